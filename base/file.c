@@ -1,0 +1,113 @@
+#include "kbn/base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "kbn/base/text.h"
+
+static void close_descriptor(const int *descriptor) {
+    if (*descriptor >= 0)
+        close(*descriptor);
+}
+
+bool kbn_file_read(const char *path, size_t limit, kbn_buffer *out, kbn_error *err) {
+    enum { STEP = 65536 };
+    KBN_AUTO(close_descriptor) int file = strcmp(path, "-") == 0 ? dup(0) : open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return kbn_fail_errno(err, "cannot read %s", path);
+    for (size_t total = 0; total <= limit;) {
+        ssize_t got = read(file, kbn_buffer_reserve(out, STEP), STEP);
+        if (got < 0 && errno == EINTR)
+            continue;
+        if (got < 0)
+            return kbn_fail_errno(err, "cannot read %s", path);
+        kbn_buffer_commit(out, (size_t)got);
+        if (got == 0)
+            return true;
+        total += (size_t)got;
+    }
+    return kbn_fail_as(err, KBN_FAULT_TOO_LARGE, "%s is larger than the limit of %zu bytes", path, limit);
+}
+
+bool kbn_file_read_text(const char *path, size_t limit, kbn_buffer *out, kbn_error *err) {
+    KBN_AUTO_BUFFER bytes = {0};
+    if (!kbn_file_read(path, limit, &bytes, err))
+        return false;
+    return kbn_text_decode(bytes.data, bytes.size, out, err) || kbn_fail_within(err, "%s", path);
+}
+
+char *kbn_file_read_secret(const char *path, kbn_error *err) {
+    KBN_AUTO_BUFFER text = {0};
+    if (!kbn_file_read_text(path, 4096, &text, err))
+        return NULL;
+    const char *secret = kbn_text_trim(text.data);
+    if (*secret && kbn_text_is_plain(secret, strlen(secret)))
+        return kbn_strdup(secret);
+    kbn_error_set(err, KBN_FAULT_INVALID, "%s must hold the secret alone, on one line", path);
+    return NULL;
+}
+
+bool kbn_write_all(int descriptor, const void *bytes, size_t size) {
+    for (const char *at = bytes; size;) {
+        ssize_t written = write(descriptor, at, size);
+        if (written < 0 && errno != EINTR)
+            return false;
+        at += KBN_MAX(written, 0);
+        size -= (size_t)KBN_MAX(written, 0);
+    }
+    return true;
+}
+
+bool kbn_file_replace(const char *path, const void *bytes, size_t size, mode_t mode, kbn_error *err) {
+    KBN_AUTO_FREE char *draft = kbn_format("%s.XXXXXX", path);
+    KBN_AUTO(close_descriptor) int file = mkostemp(draft, O_CLOEXEC);
+    if (file < 0)
+        return kbn_fail_errno(err, "cannot write %s", path);
+    if (fchmod(file, mode) != 0 || !kbn_write_all(file, bytes, size) || fsync(file) != 0 ||
+        rename(draft, path) != 0) {
+        kbn_error_set_errno(err, "cannot write %s", path);
+        unlink(draft);
+        return false;
+    }
+    KBN_AUTO_FREE char *folder = kbn_path_beside(path, ".");
+    return kbn_folder_sync(folder, err);
+}
+
+bool kbn_folder_make(const char *path, kbn_error *err) {
+    KBN_AUTO_FREE char *parent = kbn_strndup(path, strlen(path));
+    for (char *slash = parent; *slash && (slash = strchr(slash + 1, '/')) && slash[1];) {
+        *slash = '\0';
+        mkdir(parent, 0755); /* a failure shows below, with the whole path */
+        *slash = '/';
+    }
+    return mkdir(path, 0700) == 0 || errno == EEXIST ||
+           kbn_fail_errno(err, "cannot make the folder %s", path);
+}
+
+bool kbn_folder_sync(const char *path, kbn_error *err) {
+    KBN_AUTO(close_descriptor) int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return (folder >= 0 && fsync(folder) == 0) || kbn_fail_errno(err, "cannot sync the folder %s", path);
+}
+
+int kbn_folder_lock(const char *path, kbn_error *err) {
+    int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder >= 0 && flock(folder, LOCK_EX | LOCK_NB) == 0)
+        return folder;
+    if (errno == EWOULDBLOCK)
+        kbn_error_set(err, KBN_FAULT_UNAVAILABLE, "another process is using %s; give each its own --data",
+                      path);
+    else
+        kbn_error_set_errno(err, "cannot use the folder %s", path);
+    close_descriptor(&folder);
+    return -1;
+}
+
+char *kbn_path_beside(const char *file, const char *path) {
+    const char *slash = strrchr(file, '/');
+    return kbn_format("%.*s%s", slash && path[0] != '/' ? (int)(slash + 1 - file) : 0, file, path);
+}

@@ -1,0 +1,167 @@
+#include "kbn/base/text.h"
+
+#include <ctype.h>
+#include <iconv.h>
+#include <string.h>
+
+size_t kbn_utf8_next(const char *text, size_t size, uint32_t *code_point) {
+    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
+    const uint8_t *bytes = (const uint8_t *)text;
+    if (size == 0)
+        return 0;
+    *code_point = bytes[0];
+    if (bytes[0] < 0x80)
+        return 1;
+    size_t length = bytes[0] >= 0xf0 ? 4 : bytes[0] >= 0xe0 ? 3 : 2;
+    if (bytes[0] < 0xc0 || bytes[0] > 0xf4 || length > size)
+        return 0;
+    uint32_t value = bytes[0] & (0x7fU >> length);
+    for (size_t i = 1; i < length; i++) {
+        if ((bytes[i] & 0xc0) != 0x80)
+            return 0;
+        value = value << 6 | (bytes[i] & 0x3fU);
+    }
+    *code_point = value;
+    return value >= least[length] && value <= 0x10ffff && (value < 0xd800 || value > 0xdfff) ? length : 0;
+}
+
+bool kbn_utf8_valid(const char *text, size_t size) {
+    uint32_t code_point;
+    for (size_t length; size; text += length, size -= length)
+        if (!(length = kbn_utf8_next(text, size, &code_point)))
+            return false;
+    return true;
+}
+
+static size_t plain_length(const char *text, size_t size) {
+    uint32_t c = 0;
+    size_t length = kbn_utf8_next(text, size, &c);
+    bool control = c < 0x20 || (c >= 0x7f && c < 0xa0), banned_in_xml = c == 0xfffe || c == 0xffff;
+    return control || banned_in_xml ? 0 : length;
+}
+
+bool kbn_text_is_plain(const char *text, size_t size) {
+    for (size_t length; size; text += length, size -= length)
+        if (!(length = plain_length(text, size)))
+            return false;
+    return true;
+}
+
+void kbn_text_make_plain(char *text) {
+    for (size_t size = strlen(text), length; size; text += length, size -= length) {
+        if (!(length = plain_length(text, size))) {
+            *text = '?';
+            length = 1;
+        }
+    }
+}
+
+static const char *guess_encoding(const uint8_t *bytes, size_t size) {
+    if (size >= 2 && ((bytes[0] == 0xff && bytes[1] == 0xfe) || (bytes[0] && !bytes[1])))
+        return "UTF-16LE";
+    if (size >= 2 && ((bytes[0] == 0xfe && bytes[1] == 0xff) || (!bytes[0] && bytes[1])))
+        return "UTF-16BE";
+    bool marked = size >= 3 && memcmp(bytes, "\xef\xbb\xbf", 3) == 0;
+    return marked || kbn_utf8_valid((const char *)bytes, size) ? "UTF-8" : "WINDOWS-1252";
+}
+
+static int line_at_end(const char *text, size_t size) {
+    int line = 1;
+    for (size_t i = 0; i < size; i++)
+        line += text[i] == '\n';
+    return line;
+}
+
+static bool convert(const char *encoding, const void *bytes, size_t size, kbn_buffer *out, kbn_error *err) {
+    iconv_t converter = iconv_open("UTF-8", encoding);
+    if ((intptr_t)converter == -1)
+        return kbn_fail_errno(err, "cannot convert from %s", encoding);
+    size_t room = size * 3, left = room;
+    char *from = (char *)bytes, *to = kbn_buffer_reserve(out, room);
+    size_t result = iconv(converter, &from, &size, &to, &left);
+    iconv_close(converter);
+    kbn_buffer_commit(out, room - left);
+    if (result == (size_t)-1)
+        return kbn_fail(err, "line %d is not valid %s; save the file as UTF-8",
+                        line_at_end(out->data, out->size), encoding);
+    return true;
+}
+
+bool kbn_text_decode(const void *bytes, size_t size, kbn_buffer *out, kbn_error *err) {
+    KBN_AUTO_BUFFER utf8 = {0};
+    if (size && !convert(guess_encoding(bytes, size), bytes, size, &utf8, err))
+        return false;
+    const char *at = kbn_buffer_text(&utf8);
+    if (strlen(at) != utf8.size)
+        return kbn_fail(err, "line %d holds a NUL byte, so this is not a text file",
+                        line_at_end(at, strlen(at)));
+    while (kbn_text_starts_with(at, "\xef\xbb\xbf"))
+        at += 3;
+    for (;;) {
+        size_t length = strcspn(at, "\r");
+        kbn_buffer_add(out, at, length);
+        if (!at[length])
+            return true;
+        at += length + 1;
+        /* "\r\r\n" is what a second conversion to CRLF leaves. */
+        if (*at != '\n' && !kbn_text_starts_with(at, "\r\n"))
+            kbn_buffer_add_char(out, '\n');
+    }
+}
+
+bool kbn_text_equal(const char *a, const char *b) {
+    return a && b ? strcmp(a, b) == 0 : a == b;
+}
+
+bool kbn_text_starts_with(const char *text, const char *prefix) {
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+char *kbn_text_trim(char *text) {
+    static const char no_break_space[] = "\xc2\xa0";
+    while (isspace((unsigned char)*text) || kbn_text_starts_with(text, no_break_space))
+        text += *text == no_break_space[0] ? 2 : 1;
+    for (size_t length = strlen(text); length; text[length] = '\0') {
+        if (isspace((unsigned char)text[length - 1]))
+            length--;
+        else if (length >= 2 && strcmp(text + length - 2, no_break_space) == 0)
+            length -= 2;
+        else
+            break;
+    }
+    return text;
+}
+
+enum { LONGEST_WORD = 128 };
+
+/* Edits that turn `a` into `b`, whatever the letter case. A swap of neighbours is one edit. */
+static size_t edit_distance(const char *a, size_t a_length, const char *b, size_t b_length) {
+    size_t rows[3][LONGEST_WORD + 1] = {{0}};
+    for (size_t i = 0; i <= a_length; i++) {
+        size_t *row = rows[i % 3], *above = rows[(i + 2) % 3], *two_above = rows[(i + 1) % 3];
+        for (size_t j = 0; j <= b_length; j++) {
+            if (i == 0 || j == 0) {
+                row[j] = i + j;
+                continue;
+            }
+            bool differ = tolower((unsigned char)a[i - 1]) != tolower((unsigned char)b[j - 1]);
+            row[j] = KBN_MIN(KBN_MIN(above[j], row[j - 1]) + 1, above[j - 1] + differ);
+            if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
+                row[j] = KBN_MIN(row[j], two_above[j - 2] + 1);
+        }
+    }
+    return rows[a_length % 3][b_length];
+}
+
+void kbn_suggestion_offer(kbn_suggestion *suggestion, const char *known) {
+    size_t length = strlen(suggestion->word), known_length = strlen(known);
+    if (length > LONGEST_WORD || known_length > LONGEST_WORD)
+        return;
+    size_t distance = edit_distance(suggestion->word, length, known, known_length);
+    bool near =
+        distance <= KBN_MAX(length / 3, 1) || (length >= 3 && kbn_text_starts_with(known, suggestion->word));
+    if (near && (!suggestion->best || distance < suggestion->distance)) {
+        suggestion->best = known;
+        suggestion->distance = distance;
+    }
+}

@@ -1,0 +1,43 @@
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+
+# Links TARGET with the folders in USES and the pkg-config modules in PACKAGES.
+function(kbn_link target)
+    cmake_parse_arguments(arg "" "" "USES;PACKAGES" ${ARGN})
+    foreach(folder ${arg_USES})
+        if(NOT TARGET kbn_${folder})
+            message(FATAL_ERROR "${target} cannot use ${folder}/, which is not in a lower layer")
+        endif()
+        target_link_libraries(${target} PUBLIC kbn_${folder})
+    endforeach()
+    foreach(package ${arg_PACKAGES})
+        if(NOT TARGET PkgConfig::${package})
+            pkg_check_modules(${package} REQUIRED IMPORTED_TARGET GLOBAL ${package})
+        endif()
+        target_link_libraries(${target} PUBLIC PkgConfig::${package})
+    endforeach()
+endfunction()
+
+# Makes the current folder into the library kbn_NAME. Its part of include/kbn/ is reached through a
+# link of its own, so that including a header of a folder that is not in USES does not compile.
+function(kbn_library name)
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+    add_library(kbn_${name} STATIC ${sources})
+    set(headers ${PROJECT_BINARY_DIR}/include/${name})
+    file(MAKE_DIRECTORY ${headers}/kbn)
+    foreach(entry ${name} ${name}.h)
+        if(EXISTS ${PROJECT_SOURCE_DIR}/include/kbn/${entry})
+            file(CREATE_LINK ${PROJECT_SOURCE_DIR}/include/kbn/${entry} ${headers}/kbn/${entry} SYMBOLIC)
+        endif()
+    endforeach()
+    target_include_directories(kbn_${name} PUBLIC ${headers} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+    kbn_link(kbn_${name} ${ARGN})
+endfunction()
+
+# Makes the current folder into the program bin/NAME.
+function(kbn_program name)
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+    add_executable(${name} ${sources})
+    set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+    kbn_link(${name} ${ARGN})
+endfunction()

@@ -1,0 +1,71 @@
+#include "daemon.h"
+
+#include <signal.h>
+#include <string.h>
+#include <sys/resource.h>
+
+#include "kbn/base/log.h"
+
+static const int handled_signals[] = {SIGHUP, SIGTERM, SIGINT};
+
+typedef struct {
+    kbn_daemon_hooks hooks;
+    uv_signal_t watchers[KBN_COUNT(handled_signals)];
+    bool stopping;
+} daemon_state;
+
+static void mask_signals(int how) {
+    sigset_t signals;
+    sigemptyset(&signals);
+    for (size_t i = 0; i < KBN_COUNT(handled_signals); i++)
+        sigaddset(&signals, handled_signals[i]);
+    pthread_sigmask(how, &signals, NULL);
+}
+
+void kbn_daemon_prepare(void) {
+    mask_signals(SIG_BLOCK);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+}
+
+static void on_signal(uv_signal_t *watcher, int number) {
+    daemon_state *daemon = watcher->data;
+    if (daemon->stopping)
+        return;
+    if (number == SIGHUP) {
+        daemon->hooks.reload(daemon->hooks.context);
+        return;
+    }
+    kbn_log_info("stopping on SIG%s", sigabbrev_np(number));
+    daemon->stopping = true;
+    for (size_t i = 0; i < KBN_COUNT(daemon->watchers); i++)
+        uv_unref((uv_handle_t *)&daemon->watchers[i]);
+    daemon->hooks.stop(daemon->hooks.context);
+}
+
+void kbn_daemon_run(uv_loop_t *loop, kbn_daemon_hooks hooks) {
+    daemon_state daemon = {.hooks = hooks};
+    for (size_t i = 0; i < KBN_COUNT(daemon.watchers); i++) {
+        uv_signal_init(loop, &daemon.watchers[i]);
+        daemon.watchers[i].data = &daemon;
+        uv_signal_start(&daemon.watchers[i], on_signal, handled_signals[i]);
+    }
+    mask_signals(SIG_UNBLOCK);
+    uv_run(loop, UV_RUN_DEFAULT);
+    mask_signals(SIG_BLOCK);
+    for (size_t i = 0; i < KBN_COUNT(daemon.watchers); i++)
+        uv_close((uv_handle_t *)&daemon.watchers[i], NULL);
+    uv_run(loop, UV_RUN_DEFAULT);
+    uv_loop_close(loop);
+}
+
+void kbn_daemon_refuse_reload(const kbn_problems *problems) {
+    kbn_problems_print(problems);
+    kbn_log_error("reload refused: %zu error%s; still running the previous configuration", problems->count,
+                  problems->count == 1 ? "" : "s");
+}

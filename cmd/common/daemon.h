@@ -1,0 +1,23 @@
+/* daemon.h: what every daemon does with signals and its event loop. */
+#pragma once
+
+#include <uv.h>
+
+#include "kbn/base/error.h"
+
+typedef struct {
+    void (*reload)(void *context); /* SIGHUP */
+    void (*stop)(void *context);   /* SIGTERM or SIGINT, once: it must lead to every handle's closing */
+    void *context;
+} kbn_daemon_hooks;
+
+/* Call it first in main(). Signals then wait for kbn_daemon_run() instead of ending the process half
+ * started, a closed socket or a file size limit is an error instead of a signal, and the limit on open
+ * files is as high as the host allows. */
+void kbn_daemon_prepare(void);
+
+/* Runs `loop` until `stop` has taken effect, then closes it. */
+void kbn_daemon_run(uv_loop_t *loop, kbn_daemon_hooks hooks);
+
+/* Prints the problems, and that the running configuration stays. */
+void kbn_daemon_refuse_reload(const kbn_problems *problems);

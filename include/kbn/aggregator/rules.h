@@ -1,0 +1,32 @@
+/* rules.h: alert rules, checked and compiled.
+ * A rule of the usual shape runs natively, on the links that a report touches. Any other runs in libxml2
+ * on a snapshot of the whole network. */
+#pragma once
+
+#include "kbn/aggregator/network.h"
+
+typedef enum { KBN_RULE_STOCK, KBN_RULE_FROM_FILE, KBN_RULE_SAVED } kbn_rule_origin;
+typedef struct kbn_rule_program kbn_rule_program;
+
+typedef struct {
+    kbn_rule_spec spec; /* its strings live in `arena` */
+    kbn_rule_origin origin;
+    bool native;
+    const char *why_not_native;
+    bool looks_beyond; /* it can read brokers other than its subject's */
+    kbn_reads reads;   /* through @cost too */
+    char *failure;     /* why its last run on a snapshot failed, or NULL */
+    kbn_rule_program *program;
+    kbn_arena arena;
+} kbn_rule;
+
+/* Zeroed means none. */
+typedef KBN_ARRAY(kbn_rule *) kbn_rules;
+
+/* Checks one rule against the labels of `mesh`. Returns NULL after adding all that is wrong. */
+kbn_rule *kbn_rule_compile(const kbn_rule_spec *spec, const kbn_mesh *mesh, kbn_problems *problems);
+void kbn_rule_free(kbn_rule *rule); /* Accepts NULL. */
+
+/* The mesh file's rules, and the stock rules that it neither turns off nor replaces by name. */
+kbn_rules kbn_rules_compile(const kbn_mesh *mesh, kbn_problems *problems);
+void kbn_rules_free(kbn_rules *rules);

@@ -1,0 +1,39 @@
+/* binary.h: the encoding of stored records. Numbers are LEB128 varints, so no format depends on the
+ * host's byte order or struct layout. */
+#pragma once
+
+#include "kbn/base/buffer.h"
+
+void kbn_put_uint(kbn_buffer *out, uint64_t value);
+void kbn_put_int(kbn_buffer *out, int64_t value);
+void kbn_put_double(kbn_buffer *out, double value);
+void kbn_put_bytes(kbn_buffer *out, const void *bytes, size_t size); /* Length, then the bytes. */
+void kbn_put_string(kbn_buffer *out, const char *text);              /* Keeps NULL apart from "". */
+
+/* Reading past the end sets `failed` and yields zeros, so check once, after the last read. */
+typedef struct {
+    const uint8_t *at, *end;
+    bool failed;
+} kbn_cursor;
+
+kbn_cursor kbn_cursor_over(const void *bytes, size_t size);
+bool kbn_cursor_more(const kbn_cursor *in);
+uint64_t kbn_get_uint(kbn_cursor *in);
+int64_t kbn_get_int(kbn_cursor *in);
+double kbn_get_double(kbn_cursor *in);
+/* Fails unless the number is below `limit`: for enums and indexes. */
+uint32_t kbn_get_below(kbn_cursor *in, size_t limit);
+/* Fails if more items are announced than bytes remain. */
+size_t kbn_get_count(kbn_cursor *in);
+/* These three point into the input. */
+kbn_cursor kbn_get_bytes(kbn_cursor *in);
+const char *kbn_get_string(kbn_cursor *in);
+KBN_NONNULL const char *kbn_get_text(kbn_cursor *in); /* A string that must not be NULL. */
+
+static inline uint64_t kbn_zigzag(int64_t value) {
+    return ((uint64_t)value << 1) ^ (value < 0 ? UINT64_MAX : 0);
+}
+
+static inline int64_t kbn_unzigzag(uint64_t value) {
+    return (int64_t)((value >> 1) ^ (0 - (value & 1)));
+}

@@ -1,0 +1,27 @@
+/* file.h: whole files and folders. Errors name the path. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "kbn/base/buffer.h"
+#include "kbn/base/error.h"
+
+/* Appends the file to `out`; "-" is standard input. Refuses one of more than `limit` bytes. */
+bool kbn_file_read(const char *path, size_t limit, kbn_buffer *out, kbn_error *err);
+/* The same, through kbn_text_decode(): for every file that a person writes. */
+bool kbn_file_read_text(const char *path, size_t limit, kbn_buffer *out, kbn_error *err);
+/* Reads a file that holds one secret on one line. The caller frees the result. */
+char *kbn_file_read_secret(const char *path, kbn_error *err);
+
+/* After a crash the file has all of its old content or all of the new. */
+bool kbn_file_replace(const char *path, const void *bytes, size_t size, mode_t mode, kbn_error *err);
+bool kbn_write_all(int descriptor, const void *bytes, size_t size); /* Sets errno. */
+
+/* Makes missing parents too. The folder itself is private to its owner. */
+bool kbn_folder_make(const char *path, kbn_error *err);
+bool kbn_folder_sync(const char *path, kbn_error *err);
+/* Claims a folder for this process until the returned descriptor is closed. -1 on failure. */
+int kbn_folder_lock(const char *path, kbn_error *err);
+
+/* `path` as seen from the folder that holds `file`. The caller frees it. */
+KBN_NONNULL char *kbn_path_beside(const char *file, const char *path);

@@ -1,0 +1,66 @@
+/* memory.h: allocation that cannot fail, scoped release, and growable arrays.
+ * Every function here aborts when memory runs out. Inputs are bounded, so that is not an input error. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+
+#define KBN_COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#define KBN_MIN(a, b) ((a) < (b) ? (a) : (b))
+#define KBN_MAX(a, b) ((a) > (b) ? (a) : (b))
+#define KBN_PRINTF(format_index, first_index) __attribute__((format(printf, format_index, first_index)))
+#define KBN_NONNULL __attribute__((returns_nonnull))
+
+/* Calls `release(&variable)` when the variable leaves its scope. */
+#define KBN_AUTO(release) __attribute__((cleanup(release)))
+#define KBN_AUTO_FREE KBN_AUTO(kbn_free_pointer)
+
+KBN_NONNULL void *kbn_alloc(size_t count, size_t size); /* Zeroed. */
+KBN_NONNULL void *kbn_realloc(void *memory, size_t count, size_t size);
+KBN_NONNULL void *kbn_memdup(const void *memory, size_t size);
+KBN_NONNULL char *kbn_strndup(const char *text, size_t length);
+KBN_NONNULL char *kbn_format(const char *format, ...) KBN_PRINTF(1, 2);
+char *kbn_strdup(const char *text); /* NULL gives NULL. */
+void kbn_free_pointer(void *address_of_pointer);
+
+/* Makes `*slot` an owned copy of `text`, which may be NULL, and frees what it held. */
+void kbn_string_set(char **slot, const char *text);
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): some arguments are declared, not evaluated. */
+
+/* A growable array. Zeroed means empty; release it with free(array.items). */
+#define KBN_ARRAY(type)                                                                                      \
+    struct {                                                                                                 \
+        type *items;                                                                                         \
+        size_t count, capacity;                                                                              \
+    }
+
+KBN_NONNULL void *kbn_grow(void *items, size_t *capacity, size_t needed, size_t item_size);
+
+#define KBN_ITEM_SIZE(array) sizeof(__typeof__(*(array).items))
+#define KBN_RESERVE(array, needed)                                                                           \
+    ((array).items = kbn_grow((array).items, &(array).capacity, needed, KBN_ITEM_SIZE(array)))
+/* The value is read after the array has grown, so it must not point into the array. */
+#define KBN_APPEND(array, ...)                                                                               \
+    (KBN_RESERVE(array, (array).count + 1), (array).items[(array).count] = (__VA_ARGS__), (array).count++)
+/* `item` points at each element in turn. The array must not grow meanwhile. */
+#define KBN_EACH(item, array)                                                                                \
+    for (__typeof__(*(array).items) *item = (array).items; item && item < (array).items + (array).count;     \
+         item++)
+#define KBN_SORT(array, compare) kbn_sort((array).items, (array).count, KBN_ITEM_SIZE(array), compare)
+
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+/* -1, 0 or 1, for the comparison functions of sorts. */
+#define KBN_ORDER(a, b) (((a) > (b)) - ((a) < (b)))
+
+/* qsort() that accepts NULL for no items. */
+void kbn_sort(void *items, size_t count, size_t size, int (*compare)(const void *, const void *));
+
+/* A list that owns its strings. */
+typedef KBN_ARRAY(char *) kbn_strings;
+void kbn_strings_add(kbn_strings *strings, const char *text);
+bool kbn_strings_has(const kbn_strings *strings, const char *text);
+void kbn_strings_free(kbn_strings *strings);

@@ -1,0 +1,91 @@
+/* mesh.h: the mesh file and a host's local file, read into one value that never changes.
+ * Defaults are filled in, paths are resolved, and everything dies with the mesh. */
+#pragma once
+
+#include "kbn/base/arena.h"
+#include "kbn/model/link.h"
+#include "kbn/model/rule.h"
+
+enum { KBN_DEFAULT_HTTP_PORT = 8460, KBN_DEFAULT_PROBE_PORT = 8620 };
+
+typedef struct {
+    const char *host; /* a name or an address, without brackets */
+    uint16_t port;
+} kbn_endpoint;
+
+/* Reads HOST, HOST:PORT, [V6] or [V6]:PORT. The host is copied into `arena`. */
+bool kbn_endpoint_parse(const char *text, uint16_t default_port, kbn_arena *arena, kbn_endpoint *endpoint,
+                        kbn_error *err);
+
+typedef enum { KBN_HTTP, KBN_HTTPS, KBN_MQTT, KBN_MQTTS, KBN_NATS, KBN_TCP, KBN_SCHEME_COUNT } kbn_scheme;
+
+typedef struct {
+    kbn_scheme scheme;
+    kbn_endpoint endpoint;
+    const char *text; /* the whole URL, without a final slash */
+} kbn_url;
+typedef KBN_ARRAY(kbn_url) kbn_urls;
+
+/* An address block such as 192.0.2.0/24. IPv4 is held as ::ffff:a.b.c.d, with 96 added to `bits`. */
+typedef struct {
+    uint8_t address[16];
+    unsigned bits;
+} kbn_subnet;
+
+typedef struct {
+    const char *name, *value;
+} kbn_label;
+
+/* How one broker reaches another: the far [broker], with what a [link] says instead. */
+typedef struct {
+    kbn_link_key key;
+    kbn_endpoint probe;
+    kbn_urls urls;
+} kbn_mesh_link;
+
+typedef struct {
+    const char *name;
+    kbn_endpoint probe; /* host and probe_port */
+    kbn_urls urls;
+    kbn_strings topics;
+    KBN_ARRAY(kbn_label) labels;
+    KBN_ARRAY(kbn_mesh_link) links; /* outgoing, in the order of kbn_link_key_compare() */
+} kbn_mesh_broker;
+
+typedef struct {
+    kbn_urls urls;
+    kbn_endpoint listen;
+    bool stock_rules;
+    const char *tls_certificate, *tls_key; /* local file; with both, the aggregator serves HTTPS */
+    const char *ca_file;                   /* whom a sender trusts; NULL for the system's */
+    const char *token_file;                /* local file; --token-file overrides it */
+} kbn_aggregator_settings;
+
+typedef struct {
+    int64_t probe_interval_ms, report_interval_ms;
+    int64_t bandwidth_interval_ms; /* 0 is off */
+    kbn_milli min_change_pct;
+    const char *probe_listen; /* an address; NULL for all */
+    KBN_ARRAY(kbn_subnet) reflect_for;
+} kbn_monitor_settings;
+
+typedef struct {
+    kbn_aggregator_settings aggregator;
+    kbn_monitor_settings monitor;
+    KBN_ARRAY(kbn_mesh_broker) brokers; /* in the order of strcmp() */
+    KBN_ARRAY(kbn_rule_spec) rules;     /* in the file's order */
+    kbn_arena arena;
+} kbn_mesh;
+
+/* Either path may be NULL. Adds all that is wrong to `problems`, and even then returns what it could
+ * read, so that further checks can add theirs. A mesh with problems must not be run. */
+KBN_NONNULL kbn_mesh *kbn_mesh_load(const char *path, const char *local_path, kbn_problems *problems);
+void kbn_mesh_free(kbn_mesh *mesh); /* Accepts NULL. */
+
+/* NULL if there is none; `err`, unless NULL, then says so and suggests a near name. */
+const kbn_mesh_broker *kbn_mesh_find_broker(const kbn_mesh *mesh, const char *name, kbn_error *err);
+
+/* Reads the value of a rule's "action", such as "penalize 100ms". */
+bool kbn_action_parse(const char *text, kbn_action *action, kbn_error *err);
+/* Whether <broker> has an attribute of this name already, so that no label may take it. */
+bool kbn_label_is_reserved(const char *name);

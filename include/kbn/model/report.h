@@ -1,0 +1,64 @@
+/* report.h: what one broker's monitor says about its links, and the XML that carries it. */
+#pragma once
+
+#include "kbn/base/arena.h"
+#include "kbn/base/clock.h"
+#include "kbn/model/link.h"
+
+enum {
+    KBN_REPORT_VERSION = 1,
+    KBN_MAX_REPORT_BYTES = 4 << 20,
+    KBN_MAX_REPORTS_PER_BATCH = 20000,
+    KBN_MAX_LINKS_PER_BROKER = 10000,
+    KBN_DEFAULT_INTERVAL_MS = 30000,
+};
+#define KBN_MAX_INTERVAL_MS (INT64_C(366) * 86400 * 1000)
+#define KBN_NOT_GIVEN INT64_C(-1)
+
+typedef struct {
+    const char *to;
+    const char *name; /* NULL but for a parallel link */
+    kbn_link_kind kind;
+    kbn_link_state state;
+    const char *notes[KBN_NOTE_COUNT]; /* NULL where there is none */
+    kbn_values values;
+    int line; /* in the XML that it was read from */
+} kbn_link_report;
+
+/* A report borrows everything that it points to. */
+typedef struct {
+    const char *broker;
+    const char *run;     /* or NULL */
+    int64_t seq;         /* or KBN_NOT_GIVEN */
+    int64_t time_ms;     /* wall clock, or KBN_NOT_GIVEN */
+    int64_t interval_ms; /* how soon the next is due */
+    bool partial, backlog;
+    kbn_link_report *links;
+    size_t link_count;
+} kbn_report;
+
+/* The reports of one request, with the memory that they point to. Zeroed means empty. */
+typedef struct {
+    KBN_ARRAY(kbn_report) reports;
+    size_t ignored; /* unknown attributes and elements */
+    kbn_arena arena;
+} kbn_report_batch;
+
+/* Reads a <report> or <reports> into an empty batch, and checks all of it. Afterwards each report's links
+ * are in the order of kbn_link_key_compare(). On failure the error starts with "line N: ". Either way
+ * the caller frees the batch. */
+bool kbn_report_parse(const char *xml, size_t size, kbn_report_batch *batch, kbn_error *err);
+void kbn_report_batch_free(kbn_report_batch *batch);
+
+/* Appends one <report> element and a line end. */
+void kbn_report_write(const kbn_report *report, kbn_buffer *out);
+
+/* The compact form for disks. A decoded report points into `in` and `arena`. */
+void kbn_report_encode(const kbn_report *report, kbn_buffer *out);
+bool kbn_report_decode(kbn_cursor *in, kbn_arena *arena, kbn_report *report);
+void kbn_link_report_encode(const kbn_link_report *link, kbn_buffer *out);
+void kbn_link_report_decode(kbn_cursor *in, kbn_arena *arena, kbn_link_report *link);
+
+kbn_link_key kbn_link_report_key(const kbn_report *report, const kbn_link_report *link);
+/* Puts the links in the order that kbn_report_parse() gives. */
+void kbn_report_sort(kbn_report *report);

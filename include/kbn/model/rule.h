@@ -1,0 +1,30 @@
+/* rule.h: an alert rule as its author wrote it. aggregator/rules/ checks and compiles the XPath. */
+#pragma once
+
+#include <stdint.h>
+
+enum { KBN_MAX_RULES = 1000, KBN_MAX_XPATH = 4096 };
+
+/* Both enums are stored by number. */
+typedef enum { KBN_INFO, KBN_WARNING, KBN_CRITICAL, KBN_SEVERITY_COUNT } kbn_severity;
+extern const char *const kbn_severity_names[KBN_SEVERITY_COUNT];
+
+/* In rising order of force. */
+typedef enum { KBN_ACTION_NONE, KBN_PENALIZE, KBN_AVOID, KBN_DISABLE, KBN_ACTION_COUNT } kbn_action_kind;
+extern const char *const kbn_action_names[KBN_ACTION_COUNT];
+
+typedef struct {
+    kbn_action_kind kind;
+    int64_t penalty_ms;
+} kbn_action;
+
+/* It borrows its strings. */
+typedef struct {
+    const char *name, *when;
+    const char *clear, *summary; /* or NULL */
+    int64_t for_ms;
+    kbn_severity severity; /* warning unless set */
+    kbn_action action;
+    const char *file; /* where it stands, for errors */
+    int when_line, clear_line, summary_line, action_line;
+} kbn_rule_spec;

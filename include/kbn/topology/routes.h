@@ -1,0 +1,45 @@
+/* routes.h: every broker's next hop to every other, over one graph. No clock, I/O or globals.
+ *
+ * There is one tree for each destination. A plan starts from the previous trees, and moves a next hop
+ * only when its path is broken or when the whole path gains the graph's margin. So routes are calm and
+ * cannot loop, and with a margin of 0 they are exactly the cheapest. */
+#pragma once
+
+#include "kbn/topology/graph.h"
+
+typedef struct kbn_routes kbn_routes;
+
+/* Takes over the sealed `graph` and leaves it empty. `previous` may be NULL and is only read, so a plan
+ * can run on another thread while others read `previous` too. */
+KBN_NONNULL kbn_routes *kbn_routes_plan(const kbn_routes *previous, kbn_graph *graph);
+void kbn_routes_free(kbn_routes *routes); /* Accepts NULL. */
+
+KBN_NONNULL const kbn_graph *kbn_routes_graph(const kbn_routes *routes);
+
+/* The first link from one node to another, or NULL if there is no route or they are the same. */
+const kbn_edge *kbn_routes_next(const kbn_routes *routes, uint32_t from, uint32_t to);
+/* The sum of the route's links, and of the transit costs of the brokers between. It needs a route. */
+kbn_weight kbn_routes_weight(const kbn_routes *routes, uint32_t from, uint32_t to);
+/* What `to` would weigh if the edge's start sent over it. False if the far end has no route, refuses
+ * transit, or would send it back. */
+bool kbn_routes_weight_over(const kbn_routes *routes, const kbn_edge *first, uint32_t to, kbn_weight *weight);
+
+/* A next hop that differs from the previous plan's. */
+typedef struct {
+    const char *from, *to;
+    const kbn_edge *before; /* in the previous graph, or NULL */
+    const kbn_edge *after;  /* or NULL */
+} kbn_route_change;
+typedef void kbn_route_change_visitor(const kbn_route_change *changes, size_t count, void *context);
+
+/* Calls `visit` once for each broker whose table differs. `routes` must have been planned from
+ * `previous`. */
+void kbn_routes_compare(const kbn_routes *previous, const kbn_routes *routes, kbn_route_change_visitor *visit,
+                        void *context);
+
+/* To outlive a restart: encode, decode, carry over to a graph of every known link, set each later change,
+ * and plan from the result. kbn_routes_carry() is kbn_routes_plan() that chooses nothing. */
+void kbn_routes_encode(const kbn_routes *routes, kbn_buffer *out);
+kbn_routes *kbn_routes_decode(kbn_cursor *in); /* NULL if it is damaged. */
+KBN_NONNULL kbn_routes *kbn_routes_carry(const kbn_routes *previous, kbn_graph *graph);
+void kbn_routes_set(kbn_routes *routes, uint32_t from, uint32_t to, const kbn_edge *next);

@@ -1,0 +1,1 @@
+kbn_library(model USES base PACKAGES libxml-2.0 uuid)

@@ -1,0 +1,54 @@
+#include "kbn/model/metric.h"
+
+#include <string.h>
+
+static const kbn_unit milliseconds = {"ms", 1e-3, INT64_C(86400000) * 1000, false};
+static const kbn_unit percent = {"%", 1e-2, INT64_C(100) * 1000, false};
+static const kbn_unit megabits = {"Mbit/s", 1e6 / 8, INT64_C(1000000000) * 1000, false};
+static const kbn_unit probes = {"", 1, INT64_C(1000000000) * 1000, true};
+
+const kbn_metric_info kbn_metrics[KBN_METRIC_COUNT] = {
+    [KBN_RTT] = {"rtt_ms", "Round trip", "kbn_link_rtt_seconds", &milliseconds},
+    [KBN_RTT_MIN] = {"rtt_min_ms", "Least round trip", "kbn_link_rtt_min_seconds", &milliseconds},
+    [KBN_RTT_P99] = {"rtt_p99_ms", "Round trip, p99", "kbn_link_rtt_p99_seconds", &milliseconds},
+    [KBN_DELAY_OUT] = {"delay_out_ms", "Delay out", "kbn_link_delay_out_seconds", &milliseconds},
+    [KBN_DELAY_IN] = {"delay_in_ms", "Delay in", "kbn_link_delay_in_seconds", &milliseconds},
+    [KBN_JITTER] = {"jitter_ms", "Jitter", "kbn_link_jitter_seconds", &milliseconds},
+    [KBN_JITTER_OUT] = {"jitter_out_ms", "Jitter out", "kbn_link_jitter_out_seconds", &milliseconds},
+    [KBN_JITTER_IN] = {"jitter_in_ms", "Jitter in", "kbn_link_jitter_in_seconds", &milliseconds},
+    [KBN_LOSS] = {"loss_pct", "Loss", "kbn_link_loss_ratio", &percent},
+    [KBN_LOSS_OUT] = {"loss_out_pct", "Loss out", "kbn_link_loss_out_ratio", &percent},
+    [KBN_LOSS_IN] = {"loss_in_pct", "Loss in", "kbn_link_loss_in_ratio", &percent},
+    [KBN_SENT] = {"sent", "Probes sent", "kbn_link_probes_sent_total", &probes},
+    [KBN_LOST_OUT] = {"lost_out", "Probes lost out", "kbn_link_probes_lost_out_total", &probes},
+    [KBN_LOST_IN] = {"lost_in", "Probes lost in", "kbn_link_probes_lost_in_total", &probes},
+    [KBN_BANDWIDTH] = {"bandwidth_mbps", "Bandwidth", "kbn_link_bandwidth_bytes_per_second", &megabits},
+    [KBN_THROUGHPUT] = {"throughput_mbps", "Throughput", "kbn_link_throughput_bytes_per_second", &megabits},
+    [KBN_RETRANSMIT] = {"retransmit_pct", "Retransmissions", "kbn_link_retransmit_ratio", &percent},
+    [KBN_BROKER_RTT] = {"broker_rtt_ms", "Broker round trip", "kbn_link_broker_rtt_seconds", &milliseconds},
+};
+
+kbn_metric kbn_metric_find(const char *name) {
+    kbn_metric metric = 0;
+    while (metric < KBN_METRIC_COUNT &&
+           (kbn_metrics[metric].name[0] != name[0] || strcmp(kbn_metrics[metric].name, name) != 0))
+        metric++;
+    return metric;
+}
+
+bool kbn_metric_is_custom(const char *name) {
+    size_t length = strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.");
+    return length > 2 && length <= KBN_MAX_CUSTOM_NAME && !name[length] && name[0] == 'x' && name[1] == '_';
+}
+
+void kbn_values_measure(kbn_values *values, kbn_metric metric, double value) {
+    kbn_milli rounded = kbn_milli_from_double(value);
+    kbn_values_set(values, metric, KBN_MAX(0, KBN_MIN(rounded, kbn_metrics[metric].unit->most)));
+}
+
+const kbn_custom_value *kbn_values_find_custom(const kbn_values *values, const char *name) {
+    for (size_t i = 0; i < values->custom_count; i++)
+        if (strcmp(values->custom[i].name, name) == 0)
+            return &values->custom[i];
+    return NULL;
+}

@@ -1,0 +1,144 @@
+/* Writes reports, as XML and in the compact form. report_parse.c reads the XML. */
+#include "kbn/model/report.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+kbn_link_key kbn_link_report_key(const kbn_report *report, const kbn_link_report *link) {
+    return (kbn_link_key){report->broker, link->to, link->name, link->kind};
+}
+
+static int by_key(const void *left, const void *right) {
+    const kbn_link_report *a = left, *b = right;
+    return kbn_link_key_compare(&(kbn_link_key){NULL, a->to, a->name, a->kind},
+                                &(kbn_link_key){NULL, b->to, b->name, b->kind});
+}
+
+void kbn_report_sort(kbn_report *report) {
+    /* Monitors send them in order already. */
+    for (size_t i = 1; i < report->link_count; i++) {
+        if (by_key(&report->links[i - 1], &report->links[i]) > 0) {
+            kbn_sort(report->links, report->link_count, sizeof *report->links, by_key);
+            return;
+        }
+    }
+}
+
+void kbn_report_batch_free(kbn_report_batch *batch) {
+    free(batch->reports.items);
+    kbn_arena_free(&batch->arena);
+    *batch = (kbn_report_batch){0};
+}
+
+static void write_attribute(kbn_buffer *out, const char *name, const char *value) {
+    if (!value)
+        return;
+    kbn_buffer_add_char(out, ' ');
+    kbn_buffer_add_text(out, name);
+    kbn_buffer_add_text(out, "=\"");
+    kbn_buffer_add_xml(out, value);
+    kbn_buffer_add_char(out, '"');
+}
+
+static void write_link(const kbn_link_report *link, kbn_buffer *out) {
+    kbn_buffer_add_text(out, "  <link");
+    write_attribute(out, "to", link->to);
+    write_attribute(out, "name", link->name);
+    write_attribute(out, "kind", link->kind == KBN_KIND_BROKER ? NULL : kbn_link_kind_names[link->kind]);
+    write_attribute(out, "state", kbn_link_state_names[link->state]);
+    for (kbn_metric metric = 0; metric < KBN_METRIC_COUNT; metric++)
+        if (kbn_values_has(&link->values, metric))
+            write_attribute(out, kbn_metrics[metric].name, kbn_milli_format(link->values.of[metric]).text);
+    for (size_t i = 0; i < link->values.custom_count; i++)
+        write_attribute(out, link->values.custom[i].name,
+                        kbn_milli_format(link->values.custom[i].value).text);
+    for (kbn_note note = 0; note < KBN_NOTE_COUNT; note++)
+        write_attribute(out, kbn_notes[note].name, link->notes[note]);
+    kbn_buffer_add_text(out, "/>\n");
+}
+
+void kbn_report_write(const kbn_report *report, kbn_buffer *out) {
+    kbn_buffer_printf(out, "<report version=\"%d\"", KBN_REPORT_VERSION);
+    write_attribute(out, "broker", report->broker);
+    write_attribute(out, "run", report->run);
+    if (report->seq != KBN_NOT_GIVEN)
+        kbn_buffer_printf(out, " seq=\"%" PRId64 "\"", report->seq);
+    if (report->time_ms != KBN_NOT_GIVEN)
+        write_attribute(out, "time", kbn_time_format(report->time_ms).text);
+    kbn_buffer_printf(out, " interval_ms=\"%" PRId64 "\"", report->interval_ms);
+    write_attribute(out, "partial", report->partial ? "true" : NULL);
+    write_attribute(out, "backlog", report->backlog ? "true" : NULL);
+    kbn_buffer_add_text(out, ">\n");
+    for (size_t i = 0; i < report->link_count; i++)
+        write_link(&report->links[i], out);
+    kbn_buffer_add_text(out, "</report>\n");
+}
+
+void kbn_link_report_encode(const kbn_link_report *link, kbn_buffer *out) {
+    kbn_put_string(out, link->to);
+    kbn_put_string(out, link->name);
+    kbn_put_uint(out, link->kind);
+    kbn_put_uint(out, link->state);
+    size_t notes = KBN_NOTE_COUNT;
+    while (notes && !link->notes[notes - 1])
+        notes--;
+    kbn_put_uint(out, notes);
+    for (size_t note = 0; note < notes; note++)
+        kbn_put_string(out, link->notes[note]);
+    kbn_put_uint(out, link->values.present);
+    for (kbn_metric_set left = link->values.present; left; left &= left - 1)
+        kbn_put_uint(out, (uint64_t)link->values.of[__builtin_ctz(left)]);
+    kbn_put_uint(out, link->values.custom_count);
+    for (size_t i = 0; i < link->values.custom_count; i++) {
+        kbn_put_string(out, link->values.custom[i].name);
+        kbn_put_int(out, link->values.custom[i].value);
+    }
+}
+
+void kbn_link_report_decode(kbn_cursor *in, kbn_arena *arena, kbn_link_report *link) {
+    *link = (kbn_link_report){.to = kbn_get_text(in)};
+    link->name = kbn_get_string(in);
+    link->kind = kbn_get_below(in, KBN_LINK_KIND_COUNT);
+    link->state = kbn_get_below(in, KBN_LINK_STATE_COUNT);
+    for (size_t note = 0, notes = kbn_get_below(in, KBN_NOTE_COUNT + 1); note < notes; note++)
+        link->notes[note] = kbn_get_string(in);
+    kbn_values *values = &link->values;
+    values->present = kbn_get_below(in, KBN_ALL_METRICS + 1);
+    for (kbn_metric_set left = values->present; left; left &= left - 1)
+        values->of[__builtin_ctz(left)] = (kbn_milli)kbn_get_uint(in);
+    values->custom_count = kbn_get_below(in, KBN_MAX_CUSTOM_METRICS + 1);
+    if (values->custom_count)
+        values->custom = kbn_arena_alloc(arena, values->custom_count, sizeof *values->custom);
+    for (size_t i = 0; i < values->custom_count; i++) {
+        snprintf(values->custom[i].name, sizeof values->custom[i].name, "%s", kbn_get_text(in));
+        values->custom[i].value = kbn_get_int(in);
+    }
+}
+
+void kbn_report_encode(const kbn_report *report, kbn_buffer *out) {
+    kbn_put_string(out, report->broker);
+    kbn_put_string(out, report->run);
+    kbn_put_int(out, report->seq);
+    kbn_put_int(out, report->time_ms);
+    kbn_put_int(out, report->interval_ms);
+    kbn_put_uint(out, report->partial);
+    kbn_put_uint(out, report->backlog);
+    kbn_put_uint(out, report->link_count);
+    for (size_t i = 0; i < report->link_count; i++)
+        kbn_link_report_encode(&report->links[i], out);
+}
+
+bool kbn_report_decode(kbn_cursor *in, kbn_arena *arena, kbn_report *report) {
+    report->broker = kbn_get_text(in);
+    report->run = kbn_get_string(in);
+    report->seq = kbn_get_int(in);
+    report->time_ms = kbn_get_int(in);
+    report->interval_ms = kbn_get_int(in);
+    report->partial = kbn_get_below(in, 2);
+    report->backlog = kbn_get_below(in, 2);
+    report->link_count = kbn_get_below(in, KBN_MAX_LINKS_PER_BROKER + 1);
+    report->links = kbn_arena_alloc(arena, report->link_count, sizeof *report->links);
+    for (size_t i = 0; i < report->link_count; i++)
+        kbn_link_report_decode(in, arena, &report->links[i]);
+    return !in->failed;
+}

@@ -1,0 +1,37 @@
+import itertools
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+from harness import Aggregator, Process, assert_no_sanitizer_report  # noqa: E402
+
+
+@pytest.fixture
+def spawn(tmp_path):
+    """Starts daemons. Afterwards each of ours that still runs must end cleanly on SIGTERM."""
+    started = []
+
+    def start(command, **options):
+        name = Path(command[0]).name
+        started.append((name, Process(command, tmp_path / f"{name}-{len(started)}.log", **options)))
+        return started[-1][1]
+
+    yield start
+    unclean = [name for name, process in reversed(started)
+               if process.child.poll() is None and process.stop() != 0 and name.startswith("kbn-")]
+    for name, process in started:
+        print(f"---- {process.log_path}\n{process.log()[-4000:]}")
+        assert_no_sanitizer_report(process.log())
+    assert not unclean
+
+
+@pytest.fixture
+def start_aggregator(spawn, tmp_path):
+    numbers = itertools.count()
+    return lambda mesh="": Aggregator(spawn, tmp_path / f"aggregator-{next(numbers)}", mesh)
+
+
+@pytest.fixture
+def aggregator(start_aggregator):
+    return start_aggregator()
