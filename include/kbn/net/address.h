@@ -1,0 +1,36 @@
+/* address.h: an IP address and port as one plain value, whatever the family. */
+#pragma once
+
+#include <netinet/in.h>
+
+#include "kbn/model/mesh.h"
+
+/* IPv4 is held as ::ffff:a.b.c.d. There is no padding, so an address can be a table's key. */
+typedef struct {
+    uint8_t host[16];
+    uint32_t scope; /* the interface of a link-local IPv6 address, or 0 */
+    uint32_t port;
+} kbn_address;
+
+typedef union {
+    struct sockaddr any;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
+} kbn_socket_address;
+
+typedef struct {
+    char text[80];
+} kbn_address_text;
+
+/* Reads a numeric address, without brackets. False for a name: it never asks a resolver. */
+bool kbn_address_parse(const char *host, uint16_t port, kbn_address *address);
+kbn_address_text kbn_address_format(const kbn_address *address); /* 192.0.2.1:8620, [::1]:8620 */
+
+kbn_address kbn_address_of_socket(const kbn_socket_address *socket_address);
+/* Returns the length. An IPv6 address needs a `family` of AF_INET6; an IPv4 one takes either. */
+socklen_t kbn_address_to_socket(const kbn_address *address, int family, kbn_socket_address *out);
+
+bool kbn_address_is_v4(const kbn_address *address);
+bool kbn_address_is_loopback(const kbn_address *address);
+bool kbn_address_equal(const kbn_address *a, const kbn_address *b);
+bool kbn_address_in_subnet(const kbn_address *address, const kbn_subnet *subnet);

@@ -1,0 +1,326 @@
+/* libcurl's multi interface, driven by libuv. libcurl forbids most of its functions inside its own
+ * callbacks, so those only collect, and deliver() calls our users once libcurl has returned. */
+#include "kbn/net/http.h"
+
+#include <curl/curl.h>
+#include <string.h>
+
+#include "kbn/base/log.h"
+#include "kbn/base/options.h"
+#include "kbn/base/text.h"
+#include "kbn/net/address.h"
+#include "kbn/net/handle.h"
+
+enum { DNS_CACHE_S = 5, KEEPALIVE_S = 15, MAX_RETRY_AFTER_S = 86400 };
+
+struct kbn_http {
+    CURLM *multi;
+    uv_timer_t timer;
+    KBN_ARRAY(kbn_http_call *) calls;
+};
+
+struct kbn_http_call {
+    kbn_http *http;
+    CURL *easy;
+    struct curl_slist *headers;
+    kbn_http_request request; /* only its numbers and callbacks stay valid */
+    kbn_http_answer answer;
+    uv_timer_t *silence;
+    curl_off_t moved_bytes;
+    bool streaming, announced, finished;
+    char curl_error[CURL_ERROR_SIZE];
+};
+
+static void detach(kbn_http_call *call) {
+    kbn_http *http = call->http;
+    size_t at = 0;
+    while (http->calls.items[at] != call)
+        at++;
+    http->calls.items[at] = http->calls.items[--http->calls.count];
+    curl_multi_remove_handle(http->multi, call->easy);
+    curl_easy_cleanup(call->easy);
+    curl_slist_free_all(call->headers);
+    kbn_handle_free(call->silence);
+}
+
+static void free_call(kbn_http_call *call) {
+    kbn_buffer_free(&call->answer.body);
+    free(call);
+}
+
+void kbn_http_cancel(kbn_http_call *call) {
+    if (!call)
+        return;
+    detach(call);
+    free_call(call);
+}
+
+/* Makes the next callback that is due, if any. The call may be gone afterwards. */
+static bool deliver_one(kbn_http_call *call) {
+    if (call->streaming && !call->announced) {
+        call->announced = true;
+        call->request.on_data(call->request.context, "", 0);
+    } else if (call->streaming && call->answer.body.size) {
+        KBN_AUTO_BUFFER piece = call->answer.body;
+        call->answer.body = (kbn_buffer){0};
+        call->request.on_data(call->request.context, piece.data, piece.size);
+    } else if (call->finished) {
+        detach(call);
+        if (call->request.on_done)
+            call->request.on_done(call->request.context, &call->answer);
+        free_call(call);
+    } else {
+        return false;
+    }
+    return true;
+}
+
+static void deliver(kbn_http *http) {
+    /* A callback may have changed the list in any way, so each one starts the search over. */
+    for (size_t at = 0; at < http->calls.count;)
+        at = deliver_one(http->calls.items[at]) ? 0 : at + 1;
+}
+
+static int status_of(const kbn_http_call *call) {
+    long status = 0;
+    curl_easy_getinfo(call->easy, CURLINFO_RESPONSE_CODE, &status);
+    return (int)status;
+}
+
+static void finish(kbn_http_call *call, CURLcode result) {
+    call->finished = true;
+    if (result == CURLE_OK) {
+        curl_off_t wait_s = 0;
+        curl_easy_getinfo(call->easy, CURLINFO_RETRY_AFTER, &wait_s);
+        call->answer.retry_after_ms = 1000 * KBN_MAX(0, KBN_MIN(wait_s, MAX_RETRY_AFTER_S));
+        call->answer.status = status_of(call);
+    } else if (!call->answer.err.text[0]) {
+        kbn_error_set(&call->answer.err, KBN_FAULT_UNAVAILABLE, "%s",
+                      call->curl_error[0] ? call->curl_error : curl_easy_strerror(result));
+    }
+}
+
+static void drive(kbn_http *http, curl_socket_t socket, int events) {
+    int count;
+    curl_multi_socket_action(http->multi, socket, events, &count);
+    for (CURLMsg *message; (message = curl_multi_info_read(http->multi, &count));) {
+        char *call = NULL;
+        curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &call);
+        finish((kbn_http_call *)(void *)call, message->data.result);
+    }
+    deliver(http);
+}
+
+static void on_ready(uv_poll_t *poll, int status, int events) {
+    uv_os_fd_t socket = -1;
+    uv_fileno((uv_handle_t *)poll, &socket);
+    /* After an error libuv has stopped polling. Reading and writing lets libcurl find the cause. */
+    if (status < 0)
+        events = UV_READABLE | UV_WRITABLE;
+    drive(poll->data, socket,
+          (events & UV_READABLE ? CURL_CSELECT_IN : 0) | (events & UV_WRITABLE ? CURL_CSELECT_OUT : 0));
+}
+
+static int watch_socket(CURL *easy, curl_socket_t socket, int what, void *client, void *watcher) {
+    (void)easy;
+    kbn_http *http = client;
+    if (what == CURL_POLL_REMOVE) {
+        kbn_handle_free(watcher);
+        return 0;
+    }
+    if (!watcher) {
+        watcher = kbn_poll_new(http->timer.loop, socket, http);
+        curl_multi_assign(http->multi, socket, watcher);
+    }
+    uv_poll_start(watcher, (what & CURL_POLL_IN ? UV_READABLE : 0) | (what & CURL_POLL_OUT ? UV_WRITABLE : 0),
+                  on_ready);
+    return 0;
+}
+
+static void on_timer(uv_timer_t *timer) {
+    drive(timer->data, CURL_SOCKET_TIMEOUT, 0);
+}
+
+static int set_timer(CURLM *multi, long wait_ms, void *client) {
+    (void)multi;
+    kbn_http *http = client;
+    if (wait_ms < 0)
+        uv_timer_stop(&http->timer);
+    else
+        kbn_timer_set(&http->timer, on_timer, wait_ms);
+    return 0;
+}
+
+static void on_silence(uv_timer_t *timer) {
+    kbn_http_call *call = timer->data;
+    if (!call->answer.err.text[0])
+        kbn_error_set(&call->answer.err, KBN_FAULT_UNAVAILABLE, "no answer for %s",
+                      kbn_duration_format(call->request.silence_ms).text);
+    call->finished = true;
+    deliver(call->http);
+}
+
+static int on_progress(void *context, curl_off_t to_get, curl_off_t got, curl_off_t to_send,
+                       curl_off_t sent) {
+    (void)to_get, (void)to_send;
+    kbn_http_call *call = context;
+    if (got + sent != call->moved_bytes)
+        kbn_timer_set(call->silence, on_silence, call->request.silence_ms);
+    call->moved_bytes = got + sent;
+    return 0;
+}
+
+static size_t on_header(const char *line, size_t one, size_t size, void *context) {
+    (void)one;
+    kbn_http_call *call = context;
+    bool is_last = size > 0 && (line[0] == '\r' || line[0] == '\n');
+    if (is_last && call->request.on_data && status_of(call) == 200)
+        call->streaming = true;
+    return size;
+}
+
+static size_t on_body(const char *bytes, size_t one, size_t size, void *context) {
+    (void)one;
+    kbn_http_call *call = context;
+    if (!call->streaming && call->answer.body.size + size > call->request.max_answer_bytes) {
+        kbn_error_set(&call->answer.err, KBN_FAULT_TOO_LARGE, "the answer is longer than %zu bytes",
+                      call->request.max_answer_bytes);
+        return 0;
+    }
+    kbn_buffer_add(&call->answer.body, bytes, size);
+    return size;
+}
+
+/* A proxy from the environment cannot reach this host's loopback. */
+static bool is_local(const char *url) {
+    CURLU *parts = curl_url();
+    char *host = NULL;
+    bool local = false;
+    if (curl_url_set(parts, CURLUPART_URL, url, 0) == CURLUE_OK &&
+        curl_url_get(parts, CURLUPART_HOST, &host, 0) == CURLUE_OK) {
+        kbn_address address;
+        local = strcasecmp(host, "localhost") == 0 || strcmp(host, "[::1]") == 0 ||
+                (kbn_address_parse(host, 0, &address) && kbn_address_is_loopback(&address));
+    }
+    curl_free(host);
+    curl_url_cleanup(parts);
+    return local;
+}
+
+static void set_transport(CURL *easy, const kbn_http_request *request) {
+    curl_easy_setopt(easy, CURLOPT_URL, request->url);
+    curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, "http,https");
+    curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+    curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
+    /* Without this, ending a call waits for its look-up, however long that hangs. */
+    curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L);
+    curl_easy_setopt(easy, CURLOPT_DNS_CACHE_TIMEOUT, (long)DNS_CACHE_S);
+    curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS, (long)KBN_HTTP_CONNECT_TIMEOUT_MS);
+    curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, (long)request->timeout_ms);
+    curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
+    curl_easy_setopt(easy, CURLOPT_TCP_KEEPIDLE, (long)KEEPALIVE_S);
+    curl_easy_setopt(easy, CURLOPT_TCP_KEEPINTVL, (long)KEEPALIVE_S);
+    curl_easy_setopt(easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
+    if (is_local(request->url))
+        curl_easy_setopt(easy, CURLOPT_PROXY, "");
+    if (request->ca_file) {
+        curl_easy_setopt(easy, CURLOPT_CAINFO, request->ca_file);
+        curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
+    }
+}
+
+static void add_header(kbn_http_call *call, const char *line) {
+    if (kbn_text_is_plain(line, strlen(line)))
+        call->headers = curl_slist_append(call->headers, line);
+    else
+        kbn_error_set(&call->answer.err, KBN_FAULT_INVALID, "the %.*s header holds a control character",
+                      (int)strcspn(line, ":"), line);
+}
+
+static void set_content(kbn_http_call *call, const kbn_http_request *request) {
+    KBN_AUTO_FREE char *agent = kbn_format("User-Agent: kbn/%s", kbn_version());
+    add_header(call, agent);
+    if (request->token) {
+        KBN_AUTO_FREE char *authorization = kbn_format("Authorization: Bearer %s", request->token);
+        add_header(call, authorization);
+    }
+    for (const char *const *line = request->headers; line && *line; line++)
+        add_header(call, *line);
+    curl_easy_setopt(call->easy, CURLOPT_HTTPHEADER, call->headers);
+    curl_easy_setopt(call->easy, CURLOPT_CUSTOMREQUEST, request->method);
+    if (request->body || kbn_text_equal(request->method, "POST")) {
+        curl_easy_setopt(call->easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body_size);
+        curl_easy_setopt(call->easy, CURLOPT_COPYPOSTFIELDS, request->body ? request->body : "");
+    }
+}
+
+static void set_callbacks(kbn_http_call *call) {
+    curl_easy_setopt(call->easy, CURLOPT_PRIVATE, call);
+    curl_easy_setopt(call->easy, CURLOPT_ERRORBUFFER, call->curl_error);
+    curl_easy_setopt(call->easy, CURLOPT_HEADERFUNCTION, on_header);
+    curl_easy_setopt(call->easy, CURLOPT_HEADERDATA, call);
+    curl_easy_setopt(call->easy, CURLOPT_WRITEFUNCTION, on_body);
+    curl_easy_setopt(call->easy, CURLOPT_WRITEDATA, call);
+    curl_easy_setopt(call->easy, CURLOPT_XFERINFOFUNCTION, on_progress);
+    curl_easy_setopt(call->easy, CURLOPT_XFERINFODATA, call);
+    curl_easy_setopt(call->easy, CURLOPT_NOPROGRESS, 0L);
+}
+
+static void *made(void *handle) {
+    if (!handle) {
+        kbn_log_error("libcurl is out of memory");
+        abort();
+    }
+    return handle;
+}
+
+kbn_http_call *kbn_http_start(kbn_http *http, const kbn_http_request *request) {
+    kbn_http_call *call = kbn_alloc(1, sizeof *call);
+    call->http = http;
+    call->easy = made(curl_easy_init());
+    call->silence = kbn_timer_new(http->timer.loop, call);
+    call->request = *request;
+    if (!request->silence_ms)
+        call->request.silence_ms = KBN_HTTP_SILENCE_MS;
+    if (!request->max_answer_bytes)
+        call->request.max_answer_bytes = KBN_HTTP_MAX_ANSWER_BYTES;
+    set_transport(call->easy, request);
+    set_content(call, request);
+    set_callbacks(call);
+    KBN_APPEND(http->calls, call);
+
+    bool refused = call->answer.err.text[0];
+    if (!refused)
+        curl_multi_add_handle(http->multi, call->easy);
+    kbn_timer_set(call->silence, on_silence, refused ? 0 : call->request.silence_ms);
+    return call;
+}
+
+kbn_http *kbn_http_open(uv_loop_t *loop) {
+    /* Never undone: a look-up that was given up may still be running inside libcurl. */
+    curl_global_init(CURL_GLOBAL_DEFAULT);
+    kbn_http *http = kbn_alloc(1, sizeof *http);
+    uv_timer_init(loop, &http->timer);
+    http->timer.data = http;
+    http->multi = made(curl_multi_init());
+    curl_multi_setopt(http->multi, CURLMOPT_SOCKETFUNCTION, watch_socket);
+    curl_multi_setopt(http->multi, CURLMOPT_SOCKETDATA, http);
+    curl_multi_setopt(http->multi, CURLMOPT_TIMERFUNCTION, set_timer);
+    curl_multi_setopt(http->multi, CURLMOPT_TIMERDATA, http);
+    return http;
+}
+
+static void on_closed(uv_handle_t *timer) {
+    kbn_http *http = timer->data;
+    free(http->calls.items);
+    free(http);
+}
+
+void kbn_http_close(kbn_http *http) {
+    if (!http)
+        return;
+    while (http->calls.count)
+        kbn_http_cancel(http->calls.items[http->calls.count - 1]);
+    curl_multi_cleanup(http->multi);
+    uv_close((uv_handle_t *)&http->timer, on_closed);
+}
