@@ -7,6 +7,14 @@
 #include "kbn/model/rule.h"
 
 enum { KBN_DEFAULT_HTTP_PORT = 8460, KBN_DEFAULT_PROBE_PORT = 8620 };
+enum {
+    KBN_MAX_MESH_BYTES = 4 << 20,
+    KBN_MAX_MESH_LINE = 256 << 10, /* with the lines that continue it */
+    KBN_MAX_MESH_BROKERS = 10000,
+    KBN_MAX_MESH_LINK_SECTIONS = 50000,
+    KBN_MAX_SECTION_SETTINGS = 100,
+    KBN_MAX_LABEL_NAME = 64,
+};
 
 typedef struct {
     const char *host; /* a name or an address, without brackets */
@@ -16,8 +24,15 @@ typedef struct {
 /* Reads HOST, HOST:PORT, [V6] or [V6]:PORT. The host is copied into `arena`. */
 bool kbn_endpoint_parse(const char *text, uint16_t default_port, kbn_arena *arena, kbn_endpoint *endpoint,
                         kbn_error *err);
+bool kbn_host_is_address(const char *host); /* As opposed to a name. */
 
 typedef enum { KBN_HTTP, KBN_HTTPS, KBN_MQTT, KBN_MQTTS, KBN_NATS, KBN_TCP, KBN_SCHEME_COUNT } kbn_scheme;
+extern const char *const kbn_scheme_names[KBN_SCHEME_COUNT];
+
+typedef unsigned kbn_scheme_set;
+#define KBN_SCHEME_BIT(scheme) (1U << (scheme))
+#define KBN_WEB_SCHEMES (KBN_SCHEME_BIT(KBN_HTTP) | KBN_SCHEME_BIT(KBN_HTTPS))
+#define KBN_BROKER_SCHEMES ((KBN_SCHEME_BIT(KBN_SCHEME_COUNT) - 1) & ~KBN_WEB_SCHEMES)
 
 typedef struct {
     kbn_scheme scheme;
@@ -26,11 +41,19 @@ typedef struct {
 } kbn_url;
 typedef KBN_ARRAY(kbn_url) kbn_urls;
 
+/* Reads SCHEME://HOST[:PORT], with a path after it for HTTP. The strings are copied into `arena`. */
+bool kbn_url_parse(const char *text, kbn_scheme_set schemes, kbn_arena *arena, kbn_url *url, kbn_error *err);
+/* The same scheme and port at another host, which it borrows. */
+kbn_url kbn_url_with_host(const kbn_url *url, const char *host, kbn_arena *arena);
+
 /* An address block such as 192.0.2.0/24. IPv4 is held as ::ffff:a.b.c.d, with 96 added to `bits`. */
 typedef struct {
     uint8_t address[16];
     unsigned bits;
 } kbn_subnet;
+
+/* An address alone is a block of one. Bits beyond the prefix are cleared. */
+bool kbn_subnet_parse(const char *text, kbn_subnet *subnet, kbn_error *err);
 
 typedef struct {
     const char *name, *value;
@@ -48,6 +71,8 @@ typedef struct {
     kbn_endpoint probe; /* host and probe_port */
     kbn_urls urls;
     kbn_strings topics;
+    kbn_strings subscribable;
+    bool narrows_subscribable; /* it has that setting, even if empty */
     KBN_ARRAY(kbn_label) labels;
     KBN_ARRAY(kbn_mesh_link) links; /* outgoing, in the order of kbn_link_key_compare() */
 } kbn_mesh_broker;
@@ -70,8 +95,19 @@ typedef struct {
 } kbn_monitor_settings;
 
 typedef struct {
+    const char *name, *iri;
+} kbn_prefix;
+
+typedef struct {
+    kbn_strings ontologies; /* paths, not yet opened */
+    KBN_ARRAY(kbn_prefix) prefixes;
+    kbn_strings subscribable;
+} kbn_knowledge_settings;
+
+typedef struct {
     kbn_aggregator_settings aggregator;
     kbn_monitor_settings monitor;
+    kbn_knowledge_settings knowledge;
     KBN_ARRAY(kbn_mesh_broker) brokers; /* in the order of strcmp() */
     KBN_ARRAY(kbn_rule_spec) rules;     /* in the file's order */
     kbn_arena arena;

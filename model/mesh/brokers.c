@@ -1,0 +1,254 @@
+/* [broker NAME] and [link FROM -> TO], and the links that follow from them. */
+#include <string.h>
+
+#include "kbn/base/text.h"
+#include "schema.h"
+
+/* What both kinds of section say of how to reach a broker. */
+typedef struct {
+    kbn_endpoint host; /* the port is 0 unless it was written after the host */
+    uint16_t probe_port;
+    kbn_urls urls;
+} reach;
+
+typedef struct broker_draft broker_draft;
+
+typedef struct {
+    kbn_link_key key;
+    broker_draft *from, *to;
+    reach reach;
+    bool own_urls;
+} link_draft;
+
+struct broker_draft {
+    kbn_mesh_broker broker;
+    reach reach;
+    KBN_ARRAY(broker_draft *) peers;
+    kbn_table links;      /* of link_draft, by id */
+    kbn_table neighbours; /* the brokers that those lead to, by name */
+};
+
+static bool no_such_broker(const kbn_suggestion *near, kbn_error *err) {
+    if (near->best)
+        return kbn_fail_as(err, KBN_FAULT_MISSING, "there is no [broker %.128s]; did you mean \"%s\"?",
+                           near->word, near->best);
+    return kbn_fail_as(err, KBN_FAULT_MISSING,
+                       "there is no [broker %.128s]; add that section to the mesh file", near->word);
+}
+
+static broker_draft *find_draft(const kbn_mesh_reader *reader, const char *name, kbn_error *err) {
+    broker_draft *found = kbn_table_get_text(&reader->brokers, name);
+    if (found || !err)
+        return found;
+    kbn_suggestion near = {.word = name};
+    /* Each search reads every name, so none is made for a problem that will not be shown. */
+    if (reader->problems->count < KBN_MAX_PROBLEMS) {
+        KBN_TABLE_EACH (broker_draft, draft, reader->brokers)
+            kbn_suggestion_offer(&near, draft->broker.name);
+    }
+    no_such_broker(&near, err);
+    return NULL;
+}
+
+static bool read_peer(const kbn_mesh_value *value, void *slot, kbn_error *err) {
+    return (*(broker_draft **)slot = find_draft(value->reader, value->text, err));
+}
+
+static const kbn_value_kind as_peer = {read_peer, sizeof(broker_draft *), false};
+
+#define BROKER(field) offsetof(broker_draft, field)
+static const kbn_setting_row broker_rows[] = {
+    {"host", &kbn_as_endpoint, BROKER(reach.host), .required = true},
+    {"probe_port", &kbn_as_port, .offset = BROKER(reach.probe_port)},
+    {"url", &kbn_as_url, BROKER(reach.urls), .list = true, .schemes = KBN_BROKER_SCHEMES},
+    {"peers", &as_peer, BROKER(peers), .list = true},
+    {"topics", &kbn_as_topic_filter, BROKER(broker.topics), .list = true},
+    {"subscribable", &kbn_as_topic_filter, BROKER(broker.subscribable), .list = true},
+    {"label.", &kbn_as_label, .offset = BROKER(broker.labels)},
+};
+
+#define LINK(field) offsetof(link_draft, field)
+static const kbn_setting_row link_rows[] = {
+    {"host", &kbn_as_endpoint, .offset = LINK(reach.host)},
+    {"probe_port", &kbn_as_port, .offset = LINK(reach.probe_port)},
+    {"url", &kbn_as_url, LINK(reach.urls), .list = true, .schemes = KBN_BROKER_SCHEMES},
+};
+
+static const char *open_broker(kbn_mesh_reader *reader, const char *names, void *target, kbn_error *err) {
+    const char *name = ((broker_draft *)target)->broker.name = kbn_read_name(reader, names, err);
+    if (name && !find_draft(reader, name, NULL))
+        kbn_table_put_text(&reader->brokers, name, target);
+    return name;
+}
+
+/* Takes the longest broker's name that `*at` starts with, since a name without quotes may hold blanks. */
+static broker_draft *take_broker(kbn_mesh_reader *reader, const char **at, kbn_error *err) {
+    const char *quoted = kbn_ini_take_quoted(at, &reader->scratch);
+    if (quoted)
+        return find_draft(reader, quoted, err);
+    size_t all = strlen(*at);
+    for (size_t length = KBN_MIN(all, KBN_MAX_NAME); length; length--) {
+        broker_draft *found = kbn_table_get(&reader->brokers, *at, length);
+        size_t blanks = strspn(*at + length, " \t");
+        if (found && (blanks || length == all || kbn_text_starts_with(*at + length, "->"))) {
+            *at += length + blanks;
+            return found;
+        }
+    }
+    const char *arrow = strstr(*at, "->");
+    char *name = kbn_arena_strndup(&reader->scratch, *at, arrow ? (size_t)(arrow - *at) : all);
+    return find_draft(reader, kbn_text_trim(name), err);
+}
+
+static bool read_link_header(kbn_mesh_reader *reader, const char *at, link_draft *link, kbn_error *err) {
+    static const char form[] = "write this header as [link FROM -> TO], or [link FROM -> TO NAME]";
+    if (!strstr(at, "->"))
+        return kbn_fail(err, "%s", form);
+    if (!(link->from = take_broker(reader, &at, err)))
+        return false;
+    if (!kbn_text_starts_with(at, "->") || !at[2])
+        return kbn_fail(err, "%s", form);
+    at += 2 + strspn(at + 2, " \t");
+    if (!(link->to = take_broker(reader, &at, err)))
+        return false;
+    if (link->from == link->to)
+        return kbn_fail(err, "a link cannot lead from \"%s\" to itself; name another broker",
+                        link->to->broker.name);
+    link->key = (kbn_link_key){.from = link->from->broker.name, .to = link->to->broker.name};
+    return !*at || (link->key.name = kbn_read_name(reader, at, err));
+}
+
+static const char *open_link(kbn_mesh_reader *reader, const char *names, void *target, kbn_error *err) {
+    link_draft *link = target;
+    if (!read_link_header(reader, names, link, err))
+        return NULL;
+    return kbn_arena_strdup(&reader->scratch, kbn_uuid_format(kbn_link_id(&link->key)).text);
+}
+
+static void put_link(link_draft *link) {
+    kbn_uuid id = kbn_link_id(&link->key);
+    kbn_table_put(&link->from->links, &id, sizeof id, link);
+    kbn_table_put_text(&link->from->neighbours, link->key.to, link->to);
+}
+
+static void put_plain_link(kbn_mesh_reader *reader, broker_draft *from, broker_draft *to) {
+    link_draft *link = kbn_arena_alloc(&reader->scratch, 1, sizeof *link);
+    *link = (link_draft){{.from = from->broker.name, .to = to->broker.name}, .from = from, .to = to};
+    put_link(link);
+}
+
+/* The port may stand after the host, or in probe_port. */
+static void settle_port(kbn_mesh_reader *reader, const kbn_section *section, reach *way) {
+    const kbn_ini_line *setting = kbn_section_find(section, "probe_port");
+    if (setting && way->host.port && way->probe_port && way->host.port != way->probe_port)
+        kbn_problem_at(reader, setting->place,
+                       "probe_port is %u, but \"host\" ends in :%u; remove one of the two", way->probe_port,
+                       way->host.port);
+    way->probe_port = way->probe_port ? way->probe_port : way->host.port;
+}
+
+static void close_broker(kbn_mesh_reader *reader, const kbn_section *section) {
+    broker_draft *draft = section->target;
+    reach *way = &draft->reach;
+    settle_port(reader, section, way);
+    draft->broker.probe = (kbn_endpoint){way->host.host ? way->host.host : "",
+                                         way->probe_port ? way->probe_port : KBN_DEFAULT_PROBE_PORT};
+    draft->broker.urls = way->urls;
+    draft->broker.narrows_subscribable = kbn_section_find(section, "subscribable");
+    const kbn_ini_line *peers = kbn_section_find(section, "peers");
+    KBN_EACH (peer, draft->peers) {
+        if (*peer != draft) {
+            put_plain_link(reader, draft, *peer);
+            put_plain_link(reader, *peer, draft);
+        } else if (peers) {
+            kbn_problem_at(reader, peers->place,
+                           "peers: \"%s\" cannot be its own peer; remove it from the list",
+                           draft->broker.name);
+        }
+    }
+}
+
+static void close_link(kbn_mesh_reader *reader, const kbn_section *section) {
+    link_draft *link = section->target;
+    settle_port(reader, section, &link->reach);
+    link->own_urls = kbn_section_find(section, "url");
+    put_link(link);
+}
+
+const kbn_section_kind kbn_broker_section = {
+    "broker",
+    "[broker NAME]",
+    .size = sizeof(broker_draft),
+    .limit = KBN_MAX_MESH_BROKERS,
+    KBN_ROWS(broker_rows),
+    .open = open_broker,
+    .close = close_broker,
+};
+
+const kbn_section_kind kbn_link_section = {
+    "link",
+    "[link FROM -> TO]",
+    .size = sizeof(link_draft),
+    .limit = KBN_MAX_MESH_LINK_SECTIONS,
+    KBN_ROWS(link_rows),
+    .open = open_link,
+    .close = close_link,
+};
+
+static kbn_mesh_link resolve_link(const link_draft *draft, kbn_arena *arena) {
+    const kbn_mesh_broker *far = &draft->to->broker;
+    const char *host = draft->reach.host.host;
+    kbn_mesh_link link = {draft->key, far->probe, draft->own_urls ? draft->reach.urls : far->urls};
+    link.probe.host = host ? host : link.probe.host;
+    link.probe.port = draft->reach.probe_port ? draft->reach.probe_port : link.probe.port;
+    if (host && !draft->own_urls) {
+        link.urls.items = kbn_arena_alloc(arena, link.urls.count, sizeof(kbn_url));
+        for (size_t i = 0; i < link.urls.count; i++)
+            link.urls.items[i] = kbn_url_with_host(&far->urls.items[i], host, arena);
+    }
+    return link;
+}
+
+static int by_key(const void *a, const void *b) {
+    return kbn_link_key_compare(&((const kbn_mesh_link *)a)->key, &((const kbn_mesh_link *)b)->key);
+}
+
+static int by_name(const void *a, const void *b) {
+    return strcmp(((const kbn_mesh_broker *)a)->name, ((const kbn_mesh_broker *)b)->name);
+}
+
+void kbn_brokers_finish(kbn_mesh_reader *reader) {
+    kbn_mesh *mesh = reader->mesh;
+    /* A reflector answers only its broker's peers, so every link needs one that leads back. */
+    KBN_TABLE_EACH (broker_draft, draft, reader->brokers)
+        KBN_TABLE_EACH (broker_draft, far, draft->neighbours)
+            if (!kbn_table_get_text(&far->neighbours, draft->broker.name))
+                put_plain_link(reader, far, draft);
+    KBN_TABLE_EACH (broker_draft, draft, reader->brokers) {
+        kbn_mesh_broker broker = draft->broker;
+        broker.links.items =
+            kbn_arena_alloc(&mesh->arena, kbn_table_count(&draft->links), sizeof(kbn_mesh_link));
+        KBN_TABLE_EACH (link_draft, link, draft->links)
+            broker.links.items[broker.links.count++] = resolve_link(link, &mesh->arena);
+        KBN_SORT(broker.links, by_key);
+        KBN_APPEND(mesh->brokers, broker);
+        kbn_table_clear(&draft->links, NULL);
+        kbn_table_clear(&draft->neighbours, NULL);
+    }
+    KBN_SORT(mesh->brokers, by_name);
+    kbn_table_clear(&reader->brokers, NULL);
+}
+
+const kbn_mesh_broker *kbn_mesh_find_broker(const kbn_mesh *mesh, const char *name, kbn_error *err) {
+    kbn_mesh_broker wanted = {.name = name};
+    const kbn_mesh_broker *found = mesh->brokers.count ? bsearch(&wanted, mesh->brokers.items,
+                                                                 mesh->brokers.count, sizeof wanted, by_name)
+                                                       : NULL;
+    if (found || !err)
+        return found;
+    kbn_suggestion near = {.word = name};
+    KBN_EACH (broker, mesh->brokers)
+        kbn_suggestion_offer(&near, broker->name);
+    no_such_broker(&near, err);
+    return NULL;
+}

@@ -1,0 +1,45 @@
+/* [aggregator] and [monitor]. */
+#include "schema.h"
+
+#define AGGREGATOR(field) offsetof(kbn_aggregator_settings, field)
+static const kbn_setting_row aggregator_rows[] = {
+    {"url", &kbn_as_url, AGGREGATOR(urls), .list = true, .schemes = KBN_WEB_SCHEMES},
+    {"listen", &kbn_as_endpoint, AGGREGATOR(listen), .fallback = "127.0.0.1",
+     .default_port = KBN_DEFAULT_HTTP_PORT},
+    {"stock_rules", &kbn_as_switch, AGGREGATOR(stock_rules), .fallback = "on"},
+    {"ca_file", &kbn_as_path, .offset = AGGREGATOR(ca_file)},
+    {"tls_certificate", &kbn_as_path, AGGREGATOR(tls_certificate), .local_only = true},
+    {"tls_key", &kbn_as_path, AGGREGATOR(tls_key), .local_only = true},
+    {"token_file", &kbn_as_path, AGGREGATOR(token_file), .local_only = true},
+};
+
+static void close_aggregator(kbn_mesh_reader *reader, const kbn_section *section) {
+    const kbn_ini_line *certificate = kbn_section_find(section, "tls_certificate");
+    const kbn_ini_line *key = kbn_section_find(section, "tls_key");
+    if (certificate && !key)
+        kbn_problem_at(reader, certificate->place, "tls_certificate is of no use alone; set tls_key too");
+    if (key && !certificate)
+        kbn_problem_at(reader, key->place, "tls_key is of no use alone; set tls_certificate too");
+}
+
+const kbn_section_kind kbn_aggregator_section = {
+    "aggregator",
+    .offset = offsetof(kbn_mesh, aggregator),
+    KBN_ROWS(aggregator_rows),
+    .close = close_aggregator,
+};
+
+#define MONITOR(field) offsetof(kbn_monitor_settings, field)
+static const kbn_setting_row monitor_rows[] = {
+    {"probe_interval", &kbn_as_duration, MONITOR(probe_interval_ms), "100ms", .least = 1,
+     .most = KBN_HOUR_MS},
+    {"report_interval", &kbn_as_duration, MONITOR(report_interval_ms), "1s", .least = 10, .most = KBN_DAY_MS},
+    {"bandwidth_interval", &kbn_as_duration_or_off, MONITOR(bandwidth_interval_ms), "5m", .least = 100,
+     .most = 30 * KBN_DAY_MS},
+    {"min_change", &kbn_as_percent, MONITOR(min_change_pct), .fallback = "0%"},
+    {"probe_listen", &kbn_as_address, .offset = MONITOR(probe_listen)},
+    {"reflect_for", &kbn_as_subnet, MONITOR(reflect_for), .list = true},
+};
+
+const kbn_section_kind kbn_monitor_section = {"monitor", .offset = offsetof(kbn_mesh, monitor),
+                                              KBN_ROWS(monitor_rows)};

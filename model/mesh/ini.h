@@ -1,0 +1,32 @@
+/* ini.h: the syntax of the mesh file: sections, settings, quotes and lists. It knows no setting by name. */
+#pragma once
+
+#include "kbn/base/arena.h"
+#include "kbn/base/error.h"
+
+typedef struct {
+    const char *file;
+    int line;
+} kbn_place;
+
+/* A section's header or a setting, with its continuation lines joined. */
+typedef struct {
+    kbn_place place;
+    bool is_header;
+    const char *key;   /* of a header: its first word, or NULL if it could not be read */
+    const char *value; /* of a header: what follows that word. Trimmed, and with its quotes. */
+} kbn_ini_line;
+typedef KBN_ARRAY(kbn_ini_line) kbn_ini_lines;
+
+/* Appends the lines of `text`, which it changes. Their strings live in `arena`. */
+void kbn_ini_parse(char *text, const char *file, kbn_arena *arena, kbn_ini_lines *lines,
+                   kbn_problems *problems);
+
+/* If `*at` starts with a quoted string, returns its content and moves on to the next word. Otherwise NULL. */
+char *kbn_ini_take_quoted(const char **at, kbn_arena *arena);
+/* The value without quotes that enclose all of it. A comment may follow them. */
+KBN_NONNULL char *kbn_ini_unquote(const char *value, kbn_arena *arena);
+/* Splits at commas outside quotes, and skips empty items. The caller frees `items->items` alone. */
+bool kbn_ini_split(const char *value, kbn_arena *arena, kbn_strings *items, kbn_error *err);
+/* Where a '#' or ';' starts a word, or NULL. */
+const char *kbn_ini_find_comment(const char *value);

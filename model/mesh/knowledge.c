@@ -1,0 +1,33 @@
+/* [knowledge]. The ontology files are named here, and opened by whoever reasons over them. */
+#include <ctype.h>
+#include <string.h>
+
+#include "schema.h"
+
+static bool read_prefix(const kbn_mesh_value *value, void *slot, kbn_error *err) {
+    for (const char *at = value->suffix; *at; at++) {
+        unsigned char letter = (unsigned char)*at;
+        if (letter < 0x80 && !isalpha(letter) && (at == value->suffix || !strchr("0123456789_-.", letter)))
+            return kbn_fail(err, "a prefix is a letter, and then letters, digits, '_', '-' and '.'");
+    }
+    const char *iri = value->text;
+    size_t length = strlen(iri);
+    if (length > 2 && iri[0] == '<' && iri[length - 1] == '>')
+        iri = kbn_arena_strndup(value->arena, iri + 1, length - 2);
+    if (!isalpha((unsigned char)*iri) || !strchr(iri, ':') || strpbrk(iri, " \t<>\"{}|^`\\"))
+        return kbn_fail(err, "\"%.60s\" is not an absolute IRI, such as http://example.org/", iri);
+    *(kbn_prefix *)slot = (kbn_prefix){kbn_arena_strdup(value->arena, value->suffix), iri};
+    return true;
+}
+
+static const kbn_value_kind as_prefix = {read_prefix, sizeof(kbn_prefix), false};
+
+#define KNOWLEDGE(field) offsetof(kbn_knowledge_settings, field)
+static const kbn_setting_row rows[] = {
+    {"ontologies", &kbn_as_path, KNOWLEDGE(ontologies), .list = true},
+    {"prefix.", &as_prefix, .offset = KNOWLEDGE(prefixes)},
+    {"subscribable", &kbn_as_topic_filter, KNOWLEDGE(subscribable), .list = true},
+};
+
+const kbn_section_kind kbn_knowledge_section = {"knowledge", .offset = offsetof(kbn_mesh, knowledge),
+                                                KBN_ROWS(rows)};

@@ -1,0 +1,37 @@
+/* A broker's label.NAME settings, which become attributes of <broker>. */
+#include <ctype.h>
+#include <string.h>
+
+#include "kbn/base/text.h"
+#include "schema.h"
+
+bool kbn_label_is_reserved(const char *name) {
+    /* "links" is the key of a broker's children in JSON. */
+    static const char *const reserved[] = {"id",          "state",           "since",   "reported",
+                                           "interval_ms", "clock_offset_ms", "drained", "links"};
+    return kbn_word_find(reserved, KBN_COUNT(reserved), name) < KBN_COUNT(reserved) ||
+           kbn_text_starts_with(name, "xml");
+}
+
+static bool read_label(const kbn_mesh_value *value, void *slot, kbn_error *err) {
+    size_t length = strlen(value->suffix);
+    char *name = kbn_arena_strndup(value->arena, value->suffix, length);
+    for (char *at = name; *at; at++)
+        *at = (char)tolower((unsigned char)*at);
+    if (length > KBN_MAX_LABEL_NAME || !isalpha((unsigned char)*name) ||
+        name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789_-.")])
+        return kbn_fail(
+            err,
+            "a label's name is an ASCII letter, and then letters, digits, '_', '-' and '.', within %d bytes",
+            KBN_MAX_LABEL_NAME);
+    if (kbn_label_is_reserved(name))
+        return kbn_fail(err, "<broker> has its own use for \"%s\"; choose another name, such as site_%s",
+                        name, name);
+    if (strlen(value->text) > KBN_MAX_NOTE)
+        return kbn_fail(err, "the value is longer than the limit of %d bytes", KBN_MAX_NOTE);
+    kbn_label *label = slot;
+    label->name = name;
+    return kbn_as_text.read(value, &label->value, err);
+}
+
+const kbn_value_kind kbn_as_label = {read_label, sizeof(kbn_label), false};

@@ -1,0 +1,82 @@
+/* [rule NAME]. The XPath is only recorded here, with its lines. */
+#include <string.h>
+
+#include "kbn/base/text.h"
+#include "schema.h"
+
+bool kbn_action_parse(const char *text, kbn_action *action, kbn_error *err) {
+    text += strspn(text, " \t");
+    size_t length = strcspn(text, " \t\xc2");
+    KBN_AUTO_FREE char *word = kbn_strndup(text, length);
+    const char *rest = text + length + strspn(text + length, " \t");
+    kbn_action read = {.kind = (kbn_action_kind)kbn_word_find(kbn_action_names, KBN_ACTION_COUNT, word)};
+    if (read.kind == KBN_ACTION_COUNT || (read.kind == KBN_PENALIZE) != (*rest != '\0'))
+        return kbn_fail(err, "\"%.60s\" is not an action; write none, penalize 100ms, avoid or disable",
+                        text);
+    if (*rest && !kbn_parse_duration(rest, &read.penalty_ms, err))
+        return false;
+    if (*rest && (read.penalty_ms < 1 || read.penalty_ms > KBN_DAY_MS))
+        return kbn_fail(err, "a penalty of %.60s is out of range; write one from 1ms to 1d", rest);
+    *action = read;
+    return true;
+}
+
+static bool read_action(const kbn_mesh_value *value, void *slot, kbn_error *err) {
+    return kbn_action_parse(value->text, slot, err);
+}
+
+static bool read_severity(const kbn_mesh_value *value, void *slot, kbn_error *err) {
+    size_t severity = kbn_word_find(kbn_severity_names, KBN_SEVERITY_COUNT, value->text);
+    if (severity == KBN_SEVERITY_COUNT)
+        return kbn_fail(err, "\"%.60s\" is not a severity; write info, warning or critical", value->text);
+    *(kbn_severity *)slot = (kbn_severity)severity;
+    return true;
+}
+
+static bool read_expression(const kbn_mesh_value *value, void *slot, kbn_error *err) {
+    if (strlen(value->text) > KBN_MAX_XPATH)
+        return kbn_fail(err, "the text is longer than the limit of %d bytes", KBN_MAX_XPATH);
+    return kbn_as_text.read(value, slot, err);
+}
+
+static const kbn_value_kind as_action = {read_action, sizeof(kbn_action), true};
+static const kbn_value_kind as_severity = {read_severity, sizeof(kbn_severity), true};
+static const kbn_value_kind as_expression = {read_expression, sizeof(char *), false};
+
+#define RULE(field) offsetof(kbn_rule_spec, field)
+static const kbn_setting_row rows[] = {
+    {"when", &as_expression, RULE(when), .required = true},
+    {"clear", &as_expression, .offset = RULE(clear)},
+    {"for", &kbn_as_duration, RULE(for_ms), .most = 366 * KBN_DAY_MS},
+    {"severity", &as_severity, RULE(severity), .fallback = "warning"},
+    {"action", &as_action, .offset = RULE(action)},
+    {"summary", &as_expression, .offset = RULE(summary)},
+};
+
+static const char *open_rule(kbn_mesh_reader *reader, const char *names, void *target, kbn_error *err) {
+    return ((kbn_rule_spec *)target)->name = kbn_read_name(reader, names, err);
+}
+
+/* A rule names one file, so a setting that stands in the other has no line. */
+static int line_of(const kbn_section *section, const char *key, const char *file) {
+    const kbn_ini_line *setting = kbn_section_find(section, key);
+    return setting && setting->place.file == file ? setting->place.line : 0;
+}
+
+static void close_rule(kbn_mesh_reader *reader, const kbn_section *section) {
+    kbn_rule_spec *rule = section->target;
+    const kbn_ini_line *when = kbn_section_find(section, "when");
+    if (!when || !rule->when)
+        return;
+    rule->file = when->place.file;
+    rule->when_line = when->place.line;
+    rule->clear_line = line_of(section, "clear", rule->file);
+    rule->summary_line = line_of(section, "summary", rule->file);
+    rule->action_line = line_of(section, "action", rule->file);
+    KBN_APPEND(reader->mesh->rules, *rule);
+}
+
+const kbn_section_kind kbn_rule_section = {
+    "rule",         "[rule NAME]",     .size = sizeof(kbn_rule_spec), .limit = KBN_MAX_RULES,
+    KBN_ROWS(rows), .open = open_rule, .close = close_rule,
+};

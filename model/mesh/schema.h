@@ -1,0 +1,108 @@
+/* schema.h: the tables that say which sections and settings there are.
+ *
+ * To add a setting, add a field to mesh.h and a row to its section's table. To add a kind of section, write
+ * a kbn_section_kind and list it in load.c. Everything that a setting holds lives in the mesh's arena. */
+#pragma once
+
+#include "ini.h"
+#include "kbn/base/table.h"
+#include "kbn/model/mesh.h"
+
+#define KBN_HOUR_MS INT64_C(3600000)
+#define KBN_DAY_MS (24 * KBN_HOUR_MS)
+
+typedef struct kbn_setting_row kbn_setting_row;
+
+/* What lasts while the files are read. */
+typedef struct {
+    kbn_mesh *mesh;
+    kbn_problems *problems;
+    kbn_arena scratch;
+    kbn_table brokers; /* by name; brokers.c owns the type */
+} kbn_mesh_reader;
+
+/* One value, or one item of a list, without its quotes and comment. */
+typedef struct {
+    const char *text;   /* in the mesh's arena */
+    const char *suffix; /* of a key such as label.SUFFIX */
+    kbn_place place;
+    const kbn_setting_row *row;
+    kbn_mesh_reader *reader;
+    kbn_arena *arena;
+} kbn_mesh_value;
+
+typedef struct {
+    bool (*read)(const kbn_mesh_value *value, void *slot, kbn_error *err);
+    size_t size;         /* of what `read` fills */
+    bool allows_comment; /* no such value holds '#' or ';' */
+} kbn_value_kind;
+
+extern const kbn_value_kind kbn_as_text, kbn_as_path; /* const char * */
+extern const kbn_value_kind kbn_as_topic_filter;      /* const char * */
+extern const kbn_value_kind kbn_as_address;           /* const char *: an IP address, not a name */
+extern const kbn_value_kind kbn_as_switch;            /* bool */
+extern const kbn_value_kind kbn_as_port;              /* uint16_t */
+extern const kbn_value_kind kbn_as_duration;          /* int64_t ms, from the row's `least` to its `most` */
+extern const kbn_value_kind kbn_as_duration_or_off;   /* the same, or 0 */
+extern const kbn_value_kind kbn_as_percent;           /* kbn_milli */
+extern const kbn_value_kind kbn_as_endpoint;          /* kbn_endpoint, with the row's `default_port` */
+extern const kbn_value_kind kbn_as_url;               /* kbn_url, of the row's `schemes` */
+extern const kbn_value_kind kbn_as_subnet;            /* kbn_subnet */
+extern const kbn_value_kind kbn_as_label;             /* kbn_label */
+
+struct kbn_setting_row {
+    const char *key; /* With a final '.', it takes any suffix, and the field is a KBN_ARRAY. */
+    const kbn_value_kind *kind;
+    size_t offset;        /* of the field in what the section's `open` returns */
+    const char *fallback; /* the default, as it would be written */
+    bool list;            /* the field is a KBN_ARRAY */
+    bool required;
+    bool local_only; /* a credential or a command */
+    int64_t least, most;
+    uint16_t default_port;
+    kbn_scheme_set schemes;
+};
+
+typedef struct kbn_section kbn_section;
+
+typedef struct {
+    const char *name;
+    const char *form;   /* "[broker NAME]"; NULL for a section without a name, which always exists */
+    size_t offset;      /* in kbn_mesh, for a section without a name */
+    size_t size, limit; /* of what a named section's rows fill, and of their number */
+    const kbn_setting_row *rows;
+    size_t row_count;
+    /* Reads the header's names into the zeroed `target`. Returns what tells this section from others of its
+     * kind, or NULL. All sections of the kinds listed before this one are open by then. */
+    const char *(*open)(kbn_mesh_reader *reader, const char *names, void *target, kbn_error *err);
+    /* Optional. Called when the settings of all sections have been read. */
+    void (*close)(kbn_mesh_reader *reader, const kbn_section *section);
+} kbn_section_kind;
+
+#define KBN_ROWS(table) .rows = (table), .row_count = KBN_COUNT(table)
+
+extern const kbn_section_kind kbn_aggregator_section, kbn_monitor_section, kbn_broker_section,
+    kbn_link_section, kbn_rule_section, kbn_knowledge_section;
+
+/* A section of the mesh file, with the local file's settings in place of those that they override. */
+struct kbn_section {
+    const kbn_section_kind *kind;
+    const kbn_ini_line *header; /* the latest; NULL if no file has this section */
+    void *target;
+    KBN_ARRAY(const kbn_ini_line *) settings;
+};
+
+/* NULL if the section does not set `key`. */
+const kbn_ini_line *kbn_section_find(const kbn_section *section, const char *key);
+/* Reads the section's settings, and the defaults of the others, into its target. */
+void kbn_section_read(kbn_mesh_reader *reader, const kbn_section *section);
+/* The row that `key` belongs to, or NULL. */
+const kbn_setting_row *kbn_section_kind_find(const kbn_section_kind *kind, const char *key);
+
+/* Reads a header's one name, quoted or not, into the mesh's arena. */
+const char *kbn_read_name(kbn_mesh_reader *reader, const char *names, kbn_error *err);
+/* Gives each broker its links, and moves the brokers into the mesh. */
+void kbn_brokers_finish(kbn_mesh_reader *reader);
+
+#define kbn_problem_at(reader, place, ...)                                                                   \
+    kbn_problems_add((reader)->problems, (place).file, (place).line, __VA_ARGS__)
