@@ -24,6 +24,7 @@ typedef struct {
     const char *own_reason;   /* tells of nothing but `from`'s own routes */
     kbn_reads reads;
     size_t change_count;
+    size_t omitted;     /* changes that are not listed, when one plan moved very many: read the table again */
     kbn_cursor changes; /* for kbn_reroute_next_change() */
 } kbn_reroute;
 

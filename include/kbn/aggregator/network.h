@@ -37,6 +37,7 @@ typedef struct {
     kbn_instant reported;          /* when a report last listed it */
     char *notes[KBN_NOTE_COUNT];
     kbn_values values;
+    int64_t totals[3]; /* of sent, lost_out and lost_in, as whole numbers, by metric - KBN_SENT */
     kbn_forecast forecast;
     kbn_estimate estimate;
     kbn_hold hold;

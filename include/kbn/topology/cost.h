@@ -13,7 +13,6 @@ typedef struct {
     struct {
         uint32_t samples;
         double least_ms, most_ms;
-        double rtt_before_ms, error_before_ms;
     } shift;
 } kbn_estimate;
 
@@ -21,8 +20,9 @@ typedef struct {
 bool kbn_estimate_add(kbn_estimate *estimate, const kbn_values *values);
 /* Forgets the jitter and loss of an outage that is over. */
 void kbn_estimate_restart(kbn_estimate *estimate);
-/* In ms of round trip, without the mesh's hop penalty. */
-double kbn_estimate_cost(const kbn_estimate *estimate);
+/* In ms of round trip, without the mesh's hop penalty. `otherwise_ms`, unless 0, stands in for a round trip
+ * that was never measured. */
+double kbn_estimate_cost(const kbn_estimate *estimate, double otherwise_ms);
 
 /* How noisy the whole mesh is. Zero it, and add every link's estimate. */
 typedef struct {
@@ -46,3 +46,5 @@ void kbn_hold_came_up(kbn_hold *hold, int64_t now_ms);
 
 void kbn_estimate_encode(const kbn_estimate *estimate, kbn_buffer *out);
 void kbn_estimate_decode(kbn_cursor *in, kbn_estimate *estimate);
+void kbn_hold_encode(const kbn_hold *hold, int64_t now_ms, kbn_buffer *out);
+void kbn_hold_decode(kbn_cursor *in, int64_t now_ms, kbn_hold *hold);

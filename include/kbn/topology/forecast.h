@@ -11,7 +11,6 @@ enum { KBN_FORECAST_WINDOW = 9, KBN_FORECAST_AVERAGES = 2, KBN_PREDICTOR_COUNT =
 typedef struct {
     uint32_t samples;
     float recent[KBN_FORECAST_WINDOW]; /* newest first */
-    float averages[KBN_FORECAST_AVERAGES];
     float predictions[KBN_PREDICTOR_COUNT];
     float errors[KBN_PREDICTOR_COUNT];
     double baseline;

@@ -1,0 +1,348 @@
+/* Reads reports with libxml2's SAX interface, into a batch that nobody sees until all of it is good. */
+#include <libxml/parser.h>
+#include <libxml/parserInternals.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+#include "kbn/base/text.h"
+#include "kbn/model/report.h"
+
+enum { MAX_ATTRIBUTES = 128, MAX_DEPTH = 16, MAX_VALUE = 1024 };
+
+typedef struct {
+    xmlParserCtxt *parser;
+    kbn_report_batch *batch;
+    kbn_error *err;
+    bool failed;
+    int depth;
+    int report_depth; /* of the open <report>, or 0 */
+    bool wrapped;     /* the root is <reports> */
+    KBN_ARRAY(kbn_link_report) links;
+    kbn_custom_value custom[KBN_MAX_CUSTOM_METRICS];
+} reading;
+
+typedef struct {
+    const char *name, *value;
+    size_t length; /* the value has no NUL after it */
+} attribute;
+
+static attribute attribute_at(const xmlChar **attributes, size_t index) {
+    const char *const *fields = (const char *const *)attributes + 5 * index;
+    return (attribute){fields[0], fields[3], (size_t)(fields[4] - fields[3])};
+}
+
+static bool named(const char *name, const char *known) {
+    return (name[0] | 0x20) == known[0] && strcasecmp(name, known) == 0;
+}
+
+static const char *keep(reading *r, attribute a) {
+    return kbn_arena_strndup(&r->batch->arena, a.value, KBN_MIN(a.length, MAX_VALUE));
+}
+
+static bool read_name(reading *r, attribute a, const char **name) {
+    *name = keep(r, a);
+    return kbn_name_check(*name, r->err);
+}
+
+static bool read_word(reading *r, attribute a, const char *const *words, size_t count, const char *choices,
+                      unsigned *index) {
+    for (*index = 0; *index < count; ++*index)
+        if (strlen(words[*index]) == a.length && strncasecmp(words[*index], a.value, a.length) == 0)
+            return true;
+    return kbn_fail(r->err, "\"%.60s\" is not %s", keep(r, a), choices);
+}
+
+static bool read_metric(reading *r, attribute a, kbn_metric metric, kbn_values *values) {
+    kbn_milli value, most = kbn_metrics[metric].unit->most;
+    if (!kbn_milli_parse(a.value, a.length, &value))
+        return kbn_fail(r->err, "\"%.60s\" is not a number such as 17.2; leave out what was not measured",
+                        keep(r, a));
+    if (value < 0)
+        return kbn_fail(r->err, "%s is negative", keep(r, a));
+    if (value > most)
+        return kbn_fail(r->err, "%s is over %s", keep(r, a), kbn_milli_format(most).text);
+    kbn_values_set(values, metric, value);
+    return true;
+}
+
+static bool read_custom(reading *r, attribute a, kbn_milli value, kbn_values *values) {
+    if (!kbn_metric_is_custom(a.name))
+        return kbn_fail(r->err,
+                        "a custom metric's name is x_ and then letters, digits, _, - or ., in %d bytes",
+                        KBN_MAX_CUSTOM_NAME);
+    if (kbn_values_find_custom(values, a.name))
+        return kbn_fail(r->err, "it is given twice");
+    if (values->custom_count == KBN_MAX_CUSTOM_METRICS)
+        return kbn_fail(r->err, "a link can have at most %d custom metrics", KBN_MAX_CUSTOM_METRICS);
+    kbn_custom_value *custom = &values->custom[values->custom_count++];
+    snprintf(custom->name, sizeof custom->name, "%s", a.name);
+    custom->value = value;
+    return true;
+}
+
+static bool read_note(reading *r, attribute a, const char **note) {
+    if (a.length > KBN_MAX_NOTE)
+        return kbn_fail(r->err, "it has %zu bytes, and the limit is %d", a.length, KBN_MAX_NOTE);
+    char *text = kbn_arena_strndup(&r->batch->arena, a.value, a.length);
+    kbn_text_make_plain(text);
+    *note = *text ? text : NULL;
+    return true;
+}
+
+static bool read_link_attribute(reading *r, attribute a, kbn_link_report *link) {
+    kbn_metric metric = kbn_metric_find(a.name);
+    if (metric != KBN_METRIC_COUNT)
+        return read_metric(r, a, metric, &link->values);
+    if (named(a.name, "to"))
+        return read_name(r, a, &link->to);
+    if (named(a.name, "state"))
+        return read_word(r, a, kbn_link_state_names, KBN_LINK_STATE_COUNT, "up, down or unknown",
+                         &link->state);
+    if (named(a.name, "kind"))
+        return read_word(r, a, kbn_link_kind_names, KBN_LINK_KIND_COUNT, "broker or client", &link->kind);
+    if (named(a.name, "name"))
+        return a.length == 0 || read_name(r, a, &link->name);
+    kbn_milli value;
+    if (kbn_text_starts_with(a.name, "x_") && kbn_milli_parse(a.value, a.length, &value))
+        return read_custom(r, a, value, &link->values);
+    for (kbn_note note = 0; note < KBN_NOTE_COUNT; note++)
+        if (named(a.name, kbn_notes[note].name))
+            return read_note(r, a, &link->notes[note]);
+    for (metric = 0; metric < KBN_METRIC_COUNT; metric++)
+        if (named(a.name, kbn_metrics[metric].name))
+            return read_metric(r, a, metric, &link->values);
+    r->batch->ignored++;
+    return true;
+}
+
+static kbn_report *open_report(const reading *r) {
+    return &r->batch->reports.items[r->batch->reports.count - 1];
+}
+
+static bool start_link(reading *r, const xmlChar **attributes, size_t count) {
+    if (r->links.count == KBN_MAX_LINKS_PER_BROKER)
+        return kbn_fail(r->err, "a report can have at most %d links", KBN_MAX_LINKS_PER_BROKER);
+    kbn_link_report link = {.line = r->parser->input->line, .values.custom = r->custom};
+    for (size_t i = 0; i < count; i++) {
+        attribute a = attribute_at(attributes, i);
+        if (!read_link_attribute(r, a, &link))
+            return kbn_fail_within(r->err, "%.80s", a.name);
+    }
+    if (!link.to)
+        return kbn_fail(r->err, "<link> needs to=\"NAME\"");
+    if (link.kind == KBN_KIND_BROKER && strcmp(link.to, open_report(r)->broker) == 0)
+        return kbn_fail(r->err, "\"%s\" cannot have a link to itself", link.to);
+    size_t size = link.values.custom_count * sizeof *r->custom;
+    link.values.custom = size ? memcpy(kbn_arena_alloc(&r->batch->arena, size, 1), r->custom, size) : NULL;
+    KBN_APPEND(r->links, link);
+    return true;
+}
+
+static bool read_report_attribute(reading *r, attribute a, kbn_report *report) {
+    if (named(a.name, "broker"))
+        return read_name(r, a, &report->broker);
+    if (named(a.name, "run"))
+        return read_name(r, a, &report->run);
+    if (named(a.name, "seq"))
+        return kbn_parse_integer(keep(r, a), 0, INT64_MAX - 1, &report->seq, r->err);
+    if (named(a.name, "time"))
+        return kbn_time_parse(keep(r, a), &report->time_ms, r->err);
+    if (named(a.name, "interval_ms"))
+        return kbn_parse_integer(keep(r, a), 1, KBN_MAX_INTERVAL_MS, &report->interval_ms, r->err);
+    if (named(a.name, "partial"))
+        return kbn_parse_switch(keep(r, a), &report->partial, r->err);
+    if (named(a.name, "backlog"))
+        return kbn_parse_switch(keep(r, a), &report->backlog, r->err);
+    kbn_milli version;
+    if (!named(a.name, "version"))
+        r->batch->ignored++;
+    else if (!kbn_milli_parse(a.value, a.length, &version) || version / 1000 != KBN_REPORT_VERSION)
+        return kbn_fail(r->err, "\"%.20s\" is not known here; send version %d", keep(r, a),
+                        KBN_REPORT_VERSION);
+    return true;
+}
+
+static bool start_report(reading *r, const xmlChar **attributes, size_t count) {
+    if (r->batch->reports.count == KBN_MAX_REPORTS_PER_BATCH)
+        return kbn_fail(r->err, "a request can have at most %d reports", KBN_MAX_REPORTS_PER_BATCH);
+    kbn_report report = {
+        .seq = KBN_NOT_GIVEN, .time_ms = KBN_NOT_GIVEN, .interval_ms = KBN_DEFAULT_INTERVAL_MS};
+    for (size_t i = 0; i < count; i++) {
+        attribute a = attribute_at(attributes, i);
+        if (!read_report_attribute(r, a, &report))
+            return kbn_fail_within(r->err, "%.80s", a.name);
+    }
+    if (!report.broker)
+        return kbn_fail(r->err, "<report> needs broker=\"NAME\"");
+    KBN_APPEND(r->batch->reports, report);
+    r->report_depth = r->depth;
+    r->links.count = 0;
+    return true;
+}
+
+static bool start_element(reading *r, const char *name, const xmlChar **attributes, size_t count) {
+    if (++r->depth > MAX_DEPTH)
+        return kbn_fail(r->err, "elements are nested more than %d deep", MAX_DEPTH);
+    if (count > MAX_ATTRIBUTES)
+        return kbn_fail(r->err, "an element can have at most %d attributes", MAX_ATTRIBUTES);
+    /* Skipping a misplaced one would retire links, or lose a report, without a word. */
+    if (r->depth > 1 && named(name, "link"))
+        return r->report_depth && r->depth == r->report_depth + 1
+                   ? start_link(r, attributes, count)
+                   : kbn_fail(r->err, "<link> must stand directly inside <report>");
+    if (named(name, "report"))
+        return r->depth == 1 + r->wrapped
+                   ? start_report(r, attributes, count)
+                   : kbn_fail(r->err, "<report> must stand alone, or directly inside <reports>");
+    if (r->depth > 1) {
+        r->batch->ignored++;
+        return true;
+    }
+    r->wrapped = named(name, "reports");
+    return r->wrapped || kbn_fail(r->err, "the root is <%.60s>; send <report> or <reports>", name);
+}
+
+static void stop(reading *r, int line) {
+    kbn_error_prefix(r->err, "line %d", line);
+    r->failed = true;
+    xmlStopParser(r->parser);
+}
+
+static void end_report(reading *r) {
+    kbn_report *report = open_report(r);
+    report->link_count = r->links.count;
+    report->links = kbn_arena_alloc(&r->batch->arena, r->links.count, sizeof *report->links);
+    if (r->links.count)
+        memcpy(report->links, r->links.items, r->links.count * sizeof *report->links);
+    kbn_report_sort(report);
+    r->report_depth = 0;
+    for (size_t i = 1; i < report->link_count; i++) {
+        const kbn_link_report *a = &report->links[i - 1], *b = &report->links[i];
+        if (strcmp(a->to, b->to) == 0 && a->kind == b->kind && kbn_text_equal(a->name, b->name)) {
+            kbn_error_set(r->err, KBN_FAULT_INVALID,
+                          "the link to \"%s\" is listed twice; give parallel links a name each", a->to);
+            stop(r, KBN_MAX(a->line, b->line));
+            return;
+        }
+    }
+}
+
+static void on_start(void *context, const xmlChar *name, const xmlChar *prefix, const xmlChar *uri,
+                     int namespace_count, const xmlChar **namespaces, int count, int defaulted,
+                     const xmlChar **attributes) {
+    (void)prefix, (void)uri, (void)namespaces, (void)defaulted;
+    reading *r = context;
+    size_t total = namespace_count > MAX_ATTRIBUTES ? (size_t)namespace_count : (size_t)count;
+    if (!r->failed && !start_element(r, (const char *)name, attributes, total))
+        stop(r, r->parser->input->line);
+}
+
+static void on_end(void *context, const xmlChar *name, const xmlChar *prefix, const xmlChar *uri) {
+    (void)name, (void)prefix, (void)uri;
+    reading *r = context;
+    if (!r->failed && r->depth-- == r->report_depth)
+        end_report(r);
+}
+
+static void on_doctype(void *context, const xmlChar *name, const xmlChar *public_id,
+                       const xmlChar *system_id) {
+    (void)name, (void)public_id, (void)system_id;
+    reading *r = context;
+    kbn_error_set(r->err, KBN_FAULT_INVALID, "a DOCTYPE is not allowed in a report; remove it");
+    stop(r, r->parser->input->line);
+}
+
+#if LIBXML_VERSION >= 21200
+static void on_error(void *context, const xmlError *error) {
+#else
+static void on_error(void *context, xmlError *error) {
+#endif
+    reading *r = context;
+    if (r->failed || error->level != XML_ERR_FATAL)
+        return;
+    const xmlParserInput *input = r->parser->input;
+    const char *message = error->message ? error->message : "";
+    bool at_end = input && input->cur >= input->end;
+    kbn_error_set(r->err, KBN_FAULT_INVALID, "line %d: %s: %.*s", error->line,
+                  at_end ? "the XML is cut short" : "the XML is not well formed", (int)strcspn(message, "\n"),
+                  message);
+    r->failed = true;
+    /* Or it would search on for more errors, to the end of the input. */
+    r->parser->instate = XML_PARSER_EOF;
+}
+
+static int line_of(const char *text, const char *at) {
+    int line = 1;
+    for (; text < at; text++)
+        line += *text == '\n';
+    return line;
+}
+
+/* libxml2 compares each attribute of a tag with all before it, and only then calls us. A tag cannot hold
+ * a '<', so a long stretch between two of those is looked at first. */
+static bool check_tag_sizes(const char *xml, size_t size, kbn_error *err) {
+    enum { LONG_TAG = 4096, MOST_EQUALS_SIGNS = 1024 };
+    for (const char *at = xml, *end = xml + size, *next; at < end; at = next) {
+        next = memchr(at + 1, '<', (size_t)(end - at - 1));
+        next = next ? next : end;
+        if (next - at < LONG_TAG || at[1] == '!')
+            continue;
+        size_t signs = 0;
+        for (const char *c = at; c < next; c++)
+            signs += *c == '=';
+        if (signs > MOST_EQUALS_SIGNS)
+            return kbn_fail(err, "line %d: an element can have at most %d attributes", line_of(xml, at),
+                            MAX_ATTRIBUTES);
+    }
+    return true;
+}
+
+static bool parse_utf8(const char *xml, size_t size, kbn_report_batch *batch, kbn_error *err) {
+    for (; size && xml[0] && strchr(" \t\r\n", xml[0]) && memmem(xml, KBN_MIN(size, 64), "<?xml", 5); size--)
+        xml++; /* as a here-document leaves them */
+    if (size == 0)
+        return kbn_fail(err, "line 1: the body is empty; send a <report>");
+    if (!strchr("< \t\r\n\xef", xml[0]) || memchr(xml, '\0', KBN_MIN(size, 4)))
+        return kbn_fail(err, "line 1: this is not XML; send a <report>");
+    if (!check_tag_sizes(xml, size, err))
+        return false;
+    reading r = {.parser = xmlCreateMemoryParserCtxt(xml, (int)size), .batch = batch, .err = err};
+    if (!r.parser)
+        return kbn_fail_as(err, KBN_FAULT_SYSTEM, "cannot start the XML parser");
+    /* With no DOCTYPE, NOENT only makes "&amp;" arrive as "&". */
+    xmlCtxtUseOptions(r.parser, XML_PARSE_NONET | XML_PARSE_NOENT | XML_PARSE_IGNORE_ENC);
+    *r.parser->sax = (xmlSAXHandler){.initialized = XML_SAX2_MAGIC,
+                                     .startElementNs = on_start,
+                                     .endElementNs = on_end,
+                                     .internalSubset = on_doctype,
+                                     .serror = on_error};
+    r.parser->userData = &r;
+    xmlParseDocument(r.parser);
+    bool good = !r.failed && (r.parser->wellFormed || kbn_fail(err, "line 1: the XML is not well formed"));
+    xmlFreeParserCtxt(r.parser);
+    free(r.links.items);
+    return good;
+}
+
+static bool needs_decoding(const char *xml, size_t size) {
+    if (size >= 2 && (!xml[0] || !xml[1] || (unsigned char)xml[0] >= 0xfe))
+        return true; /* UTF-16, whatever its declaration says */
+    const char *end = size > 5 && memcmp(xml, "<?xml", 5) == 0 ? memchr(xml, '>', KBN_MIN(size, 100)) : NULL;
+    if (!end)
+        return false;
+    char declaration[101];
+    snprintf(declaration, sizeof declaration, "%.*s", (int)(end - xml), xml);
+    return strcasestr(declaration, "8859-1\"") || strcasestr(declaration, "8859-1'") ||
+           strcasestr(declaration, "latin") || strstr(declaration, "1252");
+}
+
+bool kbn_report_parse(const char *xml, size_t size, kbn_report_batch *batch, kbn_error *err) {
+    if (size > KBN_MAX_REPORT_BYTES)
+        return kbn_fail_as(err, KBN_FAULT_TOO_LARGE, "line 1: the body is over the limit of 4 MiB");
+    if (!needs_decoding(xml, size))
+        return parse_utf8(xml, size, batch, err);
+    KBN_AUTO_BUFFER utf8 = {0};
+    return (kbn_text_decode(xml, size, &utf8, err) || kbn_fail_within(err, "line 1")) &&
+           parse_utf8(utf8.data, utf8.size, batch, err);
+}

@@ -1,0 +1,1 @@
+kbn_library(topology USES model)

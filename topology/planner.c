@@ -1,0 +1,197 @@
+/* The old tree is priced first. Each node that has a better offer then goes on a heap, and gains spread
+ * from there as in Dijkstra's algorithm, so a tree that needs no change costs one look at each edge.
+ *
+ * A node's price only falls, and is never below its next hop's. Whatever lies behind it therefore cannot
+ * make it a better offer, and no loop can form. */
+#include "planner.h"
+
+#include <string.h>
+
+#include "kbn/base/heap.h"
+
+/* A price counts avoided links and brokers in its high bits, so that one outweighs any delay. */
+typedef uint64_t price;
+#define HIGHEST_COST ((price)UINT32_MAX)
+#define AVOIDED ((price)1 << 47)
+#define UNREACHED ((price)1 << 62)
+#define UNPRICED (UNREACHED + 1)
+
+struct kbn_planner {
+    const kbn_graph *graph;
+    uint32_t *edge_to;
+    price *edge_price, *transit_price;
+    uint32_t *first_inbound, *inbound; /* edge numbers, grouped by their end */
+    /* For the tree at hand, by node: */
+    uint32_t destination;
+    kbn_hop *hops;
+    price *own;     /* from the node to the destination */
+    price *through; /* the same for a neighbour that sends to it */
+    uint32_t *pinned_to, *path;
+    kbn_heap offers;
+};
+
+static price price_of(kbn_weight weight) {
+    return KBN_MIN((price)weight.cost, HIGHEST_COST) + (weight.avoided ? AVOIDED : 0);
+}
+
+kbn_planner *kbn_planner_new(const kbn_graph *graph) {
+    size_t nodes = graph->nodes.count, edges = graph->edges.count;
+    kbn_planner *p = kbn_alloc(1, sizeof *p);
+    *p = (kbn_planner){
+        .graph = graph,
+        .edge_to = kbn_alloc(edges, sizeof *p->edge_to),
+        .edge_price = kbn_alloc(edges, sizeof *p->edge_price),
+        .transit_price = kbn_alloc(nodes, sizeof *p->transit_price),
+        .first_inbound = kbn_alloc(nodes + 2, sizeof *p->first_inbound),
+        .inbound = kbn_alloc(edges, sizeof *p->inbound),
+        .own = kbn_alloc(nodes, sizeof *p->own),
+        .through = kbn_alloc(nodes, sizeof *p->through),
+        .pinned_to = kbn_alloc(nodes, sizeof *p->pinned_to),
+        .path = kbn_alloc(nodes, sizeof *p->path),
+    };
+    for (size_t i = 0; i < edges; i++) {
+        p->edge_to[i] = graph->edges.items[i].to;
+        p->edge_price[i] = price_of(graph->edges.items[i].weight);
+        p->first_inbound[p->edge_to[i] + 2]++;
+    }
+    for (size_t i = 0; i < nodes; i++) {
+        const kbn_node *node = &graph->nodes.items[i];
+        p->transit_price[i] = node->no_transit ? UNREACHED : price_of(node->transit);
+        p->pinned_to[i] = KBN_NO_NODE;
+        p->first_inbound[i + 2] += p->first_inbound[i + 1];
+    }
+    for (uint32_t i = 0; i < edges; i++)
+        p->inbound[p->first_inbound[p->edge_to[i] + 1]++] = i;
+    return p;
+}
+
+void kbn_planner_free(kbn_planner *p) {
+    void *owned[] = {p->edge_to, p->edge_price, p->transit_price, p->first_inbound, p->inbound,
+                     p->own,     p->through,    p->pinned_to,     p->path,          p->offers.items};
+    for (size_t i = 0; i < KBN_COUNT(owned); i++)
+        free(owned[i]);
+    free(p);
+}
+
+static uint32_t current_edge(const kbn_planner *p, uint32_t node) {
+    return p->graph->nodes.items[node].first_edge + p->hops[node] - 1;
+}
+
+static bool is_current(const kbn_planner *p, uint32_t node, uint32_t edge) {
+    return p->hops[node] && current_edge(p, node) == edge;
+}
+
+static bool is_allowed(const kbn_planner *p, uint32_t node, uint32_t edge) {
+    return p->pinned_to[node] == KBN_NO_NODE || p->pinned_to[node] == p->edge_to[edge];
+}
+
+static price offer_of(const kbn_planner *p, uint32_t edge) {
+    return p->edge_price[edge] + p->through[p->edge_to[edge]];
+}
+
+static price margin_of(const kbn_planner *p, price amount) {
+    return (price)((double)(int64_t)(amount % AVOIDED) * p->graph->margin);
+}
+
+static void set_price(kbn_planner *p, uint32_t node, price own) {
+    p->own[node] = KBN_MIN(own, UNREACHED);
+    p->through[node] = KBN_MIN(p->own[node] + p->transit_price[node], UNREACHED);
+}
+
+static void price_tree(kbn_planner *p) {
+    uint32_t nodes = (uint32_t)p->graph->nodes.count;
+    for (uint32_t node = 0; node < nodes; node++)
+        p->own[node] = UNPRICED;
+    p->own[p->destination] = p->through[p->destination] = 0;
+    for (uint32_t start = 0; start < nodes; start++) {
+        size_t length = 0;
+        for (uint32_t node = start; p->own[node] == UNPRICED; node = p->edge_to[current_edge(p, node)]) {
+            set_price(p, node, UNREACHED);
+            if (!p->hops[node] || !is_allowed(p, node, current_edge(p, node)))
+                break;
+            p->path[length++] = node;
+        }
+        while (length--)
+            set_price(p, p->path[length], offer_of(p, current_edge(p, p->path[length])));
+    }
+}
+
+static bool is_worth_taking(const kbn_planner *p, uint32_t node, uint32_t edge) {
+    price offer = offer_of(p, edge), own = p->own[node];
+    return offer < own && is_allowed(p, node, edge) &&
+           (is_current(p, node, edge) || offer < own - margin_of(p, own));
+}
+
+/* A challenger queues behind its margin, so that a gain on the current path is seen first. */
+static void consider(kbn_planner *p, uint32_t node, uint32_t edge) {
+    if (!is_worth_taking(p, node, edge))
+        return;
+    price offer = offer_of(p, edge);
+    kbn_heap_push(&p->offers, is_current(p, node, edge) ? 2 * offer : 2 * (offer + margin_of(p, offer)) + 1,
+                  edge);
+}
+
+static void collect_offers(kbn_planner *p) {
+    for (uint32_t node = 0; node < p->graph->nodes.count; node++) {
+        const kbn_node *start = &p->graph->nodes.items[node];
+        price limit = p->own[node] - margin_of(p, p->own[node]);
+        for (uint32_t edge = start->first_edge, end = edge + start->edge_count; edge < end; edge++)
+            if (offer_of(p, edge) < limit)
+                consider(p, node, edge);
+    }
+}
+
+static void take_offers(kbn_planner *p) {
+    for (kbn_heap_item best; kbn_heap_pop(&p->offers, &best);) {
+        uint32_t edge = (uint32_t)best.value, node = p->graph->edges.items[edge].from;
+        if (!is_worth_taking(p, node, edge))
+            continue;
+        p->hops[node] = (kbn_hop)(edge - p->graph->nodes.items[node].first_edge + 1);
+        set_price(p, node, offer_of(p, edge));
+        for (uint32_t i = p->first_inbound[node]; i < p->first_inbound[node + 1]; i++)
+            consider(p, p->graph->edges.items[p->inbound[i]].from, p->inbound[i]);
+    }
+}
+
+static void improve(kbn_planner *p) {
+    price_tree(p);
+    collect_offers(p);
+    take_offers(p);
+    for (uint32_t node = 0; node < p->graph->nodes.count; node++)
+        if (p->own[node] == UNREACHED)
+            p->hops[node] = 0;
+}
+
+/* A pin must not cut its broker off. One is dropped at a time, as that may let the others hold. */
+static bool drop_a_dead_pin(kbn_planner *p) {
+    KBN_EACH (pin, p->graph->pins) {
+        if (p->pinned_to[pin->from] != KBN_NO_NODE && p->own[pin->from] == UNREACHED) {
+            p->pinned_to[pin->from] = KBN_NO_NODE;
+            return true;
+        }
+    }
+    return false;
+}
+
+void kbn_planner_improve(kbn_planner *p, uint32_t destination, kbn_hop *hops) {
+    p->destination = destination;
+    p->hops = hops;
+    hops[destination] = 0;
+    size_t size = p->graph->nodes.count * sizeof *hops;
+    KBN_AUTO_FREE kbn_hop *before = NULL;
+    KBN_EACH (pin, p->graph->pins) {
+        if (pin->to == destination) {
+            p->pinned_to[pin->from] = pin->next;
+            before = before ? before : kbn_memdup(hops, size);
+        }
+    }
+    improve(p);
+    if (!before)
+        return;
+    while (drop_a_dead_pin(p)) {
+        memcpy(hops, before, size);
+        improve(p);
+    }
+    KBN_EACH (pin, p->graph->pins)
+        p->pinned_to[pin->from] = KBN_NO_NODE;
+}
