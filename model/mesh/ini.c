@@ -57,7 +57,7 @@ char *kbn_ini_unquote(const char *value, kbn_arena *arena) {
     return content && (!*rest || is_comment(rest)) ? content : kbn_arena_strndup(arena, value, strlen(value));
 }
 
-bool kbn_ini_split(const char *value, kbn_arena *arena, kbn_strings *items, kbn_error *err) {
+bool kbn_list_parse(const char *value, kbn_arena *arena, kbn_strings *items, kbn_error *err) {
     for (const char *at = value; *(at += strspn(at, BLANKS ","));) {
         const char *start = at;
         char *item = kbn_ini_take_quoted(&at, arena);

@@ -26,7 +26,5 @@ void kbn_ini_parse(char *text, const char *file, kbn_arena *arena, kbn_ini_lines
 char *kbn_ini_take_quoted(const char **at, kbn_arena *arena);
 /* The value without quotes that enclose all of it. A comment may follow them. */
 KBN_NONNULL char *kbn_ini_unquote(const char *value, kbn_arena *arena);
-/* Splits at commas outside quotes, and skips empty items. The caller frees `items->items` alone. */
-bool kbn_ini_split(const char *value, kbn_arena *arena, kbn_strings *items, kbn_error *err);
 /* Where a '#' or ';' starts a word, or NULL. */
 const char *kbn_ini_find_comment(const char *value);

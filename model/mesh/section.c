@@ -61,10 +61,10 @@ static bool quotes_enclose_list(kbn_mesh_value value, const char *item) {
 static void read_list(kbn_mesh_value value, void *field) {
     kbn_strings items = {0};
     kbn_error err;
-    bool good = kbn_ini_split(value.text, value.arena, &items, &err);
+    bool good = kbn_list_parse(value.text, value.arena, &items, &err);
     if (good && items.count == 1 && quotes_enclose_list(value, items.items[0])) {
         items.count = 0;
-        good = kbn_ini_split(items.items[0], value.arena, &items, &err);
+        good = kbn_list_parse(items.items[0], value.arena, &items, &err);
     }
     if (!good)
         complain(&value, &err);

@@ -121,6 +121,9 @@ void kbn_mesh_free(kbn_mesh *mesh); /* Accepts NULL. */
 /* NULL if there is none; `err`, unless NULL, then says so and suggests a near name. */
 const kbn_mesh_broker *kbn_mesh_find_broker(const kbn_mesh *mesh, const char *name, kbn_error *err);
 
+/* Splits a list at commas outside quotes, and skips empty items. The items are copied into `arena`, so the
+ * caller frees `items->items` alone. */
+bool kbn_list_parse(const char *value, kbn_arena *arena, kbn_strings *items, kbn_error *err);
 /* Reads the value of a rule's "action", such as "penalize 100ms". */
 bool kbn_action_parse(const char *text, kbn_action *action, kbn_error *err);
 /* Whether <broker> has an attribute of this name already, so that no label may take it. */

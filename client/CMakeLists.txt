@@ -1,0 +1,1 @@
+kbn_library(client USES net model PACKAGES libcurl jansson)

@@ -1,0 +1,1 @@
+kbn_program(kbnctl USES client)

@@ -1,0 +1,26 @@
+/* commands.h: the table of commands, in the order of the help.
+ * The line COMMAND(x, ...) makes "kbnctl x" call kbnctl_x(), which is in x.c or with its kin. */
+#pragma once
+
+#include "kbnctl.h"
+
+/* clang-format off */
+#define KBNCTL_COMMANDS(COMMAND) \
+    COMMAND(status, "count the brokers, links and alerts") \
+    COMMAND(links, "list links with their latest values") \
+    COMMAND(alerts, "list firing and pending alerts") \
+    COMMAND(routes, "show routing tables") \
+    COMMAND(query, "ask the network document in XPath") \
+    COMMAND(silence, "stop the notifications of some alerts for a time") \
+    COMMAND(drain, "move traffic off a link or a broker for a time") \
+    COMMAND(pin, "fix a next hop for a time") \
+    COMMAND(import, "report the links of a CSV file") \
+    COMMAND(forget, "remove a broker that is gone") \
+    COMMAND(token, "create, list and delete tokens") \
+    COMMAND(user, "create, list and delete the portal's users") \
+    /* end of the table */
+/* clang-format on */
+
+/* Gets the command's name in argv[0], and returns the exit code. */
+#define KBNCTL_DECLARE(name, summary) int kbnctl_##name(kbnctl *ctl, int argc, char **argv);
+KBNCTL_COMMANDS(KBNCTL_DECLARE)

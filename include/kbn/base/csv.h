@@ -1,0 +1,40 @@
+/* csv.h: tables as people and spreadsheets save them, read one row at a time in constant memory.
+ * It takes the encodings of kbn_text_decode(), any line ends, and commas, semicolons, tabs or bars between
+ * cells. Cells keep their blanks, unless the header is padded too. Errors start with "FILE:LINE: ". */
+#pragma once
+
+#include "kbn/base/units.h"
+
+enum { KBN_MAX_CSV_ROW = 64 << 10, KBN_MAX_CSV_COLUMNS = 256, KBN_MAX_CSV_TITLE_LINES = 100 };
+#define KBN_CSV_ABSENT SIZE_MAX
+
+typedef struct kbn_csv kbn_csv;
+
+/* Opens `path`, or standard input for "-". The header is the first line that has all the `required`
+ * columns, in any order; what stands above it is skipped. NULL on failure. */
+kbn_csv *kbn_csv_open(const char *path, const char *const *required, size_t count, kbn_error *err);
+void kbn_csv_close(kbn_csv **csv); /* Accepts the address of NULL. */
+#define KBN_AUTO_CSV KBN_AUTO(kbn_csv_close) kbn_csv
+
+/* Only letters and digits count, in any case, so "rtt_ms" finds "RTT (ms)". KBN_CSV_ABSENT if none. */
+size_t kbn_csv_find(const kbn_csv *csv, const char *name);
+size_t kbn_csv_column_count(const kbn_csv *csv);
+const char *kbn_csv_column_name(const kbn_csv *csv, size_t column); /* As written. */
+
+typedef enum { KBN_CSV_ROW, KBN_CSV_END, KBN_CSV_FAILED } kbn_csv_step;
+
+/* Moves to the next row, past empty ones, "#" comments and repeats of the header. */
+kbn_csv_step kbn_csv_next(kbn_csv *csv, kbn_error *err);
+int kbn_csv_line(const kbn_csv *csv); /* Where the row starts. */
+
+/* Good until the next row. An absent column gives "". */
+const char *kbn_csv_text(const kbn_csv *csv, size_t column);
+/* Whether the cell is blank, or says so: NA, N/A, null or a dash. */
+bool kbn_csv_is_empty(const kbn_csv *csv, size_t column);
+/* Reads 1234.5, 1234,5 or 1,234.5, with `unit` after it or not. Refuses to guess what "1,234" means
+ * unless the file has shown it. `unit` may be NULL. */
+bool kbn_csv_number(kbn_csv *csv, size_t column, const char *unit, kbn_milli *value, kbn_error *err);
+
+/* Puts "FILE:LINE: COLUMN: " before the caller's own error about a cell, or, with KBN_CSV_ABSENT, about
+ * the row. Returns false. */
+bool kbn_csv_blame(const kbn_csv *csv, size_t column, kbn_error *err);
