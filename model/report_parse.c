@@ -55,6 +55,8 @@ static bool read_word(reading *r, attribute a, const char *const *words, size_t 
 
 static bool read_metric(reading *r, attribute a, kbn_metric metric, kbn_values *values) {
     kbn_milli value, most = kbn_metrics[metric].unit->most;
+    if (kbn_values_has(values, metric))
+        return kbn_fail(r->err, "it is given twice");
     if (!kbn_milli_parse(a.value, a.length, &value))
         return kbn_fail(r->err, "\"%.60s\" is not a number such as 17.2; leave out what was not measured",
                         keep(r, a));
@@ -299,15 +301,23 @@ static bool check_tag_sizes(const char *xml, size_t size, kbn_error *err) {
 }
 
 static bool parse_utf8(const char *xml, size_t size, kbn_report_batch *batch, kbn_error *err) {
-    for (; size && xml[0] && strchr(" \t\r\n", xml[0]) && memmem(xml, KBN_MIN(size, 64), "<?xml", 5); size--)
-        xml++; /* as a here-document leaves them */
-    if (size == 0)
+    /* A here-document leaves blanks before the declaration, where XML allows none. */
+    size_t blanks = 0;
+    while (blanks < size && xml[blanks] && strchr(" \t\r\n", xml[blanks]))
+        blanks++;
+    int first_line = line_of(xml, xml + blanks);
+    if (size == blanks)
         return kbn_fail(err, "line 1: the body is empty; send a <report>");
-    if (!strchr("< \t\r\n\xef", xml[0]) || memchr(xml, '\0', KBN_MIN(size, 4)))
-        return kbn_fail(err, "line 1: this is not XML; send a <report>");
+    if (!strchr("<\xef", xml[blanks]))
+        return kbn_fail(err, "line %d: this is not XML; send a <report>", first_line);
+    /* libxml2 takes a NUL for the end, and would drop what follows it without a word. */
+    const char *nul = memchr(xml, '\0', size);
+    if (nul)
+        return kbn_fail(err, "line %d: XML cannot hold a NUL byte", line_of(xml, nul));
     if (!check_tag_sizes(xml, size, err))
         return false;
-    reading r = {.parser = xmlCreateMemoryParserCtxt(xml, (int)size), .batch = batch, .err = err};
+    reading r = {
+        .parser = xmlCreateMemoryParserCtxt(xml + blanks, (int)(size - blanks)), .batch = batch, .err = err};
     if (!r.parser)
         return kbn_fail_as(err, KBN_FAULT_SYSTEM, "cannot start the XML parser");
     /* With no DOCTYPE, NOENT only makes "&amp;" arrive as "&". */
@@ -318,6 +328,7 @@ static bool parse_utf8(const char *xml, size_t size, kbn_report_batch *batch, kb
                                      .internalSubset = on_doctype,
                                      .serror = on_error};
     r.parser->userData = &r;
+    r.parser->input->line = first_line;
     xmlParseDocument(r.parser);
     bool good = !r.failed && (r.parser->wellFormed || kbn_fail(err, "line 1: the XML is not well formed"));
     xmlFreeParserCtxt(r.parser);

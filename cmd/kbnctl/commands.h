@@ -11,6 +11,7 @@
     COMMAND(alerts, "list firing and pending alerts") \
     COMMAND(routes, "show routing tables") \
     COMMAND(query, "ask the network document in XPath") \
+    COMMAND(watch, "print alerts and reroutes as they happen") \
     COMMAND(silence, "stop the notifications of some alerts for a time") \
     COMMAND(drain, "move traffic off a link or a broker for a time") \
     COMMAND(pin, "fix a next hop for a time") \

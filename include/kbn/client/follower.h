@@ -1,0 +1,40 @@
+/* follower.h: follows the event stream on the loop, through reconnects, and can keep one document current.
+ * It listens to one aggregator at a time and stays with it until it fails. Then it tries the others at
+ * once, and backs off only when all have failed. Callbacks come from the loop, and may stop it. */
+#pragma once
+
+#include <jansson.h>
+
+#include "kbn/client/api.h"
+
+enum {
+    KBN_FOLLOWER_SILENCE_MS = 12000, /* an aggregator says something every 5 s */
+    KBN_FOLLOWER_REFRESH_MS = 60000,
+};
+
+typedef struct kbn_follower kbn_follower;
+
+/* Everything is copied. Only `api`, with at least one URL, is required. */
+typedef struct {
+    const kbn_api *api;
+    const char *broker; /* whose events; default: all that the token may see */
+
+    /* A path with its query, such as "/api/v1/map". It is read as JSON from the aggregator being followed:
+     * once the stream is open, after each event but an alert, and every `refresh_ms`. */
+    const char *document;
+    int64_t refresh_ms; /* default: KBN_FOLLOWER_REFRESH_MS */
+    /* Borrows `document`. To refuse it counts as a failure of that aggregator. */
+    bool (*on_document)(void *context, json_t *document, kbn_error *err);
+
+    /* The stream is open, and the document was accepted. */
+    void (*on_connected)(void *context, const char *url);
+    /* `data` is JSON. The kind "reset" says that events were missed. */
+    void (*on_event)(void *context, const char *kind, const char *data);
+    /* After each failed attempt and each lost connection. The follower goes on trying. */
+    void (*on_failure)(void *context, const kbn_error *err);
+    void *context;
+} kbn_follower_options;
+
+KBN_NONNULL kbn_follower *kbn_follower_start(uv_loop_t *loop, const kbn_follower_options *options);
+/* No callback follows. The memory is free after the loop's next turn. Accepts NULL. */
+void kbn_follower_stop(kbn_follower *follower);

@@ -1,0 +1,161 @@
+#include "testing.h"
+
+#include <string.h>
+
+#include "kbn/model/report.h"
+
+#define AUTO_BATCH KBN_AUTO(kbn_report_batch_free) kbn_report_batch
+#define WITH_LINK(attributes) "<report broker='a'>\n<link " attributes "/></report>"
+
+static const char full[] =
+    "<report version=\"1\" broker=\"Z\u00fcrich &amp; &lt;&quot;x&quot;&gt; \" run=\"r\" seq=\"42\" "
+    "time=\"2026-03-01T09:30:00.000Z\" interval_ms=\"1000\" partial=\"true\" backlog=\"true\">\n"
+    "  <link to=\"b\" state=\"up\" rtt_ms=\"17.214\" loss_pct=\"0\" x_depth=\"-3.5\"/>\n"
+    "  <link to=\"b\" name=\"vpn\" state=\"down\" reason=\"no reply\"/>\n"
+    "  <link to=\"a\" kind=\"client\" state=\"unknown\"/>\n"
+    "</report>\n";
+
+static void assert_written_as(const kbn_report *report, const char *want) {
+    KBN_AUTO_BUFFER out = {0};
+    kbn_report_write(report, &out);
+    assert_string_equal(kbn_buffer_text(&out), want);
+}
+
+static const kbn_report *parse(const char *xml, size_t size, kbn_report_batch *batch) {
+    kbn_error err;
+    if (!kbn_report_parse(xml, size, batch, &err))
+        fail_with("%s: %s", xml, err.text);
+    return batch->reports.items;
+}
+
+static void assert_refused(const char *xml, size_t size, const char *cause) {
+    AUTO_BATCH batch = {0};
+    kbn_error err;
+    KBN_AUTO_FREE char *exact = kbn_memdup(xml, size); /* so that a read past the end shows */
+    if (kbn_report_parse(exact, size, &batch, &err))
+        fail_with("accepted: %.*s", (int)KBN_MIN(size, 200), xml);
+    assert_contains(err.text, cause);
+}
+
+TEST(a_report_survives_xml_and_the_compact_form) {
+    AUTO_BATCH batch = {0};
+    const kbn_report *report = parse(full, strlen(full), &batch);
+    assert_string_equal(report->broker, "Zürich & <\"x\"> ");
+    assert_written_as(report, full);
+    KBN_AUTO_BUFFER compact = {0};
+    kbn_report_encode(report, &compact);
+    kbn_report back;
+    for (size_t size = 0; size <= compact.size; size++) {
+        kbn_cursor in = kbn_cursor_over(compact.data, size);
+        assert_int_equal(kbn_report_decode(&in, &batch.arena, &back), size == compact.size);
+    }
+    assert_written_as(&back, full);
+}
+
+TEST(a_report_is_read_as_people_write_it) {
+    static const struct {
+        const char *xml;
+        size_t ignored;
+    } cases[] = {
+        {WITH_LINK("to='é' rtt_ms='1.5'"), 0},
+        {"\ufeff<?xml version='1.0'?>\r\n" WITH_LINK("to='&#233;' rtt_ms=' 15e-1 ' name=''"), 0},
+        {"\n  <?xml version='1.0'?><!-- note -->" WITH_LINK("to='é' rtt_ms='1.5004'"), 0},
+        {"<?xml version='1.0' encoding='ISO-8859-1'?>" WITH_LINK("to='\xe9' rtt_ms='1.5'"), 0},
+        {"<?xml version='1.0' encoding='UTF-16'?>" WITH_LINK("to='é' rtt_ms='1.5'"), 0},
+        {"<Reports><REPORT Broker='a'><Link TO='é' State='UP' RTT_ms='1.5'/></REPORT></Reports>", 0},
+        {"<report broker='a' v2='x'><new/><link to='é' rtt_ms='1.5' hops='3' x_note='hi'/></report>", 4},
+    };
+    for (size_t i = 0; i < KBN_COUNT(cases); i++) {
+        AUTO_BATCH batch = {0};
+        assert_written_as(parse(cases[i].xml, strlen(cases[i].xml), &batch),
+                          "<report version=\"1\" broker=\"a\" interval_ms=\"30000\">\n"
+                          "  <link to=\"é\" state=\"up\" rtt_ms=\"1.5\"/>\n</report>\n");
+        assert_int_equal(batch.ignored, cases[i].ignored);
+    }
+    static const uint16_t wide[] = u"\ufeff<report broker='é'/>";
+    AUTO_BATCH batch = {0};
+    assert_string_equal(parse((const char *)wide, sizeof wide - 2, &batch)->broker, "é");
+}
+
+TEST(a_bad_report_is_refused_with_line_and_cause) {
+    static const struct {
+        const char *xml, *cause;
+    } cases[] = {
+        {"", "line 1: the body is empty"},
+        {"{\"broker\": \"a\"}", "line 1: this is not XML"},
+        {"<report broker='a'>\n<link to='b'/>", "line 2: the XML is cut short"},
+        {"<report broker='a'/><report broker='b'/>", "not well formed"},
+        {"\n<!DOCTYPE report [<!ENTITY e 'x'>]><report broker='&e;'/>", "line 2: a DOCTYPE is not allowed"},
+        {"\n\n<?xml version='1.0'?>\n<report/>", "line 4: <report> needs broker"},
+        {"<links/>", "the root is <links>"},
+        {"<report broker='a' version='2'/>", "version: \"2\" is not known"},
+        {"<report broker='a' seq='-1'/>", "seq: \"-1\" is not a whole number"},
+        {"<report broker='a' interval_ms='0'/>", "interval_ms: \"0\" is not a whole number"},
+        {"<report broker='a' time='noon'/>", "time: \"noon\" is not a time"},
+        {"<reports><link to='b'/></reports>", "<link> must stand directly inside <report>"},
+        {"<report broker='a'><links><link to='b'/></links></report>", "<link> must stand directly"},
+        {"<reports><report broker='a'/>\n<report broker=''/></reports>",
+         "line 2: broker: a name cannot be empty"},
+        {WITH_LINK("to='b' rtt_ms='-1'"), "line 2: rtt_ms: -1 is negative"},
+        {WITH_LINK("to='b' loss_pct='100.1'"), "line 2: loss_pct: 100.1 is over 100"},
+        {WITH_LINK("to='b' rtt_ms='NaN'"), "line 2: rtt_ms: \"NaN\" is not a number"},
+        {WITH_LINK("to='b' rtt_ms='inf'"), "is not a number"},
+        {WITH_LINK("to='b' rtt_ms='1,5'"), "is not a number"},
+        {WITH_LINK("to='b' rtt_ms='1' RTT_MS='2'"), "RTT_MS: it is given twice"},
+        {WITH_LINK("to='b' state='fine'"), "\"fine\" is not up, down or unknown"},
+        {WITH_LINK("rtt_ms='1'"), "<link> needs to="},
+        {WITH_LINK("to='a'"), "link to itself"},
+        {WITH_LINK("to='b&#10;'"), "holds a control character"},
+        {WITH_LINK("to='R&D'"), "line 2: the XML is not well formed"},
+        {WITH_LINK("to='\xe9'"), "line 2: the XML is not well formed"},
+        {WITH_LINK("to='b'/>\n<link to='b'"), "line 3: the link to \"b\" is listed twice"},
+    };
+    for (size_t i = 0; i < KBN_COUNT(cases); i++)
+        assert_refused(cases[i].xml, strlen(cases[i].xml), cases[i].cause);
+    static const char after_nul[] = "<report broker='a'/>\0<report broker='b'/>";
+    assert_refused(after_nul, sizeof after_nul - 1, "line 1: ");
+}
+
+TEST(no_part_of_a_report_passes_for_all_of_it) {
+    for (size_t size = 0; size < strlen(full) - 1; size++)
+        assert_refused(full, size, "line ");
+}
+
+TEST(each_limit_is_named) {
+    static const struct {
+        const char *head, *before_number, *after_number, *tail;
+        int count;
+        const char *cause;
+    } cases[] = {
+        {"<report broker='a'>", "<link to='", "'/>", "</report>", KBN_MAX_LINKS_PER_BROKER + 1,
+         "10000 links"},
+        {"<reports>", "<report broker='", "'/>", "</reports>", KBN_MAX_REPORTS_PER_BATCH + 1,
+         "20000 reports"},
+        {"<report broker='a'><link to='b'", " x_", "='1'", "/></report>", 17, "16 custom metrics"},
+        {"<report broker='a'", " a", "=''", "/>", 129, "128 attributes"},
+        {"<report broker='a'", " xmlns:a", "='u:x'", "/>", 129, "128 attributes"},
+        {"<report broker='a'", " a", "=''", "/>", 100000, "128 attributes"},
+        {"<report broker='a'>", "<a", ">", "", 17, "nested more than 16"},
+        {"<report broker='", "x", "", "'/>", 50, "the limit is 128"},
+        {"<report broker='a'/>", "<!-- thirty bytes or so ", " -->", "", 150000, "limit of 4 MiB"},
+    };
+    for (size_t i = 0; i < KBN_COUNT(cases); i++) {
+        KBN_AUTO_BUFFER xml = {0};
+        kbn_buffer_add_text(&xml, cases[i].head);
+        for (int number = 0; number < cases[i].count; number++)
+            kbn_buffer_printf(&xml, "%s%d%s", cases[i].before_number, number, cases[i].after_number);
+        kbn_buffer_add_text(&xml, cases[i].tail);
+        assert_refused(xml.data, xml.size, cases[i].cause);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_report_survives_xml_and_the_compact_form),
+        cmocka_unit_test(a_report_is_read_as_people_write_it),
+        cmocka_unit_test(a_bad_report_is_refused_with_line_and_cause),
+        cmocka_unit_test(no_part_of_a_report_passes_for_all_of_it),
+        cmocka_unit_test(each_limit_is_named),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
