@@ -388,7 +388,7 @@ bool kbn_csv_number(kbn_csv *csv, size_t column, const char *unit, kbn_milli *va
     const char *cell = kbn_csv_text(csv, column);
     char copy[80] = "";
     if (strlen(cell) < sizeof copy)
-        memcpy(copy, cell, strlen(cell));
+        memcpy(copy, cell, strlen(cell) + 1);
     char *text = kbn_text_trim(copy), *end = text + strlen(text);
     if (unit && strlen(text) > strlen(unit) && strcasecmp(end - strlen(unit), unit) == 0) {
         *(end - strlen(unit)) = '\0';

@@ -28,7 +28,17 @@ struct broker_draft {
     kbn_table neighbours; /* the brokers that those lead to, by name */
 };
 
+/* U+0300 to U+037F, in which macOS writes the accents of file names. */
+static bool has_combining_accent(const char *name) {
+    return strpbrk(name, "\xcc\xcd");
+}
+
 static bool no_such_broker(const kbn_suggestion *near, kbn_error *err) {
+    if (near->best && has_combining_accent(near->word) != has_combining_accent(near->best))
+        return kbn_fail_as(err, KBN_FAULT_MISSING,
+                           "there is no [broker %.128s]; \"%s\" has its accents in another Unicode form, so "
+                           "copy that name",
+                           near->word, near->best);
     if (near->best)
         return kbn_fail_as(err, KBN_FAULT_MISSING, "there is no [broker %.128s]; did you mean \"%s\"?",
                            near->word, near->best);

@@ -185,6 +185,7 @@ TEST(each_mistake_is_named_once_with_its_line_and_fix) {
         {"[broker a]\nhost = a:1\nprobe_port = 2\n", ":3: probe_port is 2, but"},
         {TWO_BROKERS "[broker \"a\"]\n", ":5: [broker \"a\"] already stands on line 1"},
         {TWO_BROKERS "peers = A\n", ":5: peers: there is no [broker A]; did you mean \"a\"?"},
+        {"[broker Zürich]\nhost = a\npeers = Zu\u0308rich\n", "in another Unicode form"},
         {TWO_BROKERS "peers = a # near\n", "give it its own line"},
         {TWO_BROKERS "peers = b\n", "cannot be its own peer"},
         {TWO_BROKERS "url = tcp://b\n", "needs a port"},
