@@ -10,9 +10,9 @@
 #include "output.h"
 
 static const kbnctl_column columns[] = {
-    {"name", "NAME", KBNCTL_TEXT, false},      {"role", "ROLE", KBNCTL_TEXT, false},
-    {"created", "AGE", KBNCTL_AGE, true},      {"brokers", "BROKERS", KBNCTL_TEXT, true},
-    {"metrics", "METRICS", KBNCTL_TEXT, true},
+    {"name", "NAME", KBNCTL_TEXT, false},           {"role", "ROLE", KBNCTL_TEXT, false},
+    {"created", "AGE", KBNCTL_AGE, true},           {"brokers", "ONLY BROKERS", KBNCTL_TEXT, true},
+    {"metrics", "ONLY METRICS", KBNCTL_TEXT, true},
 };
 
 typedef struct {
@@ -55,6 +55,22 @@ static bool add_password(kbn_buffer *form, const char *file, kbn_error *err) {
     }
     kbn_form_add(form, "password", password);
     return true;
+}
+
+static void join_limits(xmlNode *accounts, xmlNode *rows) {
+    KBNCTL_EACH_CHILD (account, accounts) {
+        KBN_AUTO_BUFFER brokers = {0};
+        KBN_AUTO_BUFFER metrics = {0};
+        KBNCTL_EACH_CHILD (limit, account) {
+            kbn_buffer *list = xmlStrEqual(limit->name, BAD_CAST "broker") ? &brokers : &metrics;
+            const char *name = kbn_element_get(limit, "name");
+            kbn_buffer_add_text(list, list->size ? "," : "");
+            kbn_buffer_add_csv(list, name ? name : "");
+        }
+        xmlNode *row = kbn_element_copy(rows, account);
+        kbn_set_text(row, "brokers", brokers.data);
+        kbn_set_text(row, "metrics", metrics.data);
+    }
 }
 
 static int print_new_token(const kbnctl *ctl, const kbn_api_request *request) {
@@ -103,7 +119,7 @@ static int act(const kbnctl *ctl, const account_kind *kind, const account_option
         return kbn_usage_error(kind->name, "--role, --brokers and --metrics go with \"create NAME\"");
     if (!name && (!verb || strcmp(verb, "list") == 0))
         return kbnctl_show(ctl, (kbn_api_request){.path = kind->path},
-                           &(kbnctl_table){KBNCTL_COLUMNS(columns), "None yet."}, NULL);
+                           &(kbnctl_table){KBNCTL_COLUMNS(columns), "None yet."}, join_limits);
     if (name && kbn_text_equal(verb, "delete"))
         return kbnctl_delete(ctl, kind->path, "name", name);
     if (name && kind->has_password && kbn_text_equal(verb, "password"))

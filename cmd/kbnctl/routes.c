@@ -14,11 +14,8 @@ static void add_table(xmlNode *table, xmlNode *rows) {
             const char *broker = kbn_element_get(hop, "broker");
             kbn_buffer_printf(&via, "%s%s", via.size ? " > " : "", broker ? broker : "?");
         }
-        xmlNode *row = kbn_element_add(rows, "route");
+        xmlNode *row = kbn_element_copy(rows, route);
         kbn_set_text(row, "from", kbn_element_get(table, "from"));
-        for (const xmlAttr *attribute = route->properties; attribute; attribute = attribute->next)
-            kbn_set_text(row, (const char *)attribute->name,
-                         kbn_element_get(route, (const char *)attribute->name));
         kbn_set_text(row, "via", via.data);
     }
 }

@@ -34,11 +34,11 @@ static bool has_combining_accent(const char *name) {
 }
 
 static bool no_such_broker(const kbn_suggestion *near, kbn_error *err) {
-    if (near->best && has_combining_accent(near->word) != has_combining_accent(near->best))
+    if (has_combining_accent(near->word) != (near->best && has_combining_accent(near->best)))
         return kbn_fail_as(err, KBN_FAULT_MISSING,
-                           "there is no [broker %.128s]; \"%s\" has its accents in another Unicode form, so "
-                           "copy that name",
-                           near->word, near->best);
+                           "there is no [broker %.128s]; a header may have its accents in another Unicode "
+                           "form, so copy the name from there",
+                           near->word);
     if (near->best)
         return kbn_fail_as(err, KBN_FAULT_MISSING, "there is no [broker %.128s]; did you mean \"%s\"?",
                            near->word, near->best);
