@@ -39,6 +39,12 @@ static const kbn_setting_row monitor_rows[] = {
     {"min_change", &kbn_as_percent, MONITOR(min_change_pct), .fallback = "0%"},
     {"probe_listen", &kbn_as_address, .offset = MONITOR(probe_listen)},
     {"reflect_for", &kbn_as_subnet, MONITOR(reflect_for), .list = true},
+    {"bandwidth_budget", &kbn_as_size, MONITOR(bandwidth_budget_bytes), "1500kB", .least = 50000,
+     .most = 100000000},
+    {"spool_size", &kbn_as_size, MONITOR(spool_bytes), "100MB", .least = 100000, .most = 100000000000},
+    {"dscp", &kbn_as_integer, MONITOR(dscp), "0", .most = 63},
+    {"trust_clock", &kbn_as_switch, MONITOR(trust_clock), .fallback = "off"},
+    {"key_file", &kbn_as_path, MONITOR(key_file), .local_only = true},
 };
 
 const kbn_section_kind kbn_monitor_section = {"monitor", .offset = offsetof(kbn_mesh, monitor),

@@ -44,11 +44,13 @@ extern const kbn_value_kind kbn_as_switch;            /* bool */
 extern const kbn_value_kind kbn_as_port;              /* uint16_t */
 extern const kbn_value_kind kbn_as_duration;          /* int64_t ms, from the row's `least` to its `most` */
 extern const kbn_value_kind kbn_as_duration_or_off;   /* the same, or 0 */
-extern const kbn_value_kind kbn_as_percent;           /* kbn_milli */
-extern const kbn_value_kind kbn_as_endpoint;          /* kbn_endpoint, with the row's `default_port` */
-extern const kbn_value_kind kbn_as_url;               /* kbn_url, of the row's `schemes` */
-extern const kbn_value_kind kbn_as_subnet;            /* kbn_subnet */
-extern const kbn_value_kind kbn_as_label;             /* kbn_label */
+extern const kbn_value_kind kbn_as_size;     /* int64_t bytes, from the row's `least` to its `most` */
+extern const kbn_value_kind kbn_as_integer;  /* int64_t, from the row's `least` to its `most` */
+extern const kbn_value_kind kbn_as_percent;  /* kbn_milli */
+extern const kbn_value_kind kbn_as_endpoint; /* kbn_endpoint, with the row's `default_port` */
+extern const kbn_value_kind kbn_as_url;      /* kbn_url, of the row's `schemes` */
+extern const kbn_value_kind kbn_as_subnet;   /* kbn_subnet */
+extern const kbn_value_kind kbn_as_label;    /* kbn_label */
 
 struct kbn_setting_row {
     const char *key; /* With a final '.', it takes any suffix, and the field is a KBN_ARRAY. */

@@ -78,6 +78,21 @@ static bool read_duration_or_off(const kbn_mesh_value *value, void *slot, kbn_er
     return true;
 }
 
+static bool read_size(const kbn_mesh_value *value, void *slot, kbn_error *err) {
+    int64_t bytes;
+    if (!kbn_parse_size(value->text, &bytes, err))
+        return false;
+    if (bytes < value->row->least || bytes > value->row->most)
+        return kbn_fail(err, "%.60s is out of range; write a size from %gkB to %gMB", value->text,
+                        (double)value->row->least / 1e3, (double)value->row->most / 1e6);
+    *(int64_t *)slot = bytes;
+    return true;
+}
+
+static bool read_integer(const kbn_mesh_value *value, void *slot, kbn_error *err) {
+    return kbn_parse_integer(value->text, value->row->least, value->row->most, slot, err);
+}
+
 static bool read_percent(const kbn_mesh_value *value, void *slot, kbn_error *err) {
     return kbn_parse_percent(value->text, slot, err);
 }
@@ -98,6 +113,8 @@ const kbn_value_kind kbn_as_switch = {read_switch, sizeof(bool), true};
 const kbn_value_kind kbn_as_port = {read_port, sizeof(uint16_t), true};
 const kbn_value_kind kbn_as_duration = {read_duration, sizeof(int64_t), true};
 const kbn_value_kind kbn_as_duration_or_off = {read_duration_or_off, sizeof(int64_t), true};
+const kbn_value_kind kbn_as_size = {read_size, sizeof(int64_t), true};
+const kbn_value_kind kbn_as_integer = {read_integer, sizeof(int64_t), true};
 const kbn_value_kind kbn_as_percent = {read_percent, sizeof(kbn_milli), true};
 const kbn_value_kind kbn_as_endpoint = {read_endpoint, sizeof(kbn_endpoint), true};
 const kbn_value_kind kbn_as_url = {read_url, sizeof(kbn_url), true};

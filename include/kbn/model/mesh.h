@@ -92,6 +92,9 @@ typedef struct {
     kbn_milli min_change_pct;
     const char *probe_listen; /* an address; NULL for all */
     KBN_ARRAY(kbn_subnet) reflect_for;
+    int64_t bandwidth_budget_bytes, spool_bytes, dscp;
+    bool trust_clock;
+    const char *key_file; /* local file; NULL for unauthenticated probes */
 } kbn_monitor_settings;
 
 typedef struct {

@@ -1,0 +1,319 @@
+#include "kbn/client/reporter.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "kbn/base/log.h"
+#include "kbn/base/spool.h"
+#include "kbn/base/text.h"
+#include "kbn/net/backoff.h"
+#include "kbn/net/handle.h"
+#include "kbn/net/http.h"
+
+enum { RECORD_VERSION = 1, BACKLOG_BATCH_BYTES = 256 << 10, MOST_SKIPPED = 256 };
+#define NOT_SPOOLED UINT64_MAX
+
+/* A report that is not acknowledged yet. It is empty if `record` is. */
+typedef struct {
+    kbn_buffer record;
+    uint64_t position; /* in the spool, or NOT_SPOOLED */
+    bool partial;
+} held_report;
+
+typedef struct {
+    kbn_reporter *reporter;
+    char *url, *route;
+    kbn_spool *spool;
+    uint64_t overflow_logged;
+
+    held_report sending, newest; /* `newest` waits for the call of `sending`, or for the next try */
+    kbn_http_call *live_call, *backlog_call;
+    uint64_t backlog_end;
+    KBN_ARRAY(uint64_t) delivered; /* positions in the spool that need not be sent again */
+
+    bool reachable, has_full;
+    char *complaint; /* as last logged; NULL while all is well */
+    kbn_backoff backoff;
+    uv_timer_t *retry;
+} target;
+
+struct kbn_reporter {
+    uv_loop_t *loop;
+    kbn_http *http;
+    char *token, *ca_file;
+    kbn_random random;
+    KBN_ARRAY(target *) targets;
+};
+
+static void complain(target *to, const char *text) {
+    if (!kbn_text_equal(to->complaint, text))
+        kbn_log_warning("cannot report to %s: %s", to->url, text);
+    kbn_string_set(&to->complaint, text);
+}
+
+static void spool_report(target *to, held_report *held) {
+    if (!held->record.size || held->position != NOT_SPOOLED)
+        return;
+    kbn_error err;
+    uint64_t position = kbn_spool_status_of(to->spool).end;
+    bool appended = kbn_spool_append(to->spool, held->record.data, held->record.size, &err);
+    held->position = appended ? position : NOT_SPOOLED;
+    if (!appended || !kbn_spool_flush(to->spool, &err))
+        complain(to, err.text);
+    uint64_t overflowed = kbn_spool_status_of(to->spool).overflowed;
+    if (overflowed > to->overflow_logged)
+        kbn_log_warning("the spool for %s is full; its oldest %" PRIu64 " reports were dropped", to->url,
+                        overflowed - to->overflow_logged);
+    to->overflow_logged = overflowed;
+}
+
+static void write_record(const void *record, size_t size, bool backlog, kbn_buffer *xml) {
+    kbn_cursor in = kbn_cursor_over(record, size);
+    kbn_arena arena = {0};
+    kbn_report report;
+    if (kbn_get_uint(&in) == RECORD_VERSION && kbn_report_decode(&in, &arena, &report)) {
+        report.backlog |= backlog;
+        kbn_report_write(&report, xml);
+    }
+    kbn_arena_free(&arena);
+}
+
+static kbn_http_call *post(target *to, const kbn_buffer *xml,
+                           void (*on_done)(void *, const kbn_http_answer *)) {
+    KBN_AUTO_FREE char *date = kbn_format("Date: %s", kbn_time_format_http(kbn_wall_ms()).text);
+    kbn_http_request request = {
+        .url = to->route,
+        .token = to->reporter->token,
+        .ca_file = to->reporter->ca_file,
+        .headers = (const char *[]){"Content-Type: application/xml", date, NULL},
+        .body = kbn_buffer_text(xml),
+        .body_size = xml->size,
+        .silence_ms = KBN_REPORT_TIMEOUT_MS,
+        .max_answer_bytes = 64 << 10,
+        .on_done = on_done,
+        .context = to,
+    };
+    return kbn_http_start(to->reporter->http, &request);
+}
+
+static void send_next(target *to);
+
+static void on_retry(uv_timer_t *timer) {
+    send_next(timer->data);
+}
+
+/* Returns whether the request is done with: taken, or refused for what it is. */
+static bool judge(target *to, const kbn_http_answer *answer) {
+    if (answer->status >= 200 && answer->status < 300) {
+        if (to->complaint || !to->reachable)
+            kbn_log_info("reporting to %s", to->url);
+        kbn_string_set(&to->complaint, NULL);
+        kbn_backoff_reset(&to->backoff);
+        return to->reachable = true;
+    }
+    KBN_AUTO_FREE char *text =
+        answer->status ? kbn_format("status %d: %.300s", answer->status, kbn_buffer_text(&answer->body))
+                       : kbn_strndup(answer->err.text, sizeof answer->err.text);
+    if (answer->status || to->reachable || !to->complaint) /* libcurl's words differ from try to try */
+        complain(to, text);
+    if (answer->status == 400 || answer->status == 413)
+        return true;
+    to->reachable = to->has_full = false;
+    int64_t wait_ms = kbn_backoff_next_ms(&to->backoff, &to->reporter->random);
+    kbn_timer_set(to->retry, on_retry, KBN_MIN(KBN_MAX(wait_ms, answer->retry_after_ms), KBN_BACKOFF_CAP_MS));
+    return false;
+}
+
+static void on_live_done(void *context, const kbn_http_answer *answer) {
+    target *to = context;
+    to->live_call = NULL;
+    if (judge(to, answer)) {
+        to->has_full |= to->reachable && !to->sending.partial;
+        if (to->sending.position != NOT_SPOOLED && to->delivered.count < MOST_SKIPPED)
+            KBN_APPEND(to->delivered, to->sending.position);
+    } else if (!to->newest.record.size) {
+        spool_report(to, &to->sending);
+        to->newest = to->sending;
+        to->sending = (held_report){0};
+    }
+    kbn_buffer_free(&to->sending.record);
+    send_next(to);
+}
+
+static void on_backlog_done(void *context, const kbn_http_answer *answer) {
+    target *to = context;
+    to->backlog_call = NULL;
+    if (judge(to, answer))
+        kbn_spool_release(to->spool, to->backlog_end);
+    send_next(to);
+}
+
+static bool take_delivered(target *to, uint64_t position) {
+    bool found = false;
+    size_t kept = 0;
+    KBN_EACH (delivered, to->delivered) {
+        found |= *delivered == position;
+        if (*delivered > position)
+            to->delivered.items[kept++] = *delivered;
+    }
+    to->delivered.count = kept;
+    return found;
+}
+
+/* Backlog stops short of a report that may still go as news: a repeat would not count. */
+static void send_backlog(target *to) {
+    const held_report *news = to->sending.record.size ? &to->sending : &to->newest;
+    uint64_t stop =
+        KBN_MIN(news->record.size ? news->position : NOT_SPOOLED, kbn_spool_status_of(to->spool).end);
+    KBN_AUTO_BUFFER xml = {0};
+    kbn_buffer_add_text(&xml, "<reports>\n");
+    size_t empty_size = xml.size;
+    kbn_spool_record record = {0};
+    while (xml.size < BACKLOG_BATCH_BYTES && kbn_spool_read(to->spool, record.next, &record) &&
+           record.position < stop) {
+        if (!take_delivered(to, record.position))
+            write_record(record.bytes, record.size, true, &xml);
+        to->backlog_end = record.next;
+    }
+    if (xml.size == empty_size) {
+        kbn_spool_release(to->spool, stop);
+        return;
+    }
+    kbn_buffer_add_text(&xml, "</reports>\n");
+    to->backlog_call = post(to, &xml, on_backlog_done);
+}
+
+static void send_next(target *to) {
+    if (uv_is_active((uv_handle_t *)to->retry))
+        return;
+    if (!to->live_call && to->newest.record.size) {
+        to->sending = to->newest;
+        to->newest = (held_report){0};
+        KBN_AUTO_BUFFER xml = {0};
+        write_record(to->sending.record.data, to->sending.record.size, false, &xml);
+        to->live_call = post(to, &xml, on_live_done);
+    }
+    if (!to->backlog_call && (to->reachable || !to->live_call))
+        send_backlog(to);
+}
+
+static bool is_idle(const target *to) {
+    return !to->live_call && !uv_is_active((uv_handle_t *)to->retry);
+}
+
+void kbn_reporter_send(kbn_reporter *reporter, const kbn_report *report) {
+    KBN_AUTO_BUFFER record = {0};
+    kbn_put_uint(&record, RECORD_VERSION);
+    kbn_report_encode(report, &record);
+    KBN_EACH (slot, reporter->targets) {
+        target *to = *slot;
+        kbn_buffer_free(&to->newest.record);
+        to->newest = (held_report){.position = NOT_SPOOLED, .partial = report->partial};
+        kbn_buffer_add(&to->newest.record, record.data, record.size);
+        if (!is_idle(to)) {
+            spool_report(to, &to->sending);
+            spool_report(to, &to->newest);
+        }
+        send_next(to);
+    }
+}
+
+bool kbn_reporter_needs_full(const kbn_reporter *reporter) {
+    KBN_EACH (to, reporter->targets)
+        if (!(*to)->has_full || !is_idle(*to))
+            return true;
+    return false;
+}
+
+static target *open_target(kbn_reporter *reporter, const char *url, const char *folder, kbn_error *err) {
+    KBN_AUTO_FREE char *path =
+        folder ? kbn_format("%s/%s", folder, kbn_uuid_format(kbn_uuid_of(&url, 1)).text) : NULL;
+    kbn_spool *spool = kbn_spool_open(path, 0, err);
+    if (!spool)
+        return NULL;
+    target *to = kbn_alloc(1, sizeof *to);
+    *to = (target){reporter, kbn_strdup(url), kbn_format("%s/api/v1/reports", url), spool,
+                   .retry = kbn_timer_new(reporter->loop, to)};
+    return to;
+}
+
+static void close_target(target *to) {
+    kbn_http_cancel(to->live_call);
+    kbn_http_cancel(to->backlog_call);
+    spool_report(to, &to->sending);
+    kbn_error err;
+    if (!kbn_spool_sync(to->spool, &err))
+        complain(to, err.text);
+    kbn_spool_close(to->spool);
+    kbn_handle_free(to->retry);
+    kbn_buffer_free(&to->sending.record);
+    kbn_buffer_free(&to->newest.record);
+    free(to->delivered.items);
+    free(to->complaint);
+    free(to->route);
+    free(to->url);
+    free(to);
+}
+
+static void keep_first_targets(kbn_reporter *reporter, size_t count) {
+    while (reporter->targets.count > count)
+        close_target(reporter->targets.items[--reporter->targets.count]);
+}
+
+static bool has_target(const kbn_reporter *reporter, const char *url) {
+    KBN_EACH (to, reporter->targets)
+        if (strcmp((*to)->url, url) == 0)
+            return true;
+    return false;
+}
+
+static bool is_listed(const kbn_urls *urls, const char *text) {
+    KBN_EACH (url, *urls)
+        if (strcmp(url->text, text) == 0)
+            return true;
+    return false;
+}
+
+bool kbn_reporter_configure(kbn_reporter *reporter, const kbn_reporter_settings *settings, kbn_error *err) {
+    size_t count_before = reporter->targets.count, kept = 0;
+    KBN_EACH (url, settings->urls) {
+        if (has_target(reporter, url->text))
+            continue;
+        target *to = open_target(reporter, url->text, settings->folder, err);
+        if (!to) {
+            keep_first_targets(reporter, count_before);
+            return false;
+        }
+        KBN_APPEND(reporter->targets, to);
+    }
+    int64_t spool_bytes =
+        settings->folder ? settings->spool_bytes : KBN_MIN(settings->spool_bytes, KBN_MEMORY_SPOOL_BYTES);
+    KBN_EACH (to, reporter->targets) {
+        kbn_spool_set_limit((*to)->spool, (uint64_t)spool_bytes);
+        if (is_listed(&settings->urls, (*to)->url))
+            reporter->targets.items[kept++] = *to;
+        else
+            close_target(*to);
+    }
+    reporter->targets.count = kept;
+    kbn_string_set(&reporter->token, settings->token);
+    kbn_string_set(&reporter->ca_file, settings->ca_file);
+    return true;
+}
+
+kbn_reporter *kbn_reporter_open(uv_loop_t *loop) {
+    kbn_reporter *reporter = kbn_alloc(1, sizeof *reporter);
+    *reporter = (kbn_reporter){loop, kbn_http_open(loop), .random = kbn_random_from_system()};
+    return reporter;
+}
+
+void kbn_reporter_close(kbn_reporter *reporter) {
+    if (!reporter)
+        return;
+    keep_first_targets(reporter, 0);
+    kbn_http_close(reporter->http);
+    free(reporter->targets.items);
+    free(reporter->token);
+    free(reporter->ca_file);
+    free(reporter);
+}

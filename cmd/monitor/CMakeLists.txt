@@ -1,0 +1,1 @@
+kbn_program(kbn-monitor USES monitor daemon)

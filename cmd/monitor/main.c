@@ -1,0 +1,84 @@
+#include <stdio.h>
+
+#include "daemon.h"
+#include "kbn/base/log.h"
+#include "kbn/base/options.h"
+#include "kbn/monitor/monitor.h"
+
+typedef struct {
+    kbn_monitor_options options;
+    kbn_monitor *monitor;
+} program;
+
+static void reload(void *context) {
+    program *self = context;
+    KBN_AUTO(kbn_problems_free) kbn_problems problems = {0};
+    kbn_monitor_config *config = kbn_monitor_config_load(&self->options, &problems);
+    kbn_error err;
+    if (config && !kbn_monitor_reload(self->monitor, config, &err))
+        kbn_problems_add(&problems, self->options.config, 0, "%s", err.text);
+    if (problems.count)
+        kbn_daemon_refuse_reload(&problems);
+    else
+        kbn_log_info("reloaded %s", self->options.config);
+}
+
+static void stop(void *context) {
+    kbn_monitor_stop(((program *)context)->monitor);
+}
+
+static int run(program *self, kbn_monitor_config *config) {
+    uv_loop_t loop;
+    uv_loop_init(&loop);
+    kbn_error err;
+    if ((self->monitor = kbn_monitor_start(&loop, config, &err)))
+        kbn_log_info("measuring the links of %s; listening on UDP port %u", config->broker->name,
+                     config->broker->probe.port);
+    else
+        kbn_log_error("%s", err.text);
+    if (self->monitor) {
+        kbn_daemon_run(&loop, (kbn_daemon_hooks){reload, stop, self});
+        return KBN_EXIT_OK;
+    }
+    uv_run(&loop, UV_RUN_DEFAULT);
+    uv_loop_close(&loop);
+    return KBN_EXIT_FAILURE;
+}
+
+int main(int argc, char **argv) {
+    kbn_daemon_prepare();
+    program self = {0};
+    bool check = false;
+    const kbn_option options[] = {
+        {"config", "FILE", "the mesh file", .value = &self.options.config},
+        {"broker", "NAME", "the broker that this monitor stands beside", .value = &self.options.broker},
+        {"local", "FILE", "this host's own settings and credentials", .value = &self.options.local},
+        {"token-file", "FILE", "the token for the aggregators", .value = &self.options.token_file},
+        {"data", "DIR", "where undelivered reports outlast a restart (default: memory)",
+         .value = &self.options.data},
+        {"check", NULL, "check the files, and exit", .flag = &check},
+    };
+    kbn_command_line line = {
+        "kbn-monitor", "--config FILE --broker NAME [OPTIONS]",
+        "Measures one broker's links. It reports to the mesh file's aggregators, or else prints.",
+        .options = options, .option_count = KBN_COUNT(options)};
+    int exit_code;
+    if (!kbn_options_parse(&line, argc, argv, NULL, &exit_code))
+        return exit_code;
+    if (!self.options.config || !self.options.broker)
+        return kbn_usage_error(line.name, "%s is required",
+                               self.options.config ? "--broker NAME" : "--config FILE");
+
+    KBN_AUTO(kbn_problems_free) kbn_problems problems = {0};
+    kbn_monitor_config *config = kbn_monitor_config_load(&self.options, &problems);
+    kbn_problems_print(&problems);
+    if (!config)
+        return KBN_EXIT_USAGE;
+    if (!check)
+        return run(&self, config);
+    size_t links = config->broker->links.count;
+    printf("%s is valid: %s has %zu link%s\n", self.options.config, config->broker->name, links,
+           links == 1 ? "" : "s");
+    kbn_monitor_config_free(config);
+    return KBN_EXIT_OK;
+}

@@ -1,0 +1,32 @@
+/* reporter.h: gets reports to every aggregator, on the event loop, and loses none.
+ * What an aggregator cannot take at once goes to its own spool. When it is back it gets the newest report
+ * first, and then the spool as backlog. It logs when an aggregator goes and when it returns. */
+#pragma once
+
+#include <uv.h>
+
+#include "kbn/model/mesh.h"
+#include "kbn/model/report.h"
+
+enum { KBN_MEMORY_SPOOL_BYTES = 4 << 20, KBN_REPORT_TIMEOUT_MS = 10000 };
+
+/* Everything is copied. */
+typedef struct {
+    kbn_urls urls;
+    const char *token, *ca_file; /* or NULL */
+    const char *folder;  /* of the spools; with NULL they are in memory, and at most KBN_MEMORY_SPOOL_BYTES */
+    int64_t spool_bytes; /* for each aggregator */
+} kbn_reporter_settings;
+
+typedef struct kbn_reporter kbn_reporter;
+
+KBN_NONNULL kbn_reporter *kbn_reporter_open(uv_loop_t *loop); /* With no aggregator yet. */
+/* Aggregators that stay keep their spools and connections. On failure nothing has changed. */
+bool kbn_reporter_configure(kbn_reporter *reporter, const kbn_reporter_settings *settings, kbn_error *err);
+/* Spools what has not been acknowledged. Accepts NULL. */
+void kbn_reporter_close(kbn_reporter *reporter);
+
+/* Whether some aggregator may have missed a report, so that the next one should not be partial. */
+bool kbn_reporter_needs_full(const kbn_reporter *reporter);
+/* The report needs its `run`, `seq` and `time_ms`, since it may arrive twice, and late. */
+void kbn_reporter_send(kbn_reporter *reporter, const kbn_report *report);

@@ -1,0 +1,1 @@
+kbn_library(monitor USES probes client)

@@ -1,0 +1,37 @@
+#include <unistd.h>
+
+#include "kbn/base/file.h"
+#include "kbn/monitor/monitor.h"
+#include "kbn/probes/prober.h"
+
+kbn_monitor_config *kbn_monitor_config_load(const kbn_monitor_options *options, kbn_problems *problems) {
+    kbn_monitor_config *config = kbn_alloc(1, sizeof *config);
+    kbn_mesh *mesh = kbn_mesh_load(options->config, options->local, problems);
+    *config = (kbn_monitor_config){*options, .mesh = mesh};
+    kbn_error err;
+    if (!(config->broker = kbn_mesh_find_broker(mesh, options->broker, &err)) &&
+        (mesh->brokers.count || !problems->count))
+        kbn_problems_add(problems, options->config, 0, "--broker: %s", err.text);
+    const char *token_file = options->token_file ? options->token_file : mesh->aggregator.token_file;
+    if (token_file && !(config->token = kbn_file_read_secret(token_file, &err)))
+        kbn_problems_add(problems, token_file, 0, "%s", err.text);
+    if (mesh->monitor.key_file && !(config->key = kbn_prober_read_key(mesh->monitor.key_file, &err)))
+        kbn_problems_add(problems, mesh->monitor.key_file, 0, "%s", err.text);
+    if (mesh->aggregator.ca_file && access(mesh->aggregator.ca_file, R_OK) != 0) {
+        kbn_error_set_errno(&err, "cannot read the ca_file");
+        kbn_problems_add(problems, mesh->aggregator.ca_file, 0, "%s", err.text);
+    }
+    if (!problems->count)
+        return config;
+    kbn_monitor_config_free(config);
+    return NULL;
+}
+
+void kbn_monitor_config_free(kbn_monitor_config *config) {
+    if (!config)
+        return;
+    kbn_mesh_free(config->mesh);
+    free(config->token);
+    free(config->key);
+    free(config);
+}

@@ -1,0 +1,168 @@
+#include "kbn/monitor/monitor.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "changes.h"
+#include "kbn/base/file.h"
+#include "kbn/base/log.h"
+#include "kbn/client/reporter.h"
+#include "kbn/net/handle.h"
+#include "peers.h"
+
+enum {
+    URGENT_DELAY_MS = 10, /* links that change together go in one report */
+    URGENT_GAP_MS = 100,
+    DROPS_LOG_GAP_MS = 60000,
+};
+
+struct kbn_monitor {
+    kbn_monitor_config *config;
+    kbn_peers peers;
+    kbn_reporter *reporter;
+    kbn_changes changes;
+    kbn_uuid_text run;
+    int64_t seq;
+    uv_timer_t *timer;
+    int64_t next_report_ms, last_urgent_ms;
+    kbn_prober_drops logged_drops;
+    int64_t next_drops_log_ms;
+};
+
+static void log_drops(kbn_monitor *monitor, int64_t now_ms) {
+    kbn_prober_drops drops = kbn_prober_dropped(monitor->peers.prober);
+    if (now_ms < monitor->next_drops_log_ms || memcmp(&drops, &monitor->logged_drops, sizeof drops) == 0)
+        return;
+    kbn_log_warning("packets dropped on the probe port so far: %" PRIu64 " unreadable, %" PRIu64
+                    " from unknown senders, %" PRIu64 " over the rate limit",
+                    drops.unreadable, drops.from_strangers, drops.over_limit);
+    monitor->logged_drops = drops;
+    monitor->next_drops_log_ms = now_ms + DROPS_LOG_GAP_MS;
+}
+
+static void print_report(const kbn_report *report) {
+    KBN_AUTO_BUFFER xml = {0};
+    kbn_report_write(report, &xml);
+    /* The reader has gone, as after `| head`. */
+    if (!kbn_write_all(STDOUT_FILENO, xml.data, xml.size) && errno == EPIPE)
+        raise(SIGTERM);
+}
+
+static void send_report(kbn_monitor *monitor, kbn_instant now) {
+    const kbn_mesh *mesh = monitor->config->mesh;
+    kbn_link_reports links = {0};
+    kbn_peers_report(&monitor->peers, &links);
+    kbn_report report = {
+        .broker = monitor->config->broker->name,
+        .run = monitor->run.text,
+        .seq = ++monitor->seq,
+        .time_ms = now.wall_ms,
+        .interval_ms = mesh->monitor.report_interval_ms,
+        .links = links.items,
+        .link_count = KBN_MIN(links.count, KBN_MAX_LINKS_PER_BROKER),
+    };
+    kbn_report_sort(&report);
+    kbn_changes_thin(&monitor->changes, &report, mesh->monitor.min_change_pct,
+                     kbn_reporter_needs_full(monitor->reporter), now.steady_ms);
+    if (mesh->aggregator.urls.count)
+        kbn_reporter_send(monitor->reporter, &report);
+    else
+        print_report(&report);
+    free(links.items);
+}
+
+static void on_report_due(uv_timer_t *timer) {
+    kbn_monitor *monitor = timer->data;
+    kbn_instant now = kbn_now();
+    monitor->next_report_ms = now.steady_ms + monitor->config->mesh->monitor.report_interval_ms;
+    kbn_timer_set(timer, on_report_due, monitor->next_report_ms - now.steady_ms);
+    send_report(monitor, now);
+    log_drops(monitor, now.steady_ms);
+}
+
+static void report_by(kbn_monitor *monitor, int64_t due_ms) {
+    if (due_ms >= monitor->next_report_ms)
+        return;
+    monitor->next_report_ms = due_ms;
+    kbn_timer_set(monitor->timer, on_report_due, due_ms - kbn_steady_ms());
+}
+
+static void report_soon(void *context) {
+    kbn_monitor *monitor = context;
+    int64_t now_ms = kbn_steady_ms();
+    if (monitor->last_urgent_ms < now_ms)
+        monitor->last_urgent_ms = KBN_MAX(now_ms + URGENT_DELAY_MS, monitor->last_urgent_ms + URGENT_GAP_MS);
+    report_by(monitor, monitor->last_urgent_ms);
+}
+
+static bool configure_prober(kbn_monitor *monitor, const kbn_monitor_config *config, kbn_error *err) {
+    const kbn_monitor_settings *wanted = &config->mesh->monitor;
+    kbn_prober_settings settings = {
+        .listen = {.port = config->broker->probe.port},
+        .reflect_for = wanted->reflect_for.items,
+        .reflect_for_count = wanted->reflect_for.count,
+        .key = config->key,
+        .dscp = (uint8_t)wanted->dscp,
+        .trust_clock = wanted->trust_clock,
+        .bandwidth_interval_ms = wanted->bandwidth_interval_ms,
+        .bandwidth_budget_bytes = wanted->bandwidth_budget_bytes,
+    };
+    if (wanted->probe_listen &&
+        !kbn_address_parse(wanted->probe_listen, config->broker->probe.port, &settings.listen))
+        return kbn_fail(err, "probe_listen: this host has no interface for %s", wanted->probe_listen);
+    if (monitor->peers.prober)
+        return kbn_prober_configure(monitor->peers.prober, &settings, err);
+    return (monitor->peers.prober = kbn_prober_open(monitor->peers.loop, &settings, err));
+}
+
+static bool configure_reporter(kbn_monitor *monitor, const kbn_monitor_config *config, kbn_error *err) {
+    const kbn_mesh *mesh = config->mesh;
+    KBN_AUTO_FREE char *folder =
+        config->options.data ? kbn_format("%s/monitor-spool", config->options.data) : NULL;
+    kbn_reporter_settings settings = {mesh->aggregator.urls, config->token, mesh->aggregator.ca_file, folder,
+                                      mesh->monitor.spool_bytes};
+    return kbn_reporter_configure(monitor->reporter, &settings, err);
+}
+
+bool kbn_monitor_reload(kbn_monitor *monitor, kbn_monitor_config *config, kbn_error *err) {
+    if (!configure_prober(monitor, config, err) || !configure_reporter(monitor, config, err)) {
+        if (monitor->config)
+            configure_prober(monitor, monitor->config, NULL);
+        kbn_monitor_config_free(config);
+        return false;
+    }
+    kbn_monitor_config_free(monitor->config);
+    monitor->config = config;
+    kbn_peers_set(&monitor->peers, config->mesh, config->broker->links.items, config->broker->links.count);
+    /* Time enough for new links to answer, which is reported at once. */
+    report_by(monitor, kbn_steady_ms() + KBN_MIN(config->mesh->monitor.report_interval_ms, 1000));
+    return true;
+}
+
+kbn_monitor *kbn_monitor_start(uv_loop_t *loop, kbn_monitor_config *config, kbn_error *err) {
+    kbn_monitor *monitor = kbn_alloc(1, sizeof *monitor);
+    *monitor = (kbn_monitor){
+        .peers = {.loop = loop, .on_change = report_soon, .context = monitor},
+        .reporter = kbn_reporter_open(loop),
+        .run = kbn_uuid_format(kbn_uuid_random()),
+        .timer = kbn_timer_new(loop, monitor),
+        .next_report_ms = KBN_NEVER,
+    };
+    if (kbn_monitor_reload(monitor, config, err))
+        return monitor;
+    kbn_monitor_stop(monitor);
+    return NULL;
+}
+
+void kbn_monitor_stop(kbn_monitor *monitor) {
+    if (monitor->peers.prober)
+        log_drops(monitor, KBN_NEVER - DROPS_LOG_GAP_MS);
+    kbn_handle_free(monitor->timer);
+    kbn_peers_set(&monitor->peers, NULL, NULL, 0);
+    kbn_prober_close(monitor->peers.prober);
+    kbn_reporter_close(monitor->reporter);
+    kbn_changes_free(&monitor->changes);
+    kbn_monitor_config_free(monitor->config);
+    free(monitor);
+}

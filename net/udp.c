@@ -1,0 +1,277 @@
+#include "kbn/net/udp.h"
+
+#include <errno.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include <linux/net_tstamp.h>
+
+#include "kbn/base/clock.h"
+#include "kbn/net/handle.h"
+
+enum {
+    BATCH = 16,
+    BATCHES_PER_TURN = 32, /* so that a flood cannot starve the timers */
+    BUFFER_BYTES = 2 << 20,
+    CLOCK_STEP_NS = 200000,
+    KERNEL_LAG_NS = 500000000, /* the most by which a packet's stamp may precede its reaching the socket */
+};
+
+typedef struct {
+    _Alignas(struct cmsghdr) char bytes[256];
+} control_space;
+
+struct kbn_udp {
+    int descriptor, family;
+    kbn_address local;
+    uv_poll_t *poll;
+    kbn_udp_callback *callback;
+    void *context;
+    int64_t wall_ahead_ns; /* the wall clock less the steady one */
+    int64_t emptied_ns;    /* when nothing was left to read */
+    uint8_t *room;
+};
+
+/* Returns the steady time. The two clocks run at one rate, so their distance changes only by a step. */
+static int64_t read_clocks(kbn_udp *udp) {
+    struct timespec wall;
+    int64_t before_ns = kbn_steady_ns();
+    clock_gettime(CLOCK_REALTIME, &wall);
+    int64_t after_ns = kbn_steady_ns();
+    int64_t ahead_ns = wall.tv_sec * INT64_C(1000000000) + wall.tv_nsec - after_ns;
+    if (llabs(ahead_ns - udp->wall_ahead_ns) > CLOCK_STEP_NS + after_ns - before_ns)
+        udp->wall_ahead_ns = ahead_ns;
+    return after_ns;
+}
+
+int64_t kbn_udp_wall_ns(const kbn_udp *udp, int64_t steady_ns) {
+    return steady_ns + udp->wall_ahead_ns;
+}
+
+/* Fills in what the kernel says of a datagram. Without a stamp, `arrived_ns` stays as it is. */
+static void read_control(const kbn_udp *udp, struct msghdr *message, kbn_datagram *datagram) {
+    for (struct cmsghdr *item = CMSG_FIRSTHDR(message); item; item = CMSG_NXTHDR(message, item)) {
+        union {
+            struct timespec time;
+            struct in_pktinfo v4;
+            struct in6_pktinfo v6;
+            int number;
+            uint8_t byte;
+        } value = {0};
+        memcpy(&value, CMSG_DATA(item), KBN_MIN(sizeof value, item->cmsg_len - CMSG_LEN(0)));
+        bool v4 = item->cmsg_level == IPPROTO_IP, v6 = item->cmsg_level == IPPROTO_IPV6;
+        int type = item->cmsg_type;
+        if (item->cmsg_level == SOL_SOCKET && type == SO_TIMESTAMPING)
+            datagram->arrived_ns =
+                value.time.tv_sec * INT64_C(1000000000) + value.time.tv_nsec - udp->wall_ahead_ns;
+        else if ((v4 && type == IP_TTL) || (v6 && type == IPV6_HOPLIMIT))
+            datagram->ttl = (uint8_t)value.number;
+        else if (v4 && type == IP_TOS)
+            datagram->tos = value.byte;
+        else if (v6 && type == IPV6_TCLASS)
+            datagram->tos = (uint8_t)value.number;
+        else if (v4 && type == IP_PKTINFO)
+            memcpy(datagram->local.host + 12, &value.v4.ipi_addr, 4);
+        else if (v6 && type == IPV6_PKTINFO)
+            memcpy(datagram->local.host, &value.v6.ipi6_addr, 16);
+    }
+}
+
+/* Empties the queue of send stamps, and returns the first from `since_ns` on, or else `since_ns`. */
+static int64_t take_send_stamp(kbn_udp *udp, int64_t since_ns) {
+    enum { AT_ONCE = 4 }; /* each stacked interface adds a stamp */
+    int64_t first_ns = KBN_NEVER;
+    for (int count = AT_ONCE; count == AT_ONCE;) {
+        control_space controls[AT_ONCE];
+        struct mmsghdr messages[AT_ONCE];
+        for (size_t i = 0; i < AT_ONCE; i++)
+            messages[i].msg_hdr =
+                (struct msghdr){.msg_control = &controls[i], .msg_controllen = sizeof *controls};
+        count = recvmmsg(udp->descriptor, messages, AT_ONCE, MSG_ERRQUEUE, NULL);
+        for (int i = 0; i < count; i++) {
+            kbn_datagram stamped = {0};
+            read_control(udp, &messages[i].msg_hdr, &stamped);
+            if (stamped.arrived_ns >= since_ns)
+                first_ns = KBN_MIN(first_ns, stamped.arrived_ns);
+        }
+    }
+    return first_ns <= read_clocks(udp) ? first_ns : since_ns;
+}
+
+/* Returns whether more may be waiting. */
+static bool receive_batch(kbn_udp *udp) {
+    control_space controls[BATCH];
+    kbn_socket_address senders[BATCH];
+    struct iovec rooms[BATCH];
+    struct mmsghdr messages[BATCH];
+    for (size_t i = 0; i < BATCH; i++) {
+        rooms[i] = (struct iovec){udp->room + i * KBN_MAX_DATAGRAM, KBN_MAX_DATAGRAM};
+        messages[i].msg_hdr =
+            (struct msghdr){&senders[i], sizeof *senders, &rooms[i], 1, &controls[i], sizeof *controls, 0};
+    }
+    int count = recvmmsg(udp->descriptor, messages, BATCH, 0, NULL);
+    int64_t now_ns = read_clocks(udp);
+    for (int i = 0; i < count; i++) {
+        kbn_datagram datagram = {rooms[i].iov_base, messages[i].msg_len, kbn_address_of_socket(&senders[i]),
+                                 .local = udp->local};
+        read_control(udp, &messages[i].msg_hdr, &datagram);
+        /* There is no stamp, or the wall clock has stepped since it was taken. */
+        if (datagram.arrived_ns > now_ns || datagram.arrived_ns < udp->emptied_ns - KERNEL_LAG_NS)
+            datagram.arrived_ns = now_ns;
+        udp->callback(udp->context, &datagram);
+    }
+    if (count < BATCH)
+        udp->emptied_ns = now_ns;
+    return count == BATCH;
+}
+
+static void on_ready(uv_poll_t *poll, int status, int events) {
+    kbn_udp *udp = poll->data;
+    if (status < 0 || events & UV_PRIORITIZED)
+        take_send_stamp(udp, 0);
+    if (status < 0) /* libuv has stopped watching */
+        uv_poll_start(poll, UV_READABLE | UV_PRIORITIZED, on_ready);
+    for (int batches = 0; batches < BATCHES_PER_TURN && receive_batch(udp);)
+        batches++;
+}
+
+/* None of these is essential, and those of the other family fail. */
+static void set_options(int descriptor) {
+    static const struct {
+        int level, name, value;
+    } options[] = {
+        {SOL_SOCKET, SO_TIMESTAMPING,
+         SOF_TIMESTAMPING_RX_SOFTWARE | SOF_TIMESTAMPING_SOFTWARE | SOF_TIMESTAMPING_OPT_TSONLY},
+        {SOL_SOCKET, SO_SELECT_ERR_QUEUE, 1},
+        {SOL_SOCKET, SO_RCVBUF, BUFFER_BYTES},
+        {SOL_SOCKET, SO_SNDBUF, BUFFER_BYTES},
+        {IPPROTO_IP, IP_TTL, 255},
+        {IPPROTO_IP, IP_RECVTTL, 1},
+        {IPPROTO_IP, IP_RECVTOS, 1},
+        {IPPROTO_IP, IP_PKTINFO, 1},
+        {IPPROTO_IPV6, IPV6_V6ONLY, 0},
+        {IPPROTO_IPV6, IPV6_UNICAST_HOPS, 255},
+        {IPPROTO_IPV6, IPV6_RECVHOPLIMIT, 1},
+        {IPPROTO_IPV6, IPV6_RECVTCLASS, 1},
+        {IPPROTO_IPV6, IPV6_RECVPKTINFO, 1},
+    };
+    for (size_t i = 0; i < KBN_COUNT(options); i++)
+        setsockopt(descriptor, options[i].level, options[i].name, &options[i].value, sizeof(int));
+}
+
+static bool is_unspecified(const kbn_address *address) {
+    size_t from = kbn_address_is_v4(address) ? 12 : 0;
+    return memcmp(address->host + from, &in6addr_any, sizeof address->host - from) == 0;
+}
+
+kbn_udp *kbn_udp_open(uv_loop_t *loop, const kbn_address *local, kbn_udp_callback *callback, void *context,
+                      kbn_error *err) {
+    kbn_address bound = *local;
+    int family = kbn_address_is_v4(local) ? AF_INET : AF_INET6,
+        type = SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC;
+    int descriptor = socket(family, type, 0);
+    if (descriptor < 0 && errno == EAFNOSUPPORT && is_unspecified(local)) {
+        kbn_address_parse("0.0.0.0", (uint16_t)local->port, &bound);
+        descriptor = socket(family = AF_INET, type, 0);
+    }
+    kbn_socket_address name;
+    if (descriptor >= 0)
+        set_options(descriptor);
+    if (descriptor < 0 || bind(descriptor, &name.any, kbn_address_to_socket(&bound, family, &name)) != 0) {
+        kbn_error_set_errno(err, "cannot listen on UDP %s", kbn_address_format(local).text);
+        if (descriptor >= 0)
+            close(descriptor);
+        return NULL;
+    }
+    kbn_udp *udp = kbn_alloc(1, sizeof *udp);
+    *udp = (kbn_udp){descriptor,
+                     family,
+                     bound,
+                     kbn_poll_new(loop, descriptor, udp),
+                     callback,
+                     context,
+                     .room = kbn_alloc(BATCH, KBN_MAX_DATAGRAM)};
+    udp->emptied_ns = read_clocks(udp);
+    uv_poll_start(udp->poll, UV_READABLE | UV_PRIORITIZED, on_ready);
+    return udp;
+}
+
+void kbn_udp_close(kbn_udp *udp) {
+    if (!udp)
+        return;
+    kbn_handle_free(udp->poll);
+    close(udp->descriptor);
+    free(udp->room);
+    free(udp);
+}
+
+bool kbn_udp_reaches(const kbn_udp *udp, const kbn_address *remote) {
+    if (udp->family == AF_INET6 && is_unspecified(&udp->local))
+        return true;
+    return kbn_address_is_v4(&udp->local) == kbn_address_is_v4(remote) &&
+           (!kbn_address_is_loopback(&udp->local) || kbn_address_is_loopback(remote));
+}
+
+static void add_control(struct msghdr *message, int level, int type, const void *value, size_t size) {
+    struct cmsghdr *item = (void *)((char *)message->msg_control + message->msg_controllen);
+    *item = (struct cmsghdr){.cmsg_len = CMSG_LEN(size), .cmsg_level = level, .cmsg_type = type};
+    memcpy(CMSG_DATA(item), value, size);
+    message->msg_controllen += CMSG_SPACE(size);
+}
+
+/* All of a message but its bytes. */
+static struct msghdr address_message(const kbn_udp *udp, const kbn_datagram *datagram,
+                                     kbn_socket_address *name, control_space *control) {
+    struct msghdr message = {name, kbn_address_to_socket(&datagram->remote, udp->family, name),
+                             .msg_control = control};
+    bool v4 = kbn_address_is_v4(&datagram->remote);
+    if (datagram->tos)
+        add_control(&message, v4 ? IPPROTO_IP : IPPROTO_IPV6, v4 ? IP_TOS : IPV6_TCLASS,
+                    &(int){datagram->tos}, sizeof(int));
+    if (is_unspecified(&datagram->local))
+        return message;
+    kbn_socket_address source;
+    kbn_address_to_socket(&datagram->local, v4 ? AF_INET : AF_INET6, &source);
+    if (v4)
+        add_control(&message, IPPROTO_IP, IP_PKTINFO,
+                    &(struct in_pktinfo){.ipi_spec_dst = source.v4.sin_addr}, sizeof(struct in_pktinfo));
+    else
+        add_control(&message, IPPROTO_IPV6, IPV6_PKTINFO,
+                    &(struct in6_pktinfo){.ipi6_addr = source.v6.sin6_addr}, sizeof(struct in6_pktinfo));
+    return message;
+}
+
+int kbn_udp_send(kbn_udp *udp, const kbn_datagram *datagram, int64_t *left_ns) {
+    kbn_socket_address name;
+    control_space control = {{0}};
+    struct msghdr message = address_message(udp, datagram, &name, &control);
+    message.msg_iov = &(struct iovec){datagram->bytes, datagram->size};
+    message.msg_iovlen = 1;
+    /* This stamp is taken within the call, so it can be fetched at once and needs no identifier. */
+    if (left_ns) {
+        add_control(&message, SOL_SOCKET, SO_TIMESTAMPING, &(int){SOF_TIMESTAMPING_TX_SCHED}, sizeof(int));
+        *left_ns = kbn_steady_ns();
+    }
+    if (sendmsg(udp->descriptor, &message, 0) < 0)
+        return errno;
+    if (left_ns)
+        *left_ns = take_send_stamp(udp, *left_ns);
+    return 0;
+}
+
+size_t kbn_udp_send_burst(kbn_udp *udp, const kbn_datagram *first, size_t count) {
+    kbn_socket_address name;
+    control_space control = {{0}};
+    struct msghdr common = address_message(udp, first, &name, &control);
+    KBN_AUTO_FREE struct iovec *parts = kbn_alloc(count, sizeof *parts);
+    KBN_AUTO_FREE struct mmsghdr *messages = kbn_alloc(count, sizeof *messages);
+    for (size_t i = 0; i < count; i++) {
+        parts[i] = (struct iovec){first->bytes + i * first->size, first->size};
+        messages[i].msg_hdr = common;
+        messages[i].msg_hdr.msg_iov = &parts[i];
+        messages[i].msg_hdr.msg_iovlen = 1;
+    }
+    int sent = sendmmsg(udp->descriptor, messages, (unsigned)count, 0);
+    return (size_t)KBN_MAX(sent, 0);
+}

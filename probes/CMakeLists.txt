@@ -1,0 +1,1 @@
+kbn_library(probes USES net PACKAGES libsodium)
