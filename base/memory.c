@@ -68,6 +68,17 @@ void *kbn_grow(void *items, size_t *capacity, size_t needed, size_t item_size) {
     return kbn_realloc(items, *capacity, item_size);
 }
 
+void *kbn_open_gap(void *items, size_t *count, size_t position, size_t item_size) {
+    char *gap = (char *)items + position * item_size;
+    memmove(gap + item_size, gap, ((*count)++ - position) * item_size);
+    return gap;
+}
+
+void kbn_close_gap(void *items, size_t *count, size_t position, size_t item_size) {
+    char *gap = (char *)items + position * item_size;
+    memmove(gap, gap + item_size, (--*count - position) * item_size);
+}
+
 void kbn_sort(void *items, size_t count, size_t size, int (*compare)(const void *, const void *)) {
     if (count > 1)
         qsort(items, count, size, compare);

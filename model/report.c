@@ -137,8 +137,8 @@ bool kbn_report_decode(kbn_cursor *in, kbn_arena *arena, kbn_report *report) {
     report->partial = kbn_get_below(in, 2);
     report->backlog = kbn_get_below(in, 2);
     report->link_count = kbn_get_below(in, KBN_MAX_LINKS_PER_BROKER + 1);
-    report->links = kbn_arena_alloc(arena, report->link_count, sizeof *report->links);
-    for (size_t i = 0; i < report->link_count; i++)
+    report->links = arena ? kbn_arena_alloc(arena, report->link_count, sizeof *report->links) : NULL;
+    for (size_t i = 0; arena && i < report->link_count; i++)
         kbn_link_report_decode(in, arena, &report->links[i]);
     return !in->failed;
 }

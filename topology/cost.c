@@ -142,12 +142,12 @@ void kbn_estimate_decode(kbn_cursor *in, kbn_estimate *e) {
         *fields[i] = kbn_get_double(in);
 }
 
-void kbn_hold_encode(const kbn_hold *hold, int64_t now_ms, kbn_buffer *out) {
+void kbn_hold_encode(const kbn_hold *hold, kbn_buffer *out) {
     kbn_put_uint(out, hold->flaps);
-    kbn_put_int(out, hold->until_ms - now_ms);
+    kbn_put_int(out, hold->until_ms);
 }
 
-void kbn_hold_decode(kbn_cursor *in, int64_t now_ms, kbn_hold *hold) {
+void kbn_hold_decode(kbn_cursor *in, kbn_hold *hold) {
     hold->flaps = kbn_get_below(in, MOST_FLAPS + 1);
-    hold->until_ms = now_ms + kbn_get_int(in);
+    hold->until_ms = kbn_get_int(in);
 }

@@ -4,6 +4,8 @@
 #include "kbn/aggregator/rules.h"
 #include "kbn/aggregator/visibility.h"
 
+enum { KBN_MAX_ALERTS = 200000 };
+
 typedef enum { KBN_PENDING, KBN_FIRING, KBN_RESOLVED, KBN_ALERT_STATE_COUNT } kbn_alert_state;
 extern const char *const kbn_alert_state_names[KBN_ALERT_STATE_COUNT];
 
@@ -24,11 +26,12 @@ typedef struct {
 
 struct kbn_alert {
     kbn_alert_facts facts;
-    const kbn_rule *rule;
-    kbn_broker *broker; /* NULL for the whole network */
-    kbn_link *link;     /* NULL for a broker or the whole network */
-    char *summary;
-    int64_t fires_at_ms;
+    kbn_rule *rule;
+    kbn_broker *broker;           /* NULL for the whole network */
+    kbn_link *link;               /* NULL for a broker or the whole network */
+    char *summary, *custom_reads; /* what `facts` borrows */
+    int64_t began_ms;
+    bool selected;   /* by the rule's last run */
     kbn_alert *next; /* on the same subject */
 };
 

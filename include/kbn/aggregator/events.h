@@ -55,6 +55,9 @@ const char *kbn_event_broker(const kbn_event *event);
 bool kbn_sees_event(const kbn_grant *grant, const kbn_event *event);
 const char *kbn_reroute_reason_for(const kbn_grant *grant, const kbn_reroute *reroute);
 
+void kbn_event_encode(const kbn_event *event, kbn_buffer *out);
+bool kbn_event_decode(kbn_cursor in, kbn_event *event);
+
 /* Zeroed means empty. */
 typedef struct {
     uint64_t forgotten; /* events up to this number have left memory */

@@ -1,9 +1,11 @@
 /* history.h: one link's past, as a table with a row for each time and a column for each metric. */
 #pragma once
 
+#include "kbn/base/arena.h"
+#include "kbn/base/table.h"
 #include "kbn/model/link.h"
 
-enum { KBN_MAX_HISTORY_ROWS = 200000 };
+enum { KBN_MAX_HISTORY_ROWS = 200000, KBN_MAX_HISTORY_COLUMNS = 128, KBN_SUMMARY_STEP_MS = 300000 };
 #define KBN_NO_VALUE INT64_MIN
 
 typedef struct {
@@ -33,3 +35,23 @@ typedef struct {
     int64_t start_wall_ms, end_wall_ms; /* both included */
     int64_t step_ms;                    /* 0 for the samples as reported */
 } kbn_history_query;
+
+typedef struct {
+    kbn_link_key key;
+    kbn_series series;
+} kbn_link_past;
+
+/* The past of several links. Zeroed means none. */
+typedef struct {
+    kbn_table links; /* of kbn_link_past */
+    kbn_arena arena;
+} kbn_past;
+
+void kbn_past_free(kbn_past *past);
+
+/* How far back history reaches. Both times are KBN_NEVER while there is none. */
+typedef struct {
+    int64_t since_wall_ms;
+    int64_t samples_since_wall_ms; /* before that there are only summaries */
+    int64_t bytes;                 /* of the whole store */
+} kbn_history_reach;

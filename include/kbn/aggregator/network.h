@@ -35,6 +35,7 @@ typedef struct {
     kbn_link_state reported_state; /* kbn_link_state_now() also knows of a silent broker */
     int64_t since_wall_ms;         /* when it entered that state */
     kbn_instant reported;          /* when a report last listed it */
+    int64_t estimated_ms;          /* when `estimate` last got its values */
     char *notes[KBN_NOTE_COUNT];
     kbn_values values;
     int64_t totals[3]; /* of sent, lost_out and lost_in, as whole numbers, by metric - KBN_SENT */

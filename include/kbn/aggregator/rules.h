@@ -13,9 +13,9 @@ typedef struct {
     kbn_rule_origin origin;
     bool native;
     const char *why_not_native;
-    bool looks_beyond; /* it can read brokers other than its subject's */
+    bool looks_beyond; /* its summary can tell of brokers other than its subject's */
     kbn_reads reads;   /* through @cost too */
-    char *failure;     /* why its last run on a snapshot failed, or NULL */
+    char *failure;     /* why it does not run as it should, or NULL */
     kbn_rule_program *program;
     kbn_arena arena;
 } kbn_rule;
@@ -30,3 +30,4 @@ void kbn_rule_free(kbn_rule *rule); /* Accepts NULL. */
 /* The mesh file's rules, and the stock rules that it neither turns off nor replaces by name. */
 kbn_rules kbn_rules_compile(const kbn_mesh *mesh, kbn_problems *problems);
 void kbn_rules_free(kbn_rules *rules);
+kbn_rule *kbn_rules_find(const kbn_rules *rules, const char *name); /* Or NULL. */

@@ -45,6 +45,14 @@ KBN_NONNULL void *kbn_grow(void *items, size_t *capacity, size_t needed, size_t 
 /* The value is read after the array has grown, so it must not point into the array. */
 #define KBN_APPEND(array, ...)                                                                               \
     (KBN_RESERVE(array, (array).count + 1), (array).items[(array).count] = (__VA_ARGS__), (array).count++)
+KBN_NONNULL void *kbn_open_gap(void *items, size_t *count, size_t position, size_t item_size);
+void kbn_close_gap(void *items, size_t *count, size_t position, size_t item_size);
+#define KBN_INSERT(array, position, ...)                                                                     \
+    (KBN_RESERVE(array, (array).count + 1),                                                                  \
+     *(__typeof__((array).items))kbn_open_gap((array).items, &(array).count, position,                       \
+                                              KBN_ITEM_SIZE(array)) = (__VA_ARGS__))
+#define KBN_REMOVE(array, position)                                                                          \
+    kbn_close_gap((array).items, &(array).count, position, KBN_ITEM_SIZE(array))
 /* `item` points at each element in turn. The array must not grow meanwhile. */
 #define KBN_EACH(item, array)                                                                                \
     for (__typeof__(*(array).items) *item = (array).items; item && item < (array).items + (array).count;     \

@@ -81,6 +81,7 @@ typedef struct {
     kbn_urls urls;
     kbn_endpoint listen;
     bool stock_rules;
+    int64_t keep_samples_ms, keep_summaries_ms, max_disk_bytes;
     const char *tls_certificate, *tls_key; /* local file; with both, the aggregator serves HTTPS */
     const char *ca_file;                   /* whom a sender trusts; NULL for the system's */
     const char *token_file;                /* local file; --token-file overrides it */

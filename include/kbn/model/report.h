@@ -53,7 +53,8 @@ void kbn_report_batch_free(kbn_report_batch *batch);
 /* Appends one <report> element and a line end. */
 void kbn_report_write(const kbn_report *report, kbn_buffer *out);
 
-/* The compact form for disks. A decoded report points into `in` and `arena`. */
+/* The compact form for disks. A decoded report points into `in` and `arena`; with no arena its
+ * links are left unread. */
 void kbn_report_encode(const kbn_report *report, kbn_buffer *out);
 bool kbn_report_decode(kbn_cursor *in, kbn_arena *arena, kbn_report *report);
 void kbn_link_report_encode(const kbn_link_report *link, kbn_buffer *out);

@@ -46,5 +46,5 @@ void kbn_hold_came_up(kbn_hold *hold, int64_t now_ms);
 
 void kbn_estimate_encode(const kbn_estimate *estimate, kbn_buffer *out);
 void kbn_estimate_decode(kbn_cursor *in, kbn_estimate *estimate);
-void kbn_hold_encode(const kbn_hold *hold, int64_t now_ms, kbn_buffer *out);
-void kbn_hold_decode(kbn_cursor *in, int64_t now_ms, kbn_hold *hold);
+void kbn_hold_encode(const kbn_hold *hold, kbn_buffer *out);
+void kbn_hold_decode(kbn_cursor *in, kbn_hold *hold);

@@ -1,0 +1,257 @@
+#include "kbn/aggregator/attributes.h"
+
+#include <string.h>
+
+enum { LINK_FIELD, LINK_NOTE, LINK_METRIC, LINK_CUSTOM, BROKER_FIELD, BROKER_LABEL };
+
+/* The first of these stand before the notes and metrics in the document, and the rest after them. */
+enum { ID, FROM, TO, NAME, KIND, STATE, SINCE, COST, FORECAST, BASELINE, HELD, DRAINED, LINK_FIELD_COUNT };
+static const char *const link_fields[LINK_FIELD_COUNT] = {
+    "id",   "from",    "to", "name", "kind", "state", "since", "cost", "forecast_rtt_ms", "baseline_rtt_ms",
+    "held", "drained",
+};
+enum { LINK_ATTRIBUTE_COUNT = LINK_FIELD_COUNT + KBN_NOTE_COUNT + KBN_METRIC_COUNT };
+_Static_assert(LINK_ATTRIBUTE_COUNT <= 64, "a lens has one bit for each");
+
+enum { BROKER_ID, BROKER_STATE, BROKER_SINCE, REPORTED, INTERVAL, CLOCK_OFFSET, BROKER_DRAINED };
+static const char *const broker_fields[] = {"id",          "state",           "since",  "reported",
+                                            "interval_ms", "clock_offset_ms", "drained"};
+
+/* Views know a flag by this address. A flag that is not set is absent. */
+static const char flag_set[] = "true";
+
+static kbn_attribute link_attribute_at(size_t position) {
+    int index = (int)position - COST;
+    if (index < 0)
+        return (kbn_attribute){link_fields[position], LINK_FIELD, (int)position};
+    if (index < KBN_METRIC_COUNT)
+        return (kbn_attribute){kbn_metrics[index].name, LINK_METRIC, index};
+    index -= KBN_METRIC_COUNT;
+    if (index < KBN_NOTE_COUNT)
+        return (kbn_attribute){kbn_notes[index].name, LINK_NOTE, index};
+    index += COST - KBN_NOTE_COUNT;
+    return (kbn_attribute){link_fields[index], LINK_FIELD, index};
+}
+
+const char *kbn_link_attribute_name(size_t index) {
+    return index < LINK_ATTRIBUTE_COUNT ? link_attribute_at(index).name : NULL;
+}
+
+const char *kbn_broker_attribute_name(size_t index) {
+    return index < KBN_COUNT(broker_fields) ? broker_fields[index] : NULL;
+}
+
+kbn_attribute kbn_link_attribute(const char *name) {
+    for (size_t i = 0; i < LINK_ATTRIBUTE_COUNT; i++)
+        if (strcmp(link_attribute_at(i).name, name) == 0)
+            return link_attribute_at(i);
+    return (kbn_attribute){name, LINK_CUSTOM, 0};
+}
+
+kbn_attribute kbn_broker_attribute(const char *name) {
+    for (size_t i = 0; i < KBN_COUNT(broker_fields); i++)
+        if (strcmp(broker_fields[i], name) == 0)
+            return (kbn_attribute){broker_fields[i], BROKER_FIELD, (int)i};
+    return (kbn_attribute){name, BROKER_LABEL, 0};
+}
+
+bool kbn_attribute_is_built_in(kbn_attribute attribute) {
+    return attribute.origin != LINK_CUSTOM && attribute.origin != BROKER_LABEL;
+}
+
+static void give_text(kbn_value *value, const char *text) {
+    value->type = text ? KBN_TEXT_VALUE : KBN_ABSENT_VALUE;
+    value->text = text;
+}
+
+static void give_copy(kbn_value *value, const char *text) {
+    give_text(value, memcpy(value->scratch, text, strlen(text) + 1));
+}
+
+static void give_number(kbn_value *value, bool present, kbn_milli number) {
+    value->type = present ? KBN_NUMBER_VALUE : KBN_ABSENT_VALUE;
+    value->number = number;
+}
+
+static void read_link_field(int field, const kbn_network *network, const kbn_link *link, kbn_value *value) {
+    const kbn_forecast *forecast = &link->forecast;
+    kbn_milli cost = 0;
+    switch (field) {
+    case ID:
+        give_copy(value, kbn_uuid_format(link->id).text);
+        break;
+    case FROM:
+        give_text(value, link->key.from);
+        break;
+    case TO:
+        give_text(value, link->key.to);
+        break;
+    case NAME:
+        give_text(value, link->key.name);
+        break;
+    case KIND:
+        give_text(value, kbn_link_kind_names[link->key.kind]);
+        break;
+    case STATE:
+        give_text(value, kbn_link_state_names[kbn_link_state_now(link)]);
+        break;
+    case SINCE:
+        give_copy(value, kbn_time_format(link->since_wall_ms).text);
+        break;
+    case COST: {
+        bool on_the_map = kbn_link_cost(network, link, &cost);
+        give_number(value, on_the_map, cost);
+        break;
+    }
+    case FORECAST:
+        give_number(value, forecast->samples, kbn_milli_from_double(kbn_forecast_next(forecast)));
+        break;
+    case BASELINE:
+        give_number(value, forecast->samples, kbn_milli_from_double(forecast->baseline));
+        break;
+    case HELD:
+        give_text(value, link->held ? flag_set : NULL);
+        break;
+    default:
+        give_text(value, link->steering.drained ? flag_set : NULL);
+        break;
+    }
+}
+
+static const char *note_of(const kbn_link *link, int note) {
+    if (note == KBN_NOTE_REASON && link->from->state == KBN_BROKER_SILENT)
+        return "its broker has stopped reporting";
+    if (note == KBN_NOTE_REASON && link->reported_state == KBN_LINK_DOWN && !link->notes[note])
+        return "reported as down";
+    return link->notes[note];
+}
+
+static void read_broker_field(int field, const kbn_broker *broker, kbn_value *value) {
+    bool reported = broker->reported_wall_ms != 0;
+    switch (field) {
+    case BROKER_ID:
+        give_text(value, broker->name);
+        break;
+    case BROKER_STATE:
+        give_text(value, kbn_broker_state_names[broker->state]);
+        break;
+    case BROKER_SINCE:
+        give_copy(value, kbn_time_format(broker->since_wall_ms).text);
+        break;
+    case REPORTED:
+        if (reported)
+            give_copy(value, kbn_time_format(broker->reported_wall_ms).text);
+        break;
+    case INTERVAL:
+        give_number(value, reported, broker->interval_ms * 1000);
+        break;
+    case CLOCK_OFFSET:
+        give_number(value, broker->clock_offset_ms, broker->clock_offset_ms * 1000);
+        break;
+    default:
+        give_text(value, broker->steering.drained ? flag_set : NULL);
+        break;
+    }
+}
+
+static const char *label_of(const kbn_broker *broker, const char *name) {
+    if (broker->settings)
+        KBN_EACH (label, broker->settings->labels)
+            if (strcmp(label->name, name) == 0)
+                return label->value;
+    return NULL;
+}
+
+void kbn_attribute_read(kbn_attribute attribute, const kbn_subject *subject, kbn_value *value) {
+    const kbn_link *link = subject->link;
+    value->type = KBN_ABSENT_VALUE;
+    if (attribute.origin == BROKER_FIELD) {
+        read_broker_field(attribute.index, subject->broker, value);
+    } else if (attribute.origin == BROKER_LABEL) {
+        give_text(value, label_of(subject->broker, attribute.name));
+    } else if (!link) {
+        return;
+    } else if (attribute.origin == LINK_METRIC) {
+        give_number(value, kbn_values_has(&link->values, attribute.index), link->values.of[attribute.index]);
+    } else if (attribute.origin == LINK_FIELD) {
+        read_link_field(attribute.index, subject->network, link, value);
+    } else if (attribute.origin == LINK_NOTE) {
+        give_text(value, note_of(link, attribute.index));
+    } else {
+        const kbn_custom_value *custom = kbn_values_find_custom(&link->values, attribute.name);
+        give_number(value, custom, custom ? custom->value : 0);
+    }
+}
+
+kbn_reads kbn_attribute_reads(kbn_attribute attribute, const kbn_network *network) {
+    bool field = attribute.origin == LINK_FIELD;
+    if (attribute.origin == LINK_METRIC)
+        return (kbn_reads){KBN_METRIC_BIT(attribute.index), NULL};
+    if (attribute.origin == LINK_NOTE)
+        return (kbn_reads){kbn_notes[attribute.index].about, NULL};
+    if (attribute.origin == LINK_CUSTOM)
+        return (kbn_reads){0, attribute.name};
+    if (field && (attribute.index == FORECAST || attribute.index == BASELINE))
+        return (kbn_reads){KBN_METRIC_BIT(KBN_RTT), NULL};
+    return field && attribute.index == COST ? network->cost_reads : (kbn_reads){0};
+}
+
+bool kbn_sees_attribute(const kbn_grant *grant, kbn_attribute attribute, const kbn_network *network) {
+    return kbn_sees_derived(grant, kbn_attribute_reads(attribute, network));
+}
+
+kbn_lens kbn_lens_make(const kbn_network *network, const kbn_grant *grant) {
+    kbn_lens lens = {network, grant, 0};
+    for (size_t i = 0; i < LINK_ATTRIBUTE_COUNT; i++)
+        lens.visible |= (uint64_t)kbn_sees_attribute(grant, link_attribute_at(i), network) << i;
+    return lens;
+}
+
+static void show(xmlNode *element, kbn_attribute attribute, const kbn_subject *subject) {
+    kbn_value value;
+    kbn_attribute_read(attribute, subject, &value);
+    if (value.type == KBN_NUMBER_VALUE)
+        kbn_set_milli(element, attribute.name, value.number);
+    else if (value.type == KBN_TEXT_VALUE && value.text == flag_set)
+        kbn_set_flag(element, attribute.name, true);
+    else if (value.type == KBN_TEXT_VALUE)
+        kbn_set_text(element, attribute.name, value.text);
+}
+
+xmlNode *kbn_view_broker(const kbn_lens *lens, const kbn_broker *broker, xmlNode *parent) {
+    xmlNode *element = kbn_element_add(parent, "broker");
+    kbn_subject subject = {lens->network, broker, NULL};
+    for (size_t i = 0; i < KBN_COUNT(broker_fields); i++)
+        show(element, (kbn_attribute){broker_fields[i], BROKER_FIELD, (int)i}, &subject);
+    if (broker->settings)
+        KBN_EACH (label, broker->settings->labels)
+            kbn_set_text(element, label->name, label->value);
+    return element;
+}
+
+xmlNode *kbn_view_link(const kbn_lens *lens, const kbn_link *link, xmlNode *parent) {
+    xmlNode *element = kbn_element_add(parent, "link");
+    kbn_subject subject = {lens->network, link->from, link};
+    for (size_t i = 0; i < LINK_ATTRIBUTE_COUNT; i++)
+        if (lens->visible >> i & 1)
+            show(element, link_attribute_at(i), &subject);
+    for (size_t i = 0; i < link->values.custom_count; i++)
+        if (kbn_sees_metric(lens->grant, link->values.custom[i].name))
+            kbn_set_milli(element, link->values.custom[i].name, link->values.custom[i].value);
+    return element;
+}
+
+xmlNode *kbn_view_network(const kbn_lens *lens, int64_t wall_ms) {
+    xmlNode *root = kbn_document_new("network");
+    kbn_set_time(root, "time", wall_ms);
+    kbn_element_lists(root, "broker");
+    KBN_EACH (broker, lens->network->brokers) {
+        if (!(*broker)->listed || !kbn_sees_broker(lens->grant, (*broker)->name))
+            continue;
+        xmlNode *element = kbn_view_broker(lens, *broker, root);
+        kbn_element_lists(element, "link");
+        KBN_EACH (link, (*broker)->links)
+            kbn_view_link(lens, *link, element);
+    }
+    return root;
+}

@@ -1,0 +1,123 @@
+#include "engine/plan.h"
+
+static kbn_weight weight_of(kbn_milli cost, const kbn_steering *steering) {
+    return (kbn_weight){cost, steering->drained || steering->strongest == KBN_AVOID};
+}
+
+static void draw_pins(const kbn_overrides *overrides, kbn_graph *graph) {
+    KBN_EACH (override, overrides->active) {
+        if (override->kind != KBN_PIN)
+            continue;
+        kbn_pin pin = {kbn_graph_find_node(graph, override->from), kbn_graph_find_node(graph, override->to),
+                       kbn_graph_find_node(graph, override->next)};
+        if (pin.from != KBN_NO_NODE && pin.to != KBN_NO_NODE && pin.next != KBN_NO_NODE)
+            KBN_APPEND(graph->pins, pin);
+    }
+}
+
+void kbn_engine_draw_graph(kbn_engine *engine, bool all_links, kbn_graph *graph) {
+    kbn_network *network = &engine->network;
+    kbn_noise noise = {0};
+    KBN_EACH (entry, network->brokers) {
+        kbn_broker *broker = *entry;
+        broker->node = kbn_graph_add_node(graph, broker->name);
+        kbn_node *node = &graph->nodes.items[broker->node];
+        node->transit = weight_of(broker->steering.penalty_ms * 1000, &broker->steering);
+        node->no_transit = broker->steering.strongest == KBN_DISABLE;
+        KBN_EACH (link, broker->links)
+            if (!(*link)->out)
+                kbn_noise_add(&noise, &(*link)->estimate);
+    }
+    network->hop_penalty = kbn_milli_from_double(kbn_noise_hop_penalty(&noise));
+    graph->margin = kbn_noise_margin(&noise);
+    KBN_RESERVE(graph->edges, network->link_count);
+    KBN_EACH (broker, network->brokers) {
+        KBN_EACH (entry, (*broker)->links) {
+            const kbn_link *link = *entry;
+            kbn_milli cost = 0;
+            if (link->to && (kbn_link_cost(network, link, &cost) || all_links))
+                kbn_graph_add_edge(graph,
+                                   (kbn_edge){link->from->node, link->to->node,
+                                              weight_of(cost, &link->steering), link->id, link->key.name});
+        }
+    }
+    draw_pins(&engine->overrides, graph);
+    kbn_graph_seal(graph);
+}
+
+void kbn_plan_begin(kbn_engine *engine, kbn_plan *plan) {
+    *plan = (kbn_plan){.previous = engine->routes};
+    kbn_engine_draw_graph(engine, false, &plan->graph);
+    engine->work->route_need = KBN_ROUTES_CURRENT;
+}
+
+static void collect(const kbn_route_change *changes, size_t count, void *context) {
+    kbn_plan *plan = context;
+    size_t listed =
+        plan->changes.count + count <= KBN_MAX_LISTED_CHANGES ? count : KBN_MIN(count, KBN_FEW_CHANGES);
+    KBN_APPEND(plan->tables, (kbn_table_change){plan->changes.count, listed, count - listed});
+    for (size_t i = 0; i < listed; i++)
+        KBN_APPEND(plan->changes, changes[i]);
+}
+
+void kbn_plan_run(kbn_plan *plan) {
+    plan->routes = kbn_routes_plan(plan->previous, &plan->graph);
+    kbn_routes_compare(plan->previous, plan->routes, collect, plan);
+}
+
+static const char *far_end(const kbn_routes *routes, const kbn_edge *edge) {
+    return edge ? kbn_routes_graph(routes)->nodes.items[edge->to].name : NULL;
+}
+
+static void put_change(const kbn_plan *plan, const kbn_route_change *change, kbn_buffer *out) {
+    kbn_next_hop_change told = {
+        .to = change->to, far_end(plan->previous, change->before), far_end(plan->routes, change->after)};
+    if (change->after) {
+        uint32_t to = kbn_graph_find_node(kbn_routes_graph(plan->routes), change->to);
+        told.link_name = change->after->name;
+        told.cost = kbn_routes_weight(plan->routes, change->after->from, to).cost;
+    }
+    kbn_next_hop_change_encode(&told, out);
+}
+
+static void announce(kbn_engine *engine, const kbn_plan *plan, const kbn_table_change *table,
+                     kbn_instant now) {
+    const kbn_route_change *changes = plan->changes.items + table->first, *telling = changes;
+    KBN_AUTO_BUFFER listed = {0};
+    for (size_t i = 0; i < table->listed; i++) {
+        put_change(plan, &changes[i], &listed);
+        /* A route that has moved says more about the cause than one that is new. */
+        if (changes[i].before && !telling->before)
+            telling = &changes[i];
+    }
+    KBN_AUTO(kbn_arena_free) kbn_arena arena = {0};
+    kbn_event event = {.kind = KBN_EVENT_REROUTE};
+    event.reroute = (kbn_reroute){.version = engine->routes_version,
+                                  .from = telling->from,
+                                  .reads = engine->network.cost_reads,
+                                  .change_count = table->listed,
+                                  .omitted = table->omitted,
+                                  .changes = kbn_cursor_of(&listed)};
+    kbn_reroute_explain(engine, plan, telling, &event.reroute, &arena);
+    kbn_engine_emit(engine, &event, now);
+    /* After a restart, routes are rebuilt from the last checkpoint and the changes listed since. */
+    engine->work->wants_checkpoint |= table->omitted > 0;
+}
+
+void kbn_plan_adopt(kbn_engine *engine, kbn_plan *plan, kbn_instant now) {
+    engine->routes_version += plan->tables.count > 0;
+    KBN_EACH (table, plan->tables)
+        announce(engine, plan, table, now);
+    kbn_routes_free(engine->routes);
+    engine->routes = plan->routes;
+    free(plan->changes.items);
+    free(plan->tables.items);
+    *plan = (kbn_plan){0};
+}
+
+void kbn_engine_plan_now(kbn_engine *engine, kbn_instant now) {
+    kbn_plan plan;
+    kbn_plan_begin(engine, &plan);
+    kbn_plan_run(&plan);
+    kbn_plan_adopt(engine, &plan, now);
+}

@@ -1,0 +1,66 @@
+/* Puts a new set of rules in force. */
+#include "engine/alerting.h"
+#include "reads.h"
+
+void kbn_engine_derive_reads(kbn_engine *engine) {
+    kbn_arena arena = {0};
+    kbn_reads cost = {KBN_METRIC_BIT(KBN_RTT) | KBN_METRIC_BIT(KBN_JITTER) | KBN_METRIC_BIT(KBN_LOSS), NULL};
+    cost.metrics |= engine->work->cost_uses_broker_rtt ? KBN_METRIC_BIT(KBN_BROKER_RTT) : 0;
+    KBN_EACH (rule, engine->rules)
+        if ((*rule)->program && (*rule)->spec.action.kind != KBN_ACTION_NONE)
+            cost = kbn_reads_join(cost, (*rule)->program->own_reads, &arena);
+    engine->network.cost_reads = cost;
+    KBN_EACH (rule, engine->rules)
+        if ((*rule)->program && (*rule)->program->reads_cost)
+            (*rule)->reads = kbn_reads_join((*rule)->program->own_reads, cost, &arena);
+    kbn_arena_free(&engine->work->reads_arena);
+    engine->work->reads_arena = arena;
+}
+
+static void sort_by_way(kbn_engine_work *work, const kbn_rules *rules) {
+    work->link_rules.count = work->broker_rules.count = work->snapshot_rules.count = 0;
+    KBN_EACH (entry, *rules) {
+        kbn_rule *rule = *entry;
+        if (rule->native && rule->program->of_links)
+            KBN_APPEND(work->link_rules, (kbn_guarded_rule){kbn_native_guard(rule->program->when), rule});
+        else if (rule->native)
+            KBN_APPEND(work->broker_rules, rule);
+        else if (rule->program)
+            KBN_APPEND(work->snapshot_rules, rule);
+    }
+}
+
+static void install(kbn_engine *engine, kbn_rules configured, kbn_rules replaced, kbn_instant now) {
+    engine->work->configured_rules = configured.count;
+    engine->rules = configured;
+    kbn_saved_rules_compile(engine, &engine->rules);
+    kbn_engine_derive_reads(engine);
+    sort_by_way(engine->work, &engine->rules);
+    engine->work->rules_revision++;
+    engine->work->changes++;
+    KBN_TABLE_EACH (kbn_alert, alert, engine->alerts) {
+        kbn_rule *rule = kbn_rules_find(&engine->rules, alert->facts.rule);
+        if (kbn_rule_can_hold(rule, (kbn_target){alert->broker, alert->link}))
+            kbn_alert_bind(engine, alert, rule);
+        else
+            kbn_alert_end(engine, alert, now);
+    }
+    kbn_rules_free(&replaced);
+}
+
+void kbn_engine_install_rules(kbn_engine *engine, kbn_rules configured, kbn_instant now) {
+    install(engine, configured, engine->rules, now);
+}
+
+void kbn_engine_run_native_rules(kbn_engine *engine, kbn_instant now) {
+    KBN_EACH (broker, engine->network.brokers)
+        kbn_alerts_run_on_all_of(engine, *broker, now);
+}
+
+void kbn_engine_reload_saved_rules(kbn_engine *engine, kbn_instant now) {
+    kbn_rules configured = engine->rules, saved = {0};
+    while (configured.count > engine->work->configured_rules)
+        KBN_APPEND(saved, configured.items[--configured.count]);
+    install(engine, configured, saved, now);
+    kbn_engine_run_native_rules(engine, now);
+}

@@ -1,0 +1,28 @@
+/* analysis.h: what an expression can select and reads, worked out from the document's shape alone. */
+#pragma once
+
+#include "kbn/aggregator/network.h"
+#include "rules/xpath.h"
+
+/* Sets of these are the kinds of node that a path can lead to. */
+enum {
+    KBN_AT_DOCUMENT = 1,
+    KBN_AT_NETWORK = 2,
+    KBN_AT_BROKER = 4,
+    KBN_AT_LINK = 8,
+    KBN_AT_ATTRIBUTE = 16,
+};
+
+/* Set `mesh` and `arena`, and zero the rest. It adds up over several expressions. */
+typedef struct {
+    const kbn_mesh *mesh;
+    kbn_arena *arena;
+    kbn_reads reads; /* without what @cost derives from */
+    bool reads_cost;
+    bool leaves_broker; /* a path can reach beyond the broker that it starts in */
+} kbn_analysis;
+
+/* Fails for what can never match, such as a name that the document does not have. `selects` gets the
+ * elements that the result holds or whose attributes it holds, and 0 if it is a value. */
+bool kbn_analyse(kbn_analysis *analysis, const kbn_xpath *tree, unsigned context, unsigned *selects,
+                 kbn_error *err);

@@ -1,0 +1,36 @@
+/* program.h: a rule as it runs. */
+#pragma once
+
+#include "kbn/aggregator/rules.h"
+#include "rules/native.h"
+
+enum { KBN_MAX_SUMMARY = 512 };
+
+/* Some text, and then the value of an expression in braces. */
+typedef struct {
+    const char *text;
+    const char *expression; /* NULL in the last part */
+    const kbn_xpath *tree;
+    const kbn_native *native;
+} kbn_summary_part;
+
+struct kbn_rule_program {
+    kbn_reads own_reads; /* without what @cost derives from */
+    bool reads_cost;
+    bool tests_values; /* "when" or "clear" reads something measured */
+    bool of_document;  /* "when" is a boolean */
+    KBN_ARRAY(kbn_summary_part) summary;
+    /* Only for a rule that is not native: */
+    bool runs_alone; /* it may be why a run failed */
+    int64_t retry_ms;
+    /* Only for a native rule: */
+    bool of_links;
+    const kbn_native *when, *clear;
+};
+
+/* A rule that does not run, and says why. */
+KBN_NONNULL kbn_rule *kbn_rule_broken(const kbn_rule_spec *spec, const char *failure);
+
+/* The summary for a subject, whose `broker` is NULL for the whole network. A rule that is not native needs
+ * the subject's `element` too. The caller frees it. */
+KBN_NONNULL char *kbn_rule_summary(const kbn_rule *rule, const kbn_subject *subject, xmlNode *element);

@@ -1,0 +1,58 @@
+/* The rules that make XPath optional, and the set that a mesh file amounts to. */
+#include "kbn/aggregator/rules.h"
+
+/* None has an action: costs follow delay and loss by themselves. */
+static const kbn_rule_spec stock_rules[] = {
+    {
+        .name = "link-down",
+        .when = "//link[@state = 'down' and @kind = 'broker']",
+        .severity = KBN_CRITICAL,
+        .summary = "{@from} to {@to} is down: {@reason}",
+    },
+    {
+        .name = "broker-silent",
+        .when = "//broker[@state = 'silent']",
+        .severity = KBN_CRITICAL,
+        .summary = "{@id} has stopped reporting",
+    },
+    {
+        .name = "link-lossy",
+        .when = "//link[@loss_pct > 5 and @state = 'up' and @kind = 'broker']",
+        .clear = "not(@loss_pct >= 2) or @state = 'down'",
+        /* Longer than a monitor's loss window, so that an outage that is over does not fire it. */
+        .for_ms = 15000,
+        .severity = KBN_WARNING,
+        .summary = "{@from} to {@to} loses {@loss_pct}% of its probes",
+    },
+    {
+        .name = "link-slow",
+        .when =
+            "//link[@rtt_ms > 20 and @rtt_ms > 3 * @baseline_rtt_ms and @rtt_ms > @baseline_rtt_ms + 20 and "
+            "@kind = 'broker']",
+        .clear = "@rtt_ms < 2 * @baseline_rtt_ms + 10",
+        .for_ms = 2000,
+        .severity = KBN_WARNING,
+        .summary =
+            "{@from} to {@to} takes {round(@rtt_ms)} ms; it usually takes {round(@baseline_rtt_ms)} ms",
+    },
+};
+
+kbn_rules kbn_rules_compile(const kbn_mesh *mesh, kbn_problems *problems) {
+    kbn_rules rules = {0};
+    KBN_EACH (spec, mesh->rules) {
+        /* The mesh file's reader has complained of a missing "when". */
+        kbn_rule *rule = spec->when ? kbn_rule_compile(spec, mesh, problems) : NULL;
+        if (rule)
+            KBN_APPEND(rules, rule);
+    }
+    for (size_t i = 0; mesh->aggregator.stock_rules && i < KBN_COUNT(stock_rules); i++) {
+        kbn_rule *rule = kbn_rules_find(&rules, stock_rules[i].name)
+                             ? NULL
+                             : kbn_rule_compile(&stock_rules[i], mesh, problems);
+        if (rule) {
+            rule->origin = KBN_RULE_STOCK;
+            KBN_APPEND(rules, rule);
+        }
+    }
+    return rules;
+}

@@ -1,0 +1,65 @@
+#include "shell/worker.h"
+
+#include <signal.h>
+
+static void *serve(void *context) {
+    kbn_worker *worker = context;
+    pthread_mutex_lock(&worker->lock);
+    while (worker->job || !worker->ending) {
+        kbn_work *job = worker->job;
+        if (!job) {
+            pthread_cond_wait(&worker->wanted, &worker->lock);
+            continue;
+        }
+        pthread_mutex_unlock(&worker->lock);
+        job(worker->context);
+        pthread_mutex_lock(&worker->lock);
+        worker->job = NULL;
+        uv_async_send(&worker->finished);
+    }
+    pthread_mutex_unlock(&worker->lock);
+    return NULL;
+}
+
+static void on_finished(uv_async_t *handle) {
+    kbn_worker *worker = handle->data;
+    pthread_mutex_lock(&worker->lock);
+    bool finished = worker->busy && !worker->job;
+    pthread_mutex_unlock(&worker->lock);
+    if (finished) {
+        worker->busy = false;
+        worker->done(worker->context);
+    }
+}
+
+void kbn_worker_open(kbn_worker *worker, uv_loop_t *loop, void *context) {
+    *worker = (kbn_worker){.context = context, .finished.data = worker};
+    pthread_mutex_init(&worker->lock, NULL);
+    pthread_cond_init(&worker->wanted, NULL);
+    if (uv_async_init(loop, &worker->finished, on_finished) != 0 ||
+        pthread_create(&worker->thread, NULL, serve, worker) != 0)
+        abort(); /* out of memory, in effect */
+}
+
+static void tell(kbn_worker *worker, kbn_work *job) {
+    pthread_mutex_lock(&worker->lock);
+    if (job)
+        worker->job = job;
+    else
+        worker->ending = true;
+    pthread_mutex_unlock(&worker->lock);
+    pthread_cond_signal(&worker->wanted);
+}
+
+void kbn_worker_run(kbn_worker *worker, kbn_work *job, kbn_work *done) {
+    worker->busy = true;
+    worker->done = done;
+    tell(worker, job);
+}
+
+void kbn_worker_close(kbn_worker *worker) {
+    tell(worker, NULL);
+    pthread_join(worker->thread, NULL);
+    on_finished(&worker->finished);
+    uv_close((uv_handle_t *)&worker->finished, NULL);
+}

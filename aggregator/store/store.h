@@ -1,0 +1,52 @@
+/* store.h: the aggregator's one SQLite file.
+ *
+ * Records are appended to a journal, so a commit writes few pages. Now and then the engine's whole state is
+ * saved as a checkpoint, and the journal before it is sealed into compressed chunks, one for each link.
+ * One thread at a time may write; the functions that read work on any thread meanwhile. */
+#pragma once
+
+#include "kbn/aggregator/aggregator.h"
+#include "records.h"
+
+typedef struct kbn_store kbn_store;
+
+/* Changes nothing in a file that is damaged, foreign or of a newer format. */
+kbn_store *kbn_store_open(const char *folder, kbn_error *err);
+void kbn_store_close(kbn_store *store); /* Accepts NULL. */
+const char *kbn_store_id(const kbn_store *store);
+
+/* Hands over what kbn_recovery_add() needs. Call it once, before any writing. */
+typedef bool kbn_record_reader(void *context, kbn_record_kind kind, kbn_cursor content);
+bool kbn_store_replay(kbn_store *store, kbn_record_reader *read, void *context, kbn_error *err);
+
+typedef struct {
+    int64_t keep_samples_ms, keep_summaries_ms, max_bytes;
+} kbn_retention;
+
+typedef struct {
+    kbn_buffer records;
+    kbn_buffer checkpoint; /* the state after these records, or empty */
+    bool seal;             /* all up to that checkpoint */
+} kbn_commit;
+
+/* When it returns true, all is on disk. Otherwise nothing is. */
+bool kbn_store_commit(kbn_store *store, const kbn_commit *commit, kbn_error *err);
+
+/* Seals, summarises and frees space for about `budget_ms`. Sets `*more` if work is left. With `thorough`
+ * it also gives back the space that the journal would soon use again. */
+bool kbn_store_maintain(kbn_store *store, const kbn_retention *retention, int64_t wall_ms, int64_t budget_ms,
+                        bool thorough, bool *more, kbn_error *err);
+
+typedef struct {
+    kbn_history_reach reach;
+    int64_t unsealed_bytes, unsealed_samples; /* since the last commit that asked for sealing */
+} kbn_store_status;
+
+kbn_store_status kbn_store_get_status(const kbn_store *store); /* Not while it writes. */
+/* The journal is sealed at this size at the latest. */
+int64_t kbn_retention_journal_bytes(const kbn_retention *retention);
+
+/* With a NULL `query->link.to`, all links of that broker. */
+bool kbn_store_read_history(kbn_store *store, const kbn_history_query *query, kbn_past *past, kbn_error *err);
+bool kbn_store_read_events(kbn_store *store, uint64_t before, kbn_event_visitor *visit, void *context,
+                           kbn_error *err);
