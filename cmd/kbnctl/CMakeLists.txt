@@ -1,1 +1,1 @@
-kbn_program(kbnctl USES client)
+kbn_program(kbnctl USES aggregator client)
