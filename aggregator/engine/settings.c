@@ -75,8 +75,10 @@ bool kbn_engine_set(kbn_engine *engine, const char *kind, const char *key, const
     kbn_engine_keep(engine, KBN_RECORD_SETTING);
     if (strcmp(setting->kind, KBN_RULE_SETTING) == 0)
         kbn_engine_reload_saved_rules(engine, now);
-    if (strcmp(setting->kind, KBN_OVERRIDE_SETTING) == 0)
+    if (strcmp(setting->kind, KBN_OVERRIDE_SETTING) == 0) {
         kbn_engine_reload_overrides(engine, now);
+        kbn_engine_run_native_rules(engine, now);
+    }
     return true;
 }
 

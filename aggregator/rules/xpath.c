@@ -1,6 +1,7 @@
 #include "rules/xpath.h"
 
 #include <ctype.h>
+#include <libxml/parser.h>
 #include <string.h>
 #include <strings.h>
 
@@ -386,6 +387,7 @@ static kbn_xpath *parse_level(parser *p, int level) {
 /* NOLINTEND(misc-no-recursion) */
 
 const kbn_xpath *kbn_xpath_parse(const char *text, kbn_arena *arena, kbn_error *err) {
+    xmlInitParser(); /* until then its NaN is 0 */
     parser p = {text, text, arena, err, 0, false};
     if (strlen(text) > KBN_MAX_XPATH)
         refuse(&p, KBN_MAX_XPATH, "longer than the limit of %d bytes", KBN_MAX_XPATH);

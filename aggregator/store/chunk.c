@@ -57,7 +57,7 @@ static void scatter(const int64_t *dense, size_t count, const int64_t *present, 
 }
 
 static void get_column(kbn_cursor *in, kbn_series *series, const int64_t **reference) {
-    int64_t present[KBN_MAX_CHUNK_ROWS], values[KBN_MAX_CHUNK_ROWS], other[KBN_MAX_CHUNK_ROWS];
+    int64_t present[KBN_MAX_CHUNK_ROWS] = {0}, values[KBN_MAX_CHUNK_ROWS], other[KBN_MAX_CHUNK_ROWS];
     uint32_t code = kbn_get_below(in, KBN_METRIC_COUNT + 1);
     kbn_column *column =
         kbn_series_need_column(series, code ? code - 1 : KBN_METRIC_COUNT, code ? "" : kbn_get_text(in));
