@@ -97,7 +97,6 @@ static const struct {
     {"or", "write \"or\" in small letters, between blanks"},
     {"ms", "a number has no unit here"},
     {"%", "a number has no unit here"},
-    {"/", "write \"div\" to divide"},
     {"!", "write not(...)"},
     {"$", "there are no variables"},
     {"\xe2\x80", "use straight quotes and a plain minus"},
@@ -307,7 +306,9 @@ static kbn_xpath *parse_step(parser *p, const kbn_xpath *from) {
     step->axis = parse_axis(p);
     size_t length = *p->at == '*' ? 1 : name_length(p->at);
     if (!length)
-        refuse_here(p, from->kind == KBN_XPATH_CONTEXT ? "a value or a path" : "a name");
+        refuse_here(p, step->axis != KBN_AXIS_CHILD      ? "a name"
+                       : from->kind == KBN_XPATH_CONTEXT ? "a value or a path"
+                                                         : "a name after \"/\" (to divide, write \"div\")");
     bool test = is_node_test(p->at, length);
     step->text = length ? take(p, length) : "";
     if (test && accept(p, "(")) {
