@@ -150,9 +150,9 @@ int kbn_spool_begin_sync(kbn_spool *spool, kbn_error *err) {
 
 static bool add_segment(kbn_spool *spool, kbn_error *err) {
     uint64_t start = spool->status.end;
-    int descriptor =
-        spool->path ? openat(spool->folder, name_of(start).text, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600)
-                    : memfd_create("spool", MFD_CLOEXEC);
+    int descriptor = spool->path ? openat(spool->folder, name_of(start).text,
+                                          O_RDWR | O_NOFOLLOW | O_CREAT | O_TRUNC | O_CLOEXEC, 0600)
+                                 : memfd_create("spool", MFD_CLOEXEC);
     if (descriptor >= 0 && kbn_write_all(descriptor, magic, sizeof magic) &&
         (!spool->path || fsync(spool->folder) == 0)) {
         KBN_APPEND(spool->segments, (segment){start, start, descriptor});
@@ -230,7 +230,7 @@ static bool load_segment(kbn_spool *spool, const char *name, kbn_error *err) {
     uint64_t start = strtoull(name, NULL, 16);
     if (strcmp(name, name_of(start).text) != 0 || start > INT64_MAX)
         return true;
-    int descriptor = openat(spool->folder, name, O_RDWR | O_CLOEXEC);
+    int descriptor = openat(spool->folder, name, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
     if (descriptor < 0)
         return kbn_fail_errno(err, "cannot open %s/%s", spool->path, name);
     off_t size = lseek(descriptor, 0, SEEK_END) - (off_t)sizeof magic;
@@ -282,7 +282,8 @@ static bool recover(kbn_spool *spool, kbn_error *err) {
         !load_segments(spool, err) ||
         !(spool->segments.count ? cut_torn_tail(spool, err) : add_segment(spool, err)))
         return false;
-    if ((spool->released_file = openat(spool->folder, "released", O_RDWR | O_CREAT | O_CLOEXEC, 0600)) < 0)
+    if ((spool->released_file =
+             openat(spool->folder, "released", O_RDWR | O_NOFOLLOW | O_CREAT | O_CLOEXEC, 0600)) < 0)
         return kbn_fail_errno(err, "cannot write to %s", spool->path);
     release_mark mark;
     if (read(spool->released_file, &mark, sizeof mark) != sizeof mark ||

@@ -1,1 +1,1 @@
-kbn_library(monitor USES probes client)
+kbn_library(monitor USES probes client PACKAGES jansson)

@@ -5,11 +5,13 @@
 #include <unistd.h>
 
 #include "changes.h"
+#include "discovery.h"
 #include "kbn/base/file.h"
 #include "kbn/base/log.h"
+#include "kbn/base/text.h"
 #include "kbn/client/reporter.h"
 #include "kbn/net/handle.h"
-#include "peers.h"
+#include "listener.h"
 
 enum {
     URGENT_DELAY_MS = 10, /* links that change together go in one report */
@@ -20,6 +22,8 @@ enum {
 struct kbn_monitor {
     kbn_monitor_config *config;
     kbn_peers peers;
+    kbn_listener listener;
+    kbn_discovery *discovery;
     kbn_reporter *reporter;
     kbn_changes changes;
     kbn_uuid_text run;
@@ -53,6 +57,7 @@ static void send_report(kbn_monitor *monitor, kbn_instant now) {
     const kbn_mesh *mesh = monitor->config->mesh;
     kbn_link_reports links = {0};
     kbn_peers_report(&monitor->peers, &links);
+    kbn_listener_report(&monitor->listener, monitor->config, &monitor->peers, &links);
     kbn_report report = {
         .broker = monitor->config->broker->name,
         .run = monitor->run.text,
@@ -116,17 +121,54 @@ static bool configure_prober(kbn_monitor *monitor, const kbn_monitor_config *con
     return (monitor->peers.prober = kbn_prober_open(monitor->peers.loop, &settings, err));
 }
 
-static bool configure_reporter(kbn_monitor *monitor, const kbn_monitor_config *config, kbn_error *err) {
+/* Sightings only add to the mesh file: one of a broker that it links to already, by whatever name, is none.
+ */
+static bool is_new_peer(const kbn_monitor *monitor, const kbn_mesh_links *links,
+                        const kbn_mesh_link *sighted) {
+    const kbn_mesh_broker *self = monitor->config->broker;
+    kbn_address address;
+    bool by_address =
+        kbn_address_parse(sighted->probe.host, 0, &address) && !kbn_address_is_loopback(&address);
+    for (size_t i = 0; i < links->count; i++)
+        if (strcmp(links->items[i].key.to, sighted->key.to) == 0 ||
+            (by_address && i < self->links.count &&
+             kbn_peers_lead_to(&monitor->peers, &links->items[i].key, &address)))
+            return false;
+    return strcmp(sighted->key.to, self->name) != 0;
+}
+
+static void set_links(void *context) {
+    kbn_monitor *monitor = context;
+    const kbn_monitor_config *config = monitor->config;
+    kbn_mesh_links links = {0};
+    KBN_EACH (link, config->broker->links)
+        KBN_APPEND(links, *link);
+    const kbn_sighting *sighting;
+    for (size_t i = 0; (sighting = kbn_discovery_sighting(monitor->discovery, i)); i++) {
+        kbn_mesh_link link = kbn_sighting_link(sighting, config->mesh, config->broker);
+        if (is_new_peer(monitor, &links, &link))
+            KBN_APPEND(links, link);
+    }
+    kbn_peers_set(&monitor->peers, config->mesh, links.items, links.count);
+    free(links.items);
+}
+
+static bool configure(kbn_monitor *monitor, const kbn_monitor_config *config, kbn_error *err) {
     const kbn_mesh *mesh = config->mesh;
+    if (monitor->config && !kbn_text_equal(mesh->monitor.capture, monitor->config->mesh->monitor.capture))
+        return kbn_fail(err, "\"capture\" takes effect only at the start; restart the monitor");
     KBN_AUTO_FREE char *folder =
         config->options.data ? kbn_format("%s/monitor-spool", config->options.data) : NULL;
-    kbn_reporter_settings settings = {mesh->aggregator.urls, config->token, mesh->aggregator.ca_file, folder,
-                                      mesh->monitor.spool_bytes};
-    return kbn_reporter_configure(monitor->reporter, &settings, err);
+    kbn_reporter_settings reporting = {mesh->aggregator.urls, config->token, mesh->aggregator.ca_file, folder,
+                                       mesh->monitor.spool_bytes};
+    return configure_prober(monitor, config, err) &&
+           kbn_reporter_configure(monitor->reporter, &reporting, err) &&
+           (monitor->config ||
+            kbn_listener_start(&monitor->listener, monitor->peers.loop, config, folder, err));
 }
 
 bool kbn_monitor_reload(kbn_monitor *monitor, kbn_monitor_config *config, kbn_error *err) {
-    if (!configure_prober(monitor, config, err) || !configure_reporter(monitor, config, err)) {
+    if (!configure(monitor, config, err)) {
         if (monitor->config)
             configure_prober(monitor, monitor->config, NULL);
         kbn_monitor_config_free(config);
@@ -134,7 +176,8 @@ bool kbn_monitor_reload(kbn_monitor *monitor, kbn_monitor_config *config, kbn_er
     }
     kbn_monitor_config_free(monitor->config);
     monitor->config = config;
-    kbn_peers_set(&monitor->peers, config->mesh, config->broker->links.items, config->broker->links.count);
+    kbn_discovery_configure(monitor->discovery, &config->mesh->monitor);
+    set_links(monitor);
     /* Time enough for new links to answer, which is reported at once. */
     report_by(monitor, kbn_steady_ms() + KBN_MIN(config->mesh->monitor.report_interval_ms, 1000));
     return true;
@@ -144,6 +187,7 @@ kbn_monitor *kbn_monitor_start(uv_loop_t *loop, kbn_monitor_config *config, kbn_
     kbn_monitor *monitor = kbn_alloc(1, sizeof *monitor);
     *monitor = (kbn_monitor){
         .peers = {.loop = loop, .on_change = report_soon, .context = monitor},
+        .discovery = kbn_discovery_open(loop, set_links, monitor),
         .reporter = kbn_reporter_open(loop),
         .run = kbn_uuid_format(kbn_uuid_random()),
         .timer = kbn_timer_new(loop, monitor),
@@ -161,6 +205,8 @@ void kbn_monitor_stop(kbn_monitor *monitor) {
     kbn_handle_free(monitor->timer);
     kbn_peers_set(&monitor->peers, NULL, NULL, 0);
     kbn_prober_close(monitor->peers.prober);
+    kbn_listener_stop(&monitor->listener);
+    kbn_discovery_close(monitor->discovery);
     kbn_reporter_close(monitor->reporter);
     kbn_changes_free(&monitor->changes);
     kbn_monitor_config_free(monitor->config);

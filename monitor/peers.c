@@ -10,16 +10,60 @@ typedef struct {
     kbn_arena strings;
     char *route; /* all that its path was opened with */
     kbn_path *path;
+    kbn_path_status path_was;
+    int64_t faltering_ms;
+    char *urls; /* those that its check was opened with */
+    kbn_broker_check *check;
     kbn_link_state told, logged;
     bool wanted;
 } peer;
 
-static void on_path_change(void *context) {
+kbn_link_state kbn_link_judge(const kbn_path_status *path, int64_t faltering_ms,
+                              const kbn_broker_status *broker, const char **reason) {
+    /* The broker of a site that can only dial out is not meant to be reached. */
+    if (!broker || path->far_end_dials_out)
+        return path->state;
+    if (path->state == KBN_LINK_UP && broker->failure) {
+        *reason = broker->failure;
+        return KBN_LINK_DOWN;
+    }
+    if (path->state == KBN_LINK_DOWN && !broker->failure && broker->confirmed_ms >= faltering_ms) {
+        *reason = "the broker answers, but probes do not: its monitor is not running, or UDP is blocked";
+        return KBN_LINK_UNKNOWN;
+    }
+    return path->state;
+}
+
+static kbn_link_state judge(const peer *link, const char **reason) {
+    kbn_broker_status broker = link->check ? kbn_broker_check_status(link->check) : (kbn_broker_status){0};
+    return kbn_link_judge(&link->path_was, link->faltering_ms, link->check ? &broker : NULL, reason);
+}
+
+static void tell_change(void *context) {
     peer *link = context;
-    kbn_link_state state = kbn_path_status_of(link->path).state;
+    kbn_link_state state = judge(link, &(const char *){NULL});
     if (state != link->told)
         link->peers->on_change(link->peers->context);
     link->told = state;
+}
+
+/* The broker is asked as soon as probes falter, so that its answer is in by the time they count as silent. */
+static void on_path_change(void *context) {
+    peer *link = context;
+    kbn_path_status was = link->path_was, now = link->path_was = kbn_path_status_of(link->path);
+    if (now.faltering && !was.faltering) {
+        link->faltering_ms = kbn_steady_ms();
+        if (link->check)
+            kbn_broker_check_hurry(link->check);
+    }
+    if (link->check && now.state == KBN_LINK_UP && was.state == KBN_LINK_DOWN)
+        kbn_broker_check_start_over(link->check);
+    tell_change(link);
+}
+
+static kbn_way way_to_broker(void *context) {
+    const peer *link = context;
+    return (kbn_way){kbn_path_status_of(link->path).rtt_ms, kbn_path_loss_chance(link->path)};
 }
 
 static peer *find_or_add(kbn_peers *peers, const kbn_link_key *key) {
@@ -50,13 +94,30 @@ static void set_path(peer *link, const kbn_mesh *mesh, kbn_endpoint far) {
     if (link->path)
         kbn_path_close(link->path);
     link->path = kbn_path_open(link->peers->prober, &settings);
+    link->path_was = kbn_path_status_of(link->path);
+    link->faltering_ms = kbn_steady_ms();
     link->told = KBN_LINK_UNKNOWN;
+}
+
+static void set_check(peer *link, const kbn_urls *urls) {
+    KBN_AUTO_BUFFER texts = {0};
+    KBN_EACH (url, *urls)
+        kbn_buffer_printf(&texts, "%s ", url->text);
+    if (kbn_text_equal(texts.data, link->urls))
+        return;
+    kbn_string_set(&link->urls, texts.data);
+    kbn_broker_check_close(link->check);
+    link->check = urls->count ? kbn_broker_check_open(link->peers->loop, urls,
+                                                      (kbn_broker_hooks){tell_change, way_to_broker, link})
+                              : NULL;
 }
 
 static void remove_peer(peer *link) {
     kbn_table_remove(&link->peers->by_id, &link->id, sizeof link->id);
     kbn_path_close(link->path);
+    kbn_broker_check_close(link->check);
     kbn_arena_free(&link->strings);
+    free(link->urls);
     free(link->route);
     free(link);
 }
@@ -66,6 +127,7 @@ void kbn_peers_set(kbn_peers *peers, const kbn_mesh *mesh, const kbn_mesh_link *
         peer *link = find_or_add(peers, &links[i].key);
         link->wanted = true;
         set_path(link, mesh, links[i].probe);
+        set_check(link, &links[i].urls);
     }
     KBN_TABLE_EACH (peer, link, peers->by_id) {
         if (link->wanted)
@@ -79,6 +141,11 @@ void kbn_peers_report(kbn_peers *peers, kbn_link_reports *reports) {
     KBN_TABLE_EACH (peer, link, peers->by_id) {
         kbn_link_report report = {.to = link->key.to, .name = link->key.name};
         kbn_path_report(link->path, &report);
+        report.state = judge(link, &report.notes[KBN_NOTE_REASON]);
+        kbn_broker_status broker =
+            link->check ? kbn_broker_check_status(link->check) : (kbn_broker_status){0};
+        if (broker.confirmed_ms && !broker.failure && report.state != KBN_LINK_DOWN)
+            kbn_values_measure(&report.values, KBN_BROKER_RTT, broker.rtt_ms);
         const char *reason = report.notes[KBN_NOTE_REASON];
         if (report.state != link->logged)
             kbn_log_info("%s is %s%s%s", kbn_link_describe(&link->key).text,
@@ -86,4 +153,30 @@ void kbn_peers_report(kbn_peers *peers, kbn_link_reports *reports) {
         link->logged = report.state;
         KBN_APPEND(*reports, report);
     }
+}
+
+static void locate_host(const peer *link, kbn_address address, kbn_traffic *traffic) {
+    address.port = 0;
+    kbn_traffic_add_peer(traffic, &link->key, address);
+}
+
+void kbn_peers_locate(const kbn_peers *peers, bool hosts, kbn_traffic *traffic) {
+    KBN_TABLE_EACH (peer, link, peers->by_id) {
+        const kbn_addresses *addresses;
+        for (size_t url = 0; link->check && (addresses = kbn_broker_check_addresses(link->check, url));
+             url++) {
+            for (size_t i = 0; i < addresses->count; i++) {
+                kbn_traffic_add_peer(traffic, &link->key, addresses->items[i]);
+                locate_host(link, addresses->items[i], traffic);
+            }
+        }
+        if (hosts)
+            locate_host(link, kbn_path_status_of(link->path).address, traffic);
+    }
+}
+
+bool kbn_peers_lead_to(const kbn_peers *peers, const kbn_link_key *key, const kbn_address *address) {
+    kbn_uuid id = kbn_link_id(key);
+    const peer *link = kbn_table_get(&peers->by_id, &id, sizeof id);
+    return link && kbn_path_has_host(link->path, address);
 }

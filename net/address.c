@@ -19,16 +19,18 @@ bool kbn_address_parse(const char *host, uint16_t port, kbn_address *address) {
     return true;
 }
 
+kbn_address_text kbn_address_format_host(const kbn_address *address) {
+    kbn_address_text out;
+    bool v4 = kbn_address_is_v4(address);
+    inet_ntop(v4 ? AF_INET : AF_INET6, address->host + (v4 ? sizeof v4_prefix : 0), out.text,
+              sizeof out.text);
+    return out;
+}
+
 kbn_address_text kbn_address_format(const kbn_address *address) {
     kbn_address_text out;
-    char host[INET6_ADDRSTRLEN];
-    if (kbn_address_is_v4(address)) {
-        inet_ntop(AF_INET, address->host + sizeof v4_prefix, host, sizeof host);
-        snprintf(out.text, sizeof out.text, "%s:%u", host, address->port);
-    } else {
-        inet_ntop(AF_INET6, address->host, host, sizeof host);
-        snprintf(out.text, sizeof out.text, "[%s]:%u", host, address->port);
-    }
+    snprintf(out.text, sizeof out.text, kbn_address_is_v4(address) ? "%.46s:%u" : "[%.46s]:%u",
+             kbn_address_format_host(address).text, address->port);
     return out;
 }
 

@@ -231,6 +231,7 @@ kbn_path_status kbn_path_status_of(const kbn_path *path) {
     return (kbn_path_status){
         .state = path->tracker.state,
         .faltering = path->tracker.faltering,
+        .address = path->current,
         .far_end_dials_out = path->tracker.answered && !is_listed(path, &path->current),
         .takes_trains = path->takes_trains,
         .rtt_ms = path->tracker.rtt_ns / KBN_MS_NS,

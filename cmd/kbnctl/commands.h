@@ -20,6 +20,8 @@
     COMMAND(forget, "remove a broker that is gone") \
     COMMAND(token, "create, list and delete tokens") \
     COMMAND(user, "create, list and delete the portal's users") \
+    COMMAND(probe, "measure the link to one host, without a daemon") \
+    COMMAND(pcap, "sum up the TCP connections in a capture file") \
     /* end of the table */
 /* clang-format on */
 

@@ -96,6 +96,10 @@ typedef struct {
     int64_t bandwidth_budget_bytes, spool_bytes, dscp;
     bool trust_clock;
     const char *key_file; /* local file; NULL for unauthenticated probes */
+    int64_t max_clients;
+    const char *capture, *capture_user; /* an interface, or NULL to read the sockets */
+    kbn_url discover_nats;              /* `text` is NULL without it */
+    const char *discover_mosquitto;     /* a path, or NULL */
 } kbn_monitor_settings;
 
 typedef struct {

@@ -24,7 +24,8 @@ typedef struct {
 
 /* Reads a numeric address, without brackets. False for a name: it never asks a resolver. */
 bool kbn_address_parse(const char *host, uint16_t port, kbn_address *address);
-kbn_address_text kbn_address_format(const kbn_address *address); /* 192.0.2.1:8620, [::1]:8620 */
+kbn_address_text kbn_address_format(const kbn_address *address);      /* 192.0.2.1:8620, [::1]:8620 */
+kbn_address_text kbn_address_format_host(const kbn_address *address); /* 192.0.2.1, ::1 */
 
 kbn_address kbn_address_of_socket(const kbn_socket_address *socket_address);
 /* Returns the length. An IPv6 address needs a `family` of AF_INET6; an IPv4 one takes either. */

@@ -58,6 +58,7 @@ typedef struct {
 typedef struct {
     kbn_link_state state;   /* unknown only at first */
     bool faltering;         /* half way to down, or worse */
+    kbn_address address;    /* that is being probed; zeroed if there is none yet */
     bool far_end_dials_out; /* it is reached only where its own probes come from */
     bool takes_trains;      /* the far end is a KBN monitor */
     int64_t rtt_ms;

@@ -1,0 +1,11 @@
+/* pcapng.h: reads pcapng files. libpcap refuses one whose interfaces differ in link type or snapshot length,
+ * which is what merging captures, or capturing on several interfaces, gives. */
+#pragma once
+
+#include <stdio.h>
+
+#include "kbn/probes/flows.h"
+
+enum { KBN_MAX_PCAPNG_BLOCK = 16 << 20, KBN_MAX_PCAPNG_INTERFACES = 65536 };
+
+bool kbn_pcapng_read(FILE *file, kbn_flows *flows, kbn_error *err);
