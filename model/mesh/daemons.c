@@ -20,12 +20,8 @@ static const kbn_setting_row aggregator_rows[] = {
 };
 
 static void close_aggregator(kbn_mesh_reader *reader, const kbn_section *section) {
-    const kbn_ini_line *certificate = kbn_section_find(section, "tls_certificate");
-    const kbn_ini_line *key = kbn_section_find(section, "tls_key");
-    if (certificate && !key)
-        kbn_problem_at(reader, certificate->place, "tls_certificate is of no use alone; set tls_key too");
-    if (key && !certificate)
-        kbn_problem_at(reader, key->place, "tls_key is of no use alone; set tls_certificate too");
+    kbn_section_require(reader, section, "tls_certificate", "tls_key");
+    kbn_section_require(reader, section, "tls_key", "tls_certificate");
 }
 
 const kbn_section_kind kbn_aggregator_section = {

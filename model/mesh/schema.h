@@ -83,8 +83,8 @@ typedef struct {
 
 #define KBN_ROWS(table) .rows = (table), .row_count = KBN_COUNT(table)
 
-extern const kbn_section_kind kbn_aggregator_section, kbn_monitor_section, kbn_broker_section,
-    kbn_link_section, kbn_rule_section, kbn_knowledge_section;
+extern const kbn_section_kind kbn_aggregator_section, kbn_portal_section, kbn_monitor_section,
+    kbn_broker_section, kbn_link_section, kbn_rule_section, kbn_knowledge_section;
 
 /* A section of the mesh file, with the local file's settings in place of those that they override. */
 struct kbn_section {
@@ -96,6 +96,9 @@ struct kbn_section {
 
 /* NULL if the section does not set `key`. */
 const kbn_ini_line *kbn_section_find(const kbn_section *section, const char *key);
+/* Adds a problem if the section sets `key` without `other`. */
+void kbn_section_require(kbn_mesh_reader *reader, const kbn_section *section, const char *key,
+                         const char *other);
 /* Reads the section's settings, and the defaults of the others, into its target. */
 void kbn_section_read(kbn_mesh_reader *reader, const kbn_section *section);
 /* The row that `key` belongs to, or NULL. */

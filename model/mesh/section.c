@@ -132,3 +132,10 @@ const char *kbn_read_name(kbn_mesh_reader *reader, const char *names, kbn_error 
         name = kbn_arena_strndup(&reader->mesh->arena, names, strlen(names));
     return kbn_name_check(name, err) ? name : NULL;
 }
+
+void kbn_section_require(kbn_mesh_reader *reader, const kbn_section *section, const char *key,
+                         const char *other) {
+    const kbn_ini_line *setting = kbn_section_find(section, key);
+    if (setting && !kbn_section_find(section, other))
+        kbn_problem_at(reader, setting->place, "%s is of no use alone; set %s too", key, other);
+}

@@ -88,6 +88,14 @@ typedef struct {
 } kbn_aggregator_settings;
 
 typedef struct {
+    kbn_url url; /* where browsers reach it; its text is NULL unless set */
+    int64_t session_lifetime_ms;
+    KBN_ARRAY(kbn_subnet) trusted_proxies;
+    const char *user_header;  /* in which a trusted proxy names the user, or NULL */
+    const char *default_role; /* of such a user without an account; NULL refuses them */
+} kbn_portal_settings;
+
+typedef struct {
     int64_t probe_interval_ms, report_interval_ms;
     int64_t bandwidth_interval_ms; /* 0 is off */
     kbn_milli min_change_pct;
@@ -114,6 +122,7 @@ typedef struct {
 
 typedef struct {
     kbn_aggregator_settings aggregator;
+    kbn_portal_settings portal;
     kbn_monitor_settings monitor;
     kbn_knowledge_settings knowledge;
     KBN_ARRAY(kbn_mesh_broker) brokers; /* in the order of strcmp() */

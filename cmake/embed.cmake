@@ -1,0 +1,12 @@
+# Writes OUTPUT, a C source that holds FILES as portal/pages/embedded.h declares them.
+set(arrays "")
+set(rows "")
+foreach(file ${FILES})
+    get_filename_component(name ${file} NAME)
+    string(MAKE_C_IDENTIFIER "file_${name}" identifier)
+    file(READ ${file} hex HEX)
+    string(REGEX REPLACE "(..)" "0x\\1," bytes "${hex}")
+    string(APPEND arrays "static const unsigned char ${identifier}[] = {${bytes}0};\n")
+    string(APPEND rows "    {\"${name}\", (const char *)${identifier}},\n")
+endforeach()
+file(WRITE ${OUTPUT} "#include \"pages/embedded.h\"\n${arrays}const kbn_embedded_file kbn_embedded_files[] = {\n${rows}    {0, 0},\n};\n")

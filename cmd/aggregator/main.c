@@ -1,0 +1,170 @@
+#include <stdio.h>
+#include <string.h>
+
+#include "daemon.h"
+#include "kbn/aggregator/accounts.h"
+#include "kbn/base/file.h"
+#include "kbn/base/log.h"
+#include "kbn/base/options.h"
+#include "kbn/base/text.h"
+#include "kbn/portal/portal.h"
+
+static const char program[] = "kbn-aggregator";
+
+typedef struct {
+    const char *config, *local, *listen, *data;
+    bool check, new_admin_token;
+} options;
+
+typedef struct {
+    kbn_mesh *mesh;
+    kbn_rules rules;
+} configuration;
+
+typedef struct {
+    options options;
+    kbn_aggregator *aggregator;
+    kbn_portal *portal;
+} daemon_state;
+
+static bool parse_options(int argc, char **argv, options *chosen, int *exit_code) {
+    const kbn_option rows[] = {
+        {"config", "FILE", "the mesh file", .value = &chosen->config},
+        {"local", "FILE", "this host's own settings, such as its certificate", .value = &chosen->local},
+        {"listen", "HOST:PORT", "where to serve (default: 127.0.0.1:8460)", .value = &chosen->listen},
+        {"data", "DIR", "where to keep history and accounts (default: kbn-data)", .value = &chosen->data},
+        {"check", NULL, "only check the files", .flag = &chosen->check},
+        {"new-admin-token", NULL, "replace the token \"admin\", and write it to DIR/admin.token",
+         .flag = &chosen->new_admin_token},
+    };
+    kbn_command_line line = {
+        .name = program,
+        .synopsis = "[OPTION]...",
+        .about =
+            "Takes the monitors' reports, keeps their history, raises alerts, plans routes, and serves the\n"
+            "API and the portal.",
+        .options = rows,
+        .option_count = KBN_COUNT(rows),
+    };
+    return kbn_options_parse(&line, argc, argv, NULL, exit_code);
+}
+
+static void discard(configuration *loaded) {
+    kbn_rules_free(&loaded->rules);
+    kbn_mesh_free(loaded->mesh);
+}
+
+static bool load(const options *chosen, configuration *loaded, kbn_problems *problems) {
+    loaded->mesh = kbn_mesh_load(chosen->config, chosen->local, problems);
+    loaded->rules = kbn_rules_compile(loaded->mesh, problems);
+    if (problems->count)
+        discard(loaded);
+    return !problems->count;
+}
+
+static bool serves_alike(const kbn_aggregator_settings *a, const kbn_aggregator_settings *b) {
+    return kbn_text_equal(a->listen.host, b->listen.host) && a->listen.port == b->listen.port &&
+           kbn_text_equal(a->tls_certificate, b->tls_certificate) && kbn_text_equal(a->tls_key, b->tls_key);
+}
+
+static void reload(void *context) {
+    daemon_state *daemon = context;
+    KBN_AUTO(kbn_problems_free) kbn_problems problems = {0};
+    configuration loaded;
+    if (!load(&daemon->options, &loaded, &problems)) {
+        kbn_daemon_refuse_reload(&problems);
+        return;
+    }
+    kbn_engine *engine = kbn_aggregator_engine(daemon->aggregator);
+    if (!serves_alike(&engine->mesh->aggregator, &loaded.mesh->aggregator))
+        kbn_log_warning("listen, tls_certificate and tls_key take effect at the next start");
+    kbn_engine_configure(engine, loaded.mesh, loaded.rules, kbn_now());
+    kbn_log_info("reloaded: %zu brokers, %zu rules", engine->mesh->brokers.count, engine->rules.count);
+}
+
+static void stop(void *context) {
+    daemon_state *daemon = context;
+    kbn_portal_stop(daemon->portal);
+    kbn_aggregator_stop(daemon->aggregator);
+}
+
+static bool has_accounts(const kbn_settings *settings) {
+    KBN_TABLE_EACH (kbn_setting, setting, settings->all)
+        if (kbn_word_find(kbn_account_kind_names, KBN_ACCOUNT_KIND_COUNT, setting->kind) <
+            KBN_ACCOUNT_KIND_COUNT)
+            return true;
+    return false;
+}
+
+/* The file comes first: after a crash between the two, the next start still finds no account. */
+static bool provide_admin_token(const daemon_state *daemon, kbn_error *err) {
+    kbn_engine *engine = kbn_aggregator_engine(daemon->aggregator);
+    if (has_accounts(&engine->settings) && !daemon->options.new_admin_token)
+        return true;
+    kbn_secret secret = kbn_secret_new();
+    KBN_AUTO_FREE char *path = kbn_format("%s/admin.token", daemon->options.data);
+    KBN_AUTO_FREE char *line = kbn_format("%s\n", secret.text);
+    KBN_AUTO_ACCOUNT *account = kbn_account_new(KBN_TOKEN, "admin", KBN_ADMIN);
+    account->credential = kbn_strdup(kbn_secret_digest(secret.text, NULL).text);
+    account->created_wall_ms = kbn_wall_ms();
+    if (!kbn_file_replace(path, line, strlen(line), 0600, err) ||
+        !kbn_account_save(engine, account, kbn_now(), err))
+        return false;
+    kbn_log_info("wrote an administrator's token to %s", path);
+    return true;
+}
+
+static void announce(void *context, const kbn_error *err) {
+    (void)err; /* the store logs its own trouble, and reads go on */
+    const daemon_state *daemon = context;
+    kbn_log_info("listening on %s", kbn_portal_url(daemon->portal));
+}
+
+static int serve(daemon_state *daemon, configuration loaded, const kbn_endpoint *listen) {
+    uv_loop_t loop;
+    uv_loop_init(&loop);
+    kbn_error err;
+    daemon->aggregator = kbn_aggregator_open(&loop, daemon->options.data, loaded.mesh, loaded.rules, &err);
+    if (daemon->aggregator && kbn_secrets_init(&err) && provide_admin_token(daemon, &err))
+        daemon->portal = kbn_portal_open(&loop, daemon->aggregator, listen, &err);
+    int exit_code = daemon->portal ? KBN_EXIT_OK : KBN_EXIT_FAILURE;
+    if (daemon->portal) {
+        kbn_aggregator_when_stored(daemon->aggregator, announce, daemon);
+        kbn_daemon_run(&loop, (kbn_daemon_hooks){reload, stop, daemon});
+    } else {
+        kbn_log_error("%s", err.text);
+        if (daemon->aggregator)
+            kbn_aggregator_stop(daemon->aggregator);
+        uv_run(&loop, UV_RUN_DEFAULT);
+        uv_loop_close(&loop);
+    }
+    kbn_portal_free(daemon->portal);
+    if (daemon->aggregator)
+        kbn_aggregator_free(daemon->aggregator);
+    return exit_code;
+}
+
+int main(int argc, char **argv) {
+    kbn_daemon_prepare();
+    daemon_state daemon = {.options.data = "kbn-data"};
+    int exit_code;
+    if (!parse_options(argc, argv, &daemon.options, &exit_code))
+        return exit_code;
+    KBN_AUTO(kbn_arena_free) kbn_arena arena = {0};
+    kbn_endpoint listen = {0};
+    kbn_error err;
+    if (daemon.options.listen &&
+        !kbn_endpoint_parse(daemon.options.listen, KBN_DEFAULT_HTTP_PORT, &arena, &listen, &err))
+        return kbn_usage_error(program, "--listen: %s", err.text);
+    KBN_AUTO(kbn_problems_free) kbn_problems problems = {0};
+    configuration loaded;
+    if (!load(&daemon.options, &loaded, &problems)) {
+        kbn_problems_print(&problems);
+        return KBN_EXIT_USAGE;
+    }
+    if (!daemon.options.check)
+        return serve(&daemon, loaded, listen.host ? &listen : &loaded.mesh->aggregator.listen);
+    printf("ok: %zu brokers, %zu rules\n", loaded.mesh->brokers.count, loaded.rules.count);
+    discard(&loaded);
+    return KBN_EXIT_OK;
+}

@@ -1,0 +1,58 @@
+/* accounts.h: users, tokens and their sessions, kept in the engine's settings. */
+#pragma once
+
+#include "kbn/aggregator/engine.h"
+#include "kbn/aggregator/secrets.h"
+
+enum { KBN_MAX_SESSIONS_PER_ACCOUNT = 32 };
+
+/* Their names are also the kinds of their settings. */
+typedef enum { KBN_USER, KBN_TOKEN, KBN_ACCOUNT_KIND_COUNT } kbn_account_kind;
+extern const char *const kbn_account_kind_names[KBN_ACCOUNT_KIND_COUNT];
+
+/* An account as it was at one moment. It is shared by counting, so a request can outlive a revocation. */
+typedef struct {
+    kbn_account_kind kind;
+    char *name;
+    char *key; /* "user:NAME" or "token:NAME": what other settings know it by */
+    kbn_grant grant;
+    char *credential; /* a token's digest or a password's hash; NULL for a user whom only a proxy signs in */
+    int64_t created_wall_ms;
+    size_t holders;
+} kbn_account;
+
+/* The caller releases each account that it gets from this header. */
+KBN_NONNULL kbn_account *kbn_account_new(kbn_account_kind kind, const char *name, kbn_role role);
+void kbn_account_release(kbn_account **account); /* Accepts a NULL account. */
+#define KBN_AUTO_ACCOUNT KBN_AUTO(kbn_account_release) kbn_account
+
+/* NULL if there is none. */
+kbn_account *kbn_account_find(const kbn_settings *settings, kbn_account_kind kind, const char *name);
+
+typedef KBN_ARRAY(kbn_account *) kbn_accounts;
+kbn_accounts kbn_accounts_list(const kbn_settings *settings, kbn_account_kind kind); /* By name. */
+void kbn_accounts_free(kbn_accounts *accounts);
+
+/* Checks the name, and that the limits suit the role. */
+bool kbn_account_check(const kbn_account *account, kbn_error *err);
+/* Adds or replaces it. Both refuse to leave no administrator. */
+bool kbn_account_save(kbn_engine *engine, const kbn_account *account, kbn_instant now, kbn_error *err);
+bool kbn_account_remove(kbn_engine *engine, const kbn_account *account, kbn_instant now, kbn_error *err);
+
+/* Finds tokens by their secret without parsing anything, and follows the settings. Zeroed means empty. */
+typedef struct {
+    kbn_table by_name, by_digest;
+    uint64_t revision;
+    bool filled;
+} kbn_token_index;
+
+kbn_account *kbn_token_index_find(kbn_token_index *index, const kbn_settings *settings, const char *secret);
+void kbn_token_index_free(kbn_token_index *index);
+
+/* Returns the text for a cookie, which the caller frees, or NULL. The session that would end first makes
+ * room if need be. All sessions end when the account's credential changes. */
+char *kbn_session_start(kbn_engine *engine, const kbn_account *account, int64_t lifetime_ms, kbn_instant now,
+                        kbn_error *err);
+kbn_account *kbn_session_find(const kbn_settings *settings, const char *cookie, int64_t wall_ms);
+bool kbn_session_end(kbn_engine *engine, const char *cookie, kbn_instant now, kbn_error *err);
+bool kbn_sessions_end_all(kbn_engine *engine, const kbn_account *account, kbn_instant now, kbn_error *err);

@@ -1,0 +1,18 @@
+/* portal.h: the aggregator's HTTP server: the API, /metrics and the pages. It runs on the aggregator's loop.
+ */
+#pragma once
+
+#include "kbn/aggregator/aggregator.h"
+
+typedef struct kbn_portal kbn_portal;
+
+/* Listens at once, with HTTPS if the mesh names a certificate. Borrows the aggregator. */
+kbn_portal *kbn_portal_open(uv_loop_t *loop, kbn_aggregator *aggregator, const kbn_endpoint *listen,
+                            kbn_error *err);
+/* Such as "http://127.0.0.1:8460". */
+const char *kbn_portal_url(const kbn_portal *portal);
+
+/* Ends the event streams, and closes once the requests under way are answered. Stop the aggregator next,
+ * run the loop to its end, and then free both. */
+void kbn_portal_stop(kbn_portal *portal);
+void kbn_portal_free(kbn_portal *portal); /* Accepts NULL. */

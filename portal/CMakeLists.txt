@@ -1,0 +1,9 @@
+kbn_library(portal USES aggregator net PACKAGES libmicrohttpd libxslt jansson)
+
+file(GLOB assets CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/xsl/*.xsl ${PROJECT_SOURCE_DIR}/xsl/assets/*)
+add_custom_command(OUTPUT embedded.c
+                   COMMAND ${CMAKE_COMMAND} -DOUTPUT=embedded.c "-DFILES=${assets}"
+                           -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
+                   DEPENDS ${assets} ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
+                   VERBATIM)
+target_sources(kbn_portal PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/embedded.c)

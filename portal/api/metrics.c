@@ -1,0 +1,188 @@
+/* Prometheus' text format, in base units. */
+#include <string.h>
+
+#include "api.h"
+#include "kbn/base/options.h"
+
+typedef struct {
+    const kbn_link *link;
+    const char *labels;
+} labelled_link;
+
+typedef struct {
+    const kbn_request *request;
+    kbn_buffer *out;
+    KBN_ARRAY(labelled_link) links;
+    kbn_arena arena;
+    const char *name, *help; /* of the current family; `help` is NULL once its header is written */
+} writer;
+
+static void add_label(kbn_buffer *labels, const char *name, const char *value) {
+    if (!value)
+        return;
+    kbn_buffer_printf(labels, "%s%s=", labels->size ? "," : "", name);
+    kbn_buffer_add_json(labels, value); /* the same escapes, for text without control characters */
+}
+
+static void add_subject(kbn_buffer *labels, const kbn_link_key *key) {
+    add_label(labels, key->to ? "from" : "broker", key->from);
+    add_label(labels, "to", key->to);
+    add_label(labels, "name", key->name);
+    add_label(labels, "kind", key->kind == KBN_KIND_BROKER ? NULL : kbn_link_kind_names[key->kind]);
+}
+
+static void start_family(writer *text, const char *name, const char *help) {
+    text->name = name;
+    text->help = help;
+}
+
+/* A family without samples leaves no trace, not even its name. */
+static void add_sample(writer *text, const char *labels, double value) {
+    if (text->help)
+        kbn_buffer_printf(text->out, "# HELP %s %s\n# TYPE %s %s\n", text->name, text->help, text->name,
+                          strstr(text->name, "_total") ? "counter" : "gauge");
+    text->help = NULL;
+    kbn_buffer_printf(text->out, *labels ? "%s{%s} %.15g\n" : "%s%s %.15g\n", text->name, labels, value);
+}
+
+static void add_sample_with(writer *text, const char *labels, const char *name, const char *label,
+                            double value) {
+    KBN_AUTO_BUFFER all = {0};
+    kbn_buffer_add_text(&all, labels);
+    add_label(&all, name, label);
+    add_sample(text, all.data, value);
+}
+
+static void collect_links(writer *text, bool with_clients) {
+    KBN_AUTO_BUFFER labels = {0};
+    KBN_EACH (broker, text->request->engine->network.brokers) {
+        if (!kbn_sees_broker(text->request->grant, (*broker)->name))
+            continue;
+        KBN_EACH (link, (*broker)->links) {
+            if ((*link)->key.kind == KBN_KIND_CLIENT && !with_clients)
+                continue;
+            kbn_buffer_truncate(&labels, 0);
+            add_subject(&labels, &(*link)->key);
+            KBN_APPEND(text->links, (labelled_link){*link, kbn_arena_strdup(&text->arena, labels.data)});
+        }
+    }
+}
+
+static void write_measured(writer *text, kbn_metric metric) {
+    const kbn_metric_info *info = &kbn_metrics[metric];
+    if (!kbn_sees_metric(text->request->grant, info->name))
+        return;
+    start_family(text, info->prometheus_name, info->title);
+    KBN_EACH (each, text->links) {
+        const kbn_link *link = each->link;
+        bool present = kbn_values_has(&link->values, metric);
+        if (info->unit->adds_up && (present || link->totals[metric - KBN_SENT]))
+            add_sample(text, each->labels, (double)link->totals[metric - KBN_SENT]);
+        else if (present)
+            add_sample(text, each->labels, (double)link->values.of[metric] / 1000 * info->unit->to_base);
+    }
+}
+
+static void write_derived(writer *text, const char *attribute_name, const char *name, const char *help) {
+    const kbn_network *network = &text->request->engine->network;
+    kbn_attribute attribute = kbn_link_attribute(attribute_name);
+    if (!kbn_sees_attribute(text->request->grant, attribute, network))
+        return;
+    start_family(text, name, help);
+    KBN_EACH (each, text->links) {
+        kbn_value value;
+        kbn_attribute_read(attribute, &(kbn_subject){network, each->link->from, each->link}, &value);
+        if (value.type == KBN_NUMBER_VALUE)
+            add_sample(text, each->labels, (double)value.number / 1e6);
+    }
+}
+
+static void write_links(writer *text) {
+    start_family(text, "kbn_link_up", "1 if the link is up; 0 if it is down or unknown");
+    KBN_EACH (each, text->links)
+        add_sample(text, each->labels, kbn_link_state_now(each->link) == KBN_LINK_UP);
+    start_family(text, "kbn_link_unknown", "1 if nothing recent is known of the link");
+    KBN_EACH (each, text->links)
+        add_sample(text, each->labels, kbn_link_state_now(each->link) == KBN_LINK_UNKNOWN);
+    for (kbn_metric metric = 0; metric < KBN_METRIC_COUNT; metric++)
+        write_measured(text, metric);
+    write_derived(text, "cost", "kbn_link_cost_seconds", "What routing charges for the link");
+    write_derived(text, "forecast_rtt_ms", "kbn_link_forecast_rtt_seconds", "The expected next round trip");
+    write_derived(text, "baseline_rtt_ms", "kbn_link_baseline_rtt_seconds", "The usual round trip");
+    start_family(text, "kbn_link_custom", "A custom metric, as it was reported");
+    KBN_EACH (each, text->links) {
+        const kbn_values *values = &each->link->values;
+        for (size_t i = 0; i < values->custom_count; i++)
+            if (kbn_sees_metric(text->request->grant, values->custom[i].name))
+                add_sample_with(text, each->labels, "metric", values->custom[i].name,
+                                (double)values->custom[i].value / 1000);
+    }
+}
+
+static void write_brokers(writer *text) {
+    start_family(text, "kbn_broker_up", "1 if the broker's monitor reports on time");
+    KBN_EACH (broker, text->request->engine->network.brokers)
+        if ((*broker)->listed && kbn_sees_broker(text->request->grant, (*broker)->name))
+            add_sample_with(text, "", "broker", (*broker)->name, (*broker)->state == KBN_BROKER_UP);
+}
+
+static void write_alerts(writer *text, bool with_clients) {
+    start_family(text, "kbn_alert", "1 for each alert that is pending or firing");
+    KBN_TABLE_EACH (kbn_alert, alert, text->request->engine->alerts) {
+        const kbn_alert_facts *facts = &alert->facts;
+        if (!kbn_sees_alert(text->request->grant, facts) ||
+            (facts->subject.kind == KBN_KIND_CLIENT && !with_clients))
+            continue;
+        KBN_AUTO_BUFFER labels = {0};
+        add_label(&labels, "rule", facts->rule);
+        add_label(&labels, "severity", kbn_severity_names[facts->severity]);
+        add_label(&labels, "state", kbn_alert_state_names[facts->state]);
+        add_subject(&labels, &facts->subject);
+        add_sample(text, labels.data, 1);
+    }
+}
+
+static void write_own(writer *text) {
+    const kbn_portal *portal = text->request->portal;
+    const kbn_counters *counters = &portal->engine->counters;
+    const struct {
+        const char *name, *help;
+        uint64_t value;
+    } rows[] = {
+        {"kbn_reports_total", "Reports taken", counters->reports},
+        {"kbn_repeated_reports_total", "Reports that had been taken before", counters->repeated_reports},
+        {"kbn_refused_requests_total", "Requests whose reports were refused", counters->refused_requests},
+        {"kbn_samples_total", "Link samples taken", counters->samples},
+        {"kbn_ignored_attributes_total", "Unknown parts of reports", counters->ignored_attributes},
+        {"kbn_event_streams", "Open event streams", portal->stream_count},
+        {"kbn_store_writable", "1 unless reports are refused",
+         kbn_aggregator_can_store(portal->aggregator, NULL)},
+    };
+    for (size_t i = 0; i < KBN_COUNT(rows); i++) {
+        start_family(text, rows[i].name, rows[i].help);
+        add_sample(text, "", (double)rows[i].value);
+    }
+}
+
+static bool write_metrics(void *context, kbn_buffer *out, kbn_error *err) {
+    writer text = {.request = context, .out = out};
+    bool with_clients = false;
+    if (!kbn_fields_get_switch(&text.request->fields, "clients", &with_clients, err))
+        return false;
+    start_family(&text, "kbn_build_info", "The aggregator's version");
+    add_sample_with(&text, "", "version", kbn_version(), 1);
+    collect_links(&text, with_clients);
+    write_links(&text);
+    write_brokers(&text);
+    write_alerts(&text, with_clients);
+    if (kbn_sees_everything(text.request->grant))
+        write_own(&text);
+    free(text.links.items);
+    kbn_arena_free(&text.arena);
+    return true;
+}
+
+bool kbn_get_metrics(kbn_request *request, kbn_error *err) {
+    bool small = request->engine->network.link_count <= KBN_SMALL_NETWORK_LINKS;
+    return kbn_answer_job(request, write_metrics, small, KBN_WHOLE_VIEW_LIMIT_MS, err);
+}

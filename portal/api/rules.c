@@ -1,0 +1,31 @@
+/* Rules, and saving those that are written in the portal. */
+#include "kbn/aggregator/saved_rules.h"
+
+#include "api.h"
+#include "rule_views.h"
+
+bool kbn_get_rules(kbn_request *request, kbn_error *err) {
+    (void)err;
+    KBN_AUTO_DOCUMENT *rules = kbn_document_new("rules");
+    kbn_element_lists(rules, "rule");
+    KBN_EACH (rule, request->engine->rules)
+        if (kbn_sees_rule(request, *rule))
+            kbn_describe_rule(request, *rule, kbn_element_add(rules, "rule"));
+    return kbn_answer_document(request, rules);
+}
+
+bool kbn_post_rule(kbn_request *request, kbn_error *err) {
+    kbn_rule_spec spec;
+    if (!kbn_fields_require(&request->fields, "name", err) || !kbn_read_rule(&request->fields, &spec, err))
+        return false;
+    KBN_AUTO(kbn_problems_free) kbn_problems problems = {0};
+    if (!kbn_engine_save_rule(request->engine, request->account->name, &spec, kbn_now(), &problems))
+        return kbn_fail_with_problems(&problems, err);
+    return kbn_answer_when_stored(request);
+}
+
+bool kbn_delete_rule(kbn_request *request, kbn_error *err) {
+    const char *name = kbn_fields_require(&request->fields, "name", err);
+    return name && kbn_engine_delete_rule(request->engine, request->account->name, name, kbn_now(), err) &&
+           kbn_answer_when_stored(request);
+}

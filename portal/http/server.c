@@ -1,0 +1,189 @@
+#include <errno.h>
+#include <netdb.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "connection.h"
+#include "kbn/base/clock.h"
+#include "kbn/base/file.h"
+#include "kbn/net/handle.h"
+
+enum { SWEEP_MS = 1000, MAX_PEM_BYTES = 1 << 20 };
+
+static int listen_at(const struct addrinfo *address) {
+    int on = 1, off = 0;
+    int descriptor = socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (descriptor < 0)
+        return -1;
+    setsockopt(descriptor, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+    if (address->ai_family == AF_INET6)
+        setsockopt(descriptor, IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof off);
+    if (bind(descriptor, address->ai_addr, address->ai_addrlen) == 0 && listen(descriptor, SOMAXCONN) == 0)
+        return descriptor;
+    int cause = errno;
+    close(descriptor);
+    errno = cause;
+    return -1;
+}
+
+static int open_listener(const kbn_endpoint *endpoint, kbn_error *err) {
+    char port[8];
+    snprintf(port, sizeof port, "%u", endpoint->port);
+    struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV}, *addresses;
+    int failure = getaddrinfo(endpoint->host, port, &hints, &addresses), descriptor = -1;
+    if (failure) {
+        kbn_error_set(err, KBN_FAULT_SYSTEM, "cannot listen on %s: %s", endpoint->host,
+                      gai_strerror(failure));
+        return -1;
+    }
+    for (const struct addrinfo *address = addresses; address && descriptor < 0; address = address->ai_next)
+        descriptor = listen_at(address);
+    if (descriptor < 0)
+        kbn_error_set_errno(err, "cannot listen on %s port %s", endpoint->host, port);
+    freeaddrinfo(addresses);
+    return descriptor;
+}
+
+static char *url_of(int listener, bool tls) {
+    kbn_socket_address bound = {0};
+    socklen_t size = sizeof bound;
+    getsockname(listener, &bound.any, &size);
+    kbn_address address = kbn_address_of_socket(&bound);
+    return kbn_format("%s://%s", tls ? "https" : "http", kbn_address_format(&address).text);
+}
+
+static void close_server(kbn_server *server) {
+    kbn_handle_free(server->poll);
+    kbn_handle_free(server->sweeper);
+    uv_close((uv_handle_t *)&server->runner, NULL);
+    MHD_stop_daemon(server->daemon);
+    server->daemon = NULL;
+}
+
+static void run(kbn_server *server) {
+    uv_idle_stop(&server->runner);
+    MHD_run(server->daemon);
+    MHD_UNSIGNED_LONG_LONG wait_ms;
+    /* Stopping the library with a connection suspended would abort the process. */
+    if (server->stopping && !server->suspended && !uv_is_active((uv_handle_t *)&server->runner))
+        close_server(server);
+    else if (MHD_get_timeout(server->daemon, &wait_ms) == MHD_YES && wait_ms == 0)
+        kbn_server_run_soon(server);
+}
+
+static void on_idle(uv_idle_t *runner) {
+    run(runner->data);
+}
+
+static void on_readable(uv_poll_t *poll, int status, int events) {
+    (void)status, (void)events;
+    run(poll->data);
+}
+
+/* The library's own timeout counts only silence, so a byte now and then would hold a connection forever. */
+static void drop_slow_connections(uv_timer_t *sweeper) {
+    kbn_server *server = sweeper->data;
+    kbn_exchange *exchange;
+    LIST_FOREACH (exchange, &server->connections, siblings) {
+        if (exchange->current.suspended || exchange->deadline_ms > kbn_server_now_ms(server))
+            continue;
+        const union MHD_ConnectionInfo *info =
+            MHD_get_connection_info(exchange->connection, MHD_CONNECTION_INFO_CONNECTION_FD);
+        shutdown(info->connect_fd, SHUT_RDWR);
+        exchange->deadline_ms = KBN_NEVER;
+    }
+    run(server);
+}
+
+void kbn_server_run_soon(kbn_server *server) {
+    uv_idle_start(&server->runner, on_idle);
+}
+
+int64_t kbn_server_now_ms(const kbn_server *server) {
+    return (int64_t)uv_now(server->loop);
+}
+
+static struct MHD_Daemon *start_daemon(kbn_server *server, int listener) {
+    struct MHD_OptionItem tls[] = {
+        {MHD_OPTION_HTTPS_MEM_CERT, 0, server->certificate.data},
+        {MHD_OPTION_HTTPS_MEM_KEY, 0, server->key.data},
+        {MHD_OPTION_HTTPS_PRIORITIES, 0, (void *)"NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"},
+        {MHD_OPTION_END, 0, NULL},
+    };
+    struct MHD_OptionItem limits[] = {
+        {MHD_OPTION_LISTEN_SOCKET, listener, NULL},
+        {MHD_OPTION_CONNECTION_LIMIT, KBN_MAX_CONNECTIONS, NULL},
+        {MHD_OPTION_CONNECTION_MEMORY_LIMIT, KBN_MAX_HEADER_BYTES, NULL},
+        {MHD_OPTION_CONNECTION_TIMEOUT, KBN_IDLE_CONNECTION_MS / 1000, NULL},
+        {kbn_server_uses_tls(server) ? MHD_OPTION_ARRAY : MHD_OPTION_END, 0, tls},
+        {MHD_OPTION_END, 0, NULL},
+    };
+    unsigned flags =
+        MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | (kbn_server_uses_tls(server) ? MHD_USE_TLS : 0U);
+    return MHD_start_daemon(flags, 0, NULL, NULL, kbn_on_request, server, MHD_OPTION_ARRAY, limits,
+                            MHD_OPTION_NOTIFY_CONNECTION, kbn_on_connection, server,
+                            MHD_OPTION_URI_LOG_CALLBACK, kbn_on_request_line, server,
+                            MHD_OPTION_NOTIFY_COMPLETED, kbn_on_request_end, server, MHD_OPTION_END);
+}
+
+static bool start(kbn_server *server, const kbn_endpoint *listen, const char *certificate_file,
+                  const char *key_file, kbn_error *err) {
+    if (certificate_file && !(kbn_file_read(certificate_file, MAX_PEM_BYTES, &server->certificate, err) &&
+                              kbn_file_read(key_file, MAX_PEM_BYTES, &server->key, err)))
+        return false;
+    if (certificate_file && !(server->certificate.size && server->key.size))
+        return kbn_fail(err, "%s is empty", server->key.size ? certificate_file : key_file);
+    int listener = open_listener(listen, err);
+    if (listener < 0)
+        return false;
+    server->url = url_of(listener, certificate_file);
+    server->daemon = start_daemon(server, listener);
+    if (!server->daemon && certificate_file)
+        return kbn_fail(err,
+                        "cannot serve HTTPS: %s and %s must be a PEM certificate and its unencrypted key",
+                        certificate_file, key_file);
+    return server->daemon || kbn_fail_errno(err, "cannot start the HTTP server");
+}
+
+kbn_server *kbn_server_open(uv_loop_t *loop, const kbn_endpoint *listen, const char *certificate_file,
+                            const char *key_file, kbn_server_hooks hooks, kbn_error *err) {
+    kbn_server *server = kbn_alloc(1, sizeof *server);
+    server->loop = loop;
+    server->hooks = hooks;
+    server->no_content = MHD_create_response_from_buffer(0, NULL, MHD_RESPMEM_PERSISTENT);
+    if (!start(server, listen, certificate_file, key_file, err)) {
+        kbn_server_free(server);
+        return NULL;
+    }
+    uv_idle_init(loop, &server->runner);
+    server->runner.data = server;
+    int events = MHD_get_daemon_info(server->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
+    server->poll = kbn_poll_new(loop, events, server);
+    uv_poll_start(server->poll, UV_READABLE, on_readable);
+    server->sweeper = kbn_timer_new(loop, server);
+    uv_timer_start(server->sweeper, drop_slow_connections, SWEEP_MS, SWEEP_MS);
+    kbn_server_run_soon(server);
+    return server;
+}
+
+const char *kbn_server_url(const kbn_server *server) {
+    return server->url;
+}
+
+bool kbn_server_uses_tls(const kbn_server *server) {
+    return server->key.size > 0;
+}
+
+void kbn_server_stop(kbn_server *server) {
+    server->stopping = true;
+    kbn_server_run_soon(server);
+}
+
+void kbn_server_free(kbn_server *server) {
+    MHD_destroy_response(server->no_content);
+    kbn_buffer_free(&server->certificate);
+    kbn_buffer_free(&server->key);
+    free(server->url);
+    free(server);
+}

@@ -1,0 +1,64 @@
+/* server.h: libmicrohttpd on a libuv loop, with the bounds that it lacks. It knows nothing of routes.
+ *
+ * An exchange is one request and its answer. It is opened when the headers are in, and is complete when
+ * the body is. The answer may come at any time after it opens, and the exchange lasts at least until then. */
+#pragma once
+
+#include <uv.h>
+
+#include "kbn/base/buffer.h"
+#include "kbn/net/address.h"
+
+enum {
+    KBN_MAX_CONNECTIONS = 32000,
+    KBN_MAX_HEADER_BYTES = 32 << 10,
+    KBN_MAX_BODIES_BYTES = 128 << 20, /* of all requests together */
+    KBN_SENDER_PATIENCE_MS = 10000,   /* for the headers, and for the body beyond what its size earns */
+    KBN_SENDER_BYTES_PER_MS = 4,
+    KBN_IDLE_CONNECTION_MS = 75000,
+    KBN_STALLED_READER_MS = 20000,
+};
+
+typedef struct kbn_server kbn_server;
+typedef struct kbn_exchange kbn_exchange;
+
+typedef struct {
+    const char *method, *path;
+    const char *query; /* as it was sent */
+} kbn_request_line;
+
+typedef struct {
+    /* Returns what the other hooks get. It either answers, or calls kbn_exchange_accept(). */
+    void *(*open)(void *context, kbn_exchange *exchange, const kbn_request_line *line);
+    /* Not called once there is an answer. `err` says why the body was not kept. */
+    void (*complete)(void *request, const kbn_buffer *body, const kbn_error *err);
+    void (*close)(void *request);
+    void *context;
+} kbn_server_hooks;
+
+/* The two files are both NULL for plain HTTP. */
+kbn_server *kbn_server_open(uv_loop_t *loop, const kbn_endpoint *listen, const char *certificate_file,
+                            const char *key_file, kbn_server_hooks hooks, kbn_error *err);
+const char *kbn_server_url(const kbn_server *server);
+bool kbn_server_uses_tls(const kbn_server *server);
+/* Closes once no exchange waits for its answer and no stream sleeps. */
+void kbn_server_stop(kbn_server *server);
+void kbn_server_free(kbn_server *server); /* After the loop has ended. */
+
+/* Both return NULL if there is none. */
+const char *kbn_exchange_header(const kbn_exchange *exchange, const char *name);
+const char *kbn_exchange_cookie(const kbn_exchange *exchange, const char *name);
+kbn_address kbn_exchange_peer(const kbn_exchange *exchange);
+
+/* Asks for the body, up to `limit` bytes. */
+void kbn_exchange_accept(kbn_exchange *exchange, size_t limit);
+
+/* Answer once, with one of these three. The second takes over the content of `body`, which may be NULL. */
+void kbn_exchange_answer_no_content(kbn_exchange *exchange);
+void kbn_exchange_answer(kbn_exchange *exchange, unsigned status, kbn_buffer *body);
+/* `fill` is called whenever all was sent. It appends more, or nothing to sleep until kbn_exchange_wake(),
+ * or returns false to end the stream. */
+void kbn_exchange_stream(kbn_exchange *exchange, bool (*fill)(void *request, kbn_buffer *out));
+void kbn_exchange_wake(kbn_exchange *exchange);
+/* Right after kbn_exchange_answer() or kbn_exchange_stream(). */
+void kbn_exchange_add_header(kbn_exchange *exchange, const char *name, const char *value);

@@ -1,0 +1,255 @@
+/* A link's history as charts. The first is SmokePing's: the round trip, its spread behind it, and loss as
+ * the line's colour. */
+#include <math.h>
+
+#include "pages.h"
+#include "plot.h"
+#include "timeline.h"
+#include "work.h"
+
+enum { DEFAULT_RANGE_MS = 900000, MAX_MARKS = 100, MAX_TICKS = 6, MAX_LINES = 3, LOSS_CLASSES = 4 };
+
+typedef struct {
+    kbn_history_query query;
+    kbn_timeline timeline;
+    kbn_series series;
+    kbn_plot plot;
+} history;
+
+/* Metrics that share a chart. Each custom metric gets one of its own. */
+static const struct {
+    const char *title;
+    const char *names[MAX_LINES];
+} groups[] = {
+    {"Round trip", {"rtt_ms"}},
+    {"Loss", {"loss_pct", "loss_out_pct", "loss_in_pct"}},
+    {"Jitter", {"jitter_ms", "jitter_out_ms", "jitter_in_ms"}},
+    {"One-way delay", {"delay_out_ms", "delay_in_ms"}},
+    {"Bandwidth", {"bandwidth_mbps"}},
+    {"Throughput", {"throughput_mbps"}},
+    {"Retransmissions", {"retransmit_pct"}},
+    {"Broker round trip", {"broker_rtt_ms"}},
+};
+
+static const kbn_column *visible_column(const kbn_panel *panel, const char *name) {
+    const history *past = panel->state;
+    return name && kbn_sees_metric(panel->grant, name) ? kbn_series_find(&past->series, name) : NULL;
+}
+
+static const kbn_milli *lows_of(const kbn_column *column) {
+    return column->least ? column->least : column->values;
+}
+
+static const kbn_milli *highs_of(const kbn_column *column) {
+    return column->most ? column->most : column->values;
+}
+
+static void add_path(xmlNode *parent, const char *name, const char *style, kbn_buffer *path) {
+    if (path->size) {
+        xmlNode *element = kbn_element_add(parent, name);
+        kbn_set_text(element, "style", style);
+        kbn_set_text(element, "d", path->data);
+    }
+    kbn_buffer_free(path);
+}
+
+static void add_band(const kbn_plot *plot, const kbn_column *low, const kbn_column *high, const char *style,
+                     xmlNode *chart) {
+    kbn_buffer path = {0};
+    kbn_plot_band(plot, lows_of(low), highs_of(high), &path);
+    add_path(chart, "band", style, &path);
+}
+
+static uint8_t loss_class(kbn_milli loss) {
+    return loss == KBN_NO_VALUE || loss == 0 ? 0 : loss <= 2000 ? 1 : loss <= 10000 ? 2 : 3;
+}
+
+static void add_round_trip(const kbn_panel *panel, const kbn_plot *plot, const kbn_column *rtt,
+                           xmlNode *chart) {
+    static const char *const styles[LOSS_CLASSES] = {"series-1", "loss-1", "loss-2", "loss-3"};
+    const kbn_column *least = visible_column(panel, "rtt_min_ms"), *p99 = visible_column(panel, "rtt_p99_ms");
+    const kbn_column *loss = visible_column(panel, "loss_pct");
+    add_band(plot, least ? least : rtt, p99 ? p99 : rtt, "outer", chart);
+    add_band(plot, rtt, rtt, "inner", chart);
+    KBN_AUTO_FREE uint8_t *classes = kbn_alloc(plot->series->rows, 1);
+    for (size_t row = 0; loss && row < plot->series->rows; row++)
+        classes[row] = loss_class(highs_of(loss)[row]);
+    for (size_t style = 0; style < LOSS_CLASSES; style++) {
+        kbn_buffer path = {0};
+        kbn_plot_line(plot, rtt->values, classes, (uint8_t)style, &path);
+        add_path(chart, "line", styles[style], &path);
+    }
+    kbn_set_flag(chart, "shows_loss", loss);
+}
+
+/* What the script shows under the pointer. */
+static void add_readings(const kbn_plot *plot, const kbn_column *column, const char *style, xmlNode *chart) {
+    KBN_AUTO_BUFFER points = {0};
+    for (size_t row = 0; row < plot->series->rows; row++)
+        if (column->values[row] != KBN_NO_VALUE)
+            kbn_buffer_printf(&points, "%s%d:%s", points.size ? " " : "", kbn_plot_row_x(plot, row),
+                              kbn_number_for_people((double)column->values[row] / 1000).text);
+    xmlNode *series = kbn_element_add(chart, "series");
+    kbn_set_text(series, "title",
+                 column->metric < KBN_METRIC_COUNT ? kbn_metrics[column->metric].title : column->name);
+    kbn_set_text(series, "style", style);
+    kbn_set_text(series, "points", points.data);
+}
+
+static void add_level(const kbn_plot *plot, const char *name, double value, xmlNode *chart) {
+    xmlNode *level = kbn_element_add(chart, name);
+    kbn_set_integer(level, "y", kbn_plot_y(plot, value));
+    kbn_set_milli(level, "value", kbn_milli_from_double(value));
+}
+
+static kbn_plot scaled_plot(const history *past, const kbn_column *const *columns, size_t count,
+                            double most) {
+    double least = 0;
+    for (size_t i = 0; i < count; i++) {
+        for (size_t row = 0; row < past->series.rows; row++) {
+            if (columns[i]->values[row] == KBN_NO_VALUE)
+                continue;
+            least = fmin(least, (double)(i ? columns[i]->values : lows_of(columns[i]))[row] / 1000);
+            most = fmax(most, (double)(i ? columns[i]->values : highs_of(columns[i]))[row] / 1000);
+        }
+    }
+    kbn_plot plot = past->plot;
+    kbn_plot_scale(&plot, least, most);
+    return plot;
+}
+
+static void add_chart(kbn_panel *panel, const char *title, const kbn_column *const *columns, size_t count) {
+    static const char *const styles[MAX_LINES] = {"series-1", "series-2", "series-3"};
+    const history *past = panel->state;
+    kbn_metric metric = columns[0]->metric;
+    const kbn_link *link = kbn_network_find_link(&panel->engine->network, &past->query.link);
+    const kbn_forecast *forecast =
+        metric == KBN_RTT && link && link->forecast.samples && past->timeline.range.ends_now ? &link->forecast
+                                                                                             : NULL;
+    kbn_plot plot = scaled_plot(past, columns, count,
+                                forecast ? fmax(forecast->baseline, kbn_forecast_next(forecast)) : 0);
+    xmlNode *chart = kbn_element_add(panel->view, "chart");
+    kbn_set_text(chart, "name", columns[0]->name);
+    kbn_set_text(chart, "title", title);
+    kbn_set_text(chart, "unit", metric < KBN_METRIC_COUNT ? kbn_metrics[metric].unit->symbol : "");
+    for (long tick = lround(plot.least / plot.tick); tick <= lround(plot.most / plot.tick); tick++)
+        add_level(&plot, "grid", (double)tick * plot.tick, chart);
+    if (forecast) {
+        add_level(&plot, "usual", forecast->baseline, chart);
+        add_level(&plot, "forecast", kbn_forecast_next(forecast), chart);
+    }
+    if (metric == KBN_RTT)
+        add_round_trip(panel, &plot, columns[0], chart);
+    else
+        add_band(&plot, columns[0], columns[0], "inner", chart);
+    for (size_t i = 0; i < count; i++) {
+        kbn_buffer path = {0};
+        if (metric != KBN_RTT)
+            kbn_plot_line(&plot, columns[i]->values, NULL, 0, &path);
+        add_path(chart, "line", styles[i], &path);
+        add_readings(&plot, columns[i], styles[i], chart);
+    }
+}
+
+static void add_chart_of(kbn_panel *panel, const char *name) {
+    const kbn_column *column = visible_column(panel, name);
+    if (column)
+        add_chart(panel, column->metric < KBN_METRIC_COUNT ? kbn_metrics[column->metric].title : name,
+                  &column, 1);
+}
+
+static void add_all_charts(kbn_panel *panel) {
+    const history *past = panel->state;
+    for (size_t group = 0; group < KBN_COUNT(groups); group++) {
+        const kbn_column *columns[MAX_LINES];
+        size_t count = 0;
+        for (size_t i = 0; i < MAX_LINES; i++)
+            if ((columns[count] = visible_column(panel, groups[group].names[i])))
+                count++;
+        if (count)
+            add_chart(panel, groups[group].title, columns, count);
+    }
+    size_t custom = 0;
+    KBN_EACH (column, past->series.columns)
+        if (column->metric == KBN_METRIC_COUNT && kbn_sees_metric(panel->grant, column->name) &&
+            custom++ < KBN_MAX_CUSTOM_METRICS)
+            add_chart_of(panel, column->name);
+    if (!xmlStrEqual(xmlLastElementChild(panel->view)->name, BAD_CAST "chart"))
+        add_chart_of(panel, kbn_default_quantity(panel->grant));
+}
+
+static void add_time_axis(const history *past, xmlNode *parent) {
+    const kbn_plot *plot = &past->plot;
+    xmlNode *axis = kbn_element_add(parent, "axis");
+    int64_t tick_ms = kbn_plot_round_step(plot->end_wall_ms - plot->start_wall_ms, MAX_TICKS);
+    kbn_set_integer(axis, "tick_ms", tick_ms);
+    for (int64_t at = (plot->start_wall_ms / tick_ms + 1) * tick_ms; at < plot->end_wall_ms; at += tick_ms) {
+        xmlNode *tick = kbn_element_add(axis, "tick");
+        kbn_set_integer(tick, "x", kbn_plot_x(plot, at));
+        kbn_set_time(tick, "time", at);
+    }
+    for (kbn_link_state state = KBN_LINK_DOWN; state < KBN_LINK_STATE_COUNT; state++) {
+        kbn_buffer path = {0};
+        kbn_plot_state(plot, state, &path);
+        add_path(axis, "outage", kbn_link_state_names[state], &path);
+    }
+    KBN_EACH (told, past->timeline.found) {
+        xmlNode *mark = kbn_element_add(axis, "mark");
+        kbn_set_integer(mark, "x", kbn_plot_x(plot, told->wall_ms));
+        kbn_set_text(mark, "type", told->type);
+        kbn_set_text(mark, "what", told->what);
+    }
+}
+
+static bool read_history(void *context, kbn_error *err) {
+    const kbn_panel *panel = context;
+    history *past = panel->state;
+    if (!kbn_aggregator_read_history(panel->request->portal->aggregator, &past->query, &past->series, err))
+        return err->fault == KBN_FAULT_MISSING && kbn_fail_no_link(&past->query.link, err);
+    return true;
+}
+
+static void on_read(void *context, const kbn_error *err) {
+    kbn_panel *panel = context;
+    history *past = panel->state;
+    if (!err) {
+        const kbn_range *range = &past->timeline.range;
+        past->plot = (kbn_plot){&past->series, range->start_wall_ms, range->end_wall_ms, past->query.step_ms,
+                                .gap_ms = kbn_plot_find_gap(&past->series, past->query.step_ms)};
+        kbn_describe_subject(&past->query.link, panel->view);
+        kbn_range_describe(range, panel->view);
+        add_time_axis(past, panel->view);
+        const char *metric = kbn_fields_get(&panel->options, "metric");
+        if (panel->compact)
+            add_chart_of(panel, metric ? metric : kbn_default_quantity(panel->grant));
+        else
+            add_all_charts(panel);
+    }
+    kbn_panel_done(panel, err);
+}
+
+static void release(void *state) {
+    history *past = state;
+    kbn_timeline_free(&past->timeline);
+    kbn_series_free(&past->series);
+}
+
+static bool build_charts(kbn_panel *panel, kbn_error *err) {
+    history *past = kbn_panel_keep(panel, sizeof *past, release);
+    past->timeline = (kbn_timeline){panel, .limit = MAX_MARKS};
+    kbn_history_query *query = &past->query;
+    kbn_range *range = &past->timeline.range;
+    if (!kbn_read_link_key(&panel->options, &query->link, err) ||
+        !kbn_range_read(&panel->options, DEFAULT_RANGE_MS, kbn_wall_ms(), range, err))
+        return false;
+    if (!kbn_sees_broker(panel->grant, query->link.from))
+        return kbn_fail_no_link(&query->link, err);
+    /* Steps start at round times, so that a live chart moves without changing its shape. */
+    query->step_ms = kbn_plot_round_step(range->end_wall_ms - range->start_wall_ms, KBN_PLOT_MOST_ROWS);
+    query->start_wall_ms = range->start_wall_ms / query->step_ms * query->step_ms;
+    query->end_wall_ms = range->end_wall_ms;
+    kbn_timeline_read(&past->timeline, err);
+    return panel->waiting = kbn_work_start(panel->request->portal, read_history, on_read, panel, err);
+}
+
+const kbn_panel_kind kbn_charts_panel = {"charts", build_charts, .cache_ms = KBN_LIVE_CACHE_MS};

@@ -1,0 +1,9 @@
+/* embedded.h: the files of xsl/, which the build puts into the program. */
+#pragma once
+
+typedef struct {
+    const char *name; /* without its folder; NULL after the last */
+    const char *text;
+} kbn_embedded_file;
+
+extern const kbn_embedded_file kbn_embedded_files[];

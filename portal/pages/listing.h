@@ -1,0 +1,46 @@
+/* listing.h: a table that is filtered, sorted and paged before any XML is made of it.
+ * It reads the panel's options q, sort and page. With format=csv it writes all rows that match. */
+#pragma once
+
+#include "page.h"
+
+enum { KBN_ROWS_PER_PAGE = 100, KBN_ROWS_WHEN_COMPACT = 8 };
+
+typedef enum {
+    KBN_WORDS,  /* `text`, which q searches */
+    KBN_RANKED, /* the same, but sorted by `number` */
+    KBN_AMOUNT, /* `number`, in thousandths */
+    KBN_MOMENT, /* `number`, a wall time */
+} kbn_cell_type;
+
+typedef struct {
+    const char *name;  /* of the row's attribute */
+    const char *title; /* NULL if it has no column of its own on the page, and then it does not sort */
+    kbn_cell_type type;
+    const char *unit;
+} kbn_listing_column;
+
+typedef struct {
+    const char *row_name;
+    const char *page; /* that shows it in full */
+    const kbn_listing_column *columns;
+    size_t column_count;
+    const char *default_sort; /* a column's name, after "-" for falling order */
+    /* `value` starts absent. A text must last as long as the item. */
+    void (*read)(void *context, const void *item, size_t column, kbn_value *value);
+    void (*extend)(void *context, const void *item, xmlNode *row); /* may be NULL */
+    void *context;
+} kbn_listing_spec;
+
+typedef struct kbn_listing kbn_listing;
+
+/* Borrows the spec. NULL for a bad option. Otherwise offer each item, and then finish, which frees it. */
+kbn_listing *kbn_listing_start(kbn_panel *panel, const kbn_listing_spec *spec, kbn_error *err);
+/* Items that tie stay in the order offered. Each must last until the finish. */
+void kbn_listing_offer(kbn_listing *listing, const void *item);
+bool kbn_listing_finish(kbn_listing *listing); /* True. */
+
+/* For `read`. A NULL text stays absent. */
+void kbn_cell_text(kbn_value *value, const char *text);
+void kbn_cell_ranked(kbn_value *value, const char *text, int64_t rank);
+void kbn_cell_number(kbn_value *value, int64_t number);

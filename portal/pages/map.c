@@ -1,0 +1,199 @@
+/* The weather map: each link is two half-arrows that meet in the middle, one for each direction. */
+#include <math.h>
+#include <string.h>
+
+#include "kbn/base/text.h"
+#include "pages.h"
+#include "scene.h"
+
+enum { ROOMY_MOST_LINKS = 48, ROOMY_MOST_BROKERS = 24, LABEL_MOST_CHARACTERS = 22 };
+
+typedef struct {
+    kbn_panel *panel;
+    kbn_scene scene;
+    kbn_attribute metric;
+    bool roomy; /* every link has room for its number */
+    double radius;
+    kbn_boxes taken;
+} drawing;
+
+/* A line from `origin`, with lengths along it and to its right. */
+typedef struct {
+    kbn_point origin, along;
+} ray;
+
+static kbn_point point_on(ray line, double along, double right) {
+    return (kbn_point){line.origin.x + line.along.x * along - line.along.y * right,
+                       line.origin.y + line.along.y * along + line.along.x * right};
+}
+
+static void set_point(xmlNode *element, const char *x, const char *y, kbn_point point) {
+    kbn_set_integer(element, x, lround(point.x));
+    kbn_set_integer(element, y, lround(point.y));
+}
+
+static void set_arrow(xmlNode *element, ray line, double start, double tip, double half_width) {
+    double neck = fmax(start, tip - 2 * half_width - 4), barb = 1.6 * half_width + 1.4;
+    const kbn_point outline[] = {{start, -half_width}, {neck, -half_width}, {neck, -barb},      {tip, 0},
+                                 {neck, barb},         {neck, half_width},  {start, half_width}};
+    KBN_AUTO_BUFFER path = {0};
+    for (size_t i = 0; i < KBN_COUNT(outline); i++) {
+        kbn_point corner = point_on(line, outline[i].x, outline[i].y);
+        kbn_buffer_printf(&path, "%c%s", i ? ' ' : 'M', kbn_milli_format(lround(corner.x * 10) * 100).text);
+        kbn_buffer_printf(&path, " %s", kbn_milli_format(lround(corner.y * 10) * 100).text);
+    }
+    kbn_buffer_add_char(&path, 'Z');
+    kbn_set_text(element, "d", path.data);
+}
+
+/* How far to the right of the straight line a parallel link runs. Its way back runs on the same side. */
+static double lane_of(const kbn_scene *scene, size_t index) {
+    kbn_pair ends = scene->ends[index];
+    size_t first = index, end = index;
+    while (first && memcmp(&scene->ends[first - 1], &ends, sizeof ends) == 0)
+        first--;
+    while (end < scene->links.count && memcmp(&scene->ends[end], &ends, sizeof ends) == 0)
+        end++;
+    return ((double)(index - first) - (double)(end - first - 1) / 2) * (ends.a < ends.b ? 1 : -1);
+}
+
+static bool has_way_back(const kbn_scene *scene, kbn_pair ends) {
+    for (size_t i = 0; i < scene->links.count; i++)
+        if (scene->ends[i].a == ends.b && scene->ends[i].b == ends.a)
+            return true;
+    return false;
+}
+
+static void add_arrow(drawing *map, size_t index) {
+    const kbn_scene_link *shown = &map->scene.links.items[index];
+    const kbn_link *link = shown->link;
+    kbn_pair ends = map->scene.ends[index];
+    kbn_point from = map->scene.places[ends.a], to = map->scene.places[ends.b];
+    double length = hypot(to.x - from.x, to.y - from.y) + 1e-9, lane = lane_of(&map->scene, index);
+    ray line = {from, {(to.x - from.x) / length, (to.y - from.y) / length}};
+    line.origin = point_on(line, 0, lane * (map->roomy ? 16 : 6));
+    kbn_health health = kbn_link_condition(map->panel->grant, link).health;
+    bool stressed = health != KBN_HEALTH_UP || shown->on_route;
+    xmlNode *arrow = kbn_element_add(map->panel->view, "arrow");
+    kbn_describe_subject(&link->key, arrow);
+    kbn_set_text(arrow, "health", kbn_health_names[health]);
+    if (shown->on_route)
+        kbn_set_flag(arrow, "on_route", true);
+    set_arrow(arrow, line, map->radius + 2, length / 2 - 1, (map->roomy ? 2.2 : 0.7) + (stressed ? 1.3 : 0));
+    if (!has_way_back(&map->scene, ends)) {
+        xmlNode *rest = kbn_element_add(arrow, "rest");
+        set_point(rest, "x1", "y1", point_on(line, length / 2, 0));
+        set_point(rest, "x2", "y2", point_on(line, length - map->radius, 0));
+    }
+    kbn_value value;
+    kbn_attribute_read(map->metric, &(kbn_subject){&map->panel->engine->network, link->from, link}, &value);
+    if (value.type == KBN_NUMBER_VALUE)
+        kbn_set_milli(arrow, "value", value.number);
+    kbn_box tag = {point_on(line, length * (0.27 + 0.06 * lane) + 2, 0), {stressed ? 26 : 17, 8}};
+    if (length > (map->roomy ? 100 : 130) && (map->roomy || stressed)) {
+        set_point(kbn_element_add(arrow, "tag"), "x", "y", tag.middle);
+        KBN_APPEND(map->taken, tag);
+    }
+}
+
+static kbn_point away_from_links(const kbn_scene *scene, uint32_t node) {
+    kbn_point away = {0, 0.01}, here = scene->places[node];
+    for (size_t i = 0; i < scene->links.count; i++) {
+        if (scene->ends[i].a != node && scene->ends[i].b != node)
+            continue;
+        kbn_point other = scene->places[scene->ends[i].a + scene->ends[i].b - node];
+        double length = hypot(here.x - other.x, here.y - other.y) + 1e-9;
+        away = (kbn_point){away.x + (here.x - other.x) / length, away.y + (here.y - other.y) / length};
+    }
+    return away;
+}
+
+/* Returns the number of characters. */
+static size_t shorten(const char *name, kbn_buffer *out) {
+    size_t characters = 0;
+    for (uint32_t code_point; *name && characters < LABEL_MOST_CHARACTERS; characters++) {
+        size_t length = kbn_utf8_next(name, strlen(name), &code_point);
+        kbn_buffer_add(out, name, length);
+        name += length;
+    }
+    kbn_buffer_add_text(out, *name ? "…" : "");
+    return characters + (*name != '\0');
+}
+
+static kbn_box box_of(const drawing *map, size_t node) {
+    return (kbn_box){map->scene.places[node], {map->radius + 1, map->radius + 1}};
+}
+
+static void add_node(drawing *map, uint32_t index, kbn_health health) {
+    const kbn_scene_node *node = &map->scene.nodes.items[index];
+    xmlNode *element = kbn_element_add(map->panel->view, "node");
+    kbn_set_text(element, "name", node->broker->name);
+    kbn_set_text(element, "health", node->visible ? kbn_health_names[health] : NULL);
+    if (node->on_route)
+        kbn_set_flag(element, "on_route", true);
+    set_point(element, "x", "y", map->scene.places[index]);
+    KBN_AUTO_BUFFER text = {0};
+    double font = map->roomy ? 14 : 11;
+    kbn_box box = {.half_size = {(double)shorten(node->broker->name, &text) * font * 0.28, font * 0.55}};
+    bool fits = kbn_layout_label(&map->taken, map->scene.size, box_of(map, index),
+                                 away_from_links(&map->scene, index), &box);
+    xmlNode *label = kbn_element_add(element, "label");
+    set_point(label, "x", "y", (kbn_point){box.middle.x, box.middle.y + font * 0.35});
+    kbn_set_text(label, "text", text.data);
+    kbn_set_flag(label, "fits", fits || map->roomy || node->on_route);
+}
+
+/* Those in trouble or on the route come first, and so get room for their names. */
+static void add_nodes(drawing *map) {
+    for (size_t i = 0; i < map->scene.nodes.count; i++)
+        KBN_APPEND(map->taken, box_of(map, i));
+    for (int urgent = 1; urgent >= 0; urgent--) {
+        for (uint32_t i = 0; i < map->scene.nodes.count; i++) {
+            const kbn_scene_node *node = &map->scene.nodes.items[i];
+            kbn_health health =
+                node->visible ? kbn_broker_condition(map->panel->grant, node->broker).health : KBN_HEALTH_UP;
+            if (urgent == (health != KBN_HEALTH_UP || node->on_route))
+                add_node(map, i, health);
+        }
+    }
+}
+
+static void free_drawing(drawing *map) {
+    kbn_scene_free(&map->scene);
+    free(map->taken.items);
+}
+
+static bool build_map(kbn_panel *panel, kbn_error *err) {
+    KBN_AUTO(free_drawing) drawing map = {.panel = panel};
+    kbn_quantity quantity;
+    if (!kbn_choose_quantity(panel, &quantity, err) || !kbn_scene_make(panel, &map.scene, err))
+        return false;
+    map.metric = kbn_link_attribute(quantity.name);
+    map.roomy = map.scene.links.count <= ROOMY_MOST_LINKS && map.scene.nodes.count <= ROOMY_MOST_BROKERS;
+    map.radius = map.roomy ? 9 : 5;
+    kbn_panel_echo(panel, (const char *[]){"from", "to", NULL});
+    kbn_set_text(panel->view, "around", map.scene.around);
+    kbn_set_flag(panel->view, "roomy", map.roomy);
+    kbn_set_integer(panel->view, "radius", lround(map.radius));
+    set_point(panel->view, "width", "height", map.scene.size);
+    for (size_t i = 0; i < map.scene.links.count; i++)
+        add_arrow(&map, i);
+    add_nodes(&map);
+    if (!panel->compact) {
+        kbn_add_broker_choices(panel);
+        kbn_add_metric_choices(panel);
+    }
+    return true;
+}
+
+const kbn_panel_kind kbn_map_panel = {"map", build_map, .cache_ms = KBN_LIVE_CACHE_MS};
+
+static bool add_panels(kbn_request *request, kbn_error *err) {
+    (void)err;
+    kbn_page_add(request, &kbn_map_panel)->vital = true;
+    if (kbn_fields_get(&request->fields, "from") && kbn_fields_get(&request->fields, "to"))
+        kbn_page_add(request, &kbn_explanation_panel);
+    return true;
+}
+
+const kbn_page kbn_map_page = {"Map", .add_more = add_panels};

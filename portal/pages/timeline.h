@@ -1,0 +1,25 @@
+/* timeline.h: events in words, for the timeline and for the marks on charts. */
+#pragma once
+
+#include "page.h"
+#include "range.h"
+
+typedef struct {
+    int64_t wall_ms;
+    const char *type; /* a firing alert's severity, "resolved", "reroute" or "action" */
+    kbn_link_key subject;
+    const char *what, *why;
+} kbn_happening;
+
+/* Set the first three fields, and zero the others. */
+typedef struct {
+    const kbn_panel *panel;
+    kbn_range range;
+    size_t limit;
+    KBN_ARRAY(kbn_happening) found; /* newest first */
+    kbn_arena arena;
+} kbn_timeline;
+
+/* Finds what the panel's reader sees, and its options from, to, name and type select. */
+bool kbn_timeline_read(kbn_timeline *timeline, kbn_error *err);
+void kbn_timeline_free(kbn_timeline *timeline);
