@@ -130,7 +130,8 @@ static bool read_row(importer *self, kbn_error *err) {
         !read_values(self, &link.values, err))
         return false;
     if (!kbn_csv_is_empty(self->csv, at[REASON])) {
-        char *reason = kbn_arena_strndup(&self->arena, kbn_csv_text(self->csv, at[REASON]), KBN_MAX_NOTE);
+        const char *cell = kbn_csv_text(self->csv, at[REASON]);
+        char *reason = kbn_arena_strndup(&self->arena, cell, strnlen(cell, KBN_MAX_NOTE));
         kbn_text_make_plain(reason);
         link.notes[KBN_NOTE_REASON] = reason;
     }

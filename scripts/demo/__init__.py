@@ -1,0 +1,1 @@
+"""A small network of real KBN programs on loopback. scripts/run starts it."""

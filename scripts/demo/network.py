@@ -1,0 +1,132 @@
+"""Five sites, the wires between them, and the programs that run at each."""
+import asyncio
+import contextlib
+import json
+import random
+import secrets
+import socket
+import subprocess
+import urllib.request
+from pathlib import Path
+from typing import Any
+
+from .processes import PATIENCE_S, Failure, Processes
+from .relay import LOOPBACK, UdpRelay, Wire
+
+ROUND_TRIPS_MS = {
+    ("dublin", "london"): 12,
+    ("dublin", "paris"): 16,
+    ("london", "paris"): 10,
+    ("london", "frankfurt"): 15,
+    ("paris", "frankfurt"): 9,
+    ("london", "oslo"): 26,
+    ("frankfurt", "oslo"): 23,
+}
+SITES = sorted({site for pair in ROUND_TRIPS_MS for site in pair})
+RULE = "slow-link"
+
+SETTINGS = f"""
+[monitor]
+probe_listen = {LOOPBACK}
+# A packet train would only measure the relay.
+bandwidth_interval = off
+
+[rule {RULE}]
+when = //link[@rtt_ms > 150]
+clear = @rtt_ms < 120
+action = avoid
+summary = {{@from}} to {{@to}} takes {{@rtt_ms}} ms
+"""
+
+
+class Ports:
+    """Hands out each port once. It picks below the range from which the kernel serves other sockets."""
+
+    def __init__(self) -> None:
+        self._given: set[int] = set()
+
+    def take(self, kind: socket.SocketKind, wanted: int = 0) -> int:
+        for port in [wanted, *random.sample(range(10000, 32000), 100)]:
+            with contextlib.suppress(OSError), socket.socket(socket.AF_INET, kind) as trial:
+                # Connections that linger from an earlier run are no reason to move.
+                trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, kind == socket.SOCK_STREAM)
+                trial.bind((LOOPBACK, port))
+                if port and port not in self._given:
+                    self._given.add(port)
+                    return port
+        raise Failure("there is no free port on loopback")
+
+
+class Network:
+    def __init__(self, programs: Path, folder: Path, portal_port: int) -> None:
+        self._programs, self._folder = programs, folder
+        self.processes = Processes(folder)
+        self.mesh_path = folder / "mesh.conf"
+        self.token_path = folder / "aggregator" / "admin.token"
+
+        ports = Ports()
+        self._address = f"{LOOPBACK}:{ports.take(socket.SOCK_STREAM, portal_port)}"
+        self.url = f"http://{self._address}"
+        self._probe_ports = {site: ports.take(socket.SOCK_DGRAM) for site in SITES}
+        self.wires = {pair: Wire(rtt_ms) for pair, rtt_ms in ROUND_TRIPS_MS.items()}
+        self._probe_relays = {(near, far): UdpRelay(wire, self._probe_ports[far])
+                              for (a, b), wire in self.wires.items() for near, far in ((a, b), (b, a))}
+
+    def _mesh_text(self) -> str:
+        sections = [f"[aggregator]\nurl = {self.url}\nlisten = {self._address}\n{SETTINGS}"]
+        sections += [f"[broker {site}]\nhost = {LOOPBACK}\nprobe_port = {port}\n"
+                     for site, port in self._probe_ports.items()]
+        sections += [f"[link {near} -> {far}]\nhost = {LOOPBACK}\nprobe_port = {relay.port}\n"
+                     for (near, far), relay in self._probe_relays.items()]
+        return "\n".join(sections)
+
+    async def start(self) -> None:
+        self.mesh_path.write_text(self._mesh_text())
+        self.processes.start("aggregator", self._programs / "kbn-aggregator", "--config", self.mesh_path,
+                             "--data", self.token_path.parent)
+        await self.processes.wait_for_log("aggregator", "listening on")
+        for site in SITES:
+            await self._start_site(site)
+
+    async def _start_site(self, site: str) -> None:
+        token_path = self._folder / f"{site}.token"
+        token = await self.kbnctl("token", "create", site, "--role", "broker", "--brokers", site)
+        token_path.write_text(token)
+        self.processes.start(f"{site}-monitor", self._programs / "kbn-monitor", "--config", self.mesh_path,
+                             "--broker", site, "--token-file", token_path,
+                             "--data", self._folder / f"{site}-monitor")
+
+    def close(self) -> None:
+        self.processes.stop()
+        for relay in self._probe_relays.values():
+            relay.close()
+
+    def kbnctl_command(self) -> list[str]:
+        return [str(self._programs / "kbnctl"), "--url", self.url, "--token-file", str(self.token_path)]
+
+    async def kbnctl(self, *arguments: str, typed: str = "") -> str:
+        # On a thread, because the relays must not wait.
+        done = await asyncio.to_thread(
+            lambda: subprocess.run([*self.kbnctl_command(), *arguments], input=typed, capture_output=True,
+                                   text=True, start_new_session=True))
+        if done.returncode != 0:
+            raise Failure(done.stderr.strip())
+        return done.stdout
+
+    async def create_user(self, name: str) -> str:
+        """Returns the password."""
+        password = secrets.token_hex(8)
+        await self.kbnctl("user", "create", name, "--role", "admin", typed=password)
+        return password
+
+    async def get(self, resource: str, query: str = "") -> Any:
+        request = urllib.request.Request(
+            f"{self.url}/api/v1/{resource}?format=json{'&' if query else ''}{query}",
+            headers={"Authorization": f"Bearer {self.token_path.read_text().strip()}"})
+
+        def fetch() -> Any:
+            opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+            with opener.open(request, timeout=PATIENCE_S) as answer:
+                return json.load(answer)
+
+        return await asyncio.to_thread(fetch)
