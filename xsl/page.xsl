@@ -1,8 +1,126 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- The frame around every page. -->
-<xsl:stylesheet version="1.0" xmlns:xsl="http://www.w3.org/1999/XSL/Transform" xmlns:kbn="urn:kbn:portal"
-                exclude-result-prefixes="kbn">
+<!-- The frame around every page. All stylesheets of this folder are merged into one. -->
+<xsl:stylesheet version="1.0" xmlns:xsl="http://www.w3.org/1999/XSL/Transform" xmlns:kbn="urn:kbn:portal">
+
   <xsl:template match="/page">
-    <html lang="en"><body><h1><xsl:value-of select="@title"/></h1></body></html>
+    <html lang="en">
+      <head>
+        <meta charset="utf-8"/>
+        <meta name="viewport" content="width=device-width, initial-scale=1"/>
+        <meta name="color-scheme" content="light dark"/>
+        <xsl:if test="@root != './'"><base href="{@root}"/></xsl:if>
+        <title>
+          <xsl:if test="status/@alerts_firing > 0">(<xsl:value-of select="status/@alerts_firing"/>) </xsl:if>
+          <xsl:value-of select="concat(@title, ' · KBN')"/>
+        </title>
+        <link rel="icon" href="assets/icon.svg"/>
+        <link rel="stylesheet" href="assets/portal.css"/>
+        <script type="module" src="assets/portal.js"/>
+      </head>
+      <body class="page-{@name}">
+        <xsl:if test="panel and not(contains(' act arrange portlets accounts account profile ', concat(' ', @name, ' ')))">
+          <xsl:attribute name="data-live"/>
+        </xsl:if>
+        <xsl:if test="@user"><xsl:call-template name="masthead"/></xsl:if>
+        <p id="stale" role="alert" hidden=""/>
+        <main id="main"><xsl:apply-templates select="panel | notice | sign-in"/></main>
+      </body>
+    </html>
   </xsl:template>
+
+  <xsl:template name="masthead">
+    <a class="skip" href="#main">Skip to the content</a>
+    <header>
+      <a class="brand" href="./"><xsl:call-template name="logo"/>KBN</a>
+      <nav aria-label="Pages">
+        <xsl:call-template name="tabs">
+          <xsl:with-param name="list">
+            <xsl:text>Overview Map Matrix Links Brokers Alerts Routes Timeline Rules Console </xsl:text>
+            <xsl:if test="@role = 'admin'">Accounts </xsl:if>
+          </xsl:with-param>
+        </xsl:call-template>
+      </nav>
+      <span class="as-of">as of <time class="clock" datetime="{status/@time}">
+        <xsl:value-of select="concat(substring(status/@time, 12, 8), ' UTC')"/>
+      </time></span>
+      <a class="who" href="profile"><xsl:value-of select="@user"/></a>
+    </header>
+  </xsl:template>
+
+  <xsl:template name="tabs">
+    <xsl:param name="list"/>
+    <xsl:variable name="title" select="substring-before($list, ' ')"/>
+    <xsl:if test="$title">
+      <xsl:variable name="path">
+        <xsl:if test="$title != 'Overview'"><xsl:value-of select="translate($title, 'ABCLMRT', 'abclmrt')"/></xsl:if>
+      </xsl:variable>
+      <a href="./{$path}">
+        <xsl:if test="$path = @name or $path = concat(@name, 's')">
+          <xsl:attribute name="aria-current">page</xsl:attribute>
+        </xsl:if>
+        <xsl:value-of select="$title"/>
+        <xsl:if test="$path = 'alerts' and status/@alerts_firing > 0">
+          <span class="count"><xsl:value-of select="status/@alerts_firing"/></span>
+        </xsl:if>
+      </a>
+      <xsl:call-template name="tabs"><xsl:with-param name="list" select="substring-after($list, ' ')"/></xsl:call-template>
+    </xsl:if>
+  </xsl:template>
+
+  <xsl:template name="logo">
+    <svg viewBox="0 0 32 32" aria-hidden="true">
+      <path d="M6 24 16 8l10 16"/>
+      <circle cx="6" cy="24" r="4"/><circle cx="16" cy="8" r="4"/><circle cx="26" cy="24" r="4"/>
+    </svg>
+  </xsl:template>
+
+  <!-- Its text is HTML that these same templates wrote. -->
+  <xsl:template match="/page/panel">
+    <section class="panel is-{@kind}"><xsl:value-of select="." disable-output-escaping="yes"/></section>
+  </xsl:template>
+
+  <xsl:template match="/failure">
+    <xsl:if test="@title"><div class="head"><h2><xsl:value-of select="@title"/></h2></div></xsl:if>
+    <p class="problem" role="status"><xsl:value-of select="@message"/></p>
+  </xsl:template>
+
+  <xsl:template match="/page/notice">
+    <section class="panel narrow">
+      <div class="head"><h1><xsl:value-of select="../@title"/></h1></div>
+      <xsl:choose>
+        <xsl:when test="error">
+          <p class="problem"><xsl:value-of select="error/@message"/></p>
+          <p>Go back to change it, or to <a href="./">the overview</a>.</p>
+        </xsl:when>
+        <xsl:when test="token/@secret">
+          <p>This is the token <b><xsl:value-of select="token/@name"/></b>. Copy it now: it is not shown again.</p>
+          <pre class="secret"><xsl:value-of select="token/@secret"/></pre>
+          <p><a href="accounts">Back to the accounts</a></p>
+        </xsl:when>
+        <xsl:otherwise><p><a href="./">Back to the overview</a></p></xsl:otherwise>
+      </xsl:choose>
+    </section>
+  </xsl:template>
+
+  <xsl:template match="/page/sign-in">
+    <section class="panel sign-in">
+      <h1 class="brand"><xsl:call-template name="logo"/>Sign in to KBN</h1>
+      <xsl:if test="@problem"><p class="problem" role="alert"><xsl:value-of select="@problem"/></p></xsl:if>
+      <form class="editor" method="post" action="sign-in">
+        <input type="hidden" name="next" value="{@next}"/>
+        <label>Name <input name="name" value="{@name}" autocomplete="username" autocapitalize="none" required="" autofocus=""/></label>
+        <label>Password <input name="password" type="password" autocomplete="current-password" required=""/></label>
+        <button class="primary">Sign in</button>
+      </form>
+      <form class="editor" method="post" action="sign-in">
+        <input type="hidden" name="next" value="{@next}"/>
+        <label>Or a token
+          <input name="token" type="password" autocomplete="off" required=""/>
+          <small>The first one is in <code>admin.token</code>, in the aggregator's data folder.</small>
+        </label>
+        <button>Sign in with the token</button>
+      </form>
+    </section>
+  </xsl:template>
+
 </xsl:stylesheet>

@@ -143,14 +143,24 @@ static void describe_portlet(const char *portlet, xmlNode *element) {
             kbn_set_text(kbn_element_add(element, "option"), "value", option->value);
 }
 
+static void add_offer(const kbn_panel *panel, const char *portlet, const char *title) {
+    xmlNode *offer = kbn_element_add(panel->view, "offer");
+    kbn_set_text(offer, "portlet", portlet);
+    kbn_set_text(offer, "title", title);
+}
+
 static bool build_arrange(kbn_panel *panel, kbn_error *err) {
     (void)err;
     KBN_AUTO(kbn_strings_free) kbn_strings portlets = load(panel->request);
     KBN_EACH (portlet, portlets)
         describe_portlet(*portlet, kbn_element_add(panel->view, "portlet"));
+    for (const portlet_kind *kind = catalogue; kind < catalogue + KBN_COUNT(catalogue); kind++)
+        if (kind->panel != &kbn_custom_panel)
+            add_offer(panel, kind->name, kind->title);
     KBN_AUTO(kbn_strings_free) kbn_strings customs = kbn_custom_portlet_names(&panel->engine->settings);
     KBN_EACH (name, customs)
-        kbn_set_text(kbn_element_add(panel->view, "offer"), "title", *name);
+        add_offer(panel, "custom", *name);
+    kbn_panel_echo(panel, (const char *[]){"xpath", NULL});
     kbn_add_metric_choices(panel);
     kbn_add_broker_choices(panel);
     return true;

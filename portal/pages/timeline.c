@@ -67,6 +67,8 @@ static bool tell(const kbn_panel *panel, const kbn_event *event, kbn_happening *
 
 static bool collect(void *context, const kbn_event *event) {
     kbn_timeline *timeline = context;
+    if (event->wall_ms < timeline->range.start_wall_ms || event->wall_ms > timeline->range.end_wall_ms)
+        return event->wall_ms >= timeline->range.start_wall_ms;
     kbn_happening told = {.wall_ms = event->wall_ms};
     KBN_AUTO_BUFFER what = {0};
     if (!kbn_sees_event(timeline->panel->grant, event) || !tell(timeline->panel, event, &told, &what))
@@ -81,14 +83,7 @@ static bool collect(void *context, const kbn_event *event) {
 }
 
 bool kbn_timeline_read(kbn_timeline *timeline, kbn_error *err) {
-    (void)err;
-    const kbn_event_log *log = &timeline->panel->engine->events;
-    kbn_event event;
-    for (uint64_t number = log->stored; kbn_event_log_get(log, number, &event); number--)
-        if (event.wall_ms < timeline->range.start_wall_ms ||
-            (event.wall_ms <= timeline->range.end_wall_ms && !collect(timeline, &event)))
-            break;
-    return true;
+    return kbn_aggregator_read_events(timeline->panel->request->portal->aggregator, INT64_MAX, collect, timeline, err);
 }
 
 void kbn_timeline_free(kbn_timeline *timeline) {
@@ -139,6 +134,15 @@ static bool list(kbn_panel *panel, kbn_error *err) {
     return kbn_listing_finish(listing);
 }
 
+static bool read_events(void *panel, kbn_error *err) {
+    return kbn_timeline_read(((kbn_panel *)panel)->state, err);
+}
+
+static void on_read(void *panel, const kbn_error *err) {
+    kbn_error refusal;
+    kbn_panel_done(panel, err || list(panel, &refusal) ? err : &refusal);
+}
+
 static void release(void *state) {
     kbn_timeline_free(state);
 }
@@ -152,8 +156,8 @@ static bool build_timeline(kbn_panel *panel, kbn_error *err) {
     return kbn_fields_get_word(&panel->options, "type", kbn_event_kind_names, KBN_EVENT_KIND_COUNT, &type,
                                err) &&
            kbn_range_read(&panel->options, DEFAULT_RANGE_MS, kbn_wall_ms(), &timeline->range, err) &&
-           kbn_timeline_read(timeline, err) && list(panel, err);
+           (panel->waiting = kbn_work_start(panel->request->portal, read_events, on_read, panel, err));
 }
 
-const kbn_panel_kind kbn_timeline_panel = {"timeline", .build = build_timeline};
+const kbn_panel_kind kbn_timeline_panel = {"timeline", build_timeline, .cache_ms = KBN_LIVE_CACHE_MS};
 const kbn_page kbn_timeline_page = {"Timeline", .subject = &kbn_timeline_panel};

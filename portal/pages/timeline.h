@@ -20,6 +20,7 @@ typedef struct {
     kbn_arena arena;
 } kbn_timeline;
 
-/* Finds what the panel's reader sees, and its options from, to, name and type select. */
+/* Finds what the panel's reader sees, and its options from, to, name and type select.
+ * It reads the disk, so call it on a worker thread. */
 bool kbn_timeline_read(kbn_timeline *timeline, kbn_error *err);
 void kbn_timeline_free(kbn_timeline *timeline);

@@ -1,0 +1,105 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<!-- Tables that sort, filter, page and export. Each kind of row has a template in mode "row". -->
+<xsl:stylesheet version="1.0" xmlns:xsl="http://www.w3.org/1999/XSL/Transform" xmlns:kbn="urn:kbn:portal">
+
+  <!-- Called on a panel that holds a listing, and its rows after that. -->
+  <xsl:template name="table">
+    <xsl:param name="title"/>
+    <xsl:param name="empty"/>
+    <xsl:param name="controls"/>
+    <xsl:param name="actions"/>
+    <xsl:param name="row-actions" select="false()"/>
+    <div class="head">
+      <xsl:call-template name="heading"><xsl:with-param name="title" select="$title"/></xsl:call-template>
+      <xsl:apply-templates select="listing" mode="controls">
+        <xsl:with-param name="controls" select="$controls"/>
+      </xsl:apply-templates>
+      <xsl:copy-of select="$actions"/>
+    </div>
+    <xsl:choose>
+      <xsl:when test="listing/@total > 0">
+        <div class="scroll">
+          <table class="of-{listing/@of}">
+            <thead>
+              <tr>
+                <xsl:apply-templates select="listing/column"/>
+                <xsl:if test="$row-actions"><th><span class="unseen">Actions</span></th></xsl:if>
+              </tr>
+            </thead>
+            <tbody><xsl:apply-templates select="listing/following-sibling::*" mode="row"/></tbody>
+          </table>
+        </div>
+        <xsl:if test="not(@compact)"><xsl:apply-templates select="listing" mode="pager"/></xsl:if>
+      </xsl:when>
+      <xsl:when test="listing/filter[@name = 'q']"><p class="empty">Nothing matches the filter.</p></xsl:when>
+      <xsl:otherwise><p class="empty"><xsl:copy-of select="$empty"/></p></xsl:otherwise>
+    </xsl:choose>
+  </xsl:template>
+
+  <xsl:template match="*" mode="row"/>
+
+  <xsl:template match="listing[../@compact]" mode="controls">
+    <xsl:if test="@total > 0">
+      <a class="more" href="{@address}">
+        <xsl:text>All</xsl:text>
+        <xsl:if test="@total > @last"><xsl:value-of select="format-number(@total, ' #,##0')"/></xsl:if>
+      </a>
+    </xsl:if>
+  </xsl:template>
+
+  <xsl:template match="listing" mode="controls">
+    <xsl:param name="controls"/>
+    <form class="controls" action="{@of}" role="search">
+      <xsl:for-each select="filter[@name != 'q']"><input type="hidden" name="{@name}" value="{@value}"/></xsl:for-each>
+      <input type="hidden" name="sort" value="{@sort}"/>
+      <input type="search" name="q" value="{filter[@name = 'q']/@value}" placeholder="Filter" aria-label="Filter"/>
+      <button>Filter</button>
+    </form>
+    <xsl:copy-of select="$controls"/>
+  </xsl:template>
+
+  <xsl:template match="listing/column">
+    <xsl:variable name="rising" select="../@sort = @name"/>
+    <xsl:variable name="falling" select="../@sort = concat('-', @name)"/>
+    <!-- Numbers start with the largest. -->
+    <xsl:variable name="sign" select="substring('-', 1, number($rising or (@unit and not($falling))))"/>
+    <th scope="col">
+      <xsl:if test="@unit"><xsl:attribute name="class">number</xsl:attribute></xsl:if>
+      <xsl:if test="$rising"><xsl:attribute name="aria-sort">ascending</xsl:attribute></xsl:if>
+      <xsl:if test="$falling"><xsl:attribute name="aria-sort">descending</xsl:attribute></xsl:if>
+      <a href="{../@address}sort={$sign}{@name}"><xsl:value-of select="@title"/></a>
+      <xsl:if test="@unit != ''"><small><xsl:value-of select="concat(' ', @unit)"/></small></xsl:if>
+    </th>
+  </xsl:template>
+
+  <xsl:template match="listing" mode="pager">
+    <xsl:variable name="sorted" select="concat(@address, 'sort=', @sort)"/>
+    <div class="foot">
+      <span>
+        <xsl:if test="@first > 1 or @last &lt; @total">
+          <xsl:value-of select="concat(format-number(@first, '#,##0'), '–', format-number(@last, '#,##0'), ' of ')"/>
+        </xsl:if>
+        <xsl:call-template name="counted">
+          <xsl:with-param name="count" select="@total"/>
+          <xsl:with-param name="noun">row</xsl:with-param>
+        </xsl:call-template>
+      </span>
+      <xsl:if test="@page > 1"><a rel="prev" href="{$sorted}&amp;page={@page - 1}">← Previous</a></xsl:if>
+      <xsl:if test="@last &lt; @total"><a rel="next" href="{$sorted}&amp;page={@page + 1}">Next →</a></xsl:if>
+      <a class="more" href="{$sorted}&amp;format=csv">CSV</a>
+      <a href="{$sorted}&amp;page={@page}&amp;format=xml">XML</a>
+    </div>
+  </xsl:template>
+
+  <!-- One of several views of the same thing. -->
+  <xsl:template name="choice">
+    <xsl:param name="href"/>
+    <xsl:param name="current"/>
+    <xsl:param name="label"/>
+    <a href="{$href}">
+      <xsl:if test="$current"><xsl:attribute name="aria-current">true</xsl:attribute></xsl:if>
+      <xsl:value-of select="$label"/>
+    </a>
+  </xsl:template>
+
+</xsl:stylesheet>

@@ -1,0 +1,199 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<!-- Links and brokers. -->
+<xsl:stylesheet version="1.0" xmlns:xsl="http://www.w3.org/1999/XSL/Transform" xmlns:kbn="urn:kbn:portal">
+
+  <xsl:template match="/links">
+    <xsl:variable name="clients" select="listing/filter[@name = 'kind']/@value = 'client'"/>
+    <xsl:variable name="trouble" select="listing/filter[@name = 'trouble']"/>
+    <xsl:call-template name="table">
+      <xsl:with-param name="title">
+        <xsl:text>Links</xsl:text>
+        <xsl:for-each select="listing/filter[@name = 'from' or @name = 'to']">
+          <xsl:value-of select="concat(' ', @name, ' ', @value)"/>
+        </xsl:for-each>
+      </xsl:with-param>
+      <xsl:with-param name="controls">
+        <span class="switch">
+          <xsl:call-template name="choice">
+            <xsl:with-param name="href">links</xsl:with-param>
+            <xsl:with-param name="current" select="not($clients or $trouble)"/>
+            <xsl:with-param name="label">All</xsl:with-param>
+          </xsl:call-template>
+          <xsl:call-template name="choice">
+            <xsl:with-param name="href">links?trouble=on</xsl:with-param>
+            <xsl:with-param name="current" select="$trouble"/>
+            <xsl:with-param name="label">In trouble</xsl:with-param>
+          </xsl:call-template>
+          <xsl:call-template name="choice">
+            <xsl:with-param name="href">links?kind=client</xsl:with-param>
+            <xsl:with-param name="current" select="$clients"/>
+            <xsl:with-param name="label">Clients</xsl:with-param>
+          </xsl:call-template>
+        </span>
+      </xsl:with-param>
+      <xsl:with-param name="empty">
+        <xsl:choose>
+          <xsl:when test="$clients">No clients are reported.</xsl:when>
+          <xsl:when test="$trouble">No link is in trouble.</xsl:when>
+          <xsl:when test="@compact">No links are reported.</xsl:when>
+          <xsl:otherwise>No links are reported yet. <a href="./">Add the first monitor.</a></xsl:otherwise>
+        </xsl:choose>
+      </xsl:with-param>
+    </xsl:call-template>
+  </xsl:template>
+
+  <xsl:template match="links/link" mode="row">
+    <xsl:variable name="link" select="."/>
+    <xsl:variable name="address" select="concat('link?', kbn:link())"/>
+    <tr class="{@health}">
+      <td title="{@reason}"><xsl:apply-templates select="@health" mode="health"/></td>
+      <td class="name"><a href="{$address}" tabindex="-1"><xsl:value-of select="@from"/></a></td>
+      <td class="name">
+        <a href="{$address}">
+          <xsl:value-of select="@to"/>
+          <xsl:if test="@name"> (<xsl:value-of select="@name"/>)</xsl:if>
+        </a>
+      </td>
+      <td><xsl:apply-templates select="@since" mode="age"/></td>
+      <xsl:for-each select="$quantities">
+        <td class="number"><xsl:value-of select="kbn:number(kbn:get($link, .))"/></td>
+      </xsl:for-each>
+    </tr>
+  </xsl:template>
+
+  <xsl:variable name="quantities" select="/links/listing/column[@unit]/@name"/>
+
+  <xsl:template match="/link-facts">
+    <div class="head">
+      <h1>
+        <xsl:apply-templates select="@from" mode="broker"/>
+        <xsl:text> → </xsl:text>
+        <xsl:choose>
+          <xsl:when test="reverse"><xsl:apply-templates select="@to" mode="broker"/></xsl:when>
+          <xsl:otherwise><xsl:value-of select="@to"/></xsl:otherwise>
+        </xsl:choose>
+        <xsl:if test="@name"> (<xsl:value-of select="@name"/>)</xsl:if>
+      </h1>
+      <xsl:choose>
+        <xsl:when test="link">
+          <xsl:call-template name="condition"/>
+          <span class="aside"><xsl:value-of select="link/@reason"/></span>
+        </xsl:when>
+        <xsl:otherwise><span class="aside">Retired: its broker no longer reports it.</span></xsl:otherwise>
+      </xsl:choose>
+      <span class="actions">
+        <xsl:for-each select="reverse"><a class="button" href="link?{kbn:link()}">⇄ Other direction</a></xsl:for-each>
+        <xsl:if test="link/@kind = 'broker'">
+          <a class="button" href="map?from={kbn:url(@from)}&amp;to={kbn:url(@to)}">Route</a>
+          <xsl:if test="@role != 'viewer'"><a class="button" href="act?do=drain&amp;{kbn:link()}">Drain</a></xsl:if>
+        </xsl:if>
+        <xsl:if test="link and @role != 'viewer'"><a class="button" href="act?do=silence&amp;{kbn:link()}">Silence</a></xsl:if>
+      </span>
+    </div>
+    <xsl:if test="link">
+      <dl class="facts {link/@state}">
+        <xsl:for-each select="reading[not(contains(' sent lost_out lost_in ', concat(' ', @name, ' ')))]">
+          <div>
+            <dt><xsl:value-of select="@title"/></dt>
+            <dd>
+              <xsl:value-of select="kbn:number(kbn:get(../link, @name))"/>
+              <small><xsl:value-of select="concat(' ', @unit)"/></small>
+            </dd>
+          </div>
+        </xsl:for-each>
+        <xsl:for-each select="link/@address"><div><dt>Address</dt><dd><xsl:value-of select="."/></dd></div></xsl:for-each>
+        <div><dt>Reported</dt><dd><xsl:apply-templates select="@reported" mode="age"/><small> ago</small></dd></div>
+      </dl>
+    </xsl:if>
+  </xsl:template>
+
+  <xsl:template name="condition">
+    <xsl:apply-templates select="@health" mode="health"/>
+    <xsl:if test="@since"><span class="aside">for <xsl:apply-templates select="@since" mode="age"/></span></xsl:if>
+  </xsl:template>
+
+  <xsl:template match="/brokers">
+    <xsl:call-template name="table">
+      <xsl:with-param name="title">Brokers</xsl:with-param>
+      <xsl:with-param name="empty">No broker has reported yet. <a href="./">Add the first monitor.</a></xsl:with-param>
+    </xsl:call-template>
+  </xsl:template>
+
+  <xsl:template match="brokers/broker" mode="row">
+    <tr>
+      <td><xsl:apply-templates select="@health" mode="health"/></td>
+      <td class="name"><xsl:apply-templates select="@id" mode="broker"/></td>
+      <td><xsl:apply-templates select="@since" mode="age"/></td>
+      <td>
+        <xsl:apply-templates select="@reported" mode="age"/>
+        <xsl:choose><xsl:when test="@reported"> ago</xsl:when><xsl:otherwise>never</xsl:otherwise></xsl:choose>
+      </td>
+      <td class="number"><xsl:value-of select="@links"/></td>
+      <td class="number">
+        <xsl:if test="@troubled > 0">
+          <a class="health warning" href="links?from={kbn:url(@id)}&amp;trouble=on"><xsl:value-of select="@troubled"/></a>
+        </xsl:if>
+      </td>
+      <td class="number"><xsl:value-of select="@clients[. > 0]"/></td>
+    </tr>
+  </xsl:template>
+
+  <xsl:template match="/broker-facts">
+    <xsl:variable name="name" select="kbn:url(broker/@id)"/>
+    <div class="head">
+      <h1><xsl:value-of select="broker/@id"/></h1>
+      <xsl:call-template name="condition"/>
+      <div class="actions">
+        <a class="button" href="map?around={$name}">Map</a>
+        <xsl:if test="@role != 'viewer'">
+          <a class="button" href="act?do=drain&amp;from={$name}">Drain</a>
+          <a class="button" href="act?do=silence&amp;from={$name}">Silence</a>
+        </xsl:if>
+        <xsl:if test="@role = 'admin' and broker/@state = 'silent' and @in_mesh = 'false'">
+          <xsl:call-template name="delete-button">
+            <xsl:with-param name="target" select="concat('api/v1/brokers?name=', $name)"/>
+            <xsl:with-param name="return">brokers</xsl:with-param>
+            <xsl:with-param name="label">Forget</xsl:with-param>
+            <xsl:with-param name="question">Take this broker out of the network? Its history stays.</xsl:with-param>
+          </xsl:call-template>
+        </xsl:if>
+      </div>
+    </div>
+    <xsl:if test="not(broker/@reported)"><p class="empty">No monitor has reported for this broker.</p></xsl:if>
+    <dl class="facts"><xsl:apply-templates select="broker/@*" mode="fact"/></dl>
+    <xsl:if test="counters">
+      <div class="head"><h2>Counters</h2></div>
+      <div class="scroll"><table><tbody><xsl:apply-templates select="counters"/></tbody></table></div>
+    </xsl:if>
+  </xsl:template>
+
+  <xsl:template match="@id | @state | @since | @drained" mode="fact"/>
+
+  <xsl:template match="@reported" mode="fact">
+    <div><dt>Reported</dt><dd><xsl:apply-templates select="." mode="age"/><small> ago</small></dd></div>
+  </xsl:template>
+
+  <xsl:template match="@interval_ms" mode="fact">
+    <div><dt>Reports every</dt><dd><xsl:value-of select="kbn:number(. div 1000)"/><small> s</small></dd></div>
+  </xsl:template>
+
+  <xsl:template match="@clock_offset_ms" mode="fact">
+    <div><dt>Clock is ahead by</dt><dd><xsl:value-of select="kbn:number(. div 1000)"/><small> s</small></dd></div>
+  </xsl:template>
+
+  <xsl:template match="@*" mode="fact">
+    <div><dt><xsl:value-of select="name()"/></dt><dd><xsl:value-of select="."/></dd></div>
+  </xsl:template>
+
+  <xsl:template match="broker-facts/counters">
+    <tr>
+      <td class="name"><a href="link?{kbn:link()}"><xsl:apply-templates select="." mode="link-name"/></a></td>
+      <td class="text">
+        <xsl:for-each select="@*[starts-with(name(), 'x_')]">
+          <span class="pair"><small><xsl:value-of select="substring(name(), 3)"/></small><xsl:value-of select="."/></span>
+        </xsl:for-each>
+      </td>
+    </tr>
+  </xsl:template>
+
+</xsl:stylesheet>

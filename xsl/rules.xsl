@@ -1,0 +1,213 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<!-- Rules, their editor, and the XPath console. -->
+<xsl:stylesheet version="1.0" xmlns:xsl="http://www.w3.org/1999/XSL/Transform" xmlns:kbn="urn:kbn:portal">
+
+  <xsl:template match="/rules">
+    <xsl:call-template name="table">
+      <xsl:with-param name="title">Rules</xsl:with-param>
+      <xsl:with-param name="empty">There are no rules to show.</xsl:with-param>
+      <xsl:with-param name="actions">
+        <xsl:if test="@role = 'admin'"><a class="button primary" href="rule">New rule</a></xsl:if>
+      </xsl:with-param>
+    </xsl:call-template>
+  </xsl:template>
+
+  <xsl:template match="rules/rule" mode="row">
+    <tr>
+      <td><xsl:apply-templates select="@health" mode="health"/></td>
+      <td class="name"><a href="rule?name={kbn:url(@name)}"><xsl:value-of select="@name"/></a></td>
+      <td class="text">
+        <code><xsl:value-of select="substring(@when, 1, 400)"/><xsl:if test="string-length(@when) > 400">…</xsl:if></code>
+        <xsl:if test="details/@for != '0s' and details/@for != '0'"><span class="tag">for <xsl:value-of select="details/@for"/></span></xsl:if>
+        <xsl:if test="details/@action != 'none'"><span class="tag"><xsl:value-of select="details/@action"/></span></xsl:if>
+        <xsl:for-each select="details/@failure"><p class="problem"><xsl:value-of select="."/></p></xsl:for-each>
+        <xsl:for-each select="example">
+          <div class="example">
+            <xsl:apply-templates select="." mode="subject-link"><xsl:with-param name="text" select="@summary"/></xsl:apply-templates>
+            <span class="aside"> for <xsl:apply-templates select="@since" mode="age"/></span>
+          </div>
+        </xsl:for-each>
+      </td>
+      <xsl:for-each select="@firing | @pending">
+        <td class="number"><xsl:if test=". > 0"><a href="alerts?rule={kbn:url(../@name)}"><xsl:value-of select="."/></a></xsl:if></td>
+      </xsl:for-each>
+      <td class="aside"><xsl:apply-templates select="@origin" mode="origin"/></td>
+    </tr>
+  </xsl:template>
+
+  <xsl:template match="@origin" mode="origin">
+    <xsl:choose>
+      <xsl:when test=". = 'stock'">the stock rules</xsl:when>
+      <xsl:when test=". = 'file'">the mesh file</xsl:when>
+      <xsl:otherwise>the portal</xsl:otherwise>
+    </xsl:choose>
+  </xsl:template>
+
+  <xsl:template match="/rule-editor">
+    <xsl:variable name="fixed" select="@origin != 'portal'"/>
+    <div class="head">
+      <h1><xsl:choose><xsl:when test="@origin"><xsl:value-of select="@name"/></xsl:when><xsl:otherwise>New rule</xsl:otherwise></xsl:choose></h1>
+      <xsl:if test="$fixed"><span class="aside">Read-only: it is one of <xsl:apply-templates select="@origin" mode="origin"/>
+        <xsl:if test="@origin = 'file'">'s rules</xsl:if>.</span></xsl:if>
+      <xsl:if test="@origin = 'portal' and @role = 'admin'">
+        <div class="actions">
+          <xsl:call-template name="delete-button">
+            <xsl:with-param name="target" select="concat('api/v1/rules?name=', kbn:url(@name))"/>
+            <xsl:with-param name="return">rules</xsl:with-param>
+            <xsl:with-param name="label">Delete</xsl:with-param>
+            <xsl:with-param name="question">Delete this rule? Its alerts resolve.</xsl:with-param>
+          </xsl:call-template>
+        </div>
+      </xsl:if>
+    </div>
+    <form class="editor" method="post" action="api/v1/rules" data-preview="rule">
+      <input type="hidden" name="return" value="rules"/>
+      <input type="hidden" name="draft" value="on"/>
+      <fieldset>
+        <xsl:if test="$fixed"><xsl:attribute name="disabled"/></xsl:if>
+        <xsl:call-template name="rule-fields"/>
+      </fieldset>
+      <div class="buttons">
+        <xsl:choose>
+          <xsl:when test="$fixed">
+            <a class="button">
+              <xsl:attribute name="href">
+                <xsl:text>rule?draft=on</xsl:text>
+                <xsl:for-each select="@when | @clear | @for | @severity | @action | @summary">
+                  <xsl:value-of select="concat('&amp;', name(), '=', kbn:url(.))"/>
+                </xsl:for-each>
+              </xsl:attribute>
+              <xsl:text>Start a new rule from this one</xsl:text>
+            </a>
+          </xsl:when>
+          <xsl:otherwise>
+            <button class="without-script" formmethod="get" formaction="rule" formnovalidate="">Try it</button>
+            <xsl:choose>
+              <xsl:when test="@role = 'admin'"><button class="primary">Save</button></xsl:when>
+              <xsl:otherwise><span class="aside">Only an administrator can save a rule.</span></xsl:otherwise>
+            </xsl:choose>
+          </xsl:otherwise>
+        </xsl:choose>
+      </div>
+    </form>
+  </xsl:template>
+
+  <xsl:template name="rule-fields">
+    <label>Name <input name="name" value="{@name}" required="" maxlength="128" placeholder="slow-link"/></label>
+    <label>When
+      <textarea name="when" rows="3" required="" spellcheck="false" placeholder="//link[@rtt_ms > 150]"><xsl:value-of select="@when"/></textarea>
+      <small>XPath over <a href="api/v1/network">the network document</a>. Each link or broker that it selects gets an alert.</small>
+    </label>
+    <label>Clear when
+      <input class="code" name="clear" value="{@clear}" spellcheck="false" placeholder="@rtt_ms &lt; 120"/>
+      <small>Left blank, the alert clears when it is no longer selected.</small>
+    </label>
+    <div class="pairs">
+      <label>For <input name="for" value="{@for}" placeholder="0s"/></label>
+      <label>Severity
+        <select name="severity">
+          <xsl:call-template name="options">
+            <xsl:with-param name="list">warning critical info</xsl:with-param>
+            <xsl:with-param name="chosen" select="@severity"/>
+          </xsl:call-template>
+        </select>
+      </label>
+      <label>Action <input name="action" value="{@action}" list="actions" placeholder="none"/></label>
+    </div>
+    <label>Summary
+      <input class="code" name="summary" value="{@summary}" spellcheck="false" placeholder="{{@from}} to {{@to}} takes {{@rtt_ms}} ms"/>
+    </label>
+    <datalist id="actions"><option value="none"/><option value="penalize 100ms"/><option value="avoid"/><option value="disable"/></datalist>
+  </xsl:template>
+
+  <xsl:template match="/rule-check">
+    <p class="verdict" role="status">
+      <span class="health resolved">valid</span>
+      <xsl:choose>
+        <xsl:when test="@why_not_native"> It runs on the whole network, in the background: <xsl:value-of select="@why_not_native"/>.</xsl:when>
+        <xsl:otherwise> It runs on each link or broker as its report arrives.</xsl:otherwise>
+      </xsl:choose>
+    </p>
+  </xsl:template>
+
+  <xsl:template match="/console">
+    <div class="head"><h1>Console</h1><span class="aside">XPath 1.0 over <a href="api/v1/network">the network document</a></span></div>
+    <form class="editor" action="console" data-preview="console">
+      <textarea name="xpath" rows="2" spellcheck="false" aria-label="XPath" autofocus=""><xsl:value-of select="@xpath"/></textarea>
+      <div class="buttons without-script"><button class="primary">Run</button></div>
+    </form>
+    <div class="examples">
+      <xsl:call-template name="example"><xsl:with-param name="xpath">//link[@state != 'up']</xsl:with-param></xsl:call-template>
+      <xsl:call-template name="example"><xsl:with-param name="xpath">//broker[count(link[@state = 'up']) &lt; 2]</xsl:with-param></xsl:call-template>
+      <xsl:if test="metric/@name = 'rtt_ms'">
+        <xsl:call-template name="example"><xsl:with-param name="xpath">//link[@rtt_ms > 2 * @baseline_rtt_ms]</xsl:with-param></xsl:call-template>
+        <xsl:call-template name="example"><xsl:with-param name="xpath">sum(//link/@rtt_ms) div count(//link/@rtt_ms)</xsl:with-param></xsl:call-template>
+      </xsl:if>
+      <xsl:if test="metric/@name = 'loss_pct'">
+        <xsl:call-template name="example"><xsl:with-param name="xpath">//broker[@region = 'eu']/link[@loss_pct > 0]</xsl:with-param></xsl:call-template>
+      </xsl:if>
+    </div>
+  </xsl:template>
+
+  <xsl:template name="example">
+    <xsl:param name="xpath"/>
+    <a href="console?xpath={kbn:url($xpath)}"><code><xsl:value-of select="$xpath"/></code></a>
+  </xsl:template>
+
+  <xsl:template match="/selection">
+    <div class="head">
+      <h2><xsl:value-of select="@title"/><xsl:if test="not(@title)">Result</xsl:if></h2>
+      <xsl:if test="@count">
+        <span class="aside" role="status">
+          <xsl:value-of select="format-number(@count, '#,##0')"/> selected<xsl:if test="@count > count(match)">; the first
+          <xsl:value-of select="count(match)"/> are shown</xsl:if>
+        </span>
+      </xsl:if>
+      <xsl:choose>
+        <xsl:when test="@compact"><a class="more" href="console?xpath={kbn:url(@xpath)}">Console</a></xsl:when>
+        <xsl:otherwise>
+          <div class="actions">
+            <a class="button" href="rule?draft=on&amp;when={kbn:url(@xpath)}">Make it a rule</a>
+            <a class="button" href="arrange?xpath={kbn:url(@xpath)}">Add to the overview</a>
+            <a class="button" href="api/v1/query?xpath={kbn:url(@xpath)}">XML</a>
+          </div>
+        </xsl:otherwise>
+      </xsl:choose>
+    </div>
+    <xsl:choose>
+      <xsl:when test="@value"><p class="figure"><xsl:value-of select="@value"/></p></xsl:when>
+      <xsl:when test="match"><div class="scroll"><table><tbody><xsl:apply-templates select="match/*" mode="match"/></tbody></table></div></xsl:when>
+      <xsl:otherwise><p class="empty">It selects nothing at present.</p></xsl:otherwise>
+    </xsl:choose>
+  </xsl:template>
+
+  <xsl:template match="*" mode="match">
+    <xsl:variable name="xpath" select="/selection/@xpath"/>
+    <xsl:variable name="others" select="@*[not(contains(' id from to name kind since ', concat(' ', name(), ' ')))]"/>
+    <xsl:variable name="asked" select="$others[contains($xpath, concat('@', name()))]"/>
+    <tr>
+      <td class="name">
+        <xsl:choose>
+          <xsl:when test="self::link"><a href="link?{kbn:link()}"><xsl:apply-templates select="." mode="link-name"/></a></xsl:when>
+          <xsl:when test="self::broker"><xsl:apply-templates select="@id" mode="broker"/></xsl:when>
+          <xsl:when test="self::attribute"><code>@<xsl:value-of select="@name"/></code></xsl:when>
+          <xsl:otherwise><code><xsl:value-of select="name()"/></code></xsl:otherwise>
+        </xsl:choose>
+      </td>
+      <td class="text">
+        <xsl:value-of select="."/>
+        <xsl:apply-templates select="$asked" mode="pair"/>
+        <xsl:if test="not($asked and /selection/@compact)">
+          <span class="aside">
+            <xsl:apply-templates select="$others[not(contains($xpath, concat('@', name())))][position() &lt; 7]" mode="pair"/>
+          </span>
+        </xsl:if>
+      </td>
+    </tr>
+  </xsl:template>
+
+  <xsl:template match="@*" mode="pair">
+    <span class="pair"><small><xsl:value-of select="name()"/></small><xsl:value-of select="."/></span>
+  </xsl:template>
+
+</xsl:stylesheet>
