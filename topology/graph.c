@@ -42,6 +42,21 @@ void kbn_graph_seal(kbn_graph *graph) {
     graph->edges.capacity = graph->edges.count;
 }
 
+kbn_graph kbn_graph_copy(const kbn_graph *graph) {
+    kbn_graph copy = {.margin = graph->margin};
+    KBN_EACH (node, graph->nodes) {
+        uint32_t index = kbn_graph_add_node(&copy, node->name);
+        copy.nodes.items[index].transit = node->transit;
+        copy.nodes.items[index].no_transit = node->no_transit;
+    }
+    KBN_EACH (edge, graph->edges)
+        kbn_graph_add_edge(&copy, *edge);
+    KBN_EACH (pin, graph->pins)
+        KBN_APPEND(copy.pins, *pin);
+    kbn_graph_seal(&copy);
+    return copy;
+}
+
 void kbn_graph_free(kbn_graph *graph) {
     free(graph->nodes.items);
     free(graph->edges.items);

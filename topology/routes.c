@@ -91,6 +91,11 @@ kbn_routes *kbn_routes_carry(const kbn_routes *previous, kbn_graph *graph) {
     return routes;
 }
 
+kbn_routes *kbn_routes_copy(const kbn_routes *routes) {
+    kbn_graph graph = kbn_graph_copy(&routes->graph);
+    return kbn_routes_carry(routes, &graph);
+}
+
 kbn_routes *kbn_routes_plan(const kbn_routes *previous, kbn_graph *graph) {
     kbn_routes *routes = kbn_routes_carry(previous, graph);
     kbn_planner *planner = kbn_planner_new(&routes->graph);

@@ -23,6 +23,10 @@ static int64_t next_tick_ms(const kbn_aggregator *aggregator) {
     return KBN_MAX(engine->work->due_ms, aggregator->ticked_ms + (int64_t)(size / LINKS_PER_TICK_MS));
 }
 
+static int64_t look_at_notifier(kbn_aggregator *aggregator, kbn_instant now) {
+    return kbn_notifier_look(aggregator->notifier, now);
+}
+
 static void before_sleep(uv_prepare_t *handle) {
     kbn_aggregator *aggregator = handle->data;
     kbn_instant now = kbn_now();
@@ -34,9 +38,14 @@ static void before_sleep(uv_prepare_t *handle) {
     kbn_background_release(aggregator, now);
     if (aggregator->stopped)
         return;
-    int64_t storing_ms = kbn_storing_look(aggregator, now),
-            background_ms = kbn_background_look(aggregator, now);
-    int64_t next_ms = KBN_MIN(next_tick_ms(aggregator), KBN_MIN(storing_ms, background_ms));
+    /* Storing comes last, as the others may give it something to store. */
+    static int64_t (*const looks[])(kbn_aggregator *, kbn_instant) = {look_at_notifier, kbn_background_look,
+                                                                      kbn_storing_look};
+    int64_t next_ms = next_tick_ms(aggregator);
+    for (size_t i = 0; i < KBN_COUNT(looks); i++) {
+        int64_t wanted_ms = looks[i](aggregator, now);
+        next_ms = KBN_MIN(next_ms, wanted_ms);
+    }
     if (next_ms < aggregator->alarm_ms) {
         aggregator->alarm_ms = next_ms;
         uv_update_time(handle->loop);
@@ -70,6 +79,7 @@ kbn_aggregator *kbn_aggregator_open(uv_loop_t *loop, const char *folder, kbn_mes
         .rule_children = {loop, .most_running = RULE_CHILDREN},
         .reader_children = {loop, .most_running = READER_CHILDREN},
     };
+    a->notifier = kbn_notifier_open(loop, a->engine, store);
     kbn_worker_open(&a->storing.worker, loop, a);
     kbn_worker_open(&a->planning.worker, loop, a);
     uv_prepare_init(loop, &a->before_sleep);
@@ -86,6 +96,7 @@ void kbn_aggregator_stop(kbn_aggregator *aggregator) {
     /* First, so that those who wait for the next commit are not yet told that there is none. */
     kbn_worker_close(&aggregator->storing.worker);
     aggregator->stopped = true;
+    kbn_notifier_close(aggregator->notifier);
     kbn_background_stop(aggregator);
     kbn_storing_stop(aggregator);
     uv_close((uv_handle_t *)&aggregator->before_sleep, NULL);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "engine/plan.h"
+#include "notify/notifier.h"
 #include "shell/isolation.h"
 #include "shell/worker.h"
 #include "store/store.h"
@@ -65,6 +66,8 @@ struct kbn_aggregator {
     kbn_rule_lane together, alone;
     kbn_isolation rule_children, reader_children;
     kbn_waiters settling;
+    kbn_notifier *notifier;
+    size_t backtests;
     void (*notify)(void *context);
     void *notify_context;
 };

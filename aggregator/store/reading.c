@@ -5,12 +5,16 @@
 #include "store/chunk.h"
 #include "store/tables.h"
 
+#define LATEST_WALL_MS (INT64_C(1) << 50)
+
 typedef struct {
-    kbn_db db;
+    kbn_db *db;
     const kbn_history_query *query;
     kbn_past *past;
     size_t rows;
     bool too_large;
+    bool is_sequel; /* a summary that began earlier has been read already */
+    int64_t first_wall_ms, last_wall_ms;
 } reading;
 
 static void open_for_reading(kbn_db *db, const kbn_store *store) {
@@ -30,6 +34,10 @@ static bool is_wanted(const kbn_history_query *query, const kbn_link_key *key) {
 
 /* Counts the rows that a series has gained. With a step, merging them may make room. */
 static void account(reading *r, kbn_series *series, size_t rows_before, bool finished) {
+    if (series->rows > rows_before) {
+        r->first_wall_ms = KBN_MIN(r->rows ? r->first_wall_ms : KBN_NEVER, series->wall_ms[rows_before]);
+        r->last_wall_ms = KBN_MAX(r->last_wall_ms, series->wall_ms[series->rows - 1]);
+    }
     if (r->query->step_ms && (finished || r->rows + series->rows - rows_before > KBN_MAX_HISTORY_ROWS))
         kbn_series_summarise(series, r->query->step_ms);
     r->rows = r->rows - rows_before + series->rows;
@@ -40,11 +48,13 @@ static void read_chunk(reading *r, kbn_cursor bytes, kbn_series *series) {
     const kbn_history_query *query = r->query;
     KBN_AUTO(kbn_series_free) kbn_series chunk = {0};
     if (!kbn_chunk_decode(bytes, &chunk)) {
-        kbn_db_damaged(&r->db, "a chunk of history cannot be read");
+        kbn_db_damaged(r->db, "a chunk of history cannot be read");
         return;
     }
     KBN_AUTO(kbn_series_free) kbn_series part = {0};
-    kbn_series_append(&part, &chunk, query->start_wall_ms - (chunk.summarised ? KBN_SUMMARY_STEP_MS - 1 : 0),
+    kbn_series_append(&part, &chunk,
+                      query->start_wall_ms -
+                          (chunk.summarised && !r->is_sequel ? KBN_SUMMARY_STEP_MS - 1 : 0),
                       query->end_wall_ms);
     if (query->step_ms)
         kbn_series_summarise(&part, query->step_ms);
@@ -55,21 +65,21 @@ static void read_chunk(reading *r, kbn_cursor bytes, kbn_series *series) {
 
 static void read_chunks(reading *r, int64_t link, kbn_series *series) {
     sqlite3_stmt *row =
-        kbn_db_query(&r->db,
+        kbn_db_query(r->db,
                      "SELECT data FROM chunks WHERE link = ? AND summarised IN (0, 1) AND last_ms >= ?"
                      " AND first_ms <= ? ORDER BY chunk",
                      "iii", link, r->query->start_wall_ms, r->query->end_wall_ms);
-    while (!r->too_large && kbn_db_row(&r->db, row))
+    while (!r->too_large && kbn_db_row(r->db, row))
         read_chunk(r, kbn_db_bytes(row, 0), series);
 }
 
 static void read_sealed(reading *r) {
     const kbn_link_key *wanted = &r->query->link;
-    sqlite3_stmt *row = kbn_db_query(&r->db,
+    sqlite3_stmt *row = kbn_db_query(r->db,
                                      "SELECT link, target, nullif(name, ''), kind FROM links WHERE source = "
                                      "? AND target = coalesce(?, target)",
                                      "tt", wanted->from, wanted->to);
-    while (!r->too_large && kbn_db_row(&r->db, row)) {
+    while (!r->too_large && kbn_db_row(r->db, row)) {
         kbn_link_key key = {wanted->from, kbn_db_text(row, 1), kbn_db_text(row, 2),
                             sqlite3_column_int(row, 3) ? KBN_KIND_CLIENT : KBN_KIND_BROKER};
         if (is_wanted(r->query, &key))
@@ -89,25 +99,70 @@ static void read_sample(void *context, const kbn_link_key *key, int64_t wall_ms,
     }
 }
 
+/* Also succeeds when it is too large, which the reading then says. */
+static bool read_history(kbn_store *store, reading *r, kbn_error *err) {
+    const char *broker = r->query->link.from;
+    /* Taken first: whatever is sealed meanwhile is then found in the chunks. */
+    int64_t newest = kbn_chain_newest(store, broker);
+    kbn_db own;
+    r->db = store->frozen ? &store->db : &own;
+    if (!store->frozen)
+        open_for_reading(&own, store);
+    read_sealed(r);
+    if (!r->too_large)
+        kbn_journal_walk(r->db, broker, newest, newest, read_sample, r);
+    r->db = NULL;
+    if (store->frozen ? store->db.failed && !kbn_db_finish(&store->db, err) : !finish_reading(&own, err))
+        return false;
+    KBN_TABLE_EACH (kbn_link_past, link, r->past->links) {
+        if (strcmp(link->key.from, broker) == 0) {
+            kbn_series_sort(&link->series);
+            account(r, &link->series, link->series.rows, true);
+        }
+    }
+    return true;
+}
+
+static bool refuse_size(kbn_error *err) {
+    return kbn_fail(
+        err, "that is more than %d samples or %d metrics; ask for a shorter time, or give a longer step",
+        KBN_MAX_HISTORY_ROWS, KBN_MAX_HISTORY_COLUMNS);
+}
+
 bool kbn_store_read_history(kbn_store *store, const kbn_history_query *query, kbn_past *past,
                             kbn_error *err) {
     reading r = {.query = query, .past = past};
-    /* Taken first: whatever is sealed meanwhile is then found in the chunks. */
-    int64_t newest = kbn_chain_newest(store, query->link.from);
-    open_for_reading(&r.db, store);
-    read_sealed(&r);
-    kbn_journal_walk(&r.db, query->link.from, newest, newest, read_sample, &r);
-    if (!finish_reading(&r.db, err))
-        return false;
-    if (r.too_large)
-        return kbn_fail(
-            err, "that is more than %d samples or %d metrics; ask for a shorter time, or give a longer step",
-            KBN_MAX_HISTORY_ROWS, KBN_MAX_HISTORY_COLUMNS);
-    KBN_TABLE_EACH (kbn_link_past, link, past->links) {
-        if (strcmp(link->key.from, query->link.from) == 0) {
-            kbn_series_sort(&link->series);
-            account(&r, &link->series, link->series.rows, true);
+    return read_history(store, &r, err) && (!r.too_large || refuse_size(err));
+}
+
+/* The window narrows until a part fits, and widens again where history is thin. */
+bool kbn_store_scan_history(kbn_store *store, const kbn_history_query *query, kbn_past_visitor *visit,
+                            void *context, kbn_error *err) {
+    int64_t grain_ms = KBN_MAX(query->step_ms, 1), end_ms = KBN_MIN(query->end_wall_ms, LATEST_WALL_MS);
+    kbn_history_query window = *query;
+    for (int64_t width_ms = end_ms - window.start_wall_ms + 1; window.start_wall_ms <= end_ms;) {
+        KBN_AUTO(kbn_past_free) kbn_past past = {0};
+        window.end_wall_ms =
+            KBN_MIN(((window.start_wall_ms + width_ms - 1) / grain_ms + 1) * grain_ms - 1, end_ms);
+        reading r = {
+            .query = &window, .past = &past, .is_sequel = window.start_wall_ms > query->start_wall_ms};
+        if (!read_history(store, &r, err))
+            return false;
+        if (r.too_large && width_ms == 1)
+            return refuse_size(err);
+        if (r.too_large) {
+            /* What was read before it gave up shows roughly where the samples lie. */
+            int64_t first_ms = KBN_MAX(window.start_wall_ms, r.first_wall_ms),
+                    span_ms = r.last_wall_ms - first_ms;
+            int64_t gap_ms = first_ms - window.start_wall_ms;
+            width_ms =
+                KBN_MAX(gap_ms > span_ms && gap_ms < width_ms ? gap_ms : KBN_MIN(span_ms, width_ms) / 2, 1);
+            continue;
         }
+        if (!visit(context, &past))
+            break;
+        window.start_wall_ms = window.end_wall_ms + 1;
+        width_ms = r.rows < KBN_MAX_HISTORY_ROWS / 3 ? KBN_MIN(2 * width_ms, LATEST_WALL_MS) : width_ms;
     }
     return true;
 }

@@ -54,13 +54,17 @@ bool kbn_store_check_format(kbn_db *db) {
     return !db->failed;
 }
 
-static void create(kbn_db *db) {
+void kbn_store_choose_id(kbn_db *db) {
     kbn_random random = kbn_random_from_system();
+    kbn_db_set_fact(db, "id", (int64_t)(kbn_random_next(&random) >> 16));
+}
+
+static void create(kbn_db *db) {
     kbn_db_script(db, "PRAGMA page_size = %d; PRAGMA auto_vacuum = INCREMENTAL; BEGIN; %s",
                   KBN_STORE_PAGE_BYTES, schema);
     kbn_db_script(db, "PRAGMA application_id = %d; PRAGMA user_version = %d", APPLICATION_ID,
                   KBN_STORE_FORMAT);
-    kbn_db_set_fact(db, "id", (int64_t)(kbn_random_next(&random) >> 16));
+    kbn_store_choose_id(db);
     kbn_db_run(db, "COMMIT", "");
 }
 
@@ -87,15 +91,19 @@ kbn_store *kbn_store_open(const char *folder, kbn_error *err) {
     return NULL;
 }
 
-void kbn_store_close(kbn_store *store) {
-    if (!store)
-        return;
+void kbn_store_release(kbn_store *store) {
     kbn_db_close(&store->db);
-    close(store->folder_lock);
     pthread_mutex_destroy(&store->chains_lock);
     kbn_table_clear(&store->chains, free);
     kbn_strings_free(&store->to_seal);
     free(store->path);
+}
+
+void kbn_store_close(kbn_store *store) {
+    if (!store)
+        return;
+    kbn_store_release(store);
+    close(store->folder_lock);
     free(store);
 }
 
@@ -137,8 +145,7 @@ static void replay_checkpoint(replay *r) {
         hand_over(r, KBN_RECORD_CHECKPOINT, kbn_cursor_of(&whole), "its checkpoint cannot be read");
 }
 
-static void replay_journal(replay *r) {
-    kbn_store *store = r->store;
+void kbn_store_read_journal(kbn_store *store, kbn_record_reader *read, void *context) {
     kbn_db *db = &store->db;
     int64_t checkpoint = store->last_row = kbn_db_fact(db, KBN_FACT_CHECKPOINT);
     int64_t to_seal = kbn_db_fact(db, KBN_FACT_TO_SEAL);
@@ -155,8 +162,8 @@ static void replay_journal(replay *r) {
             chain->stored = row;
             kbn_store_count_report(store, &record, (size_t)(content.end - content.at), row > to_seal);
         }
-        if (row > checkpoint)
-            hand_over(r, kind, content, "its journal cannot be read");
+        if (read && row > checkpoint)
+            hand_over(&(replay){store, read, context}, kind, content, "its journal cannot be read");
     }
     store->last_row = KBN_MAX(store->last_row, checkpoint);
 }
@@ -168,7 +175,7 @@ bool kbn_store_replay(kbn_store *store, kbn_record_reader *read, void *context, 
     for (sqlite3_stmt *row = kbn_db_query(db, "SELECT data FROM settings ORDER BY rowid", "");
          kbn_db_row(db, row);)
         hand_over(&r, KBN_RECORD_SETTING, kbn_db_bytes(row, 0), "a setting cannot be read");
-    replay_journal(&r);
+    kbn_store_read_journal(store, read, context);
     int64_t newest = kbn_db_number(db, 0, "SELECT max(number) FROM events", "");
     sqlite3_stmt *event =
         kbn_db_query(db, "SELECT data FROM events WHERE number > ? ORDER BY number", "i",

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "kbn/aggregator/aggregator.h"
+#include "kbn/aggregator/archive.h"
 #include "records.h"
 
 typedef struct kbn_store kbn_store;
@@ -48,5 +49,8 @@ int64_t kbn_retention_journal_bytes(const kbn_retention *retention);
 
 /* With a NULL `query->link.to`, all links of that broker. */
 bool kbn_store_read_history(kbn_store *store, const kbn_history_query *query, kbn_past *past, kbn_error *err);
+/* The same in parts, however much it is. */
+bool kbn_store_scan_history(kbn_store *store, const kbn_history_query *query, kbn_past_visitor *visit,
+                            void *context, kbn_error *err);
 bool kbn_store_read_events(kbn_store *store, uint64_t before, kbn_event_visitor *visit, void *context,
                            kbn_error *err);

@@ -33,6 +33,7 @@ struct kbn_store {
     int folder_lock;
     kbn_db db;
     bool synchronous;
+    bool frozen; /* only for reading, all in one transaction of `db` */
     pthread_mutex_t
         chains_lock; /* held to change `chains` or a `stored`, and by other threads to read them */
     kbn_table chains;
@@ -49,6 +50,10 @@ struct kbn_store {
 /* store.c */
 /* Fails unless this is a store that we can read. Returns false for an empty database too, without failing. */
 bool kbn_store_check_format(kbn_db *db);
+void kbn_store_choose_id(kbn_db *db);
+/* Finds the chains. `read`, unless NULL, gets what follows the checkpoint. */
+void kbn_store_read_journal(kbn_store *store, kbn_record_reader *read, void *context);
+void kbn_store_release(kbn_store *store);
 void kbn_store_begin(kbn_store *store, bool synchronous);
 
 /* journal.c */

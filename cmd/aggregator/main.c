@@ -3,6 +3,7 @@
 
 #include "daemon.h"
 #include "kbn/aggregator/accounts.h"
+#include "kbn/aggregator/archive.h"
 #include "kbn/base/file.h"
 #include "kbn/base/log.h"
 #include "kbn/base/options.h"
@@ -32,7 +33,8 @@ static bool parse_options(int argc, char **argv, options *chosen, int *exit_code
         {"config", "FILE", "the mesh file", .value = &chosen->config},
         {"local", "FILE", "this host's own settings, such as its certificate", .value = &chosen->local},
         {"listen", "HOST:PORT", "where to serve (default: 127.0.0.1:8460)", .value = &chosen->listen},
-        {"data", "DIR", "where to keep history and accounts (default: kbn-data)", .value = &chosen->data},
+        {"data", "DIR", "where to keep history and accounts (default: " KBN_DEFAULT_DATA_FOLDER ")",
+         .value = &chosen->data},
         {"check", NULL, "only check the files", .flag = &chosen->check},
         {"new-admin-token", NULL, "replace the token \"admin\", and write it to DIR/admin.token",
          .flag = &chosen->new_admin_token},
@@ -146,7 +148,7 @@ static int serve(daemon_state *daemon, configuration loaded, const kbn_endpoint 
 
 int main(int argc, char **argv) {
     kbn_daemon_prepare();
-    daemon_state daemon = {.options.data = "kbn-data"};
+    daemon_state daemon = {.options.data = KBN_DEFAULT_DATA_FOLDER};
     int exit_code;
     if (!parse_options(argc, argv, &daemon.options, &exit_code))
         return exit_code;

@@ -22,6 +22,11 @@
     COMMAND(user, "create, list and delete the portal's users") \
     COMMAND(probe, "measure the link to one host, without a daemon") \
     COMMAND(pcap, "sum up the TCP connections in a capture file") \
+    COMMAND(rules, "try rules in unit tests, or over stored history") \
+    COMMAND(simulate, "run the routing on a series of delays") \
+    COMMAND(backup, "copy a running aggregator's store") \
+    COMMAND(restore, "make a backup an aggregator's store") \
+    COMMAND(export, "print stored history as CSV or XML") \
     /* end of the table */
 /* clang-format on */
 

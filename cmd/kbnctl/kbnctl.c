@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "kbn/base/clock.h"
 #include "kbn/base/file.h"
 #include "kbn/base/text.h"
 #include "kbn/model/link.h"
@@ -100,4 +101,14 @@ int kbnctl_delete(const kbnctl *ctl, const char *path, const char *key, const ch
     KBN_AUTO_BUFFER query = {0};
     kbn_form_add(&query, key, value);
     return kbnctl_call(ctl, &(kbn_api_request){"DELETE", path, .query = query.data});
+}
+
+bool kbnctl_read_time(const char *text, int64_t *wall_ms, kbn_error *err) {
+    int64_t ago_ms, now_ms = kbn_wall_ms();
+    if (strpbrk(text, ":-"))
+        return kbn_time_parse(text, wall_ms, err);
+    if (!kbn_parse_duration(text, &ago_ms, err))
+        return false;
+    *wall_ms = KBN_MAX(now_ms - ago_ms, 0);
+    return true;
 }

@@ -26,6 +26,9 @@ bool kbnctl_parse(kbnctl *ctl, unsigned needs, kbn_command_line line, int argc, 
 const char *kbnctl_argument(const kbnctl *ctl, size_t index); /* NULL if there are fewer. */
 void kbnctl_free(kbnctl *ctl);
 
+/* Reads RFC 3339, or a duration, which means so long ago. */
+bool kbnctl_read_time(const char *text, int64_t *wall_ms, kbn_error *err);
+
 /* Prints the error, and returns KBN_EXIT_FAILURE. */
 int kbnctl_fail(const kbnctl *ctl, const kbn_error *err);
 /* Makes a call whose answer is of no interest, and returns the exit code. */

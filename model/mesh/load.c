@@ -7,13 +7,12 @@
 #include "schema.h"
 
 static const kbn_section_kind *const kinds[] = {
-    &kbn_aggregator_section, &kbn_portal_section, &kbn_monitor_section,   &kbn_broker_section,
-    &kbn_link_section,       &kbn_rule_section,   &kbn_knowledge_section,
+    &kbn_aggregator_section, &kbn_portal_section, &kbn_monitor_section, &kbn_broker_section,
+    &kbn_link_section,       &kbn_rule_section,   &kbn_notify_section,  &kbn_knowledge_section,
 };
 
 typedef struct {
     kbn_mesh_reader reader;
-    const char *local_file;
     kbn_ini_lines lines;
     KBN_ARRAY(kbn_section *) sections;
 } loader;
@@ -92,7 +91,7 @@ static bool add_setting(const loader *load, kbn_section *section, const kbn_ini_
         return kbn_fail(err, "unknown setting \"%.60s\" in [%s]; %s", line->key, section->kind->name,
                         kbn_buffer_text(&fix));
     }
-    if (row->local_only && line->place.file != load->local_file)
+    if (row->local_only && line->place.file != load->reader.local_file)
         return kbn_fail(err,
                         "\"%s\" belongs to one host, and every host reads this file; move it to the file "
                         "given with --local",
@@ -183,7 +182,7 @@ kbn_mesh *kbn_mesh_load(const char *path, const char *local_path, kbn_problems *
     kbn_mesh *mesh = kbn_alloc(1, sizeof *mesh);
     loader load = {.reader = {.mesh = mesh, .problems = problems}};
     read_file(&load, path);
-    load.local_file = read_file(&load, local_path);
+    load.reader.local_file = read_file(&load, local_path);
     check_outline(&load);
     for (size_t i = 0; i < KBN_COUNT(kinds); i++)
         open_sections(&load, kinds[i]);

@@ -17,6 +17,7 @@ typedef struct kbn_setting_row kbn_setting_row;
 typedef struct {
     kbn_mesh *mesh;
     kbn_problems *problems;
+    const char *local_file; /* as places name it */
     kbn_arena scratch;
     kbn_table brokers; /* by name; brokers.c owns the type */
 } kbn_mesh_reader;
@@ -84,7 +85,7 @@ typedef struct {
 #define KBN_ROWS(table) .rows = (table), .row_count = KBN_COUNT(table)
 
 extern const kbn_section_kind kbn_aggregator_section, kbn_portal_section, kbn_monitor_section,
-    kbn_broker_section, kbn_link_section, kbn_rule_section, kbn_knowledge_section;
+    kbn_broker_section, kbn_link_section, kbn_rule_section, kbn_notify_section, kbn_knowledge_section;
 
 /* A section of the mesh file, with the local file's settings in place of those that they override. */
 struct kbn_section {

@@ -111,6 +111,18 @@ typedef struct {
 } kbn_monitor_settings;
 
 typedef struct {
+    const char *url;    /* as typed; it may hold a secret */
+    const char *origin; /* its scheme and host, for logs */
+} kbn_receiver;
+typedef KBN_ARRAY(kbn_receiver) kbn_receivers;
+
+typedef struct {
+    kbn_receivers alertmanagers, webhooks, watchdogs;
+    int64_t resend_interval_ms, repeat_interval_ms;
+    const char *ca_file;
+} kbn_notify_settings;
+
+typedef struct {
     const char *name, *iri;
 } kbn_prefix;
 
@@ -124,6 +136,7 @@ typedef struct {
     kbn_aggregator_settings aggregator;
     kbn_portal_settings portal;
     kbn_monitor_settings monitor;
+    kbn_notify_settings notify;
     kbn_knowledge_settings knowledge;
     KBN_ARRAY(kbn_mesh_broker) brokers; /* in the order of strcmp() */
     KBN_ARRAY(kbn_rule_spec) rules;     /* in the file's order */

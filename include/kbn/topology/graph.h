@@ -48,6 +48,7 @@ uint32_t kbn_graph_add_node(kbn_graph *graph, const char *name);
 void kbn_graph_add_edge(kbn_graph *graph, kbn_edge edge); /* Copies the name. */
 /* Groups the edges by their start. */
 void kbn_graph_seal(kbn_graph *graph);
+kbn_graph kbn_graph_copy(const kbn_graph *graph); /* Sealed. */
 void kbn_graph_free(kbn_graph *graph);
 
 uint32_t kbn_graph_find_node(const kbn_graph *graph, const char *name); /* Or KBN_NO_NODE. */

@@ -12,6 +12,7 @@ typedef struct kbn_routes kbn_routes;
 /* Takes over the sealed `graph` and leaves it empty. `previous` may be NULL and is only read, so a plan
  * can run on another thread while others read `previous` too. */
 KBN_NONNULL kbn_routes *kbn_routes_plan(const kbn_routes *previous, kbn_graph *graph);
+KBN_NONNULL kbn_routes *kbn_routes_copy(const kbn_routes *routes);
 void kbn_routes_free(kbn_routes *routes); /* Accepts NULL. */
 
 KBN_NONNULL const kbn_graph *kbn_routes_graph(const kbn_routes *routes);

@@ -1,0 +1,15 @@
+/* payload.h: alerts in the JSON of Alertmanager's API, version 2, and of its webhooks, version 4. */
+#pragma once
+
+#include <jansson.h>
+
+#include "kbn/aggregator/engine.h"
+
+/* The alert that always fires, so that a receiver notices when we no longer do. */
+kbn_alert_facts kbn_watchdog_alert(int64_t since_wall_ms);
+
+/* One alert. `ends_wall_ms` is when it was resolved, when it should count as that, or 0. */
+json_t *kbn_alertmanager_alert(const kbn_engine *engine, const kbn_alert_facts *alert, int64_t ends_wall_ms);
+json_t *kbn_webhook_alert(const kbn_engine *engine, const kbn_alert_facts *alert, int64_t ends_wall_ms);
+/* Takes over the array of kbn_webhook_alert()s. */
+json_t *kbn_webhook_message(const kbn_engine *engine, json_t *alerts);

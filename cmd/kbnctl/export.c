@@ -1,0 +1,146 @@
+#include <stdio.h>
+#include <string.h>
+
+#include "commands.h"
+#include "kbn/aggregator/archive.h"
+#include "kbn/base/clock.h"
+#include "kbn/base/text.h"
+
+enum { FLUSH_BYTES = 64 << 10 };
+
+/* CSV names its columns first, so one pass finds them and a second writes. */
+typedef struct {
+    kbn_strings metrics;
+    bool summarised, xml, broken;
+    const char *to;
+    kbn_buffer out;
+} export;
+
+static bool is_wanted(const export *e, const kbn_link_past *link) {
+    return link->series.rows && (!e->to || strcmp(e->to, link->key.to) == 0);
+}
+
+static bool find_columns(void *context, const kbn_past *part) {
+    export *e = context;
+    KBN_TABLE_EACH (kbn_link_past, link, part->links) {
+        if (!is_wanted(e, link))
+            continue;
+        e->summarised |= link->series.summarised;
+        KBN_EACH (column, link->series.columns)
+            if (!kbn_strings_has(&e->metrics, column->name))
+                kbn_strings_add(&e->metrics, column->name);
+    }
+    return true;
+}
+
+/* `text` may be NULL. */
+static void add_field(export *e, const char *name, const char *ending, const char *text, bool is_number) {
+    if (e->xml && text) {
+        kbn_buffer_printf(&e->out, " %s%s=\"", name, ending);
+        kbn_buffer_add_xml(&e->out, text);
+        kbn_buffer_add_char(&e->out, '"');
+    } else if (!e->xml) {
+        (is_number ? kbn_buffer_add_text : kbn_buffer_add_csv)(&e->out, text ? text : "");
+        kbn_buffer_add_char(&e->out, ',');
+    }
+}
+
+static void add_value(export *e, const char *name, const char *ending, const kbn_milli *values, size_t row) {
+    add_field(e, name, ending, values && values[row] != KBN_NO_VALUE ? kbn_milli_format(values[row]).text : NULL, true);
+}
+
+static void flush(export *e) {
+    e->broken |= fwrite(kbn_buffer_text(&e->out), 1, e->out.size, stdout) != e->out.size;
+    kbn_buffer_truncate(&e->out, 0);
+}
+
+static void add_row(export *e, const kbn_link_past *link, size_t row) {
+    const kbn_series *series = &link->series;
+    kbn_buffer_add_text(&e->out, e->xml ? "<sample" : "");
+    add_field(e, "time", "", kbn_time_format(series->wall_ms[row]).text, true);
+    add_field(e, "from", "", link->key.from, false);
+    add_field(e, "to", "", link->key.to, false);
+    add_field(e, "name", "", link->key.name, false);
+    add_field(e, "kind", "", kbn_link_kind_names[link->key.kind], false);
+    add_field(e, "state", "", kbn_link_state_names[series->states[row]], false);
+    if (e->summarised)
+        add_value(e, "samples", "", &(kbn_milli){series->samples ? series->samples[row] * 1000 : 1000}, 0);
+    KBN_EACH (name, e->metrics) {
+        const kbn_column *column = kbn_series_find(series, *name);
+        const kbn_milli *values = column ? column->values : NULL;
+        add_value(e, *name, "", values, row);
+        if (e->summarised) {
+            add_value(e, *name, "_min", column && column->least ? column->least : values, row);
+            add_value(e, *name, "_max", column && column->most ? column->most : values, row);
+        }
+    }
+    kbn_buffer_truncate(&e->out, e->out.size - !e->xml);
+    kbn_buffer_add_text(&e->out, e->xml ? "/>\n" : "\n");
+}
+
+static bool write_rows(void *context, const kbn_past *part) {
+    export *e = context;
+    KBN_TABLE_EACH (kbn_link_past, link, part->links) {
+        for (size_t row = 0; is_wanted(e, link) && row < link->series.rows && !e->broken; row++) {
+            add_row(e, link, row);
+            if (e->out.size > FLUSH_BYTES)
+                flush(e);
+        }
+    }
+    return !e->broken;
+}
+
+static void add_header(export *e) {
+    kbn_buffer_printf(&e->out, "time,from,to,name,kind,state%s", e->summarised ? ",samples" : "");
+    KBN_EACH (name, e->metrics) {
+        kbn_buffer_printf(&e->out, ",%s", *name);
+        if (e->summarised)
+            kbn_buffer_printf(&e->out, ",%s_min,%s_max", *name, *name);
+    }
+    kbn_buffer_add_char(&e->out, '\n');
+}
+
+static bool write_all(export *e, const char *store, const kbn_history_query *query, kbn_error *err) {
+    KBN_AUTO(kbn_archive_close) kbn_archive *archive = kbn_archive_open(store, err);
+    if (!archive || !kbn_archive_scan(archive, query, find_columns, e, err))
+        return false;
+    if (e->xml)
+        kbn_buffer_add_text(&e->out, "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<history>\n");
+    else
+        add_header(e);
+    if (!kbn_archive_scan(archive, query, write_rows, e, err))
+        return false;
+    kbn_buffer_add_text(&e->out, e->xml ? "</history>\n" : "");
+    flush(e);
+    return (!e->broken && fflush(stdout) == 0) || kbn_fail_errno(err, "cannot write");
+}
+
+int kbnctl_export(kbnctl *ctl, int argc, char **argv) {
+    const char *store = KBN_DEFAULT_DATA_FOLDER, *start = NULL, *end = NULL, *step = NULL;
+    kbn_history_query query = {.end_wall_ms = KBN_NEVER};
+    export e = {0};
+    const kbn_option options[] = {
+        {"data", "DIR", "the aggregator's folder, or a backup (default: " KBN_DEFAULT_DATA_FOLDER ")", .value = &store},
+        {"from", "BROKER", "only its links", .value = &query.link.from},
+        {"to", "BROKER", "only the links to it", .value = &e.to},
+        {"start", "TIME", "RFC 3339, or how long ago (default: the oldest)", .value = &start},
+        {"end", "TIME", "the same (default: the newest)", .value = &end},
+        {"step", "DURATION", "the mean, least and most of each step, in place of samples", .value = &step},
+    };
+    kbn_command_line line = {"kbnctl export", "[OPTIONS]",
+                             "Prints history as CSV, or with --format xml as flat XML. Run it on the aggregator's host.",
+                             options, .option_count = KBN_COUNT(options)};
+    if (!kbnctl_parse(ctl, KBNCTL_FORMATS, line, argc, argv))
+        return ctl->exit_code;
+    kbn_error err;
+    if (ctl->format == KBNCTL_JSON)
+        return kbn_usage_error(line.name, "the format is csv or xml");
+    if ((start && !kbnctl_read_time(start, &query.start_wall_ms, &err)) ||
+        (end && !kbnctl_read_time(end, &query.end_wall_ms, &err)) || (step && !kbn_parse_duration(step, &query.step_ms, &err)))
+        return kbn_usage_error(line.name, "%s", err.text);
+    e.xml = ctl->format == KBNCTL_XML;
+    bool written = write_all(&e, store, &query, &err);
+    kbn_strings_free(&e.metrics);
+    kbn_buffer_free(&e.out);
+    return written ? KBN_EXIT_OK : kbnctl_fail(ctl, &err);
+}

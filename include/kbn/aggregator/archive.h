@@ -1,0 +1,26 @@
+/* archive.h: backups, and history for other tools. These work on the files, beside a running aggregator. */
+#pragma once
+
+#include "kbn/aggregator/history.h"
+
+#define KBN_DEFAULT_DATA_FOLDER "kbn-data"
+
+/* `store` is a data folder, or a backup's file. */
+
+/* Writes one consistent state to a new file. */
+bool kbn_archive_backup(const char *store, const char *file, kbn_error *err);
+/* Needs the aggregator stopped. With `replace`, a store that is there already is renamed, not refused. */
+bool kbn_archive_restore(const char *file, const char *folder, bool replace, kbn_error *err);
+
+typedef struct kbn_archive kbn_archive;
+
+/* It shows the state at its opening until it is closed. */
+kbn_archive *kbn_archive_open(const char *store, kbn_error *err);
+void kbn_archive_close(kbn_archive **archive); /* Accepts the address of NULL. */
+
+/* Return false to stop. */
+typedef bool kbn_past_visitor(void *context, const kbn_past *part);
+/* Visits history broker by broker, in parts of bounded size, oldest first. A NULL `query->link.from` means
+ * all brokers, and a NULL `to` all their links. */
+bool kbn_archive_scan(kbn_archive *archive, const kbn_history_query *query, kbn_past_visitor *visit,
+                      void *context, kbn_error *err);
