@@ -17,7 +17,7 @@ typedef struct {
     kbn_link_key key;
     broker_draft *from, *to;
     reach reach;
-    bool own_urls;
+    bool own_urls, standby;
 } link_draft;
 
 struct broker_draft {
@@ -82,6 +82,7 @@ static const kbn_setting_row link_rows[] = {
     {"host", &kbn_as_endpoint, .offset = LINK(reach.host)},
     {"probe_port", &kbn_as_port, .offset = LINK(reach.probe_port)},
     {"url", &kbn_as_url, LINK(reach.urls), .list = true, .schemes = KBN_BROKER_SCHEMES},
+    {"standby", &kbn_as_switch, .offset = LINK(standby)},
 };
 
 static const char *open_broker(kbn_mesh_reader *reader, const char *names, void *target, kbn_error *err) {
@@ -141,10 +142,11 @@ static void put_link(link_draft *link) {
     kbn_table_put_text(&link->from->neighbours, link->key.to, link->to);
 }
 
-static void put_plain_link(kbn_mesh_reader *reader, broker_draft *from, broker_draft *to) {
+static link_draft *put_plain_link(kbn_mesh_reader *reader, broker_draft *from, broker_draft *to) {
     link_draft *link = kbn_arena_alloc(&reader->scratch, 1, sizeof *link);
     *link = (link_draft){{.from = from->broker.name, .to = to->broker.name}, .from = from, .to = to};
     put_link(link);
+    return link;
 }
 
 /* The port may stand after the host, or in probe_port. */
@@ -208,7 +210,8 @@ const kbn_section_kind kbn_link_section = {
 static kbn_mesh_link resolve_link(const link_draft *draft, kbn_arena *arena) {
     const kbn_mesh_broker *far = &draft->to->broker;
     const char *host = draft->reach.host.host;
-    kbn_mesh_link link = {draft->key, far->probe, draft->own_urls ? draft->reach.urls : far->urls};
+    kbn_mesh_link link = {draft->key, far->probe, draft->own_urls ? draft->reach.urls : far->urls,
+                          draft->standby};
     link.probe.host = host ? host : link.probe.host;
     link.probe.port = draft->reach.probe_port ? draft->reach.probe_port : link.probe.port;
     if (host && !draft->own_urls) {
@@ -227,13 +230,20 @@ static int by_name(const void *a, const void *b) {
     return strcmp(((const kbn_mesh_broker *)a)->name, ((const kbn_mesh_broker *)b)->name);
 }
 
+static bool all_stand_by(const broker_draft *from, const broker_draft *to) {
+    KBN_TABLE_EACH (link_draft, link, from->links)
+        if (link->to == to && !link->standby)
+            return false;
+    return true;
+}
+
 void kbn_brokers_finish(kbn_mesh_reader *reader) {
     kbn_mesh *mesh = reader->mesh;
     /* A reflector answers only its broker's peers, so every link needs one that leads back. */
     KBN_TABLE_EACH (broker_draft, draft, reader->brokers)
         KBN_TABLE_EACH (broker_draft, far, draft->neighbours)
             if (!kbn_table_get_text(&far->neighbours, draft->broker.name))
-                put_plain_link(reader, far, draft);
+                put_plain_link(reader, far, draft)->standby = all_stand_by(draft, far);
     KBN_TABLE_EACH (broker_draft, draft, reader->brokers) {
         kbn_mesh_broker broker = draft->broker;
         broker.links.items =

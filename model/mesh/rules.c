@@ -25,6 +25,20 @@ static bool read_action(const kbn_mesh_value *value, void *slot, kbn_error *err)
     return kbn_action_parse(value->text, slot, err);
 }
 
+static bool read_remedy(const kbn_mesh_value *value, void *slot, kbn_error *err) {
+    size_t length = strcspn(value->text, " \t");
+    KBN_AUTO_FREE char *word = kbn_strndup(value->text, length);
+    const char *rest = value->text + length + strspn(value->text + length, " \t");
+    kbn_remedy_kind kind = (kbn_remedy_kind)kbn_word_find(kbn_remedy_names, KBN_REMEDY_COUNT, word);
+    if (kind == KBN_REMEDY_COUNT || (kind == KBN_REMEDY_RUN) != (*rest != '\0'))
+        return kbn_fail(err, "\"%.60s\" is not a remedy; write standby, next-url or run NAME", value->text);
+    if (strpbrk(rest, " \t/"))
+        return kbn_fail(err, "\"%.60s\" is not a name; the command itself goes in the host's --local file",
+                        rest);
+    *(kbn_remedy *)slot = (kbn_remedy){kind, *rest ? rest : NULL};
+    return true;
+}
+
 static bool read_severity(const kbn_mesh_value *value, void *slot, kbn_error *err) {
     size_t severity = kbn_word_find(kbn_severity_names, KBN_SEVERITY_COUNT, value->text);
     if (severity == KBN_SEVERITY_COUNT)
@@ -40,6 +54,7 @@ static bool read_expression(const kbn_mesh_value *value, void *slot, kbn_error *
 }
 
 static const kbn_value_kind as_action = {read_action, sizeof(kbn_action), true};
+static const kbn_value_kind as_remedy = {read_remedy, sizeof(kbn_remedy), true};
 static const kbn_value_kind as_severity = {read_severity, sizeof(kbn_severity), true};
 static const kbn_value_kind as_expression = {read_expression, sizeof(char *), false};
 
@@ -50,6 +65,7 @@ static const kbn_setting_row rows[] = {
     {"for", &kbn_as_duration, RULE(for_ms), .most = 366 * KBN_DAY_MS},
     {"severity", &as_severity, RULE(severity), .fallback = "warning"},
     {"action", &as_action, .offset = RULE(action)},
+    {"remedy", &as_remedy, RULE(remedies), .list = true},
     {"summary", &as_expression, .offset = RULE(summary)},
 };
 
@@ -80,3 +96,10 @@ const kbn_section_kind kbn_rule_section = {
     "rule",         "[rule NAME]",     .size = sizeof(kbn_rule_spec), .limit = KBN_MAX_RULES,
     KBN_ROWS(rows), .open = open_rule, .close = close_rule,
 };
+
+const kbn_rule_spec *kbn_mesh_find_rule(const kbn_mesh *mesh, const char *name) {
+    KBN_EACH (rule, mesh->rules)
+        if (kbn_text_equal(rule->name, name))
+            return rule;
+    return NULL;
+}

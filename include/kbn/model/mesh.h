@@ -64,6 +64,7 @@ typedef struct {
     kbn_link_key key;
     kbn_endpoint probe;
     kbn_urls urls;
+    bool standby; /* routers open it only for a remedy */
 } kbn_mesh_link;
 
 typedef struct {
@@ -150,6 +151,7 @@ void kbn_mesh_free(kbn_mesh *mesh); /* Accepts NULL. */
 
 /* NULL if there is none; `err`, unless NULL, then says so and suggests a near name. */
 const kbn_mesh_broker *kbn_mesh_find_broker(const kbn_mesh *mesh, const char *name, kbn_error *err);
+const kbn_rule_spec *kbn_mesh_find_rule(const kbn_mesh *mesh, const char *name); /* Or NULL. */
 
 /* Splits a list at commas outside quotes, and skips empty items. The items are copied into `arena`, so the
  * caller frees `items->items` alone. */

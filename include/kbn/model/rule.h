@@ -1,7 +1,7 @@
 /* rule.h: an alert rule as its author wrote it. aggregator/rules/ checks and compiles the XPath. */
 #pragma once
 
-#include <stdint.h>
+#include "kbn/base/memory.h"
 
 enum { KBN_MAX_RULES = 1000, KBN_MAX_XPATH = 4096 };
 
@@ -18,6 +18,15 @@ typedef struct {
     int64_t penalty_ms;
 } kbn_action;
 
+/* What a site does while an alert fires. Each looks it up in its own mesh file, by the rule's name. */
+typedef enum { KBN_REMEDY_STANDBY, KBN_REMEDY_NEXT_URL, KBN_REMEDY_RUN, KBN_REMEDY_COUNT } kbn_remedy_kind;
+extern const char *const kbn_remedy_names[KBN_REMEDY_COUNT];
+
+typedef struct {
+    kbn_remedy_kind kind;
+    const char *command; /* for "run": its name in the host's local file */
+} kbn_remedy;
+
 /* It borrows its strings. */
 typedef struct {
     const char *name, *when;
@@ -25,6 +34,7 @@ typedef struct {
     int64_t for_ms;
     kbn_severity severity; /* warning unless set */
     kbn_action action;
+    KBN_ARRAY(kbn_remedy) remedies;
     const char *file; /* where it stands, for errors */
     int when_line, clear_line, summary_line, action_line;
 } kbn_rule_spec;

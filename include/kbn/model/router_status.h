@@ -1,0 +1,79 @@
+/* router_status.h: what a router tells each aggregator of itself, at POST /api/v1/routers.
+ *
+ *   <router version="1" broker="dublin" interval_ms="5000" mesh="DIGEST" watch_only="false" accepted="9" ...>
+ *     <link to="paris" state="up" url="mqtt://paris:1883" forwarded="9" queued="0" resent="0" dropped="0"/>
+ *   </router>
+ *
+ * A counter starts at 0 with the process. Unknown attributes are ignored, and a missing number is 0. */
+#pragma once
+
+#include "kbn/model/document.h"
+#include "kbn/model/mesh.h"
+
+enum { KBN_ROUTER_STATUS_VERSION = 1, KBN_MAX_ROUTER_STATUS_BYTES = 1 << 20, KBN_MAX_ROUTER_LINKS = 2000 };
+
+typedef struct {
+    const char *name, *help;
+    bool gauge;   /* it may fall */
+    bool trouble; /* a router reports at once when it rises */
+} kbn_counter_info;
+
+typedef enum {
+    KBN_ROUTER_ACCEPTED,
+    KBN_ROUTER_DELIVERED,
+    KBN_ROUTER_DUPLICATES,
+    KBN_ROUTER_EXPIRED,
+    KBN_ROUTER_OVERFLOWED,
+    KBN_ROUTER_REFUSED,
+    KBN_ROUTER_MALFORMED,
+    KBN_ROUTER_ECHOES,
+    KBN_ROUTER_BROKER_DOWN,
+    KBN_ROUTER_UNREACHABLE,
+    KBN_ROUTER_LOG_BYTES,
+    KBN_ROUTER_LOG_LIMIT_BYTES,
+    KBN_ROUTER_RETAINED,
+    KBN_ROUTER_COUNTER_COUNT
+} kbn_router_counter;
+extern const kbn_counter_info kbn_router_counters[KBN_ROUTER_COUNTER_COUNT];
+
+typedef enum {
+    KBN_HOP_FORWARDED,
+    KBN_HOP_QUEUED,
+    KBN_HOP_RESENT,
+    KBN_HOP_DROPPED,
+    KBN_HOP_COUNTER_COUNT
+} kbn_hop_counter;
+extern const kbn_counter_info kbn_hop_counters[KBN_HOP_COUNTER_COUNT];
+
+typedef enum { KBN_HOP_UP, KBN_HOP_DOWN, KBN_HOP_STANDBY, KBN_HOP_STATE_COUNT } kbn_hop_state;
+extern const char *const kbn_hop_state_names[KBN_HOP_STATE_COUNT];
+
+/* A link as the router at its start sees it. */
+typedef struct {
+    const char *to;
+    const char *name, *url; /* or NULL */
+    kbn_hop_state state;
+    int64_t counters[KBN_HOP_COUNTER_COUNT];
+} kbn_hop_status;
+
+/* Zeroed means empty. */
+typedef struct {
+    const char *broker, *mesh;
+    const char *problem; /* the latest trouble in words, or NULL */
+    int64_t interval_ms;
+    bool watch_only;
+    int64_t counters[KBN_ROUTER_COUNTER_COUNT];
+    KBN_ARRAY(kbn_hop_status) links;
+    kbn_arena arena; /* holds the strings of a parsed one */
+} kbn_router_status;
+
+/* Adds the attributes and the <link> children to `element`. */
+void kbn_router_status_describe(const kbn_router_status *status, xmlNode *element);
+void kbn_router_status_write(const kbn_router_status *status, kbn_buffer *out);
+/* Either way the caller frees `status`. */
+bool kbn_router_status_parse(const char *xml, size_t size, kbn_router_status *status, kbn_error *err);
+void kbn_router_status_free(kbn_router_status *status);
+
+/* Stands for what all sites must agree on: the brokers, their links and topics, and the rules' remedies.
+ * Comments, order, addresses and credentials do not change it. */
+kbn_uuid_text kbn_mesh_digest(const kbn_mesh *mesh);

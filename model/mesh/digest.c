@@ -1,0 +1,35 @@
+/* Each fact of the mesh has a UUID. The digest is that of them all, sorted and without repeats. */
+#include <string.h>
+
+#include "kbn/model/router_status.h"
+
+typedef KBN_ARRAY(kbn_uuid_text) facts;
+
+static void add(facts *all, const char *kind, const char *a, const char *b, const char *c) {
+    KBN_APPEND(*all, kbn_uuid_format(kbn_uuid_of((const char *[]){kind, a, b, c}, 4)));
+}
+
+static int by_text(const void *a, const void *b) {
+    return strcmp(a, b);
+}
+
+kbn_uuid_text kbn_mesh_digest(const kbn_mesh *mesh) {
+    facts all = {0};
+    KBN_EACH (broker, mesh->brokers) {
+        add(&all, "broker", broker->name, NULL, NULL);
+        KBN_EACH (filter, broker->topics)
+            add(&all, "topic", broker->name, *filter, NULL);
+        KBN_EACH (link, broker->links)
+            add(&all, link->standby ? "standby" : "link", broker->name, link->key.to, link->key.name);
+    }
+    KBN_EACH (rule, mesh->rules)
+        KBN_EACH (remedy, rule->remedies)
+            add(&all, "remedy", rule->name, kbn_remedy_names[remedy->kind], remedy->command);
+    KBN_SORT(all, by_text);
+    KBN_AUTO_BUFFER joined = {0};
+    for (size_t i = 0; i < all.count; i++)
+        if (i == 0 || by_text(&all.items[i - 1], &all.items[i]) != 0)
+            kbn_buffer_add_text(&joined, all.items[i].text);
+    free(all.items);
+    return kbn_uuid_format(kbn_uuid_of((const char *[]){joined.data}, 1));
+}

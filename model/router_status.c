@@ -1,0 +1,159 @@
+#include "kbn/model/router_status.h"
+
+#include <libxml/parser.h>
+#include <string.h>
+
+#include "kbn/base/text.h"
+
+const kbn_counter_info kbn_router_counters[KBN_ROUTER_COUNTER_COUNT] = {
+    {"accepted", .help = "Messages taken from this site's broker for other sites."},
+    {"delivered", .help = "Messages from other sites that this site's broker took."},
+    {"duplicates", .help = "Messages that arrived again, and were not delivered again."},
+    {"expired", .help = "Messages whose expiry interval ended on the way."},
+    {"overflowed", "Messages dropped because the log was full.", .trouble = true},
+    {"refused", "Messages set aside because a broker or a limit refused them.", .trouble = true},
+    {"malformed", "Envelopes dropped because they could not be read.", .trouble = true},
+    {"echoes", "Messages that came back by another way, such as a leftover bridge.", .trouble = true},
+    {"broker_down", "1 while the router has no connection to its own broker.", true, true},
+    {"unreachable", "Sites that have messages waiting and do not answer.", true, true},
+    {"log_bytes", "Bytes in the log that some site has not acknowledged.", .gauge = true},
+    {"log_limit_bytes", "Bytes that the log may hold.", .gauge = true},
+    {"retained", "Retained values and deletions that the router keeps.", .gauge = true},
+};
+
+const kbn_counter_info kbn_hop_counters[KBN_HOP_COUNTER_COUNT] = {
+    {"forwarded", .help = "Messages sent over the link, those in transit too."},
+    {"queued", "This site's unacknowledged messages whose route starts with the link.", .gauge = true},
+    {"resent", .help = "This site's messages that were sent again over the link."},
+    {"dropped", .help = "Messages in transit that the link could not take. Their origin resends them."},
+};
+
+const char *const kbn_hop_state_names[KBN_HOP_STATE_COUNT] = {"up", "down", "standby"};
+
+void kbn_router_status_describe(const kbn_router_status *status, xmlNode *element) {
+    kbn_set_text(element, "broker", status->broker);
+    kbn_set_integer(element, "interval_ms", status->interval_ms);
+    kbn_set_text(element, "mesh", status->mesh);
+    kbn_set_flag(element, "watch_only", status->watch_only);
+    kbn_set_text(element, "problem", status->problem);
+    for (size_t i = 0; i < KBN_ROUTER_COUNTER_COUNT; i++)
+        kbn_set_integer(element, kbn_router_counters[i].name, status->counters[i]);
+    kbn_element_lists(element, "link");
+    KBN_EACH (hop, status->links) {
+        xmlNode *link = kbn_element_add(element, "link");
+        kbn_set_text(link, "to", hop->to);
+        kbn_set_text(link, "name", hop->name);
+        kbn_set_text(link, "state", kbn_hop_state_names[hop->state]);
+        kbn_set_text(link, "url", hop->url);
+        for (size_t i = 0; i < KBN_HOP_COUNTER_COUNT; i++)
+            kbn_set_integer(link, kbn_hop_counters[i].name, hop->counters[i]);
+    }
+}
+
+void kbn_router_status_write(const kbn_router_status *status, kbn_buffer *out) {
+    KBN_AUTO_DOCUMENT *root = kbn_document_new("router");
+    kbn_set_integer(root, "version", KBN_ROUTER_STATUS_VERSION);
+    kbn_router_status_describe(status, root);
+    kbn_document_write_xml(root, out);
+}
+
+static bool read_number(const xmlNode *element, const char *name, int64_t least, int64_t *value,
+                        kbn_error *err) {
+    const char *text = kbn_element_get(element, name);
+    return !text || kbn_parse_integer(text, least, KBN_MILLI_LIMIT / 1000 - 1, value, err) ||
+           kbn_fail_within(err, "%s", name);
+}
+
+static bool read_counters(const xmlNode *element, const kbn_counter_info *table, size_t count,
+                          int64_t *values, kbn_error *err) {
+    for (size_t i = 0; i < count; i++)
+        if (!read_number(element, table[i].name, 0, &values[i], err))
+            return false;
+    return true;
+}
+
+static bool read_name(const xmlNode *element, const char *attribute, kbn_arena *arena, const char **name,
+                      kbn_error *err) {
+    *name = kbn_arena_strdup(arena, kbn_element_get(element, attribute));
+    return kbn_name_check(*name ? *name : "", err) || kbn_fail_within(err, "%s", attribute);
+}
+
+static const char *read_note(const xmlNode *element, const char *attribute, kbn_arena *arena) {
+    const char *text = kbn_element_get(element, attribute);
+    char *note = text ? kbn_arena_strndup(arena, text, strnlen(text, KBN_MAX_NOTE)) : NULL;
+    if (note)
+        kbn_text_make_plain(note);
+    return note;
+}
+
+static bool read_link(const xmlNode *element, kbn_router_status *status, kbn_error *err) {
+    if (status->links.count == KBN_MAX_ROUTER_LINKS)
+        return kbn_fail_as(err, KBN_FAULT_TOO_LARGE, "a router may have at most %d links",
+                           KBN_MAX_ROUTER_LINKS);
+    const char *state = kbn_element_get(element, "state");
+    kbn_hop_status hop = {.url = read_note(element, "url", &status->arena),
+                          .state = (kbn_hop_state)kbn_word_find(kbn_hop_state_names, KBN_HOP_STATE_COUNT,
+                                                                state ? state : "up")};
+    if (hop.state == KBN_HOP_STATE_COUNT)
+        return kbn_fail(err, "state: write up, down or standby");
+    if (!read_name(element, "to", &status->arena, &hop.to, err) ||
+        (kbn_element_get(element, "name") && !read_name(element, "name", &status->arena, &hop.name, err)) ||
+        !read_counters(element, kbn_hop_counters, KBN_HOP_COUNTER_COUNT, hop.counters, err))
+        return false;
+    KBN_EACH (other, status->links)
+        if (kbn_text_equal(other->to, hop.to) && kbn_text_equal(other->name, hop.name))
+            return kbn_fail(err, "the link to \"%s\" is listed twice", hop.to);
+    KBN_APPEND(status->links, hop);
+    return true;
+}
+
+static bool read_router(const xmlNode *root, kbn_router_status *status, kbn_error *err) {
+    int64_t version = KBN_ROUTER_STATUS_VERSION;
+    status->interval_ms = 5000;
+    status->mesh = read_note(root, "mesh", &status->arena);
+    status->problem = read_note(root, "problem", &status->arena);
+    status->watch_only = kbn_text_equal(kbn_element_get(root, "watch_only"), "true");
+    if (!read_number(root, "version", 1, &version, err))
+        return false;
+    if (version != KBN_ROUTER_STATUS_VERSION)
+        return kbn_fail(err, "version: this release reads only version %d", KBN_ROUTER_STATUS_VERSION);
+    if (!read_name(root, "broker", &status->arena, &status->broker, err) ||
+        !read_number(root, "interval_ms", 1, &status->interval_ms, err) ||
+        !read_counters(root, kbn_router_counters, KBN_ROUTER_COUNTER_COUNT, status->counters, err))
+        return false;
+    for (const xmlNode *child = root->children; child; child = child->next)
+        if (child->type == XML_ELEMENT_NODE && xmlStrEqual(child->name, BAD_CAST "link") &&
+            !read_link(child, status, err))
+            return kbn_fail_within(err, "line %d", child->line);
+    return true;
+}
+
+/* libxml2 would expand a DOCTYPE's entities, and compares each attribute of a tag with all before it. */
+static bool is_cheap_to_parse(const char *xml, size_t size) {
+    enum { MOST_ATTRIBUTES = 1000 };
+    size_t attributes = 0;
+    for (size_t i = 0; i < size && attributes <= MOST_ATTRIBUTES; i++)
+        attributes = xml[i] == '<' ? 0 : attributes + (xml[i] == '=');
+    return attributes <= MOST_ATTRIBUTES && !memchr(xml, '\0', size) && !memmem(xml, size, "<!DOCTYPE", 9);
+}
+
+bool kbn_router_status_parse(const char *xml, size_t size, kbn_router_status *status, kbn_error *err) {
+    *status = (kbn_router_status){0};
+    if (size > KBN_MAX_ROUTER_STATUS_BYTES)
+        return kbn_fail_as(err, KBN_FAULT_TOO_LARGE, "a router's status may have at most 1 MiB");
+    int options = XML_PARSE_NONET | XML_PARSE_NOERROR | XML_PARSE_NOWARNING | XML_PARSE_IGNORE_ENC;
+    xmlDoc *document =
+        size && is_cheap_to_parse(xml, size) ? xmlReadMemory(xml, (int)size, NULL, "UTF-8", options) : NULL;
+    const xmlNode *root = xmlDocGetRootElement(document);
+    bool good = root && xmlStrEqual(root->name, BAD_CAST "router")
+                    ? read_router(root, status, err)
+                    : kbn_fail(err, "send one well-formed <router> element in UTF-8, without a DOCTYPE");
+    xmlFreeDoc(document);
+    return good;
+}
+
+void kbn_router_status_free(kbn_router_status *status) {
+    free(status->links.items);
+    kbn_arena_free(&status->arena);
+    *status = (kbn_router_status){0};
+}
