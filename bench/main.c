@@ -1,0 +1,44 @@
+#include <string.h>
+
+#include "commands.h"
+#include "kbn/base/buffer.h"
+#include "kbn/base/units.h"
+
+static const struct {
+    const char *name, *summary;
+    int (*run)(int argc, char **argv);
+} commands[] = {
+    {"load", "send a made-up network's reports to an aggregator or a peer, on loopback", kbn_bench_load},
+    {"rules", "time a round of rules, natively and on one document", kbn_bench_rules},
+};
+
+bool kbn_bench_number(const char *option, const char *text, int64_t least, int64_t most, int64_t *value) {
+    kbn_error err;
+    if (!text || kbn_parse_integer(text, least, most, value, &err))
+        return true;
+    kbn_usage_error("kbn-bench", "--%s: %s", option, err.text);
+    return false;
+}
+
+int main(int argc, char **argv) {
+    KBN_AUTO_BUFFER about = {0};
+    kbn_buffer_add_text(&about,
+                        "The parts of KBN's benchmarks that must be fast. Each has its own --help.\n");
+    for (size_t i = 0; i < KBN_COUNT(commands); i++)
+        kbn_buffer_printf(&about, "\n  %-10s %s", commands[i].name, commands[i].summary);
+    kbn_command_line line = {"kbn-bench",
+                             "COMMAND ...",
+                             about.data,
+                             .least_arguments = 1,
+                             .most_arguments = SIZE_MAX,
+                             .stop_at_argument = true};
+    KBN_AUTO(kbn_strings_free) kbn_strings arguments = {0};
+    int exit_code;
+    if (!kbn_options_parse(&line, argc, argv, &arguments, &exit_code))
+        return exit_code;
+    int count = (int)arguments.count;
+    for (size_t i = 0; i < KBN_COUNT(commands); i++)
+        if (strcmp(commands[i].name, arguments.items[0]) == 0)
+            return commands[i].run(count, argv + argc - count);
+    return kbn_usage_error(line.name, "unknown command \"%s\"", arguments.items[0]);
+}
