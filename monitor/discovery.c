@@ -261,8 +261,9 @@ static int likeness(const kbn_sighting *sighting, const kbn_mesh_broker *broker)
 
 kbn_mesh_link kbn_sighting_link(const kbn_sighting *sighting, const kbn_mesh *mesh,
                                 const kbn_mesh_broker *self) {
-    kbn_mesh_link link = {
-        {.from = self->name, .to = sighting->name}, {sighting->host, KBN_DEFAULT_PROBE_PORT}, sighting->urls};
+    kbn_mesh_link link = {{.from = self->name, .to = sighting->name},
+                          {sighting->host, KBN_DEFAULT_PROBE_PORT},
+                          .urls = sighting->urls};
     int best = 0;
     KBN_EACH (broker, mesh->brokers) {
         int score = likeness(sighting, broker);
@@ -270,7 +271,7 @@ kbn_mesh_link kbn_sighting_link(const kbn_sighting *sighting, const kbn_mesh *me
             best = score;
             link = (kbn_mesh_link){{.from = self->name, .to = broker->name},
                                    broker->probe,
-                                   broker->urls.count ? broker->urls : sighting->urls};
+                                   .urls = broker->urls.count ? broker->urls : sighting->urls};
         }
     }
     return link;
