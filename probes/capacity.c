@@ -4,7 +4,7 @@
 
 enum { LEAST_PACKETS = 8, STRIDE = 4, QUERY_BYTES = 4 * KBN_TRAIN_IP_BYTES };
 #define PACKET_BITS (8.0 * KBN_TRAIN_IP_BYTES)
-#define LONGEST_QUEUE_US 100e3 /* that a train may build at the narrowest link */
+#define LONGEST_QUEUE_NS 100e6 /* that a train may build at the narrowest link */
 #define EVEN_SPREAD 0.15
 #define CLOSE_AGREEMENT 0.03
 #define FAIR_AGREEMENT 0.15
@@ -42,11 +42,13 @@ void kbn_capacity_add_train(kbn_capacity_test *test, size_t sent, int64_t sendin
                             const uint32_t *arrivals_ns, size_t arrived) {
     kbn_train_reading *train = &test->trains[test->count++];
     size_t skipped = arrived / 2, count = arrived - skipped;
-    if (count < 3)
-        return;
+    test->pace_ns = arrived > 1 ? fmax(1, ((double)arrivals_ns[arrived - 1] - arrivals_ns[0]) / (double)(arrived - 1)) : 0;
+if (count < 3)
+return;
     double even_ns = even_gap_ns(arrivals_ns + skipped, count);
     double gap_ns = even_ns > 0 ? even_ns : fitted_gap_ns(arrivals_ns + skipped, count);
-    if (gap_ns >= 1)
+    test->pace_ns = fmax(test->pace_ns, gap_ns);
+if (gap_ns >= 1)
         *train = (kbn_train_reading){PACKET_BITS * 1e3 / gap_ns, even_ns > 0,
                                      gap_ns * (double)sent < 1.2 * (double)sending_ns};
 }
@@ -64,10 +66,8 @@ size_t kbn_capacity_next_train(const kbn_capacity_test *test) {
         return 0;
     double length =
         (double)(test->count < KBN_COUNT(first_lengths) ? first_lengths[test->count] : KBN_MAX_TRAIN_PACKETS);
-    if (test->count) {
-        double mbps = test->trains[test->count - 1].mbps;
-        length = fmin(length, fmax(LEAST_PACKETS, mbps * LONGEST_QUEUE_US / PACKET_BITS));
-    }
+    if (test->count)
+        length = fmin(length, fmax(LEAST_PACKETS, test->pace_ns > 0 ? LONGEST_QUEUE_NS / test->pace_ns : 0));
     int64_t affordable = (test->budget_bytes - test->spent_bytes - QUERY_BYTES) / KBN_TRAIN_IP_BYTES;
     /* A train much shorter than planned would read worse than those before it. */
     if ((double)affordable < (test->count > 1 ? length / 2 : fmin(length, LEAST_PACKETS)))

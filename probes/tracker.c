@@ -49,8 +49,10 @@ static int64_t unexplained_gaps(const kbn_tracker *tracker, int64_t now_ns, int6
     uint32_t seen = tracker->far.seen;
     for (uint64_t number = from; number < tracker->sent; number++) {
         const kbn_probe *probe = kbn_tracker_probe(tracker, number);
-        if (probe->fate == KBN_PROBE_ANSWERED && ahead(probe->far_seq, horizon) > 0)
-            seen -= 1U + probe->reflected_twice;
+        if (probe->fate != KBN_PROBE_ANSWERED)
+            continue;
+        seen -= ahead(probe->far_seq, horizon) > 0;
+        seen -= probe->copy_ahead && ahead(probe->far_seq, horizon) > -probe->copy_ahead;
     }
     return ahead(horizon - tracker->far.first + 1, seen + tracker->far.explained);
 }
@@ -129,6 +131,7 @@ static void start_far_count(kbn_tracker *tracker, uint64_t number, const kbn_ech
             (probe->fate == KBN_PROBE_LOST && before >= tracker->answered))
             probe->fate = KBN_PROBE_EXCUSED;
         probe->far_seq = echo->far_seq - 1;
+probe->copy_ahead = 0;
     }
     tracker->settled = KBN_MAX(tracker->settled, number);
     tracker->unplaced = tracker->settled - number;
@@ -201,9 +204,11 @@ bool kbn_tracker_replied(kbn_tracker *tracker, const kbn_echo *echo) {
         return false;
     if (probe->fate == KBN_PROBE_ANSWERED) {
         /* Other reflectors count each copy of a probe. */
-        if (echo->far_seq != probe->far_seq && !probe->reflected_twice)
+        int32_t copy_ahead = ahead(echo->far_seq, probe->far_seq);
+        if (copy_ahead && copy_ahead == (int8_t)copy_ahead && !probe->copy_ahead) {
+            probe->copy_ahead = (int8_t)copy_ahead;
             count_far_seq(tracker, number, echo);
-        probe->reflected_twice |= echo->far_seq != probe->far_seq;
+        }
         return true;
     }
     if (echo->held_ns < 0 || echo->held_ns > echo->arrived_ns - probe->sent_ns) {

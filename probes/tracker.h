@@ -29,7 +29,8 @@ typedef struct {
     int64_t rtt_ns, out_ns; /* if `timed`; out_ns includes the difference between the clocks */
     uint32_t far_seq;
     uint8_t fate, disturbance;
-    bool timed : 1, in_outage : 1, reflected_twice : 1;
+    bool timed : 1, in_outage : 1;
+ int8_t copy_ahead; /* of far_seq, for a copy that the reflector numbered too; or 0 */
 } kbn_probe;
 
 /* A reply. Times are on our steady clock. */

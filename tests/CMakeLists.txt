@@ -1,3 +1,7 @@
+# Their users compile these for themselves. The targets are for the linters.
+add_executable(lab-wire EXCLUDE_FROM_ALL lab/wire.c)
+add_library(stand-ins MODULE EXCLUDE_FROM_ALL e2e/stand_ins.c)
+
 pkg_check_modules(cmocka QUIET cmocka)
 if(NOT cmocka_FOUND)
     message(STATUS "cmocka is missing, so the unit tests are not built")

@@ -1,0 +1,75 @@
+"""Reports reach every aggregator, through its absence and the monitor's own restart."""
+import http.server
+import threading
+
+import pytest
+from lxml import etree
+
+from harness import free_port, wait_for
+from monitors import QUICK, broker
+
+
+@pytest.fixture
+def recorder():
+    """Stands where an aggregator would, to see the order of what is sent. It takes reports while `status` is 204."""
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            body, status = self.rfile.read(int(self.headers["Content-Length"])), server.status
+            if self.headers["Date"]:
+                (server.taken if status == 204 else server.refused).extend(etree.fromstring(body).iter("report"))
+            self.send_response(status)
+            self.end_headers()
+
+        def log_message(self, *arguments):
+            pass
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.status, server.taken, server.refused, server.url = 204, [], [], f"http://127.0.0.1:{server.server_port}"
+        thread = threading.Thread(target=server.serve_forever, args=[0.05])
+        thread.start()
+        yield server
+        server.shutdown()
+        thread.join()
+
+
+def pair():
+    return broker("a", free_port(), peers="b") + broker("b", free_port())
+
+
+def test_history_is_whole_after_an_outage_and_a_crash(monitor, aggregator, recorder, tmp_path):
+    brokers = pair()
+    mesh = f"[aggregator]\nurl = {aggregator.url}, {recorder.url}\n{QUICK}{brokers}"
+    arguments = ["--token-file", aggregator.token_path, "--data", tmp_path / "data"]
+    monitor("b", QUICK + brokers)
+    near = monitor("a", mesh, *arguments)
+    wait_for(lambda: aggregator.get("/api/v1/network").xml.xpath("//link[@to = 'b']/@rtt_ms"), "the link")
+
+    aggregator.process.kill()
+    before = len(recorder.taken)
+    wait_for(lambda: len(recorder.taken) >= before + 5, "reports to the other aggregator")
+    near.process.kill()
+    aggregator.start()
+    monitor("a", mesh, *arguments)
+    made = {report.get("time") for report in recorder.taken}
+
+    def history():
+        samples = aggregator.get("/api/v1/history", from_="a", to="b").xml.xpath("sample/@time")
+        assert len(samples) == len(set(samples))
+        return set(samples)
+
+    wait_for(lambda: made <= history(), "the backlog")
+
+
+def test_the_present_goes_first_and_in_full(monitor, recorder):
+    mesh = f"[aggregator]\nurl = {recorder.url}\n[monitor]\nreport_interval = 50ms\nmin_change = 100%\n{pair()}"
+    near = monitor("a", mesh)
+    wait_for(lambda: any(report.get("partial") and not len(report) for report in recorder.taken), "an empty report")
+    recorder.status = 503
+    wait_for(lambda: len(recorder.refused) >= 4, "retries")
+    before, recorder.status = len(recorder.taken), 204
+    near.process.wait_for_log("(?s)status 503.*reporting to")
+    wait_for(lambda: any(report.get("backlog") for report in recorder.taken[before:]), "the backlog")
+    first, *later = recorder.taken[before:]
+    assert (first.get("backlog"), first.get("partial"), len(first)) == (None, None, 1)
+    assert any(int(report.get("seq")) < int(first.get("seq")) for report in later)
+    wait_for(lambda: {int(report.get("seq")) for report in recorder.taken} >= set(range(1, int(first.get("seq")))), "all")
