@@ -96,8 +96,8 @@ class Process:
 
     def stop(self):
         """Ends it as an init system would, and returns its exit code."""
+        self.child.send_signal(signal.SIGCONT)  # later, it could hang the leak check, which stops threads
         self.child.terminate()
-        self.child.send_signal(signal.SIGCONT)
         try:
             return self.child.wait(PATIENCE)
         finally:
