@@ -269,7 +269,7 @@ kbn_mesh_link kbn_sighting_link(const kbn_sighting *sighting, const kbn_mesh *me
         int score = likeness(sighting, broker);
         if (score > best) {
             best = score;
-            link = (kbn_mesh_link){{.from = self->name, .to = broker->name},
+            link = (kbn_mesh_link){.key = {.from = self->name, .to = broker->name},
                                    broker->probe,
                                    .urls = broker->urls.count ? broker->urls : sighting->urls};
         }

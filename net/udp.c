@@ -14,7 +14,7 @@ enum {
     BATCH = 16,
     BATCHES_PER_TURN = 32, /* so that a flood cannot starve the timers */
     BUFFER_BYTES = 2 << 20,
-    CLOCK_STEP_NS = 200000,
+    
     KERNEL_LAG_NS = 500000000, /* the most by which a packet's stamp may precede its reaching the socket */
 };
 
@@ -33,15 +33,16 @@ struct kbn_udp {
     uint8_t *room;
 };
 
-/* Returns the steady time. The two clocks run at one rate, so their distance changes only by a step. */
+/* Returns the steady time. The two clocks run at one rate, so their distance changes only by a step.
+ * Each reading bounds that distance from both sides, loosely if it was interrupted, and the best lower bound is kept. */
 static int64_t read_clocks(kbn_udp *udp) {
     struct timespec wall;
     int64_t before_ns = kbn_steady_ns();
     clock_gettime(CLOCK_REALTIME, &wall);
     int64_t after_ns = kbn_steady_ns();
-    int64_t ahead_ns = wall.tv_sec * INT64_C(1000000000) + wall.tv_nsec - after_ns;
-    if (llabs(ahead_ns - udp->wall_ahead_ns) > CLOCK_STEP_NS + after_ns - before_ns)
-        udp->wall_ahead_ns = ahead_ns;
+    int64_t wall_ns = wall.tv_sec * INT64_C(1000000000) + wall.tv_nsec;
+    if (udp->wall_ahead_ns < wall_ns - after_ns || udp->wall_ahead_ns > wall_ns - before_ns)
+        udp->wall_ahead_ns = wall_ns - after_ns;
     return after_ns;
 }
 

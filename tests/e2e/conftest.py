@@ -5,6 +5,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 from harness import Aggregator, Process, assert_no_sanitizer_report  # noqa: E402
+from monitors import Monitor  # noqa: E402
 
 
 @pytest.fixture
@@ -35,3 +36,8 @@ def start_aggregator(spawn, tmp_path):
 @pytest.fixture
 def aggregator(start_aggregator):
     return start_aggregator()
+
+
+@pytest.fixture
+def monitor(spawn, tmp_path):
+    return lambda *arguments, **options: Monitor(spawn, tmp_path, *arguments, **options)

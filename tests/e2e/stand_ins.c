@@ -40,8 +40,8 @@ int getaddrinfo(const char *name, const char *service, const struct addrinfo *hi
 
 int clock_gettime(clockid_t clock, struct timespec *time) {
     char text[MOST_TEXT];
+    bool moved = clock == CLOCK_REALTIME && getenv("STAND_INS") && read_file("clock", text);
     int result = (int)syscall(SYS_clock_gettime, clock, time);
-    if (clock == CLOCK_REALTIME && getenv("STAND_INS") && read_file("clock", text))
-        time->tv_sec += strtol(text, NULL, 10);
+    time->tv_sec += moved ? strtol(text, NULL, 10) : 0;
     return result;
 }
