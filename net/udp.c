@@ -14,7 +14,7 @@ enum {
     BATCH = 16,
     BATCHES_PER_TURN = 32, /* so that a flood cannot starve the timers */
     BUFFER_BYTES = 2 << 20,
-    
+
     KERNEL_LAG_NS = 500000000, /* the most by which a packet's stamp may precede its reaching the socket */
 };
 
@@ -34,7 +34,8 @@ struct kbn_udp {
 };
 
 /* Returns the steady time. The two clocks run at one rate, so their distance changes only by a step.
- * Each reading bounds that distance from both sides, loosely if it was interrupted, and the best lower bound is kept. */
+ * Each reading bounds that distance from both sides, loosely if it was interrupted, and the best lower bound
+ * is kept. */
 static int64_t read_clocks(kbn_udp *udp) {
     struct timespec wall;
     int64_t before_ns = kbn_steady_ns();

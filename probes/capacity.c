@@ -42,13 +42,15 @@ void kbn_capacity_add_train(kbn_capacity_test *test, size_t sent, int64_t sendin
                             const uint32_t *arrivals_ns, size_t arrived) {
     kbn_train_reading *train = &test->trains[test->count++];
     size_t skipped = arrived / 2, count = arrived - skipped;
-    test->pace_ns = arrived > 1 ? fmax(1, ((double)arrivals_ns[arrived - 1] - arrivals_ns[0]) / (double)(arrived - 1)) : 0;
-if (count < 3)
-return;
+    test->pace_ns = arrived > 1
+                        ? fmax(1, ((double)arrivals_ns[arrived - 1] - arrivals_ns[0]) / (double)(arrived - 1))
+                        : 0;
+    if (count < 3)
+        return;
     double even_ns = even_gap_ns(arrivals_ns + skipped, count);
     double gap_ns = even_ns > 0 ? even_ns : fitted_gap_ns(arrivals_ns + skipped, count);
     test->pace_ns = fmax(test->pace_ns, gap_ns);
-if (gap_ns >= 1)
+    if (gap_ns >= 1)
         *train = (kbn_train_reading){PACKET_BITS * 1e3 / gap_ns, even_ns > 0,
                                      gap_ns * (double)sent < 1.2 * (double)sending_ns};
 }

@@ -24,7 +24,7 @@ typedef struct {
     int64_t budget_bytes, spent_bytes;
     kbn_train_reading trains[KBN_MAX_TRAINS];
     size_t count;
- double pace_ns; /* between the latest train's packets, on the slow side; 0 if hardly any arrived */
+    double pace_ns; /* between the latest train's packets, on the slow side; 0 if hardly any arrived */
 } kbn_capacity_test;
 
 typedef struct {

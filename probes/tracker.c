@@ -131,7 +131,7 @@ static void start_far_count(kbn_tracker *tracker, uint64_t number, const kbn_ech
             (probe->fate == KBN_PROBE_LOST && before >= tracker->answered))
             probe->fate = KBN_PROBE_EXCUSED;
         probe->far_seq = echo->far_seq - 1;
-probe->copy_ahead = 0;
+        probe->copy_ahead = 0;
     }
     tracker->settled = KBN_MAX(tracker->settled, number);
     tracker->unplaced = tracker->settled - number;

@@ -30,7 +30,7 @@ typedef struct {
     uint32_t far_seq;
     uint8_t fate, disturbance;
     bool timed : 1, in_outage : 1;
- int8_t copy_ahead; /* of far_seq, for a copy that the reflector numbered too; or 0 */
+    int8_t copy_ahead; /* of far_seq, for a copy that the reflector numbered too; or 0 */
 } kbn_probe;
 
 /* A reply. Times are on our steady clock. */

@@ -1,6 +1,6 @@
 /* Preloaded into a program, gives it a resolver and a wall clock that a test controls through files in the
- * folder $STAND_INS. The file NAME lists the addresses of the host NAME, and its look-up hangs while the file is
- * empty. The file "clock" has the seconds by which the wall clock is ahead. */
+ * folder $STAND_INS. The file NAME lists the addresses of the host NAME, and its look-up hangs while the file
+ * is empty. The file "clock" has the seconds by which the wall clock is ahead. */
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <netdb.h>
@@ -11,7 +11,6 @@
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
-
 
 enum { MOST_TEXT = 256 };
 
@@ -24,7 +23,8 @@ static bool read_file(const char *name, char *text) {
     return file >= 0 && close(file) == 0;
 }
 
-int getaddrinfo(const char *name, const char *service, const struct addrinfo *hints, struct addrinfo **found) {
+int getaddrinfo(const char *name, const char *service, const struct addrinfo *hints,
+                struct addrinfo **found) {
     __typeof__(getaddrinfo) *real;
     *(void **)&real = dlsym(RTLD_NEXT, "getaddrinfo");
     char text[MOST_TEXT];
