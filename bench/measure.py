@@ -26,7 +26,8 @@ def start_irtt_server(lab: Lab) -> Program:
 
 
 def start_irtt(lab: Lab, interval: str, seconds: int) -> Program:
-    return lab.start("a", "irtt", "client", "-Q", "-o", "-", "-i", interval, "-d", f"{seconds}s", lab.ask("addr", "b", "a"))
+    return lab.start("a", "irtt", "client", "-Q", "-o", "-", "-i", interval, "-d", f"{seconds}s",
+                     lab.ask("addr", "b", "a"))
 
 
 def start_probe(lab: Lab, *options: object) -> Program:
@@ -41,7 +42,8 @@ def start_reflector(lab: Lab) -> None:
 def start_blackbox(lab: Lab, seconds: int) -> Program:
     config = lab.folder / "blackbox.yml"
     config.write_text("modules: {icmp: {prober: icmp, icmp: {preferred_ip_protocol: ip4}}}\n")
-    lab.start("a", "prometheus-blackbox-exporter", "--config.file", config, f"--web.listen-address=127.0.0.1:{BLACKBOX_PORT}")
+    lab.start("a", "prometheus-blackbox-exporter", "--config.file", config,
+              f"--web.listen-address=127.0.0.1:{BLACKBOX_PORT}")
     lab.await_port("a", BLACKBOX_PORT)
     url = f"http://127.0.0.1:{BLACKBOX_PORT}/probe?module=icmp&target={lab.ask('addr', 'b', 'a')}&n=[1-{25 * seconds}]"
     return lab.start("a", "curl", "-s", "--noproxy", "*", "--rate", "25/s", url)
@@ -63,7 +65,8 @@ def delay(table: Table) -> None:
         blackbox = start_blackbox(lab, seconds)
         ours = start_probe(lab, "--interval", "10ms", "--duration", f"{seconds}s", "--no-bandwidth")
         irtt = start_irtt(lab, "10ms", seconds)
-        fping = lab.start("a", "fping", "-C", 40 * seconds, "-p", "25", "-t", "25", "-i", "1", "-q", lab.ask("addr", "b", "a"))
+        fping = lab.start("a", "fping", "-C", 40 * seconds, "-p", "25", "-t", "25", "-i", "1", "-q",
+                          lab.ask("addr", "b", "a"))
         link = json.loads(ours.result())
         fping.result()
         trips = json.loads(irtt.result())["round_trips"]
@@ -75,10 +78,14 @@ def delay(table: Table) -> None:
         }
         truth = (lab.stats("a", "b")["delay_mean_us"] + lab.stats("b", "a")["delay_mean_us"]) / 1e3
     median, p99 = link["rtt_ms"] - truth, link["rtt_p99_ms"] - truth
-    others = [", ".join(f"{name} {pair[index] - truth:.3f}" for name, pair in found.items()) for index in (0, 1)]
+    others = [
+        ", ".join(f"{name} {pair[index] - truth:.3f}" for name, pair in found.items()) for index in (0, 1)]
     ratio = abs(p99 / (found["irtt"][1] - truth))
-    table.row(abs(median) <= 0.2, "Error of the median round trip on a busy host, ms", f"{median:.3f}", others[0], "0.2")
-    table.row(ratio <= 0.1, "Error of its 99th percentile, ms", f"{p99:.3f} ({ratio:.3f} of irtt's)", others[1], "0.1 of irtt's")
+    table.row(
+        abs(median) <= 0.2, "Error of the median round trip on a busy host, ms", f"{median:.3f}", others[0],
+        "0.2")
+    table.row(ratio <= 0.1, "Error of its 99th percentile, ms", f"{p99:.3f} ({ratio:.3f} of irtt's)",
+              others[1], "0.1 of irtt's")
 
 
 def total(links: list[dict[str, str]], name: str) -> int:
@@ -90,8 +97,8 @@ def loss(table: Table) -> None:
     cases = [
         ("5% loss out", ["loss=5%"], []),
         ("5% loss in", [], ["loss=5%"]),
-        ("5% loss each way, with duplicates and reordering", *[["loss=5%", "dup=10%", "jitter=9ms", "reorder=1"]] * 2),
-    ]
+        ("5% loss each way, with duplicates and reordering",
+         *[["loss=5%", "dup=10%", "jitter=9ms", "reorder=1"]] * 2), ]
     for title, out, back in cases:
         with Lab("a-b", "c-d") as lab:
             lab.set_both("a", "b", "delay=10ms")
@@ -114,10 +121,12 @@ def loss(table: Table) -> None:
         irtt_out = stats["packets_sent"] - stats["server_packets_received"]
         irtt_in = stats["server_packets_received"] - stats["packets_received"]
         # With duplicates the wire also counts the lost reply to a copy, which costs no probe.
-        met = counted == lost[2:] if not (out and back) else counted[0] == lost[2] and 0.7 * lost[3] <= counted[1] <= lost[3]
-        table.row(met, f"Lost out and in, {title}", f"{counted[0]} and {counted[1]}; the wire {lost[2]} and {lost[3]}",
-                  f"irtt {irtt_out} and {irtt_in}; the wire {lost[0]} and {lost[1]}",
-                  "the wire's count" + (", less lost replies to copies" if out and back else ""))
+        met = counted == lost[2:] if not (
+            out and back) else counted[0] == lost[2] and 0.7 * lost[3] <= counted[1] <= lost[3]
+        table.row(met, f"Lost out and in, {title}",
+                  f"{counted[0]} and {counted[1]}; the wire {lost[2]} and {lost[3]}",
+                  f"irtt {irtt_out} and {irtt_in}; the wire {lost[0]} and {lost[1]}", "the wire's count" +
+                  (", less lost replies to copies" if out and back else ""))
     jitter(table)
 
 
@@ -128,11 +137,15 @@ def jitter(table: Table) -> None:
         start_irtt_server(lab)
         start_reflector(lab)
         irtt = start_irtt(lab, "10ms", 5)
-        link = json.loads(start_probe(lab, "--interval", "10ms", "--duration", "5s", "--no-bandwidth").result())
+        link = json.loads(
+            start_probe(lab, "--interval", "10ms", "--duration", "5s", "--no-bandwidth").result())
         stats = json.loads(irtt.result())["stats"]
     out, back = link["jitter_out_ms"], link["jitter_in_ms"]
-    table.row(abs(out / (4 / 3) - 1) <= 0.15 and back < 0.2, "Jitter out and in, with ±2 ms out, ms", f"{out} and {back}",
-              f"irtt {stats['ipdv_send']['mean'] / 1e6:.3f} and {stats['ipdv_receive']['mean'] / 1e6:.3f}", "1.33 ± 15%, and 0")
+    table.row(
+        abs(out / (4 / 3) - 1) <= 0.15 and back < 0.2, "Jitter out and in, with ±2 ms out, ms",
+        f"{out} and {back}",
+        f"irtt {stats['ipdv_send']['mean'] / 1e6:.3f} and {stats['ipdv_receive']['mean'] / 1e6:.3f}",
+        "1.33 ± 15%, and 0")
 
 
 def iperf(lab: Lab, *options: object) -> Any:
@@ -142,7 +155,8 @@ def iperf(lab: Lab, *options: object) -> Any:
 
 def capacity(table: Table) -> None:
     """The worst of three tests. iperf3 runs for two seconds, and counts payload, which is 3.5% less."""
-    for kind, tolerance, budget in (("plain", 0.05, 300e3), ("behind tbf", 0.05, 300e3), ("±2 ms of jitter", 0.15, 1500e3)):
+    for kind, tolerance, budget in (("plain", 0.05, 300e3), ("behind tbf", 0.05, 300e3), ("±2 ms of jitter",
+                                                                                          0.15, 1500e3)):
         with Lab("a-b") as lab:
             lab.set_both("a", "b", "delay=10ms")
             start_reflector(lab)
@@ -150,22 +164,30 @@ def capacity(table: Table) -> None:
             lab.await_port("b", IPERF_PORT)
             for mbps in (10, 50, 200):
                 if kind == "behind tbf":
-                    lab.ask("run", "a", *f"tc qdisc replace dev to-b root tbf rate {mbps}mbit burst 32kb latency 50ms".split())
+                    lab.ask(
+                        "run", "a",
+                        *f"tc qdisc replace dev to-b root tbf rate {mbps}mbit burst 32kb latency 50ms".split(
+                        ))
                 else:
-                    lab.ask("set", "a", "b", f"rate={mbps}mbit", "jitter=0" if kind == "plain" else "jitter=2ms")
+                    lab.ask("set", "a", "b", f"rate={mbps}mbit",
+                            "jitter=0" if kind == "plain" else "jitter=2ms")
                 tests = [json.loads(start_probe(lab, "--duration", "100ms").result()) for _ in range(3)]
-                worst = max((test.get("bandwidth_mbps", 0) for test in tests), key=lambda found: abs(found - mbps))
+                worst = max((test.get("bandwidth_mbps", 0) for test in tests),
+                            key=lambda found: abs(found - mbps))
                 spent = max(test.get("bandwidth_bytes", 0) for test in tests)
                 peer = iperf(lab, "-t", 2)
-                table.row(abs(worst / mbps - 1) <= tolerance and spent <= budget, f"Capacity of {mbps} Mbit/s, {kind}",
-                          f"{worst:.1f} for {spent / 1e3:.0f} kB", f"iperf3 {peer['bits_per_second'] / 1e6:.1f} for {peer['bytes'] / 1e3:.0f} kB",
-                          f"{tolerance:.0%} for {budget / 1e3:.0f} kB")
+                table.row(
+                    abs(worst / mbps - 1) <= tolerance and spent <= budget,
+                    f"Capacity of {mbps} Mbit/s, {kind}", f"{worst:.1f} for {spent / 1e3:.0f} kB",
+                    f"iperf3 {peer['bits_per_second'] / 1e6:.1f} for {peer['bytes'] / 1e3:.0f} kB",
+                    f"{tolerance:.0%} for {budget / 1e3:.0f} kB")
 
 
 def microseconds_per_probe(lab: Lab, programs: list[Program]) -> float:
     """Of all the programs together. Each probe and each reply crosses the wire once."""
     def read() -> tuple[float, float]:
-        return sum(program.cpu_seconds() for program in programs), lab.stats("a", "b")["in"] + lab.stats("b", "a")["in"]
+        return sum(program.cpu_seconds()
+                   for program in programs), lab.stats("a", "b")["in"] + lab.stats("b", "a")["in"]
     time.sleep(2)
     cpu_before, packets_before = read()
     time.sleep(8)
@@ -187,12 +209,17 @@ def cost(table: Table) -> None:
         for program in (*monitors, aggregator.program):
             program.stop()
         irtts = [start_irtt_server(lab)]
-        irtts += [lab.start("a", "irtt", "client", "-Q", "-i", "100ms", "-d", "60s", hosts["b"]) for _ in range(peers)]
-        wait_for(lambda: irtts[0].text().count("new connection") + irtts[0].log().count("new connection") >= peers, 30)
+        irtts += [
+            lab.start("a", "irtt", "client", "-Q", "-i", "100ms", "-d", "60s", hosts["b"])
+            for _ in range(peers)]
+        wait_for(
+            lambda: irtts[0].text().count("new connection") + irtts[0].log().count("new connection") >= peers,
+            30)
         theirs = microseconds_per_probe(lab, irtts)
-        table.row(ours <= theirs / 4, f"CPU per probe at {peers} peers, both ends, µs", f"{ours:.1f} ({ours / theirs:.2f} of irtt's)",
-                  f"irtt {theirs:.1f}", "0.25 of irtt's")
-        table.row(megabytes < 20, f"Peak memory at {peers} peers, MB", f"{megabytes:.1f}", f"irtt {irtts[1].peak_megabytes():.1f} for each peer", "20")
+        table.row(ours <= theirs / 4, f"CPU per probe at {peers} peers, both ends, µs",
+                  f"{ours:.1f} ({ours / theirs:.2f} of irtt's)", f"irtt {theirs:.1f}", "0.25 of irtt's")
+        table.row(megabytes < 20, f"Peak memory at {peers} peers, MB", f"{megabytes:.1f}",
+                  f"irtt {irtts[1].peak_megabytes():.1f} for each peer", "20")
 
 
 def traffic(table: Table) -> None:
@@ -202,14 +229,18 @@ def traffic(table: Table) -> None:
         lab.start("b", "iperf3", "-s")
         lab.await_port("b", IPERF_PORT)
         monitors = {
-            source: lab.monitor("b", f"[monitor]\n{setting}\n[broker b]\nhost = b:{port}\nurl = tcp://b:{IPERF_PORT}\n")
-            for source, setting, port in (("sock_diag", "", 8620), ("libpcap", "capture = to-a", 8621))
-        }
+            source:
+            lab.monitor("b",
+                        f"[monitor]\n{setting}\n[broker b]\nhost = b:{port}\nurl = tcp://b:{IPERF_PORT}\n")
+            for source, setting, port in (("sock_diag", "", 8620), ("libpcap", "capture = to-a", 8621))}
         wait_for(lambda: all("<report" in monitor.text() for monitor in monitors.values()), 10)
         truth = iperf(lab, "-R", "-t", 7, "-O", 1)["bits_per_second"] / 1e6
         for source, monitor in monitors.items():
-            found = statistics.mean(float(link["throughput_mbps"]) for link in monitor.links(lab.ask("addr", "a", "b"))[2:7])
-            table.row(abs(found / truth - 1) <= 0.05, f"Throughput by {source}, Mbit/s", f"{found:.2f}", f"iperf3 {truth:.2f}", "5%")
+            found = statistics.mean(
+                float(link["throughput_mbps"]) for link in monitor.links(lab.ask("addr", "a", "b"))[2:7])
+            table.row(
+                abs(found / truth - 1) <= 0.05, f"Throughput by {source}, Mbit/s", f"{found:.2f}",
+                f"iperf3 {truth:.2f}", "5%")
 
 
 def main() -> int:

@@ -18,8 +18,10 @@ def seconds_until_next_hop(aggregator: Aggregator, hop: str, change: Callable[[]
     change()
 
     def moved() -> Optional[float]:
-        return next((at for at, kind, event in aggregator.events[seen:] if kind == "reroute" and event["from"] == "a"
-                     and any(move["to"] == "b" and move["next"] == hop for move in event["changes"])), None)
+        return next(
+            (at for at, kind, event in aggregator.events[seen:]
+             if kind == "reroute" and event["from"] == "a" and any(move["to"] == "b" and move["next"] == hop
+                                                                   for move in event["changes"])), None)
 
     at = wait_for(moved, 90)
     return at - start if at else None
@@ -43,7 +45,8 @@ def main() -> int:
         seen = len(aggregator.events)
         time.sleep(60)
         quiet = [kind for _, kind, _ in aggregator.events[seen:]]
-        table.row(not quiet, "A quiet minute", f"{quiet.count('reroute')} reroutes, {quiet.count('alert')} alerts", "none")
+        table.row(not quiet, "A quiet minute",
+                  f"{quiet.count('reroute')} reroutes, {quiet.count('alert')} alerts", "none")
 
         steps: list[tuple[str, str, int, Callable[[], object]]] = [
             ("A link is cut", "c", 2, lambda: lab.ask("cut", "a", "b")),
@@ -59,7 +62,8 @@ def main() -> int:
 
         for title, a, b in (("20% loss each way", "d", "e"), ("An 800 ms round trip", "f", "g")):
             states = [link["state"] for link in watchers[a].links(b) + watchers[b].links(a)]
-            table.row("up" in states and "down" not in states, title, f"down in {states.count('down')} of {len(states)} reports", "never")
+            table.row("up" in states and "down" not in states, title,
+                      f"down in {states.count('down')} of {len(states)} reports", "never")
     return table.missed
 
 

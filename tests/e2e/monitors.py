@@ -30,7 +30,8 @@ class Monitor:
     def __init__(self, spawn, folder, name, mesh, *arguments, **options):
         self.mesh_path = folder / f"mesh-{free_port()}.conf"
         self.mesh_path.write_text(mesh)
-        self.process = spawn([BIN / "kbn-monitor", "--config", self.mesh_path, "--broker", name, *arguments], **options)
+        self.process = spawn([BIN / "kbn-monitor", "--config", self.mesh_path, "--broker", name, *arguments],
+                             **options)
         self.process.wait_for_log("listening on")
 
     def reports(self):
@@ -56,7 +57,9 @@ class StandIns:
     def __init__(self, folder):
         self.folder, library = folder, folder / "stand_ins.so"
         folder.mkdir()
-        subprocess.run(["cc", "-shared", "-fPIC", "-D_GNU_SOURCE", "-o", library, ROOT / "tests/e2e/stand_ins.c"], check=True)
+        subprocess.run(
+            ["cc", "-shared", "-fPIC", "-D_GNU_SOURCE", "-o", library, ROOT / "tests/e2e/stand_ins.c"],
+            check=True)
         self.environment = {**os.environ, "LD_PRELOAD": str(library), "STAND_INS": str(folder),
                             "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"}
 
@@ -70,7 +73,8 @@ class Nat(threading.Thread):
 
     def __init__(self, far_port):
         super().__init__()
-        self.far, self.near, self.ended, self.cut, self.passed = ("127.0.0.1", far_port), None, False, False, []
+        self.far, self.near, self.ended, self.cut, self.passed = ("127.0.0.1",
+                                                                  far_port), None, False, False, []
         self.sockets = [socket.socket(socket.AF_INET, socket.SOCK_DGRAM) for _ in range(3)]
         for each in self.sockets:
             each.bind(("127.0.0.1", 0))
@@ -88,7 +92,8 @@ class Nat(threading.Thread):
                     self.near = sender
                 if not self.cut:
                     self.passed.append((ready is self.inside, packet))
-                    way, address = (self.outside, self.far) if ready is self.inside else (self.inside, self.near)
+                    way, address = (self.outside, self.far) if ready is self.inside else (self.inside,
+                                                                                          self.near)
                     way.sendto(packet, address)
 
     def __enter__(self):

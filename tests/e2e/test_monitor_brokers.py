@@ -30,9 +30,12 @@ def nats(spawn, port, *options):
 
 def test_a_hung_broker_is_down_and_a_dead_monitor_is_unknown(monitor, spawn, tmp_path):
     ports = {"mqtt": free_port(), "nats": free_port()}
-    servers = [mosquitto(spawn, tmp_path, f"listener {ports['mqtt']} 127.0.0.1\nallow_anonymous true")[0], nats(spawn, ports["nats"])]
+    servers = [
+        mosquitto(spawn, tmp_path, f"listener {ports['mqtt']} 127.0.0.1\nallow_anonymous true")[0],
+        nats(spawn, ports["nats"])]
     mesh = QUICK + broker("a", free_port(), peers="mqtt, nats")
-    mesh += "".join(broker(scheme, free_port(), url=f"{scheme}://127.0.0.1:{port}") for scheme, port in ports.items())
+    mesh += "".join(
+        broker(scheme, free_port(), url=f"{scheme}://127.0.0.1:{port}") for scheme, port in ports.items())
     peers, near = [monitor(name, mesh) for name in ports], monitor("a", mesh)
 
     def expect(test):
@@ -56,18 +59,26 @@ def test_a_hung_broker_is_down_and_a_dead_monitor_is_unknown(monitor, spawn, tmp
 
 def test_a_broker_that_refuses_us_is_alive(monitor, spawn, tmp_path):
     certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
-    subprocess.run(["openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=broker", "-keyout", key, "-out", certificate],
-                   check=True, capture_output=True)
+    subprocess.run([
+        "openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=broker", "-keyout", key,
+        "-out", certificate], check=True, capture_output=True)
     plain, tls, mutual, guarded, closed = (free_port() for _ in range(5))
     secure = f"certfile {certificate}\nkeyfile {key}\ncafile {certificate}\n"
     mosquitto(spawn, tmp_path, f"listener {plain} 127.0.0.1\nlistener {tls} 127.0.0.1\n{secure}"
                                f"listener {mutual} 127.0.0.1\n{secure}require_certificate true")
     nats(spawn, guarded, "--auth", "secret")
-    urls = {"password": f"mqtt://@:{plain}", "tls": f"mqtts://@:{tls}", "certificate": f"mqtts://@:{mutual}",
-            "token": f"nats://@:{guarded}", "tcp": f"tcp://@:{plain}", "second": f"mqtt://@:{closed}, mqtt://@:{plain}",
-            "closed": f"mqtt://@:{closed}", "other": f"mqtt://@:{guarded}"}
+    urls = {
+        "password": f"mqtt://@:{plain}",
+        "tls": f"mqtts://@:{tls}",
+        "certificate": f"mqtts://@:{mutual}",
+        "token": f"nats://@:{guarded}",
+        "tcp": f"tcp://@:{plain}",
+        "second": f"mqtt://@:{closed}, mqtt://@:{plain}",
+        "closed": f"mqtt://@:{closed}",
+        "other": f"mqtt://@:{guarded}"}
     mesh = QUICK + broker("a", free_port()) + broker("b", free_port())
-    mesh += "".join(f"[link a -> b {name}]\nurl = {url.replace('@', '127.0.0.1')}\n" for name, url in urls.items())
+    mesh += "".join(f"[link a -> b {name}]\nurl = {url.replace('@', '127.0.0.1')}\n"
+                    for name, url in urls.items())
     _, near = monitor("b", mesh), monitor("a", mesh)
     reasons = {"closed": "refused", "other": "another protocol"}
     for name in urls:
@@ -81,9 +92,12 @@ def test_peers_are_discovered_and_a_lost_one_stays(monitor, spawn, tmp_path):
     nats(spawn, clients[0], "-m", http, *cluster, f"nats://127.0.0.1:{routes[0]}")
     second = nats(spawn, clients[1], *cluster, f"nats://127.0.0.1:{routes[1]}")
     bridged = free_port()
-    _, path = mosquitto(spawn, tmp_path, f"listener {free_port()} 127.0.0.1\nconnection uplink\naddress 127.0.0.1:{bridged}\ntopic # out")
+    _, path = mosquitto(
+        spawn, tmp_path,
+        f"listener {free_port()} 127.0.0.1\nconnection uplink\naddress 127.0.0.1:{bridged}\ntopic # out")
     brokers = (broker("a", free_port()) + broker("b", free_port(), url=f"nats://127.0.0.1:{clients[1]}")
-               + broker("c", free_port(), url=f"mqtt://127.0.0.1:{bridged}") + broker("unrelated", free_port()))
+               + broker("c", free_port(), url=f"mqtt://127.0.0.1:{bridged}")
+               + broker("unrelated", free_port()))
     monitor("b", f"{QUICK}reflect_for = 127.0.0.1\n{brokers}")
     settings = f"{QUICK}discover_nats = http://127.0.0.1:{http}\n"
     near = monitor("a", f"{settings}discover_mosquitto = {path}\n{brokers}")
@@ -103,23 +117,29 @@ def test_the_brokers_traffic_is_put_down_to_peers_and_clients(monitor, tmp_path,
             pytest.skip("capturing takes CAP_NET_RAW")
     with socket.create_server(("127.0.0.1", free_port())) as server:
         mesh = (QUICK + "max_clients = 1\n" + ("capture = lo\n" if source == "capture" else "")
-                + broker("a", free_port(), peers="b", url=f"tcp://127.0.0.1:{server.getsockname()[1]}") + broker("b", free_port(), "127.0.0.2"))
+                + broker("a", free_port(), peers="b", url=f"tcp://127.0.0.1:{server.getsockname()[1]}")
+                + broker("b", free_port(), "127.0.0.2"))
         # LeakSanitizer cannot inspect a process that has changed its user.
-        near = monitor("a", mesh, env={**os.environ, "ASAN_OPTIONS": f"detect_leaks={int(source == 'sockets')}"})
+        near = monitor("a", mesh, env={
+            **os.environ, "ASAN_OPTIONS": f"detect_leaks={int(source == 'sockets')}"})
         near.await_link("b", "@address")
-        pairs = [(socket.create_connection(server.getsockname(), source_address=(f"127.0.0.{n}", 0)), server.accept()[0]) for n in (2, 3, 4)]
+        pairs = [(socket.create_connection(server.getsockname(),
+                                           source_address=(f"127.0.0.{n}", 0)), server.accept()[0])
+                 for n in (2, 3, 4)]
 
         def busy():
             for (far, ours), size in zip(pairs, (1000, 10, 20000)):
                 ours.sendall(bytes(size))
                 far.recv(size, socket.MSG_WAITALL)
-            return near.reports().xpath("report[last()][link[@to = 'b']/@throughput_mbps > 0][link[@kind = 'client']/@rtt_ms]")
+            return near.reports().xpath(
+                "report[last()][link[@to = 'b']/@throughput_mbps > 0][link[@kind = 'client']/@rtt_ms]")
 
         peer, client = wait_for(busy, "traffic")[0]
         for pair in pairs:
             for end in pair:
                 end.close()
-    assert client.get("to") == "127.0.0.4" and float(client.get("throughput_mbps")) > float(peer.get("throughput_mbps"))
+    assert client.get("to") == "127.0.0.4" and float(client.get("throughput_mbps")) > float(
+        peer.get("throughput_mbps"))
     if source == "capture":
         status = Path(f"/proc/{near.process.child.pid}/status").read_text()
         assert "CapPrm:\t0000000000000000" in status and "Uid:\t0\t" not in status
@@ -133,7 +153,9 @@ def rows(text):
 
 
 def test_pcap_agrees_with_tshark_on_public_captures():
-    captures = [path for path in sorted(shared_data("captures").glob("*/capture.*")) if "twamp" not in path.parent.name]
+    captures = [
+        path for path in sorted(shared_data("captures").glob("*/capture.*"))
+        if "twamp" not in path.parent.name]
     assert captures
     for path in captures:
         expected = min(path.parent.glob("expected*.tsv"), key=lambda tsv: "vlan" not in tsv.name)
@@ -146,7 +168,8 @@ def test_pcap_reads_mixed_interfaces_and_says_where_a_file_is_cut(tmp_path):
         return struct.pack(">II", kind, len(body) + 12) + body + struct.pack(">I", len(body) + 12)
 
     def packet(seq):  # only the headers of 1,000 bytes
-        return struct.pack("!BxH4xBB2xIIHHIIBB6x", 0x45, 1040, 64, 6, 0x0a000001, 0x0a000002, 1883, 5000, seq, 0, 0x50, 0x10)
+        return struct.pack("!BxH4xBB2xIIHHIIBB6x", 0x45, 1040, 64, 6, 0x0a000001, 0x0a000002, 1883, 5000, seq,
+                           0, 0x50, 0x10)
 
     modern = block(0x0a0d0d0a, struct.pack(">IHHq", 0x1a2b3c4d, 1, 0, -1))
     for index, (link_type, header) in enumerate([(101, b""), (1, bytes(12) + b"\x08\0")]):
@@ -158,7 +181,8 @@ def test_pcap_reads_mixed_interfaces_and_says_where_a_file_is_cut(tmp_path):
     path = tmp_path / "capture"
     for content in (modern, classic):
         path.write_bytes(content)
-        assert rows(run("kbnctl", "pcap", path).stdout) == [["10.0.0.1", "1883", "10.0.0.2", "5000", "2", "2000", "0", "0", ""]]
+        assert rows(run("kbnctl", "pcap",
+                        path).stdout) == [["10.0.0.1", "1883", "10.0.0.2", "5000", "2", "2000", "0", "0", ""]]
         path.write_bytes(content[:-5])
         cut = run("kbnctl", "pcap", path, expect=1)
         assert "cut short or damaged after 1 packets" in cut.stderr and rows(cut.stdout)[0][4] == "1"

@@ -16,7 +16,8 @@ def recorder():
         def do_POST(self):
             body, status = self.rfile.read(int(self.headers["Content-Length"])), server.status
             if self.headers["Date"]:
-                (server.taken if status == 204 else server.refused).extend(etree.fromstring(body).iter("report"))
+                (server.taken if status == 204 else server.refused).extend(
+                    etree.fromstring(body).iter("report"))
             self.send_response(status)
             self.end_headers()
 
@@ -63,7 +64,8 @@ def test_history_is_whole_after_an_outage_and_a_crash(monitor, aggregator, recor
 def test_the_present_goes_first_and_in_full(monitor, recorder):
     mesh = f"[aggregator]\nurl = {recorder.url}\n[monitor]\nreport_interval = 50ms\nmin_change = 100%\n{pair()}"
     near = monitor("a", mesh)
-    wait_for(lambda: any(report.get("partial") and not len(report) for report in recorder.taken), "an empty report")
+    wait_for(lambda: any(report.get("partial") and not len(report) for report in recorder.taken),
+             "an empty report")
     recorder.status = 503
     wait_for(lambda: len(recorder.refused) >= 4, "retries")
     before, recorder.status = len(recorder.taken), 204
@@ -72,4 +74,6 @@ def test_the_present_goes_first_and_in_full(monitor, recorder):
     first, *later = recorder.taken[before:]
     assert (first.get("backlog"), first.get("partial"), len(first)) == (None, None, 1)
     assert any(int(report.get("seq")) < int(first.get("seq")) for report in later)
-    wait_for(lambda: {int(report.get("seq")) for report in recorder.taken} >= set(range(1, int(first.get("seq")))), "all")
+    wait_for(
+        lambda: {int(report.get("seq"))
+                 for report in recorder.taken} >= set(range(1, int(first.get("seq")))), "all")

@@ -17,18 +17,21 @@ KEY = b"0123456789abcdef0123456789abcdef"
 
 
 def test_a_link_is_measured_and_its_end_is_reported_at_once(monitor):
-    mesh = "[monitor]\nreport_interval = 1h\n" + broker("a & b", free_port(), peers="Zürich") + broker("Zürich", free_port())
+    mesh = "[monitor]\nreport_interval = 1h\n" + broker("a & b", free_port(), peers="Zürich") + broker(
+        "Zürich", free_port())
     far, near = monitor("Zürich", mesh), monitor("a & b", mesh)
     wait_for(lambda: any(link["state"] == "up" for link in near.links("Zürich")), "the first report")
     near.reload(mesh.replace("1h", "100ms\ntrust_clock = on"))
     far.reload(mesh.replace("1h", "1h\ntrust_clock = on"))
-    link = near.await_link("Zürich", "@bandwidth_mbps > 0 and @delay_out_ms and @jitter_in_ms and @loss_out_pct = 0")
+    link = near.await_link("Zürich",
+                           "@bandwidth_mbps > 0 and @delay_out_ms and @jitter_in_ms and @loss_out_pct = 0")
     assert 0 < float(link["rtt_min_ms"]) <= float(link["rtt_ms"]) <= float(link["rtt_p99_ms"])
     near.reload("[broker a & b]\n")
     near.process.wait_for_log("reload refused")
     near.await_link("Zürich")
     near.process.kill()
-    wait_for(lambda: far.links("a & b")[-1].get("reason") == "probes go unanswered", "a report within the hour")
+    wait_for(lambda: far.links("a & b")[-1].get("reason") == "probes go unanswered",
+             "a report within the hour")
 
 
 def test_bad_usage_names_its_cause(monitor, tmp_path):
@@ -51,7 +54,8 @@ def test_an_independent_peer_works_both_ways(monitor, spawn):
     link = near.await_link("router", "@rtt_ms and @loss_pct")
     assert "loss_out_pct" not in link and "delay_out_ms" not in link
     subprocess.run([STAMP_PEER, "send", "127.0.0.1", str(ours), "--mode", "stateful"], check=True)
-    found = json.loads(run("kbnctl", "probe", f"127.0.0.1:{theirs}", "--duration", "200ms", "--format", "json").stdout)
+    found = json.loads(
+        run("kbnctl", "probe", f"127.0.0.1:{theirs}", "--duration", "200ms", "--format", "json").stdout)
     assert found["state"] == "up" and "bandwidth_mbps" not in found
 
 
@@ -77,7 +81,8 @@ def test_the_reflector_answers_the_standard_tlvs(monitor, host):
         sender.send(struct.pack("!IQHH28x", 6, 2, 1, 9) + tlvs)
         reply, control, _, _ = sender.recvmsg(999, 64)
         address = socket.inet_pton(sender.family, host).ljust(16, b"\0")
-        location = struct.pack("!BBHHHBBH", 0, 2, 24, port, sender.getsockname()[1], 0, 9 if v6 else 8, 16) + address
+        location = struct.pack("!BBHHHBBH", 0, 2, 24, port,
+                               sender.getsockname()[1], 0, 9 if v6 else 8, 16) + address
     assert control[0][2][0] == 46 << 2
     assert reply[44:80] == struct.pack("!BBHI", 0, 4, 4, 46 << 26 | 10 << 20 | 1 << 18) + location
     assert reply[80:88] == struct.pack("!BBHI", 0, 7, 16, 0) and first[4:12] < reply[88:96] < reply[4:12]
@@ -113,11 +118,14 @@ def test_authenticated_mode(monitor, tmp_path):
     key, local, ports = tmp_path / "key", tmp_path / "local.conf", [free_port() for _ in "abc"]
     key.write_bytes(KEY + b"\r\n")
     local.write_text("[monitor]\nkey_file = key\n")
-    mesh = QUICK.replace("off", "1h") + broker("a", ports[0], peers="b, c") + broker("b", ports[1]) + broker("c", ports[2])
-    near, _, _ = monitor("a", mesh, "--local", local), monitor("b", mesh, "--local", local), monitor("c", mesh)
+    mesh = QUICK.replace("off", "1h") + broker("a", ports[0], peers="b, c") + broker("b", ports[1]) + broker(
+        "c", ports[2])
+    near, _, _ = monitor("a", mesh, "--local", local), monitor("b", mesh, "--local",
+                                                               local), monitor("c", mesh)
     near.await_link("b", "@bandwidth_mbps > 0")
     near.await_link("c", "@state = 'down'")
-    assert "Bandwidth" in run("kbnctl", "probe", f"127.0.0.1:{ports[1]}", "--key-file", key, "--duration", "100ms").stdout
+    assert "Bandwidth" in run("kbnctl", "probe", f"127.0.0.1:{ports[1]}", "--key-file", key, "--duration",
+                              "100ms").stdout
 
     base, tlvs = struct.pack("!I12xQHH68x", 7, 1234, 1, 9), tlv(3, bytes(4))
     with socket.socket(type=socket.SOCK_DGRAM) as sender:
@@ -145,12 +153,16 @@ def test_a_site_behind_nat_is_measured_both_ways_and_tshark_reads_it(monitor, tm
         site.await_link("hub")
 
     def frame(packet):
-        ip = struct.pack("!BxH4xBB2x4s4s", 0x45, 28 + len(packet), 64, 17, bytes([127, 0, 0, 1]), bytes([127, 0, 0, 2]))
-        return struct.pack("<8xII", *[28 + len(packet)] * 2) + ip + struct.pack("!HHH2x", 8620, 8620, 8 + len(packet)) + packet
+        ip = struct.pack("!BxH4xBB2x4s4s", 0x45, 28 + len(packet), 64, 17, bytes([127, 0, 0, 1]),
+                         bytes([127, 0, 0, 2]))
+        return struct.pack("<8xII", *[28 + len(packet)] * 2) + ip + struct.pack(
+            "!HHH2x", 8620, 8620, 8 + len(packet)) + packet
     packets = [packet for outward, packet in nat.passed if not outward and any(packet[16:24])][:5]
-    (tmp_path / "replies.pcap").write_bytes(struct.pack("<IHH8xII", 0xa1b2c3d4, 2, 4, 65535, 101) + b"".join(map(frame, packets)))
-    decoded = subprocess.check_output(["tshark", "-nr", tmp_path / "replies.pcap", "-d", "udp.port==8620,twamp.test", "-Tfields",
-                                       "-etwamp.test.seq_number", "-etwamp.test.sender_seq_number", "-e_ws.malformed"], text=True)
+    (tmp_path / "replies.pcap"
+     ).write_bytes(struct.pack("<IHH8xII", 0xa1b2c3d4, 2, 4, 65535, 101) + b"".join(map(frame, packets)))
+    decoded = subprocess.check_output([
+        "tshark", "-nr", tmp_path / "replies.pcap", "-d", "udp.port==8620,twamp.test", "-Tfields",
+        "-etwamp.test.seq_number", "-etwamp.test.sender_seq_number", "-e_ws.malformed"], text=True)
     first_probe = int.from_bytes(packets[0][24:28], "big")
     assert decoded.splitlines() == [f"{n}\t{first_probe + n}\t" for n in range(5)]
 
@@ -158,7 +170,8 @@ def test_a_site_behind_nat_is_measured_both_ways_and_tshark_reads_it(monitor, tm
 def test_a_dead_link_is_not_bypassed_through_the_peers_own_address(monitor):
     port = free_port()
     with Nat(port) as relay:
-        mesh = QUICK + broker("a", free_port(), peers="b") + broker("b", port) + f"[link a -> b]\nprobe_port = {relay.port}\n"
+        mesh = QUICK + broker("a", free_port(), peers="b") + broker(
+            "b", port) + f"[link a -> b]\nprobe_port = {relay.port}\n"
         near, far = monitor("a", mesh), monitor("b", mesh)
         near.await_link("b")
         relay.cut = True
@@ -198,4 +211,5 @@ def test_steps_of_the_wall_clock_and_a_pause_leave_no_mark(monitor, tmp_path):
     far.process.child.send_signal(signal.SIGCONT)
     near.await_link("b", "@loss_pct = 0 and @state = 'up'")
     for each in (near, far):
-        assert not each.reports().xpath("//link[@rtt_p99_ms > 4000 or @jitter_out_ms > 4000 or @delay_out_ms > 4000]")
+        assert not each.reports().xpath(
+            "//link[@rtt_p99_ms > 4000 or @jitter_out_ms > 4000 or @delay_out_ms > 4000]")
