@@ -83,9 +83,16 @@ static void count_network(const kbn_request *request, xmlNode *element) {
     kbn_set_integer(element, "links_unknown", links[KBN_LINK_UNKNOWN]);
 }
 
+void kbn_describe_history_reach(const kbn_request *request, xmlNode *element) {
+    int64_t since_wall_ms = kbn_aggregator_history_reach(request->portal->aggregator).since_wall_ms;
+    if (since_wall_ms != KBN_NEVER && kbn_sees_all_brokers(request->grant))
+        kbn_set_time(element, "history_since", since_wall_ms);
+}
+
 void kbn_describe_status(const kbn_request *request, xmlNode *element) {
     kbn_set_text(element, "version", kbn_version());
     kbn_set_time(element, "time", kbn_wall_ms());
+    kbn_describe_history_reach(request, element);
     count_network(request, element);
     int64_t alerts[KBN_ALERT_STATE_COUNT] = {0};
     KBN_TABLE_EACH (kbn_alert, alert, request->engine->alerts)

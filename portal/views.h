@@ -25,6 +25,7 @@ kbn_version_text kbn_version_of(const kbn_portal *portal, uint64_t number);
 
 /* Each fills in the element that it is given. The caller has checked that the reader sees the subject. */
 void kbn_describe_status(const kbn_request *request, xmlNode *element);
+void kbn_describe_history_reach(const kbn_request *request, xmlNode *element);
 void kbn_describe_subject(const kbn_link_key *subject, xmlNode *element);
 void kbn_describe_alert(const kbn_request *request, const kbn_alert_facts *alert, xmlNode *element);
 void kbn_describe_override(const kbn_override *override, xmlNode *element);

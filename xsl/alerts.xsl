@@ -39,7 +39,7 @@
     <xsl:if test="@traffic">
       <a href="map?from={kbn:url(@from)}&amp;to={kbn:url(@to)}" class="{@traffic}">
         <xsl:choose>
-          <xsl:when test="@traffic = 'detoured'">↪ Rerouted through <xsl:value-of select="@through"/></xsl:when>
+          <xsl:when test="@traffic = 'detoured'">↪ Routed through <xsl:value-of select="@through"/></xsl:when>
           <xsl:when test="@traffic = 'cut-off'">✕ No route is left</xsl:when>
           <xsl:otherwise>Still in use</xsl:otherwise>
         </xsl:choose>

@@ -26,7 +26,9 @@
     <xsl:if test="not(@compact)">
       <div class="foot">
         <span class="with-script">Drag across a chart to zoom.</span>
-        <xsl:if test="@reaches"><span>History reaches back to <xsl:apply-templates select="@reaches" mode="moment"/>.</span></xsl:if>
+        <xsl:if test="@history_since">
+          <span>History reaches back to <xsl:apply-templates select="@history_since" mode="moment"/>.</span>
+        </xsl:if>
         <a class="more" href="api/v1/history?{kbn:link()}&amp;start={range/@start}&amp;end={range/@end}&amp;format=csv" download="history.csv">CSV</a>
       </div>
     </xsl:if>

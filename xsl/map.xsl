@@ -41,6 +41,9 @@
           <xsl:if test="@roomy = 'true'"> roomy</xsl:if>
           <xsl:if test="@width > 900"> wide</xsl:if>
         </xsl:attribute>
+        <xsl:for-each select="arrow/track">
+          <line class="track{substring(' on-route', 1, 9 * boolean(../@on_route))}"><xsl:copy-of select="@*"/></line>
+        </xsl:for-each>
         <xsl:apply-templates select="arrow[@health = 'up' and not(@on_route)]"/>
         <xsl:apply-templates select="arrow[@health != 'up' or @on_route]"/>
         <xsl:apply-templates select="arrow/tag"/>
@@ -68,7 +71,6 @@
         <xsl:value-of select="concat(': ', @health)"/>
         <xsl:if test="@value"><xsl:value-of select="concat(', ', kbn:number(@value), ' ', ../@unit)"/></xsl:if>
       </title>
-      <xsl:for-each select="rest"><line><xsl:copy-of select="@*"/></line></xsl:for-each>
       <path d="{@d}"/>
     </a>
   </xsl:template>
@@ -81,7 +83,7 @@
         <xsl:otherwise><xsl:value-of select="normalize-space(concat($shape, ' ', kbn:number(../@value)))"/></xsl:otherwise>
       </xsl:choose>
     </xsl:variable>
-    <xsl:variable name="width" select="10 + 7 * string-length($text)"/>
+    <xsl:variable name="width" select="9 + (7 + boolean(string($shape))) * string-length($text)"/>
     <xsl:if test="$text != ''">
       <g class="reading {../@health}">
         <rect x="{@x - $width div 2}" y="{@y - 9}" width="{$width}" height="18" rx="9"/>

@@ -43,6 +43,7 @@ struct kbn_server {
 /* The library does not notice a resumed connection until it runs. */
 void kbn_server_run_soon(kbn_server *server);
 int64_t kbn_server_now_ms(const kbn_server *server);
+int kbn_exchange_socket(const kbn_exchange *exchange);
 
 /* The library's callbacks. */
 void kbn_on_connection(void *context, struct MHD_Connection *connection, void **socket_context,

@@ -1,3 +1,4 @@
+#include <netinet/tcp.h>
 #include <string.h>
 
 #include "connection.h"
@@ -5,7 +6,7 @@
 
 /* Many clients cannot read an answer while they send. So an unwanted body is read and dropped, up to here. */
 enum { MAX_DROPPED_BYTES = 64 << 20 };
-enum { STREAM_BLOCK_BYTES = 4096 };
+enum { STREAM_BLOCK_BYTES = 4096, STREAM_UNSENT_BYTES = 32 << 10 };
 
 static void allow(kbn_exchange *exchange, int64_t time_ms) {
     exchange->deadline_ms = kbn_server_now_ms(exchange->server) + time_ms;
@@ -155,6 +156,10 @@ enum MHD_Result kbn_on_request(void *context, struct MHD_Connection *connection,
     return send_or_wait(exchange);
 }
 
+int kbn_exchange_socket(const kbn_exchange *exchange) {
+    return MHD_get_connection_info(exchange->connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+}
+
 const char *kbn_exchange_header(const kbn_exchange *exchange, const char *name) {
     return MHD_lookup_connection_value(exchange->connection, MHD_HEADER_KIND, name);
 }
@@ -213,6 +218,9 @@ static ssize_t read_stream(void *context, uint64_t position, char *bytes, size_t
 }
 
 void kbn_exchange_stream(kbn_exchange *exchange, bool (*fill)(void *request, kbn_buffer *out)) {
+    /* Otherwise the kernel takes megabytes for a reader that has stalled, and hides the stall. */
+    int most_unsent = STREAM_UNSENT_BYTES;
+    setsockopt(kbn_exchange_socket(exchange), IPPROTO_TCP, TCP_NOTSENT_LOWAT, &most_unsent, sizeof most_unsent);
     exchange->current.fill = fill;
     respond(
         exchange, MHD_HTTP_OK,

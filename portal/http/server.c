@@ -88,9 +88,7 @@ static void drop_slow_connections(uv_timer_t *sweeper) {
     LIST_FOREACH (exchange, &server->connections, siblings) {
         if (exchange->current.suspended || exchange->deadline_ms > kbn_server_now_ms(server))
             continue;
-        const union MHD_ConnectionInfo *info =
-            MHD_get_connection_info(exchange->connection, MHD_CONNECTION_INFO_CONNECTION_FD);
-        shutdown(info->connect_fd, SHUT_RDWR);
+        shutdown(kbn_exchange_socket(exchange), SHUT_RDWR);
         exchange->deadline_ms = KBN_NEVER;
     }
     run(server);

@@ -217,7 +217,8 @@ static void on_read(void *context, const kbn_error *err) {
         past->plot = (kbn_plot){&past->series, range->start_wall_ms, range->end_wall_ms, past->query.step_ms,
                                 .gap_ms = kbn_plot_find_gap(&past->series, past->query.step_ms)};
         kbn_describe_subject(&past->query.link, panel->view);
-        kbn_range_describe(range, panel->view);
+        kbn_describe_history_reach(panel->request, panel->view);
+kbn_range_describe(range, panel->view);
         add_time_axis(past, panel->view);
         const char *metric = kbn_fields_get(&panel->options, "metric");
         if (panel->compact)

@@ -5,7 +5,7 @@
 #include <string.h>
 
 enum { POWER_ROUNDS = 40, STRESS_ROUNDS = 150, SPREAD_ROUNDS = 60, RING_MOST_NODES = 60 };
-static const kbn_point margin = {80, 36};
+static const kbn_point margin = {96, 36};
 
 /* All shortest paths, as a square matrix. What cannot be reached counts as a little further than all else. */
 static float *count_hops(const kbn_layout_input *input) {

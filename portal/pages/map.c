@@ -80,10 +80,10 @@ static void add_arrow(drawing *map, size_t index) {
     if (shown->on_route)
         kbn_set_flag(arrow, "on_route", true);
     set_arrow(arrow, line, map->radius + 2, length / 2 - 1, (map->roomy ? 2.2 : 0.7) + (stressed ? 1.3 : 0));
-    if (!has_way_back(&map->scene, ends)) {
-        xmlNode *rest = kbn_element_add(arrow, "rest");
-        set_point(rest, "x1", "y1", point_on(line, length / 2, 0));
-        set_point(rest, "x2", "y2", point_on(line, length - map->radius, 0));
+    if (shown->on_route || !has_way_back(&map->scene, ends)) {
+        xmlNode *track = kbn_element_add(arrow, "track");
+        set_point(track, "x1", "y1", line.origin);
+        set_point(track, "x2", "y2", point_on(line, length, 0));
     }
     kbn_value value;
     kbn_attribute_read(map->metric, &(kbn_subject){&map->panel->engine->network, link->from, link}, &value);

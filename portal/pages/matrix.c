@@ -82,8 +82,8 @@ static void add_cell(const cell *shown, kbn_milli most, xmlNode *row) {
     if (shown->value.type != KBN_NUMBER_VALUE)
         return;
     kbn_set_milli(element, "value", shown->value.number);
-    kbn_set_integer(element, "shade",
-                    shown->value.number > 0 ? (shown->value.number * SHADES - 1) / most + 1 : 0);
+    if (shown->health == KBN_HEALTH_UP) /* the others have a colour of their own */
+        kbn_set_integer(element, "shade", shown->value.number > 0 ? (shown->value.number * SHADES - 1) / most + 1 : 0);
 }
 
 static void add_grid(kbn_panel *panel, kbn_attribute attribute, const window *rows, const window *columns) {
@@ -92,7 +92,7 @@ static void add_grid(kbn_panel *panel, kbn_attribute attribute, const window *ro
     for (size_t i = 0; i < rows->count * columns->count; i++) {
         cells[i] = read_cell(panel, attribute, rows->all.items[rows->first + i / columns->count],
                              columns->all.items[columns->first + i % columns->count]);
-        if (cells[i].value.type == KBN_NUMBER_VALUE)
+        if (cells[i].value.type == KBN_NUMBER_VALUE && cells[i].health == KBN_HEALTH_UP)
             most = KBN_MAX(most, cells[i].value.number);
     }
     kbn_set_milli(panel->view, "most", most);

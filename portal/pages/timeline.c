@@ -10,34 +10,37 @@
 enum { DEFAULT_RANGE_MS = 86400000, CHANGES_IN_WORDS = 3 };
 enum { MAX_FOUND = 2000, MAX_SEARCHED = 50000 };
 
-static void add_change(const kbn_next_hop_change *change, kbn_buffer *out) {
-    if (!change->next)
-        kbn_buffer_printf(out, "%s no more", change->to);
-    else if (strcmp(change->next, change->to) == 0)
-        kbn_buffer_printf(out, "%s directly", change->to);
+static bool goes_directly(const kbn_next_hop_change *change) {
+    return kbn_text_equal(change->next, change->to);
+}
+
+static void tell_change(const kbn_next_hop_change *change, const kbn_next_hop_change *after, kbn_buffer *out) {
+    kbn_buffer_add_text(out, change->to);
+    if (after && kbn_text_equal(change->next, after->next) && !goes_directly(change) && !goes_directly(after))
+        kbn_buffer_add_text(out, " and ");
     else
-        kbn_buffer_printf(out, "%s through %s", change->to, change->next);
-    if (change->next && change->link_name)
-        kbn_buffer_printf(out, " (%s)", change->link_name);
+        kbn_buffer_printf(out, " %s%s%s%s%s", !change->next ? "no more" : goes_directly(change) ? "directly" : "through ",
+                          change->next && !goes_directly(change) ? change->next : "", change->link_name ? " over " : "",
+                          change->link_name ? change->link_name : "", after ? ", " : "");
 }
 
 /* With `neighbour`, only the changes that touch the link to it. False if there is none. */
 static bool tell_reroute(kbn_reroute reroute, const char *neighbour, kbn_buffer *out) {
-    size_t count = 0;
-    kbn_buffer_printf(out, "%s reaches ", reroute.from);
+    kbn_next_hop_change told[CHANGES_IN_WORDS];
+    size_t count = 0, untold = neighbour ? 0 : reroute.omitted;
     for (kbn_next_hop_change change; kbn_reroute_next_change(&reroute, &change);) {
-        if (neighbour && !kbn_text_equal(neighbour, change.old_next) &&
-            !kbn_text_equal(neighbour, change.next))
+        if (neighbour && !kbn_text_equal(neighbour, change.old_next) && !kbn_text_equal(neighbour, change.next))
             continue;
-        if (count++ >= CHANGES_IN_WORDS)
-            continue;
-        kbn_buffer_add_text(out, count > 1 ? ", " : "");
-        add_change(&change, out);
+        if (count < CHANGES_IN_WORDS)
+            told[count++] = change;
+        else
+            untold++;
     }
-    size_t untold = count - KBN_MIN(count, CHANGES_IN_WORDS) + (neighbour ? 0 : reroute.omitted);
+    kbn_buffer_printf(out, "%s reaches ", reroute.from);
+    for (size_t i = 0; i < count; i++)
+        tell_change(&told[i], i + 1 < count ? &told[i + 1] : NULL, out);
     if (untold)
-        kbn_buffer_printf(out, "%s%zu %s by a new way", count ? ", and " : "", untold,
-                          count ? "more" : "brokers");
+        kbn_buffer_printf(out, count ? "; %zu more changed too" : "%zu brokers by other ways", untold);
     return count || untold;
 }
 

@@ -1,0 +1,206 @@
+"""The HTTP API, as a script or another program uses it."""
+import csv
+import http.client
+import io
+import select
+import socket
+import ssl
+import stat
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+from harness import BIN, PATIENCE, free_port, report, run, wait_for
+from web import form, submit
+
+SLOW = "[rule slow]\nwhen = //link[@rtt_ms > 150]\n"
+
+
+def state_of(aggregator):
+    return aggregator.get("/api/v1/network", format="json").json["brokers"], aggregator.alerts()
+
+
+def test_a_bad_report_names_line_and_cause_and_changes_nothing(start_aggregator):
+    aggregator = start_aggregator(SLOW)
+    aggregator.report("a", {"to": "b", "rtt_ms": 5})
+    before = state_of(aggregator)
+    good = '<report broker="a"><link to="b" rtt_ms="900"/></report>\n'
+    for bad, cause in [('<report broker="c"><link to="b" rtt_ms="1"', "line 2"),
+                       ('<report broker="c"><link to="b" rtt_ms="-1"/></report></reports>', "rtt_ms"),
+                       ('<report broker="c"><link to="b" loss_pct="100.1"/></report></reports>', "loss_pct"),
+                       ('<report broker="c"><link to="b" rtt_ms="NaN"/></report></reports>', "NaN")]:
+        answer = aggregator.post_report(f"<reports>{good}{bad}")
+        assert answer.status == 400 and "line 2" in answer.text and cause in answer.text, answer.text
+    answer = aggregator.post_report(f'<!DOCTYPE report [<!ENTITY e "x">]>{good}', format="json")
+    assert answer.status == 400 and "DOCTYPE" in answer.text and answer.text.startswith('{"status":400')
+    assert aggregator.post_report("").status == 400
+
+    too_large = (good + " " * (4 << 20)).encode()
+    assert aggregator.post_report(too_large).status == 413
+    assert aggregator.post_report(iter([too_large])).status == 413, "in chunks, without a length"
+    assert aggregator.post_report(b"", headers={"Content-Length": str(1 << 40)}).status == 413
+    assert aggregator.post_report(too_large, token="wrong").status == 401
+    assert state_of(aggregator) == before
+    assert aggregator.post_report(too_large[:4 << 20]).status == 204
+
+
+def test_reports_work_as_editors_save_them(aggregator):
+    text = '<report broker="Zürich &amp; Co">\r\n<link to="b" rtt_ms="{}"/>\r\n</report>\r\n'
+    for number, encoding in enumerate(["utf-8-sig", "utf-16", "utf-16-be", "latin-1"]):
+        assert aggregator.post_report(text.format(number).encode(encoding)).status == 204, encoding
+        assert aggregator.get("/api/v1/network").xml.xpath("//*[@from='Zürich & Co']/@rtt_ms") == [str(number)]
+
+
+def test_a_wrong_request_says_what_is_wrong(aggregator):
+    aggregator.report("a", {"to": "b", "rtt_ms": 5})
+    for path, status, words in [("/api/v1/query", 400, "xpath"),
+                                ("/api/v1/query?xpath=//link[", 400, ""),
+                                ("/api/v1/routes?from=nobody", 404, "nobody"),
+                                ("/api/v1/routes?from=a%00b", 400, "control character"),
+                                ("/api/v1/routes?from=%ff", 400, "UTF-8"),
+                                ("/api/v1/alerts?format=yaml", 400, "xml or json"),
+                                ("/api/v1/history?from=a", 400, "to"),
+                                ("/api/v1/history?from=a&to=c", 404, "a -> c"),
+                                ("/api/v1/history?from=a&to=b&start=yesterday", 400, "start"),
+                                ("/api/v1/reports", 405, "POST"),
+                                ("/api/v2/%01%ff<", 404, "nothing")]:
+        answer = aggregator.get(path)
+        assert answer.status == status, path
+        answer.status = 200
+        assert answer.xml.tag == "error" and words in answer.xml.get("message"), answer.text
+
+
+def test_a_slow_query_is_stopped_while_reports_go_on(aggregator):
+    aggregator.report("a", *({"to": f"b{i}", "rtt_ms": i} for i in range(200)))
+    endless = "count(" + "//link[" * 6 + "@rtt_ms < 0" + "]" * 6 + ")"
+    with ThreadPoolExecutor() as pool:
+        query = pool.submit(aggregator.get, "/api/v1/query", xpath=endless)
+        while not query.done():
+            aggregator.report("c", {"to": "a", "rtt_ms": 1})
+            select.select([], [], [], 0.1)
+    assert query.result().status == 400 and "2 s" in query.result().text
+    assert aggregator.get("/api/v1/query", xpath="count(//link)", format="json").json == {"value": 201}
+
+
+def test_history_in_each_format(aggregator):
+    for second, rtt in [(0, 10), (20, 30.5), (70, None)]:
+        link = {"to": "b", "name": "vpn", **({"rtt_ms": rtt} if rtt else {"state": "down"})}
+        aggregator.report("a", link, time=f"2026-01-01T00:{second // 60:02}:{second % 60:02}Z", backlog="true")
+    path = "/api/v1/history?from=a&to=b&name=vpn&start=2026-01-01T01:00:00+01:00&end=2026-01-01T01:00:00Z"
+    assert [sample.get("rtt_ms") for sample in aggregator.get(path).xml] == ["10", "30.5", None]
+    rows = list(csv.DictReader(io.StringIO(aggregator.get(path + "&format=csv").text)))
+    assert [(row["state"], row["rtt_ms"]) for row in rows] == [("up", "10"), ("up", "30.5"), ("down", "")]
+    assert aggregator.get(path + "&format=json&step=1m").json["samples"][0] == {
+        "time": "2026-01-01T00:00:00.000Z", "state": "up", "samples": 2, "rtt_ms": 20.25, "rtt_ms_min": 10,
+        "rtt_ms_max": 30.5}
+
+
+def test_metrics_are_in_base_units_and_pass_promtool(start_aggregator):
+    aggregator = start_aggregator(SLOW)
+    for _ in range(2):
+        aggregator.report('a "1" \\', {"to": "b", "rtt_ms": 200, "loss_pct": 2.5, "sent": 10, "x_depth": -3},
+                          {"to": "b", "name": "vpn", "state": "down"}, {"to": "app", "kind": "client", "rtt_ms": 1})
+    text = aggregator.get("/metrics").text
+    ends = 'from="a \\"1\\" \\\\",to="b"'
+    for line in [f"kbn_link_rtt_seconds{{{ends}}} 0.2", f"kbn_link_loss_ratio{{{ends}}} 0.025",
+                 f"kbn_link_probes_sent_total{{{ends}}} 20", f'kbn_link_up{{{ends},name="vpn"}} 0',
+                 f'kbn_link_custom{{{ends},metric="x_depth"}} -3', "kbn_reports_total 2"]:
+        assert line in text.splitlines()
+    with_clients = aggregator.get("/metrics", clients="true").text
+    assert 'to="app"' not in text and 'to="app",kind="client"' in with_clients
+    subprocess.run(["promtool", "check", "metrics"], input=with_clients, text=True, check=True)
+
+
+def test_events_resume_across_a_restart_and_reset_for_a_foreign_id(start_aggregator):
+    aggregator = start_aggregator(SLOW)
+    aggregator.report("a", {"to": "b", "rtt_ms": 5})
+    aggregator.routes("a")
+    events = aggregator.events(broker="a")
+    aggregator.report("other", {"to": "x", "rtt_ms": 200})
+    aggregator.report("a", {"to": "b", "rtt_ms": 200})
+    kind, position, alert = next(events)
+    assert (kind, alert["state"], alert["from"], alert["to"]) == ("alert", "firing", "a", "b")
+
+    aggregator.report("a")
+    aggregator.routes("a")
+    assert aggregator.process.stop() == 0, "it stops cleanly with a stream open"
+    aggregator.start()
+    events = aggregator.events(broker="a", headers={"Last-Event-ID": position})
+    assert next(events)[2]["state"] == "resolved"
+    assert next(events)[2]["changes"] == [{"to": "b", "old_next": "b", "next": None, "cost": None}]
+    for foreign in ["0123456789ab-1", position + "999", "nonsense"]:
+        assert next(aggregator.events(headers={"Last-Event-ID": foreign}))[0] == "reset"
+
+
+def test_the_map_holds_costs_next_hops_and_overrides(aggregator):
+    aggregator.report("a", {"to": "b", "rtt_ms": 10}, {"to": "c", "rtt_ms": 50})
+    aggregator.report("b", {"to": "c", "rtt_ms": 10})
+
+    def next_hops():
+        brokers = aggregator.get("/api/v1/map", format="json").json["brokers"]
+        return {broker["id"]: brokers[0]["links"][int(hop)]["to"]
+                for broker, hop in zip(brokers, brokers[0]["next_hops"].split()) if hop != "-"}
+    assert next_hops() == {"b": "b", "c": "b"}
+    drain = submit(aggregator, "/api/v1/overrides", kind="drain", from_="b", for_="10m").xml
+    assert next_hops() == {"b": "b", "c": "c"}
+    assert aggregator.get("/api/v1/map").xml.xpath("drain/@from") == ["b"]
+    assert aggregator.request("DELETE", "/api/v1/overrides", id=drain.get("id")).status == 204
+    assert next_hops() == {"b": "b", "c": "b"}
+    assert aggregator.request("POST", "/api/v1/overrides", form(kind="drain", from_="b", for_="0")).status == 400
+
+
+def test_slow_senders_and_stalled_readers_are_dropped(start_aggregator):
+    aggregator = start_aggregator(SLOW)
+    host, port = aggregator.address.split(":")
+    credentials = f"Host: {host}\r\nAuthorization: Bearer {aggregator.token}\r\n"
+
+    def connect(request):
+        connection = socket.socket()
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+        connection.connect((host, int(port)))
+        connection.sendall(request.encode())
+        return connection
+
+    def streams():
+        return "kbn_event_streams 1\n" in aggregator.get("/metrics").text
+
+    stalled = connect(f"GET /api/v1/events HTTP/1.1\r\n{credentials}\r\n")
+    wait_for(streams, "the stream to open")
+    slow = [connect("POST /api/v1/reports HTTP/1.1\r\nX-Slow: "),
+            connect(f"POST /api/v1/reports HTTP/1.1\r\n{credentials}Content-Length: 9999\r\n\r\n")]
+    aggregator.report("a", *({"to": f"c{i}", "kind": "client", "rtt_ms": 200} for i in range(900)))
+
+    def all_dropped():
+        for connection in select.select(slow, [], [], 0.5)[0]:
+            slow.remove(connection)
+            connection.close()
+        for connection in slow:
+            connection.sendall(b"x")
+        return not slow
+    wait_for(all_dropped, "the senders to be dropped")
+    wait_for(lambda: select.select([], [], [], 1) and not streams(), "the reader to be dropped")
+    stalled.close()
+    aggregator.report("a")
+
+
+def test_https_and_the_first_token(spawn, tmp_path):
+    subprocess.run("openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=kbn -days 2 "
+                   "-addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out certificate.pem".split(),
+                   cwd=tmp_path, check=True, capture_output=True)
+    local, port = tmp_path / "local.conf", free_port()
+    command = ["--local", local, "--listen", f"127.0.0.1:{port}"]
+    local.write_text("[aggregator]\ntls_certificate = certificate.pem\ntls_key = certificate.pem\n")
+    assert "cannot serve HTTPS" in run("kbn-aggregator", *command, "--data", tmp_path / "x", expect=1).stderr
+    local.write_text("[aggregator]\ntls_certificate = certificate.pem\ntls_key = key.pem\n")
+    spawn([BIN / "kbn-aggregator", *command], cwd=tmp_path).wait_for_log(f"listening on https://127.0.0.1:{port}")
+    assert "in use" in run("kbn-aggregator", *command, "--data", tmp_path / "x", expect=1).stderr
+
+    token_path = tmp_path / "kbn-data" / "admin.token"
+    assert stat.S_IMODE(token_path.stat().st_mode) == 0o600
+    token = token_path.read_text().strip()
+    trust = ssl.create_default_context(cafile=tmp_path / "certificate.pem")
+    connection = http.client.HTTPSConnection("127.0.0.1", port, context=trust, timeout=PATIENCE)
+    connection.request("POST", "/api/v1/reports", report("a", *({"to": f"b{i}"} for i in range(5000))),
+                       {"Authorization": f"Bearer {token}"})
+    assert connection.getresponse().read() == b""
+    connection.request("POST", "/sign-in", form(token=token))
+    assert connection.getresponse().headers["Set-Cookie"].endswith("; Secure")
