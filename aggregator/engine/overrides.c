@@ -114,12 +114,23 @@ static void describe(const kbn_override *o, kbn_buffer *out) {
                                     : "the whole network");
 }
 
+/* The words name a rule or a route, so only those who see that may read them. */
+static void record(kbn_engine *engine, const kbn_override *o, const char *who, const char *what,
+                   kbn_instant now) {
+    const kbn_rule *rule = o->rule ? kbn_rules_find(&engine->rules, o->rule) : NULL;
+    kbn_reads reads = o->kind == KBN_PIN ? engine->network.cost_reads
+                      : rule             ? rule->reads
+                      : o->rule          ? (kbn_reads){KBN_ALL_METRICS, "*"}
+                                         : (kbn_reads){0};
+    kbn_engine_record(engine, &(kbn_operator_action){who, what, o->from, reads}, now);
+}
+
 static bool end(kbn_engine *engine, const kbn_override *o, const char *who, const char *verb, kbn_instant now,
                 kbn_error *err) {
     KBN_AUTO_BUFFER what = {0};
     kbn_buffer_printf(&what, "%s the %s of ", verb, kbn_override_kind_names[o->kind]);
     describe(o, &what);
-    kbn_engine_record(engine, &(kbn_operator_action){.who = who, .what = what.data, .broker = o->from}, now);
+    record(engine, o, who, what.data, now);
     return kbn_engine_set(engine, KBN_OVERRIDE_SETTING, kbn_uuid_format(kbn_override_id(o)).text, NULL, now,
                           err);
 }
@@ -205,7 +216,7 @@ bool kbn_engine_override(kbn_engine *engine, const kbn_grant *grant, const kbn_o
     describe(&o, &what);
     kbn_buffer_printf(&what, " for %s%s%s", kbn_age_format(o.until_wall_ms - now.wall_ms).text,
                       o.comment ? ": " : "", o.comment ? o.comment : "");
-    kbn_engine_record(engine, &(kbn_operator_action){.who = o.who, .what = what.data, .broker = o.from}, now);
+    record(engine, &o, o.who, what.data, now);
     return true;
 }
 
