@@ -1,10 +1,13 @@
 #include "rule_views.h"
 
-#include <stdio.h>
 #include <string.h>
 
 #include "kbn/base/text.h"
+#include "range.h"
 
+enum { BACKTEST_RANGE_MS = 86400000 };
+
+const char *const kbn_rule_fields[] = {"name", "when", "clear", "for", "severity", "action", "summary", NULL};
 const char *const kbn_rule_origin_names[] = {
     [KBN_RULE_STOCK] = "stock", [KBN_RULE_FROM_FILE] = "file", [KBN_RULE_SAVED] = "portal"};
 
@@ -32,7 +35,7 @@ bool kbn_read_rule(kbn_fields *fields, kbn_rule_spec *spec, kbn_error *err) {
         return false;
     spec->severity = (kbn_severity)severity;
     spec->name = spec->name ? spec->name : "new-rule";
-    spec->file = spec->name;
+    spec->file = "";
     if (spec->for_ms > KBN_MAX_INTERVAL_MS)
         return kbn_fail(err, "for: write a duration of at most %s",
                         kbn_duration_format(KBN_MAX_INTERVAL_MS).text);
@@ -42,8 +45,30 @@ bool kbn_read_rule(kbn_fields *fields, kbn_rule_spec *spec, kbn_error *err) {
 bool kbn_fail_with_problems(const kbn_problems *problems, kbn_error *err) {
     KBN_AUTO_BUFFER all = {0};
     KBN_EACH (line, problems->lines)
-        kbn_buffer_printf(&all, "%s%s", all.size ? ". " : "", *line);
+        kbn_buffer_printf(&all, "%s%s", all.size ? ". " : "", *line + strspn(*line, ": "));
     return kbn_fail(err, "%s", kbn_buffer_text(&all));
+}
+
+bool kbn_fill_in_rule(kbn_request *request, const char *name, kbn_error *err) {
+    const kbn_rule *rule = kbn_rules_find(&request->engine->rules, name);
+    if (!rule || !kbn_sees_rule(request, rule))
+        return kbn_fail_as(err, KBN_FAULT_MISSING, "there is no rule \"%.130s\"", name);
+    KBN_AUTO_DOCUMENT *saved = kbn_document_new("rule");
+    kbn_describe_rule(request, rule, saved);
+    for (const char *const *field = kbn_rule_fields; *field; field++)
+        kbn_fields_set(&request->fields, *field, kbn_element_get(saved, *field));
+    return true;
+}
+
+bool kbn_start_backtest(const kbn_request *request, kbn_fields *fields, kbn_backtest_done *done, void *context,
+                        kbn_error *err) {
+    kbn_rule_spec spec;
+    kbn_range range;
+    if (!kbn_read_rule(fields, &spec, err) || !kbn_range_read(fields, BACKTEST_RANGE_MS, kbn_wall_ms(), &range, err))
+        return false;
+    kbn_aggregator_backtest(request->portal->aggregator, request->grant, &spec, range.start_wall_ms, range.end_wall_ms,
+                            done, context);
+    return true;
 }
 
 bool kbn_sees_rule_text(const kbn_grant *grant, const kbn_rule *rule) {
@@ -61,20 +86,15 @@ bool kbn_sees_rule(const kbn_request *request, const kbn_rule *rule) {
     return false;
 }
 
-kbn_action_text kbn_action_format(kbn_action action) {
-    kbn_action_text out;
-    snprintf(out.text, sizeof out.text, action.kind == KBN_PENALIZE ? "%s %s" : "%s",
-             kbn_action_names[action.kind], kbn_duration_format(action.penalty_ms).text);
-    return out;
-}
-
 void kbn_describe_rule(const kbn_request *request, const kbn_rule *rule, xmlNode *element) {
     const kbn_rule_spec *spec = &rule->spec;
     kbn_set_text(element, "name", spec->name);
     kbn_set_text(element, "origin", kbn_rule_origin_names[rule->origin]);
     kbn_set_text(element, "severity", kbn_severity_names[spec->severity]);
     kbn_set_text(element, "for", kbn_duration_format(spec->for_ms).text);
-    kbn_set_text(element, "action", kbn_action_format(spec->action).text);
+    KBN_AUTO_FREE char *action = kbn_format(spec->action.kind == KBN_PENALIZE ? "%s %s" : "%s", kbn_action_names[spec->action.kind],
+                                            kbn_duration_format(spec->action.penalty_ms).text);
+    kbn_set_text(element, "action", action);
     if (!kbn_sees_rule_text(request->grant, rule))
         return;
     kbn_set_text(element, "when", spec->when);

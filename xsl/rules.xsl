@@ -130,6 +130,38 @@
     </p>
   </xsl:template>
 
+  <xsl:template match="/backtest">
+    <div class="head"><h2>Over the last day</h2></div>
+    <p role="status">
+      <xsl:choose>
+        <xsl:when test="@episodes > 0">It would have fired
+          <b><xsl:call-template name="counted">
+            <xsl:with-param name="count" select="@episodes"/>
+            <xsl:with-param name="noun">time</xsl:with-param>
+          </xsl:call-template></b>, for <xsl:value-of select="kbn:duration(@firing_ms)"/> in all,</xsl:when>
+        <xsl:otherwise>It would <b>never</b> have fired</xsl:otherwise>
+      </xsl:choose>
+      <xsl:value-of select="concat(' in ', format-number(@samples, '#,##0'), ' samples. ')"/>
+      <xsl:if test="@step_ms">It saw the means of each <xsl:value-of select="kbn:duration(@step_ms)"/>. </xsl:if>
+      <xsl:if test="@brokers_skipped > 0">Time ran out before <xsl:value-of select="@brokers_skipped"/> of the brokers.</xsl:if>
+    </p>
+    <xsl:if test="episode">
+      <div class="scroll"><table><tbody>
+        <xsl:apply-templates select="episode"><xsl:sort select="@fired" order="descending"/></xsl:apply-templates>
+      </tbody></table></div>
+    </xsl:if>
+  </xsl:template>
+
+  <xsl:template match="backtest/episode">
+    <tr>
+      <td class="aside"><xsl:apply-templates select="@fired" mode="moment"/></td>
+      <td class="text">
+        <xsl:apply-templates select="." mode="subject-link"><xsl:with-param name="text" select="@summary"/></xsl:apply-templates>
+      </td>
+      <td class="number"><xsl:value-of select="kbn:duration(@duration_ms)"/><xsl:if test="not(@resolved)"> so far</xsl:if></td>
+    </tr>
+  </xsl:template>
+
   <xsl:template match="/console">
     <div class="head"><h1>Console</h1><span class="aside">XPath 1.0 over <a href="api/v1/network">the network document</a></span></div>
     <form class="editor" action="console" data-preview="console">

@@ -10,7 +10,7 @@ kbn_handler kbn_post_reports, kbn_get_health, kbn_get_status, kbn_get_network, k
 kbn_handler kbn_get_routes, kbn_get_map;
 kbn_handler kbn_get_history;
 kbn_handler kbn_get_events;
-kbn_handler kbn_get_rules, kbn_post_rule, kbn_delete_rule;
+kbn_handler kbn_get_rules, kbn_post_rule, kbn_delete_rule, kbn_get_backtest;
 kbn_handler kbn_get_metrics;
 kbn_handler kbn_get_overrides, kbn_post_override, kbn_delete_override;
 /* The path tells users from tokens. */

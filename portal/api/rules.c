@@ -29,3 +29,20 @@ bool kbn_delete_rule(kbn_request *request, kbn_error *err) {
     return name && kbn_engine_delete_rule(request->engine, request->account->name, name, kbn_now(), err) &&
            kbn_answer_when_stored(request);
 }
+
+static void on_backtest(void *context, xmlNode *result, const kbn_error *err) {
+    kbn_request *request = context;
+    if ((request->document = result))
+        kbn_answer_document(request, result);
+    else
+        kbn_answer_error(request, err);
+}
+
+bool kbn_get_backtest(kbn_request *request, kbn_error *err) {
+    const char *name = kbn_fields_get(&request->fields, "rule");
+    if (name && !kbn_fill_in_rule(request, name, err))
+        return false;
+    if (name && !kbn_fields_get(&request->fields, "when"))
+        return kbn_fail_as(err, KBN_FAULT_DENIED, "only an account that sees all brokers may try that rule");
+    return kbn_start_backtest(request, &request->fields, on_backtest, request, err);
+}

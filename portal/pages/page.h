@@ -19,7 +19,8 @@ typedef struct {
     int64_t cache_ms; /* how long its HTML may be reused; 0 if it tells of one account, or is cheap */
 } kbn_panel_kind;
 
-enum { KBN_LIVE_CACHE_MS = 1000 };
+/* An event or a changed setting ends a view's time in the cache early, unless it is of the past. */
+enum { KBN_LIVE_CACHE_MS = 1000, KBN_PAST_CACHE_MS = 60000 };
 
 struct kbn_panel {
     const kbn_panel_kind *kind;

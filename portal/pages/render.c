@@ -78,11 +78,15 @@ static void format_age(const char *text, kbn_buffer *out) {
         kbn_buffer_add_text(out, kbn_age_format(llabs(kbn_wall_ms() - wall_ms) / 1000 * 1000).text);
 }
 
+static void format_duration(const char *milliseconds, kbn_buffer *out) {
+    kbn_buffer_add_text(out, kbn_age_format(strtoll(milliseconds, NULL, 10)).text);
+}
+
 static const struct {
     const char *name;
     void (*format)(const char *text, kbn_buffer *out);
 } formats[] = {
-    {"number", format_number}, {"url", format_url}, {"moment", format_moment}, {"age", format_age}};
+    {"number", format_number}, {"url", format_url}, {"moment", format_moment}, {"age", format_age}, {"duration", format_duration}};
 
 /* kbn:number(TEXT) and the other formats. */
 static void call_format(xmlXPathParserContext *ctxt, int nargs) {

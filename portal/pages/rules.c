@@ -1,5 +1,5 @@
 /* The table of rules, and the editor. */
-#include <string.h>
+
 
 #include "health.h"
 #include "kbn/base/text.h"
@@ -7,7 +7,7 @@
 #include "pages.h"
 #include "rule_views.h"
 
-enum { EXAMPLES_PER_RULE = 3 };
+enum { EXAMPLES_PER_RULE = 3, EPISODES_SHOWN = 12 };
 
 typedef struct {
     const kbn_rule *rule;
@@ -84,9 +84,6 @@ static bool build_rules(kbn_panel *panel, kbn_error *err) {
 static const kbn_panel_kind rules_panel = {"rules", build_rules, .cache_ms = KBN_LIVE_CACHE_MS};
 const kbn_page kbn_rules_page = {"Rules", .subject = &rules_panel};
 
-static const char *const rule_fields[] = {"name",     "when",   "clear",   "for",
-                                          "severity", "action", "summary", NULL};
-
 static const kbn_rule *named_rule(const kbn_request *request) {
     const char *name = kbn_fields_get(&request->fields, "name");
     const kbn_rule *rule = name ? kbn_rules_find(&request->engine->rules, name) : NULL;
@@ -96,7 +93,7 @@ static const kbn_rule *named_rule(const kbn_request *request) {
 static bool build_editor(kbn_panel *panel, kbn_error *err) {
     (void)err;
     const kbn_rule *rule = named_rule(panel->request);
-    kbn_panel_echo(panel, rule_fields);
+    kbn_panel_echo(panel, kbn_rule_fields);
     kbn_set_text(panel->view, "origin", rule ? kbn_rule_origin_names[rule->origin] : NULL);
     return true;
 }
@@ -114,36 +111,49 @@ static bool build_check(kbn_panel *panel, kbn_error *err) {
     return true;
 }
 
-static const kbn_panel_kind editor_panel = {"rule-editor", .build = build_editor};
-static const kbn_panel_kind check_panel = {"rule-check", .build = build_check};
-
-/* A request that only names a rule shows it as it is saved. One with "when" is a draft. */
-static bool fill_in_saved(kbn_request *request, kbn_error *err) {
-    const kbn_rule *rule = named_rule(request);
-    if (!rule)
-        return kbn_fail_as(err, KBN_FAULT_MISSING, "there is no rule \"%.130s\"",
-                           kbn_fields_get(&request->fields, "name"));
-    KBN_AUTO_DOCUMENT *saved = kbn_document_new("rule");
-    kbn_describe_rule(request, rule, saved);
-    for (const char *const *name = rule_fields; *name; name++)
-        kbn_fields_set(&request->fields, *name, kbn_element_get(saved, *name));
-    return true;
+static void on_backtest(void *context, xmlNode *result, const kbn_error *err) {
+    kbn_panel *panel = context;
+    if (result) {
+        kbn_document_free(&panel->view);
+        panel->view = result;
+        size_t shown = 0;
+        for (xmlNode *episode = xmlLastElementChild(result), *earlier; episode; episode = earlier) {
+            earlier = xmlPreviousElementSibling(episode);
+            if (shown++ >= EPISODES_SHOWN) {
+                xmlUnlinkNode(episode);
+                xmlFreeNode(episode);
+            }
+        }
+    }
+    kbn_panel_done(panel, err);
 }
 
+static bool build_backtest(kbn_panel *panel, kbn_error *err) {
+    return panel->waiting = kbn_start_backtest(panel->request, &panel->options, on_backtest, panel, err);
+}
+
+static const kbn_panel_kind editor_panel = {"rule-editor", .build = build_editor};
+static const kbn_panel_kind check_panel = {"rule-check", .build = build_check};
+static const kbn_panel_kind backtest_panel = {"backtest", build_backtest, .cache_ms = KBN_PAST_CACHE_MS};
+
+/* A request that only names a rule shows it as it runs. A draft shows its own fields, and while it is being
+ * typed, leaves out the past. */
 static bool add_panels(kbn_request *request, kbn_error *err) {
     const kbn_fields *fields = &request->fields;
-    if (kbn_fields_get(fields, "name") && !kbn_fields_get(fields, "draft") && !fill_in_saved(request, err))
+    const char *name = kbn_fields_get(fields, "name"), *draft = kbn_fields_get(fields, "draft");
+    if (name && !draft && !kbn_fill_in_rule(request, name, err))
         return false;
-    const kbn_rule *rule = named_rule(request);
-    kbn_page_set_title(request, rule ? rule->spec.name : "New rule");
+    kbn_page_set_title(request, named_rule(request) ? name : "New rule");
     kbn_page_add(request, &editor_panel);
     if (!kbn_fields_get(fields, "when"))
         return true;
-    if (kbn_sees_everything(request->grant))
+    if (kbn_sees_everything(request->grant)) /* the check knows every broker's labels */
         kbn_page_add(request, &check_panel);
     kbn_panel *now = kbn_page_add_compact(request, &kbn_result_panel);
     kbn_fields_set(&now->options, "xpath", kbn_fields_get(fields, "when"));
     kbn_fields_set(&now->options, "title", "What it selects now");
+    if (request->grant->role != KBN_VIEWER && !kbn_text_equal(draft, "typing"))
+        kbn_fields_set(&kbn_page_add(request, &backtest_panel)->options, "title", "Over the last day");
     return true;
 }
 

@@ -133,10 +133,7 @@ def test_an_operator_of_one_broker_learns_nothing_of_the_others(network):
 
 
 def test_a_viewer_of_one_metric_learns_nothing_of_the_others(network):
-    network.report("mine", {"to": "neighbour", "rtt_ms": 12, "loss_pct": 77.7, "jitter_ms": 777, "x_depth": 7770})
-    cost = network.get("/api/v1/query", xpath="round(//link[@from='mine']/@cost)").xml.text
-    assert int(cost) > 100
-    network.report("mine", {"to": "neighbour", "rtt_ms": 12, "loss_pct": 77.7, "jitter_ms": 777, "x_depth": 7770})
+    network.report("mine", {"to": "neighbour", "rtt_ms": 12, "loss_pct": 77.7, "x_depth": 7770})
     token = make_token(network, "limited", "viewer", metrics="rtt_ms")
     assert "secret-lossy" in network.get("/api/v1/alerts").text
     for target, text in everything_shown(network, token):

@@ -190,17 +190,21 @@ document.addEventListener("submit", (event) => {
   post(form, event.submitter);
 });
 
-let typing = 0;
+/** @type {number[]} */
+let previews = [];
 document.addEventListener("input", (event) => {
   const form = within(event, "form[data-preview]");
   if (!(form instanceof HTMLFormElement)) return;
-  clearTimeout(typing);
-  typing = window.setTimeout(() => {
+  /** @param {string} draft "typing" leaves out what is slow to find */
+  const preview = (draft) => {
     const fields = fieldsOf(form);
     fields.delete("return");
+    if (fields.has("draft")) fields.set("draft", draft);
     history.replaceState(null, "", `${form.dataset.preview}?${fields}`);
     refresh();
-  }, TYPING_PAUSE_MS);
+  };
+  previews.forEach(clearTimeout);
+  previews = [window.setTimeout(preview, TYPING_PAUSE_MS, "typing"), window.setTimeout(preview, 4 * TYPING_PAUSE_MS, "on")];
 });
 
 document.addEventListener("change", (event) => {

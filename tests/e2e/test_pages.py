@@ -1,0 +1,197 @@
+"""The pages, as a browser without JavaScript gets them."""
+import csv
+import io
+import itertools
+import math
+import select
+import socket
+from urllib.parse import parse_qs, urlencode, urlsplit
+
+import lxml.html
+
+from harness import report, shared_data
+from web import endpoints, form, make_token, page, submit
+
+MARKUP = '''<script>"'&amp;<!--é&{x}</title></textarea><img src=x> '''
+FORMULA = "=cmd|' /C calc'!A0"
+
+
+def stylesheet(body, before=""):
+    return ('<xsl:stylesheet version="1.0" xmlns:xsl="http://www.w3.org/1999/XSL/Transform">'
+            f'{before}<xsl:template match="/" name="self">{body}</xsl:template></xsl:stylesheet>')
+
+
+def page_paths(aggregator):
+    return [path for method, path, _ in endpoints(aggregator)
+            if method == "GET" and not path.startswith(("/api/", "/assets/", "/metrics", "/healthz"))]
+
+
+def rows(html, table):
+    return [[cell.text_content().strip() for cell in row] for row in html.xpath(f"//table[@class='of-{table}']/tbody/tr")]
+
+
+def places(aggregator):
+    nodes = aggregator.get("/map", format="xml").xml.iter("node")
+    return {node.get("name"): (int(node.get("x")), int(node.get("y"))) for node in nodes}
+
+
+def test_names_and_summaries_stay_text_on_every_page(aggregator):
+    name, far = MARKUP + "a", "javascript:alert(1)"
+    submit(aggregator, "/api/v1/rules", name=name.strip(), when="//link[@rtt_ms > 1]", summary="{@to} <b>{@from}")
+    aggregator.report(name, {"to": far, "rtt_ms": 5, "x_n": 1}, {"to": far, "name": name, "rtt_ms": 9},
+                      {"to": name + "2", "state": "down", "reason": name})
+    aggregator.report(far, {"to": name, "rtt_ms": 5})
+    assert far in aggregator.routes(name)
+    submit(aggregator, "/api/v1/overrides", kind="pin", from_=name, to=far, next=far, comment=name)
+    token = make_token(aggregator, name, "admin")
+    submit(aggregator, "/api/v1/users", name=name, role="viewer", brokers=name, password="long enough")
+    submit(aggregator, "/portlets", name=name, xpath="//link", stylesheet=stylesheet(
+        '<xsl:value-of select="//@from" disable-output-escaping="yes"/><script>x</script>'
+        '<a href="{//@to}" onclick="x" style="x">here</a><a href="\\\\elsewhere">there</a>'))
+    for portlet in [{"portlet": "custom", "title": name}, {"portlet": "query", "xpath": "//*", "title": name},
+                    {"portlet": "chart", "from": name, "to": far}]:
+        submit(aggregator, "/arrange", token=token, **portlet)
+
+    for path in page_paths(aggregator):
+        shown = False
+        for question in [{}, {"from": name, "to": far}, {"name": name}, {"q": name}, {"xpath": "//*", "next": name},
+                         {"draft": "on", "when": name, "summary": name}]:
+            answer = aggregator.get(f"{path}?{urlencode(question)}", token=token)
+            html = lxml.html.fromstring(answer.text)
+            assert "could not be shown" not in answer.text
+            assert [script.get("src") for script in html.iter("script")] == ["assets/portal.js"], path
+            assert not html.xpath("//img | //comment() | //@onclick | //@style"), path
+            for address in html.xpath("//@href | //@src | //@action"):
+                assert not urlsplit(address).scheme and address[0] not in "/\\", (path, address)
+            shown |= answer.status == 200 and any(
+                name in text for text in html.xpath("//main//text() | //main//@value"))
+        assert shown, f"{path} never showed the name"
+    addresses = page(aggregator, "/links").xpath("//td/a/@href")
+    assert {parse_qs(urlsplit(address).query)["from"][0] for address in addresses} == {name, far}
+
+
+def test_tables_sort_filter_page_and_export(aggregator):
+    aggregator.report("hub", *({"to": f"site-{i}", "rtt_ms": i * 7 % 250} for i in range(250)),
+                      {"to": FORMULA, "state": "down"})
+    first = rows(page(aggregator, "/links"), "links")
+    assert len(first) == 100 and first[0][:3] == ["down", "hub", FORMULA], "trouble comes first"
+    html, delays = page(aggregator, "/links", sort="-rtt_ms"), []
+    while True:
+        delays += [row[4] for row in rows(html, "links")]
+        if not (following := html.xpath("//a[@rel='next']/@href")):
+            break
+        html = page(aggregator, "/" + following[0])
+    assert delays[-1] == "" and [float(delay) for delay in delays[:-1]] == list(range(249, -1, -1))
+    filtered = page(aggregator, "/links", q="SITE-2", sort="to")
+    assert [row[2] for row in rows(filtered, "links")][:3] == ["site-2", "site-20", "site-21"]
+    assert aggregator.get("/" + filtered.xpath("//a[.='CSV']/@href")[0]).text.count("\n") == 1 + 61
+    exported = list(csv.DictReader(io.StringIO(aggregator.get("/links", format="csv").body.decode("utf-8-sig"))))
+    assert len(exported) == 251 and exported[0]["to"] == "'" + FORMULA
+    assert aggregator.get("/links", sort="colour").status == 400
+
+
+def test_the_matrix_shows_each_direction_apart(aggregator):
+    aggregator.report("a", {"to": "b", "jitter_ms": 9, "jitter_out_ms": 9})
+    aggregator.report("b", {"to": "a", "jitter_ms": 9, "jitter_out_ms": 0.1})
+    cells = page(aggregator, "/matrix", metric="jitter_out_ms").xpath("//table//td/a")
+    assert [(cell.get("href"), cell.text, cell.getparent().get("class")) for cell in cells] == [
+        ("link?from=a&to=b", "9.0", "shade-5"), ("link?from=b&to=a", "0.10", "shade-1")]
+
+
+def test_the_map_explains_a_route_and_follows_coordinates(start_aggregator):
+    sites = {"fiji": (-18, 178), "samoa": (-14, -172), "auckland": (-37, 175)}
+    aggregator = start_aggregator("".join(
+        f"[broker {name}]\nhost = 127.0.0.1\nlabel.latitude = {north}\nlabel.longitude = {east}\n"
+        for name, (north, east) in sites.items()))
+    aggregator.report("auckland", {"to": "fiji", "rtt_ms": 30}, {"to": "samoa", "rtt_ms": 100})
+    aggregator.report("fiji", {"to": "samoa", "rtt_ms": 20})
+    at = places(aggregator)
+    assert at["auckland"][0] < at["fiji"][0] < at["samoa"][0], "the date line does not cut the map"
+    assert at["samoa"][1] < at["fiji"][1] < at["auckland"][1]
+
+    def explained():
+        html = page(aggregator, "/map", from_="auckland", to="samoa")
+        return [" ".join(row.text_content().split()) for row in html.xpath("//section[2]//tr")]
+    chosen, runner_up = explained()
+    assert "fiji" in chosen and "50.0 ms" in chosen and "It costs 50.0 ms more" in runner_up
+    submit(aggregator, "/api/v1/overrides", kind="drain", from_="fiji")
+    chosen, runner_up = explained()
+    assert "fiji" not in chosen and "avoid" in runner_up
+
+
+def test_a_map_of_197_brokers_is_readable_and_stays_put(aggregator):
+    with open(shared_data("topologies", "cogentco.csv"), encoding="utf-8") as file:
+        links = sorted(csv.DictReader(file), key=lambda link: link["from"])
+    reports = [report(name, *({"to": link["to"], "rtt_ms": link["rtt_ms"]} for link in own))
+               for name, own in itertools.groupby(links, lambda link: link["from"])]
+    assert aggregator.post_report(f"<reports>{''.join(reports)}</reports>").status == 204
+    at = places(aggregator)
+    assert len(at) == 197 and min(math.dist(a, b) for a, b in itertools.combinations(at.values(), 2)) > 20
+    assert aggregator.get("/map", format="xml").xml.xpath("count(//label[@fits='true'])") > 170
+    aggregator.report(links[0]["from"], {"to": links[0]["to"], "state": "down"}, partial="true")
+    aggregator.process.stop()
+    aggregator.start()
+    assert places(aggregator) == at
+
+
+def test_every_page_stays_small_at_16000_links(aggregator):
+    def links(i):
+        return ({"to": f"broker-{(i + step) % 1000}", "rtt_ms": 10 + step, "state": "down" if step == 1 else "up"}
+                for step in range(1, 17))
+    reports = "".join(report(f"broker-{i}", *links(i)) for i in range(1000))
+    assert aggregator.post_report(f"<reports>{reports}</reports>").status == 204
+    questions = {"/link": {"from": "broker-1", "to": "broker-3"}, "/broker": {"name": "broker-1"}}
+    for path in page_paths(aggregator):
+        answer = aggregator.get(f"{path}?{urlencode(questions.get(path, {}))}")
+        assert answer.status == 200 and len(answer.body) < 500_000, path
+    assert "1–100 of 16,000" in page(aggregator, "/links").text_content()
+
+
+def test_a_portlet_reaches_no_file_or_socket_and_cannot_hang_the_server(aggregator, tmp_path):
+    aggregator.report("a", *({"to": f"b{i}"} for i in range(100)))
+    private, written = tmp_path / "private.xsl", tmp_path / "written"
+    private.write_text(stylesheet("hidden words"))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}/x"
+        for source in [stylesheet(f"<xsl:value-of select=\"document('{private}')\"/>"),
+                       stylesheet(f"<xsl:value-of select=\"document('{url}')\"/>"),
+                       stylesheet("<xsl:apply-imports/>", f'<xsl:import href="{private}"/>'),
+                       stylesheet(f'<xsl:document href="{written}">x</xsl:document>').replace("1.0", "1.1"),
+                       f'<!DOCTYPE x [<!ENTITY e SYSTEM "{private}">]>' + stylesheet("&e;"),
+                       stylesheet('<xsl:call-template name="self"/>'),
+                       stylesheet('<xsl:for-each select="//link">' * 6 + "</xsl:for-each>" * 6),
+                       stylesheet("<unclosed>")]:
+            answer = aggregator.request("POST", "/portlets", form(name="p", xpath="//link", stylesheet=source))
+            assert answer.status == 400 and "hidden words" not in answer.text, source
+        assert not select.select([listener], [], [], 0)[0] and not written.exists()
+
+    submit(aggregator, "/portlets", name="p", xpath="//link",
+           stylesheet=stylesheet('<p><b><xsl:value-of select="count(//link)"/></b> links</p>'))
+    submit(aggregator, "/arrange", portlet="custom", title="p")
+    assert page(aggregator, "/").xpath("//*[contains(@class, 'authored')]/p/b/text()") == ["100"]
+
+
+def test_rules_and_overviews_outlive_a_restart(start_aggregator):
+    aggregator = start_aggregator("[rule from-file]\nwhen = //link[@rtt_ms > 500]\n")
+    assert "Add the first monitor" in page(aggregator, "/").text_content()
+    aggregator.report("a", {"to": "b", "rtt_ms": 200})
+    draft = page(aggregator, "/rule", draft="on", when="//link[rtt_ms > 100]")
+    assert "@rtt_ms" in draft.xpath("string(//*[@class='problem'])")
+    submit(aggregator, "/api/v1/rules", name="mine", when="//link[@rtt_ms\r\n> 100]", action="penalize 5ms")
+    assert [alert["rule"] for alert in aggregator.alerts()] == ["mine"]
+    assert aggregator.get("/api/v1/backtest", rule="mine").xml.get("episodes") == "1"
+    assert aggregator.request("POST", "/api/v1/rules", form(name="from-file", when="//link")).status == 400
+    assert page(aggregator, "/rule", name="from-file").xpath("//fieldset[@disabled]")
+
+    def overview(**options):
+        return page(aggregator, "/", **options).xpath("//h2/text()")
+    viewer = make_token(aggregator, "viewer", "viewer")
+    submit(aggregator, "/arrange", change="remove", position=1)
+    submit(aggregator, "/arrange", change="down", position=1)
+    aggregator.process.kill()
+    aggregator.start()
+    assert overview() == ["What happened", "Map", "Worst links", "Matrix"]
+    assert overview(token=viewer) == ["Alerts", "Map", "Matrix", "Worst links"]
+    assert aggregator.get("/api/v1/rules").xml.xpath("rule[@origin='portal']/@action") == ["penalize 5ms"]
+    submit(aggregator, "/api/v1/rules", "DELETE", name="mine")
+    assert aggregator.alerts() == []
