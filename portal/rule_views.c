@@ -60,14 +60,15 @@ bool kbn_fill_in_rule(kbn_request *request, const char *name, kbn_error *err) {
     return true;
 }
 
-bool kbn_start_backtest(const kbn_request *request, kbn_fields *fields, kbn_backtest_done *done, void *context,
-                        kbn_error *err) {
+bool kbn_start_backtest(const kbn_request *request, kbn_fields *fields, kbn_backtest_done *done,
+                        void *context, kbn_error *err) {
     kbn_rule_spec spec;
     kbn_range range;
-    if (!kbn_read_rule(fields, &spec, err) || !kbn_range_read(fields, BACKTEST_RANGE_MS, kbn_wall_ms(), &range, err))
+    if (!kbn_read_rule(fields, &spec, err) ||
+        !kbn_range_read(fields, BACKTEST_RANGE_MS, kbn_wall_ms(), &range, err))
         return false;
-    kbn_aggregator_backtest(request->portal->aggregator, request->grant, &spec, range.start_wall_ms, range.end_wall_ms,
-                            done, context);
+    kbn_aggregator_backtest(request->portal->aggregator, request->grant, &spec, range.start_wall_ms,
+                            range.end_wall_ms, done, context);
     return true;
 }
 
@@ -92,8 +93,9 @@ void kbn_describe_rule(const kbn_request *request, const kbn_rule *rule, xmlNode
     kbn_set_text(element, "origin", kbn_rule_origin_names[rule->origin]);
     kbn_set_text(element, "severity", kbn_severity_names[spec->severity]);
     kbn_set_text(element, "for", kbn_duration_format(spec->for_ms).text);
-    KBN_AUTO_FREE char *action = kbn_format(spec->action.kind == KBN_PENALIZE ? "%s %s" : "%s", kbn_action_names[spec->action.kind],
-                                            kbn_duration_format(spec->action.penalty_ms).text);
+    KBN_AUTO_FREE char *action =
+        kbn_format(spec->action.kind == KBN_PENALIZE ? "%s %s" : "%s", kbn_action_names[spec->action.kind],
+                   kbn_duration_format(spec->action.penalty_ms).text);
     kbn_set_text(element, "action", action);
     if (!kbn_sees_rule_text(request->grant, rule))
         return;

@@ -12,8 +12,8 @@ bool kbn_fail_with_problems(const kbn_problems *problems, kbn_error *err);
 /* Sets the request's fields to what its reader sees of a running rule. */
 bool kbn_fill_in_rule(kbn_request *request, const char *name, kbn_error *err);
 /* Of the rule and the range in `fields`; by default the last day. It calls back unless it fails. */
-bool kbn_start_backtest(const kbn_request *request, kbn_fields *fields, kbn_backtest_done *done, void *context,
-                        kbn_error *err);
+bool kbn_start_backtest(const kbn_request *request, kbn_fields *fields, kbn_backtest_done *done,
+                        void *context, kbn_error *err);
 
 /* A reader who is limited to some brokers sees the stock rules, and the names of those with alerts there. */
 bool kbn_sees_rule(const kbn_request *request, const kbn_rule *rule);

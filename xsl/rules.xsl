@@ -134,9 +134,9 @@
     <div class="head"><h2>Over the last day</h2></div>
     <p role="status">
       <xsl:choose>
-        <xsl:when test="@episodes > 0">It would have fired
+        <xsl:when test="@episode_count > 0">It would have fired
           <b><xsl:call-template name="counted">
-            <xsl:with-param name="count" select="@episodes"/>
+            <xsl:with-param name="count" select="@episode_count"/>
             <xsl:with-param name="noun">time</xsl:with-param>
           </xsl:call-template></b>, for <xsl:value-of select="kbn:duration(@firing_ms)"/> in all,</xsl:when>
         <xsl:otherwise>It would <b>never</b> have fired</xsl:otherwise>

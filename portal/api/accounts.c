@@ -155,8 +155,8 @@ bool kbn_delete_account(kbn_request *request, kbn_error *err) {
 
 bool kbn_post_password(kbn_request *request, kbn_error *err) {
     if (!kbn_fields_require(&request->fields, "name", err))
- return false;
- const kbn_account *asker = request->account;
+        return false;
+    const kbn_account *asker = request->account;
     bool own =
         asker->kind == KBN_USER && kbn_text_equal(kbn_fields_get(&request->fields, "name"), asker->name);
     if (!own && asker->grant.role != KBN_ADMIN)

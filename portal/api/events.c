@@ -155,7 +155,7 @@ static void release(void *state) {
     stream->request->portal->stream_count--;
 }
 
-bool kbn_get_events(kbn_request *request, kbn_error *err) {
+static bool open_stream(kbn_request *request, kbn_error *err) {
     kbn_portal *portal = request->portal;
     bool with_actions = false;
     if (!kbn_fields_get_switch(&request->fields, "actions", &with_actions, err))
@@ -179,6 +179,18 @@ bool kbn_get_events(kbn_request *request, kbn_error *err) {
     kbn_exchange_add_header(request->exchange, "Content-Type", "text/event-stream");
     kbn_exchange_add_header(request->exchange, "Cache-Control", "no-store");
     kbn_exchange_add_header(request->exchange, "X-Accel-Buffering", "no"); /* or nginx holds events back */
+    return true;
+}
+
+static void on_stored(void *request, const kbn_error *err) {
+    (void)err; /* events go on when the store does */
+    kbn_request_run(request, open_stream);
+}
+
+/* A stream starts after the last stored event, so it waits for those that have already happened. */
+bool kbn_get_events(kbn_request *request, kbn_error *err) {
+    (void)err;
+    kbn_aggregator_when_stored(request->portal->aggregator, on_stored, request);
     return true;
 }
 

@@ -220,7 +220,8 @@ static ssize_t read_stream(void *context, uint64_t position, char *bytes, size_t
 void kbn_exchange_stream(kbn_exchange *exchange, bool (*fill)(void *request, kbn_buffer *out)) {
     /* Otherwise the kernel takes megabytes for a reader that has stalled, and hides the stall. */
     int most_unsent = STREAM_UNSENT_BYTES;
-    setsockopt(kbn_exchange_socket(exchange), IPPROTO_TCP, TCP_NOTSENT_LOWAT, &most_unsent, sizeof most_unsent);
+    setsockopt(kbn_exchange_socket(exchange), IPPROTO_TCP, TCP_NOTSENT_LOWAT, &most_unsent,
+               sizeof most_unsent);
     exchange->current.fill = fill;
     respond(
         exchange, MHD_HTTP_OK,

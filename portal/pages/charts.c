@@ -218,7 +218,7 @@ static void on_read(void *context, const kbn_error *err) {
                                 .gap_ms = kbn_plot_find_gap(&past->series, past->query.step_ms)};
         kbn_describe_subject(&past->query.link, panel->view);
         kbn_describe_history_reach(panel->request, panel->view);
-kbn_range_describe(range, panel->view);
+        kbn_range_describe(range, panel->view);
         add_time_axis(past, panel->view);
         const char *metric = kbn_fields_get(&panel->options, "metric");
         if (panel->compact)
@@ -249,7 +249,7 @@ static bool build_charts(kbn_panel *panel, kbn_error *err) {
     query->step_ms = kbn_plot_round_step(range->end_wall_ms - range->start_wall_ms, KBN_PLOT_MOST_ROWS);
     query->start_wall_ms = range->start_wall_ms / query->step_ms * query->step_ms;
     query->end_wall_ms = range->end_wall_ms;
-    
+
     return panel->waiting = kbn_work_start(panel->request->portal, read_history, on_read, panel, err);
 }
 

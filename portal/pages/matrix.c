@@ -83,7 +83,8 @@ static void add_cell(const cell *shown, kbn_milli most, xmlNode *row) {
         return;
     kbn_set_milli(element, "value", shown->value.number);
     if (shown->health == KBN_HEALTH_UP) /* the others have a colour of their own */
-        kbn_set_integer(element, "shade", shown->value.number > 0 ? (shown->value.number * SHADES - 1) / most + 1 : 0);
+        kbn_set_integer(element, "shade",
+                        shown->value.number > 0 ? (shown->value.number * SHADES - 1) / most + 1 : 0);
 }
 
 static void add_grid(kbn_panel *panel, kbn_attribute attribute, const window *rows, const window *columns) {

@@ -227,8 +227,8 @@ static bool take_from_cache(kbn_panel *panel) {
     bool cheap =
         panel->kind->cache_ms <= KBN_LIVE_CACHE_MS && engine->network.link_count <= KBN_SMALL_NETWORK_LINKS;
     if (panel->kind->cache_ms < KBN_PAST_CACHE_MS)
- panel->stamp = (kbn_cache_stamp){cheap ? engine->counters.reports : 0, engine->events.stored,
-                                     engine->settings.revision, engine->routes_version};
+        panel->stamp = (kbn_cache_stamp){cheap ? engine->counters.reports : 0, engine->events.stored,
+                                         engine->settings.revision, engine->routes_version};
     KBN_AUTO_BUFFER view = {0};
     kbn_buffer_printf(&view, "%s %d ", panel->kind->name, panel->compact);
     kbn_fields_write(&panel->options, &view);

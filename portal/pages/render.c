@@ -85,8 +85,11 @@ static void format_duration(const char *milliseconds, kbn_buffer *out) {
 static const struct {
     const char *name;
     void (*format)(const char *text, kbn_buffer *out);
-} formats[] = {
-    {"number", format_number}, {"url", format_url}, {"moment", format_moment}, {"age", format_age}, {"duration", format_duration}};
+} formats[] = {{"number", format_number},
+               {"url", format_url},
+               {"moment", format_moment},
+               {"age", format_age},
+               {"duration", format_duration}};
 
 /* kbn:number(TEXT) and the other formats. */
 static void call_format(xmlXPathParserContext *ctxt, int nargs) {

@@ -1,6 +1,5 @@
 /* The table of rules, and the editor. */
 
-
 #include "health.h"
 #include "kbn/base/text.h"
 #include "listing.h"

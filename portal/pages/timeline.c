@@ -14,14 +14,19 @@ static bool goes_directly(const kbn_next_hop_change *change) {
     return kbn_text_equal(change->next, change->to);
 }
 
-static void tell_change(const kbn_next_hop_change *change, const kbn_next_hop_change *after, kbn_buffer *out) {
+static void tell_change(const kbn_next_hop_change *change, const kbn_next_hop_change *after,
+                        kbn_buffer *out) {
     kbn_buffer_add_text(out, change->to);
     if (after && kbn_text_equal(change->next, after->next) && !goes_directly(change) && !goes_directly(after))
         kbn_buffer_add_text(out, " and ");
     else
-        kbn_buffer_printf(out, " %s%s%s%s%s", !change->next ? "no more" : goes_directly(change) ? "directly" : "through ",
-                          change->next && !goes_directly(change) ? change->next : "", change->link_name ? " over " : "",
-                          change->link_name ? change->link_name : "", after ? ", " : "");
+        kbn_buffer_printf(out, " %s%s%s%s%s",
+                          !change->next           ? "no more"
+                          : goes_directly(change) ? "directly"
+                                                  : "through ",
+                          change->next && !goes_directly(change) ? change->next : "",
+                          change->link_name ? " over " : "", change->link_name ? change->link_name : "",
+                          after ? ", " : "");
 }
 
 /* With `neighbour`, only the changes that touch the link to it. False if there is none. */
@@ -29,7 +34,8 @@ static bool tell_reroute(kbn_reroute reroute, const char *neighbour, kbn_buffer 
     kbn_next_hop_change told[CHANGES_IN_WORDS];
     size_t count = 0, untold = neighbour ? 0 : reroute.omitted;
     for (kbn_next_hop_change change; kbn_reroute_next_change(&reroute, &change);) {
-        if (neighbour && !kbn_text_equal(neighbour, change.old_next) && !kbn_text_equal(neighbour, change.next))
+        if (neighbour && !kbn_text_equal(neighbour, change.old_next) &&
+            !kbn_text_equal(neighbour, change.next))
             continue;
         if (count < CHANGES_IN_WORDS)
             told[count++] = change;
@@ -86,7 +92,8 @@ static bool collect(void *context, const kbn_event *event) {
 }
 
 bool kbn_timeline_read(kbn_timeline *timeline, kbn_error *err) {
-    return kbn_aggregator_read_events(timeline->panel->request->portal->aggregator, INT64_MAX, collect, timeline, err);
+    return kbn_aggregator_read_events(timeline->panel->request->portal->aggregator, INT64_MAX, collect,
+                                      timeline, err);
 }
 
 void kbn_timeline_free(kbn_timeline *timeline) {

@@ -204,7 +204,7 @@ def test_https_and_the_first_token(spawn, tmp_path):
     token = token_path.read_text().strip()
     trust = ssl.create_default_context(cafile=tmp_path / "certificate.pem")
     connection = http.client.HTTPSConnection("127.0.0.1", port, context=trust, timeout=PATIENCE)
-    connection.request("POST", "/api/v1/reports", report("a", *({"to": f"b{i}"} for i in range(5000))),
+    connection.request("POST", "/api/v1/reports", report("a", *({"to": f"b{i}", "kind": "client"} for i in range(5000))),
                        {"Authorization": f"Bearer {token}"})
     assert connection.getresponse().read() == b""
     connection.request("POST", "/sign-in", form(token=token))

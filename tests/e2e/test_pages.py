@@ -179,7 +179,7 @@ def test_rules_and_overviews_outlive_a_restart(start_aggregator):
     assert "@rtt_ms" in draft.xpath("string(//*[@class='problem'])")
     submit(aggregator, "/api/v1/rules", name="mine", when="//link[@rtt_ms\r\n> 100]", action="penalize 5ms")
     assert [alert["rule"] for alert in aggregator.alerts()] == ["mine"]
-    assert aggregator.get("/api/v1/backtest", rule="mine").xml.get("episodes") == "1"
+    assert aggregator.get("/api/v1/backtest", rule="mine").xml.get("episode_count") == "1"
     assert aggregator.request("POST", "/api/v1/rules", form(name="from-file", when="//link")).status == 400
     assert page(aggregator, "/rule", name="from-file").xpath("//fieldset[@disabled]")
 
