@@ -1,7 +1,7 @@
 #!/usr/bin/python3
 """The monitor's accuracy and cost against known truth, beside irtt, fping, blackbox_exporter and iperf3.
 
-    bench/measure.py [delay|loss|capacity|cost|traffic]...     (default: all)
+    bench/measure.py [delay|loss|capacity|calm|cost|traffic]...     (default: all)
 
 Needs root, and the packages of `scripts/setup bench`.
 """
@@ -45,7 +45,8 @@ def start_blackbox(lab: Lab, seconds: int) -> Program:
     lab.start("a", "prometheus-blackbox-exporter", "--config.file", config,
               f"--web.listen-address=127.0.0.1:{BLACKBOX_PORT}")
     lab.await_port("a", BLACKBOX_PORT)
-    url = f"http://127.0.0.1:{BLACKBOX_PORT}/probe?module=icmp&target={lab.ask('addr', 'b', 'a')}&n=[1-{25 * seconds}]"
+    target = lab.ask("addr", "b", "a")
+    url = f"http://127.0.0.1:{BLACKBOX_PORT}/probe?module=icmp&target={target}&n=[1-{25 * seconds}]"
     return lab.start("a", "curl", "-s", "--noproxy", "*", "--rate", "25/s", url)
 
 
@@ -94,11 +95,11 @@ def total(links: list[dict[str, str]], name: str) -> int:
 
 def loss(table: Table) -> None:
     """KBN and irtt each have a link to themselves, so that its counters are theirs alone."""
-    cases = [
+    unruly = ["loss=5%", "dup=10%", "jitter=9ms", "reorder=1"]
+    cases: list[tuple[str, list[str], list[str]]] = [
         ("5% loss out", ["loss=5%"], []),
         ("5% loss in", [], ["loss=5%"]),
-        ("5% loss each way, with duplicates and reordering",
-         *[["loss=5%", "dup=10%", "jitter=9ms", "reorder=1"]] * 2), ]
+        ("5% loss each way, with duplicates and reordering", unruly, unruly), ]
     for title, out, back in cases:
         with Lab("a-b", "c-d") as lab:
             lab.set_both("a", "b", "delay=10ms")
@@ -172,8 +173,8 @@ def capacity(table: Table) -> None:
                     lab.ask("set", "a", "b", f"rate={mbps}mbit",
                             "jitter=0" if kind == "plain" else "jitter=2ms")
                 tests = [json.loads(start_probe(lab, "--duration", "100ms").result()) for _ in range(3)]
-                worst = max((test.get("bandwidth_mbps", 0) for test in tests),
-                            key=lambda found: abs(found - mbps))
+                rates: list[float] = [test.get("bandwidth_mbps", 0) for test in tests]
+                worst = max(rates, key=lambda found: abs(found - mbps))
                 spent = max(test.get("bandwidth_bytes", 0) for test in tests)
                 peer = iperf(lab, "-t", 2)
                 table.row(
@@ -181,6 +182,25 @@ def capacity(table: Table) -> None:
                     f"Capacity of {mbps} Mbit/s, {kind}", f"{worst:.1f} for {spent / 1e3:.0f} kB",
                     f"iperf3 {peer['bits_per_second'] / 1e6:.1f} for {peer['bytes'] / 1e3:.0f} kB",
                     f"{tolerance:.0%} for {budget / 1e3:.0f} kB")
+
+
+def calm(table: Table) -> None:
+    """Both ends test the bandwidth over and over, on links where a train fills the queue."""
+    rates = {("a", "b"): "10mbit", ("c", "d"): "512kbit"}
+    with Lab(*map("-".join, rates)) as lab:
+        for (a, b), rate in rates.items():
+            lab.set_both(a, b, "delay=10ms", f"rate={rate}")
+        mesh = "[monitor]\nbandwidth_interval = 2s\n" + lab.mesh()
+        monitors = {host: lab.monitor(host, mesh) for host in "abcd"}
+        time.sleep(15)
+        for (a, b), rate in rates.items():
+            links = [link for link in monitors[a].links(b) + monitors[b].links(a) if "bandwidth_mbps" in link]
+            delays = [float(link.get("rtt_p99_ms", "inf")) for link in links]
+            rise, lost = max(delays) - min(delays), total(links, "lost_out") + total(links, "lost_in")
+            overflow = lab.stats(a, b)["overflow"] + lab.stats(b, a)["overflow"]
+            table.row(rise < 10 and not lost, f"Constant bandwidth tests at {rate}",
+                      f"{lost} probes lost, p99 up by {rise:.1f} ms", f"the queues dropped {overflow:.0f}",
+                      "no loss, 10 ms")
 
 
 def microseconds_per_probe(lab: Lab, programs: list[Program]) -> float:
@@ -201,7 +221,7 @@ def cost(table: Table) -> None:
     with Lab("a-b") as lab:
         lab.set_both("a", "b", "delay=30ms", "jitter=25ms", "reorder=1")
         aggregator = Aggregator(lab)
-        hosts = {host: lab.ask("addr", host, far) for host, far in ("ab", "ba")}
+        hosts = {"a": lab.ask("addr", "a", "b"), "b": lab.ask("addr", "b", "a")}
         mesh = NO_TRAINS + "".join(f"[broker {host}]\nhost = {address}\n" for host, address in hosts.items())
         mesh += "".join(f"[link a -> b n{n}]\n[link b -> a n{n}]\n" for n in range(peers))
         monitors = [aggregator.monitor(host, mesh) for host in hosts]
@@ -244,7 +264,7 @@ def traffic(table: Table) -> None:
 
 
 def main() -> int:
-    parts = {part.__name__: part for part in (delay, loss, capacity, cost, traffic)}
+    parts = {part.__name__: part for part in (delay, loss, capacity, calm, cost, traffic)}
     if not set(sys.argv[1:]) <= set(parts):
         sys.exit(__doc__)
     table = Table("Measure", "KBN", "Peers", "Target")

@@ -2,7 +2,9 @@
 """How soon routes follow faults: three monitors in a triangle and an aggregator, at default settings.
 
 Beside the triangle, other monitors watch a lossy and a slow link for the whole run. Needs root.
+With --brokers, each host has a Mosquitto that its peers ask too, and at the end one monitor is killed.
 """
+import re
 import sys
 import time
 from typing import Callable, Optional
@@ -27,7 +29,25 @@ def seconds_until_next_hop(aggregator: Aggregator, hop: str, change: Callable[[]
     return at - start if at else None
 
 
+def start_brokers(lab: Lab) -> None:
+    config = lab.folder / "mosquitto.conf"
+    config.write_text("listener 1883\nallow_anonymous true\n")
+    for host in "abcdefg":
+        lab.start(host, "/usr/sbin/mosquitto", "-c", config)
+        lab.await_port(host, 1883)
+
+
+def expect_quiet(table: Table, aggregator: Aggregator, title: str, seconds: int) -> None:
+    seen = len(aggregator.events)
+    time.sleep(seconds)
+    reroutes = sum(kind == "reroute" for _, kind, _ in aggregator.events[seen:])
+    table.row(not reroutes, title, f"{reroutes} reroutes", "none")
+
+
 def main() -> int:
+    brokers = sys.argv[1:] == ["--brokers"]
+    if sys.argv[1:] and not brokers:
+        sys.exit(__doc__)
     with Lab("a-b", "b-c", "a-c", "d-e", "f-g") as lab:
         for (a, b), delay in zip(TRIANGLE, ("10ms", "12ms", "15ms")):
             lab.set_both(a, b, f"delay={delay}", "jitter=1ms")
@@ -36,17 +56,16 @@ def main() -> int:
         aggregator = Aggregator(lab)
         aggregator.follow_events()
         triangle, others = lab.mesh(TRIANGLE), lab.mesh([("d", "e"), ("f", "g")])
-        for host in "abc":
-            aggregator.monitor(host, triangle)
+        if brokers:
+            start_brokers(lab)
+            triangle, others = (re.sub(r"\[broker (.)\]\n", r"\g<0>url = mqtt://\1\n", mesh)
+                                for mesh in (triangle, others))
+        monitors = [aggregator.monitor(host, triangle) for host in "abc"]
         watchers = {host: lab.monitor(host, others) for host in "defg"}
         table = Table("Situation", "Result", "Target")
 
         time.sleep(5)
-        seen = len(aggregator.events)
-        time.sleep(60)
-        quiet = [kind for _, kind, _ in aggregator.events[seen:]]
-        table.row(not quiet, "A quiet minute",
-                  f"{quiet.count('reroute')} reroutes, {quiet.count('alert')} alerts", "none")
+        expect_quiet(table, aggregator, "A quiet minute", 60)
 
         steps: list[tuple[str, str, int, Callable[[], object]]] = [
             ("A link is cut", "c", 2, lambda: lab.ask("cut", "a", "b")),
@@ -59,6 +78,9 @@ def main() -> int:
             result = "no reroute" if seconds is None else f"reroute after {seconds:.2f} s"
             table.row(seconds is not None and seconds <= target, title, result, f"{target} s")
             time.sleep(10 if hop == "c" else 3)
+        if brokers:
+            monitors[1].child.kill()
+            expect_quiet(table, aggregator, "A monitor is killed", 10)
 
         for title, a, b in (("20% loss each way", "d", "e"), ("An 800 ms round trip", "f", "g")):
             states = [link["state"] for link in watchers[a].links(b) + watchers[b].links(a)]

@@ -42,6 +42,7 @@ struct kbn_reporter {
     kbn_http *http;
     char *token, *ca_file;
     kbn_random random;
+    int64_t interval_ms; /* of the latest report */
     KBN_ARRAY(target *) targets;
 };
 
@@ -119,7 +120,10 @@ static bool judge(target *to, const kbn_http_answer *answer) {
     if (answer->status == 400 || answer->status == 413)
         return true;
     to->reachable = to->has_full = false;
+    /* To try as often as reports are made is no more load than usual, and a longer wait would read as
+     * silence. */
     int64_t wait_ms = kbn_backoff_next_ms(&to->backoff, &to->reporter->random);
+    wait_ms = KBN_MIN(wait_ms, KBN_MAX(to->reporter->interval_ms, KBN_BACKOFF_FIRST_MS));
     kbn_timer_set(to->retry, on_retry, KBN_MIN(KBN_MAX(wait_ms, answer->retry_after_ms), KBN_BACKOFF_CAP_MS));
     return false;
 }
@@ -205,6 +209,7 @@ void kbn_reporter_send(kbn_reporter *reporter, const kbn_report *report) {
     KBN_AUTO_BUFFER record = {0};
     kbn_put_uint(&record, RECORD_VERSION);
     kbn_report_encode(report, &record);
+    reporter->interval_ms = report->interval_ms;
     KBN_EACH (slot, reporter->targets) {
         target *to = *slot;
         kbn_buffer_free(&to->newest.record);

@@ -155,8 +155,10 @@ static void set_links(void *context) {
 
 static bool configure(kbn_monitor *monitor, const kbn_monitor_config *config, kbn_error *err) {
     const kbn_mesh *mesh = config->mesh;
-    if (monitor->config && !kbn_text_equal(mesh->monitor.capture, monitor->config->mesh->monitor.capture))
-        return kbn_fail(err, "\"capture\" takes effect only at the start; restart the monitor");
+    const kbn_monitor_settings *running = monitor->config ? &monitor->config->mesh->monitor : &mesh->monitor;
+    if (!kbn_text_equal(mesh->monitor.capture, running->capture) ||
+        !kbn_text_equal(mesh->monitor.capture_user, running->capture_user))
+        return kbn_fail(err, "capture and capture_user take effect only at the start; restart the monitor");
     KBN_AUTO_FREE char *folder =
         config->options.data ? kbn_format("%s/monitor-spool", config->options.data) : NULL;
     kbn_reporter_settings reporting = {mesh->aggregator.urls, config->token, mesh->aggregator.ca_file, folder,

@@ -146,6 +146,8 @@ void kbn_peers_report(kbn_peers *peers, kbn_link_reports *reports) {
             link->check ? kbn_broker_check_status(link->check) : (kbn_broker_status){0};
         if (broker.confirmed_ms && !broker.failure && report.state != KBN_LINK_DOWN)
             kbn_values_measure(&report.values, KBN_BROKER_RTT, broker.rtt_ms);
+        if (report.state == KBN_LINK_UNKNOWN) /* the network may well be sound */
+            report.values.present &= ~KBN_METRIC_BIT(KBN_LOSS);
         const char *reason = report.notes[KBN_NOTE_REASON];
         if (report.state != link->logged)
             kbn_log_info("%s is %s%s%s", kbn_link_describe(&link->key).text,

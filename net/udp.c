@@ -31,6 +31,8 @@ struct kbn_udp {
     int64_t wall_ahead_ns; /* the wall clock less the steady one */
     int64_t emptied_ns;    /* when nothing was left to read */
     uint8_t *room;
+    size_t received; /* since the last collection */
+    bool stamped, resting;
 };
 
 /* Returns the steady time. The two clocks run at one rate, so their distance changes only by a step.
@@ -118,14 +120,21 @@ static bool receive_batch(kbn_udp *udp) {
         kbn_datagram datagram = {rooms[i].iov_base, messages[i].msg_len, kbn_address_of_socket(&senders[i]),
                                  .local = udp->local};
         read_control(udp, &messages[i].msg_hdr, &datagram);
-        /* There is no stamp, or the wall clock has stepped since it was taken. */
-        if (datagram.arrived_ns > now_ns || datagram.arrived_ns < udp->emptied_ns - KERNEL_LAG_NS)
-            datagram.arrived_ns = now_ns;
+        /* There may be no stamp, or the wall clock may have stepped since it was taken. */
+        udp->stamped =
+            datagram.arrived_ns <= now_ns && datagram.arrived_ns >= udp->emptied_ns - KERNEL_LAG_NS;
+        datagram.arrived_ns = udp->stamped ? datagram.arrived_ns : now_ns;
+        udp->received++;
         udp->callback(udp->context, &datagram);
     }
     if (count < BATCH)
         udp->emptied_ns = now_ns;
     return count == BATCH;
+}
+
+static void receive(kbn_udp *udp) {
+    for (int batches = 0; batches < BATCHES_PER_TURN && receive_batch(udp);)
+        batches++;
 }
 
 static void on_ready(uv_poll_t *poll, int status, int events) {
@@ -134,8 +143,24 @@ static void on_ready(uv_poll_t *poll, int status, int events) {
         take_send_stamp(udp, 0);
     if (status < 0) /* libuv has stopped watching */
         uv_poll_start(poll, UV_READABLE | UV_PRIORITIZED, on_ready);
-    for (int batches = 0; batches < BATCHES_PER_TURN && receive_batch(udp);)
-        batches++;
+    receive(udp);
+}
+
+size_t kbn_udp_collect(kbn_udp *udp) {
+    if (udp->resting)
+        receive(udp);
+    size_t received = udp->received;
+    udp->received = 0;
+    return received;
+}
+
+void kbn_udp_rest(kbn_udp *udp, bool resting) {
+    resting &= udp->stamped;
+    if (resting && !udp->resting)
+        uv_poll_stop(udp->poll);
+    if (!resting && udp->resting)
+        uv_poll_start(udp->poll, UV_READABLE | UV_PRIORITIZED, on_ready);
+    udp->resting = resting;
 }
 
 /* None of these is essential, and those of the other family fail. */

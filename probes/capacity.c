@@ -41,11 +41,12 @@ static double even_gap_ns(const uint32_t *arrivals_ns, size_t count) {
 void kbn_capacity_add_train(kbn_capacity_test *test, size_t sent, int64_t sending_ns,
                             const uint32_t *arrivals_ns, size_t arrived) {
     kbn_train_reading *train = &test->trains[test->count++];
-    size_t skipped = arrived / 2, count = arrived - skipped;
+    /* The queue of a slow link may hold only two or three. */
+    size_t count = KBN_MAX(arrived - arrived / 2, KBN_MIN(arrived, 3)), skipped = arrived - count;
     test->pace_ns = arrived > 1
                         ? fmax(1, ((double)arrivals_ns[arrived - 1] - arrivals_ns[0]) / (double)(arrived - 1))
                         : 0;
-    if (count < 3)
+    if (count < 2)
         return;
     double even_ns = even_gap_ns(arrivals_ns + skipped, count);
     double gap_ns = even_ns > 0 ? even_ns : fitted_gap_ns(arrivals_ns + skipped, count);

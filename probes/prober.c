@@ -8,6 +8,8 @@
 #include "prober_parts.h"
 
 #define CLOCK_CHECK_NS (10 * KBN_SECOND_NS)
+#define LONGEST_REST_NS (6 * KBN_MS_NS)
+enum { LEAST_PACKETS_TO_REST = 4, MOST_PACKETS_TO_REST = 100 };
 
 char *kbn_prober_read_key(const char *path, kbn_error *err) {
     char *key = kbn_file_read_secret(path, err);
@@ -81,6 +83,7 @@ kbn_udp *kbn_prober_socket_for(kbn_prober *prober, const kbn_address *remote) {
 
 static void on_timer(uv_timer_t *timer) {
     kbn_prober *prober = timer->data;
+    size_t packets = kbn_udp_collect(prober->port);
     int64_t now_ns = kbn_steady_ns(), next_ns = now_ns + KBN_SECOND_NS;
     if (now_ns - prober->clock_checked_ns > CLOCK_CHECK_NS)
         check_clock(prober, now_ns);
@@ -90,6 +93,10 @@ static void on_timer(uv_timer_t *timer) {
     }
     int64_t trains_ns = kbn_trains_step(prober, now_ns);
     next_ns = KBN_MIN(next_ns, trains_ns);
+    /* With many peers the timer is soon back anyway. A train or a flood could fill the socket meanwhile. */
+    kbn_udp_rest(prober->port, packets >= LEAST_PACKETS_TO_REST && packets <= MOST_PACKETS_TO_REST &&
+                                   next_ns - now_ns <= LONGEST_REST_NS &&
+                                   now_ns >= prober->receiver.until_ns);
     /* Never 0, or libuv would run it again without reading the port. */
     uv_update_time(prober->loop);
     kbn_timer_set(timer, on_timer,

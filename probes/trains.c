@@ -76,7 +76,9 @@ static void end_test(kbn_prober *prober, int64_t now_ns) {
     path->capacity = result;
     path->tests++;
     path->test_bytes = sender->plan.spent_bytes;
-    path->next_test_ns = now_ns + (result.mbps > 0 ? wait_ns : KBN_MIN(wait_ns, RETRY_NS));
+    path->next_test_ns =
+        now_ns +
+        (result.mbps > 0 && !kbn_capacity_next_train(&sender->plan) ? wait_ns : KBN_MIN(wait_ns, RETRY_NS));
     /* The pause lets the peers have their turn. */
     *sender =
         (kbn_train_sender){.next_step_ns = now_ns + 100 * KBN_MS_NS + random_ns(prober, 200 * KBN_MS_NS)};

@@ -26,6 +26,14 @@ def skip_without_ipv6():
         pytest.skip("this host has no IPv6 loopback")
 
 
+def self_signed(folder):
+    """The paths of a new certificate for 127.0.0.1, and of its key."""
+    certificate, key = folder / "certificate.pem", folder / "key.pem"
+    command = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*command.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    return certificate, key
+
+
 class Monitor:
     def __init__(self, spawn, folder, name, mesh, *arguments, **options):
         self.mesh_path = folder / f"mesh-{free_port()}.conf"

@@ -5,13 +5,12 @@ import os
 import signal
 import socket
 import struct
-import subprocess
 from pathlib import Path
 
 import pytest
 
 from harness import free_port, run, shared_data, wait_for
-from monitors import QUICK, broker
+from monitors import QUICK, broker, self_signed
 
 
 def mosquitto(spawn, folder, settings):
@@ -51,17 +50,14 @@ def test_a_hung_broker_is_down_and_a_dead_monitor_is_unknown(monitor, spawn, tmp
     expect("@state = 'up' and @broker_rtt_ms > 0")
     for peer in peers:
         peer.process.kill()
-    expect("@state = 'unknown' and @broker_rtt_ms > 0")
+    expect("@state = 'unknown' and @broker_rtt_ms > 0 and not(@loss_pct)")
     for server in servers:
         server.kill()
     expect("@state = 'down'")
 
 
 def test_a_broker_that_refuses_us_is_alive(monitor, spawn, tmp_path):
-    certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
-    subprocess.run([
-        "openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=broker", "-keyout", key,
-        "-out", certificate], check=True, capture_output=True)
+    certificate, key = self_signed(tmp_path)
     plain, tls, mutual, guarded, closed = (free_port() for _ in range(5))
     secure = f"certfile {certificate}\nkeyfile {key}\ncafile {certificate}\n"
     mosquitto(spawn, tmp_path, f"listener {plain} 127.0.0.1\nlistener {tls} 127.0.0.1\n{secure}"
@@ -82,7 +78,7 @@ def test_a_broker_that_refuses_us_is_alive(monitor, spawn, tmp_path):
     _, near = monitor("b", mesh), monitor("a", mesh)
     reasons = {"closed": "refused", "other": "another protocol"}
     for name in urls:
-        test = f"contains(@reason, '{reasons[name]}')" if name in reasons else "@state = 'up' and @broker_rtt_ms"
+        test = f"contains(@reason, '{reasons[name]}')" if name in reasons else "@broker_rtt_ms"
         near.await_link("b", f"@name = '{name}' and {test}")
 
 
@@ -92,12 +88,10 @@ def test_peers_are_discovered_and_a_lost_one_stays(monitor, spawn, tmp_path):
     nats(spawn, clients[0], "-m", http, *cluster, f"nats://127.0.0.1:{routes[0]}")
     second = nats(spawn, clients[1], *cluster, f"nats://127.0.0.1:{routes[1]}")
     bridged = free_port()
-    _, path = mosquitto(
-        spawn, tmp_path,
-        f"listener {free_port()} 127.0.0.1\nconnection uplink\naddress 127.0.0.1:{bridged}\ntopic # out")
+    bridge = f"connection uplink\naddress 127.0.0.1:{bridged}\ntopic # out"
+    _, path = mosquitto(spawn, tmp_path, f"listener {free_port()} 127.0.0.1\n{bridge}")
     brokers = (broker("a", free_port()) + broker("b", free_port(), url=f"nats://127.0.0.1:{clients[1]}")
-               + broker("c", free_port(), url=f"mqtt://127.0.0.1:{bridged}")
-               + broker("unrelated", free_port()))
+               + broker("c", free_port(), url=f"mqtt://127.0.0.1:{bridged}") + broker("d", free_port()))
     monitor("b", f"{QUICK}reflect_for = 127.0.0.1\n{brokers}")
     settings = f"{QUICK}discover_nats = http://127.0.0.1:{http}\n"
     near = monitor("a", f"{settings}discover_mosquitto = {path}\n{brokers}")

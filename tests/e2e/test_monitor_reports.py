@@ -5,27 +5,30 @@ import threading
 import pytest
 from lxml import etree
 
-from harness import free_port, wait_for
-from monitors import QUICK, broker
+from harness import BIN, free_port, wait_for
+from monitors import QUICK, broker, self_signed
+
+
+class Recorder(http.server.HTTPServer):
+    """Stands where an aggregator would, to see the order of what is sent."""
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            body, status = self.rfile.read(int(self.headers["Content-Length"])), self.server.status
+            kept = self.server.taken if status == 204 and self.headers["Date"] else self.server.refused
+            kept.extend(etree.fromstring(body).iter("report"))
+            self.send_response(status)
+            self.end_headers()
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), self.Handler)
+        self.status, self.taken, self.refused = 204, [], []
+        self.url = f"http://127.0.0.1:{self.server_port}"
 
 
 @pytest.fixture
 def recorder():
-    """Stands where an aggregator would, to see the order of what is sent. It takes reports while `status` is 204."""
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_POST(self):
-            body, status = self.rfile.read(int(self.headers["Content-Length"])), server.status
-            if self.headers["Date"]:
-                (server.taken if status == 204 else server.refused).extend(
-                    etree.fromstring(body).iter("report"))
-            self.send_response(status)
-            self.end_headers()
-
-        def log_message(self, *arguments):
-            pass
-
-    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.status, server.taken, server.refused, server.url = 204, [], [], f"http://127.0.0.1:{server.server_port}"
+    with Recorder() as server:
         thread = threading.Thread(target=server.serve_forever, args=[0.05])
         thread.start()
         yield server
@@ -62,8 +65,8 @@ def test_history_is_whole_after_an_outage_and_a_crash(monitor, aggregator, recor
 
 
 def test_the_present_goes_first_and_in_full(monitor, recorder):
-    mesh = f"[aggregator]\nurl = {recorder.url}\n[monitor]\nreport_interval = 50ms\nmin_change = 100%\n{pair()}"
-    near = monitor("a", mesh)
+    settings = "[monitor]\nreport_interval = 50ms\nmin_change = 100%\n"
+    near = monitor("a", f"[aggregator]\nurl = {recorder.url}\n{settings}{pair()}")
     wait_for(lambda: any(report.get("partial") and not len(report) for report in recorder.taken),
              "an empty report")
     recorder.status = 503
@@ -77,3 +80,20 @@ def test_the_present_goes_first_and_in_full(monitor, recorder):
     wait_for(
         lambda: {int(report.get("seq"))
                  for report in recorder.taken} >= set(range(1, int(first.get("seq")))), "all")
+
+
+def test_https_needs_trust_and_a_token(monitor, spawn, tmp_path):
+    (certificate, key), address = self_signed(tmp_path), f"127.0.0.1:{free_port()}"
+    local, token = tmp_path / "local.conf", tmp_path / "token"
+    local.write_text(f"[aggregator]\ntls_certificate = {certificate}\ntls_key = {key}\n")
+    server = spawn([BIN / "kbn-aggregator", "--local", local, "--listen", address, "--data", tmp_path / "d"])
+    server.wait_for_log("listening on")
+    token.write_text("wrong")
+    mesh = f"{QUICK}{pair()}[aggregator]\nurl = https://{address}\n"
+    near = monitor("a", mesh, "--token-file", token)
+    near.process.wait_for_log("cannot report.*certificate")
+    near.reload(f"{mesh}ca_file = {certificate}\n")
+    near.process.wait_for_log("status 401")
+    token.write_text((tmp_path / "d" / "admin.token").read_text())
+    near.process.reload()
+    near.process.wait_for_log("reporting to")

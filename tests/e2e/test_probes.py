@@ -2,6 +2,7 @@
 import hmac
 import json
 import random
+import re
 import signal
 import socket
 import struct
@@ -42,7 +43,8 @@ def test_bad_usage_names_its_cause(monitor, tmp_path):
     key.write_text("short\n")
     assert "0 links" in run("kbn-monitor", "--config", mesh, "--broker", "dublin", "--check").stdout
     errors = run("kbn-monitor", "--config", mesh, "--broker", "dubln", "--local", local, expect=2).stderr
-    assert 'did you mean "dublin"' in errors and "shorter than 16 bytes" in errors and "local.conf:3" in errors
+    for cause in ('did you mean "dublin"', "shorter than 16 bytes", "local.conf:3"):
+        assert cause in errors
     monitor("dublin", text)
     assert "in use" in run("kbn-monitor", "--config", mesh, "--broker", "dublin", expect=1).stderr
 
@@ -88,7 +90,7 @@ def test_the_reflector_answers_the_standard_tlvs(monitor, host):
     assert reply[80:88] == struct.pack("!BBHI", 0, 7, 16, 0) and first[4:12] < reply[88:96] < reply[4:12]
 
 
-def test_noise_strangers_and_floods_are_counted_not_answered(monitor):
+def test_noise_and_strangers_are_counted_not_answered(monitor):
     port, noise = free_port(), random.Random(1)
     near = monitor("a", f"{QUICK}reflect_for = 127.0.0.2\n" + broker("a", port))
     with socket.socket(type=socket.SOCK_DGRAM) as stranger, socket.socket(type=socket.SOCK_DGRAM) as guest:
@@ -108,6 +110,37 @@ def test_noise_strangers_and_floods_are_counted_not_answered(monitor):
             stranger.recv(999, socket.MSG_DONTWAIT)
     near.process.stop()
     assert "15 unreadable, 286 from unknown senders" in near.process.log()
+
+
+def test_probes_are_marked_and_guests_get_one_test_and_a_bounded_rate(monitor):
+    port = free_port()
+    with socket.socket(type=socket.SOCK_DGRAM) as peer:
+        peer.bind(("127.0.0.1", 0))
+        peer.setsockopt(socket.IPPROTO_IP, socket.IP_RECVTOS, 1)
+        peer.settimeout(PATIENCE)
+        mesh = broker("a", port, peers="b") + broker("b", peer.getsockname()[1])
+        near = monitor("a", f"{QUICK}dscp = 46\n{mesh}")
+        assert peer.recvmsg(999, 64)[1][0][2][0] == 46 << 2
+
+    with socket.socket(type=socket.SOCK_DGRAM) as first, socket.socket(type=socket.SOCK_DGRAM) as second:
+        def tell(sender, kind):
+            sender.settimeout(PATIENCE)
+            sender.sendto(
+                bytes(44) + tlv(248, bytes(16)) + tlv(249, bytes([kind, *[0] * 7])), ("127.0.0.1", port))
+
+        question, end, granted, busy = 1, 2, 1, 2
+        tell(first, question)
+        tell(second, question)
+        tell(first, end)
+        tell(second, question)
+        assert [sender.recv(999)[69] for sender in (first, second, second)] == [granted, busy, granted]
+
+        def flood():
+            for _ in range(1000):
+                first.sendto(bytes(44), ("127.0.0.1", port))
+            return re.search("[1-9][0-9]* over the rate limit", near.process.log())
+
+        wait_for(flood, "the rate limit")
 
 
 def signature(data):

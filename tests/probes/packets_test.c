@@ -71,7 +71,7 @@ static size_t carry_train(const bottleneck *link, size_t packets, kbn_random *ra
     size_t count = 0;
     for (size_t i = 0; i < packets; i++) {
         double sent_ns = (double)i * KBN_TRAIN_IP_BYTES * 8;
-        if (free_ns - sent_ns > fmax(50e6, 10 * gap_ns))
+        if (free_ns - sent_ns > 50e6)
             continue;
         free_ns += gap_ns;
         last_ns = fmax(last_ns, fmax(sent_ns, free_ns) + link->jitter_ms * 2e6 * kbn_random_unit(random));
@@ -205,16 +205,16 @@ TEST(random_tlvs_are_all_marked_within_their_bytes) {
 TEST(a_brokers_words_are_understood_byte_by_byte) {
     static const struct {
         kbn_scheme scheme;
+        unsigned size;
         const char *words;
-        size_t size;
         kbn_heard heard;
     } cases[] = {
-        {KBN_MQTT, "\x20\x02\x00\x00", 4, KBN_HEARD_ANSWER},
-        {KBN_MQTT, "\x20\x02\x00\x05", 4, KBN_HEARD_REFUSAL},
-        {KBN_MQTT, "H", 1, KBN_HEARD_NONSENSE},
-        {KBN_NATS, "INFO {}\r\nPING\r\nPONG\r\n", 21, KBN_HEARD_ANSWER},
-        {KBN_NATS, "INFO {}\r\n-ERR 'no'\r\n", 20, KBN_HEARD_REFUSAL},
-        {KBN_NATS, "SSH-2.0\r\n", 9, KBN_HEARD_NONSENSE},
+        {KBN_MQTT, 4, "\x20\x02\x00\x00", KBN_HEARD_ANSWER},
+        {KBN_MQTT, 4, "\x20\x02\x00\x05", KBN_HEARD_REFUSAL},
+        {KBN_MQTT, 1, "H", KBN_HEARD_NONSENSE},
+        {KBN_NATS, 21, "INFO {}\r\nPING\r\nPONG\r\n", KBN_HEARD_ANSWER},
+        {KBN_NATS, 20, "INFO {}\r\n-ERR 'no'\r\n", KBN_HEARD_REFUSAL},
+        {KBN_NATS, 9, "SSH-2.0\r\n", KBN_HEARD_NONSENSE},
     };
     for (size_t i = 0; i < KBN_COUNT(cases); i++) {
         KBN_AUTO_BUFFER in = {0};

@@ -255,7 +255,7 @@ TEST(a_stall_of_this_process_is_not_silence) {
 TEST(one_way_delay_needs_clocks_that_agree) {
     static const struct {
         bool synchronized;
-        int64_t far_clock_ms;
+        int far_clock_ms;
         bool shown;
     } cases[] = {{true, 0, true}, {false, 0, false}, {true, -5000, false}, {true, 5000, false}};
     for (size_t i = 0; i < KBN_COUNT(cases); i++) {

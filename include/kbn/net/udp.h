@@ -29,6 +29,12 @@ kbn_udp *kbn_udp_open(uv_loop_t *loop, const kbn_address *local, kbn_udp_callbac
                       kbn_error *err);
 void kbn_udp_close(kbn_udp *udp); /* Accepts NULL. */
 
+/* For a caller with a frequent timer, since waking up costs more than a datagram does, and the stamps do not
+ * depend on when it is read. Delivers what has come, and returns how many have since the last call. */
+size_t kbn_udp_collect(kbn_udp *udp);
+/* While resting, the socket does not wake the loop. It will not rest if the kernel gives no stamps. */
+void kbn_udp_rest(kbn_udp *udp, bool resting);
+
 /* False if the address that the socket is bound to rules `remote` out. */
 bool kbn_udp_reaches(const kbn_udp *udp, const kbn_address *remote);
 
