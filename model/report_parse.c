@@ -1,4 +1,4 @@
-/* Reads reports with libxml2's SAX interface, into a batch that nobody sees until all of it is good. */
+/* Reads reports element by element, into a batch that nobody sees until all of it is good. */
 #include <libxml/parser.h>
 #include <libxml/parserInternals.h>
 #include <stdio.h>
@@ -7,11 +7,14 @@
 
 #include "kbn/base/text.h"
 #include "kbn/model/report.h"
+#include "plain_xml.h"
 
 enum { MAX_ATTRIBUTES = 128, MAX_DEPTH = 16, MAX_VALUE = 1024 };
 
 typedef struct {
-    xmlParserCtxt *parser;
+    xmlParserCtxt *parser; /* NULL for plain XML */
+    int line;
+    kbn_metric next_metric; /* they mostly come in order */
     kbn_report_batch *batch;
     kbn_error *err;
     bool failed;
@@ -22,15 +25,7 @@ typedef struct {
     kbn_custom_value custom[KBN_MAX_CUSTOM_METRICS];
 } reading;
 
-typedef struct {
-    const char *name, *value;
-    size_t length; /* the value has no NUL after it */
-} attribute;
-
-static attribute attribute_at(const xmlChar **attributes, size_t index) {
-    const char *const *fields = (const char *const *)attributes + 5 * index;
-    return (attribute){fields[0], fields[3], (size_t)(fields[4] - fields[3])};
-}
+typedef kbn_xml_attribute attribute;
 
 static bool named(const char *name, const char *known) {
     return (name[0] | 0x20) == known[0] && strcasecmp(name, known) == 0;
@@ -93,14 +88,16 @@ static bool read_note(reading *r, attribute a, const char **note) {
 }
 
 static bool read_link_attribute(reading *r, attribute a, kbn_link_report *link) {
-    kbn_metric metric = kbn_metric_find(a.name);
-    if (metric != KBN_METRIC_COUNT)
-        return read_metric(r, a, metric, &link->values);
     if (named(a.name, "to"))
         return read_name(r, a, &link->to);
     if (named(a.name, "state"))
         return read_word(r, a, kbn_link_state_names, KBN_LINK_STATE_COUNT, "up, down or unknown",
                          &link->state);
+    kbn_metric metric =
+        strcmp(a.name, kbn_metrics[r->next_metric].name) == 0 ? r->next_metric : kbn_metric_find(a.name);
+    r->next_metric = metric + 1 < KBN_METRIC_COUNT ? metric + 1 : 0;
+    if (metric != KBN_METRIC_COUNT)
+        return read_metric(r, a, metric, &link->values);
     if (named(a.name, "kind"))
         return read_word(r, a, kbn_link_kind_names, KBN_LINK_KIND_COUNT, "broker or client", &link->kind);
     if (named(a.name, "name"))
@@ -122,12 +119,12 @@ static kbn_report *open_report(const reading *r) {
     return &r->batch->reports.items[r->batch->reports.count - 1];
 }
 
-static bool start_link(reading *r, const xmlChar **attributes, size_t count) {
+static bool start_link(reading *r, const attribute *attributes, size_t count) {
     if (r->links.count == KBN_MAX_LINKS_PER_BROKER)
         return kbn_fail(r->err, "a report can have at most %d links", KBN_MAX_LINKS_PER_BROKER);
-    kbn_link_report link = {.line = r->parser->input->line, .values.custom = r->custom};
+    kbn_link_report link = {.line = r->line, .values.custom = r->custom};
     for (size_t i = 0; i < count; i++) {
-        attribute a = attribute_at(attributes, i);
+        attribute a = attributes[i];
         if (!read_link_attribute(r, a, &link))
             return kbn_fail_within(r->err, "%.80s", a.name);
     }
@@ -165,13 +162,13 @@ static bool read_report_attribute(reading *r, attribute a, kbn_report *report) {
     return true;
 }
 
-static bool start_report(reading *r, const xmlChar **attributes, size_t count) {
+static bool start_report(reading *r, const attribute *attributes, size_t count) {
     if (r->batch->reports.count == KBN_MAX_REPORTS_PER_BATCH)
         return kbn_fail(r->err, "a request can have at most %d reports", KBN_MAX_REPORTS_PER_BATCH);
     kbn_report report = {
         .seq = KBN_NOT_GIVEN, .time_ms = KBN_NOT_GIVEN, .interval_ms = KBN_DEFAULT_INTERVAL_MS};
     for (size_t i = 0; i < count; i++) {
-        attribute a = attribute_at(attributes, i);
+        attribute a = attributes[i];
         if (!read_report_attribute(r, a, &report))
             return kbn_fail_within(r->err, "%.80s", a.name);
     }
@@ -183,7 +180,8 @@ static bool start_report(reading *r, const xmlChar **attributes, size_t count) {
     return true;
 }
 
-static bool start_element(reading *r, const char *name, const xmlChar **attributes, size_t count) {
+static bool start_element(void *context, const char *name, const attribute *attributes, size_t count) {
+    reading *r = context;
     if (++r->depth > MAX_DEPTH)
         return kbn_fail(r->err, "elements are nested more than %d deep", MAX_DEPTH);
     if (count > MAX_ATTRIBUTES)
@@ -208,7 +206,8 @@ static bool start_element(reading *r, const char *name, const xmlChar **attribut
 static void stop(reading *r, int line) {
     kbn_error_prefix(r->err, "line %d", line);
     r->failed = true;
-    xmlStopParser(r->parser);
+    if (r->parser)
+        xmlStopParser(r->parser);
 }
 
 static void end_report(reading *r) {
@@ -235,16 +234,27 @@ static void on_start(void *context, const xmlChar *name, const xmlChar *prefix, 
                      const xmlChar **attributes) {
     (void)prefix, (void)uri, (void)namespaces, (void)defaulted;
     reading *r = context;
+    attribute list[MAX_ATTRIBUTES];
+    for (size_t i = 0; i < (size_t)KBN_MIN(count, MAX_ATTRIBUTES); i++) {
+        const char *const *fields = (const char *const *)attributes + 5 * i;
+        list[i] = (attribute){fields[0], fields[3], (size_t)(fields[4] - fields[3])};
+    }
     size_t total = namespace_count > MAX_ATTRIBUTES ? (size_t)namespace_count : (size_t)count;
-    if (!r->failed && !start_element(r, (const char *)name, attributes, total))
-        stop(r, r->parser->input->line);
+    r->line = r->parser->input->line;
+    if (!r->failed && !start_element(r, (const char *)name, list, total))
+        stop(r, r->line);
+}
+
+static bool end_element(void *context) {
+    reading *r = context;
+    if (!r->failed && r->depth-- == r->report_depth)
+        end_report(r);
+    return !r->failed;
 }
 
 static void on_end(void *context, const xmlChar *name, const xmlChar *prefix, const xmlChar *uri) {
     (void)name, (void)prefix, (void)uri;
-    reading *r = context;
-    if (!r->failed && r->depth-- == r->report_depth)
-        end_report(r);
+    end_element(context);
 }
 
 static void on_doctype(void *context, const xmlChar *name, const xmlChar *public_id,
@@ -300,6 +310,18 @@ static bool check_tag_sizes(const char *xml, size_t size, kbn_error *err) {
     return true;
 }
 
+/* On any trouble libxml2 reads it again, and says where. */
+static bool parse_plain(const char *xml, size_t size, kbn_report_batch *batch) {
+    KBN_AUTO_FREE char *copy = kbn_strndup(xml, size);
+    kbn_error ignored;
+    reading r = {.batch = batch, .err = &ignored};
+    bool good = kbn_plain_xml_read(copy, &(kbn_plain_xml_handlers){start_element, end_element}, &r);
+    free(r.links.items);
+    if (!good)
+        kbn_report_batch_free(batch);
+    return good;
+}
+
 static bool parse_utf8(const char *xml, size_t size, kbn_report_batch *batch, kbn_error *err) {
     /* A here-document leaves blanks before the declaration, where XML allows none. */
     size_t blanks = 0;
@@ -314,6 +336,8 @@ static bool parse_utf8(const char *xml, size_t size, kbn_report_batch *batch, kb
     const char *nul = memchr(xml, '\0', size);
     if (nul)
         return kbn_fail(err, "line %d: XML cannot hold a NUL byte", line_of(xml, nul));
+    if (parse_plain(xml, size, batch))
+        return true;
     if (!check_tag_sizes(xml, size, err))
         return false;
     reading r = {

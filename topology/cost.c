@@ -8,7 +8,7 @@
 
 /* A slow average alone would take half a minute to believe a real change. So a sample far from it is set
  * aside, and a few such that agree become the new average. */
-#define FAR_IN_ERRORS 6.0
+#define FAR_IN_ERRORS 8.0
 #define FAR_SHARE 0.2
 #define FAR_MS 1.0
 #define AGREEMENT_SHARE 0.3
@@ -19,8 +19,11 @@ enum { SAMPLES_TO_CONFIRM = 3 };
 /* A link that nobody has measured is a last resort, but it is a way through. */
 #define UNMEASURED_MS 1000.0
 
+#define LEAST_NOISE_MS 0.05
+#define MOST_NOISE_IN_MEANS 8.0
+#define PENALTY_PER_NOISE 1.5
 #define WIDEST_MARGIN 0.05
-#define MARGIN_PER_NOISE 2.0
+#define MARGIN_PER_NOISE 6.0
 
 enum { FIRST_HOLD_MS = 5000, LONGEST_HOLD_MS = 300000, FLAP_MEMORY_MS = 120000, MOST_FLAPS = 7 };
 
@@ -79,10 +82,22 @@ static bool add_delay(kbn_estimate *e, double sample) {
     return false;
 }
 
+static double surcharge_of(double rtt_ms, double jitter_ms, double loss_pct) {
+    double loss = KBN_MIN(loss_pct / 100, 0.99), resends = loss / (1 - loss);
+    /* Under heavy loss TCP backs off and stalls all that queues behind, so the price grows faster. */
+    return 2 * jitter_ms + resends * (RETRANSMISSION_MS + rtt_ms) * (1 + 20 * loss);
+}
+
 bool kbn_estimate_add(kbn_estimate *e, const kbn_values *values) {
     bool first = e->samples == 0;
-    follow(&e->jitter_ms, value_of(values, KBN_JITTER), first ? 1 : DELAY_GAIN);
-    follow(&e->loss_pct, value_of(values, KBN_LOSS), first ? 1 : LOSS_GAIN);
+    double jitter_ms = value_of(values, KBN_JITTER), loss_pct = value_of(values, KBN_LOSS);
+    double surprise =
+        surcharge_of(e->rtt_ms, jitter_ms, loss_pct) - surcharge_of(e->rtt_ms, e->jitter_ms, e->loss_pct);
+    if (!first)
+        follow(&e->surcharge_error_ms, KBN_MIN(fabs(surprise), e->rtt_ms),
+               KBN_MAX(DELAY_GAIN, 1.0 / e->samples));
+    follow(&e->jitter_ms, jitter_ms, first ? 1 : DELAY_GAIN);
+    follow(&e->loss_pct, loss_pct, first ? 1 : LOSS_GAIN);
     return kbn_values_has(values, KBN_RTT) && add_delay(e, value_of(values, KBN_RTT));
 }
 
@@ -92,26 +107,28 @@ void kbn_estimate_restart(kbn_estimate *e) {
 
 double kbn_estimate_cost(const kbn_estimate *e, double otherwise_ms) {
     double rtt_ms = e->samples ? e->rtt_ms : otherwise_ms > 0 ? otherwise_ms : UNMEASURED_MS;
-    double loss = fmin(e->loss_pct / 100, 0.99), resends = loss / (1 - loss);
-    /* Under heavy loss TCP backs off and stalls all that queues behind, so the price grows faster. */
-    return rtt_ms + 2 * e->jitter_ms + resends * (RETRANSMISSION_MS + rtt_ms) * (1 + 20 * loss);
+    return rtt_ms + surcharge_of(rtt_ms, e->jitter_ms, e->loss_pct);
 }
 
-void kbn_noise_add(kbn_noise *noise, const kbn_estimate *e) {
-    if (e->samples == 0)
-        return;
-    noise->error_ms += e->error_ms;
-    noise->rtt_ms += e->rtt_ms;
-    noise->links++;
+static double noise_of(const kbn_estimate *e) {
+    return e->error_ms + e->surcharge_error_ms;
 }
 
-/* Among many noisy links some detour always looks better by chance. Each hop must outweigh that. */
-double kbn_noise_hop_penalty(const kbn_noise *noise) {
-    return noise->links ? noise->error_ms / (double)noise->links : 0;
-}
-
-double kbn_noise_margin(const kbn_noise *noise) {
-    return noise->rtt_ms > 0 ? fmin(WIDEST_MARGIN, MARGIN_PER_NOISE * noise->error_ms / noise->rtt_ms) : 0;
+/* Among many noisy links some detour always looks better by chance, and each hop must outweigh that. A few
+ * sick links say little about the mesh, so none counts for much more than the geometric mean. */
+kbn_caution kbn_caution_for(const kbn_estimate *const *estimates, size_t count) {
+    double logs = 0, noise_ms = 0, rtt_ms = 0;
+    for (size_t i = 0; i < count; i++) {
+        logs += log(KBN_MAX(noise_of(estimates[i]), LEAST_NOISE_MS));
+        rtt_ms += estimates[i]->rtt_ms;
+    }
+    if (rtt_ms <= 0)
+        return (kbn_caution){0};
+    double most_ms = MOST_NOISE_IN_MEANS * exp(logs / (double)count);
+    for (size_t i = 0; i < count; i++)
+        noise_ms += KBN_MIN(noise_of(estimates[i]), most_ms);
+    return (kbn_caution){PENALTY_PER_NOISE * noise_ms / (double)count,
+                         fmin(WIDEST_MARGIN, MARGIN_PER_NOISE * noise_ms / rtt_ms)};
 }
 
 void kbn_hold_went_down(kbn_hold *hold, int64_t now_ms) {
@@ -125,8 +142,9 @@ void kbn_hold_came_up(kbn_hold *hold, int64_t now_ms) {
 }
 
 void kbn_estimate_encode(const kbn_estimate *e, kbn_buffer *out) {
-    const double fields[] = {e->rtt_ms,   e->jitter_ms,      e->loss_pct,
-                             e->error_ms, e->shift.least_ms, e->shift.most_ms};
+    const double fields[] = {e->rtt_ms,       e->jitter_ms,          e->loss_pct,
+                             e->error_ms,     e->surcharge_error_ms, e->shift.least_ms,
+                             e->shift.most_ms};
     kbn_put_uint(out, e->samples);
     kbn_put_uint(out, e->shift.samples);
     for (size_t i = 0; i < KBN_COUNT(fields); i++)
@@ -134,8 +152,9 @@ void kbn_estimate_encode(const kbn_estimate *e, kbn_buffer *out) {
 }
 
 void kbn_estimate_decode(kbn_cursor *in, kbn_estimate *e) {
-    double *fields[] = {&e->rtt_ms,   &e->jitter_ms,      &e->loss_pct,
-                        &e->error_ms, &e->shift.least_ms, &e->shift.most_ms};
+    double *fields[] = {&e->rtt_ms,       &e->jitter_ms,          &e->loss_pct,
+                        &e->error_ms,     &e->surcharge_error_ms, &e->shift.least_ms,
+                        &e->shift.most_ms};
     e->samples = (uint32_t)kbn_get_uint(in);
     e->shift.samples = kbn_get_below(in, SAMPLES_TO_CONFIRM);
     for (size_t i = 0; i < KBN_COUNT(fields); i++)

@@ -17,7 +17,7 @@ static void draw_pins(const kbn_overrides *overrides, kbn_graph *graph) {
 
 void kbn_engine_draw_graph(kbn_engine *engine, bool all_links, kbn_graph *graph) {
     kbn_network *network = &engine->network;
-    kbn_noise noise = {0};
+    KBN_ARRAY(const kbn_estimate *) measured = {0};
     KBN_EACH (entry, network->brokers) {
         kbn_broker *broker = *entry;
         broker->node = kbn_graph_add_node(graph, broker->name);
@@ -25,11 +25,13 @@ void kbn_engine_draw_graph(kbn_engine *engine, bool all_links, kbn_graph *graph)
         node->transit = weight_of(broker->steering.penalty_ms * 1000, &broker->steering);
         node->no_transit = broker->steering.strongest == KBN_DISABLE;
         KBN_EACH (link, broker->links)
-            if (!(*link)->out)
-                kbn_noise_add(&noise, &(*link)->estimate);
+            if (!(*link)->out && (*link)->estimate.samples)
+                KBN_APPEND(measured, &(*link)->estimate);
     }
-    network->hop_penalty = kbn_milli_from_double(kbn_noise_hop_penalty(&noise));
-    graph->margin = kbn_noise_margin(&noise);
+    kbn_caution caution = kbn_caution_for(measured.items, measured.count);
+    free(measured.items);
+    network->hop_penalty = kbn_milli_from_double(caution.hop_penalty_ms);
+    graph->margin = caution.margin;
     KBN_RESERVE(graph->edges, network->link_count);
     KBN_EACH (broker, network->brokers) {
         KBN_EACH (entry, (*broker)->links) {

@@ -18,6 +18,10 @@ static kbn_number_text rounded(kbn_milli cost) {
     return kbn_milli_format(cost < 1000 ? cost : (cost + 50) / 100 * 100);
 }
 
+static double size_of(kbn_weight weight, bool closed) {
+    return closed ? 2 * DECISIVE : (double)weight.cost + (weight.avoided ? DECISIVE : 0);
+}
+
 /* The emptied text, if this outweighs what was found so far. */
 static kbn_buffer *offer(cause *c, double weight, const char *about) {
     if (weight <= c->weight)
@@ -54,8 +58,7 @@ static void describe_link(const cause *c, const kbn_link_key *key, const kbn_edg
                           const kbn_edge *after, kbn_buffer *out) {
     const kbn_link *link = kbn_network_find_link(&c->engine->network, key);
     kbn_buffer_printf(out, "link %s", kbn_link_describe(key).text);
-    bool worse = before && (!after || after->weight.avoided > before->weight.avoided ||
-                            after->weight.cost > before->weight.cost);
+    bool worse = before && (!after || size_of(after->weight, false) > size_of(before->weight, false));
     if (!after && !link)
         kbn_buffer_add_text(out, " is no longer reported");
     else if (!after && link->out)
@@ -67,7 +70,7 @@ static void describe_link(const cause *c, const kbn_link_key *key, const kbn_edg
     else if (!before)
         kbn_buffer_add_text(out, link && link->hold.flaps ? " is back" : " is up");
     else if (before->weight.avoided != after->weight.avoided)
-        kbn_buffer_add_text(out, worse ? " is avoided" : " is no longer avoided");
+        kbn_buffer_add_text(out, after->weight.avoided ? " is avoided" : " is no longer avoided");
     else
         describe_cost(link, before->weight.cost, after->weight.cost, out);
 }
@@ -77,10 +80,6 @@ static void describe_transit(const cause *c, const char *name, bool worse, kbn_b
     kbn_buffer_printf(out, "broker %s", name);
     if (!worse || !broker || !describe_steering(&broker->steering, broker->alerts, out))
         kbn_buffer_add_text(out, worse ? " is shunned for transit" : " is open for transit again");
-}
-
-static double size_of(kbn_weight weight, bool closed) {
-    return closed ? 2 * DECISIVE : (double)weight.cost + (weight.avoided ? DECISIVE : 0);
 }
 
 /* Looks for what is worse in `other` along the path in `routes`. Of the old path that is what got worse,

@@ -25,7 +25,7 @@ typedef struct {
     kbn_waiters waiters;
     bool failing; /* `commit` then still holds what could not be written */
     kbn_error failure;
-    int64_t retry_ms, maintain_ms, sealed_ms;
+    int64_t next_commit_ms, maintain_ms, sealed_ms;
     bool commit_was_last, maintenance_failing;
     /* The worker's, while it is busy: */
     kbn_commit commit;

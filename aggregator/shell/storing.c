@@ -7,6 +7,8 @@ enum { MOST_UNSTORED_BYTES = 32 << 20, KEPT_BUFFER_BYTES = 1 << 20, RETRY_MS = 1
 enum { MAINTAIN_EVERY_MS = 10000, LEAST_BUDGET_MS = 2, MOST_BUDGET_MS = 200 };
 /* Fewer samples of a link make a chunk that is mostly overhead, and more make a restart slow. */
 enum { SAMPLES_PER_CHUNK = 128, SAMPLES_PER_LAST_CHUNK = 16, FEWEST_SEALED_SAMPLES = 2048 };
+/* While many send at once, a short wait makes for far fewer commits. A lone sender never waits. */
+enum { CROWD = 4, CROWDED_COMMIT_GAP_MS = 4 };
 enum { SEAL_AT_LEAST_EVERY_MS = 3600000 };
 
 static kbn_retention retention_of(const kbn_engine *engine) {
@@ -84,6 +86,7 @@ static void prepare_commit(kbn_aggregator *aggregator, kbn_instant now) {
     s->last_event = aggregator->engine->events.newest;
     s->commit_was_last = true;
     s->begun++;
+    s->next_commit_ms = now.steady_ms + (s->waiters.count >= CROWD ? CROWDED_COMMIT_GAP_MS : 0);
 }
 
 static void commit(void *context) {
@@ -97,7 +100,7 @@ static void on_failure(kbn_aggregator *aggregator) {
         kbn_log_error("%s; refusing reports until it works again", s->err.text);
     s->failing = true;
     s->failure = s->err;
-    s->retry_ms = kbn_steady_ms() + RETRY_MS;
+    s->next_commit_ms = kbn_steady_ms() + RETRY_MS;
     aggregator->engine->work->wants_checkpoint |= s->commit.checkpoint.size > 0;
 }
 
@@ -148,8 +151,8 @@ int64_t kbn_storing_look(kbn_aggregator *aggregator, kbn_instant now) {
     kbn_storing *s = &aggregator->storing;
     if (s->worker.busy)
         return KBN_NEVER;
-    bool may_commit =
-        s->failing ? now.steady_ms >= s->retry_ms : has_news(aggregator) || is_time_to_seal(aggregator, now);
+    int64_t commit_ms = has_news(aggregator) || is_time_to_seal(aggregator, now) ? s->next_commit_ms : KBN_NEVER;
+    bool may_commit = now.steady_ms >= commit_ms;
     if (now.steady_ms >= s->maintain_ms && (s->commit_was_last || !may_commit)) {
         int64_t waited_ms = now.steady_ms - s->maintain_ms;
         s->budget_ms = KBN_MAX(LEAST_BUDGET_MS, KBN_MIN(waited_ms, MOST_BUDGET_MS));
@@ -160,7 +163,7 @@ int64_t kbn_storing_look(kbn_aggregator *aggregator, kbn_instant now) {
         prepare_commit(aggregator, now);
         kbn_worker_run(&s->worker, commit, on_committed);
     }
-    return s->worker.busy ? KBN_NEVER : KBN_MIN(s->maintain_ms, s->failing ? s->retry_ms : KBN_NEVER);
+    return s->worker.busy ? KBN_NEVER : KBN_MIN(s->maintain_ms, commit_ms);
 }
 
 void kbn_storing_stop(kbn_aggregator *aggregator) {

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "kbn/base/random.h"
 #include "kbn/model/report.h"
 
 #define AUTO_BATCH KBN_AUTO(kbn_report_batch_free) kbn_report_batch
@@ -149,6 +150,44 @@ TEST(each_limit_is_named) {
     }
 }
 
+static char *outcome_of(const char *xml) {
+    AUTO_BATCH batch = {0};
+    kbn_error err;
+    kbn_buffer out = {0};
+    if (kbn_report_parse(xml, strlen(xml), &batch, &err)) {
+        kbn_buffer_printf(&out, "%zu ignored", batch.ignored);
+        KBN_EACH (report, batch.reports)
+            kbn_report_write(report, &out);
+    }
+    return kbn_buffer_take(&out);
+}
+
+TEST(the_quick_reader_of_plain_xml_agrees_with_libxml2) {
+    static const char plain[] = "<reports><report broker=\"a b\" seq=\"1\">\n <link to=\"b\" rtt_ms=\"1.5\" aa=\"\" ab=\"\"/>"
+                                "<link to=\"c>\" x_a=\"2\" ></link><note/></report><report broker=\"b\"/></reports>\n";
+    static const char marks[] = "<>/=\"'& \t\r\nabx1_:.-;!?\x7f\xc3";
+    kbn_random r = {1};
+    size_t accepted = 0;
+    for (int round = 0; round < 5000; round++) {
+        char xml[sizeof plain];
+        memcpy(xml, plain, sizeof plain);
+        for (uint64_t edits = 1 + kbn_random_below(&r, 2); edits; edits--) {
+            size_t at = kbn_random_below(&r, strlen(xml));
+            if (kbn_random_chance(&r, 0.3))
+                memmove(xml + at, xml + at + 1, strlen(xml + at));
+            else
+                xml[at] = marks[kbn_random_below(&r, sizeof marks - 1)];
+        }
+        KBN_AUTO_FREE char *commented = kbn_format("<!-- so not plain -->%s", xml);
+        KBN_AUTO_FREE char *quick = outcome_of(xml);
+        KBN_AUTO_FREE char *thorough = outcome_of(commented);
+        if (strcmp(quick, thorough) != 0)
+            fail_with("%s\nreads as %s\nand not as %s", xml, quick, thorough);
+        accepted += *quick != '\0';
+    }
+    assert_in_range(accepted, 200, 4800);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_report_survives_xml_and_the_compact_form),
@@ -156,6 +195,7 @@ int main(void) {
         cmocka_unit_test(a_bad_report_is_refused_with_line_and_cause),
         cmocka_unit_test(no_part_of_a_report_passes_for_all_of_it),
         cmocka_unit_test(each_limit_is_named),
+        cmocka_unit_test(the_quick_reader_of_plain_xml_agrees_with_libxml2),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -9,6 +9,7 @@ typedef struct {
     uint32_t samples;
     double rtt_ms, jitter_ms, loss_pct; /* slow averages */
     double error_ms;                    /* how far rtt_ms usually is from the next sample */
+    double surcharge_error_ms;          /* the same for what jitter and loss add to the cost */
     /* The latest samples, while all of them lie far to one side of the average. */
     struct {
         uint32_t samples;
@@ -24,16 +25,13 @@ void kbn_estimate_restart(kbn_estimate *estimate);
  * that was never measured. */
 double kbn_estimate_cost(const kbn_estimate *estimate, double otherwise_ms);
 
-/* How noisy the whole mesh is. Zero it, and add every link's estimate. */
+/* What the noise of the whole mesh calls for. Both are 0 on a steady mesh. */
 typedef struct {
-    double error_ms, rtt_ms;
-    size_t links;
-} kbn_noise;
+    double hop_penalty_ms;
+    double margin; /* the share of its cost that a route must gain */
+} kbn_caution;
 
-void kbn_noise_add(kbn_noise *noise, const kbn_estimate *estimate);
-/* Both are 0 on a steady mesh. */
-double kbn_noise_hop_penalty(const kbn_noise *noise);
-double kbn_noise_margin(const kbn_noise *noise);
+kbn_caution kbn_caution_for(const kbn_estimate *const *estimates, size_t count);
 
 /* Keeps a link that was down off the map until it has stayed up for a while. Zeroed means never down. */
 typedef struct {

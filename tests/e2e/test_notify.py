@@ -1,0 +1,117 @@
+"""Alerts reach Alertmanager and webhooks, and Prometheus reads our metrics."""
+import json
+import threading
+import urllib.parse
+import urllib.request
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+from harness import free_port, wait_for
+
+RULE = ("[rule slow]\nwhen = //link[@rtt_ms > 100]\nsummary = {@to} takes {@rtt_ms} ms\n"
+        "[broker a]\nhost = 127.0.0.1\nlabel.on-call = night\n[portal]\nurl = https://ops.example/net\n")
+ODD = 'Zürich & "<x>"'
+
+
+def fetch(url):
+    try:
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=10) as answer:
+            return json.load(answer)
+    except OSError:
+        return None
+
+
+class Hook(BaseHTTPRequestHandler):
+    def do_POST(self):
+        message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        status = self.server.status
+        (self.server.taken if status == 200 else self.server.refused).append((self.path, message))
+        self.send_response(status)
+        self.send_header("Content-Length", "0")
+        self.end_headers()
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.fixture
+def hook():
+    with HTTPServer(("127.0.0.1", 0), Hook) as server:
+        server.status, server.taken, server.refused = 200, [], []
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def told(hook, path):
+    return [(alert["labels"].get("to"), alert["status"])
+            for to, message in hook.taken if to == path for alert in message["alerts"]]
+
+
+def shape(message):
+    return set(message), set(message["alerts"][0])
+
+
+def test_alertmanager_gets_alerts_again_after_its_restart_and_webhooks_have_its_form(
+        start_aggregator, spawn, hook, tmp_path):
+    address, config = f"127.0.0.1:{free_port()}", tmp_path / "alertmanager.yml"
+    config.write_text("route: {receiver: all, group_wait: 0s}\n"
+                      f"receivers: [{{name: all, webhook_configs: [{{url: '{hook.url}/theirs'}}]}}]\n")
+    command = ["prometheus-alertmanager", f"--config.file={config}", f"--storage.path={tmp_path / 'am'}",
+               f"--web.listen-address={address}", "--cluster.listen-address="]
+
+    def active():
+        return {alert["labels"]["alertname"]: alert for alert in fetch(f"http://{address}/api/v2/alerts") or []}
+
+    alertmanager = spawn(command)
+    aggregator = start_aggregator(RULE + f"[notify]\nalertmanager = http://{address}/\nresend_interval = 2s\n"
+                                  f"webhook = {hook.url}/ours/?key=1\nwatchdog = {hook.url}/alive\n")
+    aggregator.report("a", {"to": ODD, "rtt_ms": 150})
+    wait_for(lambda: set(active()) == {"slow", "kbn-watchdog"}, "both alerts")
+    alertmanager.kill()
+    spawn(command)
+    alert = wait_for(lambda: active().get("slow"), "the alert again")
+    assert alert["labels"] == {"alertname": "slow", "severity": "warning", "job": "kbn", "from": "a", "to": ODD,
+                               "kind": "broker", "on_call": "night"}
+    assert alert["annotations"]["summary"] == f"{ODD} takes 150 ms"
+    assert alert["generatorURL"] == f"https://ops.example/net/link?from=a&to={urllib.parse.quote(ODD)}"
+    wait_for(lambda: told(hook, "/theirs") and told(hook, "/alive"), "Alertmanager's webhook, and the watchdog")
+    aggregator.report("a", {"to": ODD, "rtt_ms": 50})
+    wait_for(lambda: len(told(hook, "/ours/?key=1")) == 2 and set(active()) == {"kbn-watchdog"}, "the end")
+    assert told(hook, "/ours/?key=1") == [(ODD, "firing"), (ODD, "resolved")]
+    assert shape(dict(hook.taken)["/ours/?key=1"]) == shape(dict(hook.taken)["/theirs"])
+
+
+def test_retries_outlive_sigkill_and_a_silence_only_postpones(start_aggregator, hook):
+    hook.status = 503
+    aggregator = start_aggregator(RULE + f"[notify]\nwebhook = {hook.url}/\n")
+    for rtt in (150, 50):
+        aggregator.report("a", {"to": "b", "rtt_ms": rtt}, {"to": "quiet", "rtt_ms": 1})
+    wait_for(lambda: len(hook.refused) > 1, "a retry")
+    aggregator.process.kill()
+    hook.status = 200
+    aggregator.start()
+    form = {"kind": "silence", "from": "a", "to": "quiet", "for": "1h"}
+    silence = aggregator.request("POST", "/api/v1/overrides", urllib.parse.urlencode(form))
+    assert silence.status < 300, silence.text
+    aggregator.report("a", {"to": "b", "rtt_ms": 150}, {"to": "quiet", "rtt_ms": 150})
+    aggregator.report("a", {"to": "b", "rtt_ms": 50}, {"to": "quiet", "rtt_ms": 150})
+    wait_for(lambda: len(told(hook, "/")) >= 4, "both episodes")
+    assert told(hook, "/") == [("b", "firing"), ("b", "resolved")] * 2
+    aggregator.request("DELETE", "/api/v1/overrides", id=aggregator.get("/api/v1/overrides").xml[0].get("id"))
+    wait_for(lambda: told(hook, "/")[4:] == [("quiet", "firing")], "what fired under the silence")
+
+
+def test_prometheus_scrapes_links_in_base_units(aggregator, spawn, tmp_path):
+    address, config = f"127.0.0.1:{free_port()}", tmp_path / "prometheus.yml"
+    config.write_text(json.dumps({"scrape_configs": [{
+        "job_name": "kbn", "scrape_interval": "1s", "static_configs": [{"targets": [aggregator.address]}],
+        "authorization": {"credentials_file": str(aggregator.token_path)}}]}))
+    aggregator.report("a", {"to": ODD, "rtt_ms": 17.214}, {"to": "10.0.0.9", "kind": "client", "rtt_ms": 1})
+    spawn(["prometheus", f"--config.file={config}", f"--storage.tsdb.path={tmp_path / 'tsdb'}",
+           f"--web.listen-address={address}"])
+    url = f"http://{address}/api/v1/query?query=kbn_link_rtt_seconds"
+    series = wait_for(lambda: (fetch(url) or {}).get("data", {}).get("result"), "a scrape")
+    assert [(one["metric"]["to"], float(one["value"][1])) for one in series] == [(ODD, 0.017214)]
