@@ -1,4 +1,4 @@
-kbn_library(portal USES aggregator net PACKAGES libmicrohttpd libxslt jansson)
+kbn_library(portal USES aggregator net PACKAGES libmicrohttpd gnutls libxslt jansson)
 
 file(GLOB assets CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/xsl/*.xsl ${PROJECT_SOURCE_DIR}/xsl/assets/*)
 add_custom_command(OUTPUT embedded.c

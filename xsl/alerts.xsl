@@ -158,8 +158,10 @@
     <xsl:call-template name="table">
       <xsl:with-param name="title">Timeline</xsl:with-param>
       <xsl:with-param name="empty">
-        <xsl:text>Nothing happened in </xsl:text>
-        <xsl:choose><xsl:when test="@compact">the last day.</xsl:when><xsl:otherwise>this range.</xsl:otherwise></xsl:choose>
+        <xsl:choose>
+          <xsl:when test="@compact">Nothing has happened lately.</xsl:when>
+          <xsl:otherwise>Nothing happened in this range.</xsl:otherwise>
+        </xsl:choose>
       </xsl:with-param>
       <xsl:with-param name="controls">
         <span class="switch">
@@ -222,7 +224,7 @@
           </xsl:when>
           <xsl:otherwise><xsl:value-of select="@what"/></xsl:otherwise>
         </xsl:choose>
-        <xsl:if test="@why and (@type = 'reroute' or not(../@compact))"><small title="{@why}"><xsl:value-of select="@why"/></small></xsl:if>
+        <xsl:if test="@why and (@type = 'reroute' or not(../@compact))"><small title="{@why}"><xsl:if test="@type != 'reroute'">rule </xsl:if><xsl:value-of select="@why"/></small></xsl:if>
       </td>
     </tr>
   </xsl:template>

@@ -60,8 +60,13 @@
     <ol class="steps">
       <li>
         <p>Describe the brokers in <code>mesh.conf</code>, and copy that file to each of their hosts.</p>
+        <xsl:if test="not(@url)">
+          <p>This aggregator listens on <code><xsl:value-of select="@listening"/></code>. For other hosts to reach it,
+            start it with <code>--config mesh.conf</code> too.</p>
+        </xsl:if>
         <pre>[aggregator]
-url = <xsl:value-of select="@url"/>
+url = <xsl:value-of select="@url"/><xsl:if test="not(@url)">http://ops.example.org:8460
+listen = 0.0.0.0:8460</xsl:if>
 
 [broker east]
 host = east.example.org

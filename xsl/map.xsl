@@ -7,7 +7,7 @@
       <xsl:call-template name="heading"><xsl:with-param name="title">Map</xsl:with-param></xsl:call-template>
       <span class="aside">
         <xsl:call-template name="metric-caption"/>
-        <xsl:if test="@around">, around <xsl:value-of select="@around"/></xsl:if>
+        <xsl:if test="@around">; only the part around <xsl:value-of select="@around"/></xsl:if>
       </span>
       <xsl:choose>
         <xsl:when test="@compact"><a class="more" href="map?metric={@metric}">Open</a></xsl:when>
@@ -42,7 +42,7 @@
           <xsl:if test="@width > 900"> wide</xsl:if>
         </xsl:attribute>
         <xsl:for-each select="arrow/track">
-          <line class="track{substring(' on-route', 1, 9 * boolean(../@on_route))}"><xsl:copy-of select="@*"/></line>
+          <line class="track {../@health}{substring(' on-route', 1, 9 * boolean(../@on_route))}"><xsl:copy-of select="@*"/></line>
         </xsl:for-each>
         <xsl:apply-templates select="arrow[@health = 'up' and not(@on_route)]"/>
         <xsl:apply-templates select="arrow[@health != 'up' or @on_route]"/>
@@ -58,6 +58,7 @@
             <xsl:when test="@from and not(@to)">Now pick where the route ends.</xsl:when>
             <xsl:otherwise>Pick two brokers to see their route.</xsl:otherwise>
           </xsl:choose>
+          <span class="with-script"> Double-click to zoom.</span>
         </span>
       </xsl:if>
     </div>

@@ -53,7 +53,7 @@
       <xsl:apply-templates select="chosen | alternative"/>
       <xsl:apply-templates select="unusable"/>
     </tbody></table></div>
-    <xsl:if test="@margin_pct and not(alternative)"><p class="empty">No other neighbour offers a way that does not lead back.</p></xsl:if>
+    <xsl:if test="@margin_pct and not(alternative | unusable)"><p class="empty">There is no other way.</p></xsl:if>
   </xsl:template>
 
   <xsl:template match="explanation/chosen | explanation/alternative">
@@ -81,7 +81,9 @@
       <td class="text"><xsl:call-template name="verdict"/></td>
       <td class="act">
         <xsl:if test="../@role != 'viewer' and not(@pinned = 'true')">
-          <a class="button" href="act?do=pin&amp;from={kbn:url(../@from)}&amp;to={kbn:url(../@to)}&amp;next={kbn:url(hop/@to)}">Pin</a>
+          <xsl:for-each select="hop[number(../@fork)]">
+            <a class="button" href="act?do=pin&amp;from={kbn:url(@from)}&amp;to={kbn:url(/*/@to)}&amp;next={kbn:url(@to)}">Pin</a>
+          </xsl:for-each>
         </xsl:if>
       </td>
     </tr>

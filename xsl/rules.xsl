@@ -13,7 +13,7 @@
   </xsl:template>
 
   <xsl:template match="rules/rule" mode="row">
-    <tr>
+    <tr class="{@health}">
       <td><xsl:apply-templates select="@health" mode="health"/></td>
       <td class="name"><a href="rule?name={kbn:url(@name)}"><xsl:value-of select="@name"/></a></td>
       <td class="text">
@@ -165,7 +165,7 @@
   <xsl:template match="/console">
     <div class="head"><h1>Console</h1><span class="aside">XPath 1.0 over <a href="api/v1/network">the network document</a></span></div>
     <form class="editor" action="console" data-preview="console">
-      <textarea name="xpath" rows="2" spellcheck="false" aria-label="XPath" autofocus=""><xsl:value-of select="@xpath"/></textarea>
+      <textarea name="xpath" rows="2" spellcheck="false" aria-label="XPath" placeholder="Type an expression, or pick an example"><xsl:value-of select="@xpath"/></textarea>
       <div class="buttons without-script"><button class="primary">Run</button></div>
     </form>
     <div class="examples">

@@ -64,11 +64,6 @@ static bool load(const options *chosen, configuration *loaded, kbn_problems *pro
     return !problems->count;
 }
 
-static bool serves_alike(const kbn_aggregator_settings *a, const kbn_aggregator_settings *b) {
-    return kbn_text_equal(a->listen.host, b->listen.host) && a->listen.port == b->listen.port &&
-           kbn_text_equal(a->tls_certificate, b->tls_certificate) && kbn_text_equal(a->tls_key, b->tls_key);
-}
-
 static void reload(void *context) {
     daemon_state *daemon = context;
     KBN_AUTO(kbn_problems_free) kbn_problems problems = {0};
@@ -78,8 +73,12 @@ static void reload(void *context) {
         return;
     }
     kbn_engine *engine = kbn_aggregator_engine(daemon->aggregator);
-    if (!serves_alike(&engine->mesh->aggregator, &loaded.mesh->aggregator))
-        kbn_log_warning("listen, tls_certificate and tls_key take effect at the next start");
+    const kbn_endpoint *before = &engine->mesh->aggregator.listen, *after = &loaded.mesh->aggregator.listen;
+    if (!kbn_text_equal(before->host, after->host) || before->port != after->port)
+        kbn_log_warning("listen takes effect at the next start");
+    kbn_error err;
+    if (!kbn_portal_renew_certificate(daemon->portal, &loaded.mesh->aggregator, &err))
+        kbn_log_error("%s; still serving as before", err.text);
     kbn_engine_configure(engine, loaded.mesh, loaded.rules, kbn_now());
     kbn_log_info("reloaded: %zu brokers, %zu rules", engine->mesh->brokers.count, engine->rules.count);
 }

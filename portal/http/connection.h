@@ -1,6 +1,7 @@
 /* connection.h: what server.c and exchange.c share. */
 #pragma once
 
+#include <gnutls/gnutls.h>
 #include <microhttpd.h>
 #include <sys/queue.h>
 
@@ -25,6 +26,11 @@ struct kbn_exchange {
     } current;
 };
 
+typedef struct {
+ kbn_buffer chain, key;
+ gnutls_certificate_credentials_t credentials;
+} kbn_certificate;
+
 struct kbn_server {
     uv_loop_t *loop;
     kbn_server_hooks hooks;
@@ -35,7 +41,7 @@ struct kbn_server {
     uv_idle_t runner;
     LIST_HEAD(, kbn_exchange) connections;
     size_t suspended, body_bytes;
-    kbn_buffer certificate, key;
+    KBN_ARRAY(kbn_certificate) certificates; /* new connections get the last; open ones may use any */
     char *url;
     bool stopping;
 };

@@ -29,6 +29,13 @@ static void end_exchange(kbn_exchange *exchange) {
     *current = (struct kbn_exchange_state){0};
 }
 
+/* The library knows only the certificate that it started with. */
+static void use_newest_certificate(const kbn_server *server, struct MHD_Connection *connection) {
+    const union MHD_ConnectionInfo *info = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_GNUTLS_SESSION);
+    gnutls_credentials_set(info->tls_session, GNUTLS_CRD_CERTIFICATE,
+                           server->certificates.items[server->certificates.count - 1].credentials);
+}
+
 void kbn_on_connection(void *context, struct MHD_Connection *connection, void **socket_context,
                        enum MHD_ConnectionNotificationCode code) {
     kbn_exchange *exchange = *socket_context;
@@ -42,6 +49,8 @@ void kbn_on_connection(void *context, struct MHD_Connection *connection, void **
     exchange->server = context;
     exchange->connection = connection;
     LIST_INSERT_HEAD(&exchange->server->connections, exchange, siblings);
+ if (kbn_server_uses_tls(exchange->server))
+ use_newest_certificate(exchange->server, connection);
     allow(exchange, KBN_SENDER_PATIENCE_MS);
 }
 

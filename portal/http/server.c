@@ -104,8 +104,8 @@ int64_t kbn_server_now_ms(const kbn_server *server) {
 
 static struct MHD_Daemon *start_daemon(kbn_server *server, int listener) {
     struct MHD_OptionItem tls[] = {
-        {MHD_OPTION_HTTPS_MEM_CERT, 0, server->certificate.data},
-        {MHD_OPTION_HTTPS_MEM_KEY, 0, server->key.data},
+        {MHD_OPTION_HTTPS_MEM_CERT, 0, server->certificates.items ? server->certificates.items->chain.data : NULL},
+{MHD_OPTION_HTTPS_MEM_KEY, 0, server->certificates.items ? server->certificates.items->key.data : NULL},
         {MHD_OPTION_HTTPS_PRIORITIES, 0, (void *)"NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"},
         {MHD_OPTION_END, 0, NULL},
     };
@@ -125,22 +125,40 @@ static struct MHD_Daemon *start_daemon(kbn_server *server, int listener) {
                             MHD_OPTION_NOTIFY_COMPLETED, kbn_on_request_end, server, MHD_OPTION_END);
 }
 
-static bool start(kbn_server *server, const kbn_endpoint *listen, const char *certificate_file,
-                  const char *key_file, kbn_error *err) {
-    if (certificate_file && !(kbn_file_read(certificate_file, MAX_PEM_BYTES, &server->certificate, err) &&
-                              kbn_file_read(key_file, MAX_PEM_BYTES, &server->key, err)))
+static void free_certificate(kbn_certificate *certificate) {
+    if (certificate->credentials)
+        gnutls_certificate_free_credentials(certificate->credentials);
+    kbn_buffer_free(&certificate->chain);
+    kbn_buffer_free(&certificate->key);
+}
+
+static gnutls_datum_t datum_of(const kbn_buffer *pem) {
+    return (gnutls_datum_t){(unsigned char *)kbn_buffer_text(pem), (unsigned)pem->size};
+}
+
+bool kbn_server_load_certificate(kbn_server *server, const char *certificate_file, const char *key_file, kbn_error *err) {
+    KBN_AUTO(free_certificate) kbn_certificate loaded = {0};
+    if (!kbn_file_read(certificate_file, MAX_PEM_BYTES, &loaded.chain, err) ||
+        !kbn_file_read(key_file, MAX_PEM_BYTES, &loaded.key, err))
         return false;
-    if (certificate_file && !(server->certificate.size && server->key.size))
-        return kbn_fail(err, "%s is empty", server->key.size ? certificate_file : key_file);
+    gnutls_datum_t chain = datum_of(&loaded.chain), key = datum_of(&loaded.key);
+    int status = gnutls_certificate_allocate_credentials(&loaded.credentials);
+    if (status >= 0)
+        status = gnutls_certificate_set_x509_key_mem(loaded.credentials, &chain, &key, GNUTLS_X509_FMT_PEM);
+    if (status < 0)
+        return kbn_fail(err, "cannot serve HTTPS: %s and %s must be a PEM certificate and its unencrypted key: %s",
+                        certificate_file, key_file, gnutls_strerror(status));
+    KBN_APPEND(server->certificates, loaded);
+    loaded = (kbn_certificate){0};
+    return true;
+}
+
+static bool start(kbn_server *server, const kbn_endpoint *listen, kbn_error *err) {
     int listener = open_listener(listen, err);
     if (listener < 0)
         return false;
-    server->url = url_of(listener, certificate_file);
+    server->url = url_of(listener, kbn_server_uses_tls(server));
     server->daemon = start_daemon(server, listener);
-    if (!server->daemon && certificate_file)
-        return kbn_fail(err,
-                        "cannot serve HTTPS: %s and %s must be a PEM certificate and its unencrypted key",
-                        certificate_file, key_file);
     return server->daemon || kbn_fail_errno(err, "cannot start the HTTP server");
 }
 
@@ -150,7 +168,7 @@ kbn_server *kbn_server_open(uv_loop_t *loop, const kbn_endpoint *listen, const c
     server->loop = loop;
     server->hooks = hooks;
     server->no_content = MHD_create_response_from_buffer(0, NULL, MHD_RESPMEM_PERSISTENT);
-    if (!start(server, listen, certificate_file, key_file, err)) {
+    if ((certificate_file && !kbn_server_load_certificate(server, certificate_file, key_file, err)) || !start(server, listen, err)) {
         kbn_server_free(server);
         return NULL;
     }
@@ -170,7 +188,7 @@ const char *kbn_server_url(const kbn_server *server) {
 }
 
 bool kbn_server_uses_tls(const kbn_server *server) {
-    return server->key.size > 0;
+    return server->certificates.count > 0;
 }
 
 void kbn_server_stop(kbn_server *server) {
@@ -180,8 +198,9 @@ void kbn_server_stop(kbn_server *server) {
 
 void kbn_server_free(kbn_server *server) {
     MHD_destroy_response(server->no_content);
-    kbn_buffer_free(&server->certificate);
-    kbn_buffer_free(&server->key);
+    KBN_EACH (certificate, server->certificates)
+ free_certificate(certificate);
+ free(server->certificates.items);
     free(server->url);
     free(server);
 }

@@ -4,29 +4,47 @@
 #include <math.h>
 #include <string.h>
 
-enum { POWER_ROUNDS = 40, STRESS_ROUNDS = 150, SPREAD_ROUNDS = 60, RING_MOST_NODES = 60 };
+enum { POWER_ROUNDS = 40, STRESS_ROUNDS = 150, SPREAD_ROUNDS = 60, CROWD_NODES = 40 };
 static const kbn_point margin = {96, 36};
 
-/* All shortest paths, as a square matrix. What cannot be reached counts as a little further than all else. */
+/* A link between two hubs is drawn longer, which gives their other links room. */
+static float *length_of_links(const kbn_layout_input *input) {
+    KBN_AUTO_FREE float *degrees = kbn_alloc(input->node_count, sizeof *degrees);
+    float *lengths = kbn_alloc(input->pair_count, sizeof *lengths);
+    for (size_t i = 0; i < input->pair_count; i++) {
+        degrees[input->pairs[i].a] += 0.5F;
+        degrees[input->pairs[i].b] += 0.5F;
+    }
+    for (size_t i = 0; i < input->pair_count; i++)
+        lengths[i] = input->node_count < CROWD_NODES
+                         ? 1
+                         : fmaxf(1, sqrtf(degrees[input->pairs[i].a] * degrees[input->pairs[i].b]) / 2);
+    return lengths;
+}
+
+/* Shortens `row` through each link once. False if nothing changed. */
+static bool relax(const kbn_layout_input *input, const float *lengths, float *row) {
+    bool changed = false;
+    for (size_t i = 0; i < input->pair_count; i++) {
+        kbn_pair pair = input->pairs[i];
+        uint32_t near = row[pair.a] < row[pair.b] ? pair.a : pair.b, far = pair.a + pair.b - near;
+        if (row[near] + lengths[i] < row[far]) {
+            row[far] = row[near] + lengths[i];
+            changed = true;
+        }
+    }
+    return changed;
+}
+
+/* All shortest paths, as a square matrix. What cannot be reached counts as fairly far. */
 static float *count_hops(const kbn_layout_input *input) {
     size_t n = input->node_count;
+    KBN_AUTO_FREE float *lengths = length_of_links(input);
     float *hops = kbn_alloc(n * n, sizeof *hops), longest = 1;
     for (size_t i = 0; i < n * n; i++)
         hops[i] = i / n == i % n ? 0 : INFINITY;
-    for (size_t source = 0; source < n; source++) {
-        float *row = hops + source * n;
-        for (bool changed = true; changed;) {
-            changed = false;
-            for (const kbn_pair *pair = input->pairs; pair < input->pairs + input->pair_count; pair++) {
-                uint32_t near = row[pair->a] < row[pair->b] ? pair->a : pair->b,
-                         far = pair->a + pair->b - near;
-                if (row[near] + 1 < row[far]) {
-                    row[far] = row[near] + 1;
-                    changed = true;
-                }
-            }
-        }
-    }
+    for (size_t source = 0; source < n;)
+        source += !relax(input, lengths, hops + source * n);
     for (size_t i = 0; i < n * n; i++)
         longest = isinf(hops[i]) ? longest : fmaxf(longest, hops[i]);
     for (size_t i = 0; i < n * n; i++)
@@ -107,7 +125,7 @@ static void place_by_hops(const float *hops, size_t n, kbn_point *places) {
     size_t neighbours = 0;
     for (size_t i = 0; i < n * n; i++)
         neighbours += hops[i] == 1;
-    if (n <= 3 || (n <= RING_MOST_NODES && neighbours > n * (n - 1) * 3 / 4)) { /* hops tell nothing here */
+    if (n <= 3 || neighbours > n * (n - 1) * 3 / 4) { /* hops tell nothing here */
         for (size_t i = 0; i < n; i++)
             places[i] = on_ring(i, n);
         return;
@@ -175,6 +193,19 @@ static void fit(kbn_point size, double distortion, size_t n, kbn_point *places) 
                                 size.y / 2 + (places[i].y - (least.y + most.y) / 2) * scale.y};
 }
 
+/* Moves each node part of the way to where its rank would put it, on each axis. Crowded stretches widen
+ * and empty ones shrink, and what was left of or above another stays so. */
+static void even_out(kbn_point size, size_t n, kbn_point *places) {
+    KBN_AUTO_FREE kbn_point *old = kbn_memdup(places, n * sizeof *places);
+    for (size_t i = 0; i < n; i++) {
+        kbn_point rank = {0, 0};
+        for (size_t j = 0; j < n; j++)
+            rank = (kbn_point){rank.x + (old[j].x < old[i].x), rank.y + (old[j].y < old[i].y)};
+        places[i].x += 0.45 * (margin.x + (size.x - 2 * margin.x) * rank.x / (double)n - old[i].x);
+        places[i].y += 0.45 * (margin.y + (size.y - 2 * margin.y) * rank.y / (double)n - old[i].y);
+    }
+}
+
 static kbn_point moved_within(kbn_point size, kbn_point place, kbn_point by, double times) {
     return (kbn_point){fmax(margin.x / 2, fmin(size.x - margin.x / 2, place.x + by.x * times)),
                        fmax(margin.y / 2, fmin(size.y - margin.y / 2, place.y + by.y * times))};
@@ -213,6 +244,8 @@ void kbn_layout(const kbn_layout_input *input, kbn_point *places) {
     else
         place_by_hops(hops, n, places);
     fit(input->size, geographic ? 1.8 : 2.2, n, places);
+    if (n >= CROWD_NODES)
+        even_out(input->size, n, places);
     for (int round = 0; round < SPREAD_ROUNDS && spread(input, places);)
         round++;
 }

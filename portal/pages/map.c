@@ -80,7 +80,7 @@ static void add_arrow(drawing *map, size_t index) {
     if (shown->on_route)
         kbn_set_flag(arrow, "on_route", true);
     set_arrow(arrow, line, map->radius + 2, length / 2 - 1, (map->roomy ? 2.2 : 0.7) + (stressed ? 1.3 : 0));
-    if (shown->on_route || !has_way_back(&map->scene, ends)) {
+    if (shown->on_route || (stressed && !map->roomy) || !has_way_back(&map->scene, ends)) {
         xmlNode *track = kbn_element_add(arrow, "track");
         set_point(track, "x1", "y1", line.origin);
         set_point(track, "x2", "y2", point_on(line, length, 0));
@@ -134,7 +134,7 @@ static void add_node(drawing *map, uint32_t index, kbn_health health) {
     set_point(element, "x", "y", map->scene.places[index]);
     KBN_AUTO_BUFFER text = {0};
     double font = map->roomy ? 14 : 11;
-    kbn_box box = {.half_size = {(double)shorten(node->broker->name, &text) * font * 0.28, font * 0.55}};
+    kbn_box box = {.half_size = {(double)shorten(node->broker->name, &text) * font * 0.3, font * 0.55}};
     bool fits = kbn_layout_label(&map->taken, map->scene.size, box_of(map, index),
                                  away_from_links(&map->scene, index), &box);
     xmlNode *label = kbn_element_add(element, "label");

@@ -1,10 +1,11 @@
 /* A broker's routing table, and why one route is as it is. */
 #include <string.h>
 
+#include "detours.h"
 #include "listing.h"
 #include "pages.h"
 
-enum { MAX_ALTERNATIVES = 4, MAX_VIAS_IN_ROW = 6 };
+enum { MAX_ALTERNATIVES = 2, MAX_VIAS_IN_ROW = 6 };
 
 enum { TO, NEXT, COST, DIRECT, HOPS, LINK_NAME };
 static const kbn_listing_column columns[] = {
@@ -19,18 +20,13 @@ typedef struct {
     uint32_t from;
 } table;
 
-static const kbn_edge *edges_of(const kbn_graph *graph, uint32_t node, const kbn_edge **end) {
-    const kbn_node *start = &graph->nodes.items[node];
-    const kbn_edge *first = start->edge_count ? graph->edges.items + start->first_edge : NULL;
-    *end = first ? first + start->edge_count : NULL;
-    return first;
-}
-
 static void read_direct_cost(const table *routes, uint32_t to, kbn_value *value) {
-    const kbn_edge *end;
-    for (const kbn_edge *edge = edges_of(routes->graph, routes->from, &end); edge != end; edge++)
+    const kbn_node *from = &routes->graph->nodes.items[routes->from];
+    for (uint32_t i = 0; i < from->edge_count; i++) {
+        const kbn_edge *edge = &routes->graph->edges.items[from->first_edge + i];
         if (edge->to == to && (value->type == KBN_ABSENT_VALUE || edge->weight.cost < value->number))
             kbn_cell_number(value, edge->weight.cost);
+    }
 }
 
 static void read_route(void *context, const void *item, size_t column, kbn_value *value) {
@@ -97,65 +93,54 @@ static bool build_routes(kbn_panel *panel, kbn_error *err) {
 const kbn_panel_kind kbn_routes_panel = {"routes", build_routes, .cache_ms = KBN_LIVE_CACHE_MS};
 const kbn_page kbn_routes_page = {"Routes", .subject = &kbn_routes_panel};
 
-typedef struct {
-    const kbn_edge *first;
-    kbn_weight weight;
-} candidate;
-
-static int compare_candidates(const void *left, const void *right) {
-    const kbn_weight *a = &((const candidate *)left)->weight, *b = &((const candidate *)right)->weight;
-    return a->avoided != b->avoided ? KBN_ORDER(a->avoided, b->avoided) : KBN_ORDER(a->cost, b->cost);
+static bool is_pinned(const kbn_graph *graph, const kbn_edge *edge, uint32_t to) {
+    KBN_EACH (pin, graph->pins)
+        if (pin->from == edge->from && pin->to == to && pin->next == edge->to)
+            return true;
+    return false;
 }
 
-static xmlNode *add_path(const kbn_panel *panel, const char *name, candidate path, uint32_t to) {
-    const kbn_routes *routes = panel->engine->routes;
-    const kbn_node *nodes = kbn_routes_graph(routes)->nodes.items;
+static xmlNode *add_path(const kbn_panel *panel, const char *name, const kbn_path *path) {
+    const kbn_node *nodes = kbn_routes_graph(panel->engine->routes)->nodes.items;
     xmlNode *element = kbn_element_add(panel->view, name);
-    kbn_set_milli(element, "cost", path.weight.cost);
-    for (const kbn_edge *edge = path.first; edge; edge = kbn_routes_next(routes, edge->to, to)) {
+    kbn_set_milli(element, "cost", path->weight.cost);
+    kbn_set_integer(element, "fork", (int64_t)path->fork + 1);
+    KBN_EACH (edge, path->edges) {
         xmlNode *hop = kbn_element_add(element, "hop");
-        kbn_set_text(hop, "from", nodes[edge->from].name);
-        kbn_set_text(hop, "to", nodes[edge->to].name);
-        if (kbn_sees_broker(panel->grant, nodes[edge->from].name)) {
-            kbn_set_text(hop, "name", edge->name);
-            kbn_set_milli(hop, "cost", edge->weight.cost);
+        kbn_set_text(hop, "from", nodes[(*edge)->from].name);
+        kbn_set_text(hop, "to", nodes[(*edge)->to].name);
+        if (kbn_sees_broker(panel->grant, nodes[(*edge)->from].name)) {
+            kbn_set_text(hop, "name", (*edge)->name);
+            kbn_set_milli(hop, "cost", (*edge)->weight.cost);
         }
     }
     return element;
 }
 
-static bool is_pinned(const kbn_graph *graph, const kbn_edge *first, uint32_t to) {
-    KBN_EACH (pin, graph->pins)
-        if (pin->from == first->from && pin->to == to && pin->next == first->to)
-            return true;
-    return false;
-}
-
-static const char *why_it_lost(candidate loser, candidate winner, bool pinned) {
-    if (pinned)
+static const char *why_it_lost(const kbn_graph *graph, const kbn_path *loser, const kbn_path *route,
+                               uint32_t to) {
+    if (is_pinned(graph, route->edges.items[loser->fork], to))
         return "pinned";
-    if (loser.weight.avoided && !winner.weight.avoided)
+    if (loser->weight.avoided && !route->weight.avoided)
         return "avoided";
-    return loser.weight.cost > winner.weight.cost ? "costlier" : "within-margin";
+    return loser->weight.cost > route->weight.cost ? "costlier" : "within-margin";
 }
 
-static void add_alternatives(const kbn_panel *panel, candidate winner, uint32_t to, bool pinned) {
-    const kbn_routes *routes = panel->engine->routes;
-    KBN_ARRAY(candidate) others = {0};
-    const kbn_edge *end;
-    for (const kbn_edge *edge = edges_of(kbn_routes_graph(routes), winner.first->from, &end); edge != end;
-         edge++) {
-        candidate other = {.first = edge};
-        if (edge != winner.first && kbn_routes_weight_over(routes, edge, to, &other.weight))
-            KBN_APPEND(others, other);
+static void add_paths(kbn_panel *panel, uint32_t from, uint32_t to) {
+    const kbn_graph *graph = kbn_routes_graph(panel->engine->routes);
+    KBN_AUTO(kbn_paths_free) kbn_paths paths = kbn_paths_find(panel->engine->routes, from, to);
+    if (!paths.count)
+        return;
+    const kbn_path *route = &paths.items[0];
+    kbn_set_flag(add_path(panel, "chosen", route), "pinned", is_pinned(graph, route->edges.items[0], to));
+    if (!kbn_sees_all_brokers(panel->grant)) /* the other paths are made of other brokers' links */
+        return;
+    kbn_set_milli(panel->view, "margin_pct", kbn_milli_from_double(graph->margin * 100));
+    for (size_t i = 1; i < paths.count && i <= MAX_ALTERNATIVES; i++) {
+        xmlNode *element = add_path(panel, "alternative", &paths.items[i]);
+        kbn_set_text(element, "lost", why_it_lost(graph, &paths.items[i], route, to));
+        kbn_set_milli(element, "more", paths.items[i].weight.cost - route->weight.cost);
     }
-    KBN_SORT(others, compare_candidates);
-    for (size_t i = 0; i < others.count && i < MAX_ALTERNATIVES; i++) {
-        xmlNode *element = add_path(panel, "alternative", others.items[i], to);
-        kbn_set_text(element, "lost", why_it_lost(others.items[i], winner, pinned));
-        kbn_set_milli(element, "more", others.items[i].weight.cost - winner.weight.cost);
-    }
-    free(others.items);
 }
 
 /* Direct links that are off the map, which is the first thing that anyone asks. */
@@ -181,18 +166,8 @@ static bool build_explanation(kbn_panel *panel, kbn_error *err) {
     add_unusable(panel, broker, to_name);
     const kbn_graph *graph = kbn_routes_graph(panel->engine->routes);
     uint32_t from = kbn_graph_find_node(graph, from_name), to = kbn_graph_find_node(graph, to_name);
-    const kbn_edge *first =
-        from == KBN_NO_NODE || to == KBN_NO_NODE ? NULL : kbn_routes_next(panel->engine->routes, from, to);
-    if (!first)
-        return true;
-    candidate winner = {first, kbn_routes_weight(panel->engine->routes, from, to)};
-    bool pinned = is_pinned(graph, first, to);
-    kbn_set_flag(add_path(panel, "chosen", winner, to), "pinned", pinned);
-    /* The others are the neighbours' own routes. */
-    if (kbn_sees_all_brokers(panel->grant)) {
-        kbn_set_milli(panel->view, "margin_pct", kbn_milli_from_double(graph->margin * 100));
-        add_alternatives(panel, winner, to, pinned);
-    }
+    if (from != KBN_NO_NODE && to != KBN_NO_NODE)
+        add_paths(panel, from, to);
     return true;
 }
 

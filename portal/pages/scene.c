@@ -168,7 +168,7 @@ static void lay_out(const kbn_panel *panel, kbn_scene *scene) {
     if (kept) {
         memcpy(scene->places, kept->data, bytes);
     } else {
-        double spacing = fmin(110, 0.38 * sqrt(scene->size.x * scene->size.y / (double)(count + 1)));
+        double spacing = fmin(110, 0.46 * sqrt(scene->size.x * scene->size.y / (double)(count + 1)));
         kbn_layout(
             &(kbn_layout_input){count, scene->links.count, scene->ends, on_earth, scene->size, spacing},
             scene->places);

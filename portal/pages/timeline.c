@@ -8,25 +8,31 @@
 #include "work.h"
 
 enum { DEFAULT_RANGE_MS = 86400000, CHANGES_IN_WORDS = 3 };
-enum { MAX_FOUND = 2000, MAX_SEARCHED = 50000 };
+enum { MAX_FOUND = 2000, MAX_SEARCHED = 50000, MAX_VISITED_WHEN_COMPACT = 20000 };
 
 static bool goes_directly(const kbn_next_hop_change *change) {
     return kbn_text_equal(change->next, change->to);
 }
 
-static void tell_change(const kbn_next_hop_change *change, const kbn_next_hop_change *after,
-                        kbn_buffer *out) {
-    kbn_buffer_add_text(out, change->to);
-    if (after && kbn_text_equal(change->next, after->next) && !goes_directly(change) && !goes_directly(after))
-        kbn_buffer_add_text(out, " and ");
+static bool go_alike(const kbn_next_hop_change *a, const kbn_next_hop_change *b) {
+    return !a->link_name && !b->link_name && goes_directly(a) == goes_directly(b) &&
+           (goes_directly(a) || kbn_text_equal(a->next, b->next));
+}
+
+/* "madrid, oslo and paris through london". Returns how many changes that told. */
+static size_t tell_alike(const kbn_next_hop_change *changes, size_t most, kbn_buffer *out) {
+    size_t count = 1;
+    while (count < most && go_alike(&changes[0], &changes[count]))
+        count++;
+    for (size_t i = 0; i < count; i++)
+        kbn_buffer_printf(out, "%s%s", i == 0 ? "" : i + 1 < count ? ", " : " and ", changes[i].to);
+    if (changes->next && !goes_directly(changes))
+        kbn_buffer_printf(out, " through %s", changes->next);
     else
-        kbn_buffer_printf(out, " %s%s%s%s%s",
-                          !change->next           ? "no more"
-                          : goes_directly(change) ? "directly"
-                                                  : "through ",
-                          change->next && !goes_directly(change) ? change->next : "",
-                          change->link_name ? " over " : "", change->link_name ? change->link_name : "",
-                          after ? ", " : "");
+        kbn_buffer_add_text(out, changes->next ? " directly" : " no more");
+    if (changes->link_name)
+        kbn_buffer_printf(out, " over %s", changes->link_name);
+    return count;
 }
 
 /* With `neighbour`, only the changes that touch the link to it. False if there is none. */
@@ -43,10 +49,12 @@ static bool tell_reroute(kbn_reroute reroute, const char *neighbour, kbn_buffer 
             untold++;
     }
     kbn_buffer_printf(out, "%s reaches ", reroute.from);
-    for (size_t i = 0; i < count; i++)
-        tell_change(&told[i], i + 1 < count ? &told[i + 1] : NULL, out);
+    for (size_t i = 0; i < count;) {
+        kbn_buffer_add_text(out, i ? "; " : "");
+        i += tell_alike(told + i, count - i, out);
+    }
     if (untold)
-        kbn_buffer_printf(out, count ? "; %zu more changed too" : "%zu brokers by other ways", untold);
+        kbn_buffer_printf(out, count ? " (and %zu more)" : "%zu brokers by other ways", untold);
     return count || untold;
 }
 
@@ -78,7 +86,9 @@ static bool collect(void *context, const kbn_event *event) {
     kbn_timeline *timeline = context;
     if (event->wall_ms < timeline->range.start_wall_ms || event->wall_ms > timeline->range.end_wall_ms)
         return event->wall_ms >= timeline->range.start_wall_ms;
-    kbn_happening told = {.wall_ms = event->wall_ms};
+    if (timeline->panel->compact && ++timeline->visited > MAX_VISITED_WHEN_COMPACT)
+ return false;
+ kbn_happening told = {.wall_ms = event->wall_ms};
     KBN_AUTO_BUFFER what = {0};
     if (!kbn_sees_event(timeline->panel->grant, event) || !tell(timeline->panel, event, &told, &what))
         return true;

@@ -32,12 +32,41 @@ ALLOWED = {
     "admin": {"admin"},
 }
 # Everything that a route might take, so that a new one is tried with it too.
-QUESTIONS = [
-    {}, {"from": "mine", "to": "neighbour"}, {"name": "mine"}, {"name": "slow"}, {"from": "mine"},
-    {"to": "mine"}, {"around": "mine"}, {"kind": "client", "clients": "true"}, {"xpath": "/"}, {"xpath": "//@*"},
-    {"draft": "on", "when": "//link[@rtt_ms > 0]", "summary": "{@rtt_ms} {@loss_pct} {@x_depth} {../@region}"},
-    {"metric": "loss_pct"}, {"metric": "cost"}, {"sort": "-loss_pct"}, {"from": "mine", "to": "neighbour", "step": "1s"},
-]
+QUESTIONS = [{}, {
+    "from": "mine",
+    "to": "neighbour"
+}, {
+    "name": "mine"
+}, {
+    "name": "slow"
+}, {
+    "from": "mine"
+}, {
+    "to": "mine"
+}, {
+    "around": "mine"
+}, {
+    "kind": "client",
+    "clients": "true"
+}, {
+    "xpath": "/"
+}, {
+    "xpath": "//@*"
+}, {
+    "draft": "on",
+    "when": "//link[@rtt_ms > 0]",
+    "summary": "{@rtt_ms} {@loss_pct} {@x_depth} {../@region}"
+}, {
+    "metric": "loss_pct"
+}, {
+    "metric": "cost"
+}, {
+    "sort": "-loss_pct"
+}, {
+    "from": "mine",
+    "to": "neighbour",
+    "step": "1s"
+}, ]
 
 
 @pytest.fixture
@@ -49,9 +78,10 @@ def network(start_aggregator):
     aggregator.report("secret-one", {"to": "mine", "rtt_ms": 14, "loss_pct": 77.7, "x_depth": 7770},
                       {"to": "secret-two", "state": "down", "jitter_ms": 777})
     submit(aggregator, "/api/v1/overrides", kind="silence", from_="secret-one", rule="secret-rule")
-    submit(aggregator, "/portlets", name="All", xpath="//link",
-           stylesheet='<p xsl:version="1.0" xmlns:xsl="http://www.w3.org/1999/XSL/Transform">'
-                      '<xsl:for-each select="//@*"><xsl:value-of select="concat(., \' \')"/></xsl:for-each></p>')
+    submit(
+        aggregator, "/portlets", name="All", xpath="//link",
+        stylesheet='<p xsl:version="1.0" xmlns:xsl="http://www.w3.org/1999/XSL/Transform">'
+        '<xsl:for-each select="//@*"><xsl:value-of select="concat(., \' \')"/></xsl:for-each></p>')
     return aggregator
 
 
@@ -75,7 +105,8 @@ def everything_shown(aggregator, token):
     """Yields each answer of each route that reads, without the ids and times in which any digits occur."""
     submit(aggregator, "/arrange", token=token, portlet="custom", title="All")
     submit(aggregator, "/arrange", token=token, portlet="query", xpath="//link")
-    submit(aggregator, "/arrange", token=token, portlet="chart", from_="mine", to="neighbour", metric="loss_pct")
+    submit(aggregator, "/arrange", token=token, portlet="chart", from_="mine", to="neighbour",
+           metric="loss_pct")
     for method, path, role in endpoints(aggregator):
         if method != "GET" or role in ("anyone", "admin"):
             continue
@@ -83,9 +114,12 @@ def everything_shown(aggregator, token):
         seen = set()
         for target in targets if path != "/api/v1/events" else [path]:
             texts = [all_events(aggregator, token)] if target == path else [
-                aggregator.get(target + media, token=token).text for media in ("", "&format=xml", "&format=csv")]
+                aggregator.get(target + media, token=token).text
+                for media in ("", "&format=xml", "&format=csv")
+            ]
             for text in texts:
-                text = re.sub(r'[0-9a-f-]{12,}|T[\d:.]+Z| (d|x\d?|y\d?|cx|cy|points|data-points)="[^"]*"', "", text)
+                text = re.sub(r'[0-9a-f-]{12,}|T[\d:.]+Z| (d|x\d?|y\d?|cx|cy|points|data-points)="[^"]*"', "",
+                              text)
                 if text not in seen:
                     seen.add(text)
                     yield target, text
@@ -113,11 +147,13 @@ def test_an_operator_of_one_broker_learns_nothing_of_the_others(network):
     token = make_token(network, "limited", "operator", brokers="mine")
     for target, text in everything_shown(network, token):
         assert not re.search("secret|777|77\\.7", text), f"{target}\n{text}"
-    assert "secret-one" in page(network, "/").text_content(), "what was rendered for one is not shown to another"
+    assert "secret-one" in page(network,
+                                "/").text_content(), "what was rendered for one is not shown to another"
     assert "secret" not in page(network, "/", token=token).text_content()
     assert network.get("/api/v1/query", xpath="count(//broker | //link)", token=token).xml.text == "2"
     status = network.get("/api/v1/status", token=token).xml
-    assert [status.get(name) for name in ("brokers", "links", "links_down", "alerts_firing")] == ["1", "1", "0", "1"]
+    assert [status.get(name)
+            for name in ("brokers", "links", "links_down", "alerts_firing")] == ["1", "1", "0", "1"]
 
     def answer_about(broker, method, path):
         fields = form(from_=broker, to="mine", around=broker, kind="drain" if method == "POST" else "",
@@ -147,7 +183,8 @@ def test_a_viewer_of_one_metric_learns_nothing_of_the_others(network):
 def test_a_broker_reports_and_reads_only_for_itself(network):
     token = make_token(network, "site", "broker", brokers=["mine", "also mine"])
     assert network.post_report(report("also mine"), token=token).status == 204
-    assert network.post_report(f"<reports>{report('mine')}{report('neighbour')}</reports>", token=token).status == 403
+    assert network.post_report(f"<reports>{report('mine')}{report('neighbour')}</reports>",
+                               token=token).status == 403
     assert list(network.routes("mine", token=token)) == ["neighbour"]
     assert network.get("/api/v1/routes", from_="neighbour", token=token).status == 404
     assert "secret" not in all_events(network, token)
@@ -158,7 +195,8 @@ def test_revocation_ends_streams_and_sessions_and_outlives_a_restart(aggregator)
     submit(aggregator, "/api/v1/users", name="Zoë", role="operator", password="first password")
     by_token, user = Visitor(aggregator), Visitor(aggregator)
     assert by_token.sign_in(token=token).status == 303
-    assert user.sign_in(name="Zoë", password="first password", next="links?q=a").headers["Location"] == "./links?q=a"
+    assert user.sign_in(name="Zoë", password="first password",
+                        next="links?q=a").headers["Location"] == "./links?q=a"
     aggregator.process.stop()
     aggregator.start()
     assert b"first password" not in b"".join(path.read_bytes() for path in aggregator.data.iterdir())
@@ -175,7 +213,8 @@ def test_revocation_ends_streams_and_sessions_and_outlives_a_restart(aggregator)
     assert user.request("GET", "/links?q=a").headers["Location"] == "./sign-in?next=links%3Fq%3Da"
     assert by_token.request("GET", "/").status == 303
 
-    assert user.sign_in(name="Zoë", password="second password", next="//example.org").headers["Location"] == "./"
+    assert user.sign_in(name="Zoë", password="second password",
+                        next="//example.org").headers["Location"] == "./"
     stolen = user.cookie
     user.request("POST", "/sign-out")
     assert user.request("GET", "/", headers={"Cookie": stolen}).status == 303
@@ -188,13 +227,15 @@ def test_revocation_ends_streams_and_sessions_and_outlives_a_restart(aggregator)
 def test_sessions_expire_and_guesses_are_throttled(start_aggregator):
     aggregator = start_aggregator("[portal]\nsession_lifetime = 1s\n")
     visitor = Visitor(aggregator)
-    assert "Max-Age=1; HttpOnly; SameSite=Lax" in visitor.sign_in(token=aggregator.token).headers["Set-Cookie"]
+    assert "Max-Age=1; HttpOnly; SameSite=Lax" in visitor.sign_in(
+        token=aggregator.token).headers["Set-Cookie"]
     wait_for(lambda: visitor.request("GET", "/").status == 303, "the session to end")
 
     assert visitor.sign_in(name="nobody", password="guess").status == 401
     statuses = [visitor.sign_in(token=f"guess {i}").status for i in range(20)]
     assert statuses[:9] == [401] * 9 and 429 in statuses
-    refusal = wait_for(lambda: (answer := visitor.sign_in(token="guess")).status == 429 and answer, "a refusal")
+    refusal = wait_for(lambda: (answer := visitor.sign_in(token="guess")).status == 429 and answer,
+                       "a refusal")
     assert 1 <= int(refusal.headers["Retry-After"]) <= 10
 
 
@@ -205,7 +246,9 @@ def test_another_site_cannot_act_through_a_browser(aggregator):
                     {"Origin": aggregator.url + "0"}, {"Sec-Fetch-Site": "same-site"}]:
         assert visitor.request("POST", "/api/v1/tokens", form(name="x", role="admin"), headers).status == 403
         assert visitor.request("POST", "/api/v1/reports", report("a"), headers).status == 403
-    assert visitor.request("POST", "/sign-in", form(token="x"), {"Sec-Fetch-Site": "cross-site"}).status == 403
+    assert visitor.request("POST", "/sign-in", form(token="x"), {
+        "Sec-Fetch-Site": "cross-site"
+    }).status == 403
     assert visitor.request("GET", "/api/v1/tokens?method=POST&name=x&role=admin").status == 200
     assert aggregator.get("/api/v1/tokens").xml.xpath("token/@name") == ["admin"]
     assert "default-src 'none'" in visitor.request("GET", "/").headers["Content-Security-Policy"]

@@ -89,7 +89,8 @@ def test_a_slow_query_is_stopped_while_reports_go_on(aggregator):
 def test_history_in_each_format(aggregator):
     for second, rtt in [(0, 10), (20, 30.5), (70, None)]:
         link = {"to": "b", "name": "vpn", **({"rtt_ms": rtt} if rtt else {"state": "down"})}
-        aggregator.report("a", link, time=f"2026-01-01T00:{second // 60:02}:{second % 60:02}Z", backlog="true")
+        aggregator.report("a", link, time=f"2026-01-01T00:{second // 60:02}:{second % 60:02}Z",
+                          backlog="true")
     path = "/api/v1/history?from=a&to=b&name=vpn&start=2026-01-01T01:00:00+01:00&end=2026-01-01T01:00:00Z"
     assert [sample.get("rtt_ms") for sample in aggregator.get(path).xml] == ["10", "30.5", None]
     rows = list(csv.DictReader(io.StringIO(aggregator.get(path + "&format=csv").text)))
@@ -102,8 +103,21 @@ def test_history_in_each_format(aggregator):
 def test_metrics_are_in_base_units_and_pass_promtool(start_aggregator):
     aggregator = start_aggregator(SLOW)
     for _ in range(2):
-        aggregator.report('a "1" \\', {"to": "b", "rtt_ms": 200, "loss_pct": 2.5, "sent": 10, "x_depth": -3},
-                          {"to": "b", "name": "vpn", "state": "down"}, {"to": "app", "kind": "client", "rtt_ms": 1})
+        aggregator.report('a "1" \\', {
+            "to": "b",
+            "rtt_ms": 200,
+            "loss_pct": 2.5,
+            "sent": 10,
+            "x_depth": -3
+        }, {
+            "to": "b",
+            "name": "vpn",
+            "state": "down"
+        }, {
+            "to": "app",
+            "kind": "client",
+            "rtt_ms": 1
+        })
     text = aggregator.get("/metrics").text
     ends = 'from="a \\"1\\" \\\\",to="b"'
     for line in [f"kbn_link_rtt_seconds{{{ends}}} 0.2", f"kbn_link_loss_ratio{{{ends}}} 0.025",
@@ -150,7 +164,8 @@ def test_the_map_holds_costs_next_hops_and_overrides(aggregator):
     assert aggregator.get("/api/v1/map").xml.xpath("drain/@from") == ["b"]
     assert aggregator.request("DELETE", "/api/v1/overrides", id=drain.get("id")).status == 204
     assert next_hops() == {"b": "b", "c": "b"}
-    assert aggregator.request("POST", "/api/v1/overrides", form(kind="drain", from_="b", for_="0")).status == 400
+    assert aggregator.request("POST", "/api/v1/overrides", form(kind="drain", from_="b",
+                                                                for_="0")).status == 400
 
 
 def test_slow_senders_and_stalled_readers_are_dropped(start_aggregator):
@@ -187,25 +202,35 @@ def test_slow_senders_and_stalled_readers_are_dropped(start_aggregator):
     aggregator.report("a")
 
 
-def test_https_and_the_first_token(spawn, tmp_path):
-    subprocess.run("openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=kbn -days 2 "
-                   "-addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out certificate.pem".split(),
-                   cwd=tmp_path, check=True, capture_output=True)
-    local, port = tmp_path / "local.conf", free_port()
-    command = ["--local", local, "--listen", f"127.0.0.1:{port}"]
-    local.write_text("[aggregator]\ntls_certificate = certificate.pem\ntls_key = certificate.pem\n")
-    assert "cannot serve HTTPS" in run("kbn-aggregator", *command, "--data", tmp_path / "x", expect=1).stderr
-    local.write_text("[aggregator]\ntls_certificate = certificate.pem\ntls_key = key.pem\n")
-    spawn([BIN / "kbn-aggregator", *command], cwd=tmp_path).wait_for_log(f"listening on https://127.0.0.1:{port}")
-    assert "in use" in run("kbn-aggregator", *command, "--data", tmp_path / "x", expect=1).stderr
+def test_https_with_a_renewed_certificate_and_the_first_token(spawn, tmp_path):
+    def make_certificate():
+        subprocess.run("openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=kbn "
+                       "-addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out certificate.pem".split(),
+                       cwd=tmp_path, check=True, capture_output=True)
+        return ssl.create_default_context(cafile=tmp_path / "certificate.pem")
 
+    def post(trust, path, body, **headers):
+        connection = http.client.HTTPSConnection("127.0.0.1", port, context=trust, timeout=PATIENCE)
+        connection.request("POST", path, body, headers)
+        return connection.getresponse()
+
+    trust, local, port = make_certificate(), tmp_path / "local.conf", free_port()
+    command = ["--local", local, "--listen", f"127.0.0.1:{port}"]
+    local.write_text("[aggregator]\ntls_certificate = certificate.pem\ntls_key = key.pem\n")
+    process = spawn([BIN / "kbn-aggregator", *command], cwd=tmp_path)
+    process.wait_for_log(f"listening on https://127.0.0.1:{port}")
+    assert "in use" in run("kbn-aggregator", *command, "--data", tmp_path / "other", expect=1).stderr
     token_path = tmp_path / "kbn-data" / "admin.token"
     assert stat.S_IMODE(token_path.stat().st_mode) == 0o600
     token = token_path.read_text().strip()
-    trust = ssl.create_default_context(cafile=tmp_path / "certificate.pem")
-    connection = http.client.HTTPSConnection("127.0.0.1", port, context=trust, timeout=PATIENCE)
-    connection.request("POST", "/api/v1/reports", report("a", *({"to": f"b{i}", "kind": "client"} for i in range(5000))),
-                       {"Authorization": f"Bearer {token}"})
-    assert connection.getresponse().read() == b""
-    connection.request("POST", "/sign-in", form(token=token))
-    assert connection.getresponse().headers["Set-Cookie"].endswith("; Secure")
+    large = report("a", *({"to": f"b{i}", "kind": "client"} for i in range(5000)))
+    assert post(trust, "/api/v1/reports", large, Authorization=f"Bearer {token}").status == 204
+
+    (tmp_path / "key.pem").write_text("")
+    process.reload()
+    process.wait_for_log("cannot serve HTTPS.*still serving")
+    assert post(trust, "/sign-in", form(token=token)).headers["Set-Cookie"].endswith("; Secure")
+    trust = make_certificate()
+    process.reload()
+    process.wait_for_log("(?s)reloaded.*reloaded")
+    assert post(trust, "/sign-in", form(token=token)).status == 303

@@ -30,7 +30,8 @@ class Browser:
 
     def text(self, selector):
         return self.driver.execute_script(
-            "return [...document.querySelectorAll(arguments[0])].map((e) => e.textContent).join('|')", selector)
+            "return [...document.querySelectorAll(arguments[0])].map((e) => e.textContent).join('|')",
+            selector)
 
     def wait_for_text(self, selector, words):
         self.wait(lambda: words in self.text(selector), f"{words!r} in {selector}")
@@ -49,7 +50,8 @@ class Browser:
 
     def assert_quiet_and_local(self, url):
         assert self.driver.get_log("browser") == []
-        loaded = self.driver.execute_script("return performance.getEntriesByType('resource').map((e) => e.name)")
+        loaded = self.driver.execute_script(
+            "return performance.getEntriesByType('resource').map((e) => e.name)")
         assert loaded and all(address.startswith(url + "/") for address in loaded)
 
 
@@ -103,7 +105,8 @@ def test_an_operators_day(start_aggregator, browser):
     browser.find(".scripted")
     plot = browser.find(".plot")
     webdriver.ActionChains(browser.driver).click_and_hold(plot).move_by_offset(300, 0).release().perform()
-    browser.wait(lambda: {"start", "end"} <= parse_qs(urlsplit(browser.driver.current_url).query).keys(), "a zoom")
+    browser.wait(lambda: {"start", "end"} <= parse_qs(urlsplit(browser.driver.current_url).query).keys(),
+                 "a zoom")
 
     browser.click("nav a[href='./rules']")
     browser.click("a[href='rule']")
@@ -162,7 +165,8 @@ def test_a_range_across_a_clock_change_is_exact_and_names_its_zone(aggregator, b
     report_triangle(aggregator, 17)
     browser.driver.execute_cdp_cmd("Emulation.setTimezoneOverride", {"timezoneId": "Pacific/Auckland"})
     # In Auckland it is 02:30 at both ends.
-    browser.driver.get(f"{aggregator.url}/link?from=dublin&to=paris&start=2026-04-04T13:30:00Z&end=2026-04-04T14:30:00Z")
+    browser.driver.get(
+        f"{aggregator.url}/link?from=dublin&to=paris&start=2026-04-04T13:30:00Z&end=2026-04-04T14:30:00Z")
     browser.type("token", aggregator.token + "\n")
     shown = "Apr 5, 02:30:00 GMT+13 – Apr 5, 02:30:00 GMT+12"
     browser.wait_for_text("summary", shown)

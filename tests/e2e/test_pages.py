@@ -27,7 +27,8 @@ def page_paths(aggregator):
 
 
 def rows(html, table):
-    return [[cell.text_content().strip() for cell in row] for row in html.xpath(f"//table[@class='of-{table}']/tbody/tr")]
+    return [[cell.text_content().strip() for cell in row]
+            for row in html.xpath(f"//table[@class='of-{table}']/tbody/tr")]
 
 
 def places(aggregator):
@@ -37,7 +38,8 @@ def places(aggregator):
 
 def test_names_and_summaries_stay_text_on_every_page(aggregator):
     name, far = MARKUP + "a", "javascript:alert(1)"
-    submit(aggregator, "/api/v1/rules", name=name.strip(), when="//link[@rtt_ms > 1]", summary="{@to} <b>{@from}")
+    submit(aggregator, "/api/v1/rules", name=name.strip(), when="//link[@rtt_ms > 1]",
+           summary="{@to} <b>{@from}")
     aggregator.report(name, {"to": far, "rtt_ms": 5, "x_n": 1}, {"to": far, "name": name, "rtt_ms": 9},
                       {"to": name + "2", "state": "down", "reason": name})
     aggregator.report(far, {"to": name, "rtt_ms": 5})
@@ -54,8 +56,21 @@ def test_names_and_summaries_stay_text_on_every_page(aggregator):
 
     for path in page_paths(aggregator):
         shown = False
-        for question in [{}, {"from": name, "to": far}, {"name": name}, {"q": name}, {"xpath": "//*", "next": name},
-                         {"draft": "on", "when": name, "summary": name}]:
+        for question in [{}, {
+                "from": name,
+                "to": far
+        }, {
+                "name": name
+        }, {
+                "q": name
+        }, {
+                "xpath": "//*",
+                "next": name
+        }, {
+                "draft": "on",
+                "when": name,
+                "summary": name
+        }]:
             answer = aggregator.get(f"{path}?{urlencode(question)}", token=token)
             html = lxml.html.fromstring(answer.text)
             assert "could not be shown" not in answer.text
@@ -85,7 +100,8 @@ def test_tables_sort_filter_page_and_export(aggregator):
     filtered = page(aggregator, "/links", q="SITE-2", sort="to")
     assert [row[2] for row in rows(filtered, "links")][:3] == ["site-2", "site-20", "site-21"]
     assert aggregator.get("/" + filtered.xpath("//a[.='CSV']/@href")[0]).text.count("\n") == 1 + 61
-    exported = list(csv.DictReader(io.StringIO(aggregator.get("/links", format="csv").body.decode("utf-8-sig"))))
+    exported = list(
+        csv.DictReader(io.StringIO(aggregator.get("/links", format="csv").body.decode("utf-8-sig"))))
     assert len(exported) == 251 and exported[0]["to"] == "'" + FORMULA
     assert aggregator.get("/links", sort="colour").status == 400
 
@@ -136,8 +152,11 @@ def test_a_map_of_197_brokers_is_readable_and_stays_put(aggregator):
 
 def test_every_page_stays_small_at_16000_links(aggregator):
     def links(i):
-        return ({"to": f"broker-{(i + step) % 1000}", "rtt_ms": 10 + step, "state": "down" if step == 1 else "up"}
-                for step in range(1, 17))
+        return ({
+            "to": f"broker-{(i + step) % 1000}",
+            "rtt_ms": 10 + step,
+            "state": "down" if step == 1 else "up"
+        } for step in range(1, 17))
     reports = "".join(report(f"broker-{i}", *links(i)) for i in range(1000))
     assert aggregator.post_report(f"<reports>{reports}</reports>").status == 204
     questions = {"/link": {"from": "broker-1", "to": "broker-3"}, "/broker": {"name": "broker-1"}}
@@ -161,7 +180,8 @@ def test_a_portlet_reaches_no_file_or_socket_and_cannot_hang_the_server(aggregat
                        stylesheet('<xsl:call-template name="self"/>'),
                        stylesheet('<xsl:for-each select="//link">' * 6 + "</xsl:for-each>" * 6),
                        stylesheet("<unclosed>")]:
-            answer = aggregator.request("POST", "/portlets", form(name="p", xpath="//link", stylesheet=source))
+            answer = aggregator.request("POST", "/portlets", form(name="p", xpath="//link",
+                                                                  stylesheet=source))
             assert answer.status == 400 and "hidden words" not in answer.text, source
         assert not select.select([listener], [], [], 0)[0] and not written.exists()
 

@@ -47,7 +47,11 @@ class Visitor:
     def open(self, method, path, body=None, headers=()):
         sent = {**self.headers, "Cookie": self.cookie, **dict(headers)}
         connection = http.client.HTTPConnection(self.address, timeout=PATIENCE)
-        connection.request(method, path, body, {"Connection": "close", **{n: v for n, v in sent.items() if v}})
+        connection.request(method, path, body, {
+            "Connection": "close",
+            **{n: v
+               for n, v in sent.items() if v}
+        })
         return connection.getresponse()
 
     def request(self, method, path, body=None, headers=()):
@@ -69,7 +73,8 @@ def proxy(aggregator, prefix, strip):
                 return self.send_error(404)
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             headers = {name: value for name, value in self.headers.items() if name.lower() != "host"}
-            with contextlib.closing(http.client.HTTPConnection(aggregator.address, timeout=PATIENCE)) as upstream:
+            with contextlib.closing(http.client.HTTPConnection(aggregator.address,
+                                                               timeout=PATIENCE)) as upstream:
                 upstream.request(self.command, self.path[len(prefix):] if strip else self.path, body, headers)
                 response = upstream.getresponse()
                 self.send_response_only(response.status)

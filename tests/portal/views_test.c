@@ -5,6 +5,7 @@
 #include "http/fields.h"
 #include "kbn/base/random.h"
 #include "pages/cache.h"
+#include "pages/detours.h"
 #include "pages/layout.h"
 #include "pages/plot.h"
 #include "pages/render.h"
@@ -79,6 +80,33 @@ TEST(any_graph_is_laid_out_on_the_canvas_with_room_between_nodes) {
     }
 }
 
+TEST(the_runner_up_may_leave_the_route_late_and_never_loops) {
+    static const struct {
+        const char *from, *to;
+        kbn_milli cost;
+    } links[] = {{"a", "b", 1}, {"b", "c", 1}, {"b", "x", 1}, {"x", "b", 1},
+                 {"x", "c", 5}, {"a", "c", 9}, {"b", "a", 1}};
+    kbn_graph graph = {0};
+    for (size_t i = 0; i < KBN_COUNT(links); i++) {
+        uint32_t from = kbn_graph_add_node(&graph, links[i].from),
+                 to = kbn_graph_add_node(&graph, links[i].to);
+        kbn_graph_add_edge(&graph,
+                           (kbn_edge){from, to, .weight.cost = links[i].cost, .id = kbn_uuid_random()});
+    }
+    kbn_graph_seal(&graph);
+    uint32_t from = kbn_graph_find_node(&graph, "a"), to = kbn_graph_find_node(&graph, "c");
+    kbn_routes *routes = kbn_routes_plan(NULL, &graph);
+    KBN_AUTO(kbn_paths_free) kbn_paths paths = kbn_paths_find(routes, from, to);
+    KBN_AUTO_BUFFER found = {0};
+    KBN_EACH (path, paths) {
+        KBN_EACH (edge, path->edges)
+            kbn_buffer_add_text(&found, kbn_routes_graph(routes)->nodes.items[(*edge)->to].name);
+        kbn_buffer_printf(&found, "=%" PRId64 " ", path->weight.cost);
+    }
+    assert_string_equal(kbn_buffer_text(&found), "bc=2 bxc=7 c=9 ");
+    kbn_routes_free(routes);
+}
+
 TEST(a_cached_view_is_only_for_its_grant_its_stamp_and_its_time) {
     char name[] = "rtt_ms", *names[] = {name};
     const kbn_grant grants[] = {{.role = KBN_VIEWER},
@@ -109,6 +137,7 @@ int main(void) {
         cmocka_unit_test(missing_data_is_a_gap_and_never_zero),
         cmocka_unit_test(a_scale_holds_its_values_in_a_few_round_ticks),
         cmocka_unit_test(any_graph_is_laid_out_on_the_canvas_with_room_between_nodes),
+        cmocka_unit_test(the_runner_up_may_leave_the_route_late_and_never_loops),
         cmocka_unit_test(a_cached_view_is_only_for_its_grant_its_stamp_and_its_time),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

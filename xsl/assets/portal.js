@@ -82,7 +82,7 @@ function morph(shown, fresh) {
   }
   const children = Array.from(fresh.childNodes);
   for (const extra of Array.from(shown.childNodes).slice(children.length)) extra.remove();
-  children.forEach((child, i) => (i < shown.childNodes.length ? morph(shown.childNodes[i], child) : shown.append(child)));
+  children.forEach((child, i) => (shown.childNodes[i] ? morph(shown.childNodes[i], child) : shown.append(child)));
 }
 
 const live = {
@@ -117,16 +117,19 @@ async function fetchAndShow() {
   showStale("");
 }
 
-async function refresh() {
+function refresh() {
   live.again = live.busy;
   if (live.busy) return;
   live.busy = true;
   clearTimeout(live.timer);
   const started = performance.now();
-  await fetchAndShow().catch(() => showStale("The aggregator does not answer"));
-  // In a storm of events, leave the server and the browser most of their time.
-  const took = performance.now() - started;
-  await new Promise((resume) => setTimeout(resume, Math.min(2 * took + 100, POLL_MS)));
+  fetchAndShow()
+    .catch(() => showStale("The aggregator does not answer"))
+    // In a storm of events, leave the server and the browser most of their time.
+    .then(() => setTimeout(planNext, Math.min(2 * (performance.now() - started) + 100, POLL_MS)));
+}
+
+function planNext() {
   live.busy = false;
   if (live.again) refresh();
   else if (live.events) live.timer = window.setTimeout(refresh, POLL_MS);
@@ -204,7 +207,7 @@ document.addEventListener("input", (event) => {
     refresh();
   };
   previews.forEach(clearTimeout);
-  previews = [window.setTimeout(preview, TYPING_PAUSE_MS, "typing"), window.setTimeout(preview, 4 * TYPING_PAUSE_MS, "on")];
+  previews = [setTimeout(preview, TYPING_PAUSE_MS, "typing"), setTimeout(preview, 4 * TYPING_PAUSE_MS, "on")];
 });
 
 document.addEventListener("change", (event) => {
@@ -253,7 +256,8 @@ document.addEventListener("pointermove", (event) => {
   const box = plot.getBoundingClientRect();
   const { share, date } = momentAt(plot, event.clientX);
   const from = dragStart === null ? event.clientX : dragStart;
-  const area = { left: Math.min(from, event.clientX), width: Math.abs(from - event.clientX), top: box.top, height: box.height };
+  const [left, width] = [Math.min(from, event.clientX), Math.abs(from - event.clientX)];
+  const area = { left, width, top: box.top, height: box.height };
   for (const [name, pixels] of Object.entries(area)) pointer.style.setProperty(name, `${pixels}px`);
   const readings = all("[data-points]", plot).map((series) => readingAt(series, share * 1000));
   readout.textContent = [formats.moment.format(date), ...readings].join("\n");

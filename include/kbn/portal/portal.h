@@ -12,6 +12,9 @@ kbn_portal *kbn_portal_open(uv_loop_t *loop, kbn_aggregator *aggregator, const k
 /* Such as "http://127.0.0.1:8460". */
 const char *kbn_portal_url(const kbn_portal *portal);
 
+/* Reads the certificate again. Going from HTTP to HTTPS, or back, needs a new start. */
+bool kbn_portal_renew_certificate(kbn_portal *portal, const kbn_aggregator_settings *settings, kbn_error *err);
+
 /* Ends the event streams, and closes once the requests under way are answered. Stop the aggregator next,
  * run the loop to its end, and then free both. */
 void kbn_portal_stop(kbn_portal *portal);
