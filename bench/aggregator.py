@@ -185,9 +185,8 @@ def document(table: Table) -> None:
                 sys.exit(f"the two ways disagree: {rules}")
             server.fill(*size, "--rounds", 3)
             whole = etree.fromstring(server.ask("/api/v1/network").read())
-            # A report comes first each time, so that no cached page answers.
-            page_ms = timed(lambda: server.ask("/links?sort=rtt_ms&order=down").read(),
-                            lambda: server.report("probe", f'<link to="x" kind="client" rtt_ms="{time.time() % 1}"/>'))
+            # A new address each time, so that no cached page answers.
+            page_ms = timed(lambda: server.ask(f"/links?sort=-rtt_ms&run={time.time_ns()}").read())
         for what, ours, theirs in (("100 rules", rules["ours_ms"], rules["document_ms"]),
                                    ("A page", page_ms, timed(lambda: bytes(transform(whole))))):
             table.row(theirs / ours >= 20, f"{what}, {brokers * links:,} links", f"{ours:.3g} ms",

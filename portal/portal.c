@@ -191,10 +191,12 @@ const char *kbn_portal_url(const kbn_portal *portal) {
     return kbn_server_url(portal->server);
 }
 
-bool kbn_portal_renew_certificate(kbn_portal *portal, const kbn_aggregator_settings *settings, kbn_error *err) {
+bool kbn_portal_renew_certificate(kbn_portal *portal, const kbn_aggregator_settings *settings,
+                                  kbn_error *err) {
     if (kbn_server_uses_tls(portal->server) != (settings->tls_certificate != NULL))
         return kbn_fail(err, "a change between HTTP and HTTPS takes effect at the next start");
-    return !settings->tls_certificate || kbn_server_load_certificate(portal->server, settings->tls_certificate, settings->tls_key, err);
+    return !settings->tls_certificate ||
+           kbn_server_load_certificate(portal->server, settings->tls_certificate, settings->tls_key, err);
 }
 
 void kbn_portal_stop(kbn_portal *portal) {

@@ -27,8 +27,8 @@ struct kbn_exchange {
 };
 
 typedef struct {
- kbn_buffer chain, key;
- gnutls_certificate_credentials_t credentials;
+    kbn_buffer chain, key;
+    gnutls_certificate_credentials_t credentials;
 } kbn_certificate;
 
 struct kbn_server {

@@ -31,7 +31,8 @@ static void end_exchange(kbn_exchange *exchange) {
 
 /* The library knows only the certificate that it started with. */
 static void use_newest_certificate(const kbn_server *server, struct MHD_Connection *connection) {
-    const union MHD_ConnectionInfo *info = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_GNUTLS_SESSION);
+    const union MHD_ConnectionInfo *info =
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_GNUTLS_SESSION);
     gnutls_credentials_set(info->tls_session, GNUTLS_CRD_CERTIFICATE,
                            server->certificates.items[server->certificates.count - 1].credentials);
 }
@@ -49,8 +50,8 @@ void kbn_on_connection(void *context, struct MHD_Connection *connection, void **
     exchange->server = context;
     exchange->connection = connection;
     LIST_INSERT_HEAD(&exchange->server->connections, exchange, siblings);
- if (kbn_server_uses_tls(exchange->server))
- use_newest_certificate(exchange->server, connection);
+    if (kbn_server_uses_tls(exchange->server))
+        use_newest_certificate(exchange->server, connection);
     allow(exchange, KBN_SENDER_PATIENCE_MS);
 }
 

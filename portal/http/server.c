@@ -104,8 +104,10 @@ int64_t kbn_server_now_ms(const kbn_server *server) {
 
 static struct MHD_Daemon *start_daemon(kbn_server *server, int listener) {
     struct MHD_OptionItem tls[] = {
-        {MHD_OPTION_HTTPS_MEM_CERT, 0, server->certificates.items ? server->certificates.items->chain.data : NULL},
-{MHD_OPTION_HTTPS_MEM_KEY, 0, server->certificates.items ? server->certificates.items->key.data : NULL},
+        {MHD_OPTION_HTTPS_MEM_CERT, 0,
+         server->certificates.items ? server->certificates.items->chain.data : NULL},
+        {MHD_OPTION_HTTPS_MEM_KEY, 0,
+         server->certificates.items ? server->certificates.items->key.data : NULL},
         {MHD_OPTION_HTTPS_PRIORITIES, 0, (void *)"NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"},
         {MHD_OPTION_END, 0, NULL},
     };
@@ -136,7 +138,8 @@ static gnutls_datum_t datum_of(const kbn_buffer *pem) {
     return (gnutls_datum_t){(unsigned char *)kbn_buffer_text(pem), (unsigned)pem->size};
 }
 
-bool kbn_server_load_certificate(kbn_server *server, const char *certificate_file, const char *key_file, kbn_error *err) {
+bool kbn_server_load_certificate(kbn_server *server, const char *certificate_file, const char *key_file,
+                                 kbn_error *err) {
     KBN_AUTO(free_certificate) kbn_certificate loaded = {0};
     if (!kbn_file_read(certificate_file, MAX_PEM_BYTES, &loaded.chain, err) ||
         !kbn_file_read(key_file, MAX_PEM_BYTES, &loaded.key, err))
@@ -146,7 +149,8 @@ bool kbn_server_load_certificate(kbn_server *server, const char *certificate_fil
     if (status >= 0)
         status = gnutls_certificate_set_x509_key_mem(loaded.credentials, &chain, &key, GNUTLS_X509_FMT_PEM);
     if (status < 0)
-        return kbn_fail(err, "cannot serve HTTPS: %s and %s must be a PEM certificate and its unencrypted key: %s",
+        return kbn_fail(err,
+                        "cannot serve HTTPS: %s and %s must be a PEM certificate and its unencrypted key: %s",
                         certificate_file, key_file, gnutls_strerror(status));
     KBN_APPEND(server->certificates, loaded);
     loaded = (kbn_certificate){0};
@@ -168,7 +172,8 @@ kbn_server *kbn_server_open(uv_loop_t *loop, const kbn_endpoint *listen, const c
     server->loop = loop;
     server->hooks = hooks;
     server->no_content = MHD_create_response_from_buffer(0, NULL, MHD_RESPMEM_PERSISTENT);
-    if ((certificate_file && !kbn_server_load_certificate(server, certificate_file, key_file, err)) || !start(server, listen, err)) {
+    if ((certificate_file && !kbn_server_load_certificate(server, certificate_file, key_file, err)) ||
+        !start(server, listen, err)) {
         kbn_server_free(server);
         return NULL;
     }
@@ -199,8 +204,8 @@ void kbn_server_stop(kbn_server *server) {
 void kbn_server_free(kbn_server *server) {
     MHD_destroy_response(server->no_content);
     KBN_EACH (certificate, server->certificates)
- free_certificate(certificate);
- free(server->certificates.items);
+        free_certificate(certificate);
+    free(server->certificates.items);
     free(server->url);
     free(server);
 }

@@ -42,7 +42,8 @@ kbn_server *kbn_server_open(uv_loop_t *loop, const kbn_endpoint *listen, const c
 const char *kbn_server_url(const kbn_server *server);
 bool kbn_server_uses_tls(const kbn_server *server);
 /* For the next connections of a server that uses TLS. On failure it keeps the one that it has. */
-bool kbn_server_load_certificate(kbn_server *server, const char *certificate_file, const char *key_file, kbn_error *err);
+bool kbn_server_load_certificate(kbn_server *server, const char *certificate_file, const char *key_file,
+                                 kbn_error *err);
 /* Closes once no exchange waits for its answer and no stream sleeps. */
 void kbn_server_stop(kbn_server *server);
 void kbn_server_free(kbn_server *server); /* After the loop has ended. */

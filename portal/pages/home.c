@@ -107,7 +107,7 @@ static bool build_welcome(kbn_panel *panel, kbn_error *err) {
     const char *url =
         mesh->aggregator.urls.count ? mesh->aggregator.urls.items[0].text : mesh->portal.url.text;
     kbn_set_text(panel->view, "url", url);
- kbn_set_text(panel->view, "listening", kbn_portal_url(panel->request->portal));
+    kbn_set_text(panel->view, "listening", kbn_portal_url(panel->request->portal));
     return true;
 }
 

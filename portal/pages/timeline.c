@@ -87,8 +87,8 @@ static bool collect(void *context, const kbn_event *event) {
     if (event->wall_ms < timeline->range.start_wall_ms || event->wall_ms > timeline->range.end_wall_ms)
         return event->wall_ms >= timeline->range.start_wall_ms;
     if (timeline->panel->compact && ++timeline->visited > MAX_VISITED_WHEN_COMPACT)
- return false;
- kbn_happening told = {.wall_ms = event->wall_ms};
+        return false;
+    kbn_happening told = {.wall_ms = event->wall_ms};
     KBN_AUTO_BUFFER what = {0};
     if (!kbn_sees_event(timeline->panel->grant, event) || !tell(timeline->panel, event, &told, &what))
         return true;

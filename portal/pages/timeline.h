@@ -18,7 +18,7 @@ typedef struct {
     size_t limit;
     KBN_ARRAY(kbn_happening) found; /* newest first */
     kbn_arena arena;
- size_t visited;
+    size_t visited;
 } kbn_timeline;
 
 /* Finds what the panel's reader sees, and its options from, to, name and type select.

@@ -7,7 +7,7 @@ import pytest
 from harness import BIN, Aggregator, read_events, report, wait_for
 from web import Visitor, endpoints, form, make_token, page, submit
 
-# Whatever a limited reader must not learn holds "secret", or the digits 777.
+# Whatever a limited reader must not learn holds "secret", or the digits 76543.
 MESH = """
 [broker mine]
 host = 127.0.0.1
@@ -23,6 +23,7 @@ when = //link[@loss_pct > 50]
 [rule slow]
 when = //link[@rtt_ms > 10]
 """
+SECRET_NUMBER = r"76,?543|76\.5"
 ALLOWED = {
     "anyone": {None, "broker", "viewer", "operator", "admin"},
     "any": {"broker", "viewer", "operator", "admin"},
@@ -75,8 +76,8 @@ def network(start_aggregator):
     aggregator.start_of_events = first_position(aggregator)
     aggregator.report("mine", {"to": "neighbour", "rtt_ms": 12, "loss_pct": 0})
     aggregator.report("neighbour", {"to": "mine", "rtt_ms": 13}, {"to": "secret-client", "kind": "client"})
-    aggregator.report("secret-one", {"to": "mine", "rtt_ms": 14, "loss_pct": 77.7, "x_depth": 7770},
-                      {"to": "secret-two", "state": "down", "jitter_ms": 777})
+    aggregator.report("secret-one", {"to": "mine", "rtt_ms": 14, "loss_pct": 76.543, "x_depth": 76543},
+                      {"to": "secret-two", "state": "down", "jitter_ms": 76543})
     submit(aggregator, "/api/v1/overrides", kind="silence", from_="secret-one", rule="secret-rule")
     submit(
         aggregator, "/portlets", name="All", xpath="//link",
@@ -92,17 +93,23 @@ def first_position(aggregator):
 
 def all_events(aggregator, token):
     """Up to a last one that everybody sees."""
-    end = submit(aggregator, "/api/v1/overrides", kind="drain", from_="mine", comment=f"end {token[-6:]}")
+    submit(aggregator, "/api/v1/overrides", kind="drain", from_="mine", comment="the end")
     told = []
     for _, _, event in aggregator.events(token=token, actions="true",
                                          headers={"Last-Event-ID": aggregator.start_of_events}):
         told.append(str(event))
-        if end.xml.get("comment") in told[-1]:
+        if "the end" in told[-1]:
             return " ".join(told)
 
 
+def without_chance(text):
+    """Takes out ids, times and coordinates, in which any digits occur."""
+    return re.sub(r'[0-9a-f-]{12,}|T[\d:.]+Z| (d|x\d?|y\d?|cx|cy|duration_ms|firing_ms)="[^"]*"|\b\d+:', "",
+                  text)
+
+
 def everything_shown(aggregator, token):
-    """Yields each answer of each route that reads, without the ids and times in which any digits occur."""
+    """Yields each answer of each route that reads."""
     submit(aggregator, "/arrange", token=token, portlet="custom", title="All")
     submit(aggregator, "/arrange", token=token, portlet="query", xpath="//link")
     submit(aggregator, "/arrange", token=token, portlet="chart", from_="mine", to="neighbour",
@@ -118,8 +125,7 @@ def everything_shown(aggregator, token):
                 for media in ("", "&format=xml", "&format=csv")
             ]
             for text in texts:
-                text = re.sub(r'[0-9a-f-]{12,}|T[\d:.]+Z| (d|x\d?|y\d?|cx|cy|points|data-points)="[^"]*"', "",
-                              text)
+                text = without_chance(text)
                 if text not in seen:
                     seen.add(text)
                     yield target, text
@@ -146,7 +152,7 @@ def test_each_route_admits_its_roles_and_no_others(network):
 def test_an_operator_of_one_broker_learns_nothing_of_the_others(network):
     token = make_token(network, "limited", "operator", brokers="mine")
     for target, text in everything_shown(network, token):
-        assert not re.search("secret|777|77\\.7", text), f"{target}\n{text}"
+        assert not re.search("secret|" + SECRET_NUMBER, text), f"{target}\n{text}"
     assert "secret-one" in page(network,
                                 "/").text_content(), "what was rendered for one is not shown to another"
     assert "secret" not in page(network, "/", token=token).text_content()
@@ -159,9 +165,9 @@ def test_an_operator_of_one_broker_learns_nothing_of_the_others(network):
         fields = form(from_=broker, to="mine", around=broker, kind="drain" if method == "POST" else "",
                       name=broker if path == "/broker" else "")
         answer = network.request(method, f"{path}?{fields}&format=xml", token=token)
-        return answer.status, re.sub(r"\d{4}-[\d:.T-]+Z", "", answer.text.replace(broker, "NAME"))
+        return answer.status, without_chance(answer.text.replace(broker, "NAME"))
     for method, path, _ in endpoints(network):
-        if path != "/api/v1/events":
+        if path not in ("/", "/api/v1/events"):  # the first takes no names, and the second never ends
             for hidden in ("neighbour", "secret-one"):
                 missing = answer_about("no-such-broker", method, path)
                 answer = answer_about(hidden, method, path)
@@ -169,12 +175,12 @@ def test_an_operator_of_one_broker_learns_nothing_of_the_others(network):
 
 
 def test_a_viewer_of_one_metric_learns_nothing_of_the_others(network):
-    network.report("mine", {"to": "neighbour", "rtt_ms": 12, "loss_pct": 77.7, "x_depth": 7770})
+    network.report("mine", {"to": "neighbour", "rtt_ms": 12, "loss_pct": 76.543, "x_depth": 76543})
     token = make_token(network, "limited", "viewer", metrics="rtt_ms")
     assert "secret-lossy" in network.get("/api/v1/alerts").text
+    hidden_names = r'secret-(rule|lossy)|\b(cost|loss_pct|x_depth)="|_cost_|_loss_'
     for target, text in everything_shown(network, token):
-        assert not re.search(r'777|77\.7|secret-(rule|lossy)|\b(cost|loss_pct|x_depth)="|_cost_|_loss_', text), \
-            f"{target}\n{text}"
+        assert not re.search(f"{SECRET_NUMBER}|{hidden_names}", text), f"{target}\n{text}"
     assert network.get("/api/v1/query", xpath="count(//@loss_pct | //@cost)", token=token).xml.text == "0"
     assert {alert["rule"] for alert in network.alerts(token=token)} == {"slow", "link-down"}
     assert network.get("/api/v1/routes", from_="mine", token=token).status == 403

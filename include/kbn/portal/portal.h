@@ -13,7 +13,8 @@ kbn_portal *kbn_portal_open(uv_loop_t *loop, kbn_aggregator *aggregator, const k
 const char *kbn_portal_url(const kbn_portal *portal);
 
 /* Reads the certificate again. Going from HTTP to HTTPS, or back, needs a new start. */
-bool kbn_portal_renew_certificate(kbn_portal *portal, const kbn_aggregator_settings *settings, kbn_error *err);
+bool kbn_portal_renew_certificate(kbn_portal *portal, const kbn_aggregator_settings *settings,
+                                  kbn_error *err);
 
 /* Ends the event streams, and closes once the requests under way are answered. Stop the aggregator next,
  * run the loop to its end, and then free both. */
