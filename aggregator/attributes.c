@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "kbn/aggregator/routers.h"
+
 enum { LINK_FIELD, LINK_NOTE, LINK_METRIC, LINK_CUSTOM, BROKER_FIELD, BROKER_LABEL };
 
 /* The first of these stand before the notes and metrics in the document, and the rest after them. */
@@ -13,9 +15,9 @@ static const char *const link_fields[LINK_FIELD_COUNT] = {
 enum { LINK_ATTRIBUTE_COUNT = LINK_FIELD_COUNT + KBN_NOTE_COUNT + KBN_METRIC_COUNT };
 _Static_assert(LINK_ATTRIBUTE_COUNT <= 64, "a lens has one bit for each");
 
-enum { BROKER_ID, BROKER_STATE, BROKER_SINCE, REPORTED, INTERVAL, CLOCK_OFFSET, BROKER_DRAINED };
+enum { BROKER_ID, BROKER_STATE, BROKER_SINCE, REPORTED, INTERVAL, CLOCK_OFFSET, ROUTER, ROUTER_MESH_DIFFERS, ROUTER_TROUBLE, ROUTER_PROBLEM, ROUTER_LOG, BROKER_DRAINED };
 static const char *const broker_fields[] = {"id",          "state",           "since",  "reported",
-                                            "interval_ms", "clock_offset_ms", "drained"};
+                                            "interval_ms", "clock_offset_ms", "router", "router_mesh_differs", "router_trouble", "router_problem", "router_log_pct", "drained"};
 
 /* Views know a flag by this address. A flag that is not set is absent. */
 static const char flag_set[] = "true";
@@ -126,6 +128,20 @@ static const char *note_of(const kbn_link *link, int note) {
     return link->notes[note];
 }
 
+static void read_router_field(int field, const kbn_router *router, kbn_value *value) {
+    const int64_t *counters = router->status.counters;
+    if (field == ROUTER)
+        give_text(value, kbn_router_state_names[router->state]);
+    else if (field == ROUTER_MESH_DIFFERS)
+        give_text(value, router->mesh_differs ? flag_set : NULL);
+    else if (field == ROUTER_TROUBLE)
+        give_text(value, router->trouble);
+    else if (field == ROUTER_PROBLEM)
+        give_text(value, router->trouble ? router->problem : NULL);
+    else if (counters[KBN_ROUTER_LOG_LIMIT_BYTES] > 0)
+        give_number(value, true, kbn_milli_from_double(100 * (double)counters[KBN_ROUTER_LOG_BYTES] / (double)counters[KBN_ROUTER_LOG_LIMIT_BYTES]));
+}
+
 static void read_broker_field(int field, const kbn_broker *broker, kbn_value *value) {
     bool reported = broker->reported_wall_ms != 0;
     switch (field) {
@@ -148,8 +164,12 @@ static void read_broker_field(int field, const kbn_broker *broker, kbn_value *va
     case CLOCK_OFFSET:
         give_number(value, broker->clock_offset_ms, broker->clock_offset_ms * 1000);
         break;
-    default:
+    case BROKER_DRAINED:
         give_text(value, broker->steering.drained ? flag_set : NULL);
+        break;
+    default:
+        if (broker->router)
+            read_router_field(field, broker->router, value);
         break;
     }
 }

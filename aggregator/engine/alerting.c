@@ -39,11 +39,19 @@ static kbn_alert *find(kbn_engine *engine, const kbn_rule *rule, kbn_target targ
     return alert;
 }
 
+static bool is_standby(const kbn_link *link) {
+    if (link && link->from->settings)
+        KBN_EACH (planned, link->from->settings->links)
+            if (planned->standby && kbn_link_key_compare(&planned->key, &link->key) == 0)
+                return true;
+    return false;
+}
+
 void kbn_target_steer(kbn_engine *engine, kbn_target target) {
     if (!target.broker)
         return;
     kbn_link_key key = kbn_target_key(target);
-    kbn_steering sum = {.drained = kbn_overrides_drain(&engine->overrides, &key)};
+    kbn_steering sum = {.drained = kbn_overrides_drain(&engine->overrides, &key), .standby = is_standby(target.link)};
     for (const kbn_alert *alert = *alerts_on(engine, target); alert; alert = alert->next) {
         if (alert->facts.state == KBN_FIRING) {
             sum.strongest = KBN_MAX(sum.strongest, alert->facts.action.kind);
@@ -52,11 +60,19 @@ void kbn_target_steer(kbn_engine *engine, kbn_target target) {
     }
     kbn_steering *steering = target.link ? &target.link->steering : &target.broker->steering;
     if (steering->strongest == sum.strongest && steering->penalty_ms == sum.penalty_ms &&
-        steering->drained == sum.drained)
+        steering->drained == sum.drained && steering->standby == sum.standby)
         return;
     *steering = sum;
     engine->work->changes++;
     kbn_engine_need_routes(engine, KBN_ROUTES_URGENT);
+}
+
+void kbn_engine_steer_all(kbn_engine *engine) {
+    KBN_EACH (broker, engine->network.brokers) {
+        kbn_target_steer(engine, (kbn_target){*broker, NULL});
+        KBN_EACH (link, (*broker)->links)
+            kbn_target_steer(engine, (kbn_target){*broker, *link});
+    }
 }
 
 static void keep(kbn_engine *engine, const kbn_alert_facts *facts, int64_t began_ms) {
@@ -169,14 +185,15 @@ static kbn_alert *begin(kbn_engine *engine, kbn_rule *rule, kbn_target target, k
     return add(engine, rule, target, &(kbn_alert_record){facts, now.steady_ms});
 }
 
-static bool is_silent(kbn_target target) {
-    return target.broker && target.broker->state == KBN_BROKER_SILENT;
+/* Whether what the rule knows of links there is stale. */
+static bool is_silent(const kbn_rule *rule, kbn_target target) {
+    return rule->program->tests_links && target.broker && target.broker->state == KBN_BROKER_SILENT;
 }
 
 /* Missing data is not good news, nor bad: the values that an unknown link keeps decide nothing. */
 static bool is_blind(const kbn_rule *rule, kbn_target target) {
     return rule->program->tests_values &&
-           (is_silent(target) || (target.link && target.link->reported_state == KBN_LINK_UNKNOWN));
+           (is_silent(rule, target) || (target.link && target.link->reported_state == KBN_LINK_UNKNOWN));
 }
 
 /* Returns whether it fired. */
@@ -206,7 +223,7 @@ kbn_alert *kbn_alerts_judge(kbn_engine *engine, kbn_rule *rule, kbn_target targe
         return NULL;
     alert->selected = verdict.selected;
     bool pending = alert->facts.state == KBN_PENDING;
-    if (!verdict.selected && (pending || !verdict.holds) && !blind && !is_silent(target)) {
+    if (!verdict.selected && (pending || !verdict.holds) && !blind && !is_silent(rule, target)) {
         kbn_alert_end(engine, alert, now);
         return NULL;
     }

@@ -40,3 +40,4 @@ void kbn_alert_free(void *alert);
 
 /* Adds up what alerts and drains do to the target. */
 void kbn_target_steer(kbn_engine *engine, kbn_target target);
+void kbn_engine_steer_all(kbn_engine *engine);

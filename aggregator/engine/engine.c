@@ -90,6 +90,7 @@ static void remove_broker(kbn_engine *engine, kbn_broker *gone, kbn_instant now)
             if ((*broker)->links.items[i]->to == gone)
                 kbn_engine_retire_link(engine, *broker, i, now);
     kbn_alerts_end_on(engine, (kbn_target){gone, NULL}, now);
+    kbn_router_forget(engine, gone, now);
     kbn_runs_free(gone->runs);
     gone->runs = NULL;
     gone->listed = false;
@@ -116,8 +117,9 @@ static void follow_mesh(kbn_engine *engine, kbn_instant now) {
         kbn_engine_set_broker_state(engine, broker, KBN_BROKER_UNKNOWN, now);
         broker->silent_at_ms = now.steady_ms + FIRST_REPORT_DUE_MS;
         kbn_engine_due(engine, broker->silent_at_ms);
-        kbn_target_steer(engine, (kbn_target){broker, NULL});
     }
+    kbn_routers_compare(engine, now);
+    kbn_engine_steer_all(engine);
 }
 
 void kbn_engine_adopt(kbn_engine *engine, kbn_mesh *mesh, kbn_rules rules, kbn_instant now) {
@@ -169,6 +171,7 @@ static void tick_broker(kbn_engine *engine, kbn_broker *broker, kbn_instant now)
     }
     if (changed)
         kbn_alerts_run_on_all_of(engine, broker, now);
+    kbn_router_tick(engine, broker, now);
 }
 
 void kbn_engine_tick(kbn_engine *engine, kbn_instant now) {

@@ -46,6 +46,7 @@ static void free_broker(void *memory) {
         free_link(*link);
     free(broker->links.items);
     kbn_runs_free(broker->runs);
+    kbn_router_free(broker->router);
     free(broker->name);
     free(broker);
 }

@@ -17,4 +17,5 @@ void kbn_network_remove_link(kbn_network *network, kbn_broker *from, size_t posi
 /* Takes the report's notes and values. With `overlay`, values that it lacks stay. */
 void kbn_link_set_values(kbn_link *link, const kbn_link_report *report, bool overlay);
 
+void kbn_router_free(kbn_router *router); /* Accepts NULL. */
 void kbn_network_free(kbn_network *network);

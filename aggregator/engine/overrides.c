@@ -91,11 +91,7 @@ void kbn_engine_reload_overrides(kbn_engine *engine, kbn_instant now) {
             from_json(setting->value, &overrides->arena, &override))
             KBN_APPEND(overrides->active, override);
     }
-    KBN_EACH (broker, engine->network.brokers) {
-        kbn_target_steer(engine, (kbn_target){*broker, NULL});
-        KBN_EACH (link, (*broker)->links)
-            kbn_target_steer(engine, (kbn_target){*broker, *link});
-    }
+    kbn_engine_steer_all(engine);
     kbn_engine_need_routes(engine, KBN_ROUTES_URGENT);
     kbn_engine_due(engine, now.steady_ms);
 }

@@ -1,7 +1,7 @@
 #include "engine/plan.h"
 
 static kbn_weight weight_of(kbn_milli cost, const kbn_steering *steering) {
-    return (kbn_weight){cost, steering->drained || steering->strongest == KBN_AVOID};
+    return (kbn_weight){cost, steering->drained || steering->standby || steering->strongest == KBN_AVOID};
 }
 
 static void draw_pins(const kbn_overrides *overrides, kbn_graph *graph) {

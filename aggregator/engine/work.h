@@ -74,6 +74,11 @@ void kbn_engine_expire_overrides(kbn_engine *engine, kbn_instant now);
 bool kbn_overrides_drain(const kbn_overrides *overrides, const kbn_link_key *subject);
 void kbn_overrides_free(kbn_overrides *overrides);
 
+/* routers.c */
+void kbn_routers_compare(kbn_engine *engine, kbn_instant now); /* Runs no rules. */
+void kbn_router_tick(kbn_engine *engine, kbn_broker *broker, kbn_instant now);
+void kbn_router_forget(kbn_engine *engine, kbn_broker *broker, kbn_instant now);
+
 /* settings.c */
 const kbn_setting *kbn_settings_put(kbn_settings *settings, const kbn_setting *setting);
 /* Takes over `value`, which is NULL if jansson refused some text. */

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "kbn/aggregator/attributes.h"
+#include "kbn/aggregator/routers.h"
 #include "kbn/base/text.h"
 #include "reads.h"
 
@@ -131,6 +132,7 @@ static bool take_step(kbn_analysis *a, const kbn_xpath *step, unsigned from, uns
     if (step->axis == KBN_AXIS_ATTRIBUTE)
         return step_to_attribute(a, step, from, to, err);
     *to = along(step->axis, from) & named(step->text);
+    a->reads_links |= *to & KBN_AT_LINK && step->axis != KBN_AXIS_DESCENDANT_OR_SELF;
     bool sideways = step->axis >= KBN_AXIS_FOLLOWING ||
                     (step->axis >= KBN_AXIS_FOLLOWING_SIBLING && from & KBN_AT_BROKER);
     a->leaves_broker |= sideways || (from & (KBN_AT_DOCUMENT | KBN_AT_NETWORK));
@@ -153,6 +155,8 @@ static bool check_comparison(const kbn_xpath *side, unsigned owners, const kbn_x
     if (strcmp(side->text, "state") == 0 && !of_link && !of_broker)
         return kbn_fail(err, "@state is never '%s'; it is 'up', '%s' or 'unknown'", text,
                         owners & KBN_AT_LINK ? "down" : "silent");
+    if (strcmp(side->text, "router") == 0 && !is_one_of(kbn_router_state_names, KBN_ROUTER_STATE_COUNT, text))
+        return kbn_fail(err, "@router is never '%s'; it is 'awaited', 'up' or 'absent'", text);
     if (owners & KBN_AT_BROKER)
         return true;
     if (strcmp(side->text, "kind") == 0 && !is_one_of(kbn_link_kind_names, KBN_LINK_KIND_COUNT, text))

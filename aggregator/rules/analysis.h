@@ -18,7 +18,7 @@ typedef struct {
     const kbn_mesh *mesh;
     kbn_arena *arena;
     kbn_reads reads; /* without what @cost derives from */
-    bool reads_cost;
+    bool reads_cost, reads_links;
     bool leaves_broker; /* a path can reach beyond the broker that it starts in */
 } kbn_analysis;
 

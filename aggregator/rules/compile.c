@@ -149,6 +149,7 @@ kbn_rule *kbn_rule_compile(const kbn_rule_spec *spec, const kbn_mesh *mesh, kbn_
     check_when(&c);
     check_clear(&c);
     check_action(&c);
+    rule->program->tests_links = c.analysis.reads_links;
     rule->program->tests_values = c.analysis.reads_cost || kbn_reads_any(c.analysis.reads);
     check_summary(&c);
     if (!c.when || problems->count > problems_before) {

@@ -17,6 +17,7 @@ typedef struct {
 struct kbn_rule_program {
     kbn_reads own_reads; /* without what @cost derives from */
     bool reads_cost;
+    bool tests_links;
     bool tests_values; /* "when" or "clear" reads something measured */
     bool of_document;  /* "when" is a boolean */
     KBN_ARRAY(kbn_summary_part) summary;

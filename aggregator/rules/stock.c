@@ -35,6 +35,45 @@ static const kbn_rule_spec stock_rules[] = {
         .summary =
             "{@from} to {@to} takes {round(@rtt_ms)} ms; it usually takes {round(@baseline_rtt_ms)} ms",
     },
+    {
+        .name = "router-absent",
+        .when = "//broker[@router = 'absent']",
+        .severity = KBN_CRITICAL,
+        .summary = "the router at {@id} does not report",
+    },
+    {
+        .name = "router-cut-off",
+        .when = "//broker[contains(@router_trouble, 'broker_down') or contains(@router_trouble, 'unreachable')]",
+        .for_ms = 10000,
+        .severity = KBN_CRITICAL,
+        .summary = "the router at {@id} cannot deliver: {@router_problem}",
+    },
+    {
+        .name = "router-overflow",
+        .when = "//broker[contains(@router_trouble, 'overflowed')]",
+        .severity = KBN_CRITICAL,
+        .summary = "the router at {@id} has dropped messages, because its log is full",
+    },
+    {
+        .name = "router-refusals",
+        .when = "//broker[contains(@router_trouble, 'refused') or contains(@router_trouble, 'malformed')]",
+        .severity = KBN_WARNING,
+        .summary = "the router at {@id} has set messages aside: {@router_problem}",
+    },
+    {
+        .name = "leftover-bridge",
+        .when = "//broker[contains(@router_trouble, 'echoes')]",
+        .severity = KBN_WARNING,
+        .summary = "messages come back to {@id} by another way; remove the brokers' own bridges",
+    },
+    {
+        .name = "mesh-differs",
+        .when = "//broker[@router_mesh_differs]",
+        /* A change takes a moment to reach every site. */
+        .for_ms = 30000,
+        .severity = KBN_WARNING,
+        .summary = "the router at {@id} has another mesh file than the others",
+    },
 };
 
 kbn_rules kbn_rules_compile(const kbn_mesh *mesh, kbn_problems *problems) {

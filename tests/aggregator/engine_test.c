@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "kbn/aggregator/routers.h"
 #include "kbn/aggregator/saved_rules.h"
 #include "kbn/base/random.h"
 #include "world.h"
@@ -211,6 +212,44 @@ TEST(drains_and_pins_steer_until_they_expire_and_saved_rules_last) {
                     "ended the pin of the route from b to a through c");
 }
 
+static void router_says(world *w, const char *broker, const char *mesh, const char *counters) {
+    KBN_AUTO_FREE char *xml = kbn_format("<router version='1' broker='%s' interval_ms='20000' mesh='%s' %s/>", broker,
+                                         mesh ? mesh : kbn_mesh_digest(w->engine->mesh).text, counters);
+    kbn_error err;
+    if (!kbn_engine_take_router_status(w->engine, &(kbn_grant){.role = KBN_ADMIN}, xml, strlen(xml), w->now, &err))
+        fail_with("%s", err.text);
+    world_report(w, "<report broker='%s' interval_ms='1000000'/>", broker);
+}
+
+TEST(stock_rules_tell_of_routers_that_are_absent_in_trouble_or_of_another_mesh) {
+    WORLD w = world_new("[broker a]\nhost = a.example\n[broker b]\nhost = b.example\n"
+                        "[broker c]\nhost = c.example\nurl = mqtt://c.example\ntopics = #\n");
+    world_report(&w, "<report broker='c' interval_ms='1000000'/>");
+    router_says(&w, "a", NULL, "overflowed='3'");
+    router_says(&w, "b", "other", "");
+    world_wait(&w, 30000);
+    assert_string_equal(world_alerts(&w), "mesh-differs b firing;router-overflow a firing;");
+    world_wait(&w, 60000);
+    static const char all[] = "mesh-differs b firing;router-absent a firing;router-absent b firing;"
+                              "router-absent c firing;router-overflow a firing;";
+    assert_string_equal(world_alerts(&w), all);
+    world_restart(&w);
+    assert_string_equal(world_alerts(&w), all);
+    world_wait(&w, KBN_ROUTER_TROUBLE_MS);
+    router_says(&w, "a", NULL, "overflowed='3'");
+    router_says(&w, "b", NULL, "");
+    router_says(&w, "c", NULL, "echoes='1'");
+    assert_string_equal(world_alerts(&w), "leftover-bridge c firing;");
+}
+
+TEST(a_standby_link_is_the_last_resort) {
+    WORLD w = world_new("[broker a]\nhost = a.example\n[broker c]\nhost = c.example\n[link a -> c]\nstandby = on\n");
+    world_triangle(&w, "rtt_ms='1'");
+    assert_string_equal(world_next_hop(&w, "a", "c"), "b");
+    world_report(&w, "<report broker='b'/>");
+    assert_string_equal(world_next_hop(&w, "a", "c"), "c");
+}
+
 static void report_at_random(world *w, kbn_random *r, int seq) {
     static const char *const states[] = {"up", "up", "up", "up", "down", "unknown"};
     KBN_AUTO_BUFFER links = {0};
@@ -271,6 +310,8 @@ int main(void) {
         cmocka_unit_test(a_reload_keeps_timers_and_a_broker_that_left_the_file_is_gone),
         cmocka_unit_test(a_boolean_gives_one_alert_for_the_network),
         cmocka_unit_test(drains_and_pins_steer_until_they_expire_and_saved_rules_last),
+        cmocka_unit_test(stock_rules_tell_of_routers_that_are_absent_in_trouble_or_of_another_mesh),
+        cmocka_unit_test(a_standby_link_is_the_last_resort),
         cmocka_unit_test(a_restart_changes_neither_document_nor_alerts_nor_routes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

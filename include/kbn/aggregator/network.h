@@ -13,6 +13,7 @@ enum { KBN_MAX_LINKS = 500000 };
 typedef struct kbn_broker kbn_broker;
 typedef struct kbn_alert kbn_alert;
 typedef struct kbn_runs kbn_runs;
+typedef struct kbn_router kbn_router;
 
 /* What a derived value, such as a cost or an alert, was made from. */
 typedef struct {
@@ -25,6 +26,7 @@ typedef struct {
     kbn_action_kind strongest;
     int64_t penalty_ms;
     bool drained;
+    bool standby; /* by the mesh file */
 } kbn_steering;
 
 typedef struct {
@@ -71,6 +73,7 @@ struct kbn_broker {
     KBN_ARRAY(kbn_link *) links; /* outgoing, in the order of kbn_link_key_compare() */
     size_t inbound_links;
     kbn_runs *runs;
+    kbn_router *router; /* NULL where none is known or expected */
     kbn_steering steering;
     kbn_alert *alerts;
     uint32_t node; /* scratch, while a graph is built */
