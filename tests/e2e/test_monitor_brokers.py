@@ -102,6 +102,22 @@ def test_peers_are_discovered_and_a_lost_one_stays(monitor, spawn, tmp_path):
     near.await_link("b", "@state = 'down' and count(../link) = 1")
 
 
+def test_leaf_nodes_and_gateways_are_discovered(monitor, spawn, tmp_path):
+    http, leaves, gateway, other = (f"127.0.0.1:{free_port()}" for _ in range(4))
+    system = "accounts { SYS {} }, system_account: SYS"
+    settings = [
+        f"leafnodes {{ listen: {leaves} }}, gateway {{ name: home, listen: {gateway} }}, http: '{http}'",
+        f"leafnodes {{ remotes [{{ url: 'nats://{leaves}' }}] }}, server_name: '127.0.0.1'",
+        f"gateway {{ name: abroad, listen: {other}, gateways [{{ name: home, url: 'nats://{gateway}' }}] }}",
+    ]
+    for number, text in enumerate(settings):
+        (tmp_path / f"{number}.conf").write_text(f"{system}\n{text}\n")
+        nats(spawn, free_port(), "-c", tmp_path / f"{number}.conf")
+    brokers = "".join(broker(name, free_port()) for name in ("a", "abroad", "127.0.0.1"))
+    near = monitor("a", f"{QUICK}discover_nats = http://{http}\n{brokers}")
+    near.await_link("abroad", "../link/@to = '127.0.0.1'")
+
+
 @pytest.mark.parametrize("source", ["sockets", "capture"])
 def test_the_brokers_traffic_is_put_down_to_peers_and_clients(monitor, tmp_path, source):
     if source == "capture":
