@@ -54,6 +54,11 @@ def main() -> int:
             ms = timed(lambda: fetch(server, page), lambda: spoil_cache(server))
             table.row(size < 500_000 and whole_ms / ms >= 10, f"`{page}`", f"{size / 1000:.0f} kB",
                       f"{ms:.1f} ms", f"{whole_ms:.0f} ms", f"{whole_ms / ms:.1f}", "< 500 kB, ≥ 10")
+        print()
+        for what, page in [("An XPath that is not of a rule's usual shape", "/console?xpath=count(//link)"),
+                           ("Trying a rule on history", "/rule?draft=on&when=//link[@rtt_ms>100]")]:
+            ms = timed(lambda: fetch(server, f"{page}&run={time.time_ns()}"), lambda: spoil_cache(server))
+            print(f"{what} reads the whole network, and misses the ratio: {ms:.0f} ms.")
     return table.missed
 
 

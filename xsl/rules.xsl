@@ -67,21 +67,22 @@
         <xsl:if test="$fixed"><xsl:attribute name="disabled"/></xsl:if>
         <xsl:call-template name="rule-fields"/>
       </fieldset>
+      <xsl:variable name="draft">
+        <xsl:text>rule?draft=on</xsl:text>
+        <xsl:for-each select="@when | @clear | @for | @severity | @action | @summary">
+          <xsl:value-of select="concat('&amp;', name(), '=', kbn:url(.))"/>
+        </xsl:for-each>
+      </xsl:variable>
       <div class="buttons">
         <xsl:choose>
           <xsl:when test="$fixed">
-            <a class="button">
-              <xsl:attribute name="href">
-                <xsl:text>rule?draft=on</xsl:text>
-                <xsl:for-each select="@when | @clear | @for | @severity | @action | @summary">
-                  <xsl:value-of select="concat('&amp;', name(), '=', kbn:url(.))"/>
-                </xsl:for-each>
-              </xsl:attribute>
-              <xsl:text>Start a new rule from this one</xsl:text>
-            </a>
+            <xsl:if test="@role != 'viewer'"><a class="button" href="{$draft}&amp;name={kbn:url(@name)}">Try it on the last day</a></xsl:if>
+            <a class="button" href="{$draft}">Start a new rule from it</a>
           </xsl:when>
           <xsl:otherwise>
-            <button class="without-script" formmethod="get" formaction="rule" formnovalidate="">Try it</button>
+            <button formmethod="get" formaction="rule" formnovalidate="">
+              <xsl:text>Try it</xsl:text><xsl:if test="@role != 'viewer'"> on the last day</xsl:if>
+            </button>
             <xsl:choose>
               <xsl:when test="@role = 'admin'"><button class="primary">Save</button></xsl:when>
               <xsl:otherwise><span class="aside">Only an administrator can save a rule.</span></xsl:otherwise>

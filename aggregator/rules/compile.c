@@ -187,3 +187,9 @@ kbn_rule *kbn_rules_find(const kbn_rules *rules, const char *name) {
             return *rule;
     return NULL;
 }
+
+bool kbn_rule_selects(const kbn_rule *rule, const kbn_network *network, const kbn_broker *broker,
+                      const kbn_link *link) {
+    return rule->program->of_links == (link != NULL) &&
+           kbn_native_test(rule->program->when, &(kbn_subject){network, broker, link});
+}

@@ -206,7 +206,7 @@ static bool read_history(void *context, kbn_error *err) {
     history *past = panel->state;
     if (!kbn_aggregator_read_history(panel->request->portal->aggregator, &past->query, &past->series, err))
         return err->fault == KBN_FAULT_MISSING && kbn_fail_no_link(&past->query.link, err);
-    return kbn_timeline_read(&past->timeline, err);
+    return kbn_timeline_read_rest(&past->timeline, err);
 }
 
 static void on_read(void *context, const kbn_error *err) {
@@ -250,6 +250,7 @@ static bool build_charts(kbn_panel *panel, kbn_error *err) {
     query->start_wall_ms = range->start_wall_ms / query->step_ms * query->step_ms;
     query->end_wall_ms = range->end_wall_ms;
 
+    kbn_timeline_read_recent(&past->timeline);
     return panel->waiting = kbn_work_start(panel->request->portal, read_history, on_read, panel, err);
 }
 

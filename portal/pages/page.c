@@ -252,7 +252,9 @@ static void start_panel(kbn_panel *panel) {
         kbn_set_text(panel->view, "title", kbn_fields_get(&panel->options, "title"));
     }
     kbn_error err;
-    if (panel->kind->isolated)
+    if (panel->kind->shortcut && panel->kind->shortcut(panel))
+        kbn_panel_done(panel, NULL);
+    else if (panel->kind->isolated)
         kbn_aggregator_isolate(request->portal->aggregator, KBN_ISOLATED_LIMIT_MS, build_in_child,
                                on_built_in_child, panel);
     else if (!panel->kind->build(panel, &err))

@@ -135,8 +135,8 @@ static const kbn_panel_kind editor_panel = {"rule-editor", .build = build_editor
 static const kbn_panel_kind check_panel = {"rule-check", .build = build_check};
 static const kbn_panel_kind backtest_panel = {"backtest", build_backtest, .cache_ms = KBN_PAST_CACHE_MS};
 
-/* A request that only names a rule shows it as it runs. A draft shows its own fields, and while it is being
- * typed, leaves out the past. */
+/* A request that only names a rule shows it as it runs. A draft shows its own fields, and what they would
+ * have done unless it is still being typed. */
 static bool add_panels(kbn_request *request, kbn_error *err) {
     const kbn_fields *fields = &request->fields;
     const char *name = kbn_fields_get(fields, "name"), *draft = kbn_fields_get(fields, "draft");
@@ -151,7 +151,7 @@ static bool add_panels(kbn_request *request, kbn_error *err) {
     kbn_panel *now = kbn_page_add_compact(request, &kbn_result_panel);
     kbn_fields_set(&now->options, "xpath", kbn_fields_get(fields, "when"));
     kbn_fields_set(&now->options, "title", "What it selects now");
-    if (request->grant->role != KBN_VIEWER && !kbn_text_equal(draft, "typing"))
+    if (request->grant->role != KBN_VIEWER && kbn_text_equal(draft, "on"))
         kbn_fields_set(&kbn_page_add(request, &backtest_panel)->options, "title", "Over the last day");
     return true;
 }

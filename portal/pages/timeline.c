@@ -8,7 +8,7 @@
 #include "work.h"
 
 enum { DEFAULT_RANGE_MS = 86400000, CHANGES_IN_WORDS = 3 };
-enum { MAX_FOUND = 2000, MAX_SEARCHED = 50000, MAX_VISITED_WHEN_COMPACT = 20000 };
+enum { MAX_FOUND = 2000, MAX_SEARCHED = 50000, MAX_VISITED_ON_LOOP = 20000 };
 
 static bool goes_directly(const kbn_next_hop_change *change) {
     return kbn_text_equal(change->next, change->to);
@@ -86,8 +86,6 @@ static bool collect(void *context, const kbn_event *event) {
     kbn_timeline *timeline = context;
     if (event->wall_ms < timeline->range.start_wall_ms || event->wall_ms > timeline->range.end_wall_ms)
         return event->wall_ms >= timeline->range.start_wall_ms;
-    if (timeline->panel->compact && ++timeline->visited > MAX_VISITED_WHEN_COMPACT)
-        return false;
     kbn_happening told = {.wall_ms = event->wall_ms};
     KBN_AUTO_BUFFER what = {0};
     if (!kbn_sees_event(timeline->panel->grant, event) || !tell(timeline->panel, event, &told, &what))
@@ -101,9 +99,18 @@ static bool collect(void *context, const kbn_event *event) {
     return timeline->found.count < timeline->limit;
 }
 
-bool kbn_timeline_read(kbn_timeline *timeline, kbn_error *err) {
-    return kbn_aggregator_read_events(timeline->panel->request->portal->aggregator, INT64_MAX, collect,
-                                      timeline, err);
+void kbn_timeline_read_recent(kbn_timeline *timeline) {
+    const kbn_event_log *log = &timeline->panel->engine->events;
+    uint64_t *unread = &timeline->unread;
+    kbn_event event;
+    for (*unread = log->stored;
+         log->stored - *unread < MAX_VISITED_ON_LOOP && kbn_event_log_get(log, *unread, &event);)
+        *unread = collect(timeline, &event) ? *unread - 1 : 0;
+}
+
+bool kbn_timeline_read_rest(kbn_timeline *timeline, kbn_error *err) {
+    return !timeline->unread || kbn_aggregator_read_events(timeline->panel->request->portal->aggregator,
+                                                           timeline->unread + 1, collect, timeline, err);
 }
 
 void kbn_timeline_free(kbn_timeline *timeline) {
@@ -155,7 +162,7 @@ static bool list(kbn_panel *panel, kbn_error *err) {
 }
 
 static bool read_events(void *panel, kbn_error *err) {
-    return kbn_timeline_read(((kbn_panel *)panel)->state, err);
+    return kbn_timeline_read_rest(((kbn_panel *)panel)->state, err);
 }
 
 static void on_read(void *panel, const kbn_error *err) {
@@ -173,10 +180,14 @@ static bool build_timeline(kbn_panel *panel, kbn_error *err) {
     timeline->panel = panel;
     timeline->limit = panel->compact ? KBN_ROWS_WHEN_COMPACT : thorough ? MAX_SEARCHED : MAX_FOUND;
     size_t type = 0;
-    return kbn_fields_get_word(&panel->options, "type", kbn_event_kind_names, KBN_EVENT_KIND_COUNT, &type,
-                               err) &&
-           kbn_range_read(&panel->options, DEFAULT_RANGE_MS, kbn_wall_ms(), &timeline->range, err) &&
-           (panel->waiting = kbn_work_start(panel->request->portal, read_events, on_read, panel, err));
+    if (!kbn_fields_get_word(&panel->options, "type", kbn_event_kind_names, KBN_EVENT_KIND_COUNT, &type,
+                             err) ||
+        !kbn_range_read(&panel->options, DEFAULT_RANGE_MS, kbn_wall_ms(), &timeline->range, err))
+        return false;
+    kbn_timeline_read_recent(timeline);
+    if (panel->compact || !timeline->unread)
+        return list(panel, err);
+    return panel->waiting = kbn_work_start(panel->request->portal, read_events, on_read, panel, err);
 }
 
 const kbn_panel_kind kbn_timeline_panel = {"timeline", build_timeline, .cache_ms = KBN_LIVE_CACHE_MS};

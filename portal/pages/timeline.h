@@ -18,10 +18,11 @@ typedef struct {
     size_t limit;
     KBN_ARRAY(kbn_happening) found; /* newest first */
     kbn_arena arena;
-    size_t visited;
+    uint64_t unread; /* the number of the newest event that is still to be looked at, or 0 */
 } kbn_timeline;
 
-/* Finds what the panel's reader sees, and its options from, to, name and type select.
- * It reads the disk, so call it on a worker thread. */
-bool kbn_timeline_read(kbn_timeline *timeline, kbn_error *err);
+/* Finds what the panel's reader sees, and its options from, to, name and type select. The first looks in
+ * memory, on the loop. The second goes on from there on the disk, so call it on a worker thread. */
+void kbn_timeline_read_recent(kbn_timeline *timeline);
+bool kbn_timeline_read_rest(kbn_timeline *timeline, kbn_error *err);
 void kbn_timeline_free(kbn_timeline *timeline);

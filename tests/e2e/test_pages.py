@@ -215,3 +215,15 @@ def test_rules_and_overviews_outlive_a_restart(start_aggregator):
     assert aggregator.get("/api/v1/rules").xml.xpath("rule[@origin='portal']/@action") == ["penalize 5ms"]
     submit(aggregator, "/api/v1/rules", "DELETE", name="mine")
     assert aggregator.alerts() == []
+
+
+def test_the_console_selects_what_the_query_api_does(aggregator):
+    aggregator.report("a", {"to": "b", "rtt_ms": 5}, {"to": "c", "rtt_ms": 50}, {"to": "d", "kind": "client"})
+    aggregator.report("b", {"to": "a", "rtt_ms": 60, "x_n": 1})
+    limited = make_token(aggregator, "limited", "viewer", brokers="b")
+    for xpath in ["//link", "//link[@rtt_ms > 10]", "//broker[@state = 'up']", "//link[not(@x_n)]",
+                  "//broker[@id = 'a']/link[@rtt_ms < 10]", "//link[2]", "//link[@rtt_ms > //link/@rtt_ms]"]:
+        for token in (None, limited):
+            shown = aggregator.get("/console", xpath=xpath, format="xml", token=token).xml
+            queried = aggregator.get("/api/v1/query", xpath=xpath, token=token).xml
+            assert shown.xpath("selection/match/*/@id") == queried.xpath("*/@id"), xpath

@@ -31,3 +31,7 @@ void kbn_rule_free(kbn_rule *rule); /* Accepts NULL. */
 kbn_rules kbn_rules_compile(const kbn_mesh *mesh, kbn_problems *problems);
 void kbn_rules_free(kbn_rules *rules);
 kbn_rule *kbn_rules_find(const kbn_rules *rules, const char *name); /* Or NULL. */
+
+/* Whether a native rule's "when" selects the link, or with NULL, the broker. It is not cut to a reader. */
+bool kbn_rule_selects(const kbn_rule *rule, const kbn_network *network, const kbn_broker *broker,
+                      const kbn_link *link);
