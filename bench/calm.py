@@ -37,7 +37,8 @@ def simulate(rows: list[Row], *options: str) -> list[Row]:
     writer.writeheader()
     writer.writerows(rows)
     command = [str(BIN / "kbnctl"), "simulate", "-", "--step", "60s", *options]
-    return list(csv.DictReader(io.StringIO(subprocess.check_output(command, input=text.getvalue(), text=True))))
+    return list(
+        csv.DictReader(io.StringIO(subprocess.check_output(command, input=text.getvalue(), text=True))))
 
 
 def by_time(rows: list[Row]) -> dict[str, list[Row]]:
@@ -67,7 +68,8 @@ def paid(hops: dict[Pair, str], delays: dict[Pair, float], pair: Pair) -> float:
 
 def judge_routes(path: Path, stride: int) -> Outcome:
     """Every `stride`-th slice is a step, and a gap in it has the latest value of any slice."""
-    frames, latest, rows = [], {}, []
+    frames: list[dict[Pair, float]] = []
+    latest, rows = {}, []
     for number, samples in enumerate(by_time(read(path)).values()):
         latest.update({(row["from"], row["to"]): float(row["rtt_ms"]) for row in samples if row["rtt_ms"]})
         if number % stride == 0:
@@ -75,15 +77,18 @@ def judge_routes(path: Path, stride: int) -> Outcome:
             frames.append(dict(latest))
     moves, hosts = by_time(simulate(rows)), sorted({a for a, _ in latest})
     hops: dict[Pair, str] = {}
-    ours, direct, best, changes = [], [], [], 0
+    direct: list[float] = []
+    best: list[float] = []
+    ours, changes = [], 0
     for step, delays in enumerate(frames[1:]):
         hops.update({(move["from"], move["to"]): move["next"] for move in moves[str(step)]})
         changes += len(moves[str(step)]) if step else 0
         ours += [paid(hops, delays, pair) for pair in delays]
         direct += delays.values()
         best += cheapest(delays, hosts).values()
-    return Outcome((fmean(direct) - fmean(ours)) / (fmean(direct) - fmean(best)), fmean(ours) / fmean(direct) - 1,
-                   100 * changes / len(latest) / (len(frames) - 2), ours.count(math.inf))
+    return Outcome((fmean(direct) - fmean(ours)) / (fmean(direct) - fmean(best)),
+                   fmean(ours) / fmean(direct) - 1, 100 * changes / len(latest) / (len(frames) - 2),
+                   ours.count(math.inf))
 
 
 def judge_meshes(folder: Path, kind: str, stride: int) -> Outcome:
@@ -107,10 +112,14 @@ def judge_forecasts(folder: Path) -> float:
 def main(folder: Path) -> int:
     table = Table("Series", "Figure", "Result", "Target")
     lab, homes = judge_meshes(folder, "planetlab", 1), judge_meshes(folder, "seattle", 6)
-    table.row(lab.share_of_gain >= 0.7, "PlanetLab", "share of the optimum's gain", f"{lab.share_of_gain:.1%}", "≥ 70%")
-    table.row(lab.changes_per_100 <= 0.5, "PlanetLab", "changes per 100 pair-steps", f"{lab.changes_per_100:.2f}", "≤ 0.5")
-    table.row(homes.slower_than_direct <= 0.04, "Seattle", "slower than direct", f"{homes.slower_than_direct:.1%}", "≤ 4%")
-    table.row(homes.changes_per_100 <= 2, "Seattle", "changes per 100 pair-steps", f"{homes.changes_per_100:.2f}", "≤ 2")
+    table.row(lab.share_of_gain >= 0.7, "PlanetLab", "share of the optimum's gain",
+              f"{lab.share_of_gain:.1%}", "≥ 70%")
+    table.row(lab.changes_per_100 <= 0.5, "PlanetLab", "changes per 100 pair-steps",
+              f"{lab.changes_per_100:.2f}", "≤ 0.5")
+    table.row(homes.slower_than_direct <= 0.04, "Seattle", "slower than direct",
+              f"{homes.slower_than_direct:.1%}", "≤ 4%")
+    table.row(homes.changes_per_100 <= 2, "Seattle", "changes per 100 pair-steps",
+              f"{homes.changes_per_100:.2f}", "≤ 2")
     table.row(lab.loops + homes.loops == 0, "both", "loops", lab.loops + homes.loops, "0")
     gain = 1 - judge_forecasts(folder)
     table.row(gain >= 0.1, "RIPE Atlas", "forecast error below the last value's", f"{gain:.1%}", "≥ 10%")

@@ -25,5 +25,6 @@ def test_the_readme_mesh_and_the_cookbook_pass_the_check(tmp_path):
     cookbook = (ROOT / "docs/rules.md").read_text().split("## Cookbook")[1].split("\n## ")[0]
     recipes = re.findall(r"^\| [^|]+ \| `(.*/.*)` \|$", cookbook, re.MULTILINE)
     assert len(recipes) > 10
-    (tmp_path / "mesh.conf").write_text(mesh + "".join(f"[rule r{i}]\nwhen = {when}\n" for i, when in enumerate(recipes)))
+    (tmp_path / "mesh.conf").write_text(mesh + "".join(f"[rule r{i}]\nwhen = {when}\n"
+                                                       for i, when in enumerate(recipes)))
     run("kbnctl", "check", tmp_path / "mesh.conf")

@@ -137,7 +137,8 @@ def test_a_reload_keeps_timers_and_a_bad_file_keeps_the_old_rules(start_aggregat
 
 def test_a_rule_that_never_ends_is_stopped_and_harms_no_other(start_aggregator):
     endless = "//link[count(//link[count(//link[count(//link[@rtt_ms > 0]) > 0]) > 0]) > 0]"
-    aggregator = start_aggregator(f"[rule endless]\nwhen = {endless}\n[rule many]\nwhen = count(//link) > 99\n")
+    aggregator = start_aggregator(
+        f"[rule endless]\nwhen = {endless}\n[rule many]\nwhen = count(//link) > 99\n")
     aggregator.report("a", *({"to": f"n{i}", "rtt_ms": 1} for i in range(300)))
     aggregator.process.wait_for_log('"endless" does not run: it is too slow')
     wait_for(lambda: [alert["rule"] for alert in aggregator.alerts()] == ["many"], "the other rule")

@@ -63,7 +63,9 @@ def test_alertmanager_gets_alerts_again_after_its_restart_and_webhooks_have_its_
                f"--web.listen-address={address}", "--cluster.listen-address="]
 
     def active():
-        return {alert["labels"]["alertname"]: alert for alert in fetch(f"http://{address}/api/v2/alerts") or []}
+        return {
+            alert["labels"]["alertname"]: alert
+            for alert in fetch(f"http://{address}/api/v2/alerts") or []}
 
     alertmanager = spawn(command)
     aggregator = start_aggregator(RULE + f"[notify]\nalertmanager = http://{address}/\nresend_interval = 2s\n"
@@ -73,11 +75,18 @@ def test_alertmanager_gets_alerts_again_after_its_restart_and_webhooks_have_its_
     alertmanager.kill()
     spawn(command)
     alert = wait_for(lambda: active().get("slow"), "the alert again")
-    assert alert["labels"] == {"alertname": "slow", "severity": "warning", "job": "kbn", "from": "a", "to": ODD,
-                               "kind": "broker", "on_call": "night"}
+    assert alert["labels"] == {
+        "alertname": "slow",
+        "severity": "warning",
+        "job": "kbn",
+        "from": "a",
+        "to": ODD,
+        "kind": "broker",
+        "on_call": "night"}
     assert alert["annotations"]["summary"] == f"{ODD} takes 150 ms"
     assert alert["generatorURL"] == f"https://ops.example/net/link?from=a&to={urllib.parse.quote(ODD)}"
-    wait_for(lambda: told(hook, "/theirs") and told(hook, "/alive"), "Alertmanager's webhook, and the watchdog")
+    wait_for(lambda: told(hook, "/theirs") and told(hook, "/alive"),
+             "Alertmanager's webhook, and the watchdog")
     aggregator.report("a", {"to": ODD, "rtt_ms": 50})
     wait_for(lambda: len(told(hook, "/ours/?key=1")) == 2 and set(active()) == {"kbn-watchdog"}, "the end")
     assert told(hook, "/ours/?key=1") == [(ODD, "firing"), (ODD, "resolved")]
