@@ -49,6 +49,10 @@ bool kbn_check_sees_routes(const kbn_request *request, kbn_error *err) {
            kbn_fail_as(err, KBN_FAULT_DENIED, "routes derive from metrics that this account may not see");
 }
 
+const kbn_router *kbn_visible_router(const kbn_grant *grant, const kbn_broker *broker) {
+    return !grant->metrics.count && kbn_sees_broker(grant, broker->name) ? broker->router : NULL;
+}
+
 bool kbn_sees_override(const kbn_request *request, const kbn_override *override) {
     const kbn_grant *grant = request->grant;
     if (override->from ? !kbn_sees_broker(grant, override->from) : !kbn_sees_all_brokers(grant))
@@ -138,6 +142,17 @@ void kbn_describe_override(const kbn_override *override, xmlNode *element) {
     kbn_set_time(element, "until", override->until_wall_ms);
     kbn_set_text(element, "who", override->who);
     kbn_set_text(element, "comment", override->comment);
+}
+
+void kbn_describe_router(const kbn_broker *broker, xmlNode *element) {
+    const kbn_router *router = broker->router;
+    kbn_set_text(element, "state", kbn_router_state_names[router->state]);
+    if (router->reported_wall_ms)
+        kbn_set_time(element, "reported", router->reported_wall_ms);
+    if (router->status.broker)
+        kbn_router_status_describe(&router->status, element);
+    else
+        kbn_set_text(element, "broker", broker->name);
 }
 
 /* As a list stands in the mesh file. An empty one adds nothing. */

@@ -1,6 +1,7 @@
 /* views.h: the elements and look-ups that the API and the pages share, each cut to the reader. */
 #pragma once
 
+#include "kbn/aggregator/routers.h"
 #include "request.h"
 
 /* A hidden broker fails exactly as one that does not exist. */
@@ -15,6 +16,8 @@ xmlNode *kbn_query_for(const kbn_request *request, const char *xpath, kbn_error 
 bool kbn_sees_everything(const kbn_grant *grant);
 /* Routes derive from costs, and those from several metrics. */
 bool kbn_check_sees_routes(const kbn_request *request, kbn_error *err);
+/* NULL if it has none. A reader who is limited to some metrics sees no router's counters. */
+const kbn_router *kbn_visible_router(const kbn_grant *grant, const kbn_broker *broker);
 bool kbn_sees_override(const kbn_request *request, const kbn_override *override);
 
 /* A number of this aggregator's, as the opaque text of a version or an event id. */
@@ -29,6 +32,7 @@ void kbn_describe_history_reach(const kbn_request *request, xmlNode *element);
 void kbn_describe_subject(const kbn_link_key *subject, xmlNode *element);
 void kbn_describe_alert(const kbn_request *request, const kbn_alert_facts *alert, xmlNode *element);
 void kbn_describe_override(const kbn_override *override, xmlNode *element);
+void kbn_describe_router(const kbn_broker *broker, xmlNode *element);
 void kbn_describe_account(const kbn_account *account, xmlNode *element);
 /* There must be such a route. */
 void kbn_describe_route(const kbn_routes *routes, uint32_t from, uint32_t to, xmlNode *element);

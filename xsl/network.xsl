@@ -161,13 +161,11 @@
     </div>
     <xsl:if test="not(broker/@reported)"><p class="empty">No monitor has reported for this broker.</p></xsl:if>
     <dl class="facts"><xsl:apply-templates select="broker/@*" mode="fact"/></dl>
-    <xsl:if test="counters">
-      <div class="head"><h2>Counters</h2></div>
-      <div class="scroll"><table><tbody><xsl:apply-templates select="counters"/></tbody></table></div>
-    </xsl:if>
+    <xsl:apply-templates select="router"/>
   </xsl:template>
 
-  <xsl:template match="@id | @state | @since | @drained" mode="fact"/>
+  <xsl:template match="@id | @state | @since | @drained | @router | @router_trouble | @router_problem
+                       | @router_mesh_differs | @router_log_pct" mode="fact"/>
 
   <xsl:template match="@reported" mode="fact">
     <div><dt>Reported</dt><dd><xsl:apply-templates select="." mode="age"/><small> ago</small></dd></div>
@@ -185,14 +183,54 @@
     <div><dt><xsl:value-of select="name()"/></dt><dd><xsl:value-of select="."/></dd></div>
   </xsl:template>
 
-  <xsl:template match="broker-facts/counters">
+  <xsl:template match="broker-facts/router">
+    <div class="head part">
+      <h2>Router</h2>
+      <xsl:apply-templates select="@state" mode="health"/>
+      <xsl:if test="@watch_only = 'true'"><span class="tag">only watching</span></xsl:if>
+      <xsl:if test="@reported">
+        <span class="aside">reported <xsl:apply-templates select="@reported" mode="age"/> ago; counts are since it started</span>
+      </xsl:if>
+    </div>
+    <xsl:for-each select="../broker/@router_problem"><p class="problem"><xsl:value-of select="."/></p></xsl:for-each>
+    <xsl:if test="../broker/@router_mesh_differs"><p class="problem">Its mesh file differs from the others.</p></xsl:if>
+    <xsl:if test="@accepted"><dl class="facts {@state}"><xsl:apply-templates select="../counter"/></dl></xsl:if>
+    <xsl:if test="link">
+      <div class="scroll">
+        <table>
+          <thead><tr>
+            <th>State</th><th>To</th><th>Address</th><th class="number">Forwarded</th><th class="number">Queued</th>
+            <th class="number">Resent</th><th class="number">Dropped</th>
+          </tr></thead>
+          <tbody><xsl:apply-templates select="link[position() &lt;= 100]" mode="hop"/></tbody>
+        </table>
+      </div>
+      <xsl:if test="link[101]"><p class="empty"><a href="api/v1/routers">All <xsl:value-of select="count(link)"/> links</a></p></xsl:if>
+    </xsl:if>
+  </xsl:template>
+
+  <!-- A counter of trouble shows only when there was some. -->
+  <xsl:template match="broker-facts/counter">
+    <xsl:variable name="count" select="kbn:get(../router, @name)"/>
+    <xsl:if test="@trouble = 'false' or $count > 0">
+      <div title="{@help}">
+        <dt class="capital"><xsl:value-of select="translate(@name, '_', ' ')"/></dt>
+        <dd>
+          <xsl:if test="@trouble = 'true'"><xsl:attribute name="class">health warning</xsl:attribute></xsl:if>
+          <xsl:value-of select="format-number($count, '#,##0')"/>
+        </dd>
+      </div>
+    </xsl:if>
+  </xsl:template>
+
+  <xsl:template match="link" mode="hop">
     <tr>
-      <td class="name"><a href="link?{kbn:link()}"><xsl:apply-templates select="." mode="link-name"/></a></td>
-      <td class="text">
-        <xsl:for-each select="@*[starts-with(name(), 'x_')]">
-          <span class="pair"><small><xsl:value-of select="substring(name(), 3)"/></small><xsl:value-of select="."/></span>
-        </xsl:for-each>
-      </td>
+      <td><xsl:apply-templates select="@state" mode="health"/></td>
+      <td class="name"><xsl:value-of select="@to"/><xsl:if test="@name"> (<xsl:value-of select="@name"/>)</xsl:if></td>
+      <td class="name aside"><xsl:value-of select="@url"/></td>
+      <xsl:for-each select="@forwarded | @queued | @resent | @dropped">
+        <td class="number"><xsl:value-of select="format-number(., '#,##0')"/></td>
+      </xsl:for-each>
     </tr>
   </xsl:template>
 

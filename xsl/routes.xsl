@@ -48,72 +48,37 @@
 
   <xsl:template match="/explanation">
     <div class="head"><h2>From <xsl:value-of select="@from"/> to <xsl:value-of select="@to"/></h2></div>
-    <xsl:if test="not(chosen)"><p class="problem">There is no route.</p></xsl:if>
-    <div class="scroll"><table><tbody>
-      <xsl:apply-templates select="chosen | alternative"/>
-      <xsl:apply-templates select="unusable"/>
-    </tbody></table></div>
-    <xsl:if test="@margin_pct and not(alternative | unusable)"><p class="empty">There is no other way.</p></xsl:if>
+    <xsl:if test="not(path/@cost)"><p class="problem">There is no route.</p></xsl:if>
+    <div class="scroll"><table><tbody><xsl:apply-templates select="path"/></tbody></table></div>
   </xsl:template>
 
-  <xsl:template match="explanation/chosen | explanation/alternative">
+  <xsl:template match="explanation/path">
     <tr>
       <th scope="row">
         <xsl:choose>
-          <xsl:when test="self::chosen"><span class="health reroute">In use</span></xsl:when>
-          <xsl:when test="position() = 2">Runner-up</xsl:when>
-          <xsl:otherwise>Other</xsl:otherwise>
+          <xsl:when test="@why"><span class="tag"><xsl:value-of select="@standing"/></span></xsl:when>
+          <xsl:otherwise><span class="health reroute"><xsl:value-of select="@standing"/></span></xsl:otherwise>
         </xsl:choose>
       </th>
-      <td class="text">
-        <xsl:value-of select="../@from"/>
-        <xsl:for-each select="hop">
-          <xsl:choose>
-            <xsl:when test="@cost">
-              <a class="hop" href="link?{kbn:link()}"><xsl:value-of select="concat(kbn:number(@cost), ' ', @name, ' →')"/></a>
-            </xsl:when>
-            <xsl:otherwise><span class="hop">→</span></xsl:otherwise>
-          </xsl:choose>
-          <xsl:value-of select="concat(' ', @to, ' ')"/>
+      <td class="text"><xsl:value-of select="../@from"/><xsl:apply-templates select="hop"/></td>
+      <td class="number"><xsl:if test="@cost"><xsl:value-of select="kbn:number(@cost)"/> ms</xsl:if></td>
+      <td class="text"><xsl:value-of select="@why"/></td>
+      <td class="act">
+        <xsl:for-each select="hop[number(../@fork)][/*/@role != 'viewer' and ../@standing != 'pinned']">
+          <a class="button" href="act?do=pin&amp;from={kbn:url(@from)}&amp;to={kbn:url(/*/@to)}&amp;next={kbn:url(@to)}">Pin</a>
         </xsl:for-each>
       </td>
-      <td class="number"><xsl:value-of select="kbn:number(@cost)"/> ms</td>
-      <td class="text"><xsl:call-template name="verdict"/></td>
-      <td class="act">
-        <xsl:if test="../@role != 'viewer' and not(@pinned = 'true')">
-          <xsl:for-each select="hop[number(../@fork)]">
-            <a class="button" href="act?do=pin&amp;from={kbn:url(@from)}&amp;to={kbn:url(/*/@to)}&amp;next={kbn:url(@to)}">Pin</a>
-          </xsl:for-each>
-        </xsl:if>
-      </td>
     </tr>
   </xsl:template>
 
-  <xsl:template name="verdict">
-    <xsl:choose>
-      <xsl:when test="@pinned = 'true'">An operator <a href="overrides">pinned</a> it.</xsl:when>
-      <xsl:when test="@lost = 'pinned'">The route is pinned elsewhere.</xsl:when>
-      <xsl:when test="@lost = 'avoided'">A drain or a rule says to avoid part of it.</xsl:when>
-      <xsl:when test="@lost = 'costlier'">It costs <xsl:value-of select="kbn:number(@more)"/> ms more.</xsl:when>
-      <xsl:when test="@more = 0">It costs the same, and routes do not move for nothing.</xsl:when>
-      <xsl:when test="@lost">It would save <xsl:value-of select="kbn:number(-@more)"/> ms, within the
-        <xsl:value-of select="kbn:number(../@margin_pct)"/>% margin that keeps routes calm.</xsl:when>
-    </xsl:choose>
-  </xsl:template>
-
-  <xsl:template match="explanation/unusable">
-    <tr>
-      <th scope="row">Direct</th>
-      <td class="text"><a href="link?{kbn:link()}"><xsl:apply-templates select="." mode="link-name"/></a></td>
-      <td/>
-      <td class="text" colspan="2">
-        <xsl:choose>
-          <xsl:when test="@why = 'held'">It was down, and must stay up for a while before it returns.</xsl:when>
-          <xsl:when test="@why = 'down'">It is down.</xsl:when>
-          <xsl:otherwise>A rule has disabled it, or it was never measured.</xsl:otherwise>
-        </xsl:choose>
-      </td>
-    </tr>
+  <xsl:template match="path/hop">
+    <a class="hop">
+      <xsl:if test="@cost or not(../@cost)">
+        <xsl:attribute name="href">link?<xsl:value-of select="kbn:link()"/></xsl:attribute>
+      </xsl:if>
+      <xsl:value-of select="concat(kbn:number(@cost), ' ', @name, ' →')"/>
+    </a>
+    <xsl:value-of select="concat(' ', @to, ' ')"/>
   </xsl:template>
 
 </xsl:stylesheet>

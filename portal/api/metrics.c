@@ -126,6 +126,42 @@ static void write_brokers(writer *text) {
             add_sample_with(text, "", "broker", (*broker)->name, (*broker)->state == KBN_BROKER_UP);
 }
 
+static void add_hop_samples(writer *text, const kbn_router_status *status, size_t counter) {
+    KBN_EACH (hop, status->links) {
+        KBN_AUTO_BUFFER labels = {0};
+        add_subject(&labels, &(kbn_link_key){status->broker, hop->to, hop->name, KBN_KIND_BROKER});
+        add_sample(text, labels.data, (double)hop->counters[counter]);
+    }
+}
+
+static void write_router_counter(writer *text, bool of_hops, size_t counter) {
+    const kbn_counter_info *info = of_hops ? &kbn_hop_counters[counter] : &kbn_router_counters[counter];
+    KBN_AUTO_FREE char *name =
+        kbn_format("kbn_router_%s%s%s", of_hops ? "link_" : "", info->name, info->gauge ? "" : "_total");
+    start_family(text, name, info->help);
+    KBN_EACH (broker, text->request->engine->network.brokers) {
+        const kbn_router *router = kbn_visible_router(text->request->grant, *broker);
+        if (!router || !router->status.broker)
+            continue;
+        if (of_hops)
+            add_hop_samples(text, &router->status, counter);
+        else
+            add_sample_with(text, "", "broker", (*broker)->name, (double)router->status.counters[counter]);
+    }
+    start_family(text, NULL, NULL);
+}
+
+static void write_routers(writer *text) {
+    start_family(text, "kbn_router_up", "1 if the broker's router reports on time");
+    KBN_EACH (broker, text->request->engine->network.brokers)
+        if (kbn_visible_router(text->request->grant, *broker))
+            add_sample_with(text, "", "broker", (*broker)->name, (*broker)->router->state == KBN_ROUTER_UP);
+    for (size_t counter = 0; counter < KBN_ROUTER_COUNTER_COUNT; counter++)
+        write_router_counter(text, false, counter);
+    for (size_t counter = 0; counter < KBN_HOP_COUNTER_COUNT; counter++)
+        write_router_counter(text, true, counter);
+}
+
 static void write_alerts(writer *text, bool with_clients) {
     start_family(text, "kbn_alert", "1 for each alert that is pending or firing");
     KBN_TABLE_EACH (kbn_alert, alert, text->request->engine->alerts) {
@@ -174,6 +210,7 @@ static bool write_metrics(void *context, kbn_buffer *out, kbn_error *err) {
     collect_links(&text, with_clients);
     write_links(&text);
     write_brokers(&text);
+    write_routers(&text);
     write_alerts(&text, with_clients);
     if (kbn_sees_everything(text.request->grant))
         write_own(&text);

@@ -1,5 +1,6 @@
 /* Routing tables, and the map that they come from. */
 #include "api.h"
+#include "explanation.h"
 
 enum { QUICK_TABLE_NODES = 300, QUICK_MAP_NODES = 30 };
 
@@ -111,4 +112,9 @@ static bool write_map(void *context, kbn_buffer *out, kbn_error *err) {
 bool kbn_get_map(kbn_request *request, kbn_error *err) {
     bool quick = kbn_routes_graph(request->engine->routes)->nodes.count <= QUICK_MAP_NODES;
     return kbn_answer_job(request, write_map, quick, KBN_WHOLE_VIEW_LIMIT_MS, err);
+}
+
+bool kbn_get_why(kbn_request *request, kbn_error *err) {
+    KBN_AUTO_DOCUMENT *explanation = kbn_document_new("explanation");
+    return kbn_explain_route(request, explanation, err) && kbn_answer_document(request, explanation);
 }

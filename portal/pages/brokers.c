@@ -55,21 +55,14 @@ static const kbn_broker *named_broker(const kbn_request *request, kbn_error *err
     return name ? kbn_find_visible_broker(request, name, err) : NULL;
 }
 
-/* What programs beside the broker, such as its router, report of each link as custom metrics. */
-static void add_counters(kbn_panel *panel, const kbn_broker *broker) {
-    size_t rows = 0;
-    KBN_EACH (link, broker->links) {
-        const kbn_values *values = &(*link)->values;
-        xmlNode *row = NULL;
-        for (size_t i = 0; i < values->custom_count; i++) {
-            if (!kbn_sees_metric(panel->grant, values->custom[i].name))
-                continue;
-            if (!row && rows++ == KBN_ROWS_PER_PAGE)
-                return;
-            if (!row)
-                kbn_describe_subject(&(*link)->key, row = kbn_element_add(panel->view, "counters"));
-            kbn_set_milli(row, values->custom[i].name, values->custom[i].value);
-        }
+static void add_router(kbn_panel *panel, const kbn_broker *broker) {
+    kbn_describe_router(broker, kbn_element_add(panel->view, "router"));
+    for (const kbn_counter_info *info = kbn_router_counters;
+         info < kbn_router_counters + KBN_ROUTER_COUNTER_COUNT; info++) {
+        xmlNode *counter = kbn_element_add(panel->view, "counter");
+        kbn_set_text(counter, "name", info->name);
+        kbn_set_text(counter, "help", info->help);
+        kbn_set_flag(counter, "trouble", info->trouble);
     }
 }
 
@@ -84,7 +77,8 @@ static bool build_broker(kbn_panel *panel, kbn_error *err) {
     if (broker->listed)
         kbn_set_time(panel->view, "since", condition.since_wall_ms);
     kbn_set_flag(panel->view, "in_mesh", broker->in_mesh);
-    add_counters(panel, broker);
+    if (kbn_visible_router(panel->grant, broker))
+        add_router(panel, broker);
     return true;
 }
 

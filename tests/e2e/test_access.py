@@ -78,6 +78,8 @@ def network(start_aggregator):
     aggregator.report("neighbour", {"to": "mine", "rtt_ms": 13}, {"to": "secret-client", "kind": "client"})
     aggregator.report("secret-one", {"to": "mine", "rtt_ms": 14, "loss_pct": 76.543, "x_depth": 76543},
                       {"to": "secret-two", "state": "down", "jitter_ms": 76543})
+    status = '<router broker="secret-one" accepted="76543"><link to="mine" resent="76543"/></router>'
+    assert aggregator.request("POST", "/api/v1/routers", status).status == 204
     submit(aggregator, "/api/v1/overrides", kind="silence", from_="secret-one", rule="secret-rule")
     submit(
         aggregator, "/portlets", name="All", xpath="//link",
@@ -139,7 +141,8 @@ def test_each_route_admits_its_roles_and_no_others(network):
     assert {path for method, path, least in table if method != "GET" and "viewer" in ALLOWED[least]} == {
         "/sign-in", "/sign-out", "/arrange", "/api/v1/users/password"}
     assert {path for _, path, least in table if least in ("any", "broker")} == {
-        "/api/v1", "/api/v1/reports", "/api/v1/routes", "/api/v1/map", "/api/v1/events", "/sign-out"}
+        "/api/v1", "/api/v1/reports", "/api/v1/routes", "/api/v1/map", "/api/v1/routers",
+        "/api/v1/events", "/sign-out"}
     for method, path, least in table:
         for role, token in tokens.items():
             with network.open(method, path, None if method == "GET" else b"", token=token) as answer:
@@ -191,6 +194,8 @@ def test_a_broker_reports_and_reads_only_for_itself(network):
     assert network.post_report(report("also mine"), token=token).status == 204
     assert network.post_report(f"<reports>{report('mine')}{report('neighbour')}</reports>",
                                token=token).status == 403
+    assert network.request("POST", "/api/v1/routers", '<router broker="neighbour"/>',
+                           token=token).status == 403
     assert list(network.routes("mine", token=token)) == ["neighbour"]
     assert network.get("/api/v1/routes", from_="neighbour", token=token).status == 404
     assert "secret" not in all_events(network, token)

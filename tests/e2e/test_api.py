@@ -10,7 +10,7 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 from harness import BIN, PATIENCE, free_port, report, run, wait_for
-from web import form, submit
+from web import form, page, submit
 
 SLOW = "[rule slow]\nwhen = //link[@rtt_ms > 150]\n"
 
@@ -127,6 +127,40 @@ def test_metrics_are_in_base_units_and_pass_promtool(start_aggregator):
     with_clients = aggregator.get("/metrics", clients="true").text
     assert 'to="app"' not in text and 'to="app",kind="client"' in with_clients
     subprocess.run(["promtool", "check", "metrics"], input=with_clients, text=True, check=True)
+
+
+def test_a_routers_counters_reach_the_api_metrics_and_its_page(aggregator):
+    status = ('<router broker="a" interval_ms="60000" accepted="1234" overflowed="2" log_bytes="9">'
+              '<link to="b" name="vpn" state="up" forwarded="5678" queued="3"/></router>')
+    assert aggregator.request("POST", "/api/v1/routers", status).status == 204
+    assert aggregator.request("POST", "/api/v1/routers", status.replace("1234", "-1")).status == 400
+    router, = aggregator.get("/api/v1/routers", format="json").json["routers"]
+    assert (router["state"], router["accepted"], router["links"][0]["forwarded"]) == ("up", 1234, 5678)
+    text = aggregator.get("/metrics").text
+    for line in [
+            'kbn_router_up{broker="a"} 1', 'kbn_router_accepted_total{broker="a"} 1234',
+            'kbn_router_log_bytes{broker="a"} 9', 'kbn_router_link_queued{from="a",to="b",name="vpn"} 3'
+    ]:
+        assert line in text.splitlines()
+    subprocess.run(["promtool", "check", "metrics"], input=text, text=True, check=True)
+    shown = page(aggregator, "/broker", name="a").text_content()
+    assert "1,234" in shown and "5,678" in shown and "overflowed" in shown
+
+
+def test_why_a_route_is_as_it_is(aggregator):
+    aggregator.report("a", {"to": "b", "rtt_ms": 10}, {"to": "c", "rtt_ms": 50},
+                      {"to": "c", "name": "vpn", "state": "down"})
+    aggregator.report("b", {"to": "c", "rtt_ms": 10})
+    table = aggregator.kbnctl("routes", "--why", "a", "c", "--format", "csv").stdout
+    assert list(csv.reader(io.StringIO(table)))[1:] == [
+        ["in use", "20", "a > b > c", ""],
+        ["runner-up", "50", "a > c", "It costs 30.0 ms more."],
+        ["unusable", "", "a > c (vpn)", "It is down."]]
+    submit(aggregator, "/api/v1/overrides", kind="pin", from_="a", to="c", next="c")
+    paths = aggregator.get("/api/v1/why", from_="a", to="c", format="json").json["paths"]
+    assert (paths[0]["standing"], paths[1]["why"]) == ("pinned", "The route is pinned elsewhere.")
+    assert aggregator.get("/api/v1/why", from_="nobody", to="c").status == 404
+    aggregator.kbnctl("routes", "--why", "a", expect=2)
 
 
 def test_events_resume_across_a_restart_and_reset_for_a_foreign_id(start_aggregator):

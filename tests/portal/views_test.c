@@ -2,10 +2,10 @@
 #include <math.h>
 #include <string.h>
 
+#include "detours.h"
 #include "http/fields.h"
 #include "kbn/base/random.h"
 #include "pages/cache.h"
-#include "pages/detours.h"
 #include "pages/layout.h"
 #include "pages/plot.h"
 #include "pages/render.h"
