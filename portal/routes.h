@@ -13,6 +13,7 @@ typedef enum {
     KBN_FOR_ADMINS,
 } kbn_audience;
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the order is that of the table's columns */
 typedef struct kbn_route {
     const char *method, *path;
     kbn_audience audience;

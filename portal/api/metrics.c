@@ -50,7 +50,7 @@ static void add_sample_with(writer *text, const char *labels, const char *name, 
     KBN_AUTO_BUFFER all = {0};
     kbn_buffer_add_text(&all, labels);
     add_label(&all, name, label);
-    add_sample(text, all.data, value);
+    add_sample(text, kbn_buffer_text(&all), value);
 }
 
 static void collect_links(writer *text, bool with_clients) {
@@ -63,7 +63,8 @@ static void collect_links(writer *text, bool with_clients) {
                 continue;
             kbn_buffer_truncate(&labels, 0);
             add_subject(&labels, &(*link)->key);
-            KBN_APPEND(text->links, (labelled_link){*link, kbn_arena_strdup(&text->arena, labels.data)});
+            KBN_APPEND(text->links,
+                       (labelled_link){*link, kbn_arena_strndup(&text->arena, labels.data, labels.size)});
         }
     }
 }
@@ -130,7 +131,7 @@ static void add_hop_samples(writer *text, const kbn_router_status *status, size_
     KBN_EACH (hop, status->links) {
         KBN_AUTO_BUFFER labels = {0};
         add_subject(&labels, &(kbn_link_key){status->broker, hop->to, hop->name, KBN_KIND_BROKER});
-        add_sample(text, labels.data, (double)hop->counters[counter]);
+        add_sample(text, kbn_buffer_text(&labels), (double)hop->counters[counter]);
     }
 }
 
@@ -174,7 +175,7 @@ static void write_alerts(writer *text, bool with_clients) {
         add_label(&labels, "severity", kbn_severity_names[facts->severity]);
         add_label(&labels, "state", kbn_alert_state_names[facts->state]);
         add_subject(&labels, &facts->subject);
-        add_sample(text, labels.data, 1);
+        add_sample(text, kbn_buffer_text(&labels), 1);
     }
 }
 

@@ -138,23 +138,26 @@ static gnutls_datum_t datum_of(const kbn_buffer *pem) {
     return (gnutls_datum_t){(unsigned char *)kbn_buffer_text(pem), (unsigned)pem->size};
 }
 
+static bool parse_certificate(kbn_certificate *certificate, kbn_error *err) {
+    gnutls_datum_t chain = datum_of(&certificate->chain), key = datum_of(&certificate->key);
+    int status = gnutls_certificate_allocate_credentials(&certificate->credentials);
+    if (status >= 0)
+        status =
+            gnutls_certificate_set_x509_key_mem(certificate->credentials, &chain, &key, GNUTLS_X509_FMT_PEM);
+    return status >= 0 || kbn_fail(err, "they must be a PEM certificate and its unencrypted key (%s)",
+                                   gnutls_strerror(status));
+}
+
 bool kbn_server_load_certificate(kbn_server *server, const char *certificate_file, const char *key_file,
                                  kbn_error *err) {
-    KBN_AUTO(free_certificate) kbn_certificate loaded = {0};
-    if (!kbn_file_read(certificate_file, MAX_PEM_BYTES, &loaded.chain, err) ||
-        !kbn_file_read(key_file, MAX_PEM_BYTES, &loaded.key, err))
-        return false;
-    gnutls_datum_t chain = datum_of(&loaded.chain), key = datum_of(&loaded.key);
-    int status = gnutls_certificate_allocate_credentials(&loaded.credentials);
-    if (status >= 0)
-        status = gnutls_certificate_set_x509_key_mem(loaded.credentials, &chain, &key, GNUTLS_X509_FMT_PEM);
-    if (status < 0)
-        return kbn_fail(err,
-                        "cannot serve HTTPS: %s and %s must be a PEM certificate and its unencrypted key: %s",
-                        certificate_file, key_file, gnutls_strerror(status));
-    KBN_APPEND(server->certificates, loaded);
-    loaded = (kbn_certificate){0};
-    return true;
+    kbn_certificate loaded = {0};
+    bool good = kbn_file_read(certificate_file, MAX_PEM_BYTES, &loaded.chain, err) &&
+                kbn_file_read(key_file, MAX_PEM_BYTES, &loaded.key, err) && parse_certificate(&loaded, err);
+    if (good)
+        KBN_APPEND(server->certificates, loaded);
+    else
+        free_certificate(&loaded);
+    return good || kbn_fail_within(err, "cannot serve HTTPS with %s and %s", certificate_file, key_file);
 }
 
 static bool start(kbn_server *server, const kbn_endpoint *listen, kbn_error *err) {

@@ -81,7 +81,8 @@ static bool add_overrides(kbn_request *request, kbn_error *err) {
     return true;
 }
 
-const kbn_panel_kind kbn_alerts_panel = {"alerts", build_alerts, .cache_ms = KBN_LIVE_CACHE_MS};
+const kbn_panel_kind kbn_alerts_panel = {"alerts", build_alerts, .grows_with_links = true,
+                                         .cache_ms = KBN_LIVE_CACHE_MS};
 const kbn_page kbn_alerts_page = {"Alerts", &kbn_alerts_panel, add_overrides};
 
 static const kbn_listing_column override_columns[] = {

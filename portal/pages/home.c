@@ -208,6 +208,8 @@ static bool add_portlet(const kbn_fields *form, kbn_strings *portlets, kbn_error
 enum { ADD, UP, DOWN, REMOVE, RESET };
 
 static bool move_portlet(const kbn_fields *form, size_t change, kbn_strings *portlets, kbn_error *err) {
+    if (!portlets->count)
+        return kbn_fail(err, "the overview is empty");
     int64_t position = 1;
     if (!kbn_fields_require(form, "position", err) ||
         !kbn_fields_get_number(form, "position", 1, (int64_t)portlets->count, &position, err))

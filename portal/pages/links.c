@@ -102,7 +102,8 @@ static bool build_links(kbn_panel *panel, kbn_error *err) {
     return kbn_listing_finish(listing);
 }
 
-const kbn_panel_kind kbn_links_panel = {"links", build_links, .cache_ms = KBN_LIVE_CACHE_MS};
+const kbn_panel_kind kbn_links_panel = {"links", build_links, .grows_with_links = true,
+                                        .cache_ms = KBN_LIVE_CACHE_MS};
 const kbn_page kbn_links_page = {"Links", .subject = &kbn_links_panel};
 
 static void add_readings(kbn_panel *panel, const kbn_link *link) {

@@ -193,12 +193,19 @@ void kbn_panel_done(void *context, const kbn_error *err) {
     finish_one(request);
 }
 
+/* Whether a panel's result is its `text`, as opposed to its view. */
+static bool is_text(kbn_media media) {
+    return media == KBN_HTML || media == KBN_CSV;
+}
+
 static bool build_in_child(void *context, kbn_buffer *out, kbn_error *err) {
     kbn_panel *panel = context;
     if (!panel->kind->build(panel, err))
         return false;
-    if (panel->request->media == KBN_HTML) {
-        kbn_render(panel->request->portal->pages->stylesheet, panel->view, out);
+    if (is_text(panel->request->media)) {
+        if (panel->request->media == KBN_HTML)
+            kbn_render(panel->request->portal->pages->stylesheet, panel->view, &panel->text);
+        *out = panel->text;
         return true;
     }
     xmlChar *xml;
@@ -212,7 +219,7 @@ static bool build_in_child(void *context, kbn_buffer *out, kbn_error *err) {
 static void on_built_in_child(void *context, kbn_buffer *out, const kbn_error *err) {
     kbn_panel *panel = context;
     xmlDoc *view = NULL;
-    if (!err && panel->request->media == KBN_HTML) {
+    if (!err && is_text(panel->request->media)) {
         kbn_buffer_add(&panel->text, out->data, out->size);
     } else if (!err && (view = xmlReadDoc(BAD_CAST kbn_buffer_text(out), NULL, NULL, XML_PARSE_NONET))) {
         kbn_document_free(&panel->view);
@@ -252,12 +259,14 @@ static void start_panel(kbn_panel *panel) {
         kbn_set_text(panel->view, "title", kbn_fields_get(&panel->options, "title"));
     }
     kbn_error err;
-    if (panel->kind->shortcut && panel->kind->shortcut(panel))
-        kbn_panel_done(panel, NULL);
-    else if (panel->kind->isolated)
-        kbn_aggregator_isolate(request->portal->aggregator, KBN_ISOLATED_LIMIT_MS, build_in_child,
+    bool built = panel->kind->shortcut && panel->kind->shortcut(panel);
+    bool long_export = request->media == KBN_CSV && panel->kind->grows_with_links &&
+                       panel->engine->network.link_count > KBN_SMALL_NETWORK_LINKS;
+    if (!built && (panel->kind->isolated || long_export))
+        kbn_aggregator_isolate(request->portal->aggregator,
+                               long_export ? KBN_WHOLE_VIEW_LIMIT_MS : KBN_ISOLATED_LIMIT_MS, build_in_child,
                                on_built_in_child, panel);
-    else if (!panel->kind->build(panel, &err))
+    else if (!built && !panel->kind->build(panel, &err))
         kbn_panel_done(panel, &err);
     else if (!panel->waiting)
         kbn_panel_done(panel, NULL);

@@ -16,6 +16,7 @@ typedef struct {
     /* Fills in `panel->view`. One that must wait sets `panel->waiting`, and calls kbn_panel_done() later. */
     bool (*build)(kbn_panel *panel, kbn_error *err);
     bool isolated; /* a user decides how long it takes, so it is built in a child that can be killed */
+    bool grows_with_links;              /* so a large network's CSV is written in a child too */
     bool (*shortcut)(kbn_panel *panel); /* may build an isolated one here and now, and says if it did */
     int64_t cache_ms; /* how long its HTML may be reused; 0 if it tells of one account, or is cheap */
 } kbn_panel_kind;

@@ -2,6 +2,7 @@
 import re
 from urllib.parse import urlencode
 
+import lxml.html
 import pytest
 
 from harness import BIN, Aggregator, read_events, report, wait_for
@@ -263,6 +264,25 @@ def test_another_site_cannot_act_through_a_browser(aggregator):
     assert visitor.request("GET", "/api/v1/tokens?method=POST&name=x&role=admin").status == 200
     assert aggregator.get("/api/v1/tokens").xml.xpath("token/@name") == ["admin"]
     assert "default-src 'none'" in visitor.request("GET", "/").headers["Content-Security-Policy"]
+
+
+def test_forms_work_without_a_script(aggregator):
+    visitor = Visitor(aggregator)
+    visitor.sign_in(token=aggregator.token)
+    made = visitor.request("POST", "/api/v1/tokens", form(name="site", role="viewer",
+                                                          brokers="a\r\nb, c\r\n"))
+    html = lxml.html.fromstring(made.text)
+    assert html.xpath("//base/@href") == ["../../"]
+    assert aggregator.get("/api/v1/status", token=html.xpath("string(//pre)")).status == 200
+    assert aggregator.get("/api/v1/tokens").xml[1].get("brokers") == 'a,"b, c"'
+    back = {"return": "accounts"}
+    again = visitor.request("POST", "/api/v1/tokens", form(name="site", role="viewer", **back))
+    assert again.status == 400 and "already" in lxml.html.fromstring(again.text).xpath("string(//main)")
+    for method, roles in [("PUT", ["admin", "operator"]), ("DELETE", ["admin"])]:
+        answer = visitor.request("POST", f"/api/v1/tokens?method={method}",
+                                 form(name="site", role="operator", **back))
+        assert answer.headers["Location"] == "../../accounts"
+        assert aggregator.get("/api/v1/tokens").xml.xpath("token/@role") == roles
 
 
 def test_only_a_trusted_proxy_can_name_the_user(spawn, tmp_path):

@@ -152,7 +152,7 @@ def test_why_a_route_is_as_it_is(aggregator):
                       {"to": "c", "name": "vpn", "state": "down"})
     aggregator.report("b", {"to": "c", "rtt_ms": 10})
     table = aggregator.kbnctl("routes", "--why", "a", "c", "--format", "csv").stdout
-    assert list(csv.reader(io.StringIO(table)))[1:] == [
+    assert [row[:4] for row in csv.reader(io.StringIO(table))][1:] == [
         ["in use", "20", "a > b > c", ""],
         ["runner-up", "50", "a > c", "It costs 30.0 ms more."],
         ["unusable", "", "a > c (vpn)", "It is down."]]
@@ -200,6 +200,31 @@ def test_the_map_holds_costs_next_hops_and_overrides(aggregator):
     assert next_hops() == {"b": "b", "c": "b"}
     assert aggregator.request("POST", "/api/v1/overrides", form(kind="drain", from_="b",
                                                                 for_="0")).status == 400
+
+
+def test_clients_may_leave_at_any_moment_and_the_aggregator_may_stop(aggregator):
+    aggregator.report("a", {"to": "b", "rtt_ms": 1})
+    host, port = aggregator.address.split(":")
+    body = report("a", {"to": "b", "rtt_ms": 2})
+    headers = f"HTTP/1.1\r\nHost: {host}\r\nAuthorization: Bearer {aggregator.token}\r\n"
+    requests = [f"POST /api/v1/reports {headers}Content-Length: {len(body)}\r\n\r\n{body}"] + [
+        f"{start} {headers}\r\n"
+        for start in ["GET /", "GET /api/v1/events", "HEAD /api/v1/events", "GET /link?from=a&to=b",
+                      "GET /api/v1/query?xpath=/", "GET /rule?draft=on&when=//link[1]", "GET *"]]
+
+    def send(text):
+        connection = socket.create_connection((host, int(port)))
+        connection.sendall(text.encode())
+        return connection
+    for request in requests:
+        for length in (20, len(request) - 3, len(request)):
+            send(request[:length]).close()
+    with send(requests[0] * 3) as pipelined, pipelined.makefile("rb") as answers:
+        assert [answers.readline() for _ in range(9)].count(b"HTTP/1.1 204 No Content\r\n") == 3
+    waiting = [send(request) for request in requests * 3]
+    assert aggregator.process.stop() == 0
+    for connection in waiting:
+        connection.close()
 
 
 def test_slow_senders_and_stalled_readers_are_dropped(start_aggregator):

@@ -164,6 +164,7 @@ def test_every_page_stays_small_at_16000_links(aggregator):
         answer = aggregator.get(f"{path}?{urlencode(questions.get(path, {}))}")
         assert answer.status == 200 and len(answer.body) < 500_000, path
     assert "1–100 of 16,000" in page(aggregator, "/links").text_content()
+    assert aggregator.get("/links", format="csv").text.count("\n") == 1 + 16000
 
 
 def test_a_portlet_reaches_no_file_or_socket_and_cannot_hang_the_server(aggregator, tmp_path):
