@@ -133,7 +133,8 @@ static bool dispatch(kbn_request *request, kbn_error *err) {
     kbn_aggregator *aggregator = request->portal->aggregator;
     if (!read_form(request, request->body, err))
         return false;
-    if (route->at_once)
+    /* A large network that keeps reporting is never settled for long, and its pages refresh anyway. */
+    if (route->at_once || (route->page && request->engine->network.link_count > KBN_SMALL_NETWORK_LINKS))
         return route->handle(request, err);
     if (!reads_only(route))
         return kbn_aggregator_can_store(aggregator, err) && route->handle(request, err);

@@ -7,7 +7,14 @@
 #include "timeline.h"
 #include "work.h"
 
-enum { DEFAULT_RANGE_MS = 900000, MAX_MARKS = 100, MAX_TICKS = 6, MAX_LINES = 3, LOSS_CLASSES = 4 };
+enum {
+    DEFAULT_RANGE_MS = 900000,
+    YOUNG_RANGE_MS = 300000,
+    MAX_MARKS = 100,
+    MAX_TICKS = 6,
+    MAX_LINES = 3,
+    LOSS_CLASSES = 4
+};
 
 typedef struct {
     kbn_history_query query;
@@ -240,8 +247,11 @@ static bool build_charts(kbn_panel *panel, kbn_error *err) {
     past->timeline = (kbn_timeline){panel, .limit = MAX_MARKS};
     kbn_history_query *query = &past->query;
     kbn_range *range = &past->timeline.range;
+    bool young = kbn_aggregator_history_reach(panel->request->portal->aggregator).since_wall_ms >
+                 kbn_wall_ms() - YOUNG_RANGE_MS;
     if (!kbn_read_link_key(&panel->options, &query->link, err) ||
-        !kbn_range_read(&panel->options, DEFAULT_RANGE_MS, kbn_wall_ms(), range, err))
+        !kbn_range_read(&panel->options, young ? YOUNG_RANGE_MS : DEFAULT_RANGE_MS, kbn_wall_ms(), range,
+                        err))
         return false;
     if (!kbn_sees_broker(panel->grant, query->link.from))
         return kbn_fail_no_link(&query->link, err);

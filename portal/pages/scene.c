@@ -149,7 +149,7 @@ static kbn_point place_on_earth(const kbn_scene_node *node) {
 /* A layout takes tens of milliseconds, so it is kept until the links themselves change. */
 static void lay_out(const kbn_panel *panel, kbn_scene *scene) {
     size_t count = scene->nodes.count;
-    double width = round(fmax(680, fmin(1400, 270 * sqrt((double)count))));
+    double width = round(fmax(680, fmin(count < 100 ? 1100 : 1400, 270 * sqrt((double)count))));
     scene->size = (kbn_point){width, round(width * (count > 60 ? 0.6 : 0.54))};
     scene->places = kbn_alloc(count, sizeof *scene->places);
     KBN_AUTO_FREE kbn_point *on_earth = kbn_alloc(count, sizeof *on_earth);

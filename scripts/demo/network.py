@@ -35,7 +35,7 @@ bandwidth_interval = off
 when = //link[@rtt_ms > 150]
 clear = @rtt_ms < 120
 action = avoid
-summary = {{@from}} to {{@to}} takes {{@rtt_ms}} ms
+summary = {{@from}} to {{@to}} takes {{round(@rtt_ms)}} ms
 """
 
 

@@ -1,4 +1,5 @@
 """The HTTP API, as a script or another program uses it."""
+import contextlib
 import csv
 import http.client
 import io
@@ -253,7 +254,8 @@ def test_slow_senders_and_stalled_readers_are_dropped(start_aggregator):
             slow.remove(connection)
             connection.close()
         for connection in slow:
-            connection.sendall(b"x")
+            with contextlib.suppress(ConnectionError):
+                connection.sendall(b"x")
         return not slow
     wait_for(all_dropped, "the senders to be dropped")
     wait_for(lambda: select.select([], [], [], 1) and not streams(), "the reader to be dropped")
