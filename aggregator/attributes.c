@@ -15,9 +15,32 @@ static const char *const link_fields[LINK_FIELD_COUNT] = {
 enum { LINK_ATTRIBUTE_COUNT = LINK_FIELD_COUNT + KBN_NOTE_COUNT + KBN_METRIC_COUNT };
 _Static_assert(LINK_ATTRIBUTE_COUNT <= 64, "a lens has one bit for each");
 
-enum { BROKER_ID, BROKER_STATE, BROKER_SINCE, REPORTED, INTERVAL, CLOCK_OFFSET, ROUTER, ROUTER_MESH_DIFFERS, ROUTER_TROUBLE, ROUTER_PROBLEM, ROUTER_LOG, BROKER_DRAINED };
-static const char *const broker_fields[] = {"id",          "state",           "since",  "reported",
-                                            "interval_ms", "clock_offset_ms", "router", "router_mesh_differs", "router_trouble", "router_problem", "router_log_pct", "drained"};
+enum {
+    BROKER_ID,
+    BROKER_STATE,
+    BROKER_SINCE,
+    REPORTED,
+    INTERVAL,
+    CLOCK_OFFSET,
+    ROUTER,
+    ROUTER_MESH_DIFFERS,
+    ROUTER_TROUBLE,
+    ROUTER_PROBLEM,
+    ROUTER_LOG,
+    BROKER_DRAINED
+};
+static const char *const broker_fields[] = {"id",
+                                            "state",
+                                            "since",
+                                            "reported",
+                                            "interval_ms",
+                                            "clock_offset_ms",
+                                            "router",
+                                            "router_mesh_differs",
+                                            "router_trouble",
+                                            "router_problem",
+                                            "router_log_pct",
+                                            "drained"};
 
 /* Views know a flag by this address. A flag that is not set is absent. */
 static const char flag_set[] = "true";
@@ -139,7 +162,9 @@ static void read_router_field(int field, const kbn_router *router, kbn_value *va
     else if (field == ROUTER_PROBLEM)
         give_text(value, router->trouble ? router->problem : NULL);
     else if (counters[KBN_ROUTER_LOG_LIMIT_BYTES] > 0)
-        give_number(value, true, kbn_milli_from_double(100 * (double)counters[KBN_ROUTER_LOG_BYTES] / (double)counters[KBN_ROUTER_LOG_LIMIT_BYTES]));
+        give_number(value, true,
+                    kbn_milli_from_double(100 * (double)counters[KBN_ROUTER_LOG_BYTES] /
+                                          (double)counters[KBN_ROUTER_LOG_LIMIT_BYTES]));
 }
 
 static void read_broker_field(int field, const kbn_broker *broker, kbn_value *value) {

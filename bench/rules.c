@@ -73,7 +73,7 @@ int kbn_bench_rules(int argc, char **argv) {
     int exit_code;
     if (!kbn_options_parse(&line, argc, argv, NULL, &exit_code))
         return exit_code;
-    if (!kbn_bench_number("brokers", brokers, 18, KBN_MAX_BROKERS / 3 * 2, &workload.brokers) ||
+    if (!kbn_bench_number("brokers", brokers, 18, KBN_MAX_BROKERS / 2, &workload.brokers) ||
         !kbn_bench_number("links", links, 1, KBN_MIN(workload.brokers - 2, KBN_MAX_LINKS / workload.brokers),
                           &workload.links))
         return KBN_EXIT_USAGE;

@@ -45,9 +45,11 @@ void kbn_graph_seal(kbn_graph *graph) {
 kbn_graph kbn_graph_copy(const kbn_graph *graph) {
     kbn_graph copy = {.margin = graph->margin};
     KBN_EACH (node, graph->nodes) {
-        uint32_t index = kbn_graph_add_node(&copy, node->name);
-        copy.nodes.items[index].transit = node->transit;
-        copy.nodes.items[index].no_transit = node->no_transit;
+        kbn_graph_add_node(&copy, node->name);
+    }
+    KBN_EACH (node, copy.nodes) {
+        node->transit = graph->nodes.items[node - copy.nodes.items].transit;
+        node->no_transit = graph->nodes.items[node - copy.nodes.items].no_transit;
     }
     KBN_EACH (edge, graph->edges)
         kbn_graph_add_edge(&copy, *edge);

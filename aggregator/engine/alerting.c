@@ -51,7 +51,8 @@ void kbn_target_steer(kbn_engine *engine, kbn_target target) {
     if (!target.broker)
         return;
     kbn_link_key key = kbn_target_key(target);
-    kbn_steering sum = {.drained = kbn_overrides_drain(&engine->overrides, &key), .standby = is_standby(target.link)};
+    kbn_steering sum = {.drained = kbn_overrides_drain(&engine->overrides, &key),
+                        .standby = is_standby(target.link)};
     for (const kbn_alert *alert = *alerts_on(engine, target); alert; alert = alert->next) {
         if (alert->facts.state == KBN_FIRING) {
             sum.strongest = KBN_MAX(sum.strongest, alert->facts.action.kind);

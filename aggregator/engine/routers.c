@@ -32,8 +32,9 @@ void kbn_router_free(kbn_router *router) {
 
 static void save(kbn_engine *engine, const kbn_broker *broker, kbn_instant now) {
     const kbn_router *router = broker->router;
-    json_auto_t *json = json_pack("{s:s, s:s*, s:s*, s:s*}", "state", kbn_router_state_names[router->state], "mesh",
-                                  router->mesh, "trouble", router->trouble, "problem", router->trouble ? router->problem : NULL);
+    json_auto_t *json = json_pack("{s:s, s:s*, s:s*, s:s*}", "state", kbn_router_state_names[router->state],
+                                  "mesh", router->mesh, "trouble", router->trouble, "problem",
+                                  router->trouble ? router->problem : NULL);
     KBN_AUTO_FREE char *text = json_dumps(json, JSON_COMPACT);
     if (!kbn_text_equal(text, kbn_settings_get(&engine->settings, ROUTER_SETTING, broker->name)))
         kbn_engine_set(engine, ROUTER_SETTING, broker->name, text, now, NULL);
@@ -42,8 +43,10 @@ static void save(kbn_engine *engine, const kbn_broker *broker, kbn_instant now) 
 static void restore(kbn_router *router, const char *text, kbn_instant now) {
     json_auto_t *json = json_loads(text, 0, NULL);
     const char *state = "", *mesh = NULL, *trouble = NULL, *problem = NULL;
-    json_unpack(json, "{s:s, s?s, s?s, s?s}", "state", &state, "mesh", &mesh, "trouble", &trouble, "problem", &problem);
-    router->state = kbn_word_find(kbn_router_state_names, KBN_ROUTER_STATE_COUNT, state) % KBN_ROUTER_STATE_COUNT;
+    json_unpack(json, "{s:s, s?s, s?s, s?s}", "state", &state, "mesh", &mesh, "trouble", &trouble, "problem",
+                &problem);
+    router->state =
+        kbn_word_find(kbn_router_state_names, KBN_ROUTER_STATE_COUNT, state) % KBN_ROUTER_STATE_COUNT;
     kbn_string_set(&router->mesh, mesh);
     kbn_string_set(&router->problem, problem);
     kbn_string_set(&router->trouble, trouble);
@@ -113,7 +116,8 @@ void kbn_routers_compare(kbn_engine *engine, kbn_instant now) {
         if (commonest && broker->settings && broker->settings->topics.count)
             need_router(broker, now);
         if (broker->router) {
-            broker->router->mesh_differs = broker->router->mesh && !kbn_text_equal(broker->router->mesh, agreed);
+            broker->router->mesh_differs =
+                broker->router->mesh && !kbn_text_equal(broker->router->mesh, agreed);
             kbn_engine_due(engine, now.steady_ms);
         }
     }
@@ -132,7 +136,8 @@ static void note_trouble(kbn_router *router, const kbn_router_status *status, kb
         bool comparable = router->status.broker || !router->mesh;
         if (info->trouble && info->gauge)
             router->trouble_until_ms[i] = status->counters[i] ? KBN_NEVER : 0;
-        else if (info->trouble && comparable && status->counters[i] && status->counters[i] != router->status.counters[i])
+        else if (info->trouble && comparable && status->counters[i] &&
+                 status->counters[i] != router->status.counters[i])
             router->trouble_until_ms[i] = now.steady_ms + KBN_ROUTER_TROUBLE_MS;
     }
 }
@@ -144,7 +149,8 @@ bool kbn_engine_take_router_status(kbn_engine *engine, const kbn_grant *grant, c
         return false;
     if (!kbn_may_report(grant, status.broker))
         return kbn_fail_as(err, KBN_FAULT_DENIED, "this token may not report for \"%s\"", status.broker);
-    if (!kbn_network_find_broker(&engine->network, status.broker) && engine->network.brokers.count >= KBN_MAX_BROKERS)
+    if (!kbn_network_find_broker(&engine->network, status.broker) &&
+        engine->network.brokers.count >= KBN_MAX_BROKERS)
         return kbn_fail(err, "the network would have more than %d brokers; forget old ones", KBN_MAX_BROKERS);
     kbn_broker *broker = kbn_network_need_broker(&engine->network, status.broker);
     if (!broker->listed) {

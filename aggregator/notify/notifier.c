@@ -60,7 +60,8 @@ static int64_t round_interval_ms(const receiver *r) {
 static void save_progress(const receiver *r, bool gone) {
     KBN_AUTO_FREE char *number = kbn_format("%" PRIu64, r->taken);
     if (r->kind != WATCHDOG)
-        kbn_engine_set(r->notifier->engine, PROGRESS_SETTING, r->key.text, gone ? NULL : number, kbn_now(), NULL);
+        kbn_engine_set(r->notifier->engine, PROGRESS_SETTING, r->key.text, gone ? NULL : number, kbn_now(),
+                       NULL);
 }
 
 static void free_receiver(receiver *r) {
@@ -101,7 +102,8 @@ static void need_receiver(kbn_notifier *n, receiver_kind kind, const kbn_receive
 
 static void follow_mesh(kbn_notifier *n, kbn_instant now) {
     const kbn_notify_settings *settings = &n->engine->mesh->notify;
-    const kbn_receivers *lists[KIND_COUNT] = {&settings->alertmanagers, &settings->webhooks, &settings->watchdogs};
+    const kbn_receivers *lists[KIND_COUNT] = {&settings->alertmanagers, &settings->webhooks,
+                                              &settings->watchdogs};
     n->rules_revision = n->engine->work->rules_revision;
     KBN_EACH (r, n->receivers)
         (*r)->configured = false;
@@ -140,8 +142,8 @@ static void skip_through(kbn_notifier *n, uint64_t number) {
         if (r->kind == WATCHDOG || r->taken >= number)
             continue;
         if (r->round_ms != 0)
-            kbn_log_warning("the %s at %s is more than %d alerts behind; skipping the oldest", kind_names[r->kind],
-                            r->origin, KBN_MAX_UNSENT_ALERTS);
+            kbn_log_warning("the %s at %s is more than %d alerts behind; skipping the oldest",
+                            kind_names[r->kind], r->origin, KBN_MAX_UNSENT_ALERTS);
         r->taken = number;
         r->round_ms = 0;
     }
@@ -151,7 +153,8 @@ static void trim(kbn_notifier *n) {
     if (n->unsent.count > KBN_MAX_UNSENT_ALERTS)
         skip_through(n, n->unsent.items[n->unsent.count - KBN_MAX_UNSENT_ALERTS - 1].number);
     size_t done = 0;
-    for (uint64_t taken = taken_by_all(n); done < n->unsent.count && n->unsent.items[done].number <= taken; done++)
+    for (uint64_t taken = taken_by_all(n); done < n->unsent.count && n->unsent.items[done].number <= taken;
+         done++)
         kbn_buffer_free(&n->unsent.items[done].record);
     n->unsent.count -= done;
     if (done)
@@ -210,9 +213,9 @@ static void on_answer(void *context, const kbn_http_answer *answer) {
     bool good = answer->status / 100 == 2;
     /* These are about the message itself, which would block all behind it for ever. */
     bool hopeless = answer->status == 400 || answer->status == 413 || answer->status == 422;
-    KBN_AUTO_FREE char *cause = answer->status
-                                    ? kbn_format("it answers %d %.200s", answer->status, kbn_buffer_text(&answer->body))
-                                    : kbn_strdup(answer->err.text);
+    KBN_AUTO_FREE char *cause =
+        answer->status ? kbn_format("it answers %d %.200s", answer->status, kbn_buffer_text(&answer->body))
+                       : kbn_strdup(answer->err.text);
     if (good ? r->failing : hopeless || !r->failing)
         (good ? kbn_log_info : kbn_log_warning)("the %s at %s %s%s", kind_names[r->kind], r->origin,
                                                 good       ? "takes alerts again"
@@ -235,8 +238,10 @@ static void add_alert(const receiver *r, json_t *alerts, const kbn_alert_facts *
     const kbn_engine *engine = r->notifier->engine;
     bool resolved = alert->state == KBN_RESOLVED;
     if (r->kind == ALERTMANAGER)
-        json_array_append_new(alerts, kbn_alertmanager_alert(engine, alert,
-                                                             resolved ? wall_ms : kbn_wall_ms() + MISSED_RESENDS * round_interval_ms(r)));
+        json_array_append_new(
+            alerts,
+            kbn_alertmanager_alert(
+                engine, alert, resolved ? wall_ms : kbn_wall_ms() + MISSED_RESENDS * round_interval_ms(r)));
     else
         json_array_append_new(alerts, kbn_webhook_alert(engine, alert, resolved ? wall_ms : 0));
 }
@@ -277,7 +282,8 @@ static void gather_round(receiver *r, json_t *alerts) {
     r->sending_of_round = KBN_MIN(r->round.count, KBN_ALERTS_PER_NOTIFICATION);
     for (size_t i = r->round.count - r->sending_of_round; i < r->round.count; i++) {
         const kbn_alert *alert = kbn_table_get(&engine->alerts, &r->round.items[i], sizeof(kbn_uuid));
-        if (alert && alert->facts.state == KBN_FIRING && !kbn_overrides_silencing(&engine->overrides, &alert->facts))
+        if (alert && alert->facts.state == KBN_FIRING &&
+            !kbn_overrides_silencing(&engine->overrides, &alert->facts))
             add_alert(r, alerts, &alert->facts, 0);
     }
 }
@@ -287,11 +293,15 @@ static void post(receiver *r, json_t *alerts) {
     const kbn_engine *engine = r->notifier->engine;
     json_auto_t *message = r->kind == ALERTMANAGER ? alerts : kbn_webhook_message(engine, alerts);
     KBN_AUTO_FREE char *body = json_dumps(message, JSON_COMPACT);
-    r->call = kbn_http_start(r->notifier->http, &(kbn_http_request){.url = r->url, .ca_file = engine->mesh->notify.ca_file,
-                                                                    .headers = headers, .body = body,
-                                                                    .body_size = body ? strlen(body) : 0, .timeout_ms = TIMEOUT_MS,
+    r->call = kbn_http_start(r->notifier->http, &(kbn_http_request){.url = r->url,
+                                                                    .ca_file = engine->mesh->notify.ca_file,
+                                                                    .headers = headers,
+                                                                    .body = body,
+                                                                    .body_size = body ? strlen(body) : 0,
+                                                                    .timeout_ms = TIMEOUT_MS,
                                                                     .max_answer_bytes = MOST_ANSWER_BYTES,
-                                                                    .on_done = on_answer, .context = r});
+                                                                    .on_done = on_answer,
+                                                                    .context = r});
 }
 
 static bool has_events(const receiver *r) {

@@ -5,8 +5,13 @@
 
 kbn_alert_facts kbn_watchdog_alert(int64_t since_wall_ms) {
     static const char *const name[] = {"watchdog"};
-    return (kbn_alert_facts){kbn_uuid_of(name, 1), "kbn-watchdog", KBN_FIRING, KBN_INFO, .since_wall_ms = since_wall_ms,
-                             .summary = "This alert always fires. When it stops, kbn-aggregator is not working."};
+    return (kbn_alert_facts){kbn_uuid_of(name, 1),
+                             "kbn-watchdog",
+                             KBN_FIRING,
+                             KBN_INFO,
+                             .since_wall_ms = since_wall_ms,
+                             .summary =
+                                 "This alert always fires. When it stops, kbn-aggregator is not working."};
 }
 
 static void set_text(json_t *object, const char *key, const char *text) {
@@ -23,7 +28,8 @@ static json_t *labels_of(const kbn_engine *engine, const kbn_alert_facts *alert)
     set_text(labels, "to", subject->to);
     set_text(labels, "name", subject->name);
     set_text(labels, "kind", subject->to ? kbn_link_kind_names[subject->kind] : NULL);
-    const kbn_broker *broker = subject->from ? kbn_network_find_broker(&engine->network, subject->from) : NULL;
+    const kbn_broker *broker =
+        subject->from ? kbn_network_find_broker(&engine->network, subject->from) : NULL;
     if (broker && broker->settings) {
         KBN_EACH (label, broker->settings->labels) {
             KBN_AUTO_FREE char *name = kbn_strdup(label->name);
@@ -49,7 +55,8 @@ static json_t *page_of(const kbn_engine *engine, const kbn_link_key *subject) {
         add_parameter(&url, subject->to ? "/link?from=" : "/broker?name=", subject->from);
         add_parameter(&url, "&to=", subject->to);
         add_parameter(&url, "&name=", subject->name);
-        add_parameter(&url, "&kind=", subject->kind == KBN_KIND_CLIENT ? kbn_link_kind_names[subject->kind] : NULL);
+        add_parameter(&url,
+                      "&kind=", subject->kind == KBN_KIND_CLIENT ? kbn_link_kind_names[subject->kind] : NULL);
     }
     return json_string(kbn_buffer_text(&url));
 }
@@ -60,14 +67,16 @@ json_t *kbn_alertmanager_alert(const kbn_engine *engine, const kbn_alert_facts *
     return json_pack("{s:o, s:{s:s, s:s}, s:s, s:s, s:o}", "labels", labels_of(engine, alert), "annotations",
                      "summary", alert->summary, "id", kbn_uuid_format(alert->id).text, "startsAt",
                      kbn_time_format(alert->since_wall_ms).text, "endsAt",
-                     ends_wall_ms ? end.text : "0001-01-01T00:00:00Z", "generatorURL", page_of(engine, &alert->subject));
+                     ends_wall_ms ? end.text : "0001-01-01T00:00:00Z", "generatorURL",
+                     page_of(engine, &alert->subject));
 }
 
 json_t *kbn_webhook_alert(const kbn_engine *engine, const kbn_alert_facts *alert, int64_t ends_wall_ms) {
     json_t *json = kbn_alertmanager_alert(engine, alert, ends_wall_ms);
     set_text(json, "status", kbn_alert_state_names[alert->state]);
-    json_object_set_new(json, "fingerprint", json_sprintf("%.8s%.8s", kbn_uuid_format(alert->id).text,
-                                                          kbn_uuid_format(alert->id).text + 28));
+    json_object_set_new(
+        json, "fingerprint",
+        json_sprintf("%.8s%.8s", kbn_uuid_format(alert->id).text, kbn_uuid_format(alert->id).text + 28));
     return json;
 }
 
@@ -91,8 +100,8 @@ json_t *kbn_webhook_message(const kbn_engine *engine, json_t *alerts) {
         if (strcmp(json_string_value(json_object_get(json_array_get(alerts, i), "status")), "firing") == 0)
             state = KBN_FIRING;
     const char *portal = engine->mesh->portal.url.text;
-    return json_pack("{s:s, s:s, s:i, s:s, s:s, s:{}, s:o, s:o, s:s, s:o}", "version", "4", "groupKey", "{}:{}",
-                     "truncatedAlerts", 0, "status", kbn_alert_state_names[state], "receiver", "kbn", "groupLabels",
-                     "commonLabels", in_common(alerts, "labels"), "commonAnnotations", in_common(alerts, "annotations"),
-                     "externalURL", portal ? portal : "", "alerts", alerts);
+    return json_pack("{s:s, s:s, s:i, s:s, s:s, s:{}, s:o, s:o, s:s, s:o}", "version", "4", "groupKey",
+                     "{}:{}", "truncatedAlerts", 0, "status", kbn_alert_state_names[state], "receiver", "kbn",
+                     "groupLabels", "commonLabels", in_common(alerts, "labels"), "commonAnnotations",
+                     in_common(alerts, "annotations"), "externalURL", portal ? portal : "", "alerts", alerts);
 }

@@ -43,7 +43,8 @@ static const kbn_rule_spec stock_rules[] = {
     },
     {
         .name = "router-cut-off",
-        .when = "//broker[contains(@router_trouble, 'broker_down') or contains(@router_trouble, 'unreachable')]",
+        .when =
+            "//broker[contains(@router_trouble, 'broker_down') or contains(@router_trouble, 'unreachable')]",
         .for_ms = 10000,
         .severity = KBN_CRITICAL,
         .summary = "the router at {@id} cannot deliver: {@router_problem}",

@@ -159,7 +159,8 @@ static void prepare(backtest *b, const kbn_grant *grant) {
         const kbn_broker *broker = *entry;
         if (!broker->reported_wall_ms || !kbn_sees_broker(grant, broker->name))
             continue;
-        KBN_APPEND(b->senders, (sender){kbn_strdup(broker->name), KBN_MAX(broker->interval_ms, least_interval_ms)});
+        KBN_APPEND(b->senders,
+                   (sender){kbn_strdup(broker->name), KBN_MAX(broker->interval_ms, least_interval_ms)});
         links += (int64_t)broker->links.count;
         if (broker->settings)
             KBN_APPEND(visible, *broker->settings);
@@ -173,10 +174,15 @@ static void prepare(backtest *b, const kbn_grant *grant) {
 }
 
 void kbn_aggregator_backtest(kbn_aggregator *aggregator, const kbn_grant *grant, const kbn_rule_spec *spec,
-                             int64_t start_wall_ms, int64_t end_wall_ms, kbn_backtest_done *done, void *context) {
+                             int64_t start_wall_ms, int64_t end_wall_ms, kbn_backtest_done *done,
+                             void *context) {
     backtest *b = kbn_alloc(1, sizeof *b);
     int64_t now_ms = kbn_wall_ms();
-    *b = (backtest){{.data = b}, aggregator, done, context, .start_wall_ms = start_wall_ms,
+    *b = (backtest){{.data = b},
+                    aggregator,
+                    done,
+                    context,
+                    .start_wall_ms = start_wall_ms,
                     .end_wall_ms = KBN_MIN(end_wall_ms, now_ms)};
     aggregator->backtests++;
     b->failed = !check(b, grant, spec);

@@ -151,7 +151,8 @@ int64_t kbn_storing_look(kbn_aggregator *aggregator, kbn_instant now) {
     kbn_storing *s = &aggregator->storing;
     if (s->worker.busy)
         return KBN_NEVER;
-    int64_t commit_ms = has_news(aggregator) || is_time_to_seal(aggregator, now) ? s->next_commit_ms : KBN_NEVER;
+    int64_t commit_ms =
+        has_news(aggregator) || is_time_to_seal(aggregator, now) ? s->next_commit_ms : KBN_NEVER;
     bool may_commit = now.steady_ms >= commit_ms;
     if (now.steady_ms >= s->maintain_ms && (s->commit_was_last || !may_commit)) {
         int64_t waited_ms = now.steady_ms - s->maintain_ms;

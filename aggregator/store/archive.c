@@ -54,7 +54,8 @@ static bool copy(const char *source, const char *target, kbn_error *err) {
 
 static bool move(const char *from, const char *to, kbn_error *err) {
     KBN_AUTO_FREE char *folder = kbn_path_beside(to, ".");
-    return rename(from, to) == 0 ? kbn_folder_sync(folder, err) : kbn_fail_errno(err, "cannot rename %s to %s", from, to);
+    return rename(from, to) == 0 ? kbn_folder_sync(folder, err)
+                                 : kbn_fail_errno(err, "cannot rename %s to %s", from, to);
 }
 
 bool kbn_archive_backup(const char *store, const char *file, kbn_error *err) {
@@ -93,7 +94,8 @@ bool kbn_archive_restore(const char *file, const char *folder, bool replace, kbn
         return false;
     unlink(partial);
     bool good = (replace || !exists(path) || kbn_fail(err, "%s exists; --replace moves it aside", path)) &&
-                copy(file, partial, err) && renew_id(partial, err) && move_aside(path, err) && move(partial, path, err);
+                copy(file, partial, err) && renew_id(partial, err) && move_aside(path, err) &&
+                move(partial, path, err);
     close(lock);
     return good;
 }
@@ -131,10 +133,11 @@ void kbn_archive_close(kbn_archive **archive) {
     *archive = NULL;
 }
 
-bool kbn_archive_scan(kbn_archive *archive, const kbn_history_query *query, kbn_past_visitor *visit, void *context,
-                      kbn_error *err) {
+bool kbn_archive_scan(kbn_archive *archive, const kbn_history_query *query, kbn_past_visitor *visit,
+                      void *context, kbn_error *err) {
     if (query->link.from && !kbn_strings_has(&archive->brokers, query->link.from))
-        return kbn_fail_as(err, KBN_FAULT_MISSING, "there is no history of a broker \"%s\"", query->link.from);
+        return kbn_fail_as(err, KBN_FAULT_MISSING, "there is no history of a broker \"%s\"",
+                           query->link.from);
     KBN_EACH (broker, archive->brokers) {
         kbn_history_query own = *query;
         own.link.from = *broker;

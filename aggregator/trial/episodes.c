@@ -33,7 +33,8 @@ void kbn_episodes_view(kbn_cursor events, int64_t end_wall_ms, xmlNode *backtest
     kbn_table firing = {0};
     kbn_cursor content;
     kbn_event event;
-    for (kbn_record_kind kind; kbn_record_next(&events, &kind, &content) && kbn_event_decode(content, &event);) {
+    for (kbn_record_kind kind;
+         kbn_record_next(&events, &kind, &content) && kbn_event_decode(content, &event);) {
         episode *e = kbn_table_remove(&firing, &event.alert.id, sizeof event.alert.id);
         if (e) {
             e->resolved_ms = event.wall_ms;

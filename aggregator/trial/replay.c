@@ -55,7 +55,8 @@ static int by_time(const void *left, const void *right) {
     const sample *a = left, *b = right;
     if (a->wall_ms != b->wall_ms)
         return KBN_ORDER(a->wall_ms, b->wall_ms);
-    return a->link != b->link ? kbn_link_key_compare(&a->link->key, &b->link->key) : KBN_ORDER(a->row, b->row);
+    return a->link != b->link ? kbn_link_key_compare(&a->link->key, &b->link->key)
+                              : KBN_ORDER(a->row, b->row);
 }
 
 static kbn_link_report report_of(const sample *s, kbn_arena *arena) {
@@ -87,9 +88,13 @@ static size_t report(kbn_replay *r, const sample *samples, size_t most) {
             break;
         KBN_APPEND(links, report_of(s, &arena));
     }
-    int64_t interval_ms = KBN_MAX(r->interval_ms, samples->link->series.summarised && samples->link->series.samples[samples->row] > 1 ? KBN_SUMMARY_STEP_MS : 0);
-    kbn_report partial = {broker, .seq = KBN_NOT_GIVEN, .time_ms = KBN_NOT_GIVEN, interval_ms, .partial = true,
-                          .links = links.items, links.count};
+    int64_t interval_ms = KBN_MAX(r->interval_ms, samples->link->series.summarised &&
+                                                          samples->link->series.samples[samples->row] > 1
+                                                      ? KBN_SUMMARY_STEP_MS
+                                                      : 0);
+    kbn_report partial = {broker,      .seq = KBN_NOT_GIVEN, .time_ms = KBN_NOT_GIVEN,
+                          interval_ms, .partial = true,      .links = links.items,
+                          links.count};
     advance(r, samples->wall_ms);
     kbn_engine_take(r->engine, &partial, 1, KBN_NOT_GIVEN, instant(r->wall_ms), NULL);
     free(links.items);

@@ -18,7 +18,8 @@ typedef struct {
     kbn_buffer failure;
 } test;
 
-#define refuse(t, element, ...) (kbn_problems_add((t)->problems, (t)->path, (int)xmlGetLineNo(element), __VA_ARGS__), false)
+#define refuse(t, element, ...)                                                                              \
+    (kbn_problems_add((t)->problems, (t)->path, (int)xmlGetLineNo(element), __VA_ARGS__), false)
 
 static bool is(const xmlNode *element, const char *name) {
     return strcmp((const char *)element->name, name) == 0;
@@ -29,7 +30,8 @@ static bool check_attributes(test *t, const xmlNode *element, const char *known)
     for (const xmlAttr *attribute = element->properties; attribute; attribute = attribute->next) {
         KBN_AUTO_FREE char *name = kbn_format(" %s ", attribute->name);
         if (!strstr(known, name))
-            return refuse(t, element, "<%s> has no attribute \"%s\"; it takes:%s", element->name, attribute->name, known);
+            return refuse(t, element, "<%s> has no attribute \"%s\"; it takes:%s", element->name,
+                          attribute->name, known);
     }
     return true;
 }
@@ -58,9 +60,11 @@ static bool report(test *t, xmlNode *element) {
     kbn_error err;
     if (!kbn_report_parse(xml.data, xml.size, &batch, &err) ||
         !kbn_engine_take(t->engine, batch.reports.items, batch.reports.count, KBN_NOT_GIVEN, t->now, &err))
-        return refuse(t, element, "%s", kbn_text_starts_with(err.text, "line ") ? strchr(err.text, ':') + 2 : err.text);
+        return refuse(t, element, "%s",
+                      kbn_text_starts_with(err.text, "line ") ? strchr(err.text, ':') + 2 : err.text);
     kbn_engine_settle(t->engine, t->now);
-    return !batch.ignored || refuse(t, element, "this report has an attribute or element that reports do not have");
+    return !batch.ignored ||
+           refuse(t, element, "this report has an attribute or element that reports do not have");
 }
 
 static void pass_time(test *t, int64_t duration_ms) {
@@ -134,10 +138,12 @@ static bool expect_route(test *t, xmlNode *element) {
     if (!from || !to || !check_attributes(t, element, " from to next "))
         return false;
     const kbn_graph *graph = kbn_routes_graph(t->engine->routes);
-    const kbn_edge *edge = kbn_routes_next(t->engine->routes, kbn_graph_find_node(graph, from), kbn_graph_find_node(graph, to));
+    const kbn_edge *edge =
+        kbn_routes_next(t->engine->routes, kbn_graph_find_node(graph, from), kbn_graph_find_node(graph, to));
     const char *next = edge ? graph->nodes.items[edge->to].name : NULL;
     t->expectations++;
-    KBN_AUTO_FREE char *what = kbn_format("the next hop from %s to %s is %s", from, to, next ? next : "missing");
+    KBN_AUTO_FREE char *what =
+        kbn_format("the next hop from %s to %s is %s", from, to, next ? next : "missing");
     return kbn_text_equal(next, kbn_element_get(element, "next")) || fail(t, element, what);
 }
 
@@ -149,7 +155,8 @@ static bool repeat(test *t, xmlNode *element) {
     const char *text = need(t, element, "times");
     int64_t times, every_ms;
     kbn_error err;
-    if (!text || !check_attributes(t, element, " times every ") || !read_duration(t, element, "every", &every_ms))
+    if (!text || !check_attributes(t, element, " times every ") ||
+        !read_duration(t, element, "every", &every_ms))
         return false;
     if (!kbn_parse_integer(text, 1, KBN_MAX_RULE_TEST_STEPS, &times, &err))
         return refuse(t, element, "times: %s", err.text);
@@ -174,7 +181,8 @@ static bool run_steps(test *t, xmlNode *parent) {
         while (kind < KBN_COUNT(kinds) && !is(step, kinds[kind].name))
             kind++;
         if (kind == KBN_COUNT(kinds))
-            return refuse(t, step, "unknown step <%s>; write report, wait, repeat, alerts or route", step->name);
+            return refuse(t, step, "unknown step <%s>; write report, wait, repeat, alerts or route",
+                          step->name);
         if (!kinds[kind].run(t, step))
             return false;
     }
@@ -188,9 +196,10 @@ static void run_test(const char *mesh_path, test t, xmlNode *element, kbn_rule_t
     kbn_rules rules = kbn_rules_compile(mesh, t.problems);
     t.engine = kbn_engine_new(mesh, rules, t.now);
     const char *name = kbn_element_get(element, "name");
-    bool passed = !t.problems->count && (is(element, "test") || refuse(&t, element, "<tests> holds only <test>")) &&
-                  run_steps(&t, element) &&
-                  (t.expectations || refuse(&t, element, "this test expects nothing; add <alerts> or <route>"));
+    bool passed =
+        !t.problems->count && (is(element, "test") || refuse(&t, element, "<tests> holds only <test>")) &&
+        run_steps(&t, element) &&
+        (t.expectations || refuse(&t, element, "this test expects nothing; add <alerts> or <route>"));
     if (!t.problems->count) {
         kbn_buffer_printf(&results->log, "%s  %s\n%s", passed ? "ok  " : "FAIL", name ? name : "(no name)",
                           kbn_buffer_text(&t.failure));
@@ -209,13 +218,13 @@ static xmlNode *read_tests(const char *path, kbn_problems *problems) {
     }
     const char *start = kbn_buffer_text(&text);
     xmlDoc *document = xmlReadMemory(start, (int)text.size, path, "UTF-8",
-                                     XML_PARSE_NONET | XML_PARSE_NOERROR | XML_PARSE_NOWARNING | XML_PARSE_NOBLANKS |
-                                         XML_PARSE_IGNORE_ENC | XML_PARSE_BIG_LINES);
+                                     XML_PARSE_NONET | XML_PARSE_NOERROR | XML_PARSE_NOWARNING |
+                                         XML_PARSE_NOBLANKS | XML_PARSE_IGNORE_ENC | XML_PARSE_BIG_LINES);
     const xmlError *cause = xmlGetLastError();
     xmlNode *root = xmlDocGetRootElement(document);
     if (!root)
-        kbn_problems_add(problems, path, cause ? cause->line : 0, "%.*s", cause ? (int)strcspn(cause->message, "\n") : 0,
-                         cause ? cause->message : "");
+        kbn_problems_add(problems, path, cause ? cause->line : 0, "%.*s",
+                         cause ? (int)strcspn(cause->message, "\n") : 0, cause ? cause->message : "");
     else if (document->intSubset || !is(root, "tests") || !xmlFirstElementChild(root))
         kbn_problems_add(problems, path, 0, "expected <tests> with a <test> in it, and no DOCTYPE");
     return root;
@@ -224,6 +233,7 @@ static xmlNode *read_tests(const char *path, kbn_problems *problems) {
 void kbn_rule_tests_run(const char *mesh_path, const char *path, kbn_rule_test_results *results,
                         kbn_problems *problems) {
     KBN_AUTO_DOCUMENT *root = read_tests(path, problems);
-    for (xmlNode *element = xmlFirstElementChild(root); element && !problems->count; element = xmlNextElementSibling(element))
+    for (xmlNode *element = xmlFirstElementChild(root); element && !problems->count;
+         element = xmlNextElementSibling(element))
         run_test(mesh_path, (test){path, problems, .now = {0, START_WALL_MS}}, element, results);
 }

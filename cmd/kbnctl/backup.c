@@ -3,10 +3,16 @@
 
 int kbnctl_backup(kbnctl *ctl, int argc, char **argv) {
     const char *folder = KBN_DEFAULT_DATA_FOLDER;
-    const kbn_option options[] = {{"data", "DIR", "the aggregator's folder (default: " KBN_DEFAULT_DATA_FOLDER ")", .value = &folder}};
-    kbn_command_line line = {"kbnctl backup", "[--data DIR] NEW_FILE",
-                             "Copies the store into one file. Run it on the aggregator's host; that may go on running.",
-                             options, KBN_COUNT(options), .least_arguments = 1, .most_arguments = 1};
+    const kbn_option options[] = {
+        {"data", "DIR", "the aggregator's folder (default: " KBN_DEFAULT_DATA_FOLDER ")", .value = &folder}};
+    kbn_command_line line = {
+        "kbnctl backup",
+        "[--data DIR] NEW_FILE",
+        "Copies the store into one file. Run it on the aggregator's host; that may go on running.",
+        options,
+        KBN_COUNT(options),
+        .least_arguments = 1,
+        .most_arguments = 1};
     if (!kbnctl_parse(ctl, 0, line, argc, argv))
         return ctl->exit_code;
     kbn_error err;
@@ -20,11 +26,16 @@ int kbnctl_restore(kbnctl *ctl, int argc, char **argv) {
         {"data", "DIR", "the aggregator's folder (default: " KBN_DEFAULT_DATA_FOLDER ")", .value = &folder},
         {"replace", NULL, "move a store that is there aside", .flag = &replace},
     };
-    kbn_command_line line = {"kbnctl restore", "[--data DIR] [--replace] FILE",
-                             "Makes a backup the store of an aggregator that is not running.", options,
-                             KBN_COUNT(options), .least_arguments = 1, .most_arguments = 1};
+    kbn_command_line line = {"kbnctl restore",
+                             "[--data DIR] [--replace] FILE",
+                             "Makes a backup the store of an aggregator that is not running.",
+                             options,
+                             KBN_COUNT(options),
+                             .least_arguments = 1,
+                             .most_arguments = 1};
     if (!kbnctl_parse(ctl, 0, line, argc, argv))
         return ctl->exit_code;
     kbn_error err;
-    return kbn_archive_restore(kbnctl_argument(ctl, 0), folder, replace, &err) ? KBN_EXIT_OK : kbnctl_fail(ctl, &err);
+    return kbn_archive_restore(kbnctl_argument(ctl, 0), folder, replace, &err) ? KBN_EXIT_OK
+                                                                               : kbnctl_fail(ctl, &err);
 }

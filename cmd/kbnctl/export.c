@@ -46,7 +46,8 @@ static void add_field(export *e, const char *name, const char *ending, const cha
 }
 
 static void add_value(export *e, const char *name, const char *ending, const kbn_milli *values, size_t row) {
-    add_field(e, name, ending, values && values[row] != KBN_NO_VALUE ? kbn_milli_format(values[row]).text : NULL, true);
+    add_field(e, name, ending,
+              values && values[row] != KBN_NO_VALUE ? kbn_milli_format(values[row]).text : NULL, true);
 }
 
 static void flush(export *e) {
@@ -120,23 +121,26 @@ int kbnctl_export(kbnctl *ctl, int argc, char **argv) {
     kbn_history_query query = {.end_wall_ms = KBN_NEVER};
     export e = {0};
     const kbn_option options[] = {
-        {"data", "DIR", "the aggregator's folder, or a backup (default: " KBN_DEFAULT_DATA_FOLDER ")", .value = &store},
+        {"data", "DIR", "the aggregator's folder, or a backup (default: " KBN_DEFAULT_DATA_FOLDER ")",
+         .value = &store},
         {"from", "BROKER", "only its links", .value = &query.link.from},
         {"to", "BROKER", "only the links to it", .value = &e.to},
         {"start", "TIME", "RFC 3339, or how long ago (default: the oldest)", .value = &start},
         {"end", "TIME", "the same (default: the newest)", .value = &end},
         {"step", "DURATION", "the mean, least and most of each step, in place of samples", .value = &step},
     };
-    kbn_command_line line = {"kbnctl export", "[OPTIONS]",
-                             "Prints history as CSV, or with --format xml as flat XML. Run it on the aggregator's host.",
-                             options, .option_count = KBN_COUNT(options)};
+    kbn_command_line line = {
+        "kbnctl export", "[OPTIONS]",
+        "Prints history as CSV, or with --format xml as flat XML. Run it on the aggregator's host.", options,
+        .option_count = KBN_COUNT(options)};
     if (!kbnctl_parse(ctl, KBNCTL_FORMATS, line, argc, argv))
         return ctl->exit_code;
     kbn_error err;
     if (ctl->format == KBNCTL_JSON)
         return kbn_usage_error(line.name, "the format is csv or xml");
     if ((start && !kbnctl_read_time(start, &query.start_wall_ms, &err)) ||
-        (end && !kbnctl_read_time(end, &query.end_wall_ms, &err)) || (step && !kbn_parse_duration(step, &query.step_ms, &err)))
+        (end && !kbnctl_read_time(end, &query.end_wall_ms, &err)) ||
+        (step && !kbn_parse_duration(step, &query.step_ms, &err)))
         return kbn_usage_error(line.name, "%s", err.text);
     e.xml = ctl->format == KBNCTL_XML;
     bool written = write_all(&e, store, &query, &err);

@@ -8,10 +8,15 @@
 
 static int run_tests(kbnctl *ctl, int argc, char **argv) {
     const char *config = NULL;
-    const kbn_option options[] = {{"config", "FILE", "the mesh file whose rules are tested", .value = &config}};
-    kbn_command_line line = {"kbnctl rules test", "--config MESH_FILE TESTS.xml...",
-                             "Runs unit tests of rules on a virtual clock, with no aggregator.", options,
-                             KBN_COUNT(options), .least_arguments = 1, .most_arguments = SIZE_MAX};
+    const kbn_option options[] = {
+        {"config", "FILE", "the mesh file whose rules are tested", .value = &config}};
+    kbn_command_line line = {"kbnctl rules test",
+                             "--config MESH_FILE TESTS.xml...",
+                             "Runs unit tests of rules on a virtual clock, with no aggregator.",
+                             options,
+                             KBN_COUNT(options),
+                             .least_arguments = 1,
+                             .most_arguments = SIZE_MAX};
     if (!kbnctl_parse(ctl, 0, line, argc, argv))
         return ctl->exit_code;
     KBN_AUTO(kbn_problems_free) kbn_problems problems = {0};
@@ -25,9 +30,12 @@ static int run_tests(kbnctl *ctl, int argc, char **argv) {
 }
 
 static const kbnctl_column columns[] = {
-    {"fired", "FIRED", KBNCTL_TEXT, false},   {"resolved", "RESOLVED", KBNCTL_TEXT, false},
-    {"broker", "BROKER", KBNCTL_TEXT, true},  {"from", "FROM", KBNCTL_TEXT, true},
-    {"to", "TO", KBNCTL_TEXT, true},          {"name", "NAME", KBNCTL_TEXT, true},
+    {"fired", "FIRED", KBNCTL_TEXT, false},
+    {"resolved", "RESOLVED", KBNCTL_TEXT, false},
+    {"broker", "BROKER", KBNCTL_TEXT, true},
+    {"from", "FROM", KBNCTL_TEXT, true},
+    {"to", "TO", KBNCTL_TEXT, true},
+    {"name", "NAME", KBNCTL_TEXT, true},
     {"summary", "SUMMARY", KBNCTL_TEXT, false},
 };
 
@@ -35,9 +43,12 @@ static void list_episodes(xmlNode *answer, xmlNode *rows) {
     KBNCTL_EACH_CHILD (episode, answer)
         kbn_element_copy(rows, episode);
     const char *step = kbn_element_get(answer, "step_ms");
-    fprintf(stderr, "It would have fired %s times. Samples: %s%s%s%s. Brokers: %s, and %s skipped for lack of time.\n",
-            kbn_element_get(answer, "episode_count"), kbn_element_get(answer, "samples"), step ? ", each the mean of " : "",
-            step ? step : "", step ? " ms" : "", kbn_element_get(answer, "brokers"), kbn_element_get(answer, "brokers_skipped"));
+    fprintf(
+        stderr,
+        "It would have fired %s times. Samples: %s%s%s%s. Brokers: %s, and %s skipped for lack of time.\n",
+        kbn_element_get(answer, "episode_count"), kbn_element_get(answer, "samples"),
+        step ? ", each the mean of " : "", step ? step : "", step ? " ms" : "",
+        kbn_element_get(answer, "brokers"), kbn_element_get(answer, "brokers_skipped"));
 }
 
 static void add_spec(kbn_buffer *query, const kbn_rule_spec *spec, const char *hold) {
@@ -67,15 +78,19 @@ static int run_backtest(kbnctl *ctl, int argc, char **argv) {
     kbn_rule_spec spec = {.name = "backtest"};
     const char *config = NULL, *hold = NULL, *start = "1d", *end = NULL;
     const kbn_option options[] = {
-        {"config", "FILE", "take the rule NAME from this mesh file, not from the aggregator", .value = &config},
+        {"config", "FILE", "take the rule NAME from this mesh file, not from the aggregator",
+         .value = &config},
         {"when", "XPATH", "in place of NAME: what selects", .value = &spec.when},
         {"clear", "XPATH", "with --when: what ends an alert", .value = &spec.clear},
         {"for", "DURATION", "with --when: how long it must hold", .value = &hold},
         {"start", "TIME", "RFC 3339, or how long ago (default: 1d)", .value = &start},
         {"end", "TIME", "the same (default: now)", .value = &end},
     };
-    kbn_command_line line = {"kbnctl rules backtest", "[OPTIONS] NAME | --when XPATH",
-                             "Shows what a rule would have done over the stored history.", options, KBN_COUNT(options),
+    kbn_command_line line = {"kbnctl rules backtest",
+                             "[OPTIONS] NAME | --when XPATH",
+                             "Shows what a rule would have done over the stored history.",
+                             options,
+                             KBN_COUNT(options),
                              .most_arguments = 1};
     if (!kbnctl_parse(ctl, KBNCTL_AGGREGATOR | KBNCTL_FORMATS, line, argc, argv))
         return ctl->exit_code;
@@ -105,6 +120,8 @@ int kbnctl_rules(kbnctl *ctl, int argc, char **argv) {
     if (argc > 1 && strcmp(argv[1], "backtest") == 0)
         return run_backtest(ctl, argc - 1, argv + 1);
     kbn_command_line line = {"kbnctl rules", "test | backtest [OPTIONS]",
-                             .about = "Tries rules before they run: in unit tests, or over the stored history."};
-    return kbnctl_parse(ctl, 0, line, argc, argv) ? kbn_usage_error(line.name, "say test or backtest") : ctl->exit_code;
+                             .about =
+                                 "Tries rules before they run: in unit tests, or over the stored history."};
+    return kbnctl_parse(ctl, 0, line, argc, argv) ? kbn_usage_error(line.name, "say test or backtest")
+                                                  : ctl->exit_code;
 }

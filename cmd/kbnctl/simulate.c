@@ -24,7 +24,8 @@ typedef struct {
     const char *time;
 } simulation;
 
-static bool read_name(simulation *s, const kbn_csv *csv, const char *title, const char **name, kbn_error *err) {
+static bool read_name(simulation *s, const kbn_csv *csv, const char *title, const char **name,
+                      kbn_error *err) {
     size_t column = kbn_csv_find(csv, title);
     const char *text = kbn_csv_text(csv, column);
     *name = kbn_table_get_text(&s->names, text);
@@ -51,7 +52,8 @@ static bool read_time(simulation *s, kbn_csv *csv, sample *row, kbn_error *err) 
         return false;
     double wall_ms = (double)count / 1000 * (double)(s->step_ms ? s->step_ms : 1000);
     row->wall_ms = wall_ms >= 0 && wall_ms < 1e17 ? (int64_t)(wall_ms + 0.5) : KBN_NOT_GIVEN;
-    return row->wall_ms != KBN_NOT_GIVEN || (kbn_fail(err, "this time is out of range") || kbn_csv_blame(csv, column, err));
+    return row->wall_ms != KBN_NOT_GIVEN ||
+           (kbn_fail(err, "this time is out of range") || kbn_csv_blame(csv, column, err));
 }
 
 static bool read_value(kbn_csv *csv, kbn_metric metric, kbn_milli *value, kbn_error *err) {
@@ -63,7 +65,8 @@ static bool read_value(kbn_csv *csv, kbn_metric metric, kbn_milli *value, kbn_er
     if (!kbn_csv_number(csv, column, unit->symbol, value, err))
         return false;
     return (*value >= 0 && *value <= unit->most) ||
-           kbn_fail(err, "this is not from 0 to %s", kbn_milli_format(unit->most).text) || kbn_csv_blame(csv, column, err);
+           kbn_fail(err, "this is not from 0 to %s", kbn_milli_format(unit->most).text) ||
+           kbn_csv_blame(csv, column, err);
 }
 
 static int by_time(const void *left, const void *right) {
@@ -103,7 +106,8 @@ static void print_changes(const kbn_route_change *changes, size_t count, void *c
     const simulation *s = context;
     const kbn_graph *graph = kbn_routes_graph(s->engine->routes);
     for (const kbn_route_change *change = changes; change < changes + count; change++)
-        print_row(s, change->from, change->to, change->after ? graph->nodes.items[change->after->to].name : "");
+        print_row(s, change->from, change->to,
+                  change->after ? graph->nodes.items[change->after->to].name : "");
 }
 
 static void print_routes(simulation *s) {
@@ -120,13 +124,18 @@ static bool report(simulation *s, const sample *row, bool forecasts, kbn_error *
     if (row->loss != KBN_NOT_GIVEN)
         kbn_values_set(&link.values, KBN_LOSS, row->loss);
     /* A gap in the series is no news of any kind, so the next report is never due. */
-    kbn_report partial = {row->from, .seq = KBN_NOT_GIVEN, .time_ms = KBN_NOT_GIVEN, .interval_ms = INT64_MAX / 8,
-                          .partial = true, .links = &link, .link_count = 1};
-    if (!kbn_engine_take(s->engine, &partial, 1, KBN_NOT_GIVEN, (kbn_instant){row->wall_ms, row->wall_ms + 1}, err))
+    kbn_report partial = {
+        row->from,       .seq = KBN_NOT_GIVEN, .time_ms = KBN_NOT_GIVEN, .interval_ms = INT64_MAX / 8,
+        .partial = true, .links = &link,       .link_count = 1};
+    if (!kbn_engine_take(s->engine, &partial, 1, KBN_NOT_GIVEN, (kbn_instant){row->wall_ms, row->wall_ms + 1},
+                         err))
         return false;
-    const kbn_link *known = forecasts ? kbn_network_find_link(&s->engine->network, &(kbn_link_key){row->from, .to = row->to}) : NULL;
+    const kbn_link *known =
+        forecasts ? kbn_network_find_link(&s->engine->network, &(kbn_link_key){row->from, .to = row->to})
+                  : NULL;
     if (known)
-        print_row(s, row->from, row->to, kbn_milli_format(kbn_milli_from_double(kbn_forecast_next(&known->forecast))).text);
+        print_row(s, row->from, row->to,
+                  kbn_milli_format(kbn_milli_from_double(kbn_forecast_next(&known->forecast))).text);
     return true;
 }
 
@@ -155,7 +164,9 @@ static int simulate(const kbnctl *ctl, simulation *s, const char *config, bool f
     s->engine = kbn_engine_new(mesh, rules, (kbn_instant){start_ms, start_ms + 1});
     s->told = kbn_routes_copy(s->engine->routes);
     kbn_problems_print(&problems);
-    return problems.count ? KBN_EXIT_USAGE : good && run(s, forecasts, &err) ? KBN_EXIT_OK : kbnctl_fail(ctl, &err);
+    return problems.count                    ? KBN_EXIT_USAGE
+           : good && run(s, forecasts, &err) ? KBN_EXIT_OK
+                                             : kbnctl_fail(ctl, &err);
 }
 
 int kbnctl_simulate(kbnctl *ctl, int argc, char **argv) {
@@ -166,15 +177,21 @@ int kbnctl_simulate(kbnctl *ctl, int argc, char **argv) {
         {"config", "FILE", "a mesh file, for the actions of its rules", .value = &config},
         {"forecasts", NULL, "print the forecast after each sample, in place of routes", .flag = &forecasts},
     };
-    kbn_command_line line = {"kbnctl simulate", "[OPTIONS] SERIES.csv",
-                             "Runs the aggregator's own routing on time,from,to,rtt_ms[,loss_pct]. Prints whole tables\n"
-                             "at the first time, and then each change.",
-                             options, KBN_COUNT(options), .least_arguments = 1, .most_arguments = 1};
+    kbn_command_line line = {
+        "kbnctl simulate",
+        "[OPTIONS] SERIES.csv",
+        "Runs the aggregator's own routing on time,from,to,rtt_ms[,loss_pct]. Prints whole tables\n"
+        "at the first time, and then each change.",
+        options,
+        KBN_COUNT(options),
+        .least_arguments = 1,
+        .most_arguments = 1};
     if (!kbnctl_parse(ctl, 0, line, argc, argv))
         return ctl->exit_code;
     simulation s = {0};
     kbn_error err;
-    if (step && (!kbn_parse_duration(step, &s.step_ms, &err) || (!s.step_ms && !kbn_fail(&err, "it must not be 0"))))
+    if (step &&
+        (!kbn_parse_duration(step, &s.step_ms, &err) || (!s.step_ms && !kbn_fail(&err, "it must not be 0"))))
         return kbn_usage_error(line.name, "--step: %s", err.text);
     int exit_code = simulate(ctl, &s, config, forecasts);
     kbn_routes_free(s.told);

@@ -213,10 +213,12 @@ TEST(drains_and_pins_steer_until_they_expire_and_saved_rules_last) {
 }
 
 static void router_says(world *w, const char *broker, const char *mesh, const char *counters) {
-    KBN_AUTO_FREE char *xml = kbn_format("<router version='1' broker='%s' interval_ms='20000' mesh='%s' %s/>", broker,
-                                         mesh ? mesh : kbn_mesh_digest(w->engine->mesh).text, counters);
+    KBN_AUTO_FREE char *xml =
+        kbn_format("<router version='1' broker='%s' interval_ms='20000' mesh='%s' %s/>", broker,
+                   mesh ? mesh : kbn_mesh_digest(w->engine->mesh).text, counters);
     kbn_error err;
-    if (!kbn_engine_take_router_status(w->engine, &(kbn_grant){.role = KBN_ADMIN}, xml, strlen(xml), w->now, &err))
+    if (!kbn_engine_take_router_status(w->engine, &(kbn_grant){.role = KBN_ADMIN}, xml, strlen(xml), w->now,
+                                       &err))
         fail_with("%s", err.text);
     world_report(w, "<report broker='%s' interval_ms='1000000'/>", broker);
 }
@@ -243,7 +245,8 @@ TEST(stock_rules_tell_of_routers_that_are_absent_in_trouble_or_of_another_mesh) 
 }
 
 TEST(a_standby_link_is_the_last_resort) {
-    WORLD w = world_new("[broker a]\nhost = a.example\n[broker c]\nhost = c.example\n[link a -> c]\nstandby = on\n");
+    WORLD w = world_new(
+        "[broker a]\nhost = a.example\n[broker c]\nhost = c.example\n[link a -> c]\nstandby = on\n");
     world_triangle(&w, "rtt_ms='1'");
     assert_string_equal(world_next_hop(&w, "a", "c"), "b");
     world_report(&w, "<report broker='b'/>");

@@ -24,11 +24,13 @@ static kbn_graph graph_of(const costs *c, double margin) {
     kbn_graph graph = {.margin = margin};
     for (int node = 0; node < NODES; node++)
         kbn_graph_add_node(&graph, (char[]){(char)('a' + node), 0});
-    for (uint8_t from = 0; from < NODES; from++)
-        for (uint8_t to = 0; to < NODES; to++)
+    for (uint32_t from = 0; from < NODES; from++)
+        for (uint32_t to = 0; to < NODES; to++)
             if (c->of[from][to] != NO_WAY)
-                kbn_graph_add_edge(&graph,
-                                   (kbn_edge){from, to, {.cost = c->of[from][to]}, .id.bytes = {from, to}});
+                kbn_graph_add_edge(&graph, (kbn_edge){from,
+                                                      to,
+                                                      {.cost = c->of[from][to]},
+                                                      .id.bytes = {(uint8_t)from, (uint8_t)to}});
     kbn_graph_seal(&graph);
     return graph;
 }

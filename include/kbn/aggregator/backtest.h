@@ -11,8 +11,8 @@ enum { KBN_MAX_EPISODES = 1000, KBN_BACKTEST_LIMIT_MS = 5000, KBN_MAX_BACKTESTS 
  *   <backtest rule start end samples brokers brokers_skipped [step_ms] episode_count firing_ms>
  *     <episode from to [name] | broker  fired [resolved] duration_ms summary/>
  *
- * `episode_count` counts all, and the first KBN_MAX_EPISODES are listed, by time. Brokers are skipped when time
- * runs out. A rule that is not native sees the means of each `step_ms`. */
+ * `episode_count` counts all, and the first KBN_MAX_EPISODES are listed, by time. Brokers are skipped when
+ * time runs out. A rule that is not native sees the means of each `step_ms`. */
 typedef void kbn_backtest_done(void *context, xmlNode *result, const kbn_error *err);
 
 /* Copies its arguments, and calls back once, later, on the loop. It sees only what the grant sees. */

@@ -1,4 +1,5 @@
-/* routers.h: what the router beside each broker last said of itself. Rules see it as attributes of <broker>. */
+/* routers.h: what the router beside each broker last said of itself. Rules see it as attributes of <broker>.
+ */
 #pragma once
 
 #include "kbn/aggregator/engine.h"
@@ -7,7 +8,12 @@
 /* A counter of trouble counts as that for so long after it last rose. */
 enum { KBN_ROUTER_TROUBLE_MS = 300000 };
 
-typedef enum { KBN_ROUTER_AWAITED, KBN_ROUTER_UP, KBN_ROUTER_ABSENT, KBN_ROUTER_STATE_COUNT } kbn_router_state;
+typedef enum {
+    KBN_ROUTER_AWAITED,
+    KBN_ROUTER_UP,
+    KBN_ROUTER_ABSENT,
+    KBN_ROUTER_STATE_COUNT
+} kbn_router_state;
 extern const char *const kbn_router_state_names[KBN_ROUTER_STATE_COUNT];
 
 struct kbn_router {
