@@ -1,1 +1,1 @@
-kbn_program(kbnctl USES probes aggregator client)
+kbn_program(kbnctl USES probes aggregator client knowledge)

@@ -24,6 +24,7 @@
     COMMAND(pcap, "sum up the TCP connections in a capture file") \
     COMMAND(rules, "try rules in unit tests, or over stored history") \
     COMMAND(simulate, "run the routing on a series of delays") \
+    COMMAND(rdf, "print RDF files as N-Triples, with what they entail") \
     COMMAND(backup, "copy a running aggregator's store") \
     COMMAND(restore, "make a backup an aggregator's store") \
     COMMAND(export, "print stored history as CSV or XML") \

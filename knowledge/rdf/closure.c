@@ -1,0 +1,187 @@
+/* Forward chaining. Each triple is taken once, in order, and meets the inferences and triples before it.
+ *
+ * A chain is only ever extended by a step: a triple that did not itself come from that property's
+ * transitivity. So a hierarchy costs its pairs times a class's parents, and not times its depth. */
+#include "kbn/knowledge/rdf.h"
+
+/* What a list holds. */
+typedef enum { INFERENCES_ON, CHAINS_BY, TRIPLES_OF, ENDING_AT, STEPS_FROM } list_kind;
+
+typedef struct {
+    uint32_t kind;
+    kbn_rdf_id property, term;
+} list_key;
+
+typedef struct {
+    uint32_t value, next; /* `next` counts from 1 */
+} cell;
+
+typedef struct {
+    kbn_rdf_graph *graph;
+    kbn_entailment level;
+    KBN_ARRAY(kbn_inference) inferences;
+    KBN_ARRAY(bool) is_step; /* for each triple */
+    kbn_lexicon keys;
+    KBN_ARRAY(uint32_t) heads;
+    KBN_ARRAY(cell) cells;
+    size_t work;
+    bool failed;
+    kbn_error *err;
+} reasoner;
+
+size_t kbn_inferences_of(kbn_triple triple, kbn_entailment level, kbn_inference found[2]) {
+    kbn_rdf_id subject = triple.subject, object = triple.object;
+    switch (triple.predicate) {
+    case KBN_RDFS_DOMAIN:
+        found[0] = (kbn_inference){KBN_INFER_SUBJECT_TYPE, subject, object};
+        return 1;
+    case KBN_RDFS_RANGE:
+        found[0] = (kbn_inference){KBN_INFER_OBJECT_TYPE, subject, object};
+        return 1;
+    case KBN_RDFS_SUBPROPERTY:
+        found[0] = (kbn_inference){KBN_INFER_ALSO, subject, object};
+        return 1;
+    case KBN_OWL_INVERSE:
+        found[0] = (kbn_inference){KBN_INFER_REVERSE, subject, object};
+        found[1] = (kbn_inference){KBN_INFER_REVERSE, object, subject};
+        return 2;
+    case KBN_RDF_TYPE:
+        found[0] = (kbn_inference){object == KBN_OWL_SYMMETRIC ? KBN_INFER_REVERSE : KBN_INFER_CHAIN, subject,
+                                   subject};
+        return object == KBN_OWL_SYMMETRIC || (object == KBN_OWL_TRANSITIVE && level == KBN_ENTAIL_FULL);
+    default:
+        return 0;
+    }
+}
+
+static void push(reasoner *self, list_key key, size_t value) {
+    uint32_t list = kbn_lexicon_add(&self->keys, &key, sizeof key);
+    if (list > self->heads.count)
+        KBN_APPEND(self->heads, 0);
+    KBN_APPEND(self->cells, (cell){(uint32_t)value, self->heads.items[list - 1]});
+    self->heads.items[list - 1] = (uint32_t)self->cells.count;
+}
+
+/* A place before the list's first value. What is pushed later is not met. */
+static cell open_list(const reasoner *self, list_key key) {
+    uint32_t list = kbn_lexicon_find(&self->keys, &key, sizeof key);
+    return (cell){.next = list ? self->heads.items[list - 1] : 0};
+}
+
+static bool advance(reasoner *self, cell *at) {
+    if (!at->next || self->failed)
+        return false;
+    if (++self->work > KBN_MAX_INFERENCES)
+        self->failed = !kbn_fail_as(self->err, KBN_FAULT_TOO_LARGE,
+                                    "it takes more steps than the limit of %d", KBN_MAX_INFERENCES);
+    *at = self->cells.items[at->next - 1];
+    return true;
+}
+
+static void derive(reasoner *self, kbn_triple triple, bool step) {
+    if (self->failed || kbn_rdf_term_of(&self->graph->terms, triple.subject).kind == KBN_RDF_LITERAL)
+        return;
+    self->failed = !kbn_rdf_graph_add(self->graph, triple, self->err);
+    if (self->graph->triples.count > self->is_step.count)
+        KBN_APPEND(self->is_step, step);
+}
+
+static void apply(reasoner *self, kbn_inference inference, kbn_triple triple) {
+    kbn_rdf_id subject = triple.subject, object = triple.object, other = inference.other;
+    switch (inference.kind) {
+    case KBN_INFER_SUBJECT_TYPE:
+        derive(self, (kbn_triple){subject, KBN_RDF_TYPE, other}, true);
+        break;
+    case KBN_INFER_OBJECT_TYPE:
+        derive(self, (kbn_triple){object, KBN_RDF_TYPE, other}, true);
+        break;
+    case KBN_INFER_ALSO:
+        derive(self, (kbn_triple){subject, other, object}, true);
+        break;
+    case KBN_INFER_REVERSE:
+        derive(self, (kbn_triple){object, other, subject}, true);
+        break;
+    case KBN_INFER_CHAIN:
+        push(self, (list_key){ENDING_AT, triple.predicate, object}, subject);
+        for (cell end = open_list(self, (list_key){STEPS_FROM, other, object}); advance(self, &end);)
+            derive(self, (kbn_triple){subject, triple.predicate, end.value}, other != triple.predicate);
+        break;
+    }
+}
+
+static void add_step(reasoner *self, kbn_inference chain, kbn_triple step) {
+    push(self, (list_key){STEPS_FROM, step.predicate, step.subject}, step.object);
+    for (cell start = open_list(self, (list_key){ENDING_AT, chain.property, step.subject});
+         advance(self, &start);)
+        derive(self, (kbn_triple){start.value, chain.property, step.object}, chain.other != chain.property);
+}
+
+/* An inference that comes late catches up with the triples already taken. */
+static void add_inference(reasoner *self, kbn_inference inference) {
+    push(self, (list_key){INFERENCES_ON, inference.property, 0}, self->inferences.count);
+    if (inference.kind == KBN_INFER_CHAIN)
+        push(self, (list_key){CHAINS_BY, inference.other, 0}, self->inferences.count);
+    KBN_APPEND(self->inferences, inference);
+    for (cell at = open_list(self, (list_key){TRIPLES_OF, inference.property, 0}); advance(self, &at);) {
+        kbn_triple triple = self->graph->triples.items[at.value];
+        apply(self, inference, triple);
+        if (inference.kind == KBN_INFER_CHAIN && self->is_step.items[at.value])
+            add_step(self, inference, triple);
+    }
+}
+
+static void take(reasoner *self, size_t index) {
+    kbn_triple triple = self->graph->triples.items[index];
+    push(self, (list_key){TRIPLES_OF, triple.predicate, 0}, index);
+    for (cell at = open_list(self, (list_key){INFERENCES_ON, triple.predicate, 0}); advance(self, &at);)
+        apply(self, self->inferences.items[at.value], triple);
+    if (self->is_step.items[index])
+        for (cell at = open_list(self, (list_key){CHAINS_BY, triple.predicate, 0}); advance(self, &at);)
+            add_step(self, self->inferences.items[at.value], triple);
+    kbn_inference found[2];
+    for (size_t i = 0, count = kbn_inferences_of(triple, self->level, found); i < count; i++)
+        add_inference(self, found[i]);
+}
+
+static void add_vocabulary(reasoner *self) {
+    add_inference(self, (kbn_inference){KBN_INFER_CHAIN, KBN_RDFS_SUBCLASS, KBN_RDFS_SUBCLASS});
+    add_inference(self, (kbn_inference){KBN_INFER_CHAIN, KBN_RDFS_SUBPROPERTY, KBN_RDFS_SUBPROPERTY});
+    add_inference(self, (kbn_inference){KBN_INFER_CHAIN, KBN_RDF_TYPE, KBN_RDFS_SUBCLASS});
+    if (self->level != KBN_ENTAIL_FULL)
+        return;
+    add_inference(self, (kbn_inference){KBN_INFER_ALSO, KBN_OWL_EQUIVALENT_CLASS, KBN_RDFS_SUBCLASS});
+    add_inference(self, (kbn_inference){KBN_INFER_REVERSE, KBN_OWL_EQUIVALENT_CLASS, KBN_RDFS_SUBCLASS});
+    add_inference(self, (kbn_inference){KBN_INFER_ALSO, KBN_OWL_EQUIVALENT_PROPERTY, KBN_RDFS_SUBPROPERTY});
+    add_inference(self,
+                  (kbn_inference){KBN_INFER_REVERSE, KBN_OWL_EQUIVALENT_PROPERTY, KBN_RDFS_SUBPROPERTY});
+}
+
+/* A blank property, as in [owl:inverseOf p], carries inferences, but its own triples are not RDF. */
+static void drop_unnamed_predicates(kbn_rdf_graph *graph) {
+    size_t kept = 0;
+    KBN_EACH (triple, graph->triples)
+        if (kbn_rdf_term_of(&graph->terms, triple->predicate).kind == KBN_RDF_IRI)
+            graph->triples.items[kept++] = *triple;
+    if (kept == graph->triples.count)
+        return;
+    graph->triples.count = kept;
+    kbn_lexicon_free(&graph->seen);
+    KBN_EACH (triple, graph->triples)
+        kbn_lexicon_add(&graph->seen, triple, sizeof *triple);
+}
+
+bool kbn_rdf_graph_close(kbn_rdf_graph *graph, kbn_entailment level, kbn_error *err) {
+    reasoner self = {graph, level, .err = err};
+    while (self.is_step.count < graph->triples.count)
+        KBN_APPEND(self.is_step, true);
+    add_vocabulary(&self);
+    for (size_t i = 0; i < self.is_step.count && !self.failed; i++)
+        take(&self, i);
+    free(self.inferences.items);
+    free(self.is_step.items);
+    free(self.heads.items);
+    free(self.cells.items);
+    kbn_lexicon_free(&self.keys);
+    drop_unnamed_predicates(graph);
+    return !self.failed || kbn_fail_within(err, "the closure is too large");
+}

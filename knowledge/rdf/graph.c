@@ -1,0 +1,114 @@
+#include <ctype.h>
+#include <string.h>
+#include <strings.h>
+
+#include "kbn/base/file.h"
+#include "kbn/base/text.h"
+#include "kbn/knowledge/rdf.h"
+
+kbn_rdf_graph kbn_rdf_graph_make(void) {
+    return (kbn_rdf_graph){.terms = kbn_rdf_terms_make()};
+}
+
+void kbn_rdf_graph_free(kbn_rdf_graph *graph) {
+    kbn_rdf_terms_free(&graph->terms);
+    kbn_lexicon_free(&graph->seen);
+    kbn_lexicon_free(&graph->prefixes);
+    free(graph->triples.items);
+    free(graph->spaces.items);
+}
+
+bool kbn_rdf_graph_add(kbn_rdf_graph *graph, kbn_triple triple, kbn_error *err) {
+    size_t known = graph->seen.words.count;
+    if (known == KBN_MAX_TRIPLES && !kbn_lexicon_find(&graph->seen, &triple, sizeof triple))
+        return kbn_fail_as(err, KBN_FAULT_TOO_LARGE, "there are more triples than the limit of %d",
+                           KBN_MAX_TRIPLES);
+    if (kbn_lexicon_add(&graph->seen, &triple, sizeof triple) > known)
+        KBN_APPEND(graph->triples, triple);
+    return true;
+}
+
+void kbn_rdf_graph_declare(kbn_rdf_graph *graph, const char *prefix, const char *iri) {
+    if (kbn_lexicon_add(&graph->prefixes, prefix, strlen(prefix)) > graph->spaces.count)
+        KBN_APPEND(graph->spaces, kbn_rdf_iri(&graph->terms, iri));
+}
+
+static bool on_triple(void *graph, kbn_triple triple, kbn_error *err) {
+    return kbn_rdf_graph_add(graph, triple, err);
+}
+
+static void on_prefix(void *graph, const char *name, const char *iri) {
+    kbn_rdf_graph_declare(graph, name, iri);
+}
+
+/* Turtle may start with "<" too, but an IRI has no blank in it, and a root element has one before xmlns. */
+static bool looks_like_xml(const char *text) {
+    text += strspn(text, " \t\r\n");
+    return *text == '<' && (text[1] == '!' || text[strcspn(text, "> \t\r\n")] != '>');
+}
+
+/* ".owl" and ".xml" say nothing: editors save Turtle under the first, too. */
+static kbn_rdf_syntax syntax_of(const char *name, const char *text) {
+    static const char *const extensions[] = {
+        [KBN_TURTLE] = ".ttl", [KBN_NTRIPLES] = ".nt", [KBN_RDFXML] = ".rdf"};
+    const char *extension = strrchr(name, '.');
+    for (size_t i = 0; extension && i < KBN_COUNT(extensions); i++)
+        if (strcasecmp(extension, extensions[i]) == 0)
+            return (kbn_rdf_syntax)i;
+    return looks_like_xml(text) ? KBN_RDFXML : KBN_TURTLE;
+}
+
+/* Blanks out an XML declaration, and keeps its line breaks. */
+static void hide_declaration(char *text) {
+    char *start = text + strspn(text, " \t\n"), *end = strstr(start, "?>");
+    if (kbn_text_starts_with(start, "<?xml") && isspace((unsigned char)start[5]) && end)
+        for (; start < end + 2; start++)
+            *start = *start == '\n' ? '\n' : ' ';
+}
+
+/* Whether XML names an encoding that kbn_text_decode() could not tell by itself. */
+static bool declares_code_page(const char *text) {
+    KBN_AUTO_FREE char *start = kbn_strndup(text, strcspn(text, ">"));
+    return kbn_text_starts_with(start, "<?xml") && strstr(start, "encoding") && !strcasestr(start, "utf");
+}
+
+bool kbn_rdf_graph_parse(kbn_rdf_graph *graph, const char *name, const char *base, const char *bytes,
+                         size_t size, kbn_error *err) {
+    KBN_AUTO_BUFFER text = {0};
+    /* UTF-8 stays as it is, because a string may hold any control character. */
+    bool utf8 = kbn_utf8_valid(bytes, size) && !memchr(bytes, 0, KBN_MIN(size, 2));
+    size_t mark = size >= 3 && memcmp(bytes, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+    kbn_buffer_add(&text, bytes + mark, size - mark);
+    if (!declares_code_page(kbn_buffer_text(&text))) {
+        if (!utf8) {
+            kbn_buffer_truncate(&text, 0);
+            if (!kbn_text_decode(bytes, size, &text, err))
+                return kbn_fail_within(err, "%s", name);
+        }
+        if (text.size)
+            hide_declaration(text.data);
+    }
+    kbn_rdf_reading reading = {syntax_of(name, kbn_buffer_text(&text)), base, .on_triple = on_triple,
+                               .on_prefix = on_prefix, .context = graph};
+    int line;
+    return kbn_rdf_parse(&graph->terms, &reading, kbn_buffer_text(&text), text.size, &line, err) ||
+           kbn_fail_within(err, "%s:%d", name, line);
+}
+
+static void add_file_iri(kbn_buffer *iri, const char *path) {
+    KBN_AUTO_FREE char *full = realpath(path, NULL);
+    kbn_buffer_add_text(iri, "file://");
+    for (char *rest = full ? full + 1 : NULL, *part; (part = strsep(&rest, "/"));) {
+        kbn_buffer_add_char(iri, '/');
+        kbn_buffer_add_url(iri, part);
+    }
+}
+
+bool kbn_rdf_graph_read(kbn_rdf_graph *graph, const char *path, const char *base, kbn_error *err) {
+    KBN_AUTO_BUFFER bytes = {0};
+    KBN_AUTO_BUFFER own = {0};
+    if (!base && strcmp(path, "-") != 0)
+        add_file_iri(&own, path);
+    return kbn_file_read(path, KBN_MAX_RDF_FILE, &bytes, err) &&
+           kbn_rdf_graph_parse(graph, path, base ? base : own.data, kbn_buffer_text(&bytes), bytes.size, err);
+}

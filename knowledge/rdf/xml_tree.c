@@ -1,0 +1,126 @@
+#include "xml_tree.h"
+
+#include <libxml/SAX2.h>
+#include <libxml/c14n.h>
+#include <libxml/parser.h>
+#include <string.h>
+
+#include "kbn/base/text.h"
+
+enum { MAX_ENTITY_DEPTH = 8 };
+
+typedef struct {
+    xmlParserCtxt *xml;
+    size_t expanded;
+    bool failed;
+    int line;
+    kbn_error *err;
+} guard;
+
+static guard *guard_of(void *context) {
+    return ((xmlParserCtxt *)context)->_private;
+}
+
+static void note(guard *self, const char *cause) {
+    if (self->failed)
+        return;
+    self->failed = true;
+    self->line = self->xml->inputNr ? self->xml->inputTab[0]->line : 1;
+    kbn_error_set(self->err, KBN_FAULT_INVALID, "%s", cause);
+}
+
+static void refuse(void *context, const char *cause) {
+    note(guard_of(context), cause);
+    xmlStopParser(context);
+}
+
+static void on_error(void *context, const xmlError *error) {
+    if (error->level < XML_ERR_ERROR || error->code == XML_WAR_NS_URI) /* An IRI need not be a URI. */
+        return;
+    KBN_AUTO_FREE char *cause = kbn_strdup(error->message ? error->message : "this is not XML");
+    cause[strcspn(cause, "\n")] = '\0';
+    note(guard_of(context), cause);
+}
+
+static void on_entity(void *context, const xmlChar *name, int type, const xmlChar *public_id,
+                      const xmlChar *system_id, xmlChar *content) {
+    if (type != XML_INTERNAL_GENERAL_ENTITY)
+        refuse(context, "external and parameter entities are not read; put the text in this file");
+    else if (xmlStrchr(content, '<'))
+        refuse(context, "an entity may hold only text, and this one holds markup");
+    else
+        xmlSAX2EntityDecl(context, name, type, public_id, system_id, content);
+}
+
+static void on_attribute_list(void *context, const xmlChar *element, const xmlChar *name, int type, int need,
+                              const xmlChar *fallback, xmlEnumeration *choices) {
+    (void)element, (void)name, (void)type, (void)need;
+    xmlFreeEnumeration(choices);
+    if (fallback)
+        refuse(context, "defaults from a DTD are not applied; write the attribute on its elements");
+}
+
+/* Adds the bytes that expanding it would read, and stops once they are too many. */
+static void measure(const xmlDoc *document, const xmlEntity *entity, int depth, size_t *size) {
+    if (!entity || !entity->content)
+        return;
+    const char *text = (const char *)entity->content;
+    *size += depth > MAX_ENTITY_DEPTH ? KBN_MAX_XML_ENTITY + 1 : strlen(text);
+    while (*size <= KBN_MAX_XML_ENTITY && (text = strchr(text, '&'))) {
+        text++;
+        KBN_AUTO_FREE char *name = kbn_strndup(text, strcspn(text, ";"));
+        measure(document, xmlGetDocEntity(document, (const xmlChar *)name), depth + 1, size);
+    }
+}
+
+static xmlEntity *on_reference(void *context, const xmlChar *name) {
+    guard *self = guard_of(context);
+    xmlEntity *entity = xmlGetDocEntity(self->xml->myDoc, name);
+    size_t size = 0;
+    measure(self->xml->myDoc, entity, 1, &size);
+    self->expanded += size;
+    if (size <= KBN_MAX_XML_ENTITY && self->expanded <= KBN_MAX_RDF_FILE)
+        return entity;
+    refuse(context, "entities expand beyond the limit of 8 KiB and 8 levels each, or of 64 MiB in all");
+    return NULL;
+}
+
+xmlDoc *kbn_xml_tree_read(const char *text, size_t size, int *line, kbn_error *err) {
+    xmlParserCtxt *xml = xmlNewParserCtxt();
+    if (!xml)
+        abort();
+    guard self = {xml, .err = err};
+    xml->_private = &self;
+    xml->sax->serror = (xmlStructuredErrorFunc)on_error;
+    xml->sax->entityDecl = on_entity;
+    xml->sax->attributeDecl = on_attribute_list;
+    xml->sax->getEntity = on_reference;
+    xml->sax->externalSubset = NULL;
+    xmlDoc *document = xmlCtxtReadMemory(xml, text, (int)size, NULL, NULL,
+                                         XML_PARSE_NOENT | XML_PARSE_NONET | XML_PARSE_NOCDATA |
+                                             XML_PARSE_BIG_LINES | XML_PARSE_COMPACT);
+    if (!document || !xmlDocGetRootElement(document))
+        note(&self, "this is not XML");
+    xmlFreeParserCtxt(xml);
+    if (!self.failed)
+        return document;
+    *line = self.line;
+    xmlFreeDoc(document);
+    return NULL;
+}
+
+/* Through a document of its own, because the canonical writer walks all of one. */
+bool kbn_xml_tree_write_content(const xmlNode *element, kbn_buffer *out, kbn_error *err) {
+    xmlDoc *document = xmlNewDoc(NULL);
+    xmlNode *wrapper = xmlNewDocNode(document, NULL, (const xmlChar *)"w", NULL);
+    xmlDocSetRootElement(document, wrapper);
+    for (xmlNode *child = element->children; child; child = child->next)
+        xmlAddChild(wrapper, xmlDocCopyNode(child, document, 1));
+    xmlChar *text = NULL;
+    int size = xmlC14NDocDumpMemory(document, NULL, XML_C14N_EXCLUSIVE_1_0, NULL, 1, &text);
+    if (size > 0)
+        kbn_buffer_add(out, text + strlen("<w>"), (size_t)size - strlen("<w></w>"));
+    xmlFree(text);
+    xmlFreeDoc(document);
+    return size > 0 || kbn_fail(err, "this XML literal has no canonical form; make its namespaces absolute");
+}
