@@ -49,10 +49,18 @@ bool kbn_fail_with_problems(const kbn_problems *problems, kbn_error *err) {
     return kbn_fail(err, "%s", kbn_buffer_text(&all));
 }
 
-bool kbn_fill_in_rule(kbn_request *request, const char *name, kbn_error *err) {
+const kbn_rule *kbn_find_visible_rule(const kbn_request *request, const char *name, kbn_error *err) {
     const kbn_rule *rule = kbn_rules_find(&request->engine->rules, name);
-    if (!rule || !kbn_sees_rule(request, rule))
-        return kbn_fail_as(err, KBN_FAULT_MISSING, "there is no rule \"%.130s\"", name);
+    if (rule && kbn_sees_rule(request, rule))
+        return rule;
+    kbn_error_set(err, KBN_FAULT_MISSING, "there is no rule \"%.130s\"", name);
+    return NULL;
+}
+
+bool kbn_fill_in_rule(kbn_request *request, const char *name, kbn_error *err) {
+    const kbn_rule *rule = kbn_find_visible_rule(request, name, err);
+    if (!rule)
+        return false;
     KBN_AUTO_DOCUMENT *saved = kbn_document_new("rule");
     kbn_describe_rule(request, rule, saved);
     for (const char *const *field = kbn_rule_fields; *field; field++)

@@ -17,6 +17,8 @@ bool kbn_start_backtest(const kbn_request *request, kbn_fields *fields, kbn_back
 
 /* A reader who is limited to some brokers sees the stock rules, and the names of those with alerts there. */
 bool kbn_sees_rule(const kbn_request *request, const kbn_rule *rule);
+/* Or NULL. A hidden rule fails as one that does not exist. */
+const kbn_rule *kbn_find_visible_rule(const kbn_request *request, const char *name, kbn_error *err);
 /* Its expressions could name any broker. */
 bool kbn_sees_rule_text(const kbn_grant *grant, const kbn_rule *rule);
 void kbn_describe_rule(const kbn_request *request, const kbn_rule *rule, xmlNode *element);

@@ -29,7 +29,9 @@
         <xsl:if test="@history_since">
           <span>History reaches back to <xsl:apply-templates select="@history_since" mode="moment"/>.</span>
         </xsl:if>
-        <a class="more" href="api/v1/history?{kbn:link()}&amp;start={range/@start}&amp;end={range/@end}&amp;format=csv" download="history.csv">CSV</a>
+        <!-- Without a kind, parallel links would be listed too. -->
+        <xsl:variable name="kind"><xsl:if test="not(@kind)">&amp;kind=broker</xsl:if></xsl:variable>
+        <a class="more" href="api/v1/history?{kbn:link()}{$kind}&amp;start={range/@start}&amp;end={range/@end}&amp;format=csv" download="history.csv">CSV</a>
       </div>
     </xsl:if>
   </xsl:template>

@@ -169,6 +169,8 @@ static void tick_broker(kbn_engine *engine, kbn_broker *broker, kbn_instant now)
             changed = true;
         }
     }
+    changed |= broker->resteered;
+    broker->resteered = false;
     if (changed)
         kbn_alerts_run_on_all_of(engine, broker, now);
     kbn_router_tick(engine, broker, now);
@@ -200,6 +202,7 @@ void kbn_engine_run_snapshot_rules(kbn_engine *engine, kbn_instant now) {
 void kbn_engine_settle(kbn_engine *engine, kbn_instant now) {
     kbn_engine_tick(engine, now);
     kbn_engine_run_snapshot_rules(engine, now);
+    kbn_engine_tick(engine, now); /* for the rules that read what those before have done */
     if (engine->work->route_need != KBN_ROUTES_CURRENT)
         kbn_engine_plan_now(engine, now);
 }

@@ -168,11 +168,9 @@ bool kbn_aggregator_read_history(kbn_aggregator *aggregator, const kbn_history_q
     return kbn_fail_as(err, KBN_FAULT_MISSING, "there is no link %s", kbn_link_describe(&query->link).text);
 }
 
-bool kbn_aggregator_read_broker_history(kbn_aggregator *aggregator, const kbn_history_query *query,
-                                        kbn_past *past, kbn_error *err) {
-    kbn_history_query all = *query;
-    all.link = (kbn_link_key){.from = query->link.from};
-    return kbn_store_read_history(aggregator->storing.store, &all, past, err);
+bool kbn_aggregator_read_past(kbn_aggregator *aggregator, const kbn_history_query *query, kbn_past *past,
+                              kbn_error *err) {
+    return kbn_store_read_history(aggregator->storing.store, query, past, err);
 }
 
 bool kbn_aggregator_read_events(kbn_aggregator *aggregator, uint64_t before, kbn_event_visitor *visit,

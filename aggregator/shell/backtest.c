@@ -2,6 +2,8 @@
  * other needs all brokers at once and may never end: it gets means, and a child that can be killed. */
 #include "kbn/aggregator/backtest.h"
 
+#include <string.h>
+
 #include "shell/shell.h"
 #include "trial/episodes.h"
 #include "trial/replay.h"
@@ -19,7 +21,6 @@ typedef struct {
     kbn_backtest_done *done;
     void *context;
     kbn_mesh *labels; /* of the brokers that the reader sees */
-    kbn_mesh *all_labels;
     kbn_rule *rule;
     KBN_ARRAY(sender) senders;
     int64_t start_wall_ms, end_wall_ms, step_ms;
@@ -32,7 +33,7 @@ typedef struct {
 
 static kbn_replay replay_of(backtest *b, const kbn_mesh_broker *brokers, size_t count, int64_t interval_ms,
                             kbn_buffer *events) {
-    kbn_rule *rule = kbn_rule_compile(&b->rule->spec, b->all_labels, &(kbn_problems){0});
+    kbn_rule *rule = kbn_rule_compile(&b->rule->spec, b->labels, &(kbn_problems){0});
     return (kbn_replay){kbn_mesh_of_labels(brokers, count), rule, interval_ms, .events = events};
 }
 
@@ -56,7 +57,7 @@ static bool replay_broker(backtest *b, const sender *s, int64_t deadline_ms) {
     const kbn_mesh_broker *settings = kbn_mesh_find_broker(b->labels, s->name, NULL);
     timed_replay t = {replay_of(b, settings, settings != NULL, s->interval_ms, &b->events), deadline_ms};
     size_t before = b->events.size;
-    kbn_history_query query = {{.from = s->name}, b->start_wall_ms, b->end_wall_ms, 0};
+    kbn_history_query query = {{.from = s->name}, b->start_wall_ms, b->end_wall_ms, .step_ms = 0};
     b->failed = !kbn_store_scan_history(b->aggregator->storing.store, &query, replay_part, &t, &b->err);
     kbn_replay_finish(&t.replay, b->end_wall_ms);
     bool whole = !b->failed && is_within_bounds(&b->events, deadline_ms);
@@ -67,7 +68,7 @@ static bool replay_broker(backtest *b, const sender *s, int64_t deadline_ms) {
 }
 
 static bool read_broker(backtest *b, const sender *s, int64_t deadline_ms) {
-    kbn_history_query query = {{.from = s->name}, b->start_wall_ms, b->end_wall_ms, b->step_ms};
+    kbn_history_query query = {{.from = s->name}, b->start_wall_ms, b->end_wall_ms, .step_ms = b->step_ms};
     b->failed = !kbn_store_read_history(b->aggregator->storing.store, &query, &b->past, &b->err);
     return !b->failed && kbn_steady_ms() < deadline_ms;
 }
@@ -119,7 +120,6 @@ static void finish(void *context, kbn_buffer *events, const kbn_error *err) {
         free(s->name);
     free(b->senders.items);
     kbn_mesh_free(b->labels);
-    kbn_mesh_free(b->all_labels);
     kbn_rule_free(b->rule);
     kbn_past_free(&b->past);
     kbn_buffer_free(&b->events);
@@ -135,6 +135,16 @@ static void after_work(uv_work_t *request, int status) {
         kbn_aggregator_isolate(b->aggregator, KBN_BACKTEST_LIMIT_MS, replay_all, finish, b);
 }
 
+static kbn_mesh *visible_labels(const kbn_mesh *mesh, const kbn_grant *grant) {
+    KBN_ARRAY(kbn_mesh_broker) visible = {0};
+    KBN_EACH (broker, mesh->brokers)
+        if (kbn_sees_broker(grant, broker->name))
+            KBN_APPEND(visible, *broker);
+    kbn_mesh *labels = kbn_mesh_of_labels(visible.items, visible.count);
+    free(visible.items);
+    return labels;
+}
+
 static bool check(backtest *b, const kbn_grant *grant, const kbn_rule_spec *spec) {
     const kbn_engine *engine = b->aggregator->engine;
     if (b->aggregator->backtests > KBN_MAX_BACKTESTS)
@@ -142,9 +152,10 @@ static bool check(backtest *b, const kbn_grant *grant, const kbn_rule_spec *spec
     if (b->start_wall_ms > b->end_wall_ms)
         return kbn_fail(&b->err, "the start is after the end, or after now");
     KBN_AUTO(kbn_problems_free) kbn_problems problems = {0};
-    b->rule = kbn_rule_compile(spec, engine->mesh, &problems);
+    b->labels = visible_labels(engine->mesh, grant);
+    b->rule = kbn_rule_compile(spec, b->labels, &problems);
     if (!b->rule)
-        return kbn_fail(&b->err, "%s", problems.lines.items[0]);
+        return kbn_fail(&b->err, "%s", problems.lines.items[0] + strspn(problems.lines.items[0], ": "));
     return (kbn_sees_derived(grant, b->rule->reads) &&
             (!b->rule->program->reads_cost || kbn_sees_derived(grant, engine->network.cost_reads))) ||
            kbn_fail_as(&b->err, KBN_FAULT_DENIED, "the rule reads metrics that you may not see");
@@ -153,7 +164,6 @@ static bool check(backtest *b, const kbn_grant *grant, const kbn_rule_spec *spec
 /* Copies all that the worker needs, since the engine goes on changing. */
 static void prepare(backtest *b, const kbn_grant *grant) {
     const kbn_engine *engine = b->aggregator->engine;
-    KBN_ARRAY(kbn_mesh_broker) visible = {0};
     int64_t least_interval_ms = engine->mesh->monitor.min_change_pct ? FULL_REPORT_EVERY_MS : 0, links = 1;
     KBN_EACH (entry, engine->network.brokers) {
         const kbn_broker *broker = *entry;
@@ -162,12 +172,7 @@ static void prepare(backtest *b, const kbn_grant *grant) {
         KBN_APPEND(b->senders,
                    (sender){kbn_strdup(broker->name), KBN_MAX(broker->interval_ms, least_interval_ms)});
         links += (int64_t)broker->links.count;
-        if (broker->settings)
-            KBN_APPEND(visible, *broker->settings);
     }
-    b->labels = kbn_mesh_of_labels(visible.items, visible.count);
-    b->all_labels = kbn_mesh_of_labels(engine->mesh->brokers.items, engine->mesh->brokers.count);
-    free(visible.items);
     int64_t since_ms = KBN_MAX(b->start_wall_ms, kbn_aggregator_history_reach(b->aggregator).since_wall_ms);
     int64_t steps = KBN_MAX(1, KBN_MIN(KBN_MAX_HISTORY_ROWS / 2 / links, MOST_STEPS));
     b->step_ms = (KBN_MAX(b->end_wall_ms - since_ms, 0) / steps / LEAST_STEP_MS + 1) * LEAST_STEP_MS;

@@ -1,30 +1,93 @@
-/* One link's history. It can have many rows, so it is written as text, without a tree, on the worker. */
+/* The history between two ends. It can have many rows, so it is written as text, without a tree, on the
+ * worker. */
 #include <string.h>
 
 #include "api.h"
 #include "work.h"
 
-enum { DEFAULT_RANGE_MS = 3600000 };
+/* A sender's clock is known only to within a few seconds, so its newest sample may lie that far ahead. */
+enum { DEFAULT_RANGE_MS = 3600000, CLOCK_SLACK_MS = 3000, MOST_FIELDS = 3 * KBN_MAX_HISTORY_COLUMNS };
 
 /* A column of the answer. */
 typedef struct {
     const char *name, *suffix;
-    const kbn_milli *values;
 } field;
-typedef KBN_ARRAY(field) fields;
 
-static fields visible_fields(const kbn_grant *grant, const kbn_series *series) {
-    fields visible = {0};
-    KBN_EACH (column, series->columns) {
+/* One link's part of the answer. */
+typedef struct {
+    const kbn_link_past *link;
+    KBN_ARRAY(const kbn_milli *) values; /* by field; NULL, or cut short, for those that it lacks */
+} source;
+
+typedef struct {
+    const source *source;
+    size_t index;
+} row;
+
+typedef struct {
+    kbn_media media;
+    KBN_ARRAY(field) fields;
+    KBN_ARRAY(source) sources;
+    KBN_ARRAY(row) rows;
+    bool summarised, named;
+} answer;
+
+static void answer_free(answer *a) {
+    KBN_EACH (each, a->sources)
+        free(each->values.items);
+    free(a->fields.items);
+    free(a->sources.items);
+    free(a->rows.items);
+}
+
+static void add_field(answer *a, source *s, field wanted, const kbn_milli *values) {
+    size_t at = 0;
+    while (at < a->fields.count && (strcmp(a->fields.items[at].name, wanted.name) != 0 ||
+                                    strcmp(a->fields.items[at].suffix, wanted.suffix) != 0))
+        at++;
+    if (at == a->fields.count)
+        KBN_APPEND(a->fields, wanted);
+    while (s->values.count <= at)
+        KBN_APPEND(s->values, NULL);
+    s->values.items[at] = values;
+}
+
+static void add_source(answer *a, const kbn_grant *grant, const kbn_link_past *link) {
+    source s = {.link = link};
+    KBN_EACH (column, link->series.columns) {
         if (!kbn_sees_metric(grant, column->name))
             continue;
-        KBN_APPEND(visible, (field){column->name, "", column->values});
+        add_field(a, &s, (field){column->name, ""}, column->values);
         if (column->least && column->most) {
-            KBN_APPEND(visible, (field){column->name, "_min", column->least});
-            KBN_APPEND(visible, (field){column->name, "_max", column->most});
+            add_field(a, &s, (field){column->name, "_min"}, column->least);
+            add_field(a, &s, (field){column->name, "_max"}, column->most);
         }
     }
-    return visible;
+    a->summarised |= link->series.summarised;
+    a->named |= link->key.name || link->key.kind != KBN_KIND_BROKER;
+    KBN_APPEND(a->sources, s);
+}
+
+static int by_time(const void *left, const void *right) {
+    const row *a = left, *b = right;
+    const kbn_link_past *first = a->source->link, *second = b->source->link;
+    int order = KBN_ORDER(first->series.wall_ms[a->index], second->series.wall_ms[b->index]);
+    order = order ? order : kbn_link_key_compare(&first->key, &second->key);
+    return order ? order : KBN_ORDER(a->index, b->index);
+}
+
+static bool gather(answer *a, const kbn_grant *grant, const kbn_past *past, kbn_error *err) {
+    KBN_TABLE_EACH (kbn_link_past, link, past->links) {
+        add_source(a, grant, link);
+        if (a->fields.count > MOST_FIELDS)
+            return kbn_fail(err, "these links have too many metrics for one answer; give name or kind");
+    }
+    KBN_EACH (each, a->sources)
+        for (size_t index = 0; index < each->link->series.rows; index++)
+            KBN_APPEND(a->rows, (row){each, index});
+    if (a->sources.count > 1)
+        KBN_SORT(a->rows, by_time);
+    return true;
 }
 
 /* No name or value here needs an escape. A NULL value is absent. */
@@ -36,29 +99,51 @@ static void write_field(kbn_media media, field column, const char *value, kbn_bu
                           column.suffix, value);
 }
 
-static void write_row(kbn_media media, const kbn_series *series, const fields *columns, size_t row,
-                      kbn_buffer *out) {
-    kbn_time_text time = kbn_time_format(series->wall_ms[row]);
-    const char *state = kbn_link_state_names[series->states[row]];
+static void write_text(kbn_media media, const char *name, const char *text, kbn_buffer *out) {
+    if (media == KBN_CSV) {
+        kbn_buffer_add_char(out, ',');
+        kbn_buffer_add_csv(out, text ? text : "");
+    } else if (text && media == KBN_JSON) {
+        kbn_buffer_printf(out, ",\"%s\":", name);
+        kbn_buffer_add_json(out, text);
+    } else if (text) {
+        kbn_buffer_printf(out, " %s=\"", name);
+        kbn_buffer_add_xml(out, text);
+        kbn_buffer_add_char(out, '"');
+    }
+}
+
+static void write_row(const answer *a, const row *r, kbn_buffer *out) {
+    kbn_media media = a->media;
+    const kbn_link_key *key = &r->source->link->key;
+    const kbn_series *series = &r->source->link->series;
+    kbn_time_text time = kbn_time_format(series->wall_ms[r->index]);
     if (media == KBN_CSV)
-        kbn_buffer_printf(out, "%s,%s", time.text, state);
+        kbn_buffer_add_text(out, time.text);
     else if (media == KBN_JSON)
-        kbn_buffer_printf(out, "%s{\"time\":\"%s\",\"state\":\"%s\"", row ? "," : "", time.text, state);
+        kbn_buffer_printf(out, "%s{\"time\":\"%s\"", r > a->rows.items ? "," : "", time.text);
     else
-        kbn_buffer_printf(out, "  <sample time=\"%s\" state=\"%s\"", time.text, state);
-    if (series->summarised)
-        write_field(media, (field){"samples", "", NULL}, kbn_milli_format(series->samples[row] * 1000).text,
+        kbn_buffer_printf(out, "  <sample time=\"%s\"", time.text);
+    if (a->named) {
+        write_text(media, "name", key->name, out);
+        write_text(media, "kind", kbn_link_kind_names[key->kind], out);
+    }
+    write_text(media, "state", kbn_link_state_names[series->states[r->index]], out);
+    if (a->summarised)
+        write_field(media, (field){"samples", ""},
+                    kbn_milli_format((series->summarised ? series->samples[r->index] : 1) * 1000).text, out);
+    for (size_t i = 0; i < a->fields.count; i++) {
+        const kbn_milli *values = i < r->source->values.count ? r->source->values.items[i] : NULL;
+        kbn_milli value = values ? values[r->index] : KBN_NO_VALUE;
+        write_field(media, a->fields.items[i], value == KBN_NO_VALUE ? NULL : kbn_milli_format(value).text,
                     out);
-    KBN_EACH (column, *columns) {
-        kbn_milli value = column->values[row];
-        write_field(media, *column, value == KBN_NO_VALUE ? NULL : kbn_milli_format(value).text, out);
     }
     kbn_buffer_add_text(out, media == KBN_CSV ? "\n" : media == KBN_JSON ? "}" : "/>\n");
 }
 
-static void write_csv_header(const kbn_series *series, const fields *columns, kbn_buffer *out) {
-    kbn_buffer_add_text(out, series->summarised ? "time,state,samples" : "time,state");
-    KBN_EACH (column, *columns)
+static void write_csv_header(const answer *a, kbn_buffer *out) {
+    kbn_buffer_printf(out, "time%s,state%s", a->named ? ",name,kind" : "", a->summarised ? ",samples" : "");
+    KBN_EACH (column, a->fields)
         kbn_buffer_printf(out, ",%s%s", column->name, column->suffix);
     kbn_buffer_add_char(out, '\n');
 }
@@ -79,21 +164,23 @@ static void write_opening(kbn_media media, const kbn_history_query *query, kbn_b
 static bool read_and_write(void *context, kbn_error *err) {
     kbn_request *request = context;
     const kbn_history_query *query = request->state;
-    KBN_AUTO(kbn_series_free) kbn_series series = {0};
-    if (!kbn_aggregator_read_history(request->portal->aggregator, query, &series, err))
-        return err->fault == KBN_FAULT_MISSING && kbn_fail_no_link(&query->link, err);
-    fields columns = visible_fields(request->grant, &series);
+    KBN_AUTO(kbn_past_free) kbn_past past = {0};
+    KBN_AUTO(answer_free) answer a = {.media = request->media};
+    if (!kbn_aggregator_read_past(request->portal->aggregator, query, &past, err) ||
+        !gather(&a, request->grant, &past, err))
+        return false;
+    if (a.sources.count == 0)
+        return kbn_fail_no_link(&query->link, err);
     kbn_buffer *out = &request->output;
     if (request->media == KBN_CSV)
-        write_csv_header(&series, &columns, out);
+        write_csv_header(&a, out);
     else
         write_opening(request->media, query, out);
-    for (size_t row = 0; row < series.rows; row++)
-        write_row(request->media, &series, &columns, row, out);
+    KBN_EACH (each, a.rows)
+        write_row(&a, each, out);
     kbn_buffer_add_text(out, request->media == KBN_CSV    ? ""
                              : request->media == KBN_JSON ? "]}\n"
                                                           : "</history>\n");
-    free(columns.items);
     return true;
 }
 
@@ -104,7 +191,9 @@ bool kbn_get_history(kbn_request *request, kbn_error *err) {
     if (!kbn_read_link_key(asked, &query->link, err) ||
         !kbn_fields_get_time(asked, "end", &query->end_wall_ms, err))
         return false;
+    query->parallel_too = !query->link.name && !kbn_fields_get(asked, "kind");
     query->start_wall_ms = KBN_MAX(0, query->end_wall_ms - DEFAULT_RANGE_MS);
+    query->end_wall_ms += kbn_fields_get(asked, "end") ? 0 : CLOCK_SLACK_MS;
     if (!kbn_fields_get_time(asked, "start", &query->start_wall_ms, err) ||
         !kbn_fields_get_duration(asked, "step", &query->step_ms, err))
         return false;

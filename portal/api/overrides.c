@@ -1,5 +1,6 @@
 /* Silences, drains and pins. */
 #include "api.h"
+#include "rule_views.h"
 
 #define DEFAULT_DURATION_MS INT64_C(3600000)
 
@@ -37,6 +38,8 @@ bool kbn_post_override(kbn_request *request, kbn_error *err) {
         .since_wall_ms = now.wall_ms,
         .until_wall_ms = now.wall_ms + duration_ms,
     };
+    if (override.rule && !kbn_find_visible_rule(request, override.rule, err))
+        return false;
     if (!kbn_engine_override(request->engine, request->grant, &override, now, err))
         return false;
     kbn_describe_override(&override, request->document = kbn_document_new("override"));

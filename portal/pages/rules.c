@@ -85,8 +85,7 @@ const kbn_page kbn_rules_page = {"Rules", .subject = &rules_panel};
 
 static const kbn_rule *named_rule(const kbn_request *request) {
     const char *name = kbn_fields_get(&request->fields, "name");
-    const kbn_rule *rule = name ? kbn_rules_find(&request->engine->rules, name) : NULL;
-    return rule && kbn_sees_rule(request, rule) ? rule : NULL;
+    return name ? kbn_find_visible_rule(request, name, NULL) : NULL;
 }
 
 static bool build_editor(kbn_panel *panel, kbn_error *err) {

@@ -9,6 +9,10 @@
 #define SLOW_RULE(when)                                                                                      \
     NO_STOCK "[rule slow]\nwhen = " when "\nclear = @rtt_ms < 80\nfor = 3s\naction = avoid\n"
 
+#define COST_RULES(when)                                                                                     \
+    NO_STOCK "[rule busy]\nwhen = " when                                                                     \
+             "\nfor = 3s\naction = penalize 1s\n[rule dear]\nwhen = //link[@cost > 1000]\n"
+
 /* The same rule, run natively and on a snapshot. */
 static const char *const both_ways[] = {SLOW_RULE("//link[@rtt_ms > 100]"), SLOW_RULE("//*[@rtt_ms > 100]")};
 
@@ -43,6 +47,18 @@ TEST(an_alert_fires_after_an_unbroken_hold_and_clears_by_its_own_test) {
                 fail_with("way %zu, %s: \"%s\"", way, steps[i].name, world_alerts(&w));
         }
         assert_string_equal(world_events(&w, KBN_EVENT_ALERT, NULL), "slow a>c firing;slow a>c resolved;");
+    }
+}
+
+TEST(a_rule_that_reads_a_cost_follows_another_rules_action_without_a_further_report) {
+    static const char *const meshes[] = {COST_RULES("//link[@x_load > 1]"), COST_RULES("//*[@x_load > 1]")};
+    for (size_t way = 0; way < KBN_COUNT(meshes); way++) {
+        WORLD w = world_new(meshes[way]);
+        world_triangle(&w, "rtt_ms='15' x_load='2'");
+        world_wait(&w, 3000);
+        assert_string_equal(world_alerts(&w), "busy a>c firing;dear a>c firing;");
+        world_report(&w, "<report broker='a'><link to='c' rtt_ms='15'/></report>");
+        assert_string_equal(world_alerts(&w), "");
     }
 }
 
@@ -303,6 +319,7 @@ TEST(a_restart_changes_neither_document_nor_alerts_nor_routes) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_alert_fires_after_an_unbroken_hold_and_clears_by_its_own_test),
+        cmocka_unit_test(a_rule_that_reads_a_cost_follows_another_rules_action_without_a_further_report),
         cmocka_unit_test(values_around_a_threshold_give_one_alert_and_one_reroute),
         cmocka_unit_test(actions_steer_links_and_transit),
         cmocka_unit_test(a_down_link_leaves_at_once_and_returns_after_a_hold_that_grows),

@@ -113,7 +113,7 @@ static void maintain(kbn_store *store, const kbn_retention *retention, int64_t w
 }
 
 static kbn_series read_all(kbn_store *store, const char *broker, int64_t step_ms) {
-    kbn_history_query query = {{broker, "z", NULL, KBN_KIND_BROKER}, 0, KBN_NEVER, step_ms};
+    kbn_history_query query = {{broker, "z", NULL, KBN_KIND_BROKER}, 0, KBN_NEVER, .step_ms = step_ms};
     KBN_AUTO(kbn_past_free) kbn_past past = {0};
     kbn_error err;
     if (!kbn_store_read_history(store, &query, &past, &err))

@@ -177,6 +177,16 @@ def test_an_operator_of_one_broker_learns_nothing_of_the_others(network):
                 answer = answer_about(hidden, method, path)
                 assert answer == (missing[0], missing[1].replace(hidden, "NAME")), (method, path)
 
+    def answer_naming(word, method, path):
+        fields = form(kind="silence", from_="mine", rule=word, name=word) if "-" in word else form(
+            draft="on", when=f"//broker[@{word}]", xpath=f"//broker[@{word}]")
+        answer = network.request(method, f"{path}?{fields}&format=xml", token=token)
+        return answer.status, without_chance(answer.text.replace(word, "NAME"))
+    for method, path, _ in endpoints(network):
+        if path not in ("/", "/api/v1/events"):
+            for hidden, missing in [("secret-rule", "absent-rule"), ("region", "planet")]:
+                assert answer_naming(hidden, method, path) == answer_naming(missing, method, path), path
+
 
 def test_a_viewer_of_one_metric_learns_nothing_of_the_others(network):
     network.report("mine", {"to": "neighbour", "rtt_ms": 12, "loss_pct": 76.543, "x_depth": 76543})

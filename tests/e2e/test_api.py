@@ -1,6 +1,7 @@
 """The HTTP API, as a script or another program uses it."""
 import contextlib
 import csv
+import email.utils
 import http.client
 import io
 import select
@@ -8,6 +9,7 @@ import socket
 import ssl
 import stat
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 from harness import BIN, PATIENCE, free_port, report, run, wait_for
@@ -97,8 +99,46 @@ def test_history_in_each_format(aggregator):
     rows = list(csv.DictReader(io.StringIO(aggregator.get(path + "&format=csv").text)))
     assert [(row["state"], row["rtt_ms"]) for row in rows] == [("up", "10"), ("up", "30.5"), ("down", "")]
     assert aggregator.get(path + "&format=json&step=1m").json["samples"][0] == {
-        "time": "2026-01-01T00:00:00.000Z", "state": "up", "samples": 2, "rtt_ms": 20.25, "rtt_ms_min": 10,
-        "rtt_ms_max": 30.5}
+        "time": "2026-01-01T00:00:00.000Z", "name": "vpn", "kind": "broker", "state": "up", "samples": 2,
+        "rtt_ms": 20.25, "rtt_ms_min": 10, "rtt_ms_max": 30.5}
+
+
+def test_history_between_two_ends_tells_parallel_and_client_links_apart(aggregator):
+    name = 'a "b", <é>'
+    for second in (2, 1):
+        aggregator.report("a", {"to": "b", "rtt_ms": second}, {"to": "b", "name": name, "x_depth": second},
+                          {"to": "b", "kind": "client", "state": "down"}, {"to": "c", "rtt_ms": 9},
+                          time=f"2026-01-01T00:00:0{second}Z")
+
+    def samples(**more):
+        """The same in each format."""
+        def read(media):
+            return aggregator.get("/api/v1/history", from_="a", to="b", end="2026-01-01T00:30:00Z",
+                                  format=media, **more)
+        xml, *others = [[{key: str(value) for key, value in row.items() if value != ""} for row in rows]
+                        for rows in (read("xml").xml, read("json").json["samples"],
+                                     csv.DictReader(io.StringIO(read("csv").text)))]
+        assert others == [xml, xml]
+        return [(row["time"][18], row.get("name"), row.get("kind"), row.get("rtt_ms"), row.get("x_depth"))
+                for row in xml]
+
+    everything = samples()
+    assert [row[0] for row in everything] == list("111222")
+    assert set(everything[3:]) == {("2", None, "broker", "2", None), ("2", name, "broker", None, "2"),
+                                   ("2", None, "client", None, None)}
+    assert samples(kind="broker") == [("1", None, None, "1", None), ("2", None, None, "2", None)]
+    assert samples(name=name) == [row for row in everything if row[1]]
+
+
+def test_a_report_from_a_wrong_clock_is_in_the_last_hour_at_once(aggregator):
+    for ahead_s in (-86400, 0, 3600):
+        # A Date header drops the fraction, and the report's time keeps it.
+        second = int(time.time()) + ahead_s + 1
+        stamp = time.strftime("%Y-%m-%dT%H:%M:%S.999Z", time.gmtime(second))
+        answer = aggregator.post_report(report(f"a{ahead_s}", {"to": "b"}, time=stamp),
+                                        headers={"Date": email.utils.formatdate(second, usegmt=True)})
+        assert answer.status == 204
+        assert len(aggregator.get("/api/v1/history", from_=f"a{ahead_s}", to="b").xml) == 1, ahead_s
 
 
 def test_metrics_are_in_base_units_and_pass_promtool(start_aggregator):

@@ -59,9 +59,9 @@ void kbn_aggregator_isolate(kbn_aggregator *aggregator, int64_t limit_ms, kbn_is
  * that never reported, and with KBN_FAULT_INVALID over KBN_MAX_HISTORY_ROWS. It is not cut to a reader. */
 bool kbn_aggregator_read_history(kbn_aggregator *aggregator, const kbn_history_query *query,
                                  kbn_series *series, kbn_error *err);
-/* The same for all links of `query->link.from`, which it adds to `past`. The limit is on all their rows. */
-bool kbn_aggregator_read_broker_history(kbn_aggregator *aggregator, const kbn_history_query *query,
-                                        kbn_past *past, kbn_error *err);
+/* The same for several links, which it adds to `past`; none is no error. The limit is on all their rows. */
+bool kbn_aggregator_read_past(kbn_aggregator *aggregator, const kbn_history_query *query, kbn_past *past,
+                              kbn_error *err);
 
 /* Return false to stop. The event is good for the call only, and is not cut to a reader. */
 typedef bool kbn_event_visitor(void *context, const kbn_event *event);

@@ -34,6 +34,7 @@ typedef struct {
     kbn_link_key link;
     int64_t start_wall_ms, end_wall_ms; /* both included */
     int64_t step_ms;                    /* 0 for the samples as reported */
+    bool parallel_too;                  /* every link between the two ends, of any name and kind */
 } kbn_history_query;
 
 typedef struct {

@@ -76,7 +76,8 @@ struct kbn_broker {
     kbn_router *router; /* NULL where none is known or expected */
     kbn_steering steering;
     kbn_alert *alerts;
-    uint32_t node; /* scratch, while a graph is built */
+    bool resteered; /* it or one of its links, since the last tick: rules may read that */
+    uint32_t node;  /* scratch, while a graph is built */
 };
 
 typedef struct {
