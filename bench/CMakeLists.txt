@@ -1,1 +1,1 @@
-kbn_program(kbn-bench USES aggregator)
+kbn_program(kbn-bench USES aggregator knowledge)

@@ -4,6 +4,7 @@
 #include "kbn/base/options.h"
 
 int kbn_bench_load(int argc, char **argv);
+int kbn_bench_match(int argc, char **argv);
 int kbn_bench_rules(int argc, char **argv);
 
 /* Reads an option's number, or leaves `*value` for NULL. Says what is wrong, and returns false. */

@@ -36,7 +36,7 @@ static void detach(kbn_http_call *call) {
     size_t at = 0;
     while (http->calls.items[at] != call)
         at++;
-    http->calls.items[at] = http->calls.items[--http->calls.count];
+    KBN_REMOVE(http->calls, at);
     curl_multi_remove_handle(http->multi, call->easy);
     curl_easy_cleanup(call->easy);
     curl_slist_free_all(call->headers);

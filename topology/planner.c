@@ -14,18 +14,20 @@ typedef uint64_t price;
 #define HIGHEST_COST ((price)UINT32_MAX)
 #define AVOIDED ((price)1 << 47)
 #define UNREACHED ((price)1 << 62)
+#define NO_OFFER UINT64_MAX
 #define UNPRICED (UNREACHED + 1)
 
 struct kbn_planner {
     const kbn_graph *graph;
     uint32_t *edge_to;
     price *edge_price, *transit_price;
-    uint32_t *first_inbound, *inbound; /* edge numbers, grouped by their end */
+    uint32_t *first_inbound, *inbound, *inbound_from; /* edges and their starts, grouped by their end */
     /* For the tree at hand, by node: */
     uint32_t destination;
     kbn_hop *hops;
     price *own;     /* from the node to the destination */
     price *through; /* the same for a neighbour that sends to it */
+    price *queued;  /* the key of its best offer on the heap, which makes worse ones pointless */
     uint32_t *pinned_to, *path;
     kbn_heap offers;
 };
@@ -44,8 +46,10 @@ kbn_planner *kbn_planner_new(const kbn_graph *graph) {
         .transit_price = kbn_alloc(nodes, sizeof *p->transit_price),
         .first_inbound = kbn_alloc(nodes + 2, sizeof *p->first_inbound),
         .inbound = kbn_alloc(edges, sizeof *p->inbound),
+        .inbound_from = kbn_alloc(edges, sizeof *p->inbound_from),
         .own = kbn_alloc(nodes, sizeof *p->own),
         .through = kbn_alloc(nodes, sizeof *p->through),
+        .queued = kbn_alloc(nodes, sizeof *p->queued),
         .pinned_to = kbn_alloc(nodes, sizeof *p->pinned_to),
         .path = kbn_alloc(nodes, sizeof *p->path),
     };
@@ -58,16 +62,21 @@ kbn_planner *kbn_planner_new(const kbn_graph *graph) {
         const kbn_node *node = &graph->nodes.items[i];
         p->transit_price[i] = node->no_transit ? UNREACHED : price_of(node->transit);
         p->pinned_to[i] = KBN_NO_NODE;
+        p->queued[i] = NO_OFFER;
         p->first_inbound[i + 2] += p->first_inbound[i + 1];
     }
-    for (uint32_t i = 0; i < edges; i++)
-        p->inbound[p->first_inbound[p->edge_to[i] + 1]++] = i;
+    for (uint32_t i = 0; i < edges; i++) {
+        uint32_t place = p->first_inbound[p->edge_to[i] + 1]++;
+        p->inbound[place] = i;
+        p->inbound_from[place] = graph->edges.items[i].from;
+    }
     return p;
 }
 
 void kbn_planner_free(kbn_planner *p) {
-    void *owned[] = {p->edge_to, p->edge_price, p->transit_price, p->first_inbound, p->inbound,
-                     p->own,     p->through,    p->pinned_to,     p->path,          p->offers.items};
+    void *owned[] = {p->edge_to, p->edge_price,   p->transit_price, p->first_inbound,
+                     p->inbound, p->own,          p->through,       p->pinned_to,
+                     p->path,    p->offers.items, p->queued,        p->inbound_from};
     for (size_t i = 0; i < KBN_COUNT(owned); i++)
         free(owned[i]);
     free(p);
@@ -127,8 +136,11 @@ static void consider(kbn_planner *p, uint32_t node, uint32_t edge) {
     if (!is_worth_taking(p, node, edge))
         return;
     price offer = offer_of(p, edge);
-    kbn_heap_push(&p->offers, is_current(p, node, edge) ? 2 * offer : 2 * (offer + margin_of(p, offer)) + 1,
-                  edge);
+    price key = is_current(p, node, edge) ? 2 * offer : 2 * (offer + margin_of(p, offer)) + 1;
+    if (key < p->queued[node]) {
+        p->queued[node] = key;
+        kbn_heap_push(&p->offers, key, (uint64_t)node << 32 | edge);
+    }
 }
 
 static void collect_offers(kbn_planner *p) {
@@ -143,13 +155,17 @@ static void collect_offers(kbn_planner *p) {
 
 static void take_offers(kbn_planner *p) {
     for (kbn_heap_item best; kbn_heap_pop(&p->offers, &best);) {
-        uint32_t edge = (uint32_t)best.value, node = p->graph->edges.items[edge].from;
+        uint32_t edge = (uint32_t)best.value, node = (uint32_t)(best.value >> 32);
+        if (best.key != p->queued[node])
+            continue;
+        p->queued[node] = NO_OFFER;
         if (!is_worth_taking(p, node, edge))
             continue;
         p->hops[node] = (kbn_hop)(edge - p->graph->nodes.items[node].first_edge + 1);
         set_price(p, node, offer_of(p, edge));
         for (uint32_t i = p->first_inbound[node]; i < p->first_inbound[node + 1]; i++)
-            consider(p, p->graph->edges.items[p->inbound[i]].from, p->inbound[i]);
+            if (p->through[node] < p->own[p->inbound_from[i]])
+                consider(p, p->inbound_from[i], p->inbound[i]);
     }
 }
 

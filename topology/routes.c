@@ -143,6 +143,20 @@ kbn_weight kbn_routes_weight(const kbn_routes *routes, uint32_t from, uint32_t t
     return weight;
 }
 
+/* By node, whether its table may differ. This reads the hops in the order in which they lie. */
+static bool *find_changed(const kbn_routes *previous, const kbn_routes *routes, const translation *t) {
+    size_t count = routes->graph.nodes.count;
+    bool *changed = kbn_alloc(count, sizeof *changed);
+    memset(changed, !t->same, count);
+    for (uint32_t to = 0; t->same && to < count; to++) {
+        const kbn_hop *before = tree_of(previous, to), *after = tree_of(routes, to);
+        for (size_t from = memcmp(before, after, count * sizeof *after) != 0 ? 0 : count; from < count;
+             from++)
+            changed[from] |= before[from] != after[from];
+    }
+    return changed;
+}
+
 void kbn_routes_compare(const kbn_routes *previous, const kbn_routes *routes, kbn_route_change_visitor *visit,
                         void *context) {
     const kbn_graph *old = &previous->graph, *graph = &routes->graph;
@@ -162,7 +176,10 @@ void kbn_routes_compare(const kbn_routes *previous, const kbn_routes *routes, kb
 
     KBN_AUTO(translation_free) translation t = translate(old, graph);
     KBN_AUTO_FREE kbn_route_change *changes = kbn_alloc(nodes.count, sizeof *changes);
+    KBN_AUTO_FREE bool *changed = find_changed(previous, routes, &t);
     KBN_EACH (from, nodes) {
+        if (from->after != KBN_NO_NODE && !changed[from->after])
+            continue;
         size_t count = 0;
         KBN_EACH (to, nodes) {
             const kbn_edge *before = kbn_routes_next(previous, from->before, to->before);

@@ -25,6 +25,8 @@
     COMMAND(rules, "try rules in unit tests, or over stored history") \
     COMMAND(simulate, "run the routing on a series of delays") \
     COMMAND(rdf, "print RDF files as N-Triples, with what they entail") \
+    COMMAND(tree, "plan a cheap delivery tree over a CSV file's links") \
+    COMMAND(match, "show which filters match JSON lines") \
     COMMAND(backup, "copy a running aggregator's store") \
     COMMAND(restore, "make a backup an aggregator's store") \
     COMMAND(export, "print stored history as CSV or XML") \

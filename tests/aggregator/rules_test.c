@@ -94,9 +94,6 @@ TEST(usual_rules_are_native_and_all_others_compile_too) {
     }
 }
 
-#define PICK(random, ...)                                                                                    \
-    ((const char *[]){__VA_ARGS__})[kbn_random_below(random, KBN_COUNT(((const char *[]){__VA_ARGS__})))]
-
 /* Few and shared between rules and reports, so that they often tie. 1.118 is one where strtod() differs. */
 static const char *some_number(kbn_random *r) {
     return PICK(r, "0", "1", "2", "0.5", "1.118", "1.119", "2.5", "17.214", "99.999", "100", "0.001", "0.3",

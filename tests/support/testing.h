@@ -9,6 +9,7 @@
 #include <cmocka.h>
 
 #include "kbn/base/memory.h"
+#include "kbn/base/random.h"
 
 #define TEST(name) static void name(__attribute__((unused)) void **unused)
 
@@ -16,6 +17,10 @@
 _Noreturn void fail_with(const char *format, ...) KBN_PRINTF(1, 2);
 
 #define require(condition) ((condition) ? (void)0 : fail_with("%s:%d: %s", __FILE__, __LINE__, #condition))
+
+/* One of the texts, chosen by a kbn_random. */
+#define PICK(random, ...)                                                                                    \
+    ((const char *[]){__VA_ARGS__})[kbn_random_below(random, KBN_COUNT(((const char *[]){__VA_ARGS__})))]
 
 void assert_contains(const char *text, const char *part);
 

@@ -2,6 +2,7 @@
 
 #include "kbn/base/random.h"
 #include "kbn/topology/routes.h"
+#include "kbn/topology/tree.h"
 #include "testing.h"
 
 enum { NODES = 12 };
@@ -113,11 +114,54 @@ TEST(a_next_hop_moves_only_for_more_than_the_margin) {
     kbn_routes_free(routes);
 }
 
+static kbn_milli delay_to(const kbn_tree *tree, const kbn_tree_request *request, uint32_t node) {
+    kbn_milli delay = 0;
+    for (int hops = 0; node != request->root; hops++) {
+        const kbn_edge *edge = tree->inbound[node];
+        if (!edge || hops == NODES)
+            return NO_WAY;
+        delay += request->delays[edge - request->graph->edges.items];
+        node = edge->from;
+    }
+    return delay;
+}
+
+TEST(a_tree_reaches_all_that_it_can_and_breaks_no_feasible_bound) {
+    for (uint64_t seed = 1; seed <= 300; seed++) {
+        kbn_random r = {seed};
+        costs prices, times;
+        shake(&prices, &r, 1);
+        times = prices;
+        KBN_AUTO(kbn_graph_free) kbn_graph graph = graph_of(&prices, 0);
+        kbn_milli delays[NODES * NODES];
+        KBN_EACH (edge, graph.edges)
+            times.of[edge->from][edge->to] = delays[edge - graph.edges.items] =
+                (kbn_milli)kbn_random_below(&r, 10);
+        costs fastest = floyd_warshall(times);
+        kbn_tree_member members[5];
+        for (size_t i = 0; i < KBN_COUNT(members); i++)
+            members[i] = (kbn_tree_member){1 + (uint32_t)kbn_random_below(&r, NODES - 1),
+                                           i == 0 ? KBN_ANY_DELAY : (kbn_milli)kbn_random_below(&r, 20)};
+        kbn_tree_request request = {&graph, delays, 0, members, KBN_COUNT(members), seed % 3 * 10000};
+        KBN_AUTO(kbn_tree_free) kbn_tree tree = kbn_tree_plan(&request);
+        size_t late = 0;
+        for (size_t i = 0; i < KBN_COUNT(members); i++) {
+            kbn_milli least = fastest.of[0][members[i].node],
+                      delay = delay_to(&tree, &request, members[i].node);
+            late += least != NO_WAY && least > members[i].max_delay;
+            if ((delay == NO_WAY) != (least == NO_WAY) || delay > KBN_MAX(least, members[i].max_delay))
+                fail_with("seed %d: member %zu takes %ld", (int)seed, i, (long)delay);
+        }
+        assert_int_equal(tree.late, late);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(without_a_margin_every_plan_is_exactly_the_cheapest),
         cmocka_unit_test(neither_a_margin_nor_pins_make_a_loop_or_cut_a_broker_off),
         cmocka_unit_test(a_next_hop_moves_only_for_more_than_the_margin),
+        cmocka_unit_test(a_tree_reaches_all_that_it_can_and_breaks_no_feasible_bound),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

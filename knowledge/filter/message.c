@@ -1,0 +1,210 @@
+#include <string.h>
+#include <yajl/yajl_parse.h>
+
+#include "filter/fields.h"
+
+enum { FIRST_PLACES = 64, MOST_TEXT_BYTES = 256 << 20 };
+static const char property_prefix[] = "prop.";
+
+kbn_message *kbn_message_new(void) {
+    return kbn_alloc(1, sizeof(kbn_message));
+}
+
+void kbn_message_free(kbn_message *message) {
+    if (!message)
+        return;
+    free(message->fields.items);
+    free(message->elements.items);
+    free(message->places.items);
+    kbn_buffer_free(&message->texts);
+    free(message);
+}
+
+uint32_t kbn_field_hash(const char *name, size_t length) {
+    uint32_t hash = 2166136261U; /* FNV-1a */
+    for (size_t i = 0; i < length; i++)
+        hash = (hash ^ (uint8_t)name[i]) * 16777619U;
+    return hash ^ hash >> 16;
+}
+
+static uint32_t *place_of(const kbn_message *m, const char *name, size_t length, uint32_t hash) {
+    for (size_t mask = m->places.count - 1, at = hash & mask;; at = (at + 1) & mask) {
+        uint32_t *place = &m->places.items[at];
+        const kbn_field *field = *place ? &m->fields.items[*place - 1] : NULL;
+        if (!field || (field->hash == hash && field->name.length == length &&
+                       memcmp(m->texts.data + field->name.start, name, length) == 0))
+            return place;
+    }
+}
+
+kbn_field *kbn_message_find(const kbn_message *m, const char *name, size_t length, uint32_t hash) {
+    uint32_t place = m->places.count ? *place_of(m, name, length, hash) : 0;
+    return place ? &m->fields.items[place - 1] : NULL;
+}
+
+static void make_places(kbn_message *m, size_t count) {
+    KBN_RESERVE(m->places, count);
+    memset(m->places.items, 0, count * sizeof *m->places.items);
+    m->places.count = count;
+    KBN_EACH (field, m->fields)
+        *place_of(m, m->texts.data + field->name.start, field->name.length, field->hash) =
+            (uint32_t)(field - m->fields.items + 1);
+}
+
+static kbn_stretch keep(kbn_message *m, const void *text, size_t length) {
+    kbn_buffer_add(&m->texts, text, length);
+    return (kbn_stretch){(uint32_t)(m->texts.size - length), (uint32_t)length};
+}
+
+static kbn_datum *need_field(kbn_message *m, const char *name, size_t length) {
+    if (2 * m->fields.count >= m->places.count)
+        make_places(m, 2 * m->places.count);
+    uint32_t hash = kbn_field_hash(name, length), *place = place_of(m, name, length, hash);
+    if (!*place) {
+        KBN_APPEND(m->fields, (kbn_field){keep(m, name, length), .hash = hash});
+        *place = (uint32_t)m->fields.count;
+    }
+    return &m->fields.items[*place - 1].datum;
+}
+
+double kbn_read_decimal(const char *text, size_t length) {
+    /* Up to 15 digits and their power of ten are exact, so one division rounds as strtod() does. */
+    double digits = 0, scale = 0;
+    size_t at = *text == '-';
+    for (; at < length && length <= 15 && text[at] != 'e' && text[at] != 'E'; at++) {
+        scale = text[at] == '.' ? 1 : scale * 10;
+        digits = text[at] == '.' ? digits : digits * 10 + (text[at] - '0');
+    }
+    if (at == length)
+        return (*text == '-' ? -digits : digits) / (scale > 0 ? scale : 1);
+    KBN_AUTO_FREE char *copy = kbn_strndup(text, length);
+    return strtod(copy, NULL);
+}
+
+typedef struct {
+    kbn_message *message;
+    char path[KBN_MAX_FIELD_NAME];
+    size_t length;                       /* beyond the path's size where no filter can name the value */
+    size_t prefixes[KBN_MAX_JSON_DEPTH]; /* of the path, for each open object */
+    size_t depth, values;
+    size_t bag_depth; /* the depth inside the outermost open array, or 0 */
+    bool has_topic;
+} reading;
+
+/* The payload cannot pass for the topic or a property. */
+static bool is_nameable(const reading *r) {
+    return r->length <= sizeof r->path && !(r->has_topic && r->length >= strlen(property_prefix) &&
+                                            memcmp(r->path, property_prefix, strlen(property_prefix)) == 0);
+}
+
+static int add(reading *r, kbn_datum datum) {
+    kbn_message *m = r->message;
+    if (r->bag_depth && r->depth == r->bag_depth)
+        KBN_APPEND(m->elements, datum);
+    else if (!r->bag_depth && is_nameable(r))
+        *need_field(m, r->path, r->length) = datum;
+    return ++r->values <= KBN_MAX_MESSAGE_VALUES;
+}
+
+static int on_null(void *context) {
+    return add(context, (kbn_datum){.type = KBN_DATUM_MISSING});
+}
+
+static int on_boolean(void *context, int truth) {
+    return add(context, (kbn_datum){KBN_DATUM_TRUTH, .number = truth != 0});
+}
+
+static int on_number(void *context, const char *text, size_t length) {
+    return add(context, (kbn_datum){KBN_DATUM_NUMBER, .number = kbn_read_decimal(text, length)});
+}
+
+static int on_string(void *context, const unsigned char *text, size_t length) {
+    reading *r = context;
+    return add(r, (kbn_datum){KBN_DATUM_TEXT, .content = keep(r->message, text, length)});
+}
+
+static int on_object(void *context) {
+    reading *r = context;
+    if (r->depth == KBN_MAX_JSON_DEPTH || (r->depth && !add(r, (kbn_datum){.type = KBN_DATUM_OTHER})))
+        return false;
+    r->prefixes[r->depth] = r->depth ? r->length + 1 : 0;
+    r->depth++;
+    return true;
+}
+
+static int on_key(void *context, const unsigned char *key, size_t length) {
+    reading *r = context;
+    if (r->bag_depth)
+        return true;
+    size_t prefix = r->prefixes[r->depth - 1];
+    r->length = prefix + length;
+    if (r->length <= sizeof r->path) {
+        memcpy(r->path + prefix, key, length);
+        if (prefix)
+            r->path[prefix - 1] = '.';
+    }
+    return true;
+}
+
+static int on_array(void *context) {
+    reading *r = context;
+    kbn_datum bag = {r->bag_depth ? KBN_DATUM_OTHER : KBN_DATUM_BAG,
+                     .content.start = (uint32_t)r->message->elements.count};
+    if (r->depth == KBN_MAX_JSON_DEPTH || !add(r, bag))
+        return false;
+    r->depth++;
+    r->bag_depth = r->bag_depth ? r->bag_depth : r->depth;
+    return true;
+}
+
+static int on_end(void *context) {
+    reading *r = context;
+    if (r->depth-- != r->bag_depth)
+        return true;
+    r->bag_depth = 0;
+    if (is_nameable(r)) {
+        kbn_stretch *elements = &need_field(r->message, r->path, r->length)->content;
+        elements->length = (uint32_t)r->message->elements.count - elements->start;
+    }
+    return true;
+}
+
+static void clear(kbn_message *m) {
+    m->fields.count = m->elements.count = 0;
+    kbn_buffer_truncate(&m->texts, 0);
+    make_places(m, FIRST_PLACES);
+}
+
+static bool read_json(kbn_message *m, bool has_topic, const unsigned char *payload, size_t size) {
+    static const yajl_callbacks callbacks = {on_null,   on_boolean, NULL,   NULL,     on_number, on_string,
+                                             on_object, on_key,     on_end, on_array, on_end};
+    /* A payload that is not an object goes by this name. */
+    reading r = {m, "payload", strlen("payload"), .has_topic = has_topic};
+    size_t mark = size >= 3 && memcmp(payload, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+    yajl_handle parser = yajl_alloc(&callbacks, NULL, &r);
+    bool good = yajl_parse(parser, payload + mark, size - mark) == yajl_status_ok &&
+                yajl_complete_parse(parser) == yajl_status_ok;
+    yajl_free(parser);
+    return good;
+}
+
+static void set_text(kbn_message *m, kbn_datum *datum, const char *text) {
+    *datum = (kbn_datum){KBN_DATUM_TEXT, .content = keep(m, text, strlen(text))};
+}
+
+bool kbn_message_read(kbn_message *m, const char *topic, const void *payload, size_t size) {
+    clear(m);
+    bool json = size && size <= MOST_TEXT_BYTES && read_json(m, topic, payload, size);
+    if (!json)
+        clear(m);
+    if (topic)
+        set_text(m, need_field(m, "topic", strlen("topic")), topic);
+    return json;
+}
+
+void kbn_message_add_property(kbn_message *m, const char *name, const char *value) {
+    KBN_AUTO_FREE char *path = kbn_format("%s%s", property_prefix, name);
+    kbn_datum *datum = need_field(m, path, strlen(path));
+    if (datum->type == KBN_DATUM_MISSING)
+        set_text(m, datum, value);
+}
