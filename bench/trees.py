@@ -11,7 +11,7 @@ from lab import BIN, Table
 
 
 def solve(path: Path) -> tuple[int, float]:
-    """The cost of our tree, once it is checked to be one that reaches every terminal, and the seconds taken."""
+    """The cost of our tree, checked to be one that reaches every terminal, and the seconds taken."""
     lines = [line.split() for line in path.read_text().splitlines()]
     costs = {ends: int(line[3]) for line in lines if line[:1] == ["E"]
              for ends in ((line[1], line[2]), (line[2], line[1]))}

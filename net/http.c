@@ -31,8 +31,7 @@ struct kbn_http_call {
     char curl_error[CURL_ERROR_SIZE];
 };
 
-static void detach(kbn_http_call *call) {
-    kbn_http *http = call->http;
+static void detach(kbn_http *http, kbn_http_call *call) {
     size_t at = 0;
     while (http->calls.items[at] != call)
         at++;
@@ -51,12 +50,12 @@ static void free_call(kbn_http_call *call) {
 void kbn_http_cancel(kbn_http_call *call) {
     if (!call)
         return;
-    detach(call);
+    detach(call->http, call);
     free_call(call);
 }
 
 /* Makes the next callback that is due, if any. The call may be gone afterwards. */
-static bool deliver_one(kbn_http_call *call) {
+static bool deliver_one(kbn_http *http, kbn_http_call *call) {
     if (call->streaming && !call->announced) {
         call->announced = true;
         call->request.on_data(call->request.context, "", 0);
@@ -65,7 +64,7 @@ static bool deliver_one(kbn_http_call *call) {
         call->answer.body = (kbn_buffer){0};
         call->request.on_data(call->request.context, piece.data, piece.size);
     } else if (call->finished) {
-        detach(call);
+        detach(http, call);
         if (call->request.on_done)
             call->request.on_done(call->request.context, &call->answer);
         free_call(call);
@@ -78,7 +77,7 @@ static bool deliver_one(kbn_http_call *call) {
 static void deliver(kbn_http *http) {
     /* A callback may have changed the list in any way, so each one starts the search over. */
     for (size_t at = 0; at < http->calls.count;)
-        at = deliver_one(http->calls.items[at]) ? 0 : at + 1;
+        at = deliver_one(http, http->calls.items[at]) ? 0 : at + 1;
 }
 
 static int status_of(const kbn_http_call *call) {

@@ -113,7 +113,7 @@ static uint16_t parse_bag_test(parser *p, kbn_filter_kind kind, operand left) {
     kbn_filter_kind using = KBN_FILTER_EQUAL;
     if (kbn_scanner_accept(&p->in, "USING") && !accept_one(p, tests, &using))
         kbn_scanner_expected(&p->in, "a test such as IS_A");
-    for (uint16_t place = first; place < first + count; place++) {
+    for (uint16_t place = first; place; place = node_at(p, place)->next) {
         kbn_filter_node *item = node_at(p, place);
         if (using > KBN_FILTER_UNEQUAL)
             need(p, (operand){place, at}, using < KBN_FILTER_LIKE ? KBN_DATUM_NUMBER : KBN_DATUM_TEXT);
