@@ -33,8 +33,14 @@ xmlNode *kbn_view_query(const kbn_lens *lens, const char *xpath, int64_t wall_ms
         return NULL;
     xmlNode *result = kbn_document_new("result");
     if (value->type == XPATH_NODESET) {
+        /* So that a script finds an empty array, whichever it asked for. */
+        if (xmlXPathNodeSetIsEmpty(value->nodesetval))
+            kbn_element_lists(result, "broker link attribute");
         for (int i = 0; i < xmlXPathNodeSetGetLength(value->nodesetval); i++)
             add_node(result, value->nodesetval->nodeTab[i]);
+    } else if (value->type == XPATH_NUMBER && fabs(value->floatval) >= 1e9 && fabs(value->floatval) < 9e14) {
+        /* libxml2 would write an exponent, which XPath does not have. */
+        add_value(result, BAD_CAST kbn_milli_format(kbn_milli_from_double(value->floatval)).text, true);
     } else {
         xmlChar *text = xmlXPathCastToString(value);
         add_value(result, text,

@@ -63,6 +63,12 @@ static bool read_metric(reading *r, attribute a, kbn_metric metric, kbn_values *
     return true;
 }
 
+/* Of text that kbn_milli_parse() has refused: whether only its size is to blame. */
+static bool is_huge(const char *text) {
+    char *end;
+    return strtod(text, &end) != 0 && !*end && !text[strspn(text, " +-.0123456789eE")];
+}
+
 static bool read_custom(reading *r, attribute a, kbn_milli value, kbn_values *values) {
     if (!kbn_metric_is_custom(a.name))
         return kbn_fail(r->err,
@@ -105,6 +111,9 @@ static bool read_link_attribute(reading *r, attribute a, kbn_link_report *link) 
     kbn_milli value;
     if (kbn_text_starts_with(a.name, "x_") && kbn_milli_parse(a.value, a.length, &value))
         return read_custom(r, a, value, &link->values);
+    if (kbn_text_starts_with(a.name, "x_") && is_huge(keep(r, a)))
+        return kbn_fail(r->err, "%.60s is too large; a custom metric lies between -1e15 and 1e15",
+                        keep(r, a));
     for (kbn_note note = 0; note < KBN_NOTE_COUNT; note++)
         if (named(a.name, kbn_notes[note].name))
             return read_note(r, a, &link->notes[note]);

@@ -126,6 +126,10 @@ const char *kbn_aggregator_id(const kbn_aggregator *aggregator) {
     return kbn_store_id(aggregator->storing.store);
 }
 
+const char *kbn_aggregator_store_path(const kbn_aggregator *aggregator) {
+    return kbn_store_path(aggregator->storing.store);
+}
+
 static bool take(kbn_aggregator *aggregator, const kbn_grant *grant, const kbn_report_batch *batch,
                  int64_t sender_wall_ms, kbn_error *err) {
     KBN_EACH (report, batch->reports)

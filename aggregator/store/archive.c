@@ -66,6 +66,15 @@ bool kbn_archive_backup(const char *store, const char *file, kbn_error *err) {
     return copy(source, partial, err) && move(partial, file, err);
 }
 
+bool kbn_archive_has_id(const char *path, const char *id, kbn_error *err) {
+    kbn_store store = {0};
+    KBN_AUTO_FREE char *file = file_of(path);
+    open_checked(&store.db, file);
+    kbn_store_read_id(&store);
+    return finish(&store.db, err) &&
+           (strcmp(store.id, id) == 0 || kbn_fail(err, "the store %s is another aggregator's", file));
+}
+
 static bool move_aside(const char *path, kbn_error *err) {
     static const char *const endings[] = {"", "-wal", "-shm"};
     int64_t wall_ms = kbn_wall_ms();

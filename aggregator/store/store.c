@@ -59,6 +59,10 @@ void kbn_store_choose_id(kbn_db *db) {
     kbn_db_set_fact(db, "id", (int64_t)(kbn_random_next(&random) >> 16));
 }
 
+void kbn_store_read_id(kbn_store *store) {
+    snprintf(store->id, sizeof store->id, "%012" PRIx64, (uint64_t)kbn_db_fact(&store->db, "id"));
+}
+
 static void create(kbn_db *db) {
     kbn_db_script(db, "PRAGMA page_size = %d; PRAGMA auto_vacuum = INCREMENTAL; BEGIN; %s",
                   KBN_STORE_PAGE_BYTES, schema);
@@ -84,7 +88,7 @@ kbn_store *kbn_store_open(const char *folder, kbn_error *err) {
         create(db);
     kbn_db_script(db, "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF;"
                       "PRAGMA temp_store = MEMORY");
-    snprintf(store->id, sizeof store->id, "%012" PRIx64, (uint64_t)kbn_db_fact(db, "id"));
+    kbn_store_read_id(store);
     if (kbn_db_finish(db, err))
         return store;
     kbn_store_close(store);
@@ -109,6 +113,10 @@ void kbn_store_close(kbn_store *store) {
 
 const char *kbn_store_id(const kbn_store *store) {
     return store->id;
+}
+
+const char *kbn_store_path(const kbn_store *store) {
+    return store->path;
 }
 
 kbn_store_status kbn_store_get_status(const kbn_store *store) {

@@ -15,6 +15,7 @@ typedef struct kbn_store kbn_store;
 kbn_store *kbn_store_open(const char *folder, kbn_error *err);
 void kbn_store_close(kbn_store *store); /* Accepts NULL. */
 const char *kbn_store_id(const kbn_store *store);
+const char *kbn_store_path(const kbn_store *store);
 
 /* Hands over what kbn_recovery_add() needs. Call it once, before any writing. */
 typedef bool kbn_record_reader(void *context, kbn_record_kind kind, kbn_cursor content);

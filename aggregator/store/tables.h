@@ -51,6 +51,7 @@ struct kbn_store {
 /* Fails unless this is a store that we can read. Returns false for an empty database too, without failing. */
 bool kbn_store_check_format(kbn_db *db);
 void kbn_store_choose_id(kbn_db *db);
+void kbn_store_read_id(kbn_store *store);
 /* Finds the chains. `read`, unless NULL, gets what follows the checkpoint. */
 void kbn_store_read_journal(kbn_store *store, kbn_record_reader *read, void *context);
 void kbn_store_release(kbn_store *store);

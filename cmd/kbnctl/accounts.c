@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "commands.h"
+#include "kbn/aggregator/visibility.h"
 #include "kbn/base/file.h"
 #include "kbn/base/text.h"
 #include "kbn/model/mesh.h"
@@ -88,7 +89,7 @@ static int print_new_token(const kbnctl *ctl, const kbn_api_request *request) {
 }
 
 static int create(const kbnctl *ctl, const account_kind *kind, const account_options *given) {
-    if (!given->role)
+    if (!given->role || kbn_word_find(kbn_role_names, KBN_ROLE_COUNT, given->role) == KBN_ROLE_COUNT)
         return kbn_usage_error(kind->name, "give --role: admin, operator, viewer or broker");
     KBN_AUTO_BUFFER form = {0};
     kbn_form_add(&form, "name", kbnctl_argument(ctl, 1));

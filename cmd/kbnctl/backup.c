@@ -2,9 +2,10 @@
 #include "kbn/aggregator/archive.h"
 
 int kbnctl_backup(kbnctl *ctl, int argc, char **argv) {
-    const char *folder = KBN_DEFAULT_DATA_FOLDER;
+    const char *folder = NULL;
     const kbn_option options[] = {
-        {"data", "DIR", "the aggregator's folder (default: " KBN_DEFAULT_DATA_FOLDER ")", .value = &folder}};
+        {"data", "DIR", "the aggregator's folder (default: ask it, or " KBN_DEFAULT_DATA_FOLDER ")",
+         .value = &folder}};
     kbn_command_line line = {
         "kbnctl backup",
         "[--data DIR] NEW_FILE",
@@ -13,10 +14,12 @@ int kbnctl_backup(kbnctl *ctl, int argc, char **argv) {
         KBN_COUNT(options),
         .least_arguments = 1,
         .most_arguments = 1};
-    if (!kbnctl_parse(ctl, 0, line, argc, argv))
+    if (!kbnctl_parse(ctl, KBNCTL_AGGREGATOR, line, argc, argv))
         return ctl->exit_code;
     kbn_error err;
-    return kbn_archive_backup(folder, kbnctl_argument(ctl, 0), &err) ? KBN_EXIT_OK : kbnctl_fail(ctl, &err);
+    KBN_AUTO_FREE char *store = kbnctl_find_store(ctl, folder, &err);
+    return store && kbn_archive_backup(store, kbnctl_argument(ctl, 0), &err) ? KBN_EXIT_OK
+                                                                             : kbnctl_fail(ctl, &err);
 }
 
 int kbnctl_restore(kbnctl *ctl, int argc, char **argv) {

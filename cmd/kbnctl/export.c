@@ -117,12 +117,13 @@ static bool write_all(export *e, const char *store, const kbn_history_query *que
 }
 
 int kbnctl_export(kbnctl *ctl, int argc, char **argv) {
-    const char *store = KBN_DEFAULT_DATA_FOLDER, *start = NULL, *end = NULL, *step = NULL;
+    const char *data = NULL, *start = NULL, *end = NULL, *step = NULL;
     kbn_history_query query = {.end_wall_ms = KBN_NEVER};
     export e = {0};
     const kbn_option options[] = {
-        {"data", "DIR", "the aggregator's folder, or a backup (default: " KBN_DEFAULT_DATA_FOLDER ")",
-         .value = &store},
+        {"data", "DIR",
+         "the aggregator's folder, or a backup (default: ask it, or " KBN_DEFAULT_DATA_FOLDER ")",
+         .value = &data},
         {"from", "BROKER", "only its links", .value = &query.link.from},
         {"to", "BROKER", "only the links to it", .value = &e.to},
         {"start", "TIME", "RFC 3339, or how long ago (default: the oldest)", .value = &start},
@@ -133,7 +134,7 @@ int kbnctl_export(kbnctl *ctl, int argc, char **argv) {
         "kbnctl export", "[OPTIONS]",
         "Prints history as CSV, or with --format xml as flat XML. Run it on the aggregator's host.", options,
         .option_count = KBN_COUNT(options)};
-    if (!kbnctl_parse(ctl, KBNCTL_FORMATS, line, argc, argv))
+    if (!kbnctl_parse(ctl, KBNCTL_AGGREGATOR | KBNCTL_FORMATS, line, argc, argv))
         return ctl->exit_code;
     kbn_error err;
     if (ctl->format == KBNCTL_JSON)
@@ -143,7 +144,8 @@ int kbnctl_export(kbnctl *ctl, int argc, char **argv) {
         (step && !kbn_parse_duration(step, &query.step_ms, &err)))
         return kbn_usage_error(line.name, "%s", err.text);
     e.xml = ctl->format == KBNCTL_XML;
-    bool written = write_all(&e, store, &query, &err);
+    KBN_AUTO_FREE char *store = kbnctl_find_store(ctl, data, &err);
+    bool written = store && write_all(&e, store, &query, &err);
     kbn_strings_free(&e.metrics);
     kbn_buffer_free(&e.out);
     return written ? KBN_EXIT_OK : kbnctl_fail(ctl, &err);

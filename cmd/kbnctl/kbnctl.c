@@ -3,9 +3,11 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "kbn/aggregator/archive.h"
 #include "kbn/base/clock.h"
 #include "kbn/base/file.h"
 #include "kbn/base/text.h"
+#include "kbn/model/document.h"
 #include "kbn/model/link.h"
 
 #define DEFAULT_URL "http://127.0.0.1:8460"
@@ -101,6 +103,22 @@ int kbnctl_delete(const kbnctl *ctl, const char *path, const char *key, const ch
     KBN_AUTO_BUFFER query = {0};
     kbn_form_add(&query, key, value);
     return kbnctl_call(ctl, &(kbn_api_request){"DELETE", path, .query = query.data});
+}
+
+char *kbnctl_find_store(const kbnctl *ctl, const char *given, kbn_error *err) {
+    if (given || (!ctl->api.token && !given_or_inherited(ctl->url, "KBN_URL")))
+        return kbn_strdup(given ? given : KBN_DEFAULT_DATA_FOLDER);
+    KBN_AUTO_DOCUMENT *status =
+        kbn_api_document(&ctl->api, &(kbn_api_request){.path = "/api/v1/status"}, err);
+    const char *path = status ? kbn_element_get(status, "store") : NULL;
+    const char *id = status ? kbn_element_get(status, "store_id") : NULL;
+    if (path && id && kbn_archive_has_id(path, id, err))
+        return kbn_strdup(path);
+    if (status && !(path && id))
+        kbn_error_set(err, KBN_FAULT_DENIED, "the aggregator tells only an administrator where its store is");
+    kbn_error cause = *err;
+    kbn_error_set(err, cause.fault, "%s; run this on the aggregator's host, or give --data", cause.text);
+    return NULL;
 }
 
 bool kbnctl_read_time(const char *text, int64_t *wall_ms, kbn_error *err) {

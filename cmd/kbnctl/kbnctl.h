@@ -26,6 +26,10 @@ bool kbnctl_parse(kbnctl *ctl, unsigned needs, kbn_command_line line, int argc, 
 const char *kbnctl_argument(const kbnctl *ctl, size_t index); /* NULL if there are fewer. */
 void kbnctl_free(kbnctl *ctl);
 
+/* The store that --data names; or else that of the aggregator, if a URL or token was given for one; or else
+ * the default. The caller frees the path. NULL on failure. */
+char *kbnctl_find_store(const kbnctl *ctl, const char *given, kbn_error *err);
+
 /* Reads RFC 3339, or a duration, which means so long ago. */
 bool kbnctl_read_time(const char *text, int64_t *wall_ms, kbn_error *err);
 

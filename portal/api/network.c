@@ -1,6 +1,9 @@
 /* Reports in, and the state of the network out. */
 
+#include <string.h>
+
 #include "api.h"
+#include "kbn/base/text.h"
 
 bool kbn_post_reports(kbn_request *request, kbn_error *err) {
     const char *date = kbn_exchange_header(request->exchange, "Date");
@@ -23,6 +26,11 @@ bool kbn_get_status(kbn_request *request, kbn_error *err) {
     (void)err;
     KBN_AUTO_DOCUMENT *status = kbn_document_new("status");
     kbn_describe_status(request, status);
+    if (request->grant->role == KBN_ADMIN) {
+        KBN_AUTO_FREE char *path = realpath(kbn_aggregator_store_path(request->portal->aggregator), NULL);
+        kbn_set_text(status, "store", path && kbn_text_is_plain(path, strlen(path)) ? path : NULL);
+        kbn_set_text(status, "store_id", kbn_aggregator_id(request->portal->aggregator));
+    }
     return kbn_answer_document(request, status);
 }
 

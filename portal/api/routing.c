@@ -28,12 +28,12 @@ static bool write_table(void *context, kbn_buffer *out, kbn_error *err) {
 static bool write_tables(void *context, kbn_buffer *out, kbn_error *err) {
     const kbn_request *request = context;
     KBN_AUTO_DOCUMENT *tables = kbn_document_new("tables");
-    kbn_element_lists(tables, "routes");
+    kbn_element_lists(tables, "table");
     size_t routes = 0;
     KBN_EACH (broker, request->engine->network.brokers) {
         if (!(*broker)->listed || !kbn_sees_broker(request->grant, (*broker)->name))
             continue;
-        xmlNode *table = kbn_element_add(tables, "routes");
+        xmlNode *table = kbn_element_add(tables, "table");
         describe_table(request, (*broker)->name, table);
         if ((routes += xmlChildElementCount(table)) > KBN_MAX_ROUTES_AT_ONCE)
             return kbn_fail(err, "there are more than %d routes; ask for one broker's",

@@ -77,6 +77,12 @@ def test_a_wrong_request_says_what_is_wrong(aggregator):
         assert answer.xml.tag == "error" and words in answer.xml.get("message"), answer.text
 
 
+def test_a_query_answers_in_forms_that_scripts_can_rely_on(aggregator):
+    aggregator.report("a", {"to": "b", "x_bytes": 2192350000}, {"to": "c", "x_bytes": 0.5})
+    assert aggregator.get("/api/v1/query", xpath="sum(//@x_bytes)").xml.text == "2192350000.5"
+    assert aggregator.get("/api/v1/query", xpath="//link[@x_bytes < 0]", format="json").json["links"] == []
+
+
 def test_a_slow_query_is_stopped_while_reports_go_on(aggregator):
     aggregator.report("a", *({"to": f"b{i}", "rtt_ms": i} for i in range(200)))
     endless = "count(" + "//link[" * 6 + "@rtt_ms < 0" + "]" * 6 + ")"

@@ -52,6 +52,8 @@ def test_names_stay_text_in_every_format(aggregator, tmp_path):
     far = rows_of(aggregator.kbnctl("routes", ODD, "--format=csv"))[-1]
     assert (far["from"], far["to"], far["next"], far["cost"], far["via"]) == (ODD, "東京", "42", "22.25", "42")
     assert len(rows_of(aggregator.kbnctl("routes", "--format=csv"))) == 3
+    tables = json.loads(aggregator.kbnctl("routes", "--format=json").stdout)["tables"]
+    assert sum(len(table["routes"]) for table in tables) == 3
     assert "=1+1" in wait_for(lambda: aggregator.kbnctl("alerts").stdout.partition("firing")[2], "an alert")
     assert "3, 1 down, 0 unknown" in aggregator.kbnctl("status").stdout
     aggregator.kbnctl("forget", ODD)
@@ -80,6 +82,7 @@ def test_tokens_and_users(aggregator):
     assert "token" in run("kbnctl", "links", env=viewer, expect=1).stderr
     # An unset shell variable must not make a token for all brokers.
     aggregator.kbnctl("token", "create", "all", "--role", "viewer", "--brokers", "", expect=2)
+    aggregator.kbnctl("token", "create", "boss", "--role", "boss", expect=2)
 
     aggregator.kbnctl("user", "create", "ann", "--role", "operator", input="a long password\n")
     aggregator.kbnctl("user", "password", "ann", input="another & longer one\n")

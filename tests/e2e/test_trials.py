@@ -102,6 +102,19 @@ def test_a_backup_of_a_running_aggregator_restores_and_exports(aggregator, tmp_p
     assert [s.attrib for s in aggregator.get("/api/v1/history", **query).xml] == [s.attrib for s in history]
 
 
+def test_backup_and_export_take_the_store_of_the_aggregator_that_is_named(start_aggregator, tmp_path):
+    aggregator, other = start_aggregator(), start_aggregator()
+    aggregator.report("a", {"to": "b", "rtt_ms": 7})
+    aggregator.kbnctl("backup", tmp_path / "backup.db")
+    for exported in (aggregator.kbnctl("export"), other.kbnctl("export", "--data", tmp_path / "backup.db")):
+        assert [row["rtt_ms"] for row in rows(exported.stdout)] == ["7"]
+    # As on another host, where the same path holds another store.
+    aggregator.data.rename(tmp_path / "elsewhere")
+    other.data.rename(aggregator.data)
+    aggregator.token_path = tmp_path / "elsewhere" / "admin.token"
+    assert "another aggregator's" in aggregator.kbnctl("backup", tmp_path / "wrong.db", expect=1).stderr
+
+
 def test_an_export_of_more_than_one_answer_holds_each_sample_once(aggregator):
     links = "".join(f'<link to="c{number}" kind="client"/>' for number in range(1000))
     for first in range(0, 210, 70):

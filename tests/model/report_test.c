@@ -101,6 +101,8 @@ TEST(a_bad_report_is_refused_with_line_and_cause) {
         {WITH_LINK("to='b' loss_pct='100.1'"), "line 2: loss_pct: 100.1 is over 100"},
         {WITH_LINK("to='b' rtt_ms='NaN'"), "line 2: rtt_ms: \"NaN\" is not a number"},
         {WITH_LINK("to='b' rtt_ms='inf'"), "is not a number"},
+        {WITH_LINK("to='b' x_bytes='1e15'"), "x_bytes: 1e15 is too large"},
+        {WITH_LINK("to='b' x_ns='-1766000000000000000'"), "is too large"},
         {WITH_LINK("to='b' rtt_ms='1,5'"), "is not a number"},
         {WITH_LINK("to='b' rtt_ms='1' RTT_MS='2'"), "RTT_MS: it is given twice"},
         {WITH_LINK("to='b' state='fine'"), "\"fine\" is not up, down or unknown"},

@@ -21,6 +21,7 @@ void kbn_aggregator_free(kbn_aggregator *aggregator);
 KBN_NONNULL kbn_engine *kbn_aggregator_engine(kbn_aggregator *aggregator);
 /* Tells this store from all others, for versions and event ids. It outlives restarts. */
 const char *kbn_aggregator_id(const kbn_aggregator *aggregator);
+const char *kbn_aggregator_store_path(const kbn_aggregator *aggregator);
 /* Fails with KBN_FAULT_UNAVAILABLE while the store cannot write or is too far behind. */
 bool kbn_aggregator_can_store(const kbn_aggregator *aggregator, kbn_error *err);
 

@@ -7,6 +7,8 @@
 
 /* `store` is a data folder, or a backup's file. */
 
+/* Fails unless it is the store that kbn_aggregator_id() names so. */
+bool kbn_archive_has_id(const char *store, const char *id, kbn_error *err);
 /* Writes one consistent state to a new file. */
 bool kbn_archive_backup(const char *store, const char *file, kbn_error *err);
 /* Needs the aggregator stopped. With `replace`, a store that is there already is renamed, not refused. */
