@@ -4,6 +4,7 @@
 #include "engine/plan.h"
 #include "engine/runs.h"
 #include "engine/snapshot.h"
+#include "kbn/aggregator/routers.h"
 
 /* A broker of the mesh file that never reports is taken to have the default interval. */
 enum { FIRST_REPORT_DUE_MS = 3 * KBN_DEFAULT_INTERVAL_MS };
@@ -56,6 +57,15 @@ void kbn_engine_keep(kbn_engine *engine, kbn_record_kind kind) {
 
 void kbn_engine_due(kbn_engine *engine, int64_t due_ms) {
     engine->work->due_ms = KBN_MIN(engine->work->due_ms, due_ms);
+}
+
+void kbn_engine_await_senders(kbn_engine *engine, int64_t until_ms) {
+    KBN_EACH (entry, engine->network.brokers) {
+        kbn_broker *broker = *entry;
+        broker->silent_at_ms = KBN_MAX(broker->silent_at_ms, until_ms);
+        if (broker->router)
+            broker->router->absent_at_ms = KBN_MAX(broker->router->absent_at_ms, until_ms);
+    }
 }
 
 void kbn_engine_need_routes(kbn_engine *engine, kbn_route_need need) {

@@ -219,16 +219,11 @@ static void shift_time(kbn_network *network, int64_t shift_ms) {
     }
 }
 
-static void allow_for_reconnecting(kbn_network *network, kbn_instant now) {
-    KBN_EACH (broker, network->brokers)
-        (*broker)->silent_at_ms = KBN_MAX((*broker)->silent_at_ms, now.steady_ms + KBN_RECONNECT_GRACE_MS);
-}
-
 kbn_engine *kbn_recovery_finish(kbn_recovery *r, kbn_mesh *mesh, kbn_rules rules, kbn_instant now) {
     kbn_engine *engine = r->engine = r->engine ? r->engine : kbn_engine_blank();
     int64_t shift_ms = now.steady_ms - r->last_ms;
     shift_time(&engine->network, shift_ms);
-    allow_for_reconnecting(&engine->network, now);
+    kbn_engine_await_senders(engine, now.steady_ms + KBN_RECONNECT_GRACE_MS);
     engine->work->keeps_records = true;
     kbn_engine_adopt(engine, mesh, rules, now);
     KBN_TABLE_EACH (kbn_buffer, stored, r->alerts) {

@@ -40,6 +40,8 @@ KBN_NONNULL kbn_engine *kbn_engine_blank(void); /* With no mesh yet. */
 void kbn_engine_adopt(kbn_engine *engine, kbn_mesh *mesh, kbn_rules rules, kbn_instant now);
 void kbn_engine_run_snapshot_rules(kbn_engine *engine, kbn_instant now);
 void kbn_engine_due(kbn_engine *engine, int64_t due_ms);
+/* After our own absence: no monitor or router is missed before then. */
+void kbn_engine_await_senders(kbn_engine *engine, int64_t until_ms);
 void kbn_engine_need_routes(kbn_engine *engine, kbn_route_need need);
 void kbn_engine_retire_link(kbn_engine *engine, kbn_broker *from, size_t position, kbn_instant now);
 void kbn_engine_set_broker_state(kbn_engine *engine, kbn_broker *broker, kbn_broker_state state,

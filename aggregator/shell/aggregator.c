@@ -13,8 +13,16 @@ void kbn_aggregator_wake(kbn_aggregator *aggregator) {
         uv_idle_start(&aggregator->stay_awake, on_awake);
 }
 
+/* A late alarm shows that we were not running: in a paused machine, say. Reports then wait to be read, and
+ * their senders may have backed off for about as long. */
 static void on_alarm(uv_timer_t *alarm) {
-    ((kbn_aggregator *)alarm->data)->alarm_ms = KBN_NEVER;
+    enum { PAUSE_MS = 1000 };
+    kbn_aggregator *aggregator = alarm->data;
+    int64_t now_ms = kbn_steady_ms(), late_ms = now_ms - aggregator->alarm_ms;
+    if (late_ms >= PAUSE_MS)
+        kbn_engine_await_senders(aggregator->engine,
+                                 now_ms + KBN_MIN(PAUSE_MS + late_ms, KBN_RECONNECT_GRACE_MS));
+    aggregator->alarm_ms = KBN_NEVER;
 }
 
 static int64_t next_tick_ms(const kbn_aggregator *aggregator) {
@@ -46,10 +54,11 @@ static void before_sleep(uv_prepare_t *handle) {
         int64_t wanted_ms = looks[i](aggregator, now);
         next_ms = KBN_MIN(next_ms, wanted_ms);
     }
+    next_ms = KBN_MAX(next_ms, now.steady_ms + 1);
     if (next_ms < aggregator->alarm_ms) {
         aggregator->alarm_ms = next_ms;
         uv_update_time(handle->loop);
-        uv_timer_start(&aggregator->alarm, on_alarm, (uint64_t)KBN_MAX(next_ms - now.steady_ms, 1), 0);
+        uv_timer_start(&aggregator->alarm, on_alarm, (uint64_t)(next_ms - now.steady_ms), 0);
     }
 }
 

@@ -4,7 +4,9 @@ import itertools
 import os
 import random
 import resource
+import signal
 import threading
+import time
 
 from harness import report, run, wait_for
 
@@ -144,6 +146,24 @@ def test_a_rule_that_never_ends_is_stopped_and_harms_no_other(start_aggregator):
     wait_for(lambda: [alert["rule"] for alert in aggregator.alerts()] == ["many"], "the other rule")
     answer = aggregator.get("/api/v1/query", xpath=endless)
     assert answer.status == 400 and "too slow" in answer.text
+
+
+def test_a_pause_of_the_aggregator_silences_only_those_who_then_stay_away(aggregator):
+    events = aggregator.events()
+    for broker in ("alive", "dead"):
+        aggregator.report(broker, interval_ms=800)
+    assert aggregator.request("POST", "/api/v1/routers", '<router broker="alive" interval_ms="500"/>').status == 204
+    aggregator.process.child.send_signal(signal.SIGSTOP)
+    time.sleep(4)  # the pause itself, beyond every deadline
+    waiting = [http.client.HTTPConnection(aggregator.address) for _ in range(2)]
+    for connection, path, body in zip(waiting, ("reports", "routers"),
+                                      (report("alive"), '<router broker="alive" interval_ms="60000"/>')):
+        connection.request("POST", f"/api/v1/{path}", body, {"Authorization": f"Bearer {aggregator.token}"})
+    aggregator.process.child.send_signal(signal.SIGCONT)
+    assert [connection.getresponse().status for connection in waiting] == [204, 204]
+    _, _, first = next(events)
+    assert (first["rule"], first["broker"]) == ("broker-silent", "dead")
+    assert [alert["broker"] for alert in aggregator.alerts()] == ["dead"]
 
 
 def test_a_wrong_clock_is_corrected_in_history(aggregator):
