@@ -161,6 +161,7 @@ kbn_follower *kbn_follower_start(uv_loop_t *loop, const kbn_follower_options *op
     KBN_AUTO_BUFFER query = {0};
     kbn_form_add(&query, "broker", options->broker);
     kbn_form_add(&query, "actions", "on");
+    kbn_form_add(&query, "firing", options->firing ? "on" : NULL);
     kbn_form_add(&query, "format", "json"); /* for its errors */
     kbn_follower *self = kbn_alloc(1, sizeof *self);
     *self = (kbn_follower){.options = *options,

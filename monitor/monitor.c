@@ -12,6 +12,7 @@
 #include "kbn/client/reporter.h"
 #include "kbn/net/handle.h"
 #include "listener.h"
+#include "remedies.h"
 
 enum {
     URGENT_DELAY_MS = 10, /* links that change together go in one report */
@@ -25,6 +26,7 @@ struct kbn_monitor {
     kbn_listener listener;
     kbn_discovery *discovery;
     kbn_reporter *reporter;
+    kbn_remedies *remedies;
     kbn_changes changes;
     kbn_uuid_text run;
     int64_t seq;
@@ -179,6 +181,7 @@ bool kbn_monitor_reload(kbn_monitor *monitor, kbn_monitor_config *config, kbn_er
     kbn_monitor_config_free(monitor->config);
     monitor->config = config;
     kbn_discovery_configure(monitor->discovery, &config->mesh->monitor);
+    kbn_remedies_configure(monitor->remedies, config);
     set_links(monitor);
     /* Time enough for new links to answer, which is reported at once. */
     report_by(monitor, kbn_steady_ms() + KBN_MIN(config->mesh->monitor.report_interval_ms, 1000));
@@ -191,6 +194,7 @@ kbn_monitor *kbn_monitor_start(uv_loop_t *loop, kbn_monitor_config *config, kbn_
         .peers = {.loop = loop, .on_change = report_soon, .context = monitor},
         .discovery = kbn_discovery_open(loop, set_links, monitor),
         .reporter = kbn_reporter_open(loop),
+        .remedies = kbn_remedies_open(loop, config->options.data),
         .run = kbn_uuid_format(kbn_uuid_random()),
         .timer = kbn_timer_new(loop, monitor),
         .next_report_ms = KBN_NEVER,
@@ -209,6 +213,7 @@ void kbn_monitor_stop(kbn_monitor *monitor) {
     kbn_prober_close(monitor->peers.prober);
     kbn_listener_stop(&monitor->listener);
     kbn_discovery_close(monitor->discovery);
+    kbn_remedies_close(monitor->remedies);
     kbn_reporter_close(monitor->reporter);
     kbn_changes_free(&monitor->changes);
     kbn_monitor_config_free(monitor->config);

@@ -16,6 +16,7 @@
     COMMAND(drain, "move traffic off a link or a broker for a time") \
     COMMAND(pin, "fix a next hop for a time") \
     COMMAND(check, "check a mesh file, and say how its rules run") \
+    COMMAND(convert, "turn Mosquitto bridges into a mesh file") \
     COMMAND(import, "report the links of a CSV file") \
     COMMAND(forget, "remove a broker that is gone") \
     COMMAND(token, "create, list and delete tokens") \

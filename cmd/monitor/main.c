@@ -54,7 +54,7 @@ int main(int argc, char **argv) {
         {"broker", "NAME", "the broker that this monitor stands beside", .value = &self.options.broker},
         {"local", "FILE", "this host's own settings and credentials", .value = &self.options.local},
         {"token-file", "FILE", "the token for the aggregators", .value = &self.options.token_file},
-        {"data", "DIR", "where undelivered reports outlast a restart (default: memory)",
+        {"data", "DIR", "where undelivered reports and open remedies outlast a restart (default: memory)",
          .value = &self.options.data},
         {"check", NULL, "check the files, and exit", .flag = &check},
     };

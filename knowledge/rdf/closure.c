@@ -147,13 +147,15 @@ static void add_vocabulary(reasoner *self) {
     add_inference(self, (kbn_inference){KBN_INFER_CHAIN, KBN_RDFS_SUBCLASS, KBN_RDFS_SUBCLASS});
     add_inference(self, (kbn_inference){KBN_INFER_CHAIN, KBN_RDFS_SUBPROPERTY, KBN_RDFS_SUBPROPERTY});
     add_inference(self, (kbn_inference){KBN_INFER_CHAIN, KBN_RDF_TYPE, KBN_RDFS_SUBCLASS});
+    add_inference(self, (kbn_inference){KBN_INFER_REVERSE, KBN_OWL_INVERSE, KBN_OWL_INVERSE});
     if (self->level != KBN_ENTAIL_FULL)
         return;
     add_inference(self, (kbn_inference){KBN_INFER_ALSO, KBN_OWL_EQUIVALENT_CLASS, KBN_RDFS_SUBCLASS});
-    add_inference(self, (kbn_inference){KBN_INFER_REVERSE, KBN_OWL_EQUIVALENT_CLASS, KBN_RDFS_SUBCLASS});
-    add_inference(self, (kbn_inference){KBN_INFER_ALSO, KBN_OWL_EQUIVALENT_PROPERTY, KBN_RDFS_SUBPROPERTY});
     add_inference(self,
-                  (kbn_inference){KBN_INFER_REVERSE, KBN_OWL_EQUIVALENT_PROPERTY, KBN_RDFS_SUBPROPERTY});
+                  (kbn_inference){KBN_INFER_REVERSE, KBN_OWL_EQUIVALENT_CLASS, KBN_OWL_EQUIVALENT_CLASS});
+    add_inference(self, (kbn_inference){KBN_INFER_ALSO, KBN_OWL_EQUIVALENT_PROPERTY, KBN_RDFS_SUBPROPERTY});
+    add_inference(
+        self, (kbn_inference){KBN_INFER_REVERSE, KBN_OWL_EQUIVALENT_PROPERTY, KBN_OWL_EQUIVALENT_PROPERTY});
 }
 
 /* A blank property, as in [owl:inverseOf p], carries inferences, but its own triples are not RDF. */

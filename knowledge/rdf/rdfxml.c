@@ -182,6 +182,7 @@ static bool read_attributes(rdfxml *self, const element *at, kbn_rdf_id subject)
     return true;
 }
 
+/* NOLINTBEGIN(misc-no-recursion): enter() bounds the depth. */
 static bool read_properties(rdfxml *self, const element *parent, kbn_rdf_id subject);
 
 static kbn_rdf_id read_node(rdfxml *self, const element *parent, const xmlNode *node) {
@@ -292,6 +293,7 @@ static bool read_properties(rdfxml *self, const element *parent, kbn_rdf_id subj
     }
     return true;
 }
+/* NOLINTEND(misc-no-recursion) */
 
 static bool read_root(rdfxml *self, const xmlNode *root) {
     element outside = {.base = self->parser->reading->base}, at;

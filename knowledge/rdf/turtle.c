@@ -58,7 +58,14 @@ static const char *end_of_token(const char *at, const char *end) {
     return at;
 }
 
-/* Copies the text for serd, and mends three things on the way. It recurses without a bound. It takes some
+static bool continues_number(const char *at, const char *end) {
+    if (at < end && is_one_of(*at, "eE"))
+        return ++at < end && is_one_of(*at, "0123456789+-");
+    return at < end && isdigit((unsigned char)*at);
+}
+
+/* Copies the text for serd, and mends four things on the way. It drops the datatype of an integer that
+ * touches the final dot. It recurses without a bound. It takes some
  * Turtle in N-Triples. And it confuses the labels b1 and B1, so labels like those get a letter more. */
 static bool prepare(turtle *self, const char *text, size_t size) {
     kbn_rdf_parser *parser = self->parser;
@@ -78,6 +85,8 @@ static bool prepare(turtle *self, const char *text, size_t size) {
             kbn_buffer_add_text(&self->text, "_:B");
             at += 2;
         }
+        if (*at == '.' && at > text && isdigit((unsigned char)at[-1]) && !continues_number(next, end))
+            kbn_buffer_add_char(&self->text, ' ');
         kbn_buffer_add(&self->text, at, (size_t)(next - at));
     }
     kbn_buffer_add_char(&self->text, '\n');
@@ -116,7 +125,7 @@ static SerdStatus on_error(void *context, const SerdError *error) {
         return SERD_SUCCESS;
     char cause[200];
     va_list arguments;
-    va_copy(arguments, *error->args);
+    va_copy(arguments, *error->args); /* NOLINT(clang-analyzer-valist.Uninitialized): serd has begun it */
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wformat-nonliteral"
     vsnprintf(cause, sizeof cause, error->fmt, arguments); /* NOLINT(clang-analyzer-valist.Uninitialized) */
@@ -144,12 +153,13 @@ static kbn_rdf_id expand(turtle *self, const char *name) {
 }
 
 static kbn_rdf_id resource(turtle *self, const SerdNode *node) {
-    if (strlen(text_of(node)) != node->n_bytes)
+    /* serd leaves a final dot in the text, beyond its length. */
+    KBN_AUTO_FREE char *text = kbn_strndup(text_of(node), node->n_bytes);
+    if (memchr(text_of(node), 0, node->n_bytes))
         return kbn_fail(self->parser->err, "an IRI cannot hold a NUL");
     if (node->type == SERD_BLANK)
-        return kbn_parser_blank(self->parser, text_of(node));
-    return node->type == SERD_CURIE ? expand(self, text_of(node))
-                                    : kbn_parser_iri(self->parser, self->base, text_of(node));
+        return kbn_parser_blank(self->parser, text);
+    return node->type == SERD_CURIE ? expand(self, text) : kbn_parser_iri(self->parser, self->base, text);
 }
 
 static kbn_rdf_id value(turtle *self, const SerdNode *node, const SerdNode *datatype,

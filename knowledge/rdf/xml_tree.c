@@ -61,6 +61,7 @@ static void on_attribute_list(void *context, const xmlChar *element, const xmlCh
 }
 
 /* Adds the bytes that expanding it would read, and stops once they are too many. */
+/* NOLINTNEXTLINE(misc-no-recursion): MAX_ENTITY_DEPTH bounds it. */
 static void measure(const xmlDoc *document, const xmlEntity *entity, int depth, size_t *size) {
     if (!entity || !entity->content)
         return;

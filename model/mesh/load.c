@@ -7,8 +7,9 @@
 #include "schema.h"
 
 static const kbn_section_kind *const kinds[] = {
-    &kbn_aggregator_section, &kbn_portal_section, &kbn_monitor_section, &kbn_broker_section,
-    &kbn_link_section,       &kbn_rule_section,   &kbn_notify_section,  &kbn_knowledge_section,
+    &kbn_aggregator_section, &kbn_portal_section,    &kbn_monitor_section,
+    &kbn_broker_section,     &kbn_link_section,      &kbn_rule_section,
+    &kbn_notify_section,     &kbn_knowledge_section, &kbn_command_section,
 };
 
 typedef struct {
@@ -205,6 +206,7 @@ void kbn_mesh_free(kbn_mesh *mesh) {
         return;
     free(mesh->brokers.items);
     free(mesh->rules.items);
+    free(mesh->commands.items);
     kbn_arena_free(&mesh->arena);
     free(mesh);
 }

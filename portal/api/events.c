@@ -13,7 +13,7 @@ typedef struct kbn_stream {
     LIST_ENTRY(kbn_stream) siblings;
     kbn_request *request;
     const char *broker; /* or NULL for all */
-    bool with_actions;
+    bool with_actions, with_firing, needs_firing;
     uint64_t told; /* the number of the last event that was sent or skipped */
     bool needs_position, needs_reset, needs_heartbeat, revoked;
 } kbn_stream;
@@ -92,6 +92,21 @@ static void write_start(const kbn_stream *stream, const char *kind, kbn_buffer *
         out, "id: %s\nevent: %s\ndata: ", kbn_version_of(stream->request->portal, stream->told).text, kind);
 }
 
+/* It is in the stream, so that no event can overtake it. */
+static void write_firing(const kbn_stream *stream, kbn_buffer *out) {
+    const kbn_request *request = stream->request;
+    KBN_AUTO_DOCUMENT *data = kbn_document_new("data");
+    kbn_element_lists(data, "alert");
+    KBN_TABLE_EACH (const kbn_alert, alert, request->engine->alerts) {
+        kbn_event event = {.kind = KBN_EVENT_ALERT, .alert = alert->facts};
+        if (alert->facts.state == KBN_FIRING && wants(stream, &event))
+            kbn_describe_alert(request, &alert->facts, kbn_element_add(data, "alert"));
+    }
+    write_start(stream, "firing", out);
+    kbn_document_write_json(data, out);
+    kbn_buffer_add_char(out, '\n');
+}
+
 static bool fill(void *context, kbn_buffer *out) {
     const kbn_request *request = context;
     kbn_stream *stream = request->state;
@@ -113,6 +128,11 @@ static bool fill(void *context, kbn_buffer *out) {
     if (stream->needs_reset) {
         write_start(stream, "reset", out);
         kbn_buffer_add_text(out, "{}\n\n");
+        stream->needs_firing = stream->with_firing;
+    }
+    if (stream->needs_firing && stream->told == request->engine->events.stored) {
+        write_firing(stream, out);
+        stream->needs_firing = false;
     }
     stream->needs_position = stream->needs_heartbeat = stream->needs_reset = false;
     return true;
@@ -157,8 +177,9 @@ static void release(void *state) {
 
 static bool open_stream(kbn_request *request, kbn_error *err) {
     kbn_portal *portal = request->portal;
-    bool with_actions = false;
-    if (!kbn_fields_get_switch(&request->fields, "actions", &with_actions, err))
+    bool with_actions = false, with_firing = false;
+    if (!kbn_fields_get_switch(&request->fields, "actions", &with_actions, err) ||
+        !kbn_fields_get_switch(&request->fields, "firing", &with_firing, err))
         return false;
     if (portal->stream_count == KBN_MAX_STREAMS)
         return kbn_fail_as(err, KBN_FAULT_UNAVAILABLE, "the limit of %d event streams is reached",
@@ -167,6 +188,8 @@ static bool open_stream(kbn_request *request, kbn_error *err) {
     *stream = (kbn_stream){.request = request,
                            .broker = kbn_fields_get(&request->fields, "broker"),
                            .with_actions = with_actions,
+                           .with_firing = with_firing,
+                           .needs_firing = with_firing,
                            .told = request->engine->events.stored,
                            .needs_position = true,
                            .needs_heartbeat = true};

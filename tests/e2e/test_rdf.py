@@ -48,7 +48,8 @@ def passes(folder, case):
     done = subprocess.run([BIN / "kbnctl", "rdf", "--base", case["base"], *entail, path], capture_output=True)
     assert_no_sanitizer_report(done.stderr.decode())
     if kind == "reject":
-        return done.returncode == 1 and not done.stdout and re.search(rf"{path}:\d+: \S", done.stderr.decode())
+        located = re.search(rf"{path.name}:\d+: \S", done.stderr.decode())
+        return done.returncode == 1 and not done.stdout and located
     if done.returncode or kind == "accept":
         return not done.returncode
     found, expected = graph(done.stdout.decode()), folder / case["expected"]
@@ -70,7 +71,8 @@ def test_closures_of_real_ontologies():
     folder = shared_data("ontologies")
     for row in table(folder / "closure.tsv"):
         files = [folder / name for name in row["files"].split(" + ")]
-        closure = [line.split(" ") for line in run("kbnctl", "rdf", "--entail", "basic", *files).stdout.split("\n")[:-1]]
+        lines = run("kbnctl", "rdf", "--entail", "basic", *files).stdout.split("\n")[:-1]
+        closure = [line.split(" ") for line in lines]
         pairs = sum(p == SUBCLASS and s[0] == o[0] == "<" for s, p, o, *_ in closure)
         assert (run("kbnctl", "rdf", *files).stdout.count("\n"), len(closure), pairs) == (
             int(row["triples"]), int(row["closure_triples"]), int(row["named_subclass_pairs"])), row["files"]
@@ -86,7 +88,8 @@ def test_files_merge_and_a_mapping_is_one_more(tmp_path):
     mapping = "_:room a <v:Room>. <v:Thermo> <http://www.w3.org/2002/07/owl#equivalentClass> <w:Temp> ."
     sensor = f"<{(tmp_path / 'a b.ttl').as_uri()}#t1>"
     for level, mapped in ("basic", False), ("full", True):
-        found = graph(run("kbnctl", "rdf", "--entail", level, tmp_path / "a b.ttl", "-", input=mapping).stdout)
+        done = run("kbnctl", "rdf", "--entail", level, tmp_path / "a b.ttl", "-", input=mapping)
+        found = graph(done.stdout)
         assert ((sensor, TYPE, "<w:Temp>") in found) == mapped
         assert len({term for triple in found for term in triple if term[0] == "_"}) == 2
     assert "basic or full" in run("kbnctl", "rdf", "--entail", "owl", "-", expect=2).stderr

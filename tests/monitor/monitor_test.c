@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "agenda.h"
 #include "changes.h"
 #include "discovery.h"
 #include "kbn/base/file.h"
@@ -149,8 +150,32 @@ TEST(bridges_are_read_and_matched_to_the_mesh) {
     assert_contains(err.text, "connection x: the port");
 }
 
+TEST(a_command_that_is_far_behind_still_hears_the_outcome) {
+    KBN_AUTO(kbn_problems_free) kbn_problems problems = {0};
+    kbn_mesh *mesh = kbn_mesh_load(scratch_file("mesh.conf", "[rule r]\nwhen = //link\nremedy = run c\n"),
+                                   NULL, &problems);
+    KBN_AUTO(kbn_agenda_free) kbn_agenda agenda = kbn_agenda_make("c", NULL);
+    agenda.in_doubt = false;
+    json_auto_t *firing = json_object();
+    for (int i = 0; i <= KBN_MAX_WAITING_EVENTS + 1; i++) {
+        bool last = i > KBN_MAX_WAITING_EVENTS;
+        json_auto_t *event = json_pack("{ssssss}", "id", last ? "late" : "flapping", "rule", "r", "state",
+                                       i % 2 && !last ? "resolved" : "firing");
+        assert_int_equal(kbn_agenda_add(&agenda, mesh, event), i < KBN_MAX_WAITING_EVENTS);
+        if (last)
+            json_object_set(firing, "late", event);
+    }
+    int runs = 0;
+    for (json_t *event; (event = kbn_agenda_next(&agenda, mesh, firing)); json_decref(event), runs++)
+        kbn_agenda_done(&agenda, event);
+    assert_int_equal(runs, KBN_MAX_WAITING_EVENTS + 1);
+    require(json_equal(agenda.open, firing));
+    kbn_mesh_free(mesh);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_command_that_is_far_behind_still_hears_the_outcome),
         cmocka_unit_test(probes_and_the_broker_add_up_to_one_state),
         cmocka_unit_test(min_change_leaves_out_what_has_not_moved),
         cmocka_unit_test(traffic_goes_to_its_peer_or_to_the_busiest_clients),

@@ -18,6 +18,7 @@ typedef struct kbn_follower kbn_follower;
 typedef struct {
     const kbn_api *api;
     const char *broker; /* whose events; default: all that the token may see */
+    bool firing; /* asks for the event "firing", which lists those alerts after each connect and reset */
 
     /* A path with its query, such as "/api/v1/map". It is read as JSON from the aggregator being followed:
      * once the stream is open, after each event but an alert, and every `refresh_ms`. */

@@ -13,6 +13,7 @@ enum {
     KBN_MAX_MESH_BROKERS = 10000,
     KBN_MAX_MESH_LINK_SECTIONS = 50000,
     KBN_MAX_SECTION_SETTINGS = 100,
+    KBN_MAX_COMMANDS = 100,
     KBN_MAX_LABEL_NAME = 64,
 };
 
@@ -133,6 +134,13 @@ typedef struct {
     kbn_strings subscribable;
 } kbn_knowledge_settings;
 
+/* What the remedy "run NAME" means on this host. */
+typedef struct {
+    const char *name, *run;
+    const char *folder; /* the local file's */
+    int64_t timeout_ms;
+} kbn_command;
+
 typedef struct {
     kbn_aggregator_settings aggregator;
     kbn_portal_settings portal;
@@ -141,6 +149,7 @@ typedef struct {
     kbn_knowledge_settings knowledge;
     KBN_ARRAY(kbn_mesh_broker) brokers; /* in the order of strcmp() */
     KBN_ARRAY(kbn_rule_spec) rules;     /* in the file's order */
+    KBN_ARRAY(kbn_command) commands;
     kbn_arena arena;
 } kbn_mesh;
 
