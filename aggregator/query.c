@@ -34,7 +34,7 @@ xmlNode *kbn_view_query(const kbn_lens *lens, const char *xpath, int64_t wall_ms
     xmlNode *result = kbn_document_new("result");
     if (value->type == XPATH_NODESET) {
         /* So that a script finds an empty array, whichever it asked for. */
-        if (xmlXPathNodeSetIsEmpty(value->nodesetval))
+        if (xmlXPathNodeSetGetLength(value->nodesetval) == 0)
             kbn_element_lists(result, "broker link attribute");
         for (int i = 0; i < xmlXPathNodeSetGetLength(value->nodesetval); i++)
             add_node(result, value->nodesetval->nodeTab[i]);

@@ -246,6 +246,12 @@ static void add_alert(const receiver *r, json_t *alerts, const kbn_alert_facts *
         json_array_append_new(alerts, kbn_webhook_alert(engine, alert, resolved ? wall_ms : 0));
 }
 
+/* Whoever was called before the silence began must hear of the end, or the incident stays open there. */
+static bool is_news(const kbn_notifier *n, const kbn_alert_facts *alert) {
+    const kbn_override *silence = kbn_overrides_silencing(&n->engine->overrides, alert);
+    return !silence || (alert->state == KBN_RESOLVED && alert->since_wall_ms < silence->since_wall_ms);
+}
+
 /* A message holds each alert once, as receivers take it for a set. */
 static void gather_events(receiver *r, json_t *alerts) {
     const kbn_notifier *n = r->notifier;
@@ -258,7 +264,7 @@ static void gather_events(receiver *r, json_t *alerts) {
             kbn_table_put(&listed, &event.alert.id, sizeof event.alert.id, r))
             break;
         r->sending = event.number;
-        if (!kbn_overrides_silencing(&n->engine->overrides, &event.alert))
+        if (is_news(n, &event.alert))
             add_alert(r, alerts, &event.alert, event.wall_ms);
     }
     kbn_table_clear(&listed, NULL);

@@ -111,6 +111,9 @@ def test_retries_outlive_sigkill_and_a_silence_only_postpones(start_aggregator, 
     assert told(hook, "/") == [("b", "firing"), ("b", "resolved")] * 2
     aggregator.request("DELETE", "/api/v1/overrides", id=aggregator.get("/api/v1/overrides").xml[0].get("id"))
     wait_for(lambda: told(hook, "/")[4:] == [("quiet", "firing")], "what fired under the silence")
+    assert aggregator.request("POST", "/api/v1/overrides", urllib.parse.urlencode(form)).status == 200
+    aggregator.report("a", {"to": "quiet", "rtt_ms": 1})
+    wait_for(lambda: told(hook, "/")[5:] == [("quiet", "resolved")], "the end of what it had been told")
 
 
 def test_prometheus_scrapes_links_in_base_units(aggregator, spawn, tmp_path):
