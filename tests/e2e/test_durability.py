@@ -152,7 +152,8 @@ def test_a_pause_of_the_aggregator_silences_only_those_who_then_stay_away(aggreg
     events = aggregator.events()
     for broker in ("alive", "dead"):
         aggregator.report(broker, interval_ms=800)
-    assert aggregator.request("POST", "/api/v1/routers", '<router broker="alive" interval_ms="500"/>').status == 204
+    status = '<router broker="alive" interval_ms="500"/>'
+    assert aggregator.request("POST", "/api/v1/routers", status).status == 204
     aggregator.process.child.send_signal(signal.SIGSTOP)
     time.sleep(4)  # the pause itself, beyond every deadline
     waiting = [http.client.HTTPConnection(aggregator.address) for _ in range(2)]
