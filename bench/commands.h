@@ -6,6 +6,7 @@
 int kbn_bench_load(int argc, char **argv);
 int kbn_bench_match(int argc, char **argv);
 int kbn_bench_rules(int argc, char **argv);
+int kbn_bench_traffic(int argc, char **argv);
 
 /* Reads an option's number, or leaves `*value` for NULL. Says what is wrong, and returns false. */
 bool kbn_bench_number(const char *option, const char *text, int64_t least, int64_t most, int64_t *value);

@@ -11,6 +11,7 @@ static const struct {
     {"load", "send a made-up network's reports to an aggregator or a peer, on loopback", kbn_bench_load},
     {"match", "match messages against many filters, by the index and one by one", kbn_bench_match},
     {"rules", "time a round of rules, natively and on one document", kbn_bench_rules},
+    {"traffic", "send messages from one MQTT broker to another, and time them", kbn_bench_traffic},
 };
 
 bool kbn_bench_number(const char *option, const char *text, int64_t least, int64_t most, int64_t *value) {

@@ -19,6 +19,7 @@ const kbn_counter_info kbn_router_counters[KBN_ROUTER_COUNTER_COUNT] = {
     {"log_bytes", "Bytes in the log that some site has not acknowledged.", .gauge = true},
     {"log_limit_bytes", "Bytes that the log may hold.", .gauge = true},
     {"retained", "Retained values and deletions that the router keeps.", .gauge = true},
+    {"failures", "Times that the log could not be written, or a subscription was refused.", .trouble = true},
 };
 
 const kbn_counter_info kbn_hop_counters[KBN_HOP_COUNTER_COUNT] = {

@@ -18,3 +18,57 @@ bool kbn_topic_filter_check(const char *filter, kbn_error *err) {
     }
     return true;
 }
+
+bool kbn_topic_matches(const char *filter, const char *topic) {
+    for (;; filter++) {
+        if (*filter == '#')
+            return true;
+        if (*filter == '+')
+            topic += strcspn(topic, "/");
+        else if (*filter != *topic)
+            return !*topic && strcmp(filter, "/#") == 0;
+        else if (!*topic++)
+            return true;
+    }
+}
+
+/* If some topic matches both, returns the narrowest filter that covers them. The caller frees it. */
+static char *join(const char *a, const char *b) {
+    KBN_AUTO_BUFFER joined = {0};
+    for (; *a != '#' && *b != '#'; a++, b++) {
+        size_t length = strcspn(a, "/"), other = strcspn(b, "/");
+        bool same = length == other && memcmp(a, b, length) == 0;
+        if (!same && *a != '+' && *b != '+')
+            return NULL;
+        kbn_buffer_add(&joined, same ? a : "+", same ? length : 1);
+        a += length;
+        b += other;
+        if (!*a && !*b)
+            return kbn_buffer_take(&joined);
+        if (!*a || !*b)
+            return strcmp(*a ? a : b, "/#") == 0 ? kbn_format("%s/#", kbn_buffer_text(&joined)) : NULL;
+        kbn_buffer_add_char(&joined, '/');
+    }
+    return kbn_format("%s#", kbn_buffer_text(&joined));
+}
+
+void kbn_topic_cover_add(kbn_strings *cover, const char *filter) {
+    KBN_AUTO_FREE char *wide = kbn_strdup(filter);
+    for (size_t i = 0; i < cover->count;) {
+        char *joined = join(wide, cover->items[i]);
+        if (!joined) {
+            i++;
+            continue;
+        }
+        free(wide);
+        wide = joined;
+        free(cover->items[i]);
+        KBN_REMOVE(*cover, i);
+        i = 0;
+    }
+    kbn_strings_add(cover, wide);
+}
+
+bool kbn_topic_is_local(const char *topic) {
+    return *topic == '$' || kbn_text_starts_with(topic, "kbn/");
+}

@@ -17,6 +17,7 @@
     COMMAND(pin, "fix a next hop for a time") \
     COMMAND(check, "check a mesh file, and say how its rules run") \
     COMMAND(convert, "turn Mosquitto bridges into a mesh file") \
+    COMMAND(doctor, "check a site: tokens, probes, clock, ACLs, bridges and queue") \
     COMMAND(import, "report the links of a CSV file") \
     COMMAND(forget, "remove a broker that is gone") \
     COMMAND(token, "create, list and delete tokens") \

@@ -75,6 +75,8 @@ static const kbn_setting_row broker_rows[] = {
     {"topics", &kbn_as_topic_filter, BROKER(broker.topics), .list = true},
     {"subscribable", &kbn_as_topic_filter, BROKER(broker.subscribable), .list = true},
     {"label.", &kbn_as_label, .offset = BROKER(broker.labels)},
+    {"dial_only", &kbn_as_switch, .offset = BROKER(broker.dial_only)},
+    KBN_LOGIN_ROWS(BROKER(broker.login)),
 };
 
 #define LINK(field) offsetof(link_draft, field)
@@ -163,6 +165,7 @@ static void close_broker(kbn_mesh_reader *reader, const kbn_section *section) {
     broker_draft *draft = section->target;
     reach *way = &draft->reach;
     settle_port(reader, section, way);
+    kbn_section_check_login(reader, section);
     draft->broker.probe = (kbn_endpoint){way->host.host ? way->host.host : "",
                                          way->probe_port ? way->probe_port : KBN_DEFAULT_PROBE_PORT};
     draft->broker.urls = way->urls;

@@ -85,7 +85,8 @@ typedef struct {
 #define KBN_ROWS(table) .rows = (table), .row_count = KBN_COUNT(table)
 
 extern const kbn_section_kind kbn_aggregator_section, kbn_portal_section, kbn_monitor_section,
-    kbn_broker_section, kbn_link_section, kbn_rule_section, kbn_notify_section, kbn_knowledge_section;
+    kbn_router_section, kbn_broker_section, kbn_link_section, kbn_rule_section, kbn_notify_section,
+    kbn_knowledge_section;
 extern const kbn_section_kind kbn_command_section;
 
 /* A section of the mesh file, with the local file's settings in place of those that they override. */
@@ -101,6 +102,19 @@ const kbn_ini_line *kbn_section_find(const kbn_section *section, const char *key
 /* Adds a problem if the section sets `key` without `other`. */
 void kbn_section_require(kbn_mesh_reader *reader, const kbn_section *section, const char *key,
                          const char *other);
+
+/* The settings of a kbn_login that lies at `base`, and the check of how they go together. */
+/* clang-format off */
+#define KBN_LOGIN_ROWS(base) \
+    {"username", &kbn_as_text, (base) + offsetof(kbn_login, username), .local_only = true}, \
+    {"password", &kbn_as_text, (base) + offsetof(kbn_login, password), .local_only = true}, \
+    {"password_file", &kbn_as_path, (base) + offsetof(kbn_login, password_file), .local_only = true}, \
+    {"ca_file", &kbn_as_path, .offset = (base) + offsetof(kbn_login, ca_file)}, \
+    {"tls_certificate", &kbn_as_path, (base) + offsetof(kbn_login, tls_certificate), .local_only = true}, \
+    {"tls_key", &kbn_as_path, (base) + offsetof(kbn_login, tls_key), .local_only = true}
+/* clang-format on */
+void kbn_section_check_login(kbn_mesh_reader *reader, const kbn_section *section);
+
 /* Reads the section's settings, and the defaults of the others, into its target. */
 void kbn_section_read(kbn_mesh_reader *reader, const kbn_section *section);
 /* The row that `key` belongs to, or NULL. */

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 pytest.register_assert_rewrite("harness")
-from harness import Aggregator, Process, assert_no_sanitizer_report  # noqa: E402
+from harness import PATIENCE, Aggregator, Process, assert_no_sanitizer_report  # noqa: E402
 from monitors import Monitor  # noqa: E402
 
 
@@ -41,3 +41,19 @@ def aggregator(start_aggregator):
 @pytest.fixture
 def monitor(spawn, tmp_path):
     return lambda *arguments, **options: Monitor(spawn, tmp_path, *arguments, **options)
+
+
+@pytest.fixture
+def sites(spawn, tmp_path):
+    """Makes routers.Sites, from links such as "ab bc"."""
+    from routers import Sites
+    made = []
+
+    def make(links):
+        made.append(Sites(spawn, tmp_path, links))
+        return made[-1]
+
+    yield make
+    for each in made:
+        each.close()
+    assert all(router.child.wait(PATIENCE) in (0, -9) for each in made for router in each.routers.values())

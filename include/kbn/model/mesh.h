@@ -60,6 +60,12 @@ typedef struct {
     const char *name, *value;
 } kbn_label;
 
+/* How a router proves itself to a broker, and whom it trusts. Any may be NULL. */
+typedef struct {
+    const char *username, *password, *password_file;
+    const char *ca_file, *tls_certificate, *tls_key;
+} kbn_login;
+
 /* How one broker reaches another: the far [broker], with what a [link] says instead. */
 typedef struct {
     kbn_link_key key;
@@ -75,6 +81,8 @@ typedef struct {
     kbn_strings topics;
     kbn_strings subscribable;
     bool narrows_subscribable; /* it has that setting, even if empty */
+    bool dial_only;            /* other sites' routers cannot connect to it */
+    kbn_login login;
     KBN_ARRAY(kbn_label) labels;
     KBN_ARRAY(kbn_mesh_link) links; /* outgoing, in the order of kbn_link_key_compare() */
 } kbn_mesh_broker;
@@ -113,6 +121,12 @@ typedef struct {
 } kbn_monitor_settings;
 
 typedef struct {
+    int64_t dead_after_ms, log_bytes, retained_bytes;
+    bool watch_only;
+    kbn_login login;
+} kbn_router_settings;
+
+typedef struct {
     const char *url;    /* as typed; it may hold a secret */
     const char *origin; /* its scheme and host, for logs */
 } kbn_receiver;
@@ -145,6 +159,7 @@ typedef struct {
     kbn_aggregator_settings aggregator;
     kbn_portal_settings portal;
     kbn_monitor_settings monitor;
+    kbn_router_settings router;
     kbn_notify_settings notify;
     kbn_knowledge_settings knowledge;
     KBN_ARRAY(kbn_mesh_broker) brokers; /* in the order of strcmp() */
@@ -161,6 +176,8 @@ void kbn_mesh_free(kbn_mesh *mesh); /* Accepts NULL. */
 /* NULL if there is none; `err`, unless NULL, then says so and suggests a near name. */
 const kbn_mesh_broker *kbn_mesh_find_broker(const kbn_mesh *mesh, const char *name, kbn_error *err);
 const kbn_rule_spec *kbn_mesh_find_rule(const kbn_mesh *mesh, const char *name); /* Or NULL. */
+/* What [broker] says of logging in there, and otherwise what [router] says. */
+kbn_login kbn_mesh_login(const kbn_mesh *mesh, const kbn_mesh_broker *broker);
 
 /* Splits a list at commas outside quotes, and skips empty items. The items are copied into `arena`, so the
  * caller frees `items->items` alone. */

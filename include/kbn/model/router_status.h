@@ -32,6 +32,7 @@ typedef enum {
     KBN_ROUTER_LOG_BYTES,
     KBN_ROUTER_LOG_LIMIT_BYTES,
     KBN_ROUTER_RETAINED,
+    KBN_ROUTER_FAILURES,
     KBN_ROUTER_COUNTER_COUNT
 } kbn_router_counter;
 extern const kbn_counter_info kbn_router_counters[KBN_ROUTER_COUNTER_COUNT];

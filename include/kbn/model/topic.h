@@ -7,3 +7,12 @@ enum { KBN_MAX_TOPIC = 65535 };
 
 /* Whether a broker would take `filter` in a subscription (MQTT 5, section 4.7). */
 bool kbn_topic_filter_check(const char *filter, kbn_error *err);
+
+/* Both take valid filters. Wildcards match a topic that starts with '$' too. */
+bool kbn_topic_matches(const char *filter, const char *topic);
+/* Adds `filter` to `cover`, in which no two filters match the same topic. Those that would are replaced by
+ * one that matches all that they do, and maybe more. */
+void kbn_topic_cover_add(kbn_strings *cover, const char *filter);
+
+/* Whether a topic, or all that a filter matches, stays on its broker: those under kbn/ and $ do. */
+bool kbn_topic_is_local(const char *topic);

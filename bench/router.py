@@ -1,0 +1,169 @@
+#!/usr/bin/python3
+"""The router under faults, and its speed beside Mosquitto's own bridges.
+
+    bench/router.py [faults|speed]...     (default: both)
+
+Needs root, and an optimised build.
+"""
+import json
+import statistics
+import sys
+import time
+from typing import Any, Callable
+
+from lab import BIN, Aggregator, Lab, Program, Table, wait_for
+
+TOPICS = "bench/#"
+TRIANGLE = ("a-b", "a-c", "c-b")
+
+
+def start_broker(lab: Lab, host: str, settings: str = "") -> None:
+    path = lab.folder / f"{host}.mosquitto"
+    path.write_text(f"user root\nlistener 1883\nallow_anonymous true\nset_tcp_nodelay true\n{settings}")
+    lab.start(host, "/usr/sbin/mosquitto", "-c", path)
+    lab.await_port(host, 1883)
+
+
+def start_bridges(lab: Lab) -> None:
+    start_broker(lab, lab.links[-1][1])
+    for near, far in reversed(lab.links):
+        start_broker(lab, near, f"connection {near}\naddress {lab.ask('addr', far, near)}\n"
+                                f"bridge_protocol_version mqttv50\ntopic {TOPICS} out 1\n")
+
+
+class Routers:
+    """A broker and a router at each host. Only `wanting` asks for messages."""
+
+    def __init__(self, lab: Lab, wanting: str, monitored: bool = False) -> None:
+        self.lab, self.path = lab, lab.folder / "mesh.conf"
+        self.hosts = sorted({host for link in lab.links for host in link})
+        mesh = lab.mesh().replace(f"[broker {wanting}]\n", f"[broker {wanting}]\ntopics = {TOPICS}\n")
+        for host in self.hosts:
+            start_broker(lab, host)
+            mesh = mesh.replace(f"[broker {host}]\n", f"[broker {host}]\nurl = mqtt://127.0.0.1\n")
+        self.aggregator = Aggregator(lab) if monitored else None
+        self.monitors = {host: self.aggregator.monitor(host, mesh) for host in self.hosts} if self.aggregator else {}
+        self.path.write_text((self.aggregator.section if self.aggregator else "") + mesh)
+        self.routers: dict[str, Program] = {}
+        for host in self.hosts:
+            self.start(host)
+        time.sleep(4 if monitored else 1)
+
+    def start(self, host: str) -> None:
+        token = ["--token-file", self.aggregator.token_path] if self.aggregator else []
+        self.routers[host] = self.lab.start(host, BIN / "kbn-router", "--config", self.path, "--broker", host,
+                                            "--data", self.lab.folder / host, *token)
+
+
+def start_traffic(lab: Lab, to: str, *options: object) -> Program:
+    urls = [f"mqtt://{lab.ask('addr', host, 'ops')}" for host in ("a", to)]
+    return lab.start("ops", BIN / "kbn-bench", "traffic", *urls, *options)
+
+
+def lines_of(traffic: Program) -> list[dict[str, Any]]:
+    return [json.loads(line) for line in traffic.result().splitlines()]
+
+
+def suffer(fault: Callable[[Routers], object], links: tuple[str, ...] = TRIANGLE,
+           seconds: int = 5) -> tuple[float, list[dict[str, Any]]]:
+    """Returns when the fault came, and what 200 messages a second from a to b saw of it."""
+    with Lab(*links) as lab:
+        for near, far in lab.links:
+            lab.set_both(near, far, "delay=10ms")
+        routers = Routers(lab, "b", monitored=True)
+        traffic = start_traffic(lab, "b", "--seconds", seconds)
+        wait_for(lambda: traffic.text().count("\n") >= 4, 20)
+        began = time.monotonic()
+        fault(routers)
+        return began, lines_of(traffic)
+
+
+def cut_unwatched(routers: Routers) -> None:
+    assert routers.aggregator
+    for program in routers.aggregator.program, *routers.monitors.values():
+        program.child.kill()
+    routers.lab.ask("cut", "a", "b")
+
+
+def slow_down(routers: Routers) -> None:
+    routers.lab.set_both("a", "b", "delay=160ms")
+
+
+def slow_down_unwatched(routers: Routers) -> None:
+    assert routers.aggregator
+    routers.aggregator.program.child.kill()
+    slow_down(routers)
+
+
+def crash(host: str) -> Callable[[Routers], None]:
+    def fault(routers: Routers) -> None:
+        routers.routers[host].child.kill()
+        time.sleep(1.9)
+        routers.start(host)
+    return fault
+
+
+def faults() -> bool:
+    table = Table("Fault", "Figure", "Target", "Lost", "Repeated", "Out of order")
+
+    def row(name: str, met: bool, figure: str, target: str, end: dict[str, Any], may_repeat: bool = False) -> None:
+        lost = end["sent"] - end["received"]
+        intact = end["sent"] and not (lost or end["disordered"] or end["repeated"] and not may_repeat)
+        table.row(met and intact, name, figure, target, f"{lost} of {end['sent']}", end["repeated"], end["disordered"])
+
+    pauses: list[tuple[str, Callable[[Routers], object], float]] = [
+        ("Silent cut", lambda routers: routers.lab.ask("cut", "a", "b"), 2),
+        ("Silent cut, one direction", lambda routers: routers.lab.ask("set", "b", "a", "down=1"), 2),
+        ("Silent cut, aggregator and monitors killed", cut_unwatched, 2),
+        ("One monitor killed", lambda routers: routers.monitors["b"].child.kill(), 0.2)]
+    for name, fault, most in pauses:
+        end = suffer(fault, seconds=5 if most > 1 else 8)[1][-1]
+        row(name, end["pause_ms"] <= most * 1000, f"longest pause {end['pause_ms'] / 1000:.2f} s", f"{most} s", end)
+    for name, fault in ("300 ms slower", slow_down), ("300 ms slower, aggregator killed", slow_down_unwatched):
+        began, lines = suffer(fault, seconds=8)
+        slow = [line["time"] for line in lines[:-1] if line["median_ms"] > 100]
+        left = max(slow, default=began) - began
+        row(name, 0 < left <= 5, f"left after {left:.1f} s", "5 s", lines[-1])
+    for role, host in ("origin's", "a"), ("transit", "c"), ("destination's", "b"):
+        end = suffer(crash(host), links=TRIANGLE[1:])[1][-1]
+        row(f"SIGKILL of the {role} router", True, f"longest pause {end['pause_ms'] / 1000:.2f} s", "none lost", end, True)
+    return not table.missed
+
+
+def measure(hops: int, routed: bool, delay_ms: int = 0) -> tuple[float, float, float]:
+    """Returns messages a second, the median delay at 200 a second, and the largest router's megabytes."""
+    hosts = "abcd"[:hops + 1]
+    with Lab(*(f"{near}-{far}" for near, far in zip(hosts, hosts[1:]))) as lab:
+        if delay_ms:
+            lab.set_both("a", "b", f"delay={delay_ms / 2}ms")
+        routers = Routers(lab, hosts[-1]).routers if routed else {}
+        if not routed:
+            start_bridges(lab)
+        median_ms = lines_of(start_traffic(lab, hosts[-1], "--seconds", 2))[-1]["median_ms"]
+        # A bridge's broker drops what is over 1,000 behind, so neither gets more than that to carry at once.
+        ends = [lines_of(start_traffic(lab, hosts[-1], "--rate", 0, "--seconds", 2))[-1] for _ in range(3)]
+        if any(end["received"] != end["sent"] or end["repeated"] or end["disordered"] for end in ends):
+            sys.exit(f"messages were lost, repeated or out of order: {ends}")
+        return (statistics.median(end["rate"] for end in ends), median_ms,
+                max((router.peak_megabytes() for router in routers.values()), default=0))
+
+
+def speed() -> bool:
+    table = Table("Figure", "Bridges", "Routers", "Result", "Target")
+    largest = 0.0
+    for name, hops, delay_ms, least in ("one hop", 1, 0, 0.7), ("three hops", 3, 0, 1.0), ("a 50 ms link", 1, 50, 0):
+        (theirs, their_ms, _), (ours, our_ms, megabytes) = (measure(hops, routed, delay_ms) for routed in (False, True))
+        largest = max(largest, megabytes)
+        table.row(ours >= (least * theirs or 5000), f"Messages a second over {name}", f"{theirs:,.0f}", f"{ours:,.0f}",
+                  f"{ours / theirs:.2f} times", f"{least} times" if least else "5,000")
+        table.row(our_ms - their_ms <= 2, f"Median delay over {name}", f"{their_ms:.2f} ms", f"{our_ms:.2f} ms",
+                  f"{our_ms - their_ms:+.2f} ms", "+2 ms")
+    table.row(largest < 40, "Peak memory of a router", "", f"{largest:.1f} MB", "", "40 MB")
+    return not table.missed
+
+
+if __name__ == "__main__":
+    parts = {"faults": faults, "speed": speed}
+    if set(sys.argv[1:]) - set(parts):
+        sys.exit(__doc__)
+    sys.exit(not all([parts[name]() for name in sys.argv[1:] or parts]))

@@ -1,0 +1,204 @@
+/* Publishes numbered messages on one broker, and sees how they arrive at another. */
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "commands.h"
+#include "kbn/base/clock.h"
+#include "kbn/net/handle.h"
+#include "kbn/net/mqtt.h"
+
+enum { PATIENCE_MS = 15000, MOST_MESSAGES = 50000000 };
+
+typedef struct {
+    int64_t number, sent_ns; /* a number of -1 only asks whether the way is open */
+} stamp;
+
+typedef struct {
+    const char *topic;
+    int64_t rate, seconds, size, ahead;
+    kbn_mqtt *from, *to;
+    uv_timer_t *timer;
+    uv_prepare_t turn;
+    char *payload;
+    size_t window, unacknowledged;
+    int64_t start_ns, told_ns, arrived_ns, asked_ns, longest_pause_ns;
+    int64_t received, in_time, repeated, disordered, highest;
+    KBN_ARRAY(bool) arrived; /* for each that was sent */
+    KBN_ARRAY(int64_t) delays_ns;
+    size_t told;
+} traffic;
+
+static void publish(traffic *self, int64_t number) {
+    memcpy(self->payload, &(stamp){number, kbn_steady_ns()}, sizeof(stamp));
+    int id;
+    self->unacknowledged += kbn_mqtt_publish(
+        self->from, &(kbn_message){self->topic, self->payload, (size_t)self->size, .qos = 1}, &id, NULL);
+}
+
+static void on_publisher_up(void *context, kbn_mqtt_greeting greeting) {
+    ((traffic *)context)->window = greeting.window;
+}
+
+static void on_published(void *context, int id, const char *refusal) {
+    (void)id, (void)refusal;
+    ((traffic *)context)->unacknowledged--;
+}
+
+static void on_subscriber_up(void *context, kbn_mqtt_greeting greeting) {
+    (void)greeting;
+    traffic *self = context;
+    kbn_mqtt_subscribe(self->to, (kbn_subscription){self->topic, .qos = 1});
+}
+
+static bool is_sending(const traffic *self, int64_t now_ns) {
+    return now_ns - self->start_ns < self->seconds * 1000000000 && self->arrived.count < MOST_MESSAGES;
+}
+
+static void on_message(void *context, const kbn_message *message, uint32_t subscription) {
+    (void)subscription;
+    traffic *self = context;
+    int64_t now_ns = kbn_steady_ns();
+    stamp sent = {-1, 0};
+    if (message->payload_size >= sizeof sent)
+        memcpy(&sent, message->payload, sizeof sent);
+    if (!self->start_ns)
+        self->start_ns = self->told_ns = self->arrived_ns = now_ns;
+    if (sent.number < 0 || (size_t)sent.number >= self->arrived.count)
+        return;
+    if (self->arrived.items[sent.number]) {
+        self->repeated++;
+        return;
+    }
+    self->arrived.items[sent.number] = true;
+    self->received++;
+    self->in_time += is_sending(self, now_ns);
+    self->disordered += sent.number < self->highest;
+    self->highest = KBN_MAX(self->highest, sent.number);
+    self->longest_pause_ns = KBN_MAX(self->longest_pause_ns, now_ns - self->arrived_ns);
+    self->arrived_ns = now_ns;
+    KBN_APPEND(self->delays_ns, now_ns - sent.sent_ns);
+}
+
+static int by_value(const void *a, const void *b) {
+    return KBN_ORDER(*(const int64_t *)a, *(const int64_t *)b);
+}
+
+/* One line of JSON, with the delays from the `first` on. */
+static void tell(traffic *self, size_t first, bool final, int64_t now_ns) {
+    size_t count = self->delays_ns.count - first;
+    int64_t *delays = count ? self->delays_ns.items + first : &(int64_t){0};
+    kbn_sort(delays, count, sizeof *delays, by_value);
+    int64_t median_ns = delays[count / 2];
+    printf("{\"final\":%s,\"time\":%.3f,\"count\":%zu,\"median_ms\":%.3f,\"sent\":%zu,\"received\":%" PRId64
+           ",\"repeated\":%" PRId64 ",\"disordered\":%" PRId64 ",\"pause_ms\":%.1f,\"rate\":%" PRId64 "}\n",
+           final ? "true" : "false", (double)now_ns / 1e9, count, (double)median_ns / 1e6,
+           self->arrived.count, self->received, self->repeated, self->disordered,
+           (double)self->longest_pause_ns / 1e6, self->in_time / self->seconds);
+    fflush(stdout);
+    self->told = self->delays_ns.count;
+    self->told_ns = now_ns;
+}
+
+static bool may_send(const traffic *self, int64_t now_ns) {
+    int64_t sent = (int64_t)self->arrived.count;
+    return is_sending(self, now_ns) && self->unacknowledged < self->window && kbn_mqtt_is_up(self->from) &&
+           (self->rate ? sent <= (now_ns - self->start_ns) / 1000 * self->rate / 1000000
+                       : sent - self->received < self->ahead);
+}
+
+static void end(traffic *self) {
+    kbn_mqtt_close(self->from);
+    kbn_mqtt_close(self->to);
+    kbn_handle_free(self->timer);
+    uv_close((uv_handle_t *)&self->turn, NULL);
+}
+
+static void wake(uv_timer_t *timer) {
+    (void)timer;
+}
+
+static void on_turn(uv_prepare_t *turn) {
+    traffic *self = turn->data;
+    int64_t now_ns = kbn_steady_ns();
+    if (!self->start_ns && now_ns - self->asked_ns >= 100000000) {
+        self->asked_ns = now_ns;
+        publish(self, -1);
+    }
+    while (self->start_ns && may_send(self, now_ns))
+        publish(self, (int64_t)KBN_APPEND(self->arrived, false));
+    kbn_mqtt_flush(self->from);
+    kbn_mqtt_flush(self->to);
+    if (self->start_ns && now_ns - self->told_ns >= 250000000)
+        tell(self, self->told, false, now_ns);
+    bool idle = !self->start_ns || !is_sending(self, now_ns);
+    if (idle && ((self->start_ns && (size_t)self->received == self->arrived.count) ||
+                 now_ns - self->arrived_ns > (int64_t)PATIENCE_MS * 1000000)) {
+        tell(self, 0, true, now_ns);
+        end(self);
+        return;
+    }
+    kbn_timer_set(self->timer, wake, self->rate ? KBN_MIN(KBN_MAX(500 / self->rate, 1), 50) : 50);
+}
+
+static int run(traffic *self, kbn_url *urls) {
+    uv_loop_t loop;
+    uv_loop_init(&loop);
+    KBN_AUTO_FREE char *publisher = kbn_format("bench-from-%d", getpid()),
+                       *subscriber = kbn_format("bench-to-%d", getpid());
+    self->from = kbn_mqtt_open(&loop, &(kbn_mqtt_target){{&urls[0], 1, 1}, .client_id = publisher},
+                               (kbn_mqtt_hooks){on_publisher_up, .published = on_published, .context = self});
+    self->to = kbn_mqtt_open(&loop, &(kbn_mqtt_target){{&urls[1], 1, 1}, .client_id = subscriber},
+                             (kbn_mqtt_hooks){on_subscriber_up, .message = on_message, .context = self});
+    self->timer = kbn_timer_new(&loop, self);
+    self->payload = kbn_alloc((size_t)self->size, 1);
+    self->arrived_ns = kbn_steady_ns();
+    uv_prepare_init(&loop, &self->turn);
+    self->turn.data = self;
+    uv_prepare_start(&self->turn, on_turn);
+    uv_run(&loop, UV_RUN_DEFAULT);
+    uv_loop_close(&loop);
+    free(self->payload);
+    free(self->arrived.items);
+    free(self->delays_ns.items);
+    return self->start_ns ? KBN_EXIT_OK : KBN_EXIT_FAILURE;
+}
+
+int kbn_bench_traffic(int argc, char **argv) {
+    traffic self = {"bench/traffic", .rate = 200, .seconds = 5, .size = 200, .ahead = 900};
+    const char *rate = NULL, *seconds = NULL, *size = NULL, *ahead = NULL;
+    const kbn_option options[] = {
+        {"topic", "TOPIC", "default: bench/traffic", .value = &self.topic},
+        {"rate", "N", "messages a second, or 0 for as many as arrive (default: 200)", .value = &rate},
+        {"ahead", "N", "with a rate of 0, how many may be under way (default: 900)", .value = &ahead},
+        {"seconds", "N", "default: 5", .value = &seconds},
+        {"size", "BYTES", "default: 200", .value = &size},
+    };
+    kbn_command_line line = {
+        "kbn-bench traffic",
+        "[OPTIONS] FROM_URL TO_URL",
+        "Sends QoS 1 messages from one broker to another, and prints how they arrive, as lines of JSON.",
+        options,
+        KBN_COUNT(options),
+        .least_arguments = 2,
+        .most_arguments = 2};
+    KBN_AUTO(kbn_strings_free) kbn_strings arguments = {0};
+    int exit_code;
+    if (!kbn_options_parse(&line, argc, argv, &arguments, &exit_code))
+        return exit_code;
+    if (!kbn_bench_number("rate", rate, 0, 1000000, &self.rate) ||
+        !kbn_bench_number("seconds", seconds, 1, 86400, &self.seconds) ||
+        !kbn_bench_number("size", size, sizeof(stamp), KBN_MAX_MESSAGE_BYTES, &self.size) ||
+        !kbn_bench_number("ahead", ahead, 1, 1000000, &self.ahead))
+        return KBN_EXIT_USAGE;
+    KBN_AUTO(kbn_arena_free) kbn_arena arena = {0};
+    kbn_url urls[2];
+    kbn_error err;
+    for (size_t i = 0; i < KBN_COUNT(urls); i++)
+        if (!kbn_url_parse(arguments.items[i], KBN_SCHEME_BIT(KBN_MQTT), &arena, &urls[i], &err))
+            return kbn_usage_error(line.name, "%s", err.text);
+    signal(SIGPIPE, SIG_IGN);
+    return run(&self, urls);
+}

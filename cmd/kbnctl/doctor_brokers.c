@@ -1,0 +1,193 @@
+/* Tries at each broker what a router, or a forger, would do there. It publishes only empty messages under
+ * kbn/, which routers ignore, and at QoS 1, so that a refusal is told. */
+#include <string.h>
+#include <unistd.h>
+
+#include "doctor.h"
+#include "kbn/base/text.h"
+#include "kbn/model/topic.h"
+#include "kbn/net/handle.h"
+#include "kbn/net/mqtt.h"
+
+enum { LISTEN_MS = 2000 };
+
+typedef struct {
+    enum { AS_ROUTER, AS_NEIGHBOUR, AS_STRANGER } role;
+    const kbn_router_config *config;
+    const kbn_mesh_link *link;
+    kbn_mqtt *mqtt;
+    kbn_buffer topic;
+    bool answered, refused, failed;
+    kbn_error failure;
+    kbn_strings bridges;
+    size_t envelopes, messages;
+} visit;
+
+typedef struct {
+    KBN_ARRAY(visit *) visits;
+    uv_prepare_t turn;
+    uv_timer_t *timer;
+    int rounds;
+} tour;
+
+static void listen_as_router(visit *self) {
+    KBN_AUTO(kbn_strings_free) kbn_strings cover = {0};
+    kbn_topic_cover_add(&cover, "kbn/in/+");
+    KBN_EACH (broker, self->config->mesh->brokers)
+        KBN_EACH (filter, broker->topics)
+            if (broker != self->config->broker && !kbn_topic_is_local(*filter))
+                kbn_topic_cover_add(&cover, *filter);
+    KBN_EACH (filter, cover)
+        kbn_mqtt_subscribe(self->mqtt, (kbn_subscription){*filter, .no_replay = true});
+    kbn_mqtt_subscribe(self->mqtt, (kbn_subscription){.filter = KBN_BRIDGE_STATES});
+}
+
+static void on_up(void *context, kbn_mqtt_greeting greeting) {
+    (void)greeting;
+    visit *self = context;
+    self->failed = false;
+    if (self->role == AS_ROUTER)
+        listen_as_router(self);
+    kbn_mqtt_publish(self->mqtt, &(kbn_message){self->topic.data, .qos = 1}, NULL, NULL);
+}
+
+static void on_down(void *context, const kbn_error *err) {
+    visit *self = context;
+    self->failed = true;
+    self->failure = *err;
+}
+
+static void on_message(void *context, const kbn_message *message, uint32_t subscription) {
+    (void)subscription;
+    visit *self = context;
+    if (!kbn_topic_matches(KBN_BRIDGE_STATES, message->topic)) {
+        self->envelopes += kbn_text_starts_with(message->topic, "kbn/in/") && message->payload_size;
+        self->messages += !kbn_topic_is_local(message->topic);
+    } else if (message->payload_size && *(const char *)message->payload == '1') {
+        const char *name = message->topic + strcspn(KBN_BRIDGE_STATES, "+");
+        KBN_APPEND(self->bridges, kbn_strndup(name, strcspn(name, "/")));
+    }
+}
+
+static void on_published(void *context, int id, const char *refusal) {
+    (void)id;
+    visit *self = context;
+    self->answered = true;
+    self->refused = refusal;
+}
+
+static void add_visit(tour *all, uv_loop_t *loop, visit plan, const kbn_urls *urls, kbn_login login) {
+    visit *self = kbn_memdup(&plan, sizeof plan);
+    if (plan.role == AS_ROUTER)
+        kbn_buffer_add_text(&self->topic, "kbn/events/doctor");
+    else
+        kbn_router_topic(
+            &(kbn_link_key){.from = plan.role == AS_STRANGER ? plan.link->key.to : plan.link->key.from},
+            false, &self->topic);
+    KBN_AUTO_FREE char *id = kbn_format("kbn-doctor-%d-%zu", getpid(), all->visits.count);
+    self->mqtt = kbn_mqtt_open(loop, &(kbn_mqtt_target){*urls, id, .login = login},
+                               (kbn_mqtt_hooks){on_up, on_down, on_message, on_published, .context = self});
+    KBN_APPEND(all->visits, self);
+}
+
+static void on_turn(uv_prepare_t *turn) {
+    KBN_EACH (each, ((tour *)turn->data)->visits)
+        kbn_mqtt_flush((*each)->mqtt);
+}
+
+static void on_round(uv_timer_t *timer) {
+    tour *all = timer->data;
+    bool waiting = false;
+    KBN_EACH (each, all->visits)
+        waiting |= !(*each)->answered && !(*each)->failed;
+    if (++all->rounds * LISTEN_MS < 2 * KBN_MQTT_CONNECT_MS && waiting) {
+        kbn_timer_set(timer, on_round, LISTEN_MS);
+        return;
+    }
+    KBN_EACH (each, all->visits)
+        kbn_mqtt_close((*each)->mqtt);
+    kbn_handle_free(timer);
+    uv_close((uv_handle_t *)&all->turn, NULL);
+}
+
+static const char *failure_of(const visit *self) {
+    return self->failed ? self->failure.text : "no answer";
+}
+
+static void judge_own(const visit *self, xmlNode *findings) {
+    if (!self->answered) {
+        kbnctl_find(findings, KBNCTL_PROBLEM, "broker", "%s", failure_of(self));
+        return;
+    }
+    kbnctl_find(findings, self->refused ? KBNCTL_PROBLEM : KBNCTL_OK, "acl",
+                "the router may %swrite to kbn/events/# here", self->refused ? "not " : "");
+    kbnctl_find(findings, self->envelopes ? KBNCTL_OK : KBNCTL_WARNING, "inbox", "%s",
+                self->envelopes
+                    ? "envelopes arrive, and the router may read them"
+                    : "nothing arrives: no neighbour's router dials here, or this one may not read kbn/in/+");
+    KBN_EACH (name, self->bridges)
+        kbnctl_find(findings, KBNCTL_WARNING, "bridges",
+                    "the bridge \"%s\" is connected; remove it if it carries topics that routers do", *name);
+    if (!self->bridges.count)
+        kbnctl_find(findings, KBNCTL_OK, "bridges", "the broker announces none");
+}
+
+static void judge(const visit *self, xmlNode *findings) {
+    bool written = self->answered && !self->refused;
+    if (self->role == AS_ROUTER)
+        judge_own(self, findings);
+    else if (self->role == AS_NEIGHBOUR && !self->answered)
+        kbnctl_find(findings, KBNCTL_PROBLEM, "link", "%s: %s", kbn_link_describe(&self->link->key).text,
+                    failure_of(self));
+    else if (self->role == AS_NEIGHBOUR)
+        kbnctl_find(findings, written ? KBNCTL_OK : KBNCTL_PROBLEM, "acl",
+                    "%s: the router may %swrite to %s there", kbn_link_describe(&self->link->key).text,
+                    written ? "" : "not ", self->topic.data);
+    else if (written)
+        kbnctl_find(findings, KBNCTL_WARNING, "acl",
+                    "anyone may write to %s here, and so forge messages; give the broker an ACL",
+                    self->topic.data);
+    else if (self->answered || self->failure.fault == KBN_FAULT_DENIED)
+        kbnctl_find(findings, KBNCTL_OK, "acl", "a client without a login may not write to %s here",
+                    self->topic.data);
+}
+
+static void plan_tour(tour *all, uv_loop_t *loop, const kbn_router_config *config) {
+    const kbn_mesh_broker *own = config->broker;
+    kbn_login login = kbn_mesh_login(config->mesh, own);
+    add_visit(all, loop, (visit){AS_ROUTER, .config = config}, &own->urls, login);
+    if (own->links.count)
+        add_visit(all, loop, (visit){AS_STRANGER, .link = own->links.items}, &own->urls,
+                  (kbn_login){.ca_file = login.ca_file});
+    KBN_EACH (link, own->links) {
+        const kbn_mesh_broker *far = kbn_mesh_find_broker(config->mesh, link->key.to, NULL);
+        if (!far->dial_only && kbn_mqtt_urls_usable(&link->urls))
+            add_visit(all, loop, (visit){AS_NEIGHBOUR, .link = link}, &link->urls,
+                      kbn_mesh_login(config->mesh, far));
+    }
+}
+
+double kbnctl_visit_brokers(const kbn_router_config *config, xmlNode *findings) {
+    uv_loop_t loop;
+    uv_loop_init(&loop);
+    tour all = {.timer = kbn_timer_new(&loop, &all)};
+    plan_tour(&all, &loop, config);
+    uv_prepare_init(&loop, &all.turn);
+    all.turn.data = &all;
+    uv_prepare_start(&all.turn, on_turn);
+    kbn_timer_set(all.timer, on_round, LISTEN_MS);
+    uv_run(&loop, UV_RUN_DEFAULT);
+    uv_loop_close(&loop);
+    double rate = -1;
+    KBN_EACH (each, all.visits) {
+        visit *self = *each;
+        judge(self, findings);
+        if (self->role == AS_ROUTER && self->answered)
+            rate = 1000.0 * (double)self->messages / (all.rounds * LISTEN_MS);
+        kbn_strings_free(&self->bridges);
+        kbn_buffer_free(&self->topic);
+        free(self);
+    }
+    free(all.visits.items);
+    return rate;
+}

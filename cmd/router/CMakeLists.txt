@@ -1,0 +1,1 @@
+kbn_program(kbn-router USES router daemon)

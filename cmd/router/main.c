@@ -1,0 +1,81 @@
+#include <stdio.h>
+
+#include "daemon.h"
+#include "kbn/base/log.h"
+#include "kbn/base/options.h"
+#include "kbn/router/router.h"
+
+typedef struct {
+    kbn_router_options options;
+    kbn_router *router;
+} program;
+
+static void reload(void *context) {
+    program *self = context;
+    KBN_AUTO(kbn_problems_free) kbn_problems problems = {0};
+    kbn_router_config *config = kbn_router_config_load(&self->options, &problems);
+    if (!config) {
+        kbn_daemon_refuse_reload(&problems);
+        return;
+    }
+    kbn_router_reload(self->router, config);
+    kbn_log_info("reloaded %s", self->options.config);
+}
+
+static void stop(void *context) {
+    kbn_router_stop(((program *)context)->router);
+}
+
+static int run(program *self, kbn_router_config *config) {
+    uv_loop_t loop;
+    uv_loop_init(&loop);
+    kbn_error err;
+    if (!(self->router = kbn_router_start(&loop, config, &err))) {
+        kbn_log_error("%s", err.text);
+        uv_run(&loop, UV_RUN_DEFAULT);
+        uv_loop_close(&loop);
+        return KBN_EXIT_FAILURE;
+    }
+    kbn_log_info(config->mesh->router.watch_only ? "watching %s: no message will be forwarded"
+                                                 : "routing for %s",
+                 config->broker->name);
+    kbn_daemon_run(&loop, (kbn_daemon_hooks){reload, stop, self});
+    return KBN_EXIT_OK;
+}
+
+int main(int argc, char **argv) {
+    kbn_daemon_prepare();
+    program self = {0};
+    kbn_router_options *given = &self.options;
+    bool check = false;
+    const kbn_option options[] = {
+        {"config", "FILE", "the mesh file", .value = &given->config},
+        {"broker", "NAME", "the broker that this router stands beside", .value = &given->broker},
+        {"local", "FILE", "this host's own settings and credentials", .value = &given->local},
+        {"token-file", "FILE", "the token for the aggregators", .value = &given->token_file},
+        {"data", "DIR", "where waiting messages outlast a restart (default: memory)", .value = &given->data},
+        {"watch-only", NULL, "forward nothing, and say what would be done", .flag = &given->watch_only},
+        {"check", NULL, "check the files, and exit", .flag = &check},
+    };
+    kbn_command_line line = {
+        "kbn-router", "--config FILE --broker NAME [OPTIONS]",
+        "Carries messages between this site's MQTT broker and the others, around bad links.",
+        .options = options, .option_count = KBN_COUNT(options)};
+    int exit_code;
+    if (!kbn_options_parse(&line, argc, argv, NULL, &exit_code))
+        return exit_code;
+    if (!given->config || !given->broker)
+        return kbn_usage_error(line.name, "%s is required",
+                               given->config ? "--broker NAME" : "--config FILE");
+
+    KBN_AUTO(kbn_problems_free) kbn_problems problems = {0};
+    kbn_router_config *config = kbn_router_config_load(given, &problems);
+    kbn_problems_print(&problems);
+    if (!config)
+        return KBN_EXIT_USAGE;
+    if (!check)
+        return run(&self, config);
+    printf("%s is valid for the router of %s\n", given->config, config->broker->name);
+    kbn_router_config_free(config);
+    return KBN_EXIT_OK;
+}

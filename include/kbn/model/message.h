@@ -1,0 +1,20 @@
+/* message.h: an MQTT 5 application message. It borrows all that it points to. */
+#pragma once
+
+#include "kbn/base/binary.h"
+
+enum { KBN_MAX_MESSAGE_BYTES = 16 << 20 };
+
+typedef struct {
+    const char *topic;
+    const void *payload;
+    size_t payload_size;
+    /* Those that travel with it, but for the expiry. Each is its MQTT identifier as a number, and then its
+     * value as bytes; a user property has two. */
+    const void *properties;
+    size_t properties_size;
+    int qos;
+    bool retain;
+    bool expires;
+    uint32_t expiry_s;
+} kbn_message;

@@ -1,0 +1,33 @@
+/* [router]. */
+#include "schema.h"
+
+#define ROUTER(field) offsetof(kbn_router_settings, field)
+static const kbn_setting_row rows[] = {
+    {"dead_after", &kbn_as_duration, ROUTER(dead_after_ms), "1s", .least = 100, .most = KBN_HOUR_MS},
+    {"log_size", &kbn_as_size, ROUTER(log_bytes), "256MB", .least = 100000, .most = 1000000000000},
+    {"retained_size", &kbn_as_size, ROUTER(retained_bytes), "16MB", .least = 10000, .most = 4000000000},
+    {"watch_only", &kbn_as_switch, ROUTER(watch_only), .fallback = "off"},
+    KBN_LOGIN_ROWS(ROUTER(login)),
+};
+
+void kbn_section_check_login(kbn_mesh_reader *reader, const kbn_section *section) {
+    kbn_section_require(reader, section, "tls_certificate", "tls_key");
+    kbn_section_require(reader, section, "tls_key", "tls_certificate");
+    kbn_section_require(reader, section, "password", "username");
+    kbn_section_require(reader, section, "password_file", "username");
+    const kbn_ini_line *password = kbn_section_find(section, "password");
+    if (password && kbn_section_find(section, "password_file"))
+        kbn_problem_at(reader, password->place, "both password and password_file are set; remove one");
+}
+
+const kbn_section_kind kbn_router_section = {"router", .offset = offsetof(kbn_mesh, router), KBN_ROWS(rows),
+                                             .close = kbn_section_check_login};
+
+kbn_login kbn_mesh_login(const kbn_mesh *mesh, const kbn_mesh_broker *broker) {
+    kbn_login login = broker->login.username ? broker->login : mesh->router.login;
+    const kbn_login *certified = broker->login.tls_key ? &broker->login : &mesh->router.login;
+    login.tls_certificate = certified->tls_certificate;
+    login.tls_key = certified->tls_key;
+    login.ca_file = broker->login.ca_file ? broker->login.ca_file : mesh->router.login.ca_file;
+    return login;
+}

@@ -1,0 +1,48 @@
+#include "kbn/base/text.h"
+#include "mqtt/parts.h"
+
+static bool is_mqtt(const kbn_url *url) {
+    return url->scheme == KBN_MQTT || url->scheme == KBN_MQTTS;
+}
+
+bool kbn_mqtt_urls_usable(const kbn_urls *urls) {
+    KBN_EACH (url, *urls)
+        if (is_mqtt(url))
+            return true;
+    return false;
+}
+
+kbn_mqtt_target kbn_mqtt_target_copy(const kbn_mqtt_target *target, kbn_arena *arena) {
+    const kbn_login *login = &target->login;
+    kbn_mqtt_target copy = {
+        {.items = kbn_arena_alloc(arena, target->urls.count, sizeof(kbn_url))},
+        kbn_arena_strdup(arena, target->client_id),
+        {kbn_arena_strdup(arena, login->username), kbn_arena_strdup(arena, login->password),
+         kbn_arena_strdup(arena, login->password_file), kbn_arena_strdup(arena, login->ca_file),
+         kbn_arena_strdup(arena, login->tls_certificate), kbn_arena_strdup(arena, login->tls_key)},
+        target->session_expiry_s};
+    KBN_EACH (url, target->urls)
+        if (is_mqtt(url))
+            copy.urls.items[copy.urls.count++] =
+                kbn_url_with_host(url, kbn_arena_strdup(arena, url->endpoint.host), arena);
+    return copy;
+}
+
+static void describe(const kbn_mqtt_target *target, kbn_buffer *out) {
+    const kbn_login *login = &target->login;
+    const char *texts[] = {target->client_id, login->username,        login->password, login->password_file,
+                           login->ca_file,    login->tls_certificate, login->tls_key};
+    for (size_t i = 0; i < KBN_COUNT(texts); i++)
+        kbn_buffer_add_json(out, texts[i]);
+    KBN_EACH (url, target->urls)
+        if (is_mqtt(url))
+            kbn_buffer_printf(out, "%d %s %u ", url->scheme, url->endpoint.host, url->endpoint.port);
+    kbn_buffer_printf(out, "%u", target->session_expiry_s);
+}
+
+bool kbn_mqtt_target_equal(const kbn_mqtt_target *a, const kbn_mqtt_target *b) {
+    KBN_AUTO_BUFFER one = {0}, other = {0};
+    describe(a, &one);
+    describe(b, &other);
+    return kbn_text_equal(one.data, other.data);
+}

@@ -1,0 +1,1 @@
+kbn_library(router USES client topology PACKAGES jansson openssl)

@@ -1,0 +1,95 @@
+#include <string.h>
+
+#include "kbn/base/text.h"
+#include "shell/shell.h"
+#include "wire/parcel.h"
+
+const char *kbn_json_text(const json_t *object, const char *key) {
+    return json_string_value(json_object_get(object, key));
+}
+
+static kbn_milli cost_in(const json_t *object, const char *key) {
+    double cost = json_number_value(json_object_get(object, key));
+    return kbn_milli_from_double(KBN_MIN(KBN_MAX(cost, 0), 1e9));
+}
+
+static uint32_t node_in(const kbn_graph *graph, const json_t *object, const char *key) {
+    const char *name = kbn_json_text(object, key);
+    return name ? kbn_graph_find_node(graph, name) : KBN_NO_NODE;
+}
+
+static bool id_in(const json_t *object, kbn_uuid *id) {
+    const char *text = kbn_json_text(object, "id");
+    return text && kbn_uuid_parse(text, id);
+}
+
+static bool read_broker(const json_t *broker, uint32_t from, kbn_graph *graph) {
+    kbn_node *node = &graph->nodes.items[from];
+    node->no_transit = kbn_text_equal(kbn_json_text(broker, "transit"), "refused");
+    node->transit = (kbn_weight){cost_in(broker, "transit_cost"),
+                                 kbn_text_equal(kbn_json_text(broker, "transit"), "avoided")};
+    size_t i;
+    const json_t *link;
+    json_array_foreach(json_object_get(broker, "links"), i, link) {
+        kbn_edge edge = {from,
+                         node_in(graph, link, "to"),
+                         {cost_in(link, "cost"), json_is_true(json_object_get(link, "avoided"))},
+                         .name = kbn_json_text(link, "name")};
+        if (edge.to == KBN_NO_NODE || !id_in(link, &edge.id))
+            return false;
+        kbn_graph_add_edge(graph, edge);
+    }
+    return true;
+}
+
+static bool read_graph(const json_t *document, kbn_graph *graph) {
+    const json_t *brokers = json_object_get(document, "brokers"), *item;
+    size_t i;
+    json_array_foreach(brokers, i, item) {
+        if (!kbn_json_text(item, "id") || kbn_graph_add_node(graph, kbn_json_text(item, "id")) != i)
+            return false;
+    }
+    json_array_foreach(brokers, i, item) {
+        if (!read_broker(item, (uint32_t)i, graph))
+            return false;
+    }
+    json_array_foreach(json_object_get(document, "pins"), i, item) {
+        kbn_pin pin = {node_in(graph, item, "from"), node_in(graph, item, "to"),
+                       node_in(graph, item, "next")};
+        if (pin.from != KBN_NO_NODE && pin.to != KBN_NO_NODE && pin.next != KBN_NO_NODE)
+            KBN_APPEND(graph->pins, pin);
+    }
+    kbn_graph_seal(graph);
+    return json_is_array(brokers);
+}
+
+static void read_next_hops(const char *hops, uint32_t from, kbn_routes *routes) {
+    const kbn_graph *graph = kbn_routes_graph(routes);
+    const kbn_node *node = &graph->nodes.items[from];
+    for (uint32_t to = 0; hops && *hops && to < graph->nodes.count; to++) {
+        unsigned long hop = *hops == '-' ? node->edge_count : strtoul(hops, NULL, 10);
+        if (hop < node->edge_count)
+            kbn_routes_set(routes, from, to, &graph->edges.items[node->first_edge + hop]);
+        hops += strcspn(hops, " ");
+        hops += *hops == ' ';
+    }
+}
+
+bool kbn_map_parse(const json_t *document, kbn_map *map, kbn_error *err) {
+    *map = (kbn_map){0};
+    KBN_AUTO(kbn_graph_free) kbn_graph graph = {0};
+    const json_t *brokers = json_object_get(document, "brokers"), *item;
+    if (json_array_size(brokers) > KBN_MAX_BROKERS || !read_graph(document, &graph))
+        return kbn_fail(err, "the map cannot be read; check the URL");
+    map->routes = kbn_routes_carry(NULL, &graph);
+    size_t i;
+    json_array_foreach(brokers, i, item) {
+        read_next_hops(kbn_json_text(item, "next_hops"), (uint32_t)i, map->routes);
+    }
+    json_array_foreach(json_object_get(document, "bans"), i, item) {
+        kbn_uuid id;
+        if (id_in(item, &id))
+            KBN_APPEND(map->disabled, id);
+    }
+    return true;
+}

@@ -1,0 +1,185 @@
+"""Sites with a real Mosquitto and a kbn-router each, and the clients and wires around them."""
+import contextlib
+import getpass
+import socket
+import threading
+
+import paho.mqtt.client as mqtt
+from harness import BIN, free_port, wait_for
+
+
+class Client:
+    """A plain MQTT client that keeps what it gets."""
+
+    def __init__(self, port, *filters, user=None, version=mqtt.MQTTv5):
+        self.messages, granted = [], threading.Event()
+        self.paho = mqtt.Client(protocol=version)
+        if user:
+            self.paho.username_pw_set(user, f"secret of {user}")
+        self.paho.on_message = lambda client, data, message: self.messages.append(message)
+        self.paho.on_subscribe = lambda *arguments: granted.set()
+        self.paho.connect("127.0.0.1", port)
+        self.paho.loop_start()
+        options = mqtt.SubscribeOptions(2, retainAsPublished=True) if version == mqtt.MQTTv5 else 2
+        self.paho.subscribe([(each, options) for each in filters or ["nothing"]])
+        wait_for(granted.is_set, "a subscription")
+
+    def publish(self, topic, payload, qos=1, **options):
+        sent = self.paho.publish(topic, payload, qos, **options)
+        wait_for(sent.is_published, "an acknowledgement")
+
+    def payloads(self, topic=None):
+        return [message.payload.decode() for message in list(self.messages) if topic in (None, message.topic)]
+
+    def expect(self, payload, topic=None):
+        wait_for(lambda: payload in self.payloads(topic), f"the message {payload[:40]!r}")
+
+    def close(self):
+        self.paho.disconnect()
+
+
+class Stream(threading.Thread):
+    """Publishes 0, 1, 2 and so on, until it is told to finish."""
+
+    def __init__(self, client, topic, qos=1):
+        super().__init__(daemon=True)
+        self.client, self.topic, self.qos, self.count, self.ending = client, topic, qos, 0, threading.Event()
+        self.start()
+
+    def run(self):
+        # Mosquitto keeps 1,000 messages for a router that is away, however slow the machine is.
+        while not self.ending.wait(0.01):
+            if self.count < self.limit:
+                self.client.paho.publish(self.topic, str(self.count), self.qos)
+                self.count += 1
+
+    limit = 50
+
+    def reaches(self, subscriber):
+        """Waits until a message published after this call has arrived."""
+        self.limit = (target := self.count + 10) + 100
+        subscriber.expect(str(target), self.topic)
+
+    def finish(self, subscriber):
+        """Returns the numbers that have arrived, and those that were sent."""
+        self.ending.set()
+        self.join()
+        self.client.publish(self.topic, "end", self.qos)
+        subscriber.expect("end", self.topic)
+        return [int(text) for text in subscriber.payloads(self.topic) if text != "end"], list(range(self.count))
+
+
+class Wire(threading.Thread):
+    """A TCP relay that can fall silent, toward the broker only."""
+
+    def __init__(self, target_port):
+        super().__init__(daemon=True)
+        self.target_port, self.port, self.silent, self.connections = target_port, free_port(), False, 0
+        self.listener = socket.create_server(("127.0.0.1", self.port))
+        self.start()
+
+    def run(self):
+        with contextlib.suppress(OSError):
+            while near := self.listener.accept()[0]:
+                with contextlib.suppress(ConnectionRefusedError):
+                    far = socket.create_connection(("127.0.0.1", self.target_port))
+                    self.connections += 1
+                    for ends in (near, far, True), (far, near, False):
+                        threading.Thread(target=self.carry, args=ends, daemon=True).start()
+
+    def carry(self, source, sink, outbound):
+        broken = False
+        with contextlib.suppress(OSError), source:
+            while data := source.recv(65536):
+                if not (broken := broken or outbound and self.silent):
+                    sink.sendall(data)
+            sink.shutdown(socket.SHUT_RDWR)
+
+    def close(self):
+        self.listener.shutdown(socket.SHUT_RDWR)
+        self.listener.close()
+
+
+class Sites:
+    """Set `topics`, `settings` and `extra`, then start()."""
+
+    def __init__(self, spawn, folder, links):
+        self.spawn, self.folder, self.links = spawn, folder, links.split()
+        self.ports = {name: free_port() for name in "abcd"}
+        self.topics, self.settings, self.extra = {}, {}, ""
+        self.brokers, self.routers, self.wires, self.closers = {}, {}, {}, []
+        self.mesh_path, self.aggregator = folder / "mesh.conf", None
+
+    @property
+    def names(self):
+        return sorted(set("".join(self.links)))
+
+    def wire(self, near, far):
+        self.wires[near + far] = wire = Wire(self.ports[far])
+        self.closers.append(wire.close)
+        self.extra += f"[link {near} -> {far}]\nurl = mqtt://127.0.0.1:{wire.port}\n"
+        return wire
+
+    def mesh(self):
+        # Long enough that no link dies of a busy machine, unless a test says otherwise.
+        text = "" if "[router]" in self.extra else "[router]\ndead_after = 5s\n"
+        text += f"[aggregator]\nurl = {self.aggregator.url}\n" if self.aggregator else ""
+        for name in self.names:
+            text += (f"[broker {name}]\nhost = 127.0.0.1\nurl = mqtt://127.0.0.1:{self.ports[name]}\n"
+                     f"peers = {', '.join(far for near, far in self.links if near == name)}\n"
+                     f"topics = {self.topics.get(name, 'plant/#')}\n{self.settings.get(name, '')}\n")
+        return text + self.extra
+
+    def write_mesh(self):
+        self.mesh_path.write_text(self.mesh())
+
+    def start_broker(self, name, settings="allow_anonymous true"):
+        path = self.folder / f"{name}.mosquitto"
+        path.write_text(f"user {getpass.getuser()}\nlistener {self.ports[name]} 127.0.0.1\n{settings}\n")
+        self.brokers[name] = self.spawn(["/usr/sbin/mosquitto", "-c", path])
+        self.brokers[name].wait_for_log("running")
+
+    def start_router(self, name, *options):
+        token = ["--token-file", self.aggregator.token_path] if self.aggregator else []
+        self.routers[name] = self.spawn([BIN / "kbn-router", "--config", self.mesh_path, "--broker", name,
+                                         "--data", self.folder / name, *token, *options])
+        return self.routers[name]
+
+    def start(self, options=lambda name: []):
+        self.write_mesh()
+        for name in self.names:
+            if name not in self.brokers:
+                self.start_broker(name)
+        for name in self.names:
+            self.start_router(name, *options(name))
+        for link in self.links:
+            for near, far in link, link[::-1]:
+                self.routers[near].wait_for_log(f"{near} -> {far} is up")
+                self.routers[near].wait_for_log("subscribed to")
+        return self
+
+    def client(self, name, *filters, **options):
+        client = Client(self.ports[name], *filters, **options)
+        self.closers.append(client.close)
+        return client
+
+    def retained(self, name):
+        """What a client that subscribes now gets."""
+        client = self.client(name, "plant/#", "kbn/fence")
+        client.publish("kbn/fence", "end")
+        client.expect("end", "kbn/fence")
+        client.close()
+        return {message.topic: message.payload.decode() for message in client.messages if message.retain and message.payload}
+
+    def status(self, name):
+        routers = self.aggregator.get("/api/v1/routers", format="json").json["routers"]
+        return next((router for router in routers if router["broker"] == name), {})
+
+    def link(self, near, far, name=None):
+        return next((link for link in self.status(near).get("links", []) if (link["to"], link.get("name")) == (far, name)), {})
+
+    def close(self):
+        for router in self.routers.values():
+            router.child.terminate()
+        for close in self.closers:
+            close()

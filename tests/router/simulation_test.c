@@ -1,0 +1,265 @@
+/* KBN_SEED replays one schedule, and KBN_SCHEDULES sets how many are tried. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "world.h"
+
+enum { A, B, C, D, E };
+static const unsigned only_b[MOST_SITES] = {0, 1}, everyone[MOST_SITES] = {1, 1, 1, 1, 1, 1, 1};
+
+static int pick(world *w, int limit) {
+    return (int)kbn_random_below(&w->random, (uint64_t)limit);
+}
+
+static world *random_world(uint64_t seed) {
+    kbn_random random = {~seed};
+    KBN_AUTO_BUFFER links = {0};
+    unsigned wants[MOST_SITES];
+    uint64_t sites = 3 + kbn_random_below(&random, kbn_random_chance(&random, 0.1) ? MOST_SITES - 2 : 3);
+    for (uint64_t i = 0; i < sites; i++) {
+        wants[i] = (unsigned)kbn_random_below(&random, 1U << TOPICS);
+        for (uint64_t j = 0, parent = i ? kbn_random_below(&random, i) : 0; j < i; j++)
+            if (j == parent || kbn_random_chance(&random, 0.4))
+                kbn_buffer_printf(&links, "%c%c ", (int)('a' + i), (int)('a' + j));
+    }
+    world *w = world_new(seed, links.data, wants, "");
+    for (int i = 0; i < w->site_count; i++) {
+        w->sites[i].clock_offset_ms = pick(w, 20000) - 10000;
+        for (int j = 0; j < w->site_count; j++)
+            w->wires[i][j].delay_ms = 1 + pick(w, 60);
+    }
+    return w;
+}
+
+static void strike(world *w, bool crashes) {
+    int a = pick(w, w->site_count), b = pick(w, w->site_count);
+    for (int tries = 0; tries < 10 && !w->wires[a][b].exists; tries++)
+        b = pick(w, w->site_count);
+    switch (pick(w, crashes ? 12 : 8)) {
+    case 0:
+    case 1:
+        world_cut(w, a, b, !w->wires[a][b].cut);
+        break;
+    case 2:
+        w->wires[a][b].cut ^= true;
+        break;
+    case 3:
+        w->wires[a][b].delay_ms = 1 + pick(w, 400);
+        break;
+    case 4:
+        w->wires[a][b].loss = pick(w, 2) * 0.2;
+        break;
+    case 5:
+        world_give_map(w, a, true);
+        break;
+    case 6:
+        w->sites[a].stalled_until_ms = KBN_MAX(w->sites[a].stalled_until_ms, w->now_ms + pick(w, 2000));
+        break;
+    case 7:
+        if (w->sites[a].core)
+            kbn_core_set_guided(w->sites[a].core, false);
+        w->sites[a].clock_offset_ms = pick(w, 7200000) - 3600000;
+        break;
+    case 8:
+        world_set_broker(w, a, !w->sites[a].broker_up);
+        break;
+    default:
+        (w->sites[a].core ? world_kill : world_start)(w, a);
+        if (pick(w, 2))
+            world_start(w, a);
+    }
+}
+
+static void heal(world *w) {
+    for (int i = 0; i < w->site_count; i++) {
+        world_start(w, i);
+        world_set_broker(w, i, true);
+        for (int j = 0; j < w->site_count; j++) {
+            w->wires[i][j].cut = false;
+            w->wires[i][j].loss = 0;
+        }
+    }
+}
+
+static void publish_at_random(world *w) {
+    bool retain = pick(w, 5) == 0;
+    size_t size = retain && pick(w, 3) == 0 ? 0 : 1 + (size_t)pick(w, pick(w, 40) ? 300 : 20000);
+    world_publish(w, (publication){pick(w, w->site_count), pick(w, retain ? RETAINED_TOPICS : TOPICS), size,
+                                   pick(w, 3), .retain = retain});
+}
+
+static bool is_settled(const world *w) {
+    for (int i = 0; i < w->site_count; i++)
+        if (world_counter(w, i, KBN_ROUTER_LOG_BYTES))
+            return false;
+    return world_all_delivered(w) && world_retained_agree(w);
+}
+
+static void run_schedule(uint64_t seed) {
+    world *w = random_world(seed);
+    for (int step = 0; step < 40; step++) {
+        if (pick(w, 3) == 0)
+            strike(w, seed % 2);
+        for (int burst = pick(w, 4); burst; burst--)
+            publish_at_random(w);
+        world_run(w, pick(w, 4) ? pick(w, 30) : pick(w, 700));
+    }
+    heal(w);
+    world_run(w, 100);
+    for (int waited = 0; !is_settled(w); waited++) {
+        if (waited == 120)
+            fail_with("seed %" PRIu64 ": %s", seed,
+                      !world_all_delivered(w)    ? "a message is lost"
+                      : !world_retained_agree(w) ? "retained values differ"
+                                                 : "a log is not empty");
+        world_run(w, 250);
+    }
+    for (int i = 0; i < w->site_count; i++)
+        if (world_counter(w, i, KBN_ROUTER_MALFORMED) || world_counter(w, i, KBN_ROUTER_OVERFLOWED) ||
+            w->sites[i].refused)
+            fail_with("seed %" PRIu64 ": a router has dropped something", seed);
+    world_free(w);
+}
+
+/* Half of them have no crash, and then no message may come twice. A loop would keep a log from emptying, or
+ * bring a message back to its origin. */
+TEST(random_faults_lose_repeat_and_reorder_nothing) {
+    const char *one = getenv("KBN_SEED"), *count = getenv("KBN_SCHEDULES");
+    uint64_t first = one ? strtoull(one, NULL, 10) : 1;
+    for (uint64_t seed = first; seed < first + (one ? 1 : count ? strtoull(count, NULL, 10) : 2000); seed++)
+        run_schedule(seed);
+}
+
+static void stream(world *w, int from, int count, size_t size) {
+    for (int i = 0; i < count; i++) {
+        world_publish(w, (publication){from, 0, size, .qos = 1});
+        world_run(w, 5);
+    }
+}
+
+static world *started(const char *links, const unsigned *wants, const char *settings) {
+    world *w = world_new(1, links, wants, settings);
+    world_run(w, 2000);
+    return w;
+}
+
+static void finish(world *w) {
+    world_run(w, 10000);
+    assert_true(world_all_delivered(w));
+    world_free(w);
+}
+
+TEST(a_dead_hop_anywhere_on_the_way_pauses_delivery_briefly) {
+    static const struct {
+        const char *links;
+        int from, to;
+        bool both;
+    } cases[] = {{"ab ac cb", A, B, true},
+                 {"ab ac cb", A, B, false},
+                 {"ab ac cb", B, A, false},
+                 {"ac cb ad de eb", C, B, true}};
+    for (size_t i = 0; i < KBN_COUNT(cases); i++) {
+        world *w = started(cases[i].links, only_b, "");
+        world_give_map(w, A, false);
+        stream(w, A, 100, 200);
+        w->wires[cases[i].from][cases[i].to].cut = true;
+        w->wires[cases[i].to][cases[i].from].cut = cases[i].both;
+        stream(w, A, 600, 200);
+        assert_in_range(w->sites[B].longest_pause_ms, 0, 1300);
+        assert_in_range(w->now_ms - w->sites[B].delivered_ms, 0, 50);
+        finish(w);
+    }
+}
+
+TEST(a_slow_link_is_left_only_when_no_aggregator_answers) {
+    world *w = started("ab ac cb", only_b, "");
+    world_give_map(w, A, false);
+    w->wires[A][B].delay_ms += 300;
+    stream(w, A, 1000, 200);
+    assert_int_equal(world_link(w, A, C).counters[KBN_HOP_FORWARDED], 0);
+    kbn_core_set_guided(w->sites[A].core, false);
+    stream(w, A, 100, 200);
+    assert_in_range(world_link(w, A, C).counters[KBN_HOP_FORWARDED], 100, 200);
+    finish(w);
+}
+
+TEST(a_link_carries_a_message_once_however_many_sites_lie_behind_it) {
+    world *w = started("ab bc bd cd de", everyone, "");
+    stream(w, A, 50, 200);
+    world_run(w, 1000);
+    int64_t total = 0;
+    for (int i = 0; i < w->site_count; i++)
+        for (int j = 0; j < w->site_count; j++)
+            total += w->wires[i][j].exists ? world_link(w, i, j).counters[KBN_HOP_FORWARDED] : 0;
+    assert_int_equal(total, 4 * 50);
+    finish(w);
+}
+
+TEST(large_messages_pass_a_broker_that_drops_large_envelopes) {
+    world *w = started("ac cb", only_b, "");
+    w->wires[A][C].size_limit = 1000;
+    stream(w, A, 20, 100000);
+    finish(w);
+}
+
+TEST(an_overflow_is_counted_exactly_and_retained_values_still_converge) {
+    world *w = started("ab", (unsigned[]){1, 1}, "[router]\nlog_size = 100kB");
+    world_cut(w, A, B, true);
+    world_publish(w, (publication){A, 0, 10, 1, .retain = true});
+    stream(w, A, 1000, 500);
+    assert_in_range(world_counter(w, A, KBN_ROUTER_LOG_BYTES), 90000, 100000);
+    world_cut(w, A, B, false);
+    world_run(w, 10000);
+    int64_t delivered = 0;
+    KBN_EACH (sent, w->publications)
+        delivered += sent->copies[B];
+    assert_int_equal(delivered + world_counter(w, A, KBN_ROUTER_OVERFLOWED), 1001);
+    assert_int_equal(w->publications.items[1000].copies[B], 1);
+    assert_int_equal(w->sites[B].retained[0], 0);
+    world_free(w);
+}
+
+TEST(a_router_that_has_lost_its_folder_is_not_taken_for_a_repeat) {
+    for (int loser = A; loser <= B; loser++) {
+        world *w = started("ab", only_b, "");
+        stream(w, A, 100, 200);
+        world_run(w, 1000);
+        world_kill(w, loser);
+        kbn_spool_close(w->sites[loser].log);
+        kbn_spool_close(w->sites[loser].journal);
+        w->sites[loser].log = kbn_spool_open(NULL, 0, NULL);
+        w->sites[loser].journal = NULL;
+        world_start(w, loser);
+        stream(w, A, 10, 200);
+        finish(w);
+    }
+}
+
+TEST(a_site_that_is_cut_off_opens_its_standby_link_and_closes_it_again) {
+    world *w = started("ab cb", only_b, "[link a -> c]\nstandby = on");
+    w->wires[A][C] = w->wires[C][A] = (wire){.delay_ms = 10};
+    assert_int_equal(world_link(w, A, C).state, KBN_HOP_STANDBY);
+    world_cut(w, A, B, true);
+    stream(w, A, 1600, 200);
+    assert_int_equal(world_link(w, C, A).state, KBN_HOP_UP);
+    assert_in_range(w->now_ms - w->sites[B].delivered_ms, 0, 50);
+    world_cut(w, A, B, false);
+    stream(w, A, 1000, 200);
+    assert_int_equal(world_link(w, A, C).state, KBN_HOP_STANDBY);
+    assert_int_equal(world_link(w, C, A).state, KBN_HOP_STANDBY);
+    finish(w);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_dead_hop_anywhere_on_the_way_pauses_delivery_briefly),
+        cmocka_unit_test(a_slow_link_is_left_only_when_no_aggregator_answers),
+        cmocka_unit_test(a_link_carries_a_message_once_however_many_sites_lie_behind_it),
+        cmocka_unit_test(large_messages_pass_a_broker_that_drops_large_envelopes),
+        cmocka_unit_test(an_overflow_is_counted_exactly_and_retained_values_still_converge),
+        cmocka_unit_test(a_router_that_has_lost_its_folder_is_not_taken_for_a_repeat),
+        cmocka_unit_test(a_site_that_is_cut_off_opens_its_standby_link_and_closes_it_again),
+        cmocka_unit_test(random_faults_lose_repeat_and_reorder_nothing),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
