@@ -42,7 +42,8 @@ class Routers:
             start_broker(lab, host)
             mesh = mesh.replace(f"[broker {host}]\n", f"[broker {host}]\nurl = mqtt://127.0.0.1\n")
         self.aggregator = Aggregator(lab) if monitored else None
-        self.monitors = {host: self.aggregator.monitor(host, mesh) for host in self.hosts} if self.aggregator else {}
+        self.monitors = {host: self.aggregator.monitor(host, mesh)
+                         for host in self.hosts} if self.aggregator else {}
         self.path.write_text((self.aggregator.section if self.aggregator else "") + mesh)
         self.routers: dict[str, Program] = {}
         for host in self.hosts:
@@ -106,10 +107,12 @@ def crash(host: str) -> Callable[[Routers], None]:
 def faults() -> bool:
     table = Table("Fault", "Figure", "Target", "Lost", "Repeated", "Out of order")
 
-    def row(name: str, met: bool, figure: str, target: str, end: dict[str, Any], may_repeat: bool = False) -> None:
+    def row(name: str, met: bool, figure: str, target: str, end: dict[str, Any],
+            may_repeat: bool = False) -> None:
         lost = end["sent"] - end["received"]
         intact = end["sent"] and not (lost or end["disordered"] or end["repeated"] and not may_repeat)
-        table.row(met and intact, name, figure, target, f"{lost} of {end['sent']}", end["repeated"], end["disordered"])
+        table.row(met and intact, name, figure, target, f"{lost} of {end['sent']}", end["repeated"],
+                  end["disordered"])
 
     pauses: list[tuple[str, Callable[[Routers], object], float]] = [
         ("Silent cut", lambda routers: routers.lab.ask("cut", "a", "b"), 2),
@@ -118,15 +121,18 @@ def faults() -> bool:
         ("One monitor killed", lambda routers: routers.monitors["b"].child.kill(), 0.2)]
     for name, fault, most in pauses:
         end = suffer(fault, seconds=5 if most > 1 else 8)[1][-1]
-        row(name, end["pause_ms"] <= most * 1000, f"longest pause {end['pause_ms'] / 1000:.2f} s", f"{most} s", end)
-    for name, fault in ("300 ms slower", slow_down), ("300 ms slower, aggregator killed", slow_down_unwatched):
+        row(name, end["pause_ms"] <= most * 1000, f"longest pause {end['pause_ms'] / 1000:.2f} s",
+            f"{most} s", end)
+    for name, fault in ("300 ms slower", slow_down), ("300 ms slower, aggregator killed",
+                                                      slow_down_unwatched):
         began, lines = suffer(fault, seconds=8)
         slow = [line["time"] for line in lines[:-1] if line["median_ms"] > 100]
         left = max(slow, default=began) - began
         row(name, 0 < left <= 5, f"left after {left:.1f} s", "5 s", lines[-1])
     for role, host in ("origin's", "a"), ("transit", "c"), ("destination's", "b"):
         end = suffer(crash(host), links=TRIANGLE[1:])[1][-1]
-        row(f"SIGKILL of the {role} router", True, f"longest pause {end['pause_ms'] / 1000:.2f} s", "none lost", end, True)
+        row(f"SIGKILL of the {role} router", True, f"longest pause {end['pause_ms'] / 1000:.2f} s",
+            "none lost", end, True)
     return not table.missed
 
 
@@ -151,12 +157,16 @@ def measure(hops: int, routed: bool, delay_ms: int = 0) -> tuple[float, float, f
 def speed() -> bool:
     table = Table("Figure", "Bridges", "Routers", "Result", "Target")
     largest = 0.0
-    for name, hops, delay_ms, least in ("one hop", 1, 0, 0.7), ("three hops", 3, 0, 1.0), ("a 50 ms link", 1, 50, 0):
-        (theirs, their_ms, _), (ours, our_ms, megabytes) = (measure(hops, routed, delay_ms) for routed in (False, True))
+    for name, hops, delay_ms, least in ("one hop", 1, 0, 0.7), ("three hops", 3, 0, 1.0), ("a 50 ms link", 1,
+                                                                                           50, 0):
+        (theirs, their_ms, _), (ours, our_ms, megabytes) = (measure(hops, routed, delay_ms)
+                                                            for routed in (False, True))
         largest = max(largest, megabytes)
-        table.row(ours >= (least * theirs or 5000), f"Messages a second over {name}", f"{theirs:,.0f}", f"{ours:,.0f}",
+        table.row(ours >= (least * theirs or 5000), f"Messages a second over {name}", f"{theirs:,.0f}",
+                  f"{ours:,.0f}",
                   f"{ours / theirs:.2f} times", f"{least} times" if least else "5,000")
-        table.row(our_ms - their_ms <= 2, f"Median delay over {name}", f"{their_ms:.2f} ms", f"{our_ms:.2f} ms",
+        table.row(our_ms - their_ms <= 2, f"Median delay over {name}", f"{their_ms:.2f} ms",
+                  f"{our_ms:.2f} ms",
                   f"{our_ms - their_ms:+.2f} ms", "+2 ms")
     table.row(largest < 40, "Peak memory of a router", "", f"{largest:.1f} MB", "", "40 MB")
     return not table.missed

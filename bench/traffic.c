@@ -97,7 +97,7 @@ static void tell(traffic *self, size_t first, bool final, int64_t now_ns) {
            final ? "true" : "false", (double)now_ns / 1e9, count, (double)median_ns / 1e6,
            self->arrived.count, self->received, self->repeated, self->disordered,
            (double)self->longest_pause_ns / 1e6, self->in_time / self->seconds);
-    fflush(stdout);
+    (void)fflush(stdout);
     self->told = self->delays_ns.count;
     self->told_ns = now_ns;
 }
@@ -189,7 +189,7 @@ int kbn_bench_traffic(int argc, char **argv) {
     if (!kbn_options_parse(&line, argc, argv, &arguments, &exit_code))
         return exit_code;
     if (!kbn_bench_number("rate", rate, 0, 1000000, &self.rate) ||
-        !kbn_bench_number("seconds", seconds, 1, 86400, &self.seconds) ||
+        !kbn_bench_number("seconds", seconds, 1, 1000000, &self.seconds) ||
         !kbn_bench_number("size", size, sizeof(stamp), KBN_MAX_MESSAGE_BYTES, &self.size) ||
         !kbn_bench_number("ahead", ahead, 1, 1000000, &self.ahead))
         return KBN_EXIT_USAGE;

@@ -32,7 +32,7 @@ struct kbn_remedies {
     kbn_follower *follower;
     char *following; /* all that the follower was started with */
     json_t *firing;  /* NULL until an aggregator has said */
-    bool failing;
+    bool watch_only, failing;
 };
 
 static void load(kbn_remedies *self) {
@@ -91,10 +91,12 @@ static void run_next(runner *self) {
     kbn_remedies *owner = self->owner;
     while (self->command && !self->event &&
            (self->event = kbn_agenda_next(&self->agenda, owner->config->mesh, owner->firing))) {
-        kbn_log_info("running command %s: alert %s of rule %s is %s", self->command->name,
+        kbn_log_info("%s command %s: alert %s of rule %s is %s",
+                     owner->watch_only ? "watch only: would run" : "running", self->command->name,
                      kbn_alert_text(self->event, "id"), kbn_alert_text(self->event, "rule"),
                      kbn_alert_text(self->event, "state"));
-        start_child(self);
+        if (!owner->watch_only)
+            start_child(self);
         if (!self->child)
             finish(self, false);
     }
@@ -205,13 +207,13 @@ static void warn_of_gaps(const kbn_remedies *self) {
         }
 }
 
-static void adopt(kbn_remedies *self, const kbn_command *command) {
+static void adopt(kbn_remedies *self, const kbn_command *command, bool start_over) {
     runner *found = kbn_table_get_text(&self->runners, command->name);
     if (!found) {
         found = kbn_alloc(1, sizeof *found);
         kbn_table_put_text(&self->runners, command->name, found);
     }
-    if (!found->owner) {
+    if (!found->owner || start_over) {
         kbn_agenda_free(&found->agenda);
         found->agenda = kbn_agenda_make(command->name, json_object_get(self->saved, command->name));
     }
@@ -220,11 +222,14 @@ static void adopt(kbn_remedies *self, const kbn_command *command) {
 }
 
 void kbn_remedies_configure(kbn_remedies *remedies, const kbn_monitor_config *config) {
+    /* What was only logged has not been done. */
+    bool start_over = remedies->watch_only && !config->mesh->router.watch_only;
     remedies->config = config;
+    remedies->watch_only = config->mesh->router.watch_only;
     KBN_TABLE_EACH (runner, each, remedies->runners)
         each->command = NULL;
     KBN_EACH (command, config->mesh->commands)
-        adopt(remedies, command);
+        adopt(remedies, command, start_over);
     warn_of_gaps(remedies);
     follow(remedies);
     run_all(remedies, true);

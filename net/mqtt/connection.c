@@ -19,6 +19,7 @@
 enum {
     KEEPALIVE_S = 10,
     TICK_MS = 1000,
+    ANSWER_TICKS = 30,   /* an overloaded Mosquitto can drop an acknowledgement */
     STEADY_MS = 2000,    /* a connection that ends sooner does not reset the back-off */
     RECEIVE_MOST = 4096, /* unacknowledged messages; behind them the broker's own queue begins to fill */
     READ_MOST = 256,     /* packets at a time */
@@ -46,6 +47,7 @@ struct kbn_mqtt {
     int highest_qos;
     int64_t since_ms;
     size_t unsent_bytes, read_bytes, read_packets;
+    size_t unanswered, unanswered_ticks; /* publishes */
     bool failed;
     kbn_error failure;
     kbn_buffer properties;
@@ -77,7 +79,7 @@ static void hang_up(kbn_mqtt *self) {
     self->poll = NULL;
     self->client = NULL;
     self->dialed = self->up = self->more = self->failed = false;
-    self->unsent_bytes = 0;
+    self->unsent_bytes = self->unanswered = self->unanswered_ticks = 0;
     self->events = 0;
 }
 
@@ -187,7 +189,9 @@ static const char *refusal_in(int reason) {
 static void on_publish(struct mosquitto *client, void *context, int id, int reason,
                        const mosquitto_property *list) {
     (void)client, (void)list;
-    const kbn_mqtt *self = context;
+    kbn_mqtt *self = context;
+    self->unanswered -= self->unanswered > 0;
+    self->unanswered_ticks = 0;
     if (self->hooks.published)
         self->hooks.published(self->hooks.context, id, refusal_in(reason));
 }
@@ -279,6 +283,8 @@ static void on_tick(uv_timer_t *timer) {
         note_failure(self, KBN_FAULT_UNAVAILABLE, self->lookup ? "no answer from DNS" : "no answer");
         give_up(self, false);
     } else if (self->up) {
+        if (self->unanswered && !self->paused && ++self->unanswered_ticks > ANSWER_TICKS)
+            note_failure(self, KBN_FAULT_UNAVAILABLE, "a message is not acknowledged");
         survives(self, mosquitto_loop_misc(self->client));
     }
 }
@@ -395,6 +401,7 @@ bool kbn_mqtt_publish(kbn_mqtt *self, const kbn_message *message, int *id, kbn_e
                      : MOSQ_ERR_MALFORMED_PACKET;
     mosquitto_property_free_all(&list);
     self->unsent_bytes += message->payload_size;
+    self->unanswered += result == MOSQ_ERR_SUCCESS;
     if (result == MOSQ_ERR_OVERSIZE_PACKET)
         return kbn_fail_as(err, KBN_FAULT_TOO_LARGE, "it is over the broker's size limit");
     return result == MOSQ_ERR_SUCCESS ||

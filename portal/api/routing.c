@@ -89,15 +89,24 @@ static void describe_node(const kbn_routes *routes, uint32_t index, xmlNode *bro
     }
 }
 
+/* A router falls back on any link that its heartbeats cross, on the map or not, unless it is banned. */
+static void describe_bans(const kbn_network *network, xmlNode *map) {
+    KBN_EACH (broker, network->brokers)
+        KBN_EACH (link, (*broker)->links)
+            if ((*link)->steering.strongest == KBN_DISABLE)
+                kbn_set_text(kbn_element_add(map, "ban"), "id", kbn_uuid_format((*link)->id).text);
+}
+
 static bool write_map(void *context, kbn_buffer *out, kbn_error *err) {
     (void)err;
     const kbn_request *request = context;
     const kbn_engine *engine = request->engine;
     KBN_AUTO_DOCUMENT *map = kbn_document_new("map");
     kbn_set_text(map, "version", kbn_version_of(request->portal, engine->routes_version).text);
-    kbn_element_lists(map, "broker pin drain");
+    kbn_element_lists(map, "broker pin drain ban");
     for (uint32_t node = 0; node < kbn_routes_graph(engine->routes)->nodes.count; node++)
         describe_node(engine->routes, node, kbn_element_add(map, "broker"));
+    describe_bans(&engine->network, map);
     KBN_EACH (override, engine->overrides.active) {
         if (override->kind == KBN_SILENCE)
             continue;

@@ -28,7 +28,7 @@ typedef struct {
     kbn_hop_sender sender;
     int64_t counters[KBN_HOP_COUNTER_COUNT];
     kbn_hold hold;
-    int64_t redial_ms;
+    int64_t down_ms, redial_ms;
     /* As last told to the other routers: */
     bool up, shaky;
     uint64_t generation;

@@ -4,7 +4,7 @@
 
 #include "core/parts.h"
 
-static void add_stop(kbn_tree *tree, size_t parent, const kbn_edge *edge, kbn_stop stop) {
+static void add_stop(kbn_itinerary *tree, size_t parent, const kbn_edge *edge, kbn_stop stop) {
     for (size_t i = 0; i <= parent; i++)
         if (i + tree->stops.items[i].behind >= parent)
             tree->stops.items[i].behind++;
@@ -12,14 +12,14 @@ static void add_stop(kbn_tree *tree, size_t parent, const kbn_edge *edge, kbn_st
     KBN_INSERT(tree->edges, parent + 1, edge);
 }
 
-static size_t find_edge(const kbn_tree *tree, const kbn_edge *edge) {
+static size_t find_edge(const kbn_itinerary *tree, const kbn_edge *edge) {
     size_t at = tree->edges.count - 1;
     while (at && tree->edges.items[at] != edge)
         at--;
     return at;
 }
 
-kbn_stop *kbn_tree_reach(kbn_tree *tree, const kbn_core *core, const kbn_site *site) {
+kbn_stop *kbn_itinerary_reach(kbn_itinerary *tree, const kbn_core *core, const kbn_site *site) {
     if (!tree->stops.count) {
         KBN_APPEND(tree->stops, (kbn_stop){.site = core->self->name});
         KBN_APPEND(tree->edges, NULL);
@@ -36,7 +36,7 @@ kbn_stop *kbn_tree_reach(kbn_tree *tree, const kbn_core *core, const kbn_site *s
     return &tree->stops.items[at];
 }
 
-void kbn_tree_free(kbn_tree *tree) {
+void kbn_itinerary_free(kbn_itinerary *tree) {
     free(tree->stops.items);
     free(tree->edges.items);
 }

@@ -52,8 +52,8 @@ void kbn_inflow_delivered(kbn_site *origin, uint64_t epoch, uint64_t end, size_t
 
 static void send_receipt(kbn_core *core, kbn_site *origin) {
     kbn_inflow *flow = &origin->in;
-    KBN_AUTO(kbn_tree_free) kbn_tree tree = {0};
-    kbn_tree_reach(&tree, core, origin);
+    KBN_AUTO(kbn_itinerary_free) kbn_itinerary tree = {0};
+    kbn_itinerary_reach(&tree, core, origin);
     kbn_forward(core,
                 &(kbn_parcel){KBN_PARCEL_RECEIPT, core->self->name, flow->epoch, flow->delivered,
                               .gap_round = flow->gap_round, .stops = tree.stops.items,

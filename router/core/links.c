@@ -9,6 +9,7 @@ enum {
     LEAST_CREDIT = 16,
     REDIAL_AFTER_DEATHS = 2, /* times dead_after */
     REDIAL_AGAIN_MS = 5000,
+    RAREST_REDIAL_MS = 300000,
     CUT_OFF_MS = 5000, /* without a working link for so long, a site opens its standby links */
     LONGEST_SHAKY_MS = 30000,
     RTT_STEP_MS = 10,
@@ -37,6 +38,12 @@ void kbn_links_free(kbn_core *core) {
     free(core->links.items);
 }
 
+static void expect_answer(const kbn_core *core, kbn_outlink *link) {
+    link->down_ms = core->now.steady_ms;
+    link->redial_ms =
+        link->down_ms + KBN_MAX(REDIAL_AGAIN_MS, REDIAL_AFTER_DEATHS * core->mesh->router.dead_after_ms);
+}
+
 /* Takes it out of the core's list, or makes it. */
 static kbn_outlink *claim_link(kbn_core *core, const kbn_mesh_link *spec) {
     kbn_uuid id = kbn_link_id(&spec->key);
@@ -52,7 +59,7 @@ static kbn_outlink *claim_link(kbn_core *core, const kbn_mesh_link *spec) {
     link->to = kbn_site_find(core, spec->key.to);
     link->sender.session = 1 + kbn_random_below(&core->random, UINT32_MAX);
     link->sender.generation = link->generation = kbn_random_below(&core->random, UINT32_MAX);
-    link->redial_ms = core->now.steady_ms + REDIAL_AGAIN_MS;
+    expect_answer(core, link);
     kbn_hop_sender_reset(&link->sender);
     return link;
 }
@@ -88,7 +95,7 @@ static void review_standby(kbn_core *core, kbn_outlink *link) {
     bool open = !link->spec->standby || link->sender.calling || now_ms < link->to->calling_until_ms;
     if (open != link->open) {
         kbn_hop_sender_reset(&link->sender);
-        link->redial_ms = now_ms + REDIAL_AGAIN_MS;
+        expect_answer(core, link);
     }
     link->open = open;
 }
@@ -105,6 +112,7 @@ static void note_state(kbn_core *core, kbn_outlink *link) {
         kbn_hold_came_up(&link->hold, now_ms);
         link->hold.until_ms = KBN_MIN(link->hold.until_ms, now_ms + LONGEST_SHAKY_MS);
     } else {
+        link->down_ms = now_ms;
         link->redial_ms = now_ms + REDIAL_AFTER_DEATHS * link->sender.dead_after_ms;
         if (now_ms - link->sender.echoed_ms >= link->sender.dead_after_ms)
             kbn_hold_went_down(&link->hold, now_ms);
@@ -118,8 +126,10 @@ static void review_link(kbn_core *core, kbn_outlink *link) {
     if (link->up != link->sender.up)
         note_state(core, link);
     if (link->open && !link->up && kbn_core_due(core, link->redial_ms)) {
+        /* Ever more rarely, since it is mostly the far router that is away, and not the connection. */
+        int64_t silent_ms = core->now.steady_ms - link->down_ms;
         link->redial_ms =
-            core->now.steady_ms + KBN_MAX(REDIAL_AGAIN_MS, REDIAL_AFTER_DEATHS * link->sender.dead_after_ms);
+            core->now.steady_ms + KBN_MIN(KBN_MAX(silent_ms, REDIAL_AGAIN_MS), RAREST_REDIAL_MS);
         core->hooks.redial(core->hooks.context, link);
     }
     if (!link->up)

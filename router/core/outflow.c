@@ -85,22 +85,22 @@ void kbn_outflow_receipt(kbn_core *core, kbn_site *site, const kbn_parcel *recei
         kbn_outflow_start_over(core, site);
 }
 
-static void aim_at(kbn_tree *tree, const kbn_core *core, const kbn_site *site, uint32_t slot) {
-    kbn_stop *stop = kbn_tree_reach(tree, core, site);
+static void aim_at(kbn_itinerary *tree, const kbn_core *core, const kbn_site *site, uint32_t slot) {
+    kbn_stop *stop = kbn_itinerary_reach(tree, core, site);
     stop->slot = slot;
     stop->after = site->out.after;
     stop->floor = site->out.floor;
     stop->round = site->out.round;
 }
 
-static kbn_parcel parcel_for(const kbn_core *core, const kbn_tree *tree) {
+static kbn_parcel parcel_for(const kbn_core *core, const kbn_itinerary *tree) {
     return (kbn_parcel){KBN_PARCEL_DATA, core->self->name, core->epoch, .stops = tree->stops.items,
                         .stop_count = tree->stops.count};
 }
 
 static void poll(kbn_core *core, kbn_site *site) {
     kbn_outflow *flow = &site->out;
-    KBN_AUTO(kbn_tree_free) kbn_tree tree = {0};
+    KBN_AUTO(kbn_itinerary_free) kbn_itinerary tree = {0};
     aim_at(&tree, core, site, 0);
     kbn_parcel question = parcel_for(core, &tree);
     kbn_forward(core, &question, false);
@@ -133,7 +133,7 @@ static bool launch(kbn_core *core, kbn_site *site, const kbn_record *record, uin
 }
 
 static void send_record(kbn_core *core, const kbn_record *record) {
-    KBN_AUTO(kbn_tree_free) kbn_tree tree = {0};
+    KBN_AUTO(kbn_itinerary_free) kbn_itinerary tree = {0};
     bool again = true;
     for (uint32_t slot = 0; slot < record->slots.count; slot++) {
         kbn_site *site = record->slots.items[slot];
@@ -160,26 +160,26 @@ static void send_record(kbn_core *core, const kbn_record *record) {
 }
 
 /* The one that lags goes first, so that it catches up and then shares its parcels with the others. */
-static kbn_site *hindmost(const kbn_core *core) {
-    kbn_site *last = NULL;
+static kbn_outflow *hindmost(const kbn_core *core) {
+    kbn_outflow *last = NULL;
     KBN_EACH (site, core->sites)
-        if ((!last || (*site)->out.cursor < last->out.cursor) && is_ready(core, *site))
-            last = *site;
+        if ((!last || (*site)->out.cursor < last->cursor) && is_ready(core, *site))
+            last = &(*site)->out;
     return last;
 }
 
 static void pump(kbn_core *core) {
     KBN_AUTO(kbn_record_free) kbn_record record = {0};
     size_t bytes = 0;
-    for (kbn_site *site; (site = hindmost(core)); bytes += record.next - record.position) {
+    for (kbn_outflow *flow; (flow = hindmost(core)); bytes += record.next - record.position) {
         if (bytes > STEP_BYTES) {
             kbn_core_wake(core, core->now.steady_ms);
             return;
         }
-        if (kbn_log_read(core, site->out.cursor, &record) && record.next <= core->durable_end)
+        if (kbn_log_read(core, flow->cursor, &record) && record.next <= core->durable_end)
             send_record(core, &record);
         else
-            site->out.cursor = core->durable_end;
+            flow->cursor = core->durable_end;
     }
 }
 

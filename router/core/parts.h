@@ -194,11 +194,11 @@ void kbn_routing_plan(kbn_core *core);
 typedef struct {
     kbn_stops stops;
     KBN_ARRAY(const kbn_edge *) edges; /* that leads to each stop */
-} kbn_tree;
+} kbn_itinerary;
 
 /* Adds the way to `site`, which must have one, and returns its stop. */
-kbn_stop *kbn_tree_reach(kbn_tree *tree, const kbn_core *core, const kbn_site *site);
-void kbn_tree_free(kbn_tree *tree);
+kbn_stop *kbn_itinerary_reach(kbn_itinerary *tree, const kbn_core *core, const kbn_site *site);
+void kbn_itinerary_free(kbn_itinerary *tree);
 /* Hands each neighbour in the parcel's tree its part. */
 void kbn_forward(kbn_core *core, const kbn_parcel *parcel, bool again);
 void kbn_forward_take(kbn_core *core, const kbn_site *from, kbn_cursor parcel);

@@ -47,9 +47,8 @@ static kbn_weight weigh(const kbn_core *core, const kbn_advert_link *link, const
                         link->shaky || (mapped->weight.avoided && !link->standby)};
 }
 
-static void draw_site(const kbn_core *core, const kbn_graph *map, uint32_t index, kbn_graph *graph) {
-    const kbn_site *site = core->sites.items[index];
-    uint32_t mapped = kbn_graph_find_node(map, site->name);
+static void draw_site(const kbn_core *core, const kbn_graph *map, const kbn_site *site, kbn_graph *graph) {
+    uint32_t index = kbn_graph_add_node(graph, site->name), mapped = kbn_graph_find_node(map, site->name);
     kbn_node *node = &graph->nodes.items[index];
     if (mapped != KBN_NO_NODE) {
         node->transit = map->nodes.items[mapped].transit;
@@ -75,8 +74,8 @@ static kbn_graph draw_graph(const kbn_core *core) {
     kbn_graph graph = {.margin = !core->map.routes ? 0 : core->guided ? NEVER_MOVE : CLEAR_GAIN};
     KBN_EACH (site, core->sites)
         kbn_graph_add_node(&graph, (*site)->name);
-    for (uint32_t i = 0; i < core->sites.count; i++)
-        draw_site(core, map, i, &graph);
+    KBN_EACH (site, core->sites)
+        draw_site(core, map, *site, &graph);
     KBN_EACH (wish, map->pins) {
         kbn_pin pin = {kbn_graph_find_node(&graph, map->nodes.items[wish->from].name),
                        kbn_graph_find_node(&graph, map->nodes.items[wish->to].name),

@@ -35,11 +35,21 @@ void kbn_home_recheck(void *context, const char *topic) {
         kbn_mqtt_unsubscribe(router->home.connection.mqtt, topic);
 }
 
+static void finish_subscribing(kbn_router *router) {
+    kbn_home *home = &router->home;
+    home->last_request = 0;
+    if (!router->config->mesh->router.watch_only)
+        kbn_core_set_subscribed(router->core, &home->requested);
+    kbn_log_info("subscribed to %zu filter%s for other sites", home->requested.count,
+                 home->requested.count == 1 ? "" : "s");
+}
+
 /* New filters come before the old ones go, so that nothing is missed. */
 static void subscribe(kbn_router *router, bool resumed) {
     kbn_home *home = &router->home;
     kbn_mqtt *mqtt = home->connection.mqtt;
     const kbn_strings *cover = kbn_core_cover(router->core), *known = kbn_core_subscribed(router->core);
+    home->last_request = 0;
     KBN_EACH (filter, *cover) {
         if (!router->config->mesh->router.watch_only && !(resumed && kbn_strings_has(known, *filter)))
             request(router, *filter, true);
@@ -54,6 +64,8 @@ static void subscribe(kbn_router *router, bool resumed) {
     KBN_EACH (filter, *cover)
         kbn_strings_add(&home->requested, *filter);
     home->refused = false;
+    if (!home->last_request)
+        finish_subscribing(router);
 }
 
 static void on_subscribed(void *context, int id, const char *refusal) {
@@ -65,11 +77,7 @@ static void on_subscribed(void *context, int id, const char *refusal) {
     home->refused |= refusal != NULL;
     if (id != home->last_request || home->refused)
         return;
-    home->last_request = 0;
-    if (!router->config->mesh->router.watch_only)
-        kbn_core_set_subscribed(router->core, &home->requested);
-    kbn_log_info("subscribed to %zu filter%s for other sites", home->requested.count,
-                 home->requested.count == 1 ? "" : "s");
+    finish_subscribing(router);
 }
 
 static void on_up(void *context, kbn_mqtt_greeting greeting) {

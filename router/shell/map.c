@@ -23,7 +23,8 @@ static bool id_in(const json_t *object, kbn_uuid *id) {
     return text && kbn_uuid_parse(text, id);
 }
 
-static bool read_broker(const json_t *broker, uint32_t from, kbn_graph *graph) {
+static bool read_broker(const json_t *broker, kbn_graph *graph) {
+    uint32_t from = kbn_graph_add_node(graph, kbn_json_text(broker, "id"));
     kbn_node *node = &graph->nodes.items[from];
     node->no_transit = kbn_text_equal(kbn_json_text(broker, "transit"), "refused");
     node->transit = (kbn_weight){cost_in(broker, "transit_cost"),
@@ -50,7 +51,7 @@ static bool read_graph(const json_t *document, kbn_graph *graph) {
             return false;
     }
     json_array_foreach(brokers, i, item) {
-        if (!read_broker(item, (uint32_t)i, graph))
+        if (!read_broker(item, graph))
             return false;
     }
     json_array_foreach(json_object_get(document, "pins"), i, item) {

@@ -1,9 +1,12 @@
 """Five sites, the wires between them, and the programs that run at each."""
 import asyncio
 import contextlib
+import getpass
 import json
+import os
 import random
 import secrets
+import shutil
 import socket
 import subprocess
 import urllib.request
@@ -11,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from .processes import PATIENCE_S, Failure, Processes
-from .relay import LOOPBACK, UdpRelay, Wire
+from .relay import LOOPBACK, TcpRelay, UdpRelay, Wire
 
 ROUND_TRIPS_MS = {
     ("dublin", "london"): 12,
@@ -24,6 +27,7 @@ ROUND_TRIPS_MS = {
 }
 SITES = sorted({site for pair in ROUND_TRIPS_MS for site in pair})
 RULE = "slow-link"
+TOPICS = "plant/#"
 
 SETTINGS = f"""
 [monitor]
@@ -71,12 +75,20 @@ class Network:
         self.wires = {pair: Wire(rtt_ms) for pair, rtt_ms in ROUND_TRIPS_MS.items()}
         self._probe_relays = {(near, far): UdpRelay(wire, self._probe_ports[far])
                               for (a, b), wire in self.wires.items() for near, far in ((a, b), (b, a))}
+        self.broker_ports = {site: ports.take(socket.SOCK_STREAM) for site in SITES}
+        self._broker_relays = {(near, far): TcpRelay(wire, self.broker_ports[far])
+                               for (a, b), wire in self.wires.items() for near, far in ((a, b), (b, a))}
+
+    def _broker_url(self, site: str) -> str:
+        return f"mqtt://{LOOPBACK}:{self.broker_ports[site]}"
 
     def _mesh_text(self) -> str:
         sections = [f"[aggregator]\nurl = {self.url}\nlisten = {self._address}\n{SETTINGS}"]
         sections += [f"[broker {site}]\nhost = {LOOPBACK}\nprobe_port = {port}\n"
+                     f"url = {self._broker_url(site)}\ntopics = {TOPICS}\n"
                      for site, port in self._probe_ports.items()]
         sections += [f"[link {near} -> {far}]\nhost = {LOOPBACK}\nprobe_port = {relay.port}\n"
+                     f"url = mqtt://{LOOPBACK}:{self._broker_relays[near, far].port}\n"
                      for (near, far), relay in self._probe_relays.items()]
         return "\n".join(sections)
 
@@ -86,15 +98,36 @@ class Network:
                              "--data", self.token_path.parent)
         await self.processes.wait_for_log("aggregator", "listening on")
         for site in SITES:
+            await self._start_broker(site)
+        for relay in self._broker_relays.values():
+            await relay.start()
+        for site in SITES:
             await self._start_site(site)
+
+    async def _start_broker(self, site: str) -> None:
+        mosquitto = shutil.which("mosquitto", path=os.environ.get("PATH", "") + ":/usr/sbin")
+        if not mosquitto:
+            raise Failure("mosquitto is not installed")
+        path = self._folder / f"{site}-mosquitto.conf"
+        # Under another user, it would outlive a demo that is killed.
+        path.write_text(f"user {getpass.getuser()}\nlistener {self.broker_ports[site]} {LOOPBACK}\n"
+                        "allow_anonymous true\nset_tcp_nodelay true\n")
+        self.processes.start(f"{site}-broker", mosquitto, "-c", path)
+        await self.processes.wait_for_log(f"{site}-broker", "running")
 
     async def _start_site(self, site: str) -> None:
         token_path = self._folder / f"{site}.token"
         token = await self.kbnctl("token", "create", site, "--role", "broker", "--brokers", site)
         token_path.write_text(token)
-        self.processes.start(f"{site}-monitor", self._programs / "kbn-monitor", "--config", self.mesh_path,
-                             "--broker", site, "--token-file", token_path,
-                             "--data", self._folder / f"{site}-monitor")
+        for daemon in "monitor", "router":
+            self.processes.start(f"{site}-{daemon}", self._programs / f"kbn-{daemon}",
+                                 "--config", self.mesh_path, "--broker", site, "--token-file", token_path,
+                                 "--data", self._folder / f"{site}-{daemon}")
+
+    def traffic_command(self, near: str, far: str) -> list[str]:
+        """It prints how its messages arrive, as lines of JSON."""
+        return [str(self._programs / "kbn-bench"), "traffic", self._broker_url(near), self._broker_url(far),
+                "--topic", "plant/demo", "--rate", "20", "--seconds", "1000000"]
 
     def close(self) -> None:
         self.processes.stop()

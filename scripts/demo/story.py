@@ -1,11 +1,12 @@
-"""Slows one link and heals it. All else that is printed comes from the programs themselves."""
+"""Slows one link and heals it. All that is shown of it comes from the programs themselves."""
 import asyncio
 import os
 import re
 import shlex
 import textwrap
 
-from .network import ROUND_TRIPS_MS, RULE, Network
+from .network import ROUND_TRIPS_MS, RULE, TOPICS, Network
+from .traffic import Traffic
 
 NEAR, FAR = "dublin", "paris"
 FAULT_MS = 300
@@ -22,6 +23,7 @@ class Story:
     def __init__(self, network: Network) -> None:
         self._network = network
         self._events = ""
+        self._traffic = Traffic(network, NEAR, FAR)
 
     async def _show(self, *arguments: str) -> None:
         output = await self._network.kbnctl(*arguments)
@@ -58,12 +60,16 @@ class Story:
         print(f"Portal     {network.url}/\n"
               f"Sign in    demo, password {password}\n"
               f"Commands   {shlex.join(network.kbnctl_command())} links\n"
-              f"Mesh file  {network.mesh_path}")
-        say("Five monitors are measuring the links between their sites.")
+              f"Mesh file  {network.mesh_path}\n"
+              f"Brokers    {', '.join(f'{site} {port}' for site, port in network.broker_ports.items())}"
+              f" (MQTT ports; each gets the others' {TOPICS})")
+        say("Five sites, each with a Mosquitto, a monitor and a router, are measuring their links.")
         await asyncio.sleep(SETTLE_S)  # the first probes share the processor with the programs' start
         await network.processes.wait_until("every link to be measured", self._all_measured)
         await self._show("links")
         await self._show("routes", NEAR)
+        self._traffic.start()
+        await self._traffic.show("before the fault")
         await self._watch()
 
     async def _set_fault(self, fault_ms: float, alert_state: str) -> None:
@@ -78,10 +84,14 @@ class Story:
 
     async def cycle(self, pause_s: float) -> None:
         say(f"The link between {NEAR} and {FAR} becomes {FAULT_MS} ms slower.")
+        self._traffic.forget()
         await self._set_fault(FAULT_MS, "firing")
+        self._traffic.show_worst("on the slow link")
+        await self._traffic.show("on the detour")
         await asyncio.sleep(pause_s)
         say("The link heals.")
         await self._set_fault(0, "resolved")
+        await self._traffic.show("after the fault")
 
     async def repeat(self) -> None:
         while True:

@@ -66,7 +66,8 @@ class Stream(threading.Thread):
         self.join()
         self.client.publish(self.topic, "end", self.qos)
         subscriber.expect("end", self.topic)
-        return [int(text) for text in subscriber.payloads(self.topic) if text != "end"], list(range(self.count))
+        return [int(text) for text in subscriber.payloads(self.topic)
+                if text != "end"], list(range(self.count))
 
 
 class Wire(threading.Thread):
@@ -169,14 +170,16 @@ class Sites:
         client.publish("kbn/fence", "end")
         client.expect("end", "kbn/fence")
         client.close()
-        return {message.topic: message.payload.decode() for message in client.messages if message.retain and message.payload}
+        return {message.topic: message.payload.decode() for message in client.messages if message.retain
+                and message.payload}
 
     def status(self, name):
         routers = self.aggregator.get("/api/v1/routers", format="json").json["routers"]
         return next((router for router in routers if router["broker"] == name), {})
 
     def link(self, near, far, name=None):
-        return next((link for link in self.status(near).get("links", []) if (link["to"], link.get("name")) == (far, name)), {})
+        return next((link for link in self.status(near).get("links", [])
+                     if (link["to"], link.get("name")) == (far, name)), {})
 
     def close(self):
         for router in self.routers.values():

@@ -87,6 +87,17 @@ def test_time_and_output_are_bounded(site):
     assert "killed at its timeout of 2s" in log and "says: no" in log and len(log) < 6000
 
 
+def test_watch_only_says_what_it_would_run(site, tmp_path):
+    a = site(RECORD, "[router]\nwatch_only = on\n")
+    a.heat(b=99)
+    a.heat(b=1)
+    a.heat(c=99)
+    wait_for(lambda: a.monitor.process.log().count("would run command cool") == 3, "three lines")
+    (tmp_path / "local.conf").write_text(f"[command cool]\nrun = {RECORD}\n")
+    a.monitor.process.reload()
+    assert a.calls(1)[0] == ("firing", 1, "c")
+
+
 def test_a_command_is_refused_in_the_mesh_file(tmp_path):
     (tmp_path / "mesh.conf").write_text("[command cool]\nrun = true\n")
     assert "--local" in run("kbnctl", "check", tmp_path / "mesh.conf", expect=2).stderr

@@ -32,7 +32,8 @@ def test_each_site_of_a_triangle_gets_one_intact_copy_of_what_it_asks_for(sites)
     payloads = [bytes(range(256)) * 2000, b"", b"same", b"same", b"same", b"\0"]
     for number, payload in enumerate(payloads):
         at["a"].publish("plant/1/temp", payload, number % 3, retain=number > 1, properties=properties)
-        wait_for(lambda: len(at["b"].messages) > number < len(at["c"].messages), "it, as MQTT orders within a QoS")
+        wait_for(lambda: len(at["b"].messages) > number < len(at["c"].messages),
+                 "it, as MQTT orders within a QoS")
     for topic in "other/1", "kbn/mine", "plant/2/flow", "plant/1/end":
         at["a"].publish(topic, "x")
     wait_for(lambda: all(client.messages and client.messages[-1].topic == "plant/1/end"
@@ -41,7 +42,8 @@ def test_each_site_of_a_triangle_gets_one_intact_copy_of_what_it_asks_for(sites)
     for name, rest in ("b", ["plant/1/end"]), ("c", ["plant/2/flow", "plant/1/end"]):
         got = at[name].messages
         assert [message.topic for message in got] == ["plant/1/temp"] * 6 + rest
-        assert [(m.payload, m.qos, m.retain) for m in got[:6]] == [(p, n % 3, n > 1) for n, p in enumerate(payloads)]
+        assert [(m.payload, m.qos, m.retain) for m in got[:6]] == [(p, n % 3, n > 1)
+                                                                   for n, p in enumerate(payloads)]
         for message in got[:6]:
             assert 3500 < message.properties.MessageExpiryInterval <= 3600
             assert {**message.properties.json(), "MessageExpiryInterval": 3600} == properties.json()

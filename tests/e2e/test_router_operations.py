@@ -10,9 +10,12 @@ from routers import Stream, Wire
 
 def certify(folder, name, authority=None, host="localhost"):
     signer = ["-CA", folder / f"{authority}.crt", "-CAkey", folder / f"{authority}.key",
-              "-addext", f"subjectAltName=DNS:{host}", "-addext", "basicConstraints=CA:FALSE"] if authority else []
-    subprocess.run(["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes",
-                    "-subj", f"/CN={name}", "-keyout", folder / f"{name}.key", "-out", folder / f"{name}.crt", *signer],
+              "-addext", f"subjectAltName=DNS:{host}", "-addext",
+              "basicConstraints=CA:FALSE"] if authority else []
+    subprocess.run(["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
+                    "-nodes",
+                    "-subj", f"/CN={name}", "-keyout", folder / f"{name}.key", "-out",
+                    folder / f"{name}.crt", *signer],
                    check=True, capture_output=True)
 
 
@@ -32,7 +35,8 @@ def test_a_site_that_only_dials_out_works_over_tls_under_the_example_acl(sites, 
     subprocess.run(["mosquitto_passwd", "-U", tmp_path / "passwords"], check=True)
     (tmp_path / "a.password").write_text("secret of router-a\n")
     (tmp_path / "a.local").write_text("[router]\nusername = router-a\npassword_file = a.password\n")
-    (tmp_path / "b.local").write_text("[broker a]\nca_file = ca.crt\ntls_certificate = router-b.crt\ntls_key = router-b.key\n")
+    (tmp_path / "b.local").write_text("[broker a]\nca_file = ca.crt\n"
+                                      "tls_certificate = router-b.crt\ntls_key = router-b.key\n")
     wrong, right = free_port(), free_port()
     mesh = sites("ab")
     mesh.settings["b"] = "dial_only = on"
@@ -66,7 +70,8 @@ def guided(sites, start_aggregator):
 
 
 def report(mesh, name, **rtt_ms):
-    mesh.aggregator.report(name, *({"to": to, "rtt_ms": each} for to, each in rtt_ms.items()), interval_ms=3600000)
+    mesh.aggregator.report(name, *({"to": to, "rtt_ms": each} for to, each in rtt_ms.items()),
+                           interval_ms=3600000)
 
 
 def wait_for_traffic(mesh, stream, subscriber, near, far, name=None):
@@ -93,7 +98,7 @@ def test_routers_follow_alerts_and_operators_and_keep_their_map_alone(guided):
     mesh.client("a").publish("kbn/in/b", b"KBN\x01\xff")
     wait_for(lambda: mesh.status("a")["malformed"] == 1, "the count of a malformed envelope")
     findings = mesh.aggregator.kbnctl("doctor", "--config", mesh.mesh_path, "--broker", "a").stdout
-    for finding in "gives the map", "link to b is up", "within a second", "anyone may write", "keeps 1000|broker's 1000":
+    for finding in "gives the map", "link to b is up", "within a second", "anyone may write", "queue .* 1000":
         assert re.search(finding, findings)
 
     mesh.aggregator.process.kill()
@@ -119,7 +124,8 @@ def test_an_alert_opens_a_standby_link_and_moves_a_link_to_its_next_url(guided):
     wait_for(lambda: mesh.link("a", "b", "lte").get("state") == "standby", "a closed link")
     assert mesh.spare.connections == 0
     report(mesh, "a", b=300)
-    wait_for(lambda: mesh.link("a", "b", "lte")["state"] == "up" and mesh.spare.connections == 1, "both remedies")
+    wait_for(lambda: mesh.link("a", "b", "lte")["state"] == "up"
+             and mesh.spare.connections == 1, "both remedies")
     wait_for_traffic(mesh, stream, subscriber, "a", "b", "lte")
     report(mesh, "a", b=10)
     wait_for(lambda: mesh.link("a", "b", "lte")["state"] == "standby", "the link to close")
