@@ -22,6 +22,7 @@ void kbn_core_set_map(kbn_core *core, kbn_map *map) {
     kbn_map_free(&core->map);
     core->map = *map;
     *map = (kbn_map){0};
+    core->guided &= core->map.routes != NULL;
     core->plan_due = core->map_is_new = true;
 }
 

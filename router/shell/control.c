@@ -19,13 +19,12 @@ struct kbn_control {
     kbn_api api;
     kbn_http *http;
     kbn_follower *follower;
-    char *url, *failure; /* of the aggregator being followed, or why there is none */
+    bool failing;
     kbn_uuid_text digest;
     uv_timer_t *report_timer, *map_timer;
     int64_t reported_ms;
     report_line reports[KBN_MAX_API_URLS];
-    kbn_http_call *alerts_call;
-    kbn_remedies remedies;
+    kbn_link_remedies remedies;
     char *map_path, *map_version;
     json_t *unsaved_map;
 };
@@ -78,50 +77,30 @@ static kbn_http_call *call(kbn_control *self, const char *base, const char *path
     return kbn_http_start(self->http, &request);
 }
 
-static void on_alerts(void *context, const kbn_http_answer *answer) {
-    kbn_control *self = context;
-    self->alerts_call = NULL;
-    json_auto_t *document =
-        answer->status == 200 ? json_loads(kbn_buffer_text(&answer->body), 0, NULL) : NULL;
-    if (document)
-        kbn_remedies_take_all(self->router, &self->remedies, json_object_get(document, "alerts"));
-}
-
-static void read_alerts(kbn_control *self) {
-    kbn_http_cancel(self->alerts_call);
-    self->alerts_call = self->url ? call(self, self->url, "/api/v1/alerts?format=json",
-                                         (kbn_http_request){.on_done = on_alerts, .context = self})
-                                  : NULL;
-}
-
 static void on_event(void *context, const char *kind, const char *data) {
     kbn_control *self = context;
     bool alert = strcmp(kind, "alert") == 0;
     if (alert || strcmp(kind, "reroute") == 0)
         kbn_publish_event(self->router, kind, data);
-    json_auto_t *event = alert ? json_loads(data, 0, NULL) : NULL;
-    if (event)
-        kbn_remedies_take(self->router, &self->remedies, event);
-    /* A list that is on its way may be older than this event. */
-    if (strcmp(kind, "reset") == 0 || (alert && self->alerts_call))
-        read_alerts(self);
+    json_auto_t *event = alert || strcmp(kind, "firing") == 0 ? json_loads(data, 0, NULL) : NULL;
+    if (event && alert)
+        kbn_link_remedies_take(self->router, &self->remedies, event);
+    else if (event)
+        kbn_link_remedies_take_all(self->router, &self->remedies, json_object_get(event, "alerts"));
 }
 
 static void on_connected(void *context, const char *url) {
     kbn_control *self = context;
     kbn_log_info("following the routes of %s", url);
-    kbn_string_set(&self->url, url);
-    kbn_string_set(&self->failure, NULL);
-    read_alerts(self);
+    self->failing = false;
     kbn_control_report_soon(self);
 }
 
 static void on_failure(void *context, const kbn_error *err) {
     kbn_control *self = context;
-    if (!self->failure)
+    if (!self->failing)
         kbn_log_warning("%s; routing by heartbeats until an aggregator answers", err->text);
-    kbn_string_set(&self->failure, err->text);
-    kbn_string_set(&self->url, NULL);
+    self->failing = true;
     kbn_core_set_guided(self->router->core, false);
 }
 
@@ -209,24 +188,24 @@ static void follow(kbn_control *self, const kbn_router_config *config) {
     uv_timer_stop(self->report_timer);
     kbn_api_free(&self->api);
     self->api = kbn_api_copy(&config->api);
-    kbn_string_set(&self->url, NULL);
-    kbn_core_set_guided(self->router->core, false);
     if (self->api.urls.count)
         self->follower = kbn_follower_start(
-            self->router->loop, &(kbn_follower_options){&self->api, config->broker->name, "/api/v1/map",
-                                                        .refresh_ms = MAP_REFRESH_MS, .on_document = on_map,
-                                                        .on_connected = on_connected, .on_event = on_event,
-                                                        .on_failure = on_failure, .context = self});
+            self->router->loop,
+            &(kbn_follower_options){&self->api, config->broker->name, .firing = true,
+                                    .document = "/api/v1/map", .refresh_ms = MAP_REFRESH_MS,
+                                    .on_document = on_map, .on_connected = on_connected, .on_event = on_event,
+                                    .on_failure = on_failure, .context = self});
     else
         kbn_core_set_map(self->router->core, &(kbn_map){0});
 }
 
 void kbn_control_configure(kbn_control *self) {
     const kbn_router_config *config = self->router->config;
-    self->digest = kbn_mesh_digest(config->mesh);
-    if (!same_api(&self->api, &config->api))
+    kbn_uuid_text digest = kbn_mesh_digest(config->mesh);
+    /* Following anew brings the alerts that fire, whose remedies may have changed. */
+    if (!same_api(&self->api, &config->api) || strcmp(digest.text, self->digest.text) != 0)
         follow(self, config);
-    read_alerts(self);
+    self->digest = digest;
     kbn_control_report_soon(self);
 }
 
@@ -251,10 +230,9 @@ void kbn_control_close(kbn_control *self) {
     kbn_http_close(self->http);
     kbn_handle_free(self->report_timer);
     kbn_handle_free(self->map_timer);
-    kbn_remedies_free(&self->remedies);
+    kbn_link_remedies_free(&self->remedies);
     kbn_api_free(&self->api);
-    char *texts[] = {self->url, self->failure, self->map_path, self->map_version};
-    for (size_t i = 0; i < KBN_COUNT(texts); i++)
-        free(texts[i]);
+    free(self->map_path);
+    free(self->map_version);
     free(self);
 }

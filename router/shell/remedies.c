@@ -8,7 +8,7 @@
 
 enum { MOST_ALERTS = 10000 };
 
-void kbn_remedies_free(kbn_remedies *remedies) {
+void kbn_link_remedies_free(kbn_link_remedies *remedies) {
     kbn_strings_free(&remedies->applied);
     kbn_strings_free(&remedies->standby);
 }
@@ -33,7 +33,7 @@ static void move_links(kbn_router *router, const json_t *alert) {
 }
 
 /* `before` holds the alerts that were acted on already. */
-static void apply(kbn_router *router, kbn_remedies *remedies, const json_t *alert,
+static void apply(kbn_router *router, kbn_link_remedies *remedies, const json_t *alert,
                   const kbn_strings *before) {
     const kbn_mesh *mesh = router->config->mesh;
     const char *id = kbn_json_text(alert, "id"), *site = kbn_json_text(alert, "from");
@@ -56,7 +56,7 @@ static void apply(kbn_router *router, kbn_remedies *remedies, const json_t *aler
     }
 }
 
-void kbn_remedies_take(kbn_router *router, kbn_remedies *remedies, const json_t *alert) {
+void kbn_link_remedies_take(kbn_router *router, kbn_link_remedies *remedies, const json_t *alert) {
     const char *id = kbn_json_text(alert, "id");
     if (id && kbn_text_equal(kbn_json_text(alert, "state"), "resolved")) {
         drop(&remedies->applied, id);
@@ -66,9 +66,9 @@ void kbn_remedies_take(kbn_router *router, kbn_remedies *remedies, const json_t 
     kbn_core_set_standby(router->core, remedies->standby.count);
 }
 
-void kbn_remedies_take_all(kbn_router *router, kbn_remedies *remedies, const json_t *alerts) {
-    KBN_AUTO(kbn_remedies_free) kbn_remedies before = *remedies;
-    *remedies = (kbn_remedies){0};
+void kbn_link_remedies_take_all(kbn_router *router, kbn_link_remedies *remedies, const json_t *alerts) {
+    KBN_AUTO(kbn_link_remedies_free) kbn_link_remedies before = *remedies;
+    *remedies = (kbn_link_remedies){0};
     size_t i;
     const json_t *alert;
     json_array_foreach(alerts, i, alert) {

@@ -94,11 +94,11 @@ void kbn_control_close(kbn_control *control);
 typedef struct {
     kbn_strings applied,
         standby; /* ids of firing alerts: all with a remedy, and those that call for standby links */
-} kbn_remedies;
+} kbn_link_remedies;
 
-void kbn_remedies_take(kbn_router *router, kbn_remedies *remedies, const json_t *alert);
-void kbn_remedies_take_all(kbn_router *router, kbn_remedies *remedies, const json_t *alerts);
-void kbn_remedies_free(kbn_remedies *remedies);
+void kbn_link_remedies_take(kbn_router *router, kbn_link_remedies *remedies, const json_t *alert);
+void kbn_link_remedies_take_all(kbn_router *router, kbn_link_remedies *remedies, const json_t *alerts);
+void kbn_link_remedies_free(kbn_link_remedies *remedies);
 
 /* map.c */
 /* Reads /api/v1/map. Either way the caller frees `map`. */
