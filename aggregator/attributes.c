@@ -217,7 +217,8 @@ void kbn_attribute_read(kbn_attribute attribute, const kbn_subject *subject, kbn
     } else if (!link) {
         return;
     } else if (attribute.origin == LINK_METRIC) {
-        give_number(value, kbn_values_has(&link->values, attribute.index), link->values.of[attribute.index]);
+        give_number(value, kbn_values_has(&link->values, (kbn_metric)attribute.index),
+                    link->values.of[attribute.index]);
     } else if (attribute.origin == LINK_FIELD) {
         read_link_field(attribute.index, subject->network, link, value);
     } else if (attribute.origin == LINK_NOTE) {

@@ -206,9 +206,9 @@ kbn_number_text kbn_age_format(int64_t duration_ms) {
     int minutes = seconds / 60, hours = minutes / 60;
     kbn_number_text out;
     if (hours >= 24)
-        snprintf(out.text, sizeof out.text, "%d d %d h", hours / 24, hours % 24);
+        snprintf(out.text, sizeof out.text, hours % 24 ? "%d d %d h" : "%d d", hours / 24, hours % 24);
     else if (hours)
-        snprintf(out.text, sizeof out.text, "%d h %d min", hours, minutes % 60);
+        snprintf(out.text, sizeof out.text, minutes % 60 ? "%d h %d min" : "%d h", hours, minutes % 60);
     else if (minutes)
         snprintf(out.text, sizeof out.text, "%d min", minutes);
     else

@@ -39,3 +39,5 @@ foreach(test ${tests})
     set_tests_properties(${folder}/${name} PROPERTIES TIMEOUT 300)
     add_dependencies(unit-tests ${folder}_${name})
 endforeach()
+
+add_subdirectory(fuzz)

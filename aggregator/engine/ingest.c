@@ -103,7 +103,7 @@ static void update_link(kbn_engine *engine, kbn_link *link, const kbn_link_repor
         change_state(engine, link, news->state, now);
     kbn_link_set_values(link, news, news->state == KBN_LINK_UNKNOWN);
     for (size_t i = 0; i < KBN_COUNT(link->totals); i++)
-        if (kbn_values_has(&news->values, KBN_SENT + i))
+        if (kbn_values_has(&news->values, (kbn_metric)(KBN_SENT + i)))
             link->totals[i] += news->values.of[KBN_SENT + i] / 1000;
     if (news->state == KBN_LINK_UP && kbn_values_has(&news->values, KBN_RTT))
         kbn_forecast_add(&link->forecast, (double)news->values.of[KBN_RTT] / 1000,

@@ -72,7 +72,8 @@ static json_t *to_json(kbn_override o) {
 static bool from_json(const char *text, kbn_arena *arena, kbn_override *o) {
     json_auto_t *json = json_loads(text, 0, NULL);
     const char *kind = json_string_value(json_object_get(json, "kind"));
-    o->kind = kbn_word_find(kbn_override_kind_names, KBN_OVERRIDE_KIND_COUNT, kind ? kind : "");
+    o->kind =
+        (kbn_override_kind)kbn_word_find(kbn_override_kind_names, KBN_OVERRIDE_KIND_COUNT, kind ? kind : "");
     o->since_wall_ms = json_integer_value(json_object_get(json, "since_ms"));
     o->until_wall_ms = json_integer_value(json_object_get(json, "until_ms"));
     for (size_t i = 0; i < KBN_COUNT(text_fields); i++)

@@ -48,7 +48,7 @@ static unsigned along(kbn_axis axis, unsigned from) {
 static unsigned named(const char *test) {
     for (size_t i = 0; i < KBN_COUNT(element_names); i++)
         if (strcmp(test, element_names[i]) == 0)
-            return KBN_AT_NETWORK << i;
+            return (unsigned)KBN_AT_NETWORK << i;
     return strcmp(test, "*") == 0 ? ELEMENTS : strcmp(test, "node()") == 0 ? TREE | KBN_AT_ATTRIBUTE : 0;
 }
 

@@ -78,6 +78,7 @@ TEST(what_is_written_reads_back) {
     }
     assert_string_equal(kbn_milli_format(17200).text, "17.2");
     assert_string_equal(kbn_age_format(7500000).text, "2 h 5 min");
+    assert_string_equal(kbn_age_format(3600000).text, "1 h");
 }
 
 TEST(escapes_keep_text_as_text) {
