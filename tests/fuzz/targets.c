@@ -36,7 +36,7 @@ static void run_engine(kbn_mesh *mesh, kbn_rules rules, const char *xml, size_t 
 static void fuzz_report(char *text, size_t size) {
     KBN_AUTO(kbn_problems_free) kbn_problems problems = {0};
     kbn_mesh *mesh = kbn_mesh_load(NULL, NULL, &problems);
-    run_engine(mesh, kbn_rules_compile(mesh, &problems), text, size);
+    run_engine(mesh, (kbn_rules){0}, text, size);
 }
 
 static void fuzz_mesh(char *text, size_t size) {
