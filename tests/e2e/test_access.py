@@ -79,7 +79,8 @@ def network(start_aggregator):
     aggregator.report("neighbour", {"to": "mine", "rtt_ms": 13}, {"to": "secret-client", "kind": "client"})
     aggregator.report("secret-one", {"to": "mine", "rtt_ms": 14, "loss_pct": 76.543, "x_depth": 76543},
                       {"to": "secret-two", "state": "down", "jitter_ms": 76543})
-    status = '<router broker="secret-one" accepted="76543"><link to="mine" resent="76543"/></router>'
+    status = '<router broker="secret-one" interval_ms="3600000" accepted="76543">' \
+        '<link to="mine" resent="76543"/></router>'
     assert aggregator.request("POST", "/api/v1/routers", status).status == 204
     submit(aggregator, "/api/v1/overrides", kind="silence", from_="secret-one", rule="secret-rule")
     submit(
