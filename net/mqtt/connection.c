@@ -6,6 +6,7 @@
 #include <openssl/err.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "kbn/base/clock.h"
@@ -192,6 +193,7 @@ static void on_publish(struct mosquitto *client, void *context, int id, int reas
     kbn_mqtt *self = context;
     self->unanswered -= self->unanswered > 0;
     self->unanswered_ticks = 0;
+    self->read_packets++;
     if (self->hooks.published)
         self->hooks.published(self->hooks.context, id, refusal_in(reason));
 }
@@ -211,15 +213,24 @@ static void set_option(const kbn_mqtt *self, int option, int value) {
     setsockopt(self->socket, IPPROTO_TCP, option, &value, sizeof value);
 }
 
+/* The library does not say whether it has read all: its errno may be that of a pipe of its own. */
+static bool has_unread(const kbn_mqtt *self) {
+    int waiting = 0;
+    SSL *tls = mosquitto_ssl_get(self->client);
+    return (tls && SSL_pending(tls)) || (ioctl(self->socket, FIONREAD, &waiting) == 0 && waiting);
+}
+
 static void read_some(kbn_mqtt *self) {
     self->read_packets = self->read_bytes = 0;
-    do {
-        errno = 0;
-        int result = mosquitto_loop_read(self->client, 1);
-        self->more = self->up && errno != EAGAIN;
-        if (!survives(self, result))
+    for (size_t calls = 1;; calls++) {
+        size_t before = self->read_packets;
+        if (!survives(self, mosquitto_loop_read(self->client, 1)))
             return;
-    } while (self->more && ++self->read_packets < READ_MOST && self->read_bytes < READ_MOST_BYTES);
+        self->more = self->up && (self->read_packets > before || has_unread(self));
+        if (!self->more || KBN_MAX(calls, self->read_packets) >= READ_MOST ||
+            self->read_bytes >= READ_MOST_BYTES)
+            break;
+    }
     /* Mosquitto leaves Nagle's algorithm on, and would sit out each delayed acknowledgement. */
     set_option(self, TCP_QUICKACK, 1);
 }

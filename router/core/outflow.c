@@ -132,6 +132,13 @@ static bool launch(kbn_core *core, kbn_site *site, const kbn_record *record, uin
     return true;
 }
 
+/* For those that have nothing more to get before `end`. */
+static void skip_to(kbn_core *core, uint64_t end) {
+    KBN_EACH (site, core->sites)
+        if ((*site)->out.cursor < end && is_ready(core, *site))
+            (*site)->out.cursor = end;
+}
+
 static void send_record(kbn_core *core, const kbn_record *record) {
     KBN_AUTO(kbn_itinerary_free) kbn_itinerary tree = {0};
     bool again = true;
@@ -148,10 +155,7 @@ static void send_record(kbn_core *core, const kbn_record *record) {
         aim_at(&tree, core, site, slot);
         again &= !launch(core, site, record, slot);
     }
-    /* The others that stood here have nothing in it. */
-    KBN_EACH (site, core->sites)
-        if ((*site)->out.cursor <= record->position && is_ready(core, *site))
-            (*site)->out.cursor = record->next;
+    skip_to(core, record->next);
     kbn_parcel parcel = parcel_for(core, &tree);
     parcel.end = record->next;
     parcel.age_ms = (uint64_t)KBN_MAX(core->now.wall_ms - record->wall_ms, 0);
@@ -160,27 +164,37 @@ static void send_record(kbn_core *core, const kbn_record *record) {
 }
 
 /* The one that lags goes first, so that it catches up and then shares its parcels with the others. */
-static kbn_outflow *hindmost(const kbn_core *core) {
-    kbn_outflow *last = NULL;
+static uint64_t hindmost(const kbn_core *core) {
+    uint64_t cursor = core->durable_end;
     KBN_EACH (site, core->sites)
-        if ((!last || (*site)->out.cursor < last->cursor) && is_ready(core, *site))
-            last = &(*site)->out;
-    return last;
+        if ((*site)->out.cursor < cursor && is_ready(core, *site))
+            cursor = (*site)->out.cursor;
+    return cursor;
 }
 
 static void pump(kbn_core *core) {
     KBN_AUTO(kbn_record_free) kbn_record record = {0};
     size_t bytes = 0;
-    for (kbn_outflow *flow; (flow = hindmost(core)); bytes += record.next - record.position) {
+    for (uint64_t cursor; (cursor = hindmost(core)) < core->durable_end;
+         bytes += record.next - record.position) {
         if (bytes > STEP_BYTES) {
             kbn_core_wake(core, core->now.steady_ms);
             return;
         }
-        if (kbn_log_read(core, flow->cursor, &record) && record.next <= core->durable_end)
+        if (kbn_log_read(core, cursor, &record) && record.next <= core->durable_end)
             send_record(core, &record);
         else
-            flow->cursor = core->durable_end;
+            skip_to(core, core->durable_end);
     }
+}
+
+static void follow_up(kbn_core *core, kbn_site *site) {
+    if (site->out.flights.count && site->way.first && kbn_core_due(core, site->out.poll_ms))
+        poll(core, site);
+    /* Only damage to the log leaves messages that were counted and never read. */
+    if (site->out.queued && !site->out.flights.count &&
+        site->out.cursor >= kbn_spool_status_of(core->log).end)
+        kbn_outflow_overflow(site, site->out.cursor, (size_t)site->out.queued);
 }
 
 void kbn_outflow_step(kbn_core *core) {
@@ -188,12 +202,6 @@ void kbn_outflow_step(kbn_core *core) {
     if (core->journal.epoch_unsynced)
         return;
     pump(core);
-    KBN_EACH (entry, core->sites) {
-        kbn_outflow *flow = &(*entry)->out;
-        if (flow->flights.count && (*entry)->way.first && kbn_core_due(core, flow->poll_ms))
-            poll(core, *entry);
-        /* Only damage to the log leaves messages that were counted and never read. */
-        if (flow->queued && !flow->flights.count && flow->cursor >= kbn_spool_status_of(core->log).end)
-            kbn_outflow_overflow(*entry, flow->cursor, (size_t)flow->queued);
-    }
+    KBN_EACH (site, core->sites)
+        follow_up(core, *site);
 }

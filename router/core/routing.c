@@ -51,7 +51,7 @@ static kbn_weight weigh(const kbn_core *core, const kbn_advert_link *link, const
 static void draw_site(const kbn_core *core, const kbn_graph *map, const kbn_site *site, kbn_graph *graph) {
     uint32_t index = kbn_graph_add_node(graph, site->name), mapped = kbn_graph_find_node(map, site->name);
     kbn_node *node = &graph->nodes.items[index];
-    if (mapped != KBN_NO_NODE) {
+    if (mapped < map->nodes.count) {
         node->transit = map->nodes.items[mapped].transit;
         /* A ban that nobody can lift any more must not cut a site off. */
         node->transit.avoided |= map->nodes.items[mapped].no_transit;
