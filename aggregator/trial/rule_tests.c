@@ -222,10 +222,10 @@ static xmlNode *read_tests(const char *path, kbn_problems *problems) {
                                          XML_PARSE_NOBLANKS | XML_PARSE_IGNORE_ENC | XML_PARSE_BIG_LINES);
     const xmlError *cause = xmlGetLastError();
     xmlNode *root = xmlDocGetRootElement(document);
-    if (!root)
-        kbn_problems_add(problems, path, cause ? cause->line : 0, "%.*s",
-                         cause ? (int)strcspn(cause->message, "\n") : 0, cause ? cause->message : "");
-    else if (document->intSubset || !is(root, "tests") || !xmlFirstElementChild(root))
+    if (!root && text.size && cause && cause->message)
+        kbn_problems_add(problems, path, cause->line, "%.*s", (int)strcspn(cause->message, "\n"),
+                         cause->message);
+    else if (!root || document->intSubset || !is(root, "tests") || !xmlFirstElementChild(root))
         kbn_problems_add(problems, path, 0, "expected <tests> with a <test> in it, and no DOCTYPE");
     return root;
 }
