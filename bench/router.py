@@ -14,6 +14,7 @@ from typing import Any, Callable
 from lab import BIN, Aggregator, Lab, Program, Table, wait_for
 
 TOPICS = "bench/#"
+COURSES = ("one hop", 1, 0, 0.7), ("three hops", 3, 0, 1.0), ("a 50 ms link", 1, 50, 0)
 TRIANGLE = ("a-b", "a-c", "c-b")
 
 
@@ -136,34 +137,37 @@ def faults() -> bool:
     return not table.missed
 
 
-def measure(hops: int, routed: bool, delay_ms: int = 0) -> tuple[float, float, float]:
-    """Returns messages a second, the median delay at 200 a second, and the largest router's megabytes."""
+def race(hops: int, delay_ms: int) -> tuple[list[float], list[float], float]:
+    """Messages a second and the median delay, each for bridges and for routers, and a router's megabytes."""
     hosts = "abcd"[:hops + 1]
-    with Lab(*(f"{near}-{far}" for near, far in zip(hosts, hosts[1:]))) as lab:
-        if delay_ms:
+    labs = [Lab(*(f"{near}-{far}" for near, far in zip(hosts, hosts[1:]))) for _ in range(2)]
+    labs[1].environment["LAB_PREFIX"] += "r"
+    with labs[0], labs[1]:
+        for lab in labs:
             lab.set_both("a", "b", f"delay={delay_ms / 2}ms")
-        routers = Routers(lab, hosts[-1]).routers if routed else {}
-        if not routed:
-            start_bridges(lab)
-        median_ms = lines_of(start_traffic(lab, hosts[-1], "--seconds", 2))[-1]["median_ms"]
-        # A bridge's broker drops what is over 1,000 behind, so neither gets more than that to carry at once.
-        ends = [lines_of(start_traffic(lab, hosts[-1], "--rate", 0, "--seconds", 2))[-1] for _ in range(3)]
-        if any(end["received"] != end["sent"] or end["repeated"] or end["disordered"] for end in ends):
-            if routed:
-                sys.exit(f"messages were lost, repeated or out of order: {ends}")
-            print(f"(The bridges lost {sum(end['sent'] - end['received'] for end in ends)} messages.)",
-                  file=sys.stderr)
-        return (statistics.median(end["rate"] for end in ends), median_ms,
-                max((router.peak_megabytes() for router in routers.values()), default=0))
+        start_bridges(labs[0])
+        routers = Routers(labs[1], hosts[-1]).routers.values()
+
+        def run(*options: object) -> list[dict[str, Any]]:
+            return [lines_of(start_traffic(lab, hosts[-1], *options))[-1] for lab in labs]
+
+        delays = [end["median_ms"] for end in run("--seconds", 2)]
+        # In turns, so that both meet the same machine. A broker drops what is over 1,000 behind, so neither
+        # has more than 900 under way.
+        theirs, ours = zip(*(run("--rate", 0, "--seconds", 2) for _ in range(3)))
+        if any(end["received"] != end["sent"] or end["repeated"] or end["disordered"] for end in ours):
+            sys.exit(f"messages were lost, repeated or out of order: {ours}")
+        if lost := sum(end["sent"] - end["received"] for end in theirs):
+            print(f"(The bridges lost {lost} messages.)", file=sys.stderr)
+        return ([statistics.median(end["rate"] for end in ends) for ends in (theirs, ours)], delays,
+                max(router.peak_megabytes() for router in routers))
 
 
 def speed() -> bool:
     table = Table("Figure", "Bridges", "Routers", "Result", "Target")
     largest = 0.0
-    for name, hops, delay_ms, least in ("one hop", 1, 0, 0.7), ("three hops", 3, 0, 1.0), ("a 50 ms link", 1,
-                                                                                           50, 0):
-        (theirs, their_ms, _), (ours, our_ms, megabytes) = (measure(hops, routed, delay_ms)
-                                                            for routed in (False, True))
+    for name, hops, delay_ms, least in COURSES:
+        (theirs, ours), (their_ms, our_ms), megabytes = race(hops, delay_ms)
         largest = max(largest, megabytes)
         table.row(ours >= (least * theirs or 5000), f"Messages a second over {name}", f"{theirs:,.0f}",
                   f"{ours:,.0f}",

@@ -84,11 +84,20 @@ static void adopt_sites(kbn_core *core) {
     }
 }
 
+/* Neither spool may ever drop a record by itself. The core makes room in the log, since it must know whose
+ * messages go, and the journal holds three copies of the retained values at most. */
+static void set_limits(const kbn_core *core) {
+    const kbn_router_settings *settings = &core->mesh->router;
+    kbn_spool_set_limit(core->log, 2 * (uint64_t)settings->log_bytes);
+    if (core->journal.spool)
+        kbn_spool_set_limit(core->journal.spool,
+                            8 * (uint64_t)KBN_MAX(settings->retained_bytes, KBN_MAX_MESSAGE_BYTES));
+}
+
 void kbn_core_configure(kbn_core *core, const kbn_mesh *mesh, kbn_instant now) {
     core->now = now;
     core->mesh = mesh;
-    /* The core makes room by itself, since it must know whose messages go. */
-    kbn_spool_set_limit(core->log, 2 * (uint64_t)mesh->router.log_bytes);
+    set_limits(core);
     adopt_sites(core);
     kbn_intake_configure(core);
     kbn_links_configure(core);
@@ -108,12 +117,16 @@ kbn_core *kbn_core_open(const kbn_core_options *options, kbn_instant now, kbn_er
     core->log = options->log;
     core->journal.spool = options->journal;
     core->retention.assert_ms = KBN_NEVER;
+    set_limits(core);
     if (!kbn_journal_load(core, err)) {
         kbn_core_close(core);
         return NULL;
     }
     kbn_core_configure(core, options->mesh, now);
     kbn_log_recount(core);
+    /* So that the next start can tell a log that was never needed from one that was removed. */
+    if (!kbn_spool_status_of(core->log).end)
+        kbn_log_append(core, &(kbn_sites){0}, kbn_cursor_over(NULL, 0), NULL);
     return core;
 }
 

@@ -10,7 +10,7 @@ enum {
     MOST_COMPLAINTS = 2,
     /* After a crash a broker goes on holding these, within its window, until their numbers come round again.
      */
-    MOST_UNRELEASED = 8,
+    MOST_UNRELEASED = 2,
 };
 
 struct kbn_arrival {

@@ -182,10 +182,6 @@ static bool open_spools(kbn_router *self, kbn_error *err) {
 }
 
 static void configure(kbn_router *self) {
-    /* It holds three copies of the retained values at most, and must never drop one. */
-    if (self->journal)
-        kbn_spool_set_limit(self->journal, 8 * (uint64_t)KBN_MAX(self->config->mesh->router.retained_bytes,
-                                                                 KBN_MAX_MESSAGE_BYTES));
     kbn_neighbours_configure(self);
     kbn_home_configure(self);
     kbn_control_configure(self->control);

@@ -34,6 +34,8 @@ SETTINGS = f"""
 probe_listen = {LOOPBACK}
 # A packet train would only measure the relay.
 bandwidth_interval = off
+# All sites share this host, so each monitor would take the others for clients.
+max_clients = 0
 
 [rule {RULE}]
 when = //link[@rtt_ms > 150]

@@ -51,7 +51,8 @@ class Story:
 
     async def _all_measured(self) -> bool:
         brokers = (await self._network.get("network"))["brokers"]
-        measured = [link for broker in brokers for link in broker.get("links", []) if "rtt_ms" in link]
+        measured = [link for broker in brokers for link in broker.get("links", [])
+                    if link["kind"] == "broker" and "rtt_ms" in link]
         return len(measured) == 2 * len(ROUND_TRIPS_MS) and await self._next_hop() == FAR
 
     async def begin(self) -> None:

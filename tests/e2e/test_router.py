@@ -88,6 +88,23 @@ def test_any_router_can_be_stalled_and_killed(sites):
     assert without_repeats(got) == sent
 
 
+def test_crashes_amid_qos_2_deliveries_do_not_use_up_the_brokers_window(sites):
+    mesh = sites("ab").start()
+    subscriber, publisher = mesh.client("b", "plant/#"), mesh.client("a")
+    mesh.routers["b"].kill()
+    for number in range(900):
+        publisher.paho.publish("plant/x", str(number), 2)
+    publisher.publish("kbn/fence", "", 2)
+    for life in 160, 80, 40, 10:
+        enough = len(subscriber.messages) + life
+        mesh.start_router("b")
+        wait_for(lambda: len(subscriber.messages) >= enough or "899" in subscriber.payloads(), "deliveries")
+        mesh.routers["b"].kill()
+    mesh.start_router("b")
+    subscriber.expect("899")
+    assert without_repeats(subscriber.payloads()) == [str(number) for number in range(900)]
+
+
 @pytest.mark.parametrize("qos", [1, 2])
 def test_a_clean_restart_repeats_nothing(sites, qos):
     mesh = sites("ab").start()

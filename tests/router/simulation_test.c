@@ -235,6 +235,25 @@ TEST(a_router_that_has_lost_its_folder_is_not_taken_for_a_repeat) {
     }
 }
 
+TEST(retained_values_outlast_restarts_and_the_rewriting_of_the_journal) {
+    world *w = started("ab", (unsigned[]){7, 7}, "");
+    world_publish(w, (publication){A, 1, 10, 1, .retain = true});
+    for (int i = 0; i < 100; i++) {
+        world_publish(w, (publication){A, 0, 50000, 1, .retain = true});
+        world_run(w, 100);
+    }
+    world_cut(w, A, B, true);
+    for (int i = 0; i < 3; i++) {
+        world_kill(w, B);
+        world_start(w, B);
+        world_run(w, 100);
+        assert_int_equal(world_counter(w, B, KBN_ROUTER_RETAINED), 2);
+    }
+    kbn_spool_status journal = kbn_spool_status_of(w->sites[B].journal);
+    assert_in_range(journal.end - journal.first, 50000, 1500000);
+    world_free(w);
+}
+
 TEST(a_site_that_is_cut_off_opens_its_standby_link_and_closes_it_again) {
     world *w = started("ab cb", only_b, "[link a -> c]\nstandby = on");
     w->wires[A][C] = w->wires[C][A] = (wire){.delay_ms = 10};
@@ -258,6 +277,7 @@ int main(void) {
         cmocka_unit_test(large_messages_pass_a_broker_that_drops_large_envelopes),
         cmocka_unit_test(an_overflow_is_counted_exactly_and_retained_values_still_converge),
         cmocka_unit_test(a_router_that_has_lost_its_folder_is_not_taken_for_a_repeat),
+        cmocka_unit_test(retained_values_outlast_restarts_and_the_rewriting_of_the_journal),
         cmocka_unit_test(a_site_that_is_cut_off_opens_its_standby_link_and_closes_it_again),
         cmocka_unit_test(random_faults_lose_repeat_and_reorder_nothing),
     };

@@ -303,7 +303,7 @@ world *world_new(uint64_t seed, const char *links, const unsigned *wants, const 
                      {(char)('a' + i)},
                      wants[i],
                      kbn_spool_open(NULL, 0, NULL),
-                     kbn_spool_open(NULL, 1 << 28, NULL),
+                     kbn_spool_open(NULL, 0, NULL),
                      .wake_ms = KBN_NEVER,
                      .broker_up = true};
         memset(at->retained, -1, sizeof at->retained);
