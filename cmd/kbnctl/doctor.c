@@ -79,7 +79,7 @@ static void check_network(const kbn_api *api, const char *name, xmlNode *finding
 static void check_router(const kbn_api *api, const kbn_router_config *config, xmlNode *findings) {
     KBN_AUTO_DOCUMENT *routers = kbn_api_document(api, &(kbn_api_request){.path = "/api/v1/routers"}, NULL);
     xmlNode *router = routers ? child_with(routers, "broker", config->broker->name) : NULL;
-    if (!router || kbn_text_equal(kbn_element_get(router, "state"), "silent"))
+    if (!router || !kbn_text_equal(kbn_element_get(router, "state"), "up"))
         kbnctl_find(findings, KBNCTL_WARNING, "router", "this site's router does not report");
     else if (!kbn_text_equal(kbn_element_get(router, "mesh"), kbn_mesh_digest(config->mesh).text))
         kbnctl_find(findings, KBNCTL_WARNING, "router",

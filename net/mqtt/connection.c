@@ -20,10 +20,10 @@
 enum {
     KEEPALIVE_S = 10,
     TICK_MS = 1000,
-    ANSWER_TICKS = 30,   /* an overloaded Mosquitto can drop an acknowledgement */
-    STEADY_MS = 2000,    /* a connection that ends sooner does not reset the back-off */
-    RECEIVE_MOST = 4096, /* unacknowledged messages; behind them the broker's own queue begins to fill */
-    READ_MOST = 256,     /* packets at a time */
+    ANSWER_TICKS = 30,    /* an overloaded Mosquitto can drop an acknowledgement */
+    STEADY_MS = 2000,     /* a connection that ends sooner does not reset the back-off */
+    RECEIVE_MOST = 60000, /* unacknowledged messages; behind them the broker's own queue begins to fill */
+    READ_MOST = 256,      /* packets at a time */
     READ_MOST_BYTES = 1 << 20,
 };
 
@@ -102,8 +102,9 @@ static void give_up(kbn_mqtt *self, bool next_url) {
     }
     hang_up(self);
     kbn_timer_set(self->timer, attempt,
-                  self->url || self->address ? KBN_BACKOFF_FIRST_MS
-                                             : kbn_backoff_next_ms(&self->backoff, &self->random));
+                  self->url || self->address || (self->target.nearby && err.fault != KBN_FAULT_DENIED)
+                      ? KBN_BACKOFF_FIRST_MS
+                      : kbn_backoff_next_ms(&self->backoff, &self->random));
     if (self->hooks.down)
         self->hooks.down(self->hooks.context, &err);
 }

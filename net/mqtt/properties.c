@@ -53,7 +53,7 @@ static char *copy_text(kbn_cursor text) {
     return kbn_strndup((const char *)text.at, (size_t)(text.end - text.at));
 }
 
-static int add_property(kbn_cursor *in, mosquitto_property **list) {
+static int add_property(kbn_cursor *in, int qos, mosquitto_property **list) {
     int id = (int)kbn_get_below(in, UINT8_MAX);
     kbn_cursor value = kbn_get_bytes(in);
     size_t size = (size_t)(value.end - value.at);
@@ -63,6 +63,9 @@ static int add_property(kbn_cursor *in, mosquitto_property **list) {
         return size == 1 ? mosquitto_property_add_byte(list, id, *value.at) : MOSQ_ERR_INVAL;
     if (id == MQTT_PROP_CORRELATION_DATA)
         return mosquitto_property_add_binary(list, id, value.at, (uint16_t)size);
+    /* The library crashes on copying an empty string, which it does above QoS 0. */
+    if (id != MQTT_PROP_USER_PROPERTY && qos && (!size || !*value.at))
+        return MOSQ_ERR_SUCCESS;
     KBN_AUTO_FREE char *text = copy_text(value);
     if (id != MQTT_PROP_USER_PROPERTY)
         return mosquitto_property_add_string(list, id, text);
@@ -73,7 +76,7 @@ static int add_property(kbn_cursor *in, mosquitto_property **list) {
 bool kbn_properties_write(const kbn_message *message, mosquitto_property **list) {
     kbn_cursor in = kbn_cursor_over(message->properties, message->properties_size);
     while (kbn_cursor_more(&in))
-        if (add_property(&in, list) != MOSQ_ERR_SUCCESS || in.failed)
+        if (add_property(&in, message->qos, list) != MOSQ_ERR_SUCCESS || in.failed)
             return false;
     return !message->expires || mosquitto_property_add_int32(list, MQTT_PROP_MESSAGE_EXPIRY_INTERVAL,
                                                              message->expiry_s) == MOSQ_ERR_SUCCESS;

@@ -20,7 +20,8 @@ kbn_mqtt_target kbn_mqtt_target_copy(const kbn_mqtt_target *target, kbn_arena *a
         {kbn_arena_strdup(arena, login->username), kbn_arena_strdup(arena, login->password),
          kbn_arena_strdup(arena, login->password_file), kbn_arena_strdup(arena, login->ca_file),
          kbn_arena_strdup(arena, login->tls_certificate), kbn_arena_strdup(arena, login->tls_key)},
-        target->session_expiry_s};
+        target->session_expiry_s,
+        target->nearby};
     KBN_EACH (url, target->urls)
         if (is_mqtt(url))
             copy.urls.items[copy.urls.count++] =

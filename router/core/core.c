@@ -65,12 +65,14 @@ void kbn_core_refuse(kbn_core *core, const kbn_message *message, const kbn_site 
 
 bool kbn_core_is_echo(kbn_core *core, const kbn_message *message, uint64_t fingerprint,
                       kbn_direction direction) {
-    if (!kbn_echo_guard_check(&core->echoes, fingerprint, direction, core->bridged, core->now.steady_ms))
-        return false;
-    kbn_core_trouble(core, KBN_ROUTER_ECHOES, 1,
-                     "messages on %.80s go in a circle; remove the broker's own bridge for that topic",
-                     message->topic);
-    return true;
+    kbn_echo_verdict verdict =
+        kbn_echo_guard_check(&core->echoes, fingerprint, direction, core->bridged, core->now.steady_ms);
+    if (verdict != KBN_GENUINE)
+        kbn_core_trouble(
+            core, KBN_ROUTER_ECHOES, 1,
+            "messages on %.80s %sgo in a circle; remove any bridge of the broker's own for that topic",
+            message->topic, verdict == KBN_SUSPECT ? "seem to " : "");
+    return verdict == KBN_ECHO;
 }
 
 static void adopt_sites(kbn_core *core) {
@@ -116,7 +118,7 @@ kbn_core *kbn_core_open(const kbn_core_options *options, kbn_instant now, kbn_er
     core->advert_version = (uint64_t)KBN_MAX(now.wall_ms, 0);
     core->log = options->log;
     core->journal.spool = options->journal;
-    core->retention.assert_ms = KBN_NEVER;
+    core->retention.assert_ms = core->retention.replayed_ms = KBN_NEVER;
     set_limits(core);
     if (!kbn_journal_load(core, err)) {
         kbn_core_close(core);

@@ -126,8 +126,16 @@ void kbn_core_receive(kbn_core *core, const char *neighbour, const void *envelop
 
 /* From the aggregators. */
 
+/* When a drain or a pin ends. `to` is KBN_NO_NODE for the drain of a broker. */
+typedef struct {
+    bool pin;
+    uint32_t from, to;
+    int64_t wall_ms;
+} kbn_lapse;
+
 typedef struct {
     kbn_routes *routes;
+    KBN_ARRAY(kbn_lapse) lapses;
     KBN_ARRAY(kbn_uuid) disabled; /* links that a rule forbids */
 } kbn_map;
 

@@ -189,8 +189,7 @@ void kbn_core_published(kbn_core *core, int id, const char *refusal, kbn_instant
 void kbn_core_broker_up(kbn_core *core, size_t window, bool forgot, kbn_instant now) {
     core->now = now;
     core->deliveries.window = window;
-    if (forgot)
-        kbn_retained_doubt_all(core);
+    kbn_retained_expect_replay(core, forgot);
 }
 
 void kbn_core_broker_down(kbn_core *core, const char *complaint) {

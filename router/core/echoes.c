@@ -6,9 +6,7 @@ enum {
     SIGHTINGS = 1 << 14, /* one that is overwritten only lets a message go round once more */
     CIRCLE_MS = 2000,    /* the longest that a message takes to come back */
     REPEATS = 3,         /* that clients may make within that time, beside a bridge */
-    STORM_MS = 10000,
-    STORM_TURNS = 300, /* of one message in each direction within that time */
-    STORM_MEMORY_MS = 600000,
+    STORM_TURNS = 1000,  /* of one message in each direction within that time */
 };
 
 struct kbn_sighting {
@@ -21,21 +19,18 @@ uint64_t kbn_fingerprint(const kbn_message *message) {
     return kbn_hash(kbn_hash_text(0, message->topic), message->payload, message->payload_size);
 }
 
-bool kbn_echo_guard_check(kbn_echo_guard *guard, uint64_t fingerprint, kbn_direction direction, bool bridged,
-                          int64_t now_ms) {
+kbn_echo_verdict kbn_echo_guard_check(kbn_echo_guard *guard, uint64_t fingerprint, kbn_direction direction,
+                                      bool bridged, int64_t now_ms) {
     if (!guard->sightings)
         guard->sightings = kbn_alloc(SIGHTINGS, sizeof *guard->sightings);
-    bridged |= now_ms < guard->storm_until_ms;
     kbn_sighting *seen = &guard->sightings[fingerprint % SIGHTINGS];
-    if (seen->fingerprint != fingerprint || now_ms - seen->first_ms > (bridged ? CIRCLE_MS : STORM_MS))
+    if (seen->fingerprint != fingerprint || now_ms - seen->first_ms > CIRCLE_MS)
         *seen = (kbn_sighting){fingerprint, .first_ms = now_ms};
-    if (bridged && (seen->times[!direction] ||
-                    seen->times[direction] >= (direction == KBN_TAKEN ? REPEATS : UINT32_MAX)))
-        return true;
+    if (bridged && (seen->times[!direction] || (direction == KBN_TAKEN && seen->times[direction] >= REPEATS)))
+        return KBN_ECHO;
     seen->times[direction]++;
-    if (KBN_MIN(seen->times[KBN_TAKEN], seen->times[KBN_DELIVERED]) >= STORM_TURNS)
-        guard->storm_until_ms = now_ms + STORM_MEMORY_MS;
-    return false;
+    return KBN_MIN(seen->times[KBN_TAKEN], seen->times[KBN_DELIVERED]) >= STORM_TURNS ? KBN_SUSPECT
+                                                                                      : KBN_GENUINE;
 }
 
 void kbn_echo_guard_free(kbn_echo_guard *guard) {

@@ -3,8 +3,10 @@
 
 enum { RECEIPT_GAP_MS = 20, RECEIPT_EVERY_BYTES = 32 << 10 };
 
-static bool follow_epoch(kbn_inflow *flow, uint64_t epoch) {
-    if (epoch != flow->epoch && epoch != flow->former_epoch)
+/* The former one is a straggler, unless the origin has gone back to that log. */
+static bool follow_epoch(kbn_site *origin, uint64_t epoch) {
+    kbn_inflow *flow = &origin->in;
+    if (epoch != flow->epoch && (epoch != flow->former_epoch || epoch == origin->advert.epoch))
         *flow = (kbn_inflow){epoch, flow->epoch, .unsaved = true};
     return epoch == flow->epoch;
 }
@@ -23,7 +25,7 @@ static void accept_batch(kbn_core *core, kbn_site *origin, const kbn_parcel *par
 void kbn_inflow_take(kbn_core *core, kbn_site *origin, const kbn_parcel *parcel) {
     kbn_inflow *flow = &origin->in;
     const kbn_stop *here = parcel->stops;
-    if (!follow_epoch(flow, parcel->epoch))
+    if (!follow_epoch(origin, parcel->epoch))
         return;
     flow->received = KBN_MAX(flow->received, here->floor);
     bool fresh = parcel->end > flow->received, in_order = here->after <= flow->received;

@@ -66,7 +66,7 @@ bool kbn_site_wants(const kbn_site *site, const char *topic) {
 }
 
 /* The one place that decides where a message goes. All that follows sees only the sites. */
-static void choose_sites(kbn_core *core, const kbn_message *message, kbn_sites *sites) {
+void kbn_intake_choose(const kbn_core *core, const kbn_message *message, kbn_sites *sites) {
     sites->count = 0;
     KBN_EACH (interest, core->intake.interests) {
         if (!kbn_topic_matches(interest->filter, message->topic))
@@ -129,7 +129,7 @@ void kbn_core_take(kbn_core *core, const kbn_message *message, kbn_source source
         return;
     kbn_sites *sites = &core->intake.wanting;
     uint64_t fingerprint = kbn_fingerprint(message);
-    choose_sites(core, message, sites);
+    kbn_intake_choose(core, message, sites);
     if (!sites->count || (!source.replay && is_second_copy(&core->intake, fingerprint, source.subscription)))
         return;
     if (core->mesh->router.watch_only) {

@@ -73,6 +73,7 @@ void kbn_core_set_subscribed(kbn_core *core, const kbn_strings *filters) {
     KBN_EACH (filter, *filters)
         kbn_strings_add(&core->intake.subscribed, *filter);
     core->intake.subscriptions.count = 0;
+    kbn_retained_subscribed(core);
     save_filters(core);
 }
 

@@ -113,6 +113,8 @@ typedef struct {
     size_t bytes;
     int64_t assert_ms; /* when doubtful values are published again */
     int64_t repair_ms;
+    int64_t replayed_ms; /* when the replay after connecting is taken to be over */
+    size_t replays;
 } kbn_retention;
 
 typedef struct {
@@ -148,6 +150,7 @@ struct kbn_core {
     kbn_routes *plan;
     bool guided, plan_due, map_is_new;
     int64_t plan_ms;
+    size_t lapsed; /* of the map's drains and pins, at the last plan */
 
     kbn_spool *log;
     uint64_t durable_end, damage_end;
@@ -206,6 +209,7 @@ void kbn_forward_take(kbn_core *core, const kbn_site *from, kbn_cursor parcel);
 /* intake.c */
 void kbn_intake_configure(kbn_core *core);
 bool kbn_site_wants(const kbn_site *site, const char *topic);
+void kbn_intake_choose(const kbn_core *core, const kbn_message *message, kbn_sites *sites);
 void kbn_intake_add(kbn_core *core, const kbn_item *item, const kbn_sites *to);
 bool kbn_intake_seal(kbn_core *core, kbn_error *err);
 void kbn_intake_free(kbn_intake *intake);
@@ -252,7 +256,8 @@ bool kbn_retained_take(kbn_core *core, kbn_item *item);
  * If `*entry` is set, kbn_retained_settle() must follow. */
 bool kbn_retained_admit(kbn_core *core, kbn_item *item, bool from_here, kbn_retained **entry);
 void kbn_retained_settle(kbn_core *core, kbn_retained *entry, bool answered);
-void kbn_retained_doubt_all(kbn_core *core);
+void kbn_retained_expect_replay(kbn_core *core, bool forgot);
+void kbn_retained_subscribed(kbn_core *core);
 void kbn_retained_step(kbn_core *core);
 void kbn_retained_save_all(kbn_core *core);
 void kbn_retained_load(kbn_core *core, kbn_cursor *in);

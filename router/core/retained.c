@@ -8,6 +8,7 @@
 enum {
     ENTRY_BYTES = 200, /* what one costs beside its item */
     RACE_MS = 100,
+    WHOLE_REPLAY = 1000, /* a broker may have cut a longer one short */
     RELEASE_MS = 5000,
     ASSERT_AFTER_MS = 1000,
     FOUND_CLOCK = 1, /* of a value that was there before the router */
@@ -23,6 +24,7 @@ struct kbn_retained {
     int64_t answered_ms;
     int64_t overtaken_until_ms; /* a value of QoS 2 that is shown before this may be the older one */
     bool doubtful;              /* the broker may hold another value */
+    bool unseen;                /* in the replay after connecting */
 };
 
 static void free_entry(void *value) {
@@ -151,6 +153,9 @@ static bool is_racing(const kbn_core *core, const kbn_retained *entry, const kbn
 
 bool kbn_retained_take(kbn_core *core, kbn_item *item) {
     kbn_retained *entry = find(core, item->message.topic);
+    core->retention.replays += item->repair;
+    if (entry)
+        entry->unseen = false;
     if (item->repair && core->retention.assert_ms != KBN_NEVER)
         core->retention.assert_ms = core->now.steady_ms + ASSERT_AFTER_MS;
     if (item->repair && entry && (entry->unanswered || holds(entry, &item->message))) {
@@ -189,6 +194,7 @@ bool kbn_retained_admit(kbn_core *core, kbn_item *item, bool from_here, kbn_reta
         return false;
     }
     entry->doubtful = false;
+    entry->unseen = false;
     entry->unanswered++;
     *admitted = entry;
     return true;
@@ -204,12 +210,39 @@ void kbn_retained_settle(kbn_core *core, kbn_retained *entry, bool answered) {
 }
 
 /* The replay that follows subscribing clears those that the broker still has. */
-void kbn_retained_doubt_all(kbn_core *core) {
-    core->retention.assert_ms = KBN_NEVER;
+void kbn_retained_expect_replay(kbn_core *core, bool forgot) {
+    core->retention.assert_ms = core->retention.replayed_ms = KBN_NEVER;
+    core->retention.replays = 0;
     KBN_TABLE_EACH (kbn_retained, entry, core->retention.by_topic) {
-        if (entry->doubtful || current(core, entry).message.payload_size)
+        bool set = current(core, entry).message.payload_size;
+        entry->unseen = set && !forgot && !entry->doubtful;
+        if (entry->doubtful || (set && forgot))
             doubt(core, entry);
     }
+}
+
+void kbn_retained_subscribed(kbn_core *core) {
+    core->retention.replayed_ms = core->now.steady_ms + ASSERT_AFTER_MS;
+}
+
+/* They were deleted at QoS 0 while the router was away. Or else the broker does not show them to it, which
+ * can only be so with values of other sites; those are put back. */
+static void settle_unseen(kbn_core *core) {
+    core->retention.replayed_ms = KBN_NEVER;
+    kbn_sites *sites = &core->intake.wanting;
+    KBN_TABLE_EACH (kbn_retained, entry, core->retention.by_topic) {
+        if (!entry->unseen || core->retention.replays >= WHOLE_REPLAY)
+            continue;
+        entry->unseen = false;
+        KBN_AUTO_FREE char *topic = kbn_strdup(entry->item.message.topic);
+        kbn_item deletion = {{topic, .qos = 0, .retain = true}, .repair = true};
+        kbn_intake_choose(core, &deletion.message, sites);
+        if (sites->count && strcmp(entry->item.version.author, core->self->name) != 0)
+            doubt(core, entry);
+        else if (sites->count && kbn_retained_take(core, &deletion))
+            kbn_intake_add(core, &deletion, sites);
+    }
+    kbn_core_wake(core, core->now.steady_ms);
 }
 
 static void assert_doubtful(kbn_core *core) {
@@ -251,6 +284,8 @@ void kbn_retained_step(kbn_core *core) {
         return;
     if (core->deliveries.window && kbn_core_due(core, core->retention.assert_ms))
         assert_doubtful(core);
+    if (core->deliveries.window && kbn_core_due(core, core->retention.replayed_ms))
+        settle_unseen(core);
     if (!kbn_core_due(core, core->retention.repair_ms))
         return;
     core->retention.repair_ms = core->now.steady_ms + RACE_MS;

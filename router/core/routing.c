@@ -15,6 +15,7 @@ enum {
 void kbn_map_free(kbn_map *map) {
     kbn_routes_free(map->routes);
     free(map->disabled.items);
+    free(map->lapses.items);
     *map = (kbn_map){0};
 }
 
@@ -38,6 +39,25 @@ static bool is_disabled(const kbn_core *core, kbn_uuid link) {
     return false;
 }
 
+/* An aggregator ends drains and pins by itself. Without one, they must end all the same. */
+static bool is_over(const kbn_core *core, const kbn_lapse *lapse) {
+    return !core->guided && lapse->wall_ms <= core->now.wall_ms;
+}
+
+static size_t count_lapsed(const kbn_core *core) {
+    size_t count = 0;
+    KBN_EACH (lapse, core->map.lapses)
+        count += is_over(core, lapse);
+    return count;
+}
+
+static bool has_lapsed(const kbn_core *core, bool pin, uint32_t from, uint32_t to) {
+    KBN_EACH (lapse, core->map.lapses)
+        if (lapse->pin == pin && lapse->from == from && lapse->to == to && is_over(core, lapse))
+            return true;
+    return false;
+}
+
 static kbn_weight weigh(const kbn_core *core, const kbn_advert_link *link, const kbn_edge *mapped) {
     kbn_milli measured = ((kbn_milli)link->rtt_ms + HOP_PENALTY_MS) * 1000;
     if (!mapped)
@@ -45,7 +65,8 @@ static kbn_weight weigh(const kbn_core *core, const kbn_advert_link *link, const
                             link->shaky || (core->guided && !link->standby) || is_disabled(core, link->id)};
     bool slow = !core->guided && measured > 2 * mapped->weight.cost + (kbn_milli)SLOW_BY_MS * 1000;
     return (kbn_weight){slow ? measured : mapped->weight.cost,
-                        link->shaky || (mapped->weight.avoided && !link->standby)};
+                        link->shaky || (mapped->weight.avoided && !link->standby &&
+                                        !has_lapsed(core, false, mapped->from, mapped->to))};
 }
 
 static void draw_site(const kbn_core *core, const kbn_graph *map, const kbn_site *site, kbn_graph *graph) {
@@ -53,6 +74,7 @@ static void draw_site(const kbn_core *core, const kbn_graph *map, const kbn_site
     kbn_node *node = &graph->nodes.items[index];
     if (mapped < map->nodes.count) {
         node->transit = map->nodes.items[mapped].transit;
+        node->transit.avoided &= !has_lapsed(core, false, mapped, KBN_NO_NODE);
         /* A ban that nobody can lift any more must not cut a site off. */
         node->transit.avoided |= map->nodes.items[mapped].no_transit;
         node->no_transit = map->nodes.items[mapped].no_transit && core->guided;
@@ -72,7 +94,9 @@ static void draw_site(const kbn_core *core, const kbn_graph *map, const kbn_site
 /* Its nodes are the core's sites, in their order. */
 static kbn_graph draw_graph(const kbn_core *core) {
     const kbn_graph *map = core->map.routes ? kbn_routes_graph(core->map.routes) : &(kbn_graph){0};
-    kbn_graph graph = {.margin = !core->map.routes ? 0 : core->guided ? NEVER_MOVE : CLEAR_GAIN};
+    kbn_graph graph = {.margin = !core->map.routes || core->lapsed ? 0
+                                 : core->guided                    ? NEVER_MOVE
+                                                                   : CLEAR_GAIN};
     KBN_EACH (site, core->sites)
         kbn_graph_add_node(&graph, (*site)->name);
     KBN_EACH (site, core->sites)
@@ -81,7 +105,8 @@ static kbn_graph draw_graph(const kbn_core *core) {
         kbn_pin pin = {kbn_graph_find_node(&graph, map->nodes.items[wish->from].name),
                        kbn_graph_find_node(&graph, map->nodes.items[wish->to].name),
                        kbn_graph_find_node(&graph, map->nodes.items[wish->next].name)};
-        if (pin.from != KBN_NO_NODE && pin.to != KBN_NO_NODE && pin.next != KBN_NO_NODE)
+        if (pin.from != KBN_NO_NODE && pin.to != KBN_NO_NODE && pin.next != KBN_NO_NODE &&
+            !has_lapsed(core, true, wish->from, wish->to))
             KBN_APPEND(graph.pins, pin);
     }
     kbn_graph_seal(&graph);
@@ -116,6 +141,7 @@ static void trace_way(kbn_core *core, uint32_t to) {
 }
 
 void kbn_routing_plan(kbn_core *core) {
+    core->lapsed = count_lapsed(core);
     kbn_graph graph = draw_graph(core);
     kbn_routes_free(core->plan);
     core->plan = kbn_routes_plan(core->map.routes, &graph);
@@ -137,6 +163,7 @@ void kbn_routing_plan(kbn_core *core) {
 }
 
 void kbn_routing_step(kbn_core *core) {
+    core->plan_due |= count_lapsed(core) != core->lapsed;
     if (!core->plan_due || !kbn_core_due(core, core->plan_ms))
         return;
     /* A plan's work grows with the square of the sites. */

@@ -28,5 +28,5 @@ void kbn_connection_close(kbn_connection *connection) {
 kbn_mqtt_target kbn_own_broker(const kbn_router *router, const char *client_id) {
     const kbn_router_config *config = router->config;
     return (kbn_mqtt_target){config->broker->urls, client_id,
-                             .login = kbn_mesh_login(config->mesh, config->broker)};
+                             .login = kbn_mesh_login(config->mesh, config->broker), .nearby = true};
 }

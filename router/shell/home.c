@@ -45,13 +45,13 @@ static void finish_subscribing(kbn_router *router) {
 }
 
 /* New filters come before the old ones go, so that nothing is missed. */
-static void subscribe(kbn_router *router, bool resumed) {
+static void subscribe(kbn_router *router, bool replay_all) {
     kbn_home *home = &router->home;
     kbn_mqtt *mqtt = home->connection.mqtt;
     const kbn_strings *cover = kbn_core_cover(router->core), *known = kbn_core_subscribed(router->core);
     home->last_request = 0;
     KBN_EACH (filter, *cover) {
-        if (!router->config->mesh->router.watch_only && !(resumed && kbn_strings_has(known, *filter)))
+        if (!router->config->mesh->router.watch_only && (replay_all || !kbn_strings_has(known, *filter)))
             request(router, *filter, true);
         home->last_request = request(router, *filter, false);
     }
@@ -89,7 +89,8 @@ static void on_up(void *context, kbn_mqtt_greeting greeting) {
         kbn_core_set_subscribed(router->core, &(kbn_strings){0});
     }
     kbn_core_broker_up(router->core, greeting.window, forgot, kbn_now());
-    subscribe(router, greeting.resumed);
+    /* A session keeps nothing of QoS 0, so retained values may have changed even if it is resumed. */
+    subscribe(router, true);
     kbn_control_report_soon(router->control);
 }
 
@@ -127,7 +128,7 @@ void kbn_home_configure(kbn_router *router) {
                            (kbn_mqtt_hooks){on_up, on_down, on_message, on_published, on_subscribed, router}))
         kbn_core_broker_down(router->core, NULL);
     else if (kbn_mqtt_is_up(connection->mqtt))
-        subscribe(router, true);
+        subscribe(router, false);
 }
 
 void kbn_home_close(kbn_router *router) {

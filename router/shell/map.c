@@ -76,6 +76,18 @@ static void read_next_hops(const char *hops, uint32_t from, kbn_routes *routes) 
     }
 }
 
+static void read_lapses(const json_t *overrides, bool pin, kbn_map *map) {
+    const kbn_graph *graph = kbn_routes_graph(map->routes);
+    size_t i;
+    const json_t *item;
+    json_array_foreach(overrides, i, item) {
+        kbn_lapse lapse = {pin, node_in(graph, item, "from"), node_in(graph, item, "to"), 0};
+        const char *until = kbn_json_text(item, "until");
+        if (until && kbn_time_parse(until, &lapse.wall_ms, NULL))
+            KBN_APPEND(map->lapses, lapse);
+    }
+}
+
 bool kbn_map_parse(const json_t *document, kbn_map *map, kbn_error *err) {
     *map = (kbn_map){0};
     KBN_AUTO(kbn_graph_free) kbn_graph graph = {0};
@@ -87,6 +99,8 @@ bool kbn_map_parse(const json_t *document, kbn_map *map, kbn_error *err) {
     json_array_foreach(brokers, i, item) {
         read_next_hops(kbn_json_text(item, "next_hops"), (uint32_t)i, map->routes);
     }
+    read_lapses(json_object_get(document, "pins"), true, map);
+    read_lapses(json_object_get(document, "drains"), false, map);
     json_array_foreach(json_object_get(document, "bans"), i, item) {
         kbn_uuid id;
         if (id_in(item, &id))

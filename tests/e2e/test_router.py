@@ -165,6 +165,39 @@ def test_retained_values_converge_after_a_partition_and_after_a_broker_forgets(s
     wait_for(lambda: mesh.retained("b") == agreed, "the values to be restored")
 
 
+def test_retained_values_that_change_at_qos_0_while_the_router_is_away_are_found(sites):
+    mesh = sites("ab").start()
+    a = mesh.client("a")
+    for topic in "same", "changed", "gone":
+        a.publish(f"plant/{topic}", "old", 0, retain=True)
+    wait_for(lambda: len(mesh.retained("b")) == 3, "the first values")
+    live = mesh.client("b", "plant/same")
+    mesh.routers["a"].stop()
+    for topic, value in ("changed", "new"), ("gone", ""), ("added", "new"):
+        a.publish(f"plant/{topic}", value, 0, retain=True)
+    mesh.start_router("a")
+    wait_for(lambda: mesh.retained("b") == {"plant/same": "old", "plant/changed": "new",
+                                            "plant/added": "new"},
+             "the changes")
+    assert live.payloads() == ["old"]
+
+
+def test_empty_properties_and_a_burst_get_through(sites):
+    mesh = sites("ab")
+    mesh.start_broker("b", "allow_anonymous true\nmax_queued_messages 0")
+    mesh.start()
+    subscriber, publisher = mesh.client("b", "plant/#"), mesh.client("a")
+    properties = Properties(PacketTypes.PUBLISH)
+    properties.ContentType, properties.CorrelationData = "", b""
+    mesh.routers["a"].child.send_signal(signal.SIGSTOP)
+    for number in range(2000):
+        publisher.paho.publish("plant/x", str(number), 1)
+    publisher.publish("plant/x", "end", properties=properties)
+    mesh.routers["a"].child.send_signal(signal.SIGCONT)
+    subscriber.expect("end")
+    assert len(subscriber.messages) == 2001
+
+
 def test_a_peer_and_a_topic_are_added_under_load(sites):
     mesh = sites("ab")
     mesh.topics["b"] = "plant/x"

@@ -109,6 +109,17 @@ def test_routers_follow_alerts_and_operators_and_keep_their_map_alone(guided):
     assert got == sent
 
 
+def test_a_drain_ends_although_the_aggregator_is_gone(guided):
+    mesh = guided("ab bc ac")
+    for name, costs in ("a", dict(b=1000, c=1000)), ("b", dict(a=1000, c=1000)), ("c", dict(a=1000, b=1000)):
+        report(mesh, name, **costs)
+    mesh.start()
+    mesh.aggregator.kbnctl("drain", "a", "b", "--for", "8s")
+    mesh.routers["a"].wait_for_log("for b: next c, was b")
+    mesh.aggregator.process.kill()
+    mesh.routers["a"].wait_for_log("next c, was b(.|\n)*for b: next b")
+
+
 def test_an_alert_opens_a_standby_link_and_moves_a_link_to_its_next_url(guided):
     def extra(mesh):
         spare = mesh.spare = Wire(mesh.ports["b"])

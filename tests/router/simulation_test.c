@@ -1,6 +1,7 @@
 /* KBN_SEED replays one schedule, and KBN_SCHEDULES sets how many are tried. */
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "world.h"
 
@@ -254,6 +255,25 @@ TEST(retained_values_outlast_restarts_and_the_rewriting_of_the_journal) {
     world_free(w);
 }
 
+TEST(a_router_may_go_back_to_an_earlier_folder) {
+    world *w = started("ab", only_b, "");
+    kbn_spool *other[] = {kbn_spool_open(NULL, 0, NULL), NULL};
+    for (int start = 0; start < 3; start++) {
+        stream(w, A, 10, 200);
+        world_run(w, 2000);
+        assert_true(world_all_delivered(w));
+        world_kill(w, A);
+        kbn_spool *own[] = {w->sites[A].log, w->sites[A].journal};
+        w->sites[A].log = other[0];
+        w->sites[A].journal = other[1];
+        memcpy(other, own, sizeof other);
+        world_start(w, A);
+    }
+    kbn_spool_close(other[0]);
+    kbn_spool_close(other[1]);
+    world_free(w);
+}
+
 TEST(a_site_that_is_cut_off_opens_its_standby_link_and_closes_it_again) {
     world *w = started("ab cb", only_b, "[link a -> c]\nstandby = on");
     w->wires[A][C] = w->wires[C][A] = (wire){.delay_ms = 10};
@@ -278,6 +298,7 @@ int main(void) {
         cmocka_unit_test(an_overflow_is_counted_exactly_and_retained_values_still_converge),
         cmocka_unit_test(a_router_that_has_lost_its_folder_is_not_taken_for_a_repeat),
         cmocka_unit_test(retained_values_outlast_restarts_and_the_rewriting_of_the_journal),
+        cmocka_unit_test(a_router_may_go_back_to_an_earlier_folder),
         cmocka_unit_test(a_site_that_is_cut_off_opens_its_standby_link_and_closes_it_again),
         cmocka_unit_test(random_faults_lose_repeat_and_reorder_nothing),
     };

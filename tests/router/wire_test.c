@@ -84,7 +84,7 @@ TEST(a_cover_matches_each_wanted_topic_exactly_once) {
     }
 }
 
-TEST(repeats_are_echoes_only_beside_a_bridge_or_in_a_storm) {
+TEST(repeats_are_echoes_only_beside_a_bridge) {
     KBN_AUTO(kbn_echo_guard_free) kbn_echo_guard guard = {0};
     for (int64_t ms = 0; ms < 100000; ms += 50)
         assert_false(kbn_echo_guard_check(&guard, 1, (kbn_direction)(ms / 50 % 2), false, ms));
@@ -93,11 +93,9 @@ TEST(repeats_are_echoes_only_beside_a_bridge_or_in_a_storm) {
     assert_false(kbn_echo_guard_check(&guard, 3, KBN_DELIVERED, true, 100000));
     assert_true(kbn_echo_guard_check(&guard, 3, KBN_TAKEN, true, 100010));
     assert_false(kbn_echo_guard_check(&guard, 3, KBN_TAKEN, true, 103000));
-    int turns = 0;
-    while (turns < 1000 &&
-           !kbn_echo_guard_check(&guard, 4, (kbn_direction)(turns % 2), false, 104000 + turns))
-        turns++;
-    assert_int_equal(turns, 600);
+    for (int turn = 1; turn <= 4000; turn++)
+        assert_int_equal(kbn_echo_guard_check(&guard, 4, (kbn_direction)(turn % 2), false, 104000),
+                         turn < 2000 ? KBN_GENUINE : KBN_SUSPECT);
 }
 
 static kbn_uuid_text digest_of(const char *text) {
@@ -124,7 +122,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(damaged_envelopes_are_counted_and_harm_nothing),
         cmocka_unit_test(a_cover_matches_each_wanted_topic_exactly_once),
-        cmocka_unit_test(repeats_are_echoes_only_beside_a_bridge_or_in_a_storm),
+        cmocka_unit_test(repeats_are_echoes_only_beside_a_bridge),
         cmocka_unit_test(a_digest_changes_only_with_what_sites_must_agree_on),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

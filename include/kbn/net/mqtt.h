@@ -25,6 +25,7 @@ typedef struct {
     const char *client_id;
     kbn_login login;           /* `password_file` is read at each attempt */
     uint32_t session_expiry_s; /* 0 for a clean session */
+    bool nearby;               /* it is tried again without backing off, unless it has refused the login */
 } kbn_mqtt_target;
 
 /* Any may be NULL. A `refusal` is NULL for a success. */
