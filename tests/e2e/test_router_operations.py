@@ -120,6 +120,17 @@ def test_a_drain_ends_although_the_aggregator_is_gone(guided):
     mesh.routers["a"].wait_for_log("next c, was b(.|\n)*for b: next b")
 
 
+def test_a_link_that_is_down_on_the_map_serves_as_a_last_resort_but_a_disabled_one_does_not(guided):
+    mesh = guided("ab", lambda mesh: "[rule ban]\nwhen = //link[@rtt_ms > 150]\naction = disable\n")
+    mesh.aggregator.report("a", {"to": "b", "state": "down"}, interval_ms=3600000)
+    mesh.start().routers["a"].wait_for_log("following")
+    subscriber = mesh.client("b", "plant/#")
+    mesh.client("a").publish("plant/x", "through")
+    subscriber.expect("through")
+    report(mesh, "a", b=300)
+    mesh.routers["a"].wait_for_log("for b: next none, was b")
+
+
 def test_an_alert_opens_a_standby_link_and_moves_a_link_to_its_next_url(guided):
     def extra(mesh):
         spare = mesh.spare = Wire(mesh.ports["b"])
