@@ -26,6 +26,12 @@ static world *random_world(uint64_t seed) {
     world *w = world_new(seed, links.data, wants, "");
     for (int i = 0; i < w->site_count; i++) {
         w->sites[i].clock_offset_ms = pick(w, 20000) - 10000;
+        /* A slow broker leaves batches waiting in the router, for a crash to catch. */
+        if (pick(w, 2)) {
+            w->sites[i].window = 1 + (size_t)pick(w, 2);
+            w->sites[i].answer_ms = 1 + pick(w, 100);
+            kbn_core_broker_up(w->sites[i].core, w->sites[i].window, false, (kbn_instant){w->now_ms, 0});
+        }
         for (int j = 0; j < w->site_count; j++)
             w->wires[i][j].delay_ms = 1 + pick(w, 60);
     }

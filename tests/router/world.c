@@ -8,8 +8,6 @@
 
 #include "kbn/base/file.h"
 
-enum { WINDOW = 20 };
-
 typedef struct event {
     enum { ENVELOPE, WAKE, SYNCED, ANSWER } kind;
     int to, from, id;
@@ -90,7 +88,7 @@ static kbn_publish_result on_publish(void *context, const kbn_message *message, 
     if (message->retain)
         at->retained[sent->topic] = sent->size ? number : -1;
     *id = ++at->next_id;
-    schedule(w, w->now_ms + 1, (event){ANSWER, at->index, .id = *id, .life = at->connection});
+    schedule(w, w->now_ms + at->answer_ms, (event){ANSWER, at->index, .id = *id, .life = at->connection});
     return KBN_PUBLISH_SENT;
 }
 
@@ -205,7 +203,7 @@ void world_set_broker(world *w, int index, bool up) {
     at->connection++;
     at->may_repeat |= !up;
     if (at->core && up)
-        kbn_core_broker_up(at->core, WINDOW, false, clock_of(at));
+        kbn_core_broker_up(at->core, at->window, false, clock_of(at));
     else if (at->core)
         kbn_core_broker_down(at->core, NULL);
     wake_at(at, w->now_ms);
@@ -233,7 +231,7 @@ void world_start(world *w, int index) {
         clock_of(at), NULL);
     check(w, at->core, "%s does not start", at->name);
     if (at->broker_up)
-        kbn_core_broker_up(at->core, WINDOW, false, clock_of(at));
+        kbn_core_broker_up(at->core, at->window, false, clock_of(at));
     wake_at(at, w->now_ms);
 }
 
@@ -305,7 +303,9 @@ world *world_new(uint64_t seed, const char *links, const unsigned *wants, const 
                      kbn_spool_open(NULL, 0, NULL),
                      kbn_spool_open(NULL, 0, NULL),
                      .wake_ms = KBN_NEVER,
-                     .broker_up = true};
+                     .broker_up = true,
+                     .window = 20,
+                     .answer_ms = 1};
         memset(at->retained, -1, sizeof at->retained);
         memset(at->latest_from, -1, sizeof at->latest_from);
     }

@@ -42,6 +42,8 @@ typedef struct {
     size_t taken, syncing_to, committed;
     int retained[RETAINED_TOPICS]; /* a publication, or -1 */
     int latest_from[MOST_SITES];
+    size_t window;
+    int64_t answer_ms;
     int next_id, refused;
     int64_t delivered_ms, longest_pause_ms;
 } site;
