@@ -114,6 +114,7 @@ void kbn_core_broker_up(kbn_core *core, size_t window, bool forgot, kbn_instant 
 /* `complaint`, unless NULL, is why it hung up over something that it was sent. */
 void kbn_core_broker_down(kbn_core *core, const char *complaint);
 void kbn_core_published(kbn_core *core, int id, const char *refusal, kbn_instant now);
+bool kbn_core_is_delivering(const kbn_core *core);
 
 /* Between sites. */
 

@@ -156,6 +156,9 @@ static void retire(kbn_core *core) {
 
 void kbn_deliveries_step(kbn_core *core) {
     kbn_deliveries *queue = &core->deliveries;
+    /* Filling the window at each acknowledgement would cost a segment for each message. */
+    if (queue->unacknowledged[1] > queue->window / 2)
+        return;
     for (retire(core); queue->window; retire(core)) {
         if (queue->next == queue->tail) {
             if (!has_more(queue) || queue->tail - queue->head == KBN_DELIVERY_RING)
@@ -211,6 +214,10 @@ void kbn_core_broker_down(kbn_core *core, const char *complaint) {
     queue->next = queue->head;
     queue->window = 0;
     memset(queue->unacknowledged, 0, sizeof queue->unacknowledged);
+}
+
+bool kbn_core_is_delivering(const kbn_core *core) {
+    return core->deliveries.first;
 }
 
 bool kbn_core_wind_down(kbn_core *core) {

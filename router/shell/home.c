@@ -106,6 +106,7 @@ static void on_message(void *context, const kbn_message *message, uint32_t subsc
     /* These are never acknowledged, so the broker sends them again after the restart. */
     if (router->phase >= KBN_TAKING_RELEASED && message->qos == 1)
         return;
+    router->home.taken++;
     router->owes_sync |= message->qos > 0;
     kbn_core_take(router->core, message,
                   (kbn_source){subscription >> 1, message->retain && subscription & REPLAY}, kbn_now());

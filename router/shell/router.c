@@ -12,6 +12,10 @@
 
 enum {
     RETRY_MS = 1000,
+    /* Under load it pays to let messages gather between syncs, unless a full read is waiting already. */
+    BUSY_MESSAGES = 12,
+    FULL_MESSAGES = 200,
+    GATHER_MS = 4,
     TELL_GAP_MS = 1000,
     WATCH_MS = 5000,
     FINISH_MS = 3000,
@@ -71,6 +75,9 @@ static void commit(kbn_router *self, kbn_instant now) {
     } else if (!kbn_core_commit(self->core, now, &self->sync.commit, &err)) {
         disk_failed(self, err.text);
     } else if (self->sync.commit.log || self->sync.commit.journal) {
+        bool busy = self->home.taken >= BUSY_MESSAGES && self->home.taken < FULL_MESSAGES;
+        self->home.gather_ms = busy ? now.steady_ms + GATHER_MS : 0;
+        self->home.taken = 0;
         self->sync.holds_home = self->owes_sync;
         begin_sync(self);
     } else {
@@ -140,14 +147,18 @@ static void wake(uv_timer_t *timer) {
     (void)timer;
 }
 
-static void flush_home(kbn_router *self) {
+/* Returns when it has to be called again. */
+static int64_t flush_home(kbn_router *self, kbn_instant now) {
     kbn_mqtt *home = self->home.connection.mqtt;
     if (self->phase > KBN_FINISHING_DELIVERIES)
-        return;
-    if (self->owes_sync)
-        kbn_mqtt_pause(home);
-    else
+        return KBN_NEVER;
+    if (!self->owes_sync)
         kbn_mqtt_flush(home);
+    bool gathering = self->phase == KBN_RUNNING && now.steady_ms < self->home.gather_ms &&
+                     !kbn_core_is_delivering(self->core);
+    if (self->owes_sync || gathering)
+        kbn_mqtt_pause(home);
+    return gathering ? self->home.gather_ms : KBN_NEVER;
 }
 
 static void on_turn(uv_prepare_t *turn) {
@@ -159,7 +170,8 @@ static void on_turn(uv_prepare_t *turn) {
     self->answered = false;
     kbn_neighbours_dial(self, false);
     kbn_neighbours_flush(self);
-    flush_home(self);
+    int64_t flush_ms = flush_home(self, now);
+    wake_ms = KBN_MIN(wake_ms, flush_ms);
     tell(self, now);
     if (self->phase != KBN_RUNNING && wind_down(self, now, settled)) {
         close_all(self);

@@ -21,6 +21,8 @@ typedef struct {
 
 typedef struct {
     kbn_connection connection;
+    size_t taken;      /* since the last sync began */
+    int64_t gather_ms; /* it is not read before this */
     int last_request;
     bool refused;
     kbn_strings requested;
