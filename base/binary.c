@@ -3,12 +3,16 @@
 #include <string.h>
 
 void kbn_put_uint(kbn_buffer *out, uint64_t value) {
-    uint8_t *room = (uint8_t *)kbn_buffer_reserve(out, 10);
+    enum { LONGEST = 10 };
+    /* This runs for every value of every report, so it spares the calls where it can. */
+    uint8_t *room = (uint8_t *)(out->size + LONGEST < out->capacity ? out->data + out->size
+                                                                    : kbn_buffer_reserve(out, LONGEST));
     size_t size = 0;
     for (; value >= 0x80; value >>= 7)
         room[size++] = (uint8_t)(value | 0x80);
     room[size++] = (uint8_t)value;
-    kbn_buffer_commit(out, size);
+    room[size] = 0;
+    out->size += size;
 }
 
 void kbn_put_int(kbn_buffer *out, int64_t value) {

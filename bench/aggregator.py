@@ -129,14 +129,16 @@ def compare(table: Table, what: str, unit: str, ours: float, peer: str, theirs: 
 
 
 def cost(table: Table) -> None:
-    ours = cost_of("kbn", "kbn")
-    peers = {"VictoriaMetrics, Influx lines": cost_of("victoria-metrics", "influx"),
-             "VictoriaMetrics, remote write": cost_of("victoria-metrics", "remote-write"),
-             "Prometheus, remote write": cost_of("prometheus", "remote-write")}
-    for name, peer in peers.items():
+    """Ours runs right before each peer, since a virtual machine's speed drifts."""
+    disk_bytes = 0.0
+    for name, program, protocol in (("VictoriaMetrics, Influx lines", "victoria-metrics", "influx"),
+                                    ("VictoriaMetrics, remote write", "victoria-metrics", "remote-write"),
+                                    ("Prometheus, remote write", "prometheus", "remote-write")):
+        ours, peer = cost_of("kbn", "kbn"), cost_of(program, protocol)
         compare(table, "CPU a sample", "µs", ours.cpu_us, name, peer.cpu_us, 1 / 3)
         compare(table, "Peak memory", "MB", ours.megabytes, name, peer.megabytes, 1 / 3)
-    table.row(ours.disk_bytes <= 12, "Disk a sample, sealed", f"{ours.disk_bytes:.1f} B", "", "", "≤ 12 B")
+        disk_bytes = max(disk_bytes, ours.disk_bytes)
+    table.row(disk_bytes <= 12, "Disk a sample, sealed", f"{disk_bytes:.1f} B", "", "", "≤ 12 B")
 
 
 def milliseconds_until(server: Server, broker: str, links: str, wanted: bytes) -> float:

@@ -25,49 +25,81 @@ static char *after_name(char *at) {
     return at;
 }
 
-/* Returns where it ends, or NULL. */
-static char *read_attribute(char *name, kbn_xml_attribute *attribute) {
-    char *at = after_name(name);
-    if (at == name || at[0] != '=' || at[1] != '"')
+/* The attributes of the latest tag. The next mostly has the same names, which then need no checking. */
+typedef struct {
+    kbn_xml_attribute attributes[KBN_MAX_PLAIN_ATTRIBUTES];
+    size_t name_lengths[KBN_MAX_PLAIN_ATTRIBUTES];
+    size_t known; /* so many of the names are good, and differ from each other */
+} tag;
+
+/* Returns where the name ends, or NULL. */
+static char *read_name(char *name, tag *t, size_t index) {
+    size_t length = t->name_lengths[index];
+    if (index < t->known && strncmp(name, t->attributes[index].name, length) == 0 && name[length] == '=')
+        return name + length;
+    char *end = after_name(name);
+    if (end == name || *end != '=')
         return NULL;
-    *at = '\0';
-    const char *value = at += 2;
-    while (*at >= ' ' && *at <= '~' && *at != '"' && *at != '<' && *at != '&')
-        at++;
-    *attribute = (kbn_xml_attribute){name, value, (size_t)(at - value)};
-    return *at == '"' ? at + 1 : NULL;
+    *end = '\0';
+    for (size_t i = 0; i < index; i++)
+        if (strcmp(t->attributes[i].name, name) == 0)
+            return NULL;
+    t->attributes[index].name = name;
+    t->name_lengths[index] = (size_t)(end - name);
+    t->known = index + 1;
+    return end;
 }
 
-static bool is_repeat(const kbn_xml_attribute *attributes, size_t last) {
-    const kbn_xml_attribute *own = &attributes[last];
-    for (const kbn_xml_attribute *other = attributes; other < own; other++)
-        if (other->value - other->name == own->value - own->name && other->name[0] == own->name[0] &&
-            strcmp(other->name, own->name) == 0)
-            return true;
-    return false;
+static char *read_attribute(char *name, tag *t, size_t index) {
+    char *end = index < KBN_MAX_PLAIN_ATTRIBUTES ? read_name(name, t, index) : NULL;
+    if (!end || end[1] != '"')
+        return NULL;
+    char *value = end + 2;
+    size_t length = strcspn(value, "\"<\n\r\t");
+    t->attributes[index].value = value;
+    t->attributes[index].length = length;
+    return value[length] == '"' ? value + length + 1 : NULL;
 }
 
 /* From the element's name to behind its '>', or NULL. */
-static char *read_start_tag(char *name, const kbn_plain_xml_handlers *handlers, void *context, bool *empty) {
-    kbn_xml_attribute attributes[KBN_MAX_PLAIN_ATTRIBUTES];
+static char *read_start_tag(char *name, tag *t, const kbn_plain_xml_handlers *handlers, void *context,
+                            bool *empty) {
     size_t count = 0;
     char *name_end = after_name(name), *at = name_end;
-    for (char *next; is_letter(*(next = after_blanks(at))) && next > at; count++) {
-        at = count < KBN_COUNT(attributes) ? read_attribute(next, &attributes[count]) : NULL;
-        if (!at || is_repeat(attributes, count))
+    for (char *next; is_letter(*(next = after_blanks(at))) && next > at; count++)
+        if (!(at = read_attribute(next, t, count)))
             return NULL;
-    }
     at = after_blanks(at);
     *empty = *at == '/';
     if (name_end == name || at[*empty] != '>')
         return NULL;
     *name_end = '\0';
-    return handlers->start(context, name, attributes, count) ? at + *empty + 1 : NULL;
+    return handlers->start(context, name, t->attributes, count) ? at + *empty + 1 : NULL;
+}
+
+static unsigned char is_odd(char character) {
+    unsigned char c = (unsigned char)character;
+    return (c > '~') | (c == '&') | ((c < ' ') & (c != '\n') & (c != '\r') & (c != '\t'));
+}
+
+/* In blocks of a fixed size and without branches, which the compiler makes into vector instructions. */
+static bool has_odd_bytes(const char *xml, size_t size) {
+    enum { BLOCK = 64 };
+    unsigned char odd = 0;
+    for (; size >= BLOCK; size -= BLOCK, xml += BLOCK)
+        for (size_t i = 0; i < BLOCK; i++)
+            odd |= is_odd(xml[i]);
+    while (size--)
+        odd |= is_odd(xml[size]);
+    return odd;
 }
 
 bool kbn_plain_xml_read(char *xml, const kbn_plain_xml_handlers *handlers, void *context) {
     const char *open[KBN_MAX_PLAIN_DEPTH];
     size_t depth = 0;
+    tag latest = {0};
+    if (has_odd_bytes(xml, strlen(xml)))
+        return false;
     char *at = after_blanks(xml);
     do {
         bool ends = at[0] == '<' && at[1] == '/' && depth;
@@ -76,7 +108,7 @@ bool kbn_plain_xml_read(char *xml, const kbn_plain_xml_handlers *handlers, void 
             at = strncmp(at + 2, open[depth], length) == 0 && at[2 + length] == '>' ? at + length + 3 : NULL;
         } else if (at[0] == '<' && depth < KBN_COUNT(open)) {
             open[depth] = at + 1;
-            at = read_start_tag(at + 1, handlers, context, &ends);
+            at = read_start_tag(at + 1, &latest, handlers, context, &ends);
             depth += !ends;
         } else {
             return false;

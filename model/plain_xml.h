@@ -8,7 +8,8 @@
 enum { KBN_MAX_PLAIN_ATTRIBUTES = 48, KBN_MAX_PLAIN_DEPTH = 4 };
 
 typedef struct {
-    const char *name, *value;
+    const char *name; /* as in libxml2, a name that comes again mostly has the same address */
+    const char *value;
     size_t length; /* the value has no NUL after it */
 } kbn_xml_attribute;
 

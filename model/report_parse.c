@@ -14,7 +14,9 @@ enum { MAX_ATTRIBUTES = 128, MAX_DEPTH = 16, MAX_VALUE = 1024 };
 typedef struct {
     xmlParserCtxt *parser; /* NULL for plain XML */
     int line;
-    kbn_metric next_metric; /* they mostly come in order */
+    /* What the attribute in each place of the latest link was, since links mostly look alike. */
+    const char *names[MAX_ATTRIBUTES];
+    uint8_t metrics[MAX_ATTRIBUTES];
     kbn_report_batch *batch;
     kbn_error *err;
     bool failed;
@@ -99,11 +101,6 @@ static bool read_link_attribute(reading *r, attribute a, kbn_link_report *link) 
     if (named(a.name, "state"))
         return read_word(r, a, kbn_link_state_names, KBN_LINK_STATE_COUNT, "up, down or unknown",
                          &link->state);
-    kbn_metric metric =
-        strcmp(a.name, kbn_metrics[r->next_metric].name) == 0 ? r->next_metric : kbn_metric_find(a.name);
-    r->next_metric = metric + 1 < KBN_METRIC_COUNT ? metric + 1 : 0;
-    if (metric != KBN_METRIC_COUNT)
-        return read_metric(r, a, metric, &link->values);
     if (named(a.name, "kind"))
         return read_word(r, a, kbn_link_kind_names, KBN_LINK_KIND_COUNT, "broker or client", &link->kind);
     if (named(a.name, "name"))
@@ -117,7 +114,7 @@ static bool read_link_attribute(reading *r, attribute a, kbn_link_report *link) 
     for (kbn_note note = 0; note < KBN_NOTE_COUNT; note++)
         if (named(a.name, kbn_notes[note].name))
             return read_note(r, a, &link->notes[note]);
-    for (metric = 0; metric < KBN_METRIC_COUNT; metric++)
+    for (kbn_metric metric = 0; metric < KBN_METRIC_COUNT; metric++)
         if (named(a.name, kbn_metrics[metric].name))
             return read_metric(r, a, metric, &link->values);
     r->batch->ignored++;
@@ -134,7 +131,10 @@ static bool start_link(reading *r, const attribute *attributes, size_t count) {
     kbn_link_report link = {.line = r->line, .values.custom = r->custom};
     for (size_t i = 0; i < count; i++) {
         attribute a = attributes[i];
-        if (!read_link_attribute(r, a, &link))
+        if (r->names[i] != a.name)
+            r->metrics[i] = (uint8_t)kbn_metric_find(r->names[i] = a.name);
+        if (r->metrics[i] < KBN_METRIC_COUNT ? !read_metric(r, a, r->metrics[i], &link.values)
+                                             : !read_link_attribute(r, a, &link))
             return kbn_fail_within(r->err, "%.80s", a.name);
     }
     if (!link.to)

@@ -50,6 +50,12 @@ static const kbn_rule_spec stock_rules[] = {
         .summary = "the router at {@id} cannot deliver: {@router_problem}",
     },
     {
+        .name = "router-failing",
+        .when = "//broker[contains(@router_trouble, 'failures')]",
+        .severity = KBN_CRITICAL,
+        .summary = "the router at {@id} cannot take messages: {@router_problem}",
+    },
+    {
         .name = "router-overflow",
         .when = "//broker[contains(@router_trouble, 'overflowed')]",
         .severity = KBN_CRITICAL,

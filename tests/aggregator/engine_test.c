@@ -256,8 +256,8 @@ TEST(stock_rules_tell_of_routers_that_are_absent_in_trouble_or_of_another_mesh) 
     world_wait(&w, KBN_ROUTER_TROUBLE_MS);
     router_says(&w, "a", NULL, "overflowed='3'");
     router_says(&w, "b", NULL, "");
-    router_says(&w, "c", NULL, "echoes='1'");
-    assert_string_equal(world_alerts(&w), "leftover-bridge c firing;");
+    router_says(&w, "c", NULL, "echoes='1' failures='1'");
+    assert_string_equal(world_alerts(&w), "leftover-bridge c firing;router-failing c firing;");
 }
 
 TEST(a_standby_link_is_the_last_resort) {

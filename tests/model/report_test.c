@@ -167,7 +167,8 @@ static char *outcome_of(const char *xml) {
 TEST(the_quick_reader_of_plain_xml_agrees_with_libxml2) {
     static const char plain[] =
         "<reports><report broker=\"a b\" seq=\"1\">\n <link to=\"b\" rtt_ms=\"1.5\" aa=\"\" ab=\"\"/>"
-        "<link to=\"c>\" x_a=\"2\" ></link><note/></report><report broker=\"b\"/></reports>\n";
+        "<link to=\"c>\" x_a=\"2\" ></link><link to=\"d\" x_a=\"2\" aa=\"\" "
+        "x_b=\"1\"/><note/></report><report broker=\"b\"/></reports>\n";
     static const char marks[] = "<>/=\"'& \t\r\nabx1_:.-;!?\x7f\xc3";
     kbn_random r = {1};
     size_t accepted = 0;
