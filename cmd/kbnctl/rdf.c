@@ -38,7 +38,8 @@ int kbnctl_rdf(kbnctl *ctl, int argc, char **argv) {
     KBN_EACH (triple, graph.triples) {
         kbn_buffer_truncate(&text, 0);
         kbn_rdf_write_triple(&graph.terms, *triple, &text);
-        fwrite(text.data, 1, text.size, stdout);
+        if (fwrite(text.data, 1, text.size, stdout) != text.size)
+            break; /* main() says why */
     }
     return KBN_EXIT_OK;
 }
