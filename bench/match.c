@@ -19,12 +19,12 @@ typedef struct {
 typedef KBN_ARRAY(kbn_filter *) filter_list;
 
 /* The best pass, as the others also measure whatever else the machine did. */
-static void time_index(kbn_index *index, const kbn_strings *messages, kbn_message *message, outcome *o) {
+static void time_index(kbn_index *index, const kbn_strings *messages, kbn_content *message, outcome *o) {
     for (int pass = 0; pass < PASSES; pass++) {
         size_t matches = 0;
         int64_t began_ns = kbn_steady_ns();
         KBN_EACH (text, *messages) {
-            kbn_message_read(message, "plant/line/sensor", *text, strlen(*text));
+            kbn_content_read(message, "plant/line/sensor", *text, strlen(*text));
             matches += kbn_index_match(index, message)->count;
         }
         double rate = (double)messages->count * 1e9 / (double)(kbn_steady_ns() - began_ns);
@@ -34,13 +34,13 @@ static void time_index(kbn_index *index, const kbn_strings *messages, kbn_messag
 }
 
 static void time_scan(kbn_index *index, const filter_list *filters, const kbn_strings *messages,
-                      kbn_message *message, outcome *o) {
+                      kbn_content *message, outcome *o) {
     int64_t spent_ns = 0;
     o->agrees = true;
     for (size_t i = 0; i < KBN_MIN(messages->count, SCANNED_MESSAGES); i++) {
         size_t matches = 0;
         int64_t began_ns = kbn_steady_ns();
-        kbn_message_read(message, "plant/line/sensor", messages->items[i], strlen(messages->items[i]));
+        kbn_content_read(message, "plant/line/sensor", messages->items[i], strlen(messages->items[i]));
         KBN_EACH (filter, *filters)
             matches += kbn_filter_matches(*filter, message);
         spent_ns += kbn_steady_ns() - began_ns;
@@ -61,13 +61,13 @@ static outcome measure(const kbn_ontology *ontology, const kbn_strings *messages
         KBN_APPEND(filters, filter);
         kbn_index_add(index, filter);
     }
-    kbn_message *message = kbn_message_new();
+    kbn_content *message = kbn_content_new();
     time_index(index, messages, message, &o);
     time_scan(index, &filters, messages, message, &o);
     struct rusage usage;
     getrusage(RUSAGE_SELF, &usage);
     o.megabytes = (double)usage.ru_maxrss * 1024 / 1e6;
-    kbn_message_free(message);
+    kbn_content_free(message);
     kbn_index_free(index);
     KBN_EACH (filter, filters)
         kbn_filter_free(*filter);

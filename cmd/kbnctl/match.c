@@ -24,7 +24,7 @@ typedef struct {
     kbn_ontology *ontology;
     kbn_index *index;
     KBN_ARRAY(numbered_filter) filters;
-    kbn_message *message;
+    kbn_content *message;
     kbn_buffer out;
     size_t lines, not_json;
 } matcher;
@@ -52,7 +52,7 @@ static void add_filters(matcher *m, const char *path, char *text, kbn_problems *
 
 static void match_line(matcher *m, const char *line, size_t length) {
     m->lines++;
-    if (!kbn_message_read(m->message, NULL, line, length) && m->not_json++ == 0)
+    if (!kbn_content_read(m->message, NULL, line, length) && m->not_json++ == 0)
         fprintf(stderr, "kbnctl match: warning: line %zu is not JSON, so it has no fields\n", m->lines);
     const kbn_filter_numbers *matches = kbn_index_match(m->index, m->message);
     char *start = kbn_buffer_reserve(&m->out, (matches->count + 1) * sizeof m->filters.items->label),
@@ -130,13 +130,13 @@ int kbnctl_match(kbnctl *ctl, int argc, char **argv) {
     if (!m.ontology)
         return kbnctl_fail(ctl, &err);
     m.index = kbn_index_new(m.ontology);
-    m.message = kbn_message_new();
+    m.message = kbn_content_new();
     int exit_code = run(ctl, &m, path);
     kbn_index_free(m.index);
     KBN_EACH (numbered, m.filters)
         kbn_filter_free(numbered->filter);
     free(m.filters.items);
-    kbn_message_free(m.message);
+    kbn_content_free(m.message);
     kbn_buffer_free(&m.out);
     kbn_ontology_free(m.ontology);
     return exit_code;

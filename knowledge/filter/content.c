@@ -6,11 +6,11 @@
 enum { FIRST_PLACES = 64, MOST_TEXT_BYTES = 256 << 20 };
 static const char property_prefix[] = "prop.";
 
-kbn_message *kbn_message_new(void) {
-    return kbn_alloc(1, sizeof(kbn_message));
+kbn_content *kbn_content_new(void) {
+    return kbn_alloc(1, sizeof(kbn_content));
 }
 
-void kbn_message_free(kbn_message *message) {
+void kbn_content_free(kbn_content *message) {
     if (!message)
         return;
     free(message->fields.items);
@@ -27,7 +27,7 @@ uint32_t kbn_field_hash(const char *name, size_t length) {
     return hash ^ hash >> 16;
 }
 
-static uint32_t *place_of(const kbn_message *m, const char *name, size_t length, uint32_t hash) {
+static uint32_t *place_of(const kbn_content *m, const char *name, size_t length, uint32_t hash) {
     for (size_t mask = m->places.count - 1, at = hash & mask;; at = (at + 1) & mask) {
         uint32_t *place = &m->places.items[at];
         const kbn_field *field = *place ? &m->fields.items[*place - 1] : NULL;
@@ -37,12 +37,12 @@ static uint32_t *place_of(const kbn_message *m, const char *name, size_t length,
     }
 }
 
-kbn_field *kbn_message_find(const kbn_message *m, const char *name, size_t length, uint32_t hash) {
+kbn_field *kbn_content_find(const kbn_content *m, const char *name, size_t length, uint32_t hash) {
     uint32_t place = m->places.count ? *place_of(m, name, length, hash) : 0;
     return place ? &m->fields.items[place - 1] : NULL;
 }
 
-static void make_places(kbn_message *m, size_t count) {
+static void make_places(kbn_content *m, size_t count) {
     KBN_RESERVE(m->places, count);
     memset(m->places.items, 0, count * sizeof *m->places.items);
     m->places.count = count;
@@ -51,12 +51,12 @@ static void make_places(kbn_message *m, size_t count) {
             (uint32_t)(field - m->fields.items + 1);
 }
 
-static kbn_stretch keep(kbn_message *m, const void *text, size_t length) {
+static kbn_stretch keep(kbn_content *m, const void *text, size_t length) {
     kbn_buffer_add(&m->texts, text, length);
     return (kbn_stretch){(uint32_t)(m->texts.size - length), (uint32_t)length};
 }
 
-static kbn_datum *need_field(kbn_message *m, const char *name, size_t length) {
+static kbn_datum *need_field(kbn_content *m, const char *name, size_t length) {
     if (2 * m->fields.count >= m->places.count)
         make_places(m, 2 * m->places.count);
     uint32_t hash = kbn_field_hash(name, length), *place = place_of(m, name, length, hash);
@@ -82,7 +82,7 @@ double kbn_read_decimal(const char *text, size_t length) {
 }
 
 typedef struct {
-    kbn_message *message;
+    kbn_content *message;
     char path[KBN_MAX_FIELD_NAME];
     size_t length;                       /* beyond the path's size where no filter can name the value */
     size_t prefixes[KBN_MAX_JSON_DEPTH]; /* of the path, for each open object */
@@ -98,7 +98,7 @@ static bool is_nameable(const reading *r) {
 }
 
 static int add(reading *r, kbn_datum datum) {
-    kbn_message *m = r->message;
+    kbn_content *m = r->message;
     if (r->bag_depth && r->depth == r->bag_depth)
         KBN_APPEND(m->elements, datum);
     else if (!r->bag_depth && is_nameable(r))
@@ -169,13 +169,13 @@ static int on_end(void *context) {
     return true;
 }
 
-static void clear(kbn_message *m) {
+static void clear(kbn_content *m) {
     m->fields.count = m->elements.count = 0;
     kbn_buffer_truncate(&m->texts, 0);
     make_places(m, FIRST_PLACES);
 }
 
-static bool read_json(kbn_message *m, bool has_topic, const unsigned char *payload, size_t size) {
+static bool read_json(kbn_content *m, bool has_topic, const unsigned char *payload, size_t size) {
     static const yajl_callbacks callbacks = {on_null,   on_boolean, NULL,   NULL,     on_number, on_string,
                                              on_object, on_key,     on_end, on_array, on_end};
     /* A payload that is not an object goes by this name. */
@@ -188,11 +188,11 @@ static bool read_json(kbn_message *m, bool has_topic, const unsigned char *paylo
     return good;
 }
 
-static void set_text(kbn_message *m, kbn_datum *datum, const char *text) {
+static void set_text(kbn_content *m, kbn_datum *datum, const char *text) {
     *datum = (kbn_datum){KBN_DATUM_TEXT, .content = keep(m, text, strlen(text))};
 }
 
-bool kbn_message_read(kbn_message *m, const char *topic, const void *payload, size_t size) {
+bool kbn_content_read(kbn_content *m, const char *topic, const void *payload, size_t size) {
     clear(m);
     bool json = size && size <= MOST_TEXT_BYTES && read_json(m, topic, payload, size);
     if (!json)
@@ -202,7 +202,7 @@ bool kbn_message_read(kbn_message *m, const char *topic, const void *payload, si
     return json;
 }
 
-void kbn_message_add_property(kbn_message *m, const char *name, const char *value) {
+void kbn_content_add_property(kbn_content *m, const char *name, const char *value) {
     KBN_AUTO_FREE char *path = kbn_format("%s%s", property_prefix, name);
     kbn_datum *datum = need_field(m, path, strlen(path));
     if (datum->type == KBN_DATUM_MISSING)

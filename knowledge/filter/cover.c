@@ -3,7 +3,7 @@
 
 #include "filter/clauses.h"
 
-typedef struct {
+typedef struct kbn_filter_form {
     const kbn_filter *filter;
     kbn_clauses clauses;
     uint64_t always_tests; /* a bit for each field that all of its clauses have a simple condition on */
@@ -19,6 +19,29 @@ static form form_of(const kbn_filter *filter, bool by_meaning) {
         f.always_tests &= tests;
     }
     return f;
+}
+
+kbn_filter_form *kbn_filter_form_new(const kbn_filter *filter, bool by_meaning) {
+    form made = form_of(filter, by_meaning);
+    return kbn_memdup(&made, sizeof made);
+}
+
+void kbn_filter_form_free(kbn_filter_form *f) {
+    if (f)
+        kbn_clauses_free(&f->clauses);
+    free(f);
+}
+
+static bool is_of_meaning(int kind) {
+    return kind == KBN_FILTER_TERM || kind == KBN_FILTER_IS_A || kind == KBN_FILTER_SUBSUMES ||
+           kind == KBN_FILTER_EQUIVALENT || kind == KBN_FILTER_RELATED;
+}
+
+bool kbn_filter_reads_ontology(const kbn_filter *filter) {
+    for (size_t i = 1; i < filter->node_count; i++)
+        if (is_of_meaning(filter->nodes[i].kind) || is_of_meaning(filter->nodes[i].using))
+            return true;
+    return false;
 }
 
 /* NOLINTBEGIN(misc-no-recursion): bounded by the length of a filter. */
@@ -86,7 +109,7 @@ static bool clause_implies(const form *narrow, const kbn_clause *given, const fo
     return !wanted->lossy;
 }
 
-static bool covers(const form *wide, const form *narrow) {
+bool kbn_filter_covers(const form *wide, const form *narrow) {
     if (wide->always_tests & ~narrow->always_tests)
         return false;
     KBN_EACH (given, narrow->clauses) {
@@ -107,13 +130,13 @@ void kbn_filters_cover(const kbn_filter *const *filters, size_t count, bool by_m
         forms[next] = form_of(filters[next], by_meaning);
         coverers[next] = next;
         for (size_t i = 0; i < widest_count && coverers[next] == next; i++)
-            if (covers(&forms[widest[i]], &forms[next]))
+            if (kbn_filter_covers(&forms[widest[i]], &forms[next]))
                 coverers[next] = widest[i];
         if (coverers[next] != next)
             continue;
         size_t kept = 0;
         for (size_t i = 0; i < widest_count; i++) {
-            if (covers(&forms[next], &forms[widest[i]]))
+            if (kbn_filter_covers(&forms[next], &forms[widest[i]]))
                 coverers[widest[i]] = next;
             else
                 widest[kept++] = widest[i];

@@ -17,7 +17,7 @@ typedef struct {
 
 typedef struct {
     const kbn_filter *filter;
-    const kbn_message *message;
+    const kbn_content *message;
 } context;
 
 static verdict verdict_of(bool truth) {
@@ -223,7 +223,7 @@ static value evaluate(const context *c, const kbn_filter_node *node) {
     case KBN_FILTER_TERM:
         return (value){KBN_DATUM_TEXT, .text = "", .term = node->term};
     case KBN_FILTER_FIELD:
-        field = kbn_message_find(c->message, kbn_filter_text(c->filter, node), node->text.length,
+        field = kbn_content_find(c->message, kbn_filter_text(c->filter, node), node->text.length,
                                  node->text.hash);
         return field ? value_of_datum(c, &field->datum) : (value){KBN_DATUM_MISSING, .text = ""};
     default:
@@ -237,6 +237,6 @@ static value evaluate(const context *c, const kbn_filter_node *node) {
 
 /* NOLINTEND(misc-no-recursion) */
 
-bool kbn_filter_matches(const kbn_filter *filter, kbn_message *message) {
+bool kbn_filter_matches(const kbn_filter *filter, kbn_content *message) {
     return test(&(context){filter, message}, &filter->nodes[filter->root]) == YES;
 }

@@ -1,8 +1,8 @@
-/* fields.h: inside a kbn_message. */
+/* fields.h: inside a kbn_content. */
 #pragma once
 
 #include "kbn/base/buffer.h"
-#include "kbn/knowledge/message.h"
+#include "kbn/knowledge/content.h"
 
 typedef enum {
     KBN_DATUM_MISSING,
@@ -30,7 +30,7 @@ typedef struct {
     kbn_datum datum;
 } kbn_field;
 
-struct kbn_message {
+struct kbn_content {
     KBN_ARRAY(kbn_field) fields; /* each name once */
     KBN_ARRAY(kbn_datum) elements;
     kbn_buffer texts;
@@ -39,7 +39,7 @@ struct kbn_message {
 
 uint32_t kbn_field_hash(const char *name, size_t length);
 /* NULL if there is none of that name. */
-kbn_field *kbn_message_find(const kbn_message *message, const char *name, size_t length, uint32_t hash);
+kbn_field *kbn_content_find(const kbn_content *message, const char *name, size_t length, uint32_t hash);
 
 /* As strtod(), for a number that is well formed. */
 double kbn_read_decimal(const char *text, size_t length);

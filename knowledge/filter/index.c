@@ -239,7 +239,7 @@ static kbn_key key_of_text(kbn_index *index, const symbol *field, const char *te
     return known ? KBN_KEY_TEXT + 1 + known->number : KBN_KEY_TEXT;
 }
 
-static void set_variables(kbn_index *index, const kbn_message *message) {
+static void set_variables(kbn_index *index, const kbn_content *message) {
     const char *texts = message->texts.data;
     KBN_EACH (given, message->fields) {
         const symbol *field =
@@ -284,7 +284,7 @@ static void list_found(kbn_index *index) {
     }
 }
 
-const kbn_filter_numbers *kbn_index_match(kbn_index *index, kbn_message *message) {
+const kbn_filter_numbers *kbn_index_match(kbn_index *index, kbn_content *message) {
     set_variables(index, message);
     kbn_sieve_search(&index->sieve, &index->variables);
     clear_variables(index);

@@ -76,15 +76,15 @@ static void match_both_ways(const char *text, const char *json, size_t size) {
     kbn_filter *filter = kbn_filter_parse(text, ontology, &err);
     if (!filter)
         return;
-    kbn_message *message = kbn_message_new();
+    kbn_content *message = kbn_content_new();
     kbn_index *index = kbn_index_new(ontology);
-    kbn_message_read(message, "t", json, size);
+    kbn_content_read(message, "t", json, size);
     kbn_index_add(index, filter);
     size_t found = kbn_index_match(index, message)->count;
     bool matches = kbn_filter_matches(filter, message);
     assert(found == matches);
     kbn_index_free(index);
-    kbn_message_free(message);
+    kbn_content_free(message);
     kbn_filter_free(filter);
 }
 

@@ -31,7 +31,7 @@ static kbn_filter *parse(const char *text, const kbn_ontology *ontology) {
     return filter;
 }
 
-static bool matches(const char *text, const kbn_ontology *ontology, kbn_message *message) {
+static bool matches(const char *text, const kbn_ontology *ontology, kbn_content *message) {
     kbn_filter *filter = parse(text, ontology);
     kbn_index *index = kbn_index_new(ontology);
     kbn_index_add(index, filter);
@@ -131,10 +131,10 @@ TEST(each_test_is_true_false_or_unknown) {
         "missing BETWEEN 1 AND 2",
     };
     ONTOLOGY *ontology = kbn_ontology_parse(plant, NULL);
-    kbn_message *message = kbn_message_new();
-    assert_true(kbn_message_read(message, "plant/1", json, strlen(json)));
-    kbn_message_add_property(message, "unit", "C");
-    kbn_message_add_property(message, "unit", "F");
+    kbn_content *message = kbn_content_new();
+    assert_true(kbn_content_read(message, "plant/1", json, strlen(json)));
+    kbn_content_add_property(message, "unit", "C");
+    kbn_content_add_property(message, "unit", "F");
     for (size_t i = 0; i < KBN_COUNT(truths) + KBN_COUNT(unknowns); i++) {
         bool truth = i < KBN_COUNT(truths);
         const char *text = truth ? truths[i] : unknowns[i - KBN_COUNT(truths)];
@@ -144,11 +144,11 @@ TEST(each_test_is_true_false_or_unknown) {
     }
     static const char *const not_json[] = {"", "{\"n\": 1", "{\"n\": 1} x", "\xff\xd8", "{\"n\": NaN}"};
     for (size_t i = 0; i < KBN_COUNT(not_json); i++) {
-        assert_false(kbn_message_read(message, "t", not_json[i], strlen(not_json[i])));
+        assert_false(kbn_content_read(message, "t", not_json[i], strlen(not_json[i])));
         assert_true(matches("topic = 't' AND n IS NULL", ontology, message));
     }
-    assert_true(kbn_message_read(message, "t", "21.5", 4) && matches("payload > 21", ontology, message));
-    kbn_message_free(message);
+    assert_true(kbn_content_read(message, "t", "21.5", 4) && matches("payload > 21", ontology, message));
+    kbn_content_free(message);
 }
 
 TEST(a_bad_filter_is_refused_with_its_column_and_cause) {
@@ -240,7 +240,7 @@ static char *some_filter(kbn_random *r, uint64_t depths) {
     return kbn_buffer_take(&text);
 }
 
-static void read_some_message(kbn_random *r, kbn_message *message) {
+static void read_some_message(kbn_random *r, kbn_content *message) {
     static const char *const starts[] = {"{\"a\":", ",\"b\":", ",\"c\":", ",\"d\":", ",\"e\":{\"f\":"};
     KBN_AUTO_BUFFER json = {0};
     for (size_t i = 0; i < KBN_COUNT(starts); i++)
@@ -249,12 +249,12 @@ static void read_some_message(kbn_random *r, kbn_message *message) {
         else
             kbn_buffer_printf(&json, "%s%s", starts[i], PICK(r, NUMBERS, "null", "true", "false", "[1]"));
     kbn_buffer_add_text(&json, "}}");
-    require(kbn_message_read(message, "t", json.data, json.size));
+    require(kbn_content_read(message, "t", json.data, json.size));
 }
 
 enum { FILTERS = 1200 };
 
-static size_t compare_with_scan(kbn_index *index, kbn_filter *const *filters, kbn_message *message,
+static size_t compare_with_scan(kbn_index *index, kbn_filter *const *filters, kbn_content *message,
                                 uint64_t seed) {
     const kbn_filter_numbers *found = kbn_index_match(index, message);
     size_t next = 0;
@@ -270,7 +270,7 @@ static size_t compare_with_scan(kbn_index *index, kbn_filter *const *filters, kb
 
 TEST(the_index_agrees_with_the_plain_evaluator_as_filters_come_and_go) {
     ONTOLOGY *ontology = kbn_ontology_parse(plant, NULL);
-    kbn_message *message = kbn_message_new();
+    kbn_content *message = kbn_content_new();
     size_t matched = 0;
     for (uint64_t seed = 1; seed <= 4; seed++) {
         kbn_random r = {seed};
@@ -297,7 +297,7 @@ TEST(the_index_agrees_with_the_plain_evaluator_as_filters_come_and_go) {
             kbn_filter_free(filters[i]);
     }
     assert_true(matched > 10000);
-    kbn_message_free(message);
+    kbn_content_free(message);
 }
 
 TEST(covering_finds_what_a_person_would) {
@@ -333,7 +333,7 @@ TEST(covering_is_sound) {
     enum { COUNT = 30 };
     ONTOLOGY *own = kbn_ontology_parse(plant, NULL);
     ONTOLOGY *other = kbn_ontology_parse(upside_down, NULL);
-    kbn_message *message = kbn_message_new();
+    kbn_content *message = kbn_content_new();
     size_t tried = 0;
     for (uint64_t seed = 1; seed <= 120; seed++) {
         kbn_random r = {seed};
@@ -361,7 +361,7 @@ TEST(covering_is_sound) {
         }
     }
     assert_true(tried > 1000);
-    kbn_message_free(message);
+    kbn_content_free(message);
 }
 
 int main(void) {

@@ -1,7 +1,7 @@
 /* filter.h: JMS selectors, with tests of meaning and of bags. */
 #pragma once
 
-#include "kbn/knowledge/message.h"
+#include "kbn/knowledge/content.h"
 
 enum { KBN_MAX_FILTER_BYTES = 8192, KBN_MAX_FILTER_DEPTH = 32, KBN_MAX_BAG_ITEMS = 64 };
 
@@ -12,9 +12,18 @@ kbn_filter *kbn_filter_parse(const char *text, const kbn_ontology *ontology, kbn
 void kbn_filter_free(kbn_filter *filter); /* Accepts NULL. */
 
 /* The plain evaluator, which defines what a filter means. */
-bool kbn_filter_matches(const kbn_filter *filter, kbn_message *message);
+bool kbn_filter_matches(const kbn_filter *filter, kbn_content *message);
 
 /* Sets `coverers[i]` to a filter that matches all that filter i does, and that is its own coverer. It may
  * overlook a covering, and never claims a false one. Without `by_meaning`, that holds under any ontology
  * that knows the filters' terms. All filters must be of one ontology. */
 void kbn_filters_cover(const kbn_filter *const *filters, size_t count, bool by_meaning, size_t *coverers);
+
+/* The same test for one pair at a time, for sets that change. A form borrows its filter. */
+typedef struct kbn_filter_form kbn_filter_form;
+KBN_NONNULL kbn_filter_form *kbn_filter_form_new(const kbn_filter *filter, bool by_meaning);
+void kbn_filter_form_free(kbn_filter_form *form); /* Accepts NULL. */
+bool kbn_filter_covers(const kbn_filter_form *wide, const kbn_filter_form *narrow);
+
+/* Whether another ontology could make it match other messages. */
+bool kbn_filter_reads_ontology(const kbn_filter *filter);

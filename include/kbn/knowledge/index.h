@@ -16,4 +16,4 @@ uint32_t kbn_index_add(kbn_index *index, const kbn_filter *filter);
 void kbn_index_remove(kbn_index *index, uint32_t number);
 
 /* The numbers, rising, of exactly those for which kbn_filter_matches() is true. Good until the next call. */
-KBN_NONNULL const kbn_filter_numbers *kbn_index_match(kbn_index *index, kbn_message *message);
+KBN_NONNULL const kbn_filter_numbers *kbn_index_match(kbn_index *index, kbn_content *message);
