@@ -3,10 +3,8 @@
 #pragma once
 
 #include "kbn/base/heap.h"
+#include "kbn/topology/paths.h"
 #include "kbn/topology/tree.h"
-
-#define KBN_NO_EDGE UINT32_MAX
-#define KBN_FAR (INT64_C(1) << 62)
 
 /* A tree is an inbound edge for each node, or KBN_NO_EDGE. */
 typedef struct {
