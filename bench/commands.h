@@ -3,6 +3,7 @@
 
 #include "kbn/base/options.h"
 
+int kbn_bench_kbn(int argc, char **argv);
 int kbn_bench_load(int argc, char **argv);
 int kbn_bench_match(int argc, char **argv);
 int kbn_bench_rules(int argc, char **argv);

@@ -8,6 +8,8 @@ static const struct {
     const char *name, *summary;
     int (*run)(int argc, char **argv);
 } commands[] = {
+    {"kbn", "route messages by meaning in several ways, in simulation or through live routers",
+     kbn_bench_kbn},
     {"load", "send a made-up network's reports to an aggregator or a peer, on loopback", kbn_bench_load},
     {"match", "match messages against many filters, by the index and one by one", kbn_bench_match},
     {"rules", "time a round of rules, natively and on one document", kbn_bench_rules},

@@ -1,20 +1,12 @@
 #include "market.h"
 
-#include <math.h>
+#include "chance.h"
 
 enum { NUMBERS = 6, TEXTS = 6, TEXT_VALUES = 100 };
 #define PRESENCE 0.8
 
-/* From 0 up, by Zipf's law: the k-th value is about 1/k as likely as the first. */
 static int zipf(kbn_random *random, int values) {
-    return (int)pow(values + 1, kbn_random_unit(random)) - 1;
-}
-
-static size_t poisson(kbn_random *random, double mean) {
-    size_t count = 0;
-    for (double product = kbn_random_unit(random); product > exp(-mean); count++)
-        product *= kbn_random_unit(random);
-    return count;
+    return (int)kbn_chance_zipf(random, (size_t)values, 1);
 }
 
 /* Classes are numbered level by level, as in a heap. */
@@ -61,7 +53,7 @@ size_t kbn_market_filter(kbn_random *random, bool by_meaning, kbn_buffer *out) {
         kbn_buffer_printf(out, "type IS_A ex:C%d", kind);
     else
         kbn_buffer_printf(out, "level%d = 'ex:C%d'", level, kind);
-    size_t more = 2 + poisson(random, 1);
+    size_t more = 2 + kbn_chance_poisson(random, 1);
     for (size_t i = 0; i < more; i++) {
         int field = (int)kbn_random_below(random, NUMBERS + TEXTS);
         kbn_buffer_add_text(out, " AND ");

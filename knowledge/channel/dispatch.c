@@ -2,10 +2,10 @@
  * Pruning it is then only a walk up from the origin and from each site, until the walks meet. */
 #include <string.h>
 
-#include "kbn/knowledge/channel.h"
+#include "channel/shortcuts.h"
 #include "kbn/topology/paths.h"
 
-enum { CHANNELS_TRIED = 8 };
+enum { CHANNELS_TRIED = 4, MOST_REMEMBERED_EDGES = 100000 };
 
 /* Both by node: the edge from its parent, and the edge back. */
 typedef struct {
@@ -22,6 +22,7 @@ struct kbn_dispatcher {
     /* Each made when it is first needed: */
     uint64_t *memberships; /* by node, a bit for each channel */
     spread_tree *trees;
+    kbn_shortcuts *shortcuts;
     uint32_t *fastest;
     kbn_milli *least_delays;
     /* The tree in hand. A node is in it if its mark is the current one. */
@@ -31,6 +32,10 @@ struct kbn_dispatcher {
     KBN_ARRAY(uint32_t) path;
     kbn_milli *scratch; /* by node */
     kbn_dispatch trial, best;
+    /* Most messages go where earlier ones went. */
+    kbn_table remembered; /* of kbn_dispatch, by the sites and their bounds */
+    size_t remembered_edges;
+    kbn_buffer key;
     kbn_arena arena;
 };
 
@@ -77,9 +82,17 @@ kbn_dispatcher *kbn_dispatcher_new(const kbn_routes *routes, uint32_t origin, co
     return d;
 }
 
+static void forget(void *dispatch) {
+    free(((kbn_dispatch *)dispatch)->edges.items);
+    free(dispatch);
+}
+
 void kbn_dispatcher_free(kbn_dispatcher *dispatcher) {
     if (!dispatcher)
         return;
+    kbn_table_clear(&dispatcher->remembered, forget);
+    kbn_buffer_free(&dispatcher->key);
+    kbn_shortcuts_free(dispatcher->shortcuts);
     free(dispatcher->reachable.items);
     free(dispatcher->path.items);
     free(dispatcher->trial.edges.items);
@@ -226,6 +239,8 @@ static bool hasten(kbn_dispatcher *d, kbn_tree_member site) {
 /* Keeps only what leads to a site. */
 static void collect(kbn_dispatcher *d, kbn_dispatch *out) {
     start_tree(d);
+    out->edges.count = 0;
+    out->cost = 0;
     KBN_EACH (site, d->reachable) {
         d->path.count = 0;
         for (uint32_t node = site->node; !is_in(d, node); node = tail_of(d, d->inbound[node])) {
@@ -240,33 +255,24 @@ static void collect(kbn_dispatcher *d, kbn_dispatch *out) {
     }
 }
 
-static bool try_channel(kbn_dispatcher *d, uint32_t channel, kbn_dispatch *out) {
-    if (channel == KBN_NO_CHANNEL)
-        follow_routes(d);
-    else if (!follow_channel(d, spread(d, channel)))
-        return false;
-    out->edges.count = 0;
-    *out = (kbn_dispatch){.edges = out->edges, .channel = channel};
+static void finish(kbn_dispatcher *d, uint32_t channel, kbn_dispatch *out) {
+    out->channel = channel;
+    out->hastened = false;
     KBN_EACH (site, d->reachable)
         out->hastened |= hasten(d, *site);
     collect(d, out);
-    return true;
 }
+
+/* ---- Choosing ---- */
 
 static void start_from_routes(kbn_dispatcher *d, const kbn_tree_member *sites, size_t count) {
     d->reachable.count = 0;
     for (size_t i = 0; i < count; i++)
         if (kbn_routes_next(d->routes, d->origin, sites[i].node))
             KBN_APPEND(d->reachable, sites[i]);
-    try_channel(d, KBN_NO_CHANNEL, &d->best);
-    d->best.routes_cost = d->best.cost;
-}
-
-static void keep_trial(kbn_dispatcher *d) {
-    kbn_dispatch beaten = d->best;
-    d->best = d->trial;
-    d->best.routes_cost = beaten.routes_cost;
-    d->trial = beaten;
+    follow_routes(d);
+    finish(d, KBN_NO_CHANNEL, &d->best);
+    d->best.routes_cost = d->trial.routes_cost = d->best.cost;
 }
 
 const kbn_dispatch *kbn_dispatcher_prune(kbn_dispatcher *dispatcher, uint32_t channel,
@@ -274,23 +280,18 @@ const kbn_dispatch *kbn_dispatcher_prune(kbn_dispatcher *dispatcher, uint32_t ch
     start_from_routes(dispatcher, sites, count);
     if (channel == KBN_NO_CHANNEL)
         return &dispatcher->best;
-    if (channel >= channel_count(dispatcher) || !try_channel(dispatcher, channel, &dispatcher->trial))
+    if (channel >= channel_count(dispatcher) || !follow_channel(dispatcher, spread(dispatcher, channel)))
         return NULL;
-    keep_trial(dispatcher);
-    return &dispatcher->best;
+    finish(dispatcher, channel, &dispatcher->trial);
+    return &dispatcher->trial;
 }
 
-const kbn_dispatch *kbn_dispatcher_choose(kbn_dispatcher *dispatcher, const kbn_tree_member *sites,
-                                          size_t count) {
-    kbn_dispatcher *d = dispatcher;
-    start_from_routes(d, sites, count);
-    bool may_use_channels = d->reachable.count > 1 && channel_count(d) > 0;
-    KBN_EACH (site, d->reachable)
-        may_use_channels &= !d->pinned[site->node];
-    if (!may_use_channels)
-        return &d->best;
+/* Of the few that fit the sites best, the one that is cheapest once pruned. */
+static uint32_t cheapest_channel(kbn_dispatcher *d) {
     float fits[KBN_MAX_CHANNELS] = {0};
     rate_channels(d, fits);
+    uint32_t cheapest = KBN_NO_CHANNEL;
+    kbn_milli least = KBN_FAR;
     for (size_t tried = 0; tried < CHANNELS_TRIED; tried++) {
         uint32_t fittest = 0;
         for (uint32_t i = 1; i < channel_count(d); i++)
@@ -298,8 +299,54 @@ const kbn_dispatch *kbn_dispatcher_choose(kbn_dispatcher *dispatcher, const kbn_
         if (fits[fittest] == 0)
             break;
         fits[fittest] = 0;
-        if (try_channel(d, fittest, &d->trial) && d->trial.cost < d->best.cost)
-            keep_trial(d);
+        if (!follow_channel(d, spread(d, fittest)))
+            continue;
+        collect(d, &d->trial);
+        cheapest = d->trial.cost < least ? fittest : cheapest;
+        least = KBN_MIN(least, d->trial.cost);
     }
-    return &d->best;
+    return cheapest;
+}
+
+static const kbn_dispatch *choose_anew(kbn_dispatcher *d, const kbn_tree_member *sites, size_t count) {
+    start_from_routes(d, sites, count);
+    bool may_use_channels = d->reachable.count > 1 && channel_count(d) > 0;
+    KBN_EACH (site, d->reachable)
+        may_use_channels &= !d->pinned[site->node];
+    uint32_t channel = may_use_channels ? cheapest_channel(d) : KBN_NO_CHANNEL;
+    if (channel == KBN_NO_CHANNEL)
+        return &d->best;
+    if (!d->shortcuts)
+        d->shortcuts = kbn_shortcuts_new(d->graph, d->prices, d->origin);
+    follow_channel(d, spread(d, channel));
+    collect(d, &d->trial);
+    kbn_shortcuts_take(d->shortcuts, &d->trial, d->reachable.items, d->reachable.count, d->inbound);
+    collect(d, &d->trial);
+    finish(d, channel, &d->trial);
+    return d->trial.cost < d->best.cost ? &d->trial : &d->best;
+}
+
+const kbn_dispatch *kbn_dispatcher_choose(kbn_dispatcher *dispatcher, const kbn_tree_member *sites,
+                                          size_t count) {
+    kbn_dispatcher *d = dispatcher;
+    kbn_buffer_truncate(&d->key, 0);
+    kbn_put_uint(&d->key, count);
+    for (size_t i = 0; i < count; i++) {
+        kbn_put_uint(&d->key, sites[i].node);
+        kbn_put_uint(&d->key, sites[i].max_delay == KBN_ANY_DELAY ? 0 : (uint64_t)sites[i].max_delay + 1);
+    }
+    kbn_dispatch *known = kbn_table_get(&d->remembered, d->key.data, d->key.size);
+    if (known)
+        return known;
+    if (d->remembered_edges > MOST_REMEMBERED_EDGES) {
+        kbn_table_clear(&d->remembered, forget);
+        d->remembered_edges = 0;
+    }
+    known = kbn_memdup(choose_anew(d, sites, count), sizeof *known);
+    known->edges.capacity = known->edges.count;
+    known->edges.items =
+        known->edges.count ? kbn_memdup(known->edges.items, known->edges.count * sizeof(kbn_edge *)) : NULL;
+    d->remembered_edges += known->edges.count + count + 1;
+    kbn_table_put(&d->remembered, d->key.data, d->key.size, known);
+    return known;
 }

@@ -84,11 +84,12 @@ typedef struct {
     kbn_milli cost, routes_cost;       /* of this tree, and of the one that the routes give */
 } kbn_dispatch;
 
-/* The cheapest of the routes and of the pruned channels that fit the sites best. It reaches every site that
- * has a route, within its bound or else as fast as can be. If a pin leads to one of them, no channel is used.
- * Good until the next call. */
+/* The channel that fits the sites best, pruned and then shortened where it makes a detour; or the routes, if
+ * they are no dearer or a pin leads to one of the sites. It reaches every site that has a route, within its
+ * bound or else as fast as can be. Good until the next call. */
 KBN_NONNULL const kbn_dispatch *kbn_dispatcher_choose(kbn_dispatcher *dispatcher,
                                                       const kbn_tree_member *sites, size_t count);
-/* The same for one given channel, or KBN_NO_CHANNEL. NULL if that channel does not reach them all. */
+/* One given channel, only pruned, or the routes for KBN_NO_CHANNEL. NULL if that channel does not reach them
+ * all. */
 const kbn_dispatch *kbn_dispatcher_prune(kbn_dispatcher *dispatcher, uint32_t channel,
                                          const kbn_tree_member *sites, size_t count);

@@ -1,0 +1,13 @@
+/* chance.h: the distributions that made-up workloads are drawn from. */
+#pragma once
+
+#include <stddef.h>
+
+#include "kbn/base/random.h"
+
+/* From 0 up. The k-th value is about k^-exponent as likely as the first. */
+size_t kbn_chance_zipf(kbn_random *random, size_t values, double exponent);
+size_t kbn_chance_poisson(kbn_random *random, double mean);
+double kbn_chance_exponential(kbn_random *random, double mean);
+/* The position of a weight, in proportion to it. One must be above 0. */
+size_t kbn_chance_weighted(kbn_random *random, const double *weights, size_t count);

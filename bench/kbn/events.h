@@ -1,0 +1,37 @@
+/* events.h: a scenario's subscriptions and publications, as one run of events in time. */
+#pragma once
+
+#include "kbn/base/heap.h"
+#include "kbn/base/random.h"
+#include "kbn/knowledge/filter.h"
+#include "vocabulary.h"
+
+typedef struct {
+    uint32_t site;
+    char *text;
+    kbn_filter *filter;
+    bool active;
+} kbn_subscriber;
+
+typedef struct {
+    const kbn_scenario *scenario;
+    const kbn_vocabulary *vocabulary;
+    KBN_ARRAY(kbn_subscriber) subscribers;
+    KBN_ARRAY(uint32_t) publishers;
+    KBN_ARRAY(kbn_field_type) attributes;
+    kbn_heap due; /* in microseconds: a subscriber's position, or none for the next publication */
+    kbn_random random;
+    kbn_buffer payload;
+    size_t published;
+} kbn_traffic;
+
+typedef struct {
+    double time_s;
+    const kbn_subscriber *switched; /* or NULL for a publication: */
+    uint32_t origin;
+    const kbn_buffer *payload; /* JSON, with its number from 0 in "n"; good until the next event */
+} kbn_traffic_event;
+
+kbn_traffic kbn_traffic_make(const kbn_scenario *scenario, const kbn_vocabulary *vocabulary, size_t sites);
+kbn_traffic_event kbn_traffic_next(kbn_traffic *traffic);
+void kbn_traffic_free(kbn_traffic *traffic);

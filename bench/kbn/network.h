@@ -1,0 +1,9 @@
+/* network.h: the brokers and links of a scenario. An edge's cost is its round trip. */
+#pragma once
+
+#include "kbn/topology/graph.h"
+#include "scenario.h"
+
+bool kbn_network_make(const kbn_scenario *scenario, kbn_graph *graph, kbn_error *err);
+/* The same nodes with only the links of the least spanning tree, which is the cheapest single tree. */
+kbn_graph kbn_network_span(const kbn_graph *graph);
