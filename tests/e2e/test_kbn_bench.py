@@ -23,7 +23,8 @@ def test_pruned_channels_cost_less_than_the_routes_and_the_seed_decides_all(topo
 def test_it_takes_a_topology_in_two_pieces_and_a_real_ontology(tmp_path):
     links = [(a, b) for pair in ("ab", "bc", "ca", "xy") for a, b in (pair, reversed(pair))]
     (tmp_path / "links.csv").write_text("from,to,rtt_ms\n" + "".join(f"{a},{b},10\n" for a, b in links))
-    (tmp_path / "kinds.ttl").write_text("".join(f"<urn:c{n}> {BELOW} <urn:c{n // 3}> .\n" for n in range(1, 30)))
+    (tmp_path / "kinds.ttl").write_text("".join(
+        f"<urn:c{n}> {BELOW} <urn:c{n // 3}> .\n" for n in range(1, 30)))
     costs = link_costs("--topology", tmp_path / "links.csv", "--ontology", tmp_path / "kinds.ttl")
     assert 0 < costs["Pruned channels"] <= 20
 
