@@ -24,6 +24,7 @@ enum {
     CLOCK_OFFSET,
     ROUTER,
     ROUTER_MESH_DIFFERS,
+    ROUTER_ONTOLOGY_DIFFERS,
     ROUTER_TROUBLE,
     ROUTER_PROBLEM,
     ROUTER_LOG,
@@ -37,6 +38,7 @@ static const char *const broker_fields[] = {"id",
                                             "clock_offset_ms",
                                             "router",
                                             "router_mesh_differs",
+                                            "router_ontology_differs",
                                             "router_trouble",
                                             "router_problem",
                                             "router_log_pct",
@@ -157,6 +159,8 @@ static void read_router_field(int field, const kbn_router *router, kbn_value *va
         give_text(value, kbn_router_state_names[router->state]);
     else if (field == ROUTER_MESH_DIFFERS)
         give_text(value, router->mesh_differs ? flag_set : NULL);
+    else if (field == ROUTER_ONTOLOGY_DIFFERS)
+        give_text(value, router->ontology_differs ? flag_set : NULL);
     else if (field == ROUTER_TROUBLE)
         give_text(value, router->trouble);
     else if (field == ROUTER_PROBLEM)

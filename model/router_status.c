@@ -20,6 +20,7 @@ const kbn_counter_info kbn_router_counters[KBN_ROUTER_COUNTER_COUNT] = {
     {"log_limit_bytes", "Bytes that the log may hold.", .gauge = true},
     {"retained", "Retained values and deletions that the router keeps.", .gauge = true},
     {"failures", "Times that the log could not be written, or a subscription was refused.", .trouble = true},
+    {"matched", .help = "Messages published for this site's subscriptions."},
 };
 
 const kbn_counter_info kbn_hop_counters[KBN_HOP_COUNTER_COUNT] = {
@@ -35,6 +36,7 @@ void kbn_router_status_describe(const kbn_router_status *status, xmlNode *elemen
     kbn_set_text(element, "broker", status->broker);
     kbn_set_integer(element, "interval_ms", status->interval_ms);
     kbn_set_text(element, "mesh", status->mesh);
+    kbn_set_text(element, "ontology", status->ontology);
     kbn_set_flag(element, "watch_only", status->watch_only);
     kbn_set_text(element, "problem", status->problem);
     for (size_t i = 0; i < KBN_ROUTER_COUNTER_COUNT; i++)
@@ -112,6 +114,7 @@ static bool read_router(const xmlNode *root, kbn_router_status *status, kbn_erro
     int64_t version = KBN_ROUTER_STATUS_VERSION;
     status->interval_ms = 5000;
     status->mesh = read_note(root, "mesh", &status->arena);
+    status->ontology = read_note(root, "ontology", &status->arena);
     status->problem = read_note(root, "problem", &status->arena);
     status->watch_only = kbn_text_equal(kbn_element_get(root, "watch_only"), "true");
     if (!read_number(root, "version", 1, &version, err))

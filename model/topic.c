@@ -69,6 +69,40 @@ void kbn_topic_cover_add(kbn_strings *cover, const char *filter) {
     kbn_strings_add(cover, wide);
 }
 
+char *kbn_topic_filters_meet(const char *a, const char *b) {
+    KBN_AUTO_BUFFER met = {0};
+    for (; *a != '#' && *b != '#'; a++, b++) {
+        size_t length = strcspn(a, "/"), other = strcspn(b, "/");
+        if (*a != '+' && *b != '+' && (length != other || memcmp(a, b, length) != 0))
+            return NULL;
+        kbn_buffer_add(&met, *a == '+' ? b : a, *a == '+' ? other : length);
+        a += length;
+        b += other;
+        if (!*a || !*b)
+            return (!*a && !*b) || strcmp(*a ? a : b, "/#") == 0 ? kbn_buffer_take(&met) : NULL;
+        kbn_buffer_add_char(&met, '/');
+    }
+    return kbn_format("%s%s", kbn_buffer_text(&met), *a == '#' ? b : a);
+}
+
+bool kbn_topic_filters_overlap(const char *a, const char *b) {
+    KBN_AUTO_FREE char *met = kbn_topic_filters_meet(a, b);
+    return met;
+}
+
+bool kbn_topic_filter_covers(const char *wide, const char *narrow) {
+    for (;; wide++) {
+        if (*wide == '#' || *narrow == '#')
+            return *wide == '#';
+        if (*wide == '+')
+            narrow += strcspn(narrow, "/");
+        else if (*wide != *narrow)
+            return !*narrow && strcmp(wide, "/#") == 0;
+        else if (!*narrow++)
+            return true;
+    }
+}
+
 bool kbn_topic_is_local(const char *topic) {
     return *topic == '$' || kbn_text_starts_with(topic, "kbn/");
 }

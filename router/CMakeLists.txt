@@ -1,1 +1,1 @@
-kbn_library(router USES client topology PACKAGES jansson openssl)
+kbn_library(router USES client knowledge topology PACKAGES jansson openssl)

@@ -25,6 +25,7 @@ void kbn_router_free(kbn_router *router) {
         return;
     kbn_router_status_free(&router->status);
     free(router->mesh);
+    free(router->ontology);
     free(router->problem);
     free(router->trouble);
     free(router);
@@ -32,9 +33,10 @@ void kbn_router_free(kbn_router *router) {
 
 static void save(kbn_engine *engine, const kbn_broker *broker, kbn_instant now) {
     const kbn_router *router = broker->router;
-    json_auto_t *json = json_pack("{s:s, s:s*, s:s*, s:s*}", "state", kbn_router_state_names[router->state],
-                                  "mesh", router->mesh, "trouble", router->trouble, "problem",
-                                  router->trouble ? router->problem : NULL);
+    json_auto_t *json =
+        json_pack("{s:s, s:s*, s:s*, s:s*, s:s*}", "state", kbn_router_state_names[router->state], "mesh",
+                  router->mesh, "ontology", router->ontology, "trouble", router->trouble, "problem",
+                  router->trouble ? router->problem : NULL);
     KBN_AUTO_FREE char *text = json_dumps(json, JSON_COMPACT);
     if (!kbn_text_equal(text, kbn_settings_get(&engine->settings, ROUTER_SETTING, broker->name)))
         kbn_engine_set(engine, ROUTER_SETTING, broker->name, text, now, NULL);
@@ -42,12 +44,13 @@ static void save(kbn_engine *engine, const kbn_broker *broker, kbn_instant now) 
 
 static void restore(kbn_router *router, const char *text, kbn_instant now) {
     json_auto_t *json = json_loads(text, 0, NULL);
-    const char *state = "", *mesh = NULL, *trouble = NULL, *problem = NULL;
-    json_unpack(json, "{s:s, s?s, s?s, s?s}", "state", &state, "mesh", &mesh, "trouble", &trouble, "problem",
-                &problem);
+    const char *state = "", *mesh = NULL, *ontology = NULL, *trouble = NULL, *problem = NULL;
+    json_unpack(json, "{s:s, s?s, s?s, s?s, s?s}", "state", &state, "mesh", &mesh, "ontology", &ontology,
+                "trouble", &trouble, "problem", &problem);
     router->state =
         kbn_word_find(kbn_router_state_names, KBN_ROUTER_STATE_COUNT, state) % KBN_ROUTER_STATE_COUNT;
     kbn_string_set(&router->mesh, mesh);
+    kbn_string_set(&router->ontology, ontology);
     kbn_string_set(&router->problem, problem);
     kbn_string_set(&router->trouble, trouble);
     for (size_t i = 0; trouble && i < KBN_ROUTER_COUNTER_COUNT; i++)
@@ -84,15 +87,23 @@ void kbn_router_tick(kbn_engine *engine, kbn_broker *broker, kbn_instant now) {
         publish(engine, broker, now);
 }
 
+static const char *mesh_of(const kbn_router *router) {
+    return router->mesh;
+}
+
+static const char *ontology_of(const kbn_router *router) {
+    return router->ontology;
+}
+
 /* By Boyer and Moore's vote, which finds the digest of more than half if there is one. */
-static const char *commonest_mesh(const kbn_network *network) {
+static const char *commonest_of(const kbn_network *network, const char *(*digest_of)(const kbn_router *)) {
     const char *leader = NULL;
     size_t lead = 0;
     KBN_EACH (broker, network->brokers) {
-        const char *mesh = (*broker)->router ? (*broker)->router->mesh : NULL;
-        leader = mesh && lead == 0 ? mesh : leader;
-        if (mesh)
-            lead = kbn_text_equal(mesh, leader) ? lead + 1 : lead - 1;
+        const char *digest = (*broker)->router ? digest_of((*broker)->router) : NULL;
+        leader = digest && lead == 0 ? digest : leader;
+        if (digest)
+            lead = kbn_text_equal(digest, leader) ? lead + 1 : lead - 1;
     }
     return leader;
 }
@@ -109,7 +120,8 @@ static void restore_all(kbn_engine *engine, kbn_instant now) {
 void kbn_routers_compare(kbn_engine *engine, kbn_instant now) {
     restore_all(engine, now);
     kbn_uuid_text own = kbn_mesh_digest(engine->mesh);
-    const char *commonest = commonest_mesh(&engine->network);
+    const char *commonest = commonest_of(&engine->network, mesh_of);
+    const char *ontology = commonest_of(&engine->network, ontology_of);
     const char *agreed = engine->mesh->brokers.count ? own.text : commonest;
     KBN_EACH (entry, engine->network.brokers) {
         kbn_broker *broker = *entry;
@@ -118,6 +130,8 @@ void kbn_routers_compare(kbn_engine *engine, kbn_instant now) {
         if (broker->router) {
             broker->router->mesh_differs =
                 broker->router->mesh && !kbn_text_equal(broker->router->mesh, agreed);
+            broker->router->ontology_differs =
+                broker->router->ontology && !kbn_text_equal(broker->router->ontology, ontology);
             kbn_engine_due(engine, now.steady_ms);
         }
     }
@@ -158,18 +172,20 @@ bool kbn_engine_take_router_status(kbn_engine *engine, const kbn_grant *grant, c
         engine->work->wants_checkpoint = true;
     }
     kbn_router *router = need_router(broker, now);
-    bool new_mesh = !kbn_text_equal(router->mesh, status.mesh);
+    bool new_files =
+        !kbn_text_equal(router->mesh, status.mesh) || !kbn_text_equal(router->ontology, status.ontology);
     note_trouble(router, &status, now);
     router->state = KBN_ROUTER_UP;
     router->reported_wall_ms = now.wall_ms;
     router->absent_at_ms = now.steady_ms + 3 * status.interval_ms + GRACE_MS;
     kbn_string_set(&router->mesh, status.mesh);
+    kbn_string_set(&router->ontology, status.ontology);
     kbn_string_set(&router->problem, status.problem);
     kbn_router_status earlier = router->status;
     router->status = status;
     status = earlier;
     follow_time(engine, router, now);
-    if (new_mesh) {
+    if (new_files) {
         kbn_routers_compare(engine, now);
         KBN_EACH (other, engine->network.brokers)
             if ((*other)->router)

@@ -81,6 +81,13 @@ static const kbn_rule_spec stock_rules[] = {
         .severity = KBN_WARNING,
         .summary = "the router at {@id} has another mesh file than the others",
     },
+    {
+        .name = "ontology-differs",
+        .when = "//broker[@router_ontology_differs]",
+        .for_ms = 10000,
+        .severity = KBN_WARNING,
+        .summary = "the router at {@id} has another ontology than the others, so filters save less traffic",
+    },
 };
 
 kbn_rules kbn_rules_compile(const kbn_mesh *mesh, kbn_problems *problems) {

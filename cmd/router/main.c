@@ -1,3 +1,4 @@
+#include <libxml/parser.h>
 #include <stdio.h>
 
 #include "daemon.h"
@@ -7,44 +8,76 @@
 
 typedef struct {
     kbn_router_options options;
-    kbn_router *router;
+    kbn_router *router; /* NULL once it is stopping */
+    uv_loop_t loop;
+    /* Reasoning over the ontologies can take seconds, so a reload reads its files on another thread. */
+    uv_work_t reading;
+    bool is_reading, read_again;
+    kbn_router_config *next;
+    kbn_problems problems;
 } program;
+
+static void reload(void *context);
+
+static void read_files(uv_work_t *work) {
+    program *self = work->data;
+    self->next = kbn_router_config_load(&self->options, &self->problems);
+}
+
+static void on_files_read(uv_work_t *work, int status) {
+    (void)status;
+    program *self = work->data;
+    self->is_reading = false;
+    if (!self->router) {
+        kbn_router_config_free(self->next);
+    } else if (!self->next) {
+        kbn_daemon_refuse_reload(&self->problems);
+    } else {
+        kbn_router_reload(self->router, self->next);
+        kbn_log_info("reloaded %s", self->options.config);
+    }
+    kbn_problems_free(&self->problems);
+    self->problems = (kbn_problems){0};
+    if (self->router && self->read_again)
+        reload(self);
+}
 
 static void reload(void *context) {
     program *self = context;
-    KBN_AUTO(kbn_problems_free) kbn_problems problems = {0};
-    kbn_router_config *config = kbn_router_config_load(&self->options, &problems);
-    if (!config) {
-        kbn_daemon_refuse_reload(&problems);
+    self->read_again = self->is_reading;
+    if (self->is_reading)
         return;
-    }
-    kbn_router_reload(self->router, config);
-    kbn_log_info("reloaded %s", self->options.config);
+    self->is_reading = true;
+    self->reading.data = self;
+    uv_queue_work(&self->loop, &self->reading, read_files, on_files_read);
 }
 
 static void stop(void *context) {
-    kbn_router_stop(((program *)context)->router);
+    program *self = context;
+    kbn_router_stop(self->router);
+    self->router = NULL;
 }
 
 static int run(program *self, kbn_router_config *config) {
-    uv_loop_t loop;
-    uv_loop_init(&loop);
+    uv_loop_t *loop = &self->loop;
+    uv_loop_init(loop);
     kbn_error err;
-    if (!(self->router = kbn_router_start(&loop, config, &err))) {
+    if (!(self->router = kbn_router_start(loop, config, &err))) {
         kbn_log_error("%s", err.text);
-        uv_run(&loop, UV_RUN_DEFAULT);
-        uv_loop_close(&loop);
+        uv_run(loop, UV_RUN_DEFAULT);
+        uv_loop_close(loop);
         return KBN_EXIT_FAILURE;
     }
     kbn_log_info(config->mesh->router.watch_only ? "watching %s: no message will be forwarded"
                                                  : "routing for %s",
                  config->broker->name);
-    kbn_daemon_run(&loop, (kbn_daemon_hooks){reload, stop, self});
+    kbn_daemon_run(loop, (kbn_daemon_hooks){reload, stop, self});
     return KBN_EXIT_OK;
 }
 
 int main(int argc, char **argv) {
     kbn_daemon_prepare();
+    xmlInitParser(); /* before any other thread uses the library */
     program self = {0};
     kbn_router_options *given = &self.options;
     bool check = false;

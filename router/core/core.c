@@ -31,10 +31,16 @@ static void free_site(void *value) {
     free(site->receivers.items);
     kbn_advert_free(&site->advert);
     kbn_buffer_free(&site->advert_bytes);
+    kbn_strings_free(&site->subscribable);
+    kbn_site_table_free(&site->table);
     free(site->way.edges.items);
     free(site->out.flights.items);
     free(site->name);
     free(site);
+}
+
+bool kbn_site_is_reachable(const kbn_core *core, const kbn_site *site) {
+    return site == core->self || site->way.first;
 }
 
 void kbn_core_wake(kbn_core *core, int64_t at_ms) {
@@ -96,12 +102,18 @@ static void set_limits(const kbn_core *core) {
                             8 * (uint64_t)KBN_MAX(settings->retained_bytes, KBN_MAX_MESSAGE_BYTES));
 }
 
-void kbn_core_configure(kbn_core *core, const kbn_mesh *mesh, kbn_instant now) {
+void kbn_core_configure(kbn_core *core, const kbn_mesh *mesh, const kbn_ontology *ontology, kbn_instant now) {
+    kbn_subscriptions_withdraw(core);
+    kbn_tables_withdraw(core);
     core->now = now;
     core->mesh = mesh;
+    core->ontology = ontology;
+    core->ontology_digest = kbn_uuid_format(kbn_ontology_digest(ontology));
     set_limits(core);
     adopt_sites(core);
     kbn_intake_configure(core);
+    kbn_subscriptions_configure(core);
+    kbn_tables_configure(core);
     kbn_links_configure(core);
     core->advert_due = true;
     kbn_routing_plan(core);
@@ -116,6 +128,7 @@ kbn_core *kbn_core_open(const kbn_core_options *options, kbn_instant now, kbn_er
     core->self = kbn_site_add(core, options->broker);
     core->connected_ms = now.steady_ms;
     core->advert_version = (uint64_t)KBN_MAX(now.wall_ms, 0);
+    core->content = kbn_content_new();
     core->log = options->log;
     core->journal.spool = options->journal;
     core->retention.assert_ms = core->retention.replayed_ms = KBN_NEVER;
@@ -124,7 +137,7 @@ kbn_core *kbn_core_open(const kbn_core_options *options, kbn_instant now, kbn_er
         kbn_core_close(core);
         return NULL;
     }
-    kbn_core_configure(core, options->mesh, now);
+    kbn_core_configure(core, options->mesh, options->ontology, now);
     kbn_log_recount(core);
     /* So that the next start can tell a log that was never needed from one that was removed. */
     if (!kbn_spool_status_of(core->log).end)
@@ -136,6 +149,9 @@ void kbn_core_close(kbn_core *core) {
     if (!core)
         return;
     kbn_links_free(core);
+    kbn_subscriptions_free(core);
+    kbn_tables_withdraw(core);
+    kbn_content_free(core->content);
     kbn_intake_free(&core->intake);
     kbn_deliveries_free(&core->deliveries);
     kbn_retained_free(&core->retention);
@@ -155,6 +171,10 @@ int64_t kbn_core_step(kbn_core *core, kbn_instant now) {
     kbn_links_review(core);
     kbn_adverts_step(core);
     kbn_routing_step(core);
+    kbn_subscriptions_step(core);
+    kbn_intake_step(core);
+    kbn_tables_step(core);
+    kbn_statuses_step(core);
     kbn_retained_step(core);
     kbn_deliveries_step(core);
     kbn_inflow_step(core);
@@ -191,6 +211,7 @@ static kbn_hop_status describe_link(const kbn_core *core, const kbn_outlink *lin
 
 kbn_router_status kbn_core_status(const kbn_core *core, kbn_instant now) {
     kbn_router_status status = {core->self->name, .problem = core->troubles ? core->problem.text : NULL,
+                                .ontology = core->ontology_digest.text,
                                 .watch_only = core->mesh->router.watch_only};
     for (size_t i = 0; i < KBN_ROUTER_COUNTER_COUNT; i++)
         status.counters[i] = core->counters[i];

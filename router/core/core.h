@@ -10,6 +10,7 @@
 #include "core/hop.h"
 #include "kbn/base/clock.h"
 #include "kbn/base/spool.h"
+#include "kbn/knowledge/ontology.h"
 #include "kbn/model/router_status.h"
 #include "kbn/topology/cost.h"
 #include "kbn/topology/routes.h"
@@ -58,11 +59,14 @@ typedef struct {
     void (*recheck)(void *context, const char *topic); /* Has the broker replay its retained value. */
     /* `by_map` tells that an aggregator has announced it already. */
     void (*rerouted)(void *context, const kbn_hop_change *changes, size_t count, bool by_map);
+    /* Publishes a subscription's status, or with "" removes it. False if it cannot now. */
+    bool (*status)(void *context, const char *name, const char *json);
     void *context;
 } kbn_core_hooks;
 
 typedef struct {
     const kbn_mesh *mesh;
+    const kbn_ontology *ontology;
     const char *broker;
     kbn_spool *log;
     kbn_spool *journal; /* NULL if nothing is to outlast the core */
@@ -70,10 +74,10 @@ typedef struct {
     kbn_core_hooks hooks;
 } kbn_core_options;
 
-/* Borrows the spools, and the mesh until the next one is given. */
+/* Borrows the spools, and the mesh and the ontology until the next ones are given. */
 kbn_core *kbn_core_open(const kbn_core_options *options, kbn_instant now, kbn_error *err);
 void kbn_core_close(kbn_core *core); /* Accepts NULL. */
-void kbn_core_configure(kbn_core *core, const kbn_mesh *mesh, kbn_instant now);
+void kbn_core_configure(kbn_core *core, const kbn_mesh *mesh, const kbn_ontology *ontology, kbn_instant now);
 
 /* Does what is due. Call it after each round of input, and again at the time that it returns. */
 int64_t kbn_core_step(kbn_core *core, kbn_instant now);
@@ -89,6 +93,8 @@ typedef struct {
 
 /* The filters to subscribe to. No two overlap. */
 const kbn_strings *kbn_core_cover(const kbn_core *core);
+/* Whether a step has changed them since the last call. */
+bool kbn_core_cover_moved(kbn_core *core);
 /* The filters that the broker's session is known to have. They outlast a restart. */
 const kbn_strings *kbn_core_subscribed(const kbn_core *core);
 void kbn_core_set_subscribed(kbn_core *core, const kbn_strings *filters);
@@ -100,12 +106,20 @@ void kbn_core_bridge(kbn_core *core, const char *name, bool connected); /* NULL:
  * again if that fails), and say so. With neither named there is nothing to do. */
 typedef struct {
     bool log, journal;
-    uint64_t log_end, epoch, snapshot_start;
+    uint64_t log_end, epoch, snapshot_start, table_changes;
 } kbn_commit;
 
 bool kbn_core_commit(kbn_core *core, kbn_instant now, kbn_commit *commit, kbn_error *err);
 void kbn_core_synced(kbn_core *core, const kbn_commit *commit);
 void kbn_core_save(kbn_core *core); /* Before the last commit: adds what is otherwise saved now and then. */
+
+/* From this site's subscribers. */
+
+/* Takes what was published on kbn/subscribe/NAME. Returns whether it is one that was in doubt. */
+bool kbn_core_subscribe(kbn_core *core, const char *name, const kbn_message *request, kbn_instant now);
+void kbn_core_doubt_subscriptions(kbn_core *core); /* The broker is about to show all that it retains. */
+/* It has fallen silent. Ends those that the last call named and that are still in doubt, and names more. */
+void kbn_core_seek_subscriptions(kbn_core *core, size_t most, kbn_strings *names);
 
 /* To this site's broker. */
 

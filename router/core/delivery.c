@@ -16,7 +16,8 @@ enum {
 struct kbn_arrival {
     kbn_arrival *next;
     kbn_site *origin;
-    uint64_t epoch, end;
+    uint64_t epoch, end; /* the end is 0 outside any flow */
+    uint32_t slot;
     int64_t born_ms;
     kbn_buffer batch;
     kbn_cursor unread;
@@ -37,6 +38,7 @@ void kbn_deliveries_add(kbn_core *core, kbn_site *origin, const kbn_parcel *parc
                              origin,
                              parcel->epoch,
                              parcel->end,
+                             parcel->stop_count ? parcel->stops->slot : 0,
                              core->now.steady_ms - (int64_t)parcel->age_ms,
                              *batch,
                              kbn_cursor_of(batch)};
@@ -56,6 +58,9 @@ static void drop_first(kbn_deliveries *queue) {
 }
 
 void kbn_deliveries_free(kbn_deliveries *queue) {
+    for (uint64_t number = queue->head; number < queue->tail; number++)
+        free(at(queue, number)->match);
+    kbn_strings_free(&queue->matches);
     while (queue->first)
         drop_first(queue);
 }
@@ -75,17 +80,33 @@ static bool is_deliverable(kbn_core *core, kbn_delivery *delivery, kbn_cursor by
     return true;
 }
 
+static void read_item(kbn_core *core, kbn_delivery *delivery) {
+    kbn_entry entry = {0};
+    kbn_batch_next(&delivery->arrival->unread, &entry);
+    bool deliverable = is_deliverable(core, delivery, entry.item);
+    if (deliverable && delivery->item.subscribable)
+        kbn_subscriptions_match(core, &delivery->item.message, &core->deliveries.matches);
+    if (!deliverable || kbn_mask_has(delivery->item.filtered, delivery->arrival->slot))
+        delivery->state = KBN_SETTLED;
+}
+
+/* A message makes one delivery on its own topic, and then one for each subscription that it matches. */
 static void read_next(kbn_core *core) {
     kbn_deliveries *queue = &core->deliveries;
     kbn_arrival *arrival = queue->unread;
-    kbn_entry entry = {0};
-    kbn_batch_next(&arrival->unread, &entry);
-    kbn_delivery *delivery = at(queue, queue->tail++);
-    *delivery = (kbn_delivery){.arrival = arrival, .last = !kbn_cursor_more(&arrival->unread)};
+    kbn_delivery *delivery = at(queue, queue->tail);
+    *delivery = (kbn_delivery){.arrival = arrival};
+    if (queue->matches.count) {
+        delivery->item.message = at(queue, queue->tail - 1)->item.message;
+        delivery->item.message.topic = delivery->match = queue->matches.items[--queue->matches.count];
+        delivery->item.message.retain = false;
+    } else {
+        read_item(core, delivery);
+    }
+    queue->tail++;
+    delivery->last = !queue->matches.count && !kbn_cursor_more(&arrival->unread);
     if (delivery->last)
         queue->unread = arrival->next;
-    if (!is_deliverable(core, delivery, entry.item))
-        delivery->state = KBN_SETTLED;
 }
 
 static void settle(kbn_core *core, kbn_delivery *delivery, const char *refusal) {
@@ -113,7 +134,8 @@ static bool prepare(kbn_core *core, kbn_delivery *delivery, kbn_item *item) {
     if (message->retain &&
         !kbn_retained_admit(core, item, delivery->arrival->origin == core->self, &delivery->retained))
         return false;
-    return item->repair || !kbn_core_is_echo(core, message, kbn_fingerprint(message), KBN_DELIVERED);
+    return item->repair || delivery->match ||
+           !kbn_core_is_echo(core, message, kbn_fingerprint(message), KBN_DELIVERED);
 }
 
 static void publish(kbn_core *core, kbn_delivery *delivery) {
@@ -145,10 +167,11 @@ static bool may_publish(const kbn_deliveries *queue, int qos) {
 static void retire(kbn_core *core) {
     kbn_deliveries *queue = &core->deliveries;
     for (; queue->head < queue->next && at(queue, queue->head)->state == KBN_SETTLED; queue->head++) {
+        free(at(queue, queue->head)->match);
         if (!at(queue, queue->head)->last)
             continue;
         const kbn_arrival *done = queue->first;
-        if (done->origin != core->self)
+        if (done->end)
             kbn_inflow_delivered(done->origin, done->epoch, done->end, done->batch.size);
         drop_first(queue);
     }
@@ -182,7 +205,7 @@ void kbn_core_published(kbn_core *core, int id, const char *refusal, kbn_instant
         if (delivery->state != KBN_PUBLISHED || delivery->id != id)
             continue;
         queue->unacknowledged[delivery->item.message.qos]--;
-        core->counters[KBN_ROUTER_DELIVERED] += !refusal;
+        core->counters[delivery->match ? KBN_ROUTER_MATCHED : KBN_ROUTER_DELIVERED] += !refusal;
         settle(core, delivery, refusal);
         retire(core);
         return;

@@ -44,7 +44,9 @@ void kbn_itinerary_free(kbn_itinerary *tree) {
 /* Returns the number of messages. */
 static size_t write_branch(const kbn_parcel *branch, kbn_buffer *out) {
     kbn_parcel_encode_head(branch, out);
-    if (!kbn_cursor_more(&branch->batch))
+    if (branch->kind == KBN_PARCEL_TABLE)
+        kbn_buffer_add(out, branch->batch.at, kbn_cursor_left(branch->batch));
+    if (branch->kind != KBN_PARCEL_DATA || !kbn_cursor_more(&branch->batch))
         return 0;
     KBN_AUTO_BUFFER mask = {0};
     for (size_t i = 0; i < branch->stop_count; i++)
@@ -54,7 +56,11 @@ static size_t write_branch(const kbn_parcel *branch, kbn_buffer *out) {
     return kbn_batch_prune(branch->batch, kbn_cursor_of(&mask), out);
 }
 
-void kbn_forward(kbn_core *core, const kbn_parcel *parcel, bool again) {
+static bool is_bulk(kbn_parcel_kind kind) {
+    return kind == KBN_PARCEL_DATA || kind == KBN_PARCEL_TABLE;
+}
+
+static void hand_on(kbn_core *core, const kbn_parcel *parcel, bool again) {
     kbn_parcel branch = *parcel;
     for (size_t at = 1; at < parcel->stop_count; at += branch.stop_count) {
         branch.stops = &parcel->stops[at];
@@ -64,10 +70,28 @@ void kbn_forward(kbn_core *core, const kbn_parcel *parcel, bool again) {
             continue;
         kbn_buffer bytes = {0};
         int64_t messages = (int64_t)write_branch(&branch, &bytes);
-        kbn_lane lane = parcel->kind == KBN_PARCEL_DATA ? KBN_LANE_DATA : KBN_LANE_CONTROL;
+        kbn_lane lane = is_bulk(parcel->kind) ? KBN_LANE_DATA : KBN_LANE_CONTROL;
         bool queued = kbn_hop_sender_queue(&link->sender, lane, &bytes);
         link->counters[queued ? KBN_HOP_FORWARDED : KBN_HOP_DROPPED] += messages;
         link->counters[KBN_HOP_RESENT] += queued && again ? messages : 0;
+    }
+}
+
+static void arrive(kbn_core *core, kbn_site *origin, const kbn_parcel *parcel) {
+    static void (*const takers[KBN_PARCEL_KIND_COUNT])(kbn_core *, kbn_site *, const kbn_parcel *) = {
+        [KBN_PARCEL_DATA] = kbn_inflow_take,
+        [KBN_PARCEL_RECEIPT] = kbn_outflow_receipt,
+        [KBN_PARCEL_TABLE] = kbn_tables_take,
+        [KBN_PARCEL_TABLE_RECEIPT] = kbn_tables_receipt,
+    };
+    takers[parcel->kind](core, origin, parcel);
+}
+
+void kbn_forward(kbn_core *core, const kbn_parcel *parcel, bool again) {
+    hand_on(core, parcel, again);
+    if (parcel->stop_count && parcel->stops->target) {
+        arrive(core, core->self, parcel);
+        kbn_core_wake(core, core->now.steady_ms);
     }
 }
 
@@ -75,15 +99,15 @@ static bool take_routed(kbn_core *core, kbn_parcel_kind kind, kbn_cursor in, kbn
     kbn_parcel parcel;
     if (!kbn_parcel_decode(in, kind, stops, &parcel) || strcmp(parcel.stops->site, core->self->name) != 0)
         return false;
-    if (kind == KBN_PARCEL_DATA && core->mesh->router.watch_only)
+    if (is_bulk(kind) && core->mesh->router.watch_only)
         return true;
-    kbn_forward(core, &parcel, false);
+    hand_on(core, &parcel, false);
     if (!parcel.stops->target)
         return true;
     kbn_site *origin = kbn_site_add(core, parcel.origin);
     if (!origin || origin == core->self)
         return false;
-    (kind == KBN_PARCEL_DATA ? kbn_inflow_take : kbn_outflow_receipt)(core, origin, &parcel);
+    arrive(core, origin, &parcel);
     return true;
 }
 

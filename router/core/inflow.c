@@ -69,7 +69,7 @@ void kbn_inflow_step(kbn_core *core) {
     KBN_EACH (entry, core->sites) {
         kbn_site *origin = *entry;
         kbn_inflow *flow = &origin->in;
-        bool can_tell = flow->receipt_due && origin->way.first;
+        bool can_tell = flow->receipt_due && kbn_site_is_reachable(core, origin);
         if (!(can_tell || flow->unsaved) ||
             (flow->unreceipted_bytes < RECEIPT_EVERY_BYTES && !kbn_core_due(core, flow->receipt_ms)))
             continue;

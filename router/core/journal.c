@@ -72,7 +72,7 @@ void kbn_core_set_subscribed(kbn_core *core, const kbn_strings *filters) {
     kbn_strings_free(&core->intake.subscribed);
     KBN_EACH (filter, *filters)
         kbn_strings_add(&core->intake.subscribed, *filter);
-    core->intake.subscriptions.count = 0;
+    kbn_intake_subscribed(&core->intake);
     kbn_retained_subscribed(core);
     save_filters(core);
 }
@@ -115,6 +115,10 @@ static bool load_record(kbn_core *core, kbn_cursor in, kbn_error *err) {
         load_flow(core, kind, &in);
     if (kind == KBN_SAVED_RETAINED)
         kbn_retained_load(core, &in);
+    if (kind == KBN_SAVED_SUBSCRIPTION)
+        kbn_subscriptions_load(core, &in);
+    if (kind == KBN_SAVED_TABLE)
+        kbn_tables_load(core, &in);
     if (kind == KBN_SAVED_FILTERS) {
         kbn_strings_free(&core->intake.subscribed);
         while (kbn_cursor_more(&in))
@@ -155,6 +159,8 @@ static void write_snapshot(kbn_core *core) {
         }
     }
     kbn_retained_save_all(core);
+    kbn_subscriptions_save_all(core);
+    kbn_tables_save_all(core);
     journal->urgent = true;
     if (!journal->failed)
         journal->snapshot_start = start;
@@ -191,8 +197,8 @@ bool kbn_core_commit(kbn_core *core, kbn_instant now, kbn_commit *commit, kbn_er
         write_snapshot(core);
     }
     uint64_t end = kbn_spool_status_of(core->log).end;
-    *commit =
-        (kbn_commit){end > core->durable_end, journal->urgent, end, core->epoch, journal->snapshot_start};
+    *commit = (kbn_commit){end > core->durable_end, journal->urgent,     end, core->epoch,
+                           journal->snapshot_start, core->tables.changes};
     journal->unsynced &= !journal->urgent;
     journal->urgent = false;
     return true;
@@ -200,6 +206,7 @@ bool kbn_core_commit(kbn_core *core, kbn_instant now, kbn_commit *commit, kbn_er
 
 void kbn_core_synced(kbn_core *core, const kbn_commit *commit) {
     core->durable_end = commit->log_end;
+    core->tables.durable_changes = commit->table_changes;
     core->journal.epoch_unsynced &= commit->epoch != core->epoch;
     if (core->journal.spool)
         kbn_spool_release(core->journal.spool, commit->snapshot_start);

@@ -108,11 +108,16 @@ static void poll(kbn_core *core, kbn_site *site) {
     flow->poll_ms = core->now.steady_ms + flow->poll_gap_ms;
 }
 
+static bool has_room(const kbn_core *core, const kbn_site *site) {
+    const kbn_outlink *link = site->way.first;
+    if (site == core->self)
+        return !kbn_deliveries_full(core);
+    return link && link->sender.up && link->sender.lanes[KBN_LANE_DATA].bytes < KBN_OWN_QUEUE_BYTES;
+}
+
 static bool is_ready(const kbn_core *core, const kbn_site *site) {
     const kbn_outflow *flow = &site->out;
-    const kbn_outlink *link = site->way.first;
-    if (!flow->queued || flow->cursor >= core->durable_end || !link || !link->sender.up ||
-        link->sender.lanes[KBN_LANE_DATA].bytes >= KBN_OWN_QUEUE_BYTES)
+    if (!flow->queued || flow->cursor >= core->durable_end || !has_room(core, site))
         return false;
     size_t window = LEAST_WINDOW_BYTES + kbn_pace_bytes(&flow->pace, HORIZON_MS, core->now.steady_ms);
     return flow->cursor < sent_end(flow) || flow->flight_bytes < KBN_MIN(window, MOST_WINDOW_BYTES);
@@ -189,7 +194,7 @@ static void pump(kbn_core *core) {
 }
 
 static void follow_up(kbn_core *core, kbn_site *site) {
-    if (site->out.flights.count && site->way.first && kbn_core_due(core, site->out.poll_ms))
+    if (site->out.flights.count && kbn_site_is_reachable(core, site) && kbn_core_due(core, site->out.poll_ms))
         poll(core, site);
     /* Only damage to the log leaves messages that were counted and never read. */
     if (site->out.queued && !site->out.flights.count &&

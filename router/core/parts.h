@@ -3,6 +3,7 @@
 
 #include "core/core.h"
 #include "core/echoes.h"
+#include "core/subscriptions.h"
 #include "kbn/base/random.h"
 #include "wire/parcel.h"
 
@@ -55,7 +56,9 @@ struct kbn_site {
     char *name;
     const kbn_mesh_broker *broker; /* NULL if the mesh file does not have it */
     kbn_buffer advert_bytes;
-    kbn_advert advert; /* points into those */
+    kbn_advert advert;        /* points into those */
+    kbn_strings subscribable; /* what subscriptions may see, at this site and of it */
+    kbn_site_table table;
     kbn_way way;
     kbn_outflow out;
     kbn_inflow in;
@@ -73,9 +76,11 @@ typedef struct {
 typedef struct {
     KBN_ARRAY(kbn_interest) interests;
     kbn_strings cover, subscribed;
+    bool cover_due, cover_moved;
+    bool listening;    /* the broker has confirmed the cover */
     kbn_sites wanting; /* the message at hand */
     /* The batch that is not in the log yet: */
-    kbn_buffer batch, mask, item;
+    kbn_buffer batch, mask, filtered, item;
     kbn_sites slots;
     /* The latest message, and the subscriptions by which it has come: */
     uint64_t fingerprint;
@@ -89,7 +94,8 @@ typedef struct kbn_retained kbn_retained;
 typedef struct {
     kbn_item item;
     kbn_arrival *arrival;
-    bool last; /* of its arrival */
+    char *match; /* the topic under kbn/match/ that it goes to, or NULL for its own */
+    bool last;   /* of its arrival */
     enum { KBN_WAITING, KBN_PUBLISHED, KBN_SETTLED } state;
     int id, complaints;
     kbn_retained *retained; /* that it sets */
@@ -100,6 +106,7 @@ enum { KBN_DELIVERY_RING = 512 };
 typedef struct {
     kbn_arrival *first, *last, *unread;
     size_t bytes;
+    kbn_strings matches; /* that the latest delivery's message has yet to go to */
     kbn_delivery ring[KBN_DELIVERY_RING];
     uint64_t head, next, tail; /* the oldest, the next to publish, and the end */
     uint64_t suspects_end;     /* those before it go one at a time */
@@ -129,6 +136,8 @@ typedef struct {
 
 struct kbn_core {
     const kbn_mesh *mesh;
+    const kbn_ontology *ontology;
+    kbn_uuid_text ontology_digest;
     kbn_core_hooks hooks;
     kbn_instant now;
     int64_t wake_ms;
@@ -159,6 +168,9 @@ struct kbn_core {
     kbn_deliveries deliveries;
     kbn_retention retention;
     kbn_echo_guard echoes;
+    kbn_subscribers subscribers;
+    kbn_tables tables;
+    kbn_content *content; /* of the message at hand */
 
     int64_t counters[KBN_ROUTER_COUNTER_COUNT];
     uint64_t troubles;
@@ -168,6 +180,8 @@ struct kbn_core {
 /* core.c */
 kbn_site *kbn_site_find(const kbn_core *core, const char *name);
 kbn_site *kbn_site_add(kbn_core *core, const char *name); /* Or finds it. NULL if there are too many. */
+/* This site is too: messages for its own subscribers pass through the log like any others. */
+bool kbn_site_is_reachable(const kbn_core *core, const kbn_site *site);
 void kbn_core_wake(kbn_core *core, int64_t at_ms);
 /* Whether `at_ms` has come. If not, the core will step then. */
 bool kbn_core_due(kbn_core *core, int64_t at_ms);
@@ -202,14 +216,19 @@ typedef struct {
 /* Adds the way to `site`, which must have one, and returns its stop. */
 kbn_stop *kbn_itinerary_reach(kbn_itinerary *tree, const kbn_core *core, const kbn_site *site);
 void kbn_itinerary_free(kbn_itinerary *tree);
-/* Hands each neighbour in the parcel's tree its part. */
+/* Sends a parcel of this site's: each neighbour in its tree gets its part, and so does this site. */
 void kbn_forward(kbn_core *core, const kbn_parcel *parcel, bool again);
 void kbn_forward_take(kbn_core *core, const kbn_site *from, kbn_cursor parcel);
 
 /* intake.c */
 void kbn_intake_configure(kbn_core *core);
+void kbn_intake_step(kbn_core *core);
+void kbn_intake_subscribed(kbn_intake *intake);
+bool kbn_intake_is_listening(const kbn_core *core); /* To all that the tables ask for. */
 bool kbn_site_wants(const kbn_site *site, const char *topic);
+bool kbn_site_may_see(const kbn_site *site, const char *topic);
 void kbn_intake_choose(const kbn_core *core, const kbn_message *message, kbn_sites *sites);
+/* For retained values that nobody has just published, which no subscription sees. */
 void kbn_intake_add(kbn_core *core, const kbn_item *item, const kbn_sites *to);
 bool kbn_intake_seal(kbn_core *core, kbn_error *err);
 void kbn_intake_free(kbn_intake *intake);
@@ -243,7 +262,7 @@ void kbn_inflow_delivered(kbn_site *origin, uint64_t epoch, uint64_t end, size_t
 void kbn_inflow_step(kbn_core *core);
 
 /* delivery.c */
-/* Takes over `batch`. With this site as the origin, it belongs to no flow. */
+/* Takes over `batch`. With a zeroed parcel, it belongs to no flow. */
 void kbn_deliveries_add(kbn_core *core, kbn_site *origin, const kbn_parcel *parcel, kbn_buffer *batch);
 bool kbn_deliveries_full(const kbn_core *core);
 void kbn_deliveries_step(kbn_core *core);
@@ -269,7 +288,9 @@ typedef enum {
     KBN_SAVED_OUTFLOW,
     KBN_SAVED_INFLOW,
     KBN_SAVED_FILTERS,
-    KBN_SAVED_RETAINED
+    KBN_SAVED_RETAINED,
+    KBN_SAVED_SUBSCRIPTION,
+    KBN_SAVED_TABLE,
 } kbn_journal_kind;
 
 bool kbn_journal_load(kbn_core *core, kbn_error *err);

@@ -135,8 +135,10 @@ static void trace_way(kbn_core *core, uint32_t to) {
     const kbn_edge *first = way->edges.count ? way->edges.items[0] : NULL;
     way->first = first ? kbn_links_find(core, core->sites.items[first->to]->name, first->name) : NULL;
     way->next = way->first ? way->first->to : NULL;
-    if (signature != way->signature)
+    if (signature != way->signature) {
         kbn_outflow_start_over(core, site);
+        site->table.sent = 0;
+    }
     way->signature = signature;
 }
 
@@ -160,6 +162,7 @@ void kbn_routing_plan(kbn_core *core) {
         core->hooks.rerouted(core->hooks.context, changes.items, changes.count, core->map_is_new);
     free(changes.items);
     core->plan_due = core->map_is_new = false;
+    core->subscribers.statuses_due = true;
 }
 
 void kbn_routing_step(kbn_core *core) {

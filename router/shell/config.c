@@ -40,6 +40,15 @@ static void read_api(kbn_router_config *config, kbn_problems *problems) {
         kbn_problems_add(problems, token_file, 0, "%s", err.text);
 }
 
+static void read_ontology(kbn_router_config *config, kbn_problems *problems) {
+    const kbn_knowledge_settings *settings = &config->mesh->knowledge;
+    kbn_error err;
+    config->ontology =
+        kbn_ontology_load(&settings->ontologies, settings->prefixes.items, settings->prefixes.count, &err);
+    if (!config->ontology)
+        kbn_problems_add(problems, config->options.config, 0, "ontologies: %s", err.text);
+}
+
 kbn_router_config *kbn_router_config_load(const kbn_router_options *options, kbn_problems *problems) {
     enum { MEMORY_LOG_BYTES = 16 << 20 };
     kbn_router_config *config = kbn_alloc(1, sizeof *config);
@@ -54,6 +63,7 @@ kbn_router_config *kbn_router_config_load(const kbn_router_options *options, kbn
     else if (mesh->brokers.count || !problems->count)
         kbn_problems_add(problems, options->config, 0, "--broker: %s", err.text);
     read_api(config, problems);
+    read_ontology(config, problems);
     if (!problems->count)
         return config;
     kbn_router_config_free(config);
@@ -64,6 +74,7 @@ void kbn_router_config_free(kbn_router_config *config) {
     if (!config)
         return;
     kbn_mesh_free(config->mesh);
+    kbn_ontology_free(config->ontology);
     kbn_api_free(&config->api);
     free(config);
 }

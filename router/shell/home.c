@@ -38,6 +38,7 @@ void kbn_home_recheck(void *context, const char *topic) {
 static void finish_subscribing(kbn_router *router) {
     kbn_home *home = &router->home;
     home->last_request = 0;
+    router->answered = true;
     if (!router->config->mesh->router.watch_only)
         kbn_core_set_subscribed(router->core, &home->requested);
     kbn_log_info("subscribed to %zu filter%s for other sites", home->requested.count,
@@ -129,6 +130,11 @@ void kbn_home_configure(kbn_router *router) {
                            (kbn_mqtt_hooks){on_up, on_down, on_message, on_published, on_subscribed, router}))
         kbn_core_broker_down(router->core, NULL);
     else if (kbn_mqtt_is_up(connection->mqtt))
+        subscribe(router, false);
+}
+
+void kbn_home_follow_cover(kbn_router *router) {
+    if (kbn_core_cover_moved(router->core) && kbn_mqtt_is_up(router->home.connection.mqtt))
         subscribe(router, false);
 }
 

@@ -113,6 +113,7 @@ static void free_router(uv_handle_t *turn) {
 static void close_all(kbn_router *self) {
     kbn_control_close(self->control);
     kbn_home_close(self);
+    kbn_desk_close(&self->desk);
     kbn_connection_close(&self->inbox);
     kbn_core_close(self->core);
     kbn_spool_close(self->log);
@@ -170,6 +171,9 @@ static void on_turn(uv_prepare_t *turn) {
     self->answered = false;
     kbn_neighbours_dial(self, false);
     kbn_neighbours_flush(self);
+    if (self->desk.connection.mqtt)
+        kbn_mqtt_flush(self->desk.connection.mqtt);
+    kbn_home_follow_cover(self);
     int64_t flush_ms = flush_home(self, now);
     wake_ms = KBN_MIN(wake_ms, flush_ms);
     tell(self, now);
@@ -196,11 +200,13 @@ static bool open_spools(kbn_router *self, kbn_error *err) {
 static void configure(kbn_router *self) {
     kbn_neighbours_configure(self);
     kbn_home_configure(self);
+    kbn_desk_configure(self);
     kbn_control_configure(self->control);
 }
 
 static bool open_core(kbn_router *self, kbn_error *err) {
     kbn_core_options options = {self->config->mesh,
+                                self->config->ontology,
                                 self->config->broker->name,
                                 self->log,
                                 self->journal,
@@ -209,6 +215,7 @@ static bool open_core(kbn_router *self, kbn_error *err) {
                                  .set_aside = kbn_home_set_aside,
                                  .recheck = kbn_home_recheck,
                                  .rerouted = kbn_control_rerouted,
+                                 .status = kbn_desk_status,
                                  .context = self}};
     kbn_neighbours_hooks(&options.hooks);
     return (self->core = kbn_core_open(&options, kbn_now(), err)) ||
@@ -233,7 +240,7 @@ kbn_router *kbn_router_start(uv_loop_t *loop, kbn_router_config *config, kbn_err
 void kbn_router_reload(kbn_router *self, kbn_router_config *config) {
     kbn_router_config *old = self->config;
     self->config = config;
-    kbn_core_configure(self->core, config->mesh, kbn_now());
+    kbn_core_configure(self->core, config->mesh, config->ontology, kbn_now());
     configure(self);
     kbn_router_config_free(old);
 }

@@ -28,6 +28,13 @@ typedef struct {
     kbn_strings requested;
 } kbn_home;
 
+typedef struct {
+    kbn_connection connection;
+    uv_timer_t *timer;
+    int last_request;
+    bool replaying;
+} kbn_desk;
+
 typedef struct kbn_control kbn_control;
 
 struct kbn_router {
@@ -37,6 +44,7 @@ struct kbn_router {
     kbn_spool *log, *journal;
     kbn_home home;        /* takes and delivers messages */
     kbn_connection inbox; /* to the same broker, for envelopes and events: it never waits for the disk */
+    kbn_desk desk;        /* to the same broker, for subscriptions and their statuses */
     kbn_control *control;
 
     uv_prepare_t turn;
@@ -70,10 +78,16 @@ kbn_mqtt_target kbn_own_broker(const kbn_router *router, const char *client_id);
 
 /* home.c */
 void kbn_home_configure(kbn_router *router);
+void kbn_home_follow_cover(kbn_router *router);
 void kbn_home_close(kbn_router *router);
 kbn_publish_result kbn_home_publish(void *router, const kbn_message *message, int *id, kbn_error *err);
 void kbn_home_recheck(void *router, const char *topic);
 void kbn_home_set_aside(void *router, const kbn_message *message, const char *origin, const char *reason);
+
+/* desk.c */
+void kbn_desk_configure(kbn_router *router);
+void kbn_desk_close(kbn_desk *desk);
+bool kbn_desk_status(void *router, const char *name, const char *json);
 
 /* neighbours.c */
 void kbn_neighbours_configure(kbn_router *router);

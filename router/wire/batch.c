@@ -3,7 +3,7 @@
 #include <endian.h>
 #include <string.h>
 
-enum { QOS_BITS = 3, RETAIN = 4, EXPIRES = 8, REPAIR = 16 };
+enum { QOS_BITS = 3, RETAIN = 4, EXPIRES = 8, REPAIR = 16, SUBSCRIBABLE = 32 };
 
 int kbn_version_compare(kbn_version_stamp a, kbn_version_stamp b) {
     return a.clock != b.clock ? KBN_ORDER(a.clock, b.clock) : strcmp(a.author, b.author);
@@ -12,7 +12,8 @@ int kbn_version_compare(kbn_version_stamp a, kbn_version_stamp b) {
 void kbn_item_encode(const kbn_item *item, kbn_buffer *out) {
     const kbn_message *message = &item->message;
     kbn_put_uint(out, (unsigned)message->qos | (message->retain ? RETAIN : 0U) |
-                          (message->expires ? EXPIRES : 0U) | (item->repair ? REPAIR : 0U));
+                          (message->expires ? EXPIRES : 0U) | (item->repair ? REPAIR : 0U) |
+                          (item->subscribable ? SUBSCRIBABLE : 0U));
     kbn_put_string(out, message->topic);
     if (message->expires)
         kbn_put_uint(out, message->expiry_s);
@@ -22,6 +23,8 @@ void kbn_item_encode(const kbn_item *item, kbn_buffer *out) {
     }
     kbn_put_bytes(out, message->properties, message->properties_size);
     kbn_put_bytes(out, message->payload, message->payload_size);
+    if (item->subscribable)
+        kbn_put_bytes(out, item->filtered.at, kbn_cursor_left(item->filtered));
 }
 
 bool kbn_item_decode(kbn_cursor in, kbn_item *item) {
@@ -30,7 +33,8 @@ bool kbn_item_decode(kbn_cursor in, kbn_item *item) {
                                    .qos = (int)(flags & QOS_BITS),
                                    .retain = flags & RETAIN,
                                    .expires = flags & EXPIRES},
-                       .repair = flags & REPAIR};
+                       .repair = flags & REPAIR,
+                       .subscribable = flags & SUBSCRIBABLE};
     kbn_message *message = &item->message;
     if (message->expires)
         message->expiry_s = (uint32_t)kbn_get_uint(&in);
@@ -43,6 +47,8 @@ bool kbn_item_decode(kbn_cursor in, kbn_item *item) {
     message->properties_size = kbn_cursor_left(properties);
     message->payload = payload.at;
     message->payload_size = kbn_cursor_left(payload);
+    if (item->subscribable)
+        item->filtered = kbn_get_bytes(&in);
     return !in.failed && message->qos <= 2 && item->version.clock <= INT64_MAX;
 }
 

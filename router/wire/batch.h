@@ -19,6 +19,8 @@ typedef struct {
     kbn_message message;
     kbn_version_stamp version; /* of a retained message */
     bool repair;               /* a retained value as it stands, which nobody has just published */
+    bool subscribable;         /* subscriptions may see it */
+    kbn_cursor filtered;       /* then: a mask of the sites that get it only for their subscriptions */
 } kbn_item;
 
 void kbn_item_encode(const kbn_item *item, kbn_buffer *out);

@@ -17,6 +17,8 @@ typedef enum {
     KBN_PARCEL_ADVERT,
     KBN_PARCEL_DATA,
     KBN_PARCEL_RECEIPT,
+    KBN_PARCEL_TABLE,
+    KBN_PARCEL_TABLE_RECEIPT,
     KBN_PARCEL_KIND_COUNT
 } kbn_parcel_kind;
 
@@ -34,7 +36,8 @@ typedef struct {
 } kbn_stop;
 typedef KBN_ARRAY(kbn_stop) kbn_stops;
 
-/* Data or a receipt, with its whole way. The first stop is the router that holds it. */
+/* Any but an advert, with its whole way. The first stop is the router that holds it. Of a table and its
+ * receipt, `end` is the version, and `batch` is the table. */
 typedef struct {
     kbn_parcel_kind kind;
     const char *origin;

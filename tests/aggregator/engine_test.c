@@ -260,6 +260,18 @@ TEST(stock_rules_tell_of_routers_that_are_absent_in_trouble_or_of_another_mesh) 
     assert_string_equal(world_alerts(&w), "leftover-bridge c firing;router-failing c firing;");
 }
 
+TEST(a_stock_rule_names_the_router_whose_ontology_is_not_that_of_most) {
+    WORLD w = world_new("");
+    router_says(&w, "a", NULL, "ontology='one'");
+    router_says(&w, "b", NULL, "ontology='two'");
+    router_says(&w, "c", NULL, "ontology='two'");
+    world_wait(&w, 10000);
+    world_restart(&w);
+    assert_string_equal(world_alerts(&w), "ontology-differs a firing;");
+    router_says(&w, "a", NULL, "ontology='two'");
+    assert_string_equal(world_alerts(&w), "");
+}
+
 TEST(a_standby_link_is_the_last_resort) {
     WORLD w = world_new(
         "[broker a]\nhost = a.example\n[broker c]\nhost = c.example\n[link a -> c]\nstandby = on\n");
@@ -331,6 +343,7 @@ int main(void) {
         cmocka_unit_test(a_boolean_gives_one_alert_for_the_network),
         cmocka_unit_test(drains_and_pins_steer_until_they_expire_and_saved_rules_last),
         cmocka_unit_test(stock_rules_tell_of_routers_that_are_absent_in_trouble_or_of_another_mesh),
+        cmocka_unit_test(a_stock_rule_names_the_router_whose_ontology_is_not_that_of_most),
         cmocka_unit_test(a_standby_link_is_the_last_resort),
         cmocka_unit_test(a_restart_changes_neither_document_nor_alerts_nor_routes),
     };

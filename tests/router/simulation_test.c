@@ -12,7 +12,7 @@ static int pick(world *w, int limit) {
     return (int)kbn_random_below(&w->random, (uint64_t)limit);
 }
 
-static world *random_world(uint64_t seed) {
+static world *random_world(uint64_t seed, const char *settings) {
     kbn_random random = {~seed};
     KBN_AUTO_BUFFER links = {0};
     unsigned wants[MOST_SITES];
@@ -23,7 +23,7 @@ static world *random_world(uint64_t seed) {
             if (j == parent || kbn_random_chance(&random, 0.4))
                 kbn_buffer_printf(&links, "%c%c ", (int)('a' + i), (int)('a' + j));
     }
-    world *w = world_new(seed, links.data, wants, "");
+    world *w = world_new(seed, links.data, wants, settings);
     for (int i = 0; i < w->site_count; i++) {
         w->sites[i].clock_offset_ms = pick(w, 20000) - 10000;
         /* A slow broker leaves batches waiting in the router, for a crash to catch. */
@@ -89,7 +89,7 @@ static void heal(world *w) {
 }
 
 static void publish_at_random(world *w) {
-    bool retain = pick(w, 5) == 0;
+    bool retain = pick(w, 5) == 0 && !w->mesh->knowledge.subscribable.count;
     size_t size = retain && pick(w, 3) == 0 ? 0 : 1 + (size_t)pick(w, pick(w, 40) ? 300 : 20000);
     world_publish(w, (publication){pick(w, w->site_count), pick(w, retain ? RETAINED_TOPICS : TOPICS), size,
                                    pick(w, 3), .retain = retain});
@@ -97,14 +97,17 @@ static void publish_at_random(world *w) {
 
 static bool is_settled(const world *w) {
     for (int i = 0; i < w->site_count; i++)
-        if (world_counter(w, i, KBN_ROUTER_LOG_BYTES))
+        if (world_counter(w, i, KBN_ROUTER_LOG_BYTES) || w->sites[i].served != w->sites[i].subscribed)
             return false;
     return world_all_delivered(w) && world_retained_agree(w);
 }
 
 static void run_schedule(uint64_t seed) {
-    world *w = random_world(seed);
+    bool subscribing = seed % 8 < 2;
+    world *w = random_world(seed, subscribing ? "[knowledge]\nsubscribable = #" : "");
     for (int step = 0; step < 40; step++) {
+        if (subscribing && (step < 4 || pick(w, 6) == 0))
+            world_subscribe(w, pick(w, w->site_count), pick(w, TOPICS));
         if (pick(w, 3) == 0)
             strike(w, seed % 2);
         for (int burst = pick(w, 4); burst; burst--)
@@ -118,7 +121,7 @@ static void run_schedule(uint64_t seed) {
             fail_with("seed %" PRIu64 ": %s", seed,
                       !world_all_delivered(w)    ? "a message is lost"
                       : !world_retained_agree(w) ? "retained values differ"
-                                                 : "a log is not empty");
+                                                 : "a log is not empty, or a subscription not active");
         world_run(w, 250);
     }
     for (int i = 0; i < w->site_count; i++)
@@ -129,7 +132,7 @@ static void run_schedule(uint64_t seed) {
 }
 
 /* Half of them have no crash, and then no message may come twice. A loop would keep a log from emptying, or
- * bring a message back to its origin. */
+ * bring a message back to its origin. A quarter have subscriptions, made amid the faults. */
 TEST(random_faults_lose_repeat_and_reorder_nothing) {
     const char *one = getenv("KBN_SEED"), *count = getenv("KBN_SCHEDULES");
     uint64_t first = one ? strtoull(one, NULL, 10) : 1;

@@ -84,6 +84,27 @@ TEST(a_cover_matches_each_wanted_topic_exactly_once) {
     }
 }
 
+TEST(two_topic_filters_meet_in_what_both_match_and_cover_only_what_they_do) {
+    assert_true(kbn_topic_filter_covers("a/#", "a") && kbn_topic_filter_covers("+/#", "a/+/#") &&
+                kbn_topic_filter_covers("a/+", "a/+"));
+    kbn_random random = {2};
+    KBN_AUTO_BUFFER first = {0}, second = {0}, topic = {0};
+    for (int round = 0; round < 5000; round++) {
+        random_topic(&random, 5, &first);
+        random_topic(&random, 5, &second);
+        const char *a = kbn_buffer_text(&first), *b = kbn_buffer_text(&second);
+        KBN_AUTO_FREE char *met = kbn_topic_filters_meet(a, b);
+        for (int i = 0; i < 20; i++) {
+            random_topic(&random, 3, &topic);
+            const char *text = kbn_buffer_text(&topic);
+            bool in_a = kbn_topic_matches(a, text), in_b = kbn_topic_matches(b, text);
+            if ((met && kbn_topic_matches(met, text)) != (in_a && in_b) ||
+                (kbn_topic_filter_covers(a, b) && in_b && !in_a))
+                fail_with("\"%s\" and \"%s\" on \"%s\"", a, b, text);
+        }
+    }
+}
+
 TEST(repeats_are_echoes_only_beside_a_bridge) {
     KBN_AUTO(kbn_echo_guard_free) kbn_echo_guard guard = {0};
     for (int64_t ms = 0; ms < 100000; ms += 50)
@@ -122,6 +143,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(damaged_envelopes_are_counted_and_harm_nothing),
         cmocka_unit_test(a_cover_matches_each_wanted_topic_exactly_once),
+        cmocka_unit_test(two_topic_filters_meet_in_what_both_match_and_cover_only_what_they_do),
         cmocka_unit_test(repeats_are_echoes_only_beside_a_bridge),
         cmocka_unit_test(a_digest_changes_only_with_what_sites_must_agree_on),
     };

@@ -75,6 +75,29 @@ static void check_delivery(site *at, int number, const kbn_message *message, boo
     at->delivered_ms = w->now_ms;
 }
 
+static void check_match(site *at, int number, const kbn_message *message) {
+    world *w = at->world;
+    publication *sent = &w->publications.items[number];
+    KBN_AUTO_FREE char *topic = kbn_format("kbn/match/o/%d/t%d/%d", sent->topic, sent->topic, number);
+    int *copies = &sent->matches[at->index], *latest = &at->latest_match[sent->origin][sent->topic];
+    check(w,
+          strcmp(topic, message->topic) == 0 && sent->size == message->payload_size &&
+              sent->qos == message->qos && at->subscribed & 1U << sent->topic,
+          "%s got %d on %s", at->name, number, message->topic);
+    check(w, !*copies || at->may_repeat || w->sites[sent->origin].may_repeat, "%s matched %d twice", at->name,
+          number);
+    check(w, *copies || number >= *latest || !(sent->owed & 1U << at->index), "%s matched %d out of order",
+          at->name, number);
+    ++*copies;
+    *latest = KBN_MAX(*latest, number);
+}
+
+static bool on_status(void *context, const char *name, const char *json) {
+    if (strcmp(json, "{\"state\":\"active\",\"pending_sites\":[]}") == 0)
+        ((site *)context)->served |= 1U << (name[2] - '0');
+    return true;
+}
+
 static kbn_publish_result on_publish(void *context, const kbn_message *message, int *id, kbn_error *err) {
     (void)err;
     site *at = context;
@@ -84,7 +107,10 @@ static kbn_publish_result on_publish(void *context, const kbn_message *message, 
     memcpy(&number, message->properties, sizeof number);
     const publication *sent = &w->publications.items[number];
     check(w, sent->retain || !message->retain, "%d has become retained", number);
-    check_delivery(at, number, message, sent->retain);
+    if (message->topic[0] == 'k')
+        check_match(at, number, message);
+    else
+        check_delivery(at, number, message, sent->retain);
     if (message->retain)
         at->retained[sent->topic] = sent->size ? number : -1;
     *id = ++at->next_id;
@@ -122,6 +148,25 @@ static void take(site *at, int number) {
         (kbn_source){0}, clock_of(at));
 }
 
+static void confirm_cover(site *at) {
+    kbn_core_set_subscribed(at->core, kbn_core_cover(at->core));
+    wake_at(at, at->world->now_ms + 1);
+}
+
+static void show_subscription(site *at, int topic) {
+    KBN_AUTO_FREE char *name = kbn_format("o/%d", topic),
+                       *json = kbn_format("{\"topic\": \"#\", \"where\": \"topic LIKE 't%d/%%'\"}", topic);
+    if (at->core && at->subscribed & 1U << topic)
+        kbn_core_subscribe(at->core, name, &(kbn_message){name, json, strlen(json), .retain = true},
+                           clock_of(at));
+    wake_at(at, at->world->now_ms);
+}
+
+void world_subscribe(world *w, int index, int topic) {
+    w->sites[index].subscribed |= 1U << topic;
+    show_subscription(&w->sites[index], topic);
+}
+
 /* As the daemon's loop turns. */
 static void turn(site *at) {
     world *w = at->world;
@@ -136,6 +181,8 @@ static void turn(site *at) {
                      (event){SYNCED, at->index, .life = at->life});
     }
     wake_at(at, KBN_MAX(kbn_core_step(at->core, clock_of(at)), w->now_ms + 1));
+    if (kbn_core_cover_moved(at->core))
+        confirm_cover(at);
 }
 
 /* What a broker has sent comes before its answer to a later publish. */
@@ -188,6 +235,8 @@ void world_run(world *w, int64_t duration_ms) {
 
 void world_publish(world *w, publication what) {
     site *at = &w->sites[what.origin];
+    for (int i = 0; i < w->site_count; i++)
+        what.owed |= (w->sites[i].served >> what.topic & 1U) << i;
     int number = (int)KBN_APPEND(w->publications, what);
     if (what.retain)
         at->retained[what.topic] = what.size ? number : -1;
@@ -225,11 +274,16 @@ void world_start(world *w, int index) {
     if (at->core)
         return;
     kbn_core_hooks hooks = {on_send,      ignore_link,    ignore_link,    ignore_link, on_publish,
-                            on_set_aside, ignore_recheck, ignore_reroute, at};
-    at->core = kbn_core_open(
-        &(kbn_core_options){w->mesh, at->name, at->log, at->journal, kbn_random_next(&w->random), hooks},
-        clock_of(at), NULL);
+                            on_set_aside, ignore_recheck, ignore_reroute, on_status,   at};
+    at->core = kbn_core_open(&(kbn_core_options){w->mesh, w->ontology, at->name, at->log, at->journal,
+                                                 kbn_random_next(&w->random), hooks},
+                             clock_of(at), NULL);
     check(w, at->core, "%s does not start", at->name);
+    if (w->mesh->knowledge.subscribable.count) {
+        confirm_cover(at);
+        for (int topic = 0; topic < TOPICS; topic++)
+            show_subscription(at, topic);
+    }
     if (at->broker_up)
         kbn_core_broker_up(at->core, at->window, false, clock_of(at));
     wake_at(at, w->now_ms);
@@ -266,7 +320,8 @@ static void write_mesh(world *w, const char *settings) {
     KBN_AUTO_BUFFER text = {0};
     kbn_buffer_printf(&text, "%s\n", settings);
     for (int i = 0; i < w->site_count; i++) {
-        kbn_buffer_printf(&text, "[broker %s]\nhost = localhost\ntopics = ", w->sites[i].name);
+        kbn_buffer_printf(
+            &text, "[broker %s]\nhost = localhost\nurl = mqtt://localhost\ntopics = ", w->sites[i].name);
         for (int topic = 0; topic < TOPICS; topic++)
             if (w->sites[i].wants & 1U << topic)
                 kbn_buffer_printf(&text, "t%d/#,", topic);
@@ -288,7 +343,7 @@ static void write_mesh(world *w, const char *settings) {
 
 world *world_new(uint64_t seed, const char *links, const unsigned *wants, const char *settings) {
     world *w = kbn_alloc(1, sizeof *w);
-    *w = (world){seed, {seed}, .now_ms = 1000};
+    *w = (world){seed, {seed}, .now_ms = 1000, .ontology = kbn_ontology_parse("", NULL)};
     for (; links[0] && links[1]; links += links[2] ? 3 : 2) {
         int a = links[0] - 'a', b = links[1] - 'a';
         w->wires[a][b] = w->wires[b][a] = (wire){.delay_ms = 10, .exists = true};
@@ -300,8 +355,8 @@ world *world_new(uint64_t seed, const char *links, const unsigned *wants, const 
                      i,
                      {(char)('a' + i)},
                      wants[i],
-                     kbn_spool_open(NULL, 0, NULL),
-                     kbn_spool_open(NULL, 0, NULL),
+                     .log = kbn_spool_open(NULL, 0, NULL),
+                     .journal = kbn_spool_open(NULL, 0, NULL),
                      .wake_ms = KBN_NEVER,
                      .broker_up = true,
                      .window = 20,
@@ -328,14 +383,16 @@ void world_free(world *w) {
     free(w->agenda.items);
     free(w->publications.items);
     kbn_mesh_free(w->mesh);
+    kbn_ontology_free(w->ontology);
     free(w);
 }
 
 bool world_all_delivered(const world *w) {
     KBN_EACH (sent, w->publications)
         for (int i = 0; i < w->site_count; i++)
-            if (i != sent->origin && !sent->retain && w->sites[i].wants & 1U << sent->topic &&
-                !sent->copies[i])
+            if ((i != sent->origin && !sent->retain && w->sites[i].wants & 1U << sent->topic &&
+                 !sent->copies[i]) ||
+                (sent->owed & 1U << i && !sent->matches[i]))
                 return false;
     return true;
 }

@@ -17,6 +17,8 @@ typedef struct {
     int qos;
     bool retain;
     int copies[MOST_SITES];
+    int matches[MOST_SITES];
+    unsigned owed; /* a bit for each site whose subscription was active */
 } publication;
 
 typedef struct {
@@ -30,7 +32,8 @@ typedef struct {
     world *world;
     int index;
     char name[2];
-    unsigned wants; /* a bit for each topic */
+    unsigned wants;              /* a bit for each topic */
+    unsigned subscribed, served; /* the same, by subscription: asked for, and active everywhere */
     kbn_spool *log, *journal;
     kbn_core *core; /* NULL while it is dead */
     uint64_t life, connection;
@@ -41,7 +44,7 @@ typedef struct {
     KBN_ARRAY(int) session; /* what was published here; from `committed` on it is unacknowledged */
     size_t taken, syncing_to, committed;
     int retained[RETAINED_TOPICS]; /* a publication, or -1 */
-    int latest_from[MOST_SITES];
+    int latest_from[MOST_SITES], latest_match[MOST_SITES][TOPICS];
     size_t window;
     int64_t answer_ms;
     int next_id, refused;
@@ -53,6 +56,7 @@ struct world {
     kbn_random random;
     int64_t now_ms;
     kbn_mesh *mesh;
+    kbn_ontology *ontology;
     int site_count;
     site sites[MOST_SITES];
     wire wires[MOST_SITES][MOST_SITES];
@@ -68,6 +72,8 @@ void world_run(world *w, int64_t duration_ms);
 
 /* A retained one of size 0 is a deletion. */
 void world_publish(world *w, publication what);
+/* For a world whose settings make all topics subscribable. Its brokers replay nothing, so retain nothing. */
+void world_subscribe(world *w, int index, int topic);
 void world_kill(world *w, int index);
 void world_start(world *w, int index);
 void world_set_broker(world *w, int index, bool up);

@@ -20,9 +20,10 @@ struct kbn_router {
     kbn_router_state state;
     kbn_router_status status; /* its `broker` is NULL until one has come since we started */
     int64_t reported_wall_ms, absent_at_ms;
-    char *mesh, *problem;
-    bool mesh_differs; /* from ours, or without one from most routers' */
-    char *trouble;     /* the names of the counters that show it, with blanks between; or NULL */
+    char *mesh, *ontology, *problem;
+    bool mesh_differs;     /* from ours, or without one from most routers' */
+    bool ontology_differs; /* from most routers' */
+    char *trouble;         /* the names of the counters that show it, with blanks between; or NULL */
     int64_t trouble_until_ms[KBN_ROUTER_COUNTER_COUNT];
 };
 

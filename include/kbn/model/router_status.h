@@ -33,6 +33,7 @@ typedef enum {
     KBN_ROUTER_LOG_LIMIT_BYTES,
     KBN_ROUTER_RETAINED,
     KBN_ROUTER_FAILURES,
+    KBN_ROUTER_MATCHED,
     KBN_ROUTER_COUNTER_COUNT
 } kbn_router_counter;
 extern const kbn_counter_info kbn_router_counters[KBN_ROUTER_COUNTER_COUNT];
@@ -60,7 +61,8 @@ typedef struct {
 /* Zeroed means empty. */
 typedef struct {
     const char *broker, *mesh;
-    const char *problem; /* the latest trouble in words, or NULL */
+    const char *ontology; /* its digest, or NULL */
+    const char *problem;  /* the latest trouble in words, or NULL */
     int64_t interval_ms;
     bool watch_only;
     int64_t counters[KBN_ROUTER_COUNTER_COUNT];

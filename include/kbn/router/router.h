@@ -4,6 +4,7 @@
 #include <uv.h>
 
 #include "kbn/client/api.h"
+#include "kbn/knowledge/ontology.h"
 #include "kbn/model/mesh.h"
 
 /* From the command line. Only `config` and `broker` are required. */
@@ -18,9 +19,10 @@ typedef struct {
     kbn_mesh *mesh;
     const kbn_mesh_broker *broker;
     kbn_api api;
+    kbn_ontology *ontology;
 } kbn_router_config;
 
-/* NULL if there are problems. The options' strings must outlive the result. */
+/* NULL if there are problems. The options' strings must outlive the result. Any thread may call it. */
 kbn_router_config *kbn_router_config_load(const kbn_router_options *options, kbn_problems *problems);
 void kbn_router_config_free(kbn_router_config *config); /* Accepts NULL. */
 
