@@ -335,3 +335,22 @@ void kbn_spool_set_limit(kbn_spool *spool, uint64_t limit_bytes) {
 kbn_spool_status kbn_spool_status_of(const kbn_spool *spool) {
     return spool->status;
 }
+
+void kbn_spool_remove(kbn_spool *spool) {
+    KBN_AUTO_FREE char *path = kbn_strdup(spool->path);
+    kbn_spool_close(spool);
+    DIR *listing = path ? opendir(path) : NULL;
+    if (!listing)
+        return;
+    for (const struct dirent *entry; (entry = readdir(listing));)
+        unlinkat(dirfd(listing), entry->d_name, 0);
+    closedir(listing);
+    rmdir(path);
+}
+
+bool kbn_spool_copy(kbn_spool *spool, kbn_spool *from, kbn_error *err) {
+    for (kbn_spool_record record = {0}; kbn_spool_read(from, record.next, &record);)
+        if (!kbn_spool_append(spool, record.bytes, record.size, err))
+            return false;
+    return kbn_spool_sync(spool, err);
+}

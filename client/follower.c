@@ -8,8 +8,9 @@
 #include "sse.h"
 
 enum {
-    STEADY_MS = 5000, /* a connection that ends sooner does not reset the back-off */
-    SETTLE_MS = 1000, /* how far a document may be behind the events */
+    STEADY_MS = 5000,  /* a connection that ends sooner does not reset the back-off */
+    OPENING_MS = 3000, /* for a stream, before the next aggregator is tried */
+    SETTLE_MS = 1000,  /* how far a document may be behind the events */
 };
 
 struct kbn_follower {
@@ -17,7 +18,8 @@ struct kbn_follower {
     kbn_api api;
     char *events_path, *document_path;
     kbn_http *http;
-    uv_timer_t timer; /* without a stream, for the next attempt; with one, for the next reading */
+    uv_timer_t timer;  /* without a stream, for the next attempt; with one, for the next reading */
+    uv_timer_t *watch; /* for silence, where there is another aggregator */
     kbn_sse sse;
     kbn_http_call *stream, *reading;
     size_t current, failures;
@@ -46,11 +48,16 @@ static kbn_http_call *get(kbn_follower *self, const char *path, kbn_http_request
     return kbn_http_start(self->http, &request);
 }
 
+static bool is_steady(const kbn_follower *self) {
+    return self->connected_ms <= kbn_steady_ms() - STEADY_MS;
+}
+
 static void fail_over(kbn_follower *self, const kbn_error *err) {
     kbn_http_cancel(self->stream);
     kbn_http_cancel(self->reading);
     self->stream = self->reading = NULL;
-    if (self->connected_ms <= kbn_steady_ms() - STEADY_MS) {
+    uv_timer_stop(self->watch);
+    if (is_steady(self)) {
         kbn_backoff_reset(&self->backoff);
         self->failures = 0;
     }
@@ -61,6 +68,20 @@ static void fail_over(kbn_follower *self, const kbn_error *err) {
                   all_failed ? kbn_backoff_next_ms(&self->backoff, &self->random) : 0);
     if (self->options.on_failure)
         self->options.on_failure(self->options.context, err);
+}
+
+static void on_silence(uv_timer_t *timer) {
+    kbn_follower *self = timer->data;
+    kbn_error err;
+    kbn_error_set(&err, KBN_FAULT_UNAVAILABLE, "%s has fallen silent", current_url(self));
+    fail_over(self, &err);
+}
+
+/* A dead host or a cut line closes no connection. But once all have failed, one that is merely slow will do.
+ */
+static void watch(kbn_follower *self, int64_t patience_ms) {
+    if (self->api.urls.count > 1 && (self->failures < self->api.urls.count || is_steady(self)))
+        kbn_timer_set(self->watch, on_silence, patience_ms);
 }
 
 static void announce(kbn_follower *self) {
@@ -114,6 +135,7 @@ static void mark_stale(kbn_follower *self) {
 
 static void on_bytes(void *context, const char *bytes, size_t size) {
     kbn_follower *self = context;
+    watch(self, KBN_FOLLOWER_FAILOVER_MS);
     if (size == 0)
         (self->document_path ? mark_stale : announce)(self);
     const char *end = bytes + size;
@@ -155,6 +177,7 @@ static void connect_stream(uv_timer_t *timer) {
     const char *headers[] = {"Accept: text/event-stream", resume, NULL};
     self->stream = get(self, self->events_path,
                        (kbn_http_request){.headers = headers, .on_data = on_bytes, .on_done = on_stream_end});
+    watch(self, OPENING_MS);
 }
 
 kbn_follower *kbn_follower_start(uv_loop_t *loop, const kbn_follower_options *options) {
@@ -162,6 +185,7 @@ kbn_follower *kbn_follower_start(uv_loop_t *loop, const kbn_follower_options *op
     kbn_form_add(&query, "broker", options->broker);
     kbn_form_add(&query, "actions", "on");
     kbn_form_add(&query, "firing", options->firing ? "on" : NULL);
+    kbn_form_add(&query, "failover", options->api->urls.count > 1 ? "on" : NULL);
     kbn_form_add(&query, "format", "json"); /* for its errors */
     kbn_follower *self = kbn_alloc(1, sizeof *self);
     *self = (kbn_follower){.options = *options,
@@ -177,6 +201,7 @@ kbn_follower *kbn_follower_start(uv_loop_t *loop, const kbn_follower_options *op
         self->options.refresh_ms = KBN_FOLLOWER_REFRESH_MS;
     uv_timer_init(loop, &self->timer);
     self->timer.data = self;
+    self->watch = kbn_timer_new(loop, self);
     kbn_timer_set(&self->timer, connect_stream, 0);
     return self;
 }
@@ -195,5 +220,6 @@ void kbn_follower_stop(kbn_follower *follower) {
         return;
     follower->stopped = true;
     kbn_http_close(follower->http);
+    kbn_handle_free(follower->watch);
     uv_close((uv_handle_t *)&follower->timer, on_closed);
 }

@@ -6,6 +6,7 @@
 #include "kbn/base/log.h"
 #include "kbn/base/spool.h"
 #include "kbn/base/text.h"
+#include "kbn/client/succession.h"
 #include "kbn/net/backoff.h"
 #include "kbn/net/handle.h"
 #include "kbn/net/http.h"
@@ -231,9 +232,7 @@ bool kbn_reporter_needs_full(const kbn_reporter *reporter) {
 }
 
 static target *open_target(kbn_reporter *reporter, const char *url, const char *folder, kbn_error *err) {
-    KBN_AUTO_FREE char *path =
-        folder ? kbn_format("%s/%s", folder, kbn_uuid_format(kbn_uuid_of(&url, 1)).text) : NULL;
-    kbn_spool *spool = kbn_spool_open(path, 0, err);
+    kbn_spool *spool = kbn_spool_open_for(folder, url, err);
     if (!spool)
         return NULL;
     target *to = kbn_alloc(1, sizeof *to);
@@ -242,14 +241,15 @@ static target *open_target(kbn_reporter *reporter, const char *url, const char *
     return to;
 }
 
-static void close_target(target *to) {
+/* Returns its spool, with all that was not acknowledged. */
+static kbn_spool *close_target(target *to) {
     kbn_http_cancel(to->live_call);
     kbn_http_cancel(to->backlog_call);
     spool_report(to, &to->sending);
+    kbn_spool *spool = to->spool;
     kbn_error err;
-    if (!kbn_spool_sync(to->spool, &err))
+    if (!kbn_spool_sync(spool, &err))
         complain(to, err.text);
-    kbn_spool_close(to->spool);
     kbn_handle_free(to->retry);
     kbn_buffer_free(&to->sending.record);
     kbn_buffer_free(&to->newest.record);
@@ -258,11 +258,12 @@ static void close_target(target *to) {
     free(to->route);
     free(to->url);
     free(to);
+    return spool;
 }
 
 static void keep_first_targets(kbn_reporter *reporter, size_t count) {
     while (reporter->targets.count > count)
-        close_target(reporter->targets.items[--reporter->targets.count]);
+        kbn_spool_close(close_target(reporter->targets.items[--reporter->targets.count]));
 }
 
 static bool has_target(const kbn_reporter *reporter, const char *url) {
@@ -272,15 +273,9 @@ static bool has_target(const kbn_reporter *reporter, const char *url) {
     return false;
 }
 
-static bool is_listed(const kbn_urls *urls, const char *text) {
-    KBN_EACH (url, *urls)
-        if (strcmp(url->text, text) == 0)
-            return true;
-    return false;
-}
-
 bool kbn_reporter_configure(kbn_reporter *reporter, const kbn_reporter_settings *settings, kbn_error *err) {
     size_t count_before = reporter->targets.count, kept = 0;
+    KBN_AUTO(kbn_succession_free) kbn_succession spools = kbn_succession_begin(settings->folder);
     KBN_EACH (url, settings->urls) {
         if (has_target(reporter, url->text))
             continue;
@@ -293,14 +288,18 @@ bool kbn_reporter_configure(kbn_reporter *reporter, const kbn_reporter_settings 
     }
     int64_t spool_bytes =
         settings->folder ? settings->spool_bytes : KBN_MIN(settings->spool_bytes, KBN_MEMORY_SPOOL_BYTES);
-    KBN_EACH (to, reporter->targets) {
-        kbn_spool_set_limit((*to)->spool, (uint64_t)spool_bytes);
-        if (is_listed(&settings->urls, (*to)->url))
-            reporter->targets.items[kept++] = *to;
-        else
-            close_target(*to);
+    for (size_t i = 0; i < reporter->targets.count; i++) {
+        target *to = reporter->targets.items[i];
+        kbn_spool_set_limit(to->spool, (uint64_t)spool_bytes);
+        if (kbn_urls_has(&settings->urls, to->url)) {
+            kbn_succession_add_heir(&spools, to->url, to->spool, i >= count_before);
+            reporter->targets.items[kept++] = to;
+        } else {
+            kbn_succession_add_orphan(&spools, close_target(to));
+        }
     }
     reporter->targets.count = kept;
+    kbn_succession_settle(&spools);
     kbn_string_set(&reporter->token, settings->token);
     kbn_string_set(&reporter->ca_file, settings->ca_file);
     return true;

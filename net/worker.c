@@ -1,6 +1,6 @@
-#include "shell/worker.h"
+#include "kbn/net/worker.h"
 
-#include <signal.h>
+#include "kbn/net/handle.h"
 
 static void *serve(void *context) {
     kbn_worker *worker = context;
@@ -15,7 +15,7 @@ static void *serve(void *context) {
         job(worker->context);
         pthread_mutex_lock(&worker->lock);
         worker->job = NULL;
-        uv_async_send(&worker->finished);
+        uv_async_send(worker->finished);
     }
     pthread_mutex_unlock(&worker->lock);
     return NULL;
@@ -33,10 +33,11 @@ static void on_finished(uv_async_t *handle) {
 }
 
 void kbn_worker_open(kbn_worker *worker, uv_loop_t *loop, void *context) {
-    *worker = (kbn_worker){.context = context, .finished.data = worker};
+    *worker = (kbn_worker){.context = context, .finished = kbn_alloc(1, sizeof *worker->finished)};
+    worker->finished->data = worker;
     pthread_mutex_init(&worker->lock, NULL);
     pthread_cond_init(&worker->wanted, NULL);
-    if (uv_async_init(loop, &worker->finished, on_finished) != 0 ||
+    if (uv_async_init(loop, worker->finished, on_finished) != 0 ||
         pthread_create(&worker->thread, NULL, serve, worker) != 0)
         abort(); /* out of memory, in effect */
 }
@@ -60,6 +61,6 @@ void kbn_worker_run(kbn_worker *worker, kbn_work *job, kbn_work *done) {
 void kbn_worker_close(kbn_worker *worker) {
     tell(worker, NULL);
     pthread_join(worker->thread, NULL);
-    on_finished(&worker->finished);
-    uv_close((uv_handle_t *)&worker->finished, NULL);
+    on_finished(worker->finished);
+    kbn_handle_free(worker->finished);
 }

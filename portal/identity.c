@@ -25,6 +25,11 @@ static const char *bearer_token(const kbn_request *request) {
     return text + strlen(scheme) + strspn(text + strlen(scheme), " ");
 }
 
+bool kbn_comes_from_peer(const kbn_request *request) {
+    const char *key = bearer_token(request);
+    return key && kbn_aggregator_is_peer_key(request->portal->aggregator, key);
+}
+
 static const char *proxy_user(const kbn_request *request) {
     const char *name = request->engine->mesh->portal.user_header;
     const char *user = name && comes_from_trusted_proxy(request) ? header(request, name) : NULL;
@@ -130,6 +135,9 @@ const char *kbn_path_within_portal(const kbn_request *request, const char *path)
     const char *rest = without_prefix(path, strchr(after_scheme(mesh->portal.url.text), '/'));
     KBN_EACH (url, mesh->aggregator.urls)
         rest = rest ? rest : without_prefix(path, strchr(after_scheme(url->text), '/'));
+    KBN_EACH (domain, mesh->aggregator.domains)
+        KBN_EACH (url, *kbn_mesh_aggregators_of(mesh, *domain))
+            rest = rest ? rest : without_prefix(path, strchr(after_scheme(url->text), '/'));
     rest = rest ? rest : without_prefix(path, header(request, "X-Forwarded-Prefix"));
     return rest ? rest : path;
 }

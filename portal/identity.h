@@ -7,6 +7,9 @@
  * identified again, and on failure it has no account. */
 bool kbn_identify(kbn_request *request, kbn_error *err);
 
+/* Whether it has the key that aggregators share. That is no account. */
+bool kbn_comes_from_peer(const kbn_request *request);
+
 /* Refuses a request that another site made a browser send. */
 bool kbn_check_same_origin(const kbn_request *request, kbn_error *err);
 

@@ -79,6 +79,8 @@ static bool check_rights(const kbn_request *request, kbn_error *err) {
 /* Answers unless the request may go on. */
 static bool admit(kbn_request *request) {
     kbn_error err;
+    if (request->route->audience == KBN_FOR_PEERS && kbn_comes_from_peer(request))
+        return true;
     if (request->route->audience != KBN_FOR_ANYONE && !kbn_identify(request, &err))
         refuse_stranger(request, &err);
     else if (!check_rights(request, &err))

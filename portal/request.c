@@ -111,7 +111,9 @@ static void on_stored(void *context, const kbn_error *err) {
 }
 
 bool kbn_answer_when_stored(kbn_request *request) {
-    kbn_aggregator_when_stored(request->portal->aggregator, on_stored, request);
+    bool changes_settings = request->route->audience != KBN_FOR_BROKERS;
+    (changes_settings ? kbn_aggregator_when_shared : kbn_aggregator_when_stored)(request->portal->aggregator,
+                                                                                 on_stored, request);
     return true;
 }
 

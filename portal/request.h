@@ -56,8 +56,8 @@ bool kbn_answer(kbn_request *request, unsigned status, const char *content_type,
 bool kbn_answer_document(kbn_request *request, const xmlNode *root);
 /* `target` is relative to the portal's root. One that could lead elsewhere goes to the home page. */
 bool kbn_answer_redirect(kbn_request *request, const char *target);
-/* Waits for the disk. Then a form with a "return" field goes there, and any other request gets
- * `request->document`, or 204 without one. */
+/* Waits for the disk, and for the peers' if settings may have changed. Then a form with a "return" field goes
+ * there, and any other request gets `request->document`, or 204 without one. */
 bool kbn_answer_when_stored(kbn_request *request);
 /* Answers with what `job` writes; it gets the request. It is isolated unless `quick`. */
 bool kbn_answer_job(kbn_request *request, kbn_isolated_job *job, bool quick, int64_t limit_ms,

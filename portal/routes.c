@@ -43,6 +43,8 @@ static const kbn_route routes[] = {
     {"PUT", "/api/v1/users", KBN_FOR_ADMINS, .handle = kbn_put_account},
     {"DELETE", "/api/v1/users", KBN_FOR_ADMINS, .handle = kbn_delete_account},
     {"POST", "/api/v1/users/password", KBN_FOR_VIEWERS, .handle = kbn_post_password},
+    {"POST", "/api/v1/peer", KBN_FOR_PEERS, kbn_post_peer, .content_type = "application/json",
+     .raw_body = KBN_MAX_SHARING_BYTES},
     {"GET", "/metrics", KBN_FOR_VIEWERS, kbn_get_metrics,
      .content_type = "text/plain; version=0.0.4; charset=utf-8"},
     {"GET", "/healthz", KBN_FOR_ANYONE, kbn_get_health, .content_type = "text/plain", .at_once = true},
@@ -95,6 +97,8 @@ char *kbn_route_methods(const char *path) {
 }
 
 bool kbn_audience_includes(kbn_audience audience, kbn_role role) {
+    if (audience == KBN_FOR_PEERS)
+        return false;
     if (role == KBN_ADMIN || audience <= KBN_FOR_ANY_ROLE)
         return true;
     if (role == KBN_BROKER_ROLE)
@@ -104,7 +108,7 @@ bool kbn_audience_includes(kbn_audience audience, kbn_role role) {
 
 static bool get_index(kbn_request *request, kbn_error *err) {
     (void)err;
-    static const char *const audiences[] = {"anyone", "any", "broker", "viewer", "operator", "admin"};
+    static const char *const audiences[] = {"anyone", "any", "broker", "viewer", "operator", "admin", "peer"};
     KBN_AUTO_DOCUMENT *index = kbn_document_new("api");
     for (const kbn_route *route = routes; route < routes + KBN_COUNT(routes); route++) {
         xmlNode *endpoint = kbn_element_add(index, "endpoint");

@@ -11,6 +11,7 @@ typedef enum {
     KBN_FOR_VIEWERS,
     KBN_FOR_OPERATORS,
     KBN_FOR_ADMINS,
+    KBN_FOR_PEERS, /* no role, but the peer key: settings hold the hashes of all secrets */
 } kbn_audience;
 
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the order is that of the table's columns */

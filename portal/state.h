@@ -5,6 +5,7 @@
 
 #include "http/server.h"
 #include "kbn/aggregator/accounts.h"
+#include "kbn/aggregator/cluster.h"
 #include "kbn/aggregator/throttle.h"
 #include "kbn/portal/portal.h"
 
@@ -23,7 +24,7 @@ struct kbn_portal {
 
     LIST_HEAD(, kbn_stream) streams;
     size_t stream_count;
-    uv_timer_t *heartbeat;
+    uv_timer_t *heartbeat, *quick_heartbeat;
 
     STAILQ_HEAD(, kbn_work) waiting_work;
     size_t work_waiting, work_running;

@@ -93,6 +93,22 @@ void kbn_describe_history_reach(const kbn_request *request, xmlNode *element) {
         kbn_set_time(element, "history_since", since_wall_ms);
 }
 
+static void describe_contacts(const kbn_request *request, xmlNode *parent) {
+    KBN_EACH (entry, *kbn_aggregator_contacts(request->portal->aggregator)) {
+        const kbn_contact *contact = *entry;
+        xmlNode *element = kbn_element_add(parent, "contact");
+        kbn_set_text(element, "kind", kbn_contact_kind_names[contact->kind]);
+        kbn_set_text(element, "state", kbn_contact_state_names[contact->state]);
+        kbn_set_time(element, "since", contact->since_wall_ms);
+        if (!kbn_sees_everything(request->grant)) /* the rest may tell of hidden brokers */
+            continue;
+        kbn_set_text(element, "name", contact->name);
+        kbn_set_text(element, "problem", contact->problem);
+        kbn_set_integer(element, "backlog", (int64_t)contact->backlog);
+        kbn_set_integer(element, "lost", (int64_t)contact->lost);
+    }
+}
+
 void kbn_describe_status(const kbn_request *request, xmlNode *element) {
     kbn_set_text(element, "version", kbn_version());
     kbn_set_time(element, "time", kbn_wall_ms());
@@ -103,6 +119,7 @@ void kbn_describe_status(const kbn_request *request, xmlNode *element) {
         alerts[alert->facts.state] += kbn_sees_alert(request->grant, &alert->facts);
     kbn_set_integer(element, "alerts_firing", alerts[KBN_FIRING]);
     kbn_set_integer(element, "alerts_pending", alerts[KBN_PENDING]);
+    describe_contacts(request, element);
 }
 
 void kbn_describe_subject(const kbn_link_key *subject, xmlNode *element) {

@@ -23,7 +23,10 @@
         </xsl:if>
         <xsl:if test="@user"><xsl:call-template name="masthead"/></xsl:if>
         <p id="stale" role="alert" hidden=""/>
-        <main id="main"><xsl:apply-templates select="panel | notice | sign-in"/></main>
+        <main id="main">
+          <xsl:apply-templates select="status/contact[@state != 'up' and @state != 'unknown']"/>
+          <xsl:apply-templates select="panel | notice | sign-in"/>
+        </main>
       </body>
     </html>
   </xsl:template>
@@ -45,6 +48,22 @@
       </time></span>
       <a class="who" href="profile"><xsl:value-of select="@user"/></a>
     </header>
+  </xsl:template>
+
+  <xsl:template match="/page/status/contact">
+    <p class="problem contact" role="status">
+      <b><xsl:value-of select="concat('The ', @kind, ' ', @name, ' is ', @state)"/></b>
+      <xsl:text> since </xsl:text>
+      <time datetime="{@since}"><xsl:value-of select="concat(translate(substring(@since, 1, 19), 'T', ' '), ' UTC')"/></time>
+      <xsl:if test="@problem"><xsl:value-of select="concat(': ', @problem)"/></xsl:if>
+      <xsl:text>. </xsl:text>
+      <xsl:choose>
+        <xsl:when test="@state = 'degraded'"/>
+        <xsl:when test="@kind = 'peer'">It lacks the latest changes, and gets them when it can.</xsl:when>
+        <xsl:when test="@kind = 'parent'">Reports wait here for it.</xsl:when>
+        <xsl:otherwise>What you see here may be old.</xsl:otherwise>
+      </xsl:choose>
+    </p>
   </xsl:template>
 
   <xsl:template name="tabs">

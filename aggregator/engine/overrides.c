@@ -122,24 +122,46 @@ static void record(kbn_engine *engine, const kbn_override *o, const char *who, c
     kbn_engine_record(engine, &(kbn_operator_action){who, what, o->from, reads}, now);
 }
 
-static bool end(kbn_engine *engine, const kbn_override *o, const char *who, const char *verb, kbn_instant now,
-                kbn_error *err) {
+static void record_start(kbn_engine *engine, const kbn_override *o, kbn_instant now) {
+    static const char *const verbs[KBN_OVERRIDE_KIND_COUNT] = {"silenced", "drained", "pinned"};
     KBN_AUTO_BUFFER what = {0};
-    kbn_buffer_printf(&what, "%s the %s of ", verb, kbn_override_kind_names[o->kind]);
+    kbn_buffer_printf(&what, "%s ", verbs[o->kind]);
     describe(o, &what);
-    record(engine, o, who, what.data, now);
-    return kbn_engine_set(engine, KBN_OVERRIDE_SETTING, kbn_uuid_format(kbn_override_id(o)).text, NULL, now,
-                          err);
+    kbn_buffer_printf(&what, " for %s%s%s", kbn_age_format(o->until_wall_ms - now.wall_ms).text,
+                      o->comment ? ": " : "", o->comment ? o->comment : "");
+    record(engine, o, o->who, what.data, now);
+}
+
+static void record_end(kbn_engine *engine, const kbn_override *o, const char *who, kbn_instant now) {
+    bool expired = o->until_wall_ms <= now.wall_ms;
+    KBN_AUTO_BUFFER what = {0};
+    kbn_buffer_printf(&what, "%s the %s of ", expired ? "ended" : "lifted", kbn_override_kind_names[o->kind]);
+    describe(o, &what);
+    record(engine, o, expired ? "expiry" : who, what.data, now);
+}
+
+void kbn_engine_record_shared_override(kbn_engine *engine, const char *before, const char *after,
+                                       kbn_instant now) {
+    KBN_AUTO(kbn_arena_free) kbn_arena arena = {0};
+    kbn_override o = {0};
+    if (!(after || before) || !from_json(after ? after : before, &arena, &o))
+        return;
+    if (!after)
+        record_end(engine, &o, KBN_PEER_NAME, now);
+    else if (o.until_wall_ms > now.wall_ms)
+        record_start(engine, &o, now);
 }
 
 void kbn_engine_expire_overrides(kbn_engine *engine, kbn_instant now) {
     /* Backwards, because ending one takes it out of the list. */
     for (size_t i = engine->overrides.active.count; i--;) {
         const kbn_override *o = &engine->overrides.active.items[i];
-        if (o->until_wall_ms <= now.wall_ms)
-            end(engine, o, "expiry", "ended", now, NULL);
-        else
+        if (o->until_wall_ms <= now.wall_ms) {
+            record_end(engine, o, NULL, now);
+            kbn_engine_lapse(engine, KBN_OVERRIDE_SETTING, kbn_uuid_format(kbn_override_id(o)).text, now);
+        } else {
             kbn_engine_due(engine, now.steady_ms + KBN_MIN(o->until_wall_ms - now.wall_ms, LONGEST_SLEEP_MS));
+        }
     }
 }
 
@@ -198,7 +220,6 @@ static bool check_role(const kbn_grant *grant, kbn_error *err) {
 
 bool kbn_engine_override(kbn_engine *engine, const kbn_grant *grant, const kbn_override *override,
                          kbn_instant now, kbn_error *err) {
-    static const char *const verbs[KBN_OVERRIDE_KIND_COUNT] = {"silenced", "drained", "pinned"};
     kbn_override o = *override;
     o.since_wall_ms = now.wall_ms;
     if (!check_role(grant, err) || !check_form(o, now, err) || !check_subject(engine, grant, &o, err))
@@ -208,12 +229,7 @@ bool kbn_engine_override(kbn_engine *engine, const kbn_grant *grant, const kbn_o
         return kbn_fail(err, "there are %d silences, drains and pins already", KBN_MAX_OVERRIDES);
     if (!kbn_engine_set_json(engine, KBN_OVERRIDE_SETTING, kbn_uuid_format(id).text, to_json(o), now, err))
         return false;
-    KBN_AUTO_BUFFER what = {0};
-    kbn_buffer_printf(&what, "%s ", verbs[o.kind]);
-    describe(&o, &what);
-    kbn_buffer_printf(&what, " for %s%s%s", kbn_age_format(o.until_wall_ms - now.wall_ms).text,
-                      o.comment ? ": " : "", o.comment ? o.comment : "");
-    record(engine, &o, o.who, what.data, now);
+    record_start(engine, &o, now);
     return true;
 }
 
@@ -224,5 +240,6 @@ bool kbn_engine_lift(kbn_engine *engine, const kbn_grant *grant, const char *who
         return false;
     if (!o || !kbn_may_steer(grant, o->from))
         return kbn_fail_as(err, KBN_FAULT_MISSING, "there is no such silence, drain or pin");
-    return end(engine, o, who, "lifted", now, err);
+    record_end(engine, o, who, now);
+    return kbn_engine_set(engine, KBN_OVERRIDE_SETTING, kbn_uuid_format(override_id).text, NULL, now, err);
 }

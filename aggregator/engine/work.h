@@ -73,6 +73,9 @@ void kbn_saved_rules_compile(const kbn_engine *engine, kbn_rules *rules);
 #define KBN_OVERRIDE_SETTING "override"
 void kbn_engine_reload_overrides(kbn_engine *engine, kbn_instant now);
 void kbn_engine_expire_overrides(kbn_engine *engine, kbn_instant now);
+/* Records that a peer changed the setting `before`, which may be NULL, into `after`. */
+void kbn_engine_record_shared_override(kbn_engine *engine, const char *before, const char *after,
+                                       kbn_instant now);
 bool kbn_overrides_drain(const kbn_overrides *overrides, const kbn_link_key *subject);
 void kbn_overrides_free(kbn_overrides *overrides);
 
@@ -82,7 +85,13 @@ void kbn_router_tick(kbn_engine *engine, kbn_broker *broker, kbn_instant now);
 void kbn_router_forget(kbn_engine *engine, kbn_broker *broker, kbn_instant now);
 
 /* settings.c */
+kbn_setting *kbn_settings_find(const kbn_settings *settings, const char *kind, const char *key);
 const kbn_setting *kbn_settings_put(kbn_settings *settings, const kbn_setting *setting);
+/* Stores it with the time that it has. It takes effect with kbn_engine_follow_settings(). */
+bool kbn_engine_put_setting(kbn_engine *engine, const kbn_setting *setting, kbn_error *err);
+void kbn_engine_follow_settings(kbn_engine *engine, const char *kind, kbn_instant now);
+/* Removes it as of its last change, so that a later one at another aggregator still wins. */
+void kbn_engine_lapse(kbn_engine *engine, const char *kind, const char *key, kbn_instant now);
 /* Takes over `value`, which is NULL if jansson refused some text. */
 bool kbn_engine_set_json(kbn_engine *engine, const char *kind, const char *key, json_t *value,
                          kbn_instant now, kbn_error *err);

@@ -32,7 +32,8 @@ static int64_t next_tick_ms(const kbn_aggregator *aggregator) {
 }
 
 static int64_t look_at_notifier(kbn_aggregator *aggregator, kbn_instant now) {
-    return kbn_notifier_look(aggregator->notifier, now);
+    return kbn_cluster_may_notify(&aggregator->cluster) ? kbn_notifier_look(aggregator->notifier, now)
+                                                        : KBN_NEVER;
 }
 
 static void before_sleep(uv_prepare_t *handle) {
@@ -47,8 +48,8 @@ static void before_sleep(uv_prepare_t *handle) {
     if (aggregator->stopped)
         return;
     /* Storing comes last, as the others may give it something to store. */
-    static int64_t (*const looks[])(kbn_aggregator *, kbn_instant) = {look_at_notifier, kbn_background_look,
-                                                                      kbn_storing_look};
+    static int64_t (*const looks[])(kbn_aggregator *, kbn_instant) = {kbn_cluster_look, look_at_notifier,
+                                                                      kbn_background_look, kbn_storing_look};
     int64_t next_ms = next_tick_ms(aggregator);
     for (size_t i = 0; i < KBN_COUNT(looks); i++) {
         int64_t wanted_ms = looks[i](aggregator, now);
@@ -105,6 +106,7 @@ void kbn_aggregator_stop(kbn_aggregator *aggregator) {
     /* First, so that those who wait for the next commit are not yet told that there is none. */
     kbn_worker_close(&aggregator->storing.worker);
     aggregator->stopped = true;
+    kbn_cluster_stop(&aggregator->cluster);
     kbn_notifier_close(aggregator->notifier);
     kbn_background_stop(aggregator);
     kbn_storing_stop(aggregator);

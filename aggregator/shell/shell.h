@@ -2,10 +2,11 @@
  * starts what it can, and says when it next wants a look. */
 #pragma once
 
+#include "cluster/pair.h"
 #include "engine/plan.h"
+#include "kbn/net/worker.h"
 #include "notify/notifier.h"
 #include "shell/isolation.h"
-#include "shell/worker.h"
 #include "store/store.h"
 
 typedef struct {
@@ -54,6 +55,12 @@ typedef struct {
     size_t turn;
 } kbn_rule_lane;
 
+/* Each part is NULL until a mesh has asked for it. */
+typedef struct {
+    kbn_contacts contacts;
+    kbn_pair *pair;
+} kbn_cluster;
+
 struct kbn_aggregator {
     kbn_engine *engine;
     uv_prepare_t before_sleep;
@@ -67,6 +74,7 @@ struct kbn_aggregator {
     kbn_isolation rule_children, reader_children;
     kbn_waiters settling;
     kbn_notifier *notifier;
+    kbn_cluster cluster;
     size_t backtests;
     void (*notify)(void *context);
     void *notify_context;
@@ -78,6 +86,9 @@ void kbn_aggregator_wake(kbn_aggregator *aggregator);
 /* Each returns when it next wants a look, on the steady clock. */
 int64_t kbn_storing_look(kbn_aggregator *aggregator, kbn_instant now);
 int64_t kbn_background_look(kbn_aggregator *aggregator, kbn_instant now);
+int64_t kbn_cluster_look(kbn_aggregator *aggregator, kbn_instant now);
+
+bool kbn_cluster_may_notify(const kbn_cluster *cluster);
 
 /* These call those back who need wait no longer. */
 void kbn_storing_release(kbn_aggregator *aggregator);
@@ -85,3 +96,4 @@ void kbn_background_release(kbn_aggregator *aggregator, kbn_instant now);
 
 void kbn_storing_stop(kbn_aggregator *aggregator);
 void kbn_background_stop(kbn_aggregator *aggregator);
+void kbn_cluster_stop(kbn_cluster *cluster);

@@ -4,6 +4,7 @@
 #include "daemon.h"
 #include "kbn/aggregator/accounts.h"
 #include "kbn/aggregator/archive.h"
+#include "kbn/aggregator/cluster.h"
 #include "kbn/base/file.h"
 #include "kbn/base/log.h"
 #include "kbn/base/options.h"
@@ -20,6 +21,7 @@ typedef struct {
 typedef struct {
     kbn_mesh *mesh;
     kbn_rules rules;
+    kbn_cluster_secrets secrets;
 } configuration;
 
 typedef struct {
@@ -54,11 +56,13 @@ static bool parse_options(int argc, char **argv, options *chosen, int *exit_code
 static void discard(configuration *loaded) {
     kbn_rules_free(&loaded->rules);
     kbn_mesh_free(loaded->mesh);
+    kbn_cluster_secrets_free(&loaded->secrets);
 }
 
 static bool load(const options *chosen, configuration *loaded, kbn_problems *problems) {
     loaded->mesh = kbn_mesh_load(chosen->config, chosen->local, problems);
     loaded->rules = kbn_rules_compile(loaded->mesh, problems);
+    loaded->secrets = kbn_cluster_secrets_read(loaded->mesh, problems);
     if (problems->count)
         discard(loaded);
     return !problems->count;
@@ -80,6 +84,9 @@ static void reload(void *context) {
     if (!kbn_portal_renew_certificate(daemon->portal, &loaded.mesh->aggregator, &err))
         kbn_log_error("%s; still serving as before", err.text);
     kbn_engine_configure(engine, loaded.mesh, loaded.rules, kbn_now());
+    if (!kbn_aggregator_join(daemon->aggregator, &loaded.secrets, &err))
+        kbn_log_error("%s", err.text);
+    kbn_cluster_secrets_free(&loaded.secrets);
     kbn_log_info("reloaded: %zu brokers, %zu rules", engine->mesh->brokers.count, engine->rules.count);
 }
 
@@ -105,7 +112,7 @@ static bool provide_admin_token(const daemon_state *daemon, kbn_error *err) {
     kbn_secret secret = kbn_secret_new();
     KBN_AUTO_FREE char *path = kbn_format("%s/admin.token", daemon->options.data);
     KBN_AUTO_FREE char *line = kbn_format("%s\n", secret.text);
-    KBN_AUTO_ACCOUNT *account = kbn_account_new(KBN_TOKEN, "admin", KBN_ADMIN);
+    KBN_AUTO_ACCOUNT *account = kbn_account_new(KBN_TOKEN, KBN_FIRST_TOKEN, KBN_ADMIN);
     account->credential = kbn_strdup(kbn_secret_digest(secret.text, NULL).text);
     account->created_wall_ms = kbn_wall_ms();
     if (!kbn_file_replace(path, line, strlen(line), 0600, err) ||
@@ -126,8 +133,10 @@ static int serve(daemon_state *daemon, configuration loaded, const kbn_endpoint 
     uv_loop_init(&loop);
     kbn_error err;
     daemon->aggregator = kbn_aggregator_open(&loop, daemon->options.data, loaded.mesh, loaded.rules, &err);
-    if (daemon->aggregator && kbn_secrets_init(&err) && provide_admin_token(daemon, &err))
+    if (daemon->aggregator && kbn_secrets_init(&err) && provide_admin_token(daemon, &err) &&
+        kbn_aggregator_join(daemon->aggregator, &loaded.secrets, &err))
         daemon->portal = kbn_portal_open(&loop, daemon->aggregator, listen, &err);
+    kbn_cluster_secrets_free(&loaded.secrets);
     int exit_code = daemon->portal ? KBN_EXIT_OK : KBN_EXIT_FAILURE;
     if (daemon->portal) {
         kbn_aggregator_when_stored(daemon->aggregator, announce, daemon);

@@ -1,3 +1,4 @@
+#include <ctype.h>
 #include <stdio.h>
 
 #include "commands.h"
@@ -6,6 +7,14 @@
 static const char *count(const xmlNode *status, const char *name) {
     const char *value = kbn_element_get(status, name);
     return value ? value : "?";
+}
+
+static void print_contact(const xmlNode *contact) {
+    const char *kind = count(contact, "kind"), *name = kbn_element_get(contact, "name");
+    const char *problem = kbn_element_get(contact, "problem");
+    printf("%c%-10s %s%s%s since %s%s%s\n", toupper((unsigned char)*kind), kind + (*kind != 0),
+           name ? name : "", name ? ", " : "", count(contact, "state"), count(contact, "since"),
+           problem ? ": " : "", problem ? problem : "");
 }
 
 int kbnctl_status(kbnctl *ctl, int argc, char **argv) {
@@ -26,5 +35,7 @@ int kbnctl_status(kbnctl *ctl, int argc, char **argv) {
            count(status, "links_unknown"));
     printf("Alerts      %s firing, %s pending\n", count(status, "alerts_firing"),
            count(status, "alerts_pending"));
+    for (const xmlNode *contact = status->children; contact; contact = contact->next)
+        print_contact(contact);
     return KBN_EXIT_OK;
 }

@@ -97,6 +97,13 @@ bool kbn_url_parse(const char *text, kbn_scheme_set schemes, kbn_arena *arena, k
     return true;
 }
 
+bool kbn_urls_has(const kbn_urls *urls, const char *text) {
+    KBN_EACH (url, *urls)
+        if (strcmp(url->text, text) == 0)
+            return true;
+    return false;
+}
+
 kbn_url kbn_url_with_host(const kbn_url *url, const char *host, kbn_arena *arena) {
     bool ipv6 = strchr(host, ':');
     KBN_AUTO_FREE char *whole = kbn_format("%s://%s%s%s:%u", kbn_scheme_names[url->scheme], ipv6 ? "[" : "",

@@ -76,6 +76,7 @@ static const kbn_setting_row broker_rows[] = {
     {"subscribable", &kbn_as_topic_filter, BROKER(broker.subscribable), .list = true},
     {"label.", &kbn_as_label, .offset = BROKER(broker.labels)},
     {"dial_only", &kbn_as_switch, .offset = BROKER(broker.dial_only)},
+    {"domain", &kbn_as_domain, .offset = BROKER(broker.domain)},
     KBN_LOGIN_ROWS(BROKER(broker.login)),
 };
 

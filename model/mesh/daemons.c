@@ -17,11 +17,17 @@ static const kbn_setting_row aggregator_rows[] = {
     {"tls_certificate", &kbn_as_path, AGGREGATOR(tls_certificate), .local_only = true},
     {"tls_key", &kbn_as_path, AGGREGATOR(tls_key), .local_only = true},
     {"token_file", &kbn_as_path, AGGREGATOR(token_file), .local_only = true},
+    {"peer_key_file", &kbn_as_path, AGGREGATOR(peer_key_file), .local_only = true},
+    {"domain", &kbn_as_domain, AGGREGATOR(domains), .list = true, .local_only = true},
+    {"parent_token_file", &kbn_as_path, AGGREGATOR(parent_token_file), .local_only = true},
+    {"parent_spool_size", &kbn_as_size, AGGREGATOR(parent_spool_bytes), "1GB", .least = 10000000,
+     .most = 1000000000000},
 };
 
 static void close_aggregator(kbn_mesh_reader *reader, const kbn_section *section) {
     kbn_section_require(reader, section, "tls_certificate", "tls_key");
     kbn_section_require(reader, section, "tls_key", "tls_certificate");
+    kbn_section_require(reader, section, "parent_token_file", "domain");
 }
 
 const kbn_section_kind kbn_aggregator_section = {

@@ -9,7 +9,7 @@
 static const kbn_section_kind *const kinds[] = {
     &kbn_aggregator_section, &kbn_portal_section,  &kbn_monitor_section, &kbn_router_section,
     &kbn_broker_section,     &kbn_link_section,    &kbn_rule_section,    &kbn_notify_section,
-    &kbn_knowledge_section,  &kbn_command_section,
+    &kbn_knowledge_section,  &kbn_command_section, &kbn_domain_section,  &kbn_jetstream_section,
 };
 
 typedef struct {
@@ -195,6 +195,7 @@ kbn_mesh *kbn_mesh_load(const char *path, const char *local_path, kbn_problems *
         free((*section)->settings.items);
     }
     kbn_brokers_finish(&load.reader);
+    kbn_table_clear(&load.reader.domains, NULL);
     free(load.sections.items);
     free(load.lines.items);
     kbn_arena_free(&load.reader.scratch);
@@ -207,6 +208,7 @@ void kbn_mesh_free(kbn_mesh *mesh) {
     free(mesh->brokers.items);
     free(mesh->rules.items);
     free(mesh->commands.items);
+    free(mesh->domains.items);
     kbn_arena_free(&mesh->arena);
     free(mesh);
 }

@@ -20,6 +20,7 @@ typedef struct {
     const char *local_file; /* as places name it */
     kbn_arena scratch;
     kbn_table brokers; /* by name; brokers.c owns the type */
+    kbn_table domains; /* of kbn_domain, by name */
 } kbn_mesh_reader;
 
 /* One value, or one item of a list, without its quotes and comment. */
@@ -41,6 +42,7 @@ typedef struct {
 extern const kbn_value_kind kbn_as_text, kbn_as_path; /* const char * */
 extern const kbn_value_kind kbn_as_topic_filter;      /* const char * */
 extern const kbn_value_kind kbn_as_address;           /* const char *: an IP address, not a name */
+extern const kbn_value_kind kbn_as_domain;            /* const char *: one that has a section */
 extern const kbn_value_kind kbn_as_switch;            /* bool */
 extern const kbn_value_kind kbn_as_port;              /* uint16_t */
 extern const kbn_value_kind kbn_as_duration;          /* int64_t ms, from the row's `least` to its `most` */
@@ -87,7 +89,7 @@ typedef struct {
 extern const kbn_section_kind kbn_aggregator_section, kbn_portal_section, kbn_monitor_section,
     kbn_router_section, kbn_broker_section, kbn_link_section, kbn_rule_section, kbn_notify_section,
     kbn_knowledge_section;
-extern const kbn_section_kind kbn_command_section;
+extern const kbn_section_kind kbn_command_section, kbn_domain_section, kbn_jetstream_section;
 
 /* A section of the mesh file, with the local file's settings in place of those that they override. */
 struct kbn_section {

@@ -3,7 +3,8 @@
 
 #include "views.h"
 
-enum { KBN_MAX_STREAMS = 12000, KBN_HEARTBEAT_MS = 5000, KBN_MAX_ROUTES_AT_ONCE = 100000 };
+enum { KBN_MAX_STREAMS = 12000, KBN_MAX_ROUTES_AT_ONCE = 100000 };
+enum { KBN_HEARTBEAT_MS = 5000, KBN_QUICK_HEARTBEAT_MS = 400 };
 
 kbn_handler kbn_post_reports, kbn_get_health, kbn_get_status, kbn_get_network, kbn_get_query, kbn_get_alerts,
     kbn_delete_broker;
@@ -13,6 +14,7 @@ kbn_handler kbn_get_history;
 kbn_handler kbn_get_events;
 kbn_handler kbn_get_rules, kbn_post_rule, kbn_delete_rule, kbn_get_backtest;
 kbn_handler kbn_get_metrics;
+kbn_handler kbn_post_peer;
 kbn_handler kbn_get_overrides, kbn_post_override, kbn_delete_override;
 /* The path tells users from tokens. */
 kbn_handler kbn_get_accounts, kbn_post_account, kbn_put_account, kbn_delete_account, kbn_post_password;

@@ -14,7 +14,8 @@ typedef struct kbn_stream {
     kbn_request *request;
     const char *broker; /* or NULL for all */
     bool with_actions, with_firing, needs_firing;
-    uint64_t told; /* the number of the last event that was sent or skipped */
+    bool fails_over; /* the reader has another aggregator to go to */
+    uint64_t told;   /* the number of the last event that was sent or skipped */
     bool needs_position, needs_reset, needs_heartbeat, revoked;
 } kbn_stream;
 
@@ -111,7 +112,9 @@ static bool fill(void *context, kbn_buffer *out) {
     const kbn_request *request = context;
     kbn_stream *stream = request->state;
     check_rights(stream, false);
-    if (stream->revoked)
+    /* Without a store no report is taken, and the reader is better off elsewhere. */
+    if (stream->revoked ||
+        (stream->fails_over && !kbn_aggregator_can_store(request->portal->aggregator, NULL)))
         return false;
     /* The position lets a reader that has seen no event yet resume without a gap. */
     if (stream->needs_position && !stream->needs_reset)
@@ -160,6 +163,17 @@ static void on_heartbeat(uv_timer_t *timer) {
     }
 }
 
+static void on_quick_heartbeat(uv_timer_t *timer) {
+    kbn_portal *portal = timer->data;
+    kbn_stream *stream;
+    LIST_FOREACH (stream, &portal->streams, siblings) {
+        if (stream->fails_over) {
+            stream->needs_heartbeat = true;
+            kbn_exchange_wake(stream->request->exchange);
+        }
+    }
+}
+
 static void resume_after(kbn_stream *stream, const char *id) {
     const char *dash = strrchr(id, '-');
     uint64_t number = dash ? strtoull(dash + 1, NULL, 10) : 0;
@@ -177,9 +191,11 @@ static void release(void *state) {
 
 static bool open_stream(kbn_request *request, kbn_error *err) {
     kbn_portal *portal = request->portal;
-    bool with_actions = false, with_firing = false;
+    bool with_actions = false, with_firing = false, fails_over = false;
     if (!kbn_fields_get_switch(&request->fields, "actions", &with_actions, err) ||
-        !kbn_fields_get_switch(&request->fields, "firing", &with_firing, err))
+        !kbn_fields_get_switch(&request->fields, "firing", &with_firing, err) ||
+        !kbn_fields_get_switch(&request->fields, "failover", &fails_over, err) ||
+        (fails_over && !kbn_aggregator_can_store(portal->aggregator, err)))
         return false;
     if (portal->stream_count == KBN_MAX_STREAMS)
         return kbn_fail_as(err, KBN_FAULT_UNAVAILABLE, "the limit of %d event streams is reached",
@@ -190,11 +206,15 @@ static bool open_stream(kbn_request *request, kbn_error *err) {
                            .with_actions = with_actions,
                            .with_firing = with_firing,
                            .needs_firing = with_firing,
+                           .fails_over = fails_over,
                            .told = request->engine->events.stored,
                            .needs_position = true,
                            .needs_heartbeat = true};
     LIST_INSERT_HEAD(&portal->streams, stream, siblings);
     portal->stream_count++;
+    if (fails_over && !uv_is_active((uv_handle_t *)portal->quick_heartbeat))
+        uv_timer_start(portal->quick_heartbeat, on_quick_heartbeat, KBN_QUICK_HEARTBEAT_MS,
+                       KBN_QUICK_HEARTBEAT_MS);
     const char *last = kbn_exchange_header(request->exchange, "Last-Event-ID");
     if (last && *last)
         resume_after(stream, last);
@@ -219,6 +239,7 @@ bool kbn_get_events(kbn_request *request, kbn_error *err) {
 
 void kbn_streams_start(kbn_portal *portal) {
     portal->heartbeat = kbn_timer_new(portal->loop, portal);
+    portal->quick_heartbeat = kbn_timer_new(portal->loop, portal);
     uv_timer_start(portal->heartbeat, on_heartbeat, KBN_HEARTBEAT_MS, KBN_HEARTBEAT_MS);
     kbn_aggregator_on_events(portal->aggregator, on_events, portal);
 }
@@ -226,4 +247,5 @@ void kbn_streams_start(kbn_portal *portal) {
 void kbn_streams_stop(kbn_portal *portal) {
     on_heartbeat(portal->heartbeat);
     kbn_handle_free(portal->heartbeat);
+    kbn_handle_free(portal->quick_heartbeat);
 }

@@ -179,6 +179,26 @@ static void write_alerts(writer *text, bool with_clients) {
     }
 }
 
+static void write_contacts(writer *text) {
+    static const char *const families[][2] = {
+        {"kbn_contact_up", "1 if the peer, parent or stream answers"},
+        {"kbn_contact_healthy", "1 if it is also neither behind nor degraded"},
+        {"kbn_contact_backlog", "Changes, reports or messages that wait"},
+        {"kbn_contact_lost_total", "Reports or messages that were given up"},
+    };
+    for (size_t i = 0; i < KBN_COUNT(families); i++) {
+        start_family(text, families[i][0], families[i][1]);
+        KBN_EACH (entry, *kbn_aggregator_contacts(text->request->portal->aggregator)) {
+            const kbn_contact *contact = *entry;
+            bool answers = contact->state != KBN_CONTACT_UNKNOWN && contact->state != KBN_CONTACT_UNREACHABLE;
+            uint64_t values[] = {answers, contact->state == KBN_CONTACT_UP, contact->backlog, contact->lost};
+            KBN_AUTO_BUFFER labels = {0};
+            add_label(&labels, "kind", kbn_contact_kind_names[contact->kind]);
+            add_sample_with(text, labels.data, "name", contact->name, (double)values[i]);
+        }
+    }
+}
+
 static void write_own(writer *text) {
     const kbn_portal *portal = text->request->portal;
     const kbn_counters *counters = &portal->engine->counters;
@@ -199,6 +219,7 @@ static void write_own(writer *text) {
         start_family(text, rows[i].name, rows[i].help);
         add_sample(text, "", (double)rows[i].value);
     }
+    write_contacts(text);
 }
 
 static bool write_metrics(void *context, kbn_buffer *out, kbn_error *err) {

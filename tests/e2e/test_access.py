@@ -32,6 +32,7 @@ ALLOWED = {
     "viewer": {"viewer", "operator", "admin"},
     "operator": {"operator", "admin"},
     "admin": {"admin"},
+    "peer": set(),
 }
 # Everything that a route might take, so that a new one is tried with it too.
 QUESTIONS = [{}, {

@@ -97,3 +97,21 @@ def test_https_needs_trust_and_a_token(monitor, spawn, tmp_path):
     token.write_text((tmp_path / "d" / "admin.token").read_text())
     near.process.reload()
     near.process.wait_for_log("reporting to")
+
+
+@pytest.mark.parametrize("restart", [False, True], ids=["in memory, by a reload", "on disk, by a restart"])
+def test_a_spool_follows_its_aggregator_to_a_new_url(monitor, recorder, tmp_path, restart):
+    mesh = f"[monitor]\nreport_interval = 50ms\n{pair()}[aggregator]\nurl = {recorder.url}/"
+    data = ["--data", tmp_path / "data"] if restart else []
+    recorder.status = 503
+    near = monitor("a", mesh + "old\n", *data)
+    wait_for(lambda: len(recorder.refused) >= 4, "retries")
+    if restart:
+        near.process.stop()
+        near = monitor("a", mesh + "new\n", *data)
+    else:
+        near.reload(mesh + "new\n")
+    near.process.wait_for_log("cannot report to .*/new")
+    made, recorder.status = {report.get("time") for report in recorder.refused}, 204
+    wait_for(lambda: made <= {report.get("time") for report in recorder.taken}, "the old spool")
+    assert len(list(tmp_path.glob("data/monitor-spool/*"))) == restart

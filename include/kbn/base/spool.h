@@ -20,7 +20,8 @@ typedef struct {
 
 /* Makes and locks `folder`. With NULL the records are in memory, and die with the process. */
 kbn_spool *kbn_spool_open(const char *folder, uint64_t limit_bytes, kbn_error *err);
-void kbn_spool_close(kbn_spool *spool); /* Flushes. Accepts NULL. */
+void kbn_spool_close(kbn_spool *spool);  /* Flushes. Accepts NULL. */
+void kbn_spool_remove(kbn_spool *spool); /* Closes it, and deletes its folder. */
 void kbn_spool_set_limit(kbn_spool *spool, uint64_t limit_bytes);
 kbn_spool_status kbn_spool_status_of(const kbn_spool *spool);
 
@@ -44,5 +45,7 @@ typedef struct {
 /* Reads the first record that is left at or after `position`, which is 0, a record's position or its `next`.
  * False if there is none. Reading in order takes few system calls. */
 bool kbn_spool_read(kbn_spool *spool, uint64_t position, kbn_spool_record *record);
+/* Appends what is left in `from` to `spool`, and syncs that. */
+bool kbn_spool_copy(kbn_spool *spool, kbn_spool *from, kbn_error *err);
 /* Gives up the records before `position`. After a power cut some of them may be back. */
 void kbn_spool_release(kbn_spool *spool, uint64_t position);

@@ -9,6 +9,7 @@
 
 enum {
     KBN_FOLLOWER_SILENCE_MS = 12000, /* an aggregator says something every 5 s */
+    KBN_FOLLOWER_FAILOVER_MS = 1500, /* and every 0.4 s to one who has another to go to */
     KBN_FOLLOWER_REFRESH_MS = 60000,
 };
 

@@ -21,7 +21,8 @@ typedef struct {
 typedef struct kbn_reporter kbn_reporter;
 
 KBN_NONNULL kbn_reporter *kbn_reporter_open(uv_loop_t *loop); /* With no aggregator yet. */
-/* Aggregators that stay keep their spools and connections. On failure nothing has changed. */
+/* Aggregators that stay keep their spools and connections, and the spools of others go to them.
+ * On failure nothing has changed. */
 bool kbn_reporter_configure(kbn_reporter *reporter, const kbn_reporter_settings *settings, kbn_error *err);
 /* Spools what has not been acknowledged. Accepts NULL. */
 void kbn_reporter_close(kbn_reporter *reporter);

@@ -15,6 +15,8 @@ enum {
     KBN_MAX_SECTION_SETTINGS = 100,
     KBN_MAX_COMMANDS = 100,
     KBN_MAX_LABEL_NAME = 64,
+    KBN_MAX_DOMAINS = 1000,
+    KBN_MAX_DOMAIN_NAME = 64,
 };
 
 typedef struct {
@@ -44,6 +46,7 @@ typedef KBN_ARRAY(kbn_url) kbn_urls;
 
 /* Reads SCHEME://HOST[:PORT], with a path after it for HTTP. The strings are copied into `arena`. */
 bool kbn_url_parse(const char *text, kbn_scheme_set schemes, kbn_arena *arena, kbn_url *url, kbn_error *err);
+bool kbn_urls_has(const kbn_urls *urls, const char *text);
 /* The same scheme and port at another host, which it borrows. */
 kbn_url kbn_url_with_host(const kbn_url *url, const char *host, kbn_arena *arena);
 
@@ -60,7 +63,7 @@ typedef struct {
     const char *name, *value;
 } kbn_label;
 
-/* How a router proves itself to a broker, and whom it trusts. Any may be NULL. */
+/* How a program proves itself to a broker, and whom it trusts. Any may be NULL. */
 typedef struct {
     const char *username, *password, *password_file;
     const char *ca_file, *tls_certificate, *tls_key;
@@ -82,6 +85,7 @@ typedef struct {
     kbn_strings subscribable;
     bool narrows_subscribable; /* it has that setting, even if empty */
     bool dial_only;            /* other sites' routers cannot connect to it */
+    const char *domain;        /* or NULL */
     kbn_login login;
     KBN_ARRAY(kbn_label) labels;
     KBN_ARRAY(kbn_mesh_link) links; /* outgoing, in the order of kbn_link_key_compare() */
@@ -95,7 +99,24 @@ typedef struct {
     const char *tls_certificate, *tls_key; /* local file; with both, the aggregator serves HTTPS */
     const char *ca_file;                   /* whom a sender trusts; NULL for the system's */
     const char *token_file;                /* local file; --token-file overrides it */
+    kbn_strings domains;                   /* local file; those that it serves, under the parent at `urls` */
+    const char *peer_key_file, *parent_token_file; /* local file */
+    int64_t parent_spool_bytes;
 } kbn_aggregator_settings;
+
+typedef struct {
+    const char *name;
+    kbn_urls urls; /* of its aggregators */
+} kbn_domain;
+
+typedef struct {
+    kbn_urls urls; /* with none, reports travel by HTTP */
+    const char *name;
+    int64_t replicas, keep_ms, max_disk_bytes;
+    bool tls;
+    const char *credentials_file;
+    kbn_login login;
+} kbn_jetstream_settings;
 
 typedef struct {
     kbn_url url; /* where browsers reach it; its text is NULL unless set */
@@ -162,6 +183,8 @@ typedef struct {
     kbn_router_settings router;
     kbn_notify_settings notify;
     kbn_knowledge_settings knowledge;
+    kbn_jetstream_settings jetstream;
+    KBN_ARRAY(kbn_domain) domains;
     KBN_ARRAY(kbn_mesh_broker) brokers; /* in the order of strcmp() */
     KBN_ARRAY(kbn_rule_spec) rules;     /* in the file's order */
     KBN_ARRAY(kbn_command) commands;
@@ -176,6 +199,8 @@ void kbn_mesh_free(kbn_mesh *mesh); /* Accepts NULL. */
 /* NULL if there is none; `err`, unless NULL, then says so and suggests a near name. */
 const kbn_mesh_broker *kbn_mesh_find_broker(const kbn_mesh *mesh, const char *name, kbn_error *err);
 const kbn_rule_spec *kbn_mesh_find_rule(const kbn_mesh *mesh, const char *name); /* Or NULL. */
+/* The domain's aggregators; for NULL, those of the whole network. */
+KBN_NONNULL const kbn_urls *kbn_mesh_aggregators_of(const kbn_mesh *mesh, const char *domain);
 /* What [broker] says of logging in there, and otherwise what [router] says. */
 kbn_login kbn_mesh_login(const kbn_mesh *mesh, const kbn_mesh_broker *broker);
 

@@ -13,5 +13,5 @@ KBN_NONNULL uv_poll_t *kbn_poll_new(uv_loop_t *loop, int descriptor, void *data)
 /* Calls `callback` once, after `wait_ms`, or at the next turn if that is not above 0. */
 void kbn_timer_set(uv_timer_t *timer, uv_timer_cb callback, int64_t wait_ms);
 
-/* Stops either kind now, and frees it at the loop's next turn. Accepts NULL. */
+/* Stops a handle of any kind now, and frees it at the loop's next turn. Accepts NULL. */
 void kbn_handle_free(void *handle);

@@ -1,4 +1,4 @@
-/* worker.h: a thread that runs one job at a time. libuv's own pool could be full of readers' work. */
+/* worker.h: a thread that runs one job at a time. libuv's own pool could be full of other work. */
 #pragma once
 
 #include <pthread.h>
@@ -11,7 +11,7 @@ typedef void kbn_work(void *context);
 typedef struct {
     bool busy; /* from kbn_worker_run() until its `done` is called */
     /* Private: */
-    uv_async_t finished;
+    uv_async_t *finished;
     pthread_t thread;
     pthread_mutex_t lock;
     pthread_cond_t wanted;
@@ -23,5 +23,5 @@ typedef struct {
 void kbn_worker_open(kbn_worker *worker, uv_loop_t *loop, void *context);
 /* It must not be busy. `done` is called on the loop. */
 void kbn_worker_run(kbn_worker *worker, kbn_work *job, kbn_work *done);
-/* Waits for the job, and calls its `done`. The worker must outlive the loop's next turn. */
+/* Waits for the job, and calls its `done`. */
 void kbn_worker_close(kbn_worker *worker);
