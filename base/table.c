@@ -3,8 +3,27 @@
 
 #include <string.h>
 
+/* Eight bytes a step, where uthash's own takes one. */
+static unsigned hash_of(const char *key, size_t size) {
+    uint64_t hash = size, word;
+    for (size_t at = 0; at < size; at += sizeof word) {
+        word = 0;
+        if (size >= sizeof word)
+            memcpy(&word, key + KBN_MIN(at, size - sizeof word), sizeof word);
+        for (size_t i = 0; size < sizeof word && i < size; i++)
+            word = word << 8 | (uint8_t)key[i];
+        hash = (hash ^ word) * UINT64_C(0x9e3779b97f4a7c15);
+        hash ^= hash >> 32;
+    }
+    return (unsigned)(hash * UINT64_C(0xbf58476d1ce4e5b9) >> 32);
+}
+
 #define uthash_malloc(size) kbn_alloc(1, size)
+#define HASH_FUNCTION(key, size, hash) ((hash) = hash_of((const char *)(key), size))
 #include <uthash.h>
+/* Each step along a chain misses the cache, so chains are kept shorter than the usual ten. */
+#undef HASH_BKT_CAPACITY_THRESH
+#define HASH_BKT_CAPACITY_THRESH 6U
 
 struct kbn_table_entry {
     UT_hash_handle hh;

@@ -48,7 +48,28 @@ static bool scale(uint64_t digits, int exponent, kbn_milli *value) {
     return digits < KBN_MILLI_LIMIT;
 }
 
+/* What nearly all reports hold: digits, with at most three after a point. */
+static bool parse_plain(const char *text, size_t length, kbn_milli *value) {
+    static const kbn_milli scales[] = {1000, 100, 10, 1};
+    kbn_milli digits = 0;
+    size_t point = SIZE_MAX;
+    for (size_t i = 0; i < length; i++) {
+        if (text[i] >= '0' && text[i] <= '9')
+            digits = digits * 10 + (text[i] - '0');
+        else if (text[i] == '.' && i > 0 && point == SIZE_MAX)
+            point = i;
+        else
+            return false;
+    }
+    size_t places = point == SIZE_MAX ? 0 : length - 1 - point;
+    if (places < KBN_COUNT(scales))
+        *value = digits * scales[places];
+    return places < KBN_COUNT(scales);
+}
+
 bool kbn_milli_parse(const char *text, size_t length, kbn_milli *value) {
+    if (length > 0 && length < 15 && parse_plain(text, length, value))
+        return true;
     const char *at = text, *end = text + length;
     while (at < end && *at == ' ')
         at++;

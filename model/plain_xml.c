@@ -55,7 +55,9 @@ static char *read_attribute(char *name, tag *t, size_t index) {
     if (!end || end[1] != '"')
         return NULL;
     char *value = end + 2;
-    size_t length = strcspn(value, "\"<\n\r\t");
+    size_t length = 0;
+    while (value[length] >= ' ' && value[length] != '"' && value[length] != '<')
+        length++;
     t->attributes[index].value = value;
     t->attributes[index].length = length;
     return value[length] == '"' ? value + length + 1 : NULL;

@@ -251,6 +251,13 @@ static void try_rule(kbn_engine *engine, kbn_rule *rule, kbn_target target, kbn_
         kbn_alerts_judge(engine, rule, target, (kbn_verdict){.selected = true}, now);
 }
 
+static void try_family(kbn_engine *engine, const kbn_rule_family *family, kbn_target target,
+                       kbn_instant now) {
+    KBN_EACH (entry, family->rules)
+        if (kbn_guard_passes(&entry->guard, &target.link->values))
+            try_rule(engine, entry->rule, target, now);
+}
+
 void kbn_alerts_run_on(kbn_engine *engine, kbn_target target, kbn_instant now) {
     for (kbn_alert *alert = *alerts_on(engine, target), *next; alert; alert = next) {
         next = alert->next;
@@ -258,9 +265,9 @@ void kbn_alerts_run_on(kbn_engine *engine, kbn_target target, kbn_instant now) {
             run_on_alert(engine, alert, now);
     }
     if (target.link) {
-        KBN_EACH (entry, engine->work->link_rules)
-            if (kbn_guard_passes(&entry->guard, &target.link->values))
-                try_rule(engine, entry->rule, target, now);
+        KBN_EACH (family, engine->work->link_rules)
+            if (kbn_guard_passes(&family->guard, &target.link->values))
+                try_family(engine, family, target, now);
     } else {
         KBN_EACH (rule, engine->work->broker_rules)
             try_rule(engine, *rule, target, now);

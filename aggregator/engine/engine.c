@@ -38,7 +38,7 @@ void kbn_engine_free(kbn_engine *engine) {
     kbn_buffer_free(&work->records);
     kbn_buffer_free(&work->scratch);
     kbn_arena_free(&work->reads_arena);
-    free(work->link_rules.items);
+    kbn_engine_free_link_rules(work);
     free(work->broker_rules.items);
     free(work->snapshot_rules.items);
     free(work);

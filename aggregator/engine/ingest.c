@@ -7,6 +7,7 @@
 
 /* A Date header counts whole seconds, and is late by the request's way. */
 enum { CLOCK_TOLERANCE_MS = 2000, HALF_A_SECOND_MS = 500, MOST_GRACE_MS = 1000 };
+enum { CACHE_LINE = 64, LINKS_AHEAD = 2 };
 
 static void add_new(kbn_table *set, const void *key, size_t size) {
     kbn_table_put(set, key, size, set);
@@ -128,13 +129,22 @@ static size_t pass_over(kbn_engine *engine, kbn_broker *broker, size_t position,
     return position + 1;
 }
 
+/* A link has left the cache since its last report. Asked for ahead, its misses overlap with other work. */
+static void prefetch_links(const kbn_broker *broker, size_t first, size_t count) {
+    for (size_t i = first; i < KBN_MIN(first + count, broker->links.count); i++)
+        for (size_t offset = 0; offset < sizeof(kbn_link) + CACHE_LINE; offset += CACHE_LINE)
+            __builtin_prefetch((const char *)broker->links.items[i] + offset);
+}
+
 /* Both lists are in order, so one pass matches them. */
 static void merge_links(kbn_engine *engine, kbn_broker *broker, const kbn_report *report, kbn_instant now) {
     size_t at = 0;
+    prefetch_links(broker, 0, LINKS_AHEAD);
     for (const kbn_link_report *news = report->links; news && news < report->links + report->link_count;
          news++) {
         kbn_link_key key = {broker->name, news->to, news->name, news->kind};
         int order = 1;
+        prefetch_links(broker, at + LINKS_AHEAD, 1);
         while (at < broker->links.count &&
                (order = kbn_link_key_compare(&broker->links.items[at]->key, &key)) < 0)
             at = pass_over(engine, broker, at, report->partial, now);

@@ -1,4 +1,6 @@
 /* Puts a new set of rules in force. */
+#include <string.h>
+
 #include "engine/alerting.h"
 #include "reads.h"
 
@@ -17,12 +19,30 @@ void kbn_engine_derive_reads(kbn_engine *engine) {
     engine->work->reads_arena = arena;
 }
 
+void kbn_engine_free_link_rules(kbn_engine_work *work) {
+    KBN_EACH (family, work->link_rules)
+        free(family->rules.items);
+    free(work->link_rules.items);
+    memset(&work->link_rules, 0, sizeof work->link_rules);
+}
+
+static void add_link_rule(kbn_engine_work *work, kbn_rule *rule) {
+    kbn_guard guard = kbn_native_guard(rule->program->when);
+    size_t at = 0;
+    while (at < work->link_rules.count && !kbn_guard_widen(&work->link_rules.items[at].guard, &guard))
+        at++;
+    if (at == work->link_rules.count)
+        KBN_APPEND(work->link_rules, (kbn_rule_family){.guard = guard});
+    KBN_APPEND(work->link_rules.items[at].rules, (kbn_guarded_rule){guard, rule});
+}
+
 static void sort_by_way(kbn_engine_work *work, const kbn_rules *rules) {
-    work->link_rules.count = work->broker_rules.count = work->snapshot_rules.count = 0;
+    kbn_engine_free_link_rules(work);
+    work->broker_rules.count = work->snapshot_rules.count = 0;
     KBN_EACH (entry, *rules) {
         kbn_rule *rule = *entry;
         if (rule->native && rule->program->of_links)
-            KBN_APPEND(work->link_rules, (kbn_guarded_rule){kbn_native_guard(rule->program->when), rule});
+            add_link_rule(work, rule);
         else if (rule->native)
             KBN_APPEND(work->broker_rules, rule);
         else if (rule->program)

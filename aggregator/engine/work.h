@@ -14,6 +14,12 @@ typedef struct {
     kbn_rule *rule;
 } kbn_guarded_rule;
 
+/* Rules that bound the same metrics. A link that fails this guard fails all of theirs. */
+typedef struct {
+    kbn_guard guard;
+    KBN_ARRAY(kbn_guarded_rule) rules;
+} kbn_rule_family;
+
 struct kbn_engine_work {
     bool keeps_records; /* without a store it does not */
     kbn_buffer records; /* for the store to take */
@@ -26,7 +32,7 @@ struct kbn_engine_work {
 
     size_t configured_rules; /* the saved ones follow them */
     uint64_t rules_revision;
-    KBN_ARRAY(kbn_guarded_rule) link_rules; /* the native ones */
+    KBN_ARRAY(kbn_rule_family) link_rules; /* the native ones */
     kbn_rules broker_rules;
     kbn_rules snapshot_rules;
     kbn_alert *network_alerts;
@@ -63,6 +69,7 @@ void kbn_event_log_free(kbn_event_log *log);
 void kbn_engine_install_rules(kbn_engine *engine, kbn_rules configured, kbn_instant now);
 void kbn_engine_reload_saved_rules(kbn_engine *engine, kbn_instant now);
 void kbn_engine_derive_reads(kbn_engine *engine);
+void kbn_engine_free_link_rules(kbn_engine_work *work);
 void kbn_engine_run_native_rules(kbn_engine *engine, kbn_instant now);
 
 /* saved_rules.c */

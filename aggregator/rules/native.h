@@ -28,6 +28,9 @@ typedef struct {
 } kbn_guard;
 
 kbn_guard kbn_native_guard(const kbn_native *native);
+/* Makes `wide` pass all that `other` does too. Does nothing and is false unless both bound the same metrics.
+ */
+bool kbn_guard_widen(kbn_guard *wide, const kbn_guard *other);
 
 static inline bool kbn_guard_passes(const kbn_guard *guard, const kbn_values *values) {
     kbn_milli first = values->of[guard->metrics[0]], second = values->of[guard->metrics[1]];

@@ -202,3 +202,13 @@ kbn_guard kbn_native_guard(const kbn_native *native) {
     bound(&guard, &used, native);
     return guard;
 }
+
+bool kbn_guard_widen(kbn_guard *wide, const kbn_guard *other) {
+    if (wide->needs != other->needs || memcmp(wide->metrics, other->metrics, sizeof wide->metrics) != 0)
+        return false;
+    for (size_t i = 0; i < KBN_COUNT(wide->metrics); i++) {
+        wide->least[i] = KBN_MIN(wide->least[i], other->least[i]);
+        wide->most[i] = KBN_MAX(wide->most[i], other->most[i]);
+    }
+    return true;
+}

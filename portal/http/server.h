@@ -11,7 +11,7 @@
 
 enum {
     KBN_MAX_CONNECTIONS = 32000,
-    KBN_MAX_HEADER_BYTES = 32 << 10,
+    KBN_MAX_HEADER_BYTES = 16 << 10,  /* libmicrohttpd zeroes this much after each request */
     KBN_MAX_BODIES_BYTES = 128 << 20, /* of all requests together */
     KBN_SENDER_PATIENCE_MS = 10000,   /* for the headers, and for the body beyond what its size earns */
     KBN_SENDER_BYTES_PER_MS = 4,

@@ -29,6 +29,8 @@ TEST(quantities_are_read_as_people_write_them) {
         int64_t want;
     } cases[] = {
         {milli, "17.214", 17214},
+        {milli, "5.", 5000},
+        {milli, "99999999999999", 99999999999999000},
         {milli, " -.5 ", -500},
         {milli, "1.0005", 1001},
         {milli, "1.00049999999999999999999", 1000},

@@ -58,6 +58,10 @@ def test_reports_work_as_editors_save_them(aggregator):
     assert undeclared.status == 400 and "UTF-8" in undeclared.text
 
 
+def test_the_longest_query_fits_a_request_line_even_if_all_of_it_is_escaped(aggregator):
+    assert aggregator.get("/api/v1/query", xpath=f"string-length('{'é' * 2039}')").xml.text == "2039"
+
+
 def test_a_wrong_request_says_what_is_wrong(aggregator):
     aggregator.report("a", {"to": "b", "rtt_ms": 5})
     for path, status, words in [("/api/v1/query", 400, "xpath"),
