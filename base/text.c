@@ -25,6 +25,13 @@ size_t kbn_utf8_next(const char *text, size_t size, uint32_t *code_point) {
     return value >= least[length] && value <= 0x10ffff && (value < 0xd800 || value > 0xdfff) ? length : 0;
 }
 
+void kbn_utf8_add(kbn_buffer *out, uint32_t code_point) {
+    unsigned more = (unsigned)((code_point >= 0x80) + (code_point >= 0x800) + (code_point >= 0x10000));
+    kbn_buffer_add_char(out, (char)((more ? 0xff80U >> more : 0) | code_point >> 6 * more));
+    while (more--)
+        kbn_buffer_add_char(out, (char)(0x80 | (code_point >> 6 * more & 0x3f)));
+}
+
 bool kbn_utf8_valid(const char *text, size_t size) {
     uint32_t code_point;
     for (size_t length; size; text += length, size -= length)

@@ -29,6 +29,7 @@
     COMMAND(rdf, "print RDF files as N-Triples, with what they entail") \
     COMMAND(tree, "plan a cheap delivery tree over a CSV file's links") \
     COMMAND(match, "show which filters match JSON lines") \
+    COMMAND(stream, "run a continuous query over timed triples") \
     COMMAND(backup, "copy a running aggregator's store") \
     COMMAND(restore, "make a backup an aggregator's store") \
     COMMAND(export, "print stored history as CSV or XML") \

@@ -8,7 +8,8 @@ static uint64_t mix(uint64_t value) {
     return value ^ (value >> 32);
 }
 
-static uint32_t hash_of(const unsigned char *bytes, size_t size) {
+uint32_t kbn_lexicon_hash(const void *data, size_t size) {
+    const unsigned char *bytes = data;
     uint64_t hash = mix(size), word = 0;
     if (size < sizeof word) {
         for (size_t i = 0; i < size; i++)
@@ -47,7 +48,7 @@ static void grow(kbn_lexicon *lexicon) {
 uint32_t kbn_lexicon_add(kbn_lexicon *lexicon, const void *bytes, size_t size) {
     if (2 * lexicon->words.count >= lexicon->slot_count)
         grow(lexicon);
-    uint32_t hash = hash_of(bytes, size), *slot = slot_of(lexicon, bytes, size, hash);
+    uint32_t hash = kbn_lexicon_hash(bytes, size), *slot = slot_of(lexicon, bytes, size, hash);
     if (!*slot) {
         char *copy = memcpy(kbn_arena_alloc(&lexicon->arena, size + 1, 1), bytes, size);
         KBN_APPEND(lexicon->words, (kbn_word){copy, (uint32_t)size, hash});
@@ -58,7 +59,7 @@ uint32_t kbn_lexicon_add(kbn_lexicon *lexicon, const void *bytes, size_t size) {
 }
 
 uint32_t kbn_lexicon_find(const kbn_lexicon *lexicon, const void *bytes, size_t size) {
-    return lexicon->slots ? *slot_of(lexicon, bytes, size, hash_of(bytes, size)) : 0;
+    return lexicon->slots ? *slot_of(lexicon, bytes, size, kbn_lexicon_hash(bytes, size)) : 0;
 }
 
 void kbn_lexicon_free(kbn_lexicon *lexicon) {

@@ -6,6 +6,7 @@
 
 /* Returns the length of the character at `text` and stores its code point, or 0 if it is not UTF-8. */
 size_t kbn_utf8_next(const char *text, size_t size, uint32_t *code_point);
+void kbn_utf8_add(kbn_buffer *out, uint32_t code_point);
 bool kbn_utf8_valid(const char *text, size_t size);
 /* Valid UTF-8 without control characters, and so safe in XML, a log line and a terminal. */
 bool kbn_text_is_plain(const char *text, size_t size);

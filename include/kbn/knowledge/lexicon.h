@@ -19,3 +19,6 @@ typedef struct {
 uint32_t kbn_lexicon_add(kbn_lexicon *lexicon, const void *bytes, size_t size);
 uint32_t kbn_lexicon_find(const kbn_lexicon *lexicon, const void *bytes, size_t size); /* 0 if absent. */
 void kbn_lexicon_free(kbn_lexicon *lexicon);
+
+/* The hash that it files words by. */
+uint32_t kbn_lexicon_hash(const void *data, size_t size);

@@ -1,0 +1,41 @@
+/* entail.h: the network in front of the Rete. It takes a triple to the leaves that it and its
+ * consequences may match.
+ *
+ * Its nodes are properties and classes. It is compiled from a closed schema, and keeps only the edges that
+ * lead to a pattern. So a class goes in one step to those that the query names, however many lie between. */
+#pragma once
+
+#include "rete.h"
+
+typedef KBN_ARRAY(kbn_rete_node *) kbn_leaves;
+
+typedef struct {
+    kbn_symbol *terms[3];
+    bool classified; /* its class's superclasses are on the agenda already */
+} kbn_consequence;
+
+typedef struct {
+    kbn_rete *rete;
+    kbn_symbol *type;
+    kbn_leaves open_leaves; /* with a variable for the predicate */
+    bool every_class;       /* some pattern or edge takes any class */
+    KBN_ARRAY(kbn_entail_node *) nodes;
+    KBN_ARRAY(kbn_consequence) agenda;
+} kbn_entail;
+
+/* Where a triple belongs, and for how long. */
+typedef struct {
+    uint32_t graph;
+    kbn_span span;
+    int64_t expires_ms;
+} kbn_arrival;
+
+/* `schema` may be NULL. */
+void kbn_entail_compile(kbn_entail *entail, kbn_rete *rete, const kbn_rdf_graph *schema);
+void kbn_entail_free(kbn_entail *entail);
+
+/* False if the triple can match nothing. Else the caller holds the three symbols. */
+bool kbn_entail_admit(kbn_entail *entail, const kbn_stream_triple *triple, kbn_symbol *symbols[3]);
+void kbn_entail_take(kbn_entail *entail, kbn_symbol *const triple[3], kbn_arrival arrival);
+/* Gives each triple to the leaves of the default graph, for ever and without its consequences. */
+void kbn_entail_load(kbn_entail *entail, const kbn_rdf_graph *background);
