@@ -1,1 +1,1 @@
-kbn_library(aggregator USES topology client PACKAGES sqlite3 libsodium jansson)
+kbn_library(aggregator USES knowledge topology client PACKAGES sqlite3 libsodium jansson)

@@ -21,6 +21,11 @@ const kbn_counter_info kbn_router_counters[KBN_ROUTER_COUNTER_COUNT] = {
     {"retained", "Retained values and deletions that the router keeps.", .gauge = true},
     {"failures", "Times that the log could not be written, or a subscription was refused.", .trouble = true},
     {"matched", .help = "Messages published for this site's subscriptions."},
+    {"screened", .help = "This site's messages that were tried on other sites' filters."},
+    {"withheld", .help = "Those of the screened messages that no other site wanted."},
+    {"channelled", .help = "Messages for subscribers that took a channel in place of the routes."},
+    {"routes_cost", .help = "What messages for subscribers would have cost on the routes, in kB times ms."},
+    {"trees_cost", .help = "What messages for subscribers did cost, in kB times ms."},
 };
 
 const kbn_counter_info kbn_hop_counters[KBN_HOP_COUNTER_COUNT] = {

@@ -68,7 +68,7 @@ static int compare_paths(const void *left, const void *right) {
     return order ? order : KBN_ORDER(a->fork, b->fork);
 }
 
-kbn_paths kbn_paths_find(const kbn_routes *routes, uint32_t from, uint32_t to) {
+kbn_paths kbn_detours_find(const kbn_routes *routes, uint32_t from, uint32_t to) {
     const kbn_graph *graph = kbn_routes_graph(routes);
     kbn_paths paths = {0};
     kbn_path route = {0};

@@ -13,5 +13,5 @@ typedef KBN_ARRAY(kbn_path) kbn_paths;
 
 /* The route first. Then for each broker on it, the best path without a loop that leaves the route there,
  * best first; so the second is the runner-up. Empty if there is no route. */
-kbn_paths kbn_paths_find(const kbn_routes *routes, uint32_t from, uint32_t to);
+kbn_paths kbn_detours_find(const kbn_routes *routes, uint32_t from, uint32_t to);
 void kbn_paths_free(kbn_paths *paths);

@@ -46,7 +46,7 @@ static char *why_it_lost(const kbn_graph *graph, const kbn_path *loser, const kb
 
 static void add_paths(const kbn_request *request, uint32_t from, uint32_t to, xmlNode *parent) {
     const kbn_graph *graph = kbn_routes_graph(request->engine->routes);
-    KBN_AUTO(kbn_paths_free) kbn_paths paths = kbn_paths_find(request->engine->routes, from, to);
+    KBN_AUTO(kbn_paths_free) kbn_paths paths = kbn_detours_find(request->engine->routes, from, to);
     /* The other paths are made of other brokers' links. */
     size_t shown = KBN_MIN(paths.count, kbn_sees_all_brokers(request->grant) ? 1U + MAX_ALTERNATIVES : 1U);
     for (size_t i = 0; i < shown; i++) {

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "api/api.h"
+#include "kbn/model/demand.h"
 #include "pages/pages.h"
 
 static kbn_handler get_index;
@@ -22,6 +23,8 @@ static const kbn_route routes[] = {
     {"GET", "/api/v1/why", KBN_FOR_VIEWERS, .handle = kbn_get_why},
     {"GET", "/api/v1/routers", KBN_FOR_VIEWERS, kbn_get_routers, .at_once = true},
     {"POST", "/api/v1/routers", KBN_FOR_BROKERS, kbn_post_router, .raw_body = KBN_MAX_ROUTER_STATUS_BYTES,
+     .at_once = true},
+    {"POST", "/api/v1/demand", KBN_FOR_BROKERS, kbn_post_demand, .raw_body = KBN_MAX_DEMAND_BYTES,
      .at_once = true},
     {"GET", "/api/v1/map", KBN_FOR_BROKERS, .handle = kbn_get_map},
     {"GET", "/api/v1/history", KBN_FOR_VIEWERS, kbn_get_history, .csv = true, .at_once = true},
@@ -67,6 +70,9 @@ static const kbn_route routes[] = {
     {"GET", "/overrides", KBN_FOR_VIEWERS, PAGE(overrides), .csv = true},
     {"GET", "/act", KBN_FOR_OPERATORS, PAGE(act)},
     {"GET", "/routes", KBN_FOR_VIEWERS, PAGE(routes), .csv = true},
+    {"GET", "/subscriptions", KBN_FOR_VIEWERS, PAGE(subscriptions), .csv = true},
+    {"GET", "/kbn-table", KBN_FOR_VIEWERS, PAGE(table), .csv = true},
+    {"GET", "/channels", KBN_FOR_VIEWERS, PAGE(channels), .csv = true},
     {"GET", "/rules", KBN_FOR_VIEWERS, PAGE(rules), .csv = true},
     {"GET", "/rule", KBN_FOR_VIEWERS, PAGE(rule)},
     {"GET", "/timeline", KBN_FOR_VIEWERS, PAGE(timeline), .csv = true},

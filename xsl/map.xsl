@@ -7,6 +7,7 @@
       <xsl:call-template name="heading"><xsl:with-param name="title">Map</xsl:with-param></xsl:call-template>
       <span class="aside">
         <xsl:call-template name="metric-caption"/>
+        <xsl:if test="@channel">; the tree of channel <xsl:value-of select="@channel"/></xsl:if>
         <xsl:if test="@around">; only the part around <xsl:value-of select="@around"/></xsl:if>
       </span>
       <xsl:choose>

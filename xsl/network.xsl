@@ -210,10 +210,10 @@
     </xsl:if>
   </xsl:template>
 
-  <!-- A counter of trouble shows only when there was some. -->
+  <!-- A counter of trouble shows only when there was some, and one of subscriptions when it has counted. -->
   <xsl:template match="broker-facts/counter">
     <xsl:variable name="count" select="kbn:get(../router, @name)"/>
-    <xsl:if test="@trouble = 'false' or $count > 0">
+    <xsl:if test="(@trouble = 'false' and not(preceding-sibling::counter/@name = 'failures')) or $count > 0">
       <div title="{@help}">
         <dt class="capital"><xsl:value-of select="translate(@name, '_', ' ')"/></dt>
         <dd>

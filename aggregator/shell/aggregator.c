@@ -48,8 +48,8 @@ static void before_sleep(uv_prepare_t *handle) {
     if (aggregator->stopped)
         return;
     /* Storing comes last, as the others may give it something to store. */
-    static int64_t (*const looks[])(kbn_aggregator *, kbn_instant) = {kbn_cluster_look, look_at_notifier,
-                                                                      kbn_background_look, kbn_storing_look};
+    static int64_t (*const looks[])(kbn_aggregator *, kbn_instant) = {
+        kbn_cluster_look, look_at_notifier, kbn_background_look, kbn_coordinating_look, kbn_storing_look};
     int64_t next_ms = next_tick_ms(aggregator);
     for (size_t i = 0; i < KBN_COUNT(looks); i++) {
         int64_t wanted_ms = looks[i](aggregator, now);
@@ -92,6 +92,7 @@ kbn_aggregator *kbn_aggregator_open(uv_loop_t *loop, const char *folder, kbn_mes
     a->notifier = kbn_notifier_open(loop, a->engine, store);
     kbn_worker_open(&a->storing.worker, loop, a);
     kbn_worker_open(&a->planning.worker, loop, a);
+    kbn_worker_open(&a->coordinating.worker, loop, a);
     uv_prepare_init(loop, &a->before_sleep);
     uv_idle_init(loop, &a->stay_awake);
     uv_timer_init(loop, &a->alarm);
@@ -109,6 +110,7 @@ void kbn_aggregator_stop(kbn_aggregator *aggregator) {
     kbn_cluster_stop(&aggregator->cluster);
     kbn_notifier_close(aggregator->notifier);
     kbn_background_stop(aggregator);
+    kbn_worker_close(&aggregator->coordinating.worker);
     kbn_storing_stop(aggregator);
     uv_close((uv_handle_t *)&aggregator->before_sleep, NULL);
     uv_close((uv_handle_t *)&aggregator->stay_awake, NULL);
@@ -123,6 +125,7 @@ void kbn_aggregator_free(kbn_aggregator *aggregator) {
     kbn_background_release(aggregator, kbn_now());
     kbn_store_close(aggregator->storing.store);
     kbn_buffer_free(&aggregator->storing.commit.records);
+    kbn_coordinating_free(&aggregator->coordinating);
     kbn_engine_free(aggregator->engine);
     free(aggregator->together.rules.items);
     free(aggregator->alone.rules.items);

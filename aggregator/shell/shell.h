@@ -2,6 +2,7 @@
  * starts what it can, and says when it next wants a look. */
 #pragma once
 
+#include "channels/coordination.h"
 #include "cluster/pair.h"
 #include "engine/plan.h"
 #include "kbn/net/worker.h"
@@ -45,6 +46,19 @@ typedef struct {
     bool urgent;
 } kbn_planning;
 
+typedef struct {
+    kbn_coordinator coordinator;
+    kbn_worker worker;
+    int64_t began_ms, look_ms;
+    uint64_t routes_version, rules_revision;
+    /* The worker's, while it is busy: */
+    kbn_coordination work;
+    kbn_strings ontologies;
+    KBN_ARRAY(kbn_prefix) prefixes;
+    kbn_arena arena;
+    kbn_ontology *ontology;
+} kbn_coordinating;
+
 /* Whole-network rules run together. One that may be to blame for a failure runs alone, in a second lane. */
 typedef struct {
     kbn_aggregator *aggregator;
@@ -70,6 +84,7 @@ struct kbn_aggregator {
     bool stopped;
     kbn_storing storing;
     kbn_planning planning;
+    kbn_coordinating coordinating;
     kbn_rule_lane together, alone;
     kbn_isolation rule_children, reader_children;
     kbn_waiters settling;
@@ -85,6 +100,7 @@ void kbn_aggregator_wake(kbn_aggregator *aggregator);
 
 /* Each returns when it next wants a look, on the steady clock. */
 int64_t kbn_storing_look(kbn_aggregator *aggregator, kbn_instant now);
+int64_t kbn_coordinating_look(kbn_aggregator *aggregator, kbn_instant now);
 int64_t kbn_background_look(kbn_aggregator *aggregator, kbn_instant now);
 int64_t kbn_cluster_look(kbn_aggregator *aggregator, kbn_instant now);
 
@@ -94,6 +110,7 @@ bool kbn_cluster_may_notify(const kbn_cluster *cluster);
 void kbn_storing_release(kbn_aggregator *aggregator);
 void kbn_background_release(kbn_aggregator *aggregator, kbn_instant now);
 
+void kbn_coordinating_free(kbn_coordinating *coordinating);
 void kbn_storing_stop(kbn_aggregator *aggregator);
 void kbn_background_stop(kbn_aggregator *aggregator);
 void kbn_cluster_stop(kbn_cluster *cluster);

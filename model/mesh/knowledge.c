@@ -27,6 +27,7 @@ static const kbn_setting_row rows[] = {
     {"ontologies", &kbn_as_path, KNOWLEDGE(ontologies), .list = true},
     {"prefix.", &as_prefix, .offset = KNOWLEDGE(prefixes)},
     {"subscribable", &kbn_as_topic_filter, KNOWLEDGE(subscribable), .list = true},
+    {"channels", &kbn_as_switch, KNOWLEDGE(channels), .fallback = "on"},
 };
 
 const kbn_section_kind kbn_knowledge_section = {"knowledge", .offset = offsetof(kbn_mesh, knowledge),

@@ -1,5 +1,6 @@
 /* What routers say of themselves. */
 #include "api.h"
+#include "kbn/aggregator/coordinator.h"
 
 /* The next one follows in seconds, so this does not wait for the disk. */
 bool kbn_post_router(kbn_request *request, kbn_error *err) {
@@ -8,6 +9,13 @@ bool kbn_post_router(kbn_request *request, kbn_error *err) {
         return false;
     kbn_exchange_answer_no_content(request->exchange);
     return true;
+}
+
+bool kbn_post_demand(kbn_request *request, kbn_error *err) {
+    return kbn_coordinator_take(kbn_aggregator_coordinator(request->portal->aggregator),
+                                &request->engine->network, request->grant, request->body, kbn_now(),
+                                &request->output, err) &&
+           kbn_answer(request, 200, kbn_media_type(KBN_JSON), &request->output);
 }
 
 static bool write_routers(void *context, kbn_buffer *out, kbn_error *err) {

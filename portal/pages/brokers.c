@@ -1,5 +1,6 @@
 /* The table of brokers, and one broker's page. */
 #include "health.h"
+#include "kbn/aggregator/coordinator.h"
 #include "listing.h"
 #include "pages.h"
 
@@ -100,6 +101,11 @@ static bool add_surroundings(kbn_request *request, kbn_error *err) {
     add_about(request, &kbn_links_panel, "to", "Links in");
     if (kbn_check_sees_routes(request, NULL))
         add_about(request, &kbn_routes_panel, "from", "Routing table");
+    if (kbn_visible_router(request->grant, broker) &&
+        kbn_table_get_text(&kbn_aggregator_coordinator(request->portal->aggregator)->demands, broker->name)) {
+        add_about(request, &kbn_subscriptions_panel, "from", "Subscriptions");
+        add_about(request, &kbn_table_panel, "from", "KBN table");
+    }
     kbn_fields_set(&add_about(request, &kbn_links_panel, "from", "Clients")->options, "kind", "client");
     add_about(request, &kbn_timeline_panel, "from", NULL);
     return true;

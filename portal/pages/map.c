@@ -171,7 +171,7 @@ static bool build_map(kbn_panel *panel, kbn_error *err) {
     map.metric = kbn_link_attribute(quantity.name);
     map.roomy = map.scene.links.count <= ROOMY_MOST_LINKS && map.scene.nodes.count <= ROOMY_MOST_BROKERS;
     map.radius = map.roomy ? 9 : 5;
-    kbn_panel_echo(panel, (const char *[]){"from", "to", NULL});
+    kbn_panel_echo(panel, (const char *[]){"from", "to", "channel", NULL});
     kbn_set_text(panel->view, "around", map.scene.around);
     kbn_set_flag(panel->view, "roomy", map.roomy);
     kbn_set_integer(panel->view, "radius", lround(map.radius));
@@ -193,6 +193,8 @@ static bool add_panels(kbn_request *request, kbn_error *err) {
     kbn_page_add(request, &kbn_map_panel)->vital = true;
     if (kbn_fields_get(&request->fields, "from") && kbn_fields_get(&request->fields, "to"))
         kbn_page_add(request, &kbn_explanation_panel);
+    if (kbn_fields_get(&request->fields, "channel"))
+        kbn_page_add(request, &kbn_channel_panel);
     return true;
 }
 

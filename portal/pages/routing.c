@@ -56,7 +56,7 @@ static void add_vias(void *context, const void *item, xmlNode *row) {
     }
 }
 
-static const char *first_visible_broker(const kbn_panel *panel) {
+const char *kbn_first_visible_broker(const kbn_panel *panel) {
     KBN_EACH (broker, panel->engine->network.brokers)
         if ((*broker)->listed && kbn_sees_broker(panel->grant, (*broker)->name))
             return (*broker)->name;
@@ -68,7 +68,7 @@ static bool build_routes(kbn_panel *panel, kbn_error *err) {
     if (from && !kbn_find_visible_broker(panel->request, from, err))
         return false;
     if (!from)
-        kbn_fields_set(&panel->options, "from", from = first_visible_broker(panel));
+        kbn_fields_set(&panel->options, "from", from = kbn_first_visible_broker(panel));
     kbn_set_text(panel->view, "from", from);
     bool visible = kbn_check_sees_routes(panel->request, NULL);
     kbn_set_flag(panel->view, "hidden", !visible);

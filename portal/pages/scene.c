@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "channels.h"
+
 enum { SURROUNDING_BROKERS = 100, SURROUNDING_LINKS = 220 };
 
 typedef struct {
@@ -41,6 +43,23 @@ static bool add_everything(builder *making) {
     return true;
 }
 
+static void mark_node(builder *making, const char *name) {
+    const kbn_broker *broker = kbn_network_find_broker(&making->panel->engine->network, name);
+    kbn_scene_node *node = !broker                 ? NULL
+                           : making->scene->around ? add_node(making, broker)
+                                                   : find_node(making, broker);
+    if (node)
+        node->on_route = true;
+}
+
+static void add_channel(builder *making, const kbn_channel *channel) {
+    mark_node(making, channel->rendezvous);
+    KBN_EACH (branch, channel->branches) {
+        mark_node(making, branch->to);
+        kbn_table_put(&making->route, &branch->link, sizeof branch->link, making);
+    }
+}
+
 static void add_route(builder *making, const char *from_name, const char *to_name) {
     const kbn_engine *engine = making->panel->engine;
     const kbn_graph *graph = kbn_routes_graph(engine->routes);
@@ -48,12 +67,7 @@ static void add_route(builder *making, const char *from_name, const char *to_nam
     if (from == KBN_NO_NODE || to == KBN_NO_NODE || !kbn_routes_next(engine->routes, from, to))
         return;
     for (const kbn_edge *edge; from != KBN_NO_NODE; from = edge ? edge->to : KBN_NO_NODE) {
-        const kbn_broker *broker = kbn_network_find_broker(&engine->network, graph->nodes.items[from].name);
-        kbn_scene_node *node = !broker                 ? NULL
-                               : making->scene->around ? add_node(making, broker)
-                                                       : find_node(making, broker);
-        if (node)
-            node->on_route = true;
+        mark_node(making, graph->nodes.items[from].name);
         if ((edge = kbn_routes_next(engine->routes, from, to)))
             kbn_table_put(&making->route, &edge->id, sizeof edge->id, making);
     }
@@ -96,8 +110,12 @@ static bool add_nodes(builder *making, kbn_error *err) {
     const char *around = kbn_fields_get(&panel->options, "around");
     const kbn_broker *focus =
         around || from ? kbn_find_visible_broker(panel->request, around ? around : from, err) : NULL;
-    if ((around || from) && !focus)
+    const char *name = kbn_fields_get(&panel->options, "channel");
+    const kbn_channel *channel = name ? kbn_find_visible_channel(panel->request, name, err) : NULL;
+    if (((around || from) && !focus) || (name && !channel))
         return false;
+    if (channel && !focus)
+        focus = kbn_network_find_broker(&panel->engine->network, channel->rendezvous);
     if (around || !add_everything(making)) {
         focus = focus ? focus : most_telling_broker(making);
         making->scene->around = focus->name;
@@ -107,6 +125,8 @@ static bool add_nodes(builder *making, kbn_error *err) {
     }
     if (from && to && kbn_sees_broker(panel->grant, from) && kbn_check_sees_routes(panel->request, NULL))
         add_route(making, from, to);
+    if (channel)
+        add_channel(making, channel);
     if (making->scene->around)
         add_surroundings(making);
     return true;

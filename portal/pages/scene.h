@@ -29,6 +29,7 @@ typedef struct {
     const char *around; /* NULL if the whole network is shown */
 } kbn_scene;
 
-/* Reads the options from, to and around. Either way the caller frees the scene, which starts zeroed. */
+/* Reads the options from, to, channel and around. Either way the caller frees the scene, which starts zeroed.
+ */
 bool kbn_scene_make(const kbn_panel *panel, kbn_scene *scene, kbn_error *err);
 void kbn_scene_free(kbn_scene *scene);

@@ -18,7 +18,8 @@ kbn_site *kbn_site_add(kbn_core *core, const char *name) {
     if (site || (core->sites.count >= KBN_MAX_SITES && !kbn_mesh_find_broker(core->mesh, name, NULL)))
         return site;
     site = kbn_alloc(1, sizeof *site);
-    *site = (kbn_site){kbn_strdup(name), .out.round = 1, .calling_until_ms = INT64_MIN};
+    *site = (kbn_site){kbn_strdup(name), (uint32_t)core->sites.count, .out.round = 1,
+                       .calling_until_ms = INT64_MIN};
     kbn_table_put_text(&core->sites_by_name, name, site);
     KBN_APPEND(core->sites, site);
     return site;
@@ -33,6 +34,9 @@ static void free_site(void *value) {
     kbn_buffer_free(&site->advert_bytes);
     kbn_strings_free(&site->subscribable);
     kbn_site_table_free(&site->table);
+    KBN_EACH (early, site->early)
+        kbn_buffer_free(&early->batch);
+    free(site->early.items);
     free(site->way.edges.items);
     free(site->out.flights.items);
     free(site->name);
@@ -129,6 +133,8 @@ kbn_core *kbn_core_open(const kbn_core_options *options, kbn_instant now, kbn_er
     core->connected_ms = now.steady_ms;
     core->advert_version = (uint64_t)KBN_MAX(now.wall_ms, 0);
     core->content = kbn_content_new();
+    core->overlaps.aged_ms = now.steady_ms;
+    core->subscribers.revision = 1 + (int64_t)(options->seed >> 16);
     core->log = options->log;
     core->journal.spool = options->journal;
     core->retention.assert_ms = core->retention.replayed_ms = KBN_NEVER;
@@ -152,6 +158,9 @@ void kbn_core_close(kbn_core *core) {
     kbn_subscriptions_free(core);
     kbn_tables_withdraw(core);
     kbn_content_free(core->content);
+    kbn_overlaps_free(&core->overlaps);
+    kbn_core_set_channels(core, &(kbn_channel_plan){0}, 0);
+    free(core->channels.members.items);
     kbn_intake_free(&core->intake);
     kbn_deliveries_free(&core->deliveries);
     kbn_retained_free(&core->retention);
@@ -209,6 +218,10 @@ static kbn_hop_status describe_link(const kbn_core *core, const kbn_outlink *lin
     return hop;
 }
 
+static int64_t as_counter(double cost) {
+    return (int64_t)KBN_MIN(KBN_MAX(cost / 1000, 0), 1e14);
+}
+
 kbn_router_status kbn_core_status(const kbn_core *core, kbn_instant now) {
     kbn_router_status status = {core->self->name, .problem = core->troubles ? core->problem.text : NULL,
                                 .ontology = core->ontology_digest.text,
@@ -218,6 +231,9 @@ kbn_router_status kbn_core_status(const kbn_core *core, kbn_instant now) {
     status.counters[KBN_ROUTER_BROKER_DOWN] = core->deliveries.window == 0;
     status.counters[KBN_ROUTER_LOG_BYTES] = (int64_t)kbn_log_used(core);
     status.counters[KBN_ROUTER_LOG_LIMIT_BYTES] = core->mesh->router.log_bytes;
+    status.counters[KBN_ROUTER_ROUTES_COST] = as_counter(core->channels.routes_cost);
+    status.counters[KBN_ROUTER_TREES_COST] =
+        as_counter(core->channels.routes_cost - core->channels.saved_cost);
     status.counters[KBN_ROUTER_RETAINED] = (int64_t)kbn_table_count(&core->retention.by_topic);
     KBN_EACH (site, core->sites)
         status.counters[KBN_ROUTER_UNREACHABLE] +=

@@ -10,6 +10,7 @@
 #include "core/hop.h"
 #include "kbn/base/clock.h"
 #include "kbn/base/spool.h"
+#include "kbn/knowledge/channel.h"
 #include "kbn/knowledge/ontology.h"
 #include "kbn/model/router_status.h"
 #include "kbn/topology/cost.h"
@@ -158,6 +159,20 @@ void kbn_map_free(kbn_map *map);
 void kbn_core_set_map(kbn_core *core, kbn_map *map);   /* Takes it over, and leaves it empty. */
 void kbn_core_set_guided(kbn_core *core, bool guided); /* Whether an aggregator answers. */
 void kbn_core_set_standby(kbn_core *core, bool called_for);
+/* Takes the plan over, and leaves it empty; NULL keeps the last. It is used until then, on the steady clock.
+ */
+void kbn_core_set_channels(kbn_core *core, kbn_channel_plan *plan, int64_t until_ms);
+
+/* To the aggregators. */
+
+typedef struct {
+    int64_t interval_ms;
+    int64_t known_revision; /* of the subscriptions, which are left out if it is the latest */
+    const char *plan;       /* the version that is held, or NULL to ask for none */
+} kbn_demand_asked;
+
+void kbn_core_age_demand(kbn_core *core, kbn_instant now); /* Call it every few seconds. */
+void kbn_core_write_demand(const kbn_core *core, const kbn_demand_asked *asked, kbn_buffer *json);
 
 /* For people. */
 

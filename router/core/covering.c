@@ -98,6 +98,7 @@ static void announce(kbn_core *core) {
     kbn_tables_announce(core, &table);
     KBN_TABLE_EACH (kbn_subscriber, subscriber, all->by_name)
         subscriber->version = subscriber->version ? subscriber->version : core->self->table.version;
+    all->revision++;
     all->table_due = false;
     all->statuses_due = true;
     all->table_ms =

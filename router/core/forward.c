@@ -36,6 +36,18 @@ kbn_stop *kbn_itinerary_reach(kbn_itinerary *tree, const kbn_core *core, const k
     return &tree->stops.items[at];
 }
 
+size_t kbn_itinerary_find(const kbn_itinerary *tree, uint32_t node) {
+    size_t at = tree->edges.count - 1;
+    while (at && tree->edges.items[at]->to != node)
+        at--;
+    return at;
+}
+
+void kbn_itinerary_extend(kbn_itinerary *tree, const kbn_core *core, const kbn_edge *edge) {
+    add_stop(tree, kbn_itinerary_find(tree, edge->from), edge,
+             (kbn_stop){core->sites.items[edge->to]->name, .link = edge->name});
+}
+
 void kbn_itinerary_free(kbn_itinerary *tree) {
     free(tree->stops.items);
     free(tree->edges.items);

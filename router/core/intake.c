@@ -153,9 +153,15 @@ static void choose_by_content(kbn_core *core, const kbn_message *message, kbn_si
     const kbn_candidates *found = kbn_matcher_find(&core->tables.matcher, message->topic, core->content);
     KBN_EACH (candidate, *found) {
         kbn_site *site = (*candidate)->owner;
-        if (!site->advert.watch_only && kbn_site_may_see(site, message->topic))
-            add_once(sites, site);
+        if (site->advert.watch_only || !kbn_site_may_see(site, message->topic))
+            continue;
+        add_once(sites, site);
+        KBN_APPEND(core->overlaps.matched, (*candidate)->id);
     }
+    kbn_overlaps_count(&core->overlaps,
+                       strlen(message->topic) + message->properties_size + message->payload_size);
+    core->counters[KBN_ROUTER_SCREENED] += core->tables.matcher.count > 0;
+    core->counters[KBN_ROUTER_WITHHELD] += core->tables.matcher.count && !sites->count;
     if (kbn_matcher_find(&core->subscribers.matcher, message->topic, core->content)->count)
         add_once(sites, core->self);
 }

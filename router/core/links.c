@@ -26,6 +26,10 @@ kbn_outlink *kbn_links_find(const kbn_core *core, const char *to, const char *na
     return NULL;
 }
 
+bool kbn_link_has_room(const kbn_outlink *link) {
+    return link && link->sender.up && link->sender.lanes[KBN_LANE_DATA].bytes < KBN_OWN_QUEUE_BYTES;
+}
+
 static void free_link(kbn_core *core, kbn_outlink *link) {
     core->hooks.link_removed(core->hooks.context, link);
     kbn_hop_sender_reset(&link->sender);

@@ -10,6 +10,7 @@ typedef struct {
     kbn_wish wish;
     kbn_filter *filter;
     void *owner;
+    uint64_t id; /* in samples */
     uint32_t number;
 } kbn_candidate;
 typedef KBN_ARRAY(kbn_candidate *) kbn_candidates;

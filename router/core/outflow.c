@@ -1,8 +1,8 @@
 /* Sends the log to each site, and again from the last receipt whenever something may have been lost.
  *
  * A batch is known by its position in the log, and names the end of the one before it for each target. So a
- * target sees every gap and every repeat, and needs to hold nothing back. Silence is met with a question,
- * not with a resend, which would only lengthen the queue before a slow link. */
+ * target sees every gap and every repeat, and holds one back only if channels let it overtake. Silence is met
+ * with a question, not with a resend, which would only lengthen the queue before a slow link. */
 #include <string.h>
 
 #include "core/parts.h"
@@ -13,6 +13,7 @@ enum {
     HORIZON_MS = 1000,
     FIRST_POLL_MS = 500,
     LAST_POLL_MS = 4000,
+    ON_ROUTE_MS = 2000,
     STEP_BYTES = 2 << 20, /* of the log, so that a long backlog delays no heartbeat */
 };
 
@@ -57,6 +58,9 @@ void kbn_outflow_start_over(kbn_core *core, kbn_site *site) {
     kbn_outflow *flow = &site->out;
     flow->cursor = flow->after = flow->floor;
     flow->round++;
+    flow->detour_end = 0;
+    if (flow->flights.count)
+        flow->on_route_until_ms = core->now.steady_ms + ON_ROUTE_MS;
     expect_receipt(core, flow);
 }
 
@@ -109,10 +113,7 @@ static void poll(kbn_core *core, kbn_site *site) {
 }
 
 static bool has_room(const kbn_core *core, const kbn_site *site) {
-    const kbn_outlink *link = site->way.first;
-    if (site == core->self)
-        return !kbn_deliveries_full(core);
-    return link && link->sender.up && link->sender.lanes[KBN_LANE_DATA].bytes < KBN_OWN_QUEUE_BYTES;
+    return site == core->self ? !kbn_deliveries_full(core) : kbn_link_has_room(site->way.first);
 }
 
 static bool is_ready(const kbn_core *core, const kbn_site *site) {
@@ -144,6 +145,18 @@ static void skip_to(kbn_core *core, uint64_t end) {
             (*site)->out.cursor = end;
 }
 
+/* While one of its batches is off the route, a target must expect them in any order. A loss then shows only
+ * at the next question. */
+static void ask_for_patience(const kbn_core *core, kbn_itinerary *tree, bool detour, uint64_t end) {
+    for (size_t at = 1; at < tree->stops.count; at++) {
+        kbn_stop *stop = &tree->stops.items[at];
+        kbn_outflow *flow = &core->sites.items[tree->edges.items[at]->to]->out;
+        if (stop->target && detour)
+            flow->detour_end = end;
+        stop->patient = flow->detour_end > flow->floor;
+    }
+}
+
 static void send_record(kbn_core *core, const kbn_record *record) {
     KBN_AUTO(kbn_itinerary_free) kbn_itinerary tree = {0};
     bool again = true;
@@ -161,6 +174,7 @@ static void send_record(kbn_core *core, const kbn_record *record) {
         again &= !launch(core, site, record, slot);
     }
     skip_to(core, record->next);
+    ask_for_patience(core, &tree, !again && kbn_channels_improve(core, &tree, record->batch), record->next);
     kbn_parcel parcel = parcel_for(core, &tree);
     parcel.end = record->next;
     parcel.age_ms = (uint64_t)KBN_MAX(core->now.wall_ms - record->wall_ms, 0);

@@ -31,6 +31,8 @@ typedef struct {
     uint64_t after;     /* the end of the last record sent in this round */
     uint64_t delivered; /* as its latest receipt says */
     uint64_t round;
+    uint64_t detour_end;           /* of the last record that left the route */
+    int64_t on_route_until_ms;     /* after a possible loss, none does */
     KBN_ARRAY(kbn_flight) flights; /* records that were sent, in any round */
     size_t flight_bytes;
     kbn_pace pace;
@@ -39,6 +41,14 @@ typedef struct {
     bool unsaved;
     int64_t watched; /* messages that it would have got */
 } kbn_outflow;
+
+/* A batch that has overtaken the one before it. */
+typedef struct {
+    kbn_parcel parcel; /* without its stops and its batch */
+    kbn_stop here;
+    kbn_buffer batch;
+    int64_t came_ms;
+} kbn_early_batch;
 
 /* What another site sends to this one. All positions are those of its log. */
 typedef struct {
@@ -54,6 +64,7 @@ typedef struct {
 /* It lives as long as the core. */
 struct kbn_site {
     char *name;
+    uint32_t node;                 /* its place among the sites, and in the plan */
     const kbn_mesh_broker *broker; /* NULL if the mesh file does not have it */
     kbn_buffer advert_bytes;
     kbn_advert advert;        /* points into those */
@@ -62,6 +73,7 @@ struct kbn_site {
     kbn_way way;
     kbn_outflow out;
     kbn_inflow in;
+    KBN_ARRAY(kbn_early_batch) early;      /* by their ends, falling */
     KBN_ARRAY(kbn_hop_receiver) receivers; /* of its links to here */
     int64_t calling_until_ms;
 };
@@ -134,6 +146,15 @@ typedef struct {
     int64_t save_ms;
 } kbn_journal;
 
+typedef struct {
+    kbn_channel_plan plan;
+    int64_t until_ms;
+    bool in_force;
+    kbn_dispatcher *dispatcher; /* made when it is needed */
+    KBN_ARRAY(kbn_tree_member) members;
+    double routes_cost, saved_cost;
+} kbn_dispatching;
+
 struct kbn_core {
     const kbn_mesh *mesh;
     const kbn_ontology *ontology;
@@ -170,6 +191,9 @@ struct kbn_core {
     kbn_echo_guard echoes;
     kbn_subscribers subscribers;
     kbn_tables tables;
+    kbn_overlaps overlaps;
+    kbn_dispatching channels;
+    size_t early_bytes;
     kbn_content *content; /* of the message at hand */
 
     int64_t counters[KBN_ROUTER_COUNTER_COUNT];
@@ -194,6 +218,7 @@ bool kbn_core_is_echo(kbn_core *core, const kbn_message *message, uint64_t finge
 /* links.c */
 void kbn_links_configure(kbn_core *core);
 kbn_outlink *kbn_links_find(const kbn_core *core, const char *to, const char *name);
+bool kbn_link_has_room(const kbn_outlink *link); /* For this site's own data. Accepts NULL. */
 void kbn_links_review(kbn_core *core);
 void kbn_links_send(kbn_core *core);
 void kbn_links_free(kbn_core *core);
@@ -215,10 +240,18 @@ typedef struct {
 
 /* Adds the way to `site`, which must have one, and returns its stop. */
 kbn_stop *kbn_itinerary_reach(kbn_itinerary *tree, const kbn_core *core, const kbn_site *site);
+/* For a tree that has each site once. The first gives 0 if the node is not behind the root. */
+size_t kbn_itinerary_find(const kbn_itinerary *tree, uint32_t node);
+void kbn_itinerary_extend(kbn_itinerary *tree, const kbn_core *core, const kbn_edge *edge);
 void kbn_itinerary_free(kbn_itinerary *tree);
 /* Sends a parcel of this site's: each neighbour in its tree gets its part, and so does this site. */
 void kbn_forward(kbn_core *core, const kbn_parcel *parcel, bool again);
 void kbn_forward_take(kbn_core *core, const kbn_site *from, kbn_cursor parcel);
+
+/* channels.c */
+/* May replace a tree of routes with another to the same targets, and returns whether it has. */
+bool kbn_channels_improve(kbn_core *core, kbn_itinerary *tree, kbn_cursor batch);
+void kbn_channels_reset(kbn_core *core); /* Before the plan of routes changes. */
 
 /* intake.c */
 void kbn_intake_configure(kbn_core *core);

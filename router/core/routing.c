@@ -145,6 +145,7 @@ static void trace_way(kbn_core *core, uint32_t to) {
 void kbn_routing_plan(kbn_core *core) {
     core->lapsed = count_lapsed(core);
     kbn_graph graph = draw_graph(core);
+    kbn_channels_reset(core);
     kbn_routes_free(core->plan);
     core->plan = kbn_routes_plan(core->map.routes, &graph);
     KBN_ARRAY(kbn_hop_change) changes = {0};

@@ -33,6 +33,8 @@ void kbn_status_clear(kbn_core *core, const char *name) {
 typedef struct {
     uint64_t version;
     kbn_buffer names; /* the inside of a JSON array */
+    size_t count;
+    const char *first;
     bool any_reachable;
 } laggards;
 
@@ -42,14 +44,14 @@ static bool could_have_a_router(const kbn_site *site) {
 }
 
 static void find_laggards(const kbn_core *core, uint64_t version, laggards *found) {
-    found->version = version;
-    found->any_reachable = false;
+    *found = (laggards){version, .names = found->names};
     kbn_buffer_truncate(&found->names, 0);
     KBN_EACH (site, core->sites) {
         if (!could_have_a_router(*site) || kbn_tables_applied(core, *site) >= version)
             continue;
         kbn_buffer_add_text(&found->names, found->names.size ? "," : "");
         kbn_buffer_add_json(&found->names, (*site)->name);
+        found->first = found->count++ ? found->first : (*site)->name;
         found->any_reachable |= kbn_site_is_reachable(core, *site);
     }
 }
@@ -81,6 +83,9 @@ static void review(kbn_core *core, kbn_subscriber *subscriber, const laggards *p
     uint64_t status = kbn_hash_text(subscriber->active, kbn_buffer_text(&pending->names)) | 1;
     if (status == subscriber->told)
         return;
+    subscriber->pending = pending->count;
+    subscriber->first_pending = pending->first;
+    all->revision++;
     KBN_AUTO_BUFFER json = {0};
     kbn_buffer_printf(&json, "{\"state\":\"%s\",\"pending_sites\":[%s]",
                       subscriber->active ? "active" : "pending", kbn_buffer_text(&pending->names));

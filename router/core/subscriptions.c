@@ -54,6 +54,7 @@ static void forget(kbn_core *core, kbn_subscriber *subscriber) {
     kbn_matcher_remove(&all->matcher, &subscriber->candidate);
     kbn_table_remove_text(&all->by_name, subscriber->name);
     all->bytes -= subscriber->payload.size;
+    all->revision++;
     kbn_request_free(&subscriber->request);
     kbn_buffer_free(&subscriber->payload);
     free(subscriber->name);
@@ -71,6 +72,7 @@ static kbn_subscriber *keep(kbn_core *core, const char *name, kbn_cursor payload
     kbn_buffer_add(&subscriber->payload, payload.at, kbn_cursor_left(payload));
     kbn_table_put_text(&core->subscribers.by_name, name, subscriber);
     core->subscribers.bytes += subscriber->payload.size;
+    core->subscribers.revision++;
     return subscriber;
 }
 

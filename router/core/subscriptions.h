@@ -27,7 +27,9 @@ struct kbn_subscriber {
 
     int64_t since_ms;
     bool active;
-    uint64_t told; /* stands for the status that the broker has, or 0 */
+    uint64_t told;  /* stands for the status that the broker has, or 0 */
+    size_t pending; /* sites */
+    const char *first_pending;
     int64_t matches;
     enum { KBN_SEEN, KBN_UNSEEN, KBN_SOUGHT } presence; /* on the broker, since connecting */
 };
@@ -35,6 +37,7 @@ struct kbn_subscriber {
 typedef struct {
     kbn_table by_name;
     size_t bytes;
+    int64_t revision; /* changes with all that aggregators are told of them, but for their matches */
     kbn_matcher matcher;
     KBN_ARRAY(kbn_subscriber *) widest;
     bool complete; /* the broker has shown what it retains */
@@ -48,6 +51,7 @@ typedef struct {
     kbn_buffer bytes;
     kbn_wishes decoded;
     kbn_candidate *candidates; /* one for each wish, unless it is this site's table */
+    int64_t tightest_ms;       /* of their delays, or 0 */
     bool receipt_due;
 
     uint64_t confirmed, confirmed_epoch, sent;
@@ -60,6 +64,19 @@ typedef struct {
     uint64_t first_version; /* of this site's table, since the start */
     uint64_t changes, durable_changes;
 } kbn_tables;
+
+/* The sets of other sites' filters that this site's messages have lately matched. */
+typedef struct {
+    kbn_table by_filters;
+    size_t filters;
+    int64_t aged_ms;
+    KBN_ARRAY(uint64_t) matched; /* by the message at hand */
+} kbn_overlaps;
+
+/* demand.c */
+uint64_t kbn_wish_id(const kbn_wish *wish);
+void kbn_overlaps_count(kbn_overlaps *all, size_t bytes); /* Counts `matched`, and empties it. */
+void kbn_overlaps_free(kbn_overlaps *all);
 
 /* subscriptions.c */
 void kbn_subscriptions_withdraw(kbn_core *core); /* Before the ontology changes; configure them after. */

@@ -31,8 +31,10 @@ static void apply(kbn_core *core, kbn_site *site) {
     table->candidates = kbn_alloc(table->decoded.wishes.count + 1, sizeof *table->candidates);
     for (size_t i = 0; i < table->decoded.wishes.count; i++) {
         kbn_wish wish = table->decoded.wishes.items[i];
-        table->candidates[i] =
-            (kbn_candidate){wish, filter_for(core, &table->decoded, wish.where), .owner = site};
+        table->candidates[i] = (kbn_candidate){wish, filter_for(core, &table->decoded, wish.where),
+                                               .owner = site, .id = kbn_wish_id(&wish)};
+        if (wish.max_delay_ms && (!table->tightest_ms || wish.max_delay_ms < table->tightest_ms))
+            table->tightest_ms = wish.max_delay_ms;
         kbn_matcher_add(&core->tables.matcher, &table->candidates[i], core->ontology);
     }
 }
@@ -42,6 +44,7 @@ static void withdraw(kbn_core *core, kbn_site_table *table) {
         kbn_matcher_remove(&core->tables.matcher, &table->candidates[i]);
     free(table->candidates);
     table->candidates = NULL;
+    table->tightest_ms = 0;
 }
 
 void kbn_tables_withdraw(kbn_core *core) {
@@ -201,8 +204,7 @@ static bool falls_due(kbn_core *core, kbn_site *site) {
         return false;
     }
     bool again = theirs->sent == own->version;
-    if ((again && !kbn_core_due(core, theirs->resend_ms)) ||
-        site->way.first->sender.lanes[KBN_LANE_DATA].bytes >= KBN_OWN_QUEUE_BYTES)
+    if ((again && !kbn_core_due(core, theirs->resend_ms)) || !kbn_link_has_room(site->way.first))
         return false;
     int64_t gap_ms = FIRST_RESEND_MS + (int64_t)own->bytes.size / RESEND_BYTES_PER_MS;
     theirs->resend_gap_ms = again ? KBN_MIN(2 * theirs->resend_gap_ms, LONGEST_BACKOFF * gap_ms) : gap_ms;

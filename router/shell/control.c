@@ -92,6 +92,7 @@ static void on_event(void *context, const char *kind, const char *data) {
 static void on_connected(void *context, const char *url) {
     kbn_control *self = context;
     kbn_log_info("following the routes of %s", url);
+    kbn_liaison_follow(self->router->liaison, url);
     self->failing = false;
     kbn_control_report_soon(self);
 }

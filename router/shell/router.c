@@ -112,6 +112,7 @@ static void free_router(uv_handle_t *turn) {
 
 static void close_all(kbn_router *self) {
     kbn_control_close(self->control);
+    kbn_liaison_close(self->liaison);
     kbn_home_close(self);
     kbn_desk_close(&self->desk);
     kbn_connection_close(&self->inbox);
@@ -231,6 +232,7 @@ kbn_router *kbn_router_start(uv_loop_t *loop, kbn_router_config *config, kbn_err
         close_all(self);
         return NULL;
     }
+    self->liaison = kbn_liaison_open(self);
     self->control = kbn_control_open(self);
     configure(self);
     uv_prepare_start(&self->turn, on_turn);

@@ -36,6 +36,7 @@ typedef struct {
 } kbn_desk;
 
 typedef struct kbn_control kbn_control;
+typedef struct kbn_liaison kbn_liaison;
 
 struct kbn_router {
     uv_loop_t *loop;
@@ -46,6 +47,7 @@ struct kbn_router {
     kbn_connection inbox; /* to the same broker, for envelopes and events: it never waits for the disk */
     kbn_desk desk;        /* to the same broker, for subscriptions and their statuses */
     kbn_control *control;
+    kbn_liaison *liaison;
 
     uv_prepare_t turn;
     uv_timer_t *timer;
@@ -105,6 +107,11 @@ void kbn_control_configure(kbn_control *control);
 void kbn_control_report_soon(kbn_control *control);
 void kbn_control_rerouted(void *router, const kbn_hop_change *changes, size_t count, bool by_map);
 void kbn_control_close(kbn_control *control);
+
+/* liaison.c */
+KBN_NONNULL kbn_liaison *kbn_liaison_open(kbn_router *router);
+void kbn_liaison_follow(kbn_liaison *liaison, const char *url); /* The aggregator whose channels count. */
+void kbn_liaison_close(kbn_liaison *liaison);
 
 /* remedies.c */
 typedef struct {

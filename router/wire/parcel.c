@@ -2,6 +2,7 @@
 
 enum { SHAKY = 1, STANDBY = 2 };
 enum { WATCH_ONLY = 1 };
+enum { TARGET = 1, PATIENT = 2 };
 
 static const char *get_name(kbn_cursor *in) {
     const char *name = kbn_get_text(in);
@@ -21,7 +22,7 @@ void kbn_parcel_encode_head(const kbn_parcel *parcel, kbn_buffer *out) {
         kbn_put_string(out, stop->site);
         kbn_put_string(out, stop->link);
         kbn_put_uint(out, stop->behind);
-        kbn_put_uint(out, stop->target);
+        kbn_put_uint(out, stop->target ? TARGET | (stop->patient ? PATIENT : 0U) : 0U);
         if (!stop->target || !data)
             continue;
         kbn_put_uint(out, stop->slot);
@@ -35,7 +36,9 @@ static kbn_stop get_stop(kbn_cursor *in, size_t stops_left, bool data) {
     kbn_stop stop = {.site = kbn_get_text(in)};
     stop.link = kbn_get_string(in);
     stop.behind = kbn_get_below(in, stops_left);
-    stop.target = kbn_get_below(in, 2);
+    uint64_t flags = kbn_get_uint(in);
+    stop.target = flags & TARGET;
+    stop.patient = flags & PATIENT;
     if (stop.target && data) {
         stop.slot = kbn_get_below(in, KBN_MAX_SITES);
         stop.floor = kbn_get_uint(in);

@@ -33,6 +33,7 @@ typedef struct {
     uint64_t after; /* where the previous batch for it ends */
     uint64_t floor; /* nothing before this will come, or come again */
     uint64_t round; /* counts the times that the origin started over */
+    bool patient;   /* the previous batch may come later, since the two take different ways */
 } kbn_stop;
 typedef KBN_ARRAY(kbn_stop) kbn_stops;
 

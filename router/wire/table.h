@@ -2,10 +2,10 @@
  * docs/router-formats.md has the bytes. What is decoded points into its input. */
 #pragma once
 
-#include "kbn/model/link.h"
+#include "kbn/model/demand.h"
 #include "wire/batch.h"
 
-enum { KBN_MAX_SUBSCRIPTIONS = 10000, KBN_MAX_TABLE_BYTES = 6 << 20 };
+enum { KBN_MAX_TABLE_BYTES = 6 << 20 };
 
 typedef struct {
     const char *topic, *where;

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("harness", "subscribers")
 from harness import PATIENCE, Aggregator, Process, assert_no_sanitizer_report  # noqa: E402
 from monitors import Monitor  # noqa: E402
 

@@ -144,7 +144,7 @@ def test_each_route_admits_its_roles_and_no_others(network):
     assert {path for method, path, least in table if method != "GET" and "viewer" in ALLOWED[least]} == {
         "/sign-in", "/sign-out", "/arrange", "/api/v1/users/password"}
     assert {path for _, path, least in table if least in ("any", "broker")} == {
-        "/api/v1", "/api/v1/reports", "/api/v1/routes", "/api/v1/map", "/api/v1/routers",
+        "/api/v1", "/api/v1/reports", "/api/v1/routes", "/api/v1/map", "/api/v1/routers", "/api/v1/demand",
         "/api/v1/events", "/sign-out"}
     for method, path, least in table:
         for role, token in tokens.items():

@@ -96,7 +96,7 @@ TEST(the_runner_up_may_leave_the_route_late_and_never_loops) {
     kbn_graph_seal(&graph);
     uint32_t from = kbn_graph_find_node(&graph, "a"), to = kbn_graph_find_node(&graph, "c");
     kbn_routes *routes = kbn_routes_plan(NULL, &graph);
-    KBN_AUTO(kbn_paths_free) kbn_paths paths = kbn_paths_find(routes, from, to);
+    KBN_AUTO(kbn_paths_free) kbn_paths paths = kbn_detours_find(routes, from, to);
     KBN_AUTO_BUFFER found = {0};
     KBN_EACH (path, paths) {
         KBN_EACH (edge, path->edges)

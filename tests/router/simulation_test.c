@@ -8,22 +8,24 @@
 enum { A, B, C, D, E };
 static const unsigned only_b[MOST_SITES] = {0, 1}, everyone[MOST_SITES] = {1, 1, 1, 1, 1, 1, 1};
 
+static const char subscribable[] = "[knowledge]\nsubscribable = #";
+
 static int pick(world *w, int limit) {
     return (int)kbn_random_below(&w->random, (uint64_t)limit);
 }
 
-static world *random_world(uint64_t seed, const char *settings) {
+static world *random_world(uint64_t seed, bool subscribing) {
     kbn_random random = {~seed};
     KBN_AUTO_BUFFER links = {0};
     unsigned wants[MOST_SITES];
     uint64_t sites = 3 + kbn_random_below(&random, kbn_random_chance(&random, 0.1) ? MOST_SITES - 2 : 3);
     for (uint64_t i = 0; i < sites; i++) {
-        wants[i] = (unsigned)kbn_random_below(&random, 1U << TOPICS);
+        wants[i] = (unsigned)kbn_random_below(&random, subscribing ? 2 : 1U << TOPICS);
         for (uint64_t j = 0, parent = i ? kbn_random_below(&random, i) : 0; j < i; j++)
-            if (j == parent || kbn_random_chance(&random, 0.4))
+            if (j == parent || kbn_random_chance(&random, subscribing ? 0.8 : 0.4))
                 kbn_buffer_printf(&links, "%c%c ", (int)('a' + i), (int)('a' + j));
     }
-    world *w = world_new(seed, links.data, wants, settings);
+    world *w = world_new(seed, links.data, wants, subscribing ? subscribable : "");
     for (int i = 0; i < w->site_count; i++) {
         w->sites[i].clock_offset_ms = pick(w, 20000) - 10000;
         /* A slow broker leaves batches waiting in the router, for a crash to catch. */
@@ -102,12 +104,27 @@ static bool is_settled(const world *w) {
     return world_all_delivered(w) && world_retained_agree(w);
 }
 
-static void run_schedule(uint64_t seed) {
+/* Most of its links do not exist. */
+static void give_random_channel(world *w) {
+    char links[] = "aa aa aa aa";
+    for (char *at = links; *at; at++)
+        *at = (char)(*at == ' ' ? ' ' : 'a' + pick(w, w->site_count));
+    world_give_channel(w, pick(w, w->site_count), links, pick(w, 10000));
+}
+
+static void subscribe_at_random(world *w) {
+    world_subscribe(w, pick(w, w->site_count), pick(w, TOPICS));
+}
+
+/* Returns how many messages took a channel. */
+static int64_t run_schedule(uint64_t seed) {
     bool subscribing = seed % 8 < 2;
-    world *w = random_world(seed, subscribing ? "[knowledge]\nsubscribable = #" : "");
+    world *w = random_world(seed, subscribing);
+    for (int i = 0; subscribing && i < 3 * w->site_count; i++)
+        subscribe_at_random(w);
     for (int step = 0; step < 40; step++) {
-        if (subscribing && (step < 4 || pick(w, 6) == 0))
-            world_subscribe(w, pick(w, w->site_count), pick(w, TOPICS));
+        if (subscribing)
+            (pick(w, 6) ? give_random_channel : subscribe_at_random)(w);
         if (pick(w, 3) == 0)
             strike(w, seed % 2);
         for (int burst = pick(w, 4); burst; burst--)
@@ -128,16 +145,22 @@ static void run_schedule(uint64_t seed) {
         if (world_counter(w, i, KBN_ROUTER_MALFORMED) || world_counter(w, i, KBN_ROUTER_OVERFLOWED) ||
             w->sites[i].refused)
             fail_with("seed %" PRIu64 ": a router has dropped something", seed);
+    int64_t channelled = 0;
+    for (int i = 0; i < w->site_count; i++)
+        channelled += world_counter(w, i, KBN_ROUTER_CHANNELLED);
     world_free(w);
+    return channelled;
 }
 
 /* Half of them have no crash, and then no message may come twice. A loop would keep a log from emptying, or
- * bring a message back to its origin. A quarter have subscriptions, made amid the faults. */
+ * bring a message back to its origin. A quarter have subscriptions, and channels of any shape. */
 TEST(random_faults_lose_repeat_and_reorder_nothing) {
     const char *one = getenv("KBN_SEED"), *count = getenv("KBN_SCHEDULES");
     uint64_t first = one ? strtoull(one, NULL, 10) : 1;
+    int64_t channelled = 0;
     for (uint64_t seed = first; seed < first + (one ? 1 : count ? strtoull(count, NULL, 10) : 2000); seed++)
-        run_schedule(seed);
+        channelled += run_schedule(seed);
+    assert_true(one || count || channelled > 100);
 }
 
 static void stream(world *w, int from, int count, size_t size) {
@@ -191,6 +214,43 @@ TEST(a_slow_link_is_left_only_when_no_aggregator_answers) {
     stream(w, A, 100, 200);
     assert_in_range(world_link(w, A, C).counters[KBN_HOP_FORWARDED], 100, 200);
     finish(w);
+}
+
+/* Topic 0 is for b and c, and goes through b. Topic 1 is for c alone, and overtakes it on the direct link. */
+static void publish_to_both_and_to_c(world *w, int count) {
+    for (int i = 0; i < 2 * count; i++) {
+        world_publish(w, (publication){A, i % 2, 200, .qos = 1});
+        world_run(w, 10);
+    }
+}
+
+static int64_t carried(const world *w, int from, int to) {
+    return world_link(w, from, to).counters[KBN_HOP_FORWARDED];
+}
+
+TEST(a_channel_keeps_order_without_resends_and_is_left_when_stale_or_cut) {
+    for (int cut = 0; cut < 2; cut++) {
+        world *w = world_new(1, "ab ac bc", (const unsigned[MOST_SITES]){0}, subscribable);
+        w->wires[A][B].delay_ms = w->wires[A][C].delay_ms = w->wires[B][A].delay_ms =
+            w->wires[C][A].delay_ms = 100;
+        w->wires[B][C].delay_ms = w->wires[C][B].delay_ms = 40;
+        world_subscribe(w, B, 0);
+        world_subscribe(w, C, 0);
+        world_subscribe(w, C, 1);
+        world_give_map(w, A, false);
+        world_run(w, 3000);
+        world_give_channel(w, A, "ab bc", cut ? 100000 : 2500);
+        publish_to_both_and_to_c(w, 100);
+        world_run(w, 1000);
+        assert_true(carried(w, A, B) + carried(w, A, C) == 200 && carried(w, B, C) + carried(w, C, B) == 100);
+        world_cut(w, B, C, cut);
+        publish_to_both_and_to_c(w, 300);
+        assert_int_equal(world_link(w, A, C).counters[KBN_HOP_RESENT] > 0, cut);
+        int64_t before = carried(w, A, B) + carried(w, A, C);
+        publish_to_both_and_to_c(w, 100);
+        assert_in_range(carried(w, A, B) + carried(w, A, C) - before, 298, 302);
+        finish(w);
+    }
 }
 
 TEST(a_link_carries_a_message_once_however_many_sites_lie_behind_it) {
@@ -302,6 +362,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_dead_hop_anywhere_on_the_way_pauses_delivery_briefly),
         cmocka_unit_test(a_slow_link_is_left_only_when_no_aggregator_answers),
+        cmocka_unit_test(a_channel_keeps_order_without_resends_and_is_left_when_stale_or_cut),
         cmocka_unit_test(a_link_carries_a_message_once_however_many_sites_lie_behind_it),
         cmocka_unit_test(large_messages_pass_a_broker_that_drops_large_envelopes),
         cmocka_unit_test(an_overflow_is_counted_exactly_and_retained_values_still_converge),

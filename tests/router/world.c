@@ -79,7 +79,7 @@ static void check_match(site *at, int number, const kbn_message *message) {
     world *w = at->world;
     publication *sent = &w->publications.items[number];
     KBN_AUTO_FREE char *topic = kbn_format("kbn/match/o/%d/t%d/%d", sent->topic, sent->topic, number);
-    int *copies = &sent->matches[at->index], *latest = &at->latest_match[sent->origin][sent->topic];
+    int *copies = &sent->matches[at->index], *latest = &at->latest_match[sent->origin];
     check(w,
           strcmp(topic, message->topic) == 0 && sent->size == message->payload_size &&
               sent->qos == message->qos && at->subscribed & 1U << sent->topic,
@@ -314,6 +314,21 @@ void world_give_map(world *w, int index, bool random_costs) {
     kbn_core_set_map(at->core, &(kbn_map){.routes = kbn_routes_plan(NULL, &graph)});
     kbn_core_set_guided(at->core, true);
     wake_at(at, w->now_ms);
+}
+
+void world_give_channel(world *w, int index, const char *links, int64_t lasts_ms) {
+    kbn_channel channel = {.rendezvous = w->sites[*links - 'a'].name};
+    for (int i = 0; i < w->site_count; i++)
+        KBN_APPEND(channel.members, w->sites[i].name);
+    for (; *links; links += links[2] ? 3 : 2) {
+        const char *from = w->sites[links[0] - 'a'].name, *to = w->sites[links[1] - 'a'].name;
+        KBN_APPEND(channel.branches,
+                   (kbn_branch){from, to, kbn_link_id(&(kbn_link_key){from, to, NULL, KBN_KIND_BROKER})});
+    }
+    KBN_AUTO(kbn_channels_free) kbn_channel_plan plan = {0};
+    KBN_APPEND(plan.channels, channel);
+    if (w->sites[index].core)
+        kbn_core_set_channels(w->sites[index].core, &plan, w->now_ms + lasts_ms);
 }
 
 static void write_mesh(world *w, const char *settings) {

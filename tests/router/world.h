@@ -44,7 +44,7 @@ typedef struct {
     KBN_ARRAY(int) session; /* what was published here; from `committed` on it is unacknowledged */
     size_t taken, syncing_to, committed;
     int retained[RETAINED_TOPICS]; /* a publication, or -1 */
-    int latest_from[MOST_SITES], latest_match[MOST_SITES][TOPICS];
+    int latest_from[MOST_SITES], latest_match[MOST_SITES];
     size_t window;
     int64_t answer_ms;
     int next_id, refused;
@@ -80,6 +80,9 @@ void world_set_broker(world *w, int index, bool up);
 void world_cut(world *w, int a, int b, bool cut); /* Both directions. */
 /* Gives one router a map with costs of its own, as an aggregator of another age would. */
 void world_give_map(world *w, int index, bool random_costs);
+
+/* One channel of all sites, on links such as "ab bc", for the next `lasts_ms`. */
+void world_give_channel(world *w, int index, const char *links, int64_t lasts_ms);
 
 bool world_all_delivered(const world *w);
 bool world_retained_agree(const world *w);

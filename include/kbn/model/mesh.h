@@ -167,6 +167,7 @@ typedef struct {
     kbn_strings ontologies; /* paths, not yet opened */
     KBN_ARRAY(kbn_prefix) prefixes;
     kbn_strings subscribable;
+    bool channels;
 } kbn_knowledge_settings;
 
 /* What the remedy "run NAME" means on this host. */

@@ -34,6 +34,11 @@ typedef enum {
     KBN_ROUTER_RETAINED,
     KBN_ROUTER_FAILURES,
     KBN_ROUTER_MATCHED,
+    KBN_ROUTER_SCREENED,
+    KBN_ROUTER_WITHHELD,
+    KBN_ROUTER_CHANNELLED,
+    KBN_ROUTER_ROUTES_COST,
+    KBN_ROUTER_TREES_COST,
     KBN_ROUTER_COUNTER_COUNT
 } kbn_router_counter;
 extern const kbn_counter_info kbn_router_counters[KBN_ROUTER_COUNTER_COUNT];
