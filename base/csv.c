@@ -239,8 +239,13 @@ kbn_csv *kbn_csv_open(const char *path, const char *const *required, size_t coun
         kbn_error_set_errno(err, "cannot read %s", path);
         return NULL;
     }
+    return kbn_csv_adopt(file, file == stdin ? "standard input" : path, required, count, err);
+}
+
+kbn_csv *kbn_csv_adopt(FILE *file, const char *name, const char *const *required, size_t count,
+                       kbn_error *err) {
     kbn_csv *csv = kbn_alloc(1, sizeof *csv);
-    *csv = (kbn_csv){.file = file, .path = kbn_strdup(file == stdin ? "standard input" : path)};
+    *csv = (kbn_csv){.file = file, .path = kbn_strdup(name)};
     find_encoding(csv);
     if (!find_header(csv, required, count, err))
         kbn_csv_close(&csv);

@@ -3,11 +3,18 @@
 
 #include "kbn/base/options.h"
 
+int kbn_bench_capture(int argc, char **argv);
+int kbn_bench_compare(int argc, char **argv);
+int kbn_bench_convert(int argc, char **argv);
+int kbn_bench_feed(int argc, char **argv);
+int kbn_bench_format(int argc, char **argv);
 int kbn_bench_kbn(int argc, char **argv);
 int kbn_bench_load(int argc, char **argv);
 int kbn_bench_match(int argc, char **argv);
 int kbn_bench_rules(int argc, char **argv);
 int kbn_bench_traffic(int argc, char **argv);
 
+/* Logs the error unless it has `succeeded`. */
+int kbn_bench_exit_code(bool succeeded, const kbn_error *err);
 /* Reads an option's number, or leaves `*value` for NULL. Says what is wrong, and returns false. */
 bool kbn_bench_number(const char *option, const char *text, int64_t least, int64_t most, int64_t *value);

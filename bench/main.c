@@ -2,12 +2,18 @@
 
 #include "commands.h"
 #include "kbn/base/buffer.h"
+#include "kbn/base/log.h"
 #include "kbn/base/units.h"
 
 static const struct {
     const char *name, *summary;
     int (*run)(int argc, char **argv);
 } commands[] = {
+    {"capture", "record a live stream with its timing", kbn_bench_capture},
+    {"compare", "show where engines' formatted results differ from the oracle's", kbn_bench_compare},
+    {"convert", "turn GTFS, GTFS-realtime or RDF into N-Triples, CSV or ASP facts", kbn_bench_convert},
+    {"feed", "play a recorded stream to a pipe, a broker or an aggregator", kbn_bench_feed},
+    {"format", "write an engine's results in one canonical form", kbn_bench_format},
     {"kbn", "route messages by meaning in several ways, in simulation or through live routers",
      kbn_bench_kbn},
     {"load", "send a made-up network's reports to an aggregator or a peer, on loopback", kbn_bench_load},
@@ -24,10 +30,16 @@ bool kbn_bench_number(const char *option, const char *text, int64_t least, int64
     return false;
 }
 
+int kbn_bench_exit_code(bool succeeded, const kbn_error *err) {
+    if (!succeeded)
+        kbn_log_error("%s", err->text);
+    return succeeded ? KBN_EXIT_OK : KBN_EXIT_FAILURE;
+}
+
 int main(int argc, char **argv) {
     KBN_AUTO_BUFFER about = {0};
-    kbn_buffer_add_text(&about,
-                        "The parts of KBN's benchmarks that must be fast. Each has its own --help.\n");
+    kbn_buffer_add_text(
+        &about, "KBN's benchmarks, and the parts that record and replay streams. Each has its own --help.\n");
     for (size_t i = 0; i < KBN_COUNT(commands); i++)
         kbn_buffer_printf(&about, "\n  %-10s %s", commands[i].name, commands[i].summary);
     kbn_command_line line = {"kbn-bench",

@@ -35,10 +35,11 @@ def start_bridges(lab: Lab) -> None:
 class Routers:
     """A broker and a router at each host. Only `wanting` asks for messages."""
 
-    def __init__(self, lab: Lab, wanting: str, monitored: bool = False) -> None:
+    def __init__(self, lab: Lab, wanting: str, monitored: bool = False, more: str = "") -> None:
         self.lab, self.path = lab, lab.folder / "mesh.conf"
         self.hosts = sorted({host for link in lab.links for host in link})
         mesh = lab.mesh().replace(f"[broker {wanting}]\n", f"[broker {wanting}]\ntopics = {TOPICS}\n")
+        mesh += more
         for host in self.hosts:
             start_broker(lab, host)
             mesh = mesh.replace(f"[broker {host}]\n", f"[broker {host}]\nurl = mqtt://127.0.0.1\n")

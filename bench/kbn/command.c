@@ -1,6 +1,5 @@
 #include "../commands.h"
 #include "kbn/base/file.h"
-#include "kbn/base/log.h"
 #include "runs.h"
 
 static bool run(const kbn_scenario *scenario, kbn_error *err) {
@@ -10,7 +9,8 @@ static bool run(const kbn_scenario *scenario, kbn_error *err) {
         return kbn_file_replace(scenario->ontology_out, turtle.data, turtle.size, 0644, err);
     }
     KBN_AUTO(kbn_vocabulary_free) kbn_vocabulary vocabulary = {0};
-    return kbn_vocabulary_load(scenario, &vocabulary, err) && kbn_run_simulated(scenario, &vocabulary, err);
+    return kbn_vocabulary_load(scenario, &vocabulary, err) &&
+           (scenario->live_urls ? kbn_run_live : kbn_run_simulated)(scenario, &vocabulary, err);
 }
 
 int kbn_bench_kbn(int argc, char **argv) {
@@ -19,8 +19,5 @@ int kbn_bench_kbn(int argc, char **argv) {
     kbn_error err;
     if (!kbn_scenario_parse(argc, argv, &scenario, &exit_code))
         return exit_code;
-    if (run(&scenario, &err))
-        return KBN_EXIT_OK;
-    kbn_log_error("%s", err.text);
-    return KBN_EXIT_FAILURE;
+    return kbn_bench_exit_code(run(&scenario, &err), &err);
 }

@@ -4,3 +4,4 @@
 #include "vocabulary.h"
 
 bool kbn_run_simulated(const kbn_scenario *scenario, const kbn_vocabulary *vocabulary, kbn_error *err);
+bool kbn_run_live(const kbn_scenario *scenario, const kbn_vocabulary *vocabulary, kbn_error *err);

@@ -61,7 +61,8 @@ bool kbn_scenario_parse(int argc, char **argv, kbn_scenario *scenario, int *exit
         {"topology", "KIND", "random, clustered (the default), or a CSV file of from,to,rtt_ms",
          .value = &scenario->topology},
         {"ontology", "FILE", "a real one, in place of the made-up", .value = &scenario->ontology_path},
-        {"live", "MESH", "use this mesh file's running brokers and routers", .value = &scenario->live_mesh},
+        {"live", "URL,...", "use these brokers, whose routers let clients subscribe to bench/kbn",
+         .value = &scenario->live_urls},
         {"write-ontology", "FILE", "only write the made-up ontology, for live routers",
          .value = &scenario->ontology_out},
     };

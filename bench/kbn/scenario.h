@@ -17,7 +17,7 @@ typedef enum {
 typedef enum { KBN_TEST_EQUAL, KBN_TEST_RANGE, KBN_TEST_SET, KBN_TEST_LOOSE, KBN_TEST_KINDS } kbn_test_kind;
 
 typedef struct {
-    const char *topology, *ontology_path, *live_mesh, *ontology_out;
+    const char *topology, *ontology_path, *live_urls, *ontology_out;
     double seed, brokers, publishers, filters, rate, seconds, replan_s, active_s, idle_s;
     double classes, depth, bushiness, zipf, overlap_pct;
     double attributes, fields, predicates, values;

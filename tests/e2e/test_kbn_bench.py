@@ -33,6 +33,17 @@ def test_nothing_is_sent_to_subscribers_who_share_no_word_with_the_publishers():
     assert set(link_costs("--overlap", 0, "--types", "0,1,0,0,0,0", "--operators", "1,0,1,0").values()) == {0}
 
 
+def test_live_routers_deliver_the_workload_exactly(sites, tmp_path):
+    run("kbn-bench", "kbn", "--classes", 100, "--write-ontology", tmp_path / "made-up.ttl")
+    mesh = sites("ab bc")
+    mesh.extra = "[knowledge]\nontologies = made-up.ttl\nsubscribable = bench/#\n"
+    mesh.start()
+    urls = ",".join(f"mqtt://127.0.0.1:{mesh.ports[name]}" for name in "abc")
+    table = run("kbn-bench", "kbn", "--classes", 100, "--live", urls, "--filters", 150, "--predicates", 2,
+                "--rate", 50, "--seconds", 2, "--active", 10, "--idle", 2).stdout
+    assert table.endswith("| 0 | 0 | 0 |\n")
+
+
 @pytest.mark.parametrize("option, value", [("--types", "1,2"), ("--types", "0,0,0,0,0,0"), ("--rate", "0")])
 def test_a_setting_out_of_range_is_named(option, value):
     assert option in run("kbn-bench", "kbn", option, value, expect=2).stderr

@@ -3,6 +3,8 @@
  * cells. Cells keep their blanks, unless the header is padded too. Errors start with "FILE:LINE: ". */
 #pragma once
 
+#include <stdio.h>
+
 #include "kbn/base/units.h"
 
 enum { KBN_MAX_CSV_ROW = 64 << 10, KBN_MAX_CSV_COLUMNS = 256, KBN_MAX_CSV_TITLE_LINES = 100 };
@@ -13,6 +15,9 @@ typedef struct kbn_csv kbn_csv;
 /* Opens `path`, or standard input for "-". The header is the first line that has all the `required`
  * columns, in any order; what stands above it is skipped. NULL on failure. */
 kbn_csv *kbn_csv_open(const char *path, const char *const *required, size_t count, kbn_error *err);
+/* The same from a file that is open, and that it closes. */
+kbn_csv *kbn_csv_adopt(FILE *file, const char *name, const char *const *required, size_t count,
+                       kbn_error *err);
 void kbn_csv_close(kbn_csv **csv); /* Accepts the address of NULL. */
 #define KBN_AUTO_CSV KBN_AUTO(kbn_csv_close) kbn_csv
 

@@ -1,0 +1,124 @@
+#include "incident.h"
+
+#include <string.h>
+
+#include "kbn/base/arena.h"
+#include "kbn/base/clock.h"
+#include "kbn/base/text.h"
+#include "kbn/model/document.h"
+#include "records.h"
+
+typedef struct {
+    int64_t time_ms;
+    const xmlNode *broker, *link;
+    size_t number;
+    const char *element;
+} sample;
+
+typedef struct {
+    const kbn_api *api;
+    int64_t start_ms, end_ms;
+    KBN_ARRAY(sample) samples;
+    size_t bytes;
+    kbn_arena arena;
+} incident;
+
+static void add_attribute(kbn_buffer *out, const xmlNode *element, const char *name, const char *as) {
+    const char *value = kbn_element_get(element, name);
+    if (!value)
+        return;
+    kbn_buffer_printf(out, " %s=\"", as);
+    kbn_buffer_add_xml(out, value);
+    kbn_buffer_add_char(out, '"');
+}
+
+static bool keep_sample(incident *self, const xmlNode *link, const xmlNode *found, kbn_error *err) {
+    KBN_AUTO_BUFFER element = {0};
+    kbn_buffer_add_text(&element, "<link");
+    static const char *const keys[] = {"to", "kind", "name"};
+    for (size_t i = 0; i < KBN_COUNT(keys); i++)
+        add_attribute(&element, link, keys[i], keys[i]);
+    for (const xmlAttr *attribute = found->properties; attribute; attribute = attribute->next) {
+        const char *name = (const char *)attribute->name;
+        if (strcmp(name, "time") != 0 && strcmp(name, "kind") != 0 && strcmp(name, "name") != 0)
+            add_attribute(&element, found, name, name);
+    }
+    kbn_buffer_add_text(&element, "/>");
+    sample kept = {0, link->parent, link, self->samples.count, kbn_arena_strdup(&self->arena, element.data)};
+    const char *time = kbn_element_get(found, "time");
+    if (!kbn_time_parse(time ? time : "", &kept.time_ms, err))
+        return false;
+    KBN_APPEND(self->samples, kept);
+    self->bytes += element.size + sizeof kept;
+    return self->bytes <= KBN_MAX_INCIDENT_BYTES ||
+           kbn_fail(err, "that is over %d MiB; choose a shorter time or fewer brokers",
+                    KBN_MAX_INCIDENT_BYTES >> 20);
+}
+
+static bool fetch_link(incident *self, xmlNode *link, kbn_error *err) {
+    KBN_AUTO_BUFFER query = {0};
+    static const char *const keys[] = {"from", "to", "kind", "name"};
+    for (size_t i = 0; i < KBN_COUNT(keys); i++)
+        kbn_form_add(&query, keys[i], kbn_element_get(link, keys[i]));
+    kbn_form_add(&query, "start", kbn_time_format(self->start_ms).text);
+    kbn_form_add(&query, "end", kbn_time_format(self->end_ms).text);
+    KBN_AUTO_DOCUMENT *history =
+        kbn_api_document(self->api, &(kbn_api_request){.path = "/api/v1/history", .query = query.data}, err);
+    bool kept = history;
+    for (xmlNode *found = xmlFirstElementChild(history); kept && found; found = xmlNextElementSibling(found))
+        kept = keep_sample(self, link, found, err);
+    return kept;
+}
+
+static int by_time(const void *left, const void *right) {
+    const sample *a = left, *b = right;
+    return a->time_ms != b->time_ms ? KBN_ORDER(a->time_ms, b->time_ms) : KBN_ORDER(a->number, b->number);
+}
+
+/* Partial, since a link that has no sample at some time was not retired by that. */
+static void print_reports(const incident *self) {
+    KBN_AUTO_BUFFER report = {0};
+    KBN_EACH (s, self->samples) {
+        if (!report.size) {
+            kbn_buffer_add_text(&report, "<report partial=\"true\"");
+            add_attribute(&report, s->broker, "id", "broker");
+            add_attribute(&report, s->broker, "interval_ms", "interval_ms");
+            kbn_buffer_add_char(&report, '>');
+        }
+        kbn_buffer_add_text(&report, s->element);
+        const sample *next = s + 1 < self->samples.items + self->samples.count ? s + 1 : NULL;
+        /* Two samples of one link in one millisecond came in two reports. */
+        if (next && next->time_ms == s->time_ms && next->broker == s->broker && next->link != s->link)
+            continue;
+        kbn_buffer_add_text(&report, "</report>");
+        kbn_records_print(s->time_ms, report.data);
+        kbn_buffer_truncate(&report, 0);
+    }
+}
+
+static bool fetch_brokers(incident *self, xmlNode *network, const kbn_strings *brokers, kbn_error *err) {
+    size_t found = 0;
+    for (xmlNode *broker = xmlFirstElementChild(network); broker; broker = xmlNextElementSibling(broker)) {
+        const char *name = kbn_element_get(broker, "id");
+        if (!name || (brokers->count && !kbn_strings_has(brokers, name)))
+            continue;
+        found++;
+        for (xmlNode *link = xmlFirstElementChild(broker); link; link = xmlNextElementSibling(link))
+            if (kbn_text_equal((const char *)link->name, "link") && !fetch_link(self, link, err))
+                return false;
+    }
+    return found >= brokers->count || kbn_fail(err, "the aggregator does not know all of those brokers");
+}
+
+bool kbn_incident_print(const kbn_api *api, const kbn_strings *brokers, int64_t start_ms, int64_t end_ms,
+                        kbn_error *err) {
+    incident self = {api, start_ms, .end_ms = end_ms};
+    KBN_AUTO_DOCUMENT *network = kbn_api_document(api, &(kbn_api_request){.path = "/api/v1/network"}, err);
+    bool fetched = network && fetch_brokers(&self, network, brokers, err);
+    KBN_SORT(self.samples, by_time);
+    if (fetched)
+        print_reports(&self);
+    free(self.samples.items);
+    kbn_arena_free(&self.arena);
+    return fetched;
+}

@@ -1,0 +1,1 @@
+(defrule minutes (hasDelay ?c ?d) => (row call ?c minutes (/ ?d 60)))

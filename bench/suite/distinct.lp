@@ -1,0 +1,1 @@
+#show row(call(C)) : hasDelay(C, _).

@@ -1,0 +1,1 @@
+(defrule arrived (hasArrived ?c ?t) => (row call ?c time ?t))

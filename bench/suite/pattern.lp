@@ -1,0 +1,1 @@
+#show row(call(C), time(T)) : hasArrived(C, T).

@@ -1,0 +1,1 @@
+(defrule either (or (hasDelay ?c ?) (hasArrived ?c ?)) => (row call ?c))
