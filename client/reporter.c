@@ -9,7 +9,7 @@
 #include "kbn/client/succession.h"
 #include "kbn/net/backoff.h"
 #include "kbn/net/handle.h"
-#include "kbn/net/http.h"
+#include "way.h"
 
 enum { RECORD_VERSION = 1, BACKLOG_BATCH_BYTES = 256 << 10, MOST_SKIPPED = 256 };
 #define NOT_SPOOLED UINT64_MAX
@@ -23,12 +23,12 @@ typedef struct {
 
 typedef struct {
     kbn_reporter *reporter;
-    char *url, *route;
+    char *url; /* or "nats:SUBJECT" */
     kbn_spool *spool;
     uint64_t overflow_logged;
 
     held_report sending, newest; /* `newest` waits for the call of `sending`, or for the next try */
-    kbn_http_call *live_call, *backlog_call;
+    kbn_way live, backlog;
     uint64_t backlog_end;
     KBN_ARRAY(uint64_t) delivered; /* positions in the spool that need not be sent again */
 
@@ -40,8 +40,7 @@ typedef struct {
 
 struct kbn_reporter {
     uv_loop_t *loop;
-    kbn_http *http;
-    char *token, *ca_file;
+    kbn_way_access access;
     kbn_random random;
     int64_t interval_ms; /* of the latest report */
     KBN_ARRAY(target *) targets;
@@ -80,24 +79,6 @@ static void write_record(const void *record, size_t size, bool backlog, kbn_buff
     kbn_arena_free(&arena);
 }
 
-static kbn_http_call *post(target *to, const kbn_buffer *xml,
-                           void (*on_done)(void *, const kbn_http_answer *)) {
-    KBN_AUTO_FREE char *date = kbn_format("Date: %s", kbn_time_format_http(kbn_wall_ms()).text);
-    kbn_http_request request = {
-        .url = to->route,
-        .token = to->reporter->token,
-        .ca_file = to->reporter->ca_file,
-        .headers = (const char *[]){"Content-Type: application/xml", date, NULL},
-        .body = kbn_buffer_text(xml),
-        .body_size = xml->size,
-        .silence_ms = KBN_REPORT_TIMEOUT_MS,
-        .max_answer_bytes = 64 << 10,
-        .on_done = on_done,
-        .context = to,
-    };
-    return kbn_http_start(to->reporter->http, &request);
-}
-
 static void send_next(target *to);
 
 static void on_retry(uv_timer_t *timer) {
@@ -105,34 +86,31 @@ static void on_retry(uv_timer_t *timer) {
 }
 
 /* Returns whether the request is done with: taken, or refused for what it is. */
-static bool judge(target *to, const kbn_http_answer *answer) {
-    if (answer->status >= 200 && answer->status < 300) {
+static bool judge(target *to, const kbn_outcome *outcome) {
+    if (!outcome->problem) {
         if (to->complaint || !to->reachable)
             kbn_log_info("reporting to %s", to->url);
         kbn_string_set(&to->complaint, NULL);
         kbn_backoff_reset(&to->backoff);
         return to->reachable = true;
     }
-    KBN_AUTO_FREE char *text =
-        answer->status ? kbn_format("status %d: %.300s", answer->status, kbn_buffer_text(&answer->body))
-                       : kbn_strndup(answer->err.text, sizeof answer->err.text);
-    if (answer->status || to->reachable || !to->complaint) /* libcurl's words differ from try to try */
-        complain(to, text);
-    if (answer->status == 400 || answer->status == 413)
+    if (outcome->answered || to->reachable || !to->complaint) /* libcurl's words differ from try to try */
+        complain(to, outcome->problem);
+    if (outcome->hopeless)
         return true;
     to->reachable = to->has_full = false;
     /* To try as often as reports are made is no more load than usual, and a longer wait would read as
      * silence. */
     int64_t wait_ms = kbn_backoff_next_ms(&to->backoff, &to->reporter->random);
     wait_ms = KBN_MIN(wait_ms, KBN_MAX(to->reporter->interval_ms, KBN_BACKOFF_FIRST_MS));
-    kbn_timer_set(to->retry, on_retry, KBN_MIN(KBN_MAX(wait_ms, answer->retry_after_ms), KBN_BACKOFF_CAP_MS));
+    kbn_timer_set(to->retry, on_retry,
+                  KBN_MIN(KBN_MAX(wait_ms, outcome->retry_after_ms), KBN_BACKOFF_CAP_MS));
     return false;
 }
 
-static void on_live_done(void *context, const kbn_http_answer *answer) {
+static void on_live_done(void *context, const kbn_outcome *outcome) {
     target *to = context;
-    to->live_call = NULL;
-    if (judge(to, answer)) {
+    if (judge(to, outcome)) {
         to->has_full |= to->reachable && !to->sending.partial;
         if (to->sending.position != NOT_SPOOLED && to->delivered.count < MOST_SKIPPED)
             KBN_APPEND(to->delivered, to->sending.position);
@@ -145,10 +123,9 @@ static void on_live_done(void *context, const kbn_http_answer *answer) {
     send_next(to);
 }
 
-static void on_backlog_done(void *context, const kbn_http_answer *answer) {
+static void on_backlog_done(void *context, const kbn_outcome *outcome) {
     target *to = context;
-    to->backlog_call = NULL;
-    if (judge(to, answer))
+    if (judge(to, outcome))
         kbn_spool_release(to->spool, to->backlog_end);
     send_next(to);
 }
@@ -185,25 +162,25 @@ static void send_backlog(target *to) {
         return;
     }
     kbn_buffer_add_text(&xml, "</reports>\n");
-    to->backlog_call = post(to, &xml, on_backlog_done);
+    kbn_way_send(&to->backlog, &xml);
 }
 
 static void send_next(target *to) {
     if (uv_is_active((uv_handle_t *)to->retry))
         return;
-    if (!to->live_call && to->newest.record.size) {
+    if (!to->live.busy && to->newest.record.size) {
         to->sending = to->newest;
         to->newest = (held_report){0};
         KBN_AUTO_BUFFER xml = {0};
         write_record(to->sending.record.data, to->sending.record.size, false, &xml);
-        to->live_call = post(to, &xml, on_live_done);
+        kbn_way_send(&to->live, &xml);
     }
-    if (!to->backlog_call && (to->reachable || !to->live_call))
+    if (!to->backlog.busy && (to->reachable || !to->live.busy))
         send_backlog(to);
 }
 
 static bool is_idle(const target *to) {
-    return !to->live_call && !uv_is_active((uv_handle_t *)to->retry);
+    return !to->live.busy && !uv_is_active((uv_handle_t *)to->retry);
 }
 
 void kbn_reporter_send(kbn_reporter *reporter, const kbn_report *report) {
@@ -224,6 +201,10 @@ void kbn_reporter_send(kbn_reporter *reporter, const kbn_report *report) {
     }
 }
 
+bool kbn_reporter_has_receivers(const kbn_reporter *reporter) {
+    return reporter->targets.count > 0;
+}
+
 bool kbn_reporter_needs_full(const kbn_reporter *reporter) {
     KBN_EACH (to, reporter->targets)
         if (!(*to)->has_full || !is_idle(*to))
@@ -236,15 +217,16 @@ static target *open_target(kbn_reporter *reporter, const char *url, const char *
     if (!spool)
         return NULL;
     target *to = kbn_alloc(1, sizeof *to);
-    *to = (target){reporter, kbn_strdup(url), kbn_format("%s/api/v1/reports", url), spool,
-                   .retry = kbn_timer_new(reporter->loop, to)};
+    *to = (target){reporter, kbn_strdup(url), spool, .retry = kbn_timer_new(reporter->loop, to)};
+    to->live = (kbn_way){&reporter->access, to->url, on_live_done, .context = to};
+    to->backlog = (kbn_way){&reporter->access, to->url, on_backlog_done, .context = to};
     return to;
 }
 
 /* Returns its spool, with all that was not acknowledged. */
 static kbn_spool *close_target(target *to) {
-    kbn_http_cancel(to->live_call);
-    kbn_http_cancel(to->backlog_call);
+    kbn_way_close(&to->live);
+    kbn_way_close(&to->backlog);
     spool_report(to, &to->sending);
     kbn_spool *spool = to->spool;
     kbn_error err;
@@ -255,7 +237,6 @@ static kbn_spool *close_target(target *to) {
     kbn_buffer_free(&to->newest.record);
     free(to->delivered.items);
     free(to->complaint);
-    free(to->route);
     free(to->url);
     free(to);
     return spool;
@@ -276,7 +257,10 @@ static bool has_target(const kbn_reporter *reporter, const char *url) {
 bool kbn_reporter_configure(kbn_reporter *reporter, const kbn_reporter_settings *settings, kbn_error *err) {
     size_t count_before = reporter->targets.count, kept = 0;
     KBN_AUTO(kbn_succession_free) kbn_succession spools = kbn_succession_begin(settings->folder);
-    KBN_EACH (url, settings->urls) {
+    KBN_AUTO_FREE char *stream =
+        settings->jetstream->urls.count ? kbn_format("nats:%s", settings->subject) : NULL;
+    kbn_urls urls = stream ? (kbn_urls){&(kbn_url){.text = stream}, .count = 1} : settings->urls;
+    KBN_EACH (url, urls) {
         if (has_target(reporter, url->text))
             continue;
         target *to = open_target(reporter, url->text, settings->folder, err);
@@ -291,7 +275,7 @@ bool kbn_reporter_configure(kbn_reporter *reporter, const kbn_reporter_settings 
     for (size_t i = 0; i < reporter->targets.count; i++) {
         target *to = reporter->targets.items[i];
         kbn_spool_set_limit(to->spool, (uint64_t)spool_bytes);
-        if (kbn_urls_has(&settings->urls, to->url)) {
+        if (kbn_urls_has(&urls, to->url)) {
             kbn_succession_add_heir(&spools, to->url, to->spool, i >= count_before);
             reporter->targets.items[kept++] = to;
         } else {
@@ -300,14 +284,19 @@ bool kbn_reporter_configure(kbn_reporter *reporter, const kbn_reporter_settings 
     }
     reporter->targets.count = kept;
     kbn_succession_settle(&spools);
-    kbn_string_set(&reporter->token, settings->token);
-    kbn_string_set(&reporter->ca_file, settings->ca_file);
+    kbn_string_set(&reporter->access.token, settings->token);
+    kbn_string_set(&reporter->access.ca_file, settings->ca_file);
+    if (stream)
+        KBN_EACH (to, reporter->targets) {
+            kbn_way_use_stream(&(*to)->live, reporter->loop, settings->jetstream, settings->subject);
+            kbn_way_use_stream(&(*to)->backlog, reporter->loop, settings->jetstream, settings->subject);
+        }
     return true;
 }
 
 kbn_reporter *kbn_reporter_open(uv_loop_t *loop) {
     kbn_reporter *reporter = kbn_alloc(1, sizeof *reporter);
-    *reporter = (kbn_reporter){loop, kbn_http_open(loop), .random = kbn_random_from_system()};
+    *reporter = (kbn_reporter){loop, {.http = kbn_http_open(loop)}, .random = kbn_random_from_system()};
     return reporter;
 }
 
@@ -315,9 +304,9 @@ void kbn_reporter_close(kbn_reporter *reporter) {
     if (!reporter)
         return;
     keep_first_targets(reporter, 0);
-    kbn_http_close(reporter->http);
+    kbn_http_close(reporter->access.http);
     free(reporter->targets.items);
-    free(reporter->token);
-    free(reporter->ca_file);
+    free(reporter->access.token);
+    free(reporter->access.ca_file);
     free(reporter);
 }

@@ -103,6 +103,7 @@ static int spawn(uv_loop_t *loop, kbn_child *self, const kbn_command *command, c
         .stdio_count = KBN_COUNT(files),
         .stdio = files,
     };
+    close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC); /* nats.c does not mark its sockets */
     int status = uv_spawn(loop, &self->process, &options);
     self->process.data = self;
     free(environment.items);

@@ -2,6 +2,7 @@
 
 #include "kbn/base/file.h"
 #include "kbn/monitor/monitor.h"
+#include "kbn/net/jetstream.h"
 #include "kbn/probes/prober.h"
 
 kbn_monitor_config *kbn_monitor_config_load(const kbn_monitor_options *options, kbn_problems *problems) {
@@ -21,6 +22,8 @@ kbn_monitor_config *kbn_monitor_config_load(const kbn_monitor_options *options, 
         kbn_error_set_errno(&err, "cannot read the ca_file");
         kbn_problems_add(problems, mesh->aggregator.ca_file, 0, "%s", err.text);
     }
+    if (!kbn_jetstream_check(&mesh->jetstream, &err))
+        kbn_problems_add(problems, "[jetstream]", 0, "%s", err.text);
     if (!problems->count)
         return config;
     kbn_monitor_config_free(config);

@@ -11,6 +11,7 @@
 #include "kbn/base/text.h"
 #include "kbn/client/reporter.h"
 #include "kbn/net/handle.h"
+#include "kbn/net/jetstream.h"
 #include "listener.h"
 #include "remedies.h"
 
@@ -72,7 +73,7 @@ static void send_report(kbn_monitor *monitor, kbn_instant now) {
     kbn_report_sort(&report);
     kbn_changes_thin(&monitor->changes, &report, mesh->monitor.min_change_pct,
                      kbn_reporter_needs_full(monitor->reporter), now.steady_ms);
-    if (mesh->aggregator.urls.count)
+    if (kbn_reporter_has_receivers(monitor->reporter))
         kbn_reporter_send(monitor->reporter, &report);
     else
         print_report(&report);
@@ -163,8 +164,15 @@ static bool configure(kbn_monitor *monitor, const kbn_monitor_config *config, kb
         return kbn_fail(err, "capture and capture_user take effect only at the start; restart the monitor");
     KBN_AUTO_FREE char *folder =
         config->options.data ? kbn_format("%s/monitor-spool", config->options.data) : NULL;
-    kbn_reporter_settings reporting = {mesh->aggregator.urls, config->token, mesh->aggregator.ca_file, folder,
-                                       mesh->monitor.spool_bytes};
+    const kbn_mesh_broker *broker = config->broker;
+    KBN_AUTO_FREE char *subject = kbn_jetstream_subject(&mesh->jetstream, broker->domain, broker->name);
+    kbn_reporter_settings reporting = {*kbn_mesh_aggregators_of(mesh, broker->domain),
+                                       config->token,
+                                       mesh->aggregator.ca_file,
+                                       folder,
+                                       mesh->monitor.spool_bytes,
+                                       &mesh->jetstream,
+                                       subject};
     return configure_prober(monitor, config, err) &&
            kbn_reporter_configure(monitor->reporter, &reporting, err) &&
            (monitor->config ||

@@ -172,8 +172,9 @@ static void follow(kbn_remedies *self) {
     KBN_AUTO_BUFFER wanted = {0};
     kbn_form_add(&wanted, "token", api.token);
     kbn_form_add(&wanted, "ca", api.ca_file);
-    for (size_t i = 0; mesh->commands.count && i < mesh->aggregator.urls.count; i++) {
-        kbn_strings_add(&api.urls, mesh->aggregator.urls.items[i].text);
+    const kbn_urls *urls = kbn_mesh_aggregators_of(mesh, self->config->broker->domain);
+    for (size_t i = 0; mesh->commands.count && i < urls->count; i++) {
+        kbn_strings_add(&api.urls, urls->items[i].text);
         kbn_form_add(&wanted, "url", api.urls.items[i]);
     }
     if (!kbn_text_equal(self->following, wanted.data)) {
@@ -195,7 +196,7 @@ static void follow(kbn_remedies *self) {
 
 static void warn_of_gaps(const kbn_remedies *self) {
     const kbn_mesh *mesh = self->config->mesh;
-    if (mesh->commands.count && !mesh->aggregator.urls.count)
+    if (mesh->commands.count && !kbn_mesh_aggregators_of(mesh, self->config->broker->domain)->count)
         kbn_log_warning("no command will run: [aggregator] has no url");
     KBN_EACH (rule, mesh->rules)
         KBN_EACH (remedy, rule->remedies) {

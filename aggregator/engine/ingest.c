@@ -169,7 +169,8 @@ static void apply_current(kbn_engine *engine, kbn_broker *broker, const kbn_repo
     broker->reported_wall_ms = now.wall_ms;
     broker->interval_ms = interval_ms;
     broker->clock_offset_ms = record->clock_offset_ms;
-    broker->silent_at_ms = now.steady_ms + 3 * interval_ms + KBN_MIN(interval_ms / 2, MOST_GRACE_MS);
+    broker->silent_at_ms = now.steady_ms + 3 * interval_ms + KBN_MIN(interval_ms / 2, MOST_GRACE_MS) +
+                           engine->work->way_grace_ms;
     kbn_engine_due(engine, broker->silent_at_ms);
     merge_links(engine, broker, &record->report, now);
     if (returned)

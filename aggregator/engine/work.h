@@ -29,6 +29,7 @@ struct kbn_engine_work {
     int64_t due_ms;   /* no tick has anything to do before then */
     uint64_t changes; /* rises whenever the document may have changed */
     kbn_route_need route_need;
+    int64_t way_grace_ms; /* how much later than usual a report may come, for the way that it takes */
 
     size_t configured_rules; /* the saved ones follow them */
     uint64_t rules_revision;

@@ -126,6 +126,7 @@ void kbn_aggregator_free(kbn_aggregator *aggregator) {
     kbn_store_close(aggregator->storing.store);
     kbn_buffer_free(&aggregator->storing.commit.records);
     kbn_coordinating_free(&aggregator->coordinating);
+    free(aggregator->storing.spools.items);
     kbn_engine_free(aggregator->engine);
     free(aggregator->together.rules.items);
     free(aggregator->alone.rules.items);
@@ -156,8 +157,13 @@ static bool take(kbn_aggregator *aggregator, const kbn_grant *grant, const kbn_r
 bool kbn_aggregator_ingest(kbn_aggregator *aggregator, const kbn_grant *grant, const char *body, size_t size,
                            int64_t sender_wall_ms, kbn_error *err) {
     KBN_AUTO(kbn_report_batch_free) kbn_report_batch batch = {0};
+    const kbn_buffer *records = &aggregator->engine->work->records;
+    size_t size_before = records->size;
     bool taken = kbn_aggregator_can_store(aggregator, err) && kbn_report_parse(body, size, &batch, err) &&
                  take(aggregator, grant, &batch, sender_wall_ms, err);
+    if (aggregator->cluster.uplink)
+        kbn_uplink_take(aggregator->cluster.uplink,
+                        kbn_cursor_over(kbn_buffer_text(records) + size_before, records->size - size_before));
     aggregator->engine->counters.refused_requests += !taken;
     aggregator->engine->counters.ignored_attributes += taken ? batch.ignored : 0;
     return taken;

@@ -4,9 +4,11 @@
 
 #include "channels/coordination.h"
 #include "cluster/pair.h"
+#include "cluster/uplink.h"
 #include "engine/plan.h"
 #include "kbn/net/worker.h"
 #include "notify/notifier.h"
+#include "shell/intake.h"
 #include "shell/isolation.h"
 #include "store/store.h"
 
@@ -31,6 +33,7 @@ typedef struct {
     bool commit_was_last, maintenance_failing;
     /* The worker's, while it is busy: */
     kbn_commit commit;
+    kbn_descriptors spools; /* to sync first */
     uint64_t last_event;
     kbn_retention retention;
     int64_t budget_ms;
@@ -73,6 +76,8 @@ typedef struct {
 typedef struct {
     kbn_contacts contacts;
     kbn_pair *pair;
+    kbn_uplink *uplink;
+    KBN_ARRAY(kbn_intake *) intakes;
 } kbn_cluster;
 
 struct kbn_aggregator {
@@ -104,6 +109,8 @@ int64_t kbn_coordinating_look(kbn_aggregator *aggregator, kbn_instant now);
 int64_t kbn_background_look(kbn_aggregator *aggregator, kbn_instant now);
 int64_t kbn_cluster_look(kbn_aggregator *aggregator, kbn_instant now);
 
+/* The commit that will hold every change so far. */
+uint64_t kbn_storing_next_commit(const kbn_aggregator *aggregator);
 bool kbn_cluster_may_notify(const kbn_cluster *cluster);
 
 /* These call those back who need wait no longer. */

@@ -1,4 +1,6 @@
 /* Group commit: whatever arrives while one commit is written goes into the next. */
+#include <unistd.h>
+
 #include "engine/recovery.h"
 #include "kbn/base/log.h"
 #include "shell/shell.h"
@@ -31,9 +33,13 @@ static bool has_news(const kbn_aggregator *aggregator) {
     return work->records.size || work->wants_checkpoint || aggregator->storing.failing;
 }
 
+uint64_t kbn_storing_next_commit(const kbn_aggregator *aggregator) {
+    return aggregator->storing.begun + has_news(aggregator);
+}
+
 void kbn_aggregator_when_stored(kbn_aggregator *aggregator, kbn_done *done, void *context) {
     kbn_storing *s = &aggregator->storing;
-    KBN_APPEND(s->waiters, (kbn_waiter){done, context, .commit = s->begun + has_news(aggregator)});
+    KBN_APPEND(s->waiters, (kbn_waiter){done, context, .commit = kbn_storing_next_commit(aggregator)});
     kbn_aggregator_wake(aggregator);
 }
 
@@ -83,14 +89,24 @@ static void prepare_commit(kbn_aggregator *aggregator, kbn_instant now) {
     if (s->commit.seal || work->wants_checkpoint)
         kbn_checkpoint_encode(aggregator->engine, now, &s->commit.checkpoint);
     work->wants_checkpoint = false;
+    if (aggregator->cluster.uplink)
+        kbn_uplink_begin_sync(aggregator->cluster.uplink, &s->spools);
     s->last_event = aggregator->engine->events.newest;
     s->commit_was_last = true;
     s->begun++;
     s->next_commit_ms = now.steady_ms + (s->waiters.count >= CROWD ? CROWDED_COMMIT_GAP_MS : 0);
 }
 
+/* The parents' spools come first: a report that the store has is a repeat, and is not spooled again. */
 static void commit(void *context) {
     kbn_storing *s = &((kbn_aggregator *)context)->storing;
+    KBN_EACH (descriptor, s->spools) {
+        if (fdatasync(*descriptor) != 0)
+            kbn_log_warning(
+                "a parent's spool cannot be synced, so a power cut could lose its newest reports");
+        close(*descriptor);
+    }
+    s->spools.count = 0;
     s->succeeded = kbn_store_commit(s->store, &s->commit, &s->err);
 }
 

@@ -62,6 +62,7 @@ static void discard(configuration *loaded) {
 static bool load(const options *chosen, configuration *loaded, kbn_problems *problems) {
     loaded->mesh = kbn_mesh_load(chosen->config, chosen->local, problems);
     loaded->rules = kbn_rules_compile(loaded->mesh, problems);
+    kbn_mesh_keep_own_domains(loaded->mesh); /* after the rules, which may read any broker's labels */
     loaded->secrets = kbn_cluster_secrets_read(loaded->mesh, problems);
     if (problems->count)
         discard(loaded);

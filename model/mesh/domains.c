@@ -74,6 +74,15 @@ const kbn_urls *kbn_mesh_aggregators_of(const kbn_mesh *mesh, const char *domain
     return &mesh->aggregator.urls;
 }
 
+void kbn_mesh_keep_own_domains(kbn_mesh *mesh) {
+    const kbn_strings *own = &mesh->aggregator.domains;
+    size_t kept = 0;
+    KBN_EACH (broker, mesh->brokers)
+        if (!own->count || (broker->domain && kbn_strings_has(own, broker->domain)))
+            mesh->brokers.items[kept++] = *broker;
+    mesh->brokers.count = kept;
+}
+
 static bool read_stream_name(const kbn_mesh_value *value, void *slot, kbn_error *err) {
     *(const char **)slot = value->text;
     return check_word(value->text, err);

@@ -2,6 +2,7 @@
 import re
 
 from harness import BIN, Aggregator, free_port, wait_for
+from monitors import broker
 
 
 class Member(Aggregator):
@@ -49,3 +50,31 @@ def start_all(*members):
         member.launch()
     for member in members:
         member.ready()
+
+
+class Domains:
+    """East has a and b, and west has c and d, in a chain. Write `extra`, then start the members."""
+
+    homes = {"a": "east", "b": "east", "c": "west", "d": "west"}
+
+    def __init__(self, spawn, folder, local=""):
+        self.spawn, self.folder = spawn, folder
+        self.parent = Member(spawn, folder, "parent")
+        self.east, self.west = (Member(spawn, folder, name, f"[aggregator]\ndomain = {name}\n{local}")
+                                for name in ("east", "west"))
+        self.mesh = (f"[aggregator]\nurl = {self.parent.url}\n[domain east]\nurl = {self.east.url}\n"
+                     f"[domain west]\nurl = {self.west.url}\n"
+                     "[monitor]\nprobe_listen = 127.0.0.1\nreport_interval = 200ms\nbandwidth_interval = off\n")
+        for name, peers in zip("abcd", ["b", "c", "d", ""]):
+            self.mesh += broker(name, free_port(), peers=peers, domain=self.homes[name])
+        self.write()
+
+    def write(self, extra=""):
+        self.parent.mesh_path.write_text(self.mesh + extra)
+
+    def home(self, name):
+        return getattr(self, self.homes[name])
+
+    def monitor(self, name, *options):
+        return self.spawn([BIN / "kbn-monitor", "--config", self.parent.mesh_path, "--broker", name,
+                           "--data", self.folder / f"monitor-{name}", *options])

@@ -1,4 +1,4 @@
-/* reporter.h: gets reports to every aggregator, on the event loop, and loses none.
+/* reporter.h: gets reports to every aggregator or to the stream, on the event loop, and loses none.
  * What an aggregator cannot take at once goes to its own spool. When it is back it gets the newest report
  * first, and then the spool as backlog. It logs when an aggregator goes and when it returns. */
 #pragma once
@@ -16,6 +16,9 @@ typedef struct {
     const char *token, *ca_file; /* or NULL */
     const char *folder;  /* of the spools; with NULL they are in memory, and at most KBN_MEMORY_SPOOL_BYTES */
     int64_t spool_bytes; /* for each aggregator */
+    /* Where this has URLs, reports go to its `subject`, and not to the aggregators. */
+    const kbn_jetstream_settings *jetstream;
+    const char *subject;
 } kbn_reporter_settings;
 
 typedef struct kbn_reporter kbn_reporter;
@@ -27,6 +30,7 @@ bool kbn_reporter_configure(kbn_reporter *reporter, const kbn_reporter_settings 
 /* Spools what has not been acknowledged. Accepts NULL. */
 void kbn_reporter_close(kbn_reporter *reporter);
 
+bool kbn_reporter_has_receivers(const kbn_reporter *reporter);
 /* Whether some aggregator may have missed a report, so that the next one should not be partial. */
 bool kbn_reporter_needs_full(const kbn_reporter *reporter);
 /* The report needs its `run`, `seq` and `time_ms`, since it may arrive twice, and late. */

@@ -202,6 +202,8 @@ const kbn_mesh_broker *kbn_mesh_find_broker(const kbn_mesh *mesh, const char *na
 const kbn_rule_spec *kbn_mesh_find_rule(const kbn_mesh *mesh, const char *name); /* Or NULL. */
 /* The domain's aggregators; for NULL, those of the whole network. */
 KBN_NONNULL const kbn_urls *kbn_mesh_aggregators_of(const kbn_mesh *mesh, const char *domain);
+/* For a domain's aggregator: takes out the brokers of all others, whose reports never come to it. */
+void kbn_mesh_keep_own_domains(kbn_mesh *mesh);
 /* What [broker] says of logging in there, and otherwise what [router] says. */
 kbn_login kbn_mesh_login(const kbn_mesh *mesh, const kbn_mesh_broker *broker);
 

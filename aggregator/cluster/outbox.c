@@ -1,0 +1,124 @@
+#include "cluster/outbox.h"
+
+#include <string.h>
+
+enum { RECORD_VERSION = 1 };
+
+typedef struct {
+    uint64_t position;
+    int64_t seq;
+    kbn_uuid run;
+} full_report;
+
+typedef struct {
+    int64_t arrived_wall_ms;
+    kbn_report report;
+} entry;
+
+/* With a NULL arena, it leaves the links unread. */
+static bool decode(const kbn_spool_record *record, kbn_arena *arena, entry *out) {
+    kbn_cursor in = kbn_cursor_over(record->bytes, record->size);
+    bool known = kbn_get_uint(&in) == RECORD_VERSION;
+    out->arrived_wall_ms = kbn_get_int(&in);
+    return known && kbn_report_decode(&in, arena, &out->report) && out->report.run;
+}
+
+static void note(kbn_outbox *outbox, const kbn_report *report, uint64_t position) {
+    if (report->partial || report->backlog)
+        return;
+    full_report *latest = kbn_table_get_text(&outbox->full_reports, report->broker);
+    full_report news = {position, report->seq, kbn_uuid_of(&report->run, 1)};
+    if (!latest)
+        kbn_table_put_text(&outbox->full_reports, report->broker, kbn_memdup(&news, sizeof news));
+    else if (news.seq > latest->seq || !kbn_uuid_equal(news.run, latest->run))
+        *latest = news;
+}
+
+kbn_outbox kbn_outbox_over(kbn_spool *spool) {
+    kbn_outbox outbox = {.spool = spool};
+    entry each;
+    for (kbn_spool_record record = {0}; kbn_spool_read(spool, record.next, &record); outbox.waiting++)
+        if (decode(&record, NULL, &each))
+            note(&outbox, &each.report, record.position);
+    return outbox;
+}
+
+void kbn_outbox_free(kbn_outbox *outbox) {
+    kbn_table_clear(&outbox->full_reports, free);
+}
+
+bool kbn_outbox_add(kbn_outbox *outbox, const kbn_report *report, int64_t arrived_wall_ms, kbn_error *err) {
+    KBN_AUTO_BUFFER record = {0};
+    kbn_put_uint(&record, RECORD_VERSION);
+    kbn_put_int(&record, arrived_wall_ms);
+    kbn_report_encode(report, &record);
+    kbn_spool_status before = kbn_spool_status_of(outbox->spool);
+    if (!kbn_spool_append(outbox->spool, record.data, record.size, err))
+        return false;
+    outbox->waiting += 1 - (kbn_spool_status_of(outbox->spool).overflowed - before.overflowed);
+    note(outbox, report, before.end);
+    return true;
+}
+
+static bool can_wait(const kbn_outbox *outbox, const entry *e, uint64_t position, int64_t wall_ms) {
+    if (wall_ms - e->arrived_wall_ms < KBN_OUTBOX_STALE_MS)
+        return false;
+    const full_report *latest = kbn_table_get_text(&outbox->full_reports, e->report.broker);
+    return e->report.backlog || (latest && latest->position > position);
+}
+
+static void add_to_batch(const kbn_spool_record *record, kbn_outbox_batch *batch, kbn_buffer *xml) {
+    KBN_AUTO(kbn_arena_free) kbn_arena arena = {0};
+    entry whole;
+    if (!decode(record, &arena, &whole))
+        return;
+    whole.report.backlog |= batch->lane == KBN_HISTORY;
+    kbn_report_write(&whole.report, xml);
+    if (!batch->reports++)
+        batch->oldest_wall_ms = whole.arrived_wall_ms;
+}
+
+kbn_outbox_batch kbn_outbox_fill(kbn_outbox *outbox, kbn_lane lane, size_t most_reports, int64_t wall_ms,
+                                 kbn_buffer *xml) {
+    kbn_outbox_batch batch = {lane, .end = lane == KBN_NEWS ? outbox->news_end : 0,
+                              .oldest_wall_ms = wall_ms};
+    uint64_t stop = lane == KBN_NEWS ? kbn_spool_status_of(outbox->spool).end
+                                     : KBN_MIN(outbox->history_end, outbox->news_end);
+    kbn_spool_record record;
+    while (batch.reports < most_reports && xml->size < KBN_OUTBOX_BATCH_BYTES && batch.end < stop &&
+           kbn_spool_read(outbox->spool, batch.end, &record) && record.position < stop) {
+        entry head;
+        if (lane == KBN_NEWS && decode(&record, NULL, &head) &&
+            can_wait(outbox, &head, record.position, wall_ms))
+            outbox->history_end = KBN_MAX(outbox->history_end, record.next);
+        else
+            add_to_batch(&record, &batch, xml);
+        batch.end = record.next;
+    }
+    return batch;
+}
+
+static void release(kbn_outbox *outbox, uint64_t end) {
+    kbn_spool_record record = {0};
+    while (record.next < end && kbn_spool_read(outbox->spool, record.next, &record) && record.position < end)
+        outbox->waiting -= outbox->waiting > 0;
+    kbn_spool_release(outbox->spool, end);
+}
+
+void kbn_outbox_finish(kbn_outbox *outbox, const kbn_outbox_batch *batch) {
+    if (batch->lane == KBN_NEWS)
+        outbox->news_end = batch->end;
+    else
+        release(outbox, batch->end);
+    if (!kbn_outbox_has_history(outbox))
+        release(outbox, outbox->news_end);
+}
+
+void kbn_outbox_put_off(kbn_outbox *outbox, const kbn_outbox_batch *batch) {
+    outbox->history_end = KBN_MAX(outbox->history_end, batch->end);
+    kbn_outbox_finish(outbox, batch);
+}
+
+bool kbn_outbox_has_history(const kbn_outbox *outbox) {
+    return kbn_spool_status_of(outbox->spool).first < outbox->history_end;
+}

@@ -1,0 +1,162 @@
+#include "cluster/uplink.h"
+
+#include <string.h>
+
+#include "cluster/parent.h"
+#include "kbn/base/log.h"
+#include "kbn/client/succession.h"
+#include "records.h"
+
+struct kbn_uplink {
+    char *folder;
+    kbn_contacts *contacts;
+    kbn_parent_access access;
+    KBN_ARRAY(kbn_parent *) parents;
+    bool unsynced, sync_failing;
+    /* For reports that came without numbers: */
+    kbn_uuid_text run;
+    kbn_table last_seqs; /* by broker */
+};
+
+kbn_uplink *kbn_uplink_open(uv_loop_t *loop, const char *folder, kbn_contacts *contacts) {
+    kbn_uplink *uplink = kbn_alloc(1, sizeof *uplink);
+    *uplink = (kbn_uplink){kbn_strdup(folder), contacts,
+                           .access = {kbn_http_open(loop), .random = kbn_random_from_system()}};
+    return uplink;
+}
+
+static void close_parent(kbn_uplink *uplink, size_t index) {
+    kbn_parent *parent = uplink->parents.items[index];
+    kbn_spool *spool = parent->outbox.spool;
+    kbn_contact_remove(uplink->contacts, parent->contact);
+    kbn_parent_free(parent);
+    kbn_error err;
+    if (!kbn_spool_sync(spool, &err))
+        kbn_log_warning("%s", err.text);
+    kbn_spool_close(spool);
+    KBN_REMOVE(uplink->parents, index);
+}
+
+static kbn_parent *find_parent(const kbn_uplink *uplink, const char *url) {
+    KBN_EACH (parent, uplink->parents)
+        if (strcmp((*parent)->contact->name, url) == 0)
+            return *parent;
+    return NULL;
+}
+
+static bool add_parent(kbn_uplink *uplink, const char *url, kbn_error *err) {
+    kbn_spool *spool = kbn_spool_open_for(uplink->folder, url, err);
+    if (spool)
+        KBN_APPEND(
+            uplink->parents,
+            kbn_parent_new(&uplink->access, kbn_contact_add(uplink->contacts, KBN_PARENT, url), spool));
+    return spool != NULL;
+}
+
+/* Outboxes must read again the spools that have inherited reports. */
+static void settle(kbn_uplink *uplink, kbn_succession *spools) {
+    bool inherits = spools->unclaimed.count;
+    kbn_succession_settle(spools);
+    for (size_t i = 0; inherits && i < uplink->parents.count; i++) {
+        kbn_parent *before = uplink->parents.items[i];
+        uplink->parents.items[i] = kbn_parent_new(&uplink->access, before->contact, before->outbox.spool);
+        kbn_parent_free(before);
+    }
+}
+
+bool kbn_uplink_configure(kbn_uplink *uplink, const kbn_aggregator_settings *settings, const char *token,
+                          kbn_error *err) {
+    kbn_urls urls = token ? settings->urls : (kbn_urls){0};
+    kbn_string_set(&uplink->access.token, token);
+    kbn_string_set(&uplink->access.ca_file, settings->ca_file);
+    for (size_t i = uplink->parents.count; i--;)
+        if (!kbn_urls_has(&urls, uplink->parents.items[i]->contact->name))
+            close_parent(uplink, i);
+    KBN_AUTO(kbn_succession_free) kbn_succession spools = kbn_succession_begin(uplink->folder);
+    size_t count_before = uplink->parents.count;
+    bool opened = true;
+    KBN_EACH (url, urls)
+        if (!find_parent(uplink, url->text))
+            opened = add_parent(uplink, url->text, err) && opened;
+    for (size_t i = 0; i < uplink->parents.count; i++) {
+        const kbn_parent *parent = uplink->parents.items[i];
+        kbn_spool_set_limit(parent->outbox.spool, (uint64_t)settings->parent_spool_bytes);
+        kbn_succession_add_heir(&spools, parent->contact->name, parent->outbox.spool, i >= count_before);
+    }
+    if (opened)
+        settle(uplink, &spools);
+    return opened;
+}
+
+void kbn_uplink_close(kbn_uplink *uplink) {
+    if (!uplink)
+        return;
+    while (uplink->parents.count)
+        close_parent(uplink, 0);
+    kbn_http_close(uplink->access.http);
+    kbn_table_clear(&uplink->last_seqs, free);
+    free(uplink->access.token);
+    free(uplink->access.ca_file);
+    free(uplink->parents.items);
+    free(uplink->folder);
+    free(uplink);
+}
+
+/* Without numbers, a report that we send again would count twice. */
+static void give_numbers(kbn_uplink *uplink, kbn_report *report) {
+    if (!*uplink->run.text || kbn_table_count(&uplink->last_seqs) > KBN_MAX_BROKERS) {
+        uplink->run = kbn_uuid_format(kbn_uuid_random());
+        kbn_table_clear(&uplink->last_seqs, free);
+    }
+    int64_t *last = kbn_table_get_text(&uplink->last_seqs, report->broker);
+    if (!last)
+        kbn_table_put_text(&uplink->last_seqs, report->broker, last = kbn_alloc(1, sizeof *last));
+    report->run = uplink->run.text;
+    report->seq = ++*last;
+}
+
+static void take_report(kbn_uplink *uplink, kbn_cursor content) {
+    KBN_AUTO(kbn_arena_free) kbn_arena arena = {0};
+    kbn_report_record record;
+    if (!kbn_report_record_decode(content, &arena, &record))
+        return;
+    record.report.time_ms = record.sample_wall_ms;
+    if (!record.report.run || record.report.seq == KBN_NOT_GIVEN)
+        give_numbers(uplink, &record.report);
+    kbn_error err;
+    KBN_EACH (parent, uplink->parents)
+        if (!kbn_outbox_add(&(*parent)->outbox, &record.report, record.arrived.wall_ms, &err))
+            kbn_parent_give_up(*parent, err.text);
+    uplink->unsynced = true;
+}
+
+void kbn_uplink_take(kbn_uplink *uplink, kbn_cursor records) {
+    kbn_cursor content;
+    for (kbn_record_kind kind; uplink->parents.count && kbn_record_next(&records, &kind, &content);)
+        if (kind == KBN_RECORD_REPORT)
+            take_report(uplink, content);
+}
+
+/* A spool that fails keeps its reports in memory, and the domain's own work goes on. */
+void kbn_uplink_begin_sync(kbn_uplink *uplink, kbn_descriptors *descriptors) {
+    bool failed = false;
+    for (size_t i = 0; uplink->unsynced && i < uplink->parents.count; i++) {
+        kbn_error err;
+        int descriptor = kbn_spool_begin_sync(uplink->parents.items[i]->outbox.spool, &err);
+        if (descriptor >= 0)
+            KBN_APPEND(*descriptors, descriptor);
+        else if (!uplink->sync_failing)
+            kbn_log_warning("%s", err.text);
+        failed |= descriptor < 0;
+    }
+    uplink->unsynced = uplink->sync_failing = failed;
+}
+
+int64_t kbn_uplink_look(kbn_uplink *uplink, kbn_instant now) {
+    int64_t next_ms = KBN_NEVER;
+    KBN_EACH (parent, uplink->parents) {
+        int64_t due_ms = kbn_parent_look(*parent, now);
+        next_ms = KBN_MIN(next_ms, due_ms);
+    }
+    return next_ms;
+}

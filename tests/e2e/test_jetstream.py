@@ -1,0 +1,129 @@
+"""Reports through a NATS JetStream stream."""
+import email.utils
+import shutil
+import time
+
+from clusters import Domains, Member, start_all
+from harness import BIN, free_port, report, wait_for
+from monitors import QUICK, broker
+from streams import Nats
+from test_domains import NEIGHBOURS
+from web import page
+
+
+def times(aggregator, near, far):
+    return [sample["time"] for sample in aggregator.samples(near, far)]
+
+
+def test_killing_the_leader_and_then_an_aggregator_loses_no_report_and_counts_none_twice(spawn, tmp_path):
+    nats, domains = Nats(spawn, tmp_path, 3), Domains(spawn, tmp_path)
+    parent, east, west = members = domains.parent, domains.east, domains.west
+    domains.write(nats.section)
+    start_all(*members)
+    monitors = [domains.monitor(name) for name in "abcd"]
+    wait_for(lambda: "d" in parent.routes("a"), "a route across both domains")
+    wait_for(lambda: [each["current"] for each in nats.info()["cluster"]["replicas"]] == [True] * 2, "replicas")
+
+    def await_more():
+        def counts():
+            return [len(member.samples(near, far))
+                    for near, far in NEIGHBOURS.items() for member in (parent, domains.home(near))]
+        before = counts()
+        wait_for(lambda: all(now >= then + 3 for now, then in zip(counts(), before)), "more reports")
+
+    await_more()
+    nats.nodes[nats.info()["cluster"]["leader"]].kill()
+    killed_at = time.monotonic()
+    await_more()
+    print(f"reports flow again {time.monotonic() - killed_at:.1f} s after the leader's death")
+    west.process.kill()
+    wanted = len(parent.samples("d", "c")) + 3
+    wait_for(lambda: len(parent.samples("d", "c")) >= wanted, "the parent to go on without it")
+    east.process.kill()
+    shutil.rmtree(east.data)
+    start_all(west, east)
+    await_more()
+    assert "broker-silent" not in page(parent, "/timeline").text_content(), "an election is not silence"
+
+    def stream_has_all_so_far():
+        made = nats.reports()
+        numbers = [{int(each.get("seq")) for each in made if each.get("broker") == name} for name in "abcd"]
+        return all(len(each) == max(each) for each in numbers)
+
+    wait_for(stream_has_all_so_far, "the monitors' backlog")
+    assert all(monitor.stop() == 0 for monitor in monitors)
+    last = nats.info()["state"]["last_seq"]
+    acknowledged = nats.reports()
+    for near, far in NEIGHBOURS.items():
+        made = {each.get("seq"): each.get("time") for each in acknowledged if each.get("broker") == near}
+        for member in parent, domains.home(near):
+            wait_for(lambda: times(member, near, far) == sorted(made.values()), f"each report of {near}, once")
+    print(f"{len(acknowledged)} reports in {last} messages; the parent met "
+          f"{parent.metric('kbn_repeated_reports_total'):.0f} repeats")
+
+
+def lone_aggregator(spawn, folder, nats, local=""):
+    aggregator = Member(spawn, folder, "alone", local)
+    aggregator.mesh_path.write_text(nats.section)
+    aggregator.start()
+    aggregator.await_contacts("up")
+    return aggregator
+
+
+def test_any_publisher_counts_once_through_crashes_and_a_new_stream(spawn, tmp_path):
+    nats = Nats(spawn, tmp_path, 1)
+    aggregator, subject = lone_aggregator(spawn, tmp_path, nats), "kbn-reports._.Z%C3%BCrich%20%2E%2A"
+
+    def publish(*round_trips, **options):
+        for rtt_ms in round_trips:
+            nats.publish(subject, report("Zürich .*", {"to": "b", "rtt_ms": rtt_ms}), **options)
+
+    def await_round_trips(*wanted):
+        wait_for(lambda: sorted(each["rtt_ms"] for each in aggregator.samples("Zürich .*", "b")) == list(wanted),
+                 f"the samples {wanted}")
+
+    nats.publish(subject, "<report")
+    nats.publish(subject, "")
+    nats.publish(subject, report("another"))
+    publish(1, 2)
+    await_round_trips(1, 2)
+    assert aggregator.metric("kbn_contact_lost_total") == 3
+    assert aggregator.get("/api/v1/network").xml.xpath("broker/@id") == ["Zürich .*"]
+    wait_for(lambda: [each["ack_floor"]["stream_seq"] for each in nats.ask(
+        "$JS.API.CONSUMER.LIST.kbn-reports")["consumers"]] == [5], "the acknowledgement")
+
+    aggregator.process.kill()
+    publish(3)
+    aggregator.start()
+    await_round_trips(1, 2, 3)
+
+    nats.nodes["n0"].kill()
+    aggregator.await_contacts("unreachable")
+    assert "The stream kbn-reports.*.* is unreachable" in page(aggregator, "/").text_content()
+    shutil.rmtree(tmp_path / "n0")
+    nats.start("n0")
+    aggregator.await_contacts("up")
+    publish(4, date=email.utils.formatdate(time.time() + 3600, usegmt=True))
+    await_round_trips(1, 2, 3, 4)
+    offset_ms, = aggregator.get("/api/v1/network").xml.xpath("broker/@clock_offset_ms")
+    assert abs(float(offset_ms) - 3600000) < 60000
+
+
+def test_a_login_comes_from_the_local_file_and_a_spool_waits_for_the_right_one(spawn, tmp_path):
+    users = ("authorization { users = [{user: top, password: secret}, {user: a, password: other, "
+             'permissions: {publish: "kbn-reports._.a", subscribe: "_INBOX.>"}}] }')
+    nats = Nats(spawn, tmp_path, 1, users, {"user": "top", "pass": "secret"})
+    (tmp_path / "password").write_text("secret\r\n")
+    aggregator = lone_aggregator(spawn, tmp_path, nats, "[jetstream]\nusername = top\npassword_file = password\n")
+    mesh, local = tmp_path / "sites.conf", tmp_path / "site.conf"
+    mesh.write_text(nats.section + QUICK + broker("a", free_port(), peers="b") + broker("b", free_port()))
+    local.write_text("[jetstream]\nusername = a\npassword = wrong\n")
+    near, far = (spawn([BIN / "kbn-monitor", "--config", mesh, "--local", local, "--broker", name])
+                 for name in "ab")
+    for each in near, far:
+        each.wait_for_log("(?i)cannot connect to NATS: .*authorization")
+    local.write_text("[jetstream]\nusername = a\npassword = other\n")
+    near.reload(), far.reload()
+    wait_for(lambda: any(each.get("seq") == "1" for each in nats.reports()), "the first report")
+    wait_for(lambda: aggregator.samples("a", "b"), "the aggregator to have them")
+    far.wait_for_log("(?i)permissions violation")
