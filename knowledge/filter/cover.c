@@ -6,16 +6,30 @@
 typedef struct kbn_filter_form {
     const kbn_filter *filter;
     kbn_clauses clauses;
-    uint64_t always_tests; /* a bit for each field that all of its clauses have a simple condition on */
+    uint64_t always_tests;  /* a bit for each field that all of its clauses have a simple condition on */
+    uint64_t always_equals; /* the same for each field and value, where only that value passes */
     bool by_meaning;
 } form;
 
+static uint64_t value_bit(const kbn_atom *atom) {
+    bool exact = atom->field &&
+                 (atom->kind == KBN_ATOM_TEXT || (atom->kind == KBN_ATOM_RANGE && atom->least == atom->most));
+    if (!exact)
+        return 0;
+    uint64_t value = atom->kind == KBN_ATOM_TEXT ? atom->node->text.hash : atom->least;
+    uint64_t mixed = (value ^ value >> 32 ^ atom->field->text.hash) * UINT64_C(0x9e3779b97f4a7c15);
+    return UINT64_C(1) << (mixed >> 58);
+}
+
 static form form_of(const kbn_filter *filter, bool by_meaning) {
-    form f = {filter, kbn_clauses_of(filter, by_meaning), UINT64_MAX, by_meaning};
+    form f = {filter, kbn_clauses_of(filter, by_meaning), UINT64_MAX, UINT64_MAX, by_meaning};
     KBN_EACH (clause, f.clauses) {
-        uint64_t tests = 0;
-        KBN_EACH (atom, clause->atoms)
+        uint64_t tests = 0, equals = 0;
+        KBN_EACH (atom, clause->atoms) {
             tests |= atom->field ? UINT64_C(1) << atom->field->text.hash % 64 : 0;
+            equals |= value_bit(atom);
+        }
+        f.always_equals &= equals;
         f.always_tests &= tests;
     }
     return f;
@@ -110,7 +124,7 @@ static bool clause_implies(const form *narrow, const kbn_clause *given, const fo
 }
 
 bool kbn_filter_covers(const form *wide, const form *narrow) {
-    if (wide->always_tests & ~narrow->always_tests)
+    if (wide->always_tests & ~narrow->always_tests || wide->always_equals & ~narrow->always_equals)
         return false;
     KBN_EACH (given, narrow->clauses) {
         bool met = false;

@@ -15,10 +15,16 @@ static int by_text(const void *a, const void *b) {
 
 kbn_uuid_text kbn_mesh_digest(const kbn_mesh *mesh) {
     facts all = {0};
+    KBN_EACH (filter, mesh->knowledge.subscribable)
+        add(&all, "subscribable", *filter, NULL, NULL);
     KBN_EACH (broker, mesh->brokers) {
         add(&all, "broker", broker->name, NULL, NULL);
         KBN_EACH (filter, broker->topics)
             add(&all, "topic", broker->name, *filter, NULL);
+        if (broker->narrows_subscribable)
+            add(&all, "narrowed", broker->name, NULL, NULL);
+        KBN_EACH (filter, broker->subscribable)
+            add(&all, "narrowed", broker->name, *filter, NULL);
         KBN_EACH (link, broker->links)
             add(&all, link->standby ? "standby" : "link", broker->name, link->key.to, link->key.name);
     }

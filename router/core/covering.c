@@ -96,8 +96,12 @@ static void announce(kbn_core *core) {
         KBN_APPEND(table.wishes, (kbn_wish){wish->topic, wish->where, (*wide)->tightest_ms});
     }
     kbn_tables_announce(core, &table);
-    KBN_TABLE_EACH (kbn_subscriber, subscriber, all->by_name)
-        subscriber->version = subscriber->version ? subscriber->version : core->self->table.version;
+    KBN_TABLE_EACH (kbn_subscriber, subscriber, all->by_name) {
+        if (subscriber->version)
+            continue;
+        subscriber->version = core->self->table.version;
+        subscriber->since_ms = core->now.steady_ms;
+    }
     all->revision++;
     all->table_due = false;
     all->statuses_due = true;

@@ -68,7 +68,7 @@ static void end(kbn_core *core, kbn_subscriber *subscriber) {
 
 static kbn_subscriber *keep(kbn_core *core, const char *name, kbn_cursor payload) {
     kbn_subscriber *subscriber = kbn_alloc(1, sizeof *subscriber);
-    *subscriber = (kbn_subscriber){kbn_strdup(name), .since_ms = core->now.steady_ms};
+    subscriber->name = kbn_strdup(name);
     kbn_buffer_add(&subscriber->payload, payload.at, kbn_cursor_left(payload));
     kbn_table_put_text(&core->subscribers.by_name, name, subscriber);
     core->subscribers.bytes += subscriber->payload.size;

@@ -25,7 +25,7 @@ struct kbn_subscriber {
     int64_t tightest_ms;     /* of the delays that it and those that it covers ask for, or 0 */
     uint64_t version;        /* of the first table that serves it, or 0 */
 
-    int64_t since_ms;
+    int64_t since_ms; /* when it got that */
     bool active;
     uint64_t told;  /* stands for the status that the broker has, or 0 */
     size_t pending; /* sites */

@@ -74,6 +74,13 @@ static void on_message(void *context, const kbn_message *message, uint32_t subsc
         kbn_timer_set(router->desk.timer, on_silence, SILENCE_MS);
 }
 
+static void on_published(void *context, int id, const char *refusal) {
+    (void)id;
+    if (refusal)
+        kbn_core_complain(((kbn_router *)context)->core,
+                          "the broker refuses a subscription's status; let the router write kbn/status/#");
+}
+
 bool kbn_desk_status(void *context, const char *name, const char *json) {
     kbn_mqtt *mqtt = ((kbn_router *)context)->desk.connection.mqtt;
     KBN_AUTO_FREE char *topic = kbn_format("kbn/status/%s", name);
@@ -91,7 +98,7 @@ void kbn_desk_configure(kbn_router *router) {
     KBN_AUTO_FREE char *id = kbn_format("kbn-subscriptions-%s", router->config->broker->name);
     kbn_mqtt_target target = kbn_own_broker(router, id);
     if (kbn_connection_aim(&desk->connection, router->loop, &target,
-                           (kbn_mqtt_hooks){on_up, on_down, on_message, NULL, on_subscribed, router}))
+                           (kbn_mqtt_hooks){on_up, on_down, on_message, on_published, on_subscribed, router}))
         stop_waiting(desk);
     else if (kbn_mqtt_is_up(desk->connection.mqtt))
         ask_for_all(router); /* One that was refused may be good now. */

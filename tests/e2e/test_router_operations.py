@@ -41,6 +41,7 @@ def test_a_site_that_only_dials_out_works_over_tls_under_the_example_acl(sites, 
     mesh = sites("ab")
     mesh.settings["b"] = "dial_only = on"
     mesh.extra = f"[link b -> a]\nurl = mqtts://localhost:{wrong}, mqtts://localhost:{right}\n"
+    mesh.extra += "[knowledge]\nsubscribable = plant/#\n"
     mesh.start_broker("a", f"password_file {tmp_path}/passwords\nacl_file {tmp_path}/acl\n"
                       + tls_listener(tmp_path, wrong, "elsewhere") + tls_listener(tmp_path, right, "a"))
     mesh.start(lambda name: ["--local", tmp_path / f"{name}.local"])
@@ -51,6 +52,14 @@ def test_a_site_that_only_dials_out_works_over_tls_under_the_example_acl(sites, 
     for near, other, topic in (app, far, "plant/out"), (far, app, "plant/in"):
         near.publish(topic, "x" * 300000)
         other.expect("x" * 300000, topic)
+    subscriber = mesh.client("a", "kbn/status/#", "kbn/match/#", user="app")
+    for owner in "other", "app":
+        subscriber.publish(f"kbn/subscribe/{owner}/all", '{"topic": "plant/#"}', retain=True)
+    subscriber.expect('{"state":"active","pending_sites":[]}')
+    far.publish("plant/in", "matched")
+    subscriber.expect("matched")
+    assert {each.topic for each in subscriber.messages} == {
+        "kbn/status/app/all", "kbn/match/app/all/plant/in"}
     assert "dropped" not in mesh.routers["a"].log()
 
     doctor = ["doctor", "--config", mesh.mesh_path, "--broker", "a"]

@@ -137,6 +137,8 @@ TEST(a_digest_changes_only_with_what_sites_must_agree_on) {
         one.text, digest_of("[broker a]\nhost = a\npeers = b\n[broker b]\nhost = b\ntopics = x, y\n").text);
     assert_string_not_equal(one.text,
                             digest_of("[broker a]\nhost = a\ntopics = x, y\n[broker b]\nhost = b\n").text);
+    assert_string_not_equal(digest_of("[knowledge]\nsubscribable = x\n").text,
+                            digest_of("[knowledge]\n").text);
 }
 
 int main(void) {

@@ -82,6 +82,6 @@ void kbn_router_status_write(const kbn_router_status *status, kbn_buffer *out);
 bool kbn_router_status_parse(const char *xml, size_t size, kbn_router_status *status, kbn_error *err);
 void kbn_router_status_free(kbn_router_status *status);
 
-/* Stands for what all sites must agree on: the brokers, their links and topics, and the rules' remedies.
- * Comments, order, addresses and credentials do not change it. */
+/* Stands for what all sites must agree on: the brokers, their links and topics, what is subscribable, and the
+ * rules' remedies. Comments, order, addresses and credentials do not change it. */
 kbn_uuid_text kbn_mesh_digest(const kbn_mesh *mesh);
