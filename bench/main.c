@@ -18,6 +18,7 @@ static const struct {
      kbn_bench_kbn},
     {"load", "send a made-up network's reports to an aggregator or a peer, on loopback", kbn_bench_load},
     {"match", "match messages against many filters, by the index and one by one", kbn_bench_match},
+    {"rete", "time the stream engine on a stream held in memory", kbn_bench_rete},
     {"rules", "time a round of rules, natively and on one document", kbn_bench_rules},
     {"traffic", "send messages from one MQTT broker to another, and time them", kbn_bench_traffic},
 };

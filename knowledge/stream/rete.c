@@ -158,10 +158,12 @@ static void unmake(kbn_rete *rete, kbn_rete_match *match) {
 }
 
 static void withdraw(kbn_rete *rete, kbn_rete_match *match) {
-    if (match->stored.back) /* NOLINT(clang-analyzer-unix.Malloc): a child leaves its parent's list */
+    /* NOLINTBEGIN(clang-analyzer-unix.Malloc): a freed child has left the list. */
+    if (match->stored.back)
         unstore(rete, match);
     while (match->children)
         withdraw(rete, match->children);
+    /* NOLINTEND(clang-analyzer-unix.Malloc) */
     bool was_partner = counts_partners(match->node) && match->origins[1].match;
     kbn_rete_match *left = was_partner ? match->origins[0].match : NULL;
     unmake(rete, match);

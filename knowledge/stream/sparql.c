@@ -87,10 +87,10 @@ static void read_columns(kbn_sparql *parser, landmarks *marks) {
             kbn_tokens_refuse(tokens, start, "there is a column of this name already");
     }
     parser->may_aggregate = false;
+    if (kbn_sparql_at_constraint(parser))
+        kbn_tokens_refuse(tokens, tokens->start, "a computed column needs a name: (expression AS ?name)");
     if (!columns->count)
         kbn_tokens_expected(tokens, "a variable, (expression AS ?name) or *");
-    else if (kbn_sparql_at_constraint(parser))
-        kbn_tokens_refuse(tokens, tokens->start, "a computed column needs a name: (expression AS ?name)");
 }
 
 static void read_form(kbn_sparql *parser, landmarks *marks) {
@@ -271,6 +271,7 @@ static void read_query(kbn_sparql *parser, const kbn_stream_defaults *defaults) 
         return;
     check_columns(parser, &marks);
     check_windows(parser, &marks);
+    kbn_sparql_check_scopes(parser, parser->query->where);
     name_columns(parser->query, marks.star);
 }
 

@@ -44,6 +44,11 @@ bool kbn_sparql_at_constraint(const kbn_sparql *parser);
 
 kbn_sparql_clause *kbn_sparql_group(kbn_sparql *parser);
 
+/* ---- sparql_scopes.c ---- */
+
+/* Refuses a pattern whose meaning depends on a variable that the network cannot show it. */
+void kbn_sparql_check_scopes(kbn_sparql *parser, const kbn_sparql_clause *group);
+
 /* ---- sparql_windows.c ---- */
 
 void kbn_sparql_window(kbn_sparql *parser, const char *name, const char *source);

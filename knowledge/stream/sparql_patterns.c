@@ -350,7 +350,11 @@ kbn_sparql_clause *kbn_sparql_group(kbn_sparql *parser) {
     kbn_sparql_descend(parser);
     kbn_tokens_expect(tokens, "{");
     while (!tokens->failed && !kbn_tokens_accept(tokens, "}")) {
+        kbn_sparql_clause **added = group.last;
+        size_t offset = (size_t)(tokens->start - tokens->text);
         read_clause(parser, &group);
+        if (*added)
+            (*added)->offset = offset;
         kbn_tokens_accept(tokens, ".");
     }
     parser->depth--;

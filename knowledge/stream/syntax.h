@@ -100,6 +100,7 @@ typedef struct kbn_sparql_clause kbn_sparql_clause;
 struct kbn_sparql_clause {
     kbn_sparql_clause_kind kind;
     kbn_variables binds; /* all that it may */
+    size_t offset;       /* in the text, of one that stands in a group */
     kbn_sparql_clause *first, *second, *next;
     kbn_place places[3];
     uint32_t graph; /* of a triple: 0 for the default one, else that of a named window */

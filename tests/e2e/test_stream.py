@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 
-from harness import BIN, run, shared_data
+from harness import BIN, ROOT, run, shared_data
 
 XSD = "http://www.w3.org/2001/XMLSchema#"
 NUMBERS = {XSD + name for name in ("integer", "decimal", "float", "double")}
@@ -124,3 +124,15 @@ def test_a_query_that_outgrows_its_memory_stops_with_the_windows_before_it_intac
     lines = "0 <e:a> <e:p> <e:b> .\n" + "".join(f"1000 <e:a> <e:p> <e:{n}> .\n" for n in range(9000))
     results, errors = stream(count, "--memory", "1MiB", lines=lines, expect=1)
     assert counts(results) == [(0, 1)] and "outgrew its memory bound of 1 MiB" in errors
+
+
+def test_the_manuals_examples_work(tmp_path):
+    blocks = re.findall(r"```\w+\n(.*?)```", (ROOT / "docs/streams.md").read_text(), re.DOTALL)
+    query, links, lines, result, windowed = blocks[:5]
+    for name, text in (("query.rq", query), ("links.ttl", links), ("windowed.rq", windowed)):
+        (tmp_path / name).write_text(text)
+    assert stream("query.rq", "--static", "links.ttl", lines=lines, cwd=tmp_path)[0] == [json.loads(result)]
+    lines = "".join(f"0 _:s <http://example.org/{rest} .\n"
+                    for rest in ("of> <http://example.org/a>", f'rtt> "151"^^<{XSD}integer>'))
+    (window,), _ = stream("windowed.rq", "--static", "links.ttl", lines=lines, cwd=tmp_path)
+    assert (window["close"], window["rows"][0]["mean"]["value"]) == (60000, "151")

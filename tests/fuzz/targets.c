@@ -10,6 +10,7 @@
 #include "kbn/base/file.h"
 #include "kbn/knowledge/index.h"
 #include "kbn/knowledge/rdf.h"
+#include "kbn/knowledge/stream.h"
 #include "kbn/probes/flows.h"
 #include "stamp.h"
 
@@ -148,13 +149,66 @@ static void fuzz_rdfxml(char *text, size_t size) {
     parse_rdf(KBN_RDFXML, text, size);
 }
 
+static void write_result(void *context, const kbn_stream_result *result) {
+    (void)context;
+    KBN_AUTO_BUFFER out = {0};
+    kbn_stream_write_result(result, &out);
+}
+
+static void run_query(const char *text, char *lines) {
+    static const char schema[] =
+        "@prefix : <e:> . :p <" KBN_RDFS_NS "domain> :C ; <" KBN_OWL_NS "inverseOf> :q . :a :n 1.5 .";
+    KBN_AUTO_RDF_GRAPH graph = kbn_rdf_graph_make();
+    kbn_rdf_graph_parse(&graph, "schema.ttl", NULL, schema, strlen(schema), NULL);
+    kbn_rdf_graph_close(&graph, KBN_ENTAIL_FULL, NULL);
+    kbn_error err;
+    kbn_stream_query *query = kbn_stream_query_parse(text, &(kbn_stream_defaults){.prefixes = &graph}, &err);
+    kbn_stream_settings settings = {&graph, &graph, 2, 1 << 20, 100000, 5, true, .on_result = write_result};
+    kbn_stream *stream = query ? kbn_stream_new(query, &settings, &err) : NULL;
+    KBN_AUTO(kbn_stream_line_free) kbn_stream_line line = {0};
+    for (char *next; stream && (next = strsep(&lines, "\n"));)
+        if (kbn_stream_line_read(&line, next, strlen(next), &err) == KBN_LINE_TRIPLE)
+            kbn_stream_push(stream, NULL, line.time_ms, &line.triple, 1);
+    if (stream)
+        kbn_stream_finish(stream);
+    kbn_stream_free(stream);
+    kbn_stream_query_free(query);
+}
+
+static void fuzz_query(char *text, size_t size) {
+    (void)size;
+    char lines[] =
+        "1 <e:a> <e:p> <e:b> .\n2 <e:b> <e:p> _:c .\n2 <e:b> <e:n> \"7\"^^<" KBN_XSD_NS "integer> .\n"
+        "6 <e:a> <e:n> \"x\"@en .\n5 <e:b> <e:q> <e:a> .\n12 <e:a> <e:p> <e:a> .\n";
+    run_query(text, lines);
+}
+
+/* The reader has a short way for plain statements. What it takes, the parser must take too. */
+static void fuzz_stream(char *text, size_t size) {
+    KBN_AUTO(kbn_stream_line_free) kbn_stream_line line = {0};
+    KBN_AUTO_RDF_GRAPH graph = kbn_rdf_graph_make();
+    kbn_error err;
+    if (kbn_stream_line_read(&line, text, size, &err) == KBN_LINE_TRIPLE) {
+        size_t time = strcspn(text, "<_");
+        bool parsed = kbn_rdf_graph_parse(&graph, "line.nt", NULL, text + time, size - time, &err);
+        assert(parsed && graph.triples.count == 1);
+        kbn_stream_term object = kbn_stream_term_of(&graph.terms, graph.triples.items->object);
+        assert(object.kind == KBN_RDF_BLANK || strcmp(object.text, line.triple.object.text) == 0);
+    }
+    run_query(
+        "SELECT ?s (SUM(?o * ?o / 0.3) AS ?n) (MAX(YEAR(?o)) AS ?y) FROM STREAM :in [RANGE 9ms STEP 3ms] "
+        "{ ?s ?p ?o OPTIONAL { ?o a ?c } } GROUP BY ?s ORDER BY MIN(?o)",
+        text);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     static const struct {
         const char *name;
         void (*run)(char *bytes, size_t size);
     } targets[] = {{"report", fuzz_report}, {"mesh", fuzz_mesh},     {"rule", fuzz_rule},
                    {"filter", fuzz_filter}, {"json", fuzz_json},     {"stamp", fuzz_stamp},
-                   {"frame", fuzz_frame},   {"turtle", fuzz_turtle}, {"rdfxml", fuzz_rdfxml}};
+                   {"frame", fuzz_frame},   {"turtle", fuzz_turtle}, {"rdfxml", fuzz_rdfxml},
+                   {"query", fuzz_query},   {"stream", fuzz_stream}};
     const char *wanted = getenv("KBN_FUZZ_TARGET");
     for (size_t i = 0; wanted && i < KBN_COUNT(targets); i++) {
         if (strcmp(targets[i].name, wanted) == 0) {
