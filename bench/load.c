@@ -22,6 +22,7 @@ static const struct {
     {"influx", "/write", "", kbn_write_influx},
     {"remote-write", "/api/v1/write", "Content-Type: application/x-protobuf\r\nContent-Encoding: snappy\r\n",
      kbn_write_remote_write},
+    {"nats", .write = kbn_report_write}, /* to a JetStream stream, not by HTTP */
 };
 
 typedef struct {
@@ -38,6 +39,10 @@ typedef struct {
     } senders[CONNECTIONS];
 } load;
 
+static bool is_http(const load *l) {
+    return protocols[l->protocol].path != NULL;
+}
+
 static int64_t offset_ms(const load *l, size_t index) {
     return l->senders[index].round * INTERVAL_MS +
            l->senders[index].broker * INTERVAL_MS / l->workload.brokers;
@@ -51,11 +56,15 @@ static bool send_report(load *l, size_t index, kbn_error *err) {
                                             l->first_round + l->senders[index].round, &arena);
     report.time_ms = l->start_wall_ms + offset_ms(l, index);
     protocols[l->protocol].write(&report, &body);
-    kbn_buffer_printf(
-        &request,
-        "POST %s HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer %s\r\n%sContent-Length: %zu\r\n\r\n",
-        protocols[l->protocol].path, l->token, protocols[l->protocol].headers, body.size);
+    if (is_http(l))
+        kbn_buffer_printf(&request,
+                          "POST %s HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer "
+                          "%s\r\n%sContent-Length: %zu\r\n\r\n",
+                          protocols[l->protocol].path, l->token, protocols[l->protocol].headers, body.size);
+    else
+        kbn_buffer_printf(&request, "PUB kbn-reports._.%s ack.%zu %zu\r\n", report.broker, index, body.size);
     kbn_buffer_add(&request, body.data, body.size);
+    kbn_buffer_add_text(&request, is_http(l) ? "" : "\r\n");
     l->sockets[index].events = POLLIN;
     return kbn_write_all(l->sockets[index].fd, request.data, request.size) ||
            kbn_fail_errno(err, "cannot send");
@@ -67,9 +76,11 @@ static bool receive(load *l, size_t index, kbn_error *err) {
     if (size <= 0)
         return kbn_fail(err, "the server closed a connection");
     kbn_buffer_commit(answer, (size_t)size);
-    if (!strstr(answer->data, "\r\n\r\n"))
+    const char *start = is_http(l) ? answer->data : strstr(answer->data, "MSG ack.");
+    if (!start || !strstr(start, is_http(l) ? "\r\n\r\n" : "}\r\n"))
         return true;
-    if (strncmp(answer->data, "HTTP/1.1 204", strlen("HTTP/1.1 204")) != 0)
+    if (is_http(l) ? strncmp(start, "HTTP/1.1 204", strlen("HTTP/1.1 204")) != 0
+                   : strstr(start, "error") != NULL)
         return kbn_fail(err, "the server answered %s", answer->data);
     kbn_buffer_truncate(answer, 0);
     l->sockets[index].events = 0;
@@ -91,6 +102,8 @@ static bool connect_all(load *l, kbn_error *err) {
         if (descriptor < 0 || connect(descriptor, (struct sockaddr *)&address, sizeof address) != 0)
             return kbn_fail_errno(err, "cannot connect to port %" PRId64, l->port);
         setsockopt(descriptor, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+        if (!is_http(l))
+            dprintf(descriptor, "CONNECT {\"verbose\":false}\r\nSUB ack.%zu 1\r\n", i);
     }
     return true;
 }
@@ -128,7 +141,7 @@ int kbn_bench_load(int argc, char **argv) {
     const char *port = NULL, *protocol = "kbn", *brokers = NULL, *links = NULL, *rounds = NULL, *first = NULL;
     const kbn_option options[] = {
         {"port", "N", "on 127.0.0.1 (default: 8460)", .value = &port},
-        {"protocol", "NAME", "kbn (the default), influx or remote-write", .value = &protocol},
+        {"protocol", "NAME", "kbn (the default), influx, remote-write or nats", .value = &protocol},
         {"token", "TOKEN", "the aggregator's", .value = &l.token},
         {"brokers", "N", "default: 1000", .value = &brokers},
         {"links", "N", "of each broker (default: 16)", .value = &links},

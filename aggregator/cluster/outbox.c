@@ -84,9 +84,12 @@ kbn_outbox_batch kbn_outbox_fill(kbn_outbox *outbox, kbn_lane lane, size_t most_
                               .oldest_wall_ms = wall_ms};
     uint64_t stop = lane == KBN_NEWS ? kbn_spool_status_of(outbox->spool).end
                                      : KBN_MIN(outbox->history_end, outbox->news_end);
-    kbn_spool_record record;
-    while (batch.reports < most_reports && xml->size < KBN_OUTBOX_BATCH_BYTES && batch.end < stop &&
-           kbn_spool_read(outbox->spool, batch.end, &record) && record.position < stop) {
+    while (batch.reports < most_reports && xml->size < KBN_OUTBOX_BATCH_BYTES && batch.end < stop) {
+        kbn_spool_record record;
+        if (!kbn_spool_read(outbox->spool, batch.end, &record) || record.position >= stop) {
+            batch.end = stop; /* the rest was dropped or is damaged */
+            break;
+        }
         entry head;
         if (lane == KBN_NEWS && decode(&record, NULL, &head) &&
             can_wait(outbox, &head, record.position, wall_ms))

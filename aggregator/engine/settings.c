@@ -111,3 +111,11 @@ bool kbn_engine_set_json(kbn_engine *engine, const char *kind, const char *key, 
     json_decref(value);
     return text ? kbn_engine_set(engine, kind, key, text, now, err) : kbn_fail(err, "some text is not UTF-8");
 }
+
+bool kbn_engine_set_quietly(kbn_engine *engine, const char *kind, const char *key, json_t *value,
+                            kbn_instant now, kbn_error *err) {
+    uint64_t revision = engine->settings.revision;
+    bool set = kbn_engine_set_json(engine, kind, key, value, now, err);
+    engine->settings.revision = revision;
+    return set;
+}

@@ -98,6 +98,10 @@ const kbn_setting *kbn_settings_put(kbn_settings *settings, const kbn_setting *s
 /* Stores it with the time that it has. It takes effect with kbn_engine_follow_settings(). */
 bool kbn_engine_put_setting(kbn_engine *engine, const kbn_setting *setting, kbn_error *err);
 void kbn_engine_follow_settings(kbn_engine *engine, const char *kind, kbn_instant now);
+/* For what changes often and is of no kind that is shared or that anything derives from: the settings'
+ * revision stays, so that no cache is rebuilt. */
+bool kbn_engine_set_quietly(kbn_engine *engine, const char *kind, const char *key, json_t *value,
+                            kbn_instant now, kbn_error *err);
 /* Removes it as of its last change, so that a later one at another aggregator still wins. */
 void kbn_engine_lapse(kbn_engine *engine, const char *kind, const char *key, kbn_instant now);
 /* Takes over `value`, which is NULL if jansson refused some text. */

@@ -47,12 +47,12 @@ static kbn_jetstream_place load_place(const kbn_settings *settings, const char *
 static void save_place(kbn_intake *intake, kbn_instant now) {
     const kbn_jetstream_place *place = &intake->place;
     kbn_error err;
-    if (!kbn_engine_set_json(intake->aggregator->engine, PLACE_SETTING, intake->contact->name,
-                             json_pack("{si sI sI sI}", "version", PLACE_VERSION, "created_ns",
-                                       (json_int_t)place->stream_created_ns, "sequence",
-                                       (json_int_t)place->sequence, "stored_ns",
-                                       (json_int_t)place->stored_ns),
-                             now, &err))
+    if (!kbn_engine_set_quietly(intake->aggregator->engine, PLACE_SETTING, intake->contact->name,
+                                json_pack("{si sI sI sI}", "version", PLACE_VERSION, "created_ns",
+                                          (json_int_t)place->stream_created_ns, "sequence",
+                                          (json_int_t)place->sequence, "stored_ns",
+                                          (json_int_t)place->stored_ns),
+                                now, &err))
         kbn_log_error("cannot keep our place in the stream: %s", err.text);
     intake->commit = kbn_storing_next_commit(intake->aggregator);
 }

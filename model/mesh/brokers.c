@@ -162,6 +162,17 @@ static void settle_port(kbn_mesh_reader *reader, const kbn_section *section, rea
     way->probe_port = way->probe_port ? way->probe_port : way->host.port;
 }
 
+/* So rules, pages and notifications know a broker's domain. */
+static void label_with_domain(kbn_mesh_broker *broker, kbn_arena *arena) {
+    size_t count = broker->labels.count;
+    kbn_label *labels = kbn_arena_alloc(arena, count + 1, sizeof *labels);
+    for (size_t i = 0; i < count; i++)
+        labels[i] = broker->labels.items[i];
+    labels[count] = (kbn_label){"domain", broker->domain};
+    broker->labels.items = labels;
+    broker->labels.count = broker->labels.capacity = count + 1;
+}
+
 static void close_broker(kbn_mesh_reader *reader, const kbn_section *section) {
     broker_draft *draft = section->target;
     reach *way = &draft->reach;
@@ -171,6 +182,8 @@ static void close_broker(kbn_mesh_reader *reader, const kbn_section *section) {
                                          way->probe_port ? way->probe_port : KBN_DEFAULT_PROBE_PORT};
     draft->broker.urls = way->urls;
     draft->broker.narrows_subscribable = kbn_section_find(section, "subscribable");
+    if (draft->broker.domain && !kbn_section_find(section, "label.domain"))
+        label_with_domain(&draft->broker, &reader->mesh->arena);
     const kbn_ini_line *peers = kbn_section_find(section, "peers");
     KBN_EACH (peer, draft->peers) {
         if (*peer != draft) {

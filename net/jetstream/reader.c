@@ -8,7 +8,7 @@
 #include "kbn/base/text.h"
 
 enum { MOST_MESSAGES = 2000, BATCH_BYTES = 9 << 20, PULL_MS = 500, CHECK_EVERY_MS = 400 };
-enum { IDLE_CONSUMER_MS = 30000, UNACKNOWLEDGED_MS = 600000, CREATE_MS = 5000, WEAK_REPLICA_LAG = 10000 };
+enum { IDLE_CONSUMER_MS = 30000, UNACKNOWLEDGED_MS = 600000, CREATE_MS = 5000 };
 #define NS_PER_MS INT64_C(1000000)
 
 void kbn_consumer_free(kbn_consumer *consumer) {
@@ -41,10 +41,16 @@ static natsStatus create_stream(const kbn_jetstream *stream, jsStreamInfo **info
     return js_AddStream(info, stream->context, &config, &(jsOptions){.Wait = CREATE_MS}, NULL);
 }
 
+/* A node that was killed is not called offline for minutes, so we go by when the leader last heard of it. */
 static const char *find_weak_replica(const jsClusterInfo *cluster) {
-    for (int i = 0; cluster && i < cluster->ReplicasLen; i++)
-        if (cluster->Replicas[i]->Offline || cluster->Replicas[i]->Lag > WEAK_REPLICA_LAG)
-            return cluster->Replicas[i]->Name;
+    enum { MOST_LAG = 10000, LONGEST_SILENCE_MS = 5000 };
+    for (int i = 0; cluster && i < cluster->ReplicasLen; i++) {
+        const jsPeerInfo *replica = cluster->Replicas[i];
+        bool unheard =
+            replica->Active > LONGEST_SILENCE_MS * NS_PER_MS || (!replica->Active && !replica->Current);
+        if (replica->Offline || unheard || replica->Lag > MOST_LAG)
+            return replica->Name;
+    }
     return NULL;
 }
 

@@ -64,7 +64,8 @@ class Domains:
                                 for name in ("east", "west"))
         self.mesh = (f"[aggregator]\nurl = {self.parent.url}\n[domain east]\nurl = {self.east.url}\n"
                      f"[domain west]\nurl = {self.west.url}\n"
-                     "[monitor]\nprobe_listen = 127.0.0.1\nreport_interval = 200ms\nbandwidth_interval = off\n")
+                     "[monitor]\nprobe_listen = 127.0.0.1\nreport_interval = 200ms\n"
+                     "bandwidth_interval = off\n")
         for name, peers in zip("abcd", ["b", "c", "d", ""]):
             self.mesh += broker(name, free_port(), peers=peers, domain=self.homes[name])
         self.write()

@@ -1,8 +1,8 @@
 """Aggregators that each serve a domain, under a parent that sees them all."""
 import pytest
 
-from clusters import Domains, start_all
-from harness import run, wait_for
+from clusters import Domains, Member, start_all
+from harness import report, run, wait_for
 from web import make_token, page, submit
 
 NEIGHBOURS = {"a": "b", "b": "c", "c": "b", "d": "c"}
@@ -28,6 +28,7 @@ def test_a_parent_routes_across_domains_and_misses_nothing_of_an_outage(domains)
     wait_for(lambda: "d" in parent.routes("a"), "a route across both domains")
     assert [via["broker"] for via in parent.routes("a")["d"]["vias"]] == ["b", "c"]
     assert (brokers(east), brokers(domains.west)) == ({"a": "up", "b": "up"}, {"c": "up", "d": "up"})
+    assert parent.get("/api/v1/network").xml.xpath("broker[@domain = 'west']/@id") == ["c", "d"]
 
     parent.process.kill()
     east.await_contacts("unreachable")
@@ -53,6 +54,21 @@ def test_a_report_that_the_parent_refuses_holds_up_no_other(domains):
     submit(parent, "/api/v1/tokens", "PUT", name="up", role="broker")
     assert east.await_contacts("up")[0]["lost"] == 0
     assert [len(parent.samples(name, "c")) for name in ("a", "new", "b")] == [1, 1, 1]
+
+
+def test_both_of_a_pair_pass_on_a_report_and_the_parent_counts_it_once(domains, spawn, tmp_path):
+    parent, east = domains.parent, domains.east
+    (tmp_path / "peer.key").write_text("a key that both of them hold")
+    east.local_path.write_text(east.local_path.read_text() + "peer_key_file = peer.key\n")
+    twin = Member(spawn, tmp_path, "twin", east.local_path.read_text())
+    domains.mesh = domains.mesh.replace(east.url, f"{east.url}, {twin.url}")
+    domains.write()
+    start_all(east, twin)
+    token = make_token(east, "a", "broker")
+    for each in east, twin:
+        assert each.post_report(report("a", {"to": "b"}, run="r", seq=1), token=token).status == 204
+    wait_for(lambda: parent.metric("kbn_repeated_reports_total") == 1, "the second copy")
+    assert len(parent.samples("a", "b")) == 1
 
 
 @pytest.mark.parametrize("mesh, local, complaint", [

@@ -1,6 +1,7 @@
 """Reports through a NATS JetStream stream."""
 import email.utils
 import shutil
+import subprocess
 import time
 
 from clusters import Domains, Member, start_all
@@ -22,7 +23,7 @@ def test_killing_the_leader_and_then_an_aggregator_loses_no_report_and_counts_no
     start_all(*members)
     monitors = [domains.monitor(name) for name in "abcd"]
     wait_for(lambda: "d" in parent.routes("a"), "a route across both domains")
-    wait_for(lambda: [each["current"] for each in nats.info()["cluster"]["replicas"]] == [True] * 2, "replicas")
+    wait_for(lambda: sum(each["current"] for each in nats.info()["cluster"]["replicas"]) == 2, "replicas")
 
     def await_more():
         def counts():
@@ -32,7 +33,9 @@ def test_killing_the_leader_and_then_an_aggregator_loses_no_report_and_counts_no
         wait_for(lambda: all(now >= then + 3 for now, then in zip(counts(), before)), "more reports")
 
     await_more()
-    nats.nodes[nats.info()["cluster"]["leader"]].kill()
+    parent.await_contacts("up")
+    leader = nats.info()["cluster"]["leader"]
+    nats.nodes[leader].kill()
     killed_at = time.monotonic()
     await_more()
     print(f"reports flow again {time.monotonic() - killed_at:.1f} s after the leader's death")
@@ -44,6 +47,7 @@ def test_killing_the_leader_and_then_an_aggregator_loses_no_report_and_counts_no
     start_all(west, east)
     await_more()
     assert "broker-silent" not in page(parent, "/timeline").text_content(), "an election is not silence"
+    assert f"replica on {leader}" in parent.await_contacts("degraded")[0]["problem"]
 
     def stream_has_all_so_far():
         made = nats.reports()
@@ -57,7 +61,7 @@ def test_killing_the_leader_and_then_an_aggregator_loses_no_report_and_counts_no
     for near, far in NEIGHBOURS.items():
         made = {each.get("seq"): each.get("time") for each in acknowledged if each.get("broker") == near}
         for member in parent, domains.home(near):
-            wait_for(lambda: times(member, near, far) == sorted(made.values()), f"each report of {near}, once")
+            wait_for(lambda: times(member, near, far) == sorted(made.values()), f"all of {near}, once")
     print(f"{len(acknowledged)} reports in {last} messages; the parent met "
           f"{parent.metric('kbn_repeated_reports_total'):.0f} repeats")
 
@@ -79,8 +83,8 @@ def test_any_publisher_counts_once_through_crashes_and_a_new_stream(spawn, tmp_p
             nats.publish(subject, report("Zürich .*", {"to": "b", "rtt_ms": rtt_ms}), **options)
 
     def await_round_trips(*wanted):
-        wait_for(lambda: sorted(each["rtt_ms"] for each in aggregator.samples("Zürich .*", "b")) == list(wanted),
-                 f"the samples {wanted}")
+        wait_for(lambda: list(wanted) == sorted(
+            each["rtt_ms"] for each in aggregator.samples("Zürich .*", "b")), f"the samples {wanted}")
 
     nats.publish(subject, "<report")
     nats.publish(subject, "")
@@ -110,11 +114,14 @@ def test_any_publisher_counts_once_through_crashes_and_a_new_stream(spawn, tmp_p
 
 
 def test_a_login_comes_from_the_local_file_and_a_spool_waits_for_the_right_one(spawn, tmp_path):
-    users = ("authorization { users = [{user: top, password: secret}, {user: a, password: other, "
+    users = ("authorization { users = [{user: test, password: any}, {user: top, password: secret, "
+             'permissions: {publish: ["$JS.API.>", "$JS.ACK.>"], subscribe: "_INBOX.>"}}, '
+             "{user: a, password: other, "
              'permissions: {publish: "kbn-reports._.a", subscribe: "_INBOX.>"}}] }')
-    nats = Nats(spawn, tmp_path, 1, users, {"user": "top", "pass": "secret"})
+    nats = Nats(spawn, tmp_path, 1, users, {"user": "test", "pass": "any"})
     (tmp_path / "password").write_text("secret\r\n")
-    aggregator = lone_aggregator(spawn, tmp_path, nats, "[jetstream]\nusername = top\npassword_file = password\n")
+    aggregator = lone_aggregator(spawn, tmp_path, nats,
+                                 "[jetstream]\nusername = top\npassword_file = password\n")
     mesh, local = tmp_path / "sites.conf", tmp_path / "site.conf"
     mesh.write_text(nats.section + QUICK + broker("a", free_port(), peers="b") + broker("b", free_port()))
     local.write_text("[jetstream]\nusername = a\npassword = wrong\n")
@@ -127,3 +134,19 @@ def test_a_login_comes_from_the_local_file_and_a_spool_waits_for_the_right_one(s
     wait_for(lambda: any(each.get("seq") == "1" for each in nats.reports()), "the first report")
     wait_for(lambda: aggregator.samples("a", "b"), "the aggregator to have them")
     far.wait_for_log("(?i)permissions violation")
+
+
+def test_tls_needs_trust_and_the_right_name(spawn, tmp_path):
+    certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
+    command = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=test -addext subjectAltName=DNS:localhost"
+    subprocess.run([*command.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    nats = Nats(spawn, tmp_path, 1, f'tls {{ cert_file: "{certificate}", key_file: "{key}" }}')
+    named = nats.section.replace("127.0.0.1", "localhost")
+    members = [Member(spawn, tmp_path, name, local) for name, local in [
+        ("untrusting", named + "tls = on\n"), ("misnaming", nats.section + "ca_file = certificate.pem\n"),
+        ("right", named + "ca_file = certificate.pem\n")]]
+    members[0].mesh_path.write_text("")
+    start_all(*members)
+    for member in members[:2]:
+        assert "SSL" in member.await_contacts("unreachable")[0]["problem"]
+    members[2].await_contacts("up")

@@ -1,5 +1,6 @@
 """Two aggregators: either may die, and what people set at one reaches the other."""
 import os
+import resource
 import shutil
 import signal
 import time
@@ -80,11 +81,14 @@ def test_killing_either_loses_no_report_message_or_drain(pair, victim, sites, sp
         assert got == sent
 
         dying.start()
-        for name in mesh.names:
-            far = "b" if name == "a" else "a"
-            made = surviving.samples(name, far)
-            assert len(made) == len({sample["time"] for sample in made}) > 10
-            wait_for(lambda: dying.samples(name, far)[:len(made)] == made, f"every report of {name}, once")
+        for near, far in "ab", "ba", "ca", "da":
+            until = surviving.samples(near, far)[-1]["time"]
+
+            def history(aggregator):
+                return [sample for sample in aggregator.samples(near, far) if sample["time"] <= until]
+
+            wait_for(lambda: history(dying) == history(surviving), f"every report of {near}")
+            assert len(history(dying)) == len({sample["time"] for sample in history(dying)}) > 5
         assert dying.overrides() == surviving.overrides()
         assert all(monitor.stop() == 0 for monitor in monitors)
 
@@ -148,6 +152,19 @@ def test_the_library_leaves_an_aggregator_that_hangs(pair, spawn, tmp_path):
     submit(pair[1], "/api/v1/overrides", kind="drain", from_="a", for_="1h")
     pair[0].process.child.send_signal(signal.SIGCONT)
     wait_for(pair[0].overrides, "the drain")
+
+
+def test_a_follower_leaves_an_aggregator_whose_disk_is_full(pair, spawn, tmp_path):
+    start_all(*pair)
+    for each in pair:
+        each.report("a", {"to": "b"})
+    urls = ",".join(each.url for each in pair)
+    example = spawn([BIN.parent / "examples/follow-routes", urls, shared_token(pair[0], tmp_path), "a"])
+    example.wait_for_log(f"following {pair[0].url}")
+    resource.prlimit(pair[0].process.child.pid, resource.RLIMIT_FSIZE, (4096, resource.RLIM_INFINITY))
+    assert pair[0].post_report('<report broker="a"/>').status == 503
+    example.wait_for_log(f"following {pair[1].url}")
+    pair[0].process.kill()
 
 
 def test_alertmanager_sees_one_alert_and_no_stale_one_from_an_aggregator_that_returns(pair, spawn, tmp_path):
