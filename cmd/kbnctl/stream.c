@@ -156,12 +156,14 @@ static kbn_stream_query *read_query(const char *path, const kbn_stream_defaults 
     kbn_stream_query *query = kbn_stream_query_parse(kbn_buffer_text(text), defaults, &err);
     if (!query) {
         fprintf(stderr, "%s:%s\n", path, err.text);
-    } else if (defaults->range_ms && kbn_stream_query_shape(query)->own_window) {
-        kbn_usage_error("kbnctl stream", "%s has a window of its own, so leave out --range and --step", path);
-        kbn_stream_query_free(query);
         return NULL;
     }
-    return query;
+    const kbn_stream_shape *shape = kbn_stream_query_shape(query);
+    if (!defaults->range_ms || (shape->range_ms == defaults->range_ms && shape->step_ms == defaults->step_ms))
+        return query;
+    kbn_usage_error("kbnctl stream", "%s has a window of its own, so leave out --range and --step", path);
+    kbn_stream_query_free(query);
+    return NULL;
 }
 
 static int start(const kbnctl *ctl, const choices *given) {

@@ -31,7 +31,7 @@ kbn_xsd kbn_evaluator_make(kbn_evaluator *evaluator, kbn_stream_term term) {
 kbn_symbol *kbn_evaluator_symbol(kbn_evaluator *evaluator, kbn_xsd value) {
     if (value.symbol || value.type == KBN_TYPE_ERROR)
         return value.symbol;
-    enum { STEPS_TO_PRINT = 16 };
+    enum { STEPS_TO_PRINT = 48 };
     kbn_budget_work(&evaluator->budget, STEPS_TO_PRINT);
     kbn_xsd_text number = kbn_xsd_format(&value);
     return kbn_evaluator_make(evaluator, kbn_stream_literal(number.text, kbn_xsd_datatype(value.type)))

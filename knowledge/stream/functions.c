@@ -110,6 +110,8 @@ static kbn_xsd cast_text(kbn_evaluator *evaluator, kbn_stream_term term, kbn_xsd
 static kbn_xsd cast(const kbn_application *call) {
     const kbn_xsd *value = call->arguments;
     kbn_xsd_type type = (kbn_xsd_type)call->variant;
+    enum { STEPS_TO_CAST = 24 }; /* some go by way of text */
+    kbn_budget_work(&call->evaluator->budget, STEPS_TO_CAST);
     if (value->type == KBN_TYPE_STRING)
         return cast_text(call->evaluator, value->symbol->term, type);
     if (type > KBN_TYPE_BOOLEAN)

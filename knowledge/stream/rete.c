@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-enum { STEPS_PER_MATCH = 4 };
+enum { STEPS_PER_MATCH = 4, UNBOUND_KEY = 0 };
 
 static kbn_budget *budget_of(const kbn_rete *rete) {
     return &rete->evaluator->budget;
@@ -19,9 +19,12 @@ static bool counts_partners(const kbn_rete_node *node) {
 
 static uint32_t hash_of(const kbn_rete_node *node, kbn_symbol *const *row) {
     uint32_t hash = 0;
-    KBN_EACH (variable, node->key)
+    KBN_EACH (variable, node->key) {
+        if (!row[*variable])
+            return UNBOUND_KEY;
         hash = kbn_symbol_mix(hash, row[*variable]);
-    return hash;
+    }
+    return hash == UNBOUND_KEY ? 1 : hash;
 }
 
 static bool passes(kbn_rete *rete, const kbn_tests *tests, kbn_span span) {
@@ -202,19 +205,20 @@ static void pair_up(kbn_rete *rete, kbn_rete_node *node, kbn_rete_match *left, k
         raise_match(rete, pair);
 }
 
-static void join(kbn_rete *rete, kbn_rete_node *node, kbn_rete_match *match) {
-    int side = match->node->side;
-    kbn_consumption policy = node->kind == KBN_CLAUSE_PAIR ? node->clause->pairing.policy : KBN_UNRESTRICTED;
-    uint32_t hash = hash_of(node, match->row);
-    if (node->kind == KBN_CLAUSE_PAIR)
-        match->serial = ++rete->serial;
-    kbn_buckets_add(&node->memories[side], budget_of(rete), &match->stored, hash);
-    kbn_rete_match *chosen = NULL;
-    for (kbn_bucket_link *link = kbn_buckets_first(&node->memories[!side], hash);
-         link && kbn_budget_work(budget_of(rete), 1); link = link->next) {
+static kbn_consumption policy_of(const kbn_rete_node *node) {
+    return node->kind == KBN_CLAUSE_PAIR ? node->clause->pairing.policy : KBN_UNRESTRICTED;
+}
+
+/* Pairs `match` with its partners in one list, or under a policy returns the best so far. With a `hash`,
+ * only those filed by it are tried. */
+static kbn_rete_match *try_partners(kbn_rete *rete, kbn_rete_match *match, kbn_bucket_link *link,
+                                    const uint32_t *hash, kbn_rete_match *chosen) {
+    kbn_rete_node *node = match->node->parent;
+    kbn_consumption policy = policy_of(node);
+    for (; link && kbn_budget_work(budget_of(rete), 1); link = link->next) {
         kbn_rete_match *other = KBN_OWNER(kbn_rete_match, stored, link);
-        kbn_rete_match *left = side ? other : match, *right = side ? match : other;
-        if (link->hash != hash || (chosen && is_newer(other, chosen) != (policy == KBN_RECENT)) ||
+        kbn_rete_match *left = match->node->side ? other : match, *right = match->node->side ? match : other;
+        if ((hash && link->hash != *hash) || (chosen && is_newer(other, chosen) != (policy == KBN_RECENT)) ||
             !are_partners(rete, node, left, right))
             continue;
         if (policy == KBN_UNRESTRICTED)
@@ -222,11 +226,36 @@ static void join(kbn_rete *rete, kbn_rete_node *node, kbn_rete_match *match) {
         else
             chosen = other;
     }
+    return chosen;
+}
+
+/* A match that lacks a part of the key fits any value there, so it meets every match of the other side. */
+static kbn_rete_match *find_partners(kbn_rete *rete, kbn_rete_match *match, const kbn_buckets *others) {
+    static const uint32_t unbound = UNBOUND_KEY;
+    const uint32_t *hash = &match->stored.hash;
+    kbn_rete_match *chosen = NULL;
+    if (*hash != unbound) {
+        chosen = try_partners(rete, match, kbn_buckets_first(others, *hash), hash, NULL);
+        return match->node->parent->loose_key
+                   ? try_partners(rete, match, kbn_buckets_first(others, unbound), &unbound, chosen)
+                   : chosen;
+    }
+    for (size_t i = 0; i < others->size && kbn_budget_work(budget_of(rete), i % 8 == 0); i++)
+        chosen = try_partners(rete, match, others->heads[i], NULL, chosen);
+    return chosen;
+}
+
+static void join(kbn_rete *rete, kbn_rete_node *node, kbn_rete_match *match) {
+    int side = match->node->side;
+    if (node->kind == KBN_CLAUSE_PAIR)
+        match->serial = ++rete->serial;
+    kbn_buckets_add(&node->memories[side], budget_of(rete), &match->stored, hash_of(node, match->row));
+    kbn_rete_match *chosen = find_partners(rete, match, &node->memories[!side]);
     if (counts_partners(node) && side == 0)
         settle(rete, match);
     if (!chosen)
         return;
-    if (policy == KBN_CHRONOLOGICAL) {
+    if (policy_of(node) == KBN_CHRONOLOGICAL) {
         unstore(rete, chosen);
         unstore(rete, match);
     }

@@ -23,7 +23,8 @@ struct kbn_rete_node {
     int side;              /* under the parent: 0 is left */
     bool timed;            /* a leaf for which the same triple at another time is another match */
     kbn_variables certain, possible;
-    KBN_ARRAY(uint32_t) key; /* certain on both sides; for a leaf, its own */
+    KBN_ARRAY(uint32_t) key; /* variables of both sides; for a leaf, its own */
+    bool loose_key;          /* they may be unbound, as after BIND or OPTIONAL */
     kbn_tests conditions;    /* decide what counts as a partner */
     kbn_tests filters;       /* decide what goes up */
     kbn_buckets memories[2]; /* the matches of each side, by key; for a leaf, its own in the first */

@@ -48,7 +48,9 @@ static kbn_rete_node *connect(kbn_rete_node *node, kbn_rete_node *left, kbn_rete
         return node;
     right->parent = node;
     right->side = 1;
-    set_key(node, left->certain & right->certain);
+    kbn_variables sure = left->certain & right->certain, shared = left->possible & right->possible;
+    node->loose_key = shared && !sure;
+    set_key(node, sure ? sure : shared);
     if (node->kind == KBN_CLAUSE_UNION)
         node->certain &= right->certain;
     if (node->kind == KBN_CLAUSE_GROUP || node->kind == KBN_CLAUSE_PAIR) {
@@ -102,9 +104,9 @@ static bool is_plain(const kbn_sparql_clause *group) {
 /* Lower is better. It avoids a product, then widening the row, then reading a property backward. Among
  * equals the stream goes first, since static data joined with itself is held for ever. */
 static uint64_t cost_of(const planner *self, const kbn_rete_node *top, const kbn_rete_node *next) {
-    kbn_variables bound = top ? top->certain : 0, fresh = next->possible & ~bound;
+    kbn_variables bound = top ? top->possible : 0, fresh = next->possible & ~bound;
     const kbn_place *places = next->kind == KBN_CLAUSE_TRIPLE ? next->clause->places : NULL;
-    uint64_t product = top && fresh && !(next->certain & bound), widening = 0;
+    uint64_t product = top && fresh && !(next->possible & bound), widening = 0;
     for (; fresh && widening < 3; fresh &= fresh - 1)
         widening++;
     uint64_t backward = places && places[0].is_variable && !(bound & kbn_variable_bit(places[0].index));

@@ -341,6 +341,15 @@ TEST(a_query_that_passes_a_bound_stops_and_says_which) {
     }
 }
 
+TEST(a_join_on_a_computed_value_does_not_search_the_window) {
+    RIG r = {0};
+    start(&r, "SELECT ?t FROM STREAM :in [RANGE 1h] { ?s :p ?x BIND(?x + 1 AS ?y) ?t :q ?y }", "",
+          (kbn_stream_settings){.most_steps = 200});
+    for (int64_t time_ms = 0; time_ms < 2000; time_ms++)
+        assert_int_equal(push_fresh(&r, time_ms), KBN_STREAM_TAKEN);
+    assert_int_equal(kbn_stream_count(r.stream).rows, 1000);
+}
+
 TEST(a_regular_expression_cannot_stall_the_caller) {
     RIG r = {0};
     start(&r, "SELECT *" ON_MATCH "{ ?s :p ?o FILTER REGEX(?o, '(a+)+$') }", "",
@@ -429,6 +438,7 @@ int main(void) {
         cmocka_unit_test(a_long_silence_gives_one_empty_window),
         cmocka_unit_test(memory_is_flat_though_every_term_is_new),
         cmocka_unit_test(a_query_that_passes_a_bound_stops_and_says_which),
+        cmocka_unit_test(a_join_on_a_computed_value_does_not_search_the_window),
         cmocka_unit_test(a_regular_expression_cannot_stall_the_caller),
         cmocka_unit_test(a_wrong_query_is_refused_with_position_and_cause),
         cmocka_unit_test(every_way_to_nest_or_repeat_has_a_limit),
