@@ -10,7 +10,7 @@ enable_testing()
 
 # Lowest layer first: a folder can name only targets that stand before it.
 foreach(folder base model net topology knowledge probes client monitor aggregator router portal
-               cmd bench examples tests)
+               cmd bench examples packaging tests)
     if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
         add_subdirectory(${folder})
     endif()

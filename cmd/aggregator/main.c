@@ -97,32 +97,6 @@ static void stop(void *context) {
     kbn_aggregator_stop(daemon->aggregator);
 }
 
-static bool has_accounts(const kbn_settings *settings) {
-    KBN_TABLE_EACH (kbn_setting, setting, settings->all)
-        if (kbn_word_find(kbn_account_kind_names, KBN_ACCOUNT_KIND_COUNT, setting->kind) <
-            KBN_ACCOUNT_KIND_COUNT)
-            return true;
-    return false;
-}
-
-/* The file comes first: after a crash between the two, the next start still finds no account. */
-static bool provide_admin_token(const daemon_state *daemon, kbn_error *err) {
-    kbn_engine *engine = kbn_aggregator_engine(daemon->aggregator);
-    if (has_accounts(&engine->settings) && !daemon->options.new_admin_token)
-        return true;
-    kbn_secret secret = kbn_secret_new();
-    KBN_AUTO_FREE char *path = kbn_format("%s/admin.token", daemon->options.data);
-    KBN_AUTO_FREE char *line = kbn_format("%s\n", secret.text);
-    KBN_AUTO_ACCOUNT *account = kbn_account_new(KBN_TOKEN, KBN_FIRST_TOKEN, KBN_ADMIN);
-    account->credential = kbn_strdup(kbn_secret_digest(secret.text, NULL).text);
-    account->created_wall_ms = kbn_wall_ms();
-    if (!kbn_file_replace(path, line, strlen(line), 0600, err) ||
-        !kbn_account_save(engine, account, kbn_now(), err))
-        return false;
-    kbn_log_info("wrote an administrator's token to %s", path);
-    return true;
-}
-
 static void announce(void *context, const kbn_error *err) {
     (void)err; /* the store logs its own trouble, and reads go on */
     const daemon_state *daemon = context;
@@ -134,7 +108,9 @@ static int serve(daemon_state *daemon, configuration loaded, const kbn_endpoint 
     uv_loop_init(&loop);
     kbn_error err;
     daemon->aggregator = kbn_aggregator_open(&loop, daemon->options.data, loaded.mesh, loaded.rules, &err);
-    if (daemon->aggregator && kbn_secrets_init(&err) && provide_admin_token(daemon, &err) &&
+    if (daemon->aggregator && kbn_secrets_init(&err) &&
+        kbn_token_provide_first(kbn_aggregator_engine(daemon->aggregator), daemon->options.data,
+                                daemon->options.new_admin_token, kbn_now(), &err) &&
         kbn_aggregator_join(daemon->aggregator, &loaded.secrets, &err))
         daemon->portal = kbn_portal_open(&loop, daemon->aggregator, listen, &err);
     kbn_cluster_secrets_free(&loaded.secrets);

@@ -15,6 +15,7 @@
     COMMAND(silence, "stop the notifications of some alerts for a time") \
     COMMAND(drain, "move traffic off a link or a broker for a time") \
     COMMAND(pin, "fix a next hop for a time") \
+    COMMAND(init, "write a first mesh file, and a token for each site") \
     COMMAND(check, "check a mesh file, and say how its rules run") \
     COMMAND(convert, "turn Mosquitto bridges into a mesh file") \
     COMMAND(doctor, "check a site: tokens, probes, clock, ACLs, bridges and queue") \

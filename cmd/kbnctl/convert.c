@@ -37,18 +37,10 @@ static KBN_PRINTF(4, 5) void note(conversion *self, const site *at, const char *
     kbn_text_make_plain(self->notes.items[self->notes.count - 1]);
 }
 
-static void add_name(kbn_buffer *out, const char *name) {
-    bool quoted = strpbrk(name, " ,\"[]>\\;");
-    kbn_buffer_add_text(out, quoted ? "\"" : "");
-    for (const char *at = name; *at; at++)
-        kbn_buffer_printf(out, "%s%c", quoted && strchr("\"\\", *at) ? "\\" : "", *at);
-    kbn_buffer_add_text(out, quoted ? "\"" : "");
-}
-
 static void add_list(kbn_buffer *out, const char *key, const kbn_strings *items) {
     for (size_t i = 0; i < items->count; i++) {
         kbn_buffer_printf(out, "%s%s", i ? "" : key, i ? ", " : " = ");
-        add_name(out, items->items[i]);
+        kbn_name_write(out, items->items[i]);
     }
     kbn_buffer_add_text(out, items->count ? "\n" : "");
 }
@@ -256,12 +248,12 @@ static void add_link(conversion *self, site *near, site *far, const kbn_mosquitt
     if (strcmp(known.data, own.data) == 0)
         return;
     kbn_buffer_add_text(&self->links, "\n[link ");
-    add_name(&self->links, near->name);
+    kbn_name_write(&self->links, near->name);
     kbn_buffer_add_text(&self->links, " -> ");
-    add_name(&self->links, far->name);
+    kbn_name_write(&self->links, far->name);
     if (again) {
         kbn_buffer_add_char(&self->links, ' ');
-        add_name(&self->links, bridge->name);
+        kbn_name_write(&self->links, bridge->name);
     }
     kbn_buffer_printf(&self->links, "]\nhost = %s\n%s", bridge->urls.items[0].endpoint.host, own.data);
 }
@@ -317,7 +309,7 @@ static void print_mesh(conversion *self) {
             neighbours += strcasecmp(host, theirs) == 0 || (is_loopback(host) && is_loopback(theirs));
         }
         kbn_buffer_add_text(&out, "\n[broker ");
-        add_name(&out, (*each)->name);
+        kbn_name_write(&out, (*each)->name);
         kbn_buffer_printf(&out, "]\nhost = %s\n", host);
         if (neighbours)
             kbn_buffer_printf(&out, "probe_port = %d\n", KBN_DEFAULT_PROBE_PORT + neighbours);

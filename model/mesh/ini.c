@@ -152,3 +152,11 @@ void kbn_ini_parse(char *text, const char *file, kbn_arena *arena, kbn_ini_lines
         kbn_buffer_truncate(&joined, 0);
     }
 }
+
+void kbn_name_write(kbn_buffer *out, const char *name) {
+    bool quoted = strpbrk(name, " ,\"[]>\\;");
+    kbn_buffer_add_text(out, quoted ? "\"" : "");
+    for (const char *at = name; *at; at++)
+        kbn_buffer_printf(out, "%s%c", quoted && strchr("\"\\", *at) ? "\\" : "", *at);
+    kbn_buffer_add_text(out, quoted ? "\"" : "");
+}

@@ -39,6 +39,14 @@ bool kbn_account_check(const kbn_account *account, kbn_error *err);
 bool kbn_account_save(kbn_engine *engine, const kbn_account *account, kbn_instant now, kbn_error *err);
 bool kbn_account_remove(kbn_engine *engine, const kbn_account *account, kbn_instant now, kbn_error *err);
 
+/* Makes a token, or replaces the one of that name, and writes its secret to a file that only its owner reads.
+ */
+bool kbn_token_issue(kbn_engine *engine, kbn_account *account, const char *path, kbn_instant now,
+                     kbn_error *err);
+/* Issues the administrator's token into the data folder, if there is no account yet or `anew` is set. */
+bool kbn_token_provide_first(kbn_engine *engine, const char *folder, bool anew, kbn_instant now,
+                             kbn_error *err);
+
 /* Finds tokens by their secret without parsing anything, and follows the settings. Zeroed means empty. */
 typedef struct {
     kbn_table by_name, by_digest;

@@ -210,6 +210,8 @@ kbn_login kbn_mesh_login(const kbn_mesh *mesh, const kbn_mesh_broker *broker);
 /* Splits a list at commas outside quotes, and skips empty items. The items are copied into `arena`, so the
  * caller frees `items->items` alone. */
 bool kbn_list_parse(const char *value, kbn_arena *arena, kbn_strings *items, kbn_error *err);
+/* Appends a name for a list or a header, in quotes if it needs them. */
+void kbn_name_write(kbn_buffer *out, const char *name);
 /* Reads the value of a rule's "action", such as "penalize 100ms". */
 bool kbn_action_parse(const char *text, kbn_action *action, kbn_error *err);
 /* Whether <broker> has an attribute of this name already, so that no label may take it. */

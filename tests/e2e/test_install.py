@@ -1,0 +1,176 @@
+"""What is installed works without the checkout, and what is shipped beside the programs agrees with them."""
+import json
+import os
+import re
+import subprocess
+
+import pytest
+import yaml
+from lxml import etree
+
+from harness import BIN, PATIENCE, ROOT, assert_no_sanitizer_report, free_port, report, run, wait_for
+from monitors import QUICK, broker
+
+PACKAGING = ROOT / "packaging"
+DAEMONS = "kbn-aggregator", "kbn-monitor", "kbn-router"
+installed = pytest.mark.xdist_group("install")
+
+
+def output(*command, **options):
+    done = subprocess.run(list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
+                          text=True, **options)
+    assert done.returncode == 0, done.stdout
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    """A folder with the packages, each unpacked into it."""
+    folder = tmp_path_factory.mktemp("packages")
+    output("cpack", "-B", folder, cwd=BIN.parent)
+    for package in folder.glob("*.deb"):
+        output("dpkg-deb", "--extract", package, folder)
+    return folder
+
+
+@installed
+def test_cmake_installs_what_the_packages_hold_and_each_needs_only_its_own_libraries(root, tmp_path):
+    output("cmake", "--install", BIN.parent, "--prefix", tmp_path)
+    assert {path.relative_to(tmp_path) for path in tmp_path.rglob("*")} == {
+        path.relative_to(root / "usr") for path in (root / "usr").rglob("*")}
+    needs = {
+        package.name.split("_")[0]: output("dpkg-deb", "--field", package, "Depends")
+        for package in root.glob("*.deb")}
+    assert set(needs) == {*DAEMONS, "kbnctl", "kbn-bench", "libkbn-client"}
+    for library, user in ("libmicrohttpd", "kbn-aggregator"), ("libpcap", "kbn-monitor"), ("libmosquitto",
+                                                                                           "kbn-router"):
+        assert [name for name in (*DAEMONS, "libkbn-client") if library in needs[name]] == [user]
+
+
+@installed
+def test_the_tutorial_works_from_the_packages_with_the_checkout_gone(root, tmp_path):
+    if os.geteuid() != 0:
+        pytest.skip("the tutorial's ports need a network namespace, and that needs root")
+    blocks = re.findall(r"```sh\n(.*?)```", (root / "usr/share/doc/kbnctl/docs/tutorial.md").read_text(),
+                        re.DOTALL)
+    script = f"set -e\nip link set lo up\nmount -t tmpfs none '{ROOT}'\n" + "".join(blocks)
+    shown = output("unshare", "--net", "--pid", "--kill-child", "--mount-proc", "bash", "-c", script,
+                   cwd=tmp_path, env={"PATH": f"{root}/usr/bin:/usr/bin:/usr/sbin:/bin"},
+                   timeout=3 * PATIENCE)
+    assert re.search(
+        r"(?s)dublin \S+ paris \S+ oslo.*\ndoor open\n<title>.*\nfire in hall 2\n.*link-down.*\nfire in hall 2\n",
+        shown), shown
+    for log in tmp_path.glob("*.log"):
+        assert_no_sanitizer_report(log.read_text())
+
+
+@installed
+@pytest.mark.parametrize("daemon", DAEMONS)
+def test_a_unit_is_valid_and_hardened(root, tmp_path, daemon):
+    (source,) = (root / "usr/lib/systemd/system").glob(f"{daemon}*")
+    unit = tmp_path / source.name.replace("@", "@dublin")
+    unit.write_text(source.read_text().replace("ExecStart=", f"ExecStart={root}/usr/bin/"))
+    assert output("systemd-analyze", "verify", "--man=no", "--recursive-errors=no", unit) == ""
+    output("systemd-analyze", "security", "--offline=true", "--threshold=20", unit)
+    flags = re.findall(r"--[a-z-]+",
+                       "".join(re.findall(r"(?m)^(?:ExecStart|Environment)=.*", unit.read_text())))
+    assert flags and all(f"  {flag} " in run(daemon, "--help").stdout for flag in flags)
+
+
+@installed
+def test_manual_pages_have_no_fault_and_tell_of_options_and_settings(root):
+    pages = {
+        path.name: subprocess.run(["man", "--warnings", "-l", path], capture_output=True, text=True,
+                                  check=True, env={
+                                      "MANWIDTH": "100",
+                                      "LC_ALL": "C.UTF-8",
+                                      "PATH": "/usr/bin"})
+        for path in (root / "usr/share/man").rglob("*.gz")}
+    assert {name: page.stderr for name, page in pages.items() if page.stderr} == {}
+    for name, words in [("kbnctl.1.gz", "--max-delay DURATION"), ("kbn-router.8.gz", "--watch-only"),
+                        ("kbn-mesh.5.gz", "probe_interval (default: 100ms)")]:
+        assert words in pages[name].stdout
+
+
+@pytest.mark.parametrize("line, want", [("kbnctl d", ["drain", "doctor"]),
+                                        ("kbnctl --url U drain --li", ["--lift", "--list"]),
+                                        ("kbnctl links --format j", ["json"]), ("kbnctl --token-file d", []),
+                                        ("kbn-router --w", ["--watch-only"])])
+def test_completion(line, want):
+    script = ('. "$1"; COMP_WORDS=("${@:2}"); COMP_CWORD=$(($# - 2)); _kbn "$2" "${@: -1}" "${@: -2:1}"; '
+              'echo "${COMPREPLY[@]}"')
+    assert output("bash", "-c", script, "-", PACKAGING / "completion.bash", *line.split(),
+                  env={"PATH": f"{BIN}:/usr/bin:/bin"}).split() == want
+
+
+def test_the_openapi_file_has_every_route_of_the_api_with_its_role_and_its_answer(aggregator):
+    paths = yaml.safe_load((PACKAGING / "openapi.yaml").read_text())["paths"]
+    routes = {(each.get("method").lower(), each.get("path"), each.get("role"))
+              for each in aggregator.get("/api/v1").xml}
+    assert {(method, path, operation["x-role"])
+            for path, item in paths.items() for method, operation in item.items()
+            } == {route
+                  for route in routes if re.match("/api/|/metrics|/healthz", route[1])}
+    aggregator.report("a", {"to": "b", "rtt_ms": 1})
+    values = {"from": "a", "to": "b", "xpath": "/", "when": "//link"}
+    for path, item in paths.items():
+        document = item.get("get", {"responses": {}})["responses"].get("200",
+                                                                       {}).get("content",
+                                                                               {}).get("application/xml")
+        if document:
+            query = {
+                each["name"]: values[each["name"]]
+                for each in item["get"]["parameters"] if each.get("name") in values}
+            assert aggregator.get(path, **query).xml.tag == document["schema"]["xml"]["name"]
+
+
+def test_the_schemas_take_what_the_programs_write_and_refuse_what_they_refuse(aggregator, monitor):
+    reports, network = (etree.XMLSchema(file=str(PACKAGING / f"schemas/{name}.xsd"))
+                        for name in ("report", "network"))
+    mesh = QUICK + broker("a", free_port(), peers="b") + broker("b", free_port())
+    first, _ = monitor("a", mesh), monitor("b", mesh)
+    first.await_link("b")
+    reports.assertValid(first.reports())
+    assert aggregator.post_report(etree.tostring(first.reports())).status == 204
+    aggregator.report("c", {
+        "to": "a",
+        "name": "lte",
+        "state": "down",
+        "x_depth": -1}, {
+            "to": "::1",
+            "kind": "client"})
+    network.assertValid(aggregator.get("/api/v1/network").xml)
+    for link in {
+            "rtt_ms": 1}, {
+                "to": "b",
+                "loss_pct": 101}, {
+                    "to": "b",
+                    "state": "fine"}, {
+                        "to": "b",
+                        "rtt_ms": "x"}:
+        assert not reports.validate(etree.fromstring(report("a", link)))
+        assert aggregator.post_report(report("a", link)).status == 400
+
+
+def test_each_query_of_the_dashboard_is_promql_on_metrics_that_exist(aggregator, sites, tmp_path):
+    queries = [
+        target["expr"].replace("$__rate_interval", "1m").replace("$broker", ".*")
+        for panel in json.loads((PACKAGING / "grafana.json").read_text())["panels"]
+        for target in panel["targets"]]
+    (tmp_path / "rules.yml").write_text(json.dumps({"groups": [{"name": "all", "rules": [
+        {"record": f"panel{number}", "expr": query} for number, query in enumerate(queries)]}]}))
+    output("promtool", "check", "rules", tmp_path / "rules.yml")
+    mesh = sites("ab")
+    mesh.aggregator = aggregator
+    mesh.start()
+    aggregator.report("a", {
+        "to": "b",
+        "rtt_ms": 1,
+        "loss_pct": 0,
+        "jitter_ms": 1,
+        "bandwidth_mbps": 1}, {
+            "to": "c",
+            "state": "down"})
+    names = set(re.findall(r"kbn_\w+", "".join(queries)))
+    wait_for(lambda: names <= set(re.findall(r"(?m)^kbn_\w+",
+                                             aggregator.get("/metrics").text)), "every metric")
