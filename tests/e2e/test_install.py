@@ -57,9 +57,8 @@ def test_the_tutorial_works_from_the_packages_with_the_checkout_gone(root, tmp_p
     shown = output("unshare", "--net", "--pid", "--kill-child", "--mount-proc", "bash", "-c", script,
                    cwd=tmp_path, env={"PATH": f"{root}/usr/bin:/usr/bin:/usr/sbin:/bin"},
                    timeout=3 * PATIENCE)
-    assert re.search(
-        r"(?s)dublin \S+ paris \S+ oslo.*\ndoor open\n<title>.*\nfire in hall 2\n.*link-down.*\nfire in hall 2\n",
-        shown), shown
+    steps = "in use.*dublin > paris > oslo", "door open", "<title>Overview", "fire in hall 2", "link-down"
+    assert re.search("(?s)" + ".*".join([*steps, "fire in hall 2", " 0 down"]), shown), shown
     for log in tmp_path.glob("*.log"):
         assert_no_sanitizer_report(log.read_text())
 
