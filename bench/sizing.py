@@ -57,19 +57,15 @@ class Aggregator:
         self.token = self.token_path.read_text().strip()
 
     def get(self, path: str) -> str:
+        time.sleep(0.5)  # asking costs it CPU too
         with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)) as connection:
             connection.request("GET", path, None, {"Authorization": f"Bearer {self.token}"})
             return connection.getresponse().read().decode()
 
     def samples(self) -> int:
-        return int(self.get("/metrics").partition("\nkbn_samples_total ")[2].split()[0])
-
-    def children_seconds(self) -> float:
-        fields = Path(f"/proc/{self.program.child.pid}/stat").read_text().split()
-        return (int(fields[15]) + int(fields[16])) / os.sysconf("SC_CLK_TCK")
+        return int(self.get("/metrics?links=off").partition("\nkbn_samples_total ")[2].split()[0])
 
     def is_current(self) -> bool:
-        time.sleep(0.5)  # asking costs it CPU too
         contacts = json.loads(self.get("/api/v1/status?format=json")).get("contacts", [])
         if any(each["lost"] for each in contacts):
             sys.exit(f"reports were lost:\n{self.program.log()}")
@@ -78,13 +74,11 @@ class Aggregator:
     def finish(self, what: str) -> None:
         """Prints its row, with the sealing of history that it does as it stops."""
         need(self.is_current, f"{what} to catch up")
-        before = self.children_seconds()
         need(lambda: self.samples() == SAMPLES, f"{what} to have each sample once")
-        asking_seconds = self.children_seconds() - before
         megabytes = self.program.peak_megabytes()
         self.program.child.terminate()
         usage = os.wait4(self.program.child.pid, 0)[2]
-        row(what, usage.ru_utime + usage.ru_stime - asking_seconds, megabytes)
+        row(what, usage.ru_utime + usage.ru_stime, megabytes)
 
 
 def row(what: str, cpu_seconds: float, megabytes: float) -> None:

@@ -224,12 +224,14 @@ static void write_own(writer *text) {
 
 static bool write_metrics(void *context, kbn_buffer *out, kbn_error *err) {
     writer text = {.request = context, .out = out};
-    bool with_clients = false;
-    if (!kbn_fields_get_switch(&text.request->fields, "clients", &with_clients, err))
+    bool with_clients = false, with_links = true;
+    if (!kbn_fields_get_switch(&text.request->fields, "clients", &with_clients, err) ||
+        !kbn_fields_get_switch(&text.request->fields, "links", &with_links, err))
         return false;
     start_family(&text, "kbn_build_info", "The aggregator's version");
     add_sample_with(&text, "", "version", kbn_version(), 1);
-    collect_links(&text, with_clients);
+    if (with_links)
+        collect_links(&text, with_clients);
     write_links(&text);
     write_brokers(&text);
     write_routers(&text);

@@ -97,8 +97,10 @@ def test_any_publisher_counts_once_through_crashes_and_a_new_stream(spawn, tmp_p
         "$JS.API.CONSUMER.LIST.kbn-reports")["consumers"]] == [5], "the acknowledgement")
 
     aggregator.process.kill()
-    publish(3)
+    for _ in range(2):
+        nats.publish(subject, report("Zürich .*", {"to": "b", "rtt_ms": 3}, run="r", seq=1))
     aggregator.start()
+    wait_for(lambda: aggregator.metric("kbn_repeated_reports_total") == 1, "the report that was sent twice")
     await_round_trips(1, 2, 3)
 
     nats.nodes["n0"].kill()

@@ -113,6 +113,8 @@ def test_what_is_set_reaches_one_that_was_away_and_the_newest_change_wins(pair):
     submit(first, "/api/v1/overrides", kind="pin", from_="a", to="b", next="b", for_="1h")
     assert first.await_contacts("unreachable")[0]["backlog"] == 5
     assert (first.metric("kbn_contact_up"), first.metric("kbn_contact_backlog")) == (0, 5)
+    own = first.get("/metrics", links="off").text
+    assert "kbn_contact_healthy" in own and "kbn_link_" not in own
     assert f"The peer {second.url} is unreachable" in page(first, "/links").text_content()
     assert f"{second.url}, unreachable since" in first.kbnctl("status").stdout
     limited = page(first, "/", token=make_token(first, "limited", "viewer", brokers="a")).text_content()
