@@ -9,7 +9,7 @@
 #include "kbn/base/log.h"
 #include "kbn/knowledge/stream.h"
 
-enum { MOST_BYTES = 1 << 30 };
+enum { MOST_BYTES = 1 << 30, MOST_WORKLOADS = 4, TRIPLES_PER_TURN = 15000 };
 
 typedef struct {
     int64_t time_ms;
@@ -21,9 +21,12 @@ typedef struct {
     kbn_stream_query *query;
     kbn_arena strings;
     KBN_ARRAY(timed_triple) triples;
+    kbn_stream *stream;
+    clock_t spent;
 } workload;
 
 static void workload_free(workload *work) {
+    kbn_stream_free(work->stream);
     kbn_rdf_graph_free(&work->schema);
     kbn_stream_query_free(work->query);
     kbn_arena_free(&work->strings);
@@ -54,43 +57,65 @@ static bool read_stream(workload *work, const char *path, kbn_error *err) {
     return true;
 }
 
-static bool load(workload *work, char *const paths[3], kbn_error *err) {
+static bool load(workload *work, const char *query, char *const paths[2], kbn_error *err) {
     KBN_AUTO_BUFFER text = {0};
-    return kbn_file_read_text(paths[0], KBN_MAX_STREAM_QUERY, &text, err) &&
+    work->schema = kbn_rdf_graph_make();
+    kbn_stream_settings settings = {&work->schema, &work->schema, .most_bytes = MOST_BYTES};
+    return kbn_file_read_text(query, KBN_MAX_STREAM_QUERY, &text, err) &&
            (work->query = kbn_stream_query_parse(kbn_buffer_text(&text), NULL, err)) &&
-           kbn_rdf_graph_read(&work->schema, paths[1], NULL, err) &&
-           kbn_rdf_graph_close(&work->schema, KBN_ENTAIL_FULL, err) && read_stream(work, paths[2], err);
+           kbn_rdf_graph_read(&work->schema, paths[0], NULL, err) &&
+           kbn_rdf_graph_close(&work->schema, KBN_ENTAIL_FULL, err) && read_stream(work, paths[1], err) &&
+           (work->stream = kbn_stream_new(work->query, &settings, err));
 }
 
-static bool measure(const workload *work, kbn_error *err) {
-    kbn_stream *stream = kbn_stream_new(
-        work->query, &(kbn_stream_settings){&work->schema, &work->schema, .most_bytes = MOST_BYTES}, err);
-    if (!stream)
-        return false;
+/* False if it has no triples from `first` on. */
+static bool take_turn(workload *work, size_t first) {
     clock_t start = clock();
-    KBN_EACH (next, work->triples)
-        kbn_stream_push(stream, NULL, next->time_ms, &next->triple, 1);
-    bool finished = kbn_stream_finish(stream) || kbn_fail(err, "%s", kbn_stream_failure(stream)->text);
-    double seconds = (double)(clock() - start) / CLOCKS_PER_SEC;
-    if (finished)
-        printf("{\"cpu_seconds\": %.6f, \"rows\": %" PRIu64 "}\n", seconds, kbn_stream_count(stream).rows);
-    kbn_stream_free(stream);
-    return finished;
+    for (size_t i = first; i < KBN_MIN(first + TRIPLES_PER_TURN, work->triples.count); i++)
+        kbn_stream_push(work->stream, NULL, work->triples.items[i].time_ms, &work->triples.items[i].triple,
+                        1);
+    work->spent += clock() - start;
+    return first < work->triples.count;
+}
+
+/* They take short turns, so that a machine whose speed drifts slows them alike. */
+static bool measure(workload *works, size_t count, kbn_error *err) {
+    bool busy = true;
+    for (size_t first = 0; busy; first += TRIPLES_PER_TURN) {
+        busy = false;
+        for (size_t i = 0; i < count; i++)
+            busy |= take_turn(&works[i], first);
+    }
+    for (workload *work = works; work < works + count; work++) {
+        clock_t start = clock();
+        if (!kbn_stream_finish(work->stream))
+            return kbn_fail(err, "%s", kbn_stream_failure(work->stream)->text);
+        printf("{\"cpu_seconds\": %.6f, \"rows\": %" PRIu64 "}\n",
+               (double)(work->spent + clock() - start) / CLOCKS_PER_SEC, kbn_stream_count(work->stream).rows);
+    }
+    return true;
 }
 
 int kbn_bench_rete(int argc, char **argv) {
     kbn_command_line line = {
-        "kbn-bench rete", "QUERY.rq SCHEMA STREAM",
-        "Prints the CPU time that a query takes over a stream, without reading and printing.",
-        .least_arguments = 3, .most_arguments = 3};
+        "kbn-bench rete", "QUERY.rq SCHEMA STREAM [SCHEMA STREAM]...",
+        "Prints the CPU time that a query takes over each stream, without reading and printing.",
+        .least_arguments = 3, .most_arguments = 1 + 2 * MOST_WORKLOADS};
     KBN_AUTO(kbn_strings_free) kbn_strings paths = {0};
     int exit_code;
     if (!kbn_options_parse(&line, argc, argv, &paths, &exit_code))
         return exit_code;
-    KBN_AUTO(workload_free) workload work = {.schema = kbn_rdf_graph_make()};
+    if (paths.count % 2 == 0)
+        return kbn_usage_error(line.name, "each schema needs a stream");
+    workload works[MOST_WORKLOADS] = {0};
+    size_t count = paths.count / 2;
     kbn_error err;
-    if (load(&work, paths.items, &err) && measure(&work, &err))
-        return KBN_EXIT_OK;
-    kbn_log_error("%s", err.text);
-    return KBN_EXIT_FAILURE;
+    bool good = true;
+    for (size_t i = 0; i < count && good; i++)
+        good = load(&works[i], paths.items[0], paths.items + 1 + 2 * i, &err);
+    if (!(good = good && measure(works, count, &err)))
+        kbn_log_error("%s", err.text);
+    for (size_t i = 0; i < count; i++)
+        workload_free(&works[i]);
+    return good ? KBN_EXIT_OK : KBN_EXIT_FAILURE;
 }

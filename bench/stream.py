@@ -18,7 +18,7 @@ from typing import Iterator
 
 from lab import BIN, Table
 
-TRIPLES, WINDOW, ROUNDS = 300_000, 10_000, 3
+TRIPLES, WINDOW, ROUNDS = 300_000, 10_000, 5
 FEW, MANY = 20, 20_000  # classes
 SPACE = "http://example.org/plant#"
 INTEGER = "http://www.w3.org/2001/XMLSchema#integer"
@@ -109,10 +109,11 @@ def time_clips(folder: Path) -> tuple[float, int]:
     return float(seconds), int(matches)
 
 
-def time_engine(folder: Path, classes: int) -> tuple[float, int]:
-    files = [folder / name for name in ("query.rq", f"{classes}.nt", f"{classes}.txt")]
-    result = json.loads(subprocess.check_output([BIN / "kbn-bench", "rete", *files]))
-    return result["cpu_seconds"], result["rows"]
+def time_engines(folder: Path) -> list[tuple[float, int]]:
+    """With few classes, and with many."""
+    files = [folder / name for name in ("query.rq", f"{FEW}.nt", f"{FEW}.txt", f"{MANY}.nt", f"{MANY}.txt")]
+    results = map(json.loads, subprocess.check_output([BIN / "kbn-bench", "rete", *files]).splitlines())
+    return [(result["cpu_seconds"], result["rows"]) for result in results]
 
 
 def kbnctl(folder: Path) -> list[str]:
@@ -145,17 +146,12 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         write_files(folder)
-        runs: list[list[tuple[float, int]]] = [[], [], [], []]
-        for _ in range(ROUNDS):
-            runs[0].append(time_clips(folder))
-            runs[3].append(time_kbnctl(folder))
-            for _ in range(7):  # a tenth is hard to tell from noise
-                runs[1].append(time_engine(folder, FEW))
-                runs[2].append(time_engine(folder, MANY))
+        rounds = [[time_clips(folder), *time_engines(folder), time_kbnctl(folder)] for _ in range(ROUNDS)]
         short, long = peak_megabytes(folder)
-    if len({matches for each in runs for _, matches in each}) != 1:
-        sys.exit(f"the engines disagree on the number of matches: {[each[0] for each in runs]}")
-    clips, few, many, whole = (TRIPLES / statistics.median(seconds for seconds, _ in each) for each in runs)
+    if len({matches for each in rounds for _, matches in each}) != 1:
+        sys.exit(f"the engines disagree on the number of matches: {rounds[0]}")
+    clips, few, many, whole = (TRIPLES / statistics.mean(seconds for seconds, _ in runs)
+                               for runs in zip(*rounds))
     table.row(few >= 2 * clips, "Triples a second, without parsing", f"{few:,.0f}", f"CLIPS: {clips:,.0f}",
               f"{few / clips:.1f}", "≥ 2")
     table.row(True, "The same through `kbnctl stream`, with parsing and JSON", f"{whole:,.0f}",

@@ -13,8 +13,6 @@ struct kbn_entail_node {
     /* As a class. */
     KBN_ARRAY(kbn_symbol *) superclasses; /* those that matter */
     bool named;                           /* by a pattern */
-    kbn_entail_node *for_subclasses;      /* shared by all that only lead to this one */
-    bool shared;
     /* As a property. */
     kbn_leaves leaves;
     KBN_ARRAY(edge) edges;
@@ -26,41 +24,14 @@ static kbn_evaluator *evaluator_of(const kbn_entail *entail) {
 
 /* ---- Compiling ---- */
 
-static kbn_entail_node *make_node(kbn_entail *entail) {
-    kbn_entail_node *node = kbn_alloc(1, sizeof *node);
-    kbn_budget_resize(&evaluator_of(entail)->budget, 0, sizeof *node);
-    KBN_APPEND(entail->nodes, node);
-    return node;
-}
-
-static void add_superclass(kbn_entail *entail, kbn_entail_node *node, kbn_symbol *superclass) {
-    KBN_BUDGET_APPEND(&evaluator_of(entail)->budget, node->superclasses, superclass);
-}
-
-/* A node of its own. A symbol that has a node is held for ever. */
+/* A symbol that has a node is held for ever. */
 static kbn_entail_node *node_of(kbn_entail *entail, kbn_symbol *symbol) {
-    const kbn_entail_node *before = symbol->role;
-    if (before && !before->shared)
-        return symbol->role;
-    kbn_symbol_hold(symbol)->role = make_node(entail);
-    if (before)
-        add_superclass(entail, symbol->role, before->superclasses.items[0]);
+    if (!symbol->role) {
+        kbn_symbol_hold(symbol)->role = kbn_alloc(1, sizeof *symbol->role);
+        kbn_budget_resize(&evaluator_of(entail)->budget, 0, sizeof *symbol->role);
+        KBN_APPEND(entail->nodes, symbol->role);
+    }
     return symbol->role;
-}
-
-/* Most classes of a large schema lead to one named class. They share a node, which then stays in cache. */
-static void link_classes(kbn_entail *entail, kbn_symbol *class, kbn_symbol *superclass) {
-    if (class->role || !superclass->role || superclass->role->shared) {
-        add_superclass(entail, node_of(entail, class), superclass);
-        return;
-    }
-    kbn_entail_node **common = &superclass->role->for_subclasses;
-    if (!*common) {
-        *common = make_node(entail);
-        (*common)->shared = true;
-        add_superclass(entail, *common, superclass);
-    }
-    class->role = *common;
 }
 
 static void add_leaf(kbn_entail *entail, kbn_rete_node *leaf) {
@@ -95,7 +66,8 @@ static kbn_symbol *intern_static(kbn_entail *entail, const kbn_rdf_graph *graph,
 
 /* What a term of the schema has to do with the patterns. */
 typedef struct {
-    bool leads_as_property, named_class, leads_as_class;
+    bool leads_as_property, named_class;
+    uint32_t named_above; /* how many of its superclasses are named */
 } relevance;
 
 static relevance *first_relevance(kbn_entail *entail, const kbn_rdf_graph *schema) {
@@ -105,19 +77,19 @@ static relevance *first_relevance(kbn_entail *entail, const kbn_rdf_graph *schem
         kbn_stream_term term = static_term(entail, schema, id);
         const kbn_symbol *symbol = kbn_symbols_find(&evaluator_of(entail)->symbols, &term);
         const kbn_entail_node *node = symbol ? symbol->role : NULL;
-        terms[id] = (relevance){entail->open_leaves.count || (node && node->leaves.count),
-                                node && node->named, node && node->named};
+        terms[id].leads_as_property = entail->open_leaves.count || (node && node->leaves.count);
+        terms[id].named_class = node && node->named;
     }
     KBN_EACH (triple, schema->triples)
         if (triple->predicate == KBN_RDFS_SUBCLASS && terms[triple->object].named_class)
-            terms[triple->subject].leads_as_class = true;
+            terms[triple->subject].named_above++;
     return terms;
 }
 
 static bool leads_to_pattern(const kbn_entail *entail, const relevance *terms, kbn_inference inference) {
     if (inference.kind == KBN_INFER_ALSO || inference.kind == KBN_INFER_REVERSE)
         return terms[inference.other].leads_as_property;
-    return entail->every_class || terms[inference.other].leads_as_class;
+    return entail->every_class || terms[inference.other].named_class || terms[inference.other].named_above;
 }
 
 /* Works back from the patterns, until no further inference leads to one. */
@@ -141,12 +113,31 @@ static void add_edges(kbn_entail *entail, const kbn_rdf_graph *schema, relevance
             }
             terms[inference.property].leads_as_property = true;
             entail->every_class |= inference.property == KBN_RDF_TYPE;
+            entail->infers_types |= inference.other == KBN_RDF_TYPE;
             kbn_entail_node *node = node_of(entail, intern_static(entail, schema, inference.property));
             edge added = {(int)inference.kind, intern_static(entail, schema, inference.other)};
             KBN_BUDGET_APPEND(budget, node->edges, added);
         }
     }
     free(unused.items);
+}
+
+typedef KBN_ARRAY(kbn_alias) alias_list;
+
+/* Most classes of a large schema lead to one named class, and matter in no other way. Such a class is only
+ * another name for that one. */
+static void add_superclass(kbn_entail *entail, const kbn_rdf_graph *schema, kbn_triple link, bool only,
+                           alias_list *aliases) {
+    kbn_evaluator *evaluator = evaluator_of(entail);
+    kbn_symbol *superclass = intern_static(entail, schema, link.object);
+    kbn_stream_term class = kbn_stream_term_of(&schema->terms, link.subject);
+    if (only && !entail->every_class && !entail->infers_types && class.kind == KBN_RDF_IRI &&
+        !kbn_symbols_find(&evaluator->symbols, &class)) {
+        KBN_APPEND(*aliases, (kbn_alias){class.text, class.length, superclass});
+    } else {
+        kbn_entail_node *node = node_of(entail, intern_static(entail, schema, link.subject));
+        KBN_BUDGET_APPEND(&evaluator->budget, node->superclasses, superclass);
+    }
 }
 
 void kbn_entail_compile(kbn_entail *entail, kbn_rete *rete, const kbn_rdf_graph *schema) {
@@ -159,11 +150,13 @@ void kbn_entail_compile(kbn_entail *entail, kbn_rete *rete, const kbn_rdf_graph 
         return;
     KBN_AUTO_FREE relevance *terms = first_relevance(entail, schema);
     add_edges(entail, schema, terms);
+    alias_list aliases = {0};
     KBN_EACH (triple, schema->triples)
         if (triple->predicate == KBN_RDFS_SUBCLASS && triple->subject != triple->object &&
             (entail->every_class || terms[triple->object].named_class) && !rete->evaluator->budget.spent)
-            link_classes(entail, intern_static(entail, schema, triple->subject),
-                         intern_static(entail, schema, triple->object));
+            add_superclass(entail, schema, *triple, terms[triple->subject].named_above == 1, &aliases);
+    entail->aliases = kbn_aliases_make(&rete->evaluator->budget, aliases.items, aliases.count);
+    free(aliases.items);
 }
 
 void kbn_entail_free(kbn_entail *entail) {
@@ -176,17 +169,30 @@ void kbn_entail_free(kbn_entail *entail) {
     free(entail->nodes.items);
     free(entail->open_leaves.items);
     free(entail->agenda.items);
+    kbn_aliases_free(&entail->aliases);
 }
 
 /* ---- Running ---- */
+
+void kbn_entail_expect(const kbn_entail *entail, const kbn_stream_triple *triple) {
+    if (triple->predicate.length == entail->type->term.length && triple->object.kind == KBN_RDF_IRI)
+        kbn_aliases_expect(&entail->aliases, triple->object.text, triple->object.length);
+}
+
+/* NULL if it leads to no pattern. */
+static kbn_symbol *find_class(kbn_entail *entail, const kbn_stream_term *term) {
+    kbn_symbol *class =
+        term->kind == KBN_RDF_IRI ? kbn_aliases_find(&entail->aliases, term->text, term->length) : NULL;
+    class = class ? class : kbn_symbols_find(&evaluator_of(entail)->symbols, term);
+    return class && class->role ? class : NULL;
+}
 
 bool kbn_entail_admit(kbn_entail *entail, const kbn_stream_triple *triple, kbn_symbol *symbols[3]) {
     kbn_symbols *table = &evaluator_of(entail)->symbols;
     kbn_symbol *predicate = kbn_symbols_find(table, &triple->predicate), *object = NULL;
     if (!(predicate && predicate->role) && !entail->open_leaves.count)
         return false;
-    if (predicate == entail->type && !entail->every_class &&
-        !((object = kbn_symbols_find(table, &triple->object)) && object->role))
+    if (predicate == entail->type && !entail->every_class && !(object = find_class(entail, &triple->object)))
         return false;
     symbols[1] = predicate ? kbn_symbol_hold(predicate) : kbn_symbols_intern(table, &triple->predicate);
     symbols[2] = object ? kbn_symbol_hold(object) : kbn_symbols_intern(table, &triple->object);

@@ -5,6 +5,7 @@
  * lead to a pattern. So a class goes in one step to those that the query names, however many lie between. */
 #pragma once
 
+#include "aliases.h"
 #include "rete.h"
 
 typedef KBN_ARRAY(kbn_rete_node *) kbn_leaves;
@@ -19,6 +20,8 @@ typedef struct {
     kbn_symbol *type;
     kbn_leaves open_leaves; /* with a variable for the predicate */
     bool every_class;       /* some pattern or edge takes any class */
+    bool infers_types;      /* some property is below rdf:type, or its inverse */
+    kbn_aliases aliases;    /* classes that stand for another */
     KBN_ARRAY(kbn_entail_node *) nodes;
     KBN_ARRAY(kbn_consequence) agenda;
 } kbn_entail;
@@ -34,6 +37,8 @@ typedef struct {
 void kbn_entail_compile(kbn_entail *entail, kbn_rete *rete, const kbn_rdf_graph *schema);
 void kbn_entail_free(kbn_entail *entail);
 
+/* A hint that this triple is next. */
+void kbn_entail_expect(const kbn_entail *entail, const kbn_stream_triple *triple);
 /* False if the triple can match nothing. Else the caller holds the three symbols. */
 bool kbn_entail_admit(kbn_entail *entail, const kbn_stream_triple *triple, kbn_symbol *symbols[3]);
 void kbn_entail_take(kbn_entail *entail, kbn_symbol *const triple[3], kbn_arrival arrival);

@@ -205,6 +205,8 @@ static void take(kbn_stream *self, unsigned windows, int64_t time_ms, kbn_symbol
 
 static void take_at_once(kbn_stream *self, unsigned windows, int64_t time_ms,
                          const kbn_stream_triple *triples, size_t count) {
+    if (count)
+        kbn_entail_expect(&self->entail, triples);
     move_to(self, time_ms);
     for (size_t i = 0; i < count && !self->evaluator.budget.spent; i++) {
         kbn_symbol *symbols[3];

@@ -41,7 +41,7 @@ holds(I,O,Q,S) :- holds(I,S,P,O), schema(P,inverse,Q), not number(O).
 holds(I,O,Q,S) :- holds(I,S,P,O), schema(Q,inverse,P), not number(O).
 holds(I,O,P,S) :- holds(I,S,P,O), schema(P,type,symmetric), not number(O).
 number(1..3).
-data(I,S,P,O) :- holds(I,S,P,O), not vocabulary(P), (P,O) != (type,symmetric).
+data(I,S,P,O) :- holds(I,S,P,O), not vocabulary(P), (P,O) != (type,symmetric), (P,O) != (type,type).
 vocabulary(subclass; subproperty; domain; range; inverse).
 repeated(I,S,P,O) :- data(I,S,P,O), data(J,S,P,O), at(I,T), at(J,T), J < I.
 seen(V,S,P,O,999,-1,-1) :- data(-1,S,P,O), view(V,_,_).
