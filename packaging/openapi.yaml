@@ -482,6 +482,7 @@ paths:
       x-role: viewer
       parameters:
         - {name: clients, in: query, schema: {type: string}, description: "true adds client links"}
+        - {name: links, in: query, schema: {type: string}, description: "false leaves out the series of links"}
       responses:
         "200": {description: The answer, content: {text/plain: {}}}
         default: {$ref: "#/components/responses/error"}
