@@ -1,5 +1,6 @@
 #include "kbn/base/file.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -92,6 +93,27 @@ bool kbn_folder_make(const char *path, kbn_error *err) {
 bool kbn_folder_sync(const char *path, kbn_error *err) {
     KBN_AUTO(close_descriptor) int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     return (folder >= 0 && fsync(folder) == 0) || kbn_fail_errno(err, "cannot sync the folder %s", path);
+}
+
+/* It follows no link, since the owner could make one to any file. */
+static bool hand_over(int folder, const char *name, const struct stat *owner) {
+    KBN_AUTO(close_descriptor) int file = openat(folder, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    struct stat status;
+    return file < 0 || fstat(file, &status) != 0 || !S_ISREG(status.st_mode) || status.st_nlink != 1 ||
+           status.st_uid != 0 || fchownat(file, "", owner->st_uid, owner->st_gid, AT_EMPTY_PATH) == 0;
+}
+
+bool kbn_folder_hand_over(const char *path, kbn_error *err) {
+    DIR *folder = geteuid() == 0 ? opendir(path) : NULL;
+    if (!folder)
+        return true;
+    struct stat owner;
+    bool done = fstat(dirfd(folder), &owner) == 0;
+    for (const struct dirent *entry; done && owner.st_uid != 0 && (entry = readdir(folder));)
+        done = hand_over(dirfd(folder), entry->d_name, &owner);
+    done = done || kbn_fail_errno(err, "cannot give the files in %s to its owner", path);
+    closedir(folder);
+    return done;
 }
 
 int kbn_folder_lock(const char *path, kbn_error *err) {

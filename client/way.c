@@ -1,5 +1,7 @@
 #include "way.h"
 
+#include <string.h>
+
 #include "kbn/client/reporter.h"
 
 static void finish(kbn_way *way, kbn_outcome outcome) {
@@ -8,10 +10,17 @@ static void finish(kbn_way *way, kbn_outcome outcome) {
     way->on_done(way->context, &outcome);
 }
 
+/* An aggregator's own words, or else the start of whatever answered in its place. */
+static char *describe_refusal(const kbn_http_answer *answer) {
+    const char *body = kbn_buffer_text(&answer->body), *message = strstr(body, " message=\"");
+    const char *text = message ? strchr(message, '"') + 1 : body;
+    size_t length = message ? strcspn(text, "\"") : strlen(text);
+    return kbn_format("status %d: %.*s", answer->status, (int)KBN_MIN(length, 300), text);
+}
+
 static void on_answer(void *context, const kbn_http_answer *answer) {
     KBN_AUTO_FREE char *problem =
-        answer->status ? kbn_format("status %d: %.300s", answer->status, kbn_buffer_text(&answer->body))
-                       : kbn_strndup(answer->err.text, sizeof answer->err.text);
+        answer->status ? describe_refusal(answer) : kbn_strndup(answer->err.text, sizeof answer->err.text);
     finish(context, (kbn_outcome){answer->status / 100 == 2 ? NULL : problem, answer->status != 0,
                                   answer->status == 400 || answer->status == 413, answer->retry_after_ms});
 }

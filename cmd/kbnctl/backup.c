@@ -1,5 +1,6 @@
 #include "commands.h"
 #include "kbn/aggregator/archive.h"
+#include "kbn/base/file.h"
 
 int kbnctl_backup(kbnctl *ctl, int argc, char **argv) {
     const char *folder = NULL;
@@ -39,6 +40,8 @@ int kbnctl_restore(kbnctl *ctl, int argc, char **argv) {
     if (!kbnctl_parse(ctl, 0, line, argc, argv))
         return ctl->exit_code;
     kbn_error err;
-    return kbn_archive_restore(kbnctl_argument(ctl, 0), folder, replace, &err) ? KBN_EXIT_OK
-                                                                               : kbnctl_fail(ctl, &err);
+    return kbn_archive_restore(kbnctl_argument(ctl, 0), folder, replace, &err) &&
+                   kbn_folder_hand_over(folder, &err)
+               ? KBN_EXIT_OK
+               : kbnctl_fail(ctl, &err);
 }

@@ -171,7 +171,8 @@ static bool store_tokens(const char *folder, kbn_mesh *mesh, kbn_rules rules, co
         kbn_aggregator_free(aggregator);
     else
         fputs("If the aggregator runs, give its --token-file, and it is asked for the tokens.\n", stderr);
-    return issued && (!*unstored.text || kbn_fail(err, "%s", unstored.text));
+    bool handed_over = !aggregator || kbn_folder_hand_over(folder, issued ? err : NULL);
+    return issued && handed_over && (!*unstored.text || kbn_fail(err, "%s", unstored.text));
 }
 
 int kbnctl_init(kbnctl *ctl, int argc, char **argv) {

@@ -1,4 +1,6 @@
 """kbnctl init."""
+import os
+
 import pytest
 
 from harness import Aggregator, report, run
@@ -28,6 +30,19 @@ def test_it_writes_a_mesh_and_tokens_that_a_new_aggregator_takes_and_later_adds_
         assert [aggregator.post_report(report(each), token=token).status
                 for each in (name, "oslo")] == [204, 403]
     assert "exists" in init(tmp_path, "paris=h", expect=2).stderr
+
+
+def test_what_root_writes_into_a_services_folder_belongs_to_that_service(tmp_path):
+    if os.geteuid() != 0:
+        pytest.skip("only root can give a file away")
+    for name in "first", "second":
+        (tmp_path / name).mkdir()
+        os.chown(tmp_path / name, 4321, 4321)
+        (tmp_path / name / "link").symlink_to(tmp_path / "mesh.conf")
+    init(tmp_path, "a=h", "--data", "first")
+    run("kbnctl", "restore", "--data", tmp_path / "second", tmp_path / "first/store.db")
+    owners = [(tmp_path / name).stat().st_uid for name in ("first/store.db", "second/store.db", "mesh.conf")]
+    assert owners == [4321, 4321, 0]
 
 
 @pytest.mark.parametrize("arguments, words", [([], "name its brokers"), (["a=x y"], "a=x y"),

@@ -93,7 +93,7 @@ def test_https_needs_trust_and_a_token(monitor, spawn, tmp_path):
     near = monitor("a", mesh, "--token-file", token)
     near.process.wait_for_log("cannot report.*certificate")
     near.reload(f"{mesh}ca_file = {certificate}\n")
-    near.process.wait_for_log("status 401")
+    near.process.wait_for_log("status 401: [^<]*token")
     token.write_text((tmp_path / "d" / "admin.token").read_text())
     near.process.reload()
     near.process.wait_for_log("reporting to")

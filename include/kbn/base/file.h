@@ -20,6 +20,9 @@ bool kbn_write_all(int descriptor, const void *bytes, size_t size); /* Sets errn
 /* Makes missing parents too. The folder itself is private to its owner. */
 bool kbn_folder_make(const char *path, kbn_error *err);
 bool kbn_folder_sync(const char *path, kbn_error *err);
+/* Gives the files that root has made in a folder to the folder's owner, who could not write them otherwise.
+ */
+bool kbn_folder_hand_over(const char *path, kbn_error *err);
 /* Claims a folder for this process until the returned descriptor is closed. -1 on failure. */
 int kbn_folder_lock(const char *path, kbn_error *err);
 
