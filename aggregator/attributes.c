@@ -4,7 +4,7 @@
 
 #include "kbn/aggregator/routers.h"
 
-enum { LINK_FIELD, LINK_NOTE, LINK_METRIC, LINK_CUSTOM, BROKER_FIELD, BROKER_LABEL };
+enum { LINK_FIELD, LINK_NOTE, LINK_METRIC, LINK_CUSTOM, LINK_LABEL, BROKER_FIELD, BROKER_LABEL };
 
 /* The first of these stand before the notes and metrics in the document, and the rest after them. */
 enum { ID, FROM, TO, NAME, KIND, STATE, SINCE, COST, FORECAST, BASELINE, HELD, DRAINED, LINK_FIELD_COUNT };
@@ -72,7 +72,7 @@ kbn_attribute kbn_link_attribute(const char *name) {
     for (size_t i = 0; i < LINK_ATTRIBUTE_COUNT; i++)
         if (strcmp(link_attribute_at(i).name, name) == 0)
             return link_attribute_at(i);
-    return (kbn_attribute){name, LINK_CUSTOM, 0};
+    return (kbn_attribute){name, kbn_metric_is_custom(name) ? LINK_CUSTOM : LINK_LABEL, 0};
 }
 
 kbn_attribute kbn_broker_attribute(const char *name) {
@@ -83,7 +83,8 @@ kbn_attribute kbn_broker_attribute(const char *name) {
 }
 
 bool kbn_attribute_is_built_in(kbn_attribute attribute) {
-    return attribute.origin != LINK_CUSTOM && attribute.origin != BROKER_LABEL;
+    return attribute.origin != LINK_CUSTOM && attribute.origin != LINK_LABEL &&
+           attribute.origin != BROKER_LABEL;
 }
 
 static void give_text(kbn_value *value, const char *text) {
@@ -203,12 +204,21 @@ static void read_broker_field(int field, const kbn_broker *broker, kbn_value *va
     }
 }
 
-static const char *label_of(const kbn_broker *broker, const char *name) {
-    if (broker->settings)
-        KBN_EACH (label, broker->settings->labels)
-            if (strcmp(label->name, name) == 0)
-                return label->value;
+kbn_labels kbn_labels_of(const kbn_broker *broker, const kbn_link_key *link) {
+    const kbn_mesh_link *planned = link ? kbn_mesh_find_link(broker->settings, link) : NULL;
+    return planned ? planned->labels : !link && broker->settings ? broker->settings->labels : (kbn_labels){0};
+}
+
+static const char *label_in(kbn_labels labels, const char *name) {
+    KBN_EACH (label, labels)
+        if (strcmp(label->name, name) == 0)
+            return label->value;
     return NULL;
+}
+
+static void show_labels(xmlNode *element, kbn_labels labels) {
+    KBN_EACH (label, labels)
+        kbn_set_text(element, label->name, label->value);
 }
 
 void kbn_attribute_read(kbn_attribute attribute, const kbn_subject *subject, kbn_value *value) {
@@ -217,7 +227,7 @@ void kbn_attribute_read(kbn_attribute attribute, const kbn_subject *subject, kbn
     if (attribute.origin == BROKER_FIELD) {
         read_broker_field(attribute.index, subject->broker, value);
     } else if (attribute.origin == BROKER_LABEL) {
-        give_text(value, label_of(subject->broker, attribute.name));
+        give_text(value, label_in(kbn_labels_of(subject->broker, NULL), attribute.name));
     } else if (!link) {
         return;
     } else if (attribute.origin == LINK_METRIC) {
@@ -227,6 +237,8 @@ void kbn_attribute_read(kbn_attribute attribute, const kbn_subject *subject, kbn
         read_link_field(attribute.index, subject->network, link, value);
     } else if (attribute.origin == LINK_NOTE) {
         give_text(value, note_of(link, attribute.index));
+    } else if (attribute.origin == LINK_LABEL) {
+        give_text(value, label_in(kbn_labels_of(link->from, &link->key), attribute.name));
     } else {
         const kbn_custom_value *custom = kbn_values_find_custom(&link->values, attribute.name);
         give_number(value, custom, custom ? custom->value : 0);
@@ -273,9 +285,7 @@ xmlNode *kbn_view_broker(const kbn_lens *lens, const kbn_broker *broker, xmlNode
     kbn_subject subject = {lens->network, broker, NULL};
     for (size_t i = 0; i < KBN_COUNT(broker_fields); i++)
         show(element, (kbn_attribute){broker_fields[i], BROKER_FIELD, (int)i}, &subject);
-    if (broker->settings)
-        KBN_EACH (label, broker->settings->labels)
-            kbn_set_text(element, label->name, label->value);
+    show_labels(element, kbn_labels_of(broker, NULL));
     return element;
 }
 
@@ -288,6 +298,7 @@ xmlNode *kbn_view_link(const kbn_lens *lens, const kbn_link *link, xmlNode *pare
     for (size_t i = 0; i < link->values.custom_count; i++)
         if (kbn_sees_metric(lens->grant, link->values.custom[i].name))
             kbn_set_milli(element, link->values.custom[i].name, link->values.custom[i].value);
+    show_labels(element, kbn_labels_of(link->from, &link->key));
     return element;
 }
 

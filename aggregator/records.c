@@ -62,6 +62,7 @@ static void put_alert(kbn_buffer *out, const kbn_alert_facts *alert) {
     kbn_put_string(out, alert->summary);
     kbn_put_reads(out, alert->reads);
     kbn_put_uint(out, alert->looks_beyond);
+    kbn_put_string(out, alert->about);
 }
 
 static void get_alert(kbn_cursor *in, kbn_alert_facts *alert) {
@@ -76,6 +77,7 @@ static void get_alert(kbn_cursor *in, kbn_alert_facts *alert) {
     alert->summary = kbn_get_text(in);
     alert->reads = kbn_get_reads(in);
     alert->looks_beyond = kbn_get_below(in, 2);
+    alert->about = kbn_get_string(in);
 }
 
 void kbn_alert_record_encode(const kbn_alert_record *record, kbn_buffer *out) {

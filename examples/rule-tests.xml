@@ -25,4 +25,14 @@
     <wait for="4s"/>
     <alerts><alert rule="broker-silent" broker="dublin"/></alerts>
   </test>
+  <test name="delay and then loss on two links name their provider">
+    <repeat times="10" every="1s">
+      <report broker="dublin"><link to="paris" rtt_ms="20"/><link to="oslo" rtt_ms="30"/></report>
+    </repeat>
+    <report broker="dublin"><link to="paris" rtt_ms="55"/><link to="oslo" rtt_ms="70"/></report>
+    <wait for="10s"/>
+    <alerts rule="provider-congested"/>
+    <report broker="dublin"><link to="paris" rtt_ms="55" loss_pct="4"/><link to="oslo" rtt_ms="70" loss_pct="3"/></report>
+    <alerts rule="provider-congested"><alert about="acme"/></alerts>
+  </test>
 </tests>

@@ -32,6 +32,7 @@ install(DIRECTORY ../docs ../examples DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/k
         USE_SOURCE_PERMISSIONS PATTERN CMakeLists.txt EXCLUDE)
 install(FILES ../README.md DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/kbnctl COMPONENT kbnctl)
 install(FILES schemas/report.xsd schemas/network.xsd schemas/common.xsd openapi.yaml grafana.json
+              ../aggregator/patterns/kbn.ttl
         DESTINATION ${shared} COMPONENT kbn-aggregator)
 
 # ---- Services: each daemon's own lines, and the hardening that they share ----

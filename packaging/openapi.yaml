@@ -186,6 +186,22 @@ paths:
       responses:
         "200": {description: The answer, content: {text/event-stream: {}}}
         default: {$ref: "#/components/responses/error"}
+  /api/v1/triples:
+    get:
+      operationId: getTriples
+      summary: Read the stream that patterns read, as timed N-Triples; for an account without limits
+      x-role: viewer
+      responses:
+        "200": {description: The answer, content: {text/plain: {}}}
+        default: {$ref: "#/components/responses/error"}
+  /api/v1/triples/background:
+    get:
+      operationId: getTriplesBackground
+      summary: Read the patterns' ontology and the labels; for an account without limits
+      x-role: viewer
+      responses:
+        "200": {description: The answer, content: {text/turtle: {}}}
+        default: {$ref: "#/components/responses/error"}
   /api/v1/overrides:
     get:
       operationId: getOverrides

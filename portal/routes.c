@@ -29,6 +29,8 @@ static const kbn_route routes[] = {
     {"GET", "/api/v1/map", KBN_FOR_BROKERS, .handle = kbn_get_map},
     {"GET", "/api/v1/history", KBN_FOR_VIEWERS, kbn_get_history, .csv = true, .at_once = true},
     {"GET", "/api/v1/events", KBN_FOR_ANY_ROLE, .handle = kbn_get_events},
+    {"GET", "/api/v1/triples", KBN_FOR_VIEWERS, kbn_get_triples, .content_type = "text/plain; charset=utf-8"},
+    {"GET", "/api/v1/triples/background", KBN_FOR_VIEWERS, kbn_get_background, .content_type = "text/turtle"},
     {"GET", "/api/v1/overrides", KBN_FOR_VIEWERS, kbn_get_overrides, .at_once = true},
     {"POST", "/api/v1/overrides", KBN_FOR_OPERATORS, .handle = kbn_post_override},
     {"DELETE", "/api/v1/overrides", KBN_FOR_OPERATORS, .handle = kbn_delete_override},

@@ -107,7 +107,7 @@ void kbn_describe_rule(const kbn_request *request, const kbn_rule *rule, xmlNode
     kbn_set_text(element, "action", action);
     if (!kbn_sees_rule_text(request->grant, rule))
         return;
-    kbn_set_text(element, "when", spec->when);
+    kbn_set_text(element, spec->is_pattern ? "query" : "when", spec->when);
     kbn_set_text(element, "clear", spec->clear);
     kbn_set_text(element, "summary", spec->summary);
     kbn_set_flag(element, "native", rule->native);

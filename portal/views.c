@@ -137,6 +137,7 @@ void kbn_describe_alert(const kbn_request *request, const kbn_alert_facts *alert
     kbn_describe_subject(&alert->subject, element);
     if (alert->subject.to)
         kbn_set_text(element, "link", kbn_uuid_format(kbn_link_id(&alert->subject)).text);
+    kbn_set_text(element, "about", alert->about);
     kbn_set_text(element, "severity", kbn_severity_names[alert->severity]);
     kbn_set_time(element, "since", alert->since_wall_ms);
     kbn_set_text(element, "summary", kbn_alert_summary_for(request->grant, alert));

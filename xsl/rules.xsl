@@ -93,6 +93,31 @@
     </form>
   </xsl:template>
 
+  <xsl:template match="/rule-editor[@pattern = 'true']" priority="1">
+    <div class="head">
+      <h1><xsl:value-of select="@name"/></h1>
+      <span class="aside">A pattern, written in <xsl:apply-templates select="@origin" mode="origin"/>.</span>
+      <div class="actions"><a class="button" href="alerts?rule={kbn:url(@name)}">Its alerts</a></div>
+    </div>
+    <xsl:for-each select="details/@failure"><p class="problem"><xsl:value-of select="."/></p></xsl:for-each>
+    <form class="editor">
+      <fieldset disabled="">
+        <xsl:for-each select="details/@query">
+          <label>Query
+            <textarea rows="{string-length() - string-length(translate(., '&#10;', '')) + 2}"><xsl:value-of select="."/></textarea>
+            <small>Over <a href="api/v1/triples">the stream of changes</a> and <a href="api/v1/triples/background">its background</a>.</small>
+          </label>
+        </xsl:for-each>
+        <div class="pairs">
+          <label>For <input value="{@for}"/></label>
+          <label>Severity <input value="{@severity}"/></label>
+          <label>Action <input value="{@action}"/></label>
+        </div>
+        <xsl:if test="@summary"><label>Summary <input class="code" value="{@summary}"/></label></xsl:if>
+      </fieldset>
+    </form>
+  </xsl:template>
+
   <xsl:template name="rule-fields">
     <label>Name <input name="name" value="{@name}" required="" maxlength="128" placeholder="slow-link"/></label>
     <label>When

@@ -32,7 +32,18 @@ static kbn_alert **alerts_on(kbn_engine *engine, kbn_target target) {
                            : &engine->work->network_alerts;
 }
 
-static kbn_alert *find(kbn_engine *engine, const kbn_rule *rule, kbn_target target) {
+static kbn_uuid id_of(const kbn_rule *rule, kbn_target target, const char *about) {
+    kbn_link_key key = kbn_target_key(target);
+    const char *parts[] = {
+        "alert", rule->spec.name, key.from, key.to, key.name, kbn_link_kind_names[key.kind], about};
+    return kbn_uuid_of(parts, KBN_COUNT(parts) - !about);
+}
+
+static kbn_alert *find(kbn_engine *engine, const kbn_rule *rule, kbn_target target, const char *about) {
+    if (rule->spec.is_pattern) {
+        kbn_uuid id = id_of(rule, target, about);
+        return kbn_table_get(&engine->alerts, &id, sizeof id);
+    }
     kbn_alert *alert = *alerts_on(engine, target);
     while (alert && alert->rule != rule)
         alert = alert->next;
@@ -98,6 +109,7 @@ static void resolve(kbn_engine *engine, kbn_alert_facts facts, kbn_instant now) 
 void kbn_alert_free(void *alert) {
     free(((kbn_alert *)alert)->summary);
     free(((kbn_alert *)alert)->custom_reads);
+    free(((kbn_alert *)alert)->about);
     free(alert);
 }
 
@@ -119,9 +131,16 @@ void kbn_alerts_end_on(kbn_engine *engine, kbn_target target, kbn_instant now) {
         kbn_alert_end(engine, *alerts_on(engine, target), now);
 }
 
-bool kbn_rule_can_hold(const kbn_rule *rule, kbn_target target) {
-    return rule && rule->program &&
-           (!rule->native || (target.broker && rule->program->of_links == (target.link != NULL)));
+bool kbn_rule_can_hold(const kbn_engine *engine, const kbn_rule *rule, const kbn_alert_facts *alert) {
+    if (!rule || !rule->program)
+        return false;
+    if (rule->spec.is_pattern && !rule->program->pattern) {
+        const kbn_rule *stopped = alert->about ? kbn_rules_find(&engine->rules, alert->about) : NULL;
+        return stopped && stopped->spec.is_pattern;
+    }
+    const kbn_link_key *on = &alert->subject;
+    return rule->spec.is_pattern ||
+           (!alert->about && (!rule->native || (on->from && rule->program->of_links == (on->to != NULL))));
 }
 
 static void set_reads(kbn_alert *alert, kbn_reads reads) {
@@ -146,6 +165,7 @@ static kbn_alert *add(kbn_engine *engine, kbn_rule *rule, kbn_target target, con
                          .began_ms = record->began_ms, .next = *first};
     alert->facts.subject = kbn_target_key(target);
     alert->facts.summary = alert->summary = kbn_strdup(record->facts.summary);
+    alert->facts.about = alert->about = kbn_strdup(record->facts.about);
     set_reads(alert, record->facts.reads);
     *first = alert;
     kbn_table_put(&engine->alerts, &alert->facts.id, sizeof alert->facts.id, alert);
@@ -156,7 +176,8 @@ static kbn_alert *add(kbn_engine *engine, kbn_rule *rule, kbn_target target, con
 void kbn_alert_restore(kbn_engine *engine, const kbn_alert_record *record, kbn_instant now) {
     kbn_rule *rule = kbn_rules_find(&engine->rules, record->facts.rule);
     kbn_target target;
-    if (kbn_target_find(engine, &record->facts.subject, &target) && kbn_rule_can_hold(rule, target))
+    if (kbn_target_find(engine, &record->facts.subject, &target) &&
+        kbn_rule_can_hold(engine, rule, &record->facts))
         add(engine, rule, target, record);
     else
         resolve(engine, record->facts, now);
@@ -173,18 +194,16 @@ static void summarise(kbn_engine *engine, kbn_alert *alert, const char *given) {
     }
 }
 
-static kbn_alert *begin(kbn_engine *engine, kbn_rule *rule, kbn_target target, kbn_instant now) {
+static kbn_alert *begin(kbn_engine *engine, kbn_rule *rule, kbn_target target, const char *about,
+                        kbn_instant now) {
     if (kbn_table_count(&engine->alerts) >= KBN_MAX_ALERTS) {
         if (!rule->failure)
             rule->failure =
                 kbn_format("some of its alerts were not raised, as there were %d already", KBN_MAX_ALERTS);
         return NULL;
     }
-    kbn_link_key key = kbn_target_key(target);
-    const char *parts[] = {"alert", rule->spec.name, key.from,
-                           key.to,  key.name,        kbn_link_kind_names[key.kind]};
-    kbn_alert_facts facts = {kbn_uuid_of(parts, KBN_COUNT(parts)), .state = KBN_PENDING,
-                             .since_wall_ms = now.wall_ms, .summary = ""};
+    kbn_alert_facts facts = {id_of(rule, target, about), .state = KBN_PENDING, .since_wall_ms = now.wall_ms,
+                             .summary = "", .about = about};
     return add(engine, rule, target, &(kbn_alert_record){facts, now.steady_ms});
 }
 
@@ -218,10 +237,10 @@ static bool fire_if_due(kbn_engine *engine, kbn_alert *alert, kbn_instant now) {
 
 kbn_alert *kbn_alerts_judge(kbn_engine *engine, kbn_rule *rule, kbn_target target, kbn_verdict verdict,
                             kbn_instant now) {
-    kbn_alert *alert = find(engine, rule, target);
+    kbn_alert *alert = find(engine, rule, target, verdict.about);
     bool blind = is_blind(rule, target), fresh = !alert;
     if (fresh && verdict.selected && !blind)
-        alert = begin(engine, rule, target, now);
+        alert = begin(engine, rule, target, verdict.about, now);
     if (!alert)
         return NULL;
     alert->selected = verdict.selected;
@@ -247,7 +266,7 @@ static void run_on_alert(kbn_engine *engine, kbn_alert *alert, kbn_instant now) 
 
 static void try_rule(kbn_engine *engine, kbn_rule *rule, kbn_target target, kbn_instant now) {
     kbn_subject subject = subject_of(engine, target);
-    if (!find(engine, rule, target) && kbn_native_test(rule->program->when, &subject))
+    if (!find(engine, rule, target, NULL) && kbn_native_test(rule->program->when, &subject))
         kbn_alerts_judge(engine, rule, target, (kbn_verdict){.selected = true}, now);
 }
 

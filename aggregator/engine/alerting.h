@@ -14,6 +14,7 @@ typedef struct {
     bool selected;
     bool holds;          /* its "clear" is not met */
     const char *summary; /* NULL if the rule is native */
+    const char *about;   /* see kbn_alert_facts */
 } kbn_verdict;
 
 /* False if there is no such broker or link. */
@@ -30,8 +31,8 @@ void kbn_alerts_tick(kbn_engine *engine, kbn_instant now);
 
 void kbn_alert_end(kbn_engine *engine, kbn_alert *alert, kbn_instant now);
 void kbn_alerts_end_on(kbn_engine *engine, kbn_target target, kbn_instant now);
-/* Whether the rule, which may be NULL, runs and can have alerts on such a target. */
-bool kbn_rule_can_hold(const kbn_rule *rule, kbn_target target);
+/* Whether the rule, which may be NULL, runs and can have alerts like this one. */
+bool kbn_rule_can_hold(const kbn_engine *engine, const kbn_rule *rule, const kbn_alert_facts *alert);
 /* Gives the alert a rule, whose severity and action it takes. */
 void kbn_alert_bind(kbn_engine *engine, kbn_alert *alert, kbn_rule *rule);
 /* Brings back a stored alert, or resolves it if its rule or target is gone. */

@@ -1,6 +1,8 @@
 /* The engine's life, its configuration, and what time does to it. */
 #include "engine/alerting.h"
+#include "engine/chronicle.h"
 #include "engine/network_edit.h"
+#include "engine/patterns.h"
 #include "engine/plan.h"
 #include "engine/runs.h"
 #include "engine/snapshot.h"
@@ -27,6 +29,8 @@ void kbn_engine_free(kbn_engine *engine) {
     if (!engine)
         return;
     kbn_engine_work *work = engine->work;
+    kbn_patterns_drop(work);
+    kbn_chronicle_free(work->chronicle);
     kbn_table_clear(&engine->alerts, kbn_alert_free);
     kbn_network_free(&engine->network);
     kbn_rules_free(&engine->rules);
@@ -82,6 +86,7 @@ void kbn_engine_retire_link(kbn_engine *engine, kbn_broker *from, size_t positio
 
 void kbn_engine_set_broker_state(kbn_engine *engine, kbn_broker *broker, kbn_broker_state state,
                                  kbn_instant now) {
+    kbn_chronicle_note_broker(engine, broker, state, now);
     broker->listed = true;
     broker->state = state;
     broker->since_wall_ms = now.wall_ms;
@@ -200,6 +205,7 @@ void kbn_engine_tick(kbn_engine *engine, kbn_instant now) {
         kbn_engine_keep(engine, KBN_RECORD_TICK);
     }
     kbn_alerts_tick(engine, now);
+    kbn_patterns_tick(engine, now);
     kbn_engine_expire_overrides(engine, now);
 }
 
@@ -215,4 +221,5 @@ void kbn_engine_settle(kbn_engine *engine, kbn_instant now) {
     kbn_engine_tick(engine, now); /* for the rules that read what those before have done */
     if (engine->work->route_need != KBN_ROUTES_CURRENT)
         kbn_engine_plan_now(engine, now);
+    kbn_patterns_tick(engine, now); /* for the reroutes */
 }

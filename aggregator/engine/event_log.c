@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "engine/work.h"
+#include "engine/chronicle.h"
 
 const char *const kbn_event_kind_names[KBN_EVENT_KIND_COUNT] = {"alert", "reroute", "action"};
 
@@ -67,6 +67,7 @@ void kbn_engine_emit(kbn_engine *engine, kbn_event *event, kbn_instant now) {
     kbn_engine_keep(engine, KBN_RECORD_EVENT);
     if (!engine->work->keeps_records)
         engine->events.stored = event->number;
+    kbn_chronicle_note_event(engine, event, now);
 }
 
 void kbn_engine_record(kbn_engine *engine, const kbn_operator_action *action, kbn_instant now) {

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "engine/alerting.h"
+#include "engine/chronicle.h"
 #include "engine/network_edit.h"
 #include "engine/runs.h"
 
@@ -73,6 +74,7 @@ void kbn_engine_note_cost_source(kbn_engine *engine, const kbn_link *link) {
 }
 
 static void change_state(kbn_engine *engine, kbn_link *link, kbn_link_state state, kbn_instant now) {
+    kbn_chronicle_note_link(engine, link, state, now);
     if (state == KBN_LINK_DOWN) {
         /* A link whose peer merely started later has not flapped. */
         if (link->estimate.samples || link->reported.wall_ms)
@@ -112,6 +114,8 @@ static void update_link(kbn_engine *engine, kbn_link *link, const kbn_link_repor
     link->reported = now;
     estimate(engine, link, now);
     kbn_engine_note_cost_source(engine, link);
+    if (engine->work->chronicle)
+        kbn_chronicle_look_at_values(engine, link, now);
     kbn_alerts_run_on(engine, (kbn_target){link->from, link}, now);
 }
 

@@ -2,10 +2,35 @@
 #include <string.h>
 
 #include "engine/alerting.h"
+#include "engine/patterns.h"
 #include "reads.h"
+
+/* A pattern that is fed alerts can tell of all that any rule reads. */
+static void derive_pattern_reads(const kbn_rules *rules, kbn_arena *arena) {
+    kbn_reads of_alerts = {0};
+    bool alerts_read_cost = false;
+    KBN_EACH (rule, *rules) {
+        if ((*rule)->program && !(*rule)->spec.is_pattern) {
+            of_alerts = kbn_reads_join(of_alerts, (*rule)->program->own_reads, arena);
+            alerts_read_cost |= (*rule)->program->reads_cost;
+        }
+    }
+    KBN_EACH (rule, *rules) {
+        kbn_rule_program *program = (*rule)->program;
+        if (!program || !program->pattern)
+            continue;
+        bool reads_alerts = kbn_pattern_reads_alerts(program->pattern);
+        kbn_reads own = {kbn_pattern_metrics(program->pattern), NULL};
+        (*rule)->reads = program->own_reads = reads_alerts ? kbn_reads_join(own, of_alerts, arena) : own;
+        program->reads_cost =
+            (*rule)->spec.action.kind == KBN_ACTION_NONE &&
+            ((reads_alerts && alerts_read_cost) || program->pattern->kinds & KBN_HAPPENING_BIT(KBN_REROUTED));
+    }
+}
 
 void kbn_engine_derive_reads(kbn_engine *engine) {
     kbn_arena arena = {0};
+    derive_pattern_reads(&engine->rules, &arena);
     kbn_reads cost = {KBN_METRIC_BIT(KBN_RTT) | KBN_METRIC_BIT(KBN_JITTER) | KBN_METRIC_BIT(KBN_LOSS), NULL};
     cost.metrics |= engine->work->cost_uses_broker_rtt ? KBN_METRIC_BIT(KBN_BROKER_RTT) : 0;
     KBN_EACH (rule, engine->rules)
@@ -45,7 +70,7 @@ static void sort_by_way(kbn_engine_work *work, const kbn_rules *rules) {
             add_link_rule(work, rule);
         else if (rule->native)
             KBN_APPEND(work->broker_rules, rule);
-        else if (rule->program)
+        else if (rule->program && !rule->spec.is_pattern)
             KBN_APPEND(work->snapshot_rules, rule);
     }
 }
@@ -60,7 +85,7 @@ static void install(kbn_engine *engine, kbn_rules configured, kbn_rules replaced
     engine->work->changes++;
     KBN_TABLE_EACH (kbn_alert, alert, engine->alerts) {
         kbn_rule *rule = kbn_rules_find(&engine->rules, alert->facts.rule);
-        if (kbn_rule_can_hold(rule, (kbn_target){alert->broker, alert->link}))
+        if (kbn_rule_can_hold(engine, rule, &alert->facts))
             kbn_alert_bind(engine, alert, rule);
         else
             kbn_alert_end(engine, alert, now);
@@ -69,7 +94,9 @@ static void install(kbn_engine *engine, kbn_rules configured, kbn_rules replaced
 }
 
 void kbn_engine_install_rules(kbn_engine *engine, kbn_rules configured, kbn_instant now) {
+    kbn_patterns_drop(engine->work);
     install(engine, configured, engine->rules, now);
+    kbn_patterns_install(engine, now);
 }
 
 void kbn_engine_run_native_rules(kbn_engine *engine, kbn_instant now) {

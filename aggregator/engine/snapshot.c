@@ -109,7 +109,7 @@ static void apply_rule(kbn_engine *engine, kbn_rule *rule, kbn_cursor *in, kbn_i
     kbn_table judged = {0};
     for (unsigned kind; (kind = kbn_get_below(in, ENTRY_KIND_COUNT)) != END_OF_RULE;) {
         kbn_link_key key = kbn_get_link_key(in);
-        kbn_verdict verdict = {kind == SELECTED, true, kind == SELECTED ? kbn_get_text(in) : NULL};
+        kbn_verdict verdict = {kind == SELECTED, true, .summary = kind == SELECTED ? kbn_get_text(in) : NULL};
         kbn_target target;
         if (!kbn_target_find(engine, &key, &target) || kbn_table_get(&judged, &target, sizeof target))
             continue;

@@ -20,6 +20,9 @@ typedef struct {
     KBN_ARRAY(kbn_guarded_rule) rules;
 } kbn_rule_family;
 
+typedef struct kbn_chronicle kbn_chronicle;
+typedef struct kbn_pattern_run kbn_pattern_run;
+
 struct kbn_engine_work {
     bool keeps_records; /* without a store it does not */
     kbn_buffer records; /* for the store to take */
@@ -36,6 +39,8 @@ struct kbn_engine_work {
     KBN_ARRAY(kbn_rule_family) link_rules; /* the native ones */
     kbn_rules broker_rules;
     kbn_rules snapshot_rules;
+    KBN_ARRAY(kbn_pattern_run *) patterns;
+    kbn_chronicle *chronicle; /* NULL without patterns */
     kbn_alert *network_alerts;
     bool cost_uses_broker_rtt;
     kbn_arena reads_arena;

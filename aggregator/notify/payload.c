@@ -3,6 +3,8 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "kbn/aggregator/attributes.h"
+
 kbn_alert_facts kbn_watchdog_alert(int64_t since_wall_ms) {
     static const char *const name[] = {"watchdog"};
     return (kbn_alert_facts){kbn_uuid_of(name, 1),
@@ -19,6 +21,15 @@ static void set_text(json_t *object, const char *key, const char *text) {
         json_object_set_new(object, key, json_string(text));
 }
 
+static void add_labels(json_t *object, kbn_labels labels) {
+    KBN_EACH (label, labels) {
+        KBN_AUTO_FREE char *name = kbn_strdup(label->name);
+        for (char *at = name; *at; at++)
+            *at = isalnum((unsigned char)*at) ? *at : '_';
+        set_text(object, name, label->value);
+    }
+}
+
 /* Nothing here tells one aggregator from another, so Alertmanager merges the alerts of a pair. */
 static json_t *labels_of(const kbn_engine *engine, const kbn_alert_facts *alert) {
     const kbn_link_key *subject = &alert->subject;
@@ -28,16 +39,13 @@ static json_t *labels_of(const kbn_engine *engine, const kbn_alert_facts *alert)
     set_text(labels, "to", subject->to);
     set_text(labels, "name", subject->name);
     set_text(labels, "kind", subject->to ? kbn_link_kind_names[subject->kind] : NULL);
+    set_text(labels, "about", alert->about);
     const kbn_broker *broker =
         subject->from ? kbn_network_find_broker(&engine->network, subject->from) : NULL;
-    if (broker && broker->settings) {
-        KBN_EACH (label, broker->settings->labels) {
-            KBN_AUTO_FREE char *name = kbn_strdup(label->name);
-            for (char *at = name; *at; at++)
-                *at = isalnum((unsigned char)*at) ? *at : '_';
-            set_text(labels, name, label->value);
-        }
-    }
+    if (broker && subject->to)
+        add_labels(labels, kbn_labels_of(broker, subject));
+    if (broker)
+        add_labels(labels, kbn_labels_of(broker, NULL));
     return labels;
 }
 

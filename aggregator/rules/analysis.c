@@ -57,6 +57,15 @@ static bool offer(kbn_suggestion *near, const char *known) {
     return strcmp(near->word, known) == 0;
 }
 
+static bool offer_link_labels(kbn_suggestion *near, const kbn_mesh *mesh) {
+    KBN_EACH (broker, mesh->brokers)
+        KBN_EACH (link, broker->links)
+            KBN_EACH (label, link->labels)
+                if (offer(near, label->name))
+                    return true;
+    return false;
+}
+
 /* Those of `owners` that can have the attribute `near->word`. */
 static unsigned having(const kbn_mesh *mesh, unsigned owners, kbn_suggestion *near) {
     unsigned found = 0;
@@ -66,6 +75,8 @@ static unsigned having(const kbn_mesh *mesh, unsigned owners, kbn_suggestion *ne
         found |= KBN_AT_LINK;
     for (size_t i = 0; owners & KBN_AT_LINK && kbn_link_attribute_name(i); i++)
         found |= offer(near, kbn_link_attribute_name(i)) ? KBN_AT_LINK : 0;
+    if (owners & ~found & KBN_AT_LINK && offer_link_labels(near, mesh))
+        found |= KBN_AT_LINK;
     if (!(owners & KBN_AT_BROKER))
         return found;
     for (size_t i = 0; kbn_broker_attribute_name(i); i++)

@@ -15,7 +15,8 @@ typedef struct {
 
 static void complain(compilation *c, int line, const char *setting, const char *cause) {
     const kbn_rule_spec *spec = &c->rule->spec;
-    kbn_problems_add(c->problems, spec->file, line, "rule \"%s\", %s: %s", spec->name, setting, cause);
+    kbn_problems_add(c->problems, spec->file, line, "%s \"%s\", %s: %s",
+                     spec->is_pattern ? "pattern" : "rule", spec->name, setting, cause);
 }
 
 static const kbn_xpath *check(compilation *c, const char *text, unsigned *selects, kbn_error *err) {
@@ -57,6 +58,13 @@ static const char *closing_brace(const char *at) {
     return at && *at ? at : NULL;
 }
 
+static bool check_part(compilation *c, kbn_summary_part *part, kbn_error *err) {
+    unsigned selects;
+    if (c->rule->spec.is_pattern)
+        return kbn_pattern_find_column(c->rule->program->pattern, part->expression, &part->column, err);
+    return (part->tree = check(c, part->expression, &selects, err));
+}
+
 static bool split_summary(compilation *c, const char *at, kbn_error *err) {
     kbn_arena *arena = &c->rule->arena;
     KBN_AUTO_BUFFER text = {0};
@@ -71,11 +79,9 @@ static bool split_summary(compilation *c, const char *at, kbn_error *err) {
         const char *end = closing_brace(at);
         if (!end)
             return kbn_fail(err, "a { is never closed; write {{ for the brace itself");
-        unsigned selects;
         part.text = kbn_arena_strdup(arena, kbn_buffer_text(&text));
         part.expression = kbn_arena_strndup(arena, at + 1, (size_t)(end - at - 1));
-        part.tree = check(c, part.expression, &selects, err);
-        if (!part.tree)
+        if (!check_part(c, &part, err))
             return kbn_fail_within(err, "{%.60s}", part.expression);
         KBN_APPEND(c->rule->program->summary, part);
         kbn_buffer_truncate(&text, 0);
@@ -126,6 +132,7 @@ static kbn_rule *rule_of(const kbn_rule_spec *spec) {
     kbn_rule *rule = kbn_alloc(1, sizeof *rule);
     rule->spec = *spec;
     rule->origin = KBN_RULE_FROM_FILE;
+    rule->spec.on = (kbn_strings){0}; /* its program has them */
     rule->spec.file = spec->file ? spec->file : "editor";
     const char **texts[] = {&rule->spec.name, &rule->spec.when, &rule->spec.clear, &rule->spec.summary,
                             &rule->spec.file};
@@ -141,7 +148,36 @@ kbn_rule *kbn_rule_broken(const kbn_rule_spec *spec, const char *failure) {
     return rule;
 }
 
+kbn_rule *kbn_rule_of_stopped_patterns(void) {
+    kbn_rule *rule =
+        rule_of(&(kbn_rule_spec){KBN_PATTERN_STOPPED, "# A pattern has passed one of its bounds.",
+                                 .severity = KBN_WARNING, .is_pattern = true});
+    rule->origin = KBN_RULE_STOCK;
+    rule->program = kbn_alloc(1, sizeof *rule->program);
+    rule->why_not_native = "it watches the patterns";
+    return rule;
+}
+
+static kbn_rule *compile_pattern(const kbn_rule_spec *spec, const kbn_mesh *mesh, kbn_problems *problems) {
+    size_t problems_before = problems->count;
+    kbn_rule *rule = rule_of(spec);
+    rule->program = kbn_alloc(1, sizeof *rule->program);
+    const kbn_pattern *pattern = rule->program->pattern = kbn_pattern_compile(spec, mesh, problems);
+    if (pattern)
+        check_summary(&(compilation){.rule = rule, problems});
+    if (!pattern || problems->count > problems_before) {
+        kbn_rule_free(rule);
+        return NULL;
+    }
+    rule->looks_beyond = true;
+    rule->why_not_native = "it reads the stream of changes";
+    rule->reads = rule->program->own_reads = (kbn_reads){kbn_pattern_metrics(pattern), NULL};
+    return rule;
+}
+
 kbn_rule *kbn_rule_compile(const kbn_rule_spec *spec, const kbn_mesh *mesh, kbn_problems *problems) {
+    if (spec->is_pattern)
+        return compile_pattern(spec, mesh, problems);
     size_t problems_before = problems->count;
     kbn_rule *rule = rule_of(spec);
     rule->program = kbn_alloc(1, sizeof *rule->program);
@@ -166,8 +202,10 @@ kbn_rule *kbn_rule_compile(const kbn_rule_spec *spec, const kbn_mesh *mesh, kbn_
 void kbn_rule_free(kbn_rule *rule) {
     if (!rule)
         return;
-    if (rule->program)
+    if (rule->program) {
         free(rule->program->summary.items);
+        kbn_pattern_free(rule->program->pattern);
+    }
     free(rule->program);
     free(rule->failure);
     kbn_arena_free(&rule->arena);

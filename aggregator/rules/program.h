@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kbn/aggregator/rules.h"
+#include "patterns/pattern.h"
 #include "rules/native.h"
 
 enum { KBN_MAX_SUMMARY = 512 };
@@ -12,6 +13,7 @@ typedef struct {
     const char *expression; /* NULL in the last part */
     const kbn_xpath *tree;
     const kbn_native *native;
+    size_t column; /* of a pattern */
 } kbn_summary_part;
 
 struct kbn_rule_program {
@@ -27,6 +29,8 @@ struct kbn_rule_program {
     /* Only for a native rule: */
     bool of_links;
     const kbn_native *when, *clear;
+    /* Only for a pattern, and not for KBN_PATTERN_STOPPED: */
+    kbn_pattern *pattern;
 };
 
 /* A rule that does not run, and says why. */
@@ -35,3 +39,9 @@ KBN_NONNULL kbn_rule *kbn_rule_broken(const kbn_rule_spec *spec, const char *fai
 /* The summary for a subject, whose `broker` is NULL for the whole network. A rule that is not native needs
  * the subject's `element` too. The caller frees it. */
 KBN_NONNULL char *kbn_rule_summary(const kbn_rule *rule, const kbn_subject *subject, xmlNode *element);
+/* The same for a row of a pattern, and for one of its values. */
+KBN_NONNULL char *kbn_pattern_summary(const kbn_rule *rule, const kbn_stream_term *row);
+KBN_NONNULL char *kbn_pattern_value(const kbn_stream_term *term);
+
+/* The rule KBN_PATTERN_STOPPED, which has no query of its own. */
+KBN_NONNULL kbn_rule *kbn_rule_of_stopped_patterns(void);

@@ -1,5 +1,11 @@
 /* The rules that make XPath optional, and the set that a mesh file amounts to. */
-#include "kbn/aggregator/rules.h"
+#include "rules/program.h"
+
+#define TROUBLED_LINK                                                                                        \
+    "FROM STREAM kbn:events [RANGE 15s STEP 1s]\n"                                                           \
+    "WHERE {\n"                                                                                              \
+    "  ?alert a kbn:FiringAlert ; kbn:rule ?rule ; kbn:link ?link .\n"                                       \
+    "  FILTER (?rule IN ('link-down', 'link-slow', 'link-lossy'))\n"
 
 /* None has an action: costs follow delay and loss by themselves. */
 static const kbn_rule_spec stock_rules[] = {
@@ -88,7 +94,43 @@ static const kbn_rule_spec stock_rules[] = {
         .severity = KBN_WARNING,
         .summary = "the router at {@id} has another ontology than the others, so filters save less traffic",
     },
+    {
+        .name = "failing-site",
+        .is_pattern = true,
+        .when = "SELECT ?site (COUNT(DISTINCT ?link) AS ?links) (MAX(?in) AS ?all)\n" TROUBLED_LINK
+                "  ?alert kbn:from ?peer ; kbn:to ?site ; kbn:linksIn ?in\n"
+                "}\n"
+                "GROUP BY ?site\n"
+                "HAVING (COUNT(DISTINCT ?peer) >= 2 && 2 * COUNT(DISTINCT ?link) > MAX(?in))",
+        .severity = KBN_CRITICAL,
+        .summary = "{?site} is failing: {?links} of the {?all} links to it are down, slow or lossy",
+    },
+    {
+        .name = "shared-cause",
+        .is_pattern = true,
+        .when =
+            "SELECT ?provider (GROUP_CONCAT(DISTINCT ?circuit; SEPARATOR = ', ') AS ?links)\n" TROUBLED_LINK
+            "  ?link label:provider ?provider ; kbn:circuit ?circuit\n"
+            "}\n"
+            "GROUP BY ?provider\n"
+            "HAVING (COUNT(DISTINCT ?circuit) >= 2)",
+        .severity = KBN_WARNING,
+        .summary = "links of the provider {?provider} are in trouble together: {?links}",
+    },
 };
+
+/* It is there even without the stock rules, or a pattern could stop unnoticed. */
+static void watch_patterns(kbn_rules *rules, kbn_problems *problems) {
+    const kbn_rule *taken = kbn_rules_find(rules, KBN_PATTERN_STOPPED);
+    bool any = false;
+    KBN_EACH (rule, *rules)
+        any |= (*rule)->spec.is_pattern;
+    if (taken)
+        kbn_problems_add(problems, taken->spec.file, taken->spec.when_line,
+                         "\"" KBN_PATTERN_STOPPED "\" is the name of a built-in rule; choose another");
+    else if (any)
+        KBN_APPEND(*rules, kbn_rule_of_stopped_patterns());
+}
 
 kbn_rules kbn_rules_compile(const kbn_mesh *mesh, kbn_problems *problems) {
     kbn_rules rules = {0};
@@ -99,13 +141,16 @@ kbn_rules kbn_rules_compile(const kbn_mesh *mesh, kbn_problems *problems) {
             KBN_APPEND(rules, rule);
     }
     for (size_t i = 0; mesh->aggregator.stock_rules && i < KBN_COUNT(stock_rules); i++) {
-        kbn_rule *rule = kbn_rules_find(&rules, stock_rules[i].name)
-                             ? NULL
-                             : kbn_rule_compile(&stock_rules[i], mesh, problems);
+        /* A stock pattern may name a label that this mesh does not use. */
+        kbn_rule *rule =
+            kbn_rules_find(&rules, stock_rules[i].name)
+                ? NULL
+                : kbn_rule_compile(&stock_rules[i], stock_rules[i].is_pattern ? NULL : mesh, problems);
         if (rule) {
             rule->origin = KBN_RULE_STOCK;
             KBN_APPEND(rules, rule);
         }
     }
+    watch_patterns(&rules, problems);
     return rules;
 }

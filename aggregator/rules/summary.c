@@ -28,6 +28,16 @@ static void write_evaluated(const char *expression, xmlNode *element, kbn_buffer
     xmlXPathFreeObject(value);
 }
 
+static char *cut(const kbn_buffer *whole, size_t most) {
+    const char *text = kbn_buffer_text(whole);
+    size_t length = KBN_MIN(whole->size, most);
+    while ((text[length] & 0xc0) == 0x80 && length)
+        length--;
+    char *plain = kbn_strndup(text, length);
+    kbn_text_make_plain(plain);
+    return plain;
+}
+
 char *kbn_rule_summary(const kbn_rule *rule, const kbn_subject *subject, xmlNode *element) {
     KBN_AUTO_BUFFER out = {0};
     if (!rule->spec.summary)
@@ -39,11 +49,28 @@ char *kbn_rule_summary(const kbn_rule *rule, const kbn_subject *subject, xmlNode
         else if (part->expression)
             write_evaluated(part->expression, element, &out);
     }
-    const char *text = kbn_buffer_text(&out);
-    size_t length = KBN_MIN(out.size, KBN_MAX_SUMMARY);
-    while ((text[length] & 0xc0) == 0x80 && length)
-        length--;
-    char *summary = kbn_strndup(text, length);
-    kbn_text_make_plain(summary);
-    return summary;
+    return cut(&out, KBN_MAX_SUMMARY);
+}
+
+char *kbn_pattern_summary(const kbn_rule *rule, const kbn_stream_term *row) {
+    KBN_AUTO_BUFFER out = {0};
+    const kbn_stream_shape *shape = kbn_stream_query_shape(rule->program->pattern->query);
+    kbn_buffer_add_text(&out, rule->spec.summary ? "" : rule->spec.name);
+    for (size_t i = 0; !rule->spec.summary && i < shape->variable_count; i++) {
+        kbn_buffer_printf(&out, "%s %s is %s", i ? "," : ":", shape->variables[i],
+                          row[i].text ? "" : "unbound");
+        kbn_term_describe(&row[i], &out);
+    }
+    KBN_EACH (part, rule->program->summary) {
+        kbn_buffer_add_text(&out, part->text);
+        if (part->expression)
+            kbn_term_describe(&row[part->column], &out);
+    }
+    return cut(&out, KBN_MAX_SUMMARY);
+}
+
+char *kbn_pattern_value(const kbn_stream_term *term) {
+    KBN_AUTO_BUFFER out = {0};
+    kbn_term_describe(term, &out);
+    return cut(&out, KBN_MAX_NOTE);
 }

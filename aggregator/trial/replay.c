@@ -2,15 +2,34 @@
 
 #include <string.h>
 
+static kbn_labels copy_labels(kbn_labels labels, kbn_arena *arena) {
+    kbn_labels copy = {.items = kbn_arena_alloc(arena, labels.count, sizeof(kbn_label))};
+    KBN_EACH (label, labels)
+        copy.items[copy.count++] =
+            (kbn_label){kbn_arena_strdup(arena, label->name), kbn_arena_strdup(arena, label->value)};
+    return copy;
+}
+
+static void copy_labelled_links(const kbn_mesh_broker *broker, kbn_mesh_broker *copy, kbn_arena *arena) {
+    size_t count = 0;
+    KBN_EACH (link, broker->links)
+        count += link->labels.count > 0;
+    copy->links.items = kbn_arena_alloc(arena, count, sizeof(kbn_mesh_link));
+    KBN_EACH (link, broker->links)
+        if (link->labels.count)
+            copy->links.items[copy->links.count++] =
+                (kbn_mesh_link){{copy->name, kbn_arena_strdup(arena, link->key.to),
+                                 kbn_arena_strdup(arena, link->key.name), link->key.kind},
+                                .labels = copy_labels(link->labels, arena)};
+}
+
 kbn_mesh *kbn_mesh_of_labels(const kbn_mesh_broker *brokers, size_t count) {
     kbn_mesh *mesh = kbn_alloc(1, sizeof *mesh);
     kbn_arena *arena = &mesh->arena;
     for (size_t i = 0; i < count; i++) {
         kbn_mesh_broker copy = {.name = kbn_arena_strdup(arena, brokers[i].name)};
-        copy.labels.items = kbn_arena_alloc(arena, brokers[i].labels.count, sizeof(kbn_label));
-        KBN_EACH (label, brokers[i].labels)
-            copy.labels.items[copy.labels.count++] =
-                (kbn_label){kbn_arena_strdup(arena, label->name), kbn_arena_strdup(arena, label->value)};
+        copy.labels = copy_labels(brokers[i].labels, arena);
+        copy_labelled_links(&brokers[i], &copy, arena);
         KBN_APPEND(mesh->brokers, copy);
     }
     return mesh;

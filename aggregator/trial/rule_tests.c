@@ -90,6 +90,7 @@ static xmlNode *view_alert(const kbn_alert_facts *alert, xmlNode *parent) {
     kbn_set_text(element, alert->subject.to ? "from" : "broker", alert->subject.from);
     kbn_set_text(element, "to", alert->subject.to);
     kbn_set_text(element, "name", alert->subject.name);
+    kbn_set_text(element, "about", alert->about);
     kbn_set_text(element, "severity", kbn_severity_names[alert->severity]);
     kbn_set_text(element, "summary", alert->summary);
     return element;
@@ -117,7 +118,7 @@ static bool expect_alerts(test *t, xmlNode *element) {
     for (xmlNode *wanted = xmlFirstElementChild(element); wanted; wanted = xmlNextElementSibling(wanted)) {
         if (!is(wanted, "alert"))
             return refuse(t, wanted, "<alerts> holds only <alert>");
-        if (!check_attributes(t, wanted, " rule state from to name broker severity summary "))
+        if (!check_attributes(t, wanted, " rule state from to name broker about severity summary "))
             return false;
         xmlNode *alert = found->children;
         while (alert && (alert->psvi || !matches(wanted, alert)))

@@ -117,6 +117,20 @@ static bool capture_reports(capture *c) {
            kbn_incident_print(&api, &c->brokers, c->start_ms, c->end_ms, c->err);
 }
 
+static bool capture_triples(capture *c) {
+    KBN_AUTO(kbn_api_free) kbn_api api = {0};
+    KBN_AUTO_BUFFER lines = {0};
+    if (!kbn_endpoint_api(c->url, &c->credentials, &api, c->err) ||
+        !kbn_api_call(&api, &(kbn_api_request){.path = "/api/v1/triples"}, &lines, c->err))
+        return false;
+    for (char *rest = lines.data, *triple; rest && *rest;) {
+        int64_t time_ms = strtoll(strsep(&rest, "\n"), &triple, 10);
+        if (time_ms >= c->start_ms && time_ms <= c->end_ms)
+            kbn_records_print(time_ms, triple + (*triple == ' '));
+    }
+    return true;
+}
+
 static void on_broker_up(void *context, kbn_mqtt_greeting greeting) {
     (void)greeting;
     capture *c = context;
@@ -198,8 +212,11 @@ static bool capture_gtfs(capture *c) {
 static const struct {
     const char *name;
     bool (*run)(capture *c);
-} sources[] = {
-    {"events", capture_events}, {"reports", capture_reports}, {"mqtt", capture_mqtt}, {"gtfs", capture_gtfs}};
+} sources[] = {{"events", capture_events},
+               {"reports", capture_reports},
+               {"triples", capture_triples},
+               {"mqtt", capture_mqtt},
+               {"gtfs", capture_gtfs}};
 
 static bool run(capture *c, bool (*source)(capture *c)) {
     signal(SIGINT, source == capture_reports ? SIG_DFL : interrupt);
@@ -235,8 +252,8 @@ int kbn_bench_capture(int argc, char **argv) {
     const kbn_option options[] = {
         {"for", "DURATION", "end after so long (default: when interrupted)", .value = &duration},
         {"count", "N", "end after so many events, messages or snapshots", .value = &count},
-        {"start", "TIME", "reports: RFC 3339, or how long ago (default: 1h)", .value = &start},
-        {"end", "TIME", "reports: the same (default: now)", .value = &end},
+        {"start", "TIME", "reports, triples: RFC 3339, or how long ago (default: 1h)", .value = &start},
+        {"end", "TIME", "reports, triples: the same (default: now)", .value = &end},
         {"broker", "NAME", "reports: only this one's; may repeat", .values = &c.brokers},
         {"topic", "FILTER", "mqtt: may repeat (default: #)", .values = &c.topics},
         {"every", "DURATION", "gtfs: between requests (default: 30s)", .value = &every},
@@ -246,9 +263,9 @@ int kbn_bench_capture(int argc, char **argv) {
     };
     kbn_command_line line = {
         "kbn-bench capture",
-        "[OPTIONS] events|reports|mqtt|gtfs URL",
+        "[OPTIONS] events|reports|triples|mqtt|gtfs URL",
         "Prints a stream with its timing: an aggregator's events, the reports in its history,\n"
-        "a broker's messages, or a GTFS-realtime feed as triples.",
+        "the triples that its patterns read, a broker's messages, or a GTFS-realtime feed as triples.",
         options,
         KBN_COUNT(options),
         .least_arguments = 2,
@@ -268,5 +285,5 @@ int kbn_bench_capture(int argc, char **argv) {
     for (size_t i = 0; i < KBN_COUNT(sources); i++)
         if (strcmp(sources[i].name, arguments.items[0]) == 0)
             return kbn_bench_exit_code(run(&c, sources[i].run), &err);
-    return kbn_usage_error(line.name, "the source is events, reports, mqtt or gtfs");
+    return kbn_usage_error(line.name, "the source is events, reports, triples, mqtt or gtfs");
 }

@@ -15,7 +15,7 @@ static void add_rule(xmlNode *root, const kbn_rule *rule) {
     kbn_set_text(row, "name", rule->spec.name);
     kbn_set_text(row, "origin", rule->origin == KBN_RULE_STOCK ? "stock" : "file");
     kbn_set_text(row, "action", kbn_action_names[rule->spec.action.kind]);
-    kbn_set_text(row, "runs", rule->native ? "native" : "snapshot");
+    kbn_set_text(row, "runs", rule->native ? "native" : rule->spec.is_pattern ? "pattern" : "snapshot");
     kbn_set_text(row, "why", rule->native ? "it tests one link or broker at a time" : rule->why_not_native);
 }
 
@@ -45,7 +45,7 @@ int kbnctl_check(kbnctl *ctl, int argc, char **argv) {
         "kbnctl check",
         "[OPTIONS] MESH_FILE",
         "Checks a mesh file, with no aggregator, and says how each rule runs: natively, on the\n"
-        "links that a report touches, or on a snapshot of the whole network.",
+        "links that a report touches, on a snapshot of the whole network, or as a pattern.",
         options,
         KBN_COUNT(options),
         .most_arguments = 1};

@@ -31,6 +31,7 @@
     COMMAND(tree, "plan a cheap delivery tree over a CSV file's links") \
     COMMAND(match, "show which filters match JSON lines") \
     COMMAND(stream, "run a continuous query over timed triples") \
+    COMMAND(triples, "print the triples that patterns read") \
     COMMAND(backup, "copy a running aggregator's store") \
     COMMAND(restore, "make a backup an aggregator's store") \
     COMMAND(export, "print stored history as CSV or XML") \

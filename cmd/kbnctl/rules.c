@@ -64,7 +64,10 @@ static bool add_from_file(kbn_buffer *query, const char *config, const char *nam
     kbn_mesh *mesh = kbn_mesh_load(config, NULL, &problems);
     kbn_rules rules = kbn_rules_compile(mesh, &problems);
     const kbn_rule *rule = kbn_rules_find(&rules, name);
-    if (rule)
+    if (rule && rule->spec.is_pattern)
+        kbn_problems_add(&problems, config, 0,
+                         "\"%s\" is a pattern; try it with kbnctl triples and kbnctl stream", name);
+    else if (rule)
         add_spec(query, &rule->spec, kbn_duration_format(rule->spec.for_ms).text);
     else if (!problems.count)
         kbn_problems_add(&problems, config, 0, "there is no rule \"%s\"", name);

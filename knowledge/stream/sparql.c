@@ -299,6 +299,7 @@ kbn_stream_query *kbn_stream_query_parse(const char *text, const kbn_stream_defa
     kbn_buffer_free(&parser.tokens.value);
     kbn_table_clear(&parser.prefixes, NULL);
     kbn_table_clear(&parser.variables, NULL);
+    query->shape.ends_only = query->reports == KBN_DSTREAM;
     if (!parser.tokens.failed)
         return query;
     kbn_stream_query_free(query);
@@ -320,4 +321,9 @@ void kbn_stream_query_free(kbn_stream_query *query) {
 
 const kbn_stream_shape *kbn_stream_query_shape(const kbn_stream_query *query) {
     return &query->shape;
+}
+
+const kbn_stream_term *kbn_stream_query_constants(const kbn_stream_query *query, size_t *count) {
+    *count = query->constants.count;
+    return query->constants.items;
 }

@@ -18,6 +18,7 @@ typedef struct {
     broker_draft *from, *to;
     reach reach;
     bool own_urls, standby;
+    kbn_labels labels;
 } link_draft;
 
 struct broker_draft {
@@ -86,6 +87,7 @@ static const kbn_setting_row link_rows[] = {
     {"probe_port", &kbn_as_port, .offset = LINK(reach.probe_port)},
     {"url", &kbn_as_url, LINK(reach.urls), .list = true, .schemes = KBN_BROKER_SCHEMES},
     {"standby", &kbn_as_switch, .offset = LINK(standby)},
+    {"label.", &kbn_as_link_label, .offset = LINK(labels)},
 };
 
 static const char *open_broker(kbn_mesh_reader *reader, const char *names, void *target, kbn_error *err) {
@@ -228,7 +230,7 @@ static kbn_mesh_link resolve_link(const link_draft *draft, kbn_arena *arena) {
     const kbn_mesh_broker *far = &draft->to->broker;
     const char *host = draft->reach.host.host;
     kbn_mesh_link link = {draft->key, far->probe, draft->own_urls ? draft->reach.urls : far->urls,
-                          draft->standby};
+                          draft->standby, draft->labels};
     link.probe.host = host ? host : link.probe.host;
     link.probe.port = draft->reach.probe_port ? draft->reach.probe_port : link.probe.port;
     if (host && !draft->own_urls) {
@@ -288,4 +290,11 @@ const kbn_mesh_broker *kbn_mesh_find_broker(const kbn_mesh *mesh, const char *na
         kbn_suggestion_offer(&near, broker->name);
     no_such_broker(&near, err);
     return NULL;
+}
+
+const kbn_mesh_link *kbn_mesh_find_link(const kbn_mesh_broker *broker, const kbn_link_key *key) {
+    kbn_mesh_link wanted = {.key = *key};
+    return broker && broker->links.count
+               ? bsearch(&wanted, broker->links.items, broker->links.count, sizeof wanted, by_key)
+               : NULL;
 }

@@ -116,11 +116,12 @@ static bool read_setting(char *text, kbn_ini_line *line, kbn_error *err) {
 }
 
 /* Joins the next line that says something with those that continue it. Returns its number, or 0. */
-static int take_line(char **rest, int *lines_read, kbn_buffer *joined) {
+static int take_line(char **rest, int *lines_read, kbn_buffer *joined, kbn_buffer *written) {
     int first = 0;
     while (*rest) {
-        char *text = kbn_text_trim(strsep(rest, "\n"));
+        char *start = strsep(rest, "\n"), *text = kbn_text_trim(start);
         ++*lines_read;
+        kbn_buffer_add_text(written, first ? "\n" : "");
         if (is_comment(text) || (!*text && !first))
             continue;
         first = first ? first : *lines_read;
@@ -128,6 +129,7 @@ static int take_line(char **rest, int *lines_read, kbn_buffer *joined) {
         bool continues = length && text[length - 1] == '\\';
         text[length - continues] = '\0';
         kbn_buffer_printf(joined, "%s ", kbn_text_trim(text));
+        kbn_buffer_add_text(written, start);
         if (!continues)
             break;
     }
@@ -137,9 +139,11 @@ static int take_line(char **rest, int *lines_read, kbn_buffer *joined) {
 void kbn_ini_parse(char *text, const char *file, kbn_arena *arena, kbn_ini_lines *lines,
                    kbn_problems *problems) {
     KBN_AUTO_BUFFER joined = {0};
-    for (int number, lines_read = 0; (number = take_line(&text, &lines_read, &joined));) {
+    KBN_AUTO_BUFFER written = {0};
+    for (int number, lines_read = 0; (number = take_line(&text, &lines_read, &joined, &written));) {
         char *content = kbn_text_trim(kbn_arena_strndup(arena, kbn_buffer_text(&joined), joined.size));
         kbn_ini_line line = {.place = {file, number}, .is_header = *content == '['};
+        line.written = kbn_arena_strdup(arena, kbn_buffer_text(&written));
         kbn_error err;
         bool good = joined.size <= KBN_MAX_MESH_LINE ||
                     kbn_fail(&err, "the line is longer than the limit of %d bytes", KBN_MAX_MESH_LINE);
@@ -150,6 +154,7 @@ void kbn_ini_parse(char *text, const char *file, kbn_arena *arena, kbn_ini_lines
         if (good || line.is_header)
             KBN_APPEND(*lines, line);
         kbn_buffer_truncate(&joined, 0);
+        kbn_buffer_truncate(&written, 0);
     }
 }
 

@@ -13,8 +13,9 @@ typedef struct {
 typedef struct {
     kbn_place place;
     bool is_header;
-    const char *key;   /* of a header: its first word, or NULL if it could not be read */
-    const char *value; /* of a header: what follows that word. Trimmed, and with its quotes. */
+    const char *key;     /* of a header: its first word, or NULL if it could not be read */
+    const char *value;   /* of a header: what follows that word. Trimmed, and with its quotes. */
+    const char *written; /* all of it, with each character on its line and in its column */
 } kbn_ini_line;
 typedef KBN_ARRAY(kbn_ini_line) kbn_ini_lines;
 

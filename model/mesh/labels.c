@@ -1,4 +1,4 @@
-/* A broker's label.NAME settings, which become attributes of <broker>. */
+/* The label.NAME settings, which become attributes of <broker> and <link>. */
 #include <ctype.h>
 #include <string.h>
 
@@ -13,7 +13,29 @@ bool kbn_label_is_reserved(const char *name) {
            kbn_text_starts_with(name, "xml") || kbn_text_starts_with(name, "router_");
 }
 
+static bool is_reserved_on_links(const char *name) {
+    static const char *const reserved[] = {"id",
+                                           "from",
+                                           "to",
+                                           "name",
+                                           "kind",
+                                           "state",
+                                           "since",
+                                           "cost",
+                                           "forecast_rtt_ms",
+                                           "baseline_rtt_ms",
+                                           "held",
+                                           "drained"};
+    for (kbn_note note = 0; note < KBN_NOTE_COUNT; note++)
+        if (strcmp(kbn_notes[note].name, name) == 0)
+            return true;
+    return kbn_word_find(reserved, KBN_COUNT(reserved), name) < KBN_COUNT(reserved) ||
+           kbn_metric_find(name) < KBN_METRIC_COUNT || kbn_text_starts_with(name, "xml") ||
+           kbn_text_starts_with(name, "x_");
+}
+
 static bool read_label(const kbn_mesh_value *value, void *slot, kbn_error *err) {
+    bool of_link = value->row->kind == &kbn_as_link_label;
     size_t length = strlen(value->suffix);
     char *name = kbn_arena_strndup(value->arena, value->suffix, length);
     for (char *at = name; *at; at++)
@@ -24,9 +46,9 @@ static bool read_label(const kbn_mesh_value *value, void *slot, kbn_error *err) 
             err,
             "a label's name is an ASCII letter, and then letters, digits, '_', '-' and '.', within %d bytes",
             KBN_MAX_LABEL_NAME);
-    if (kbn_label_is_reserved(name))
-        return kbn_fail(err, "<broker> has its own use for \"%s\"; choose another name, such as site_%s",
-                        name, name);
+    if (of_link ? is_reserved_on_links(name) : kbn_label_is_reserved(name))
+        return kbn_fail(err, "<%s> has its own use for \"%s\"; choose another name, such as %s_%s",
+                        of_link ? "link" : "broker", name, of_link ? "link" : "site", name);
     if (strlen(value->text) > KBN_MAX_NOTE)
         return kbn_fail(err, "the value is longer than the limit of %d bytes", KBN_MAX_NOTE);
     kbn_label *label = slot;
@@ -35,3 +57,4 @@ static bool read_label(const kbn_mesh_value *value, void *slot, kbn_error *err) 
 }
 
 const kbn_value_kind kbn_as_label = {read_label, sizeof(kbn_label), false};
+const kbn_value_kind kbn_as_link_label = {read_label, sizeof(kbn_label), false};

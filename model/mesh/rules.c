@@ -1,4 +1,4 @@
-/* [rule NAME]. The XPath is only recorded here, with its lines. */
+/* [rule NAME] and [pattern NAME]. The XPath or query is only recorded here, with its lines. */
 #include <string.h>
 
 #include "kbn/base/text.h"
@@ -59,14 +59,25 @@ static const kbn_value_kind as_severity = {read_severity, sizeof(kbn_severity), 
 static const kbn_value_kind as_expression = {read_expression, sizeof(char *), false};
 
 #define RULE(field) offsetof(kbn_rule_spec, field)
+/* clang-format off */
+#define ALERT_ROWS \
+    {"for", &kbn_as_duration, RULE(for_ms), .most = 366 * KBN_DAY_MS}, \
+    {"severity", &as_severity, RULE(severity), .fallback = "warning"}, \
+    {"action", &as_action, .offset = RULE(action)}, \
+    {"remedy", &as_remedy, RULE(remedies), .list = true}, \
+    {"summary", &as_expression, .offset = RULE(summary)}
+/* clang-format on */
+
 static const kbn_setting_row rows[] = {
     {"when", &as_expression, RULE(when), .required = true},
     {"clear", &as_expression, .offset = RULE(clear)},
-    {"for", &kbn_as_duration, RULE(for_ms), .most = 366 * KBN_DAY_MS},
-    {"severity", &as_severity, RULE(severity), .fallback = "warning"},
-    {"action", &as_action, .offset = RULE(action)},
-    {"remedy", &as_remedy, RULE(remedies), .list = true},
-    {"summary", &as_expression, .offset = RULE(summary)},
+    ALERT_ROWS,
+};
+
+static const kbn_setting_row pattern_rows[] = {
+    {"query", &kbn_as_text, RULE(when), .required = true},
+    {"on", &kbn_as_text, RULE(on), .list = true},
+    ALERT_ROWS,
 };
 
 static const char *open_rule(kbn_mesh_reader *reader, const char *names, void *target, kbn_error *err) {
@@ -81,7 +92,7 @@ static int line_of(const kbn_section *section, const char *key, const char *file
 
 static void close_rule(kbn_mesh_reader *reader, const kbn_section *section) {
     kbn_rule_spec *rule = section->target;
-    const kbn_ini_line *when = kbn_section_find(section, "when");
+    const kbn_ini_line *when = kbn_section_find(section, rule->is_pattern ? "query" : "when");
     if (!when || !rule->when)
         return;
     rule->file = when->place.file;
@@ -89,12 +100,45 @@ static void close_rule(kbn_mesh_reader *reader, const kbn_section *section) {
     rule->clear_line = line_of(section, "clear", rule->file);
     rule->summary_line = line_of(section, "summary", rule->file);
     rule->action_line = line_of(section, "action", rule->file);
+    rule->on_line = line_of(section, "on", rule->file);
     KBN_APPEND(reader->mesh->rules, *rule);
+}
+
+/* With its line breaks, an error can name the very place, and a comment ends with its line. */
+static void keep_layout(kbn_mesh_reader *reader, const kbn_ini_line *query, kbn_rule_spec *rule) {
+    if (strcmp(query->value, rule->when) != 0) /* it is quoted */
+        return;
+    const char *text = strchr(query->written, '=') + 1;
+    text += strspn(text, " \t");
+    rule->when = kbn_arena_strdup(&reader->mesh->arena, text);
+    rule->when_indent = (int)(text - query->written);
+}
+
+static void close_pattern(kbn_mesh_reader *reader, const kbn_section *section) {
+    kbn_rule_spec *rule = section->target;
+    const kbn_ini_line *query = kbn_section_find(section, "query");
+    rule->is_pattern = true;
+    if (query && rule->when)
+        keep_layout(reader, query, rule);
+    if (kbn_mesh_find_rule(reader->mesh, rule->name))
+        kbn_problem_at(reader, section->header->place, "there is a [rule %s] too; rename one", rule->name);
+    else
+        close_rule(reader, section);
 }
 
 const kbn_section_kind kbn_rule_section = {
     "rule",         "[rule NAME]",     .size = sizeof(kbn_rule_spec), .limit = KBN_MAX_RULES,
     KBN_ROWS(rows), .open = open_rule, .close = close_rule,
+};
+
+const kbn_section_kind kbn_pattern_section = {
+    "pattern",
+    "[pattern NAME]",
+    .size = sizeof(kbn_rule_spec),
+    .limit = KBN_MAX_PATTERN_RULES,
+    KBN_ROWS(pattern_rows),
+    .open = open_rule,
+    .close = close_pattern,
 };
 
 const kbn_rule_spec *kbn_mesh_find_rule(const kbn_mesh *mesh, const char *name) {

@@ -53,7 +53,7 @@ extern const kbn_value_kind kbn_as_percent;  /* kbn_milli */
 extern const kbn_value_kind kbn_as_endpoint; /* kbn_endpoint, with the row's `default_port` */
 extern const kbn_value_kind kbn_as_url;      /* kbn_url, of the row's `schemes` */
 extern const kbn_value_kind kbn_as_subnet;   /* kbn_subnet */
-extern const kbn_value_kind kbn_as_label;    /* kbn_label */
+extern const kbn_value_kind kbn_as_label, kbn_as_link_label; /* kbn_label */
 
 struct kbn_setting_row {
     const char *key; /* With a final '.', it takes any suffix, and the field is a KBN_ARRAY. */
@@ -89,7 +89,8 @@ typedef struct {
 extern const kbn_section_kind kbn_aggregator_section, kbn_portal_section, kbn_monitor_section,
     kbn_router_section, kbn_broker_section, kbn_link_section, kbn_rule_section, kbn_notify_section,
     kbn_knowledge_section;
-extern const kbn_section_kind kbn_command_section, kbn_domain_section, kbn_jetstream_section;
+extern const kbn_section_kind kbn_command_section, kbn_domain_section, kbn_jetstream_section,
+    kbn_pattern_section;
 
 /* A section of the mesh file, with the local file's settings in place of those that they override. */
 struct kbn_section {

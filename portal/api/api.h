@@ -12,6 +12,7 @@ kbn_handler kbn_get_routes, kbn_get_why, kbn_get_map;
 kbn_handler kbn_post_router, kbn_post_demand, kbn_get_routers;
 kbn_handler kbn_get_history;
 kbn_handler kbn_get_events;
+kbn_handler kbn_get_triples, kbn_get_background;
 kbn_handler kbn_get_rules, kbn_post_rule, kbn_delete_rule, kbn_get_backtest;
 kbn_handler kbn_get_metrics;
 kbn_handler kbn_post_peer;

@@ -175,6 +175,8 @@ static void write_alerts(writer *text, bool with_clients) {
         add_label(&labels, "severity", kbn_severity_names[facts->severity]);
         add_label(&labels, "state", kbn_alert_state_names[facts->state]);
         add_subject(&labels, &facts->subject);
+        if (facts->about)
+            add_label(&labels, "about", facts->about);
         add_sample(text, kbn_buffer_text(&labels), 1);
     }
 }

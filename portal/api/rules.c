@@ -42,6 +42,8 @@ bool kbn_get_backtest(kbn_request *request, kbn_error *err) {
     const char *name = kbn_fields_get(&request->fields, "rule");
     if (name && !kbn_fill_in_rule(request, name, err))
         return false;
+    if (name && kbn_find_visible_rule(request, name, NULL)->spec.is_pattern)
+        return kbn_fail(err, "\"%s\" is a pattern; try it with kbnctl triples and kbnctl stream", name);
     if (name && !kbn_fields_get(&request->fields, "when"))
         return kbn_fail_as(err, KBN_FAULT_DENIED, "only an account that sees all brokers may try that rule");
     return kbn_start_backtest(request, &request->fields, on_backtest, request, err);

@@ -93,6 +93,9 @@ static bool build_editor(kbn_panel *panel, kbn_error *err) {
     const kbn_rule *rule = named_rule(panel->request);
     kbn_panel_echo(panel, kbn_rule_fields);
     kbn_set_text(panel->view, "origin", rule ? kbn_rule_origin_names[rule->origin] : NULL);
+    kbn_set_flag(panel->view, "pattern", rule && rule->spec.is_pattern);
+    if (rule && rule->spec.is_pattern)
+        kbn_describe_rule(panel->request, rule, kbn_element_add(panel->view, "details"));
     return true;
 }
 

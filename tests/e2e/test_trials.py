@@ -26,7 +26,7 @@ def rows(text):
 def test_the_example_rule_tests_pass():
     done = run("kbnctl", "rules", "test", "--config", ROOT / "examples/rules.conf",
                ROOT / "examples/rule-tests.xml")
-    assert done.stdout.endswith("3 passed, 0 failed\n")
+    assert done.stdout.endswith("4 passed, 0 failed\n")
 
 
 @pytest.mark.parametrize("steps, code, said", [

@@ -22,14 +22,15 @@ typedef struct {
     const char *summary; /* as it read when the alert fired */
     kbn_reads reads;
     bool looks_beyond;
+    const char *about; /* tells a pattern's alerts on the whole network apart; or NULL */
 } kbn_alert_facts;
 
 struct kbn_alert {
     kbn_alert_facts facts;
     kbn_rule *rule;
-    kbn_broker *broker;           /* NULL for the whole network */
-    kbn_link *link;               /* NULL for a broker or the whole network */
-    char *summary, *custom_reads; /* what `facts` borrows */
+    kbn_broker *broker;                   /* NULL for the whole network */
+    kbn_link *link;                       /* NULL for a broker or the whole network */
+    char *summary, *custom_reads, *about; /* what `facts` borrows */
     int64_t began_ms;
     bool selected;   /* by the rule's last run */
     kbn_alert *next; /* on the same subject */

@@ -27,13 +27,16 @@ typedef struct {
     int origin, index; /* private */
 } kbn_attribute;
 
-/* A name that is not built in is a custom metric on a link, and a label on a broker. */
+/* A name that is not built in is a label, or on a link with x_ a custom metric. */
 kbn_attribute kbn_link_attribute(const char *name);
 kbn_attribute kbn_broker_attribute(const char *name);
 bool kbn_attribute_is_built_in(kbn_attribute attribute);
 /* The built-in names in the document's order, then NULL. */
 const char *kbn_link_attribute_name(size_t index);
 const char *kbn_broker_attribute_name(size_t index);
+
+/* Those of one of the broker's links, or with NULL its own. */
+kbn_labels kbn_labels_of(const kbn_broker *broker, const kbn_link_key *link);
 
 /* A broker's attribute can be read from a link's subject too. The read is not cut to any reader. */
 void kbn_attribute_read(kbn_attribute attribute, const kbn_subject *subject, kbn_value *value);

@@ -44,8 +44,9 @@ typedef struct {
     kbn_forecast forecast;
     kbn_estimate estimate;
     kbn_hold hold;
-    bool out;  /* down, or not yet back from that */
-    bool held; /* no longer down, and waiting for the hold to end */
+    bool out;             /* down, or not yet back from that */
+    bool held;            /* no longer down, and waiting for the hold to end */
+    bool delayed, losing; /* as patterns were last told */
     kbn_steering steering;
     kbn_alert *alerts; /* a list, through their `next` */
 } kbn_link;

@@ -1,6 +1,6 @@
 /* rules.h: alert rules, checked and compiled.
  * A rule of the usual shape runs natively, on the links that a report touches. Any other runs in libxml2
- * on a snapshot of the whole network. */
+ * on a snapshot of the whole network. A pattern is a rule that runs on the stream of changes. */
 #pragma once
 
 #include "kbn/aggregator/network.h"

@@ -62,11 +62,14 @@ typedef struct {
     int64_t range_ms, step_ms;    /* of the widest window */
     bool own_window;              /* the text has one, so the default was not used */
     bool ask;                     /* then one row without variables means yes */
+    bool ends_only;               /* DSTREAM */
     const char *const *variables; /* the columns, without "?" */
     size_t variable_count;
 } kbn_stream_shape;
 
 const kbn_stream_shape *kbn_stream_query_shape(const kbn_stream_query *query);
+/* The IRIs and literals of its patterns and expressions. They belong to the query. */
+const kbn_stream_term *kbn_stream_query_constants(const kbn_stream_query *query, size_t *count);
 
 /* ---- The engine ---- */
 

@@ -62,6 +62,7 @@ bool kbn_subnet_parse(const char *text, kbn_subnet *subnet, kbn_error *err);
 typedef struct {
     const char *name, *value;
 } kbn_label;
+typedef KBN_ARRAY(kbn_label) kbn_labels;
 
 /* How a program proves itself to a broker, and whom it trusts. Any may be NULL. */
 typedef struct {
@@ -75,6 +76,7 @@ typedef struct {
     kbn_endpoint probe;
     kbn_urls urls;
     bool standby; /* routers open it only for a remedy */
+    kbn_labels labels;
 } kbn_mesh_link;
 
 typedef struct {
@@ -87,7 +89,7 @@ typedef struct {
     bool dial_only;            /* other sites' routers cannot connect to it */
     const char *domain;        /* or NULL */
     kbn_login login;
-    KBN_ARRAY(kbn_label) labels;
+    kbn_labels labels;
     KBN_ARRAY(kbn_mesh_link) links; /* outgoing, in the order of kbn_link_key_compare() */
 } kbn_mesh_broker;
 
@@ -187,7 +189,7 @@ typedef struct {
     kbn_jetstream_settings jetstream;
     KBN_ARRAY(kbn_domain) domains;
     KBN_ARRAY(kbn_mesh_broker) brokers; /* in the order of strcmp() */
-    KBN_ARRAY(kbn_rule_spec) rules;     /* in the file's order */
+    KBN_ARRAY(kbn_rule_spec) rules;     /* in the file's order, and then the patterns */
     KBN_ARRAY(kbn_command) commands;
     kbn_arena arena;
 } kbn_mesh;
@@ -199,6 +201,8 @@ void kbn_mesh_free(kbn_mesh *mesh); /* Accepts NULL. */
 
 /* NULL if there is none; `err`, unless NULL, then says so and suggests a near name. */
 const kbn_mesh_broker *kbn_mesh_find_broker(const kbn_mesh *mesh, const char *name, kbn_error *err);
+/* NULL if there is none, or no `broker`. */
+const kbn_mesh_link *kbn_mesh_find_link(const kbn_mesh_broker *broker, const kbn_link_key *key);
 const kbn_rule_spec *kbn_mesh_find_rule(const kbn_mesh *mesh, const char *name); /* Or NULL. */
 /* The domain's aggregators; for NULL, those of the whole network. */
 KBN_NONNULL const kbn_urls *kbn_mesh_aggregators_of(const kbn_mesh *mesh, const char *domain);

@@ -1,9 +1,9 @@
-/* rule.h: an alert rule as its author wrote it. aggregator/rules/ checks and compiles the XPath. */
+/* rule.h: an alert rule as its author wrote it. aggregator/rules/ checks and compiles it. */
 #pragma once
 
 #include "kbn/base/memory.h"
 
-enum { KBN_MAX_RULES = 1000, KBN_MAX_XPATH = 4096 };
+enum { KBN_MAX_RULES = 1000, KBN_MAX_PATTERN_RULES = 100, KBN_MAX_XPATH = 4096 };
 
 /* Both enums are stored by number. */
 typedef enum { KBN_INFO, KBN_WARNING, KBN_CRITICAL, KBN_SEVERITY_COUNT } kbn_severity;
@@ -37,4 +37,9 @@ typedef struct {
     KBN_ARRAY(kbn_remedy) remedies;
     const char *file; /* where it stands, for errors */
     int when_line, clear_line, summary_line, action_line;
+    /* For a [pattern], `when` is its query, with the line breaks that it has in the file. */
+    bool is_pattern;
+    kbn_strings on; /* columns */
+    int on_line;
+    int when_indent; /* what stands before the query on its first line */
 } kbn_rule_spec;
