@@ -1,5 +1,6 @@
 /* A row becomes one line: when its window closed, and its bindings in the order of their names. Numbers are
  * written by value, and the lines of a window are sorted. So results that mean the same are the same text. */
+#include <ctype.h>
 #include <inttypes.h>
 #include <jansson.h>
 #include <math.h>
@@ -51,9 +52,10 @@ static char *write_binding(const char *name, json_t *term, kbn_error *err) {
         kbn_buffer_add_text(&out, "[]"); /* Each engine has labels of its own. */
     } else if (!is_numeric(datatype) || !add_number(value, &out)) {
         kbn_buffer_add_json(&out, value);
-        if (language)
-            kbn_buffer_printf(&out, "@%s", language);
-        else if (datatype && strcmp(datatype, KBN_XSD_NS "string") != 0)
+        kbn_buffer_add_text(&out, language ? "@" : "");
+        for (const char *at = language; at && *at; at++)
+            kbn_buffer_add_char(&out, (char)tolower((unsigned char)*at));
+        if (!language && datatype && strcmp(datatype, KBN_XSD_NS "string") != 0)
             kbn_buffer_printf(&out, "^^<%s>", datatype);
     }
     kbn_text_make_plain(out.data);

@@ -23,10 +23,14 @@ void kbn_records_reject(kbn_records *records, const char *cause) {
 
 static bool read_line(kbn_records *records) {
     kbn_buffer_truncate(&records->line, 0);
-    int character;
-    while ((character = getc_unlocked(records->file)) != EOF && character != '\n')
+    int character = getc_unlocked(records->file);
+    if (character == '\n' && records->after_return)
+        character = getc_unlocked(records->file);
+    for (; character != EOF && character != '\n' && character != '\r';
+         character = getc_unlocked(records->file))
         if (records->line.size <= KBN_MAX_RECORD_LINE)
             kbn_buffer_add_char(&records->line, (char)character);
+    records->after_return = character == '\r';
     records->line_number++;
     return character != EOF || records->line.size;
 }

@@ -16,6 +16,7 @@ typedef struct {
     const char *name;
     kbn_buffer line;
     int line_number;
+    bool after_return;
     size_t bad_lines;
     /* The last one read: */
     int64_t time_ms;

@@ -61,6 +61,17 @@ static void take_line(runner *r, const char *text, size_t length) {
     }
 }
 
+/* In N-Triples, a carriage return alone ends a line too. */
+static void take_lines(runner *r, const char *text, size_t length) {
+    for (const char *end;
+         length > 1 && length <= KBN_MAX_STREAM_LINE && (end = memchr(text, '\r', length - 1));) {
+        take_line(r, text, (size_t)(end - text));
+        length -= (size_t)(end + 1 - text);
+        text = end + 1;
+    }
+    take_line(r, text, length);
+}
+
 /* Results are written before each wait for input, so that a live pipe gets them at once. */
 static bool take_input(runner *r, kbn_error *err) {
     KBN_AUTO_BUFFER in = {0};
@@ -69,7 +80,7 @@ static bool take_input(runner *r, kbn_error *err) {
         if (size < 0)
             return kbn_fail_errno(err, "cannot read");
         if (size == 0) {
-            take_line(r, in.data, in.size);
+            take_lines(r, in.data, in.size);
             break;
         }
         const char *line = in.data, *unseen = in.data + in.size;
@@ -77,7 +88,7 @@ static bool take_input(runner *r, kbn_error *err) {
         for (const char *end; (end = memchr(unseen, '\n', (size_t)(in.data + in.size - unseen))) &&
                               !kbn_stream_failure(r->stream);
              unseen = line = end + 1)
-            take_line(r, line, (size_t)(end - line));
+            take_lines(r, line, (size_t)(end - line));
         kbn_buffer_consume(&in, (size_t)(line - in.data));
         /* Of a line that is too long, keep only enough to refuse it. */
         kbn_buffer_truncate(&in, KBN_MIN(in.size, KBN_MAX_STREAM_LINE + 1));

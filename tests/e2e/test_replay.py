@@ -29,6 +29,13 @@ def test_a_feed_is_never_early(pace, least_seconds):
     assert time.monotonic() - began >= least_seconds
 
 
+def test_a_carriage_return_ends_a_comment(tmp_path):
+    (tmp_path / "all.rq").write_text("SELECT ?s { ?s ?p ?o }")
+    stream = "# one triple\r5 <urn:a> <urn:p> <urn:b> .\r"
+    assert "urn:a" in bench("feed", input=stream).stdout
+    assert "urn:a" in run("kbnctl", "stream", tmp_path / "all.rq", "--range", "1s", input=stream).stdout
+
+
 def test_a_bad_line_is_named_and_the_rest_is_fed():
     done = bench("feed", "--speed", "max", input="soon <urn:a>\n7\n9 {}\n", expect=1)
     assert done.stdout == "9 {}\n" and "input:1:" in done.stderr and "bad lines: 2" in done.stderr
@@ -121,12 +128,13 @@ def test_our_engine_has_every_feature_of_the_suite_as_the_oracle_does():
 
 @pytest.mark.parametrize("engine, suffix", [("clips", "clp"), ("rdflib", "rq")])
 def test_each_peers_wrapper_answers_as_ours_does(tmp_path, engine, suffix):
-    stream = '0 <urn:a> <http://kr.tuwien.ac.at/dhsr/hasArrived> "say \\"é\\", (b)"@en .\n'
+    stream = '0 <urn:a> <http://kr.tuwien.ac.at/dhsr/hasArrived> "say \\"é\\", (b)"@en-GB .\n'
     for name, query in (engine, f"pattern.{suffix}"), ("kbn", "pattern.rq"):
         done = subprocess.run([
             ROOT / f"bench/engines/with_{name}.py", ROOT / "bench/suite" / query, "--range", "5ms", "--step",
             "5ms"], input=stream, text=True, check=True, stdout=subprocess.PIPE)
-        assert bench("format", input=done.stdout).stdout == '5\t?call=<urn:a>\t?time="say \\"é\\", (b)"@en\n'
+        assert bench("format",
+                     input=done.stdout).stdout == '5\t?call=<urn:a>\t?time="say \\"é\\", (b)"@en-gb\n'
 
 
 def test_our_windows_equal_those_that_csrbench_recorded_of_sparqlstream(tmp_path):
