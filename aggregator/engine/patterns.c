@@ -94,12 +94,12 @@ static void on_result(void *context, const kbn_stream_result *result) {
     }
     kbn_stream_term yes = kbn_stream_literal("", NULL);
     for (size_t i = 0; i < result->row_count && !run->overflowed; i++) {
-        const kbn_stream_term *row =
-            pattern->on.count ? result->cells + i * result->shape->variable_count : NULL;
-        if (!row)
+        if (!pattern->on.count)
             count_row(run, NULL, &yes, result->ended);
-        KBN_EACH (column, pattern->on)
+        KBN_EACH (column, pattern->on) {
+            const kbn_stream_term *row = result->cells + i * result->shape->variable_count;
             count_row(run, row, &row[*column], result->ended);
+        }
     }
 }
 

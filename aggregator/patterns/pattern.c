@@ -95,7 +95,7 @@ static void read_words(kbn_pattern *pattern, const kbn_rule_spec *spec, const kb
             if (!check_word(ontology, term->text + strlen(KBN_NS), &err))
                 complain_of_word(spec, term->text + strlen(KBN_NS), err.text, problems);
             pattern->kinds |= kinds_of_class(ontology, term->text);
-        } else if (mesh && kbn_text_starts_with(term->text, KBN_LABEL_NS) &&
+        } else if (kbn_text_starts_with(term->text, KBN_LABEL_NS) &&
                    !check_label(mesh, term->text + strlen(KBN_LABEL_NS), &err)) {
             complain_of_word(spec, term->text + strlen(KBN_LABEL_NS), err.text, problems);
         }
@@ -110,7 +110,7 @@ static bool check_shape(const kbn_pattern *pattern, kbn_error *err) {
         return kbn_fail(err, "an alert lasts while its row stands, so DSTREAM is of no use; leave it out");
     if (shape->step_ms && shape->step_ms < 100)
         return kbn_fail(err, "a step must be 100ms or more; leave it out for alerts on a match");
-    if (pattern->kinds & KBN_HAPPENING_BIT(KBN_ALERT_FIRING) && shape->range_ms < 2 * KBN_RESTATE_MS)
+    if (pattern->kinds & KBN_HAPPENING_BIT(KBN_ALERT_FIRING) && shape->range_ms / 2 < KBN_RESTATE_MS)
         return kbn_fail(err, "kbn:FiringAlert is stated every %ds, so the range must be twice that or more",
                         KBN_RESTATE_MS / 1000);
     return true;

@@ -15,7 +15,7 @@ typedef struct {
     KBN_ARRAY(size_t) on;      /* the columns that its alerts are on; none for ASK */
 } kbn_pattern;
 
-/* Returns NULL after adding all that is wrong. Without `mesh`, any label is accepted. */
+/* Returns NULL after adding all that is wrong. */
 kbn_pattern *kbn_pattern_compile(const kbn_rule_spec *spec, const kbn_mesh *mesh, kbn_problems *problems);
 void kbn_pattern_free(kbn_pattern *pattern); /* Accepts NULL. */
 

@@ -141,11 +141,12 @@ kbn_rules kbn_rules_compile(const kbn_mesh *mesh, kbn_problems *problems) {
             KBN_APPEND(rules, rule);
     }
     for (size_t i = 0; mesh->aggregator.stock_rules && i < KBN_COUNT(stock_rules); i++) {
-        /* A stock pattern may name a label that this mesh does not use. */
-        kbn_rule *rule =
-            kbn_rules_find(&rules, stock_rules[i].name)
-                ? NULL
-                : kbn_rule_compile(&stock_rules[i], stock_rules[i].is_pattern ? NULL : mesh, problems);
+        /* A pattern on a label that the mesh does not use is left out, as it would only cost memory. */
+        KBN_AUTO(kbn_problems_free) kbn_problems unused_label = {0};
+        const kbn_rule_spec *spec = &stock_rules[i];
+        kbn_rule *rule = kbn_rules_find(&rules, spec->name)
+                             ? NULL
+                             : kbn_rule_compile(spec, mesh, spec->is_pattern ? &unused_label : problems);
         if (rule) {
             rule->origin = KBN_RULE_STOCK;
             KBN_APPEND(rules, rule);

@@ -33,12 +33,12 @@ typedef struct {
     const char *clear, *summary; /* or NULL */
     int64_t for_ms;
     kbn_severity severity; /* warning unless set */
+    bool is_pattern;
     kbn_action action;
     KBN_ARRAY(kbn_remedy) remedies;
     const char *file; /* where it stands, for errors */
     int when_line, clear_line, summary_line, action_line;
     /* For a [pattern], `when` is its query, with the line breaks that it has in the file. */
-    bool is_pattern;
     kbn_strings on; /* columns */
     int on_line;
     int when_indent; /* what stands before the query on its first line */
