@@ -27,7 +27,8 @@ def test_a_parent_routes_across_domains_and_misses_nothing_of_an_outage(domains)
         domains.monitor(name, "--token-file", domains.home(name).token_path)
     wait_for(lambda: "d" in parent.routes("a"), "a route across both domains")
     assert [via["broker"] for via in parent.routes("a")["d"]["vias"]] == ["b", "c"]
-    assert (brokers(east), brokers(domains.west)) == ({"a": "up", "b": "up"}, {"c": "up", "d": "up"})
+    own = [{"a": "up", "b": "up"}, {"c": "up", "d": "up"}]
+    wait_for(lambda: [brokers(east), brokers(domains.west)] == own, "each domain to have just its own")
     assert parent.get("/api/v1/network").xml.xpath("broker[@domain = 'west']/@id") == ["c", "d"]
 
     parent.process.kill()
