@@ -117,6 +117,8 @@ static void on_failure(kbn_aggregator *aggregator) {
     s->failing = true;
     s->failure = s->err;
     s->next_commit_ms = kbn_steady_ms() + RETRY_MS;
+    /* Those whose reports we refuse are not silent. */
+    kbn_engine_await_senders(aggregator->engine, s->next_commit_ms + KBN_RECONNECT_GRACE_MS);
     aggregator->engine->work->wants_checkpoint |= s->commit.checkpoint.size > 0;
 }
 

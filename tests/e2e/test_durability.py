@@ -7,6 +7,7 @@ import resource
 import signal
 import threading
 import time
+from datetime import datetime
 
 from harness import report, run, wait_for
 
@@ -103,7 +104,14 @@ def test_sigkills_under_load_lose_no_report_alert_or_event(start_aggregator):
 
 def test_a_full_disk_gives_503_while_reads_go_on_and_then_recovers(aggregator):
     def send(seq):
-        return aggregator.post_report(report("a", {"to": "b", "x_seq": seq}, run="r", seq=seq))
+        return aggregator.post_report(
+            report("a", {
+                "to": "b",
+                "x_seq": seq}, run="r", seq=seq, interval_ms=700))
+
+    def seconds_unheard():
+        times = aggregator.get("/api/v1/network").xml.xpath("@time | broker[@id = 'a']/@reported")
+        return (datetime.fromisoformat(times[0]) - datetime.fromisoformat(times[1])).total_seconds()
 
     def limit_files(size):
         resource.prlimit(aggregator.process.child.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
@@ -115,6 +123,8 @@ def test_a_full_disk_gives_503_while_reads_go_on_and_then_recovers(aggregator):
     assert "store.db" in answer.text
     assert len(history(aggregator, "a", "b")) >= refused
     assert aggregator.get("/api/v1/network").xml.xpath("//link/@to") == ["b"]
+    wait_for(lambda: seconds_unheard() > 3, "three reports to be overdue")
+    assert aggregator.alerts() == [], "a broker whose reports are refused is not silent"
     limit_files(resource.RLIM_INFINITY)
     wait_for(lambda: send(refused).status == 204, "the store to work again")
     aggregator.process.kill()

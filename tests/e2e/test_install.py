@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 
+import jsonschema
 import pytest
 import yaml
 from lxml import etree
@@ -103,7 +104,10 @@ def test_completion(line, want):
 
 
 def test_the_openapi_file_has_every_route_of_the_api_with_its_role_and_its_answer(aggregator):
-    paths = yaml.safe_load((PACKAGING / "openapi.yaml").read_text())["paths"]
+    described = yaml.safe_load((PACKAGING / "openapi.yaml").read_text())
+    with open("/usr/share/openapi-specification/schemas/v3.0/schema.json") as specification:
+        jsonschema.validate(described, json.load(specification))
+    paths = described["paths"]
     routes = {(each.get("method").lower(), each.get("path"), each.get("role"))
               for each in aggregator.get("/api/v1").xml}
     assert {(method, path, operation["x-role"])
