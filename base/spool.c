@@ -16,6 +16,7 @@
 #include <unistd.h>
 #include <zlib.h>
 
+#include "kbn/base/binary.h"
 #include "kbn/base/file.h"
 
 static const char magic[8] = {'K', 'B', 'N', 'L', 'O', 'G', 0, 1}; /* the last two are the version */
@@ -346,6 +347,21 @@ void kbn_spool_remove(kbn_spool *spool) {
         unlinkat(dirfd(listing), entry->d_name, 0);
     closedir(listing);
     rmdir(path);
+}
+
+/* No release appends behind a later one's records, so the last segment that has any will tell. */
+bool kbn_spool_check_version(kbn_spool *spool, uint64_t version, kbn_error *err) {
+    const segment *file = last_segment(spool);
+    while (file > spool->segments.items && file->start == file->end)
+        file--;
+    kbn_spool_record record = {.next = KBN_MAX(file->start, spool->status.first)};
+    while (record.next < file->end && read_record(spool, file, record.next, &record)) {
+        kbn_cursor in = kbn_cursor_over(record.bytes, record.size);
+        if (kbn_get_uint(&in) > version)
+            return kbn_fail(err, "%s was written by a newer release; run that, or remove the folder",
+                            place_of(spool));
+    }
+    return true;
 }
 
 bool kbn_spool_copy(kbn_spool *spool, kbn_spool *from, kbn_error *err) {

@@ -213,7 +213,7 @@ bool kbn_reporter_needs_full(const kbn_reporter *reporter) {
 }
 
 static target *open_target(kbn_reporter *reporter, const char *url, const char *folder, kbn_error *err) {
-    kbn_spool *spool = kbn_spool_open_for(folder, url, err);
+    kbn_spool *spool = kbn_spool_open_for(folder, url, RECORD_VERSION, err);
     if (!spool)
         return NULL;
     target *to = kbn_alloc(1, sizeof *to);
@@ -256,7 +256,8 @@ static bool has_target(const kbn_reporter *reporter, const char *url) {
 
 bool kbn_reporter_configure(kbn_reporter *reporter, const kbn_reporter_settings *settings, kbn_error *err) {
     size_t count_before = reporter->targets.count, kept = 0;
-    KBN_AUTO(kbn_succession_free) kbn_succession spools = kbn_succession_begin(settings->folder);
+    KBN_AUTO(kbn_succession_free)
+    kbn_succession spools = kbn_succession_begin(settings->folder, RECORD_VERSION);
     KBN_AUTO_FREE char *stream =
         settings->jetstream->urls.count ? kbn_format("nats:%s", settings->subject) : NULL;
     kbn_urls urls = stream ? (kbn_urls){&(kbn_url){.text = stream}, .count = 1} : settings->urls;

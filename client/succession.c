@@ -10,13 +10,21 @@ static kbn_uuid_text name_for(const char *url) {
     return kbn_uuid_format(kbn_uuid_of(&url, 1));
 }
 
-kbn_spool *kbn_spool_open_for(const char *folder, const char *url, kbn_error *err) {
-    KBN_AUTO_FREE char *path = folder ? kbn_format("%s/%s", folder, name_for(url).text) : NULL;
-    return kbn_spool_open(path, 0, err);
+static kbn_spool *open_known(const char *path, uint64_t version, kbn_error *err) {
+    kbn_spool *spool = kbn_spool_open(path, 0, err);
+    if (!spool || kbn_spool_check_version(spool, version, err))
+        return spool;
+    kbn_spool_close(spool);
+    return NULL;
 }
 
-kbn_succession kbn_succession_begin(const char *folder) {
-    kbn_succession succession = {.folder = folder};
+kbn_spool *kbn_spool_open_for(const char *folder, const char *url, uint64_t version, kbn_error *err) {
+    KBN_AUTO_FREE char *path = folder ? kbn_format("%s/%s", folder, name_for(url).text) : NULL;
+    return open_known(path, version, err);
+}
+
+kbn_succession kbn_succession_begin(const char *folder, uint64_t version) {
+    kbn_succession succession = {.folder = folder, .version = version};
     DIR *listing = folder ? opendir(folder) : NULL;
     kbn_uuid id;
     for (const struct dirent *entry; listing && (entry = readdir(listing));)
@@ -72,7 +80,7 @@ void kbn_succession_settle(kbn_succession *succession) {
     KBN_EACH (name, succession->unclaimed) {
         KBN_AUTO_FREE char *path = kbn_format("%s/%s", succession->folder, *name);
         kbn_error err;
-        kbn_spool *orphan = kbn_spool_open(path, 0, &err);
+        kbn_spool *orphan = open_known(path, succession->version, &err);
         if (orphan)
             hand_on(orphan, heirs);
         else

@@ -39,11 +39,17 @@ static void load(kbn_remedies *self) {
     json_error_t fault;
     json_auto_t *state = json_load_file(self->path, 0, &fault);
     json_t *commands = json_object_get(state, "commands");
-    if (json_integer_value(json_object_get(state, "version")) == STATE_VERSION && json_is_object(commands))
+    json_int_t version = json_integer_value(json_object_get(state, "version"));
+    if (version == STATE_VERSION && json_is_object(commands)) {
         json_object_update(self->saved, commands);
-    else if (access(self->path, F_OK) == 0)
-        kbn_log_error("%s is damaged or from a newer version; undo by hand what commands did before",
+    } else if (version > STATE_VERSION) {
+        kbn_log_error("%s was written by a newer release, so nothing is saved in it; "
+                      "undo by hand what commands did before, remove it and restart",
                       self->path);
+        kbn_string_set(&self->path, NULL);
+    } else if (access(self->path, F_OK) == 0) {
+        kbn_log_error("%s is damaged; undo by hand what commands did before", self->path);
+    }
 }
 
 static void save(kbn_remedies *self, const kbn_agenda *agenda) {

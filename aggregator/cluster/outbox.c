@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-enum { RECORD_VERSION = 1 };
-
 typedef struct {
     uint64_t position;
     int64_t seq;
@@ -18,7 +16,7 @@ typedef struct {
 /* With a NULL arena, it leaves the links unread. */
 static bool decode(const kbn_spool_record *record, kbn_arena *arena, entry *out) {
     kbn_cursor in = kbn_cursor_over(record->bytes, record->size);
-    bool known = kbn_get_uint(&in) == RECORD_VERSION;
+    bool known = kbn_get_uint(&in) == KBN_OUTBOX_VERSION;
     out->arrived_wall_ms = kbn_get_int(&in);
     return known && kbn_report_decode(&in, arena, &out->report) && out->report.run;
 }
@@ -49,7 +47,7 @@ void kbn_outbox_free(kbn_outbox *outbox) {
 
 bool kbn_outbox_add(kbn_outbox *outbox, const kbn_report *report, int64_t arrived_wall_ms, kbn_error *err) {
     KBN_AUTO_BUFFER record = {0};
-    kbn_put_uint(&record, RECORD_VERSION);
+    kbn_put_uint(&record, KBN_OUTBOX_VERSION);
     kbn_put_int(&record, arrived_wall_ms);
     kbn_report_encode(report, &record);
     kbn_spool_status before = kbn_spool_status_of(outbox->spool);

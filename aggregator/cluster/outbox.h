@@ -9,7 +9,7 @@
 #include "kbn/base/table.h"
 #include "kbn/model/report.h"
 
-enum { KBN_OUTBOX_BATCH_BYTES = 512 << 10, KBN_OUTBOX_STALE_MS = 5000 };
+enum { KBN_OUTBOX_VERSION = 1, KBN_OUTBOX_BATCH_BYTES = 512 << 10, KBN_OUTBOX_STALE_MS = 5000 };
 
 typedef enum { KBN_NEWS, KBN_HISTORY, KBN_LANE_COUNT } kbn_lane;
 

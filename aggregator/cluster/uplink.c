@@ -45,7 +45,7 @@ static kbn_parent *find_parent(const kbn_uplink *uplink, const char *url) {
 }
 
 static bool add_parent(kbn_uplink *uplink, const char *url, kbn_error *err) {
-    kbn_spool *spool = kbn_spool_open_for(uplink->folder, url, err);
+    kbn_spool *spool = kbn_spool_open_for(uplink->folder, url, KBN_OUTBOX_VERSION, err);
     if (spool)
         KBN_APPEND(
             uplink->parents,
@@ -72,7 +72,8 @@ bool kbn_uplink_configure(kbn_uplink *uplink, const kbn_aggregator_settings *set
     for (size_t i = uplink->parents.count; i--;)
         if (!kbn_urls_has(&urls, uplink->parents.items[i]->contact->name))
             close_parent(uplink, i);
-    KBN_AUTO(kbn_succession_free) kbn_succession spools = kbn_succession_begin(uplink->folder);
+    KBN_AUTO(kbn_succession_free)
+    kbn_succession spools = kbn_succession_begin(uplink->folder, KBN_OUTBOX_VERSION);
     size_t count_before = uplink->parents.count;
     bool opened = true;
     KBN_EACH (url, urls)

@@ -139,7 +139,7 @@ kbn_core *kbn_core_open(const kbn_core_options *options, kbn_instant now, kbn_er
     core->journal.spool = options->journal;
     core->retention.assert_ms = core->retention.replayed_ms = KBN_NEVER;
     set_limits(core);
-    if (!kbn_journal_load(core, err)) {
+    if (!kbn_log_check(core, err) || !kbn_journal_load(core, err)) {
         kbn_core_close(core);
         return NULL;
     }

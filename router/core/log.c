@@ -24,6 +24,10 @@ static bool decode(const kbn_core *core, const kbn_spool_record *stored, kbn_rec
     return !in.failed;
 }
 
+bool kbn_log_check(kbn_core *core, kbn_error *err) {
+    return kbn_spool_check_version(core->log, RECORD_VERSION, err);
+}
+
 bool kbn_log_read(kbn_core *core, uint64_t position, kbn_record *record) {
     for (kbn_spool_record stored; kbn_spool_read(core->log, position, &stored); position = stored.next) {
         if (stored.position > KBN_MAX(position, kbn_spool_status_of(core->log).first) &&

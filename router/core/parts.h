@@ -280,6 +280,7 @@ void kbn_record_free(kbn_record *record);
 bool kbn_log_append(kbn_core *core, const kbn_sites *slots, kbn_cursor batch, kbn_error *err);
 size_t kbn_log_used(const kbn_core *core);
 void kbn_log_recount(kbn_core *core);
+bool kbn_log_check(kbn_core *core, kbn_error *err); /* False if a later release has written to it. */
 void kbn_log_release(kbn_core *core);
 
 /* outflow.c */

@@ -155,7 +155,8 @@ class Aggregator:
         query = urllib.parse.urlencode({name.rstrip("_"): value for name, value in query.items()})
         token = self.token if token is None else token
         headers = {**({"Authorization": f"Bearer {token}"} if token else {}), **dict(headers)}
-        request = urllib.request.Request(self.url + path + ("?" + query if query else ""), method=method,
+        url = self.url + path + (("&" if "?" in path else "?") + query if query else "")
+        request = urllib.request.Request(url, method=method,
                                          data=body.encode() if isinstance(body, str) else body,
                                          headers=headers)
         try:

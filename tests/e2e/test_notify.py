@@ -1,13 +1,12 @@
 """Alerts reach Alertmanager and webhooks, and Prometheus reads our metrics."""
 import json
-import threading
 import urllib.parse
 import urllib.request
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
 from harness import free_port, wait_for
+from web import webhook
 
 RULE = ("[rule slow]\nwhen = //link[@rtt_ms > 100]\nsummary = {@to} takes {@rtt_ms} ms\n"
         "[broker a]\nhost = 127.0.0.1\nlabel.on-call = night\n[portal]\nurl = https://ops.example/net\n")
@@ -22,27 +21,10 @@ def fetch(url):
         return None
 
 
-class Hook(BaseHTTPRequestHandler):
-    def do_POST(self):
-        message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        status = self.server.status
-        (self.server.taken if status == 200 else self.server.refused).append((self.path, message))
-        self.send_response(status)
-        self.send_header("Content-Length", "0")
-        self.end_headers()
-
-    def log_message(self, *arguments):
-        pass
-
-
 @pytest.fixture
 def hook():
-    with HTTPServer(("127.0.0.1", 0), Hook) as server:
-        server.status, server.taken, server.refused = 200, [], []
-        server.url = f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+    with webhook() as server:
         yield server
-        server.shutdown()
 
 
 def told(hook, path):

@@ -1,7 +1,8 @@
-"""What the tests of the API and the portal share: forms, cookies, pages and a proxy."""
+"""What the tests of the API and the portal share: forms, cookies, pages, a proxy and a webhook."""
 import contextlib
 import http.client
 import http.server
+import json
 import threading
 from urllib.parse import urlencode, urlsplit
 
@@ -95,3 +96,28 @@ def proxy(aggregator, prefix, strip):
     finally:
         server.shutdown()
         server.server_close()
+
+
+class Hook(http.server.BaseHTTPRequestHandler):
+    def do_POST(self):
+        message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        status = self.server.status
+        (self.server.taken if status == 200 else self.server.refused).append((self.path, message))
+        self.send_response(status)
+        self.send_header("Content-Length", "0")
+        self.end_headers()
+
+    def log_message(self, *arguments):
+        pass
+
+
+@contextlib.contextmanager
+def webhook(host="127.0.0.1", port=0):
+    with http.server.HTTPServer((host, port), Hook) as server:
+        server.status, server.taken, server.refused = 200, [], []
+        server.url = f"http://{host}:{server.server_port}"
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()

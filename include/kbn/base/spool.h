@@ -45,6 +45,10 @@ typedef struct {
 /* Reads the first record that is left at or after `position`, which is 0, a record's position or its `next`.
  * False if there is none. Reading in order takes few system calls. */
 bool kbn_spool_read(kbn_spool *spool, uint64_t position, kbn_spool_record *record);
+/* For a spool whose records start with their version, as a varint. False if a later release has added to it.
+ */
+bool kbn_spool_check_version(kbn_spool *spool, uint64_t version, kbn_error *err);
+
 /* Appends what is left in `from` to `spool`, and syncs that. */
 bool kbn_spool_copy(kbn_spool *spool, kbn_spool *from, kbn_error *err);
 /* Gives up the records before `position`. After a power cut some of them may be back. */

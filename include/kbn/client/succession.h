@@ -5,20 +5,21 @@
 
 #include "kbn/base/spool.h"
 
-/* With a NULL folder it is in memory. It has no limit yet. */
-kbn_spool *kbn_spool_open_for(const char *folder, const char *url, kbn_error *err);
+/* With a NULL folder it is in memory. It has no limit yet. Records of a later `version` refuse it. */
+kbn_spool *kbn_spool_open_for(const char *folder, const char *url, uint64_t version, kbn_error *err);
 
 typedef KBN_ARRAY(kbn_spool *) kbn_spools;
 
 /* One change of the URLs. */
 typedef struct {
     const char *folder;
+    uint64_t version;
     kbn_strings unclaimed; /* the spools that were in the folder at the beginning */
     kbn_spools newcomers, stayers, orphans;
 } kbn_succession;
 
 /* Call it before opening the spools of new URLs. It borrows the folder, which may be NULL. */
-kbn_succession kbn_succession_begin(const char *folder);
+kbn_succession kbn_succession_begin(const char *folder, uint64_t version);
 /* Borrows the spool of a URL that is in use from now on. */
 void kbn_succession_add_heir(kbn_succession *succession, const char *url, kbn_spool *spool, bool just_opened);
 /* Takes over the spool of a URL that has gone. */
