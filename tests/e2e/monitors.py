@@ -1,5 +1,7 @@
 """Real monitors on loopback, and what they print."""
+import contextlib
 import os
+import random
 import select
 import socket
 import subprocess
@@ -79,6 +81,8 @@ class StandIns:
 class Nat(threading.Thread):
     """Passes on what comes to `port`, from a port of its own that can change, and lets answers back in."""
 
+    delay_s = loss = 0
+
     def __init__(self, far_port):
         super().__init__()
         self.far, self.near, self.ended, self.cut, self.passed = ("127.0.0.1",
@@ -98,11 +102,19 @@ class Nat(threading.Thread):
                 packet, sender = ready.recvfrom(65535)
                 if ready is self.inside:
                     self.near = sender
-                if not self.cut:
+                if not self.cut and random.random() >= self.loss:
                     self.passed.append((ready is self.inside, packet))
                     way, address = (self.outside, self.far) if ready is self.inside else (self.inside,
                                                                                           self.near)
-                    way.sendto(packet, address)
+                    if self.delay_s and ready is self.inside:
+                        threading.Timer(self.delay_s, self.send_late, (way, packet, address)).start()
+                    else:
+                        way.sendto(packet, address)
+
+    @staticmethod
+    def send_late(way, packet, address):
+        with contextlib.suppress(OSError):  # closed meanwhile
+            way.sendto(packet, address)
 
     def __enter__(self):
         self.start()

@@ -1,8 +1,10 @@
 """Sites with a real Mosquitto and a kbn-router each, and the clients and wires around them."""
 import contextlib
 import getpass
+import random
 import socket
 import threading
+import time
 
 import paho.mqtt.client as mqtt
 from harness import BIN, free_port, wait_for
@@ -71,7 +73,9 @@ class Stream(threading.Thread):
 
 
 class Wire(threading.Thread):
-    """A TCP relay that can fall silent, toward the broker only."""
+    """A TCP relay that can fall silent, toward the broker only. Loss shows as the wait for a resend."""
+
+    delay_s = loss = 0
 
     def __init__(self, target_port):
         super().__init__(daemon=True)
@@ -82,16 +86,21 @@ class Wire(threading.Thread):
     def run(self):
         with contextlib.suppress(OSError):
             while near := self.listener.accept()[0]:
-                with contextlib.suppress(ConnectionRefusedError):
+                try:
                     far = socket.create_connection(("127.0.0.1", self.target_port))
-                    self.connections += 1
-                    for ends in (near, far, True), (far, near, False):
-                        threading.Thread(target=self.carry, args=ends, daemon=True).start()
+                except ConnectionError:
+                    near.close()
+                    continue
+                self.connections += 1
+                for ends in (near, far, True), (far, near, False):
+                    threading.Thread(target=self.carry, args=ends, daemon=True).start()
 
     def carry(self, source, sink, outbound):
         broken = False
         with contextlib.suppress(OSError), source:
             while data := source.recv(65536):
+                if outbound and (self.delay_s or self.loss):
+                    time.sleep(self.delay_s + 0.2 * (random.random() < self.loss))
                 if not (broken := broken or outbound and self.silent):
                     sink.sendall(data)
             sink.shutdown(socket.SHUT_RDWR)
