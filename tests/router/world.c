@@ -21,7 +21,7 @@ typedef struct event {
                  : (printf(__VA_ARGS__),                                                                     \
                     fail_with("\nseed %" PRIu64 ", at %" PRId64 " ms", (w)->seed, (w)->now_ms)))
 
-static kbn_instant clock_of(const site *at) {
+kbn_instant world_clock(const site *at) {
     return (kbn_instant){at->world->now_ms, 1700000000000 + at->world->now_ms + at->clock_offset_ms};
 }
 
@@ -35,18 +35,17 @@ static void wake_at(site *at, int64_t when_ms) {
         schedule(at->world, at->wake_ms = when_ms, (event){WAKE, .to = at->index});
 }
 
-static void on_send(void *context, kbn_outlink *link, const kbn_buffer *envelope) {
-    site *from = context;
-    world *w = from->world;
-    int to = link->spec->key.to[0] - 'a';
-    wire *way = &w->wires[from->index][to];
-    if (way->cut || (way->size_limit && envelope->size > way->size_limit) ||
-        kbn_random_chance(&w->random, way->loss))
+void world_send(world *w, int from, int to, const void *envelope, size_t size) {
+    wire *way = &w->wires[from][to];
+    if (way->cut || (way->size_limit && size > way->size_limit) || kbn_random_chance(&w->random, way->loss))
         return;
     way->free_ms = KBN_MAX(way->free_ms, w->now_ms + way->delay_ms);
-    schedule(w, way->free_ms,
-             (event){ENVELOPE, to, from->index, .bytes = kbn_memdup(envelope->data, envelope->size),
-                     .size = envelope->size});
+    schedule(w, way->free_ms, (event){ENVELOPE, to, from, .bytes = kbn_memdup(envelope, size), .size = size});
+}
+
+static void on_send(void *context, kbn_outlink *link, const kbn_buffer *envelope) {
+    site *from = context;
+    world_send(from->world, from->index, link->spec->key.to[0] - 'a', envelope->data, envelope->size);
 }
 
 /* A retained value may be repaired or asserted at any time, so only its outcome is checked. */
@@ -98,9 +97,7 @@ static bool on_status(void *context, const char *name, const char *json) {
     return true;
 }
 
-static kbn_publish_result on_publish(void *context, const kbn_message *message, int *id, kbn_error *err) {
-    (void)err;
-    site *at = context;
+static void check_publish(site *at, const kbn_message *message) {
     world *w = at->world;
     int number;
     check(w, at->broker_up && message->properties_size == sizeof number, "a bad publish");
@@ -113,6 +110,14 @@ static kbn_publish_result on_publish(void *context, const kbn_message *message, 
         check_delivery(at, number, message, sent->retain);
     if (message->retain)
         at->retained[sent->topic] = sent->size ? number : -1;
+}
+
+static kbn_publish_result on_publish(void *context, const kbn_message *message, int *id, kbn_error *err) {
+    (void)err;
+    site *at = context;
+    world *w = at->world;
+    if (!w->unchecked)
+        check_publish(at, message);
     *id = ++at->next_id;
     schedule(w, w->now_ms + at->answer_ms, (event){ANSWER, at->index, .id = *id, .life = at->connection});
     return KBN_PUBLISH_SENT;
@@ -145,7 +150,7 @@ static void take(site *at, int number) {
     kbn_core_take(
         at->core,
         &(kbn_message){topic, payload, sent->size, &number, sizeof number, sent->qos, .retain = sent->retain},
-        (kbn_source){0}, clock_of(at));
+        (kbn_source){0}, world_clock(at));
 }
 
 static void confirm_cover(site *at) {
@@ -158,7 +163,7 @@ static void show_subscription(site *at, int topic) {
                        *json = kbn_format("{\"topic\": \"#\", \"where\": \"topic LIKE 't%d/%%'\"}", topic);
     if (at->core && at->subscribed & 1U << topic)
         kbn_core_subscribe(at->core, name, &(kbn_message){name, json, strlen(json), .retain = true},
-                           clock_of(at));
+                           world_clock(at));
     wake_at(at, at->world->now_ms);
 }
 
@@ -173,14 +178,14 @@ static void turn(site *at) {
     if (!at->syncing) {
         while (at->broker_up && at->taken < at->session.count)
             take(at, at->session.items[at->taken++]);
-        check(w, kbn_core_commit(at->core, clock_of(at), &at->commit, NULL), "cannot commit");
+        check(w, kbn_core_commit(at->core, world_clock(at), &at->commit, NULL), "cannot commit");
         at->syncing = at->commit.log || at->commit.journal || at->taken > at->committed;
         at->syncing_to = at->taken;
         if (at->syncing)
             schedule(w, w->now_ms + 1 + (int64_t)kbn_random_below(&w->random, 4),
                      (event){SYNCED, at->index, .life = at->life});
     }
-    wake_at(at, KBN_MAX(kbn_core_step(at->core, clock_of(at)), w->now_ms + 1));
+    wake_at(at, KBN_MAX(kbn_core_step(at->core, world_clock(at)), w->now_ms + 1));
     if (kbn_core_cover_moved(at->core))
         confirm_cover(at);
 }
@@ -189,7 +194,7 @@ static void turn(site *at) {
 static void answer(site *at, int id) {
     while (at->taken < at->session.count)
         take(at, at->session.items[at->taken++]);
-    kbn_core_published(at->core, id, NULL, clock_of(at));
+    kbn_core_published(at->core, id, NULL, world_clock(at));
 }
 
 static void happen(world *w, event what) {
@@ -201,7 +206,7 @@ static void happen(world *w, event what) {
     if (!at->core)
         return;
     if (what.kind == ENVELOPE)
-        kbn_core_receive(at->core, w->sites[what.from].name, what.bytes, what.size, clock_of(at));
+        kbn_core_receive(at->core, w->sites[what.from].name, what.bytes, what.size, world_clock(at));
     if (what.kind == ANSWER && what.life == at->connection)
         answer(at, what.id);
     if (what.kind == SYNCED && what.life == at->life) {
@@ -216,6 +221,8 @@ static void happen(world *w, event what) {
 }
 
 void world_run(world *w, int64_t duration_ms) {
+    for (int i = 0; w->unchecked && i < w->site_count; i++)
+        wake_at(&w->sites[i], w->now_ms);
     int64_t end_ms = w->now_ms + duration_ms;
     for (kbn_heap_item next; w->agenda.count && (int64_t)(w->agenda.items->key >> 32) <= end_ms &&
                              kbn_heap_pop(&w->agenda, &next);) {
@@ -252,7 +259,7 @@ void world_set_broker(world *w, int index, bool up) {
     at->connection++;
     at->may_repeat |= !up;
     if (at->core && up)
-        kbn_core_broker_up(at->core, at->window, false, clock_of(at));
+        kbn_core_broker_up(at->core, at->window, false, world_clock(at));
     else if (at->core)
         kbn_core_broker_down(at->core, NULL);
     wake_at(at, w->now_ms);
@@ -277,7 +284,7 @@ void world_start(world *w, int index) {
                             on_set_aside, ignore_recheck, ignore_reroute, on_status,   at};
     at->core = kbn_core_open(&(kbn_core_options){w->mesh, w->ontology, at->name, at->log, at->journal,
                                                  kbn_random_next(&w->random), hooks},
-                             clock_of(at), NULL);
+                             world_clock(at), NULL);
     check(w, at->core, "%s does not start", at->name);
     if (w->mesh->knowledge.subscribable.count) {
         confirm_cover(at);
@@ -285,7 +292,7 @@ void world_start(world *w, int index) {
             show_subscription(at, topic);
     }
     if (at->broker_up)
-        kbn_core_broker_up(at->core, at->window, false, clock_of(at));
+        kbn_core_broker_up(at->core, at->window, false, world_clock(at));
     wake_at(at, w->now_ms);
 }
 
@@ -424,13 +431,13 @@ bool world_retained_agree(const world *w) {
 
 int64_t world_counter(const world *w, int index, kbn_router_counter counter) {
     KBN_AUTO(kbn_router_status_free)
-    kbn_router_status status = kbn_core_status(w->sites[index].core, clock_of(&w->sites[index]));
+    kbn_router_status status = kbn_core_status(w->sites[index].core, world_clock(&w->sites[index]));
     return status.counters[counter];
 }
 
 kbn_hop_status world_link(const world *w, int from, int to) {
     KBN_AUTO(kbn_router_status_free)
-    kbn_router_status status = kbn_core_status(w->sites[from].core, clock_of(&w->sites[from]));
+    kbn_router_status status = kbn_core_status(w->sites[from].core, world_clock(&w->sites[from]));
     KBN_EACH (link, status.links)
         if (*link->to == 'a' + to)
             return *link;

@@ -57,6 +57,7 @@ struct world {
     int64_t now_ms;
     kbn_mesh *mesh;
     kbn_ontology *ontology;
+    bool unchecked; /* for the fuzzer, which hands the cores messages of its own */
     int site_count;
     site sites[MOST_SITES];
     wire wires[MOST_SITES][MOST_SITES];
@@ -69,6 +70,8 @@ struct world {
 world *world_new(uint64_t seed, const char *links, const unsigned *wants, const char *settings);
 void world_free(world *w);
 void world_run(world *w, int64_t duration_ms);
+kbn_instant world_clock(const site *at);
+void world_send(world *w, int from, int to, const void *envelope, size_t size);
 
 /* A retained one of size 0 is a deletion. */
 void world_publish(world *w, publication what);

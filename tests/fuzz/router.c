@@ -1,0 +1,49 @@
+/* The input goes to the middle one of three routers whose links are up, and all three then run on. */
+#include <string.h>
+
+#include "targets.h"
+#include "world.h"
+
+enum { MIDDLE = 1, SETTLE_MS = 300 };
+
+static world *linked_world(void) {
+    static const unsigned wants[] = {1, 1, 1};
+    world *w = world_new(1, "ab bc", wants, "[knowledge]\nsubscribable = t1/#");
+    w->unchecked = true;
+    world_run(w, SETTLE_MS);
+    return w;
+}
+
+static void publish_everywhere(world *w) {
+    static const char json[] = "{\"n\": 3, \"s\": \"e:A\"}", turtle[] = "<e:a> <e:p> 7 .";
+    const kbn_message messages[] = {{"t0/x", json, strlen(json), .qos = 1, .retain = true},
+                                    {"t1/x", json, strlen(json), .qos = 2},
+                                    {"t1/y", turtle, strlen(turtle), .qos = 0}};
+    for (site *at = w->sites; at < w->sites + w->site_count; at++)
+        for (size_t i = 0; i < KBN_COUNT(messages); i++)
+            kbn_core_take(at->core, &messages[i], (kbn_source){0}, world_clock(at));
+    world_run(w, SETTLE_MS);
+}
+
+/* Envelopes from the first router, each after two bytes of length. */
+void fuzz_envelope(char *input, size_t size) {
+    const uint8_t *bytes = (uint8_t *)input;
+    world *w = linked_world();
+    for (size_t at = 2, length; at < size; at += length + 2) {
+        length = KBN_MIN((size_t)bytes[at - 2] << 8 | bytes[at - 1], size - at);
+        world_send(w, 0, MIDDLE, bytes + at, length);
+    }
+    world_run(w, SETTLE_MS);
+    publish_everywhere(w);
+    world_free(w);
+}
+
+void fuzz_subscription(char *text, size_t size) {
+    world *w = linked_world();
+    site *at = &w->sites[MIDDLE];
+    kbn_core_subscribe(at->core, "o/1", &(kbn_message){"kbn/subscribe/o/1", text, size, .retain = true},
+                       world_clock(at));
+    world_run(w, SETTLE_MS);
+    publish_everywhere(w);
+    world_free(w);
+}
