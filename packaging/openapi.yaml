@@ -234,6 +234,7 @@ paths:
                 name: {type: string}
                 rule: {type: string}
                 next: {type: string}
+                about: {type: string}
                 for: {type: string}
                 comment: {type: string}
       responses:

@@ -156,6 +156,7 @@ void kbn_describe_override(const kbn_override *override, xmlNode *element) {
     kbn_set_text(element, "name", override->name);
     kbn_set_text(element, "rule", override->rule);
     kbn_set_text(element, "next", override->next);
+    kbn_set_text(element, "about", override->about);
     kbn_set_time(element, "since", override->since_wall_ms);
     kbn_set_time(element, "until", override->until_wall_ms);
     kbn_set_text(element, "who", override->who);

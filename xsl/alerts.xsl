@@ -28,7 +28,7 @@
             <a class="plain" href="overrides">silenced for <xsl:apply-templates select="@silenced_until" mode="age"/></a>
           </xsl:when>
           <xsl:when test="../@role != 'viewer'">
-            <a class="button" href="act?do=silence&amp;rule={kbn:url(@rule)}&amp;{kbn:link()}">Silence</a>
+            <a class="button" href="act?do=silence&amp;rule={kbn:url(@rule)}&amp;about={kbn:url(@about)}&amp;{kbn:link()}">Silence</a>
           </xsl:when>
         </xsl:choose>
       </td>
@@ -68,6 +68,7 @@
           <xsl:when test="@from and @to"><xsl:apply-templates select="." mode="link-name"/></xsl:when>
           <xsl:when test="@to">links to <xsl:value-of select="@to"/></xsl:when>
           <xsl:when test="@from"><xsl:apply-templates select="@from" mode="broker"/></xsl:when>
+          <xsl:when test="@about"><xsl:value-of select="@about"/></xsl:when>
           <xsl:otherwise>the whole network</xsl:otherwise>
         </xsl:choose>
         <xsl:if test="@next"> through <xsl:value-of select="@next"/></xsl:if>
@@ -123,6 +124,7 @@
       A blank field matches all.</p>
     <div class="pairs">
       <label>Rule <input name="rule" value="{@rule}"/></label>
+      <xsl:if test="@about"><label>About <input name="about" value="{@about}"/></label></xsl:if>
       <label>Broker <input name="from" value="{@from}" list="brokers"/></label>
       <label>Its link to <input name="to" value="{@to}" list="brokers"/></label>
       <label>Link's name <input name="name" value="{@name}"/></label>

@@ -15,7 +15,7 @@ static const struct {
     {"from", offsetof(kbn_override, from)},       {"to", offsetof(kbn_override, to)},
     {"name", offsetof(kbn_override, name)},       {"rule", offsetof(kbn_override, rule)},
     {"next", offsetof(kbn_override, next)},       {"who", offsetof(kbn_override, who)},
-    {"comment", offsetof(kbn_override, comment)},
+    {"comment", offsetof(kbn_override, comment)}, {"about", offsetof(kbn_override, about)},
 };
 
 static const char **text_field(kbn_override *override, size_t index) {
@@ -23,8 +23,9 @@ static const char **text_field(kbn_override *override, size_t index) {
 }
 
 kbn_uuid kbn_override_id(const kbn_override *o) {
-    const char *parts[] = {"override", kbn_override_kind_names[o->kind], o->from, o->to, o->name, o->rule};
-    return kbn_uuid_of(parts, KBN_COUNT(parts));
+    const char *parts[] = {"override", kbn_override_kind_names[o->kind], o->from, o->to, o->name, o->rule,
+                           o->about};
+    return kbn_uuid_of(parts, KBN_COUNT(parts) - !o->about);
 }
 
 const kbn_override *kbn_overrides_find(const kbn_overrides *overrides, kbn_uuid id) {
@@ -41,7 +42,8 @@ static bool covers(const char *wanted, const char *text) {
 const kbn_override *kbn_overrides_silencing(const kbn_overrides *overrides, const kbn_alert_facts *alert) {
     KBN_EACH (o, overrides->active)
         if (o->kind == KBN_SILENCE && covers(o->rule, alert->rule) && covers(o->from, alert->subject.from) &&
-            covers(o->to, alert->subject.to) && covers(o->name, alert->subject.name))
+            covers(o->to, alert->subject.to) && covers(o->name, alert->subject.name) &&
+            covers(o->about, alert->about))
             return o;
     return NULL;
 }
@@ -106,9 +108,10 @@ static void describe(const kbn_override *o, kbn_buffer *out) {
         kbn_buffer_printf(out, "the %s %s", o->to ? "link" : "broker", o->to ? link.text : o->from);
     else
         kbn_buffer_printf(out, "%s on %s", o->rule ? o->rule : "all alerts",
-                          o->to     ? link.text
-                          : o->from ? o->from
-                                    : "the whole network");
+                          o->to      ? link.text
+                          : o->from  ? o->from
+                          : o->about ? o->about
+                                     : "the whole network");
 }
 
 /* The words name a rule or a route, so only those who see that may read them. */
@@ -186,6 +189,8 @@ static bool check_form(kbn_override o, kbn_instant now, kbn_error *err) {
         return kbn_fail(err, "a pin takes \"from\", another broker as \"to\", and \"next\"");
     if (o.kind == KBN_DRAIN && (!o.from || o.next || o.rule || (o.name && !o.to)))
         return kbn_fail(err, "a drain takes \"from\" for a broker, and also \"to\" for a link");
+    if (o.about && (o.kind != KBN_SILENCE || !o.rule || o.from || o.to || o.name))
+        return kbn_fail(err, "\"about\" goes with the \"rule\" of a silence, and with no broker or link");
     if (o.kind == KBN_SILENCE && o.next)
         return kbn_fail(err, "a silence takes no \"next\"");
     return true;

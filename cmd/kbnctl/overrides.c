@@ -9,20 +9,21 @@
 #define PATH "/api/v1/overrides"
 #define DEFAULT_DURATION "1h"
 
-enum { FROM, TO, NEXT, NAME, RULE, SUBJECT_FIELDS };
+enum { FROM, TO, NEXT, NAME, RULE, ABOUT, SUBJECT_FIELDS };
 
 /* The subject's fields come first, in the order above. */
 static const kbnctl_column columns[] = {
-    {"from", "FROM", KBNCTL_TEXT, true}, {"to", "TO", KBNCTL_TEXT, true},
-    {"next", "NEXT", KBNCTL_TEXT, true}, {"name", "NAME", KBNCTL_TEXT, true},
-    {"rule", "RULE", KBNCTL_TEXT, true}, {"until", "ENDS IN", KBNCTL_AGE, false},
-    {"who", "BY", KBNCTL_TEXT, false},   {"comment", "COMMENT", KBNCTL_TEXT, true},
+    {"from", "FROM", KBNCTL_TEXT, true},       {"to", "TO", KBNCTL_TEXT, true},
+    {"next", "NEXT", KBNCTL_TEXT, true},       {"name", "NAME", KBNCTL_TEXT, true},
+    {"rule", "RULE", KBNCTL_TEXT, true},       {"about", "ABOUT", KBNCTL_TEXT, true},
+    {"until", "ENDS IN", KBNCTL_AGE, false},   {"who", "BY", KBNCTL_TEXT, false},
+    {"comment", "COMMENT", KBNCTL_TEXT, true},
 };
 
 typedef struct {
     const char *kind, *name, *synopsis, *about;
     size_t least_arguments, most_arguments;
-    size_t own_options; /* how many of --name and --rule it takes */
+    size_t own_options; /* how many of --name, --rule and --about it takes */
 } override_kind;
 
 typedef struct {
@@ -103,12 +104,13 @@ static int run(kbnctl *ctl, const override_kind *kind, int argc, char **argv) {
         {"list", NULL, "list those that are active", .flag = &given.list},
         {"name", "NAME", "only this one of several parallel links", .value = &given.subject[NAME]},
         {"rule", "RULE", "only the alerts of this rule", .value = &given.subject[RULE]},
+        {"about", "VALUE", "of a pattern's alerts, only the one about this", .value = &given.subject[ABOUT]},
     };
     kbn_command_line line = {kind->name,
                              kind->synopsis,
                              kind->about,
                              options,
-                             KBN_COUNT(options) - 2 + kind->own_options,
+                             KBN_COUNT(options) - 3 + kind->own_options,
                              .most_arguments = kind->most_arguments};
     if (!kbnctl_parse(ctl, KBNCTL_AGGREGATOR | KBNCTL_FORMATS, line, argc, argv))
         return ctl->exit_code;
@@ -131,7 +133,7 @@ int kbnctl_silence(kbnctl *ctl, int argc, char **argv) {
                                        "Stops the notifications of a rule, a broker or a link. The alerts "
                                        "still show, and still steer routes.",
                                        .most_arguments = 2,
-                                       .own_options = 2};
+                                       .own_options = 3};
     return run(ctl, &kind, argc, argv);
 }
 

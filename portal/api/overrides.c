@@ -33,6 +33,7 @@ bool kbn_post_override(kbn_request *request, kbn_error *err) {
         .name = kbn_fields_get(form, "name"),
         .rule = kbn_fields_get(form, "rule"),
         .next = kbn_fields_get(form, "next"),
+        .about = kbn_fields_get(form, "about"),
         .who = request->account->name,
         .comment = kbn_fields_get(form, "comment"),
         .since_wall_ms = now.wall_ms,

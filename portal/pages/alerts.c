@@ -4,7 +4,7 @@
 #include "listing.h"
 #include "pages.h"
 
-enum { HEALTH, SUMMARY, RULE, SINCE, FROM, TO, NAME, KIND, ACTION, SILENCED };
+enum { HEALTH, SUMMARY, RULE, SINCE, FROM, TO, NAME, KIND, ABOUT, ACTION, SILENCED };
 static const kbn_listing_column alert_columns[] = {
     {"health", "State", .type = KBN_RANKED},
     {"summary", "What is wrong", .type = KBN_WORDS},
@@ -14,6 +14,7 @@ static const kbn_listing_column alert_columns[] = {
     {.name = "to"},
     {.name = "name"},
     {.name = "kind"},
+    {.name = "about"},
     {"action", "Response", .type = KBN_WORDS},
     {"silenced_until", .type = KBN_MOMENT},
 };
@@ -30,6 +31,7 @@ static void read_alert(void *context, const void *item, size_t column, kbn_value
         [TO] = alert->subject.to,
         [NAME] = alert->subject.name,
         [KIND] = alert->subject.to ? kbn_link_kind_names[alert->subject.kind] : NULL,
+        [ABOUT] = alert->about,
         [ACTION] = alert->action.kind == KBN_ACTION_NONE ? NULL : kbn_action_names[alert->action.kind],
     };
     kbn_health health = kbn_alert_health(alert);
@@ -92,6 +94,7 @@ static const kbn_listing_column override_columns[] = {
     {.name = "name"},
     {.name = "rule"},
     {.name = "next"},
+    {.name = "about"},
     {"who", "By", .type = KBN_WORDS},
     {"comment", "Why", .type = KBN_WORDS},
     {"until", "Ends in", .type = KBN_MOMENT},
@@ -106,6 +109,7 @@ static void read_override(void *context, const void *item, size_t column, kbn_va
                                  override->name,
                                  override->rule,
                                  override->next,
+                                 override->about,
                                  override->who,
                                  override->comment};
     if (column < KBN_COUNT(texts))
@@ -140,7 +144,7 @@ static bool build_act(kbn_panel *panel, kbn_error *err) {
                              err))
         return false;
     kbn_set_text(panel->view, "do", kbn_override_kind_names[kind]);
-    kbn_panel_echo(panel, (const char *[]){"from", "to", "name", "rule", "next", NULL});
+    kbn_panel_echo(panel, (const char *[]){"from", "to", "name", "rule", "next", "about", NULL});
     kbn_add_broker_choices(panel);
     return true;
 }

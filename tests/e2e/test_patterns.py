@@ -119,6 +119,26 @@ def test_a_patterns_alert_is_shown_silenced_and_kept_like_any_other(start_aggreg
     assert after.pop("silenced_until") and after == alert
 
 
+def test_silencing_the_alert_of_one_provider_leaves_the_others(start_aggregator):
+    bern = broker("bern", 1) + "[link dublin -> bern]\nlabel.provider = other\n"
+    aggregator = start_aggregator(MESH + bern)
+    down = [{"to": to, "state": "down"} for to in [*PROVIDERS, "bern"]]
+    aggregator.report("dublin", *down, interval_ms=600000)
+
+    def silenced():
+        return {each["about"]: "silenced_until" in each for each in aggregator.alerts() if "about" in each}
+    wait_for(lambda: len(silenced()) == 2, "both providers")
+    button, = page(aggregator, "/alerts").xpath("//tr[contains(., 'provider acme')]//a[. = 'Silence']/@href")
+    form = page(aggregator, "/" + button).xpath("//form[@class = 'editor']")[0]
+    submit(aggregator, "/api/v1/overrides", **{name: form.fields[name] for name in ("kind", "rule", "about")})
+    assert silenced() == {"acme": True, "other": False}
+    assert "shared-cause on acme" in page(aggregator, "/overrides").text_content()
+    aggregator.kbnctl("silence", "--rule", "shared-cause", "--about", "other")
+    aggregator.kbnctl("silence", "--rule", "shared-cause", "--about", "acme", "--lift")
+    assert silenced() == {"acme": False, "other": True}
+    assert "goes with" in aggregator.kbnctl("silence", "--about", "acme", "dublin", expect=1).stderr
+
+
 def test_the_triples_give_the_same_rows_in_kbnctl_stream(start_aggregator, tmp_path):
     aggregator = start_aggregator(MESH + PATTERN)
     degrade(aggregator)

@@ -9,12 +9,12 @@ typedef enum { KBN_SILENCE, KBN_DRAIN, KBN_PIN, KBN_OVERRIDE_KIND_COUNT } kbn_ov
 extern const char *const kbn_override_kind_names[KBN_OVERRIDE_KIND_COUNT];
 
 /* It borrows its strings, and each but `who` may be NULL.
- *   silence  notifies nobody of the alerts that match all that is set of `rule`, `from`, `to` and `name`
- *   drain    avoids the links from `from` to `to` (with `name`, just that one), or transit through `from`
- *   pin      makes `from` send to `to` through its neighbour `next`, while that reaches it */
+ *   silence  notifies nobody of the alerts that match all that is set of `rule`, `from`, `to`, `name`,
+ * `about` drain    avoids the links from `from` to `to` (with `name`, just that one), or transit through
+ * `from` pin      makes `from` send to `to` through its neighbour `next`, while that reaches it */
 typedef struct {
     kbn_override_kind kind;
-    const char *from, *to, *name, *rule, *next;
+    const char *from, *to, *name, *rule, *next, *about;
     const char *who, *comment;
     int64_t since_wall_ms, until_wall_ms;
 } kbn_override;
