@@ -26,6 +26,7 @@ const kbn_counter_info kbn_router_counters[KBN_ROUTER_COUNTER_COUNT] = {
     {"channelled", .help = "Messages for subscribers that took a channel in place of the routes."},
     {"routes_cost", .help = "What messages for subscribers would have cost on the routes, in kB times ms."},
     {"trees_cost", .help = "What messages for subscribers did cost, in kB times ms."},
+    {"stopped_queries", "Subscriptions whose query has passed a bound, and stands still.", true, true},
 };
 
 const kbn_counter_info kbn_hop_counters[KBN_HOP_COUNTER_COUNT] = {

@@ -82,8 +82,9 @@
   <xsl:template name="filter-cells">
     <td class="name"><code><xsl:value-of select="@topic"/></code></td>
     <td class="text">
-      <code><xsl:value-of select="@where"/></code>
-      <xsl:if test="normalize-space(@where) = ''"><span class="aside">everything</span></xsl:if>
+      <code><xsl:value-of select="concat(@where, @query)"/></code>
+      <xsl:if test="normalize-space(@where) = '' and not(@query)"><span class="aside">everything</span></xsl:if>
+      <xsl:for-each select="@error"><p class="problem"><xsl:value-of select="."/></p></xsl:for-each>
     </td>
   </xsl:template>
 

@@ -52,8 +52,9 @@ static kbn_milli bound_of(const kbn_site_demand *demand) {
 static void gather_sites(kbn_table *by_id, const kbn_site_demand *demand, uint32_t node) {
     kbn_tree_member site = {node, bound_of(demand)};
     KBN_EACH (subscription, demand->subscriptions) {
-        gathered *filter =
-            subscription->covered_by ? NULL : kbn_table_get(by_id, &subscription->filter, sizeof(uint64_t));
+        gathered *filter = subscription->covered_by || subscription->error
+                               ? NULL
+                               : kbn_table_get(by_id, &subscription->filter, sizeof(uint64_t));
         if (!filter || (filter->sites.count && filter->sites.items[filter->sites.count - 1].node == node))
             continue;
         filter->example = subscription;

@@ -60,6 +60,10 @@ static const char *keep_text(kbn_arena *arena, const json_t *object, const char 
     return text;
 }
 
+static const char *keep_optional(kbn_arena *arena, const json_t *object, const char *key) {
+    return json_object_get(object, key) ? keep_text(arena, object, key) : NULL;
+}
+
 static kbn_site_subscription read_subscription(kbn_site_demand *demand, const json_t *item) {
     kbn_arena *arena = &demand->arena;
     kbn_site_subscription read = {demand->site,
@@ -67,12 +71,13 @@ static kbn_site_subscription read_subscription(kbn_site_demand *demand, const js
                                   keep_text(arena, item, "topic"),
                                   keep_text(arena, item, "where"),
                                   strtoull(text_in(item, "filter"), NULL, 16),
-                                  json_object_get(item, "covered_by") ? keep_text(arena, item, "covered_by")
-                                                                      : NULL,
+                                  keep_optional(arena, item, "covered_by"),
                                   number_in(item, "max_delay_ms", INT32_MAX),
                                   .active = json_is_true(json_object_get(item, "active")),
                                   .pending = number_in(item, "pending", KBN_MAX_BROKERS),
-                                  .first_pending = keep_text(arena, item, "first_pending")};
+                                  .first_pending = keep_text(arena, item, "first_pending"),
+                                  .query = keep_optional(arena, item, "query"),
+                                  .error = keep_optional(arena, item, "error")};
     kbn_time_parse(text_in(item, "until"), &read.until_wall_ms, NULL);
     return read;
 }

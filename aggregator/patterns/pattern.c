@@ -14,11 +14,9 @@ static void complain_at(const kbn_rule_spec *spec, long line, long column, const
                      column + (line == 1 ? spec->when_indent : 0), cause);
 }
 
-/* For an error of the parser, which reads "LINE:COLUMN: cause". */
 static void complain_of_syntax(const kbn_rule_spec *spec, const kbn_error *err, kbn_problems *problems) {
-    char *rest;
-    long line = strtol(err->text, &rest, 10), column = *rest == ':' ? strtol(rest + 1, &rest, 10) : 1;
-    complain_at(spec, KBN_MAX(line, 1), column, rest + strspn(rest, ": "), problems);
+    kbn_stream_fault fault = kbn_stream_fault_of(err);
+    complain_at(spec, fault.line, fault.column, fault.cause, problems);
 }
 
 /* At the first name that ends in `word`, or else at the start. */

@@ -95,6 +95,12 @@ static const kbn_rule_spec stock_rules[] = {
         .summary = "the router at {@id} has another ontology than the others, so filters save less traffic",
     },
     {
+        .name = "query-stopped",
+        .when = "//broker[contains(@router_trouble, 'stopped_queries')]",
+        .severity = KBN_WARNING,
+        .summary = "the router at {@id} has stopped a query that passed a bound; /subscriptions says which",
+    },
+    {
         .name = "failing-site",
         .is_pattern = true,
         .when = "SELECT ?site (COUNT(DISTINCT ?link) AS ?links) (MAX(?in) AS ?all)\n" TROUBLED_LINK

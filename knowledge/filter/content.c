@@ -10,6 +10,12 @@ kbn_content *kbn_content_new(void) {
     return kbn_alloc(1, sizeof(kbn_content));
 }
 
+kbn_content *kbn_content_new_exact(void) {
+    kbn_content *message = kbn_content_new();
+    message->keeps_digits = true;
+    return message;
+}
+
 void kbn_content_free(kbn_content *message) {
     if (!message)
         return;
@@ -115,7 +121,9 @@ static int on_boolean(void *context, int truth) {
 }
 
 static int on_number(void *context, const char *text, size_t length) {
-    return add(context, (kbn_datum){KBN_DATUM_NUMBER, .number = kbn_read_decimal(text, length)});
+    reading *r = context;
+    kbn_stretch digits = r->message->keeps_digits ? keep(r->message, text, length) : (kbn_stretch){0};
+    return add(r, (kbn_datum){KBN_DATUM_NUMBER, kbn_read_decimal(text, length), digits});
 }
 
 static int on_string(void *context, const unsigned char *text, size_t length) {
@@ -194,12 +202,12 @@ static void set_text(kbn_content *m, kbn_datum *datum, const char *text) {
 
 bool kbn_content_read(kbn_content *m, const char *topic, const void *payload, size_t size) {
     clear(m);
-    bool json = size && size <= MOST_TEXT_BYTES && read_json(m, topic, payload, size);
-    if (!json)
+    m->is_json = size && size <= MOST_TEXT_BYTES && read_json(m, topic, payload, size);
+    if (!m->is_json)
         clear(m);
     if (topic)
         set_text(m, need_field(m, "topic", strlen("topic")), topic);
-    return json;
+    return m->is_json;
 }
 
 void kbn_content_add_property(kbn_content *m, const char *name, const char *value) {

@@ -35,6 +35,8 @@ struct kbn_content {
     KBN_ARRAY(kbn_datum) elements;
     kbn_buffer texts;
     KBN_ARRAY(uint32_t) places; /* a hash table: one more than a field's index, or 0 */
+    bool keeps_digits;          /* a number's `content` is then its text */
+    bool is_json;
 };
 
 uint32_t kbn_field_hash(const char *name, size_t length);

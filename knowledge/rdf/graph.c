@@ -33,6 +33,11 @@ void kbn_rdf_graph_declare(kbn_rdf_graph *graph, const char *prefix, const char 
         KBN_APPEND(graph->spaces, kbn_rdf_iri(&graph->terms, iri));
 }
 
+const char *kbn_rdf_graph_space(const kbn_rdf_graph *graph, const char *prefix, size_t length) {
+    uint32_t number = graph ? kbn_lexicon_find(&graph->prefixes, prefix, length) : 0;
+    return number ? kbn_rdf_term_of(&graph->terms, graph->spaces.items[number - 1]).text : NULL;
+}
+
 static bool on_triple(void *graph, kbn_triple triple, kbn_error *err) {
     return kbn_rdf_graph_add(graph, triple, err);
 }

@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "kbn/base/text.h"
-#include "kbn/knowledge/rdf.h"
 
 /* For each term, a run of rows sorted by key and then by value. */
 typedef struct {
@@ -25,6 +24,7 @@ struct kbn_ontology {
     relation subjects;          /* property, object, subject */
     kbn_term type, subclass, subproperty;
     kbn_uuid digest;
+    kbn_rdf_graph *graph;
 };
 
 static int by_row(const void *left, const void *right) {
@@ -159,6 +159,7 @@ static kbn_uuid digest_of(const kbn_ontology *self) {
     return digest;
 }
 
+/* Takes the graph over, and leaves it empty. */
 static kbn_ontology *reason_over(kbn_rdf_graph *graph, kbn_error *err) {
     static const kbn_prefix usual[] = {
         {"rdf", KBN_RDF_NS}, {"rdfs", KBN_RDFS_NS}, {"owl", KBN_OWL_NS}, {"xsd", KBN_XSD_NS}};
@@ -170,11 +171,29 @@ static kbn_ontology *reason_over(kbn_rdf_graph *graph, kbn_error *err) {
     index_triples(self, graph);
     copy_prefixes(self, graph);
     self->digest = digest_of(self);
+    kbn_rdf_graph_declare(graph, "field", KBN_FIELD_NS);
+    self->graph = kbn_memdup(graph, sizeof *graph);
+    *graph = (kbn_rdf_graph){0};
     return self;
+}
+
+static void drop_graph(kbn_ontology *self) {
+    if (self->graph)
+        kbn_rdf_graph_free(self->graph);
+    free(self->graph);
+    self->graph = NULL;
 }
 
 kbn_ontology *kbn_ontology_load(const kbn_strings *paths, const kbn_prefix *prefixes, size_t prefix_count,
                                 kbn_error *err) {
+    kbn_ontology *self = kbn_ontology_load_whole(paths, prefixes, prefix_count, err);
+    if (self)
+        drop_graph(self);
+    return self;
+}
+
+kbn_ontology *kbn_ontology_load_whole(const kbn_strings *paths, const kbn_prefix *prefixes,
+                                      size_t prefix_count, kbn_error *err) {
     KBN_AUTO_RDF_GRAPH graph = kbn_rdf_graph_make();
     for (size_t i = 0; i < prefix_count; i++)
         kbn_rdf_graph_declare(&graph, prefixes[i].name, prefixes[i].iri);
@@ -200,12 +219,17 @@ kbn_ontology *kbn_ontology_parse(const char *turtle, kbn_error *err) {
 void kbn_ontology_free(kbn_ontology *ontology) {
     if (!ontology)
         return;
+    drop_graph(ontology);
     kbn_lexicon_free(&ontology->iris);
     kbn_lexicon_free(&ontology->prefixes);
     free(ontology->spaces.items);
     relation_free(&ontology->kinds);
     relation_free(&ontology->subjects);
     free(ontology);
+}
+
+const kbn_rdf_graph *kbn_ontology_graph(const kbn_ontology *ontology) {
+    return ontology->graph;
 }
 
 size_t kbn_ontology_size(const kbn_ontology *ontology) {

@@ -143,11 +143,12 @@ static const char *text_of(const SerdNode *node) {
 static kbn_rdf_id expand(turtle *self, const char *name) {
     size_t length = strcspn(name, ":");
     uint32_t prefix = name[length] ? kbn_lexicon_find(&self->prefixes, name, length) : 0;
-    if (!prefix)
+    const char *space = prefix ? kbn_rdf_term_of(self->parser->terms, self->spaces.items[prefix - 1]).text
+                               : kbn_rdf_graph_space(self->parser->reading->prefixes, name, length);
+    if (!space || !name[length])
         return kbn_fail(self->parser->err, "the prefix of %.100s is not declared; add a @prefix line", name);
     kbn_buffer_truncate(&self->name, 0);
-    kbn_buffer_add_text(&self->name,
-                        kbn_rdf_term_of(self->parser->terms, self->spaces.items[prefix - 1]).text);
+    kbn_buffer_add_text(&self->name, space);
     kbn_buffer_add_text(&self->name, name + length + 1);
     return kbn_parser_iri(self->parser, NULL, self->name.data);
 }

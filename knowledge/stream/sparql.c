@@ -306,6 +306,12 @@ kbn_stream_query *kbn_stream_query_parse(const char *text, const kbn_stream_defa
     return NULL;
 }
 
+kbn_stream_fault kbn_stream_fault_of(const kbn_error *err) {
+    char *rest;
+    long line = strtol(err->text, &rest, 10), column = *rest == ':' ? strtol(rest + 1, &rest, 10) : 1;
+    return (kbn_stream_fault){KBN_MAX(line, 1), column, rest + strspn(rest, ": ")};
+}
+
 void kbn_stream_query_free(kbn_stream_query *query) {
     if (!query)
         return;

@@ -35,10 +35,9 @@ static const char *space_of(const kbn_sparql *parser, const char *prefix, size_t
     const char *declared = kbn_table_get(&parser->prefixes, prefix, length + 1);
     if (declared)
         return declared;
-    const kbn_rdf_graph *known = parser->known_prefixes;
-    uint32_t number = known ? kbn_lexicon_find(&known->prefixes, prefix, length) : 0;
-    if (number)
-        return kbn_rdf_term_of(&known->terms, known->spaces.items[number - 1]).text;
+    const char *known = kbn_rdf_graph_space(parser->known_prefixes, prefix, length);
+    if (known)
+        return known;
     for (size_t i = 0; i < KBN_COUNT(usual); i++)
         if (strlen(usual[i][0]) == length && memcmp(usual[i][0], prefix, length) == 0)
             return usual[i][1];

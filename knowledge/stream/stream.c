@@ -54,6 +54,8 @@ static void stop(kbn_stream *self) {
     self->stopped = true;
     KBN_EACH (item, self->waiting)
         free_event(self, event_of(*item));
+    KBN_EACH (item, self->due)
+        free_event(self, event_of(*item));
     free(self->waiting.items);
     free(self->due.items);
     kbn_rete_free(&self->rete);
@@ -67,6 +69,7 @@ static void stop(kbn_stream *self) {
 static bool conclude(kbn_stream *self) {
     if (self->evaluator.budget.spent)
         stop(self);
+    self->counters.steps += self->evaluator.budget.steps;
     self->evaluator.budget.steps = 0;
     return !self->stopped;
 }
@@ -239,18 +242,25 @@ static void hold_back(kbn_stream *self, unsigned windows, int64_t time_ms, const
 }
 
 static int64_t next_waiting(const kbn_stream *self) {
-    return self->waiting.count ? (int64_t)self->waiting.items[0].key : KBN_FOR_EVER;
+    return self->due.count       ? self->now_ms
+           : self->waiting.count ? (int64_t)self->waiting.items[0].key
+                                 : KBN_FOR_EVER;
+}
+
+static bool pauses(const kbn_stream *self) {
+    return self->settings.pause_steps && self->evaluator.budget.steps >= self->settings.pause_steps;
 }
 
 /* Events of one time go in the order in which they came. */
 static void take_waiting(kbn_stream *self, int64_t time_ms) {
     kbn_heap_item item;
-    while (next_waiting(self) == time_ms && kbn_heap_pop(&self->waiting, &item)) {
+    while (self->waiting.count && (int64_t)self->waiting.items[0].key == time_ms &&
+           kbn_heap_pop(&self->waiting, &item)) {
         KBN_BUDGET_RESERVE(&self->evaluator.budget, self->due, self->due.count + 1);
         kbn_heap_push(&self->due, event_of(item)->serial, item.value);
     }
     move_to(self, time_ms);
-    while (kbn_heap_pop(&self->due, &item)) {
+    while (!pauses(self) && kbn_heap_pop(&self->due, &item)) {
         event *held = event_of(item);
         for (size_t i = 0; i < held->terms.count; i += 3)
             take(self, held->windows, time_ms, held->terms.items + i);
@@ -260,8 +270,11 @@ static void take_waiting(kbn_stream *self, int64_t time_ms) {
 }
 
 static void run_to(kbn_stream *self, int64_t time_ms) {
-    while (next_waiting(self) <= time_ms && !self->evaluator.budget.spent)
+    while (next_waiting(self) <= time_ms && !self->evaluator.budget.spent) {
+        if (pauses(self))
+            return;
         take_waiting(self, next_waiting(self));
+    }
     move_to(self, time_ms);
     if (self->now_ms >= 0)
         report_now(self);
@@ -316,7 +329,7 @@ bool kbn_stream_advance(kbn_stream *stream, int64_t time_ms) {
 int64_t kbn_stream_due_ms(const kbn_stream *stream) {
     if (stream->stopped || !stream->query->window_count)
         return KBN_FOR_EVER;
-    int64_t due_ms = by_window(stream) ? stream->close_ms
+    int64_t due_ms = by_window(stream) ? KBN_MIN(next_waiting(stream), stream->close_ms)
                      : stream->rete.changed
                          ? 0
                          : KBN_MIN(next_waiting(stream), kbn_rete_next_expiry(&stream->rete));

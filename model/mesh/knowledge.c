@@ -28,6 +28,9 @@ static const kbn_setting_row rows[] = {
     {"prefix.", &as_prefix, .offset = KNOWLEDGE(prefixes)},
     {"subscribable", &kbn_as_topic_filter, KNOWLEDGE(subscribable), .list = true},
     {"channels", &kbn_as_switch, KNOWLEDGE(channels), .fallback = "on"},
+    {"max_queries", &kbn_as_integer, KNOWLEDGE(max_queries), "16", .most = 1000},
+    {"query_memory", &kbn_as_size, KNOWLEDGE(query_bytes), "64MiB", .least = 1 << 20,
+     .most = INT64_C(4) << 30},
 };
 
 const kbn_section_kind kbn_knowledge_section = {"knowledge", .offset = offsetof(kbn_mesh, knowledge),

@@ -10,7 +10,7 @@ static const kbn_section_kind *const kinds[] = {
     &kbn_aggregator_section, &kbn_portal_section,  &kbn_monitor_section, &kbn_router_section,
     &kbn_broker_section,     &kbn_link_section,    &kbn_rule_section,    &kbn_notify_section,
     &kbn_knowledge_section,  &kbn_command_section, &kbn_domain_section,  &kbn_jetstream_section,
-    &kbn_pattern_section,
+    &kbn_pattern_section,    &kbn_mapping_section,
 };
 
 typedef struct {
@@ -209,6 +209,7 @@ void kbn_mesh_free(kbn_mesh *mesh) {
     free(mesh->brokers.items);
     free(mesh->rules.items);
     free(mesh->commands.items);
+    free(mesh->mappings.items);
     free(mesh->domains.items);
     kbn_arena_free(&mesh->arena);
     free(mesh);

@@ -90,7 +90,7 @@ extern const kbn_section_kind kbn_aggregator_section, kbn_portal_section, kbn_mo
     kbn_router_section, kbn_broker_section, kbn_link_section, kbn_rule_section, kbn_notify_section,
     kbn_knowledge_section;
 extern const kbn_section_kind kbn_command_section, kbn_domain_section, kbn_jetstream_section,
-    kbn_pattern_section;
+    kbn_pattern_section, kbn_mapping_section;
 
 /* A section of the mesh file, with the local file's settings in place of those that they override. */
 struct kbn_section {

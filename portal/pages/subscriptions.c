@@ -25,7 +25,7 @@ static void offer_subscriptions(const kbn_panel *panel, const char *site, bool o
         if (!demand || (site && strcmp(site, demand->site) != 0))
             continue;
         KBN_EACH (subscription, demand->subscriptions)
-            if (!only_widest || !subscription->covered_by)
+            if (!only_widest || !(subscription->covered_by || subscription->error))
                 kbn_listing_offer(listing, subscription);
     }
 }
@@ -54,6 +54,8 @@ static void read_state(const kbn_panel *panel, const kbn_site_subscription *subs
     const kbn_site_demand *demand = kbn_table_get_text(&coordinator_of(panel)->demands, subscription->site);
     if (kbn_steady_ms() >= demand->fresh_until_ms)
         kbn_cell_ranked(value, "unknown", 1);
+    else if (subscription->error)
+        kbn_cell_ranked(value, "stopped", 0);
     else if (!subscription->active)
         kbn_cell_ranked(value, "pending", 0);
     else
@@ -75,8 +77,10 @@ static void read_subscription(void *context, const void *item, size_t column, kb
         kbn_cell_number(value, of->until_wall_ms);
 }
 
-static void add_pending(void *context, const void *item, xmlNode *row) {
+static void add_details(void *context, const void *item, xmlNode *row) {
     const kbn_site_subscription *subscription = item;
+    kbn_set_text(row, "query", subscription->query);
+    kbn_set_text(row, "error", subscription->error);
     if (!subscription->pending || !kbn_sees_all_brokers(((const kbn_panel *)context)->grant))
         return;
     kbn_set_integer(row, "pending_sites", subscription->pending);
@@ -89,7 +93,7 @@ static bool build_subscriptions(kbn_panel *panel, kbn_error *err) {
         return false;
     kbn_listing_spec spec = {
         "subscription", "subscriptions",   subscription_columns, KBN_COUNT(subscription_columns),
-        "state",        read_subscription, add_pending,          panel};
+        "state",        read_subscription, add_details,          panel};
     kbn_listing *listing = kbn_listing_start(panel, &spec, err);
     if (!listing)
         return false;

@@ -116,6 +116,7 @@ void kbn_core_configure(kbn_core *core, const kbn_mesh *mesh, const kbn_ontology
     set_limits(core);
     adopt_sites(core);
     kbn_intake_configure(core);
+    kbn_queries_configure(core);
     kbn_subscriptions_configure(core);
     kbn_tables_configure(core);
     kbn_links_configure(core);
@@ -133,7 +134,7 @@ kbn_core *kbn_core_open(const kbn_core_options *options, kbn_instant now, kbn_er
     core->connected_ms = now.steady_ms;
     core->advert_version = (uint64_t)KBN_MAX(now.wall_ms, 0);
     core->content = kbn_content_new();
-    core->overlaps.aged_ms = now.steady_ms;
+    core->overlaps.aged_ms = core->queries.paid_ms = now.steady_ms;
     core->subscribers.revision = 1 + (int64_t)(options->seed >> 16);
     core->log = options->log;
     core->journal.spool = options->journal;
@@ -156,6 +157,7 @@ void kbn_core_close(kbn_core *core) {
         return;
     kbn_links_free(core);
     kbn_subscriptions_free(core);
+    kbn_queries_free(&core->queries);
     kbn_tables_withdraw(core);
     kbn_content_free(core->content);
     kbn_overlaps_free(&core->overlaps);
@@ -180,6 +182,7 @@ int64_t kbn_core_step(kbn_core *core, kbn_instant now) {
     kbn_links_review(core);
     kbn_adverts_step(core);
     kbn_routing_step(core);
+    kbn_queries_step(core);
     kbn_subscriptions_step(core);
     kbn_intake_step(core);
     kbn_tables_step(core);
@@ -234,6 +237,7 @@ kbn_router_status kbn_core_status(const kbn_core *core, kbn_instant now) {
     status.counters[KBN_ROUTER_ROUTES_COST] = as_counter(core->channels.routes_cost);
     status.counters[KBN_ROUTER_TREES_COST] =
         as_counter(core->channels.routes_cost - core->channels.saved_cost);
+    status.counters[KBN_ROUTER_STOPPED_QUERIES] = kbn_queries_count_stopped(&core->queries);
     status.counters[KBN_ROUTER_RETAINED] = (int64_t)kbn_table_count(&core->retention.by_topic);
     KBN_EACH (site, core->sites)
         status.counters[KBN_ROUTER_UNREACHABLE] +=

@@ -67,7 +67,7 @@ typedef struct {
 
 typedef struct {
     const kbn_mesh *mesh;
-    const kbn_ontology *ontology;
+    const kbn_ontology *ontology; /* with its graph */
     const char *broker;
     kbn_spool *log;
     kbn_spool *journal; /* NULL if nothing is to outlast the core */

@@ -64,7 +64,7 @@ static void place(kbn_subscribers *all, kbn_subscriber *subscriber) {
 static bool place_some(kbn_subscribers *all) {
     size_t comparisons = 0;
     KBN_TABLE_EACH (kbn_subscriber, subscriber, all->by_name) {
-        if (subscriber->coverer)
+        if (subscriber->coverer || subscriber->stopped)
             continue;
         if (comparisons > STEP_COMPARISONS)
             return false;
@@ -85,6 +85,8 @@ static void announce(kbn_core *core) {
     KBN_EACH (wide, all->widest)
         (*wide)->tightest_ms = 0;
     KBN_TABLE_EACH (kbn_subscriber, subscriber, all->by_name) {
+        if (subscriber->stopped)
+            continue;
         int64_t asked_ms = subscriber->request.wish.max_delay_ms,
                 *tightest_ms = &widest_over(subscriber)->tightest_ms;
         if (asked_ms && (!*tightest_ms || asked_ms < *tightest_ms))
@@ -97,7 +99,7 @@ static void announce(kbn_core *core) {
     }
     kbn_tables_announce(core, &table);
     KBN_TABLE_EACH (kbn_subscriber, subscriber, all->by_name) {
-        if (subscriber->version)
+        if (subscriber->version || subscriber->stopped)
             continue;
         subscriber->version = core->self->table.version;
         subscriber->since_ms = core->now.steady_ms;

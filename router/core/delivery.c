@@ -21,6 +21,7 @@ struct kbn_arrival {
     int64_t born_ms;
     kbn_buffer batch;
     kbn_cursor unread;
+    bool is_result; /* of a query here */
 };
 
 static kbn_delivery *at(kbn_deliveries *queue, uint64_t number) {
@@ -31,7 +32,12 @@ bool kbn_deliveries_full(const kbn_core *core) {
     return core->deliveries.bytes >= MOST_WAITING_BYTES;
 }
 
-void kbn_deliveries_add(kbn_core *core, kbn_site *origin, const kbn_parcel *parcel, kbn_buffer *batch) {
+static size_t *account_of(kbn_deliveries *queue, const kbn_arrival *arrival) {
+    return arrival->is_result ? &queue->result_bytes : &queue->bytes;
+}
+
+static void add(kbn_core *core, kbn_site *origin, const kbn_parcel *parcel, kbn_buffer *batch,
+                bool is_result) {
     kbn_deliveries *queue = &core->deliveries;
     kbn_arrival *arrival = kbn_alloc(1, sizeof *arrival);
     *arrival = (kbn_arrival){NULL,
@@ -41,18 +47,29 @@ void kbn_deliveries_add(kbn_core *core, kbn_site *origin, const kbn_parcel *parc
                              parcel->stop_count ? parcel->stops->slot : 0,
                              core->now.steady_ms - (int64_t)parcel->age_ms,
                              *batch,
-                             kbn_cursor_of(batch)};
+                             kbn_cursor_of(batch),
+                             is_result};
     *batch = (kbn_buffer){0};
     *(queue->first ? &queue->last->next : &queue->first) = arrival;
     queue->last = arrival;
     queue->unread = queue->unread ? queue->unread : arrival;
-    queue->bytes += sizeof *arrival + arrival->batch.capacity;
+    *account_of(queue, arrival) += sizeof *arrival + arrival->batch.capacity;
+}
+
+void kbn_deliveries_add(kbn_core *core, kbn_site *origin, const kbn_parcel *parcel, kbn_buffer *batch) {
+    add(core, origin, parcel, batch, false);
+}
+
+void kbn_deliveries_add_result(kbn_core *core, const kbn_message *result) {
+    KBN_AUTO_BUFFER item = {0};
+    kbn_item_encode(&(kbn_item){.message = *result}, &item);
+    add(core, core->self, &(kbn_parcel){0}, &item, true);
 }
 
 static void drop_first(kbn_deliveries *queue) {
     kbn_arrival *first = queue->first;
     queue->first = first->next;
-    queue->bytes -= sizeof *first + first->batch.capacity;
+    *account_of(queue, first) -= sizeof *first + first->batch.capacity;
     kbn_buffer_free(&first->batch);
     free(first);
 }
@@ -90,6 +107,15 @@ static void read_item(kbn_core *core, kbn_delivery *delivery) {
         delivery->state = KBN_SETTLED;
 }
 
+static void read_result(kbn_delivery *delivery) {
+    kbn_cursor *unread = &delivery->arrival->unread;
+    if (kbn_item_decode(*unread, &delivery->item))
+        delivery->match = kbn_strdup(delivery->item.message.topic);
+    else
+        delivery->state = KBN_SETTLED;
+    unread->at = unread->end;
+}
+
 /* A message makes one delivery on its own topic, and then one for each subscription that it matches. */
 static void read_next(kbn_core *core) {
     kbn_deliveries *queue = &core->deliveries;
@@ -100,6 +126,8 @@ static void read_next(kbn_core *core) {
         delivery->item.message = at(queue, queue->tail - 1)->item.message;
         delivery->item.message.topic = delivery->match = queue->matches.items[--queue->matches.count];
         delivery->item.message.retain = false;
+    } else if (arrival->is_result) {
+        read_result(delivery);
     } else {
         read_item(core, delivery);
     }

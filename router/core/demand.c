@@ -96,6 +96,9 @@ static void add_subscription(kbn_buffer *out, const kbn_subscriber *subscriber) 
     add_text(out, "name", subscriber->name);
     add_text(out, "topic", request->wish.topic);
     add_text(out, "where", request->wish.where);
+    add_text(out, "query", request->query);
+    add_text(out, "error",
+             subscriber->stopped ? kbn_query_standing_of(subscriber->query)->problem.text : NULL);
     add_text(out, "until",
              request->until_wall_ms == KBN_NEVER ? NULL : kbn_time_format(request->until_wall_ms).text);
     add_text(out, "covered_by", coverer && coverer != subscriber ? coverer->name : NULL);

@@ -44,11 +44,10 @@ static char *get_text(kbn_cursor *in) {
 }
 
 void kbn_content_of(const kbn_message *message, kbn_content *content) {
-    enum { USER_PROPERTY = 38 }; /* MQTT 5, section 2.2.2.2 */
     kbn_content_read(content, message->topic, message->payload, message->payload_size);
     for (kbn_cursor in = kbn_cursor_over(message->properties, message->properties_size);
          kbn_cursor_more(&in);) {
-        if (kbn_get_uint(&in) != USER_PROPERTY) {
+        if (kbn_get_uint(&in) != KBN_USER_PROPERTY) {
             kbn_get_bytes(&in);
             continue;
         }

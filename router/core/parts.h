@@ -117,8 +117,8 @@ enum { KBN_DELIVERY_RING = 512 };
 
 typedef struct {
     kbn_arrival *first, *last, *unread;
-    size_t bytes;
-    kbn_strings matches; /* that the latest delivery's message has yet to go to */
+    size_t bytes, result_bytes; /* of messages, and of queries' results */
+    kbn_strings matches;        /* that the latest delivery's message has yet to go to */
     kbn_delivery ring[KBN_DELIVERY_RING];
     uint64_t head, next, tail; /* the oldest, the next to publish, and the end */
     uint64_t suspects_end;     /* those before it go one at a time */
@@ -190,6 +190,7 @@ struct kbn_core {
     kbn_retention retention;
     kbn_echo_guard echoes;
     kbn_subscribers subscribers;
+    kbn_queries queries;
     kbn_tables tables;
     kbn_overlaps overlaps;
     kbn_dispatching channels;
@@ -298,6 +299,7 @@ void kbn_inflow_step(kbn_core *core);
 /* delivery.c */
 /* Takes over `batch`. With a zeroed parcel, it belongs to no flow. */
 void kbn_deliveries_add(kbn_core *core, kbn_site *origin, const kbn_parcel *parcel, kbn_buffer *batch);
+void kbn_deliveries_add_result(kbn_core *core, const kbn_message *result); /* Of a query. Copies it. */
 bool kbn_deliveries_full(const kbn_core *core);
 void kbn_deliveries_step(kbn_core *core);
 void kbn_deliveries_free(kbn_deliveries *deliveries);

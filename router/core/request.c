@@ -7,7 +7,7 @@
 #include "kbn/base/units.h"
 #include "kbn/model/topic.h"
 
-enum { LONGEST_DELAY_MS = 24 * 3600 * 1000 };
+enum { LONGEST_DELAY_MS = 24 * 3600 * 1000, LONGEST_LATENESS_MS = 3600 * 1000 };
 
 static bool read_topic(const char *text, kbn_request *request, kbn_error *err) {
     request->wish.topic = kbn_arena_strdup(&request->arena, text);
@@ -22,8 +22,14 @@ static bool read_where(const char *text, kbn_request *request, kbn_error *err) {
 }
 
 static bool read_query(const char *text, kbn_request *request, kbn_error *err) {
-    (void)text, (void)request;
-    return kbn_fail(err, "this router runs no queries; write a filter in \"where\"");
+    (void)err;
+    request->query = kbn_arena_strdup(&request->arena, text);
+    return true;
+}
+
+static bool read_lateness(const char *text, kbn_request *request, kbn_error *err) {
+    return kbn_parse_duration(text, &request->lateness_ms, err) &&
+           (request->lateness_ms <= LONGEST_LATENESS_MS || kbn_fail(err, "write 0 to 1h"));
 }
 
 static bool read_max_delay(const char *text, kbn_request *request, kbn_error *err) {
@@ -40,11 +46,9 @@ static const struct {
     const char *name, *example;
     bool (*read)(const char *text, kbn_request *request, kbn_error *err);
 } members[] = {
-    {"topic", "plant/#", read_topic},
-    {"where", "value > 30", read_where},
-    {"query", "SELECT ...", read_query},
-    {"max_delay", "50ms", read_max_delay},
-    {"until", "2030-01-31T18:00:00Z", read_until},
+    {"topic", "plant/#", read_topic},      {"where", "value > 30", read_where},
+    {"query", "SELECT ...", read_query},   {"lateness", "2s", read_lateness},
+    {"max_delay", "50ms", read_max_delay}, {"until", "2030-01-31T18:00:00Z", read_until},
 };
 
 /* A member that is not known is refused, since a mistyped "where" would let everything through. */
@@ -59,8 +63,11 @@ static bool read_member(const char *name, const json_t *value, kbn_request *requ
                    kbn_fail(err, "%s: write a text in quotes, such as \"%s\"", name, members[i].example);
         return members[i].read(json_string_value(value), request, err) || kbn_fail_within(err, "%s", name);
     }
-    return near.best ? kbn_fail(err, "unknown member \"%.60s\"; did you mean \"%s\"?", name, near.best)
-                     : kbn_fail(err, "unknown member \"%.60s\"; use topic, where, max_delay and until", name);
+    return near.best
+               ? kbn_fail(err, "unknown member \"%.60s\"; did you mean \"%s\"?", name, near.best)
+               : kbn_fail(err,
+                          "unknown member \"%.60s\"; use topic, where, query, lateness, max_delay and until",
+                          name);
 }
 
 static bool check_name(const char *name, kbn_error *err) {
@@ -73,7 +80,7 @@ static bool check_name(const char *name, kbn_error *err) {
 }
 
 bool kbn_request_parse(const char *name, kbn_cursor payload, kbn_request *request, kbn_error *err) {
-    *request = (kbn_request){.wish.where = "", .until_wall_ms = KBN_NEVER};
+    *request = (kbn_request){.wish.where = "", .lateness_ms = -1, .until_wall_ms = KBN_NEVER};
     if (kbn_cursor_left(payload) > KBN_MAX_REQUEST_BYTES)
         return kbn_fail(err, "a subscription may have at most %d KiB", KBN_MAX_REQUEST_BYTES >> 10);
     KBN_AUTO_BUFFER text = {0};
@@ -91,6 +98,10 @@ bool kbn_request_parse(const char *name, kbn_cursor payload, kbn_request *reques
         if (!read_member(member, value, request, err))
             return false;
     }
+    if (request->query && *request->wish.where)
+        return kbn_fail(err, "give either \"where\" or \"query\"; a query has FILTER");
+    if (!request->query && request->lateness_ms >= 0)
+        return kbn_fail(err, "lateness: only a query waits for messages; remove it");
     return request->wish.topic ||
            kbn_fail(err,
                     "it names no topic; write such as {\"topic\": \"plant/#\", \"where\": \"value > 30\"}");

@@ -1,4 +1,6 @@
 /* Tells each subscriber, on kbn/status/OWNER/ID, how its subscription stands. */
+#include <inttypes.h>
+
 #include "core/parts.h"
 #include "kbn/base/text.h"
 #include "kbn/model/topic.h"
@@ -11,13 +13,17 @@ static bool tell(const kbn_core *core, const char *name, const char *json) {
     return core->hooks.status(core->hooks.context, name, json);
 }
 
-void kbn_status_refuse(kbn_core *core, const char *name, const kbn_error *why) {
+static void add_failure(const char *state, const kbn_error *why, kbn_buffer *json) {
     kbn_error plain = *why;
     kbn_text_make_plain(plain.text);
+    kbn_buffer_printf(json, "{\"state\":\"%s\",\"error\":", state);
+    kbn_buffer_add_json(json, plain.text);
+    kbn_buffer_add_char(json, '}');
+}
+
+void kbn_status_refuse(kbn_core *core, const char *name, const kbn_error *why) {
     KBN_AUTO_BUFFER json = {0};
-    kbn_buffer_add_text(&json, "{\"state\":\"refused\",\"error\":");
-    kbn_buffer_add_json(&json, plain.text);
-    kbn_buffer_add_char(&json, '}');
+    add_failure("refused", why, &json);
     tell(core, name, json.data);
 }
 
@@ -72,6 +78,29 @@ static void add_narrowing(const kbn_core *core, const char *topic, kbn_buffer *j
     kbn_buffer_add_char(json, ']');
 }
 
+static void add_skipped(const kbn_query_standing *query, kbn_buffer *json) {
+    if (!query->unreadable && !query->late)
+        return;
+    kbn_buffer_printf(json,
+                      ",\"unreadable\":%" PRId64 ",\"late\":%" PRId64 ",\"problem\":", query->unreadable,
+                      query->late);
+    kbn_buffer_add_json(json, query->problem.text);
+}
+
+static void tell_until_taken(kbn_core *core, kbn_subscriber *subscriber, uint64_t status, const char *json) {
+    kbn_subscribers *all = &core->subscribers;
+    if (tell(core, subscriber->name, json))
+        subscriber->told = status;
+    else
+        all->patience_ms = KBN_MIN(all->patience_ms, core->now.steady_ms + PATIENCE_MS);
+}
+
+static void tell_stopped(kbn_core *core, kbn_subscriber *subscriber) {
+    KBN_AUTO_BUFFER json = {0};
+    add_failure("stopped", &kbn_query_standing_of(subscriber->query)->problem, &json);
+    tell_until_taken(core, subscriber, 1, json.data);
+}
+
 static void review(kbn_core *core, kbn_subscriber *subscriber, const laggards *pending) {
     kbn_subscribers *all = &core->subscribers;
     int64_t patience_ms = subscriber->since_ms + PATIENCE_MS;
@@ -79,22 +108,25 @@ static void review(kbn_core *core, kbn_subscriber *subscriber, const laggards *p
         all->patience_ms = KBN_MIN(all->patience_ms, patience_ms);
         return;
     }
+    bool was_active = subscriber->active;
     subscriber->active |= !pending->any_reachable;
-    uint64_t status = kbn_hash_text(subscriber->active, kbn_buffer_text(&pending->names)) | 1;
+    uint64_t status = kbn_hash_text(2 * (uint64_t)subscriber->skipped + subscriber->active,
+                                    kbn_buffer_text(&pending->names)) |
+                      1;
     if (status == subscriber->told)
         return;
+    all->revision += subscriber->active != was_active || subscriber->pending != pending->count ||
+                     subscriber->first_pending != pending->first;
     subscriber->pending = pending->count;
     subscriber->first_pending = pending->first;
-    all->revision++;
     KBN_AUTO_BUFFER json = {0};
     kbn_buffer_printf(&json, "{\"state\":\"%s\",\"pending_sites\":[%s]",
                       subscriber->active ? "active" : "pending", kbn_buffer_text(&pending->names));
     add_narrowing(core, subscriber->request.wish.topic, &json);
+    if (subscriber->query)
+        add_skipped(kbn_query_standing_of(subscriber->query), &json);
     kbn_buffer_add_char(&json, '}');
-    if (tell(core, subscriber->name, json.data))
-        subscriber->told = status;
-    else
-        all->patience_ms = KBN_MIN(all->patience_ms, core->now.steady_ms + PATIENCE_MS);
+    tell_until_taken(core, subscriber, status, json.data);
 }
 
 void kbn_statuses_step(kbn_core *core) {
@@ -107,7 +139,9 @@ void kbn_statuses_step(kbn_core *core) {
     all->statuses_ms = core->now.steady_ms + STATUS_GAP_MS + (int64_t)kbn_table_count(&all->by_name) / 50;
     laggards pending = {0};
     KBN_TABLE_EACH (kbn_subscriber, subscriber, all->by_name) {
-        if (!subscriber->version)
+        if (subscriber->stopped && !subscriber->told)
+            tell_stopped(core, subscriber);
+        if (!subscriber->version || (subscriber->query && !kbn_query_standing_of(subscriber->query)->begun))
             continue;
         if (subscriber->version != pending.version)
             find_laggards(core, subscriber->version, &pending);

@@ -37,19 +37,32 @@ static bool check_topic(const kbn_core *core, const char *topic, kbn_error *err)
     return kbn_fail(err, "topic: \"%.100s\" is not subscribable; this site allows %.400s", topic, list.data);
 }
 
-static bool read_request(const kbn_core *core, kbn_subscriber *subscriber, kbn_error *err) {
+static bool read_request(kbn_core *core, kbn_subscriber *subscriber, kbn_error *err) {
     kbn_request *request = &subscriber->request;
     kbn_request_free(request);
     if (!kbn_request_parse(subscriber->name, kbn_cursor_of(&subscriber->payload), request, err) ||
         !check_topic(core, request->wish.topic, err))
         return false;
+    if (request->query && !kbn_queries_add(core, subscriber, err))
+        return kbn_fail_within(err, "query");
     subscriber->candidate = (kbn_candidate){
         request->wish, kbn_filter_parse(request->wish.where, core->ontology, err), .owner = subscriber};
     return subscriber->candidate.filter || kbn_fail_within(err, "where");
 }
 
+void kbn_subscription_halt(kbn_core *core, kbn_subscriber *subscriber) {
+    kbn_subscribers *all = &core->subscribers;
+    kbn_covering_remove(all, subscriber);
+    kbn_matcher_remove(&all->matcher, &subscriber->candidate);
+    subscriber->stopped = all->statuses_due = true;
+    subscriber->active = false;
+    subscriber->version = subscriber->told = 0;
+    all->revision++;
+}
+
 static void forget(kbn_core *core, kbn_subscriber *subscriber) {
     kbn_subscribers *all = &core->subscribers;
+    kbn_queries_remove(&core->queries, subscriber);
     kbn_covering_remove(all, subscriber);
     kbn_matcher_remove(&all->matcher, &subscriber->candidate);
     kbn_table_remove_text(&all->by_name, subscriber->name);
@@ -120,7 +133,9 @@ bool kbn_core_subscribe(kbn_core *core, const char *name, const kbn_message *req
     kbn_cursor payload = kbn_cursor_over(request->payload, request->payload_size);
     kbn_subscriber *subscriber = kbn_table_get_text(&core->subscribers.by_name, name);
     core->subscribers.statuses_due = true;
-    if (subscriber && is_unchanged(subscriber, payload)) {
+    /* Publishing a stopped query again starts it, but the broker's replay does not. */
+    if (subscriber && is_unchanged(subscriber, payload) &&
+        !(subscriber->stopped && subscriber->presence == KBN_SEEN)) {
         bool awaited = subscriber->presence != KBN_SEEN;
         subscriber->presence = KBN_SEEN;
         subscriber->told = 0;
@@ -206,6 +221,11 @@ void kbn_subscriptions_match(kbn_core *core, const kbn_message *message, kbn_str
     const kbn_candidates *found = kbn_matcher_find(matcher, message->topic, core->content);
     KBN_EACH (candidate, *found) {
         kbn_subscriber *subscriber = (*candidate)->owner;
+        if (subscriber->query) {
+            kbn_query_offer(subscriber->query, message, core->now);
+            kbn_core_wake(core, core->now.steady_ms);
+            continue;
+        }
         subscriber->matches++;
         KBN_APPEND(*topics, kbn_format("kbn/match/%s/%s", subscriber->name, message->topic));
     }

@@ -4,12 +4,12 @@
  *   client <- statuses.c <------------------------+<~~ receipts ~~+
  *
  * An origin sends a message to each site whose table it matches. There it is matched again, against all of
- * that site's subscriptions. */
+ * that site's subscriptions. To other sites, a query is a subscription to all of its topic. */
 #pragma once
 
 #include "core/core.h"
 #include "core/matcher.h"
-#include "core/request.h"
+#include "core/query.h"
 #include "wire/parcel.h"
 
 /* Only those in force are kept. The broker retains the others, and shows them again at each reload. */
@@ -32,7 +32,20 @@ struct kbn_subscriber {
     const char *first_pending;
     int64_t matches;
     enum { KBN_SEEN, KBN_UNSEEN, KBN_SOUGHT } presence; /* on the broker, since connecting */
+
+    kbn_query *query; /* or NULL */
+    bool stopped;     /* its query has, so it is in no matcher and no table */
+    uint64_t steps;   /* that its query has taken, to share them out */
+    int64_t skipped;  /* unreadable and late messages, when its status last fell due for them */
+    int64_t news_ms;  /* when that may happen again */
 };
+
+typedef struct {
+    kbn_query_host host;
+    KBN_ARRAY(kbn_subscriber *) subscribers;
+    int64_t credit, paid_ms; /* the steps that they may take, as of when */
+    uint64_t least_steps;
+} kbn_queries;
 
 typedef struct {
     kbn_table by_name;
@@ -82,11 +95,22 @@ void kbn_overlaps_free(kbn_overlaps *all);
 void kbn_subscriptions_withdraw(kbn_core *core); /* Before the ontology changes; configure them after. */
 void kbn_subscriptions_configure(kbn_core *core);
 void kbn_subscriptions_step(kbn_core *core);
-/* Appends the topics on which a message that has arrived is to be published for its subscribers. */
+void kbn_subscription_halt(kbn_core *core, kbn_subscriber *subscriber); /* Its query has stopped. */
+/* Gives a message that has arrived to the queries, and appends the topics on which it is to be published for
+ * the other subscribers. */
 void kbn_subscriptions_match(kbn_core *core, const kbn_message *message, kbn_strings *topics);
 void kbn_subscriptions_save_all(kbn_core *core);
 void kbn_subscriptions_load(kbn_core *core, kbn_cursor *in);
 void kbn_subscriptions_free(kbn_core *core);
+
+/* queries.c */
+void kbn_queries_configure(kbn_core *core); /* Before the subscriptions. */
+/* A query that it has already goes on, if it can. */
+bool kbn_queries_add(kbn_core *core, kbn_subscriber *subscriber, kbn_error *err);
+void kbn_queries_remove(kbn_queries *all, kbn_subscriber *subscriber);
+void kbn_queries_step(kbn_core *core);
+int64_t kbn_queries_count_stopped(const kbn_queries *all);
+void kbn_queries_free(kbn_queries *all);
 
 /* covering.c */
 void kbn_covering_add(kbn_subscribers *all, kbn_subscriber *subscriber);

@@ -164,7 +164,8 @@ uint64_t kbn_tables_applied(const kbn_core *core, const kbn_site *site) {
 bool kbn_tables_touch(const kbn_core *core, const char *filter) {
     /* After a start, these come before the table that is made from them. */
     KBN_TABLE_EACH (kbn_subscriber, own, core->subscribers.by_name)
-        if (own->request.wish.topic && kbn_topic_filters_overlap(own->request.wish.topic, filter))
+        if (own->request.wish.topic && !own->stopped &&
+            kbn_topic_filters_overlap(own->request.wish.topic, filter))
             return true;
     KBN_EACH (site, core->sites)
         KBN_EACH (wish, (*site)->table.decoded.wishes)

@@ -1,4 +1,5 @@
 #include "kbn/base/file.h"
+#include "kbn/knowledge/payloads.h"
 #include "shell/shell.h"
 #include "wire/parcel.h"
 
@@ -43,10 +44,12 @@ static void read_api(kbn_router_config *config, kbn_problems *problems) {
 static void read_ontology(kbn_router_config *config, kbn_problems *problems) {
     const kbn_knowledge_settings *settings = &config->mesh->knowledge;
     kbn_error err;
-    config->ontology =
-        kbn_ontology_load(&settings->ontologies, settings->prefixes.items, settings->prefixes.count, &err);
+    config->ontology = kbn_ontology_load_whole(&settings->ontologies, settings->prefixes.items,
+                                               settings->prefixes.count, &err);
     if (!config->ontology)
         kbn_problems_add(problems, config->options.config, 0, "ontologies: %s", err.text);
+    else
+        kbn_payloads_free(kbn_payloads_new(config->mesh, config->ontology, problems));
 }
 
 kbn_router_config *kbn_router_config_load(const kbn_router_options *options, kbn_problems *problems) {

@@ -16,6 +16,7 @@ typedef struct {
     int64_t pending; /* sites */
     const char *first_pending;
     int64_t matches;
+    const char *query, *error; /* or NULL; with an error it has stopped, and is in no table */
 } kbn_site_subscription;
 
 typedef struct {

@@ -10,6 +10,8 @@ typedef struct kbn_content kbn_content;
 
 /* One serves many messages in turn, and so allocates next to nothing for each. */
 KBN_NONNULL kbn_content *kbn_content_new(void);
+/* The same, but it keeps the digits of each number too. */
+KBN_NONNULL kbn_content *kbn_content_new_exact(void);
 void kbn_content_free(kbn_content *message); /* Accepts NULL. */
 
 /* Starts the next message, and copies what it needs. Returns false if the payload is not JSON within the

@@ -2,7 +2,11 @@
  * It never changes, so any number of threads may read it. */
 #pragma once
 
+#include "kbn/knowledge/rdf.h"
 #include "kbn/model/mesh.h"
+
+/* For the fields of a message, in a query. */
+#define KBN_FIELD_NS "urn:kbn:field:"
 
 typedef struct kbn_ontology kbn_ontology;
 
@@ -20,10 +24,15 @@ typedef struct {
  * line. */
 kbn_ontology *kbn_ontology_load(const kbn_strings *paths, const kbn_prefix *prefixes, size_t prefix_count,
                                 kbn_error *err);
+/* The same, and it keeps its graph. */
+kbn_ontology *kbn_ontology_load_whole(const kbn_strings *paths, const kbn_prefix *prefixes,
+                                      size_t prefix_count, kbn_error *err);
 /* The same from Turtle in memory. */
 kbn_ontology *kbn_ontology_parse(const char *turtle, kbn_error *err);
 void kbn_ontology_free(kbn_ontology *ontology); /* Accepts NULL. */
 
+/* All triples, closed, and all prefixes, with "field" among them. NULL unless it was kept. */
+const kbn_rdf_graph *kbn_ontology_graph(const kbn_ontology *ontology);
 size_t kbn_ontology_size(const kbn_ontology *ontology);
 /* Equal for two ontologies that answer every question below alike, whatever their files look like. */
 kbn_uuid kbn_ontology_digest(const kbn_ontology *ontology);

@@ -79,6 +79,8 @@ bool kbn_iri_resolve(const char *base, const char *reference, kbn_buffer *out, k
 
 /* ---- Syntaxes ---- */
 
+typedef struct kbn_rdf_graph kbn_rdf_graph;
+
 typedef enum { KBN_TURTLE, KBN_NTRIPLES, KBN_RDFXML } kbn_rdf_syntax;
 
 typedef struct {
@@ -89,6 +91,7 @@ typedef struct {
     bool (*on_triple)(void *context, kbn_triple triple, kbn_error *err);
     void (*on_prefix)(void *context, const char *name, const char *iri); /* or NULL */
     void *context;
+    const kbn_rdf_graph *prefixes; /* or NULL; those that it declares need no line in Turtle */
 } kbn_rdf_reading;
 
 /* Reads UTF-8, or for XML what it declares. On failure `*line` says where, and some triples may have come. */
@@ -97,13 +100,13 @@ bool kbn_rdf_parse(kbn_rdf_terms *terms, const kbn_rdf_reading *reading, const c
 
 /* ---- Graphs ---- */
 
-typedef struct {
+struct kbn_rdf_graph {
     kbn_rdf_terms terms;
     KBN_ARRAY(kbn_triple) triples; /* all different, in the order in which they came */
     kbn_lexicon seen;
     kbn_lexicon prefixes;         /* the names declared; the first declaration counts */
     KBN_ARRAY(kbn_rdf_id) spaces; /* the IRI of each */
-} kbn_rdf_graph;
+};
 
 kbn_rdf_graph kbn_rdf_graph_make(void);
 void kbn_rdf_graph_free(kbn_rdf_graph *graph);
@@ -112,6 +115,8 @@ void kbn_rdf_graph_free(kbn_rdf_graph *graph);
 /* Fails only when the graph is full. */
 bool kbn_rdf_graph_add(kbn_rdf_graph *graph, kbn_triple triple, kbn_error *err);
 void kbn_rdf_graph_declare(kbn_rdf_graph *graph, const char *prefix, const char *iri);
+/* What a prefix, without its colon, stands for. NULL if it is not declared, or there is no graph. */
+const char *kbn_rdf_graph_space(const kbn_rdf_graph *graph, const char *prefix, size_t length);
 /* Adds a document, whose syntax is told by the extension of `name`, and else by its content.
  * Errors start with "NAME:LINE: ". */
 bool kbn_rdf_graph_parse(kbn_rdf_graph *graph, const char *name, const char *base, const char *bytes,

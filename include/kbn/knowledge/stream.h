@@ -51,6 +51,14 @@ kbn_stream_query *kbn_stream_query_parse(const char *text, const kbn_stream_defa
                                          kbn_error *err);
 void kbn_stream_query_free(kbn_stream_query *query); /* Accepts NULL. */
 
+/* Such an error in its parts. It borrows the error's text. */
+typedef struct {
+    long line, column;
+    const char *cause;
+} kbn_stream_fault;
+
+kbn_stream_fault kbn_stream_fault_of(const kbn_error *err);
+
 typedef enum {
     KBN_STREAM_ONCE,     /* no window: one result, over the background, from kbn_stream_finish() */
     KBN_STREAM_ON_CLOSE, /* a result for each window, empty ones too */
@@ -95,6 +103,9 @@ typedef struct {
     bool report_ends;                /* on a match, also give each row again when it ends */
     void (*on_result)(void *context, const kbn_stream_result *result); /* It must not call the engine. */
     void *context;
+    /* If set, kbn_stream_advance() returns between two held events once it has taken so many steps. Call it
+     * again while it is due, and push nothing meanwhile. */
+    uint64_t pause_steps;
 } kbn_stream_settings;
 
 /* Borrows `query` for the engine's life. Fails only if the background alone passes a bound. */
@@ -114,7 +125,7 @@ kbn_stream_outcome kbn_stream_push(kbn_stream *stream, const char *source, int64
                                    const kbn_stream_triple *triples, size_t count);
 /* Moves time on without a triple: windows close and matches end. False once the engine has stopped. */
 bool kbn_stream_advance(kbn_stream *stream, int64_t time_ms);
-/* No kbn_stream_advance() to a time before this gives a result. INT64_MAX if none ever would. */
+/* No kbn_stream_advance() to a time before this has work to do. INT64_MAX if none ever would. */
 int64_t kbn_stream_due_ms(const kbn_stream *stream);
 /* The input has ended: closes every window that opens at or before the last time. Push nothing more. */
 bool kbn_stream_finish(kbn_stream *stream);
@@ -126,6 +137,7 @@ const kbn_error *kbn_stream_failure(const kbn_stream *stream);
 typedef struct {
     uint64_t triples, late_triples; /* the first includes the second */
     uint64_t results, rows, skipped_windows;
+    uint64_t steps; /* of work, in all calls */
     size_t matches; /* held now, whole and partial */
     size_t terms, bytes, peak_bytes;
 } kbn_stream_counters;

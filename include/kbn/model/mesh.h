@@ -14,6 +14,8 @@ enum {
     KBN_MAX_MESH_LINK_SECTIONS = 50000,
     KBN_MAX_SECTION_SETTINGS = 100,
     KBN_MAX_COMMANDS = 100,
+    KBN_MAX_MAPPINGS = 1000,
+    KBN_MAX_MAPPED_TRIPLES = 100,
     KBN_MAX_LABEL_NAME = 64,
     KBN_MAX_DOMAINS = 1000,
     KBN_MAX_DOMAIN_NAME = 64,
@@ -170,7 +172,22 @@ typedef struct {
     KBN_ARRAY(kbn_prefix) prefixes;
     kbn_strings subscribable;
     bool channels;
+    int64_t max_queries, query_bytes;
 } kbn_knowledge_settings;
+
+/* A value that is checked later, and where it stands. */
+typedef struct {
+    const char *text; /* NULL if it is not set */
+    const char *file;
+    int line;
+} kbn_placed_text;
+
+/* How queries read the messages of some topics. */
+typedef struct {
+    const char *topic; /* a filter */
+    kbn_placed_text subject, time;
+    KBN_ARRAY(kbn_placed_text) triples;
+} kbn_mapping_spec;
 
 /* What the remedy "run NAME" means on this host. */
 typedef struct {
@@ -191,6 +208,7 @@ typedef struct {
     KBN_ARRAY(kbn_mesh_broker) brokers; /* in the order of strcmp() */
     KBN_ARRAY(kbn_rule_spec) rules;     /* in the file's order, and then the patterns */
     KBN_ARRAY(kbn_command) commands;
+    KBN_ARRAY(kbn_mapping_spec) mappings; /* in the file's order */
     kbn_arena arena;
 } kbn_mesh;
 

@@ -4,6 +4,7 @@
 #include "kbn/base/binary.h"
 
 enum { KBN_MAX_MESSAGE_BYTES = 16 << 20 };
+enum { KBN_USER_PROPERTY = 38 }; /* MQTT 5, section 2.2.2.2 */
 
 typedef struct {
     const char *topic;

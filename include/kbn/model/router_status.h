@@ -39,6 +39,7 @@ typedef enum {
     KBN_ROUTER_CHANNELLED,
     KBN_ROUTER_ROUTES_COST,
     KBN_ROUTER_TREES_COST,
+    KBN_ROUTER_STOPPED_QUERIES,
     KBN_ROUTER_COUNTER_COUNT
 } kbn_router_counter;
 extern const kbn_counter_info kbn_router_counters[KBN_ROUTER_COUNTER_COUNT];

@@ -1,0 +1,338 @@
+/* One router's queries, on a virtual clock. */
+#include <inttypes.h>
+#include <jansson.h>
+#include <string.h>
+
+#include "core/parts.h"
+#include "testing.h"
+
+#define START_MS INT64_C(1700000000000)
+#define ONTOLOGY "@prefix : <x:> . :Probe <" KBN_RDFS_NS "subClassOf> :Sensor . :a :limit 5 ."
+#define SUM_EACH(window) "SELECT (SUM(?v) AS ?s) FROM STREAM :s [RANGE " window "] { ?m field:v ?v }"
+#define EACH_VALUE "SELECT ?v FROM STREAM :s [RANGE 1m] { ?m field:v ?v }"
+#define PRODUCT                                                                                              \
+    "SELECT (COUNT(*) AS ?n) FROM STREAM :s [RANGE 1h STEP 100ms] { ?a field:v ?b . ?c field:v ?d }"
+
+typedef struct {
+    kbn_mesh *mesh;
+    kbn_ontology *ontology;
+    kbn_spool *log;
+    kbn_core *core;
+    kbn_instant now;
+    int64_t wake_ms;
+    int published, answered;
+    kbn_buffer
+        results;       /* of o/q: each as its time in ms from the start, ~ if partial, and its first column */
+    kbn_buffer status; /* of o/q */
+    int others;        /* results and matches of other subscriptions */
+} rig;
+
+static kbn_publish_result on_publish(void *context, const kbn_message *message, int *id, kbn_error *err) {
+    (void)err;
+    rig *r = context;
+    *id = ++r->published;
+    if (strcmp(message->topic, "kbn/match/o/q") != 0) {
+        r->others++;
+        return KBN_PUBLISH_SENT;
+    }
+    json_auto_t *result = json_loadb(message->payload, message->payload_size, 0, NULL);
+    json_t *time = json_object_get(result, "time"), *rows = json_object_get(result, "rows");
+    kbn_buffer_printf(&r->results, "%" PRId64 "%s",
+                      (int64_t)json_integer_value(time ? time : json_object_get(result, "close")) - START_MS,
+                      message->properties_size ? "~" : "");
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        json_t *cell = json_object_iter_value(json_object_iter(json_array_get(rows, i)));
+        kbn_buffer_printf(&r->results, "=%s", json_string_value(json_object_get(cell, "value")));
+    }
+    kbn_buffer_add_char(&r->results, ' ');
+    return KBN_PUBLISH_SENT;
+}
+
+static bool on_status(void *context, const char *name, const char *json) {
+    rig *r = context;
+    if (strcmp(name, "o/q") == 0) {
+        kbn_buffer_truncate(&r->status, 0);
+        kbn_buffer_add_text(&r->status, json);
+    }
+    return true;
+}
+
+static void configure(rig *r, const char *settings, const char *ontology) {
+    rig old = *r;
+    KBN_AUTO(kbn_problems_free) kbn_problems problems = {0};
+    KBN_AUTO_FREE char *text =
+        kbn_format("[broker a]\nhost = a\nurl = mqtt://a\n[mapping timed]\ntime = {at}\n"
+                   "[knowledge]\nsubscribable = #\n%s\n",
+                   settings);
+    r->mesh = kbn_mesh_load(scratch_file("mesh.conf", text), NULL, &problems);
+    r->ontology = kbn_ontology_parse(ontology, NULL);
+    require(!problems.count && r->ontology);
+    if (r->core)
+        kbn_core_configure(r->core, r->mesh, r->ontology, r->now);
+    kbn_mesh_free(old.mesh);
+    kbn_ontology_free(old.ontology);
+}
+
+static void turn(rig *r) {
+    kbn_commit commit;
+    require(kbn_core_commit(r->core, r->now, &commit, NULL));
+    kbn_core_synced(r->core, &commit);
+    r->wake_ms = kbn_core_step(r->core, r->now);
+    if (kbn_core_cover_moved(r->core))
+        kbn_core_set_subscribed(r->core, kbn_core_cover(r->core));
+    for (; r->answered < r->published; r->wake_ms = r->now.steady_ms)
+        kbn_core_published(r->core, ++r->answered, NULL, r->now);
+}
+
+/* It steps only when the core asks, so a missed wake-up shows. */
+static void run(rig *r, int64_t duration_ms) {
+    turn(r);
+    for (int64_t end_ms = r->now.steady_ms + duration_ms; r->wake_ms <= end_ms || r->now.steady_ms < end_ms;
+         turn(r)) {
+        int64_t gap_ms = KBN_MAX(0, KBN_MIN(r->wake_ms, end_ms) - r->now.steady_ms);
+        r->now = (kbn_instant){r->now.steady_ms + gap_ms, r->now.wall_ms + gap_ms};
+    }
+}
+
+static void ask(rig *r, const char *name, const char *topic, const char *query) {
+    KBN_AUTO_BUFFER json = {0};
+    kbn_buffer_printf(&json, "{\"topic\": \"%s\", \"query\": ", topic);
+    kbn_buffer_add_json(&json, query);
+    kbn_buffer_add_char(&json, '}');
+    kbn_core_subscribe(r->core, name, &(kbn_message){name, json.data, json.size, .retain = true}, r->now);
+    run(r, 100);
+}
+
+/* The query begins at START_MS + 100, and the clock then stands at 200. */
+static void start(rig *r, const char *settings, const char *topic, const char *query) {
+    *r = (rig){.log = kbn_spool_open(NULL, 0, NULL), .now = {1000, START_MS}};
+    configure(r, settings, ONTOLOGY);
+    kbn_core_options options = {r->mesh, r->ontology, "a", r->log,
+                                .hooks = {.publish = on_publish, .status = on_status, .context = r}};
+    require((r->core = kbn_core_open(&options, r->now, NULL)));
+    kbn_core_broker_up(r->core, 100, false, r->now);
+    run(r, 100);
+    ask(r, "o/q", topic, query);
+}
+
+static void finish(rig *r) {
+    kbn_core_close(r->core);
+    kbn_spool_close(r->log);
+    kbn_mesh_free(r->mesh);
+    kbn_ontology_free(r->ontology);
+    kbn_buffer_free(&r->results);
+    kbn_buffer_free(&r->status);
+}
+
+static void say(rig *r, const char *topic, const char *payload) {
+    kbn_core_take(r->core, &(kbn_message){topic, payload, strlen(payload), .qos = 1}, (kbn_source){0},
+                  r->now);
+}
+
+static void say_at(rig *r, int value, int64_t time_ms) {
+    KBN_AUTO_FREE char *json = kbn_format("{\"v\": %d, \"at\": %" PRId64 "}", value, START_MS + time_ms);
+    say(r, "timed", json);
+}
+
+static void say_values(rig *r, int count) {
+    for (int i = 0; i < count; i++) {
+        KBN_AUTO_FREE char *json = kbn_format("{\"v\": %d}", i);
+        say(r, "t", json);
+    }
+}
+
+static void say_array(rig *r, int count) {
+    KBN_AUTO_BUFFER json = {0};
+    for (int i = 0; i < count; i++)
+        kbn_buffer_printf(&json, "%s%d", i ? "," : "{\"v\": [", i);
+    kbn_buffer_add_text(&json, "]}");
+    say(r, "t", json.data);
+}
+
+static void expect(rig *r, int64_t duration_ms, const char *results) {
+    run(r, duration_ms);
+    assert_string_equal(kbn_buffer_text(&r->results), results);
+    kbn_buffer_truncate(&r->results, 0);
+}
+
+static int64_t stopped_queries(const rig *r) {
+    KBN_AUTO(kbn_router_status_free) kbn_router_status status = kbn_core_status(r->core, r->now);
+    return status.counters[KBN_ROUTER_STOPPED_QUERIES];
+}
+
+TEST(windows_close_by_the_clock) {
+    rig r;
+    start(&r, "", "t", SUM_EACH("2s STEP 1s"));
+    assert_string_equal(r.status.data, "{\"state\":\"active\",\"pending_sites\":[]}");
+    say(&r, "t", "{\"v\": 3}");
+    say(&r, "other", "{\"v\": 100}");
+    expect(&r, 799, "");
+    expect(&r, 1, "1000~=3 ");
+    say(&r, "t", "{\"v\": 3}");
+    expect(&r, 3000, "2000~=6 3000=3 4000=0 ");
+    finish(&r);
+}
+
+TEST(a_match_comes_at_once_by_the_schema_and_the_background) {
+    rig r;
+    start(&r, "", "t",
+          "SELECT ?v FROM STREAM :s [RANGE 1m] { ?x a :Sensor; :v ?v; :limit ?l FILTER(?v > ?l) }");
+    say(&r, "t", ":a a :Probe; :v 4, 6 . :b a :Probe; :v 7 .");
+    expect(&r, 0, "200=6 ");
+    finish(&r);
+}
+
+TEST(stated_times_are_put_in_order_and_the_rest_is_counted) {
+    rig r;
+    start(&r, "", "timed", SUM_EACH("1s TUMBLING"));
+    expect(&r, 2300, "-1000~=0 0~=0 ");
+    say_at(&r, 1, 1500);
+    say_at(&r, 2, 900);
+    say_at(&r, 4, 86400000);
+    say_at(&r, 8, -5000);
+    expect(&r, 2500, "1000~=2 2000=1 3000=4 ");
+    assert_contains(r.status.data,
+                    "\"unreadable\":0,\"late\":1,\"problem\":\"timed: its time is 2023-11-14T22:13:15");
+    say(&r, "timed", "{");
+    say(&r, "timed", "");
+    run(&r, 1000);
+    assert_contains(r.status.data, "\"unreadable\":1,\"late\":1,\"problem\":\"timed: it is not JSON");
+    finish(&r);
+}
+
+TEST(a_step_of_the_clock_neither_floods_nor_stalls) {
+    rig r;
+    start(&r, "", "t", SUM_EACH("1s TUMBLING"));
+    say(&r, "t", "{\"v\": 3}");
+    run(&r, 0);
+    r.now.wall_ms += 3600000;
+    expect(&r, 800, "1000~=3 2000=0 3000=0 4000=0 3601000=0 ");
+    r.now.wall_ms -= 3600000 - 1;
+    say(&r, "t", "{\"v\": 4}");
+    expect(&r, 999, "2000~=4 ");
+    finish(&r);
+}
+
+TEST(a_reload_keeps_the_windows_unless_the_ontology_changes) {
+    rig r;
+    start(&r, "", "t", SUM_EACH("1m STEP 1s"));
+    say(&r, "t", "{\"v\": 3}");
+    run(&r, 0);
+    configure(&r, "channels = off", "# A comment\n" ONTOLOGY);
+    expect(&r, 800, "1000~=3 ");
+    configure(&r, "", ONTOLOGY " :a :limit 6 .");
+    expect(&r, 1000, "2000~=0 ");
+    configure(&r, "", "");
+    assert_contains(r.status.data, "refused\",\"error\":\"query: line 1, column 36: the prefix of :s is not");
+    expect(&r, 2000, "");
+    finish(&r);
+}
+
+TEST(a_burst_is_worked_off_in_slices_with_the_same_result) {
+    rig r;
+    start(&r, "", "t", SUM_EACH("1s TUMBLING"));
+    run(&r, 790);
+    say_values(&r, 5000);
+    expect(&r, 10, "");
+    expect(&r, 900, "1000~=12497500 ");
+    finish(&r);
+}
+
+TEST(a_burst_that_waits_for_its_lateness_is_not_one_piece_of_work) {
+    rig r;
+    start(&r, "", "#",
+          "ASK FROM STREAM :s [RANGE 1m TUMBLING] { ?a field:v ?b . ?c field:v ?d FILTER(?b + ?d < 0) }");
+    say_values(&r, 1500);
+    expect(&r, 45000, "40000~ ");
+    assert_contains(r.status.data, "active");
+    assert_true(r.core->queries.subscribers.items[0]->steps > KBN_QUERY_STEPS);
+    finish(&r);
+}
+
+TEST(a_query_that_passes_a_bound_stops_alone) {
+    static const struct {
+        const char *settings, *query, *cause;
+        int messages;
+    } cases[] = {
+        {"query_memory = 1MiB", PRODUCT, "memory bound of 1 MiB", 200},
+        {"", "ASK FROM STREAM :s [RANGE 1m] { ?m field:topic ?t . ?m field:v ?a, ?b FILTER(?a + ?b < 0) }",
+         "2000000 steps", 0},
+        {"", "SELECT * FROM STREAM :s [RANGE 1s TUMBLING] { ?a field:v ?b . ?c field:v ?d }",
+         "a result is over", 200},
+    };
+    for (size_t i = 0; i < KBN_COUNT(cases); i++) {
+        rig r;
+        start(&r, cases[i].settings, "t", cases[i].query);
+        ask(&r, "o/light", "u", EACH_VALUE);
+        say_values(&r, cases[i].messages);
+        if (!cases[i].messages)
+            say_array(&r, 2000);
+        run(&r, 2000);
+        assert_contains(r.status.data, "{\"state\":\"stopped\",\"error\":");
+        assert_contains(r.status.data, cases[i].cause);
+        assert_int_equal(stopped_queries(&r), 1);
+        assert_int_equal(r.core->self->table.decoded.wishes.count, 1);
+        say(&r, "u", "{\"v\": 1}");
+        run(&r, 0);
+        assert_int_equal(r.others, 1);
+
+        kbn_core_doubt_subscriptions(r.core);
+        ask(&r, "o/q", "t", cases[i].query);
+        assert_int_equal(stopped_queries(&r), 1);
+        if (i % 2)
+            ask(&r, "o/q", "t", cases[i].query);
+        else
+            configure(&r, cases[i].settings, ONTOLOGY);
+        run(&r, 100);
+        assert_contains(r.status.data, "active");
+        assert_int_equal(stopped_queries(&r), 0);
+        finish(&r);
+    }
+}
+
+TEST(a_heavy_query_lags_behind_a_light_one_until_it_is_stopped) {
+    rig r;
+    start(&r, "", "t", "SELECT (COUNT(*) AS ?n) FROM STREAM :s [RANGE 1h] { ?a field:v ?b . ?c field:v ?d }");
+    ask(&r, "o/light", "t", EACH_VALUE);
+    say_values(&r, 300);
+    run(&r, 100);
+    assert_int_equal(r.others, 300);
+    assert_contains(r.status.data, "active");
+    r.now.steady_ms += KBN_QUERY_QUEUE_MS;
+    kbn_query_offer(r.core->queries.subscribers.items[0]->query, &(kbn_message){"t", "1", .payload_size = 1},
+                    r.now);
+    run(&r, 100);
+    assert_contains(r.status.data, "60 s behind");
+    finish(&r);
+}
+
+TEST(a_site_runs_only_so_many_queries) {
+    rig r;
+    start(&r, "max_queries = 1", "t", "nonsense");
+    ask(&r, "o/first", "t", EACH_VALUE);
+    ask(&r, "o/q", "t", EACH_VALUE);
+    assert_contains(r.status.data,
+                    "query: a site may have at most 1; end others first, or raise max_queries");
+    say_values(&r, 1);
+    expect(&r, 0, "");
+    assert_int_equal(r.others, 1);
+    configure(&r, "max_queries = 0", ONTOLOGY);
+    assert_int_equal(kbn_table_count(&r.core->subscribers.by_name), 0);
+    finish(&r);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(windows_close_by_the_clock),
+        cmocka_unit_test(a_match_comes_at_once_by_the_schema_and_the_background),
+        cmocka_unit_test(stated_times_are_put_in_order_and_the_rest_is_counted),
+        cmocka_unit_test(a_step_of_the_clock_neither_floods_nor_stalls),
+        cmocka_unit_test(a_reload_keeps_the_windows_unless_the_ontology_changes),
+        cmocka_unit_test(a_burst_is_worked_off_in_slices_with_the_same_result),
+        cmocka_unit_test(a_burst_that_waits_for_its_lateness_is_not_one_piece_of_work),
+        cmocka_unit_test(a_query_that_passes_a_bound_stops_alone),
+        cmocka_unit_test(a_heavy_query_lags_behind_a_light_one_until_it_is_stopped),
+        cmocka_unit_test(a_site_runs_only_so_many_queries),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
