@@ -1,16 +1,20 @@
 #include "daemon.h"
 
+#include <malloc.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/resource.h>
 
 #include "kbn/base/log.h"
 
+enum { TRIM_EVERY_MS = 10000 };
+
 static const int handled_signals[] = {SIGHUP, SIGTERM, SIGINT};
 
 typedef struct {
     kbn_daemon_hooks hooks;
     uv_signal_t watchers[KBN_COUNT(handled_signals)];
+    uv_timer_t trimmer;
     bool stopping;
 } daemon_state;
 
@@ -48,6 +52,12 @@ static void on_signal(uv_signal_t *watcher, int number) {
     daemon->hooks.stop(daemon->hooks.context);
 }
 
+/* By itself glibc returns only the top of a heap, so each thread would keep what its worst burst needed. */
+static void return_free_memory(uv_timer_t *timer) {
+    (void)timer;
+    malloc_trim(0);
+}
+
 void kbn_daemon_run(uv_loop_t *loop, kbn_daemon_hooks hooks) {
     daemon_state daemon = {.hooks = hooks};
     for (size_t i = 0; i < KBN_COUNT(daemon.watchers); i++) {
@@ -55,11 +65,15 @@ void kbn_daemon_run(uv_loop_t *loop, kbn_daemon_hooks hooks) {
         daemon.watchers[i].data = &daemon;
         uv_signal_start(&daemon.watchers[i], on_signal, handled_signals[i]);
     }
+    uv_timer_init(loop, &daemon.trimmer);
+    uv_timer_start(&daemon.trimmer, return_free_memory, TRIM_EVERY_MS, TRIM_EVERY_MS);
+    uv_unref((uv_handle_t *)&daemon.trimmer);
     mask_signals(SIG_UNBLOCK);
     uv_run(loop, UV_RUN_DEFAULT);
     mask_signals(SIG_BLOCK);
     for (size_t i = 0; i < KBN_COUNT(daemon.watchers); i++)
         uv_close((uv_handle_t *)&daemon.watchers[i], NULL);
+    uv_close((uv_handle_t *)&daemon.trimmer, NULL);
     uv_run(loop, UV_RUN_DEFAULT);
     uv_loop_close(loop);
 }

@@ -7,7 +7,7 @@ import random
 import re
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 
 from harness import BIN, wait_for
 from soak import faults, readers, usage
@@ -85,14 +85,16 @@ def test_no_message_is_lost_and_nothing_grows(spawn, sites, tmp_path, capsys):
             pages = pool.submit(readers.browse, system, ending)
             events = pool.submit(readers.follow_events, system.survivor, ending)
             samples = pool.submit(usage.watch, pids, ending, usage_log)
+            others = [*publishers, pages, events, samples]
             try:
-                made = faults.inflict(system, faults.schedule(random.Random(SEED), SECONDS), fault_log)
-                time.sleep(max(0, end - time.monotonic()))
+                schedule = faults.schedule(random.Random(SEED), SECONDS)
+                made = faults.inflict(system, schedule, fault_log, others)
+                wait(others, end - time.monotonic(), FIRST_EXCEPTION)
             finally:
                 ending.set()
             submit(system.survivor, "/api/v1/overrides", kind="silence", from_="a", for_="1s")  # a last event
-        for publisher in publishers:
-            publisher.result()
+        for each in others:
+            each.result()
         await_last_messages(stations)
 
         messages, broken = settle_accounts(stations, made)

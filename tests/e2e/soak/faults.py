@@ -130,8 +130,9 @@ def schedule(generator, seconds):
     return sorted(faults, key=lambda fault: fault.start_s)
 
 
-def inflict(system, faults, log):
-    """Returns each fault with the times at which it really began and ended. A target has one at a time."""
+def inflict(system, faults, log, others):
+    """Returns each fault with the times at which it really began and ended. A target has one at a time.
+    It stops early when a fault fails, or one of the `others` that run beside it."""
     turns, zero = {fault.target: threading.Lock() for fault in faults}, time.monotonic()
 
     def make(fault):
@@ -147,7 +148,7 @@ def inflict(system, faults, log):
         made = []
         for fault in faults:
             time.sleep(max(0, zero + fault.start_s - time.monotonic()))
-            if any(each.done() and each.exception() for each in made):
+            if any(each.done() and each.exception() for each in others + made):
                 break
             made.append(pool.submit(make, fault))
     return [each.result() for each in made]

@@ -1,10 +1,12 @@
 """People and programs that read the aggregators all the while."""
 import http.client
 import itertools
+import time
 
-PAGES = ["/", "/map", "/matrix", "/links", "/link?from=a&to=b", "/broker?name=c", "/alerts", "/routes?from=a",
-         "/subscriptions", "/channels", "/timeline", "/rules", "/metrics", "/api/v1/query?xpath=//link",
-         "/api/v1/history?from=c&to=d"]
+# Ranges are short, so that the answers do not grow with the run.
+PAGES = ["/", "/map", "/matrix", "/links", "/link?from=a&to=b&range=3m", "/broker?name=c", "/alerts",
+         "/routes?from=a", "/subscriptions", "/channels", "/timeline?range=3m", "/rules", "/metrics",
+         "/api/v1/query?xpath=//link", "/api/v1/history?from=c&to=d&start={start}"]
 EVENTS_PER_CONNECTION = 20
 
 
@@ -14,8 +16,9 @@ def browse(system, ending):
     for path, aggregator in itertools.cycle(itertools.product(PAGES, system.aggregators.values())):
         if ending.wait(0.1):
             return count
+        start = time.strftime("%FT%TZ", time.gmtime(time.time() - 180))
         try:
-            answer = aggregator.get(path)
+            answer = aggregator.get(path.format(start=start))
         except (OSError, http.client.HTTPException):
             if aggregator is system.survivor:
                 raise
