@@ -2,6 +2,9 @@
 add_executable(lab-wire EXCLUDE_FROM_ALL lab/wire.c)
 add_library(stand-ins MODULE EXCLUDE_FROM_ALL e2e/stand_ins.c)
 
+add_executable(route-readers EXCLUDE_FROM_ALL e2e/route_readers.c)
+target_link_libraries(route-readers PRIVATE kbn-client Threads::Threads)
+
 pkg_check_modules(cmocka QUIET cmocka)
 if(NOT cmocka_FOUND)
     message(STATUS "cmocka is missing, so the unit tests are not built")
@@ -16,6 +19,7 @@ kbn_link(kbn_testing USES base PACKAGES cmocka)
 # tests/FOLDER/NAME_test.c becomes tests/FOLDER_NAME_test, linked with FOLDER and with the other
 # sources in tests/FOLDER/. It may include FOLDER's private headers.
 add_custom_target(unit-tests)
+add_dependencies(unit-tests route-readers)
 file(GLOB tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.c)
 foreach(test ${tests})
     get_filename_component(folder ${test} DIRECTORY)
