@@ -229,6 +229,8 @@ static bool find_header(kbn_csv *csv, const char *const *required, size_t count,
             most_found = KBN_MAX(most_found, found);
         }
     }
+    if (step == KBN_CSV_ROW)
+        kbn_buffer_printf(&wanted, ", below at most %d other lines", KBN_MAX_CSV_TITLE_LINES);
     return step != KBN_CSV_FAILED &&
            kbn_fail(err, "%s; the table needs the columns %s", nearest.text, kbn_buffer_text(&wanted));
 }

@@ -21,7 +21,10 @@ bool kbn_file_read(const char *path, size_t limit, kbn_buffer *out, kbn_error *e
     KBN_AUTO(close_descriptor) int file = strcmp(path, "-") == 0 ? dup(0) : open(path, O_RDONLY | O_CLOEXEC);
     if (file < 0)
         return kbn_fail_errno(err, "cannot read %s", path);
-    for (size_t total = 0; total <= limit;) {
+    struct stat status;
+    bool too_large = fstat(file, &status) == 0 && S_ISREG(status.st_mode) &&
+                     status.st_size - lseek(file, 0, SEEK_CUR) > (off_t)KBN_MIN(limit, INT64_MAX);
+    for (size_t total = 0; total <= limit && !too_large;) {
         ssize_t got = read(file, kbn_buffer_reserve(out, STEP), STEP);
         if (got < 0 && errno == EINTR)
             continue;
@@ -33,6 +36,17 @@ bool kbn_file_read(const char *path, size_t limit, kbn_buffer *out, kbn_error *e
         total += (size_t)got;
     }
     return kbn_fail_as(err, KBN_FAULT_TOO_LARGE, "%s is larger than the limit of %zu bytes", path, limit);
+}
+
+bool kbn_file_has_more_lines(FILE *file, size_t most) {
+    char block[16384];
+    size_t ends = 0;
+    for (size_t got; file && ends <= most && (got = fread(block, 1, sizeof block, file));)
+        for (const char *at = block; (at = memchr(at, '\n', (size_t)(block + got - at))); at++)
+            ends++;
+    if (file)
+        fclose(file);
+    return ends > most;
 }
 
 bool kbn_file_read_text(const char *path, size_t limit, kbn_buffer *out, kbn_error *err) {

@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+enum { LARGE_BYTES = 32 << 20 };
+
 static _Noreturn void out_of_memory(void) {
     fputs("out of memory\n", stderr);
     abort();
@@ -64,7 +66,9 @@ void kbn_string_set(char **slot, const char *text) {
 void *kbn_grow(void *items, size_t *capacity, size_t needed, size_t item_size) {
     if (items && needed <= *capacity)
         return items;
-    *capacity = KBN_MAX(needed, KBN_MAX(*capacity * 2, 4));
+    /* A large block is remapped, not copied, and doubling it would count against a cap on memory. */
+    size_t more = *capacity * item_size < LARGE_BYTES ? *capacity : *capacity / 8;
+    *capacity = KBN_MAX(needed, KBN_MAX(*capacity + more, 4));
     return kbn_realloc(items, *capacity, item_size);
 }
 

@@ -34,9 +34,14 @@ void kbn_utf8_add(kbn_buffer *out, uint32_t code_point) {
 
 bool kbn_utf8_valid(const char *text, size_t size) {
     uint32_t code_point;
-    for (size_t length; size; text += length, size -= length)
-        if (!(length = kbn_utf8_next(text, size, &code_point)))
+    for (size_t length; size; text += length, size -= length) {
+        uint64_t eight = UINT64_MAX;
+        if (size >= sizeof eight)
+            memcpy(&eight, text, sizeof eight);
+        bool ascii = !(eight & UINT64_C(0x8080808080808080));
+        if (!(length = ascii ? sizeof eight : kbn_utf8_next(text, size, &code_point)))
             return false;
+    }
     return true;
 }
 
@@ -80,6 +85,10 @@ static int line_at_end(const char *text, size_t size) {
 }
 
 static bool convert(const char *encoding, const void *bytes, size_t size, kbn_buffer *out, kbn_error *err) {
+    if (strcmp(encoding, "UTF-8") == 0 && kbn_utf8_valid(bytes, size)) {
+        kbn_buffer_add(out, bytes, size);
+        return true;
+    }
     iconv_t converter = iconv_open("UTF-8", encoding);
     if ((intptr_t)converter == -1)
         return kbn_fail_errno(err, "cannot convert from %s", encoding);

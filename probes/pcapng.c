@@ -17,7 +17,7 @@ typedef struct {
 
 typedef struct {
     kbn_flows *flows;
-    bool big_endian, in_section;
+    bool big_endian, in_section, too_large;
     KBN_ARRAY(interface) interfaces;
     kbn_buffer block;
     uint64_t packets, unreadable;
@@ -82,8 +82,9 @@ static bool read_block(reader *in, FILE *file) {
         in->interfaces.count = 0;
     }
     size_t size = number_at(in, 4, 4), end = size - 4;
-    if (!in->in_section || size < LEAST_BLOCK || size > KBN_MAX_PCAPNG_BLOCK ||
-        !read_more(in, file, size - LEAST_BLOCK) || number_at(in, end, 4) != size)
+    in->too_large = size > KBN_MAX_PCAPNG_BLOCK;
+    if (!in->in_section || size < LEAST_BLOCK || in->too_large || !read_more(in, file, size - LEAST_BLOCK) ||
+        number_at(in, end, 4) != size)
         return false;
     if (type == INTERFACE)
         return add_interface(in, end);
@@ -99,6 +100,10 @@ bool kbn_pcapng_read(FILE *file, kbn_flows *flows, kbn_error *err) {
     kbn_buffer_free(&in.block);
     if (!in.in_section && !in.packets)
         return kbn_fail(err, "this is not a pcap or pcapng file");
+    if (in.too_large)
+        return kbn_fail(
+            err, "the file is damaged after %" PRIu64 " packets, or a block is over the limit of %d MiB",
+            in.packets, KBN_MAX_PCAPNG_BLOCK >> 20);
     if (!whole)
         return kbn_fail(err, "the file is cut short or damaged after %" PRIu64 " packets", in.packets);
     return !in.unreadable || in.unreadable < in.packets ||

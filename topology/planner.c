@@ -5,8 +5,6 @@
  * make it a better offer, and no loop can form. */
 #include "planner.h"
 
-#include <string.h>
-
 #include "kbn/base/heap.h"
 
 /* A price counts avoided links and brokers in its high bits, so that one outweighs any delay. */
@@ -19,7 +17,9 @@ typedef uint64_t price;
 
 struct kbn_planner {
     const kbn_graph *graph;
+    const kbn_senders *senders;
     uint32_t *edge_to;
+    uint32_t *first_onward, *onward; /* the edges that end at a sender, grouped by their start */
     price *edge_price, *transit_price;
     uint32_t *first_inbound, *inbound, *inbound_from; /* edges and their starts, grouped by their end */
     /* For the tree at hand, by node: */
@@ -36,11 +36,48 @@ static price price_of(kbn_weight weight) {
     return KBN_MIN((price)weight.cost, HIGHEST_COST) + (weight.avoided ? AVOIDED : 0);
 }
 
-kbn_planner *kbn_planner_new(const kbn_graph *graph) {
+kbn_senders kbn_senders_of(const kbn_graph *graph) {
+    size_t nodes = graph->nodes.count;
+    kbn_senders senders = {0, kbn_alloc(nodes, sizeof *senders.nodes),
+                           kbn_alloc(nodes, sizeof *senders.columns)};
+    for (uint32_t node = 0; node < nodes; node++) {
+        bool sends = graph->nodes.items[node].edge_count;
+        senders.columns[node] = sends ? (uint32_t)senders.count : KBN_NO_NODE;
+        if (sends)
+            senders.nodes[senders.count++] = node;
+    }
+    return senders;
+}
+
+void kbn_senders_free(kbn_senders *senders) {
+    free(senders->nodes);
+    free(senders->columns);
+}
+
+static bool is_sender(const kbn_planner *p, uint32_t node) {
+    return p->senders->columns[node] != KBN_NO_NODE;
+}
+
+static void list_onward_edges(kbn_planner *p) {
+    uint32_t listed = 0;
+    for (size_t column = 0; column < p->senders->count; column++) {
+        const kbn_node *start = &p->graph->nodes.items[p->senders->nodes[column]];
+        for (uint32_t edge = start->first_edge; edge < start->first_edge + start->edge_count; edge++)
+            if (is_sender(p, p->edge_to[edge]))
+                p->onward[listed++] = edge;
+        p->first_onward[column + 1] = listed;
+    }
+}
+
+kbn_planner *kbn_planner_new(const kbn_graph *graph, const kbn_senders *senders) {
     size_t nodes = graph->nodes.count, edges = graph->edges.count;
     kbn_planner *p = kbn_alloc(1, sizeof *p);
     *p = (kbn_planner){
         .graph = graph,
+        .senders = senders,
+        .first_onward = kbn_alloc(senders->count + 1, sizeof *p->first_onward),
+        .onward = kbn_alloc(edges, sizeof *p->onward),
+        .hops = kbn_alloc(nodes, sizeof *p->hops),
         .edge_to = kbn_alloc(edges, sizeof *p->edge_to),
         .edge_price = kbn_alloc(edges, sizeof *p->edge_price),
         .transit_price = kbn_alloc(nodes, sizeof *p->transit_price),
@@ -63,6 +100,7 @@ kbn_planner *kbn_planner_new(const kbn_graph *graph) {
         p->transit_price[i] = node->no_transit ? UNREACHED : price_of(node->transit);
         p->pinned_to[i] = KBN_NO_NODE;
         p->queued[i] = NO_OFFER;
+        p->own[i] = p->through[i] = UNREACHED;
         p->first_inbound[i + 2] += p->first_inbound[i + 1];
     }
     for (uint32_t i = 0; i < edges; i++) {
@@ -70,13 +108,14 @@ kbn_planner *kbn_planner_new(const kbn_graph *graph) {
         p->inbound[place] = i;
         p->inbound_from[place] = graph->edges.items[i].from;
     }
+    list_onward_edges(p);
     return p;
 }
 
 void kbn_planner_free(kbn_planner *p) {
-    void *owned[] = {p->edge_to, p->edge_price,   p->transit_price, p->first_inbound,
-                     p->inbound, p->own,          p->through,       p->pinned_to,
-                     p->path,    p->offers.items, p->queued,        p->inbound_from};
+    void *owned[] = {p->edge_to, p->edge_price,   p->transit_price, p->first_inbound, p->inbound,
+                     p->own,     p->through,      p->pinned_to,     p->path,          p->offers.items,
+                     p->queued,  p->inbound_from, p->first_onward,  p->onward,        p->hops};
     for (size_t i = 0; i < KBN_COUNT(owned); i++)
         free(owned[i]);
     free(p);
@@ -108,13 +147,13 @@ static void set_price(kbn_planner *p, uint32_t node, price own) {
 }
 
 static void price_tree(kbn_planner *p) {
-    uint32_t nodes = (uint32_t)p->graph->nodes.count;
-    for (uint32_t node = 0; node < nodes; node++)
-        p->own[node] = UNPRICED;
+    const uint32_t *first = p->senders->nodes, *end = first + p->senders->count;
+    for (const uint32_t *node = first; node < end; node++)
+        p->own[*node] = UNPRICED;
     p->own[p->destination] = p->through[p->destination] = 0;
-    for (uint32_t start = 0; start < nodes; start++) {
+    for (const uint32_t *start = first; start < end; start++) {
         size_t length = 0;
-        for (uint32_t node = start; p->own[node] == UNPRICED; node = p->edge_to[current_edge(p, node)]) {
+        for (uint32_t node = *start; p->own[node] == UNPRICED; node = p->edge_to[current_edge(p, node)]) {
             set_price(p, node, UNREACHED);
             if (!p->hops[node] || !is_allowed(p, node, current_edge(p, node)))
                 break;
@@ -143,14 +182,18 @@ static void consider(kbn_planner *p, uint32_t node, uint32_t edge) {
     }
 }
 
+/* A node without edges has an offer to make only when it is the destination. */
 static void collect_offers(kbn_planner *p) {
-    for (uint32_t node = 0; node < p->graph->nodes.count; node++) {
-        const kbn_node *start = &p->graph->nodes.items[node];
+    for (size_t column = 0; column < p->senders->count; column++) {
+        uint32_t node = p->senders->nodes[column];
         price limit = p->own[node] - margin_of(p, p->own[node]);
-        for (uint32_t edge = start->first_edge, end = edge + start->edge_count; edge < end; edge++)
-            if (offer_of(p, edge) < limit)
-                consider(p, node, edge);
+        for (uint32_t i = p->first_onward[column], end = p->first_onward[column + 1]; i < end; i++)
+            if (offer_of(p, p->onward[i]) < limit)
+                consider(p, node, p->onward[i]);
     }
+    if (!is_sender(p, p->destination))
+        for (uint32_t i = p->first_inbound[p->destination]; i < p->first_inbound[p->destination + 1]; i++)
+            consider(p, p->inbound_from[i], p->inbound[i]);
 }
 
 static void take_offers(kbn_planner *p) {
@@ -169,13 +212,13 @@ static void take_offers(kbn_planner *p) {
     }
 }
 
-static void improve(kbn_planner *p) {
+static void improve(kbn_planner *p, const kbn_hop *hops) {
+    for (size_t column = 0; column < p->senders->count; column++)
+        p->hops[p->senders->nodes[column]] = hops[column];
+    p->hops[p->destination] = 0;
     price_tree(p);
     collect_offers(p);
     take_offers(p);
-    for (uint32_t node = 0; node < p->graph->nodes.count; node++)
-        if (p->own[node] == UNREACHED)
-            p->hops[node] = 0;
 }
 
 /* A pin must not cut its broker off. One is dropped at a time, as that may let the others hold. */
@@ -191,23 +234,21 @@ static bool drop_a_dead_pin(kbn_planner *p) {
 
 void kbn_planner_improve(kbn_planner *p, uint32_t destination, kbn_hop *hops) {
     p->destination = destination;
-    p->hops = hops;
-    hops[destination] = 0;
-    size_t size = p->graph->nodes.count * sizeof *hops;
-    KBN_AUTO_FREE kbn_hop *before = NULL;
+    bool pinned = false;
     KBN_EACH (pin, p->graph->pins) {
         if (pin->to == destination) {
             p->pinned_to[pin->from] = pin->next;
-            before = before ? before : kbn_memdup(hops, size);
+            pinned = true;
         }
     }
-    improve(p);
-    if (!before)
-        return;
-    while (drop_a_dead_pin(p)) {
-        memcpy(hops, before, size);
-        improve(p);
+    do
+        improve(p, hops);
+    while (pinned && drop_a_dead_pin(p));
+    for (size_t column = 0; column < p->senders->count; column++) {
+        uint32_t node = p->senders->nodes[column];
+        hops[column] = p->own[node] == UNREACHED ? 0 : p->hops[node];
     }
-    KBN_EACH (pin, p->graph->pins)
-        p->pinned_to[pin->from] = KBN_NO_NODE;
+    for (size_t i = 0; pinned && i < p->graph->pins.count; i++)
+        p->pinned_to[p->graph->pins.items[i].from] = KBN_NO_NODE;
+    p->own[destination] = p->through[destination] = UNREACHED;
 }

@@ -6,10 +6,21 @@
 /* A node's next hop: 1 for the first of its own edges, 2 for the second, and 0 for none. */
 typedef uint16_t kbn_hop;
 
+/* The nodes that have edges, in their order. */
+typedef struct {
+    size_t count;
+    uint32_t *nodes;   /* by column */
+    uint32_t *columns; /* by node; KBN_NO_NODE for one without edges */
+} kbn_senders;
+
+kbn_senders kbn_senders_of(const kbn_graph *graph);
+void kbn_senders_free(kbn_senders *senders);
+
 typedef struct kbn_planner kbn_planner;
 
-KBN_NONNULL kbn_planner *kbn_planner_new(const kbn_graph *graph); /* Borrows it. */
+KBN_NONNULL kbn_planner *kbn_planner_new(const kbn_graph *graph,
+                                         const kbn_senders *senders); /* Borrows them. */
 void kbn_planner_free(kbn_planner *planner);
 
-/* `hops` has one for each node. On entry they may be missing, or lead nowhere. */
+/* `hops` has one for each sender. On entry they may be missing, or lead nowhere. */
 void kbn_planner_improve(kbn_planner *planner, uint32_t destination, kbn_hop *hops);

@@ -6,17 +6,29 @@
 
 struct kbn_routes {
     kbn_graph graph;
+    /* Only a node with edges has a column, so far ends that report nothing cost little. */
+    kbn_senders senders;
     kbn_hop *hops; /* a row for each destination */
 };
 
 static kbn_hop *tree_of(const kbn_routes *routes, uint32_t destination) {
-    return routes->hops + destination * routes->graph.nodes.count;
+    return routes->hops + destination * routes->senders.count;
+}
+
+static size_t hop_count(const kbn_routes *routes) {
+    return routes->graph.nodes.count * routes->senders.count;
+}
+
+static kbn_hop hop_of(const kbn_routes *routes, uint32_t from, uint32_t to) {
+    uint32_t column = routes->senders.columns[from];
+    return column == KBN_NO_NODE ? 0 : tree_of(routes, to)[column];
 }
 
 static kbn_routes *routes_over(kbn_graph *graph) {
     kbn_routes *routes = kbn_alloc(1, sizeof *routes);
     routes->graph = *graph;
-    routes->hops = kbn_alloc(graph->nodes.count * graph->nodes.count, sizeof *routes->hops);
+    routes->senders = kbn_senders_of(graph);
+    routes->hops = kbn_alloc(hop_count(routes), sizeof *routes->hops);
     *graph = (kbn_graph){0};
     return routes;
 }
@@ -25,6 +37,7 @@ void kbn_routes_free(kbn_routes *routes) {
     if (!routes)
         return;
     kbn_graph_free(&routes->graph);
+    kbn_senders_free(&routes->senders);
     free(routes->hops);
     free(routes);
 }
@@ -50,6 +63,7 @@ static translation translate(const kbn_graph *old, const kbn_graph *graph) {
         if (t.nodes[i] == KBN_NO_NODE)
             continue;
         const kbn_node *node = &graph->nodes.items[t.nodes[i]];
+        t.same &= was->edge_count || !node->edge_count; /* or the columns move */
         /* Edges mostly keep their order, so each search goes on where the last one ended. */
         for (uint32_t e = 0, at = 0; e < was->edge_count; e++) {
             kbn_hop *hop = &t.hops[was->first_edge + e];
@@ -76,7 +90,7 @@ kbn_routes *kbn_routes_carry(const kbn_routes *previous, kbn_graph *graph) {
     size_t count = previous->graph.nodes.count;
     KBN_AUTO(translation_free) translation t = translate(&previous->graph, &routes->graph);
     if (t.same) {
-        memcpy(routes->hops, previous->hops, count * count * sizeof *routes->hops);
+        memcpy(routes->hops, previous->hops, hop_count(routes) * sizeof *routes->hops);
         return routes;
     }
     for (uint32_t to = 0; to < count; to++) {
@@ -84,9 +98,13 @@ kbn_routes *kbn_routes_carry(const kbn_routes *previous, kbn_graph *graph) {
             continue;
         const kbn_hop *old = tree_of(previous, to);
         kbn_hop *tree = tree_of(routes, t.nodes[to]);
-        for (uint32_t from = 0; from < count; from++)
-            if (old[from] && t.nodes[from] != KBN_NO_NODE)
-                tree[t.nodes[from]] = t.hops[previous->graph.nodes.items[from].first_edge + old[from] - 1];
+        for (size_t column = 0; column < previous->senders.count; column++) {
+            uint32_t from = previous->senders.nodes[column];
+            kbn_hop hop =
+                old[column] ? t.hops[previous->graph.nodes.items[from].first_edge + old[column] - 1] : 0;
+            if (hop)
+                tree[routes->senders.columns[t.nodes[from]]] = hop;
+        }
     }
     return routes;
 }
@@ -98,7 +116,7 @@ kbn_routes *kbn_routes_copy(const kbn_routes *routes) {
 
 kbn_routes *kbn_routes_plan(const kbn_routes *previous, kbn_graph *graph) {
     kbn_routes *routes = kbn_routes_carry(previous, graph);
-    kbn_planner *planner = kbn_planner_new(&routes->graph);
+    kbn_planner *planner = kbn_planner_new(&routes->graph, &routes->senders);
     for (uint32_t to = 0; to < routes->graph.nodes.count; to++)
         kbn_planner_improve(planner, to, tree_of(routes, to));
     kbn_planner_free(planner);
@@ -106,14 +124,15 @@ kbn_routes *kbn_routes_plan(const kbn_routes *previous, kbn_graph *graph) {
 }
 
 const kbn_edge *kbn_routes_next(const kbn_routes *routes, uint32_t from, uint32_t to) {
-    kbn_hop hop = from == KBN_NO_NODE || to == KBN_NO_NODE ? 0 : tree_of(routes, to)[from];
+    kbn_hop hop = from == KBN_NO_NODE || to == KBN_NO_NODE ? 0 : hop_of(routes, from, to);
     return hop ? &routes->graph.edges.items[routes->graph.nodes.items[from].first_edge + hop - 1] : NULL;
 }
 
 void kbn_routes_set(kbn_routes *routes, uint32_t from, uint32_t to, const kbn_edge *next) {
     const kbn_graph *graph = &routes->graph;
-    tree_of(routes, to)[from] =
-        (kbn_hop)(next ? next - graph->edges.items - graph->nodes.items[from].first_edge + 1 : 0);
+    if (graph->nodes.items[from].edge_count)
+        tree_of(routes, to)[routes->senders.columns[from]] =
+            (kbn_hop)(next ? next - graph->edges.items - graph->nodes.items[from].first_edge + 1 : 0);
 }
 
 static void add_weight(kbn_weight *sum, kbn_weight part) {
@@ -147,14 +166,20 @@ kbn_weight kbn_routes_weight(const kbn_routes *routes, uint32_t from, uint32_t t
 static bool *find_changed(const kbn_routes *previous, const kbn_routes *routes, const translation *t) {
     size_t count = routes->graph.nodes.count;
     bool *changed = kbn_alloc(count, sizeof *changed);
+    const kbn_senders *senders = &routes->senders;
     memset(changed, !t->same, count);
     for (uint32_t to = 0; t->same && to < count; to++) {
         const kbn_hop *before = tree_of(previous, to), *after = tree_of(routes, to);
-        for (size_t from = memcmp(before, after, count * sizeof *after) != 0 ? 0 : count; from < count;
-             from++)
-            changed[from] |= before[from] != after[from];
+        if (memcmp(before, after, senders->count * sizeof *after) == 0)
+            continue;
+        for (size_t column = 0; column < senders->count; column++)
+            changed[senders->nodes[column]] |= before[column] != after[column];
     }
     return changed;
+}
+
+static bool has_edges(const kbn_graph *graph, uint32_t node) {
+    return node != KBN_NO_NODE && graph->nodes.items[node].edge_count;
 }
 
 void kbn_routes_compare(const kbn_routes *previous, const kbn_routes *routes, kbn_route_change_visitor *visit,
@@ -178,13 +203,14 @@ void kbn_routes_compare(const kbn_routes *previous, const kbn_routes *routes, kb
     KBN_AUTO_FREE kbn_route_change *changes = kbn_alloc(nodes.count, sizeof *changes);
     KBN_AUTO_FREE bool *changed = find_changed(previous, routes, &t);
     KBN_EACH (from, nodes) {
-        if (from->after != KBN_NO_NODE && !changed[from->after])
+        if ((from->after != KBN_NO_NODE && !changed[from->after]) ||
+            (!has_edges(old, from->before) && !has_edges(graph, from->after)))
             continue;
         size_t count = 0;
         KBN_EACH (to, nodes) {
             const kbn_edge *before = kbn_routes_next(previous, from->before, to->before);
             const kbn_edge *after = kbn_routes_next(routes, from->after, to->after);
-            if (before && after ? t.hops[before - old->edges.items] != tree_of(routes, to->after)[from->after]
+            if (before && after ? t.hops[before - old->edges.items] != hop_of(routes, from->after, to->after)
                                 : before || after)
                 changes[count++] = (kbn_route_change){from->name, to->name, before, after};
         }
@@ -217,7 +243,7 @@ void kbn_routes_encode(const kbn_routes *routes, kbn_buffer *out) {
         kbn_put_uuid(out, edge->id);
         kbn_put_string(out, edge->name);
     }
-    for (size_t i = 0; i < graph->nodes.count * graph->nodes.count; i++)
+    for (size_t i = 0; i < hop_count(routes); i++)
         kbn_put_uint(out, routes->hops[i]);
 }
 
@@ -238,9 +264,9 @@ kbn_routes *kbn_routes_decode(kbn_cursor *in) {
     kbn_graph_seal(&graph);
     kbn_routes *routes = routes_over(&graph);
     for (uint32_t to = 0; to < nodes; to++)
-        for (uint32_t from = 0; from < nodes; from++)
-            tree_of(routes, to)[from] =
-                (kbn_hop)kbn_get_below(in, routes->graph.nodes.items[from].edge_count + 1);
+        for (size_t column = 0; column < routes->senders.count; column++)
+            tree_of(routes, to)[column] = (kbn_hop)kbn_get_below(
+                in, routes->graph.nodes.items[routes->senders.nodes[column]].edge_count + 1);
     if (!in->failed)
         return routes;
     kbn_routes_free(routes);

@@ -6,6 +6,7 @@
 #include "channels/coordination.h"
 #include "kbn/base/text.h"
 
+enum { MOST_VALUES = 25 * KBN_MAX_SUBSCRIPTIONS };
 enum { MOST_LISTED_BYTES = 128 << 20, LONGEST_INTERVAL_MS = 600000, GRACE_MS = 2000 };
 #define HIGHEST_RATE 1e12
 
@@ -115,6 +116,12 @@ static void read_samples(kbn_site_demand *demand, const json_t *list) {
     }
 }
 
+static bool refuse_size(kbn_error *err) {
+    return kbn_fail_as(err, KBN_FAULT_TOO_LARGE,
+                       "a router may tell of at most %d subscriptions and %d samples", KBN_MAX_SUBSCRIPTIONS,
+                       KBN_MAX_SAMPLES);
+}
+
 static bool check(const json_t *json, const kbn_grant *grant, kbn_error *err) {
     const char *site = text_in(json, "broker");
     if (json_integer_value(json_object_get(json, "version")) != KBN_DEMAND_VERSION)
@@ -125,9 +132,7 @@ static bool check(const json_t *json, const kbn_grant *grant, kbn_error *err) {
         return kbn_fail_as(err, KBN_FAULT_DENIED, "this token may not report for \"%s\"", site);
     if (json_array_size(json_object_get(json, "subscriptions")) > KBN_MAX_SUBSCRIPTIONS ||
         json_array_size(json_object_get(json, "samples")) > KBN_MAX_SAMPLES)
-        return kbn_fail_as(err, KBN_FAULT_TOO_LARGE,
-                           "a router may tell of at most %d subscriptions and %d samples",
-                           KBN_MAX_SUBSCRIPTIONS, KBN_MAX_SAMPLES);
+        return refuse_size(err);
     return true;
 }
 
@@ -162,8 +167,23 @@ static bool apply(kbn_coordinator *coordinator, kbn_site_demand *demand, const j
     return true;
 }
 
+/* A parsed value takes up to a hundred times its text, so they are counted first. */
+static size_t count_values(const kbn_buffer *json) {
+    size_t count = 0;
+    bool in_string = false;
+    for (size_t i = 0; i < json->size; i++) {
+        char byte = json->data[i];
+        in_string ^= byte == '"';
+        i += in_string && byte == '\\';
+        count += !in_string && (byte == ',' || byte == '[' || byte == '{');
+    }
+    return count;
+}
+
 bool kbn_coordinator_take(kbn_coordinator *coordinator, const kbn_network *network, const kbn_grant *grant,
                           const kbn_buffer *body, kbn_instant now, kbn_buffer *answer, kbn_error *err) {
+    if (count_values(body) > MOST_VALUES)
+        return refuse_size(err);
     json_error_t problem;
     json_auto_t *json = json_loadb(kbn_buffer_text(body), body->size, 0, &problem);
     if (!json)

@@ -14,7 +14,7 @@ typedef struct {
     kbn_problems *problems;
     kbn_engine *engine;
     kbn_instant now;
-    size_t steps, expectations;
+    size_t expectations;
     kbn_buffer failure;
 } test;
 
@@ -175,8 +175,6 @@ static bool run_steps(test *t, xmlNode *parent) {
         bool (*run)(test *t, xmlNode *element);
     } kinds[] = {{"report", report}, {"reports", report},       {"wait", let_time_pass},
                  {"repeat", repeat}, {"alerts", expect_alerts}, {"route", expect_route}};
-    if (++t->steps > KBN_MAX_RULE_TEST_STEPS)
-        return refuse(t, parent, "a test may repeat at most %d times in all", KBN_MAX_RULE_TEST_STEPS);
     for (xmlNode *step = xmlFirstElementChild(parent); step; step = xmlNextElementSibling(step)) {
         size_t kind = 0;
         while (kind < KBN_COUNT(kinds) && !is(step, kinds[kind].name))
@@ -190,6 +188,18 @@ static bool run_steps(test *t, xmlNode *parent) {
     return true;
 }
 
+/* Stops just beyond the limit. A count that cannot be read is left to repeat(). */
+static int64_t count_repeats(xmlNode *parent) {
+    int64_t count = 0, times;
+    for (xmlNode *step = xmlFirstElementChild(parent); step; step = xmlNextElementSibling(step)) {
+        const char *text = is(step, "repeat") ? kbn_element_get(step, "times") : NULL;
+        if (text && kbn_parse_integer(text, 1, KBN_MAX_RULE_TEST_STEPS, &times, NULL))
+            count += times * (1 + count_repeats(step));
+        count = KBN_MIN(count, KBN_MAX_RULE_TEST_STEPS + 1);
+    }
+    return count;
+}
+
 /* NOLINTEND(misc-no-recursion) */
 
 static void run_test(const char *mesh_path, test t, xmlNode *element, kbn_rule_test_results *results) {
@@ -199,6 +209,8 @@ static void run_test(const char *mesh_path, test t, xmlNode *element, kbn_rule_t
     const char *name = kbn_element_get(element, "name");
     bool passed =
         !t.problems->count && (is(element, "test") || refuse(&t, element, "<tests> holds only <test>")) &&
+        (count_repeats(element) <= KBN_MAX_RULE_TEST_STEPS ||
+         refuse(&t, element, "a test may repeat at most %d times in all", KBN_MAX_RULE_TEST_STEPS)) &&
         run_steps(&t, element) &&
         (t.expectations || refuse(&t, element, "this test expects nothing; add <alerts> or <route>"));
     if (!t.problems->count) {

@@ -30,8 +30,7 @@ static bool convert_snapshot(converter *c, const char *path, kbn_error *err) {
 }
 
 static bool convert_rdf(converter *c, const char *path, kbn_error *err) {
-    c->graph.triples.count = 0;
-    kbn_lexicon_free(&c->graph.seen);
+    kbn_rdf_graph_truncate(&c->graph, 0);
     if (!kbn_rdf_graph_read(&c->graph, path, NULL, err))
         return false;
     KBN_EACH (triple, c->graph.triples)

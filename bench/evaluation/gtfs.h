@@ -4,7 +4,7 @@
 #include "facts.h"
 #include "kbn/base/table.h"
 
-enum { KBN_MAX_SNAPSHOT_BYTES = 64 << 20, KBN_MAX_STOP_TIMES = 20000000 };
+enum { KBN_MAX_SNAPSHOT_BYTES = 64 << 20, KBN_MAX_TIMETABLE_LINES = 20000000 };
 #define KBN_NO_TIME (-1)
 
 typedef struct {
@@ -17,7 +17,6 @@ typedef KBN_ARRAY(kbn_call) kbn_calls;
 /* Zeroed means none. */
 typedef struct {
     kbn_table trips; /* of kbn_calls, by the trip's id */
-    size_t call_count;
     const char *zone;
     kbn_arena arena;
 } kbn_timetable;

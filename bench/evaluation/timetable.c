@@ -1,3 +1,4 @@
+#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -5,6 +6,7 @@
 
 #include "gtfs.h"
 #include "kbn/base/csv.h"
+#include "kbn/base/file.h"
 #include "kbn/base/text.h"
 
 typedef struct {
@@ -103,8 +105,6 @@ static bool read_call(reading *r) {
         return blame(r, "stop_sequence");
     if (!read_time(r, "arrival_time", &call.arrival_s) || !read_time(r, "departure_time", &call.departure_s))
         return false;
-    if (++timetable->call_count > KBN_MAX_STOP_TIMES)
-        return kbn_fail(r->err, "there are more than %d stop times", KBN_MAX_STOP_TIMES) || blame(r, "");
     kbn_calls *calls = kbn_table_get_text(&timetable->trips, trip);
     if (!calls)
         kbn_table_put_text(&timetable->trips, trip, calls = kbn_alloc(1, sizeof *calls));
@@ -133,25 +133,37 @@ static int close_member(void *member) {
     return zip_fclose(member);
 }
 
-static kbn_csv *open_part(zip_t *zip, const char *path, const struct part *part, kbn_error *err) {
-    KBN_AUTO_FREE char *name = kbn_format("%s/%s", path, part->name);
-    size_t columns = part->columns[1] ? 2 : 1;
+static FILE *open_file(zip_t *zip, const char *path, const struct part *part) {
     if (!zip)
-        return kbn_csv_open(name, part->columns, columns, err);
+        return fopen(path, "re");
     /* Whoever zips the folder, and not its files, has them one level down. */
     zip_file_t *member = zip_fopen(zip, part->name, ZIP_FL_NODIR | ZIP_FL_NOCASE);
-    FILE *file =
-        member ? fopencookie(member, "r", (cookie_io_functions_t){read_member, .close = close_member}) : NULL;
+    return member ? fopencookie(member, "r", (cookie_io_functions_t){read_member, .close = close_member})
+                  : NULL;
+}
+
+static bool refuse_length(const struct part *part, kbn_error *err) {
+    return kbn_fail(err, "%s has more lines than the limit of %d", part->name, KBN_MAX_TIMETABLE_LINES);
+}
+
+static kbn_csv *open_part(zip_t *zip, const char *path, const struct part *part, kbn_error *err) {
+    KBN_AUTO_FREE char *name = kbn_format("%s/%s", path, part->name);
+    if (kbn_file_has_more_lines(open_file(zip, name, part), KBN_MAX_TIMETABLE_LINES)) {
+        refuse_length(part, err);
+        return NULL;
+    }
+    FILE *file = open_file(zip, name, part);
     if (!file)
-        kbn_error_set(err, KBN_FAULT_INVALID, "cannot read %s: %s", name, zip_strerror(zip));
-    return file ? kbn_csv_adopt(file, name, part->columns, columns, err) : NULL;
+        kbn_error_set(err, KBN_FAULT_INVALID, "cannot read %s: %s", name,
+                      zip ? zip_strerror(zip) : strerror(errno));
+    return file ? kbn_csv_adopt(file, name, part->columns, part->columns[1] ? 2 : 1, err) : NULL;
 }
 
 static bool read_part(reading *r, const struct part *part) {
     kbn_csv_step step = KBN_CSV_FAILED;
     for (bool good = r->csv; good && (step = kbn_csv_next(r->csv, r->err)) == KBN_CSV_ROW;
          kbn_arena_free(&r->row))
-        good = part->read(r);
+        good = kbn_csv_line(r->csv) <= KBN_MAX_TIMETABLE_LINES ? part->read(r) : refuse_length(part, r->err);
     kbn_csv_close(&r->csv);
     return step == KBN_CSV_END;
 }

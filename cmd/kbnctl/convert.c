@@ -325,15 +325,15 @@ static bool convert(conversion *self, const kbn_strings *arguments, kbn_error *e
         if (!read_site(self, *argument, err))
             return false;
     size_t bridges = 0;
+    KBN_EACH (each, self->sites)
+        bridges += (*each)->config.bridges.count;
+    if (self->sites.count + bridges > KBN_MAX_MESH_BROKERS)
+        return kbn_fail(err, "there are more files and bridges than the limit of %d", KBN_MAX_MESH_BROKERS);
     for (size_t i = 0, given = self->sites.count; i < given; i++) {
         site *near = self->sites.items[i];
-        KBN_EACH (bridge, near->config.bridges) {
-            if (++bridges > KBN_MAX_MESH_BROKERS - given)
-                return kbn_fail(err, "there are more files and bridges than the limit of %d",
-                                KBN_MAX_MESH_BROKERS);
+        KBN_EACH (bridge, near->config.bridges)
             if (!read_bridge(self, near, bridge, err))
                 return false;
-        }
     }
     return bridges || kbn_fail(err, "there is no bridge to convert: no file has a \"connection\" line");
 }

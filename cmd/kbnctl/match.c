@@ -8,7 +8,7 @@
 #include "kbn/knowledge/index.h"
 
 enum {
-    MOST_FILE_BYTES = 256 << 20,
+    MOST_FILE_BYTES = 128 << 20,
     MOST_FILTERS = 1000000,
     MOST_LINE_BYTES = 16 << 20,
     READ_BYTES = 64 << 10
@@ -29,13 +29,23 @@ typedef struct {
     size_t lines, not_json;
 } matcher;
 
+static bool holds_filter(const char *line) {
+    return !strchr("#\n", line[strspn(line, " \t")]);
+}
+
+static size_t count_filters(const char *text) {
+    size_t count = 0;
+    for (const char *line = text; *line; line = strchrnul(line, '\n'), line += *line == '\n')
+        count += holds_filter(line);
+    return count;
+}
+
 static void add_filters(matcher *m, const char *path, char *text, kbn_problems *problems) {
     int number = 0;
-    for (char *line; (line = strsep(&text, "\n")) && m->filters.count <= MOST_FILTERS;) {
-        const char *start = line + strspn(line, " \t");
+    for (char *line; (line = strsep(&text, "\n"));) {
         kbn_error err;
         number++;
-        if (!*start || *start == '#')
+        if (!holds_filter(line))
             continue;
         numbered_filter next = {.filter = kbn_filter_parse(line, m->ontology, &err)};
         if (!next.filter) {
@@ -46,8 +56,6 @@ static void add_filters(matcher *m, const char *path, char *text, kbn_problems *
         kbn_index_add(m->index, next.filter);
         KBN_APPEND(m->filters, next);
     }
-    if (m->filters.count > MOST_FILTERS)
-        kbn_problems_add(problems, path, number, "there are more than %d filters", MOST_FILTERS);
 }
 
 static void match_line(matcher *m, const char *line, size_t length) {
@@ -81,7 +89,8 @@ static bool match_input(matcher *m, kbn_error *err) {
             return kbn_fail_errno(err, "cannot read");
         const char *line = in.data, *unseen = in.data + in.size;
         kbn_buffer_commit(&in, (size_t)size);
-        for (const char *end; (end = memchr(unseen, '\n', (size_t)(in.data + in.size - unseen)));
+        for (const char *end; (end = memchr(unseen, '\n', (size_t)(in.data + in.size - unseen))) &&
+                              end - line <= MOST_LINE_BYTES;
              unseen = line = end + 1) {
             match_line(m, line, (size_t)(end - line));
             if (m->out.size > READ_BYTES && !flush(m, err))
@@ -105,7 +114,10 @@ static int run(const kbnctl *ctl, matcher *m, const char *path) {
     kbn_error err;
     if (!kbn_file_read_text(path, MOST_FILE_BYTES, &text, &err))
         return kbnctl_fail(ctl, &err);
-    add_filters(m, path, text.data, &problems);
+    if (count_filters(kbn_buffer_text(&text)) > MOST_FILTERS)
+        kbn_problems_add(&problems, path, 0, "there are more than %d filters", MOST_FILTERS);
+    else
+        add_filters(m, path, text.data, &problems);
     kbn_buffer_free(&text);
     kbn_problems_print(&problems);
     return problems.count ? KBN_EXIT_USAGE : match_input(m, &err) ? KBN_EXIT_OK : kbnctl_fail(ctl, &err);

@@ -1,11 +1,13 @@
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "commands.h"
 #include "kbn/aggregator/engine.h"
 #include "kbn/base/csv.h"
+#include "kbn/base/file.h"
 
-enum { MOST_SAMPLES = 10000000, MOST_BROKERS = 4096 };
+enum { MOST_LINES = 10000000, MOST_BROKERS = 4096 };
 
 typedef struct {
     int64_t wall_ms;
@@ -74,8 +76,16 @@ static int by_time(const void *left, const void *right) {
     return a->wall_ms != b->wall_ms ? KBN_ORDER(a->wall_ms, b->wall_ms) : KBN_ORDER(a->order, b->order);
 }
 
+static bool refuse_length(const char *path, kbn_error *err) {
+    return kbn_fail(err, "%s has more lines than the limit of %d", path, MOST_LINES);
+}
+
 static bool read_series(simulation *s, const char *path, kbn_error *err) {
     static const char *const required[] = {"time", "from", "to", "rtt_ms"};
+    struct stat file; /* a pipe can be read only once */
+    if (stat(path, &file) == 0 && S_ISREG(file.st_mode) &&
+        kbn_file_has_more_lines(fopen(path, "re"), MOST_LINES))
+        return refuse_length(path, err);
     KBN_AUTO_CSV *csv = kbn_csv_open(path, required, KBN_COUNT(required), err);
     kbn_csv_step step = KBN_CSV_FAILED;
     while (csv && (step = kbn_csv_next(csv, err)) == KBN_CSV_ROW) {
@@ -84,8 +94,8 @@ static bool read_series(simulation *s, const char *path, kbn_error *err) {
             !read_name(s, csv, "to", &row.to, err) || !read_value(csv, KBN_RTT, &row.rtt, err) ||
             !read_value(csv, KBN_LOSS, &row.loss, err))
             return false;
-        if (s->samples.count == MOST_SAMPLES)
-            return kbn_fail(err, "%s has more than %d rows", path, MOST_SAMPLES);
+        if (kbn_csv_line(csv) > MOST_LINES)
+            return refuse_length(path, err);
         KBN_APPEND(s->samples, row);
     }
     KBN_SORT(s->samples, by_time);

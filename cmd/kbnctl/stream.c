@@ -10,7 +10,7 @@
 #include "kbn/base/file.h"
 #include "kbn/base/units.h"
 
-enum { READ_BYTES = 64 << 10, MOST_NAMED = 100, MOST_EMPTY_WINDOWS = 100000, DEFAULT_BYTES = 1 << 30 };
+enum { READ_BYTES = 64 << 10, MOST_NAMED = 100, MOST_EMPTY_WINDOWS = 100000, DEFAULT_BYTES = 256 << 20 };
 #define DEFAULT_STEPS INT64_C(2000000000)
 
 typedef struct {
@@ -219,7 +219,7 @@ int kbnctl_stream(kbnctl *ctl, int argc, char **argv) {
          .value = &given.step},
         {"lateness", "DURATION", "how long to wait for triples out of order (default: 0)",
          .value = &given.lateness},
-        {"memory", "SIZE", "stop if the query holds more (default: 1GiB)", .value = &given.memory},
+        {"memory", "SIZE", "stop if the query holds more (default: 256MiB)", .value = &given.memory},
         {"work", "STEPS", "stop if one line takes more (default: 2000000000)", .value = &given.work},
         {"stats", NULL, "print counts to standard error at the end", .flag = &given.stats},
     };

@@ -79,7 +79,7 @@ static bool advance(reasoner *self, cell *at) {
 }
 
 static void derive(reasoner *self, kbn_triple triple, bool step) {
-    if (self->failed || kbn_rdf_term_of(&self->graph->terms, triple.subject).kind == KBN_RDF_LITERAL)
+    if (self->failed || kbn_rdf_kind_of(&self->graph->terms, triple.subject) == KBN_RDF_LITERAL)
         return;
     self->failed = !kbn_rdf_graph_add(self->graph, triple, self->err);
     if (self->graph->triples.count > self->is_step.count)
@@ -162,14 +162,10 @@ static void add_vocabulary(reasoner *self) {
 static void drop_unnamed_predicates(kbn_rdf_graph *graph) {
     size_t kept = 0;
     KBN_EACH (triple, graph->triples)
-        if (kbn_rdf_term_of(&graph->terms, triple->predicate).kind == KBN_RDF_IRI)
+        if (kbn_rdf_kind_of(&graph->terms, triple->predicate) == KBN_RDF_IRI)
             graph->triples.items[kept++] = *triple;
-    if (kept == graph->triples.count)
-        return;
-    graph->triples.count = kept;
-    kbn_lexicon_free(&graph->seen);
-    KBN_EACH (triple, graph->triples)
-        kbn_lexicon_add(&graph->seen, triple, sizeof *triple);
+    if (kept < graph->triples.count)
+        kbn_rdf_graph_truncate(graph, kept);
 }
 
 bool kbn_rdf_graph_close(kbn_rdf_graph *graph, kbn_entailment level, kbn_error *err) {

@@ -12,19 +12,43 @@ kbn_rdf_graph kbn_rdf_graph_make(void) {
 
 void kbn_rdf_graph_free(kbn_rdf_graph *graph) {
     kbn_rdf_terms_free(&graph->terms);
-    kbn_lexicon_free(&graph->seen);
+    free(graph->slots);
     kbn_lexicon_free(&graph->prefixes);
     free(graph->triples.items);
     free(graph->spaces.items);
 }
 
+/* The triple's slot, or the empty one where it would go. Reasoning spends most of its time here, and a
+ * lexicon would miss the cache three times where this misses it once. */
+static kbn_triple *slot_of(const kbn_rdf_graph *graph, kbn_triple triple) {
+    for (size_t at = kbn_lexicon_hash(&triple, sizeof triple);; at++) {
+        kbn_triple *slot = &graph->slots[at & (graph->slot_count - 1)];
+        if (!slot->predicate || memcmp(slot, &triple, sizeof triple) == 0)
+            return slot;
+    }
+}
+
+void kbn_rdf_graph_truncate(kbn_rdf_graph *graph, size_t count) {
+    graph->triples.count = count;
+    for (graph->slot_count = 16; graph->slot_count <= 2 * count;)
+        graph->slot_count *= 2;
+    free(graph->slots);
+    graph->slots = kbn_alloc(graph->slot_count, sizeof *graph->slots);
+    KBN_EACH (triple, graph->triples)
+        *slot_of(graph, *triple) = *triple;
+}
+
 bool kbn_rdf_graph_add(kbn_rdf_graph *graph, kbn_triple triple, kbn_error *err) {
-    size_t known = graph->seen.words.count;
-    if (known == KBN_MAX_TRIPLES && !kbn_lexicon_find(&graph->seen, &triple, sizeof triple))
+    if (2 * graph->triples.count >= graph->slot_count)
+        kbn_rdf_graph_truncate(graph, graph->triples.count);
+    kbn_triple *slot = slot_of(graph, triple);
+    if (slot->predicate)
+        return true;
+    if (graph->triples.count == KBN_MAX_TRIPLES)
         return kbn_fail_as(err, KBN_FAULT_TOO_LARGE, "there are more triples than the limit of %d",
                            KBN_MAX_TRIPLES);
-    if (kbn_lexicon_add(&graph->seen, &triple, sizeof triple) > known)
-        KBN_APPEND(graph->triples, triple);
+    *slot = triple;
+    KBN_APPEND(graph->triples, triple);
     return true;
 }
 

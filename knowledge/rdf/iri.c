@@ -73,8 +73,10 @@ bool kbn_iri_resolve(const char *base, const char *reference, kbn_buffer *out, k
         return kbn_fail(err, "<%.100s> is not an absolute IRI, such as <http://example.org/a>", reference);
     if (out->size > KBN_MAX_IRI)
         return kbn_fail_as(err, KBN_FAULT_TOO_LARGE, "an IRI is over the limit of %d bytes", KBN_MAX_IRI);
+    static const bool banned[256] = {['<'] = true, ['>'] = true, ['"'] = true, ['{'] = true, ['}'] = true,
+                                     ['|'] = true, ['^'] = true, ['`'] = true, ['\\'] = true};
     for (const char *at = out->data; *at; at++)
-        if ((unsigned char)*at <= ' ' || strchr("<>\"{}|^`\\", *at))
+        if ((unsigned char)*at <= ' ' || banned[(unsigned char)*at])
             return kbn_fail(err, "<%.100s> has a character that an IRI cannot hold; write it as %%%02X",
                             out->data, (unsigned)*at);
     return kbn_utf8_valid(out->data, out->size) || kbn_fail(err, "an IRI is not valid Unicode");

@@ -43,11 +43,13 @@ static bool is_language(const char *tag) {
                        : !isalpha((unsigned char)*at) && (first || !isdigit((unsigned char)*at)))
             return false;
     }
-    return strlen(tag) <= MAX_LANGUAGE;
+    return true;
 }
 
 kbn_rdf_id kbn_parser_literal(kbn_rdf_parser *parser, const char *text, size_t length, kbn_rdf_id datatype,
                               const char *language) {
+    if (language && strlen(language) > MAX_LANGUAGE)
+        return kbn_fail(parser->err, "a language tag is over the limit of %d bytes", MAX_LANGUAGE);
     if (language && !is_language(language))
         return kbn_fail(parser->err, "\"%.40s\" is not a language tag, such as en-GB", language);
     /* serd lets the escape of a surrogate through. */

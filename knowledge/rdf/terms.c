@@ -59,9 +59,13 @@ kbn_rdf_id kbn_rdf_new_blank(kbn_rdf_terms *terms) {
     }
 }
 
+kbn_rdf_kind kbn_rdf_kind_of(const kbn_rdf_terms *terms, kbn_rdf_id id) {
+    return (kbn_rdf_kind)terms->lexicon.words.items[id - 1].bytes[0];
+}
+
 kbn_rdf_term kbn_rdf_term_of(const kbn_rdf_terms *terms, kbn_rdf_id id) {
     const kbn_word *word = &terms->lexicon.words.items[id - 1];
-    kbn_rdf_term term = {.kind = (kbn_rdf_kind)word->bytes[0]};
+    kbn_rdf_term term = {.kind = kbn_rdf_kind_of(terms, id)};
     memcpy(&term.datatype, word->bytes + 1, sizeof term.datatype);
     const char *language = word->bytes + 1 + sizeof term.datatype;
     term.language = *language ? language : NULL;

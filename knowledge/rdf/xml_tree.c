@@ -11,7 +11,7 @@ enum { MAX_ENTITY_DEPTH = 8 };
 
 typedef struct {
     xmlParserCtxt *xml;
-    size_t expanded;
+    size_t expanded, nodes;
     bool failed;
     int line;
     kbn_error *err;
@@ -39,7 +39,29 @@ static void on_error(void *context, const xmlError *error) {
         return;
     KBN_AUTO_FREE char *cause = kbn_strdup(error->message ? error->message : "this is not XML");
     cause[strcspn(cause, "\n")] = '\0';
-    note(guard_of(context), cause);
+    /* measure() has caught every real loop before. */
+    note(guard_of(context),
+         error->code == XML_ERR_ENTITY_LOOP ? "entities expand to many times the file's size" : cause);
+}
+
+/* The whole tree is built before a triple is counted, so it needs a bound of its own. */
+static void on_element(void *context, const xmlChar *name, const xmlChar *prefix, const xmlChar *space,
+                       int space_count, const xmlChar **spaces, int attribute_count, int defaulted,
+                       const xmlChar **attributes) {
+    guard *self = guard_of(context);
+    bool too_deep = self->xml->nodeNr >= KBN_MAX_RDF_NESTING;
+    self->nodes += 1 + (size_t)attribute_count;
+    if (too_deep || self->nodes > KBN_MAX_XML_NODES) {
+        KBN_AUTO_FREE char *cause =
+            too_deep
+                ? kbn_format("the nesting is deeper than the limit of %d", KBN_MAX_RDF_NESTING)
+                : kbn_format("there are more elements and attributes than the limit of %d; save it as Turtle",
+                             KBN_MAX_XML_NODES);
+        refuse(context, cause);
+    } else {
+        xmlSAX2StartElementNs(context, name, prefix, space, space_count, spaces, attribute_count, defaulted,
+                              attributes);
+    }
 }
 
 static void on_entity(void *context, const xmlChar *name, int type, const xmlChar *public_id,
@@ -93,6 +115,7 @@ xmlDoc *kbn_xml_tree_read(const char *text, size_t size, int *line, kbn_error *e
     guard self = {xml, .err = err};
     xml->_private = &self;
     xml->sax->serror = (xmlStructuredErrorFunc)on_error;
+    xml->sax->startElementNs = on_element;
     xml->sax->entityDecl = on_entity;
     xml->sax->attributeDecl = on_attribute_list;
     xml->sax->getEntity = on_reference;

@@ -32,7 +32,9 @@ static bool check_host(const char *host, kbn_error *err) {
         return kbn_fail(err, "the host is missing; write a name or an address, such as 127.0.0.1");
     if (!host[strspn(host, "0123456789.")] || strchr(host, ':'))
         return kbn_fail(err, "\"%.60s\" is not an address; write one such as 192.0.2.7 or 2001:db8::7", host);
-    if (strlen(host) > MAX_HOST || !is_plain_word(host, ".-_") || strstr(host, "..") || strchr(".-", *host))
+    if (strlen(host) > MAX_HOST)
+        return kbn_fail(err, "the host name is longer than the limit of %d bytes", MAX_HOST);
+    if (!is_plain_word(host, ".-_") || strstr(host, "..") || strchr(".-", *host))
         return kbn_fail(err, "\"%.60s\" is not a host name; use ASCII letters, digits, '-' and '.'", host);
     return true;
 }

@@ -145,7 +145,7 @@ void kbn_ini_parse(char *text, const char *file, kbn_arena *arena, kbn_ini_lines
         kbn_ini_line line = {.place = {file, number}, .is_header = *content == '['};
         line.written = kbn_arena_strdup(arena, kbn_buffer_text(&written));
         kbn_error err;
-        bool good = joined.size <= KBN_MAX_MESH_LINE ||
+        bool good = strlen(content) <= KBN_MAX_MESH_LINE ||
                     kbn_fail(&err, "the line is longer than the limit of %d bytes", KBN_MAX_MESH_LINE);
         good = good && (line.is_header ? read_header(content, arena, &line, &err)
                                        : read_setting(content, &line, &err));

@@ -25,20 +25,33 @@ static bool write_table(void *context, kbn_buffer *out, kbn_error *err) {
     return true;
 }
 
+static bool has_table(const kbn_request *request, const kbn_broker *broker) {
+    return broker->listed && kbn_sees_broker(request->grant, broker->name);
+}
+
+static bool has_too_many_routes(const kbn_request *request) {
+    const kbn_routes *routes = request->engine->routes;
+    const kbn_graph *graph = kbn_routes_graph(routes);
+    size_t count = 0;
+    KBN_EACH (broker, request->engine->network.brokers) {
+        uint32_t from =
+            has_table(request, *broker) ? kbn_graph_find_node(graph, (*broker)->name) : KBN_NO_NODE;
+        for (uint32_t to = 0; from != KBN_NO_NODE && to < graph->nodes.count; to++)
+            if (kbn_routes_next(routes, from, to) && ++count > KBN_MAX_ROUTES_AT_ONCE)
+                return true;
+    }
+    return false;
+}
+
 static bool write_tables(void *context, kbn_buffer *out, kbn_error *err) {
     const kbn_request *request = context;
+    if (has_too_many_routes(request))
+        return kbn_fail(err, "there are more than %d routes; ask for one broker's", KBN_MAX_ROUTES_AT_ONCE);
     KBN_AUTO_DOCUMENT *tables = kbn_document_new("tables");
     kbn_element_lists(tables, "table");
-    size_t routes = 0;
-    KBN_EACH (broker, request->engine->network.brokers) {
-        if (!(*broker)->listed || !kbn_sees_broker(request->grant, (*broker)->name))
-            continue;
-        xmlNode *table = kbn_element_add(tables, "table");
-        describe_table(request, (*broker)->name, table);
-        if ((routes += xmlChildElementCount(table)) > KBN_MAX_ROUTES_AT_ONCE)
-            return kbn_fail(err, "there are more than %d routes; ask for one broker's",
-                            KBN_MAX_ROUTES_AT_ONCE);
-    }
+    KBN_EACH (broker, request->engine->network.brokers)
+        if (has_table(request, *broker))
+            describe_table(request, (*broker)->name, kbn_element_add(tables, "table"));
     kbn_media_write(request->media, tables, out);
     return true;
 }
@@ -56,7 +69,7 @@ bool kbn_get_routes(kbn_request *request, kbn_error *err) {
 static void describe_next_hops(const kbn_routes *routes, uint32_t from, xmlNode *broker) {
     const kbn_graph *graph = kbn_routes_graph(routes);
     KBN_AUTO_BUFFER hops = {0};
-    for (uint32_t to = 0; to < graph->nodes.count; to++) {
+    for (uint32_t to = 0; graph->nodes.items[from].edge_count && to < graph->nodes.count; to++) {
         const kbn_edge *edge = kbn_routes_next(routes, from, to);
         kbn_buffer_add_text(&hops, to ? " " : "");
         if (edge)

@@ -102,7 +102,8 @@ static void complete(kbn_exchange *exchange) {
         kept = kbn_fail_as(&err, KBN_FAULT_TOO_LARGE, "the body is larger than the limit of %zu bytes",
                            current->limit);
     else if (current->overloaded)
-        kept = kbn_fail_as(&err, KBN_FAULT_UNAVAILABLE, "too many large requests are arriving at once");
+        kept = kbn_fail_as(&err, KBN_FAULT_UNAVAILABLE, "over %d MiB of requests are arriving at once",
+                           KBN_MAX_BODIES_BYTES >> 20);
     else if (exchange->server->stopping)
         kept = kbn_fail_as(&err, KBN_FAULT_UNAVAILABLE, "the aggregator is stopping");
     exchange->server->hooks.complete(current->request, &current->buffer, kept ? NULL : &err);

@@ -13,9 +13,10 @@ def spawn(tmp_path):
     """Starts daemons. Afterwards each of ours that still runs must end cleanly on SIGTERM."""
     started = []
 
-    def start(command, **options):
+    def start(command, prefix=(), **options):
         name = Path(command[0]).name
-        started.append((name, Process(command, tmp_path / f"{name}-{len(started)}.log", **options)))
+        log_path = tmp_path / f"{name}-{len(started)}.log"
+        started.append((name, Process([*prefix, *command], log_path, **options)))
         return started[-1][1]
 
     yield start

@@ -1,6 +1,7 @@
 /* file.h: whole files and folders. Errors name the path. */
 #pragma once
 
+#include <stdio.h>
 #include <sys/types.h>
 
 #include "kbn/base/buffer.h"
@@ -8,6 +9,9 @@
 
 /* Appends the file to `out`; "-" is standard input. Refuses one of more than `limit` bytes. */
 bool kbn_file_read(const char *path, size_t limit, kbn_buffer *out, kbn_error *err);
+/* Counting is far quicker than parsing, so a file that is too long can be refused at once. Closes `file`,
+ * which may be NULL. Lines that end in a carriage return alone are not seen. */
+bool kbn_file_has_more_lines(FILE *file, size_t most);
 /* The same, through kbn_text_decode(): for every file that a person writes. */
 bool kbn_file_read_text(const char *path, size_t limit, kbn_buffer *out, kbn_error *err);
 /* Reads a file that holds one secret on one line. The caller frees the result. */

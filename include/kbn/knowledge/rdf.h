@@ -10,10 +10,11 @@ enum {
     KBN_MAX_RDF_FILE = 64 << 20,
     KBN_MAX_RDF_NESTING = 128,
     KBN_MAX_IRI = 8192,
-    KBN_MAX_RDF_TEXT = 256 << 20, /* of all different terms and prefixes together */
-    KBN_MAX_TRIPLES = 5000000,    /* in a graph, with those entailed */
-    KBN_MAX_INFERENCES = 200000000,
+    KBN_MAX_RDF_TEXT = 128 << 20, /* of all different terms and prefixes together */
+    KBN_MAX_TRIPLES = 1000000,    /* in a graph, with those entailed */
+    KBN_MAX_INFERENCES = 10000000,
     KBN_MAX_XML_ENTITY = 8192,
+    KBN_MAX_XML_NODES = 1000000,
 };
 
 #define KBN_RDF_NS "http://www.w3.org/1999/02/22-rdf-syntax-ns#"
@@ -64,6 +65,7 @@ kbn_rdf_id kbn_rdf_iri(kbn_rdf_terms *terms, const char *iri);
 kbn_rdf_id kbn_rdf_new_blank(kbn_rdf_terms *terms);
 /* Its strings end in a NUL, and last as long as `terms`. */
 kbn_rdf_term kbn_rdf_term_of(const kbn_rdf_terms *terms, kbn_rdf_id id);
+kbn_rdf_kind kbn_rdf_kind_of(const kbn_rdf_terms *terms, kbn_rdf_id id); /* Quicker. */
 
 typedef struct {
     kbn_rdf_id subject, predicate, object;
@@ -103,7 +105,8 @@ bool kbn_rdf_parse(kbn_rdf_terms *terms, const kbn_rdf_reading *reading, const c
 struct kbn_rdf_graph {
     kbn_rdf_terms terms;
     KBN_ARRAY(kbn_triple) triples; /* all different, in the order in which they came */
-    kbn_lexicon seen;
+    kbn_triple *slots;             /* the same as a hash set, at most half full */
+    size_t slot_count;
     kbn_lexicon prefixes;         /* the names declared; the first declaration counts */
     KBN_ARRAY(kbn_rdf_id) spaces; /* the IRI of each */
 };
@@ -114,6 +117,8 @@ void kbn_rdf_graph_free(kbn_rdf_graph *graph);
 
 /* Fails only when the graph is full. */
 bool kbn_rdf_graph_add(kbn_rdf_graph *graph, kbn_triple triple, kbn_error *err);
+/* Keeps only the first `count` of `triples`, which the caller may have changed. */
+void kbn_rdf_graph_truncate(kbn_rdf_graph *graph, size_t count);
 void kbn_rdf_graph_declare(kbn_rdf_graph *graph, const char *prefix, const char *iri);
 /* What a prefix, without its colon, stands for. NULL if it is not declared, or there is no graph. */
 const char *kbn_rdf_graph_space(const kbn_rdf_graph *graph, const char *prefix, size_t length);
