@@ -82,8 +82,8 @@
   <xsl:template name="filter-cells">
     <td class="name"><code><xsl:value-of select="@topic"/></code></td>
     <td class="text">
-      <code><xsl:value-of select="concat(@where, @query)"/></code>
-      <xsl:if test="normalize-space(@where) = '' and not(@query)"><span class="aside">everything</span></xsl:if>
+      <code><xsl:value-of select="@where"/></code>
+      <xsl:if test="normalize-space(@where) = ''"><span class="aside">everything</span></xsl:if>
       <xsl:for-each select="@error"><p class="problem"><xsl:value-of select="."/></p></xsl:for-each>
     </td>
   </xsl:template>
@@ -112,7 +112,7 @@
       <td class="name"><xsl:apply-templates select="@site" mode="broker"/></td>
       <td class="name"><xsl:value-of select="@name"/></td>
       <xsl:call-template name="filter-cells"/>
-      <td class="name aside"><xsl:value-of select="@covered_by"/></td>
+      <td class="name aside coverer"><xsl:value-of select="@covered_by"/></td>
       <td class="number"><xsl:value-of select="kbn:number(@max_delay)"/></td>
       <td class="number"><xsl:value-of select="format-number(@matches, '#,##0')"/></td>
     </tr>
@@ -153,6 +153,7 @@
       <xsl:with-param name="empty">
         <xsl:choose>
           <xsl:when test="@hidden = 'true'">Channels derive from brokers or metrics that this account may not see.</xsl:when>
+          <xsl:when test="@off = 'true'">The mesh file says <code>channels = off</code>, so all messages follow the routes.</xsl:when>
           <xsl:otherwise>A channel forms once messages match the subscriptions of several sites, and monitors measure the links between them.</xsl:otherwise>
         </xsl:choose>
       </xsl:with-param>

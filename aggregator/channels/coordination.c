@@ -93,7 +93,11 @@ static void add_samples(kbn_coordination *work, const kbn_table *by_id, const kb
 
 void kbn_coordination_begin(kbn_coordination *work, kbn_coordinator *coordinator, const kbn_graph *graph,
                             kbn_instant now) {
-    *work = (kbn_coordination){.graph = kbn_graph_copy(graph)};
+    *work = (kbn_coordination){0};
+    if (graph)
+        work->graph = kbn_graph_copy(graph);
+    else
+        kbn_graph_seal(&work->graph);
     coordinator->demand_moved = false;
     kbn_table by_id = {0};
     KBN_TABLE_EACH (kbn_site_demand, demand, coordinator->demands)

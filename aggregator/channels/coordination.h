@@ -14,6 +14,7 @@ typedef struct {
 
 /* Whether filters have come into use or changed, or a link of some channel has gone or grown much dearer. */
 bool kbn_coordination_is_due(const kbn_coordinator *coordinator, const kbn_graph *graph);
+/* Without a graph, the plan has no channel. */
 void kbn_coordination_begin(kbn_coordination *work, kbn_coordinator *coordinator, const kbn_graph *graph,
                             kbn_instant now);
 /* The ontology only helps to see which filters cover which. */

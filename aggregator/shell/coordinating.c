@@ -56,14 +56,16 @@ int64_t kbn_coordinating_look(kbn_aggregator *aggregator, kbn_instant now) {
         return c->look_ms;
     c->look_ms = now.steady_ms + LOOK_GAP_MS;
     const kbn_graph *graph = kbn_routes_graph(engine->routes);
-    if (now.steady_ms < c->began_ms + PERIOD_MS && c->routes_version == engine->routes_version &&
-        !kbn_coordination_is_due(&c->coordinator, graph))
+    bool off = !engine->mesh->knowledge.channels;
+    if (now.steady_ms < c->began_ms + PERIOD_MS && off == c->off &&
+        c->routes_version == engine->routes_version && !kbn_coordination_is_due(&c->coordinator, graph))
         return c->look_ms;
     c->began_ms = now.steady_ms;
+    c->off = off;
     c->routes_version = engine->routes_version;
     copy_settings(c, engine);
     kbn_coordinator_tidy(&c->coordinator, &engine->network);
-    kbn_coordination_begin(&c->work, &c->coordinator, graph, now);
+    kbn_coordination_begin(&c->work, &c->coordinator, off ? NULL : graph, now);
     kbn_worker_run(&c->worker, plan, on_planned);
     return KBN_NEVER;
 }

@@ -54,6 +54,7 @@ typedef struct {
     kbn_worker worker;
     int64_t began_ms, look_ms;
     uint64_t routes_version, rules_revision;
+    bool off; /* at the last plan, which then has no channel */
     /* The worker's, while it is busy: */
     kbn_coordination work;
     kbn_strings ontologies;

@@ -1,6 +1,7 @@
 #include <ctype.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
 #include "kbn/base/file.h"
 #include "kbn/base/text.h"
@@ -136,6 +137,8 @@ static void add_file_iri(kbn_buffer *iri, const char *path) {
 bool kbn_rdf_graph_read(kbn_rdf_graph *graph, const char *path, const char *base, kbn_error *err) {
     KBN_AUTO_BUFFER bytes = {0};
     KBN_AUTO_BUFFER own = {0};
+    if (strstr(path, "://") && access(path, F_OK) != 0)
+        return kbn_fail(err, "cannot read %s: no URL is fetched; save it as a file, and name that", path);
     if (!base && strcmp(path, "-") != 0)
         add_file_iri(&own, path);
     return kbn_file_read(path, KBN_MAX_RDF_FILE, &bytes, err) &&

@@ -60,6 +60,7 @@ static bool build_channels(kbn_panel *panel, kbn_error *err) {
         return false;
     size_t count = sees_channels(panel->request) ? all->plan.channels.count : 0;
     kbn_set_flag(panel->view, "hidden", !sees_channels(panel->request));
+    kbn_set_flag(panel->view, "off", !panel->engine->mesh->knowledge.channels);
     KBN_AUTO_FREE row *rows = kbn_alloc(count + 1, sizeof *rows);
     for (size_t i = 0; i < count; i++) {
         const kbn_channel *channel = &all->plan.channels.items[i];

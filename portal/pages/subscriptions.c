@@ -64,7 +64,8 @@ static void read_state(const kbn_panel *panel, const kbn_site_subscription *subs
 
 static void read_subscription(void *context, const void *item, size_t column, kbn_value *value) {
     const kbn_site_subscription *of = item;
-    const char *const texts[] = {[SITE] = of->site, of->name, of->topic, of->where, of->covered_by};
+    const char *const texts[] = {
+        [SITE] = of->site, of->name, of->topic, of->query ? of->query : of->where, of->covered_by};
     if (column == STATE)
         read_state(context, of, value);
     else if (column <= COVERED_BY)
@@ -79,7 +80,7 @@ static void read_subscription(void *context, const void *item, size_t column, kb
 
 static void add_details(void *context, const void *item, xmlNode *row) {
     const kbn_site_subscription *subscription = item;
-    kbn_set_text(row, "query", subscription->query);
+    kbn_set_text(row, "kind", subscription->query ? "query" : "filter");
     kbn_set_text(row, "error", subscription->error);
     if (!subscription->pending || !kbn_sees_all_brokers(((const kbn_panel *)context)->grant))
         return;

@@ -26,11 +26,15 @@ static bool shares_a_bridge(const kbn_advert *a, const kbn_advert *b) {
     return false;
 }
 
+bool kbn_sites_are_bridged(const kbn_site *a, const kbn_site *b) {
+    return a != b && shares_a_bridge(&a->advert, &b->advert);
+}
+
 /* A bridge shows under one name at both of its ends. */
 static void find_bridges(kbn_core *core) {
     core->bridged = false;
     KBN_EACH (site, core->sites)
-        core->bridged |= *site != core->self && shares_a_bridge(&core->self->advert, &(*site)->advert);
+        core->bridged |= kbn_sites_are_bridged(core->self, *site);
 }
 
 static void adopt(kbn_core *core, kbn_site *site, const kbn_site *from, kbn_cursor parcel) {

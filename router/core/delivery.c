@@ -102,7 +102,8 @@ static void read_item(kbn_core *core, kbn_delivery *delivery) {
     kbn_batch_next(&delivery->arrival->unread, &entry);
     bool deliverable = is_deliverable(core, delivery, entry.item);
     if (deliverable && delivery->item.subscribable)
-        kbn_subscriptions_match(core, &delivery->item.message, &core->deliveries.matches);
+        kbn_subscriptions_match(core, delivery->arrival->origin, &delivery->item.message,
+                                &core->deliveries.matches);
     if (!deliverable || kbn_mask_has(delivery->item.filtered, delivery->arrival->slot))
         delivery->state = KBN_SETTLED;
 }

@@ -13,19 +13,32 @@ struct kbn_sighting {
     uint64_t fingerprint;
     int64_t first_ms;
     uint32_t times[2]; /* by direction */
+    uint32_t origin;   /* one more than the first that it was matched for, or 0 */
 };
 
 uint64_t kbn_fingerprint(const kbn_message *message) {
     return kbn_hash(kbn_hash_text(0, message->topic), message->payload, message->payload_size);
 }
 
-kbn_echo_verdict kbn_echo_guard_check(kbn_echo_guard *guard, uint64_t fingerprint, kbn_direction direction,
-                                      bool bridged, int64_t now_ms) {
+static kbn_sighting *sighting_of(kbn_echo_guard *guard, uint64_t fingerprint, int64_t now_ms) {
     if (!guard->sightings)
         guard->sightings = kbn_alloc(SIGHTINGS, sizeof *guard->sightings);
     kbn_sighting *seen = &guard->sightings[fingerprint % SIGHTINGS];
     if (seen->fingerprint != fingerprint || now_ms - seen->first_ms > CIRCLE_MS)
         *seen = (kbn_sighting){fingerprint, .first_ms = now_ms};
+    return seen;
+}
+
+uint32_t kbn_echo_guard_first_origin(kbn_echo_guard *guard, uint64_t fingerprint, uint32_t origin,
+                                     int64_t now_ms) {
+    kbn_sighting *seen = sighting_of(guard, fingerprint, now_ms);
+    seen->origin = seen->origin ? seen->origin : origin + 1;
+    return seen->origin - 1;
+}
+
+kbn_echo_verdict kbn_echo_guard_check(kbn_echo_guard *guard, uint64_t fingerprint, kbn_direction direction,
+                                      bool bridged, int64_t now_ms) {
+    kbn_sighting *seen = sighting_of(guard, fingerprint, now_ms);
     if (bridged && (seen->times[!direction] || (direction == KBN_TAKEN && seen->times[direction] >= REPEATS)))
         return KBN_ECHO;
     seen->times[direction]++;

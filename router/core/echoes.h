@@ -18,4 +18,7 @@ typedef struct {
 uint64_t kbn_fingerprint(const kbn_message *message);
 kbn_echo_verdict kbn_echo_guard_check(kbn_echo_guard *guard, uint64_t fingerprint, kbn_direction direction,
                                       bool bridged, int64_t now_ms);
+/* The site that this message lately came from first, which is `origin` if it is new. */
+uint32_t kbn_echo_guard_first_origin(kbn_echo_guard *guard, uint64_t fingerprint, uint32_t origin,
+                                     int64_t now_ms);
 void kbn_echo_guard_free(kbn_echo_guard *guard);

@@ -228,6 +228,7 @@ void kbn_links_free(kbn_core *core);
 void kbn_adverts_take(kbn_core *core, const kbn_site *from, kbn_cursor parcel);
 void kbn_adverts_send_all(kbn_core *core, kbn_outlink *link);
 void kbn_adverts_step(kbn_core *core);
+bool kbn_sites_are_bridged(const kbn_site *a, const kbn_site *b); /* By their brokers' own bridge. */
 
 /* routing.c */
 void kbn_routing_step(kbn_core *core);

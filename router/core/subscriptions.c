@@ -213,12 +213,27 @@ void kbn_subscriptions_step(kbn_core *core) {
     kbn_covering_step(core);
 }
 
-void kbn_subscriptions_match(kbn_core *core, const kbn_message *message, kbn_strings *topics) {
+/* A bridge makes a message start at both of its ends. Two clients could do the same, so both are matched. */
+static void look_for_bridge(kbn_core *core, const kbn_site *origin, const kbn_message *message) {
+    uint32_t node = kbn_echo_guard_first_origin(&core->echoes, kbn_fingerprint(message), origin->node,
+                                                core->now.steady_ms);
+    const kbn_site *first = core->sites.items[node];
+    if (kbn_sites_are_bridged(first, origin))
+        kbn_core_trouble(core, KBN_ROUTER_ECHOES, 1,
+                         "subscribers get messages on %.80s from both %s and %s; remove any bridge of the "
+                         "brokers' own for that topic",
+                         message->topic, first->name, origin->name);
+}
+
+void kbn_subscriptions_match(kbn_core *core, const kbn_site *origin, const kbn_message *message,
+                             kbn_strings *topics) {
     kbn_matcher *matcher = &core->subscribers.matcher;
     if (!matcher->count || !kbn_site_may_see(core->self, message->topic))
         return;
     kbn_content_of(message, core->content);
     const kbn_candidates *found = kbn_matcher_find(matcher, message->topic, core->content);
+    if (found->count && origin->advert.bridges.count)
+        look_for_bridge(core, origin, message);
     KBN_EACH (candidate, *found) {
         kbn_subscriber *subscriber = (*candidate)->owner;
         if (subscriber->query) {

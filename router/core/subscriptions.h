@@ -98,7 +98,8 @@ void kbn_subscriptions_step(kbn_core *core);
 void kbn_subscription_halt(kbn_core *core, kbn_subscriber *subscriber); /* Its query has stopped. */
 /* Gives a message that has arrived to the queries, and appends the topics on which it is to be published for
  * the other subscribers. */
-void kbn_subscriptions_match(kbn_core *core, const kbn_message *message, kbn_strings *topics);
+void kbn_subscriptions_match(kbn_core *core, const kbn_site *origin, const kbn_message *message,
+                             kbn_strings *topics);
 void kbn_subscriptions_save_all(kbn_core *core);
 void kbn_subscriptions_load(kbn_core *core, kbn_cursor *in);
 void kbn_subscriptions_free(kbn_core *core);

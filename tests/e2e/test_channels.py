@@ -73,6 +73,19 @@ def test_a_channel_forms_saves_a_link_keeps_to_a_delay_bound_and_shows_in_the_po
     assert last_took_the_direct_link()
     cy.ask("cy/quick", "")
     wait_for(lambda: not last_took_the_direct_link(), "the channel again")
+
+    def set_channels(switch, process, path, mesh_text):
+        path.write_text(f"{mesh_text}channels = {switch}\n")
+        process.reload()
+
+    for reader in (mesh.routers["a"], mesh.mesh_path, mesh.mesh()), (
+            aggregator.process, aggregator.mesh_path, "[knowledge]\n"):
+        set_channels("off", *reader)
+        wait_for(last_took_the_direct_link, "the routes, with channels off")
+        if reader[0] is aggregator.process:
+            wait_for(lambda: "channels = off" in page(aggregator, "/channels").text_content(), "none listed")
+        set_channels("on", *reader)
+        wait_for(lambda: not last_took_the_direct_link(), "the channel, once they are on")
     report_costs(aggregator, {"ab": 100, "ac": 101})
     wait_for(lambda: ("110",) not in rows(aggregator, "/channels", "channel", "cost"), "a new plan")
     wait_for(last_took_the_direct_link, "the routes")

@@ -93,3 +93,7 @@ def test_files_merge_and_a_mapping_is_one_more(tmp_path):
         assert ((sensor, TYPE, "<w:Temp>") in found) == mapped
         assert len({term for triple in found for term in triple if term[0] == "_"}) == 2
     assert "basic or full" in run("kbnctl", "rdf", "--entail", "owl", "-", expect=2).stderr
+
+
+def test_a_url_is_not_taken_for_a_missing_file():
+    assert "no URL is fetched" in run("kbnctl", "rdf", "http://127.0.0.1/Brick.ttl", expect=1).stderr

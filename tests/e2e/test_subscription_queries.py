@@ -1,6 +1,6 @@
 """Subscriptions with a stream query, between real brokers."""
+import base64
 import json
-import signal
 import time
 
 from harness import wait_for
@@ -40,9 +40,9 @@ def values(subscriber, name, column):
 def test_a_query_sees_rdf_and_json_of_every_site_through_a_reload_and_a_restart(sites):
     mesh = mapped(sites, "ab bc").start()
     ann, far, near = Subscriber(mesh, "c"), mesh.client("a"), mesh.client("b")
-    start(ann, "ann/hot", HOT)
+    start(ann, "ann/hot", HOT, lateness="0")
     start(ann, "ann/sum", f"SELECT (SUM(?v) AS ?sum) {FROM} [RANGE 1h STEP 200ms] {{ ?m field:v ?v }}",
-          "plant/+/raw")
+          "plant/+/raw", lateness="0")
     far.publish("plant/1/reading", reading("Humidity_Sensor", 90))
     far.publish("plant/1/reading", reading("Air_Temperature_Sensor", 20))
     far.publish("plant/1/door", "open")
@@ -62,11 +62,12 @@ def test_a_query_sees_rdf_and_json_of_every_site_through_a_reload_and_a_restart(
     for client in far, near, ann.client:
         client.publish("plant/1/raw", '{"v": 2}')
     sum_becomes("6")
-    mesh.routers["c"].child.send_signal(signal.SIGHUP)
+    mesh.routers["c"].reload()
     mesh.routers["c"].wait_for_log("reloaded")
     far.publish("plant/1/raw", '{"v": 1}')
     sum_becomes("7")
-    closes = [result["close"] for result in results(ann, "ann/sum")]
+    closes = [result["close"] for result in results(ann, "ann/sum")
+              if result["rows"][0]["sum"]["value"] != "0"]
     assert closes == list(range(closes[0], closes[-1] + 1, 200))
     window = next(message for message in ann.client.messages if message.topic == "kbn/match/ann/sum")
     assert window.qos == 1 and window.properties.UserProperty == [("partial", "true")]
@@ -83,12 +84,26 @@ def test_a_message_counts_in_the_window_of_the_time_that_it_states(sites):
     mesh = mapped(sites, "ab").start()
     ann, source = Subscriber(mesh, "b"), mesh.client("a")
     start(ann, "ann/v", f"SELECT ?v {FROM} [RANGE 1m] {{ ?m field:v ?v }}", "plant/timed/#", lateness="1h")
-    stated = int(time.time() * 1000) - 3600_000 + 2000
+    stated = int(time.time() * 1000) - 3600_000 + 5000
     for value, at in (2, stated + 1), (1, stated), (0, "2020-01-01T00:00:00Z"):
         source.publish("plant/timed/1", json.dumps({"v": value, "at": at}))
     wait_for(lambda: values(ann, "ann/v", "v") == ["1", "2"], "both, in the order of their times")
     assert [result["time"] for result in results(ann, "ann/v")] == [stated, stated + 1]
     wait_for(lambda: ann.status("ann/v").get("late") == 1, "the count of late messages")
+
+
+def test_a_result_that_the_broker_refuses_is_set_aside_and_the_next_ones_come(sites):
+    mesh = knowing(sites, "ab")
+    mesh.start_broker("b", "allow_anonymous true\nmax_packet_size 3000")
+    mesh.start()
+    ann, source = Subscriber(mesh, "b"), mesh.client("a")
+    start(ann, "ann/v", f"SELECT ?v {FROM} [RANGE 1m] {{ ?m field:v ?v }}")
+    for value in 1, list(range(100)), 2:
+        source.publish("plant/1", json.dumps({"v": value}))
+    wait_for(lambda: values(ann, "ann/v", "v") == ["1", "2"], "the small results")
+    mesh.routers["b"].wait_for_log("on kbn/match/ann/v was set aside")
+    aside = json.loads((mesh.folder / "b/set-aside.jsonl").read_text())
+    assert len(json.loads(base64.b64decode(aside["payload"]))["rows"]) == 100
 
 
 def test_a_bad_query_is_refused_and_one_that_outgrows_its_bound_raises_an_alert(sites, aggregator):
@@ -121,5 +136,6 @@ def test_a_bad_query_is_refused_and_one_that_outgrows_its_bound_raises_an_alert(
     wait_for(lambda: plain.payloads() == sent, "all that was forwarded")
     wait_for(lambda: ("query-stopped", "b") in alerts(), "the alert")
     wait_for(lambda: "memory bound of 1 MiB" in aggregator.get("/subscriptions").text, "the cause")
+    assert "ASK FROM STREAM" in aggregator.get("/subscriptions", format="csv").text
     bob.ask("bob/q", "")
     wait_for(lambda: ("query-stopped", "b") not in alerts(), "the alert to end")

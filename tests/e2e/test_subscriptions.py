@@ -167,3 +167,37 @@ def test_ontologies_reload_without_a_gap_and_sites_that_differ_lose_no_match(sit
     for name in "ab":
         mesh.routers[name].reload()
     wait_for(lambda: not differing(), "its end")
+
+
+def test_a_site_that_joins_by_reload_serves_the_subscriptions_that_there_are(sites):
+    mesh = knowing(sites, "ab").start()
+    ann = Subscriber(mesh, "b")
+    ann.start("ann/hot", HOT)
+    mesh.links.append("ac")
+    mesh.topics["c"] = ""
+    mesh.write_mesh()
+    mesh.routers["b"].reload()
+    ann.reaches("ann/hot", {"state": "active", "pending_sites": ["c"]})
+    mesh.routers["a"].reload()
+    mesh.start_broker("c")
+    mesh.start_router("c")
+    ann.reaches("ann/hot", ACTIVE)
+    mesh.client("c").publish("plant/t", reading("Temperature_Sensor", 31))
+    ann.expect("ann/hot", [reading("Temperature_Sensor", 31)])
+
+
+def test_a_leftover_bridge_that_doubles_the_matches_is_reported(sites):
+    mesh = knowing(sites, "ab bc")
+    mesh.start_broker("b")
+    mesh.start_broker("a", f"allow_anonymous true\nconnection old\naddress 127.0.0.1:{mesh.ports['b']}\n"
+                           "topic plant/old/# both 1")
+    mesh.client("a", "$SYS/broker/connection/#").expect("1")
+    mesh.start()
+    ann = Subscriber(mesh, "c")
+    ann.start("ann/all", "")
+    for count, site in enumerate("aac", 1):
+        mesh.client(site).publish("plant/new", "same")
+        wait_for(lambda: len(ann.got("ann/all")) == count, "a client's repeat")
+    mesh.client("a").publish("plant/old/1", "twice")
+    mesh.routers["c"].wait_for_log("messages on plant/old/1 from both [ab] and [ab]; remove any bridge")
+    assert "plant/new" not in mesh.routers["c"].log()
