@@ -154,7 +154,8 @@ def test_an_alert_opens_a_standby_link_and_moves_a_link_to_its_next_url(guided):
     stream = Stream(mesh.client("a"), "plant/x")
     wait_for(lambda: mesh.link("a", "b", "lte").get("state") == "standby", "a closed link")
     assert mesh.spare.connections == 0
-    report(mesh, "a", b=300)
+    for _ in range(3):  # a single spike moves no cost
+        report(mesh, "a", b=300)
     wait_for(lambda: mesh.link("a", "b", "lte")["state"] == "up"
              and mesh.spare.connections == 1, "both remedies")
     wait_for_traffic(mesh, stream, subscriber, "a", "b", "lte")
