@@ -1,10 +1,7 @@
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "kbn/aggregator/engine.h"
 #include "kbn/base/csv.h"
-#include "kbn/base/file.h"
 #include "targets.h"
 
 static const char some_links[] =
@@ -30,12 +27,8 @@ void fuzz_report(char *text, size_t size) {
 }
 
 void fuzz_mesh(char *text, size_t size) {
-    int file = memfd_create("mesh", 0);
-    KBN_AUTO_FREE char *path = kbn_format("/proc/self/fd/%d", file);
     KBN_AUTO(kbn_problems_free) kbn_problems problems = {0};
-    kbn_write_all(file, text, size);
-    kbn_mesh *mesh = kbn_mesh_load(path, NULL, &problems);
-    close(file);
+    kbn_mesh *mesh = mesh_of(text, size, &problems);
     kbn_rules rules = kbn_rules_compile(mesh, &problems);
     kbn_rules_free(&rules);
     kbn_mesh_free(mesh);

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "kbn/knowledge/index.h"
+#include "kbn/knowledge/payloads.h"
 #include "kbn/knowledge/rdf.h"
 #include "kbn/knowledge/stream.h"
 #include "targets.h"
@@ -9,10 +10,15 @@
 static const char some_json[] =
     "{\"n\": 3, \"s\": \"e:A\", \"on\": true, \"bag\": [1, \"e:B\"], \"a\": {\"b\": 1.5}}";
 
-static void match_both_ways(const char *text, const char *json, size_t size) {
+static const kbn_ontology *some_ontology(void) {
     static kbn_ontology *ontology;
     if (!ontology)
         ontology = kbn_ontology_parse("@prefix e: <http://e.example/> . e:A a e:B ; e:p e:B .", NULL);
+    return ontology;
+}
+
+static void match_both_ways(const char *text, const char *json, size_t size) {
+    const kbn_ontology *ontology = some_ontology();
     kbn_error err;
     kbn_filter *filter = kbn_filter_parse(text, ontology, &err);
     if (!filter)
@@ -113,4 +119,25 @@ void fuzz_stream(char *text, size_t size) {
         "SELECT ?s (SUM(?o * ?o / 0.3) AS ?n) (MAX(YEAR(?o)) AS ?y) FROM STREAM :in [RANGE 9ms STEP 3ms] "
         "{ ?s ?p ?o OPTIONAL { ?o a ?c } } GROUP BY ?s ORDER BY MIN(?o)",
         text);
+}
+
+/* The first line is a message's payload, and the rest a mesh file with mappings. */
+void fuzz_payload(char *text, size_t size) {
+    size_t length = strcspn(text, "\n");
+    KBN_AUTO(kbn_problems_free) kbn_problems problems = {0};
+    kbn_mesh *mesh = mesh_of(text + length, size - length, &problems);
+    kbn_payloads *reader = kbn_payloads_new(mesh, some_ontology(), &problems);
+    KBN_AUTO_FREE char *exact = kbn_memdup(text, length);
+    kbn_content *content = kbn_content_new_exact();
+    kbn_content_read(content, "t/1", exact, length);
+    kbn_payload_event event;
+    kbn_error err;
+    if (kbn_payloads_read(reader, &(kbn_payload){"t/1", exact, length, content}, &(uint64_t){0}, &event,
+                          &err))
+        for (size_t i = 0; i < event.count; i++)
+            assert(event.triples[i].predicate.kind == KBN_RDF_IRI &&
+                   strlen(event.triples[i].object.text) <= KBN_MAX_EVENT_TEXT);
+    kbn_content_free(content);
+    kbn_payloads_free(reader);
+    kbn_mesh_free(mesh);
 }

@@ -3,20 +3,34 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
-#include "kbn/base/memory.h"
+#include "kbn/base/file.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+kbn_mesh *mesh_of(const char *text, size_t size, kbn_problems *problems) {
+    int file = memfd_create("mesh", 0);
+    KBN_AUTO_FREE char *path = kbn_format("/proc/self/fd/%d", file);
+    kbn_write_all(file, text, size);
+    kbn_mesh *mesh = kbn_mesh_load(path, NULL, problems);
+    close(file);
+    return mesh;
+}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     static const struct {
         const char *name;
         fuzz_target *run;
-    } targets[] = {{"report", fuzz_report}, {"mesh", fuzz_mesh},         {"rule", fuzz_rule},
-                   {"csv", fuzz_csv},       {"filter", fuzz_filter},     {"json", fuzz_json},
-                   {"turtle", fuzz_turtle}, {"rdfxml", fuzz_rdfxml},     {"query", fuzz_query},
-                   {"stream", fuzz_stream}, {"stamp", fuzz_stamp},       {"frame", fuzz_frame},
-                   {"pcapng", fuzz_pcapng}, {"envelope", fuzz_envelope}, {"subscription", fuzz_subscription}};
+    } targets[] = {{"report", fuzz_report},     {"mesh", fuzz_mesh},
+                   {"rule", fuzz_rule},         {"csv", fuzz_csv},
+                   {"filter", fuzz_filter},     {"json", fuzz_json},
+                   {"turtle", fuzz_turtle},     {"rdfxml", fuzz_rdfxml},
+                   {"query", fuzz_query},       {"stream", fuzz_stream},
+                   {"payload", fuzz_payload},   {"stamp", fuzz_stamp},
+                   {"frame", fuzz_frame},       {"pcapng", fuzz_pcapng},
+                   {"envelope", fuzz_envelope}, {"subscription", fuzz_subscription}};
     const char *wanted = getenv("KBN_FUZZ_TARGET");
     for (size_t i = 0; wanted && i < KBN_COUNT(targets); i++) {
         if (strcmp(targets[i].name, wanted) == 0) {
