@@ -184,6 +184,7 @@ static size_t on_body(const char *bytes, size_t one, size_t size, void *context)
     if (!call->streaming && call->answer.body.size + size > call->request.max_answer_bytes) {
         kbn_error_set(&call->answer.err, KBN_FAULT_TOO_LARGE, "the answer is longer than %zu bytes",
                       call->request.max_answer_bytes);
+        kbn_buffer_free(&call->answer.body);
         return 0;
     }
     kbn_buffer_add(&call->answer.body, bytes, size);

@@ -148,7 +148,8 @@ static kbn_mesh *visible_labels(const kbn_mesh *mesh, const kbn_grant *grant) {
 static bool check(backtest *b, const kbn_grant *grant, const kbn_rule_spec *spec) {
     const kbn_engine *engine = b->aggregator->engine;
     if (b->aggregator->backtests > KBN_MAX_BACKTESTS)
-        return kbn_fail_as(&b->err, KBN_FAULT_UNAVAILABLE, "other backtests are running");
+        return kbn_fail_as(&b->err, KBN_FAULT_UNAVAILABLE, "the limit of %d backtests at once is reached",
+                           KBN_MAX_BACKTESTS);
     if (b->start_wall_ms > b->end_wall_ms)
         return kbn_fail(&b->err, "the start is after the end, or after now");
     KBN_AUTO(kbn_problems_free) kbn_problems problems = {0};

@@ -3,7 +3,7 @@
 
 #include "kbn/client/api.h"
 
-enum { KBN_MAX_INCIDENT_BYTES = 512 << 20 };
+enum { KBN_MAX_INCIDENT_BYTES = 256 << 20 };
 
 /* Prints them as records, oldest first, for the links that it has now. With no `brokers`, those of all. */
 bool kbn_incident_print(const kbn_api *api, const kbn_strings *brokers, int64_t start_ms, int64_t end_ms,

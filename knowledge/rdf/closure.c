@@ -24,7 +24,11 @@ typedef struct {
     kbn_lexicon keys;
     KBN_ARRAY(uint32_t) heads;
     KBN_ARRAY(cell) cells;
-    size_t work;
+    struct {
+        kbn_triple triple;
+        bool step;
+    } derived[KBN_TRIPLES_AHEAD]; /* not yet in the graph */
+    size_t derived_count, work;
     bool failed;
     kbn_error *err;
 } reasoner;
@@ -78,12 +82,23 @@ static bool advance(reasoner *self, cell *at) {
     return true;
 }
 
+static void add_derived(reasoner *self) {
+    for (size_t i = 0; i < self->derived_count && !self->failed; i++) {
+        self->failed = !kbn_rdf_graph_add(self->graph, self->derived[i].triple, self->err);
+        if (self->graph->triples.count > self->is_step.count)
+            KBN_APPEND(self->is_step, self->derived[i].step);
+    }
+    self->derived_count = 0;
+}
+
 static void derive(reasoner *self, kbn_triple triple, bool step) {
-    if (self->failed || kbn_rdf_kind_of(&self->graph->terms, triple.subject) == KBN_RDF_LITERAL)
+    if (kbn_rdf_kind_of(&self->graph->terms, triple.subject) == KBN_RDF_LITERAL)
         return;
-    self->failed = !kbn_rdf_graph_add(self->graph, triple, self->err);
-    if (self->graph->triples.count > self->is_step.count)
-        KBN_APPEND(self->is_step, step);
+    kbn_rdf_graph_expect(self->graph, triple);
+    self->derived[self->derived_count].triple = triple;
+    self->derived[self->derived_count].step = step;
+    if (++self->derived_count == KBN_COUNT(self->derived))
+        add_derived(self);
 }
 
 static void apply(reasoner *self, kbn_inference inference, kbn_triple triple) {
@@ -173,8 +188,11 @@ bool kbn_rdf_graph_close(kbn_rdf_graph *graph, kbn_entailment level, kbn_error *
     while (self.is_step.count < graph->triples.count)
         KBN_APPEND(self.is_step, true);
     add_vocabulary(&self);
-    for (size_t i = 0; i < self.is_step.count && !self.failed; i++)
+    for (size_t i = 0; i < self.is_step.count && !self.failed; i++) {
         take(&self, i);
+        if (i + 1 == self.is_step.count)
+            add_derived(&self);
+    }
     free(self.inferences.items);
     free(self.is_step.items);
     free(self.heads.items);

@@ -19,10 +19,21 @@ void kbn_rdf_graph_free(kbn_rdf_graph *graph) {
     free(graph->spaces.items);
 }
 
+static size_t home_of(const kbn_rdf_graph *graph, kbn_triple triple) {
+    const uint64_t odd = UINT64_C(0x9e3779b97f4a7c15);
+    uint64_t hash = ((uint64_t)triple.subject << 32 | triple.object) * odd + triple.predicate;
+    return ((hash ^ hash >> 32) * odd >> 32) & (graph->slot_count - 1);
+}
+
+void kbn_rdf_graph_expect(const kbn_rdf_graph *graph, kbn_triple triple) {
+    if (graph->slots)
+        __builtin_prefetch(&graph->slots[home_of(graph, triple)]);
+}
+
 /* The triple's slot, or the empty one where it would go. Reasoning spends most of its time here, and a
  * lexicon would miss the cache three times where this misses it once. */
 static kbn_triple *slot_of(const kbn_rdf_graph *graph, kbn_triple triple) {
-    for (size_t at = kbn_lexicon_hash(&triple, sizeof triple);; at++) {
+    for (size_t at = home_of(graph, triple);; at++) {
         kbn_triple *slot = &graph->slots[at & (graph->slot_count - 1)];
         if (!slot->predicate || memcmp(slot, &triple, sizeof triple) == 0)
             return slot;
@@ -35,8 +46,10 @@ void kbn_rdf_graph_truncate(kbn_rdf_graph *graph, size_t count) {
         graph->slot_count *= 2;
     free(graph->slots);
     graph->slots = kbn_alloc(graph->slot_count, sizeof *graph->slots);
-    KBN_EACH (triple, graph->triples)
-        *slot_of(graph, *triple) = *triple;
+    for (size_t i = 0; i < count; i++) {
+        kbn_rdf_graph_expect(graph, graph->triples.items[KBN_MIN(i + KBN_TRIPLES_AHEAD, count - 1)]);
+        *slot_of(graph, graph->triples.items[i]) = graph->triples.items[i];
+    }
 }
 
 bool kbn_rdf_graph_add(kbn_rdf_graph *graph, kbn_triple triple, kbn_error *err) {

@@ -7,12 +7,19 @@
 #include "parser.h"
 
 typedef struct {
+    SerdType type;
+    kbn_buffer text;
+    kbn_rdf_id id; /* 0 for none */
+} known_node;
+
+typedef struct {
     kbn_rdf_parser *parser;
     kbn_buffer text, name;
     size_t taken; /* by serd, which looks one byte ahead */
     const char *base;
     kbn_lexicon prefixes;
     KBN_ARRAY(kbn_rdf_id) spaces;
+    known_node subject, predicate; /* the last, which mostly come again */
     bool failed;
 } turtle;
 
@@ -23,8 +30,13 @@ static int line_at(const char *text, size_t offset) {
     return line;
 }
 
-static bool is_one_of(char byte, const char *set) {
-    return byte && strchr(set, byte);
+/* Unrolled over a constant set, this is several times as quick as strchr(). */
+static inline __attribute__((always_inline)) bool is_one_of(char byte, const char *set) {
+    bool found = false;
+#pragma GCC unroll 16
+    for (size_t i = 0; i < strlen(set); i++)
+        found |= byte == set[i];
+    return found;
 }
 
 static bool starts_name(char byte) {
@@ -47,7 +59,7 @@ static const char *end_of_token(const char *at, const char *end) {
         return end_of_string(at, end);
     at++;
     if (first == '#' || first == '<')
-        while (at < end && !is_one_of(*at, first == '#' ? "\r\n" : ">"))
+        while (at < end && !(first == '#' ? is_one_of(*at, "\r\n") : *at == '>'))
             at++;
     else if (first == '@')
         while (at < end && (isalnum((unsigned char)*at) || *at == '-'))
@@ -64,6 +76,12 @@ static bool continues_number(const char *at, const char *end) {
     return at < end && isdigit((unsigned char)*at);
 }
 
+static const char *insert(turtle *self, const char *copied, const char *at, char byte) {
+    kbn_buffer_add(&self->text, copied, (size_t)(at - copied));
+    kbn_buffer_add_char(&self->text, byte);
+    return at;
+}
+
 /* Copies the text for serd, and mends four things on the way. It drops the datatype of an integer that
  * touches the final dot. It recurses without a bound. It takes some
  * Turtle in N-Triples. And it confuses the labels b1 and B1, so labels like those get a letter more. */
@@ -71,6 +89,7 @@ static bool prepare(turtle *self, const char *text, size_t size) {
     kbn_rdf_parser *parser = self->parser;
     bool lines = parser->reading->syntax == KBN_NTRIPLES;
     int depth = 0;
+    const char *copied = text;
     for (const char *at = text, *end = text + size, *next; at < end; at = next) {
         next = end_of_token(at, end);
         depth += is_one_of(*at, "[(") - (depth && is_one_of(*at, "])"));
@@ -81,15 +100,12 @@ static bool prepare(turtle *self, const char *text, size_t size) {
             return !fits && kbn_fail(parser->err, *at ? "this is not N-Triples; a file of Turtle ends in .ttl"
                                                       : "this is not text: it has a NUL byte");
         }
-        if (label && !lines && is_one_of(at[2], "bB")) {
-            kbn_buffer_add_text(&self->text, "_:B");
-            at += 2;
-        }
-        if (*at == '.' && at > text && isdigit((unsigned char)at[-1]) && !continues_number(next, end))
-            kbn_buffer_add_char(&self->text, ' ');
-        kbn_buffer_add(&self->text, at, (size_t)(next - at));
+        if (label && !lines && is_one_of(at[2], "bB"))
+            copied = insert(self, copied, at + 2, 'B');
+        else if (*at == '.' && at > text && isdigit((unsigned char)at[-1]) && !continues_number(next, end))
+            copied = insert(self, copied, at, ' ');
     }
-    kbn_buffer_add_char(&self->text, '\n');
+    insert(self, copied, text + size, '\n');
     return true;
 }
 
@@ -163,6 +179,17 @@ static kbn_rdf_id resource(turtle *self, const SerdNode *node) {
     return node->type == SERD_CURIE ? expand(self, text) : kbn_parser_iri(self->parser, self->base, text);
 }
 
+static kbn_rdf_id recall(turtle *self, const SerdNode *node, known_node *last) {
+    if (!last->id || last->type != node->type || last->text.size != node->n_bytes ||
+        memcmp(last->text.data, text_of(node), node->n_bytes) != 0) {
+        kbn_buffer_truncate(&last->text, 0);
+        kbn_buffer_add(&last->text, text_of(node), node->n_bytes);
+        last->type = node->type;
+        last->id = resource(self, node);
+    }
+    return last->id;
+}
+
 static kbn_rdf_id value(turtle *self, const SerdNode *node, const SerdNode *datatype,
                         const SerdNode *language) {
     if (node->type != SERD_LITERAL)
@@ -183,13 +210,15 @@ static SerdStatus on_statement(void *context, SerdStatementFlags flags, const Se
         return SERD_ERR_BAD_SYNTAX;
     if (graph && graph->buf)
         return outcome(self, kbn_fail(self->parser->err, "named graphs are not Turtle"));
-    kbn_rdf_id from = resource(self, subject), by = from ? resource(self, predicate) : 0;
+    kbn_rdf_id from = recall(self, subject, &self->subject),
+               by = from ? recall(self, predicate, &self->predicate) : 0;
     return outcome(self,
                    by && kbn_parser_emit(self->parser, from, by, value(self, object, datatype, language)));
 }
 
 static SerdStatus on_base(void *context, const SerdNode *iri) {
     turtle *self = context;
+    self->subject.id = self->predicate.id = 0;
     kbn_rdf_id base = self->failed ? 0 : resource(self, iri);
     if (base)
         self->base = kbn_rdf_term_of(self->parser->terms, base).text;
@@ -198,6 +227,7 @@ static SerdStatus on_base(void *context, const SerdNode *iri) {
 
 static SerdStatus on_prefix(void *context, const SerdNode *name, const SerdNode *iri) {
     turtle *self = context;
+    self->subject.id = self->predicate.id = 0;
     kbn_rdf_id space = self->failed ? 0 : resource(self, iri);
     if (!space)
         return outcome(self, false);
@@ -229,6 +259,8 @@ bool kbn_parse_turtle(kbn_rdf_parser *parser, const char *text, size_t size) {
     bool read = prepare(&self, text, size) && run_serd(&self, lines ? SERD_NTRIPLES : SERD_TURTLE);
     kbn_buffer_free(&self.text);
     kbn_buffer_free(&self.name);
+    kbn_buffer_free(&self.subject.text);
+    kbn_buffer_free(&self.predicate.text);
     kbn_lexicon_free(&self.prefixes);
     free(self.spaces.items);
     return read;

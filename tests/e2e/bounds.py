@@ -11,7 +11,7 @@ import time
 import pytest
 
 TIMED = bool(os.environ.get("KBN_TIMED"))
-CAP = ["prlimit", os.environ.get("KBN_CAP", "--data=512000000")] if TIMED else []
+CAP = ["prlimit", "--data=512000000"] if TIMED else []
 HEAVY = pytest.mark.skipif(not TIMED, reason="the input is large; KBN_TIMED=1 runs it")
 KIB, MIB = 1 << 10, 1 << 20
 
@@ -21,7 +21,8 @@ def within_a_second(what):
     began, before = time.monotonic(), os.times()
     yield
     took, after = time.monotonic() - began, os.times()
-    print(f"{took:.2f} s: {what} (cpu {after[2] + after[3] - before[2] - before[3]:.2f})")
+    cpu = after.children_user + after.children_system - before.children_user - before.children_system
+    print(f"{took:.2f} s: {what}" + f" ({cpu:.2f} s of CPU)" * (cpu > 0.005))
     assert took < 1 or not TIMED, f"{what} took {took:.2f} s"
 
 

@@ -1,14 +1,18 @@
 """The limits in docs/limits.md on what daemons are sent: a refusal names the limit, and they go on."""
 import contextlib
+import http.server
 import json
 import resource
 import socket
+import threading
 from typing import Callable, NamedTuple
 
 import pytest
 
 from bounds import CAP, HEAVY, KIB, MIB, TIMED, each, naming, padded, within_a_second
-from harness import PATIENCE, Aggregator, report, run, wait_for
+from clusters import Member
+from harness import BIN, PATIENCE, Aggregator, free_port, report, run, wait_for
+from monitors import Monitor, broker
 from subscribers import ACTIVE, Subscriber, knowing
 from web import Visitor, form
 
@@ -45,8 +49,8 @@ def link(attributes):
     return reports(f'<report broker="a"><link to="b" {attributes}/></report>')
 
 
-def clients(broker, count):
-    return f'<report broker="{broker}" {HOUR}>' + each('<link to="c#" kind="client"/>', count) + "</report>"
+def clients(name, count):
+    return f'<report broker="{name}" {HOUR}>' + each('<link to="c#" kind="client"/>', count) + "</report>"
 
 
 def portlet(content, size=0):
@@ -122,10 +126,10 @@ def assert_taken(aggregator, request):
     assert answer.status < 400, answer.text
 
 
-def assert_goes_on(aggregator, broker="a", far="b"):
-    aggregator.report(broker)
-    aggregator.report(broker, {"to": far, "rtt_ms": 7})
-    wait_for(lambda: aggregator.routes(broker).get(far, {}).get("cost") == 7, "a route")
+def assert_goes_on(aggregator, near="a", far="b"):
+    aggregator.report(near)
+    aggregator.report(near, {"to": far, "rtt_ms": 7})
+    wait_for(lambda: aggregator.routes(near).get(far, {}).get("cost") == 7, "a route")
 
 
 @pytest.mark.parametrize("limit", REQUESTS, ids=lambda limit: limit.name)
@@ -256,6 +260,55 @@ def test_one_more_aggregator_for_a_client_is_refused(aggregator):
     status(16)
     with within_a_second("aggregators"):
         assert naming(16).search(status(17, expect=2).stderr)
+
+
+def test_a_long_message_of_a_peer_is_refused(capped, tmp_path):
+    (tmp_path / "peer.key").write_text(key := "a key that both of them hold")
+    member = Member(capped, tmp_path, "one", "[aggregator]\npeer_key_file = peer.key\n")
+    member.mesh_path.write_text(f"[aggregator]\nurl = {member.url}, http://127.0.0.1:{free_port()}\n")
+    member.start()
+    with within_a_second("a peer's message"):
+        answer = member.request("POST", "/api/v1/peer", padded("{", 8 * MIB + 1, "}"), token=key)
+    assert answer.status == 413 and naming(8 * MIB).search(answer.text), answer.text
+    assert_goes_on(member)
+
+
+class Talker(http.server.BaseHTTPRequestHandler):
+    """Stands in for a server whose answers are too long: 300 MiB in one line."""
+
+    def do_GET(self):
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream" if "/events" in self.path else "text/xml")
+        self.end_headers()
+        with contextlib.suppress(OSError):
+            for piece in [b"data: "] + [b"x" * MIB] * 300:
+                self.wfile.write(piece)
+
+
+@pytest.fixture
+def talker():
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Talker) as server:
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+@pytest.mark.parametrize("command, words",
+                         [pytest.param("status", 256 * MIB, marks=HEAVY), ("watch", "8 MiB")])
+def test_a_long_answer_is_refused(capped, talker, tmp_path, command, words):
+    (tmp_path / "token").write_text("any")
+    with within_a_second(f"an answer to {command}"):
+        client = capped([BIN / "kbnctl", "--url", talker, "--token-file", tmp_path / "token", command])
+        client.wait_for_log(naming(words))
+
+
+def test_a_monitor_refuses_a_long_page_and_goes_on(capped, talker, tmp_path):
+    mesh = f"[monitor]\nreport_interval = 100ms\ndiscover_nats = {talker}\n" + broker("a", free_port())
+    with within_a_second("a page from NATS"):
+        monitor = Monitor(capped, tmp_path, "a", mesh)
+        monitor.process.wait_for_log(naming(4 * MIB))
+    before = len(monitor.reports())
+    wait_for(lambda: len(monitor.reports()) > before, "another report")
 
 
 @pytest.fixture

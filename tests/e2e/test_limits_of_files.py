@@ -1,4 +1,4 @@
-"""The limits in docs/limits.md on what commands read: each takes input at its limit, and refuses one more."""
+"""The limits in docs/limits.md on what commands read: one more is refused, in words that name the limit."""
 import math
 import shutil
 import struct

@@ -117,6 +117,9 @@ void kbn_rdf_graph_free(kbn_rdf_graph *graph);
 
 /* Fails only when the graph is full. */
 bool kbn_rdf_graph_add(kbn_rdf_graph *graph, kbn_triple triple, kbn_error *err);
+/* Fetches the triple's place into the cache, for a caller that adds it about that many triples later. */
+enum { KBN_TRIPLES_AHEAD = 32 };
+void kbn_rdf_graph_expect(const kbn_rdf_graph *graph, kbn_triple triple);
 /* Keeps only the first `count` of `triples`, which the caller may have changed. */
 void kbn_rdf_graph_truncate(kbn_rdf_graph *graph, size_t count);
 void kbn_rdf_graph_declare(kbn_rdf_graph *graph, const char *prefix, const char *iri);
