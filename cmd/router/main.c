@@ -1,4 +1,5 @@
 #include <libxml/parser.h>
+#include <malloc.h>
 #include <stdio.h>
 
 #include "daemon.h"
@@ -77,7 +78,8 @@ static int run(program *self, kbn_router_config *config) {
 
 int main(int argc, char **argv) {
     kbn_daemon_prepare();
-    xmlInitParser(); /* before any other thread uses the library */
+    mallopt(M_ARENA_MAX, 1); /* or each thread of the pool would keep a heap, once it has read the files */
+    xmlInitParser();         /* before any other thread uses the library */
     program self = {0};
     kbn_router_options *given = &self.options;
     bool check = false;

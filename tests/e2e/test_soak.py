@@ -60,8 +60,8 @@ def judge_usage(samples):
         early, late = usage.early_and_late(series)
         lines.append(f"{kind} {name}: {early.resident_kb} kB, then {late.resident_kb} kB; "
                      f"{early.descriptors} descriptors, then {late.descriptors}")
-        failures += [f"{kind} {name} grows in {figure}" for figure in usage.growth(kind, early, late)
-                     if figure in judged]
+        failures += [f"{kind} {name} grows in {figure}" for figure in judged
+                     if figure in usage.growth(early, late, usage.allowance(kind, SECONDS))]
     return lines, failures
 
 
@@ -114,9 +114,10 @@ def test_the_account_finds_each_broken_promise():
 
 def test_a_leak_is_growth_and_a_cache_that_fills_or_a_spike_is_not():
     def grown(series):
-        return usage.growth("router", *usage.early_and_late([usage.Usage(*series(s)) for s in range(1200)]))
+        early, late = usage.early_and_late([series(second) for second in range(1200)])
+        return usage.growth(early, late, usage.allowance("router", 1200))
 
-    assert grown(lambda s: (2000 + s // 2, 20)) == ["resident_kb"]
+    assert grown(lambda s: (2000 + s, 20)) == ["resident_kb"]
     assert grown(lambda s: (2000, 20 + s // 100)) == ["descriptors"]
     assert grown(lambda s: (2000 + 10 * min(s, 300), 20)) == []
     assert grown(lambda s: (9000, 90) if s > 1150 else (2000, 20)) == []

@@ -6,7 +6,13 @@ import statistics
 from pathlib import Path
 
 Usage = collections.namedtuple("Usage", "resident_kb descriptors")
-ALLOWED = {"router": Usage(256, 2), "monitor": Usage(256, 2), "aggregator": Usage(1024, 4)}
+SAMPLE_S = 0.5
+# What high-water marks may add. A router's buffer for reading its log follows the longest backlog, up to
+# 256 kB. Each thread of an aggregator keeps the room of its largest job. Any heap has holes.
+ALLOWED = {"router": Usage(256 + 128, 2), "monitor": Usage(128, 2), "aggregator": Usage(1024, 4)}
+# The aggregator's bounded stores that take longer than a run to fill: the kB a minute that heaptrack shows
+# under this load, and the bound in kB.
+SLOW_STORES = {"SQLite's cache": (60, 2000), "the patterns' stream": (30, 2048), "events": (10, 16384)}
 
 
 def measure(pid):
@@ -17,7 +23,7 @@ def measure(pid):
 
 def watch(pids, ending, log):
     samples = {name: [] for name in pids}
-    while not ending.wait(0.5):
+    while not ending.wait(SAMPLE_S):
         for name, pid in pids.items():
             samples[name].append(measure(pid))
             print(*name, *samples[name][-1], file=log, flush=True)
@@ -33,7 +39,14 @@ def early_and_late(samples):
             Usage(median(resident[-quarter:]), median(descriptors[-quarter:])))
 
 
-def growth(kind, early, late):
+def allowance(kind, seconds):
+    """For a run of that length, in which half of it lies between early and late."""
+    stores = SLOW_STORES.values() if kind == "aggregator" else []
+    filling_kb = sum(min(rate * seconds // 120, bound) for rate, bound in stores)
+    return Usage(ALLOWED[kind].resident_kb + filling_kb, ALLOWED[kind].descriptors)
+
+
+def growth(early, late, allowed):
     """The names of the figures that have risen by more than is allowed."""
-    return [name for name, before, after, allowed in zip(Usage._fields, early, late, ALLOWED[kind])
-            if after - before > allowed]
+    return [name for name, before, after, most in zip(Usage._fields, early, late, allowed)
+            if after - before > most]
