@@ -28,7 +28,9 @@ bool kbn_jetstream_check(const kbn_jetstream_settings *settings, kbn_error *err)
     for (size_t i = 0; i < KBN_COUNT(texts); i++)
         if (texts[i].is_path && *text_of(settings, i) && access(*text_of(settings, i), R_OK) != 0)
             return kbn_fail_errno(err, "cannot read %s", *text_of(settings, i));
-    return true;
+    KBN_AUTO(kbn_nats_credentials_free) kbn_nats_credentials credentials = {0};
+    return !settings->credentials_file ||
+           kbn_nats_credentials_read(&credentials, settings->credentials_file, err);
 }
 
 kbn_jetstream *kbn_jetstream_new(const kbn_jetstream_settings *settings) {
@@ -102,6 +104,10 @@ static const char *cause_of(const kbn_jetstream *stream, natsStatus status) {
         return "there is no answer in time";
     if (status == NATS_MAX_PAYLOAD)
         return "the message is too large; raise max_payload on the NATS servers";
+    /* In TLS 1.3 a server judges the client's certificate after the client's handshake has ended. */
+    if (!stream->connection && stream->settings.tls &&
+        (status == NATS_PROTOCOL_ERROR || status == NATS_IO_ERROR))
+        return "the server hung up; if it verifies clients, set a tls_certificate that it trusts";
     natsStatus last;
     told = nats_GetLastError(&last);
     const char *after_place = last == status && told ? strstr(told, "): ") : NULL;
@@ -134,7 +140,7 @@ static natsStatus set_transport(natsOptions *options, const kbn_jetstream_settin
 }
 
 static natsStatus set_login(natsOptions *options, const kbn_jetstream_settings *settings,
-                            const char *password) {
+                            const char *password, kbn_nats_credentials *credentials) {
     const kbn_login *login = &settings->login;
     natsStatus status = settings->tls ? natsOptions_SetSecure(options, true) : NATS_OK;
     if (status == NATS_OK && login->ca_file)
@@ -144,18 +150,19 @@ static natsStatus set_login(natsOptions *options, const kbn_jetstream_settings *
     if (status == NATS_OK && login->username)
         status = natsOptions_SetUserInfo(options, login->username, password);
     if (status == NATS_OK && settings->credentials_file)
-        status = natsOptions_SetUserCredentialsFromFiles(options, settings->credentials_file, NULL);
+        status = kbn_nats_credentials_offer(credentials, options);
     return status;
 }
 
-static natsStatus open_connection(kbn_jetstream *stream, const char *password) {
+static natsStatus open_connection(kbn_jetstream *stream, const char *password,
+                                  kbn_nats_credentials *credentials) {
     natsOptions *options = NULL;
     natsConnection *connection = NULL;
     natsStatus status = natsOptions_Create(&options);
     if (status == NATS_OK)
         status = set_transport(options, &stream->settings);
     if (status == NATS_OK)
-        status = set_login(options, &stream->settings, password);
+        status = set_login(options, &stream->settings, password, credentials);
     if (status == NATS_OK)
         status = natsConnection_Connect(&connection, options);
     natsOptions_Destroy(options);
@@ -173,10 +180,13 @@ bool kbn_jetstream_connect(kbn_jetstream *stream, kbn_error *err) {
     const kbn_login *login = &stream->settings.login;
     KBN_AUTO_FREE char *password =
         login->password_file ? kbn_file_read_secret(login->password_file, err) : kbn_strdup(login->password);
-    if (login->password_file && !password)
+    KBN_AUTO(kbn_nats_credentials_free) kbn_nats_credentials credentials = {0};
+    const char *credentials_file = stream->settings.credentials_file;
+    if ((login->password_file && !password) ||
+        (credentials_file && !kbn_nats_credentials_read(&credentials, credentials_file, err)))
         return false;
-    natsStatus status =
-        replace_connection(stream, NULL) ? open_connection(stream, password) : NATS_CONNECTION_CLOSED;
+    natsStatus status = replace_connection(stream, NULL) ? open_connection(stream, password, &credentials)
+                                                         : NATS_CONNECTION_CLOSED;
     return status == NATS_OK || kbn_jetstream_fail(stream, status, "connect to NATS", err);
 }
 

@@ -34,3 +34,13 @@ bool kbn_jetstream_connect(kbn_jetstream *stream, kbn_error *err);
 bool kbn_jetstream_fail(kbn_jetstream *stream, natsStatus status, const char *doing, kbn_error *err);
 void kbn_jetstream_disconnect(kbn_jetstream *stream);
 void kbn_consumer_free(kbn_consumer *consumer);
+
+typedef struct {
+    kbn_buffer text;
+    const char *jwt, *seed; /* in the text */
+} kbn_nats_credentials;
+
+bool kbn_nats_credentials_read(kbn_nats_credentials *credentials, const char *path, kbn_error *err);
+/* They must last until the connection is made. */
+natsStatus kbn_nats_credentials_offer(kbn_nats_credentials *credentials, natsOptions *options);
+void kbn_nats_credentials_free(kbn_nats_credentials *credentials);

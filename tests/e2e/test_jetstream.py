@@ -1,12 +1,14 @@
 """Reports through a NATS JetStream stream."""
 import email.utils
+import re
 import shutil
 import subprocess
 import time
 
 from clusters import Domains, Member, start_all
-from harness import BIN, free_port, report, wait_for
+from harness import BIN, free_port, report, run, wait_for
 from monitors import QUICK, broker
+from nats_operator import Operator
 from streams import Nats
 from test_domains import NEIGHBOURS
 from web import page
@@ -138,10 +140,16 @@ def test_a_login_comes_from_the_local_file_and_a_spool_waits_for_the_right_one(s
     far.wait_for_log("(?i)permissions violation")
 
 
+def self_signed(folder, name):
+    certificate, key = folder / f"{name}.pem", folder / f"{name}.key"
+    command = "openssl req -x509 -newkey ed25519 -nodes -addext subjectAltName=DNS:localhost -subj"
+    subprocess.run([*command.split(), f"/CN={name}", "-keyout", key, "-out", certificate], check=True,
+                   capture_output=True)
+    return certificate, key
+
+
 def test_tls_needs_trust_and_the_right_name(spawn, tmp_path):
-    certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
-    command = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=test -addext subjectAltName=DNS:localhost"
-    subprocess.run([*command.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    certificate, key = self_signed(tmp_path, "certificate")
     nats = Nats(spawn, tmp_path, 1, f'tls {{ cert_file: "{certificate}", key_file: "{key}" }}')
     named = nats.section.replace("127.0.0.1", "localhost")
     members = [Member(spawn, tmp_path, name, local) for name, local in [
@@ -152,3 +160,52 @@ def test_tls_needs_trust_and_the_right_name(spawn, tmp_path):
     for member in members[:2]:
         assert "SSL" in member.await_contacts("unreachable")[0]["problem"]
     members[2].await_contacts("up")
+
+
+def await_a_monitors_reports(spawn, folder, aggregator, section, local):
+    (folder / "sites.conf").write_text(section + QUICK + broker("a", free_port(), peers="b") +
+                                       broker("b", free_port()))
+    (folder / "site.conf").write_text(local)
+    spawn([BIN / "kbn-monitor", "--config", folder / "sites.conf", "--local", folder / "site.conf",
+           "--broker", "a"])
+    wait_for(lambda: aggregator.samples("a", "b"), "the monitor's reports")
+
+
+def refusal(spawn, folder, name, local):
+    refused = Member(spawn, folder, name, local)
+    refused.start()
+    return refused.await_contacts("unreachable")[0]["problem"]
+
+
+def test_a_credentials_file_signs_in_and_a_bad_one_is_named(spawn, tmp_path):
+    operator = Operator(tmp_path)
+    nats = Nats(spawn, tmp_path, 1, operator.settings)
+    (tmp_path / "top.creds").write_text(operator.credentials("$JS.API.>", "$JS.ACK.>"))
+    (tmp_path / "a.creds").write_text(operator.credentials("kbn-reports._.a"), newline="\r\n")
+    (tmp_path / "foreign.creds").write_text(Operator(tmp_path).credentials(">"))
+    local = "[jetstream]\ncredentials_file = {}.creds\n".format
+    aggregator = lone_aggregator(spawn, tmp_path, nats, local("top"))
+    await_a_monitors_reports(spawn, tmp_path, aggregator, nats.section, local("a"))
+    assert "Authorization Violation" in refusal(spawn, tmp_path, "foreign", local("foreign"))
+    good = operator.credentials(">")
+    (tmp_path / "damaged.creds").write_text(re.sub(r"\nSU.{56}", "\nSU" + "A" * 56, good))
+    assert "credentials_file is damaged" in refusal(spawn, tmp_path, "damaged", local("damaged"))
+    for text, lack in ("", "JWT"), (good[:-40], "seed"):
+        (tmp_path / "top.creds").write_text(text)
+        assert f"top.creds holds no {lack}" in run(
+            "kbn-aggregator", "--config", aggregator.mesh_path, "--local", aggregator.local_path, "--check",
+            expect=2).stderr
+
+
+def test_a_client_certificate_signs_in_and_the_lack_of_one_is_named(spawn, tmp_path):
+    (certificate, key), (client, _) = (self_signed(tmp_path, name) for name in ("server", "client"))
+    self_signed(tmp_path, "stranger")
+    nats = Nats(spawn, tmp_path, 1,
+                f'tls {{ cert_file: "{certificate}", key_file: "{key}", ca_file: "{client}", verify: true }}')
+    nats.section = nats.section.replace("127.0.0.1", "localhost") + "ca_file = server.pem\n"
+    local = "[jetstream]\ntls_certificate = {}.pem\ntls_key = {}.key\n".format
+    aggregator = lone_aggregator(spawn, tmp_path, nats, local("client", "client"))
+    await_a_monitors_reports(spawn, tmp_path, aggregator, nats.section, local("client", "client"))
+    assert "tls_certificate" in refusal(spawn, tmp_path, "none", "")
+    assert "tls_certificate" in refusal(spawn, tmp_path, "stranger", local("stranger", "stranger"))
+    assert "stranger.key" in refusal(spawn, tmp_path, "mixed", local("client", "stranger"))
