@@ -25,6 +25,10 @@ bool kbn_post_override(kbn_request *request, kbn_error *err) {
     if (duration_ms < 1 || duration_ms > KBN_MAX_INTERVAL_MS)
         return kbn_fail(err, "for: write a duration from 1ms to %s",
                         kbn_duration_format(KBN_MAX_INTERVAL_MS).text);
+    const kbn_mesh *mesh = request->engine->mesh;
+    if (kind != KBN_SILENCE && mesh->aggregator.domains.count && mesh->aggregator.urls.count)
+        return kbn_fail(err, "routers follow the parent, so a %s here would move nothing; set it at %s",
+                        kbn_override_kind_names[kind], mesh->aggregator.urls.items[0].text);
     kbn_instant now = kbn_now();
     kbn_override override = {
         .kind = (kbn_override_kind)kind,

@@ -57,6 +57,22 @@ def test_a_report_that_the_parent_refuses_holds_up_no_other(domains):
     assert [len(parent.samples(name, "c")) for name in ("a", "new", "b")] == [1, 1, 1]
 
 
+def test_one_aggregator_serves_two_domains_and_sends_drains_and_pins_to_the_parent(domains):
+    parent, both = domains.parent, domains.east
+    both.local_path.write_text(both.local_path.read_text().replace("east", "east, west"))
+    domains.mesh = domains.mesh.replace(domains.west.url, both.url)
+    domains.write()
+    both.start()
+    for name in "abcd":
+        domains.monitor(name, "--token-file", both.token_path)
+    wait_for(lambda: "d" in parent.routes("a") and "d" in both.routes("a"), "a route across both domains")
+    for command in ("drain", "a", "b"), ("pin", "a", "d", "b"):
+        assert f"set it at {parent.url}" in both.kbnctl(*command, expect=1).stderr
+        parent.kbnctl(*command)
+    both.kbnctl("silence", "a")
+    assert [each["kind"] for each in both.overrides()] == ["silence"]
+
+
 def test_both_of_a_pair_pass_on_a_report_and_the_parent_counts_it_once(domains, spawn, tmp_path):
     parent, east = domains.parent, domains.east
     (tmp_path / "peer.key").write_text("a key that both of them hold")
