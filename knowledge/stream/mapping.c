@@ -93,6 +93,10 @@ static bool read_triple(compiler *self, const char *text, kbn_mapped_triple *tri
     if (!*object)
         return kbn_fail(&self->err, "\"%.60s\" is not a property and an object, such as ex:celsius {value}",
                         text);
+    /* As in Turtle. The mark would become a part of an IRI. */
+    if (strstr(object, "; ") || strchr(";.", object[strlen(object) - 1]))
+        return kbn_fail(&self->err, "\"%.60s\": write commas between the pairs, and nothing after the last",
+                        text);
     if (!read_form(self, strcmp(property, "a") == 0 ? "<" KBN_RDF_NS "type>" : property, &triple->property))
         return false;
     if (!is_fixed(&triple->property))
