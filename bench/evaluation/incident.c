@@ -96,18 +96,26 @@ static void print_reports(const incident *self) {
     }
 }
 
+static bool has_broker(xmlNode *network, const char *name) {
+    xmlNode *broker = xmlFirstElementChild(network);
+    while (broker && !kbn_text_equal(kbn_element_get(broker, "id"), name))
+        broker = xmlNextElementSibling(broker);
+    return broker;
+}
+
 static bool fetch_brokers(incident *self, xmlNode *network, const kbn_strings *brokers, kbn_error *err) {
-    size_t found = 0;
+    KBN_EACH (name, *brokers)
+        if (!has_broker(network, *name))
+            return kbn_fail(err, "there is no broker \"%s\"", *name);
     for (xmlNode *broker = xmlFirstElementChild(network); broker; broker = xmlNextElementSibling(broker)) {
         const char *name = kbn_element_get(broker, "id");
         if (!name || (brokers->count && !kbn_strings_has(brokers, name)))
             continue;
-        found++;
         for (xmlNode *link = xmlFirstElementChild(broker); link; link = xmlNextElementSibling(link))
             if (kbn_text_equal((const char *)link->name, "link") && !fetch_link(self, link, err))
                 return false;
     }
-    return found >= brokers->count || kbn_fail(err, "the aggregator does not know all of those brokers");
+    return true;
 }
 
 bool kbn_incident_print(const kbn_api *api, const kbn_strings *brokers, int64_t start_ms, int64_t end_ms,
@@ -115,6 +123,9 @@ bool kbn_incident_print(const kbn_api *api, const kbn_strings *brokers, int64_t 
     incident self = {api, start_ms, .end_ms = end_ms};
     KBN_AUTO_DOCUMENT *network = kbn_api_document(api, &(kbn_api_request){.path = "/api/v1/network"}, err);
     bool fetched = network && fetch_brokers(&self, network, brokers, err);
+    if (fetched && !self.samples.count)
+        fetched = kbn_fail(err, "history has no report from %s to %s", kbn_time_format(start_ms).text,
+                           kbn_time_format(end_ms).text);
     KBN_SORT(self.samples, by_time);
     if (fetched)
         print_reports(&self);

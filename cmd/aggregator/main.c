@@ -151,7 +151,7 @@ int main(int argc, char **argv) {
     }
     if (!daemon.options.check)
         return serve(&daemon, loaded, listen.host ? &listen : &loaded.mesh->aggregator.listen);
-    printf("ok: %zu brokers, %zu rules\n", loaded.mesh->brokers.count, loaded.rules.count);
+    printf("No errors. Brokers: %zu. Rules: %zu.\n", loaded.mesh->brokers.count, loaded.rules.count);
     discard(&loaded);
     return KBN_EXIT_OK;
 }

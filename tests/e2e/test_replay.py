@@ -80,6 +80,10 @@ def test_an_incident_is_captured_and_replayed_against_a_new_rule(start_aggregato
     incident = bench("capture", "reports", lived.url, "--token-file", lived.token_path, "--broker",
                      "a & b").stdout
     assert len(records(incident)) == 3
+    for options, cause in [(("--broker", "other", "--broker", "a"), 'no broker "a"'),
+                           (("--start", "2h", "--end", "1h"), "history has no report from")]:
+        assert cause in bench("capture", "reports", lived.url, "--token-file", lived.token_path, *options,
+                              expect=1).stderr
     access = "--token-file", trial.token_path
     capture = spawn([BIN / "kbn-bench", "capture", "events", trial.url, *access])
     capture.wait_for_log("capturing")
