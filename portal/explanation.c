@@ -40,8 +40,9 @@ static char *why_it_lost(const kbn_graph *graph, const kbn_path *loser, const kb
         return kbn_format("It costs %s ms more.", kbn_number_for_people(more_ms).text);
     if (more_ms == 0)
         return kbn_format("It costs the same, and routes do not move for nothing.");
-    return kbn_format("It would save %s ms, and a route moves only for a gain of %s%%.",
-                      kbn_number_for_people(-more_ms).text, kbn_number_for_people(graph->margin * 100).text);
+    double margin_ms = (double)kbn_graph_margin(graph, route->weight.cost) / 1000;
+    return kbn_format("It would save %s ms, and this route moves only for more than %s ms.",
+                      kbn_number_for_people(-more_ms).text, kbn_number_for_people(margin_ms).text);
 }
 
 static void add_paths(const kbn_request *request, uint32_t from, uint32_t to, xmlNode *parent) {

@@ -24,6 +24,8 @@ enum { SAMPLES_TO_CONFIRM = 3 };
 #define PENALTY_PER_NOISE 1.5
 #define WIDEST_MARGIN 0.05
 #define MARGIN_PER_NOISE 6.0
+/* On a LAN the noise is more than any such share of the cost, and a gain this small is worth no move. */
+#define TRIFLE_MS 0.25
 
 enum { FIRST_HOLD_MS = 5000, LONGEST_HOLD_MS = 300000, FLAP_MEMORY_MS = 120000, MOST_FLAPS = 7 };
 
@@ -127,8 +129,9 @@ kbn_caution kbn_caution_for(const kbn_estimate *const *estimates, size_t count) 
     double most_ms = MOST_NOISE_IN_MEANS * exp(logs / (double)count);
     for (size_t i = 0; i < count; i++)
         noise_ms += KBN_MIN(noise_of(estimates[i]), most_ms);
-    return (kbn_caution){PENALTY_PER_NOISE * noise_ms / (double)count,
-                         fmin(WIDEST_MARGIN, MARGIN_PER_NOISE * noise_ms / rtt_ms)};
+    double penalty_ms = PENALTY_PER_NOISE * noise_ms / (double)count;
+    return (kbn_caution){penalty_ms, fmin(WIDEST_MARGIN, MARGIN_PER_NOISE * noise_ms / rtt_ms),
+                         fmin(penalty_ms, TRIFLE_MS)};
 }
 
 void kbn_hold_went_down(kbn_hold *hold, int64_t now_ms) {

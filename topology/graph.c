@@ -43,7 +43,7 @@ void kbn_graph_seal(kbn_graph *graph) {
 }
 
 kbn_graph kbn_graph_copy(const kbn_graph *graph) {
-    kbn_graph copy = {.margin = graph->margin};
+    kbn_graph copy = {.margin = graph->margin, .least_gain = graph->least_gain};
     KBN_EACH (node, graph->nodes) {
         kbn_graph_add_node(&copy, node->name);
     }

@@ -138,7 +138,7 @@ static price offer_of(const kbn_planner *p, uint32_t edge) {
 }
 
 static price margin_of(const kbn_planner *p, price amount) {
-    return (price)((double)(int64_t)(amount % AVOIDED) * p->graph->margin);
+    return (price)kbn_graph_margin(p->graph, (kbn_milli)(amount % AVOIDED));
 }
 
 static void set_price(kbn_planner *p, uint32_t node, price own) {

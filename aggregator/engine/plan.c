@@ -32,6 +32,7 @@ void kbn_engine_draw_graph(kbn_engine *engine, bool all_links, kbn_graph *graph)
     free(measured.items);
     network->hop_penalty = kbn_milli_from_double(caution.hop_penalty_ms);
     graph->margin = caution.margin;
+    graph->least_gain = kbn_milli_from_double(caution.least_gain_ms);
     KBN_RESERVE(graph->edges, network->link_count);
     KBN_EACH (broker, network->brokers) {
         KBN_EACH (entry, (*broker)->links) {

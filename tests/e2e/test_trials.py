@@ -2,6 +2,7 @@
 import csv
 import io
 import json
+import random
 import subprocess
 import sys
 from datetime import datetime, timedelta, timezone
@@ -133,6 +134,18 @@ def test_simulate_prints_whole_tables_and_then_changes():
     assert done.stdout == "time,from,to,next\n1,a,b,b\n1,a,c,c\n1,b,c,c\n6,a,c,b\n"
     assert ":3: " in run("kbnctl", "simulate", "-", input="time,from,to,rtt_ms\n1,a,b,1\n2,a,b,-1\n",
                          expect=1).stderr
+
+
+def test_the_noise_of_a_lan_seldom_moves_a_route_and_a_slow_link_does():
+    noise = random.Random(1)
+    series = "time,from,to,rtt_ms\n" + "".join(
+        f"{t},{link[0]},{link[1]},{abs(noise.gauss(0.2, 0.05)) + (2 if link == slow else 0):.3f}\n"
+        for t, slow in enumerate([None] * 1000 + ["ab"] * 20 + ["ac"] * 20) for link in ("ab", "ac", "bd", "cd"))
+    changes = [(int(row["time"]), row["next"])
+               for row in rows(run("kbnctl", "simulate", "-", "--step", "1s", input=series).stdout)
+               if (row["from"], row["to"]) == ("a", "d")]
+    assert len([t for t, _ in changes if 20 < t < 1000]) <= 5
+    assert [hop for t, hop in changes if t < 1020][-1] == "c" and changes[-1][1] == "b"
 
 
 def test_routes_are_calm_and_forecasts_good_on_measured_series():

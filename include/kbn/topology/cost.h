@@ -25,10 +25,11 @@ void kbn_estimate_restart(kbn_estimate *estimate);
  * that was never measured. */
 double kbn_estimate_cost(const kbn_estimate *estimate, double otherwise_ms);
 
-/* What the noise of the whole mesh calls for. Both are 0 on a steady mesh. */
+/* What the noise of the whole mesh calls for. All are 0 on a steady mesh. */
 typedef struct {
     double hop_penalty_ms;
-    double margin; /* the share of its cost that a route must gain */
+    double margin;        /* the share of its cost that a route must gain */
+    double least_gain_ms; /* where that share is less */
 } kbn_caution;
 
 kbn_caution kbn_caution_for(const kbn_estimate *const *estimates, size_t count);

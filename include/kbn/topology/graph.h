@@ -38,10 +38,17 @@ typedef struct {
     KBN_ARRAY(kbn_node) nodes;
     KBN_ARRAY(kbn_edge) edges;
     KBN_ARRAY(kbn_pin) pins;
-    double margin; /* the share of its cost that a route must gain before its next hop moves */
+    double margin;        /* the share of its cost that a route must gain before its next hop moves */
+    kbn_milli least_gain; /* where that share is less */
     kbn_table index_by_name;
     kbn_arena arena;
 } kbn_graph;
+
+/* What a route of this cost must gain before its next hop moves. */
+static inline kbn_milli kbn_graph_margin(const kbn_graph *graph, kbn_milli cost) {
+    kbn_milli share = (kbn_milli)((double)cost * graph->margin), least = KBN_MIN(cost, graph->least_gain);
+    return KBN_MAX(share, least);
+}
 
 /* Returns the node of that name, which it adds if need be. */
 uint32_t kbn_graph_add_node(kbn_graph *graph, const char *name);
