@@ -101,8 +101,9 @@ def test_crashes_amid_qos_2_deliveries_do_not_use_up_the_brokers_window(sites):
         wait_for(lambda: len(subscriber.messages) >= enough or "899" in subscriber.payloads(), "deliveries")
         mesh.routers["b"].kill()
     mesh.start_router("b")
-    subscriber.expect("899")
-    assert without_repeats(subscriber.payloads()) == [str(number) for number in range(900)]
+    publisher.publish("plant/x", "900", 2)
+    subscriber.expect("900")
+    assert without_repeats(subscriber.payloads()) == [str(number) for number in range(901)]
 
 
 @pytest.mark.parametrize("qos", [1, 2])

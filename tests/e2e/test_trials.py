@@ -140,7 +140,8 @@ def test_the_noise_of_a_lan_seldom_moves_a_route_and_a_slow_link_does():
     noise = random.Random(1)
     series = "time,from,to,rtt_ms\n" + "".join(
         f"{t},{link[0]},{link[1]},{abs(noise.gauss(0.2, 0.05)) + (2 if link == slow else 0):.3f}\n"
-        for t, slow in enumerate([None] * 1000 + ["ab"] * 20 + ["ac"] * 20) for link in ("ab", "ac", "bd", "cd"))
+        for t, slow in enumerate([None] * 1000 + ["ab"] * 20 + ["ac"] * 20)
+        for link in ("ab", "ac", "bd", "cd"))
     changes = [(int(row["time"]), row["next"])
                for row in rows(run("kbnctl", "simulate", "-", "--step", "1s", input=series).stdout)
                if (row["from"], row["to"]) == ("a", "d")]
