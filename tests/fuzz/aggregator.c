@@ -29,6 +29,8 @@ void fuzz_report(char *text, size_t size) {
 void fuzz_mesh(char *text, size_t size) {
     KBN_AUTO(kbn_problems_free) kbn_problems problems = {0};
     kbn_mesh *mesh = mesh_of(text, size, &problems);
+    /* The stock rules are the same each time, and take most of it. */
+    mesh->aggregator.stock_rules &= size % 16 == 0;
     kbn_rules rules = kbn_rules_compile(mesh, &problems);
     kbn_rules_free(&rules);
     kbn_mesh_free(mesh);
