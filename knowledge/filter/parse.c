@@ -223,6 +223,10 @@ static uint16_t parse_right(parser *p, kbn_filter_kind kind, operand left) {
         operand right = parse_sum(p);
         if (type_of(p, left) != KBN_DATUM_MISSING)
             need(p, right, type_of(p, left));
+        else if (*right.at == '"' && type_of(p, right) == KBN_DATUM_MISSING)
+            /* It is nearly always meant as a text, and as a name it would silently match nothing. */
+            kbn_scanner_refuse(&p->in, right.at,
+                               "write a text in single quotes, or a quoted name in parentheses");
         return join(p, kind, left.place, right.place);
     }
     uint16_t subject = need(p, left, KBN_DATUM_TEXT);
