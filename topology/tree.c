@@ -75,7 +75,8 @@ static void set_bounds(kbn_tree_search *s, const kbn_tree_request *request, kbn_
     memcpy(s->least_delays, s->distances, s->nodes * sizeof *s->distances);
     for (size_t node = 0; node < s->nodes; node++)
         s->bounds[node] = -1;
-    for (const kbn_tree_member *m = request->members; m < request->members + request->member_count; m++) {
+    for (size_t i = 0; i < request->member_count; i++) {
+        const kbn_tree_member *m = &request->members[i];
         kbn_milli least = s->least_delays[m->node], bound = KBN_MAX(m->max_delay, least),
                   *own = &s->bounds[m->node];
         result->unreachable += least == KBN_FAR;

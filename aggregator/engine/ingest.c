@@ -207,6 +207,8 @@ static int64_t clock_offset(const kbn_engine *engine, const char *name, int64_t 
 
 bool kbn_engine_take(kbn_engine *engine, const kbn_report *reports, size_t count, int64_t sender_wall_ms,
                      kbn_instant now, kbn_error *err) {
+    if (count == 0)
+        return true;
     if (!surely_fits(&engine->network, reports, count) && !check_room(&engine->network, reports, count, err))
         return false;
     for (size_t i = 0; i < count; i++) {
