@@ -11,6 +11,7 @@ enum { MAX_ENTITY_DEPTH = 8 };
 
 typedef struct {
     xmlParserCtxt *xml;
+    bool builds;
     size_t expanded, nodes;
     bool failed;
     int line;
@@ -37,7 +38,8 @@ static void refuse(void *context, const char *cause) {
 static void on_error(void *context, const xmlError *error) {
     if (error->level < XML_ERR_ERROR || error->code == XML_WAR_NS_URI) /* An IRI need not be a URI. */
         return;
-    KBN_AUTO_FREE char *cause = kbn_strdup(error->message ? error->message : "this is not XML");
+    KBN_AUTO_FREE char *cause =
+        kbn_strdup(error->message ? error->message : "there is not enough memory to read it");
     cause[strcspn(cause, "\n")] = '\0';
     /* measure() has caught every real loop before. */
     note(guard_of(context),
@@ -45,23 +47,39 @@ static void on_error(void *context, const xmlError *error) {
 }
 
 /* The whole tree is built before a triple is counted, so it needs a bound of its own. */
+static bool count_nodes(void *context, size_t count) {
+    guard *self = guard_of(context);
+    if ((self->nodes += count) <= KBN_MAX_XML_NODES)
+        return true;
+    KBN_AUTO_FREE char *cause =
+        kbn_format("there are more elements, attributes and comments than the limit of %d; save it as Turtle",
+                   KBN_MAX_XML_NODES);
+    refuse(context, cause);
+    return false;
+}
+
 static void on_element(void *context, const xmlChar *name, const xmlChar *prefix, const xmlChar *space,
                        int space_count, const xmlChar **spaces, int attribute_count, int defaulted,
                        const xmlChar **attributes) {
     guard *self = guard_of(context);
-    bool too_deep = self->xml->nodeNr >= KBN_MAX_RDF_NESTING;
-    self->nodes += 1 + (size_t)attribute_count;
-    if (too_deep || self->nodes > KBN_MAX_XML_NODES) {
+    if (self->xml->nameNr >= KBN_MAX_RDF_NESTING) {
         KBN_AUTO_FREE char *cause =
-            too_deep
-                ? kbn_format("the nesting is deeper than the limit of %d", KBN_MAX_RDF_NESTING)
-                : kbn_format("there are more elements and attributes than the limit of %d; save it as Turtle",
-                             KBN_MAX_XML_NODES);
+            kbn_format("the nesting is deeper than the limit of %d", KBN_MAX_RDF_NESTING);
         refuse(context, cause);
-    } else {
+    } else if (count_nodes(context, 1 + (size_t)attribute_count + (size_t)space_count) && self->builds) {
         xmlSAX2StartElementNs(context, name, prefix, space, space_count, spaces, attribute_count, defaulted,
                               attributes);
     }
+}
+
+static void on_comment(void *context, const xmlChar *text) {
+    if (count_nodes(context, 1) && guard_of(context)->builds)
+        xmlSAX2Comment(context, text);
+}
+
+static void on_instruction(void *context, const xmlChar *target, const xmlChar *text) {
+    if (count_nodes(context, 1) && guard_of(context)->builds)
+        xmlSAX2ProcessingInstruction(context, target, text);
 }
 
 static void on_entity(void *context, const xmlChar *name, int type, const xmlChar *public_id,
@@ -108,22 +126,29 @@ static xmlEntity *on_reference(void *context, const xmlChar *name) {
     return NULL;
 }
 
-xmlDoc *kbn_xml_tree_read(const char *text, size_t size, int *line, kbn_error *err) {
+/* Without `builds`, the document stays empty. */
+static xmlDoc *parse(const char *text, size_t size, bool builds, int *line, kbn_error *err) {
     xmlParserCtxt *xml = xmlNewParserCtxt();
     if (!xml)
         abort();
-    guard self = {xml, .err = err};
+    guard self = {xml, builds, .err = err};
     xml->_private = &self;
     xml->sax->serror = (xmlStructuredErrorFunc)on_error;
     xml->sax->startElementNs = on_element;
+    xml->sax->comment = on_comment;
+    xml->sax->processingInstruction = on_instruction;
     xml->sax->entityDecl = on_entity;
     xml->sax->attributeDecl = on_attribute_list;
     xml->sax->getEntity = on_reference;
     xml->sax->externalSubset = NULL;
+    if (!builds) {
+        xml->sax->endElementNs = NULL;
+        xml->sax->characters = xml->sax->ignorableWhitespace = NULL;
+    }
     xmlDoc *document = xmlCtxtReadMemory(xml, text, (int)size, NULL, NULL,
                                          XML_PARSE_NOENT | XML_PARSE_NONET | XML_PARSE_NOCDATA |
                                              XML_PARSE_BIG_LINES | XML_PARSE_COMPACT);
-    if (!document || !xmlDocGetRootElement(document))
+    if (!document || (builds && !xmlDocGetRootElement(document)))
         note(&self, "this is not XML");
     xmlFreeParserCtxt(xml);
     if (!self.failed)
@@ -131,6 +156,17 @@ xmlDoc *kbn_xml_tree_read(const char *text, size_t size, int *line, kbn_error *e
     *line = self.line;
     xmlFreeDoc(document);
     return NULL;
+}
+
+xmlDoc *kbn_xml_tree_read(const char *text, size_t size, int *line, kbn_error *err) {
+    /* A tree at the limit takes 400 MB, so a text that might be over it is counted first. */
+    if (size > KBN_MAX_XML_NODES * strlen("<a/>")) {
+        xmlDoc *empty = parse(text, size, false, line, err);
+        if (!empty)
+            return NULL;
+        xmlFreeDoc(empty);
+    }
+    return parse(text, size, true, line, err);
 }
 
 /* Through a document of its own, because the canonical writer walks all of one. */
