@@ -15,13 +15,19 @@ typedef uint64_t price;
 #define NO_OFFER UINT64_MAX
 #define UNPRICED (UNREACHED + 1)
 
+typedef struct {
+    uint32_t edge, from;
+    price price;
+} inbound_edge;
+
 struct kbn_planner {
     const kbn_graph *graph;
     const kbn_senders *senders;
-    uint32_t *edge_to;
+    uint32_t *edge_to, *first_edge;
     uint32_t *first_onward, *onward; /* the edges that end at a sender, grouped by their start */
     price *edge_price, *transit_price;
-    uint32_t *first_inbound, *inbound, *inbound_from; /* edges and their starts, grouped by their end */
+    uint32_t *first_inbound;
+    inbound_edge *inbound; /* grouped by their end */
     /* For the tree at hand, by node: */
     uint32_t destination;
     kbn_hop *hops;
@@ -83,7 +89,7 @@ kbn_planner *kbn_planner_new(const kbn_graph *graph, const kbn_senders *senders)
         .transit_price = kbn_alloc(nodes, sizeof *p->transit_price),
         .first_inbound = kbn_alloc(nodes + 2, sizeof *p->first_inbound),
         .inbound = kbn_alloc(edges, sizeof *p->inbound),
-        .inbound_from = kbn_alloc(edges, sizeof *p->inbound_from),
+        .first_edge = kbn_alloc(nodes, sizeof *p->first_edge),
         .own = kbn_alloc(nodes, sizeof *p->own),
         .through = kbn_alloc(nodes, sizeof *p->through),
         .queued = kbn_alloc(nodes, sizeof *p->queued),
@@ -98,6 +104,7 @@ kbn_planner *kbn_planner_new(const kbn_graph *graph, const kbn_senders *senders)
     for (size_t i = 0; i < nodes; i++) {
         const kbn_node *node = &graph->nodes.items[i];
         p->transit_price[i] = node->no_transit ? UNREACHED : price_of(node->transit);
+        p->first_edge[i] = node->first_edge;
         p->pinned_to[i] = KBN_NO_NODE;
         p->queued[i] = NO_OFFER;
         p->own[i] = p->through[i] = UNREACHED;
@@ -105,24 +112,23 @@ kbn_planner *kbn_planner_new(const kbn_graph *graph, const kbn_senders *senders)
     }
     for (uint32_t i = 0; i < edges; i++) {
         uint32_t place = p->first_inbound[p->edge_to[i] + 1]++;
-        p->inbound[place] = i;
-        p->inbound_from[place] = graph->edges.items[i].from;
+        p->inbound[place] = (inbound_edge){i, graph->edges.items[i].from, p->edge_price[i]};
     }
     list_onward_edges(p);
     return p;
 }
 
 void kbn_planner_free(kbn_planner *p) {
-    void *owned[] = {p->edge_to, p->edge_price,   p->transit_price, p->first_inbound, p->inbound,
-                     p->own,     p->through,      p->pinned_to,     p->path,          p->offers.items,
-                     p->queued,  p->inbound_from, p->first_onward,  p->onward,        p->hops};
+    void *owned[] = {p->edge_to, p->edge_price, p->transit_price, p->first_inbound, p->inbound,
+                     p->own,     p->through,    p->pinned_to,     p->path,          p->offers.items,
+                     p->queued,  p->first_edge, p->first_onward,  p->onward,        p->hops};
     for (size_t i = 0; i < KBN_COUNT(owned); i++)
         free(owned[i]);
     free(p);
 }
 
 static uint32_t current_edge(const kbn_planner *p, uint32_t node) {
-    return p->graph->nodes.items[node].first_edge + p->hops[node] - 1;
+    return p->first_edge[node] + p->hops[node] - 1;
 }
 
 static bool is_current(const kbn_planner *p, uint32_t node, uint32_t edge) {
@@ -182,6 +188,16 @@ static void consider(kbn_planner *p, uint32_t node, uint32_t edge) {
     }
 }
 
+/* Most of a new plan's time is spent here, so hopeless offers end before they cost a cache miss. */
+static void offer_to_neighbours(kbn_planner *p, uint32_t node) {
+    for (uint32_t i = p->first_inbound[node], end = p->first_inbound[node + 1]; i < end; i++) {
+        const inbound_edge *in = &p->inbound[i];
+        price offer = in->price + p->through[node];
+        if ((offer < p->own[in->from]) & (2 * offer < p->queued[in->from]))
+            consider(p, in->from, in->edge);
+    }
+}
+
 /* A node without edges has an offer to make only when it is the destination. */
 static void collect_offers(kbn_planner *p) {
     for (size_t column = 0; column < p->senders->count; column++) {
@@ -192,8 +208,7 @@ static void collect_offers(kbn_planner *p) {
                 consider(p, node, p->onward[i]);
     }
     if (!is_sender(p, p->destination))
-        for (uint32_t i = p->first_inbound[p->destination]; i < p->first_inbound[p->destination + 1]; i++)
-            consider(p, p->inbound_from[i], p->inbound[i]);
+        offer_to_neighbours(p, p->destination);
 }
 
 static void take_offers(kbn_planner *p) {
@@ -204,11 +219,9 @@ static void take_offers(kbn_planner *p) {
         p->queued[node] = NO_OFFER;
         if (!is_worth_taking(p, node, edge))
             continue;
-        p->hops[node] = (kbn_hop)(edge - p->graph->nodes.items[node].first_edge + 1);
+        p->hops[node] = (kbn_hop)(edge - p->first_edge[node] + 1);
         set_price(p, node, offer_of(p, edge));
-        for (uint32_t i = p->first_inbound[node]; i < p->first_inbound[node + 1]; i++)
-            if (p->through[node] < p->own[p->inbound_from[i]])
-                consider(p, p->inbound_from[i], p->inbound[i]);
+        offer_to_neighbours(p, node);
     }
 }
 
