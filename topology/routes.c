@@ -114,12 +114,16 @@ kbn_routes *kbn_routes_copy(const kbn_routes *routes) {
     return kbn_routes_carry(routes, &graph);
 }
 
-kbn_routes *kbn_routes_plan(const kbn_routes *previous, kbn_graph *graph) {
-    kbn_routes *routes = kbn_routes_carry(previous, graph);
+void kbn_routes_improve(kbn_routes *routes, const atomic_bool *enough) {
     kbn_planner *planner = kbn_planner_new(&routes->graph, &routes->senders);
-    for (uint32_t to = 0; to < routes->graph.nodes.count; to++)
+    for (uint32_t to = 0; to < routes->graph.nodes.count && !(enough && atomic_load(enough)); to++)
         kbn_planner_improve(planner, to, tree_of(routes, to));
     kbn_planner_free(planner);
+}
+
+kbn_routes *kbn_routes_plan(const kbn_routes *previous, kbn_graph *graph) {
+    kbn_routes *routes = kbn_routes_carry(previous, graph);
+    kbn_routes_improve(routes, NULL);
     return routes;
 }
 

@@ -64,7 +64,8 @@ static void collect(const kbn_route_change *changes, size_t count, void *context
 }
 
 void kbn_plan_run(kbn_plan *plan) {
-    plan->routes = kbn_routes_plan(plan->previous, &plan->graph);
+    plan->routes = kbn_routes_carry(plan->previous, &plan->graph);
+    kbn_routes_improve(plan->routes, &plan->enough);
     kbn_routes_compare(plan->previous, plan->routes, collect, plan);
 }
 

@@ -24,9 +24,9 @@ static void on_planned(void *context) {
     p->finished++;
 }
 
-static bool is_plan_awaited(const kbn_aggregator *aggregator) {
+static bool is_plan_awaited(const kbn_aggregator *aggregator, uint64_t number) {
     KBN_EACH (waiter, aggregator->settling)
-        if (waiter->plan > aggregator->planning.begun)
+        if (waiter->plan == number)
             return true;
     return false;
 }
@@ -34,11 +34,14 @@ static bool is_plan_awaited(const kbn_aggregator *aggregator) {
 static int64_t look_at_routes(kbn_aggregator *aggregator, kbn_instant now) {
     kbn_planning *p = &aggregator->planning;
     kbn_route_need need = aggregator->engine->work->route_need;
+    if (p->worker.busy && !p->urgent && need == KBN_ROUTES_URGENT && !is_plan_awaited(aggregator, p->begun))
+        atomic_store(&p->plan.enough, true);
     if (p->worker.busy || need == KBN_ROUTES_CURRENT)
         return KBN_NEVER;
     int64_t gap_ms =
         KBN_MIN(KBN_MAX(40 * p->took_ms, LEAST_PLAN_GAP_MS), KBN_MAX(10 * p->took_ms, USUAL_PLAN_GAP_MS));
-    if (need == KBN_ROUTES_DRIFTED && now.steady_ms < p->began_ms + gap_ms && !is_plan_awaited(aggregator))
+    if (need == KBN_ROUTES_DRIFTED && now.steady_ms < p->began_ms + gap_ms &&
+        !is_plan_awaited(aggregator, p->begun + 1))
         return p->began_ms + gap_ms;
     p->began_ms = now.steady_ms;
     p->begun++;

@@ -5,6 +5,8 @@
  * cannot loop, and with a margin of 0 they are exactly the cheapest. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "kbn/topology/graph.h"
 
 typedef struct kbn_routes kbn_routes;
@@ -12,6 +14,9 @@ typedef struct kbn_routes kbn_routes;
 /* Takes over the sealed `graph` and leaves it empty. `previous` may be NULL and is only read, so a plan
  * can run on another thread while others read `previous` too. */
 KBN_NONNULL kbn_routes *kbn_routes_plan(const kbn_routes *previous, kbn_graph *graph);
+/* What kbn_routes_plan() does after kbn_routes_carry(). Once another thread sets `enough`, which may be NULL,
+ * the remaining trees stay as they are. */
+void kbn_routes_improve(kbn_routes *routes, const atomic_bool *enough);
 KBN_NONNULL kbn_routes *kbn_routes_copy(const kbn_routes *routes);
 void kbn_routes_free(kbn_routes *routes); /* Accepts NULL. */
 
