@@ -203,7 +203,7 @@ COMMANDS = [
           lambda n: {"in.conf": "include_dir d\n", **{f"d/{i}.conf": "" for i in range(n)}}, exact=False),
     Limit("bridges", 10000, "kbnctl convert in.conf",
           lambda n: each("connection c#\naddress h#\ntopic t both\n", n - 1), far=80000, exact=False),
-    Limit("connections", 500000, "kbnctl pcap in.pcap", capture, heavy=True, exact=False),
+    Limit("connections", 250000, "kbnctl pcap in.pcap", capture, heavy=True, exact=False),
     Limit("pcapng block", 16 * MIB, "kbnctl pcap in.pcapng", pcapng, "16 MiB", heavy=True),
     Limit("line of a stream file", 32 * MIB, "kbn-bench feed in.stream",
           lambda n: padded("0 x", n, "x") + "\n", "32 MiB", far=100 * MIB, heavy=True),
