@@ -2,7 +2,10 @@
  * from there as in Dijkstra's algorithm, so a tree that needs no change costs one look at each edge.
  *
  * A node's price only falls, and is never below its next hop's. Whatever lies behind it therefore cannot
- * make it a better offer, and no loop can form. */
+ * make it a better offer, and no loop can form.
+ *
+ * Mending prices a node only when it is looked at. A node's neighbours are priced before it changes, so
+ * what is priced late still gets its old price, and the gain spreads to it like any other. */
 #include "planner.h"
 
 #include "kbn/base/heap.h"
@@ -30,11 +33,15 @@ struct kbn_planner {
     inbound_edge *inbound; /* grouped by their end */
     /* For the tree at hand, by node: */
     uint32_t destination;
+    kbn_hop *tree; /* the caller's, by column; `hops` holds it for the nodes that are priced */
     kbn_hop *hops;
     price *own;     /* from the node to the destination */
     price *through; /* the same for a neighbour that sends to it */
     price *queued;  /* the key of its best offer on the heap, which makes worse ones pointless */
     uint32_t *pinned_to, *path;
+    bool *stirred; /* its route passes through a shaken node */
+    kbn_nodes priced, stirring;
+    bool mending;
     kbn_heap offers;
 };
 
@@ -62,6 +69,11 @@ void kbn_senders_free(kbn_senders *senders) {
 
 static bool is_sender(const kbn_planner *p, uint32_t node) {
     return p->senders->columns[node] != KBN_NO_NODE;
+}
+
+static void forget_price(kbn_planner *p, uint32_t node) {
+    p->own[node] = is_sender(p, node) ? UNPRICED : UNREACHED;
+    p->through[node] = UNREACHED;
 }
 
 static void list_onward_edges(kbn_planner *p) {
@@ -95,6 +107,8 @@ kbn_planner *kbn_planner_new(const kbn_graph *graph, const kbn_senders *senders)
         .queued = kbn_alloc(nodes, sizeof *p->queued),
         .pinned_to = kbn_alloc(nodes, sizeof *p->pinned_to),
         .path = kbn_alloc(nodes, sizeof *p->path),
+        .stirred = kbn_alloc(nodes, sizeof *p->stirred),
+        .priced.items = kbn_alloc(nodes, sizeof *p->priced.items),
     };
     for (size_t i = 0; i < edges; i++) {
         p->edge_to[i] = graph->edges.items[i].to;
@@ -107,7 +121,7 @@ kbn_planner *kbn_planner_new(const kbn_graph *graph, const kbn_senders *senders)
         p->first_edge[i] = node->first_edge;
         p->pinned_to[i] = KBN_NO_NODE;
         p->queued[i] = NO_OFFER;
-        p->own[i] = p->through[i] = UNREACHED;
+        forget_price(p, (uint32_t)i);
         p->first_inbound[i + 2] += p->first_inbound[i + 1];
     }
     for (uint32_t i = 0; i < edges; i++) {
@@ -119,9 +133,10 @@ kbn_planner *kbn_planner_new(const kbn_graph *graph, const kbn_senders *senders)
 }
 
 void kbn_planner_free(kbn_planner *p) {
-    void *owned[] = {p->edge_to, p->edge_price, p->transit_price, p->first_inbound, p->inbound,
-                     p->own,     p->through,    p->pinned_to,     p->path,          p->offers.items,
-                     p->queued,  p->first_edge, p->first_onward,  p->onward,        p->hops};
+    void *owned[] = {p->edge_to, p->edge_price,   p->transit_price, p->first_inbound, p->inbound,
+                     p->own,     p->through,      p->pinned_to,     p->path,          p->offers.items,
+                     p->queued,  p->first_edge,   p->first_onward,  p->onward,        p->hops,
+                     p->stirred, p->priced.items, p->stirring.items};
     for (size_t i = 0; i < KBN_COUNT(owned); i++)
         free(owned[i]);
     free(p);
@@ -152,22 +167,24 @@ static void set_price(kbn_planner *p, uint32_t node, price own) {
     p->through[node] = KBN_MIN(p->own[node] + p->transit_price[node], UNREACHED);
 }
 
-static void price_tree(kbn_planner *p) {
-    const uint32_t *first = p->senders->nodes, *end = first + p->senders->count;
-    for (const uint32_t *node = first; node < end; node++)
-        p->own[*node] = UNPRICED;
-    p->own[p->destination] = p->through[p->destination] = 0;
-    for (const uint32_t *start = first; start < end; start++) {
-        size_t length = 0;
-        for (uint32_t node = *start; p->own[node] == UNPRICED; node = p->edge_to[current_edge(p, node)]) {
-            set_price(p, node, UNREACHED);
-            if (!p->hops[node] || !is_allowed(p, node, current_edge(p, node)))
-                break;
-            p->path[length++] = node;
-        }
-        while (length--)
-            set_price(p, p->path[length], offer_of(p, current_edge(p, p->path[length])));
+/* Prices the node, and all on its way that has no price yet. */
+static inline void price_way(kbn_planner *p, uint32_t start) {
+    size_t length = 0;
+    for (uint32_t node = start; p->own[node] == UNPRICED; node = p->edge_to[current_edge(p, node)]) {
+        p->priced.items[p->priced.count++] = node;
+        p->hops[node] = p->tree[p->senders->columns[node]];
+        set_price(p, node, UNREACHED);
+        if (!p->hops[node] || !is_allowed(p, node, current_edge(p, node)))
+            break;
+        p->path[length++] = node;
     }
+    while (length--)
+        set_price(p, p->path[length], offer_of(p, current_edge(p, p->path[length])));
+}
+
+static void price_neighbours(kbn_planner *p, uint32_t node) {
+    for (uint32_t i = p->first_inbound[node]; i < p->first_inbound[node + 1]; i++)
+        price_way(p, p->inbound[i].from);
 }
 
 static bool is_worth_taking(const kbn_planner *p, uint32_t node, uint32_t edge) {
@@ -198,17 +215,12 @@ static void offer_to_neighbours(kbn_planner *p, uint32_t node) {
     }
 }
 
-/* A node without edges has an offer to make only when it is the destination. */
-static void collect_offers(kbn_planner *p) {
-    for (size_t column = 0; column < p->senders->count; column++) {
-        uint32_t node = p->senders->nodes[column];
-        price limit = p->own[node] - margin_of(p, p->own[node]);
-        for (uint32_t i = p->first_onward[column], end = p->first_onward[column + 1]; i < end; i++)
-            if (offer_of(p, p->onward[i]) < limit)
-                consider(p, node, p->onward[i]);
-    }
-    if (!is_sender(p, p->destination))
-        offer_to_neighbours(p, p->destination);
+static void collect_offers(kbn_planner *p, size_t column) {
+    uint32_t node = p->senders->nodes[column];
+    price limit = p->own[node] - margin_of(p, p->own[node]);
+    for (uint32_t i = p->first_onward[column], end = p->first_onward[column + 1]; i < end; i++)
+        if (offer_of(p, p->onward[i]) < limit)
+            consider(p, node, p->onward[i]);
 }
 
 static void take_offers(kbn_planner *p) {
@@ -219,19 +231,39 @@ static void take_offers(kbn_planner *p) {
         p->queued[node] = NO_OFFER;
         if (!is_worth_taking(p, node, edge))
             continue;
+        if (p->mending)
+            price_neighbours(p, node);
         p->hops[node] = (kbn_hop)(edge - p->first_edge[node] + 1);
         set_price(p, node, offer_of(p, edge));
         offer_to_neighbours(p, node);
     }
 }
 
-static void improve(kbn_planner *p, const kbn_hop *hops) {
-    for (size_t column = 0; column < p->senders->count; column++)
-        p->hops[p->senders->nodes[column]] = hops[column];
-    p->hops[p->destination] = 0;
-    price_tree(p);
-    collect_offers(p);
-    take_offers(p);
+static void begin_tree(kbn_planner *p, uint32_t destination, kbn_hop *tree, bool mending) {
+    p->destination = destination;
+    p->tree = tree;
+    p->mending = mending;
+    p->hops[destination] = 0;
+    p->own[destination] = p->through[destination] = 0;
+    if (is_sender(p, destination)) {
+        tree[p->senders->columns[destination]] = 0;
+    } else {
+        /* A node without edges has an offer to make only when it is the destination. */
+        price_neighbours(p, destination);
+        offer_to_neighbours(p, destination);
+    }
+}
+
+static void forget_prices(kbn_planner *p) {
+    for (; p->priced.count; p->priced.count--)
+        forget_price(p, p->priced.items[p->priced.count - 1]);
+    forget_price(p, p->destination);
+}
+
+static void end_tree(kbn_planner *p) {
+    KBN_EACH (node, p->priced)
+        p->tree[p->senders->columns[*node]] = p->own[*node] == UNREACHED ? 0 : p->hops[*node];
+    forget_prices(p);
 }
 
 /* A pin must not cut its broker off. One is dropped at a time, as that may let the others hold. */
@@ -245,8 +277,7 @@ static bool drop_a_dead_pin(kbn_planner *p) {
     return false;
 }
 
-void kbn_planner_improve(kbn_planner *p, uint32_t destination, kbn_hop *hops) {
-    p->destination = destination;
+void kbn_planner_improve(kbn_planner *p, uint32_t destination, kbn_hop *tree) {
     bool pinned = false;
     KBN_EACH (pin, p->graph->pins) {
         if (pin->to == destination) {
@@ -254,14 +285,52 @@ void kbn_planner_improve(kbn_planner *p, uint32_t destination, kbn_hop *hops) {
             pinned = true;
         }
     }
-    do
-        improve(p, hops);
-    while (pinned && drop_a_dead_pin(p));
-    for (size_t column = 0; column < p->senders->count; column++) {
-        uint32_t node = p->senders->nodes[column];
-        hops[column] = p->own[node] == UNREACHED ? 0 : p->hops[node];
+    for (;; forget_prices(p)) {
+        begin_tree(p, destination, tree, false);
+        for (size_t column = 0; column < p->senders->count; column++)
+            price_way(p, p->senders->nodes[column]);
+        for (size_t column = 0; column < p->senders->count; column++)
+            collect_offers(p, column);
+        take_offers(p);
+        if (!pinned || !drop_a_dead_pin(p))
+            break;
     }
+    end_tree(p);
     for (size_t i = 0; pinned && i < p->graph->pins.count; i++)
         p->pinned_to[p->graph->pins.items[i].from] = KBN_NO_NODE;
-    p->own[destination] = p->through[destination] = UNREACHED;
+}
+
+static void stir(kbn_planner *p, uint32_t node) {
+    if (node == p->destination || p->stirred[node])
+        return;
+    p->stirred[node] = true;
+    KBN_APPEND(p->stirring, node);
+}
+
+/* Its price may have risen or fallen, so it both hears offers and makes them. */
+static void look_around(kbn_planner *p, uint32_t node) {
+    price_way(p, node);
+    price_neighbours(p, node);
+    uint32_t column = p->senders->columns[node];
+    if (column != KBN_NO_NODE) {
+        for (uint32_t i = p->first_onward[column]; i < p->first_onward[column + 1]; i++)
+            price_way(p, p->edge_to[p->onward[i]]);
+        collect_offers(p, column);
+    }
+    offer_to_neighbours(p, node);
+    for (uint32_t i = p->first_inbound[node]; i < p->first_inbound[node + 1]; i++)
+        if (is_current(p, p->inbound[i].from, p->inbound[i].edge))
+            stir(p, p->inbound[i].from);
+}
+
+void kbn_planner_mend(kbn_planner *p, uint32_t destination, kbn_hop *tree, const kbn_nodes *shaken) {
+    begin_tree(p, destination, tree, true);
+    KBN_EACH (node, *shaken)
+        stir(p, *node);
+    for (size_t i = 0; i < p->stirring.count; i++)
+        look_around(p, p->stirring.items[i]);
+    for (; p->stirring.count; p->stirring.count--)
+        p->stirred[p->stirring.items[p->stirring.count - 1]] = false;
+    take_offers(p);
+    end_tree(p);
 }

@@ -6,6 +6,8 @@
 /* A node's next hop: 1 for the first of its own edges, 2 for the second, and 0 for none. */
 typedef uint16_t kbn_hop;
 
+typedef KBN_ARRAY(uint32_t) kbn_nodes;
+
 /* The nodes that have edges, in their order. */
 typedef struct {
     size_t count;
@@ -22,5 +24,8 @@ KBN_NONNULL kbn_planner *kbn_planner_new(const kbn_graph *graph,
                                          const kbn_senders *senders); /* Borrows them. */
 void kbn_planner_free(kbn_planner *planner);
 
-/* `hops` has one for each sender. On entry they may be missing, or lead nowhere. */
-void kbn_planner_improve(kbn_planner *planner, uint32_t destination, kbn_hop *hops);
+/* `tree` has a hop for each sender. On entry they may be missing, or lead nowhere. */
+void kbn_planner_improve(kbn_planner *planner, uint32_t destination, kbn_hop *tree);
+/* The same at the cost of the change, for a tree without pins that was whole until the `shaken` nodes or
+ * their edges changed. It looks only at what routes through them, and at what gains from that. */
+void kbn_planner_mend(kbn_planner *planner, uint32_t destination, kbn_hop *tree, const kbn_nodes *shaken);

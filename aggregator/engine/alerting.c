@@ -75,7 +75,7 @@ void kbn_target_steer(kbn_engine *engine, kbn_target target) {
         steering->drained == sum.drained && steering->standby == sum.standby)
         return;
     *steering = sum;
-    target.broker->resteered = true;
+    target.broker->resteered = target.broker->jolted = true;
     kbn_engine_due(engine, 0);
     engine->work->changes++;
     kbn_engine_need_routes(engine, KBN_ROUTES_URGENT);

@@ -89,8 +89,10 @@ static void change_state(kbn_engine *engine, kbn_link *link, kbn_link_state stat
     }
     link->reported_state = state;
     link->since_wall_ms = now.wall_ms;
-    if (link->to)
+    if (link->to) {
+        link->from->jolted = true;
         kbn_engine_need_routes(engine, KBN_ROUTES_URGENT);
+    }
 }
 
 static void estimate(kbn_engine *engine, kbn_link *link, kbn_instant now) {
@@ -98,6 +100,7 @@ static void estimate(kbn_engine *engine, kbn_link *link, kbn_instant now) {
         return;
     link->estimated_ms = now.steady_ms;
     bool moved = kbn_estimate_add(&link->estimate, &link->values);
+    link->from->jolted |= moved;
     kbn_engine_need_routes(engine, moved ? KBN_ROUTES_URGENT : KBN_ROUTES_DRIFTED);
 }
 

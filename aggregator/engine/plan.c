@@ -23,6 +23,7 @@ void kbn_engine_draw_graph(kbn_engine *engine, bool all_links, kbn_graph *graph)
         broker->node = kbn_graph_add_node(graph, broker->name);
         kbn_node *node = &graph->nodes.items[broker->node];
         node->transit = weight_of(broker->steering.penalty_ms * 1000, &broker->steering);
+        node->jolted = broker->jolted;
         node->no_transit = broker->steering.strongest == KBN_DISABLE;
         KBN_EACH (link, broker->links)
             if (!(*link)->out && (*link)->estimate.samples)
@@ -51,6 +52,8 @@ void kbn_engine_draw_graph(kbn_engine *engine, bool all_links, kbn_graph *graph)
 void kbn_plan_begin(kbn_engine *engine, kbn_plan *plan) {
     *plan = (kbn_plan){.previous = engine->routes};
     kbn_engine_draw_graph(engine, false, &plan->graph);
+    KBN_EACH (broker, engine->network.brokers)
+        (*broker)->jolted = false;
     engine->work->route_need = KBN_ROUTES_CURRENT;
 }
 
@@ -65,7 +68,7 @@ static void collect(const kbn_route_change *changes, size_t count, void *context
 
 void kbn_plan_run(kbn_plan *plan) {
     plan->routes = kbn_routes_carry(plan->previous, &plan->graph);
-    kbn_routes_improve(plan->routes, &plan->enough);
+    plan->complete = kbn_routes_follow(plan->routes, plan->previous, plan->hurried, &plan->enough);
     kbn_routes_compare(plan->previous, plan->routes, collect, plan);
 }
 
@@ -114,6 +117,8 @@ void kbn_plan_adopt(kbn_engine *engine, kbn_plan *plan, kbn_instant now) {
         announce(engine, plan, table, now);
     kbn_routes_free(engine->routes);
     engine->routes = plan->routes;
+    if (!plan->complete)
+        kbn_engine_need_routes(engine, KBN_ROUTES_DRIFTED);
     free(plan->changes.items);
     free(plan->tables.items);
     *plan = (kbn_plan){0};

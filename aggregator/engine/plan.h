@@ -13,8 +13,8 @@ typedef struct {
 typedef struct {
     kbn_graph graph;
     const kbn_routes *previous;
-    atomic_bool
-        enough; /* Ends it early. Only for a plan that follows drift, where the old trees still work. */
+    bool hurried, complete; /* see kbn_routes_follow() */
+    atomic_bool enough;
     kbn_routes *routes;
     KBN_ARRAY(kbn_route_change) changes;
     KBN_ARRAY(kbn_table_change) tables;

@@ -19,8 +19,11 @@ static void on_planned(void *context) {
     kbn_aggregator *aggregator = context;
     kbn_planning *p = &aggregator->planning;
     kbn_instant now = kbn_now();
+    if (!p->urgent || p->plan.complete) {
+        p->drift_began_ms = p->began_ms;
+        p->took_ms = now.steady_ms - p->began_ms;
+    }
     kbn_plan_adopt(aggregator->engine, &p->plan, now);
-    p->took_ms = now.steady_ms - p->began_ms;
     p->finished++;
 }
 
@@ -40,13 +43,14 @@ static int64_t look_at_routes(kbn_aggregator *aggregator, kbn_instant now) {
         return KBN_NEVER;
     int64_t gap_ms =
         KBN_MIN(KBN_MAX(40 * p->took_ms, LEAST_PLAN_GAP_MS), KBN_MAX(10 * p->took_ms, USUAL_PLAN_GAP_MS));
-    if (need == KBN_ROUTES_DRIFTED && now.steady_ms < p->began_ms + gap_ms &&
+    if (need == KBN_ROUTES_DRIFTED && now.steady_ms < p->drift_began_ms + gap_ms &&
         !is_plan_awaited(aggregator, p->begun + 1))
-        return p->began_ms + gap_ms;
+        return p->drift_began_ms + gap_ms;
     p->began_ms = now.steady_ms;
     p->begun++;
     p->urgent = need == KBN_ROUTES_URGENT;
     kbn_plan_begin(aggregator->engine, &p->plan);
+    p->plan.hurried = p->urgent;
     kbn_worker_run(&p->worker, plan, on_planned);
     return KBN_NEVER;
 }

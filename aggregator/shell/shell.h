@@ -45,7 +45,8 @@ typedef struct {
     kbn_worker worker;
     kbn_plan plan;
     uint64_t begun, finished;
-    int64_t began_ms, took_ms;
+    int64_t began_ms;
+    int64_t drift_began_ms, took_ms; /* of the last plan that was not merely a mend */
     bool urgent;
 } kbn_planning;
 

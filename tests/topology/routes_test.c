@@ -93,33 +93,6 @@ TEST(neither_a_margin_nor_pins_make_a_loop_or_cut_a_broker_off) {
         check_plans(seed, 0.2, seed % 8);
 }
 
-TEST(a_plan_that_is_cut_short_keeps_the_old_routes) {
-    kbn_random r = {1};
-    costs c;
-    shake(&c, &r, 1);
-    kbn_graph graph = graph_of(&c, 0);
-    kbn_routes *old = kbn_routes_plan(NULL, &graph);
-    for (uint32_t pair = 0; pair < NODES * NODES; pair++)
-        if (c.of[pair / NODES][pair % NODES] != NO_WAY)
-            c.of[pair / NODES][pair % NODES] = (kbn_milli)kbn_random_below(&r, 4000);
-    graph = graph_of(&c, 0);
-    kbn_routes *routes = kbn_routes_carry(old, &graph);
-    for (int whole = 0; whole < 2; whole++) {
-        atomic_bool enough = !whole;
-        kbn_routes_improve(routes, &enough);
-        size_t moved = 0;
-        for (uint32_t pair = 0; pair < NODES * NODES; pair++) {
-            const kbn_edge *before = kbn_routes_next(old, pair / NODES, pair % NODES),
-                           *after = kbn_routes_next(routes, pair / NODES, pair % NODES);
-            assert_true(!before == !after);
-            moved += before && after && before->to != after->to;
-        }
-        assert_int_equal(moved > 0, whole);
-    }
-    kbn_routes_free(old);
-    kbn_routes_free(routes);
-}
-
 TEST(a_next_hop_moves_only_for_more_than_the_margin) {
     static const struct {
         kbn_milli direct;
@@ -187,7 +160,6 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(without_a_margin_every_plan_is_exactly_the_cheapest),
         cmocka_unit_test(neither_a_margin_nor_pins_make_a_loop_or_cut_a_broker_off),
-        cmocka_unit_test(a_plan_that_is_cut_short_keeps_the_old_routes),
         cmocka_unit_test(a_next_hop_moves_only_for_more_than_the_margin),
         cmocka_unit_test(a_tree_reaches_all_that_it_can_and_breaks_no_feasible_bound),
     };

@@ -78,6 +78,7 @@ struct kbn_broker {
     kbn_steering steering;
     kbn_alert *alerts;
     bool resteered; /* it or one of its links, since the last tick: rules may read that */
+    bool jolted;    /* as in kbn_node */
     uint32_t node;  /* scratch, while a graph is built */
 };
 

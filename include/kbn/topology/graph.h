@@ -25,6 +25,7 @@ typedef struct {
     const char *name;
     kbn_weight transit; /* paid by routes that pass through, not by those that start or end here */
     bool no_transit;
+    bool jolted; /* since the last plan, its transit or an edge's weight has changed by more than drift */
     uint32_t first_edge, edge_count; /* its outgoing edges, once sealed */
 } kbn_node;
 

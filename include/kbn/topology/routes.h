@@ -14,9 +14,11 @@ typedef struct kbn_routes kbn_routes;
 /* Takes over the sealed `graph` and leaves it empty. `previous` may be NULL and is only read, so a plan
  * can run on another thread while others read `previous` too. */
 KBN_NONNULL kbn_routes *kbn_routes_plan(const kbn_routes *previous, kbn_graph *graph);
-/* What kbn_routes_plan() does after kbn_routes_carry(). Once another thread sets `enough`, which may be NULL,
- * the remaining trees stay as they are. */
-void kbn_routes_improve(kbn_routes *routes, const atomic_bool *enough);
+/* Plans `routes`, which kbn_routes_carry() made from `previous`. The trees take turns to follow drift: only
+ * some if it is `hurried`, and no more once another thread sets `enough`. The others are mended around what
+ * is new, gone or jolted, at the cost of that change. Returns whether every tree had its turn. */
+bool kbn_routes_follow(kbn_routes *routes, const kbn_routes *previous, bool hurried,
+                       const atomic_bool *enough);
 KBN_NONNULL kbn_routes *kbn_routes_copy(const kbn_routes *routes);
 void kbn_routes_free(kbn_routes *routes); /* Accepts NULL. */
 
