@@ -22,6 +22,7 @@ typedef struct {
     uint32_t edge, from;
     price price;
 } inbound_edge;
+enum { INBOUND_PER_CACHE_LINE = 64 / sizeof(inbound_edge) };
 
 struct kbn_planner {
     const kbn_graph *graph;
@@ -38,7 +39,7 @@ struct kbn_planner {
     price *own;     /* from the node to the destination */
     price *through; /* the same for a neighbour that sends to it */
     price *queued;  /* the key of its best offer on the heap, which makes worse ones pointless */
-    uint32_t *pinned_to, *path;
+    uint32_t *pinned_to, *path, *hopeful;
     bool *stirred; /* its route passes through a shaken node */
     kbn_nodes priced, stirring;
     bool mending;
@@ -107,6 +108,7 @@ kbn_planner *kbn_planner_new(const kbn_graph *graph, const kbn_senders *senders)
         .queued = kbn_alloc(nodes, sizeof *p->queued),
         .pinned_to = kbn_alloc(nodes, sizeof *p->pinned_to),
         .path = kbn_alloc(nodes, sizeof *p->path),
+        .hopeful = kbn_alloc(edges, sizeof *p->hopeful),
         .stirred = kbn_alloc(nodes, sizeof *p->stirred),
         .priced.items = kbn_alloc(nodes, sizeof *p->priced.items),
     };
@@ -133,10 +135,10 @@ kbn_planner *kbn_planner_new(const kbn_graph *graph, const kbn_senders *senders)
 }
 
 void kbn_planner_free(kbn_planner *p) {
-    void *owned[] = {p->edge_to, p->edge_price,   p->transit_price, p->first_inbound, p->inbound,
-                     p->own,     p->through,      p->pinned_to,     p->path,          p->offers.items,
-                     p->queued,  p->first_edge,   p->first_onward,  p->onward,        p->hops,
-                     p->stirred, p->priced.items, p->stirring.items};
+    void *owned[] = {p->edge_to, p->edge_price, p->transit_price, p->first_inbound, p->inbound,
+                     p->own,     p->through,    p->pinned_to,     p->path,          p->offers.items,
+                     p->queued,  p->first_edge, p->first_onward,  p->onward,        p->hops,
+                     p->stirred, p->hopeful,    p->priced.items,  p->stirring.items};
     for (size_t i = 0; i < KBN_COUNT(owned); i++)
         free(owned[i]);
     free(p);
@@ -187,17 +189,16 @@ static void price_neighbours(kbn_planner *p, uint32_t node) {
         price_way(p, p->inbound[i].from);
 }
 
-static bool is_worth_taking(const kbn_planner *p, uint32_t node, uint32_t edge) {
-    price offer = offer_of(p, edge), own = p->own[node];
+static inline bool is_worth_taking(const kbn_planner *p, uint32_t node, uint32_t edge, price offer) {
+    price own = p->own[node];
     return offer < own && is_allowed(p, node, edge) &&
            (is_current(p, node, edge) || offer < own - margin_of(p, own));
 }
 
 /* A challenger queues behind its margin, so that a gain on the current path is seen first. */
-static void consider(kbn_planner *p, uint32_t node, uint32_t edge) {
-    if (!is_worth_taking(p, node, edge))
+static void consider(kbn_planner *p, uint32_t node, uint32_t edge, price offer) {
+    if (!is_worth_taking(p, node, edge, offer))
         return;
-    price offer = offer_of(p, edge);
     price key = is_current(p, node, edge) ? 2 * offer : 2 * (offer + margin_of(p, offer)) + 1;
     if (key < p->queued[node]) {
         p->queued[node] = key;
@@ -205,13 +206,19 @@ static void consider(kbn_planner *p, uint32_t node, uint32_t edge) {
     }
 }
 
-/* Most of a new plan's time is spent here, so hopeless offers end before they cost a cache miss. */
+/* Most of a new plan's time is spent here. Which offers are hopeless cannot be foreseen, so they are
+ * sifted out without a branch. */
 static void offer_to_neighbours(kbn_planner *p, uint32_t node) {
+    const price through = p->through[node];
+    size_t count = 0;
     for (uint32_t i = p->first_inbound[node], end = p->first_inbound[node + 1]; i < end; i++) {
-        const inbound_edge *in = &p->inbound[i];
-        price offer = in->price + p->through[node];
-        if ((offer < p->own[in->from]) & (2 * offer < p->queued[in->from]))
-            consider(p, in->from, in->edge);
+        price offer = p->inbound[i].price + through;
+        p->hopeful[count] = i;
+        count += (offer < p->own[p->inbound[i].from]) & (2 * offer < p->queued[p->inbound[i].from]);
+    }
+    for (size_t i = 0; i < count; i++) {
+        const inbound_edge *in = &p->inbound[p->hopeful[i]];
+        consider(p, in->from, in->edge, in->price + through);
     }
 }
 
@@ -220,21 +227,33 @@ static void collect_offers(kbn_planner *p, size_t column) {
     price limit = p->own[node] - margin_of(p, p->own[node]);
     for (uint32_t i = p->first_onward[column], end = p->first_onward[column + 1]; i < end; i++)
         if (offer_of(p, p->onward[i]) < limit)
-            consider(p, node, p->onward[i]);
+            consider(p, node, p->onward[i], offer_of(p, p->onward[i]));
+}
+
+/* A large graph's edges do not fit the cache, so those of the next offer are asked for ahead. */
+static void prefetch_offer(const kbn_planner *p, uint64_t node_and_edge) {
+    uint32_t edge = (uint32_t)node_and_edge, node = (uint32_t)(node_and_edge >> 32);
+    __builtin_prefetch(&p->edge_price[edge]);
+    __builtin_prefetch(&p->edge_to[edge]);
+    for (uint32_t i = p->first_inbound[node]; i < p->first_inbound[node + 1]; i += INBOUND_PER_CACHE_LINE)
+        __builtin_prefetch(&p->inbound[i]);
 }
 
 static void take_offers(kbn_planner *p) {
     for (kbn_heap_item best; kbn_heap_pop(&p->offers, &best);) {
         uint32_t edge = (uint32_t)best.value, node = (uint32_t)(best.value >> 32);
+        if (p->offers.count)
+            prefetch_offer(p, p->offers.items[0].value);
         if (best.key != p->queued[node])
             continue;
         p->queued[node] = NO_OFFER;
-        if (!is_worth_taking(p, node, edge))
+        price offer = offer_of(p, edge);
+        if (!is_worth_taking(p, node, edge, offer))
             continue;
         if (p->mending)
             price_neighbours(p, node);
         p->hops[node] = (kbn_hop)(edge - p->first_edge[node] + 1);
-        set_price(p, node, offer_of(p, edge));
+        set_price(p, node, offer);
         offer_to_neighbours(p, node);
     }
 }
