@@ -70,7 +70,13 @@ bool kbn_api_explain_with(const char *url, const kbn_http_answer *answer, const 
                        answer->status);
 }
 
-bool kbn_api_explain(const char *url, const kbn_http_answer *answer, kbn_error *err) {
+char *kbn_api_refusal(const kbn_http_answer *answer) {
     json_auto_t *refusal = json_loadb(kbn_buffer_text(&answer->body), answer->body.size, 0, NULL);
-    return kbn_api_explain_with(url, answer, json_string_value(json_object_get(refusal, "message")), err);
+    bool ours = json_integer_value(json_object_get(refusal, "status")) == answer->status;
+    return ours ? kbn_strdup(json_string_value(json_object_get(refusal, "message"))) : NULL;
+}
+
+bool kbn_api_explain(const char *url, const kbn_http_answer *answer, kbn_error *err) {
+    KBN_AUTO_FREE char *message = kbn_api_refusal(answer);
+    return kbn_api_explain_with(url, answer, message, err);
 }

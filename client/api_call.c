@@ -2,6 +2,7 @@
 #include <libxml/parser.h>
 #include <string.h>
 
+#include "kbn/base/text.h"
 #include "kbn/client/api.h"
 #include "kbn/model/document.h"
 
@@ -15,6 +16,17 @@ static xmlNode *parse(const kbn_buffer *body) {
         return xmlDocGetRootElement(document);
     xmlFreeDoc(document);
     return NULL;
+}
+
+/* A wrong URL often leads to a web server or a sign-in page that answers 200 to anything. */
+static bool is_success(const kbn_api_request *request, const kbn_http_answer *answer) {
+    if (answer->status != 200 || request->xml)
+        return answer->status == 204;
+    if (request->json)
+        return strcmp(answer->type, "application/json") == 0;
+    if (kbn_text_starts_with(request->path, "/api/v1/triples"))
+        return strcmp(answer->type, "text/plain") == 0 || strcmp(answer->type, "text/turtle") == 0;
+    return strcmp(answer->type, "application/xml") == 0;
 }
 
 static bool call_one(const kbn_api *api, const char *base, const kbn_api_request *request, kbn_buffer *body,
@@ -36,7 +48,7 @@ static bool call_one(const kbn_api *api, const char *base, const kbn_api_request
                                        .max_answer_bytes = MAX_ANSWER_BYTES},
                    &answer);
     KBN_AUTO_BUFFER received = answer.body;
-    if (answer.status / 100 == 2) {
+    if (is_success(request, &answer)) {
         if (body)
             kbn_buffer_add(body, kbn_buffer_text(&received), received.size);
         return true;
@@ -48,10 +60,14 @@ static bool call_one(const kbn_api *api, const char *base, const kbn_api_request
 
 bool kbn_api_call(const kbn_api *api, const kbn_api_request *request, kbn_buffer *body, kbn_error *err) {
     kbn_error last = {KBN_FAULT_UNAVAILABLE, "no aggregator is named"};
-    for (size_t i = 0; i < api->urls.count && last.fault == KBN_FAULT_UNAVAILABLE; i++)
+    KBN_AUTO_BUFFER failures = {0};
+    for (size_t i = 0; i < api->urls.count && last.fault == KBN_FAULT_UNAVAILABLE; i++) {
         if (call_one(api, api->urls.items[i], request, body, &last))
             return true;
-    return kbn_fail_as(err, last.fault, "%s", last.text);
+        kbn_buffer_printf(&failures, "%s%s", i ? "; " : "", last.text);
+    }
+    bool all_away = last.fault == KBN_FAULT_UNAVAILABLE && failures.size;
+    return kbn_fail_as(err, last.fault, "%s", all_away ? failures.data : last.text);
 }
 
 xmlNode *kbn_api_document(const kbn_api *api, const kbn_api_request *request, kbn_error *err) {

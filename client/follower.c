@@ -161,7 +161,7 @@ static void on_stream_end(void *context, const kbn_http_answer *answer) {
     kbn_follower *self = context;
     self->stream = NULL;
     kbn_error err;
-    if (answer->status == 200)
+    if (answer->status == 200 && strcmp(answer->type, KBN_EVENT_STREAM) == 0)
         kbn_error_set(&err, KBN_FAULT_UNAVAILABLE, "%s: the event stream has ended", current_url(self));
     else
         kbn_api_explain(current_url(self), answer, &err);

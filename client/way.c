@@ -1,7 +1,6 @@
 #include "way.h"
 
-#include <string.h>
-
+#include "kbn/client/api.h"
 #include "kbn/client/reporter.h"
 
 static void finish(kbn_way *way, kbn_outcome outcome) {
@@ -10,19 +9,18 @@ static void finish(kbn_way *way, kbn_outcome outcome) {
     way->on_done(way->context, &outcome);
 }
 
-/* An aggregator's own words, or else the start of whatever answered in its place. */
-static char *describe_refusal(const kbn_http_answer *answer) {
-    const char *body = kbn_buffer_text(&answer->body), *message = strstr(body, " message=\"");
-    const char *text = message ? strchr(message, '"') + 1 : body;
-    size_t length = message ? strcspn(text, "\"") : strlen(text);
-    return kbn_format("status %d: %.*s", answer->status, (int)KBN_MIN(length, 300), text);
-}
-
+/* Only an aggregator's word lets a report go: a wrong URL must not lose it, whatever answers there. */
 static void on_answer(void *context, const kbn_http_answer *answer) {
-    KBN_AUTO_FREE char *problem =
-        answer->status ? describe_refusal(answer) : kbn_strndup(answer->err.text, sizeof answer->err.text);
-    finish(context, (kbn_outcome){answer->status / 100 == 2 ? NULL : problem, answer->status != 0,
-                                  answer->status == 400 || answer->status == 413, answer->retry_after_ms});
+    int status = answer->status;
+    if (!status || status == 204) {
+        finish(context, (kbn_outcome){status ? NULL : answer->err.text, .answered = status});
+        return;
+    }
+    KBN_AUTO_FREE char *refusal = kbn_api_refusal(answer);
+    KBN_AUTO_FREE char *problem = kbn_format("status %d: %.300s", status,
+                                             refusal ? refusal : "no aggregator answers so; check the URL");
+    finish(context,
+           (kbn_outcome){problem, true, refusal && (status == 400 || status == 413), answer->retry_after_ms});
 }
 
 static void on_published(void *context, const kbn_error *err) {
@@ -45,7 +43,7 @@ void kbn_way_send(kbn_way *way, const kbn_buffer *xml) {
         kbn_publisher_send(way->publisher, xml, on_published, way);
         return;
     }
-    KBN_AUTO_FREE char *route = kbn_format("%s/api/v1/reports", way->url);
+    KBN_AUTO_FREE char *route = kbn_format("%s/api/v1/reports?format=json", way->url);
     KBN_AUTO_FREE char *date = kbn_format("Date: %s", kbn_time_format_http(kbn_wall_ms()).text);
     kbn_http_request request = {
         .url = route,

@@ -2,6 +2,7 @@
  * callbacks, so those only collect, and deliver() calls our users once libcurl has returned. */
 #include "kbn/net/http.h"
 
+#include <ctype.h>
 #include <curl/curl.h>
 #include <string.h>
 
@@ -86,6 +87,16 @@ static int status_of(const kbn_http_call *call) {
     return (int)status;
 }
 
+/* libcurl's words for the wrong scheme do not name it. */
+static const char *hint_for(const kbn_http_call *call, CURLcode result) {
+    if (result == CURLE_SSL_CONNECT_ERROR)
+        return "; if that port speaks no TLS, write http://";
+    const char *scheme = NULL;
+    curl_easy_getinfo(call->easy, CURLINFO_SCHEME, &scheme);
+    bool plain = scheme && strcasecmp(scheme, "http") == 0;
+    return plain && result == CURLE_GOT_NOTHING ? "; if that port speaks TLS, write https://" : "";
+}
+
 static void finish(kbn_http_call *call, CURLcode result) {
     call->finished = true;
     if (result == CURLE_OK) {
@@ -94,8 +105,9 @@ static void finish(kbn_http_call *call, CURLcode result) {
         call->answer.retry_after_ms = 1000 * KBN_MAX(0, KBN_MIN(wait_s, MAX_RETRY_AFTER_S));
         call->answer.status = status_of(call);
     } else if (!call->answer.err.text[0]) {
-        kbn_error_set(&call->answer.err, KBN_FAULT_UNAVAILABLE, "%s",
-                      call->curl_error[0] ? call->curl_error : curl_easy_strerror(result));
+        kbn_error_set(&call->answer.err, KBN_FAULT_UNAVAILABLE, "%s%s",
+                      call->curl_error[0] ? call->curl_error : curl_easy_strerror(result),
+                      hint_for(call, result));
     }
 }
 
@@ -169,11 +181,23 @@ static int on_progress(void *context, curl_off_t to_get, curl_off_t got, curl_of
     return 0;
 }
 
+static void note_type(kbn_http_call *call) {
+    const char *header = NULL;
+    curl_easy_getinfo(call->easy, CURLINFO_CONTENT_TYPE, &header);
+    size_t length = header ? KBN_MIN(strcspn(header, "; \t"), sizeof call->answer.type - 1) : 0;
+    for (size_t i = 0; i < length; i++)
+        call->answer.type[i] = (char)tolower((unsigned char)header[i]);
+    call->answer.type[length] = '\0';
+}
+
 static size_t on_header(const char *line, size_t one, size_t size, void *context) {
     (void)one;
     kbn_http_call *call = context;
     bool is_last = size > 0 && (line[0] == '\r' || line[0] == '\n');
-    if (is_last && call->request.on_data && status_of(call) == 200)
+    if (!is_last)
+        return size;
+    note_type(call);
+    if (call->request.on_data && status_of(call) == 200 && strcmp(call->answer.type, KBN_EVENT_STREAM) == 0)
         call->streaming = true;
     return size;
 }

@@ -1,7 +1,5 @@
 #include "cluster/parent.h"
 
-#include <jansson.h>
-
 #include "kbn/base/log.h"
 
 enum { MOST_REPORTS = 4096, GREET_EVERY_MS = 5000, SILENCE_MS = 10000, MOST_ANSWER_BYTES = 64 << 10 };
@@ -36,11 +34,9 @@ static void wait_to_retry(kbn_parent_lane *lane) {
         kbn_steady_ms() + (lane->batch.lane == KBN_NEWS ? KBN_MIN(wait_ms, LONGEST_NEWS_RETRY_MS) : wait_ms);
 }
 
-/* Only an aggregator's own word counts: a proxy that answers 400 says nothing of the reports. */
 static bool blames_reports(const kbn_http_answer *answer) {
-    json_auto_t *refusal = json_loadb(kbn_buffer_text(&answer->body), answer->body.size, 0, NULL);
-    return (answer->status == 400 || answer->status == 403 || answer->status == 413) &&
-           json_is_string(json_object_get(refusal, "message"));
+    KBN_AUTO_FREE char *refusal = kbn_api_refusal(answer);
+    return refusal && (answer->status == 400 || answer->status == 403 || answer->status == 413);
 }
 
 /* One report must not hold up the domain. One that the token does not cover is kept, as that can be mended.

@@ -1,11 +1,14 @@
 """kbnctl and the client library, against a real aggregator."""
 import csv
+import http.server
 import io
 import json
 import os
 import shutil
 import signal
+import threading
 
+import pytest
 from harness import BIN, PATIENCE, ROOT, free_port, run, wait_for
 from lxml import etree
 
@@ -186,3 +189,36 @@ def test_the_library_moves_to_the_other_aggregator(start_aggregator, spawn):
     first.process.kill()
     wait_for(lambda: example.output().endswith("b: next c, 15 ms\n"), "the second aggregator's table")
     assert example.stop() == 0
+
+
+class YesMan(http.server.BaseHTTPRequestHandler):
+    """Answers 200 to anything, with the type that the path starts with."""
+
+    def answer(self):
+        self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.send_response(200)
+        self.send_header("Content-Type", "/".join(self.path.split("/")[1:3]))
+        self.end_headers()
+        self.wfile.write(b"<html><body>Welcome</body></html>")
+
+    do_GET = do_POST = do_DELETE = answer
+
+
+@pytest.mark.parametrize("kind", ["text/html", "application/xhtml+xml"])
+def test_a_server_that_is_no_aggregator_is_not_believed(spawn, kind):
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), YesMan) as server:
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/{kind}"
+        for command in "import -", "drain a", "token delete a", "links", "alerts --format json":
+            done = run("kbnctl", "--url", url, *command.split(), input="from,to,rtt_ms\na,b,1\n", expect=1)
+            assert "check the URL" in done.stderr and not done.stdout
+        watch = spawn([BIN / "kbnctl", "--url", url, "watch"])
+        watch.wait_for_log("check the URL")
+        assert "following" not in watch.log()
+        server.shutdown()
+
+
+def test_each_url_that_fails_is_named_with_its_cause(aggregator):
+    absent, wrong = f"http://127.0.0.1:{free_port()}", f"https://{aggregator.address}"
+    complaint = run("kbnctl", "--url", f"{absent},{wrong}", "status", expect=1).stderr
+    assert f"{absent}: Failed to connect" in complaint and "write http://" in complaint

@@ -19,10 +19,11 @@ class Recorder(http.server.HTTPServer):
             kept.extend(etree.fromstring(body).iter("report"))
             self.send_response(status)
             self.end_headers()
+            self.wfile.write(self.server.answer)
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), self.Handler)
-        self.status, self.taken, self.refused = 204, [], []
+        self.status, self.answer, self.taken, self.refused = 204, b"", [], []
         self.url = f"http://127.0.0.1:{self.server_port}"
 
 
@@ -82,6 +83,20 @@ def test_the_present_goes_first_and_in_full(monitor, recorder):
                  for report in recorder.taken} >= set(range(1, int(first.get("seq")))), "all")
 
 
+@pytest.mark.parametrize("status, answer, kept", [
+    (200, b"<html>Welcome</html>", True), (400, b"<html>Plain HTTP was sent to an HTTPS port</html>", True),
+    (413, b'{"message": "of a gateway"}', True), (400, b'{"status": 400, "message": "\\"a\\" is bad"}', False)])
+def test_only_an_aggregators_word_lets_a_report_go(monitor, recorder, status, answer, kept):
+    recorder.status, recorder.answer = status, answer
+    near = monitor("a", f"[aggregator]\nurl = {recorder.url}\n[monitor]\nreport_interval = 50ms\n{pair()}")
+    near.process.wait_for_log(f"status {status}: " + (".*check the URL" if kept else '"a" is bad'))
+    wait_for(lambda: len({report.get("seq") for report in recorder.refused}) >= 3, "more reports")
+    recorder.status, recorder.answer = 204, b""
+    if not kept:
+        wait_for(lambda: len(recorder.taken) >= 3, "later reports")
+    wait_for(lambda: ("1" in {report.get("seq") for report in recorder.taken}) == kept, "the first report")
+
+
 def test_https_needs_trust_and_a_token(monitor, spawn, tmp_path):
     (certificate, key), address = self_signed(tmp_path), f"127.0.0.1:{free_port()}"
     local, token = tmp_path / "local.conf", tmp_path / "token"
@@ -90,7 +105,9 @@ def test_https_needs_trust_and_a_token(monitor, spawn, tmp_path):
     server.wait_for_log("listening on")
     token.write_text("wrong")
     mesh = f"{QUICK}{pair()}[aggregator]\nurl = https://{address}\n"
-    near = monitor("a", mesh, "--token-file", token)
+    near = monitor("a", mesh.replace("https", "http"), "--token-file", token)
+    near.process.wait_for_log("cannot report.*write https://")
+    near.reload(mesh)
     near.process.wait_for_log("cannot report.*certificate")
     near.reload(f"{mesh}ca_file = {certificate}\n")
     near.process.wait_for_log("status 401: [^<]*token")

@@ -111,7 +111,7 @@ static void on_piece(void *context, const char *bytes, size_t size) {
 
 TEST(a_stream_arrives_before_its_end_and_can_be_left_from_the_callback) {
     server self;
-    start_server(&self, "HTTP/1.1 200 OK\r\n\r\ndata: 1\n");
+    start_server(&self, "HTTP/1.1 200 OK\r\nContent-Type: Text/Event-Stream; charset=utf-8\r\n\r\ndata: 1\n");
     uv_loop_t loop;
     uv_loop_init(&loop);
     listener client = {.http = kbn_http_open(&loop)};

@@ -22,6 +22,9 @@ void kbn_api_free(kbn_api *api);
 /* Adds NAME=VALUE to a query or a form. A NULL value adds nothing. */
 void kbn_form_add(kbn_buffer *form, const char *name, const char *value);
 
+/* The aggregator's own words in a refusal that was asked for as JSON. The caller frees them. NULL if
+ * something else has answered, such as a proxy, whose status says nothing of what was sent. */
+char *kbn_api_refusal(const kbn_http_answer *answer);
 /* Fills `err` from an answer that is no success, asked for as JSON. Returns false. */
 bool kbn_api_explain(const char *url, const kbn_http_answer *answer, kbn_error *err);
 /* The same, for a caller that has found the aggregator's `message` itself. It may be NULL. */

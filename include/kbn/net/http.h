@@ -14,6 +14,8 @@ enum {
     KBN_HTTP_MAX_ANSWER_BYTES = 64 << 20,
 };
 
+#define KBN_EVENT_STREAM "text/event-stream"
+
 typedef struct kbn_http kbn_http;
 typedef struct kbn_http_call kbn_http_call;
 
@@ -22,6 +24,7 @@ typedef struct {
     kbn_error err;          /* names the cause, not the URL */
     kbn_buffer body;        /* without what `on_data` got */
     int64_t retry_after_ms; /* 0 without such a header */
+    char type[32];          /* such as "text/html": in lower case, without parameters */
 } kbn_http_answer;
 
 /* Everything is copied when the call starts. Only `url` is required. */
@@ -38,8 +41,8 @@ typedef struct {
     int64_t silence_ms;      /* gives up when no byte moves for so long; default: KBN_HTTP_SILENCE_MS */
     size_t max_answer_bytes; /* default: KBN_HTTP_MAX_ANSWER_BYTES */
 
-    /* Streams an answer of status 200: called with no bytes once its headers are in, then with each
-     * piece as it comes. Any other answer is collected for `on_done`. */
+    /* Streams a text/event-stream of status 200: called with no bytes once its headers are in, then with
+     * each piece as it comes. Any other answer is collected for `on_done`. */
     void (*on_data)(void *context, const char *bytes, size_t size);
     /* Called once, last, unless the call is cancelled. The call is gone by then, and the answer after it. */
     void (*on_done)(void *context, const kbn_http_answer *answer);
