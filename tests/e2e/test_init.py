@@ -3,7 +3,8 @@ import os
 
 import pytest
 
-from harness import Aggregator, report, run
+from clusters import Domains, start_all
+from harness import Aggregator, report, run, wait_for
 
 
 def init(folder, *arguments, **options):
@@ -30,6 +31,57 @@ def test_it_writes_a_mesh_and_tokens_that_a_new_aggregator_takes_and_later_adds_
         assert [aggregator.post_report(report(each), token=token).status
                 for each in (name, "oslo")] == [204, 403]
     assert "exists" in init(tmp_path, "paris=h", expect=2).stderr
+
+
+def test_it_makes_the_tokens_of_a_parent_and_of_its_domains(spawn, tmp_path):
+    domains = Domains(spawn, tmp_path)
+    for name in "east", "west":
+        (tmp_path / f"{name}.conf").write_text(
+            f"[aggregator]\ndomain = {name}\nparent_token_file = {name}.parent.token\n")
+    init(tmp_path, "--data", "parent", env={"KBN_TOKEN": "left over", "KBN_URL": domains.parent.url})
+    init(tmp_path, "--data", "east", "--local", "east.conf")
+    start_all(domains.parent, domains.east, domains.west)
+    init(tmp_path, "--url", domains.west.url, "--token-file", domains.west.token_path, "--local", "west.conf")
+    assert [each["name"] for each in domains.east.get("/api/v1/tokens", format="json").json["tokens"]] == [
+        "a", "admin", "b"]
+    for name in "abcd":
+        domains.monitor(name, "--token-file", tmp_path / f"{name}.monitor.token")
+    token = (tmp_path / "a.token").read_text().strip()
+    wait_for(lambda: "d" in domains.parent.routes("a", token=token), "a route across both domains")
+
+
+@pytest.mark.parametrize("urls, listen", [
+    ("http://[::1]:9000", "[::1]:9000"), ("http://[2001:db8::1]:9000", "[::]:9000"), ("https://ops", None),
+    ("http://one:9000, http://two:9000", "0.0.0.0:9000"), ("http://one:9000, http://one:9001", None)])
+def test_the_mesh_file_names_every_aggregator_and_listens_no_wider_than_needed(tmp_path, urls, listen):
+    init(tmp_path, "a=h", "--aggregator", urls)
+    lines = (tmp_path / "mesh.conf").read_text().splitlines()
+    assert f"url = {urls}" in lines
+    assert [line for line in lines if line.startswith("listen")] == ([f"listen = {listen}"] if listen else [])
+
+
+def test_names_are_written_so_that_they_read_back(tmp_path):
+    names = ["'q'", "\u201cq\u201d", "\u00a0q", "q\u00a0", "#q", "q -> r", "q\\"]
+    said = init(tmp_path, *(f"{name}=h" for name in names)).stdout
+    assert sorted(line.split(": wrote ")[0] for line in said.split("\n")[1:-1]) == sorted(names)
+
+
+def test_a_site_that_gets_no_token_is_a_failure(tmp_path):
+    assert "role admin has that name" in init(tmp_path, "a=h", "admin=h", expect=1).stderr
+    assert "a.token is in the way" in init(tmp_path, "--data", "another", expect=1).stderr
+    assert "without --aggregator" in init(tmp_path, "--aggregator", "http://ops", expect=2).stderr
+
+
+def test_it_drops_no_history_that_the_aggregator_would_keep(start_aggregator, tmp_path):
+    aggregator = start_aggregator("[aggregator]\nkeep_samples = 9000d\nkeep_summaries = 9000d\n")
+    old = [report("a", {"to": "b", "rtt_ms": 1}, time=f"2020-01-01T00:{at // 60:02}:{at % 60:02}Z", backlog="true")
+           for at in range(3000)]
+    assert aggregator.post_report(f"<reports>{''.join(old)}</reports>").status == 204
+    assert aggregator.process.stop() == 0
+    init(tmp_path, "a=h", "--data", aggregator.data)
+    aggregator.start()
+    day = {"start": "2020-01-01T00:00:00Z", "end": "2020-01-02T00:00:00Z"}
+    assert len(aggregator.get("/api/v1/history", from_="a", to="b", **day).xml) == 3000
 
 
 def test_what_root_writes_into_a_services_folder_belongs_to_that_service(tmp_path):

@@ -21,6 +21,9 @@ enum {
     KBN_MAX_DOMAIN_NAME = 64,
 };
 
+#define KBN_LONGEST_KEEP_MS (INT64_C(36500) * 86400000)
+#define KBN_MOST_DISK_BYTES INT64_C(1000000000000000)
+
 typedef struct {
     const char *host; /* a name or an address, without brackets */
     uint16_t port;

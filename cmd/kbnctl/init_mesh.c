@@ -1,0 +1,94 @@
+/* The first mesh file, which "kbnctl init" writes from its arguments. */
+#include <string.h>
+
+#include "init.h"
+#include "kbn/base/file.h"
+#include "kbn/base/text.h"
+#include "kbn/model/mesh.h"
+#include "kbn/net/address.h"
+
+typedef struct {
+    const char *name, *host, *url;
+} site;
+typedef KBN_ARRAY(site) site_list;
+
+/* NAME, NAME=HOST or NAME=URL. */
+static bool read_site(const char *text, kbn_arena *arena, site *read, kbn_error *err) {
+    size_t length = strcspn(text, "=");
+    *read = (site){kbn_arena_strndup(arena, text, length), .host = text[length] ? text + length + 1 : text};
+    kbn_url url;
+    kbn_endpoint endpoint;
+    if (!kbn_name_check(read->name, err))
+        return false;
+    if (!strstr(read->host, "://"))
+        return kbn_endpoint_parse(read->host, KBN_DEFAULT_PROBE_PORT, arena, &endpoint, err);
+    if (!kbn_url_parse(read->host, KBN_BROKER_SCHEMES, arena, &url, err))
+        return false;
+    *read = (site){read->name, url.endpoint.host, url.text};
+    return true;
+}
+
+static void add_site(const site_list *sites, const site *own, kbn_buffer *out) {
+    kbn_buffer_add_text(out, "\n[broker ");
+    kbn_name_write(out, own->name);
+    kbn_buffer_printf(out, "]\nhost = %s\n", own->host);
+    int same_host = 0;
+    for (const site *earlier = sites->items; earlier < own; earlier++)
+        same_host += strcmp(earlier->host, own->host) == 0;
+    if (same_host)
+        kbn_buffer_printf(out, "probe_port = %d\n", KBN_DEFAULT_PROBE_PORT + same_host);
+    kbn_buffer_printf(out, "%surl = %s\n", own->url ? "" : "# ", own->url ? own->url : "mqtt://HOST:1883");
+    for (const site *peer = own + 1; peer < sites->items + sites->count; peer++) {
+        kbn_buffer_add_text(out, peer == own + 1 ? "peers = " : ", ");
+        kbn_name_write(out, peer->name);
+    }
+    kbn_buffer_add_text(out, own + 1 < sites->items + sites->count ? "\n" : "");
+    kbn_buffer_add_text(out, "# topics = alarms/#\n");
+}
+
+/* Where the aggregator at that URL listens. NULL behind HTTPS, where the port may well be a proxy's. */
+static char *listen_for(const char *text) {
+    KBN_AUTO(kbn_arena_free) kbn_arena arena = {0};
+    kbn_url url;
+    if (!kbn_url_parse(text, KBN_SCHEME_BIT(KBN_HTTP), &arena, &url, NULL))
+        return NULL;
+    const char *host = url.endpoint.host;
+    kbn_address address;
+    bool ipv6 = strchr(host, ':');
+    bool local = strcmp(host, "localhost") == 0 ||
+                 (kbn_address_parse(host, 0, &address) && kbn_address_is_loopback(&address));
+    return kbn_format(ipv6 ? "[%s]:%d" : "%s:%d", local ? host : ipv6 ? "::" : "0.0.0.0", url.endpoint.port);
+}
+
+static void add_aggregators(const kbn_strings *urls, kbn_buffer *out) {
+    KBN_AUTO_FREE char *listen = listen_for(urls->items[0]);
+    bool alike = listen;
+    KBN_EACH (url, *urls) {
+        kbn_buffer_printf(out, "%s%s", url == urls->items ? "[aggregator]\nurl = " : ", ", *url);
+        KBN_AUTO_FREE char *own = listen_for(*url);
+        alike = alike && kbn_text_equal(own, listen);
+    }
+    if (alike)
+        kbn_buffer_printf(out, "\nlisten = %s\n", listen);
+    else
+        kbn_buffer_add_text(out, "\n# Set listen in each aggregator's --local file.\n");
+    if (urls->count > 1)
+        kbn_buffer_add_text(out, "# They share tokens once their --local files have a peer_key_file.\n");
+}
+
+bool kbnctl_write_mesh(const char *path, const kbn_strings *aggregators, const kbn_strings *sites,
+                       kbn_error *err) {
+    KBN_AUTO(kbn_arena_free) kbn_arena arena = {0};
+    site_list all = {kbn_arena_alloc(&arena, sites->count, sizeof(site)), .count = sites->count};
+    for (size_t i = 0; i < sites->count; i++)
+        if (!read_site(sites->items[i], &arena, &all.items[i], err))
+            return kbn_fail_within(err, "%.80s", sites->items[i]);
+    KBN_AUTO_BUFFER out = {0};
+    kbn_buffer_add_text(
+        &out, "# Every program at every site reads this file. See kbn-mesh(5).\n"
+              "# Routers also need each broker's url, and the topics that it wants from the others.\n\n");
+    add_aggregators(aggregators, &out);
+    KBN_EACH (own, all)
+        add_site(&all, own, &out);
+    return kbn_file_replace(path, out.data, out.size, 0644, err);
+}
