@@ -6,6 +6,7 @@
 #include <curl/curl.h>
 #include <string.h>
 
+#include "kbn/base/clock.h"
 #include "kbn/base/log.h"
 #include "kbn/base/options.h"
 #include "kbn/base/text.h"
@@ -193,6 +194,11 @@ static void note_type(kbn_http_call *call) {
 static size_t on_header(const char *line, size_t one, size_t size, void *context) {
     (void)one;
     kbn_http_call *call = context;
+    static const char date[] = "Date:";
+    if (size > strlen(date) && strncasecmp(line, date, strlen(date)) == 0) {
+        KBN_AUTO_FREE char *value = kbn_strndup(line + strlen(date), size - strlen(date));
+        kbn_time_parse_http(kbn_text_trim(value), &call->answer.date_wall_ms);
+    }
     bool is_last = size > 0 && (line[0] == '\r' || line[0] == '\n');
     if (!is_last)
         return size;

@@ -24,6 +24,7 @@ typedef struct {
     kbn_error err;          /* names the cause, not the URL */
     kbn_buffer body;        /* without what `on_data` got */
     int64_t retry_after_ms; /* 0 without such a header */
+    int64_t date_wall_ms;   /* from the Date header, or 0 */
     char type[32];          /* such as "text/html": in lower case, without parameters */
 } kbn_http_answer;
 
