@@ -59,11 +59,23 @@ static void discard(configuration *loaded) {
     kbn_cluster_secrets_free(&loaded->secrets);
 }
 
-static bool load(const options *chosen, configuration *loaded, kbn_problems *problems) {
+static void need_files(const kbn_mesh *mesh, bool starting, kbn_problems *problems) {
+    const kbn_aggregator_settings *settings = &mesh->aggregator;
+    if (settings->peer_key_file || settings->parent_token_file)
+        kbn_daemon_need_file("ca_file", settings->ca_file, problems);
+    kbn_daemon_need_file("ca_file of [notify]", mesh->notify.ca_file, problems);
+    if (starting) { /* a reload goes on with the old certificate */
+        kbn_daemon_need_file("tls_certificate", settings->tls_certificate, problems);
+        kbn_daemon_need_file("tls_key", settings->tls_key, problems);
+    }
+}
+
+static bool load(const options *chosen, bool starting, configuration *loaded, kbn_problems *problems) {
     loaded->mesh = kbn_mesh_load(chosen->config, chosen->local, problems);
     loaded->rules = kbn_rules_compile(loaded->mesh, problems);
     kbn_mesh_keep_own_domains(loaded->mesh); /* after the rules, which may read any broker's labels */
     loaded->secrets = kbn_cluster_secrets_read(loaded->mesh, problems);
+    need_files(loaded->mesh, starting, problems);
     if (problems->count)
         discard(loaded);
     return !problems->count;
@@ -73,7 +85,7 @@ static void reload(void *context) {
     daemon_state *daemon = context;
     KBN_AUTO(kbn_problems_free) kbn_problems problems = {0};
     configuration loaded;
-    if (!load(&daemon->options, &loaded, &problems)) {
+    if (!load(&daemon->options, false, &loaded, &problems)) {
         kbn_daemon_refuse_reload(&problems);
         return;
     }
@@ -145,7 +157,7 @@ int main(int argc, char **argv) {
         return kbn_usage_error(program, "--listen: %s", err.text);
     KBN_AUTO(kbn_problems_free) kbn_problems problems = {0};
     configuration loaded;
-    if (!load(&daemon.options, &loaded, &problems)) {
+    if (!load(&daemon.options, true, &loaded, &problems)) {
         kbn_problems_print(&problems);
         return KBN_EXIT_USAGE;
     }

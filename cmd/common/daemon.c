@@ -1,9 +1,11 @@
 #include "daemon.h"
 
+#include <errno.h>
 #include <malloc.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "kbn/base/log.h"
 
@@ -76,6 +78,11 @@ void kbn_daemon_run(uv_loop_t *loop, kbn_daemon_hooks hooks) {
     uv_close((uv_handle_t *)&daemon.trimmer, NULL);
     uv_run(loop, UV_RUN_DEFAULT);
     uv_loop_close(loop);
+}
+
+void kbn_daemon_need_file(const char *setting, const char *path, kbn_problems *problems) {
+    if (path && access(path, R_OK) != 0)
+        kbn_problems_add(problems, path, 0, "cannot read the %s: %s", setting, strerror(errno));
 }
 
 void kbn_daemon_refuse_reload(const kbn_problems *problems) {

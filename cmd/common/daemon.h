@@ -1,4 +1,4 @@
-/* daemon.h: what every daemon does with signals and its event loop. */
+/* daemon.h: what every daemon does with signals, its files and its event loop. */
 #pragma once
 
 #include <uv.h>
@@ -18,6 +18,9 @@ void kbn_daemon_prepare(void);
 
 /* Runs `loop` until `stop` has taken effect, then closes it. */
 void kbn_daemon_run(uv_loop_t *loop, kbn_daemon_hooks hooks);
+
+/* For a file that is first used later, where its absence would be harder to see. Accepts a NULL path. */
+void kbn_daemon_need_file(const char *setting, const char *path, kbn_problems *problems);
 
 /* Prints the problems, and that the running configuration stays. */
 void kbn_daemon_refuse_reload(const kbn_problems *problems);

@@ -20,9 +20,19 @@ typedef struct {
 
 static void reload(void *context);
 
+static kbn_router_config *load(const kbn_router_options *options, kbn_problems *problems) {
+    kbn_router_config *config = kbn_router_config_load(options, problems);
+    if (config)
+        kbn_daemon_need_file("ca_file", config->api.ca_file, problems);
+    if (!problems->count)
+        return config;
+    kbn_router_config_free(config);
+    return NULL;
+}
+
 static void read_files(uv_work_t *work) {
     program *self = work->data;
-    self->next = kbn_router_config_load(&self->options, &self->problems);
+    self->next = load(&self->options, &self->problems);
 }
 
 static void on_files_read(uv_work_t *work, int status) {
@@ -104,7 +114,7 @@ int main(int argc, char **argv) {
                                given->config ? "--broker NAME" : "--config FILE");
 
     KBN_AUTO(kbn_problems_free) kbn_problems problems = {0};
-    kbn_router_config *config = kbn_router_config_load(given, &problems);
+    kbn_router_config *config = load(given, &problems);
     kbn_problems_print(&problems);
     if (!config)
         return KBN_EXIT_USAGE;
