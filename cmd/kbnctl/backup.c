@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include "commands.h"
 #include "kbn/aggregator/archive.h"
 #include "kbn/base/file.h"
@@ -40,8 +42,13 @@ int kbnctl_restore(kbnctl *ctl, int argc, char **argv) {
     if (!kbnctl_parse(ctl, 0, line, argc, argv))
         return ctl->exit_code;
     kbn_error err;
-    return kbn_archive_restore(kbnctl_argument(ctl, 0), folder, replace, &err) &&
-                   kbn_folder_hand_over(folder, &err)
-               ? KBN_EXIT_OK
-               : kbnctl_fail(ctl, &err);
+    if (!kbn_archive_restore(kbnctl_argument(ctl, 0), folder, replace, &err) ||
+        !kbn_folder_hand_over(folder, &err))
+        return kbnctl_fail(ctl, &err);
+    KBN_AUTO_FREE char *token = kbn_format("%s/admin.token", folder);
+    if (access(token, F_OK) != 0)
+        fputs("A backup holds no admin.token. The old one works; if it is lost, start once with "
+              "--new-admin-token.\n",
+              stderr);
+    return KBN_EXIT_OK;
 }

@@ -92,7 +92,8 @@ def test_what_root_writes_into_a_services_folder_belongs_to_that_service(tmp_pat
         os.chown(tmp_path / name, 4321, 4321)
         (tmp_path / name / "link").symlink_to(tmp_path / "mesh.conf")
     init(tmp_path, "a=h", "--data", "first")
-    run("kbnctl", "restore", "--data", tmp_path / "second", tmp_path / "first/store.db")
+    restored = run("kbnctl", "restore", "--data", tmp_path / "second", tmp_path / "first/store.db")
+    assert "--new-admin-token" in restored.stderr
     owners = [(tmp_path / name).stat().st_uid for name in ("first/store.db", "second/store.db", "mesh.conf")]
     assert owners == [4321, 4321, 0]
 
