@@ -3,6 +3,7 @@ import json
 import os
 import re
 import subprocess
+import urllib.parse
 
 import jsonschema
 import pytest
@@ -11,6 +12,7 @@ from lxml import etree
 
 from harness import BIN, PATIENCE, ROOT, assert_no_sanitizer_report, free_port, report, run, wait_for
 from monitors import QUICK, broker
+from test_notify import fetch
 
 PACKAGING = ROOT / "packaging"
 DAEMONS = "kbn-aggregator", "kbn-monitor", "kbn-router"
@@ -155,25 +157,29 @@ def test_the_schemas_take_what_the_programs_write_and_refuse_what_they_refuse(ag
         assert aggregator.post_report(report("a", link)).status == 400
 
 
-def test_each_query_of_the_dashboard_is_promql_on_metrics_that_exist(aggregator, sites, tmp_path):
-    queries = [
-        target["expr"].replace("$__rate_interval", "1m").replace("$broker", ".*")
-        for panel in json.loads((PACKAGING / "grafana.json").read_text())["panels"]
-        for target in panel["targets"]]
-    (tmp_path / "rules.yml").write_text(json.dumps({"groups": [{"name": "all", "rules": [
-        {"record": f"panel{number}", "expr": query} for number, query in enumerate(queries)]}]}))
-    output("promtool", "check", "rules", tmp_path / "rules.yml")
-    mesh = sites("ab")
-    mesh.aggregator = aggregator
+def test_the_dashboard_shows_the_right_values_from_a_prometheus_that_scrapes_a_pair(start_aggregator, sites, spawn,
+                                                                                    tmp_path):
+    pair, mesh, address = [start_aggregator(), start_aggregator()], sites("ab"), f"127.0.0.1:{free_port()}"
+    mesh.aggregator = pair[0]
     mesh.start()
-    aggregator.report("a", {
-        "to": "b",
-        "rtt_ms": 1,
-        "loss_pct": 0,
-        "jitter_ms": 1,
-        "bandwidth_mbps": 1}, {
-            "to": "c",
-            "state": "down"})
-    names = set(re.findall(r"kbn_\w+", "".join(queries)))
-    wait_for(lambda: names <= set(re.findall(r"(?m)^kbn_\w+",
-                                             aggregator.get("/metrics").text)), "every metric")
+    measured = {"rtt_ms": 17, "loss_pct": 2, "jitter_ms": 1, "bandwidth_mbps": 8}
+    for each in pair:
+        each.report("a", {"to": "b", **measured}, {"to": "b", "name": "lte", "state": "down"},
+                    {"to": "c", "state": "unknown", **measured}, interval_ms=3600000)
+    (tmp_path / "prometheus.yml").write_text(json.dumps({"scrape_configs": [{
+        "job_name": str(number), "scrape_interval": "200ms", "static_configs": [{"targets": [each.address]}],
+        "authorization": {"credentials_file": str(each.token_path)}} for number, each in enumerate(pair)]}))
+    spawn(["prometheus", f"--config.file={tmp_path / 'prometheus.yml'}", f"--storage.tsdb.path={tmp_path / 'tsdb'}",
+           f"--web.listen-address={address}", "--scrape.discovery-reload-interval=100ms"])
+
+    def ask(query):
+        query = urllib.parse.quote(query.replace("$__rate_interval", "1m").replace("$broker", "a"))
+        answer = fetch(f"http://{address}/api/v1/query?query={query}") or {}
+        return [float(series["value"][1]) for series in answer.get("data", {}).get("result", [])]
+
+    queries = {panel["title"]: panel["targets"][0]["expr"]
+               for panel in json.loads((PACKAGING / "grafana.json").read_text())["panels"]}
+    wait_for(lambda: len(ask(queries["Reports taken"])) == 2 and all(map(ask, queries.values())), "every panel")
+    want = {"Alerts firing": [1], "Links not up": [2], "Brokers silent": [0], "Aggregators that cannot store": [0],
+            "Round trip": [0.017], "Loss": [0.02], "Jitter": [0.001], "Bandwidth": [1e6]}
+    assert {title: ask(queries[title]) for title in want} == want
