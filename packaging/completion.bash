@@ -2,13 +2,17 @@
 # Completes the commands and options of any KBN program from its own --help.
 
 _kbn() {
-    local current=$2 previous=$3 help word commands=''
+    local current=$2 previous=$3 help word commands='' chosen=()
     help=$("$1" --help 2>/dev/null) || return
     [[ $help == *' COMMAND ...'* ]] && commands=$(sed -n 's/^  \([a-z]\+\)  .*/\1/p' <<<"$help")
     for word in "${COMP_WORDS[@]:1:COMP_CWORD-1}"; do
         if [[ -n $commands && $'\n'$commands$'\n' == *$'\n'"$word"$'\n'* ]]; then
-            help=$("$1" "$word" --help 2>/dev/null)
+            chosen+=("$word")
+            help=$("$1" "${chosen[@]}" --help 2>/dev/null)
             commands=''
+            # As in "usage: kbnctl token list | create NAME".
+            ((${#chosen[@]} > 1)) ||
+                commands=$(sed -nE "1s/^usage: [^ ]+ $word ([a-z]+ \|)/| \1/p" <<<"$help" | grep -oP '\| \K[a-z]+')
         fi
     done
 
@@ -16,6 +20,8 @@ _kbn() {
     COMPREPLY=()
     if [[ $previous == --format ]]; then
         mapfile -t COMPREPLY < <(compgen -W 'table json csv xml' -- "$current")
+    elif [[ $previous == --role ]]; then
+        mapfile -t COMPREPLY < <(compgen -W 'admin operator viewer broker' -- "$current")
     elif [[ $previous == --* && $help == *"  $previous "[A-Z]* ]]; then
         return
     elif [[ $current == -* ]]; then

@@ -90,6 +90,7 @@ def test_manual_pages_have_no_fault_and_tell_of_options_and_settings(root):
         for path in (root / "usr/share/man").rglob("*.gz")}
     assert {name: page.stderr for name, page in pages.items() if page.stderr} == {}
     for name, words in [("kbnctl.1.gz", "--max-delay DURATION"), ("kbn-router.8.gz", "--watch-only"),
+                        ("kbnctl.1.gz", "kbnctl rules backtest"),
                         ("kbn-mesh.5.gz", "probe_interval (default: 100ms)")]:
         assert words in pages[name].stdout
 
@@ -97,6 +98,9 @@ def test_manual_pages_have_no_fault_and_tell_of_options_and_settings(root):
 @pytest.mark.parametrize("line, want", [("kbnctl d", ["drain", "doctor"]),
                                         ("kbnctl --url U drain --li", ["--lift", "--list"]),
                                         ("kbnctl links --format j", ["json"]), ("kbnctl --token-file d", []),
+                                        ("kbnctl user p", ["password"]), ("kbnctl token create d", []),
+                                        ("kbnctl token create x --role o", ["operator"]),
+                                        ("kbnctl rules backtest --sta", ["--start"]),
                                         ("kbn-router --w", ["--watch-only"])])
 def test_completion(line, want):
     script = ('. "$1"; COMP_WORDS=("${@:2}"); COMP_CWORD=$(($# - 2)); _kbn "$2" "${@: -1}" "${@: -2:1}"; '
