@@ -16,5 +16,6 @@ MESH = "[aggregator]\nurl = https://127.0.0.1:1\n[broker a]\nhost = 127.0.0.1\nu
 def test_a_missing_file_is_a_fault_of_the_configuration(tmp_path, program, local):
     for name, text in ("mesh.conf", MESH), ("local.conf", local), ("present", "a key that is long enough"):
         (tmp_path / name).write_text(text)
-    done = run(*program.split(), "--check", "--config", "mesh.conf", "--local", "local.conf", cwd=tmp_path, expect=2)
+    done = run(*program.split(), "--check", "--config", "mesh.conf", "--local", "local.conf",
+               cwd=tmp_path, expect=2)
     assert done.stderr.startswith("absent: cannot read the ")

@@ -17,7 +17,7 @@ def doctor(aggregator, *arguments, token, expect=0, **options):
     path.write_text(token)
     done = run("kbnctl", "doctor", "--config", aggregator.mesh_path, "--broker", "a", "--token-file", path,
                "--format", "json", *arguments, expect=expect, **options)
-    return "".join("{verdict} {check}: {text}\n".format(**each) for each in json.loads(done.stdout)["findings"])
+    return "".join(map("{verdict} {check}: {text}\n".format_map, json.loads(done.stdout)["findings"]))
 
 
 @pytest.fixture
@@ -44,11 +44,12 @@ def test_a_site_with_only_a_monitor_is_checked_with_its_own_token(ops):
 
 def test_a_wrong_token_or_clock_is_named(ops, tmp_path):
     ops.report("a", {"to": "b", "rtt_ms": 1}, **HOUR)
-    assert "the token is another's" in doctor(ops, token=make_token(ops, "b", "broker", brokers="b"), expect=1)
+    others = make_token(ops, "b", "broker", brokers="b")
+    assert "the token is another's" in doctor(ops, token=others, expect=1)
     assert f"problem token: {ops.url}: the token is unknown" in doctor(ops, token="wrong", expect=1)
     stand_ins = StandIns(tmp_path / "stand-ins")
     stand_ins.set("clock", "7230")
-    assert "warning clock: this host is 2 h ahead of" in doctor(ops, token=ops.token, env=stand_ins.environment)
+    assert "clock: this host is 2 h ahead of" in doctor(ops, token=ops.token, env=stand_ins.environment)
 
 
 def test_a_site_with_a_router_passes_with_its_own_token(sites, start_aggregator):

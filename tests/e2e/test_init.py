@@ -74,8 +74,8 @@ def test_a_site_that_gets_no_token_is_a_failure(tmp_path):
 
 def test_it_drops_no_history_that_the_aggregator_would_keep(start_aggregator, tmp_path):
     aggregator = start_aggregator("[aggregator]\nkeep_samples = 9000d\nkeep_summaries = 9000d\n")
-    old = [report("a", {"to": "b", "rtt_ms": 1}, time=f"2020-01-01T00:{at // 60:02}:{at % 60:02}Z", backlog="true")
-           for at in range(3000)]
+    old = [report("a", {"to": "b", "rtt_ms": 1}, backlog="true",
+                  time=f"2020-01-01T00:{at // 60:02}:{at % 60:02}Z") for at in range(3000)]
     assert aggregator.post_report(f"<reports>{''.join(old)}</reports>").status == 204
     assert aggregator.process.stop() == 0
     init(tmp_path, "a=h", "--data", aggregator.data)

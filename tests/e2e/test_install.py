@@ -161,8 +161,8 @@ def test_the_schemas_take_what_the_programs_write_and_refuse_what_they_refuse(ag
         assert aggregator.post_report(report("a", link)).status == 400
 
 
-def test_the_dashboard_shows_the_right_values_from_a_prometheus_that_scrapes_a_pair(start_aggregator, sites, spawn,
-                                                                                    tmp_path):
+def test_the_dashboard_has_the_right_values_when_prometheus_scrapes_a_pair(start_aggregator, sites, spawn,
+                                                                           tmp_path):
     pair, mesh, address = [start_aggregator(), start_aggregator()], sites("ab"), f"127.0.0.1:{free_port()}"
     mesh.aggregator = pair[0]
     mesh.start()
@@ -173,8 +173,8 @@ def test_the_dashboard_shows_the_right_values_from_a_prometheus_that_scrapes_a_p
     (tmp_path / "prometheus.yml").write_text(json.dumps({"scrape_configs": [{
         "job_name": str(number), "scrape_interval": "200ms", "static_configs": [{"targets": [each.address]}],
         "authorization": {"credentials_file": str(each.token_path)}} for number, each in enumerate(pair)]}))
-    spawn(["prometheus", f"--config.file={tmp_path / 'prometheus.yml'}", f"--storage.tsdb.path={tmp_path / 'tsdb'}",
-           f"--web.listen-address={address}", "--scrape.discovery-reload-interval=100ms"])
+    spawn(["prometheus", "--config.file=prometheus.yml", "--storage.tsdb.path=tsdb",
+           f"--web.listen-address={address}", "--scrape.discovery-reload-interval=100ms"], cwd=tmp_path)
 
     def ask(query):
         query = urllib.parse.quote(query.replace("$__rate_interval", "1m").replace("$broker", "a"))
@@ -183,7 +183,7 @@ def test_the_dashboard_shows_the_right_values_from_a_prometheus_that_scrapes_a_p
 
     queries = {panel["title"]: panel["targets"][0]["expr"]
                for panel in json.loads((PACKAGING / "grafana.json").read_text())["panels"]}
-    wait_for(lambda: len(ask(queries["Reports taken"])) == 2 and all(map(ask, queries.values())), "every panel")
-    want = {"Alerts firing": [1], "Links not up": [2], "Brokers silent": [0], "Aggregators that cannot store": [0],
-            "Round trip": [0.017], "Loss": [0.02], "Jitter": [0.001], "Bandwidth": [1e6]}
+    wait_for(lambda: len(ask(queries["Reports taken"])) == 2 and all(map(ask, queries.values())), "all")
+    want = {"Alerts firing": [1], "Links not up": [2], "Brokers silent": [0], "Round trip": [0.017],
+            "Aggregators that cannot store": [0], "Loss": [0.02], "Jitter": [0.001], "Bandwidth": [1e6]}
     assert {title: ask(queries[title]) for title in want} == want

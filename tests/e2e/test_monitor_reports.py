@@ -85,7 +85,8 @@ def test_the_present_goes_first_and_in_full(monitor, recorder):
 
 @pytest.mark.parametrize("status, answer, kept", [
     (200, b"<html>Welcome</html>", True), (400, b"<html>Plain HTTP was sent to an HTTPS port</html>", True),
-    (413, b'{"message": "of a gateway"}', True), (400, b'{"status": 400, "message": "\\"a\\" is bad"}', False)])
+    (413, b'{"message": "of a gateway"}', True),
+    (400, b'{"status": 400, "message": "\\"a\\" is bad"}', False)])
 def test_only_an_aggregators_word_lets_a_report_go(monitor, recorder, status, answer, kept):
     recorder.status, recorder.answer = status, answer
     near = monitor("a", f"[aggregator]\nurl = {recorder.url}\n[monitor]\nreport_interval = 50ms\n{pair()}")
