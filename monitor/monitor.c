@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <strings.h>
 #include <unistd.h>
 
 #include "changes.h"
@@ -42,8 +43,9 @@ static void log_drops(kbn_monitor *monitor, int64_t now_ms) {
     if (now_ms < monitor->next_drops_log_ms || memcmp(&drops, &monitor->logged_drops, sizeof drops) == 0)
         return;
     kbn_log_warning("packets dropped on the probe port so far: %" PRIu64 " unreadable, %" PRIu64
-                    " from unknown senders, %" PRIu64 " over the rate limit",
-                    drops.unreadable, drops.from_strangers, drops.over_limit);
+                    " from unknown senders, %" PRIu64 " over the rate limit%s",
+                    drops.unreadable, drops.from_strangers, drops.over_limit,
+                    drops.unreadable ? "; if a link is down, see that both ends have the same key_file" : "");
     monitor->logged_drops = drops;
     monitor->next_drops_log_ms = now_ms + DROPS_LOG_GAP_MS;
 }
@@ -179,6 +181,15 @@ static bool configure(kbn_monitor *monitor, const kbn_monitor_config *config, kb
             kbn_listener_start(&monitor->listener, monitor->peers.loop, config, folder, err));
 }
 
+/* Its own reflector would answer, and the link would read as perfect. */
+static void warn_of_own_address(const kbn_mesh_broker *self) {
+    KBN_EACH (link, self->links)
+        if (link->probe.port == self->probe.port && strcasecmp(link->probe.host, self->probe.host) == 0)
+            kbn_log_warning("%s leads to this monitor's own address, and so measures nothing; give %s "
+                            "another host or probe_port",
+                            kbn_link_describe(&link->key).text, link->key.to);
+}
+
 bool kbn_monitor_reload(kbn_monitor *monitor, kbn_monitor_config *config, kbn_error *err) {
     if (!configure(monitor, config, err)) {
         if (monitor->config)
@@ -188,6 +199,7 @@ bool kbn_monitor_reload(kbn_monitor *monitor, kbn_monitor_config *config, kbn_er
     }
     kbn_monitor_config_free(monitor->config);
     monitor->config = config;
+    warn_of_own_address(config->broker);
     kbn_discovery_configure(monitor->discovery, &config->mesh->monitor);
     kbn_remedies_configure(monitor->remedies, config);
     set_links(monitor);

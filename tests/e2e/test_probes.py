@@ -109,7 +109,7 @@ def test_noise_and_strangers_are_counted_not_answered(monitor):
         with pytest.raises(BlockingIOError):
             stranger.recv(999, socket.MSG_DONTWAIT)
     near.process.stop()
-    assert "15 unreadable, 286 from unknown senders" in near.process.log()
+    assert re.search("15 unreadable, 286 from unknown senders.*key_file", near.process.log())
 
 
 def test_probes_are_marked_and_guests_get_one_test_and_a_bounded_rate(monitor):
@@ -246,3 +246,9 @@ def test_steps_of_the_wall_clock_and_a_pause_leave_no_mark(monitor, tmp_path):
     for each in (near, far):
         assert not each.reports().xpath(
             "//link[@rtt_p99_ms > 4000 or @jitter_out_ms > 4000 or @delay_out_ms > 4000]")
+
+
+def test_a_link_to_the_monitors_own_address_is_named(monitor):
+    port = free_port()
+    near = monitor("a", broker("a", port, peers="b, c") + broker("b", port) + broker("c", free_port()))
+    assert re.findall(r"(\S+ -> \S+) leads to this monitor's own address", near.process.log()) == ["a -> b"]
