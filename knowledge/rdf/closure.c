@@ -5,7 +5,7 @@
 #include "kbn/knowledge/rdf.h"
 
 /* What a list holds. */
-typedef enum { INFERENCES_ON, CHAINS_BY, TRIPLES_OF, ENDING_AT, STEPS_FROM } list_kind;
+typedef enum { INFERENCES_ON, CHAINS_BY, TRIPLES_OF, ENDING_AT, STEPS_FROM, LIST_KINDS } list_kind;
 
 typedef struct {
     uint32_t kind;
@@ -16,12 +16,19 @@ typedef struct {
     uint32_t value, next; /* `next` counts from 1 */
 } cell;
 
+/* Most lists start here, where no hash is needed to find them. */
+typedef struct {
+    uint32_t heads[LIST_KINDS];
+    kbn_rdf_id chained[LIST_KINDS - ENDING_AT]; /* the first property to have such a list at this term */
+} term_lists;
+
 typedef struct {
     kbn_rdf_graph *graph;
     kbn_entailment level;
     KBN_ARRAY(kbn_inference) inferences;
     KBN_ARRAY(bool) is_step; /* for each triple */
-    kbn_lexicon keys;
+    term_lists *by_term;
+    kbn_lexicon keys; /* of the other lists */
     KBN_ARRAY(uint32_t) heads;
     KBN_ARRAY(cell) cells;
     struct {
@@ -29,7 +36,7 @@ typedef struct {
         bool step;
     } derived[KBN_TRIPLES_AHEAD]; /* not yet in the graph */
     size_t derived_count, work;
-    bool failed;
+    bool counts_only, failed;
     kbn_error *err;
 } reasoner;
 
@@ -58,16 +65,34 @@ size_t kbn_inferences_of(kbn_triple triple, kbn_entailment level, kbn_inference 
     }
 }
 
+/* NULL if the list is one of those in `keys`. */
+static uint32_t *head_by_term(reasoner *self, list_key key) {
+    if (key.kind < ENDING_AT)
+        return &self->by_term[key.property].heads[key.kind];
+    term_lists *lists = &self->by_term[key.term];
+    kbn_rdf_id *owner = &lists->chained[key.kind - ENDING_AT];
+    if (!*owner)
+        *owner = key.property;
+    return *owner == key.property ? &lists->heads[key.kind] : NULL;
+}
+
 static void push(reasoner *self, list_key key, size_t value) {
-    uint32_t list = kbn_lexicon_add(&self->keys, &key, sizeof key);
-    if (list > self->heads.count)
-        KBN_APPEND(self->heads, 0);
-    KBN_APPEND(self->cells, (cell){(uint32_t)value, self->heads.items[list - 1]});
-    self->heads.items[list - 1] = (uint32_t)self->cells.count;
+    uint32_t *head = head_by_term(self, key);
+    if (!head) {
+        uint32_t list = kbn_lexicon_add(&self->keys, &key, sizeof key);
+        if (list > self->heads.count)
+            KBN_APPEND(self->heads, 0);
+        head = &self->heads.items[list - 1];
+    }
+    KBN_APPEND(self->cells, (cell){(uint32_t)value, *head});
+    *head = (uint32_t)self->cells.count;
 }
 
 /* A place before the list's first value. What is pushed later is not met. */
-static cell open_list(const reasoner *self, list_key key) {
+static cell open_list(reasoner *self, list_key key) {
+    const uint32_t *head = head_by_term(self, key);
+    if (head)
+        return (cell){.next = *head};
     uint32_t list = kbn_lexicon_find(&self->keys, &key, sizeof key);
     return (cell){.next = list ? self->heads.items[list - 1] : 0};
 }
@@ -92,7 +117,7 @@ static void add_derived(reasoner *self) {
 }
 
 static void derive(reasoner *self, kbn_triple triple, bool step) {
-    if (kbn_rdf_kind_of(&self->graph->terms, triple.subject) == KBN_RDF_LITERAL)
+    if (self->counts_only || kbn_rdf_kind_of(&self->graph->terms, triple.subject) == KBN_RDF_LITERAL)
         return;
     kbn_rdf_graph_expect(self->graph, triple);
     self->derived[self->derived_count].triple = triple;
@@ -183,8 +208,9 @@ static void drop_unnamed_predicates(kbn_rdf_graph *graph) {
         kbn_rdf_graph_truncate(graph, kept);
 }
 
-bool kbn_rdf_graph_close(kbn_rdf_graph *graph, kbn_entailment level, kbn_error *err) {
-    reasoner self = {graph, level, .err = err};
+static bool reason(kbn_rdf_graph *graph, kbn_entailment level, bool counts_only, kbn_error *err) {
+    reasoner self = {graph, level, .counts_only = counts_only, .err = err};
+    self.by_term = kbn_alloc(graph->terms.lexicon.words.count + 1, sizeof *self.by_term);
     while (self.is_step.count < graph->triples.count)
         KBN_APPEND(self.is_step, true);
     add_vocabulary(&self);
@@ -195,9 +221,16 @@ bool kbn_rdf_graph_close(kbn_rdf_graph *graph, kbn_entailment level, kbn_error *
     }
     free(self.inferences.items);
     free(self.is_step.items);
+    free(self.by_term);
     free(self.heads.items);
     free(self.cells.items);
     kbn_lexicon_free(&self.keys);
+    return !self.failed;
+}
+
+bool kbn_rdf_graph_close(kbn_rdf_graph *graph, kbn_entailment level, kbn_error *err) {
+    /* To count the stated triples' steps is far quicker than to follow them, and they may be too many. */
+    bool closed = reason(graph, level, true, err) && reason(graph, level, false, err);
     drop_unnamed_predicates(graph);
-    return !self.failed || kbn_fail_within(err, "the closure is too large");
+    return closed || kbn_fail_within(err, "the closure is too large");
 }

@@ -76,12 +76,32 @@ const char *kbn_rdf_graph_space(const kbn_rdf_graph *graph, const char *prefix, 
     return number ? kbn_rdf_term_of(&graph->terms, graph->spaces.items[number - 1]).text : NULL;
 }
 
-static bool on_triple(void *graph, kbn_triple triple, kbn_error *err) {
-    return kbn_rdf_graph_add(graph, triple, err);
+/* Triples wait here while their slots come into the cache. */
+typedef struct {
+    kbn_rdf_graph *graph;
+    kbn_triple waiting[KBN_TRIPLES_AHEAD];
+    size_t count;
+} intake;
+
+static bool add_waiting(intake *self, kbn_error *err) {
+    bool added = true;
+    for (size_t i = 0; i < self->count && added; i++)
+        added = kbn_rdf_graph_add(self->graph, self->waiting[i], err);
+    self->count = 0;
+    return added;
 }
 
-static void on_prefix(void *graph, const char *name, const char *iri) {
-    kbn_rdf_graph_declare(graph, name, iri);
+/* One that may be too many does not wait, so that the error has its line. */
+static bool on_triple(void *context, kbn_triple triple, kbn_error *err) {
+    intake *self = context;
+    kbn_rdf_graph_expect(self->graph, triple);
+    self->waiting[self->count++] = triple;
+    return (self->count < KBN_TRIPLES_AHEAD && self->graph->triples.count + self->count <= KBN_MAX_TRIPLES) ||
+           add_waiting(self, err);
+}
+
+static void on_prefix(void *context, const char *name, const char *iri) {
+    kbn_rdf_graph_declare(((intake *)context)->graph, name, iri);
 }
 
 /* Turtle may start with "<" too, but an IRI has no blank in it, and a root element has one before xmlns. */
@@ -131,10 +151,12 @@ bool kbn_rdf_graph_parse(kbn_rdf_graph *graph, const char *name, const char *bas
         if (text.size)
             hide_declaration(text.data);
     }
+    intake taken = {.graph = graph};
     kbn_rdf_reading reading = {syntax_of(name, kbn_buffer_text(&text)), base, .on_triple = on_triple,
-                               .on_prefix = on_prefix, .context = graph};
+                               .on_prefix = on_prefix, .context = &taken};
     int line;
-    return kbn_rdf_parse(&graph->terms, &reading, kbn_buffer_text(&text), text.size, &line, err) ||
+    return (kbn_rdf_parse(&graph->terms, &reading, kbn_buffer_text(&text), text.size, &line, err) &&
+            add_waiting(&taken, err)) ||
            kbn_fail_within(err, "%s:%d", name, line);
 }
 

@@ -24,14 +24,19 @@ uint32_t kbn_lexicon_hash(const void *data, size_t size) {
     return (uint32_t)mix(mix(hash ^ word));
 }
 
+/* A slot's low bits are a word's number. The others are from its hash, and save a look at most words. */
+static uint32_t number_bits(const kbn_lexicon *lexicon) {
+    return (uint32_t)lexicon->slot_count - 1;
+}
+
 /* The word's slot, or the empty one where it would go. */
 static uint32_t *slot_of(const kbn_lexicon *lexicon, const void *bytes, size_t size, uint32_t hash) {
-    for (size_t at = hash;; at++) {
-        uint32_t *slot = &lexicon->slots[at & (lexicon->slot_count - 1)];
+    for (uint32_t at = hash, low = number_bits(lexicon);; at++) {
+        uint32_t *slot = &lexicon->slots[at & low];
         if (!*slot)
             return slot;
-        const kbn_word *word = &lexicon->words.items[*slot - 1];
-        if (word->hash == hash && word->size == size && memcmp(word->bytes, bytes, size) == 0)
+        const kbn_word *word = &lexicon->words.items[(*slot & low) - 1];
+        if ((*slot ^ hash) <= low && word->size == size && memcmp(word->bytes, bytes, size) == 0)
             return slot;
     }
 }
@@ -40,9 +45,13 @@ static void grow(kbn_lexicon *lexicon) {
     free(lexicon->slots);
     lexicon->slot_count = KBN_MAX(2 * lexicon->slot_count, 16);
     lexicon->slots = kbn_alloc(lexicon->slot_count, sizeof *lexicon->slots);
-    uint32_t number = 0;
-    KBN_EACH (word, lexicon->words)
-        *slot_of(lexicon, word->bytes, word->size, word->hash) = ++number;
+    uint32_t number = 0, low = number_bits(lexicon);
+    KBN_EACH (word, lexicon->words) {
+        uint32_t at = word->hash;
+        while (lexicon->slots[at & low])
+            at++;
+        lexicon->slots[at & low] = (word->hash & ~low) | ++number;
+    }
 }
 
 uint32_t kbn_lexicon_add(kbn_lexicon *lexicon, const void *bytes, size_t size) {
@@ -53,13 +62,15 @@ uint32_t kbn_lexicon_add(kbn_lexicon *lexicon, const void *bytes, size_t size) {
         char *copy = memcpy(kbn_arena_alloc(&lexicon->arena, size + 1, 1), bytes, size);
         KBN_APPEND(lexicon->words, (kbn_word){copy, (uint32_t)size, hash});
         lexicon->bytes += size;
-        *slot = (uint32_t)lexicon->words.count;
+        *slot = (hash & ~number_bits(lexicon)) | (uint32_t)lexicon->words.count;
     }
-    return *slot;
+    return *slot & number_bits(lexicon);
 }
 
 uint32_t kbn_lexicon_find(const kbn_lexicon *lexicon, const void *bytes, size_t size) {
-    return lexicon->slots ? *slot_of(lexicon, bytes, size, kbn_lexicon_hash(bytes, size)) : 0;
+    if (!lexicon->slots)
+        return 0;
+    return *slot_of(lexicon, bytes, size, kbn_lexicon_hash(bytes, size)) & number_bits(lexicon);
 }
 
 void kbn_lexicon_free(kbn_lexicon *lexicon) {

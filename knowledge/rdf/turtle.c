@@ -6,20 +6,24 @@
 #include "kbn/base/text.h"
 #include "parser.h"
 
+enum { PIECE_BYTES = 64 << 10, MOST_KNOWN_BYTES = 64 << 10 };
+
 typedef struct {
     SerdType type;
-    kbn_buffer text;
-    kbn_rdf_id id; /* 0 for none */
+    kbn_rdf_id id;
 } known_node;
 
 typedef struct {
     kbn_rdf_parser *parser;
+    const char *start, *rest, *end; /* of the input; `rest` is NULL once all of it is in `text` */
+    int depth;
     kbn_buffer text, name;
-    size_t taken; /* by serd, which looks one byte ahead */
+    size_t taken; /* of `text`, by serd, which looks one byte ahead */
     const char *base;
     kbn_lexicon prefixes;
     KBN_ARRAY(kbn_rdf_id) spaces;
-    known_node subject, predicate; /* the last, which mostly come again */
+    kbn_lexicon names; /* recent ones as they are written, since most come again */
+    KBN_ARRAY(known_node) known;
     bool failed;
 } turtle;
 
@@ -82,20 +86,19 @@ static const char *insert(turtle *self, const char *copied, const char *at, char
     return at;
 }
 
-/* Copies the text for serd, and mends four things on the way. It drops the datatype of an integer that
- * touches the final dot. It recurses without a bound. It takes some
- * Turtle in N-Triples. And it confuses the labels b1 and B1, so labels like those get a letter more. */
-static bool prepare(turtle *self, const char *text, size_t size) {
+/* Copies the next piece of the text for serd, and mends four things on the way. It drops the datatype of an
+ * integer that touches the final dot. It recurses without a bound. It takes some Turtle in N-Triples. And it
+ * confuses the labels b1 and B1, so labels like those get a letter more. */
+static bool prepare(turtle *self) {
     kbn_rdf_parser *parser = self->parser;
     bool lines = parser->reading->syntax == KBN_NTRIPLES;
-    int depth = 0;
-    const char *copied = text;
-    for (const char *at = text, *end = text + size, *next; at < end; at = next) {
+    const char *text = self->start, *at = self->rest, *end = self->end, *copied = at;
+    for (const char *next; at < end && at - self->rest < PIECE_BYTES; at = next) {
         next = end_of_token(at, end);
-        depth += is_one_of(*at, "[(") - (depth && is_one_of(*at, "])"));
+        self->depth += is_one_of(*at, "[(") - (self->depth && is_one_of(*at, "])"));
         bool label = next - at > 2 && at[0] == '_' && at[1] == ':';
         bool fits = *at && (!lines || label || is_one_of(*at, "<>\"#@^. \t\r\n"));
-        if (!kbn_parser_check_depth(parser, depth) || !fits) {
+        if (!kbn_parser_check_depth(parser, self->depth) || !fits) {
             parser->line = line_at(text, (size_t)(at - text));
             return !fits && kbn_fail(parser->err, *at ? "this is not N-Triples; a file of Turtle ends in .ttl"
                                                       : "this is not text: it has a NUL byte");
@@ -105,7 +108,10 @@ static bool prepare(turtle *self, const char *text, size_t size) {
         else if (*at == '.' && at > text && isdigit((unsigned char)at[-1]) && !continues_number(next, end))
             copied = insert(self, copied, at, ' ');
     }
-    insert(self, copied, text + size, '\n');
+    kbn_buffer_add(&self->text, copied, (size_t)(at - copied));
+    if (at == end)
+        kbn_buffer_add_char(&self->text, '\n');
+    self->rest = at < end ? at : NULL;
     return true;
 }
 
@@ -113,6 +119,8 @@ static bool prepare(turtle *self, const char *text, size_t size) {
 static size_t give_byte(void *out, size_t size, size_t count, void *context) {
     (void)size, (void)count;
     turtle *self = context;
+    if (self->taken == self->text.size && self->rest && !self->failed)
+        self->failed = !prepare(self);
     if (self->failed || self->taken == self->text.size)
         return 0;
     *(char *)out = self->text.data[self->taken++];
@@ -122,6 +130,10 @@ static size_t give_byte(void *out, size_t size, size_t count, void *context) {
 static int no_stream_error(void *context) {
     (void)context;
     return 0;
+}
+
+static bool is_all_taken(const turtle *self) {
+    return !self->rest && self->taken == self->text.size;
 }
 
 static SerdStatus outcome(turtle *self, bool good) {
@@ -149,7 +161,7 @@ static SerdStatus on_error(void *context, const SerdError *error) {
     va_end(arguments);
     kbn_text_make_plain(kbn_text_trim(cause));
     return outcome(self, kbn_fail(self->parser->err, "%s%s", cause,
-                                  self->taken == self->text.size ? ", at the end of the text" : ""));
+                                  is_all_taken(self) ? ", at the end of the text" : ""));
 }
 
 static const char *text_of(const SerdNode *node) {
@@ -179,23 +191,29 @@ static kbn_rdf_id resource(turtle *self, const SerdNode *node) {
     return node->type == SERD_CURIE ? expand(self, text) : kbn_parser_iri(self->parser, self->base, text);
 }
 
-static kbn_rdf_id recall(turtle *self, const SerdNode *node, known_node *last) {
-    if (!last->id || last->type != node->type || last->text.size != node->n_bytes ||
-        memcmp(last->text.data, text_of(node), node->n_bytes) != 0) {
-        kbn_buffer_truncate(&last->text, 0);
-        kbn_buffer_add(&last->text, text_of(node), node->n_bytes);
-        last->type = node->type;
-        last->id = resource(self, node);
-    }
-    return last->id;
+static void forget_names(turtle *self) {
+    kbn_lexicon_free(&self->names);
+    self->known.count = 0;
+}
+
+static kbn_rdf_id recall(turtle *self, const SerdNode *node) {
+    if (self->names.bytes > MOST_KNOWN_BYTES)
+        forget_names(self);
+    uint32_t number = kbn_lexicon_add(&self->names, text_of(node), node->n_bytes);
+    if (number > self->known.count)
+        KBN_APPEND(self->known, (known_node){SERD_NOTHING, 0});
+    known_node *known = &self->known.items[number - 1];
+    if (known->type != node->type)
+        *known = (known_node){node->type, resource(self, node)};
+    return known->id;
 }
 
 static kbn_rdf_id value(turtle *self, const SerdNode *node, const SerdNode *datatype,
                         const SerdNode *language) {
     if (node->type != SERD_LITERAL)
-        return resource(self, node);
+        return recall(self, node);
     kbn_rdf_id type = 0;
-    if (datatype && datatype->buf && !(type = resource(self, datatype)))
+    if (datatype && datatype->buf && !(type = recall(self, datatype)))
         return 0;
     return kbn_parser_literal(self->parser, text_of(node), node->n_bytes, type,
                               language && language->buf ? text_of(language) : NULL);
@@ -210,15 +228,14 @@ static SerdStatus on_statement(void *context, SerdStatementFlags flags, const Se
         return SERD_ERR_BAD_SYNTAX;
     if (graph && graph->buf)
         return outcome(self, kbn_fail(self->parser->err, "named graphs are not Turtle"));
-    kbn_rdf_id from = recall(self, subject, &self->subject),
-               by = from ? recall(self, predicate, &self->predicate) : 0;
+    kbn_rdf_id from = recall(self, subject), by = from ? recall(self, predicate) : 0;
     return outcome(self,
                    by && kbn_parser_emit(self->parser, from, by, value(self, object, datatype, language)));
 }
 
 static SerdStatus on_base(void *context, const SerdNode *iri) {
     turtle *self = context;
-    self->subject.id = self->predicate.id = 0;
+    forget_names(self);
     kbn_rdf_id base = self->failed ? 0 : resource(self, iri);
     if (base)
         self->base = kbn_rdf_term_of(self->parser->terms, base).text;
@@ -227,7 +244,7 @@ static SerdStatus on_base(void *context, const SerdNode *iri) {
 
 static SerdStatus on_prefix(void *context, const SerdNode *name, const SerdNode *iri) {
     turtle *self = context;
-    self->subject.id = self->predicate.id = 0;
+    forget_names(self);
     kbn_rdf_id space = self->failed ? 0 : resource(self, iri);
     if (!space)
         return outcome(self, false);
@@ -248,19 +265,19 @@ static bool run_serd(turtle *self, SerdSyntax syntax) {
     SerdStatus status =
         serd_reader_read_source(reader, give_byte, no_stream_error, self, (const uint8_t *)"", 1);
     serd_reader_free(reader);
-    if (!self->failed && (status > SERD_FAILURE || self->taken < self->text.size))
+    if (!self->failed && (status > SERD_FAILURE || !is_all_taken(self)))
         outcome(self, kbn_fail(self->parser->err, "this is not a valid statement"));
     return !self->failed;
 }
 
 bool kbn_parse_turtle(kbn_rdf_parser *parser, const char *text, size_t size) {
     bool lines = parser->reading->syntax == KBN_NTRIPLES;
-    turtle self = {parser, .base = lines ? NULL : parser->reading->base};
-    bool read = prepare(&self, text, size) && run_serd(&self, lines ? SERD_NTRIPLES : SERD_TURTLE);
+    turtle self = {parser, text, text, text + size, .base = lines ? NULL : parser->reading->base};
+    bool read = run_serd(&self, lines ? SERD_NTRIPLES : SERD_TURTLE);
     kbn_buffer_free(&self.text);
     kbn_buffer_free(&self.name);
-    kbn_buffer_free(&self.subject.text);
-    kbn_buffer_free(&self.predicate.text);
+    kbn_lexicon_free(&self.names);
+    free(self.known.items);
     kbn_lexicon_free(&self.prefixes);
     free(self.spaces.items);
     return read;

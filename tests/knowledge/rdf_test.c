@@ -59,6 +59,23 @@ TEST(documents_give_triples_or_a_line_and_cause) {
     }
 }
 
+TEST(a_long_text_is_read_as_a_short_one_is) {
+    enum { LINES = 20000 };
+    KBN_AUTO_BUFFER text = {0}, want = {0};
+    kbn_buffer_add_text(&text, "@prefix : <e:>.\n");
+    for (int i = 0; i < LINES; i++) {
+        kbn_buffer_printf(&text, "_:b1 :predicate%d %d.\n", i, i);
+        kbn_buffer_printf(&want, "_:genid1 <e:predicate%d> \"%d\"^^<" KBN_XSD_NS "integer> .\n", i, i);
+    }
+    KBN_AUTO_FREE char *got = read_all("x.ttl", text.data);
+    require(strcmp(got, want.data) == 0);
+    kbn_buffer_add_text(&text, ":s :p ");
+    for (int i = 0; i <= KBN_MAX_RDF_NESTING; i++)
+        kbn_buffer_printf(&text, "(%1000s", "");
+    KBN_AUTO_FREE char *refusal = read_all("x.ttl", text.data);
+    assert_contains(refusal, "x.ttl:20002: the nesting is deeper");
+}
+
 TEST(nesting_is_bounded) {
     static const char *const forms[][3] = {
         {"<e:s> <e:p> ", "(", ")"}, {"<e:s> <e:p> ", "[<e:p> ", "]"}, {"", "<e:p xmlns:e='e:'>", "</e:p>"}};
@@ -196,6 +213,7 @@ TEST(given_prefixes_win_over_a_files) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(documents_give_triples_or_a_line_and_cause),
+        cmocka_unit_test(a_long_text_is_read_as_a_short_one_is),
         cmocka_unit_test(nesting_is_bounded),
         cmocka_unit_test(the_closure_agrees_with_a_plain_fixpoint),
         cmocka_unit_test(an_ontology_answers_by_meaning),
