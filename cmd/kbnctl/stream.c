@@ -196,6 +196,9 @@ static int start(const kbnctl *ctl, const choices *given) {
         exit_code = kbnctl_fail(ctl, &err);
     else if ((query = read_query(path, &defaults, &text)))
         r.stream = kbn_stream_new(query, &settings, &err);
+    if (r.stream && given->ontologies.count &&
+        !kbn_stream_query_check_spelling(query, &graph, &(kbn_strings){0}, &err))
+        fprintf(stderr, "kbnctl stream: warning: %s\n", err.text);
     kbn_rdf_graph_free(&graph);
     if (query) {
         bool windowed = kbn_stream_query_shape(query)->timing != KBN_STREAM_ONCE;

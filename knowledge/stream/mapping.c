@@ -70,7 +70,7 @@ static bool read_form(compiler *self, const char *text, kbn_form *form) {
     return is_one_field(form) || check_iri(self, form);
 }
 
-static bool is_fixed(const kbn_form *form) {
+bool kbn_form_is_fixed(const kbn_form *form) {
     return form->kind == KBN_FORM_IRI && !form->pieces->field;
 }
 
@@ -82,7 +82,7 @@ static bool read_subject(compiler *self, const char *text, kbn_form *form) {
 
 static bool read_time(compiler *self, const char *text, kbn_form *form) {
     return read_form(self, text, form) &&
-           (form->kind == KBN_FORM_VALUE || is_fixed(form) ||
+           (form->kind == KBN_FORM_VALUE || kbn_form_is_fixed(form) ||
             kbn_fail(&self->err, "write a field, such as {at}, or a property, such as sosa:resultTime"));
 }
 
@@ -99,7 +99,7 @@ static bool read_triple(compiler *self, const char *text, kbn_mapped_triple *tri
                         text);
     if (!read_form(self, strcmp(property, "a") == 0 ? "<" KBN_RDF_NS "type>" : property, &triple->property))
         return false;
-    if (!is_fixed(&triple->property))
+    if (!kbn_form_is_fixed(&triple->property))
         return kbn_fail(&self->err, "the property %.60s cannot have a field in it", property);
     return read_form(self, object, &triple->object);
 }

@@ -21,6 +21,9 @@ typedef struct {
     size_t count;
 } kbn_form;
 
+/* Whether it is an IRI with no field in it. */
+bool kbn_form_is_fixed(const kbn_form *form);
+
 typedef struct {
     kbn_form property, object;
 } kbn_mapped_triple;

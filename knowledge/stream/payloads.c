@@ -50,6 +50,22 @@ bool kbn_payloads_are_timed(const kbn_payloads *reader, const char *topic_filter
     return false;
 }
 
+static void list_iri(const kbn_form *form, kbn_strings *iris) {
+    if (kbn_form_is_fixed(form))
+        kbn_strings_add(iris, form->pieces->text);
+}
+
+void kbn_payloads_list_iris(const kbn_payloads *reader, kbn_strings *iris) {
+    KBN_EACH (mapping, reader->mappings) {
+        list_iri(&mapping->subject, iris);
+        list_iri(&mapping->time, iris);
+        for (size_t i = 0; i < mapping->count; i++) {
+            list_iri(&mapping->triples[i].property, iris);
+            list_iri(&mapping->triples[i].object, iris);
+        }
+    }
+}
+
 static bool add_triple(void *context, kbn_triple triple, kbn_error *err) {
     kbn_payloads *self = context;
     if (self->triples.count == KBN_MAX_EVENT_TRIPLES || self->terms.lexicon.bytes > KBN_MAX_EVENT_TEXT)

@@ -110,9 +110,9 @@ static void review(kbn_core *core, kbn_subscriber *subscriber, const laggards *p
     }
     bool was_active = subscriber->active;
     subscriber->active |= !pending->any_reachable;
-    uint64_t status = kbn_hash_text(2 * (uint64_t)subscriber->skipped + subscriber->active,
-                                    kbn_buffer_text(&pending->names)) |
-                      1;
+    const char *warning = subscriber->query ? kbn_query_standing_of(subscriber->query)->warning.text : "";
+    uint64_t status = kbn_hash_text(2 * (uint64_t)subscriber->skipped + subscriber->active, warning);
+    status = kbn_hash_text(status, kbn_buffer_text(&pending->names)) | 1;
     if (status == subscriber->told)
         return;
     all->revision += subscriber->active != was_active || subscriber->pending != pending->count ||
@@ -123,6 +123,10 @@ static void review(kbn_core *core, kbn_subscriber *subscriber, const laggards *p
     kbn_buffer_printf(&json, "{\"state\":\"%s\",\"pending_sites\":[%s]",
                       subscriber->active ? "active" : "pending", kbn_buffer_text(&pending->names));
     add_narrowing(core, subscriber->request.wish.topic, &json);
+    if (*warning) {
+        kbn_buffer_add_text(&json, ",\"warning\":");
+        kbn_buffer_add_json(&json, warning);
+    }
     if (subscriber->query)
         add_skipped(kbn_query_standing_of(subscriber->query), &json);
     kbn_buffer_add_char(&json, '}');

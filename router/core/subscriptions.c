@@ -45,6 +45,8 @@ static bool read_request(kbn_core *core, kbn_subscriber *subscriber, kbn_error *
         return false;
     if (request->query && !kbn_queries_add(core, subscriber, err))
         return kbn_fail_within(err, "query");
+    if (request->query)
+        kbn_query_check_spelling(subscriber->query);
     subscriber->candidate = (kbn_candidate){
         request->wish, kbn_filter_parse(request->wish.where, core->ontology, err), .owner = subscriber};
     return subscriber->candidate.filter || kbn_fail_within(err, "where");

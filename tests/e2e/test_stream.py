@@ -120,6 +120,14 @@ def test_a_wrong_query_or_option_runs_nothing(tmp_path, count):
         assert cause in stream(count, *options, expect=2)[1]
 
 
+def test_a_term_that_seems_mistyped_gets_a_warning_and_still_matches(tmp_path):
+    (tmp_path / "o.ttl").write_text("<e:a> a <e:Sensor> .")
+    (tmp_path / "q.rq").write_text("SELECT ?s { ?s <e:kind> <e:Senser> }")
+    results, errors = stream(tmp_path / "q.rq", "--ontology", tmp_path / "o.ttl", "--range", "1s",
+                             lines="1 <e:b> <e:kind> <e:Senser> .\n")
+    assert len(results) == 1 and "warning: unknown term <e:Senser>; did you mean <e:Sensor>?" in errors
+
+
 def test_a_query_that_outgrows_its_memory_stops_with_the_windows_before_it_intact(count):
     lines = "0 <e:a> <e:p> <e:b> .\n" + "".join(f"1000 <e:a> <e:p> <e:{n}> .\n" for n in range(9000))
     results, errors = stream(count, "--memory", "1MiB", lines=lines, expect=1)

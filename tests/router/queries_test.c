@@ -321,6 +321,41 @@ TEST(a_site_runs_only_so_many_queries) {
     finish(&r);
 }
 
+TEST(a_term_that_seems_mistyped_is_named_in_the_status) {
+    static const struct {
+        const char *pattern, *meant; /* NULL for no warning */
+    } cases[] = {
+        {"?m a :Sensor; :celsius ?v; field:value ?w", NULL},
+        {"?m :humidity ?v", NULL},
+        {"?m :limit2 ?v", NULL},
+        {"?m <http://example.org/limit> ?v", NULL},
+        {"?m a :Senser", "x:Sensor"},
+        {"?m :humidity ?v; :celcius ?w", "x:celsius"},
+        {"?m field:type ?v FILTER(?v = :probe)", "x:Probe"},
+        {"?m <https://www.w3.org/2000/01/rdf-schema#subClassOf> ?v", KBN_RDFS_NS "subClassOf"},
+    };
+    for (size_t i = 0; i < KBN_COUNT(cases); i++) {
+        rig r;
+        KBN_AUTO_FREE char *query = kbn_format("ASK FROM STREAM :s [RANGE 1m] { %s }", cases[i].pattern);
+        KBN_AUTO_FREE char *want =
+            cases[i].meant ? kbn_format("did you mean <%s>?\"}", cases[i].meant) : kbn_strdup("[]}");
+        start(&r, "[mapping t]\ntriples = :celsius {v}", "t", query);
+        assert_contains(r.status.data, "\"active\"");
+        assert_contains(r.status.data, want);
+        finish(&r);
+    }
+}
+
+TEST(a_reload_that_makes_the_term_known_ends_the_warning) {
+    rig r;
+    start(&r, "", "t", "ASK FROM STREAM :s [RANGE 1m] { ?m :limits ?v }");
+    assert_contains(r.status.data, "\"warning\":\"unknown term <x:limits>; did you mean <x:limit>?\"");
+    configure(&r, "[mapping t]\ntriples = :limits {v}", ONTOLOGY);
+    run(&r, 100);
+    assert_string_equal(r.status.data, "{\"state\":\"active\",\"pending_sites\":[]}");
+    finish(&r);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(windows_close_by_the_clock),
@@ -333,6 +368,8 @@ int main(void) {
         cmocka_unit_test(a_query_that_passes_a_bound_stops_alone),
         cmocka_unit_test(a_heavy_query_lags_behind_a_light_one_until_it_is_stopped),
         cmocka_unit_test(a_site_runs_only_so_many_queries),
+        cmocka_unit_test(a_term_that_seems_mistyped_is_named_in_the_status),
+        cmocka_unit_test(a_reload_that_makes_the_term_known_ends_the_warning),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

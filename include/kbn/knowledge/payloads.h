@@ -18,6 +18,9 @@ void kbn_payloads_free(kbn_payloads *reader); /* Accepts NULL. */
 /* Whether some message under `topic_filter` may state its own time. */
 bool kbn_payloads_are_timed(const kbn_payloads *reader, const char *topic_filter);
 
+/* Adds the IRIs that the mappings write out in full. */
+void kbn_payloads_list_iris(const kbn_payloads *reader, kbn_strings *iris);
+
 typedef struct {
     const char *topic;
     const void *bytes;
