@@ -1,5 +1,6 @@
 #include "filter/clauses.h"
 
+#include <math.h>
 #include <string.h>
 
 /* Multiplying out can explode, so beyond these conditions are left to the plain evaluator. */
@@ -160,6 +161,25 @@ static bool add_test(const source *s, kbn_clauses *out, const kbn_filter_node *n
     }
 }
 
+static bool has_rounded_number(const kbn_filter *filter, uint16_t first) {
+    KBN_FILTER_EACH (item, filter, first)
+        if (item->kind == KBN_FILTER_NUMBER && fabs(item->number) >= KBN_LEAST_ROUNDED)
+            return true;
+    return false;
+}
+
+/* A long integer shares its key with its neighbours, so the key only narrows an equality down. */
+static bool add_exact_test(const source *s, kbn_clauses *out, const kbn_filter_node *node, bool wanted) {
+    if (!has_rounded_number(s->filter, node->left) && !has_rounded_number(s->filter, node->right))
+        return add_test(s, out, node, wanted);
+    if (!wanted || (node->kind != KBN_FILTER_EQUAL && node->kind != KBN_FILTER_IN) ||
+        !add_test(s, out, node, wanted))
+        return false;
+    KBN_EACH (clause, *out)
+        KBN_APPEND(clause->atoms, (kbn_atom){KBN_ATOM_OPAQUE, .node = node, .least = wanted});
+    return true;
+}
+
 /* NOLINTBEGIN(misc-no-recursion): bounded by KBN_MAX_FILTER_DEPTH. */
 
 static kbn_clauses clauses_for(const source *s, const kbn_filter_node *node, bool wanted);
@@ -185,7 +205,7 @@ static kbn_clauses clauses_for(const source *s, const kbn_filter_node *node, boo
     if (node->kind == (wanted ? KBN_FILTER_AND : KBN_FILTER_OR))
         return all_of(s, node, wanted);
     kbn_clauses any = {0};
-    bool simple = node->kind >= KBN_FILTER_AND || add_test(s, &any, node, wanted);
+    bool simple = node->kind >= KBN_FILTER_AND || add_exact_test(s, &any, node, wanted);
     KBN_FILTER_EACH (part, s->filter, node->kind >= KBN_FILTER_AND ? node->left : 0) {
         kbn_clauses own = clauses_for(s, part, wanted);
         KBN_EACH (clause, own)

@@ -1,3 +1,5 @@
+#include <ctype.h>
+#include <math.h>
 #include <string.h>
 #include <yajl/yajl_parse.h>
 
@@ -87,6 +89,23 @@ double kbn_read_decimal(const char *text, size_t length) {
     return strtod(copy, NULL);
 }
 
+int16_t kbn_read_rest(const char *text, size_t length, double rounded) {
+    double size = fabs(rounded);
+    if (size < KBN_LEAST_ROUNDED || size > 0x1p64)
+        return 0;
+    size_t at = *text == '-' || *text == '+';
+    bool hexadecimal = tolower((unsigned char)text[at + 1]) == 'x';
+    uint64_t whole = 0; /* modulo 2^64, which is enough for the difference */
+    for (at += hexadecimal ? 2 : 0; at < length; at++) {
+        int digit = tolower((unsigned char)text[at]);
+        if (!(hexadecimal ? isxdigit(digit) : isdigit(digit)))
+            return 0;
+        whole = whole * (hexadecimal ? 16 : 10) + (uint64_t)(isdigit(digit) ? digit - '0' : digit - 'a' + 10);
+    }
+    int64_t rest = (int64_t)(whole - (size < 0x1p64 ? (uint64_t)size : 0));
+    return (int16_t)(rounded < 0 ? -rest : rest);
+}
+
 typedef struct {
     kbn_content *message;
     char path[KBN_MAX_FIELD_NAME];
@@ -123,7 +142,8 @@ static int on_boolean(void *context, int truth) {
 static int on_number(void *context, const char *text, size_t length) {
     reading *r = context;
     kbn_stretch digits = r->message->keeps_digits ? keep(r->message, text, length) : (kbn_stretch){0};
-    return add(r, (kbn_datum){KBN_DATUM_NUMBER, kbn_read_decimal(text, length), digits});
+    double number = kbn_read_decimal(text, length);
+    return add(r, (kbn_datum){KBN_DATUM_NUMBER, kbn_read_rest(text, length, number), number, digits});
 }
 
 static int on_string(void *context, const unsigned char *text, size_t length) {

@@ -68,7 +68,7 @@ static bool is_same(const kbn_filter *a, const kbn_filter_node *x, const kbn_fil
     if (x->kind == KBN_FILTER_TEXT || x->kind == KBN_FILTER_FIELD)
         return kbn_filter_same_text(a, x, b, y);
     if (x->kind <= KBN_FILTER_TERM)
-        return x->kind == KBN_FILTER_TERM ? x->term == y->term : x->number == y->number;
+        return x->kind == KBN_FILTER_TERM ? x->term == y->term : x->number == y->number && x->rest == y->rest;
     return is_same_list(a, x->left, b, y->left) && is_same_list(a, x->right, b, y->right);
 }
 

@@ -13,6 +13,7 @@ typedef struct {
     const char *text;
     kbn_stretch content; /* the text's length, or a bag's elements */
     kbn_term term;       /* only of a term in the filter */
+    int16_t rest;        /* of a number */
 } value;
 
 typedef struct {
@@ -26,7 +27,7 @@ static verdict verdict_of(bool truth) {
 
 static value value_of_datum(const context *c, const kbn_datum *datum) {
     const char *text = datum->type == KBN_DATUM_TEXT ? c->message->texts.data + datum->content.start : "";
-    return (value){datum->type, datum->number, text, .content = datum->content};
+    return (value){datum->type, datum->number, text, .content = datum->content, .rest = datum->rest};
 }
 
 static kbn_term term_of(const context *c, value v) {
@@ -61,9 +62,13 @@ static bool is_like(const uint8_t *text, size_t length, const uint8_t *pattern, 
     return p == pattern_length;
 }
 
+static int order_numbers(value a, value b) {
+    return a.number == b.number ? KBN_ORDER(a.rest, b.rest) : KBN_ORDER(a.number, b.number);
+}
+
 static bool are_equal(const context *c, value a, value b) {
     if (a.type != KBN_DATUM_TEXT)
-        return a.number == b.number;
+        return order_numbers(a, b) == 0;
     if (b.term)
         return term_of(c, a) == b.term;
     return a.content.length == b.content.length && memcmp(a.text, b.text, a.content.length) == 0;
@@ -87,13 +92,13 @@ static verdict compare(const context *c, kbn_filter_kind test, value a, value b)
     case KBN_FILTER_UNEQUAL:
         return verdict_of(!are_equal(c, a, b));
     case KBN_FILTER_LESS:
-        return verdict_of(a.number < b.number);
+        return verdict_of(order_numbers(a, b) < 0);
     case KBN_FILTER_AT_LEAST:
-        return verdict_of(a.number >= b.number);
+        return verdict_of(order_numbers(a, b) >= 0);
     case KBN_FILTER_GREATER:
-        return verdict_of(a.number > b.number);
+        return verdict_of(order_numbers(a, b) > 0);
     case KBN_FILTER_AT_MOST:
-        return verdict_of(a.number <= b.number);
+        return verdict_of(order_numbers(a, b) <= 0);
     case KBN_FILTER_LIKE:
         return verdict_of(
             is_like((const uint8_t *)a.text, a.content.length, (const uint8_t *)b.text, b.content.length));
@@ -214,7 +219,7 @@ static value evaluate(const context *c, const kbn_filter_node *node) {
     const kbn_field *field;
     switch (node->kind) {
     case KBN_FILTER_NUMBER:
-        return (value){KBN_DATUM_NUMBER, node->number, .text = ""};
+        return (value){KBN_DATUM_NUMBER, node->number, .text = "", .rest = node->rest};
     case KBN_FILTER_TRUTH:
         return (value){KBN_DATUM_TRUTH, node->number, .text = ""};
     case KBN_FILTER_TEXT:

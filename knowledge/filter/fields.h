@@ -20,6 +20,7 @@ typedef struct {
 
 typedef struct {
     kbn_datum_type type;
+    int16_t rest; /* see kbn_read_rest() */
     double number;
     kbn_stretch content;
 } kbn_datum;
@@ -45,3 +46,9 @@ kbn_field *kbn_content_find(const kbn_content *message, const char *name, size_t
 
 /* As strtod(), for a number that is well formed. */
 double kbn_read_decimal(const char *text, size_t length);
+
+/* From here on, a double stands for several integers. */
+#define KBN_LEAST_ROUNDED 0x1p53
+
+/* What an integer of up to 64 bits has more than `rounded`, the double that it was read as. Else 0. */
+int16_t kbn_read_rest(const char *text, size_t length, double rounded);

@@ -123,8 +123,11 @@ static bool read_number(kbn_scanner *s, kbn_filter_node *node) {
         return false;
     char *end;
     *node = (kbn_filter_node){KBN_FILTER_NUMBER, .number = strtod(s->at, &end)};
+    node->rest = kbn_read_rest(s->at, (size_t)(end - s->at), node->number);
     end += *end && strchr("lLfFdD", *end) && word_length(end) == 1; /* Java's suffixes */
-    if (word_length(end) || *end == '.' || !isfinite(node->number))
+    if (!isfinite(node->number))
+        kbn_scanner_refuse(s, s->at, "this number is too large");
+    if (word_length(end) || *end == '.')
         kbn_scanner_refuse(s, s->at, "\"%.*s\" is not a number; it takes no unit",
                            (int)(end - s->at) + (int)word_length(end), s->at);
     move_to(s, end);

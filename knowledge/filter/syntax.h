@@ -44,7 +44,12 @@ enum { KBN_LIKE_ONE = 0xfe, KBN_LIKE_ANY = 0xff };
 /* Nodes name each other by their place. 0 is none. */
 typedef struct {
     uint8_t kind, using;
-    uint16_t left, right, next;
+    uint16_t left;
+    union {
+        uint16_t right;
+        int16_t rest; /* of a number; see kbn_read_rest() */
+    };
+    uint16_t next;
     union {
         double number;
         kbn_term term;

@@ -51,7 +51,8 @@ TEST(each_test_is_true_false_or_unknown) {
         "\"p\": \"e:in\", "
         "\"topic\": \"forged\", \"prop\": {\"unit\": \"forged\", \"other\": 1}, \"bag\": [1, 1, \"x\"], "
         "\"empty\": [], "
-        "\"kinds\": [\"e:Air\", \"e:Flow\"], \"deep\": [[1], {\"n\": 2}], \"last\": 1, \"last\": 2}";
+        "\"kinds\": [\"e:Air\", \"e:Flow\"], \"deep\": [[1], {\"n\": 2}], \"last\": 1, \"last\": 2, "
+        "\"long\": 9007199254740993, \"low\": -9223372036854775807, \"most\": [18446744073709551615]}";
     static const char *const truths[] = {
         "n > 30 and N is null",
         "30 < n",
@@ -63,6 +64,14 @@ TEST(each_test_is_true_false_or_unknown) {
         "-n * 2 + 1 = -60",
         "n-1 < 30",
         "a.b.c = 100L",
+        "long = 9007199254740993L",
+        "long = 0x20000000000001",
+        "long <> 9007199254740992",
+        "long > 9007199254740992",
+        "long > 9.007199254740992e15",
+        "long NOT IN (1, 9007199254740992)",
+        "low > -9223372036854775808 AND low < -9223372036854775806",
+        "most EQUALBAG (18446744073709551615) AND most NOT SUPERBAG (18446744073709551614)",
         "a.\"x-y\" = 2",
         "last = (\"a\".\"x-y\")",
         "a.b IS NOT NULL",
@@ -163,6 +172,7 @@ TEST(a_bad_filter_is_refused_with_its_column_and_cause) {
         {"a = 'x", "column 5: this quote is never closed"},
         {"a > 'x'", "column 5: this is a text, where a number is needed"},
         {"a > 30C", "takes no unit"},
+        {"a > 1e999", "column 5: this number is too large"},
         {"a + 1", "where a condition is needed"},
         {"a = e:Air", "test a term with IS_A"},
         {"a IS A e:Air", "IS_A, as one word"},
@@ -186,7 +196,7 @@ TEST(a_bad_filter_is_refused_with_its_column_and_cause) {
 }
 
 #define TERMS "e:Sensor", "e:Heat", "e:Air", "e:Flow", "e:Temp", "e:t1", "e:room", "e:Concept"
-#define NUMBERS "-1", "0", "1", "2", "2.5", "3", "4", "5", "6"
+#define NUMBERS "-1", "0", "1", "2", "2.5", "3", "4", "5", "6", "9007199254740992", "9007199254740993"
 
 static void add_test(kbn_random *r, kbn_buffer *out) {
     const char *field = PICK(r, "a", "b", "c", "d", "e.f"), *number = PICK(r, NUMBERS),
