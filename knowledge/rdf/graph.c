@@ -121,6 +121,27 @@ static kbn_rdf_syntax syntax_of(const char *name, const char *text) {
     return looks_like_xml(text) ? KBN_RDFXML : KBN_TURTLE;
 }
 
+/* A parser's own words on another format tell nobody what to do. NULL if it seems to be the right one. */
+static const char *advice_for(const char *text, kbn_rdf_syntax syntax) {
+    static const char *const formats[][2] = {
+        {"<!DOCTYPE html", "this is a web page; download the ontology's own file"},
+        {"<html", "this is a web page; download the ontology's own file"},
+        {"Prefix(", "this is OWL's functional syntax; save it as RDF/XML or Turtle"},
+        {"Ontology(", "this is OWL's functional syntax; save it as RDF/XML or Turtle"},
+        {"Prefix: ", "this is OWL's Manchester syntax; save it as RDF/XML or Turtle"},
+    };
+    text += strspn(text, " \t\r\n");
+    for (size_t i = 0; i < KBN_COUNT(formats); i++)
+        if (strncasecmp(text, formats[i][0], strlen(formats[i][0])) == 0)
+            return formats[i][1];
+    if (*text == '{' || (*text == '[' && text[1 + strspn(text + 1, " \t\r\n")] == '{'))
+        return "this is JSON, and JSON-LD is not read; save it as RDF/XML or Turtle";
+    if (syntax == KBN_RDFXML)
+        return *text && *text != '<' ? "this is not XML; a file of Turtle ends in .ttl" : NULL;
+    bool xml = looks_like_xml(text) && (text[1] == '!' || strstr(text, "xmlns"));
+    return xml ? "this is XML; a file of RDF/XML ends in .rdf or .owl" : NULL;
+}
+
 /* Blanks out an XML declaration, and keeps its line breaks. */
 static void hide_declaration(char *text) {
     char *start = text + strspn(text, " \t\n"), *end = strstr(start, "?>");
@@ -142,7 +163,7 @@ bool kbn_rdf_graph_parse(kbn_rdf_graph *graph, const char *name, const char *bas
     bool utf8 = kbn_utf8_valid(bytes, size) && !memchr(bytes, 0, KBN_MIN(size, 2));
     size_t mark = size >= 3 && memcmp(bytes, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
     kbn_buffer_add(&text, bytes + mark, size - mark);
-    if (!declares_code_page(kbn_buffer_text(&text))) {
+    if ((mark && utf8) || !declares_code_page(kbn_buffer_text(&text))) {
         if (!utf8) {
             kbn_buffer_truncate(&text, 0);
             if (!kbn_text_decode(bytes, size, &text, err))
@@ -155,9 +176,11 @@ bool kbn_rdf_graph_parse(kbn_rdf_graph *graph, const char *name, const char *bas
     kbn_rdf_reading reading = {syntax_of(name, kbn_buffer_text(&text)), base, .on_triple = on_triple,
                                .on_prefix = on_prefix, .context = &taken};
     int line;
-    return (kbn_rdf_parse(&graph->terms, &reading, kbn_buffer_text(&text), text.size, &line, err) &&
-            add_waiting(&taken, err)) ||
-           kbn_fail_within(err, "%s:%d", name, line);
+    if (kbn_rdf_parse(&graph->terms, &reading, kbn_buffer_text(&text), text.size, &line, err))
+        return add_waiting(&taken, err);
+    const char *advice = advice_for(kbn_buffer_text(&text), reading.syntax);
+    return advice ? kbn_fail(err, "%s:%d: %s", name, line, advice)
+                  : kbn_fail_within(err, "%s:%d", name, line);
 }
 
 static void add_file_iri(kbn_buffer *iri, const char *path) {

@@ -295,11 +295,21 @@ static bool read_properties(rdfxml *self, const element *parent, kbn_rdf_id subj
 }
 /* NOLINTEND(misc-no-recursion) */
 
+/* An anonymous ontology has no ontologyIRI, but every one that an editor saves declares something. */
+static bool is_owl_xml(const xmlNode *root) {
+    if (!is_in(root->ns, KBN_OWL_NS) || xmlHasProp(root, (const xmlChar *)"about"))
+        return false;
+    for (const xmlNode *child = root->children; child; child = child->next)
+        if (xmlStrEqual(child->name, (const xmlChar *)"Prefix") ||
+            xmlStrEqual(child->name, (const xmlChar *)"Declaration"))
+            return true;
+    return xmlHasProp(root, (const xmlChar *)"ontologyIRI");
+}
+
 static bool read_root(rdfxml *self, const xmlNode *root) {
     element outside = {.base = self->parser->reading->base}, at;
     point_at(self, root);
-    if (is_in(root->ns, KBN_OWL_NS) && !xmlHasProp(root, (const xmlChar *)"about") &&
-        xmlHasProp(root, (const xmlChar *)"ontologyIRI"))
+    if (is_owl_xml(root))
         return kbn_fail(self->parser->err, "this is OWL/XML; save it as RDF/XML or Turtle");
     if (!is_rdf(root, "RDF"))
         return read_node(self, &outside, root);

@@ -52,6 +52,16 @@ TEST(documents_give_triples_or_a_line_and_cause) {
         {"x.rdf", "<!DOCTYPE r [\n<!ENTITY a SYSTEM 'other.txt'>]>" XML("&a;"), "x.rdf:2: external"},
         {"x.rdf", "<!DOCTYPE r [<!ENTITY a '&a;'>]>" XML("<e:C e:p='&a;'/>"), "entities expand beyond"},
         {"x.rdf", "", "x.rdf:1: "},
+        {"x", "\xef\xbb\xbf<?xml version='1.0' encoding='ISO-8859-1'?>" XML("<e:C e:p='\xc3\xa9'/>"),
+         "\"\xc3\xa9\""},
+        {"x.ttl", "<?xml version='1.0'?>\n" XML(""), "x.ttl:2: this is XML"},
+        {"x.ttl", "<e:a b> <e:p> 1.", "x.ttl:1: invalid IRI"},
+        {"x.rdf", "@prefix : <e:>.", "x.rdf:1: this is not XML"},
+        {"x.ttl", "\n<!doctype html>\n<html>", "this is a web page"},
+        {"x.owl", "[ {\"@id\": \"e:a\"} ]", "JSON-LD is not read"},
+        {"x.owl", "Prefix(:=<e:>)\nOntology()", "functional syntax"},
+        {"x.owl", "Prefix: : <e:>\nOntology:", "Manchester syntax"},
+        {"x.owl", "<Ontology xmlns='" KBN_OWL_NS "'><Declaration/></Ontology>", "this is OWL/XML"},
     };
     for (size_t i = 0; i < KBN_COUNT(cases); i++) {
         KBN_AUTO_FREE char *got = read_all(cases[i].name, cases[i].text);
