@@ -170,7 +170,7 @@ kbn_pattern *kbn_pattern_compile(const kbn_rule_spec *spec, const kbn_mesh *mesh
     kbn_pattern *pattern = kbn_alloc(1, sizeof *pattern);
     pattern->query = query;
     read_words(pattern, spec, mesh, &ontology, problems);
-    if (!check_shape(pattern, &err))
+    if (!check_shape(pattern, &err) || !kbn_stream_query_check_variables(query, &err))
         complain_of_word(spec, NULL, err.text, problems);
     pattern->kinds = pattern->kinds ? pattern->kinds : all_kinds;
     read_on(pattern, spec, problems);

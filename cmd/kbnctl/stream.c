@@ -177,6 +177,13 @@ static kbn_stream_query *read_query(const char *path, const kbn_stream_defaults 
     return NULL;
 }
 
+static void warn_of_slips(const kbn_stream_query *query, const kbn_rdf_graph *ontology) {
+    kbn_error err;
+    if (!kbn_stream_query_check_variables(query, &err) ||
+        (ontology && !kbn_stream_query_check_terms(query, ontology, &(kbn_strings){0}, &err)))
+        fprintf(stderr, "kbnctl stream: warning: %s\n", err.text);
+}
+
 static int start(const kbnctl *ctl, const choices *given) {
     runner r = {0};
     kbn_rdf_graph graph = kbn_rdf_graph_make();
@@ -196,9 +203,8 @@ static int start(const kbnctl *ctl, const choices *given) {
         exit_code = kbnctl_fail(ctl, &err);
     else if ((query = read_query(path, &defaults, &text)))
         r.stream = kbn_stream_new(query, &settings, &err);
-    if (r.stream && given->ontologies.count &&
-        !kbn_stream_query_check_spelling(query, &graph, &(kbn_strings){0}, &err))
-        fprintf(stderr, "kbnctl stream: warning: %s\n", err.text);
+    if (r.stream)
+        warn_of_slips(query, settings.schema);
     kbn_rdf_graph_free(&graph);
     if (query) {
         bool windowed = kbn_stream_query_shape(query)->timing != KBN_STREAM_ONCE;

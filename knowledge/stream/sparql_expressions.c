@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "evaluate.h"
+#include "kbn/base/text.h"
 #include "sparql.h"
 
 enum { MAX_HEIGHT = 2 * KBN_MAX_QUERY_DEPTH };
@@ -209,14 +210,49 @@ static kbn_expression *read_unary(kbn_sparql *parser) {
     return read_primary(parser);
 }
 
+/* Other engines calculate with times and order durations. Here that would fail silently for every row. */
+static void check_operand(kbn_sparql *parser, const char *start, const kbn_expression *operand,
+                          bool ordered) {
+    static const struct {
+        const char *datatype;
+        bool has_order;
+    } types[] = {
+        {KBN_XSD_NS "dateTime", true},
+        {KBN_XSD_NS "date", true},
+        {KBN_XSD_NS "time", false},
+        {KBN_XSD_NS "duration", false},
+        {KBN_XSD_NS "dayTimeDuration", false},
+        {KBN_XSD_NS "yearMonthDuration", false},
+    };
+    for (size_t i = 0; operand->kind == KBN_EXPRESSION_CONSTANT && i < KBN_COUNT(types); i++)
+        if (kbn_text_equal(parser->query->constants.items[operand->index].datatype, types[i].datatype) &&
+            !(ordered && types[i].has_order))
+            kbn_tokens_refuse(
+                &parser->tokens, start,
+                "%s xsd:%s is not supported; use numbers, such as those of HOURS() and MATCH_END()",
+                ordered ? "ordering" : "calculating with", types[i].datatype + strlen(KBN_XSD_NS));
+}
+
+static kbn_expression *read_operation(kbn_sparql *parser, const char *sign, kbn_expression *left,
+                                      kbn_expression *(*read_operand)(kbn_sparql *)) {
+    const char *start = parser->tokens.start;
+    kbn_tokens_next(&parser->tokens);
+    kbn_expression *right = read_operand(parser);
+    if (!strchr("=!", *sign)) {
+        check_operand(parser, start, left, strchr("<>", *sign));
+        check_operand(parser, start, right, strchr("<>", *sign));
+    }
+    return make_call(parser, sign, left, right);
+}
+
 static kbn_expression *read_chain(kbn_sparql *parser, const char *one, const char *other,
                                   kbn_expression *(*read_operand)(kbn_sparql *)) {
     kbn_expression *left = read_operand(parser);
     for (;;) {
         const char *sign = kbn_tokens_at(&parser->tokens, one) ? one : other;
-        if (!kbn_tokens_accept(&parser->tokens, sign))
+        if (!kbn_tokens_at(&parser->tokens, sign))
             return left;
-        left = make_call(parser, sign, left, read_operand(parser));
+        left = read_operation(parser, sign, left, read_operand);
     }
 }
 
@@ -232,8 +268,8 @@ static kbn_expression *read_comparison(kbn_sparql *parser) {
     static const char *const signs[] = {"=", "!=", "<", "<=", ">", ">="};
     kbn_expression *left = read_sum(parser);
     for (size_t i = 0; i < KBN_COUNT(signs); i++)
-        if (kbn_tokens_accept(&parser->tokens, signs[i]))
-            return make_call(parser, signs[i], left, read_sum(parser));
+        if (kbn_tokens_at(&parser->tokens, signs[i]))
+            return read_operation(parser, signs[i], left, read_sum);
     bool negated = kbn_tokens_accept(&parser->tokens, "NOT");
     if (!negated && !kbn_tokens_at(&parser->tokens, "IN"))
         return left;

@@ -1,5 +1,4 @@
-/* A query may rightly name what only its stream has, so an unknown IRI alone proves nothing. One that is
- * nearly a known IRI is probably a slip. */
+/* Slips that leave a query valid, but without the rows that its author meant. */
 #include <ctype.h>
 #include <string.h>
 
@@ -7,6 +6,62 @@
 #include "syntax.h"
 
 enum { SHORTEST_NAME = 4, MOST_SUSPECTS = 8 /* each costs a pass over the vocabulary */ };
+
+/* ---- Variables ---- */
+
+/* NOLINTNEXTLINE(misc-no-recursion): the parser bounds the clauses. */
+static kbn_variables bound_anywhere(const kbn_sparql_clause *clause) {
+    kbn_variables found = clause->binds | (clause->second ? bound_anywhere(clause->second) : 0);
+    for (const kbn_sparql_clause *part = clause->first; part; part = part->next)
+        found |= bound_anywhere(part);
+    return found;
+}
+
+/* Those that have a value even after GROUP BY. */
+static kbn_variables assigned_by(const kbn_stream_query *query) {
+    kbn_variables found = 0;
+    KBN_EACH (key, query->keys)
+        found |= key->expression ? kbn_variable_bit(key->variable)
+                                 : query->where->binds & kbn_variable_bit(key->variable);
+    KBN_EACH (column, query->columns)
+        found |= column->expression ? kbn_variable_bit(column->variable) : 0;
+    return found;
+}
+
+static kbn_variables read_after_grouping(const kbn_stream_query *query) {
+    kbn_variables found = 0;
+    KBN_EACH (test, query->having)
+        found |= (*test)->reads;
+    KBN_EACH (key, query->order)
+        found |= key->expression ? key->expression->reads : kbn_variable_bit(key->variable);
+    return query->grouped ? found : 0;
+}
+
+static bool blame_unbound(const kbn_stream_query *query, const char *name, kbn_variables bound,
+                          kbn_error *err) {
+    kbn_suggestion near = {.word = name};
+    for (uint32_t other = 0; other < query->width; other++)
+        if (query->names[other] && (bound & kbn_variable_bit(other)))
+            kbn_suggestion_offer(&near, query->names[other]);
+    return near.best && strlen(name) > 1
+               ? kbn_fail(err, "nothing gives ?%.100s a value; did you mean ?%.100s?", name, near.best)
+               : kbn_fail(err, "nothing gives ?%.100s a value", name);
+}
+
+bool kbn_stream_query_check_variables(const kbn_stream_query *query, kbn_error *err) {
+    kbn_variables assigned = assigned_by(query), bound = assigned | bound_anywhere(query->where);
+    kbn_variables loose = read_after_grouping(query) & ~assigned;
+    for (uint32_t variable = 0; variable < query->width; variable++) {
+        const char *name = query->names[variable];
+        if (name && !(bound & kbn_variable_bit(variable)))
+            return blame_unbound(query, name, bound, err);
+        if (name && (loose & kbn_variable_bit(variable)))
+            return kbn_fail(err, "?%.100s is neither in GROUP BY nor inside an aggregate", name);
+    }
+    return true;
+}
+
+/* ---- Terms: a query may name what only its stream has, so only a near miss counts. ---- */
 
 typedef KBN_ARRAY(const char *) iris;
 
@@ -57,8 +112,8 @@ static iris vocabulary_of(const kbn_rdf_graph *graph, const kbn_strings *more) {
     return known;
 }
 
-bool kbn_stream_query_check_spelling(const kbn_stream_query *query, const kbn_rdf_graph *graph,
-                                     const kbn_strings *more, kbn_error *err) {
+bool kbn_stream_query_check_terms(const kbn_stream_query *query, const kbn_rdf_graph *graph,
+                                  const kbn_strings *more, kbn_error *err) {
     KBN_AUTO(kbn_lexicon_free) kbn_lexicon used = {0};
     KBN_EACH (term, query->constants)
         if (term->kind == KBN_RDF_IRI && could_be_a_slip(term->text))

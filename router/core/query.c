@@ -117,7 +117,8 @@ void kbn_query_check_spelling(kbn_query *query) {
     kbn_error *warning = &query->standing.warning;
     *warning = (kbn_error){0};
     kbn_payloads_list_iris(query->host->payloads, &mapped);
-    if (!kbn_stream_query_check_spelling(query->parsed, query->host->graph, &mapped, warning))
+    if (!kbn_stream_query_check_variables(query->parsed, warning) ||
+        !kbn_stream_query_check_terms(query->parsed, query->host->graph, &mapped, warning))
         kbn_text_make_plain(warning->text);
 }
 

@@ -31,7 +31,7 @@ typedef struct {
     bool begun, stopped;
     int64_t unreadable, late; /* messages */
     kbn_error problem;        /* why it has stopped, or else the latest of those */
-    kbn_error warning;        /* of a term that seems mistyped; its text is empty for none */
+    kbn_error warning;        /* of a word that seems mistyped; its text is empty for none */
 } kbn_query_standing;
 
 /* Borrows `host`. An error gives the line and column in the query. */

@@ -280,6 +280,7 @@ TEST(a_wrong_pattern_is_refused_with_its_place_and_cause) {
         {PATTERN("?e", "\\\n ?e a kbn:LinkDwon"),
          ":3: pattern \"p\", query: column 11: there is no kbn:LinkDwon; did you mean kbn:LinkDown?"},
         {SITES PATTERN("?e", "?e label:provder ?x"), "did you mean label:provider?"},
+        {SITES PATTERN("?lnk", "?e kbn:link ?link"), "nothing gives ?lnk a value; did you mean ?link?"},
         {PATTERN("?link", LOSS) "on = ?e\n",
          ":3: pattern \"p\", on: the query has no column \"?e\"; it selects ?link"},
         {PATTERN("?link", LOSS) "summary = {@to}\n",

@@ -128,6 +128,31 @@ def test_a_term_that_seems_mistyped_gets_a_warning_and_still_matches(tmp_path):
     assert len(results) == 1 and "warning: unknown term <e:Senser>; did you mean <e:Sensor>?" in errors
 
 
+@pytest.mark.parametrize("query, warning", [
+    ("SELECT ?s { ?s <e:p> ?value FILTER(?val > 1) }", "nothing gives ?val a value; did you mean ?value?"),
+    ("SELECT ?x { ?s <e:p> ?v }", "nothing gives ?x a value"),
+    ("SELECT ?x { ?s <e:p> ?v } GROUP BY ?x", "nothing gives ?x a value"),
+    ("SELECT ?s { ?s <e:p> ?v } GROUP BY ?s HAVING (?v > 1)", "?v is neither in GROUP BY nor inside an aggregate"),
+    ("SELECT ?s { ?s <e:p> ?v } GROUP BY ?s ORDER BY ?v", "?v is neither in GROUP BY nor inside an aggregate"),
+    ("SELECT ?k (SUM(?v) AS ?n) { ?s <e:p> ?v } GROUP BY (STR(?s) AS ?k) HAVING (?n > MIN(?v)) ORDER BY ?k", ""),
+    ("SELECT ?s { ?s <e:p> [] MINUS { ?s ?a 1 } FILTER NOT EXISTS { ?s ?b ?c FILTER(?c) } }", ""),
+    ("SELECT * { { ?s <e:p> ?a } UNION { VALUES ?b { 1 } } OPTIONAL { BIND(1 AS ?c) } } ORDER BY ?c", "")])
+def test_a_variable_that_can_have_no_value_gets_a_warning(tmp_path, query, warning):
+    (tmp_path / "q.rq").write_text(query)
+    assert stream(tmp_path / "q.rq")[1] == (warning and f"kbnctl stream: warning: {warning}\n")
+
+
+@pytest.mark.parametrize("test, cause", [
+    ("?b - ?a < 'PT1H'^^xsd:dayTimeDuration", "1:31: ordering xsd:dayTimeDuration is not supported"),
+    ("?b < ?a + 'PT1H'^^xsd:duration", "1:31: calculating with xsd:duration is not supported"),
+    ("'2024-01-01'^^xsd:date - ?a", "calculating with xsd:date is not supported"),
+    ("?a >= '10:00:00'^^xsd:time", "ordering xsd:time is not supported"),
+    ("?a > '2024-01-01'^^xsd:date && ?b != 'PT1H'^^xsd:duration", "")])
+def test_what_cannot_be_done_with_times_is_refused(tmp_path, test, cause):
+    (tmp_path / "q.rq").write_text(f"ASK {{ ?a ?p ?b FILTER({test}) }}")
+    assert cause in stream(tmp_path / "q.rq", expect=2 if cause else 0)[1]
+
+
 def test_a_query_that_outgrows_its_memory_stops_with_the_windows_before_it_intact(count):
     lines = "0 <e:a> <e:p> <e:b> .\n" + "".join(f"1000 <e:a> <e:p> <e:{n}> .\n" for n in range(9000))
     results, errors = stream(count, "--memory", "1MiB", lines=lines, expect=1)

@@ -353,6 +353,8 @@ TEST(a_reload_that_makes_the_term_known_ends_the_warning) {
     configure(&r, "[mapping t]\ntriples = :limits {v}", ONTOLOGY);
     run(&r, 100);
     assert_string_equal(r.status.data, "{\"state\":\"active\",\"pending_sites\":[]}");
+    ask(&r, "o/q", "t", "ASK FROM STREAM :s [RANGE 1m] { ?m :limit ?v FILTER(?w) }");
+    assert_contains(r.status.data, "\"warning\":\"nothing gives ?w a value\"");
     finish(&r);
 }
 

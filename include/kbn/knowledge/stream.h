@@ -78,10 +78,12 @@ typedef struct {
 const kbn_stream_shape *kbn_stream_query_shape(const kbn_stream_query *query);
 /* The IRIs and literals of its patterns and expressions. They belong to the query. */
 const kbn_stream_term *kbn_stream_query_constants(const kbn_stream_query *query, size_t *count);
+/* Fails if it reads a variable that can have no value there, which SPARQL allows. */
+bool kbn_stream_query_check_variables(const kbn_stream_query *query, kbn_error *err);
 /* Fails if it names an IRI that is not in `graph` or `more`, but is much like one that is. That is cause for
  * a warning only, since the stream may have it. */
-bool kbn_stream_query_check_spelling(const kbn_stream_query *query, const kbn_rdf_graph *graph,
-                                     const kbn_strings *more, kbn_error *err);
+bool kbn_stream_query_check_terms(const kbn_stream_query *query, const kbn_rdf_graph *graph,
+                                  const kbn_strings *more, kbn_error *err);
 
 /* ---- The engine ---- */
 
