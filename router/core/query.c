@@ -112,14 +112,11 @@ bool kbn_query_still_fits(const kbn_query *query, const kbn_request *request) {
            query->most_bytes == host->most_bytes && query->lateness_ms == lateness_of(request, host);
 }
 
-void kbn_query_check_spelling(kbn_query *query) {
+bool kbn_query_check_spelling(const kbn_query *query, kbn_error *err) {
     KBN_AUTO(kbn_strings_free) kbn_strings mapped = {0};
-    kbn_error *warning = &query->standing.warning;
-    *warning = (kbn_error){0};
     kbn_payloads_list_iris(query->host->payloads, &mapped);
-    if (!kbn_stream_query_check_variables(query->parsed, warning) ||
-        !kbn_stream_query_check_terms(query->parsed, query->host->graph, &mapped, warning))
-        kbn_text_make_plain(warning->text);
+    return kbn_stream_query_check_variables(query->parsed, err) &&
+           kbn_stream_query_check_terms(query->parsed, query->host->graph, &mapped, err);
 }
 
 const kbn_query_standing *kbn_query_standing_of(const kbn_query *query) {

@@ -31,7 +31,6 @@ typedef struct {
     bool begun, stopped;
     int64_t unreadable, late; /* messages */
     kbn_error problem;        /* why it has stopped, or else the latest of those */
-    kbn_error warning;        /* of a word that seems mistyped; its text is empty for none */
 } kbn_query_standing;
 
 /* Borrows `host`. An error gives the line and column in the query. */
@@ -39,8 +38,8 @@ kbn_query *kbn_query_new(const kbn_request *request, const kbn_query_host *host,
 void kbn_query_free(kbn_query *query); /* Accepts NULL. */
 /* After the host has changed: whether it can go on with the windows that it has. */
 bool kbn_query_still_fits(const kbn_query *query, const kbn_request *request);
-/* Sets the standing's warning, by what the host now knows. */
-void kbn_query_check_spelling(kbn_query *query);
+/* Fails if a word in it seems mistyped, by what the host now knows. */
+bool kbn_query_check_spelling(const kbn_query *query, kbn_error *err);
 
 void kbn_query_offer(kbn_query *query, const kbn_message *message, kbn_instant now);
 /* When it next has work, on the steady clock, or KBN_NEVER. */

@@ -110,7 +110,7 @@ static void review(kbn_core *core, kbn_subscriber *subscriber, const laggards *p
     }
     bool was_active = subscriber->active;
     subscriber->active |= !pending->any_reachable;
-    const char *warning = subscriber->query ? kbn_query_standing_of(subscriber->query)->warning.text : "";
+    const char *warning = subscriber->warning ? subscriber->warning : "";
     uint64_t status = kbn_hash_text(2 * (uint64_t)subscriber->skipped + subscriber->active, warning);
     status = kbn_hash_text(status, kbn_buffer_text(&pending->names)) | 1;
     if (status == subscriber->told)

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "core/parts.h"
+#include "kbn/base/text.h"
 #include "kbn/model/topic.h"
 
 /* A table is at most three times its requests, which are recoded as UTF-8. */
@@ -45,11 +46,19 @@ static bool read_request(kbn_core *core, kbn_subscriber *subscriber, kbn_error *
         return false;
     if (request->query && !kbn_queries_add(core, subscriber, err))
         return kbn_fail_within(err, "query");
-    if (request->query)
-        kbn_query_check_spelling(subscriber->query);
     subscriber->candidate = (kbn_candidate){
         request->wish, kbn_filter_parse(request->wish.where, core->ontology, err), .owner = subscriber};
     return subscriber->candidate.filter || kbn_fail_within(err, "where");
+}
+
+static void look_for_slips(kbn_subscriber *subscriber) {
+    kbn_error err;
+    bool sound = subscriber->query ? kbn_query_check_spelling(subscriber->query, &err)
+                                   : kbn_filter_check_types(subscriber->candidate.filter, &err);
+    free(subscriber->warning);
+    subscriber->warning = sound ? NULL : kbn_strdup(err.text);
+    if (!sound)
+        kbn_text_make_plain(subscriber->warning);
 }
 
 void kbn_subscription_halt(kbn_core *core, kbn_subscriber *subscriber) {
@@ -72,6 +81,7 @@ static void forget(kbn_core *core, kbn_subscriber *subscriber) {
     all->revision++;
     kbn_request_free(&subscriber->request);
     kbn_buffer_free(&subscriber->payload);
+    free(subscriber->warning);
     free(subscriber->name);
     free(subscriber);
 }
@@ -115,6 +125,7 @@ static bool put_in_force(kbn_core *core, kbn_subscriber *subscriber) {
         kbn_status_refuse(core, subscriber->name, &err);
         return false;
     }
+    look_for_slips(subscriber);
     kbn_matcher_add(&all->matcher, &subscriber->candidate, core->ontology);
     if (subscriber->request.until_wall_ms <= core->now.wall_ms) {
         kbn_status_expire(core, subscriber->name);

@@ -19,6 +19,7 @@ struct kbn_subscriber {
     kbn_buffer payload;
     kbn_request request;
     kbn_candidate candidate;
+    char *warning; /* of what seems to be a slip in its request, or NULL */
 
     kbn_filter_form *form;
     kbn_subscriber *coverer; /* itself if it is among the widest, and NULL until that is known */

@@ -100,6 +100,8 @@ def test_a_bad_subscription_is_refused_with_its_cause_and_none_sees_more_than_it
         assert status["state"] == "refused" and cause in status["error"], (request, status)
     assert "OWNER/ID" in bob.ask("bob", {"topic": "plant/#"})["error"]
     assert "retained" in bob.ask("bob/once", {"topic": "plant/#"}, retain=False)["error"]
+    status = bob.ask("bob/level", {"topic": "plant/#", "where": "prop.level > 3"})
+    assert status["state"] == "active" and status["warning"].startswith("prop.level is always a text")
 
     bob.ask("bob/all", '{"topic": "#",\r\n "where": null}\r\n'.encode("utf-8-sig"))
     bob.reaches("bob/all", {**ACTIVE, "narrowed_to": ["plant/#"]})

@@ -195,6 +195,31 @@ TEST(a_bad_filter_is_refused_with_its_column_and_cause) {
     }
 }
 
+TEST(a_property_that_is_not_taken_as_a_text_is_named) {
+    static const char *const cases[][2] = {
+        {"prop.level > 3", "prop.level"},
+        {"a = 1 AND 3 = prop.level", "prop.level"},
+        {"prop.level NOT IN (1, 2)", "prop.level"},
+        {"a > 2 * prop.level", "prop.level"},
+        {"a OR prop.on", "prop.on"},
+        {"prop.on", "prop.on"},
+        {"topic SUPERBAG ('a')", "topic"},
+        {"prop.level IN (3, '3') AND prop.a <> b AND topic LIKE 'a%' AND prop.b IS NULL", NULL},
+        {"prop.type IS_A e:Air OR RELATED(prop.id, e:in, e:hall) OR props.level > -3 OR topics", NULL},
+        {"", NULL},
+    };
+    ONTOLOGY *ontology = kbn_ontology_parse(plant, NULL);
+    for (size_t i = 0; i < KBN_COUNT(cases); i++) {
+        kbn_error err;
+        kbn_filter *filter = parse(cases[i][0], ontology);
+        if (kbn_filter_check_types(filter, &err) != !cases[i][1])
+            fail_with("%s", cases[i][0]);
+        if (cases[i][1])
+            assert_contains(err.text, cases[i][1]);
+        kbn_filter_free(filter);
+    }
+}
+
 #define TERMS "e:Sensor", "e:Heat", "e:Air", "e:Flow", "e:Temp", "e:t1", "e:room", "e:Concept"
 #define NUMBERS "-1", "0", "1", "2", "2.5", "3", "4", "5", "6", "9007199254740992", "9007199254740993"
 
@@ -381,6 +406,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_test_is_true_false_or_unknown),
         cmocka_unit_test(a_bad_filter_is_refused_with_its_column_and_cause),
+        cmocka_unit_test(a_property_that_is_not_taken_as_a_text_is_named),
         cmocka_unit_test(the_index_agrees_with_the_plain_evaluator_as_filters_come_and_go),
         cmocka_unit_test(covering_finds_what_a_person_would),
         cmocka_unit_test(covering_is_sound),

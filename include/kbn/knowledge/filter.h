@@ -11,6 +11,9 @@ typedef struct kbn_filter kbn_filter;
 kbn_filter *kbn_filter_parse(const char *text, const kbn_ontology *ontology, kbn_error *err);
 void kbn_filter_free(kbn_filter *filter); /* Accepts NULL. */
 
+/* Fails if it takes an MQTT message's topic or a user property for anything but a text. */
+bool kbn_filter_check_types(const kbn_filter *filter, kbn_error *err);
+
 /* The plain evaluator, which defines what a filter means. */
 bool kbn_filter_matches(const kbn_filter *filter, kbn_content *message);
 
