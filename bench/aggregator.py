@@ -1,7 +1,7 @@
 #!/usr/bin/python3
 """The aggregator beside VictoriaMetrics, Prometheus and the one-document method, all on loopback.
 
-Usage: bench/aggregator.py [cost] [latency] [document] [scale]     (default: all; about ten minutes)
+Usage: bench/aggregator.py [cost] [latency] [document] [scale] [reroute]     (default: all; about 15 minutes)
 """
 import http.client
 import json
@@ -180,6 +180,22 @@ def latency(table: Table) -> None:
         table.row(took <= most, what, f"{took:.1f} ms", "", "", f"≤ {most} ms")
 
 
+def reroute(table: Table) -> None:
+    with running("kbn") as server:
+        size = "--brokers", 10 * BROKERS
+        start = time.perf_counter()
+        server.fill(*size, "--rounds", 3)
+        milliseconds_until(server, "first", '<link to="site-00001" rtt_ms="1"/>', b"reroute")
+        first_s = time.perf_counter() - start
+        background = server.load(*size, "--first-round", 3, "--rounds", 14, "--paced")
+        times: list[float] = []
+        while background.poll() is None:
+            times.append(time_a_reroute(server, f"edge-{len(times)}"))
+    table.note("The first routes of 10,000 brokers", f"{first_s:.0f} s", "", "", "none")
+    table.note(f"Down to reroute there, median and worst of {len(times)}",
+               f"{median(times):,.0f} and {max(times):,.0f} ms", "", "", "none")
+
+
 def timed(action: Callable[[], object], before: Callable[[], object] = lambda: None) -> float:
     times = []
     for _ in range(5):
@@ -225,7 +241,7 @@ def scale(table: Table) -> None:
 
 
 def main() -> int:
-    parts = {part.__name__: part for part in (cost, latency, document, scale)}
+    parts = {part.__name__: part for part in (cost, latency, document, scale, reroute)}
     if not set(sys.argv[1:]) <= set(parts):
         sys.exit(__doc__)
     table = Table("Figure", "KBN", "Peer", "Ratio", "Target")

@@ -171,3 +171,7 @@ class Table:
     def row(self, met: bool, *cells: object) -> None:
         self.missed |= not met
         print("|", " | ".join(map(str, cells)), "| pass |" if met else "| **miss** |", flush=True)
+
+    def note(self, *cells: object) -> None:
+        """A figure that has no target."""
+        print("|", " | ".join(map(str, cells)), "| |", flush=True)

@@ -154,8 +154,8 @@ def main() -> int:
                                for runs in zip(*rounds))
     table.row(few >= 2 * clips, "Triples a second, without parsing", f"{few:,.0f}", f"CLIPS: {clips:,.0f}",
               f"{few / clips:.1f}", "≥ 2")
-    table.row(True, "The same through `kbnctl stream`, with parsing and JSON", f"{whole:,.0f}",
-              f"CLIPS, without: {clips:,.0f}", f"{whole / clips:.1f}", "none")
+    table.note("The same through `kbnctl stream`, with parsing and JSON", f"{whole:,.0f}",
+               f"CLIPS, without: {clips:,.0f}", f"{whole / clips:.1f}", "none")
     table.row(few < 1.1 * many, f"Time a triple with {MANY:,} classes, ns", f"{1e9 / many:.0f}",
               f"{FEW} classes: {1e9 / few:.0f}", f"{few / many:.2f}", "< 1.1")
     table.row(long < 1.05 * short, f"Peak memory after {10 * TRIPLES:,} triples, MB", f"{long:.1f}",
