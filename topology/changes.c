@@ -22,12 +22,15 @@ typedef struct {
 } comparison;
 
 static void pair_nodes(comparison *c, const kbn_graph *old, const kbn_graph *graph) {
+    c->nodes.items = kbn_alloc(graph->nodes.count + old->nodes.count, sizeof *c->nodes.items);
     for (uint32_t i = 0; i < graph->nodes.count; i++)
-        KBN_APPEND(c->nodes, (pairing){graph->nodes.items[i].name, KBN_NO_NODE, i});
+        c->nodes.items[c->nodes.count++] = (pairing){graph->nodes.items[i].name, KBN_NO_NODE, i};
     for (uint32_t i = 0; i < old->nodes.count; i++) {
         uint32_t place = c->translation.nodes[i];
-        if (place == KBN_NO_NODE)
-            place = (uint32_t)KBN_APPEND(c->nodes, (pairing){old->nodes.items[i].name, i, KBN_NO_NODE});
+        if (place == KBN_NO_NODE) {
+            place = (uint32_t)c->nodes.count++;
+            c->nodes.items[place] = (pairing){old->nodes.items[i].name, i, KBN_NO_NODE};
+        }
         c->nodes.items[place].before = i;
         c->place_of_old[i] = place;
     }

@@ -132,9 +132,12 @@ def test_a_term_that_seems_mistyped_gets_a_warning_and_still_matches(tmp_path):
     ("SELECT ?s { ?s <e:p> ?value FILTER(?val > 1) }", "nothing gives ?val a value; did you mean ?value?"),
     ("SELECT ?x { ?s <e:p> ?v }", "nothing gives ?x a value"),
     ("SELECT ?x { ?s <e:p> ?v } GROUP BY ?x", "nothing gives ?x a value"),
-    ("SELECT ?s { ?s <e:p> ?v } GROUP BY ?s HAVING (?v > 1)", "?v is neither in GROUP BY nor inside an aggregate"),
-    ("SELECT ?s { ?s <e:p> ?v } GROUP BY ?s ORDER BY ?v", "?v is neither in GROUP BY nor inside an aggregate"),
-    ("SELECT ?k (SUM(?v) AS ?n) { ?s <e:p> ?v } GROUP BY (STR(?s) AS ?k) HAVING (?n > MIN(?v)) ORDER BY ?k", ""),
+    ("SELECT ?s { ?s <e:p> ?v } GROUP BY ?s HAVING (?v > 1)",
+     "?v is neither in GROUP BY nor inside an aggregate"),
+    ("SELECT ?s { ?s <e:p> ?v } GROUP BY ?s ORDER BY ?v",
+     "?v is neither in GROUP BY nor inside an aggregate"),
+    ("SELECT ?k (SUM(?v) AS ?n) { ?s <e:p> ?v } GROUP BY (STR(?s) AS ?k) "
+     "HAVING (?n > MIN(?v)) ORDER BY ?k", ""),
     ("SELECT ?s { ?s <e:p> [] MINUS { ?s ?a 1 } FILTER NOT EXISTS { ?s ?b ?c FILTER(?c) } }", ""),
     ("SELECT * { { ?s <e:p> ?a } UNION { VALUES ?b { 1 } } OPTIONAL { BIND(1 AS ?c) } } ORDER BY ?c", "")])
 def test_a_variable_that_can_have_no_value_gets_a_warning(tmp_path, query, warning):
