@@ -2,10 +2,6 @@
 
 #include "reads.h"
 
-kbn_cursor kbn_cursor_of(const kbn_buffer *buffer) {
-    return kbn_cursor_over(kbn_buffer_text(buffer), buffer->size);
-}
-
 void kbn_record_append(kbn_buffer *batch, kbn_record_kind kind, const kbn_buffer *content) {
     kbn_put_uint(batch, kind);
     kbn_put_bytes(batch, kbn_buffer_text(content), content->size);

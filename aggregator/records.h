@@ -46,5 +46,3 @@ bool kbn_setting_decode(kbn_cursor in, kbn_setting *setting); /* It borrows from
 void kbn_next_hop_change_encode(const kbn_next_hop_change *change, kbn_buffer *out);
 void kbn_put_link_key(kbn_buffer *out, const kbn_link_key *key);
 kbn_link_key kbn_get_link_key(kbn_cursor *in);
-
-kbn_cursor kbn_cursor_of(const kbn_buffer *buffer);

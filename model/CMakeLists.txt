@@ -1,1 +1,1 @@
-kbn_library(model USES base PACKAGES libxml-2.0 uuid)
+kbn_library(model USES base PACKAGES libxml-2.0 jansson uuid)

@@ -14,7 +14,7 @@
 #include "kbn/knowledge/ontology.h"
 #include "kbn/model/router_status.h"
 #include "kbn/topology/cost.h"
-#include "kbn/topology/routes.h"
+#include "kbn/topology/map.h"
 
 typedef struct kbn_core kbn_core;
 typedef struct kbn_site kbn_site;
@@ -142,20 +142,6 @@ void kbn_core_receive(kbn_core *core, const char *neighbour, const void *envelop
 
 /* From the aggregators. */
 
-/* When a drain or a pin ends. `to` is KBN_NO_NODE for the drain of a broker. */
-typedef struct {
-    bool pin;
-    uint32_t from, to;
-    int64_t wall_ms;
-} kbn_lapse;
-
-typedef struct {
-    kbn_routes *routes;
-    KBN_ARRAY(kbn_lapse) lapses;
-    KBN_ARRAY(kbn_uuid) disabled; /* links that a rule forbids */
-} kbn_map;
-
-void kbn_map_free(kbn_map *map);
 void kbn_core_set_map(kbn_core *core, kbn_map *map);   /* Takes it over, and leaves it empty. */
 void kbn_core_set_guided(kbn_core *core, bool guided); /* Whether an aggregator answers. */
 void kbn_core_set_standby(kbn_core *core, bool called_for);

@@ -12,13 +12,6 @@ enum {
 #define NEVER_MOVE 1.0
 #define CLEAR_GAIN 0.3
 
-void kbn_map_free(kbn_map *map) {
-    kbn_routes_free(map->routes);
-    free(map->disabled.items);
-    free(map->lapses.items);
-    *map = (kbn_map){0};
-}
-
 void kbn_core_set_map(kbn_core *core, kbn_map *map) {
     kbn_map_free(&core->map);
     core->map = *map;
@@ -40,19 +33,19 @@ static bool is_disabled(const kbn_core *core, kbn_uuid link) {
 }
 
 /* An aggregator ends drains and pins by itself. Without one, they must end all the same. */
-static bool is_over(const kbn_core *core, const kbn_lapse *lapse) {
+static bool is_over(const kbn_core *core, const kbn_override_expiry *lapse) {
     return !core->guided && lapse->wall_ms <= core->now.wall_ms;
 }
 
 static size_t count_lapsed(const kbn_core *core) {
     size_t count = 0;
-    KBN_EACH (lapse, core->map.lapses)
+    KBN_EACH (lapse, core->map.expiries)
         count += is_over(core, lapse);
     return count;
 }
 
 static bool has_lapsed(const kbn_core *core, bool pin, uint32_t from, uint32_t to) {
-    KBN_EACH (lapse, core->map.lapses)
+    KBN_EACH (lapse, core->map.expiries)
         if (lapse->pin == pin && lapse->from == from && lapse->to == to && is_over(core, lapse))
             return true;
     return false;

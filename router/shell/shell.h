@@ -122,8 +122,3 @@ typedef struct {
 void kbn_link_remedies_take(kbn_router *router, kbn_link_remedies *remedies, const json_t *alert);
 void kbn_link_remedies_take_all(kbn_router *router, kbn_link_remedies *remedies, const json_t *alerts);
 void kbn_link_remedies_free(kbn_link_remedies *remedies);
-
-/* map.c */
-/* Reads /api/v1/map. Either way the caller frees `map`. */
-bool kbn_map_parse(const json_t *document, kbn_map *map, kbn_error *err);
-const char *kbn_json_text(const json_t *object, const char *key); /* Or NULL. */

@@ -1,6 +1,5 @@
 #include "wire/batch.h"
 
-#include <endian.h>
 #include <string.h>
 
 enum { QOS_BITS = 3, RETAIN = 4, EXPIRES = 8, REPAIR = 16, SUBSCRIBABLE = 32 };
@@ -99,25 +98,4 @@ void kbn_mask_set(kbn_buffer *mask, uint32_t slot) {
 
 bool kbn_mask_has(kbn_cursor mask, uint32_t slot) {
     return slot / 8 < kbn_cursor_left(mask) && mask.at[slot / 8] & 1U << slot % 8;
-}
-
-uint64_t kbn_hash_number(uint64_t seed, uint64_t number) {
-    uint64_t mixed = (seed ^ number) * UINT64_C(0x9e3779b97f4a7c15) + 1;
-    return mixed ^ mixed >> 29;
-}
-
-uint64_t kbn_hash(uint64_t seed, const void *bytes, size_t size) {
-    uint64_t word, hash = kbn_hash_number(seed, size);
-    const uint8_t *at = bytes;
-    for (; size >= sizeof word; size -= sizeof word, at += sizeof word) {
-        memcpy(&word, at, sizeof word);
-        hash = kbn_hash_number(hash, le64toh(word));
-    }
-    for (word = 0; size; size--)
-        word = word << 8 | *at++;
-    return kbn_hash_number(kbn_hash_number(hash, word), 0);
-}
-
-uint64_t kbn_hash_text(uint64_t seed, const char *text) {
-    return kbn_hash(seed, text, strlen(text));
 }

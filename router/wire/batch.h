@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "kbn/base/hash.h"
 #include "kbn/model/message.h"
 
 /* Of two retained values for a topic, the one with the later version wins on every site. */
@@ -39,16 +40,3 @@ size_t kbn_batch_prune(kbn_cursor batch, kbn_cursor mask, kbn_buffer *out);
 
 void kbn_mask_set(kbn_buffer *mask, uint32_t slot);
 bool kbn_mask_has(kbn_cursor mask, uint32_t slot);
-
-static inline size_t kbn_cursor_left(kbn_cursor in) {
-    return (size_t)(in.end - in.at);
-}
-
-static inline kbn_cursor kbn_cursor_of(const kbn_buffer *buffer) {
-    return kbn_cursor_over(kbn_buffer_text(buffer), buffer->size);
-}
-
-/* The same on every host. Not for secrets. */
-uint64_t kbn_hash(uint64_t seed, const void *bytes, size_t size);
-uint64_t kbn_hash_text(uint64_t seed, const char *text);
-uint64_t kbn_hash_number(uint64_t seed, uint64_t number);

@@ -30,6 +30,14 @@ kbn_cursor kbn_get_bytes(kbn_cursor *in);
 const char *kbn_get_string(kbn_cursor *in);
 KBN_NONNULL const char *kbn_get_text(kbn_cursor *in); /* A string that must not be NULL. */
 
+static inline kbn_cursor kbn_cursor_of(const kbn_buffer *buffer) {
+    return kbn_cursor_over(kbn_buffer_text(buffer), buffer->size);
+}
+
+static inline size_t kbn_cursor_left(kbn_cursor in) {
+    return (size_t)(in.end - in.at);
+}
+
 static inline uint64_t kbn_zigzag(int64_t value) {
     return ((uint64_t)value << 1) ^ (value < 0 ? UINT64_MAX : 0);
 }

@@ -1,12 +1,9 @@
+#include "kbn/topology/map.h"
+
 #include <string.h>
 
+#include "kbn/base/clock.h"
 #include "kbn/base/text.h"
-#include "shell/shell.h"
-#include "wire/parcel.h"
-
-const char *kbn_json_text(const json_t *object, const char *key) {
-    return json_string_value(json_object_get(object, key));
-}
 
 static kbn_milli cost_in(const json_t *object, const char *key) {
     double cost = json_number_value(json_object_get(object, key));
@@ -76,15 +73,16 @@ static void read_next_hops(const char *hops, uint32_t from, kbn_routes *routes) 
     }
 }
 
-static void read_lapses(const json_t *overrides, bool pin, kbn_map *map) {
+static void read_expiries(const json_t *overrides, bool pin, kbn_map *map) {
     const kbn_graph *graph = kbn_routes_graph(map->routes);
     size_t i;
     const json_t *item;
     json_array_foreach(overrides, i, item) {
-        kbn_lapse lapse = {pin, node_in(graph, item, "from"), node_in(graph, item, "to"), 0};
+        kbn_override_expiry expiry = {
+            .pin = pin, .from = node_in(graph, item, "from"), .to = node_in(graph, item, "to")};
         const char *until = kbn_json_text(item, "until");
-        if (until && kbn_time_parse(until, &lapse.wall_ms, NULL))
-            KBN_APPEND(map->lapses, lapse);
+        if (until && kbn_time_parse(until, &expiry.wall_ms, NULL))
+            KBN_APPEND(map->expiries, expiry);
     }
 }
 
@@ -99,12 +97,19 @@ bool kbn_map_parse(const json_t *document, kbn_map *map, kbn_error *err) {
     json_array_foreach(brokers, i, item) {
         read_next_hops(kbn_json_text(item, "next_hops"), (uint32_t)i, map->routes);
     }
-    read_lapses(json_object_get(document, "pins"), true, map);
-    read_lapses(json_object_get(document, "drains"), false, map);
+    read_expiries(json_object_get(document, "pins"), true, map);
+    read_expiries(json_object_get(document, "drains"), false, map);
     json_array_foreach(json_object_get(document, "bans"), i, item) {
         kbn_uuid id;
         if (id_in(item, &id))
             KBN_APPEND(map->disabled, id);
     }
     return true;
+}
+
+void kbn_map_free(kbn_map *map) {
+    kbn_routes_free(map->routes);
+    free(map->disabled.items);
+    free(map->expiries.items);
+    *map = (kbn_map){0};
 }
