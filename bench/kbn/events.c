@@ -10,26 +10,26 @@ static bool is_term(kbn_field_type type) {
 
 /* Publishers use the first half of the values, by rank. Subscribers use the second for the ranks that they do
  * not share. */
-static size_t draw_rank(kbn_traffic *t, size_t half, bool subscriber) {
+static size_t draw_rank(kbn_bench_traffic *t, size_t half, bool subscriber) {
     size_t rank = kbn_chance_zipf(&t->random, half, t->scenario->zipf);
     kbn_random of_rank = {rank + (uint64_t)t->scenario->seed * half};
     return subscriber && !kbn_random_chance(&of_rank, t->scenario->overlap_pct / 100) ? half + rank : rank;
 }
 
-static kbn_term draw_term(kbn_traffic *t, kbn_field_type type, bool subscriber) {
+static kbn_term draw_term(kbn_bench_traffic *t, kbn_field_type type, bool subscriber) {
     const kbn_term_pool *pool = &t->vocabulary->pools[type];
     return pool->items[draw_rank(t, pool->count / 2, subscriber)];
 }
 
 /* Any kind of the term but its topmost, which says next to nothing. */
-static kbn_term draw_kind(kbn_traffic *t, kbn_term term) {
+static kbn_term draw_kind(kbn_bench_traffic *t, kbn_term term) {
     const kbn_ontology *ontology = t->vocabulary->ontology;
     kbn_terms kinds = kbn_ontology_kinds(ontology, term);
     kbn_term kind = kinds.items[kbn_random_below(&t->random, kinds.count)];
     return kbn_ontology_kinds(ontology, kind).count > 1 ? kind : term;
 }
 
-static void add_value(kbn_traffic *t, kbn_field_type type, bool subscriber, kbn_buffer *out) {
+static void add_value(kbn_bench_traffic *t, kbn_field_type type, bool subscriber, kbn_buffer *out) {
     size_t values = (size_t)t->scenario->values;
     const char *quote = subscriber ? "'" : "\"";
     if (type == KBN_FIELD_NUMBER)
@@ -43,7 +43,7 @@ static void add_value(kbn_traffic *t, kbn_field_type type, bool subscriber, kbn_
                           kbn_ontology_iri(t->vocabulary->ontology, draw_term(t, type, subscriber)));
 }
 
-static void add_test(kbn_traffic *t, size_t attribute, kbn_buffer *out) {
+static void add_test(kbn_bench_traffic *t, size_t attribute, kbn_buffer *out) {
     kbn_field_type type = t->attributes.items[attribute];
     kbn_test_kind kind =
         type == KBN_FIELD_FLAG
@@ -77,7 +77,7 @@ static bool picks(kbn_random *random, size_t *wanted, size_t left) {
     return picked;
 }
 
-static char *draw_filter(kbn_traffic *t) {
+static char *draw_filter(kbn_bench_traffic *t) {
     kbn_buffer text = {0};
     size_t wanted = 2 + kbn_chance_poisson(&t->random, t->scenario->predicates - 2);
     for (size_t i = 0; i < t->attributes.count; i++) {
@@ -89,7 +89,7 @@ static char *draw_filter(kbn_traffic *t) {
     return kbn_buffer_take(&text);
 }
 
-static void draw_message(kbn_traffic *t) {
+static void draw_message(kbn_bench_traffic *t) {
     kbn_buffer_truncate(&t->payload, 0);
     kbn_buffer_printf(&t->payload, "{\"n\":%zu", t->published++);
     size_t wanted = kbn_chance_poisson(&t->random, t->scenario->fields);
@@ -103,7 +103,7 @@ static void draw_message(kbn_traffic *t) {
 }
 
 /* As near to the mix as their number allows. Classes stand in for a sort of term that the ontology lacks. */
-static void choose_attributes(kbn_traffic *t) {
+static void choose_attributes(kbn_bench_traffic *t) {
     const kbn_scenario *s = t->scenario;
     double total = 0, so_far = 0;
     for (size_t type = 0; type < KBN_FIELD_TYPES; type++)
@@ -116,7 +116,7 @@ static void choose_attributes(kbn_traffic *t) {
     }
 }
 
-static void schedule(kbn_traffic *t, uint64_t now_us, uint64_t what) {
+static void schedule(kbn_bench_traffic *t, uint64_t now_us, uint64_t what) {
     const kbn_scenario *s = t->scenario;
     double mean_s = what == PUBLICATION                 ? 1 / s->rate
                     : t->subscribers.items[what].active ? s->active_s
@@ -125,8 +125,9 @@ static void schedule(kbn_traffic *t, uint64_t now_us, uint64_t what) {
         kbn_heap_push(&t->due, now_us + (uint64_t)(kbn_chance_exponential(&t->random, mean_s) * 1e6), what);
 }
 
-kbn_traffic kbn_traffic_make(const kbn_scenario *scenario, const kbn_vocabulary *vocabulary, size_t sites) {
-    kbn_traffic t = {scenario, vocabulary, .random = {(uint64_t)scenario->seed + 3}};
+kbn_bench_traffic kbn_bench_traffic_make(const kbn_scenario *scenario, const kbn_vocabulary *vocabulary,
+                                         size_t sites) {
+    kbn_bench_traffic t = {scenario, vocabulary, .random = {(uint64_t)scenario->seed + 3}};
     choose_attributes(&t);
     size_t publishers = (size_t)scenario->publishers;
     for (uint32_t site = 0; site < sites; site++)
@@ -134,7 +135,7 @@ kbn_traffic kbn_traffic_make(const kbn_scenario *scenario, const kbn_vocabulary 
             KBN_APPEND(t.publishers, site);
     double active_share = KBN_MAX(scenario->active_s / (scenario->active_s + scenario->idle_s), 0.1);
     while ((double)t.subscribers.count < scenario->filters / active_share) {
-        kbn_subscriber subscriber = {.text = draw_filter(&t)};
+        kbn_bench_subscriber subscriber = {.text = draw_filter(&t)};
         subscriber.filter = kbn_filter_parse(subscriber.text, vocabulary->ontology, NULL);
         subscriber.site = (uint32_t)kbn_random_below(&t.random, sites);
         subscriber.active = kbn_random_chance(&t.random, active_share);
@@ -144,10 +145,10 @@ kbn_traffic kbn_traffic_make(const kbn_scenario *scenario, const kbn_vocabulary 
     return t;
 }
 
-kbn_traffic_event kbn_traffic_next(kbn_traffic *traffic) {
+kbn_bench_traffic_event kbn_bench_traffic_next(kbn_bench_traffic *traffic) {
     kbn_heap_item next = {0};
     kbn_heap_pop(&traffic->due, &next);
-    kbn_traffic_event event = {.time_s = (double)next.key / 1e6};
+    kbn_bench_traffic_event event = {.time_s = (double)next.key / 1e6};
     if (next.value == PUBLICATION) {
         event.origin =
             traffic->publishers.items[kbn_random_below(&traffic->random, traffic->publishers.count)];
@@ -161,7 +162,7 @@ kbn_traffic_event kbn_traffic_next(kbn_traffic *traffic) {
     return event;
 }
 
-void kbn_traffic_free(kbn_traffic *traffic) {
+void kbn_bench_traffic_free(kbn_bench_traffic *traffic) {
     KBN_EACH (subscriber, traffic->subscribers) {
         free(subscriber->text);
         kbn_filter_free(subscriber->filter);

@@ -11,27 +11,28 @@ typedef struct {
     char *text;
     kbn_filter *filter;
     bool active;
-} kbn_subscriber;
+} kbn_bench_subscriber;
 
 typedef struct {
     const kbn_scenario *scenario;
     const kbn_vocabulary *vocabulary;
-    KBN_ARRAY(kbn_subscriber) subscribers;
+    KBN_ARRAY(kbn_bench_subscriber) subscribers;
     KBN_ARRAY(uint32_t) publishers;
     KBN_ARRAY(kbn_field_type) attributes;
     kbn_heap due; /* in microseconds: a subscriber's position, or none for the next publication */
     kbn_random random;
     kbn_buffer payload;
     size_t published;
-} kbn_traffic;
+} kbn_bench_traffic;
 
 typedef struct {
     double time_s;
-    const kbn_subscriber *switched; /* or NULL for a publication: */
+    const kbn_bench_subscriber *switched; /* or NULL for a publication: */
     uint32_t origin;
     const kbn_buffer *payload; /* JSON, with its number from 0 in "n"; good until the next event */
-} kbn_traffic_event;
+} kbn_bench_traffic_event;
 
-kbn_traffic kbn_traffic_make(const kbn_scenario *scenario, const kbn_vocabulary *vocabulary, size_t sites);
-kbn_traffic_event kbn_traffic_next(kbn_traffic *traffic);
-void kbn_traffic_free(kbn_traffic *traffic);
+kbn_bench_traffic kbn_bench_traffic_make(const kbn_scenario *scenario, const kbn_vocabulary *vocabulary,
+                                         size_t sites);
+kbn_bench_traffic_event kbn_bench_traffic_next(kbn_bench_traffic *traffic);
+void kbn_bench_traffic_free(kbn_bench_traffic *traffic);

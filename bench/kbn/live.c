@@ -32,7 +32,7 @@ typedef struct {
 struct live {
     uv_loop_t loop;
     KBN_ARRAY(site) sites;
-    kbn_traffic traffic;
+    kbn_bench_traffic traffic;
     size_t *owed_from; /* by subscriber: one more than the first publication that it is owed, or 0 */
     KBN_ARRAY(publication) published;
     kbn_table received; /* by subscriber and publication */
@@ -134,7 +134,7 @@ static void publish(live *l, uint32_t at, const char *topic, const char *payload
         s->mqtt, &(kbn_message){topic, payload, strlen(payload), .qos = 1, .retain = retain}, NULL, NULL);
 }
 
-static void announce(live *l, const kbn_subscriber *subscriber, bool active) {
+static void announce(live *l, const kbn_bench_subscriber *subscriber, bool active) {
     size_t position = (size_t)(subscriber - l->traffic.subscribers.items);
     KBN_AUTO_FREE char *topic = kbn_format("kbn/subscribe/" OWNER "/%zu", position);
     KBN_AUTO_BUFFER request = {0};
@@ -168,8 +168,8 @@ static bool subscribe_all(live *l) {
 static void play(live *l) {
     int64_t began_ns = kbn_steady_ns();
     l->envelope_bytes = 0;
-    for (kbn_traffic_event event;
-         !l->failed && (event = kbn_traffic_next(&l->traffic)).time_s < l->traffic.scenario->seconds;) {
+    for (kbn_bench_traffic_event event;
+         !l->failed && (event = kbn_bench_traffic_next(&l->traffic)).time_s < l->traffic.scenario->seconds;) {
         while ((double)(kbn_steady_ns() - began_ns) < event.time_s * 1e9 && take_turn(l))
             continue;
         if (event.switched) {
@@ -260,7 +260,7 @@ bool kbn_run_live(const kbn_scenario *scenario, const kbn_vocabulary *vocabulary
     bool exact = kbn_list_parse(scenario->live_urls, &arena, &urls, err) && connect_all(&l, &urls) &&
                  (urls.count || kbn_fail(err, "--live names no broker"));
     if (exact) {
-        l.traffic = kbn_traffic_make(scenario, vocabulary, urls.count);
+        l.traffic = kbn_bench_traffic_make(scenario, vocabulary, urls.count);
         l.owed_from = kbn_alloc(l.traffic.subscribers.count, sizeof *l.owed_from);
         exact = subscribe_all(&l) && measure(&l);
         unsubscribe_all(&l);
@@ -272,7 +272,7 @@ bool kbn_run_live(const kbn_scenario *scenario, const kbn_vocabulary *vocabulary
     kbn_handle_free(timer);
     uv_run(&l.loop, UV_RUN_DEFAULT);
     uv_loop_close(&l.loop);
-    kbn_traffic_free(&l.traffic);
+    kbn_bench_traffic_free(&l.traffic);
     kbn_table_clear(&l.received, NULL);
     kbn_content_free(l.content);
     void *arrays[] = {urls.items, l.sites.items, l.owed_from, l.published.items, l.delays_ns.items};

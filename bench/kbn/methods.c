@@ -4,7 +4,7 @@
 
 enum { BROKERS_SAMPLED = 6 };
 
-static void drop_plan(kbn_way_set *ways, const kbn_tables *tables) {
+static void drop_plan(kbn_way_set *ways, const kbn_bench_tables *tables) {
     for (size_t site = 0; ways->dispatchers && site < tables->sites; site++)
         kbn_dispatcher_free(ways->dispatchers[site]);
     for (size_t i = 0; ways->channels_of && i < tables->traffic->subscribers.count; i++)
@@ -14,7 +14,7 @@ static void drop_plan(kbn_way_set *ways, const kbn_tables *tables) {
     kbn_channels_free(&ways->plan);
 }
 
-void kbn_way_set_replan(kbn_way_set *ways, const kbn_tables *tables, kbn_channel_plan plan) {
+void kbn_way_set_replan(kbn_way_set *ways, const kbn_bench_tables *tables, kbn_channel_plan plan) {
     drop_plan(ways, tables);
     *ways = (kbn_way_set){ways->routes, plan, kbn_alloc(tables->sites, sizeof(kbn_dispatcher *)),
                           kbn_alloc(tables->traffic->subscribers.count, sizeof *ways->channels_of)};
@@ -23,7 +23,7 @@ void kbn_way_set_replan(kbn_way_set *ways, const kbn_tables *tables, kbn_channel
             KBN_APPEND(ways->channels_of[*position], channel);
 }
 
-void kbn_way_set_free(kbn_way_set *ways, const kbn_tables *tables) {
+void kbn_way_set_free(kbn_way_set *ways, const kbn_bench_tables *tables) {
     drop_plan(ways, tables);
     kbn_routes_free(ways->routes);
 }
@@ -50,12 +50,12 @@ static void send_along(kbn_carrier *c, const kbn_dispatch *tree) {
 }
 
 static const kbn_dispatch *choose(kbn_carrier *c, kbn_way_set *ways) {
-    kbn_tables_match(c->tables, c->payload);
+    kbn_bench_tables_match(c->tables, c->payload);
     return kbn_dispatcher_choose(dispatcher_of(c, ways), c->tables->wanting.items, c->tables->wanting.count);
 }
 
 static void unicast(kbn_carrier *c, kbn_way_set *ways) {
-    kbn_tables_match(c->tables, c->payload);
+    kbn_bench_tables_match(c->tables, c->payload);
     KBN_EACH (site, c->tables->wanting)
         for (const kbn_edge *edge = kbn_routes_next(ways->routes, c->origin, site->node); edge;
              edge = kbn_routes_next(ways->routes, edge->to, site->node))
@@ -66,7 +66,7 @@ static void unicast(kbn_carrier *c, kbn_way_set *ways) {
 static void filter_at_each_hop(kbn_carrier *c, kbn_way_set *ways) {
     send_along(c, choose(c, ways));
     for (size_t hop = 0; hop < c->crossings; hop++)
-        kbn_tables_match(c->tables, c->payload);
+        kbn_bench_tables_match(c->tables, c->payload);
 }
 
 static void prune(kbn_carrier *c, kbn_way_set *ways) {
@@ -86,7 +86,7 @@ static bool enters(const kbn_way_set *ways, const bool *head_matches, uint32_t c
 
 /* Every member gets all that enters a channel. The routes serve the wanting sites that this leaves out. */
 static void flood_channels(kbn_carrier *c, kbn_way_set *ways) {
-    kbn_tables_match(c->tables, c->payload);
+    kbn_bench_tables_match(c->tables, c->payload);
     bool head_matches[KBN_MAX_CHANNELS] = {0};
     KBN_EACH (position, c->tables->matched)
         KBN_EACH (channel, ways->channels_of[*position])
@@ -110,7 +110,7 @@ static void flood_channels(kbn_carrier *c, kbn_way_set *ways) {
 }
 
 static void plan_each_message(kbn_carrier *c, kbn_way_set *ways) {
-    kbn_tables_match(c->tables, c->payload);
+    kbn_bench_tables_match(c->tables, c->payload);
     const kbn_graph *graph = kbn_routes_graph(ways->routes);
     KBN_AUTO(kbn_tree_free)
     kbn_tree tree = kbn_tree_plan(
@@ -140,7 +140,7 @@ static double heads_and_strays(const kbn_carrier *c, const kbn_way_set *ways) {
 /* For each neighbour, the filters behind it that no other of those covers. The mean of a few brokers. */
 static double covers_by_neighbour(const kbn_carrier *c, const kbn_way_set *ways) {
     const kbn_graph *graph = kbn_routes_graph(ways->routes);
-    const kbn_traffic *traffic = c->tables->traffic;
+    const kbn_bench_traffic *traffic = c->tables->traffic;
     KBN_AUTO_FREE size_t *coverers = kbn_alloc(traffic->subscribers.count, sizeof *coverers);
     size_t entries = 0;
     for (size_t sample = 0; sample < BROKERS_SAMPLED; sample++) {
@@ -153,7 +153,7 @@ static double covers_by_neighbour(const kbn_carrier *c, const kbn_way_set *ways)
                     kbn_routes_next(ways->routes, broker, traffic->subscribers.items[i].site) ==
                         &graph->edges.items[edge])
                     KBN_APPEND(behind, i);
-            entries += kbn_tables_cover(c->tables, &behind, coverers);
+            entries += kbn_bench_tables_cover(c->tables, &behind, coverers);
             free(behind.items);
         }
     }

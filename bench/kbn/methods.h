@@ -19,7 +19,7 @@ typedef enum {
 } kbn_ways;
 
 typedef struct {
-    kbn_tables *tables;
+    kbn_bench_tables *tables;
     kbn_way_set ways[KBN_WAY_SETS];
     /* The message in hand: */
     uint32_t origin;
@@ -43,5 +43,5 @@ enum { KBN_METHODS = 7, KBN_BASELINE_METHOD = 1 };
 extern const kbn_method kbn_methods[KBN_METHODS];
 
 /* Takes over the plan. */
-void kbn_way_set_replan(kbn_way_set *ways, const kbn_tables *tables, kbn_channel_plan plan);
-void kbn_way_set_free(kbn_way_set *ways, const kbn_tables *tables);
+void kbn_way_set_replan(kbn_way_set *ways, const kbn_bench_tables *tables, kbn_channel_plan plan);
+void kbn_way_set_free(kbn_way_set *ways, const kbn_bench_tables *tables);

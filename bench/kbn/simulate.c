@@ -25,7 +25,7 @@ typedef struct {
 } simulation;
 
 static void replan(simulation *s) {
-    const kbn_tables *tables = s->carrier.tables;
+    const kbn_bench_tables *tables = s->carrier.tables;
     size_t count = tables->traffic->subscribers.count;
     KBN_AUTO_FREE kbn_channel_filter *filters = kbn_alloc(count, sizeof *filters);
     KBN_AUTO_FREE kbn_tree_member *sites = kbn_alloc(count, sizeof *sites);
@@ -38,7 +38,7 @@ static void replan(simulation *s) {
             KBN_APPEND(announced, i);
     }
     int64_t began_ns = kbn_steady_ns();
-    kbn_tables_cover(tables, &announced, coverers);
+    kbn_bench_tables_cover(tables, &announced, coverers);
     KBN_EACH (position, announced)
         filters[*position].coverer = coverers[position - announced.items];
     free(announced.items);
@@ -86,14 +86,14 @@ static bool carry(kbn_carrier *c, const kbn_method *method, tally *t, kbn_error 
     return true;
 }
 
-static bool publish(simulation *s, kbn_traffic_event event, kbn_error *err) {
+static bool publish(simulation *s, kbn_bench_traffic_event event, kbn_error *err) {
     kbn_carrier *c = &s->carrier;
     c->origin = event.origin, c->payload = event.payload;
-    kbn_tables_match(c->tables, event.payload);
+    kbn_bench_tables_match(c->tables, event.payload);
     keep_sample(s, event.origin);
     if (!s->plans)
         return true;
-    if (s->messages++ % VERIFIED_EVERY == 0 && !kbn_tables_verify(c->tables))
+    if (s->messages++ % VERIFIED_EVERY == 0 && !kbn_bench_tables_verify(c->tables))
         return kbn_fail(err, "the tables and the plain evaluator disagree on %s", event.payload->data);
     s->matches += (double)c->tables->matched.count;
     s->sites += (double)c->tables->wanting.count;
@@ -134,14 +134,14 @@ static void print(const simulation *s, const kbn_vocabulary *vocabulary) {
     }
 }
 
-static bool play(simulation *s, kbn_traffic *traffic, kbn_error *err) {
+static bool play(simulation *s, kbn_bench_traffic *traffic, kbn_error *err) {
     const kbn_scenario *scenario = traffic->scenario;
-    for (kbn_traffic_event event;
-         (event = kbn_traffic_next(traffic)).time_s < scenario->replan_s + scenario->seconds;) {
+    for (kbn_bench_traffic_event event;
+         (event = kbn_bench_traffic_next(traffic)).time_s < scenario->replan_s + scenario->seconds;) {
         if (event.time_s >= (double)(s->plans + 1) * scenario->replan_s)
             replan(s);
         if (event.switched)
-            kbn_tables_refresh(s->carrier.tables, event.switched->site);
+            kbn_bench_tables_refresh(s->carrier.tables, event.switched->site);
         else if (!publish(s, event, err))
             return false;
     }
@@ -153,8 +153,9 @@ bool kbn_run_simulated(const kbn_scenario *scenario, const kbn_vocabulary *vocab
     if (!kbn_network_make(scenario, &graph, err))
         return false;
     size_t sites = graph.nodes.count;
-    KBN_AUTO(kbn_traffic_free) kbn_traffic traffic = kbn_traffic_make(scenario, vocabulary, sites);
-    KBN_AUTO(kbn_tables_free) kbn_tables tables = kbn_tables_make(&traffic, sites);
+    KBN_AUTO(kbn_bench_traffic_free)
+    kbn_bench_traffic traffic = kbn_bench_traffic_make(scenario, vocabulary, sites);
+    KBN_AUTO(kbn_bench_tables_free) kbn_bench_tables tables = kbn_bench_tables_make(&traffic, sites);
     KBN_AUTO_FREE kbn_milli *arrivals = kbn_alloc(sites, sizeof *arrivals),
                             *delays = kbn_alloc(sites, sizeof *delays);
     KBN_AUTO_FREE simulation *s = kbn_alloc(1, sizeof *s);

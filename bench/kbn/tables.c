@@ -1,6 +1,7 @@
 #include "tables.h"
 
-size_t kbn_tables_cover(const kbn_tables *tables, const kbn_filter_numbers *positions, size_t *coverers) {
+size_t kbn_bench_tables_cover(const kbn_bench_tables *tables, const kbn_filter_numbers *positions,
+                              size_t *coverers) {
     KBN_AUTO_FREE const kbn_filter **filters = kbn_alloc(positions->count, sizeof(kbn_filter *));
     for (size_t i = 0; i < positions->count; i++)
         filters[i] = tables->traffic->subscribers.items[positions->items[i]].filter;
@@ -13,8 +14,8 @@ size_t kbn_tables_cover(const kbn_tables *tables, const kbn_filter_numbers *posi
     return uncovered;
 }
 
-void kbn_tables_refresh(kbn_tables *tables, uint32_t site) {
-    const kbn_subscriber *subscribers = tables->traffic->subscribers.items;
+void kbn_bench_tables_refresh(kbn_bench_tables *tables, uint32_t site) {
+    const kbn_bench_subscriber *subscribers = tables->traffic->subscribers.items;
     kbn_filter_numbers active = {0};
     KBN_EACH (position, tables->at_site[site]) {
         if (tables->numbers[*position]) {
@@ -26,7 +27,7 @@ void kbn_tables_refresh(kbn_tables *tables, uint32_t site) {
             KBN_APPEND(active, *position);
     }
     KBN_AUTO_FREE size_t *coverers = kbn_alloc(active.count, sizeof *coverers);
-    tables->announced += kbn_tables_cover(tables, &active, coverers);
+    tables->announced += kbn_bench_tables_cover(tables, &active, coverers);
     KBN_EACH (position, active) {
         if (coverers[position - active.items] != *position)
             continue;
@@ -38,20 +39,20 @@ void kbn_tables_refresh(kbn_tables *tables, uint32_t site) {
     free(active.items);
 }
 
-kbn_tables kbn_tables_make(const kbn_traffic *traffic, size_t sites) {
-    kbn_tables tables = {traffic, kbn_index_new(traffic->vocabulary->ontology), kbn_content_new(),
-                         .sites = sites};
+kbn_bench_tables kbn_bench_tables_make(const kbn_bench_traffic *traffic, size_t sites) {
+    kbn_bench_tables tables = {traffic, kbn_index_new(traffic->vocabulary->ontology), kbn_content_new(),
+                               .sites = sites};
     tables.at_site = kbn_alloc(sites, sizeof *tables.at_site);
     tables.listed = kbn_alloc(sites, sizeof *tables.listed);
     tables.numbers = kbn_alloc(traffic->subscribers.count, sizeof *tables.numbers);
     for (uint32_t i = 0; i < traffic->subscribers.count; i++)
         KBN_APPEND(tables.at_site[traffic->subscribers.items[i].site], i);
     for (uint32_t site = 0; site < sites; site++)
-        kbn_tables_refresh(&tables, site);
+        kbn_bench_tables_refresh(&tables, site);
     return tables;
 }
 
-void kbn_tables_match(kbn_tables *tables, const kbn_buffer *payload) {
+void kbn_bench_tables_match(kbn_bench_tables *tables, const kbn_buffer *payload) {
     KBN_EACH (site, tables->wanting)
         tables->listed[site->node] = false;
     tables->matched.count = tables->wanting.count = 0;
@@ -67,11 +68,11 @@ void kbn_tables_match(kbn_tables *tables, const kbn_buffer *payload) {
     }
 }
 
-bool kbn_tables_verify(kbn_tables *tables) {
+bool kbn_bench_tables_verify(kbn_bench_tables *tables) {
     for (size_t site = 0; site < tables->sites; site++) {
         bool wants = false;
         KBN_EACH (position, tables->at_site[site]) {
-            const kbn_subscriber *subscriber = &tables->traffic->subscribers.items[*position];
+            const kbn_bench_subscriber *subscriber = &tables->traffic->subscribers.items[*position];
             wants |= subscriber->active && kbn_filter_matches(subscriber->filter, tables->content);
         }
         if (wants != tables->listed[site])
@@ -80,7 +81,7 @@ bool kbn_tables_verify(kbn_tables *tables) {
     return true;
 }
 
-void kbn_tables_free(kbn_tables *tables) {
+void kbn_bench_tables_free(kbn_bench_tables *tables) {
     kbn_index_free(tables->index);
     kbn_content_free(tables->content);
     for (size_t site = 0; site < tables->sites; site++)

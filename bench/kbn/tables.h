@@ -8,7 +8,7 @@
 typedef KBN_ARRAY(kbn_tree_member) kbn_site_list;
 
 typedef struct {
-    const kbn_traffic *traffic;
+    const kbn_bench_traffic *traffic;
     kbn_index *index;
     kbn_content *content;
     kbn_filter_numbers *at_site;   /* by site: its subscribers' positions */
@@ -19,13 +19,14 @@ typedef struct {
     /* Of the last message: */
     kbn_filter_numbers matched; /* positions */
     kbn_site_list wanting;
-} kbn_tables;
+} kbn_bench_tables;
 
-kbn_tables kbn_tables_make(const kbn_traffic *traffic, size_t sites);
-void kbn_tables_refresh(kbn_tables *tables, uint32_t site);
-void kbn_tables_match(kbn_tables *tables, const kbn_buffer *payload);
+kbn_bench_tables kbn_bench_tables_make(const kbn_bench_traffic *traffic, size_t sites);
+void kbn_bench_tables_refresh(kbn_bench_tables *tables, uint32_t site);
+void kbn_bench_tables_match(kbn_bench_tables *tables, const kbn_buffer *payload);
 /* Whether trying every active filter on the last message finds the same sites. */
-bool kbn_tables_verify(kbn_tables *tables);
+bool kbn_bench_tables_verify(kbn_bench_tables *tables);
 /* Sets `coverers[i]` to a position, for each of the positions, and returns how many are their own. */
-size_t kbn_tables_cover(const kbn_tables *tables, const kbn_filter_numbers *positions, size_t *coverers);
-void kbn_tables_free(kbn_tables *tables);
+size_t kbn_bench_tables_cover(const kbn_bench_tables *tables, const kbn_filter_numbers *positions,
+                              size_t *coverers);
+void kbn_bench_tables_free(kbn_bench_tables *tables);

@@ -7,11 +7,11 @@
 typedef struct {
     const char *file;
     int line;
-} kbn_place;
+} kbn_ini_location;
 
 /* A section's header or a setting, with its continuation lines joined. */
 typedef struct {
-    kbn_place place;
+    kbn_ini_location place;
     bool is_header;
     const char *key;     /* of a header: its first word, or NULL if it could not be read */
     const char *value;   /* of a header: what follows that word. Trimmed, and with its quotes. */

@@ -27,7 +27,7 @@ typedef struct {
 typedef struct {
     const char *text;   /* in the mesh's arena */
     const char *suffix; /* of a key such as label.SUFFIX */
-    kbn_place place;
+    kbn_ini_location place;
     const kbn_setting_row *row;
     kbn_mesh_reader *reader;
     kbn_arena *arena;
