@@ -107,9 +107,16 @@ static bool looks_like_formula(const char *text) {
     return *text && strchr("=+-@\t\r", *text) && !negative_number;
 }
 
-void kbn_buffer_add_csv(kbn_buffer *buffer, const char *text) {
+/* A reader drops these blanks, and no-break spaces too, unless the cell is quoted. */
+static bool has_blank_at_an_end(const char *text) {
     size_t length = strlen(text);
-    bool quoted = strpbrk(text, ",;\"\t\r\n") || (length && (text[0] == ' ' || text[length - 1] == ' '));
+    if (length >= 2 && (memcmp(text, "\u00a0", 2) == 0 || memcmp(text + length - 2, "\u00a0", 2) == 0))
+        return true;
+    return length && (text[0] == ' ' || text[length - 1] == ' ');
+}
+
+void kbn_buffer_add_csv(kbn_buffer *buffer, const char *text) {
+    bool quoted = strpbrk(text, ",;\"\t\r\n") || has_blank_at_an_end(text);
     if (quoted)
         kbn_buffer_add_char(buffer, '"');
     kbn_buffer_add_text(buffer, looks_like_formula(text) ? "'" : "");

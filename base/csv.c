@@ -8,20 +8,15 @@
 
 #include "kbn/base/text.h"
 
-enum { BYTE_ORDER_MARK = 0xfeff };
-
 struct kbn_csv {
     FILE *file;
     char *path;
-    enum { BYTES, UTF16_LITTLE, UTF16_BIG } encoding;
-    int ahead[2], ahead_count; /* read to find the encoding; the next is last */
     bool after_return;
     int lines_read, row_line;
-    kbn_buffer raw, line;
+    kbn_buffer line;
 
     char separator;
     char decimal_mark; /* 0 until a number has shown it */
-    bool padded;
     kbn_strings header;
     size_t least_cells;
     kbn_buffer cells; /* each with a NUL after it */
@@ -30,74 +25,37 @@ struct kbn_csv {
 
 /* Lines */
 
-static void find_encoding(kbn_csv *csv) {
-    int first = getc(csv->file), second = getc(csv->file);
-    if ((first == 0xff && second == 0xfe) || (first > 0 && second == 0))
-        csv->encoding = UTF16_LITTLE;
-    else if ((first == 0xfe && second == 0xff) || (first == 0 && second > 0))
-        csv->encoding = UTF16_BIG;
-    csv->ahead[csv->ahead_count++] = second;
-    csv->ahead[csv->ahead_count++] = first;
-}
-
-static int read_byte(kbn_csv *csv) {
-    return csv->ahead_count ? csv->ahead[--csv->ahead_count] : getc_unlocked(csv->file);
-}
-
-static int read_unit(kbn_csv *csv) {
-    int first = read_byte(csv);
-    if (csv->encoding == BYTES || first == EOF)
-        return first;
-    int second = read_byte(csv);
-    if (second == EOF)
-        return 0; /* half a character, refused like any NUL */
-    return csv->encoding == UTF16_BIG ? first << 8 | second : second << 8 | first;
-}
-
-static void keep_unit(kbn_csv *csv, int unit) {
-    if (csv->encoding != BYTES)
-        kbn_buffer_add_char(&csv->raw, (char)(unit >> 8));
-    kbn_buffer_add_char(&csv->raw, (char)unit);
-}
-
-static bool decode_line(kbn_csv *csv) {
-    const char *bytes = kbn_buffer_text(&csv->raw);
-    size_t size = csv->raw.size;
-    kbn_buffer_truncate(&csv->line, 0);
-    if (csv->encoding != BYTES || !kbn_utf8_valid(bytes, size) || kbn_text_starts_with(bytes, "\ufeff"))
-        return kbn_text_decode(bytes, size, &csv->line, NULL);
-    kbn_buffer_add(&csv->line, bytes, size);
-    return true;
-}
-
 static kbn_csv_step refuse(const kbn_csv *csv, kbn_error *err, const char *cause) {
     kbn_error_set(err, KBN_FAULT_INVALID, "%s:%d: %s", csv->path, csv->row_line, cause);
     return KBN_CSV_FAILED;
 }
 
 static kbn_csv_step read_line(kbn_csv *csv, kbn_error *err) {
-    static const char not_text[] = "this is not text; save the table as CSV in UTF-8";
-    kbn_buffer_truncate(&csv->raw, 0);
-    if (csv->encoding != BYTES)
-        keep_unit(csv, BYTE_ORDER_MARK);
-    int unit = read_unit(csv);
-    if (unit == '\n' && csv->after_return)
-        unit = read_unit(csv);
-    bool ended = unit == EOF;
-    for (size_t length = 0; unit != EOF && unit != '\n' && unit != '\r'; unit = read_unit(csv)) {
-        if (unit == 0)
-            return refuse(csv, err, not_text);
-        if (++length > KBN_MAX_CSV_ROW)
+    kbn_buffer_truncate(&csv->line, 0);
+    int byte = getc_unlocked(csv->file);
+    if (byte == '\n' && csv->after_return)
+        byte = getc_unlocked(csv->file);
+    if (byte == EOF && !ferror(csv->file))
+        return KBN_CSV_END;
+    for (; byte != EOF && byte != '\n' && byte != '\r'; byte = getc_unlocked(csv->file)) {
+        if (csv->line.size == KBN_MAX_CSV_ROW)
             return refuse(csv, err, "the row is longer than the limit of 64 KiB");
-        keep_unit(csv, unit);
+        kbn_buffer_add_char(&csv->line, (char)byte);
     }
-    if (unit == EOF && ferror(csv->file)) {
+    if (byte == EOF && ferror(csv->file)) {
         kbn_error_set_errno(err, "cannot read %s", csv->path);
         return KBN_CSV_FAILED;
     }
-    csv->after_return = unit == '\r';
+    csv->after_return = byte == '\r';
     csv->lines_read += csv->lines_read < INT_MAX - 1;
-    return ended ? KBN_CSV_END : decode_line(csv) ? KBN_CSV_ROW : refuse(csv, err, not_text);
+    if (!kbn_text_check(csv->line.data, csv->line.size, NULL, err)) {
+        kbn_error_prefix(err, "%s:%d", csv->path, csv->lines_read);
+        return KBN_CSV_FAILED;
+    }
+    /* Files that were joined have a byte order mark on later lines too. */
+    for (size_t mark; (mark = kbn_utf8_mark_length(csv->line.data, csv->line.size));)
+        kbn_buffer_consume(&csv->line, mark);
+    return KBN_CSV_ROW;
 }
 
 /* Cells */
@@ -130,7 +88,7 @@ static bool split_line(kbn_csv *csv, bool in_quotes) {
         const char *end = strchrnul(at, csv->separator);
         kbn_buffer_add(&csv->cells, at, (size_t)(end - at));
         size_t *start = &csv->starts.items[csv->starts.count - 1];
-        if (csv->padded && !in_quotes)
+        if (!in_quotes)
             *start = (size_t)(kbn_text_trim(csv->cells.data + *start) - csv->cells.data);
         kbn_buffer_add_char(&csv->cells, '\0');
         if (!*(at = end))
@@ -177,17 +135,10 @@ size_t kbn_csv_find(const kbn_csv *csv, const char *name) {
 /* Takes the line as the header, and returns how many of the required columns it has. */
 static size_t try_header(kbn_csv *csv, char separator, const char *const *required, size_t count) {
     csv->separator = separator;
-    csv->padded = false;
     kbn_strings_free(&csv->header);
     start_row(csv);
-    KBN_EACH (start, csv->starts) {
-        char *cell = csv->cells.data + *start;
-        size_t length = strlen(cell);
-        const char *name = kbn_text_trim(cell);
-        /* Blanks at the end of the line say nothing about the cells before them. */
-        csv->padded |= name != cell || (strlen(name) != length && csv->header.count + 1 < csv->starts.count);
-        kbn_strings_add(&csv->header, name);
-    }
+    KBN_EACH (start, csv->starts)
+        kbn_strings_add(&csv->header, kbn_text_trim(csv->cells.data + *start));
     size_t found = csv->least_cells = 0;
     for (size_t i = 0; i < count; i++) {
         size_t column = kbn_csv_find(csv, required[i]);
@@ -248,7 +199,6 @@ kbn_csv *kbn_csv_adopt(FILE *file, const char *name, const char *const *required
                        kbn_error *err) {
     kbn_csv *csv = kbn_alloc(1, sizeof *csv);
     *csv = (kbn_csv){.file = file, .path = kbn_strdup(name)};
-    find_encoding(csv);
     if (!find_header(csv, required, count, err))
         kbn_csv_close(&csv);
     return csv;
@@ -260,7 +210,6 @@ void kbn_csv_close(kbn_csv **csv) {
         return;
     if (self->file != stdin)
         fclose(self->file);
-    kbn_buffer_free(&self->raw);
     kbn_buffer_free(&self->line);
     kbn_buffer_free(&self->cells);
     kbn_strings_free(&self->header);

@@ -53,15 +53,41 @@ bool kbn_file_read_text(const char *path, size_t limit, kbn_buffer *out, kbn_err
     KBN_AUTO_BUFFER bytes = {0};
     if (!kbn_file_read(path, limit, &bytes, err))
         return false;
-    return kbn_text_decode(bytes.data, bytes.size, out, err) || kbn_fail_within(err, "%s", path);
+    int line;
+    if (!kbn_text_check(bytes.data, bytes.size, &line, err))
+        return kbn_fail_within(err, "%s:%d", path, line);
+    kbn_text_normalize(bytes.data, bytes.size, out);
+    return true;
+}
+
+bool kbn_file_read_credentials(const char *path, size_t limit, kbn_buffer *out, kbn_error *err) {
+    if (!kbn_file_read(path, limit, out, err))
+        return false;
+    const char *nul = memchr(out->data, '\0', out->size);
+    if (nul)
+        return kbn_fail(err,
+                        "%s:%d: a secret cannot hold a NUL byte; if the file is UTF-16, convert it with "
+                        "\"iconv -f UTF-16 -t UTF-8\"",
+                        path, kbn_text_line_at(out->data, (size_t)(nul - out->data)));
+    for (size_t mark; (mark = kbn_utf8_mark_length(out->data, out->size));)
+        kbn_buffer_consume(out, mark);
+    return true;
+}
+
+static bool has_ascii_control(const char *text) {
+    for (; *text; text++)
+        if ((unsigned char)*text < ' ' || *text == 0x7f)
+            return true;
+    return false;
 }
 
 char *kbn_file_read_secret(const char *path, kbn_error *err) {
-    KBN_AUTO_BUFFER text = {0};
-    if (!kbn_file_read_text(path, 4096, &text, err))
+    enum { MAX_SECRET_BYTES = 4096 };
+    KBN_AUTO_BUFFER bytes = {0};
+    if (!kbn_file_read_credentials(path, MAX_SECRET_BYTES, &bytes, err))
         return NULL;
-    const char *secret = kbn_text_trim(text.data);
-    if (*secret && kbn_text_is_plain(secret, strlen(secret)))
+    const char *secret = kbn_text_trim(bytes.data);
+    if (*secret && !has_ascii_control(secret))
         return kbn_strdup(secret);
     kbn_error_set(err, KBN_FAULT_INVALID, "%s must hold the secret alone, on one line", path);
     return NULL;

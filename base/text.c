@@ -1,7 +1,6 @@
 #include "kbn/base/text.h"
 
 #include <ctype.h>
-#include <iconv.h>
 #include <string.h>
 
 size_t kbn_utf8_next(const char *text, size_t size, uint32_t *code_point) {
@@ -68,61 +67,77 @@ void kbn_text_make_plain(char *text) {
     }
 }
 
-static const char *guess_encoding(const uint8_t *bytes, size_t size) {
-    if (size >= 2 && ((bytes[0] == 0xff && bytes[1] == 0xfe) || (bytes[0] && !bytes[1])))
-        return "UTF-16LE";
-    if (size >= 2 && ((bytes[0] == 0xfe && bytes[1] == 0xff) || (!bytes[0] && bytes[1])))
-        return "UTF-16BE";
-    bool marked = size >= 3 && memcmp(bytes, "\xef\xbb\xbf", 3) == 0;
-    return marked || kbn_utf8_valid((const char *)bytes, size) ? "UTF-8" : "WINDOWS-1252";
+size_t kbn_utf8_mark_length(const char *text, size_t size) {
+    static const char mark[] = "\xef\xbb\xbf";
+    return size >= strlen(mark) && memcmp(text, mark, strlen(mark)) == 0 ? strlen(mark) : 0;
 }
 
-static int line_at_end(const char *text, size_t size) {
+/* A carriage return is a line end unless a line feed follows. A second conversion to CRLF leaves "\r\r\n". */
+static bool ends_line(const char *at, const char *end) {
+    if (*at != '\r')
+        return *at == '\n';
+    size_t left = (size_t)(end - at);
+    return !(left > 1 && at[1] == '\n') && !(left > 2 && at[1] == '\r' && at[2] == '\n');
+}
+
+int kbn_text_line_at(const char *text, size_t offset) {
     int line = 1;
-    for (size_t i = 0; i < size; i++)
-        line += text[i] == '\n';
+    for (size_t i = 0; i < offset; i++)
+        line += ends_line(text + i, text + offset);
     return line;
 }
 
-static bool convert(const char *encoding, const void *bytes, size_t size, kbn_buffer *out, kbn_error *err) {
-    if (strcmp(encoding, "UTF-8") == 0 && kbn_utf8_valid(bytes, size)) {
-        kbn_buffer_add(out, bytes, size);
+bool kbn_text_check(const char *text, size_t size, int *line, kbn_error *err) {
+    if (size == 0 || (kbn_utf8_valid(text, size) && !memchr(text, '\0', size)))
         return true;
+    size_t offset = 0;
+    uint32_t code_point;
+    for (size_t length; (length = kbn_utf8_next(text + offset, size - offset, &code_point)) && code_point;)
+        offset += length;
+    if (line)
+        *line = kbn_text_line_at(text, offset);
+    return kbn_fail(err,
+                    "the byte 0x%02X is not UTF-8 text; save the file as UTF-8, or convert it with "
+                    "\"iconv -f ENCODING -t UTF-8\", where ENCODING is the one that it has now, such as "
+                    "WINDOWS-1252 or UTF-16",
+                    (unsigned char)text[offset]);
+}
+
+void kbn_text_normalize(const char *text, size_t size, kbn_buffer *out) {
+    for (size_t mark; (mark = kbn_utf8_mark_length(text, size)); size -= mark)
+        text += mark;
+    char *start = kbn_buffer_reserve(out, size), *to = start;
+    for (size_t i = 0; i < size; i++) {
+        if (text[i] != '\r')
+            *to++ = text[i];
+        else if (ends_line(text + i, text + size))
+            *to++ = '\n';
     }
-    iconv_t converter = iconv_open("UTF-8", encoding);
-    if ((intptr_t)converter == -1)
-        return kbn_fail_errno(err, "cannot convert from %s", encoding);
-    size_t room = size * 3, left = room;
-    char *from = (char *)bytes, *to = kbn_buffer_reserve(out, room);
-    size_t result = iconv(converter, &from, &size, &to, &left);
-    iconv_close(converter);
-    kbn_buffer_commit(out, room - left);
-    if (result == (size_t)-1)
-        return kbn_fail(err, "line %d is not valid %s; save the file as UTF-8",
-                        line_at_end(out->data, out->size), encoding);
-    return true;
+    kbn_buffer_commit(out, (size_t)(to - start));
 }
 
 bool kbn_text_decode(const void *bytes, size_t size, kbn_buffer *out, kbn_error *err) {
-    KBN_AUTO_BUFFER utf8 = {0};
-    if (size && !convert(guess_encoding(bytes, size), bytes, size, &utf8, err))
-        return false;
-    const char *at = kbn_buffer_text(&utf8);
-    if (strlen(at) != utf8.size)
-        return kbn_fail(err, "line %d holds a NUL byte, so this is not a text file",
-                        line_at_end(at, strlen(at)));
-    while (kbn_text_starts_with(at, "\xef\xbb\xbf"))
-        at += 3;
-    for (;;) {
-        size_t length = strcspn(at, "\r");
-        kbn_buffer_add(out, at, length);
-        if (!at[length])
-            return true;
-        at += length + 1;
-        /* "\r\r\n" is what a second conversion to CRLF leaves. */
-        if (*at != '\n' && !kbn_text_starts_with(at, "\r\n"))
-            kbn_buffer_add_char(out, '\n');
+    int line;
+    if (!kbn_text_check(bytes, size, &line, err))
+        return kbn_fail_within(err, "line %d", line);
+    kbn_text_normalize(bytes, size, out);
+    return true;
+}
+
+size_t kbn_percent_decode(char *text, size_t length) {
+    size_t size = 0;
+    for (size_t i = 0; i < length; i++) {
+        if (text[i] == '%' && length - i > 2 && isxdigit((unsigned char)text[i + 1]) &&
+            isxdigit((unsigned char)text[i + 2])) {
+            char digits[] = {text[i + 1], text[i + 2], '\0'};
+            text[size++] = (char)strtol(digits, NULL, 16);
+            i += 2;
+        } else {
+            text[size++] = text[i];
+        }
     }
+    text[size] = '\0';
+    return size;
 }
 
 bool kbn_text_equal(const char *a, const char *b) {

@@ -27,8 +27,8 @@ class Outcome(NamedTuple):
 
 
 def read(path: Path) -> list[Row]:
-    with open(path, newline="", encoding="utf-8") as file:
-        return list(csv.DictReader(file))
+    with open(path, newline="", encoding="utf-8-sig") as file:
+        return [{name.strip(): cell.strip() for name, cell in row.items()} for row in csv.DictReader(file)]
 
 
 def simulate(rows: list[Row], *options: str) -> list[Row]:

@@ -7,6 +7,7 @@
 
 #include "kbn/base/text.h"
 #include "kbn/model/report.h"
+#include "kbn/model/xml_encoding.h"
 #include "plain_xml.h"
 
 enum { MAX_ATTRIBUTES = 128, MAX_DEPTH = 16, MAX_VALUE = 1024 };
@@ -293,13 +294,6 @@ static void on_error(void *context, xmlError *error) {
     r->parser->instate = XML_PARSER_EOF;
 }
 
-static int line_of(const char *text, const char *at) {
-    int line = 1;
-    for (; text < at; text++)
-        line += *text == '\n';
-    return line;
-}
-
 /* libxml2 compares each attribute of a tag with all before it, and only then calls us. A tag cannot hold
  * a '<', so a long stretch between two of those is looked at first. */
 static bool check_tag_sizes(const char *xml, size_t size, kbn_error *err) {
@@ -313,8 +307,8 @@ static bool check_tag_sizes(const char *xml, size_t size, kbn_error *err) {
         for (const char *c = at; c < next; c++)
             signs += *c == '=';
         if (signs > MOST_EQUALS_SIGNS)
-            return kbn_fail(err, "line %d: an element can have at most %d attributes", line_of(xml, at),
-                            MAX_ATTRIBUTES);
+            return kbn_fail(err, "line %d: an element can have at most %d attributes",
+                            kbn_text_line_at(xml, (size_t)(at - xml)), MAX_ATTRIBUTES);
     }
     return true;
 }
@@ -336,15 +330,16 @@ static bool parse_utf8(const char *xml, size_t size, kbn_report_batch *batch, kb
     size_t blanks = 0;
     while (blanks < size && xml[blanks] && strchr(" \t\r\n", xml[blanks]))
         blanks++;
-    int first_line = line_of(xml, xml + blanks);
+    int first_line = kbn_text_line_at(xml, blanks);
     if (size == blanks)
         return kbn_fail(err, "line 1: the body is empty; send a <report>");
-    if (!strchr("<\xef", xml[blanks]))
-        return kbn_fail(err, "line %d: this is not XML; send a <report>", first_line);
     /* libxml2 takes a NUL for the end, and would drop what follows it without a word. */
     const char *nul = memchr(xml, '\0', size);
+    if (xml[blanks] != '<' && nul != xml + blanks)
+        return kbn_fail(err, "line %d: this is not XML; send a <report>", first_line);
     if (nul)
-        return kbn_fail(err, "line %d: XML cannot hold a NUL byte", line_of(xml, nul));
+        return kbn_fail(err, "line %d: XML cannot hold a NUL byte; UTF-16 needs a byte order mark",
+                        kbn_text_line_at(xml, (size_t)(nul - xml)));
     if (parse_plain(xml, size, batch))
         return true;
     if (!check_tag_sizes(xml, size, err))
@@ -369,24 +364,12 @@ static bool parse_utf8(const char *xml, size_t size, kbn_report_batch *batch, kb
     return good;
 }
 
-static bool needs_decoding(const char *xml, size_t size) {
-    if (size >= 2 && (!xml[0] || !xml[1] || (unsigned char)xml[0] >= 0xfe))
-        return true; /* UTF-16, whatever its declaration says */
-    const char *end = size > 5 && memcmp(xml, "<?xml", 5) == 0 ? memchr(xml, '>', KBN_MIN(size, 100)) : NULL;
-    if (!end)
-        return false;
-    char declaration[101];
-    snprintf(declaration, sizeof declaration, "%.*s", (int)(end - xml), xml);
-    return strcasestr(declaration, "8859-1\"") || strcasestr(declaration, "8859-1'") ||
-           strcasestr(declaration, "latin") || strstr(declaration, "1252");
-}
-
 bool kbn_report_parse(const char *xml, size_t size, kbn_report_batch *batch, kbn_error *err) {
     if (size > KBN_MAX_REPORT_BYTES)
         return kbn_fail_as(err, KBN_FAULT_TOO_LARGE, "line 1: the body is over the limit of 4 MiB");
-    if (!needs_decoding(xml, size))
-        return parse_utf8(xml, size, batch, err);
-    KBN_AUTO_BUFFER utf8 = {0};
-    return (kbn_text_decode(xml, size, &utf8, err) || kbn_fail_within(err, "line 1")) &&
-           parse_utf8(utf8.data, utf8.size, batch, err);
+    KBN_AUTO_XML_TEXT utf8 = {0};
+    int line;
+    if (!kbn_xml_to_utf8(xml, size, &utf8, &line, err))
+        return kbn_fail_within(err, "line %d", line);
+    return parse_utf8(utf8.text, utf8.size, batch, err);
 }

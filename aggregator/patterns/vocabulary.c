@@ -1,6 +1,5 @@
 #include "patterns/vocabulary.h"
 
-#include <ctype.h>
 #include <string.h>
 
 #include "kbn/base/text.h"
@@ -22,12 +21,8 @@ const char *kbn_subject_iri(const kbn_link_key *subject, kbn_arena *arena) {
 /* Decodes up to the next slash, and moves past it. NULL at the end. */
 static const char *take_name(const char **rest, kbn_arena *arena) {
     const char *at = *rest, *end = at + strcspn(at, "/");
-    char *name = kbn_arena_alloc(arena, (size_t)(end - at) + 1, 1);
-    for (char *to = name; at < end; to++) {
-        bool escaped = *at == '%' && isxdigit((unsigned char)at[1]) && isxdigit((unsigned char)at[2]);
-        *to = (char)(escaped ? strtol((char[]){at[1], at[2], '\0'}, NULL, 16) : *at);
-        at += escaped ? 3 : 1;
-    }
+    char *name = kbn_arena_strndup(arena, at, (size_t)(end - at));
+    kbn_percent_decode(name, (size_t)(end - at));
     *rest = end + (*end == '/');
     return *name ? name : NULL;
 }

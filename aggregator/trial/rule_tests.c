@@ -6,6 +6,7 @@
 #include "engine/work.h"
 #include "kbn/base/file.h"
 #include "kbn/base/text.h"
+#include "kbn/model/xml_encoding.h"
 
 #define START_WALL_MS INT64_C(946684800000)
 
@@ -223,14 +224,17 @@ static void run_test(const char *mesh_path, test t, xmlNode *element, kbn_rule_t
 }
 
 static xmlNode *read_tests(const char *path, kbn_problems *problems) {
-    KBN_AUTO_BUFFER text = {0};
+    KBN_AUTO_BUFFER bytes = {0};
+    KBN_AUTO_XML_TEXT text = {0};
     kbn_error err;
-    if (!kbn_file_read_text(path, KBN_MAX_RULE_TEST_BYTES, &text, &err)) {
-        kbn_problems_add(problems, path, 0, "%s", err.text);
+    int line = 0;
+    if (!kbn_file_read(path, KBN_MAX_RULE_TEST_BYTES, &bytes, &err) ||
+        !kbn_xml_to_utf8(bytes.data, bytes.size, &text, &line, &err) ||
+        !kbn_text_check(text.text, text.size, &line, &err)) {
+        kbn_problems_add(problems, path, line, "%s", err.text);
         return NULL;
     }
-    const char *start = kbn_buffer_text(&text);
-    xmlDoc *document = xmlReadMemory(start, (int)text.size, path, "UTF-8",
+    xmlDoc *document = xmlReadMemory(text.text, (int)text.size, path, "UTF-8",
                                      XML_PARSE_NONET | XML_PARSE_NOERROR | XML_PARSE_NOWARNING |
                                          XML_PARSE_NOBLANKS | XML_PARSE_IGNORE_ENC | XML_PARSE_BIG_LINES);
     const xmlError *cause = xmlGetLastError();

@@ -39,26 +39,30 @@ bool kbn_records_next(kbn_records *records) {
     while (read_line(records)) {
         if (!records->line.size)
             continue;
-        bool whole =
-            records->line.size <= KBN_MAX_RECORD_LINE && strlen(records->line.data) == records->line.size;
-        bool marked = kbn_text_starts_with(records->line.data, "\xEF\xBB\xBF");
-        char *text = kbn_text_trim(records->line.data + (marked ? 3 : 0));
+        kbn_error err;
+        bool is_text = records->line.size <= KBN_MAX_RECORD_LINE
+                           ? kbn_text_check(records->line.data, records->line.size, NULL, &err)
+                           : kbn_fail(&err, "the line is over 32 MiB");
+        if (!is_text) {
+            kbn_records_reject(records, err.text);
+            continue;
+        }
+        char *text =
+            kbn_text_trim(records->line.data + kbn_utf8_mark_length(records->line.data, records->line.size));
         if (kbn_text_starts_with(text, KBN_RECORDS_HEADER) &&
             strcmp(text, KBN_RECORDS_HEADER KBN_RECORDS_VERSION) != 0) {
             kbn_records_reject(records, "this release reads only version " KBN_RECORDS_VERSION);
             return false;
         }
-        if (whole && (*text == '#' || !*text))
+        if (*text == '#' || !*text)
             continue;
         char *rest = text + strcspn(text, " \t");
         if (*rest)
             *rest++ = '\0';
         records->record = kbn_text_trim(rest);
-        if (whole && *records->record &&
-            kbn_parse_integer(text, 0, KBN_MAX_STREAM_TIME, &records->time_ms, NULL))
+        if (*records->record && kbn_parse_integer(text, 0, KBN_MAX_STREAM_TIME, &records->time_ms, NULL))
             return true;
-        kbn_records_reject(records, whole ? "a line is a time in ms, a blank and a record"
-                                          : "the line is over 32 MiB, or is not UTF-8 text");
+        kbn_records_reject(records, "a line is a time in ms, a blank and a record");
     }
     return false;
 }

@@ -17,7 +17,7 @@ typedef struct {
     kbn_error *err;
 } reading;
 
-/* Feeds often have blanks after their commas. */
+/* Some feeds have blanks even inside their quotes. */
 static const char *cell(reading *r, const char *column) {
     const char *text = kbn_csv_text(r->csv, kbn_csv_find(r->csv, column));
     return kbn_text_trim(kbn_arena_strndup(&r->row, text, strlen(text)));

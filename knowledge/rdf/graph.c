@@ -6,6 +6,7 @@
 #include "kbn/base/file.h"
 #include "kbn/base/text.h"
 #include "kbn/knowledge/rdf.h"
+#include "kbn/model/xml_encoding.h"
 
 kbn_rdf_graph kbn_rdf_graph_make(void) {
     return (kbn_rdf_graph){.terms = kbn_rdf_terms_make()};
@@ -144,38 +145,36 @@ static const char *advice_for(const char *text, kbn_rdf_syntax syntax) {
 
 /* Blanks out an XML declaration, and keeps its line breaks. */
 static void hide_declaration(char *text) {
-    char *start = text + strspn(text, " \t\n"), *end = strstr(start, "?>");
+    char *start = text + strspn(text, " \t\r\n"), *end = strstr(start, "?>");
     if (kbn_text_starts_with(start, "<?xml") && isspace((unsigned char)start[5]) && end)
         for (; start < end + 2; start++)
             *start = *start == '\n' ? '\n' : ' ';
 }
 
-/* Whether XML names an encoding that kbn_text_decode() could not tell by itself. */
-static bool declares_code_page(const char *text) {
-    KBN_AUTO_FREE char *start = kbn_strndup(text, strcspn(text, ">"));
-    return kbn_text_starts_with(start, "<?xml") && strstr(start, "encoding") && !strcasestr(start, "utf");
+/* Puts the document into `text` as UTF-8. Only RDF/XML may come in another encoding. */
+static bool read_text(const char *name, const char *bytes, size_t size, kbn_buffer *text, int *line,
+                      kbn_error *err) {
+    KBN_AUTO_XML_TEXT xml = {0};
+    if (!kbn_xml_to_utf8(bytes, size, &xml, line, err))
+        return false;
+    kbn_buffer_add(text, xml.text, xml.size);
+    hide_declaration(text->data);
+    if (syntax_of(name, text->data) == KBN_RDFXML)
+        return kbn_text_check(text->data, text->size, line, err);
+    /* A string in Turtle may hold a NUL, but a document cannot start with one, as UTF-16 does. */
+    return (kbn_utf8_valid(bytes, size) && !memchr(bytes, 0, KBN_MIN(size, 2))) ||
+           kbn_text_check(bytes, size, line, err);
 }
 
 bool kbn_rdf_graph_parse(kbn_rdf_graph *graph, const char *name, const char *base, const char *bytes,
                          size_t size, kbn_error *err) {
     KBN_AUTO_BUFFER text = {0};
-    /* UTF-8 stays as it is, because a string may hold any control character. */
-    bool utf8 = kbn_utf8_valid(bytes, size) && !memchr(bytes, 0, KBN_MIN(size, 2));
-    size_t mark = size >= 3 && memcmp(bytes, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
-    kbn_buffer_add(&text, bytes + mark, size - mark);
-    if ((mark && utf8) || !declares_code_page(kbn_buffer_text(&text))) {
-        if (!utf8) {
-            kbn_buffer_truncate(&text, 0);
-            if (!kbn_text_decode(bytes, size, &text, err))
-                return kbn_fail_within(err, "%s", name);
-        }
-        if (text.size)
-            hide_declaration(text.data);
-    }
+    int line;
+    if (!read_text(name, bytes, size, &text, &line, err))
+        return kbn_fail_within(err, "%s:%d", name, line);
     intake taken = {.graph = graph};
     kbn_rdf_reading reading = {syntax_of(name, kbn_buffer_text(&text)), base, .on_triple = on_triple,
                                .on_prefix = on_prefix, .context = &taken};
-    int line;
     if (kbn_rdf_parse(&graph->terms, &reading, kbn_buffer_text(&text), text.size, &line, err))
         return add_waiting(&taken, err);
     const char *advice = advice_for(kbn_buffer_text(&text), reading.syntax);

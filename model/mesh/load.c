@@ -24,12 +24,17 @@ static const char *read_file(loader *load, const char *path) {
     if (!path)
         return NULL;
     const char *file = kbn_arena_strdup(&load->reader.mesh->arena, path);
-    KBN_AUTO_BUFFER text = {0};
+    KBN_AUTO_BUFFER bytes = {0};
     kbn_error err;
-    if (kbn_file_read_text(path, KBN_MAX_MESH_BYTES, &text, &err))
-        kbn_ini_parse(text.data, file, &load->reader.scratch, &load->lines, load->reader.problems);
-    else
-        kbn_problems_add(load->reader.problems, file, 0, "%s", err.text);
+    int line = 0;
+    if (!kbn_file_read(path, KBN_MAX_MESH_BYTES, &bytes, &err) ||
+        !kbn_text_check(bytes.data, bytes.size, &line, &err)) {
+        kbn_problems_add(load->reader.problems, file, line, "%s", err.text);
+        return file;
+    }
+    KBN_AUTO_BUFFER text = {0};
+    kbn_text_normalize(bytes.data, bytes.size, &text);
+    kbn_ini_parse(text.data, file, &load->reader.scratch, &load->lines, load->reader.problems);
     return file;
 }
 

@@ -8,7 +8,7 @@
 enum { MOST_BYTES = 1 << 20, SEED_LENGTH = 58 };
 
 bool kbn_nats_credentials_read(kbn_nats_credentials *credentials, const char *path, kbn_error *err) {
-    if (!kbn_file_read_text(path, MOST_BYTES, &credentials->text, err))
+    if (!kbn_file_read_credentials(path, MOST_BYTES, &credentials->text, err))
         return false;
     for (char *rest = credentials->text.data, *word; (word = strsep(&rest, " \t\r\n"));) {
         if (kbn_text_starts_with(word, "eyJ")) /* {" in Base64 */

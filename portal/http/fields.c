@@ -7,10 +7,6 @@
 #include "kbn/base/text.h"
 #include "kbn/model/link.h"
 
-static int hex_value(char digit) {
-    return isdigit((unsigned char)digit) ? digit - '0' : tolower((unsigned char)digit) - 'a' + 10;
-}
-
 static bool is_text(const char *text, size_t size) {
     for (size_t start = 0; start < size;) {
         size_t length = strcspn(text + start, "\t\r\n");
@@ -24,15 +20,9 @@ static bool is_text(const char *text, size_t size) {
 /* NULL if the result is not text. */
 static const char *decode(kbn_arena *arena, const char *at, const char *end) {
     char *text = kbn_arena_alloc(arena, (size_t)(end - at) + 1, 1);
-    size_t size = 0;
-    for (; at < end; at++) {
-        if (*at == '%' && end - at > 2 && isxdigit((unsigned char)at[1]) && isxdigit((unsigned char)at[2])) {
-            text[size++] = (char)(hex_value(at[1]) * 16 + hex_value(at[2]));
-            at += 2;
-        } else {
-            text[size++] = (char)(*at == '+' ? ' ' : *at);
-        }
-    }
+    for (size_t i = 0; at + i < end; i++)
+        text[i] = (char)(at[i] == '+' ? ' ' : at[i]);
+    size_t size = kbn_percent_decode(text, (size_t)(end - at));
     return is_text(text, size) ? text : NULL;
 }
 

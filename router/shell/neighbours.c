@@ -1,6 +1,5 @@
 /* Moves envelopes. A link dials the far broker, and publishes to its inbox. While it cannot, its envelopes
  * are held on this site's broker, from where the neighbour's own connection fetches them. */
-#include <ctype.h>
 #include <string.h>
 
 #include "kbn/base/log.h"
@@ -28,19 +27,18 @@ void kbn_router_topic(const kbn_link_key *link, bool held, kbn_buffer *out) {
 }
 
 static void decode_name(const char *text, char *name, size_t room) {
-    for (; *text && room > 1; room--) {
-        bool escaped = *text == '%' && isxdigit((unsigned char)text[1]) && isxdigit((unsigned char)text[2]) &&
-                       !kbn_text_starts_with(text, "%00");
-        *name++ = (char)(escaped ? strtol((char[]){text[1], text[2], 0}, NULL, 16) : *text);
-        text += escaped ? 3 : 1;
-    }
-    *name = '\0';
+    size_t length = strnlen(text, room - 1);
+    memcpy(name, text, length);
+    /* A name with a NUL in it must not pass for the neighbour whose name it starts with. */
+    size_t size = kbn_percent_decode(name, length);
+    if (size != strlen(name))
+        *name = '\0';
 }
 
 static void on_inbox_message(void *context, const kbn_message *message, uint32_t subscription) {
     (void)subscription;
     kbn_router *router = context;
-    char name[KBN_MAX_NAME + 2];
+    char name[3 * (KBN_MAX_NAME + 1) + 1];
     if (kbn_text_starts_with(message->topic, inbox_prefix)) {
         decode_name(message->topic + strlen(inbox_prefix), name, sizeof name);
         kbn_core_receive(router->core, name, message->payload, message->payload_size, kbn_now());

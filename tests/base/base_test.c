@@ -104,16 +104,16 @@ TEST(escapes_keep_text_as_text) {
 
 #define BYTES(literal) literal, sizeof(literal) - 1
 
-TEST(text_is_decoded_as_editors_save_it) {
+TEST(text_is_utf8_with_any_line_ends) {
     static const struct {
         const char *bytes;
         size_t size;
         const char *want;
     } cases[] = {
         {BYTES("\ufeffé\r\nb\rc\r\r\n"), "é\nb\nc\n"},
-        {BYTES("\xe9\x80"), "é€"},
-        {BYTES("\xff\xfe\xe9\0\r\0\n\0"), "é\n"},
-        {BYTES("\0x\0y"), "xy"},
+        {BYTES("\xe9\x80"), NULL},
+        {BYTES("\xff\xfe\xe9\0\r\0\n\0"), NULL},
+        {BYTES("\0x\0y"), NULL},
         {BYTES("ab\0c"), NULL},
         {BYTES("\ufeff\xe9"), NULL},
     };
@@ -125,6 +125,30 @@ TEST(text_is_decoded_as_editors_save_it) {
     assert_false(kbn_utf8_valid(BYTES("\xc0\xaf")));     /* overlong */
     assert_false(kbn_utf8_valid(BYTES("\xed\xa0\x80"))); /* a surrogate */
     assert_false(kbn_text_is_plain(BYTES("\xc2\x9b")));  /* a terminal's control */
+}
+
+TEST(a_bad_byte_is_named_with_its_line) {
+    kbn_error err;
+    int line;
+    require(!kbn_text_check(BYTES("é\r\nb\rc\r\r\n\xe9"), &line, &err));
+    assert_int_equal(line, 4);
+    assert_contains(err.text, "0xE9");
+}
+
+TEST(percent_escapes_are_decoded_once) {
+    char text[] = "%C3%a9+%2541%zz%00%4";
+    assert_int_equal(kbn_percent_decode(text, strlen(text)), 12);
+    assert_memory_equal(text, "é+%41%zz\0%4", 13);
+}
+
+TEST(a_secret_is_never_decoded) {
+    kbn_error err;
+    KBN_AUTO_FREE char *secret = kbn_file_read_secret(scratch_file("latin", "caf\xe9\x81\r\n"), &err);
+    assert_string_equal(secret, "caf\xe9\x81");
+    const char *wide = scratch_file("wide", "");
+    require(kbn_file_replace(wide, BYTES("\xff\xfex\0y\0"), 0600, NULL));
+    assert_null(kbn_file_read_secret(wide, &err));
+    assert_contains(err.text, "wide:1: a secret cannot hold a NUL byte");
 }
 
 TEST(an_error_stays_plain_text_when_it_is_cut) {
@@ -230,7 +254,10 @@ int main(void) {
         cmocka_unit_test(quantities_are_read_as_people_write_them),
         cmocka_unit_test(what_is_written_reads_back),
         cmocka_unit_test(escapes_keep_text_as_text),
-        cmocka_unit_test(text_is_decoded_as_editors_save_it),
+        cmocka_unit_test(text_is_utf8_with_any_line_ends),
+        cmocka_unit_test(a_bad_byte_is_named_with_its_line),
+        cmocka_unit_test(percent_escapes_are_decoded_once),
+        cmocka_unit_test(a_secret_is_never_decoded),
         cmocka_unit_test(an_error_stays_plain_text_when_it_is_cut),
         cmocka_unit_test(a_record_reads_back_only_when_whole),
         cmocka_unit_test(a_heap_gives_the_least_first),

@@ -36,13 +36,12 @@ TEST(tables_are_read_as_people_save_them) {
         {"no last line end", HEADER "a,b,1.5", "2:a|b|1.5 "},
         {"a mark and CRLF", "\ufefffrom,to,rtt_ms\r\na,b,1\r\n\r\nc,d,2\r\n", "2:a|b|1 4:c|d|2 "},
         {"CR alone", "from,to,rtt_ms\ra,b,1\r", "2:a|b|1 "},
-        {"Latin-1", HEADER "Z\xfcrich,b,1\n", "2:Zürich|b|1 "},
         {"a title, other names and order", "My \"links\nsep=;\nRTT (ms);TO;From\n1,234;b;a\n",
          "4:a|b|1.234 "},
         {"tabs", "from\tto\trtt_ms\na, x\tb\t0,125\nc\td\t11,276\n", "2:a, x|b|0.125 3:c|d|11.276 "},
         {"quotes", HEADER "\"a,\"\"x\"\"\",\"b\nc\",1\nd,e\"f,2\n", "2:a,\"x\"|b\nc|1 4:d|e\"f|2 "},
-        {"blanks belong to a name", HEADER "a , b, 1 \n", "2:a | b|1 "},
-        {"but not under a padded header", "from , to, rtt_ms\na , \" b\" , 1\n", "2:a| b|1 "},
+        {"blanks around a cell", HEADER "a ,\t b c\u00a0, 1 \n", "2:a|b c|1 "},
+        {"blanks inside quotes", "from , to, rtt_ms\na , \" b\" , 1\n", "2:a| b|1 "},
         {"comments and empty rows", HEADER "# note\n,,\n#1,b,1\n" HEADER, "4:#1|b|1 "},
         {"a separator at the end", "from,to,rtt_ms,\na,b,1,,\n", "2:a|b|1 "},
         {"no value", HEADER "a,b,\na,c,N/A\n", "2:a|b|-1 3:a|c|-1 "},
@@ -57,8 +56,7 @@ TEST(tables_are_read_as_people_save_them) {
     }
 }
 
-TEST(utf16_is_read_in_both_orders_with_a_mark_or_without) {
-    /* U+010A holds the byte of a line end. */
+TEST(utf16_is_refused_in_both_orders_with_a_mark_or_without) {
     static const uint16_t text[] = u"\ufefffrom,to,rtt_ms\r\n\u010a,\U0001f600,1\r\n";
     for (unsigned variant = 0; variant < 4; variant++) {
         KBN_AUTO_BUFFER bytes = {0};
@@ -67,7 +65,8 @@ TEST(utf16_is_read_in_both_orders_with_a_mark_or_without) {
             kbn_buffer_add_char(&bytes, (char)(variant % 2 ? *unit : *unit >> 8));
         }
         KBN_AUTO_FREE char *got = read_all(bytes.data, bytes.size);
-        assert_string_equal(got, "2:\u010a|\U0001f600|1 ");
+        assert_contains(got, "t.csv:1: the byte 0x");
+        assert_contains(got, "save the file as UTF-8");
     }
 }
 
@@ -79,6 +78,7 @@ TEST(what_would_be_a_guess_is_refused_by_line) {
         {"title\nfrom,to,delay\n", "t.csv:2: the header has no column \"rtt_ms\""},
         {"from,to,rtt_ms,To\n", "t.csv:1: two columns are called \"To\""},
         {HEADER "a,b,1,5\n", "t.csv:2: the row has more cells"},
+        {HEADER "\"a\nZ\xfcrich\",b,1\n", "t.csv:3: the byte 0xFC is not UTF-8"},
         {HEADER "a,b\n", "t.csv:2: the row has fewer cells"},
         {HEADER "\"a,b,1\nc,d,2\n", "t.csv:2: a quote opens here"},
         {HEADER "a,b,\"1,234\"\n", "t.csv:2: rtt_ms: the comma in \"1,234\" could mark"},
@@ -93,7 +93,7 @@ TEST(what_would_be_a_guess_is_refused_by_line) {
         assert_contains(got, cases[i].want);
     }
     KBN_AUTO_FREE char *binary = read_all("PK\3\4\0\0", 6);
-    assert_contains(binary, "t.csv:1: this is not text");
+    assert_contains(binary, "t.csv:1: the byte 0x00 is not UTF-8 text");
     KBN_AUTO_FREE char *row = kbn_format(HEADER "%0*d\n", KBN_MAX_CSV_ROW + 1, 0);
     KBN_AUTO_FREE char *too_long = read_all(row, strlen(row));
     assert_contains(too_long, "t.csv:2: the row is longer than the limit");
@@ -102,7 +102,7 @@ TEST(what_would_be_a_guess_is_refused_by_line) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(tables_are_read_as_people_save_them),
-        cmocka_unit_test(utf16_is_read_in_both_orders_with_a_mark_or_without),
+        cmocka_unit_test(utf16_is_refused_in_both_orders_with_a_mark_or_without),
         cmocka_unit_test(what_would_be_a_guess_is_refused_by_line),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

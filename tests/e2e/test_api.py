@@ -49,13 +49,16 @@ def test_a_bad_report_names_line_and_cause_and_changes_nothing(start_aggregator)
 def test_reports_work_as_editors_save_them(aggregator):
     text = '<report broker="Zürich &amp; Co">\r\n<link to="b" rtt_ms="{}"/>\r\n</report>\r\n'
     for number, encoding in enumerate(["utf-8-sig", "utf-16", "utf-16-be", "latin-1"]):
-        declaration = '<?xml version="1.0" encoding="ISO-8859-1"?>' if encoding == "latin-1" else ""
+        declared = {"utf-16-be": "UTF-16", "latin-1": "ISO-8859-1"}.get(encoding)
+        declaration = f'<?xml version="1.0" encoding="{declared}"?>' if declared else ""
         answer = aggregator.post_report((declaration + text.format(number)).encode(encoding))
         assert answer.status == 204, encoding
         network = aggregator.get("/api/v1/network").xml
         assert network.xpath("//*[@from='Zürich & Co']/@rtt_ms") == [str(number)]
     undeclared = aggregator.post_report(text.format(9).encode("latin-1"))
     assert undeclared.status == 400 and "UTF-8" in undeclared.text
+    unmarked = aggregator.post_report(text.format(9).encode("utf-16-be"))
+    assert unmarked.status == 400 and "byte order mark" in unmarked.text
 
 
 def test_the_longest_query_fits_a_request_line_even_if_all_of_it_is_escaped(aggregator):

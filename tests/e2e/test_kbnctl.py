@@ -35,7 +35,7 @@ def rows_of(done):
 def test_names_stay_text_in_every_format(aggregator, tmp_path):
     sheet = tmp_path / "links.csv"
     sheet.write_text('Our links\nTo;From;RTT (ms);State;x_depth\n42;"R&D, ""Zürich"" <1>";17,25;up;3\n'
-                     "=1+1;42;;DOWN;\n東京;42;5;;\n", encoding="utf-16", newline="\r\n")
+                     "=1+1;42;;DOWN;\n東京;42;5;;\n", encoding="utf-8-sig", newline="\r\n")
     assert aggregator.kbnctl("import", sheet).stdout == "Imported 3 links of 2 brokers.\n"
 
     link, = json.loads(aggregator.kbnctl("links", "--from", ODD, "--format", "json").stdout)["links"]

@@ -8,7 +8,7 @@ LINKS = "from,to,rtt_ms,cost\nr,hub,40,10\nhub,a,40,1\nhub,\"b, c\",40,1\nr,a,20
 
 def test_match_numbers_lines_and_names_every_bad_filter(tmp_path):
     filters = tmp_path / "filters.txt"
-    filters.write_text("n > 1\r\n\r\n# a note\r\nort = 'Zürich'\r\nn IS NULL\r\n", encoding="utf-16")
+    filters.write_text("n > 1\r\n\r\n# a note\r\nort = 'Zürich'\r\nn IS NULL\r\n", encoding="utf-8-sig")
     done = run("kbnctl", "match", "--filters", filters,
                input='{"n": 2, "ort": "Zürich"}\r\n{"n": 0}\nnot json\n{"n": 3}')
     assert done.stdout == "1 4\n\n5\n1\n" and "line 3 is not JSON" in done.stderr

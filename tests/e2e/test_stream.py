@@ -104,7 +104,7 @@ def test_a_live_pipe_gets_each_window_as_it_closes(count):
     assert live.returncode == 0
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_a_query_works_as_editors_save_it(tmp_path, encoding):
     (tmp_path / "q.rq").write_bytes('# été\r\nselect\u00a0?s\r\n{ ?s <e:p> "café" }'.encode(encoding))
     results, _ = stream(tmp_path / "q.rq", "--range", "1s", lines='5 <e:a> <e:p> "café" .\n')

@@ -34,7 +34,7 @@ TEST(documents_give_triples_or_a_line_and_cause) {
         {"x.ttl", "<s> <p> 1. @base <e:/>. <s> <p> 1.", "<e:/s> <e:/p>"},
         {"x.ttl", "@prefix e: <f:>. <e:s> <e:p> 1. e:s e:p 1.", "<f:s> <f:p>"},
         {"x.owl", "\xef\xbb\xbf<e:s> <e:p> 'a\\u0000\\n'@EN-gb.", "\"a\\u0000\\n\"@en-gb ."},
-        {"x.ttl", "<e:s> <e:p> 'caf\xe9'.", "\"caf\xc3\xa9\""},
+        {"x.ttl", "<e:s> <e:p> 'caf\xe9'.", "x.ttl:1: the byte 0xE9 is not UTF-8"},
         {"x.ttl", "\r\n\r\n<e:s> <e:p> no:o\n\n.", "x.ttl:3: the prefix of no:o is not declared"},
         {"x.ttl", "\n<e:s> <e:p> '\\ud800'.", "x.ttl:2: a string is not valid Unicode"},
         {"x.ttl", "<e:s> <e:p> <e:o>.\n<e:s> <e:p>", "x.ttl:2: "},

@@ -123,10 +123,10 @@ TEST(links_follow_from_peers_and_link_sections) {
 
 TEST(awkward_names_stay_intact) {
     kbn_mesh *mesh = load(
-        "[broker New York]\nhost = h\npeers = \"a, b \", Z\xfcrich #2, \"q\\\"] ;\"\nLABEL.Region = R&D #1\n"
-        "[broker \"a, b \"]\nhost = h\n[broker Z\xfcrich #2]\nhost = h\n[broker \"q\"\"] ;\"] # note\nhost = "
+        "[broker New York]\nhost = h\npeers = \"a, b \", Zürich #2, \"q\\\"] ;\"\nLABEL.Region = R&D #1\n"
+        "[broker \"a, b \"]\nhost = h\n[broker Zürich #2]\nhost = h\n[broker \"q\"\"] ;\"] # note\nhost = "
         "h\n"
-        "[link New York -> Z\xfcrich #2 sea cable]\n",
+        "[link New York -> Zürich #2 sea cable]\n",
         NULL);
     const kbn_mesh_broker *york = broker(mesh, "New York");
     require(york->links.count == 4 && york->labels.count == 1);

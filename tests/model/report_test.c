@@ -62,7 +62,7 @@ TEST(a_report_is_read_as_people_write_it) {
         {"\ufeff<?xml version='1.0'?>\r\n" WITH_LINK("to='&#233;' rtt_ms=' 15e-1 ' name=''"), 0},
         {"\n  <?xml version='1.0'?><!-- note -->" WITH_LINK("to='é' rtt_ms='1.5004'"), 0},
         {"<?xml version='1.0' encoding='ISO-8859-1'?>" WITH_LINK("to='\xe9' rtt_ms='1.5'"), 0},
-        {"<?xml version='1.0' encoding='UTF-16'?>" WITH_LINK("to='é' rtt_ms='1.5'"), 0},
+        {"\n <?xml version='1.0' encoding='IBM850'?>" WITH_LINK("to='\x82' rtt_ms='1.5'"), 0},
         {"<Reports><REPORT Broker='a'><Link TO='é' State='UP' RTT_ms='1.5'/></REPORT></Reports>", 0},
         {"<report broker='a' v2='x'><new/><link to='é' rtt_ms='1.5' hops='3' x_note='hi'/></report>", 4},
     };
@@ -88,6 +88,12 @@ TEST(a_bad_report_is_refused_with_line_and_cause) {
         {"<report broker='a'/><report broker='b'/>", "not well formed"},
         {"\n<!DOCTYPE report [<!ENTITY e 'x'>]><report broker='&e;'/>", "line 2: a DOCTYPE is not allowed"},
         {"\n\n<?xml version='1.0'?>\n<report/>", "line 4: <report> needs broker"},
+        {"<?xml version='1.0' encoding='UTF-16'?><report broker='a'/>",
+         "line 1: the XML declaration is wrong"},
+        {"\n<?xml version='1.0' encoding='runes'?><report broker='a'/>",
+         "line 2: the XML declaration is wrong"},
+        {"<?xml version='1.0' encoding='windows-1252'?>" WITH_LINK("to='\x81'"), "line 2: this is not valid"},
+        {"<?xml version='1.0' encoding='US-ASCII'?>" WITH_LINK("to='\xe9'"), "line 2: this is not valid"},
         {"<links/>", "the root is <links>"},
         {"<report broker='a' version='2'/>", "version: \"2\" is not known"},
         {"<report broker='a' seq='-1'/>", "seq: \"-1\" is not a whole number"},
@@ -117,6 +123,17 @@ TEST(a_bad_report_is_refused_with_line_and_cause) {
         assert_refused(cases[i].xml, strlen(cases[i].xml), cases[i].cause);
     static const char after_nul[] = "<report broker='a'/>\0<report broker='b'/>";
     assert_refused(after_nul, sizeof after_nul - 1, "line 1: ");
+}
+
+TEST(a_long_report_in_another_encoding_is_converted_whole) {
+    KBN_AUTO_BUFFER xml = {0};
+    kbn_buffer_add_text(&xml, "<?xml version='1.0' encoding='Shift_JIS'?><reports><!--");
+    /* The characters have two bytes, and one of them lies across the end of each block of 64 KiB. */
+    for (size_t i = 0; i < 100000; i++)
+        kbn_buffer_add_text(&xml, "\x93\x8c");
+    kbn_buffer_add_text(&xml, "--><report broker='\x93\x8c\x8b\x9e'/></reports>");
+    AUTO_BATCH batch = {0};
+    assert_string_equal(parse(xml.data, xml.size, &batch)->broker, "東京");
 }
 
 TEST(no_part_of_a_report_passes_for_all_of_it) {
@@ -197,6 +214,7 @@ int main(void) {
         cmocka_unit_test(a_report_survives_xml_and_the_compact_form),
         cmocka_unit_test(a_report_is_read_as_people_write_it),
         cmocka_unit_test(a_bad_report_is_refused_with_line_and_cause),
+        cmocka_unit_test(a_long_report_in_another_encoding_is_converted_whole),
         cmocka_unit_test(no_part_of_a_report_passes_for_all_of_it),
         cmocka_unit_test(each_limit_is_named),
         cmocka_unit_test(the_quick_reader_of_plain_xml_agrees_with_libxml2),

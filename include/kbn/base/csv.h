@@ -1,6 +1,6 @@
 /* csv.h: tables as people and spreadsheets save them, read one row at a time in constant memory.
- * It takes the encodings of kbn_text_decode(), any line ends, and commas, semicolons, tabs or bars between
- * cells. Cells keep their blanks, unless the header is padded too. Errors start with "FILE:LINE: ". */
+ * A table is UTF-8, with any line ends, and with commas, semicolons, tabs or bars between its cells. Blanks
+ * around a cell are dropped unless they stand inside its quotes. Errors start with "FILE:LINE: ". */
 #pragma once
 
 #include <stdio.h>

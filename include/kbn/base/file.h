@@ -9,13 +9,18 @@
 
 /* Appends the file to `out`; "-" is standard input. Refuses one of more than `limit` bytes. */
 bool kbn_file_read(const char *path, size_t limit, kbn_buffer *out, kbn_error *err);
-/* Counting is far quicker than parsing, so a file that is too long can be refused at once. Closes `file`,
- * which may be NULL. Lines that end in a carriage return alone are not seen. */
-bool kbn_file_has_more_lines(FILE *file, size_t most);
-/* The same, through kbn_text_decode(): for every file that a person writes. */
+/* Appends a file that a person wrote, with "\n" line ends and no byte order mark. A file that is not UTF-8
+ * is refused with an error that starts with "PATH:LINE: ". */
 bool kbn_file_read_text(const char *path, size_t limit, kbn_buffer *out, kbn_error *err);
-/* Reads a file that holds one secret on one line. The caller frees the result. */
+/* Reads a file of secrets into the empty buffer `out`. Its bytes are never decoded: only an editor's UTF-8
+ * byte order mark is dropped. A NUL byte is refused, because secrets are passed on as C strings. */
+bool kbn_file_read_credentials(const char *path, size_t limit, kbn_buffer *out, kbn_error *err);
+/* Reads a file that holds one password, token or key on one line, in the same way. Blanks and line ends
+ * around the secret are not part of it. The caller frees the result, which is NULL on failure. */
 char *kbn_file_read_secret(const char *path, kbn_error *err);
+/* Counts lines, which is far quicker than parsing them, so that a file that is too long is refused at once.
+ * It closes `file`, which may be NULL. Lines that end in a carriage return alone are not seen. */
+bool kbn_file_has_more_lines(FILE *file, size_t most);
 
 /* After a crash the file has all of its old content or all of the new. */
 bool kbn_file_replace(const char *path, const void *bytes, size_t size, mode_t mode, kbn_error *err);

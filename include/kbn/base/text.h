@@ -13,9 +13,22 @@ bool kbn_text_is_plain(const char *text, size_t size);
 /* Replaces each byte that would fail kbn_text_is_plain() with '?'. */
 void kbn_text_make_plain(char *text);
 
-/* Appends `bytes` as UTF-8 with "\n" line ends and no byte order mark. Reads UTF-8, UTF-16 with or
- * without a mark, and otherwise Windows-1252, which includes Latin-1. Fails on binary data. */
+/* Returns the length of the byte order mark that `text` starts with, or 0. */
+size_t kbn_utf8_mark_length(const char *text, size_t size);
+/* Returns the number of the line that holds `text[offset]`, counted from 1. */
+int kbn_text_line_at(const char *text, size_t offset);
+
+/* Text is UTF-8 without NUL bytes, and no other encoding is ever guessed. For anything else, this sets
+ * `line`, which may be NULL, and an error that says how to convert the file. */
+bool kbn_text_check(const char *text, size_t size, int *line, kbn_error *err);
+/* Appends the text without its byte order mark, and with "\n" for every kind of line end. */
+void kbn_text_normalize(const char *text, size_t size, kbn_buffer *out);
+/* Checks the text and then normalizes it. An error starts with "line N: ". */
 bool kbn_text_decode(const void *bytes, size_t size, kbn_buffer *out, kbn_error *err);
+
+/* Replaces each %XX in place, adds a NUL, and returns the new length. `text` needs room for `length` + 1
+ * bytes. A '%' without two hexadecimal digits stays. The result may hold any byte, even NUL. */
+size_t kbn_percent_decode(char *text, size_t length);
 
 bool kbn_text_equal(const char *a, const char *b); /* NULL equals only NULL. */
 bool kbn_text_starts_with(const char *text, const char *prefix);
