@@ -11,7 +11,8 @@
 typedef struct {
     int64_t time_ms;
     const xmlNode *broker, *link;
-    size_t number;
+    size_t repeat; /* It counts the link's earlier samples of the same millisecond. */
+    size_t number; /* It gives the order in which the samples were fetched. */
     const char *element;
 } sample;
 
@@ -32,7 +33,7 @@ static void add_attribute(kbn_buffer *out, const xmlNode *element, const char *n
     kbn_buffer_add_char(out, '"');
 }
 
-static bool keep_sample(incident *self, const xmlNode *link, const xmlNode *found, kbn_error *err) {
+static bool add_sample(incident *self, const xmlNode *link, const xmlNode *found, kbn_error *err) {
     KBN_AUTO_BUFFER element = {0};
     kbn_buffer_add_text(&element, "<link");
     static const char *const keys[] = {"to", "kind", "name"};
@@ -44,10 +45,16 @@ static bool keep_sample(incident *self, const xmlNode *link, const xmlNode *foun
             add_attribute(&element, found, name, name);
     }
     kbn_buffer_add_text(&element, "/>");
-    sample kept = {0, link->parent, link, self->samples.count, kbn_arena_strdup(&self->arena, element.data)};
+    sample kept = {.broker = link->parent,
+                   .link = link,
+                   .number = self->samples.count,
+                   .element = kbn_arena_strdup(&self->arena, element.data)};
     const char *time = kbn_element_get(found, "time");
     if (!kbn_time_parse(time ? time : "", &kept.time_ms, err))
         return false;
+    const sample *previous = kept.number ? &self->samples.items[kept.number - 1] : NULL;
+    if (previous && previous->link == link && previous->time_ms == kept.time_ms)
+        kept.repeat = previous->repeat + 1;
     KBN_APPEND(self->samples, kept);
     self->bytes += element.size + sizeof kept;
     return self->bytes <= KBN_MAX_INCIDENT_BYTES ||
@@ -66,16 +73,26 @@ static bool fetch_link(incident *self, xmlNode *link, kbn_error *err) {
         kbn_api_document(self->api, &(kbn_api_request){.path = "/api/v1/history", .query = query.data}, err);
     bool kept = history;
     for (xmlNode *found = xmlFirstElementChild(history); kept && found; found = xmlNextElementSibling(found))
-        kept = keep_sample(self, link, found, err);
+        kept = add_sample(self, link, found, err);
     return kept;
 }
 
 static int by_time(const void *left, const void *right) {
     const sample *a = left, *b = right;
-    return a->time_ms != b->time_ms ? KBN_ORDER(a->time_ms, b->time_ms) : KBN_ORDER(a->number, b->number);
+    if (a->time_ms != b->time_ms)
+        return KBN_ORDER(a->time_ms, b->time_ms);
+    if (a->repeat != b->repeat)
+        return KBN_ORDER(a->repeat, b->repeat);
+    return KBN_ORDER(a->number, b->number);
 }
 
-/* Partial, since a link that has no sample at some time was not retired by that. */
+/* A broker can send several reports in one millisecond. Each link's first sample of that millisecond then
+ * belongs to the first of them, its second to the second, and so on. */
+static bool in_one_report(const sample *a, const sample *b) {
+    return a->broker == b->broker && a->time_ms == b->time_ms && a->repeat == b->repeat;
+}
+
+/* The reports are partial, because a link that has no sample at some time was not retired then. */
 static void print_reports(const incident *self) {
     KBN_AUTO_BUFFER report = {0};
     KBN_EACH (s, self->samples) {
@@ -87,8 +104,7 @@ static void print_reports(const incident *self) {
         }
         kbn_buffer_add_text(&report, s->element);
         const sample *next = s + 1 < self->samples.items + self->samples.count ? s + 1 : NULL;
-        /* Two samples of one link in one millisecond came in two reports. */
-        if (next && next->time_ms == s->time_ms && next->broker == s->broker && next->link != s->link)
+        if (next && in_one_report(s, next))
             continue;
         kbn_buffer_add_text(&report, "</report>");
         kbn_records_print(s->time_ms, report.data);
@@ -120,7 +136,7 @@ static bool fetch_brokers(incident *self, xmlNode *network, const kbn_strings *b
 
 bool kbn_incident_print(const kbn_api *api, const kbn_strings *brokers, int64_t start_ms, int64_t end_ms,
                         kbn_error *err) {
-    incident self = {api, start_ms, .end_ms = end_ms};
+    incident self = {.api = api, .start_ms = start_ms, .end_ms = end_ms};
     KBN_AUTO_DOCUMENT *network = kbn_api_document(api, &(kbn_api_request){.path = "/api/v1/network"}, err);
     bool fetched = network && fetch_brokers(&self, network, brokers, err);
     if (fetched && !self.samples.count)

@@ -4,6 +4,7 @@ import subprocess
 import time
 
 import pytest
+from lxml import etree
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 
@@ -96,6 +97,16 @@ def test_an_incident_is_captured_and_replayed_against_a_new_rule(start_aggregato
     assert trial.get("/api/v1/network").xml.xpath("//link/@x_depth | //link[@name]/@rtt_ms") == ["-1", "50"]
     assert "token" in bench("feed", "--to", trial.url, "--token-file", lived.token_path, input=incident,
                             expect=1).stderr
+
+
+def test_reports_of_one_millisecond_are_captured_as_they_were_sent(aggregator):
+    moment = time.strftime("%FT%TZ", time.gmtime(time.time() - 60))
+    for rtt in 10, 300, 12:
+        for broker in "ab":
+            aggregator.report(broker, {"to": "c", "rtt_ms": rtt}, {"to": "d", "rtt_ms": rtt + 1}, time=moment)
+    incident = bench("capture", "reports", aggregator.url, "--token-file", aggregator.token_path).stdout
+    captured = [etree.fromstring(record).xpath("@broker | link/@rtt_ms") for _, record in records(incident)]
+    assert captured == [[broker, str(rtt), str(rtt + 1)] for rtt in (10, 300, 12) for broker in "ab"]
 
 
 def test_results_that_mean_the_same_compare_equal_and_a_difference_is_shown(tmp_path):
