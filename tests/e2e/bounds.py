@@ -1,29 +1,17 @@
-"""With KBN_TIMED=1 and an optimised KBN_BUILD, a refusal must come within a second and under a cap on memory.
+"""What the tests of limits share.
 
-A sanitized build cannot start under a cap, so otherwise only the refusal is asserted, and large inputs and
-most of those at a limit are left out. `pytest -rP` prints the times.
+KBN_LARGE=1 adds the large inputs and most of those exactly at a limit, and caps each program's memory. It
+needs a build without sanitizers, since those cannot start under a cap. CI runs it.
 """
-import contextlib
 import os
 import re
-import time
 
 import pytest
 
-TIMED = bool(os.environ.get("KBN_TIMED"))
-CAP = ["prlimit", "--data=512000000"] if TIMED else []
-HEAVY = pytest.mark.skipif(not TIMED, reason="the input is large; KBN_TIMED=1 runs it")
+LARGE = bool(os.environ.get("KBN_LARGE"))
+CAP = ["prlimit", "--data=512000000"] if LARGE else []
+HEAVY = pytest.mark.skipif(not LARGE, reason="the input is large; KBN_LARGE=1 runs it")
 KIB, MIB = 1 << 10, 1 << 20
-
-
-@contextlib.contextmanager
-def within_a_second(what):
-    began, before = time.monotonic(), os.times()
-    yield
-    took, after = time.monotonic() - began, os.times()
-    cpu = after.children_user + after.children_system - before.children_user - before.children_system
-    print(f"{took:.2f} s: {what}" + f" ({cpu:.2f} s of CPU)" * (cpu > 0.005))
-    assert took < 1 or not TIMED, f"{what} took {took:.2f} s"
 
 
 def naming(limit):

@@ -4,8 +4,14 @@ from pathlib import Path
 import pytest
 
 pytest.register_assert_rewrite("harness", "subscribers")
-from harness import PATIENCE, Aggregator, Process, assert_no_sanitizer_report  # noqa: E402
+from harness import PATIENCE, Aggregator, Process, assert_no_sanitizer_report, release_ports  # noqa: E402
 from monitors import Monitor  # noqa: E402
+
+
+@pytest.fixture(autouse=True)
+def port_claims():
+    yield
+    release_ports()
 
 
 @pytest.fixture

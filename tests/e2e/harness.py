@@ -1,4 +1,5 @@
 """Starts the real programs, and waits for conditions."""
+import contextlib
 import json
 import os
 import random
@@ -38,17 +39,42 @@ def wait_for(condition, what, patience=PATIENCE):
     return result
 
 
+@contextlib.contextmanager
+def stopwatch(what):
+    """Notes a time for bench/timings.py, which names a file in KBN_TIMINGS. Tests never judge speed."""
+    began = time.monotonic()
+    yield
+    if path := os.environ.get("KBN_TIMINGS"):
+        with open(path, "a") as timings:
+            print(json.dumps({"what": what, "seconds": time.monotonic() - began}), file=timings)
+
+
+_port_claims = []
+
+
 def free_port():
-    """A port that is free for TCP and UDP, below the range that the kernel hands out by itself."""
+    """A port that is free for TCP and UDP, below the range that the kernel hands out by itself.
+
+    Nobody may listen on it for a while: its server is yet to start, or was killed, or is meant to be absent.
+    So a socket with an abstract name claims it against every other test until release_ports().
+    """
     while True:
-        port = random.SystemRandom().randrange(10000, 32000)
+        port, claim = random.SystemRandom().randrange(10000, 32000), socket.socket(socket.AF_UNIX)
         try:
+            claim.bind(f"\0kbn-test-port-{port}")
             for kind in (socket.SOCK_STREAM, socket.SOCK_DGRAM):
                 with socket.socket(socket.AF_INET, kind) as probe:
                     probe.bind(("127.0.0.1", port))
-            return port
         except OSError:
-            continue
+            claim.close()
+        else:
+            _port_claims.append(claim)
+            return port
+
+
+def release_ports():
+    while _port_claims:
+        _port_claims.pop().close()
 
 
 def run(program, *arguments, expect=0, **options):

@@ -68,7 +68,7 @@ def test_the_longest_query_fits_a_request_line_even_if_all_of_it_is_escaped(aggr
 def test_a_wrong_request_says_what_is_wrong(aggregator):
     aggregator.report("a", {"to": "b", "rtt_ms": 5})
     for path, status, words in [("/api/v1/query", 400, "xpath"),
-                                ("/api/v1/query?xpath=//link[", 400, ""),
+                                ("/api/v1/query?xpath=//link[", 400, "column"),
                                 ("/api/v1/routes?from=nobody", 404, "nobody"),
                                 ("/api/v1/routes?from=a%00b", 400, "control character"),
                                 ("/api/v1/routes?from=%ff", 400, "UTF-8"),

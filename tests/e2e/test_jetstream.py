@@ -6,7 +6,7 @@ import subprocess
 import time
 
 from clusters import Domains, Member, start_all
-from harness import BIN, free_port, report, run, wait_for
+from harness import BIN, free_port, report, run, stopwatch, wait_for
 from monitors import QUICK, broker
 from nats_operator import Operator
 from streams import Nats
@@ -38,9 +38,8 @@ def test_killing_the_leader_and_then_an_aggregator_loses_no_report_and_counts_no
     parent.await_contacts("up")
     leader = nats.info()["cluster"]["leader"]
     nats.nodes[leader].kill()
-    killed_at = time.monotonic()
-    await_more()
-    print(f"reports flow again {time.monotonic() - killed_at:.1f} s after the leader's death")
+    with stopwatch("Reports flow again after the death of the stream's leader"):
+        await_more()
     west.process.kill()
     wanted = len(parent.samples("d", "c")) + 3
     wait_for(lambda: len(parent.samples("d", "c")) >= wanted, "the parent to go on without it")

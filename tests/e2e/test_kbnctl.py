@@ -218,6 +218,36 @@ def test_a_server_that_is_no_aggregator_is_not_believed(spawn, kind):
         server.shutdown()
 
 
+def test_the_environment_names_a_proxy_for_all_hosts_but_loopback(aggregator):
+    asked = []
+
+    class Proxy(http.server.BaseHTTPRequestHandler):
+        def refuse(self):
+            asked.append(f"{self.command} {self.path}")
+            self.send_error(502)
+
+        do_GET = do_CONNECT = refuse
+
+    def status(url, expect, **variables):
+        inherited = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
+        asked.clear()
+        run("kbnctl", "--url", url, "--token-file", aggregator.token_path, "status", expect=expect,
+            env={**inherited, **variables})
+        return "".join(asked)
+
+    # libcurl takes every name under "localhost" for this host, and asks no resolver.
+    named = aggregator.address.replace("127.0.0.1", "ops.localhost")
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as server:
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        proxy = f"http://127.0.0.1:{server.server_port}"
+        assert status(f"http://{named}", 1, http_proxy=proxy).startswith(f"GET http://{named}/")
+        assert status(f"https://{named}", 1, https_proxy=proxy).startswith(f"CONNECT {named}")
+        assert status(f"http://{named}", 1, all_proxy=proxy).startswith("GET ")
+        assert status(f"http://{named}", 0, http_proxy=proxy, no_proxy="ops.localhost") == ""
+        assert status(aggregator.url, 0, http_proxy=proxy) == ""
+        server.shutdown()
+
+
 def test_each_url_that_fails_is_named_with_its_cause(aggregator):
     absent, wrong = f"http://127.0.0.1:{free_port()}", f"https://{aggregator.address}"
     complaint = run("kbnctl", "--url", f"{absent},{wrong}", "status", expect=1).stderr

@@ -9,9 +9,9 @@ from typing import Callable, NamedTuple
 
 import pytest
 
-from bounds import CAP, HEAVY, KIB, MIB, TIMED, each, naming, padded, within_a_second
+from bounds import CAP, HEAVY, KIB, LARGE, MIB, each, naming, padded
 from clusters import Member
-from harness import BIN, PATIENCE, Aggregator, free_port, report, run, wait_for
+from harness import BIN, PATIENCE, Aggregator, free_port, report, run, stopwatch, wait_for
 from monitors import Monitor, broker
 from subscribers import ACTIVE, Subscriber, knowing
 from web import Visitor, form
@@ -76,8 +76,8 @@ class Limit(NamedTuple):
 REQUESTS = [
     Limit("bytes of reports", 4 * MIB, lambda n: reports(padded('<report broker="a"/>', n)), 413,
           far=60 * MIB),
-    Limit("reports", 20000, lambda n: batch('<report broker="a"/>' * n), far=200000, exact=TIMED),
-    Limit("links of a broker", 10000, lambda n: reports(clients("a", n)), far=120000, exact=TIMED),
+    Limit("reports", 20000, lambda n: batch('<report broker="a"/>' * n), far=200000, exact=LARGE),
+    Limit("links of a broker", 10000, lambda n: reports(clients("a", n)), far=120000, exact=LARGE),
     Limit("name", 128, lambda n: reports(f'<report broker="{"n" * n}"/>'), far=1000),
     Limit("custom metrics", 16, lambda n: link(each('x_m#="1" ', n)), far=120),
     Limit("custom metric's name", 64, lambda n: link(padded("x_", n, filler="m") + '="1"'), far=40000),
@@ -116,7 +116,7 @@ REQUESTS = [
 
 def assert_refused(aggregator, what, request, status, words):
     method, path, body = request
-    with within_a_second(what):
+    with stopwatch(what):
         answer = aggregator.request(method, path, body)
     assert answer.status == status and naming(words).search(answer.text), answer.text[39:2000]
 
@@ -137,7 +137,7 @@ def test_one_more_in_a_request_is_refused(aggregator, limit):
     aggregator.report("a")
     if limit.exact:
         assert_taken(aggregator, limit.request(limit.most))
-    for size in [limit.most + 1] + [limit.far] * (TIMED and limit.far > 0):
+    for size in [limit.most + 1] + [limit.far] * (LARGE and limit.far > 0):
         assert_refused(aggregator, f"{limit.name}: {size}"[:60], limit.request(size), limit.status,
                        limit.words or limit.most)
     assert_goes_on(aggregator)
@@ -201,8 +201,8 @@ def test_one_more_than_it_holds_is_refused(aggregator, total):
     assert_goes_on(aggregator, *(["near0", "far0.0"] if total.most > 10000 else []))
 
 
-def test_a_report_of_many_far_brokers_is_planned_and_mapped_at_once(aggregator):
-    with within_a_second("10,000 far brokers, their routes and the map"):
+def test_a_report_of_many_far_brokers_is_planned_and_mapped(aggregator):
+    with stopwatch("10,000 far brokers, their routes and the map"):
         assert_taken(aggregator, far_ends(0, 10000))
         wait_for(lambda: len(aggregator.routes("near0")) == 10000, "the routes")
         size = len(aggregator.get("/api/v1/map").body)
@@ -219,7 +219,7 @@ def open_request(stack, aggregator, head):
 @pytest.mark.parametrize("head, status", [("GET /?{} HTTP/1.1", b" 414 "),
                                           ("GET / HTTP/1.1\r\nX: {}", b" 431 ")], ids=["line", "headers"])
 def test_a_long_head_is_refused(aggregator, head, status):
-    with contextlib.ExitStack() as stack, within_a_second("a long head"):
+    with contextlib.ExitStack() as stack, stopwatch("a long head"):
         assert status in open_request(stack, aggregator, head.format("x" * 16 * KIB)).recv(100)
     assert_goes_on(aggregator)
 
@@ -248,7 +248,7 @@ def test_one_more_event_stream_is_put_off(aggregator):
 def test_one_more_guess_is_put_off(aggregator):
     visitor = Visitor(aggregator)
     assert {visitor.sign_in(token="guess").status for _ in range(10)} == {401}
-    with within_a_second("guesses"):
+    with stopwatch("guesses"):
         answer = visitor.sign_in(token="guess")
     assert answer.status == 429 and int(answer.headers["Retry-After"]) <= 10
 
@@ -258,7 +258,7 @@ def test_one_more_aggregator_for_a_client_is_refused(aggregator):
         urls = aggregator.url + each(f",{aggregator.url}/#", count - 1)
         return run("kbnctl", "--url", urls, "--token-file", aggregator.token_path, "status", **options)
     status(16)
-    with within_a_second("aggregators"):
+    with stopwatch("aggregators"):
         assert naming(16).search(status(17, expect=2).stderr)
 
 
@@ -267,7 +267,7 @@ def test_a_long_message_of_a_peer_is_refused(capped, tmp_path):
     member = Member(capped, tmp_path, "one", "[aggregator]\npeer_key_file = peer.key\n")
     member.mesh_path.write_text(f"[aggregator]\nurl = {member.url}, http://127.0.0.1:{free_port()}\n")
     member.start()
-    with within_a_second("a peer's message"):
+    with stopwatch("a peer's message"):
         answer = member.request("POST", "/api/v1/peer", padded("{", 8 * MIB + 1, "}"), token=key)
     assert answer.status == 413 and naming(8 * MIB).search(answer.text), answer.text
     assert_goes_on(member)
@@ -297,14 +297,14 @@ def talker():
                          [pytest.param("status", 256 * MIB, marks=HEAVY), ("watch", "8 MiB")])
 def test_a_long_answer_is_refused(capped, talker, tmp_path, command, words):
     (tmp_path / "token").write_text("any")
-    with within_a_second(f"an answer to {command}"):
+    with stopwatch(f"an answer to {command}"):
         client = capped([BIN / "kbnctl", "--url", talker, "--token-file", tmp_path / "token", command])
         client.wait_for_log(naming(words))
 
 
 def test_a_monitor_refuses_a_long_page_and_goes_on(capped, talker, tmp_path):
     mesh = f"[monitor]\nreport_interval = 100ms\ndiscover_nats = {talker}\n" + broker("a", free_port())
-    with within_a_second("a page from NATS"):
+    with stopwatch("a page from NATS"):
         monitor = Monitor(capped, tmp_path, "a", mesh)
         monitor.process.wait_for_log(naming(4 * MIB))
     before = len(monitor.reports())
@@ -321,7 +321,7 @@ def mesh(sites, capped):
 
 
 def assert_not_subscribed(subscriber, what, name, request, words):
-    with within_a_second(what):
+    with stopwatch(what):
         status = subscriber.ask(name, request)
     assert status["state"] == "refused" and naming(words).search(status["error"]), status
 
@@ -343,9 +343,9 @@ def test_a_router_refuses_subscriptions_and_messages_and_goes_on(mesh):
     subscriber.reaches("large/0", ACTIVE)
 
     far, near = mesh.client("b", "bulk/#"), mesh.client("a")
-    for count, size in enumerate([16 * MIB + 1] + [40 * MIB] * TIMED, 1):
+    for count, size in enumerate([16 * MIB + 1] + [40 * MIB] * LARGE, 1):
         near.publish("bulk/large", bytes(size - len("bulk/large")))
-        with within_a_second(f"message: {size}"):
+        with stopwatch(f"message: {size}"):
             wait_for(lambda: "it is over 16 MiB" in mesh.routers["a"].log(), "the refusal")
             near.publish("bulk/small", str(count))
             far.expect(str(count))

@@ -8,8 +8,8 @@ from typing import Callable, NamedTuple
 
 import pytest
 
-from bounds import CAP, HEAVY, KIB, MIB, TIMED, each, naming, padded, within_a_second
-from harness import BIN, PATIENCE, assert_no_sanitizer_report
+from bounds import CAP, HEAVY, KIB, LARGE, MIB, each, naming, padded
+from harness import BIN, PATIENCE, assert_no_sanitizer_report, stopwatch
 
 
 class Limit(NamedTuple):
@@ -286,13 +286,13 @@ def attempt(folder, limit, cap=()):
                                    for limit in MESH + ONTOLOGIES + COMMANDS + FILTERS + QUERIES])
 def test_one_more_is_refused(limit, tmp_path):
     named = naming(limit.words or limit.most)
-    if limit.exact and TIMED:
+    if limit.exact and LARGE:
         lay_out(tmp_path, limit, limit.most)
         done = attempt(tmp_path, limit)
         assert done.returncode == 0 and not named.search(done.stderr), done.stderr
-    for size in [limit.most + 1] + [limit.far] * (TIMED and limit.far > 0):
+    for size in [limit.most + 1] + [limit.far] * (LARGE and limit.far > 0):
         lay_out(tmp_path, limit, size)
-        with within_a_second(f"{limit.name}: {size}"):
+        with stopwatch(f"{limit.name}: {size}"):
             done = attempt(tmp_path, limit, CAP)
         assert done.returncode in limit.exits, done.stderr
         assert named.search(done.stderr), done.stderr

@@ -1,14 +1,12 @@
 """Two aggregators: either may die, and what people set at one reaches the other."""
-import os
 import resource
 import shutil
 import signal
-import time
 
 import pytest
 
 from clusters import Member, start_all
-from harness import BIN, free_port, run, wait_for
+from harness import BIN, free_port, run, stopwatch, wait_for
 from monitors import Nat
 from routers import Stream
 from test_notify import fetch
@@ -68,14 +66,12 @@ def test_killing_either_loses_no_report_message_or_drain(pair, victim, sites, sp
         stream.reaches(subscriber)
 
         stream.limit += 600
-        before, cut_at = len(router.log()), time.monotonic()
-        wire.silent = probes.cut = True
-        wait_for(lambda: "for b: next d" in router.log()[before:], "the way round the fault and the drain")
-        took = time.monotonic() - cut_at
-        print(f"rerouted {took:.2f} s after the cut")
+        before = len(router.log())
+        with stopwatch(f"A reroute after the death of the {'other' if victim else 'followed'} aggregator"):
+            wire.silent = probes.cut = True
+            wait_for(lambda: "for b: next d" in router.log()[before:], "a route round the fault and drain")
         assert surviving.routes("a")["b"]["next"] == "d"
         assert f"following the routes of {surviving.url}" in router.log() or victim
-        assert took < 2 or not os.environ.get("KBN_TIMED")
         stream.reaches(subscriber)
         got, sent = stream.finish(subscriber)
         assert got == sent

@@ -32,8 +32,8 @@ def test_each_site_of_a_triangle_gets_one_intact_copy_of_what_it_asks_for(sites)
     payloads = [bytes(range(256)) * 2000, b"", b"same", b"same", b"same", b"\0"]
     for number, payload in enumerate(payloads):
         at["a"].publish("plant/1/temp", payload, number % 3, retain=number > 1, properties=properties)
-        wait_for(lambda: len(at["b"].messages) > number < len(at["c"].messages),
-                 "it, as MQTT orders within a QoS")
+        # MQTT keeps the order only within a QoS, so the next message could overtake this one at any client.
+        wait_for(lambda: all(len(client.messages) > number for client in (*at.values(), old)), "its copies")
     for topic in "other/1", "kbn/mine", "plant/2/flow", "plant/1/end":
         at["a"].publish(topic, "x")
     wait_for(lambda: all(client.messages and client.messages[-1].topic == "plant/1/end"

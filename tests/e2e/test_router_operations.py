@@ -100,8 +100,9 @@ def test_routers_follow_alerts_and_operators_and_keep_their_map_alone(guided):
     wait_for_traffic(mesh, stream, subscriber, "a", "b")
     report(mesh, "a", b=300, c=10)
     wait_for_traffic(mesh, stream, subscriber, "c", "b")
-    assert any(json.loads(event)["rule"] == "slow" for event in events.payloads("kbn/events/alert"))
-    assert events.payloads("kbn/events/reroute")
+    wait_for(lambda: "slow" in [json.loads(event)["rule"] for event in events.payloads("kbn/events/alert")],
+             "the alert's event")
+    wait_for(lambda: events.payloads("kbn/events/reroute"), "the reroute's event")
     mesh.aggregator.kbnctl("pin", "a", "b", "b", "--for", "1h")
     mesh.routers["a"].wait_for_log("next c, was b(.|\n)*for b: next b, was c")
     mesh.client("a").publish("kbn/in/b", b"KBN\x01\xff")
