@@ -38,7 +38,7 @@ void kbn_put_string(kbn_buffer *out, const char *text) {
 
 kbn_cursor kbn_cursor_over(const void *bytes, size_t size) {
     const uint8_t *start = bytes ? bytes : "";
-    return (kbn_cursor){start, start + size, false};
+    return (kbn_cursor){.at = start, .end = start + size, .failed = false};
 }
 
 bool kbn_cursor_more(const kbn_cursor *in) {
@@ -85,7 +85,7 @@ size_t kbn_get_count(kbn_cursor *in) {
 
 kbn_cursor kbn_get_bytes(kbn_cursor *in) {
     size_t size = kbn_get_count(in);
-    kbn_cursor bytes = {in->at, in->at + size, in->failed};
+    kbn_cursor bytes = {.at = in->at, .end = in->at + size, .failed = in->failed};
     in->at += size;
     return bytes;
 }

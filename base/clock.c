@@ -26,7 +26,7 @@ int64_t kbn_wall_ms(void) {
 }
 
 kbn_instant kbn_now(void) {
-    return (kbn_instant){kbn_steady_ms(), kbn_wall_ms()};
+    return (kbn_instant){.steady_ms = kbn_steady_ms(), .wall_ms = kbn_wall_ms()};
 }
 
 static struct tm calendar_of(int64_t wall_ms) {
@@ -38,7 +38,7 @@ static struct tm calendar_of(int64_t wall_ms) {
 
 kbn_time_text kbn_time_format(int64_t wall_ms) {
     struct tm calendar = calendar_of(wall_ms);
-    kbn_time_text out = {""};
+    kbn_time_text out = {.text = ""};
     char *end = out.text + strftime(out.text, sizeof out.text, "%Y-%m-%dT%H:%M:%S.000Z", &calendar);
     char *digit = end - 2;
     for (int64_t rest = wall_ms % 1000; rest > 0 && end > out.text; rest /= 10)
@@ -48,7 +48,7 @@ kbn_time_text kbn_time_format(int64_t wall_ms) {
 
 kbn_time_text kbn_time_format_http(int64_t wall_ms) {
     struct tm calendar = calendar_of(wall_ms);
-    kbn_time_text out = {""};
+    kbn_time_text out = {.text = ""};
     strftime(out.text, sizeof out.text, HTTP_DATE, &calendar);
     return out;
 }

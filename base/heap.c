@@ -6,7 +6,7 @@ void kbn_heap_push(kbn_heap *heap, uint64_t key, uint64_t value) {
     size_t at = heap->count++;
     for (; at && key < heap->items[(at - 1) / 2].key; at = (at - 1) / 2)
         heap->items[at] = heap->items[(at - 1) / 2];
-    heap->items[at] = (kbn_heap_item){key, value};
+    heap->items[at] = (kbn_heap_item){.key = key, .value = value};
 }
 
 bool kbn_heap_pop(kbn_heap *heap, kbn_heap_item *least) {

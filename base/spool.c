@@ -45,8 +45,8 @@ struct kbn_spool {
 static record_header header_of(uint64_t position, const void *bytes, size_t size) {
     uint64_t seed[] = {htole64(position), htole64(size)};
     uLong checksum = crc32_z(0, (const Bytef *)seed, sizeof seed);
-    return (record_header){htole32((uint32_t)size),
-                           htole32((uint32_t)(size ? crc32_z(checksum, bytes, size) : checksum))};
+    return (record_header){.size = htole32((uint32_t)size),
+                           .checksum = htole32((uint32_t)(size ? crc32_z(checksum, bytes, size) : checksum))};
 }
 
 typedef struct {
@@ -100,7 +100,10 @@ static bool read_record(kbn_spool *spool, const segment *file, uint64_t position
     size_t size = le32toh(stored.size);
     if (!(bytes = fetch(spool, file, position, sizeof stored + size)))
         return false;
-    *record = (kbn_spool_record){position, position + sizeof stored + size, bytes + sizeof stored, size};
+    *record = (kbn_spool_record){.position = position,
+                                 .next = position + sizeof stored + size,
+                                 .bytes = bytes + sizeof stored,
+                                 .size = size};
     return header_of(position, record->bytes, size).checksum == stored.checksum;
 }
 
@@ -156,7 +159,7 @@ static bool add_segment(kbn_spool *spool, kbn_error *err) {
                                  : memfd_create("spool", MFD_CLOEXEC);
     if (descriptor >= 0 && kbn_write_all(descriptor, magic, sizeof magic) &&
         (!spool->path || fsync(spool->folder) == 0)) {
-        KBN_APPEND(spool->segments, (segment){start, start, descriptor});
+        KBN_APPEND(spool->segments, (segment){.start = start, .end = start, .descriptor = descriptor});
         return true;
     }
     kbn_error_set_errno(err, "cannot write to %s", place_of(spool));
@@ -211,7 +214,7 @@ typedef struct {
 
 static release_mark mark_of(uint64_t position) {
     uint64_t stored = htole64(position);
-    return (release_mark){header_of(0, &stored, sizeof stored), stored};
+    return (release_mark){.header = header_of(0, &stored, sizeof stored), .position = stored};
 }
 
 void kbn_spool_release(kbn_spool *spool, uint64_t position) {
@@ -235,7 +238,9 @@ static bool load_segment(kbn_spool *spool, const char *name, kbn_error *err) {
     if (descriptor < 0)
         return kbn_fail_errno(err, "cannot open %s/%s", spool->path, name);
     off_t size = lseek(descriptor, 0, SEEK_END) - (off_t)sizeof magic;
-    KBN_APPEND(spool->segments, (segment){start, start + (uint64_t)KBN_MAX(size, 0), descriptor});
+    KBN_APPEND(
+        spool->segments,
+        (segment){.start = start, .end = start + (uint64_t)KBN_MAX(size, 0), .descriptor = descriptor});
     char found[sizeof magic] = {0};
     if (pread(descriptor, found, sizeof found, 0) < 0)
         return kbn_fail_errno(err, "cannot read %s/%s", spool->path, name);

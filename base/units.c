@@ -113,7 +113,7 @@ kbn_number_text kbn_milli_format(kbn_milli value) {
         if (place >= 3 || count || rest % 10)
             reversed[count++] = (char)('0' + rest % 10);
     }
-    kbn_number_text out = {"-"};
+    kbn_number_text out = {.text = "-"};
     for (char *at = out.text + (value < 0); count;)
         *at++ = reversed[--count];
     return out;

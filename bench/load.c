@@ -137,7 +137,7 @@ static bool run(load *l, kbn_error *err) {
 }
 
 int kbn_bench_load(int argc, char **argv) {
-    load l = {{1000, 16}, .port = 8460, .rounds = 10, .token = "none"};
+    load l = {.workload = {.brokers = 1000, .links = 16}, .port = 8460, .rounds = 10, .token = "none"};
     const char *port = NULL, *protocol = "kbn", *brokers = NULL, *links = NULL, *rounds = NULL, *first = NULL;
     const kbn_option options[] = {
         {"port", "N", "on 127.0.0.1 (default: 8460)", .value = &port},
@@ -149,8 +149,11 @@ int kbn_bench_load(int argc, char **argv) {
         {"first-round", "N", "to go on from an earlier load (default: 0)", .value = &first},
         {"paced", NULL, "a round every 5 s, not as fast as it is taken", .flag = &l.paced},
     };
-    kbn_command_line line = {"kbn-bench load", "[OPTIONS]", "Sends reports with nine noisy values a link.",
-                             options, .option_count = KBN_COUNT(options)};
+    kbn_command_line line = {.name = "kbn-bench load",
+                             .synopsis = "[OPTIONS]",
+                             .about = "Sends reports with nine noisy values a link.",
+                             .options = options,
+                             .option_count = KBN_COUNT(options)};
     int exit_code;
     if (!kbn_options_parse(&line, argc, argv, NULL, &exit_code))
         return exit_code;

@@ -43,9 +43,9 @@ int main(int argc, char **argv) {
         &about, "KBN's benchmarks, and the parts that record and replay streams. Each has its own --help.\n");
     for (size_t i = 0; i < KBN_COUNT(commands); i++)
         kbn_buffer_printf(&about, "\n  %-10s %s", commands[i].name, commands[i].summary);
-    kbn_command_line line = {"kbn-bench",
-                             "COMMAND ...",
-                             about.data,
+    kbn_command_line line = {.name = "kbn-bench",
+                             .synopsis = "COMMAND ...",
+                             .about = about.data,
                              .least_arguments = 1,
                              .most_arguments = SIZE_MAX,
                              .stop_at_argument = true};

@@ -98,8 +98,10 @@ int kbn_bench_match(int argc, char **argv) {
         {"filters", "N", "default: 100000", .value = &filters},
         {"seed", "N", "default: 1", .value = &seed},
     };
-    kbn_command_line line = {"kbn-bench match", "[OPTIONS]",
-                             "Prints a table, and fails if a target is missed.", options,
+    kbn_command_line line = {.name = "kbn-bench match",
+                             .synopsis = "[OPTIONS]",
+                             .about = "Prints a table, and fails if a target is missed.",
+                             .options = options,
                              .option_count = KBN_COUNT(options)};
     int exit_code;
     int64_t count = 100000, state = 1;
@@ -108,7 +110,7 @@ int kbn_bench_match(int argc, char **argv) {
     if (!kbn_bench_number("filters", filters, 1, 10000000, &count) ||
         !kbn_bench_number("seed", seed, 0, INT32_MAX, &state))
         return KBN_EXIT_USAGE;
-    kbn_random random = {(uint64_t)state};
+    kbn_random random = {.state = (uint64_t)state};
     KBN_AUTO_BUFFER text = {0};
     kbn_market_ontology(&text);
     kbn_ontology *ontology = kbn_ontology_parse(text.data, NULL);

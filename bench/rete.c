@@ -49,10 +49,11 @@ static bool read_stream(workload *work, const char *path, kbn_error *err) {
         if (kind == KBN_LINE_BAD)
             return kbn_fail_within(err, "%s", path);
         if (kind == KBN_LINE_TRIPLE)
-            KBN_APPEND(work->triples, (timed_triple){line.time_ms,
-                                                     {copy_term(&work->strings, line.triple.subject),
-                                                      copy_term(&work->strings, line.triple.predicate),
-                                                      copy_term(&work->strings, line.triple.object)}});
+            KBN_APPEND(work->triples,
+                       (timed_triple){.time_ms = line.time_ms,
+                                      .triple = {copy_term(&work->strings, line.triple.subject),
+                                                 copy_term(&work->strings, line.triple.predicate),
+                                                 copy_term(&work->strings, line.triple.object)}});
     }
     return true;
 }
@@ -98,9 +99,11 @@ static bool measure(workload *works, size_t count, kbn_error *err) {
 
 int kbn_bench_rete(int argc, char **argv) {
     kbn_command_line line = {
-        "kbn-bench rete", "QUERY.rq SCHEMA STREAM [SCHEMA STREAM]...",
-        "Prints the CPU time that a query takes over each stream, without reading and printing.",
-        .least_arguments = 3, .most_arguments = 1 + 2 * MOST_WORKLOADS};
+        .name = "kbn-bench rete",
+        .synopsis = "QUERY.rq SCHEMA STREAM [SCHEMA STREAM]...",
+        .about = "Prints the CPU time that a query takes over each stream, without reading and printing.",
+        .least_arguments = 3,
+        .most_arguments = 1 + 2 * MOST_WORKLOADS};
     KBN_AUTO(kbn_strings_free) kbn_strings paths = {0};
     int exit_code;
     if (!kbn_options_parse(&line, argc, argv, &paths, &exit_code))

@@ -17,7 +17,7 @@ static int64_t take_round(kbn_engine *engine, const kbn_workload *workload, int6
         kbn_report report = kbn_workload_report(workload, broker, round, &arena);
         int64_t began_ns = kbn_steady_ns();
         kbn_engine_take(engine, &report, 1, KBN_NOT_GIVEN,
-                        (kbn_instant){round * ROUND_MS, round * ROUND_MS + 1}, NULL);
+                        (kbn_instant){.steady_ms = round * ROUND_MS, .wall_ms = round * ROUND_MS + 1}, NULL);
         spent_ns += kbn_steady_ns() - began_ns;
     }
     return spent_ns;
@@ -60,15 +60,17 @@ static double time_document(const kbn_engine *engine, size_t *selected) {
 }
 
 int kbn_bench_rules(int argc, char **argv) {
-    kbn_workload workload = {1000, 16};
+    kbn_workload workload = {.brokers = 1000, .links = 16};
     const char *config = NULL, *brokers = NULL, *links = NULL;
     const kbn_option options[] = {
         {"config", "FILE", "the mesh file with the rules", .value = &config},
         {"brokers", "N", "default: 1000", .value = &brokers},
         {"links", "N", "of each broker (default: 16)", .value = &links},
     };
-    kbn_command_line line = {"kbn-bench rules", "[OPTIONS]",
-                             "Prints, as JSON, the time of one round each way.", options,
+    kbn_command_line line = {.name = "kbn-bench rules",
+                             .synopsis = "[OPTIONS]",
+                             .about = "Prints, as JSON, the time of one round each way.",
+                             .options = options,
                              .option_count = KBN_COUNT(options)};
     int exit_code;
     if (!kbn_options_parse(&line, argc, argv, NULL, &exit_code))
@@ -80,7 +82,7 @@ int kbn_bench_rules(int argc, char **argv) {
     KBN_AUTO(kbn_problems_free) kbn_problems problems = {0};
     kbn_mesh *mesh = kbn_mesh_load(config, NULL, &problems);
     kbn_rules rules = kbn_rules_compile(mesh, &problems);
-    kbn_engine *engine = kbn_engine_new(mesh, rules, (kbn_instant){0, 1});
+    kbn_engine *engine = kbn_engine_new(mesh, rules, (kbn_instant){.steady_ms = 0, .wall_ms = 1});
     if (!problems.count && rules.count) {
         size_t selected;
         double ours_ms = time_ours(engine, &workload), document_ms = time_document(engine, &selected);

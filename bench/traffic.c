@@ -32,10 +32,13 @@ typedef struct {
 } traffic;
 
 static void publish(traffic *self, int64_t number) {
-    memcpy(self->payload, &(stamp){number, kbn_steady_ns()}, sizeof(stamp));
+    memcpy(self->payload, &(stamp){.number = number, .sent_ns = kbn_steady_ns()}, sizeof(stamp));
     int id;
     self->unacknowledged += kbn_mqtt_publish(
-        self->from, &(kbn_message){self->topic, self->payload, (size_t)self->size, .qos = 1}, &id, NULL);
+        self->from,
+        &(kbn_message){
+            .topic = self->topic, .payload = self->payload, .payload_size = (size_t)self->size, .qos = 1},
+        &id, NULL);
 }
 
 static void on_publisher_up(void *context, kbn_mqtt_greeting greeting) {
@@ -50,7 +53,7 @@ static void on_published(void *context, int id, const char *refusal) {
 static void on_subscriber_up(void *context, kbn_mqtt_greeting greeting) {
     (void)greeting;
     traffic *self = context;
-    kbn_mqtt_subscribe(self->to, (kbn_subscription){self->topic, .qos = 1});
+    kbn_mqtt_subscribe(self->to, (kbn_subscription){.filter = self->topic, .qos = 1});
 }
 
 static bool is_sending(const traffic *self, int64_t now_ns) {
@@ -61,7 +64,7 @@ static void on_message(void *context, const kbn_message *message, uint32_t subsc
     (void)subscription;
     traffic *self = context;
     int64_t now_ns = kbn_steady_ns();
-    stamp sent = {-1, 0};
+    stamp sent = {.number = -1, .sent_ns = 0};
     if (message->payload_size >= sizeof sent)
         memcpy(&sent, message->payload, sizeof sent);
     if (!self->start_ns)
@@ -148,10 +151,14 @@ static int run(traffic *self, kbn_url *urls) {
     uv_loop_init(&loop);
     KBN_AUTO_FREE char *publisher = kbn_format("bench-from-%d", getpid()),
                        *subscriber = kbn_format("bench-to-%d", getpid());
-    self->from = kbn_mqtt_open(&loop, &(kbn_mqtt_target){{&urls[0], 1, 1}, .client_id = publisher},
-                               (kbn_mqtt_hooks){on_publisher_up, .published = on_published, .context = self});
-    self->to = kbn_mqtt_open(&loop, &(kbn_mqtt_target){{&urls[1], 1, 1}, .client_id = subscriber},
-                             (kbn_mqtt_hooks){on_subscriber_up, .message = on_message, .context = self});
+    self->from = kbn_mqtt_open(
+        &loop,
+        &(kbn_mqtt_target){.urls = {.items = &urls[0], .count = 1, .capacity = 1}, .client_id = publisher},
+        (kbn_mqtt_hooks){.up = on_publisher_up, .published = on_published, .context = self});
+    self->to = kbn_mqtt_open(
+        &loop,
+        &(kbn_mqtt_target){.urls = {.items = &urls[1], .count = 1, .capacity = 1}, .client_id = subscriber},
+        (kbn_mqtt_hooks){.up = on_subscriber_up, .message = on_message, .context = self});
     self->timer = kbn_timer_new(&loop, self);
     self->payload = kbn_alloc((size_t)self->size, 1);
     self->arrived_ns = kbn_steady_ns();
@@ -167,7 +174,7 @@ static int run(traffic *self, kbn_url *urls) {
 }
 
 int kbn_bench_traffic(int argc, char **argv) {
-    traffic self = {"bench/traffic", .rate = 200, .seconds = 5, .size = 200, .ahead = 900};
+    traffic self = {.topic = "bench/traffic", .rate = 200, .seconds = 5, .size = 200, .ahead = 900};
     const char *rate = NULL, *seconds = NULL, *size = NULL, *ahead = NULL;
     const kbn_option options[] = {
         {"topic", "TOPIC", "default: bench/traffic", .value = &self.topic},
@@ -177,11 +184,12 @@ int kbn_bench_traffic(int argc, char **argv) {
         {"size", "BYTES", "default: 200", .value = &size},
     };
     kbn_command_line line = {
-        "kbn-bench traffic",
-        "[OPTIONS] FROM_URL TO_URL",
-        "Sends QoS 1 messages from one broker to another, and prints how they arrive, as lines of JSON.",
-        options,
-        KBN_COUNT(options),
+        .name = "kbn-bench traffic",
+        .synopsis = "[OPTIONS] FROM_URL TO_URL",
+        .about =
+            "Sends QoS 1 messages from one broker to another, and prints how they arrive, as lines of JSON.",
+        .options = options,
+        .option_count = KBN_COUNT(options),
         .least_arguments = 2,
         .most_arguments = 2};
     KBN_AUTO(kbn_strings_free) kbn_strings arguments = {0};

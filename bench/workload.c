@@ -34,16 +34,19 @@ static void measure(kbn_random nature, kbn_random *chance, kbn_values *values) {
 }
 
 kbn_report kbn_workload_report(const kbn_workload *w, int64_t broker, int64_t round, kbn_arena *arena) {
-    kbn_report report = {
-        name_of(broker, arena),  "5b0e7c3e-6a53-4d0c-9d6f-0c1f6f3f8a11", round, KBN_NOT_GIVEN,
-        KBN_DEFAULT_INTERVAL_MS, .link_count = (size_t)w->links};
+    kbn_report report = {.broker = name_of(broker, arena),
+                         .run = "5b0e7c3e-6a53-4d0c-9d6f-0c1f6f3f8a11",
+                         .seq = round,
+                         .time_ms = KBN_NOT_GIVEN,
+                         .interval_ms = KBN_DEFAULT_INTERVAL_MS,
+                         .link_count = (size_t)w->links};
     report.links = kbn_arena_alloc(arena, report.link_count, sizeof *report.links);
-    kbn_random chance = {(uint64_t)(round * w->brokers + broker)};
+    kbn_random chance = {.state = (uint64_t)(round * w->brokers + broker)};
     chance.state = kbn_random_next(&chance);
     for (int64_t link = 0; link < w->links; link++) {
         int64_t to = far_end(w, broker, link);
         report.links[link].to = name_of(to, arena);
-        kbn_random nature = {(uint64_t)(KBN_MIN(broker, to) << 32 | KBN_MAX(broker, to))};
+        kbn_random nature = {.state = (uint64_t)(KBN_MIN(broker, to) << 32 | KBN_MAX(broker, to))};
         measure(nature, &chance, &report.links[link].values);
     }
     kbn_report_sort(&report);

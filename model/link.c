@@ -75,7 +75,7 @@ void kbn_put_uuid(kbn_buffer *out, kbn_uuid uuid) {
 }
 
 kbn_uuid kbn_get_uuid(kbn_cursor *in) {
-    kbn_uuid uuid = {{0}};
+    kbn_uuid uuid = {.bytes = {0}};
     kbn_cursor bytes = kbn_get_bytes(in);
     if (bytes.end - bytes.at == sizeof uuid.bytes)
         memcpy(uuid.bytes, bytes.at, sizeof uuid.bytes);

@@ -2,10 +2,14 @@
 
 #include <string.h>
 
-static const kbn_unit milliseconds = {"ms", 1e-3, INT64_C(86400000) * 1000, false};
-static const kbn_unit percent = {"%", 1e-2, INT64_C(100) * 1000, false};
-static const kbn_unit megabits = {"Mbit/s", 1e6 / 8, INT64_C(1000000000) * 1000, false};
-static const kbn_unit probes = {"", 1, INT64_C(1000000000) * 1000, true};
+static const kbn_unit milliseconds = {
+    .symbol = "ms", .to_base = 1e-3, .most = INT64_C(86400000) * 1000, .adds_up = false};
+static const kbn_unit percent = {
+    .symbol = "%", .to_base = 1e-2, .most = INT64_C(100) * 1000, .adds_up = false};
+static const kbn_unit megabits = {
+    .symbol = "Mbit/s", .to_base = 1e6 / 8, .most = INT64_C(1000000000) * 1000, .adds_up = false};
+static const kbn_unit probes = {
+    .symbol = "", .to_base = 1, .most = INT64_C(1000000000) * 1000, .adds_up = true};
 
 const kbn_metric_info kbn_metrics[KBN_METRIC_COUNT] = {
     [KBN_RTT] = {"rtt_ms", "Round trip", "kbn_link_rtt_seconds", &milliseconds},

@@ -18,7 +18,8 @@ static bool read_file(const char *path, kbn_mosquitto_config *config, kbn_string
         const char *key = strsep(&value, " \t");
         if (!value || *key == '#')
             continue;
-        KBN_APPEND(config->options, (kbn_mosquitto_option){key, value = kbn_text_trim(value)});
+        KBN_APPEND(config->options,
+                   (kbn_mosquitto_option){.key = key, .value = value = kbn_text_trim(value)});
         if (folders && strcmp(key, "include_dir") == 0) {
             KBN_AUTO_FREE char *folder = kbn_path_beside(path, value);
             kbn_strings_add(folders, folder);
@@ -95,7 +96,7 @@ bool kbn_mosquitto_read(const char *path, kbn_mosquitto_config *config, kbn_erro
             return false;
     KBN_EACH (option, config->options) {
         if (strcmp(option->key, "connection") == 0)
-            KBN_APPEND(config->bridges, (kbn_mosquitto_bridge){option->value, .options = option});
+            KBN_APPEND(config->bridges, (kbn_mosquitto_bridge){.name = option->value, .options = option});
         if (config->bridges.count)
             config->bridges.items[config->bridges.count - 1].option_count++;
     }

@@ -5,13 +5,13 @@
 #include <stdio.h>
 
 kbn_link_key kbn_link_report_key(const kbn_report *report, const kbn_link_report *link) {
-    return (kbn_link_key){report->broker, link->to, link->name, link->kind};
+    return (kbn_link_key){.from = report->broker, .to = link->to, .name = link->name, .kind = link->kind};
 }
 
 static int by_key(const void *left, const void *right) {
     const kbn_link_report *a = left, *b = right;
-    return kbn_link_key_compare(&(kbn_link_key){NULL, a->to, a->name, a->kind},
-                                &(kbn_link_key){NULL, b->to, b->name, b->kind});
+    return kbn_link_key_compare(&(kbn_link_key){.from = NULL, .to = a->to, .name = a->name, .kind = a->kind},
+                                &(kbn_link_key){.from = NULL, .to = b->to, .name = b->name, .kind = b->kind});
 }
 
 void kbn_report_sort(kbn_report *report) {

@@ -318,7 +318,8 @@ static bool parse_plain(const char *xml, size_t size, kbn_report_batch *batch) {
     KBN_AUTO_FREE char *copy = kbn_strndup(xml, size);
     kbn_error ignored;
     reading r = {.batch = batch, .err = &ignored};
-    bool good = kbn_plain_xml_read(copy, &(kbn_plain_xml_handlers){start_element, end_element}, &r);
+    bool good =
+        kbn_plain_xml_read(copy, &(kbn_plain_xml_handlers){.start = start_element, .end = end_element}, &r);
     free(r.links.items);
     if (!good)
         kbn_report_batch_free(batch);

@@ -82,7 +82,8 @@ static int start_job(const char *host, uint16_t port) {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
         return -1;
-    lookup_job *job = kbn_memdup(&(lookup_job){kbn_strdup(host), port, ends[1]}, sizeof *job);
+    lookup_job *job =
+        kbn_memdup(&(lookup_job){.host = kbn_strdup(host), .port = port, .socket = ends[1]}, sizeof *job);
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);

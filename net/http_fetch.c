@@ -26,7 +26,7 @@ bool kbn_http_fetch(const kbn_http_request *request, kbn_http_answer *answer) {
     int status = uv_loop_init(&loop);
     if (status != 0)
         return kbn_fail_as(&answer->err, KBN_FAULT_SYSTEM, "cannot make a loop: %s", uv_strerror(status));
-    fetch state = {request, answer, kbn_http_open(&loop)};
+    fetch state = {.request = request, .answer = answer, .http = kbn_http_open(&loop)};
     kbn_http_request own = *request;
     own.on_data = request->on_data ? pass_data : NULL;
     own.on_done = keep_answer;

@@ -117,7 +117,9 @@ static bool receive_batch(kbn_udp *udp) {
     int count = recvmmsg(udp->descriptor, messages, BATCH, 0, NULL);
     int64_t now_ns = read_clocks(udp);
     for (int i = 0; i < count; i++) {
-        kbn_datagram datagram = {rooms[i].iov_base, messages[i].msg_len, kbn_address_of_socket(&senders[i]),
+        kbn_datagram datagram = {.bytes = rooms[i].iov_base,
+                                 .size = messages[i].msg_len,
+                                 .remote = kbn_address_of_socket(&senders[i]),
                                  .local = udp->local};
         read_control(udp, &messages[i].msg_hdr, &datagram);
         /* There may be no stamp, or the wall clock may have stepped since it was taken. */
@@ -212,12 +214,12 @@ kbn_udp *kbn_udp_open(uv_loop_t *loop, const kbn_address *local, kbn_udp_callbac
         return NULL;
     }
     kbn_udp *udp = kbn_alloc(1, sizeof *udp);
-    *udp = (kbn_udp){descriptor,
-                     family,
-                     bound,
-                     kbn_poll_new(loop, descriptor, udp),
-                     callback,
-                     context,
+    *udp = (kbn_udp){.descriptor = descriptor,
+                     .family = family,
+                     .local = bound,
+                     .poll = kbn_poll_new(loop, descriptor, udp),
+                     .callback = callback,
+                     .context = context,
                      .room = kbn_alloc(BATCH, KBN_MAX_DATAGRAM)};
     udp->emptied_ns = read_clocks(udp);
     uv_poll_start(udp->poll, UV_READABLE | UV_PRIORITIZED, on_ready);
@@ -271,7 +273,7 @@ static struct msghdr address_message(const kbn_udp *udp, const kbn_datagram *dat
 
 int kbn_udp_send(kbn_udp *udp, const kbn_datagram *datagram, int64_t *left_ns) {
     kbn_socket_address name;
-    control_space control = {{0}};
+    control_space control = {.bytes = {0}};
     struct msghdr message = address_message(udp, datagram, &name, &control);
     message.msg_iov = &(struct iovec){datagram->bytes, datagram->size};
     message.msg_iovlen = 1;
@@ -289,7 +291,7 @@ int kbn_udp_send(kbn_udp *udp, const kbn_datagram *datagram, int64_t *left_ns) {
 
 size_t kbn_udp_send_burst(kbn_udp *udp, const kbn_datagram *first, size_t count) {
     kbn_socket_address name;
-    control_space control = {{0}};
+    control_space control = {.bytes = {0}};
     struct msghdr common = address_message(udp, first, &name, &control);
     KBN_AUTO_FREE struct iovec *parts = kbn_alloc(count, sizeof *parts);
     KBN_AUTO_FREE struct mmsghdr *messages = kbn_alloc(count, sizeof *messages);

@@ -135,7 +135,7 @@ static void on_broker_up(void *context, kbn_mqtt_greeting greeting) {
     (void)greeting;
     capture *c = context;
     KBN_EACH (topic, c->topics)
-        kbn_mqtt_subscribe(c->mqtt, (kbn_subscription){*topic, .qos = 2, .keep_retain_flag = true});
+        kbn_mqtt_subscribe(c->mqtt, (kbn_subscription){.filter = *topic, .qos = 2, .keep_retain_flag = true});
 }
 
 static void on_subscribed(void *context, int id, const char *refusal) {
@@ -164,7 +164,11 @@ static bool capture_mqtt(capture *c) {
     KBN_EACH (topic, c->topics)
         if (!kbn_topic_filter_check(*topic, c->err))
             return false;
-    kbn_mqtt_hooks hooks = {on_broker_up, on_trouble, on_message, .subscribed = on_subscribed, .context = c};
+    kbn_mqtt_hooks hooks = {.up = on_broker_up,
+                            .down = on_trouble,
+                            .message = on_message,
+                            .subscribed = on_subscribed,
+                            .context = c};
     c->mqtt = kbn_endpoint_broker(&c->loop, c->url, &c->credentials, hooks, c->err);
     if (!c->mqtt)
         return false;
@@ -262,12 +266,13 @@ int kbn_bench_capture(int argc, char **argv) {
         KBN_CREDENTIAL_OPTIONS(c.credentials),
     };
     kbn_command_line line = {
-        "kbn-bench capture",
-        "[OPTIONS] events|reports|triples|mqtt|gtfs URL",
-        "Prints a stream with its timing: an aggregator's events, the reports in its history,\n"
-        "the triples that its patterns read, a broker's messages, or a GTFS-realtime feed as triples.",
-        options,
-        KBN_COUNT(options),
+        .name = "kbn-bench capture",
+        .synopsis = "[OPTIONS] events|reports|triples|mqtt|gtfs URL",
+        .about =
+            "Prints a stream with its timing: an aggregator's events, the reports in its history,\n"
+            "the triples that its patterns read, a broker's messages, or a GTFS-realtime feed as triples.",
+        .options = options,
+        .option_count = KBN_COUNT(options),
         .least_arguments = 2,
         .most_arguments = 2};
     KBN_AUTO(kbn_strings_free) kbn_strings arguments = {0};

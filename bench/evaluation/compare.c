@@ -103,12 +103,13 @@ int kbn_bench_compare(int argc, char **argv) {
     const char *show = NULL;
     const kbn_option options[] = {
         {"show", "N", "missing and extra rows of each file (default: 10)", .value = &show}};
-    kbn_command_line line = {"kbn-bench compare",
-                             "[OPTIONS] ORACLE OTHER...",
-                             "Compares formatted results, in files or in folders with a file for each "
-                             "feature.\nFails if any differs.",
-                             options,
-                             KBN_COUNT(options),
+    kbn_command_line line = {.name = "kbn-bench compare",
+                             .synopsis = "[OPTIONS] ORACLE OTHER...",
+                             .about =
+                                 "Compares formatted results, in files or in folders with a file for each "
+                                 "feature.\nFails if any differs.",
+                             .options = options,
+                             .option_count = KBN_COUNT(options),
                              .least_arguments = 2,
                              .most_arguments = SIZE_MAX};
     KBN_AUTO(kbn_strings_free) kbn_strings paths = {0};

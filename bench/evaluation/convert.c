@@ -74,14 +74,15 @@ int kbn_bench_convert(int argc, char **argv) {
         {"timetable", "GTFS", "for the delays that GTFS-realtime does not state", .value = &timetable},
         {"every", "DURATION", "make a stream of RDF files, with this time between them", .value = &every},
     };
-    kbn_command_line line = {"kbn-bench convert",
-                             "[OPTIONS] FILE...",
-                             "Prints the triples of GTFS (.zip, or a folder), GTFS-realtime (.pb), a stream "
-                             "(.stream, or -) or RDF.",
-                             options,
-                             KBN_COUNT(options),
-                             .least_arguments = 1,
-                             .most_arguments = SIZE_MAX};
+    kbn_command_line line = {
+        .name = "kbn-bench convert",
+        .synopsis = "[OPTIONS] FILE...",
+        .about = "Prints the triples of GTFS (.zip, or a folder), GTFS-realtime (.pb), a stream "
+                 "(.stream, or -) or RDF.",
+        .options = options,
+        .option_count = KBN_COUNT(options),
+        .least_arguments = 1,
+        .most_arguments = SIZE_MAX};
     KBN_AUTO(kbn_strings_free) kbn_strings paths = {0};
     int exit_code;
     int64_t every_ms = 0;

@@ -26,7 +26,11 @@ kbn_mqtt *kbn_endpoint_broker(uv_loop_t *loop, const char *url, const kbn_creden
         return NULL;
     signal(SIGPIPE, SIG_IGN);
     KBN_AUTO_FREE char *id = kbn_format("kbn-bench-%.8s", kbn_uuid_format(kbn_uuid_random()).text);
-    return kbn_mqtt_open(loop, &(kbn_mqtt_target){{&parsed, 1, 1}, id, .login = credentials->login}, hooks);
+    return kbn_mqtt_open(loop,
+                         &(kbn_mqtt_target){.urls = {.items = &parsed, .count = 1, .capacity = 1},
+                                            .client_id = id,
+                                            .login = credentials->login},
+                         hooks);
 }
 
 static void add_base64(kbn_buffer *out, const char *key, const void *bytes, size_t size) {
@@ -73,8 +77,11 @@ bool kbn_message_read_record(const char *record, kbn_arena *arena, kbn_message *
                                   "payload", &text, "payload_base64", &payload, "properties_base64",
                                   &properties, "qos", &qos, "retain", &retain) != 0)
         return kbn_fail(err, "this is no message: %s", fault.text);
-    *message = (kbn_message){kbn_arena_strdup(arena, topic), kbn_arena_strdup(arena, text), strlen(text),
-                             .qos = qos, .retain = retain};
+    *message = (kbn_message){.topic = kbn_arena_strdup(arena, topic),
+                             .payload = kbn_arena_strdup(arena, text),
+                             .payload_size = strlen(text),
+                             .qos = qos,
+                             .retain = retain};
     return ((qos >= 0 && qos <= 2) || kbn_fail(err, "qos is 0, 1 or 2")) &&
            read_base64(payload, arena, &message->payload, &message->payload_size, err) &&
            read_base64(properties, arena, &message->properties, &message->properties_size, err);

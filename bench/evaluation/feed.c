@@ -88,7 +88,9 @@ static void publish(feeder *f, const kbn_message *message) {
 
 static void publish_triples(feeder *f) {
     if (f->triples.size)
-        publish(f, &(kbn_message){f->topic, f->triples.data, f->triples.size, .qos = 1});
+        publish(
+            f, &(kbn_message){
+                   .topic = f->topic, .payload = f->triples.data, .payload_size = f->triples.size, .qos = 1});
     kbn_buffer_truncate(&f->triples, 0);
 }
 
@@ -98,7 +100,7 @@ static bool is_report(const char *record) {
 
 static void to_broker(feeder *f, const char *record) {
     KBN_AUTO(kbn_arena_free) kbn_arena arena = {0};
-    kbn_message message = {f->topic, record, strlen(record), .qos = 1};
+    kbn_message message = {.topic = f->topic, .payload = record, .payload_size = strlen(record), .qos = 1};
     kbn_error err;
     if (*record != '{' && !is_report(record) && f->topic) {
         kbn_buffer_printf(&f->triples, "%s\n", record);
@@ -135,7 +137,7 @@ static void to_aggregator(feeder *f, const char *record) {
 static bool connect_to(feeder *f) {
     if (!kbn_text_starts_with(f->url, "mqtt"))
         return kbn_endpoint_api(f->url, &f->credentials, &f->api, f->err);
-    kbn_mqtt_hooks hooks = {on_up, on_down, .published = on_published, .context = f};
+    kbn_mqtt_hooks hooks = {.up = on_up, .down = on_down, .published = on_published, .context = f};
     f->mqtt = kbn_endpoint_broker(&f->loop, f->url, &f->credentials, hooks, f->err);
     while (f->mqtt && !f->failed && !f->window)
         take_turn(f, LONGEST_TURN_MS);
@@ -203,9 +205,12 @@ int kbn_bench_feed(int argc, char **argv) {
          .value = &f.topic},
         KBN_CREDENTIAL_OPTIONS(f.credentials),
     };
-    kbn_command_line line = {
-        "kbn-bench feed", "[OPTIONS] [FILE]", "Plays a stream, by default from standard input.",
-        options,          KBN_COUNT(options), .most_arguments = 1};
+    kbn_command_line line = {.name = "kbn-bench feed",
+                             .synopsis = "[OPTIONS] [FILE]",
+                             .about = "Plays a stream, by default from standard input.",
+                             .options = options,
+                             .option_count = KBN_COUNT(options),
+                             .most_arguments = 1};
     KBN_AUTO(kbn_strings_free) kbn_strings arguments = {0};
     int exit_code;
     if (!kbn_options_parse(&line, argc, argv, &arguments, &exit_code))

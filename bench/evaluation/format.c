@@ -125,11 +125,11 @@ int kbn_bench_format(int argc, char **argv) {
     bool keep_order = false;
     const kbn_option options[] = {{"keep-order", NULL, "do not sort a window's rows", .flag = &keep_order}};
     kbn_command_line line = {
-        "kbn-bench format",
-        "[OPTIONS] [FILE]",
-        "Prints an engine's JSON results, by default from standard input, a row on each line.",
-        options,
-        KBN_COUNT(options),
+        .name = "kbn-bench format",
+        .synopsis = "[OPTIONS] [FILE]",
+        .about = "Prints an engine's JSON results, by default from standard input, a row on each line.",
+        .options = options,
+        .option_count = KBN_COUNT(options),
         .most_arguments = 1};
     KBN_AUTO(kbn_strings_free) kbn_strings arguments = {0};
     int exit_code;

@@ -12,7 +12,8 @@ enum { MOST_NAMED_LINES = 20 };
 
 bool kbn_records_open(kbn_records *records, const char *path, kbn_error *err) {
     bool piped = strcmp(path, "-") == 0;
-    *records = (kbn_records){piped ? stdin : fopen(path, "re"), .name = piped ? "standard input" : path};
+    *records =
+        (kbn_records){.file = piped ? stdin : fopen(path, "re"), .name = piped ? "standard input" : path};
     return records->file || kbn_fail_errno(err, "cannot read %s", path);
 }
 

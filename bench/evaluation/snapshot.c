@@ -73,7 +73,7 @@ static void print_update(const conversion *c, const Realtime__TripUpdate *update
             continue;
         const kbn_call *call = find_call(c, update->trip->id, sequence, stop->stop_id, &next);
         KBN_AUTO_FREE char *suffix = suffix_of(call, sequence, stop->stop_id);
-        kbn_transit_thing thing = {"stoptime", update->trip->id, suffix};
+        kbn_transit_thing thing = {.kind = "stoptime", .id = update->trip->id, .suffix = suffix};
         if (has_time(stop->arrival))
             kbn_transit_print_number(c->facts, c->time_ms, thing, "isExpected", stop->arrival->time);
         if (find_delay(update->trip, stop->arrival, call ? call->arrival_s : KBN_NO_TIME, &delay_s) ||
@@ -89,8 +89,10 @@ static void print_vehicle(const conversion *c, const Realtime__Vehicle *vehicle)
     const kbn_call *call = find_call(c, vehicle->trip->id, sequence, vehicle->stop_id, &(int64_t){0});
     KBN_AUTO_FREE char *suffix = suffix_of(call, sequence, vehicle->stop_id);
     bool timed = vehicle->timestamp > 0 && vehicle->timestamp <= LATEST_S;
-    kbn_transit_print_number(c->facts, c->time_ms, (kbn_transit_thing){"stoptime", vehicle->trip->id, suffix},
-                             "hasArrived", timed ? (int64_t)vehicle->timestamp : c->time_ms / 1000);
+    kbn_transit_print_number(
+        c->facts, c->time_ms,
+        (kbn_transit_thing){.kind = "stoptime", .id = vehicle->trip->id, .suffix = suffix}, "hasArrived",
+        timed ? (int64_t)vehicle->timestamp : c->time_ms / 1000);
 }
 
 /* The C library takes a zone that it does not know for UTC, and says nothing. */
@@ -111,8 +113,9 @@ bool kbn_snapshot_convert(const kbn_buffer *bytes, const kbn_timetable *timetabl
     if (!feed)
         return kbn_fail(err, "this is not GTFS-realtime, or it is cut short");
     uint64_t stated_s = feed->header->timestamp;
-    conversion c = {timetable, facts,
-                    stated_s > 0 && stated_s <= LATEST_S ? (int64_t)stated_s * 1000 : time_ms};
+    conversion c = {.timetable = timetable,
+                    .facts = facts,
+                    .time_ms = stated_s > 0 && stated_s <= LATEST_S ? (int64_t)stated_s * 1000 : time_ms};
     for (size_t i = 0; c.time_ms != *last_ms && i < feed->n_entities; i++) {
         const Realtime__Entity *entity = feed->entities[i];
         const Realtime__TripUpdate *update = entity->is_deleted ? NULL : entity->trip_update;

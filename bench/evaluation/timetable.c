@@ -48,20 +48,20 @@ static bool read_agency(reading *r) {
 }
 
 static bool read_stop(reading *r) {
-    print_name(r, (kbn_transit_thing){"stop", .id = cell(r, "stop_id")}, cell(r, "stop_name"));
+    print_name(r, (kbn_transit_thing){.kind = "stop", .id = cell(r, "stop_id")}, cell(r, "stop_name"));
     return true;
 }
 
 static bool read_route(reading *r) {
-    kbn_transit_thing route = {"route", .id = cell(r, "route_id")};
+    kbn_transit_thing route = {.kind = "route", .id = cell(r, "route_id")};
     print_name(r, route, cell(r, *cell(r, "route_short_name") ? "route_short_name" : "route_long_name"));
     return print_number(r, route, "hasType", "route_type");
 }
 
 static bool read_trip(reading *r) {
-    kbn_transit_thing trip = {"trip", .id = cell(r, "trip_id")};
+    kbn_transit_thing trip = {.kind = "trip", .id = cell(r, "trip_id")};
     kbn_transit_print_link(r->facts, trip, "isonRoute",
-                           (kbn_transit_thing){"route", .id = cell(r, "route_id")});
+                           (kbn_transit_thing){.kind = "route", .id = cell(r, "route_id")});
     return print_number(r, trip, "hasDirection", "direction_id") &&
            print_number(r, trip, "isAccessible", "wheelchair_accessible");
 }
@@ -86,10 +86,11 @@ static bool read_time(reading *r, const char *column, int32_t *seconds) {
 
 static void print_call(const reading *r, const char *trip, const kbn_call *call) {
     KBN_AUTO_FREE char *number = kbn_format("%" PRId64, call->sequence);
-    kbn_transit_thing thing = {"stoptime", trip, number};
-    kbn_transit_print_link(r->facts, (kbn_transit_thing){"trip", .id = trip}, "hasStt", thing);
+    kbn_transit_thing thing = {.kind = "stoptime", .id = trip, .suffix = number};
+    kbn_transit_print_link(r->facts, (kbn_transit_thing){.kind = "trip", .id = trip}, "hasStt", thing);
     if (*call->stop)
-        kbn_transit_print_link(r->facts, thing, "atStop", (kbn_transit_thing){"stop", .id = call->stop});
+        kbn_transit_print_link(r->facts, thing, "atStop",
+                               (kbn_transit_thing){.kind = "stop", .id = call->stop});
     kbn_transit_print_number(r->facts, KBN_TIMELESS, thing, "isSeq", call->sequence);
     if (call->arrival_s != KBN_NO_TIME)
         kbn_transit_print_number(r->facts, KBN_TIMELESS, thing, "hasArrtime", call->arrival_s);
@@ -175,7 +176,7 @@ bool kbn_timetable_read(kbn_timetable *timetable, const char *path, kbn_facts *f
     zip_t *zip = S_ISDIR(status.st_mode) ? NULL : zip_open(path, ZIP_RDONLY, NULL);
     if (!zip && !S_ISDIR(status.st_mode))
         return kbn_fail(err, "%s is neither a zip file that can be read nor a folder", path);
-    reading r = {timetable, facts, .err = err};
+    reading r = {.timetable = timetable, .facts = facts, .err = err};
     bool read = true;
     for (size_t i = 0; read && i < KBN_COUNT(parts); i++) {
         r.csv = open_part(zip, path, &parts[i], err);

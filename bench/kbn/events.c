@@ -12,7 +12,7 @@ static bool is_term(kbn_field_type type) {
  * not share. */
 static size_t draw_rank(kbn_bench_traffic *t, size_t half, bool subscriber) {
     size_t rank = kbn_chance_zipf(&t->random, half, t->scenario->zipf);
-    kbn_random of_rank = {rank + (uint64_t)t->scenario->seed * half};
+    kbn_random of_rank = {.state = rank + (uint64_t)t->scenario->seed * half};
     return subscriber && !kbn_random_chance(&of_rank, t->scenario->overlap_pct / 100) ? half + rank : rank;
 }
 
@@ -127,7 +127,8 @@ static void schedule(kbn_bench_traffic *t, uint64_t now_us, uint64_t what) {
 
 kbn_bench_traffic kbn_bench_traffic_make(const kbn_scenario *scenario, const kbn_vocabulary *vocabulary,
                                          size_t sites) {
-    kbn_bench_traffic t = {scenario, vocabulary, .random = {(uint64_t)scenario->seed + 3}};
+    kbn_bench_traffic t = {
+        .scenario = scenario, .vocabulary = vocabulary, .random = {.state = (uint64_t)scenario->seed + 3}};
     choose_attributes(&t);
     size_t publishers = (size_t)scenario->publishers;
     for (uint32_t site = 0; site < sites; site++)

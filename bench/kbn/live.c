@@ -86,9 +86,12 @@ static void on_message(void *context, const kbn_message *message, uint32_t subsc
 static void on_up(void *context, kbn_mqtt_greeting greeting) {
     (void)greeting;
     site *s = context;
-    kbn_mqtt_subscribe(s->mqtt, (kbn_subscription){"kbn/status/" OWNER "/+", 1, STATUS, .no_replay = true});
-    kbn_mqtt_subscribe(s->mqtt, (kbn_subscription){"kbn/match/" OWNER "/+/#", 1, .number = MATCH});
-    kbn_mqtt_subscribe(s->mqtt, (kbn_subscription){"kbn/in/+", 0, .number = ENVELOPE});
+    kbn_mqtt_subscribe(
+        s->mqtt, (kbn_subscription){
+                     .filter = "kbn/status/" OWNER "/+", .qos = 1, .number = STATUS, .no_replay = true});
+    kbn_mqtt_subscribe(s->mqtt,
+                       (kbn_subscription){.filter = "kbn/match/" OWNER "/+/#", .qos = 1, .number = MATCH});
+    kbn_mqtt_subscribe(s->mqtt, (kbn_subscription){.filter = "kbn/in/+", .qos = 0, .number = ENVELOPE});
 }
 
 static void on_down(void *context, const kbn_error *err) {
@@ -131,7 +134,10 @@ static void publish(live *l, uint32_t at, const char *topic, const char *payload
     while (s->unacknowledged >= MOST_UNACKNOWLEDGED && take_turn(l))
         continue;
     s->unacknowledged += kbn_mqtt_publish(
-        s->mqtt, &(kbn_message){topic, payload, strlen(payload), .qos = 1, .retain = retain}, NULL, NULL);
+        s->mqtt,
+        &(kbn_message){
+            .topic = topic, .payload = payload, .payload_size = strlen(payload), .qos = 1, .retain = retain},
+        NULL, NULL);
 }
 
 static void announce(live *l, const kbn_bench_subscriber *subscriber, bool active) {
@@ -175,7 +181,8 @@ static void play(live *l) {
         if (event.switched) {
             announce(l, event.switched, event.switched->active);
         } else {
-            KBN_APPEND(l->published, (publication){kbn_strdup(event.payload->data), kbn_steady_ns()});
+            KBN_APPEND(l->published,
+                       (publication){.payload = kbn_strdup(event.payload->data), .sent_ns = kbn_steady_ns()});
             publish(l, event.origin, TOPIC, event.payload->data, false);
         }
     }
@@ -241,8 +248,14 @@ static bool connect_all(live *l, const kbn_strings *urls) {
     KBN_RESERVE(l->sites, urls->count);
     KBN_EACH (url, *urls) {
         site *s = &l->sites.items[l->sites.count];
-        kbn_mqtt_hooks hooks = {on_up, on_down, on_message, on_published, on_subscribed, s};
-        *s = (site){l, .mqtt = kbn_endpoint_broker(&l->loop, *url, &(kbn_credentials){0}, hooks, l->err)};
+        kbn_mqtt_hooks hooks = {.up = on_up,
+                                .down = on_down,
+                                .message = on_message,
+                                .published = on_published,
+                                .subscribed = on_subscribed,
+                                .context = s};
+        *s = (site){.run = l,
+                    .mqtt = kbn_endpoint_broker(&l->loop, *url, &(kbn_credentials){0}, hooks, l->err)};
         if (!s->mqtt)
             return false;
         l->sites.count++;

@@ -16,8 +16,11 @@ static void drop_plan(kbn_way_set *ways, const kbn_bench_tables *tables) {
 
 void kbn_way_set_replan(kbn_way_set *ways, const kbn_bench_tables *tables, kbn_channel_plan plan) {
     drop_plan(ways, tables);
-    *ways = (kbn_way_set){ways->routes, plan, kbn_alloc(tables->sites, sizeof(kbn_dispatcher *)),
-                          kbn_alloc(tables->traffic->subscribers.count, sizeof *ways->channels_of)};
+    *ways = (kbn_way_set){.routes = ways->routes,
+                          .plan = plan,
+                          .dispatchers = kbn_alloc(tables->sites, sizeof(kbn_dispatcher *)),
+                          .channels_of =
+                              kbn_alloc(tables->traffic->subscribers.count, sizeof *ways->channels_of)};
     for (uint32_t channel = 0; channel < plan.channels.count; channel++)
         KBN_EACH (position, plan.channels.items[channel].filters)
             KBN_APPEND(ways->channels_of[*position], channel);

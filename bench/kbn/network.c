@@ -30,7 +30,8 @@ static place add_broker(kbn_graph *graph, kbn_random *random, place corner, doub
     char name[24];
     snprintf(name, sizeof name, "b%zu", graph->nodes.count);
     double x = corner.x + side * kbn_random_unit(random);
-    return (place){x, corner.y + side * kbn_random_unit(random), kbn_graph_add_node(graph, name)};
+    return (place){
+        .x = x, .y = corner.y + side * kbn_random_unit(random), .node = kbn_graph_add_node(graph, name)};
 }
 
 static double distance(place a, place b) {
@@ -90,7 +91,7 @@ static bool import(const char *path, kbn_graph *graph, kbn_error *err) {
 }
 
 bool kbn_network_make(const kbn_scenario *scenario, kbn_graph *graph, kbn_error *err) {
-    kbn_random random = {(uint64_t)scenario->seed};
+    kbn_random random = {.state = (uint64_t)scenario->seed};
     bool clustered = strcmp(scenario->topology, "clustered") == 0;
     if (clustered || strcmp(scenario->topology, "random") == 0)
         make_up(graph, &random, (size_t)scenario->brokers, clustered ? REGION_SIZE : 1);

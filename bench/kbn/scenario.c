@@ -71,12 +71,16 @@ bool kbn_scenario_parse(int argc, char **argv, kbn_scenario *scenario, int *exit
     for (size_t i = 0; i < KBN_COUNT(settings); i++) {
         given[i] = settings[i].usual;
         KBN_APPEND(helps, kbn_format("%s (default: %s)", settings[i].help, settings[i].usual));
-        options[NAMED + i] = (kbn_option){settings[i].name, settings[i].count > 1 ? "N,..." : "N",
-                                          helps.items[i], .value = &given[i]};
+        options[NAMED + i] = (kbn_option){.name = settings[i].name,
+                                          .placeholder = settings[i].count > 1 ? "N,..." : "N",
+                                          .help = helps.items[i],
+                                          .value = &given[i]};
     }
     kbn_command_line line = {
-        "kbn-bench kbn", "[OPTIONS]",
-        "Sends a made-up workload to its subscribers in several ways, and prints what each costs.", options,
+        .name = "kbn-bench kbn",
+        .synopsis = "[OPTIONS]",
+        .about = "Sends a made-up workload to its subscribers in several ways, and prints what each costs.",
+        .options = options,
         .option_count = KBN_COUNT(options)};
     if (!kbn_options_parse(&line, argc, argv, NULL, exit_code))
         return false;

@@ -159,7 +159,7 @@ bool kbn_run_simulated(const kbn_scenario *scenario, const kbn_vocabulary *vocab
     KBN_AUTO_FREE kbn_milli *arrivals = kbn_alloc(sites, sizeof *arrivals),
                             *delays = kbn_alloc(sites, sizeof *delays);
     KBN_AUTO_FREE simulation *s = kbn_alloc(1, sizeof *s);
-    s->carrier = (kbn_carrier){&tables, .arrivals = arrivals, .delays = delays};
+    s->carrier = (kbn_carrier){.tables = &tables, .arrivals = arrivals, .delays = delays};
     for (size_t i = 0; i < KBN_WAY_SETS; i++) {
         kbn_graph own = i == KBN_BY_SPANNING_TREE ? kbn_network_span(&graph) : kbn_graph_copy(&graph);
         s->carrier.ways[i].routes = kbn_routes_plan(NULL, &own);

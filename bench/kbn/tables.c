@@ -40,7 +40,9 @@ void kbn_bench_tables_refresh(kbn_bench_tables *tables, uint32_t site) {
 }
 
 kbn_bench_tables kbn_bench_tables_make(const kbn_bench_traffic *traffic, size_t sites) {
-    kbn_bench_tables tables = {traffic, kbn_index_new(traffic->vocabulary->ontology), kbn_content_new(),
+    kbn_bench_tables tables = {.traffic = traffic,
+                               .index = kbn_index_new(traffic->vocabulary->ontology),
+                               .content = kbn_content_new(),
                                .sites = sites};
     tables.at_site = kbn_alloc(sites, sizeof *tables.at_site);
     tables.listed = kbn_alloc(sites, sizeof *tables.listed);

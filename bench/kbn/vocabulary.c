@@ -23,7 +23,7 @@ static void write_hierarchy(const kbn_scenario *s, kbn_random *random, const cha
 }
 
 void kbn_vocabulary_write(const kbn_scenario *scenario, kbn_buffer *turtle) {
-    kbn_random random = {(uint64_t)scenario->seed + 1};
+    kbn_random random = {.state = (uint64_t)scenario->seed + 1};
     size_t classes = (size_t)scenario->classes;
     kbn_buffer_add_text(turtle, "@prefix ex: <http://example.org/> .\n@prefix rdfs: <" KBN_RDFS_NS "> .\n");
     write_hierarchy(scenario, &random, "C", "subClassOf", classes, turtle);
@@ -75,7 +75,7 @@ bool kbn_vocabulary_load(const kbn_scenario *scenario, kbn_vocabulary *vocabular
         !(path ? kbn_rdf_graph_read(&graph, path, NULL, err)
                : kbn_rdf_graph_parse(&graph, "made-up.ttl", NULL, turtle.data, turtle.size, err)))
         return false;
-    sort_terms(&graph, &(kbn_random){(uint64_t)scenario->seed + 2}, vocabulary);
+    sort_terms(&graph, &(kbn_random){.state = (uint64_t)scenario->seed + 2}, vocabulary);
     return vocabulary->pools[KBN_FIELD_CLASS].count > 1 ||
            kbn_fail(err, "%s has no hierarchy of classes", path);
 }

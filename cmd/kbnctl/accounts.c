@@ -120,7 +120,7 @@ static int act(const kbnctl *ctl, const account_kind *kind, const account_option
         return kbn_usage_error(kind->name, "--role, --brokers and --metrics go with \"create NAME\"");
     if (!name && (!verb || strcmp(verb, "list") == 0))
         return kbnctl_show(ctl, (kbn_api_request){.path = kind->path},
-                           &(kbnctl_table){KBNCTL_COLUMNS(columns), "None yet."}, join_limits);
+                           &(kbnctl_table){KBNCTL_COLUMNS(columns), .when_empty = "None yet."}, join_limits);
     if (name && kbn_text_equal(verb, "delete"))
         return kbnctl_delete(ctl, kind->path, "name", name);
     if (name && kind->has_password && kbn_text_equal(verb, "password"))
@@ -137,9 +137,12 @@ static int run(kbnctl *ctl, const account_kind *kind, int argc, char **argv) {
         {"password-file", "FILE", "holds the password (default: ask, or read standard input)",
          .value = &given.password_file},
     };
-    kbn_command_line line = {
-        kind->name,         kind->synopsis, kind->about, options, KBN_COUNT(options) - !kind->has_password,
-        .most_arguments = 2};
+    kbn_command_line line = {.name = kind->name,
+                             .synopsis = kind->synopsis,
+                             .about = kind->about,
+                             .options = options,
+                             .option_count = KBN_COUNT(options) - !kind->has_password,
+                             .most_arguments = 2};
     int exit_code = kbnctl_parse(ctl, KBNCTL_AGGREGATOR | KBNCTL_FORMATS, line, argc, argv)
                         ? act(ctl, kind, &given)
                         : ctl->exit_code;
@@ -150,15 +153,20 @@ static int run(kbnctl *ctl, const account_kind *kind, int argc, char **argv) {
 
 int kbnctl_token(kbnctl *ctl, int argc, char **argv) {
     static const account_kind kind = {
-        "kbnctl token", "list | create NAME --role ROLE | delete NAME",
-        "Manages the tokens of programs. A new token is printed once, alone on a line.", "/api/v1/tokens",
-        false};
+        .name = "kbnctl token",
+        .synopsis = "list | create NAME --role ROLE | delete NAME",
+        .about = "Manages the tokens of programs. A new token is printed once, alone on a line.",
+        .path = "/api/v1/tokens",
+        .has_password = false};
     return run(ctl, &kind, argc, argv);
 }
 
 int kbnctl_user(kbnctl *ctl, int argc, char **argv) {
-    static const account_kind kind = {"kbnctl user",
-                                      "list | create NAME --role ROLE | password NAME | delete NAME",
-                                      "Manages the people who sign in to the portal.", "/api/v1/users", true};
+    static const account_kind kind = {.name = "kbnctl user",
+                                      .synopsis =
+                                          "list | create NAME --role ROLE | password NAME | delete NAME",
+                                      .about = "Manages the people who sign in to the portal.",
+                                      .path = "/api/v1/users",
+                                      .has_password = true};
     return run(ctl, &kind, argc, argv);
 }

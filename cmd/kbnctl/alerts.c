@@ -16,9 +16,10 @@ static const kbnctl_column columns[] = {
 };
 
 int kbnctl_alerts(kbnctl *ctl, int argc, char **argv) {
-    kbn_command_line line = {"kbnctl alerts", "[OPTIONS]", .about = "Lists firing and pending alerts."};
+    kbn_command_line line = {
+        .name = "kbnctl alerts", .synopsis = "[OPTIONS]", .about = "Lists firing and pending alerts."};
     if (!kbnctl_parse(ctl, KBNCTL_AGGREGATOR | KBNCTL_FORMATS, line, argc, argv))
         return ctl->exit_code;
     return kbnctl_show(ctl, (kbn_api_request){.path = "/api/v1/alerts"},
-                       &(kbnctl_table){KBNCTL_COLUMNS(columns), "No alerts."}, NULL);
+                       &(kbnctl_table){KBNCTL_COLUMNS(columns), .when_empty = "No alerts."}, NULL);
 }

@@ -10,11 +10,11 @@ int kbnctl_backup(kbnctl *ctl, int argc, char **argv) {
         {"data", "DIR", "the aggregator's folder (default: ask it, or " KBN_DEFAULT_DATA_FOLDER ")",
          .value = &folder}};
     kbn_command_line line = {
-        "kbnctl backup",
-        "[--data DIR] NEW_FILE",
-        "Copies the store into one file. Run it on the aggregator's host; that may go on running.",
-        options,
-        KBN_COUNT(options),
+        .name = "kbnctl backup",
+        .synopsis = "[--data DIR] NEW_FILE",
+        .about = "Copies the store into one file. Run it on the aggregator's host; that may go on running.",
+        .options = options,
+        .option_count = KBN_COUNT(options),
         .least_arguments = 1,
         .most_arguments = 1};
     if (!kbnctl_parse(ctl, KBNCTL_AGGREGATOR, line, argc, argv))
@@ -32,11 +32,11 @@ int kbnctl_restore(kbnctl *ctl, int argc, char **argv) {
         {"data", "DIR", "the aggregator's folder (default: " KBN_DEFAULT_DATA_FOLDER ")", .value = &folder},
         {"replace", NULL, "move a store that is there aside", .flag = &replace},
     };
-    kbn_command_line line = {"kbnctl restore",
-                             "[--data DIR] [--replace] FILE",
-                             "Makes a backup the store of an aggregator that is not running.",
-                             options,
-                             KBN_COUNT(options),
+    kbn_command_line line = {.name = "kbnctl restore",
+                             .synopsis = "[--data DIR] [--replace] FILE",
+                             .about = "Makes a backup the store of an aggregator that is not running.",
+                             .options = options,
+                             .option_count = KBN_COUNT(options),
                              .least_arguments = 1,
                              .most_arguments = 1};
     if (!kbnctl_parse(ctl, 0, line, argc, argv))

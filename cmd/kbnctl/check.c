@@ -32,7 +32,7 @@ static void print_findings(const kbnctl *ctl, const kbn_mesh *mesh, const kbn_ru
     if (ctl->format == KBNCTL_TABLE)
         printf("No errors. Brokers: %zu. Links, counting each direction: %zu.\n\n", mesh->brokers.count,
                links);
-    kbnctl_print(ctl, root, &(kbnctl_table){KBNCTL_COLUMNS(columns), "No rules."});
+    kbnctl_print(ctl, root, &(kbnctl_table){KBNCTL_COLUMNS(columns), .when_empty = "No rules."});
 }
 
 int kbnctl_check(kbnctl *ctl, int argc, char **argv) {
@@ -42,12 +42,12 @@ int kbnctl_check(kbnctl *ctl, int argc, char **argv) {
         {"local", "FILE", "a host's own file, checked with it", .value = &local},
     };
     kbn_command_line line = {
-        "kbnctl check",
-        "[OPTIONS] MESH_FILE",
-        "Checks a mesh file, with no aggregator, and says how each rule runs: natively, on the\n"
-        "links that a report touches, on a snapshot of the whole network, or as a pattern.",
-        options,
-        KBN_COUNT(options),
+        .name = "kbnctl check",
+        .synopsis = "[OPTIONS] MESH_FILE",
+        .about = "Checks a mesh file, with no aggregator, and says how each rule runs: natively, on the\n"
+                 "links that a report touches, on a snapshot of the whole network, or as a pattern.",
+        .options = options,
+        .option_count = KBN_COUNT(options),
         .most_arguments = 1};
     if (!kbnctl_parse(ctl, KBNCTL_FORMATS, line, argc, argv))
         return ctl->exit_code;

@@ -83,15 +83,16 @@ static void read_listeners(conversion *self, site *at) {
             uint16_t port = (uint16_t)strtol(next_word(&rest), NULL, 10);
             const char *host = next_word(&rest);
             bool any = *host == '#' || strcmp(host, "0.0.0.0") == 0 || strcmp(host, "::") == 0;
-            KBN_APPEND(at->listeners,
-                       (kbn_url){port ? KBN_MQTT : KBN_TCP, .endpoint = {any ? "" : host, port}});
+            KBN_APPEND(at->listeners, (kbn_url){.scheme = port ? KBN_MQTT : KBN_TCP,
+                                                .endpoint = {.host = any ? "" : host, .port = port}});
         } else if (last && last->scheme == KBN_MQTT && strcmp(option->key, "certfile") == 0) {
             last->scheme = KBN_MQTTS;
         } else if (last && strcmp(option->key, "protocol") == 0 && strcmp(next_word(&rest), "mqtt") != 0) {
             last->scheme = KBN_TCP;
         }
     }
-    KBN_APPEND(at->listeners, (kbn_url){KBN_MQTT, .endpoint = {"", at->listeners.count ? 0 : 1883}});
+    KBN_APPEND(at->listeners, (kbn_url){.scheme = KBN_MQTT,
+                                        .endpoint = {.host = "", .port = at->listeners.count ? 0 : 1883}});
 }
 
 /* dublin.conf and dublin/mosquitto.conf are both dublin's. */
@@ -284,7 +285,7 @@ static void guess_url(conversion *self, site *at) {
                        ipv6 ? "]" : "", url->endpoint.port ? url->endpoint.port : 1883U);
         kbn_url *made = kbn_arena_alloc(&self->arena, 1, sizeof *made);
         if (kbn_url_parse(text, KBN_BROKER_SCHEMES, &self->arena, made, NULL))
-            at->urls = (kbn_urls){made, 1, 1};
+            at->urls = (kbn_urls){.items = made, .count = 1, .capacity = 1};
     }
     note(self, at, NULL,
          "no bridge leads to %s, so its host and url are a guess; correct them, and if it cannot be reached, "
@@ -353,10 +354,12 @@ static void conversion_free(conversion *self) {
 
 int kbnctl_convert(kbnctl *ctl, int argc, char **argv) {
     kbn_command_line line = {
-        "kbnctl convert", "[NAME=]MOSQUITTO_CONF...",
-        "Prints a mesh file for the bridges in Mosquitto configurations, one for each site.\n"
-        "What cannot be carried over is listed on standard error.",
-        .least_arguments = 1, .most_arguments = KBN_MAX_MOSQUITTO_FILES};
+        .name = "kbnctl convert",
+        .synopsis = "[NAME=]MOSQUITTO_CONF...",
+        .about = "Prints a mesh file for the bridges in Mosquitto configurations, one for each site.\n"
+                 "What cannot be carried over is listed on standard error.",
+        .least_arguments = 1,
+        .most_arguments = KBN_MAX_MOSQUITTO_FILES};
     if (!kbnctl_parse(ctl, 0, line, argc, argv))
         return ctl->exit_code;
     KBN_AUTO(conversion_free) conversion self = {0};

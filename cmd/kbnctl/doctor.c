@@ -81,7 +81,7 @@ static int conclude(const kbnctl *ctl, xmlNode *findings) {
     static const kbnctl_column columns[] = {{"verdict", "VERDICT", KBNCTL_TEXT, false},
                                             {"check", "CHECK", KBNCTL_TEXT, false},
                                             {"text", "FINDING", KBNCTL_TEXT, false}};
-    kbnctl_print(ctl, findings, &(kbnctl_table){KBNCTL_COLUMNS(columns), "No findings."});
+    kbnctl_print(ctl, findings, &(kbnctl_table){KBNCTL_COLUMNS(columns), .when_empty = "No findings."});
     return kbnctl_child_with(findings, "verdict", verdict_names[KBNCTL_PROBLEM]) ? KBN_EXIT_FAILURE
                                                                                  : KBN_EXIT_OK;
 }
@@ -98,7 +98,10 @@ static int examine_router(const kbnctl *ctl, const kbn_router_options *site, con
         return KBN_EXIT_USAGE;
     override_api(ctl, &config->api);
     KBN_AUTO_DOCUMENT *findings = kbn_document_new("findings");
-    kbnctl_visit_aggregators(&(kbnctl_site){config->mesh, config->broker, &config->api, true}, findings);
+    kbnctl_visit_aggregators(
+        &(kbnctl_site){
+            .mesh = config->mesh, .broker = config->broker, .api = &config->api, .has_router = true},
+        findings);
     check_for_router(config, &mosquitto, mosquitto_path, findings);
     kbn_router_config_free(config);
     return conclude(ctl, findings);
@@ -121,7 +124,9 @@ static int examine_monitor(const kbnctl *ctl, const kbn_router_options *site) {
         kbn_strings_add(&api.urls, url->text);
     override_api(ctl, &api);
     KBN_AUTO_DOCUMENT *findings = kbn_document_new("findings");
-    kbnctl_visit_aggregators(&(kbnctl_site){config->mesh, config->broker, &api, false}, findings);
+    kbnctl_visit_aggregators(
+        &(kbnctl_site){.mesh = config->mesh, .broker = config->broker, .api = &api, .has_router = false},
+        findings);
     kbn_monitor_config_free(config);
     return conclude(ctl, findings);
 }
@@ -148,10 +153,13 @@ int kbnctl_doctor(kbnctl *ctl, int argc, char **argv) {
          .flag = &monitor_only},
     };
     kbn_command_line line = {
-        "kbnctl doctor", "--config FILE --broker NAME [OPTIONS]",
-        "Checks a site's token, probes and clock, and for its router also logins, ACLs, leftover bridges,\n"
-        "and how much downtime the broker's queue covers. It exits with 1 on a problem.",
-        .options = options, .option_count = KBN_COUNT(options)};
+        .name = "kbnctl doctor",
+        .synopsis = "--config FILE --broker NAME [OPTIONS]",
+        .about = "Checks a site's token, probes and clock, and for its router also logins, ACLs, leftover "
+                 "bridges,\n"
+                 "and how much downtime the broker's queue covers. It exits with 1 on a problem.",
+        .options = options,
+        .option_count = KBN_COUNT(options)};
     if (!kbnctl_parse(ctl, KBNCTL_AGGREGATOR | KBNCTL_FORMATS, line, argc, argv))
         return ctl->exit_code;
     if (!site.config || !site.broker)

@@ -154,7 +154,9 @@ static void check_site(const kbnctl_site *site, const kbn_api *api, xmlNode *map
 void kbnctl_visit_aggregators(const kbnctl_site *site, xmlNode *findings) {
     bool seen = false;
     KBN_EACH (url, site->api->urls) {
-        kbn_api one = {{url, 1, 1}, site->api->token, site->api->ca_file};
+        kbn_api one = {.urls = {.items = url, .count = 1, .capacity = 1},
+                       .token = site->api->token,
+                       .ca_file = site->api->ca_file};
         kbn_error err;
         KBN_AUTO_DOCUMENT *map = kbn_api_document(&one, &(kbn_api_request){.path = "/api/v1/map"}, &err);
         if (!map) {

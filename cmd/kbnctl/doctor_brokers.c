@@ -38,7 +38,7 @@ static void listen_as_router(visit *self) {
             if (broker != self->config->broker && !kbn_topic_is_local(*filter))
                 kbn_topic_cover_add(&cover, *filter);
     KBN_EACH (filter, cover)
-        kbn_mqtt_subscribe(self->mqtt, (kbn_subscription){*filter, .no_replay = true});
+        kbn_mqtt_subscribe(self->mqtt, (kbn_subscription){.filter = *filter, .no_replay = true});
     kbn_mqtt_subscribe(self->mqtt, (kbn_subscription){.filter = KBN_BRIDGE_STATES});
 }
 
@@ -48,7 +48,7 @@ static void on_up(void *context, kbn_mqtt_greeting greeting) {
     self->failed = false;
     if (self->role == AS_ROUTER)
         listen_as_router(self);
-    kbn_mqtt_publish(self->mqtt, &(kbn_message){self->topic.data, .qos = 1}, NULL, NULL);
+    kbn_mqtt_publish(self->mqtt, &(kbn_message){.topic = self->topic.data, .qos = 1}, NULL, NULL);
 }
 
 static void on_down(void *context, const kbn_error *err) {
@@ -85,8 +85,10 @@ static void add_visit(tour *all, uv_loop_t *loop, visit plan, const kbn_urls *ur
             &(kbn_link_key){.from = plan.role == AS_STRANGER ? plan.link->key.to : plan.link->key.from},
             false, &self->topic);
     KBN_AUTO_FREE char *id = kbn_format("kbn-doctor-%d-%zu", getpid(), all->visits.count);
-    self->mqtt = kbn_mqtt_open(loop, &(kbn_mqtt_target){*urls, id, .login = login},
-                               (kbn_mqtt_hooks){on_up, on_down, on_message, on_published, .context = self});
+    self->mqtt = kbn_mqtt_open(
+        loop, &(kbn_mqtt_target){.urls = *urls, .client_id = id, .login = login},
+        (kbn_mqtt_hooks){
+            .up = on_up, .down = on_down, .message = on_message, .published = on_published, .context = self});
     KBN_APPEND(all->visits, self);
 }
 
@@ -155,14 +157,14 @@ static void judge(const visit *self, xmlNode *findings) {
 static void plan_tour(tour *all, uv_loop_t *loop, const kbn_router_config *config) {
     const kbn_mesh_broker *own = config->broker;
     kbn_login login = kbn_mesh_login(config->mesh, own);
-    add_visit(all, loop, (visit){AS_ROUTER, .config = config}, &own->urls, login);
+    add_visit(all, loop, (visit){.role = AS_ROUTER, .config = config}, &own->urls, login);
     if (own->links.count)
-        add_visit(all, loop, (visit){AS_STRANGER, .link = own->links.items}, &own->urls,
+        add_visit(all, loop, (visit){.role = AS_STRANGER, .link = own->links.items}, &own->urls,
                   (kbn_login){.ca_file = login.ca_file});
     KBN_EACH (link, own->links) {
         const kbn_mesh_broker *far = kbn_mesh_find_broker(config->mesh, link->key.to, NULL);
         if (!far->dial_only && kbn_mqtt_urls_usable(&link->urls))
-            add_visit(all, loop, (visit){AS_NEIGHBOUR, .link = link}, &link->urls,
+            add_visit(all, loop, (visit){.role = AS_NEIGHBOUR, .link = link}, &link->urls,
                       kbn_mesh_login(config->mesh, far));
     }
 }

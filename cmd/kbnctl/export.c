@@ -131,8 +131,10 @@ int kbnctl_export(kbnctl *ctl, int argc, char **argv) {
         {"step", "DURATION", "the mean, least and most of each step, in place of samples", .value = &step},
     };
     kbn_command_line line = {
-        "kbnctl export", "[OPTIONS]",
-        "Prints history as CSV, or with --format xml as flat XML. Run it on the aggregator's host.", options,
+        .name = "kbnctl export",
+        .synopsis = "[OPTIONS]",
+        .about = "Prints history as CSV, or with --format xml as flat XML. Run it on the aggregator's host.",
+        .options = options,
         .option_count = KBN_COUNT(options)};
     if (!kbnctl_parse(ctl, KBNCTL_AGGREGATOR | KBNCTL_FORMATS, line, argc, argv))
         return ctl->exit_code;

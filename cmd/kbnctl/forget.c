@@ -2,10 +2,12 @@
 
 int kbnctl_forget(kbnctl *ctl, int argc, char **argv) {
     kbn_command_line line = {
-        "kbnctl forget", "[OPTIONS] BROKER...",
-        "Removes brokers that are gone, with their links and alerts. Their history stays.\n"
-        "A broker that reports again is back.",
-        .least_arguments = 1, .most_arguments = SIZE_MAX};
+        .name = "kbnctl forget",
+        .synopsis = "[OPTIONS] BROKER...",
+        .about = "Removes brokers that are gone, with their links and alerts. Their history stays.\n"
+                 "A broker that reports again is back.",
+        .least_arguments = 1,
+        .most_arguments = SIZE_MAX};
     if (!kbnctl_parse(ctl, KBNCTL_AGGREGATOR, line, argc, argv))
         return ctl->exit_code;
     int exit_code = KBN_EXIT_OK;

@@ -235,12 +235,13 @@ int kbnctl_import(kbnctl *ctl, int argc, char **argv) {
         {"dry-run", NULL, "print the reports, and send nothing", .flag = &print},
     };
     kbn_command_line line = {
-        "kbnctl import",
-        "[OPTIONS] LINKS.csv",
-        "Reports the links of a table with the columns from, to and rtt_ms, a row for each direction.\n"
-        "It may also have name, kind, state, reason and any other metric. \"-\" is standard input.",
-        options,
-        KBN_COUNT(options),
+        .name = "kbnctl import",
+        .synopsis = "[OPTIONS] LINKS.csv",
+        .about =
+            "Reports the links of a table with the columns from, to and rtt_ms, a row for each direction.\n"
+            "It may also have name, kind, state, reason and any other metric. \"-\" is standard input.",
+        .options = options,
+        .option_count = KBN_COUNT(options),
         .least_arguments = 1,
         .most_arguments = 1};
     if (!kbnctl_parse(ctl, KBNCTL_AGGREGATOR, line, argc, argv))
@@ -257,6 +258,6 @@ int kbnctl_import(kbnctl *ctl, int argc, char **argv) {
     if (!self.csv || !find_columns(&self, &err))
         return kbnctl_fail(ctl, &err);
     if (!read_links(&self, path))
-        return kbnctl_fail(ctl, &(kbn_error){KBN_FAULT_INVALID, "nothing was imported"});
+        return kbnctl_fail(ctl, &(kbn_error){.fault = KBN_FAULT_INVALID, .text = "nothing was imported"});
     return send_links(ctl, &self, settings, print);
 }

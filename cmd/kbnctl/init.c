@@ -42,11 +42,12 @@ static plan plan_for(const kbn_mesh *mesh, const char *mesh_path) {
     plan all = {0};
     KBN_EACH (broker, mesh->brokers) {
         char *path = token_path(mesh_path, broker->name, in_domain ? ".monitor.token" : ".token");
-        KBN_APPEND(all.tokens, (wanted_token){kbn_strdup(broker->name), path, broker->name});
+        KBN_APPEND(all.tokens,
+                   (wanted_token){.name = kbn_strdup(broker->name), .path = path, .broker = broker->name});
     }
     for (size_t i = 0; !in_domain && i < mesh->domains.count; i++) {
         const char *name = mesh->domains.items[i].name;
-        KBN_APPEND(all.tokens, (wanted_token){kbn_format("domain:%s", name),
+        KBN_APPEND(all.tokens, (wanted_token){.name = kbn_format("domain:%s", name),
                                               .path = token_path(mesh_path, name, ".parent.token")});
     }
     return all;
@@ -194,12 +195,12 @@ int kbnctl_init(kbnctl *ctl, int argc, char **argv) {
          .value = &folder},
     };
     kbn_command_line line = {
-        "kbnctl init",
-        "[OPTIONS] [NAME=HOST | NAME=URL]...",
-        "Writes a mesh file that links these brokers, and a token for each.\n"
-        "Without brokers, it writes the tokens that the mesh file's sites and domains still lack.",
-        options,
-        KBN_COUNT(options),
+        .name = "kbnctl init",
+        .synopsis = "[OPTIONS] [NAME=HOST | NAME=URL]...",
+        .about = "Writes a mesh file that links these brokers, and a token for each.\n"
+                 "Without brokers, it writes the tokens that the mesh file's sites and domains still lack.",
+        .options = options,
+        .option_count = KBN_COUNT(options),
         .most_arguments = 256};
     if (!kbnctl_parse(ctl, KBNCTL_AGGREGATOR, line, argc, argv))
         return ctl->exit_code;

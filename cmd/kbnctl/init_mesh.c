@@ -15,7 +15,8 @@ typedef KBN_ARRAY(site) site_list;
 /* NAME, NAME=HOST or NAME=URL. */
 static bool read_site(const char *text, kbn_arena *arena, site *read, kbn_error *err) {
     size_t length = strcspn(text, "=");
-    *read = (site){kbn_arena_strndup(arena, text, length), .host = text[length] ? text + length + 1 : text};
+    *read = (site){.name = kbn_arena_strndup(arena, text, length),
+                   .host = text[length] ? text + length + 1 : text};
     kbn_url url;
     kbn_endpoint endpoint;
     if (!kbn_name_check(read->name, err))
@@ -24,7 +25,7 @@ static bool read_site(const char *text, kbn_arena *arena, site *read, kbn_error 
         return kbn_endpoint_parse(read->host, KBN_DEFAULT_PROBE_PORT, arena, &endpoint, err);
     if (!kbn_url_parse(read->host, KBN_BROKER_SCHEMES, arena, &url, err))
         return false;
-    *read = (site){read->name, url.endpoint.host, url.text};
+    *read = (site){.name = read->name, .host = url.endpoint.host, .url = url.text};
     return true;
 }
 
@@ -79,7 +80,7 @@ static void add_aggregators(const kbn_strings *urls, kbn_buffer *out) {
 bool kbnctl_write_mesh(const char *path, const kbn_strings *aggregators, const kbn_strings *sites,
                        kbn_error *err) {
     KBN_AUTO(kbn_arena_free) kbn_arena arena = {0};
-    site_list all = {kbn_arena_alloc(&arena, sites->count, sizeof(site)), .count = sites->count};
+    site_list all = {.items = kbn_arena_alloc(&arena, sites->count, sizeof(site)), .count = sites->count};
     for (size_t i = 0; i < sites->count; i++)
         if (!read_site(sites->items[i], &arena, &all.items[i], err))
             return kbn_fail_within(err, "%.80s", sites->items[i]);

@@ -102,7 +102,7 @@ int kbnctl_call(const kbnctl *ctl, const kbn_api_request *request) {
 int kbnctl_delete(const kbnctl *ctl, const char *path, const char *key, const char *value) {
     KBN_AUTO_BUFFER query = {0};
     kbn_form_add(&query, key, value);
-    return kbnctl_call(ctl, &(kbn_api_request){"DELETE", path, .query = query.data});
+    return kbnctl_call(ctl, &(kbn_api_request){.method = "DELETE", .path = path, .query = query.data});
 }
 
 char *kbnctl_find_store(const kbnctl *ctl, const char *given, kbn_error *err) {

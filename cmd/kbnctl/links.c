@@ -54,7 +54,10 @@ int kbnctl_links(kbnctl *ctl, int argc, char **argv) {
         {"state", "STATE", "only those that are up, down or unknown", .value = &only.state},
         {"kind", "KIND", "only those to a broker, or to a client", .value = &only.kind},
     };
-    kbn_command_line line = {"kbnctl links", "[OPTIONS]", "Lists links with their latest values.", options,
+    kbn_command_line line = {.name = "kbnctl links",
+                             .synopsis = "[OPTIONS]",
+                             .about = "Lists links with their latest values.",
+                             .options = options,
                              .option_count = KBN_COUNT(options)};
     if (!kbnctl_parse(ctl, KBNCTL_AGGREGATOR | KBNCTL_FORMATS, line, argc, argv))
         return ctl->exit_code;
@@ -78,9 +81,10 @@ int kbnctl_links(kbnctl *ctl, int argc, char **argv) {
         }
     }
     bool filtered = only.from || only.to || only.state || only.kind;
-    kbnctl_print(ctl, links,
-                 &(kbnctl_table){KBNCTL_COLUMNS(columns),
-                                 filtered ? "No link matches."
-                                          : "No links yet. Start kbn-monitor, or try kbnctl import."});
+    kbnctl_print(
+        ctl, links,
+        &(kbnctl_table){KBNCTL_COLUMNS(columns),
+                        .when_empty = filtered ? "No link matches."
+                                               : "No links yet. Start kbn-monitor, or try kbnctl import."});
     return KBN_EXIT_OK;
 }

@@ -27,9 +27,9 @@ int main(int argc, char **argv) {
     kbn_buffer_add_text(&about, "Shows and steers a network of brokers. Each command has its own --help.\n");
     for (size_t i = 0; i < KBN_COUNT(commands); i++)
         kbn_buffer_printf(&about, "\n  %-10s %s", commands[i].name, commands[i].summary);
-    kbn_command_line line = {"kbnctl",
-                             "[OPTIONS] COMMAND ...",
-                             about.data,
+    kbn_command_line line = {.name = "kbnctl",
+                             .synopsis = "[OPTIONS] COMMAND ...",
+                             .about = about.data,
                              .least_arguments = 1,
                              .most_arguments = SIZE_MAX,
                              .stop_at_argument = true};

@@ -130,9 +130,12 @@ int kbnctl_match(kbnctl *ctl, int argc, char **argv) {
         {"filters", "FILE", "a filter on each line", .value = &path},
         {"ontology", "FILE", "for tests of meaning; it may repeat", .values = &ontologies},
     };
-    kbn_command_line line = {"kbnctl match", "--filters FILE [--ontology FILE]... < MESSAGES.jsonl",
-                             "Prints, for each JSON line, the numbers of the lines whose filters match it.",
-                             options, .option_count = KBN_COUNT(options)};
+    kbn_command_line line = {
+        .name = "kbnctl match",
+        .synopsis = "--filters FILE [--ontology FILE]... < MESSAGES.jsonl",
+        .about = "Prints, for each JSON line, the numbers of the lines whose filters match it.",
+        .options = options,
+        .option_count = KBN_COUNT(options)};
     if (!kbnctl_parse(ctl, 0, line, argc, argv))
         return ctl->exit_code;
     if (!path)

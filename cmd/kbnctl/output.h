@@ -25,7 +25,7 @@ typedef struct {
     const char *when_empty; /* said in place of a table without rows */
 } kbnctl_table;
 
-#define KBNCTL_COLUMNS(columns) (columns), KBN_COUNT(columns)
+#define KBNCTL_COLUMNS(table) .columns = (table), .column_count = KBN_COUNT(table)
 
 /* The elements among the children of `parent`. */
 /* NOLINTBEGIN(bugprone-macro-parentheses) */

@@ -51,7 +51,7 @@ static int list(const kbnctl *ctl, const override_kind *kind) {
     KBN_AUTO_DOCUMENT *overrides = fetch(ctl, kind, &err);
     if (!overrides)
         return kbnctl_fail(ctl, &err);
-    kbnctl_print(ctl, overrides, &(kbnctl_table){KBNCTL_COLUMNS(columns), "None is active."});
+    kbnctl_print(ctl, overrides, &(kbnctl_table){KBNCTL_COLUMNS(columns), .when_empty = "None is active."});
     return KBN_EXIT_OK;
 }
 
@@ -106,11 +106,11 @@ static int run(kbnctl *ctl, const override_kind *kind, int argc, char **argv) {
         {"rule", "RULE", "only the alerts of this rule", .value = &given.subject[RULE]},
         {"about", "VALUE", "of a pattern's alerts, only the one about this", .value = &given.subject[ABOUT]},
     };
-    kbn_command_line line = {kind->name,
-                             kind->synopsis,
-                             kind->about,
-                             options,
-                             KBN_COUNT(options) - 3 + kind->own_options,
+    kbn_command_line line = {.name = kind->name,
+                             .synopsis = kind->synopsis,
+                             .about = kind->about,
+                             .options = options,
+                             .option_count = KBN_COUNT(options) - 3 + kind->own_options,
                              .most_arguments = kind->most_arguments};
     if (!kbnctl_parse(ctl, KBNCTL_AGGREGATOR | KBNCTL_FORMATS, line, argc, argv))
         return ctl->exit_code;
@@ -127,22 +127,24 @@ static int run(kbnctl *ctl, const override_kind *kind, int argc, char **argv) {
 }
 
 int kbnctl_silence(kbnctl *ctl, int argc, char **argv) {
-    static const override_kind kind = {"silence",
-                                       "kbnctl silence",
-                                       "[OPTIONS] [--rule RULE] [FROM [TO]]",
-                                       "Stops the notifications of a rule, a broker or a link. The alerts "
-                                       "still show, and still steer routes.",
-                                       .most_arguments = 2,
-                                       .own_options = 3};
+    static const override_kind kind = {
+        .kind = "silence",
+        .name = "kbnctl silence",
+        .synopsis = "[OPTIONS] [--rule RULE] [FROM [TO]]",
+        .about = "Stops the notifications of a rule, a broker or a link. The alerts "
+                 "still show, and still steer routes.",
+        .most_arguments = 2,
+        .own_options = 3};
     return run(ctl, &kind, argc, argv);
 }
 
 int kbnctl_drain(kbnctl *ctl, int argc, char **argv) {
-    static const override_kind kind = {"drain",
-                                       "kbnctl drain",
-                                       "[OPTIONS] FROM [TO]",
-                                       "Moves traffic off the link from FROM to TO, or transit off the "
-                                       "broker FROM, where there is another way.",
+    static const override_kind kind = {.kind = "drain",
+                                       .name = "kbnctl drain",
+                                       .synopsis = "[OPTIONS] FROM [TO]",
+                                       .about =
+                                           "Moves traffic off the link from FROM to TO, or transit off the "
+                                           "broker FROM, where there is another way.",
                                        .least_arguments = 1,
                                        .most_arguments = 2,
                                        .own_options = 1};
@@ -151,10 +153,10 @@ int kbnctl_drain(kbnctl *ctl, int argc, char **argv) {
 
 int kbnctl_pin(kbnctl *ctl, int argc, char **argv) {
     static const override_kind kind = {
-        "pin",
-        "kbnctl pin",
-        "[OPTIONS] FROM TO NEXT",
-        "Makes FROM send to TO through its neighbour NEXT, for as long as that reaches it.",
+        .kind = "pin",
+        .name = "kbnctl pin",
+        .synopsis = "[OPTIONS] FROM TO NEXT",
+        .about = "Makes FROM send to TO through its neighbour NEXT, for as long as that reaches it.",
         .least_arguments = 3,
         .most_arguments = 3};
     return run(ctl, &kind, argc, argv);

@@ -26,10 +26,12 @@ static void print_half(const kbn_flow *flow, size_t side) {
 
 int kbnctl_pcap(kbnctl *ctl, int argc, char **argv) {
     kbn_command_line line = {
-        "kbnctl pcap", "FILE",
-        "Prints a row of TSV for each TCP connection and direction in a pcap or pcapng file.\n"
-        "\"-\" is standard input.",
-        .least_arguments = 1, .most_arguments = 1};
+        .name = "kbnctl pcap",
+        .synopsis = "FILE",
+        .about = "Prints a row of TSV for each TCP connection and direction in a pcap or pcapng file.\n"
+                 "\"-\" is standard input.",
+        .least_arguments = 1,
+        .most_arguments = 1};
     if (!kbnctl_parse(ctl, 0, line, argc, argv))
         return ctl->exit_code;
     KBN_AUTO(kbn_flows_free) kbn_flows flows = {.limit = KBN_MAX_FILE_FLOWS};

@@ -142,7 +142,7 @@ static int show(const kbnctl *ctl, const look *self, xmlNode *links) {
 }
 
 int kbnctl_probe(kbnctl *ctl, int argc, char **argv) {
-    given values = {"3s", "20ms", "0", "1500kB", .key_file = NULL};
+    given values = {.duration = "3s", .interval = "20ms", .dscp = "0", .budget = "1500kB", .key_file = NULL};
     const kbn_option options[] = {
         {"duration", "TIME", "how long to probe (default: 3s)", .value = &values.duration},
         {"interval", "TIME", "between probes (default: 20ms)", .value = &values.interval},
@@ -153,11 +153,12 @@ int kbnctl_probe(kbnctl *ctl, int argc, char **argv) {
         {"no-bandwidth", NULL, "send no packet trains", .flag = &values.no_bandwidth},
         {"trust-clock", NULL, "take this host's clock as synchronized", .flag = &values.trust_clock},
     };
-    kbn_command_line line = {"kbnctl probe",
-                             "HOST[:PORT] [OPTIONS]",
-                             "Measures the link to a monitor, or to any STAMP or TWAMP Light reflector.",
-                             options,
-                             KBN_COUNT(options),
+    kbn_command_line line = {.name = "kbnctl probe",
+                             .synopsis = "HOST[:PORT] [OPTIONS]",
+                             .about =
+                                 "Measures the link to a monitor, or to any STAMP or TWAMP Light reflector.",
+                             .options = options,
+                             .option_count = KBN_COUNT(options),
                              .least_arguments = 1,
                              .most_arguments = 1};
     if (!kbnctl_parse(ctl, KBNCTL_FORMATS, line, argc, argv))

@@ -25,11 +25,13 @@ static void print_result(const kbnctl *ctl, xmlNode *result) {
 
 int kbnctl_query(kbnctl *ctl, int argc, char **argv) {
     kbn_command_line line = {
-        "kbnctl query", "[OPTIONS] XPATH",
-        "Prints what an XPath 1.0 expression selects in the network document, or its value.\n"
-        "  kbnctl query '//link[@rtt_ms > 100]'\n"
-        "  kbnctl query 'count(//link[@state = \"down\"])'",
-        .least_arguments = 1, .most_arguments = 1};
+        .name = "kbnctl query",
+        .synopsis = "[OPTIONS] XPATH",
+        .about = "Prints what an XPath 1.0 expression selects in the network document, or its value.\n"
+                 "  kbnctl query '//link[@rtt_ms > 100]'\n"
+                 "  kbnctl query 'count(//link[@state = \"down\"])'",
+        .least_arguments = 1,
+        .most_arguments = 1};
     if (!kbnctl_parse(ctl, KBNCTL_AGGREGATOR | KBNCTL_FORMATS, line, argc, argv))
         return ctl->exit_code;
     KBN_AUTO_BUFFER query = {0};

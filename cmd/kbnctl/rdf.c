@@ -11,14 +11,15 @@ int kbnctl_rdf(kbnctl *ctl, int argc, char **argv) {
         {"base", "IRI", "where relative IRIs start (default: each file's own)", .value = &base},
         {"entail", "LEVEL", "add what follows: basic, or full as the daemons do", .value = &entail},
     };
-    kbn_command_line line = {"kbnctl rdf",
-                             "[OPTIONS] FILE...",
-                             "Merges files of Turtle, N-Triples and RDF/XML, and prints them as N-Triples.\n"
-                             "\"-\" is standard input.",
-                             options,
-                             KBN_COUNT(options),
-                             .least_arguments = 1,
-                             .most_arguments = SIZE_MAX};
+    kbn_command_line line = {
+        .name = "kbnctl rdf",
+        .synopsis = "[OPTIONS] FILE...",
+        .about = "Merges files of Turtle, N-Triples and RDF/XML, and prints them as N-Triples.\n"
+                 "\"-\" is standard input.",
+        .options = options,
+        .option_count = KBN_COUNT(options),
+        .least_arguments = 1,
+        .most_arguments = SIZE_MAX};
     if (!kbnctl_parse(ctl, 0, line, argc, argv))
         return ctl->exit_code;
     bool full = entail && strcmp(entail, "full") == 0;

@@ -52,7 +52,7 @@ static int explain(kbnctl *ctl, const char *from, const char *to) {
     kbn_form_add(&query, "from", from);
     kbn_form_add(&query, "to", to);
     return kbnctl_show(ctl, (kbn_api_request){.path = "/api/v1/why", .query = query.data},
-                       &(kbnctl_table){KBNCTL_COLUMNS(path_columns), "No route."}, add_paths);
+                       &(kbnctl_table){KBNCTL_COLUMNS(path_columns), .when_empty = "No route."}, add_paths);
 }
 
 int kbnctl_routes(kbnctl *ctl, int argc, char **argv) {
@@ -60,11 +60,11 @@ int kbnctl_routes(kbnctl *ctl, int argc, char **argv) {
     bool why = false;
     const kbn_option options[] = {{"from", "BROKER", "the same as the argument", .value = &from},
                                   {"why", NULL, "explain the route between two brokers", .flag = &why}};
-    kbn_command_line line = {"kbnctl routes",
-                             "[OPTIONS] [BROKER | --why FROM TO]",
-                             "Shows one broker's routing table, or all of them.",
-                             options,
-                             KBN_COUNT(options),
+    kbn_command_line line = {.name = "kbnctl routes",
+                             .synopsis = "[OPTIONS] [BROKER | --why FROM TO]",
+                             .about = "Shows one broker's routing table, or all of them.",
+                             .options = options,
+                             .option_count = KBN_COUNT(options),
                              .most_arguments = 2};
     if (!kbnctl_parse(ctl, KBNCTL_AGGREGATOR | KBNCTL_FORMATS, line, argc, argv))
         return ctl->exit_code;
@@ -78,5 +78,6 @@ int kbnctl_routes(kbnctl *ctl, int argc, char **argv) {
     KBN_AUTO_BUFFER query = {0};
     kbn_form_add(&query, "from", from);
     return kbnctl_show(ctl, (kbn_api_request){.path = "/api/v1/routes", .query = query.data},
-                       &(kbnctl_table){KBNCTL_COLUMNS(columns), "No routes."}, from ? add_table : add_tables);
+                       &(kbnctl_table){KBNCTL_COLUMNS(columns), .when_empty = "No routes."},
+                       from ? add_table : add_tables);
 }

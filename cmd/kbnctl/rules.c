@@ -10,11 +10,11 @@ static int run_tests(kbnctl *ctl, int argc, char **argv) {
     const char *config = NULL;
     const kbn_option options[] = {
         {"config", "FILE", "the mesh file whose rules are tested", .value = &config}};
-    kbn_command_line line = {"kbnctl rules test",
-                             "--config MESH_FILE TESTS.xml...",
-                             "Runs unit tests of rules on a virtual clock, with no aggregator.",
-                             options,
-                             KBN_COUNT(options),
+    kbn_command_line line = {.name = "kbnctl rules test",
+                             .synopsis = "--config MESH_FILE TESTS.xml...",
+                             .about = "Runs unit tests of rules on a virtual clock, with no aggregator.",
+                             .options = options,
+                             .option_count = KBN_COUNT(options),
                              .least_arguments = 1,
                              .most_arguments = SIZE_MAX};
     if (!kbnctl_parse(ctl, 0, line, argc, argv))
@@ -89,11 +89,11 @@ static int run_backtest(kbnctl *ctl, int argc, char **argv) {
         {"start", "TIME", "RFC 3339, or how long ago (default: 1d)", .value = &start},
         {"end", "TIME", "the same (default: now)", .value = &end},
     };
-    kbn_command_line line = {"kbnctl rules backtest",
-                             "[OPTIONS] NAME | --when XPATH",
-                             "Shows what a rule would have done over the stored history.",
-                             options,
-                             KBN_COUNT(options),
+    kbn_command_line line = {.name = "kbnctl rules backtest",
+                             .synopsis = "[OPTIONS] NAME | --when XPATH",
+                             .about = "Shows what a rule would have done over the stored history.",
+                             .options = options,
+                             .option_count = KBN_COUNT(options),
                              .most_arguments = 1};
     if (!kbnctl_parse(ctl, KBNCTL_AGGREGATOR | KBNCTL_FORMATS, line, argc, argv))
         return ctl->exit_code;
@@ -114,7 +114,7 @@ static int run_backtest(kbnctl *ctl, int argc, char **argv) {
     else if (!add_from_file(&query, config, name))
         return KBN_EXIT_USAGE;
     return kbnctl_show(ctl, (kbn_api_request){.path = "/api/v1/backtest", .query = query.data},
-                       &(kbnctl_table){KBNCTL_COLUMNS(columns), "No alerts."}, list_episodes);
+                       &(kbnctl_table){KBNCTL_COLUMNS(columns), .when_empty = "No alerts."}, list_episodes);
 }
 
 int kbnctl_rules(kbnctl *ctl, int argc, char **argv) {
@@ -122,7 +122,8 @@ int kbnctl_rules(kbnctl *ctl, int argc, char **argv) {
         return run_tests(ctl, argc - 1, argv + 1);
     if (argc > 1 && strcmp(argv[1], "backtest") == 0)
         return run_backtest(ctl, argc - 1, argv + 1);
-    kbn_command_line line = {"kbnctl rules", "test | backtest [OPTIONS]",
+    kbn_command_line line = {.name = "kbnctl rules",
+                             .synopsis = "test | backtest [OPTIONS]",
                              .about =
                                  "Tries rules before they run: in unit tests, or over the stored history."};
     return kbnctl_parse(ctl, 0, line, argc, argv) ? kbn_usage_error(line.name, "say test or backtest")

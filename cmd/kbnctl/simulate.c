@@ -134,15 +134,20 @@ static bool report(simulation *s, const sample *row, bool forecasts, kbn_error *
     if (row->loss != KBN_NOT_GIVEN)
         kbn_values_set(&link.values, KBN_LOSS, row->loss);
     /* A gap in the series is no news of any kind, so the next report is never due. */
-    kbn_report partial = {
-        row->from,       .seq = KBN_NOT_GIVEN, .time_ms = KBN_NOT_GIVEN, .interval_ms = INT64_MAX / 8,
-        .partial = true, .links = &link,       .link_count = 1};
-    if (!kbn_engine_take(s->engine, &partial, 1, KBN_NOT_GIVEN, (kbn_instant){row->wall_ms, row->wall_ms + 1},
-                         err))
+    kbn_report partial = {.broker = row->from,
+                          .seq = KBN_NOT_GIVEN,
+                          .time_ms = KBN_NOT_GIVEN,
+                          .interval_ms = INT64_MAX / 8,
+                          .partial = true,
+                          .links = &link,
+                          .link_count = 1};
+    if (!kbn_engine_take(s->engine, &partial, 1, KBN_NOT_GIVEN,
+                         (kbn_instant){.steady_ms = row->wall_ms, .wall_ms = row->wall_ms + 1}, err))
         return false;
     const kbn_link *known =
-        forecasts ? kbn_network_find_link(&s->engine->network, &(kbn_link_key){row->from, .to = row->to})
-                  : NULL;
+        forecasts
+            ? kbn_network_find_link(&s->engine->network, &(kbn_link_key){.from = row->from, .to = row->to})
+            : NULL;
     if (known)
         print_row(s, row->from, row->to,
                   kbn_milli_format(kbn_milli_from_double(kbn_forecast_next(&known->forecast))).text);
@@ -158,7 +163,7 @@ static bool run(simulation *s, bool forecasts, kbn_error *err) {
             return false;
         if (forecasts || (i + 1 < s->samples.count && row[1].wall_ms == row->wall_ms))
             continue;
-        kbn_engine_settle(s->engine, (kbn_instant){row->wall_ms, row->wall_ms + 1});
+        kbn_engine_settle(s->engine, (kbn_instant){.steady_ms = row->wall_ms, .wall_ms = row->wall_ms + 1});
         print_routes(s);
     }
     return true;
@@ -171,7 +176,7 @@ static int simulate(const kbnctl *ctl, simulation *s, const char *config, bool f
     kbn_error err;
     bool good = problems.count || read_series(s, kbnctl_argument(ctl, 0), &err);
     int64_t start_ms = s->samples.count ? s->samples.items[0].wall_ms : 0;
-    s->engine = kbn_engine_new(mesh, rules, (kbn_instant){start_ms, start_ms + 1});
+    s->engine = kbn_engine_new(mesh, rules, (kbn_instant){.steady_ms = start_ms, .wall_ms = start_ms + 1});
     s->told = kbn_routes_copy(s->engine->routes);
     kbn_problems_print(&problems);
     return problems.count                    ? KBN_EXIT_USAGE
@@ -188,12 +193,12 @@ int kbnctl_simulate(kbnctl *ctl, int argc, char **argv) {
         {"forecasts", NULL, "print the forecast after each sample, in place of routes", .flag = &forecasts},
     };
     kbn_command_line line = {
-        "kbnctl simulate",
-        "[OPTIONS] SERIES.csv",
-        "Runs the aggregator's own routing on time,from,to,rtt_ms[,loss_pct]. Prints whole tables\n"
-        "at the first time, and then each change.",
-        options,
-        KBN_COUNT(options),
+        .name = "kbnctl simulate",
+        .synopsis = "[OPTIONS] SERIES.csv",
+        .about = "Runs the aggregator's own routing on time,from,to,rtt_ms[,loss_pct]. Prints whole tables\n"
+                 "at the first time, and then each change.",
+        .options = options,
+        .option_count = KBN_COUNT(options),
         .least_arguments = 1,
         .most_arguments = 1};
     if (!kbnctl_parse(ctl, 0, line, argc, argv))

@@ -18,7 +18,8 @@ static void print_contact(const xmlNode *contact) {
 }
 
 int kbnctl_status(kbnctl *ctl, int argc, char **argv) {
-    kbn_command_line line = {"kbnctl status", "[OPTIONS]",
+    kbn_command_line line = {.name = "kbnctl status",
+                             .synopsis = "[OPTIONS]",
                              .about = "Counts the brokers, links and alerts that the token may see."};
     if (!kbnctl_parse(ctl, KBNCTL_AGGREGATOR | KBNCTL_FORMATS, line, argc, argv))
         return ctl->exit_code;

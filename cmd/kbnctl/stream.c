@@ -233,13 +233,13 @@ int kbnctl_stream(kbnctl *ctl, int argc, char **argv) {
         {"stats", NULL, "print counts to standard error at the end", .flag = &given.stats},
     };
     kbn_command_line line = {
-        "kbnctl stream",
-        "QUERY.rq [OPTIONS] < STREAM",
-        "Runs a query in RSP-QL, C-SPARQL or SPARQL, and prints a JSON line for each window.\n"
-        "Each line of the stream is a time in ms, a blank and an N-Triples statement.\n"
-        "A query with no window runs once over the static data.",
-        options,
-        KBN_COUNT(options),
+        .name = "kbnctl stream",
+        .synopsis = "QUERY.rq [OPTIONS] < STREAM",
+        .about = "Runs a query in RSP-QL, C-SPARQL or SPARQL, and prints a JSON line for each window.\n"
+                 "Each line of the stream is a time in ms, a blank and an N-Triples statement.\n"
+                 "A query with no window runs once over the static data.",
+        .options = options,
+        .option_count = KBN_COUNT(options),
         .least_arguments = 1,
         .most_arguments = 1};
     int exit_code = kbnctl_parse(ctl, 0, line, argc, argv) ? start(ctl, &given) : ctl->exit_code;

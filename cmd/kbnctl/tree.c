@@ -125,11 +125,12 @@ int kbnctl_tree(kbnctl *ctl, int argc, char **argv) {
         {"max-delay", "DURATION", "from the root to each member; half of a round trip counts",
          .value = &max_delay},
     };
-    kbn_command_line line = {"kbnctl tree",
-                             "LINKS.csv --root BROKER --members A,B [--max-delay 50ms]",
-                             "Prints a cheap delivery tree over from,to,rtt_ms[,cost], as parent,child.",
-                             options,
-                             KBN_COUNT(options),
+    kbn_command_line line = {.name = "kbnctl tree",
+                             .synopsis = "LINKS.csv --root BROKER --members A,B [--max-delay 50ms]",
+                             .about =
+                                 "Prints a cheap delivery tree over from,to,rtt_ms[,cost], as parent,child.",
+                             .options = options,
+                             .option_count = KBN_COUNT(options),
                              .least_arguments = 1,
                              .most_arguments = 1};
     if (!kbnctl_parse(ctl, 0, line, argc, argv))

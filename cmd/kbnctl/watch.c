@@ -172,9 +172,12 @@ int kbnctl_watch(kbnctl *ctl, int argc, char **argv) {
         {"broker", "BROKER", "only this broker's events", .value = &broker},
         {"count", "N", "end after so many events", .value = &count},
     };
-    kbn_command_line line = {"kbnctl watch", "[OPTIONS]",
-                             "Prints alerts and reroutes as they happen, through restarts of the aggregator.",
-                             options, .option_count = KBN_COUNT(options)};
+    kbn_command_line line = {
+        .name = "kbnctl watch",
+        .synopsis = "[OPTIONS]",
+        .about = "Prints alerts and reroutes as they happen, through restarts of the aggregator.",
+        .options = options,
+        .option_count = KBN_COUNT(options)};
     if (!kbnctl_parse(ctl, KBNCTL_AGGREGATOR | KBNCTL_FORMATS, line, argc, argv))
         return ctl->exit_code;
     watcher self = {.ctl = ctl, .events_left = INT64_MAX};

@@ -53,7 +53,7 @@ bool kbn_endpoint_parse(const char *text, uint16_t default_port, kbn_arena *aren
         return kbn_fail_within(err, "the port of \"%.60s\"", text);
     if (!check_host(host, err))
         return false;
-    *endpoint = (kbn_endpoint){host, (uint16_t)port};
+    *endpoint = (kbn_endpoint){.host = host, .port = (uint16_t)port};
     return true;
 }
 
@@ -95,7 +95,7 @@ bool kbn_url_parse(const char *text, kbn_scheme_set schemes, kbn_arena *arena, k
         return kbn_fail(err, "this URL cannot end in \"%.60s\"; remove that", path);
     KBN_AUTO_FREE char *whole =
         kbn_format("%s://%s%.*s", kbn_scheme_names[scheme], authority, (int)path_length, path);
-    *url = (kbn_url){scheme, endpoint, kbn_arena_strdup(arena, whole)};
+    *url = (kbn_url){.scheme = scheme, .endpoint = endpoint, .text = kbn_arena_strdup(arena, whole)};
     return true;
 }
 
@@ -110,7 +110,9 @@ kbn_url kbn_url_with_host(const kbn_url *url, const char *host, kbn_arena *arena
     bool ipv6 = strchr(host, ':');
     KBN_AUTO_FREE char *whole = kbn_format("%s://%s%s%s:%u", kbn_scheme_names[url->scheme], ipv6 ? "[" : "",
                                            host, ipv6 ? "]" : "", url->endpoint.port);
-    return (kbn_url){url->scheme, {host, url->endpoint.port}, kbn_arena_strdup(arena, whole)};
+    return (kbn_url){.scheme = url->scheme,
+                     .endpoint = {.host = host, .port = url->endpoint.port},
+                     .text = kbn_arena_strdup(arena, whole)};
 }
 
 bool kbn_subnet_parse(const char *text, kbn_subnet *subnet, kbn_error *err) {

@@ -65,7 +65,8 @@ static bool read_peer(const kbn_mesh_value *value, void *slot, kbn_error *err) {
     return (*(broker_draft **)slot = find_draft(value->reader, value->text, err));
 }
 
-static const kbn_value_kind as_peer = {read_peer, sizeof(broker_draft *), false};
+static const kbn_value_kind as_peer = {
+    .read = read_peer, .size = sizeof(broker_draft *), .allows_comment = false};
 
 #define BROKER(field) offsetof(broker_draft, field)
 static const kbn_setting_row broker_rows[] = {
@@ -149,7 +150,7 @@ static void put_link(link_draft *link) {
 
 static link_draft *put_plain_link(kbn_mesh_reader *reader, broker_draft *from, broker_draft *to) {
     link_draft *link = kbn_arena_alloc(&reader->scratch, 1, sizeof *link);
-    *link = (link_draft){{.from = from->broker.name, .to = to->broker.name}, .from = from, .to = to};
+    *link = (link_draft){.key = {.from = from->broker.name, .to = to->broker.name}, .from = from, .to = to};
     put_link(link);
     return link;
 }
@@ -170,7 +171,7 @@ static void label_with_domain(kbn_mesh_broker *broker, kbn_arena *arena) {
     kbn_label *labels = kbn_arena_alloc(arena, count + 1, sizeof *labels);
     for (size_t i = 0; i < count; i++)
         labels[i] = broker->labels.items[i];
-    labels[count] = (kbn_label){"domain", broker->domain};
+    labels[count] = (kbn_label){.name = "domain", .value = broker->domain};
     broker->labels.items = labels;
     broker->labels.count = broker->labels.capacity = count + 1;
 }
@@ -180,8 +181,8 @@ static void close_broker(kbn_mesh_reader *reader, const kbn_section *section) {
     reach *way = &draft->reach;
     settle_port(reader, section, way);
     kbn_section_check_login(reader, section);
-    draft->broker.probe = (kbn_endpoint){way->host.host ? way->host.host : "",
-                                         way->probe_port ? way->probe_port : KBN_DEFAULT_PROBE_PORT};
+    draft->broker.probe = (kbn_endpoint){.host = way->host.host ? way->host.host : "",
+                                         .port = way->probe_port ? way->probe_port : KBN_DEFAULT_PROBE_PORT};
     draft->broker.urls = way->urls;
     draft->broker.narrows_subscribable = kbn_section_find(section, "subscribable");
     if (draft->broker.domain && !kbn_section_find(section, "label.domain"))
@@ -207,8 +208,8 @@ static void close_link(kbn_mesh_reader *reader, const kbn_section *section) {
 }
 
 const kbn_section_kind kbn_broker_section = {
-    "broker",
-    "[broker NAME]",
+    .name = "broker",
+    .form = "[broker NAME]",
     .size = sizeof(broker_draft),
     .limit = KBN_MAX_MESH_BROKERS,
     KBN_ROWS(broker_rows),
@@ -217,8 +218,8 @@ const kbn_section_kind kbn_broker_section = {
 };
 
 const kbn_section_kind kbn_link_section = {
-    "link",
-    "[link FROM -> TO]",
+    .name = "link",
+    .form = "[link FROM -> TO]",
     .size = sizeof(link_draft),
     .limit = KBN_MAX_MESH_LINK_SECTIONS,
     KBN_ROWS(link_rows),
@@ -229,8 +230,11 @@ const kbn_section_kind kbn_link_section = {
 static kbn_mesh_link resolve_link(const link_draft *draft, kbn_arena *arena) {
     const kbn_mesh_broker *far = &draft->to->broker;
     const char *host = draft->reach.host.host;
-    kbn_mesh_link link = {draft->key, far->probe, draft->own_urls ? draft->reach.urls : far->urls,
-                          draft->standby, draft->labels};
+    kbn_mesh_link link = {.key = draft->key,
+                          .probe = far->probe,
+                          .urls = draft->own_urls ? draft->reach.urls : far->urls,
+                          .standby = draft->standby,
+                          .labels = draft->labels};
     link.probe.host = host ? host : link.probe.host;
     link.probe.port = draft->reach.probe_port ? draft->reach.probe_port : link.probe.port;
     if (host && !draft->own_urls) {

@@ -29,6 +29,11 @@ static void close_command(kbn_mesh_reader *reader, const kbn_section *section) {
 }
 
 const kbn_section_kind kbn_command_section = {
-    "command",      "[command NAME]",     .size = sizeof(kbn_command), .limit = KBN_MAX_COMMANDS,
-    KBN_ROWS(rows), .open = open_command, .close = close_command,
+    .name = "command",
+    .form = "[command NAME]",
+    .size = sizeof(kbn_command),
+    .limit = KBN_MAX_COMMANDS,
+    KBN_ROWS(rows),
+    .open = open_command,
+    .close = close_command,
 };

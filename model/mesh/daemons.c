@@ -31,7 +31,7 @@ static void close_aggregator(kbn_mesh_reader *reader, const kbn_section *section
 }
 
 const kbn_section_kind kbn_aggregator_section = {
-    "aggregator",
+    .name = "aggregator",
     .offset = offsetof(kbn_mesh, aggregator),
     KBN_ROWS(aggregator_rows),
     .close = close_aggregator,
@@ -60,5 +60,5 @@ static const kbn_setting_row monitor_rows[] = {
     {"discover_mosquitto", &kbn_as_path, .offset = MONITOR(discover_mosquitto)},
 };
 
-const kbn_section_kind kbn_monitor_section = {"monitor", .offset = offsetof(kbn_mesh, monitor),
-                                              KBN_ROWS(monitor_rows)};
+const kbn_section_kind kbn_monitor_section = {
+    .name = "monitor", .offset = offsetof(kbn_mesh, monitor), KBN_ROWS(monitor_rows)};

@@ -28,7 +28,7 @@ static bool read_domain(const kbn_mesh_value *value, void *slot, kbn_error *err)
     return kbn_fail(err, "there is no [domain %.70s]; add that section to the mesh file", near.word);
 }
 
-const kbn_value_kind kbn_as_domain = {read_domain, sizeof(char *), true};
+const kbn_value_kind kbn_as_domain = {.read = read_domain, .size = sizeof(char *), .allows_comment = true};
 
 static const kbn_setting_row domain_rows[] = {
     {"url", &kbn_as_url, offsetof(kbn_domain, urls), .list = true, .required = true,
@@ -58,8 +58,8 @@ static void close_domain(kbn_mesh_reader *reader, const kbn_section *section) {
 }
 
 const kbn_section_kind kbn_domain_section = {
-    "domain",
-    "[domain NAME]",
+    .name = "domain",
+    .form = "[domain NAME]",
     .size = sizeof(kbn_domain),
     .limit = KBN_MAX_DOMAINS,
     KBN_ROWS(domain_rows),
@@ -88,7 +88,8 @@ static bool read_stream_name(const kbn_mesh_value *value, void *slot, kbn_error 
     return check_word(value->text, err);
 }
 
-static const kbn_value_kind as_stream_name = {read_stream_name, sizeof(char *), true};
+static const kbn_value_kind as_stream_name = {
+    .read = read_stream_name, .size = sizeof(char *), .allows_comment = true};
 
 #define STREAM(field) offsetof(kbn_jetstream_settings, field)
 static const kbn_setting_row stream_rows[] = {
@@ -114,7 +115,7 @@ static void close_stream(kbn_mesh_reader *reader, const kbn_section *section) {
 }
 
 const kbn_section_kind kbn_jetstream_section = {
-    "jetstream",
+    .name = "jetstream",
     .offset = offsetof(kbn_mesh, jetstream),
     KBN_ROWS(stream_rows),
     .close = close_stream,

@@ -16,11 +16,12 @@ static bool read_prefix(const kbn_mesh_value *value, void *slot, kbn_error *err)
         iri = kbn_arena_strndup(value->arena, iri + 1, length - 2);
     if (!isalpha((unsigned char)*iri) || !strchr(iri, ':') || strpbrk(iri, " \t<>\"{}|^`\\"))
         return kbn_fail(err, "\"%.60s\" is not an absolute IRI, such as http://example.org/", iri);
-    *(kbn_prefix *)slot = (kbn_prefix){kbn_arena_strdup(value->arena, value->suffix), iri};
+    *(kbn_prefix *)slot = (kbn_prefix){.name = kbn_arena_strdup(value->arena, value->suffix), .iri = iri};
     return true;
 }
 
-static const kbn_value_kind as_prefix = {read_prefix, sizeof(kbn_prefix), false};
+static const kbn_value_kind as_prefix = {
+    .read = read_prefix, .size = sizeof(kbn_prefix), .allows_comment = false};
 
 #define KNOWLEDGE(field) offsetof(kbn_knowledge_settings, field)
 static const kbn_setting_row rows[] = {
@@ -33,5 +34,5 @@ static const kbn_setting_row rows[] = {
      .most = INT64_C(4) << 30},
 };
 
-const kbn_section_kind kbn_knowledge_section = {"knowledge", .offset = offsetof(kbn_mesh, knowledge),
-                                                KBN_ROWS(rows)};
+const kbn_section_kind kbn_knowledge_section = {
+    .name = "knowledge", .offset = offsetof(kbn_mesh, knowledge), KBN_ROWS(rows)};

@@ -56,5 +56,6 @@ static bool read_label(const kbn_mesh_value *value, void *slot, kbn_error *err) 
     return kbn_as_text.read(value, &label->value, err);
 }
 
-const kbn_value_kind kbn_as_label = {read_label, sizeof(kbn_label), false};
-const kbn_value_kind kbn_as_link_label = {read_label, sizeof(kbn_label), false};
+const kbn_value_kind kbn_as_label = {.read = read_label, .size = sizeof(kbn_label), .allows_comment = false};
+const kbn_value_kind kbn_as_link_label = {
+    .read = read_label, .size = sizeof(kbn_label), .allows_comment = false};

@@ -4,11 +4,13 @@
 
 static bool read_placed(const kbn_mesh_value *value, void *slot, kbn_error *err) {
     (void)err;
-    *(kbn_placed_text *)slot = (kbn_placed_text){value->text, value->place.file, value->place.line};
+    *(kbn_placed_text *)slot =
+        (kbn_placed_text){.text = value->text, .file = value->place.file, .line = value->place.line};
     return true;
 }
 
-static const kbn_value_kind as_placed = {read_placed, sizeof(kbn_placed_text), false};
+static const kbn_value_kind as_placed = {
+    .read = read_placed, .size = sizeof(kbn_placed_text), .allows_comment = false};
 
 #define MAPPING(field) offsetof(kbn_mapping_spec, field)
 static const kbn_setting_row rows[] = {
@@ -41,6 +43,11 @@ static void close_mapping(kbn_mesh_reader *reader, const kbn_section *section) {
 }
 
 const kbn_section_kind kbn_mapping_section = {
-    "mapping",      "[mapping TOPIC]",    .size = sizeof(kbn_mapping_spec), .limit = KBN_MAX_MAPPINGS,
-    KBN_ROWS(rows), .open = open_mapping, .close = close_mapping,
+    .name = "mapping",
+    .form = "[mapping TOPIC]",
+    .size = sizeof(kbn_mapping_spec),
+    .limit = KBN_MAX_MAPPINGS,
+    KBN_ROWS(rows),
+    .open = open_mapping,
+    .close = close_mapping,
 };

@@ -18,11 +18,12 @@ static bool read_receiver(const kbn_mesh_value *value, void *slot, kbn_error *er
     kbn_url url;
     if (!kbn_url_parse(origin, KBN_WEB_SCHEMES, value->arena, &url, err))
         return false;
-    *(kbn_receiver *)slot = (kbn_receiver){text, url.text};
+    *(kbn_receiver *)slot = (kbn_receiver){.url = text, .origin = url.text};
     return true;
 }
 
-static const kbn_value_kind as_receiver = {read_receiver, sizeof(kbn_receiver), true};
+static const kbn_value_kind as_receiver = {
+    .read = read_receiver, .size = sizeof(kbn_receiver), .allows_comment = true};
 
 #define NOTIFY(field) offsetof(kbn_notify_settings, field)
 static const kbn_setting_row rows[] = {
@@ -36,4 +37,5 @@ static const kbn_setting_row rows[] = {
     {"ca_file", &kbn_as_path, .offset = NOTIFY(ca_file)},
 };
 
-const kbn_section_kind kbn_notify_section = {"notify", .offset = offsetof(kbn_mesh, notify), KBN_ROWS(rows)};
+const kbn_section_kind kbn_notify_section = {
+    .name = "notify", .offset = offsetof(kbn_mesh, notify), KBN_ROWS(rows)};

@@ -20,8 +20,9 @@ static bool read_role(const kbn_mesh_value *value, void *slot, kbn_error *err) {
     return true;
 }
 
-static const kbn_value_kind as_header_name = {read_header_name, sizeof(char *), true};
-static const kbn_value_kind as_role = {read_role, sizeof(char *), true};
+static const kbn_value_kind as_header_name = {
+    .read = read_header_name, .size = sizeof(char *), .allows_comment = true};
+static const kbn_value_kind as_role = {.read = read_role, .size = sizeof(char *), .allows_comment = true};
 
 /* Whom to believe is one host's decision, like a credential. */
 #define PORTAL(field) offsetof(kbn_portal_settings, field)
@@ -40,7 +41,7 @@ static void close_portal(kbn_mesh_reader *reader, const kbn_section *section) {
 }
 
 const kbn_section_kind kbn_portal_section = {
-    "portal",
+    .name = "portal",
     .offset = offsetof(kbn_mesh, portal),
     KBN_ROWS(rows),
     .close = close_portal,

@@ -20,8 +20,8 @@ void kbn_section_check_login(kbn_mesh_reader *reader, const kbn_section *section
         kbn_problem_at(reader, password->place, "both password and password_file are set; remove one");
 }
 
-const kbn_section_kind kbn_router_section = {"router", .offset = offsetof(kbn_mesh, router), KBN_ROWS(rows),
-                                             .close = kbn_section_check_login};
+const kbn_section_kind kbn_router_section = {
+    .name = "router", .offset = offsetof(kbn_mesh, router), KBN_ROWS(rows), .close = kbn_section_check_login};
 
 kbn_login kbn_mesh_login(const kbn_mesh *mesh, const kbn_mesh_broker *broker) {
     kbn_login login = broker->login.username ? broker->login : mesh->router.login;

@@ -35,7 +35,7 @@ static bool read_remedy(const kbn_mesh_value *value, void *slot, kbn_error *err)
     if (strpbrk(rest, " \t/"))
         return kbn_fail(err, "\"%.60s\" is not a name; the command itself goes in the host's --local file",
                         rest);
-    *(kbn_remedy *)slot = (kbn_remedy){kind, *rest ? rest : NULL};
+    *(kbn_remedy *)slot = (kbn_remedy){.kind = kind, .command = *rest ? rest : NULL};
     return true;
 }
 
@@ -53,10 +53,14 @@ static bool read_expression(const kbn_mesh_value *value, void *slot, kbn_error *
     return kbn_as_text.read(value, slot, err);
 }
 
-static const kbn_value_kind as_action = {read_action, sizeof(kbn_action), true};
-static const kbn_value_kind as_remedy = {read_remedy, sizeof(kbn_remedy), true};
-static const kbn_value_kind as_severity = {read_severity, sizeof(kbn_severity), true};
-static const kbn_value_kind as_expression = {read_expression, sizeof(char *), false};
+static const kbn_value_kind as_action = {
+    .read = read_action, .size = sizeof(kbn_action), .allows_comment = true};
+static const kbn_value_kind as_remedy = {
+    .read = read_remedy, .size = sizeof(kbn_remedy), .allows_comment = true};
+static const kbn_value_kind as_severity = {
+    .read = read_severity, .size = sizeof(kbn_severity), .allows_comment = true};
+static const kbn_value_kind as_expression = {
+    .read = read_expression, .size = sizeof(char *), .allows_comment = false};
 
 #define RULE(field) offsetof(kbn_rule_spec, field)
 /* clang-format off */
@@ -127,13 +131,18 @@ static void close_pattern(kbn_mesh_reader *reader, const kbn_section *section) {
 }
 
 const kbn_section_kind kbn_rule_section = {
-    "rule",         "[rule NAME]",     .size = sizeof(kbn_rule_spec), .limit = KBN_MAX_RULES,
-    KBN_ROWS(rows), .open = open_rule, .close = close_rule,
+    .name = "rule",
+    .form = "[rule NAME]",
+    .size = sizeof(kbn_rule_spec),
+    .limit = KBN_MAX_RULES,
+    KBN_ROWS(rows),
+    .open = open_rule,
+    .close = close_rule,
 };
 
 const kbn_section_kind kbn_pattern_section = {
-    "pattern",
-    "[pattern NAME]",
+    .name = "pattern",
+    .form = "[pattern NAME]",
     .size = sizeof(kbn_rule_spec),
     .limit = KBN_MAX_PATTERN_RULES,
     KBN_ROWS(pattern_rows),

@@ -101,7 +101,12 @@ static void read_value(kbn_mesh_value value, void *target) {
 void kbn_section_read(kbn_mesh_reader *reader, const kbn_section *section) {
     for (size_t i = 0; i < section->kind->row_count; i++) {
         const kbn_setting_row *row = &section->kind->rows[i];
-        kbn_mesh_value value = {row->fallback, "", {"default", 0}, row, reader, &reader->mesh->arena};
+        kbn_mesh_value value = {.text = row->fallback,
+                                .suffix = "",
+                                .place = {.file = "default", .line = 0},
+                                .row = row,
+                                .reader = reader,
+                                .arena = &reader->mesh->arena};
         bool given = kbn_section_find(section, row->key);
         if (row->fallback && !(given && row->list))
             read_value(value, section->target);

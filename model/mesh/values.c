@@ -105,17 +105,23 @@ static bool read_subnet(const kbn_mesh_value *value, void *slot, kbn_error *err)
     return kbn_subnet_parse(value->text, slot, err);
 }
 
-const kbn_value_kind kbn_as_text = {read_text, sizeof(char *), false};
-const kbn_value_kind kbn_as_path = {read_path, sizeof(char *), false};
-const kbn_value_kind kbn_as_topic_filter = {read_topic_filter, sizeof(char *), false};
-const kbn_value_kind kbn_as_address = {read_address, sizeof(char *), true};
-const kbn_value_kind kbn_as_switch = {read_switch, sizeof(bool), true};
-const kbn_value_kind kbn_as_port = {read_port, sizeof(uint16_t), true};
-const kbn_value_kind kbn_as_duration = {read_duration, sizeof(int64_t), true};
-const kbn_value_kind kbn_as_duration_or_off = {read_duration_or_off, sizeof(int64_t), true};
-const kbn_value_kind kbn_as_size = {read_size, sizeof(int64_t), true};
-const kbn_value_kind kbn_as_integer = {read_integer, sizeof(int64_t), true};
-const kbn_value_kind kbn_as_percent = {read_percent, sizeof(kbn_milli), true};
-const kbn_value_kind kbn_as_endpoint = {read_endpoint, sizeof(kbn_endpoint), true};
-const kbn_value_kind kbn_as_url = {read_url, sizeof(kbn_url), true};
-const kbn_value_kind kbn_as_subnet = {read_subnet, sizeof(kbn_subnet), true};
+const kbn_value_kind kbn_as_text = {.read = read_text, .size = sizeof(char *), .allows_comment = false};
+const kbn_value_kind kbn_as_path = {.read = read_path, .size = sizeof(char *), .allows_comment = false};
+const kbn_value_kind kbn_as_topic_filter = {
+    .read = read_topic_filter, .size = sizeof(char *), .allows_comment = false};
+const kbn_value_kind kbn_as_address = {.read = read_address, .size = sizeof(char *), .allows_comment = true};
+const kbn_value_kind kbn_as_switch = {.read = read_switch, .size = sizeof(bool), .allows_comment = true};
+const kbn_value_kind kbn_as_port = {.read = read_port, .size = sizeof(uint16_t), .allows_comment = true};
+const kbn_value_kind kbn_as_duration = {
+    .read = read_duration, .size = sizeof(int64_t), .allows_comment = true};
+const kbn_value_kind kbn_as_duration_or_off = {
+    .read = read_duration_or_off, .size = sizeof(int64_t), .allows_comment = true};
+const kbn_value_kind kbn_as_size = {.read = read_size, .size = sizeof(int64_t), .allows_comment = true};
+const kbn_value_kind kbn_as_integer = {.read = read_integer, .size = sizeof(int64_t), .allows_comment = true};
+const kbn_value_kind kbn_as_percent = {
+    .read = read_percent, .size = sizeof(kbn_milli), .allows_comment = true};
+const kbn_value_kind kbn_as_endpoint = {
+    .read = read_endpoint, .size = sizeof(kbn_endpoint), .allows_comment = true};
+const kbn_value_kind kbn_as_url = {.read = read_url, .size = sizeof(kbn_url), .allows_comment = true};
+const kbn_value_kind kbn_as_subnet = {
+    .read = read_subnet, .size = sizeof(kbn_subnet), .allows_comment = true};

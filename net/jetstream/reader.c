@@ -133,11 +133,15 @@ static natsStatus add_message(kbn_consumer *consumer, natsMsg *message, kbn_jets
         char *body = kbn_arena_alloc(&batch->arena, size + 1, 1);
         if (size)
             memcpy(body, natsMsg_GetData(message), size);
-        KBN_APPEND(batch->messages,
-                   (kbn_jetstream_message){kbn_arena_strdup(&batch->arena, natsMsg_GetSubject(message)), body,
-                                           size, facts->Timestamp / NS_PER_MS, date_of(message)});
-        consumer->place =
-            (kbn_jetstream_place){consumer->created_ns, facts->Sequence.Stream, facts->Timestamp};
+        KBN_APPEND(batch->messages, (kbn_jetstream_message){.subject = kbn_arena_strdup(
+                                                                &batch->arena, natsMsg_GetSubject(message)),
+                                                            .body = body,
+                                                            .size = size,
+                                                            .stored_wall_ms = facts->Timestamp / NS_PER_MS,
+                                                            .sender_wall_ms = date_of(message)});
+        consumer->place = (kbn_jetstream_place){.stream_created_ns = consumer->created_ns,
+                                                .sequence = facts->Sequence.Stream,
+                                                .stored_ns = facts->Timestamp};
         consumer->newest_ns = KBN_MAX(consumer->newest_ns, facts->Timestamp);
         consumer->waiting = facts->NumPending;
         kbn_string_set(&consumer->unacknowledged, natsMsg_GetReply(message));
