@@ -4,7 +4,7 @@
 #include <stdalign.h>
 #include <string.h>
 
-/* Small enough for malloc's fast path at first; later blocks double up to the second size. */
+/* The first block is small enough for malloc's fast path. Later blocks double, up to the second size. */
 enum { FIRST_BLOCK_SIZE = 960, LARGEST_BLOCK_SIZE = 65536 };
 
 struct kbn_arena_block {

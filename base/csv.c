@@ -16,10 +16,10 @@ struct kbn_csv {
     kbn_buffer line;
 
     char separator;
-    char decimal_mark; /* 0 until a number has shown it */
+    char decimal_mark; /* It is 0 until a number has shown which mark the file uses. */
     kbn_strings header;
     size_t least_cells;
-    kbn_buffer cells; /* each with a NUL after it */
+    kbn_buffer cells; /* It holds the row's cells, each with a NUL after it. */
     KBN_ARRAY(size_t) starts;
 };
 
@@ -171,7 +171,7 @@ static bool find_header(kbn_csv *csv, const char *const *required, size_t count,
         for (const char *separator = ",;\t|"; *separator; separator++) {
             size_t found = try_header(csv, *separator, required, count), missing = 0;
             if (found == count)
-                return check_header(csv, err) || kbn_csv_blame(csv, KBN_CSV_ABSENT, err);
+                return check_header(csv, err) || kbn_csv_locate_error(csv, KBN_CSV_ABSENT, err);
             while (kbn_csv_find(csv, required[missing]) != KBN_CSV_ABSENT)
                 missing++;
             if (found > most_found)
@@ -233,7 +233,7 @@ int kbn_csv_line(const kbn_csv *csv) {
     return csv->row_line;
 }
 
-bool kbn_csv_blame(const kbn_csv *csv, size_t column, kbn_error *err) {
+bool kbn_csv_locate_error(const kbn_csv *csv, size_t column, kbn_error *err) {
     if (column < csv->header.count)
         kbn_error_prefix(err, "%.60s", csv->header.items[column]);
     return kbn_fail_within(err, "%s:%d", csv->path, csv->row_line);
@@ -269,7 +269,7 @@ kbn_csv_step kbn_csv_next(kbn_csv *csv, kbn_error *err) {
     kbn_csv_step step;
     while ((step = read_row(csv, err)) == KBN_CSV_ROW) {
         size_t filled = filled_cells(csv);
-        /* A name may start with "#" too, but then the row goes on. */
+        /* A name may start with "#" too, but then the row has all its cells. */
         bool comment = kbn_csv_text(csv, 0)[0] == '#' && filled < csv->least_cells;
         if (!filled || comment || repeats_header(csv))
             continue;
@@ -321,14 +321,22 @@ static bool accept_mark(kbn_csv *csv, const char *text, const char *mark, kbn_er
     return true;
 }
 
+/* Returns the length of the character at `at` if it can stand between groups of digits, and otherwise 0. */
+static size_t grouping_mark_length(const char *at) {
+    static const char *const marks[] = {"\u00a0", "\u202f"};
+    if (strchr(".,' ", *at))
+        return 1;
+    for (size_t i = 0; (unsigned char)*at >= 0x80 && i < KBN_COUNT(marks); i++)
+        if (kbn_text_starts_with(at, marks[i]))
+            return strlen(marks[i]);
+    return 0;
+}
+
 /* Leaves only what kbn_milli_parse() reads. What does not group three digits stays, and is refused. */
 static void drop_grouping(char *text, const char *decimal_mark) {
     char *to = text;
     for (const char *at = text; *at; at++) {
-        size_t width = strchr(".,' ", *at)                  ? 1
-                       : kbn_text_starts_with(at, "\u00a0") ? 2
-                       : kbn_text_starts_with(at, "\u202f") ? 3
-                                                            : 0;
+        size_t width = grouping_mark_length(at);
         if (at == decimal_mark)
             *to++ = '.';
         else if (width && to > text && (!decimal_mark || at < decimal_mark) &&
@@ -352,10 +360,10 @@ bool kbn_csv_number(kbn_csv *csv, size_t column, const char *unit, kbn_milli *va
     }
     const char *mark = find_decimal_mark(text);
     if (mark && !accept_mark(csv, text, mark, err))
-        return kbn_csv_blame(csv, column, err);
+        return kbn_csv_locate_error(csv, column, err);
     drop_grouping(text, mark);
     if (kbn_milli_parse(text, strlen(text), value))
         return true;
     kbn_error_set(err, KBN_FAULT_INVALID, "\"%.60s\" is not a number such as 17.2", cell);
-    return kbn_csv_blame(csv, column, err);
+    return kbn_csv_locate_error(csv, column, err);
 }

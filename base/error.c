@@ -9,7 +9,7 @@
 
 /* Errors quote bad input, and end up in XML, logs and terminals. */
 KBN_PRINTF(2, 0) static void write_text(kbn_error *err, const char *format, va_list arguments) {
-    char text[sizeof err->text]; /* an argument may be err->text itself */
+    char text[sizeof err->text]; /* An argument may be err->text itself, so this is a copy. */
     vsnprintf(text, sizeof text, format, arguments);
     kbn_text_make_plain(text);
     memcpy(err->text, text, strlen(text) + 1);

@@ -4,6 +4,7 @@
  * position 0. */
 #include "kbn/base/spool.h"
 
+#include <assert.h>
 #include <dirent.h>
 #include <endian.h>
 #include <errno.h>
@@ -19,7 +20,7 @@
 #include "kbn/base/binary.h"
 #include "kbn/base/file.h"
 
-static const char magic[8] = {'K', 'B', 'N', 'L', 'O', 'G', 0, 1}; /* the last two are the version */
+static const char magic[8] = {'K', 'B', 'N', 'L', 'O', 'G', 0, 1}; /* The last two bytes are the version. */
 enum { NAME_BYTES = 6, SEGMENTS = 16, MOST_SEGMENT_BYTES = 64 << 20, CHUNK_BYTES = 256 << 10 };
 
 typedef struct {
@@ -27,18 +28,18 @@ typedef struct {
 } record_header;
 
 typedef struct {
-    uint64_t start, end;
+    uint64_t start, end; /* The segment holds the positions from `start` up to, but not including, `end`. */
     int descriptor;
 } segment;
 
 struct kbn_spool {
-    char *path; /* NULL in memory */
+    char *path; /* It is NULL for a spool in memory. */
     int folder, released_file;
     uint64_t limit_bytes;
     kbn_spool_status status;
-    KBN_ARRAY(segment) segments; /* at least one; the last one's `end` includes `unwritten` */
-    kbn_buffer unwritten;
-    kbn_buffer chunk; /* read ahead, from `chunk_start` */
+    KBN_ARRAY(segment) segments; /* There is at least one, and the oldest is first. */
+    kbn_buffer unwritten; /* These are the last bytes of the last segment, which its file lacks so far. */
+    kbn_buffer chunk;     /* These bytes were read ahead, from the position `chunk_start` on. */
     uint64_t chunk_start;
 };
 
@@ -59,7 +60,7 @@ static segment_name name_of(uint64_t start) {
     return name;
 }
 
-static const char *place_of(const kbn_spool *spool) {
+static const char *describe_location(const kbn_spool *spool) {
     return spool->path ? spool->path : "memory";
 }
 
@@ -71,8 +72,30 @@ static off_t offset_in(const segment *file, uint64_t position) {
     return (off_t)(sizeof magic + position - file->start);
 }
 
-/* NULL if the segment does not have them all. */
-static const uint8_t *fetch(kbn_spool *spool, const segment *file, uint64_t position, size_t size) {
+/* These invariants hold between calls, whatever was found on disk. They are cheap to check for each record.
+ */
+static void assert_positions(const kbn_spool *spool) {
+    assert(spool->segments.count > 0);
+    const segment *last = last_segment(spool);
+    assert(spool->segments.items->start <= spool->status.first);
+    assert(spool->status.first <= spool->status.end);
+    assert(last->start <= last->end && last->end == spool->status.end);
+    assert(spool->unwritten.size <= last->end - last->start);
+}
+
+/* Segments never overlap, so no position is used twice. Damage may leave a gap between two of them. */
+static void assert_segments(const kbn_spool *spool) {
+    assert_positions(spool);
+    for (size_t i = 1; i < spool->segments.count; i++) {
+        const segment *earlier = &spool->segments.items[i - 1], *later = &spool->segments.items[i];
+        assert(earlier->start < later->start);
+        assert(earlier->start <= earlier->end && earlier->end <= later->start);
+    }
+}
+
+/* Returns `size` bytes from `position` on, or NULL if the segment does not have them all. */
+static const uint8_t *read_bytes(kbn_spool *spool, const segment *file, uint64_t position, size_t size) {
+    assert(file->start <= position && position <= file->end);
     uint64_t written_end = file->end - (file == last_segment(spool) ? spool->unwritten.size : 0);
     if (size > file->end - position)
         return NULL;
@@ -93,12 +116,12 @@ static const uint8_t *fetch(kbn_spool *spool, const segment *file, uint64_t posi
 
 static bool read_record(kbn_spool *spool, const segment *file, uint64_t position, kbn_spool_record *record) {
     record_header stored;
-    const uint8_t *bytes = fetch(spool, file, position, sizeof stored);
+    const uint8_t *bytes = read_bytes(spool, file, position, sizeof stored);
     if (!bytes)
         return false;
     memcpy(&stored, bytes, sizeof stored);
     size_t size = le32toh(stored.size);
-    if (!(bytes = fetch(spool, file, position, sizeof stored + size)))
+    if (!(bytes = read_bytes(spool, file, position, sizeof stored + size)))
         return false;
     *record = (kbn_spool_record){.position = position,
                                  .next = position + sizeof stored + size,
@@ -107,7 +130,7 @@ static bool read_record(kbn_spool *spool, const segment *file, uint64_t position
     return header_of(position, record->bytes, size).checksum == stored.checksum;
 }
 
-/* Returns where the sound records from `position` on end, and adds their number to `*count`. */
+/* Returns where the valid records from `position` on end, and adds their number to `*count`. */
 static uint64_t scan(kbn_spool *spool, const segment *file, uint64_t position, uint64_t *count) {
     for (kbn_spool_record record; position < file->end && read_record(spool, file, position, &record);
          ++*count)
@@ -133,14 +156,14 @@ bool kbn_spool_flush(kbn_spool *spool, kbn_error *err) {
         return true;
     if (lseek(file->descriptor, offset_in(file, file->end - spool->unwritten.size), SEEK_SET) < 0 ||
         !kbn_write_all(file->descriptor, spool->unwritten.data, spool->unwritten.size))
-        return kbn_fail_errno(err, "cannot write to %s", place_of(spool));
+        return kbn_fail_errno(err, "cannot write to %s", describe_location(spool));
     kbn_buffer_truncate(&spool->unwritten, 0);
     return true;
 }
 
 bool kbn_spool_sync(kbn_spool *spool, kbn_error *err) {
     return kbn_spool_flush(spool, err) && (fdatasync(last_segment(spool)->descriptor) == 0 ||
-                                           kbn_fail_errno(err, "cannot sync %s", place_of(spool)));
+                                           kbn_fail_errno(err, "cannot sync %s", describe_location(spool)));
 }
 
 int kbn_spool_begin_sync(kbn_spool *spool, kbn_error *err) {
@@ -148,11 +171,13 @@ int kbn_spool_begin_sync(kbn_spool *spool, kbn_error *err) {
         return -1;
     int descriptor = fcntl(last_segment(spool)->descriptor, F_DUPFD_CLOEXEC, 0);
     if (descriptor < 0)
-        kbn_error_set_errno(err, "cannot sync %s", place_of(spool));
+        kbn_error_set_errno(err, "cannot sync %s", describe_location(spool));
     return descriptor;
 }
 
 static bool add_segment(kbn_spool *spool, kbn_error *err) {
+    /* Bytes that wait to be written belong to the segment that is the last one now. */
+    assert(spool->unwritten.size == 0);
     uint64_t start = spool->status.end;
     int descriptor = spool->path ? openat(spool->folder, name_of(start).text,
                                           O_RDWR | O_NOFOLLOW | O_CREAT | O_TRUNC | O_CLOEXEC, 0600)
@@ -160,15 +185,17 @@ static bool add_segment(kbn_spool *spool, kbn_error *err) {
     if (descriptor >= 0 && kbn_write_all(descriptor, magic, sizeof magic) &&
         (!spool->path || fsync(spool->folder) == 0)) {
         KBN_APPEND(spool->segments, (segment){.start = start, .end = start, .descriptor = descriptor});
+        assert_segments(spool);
         return true;
     }
-    kbn_error_set_errno(err, "cannot write to %s", place_of(spool));
+    kbn_error_set_errno(err, "cannot write to %s", describe_location(spool));
     if (descriptor >= 0)
         close(descriptor);
     return false;
 }
 
 static void remove_oldest_segment(kbn_spool *spool) {
+    assert(spool->segments.count > 1);
     segment *oldest = spool->segments.items;
     close(oldest->descriptor);
     if (spool->path)
@@ -177,6 +204,7 @@ static void remove_oldest_segment(kbn_spool *spool) {
     spool->status.first = KBN_MAX(spool->status.first, oldest->start);
 }
 
+/* Drops the oldest segments until `size` more bytes fit, and counts their unreleased records as lost. */
 static void make_room(kbn_spool *spool, size_t size) {
     while (spool->segments.count > 1 &&
            spool->status.end + size + spool->segments.count * sizeof magic - spool->segments.items->start >
@@ -193,7 +221,7 @@ bool kbn_spool_append(kbn_spool *spool, const void *bytes, size_t size, kbn_erro
                            spool->limit_bytes);
     size_t stored_size = sizeof(record_header) + size;
     uint64_t used = spool->status.end - last_segment(spool)->start;
-    /* Only the last segment may ever be unsynced. */
+    /* A segment is synced before the next one starts, so a crash can tear only the last segment. */
     if (used && used + stored_size > KBN_MIN(spool->limit_bytes / SEGMENTS, MOST_SEGMENT_BYTES) &&
         !(kbn_spool_sync(spool, err) && add_segment(spool, err)))
         return false;
@@ -203,7 +231,9 @@ bool kbn_spool_append(kbn_spool *spool, const void *bytes, size_t size, kbn_erro
     record_header header = header_of(spool->status.end, bytes, size);
     kbn_buffer_add(&spool->unwritten, &header, sizeof header);
     kbn_buffer_add(&spool->unwritten, bytes, size);
-    last_segment(spool)->end = spool->status.end += stored_size;
+    spool->status.end += stored_size;
+    last_segment(spool)->end = spool->status.end;
+    assert_positions(spool);
     return true;
 }
 
@@ -223,11 +253,12 @@ void kbn_spool_release(kbn_spool *spool, uint64_t position) {
         return;
     spool->status.first = position;
     release_mark mark = mark_of(position);
-    /* Without the mark, records only come twice. */
+    /* A failure to write the mark loses nothing: the released records are read again after a restart. */
     __attribute__((unused)) ssize_t written =
         spool->path ? pwrite(spool->released_file, &mark, sizeof mark, 0) : 0;
     while (spool->segments.count > 1 && spool->segments.items->end <= position)
         remove_oldest_segment(spool);
+    assert_positions(spool);
 }
 
 static bool load_segment(kbn_spool *spool, const char *name, kbn_error *err) {
@@ -272,6 +303,7 @@ static bool load_segments(kbn_spool *spool, kbn_error *err) {
     return loaded;
 }
 
+/* Cuts off the incomplete record that a crash may have left at the end of the last segment. */
 static bool cut_torn_tail(kbn_spool *spool, kbn_error *err) {
     segment *last = last_segment(spool);
     spool->status.first = spool->segments.items->start;
@@ -310,10 +342,13 @@ kbn_spool *kbn_spool_open(const char *folder, uint64_t limit_bytes, kbn_error *e
     kbn_spool *spool = kbn_alloc(1, sizeof *spool);
     *spool = (kbn_spool){.path = kbn_strdup(folder), .folder = -1, .released_file = -1};
     kbn_spool_set_limit(spool, limit_bytes);
-    if (folder ? recover(spool, err) : add_segment(spool, err))
-        return spool;
-    kbn_spool_close(spool);
-    return NULL;
+    bool opened = folder ? recover(spool, err) : add_segment(spool, err);
+    if (!opened) {
+        kbn_spool_close(spool);
+        return NULL;
+    }
+    assert_segments(spool);
+    return spool;
 }
 
 void kbn_spool_close(kbn_spool *spool) {
@@ -354,7 +389,8 @@ void kbn_spool_remove(kbn_spool *spool) {
     rmdir(path);
 }
 
-/* No release appends behind a later one's records, so the last segment that has any will tell. */
+/* No release of KBN appends after the records of a later release, so it is enough to read the last segment
+ * that has records. */
 bool kbn_spool_check_version(kbn_spool *spool, uint64_t version, kbn_error *err) {
     const segment *file = last_segment(spool);
     while (file > spool->segments.items && file->start == file->end)
@@ -364,7 +400,7 @@ bool kbn_spool_check_version(kbn_spool *spool, uint64_t version, kbn_error *err)
         kbn_cursor in = kbn_cursor_over(record.bytes, record.size);
         if (kbn_get_uint(&in) > version)
             return kbn_fail(err, "%s was written by a newer release; run that, or remove the folder",
-                            place_of(spool));
+                            describe_location(spool));
     }
     return true;
 }

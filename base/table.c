@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-/* Eight bytes a step, where uthash's own takes one. */
+/* This hash takes eight bytes a step, where uthash's own takes one. */
 static unsigned hash_of(const char *key, size_t size) {
     uint64_t hash = size, word;
     for (size_t at = 0; at < size; at += sizeof word) {

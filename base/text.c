@@ -11,7 +11,7 @@ size_t kbn_utf8_next(const char *text, size_t size, uint32_t *code_point) {
     *code_point = bytes[0];
     if (bytes[0] < 0x80)
         return 1;
-    size_t length = bytes[0] >= 0xf0 ? 4 : bytes[0] >= 0xe0 ? 3 : 2;
+    size_t length = 2U + (bytes[0] >= 0xe0) + (bytes[0] >= 0xf0);
     if (bytes[0] < 0xc0 || bytes[0] > 0xf4 || length > size)
         return 0;
     uint32_t value = bytes[0] & (0x7fU >> length);

@@ -10,7 +10,7 @@
 enum { SECOND = 1000, MINUTE = 60 * SECOND, HOUR = 60 * MINUTE, DAY = 24 * HOUR };
 
 typedef struct {
-    const char *spellings; /* each with a blank on both sides */
+    const char *spellings; /* Each spelling has a blank on both sides. */
     int64_t factor;
 } unit;
 
@@ -48,7 +48,7 @@ static bool scale(uint64_t digits, int exponent, kbn_milli *value) {
     return digits < KBN_MILLI_LIMIT;
 }
 
-/* What nearly all reports hold: digits, with at most three after a point. */
+/* This is the fast path for what nearly all reports hold: digits, with at most three after a point. */
 static bool parse_plain(const char *text, size_t length, kbn_milli *value) {
     static const kbn_milli scales[] = {1000, 100, 10, 1};
     kbn_milli digits = 0;

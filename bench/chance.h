@@ -5,9 +5,9 @@
 
 #include "kbn/base/random.h"
 
-/* From 0 up. The k-th value is about k^-exponent as likely as the first. */
+/* Returns a number below `values`. The k-th value is about k^-exponent as likely as the first. */
 size_t kbn_chance_zipf(kbn_random *random, size_t values, double exponent);
 size_t kbn_chance_poisson(kbn_random *random, double mean);
 double kbn_chance_exponential(kbn_random *random, double mean);
-/* The position of a weight, in proportion to it. One must be above 0. */
+/* Returns the index of a weight, with a chance in proportion to it. Some weight must be above 0. */
 size_t kbn_chance_weighted(kbn_random *random, const double *weights, size_t count);

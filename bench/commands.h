@@ -15,7 +15,8 @@ int kbn_bench_rete(int argc, char **argv);
 int kbn_bench_rules(int argc, char **argv);
 int kbn_bench_traffic(int argc, char **argv);
 
-/* Logs the error unless it has `succeeded`. */
+/* Returns the exit code for a command's result, and logs `err` if the command failed. */
 int kbn_bench_exit_code(bool succeeded, const kbn_error *err);
-/* Reads an option's number, or leaves `*value` for NULL. Says what is wrong, and returns false. */
+/* Reads an option's number, and leaves `*value` alone if `text` is NULL. On failure it prints the error
+ * and returns false. */
 bool kbn_bench_number(const char *option, const char *text, int64_t least, int64_t most, int64_t *value);

@@ -18,7 +18,7 @@ typedef struct {
 
 typedef KBN_ARRAY(kbn_filter *) filter_list;
 
-/* The best pass, as the others also measure whatever else the machine did. */
+/* The fastest pass counts, because the others also measure whatever else the machine did. */
 static void time_index(kbn_index *index, const kbn_strings *messages, kbn_content *message, outcome *o) {
     for (int pass = 0; pass < PASSES; pass++) {
         size_t matches = 0;

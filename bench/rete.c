@@ -69,7 +69,7 @@ static bool load(workload *work, const char *query, char *const paths[2], kbn_er
            (work->stream = kbn_stream_new(work->query, &settings, err));
 }
 
-/* False if it has no triples from `first` on. */
+/* Returns false if the stream has no triples from `first` on. */
 static bool take_turn(workload *work, size_t first) {
     clock_t start = clock();
     for (size_t i = first; i < KBN_MIN(first + TRIPLES_PER_TURN, work->triples.count); i++)
@@ -79,7 +79,7 @@ static bool take_turn(workload *work, size_t first) {
     return first < work->triples.count;
 }
 
-/* They take short turns, so that a machine whose speed drifts slows them alike. */
+/* The streams take short turns, so that a machine whose speed drifts slows them alike. */
 static bool measure(workload *works, size_t count, kbn_error *err) {
     bool busy = true;
     for (size_t first = 0; busy; first += TRIPLES_PER_TURN) {

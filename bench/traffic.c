@@ -13,7 +13,7 @@
 enum { PATIENCE_MS = 15000, MOST_MESSAGES = 50000000 };
 
 typedef struct {
-    int64_t number, sent_ns; /* a number of -1 only asks whether the way is open */
+    int64_t number, sent_ns; /* A number of -1 only tests whether messages get through. */
 } stamp;
 
 typedef struct {
@@ -24,11 +24,11 @@ typedef struct {
     uv_prepare_t turn;
     char *payload;
     size_t window, unacknowledged;
-    int64_t start_ns, told_ns, arrived_ns, asked_ns, longest_pause_ns;
+    int64_t start_ns, printed_ns, arrived_ns, asked_ns, longest_pause_ns;
     int64_t received, in_time, repeated, disordered, highest;
-    KBN_ARRAY(bool) arrived; /* for each that was sent */
+    KBN_ARRAY(bool) arrived; /* It has an entry for each message that was sent. */
     KBN_ARRAY(int64_t) delays_ns;
-    size_t told;
+    size_t printed;
 } traffic;
 
 static void publish(traffic *self, int64_t number) {
@@ -68,7 +68,7 @@ static void on_message(void *context, const kbn_message *message, uint32_t subsc
     if (message->payload_size >= sizeof sent)
         memcpy(&sent, message->payload, sizeof sent);
     if (!self->start_ns)
-        self->start_ns = self->told_ns = self->arrived_ns = now_ns;
+        self->start_ns = self->printed_ns = self->arrived_ns = now_ns;
     if (sent.number < 0 || (size_t)sent.number >= self->arrived.count)
         return;
     if (self->arrived.items[sent.number]) {
@@ -89,8 +89,8 @@ static int by_value(const void *a, const void *b) {
     return KBN_ORDER(*(const int64_t *)a, *(const int64_t *)b);
 }
 
-/* One line of JSON, with the delays from the `first` on. */
-static void tell(traffic *self, size_t first, bool final, int64_t now_ns) {
+/* Prints one line of JSON, with the delays from the index `first` on. */
+static void print_figures(traffic *self, size_t first, bool final, int64_t now_ns) {
     size_t count = self->delays_ns.count - first;
     int64_t *delays = count ? self->delays_ns.items + first : &(int64_t){0};
     kbn_sort(delays, count, sizeof *delays, by_value);
@@ -101,8 +101,8 @@ static void tell(traffic *self, size_t first, bool final, int64_t now_ns) {
            self->arrived.count, self->received, self->repeated, self->disordered,
            (double)self->longest_pause_ns / 1e6, self->in_time / self->seconds);
     (void)fflush(stdout);
-    self->told = self->delays_ns.count;
-    self->told_ns = now_ns;
+    self->printed = self->delays_ns.count;
+    self->printed_ns = now_ns;
 }
 
 static bool may_send(const traffic *self, int64_t now_ns) {
@@ -134,12 +134,12 @@ static void on_turn(uv_prepare_t *turn) {
         publish(self, (int64_t)KBN_APPEND(self->arrived, false));
     kbn_mqtt_flush(self->from);
     kbn_mqtt_flush(self->to);
-    if (self->start_ns && now_ns - self->told_ns >= 250000000)
-        tell(self, self->told, false, now_ns);
+    if (self->start_ns && now_ns - self->printed_ns >= 250000000)
+        print_figures(self, self->printed, false, now_ns);
     bool idle = !self->start_ns || !is_sending(self, now_ns);
     if (idle && ((self->start_ns && (size_t)self->received == self->arrived.count) ||
                  now_ns - self->arrived_ns > (int64_t)PATIENCE_MS * 1000000)) {
-        tell(self, 0, true, now_ns);
+        print_figures(self, 0, true, now_ns);
         end(self);
         return;
     }

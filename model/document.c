@@ -6,18 +6,19 @@
 
 #include "kbn/base/clock.h"
 
-/* An attribute's _private points here if JSON writes it without quotes. An element's holds its lists. */
+/* An attribute's _private points here if JSON writes its value without quotes. An element's _private holds
+ * the names that kbn_element_lists() was given. */
 static char unquoted;
 
 static void *made(void *node) {
     if (!node)
-        abort(); /* libxml2 ran out of memory */
+        abort(); /* libxml2 ran out of memory. */
     return node;
 }
 
 xmlNode *kbn_document_new(const char *root_name) {
     xmlDoc *document = made(xmlNewDoc(BAD_CAST "1.0"));
-    document->dict = xmlDictCreate(); /* so that names are shared, not copied for each attribute */
+    document->dict = xmlDictCreate(); /* With it, attributes share their names and do not copy them. */
     xmlNode *root = made(xmlNewDocNode(document, NULL, BAD_CAST root_name, NULL));
     xmlDocSetRootElement(document, root);
     return root;
@@ -142,6 +143,13 @@ static void write_key(const char *name, kbn_buffer *out) {
     kbn_buffer_add_char(out, ':');
 }
 
+static void write_value(const char *text, bool is_literal, kbn_buffer *out) {
+    if (is_literal)
+        kbn_buffer_add_text(out, text);
+    else
+        kbn_buffer_add_json(out, text);
+}
+
 static char *plural_of(const char *name) {
     size_t length = strlen(name);
     if (length > 1 && name[length - 1] == 'y' && !strchr("aeiou", name[length - 2]))
@@ -166,12 +174,12 @@ static void write_object(const xmlNode *element, kbn_buffer *out) {
     kbn_buffer_add_char(out, '{');
     for (const xmlAttr *attribute = element->properties; attribute; attribute = attribute->next) {
         write_key((const char *)attribute->name, out);
-        (attribute->_private ? kbn_buffer_add_text : kbn_buffer_add_json)(out, value_of(attribute));
+        write_value(value_of(attribute), kbn_attribute_is_literal(attribute), out);
     }
     const xmlNode *text = element->children;
     if (text && text->type == XML_TEXT_NODE) {
         write_key("value", out);
-        (text->_private ? kbn_buffer_add_text : kbn_buffer_add_json)(out, (const char *)text->content);
+        write_value((const char *)text->content, text->_private != NULL, out);
     }
     KBN_AUTO(kbn_strings_free) kbn_strings names = child_names_of(element);
     KBN_EACH (name, names) {

@@ -16,7 +16,7 @@ const kbn_note_info kbn_notes[KBN_NOTE_COUNT] = {
     [KBN_NOTE_BANDWIDTH_CONFIDENCE] = {"bandwidth_confidence", KBN_METRIC_BIT(KBN_BANDWIDTH)},
 };
 
-/* 7d0c5b1e-9a43-4f6b-8c52-e1b7a3d94c60. Every stored id derives from it. */
+/* KBN's namespace is 7d0c5b1e-9a43-4f6b-8c52-e1b7a3d94c60. Every stored id derives from it. */
 static const uuid_t kbn_namespace = {0x7d, 0x0c, 0x5b, 0x1e, 0x9a, 0x43, 0x4f, 0x6b,
                                      0x8c, 0x52, 0xe1, 0xb7, 0xa3, 0xd9, 0x4c, 0x60};
 

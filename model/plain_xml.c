@@ -29,7 +29,7 @@ static char *after_name(char *at) {
 typedef struct {
     kbn_xml_attribute attributes[KBN_MAX_PLAIN_ATTRIBUTES];
     size_t name_lengths[KBN_MAX_PLAIN_ATTRIBUTES];
-    size_t known; /* so many of the names are good, and differ from each other */
+    size_t known; /* So many of the names are known to be valid and distinct. */
 } tag;
 
 /* Returns where the name ends, or NULL. */
@@ -63,7 +63,7 @@ static char *read_attribute(char *name, tag *t, size_t index) {
     return value[length] == '"' ? value + length + 1 : NULL;
 }
 
-/* From the element's name to behind its '>', or NULL. */
+/* Reads a start tag from its name on. It returns what follows the '>', or NULL on failure. */
 static char *read_start_tag(char *name, tag *t, const kbn_plain_xml_handlers *handlers, void *context,
                             bool *empty) {
     size_t count = 0;
@@ -84,7 +84,7 @@ static unsigned char is_odd(char character) {
     return (c > '~') | (c == '&') | ((c < ' ') & (c != '\n') & (c != '\r') & (c != '\t'));
 }
 
-/* In blocks of a fixed size and without branches, which the compiler makes into vector instructions. */
+/* The loop has blocks of a fixed size and no branches, so that the compiler uses vector instructions. */
 static bool has_odd_bytes(const char *xml, size_t size) {
     enum { BLOCK = 64 };
     unsigned char odd = 0;

@@ -15,7 +15,7 @@ static int by_key(const void *left, const void *right) {
 }
 
 void kbn_report_sort(kbn_report *report) {
-    /* Monitors send them in order already. */
+    /* Monitors send their links in order, so a sort is seldom needed. */
     for (size_t i = 1; i < report->link_count; i++) {
         if (by_key(&report->links[i - 1], &report->links[i]) > 0) {
             kbn_sort(report->links, report->link_count, sizeof *report->links, by_key);

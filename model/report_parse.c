@@ -13,17 +13,17 @@
 enum { MAX_ATTRIBUTES = 128, MAX_DEPTH = 16, MAX_VALUE = 1024 };
 
 typedef struct {
-    xmlParserCtxt *parser; /* NULL for plain XML */
+    xmlParserCtxt *parser; /* It is NULL while the plain reader runs. */
     int line;
-    /* What the attribute in each place of the latest link was, since links mostly look alike. */
+    /* These cache the name and metric of each attribute of the last link, since links mostly look alike. */
     const char *names[MAX_ATTRIBUTES];
     uint8_t metrics[MAX_ATTRIBUTES];
     kbn_report_batch *batch;
     kbn_error *err;
     bool failed;
     int depth;
-    int report_depth; /* of the open <report>, or 0 */
-    bool wrapped;     /* the root is <reports> */
+    int report_depth; /* This is the depth of the open <report>, or 0. */
+    bool wrapped;     /* The root element is <reports>. */
     KBN_ARRAY(kbn_link_report) links;
     kbn_custom_value custom[KBN_MAX_CUSTOM_METRICS];
 } reading;
@@ -34,12 +34,12 @@ static bool named(const char *name, const char *known) {
     return (name[0] | 0x20) == known[0] && strcasecmp(name, known) == 0;
 }
 
-static const char *keep(reading *r, attribute a) {
+static const char *copy_value(reading *r, attribute a) {
     return kbn_arena_strndup(&r->batch->arena, a.value, KBN_MIN(a.length, MAX_VALUE));
 }
 
 static bool read_name(reading *r, attribute a, const char **name) {
-    *name = keep(r, a);
+    *name = copy_value(r, a);
     return kbn_name_check(*name, r->err);
 }
 
@@ -48,7 +48,7 @@ static bool read_word(reading *r, attribute a, const char *const *words, size_t 
     for (*index = 0; *index < count; ++*index)
         if (strlen(words[*index]) == a.length && strncasecmp(words[*index], a.value, a.length) == 0)
             return true;
-    return kbn_fail(r->err, "\"%.60s\" is not %s", keep(r, a), choices);
+    return kbn_fail(r->err, "\"%.60s\" is not %s", copy_value(r, a), choices);
 }
 
 static bool read_metric(reading *r, attribute a, kbn_metric metric, kbn_values *values) {
@@ -57,16 +57,16 @@ static bool read_metric(reading *r, attribute a, kbn_metric metric, kbn_values *
         return kbn_fail(r->err, "it is given twice");
     if (!kbn_milli_parse(a.value, a.length, &value))
         return kbn_fail(r->err, "\"%.60s\" is not a number such as 17.2; leave out what was not measured",
-                        keep(r, a));
+                        copy_value(r, a));
     if (value < 0)
-        return kbn_fail(r->err, "%s is negative", keep(r, a));
+        return kbn_fail(r->err, "%s is negative", copy_value(r, a));
     if (value > most)
-        return kbn_fail(r->err, "%s is over %s", keep(r, a), kbn_milli_format(most).text);
+        return kbn_fail(r->err, "%s is over %s", copy_value(r, a), kbn_milli_format(most).text);
     kbn_values_set(values, metric, value);
     return true;
 }
 
-/* Of text that kbn_milli_parse() has refused: whether only its size is to blame. */
+/* Returns whether text that kbn_milli_parse() has refused is a number that is merely too large. */
 static bool is_huge(const char *text) {
     char *end;
     return strtod(text, &end) != 0 && !*end && !text[strspn(text, " +-.0123456789eE")];
@@ -109,9 +109,9 @@ static bool read_link_attribute(reading *r, attribute a, kbn_link_report *link) 
     kbn_milli value;
     if (kbn_text_starts_with(a.name, "x_") && kbn_milli_parse(a.value, a.length, &value))
         return read_custom(r, a, value, &link->values);
-    if (kbn_text_starts_with(a.name, "x_") && is_huge(keep(r, a)))
+    if (kbn_text_starts_with(a.name, "x_") && is_huge(copy_value(r, a)))
         return kbn_fail(r->err, "%.60s is too large; a custom metric lies between -1e15 and 1e15",
-                        keep(r, a));
+                        copy_value(r, a));
     for (kbn_note note = 0; note < KBN_NOTE_COUNT; note++)
         if (named(a.name, kbn_notes[note].name))
             return read_note(r, a, &link->notes[note]);
@@ -154,20 +154,20 @@ static bool read_report_attribute(reading *r, attribute a, kbn_report *report) {
     if (named(a.name, "run"))
         return read_name(r, a, &report->run);
     if (named(a.name, "seq"))
-        return kbn_parse_integer(keep(r, a), 0, INT64_MAX - 1, &report->seq, r->err);
+        return kbn_parse_integer(copy_value(r, a), 0, INT64_MAX - 1, &report->seq, r->err);
     if (named(a.name, "time"))
-        return kbn_time_parse(keep(r, a), &report->time_ms, r->err);
+        return kbn_time_parse(copy_value(r, a), &report->time_ms, r->err);
     if (named(a.name, "interval_ms"))
-        return kbn_parse_integer(keep(r, a), 1, KBN_MAX_INTERVAL_MS, &report->interval_ms, r->err);
+        return kbn_parse_integer(copy_value(r, a), 1, KBN_MAX_INTERVAL_MS, &report->interval_ms, r->err);
     if (named(a.name, "partial"))
-        return kbn_parse_switch(keep(r, a), &report->partial, r->err);
+        return kbn_parse_switch(copy_value(r, a), &report->partial, r->err);
     if (named(a.name, "backlog"))
-        return kbn_parse_switch(keep(r, a), &report->backlog, r->err);
+        return kbn_parse_switch(copy_value(r, a), &report->backlog, r->err);
     kbn_milli version;
     if (!named(a.name, "version"))
         r->batch->ignored++;
     else if (!kbn_milli_parse(a.value, a.length, &version) || version / 1000 != KBN_REPORT_VERSION)
-        return kbn_fail(r->err, "\"%.20s\" is not known here; send version %d", keep(r, a),
+        return kbn_fail(r->err, "\"%.20s\" is not known here; send version %d", copy_value(r, a),
                         KBN_REPORT_VERSION);
     return true;
 }
@@ -196,7 +196,7 @@ static bool start_element(void *context, const char *name, const attribute *attr
         return kbn_fail(r->err, "elements are nested more than %d deep", MAX_DEPTH);
     if (count > MAX_ATTRIBUTES)
         return kbn_fail(r->err, "an element can have at most %d attributes", MAX_ATTRIBUTES);
-    /* Skipping a misplaced one would retire links, or lose a report, without a word. */
+    /* Ignoring a misplaced <link> or <report> would silently retire links or lose a report. */
     if (r->depth > 1 && named(name, "link"))
         return r->report_depth && r->depth == r->report_depth + 1
                    ? start_link(r, attributes, count)
@@ -213,7 +213,7 @@ static bool start_element(void *context, const char *name, const attribute *attr
     return r->wrapped || kbn_fail(r->err, "the root is <%.60s>; send <report> or <reports>", name);
 }
 
-static void stop(reading *r, int line) {
+static void fail_at_line(reading *r, int line) {
     kbn_error_prefix(r->err, "line %d", line);
     r->failed = true;
     if (r->parser)
@@ -233,7 +233,7 @@ static void end_report(reading *r) {
         if (strcmp(a->to, b->to) == 0 && a->kind == b->kind && kbn_text_equal(a->name, b->name)) {
             kbn_error_set(r->err, KBN_FAULT_INVALID,
                           "the link to \"%s\" is listed twice; give parallel links a name each", a->to);
-            stop(r, KBN_MAX(a->line, b->line));
+            fail_at_line(r, KBN_MAX(a->line, b->line));
             return;
         }
     }
@@ -252,7 +252,7 @@ static void on_start(void *context, const xmlChar *name, const xmlChar *prefix, 
     size_t total = namespace_count > MAX_ATTRIBUTES ? (size_t)namespace_count : (size_t)count;
     r->line = r->parser->input->line;
     if (!r->failed && !start_element(r, (const char *)name, list, total))
-        stop(r, r->line);
+        fail_at_line(r, r->line);
 }
 
 static bool end_element(void *context) {
@@ -272,7 +272,7 @@ static void on_doctype(void *context, const xmlChar *name, const xmlChar *public
     (void)name, (void)public_id, (void)system_id;
     reading *r = context;
     kbn_error_set(r->err, KBN_FAULT_INVALID, "a DOCTYPE is not allowed in a report; remove it");
-    stop(r, r->parser->input->line);
+    fail_at_line(r, r->parser->input->line);
 }
 
 #if LIBXML_VERSION >= 21200
@@ -290,7 +290,7 @@ static void on_error(void *context, xmlError *error) {
                   at_end ? "the XML is cut short" : "the XML is not well formed", (int)strcspn(message, "\n"),
                   message);
     r->failed = true;
-    /* Or it would search on for more errors, to the end of the input. */
+    /* Otherwise libxml2 would search on for more errors, to the end of the input. */
     r->parser->instate = XML_PARSER_EOF;
 }
 
@@ -313,7 +313,7 @@ static bool check_tag_sizes(const char *xml, size_t size, kbn_error *err) {
     return true;
 }
 
-/* On any trouble libxml2 reads it again, and says where. */
+/* Tries the fast reader. After any failure, libxml2 reads the input again and locates the error. */
 static bool parse_plain(const char *xml, size_t size, kbn_report_batch *batch) {
     KBN_AUTO_FREE char *copy = kbn_strndup(xml, size);
     kbn_error ignored;

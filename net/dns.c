@@ -1,5 +1,5 @@
-/* A look-up's thread shares no memory with the loop: it sends its result over a socket pair. To give
- * a look-up up is to close our end. libuv's own resolver will not do, since two hanging names fill its
+/* A look-up's thread shares no memory with the loop: it sends its result over a socket pair. The loop
+ * abandons a look-up by closing its end. libuv's own resolver will not do, since two hanging names fill its
  * pool, and the process waits for the pool when it ends. */
 #include "kbn/net/dns.h"
 
@@ -30,7 +30,7 @@ struct kbn_dns_watch {
     kbn_dns_callback *callback;
     void *context;
     uv_timer_t *timer;
-    uv_poll_t *pending; /* NULL between look-ups */
+    uv_poll_t *pending; /* It is NULL between look-ups. */
     int socket;
     kbn_backoff backoff;
     kbn_random random;
@@ -49,7 +49,8 @@ static void add_address(kbn_addresses *addresses, const struct addrinfo *entry, 
     addresses->items[addresses->count++] = address;
 }
 
-bool kbn_dns_resolve(const char *host, uint16_t port, kbn_addresses *addresses, kbn_error *err) {
+/* This waits for the system's resolver, so only a look-up's own thread may call it. */
+static bool resolve(const char *host, uint16_t port, kbn_addresses *addresses, kbn_error *err) {
     struct addrinfo hints = {.ai_socktype = SOCK_DGRAM}, *found;
     int status = getaddrinfo(host, NULL, &hints, &found);
     if (status != 0)
@@ -71,7 +72,7 @@ static void *run_job(void *argument) {
     lookup_job *job = argument;
     lookup_result result;
     memset(&result, 0, sizeof result);
-    result.found = kbn_dns_resolve(job->host, job->port, &result.addresses, &result.err);
+    result.found = resolve(job->host, job->port, &result.addresses, &result.err);
     send(job->socket, &result, sizeof result, MSG_NOSIGNAL);
     free_job(job);
     return NULL;

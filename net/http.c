@@ -25,7 +25,7 @@ struct kbn_http_call {
     kbn_http *http;
     CURL *easy;
     struct curl_slist *headers;
-    kbn_http_request request; /* only its numbers and callbacks stay valid */
+    kbn_http_request request; /* Only its numbers and callbacks stay valid, not its strings. */
     kbn_http_answer answer;
     uv_timer_t *silence;
     curl_off_t moved_bytes;
@@ -88,7 +88,7 @@ static int status_of(const kbn_http_call *call) {
     return (int)status;
 }
 
-/* libcurl's words for the wrong scheme do not name it. */
+/* When the URL has the wrong scheme, libcurl's error does not say so. */
 static const char *hint_for(const kbn_http_call *call, CURLcode result) {
     if (result == CURLE_SSL_CONNECT_ERROR)
         return "; if that port speaks no TLS, write http://";
@@ -327,7 +327,7 @@ kbn_http_call *kbn_http_start(kbn_http *http, const kbn_http_request *request) {
 }
 
 kbn_http *kbn_http_open(uv_loop_t *loop) {
-    /* Never undone: a look-up that was given up may still be running inside libcurl. */
+    /* libcurl is never cleaned up, because an abandoned look-up may still be running inside libcurl. */
     curl_global_init(CURL_GLOBAL_DEFAULT);
     kbn_http *http = kbn_alloc(1, sizeof *http);
     uv_timer_init(loop, &http->timer);

@@ -1,4 +1,4 @@
-/* One call, waited for, for programs that have no loop. */
+/* Makes one HTTP call and waits for it, for programs that have no event loop. */
 #include "kbn/net/http.h"
 
 typedef struct {

@@ -12,10 +12,10 @@
 
 enum {
     BATCH = 16,
-    BATCHES_PER_TURN = 32, /* so that a flood cannot starve the timers */
+    BATCHES_PER_TURN = 32, /* The limit keeps a flood from starving the timers. */
     BUFFER_BYTES = 2 << 20,
 
-    KERNEL_LAG_NS = 500000000, /* the most by which a packet's stamp may precede its reaching the socket */
+    KERNEL_LAG_NS = 500000000, /* A packet reaches the socket at most so long after its timestamp. */
 };
 
 typedef struct {
@@ -28,10 +28,10 @@ struct kbn_udp {
     uv_poll_t *poll;
     kbn_udp_callback *callback;
     void *context;
-    int64_t wall_ahead_ns; /* the wall clock less the steady one */
-    int64_t emptied_ns;    /* when nothing was left to read */
+    int64_t wall_ahead_ns; /* This is the wall clock minus the steady clock. */
+    int64_t emptied_ns;    /* At this time nothing was left to read. */
     uint8_t *room;
-    size_t received; /* since the last collection */
+    size_t received; /* So many datagrams have arrived since the last poll. */
     bool stamped, resting;
 };
 
@@ -84,7 +84,7 @@ static void read_control(const kbn_udp *udp, struct msghdr *message, kbn_datagra
 
 /* Empties the queue of send stamps, and returns the first from `since_ns` on, or else `since_ns`. */
 static int64_t take_send_stamp(kbn_udp *udp, int64_t since_ns) {
-    enum { AT_ONCE = 4 }; /* each stacked interface adds a stamp */
+    enum { AT_ONCE = 4 }; /* Each stacked interface adds a timestamp. */
     int64_t first_ns = KBN_NEVER;
     for (int count = AT_ONCE; count == AT_ONCE;) {
         control_space controls[AT_ONCE];
@@ -143,7 +143,7 @@ static void on_ready(uv_poll_t *poll, int status, int events) {
     kbn_udp *udp = poll->data;
     if (status < 0 || events & UV_PRIORITIZED)
         take_send_stamp(udp, 0);
-    if (status < 0) /* libuv has stopped watching */
+    if (status < 0) /* After an error, libuv has stopped watching the socket. */
         uv_poll_start(poll, UV_READABLE | UV_PRIORITIZED, on_ready);
     receive(udp);
 }
@@ -165,7 +165,7 @@ void kbn_udp_rest(kbn_udp *udp, bool resting) {
     udp->resting = resting;
 }
 
-/* None of these is essential, and those of the other family fail. */
+/* Failures are ignored: no option is essential, and those of the other address family always fail. */
 static void set_options(int descriptor) {
     static const struct {
         int level, name, value;
@@ -249,7 +249,7 @@ static void add_control(struct msghdr *message, int level, int type, const void 
     message->msg_controllen += CMSG_SPACE(size);
 }
 
-/* All of a message but its bytes. */
+/* Prepares everything that sendmsg() needs, except the payload. */
 static struct msghdr address_message(const kbn_udp *udp, const kbn_datagram *datagram,
                                      kbn_socket_address *name, control_space *control) {
     struct msghdr message = {name, kbn_address_to_socket(&datagram->remote, udp->family, name),

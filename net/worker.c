@@ -39,7 +39,7 @@ void kbn_worker_open(kbn_worker *worker, uv_loop_t *loop, void *context) {
     pthread_cond_init(&worker->wanted, NULL);
     if (uv_async_init(loop, worker->finished, on_finished) != 0 ||
         pthread_create(&worker->thread, NULL, serve, worker) != 0)
-        abort(); /* out of memory, in effect */
+        abort(); /* This fails only when the host is out of memory or threads. */
 }
 
 static void tell(kbn_worker *worker, kbn_work *job) {

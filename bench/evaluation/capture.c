@@ -53,8 +53,8 @@ static void on_reached(capture *c) {
     c->reached = true;
 }
 
-/* A source that has never answered is wrongly named. One that has is waited for. */
-static void on_trouble(void *context, const kbn_error *err) {
+/* If a source has never answered, its address is taken to be wrong. Otherwise the capture waits for it. */
+static void on_error(void *context, const kbn_error *err) {
     capture *c = context;
     if (c->reached) {
         kbn_log_warning("%s; the capture has a gap", err->text);
@@ -104,7 +104,7 @@ static bool capture_events(capture *c) {
         return false;
     kbn_follower *follower = kbn_follower_start(
         &c->loop, &(kbn_follower_options){&api, .on_connected = on_connected, .on_event = on_event,
-                                          .on_failure = on_trouble, .context = c});
+                                          .on_failure = on_error, .context = c});
     while (goes_on(c))
         take_turn(c);
     kbn_follower_stop(follower);
@@ -165,7 +165,7 @@ static bool capture_mqtt(capture *c) {
         if (!kbn_topic_filter_check(*topic, c->err))
             return false;
     kbn_mqtt_hooks hooks = {.up = on_broker_up,
-                            .down = on_trouble,
+                            .down = on_error,
                             .message = on_message,
                             .subscribed = on_subscribed,
                             .context = c};
@@ -187,7 +187,7 @@ static void on_snapshot(void *context, const kbn_http_answer *answer) {
         kbn_error_set(&err, KBN_FAULT_UNAVAILABLE, "the feed answers with status %d", answer->status);
     if (answer->status != 200 ||
         !kbn_snapshot_convert(&answer->body, &c->timetable, now_ms(c), &c->snapshot_ms, &c->facts, &err)) {
-        on_trouble(c, &err);
+        on_error(c, &err);
     } else if (c->snapshot_ms != before_ms) {
         on_reached(c);
         count_one(c);

@@ -45,9 +45,13 @@ static bool compare_files(const char *oracle_path, const char *path, size_t show
         return false;
     *d = (difference){.expected = oracle.lines.count};
     for (size_t a = 0, b = 0; a < oracle.lines.count || b < got.lines.count;) {
-        int order = a == oracle.lines.count ? 1
-                    : b == got.lines.count  ? -1
-                                            : by_text(&oracle.lines.items[a], &got.lines.items[b]);
+        int order;
+        if (a == oracle.lines.count)
+            order = 1;
+        else if (b == got.lines.count)
+            order = -1;
+        else
+            order = by_text(&oracle.lines.items[a], &got.lines.items[b]);
         if (order < 0 && d->missing++ < shown)
             printf("%s: missing: %s\n", path, oracle.lines.items[a]);
         if (order > 0 && d->extra++ < shown)

@@ -12,8 +12,8 @@
 typedef struct {
     kbn_facts facts;
     kbn_timetable timetable;
-    kbn_rdf_graph graph; /* one for all files, which keeps their blank nodes apart */
-    int64_t time_ms;     /* of the file in hand */
+    kbn_rdf_graph graph; /* One graph for all files keeps their blank nodes apart. */
+    int64_t time_ms;     /* The current file's triples get this time. */
 } converter;
 
 static bool convert_timetable(converter *c, const char *path, kbn_error *err) {

@@ -18,12 +18,13 @@ typedef struct {
         "ca-file", "FILE", "whom to trust for TLS", .value = &(credentials).login.ca_file                    \
     }
 
+/* Prepares `api` for calls to the aggregator at `url`. */
 bool kbn_endpoint_api(const char *url, const kbn_credentials *credentials, kbn_api *api, kbn_error *err);
-/* NULL on failure. */
+/* Starts connecting to the broker at `url`. It returns NULL on failure. */
 kbn_mqtt *kbn_endpoint_broker(uv_loop_t *loop, const char *url, const kbn_credentials *credentials,
                               kbn_mqtt_hooks hooks, kbn_error *err);
 
-/* As one JSON object. */
+/* Appends the message as one JSON object. */
 void kbn_message_write_record(const kbn_message *message, kbn_buffer *out);
-/* The message points into the arena. */
+/* Reads such an object. The message points into `arena`. */
 bool kbn_message_read_record(const char *record, kbn_arena *arena, kbn_message *message, kbn_error *err);

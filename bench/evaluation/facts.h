@@ -14,5 +14,6 @@ typedef struct {
     kbn_buffer line, term;
 } kbn_facts;
 
+/* Prints one triple, with its time unless that is KBN_TIMELESS. */
 void kbn_facts_print(kbn_facts *facts, int64_t time_ms, kbn_stream_triple triple);
 void kbn_facts_free(kbn_facts *facts);

@@ -13,7 +13,7 @@ enum { MOST_GATHERED_BYTES = 1 << 20, LONGEST_TURN_MS = 100, PATIENCE_MS = 30000
 typedef struct {
     const char *url, *topic;
     kbn_credentials credentials;
-    double speed, rate; /* 0 for none */
+    double speed, rate; /* Each is 0 unless it sets the pace. */
     bool from_zero;
     kbn_records records;
     int64_t first_ms, began_ns, count;
@@ -22,7 +22,7 @@ typedef struct {
     kbn_api api;
     kbn_mqtt *mqtt;
     size_t window, unacknowledged;
-    kbn_buffer triples; /* of one time, which make one message */
+    kbn_buffer triples; /* Triples of one time are gathered here into one message. */
     int64_t triples_ms;
     bool failed;
     kbn_error *err;
@@ -35,7 +35,7 @@ static void wake(uv_timer_t *timer) {
 static void take_turn(feeder *f, int64_t most_ms) {
     if (f->mqtt)
         kbn_mqtt_flush(f->mqtt);
-    /* Repeating, as libuv would sleep on after a timer that was already due. */
+    /* The timer repeats, because libuv would go back to sleep after a timer that was already due. */
     uv_update_time(&f->loop);
     uint64_t wait_ms = (uint64_t)KBN_MAX(KBN_MIN(most_ms, LONGEST_TURN_MS), 1);
     uv_timer_start(f->timer, wake, wait_ms, wait_ms);
@@ -50,9 +50,11 @@ static void wait_until(feeder *f, int64_t due_ns) {
 }
 
 static int64_t due_ns(const feeder *f) {
-    double after_s = f->rate    ? (double)f->count / f->rate
-                     : f->speed ? (double)(f->records.time_ms - f->first_ms) / 1000 / f->speed
-                                : 0;
+    double after_s = 0;
+    if (f->rate)
+        after_s = (double)f->count / f->rate;
+    else if (f->speed)
+        after_s = (double)(f->records.time_ms - f->first_ms) / 1000 / f->speed;
     return f->began_ns + (int64_t)(KBN_MAX(KBN_MIN(after_s, 1e9), 0) * 1e9);
 }
 

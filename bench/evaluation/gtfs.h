@@ -7,16 +7,17 @@
 enum { KBN_MAX_SNAPSHOT_BYTES = 64 << 20, KBN_MAX_TIMETABLE_LINES = 20000000 };
 #define KBN_NO_TIME (-1)
 
+/* A call is one stop of a vehicle on its trip. */
 typedef struct {
     int64_t sequence;
     const char *stop;
-    int32_t arrival_s, departure_s; /* into the service day, or KBN_NO_TIME */
+    int32_t arrival_s, departure_s; /* They count from the start of the service day, or are KBN_NO_TIME. */
 } kbn_call;
 typedef KBN_ARRAY(kbn_call) kbn_calls;
 
-/* Zeroed means none. */
+/* A zeroed timetable is empty. */
 typedef struct {
-    kbn_table trips; /* of kbn_calls, by the trip's id */
+    kbn_table trips; /* It maps a trip's id to its kbn_calls. */
     const char *zone;
     kbn_arena arena;
 } kbn_timetable;
@@ -25,7 +26,8 @@ typedef struct {
 bool kbn_timetable_read(kbn_timetable *timetable, const char *path, kbn_facts *facts, kbn_error *err);
 void kbn_timetable_free(kbn_timetable *timetable);
 
-/* Prints it at the time that it states, or else at `time_ms`, unless that is `*last_ms` again. */
+/* Prints a snapshot's triples at the time that it states, or else at `time_ms`. It prints nothing if that
+ * time equals `*last_ms`, the time of the previous snapshot. */
 bool kbn_snapshot_convert(const kbn_buffer *bytes, const kbn_timetable *timetable, int64_t time_ms,
                           int64_t *last_ms, kbn_facts *facts, kbn_error *err);
 

@@ -1,5 +1,6 @@
-/* records.h: the file that joins the parts. Each line is a time in ms, a blank, and a record: an N-Triples
- * statement, a <report>, or a JSON object for an event or an MQTT message. */
+/* records.h: the stream file, which kbn-bench's commands pass to each other. Each line is a time in ms, a
+ * blank, and a record: an N-Triples statement, a <report>, or a JSON object for an event or an MQTT message.
+ */
 #pragma once
 
 #include <stdio.h>
@@ -18,18 +19,19 @@ typedef struct {
     int line_number;
     bool after_return;
     size_t bad_lines;
-    /* The last one read: */
+    /* These two describe the last record that was read. */
     int64_t time_ms;
     const char *record;
 } kbn_records;
 
-/* "-" is standard input. It borrows `path`. */
+/* Opens `path`, which it borrows. "-" is standard input. */
 bool kbn_records_open(kbn_records *records, const char *path, kbn_error *err);
-/* False at the end. It passes over comments, and names and counts a line that has no time. */
+/* Reads the next record, or returns false at the end. It skips comments, and it logs, counts and skips bad
+ * lines. */
 bool kbn_records_next(kbn_records *records);
-/* Names and counts the last line, which the caller then passes over. */
+/* Logs and counts the last line as bad. The caller then skips it. */
 void kbn_records_reject(kbn_records *records, const char *cause);
-/* Fails if any line was bad. */
+/* Closes the file, and fails if any line was bad. */
 bool kbn_records_close(kbn_records *records, kbn_error *err);
 
 void kbn_records_print_header(void);

@@ -23,8 +23,8 @@ static const char *cell(reading *r, const char *column) {
     return kbn_text_trim(kbn_arena_strndup(&r->row, text, strlen(text)));
 }
 
-static bool blame(const reading *r, const char *column) {
-    return kbn_csv_blame(r->csv, kbn_csv_find(r->csv, column), r->err);
+static bool locate_error(const reading *r, const char *column) {
+    return kbn_csv_locate_error(r->csv, kbn_csv_find(r->csv, column), r->err);
 }
 
 static bool print_number(reading *r, kbn_transit_thing subject, const char *property, const char *column) {
@@ -32,7 +32,7 @@ static bool print_number(reading *r, kbn_transit_thing subject, const char *prop
     if (!*cell(r, column))
         return true;
     if (!kbn_parse_integer(cell(r, column), 0, INT32_MAX, &number, r->err))
-        return blame(r, column);
+        return locate_error(r, column);
     kbn_transit_print_number(r->facts, KBN_TIMELESS, subject, property, number);
     return true;
 }
@@ -77,7 +77,7 @@ static bool read_time(reading *r, const char *column, int32_t *seconds) {
         if (unit == 3600 ? digits < 1 || digits > 3 || !goes_on
                          : digits != 2 || part > 59 || !(ends || goes_on))
             return kbn_fail(r->err, "\"%.20s\" is not a time such as 25:30:00", cell(r, column)) ||
-                   blame(r, column);
+                   locate_error(r, column);
         *seconds += (int32_t)part * unit;
         at += digits + goes_on;
     }
@@ -103,7 +103,7 @@ static bool read_call(reading *r) {
     const char *trip = cell(r, "trip_id");
     kbn_call call = {.stop = kbn_arena_strdup(&timetable->arena, cell(r, "stop_id"))};
     if (!kbn_parse_integer(cell(r, "stop_sequence"), 0, UINT32_MAX, &call.sequence, r->err))
-        return blame(r, "stop_sequence");
+        return locate_error(r, "stop_sequence");
     if (!read_time(r, "arrival_time", &call.arrival_s) || !read_time(r, "departure_time", &call.departure_s))
         return false;
     kbn_calls *calls = kbn_table_get_text(&timetable->trips, trip);

@@ -9,8 +9,11 @@ static bool run(const kbn_scenario *scenario, kbn_error *err) {
         return kbn_file_replace(scenario->ontology_out, turtle.data, turtle.size, 0644, err);
     }
     KBN_AUTO(kbn_vocabulary_free) kbn_vocabulary vocabulary = {0};
-    return kbn_vocabulary_load(scenario, &vocabulary, err) &&
-           (scenario->live_urls ? kbn_run_live : kbn_run_simulated)(scenario, &vocabulary, err);
+    if (!kbn_vocabulary_load(scenario, &vocabulary, err))
+        return false;
+    if (scenario->live_urls)
+        return kbn_run_live(scenario, &vocabulary, err);
+    return kbn_run_simulated(scenario, &vocabulary, err);
 }
 
 int kbn_bench_kbn(int argc, char **argv) {

@@ -63,9 +63,10 @@ static void add_test(kbn_bench_traffic *t, size_t attribute, kbn_buffer *out) {
         kbn_buffer_add_char(out, ')');
     } else {
         const char *bound = kbn_random_chance(&t->random, 0.5) ? "> " : "<= ";
-        kbn_buffer_add_text(out, is_term(type) ? (kind == KBN_TEST_LOOSE ? "SUBSUMES " : "EQUIVALENT_TO ")
-                                 : type == KBN_FIELD_NUMBER && kind != KBN_TEST_EQUAL ? bound
-                                                                                      : "= ");
+        if (is_term(type))
+            kbn_buffer_add_text(out, kind == KBN_TEST_LOOSE ? "SUBSUMES " : "EQUIVALENT_TO ");
+        else
+            kbn_buffer_add_text(out, type == KBN_FIELD_NUMBER && kind != KBN_TEST_EQUAL ? bound : "= ");
         add_value(t, type, true, out);
     }
 }
@@ -118,9 +119,11 @@ static void choose_attributes(kbn_bench_traffic *t) {
 
 static void schedule(kbn_bench_traffic *t, uint64_t now_us, uint64_t what) {
     const kbn_scenario *s = t->scenario;
-    double mean_s = what == PUBLICATION                 ? 1 / s->rate
-                    : t->subscribers.items[what].active ? s->active_s
-                                                        : s->idle_s;
+    double mean_s;
+    if (what == PUBLICATION)
+        mean_s = 1 / s->rate;
+    else
+        mean_s = t->subscribers.items[what].active ? s->active_s : s->idle_s;
     if (what == PUBLICATION || s->idle_s > 0)
         kbn_heap_push(&t->due, now_us + (uint64_t)(kbn_chance_exponential(&t->random, mean_s) * 1e6), what);
 }

@@ -19,7 +19,7 @@ typedef struct {
     KBN_ARRAY(kbn_bench_subscriber) subscribers;
     KBN_ARRAY(uint32_t) publishers;
     KBN_ARRAY(kbn_field_type) attributes;
-    kbn_heap due; /* in microseconds: a subscriber's position, or none for the next publication */
+    kbn_heap due; /* Keys are in microseconds. A value is a subscriber's index, or marks a publication. */
     kbn_random random;
     kbn_buffer payload;
     size_t published;
@@ -27,9 +27,9 @@ typedef struct {
 
 typedef struct {
     double time_s;
-    const kbn_bench_subscriber *switched; /* or NULL for a publication: */
+    const kbn_bench_subscriber *switched; /* This subscriber started or stopped. A publication has NULL. */
     uint32_t origin;
-    const kbn_buffer *payload; /* JSON, with its number from 0 in "n"; good until the next event */
+    const kbn_buffer *payload; /* The JSON has its number in "n", and is valid until the next event. */
 } kbn_bench_traffic_event;
 
 kbn_bench_traffic kbn_bench_traffic_make(const kbn_scenario *scenario, const kbn_vocabulary *vocabulary,

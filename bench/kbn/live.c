@@ -9,12 +9,13 @@
 #include "kbn/base/clock.h"
 #include "kbn/base/table.h"
 #include "kbn/base/text.h"
+#include "kbn/model/json.h"
 #include "kbn/net/handle.h"
 #include "runs.h"
 
 #define TOPIC "bench/kbn"
 #define OWNER "kbn-bench"
-enum { STATUS = 1, MATCH, ENVELOPE, PATIENCE_MS = 30000, MOST_UNACKNOWLEDGED = 16 };
+enum { STATUS = 1, MATCH, PACKET, PATIENCE_MS = 30000, MOST_UNACKNOWLEDGED = 16 };
 
 typedef struct live live;
 
@@ -33,11 +34,11 @@ struct live {
     uv_loop_t loop;
     KBN_ARRAY(site) sites;
     kbn_bench_traffic traffic;
-    size_t *owed_from; /* by subscriber: one more than the first publication that it is owed, or 0 */
+    size_t *owed_from; /* Each subscriber has the first publication that it is owed plus 1, or 0. */
     KBN_ARRAY(publication) published;
-    kbn_table received; /* by subscriber and publication */
+    kbn_table received; /* The key is a subscriber and a publication. */
     KBN_ARRAY(int64_t) delays_ns;
-    size_t unwanted, repeated, envelope_bytes;
+    size_t unwanted, repeated, packet_bytes;
     int64_t heard_ms;
     kbn_content *content;
     bool failed;
@@ -72,15 +73,19 @@ static void on_match(live *l, size_t subscriber, json_t *payload) {
 
 static void on_message(void *context, const kbn_message *message, uint32_t subscription) {
     live *l = ((site *)context)->run;
-    if (subscription == ENVELOPE) {
-        l->envelope_bytes += message->payload_size;
+    if (subscription == PACKET) {
+        l->packet_bytes += message->payload_size;
         return;
     }
     size_t subscriber = strtoul(strstr(message->topic, OWNER) + strlen(OWNER "/"), NULL, 10);
     json_auto_t *body = json_loadb(message->payload, message->payload_size, 0, NULL);
     l->heard_ms = kbn_steady_ms();
-    if (body && subscriber < l->traffic.subscribers.count)
-        (subscription == STATUS ? on_status : on_match)(l, subscriber, body);
+    if (!body || subscriber >= l->traffic.subscribers.count)
+        return;
+    if (subscription == STATUS)
+        on_status(l, subscriber, body);
+    else
+        on_match(l, subscriber, body);
 }
 
 static void on_up(void *context, kbn_mqtt_greeting greeting) {
@@ -91,7 +96,7 @@ static void on_up(void *context, kbn_mqtt_greeting greeting) {
                      .filter = "kbn/status/" OWNER "/+", .qos = 1, .number = STATUS, .no_replay = true});
     kbn_mqtt_subscribe(s->mqtt,
                        (kbn_subscription){.filter = "kbn/match/" OWNER "/+/#", .qos = 1, .number = MATCH});
-    kbn_mqtt_subscribe(s->mqtt, (kbn_subscription){.filter = "kbn/in/+", .qos = 0, .number = ENVELOPE});
+    kbn_mqtt_subscribe(s->mqtt, (kbn_subscription){.filter = "kbn/in/+", .qos = 0, .number = PACKET});
 }
 
 static void on_down(void *context, const kbn_error *err) {
@@ -121,7 +126,7 @@ static void wake(uv_timer_t *timer) {
     (void)timer;
 }
 
-/* False once the run has failed. */
+/* Runs the loop once, and returns false if the run has failed. */
 static bool take_turn(live *l) {
     KBN_EACH (s, l->sites)
         kbn_mqtt_flush(s->mqtt);
@@ -144,14 +149,13 @@ static void announce(live *l, const kbn_bench_subscriber *subscriber, bool activ
     size_t position = (size_t)(subscriber - l->traffic.subscribers.items);
     KBN_AUTO_FREE char *topic = kbn_format("kbn/subscribe/" OWNER "/%zu", position);
     KBN_AUTO_BUFFER request = {0};
-    kbn_buffer_add_text(&request, "{\"topic\":\"" TOPIC "\",\"where\":");
-    kbn_buffer_add_json(&request, subscriber->text);
-    kbn_buffer_add_char(&request, '}');
+    json_auto_t *fields = json_pack("{s:s, s:s}", "topic", TOPIC, "where", subscriber->text);
+    kbn_json_write(fields, &request);
     l->owed_from[position] = 0;
     publish(l, subscriber->site, topic, active ? request.data : "", true);
 }
 
-static bool is_patient(live *l) {
+static bool keeps_waiting(live *l) {
     return take_turn(l) && kbn_steady_ms() - l->heard_ms < PATIENCE_MS;
 }
 
@@ -165,7 +169,7 @@ static bool subscribe_all(live *l) {
     l->heard_ms = kbn_steady_ms();
     for (size_t i = 0; i < l->traffic.subscribers.count; i++)
         while (l->traffic.subscribers.items[i].active && !l->owed_from[i])
-            if (!is_patient(l))
+            if (!keeps_waiting(l))
                 return !l->failed &&
                        kbn_fail(l->err, "a subscription does not become active; do the routers run?");
     return !l->failed;
@@ -173,7 +177,7 @@ static bool subscribe_all(live *l) {
 
 static void play(live *l) {
     int64_t began_ns = kbn_steady_ns();
-    l->envelope_bytes = 0;
+    l->packet_bytes = 0;
     for (kbn_bench_traffic_event event;
          !l->failed && (event = kbn_bench_traffic_next(&l->traffic)).time_s < l->traffic.scenario->seconds;) {
         while ((double)(kbn_steady_ns() - began_ns) < event.time_s * 1e9 && take_turn(l))
@@ -199,7 +203,7 @@ static size_t count_missing(live *l) {
             if (!l->owed_from[i] || l->owed_from[i] > number + 1 ||
                 !kbn_filter_matches(l->traffic.subscribers.items[i].filter, content))
                 continue;
-            while (!kbn_table_get(&l->received, pair, sizeof pair) && is_patient(l))
+            while (!kbn_table_get(&l->received, pair, sizeof pair) && keeps_waiting(l))
                 continue;
             missing += !kbn_table_get(&l->received, pair, sizeof pair);
         }
@@ -216,10 +220,10 @@ static bool measure(live *l) {
     int64_t began_ns = kbn_steady_ns();
     play(l);
     double seconds = (double)(kbn_steady_ns() - began_ns) / 1e9, sent = (double)l->published.count;
-    /* Checking takes long, so what is under way gets its time first. */
+    /* Checking takes long, so messages in transit are given time to arrive first. */
     for (l->heard_ms = kbn_steady_ms(); take_turn(l) && kbn_steady_ms() - l->heard_ms < 500;)
         continue;
-    size_t envelope_bytes = l->envelope_bytes, missing = count_missing(l), count = l->delays_ns.count;
+    size_t packet_bytes = l->packet_bytes, missing = count_missing(l), count = l->delays_ns.count;
     if (l->failed || !count)
         return !l->failed && kbn_fail(l->err, "nothing was delivered; %zu deliveries were owed", missing);
     KBN_SORT(l->delays_ns, by_value);
@@ -229,7 +233,7 @@ static bool measure(live *l) {
            "Repeated |\n|---|---|---|---|---|---|---|---|\n| %.0f | %.0f | %.1f | %.1f | %.0f | %zu | %zu | "
            "%zu |\n",
            sent / seconds, (double)count / seconds, (double)l->delays_ns.items[median] / 1e6,
-           (double)l->delays_ns.items[slow] / 1e6, (double)envelope_bytes / sent, missing, l->unwanted,
+           (double)l->delays_ns.items[slow] / 1e6, (double)packet_bytes / sent, missing, l->unwanted,
            l->repeated);
     return !(missing + l->unwanted + l->repeated) || kbn_fail(l->err, "the deliveries were not exact");
 }

@@ -13,7 +13,7 @@
 #include "kbn/knowledge/channel.h"
 
 enum { SIDE_MS = 100, REGION_MS = 10, REGION_SIZE = 20, LINKS_EACH = 2, LEAST_RTT_MS = 1 };
-#define REACH 0.15 /* the share of the side over which a link's chance falls by e */
+#define REACH 0.15 /* Over this share of the square's side, a link's chance falls by a factor of e. */
 
 typedef struct {
     double x, y;
@@ -38,7 +38,7 @@ static double distance(place a, place b) {
     return hypot(a.x - b.x, a.y - b.y);
 }
 
-/* Each links to some of those before it, so all are connected. */
+/* Each broker links to some of those before it, so all are connected. */
 static void connect_places(kbn_graph *graph, kbn_random *random, const place *places, size_t count,
                            double side) {
     KBN_AUTO_FREE double *chances = kbn_alloc(count, sizeof *chances);
@@ -82,7 +82,7 @@ static bool import(const char *path, kbn_graph *graph, kbn_error *err) {
             return false;
         if (rtt < 0 || rtt > KBN_MAX_TREE_COST)
             return kbn_fail(err, "this is not from 0 to 1e9") ||
-                   kbn_csv_blame(csv, kbn_csv_find(csv, "rtt_ms"), err);
+                   kbn_csv_locate_error(csv, kbn_csv_find(csv, "rtt_ms"), err);
         if (graph->nodes.count > KBN_MAX_CHANNEL_SITES)
             return kbn_fail(err, "%s has more than %d brokers", path, KBN_MAX_CHANNEL_SITES);
         add_link(graph, from, to, rtt);

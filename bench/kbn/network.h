@@ -5,5 +5,6 @@
 #include "scenario.h"
 
 bool kbn_network_make(const kbn_scenario *scenario, kbn_graph *graph, kbn_error *err);
-/* The same nodes with only the links of the least spanning tree, which is the cheapest single tree. */
+/* Returns the same nodes with only the links of the minimum spanning tree, which is the cheapest single
+ * tree. */
 kbn_graph kbn_network_span(const kbn_graph *graph);

@@ -24,5 +24,5 @@ typedef struct {
     double type_mix[KBN_FIELD_TYPES], test_mix[KBN_TEST_KINDS];
 } kbn_scenario;
 
-/* As kbn_options_parse(). */
+/* Reads the command line. It returns false and sets `exit_code` as kbn_options_parse() does. */
 bool kbn_scenario_parse(int argc, char **argv, kbn_scenario *scenario, int *exit_code);

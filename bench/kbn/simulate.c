@@ -42,16 +42,16 @@ static void replan(simulation *s) {
     KBN_EACH (position, announced)
         filters[*position].coverer = coverers[position - announced.items];
     free(announced.items);
-    kbn_channel_demand demand = {kbn_routes_graph(s->carrier.ways[KBN_BY_ROUTES].routes),
+    kbn_channel_demand demand = {kbn_routes_graph(s->carrier.forwarding[KBN_BY_ROUTES].routes),
                                  filters,
                                  count,
                                  s->samples.items,
                                  s->samples.count,
                                  KBN_CHANNEL_EFFORT};
-    kbn_way_set_replan(&s->carrier.ways[KBN_BY_CENTRAL], tables, kbn_channels_plan(&demand));
+    kbn_forwarding_replan(&s->carrier.forwarding[KBN_BY_CENTRAL], tables, kbn_channels_plan(&demand));
     s->plan_ms += (double)(kbn_steady_ns() - began_ns) / 1e6;
     demand.effort = 0;
-    kbn_way_set_replan(&s->carrier.ways[KBN_BY_INCREMENTAL], tables, kbn_channels_plan(&demand));
+    kbn_forwarding_replan(&s->carrier.forwarding[KBN_BY_INCREMENTAL], tables, kbn_channels_plan(&demand));
     s->plans++;
     s->samples.count = 0;
     kbn_arena_free(&s->sampled);
@@ -69,13 +69,13 @@ static bool carry(kbn_carrier *c, const kbn_method *method, tally *t, kbn_error 
     memset(c->arrivals, -1, c->tables->sites * sizeof *c->arrivals);
     c->crossings = 0, c->cost = 0;
     int64_t began_ns = kbn_steady_ns();
-    method->carry(c, &c->ways[method->ways]);
+    method->carry(c, &c->forwarding[method->forwarding]);
     t->spent_ns += kbn_steady_ns() - began_ns;
     t->crossings += (double)c->crossings;
     t->cost += (double)c->cost / 1000;
     KBN_EACH (site, c->tables->wanting) {
         kbn_milli delay = c->arrivals[site->node];
-        if (!kbn_routes_next(c->ways[KBN_BY_ROUTES].routes, c->origin, site->node))
+        if (!kbn_routes_next(c->forwarding[KBN_BY_ROUTES].routes, c->origin, site->node))
             continue;
         if (delay < 0)
             return kbn_fail(err, "%s: a site that wants a message did not get it", method->name);
@@ -119,9 +119,10 @@ static void print(const simulation *s, const kbn_vocabulary *vocabulary) {
     printf("%zu brokers, %zu links, %zu filters, %zu messages. A message matches %.1f announced filters at "
            "%.1f sites.\n"
            "The ontology's %zu terms load in %.0f ms. A plan of %zu channels takes %.0f ms.\n\n",
-           c->tables->sites, kbn_routes_graph(c->ways[KBN_BY_ROUTES].routes)->edges.count / 2, active,
+           c->tables->sites, kbn_routes_graph(c->forwarding[KBN_BY_ROUTES].routes)->edges.count / 2, active,
            s->messages, s->matches / messages, s->sites / messages, kbn_ontology_size(vocabulary->ontology),
-           vocabulary->load_ms, c->ways[KBN_BY_CENTRAL].plan.channels.count, s->plan_ms / (double)s->plans);
+           vocabulary->load_ms, c->forwarding[KBN_BY_CENTRAL].plan.channels.count,
+           s->plan_ms / (double)s->plans);
     puts("| Method | Link cost, ms | Ratio | Links crossed | Delay, ms | p99 | Table | Messages a second |\n"
          "|---|---|---|---|---|---|---|---|");
     for (size_t i = 0; i < KBN_METHODS; i++) {
@@ -130,7 +131,8 @@ static void print(const simulation *s, const kbn_vocabulary *vocabulary) {
         printf("| %s | %.1f | %.2f | %.1f | %.1f | %.1f | %.0f | %.0f |\n", method->name, t->cost / messages,
                t->cost / KBN_MAX(s->tallies[KBN_BASELINE_METHOD].cost, 1e-3), t->crossings / messages,
                t->delay_sum / (double)KBN_MAX(t->deliveries, 1), percentile_99_ms(t),
-               method->table_size(c, &c->ways[method->ways]), messages * 1e9 / (double)t->spent_ns);
+               method->table_size(c, &c->forwarding[method->forwarding]),
+               messages * 1e9 / (double)t->spent_ns);
     }
 }
 
@@ -160,16 +162,16 @@ bool kbn_run_simulated(const kbn_scenario *scenario, const kbn_vocabulary *vocab
                             *delays = kbn_alloc(sites, sizeof *delays);
     KBN_AUTO_FREE simulation *s = kbn_alloc(1, sizeof *s);
     s->carrier = (kbn_carrier){.tables = &tables, .arrivals = arrivals, .delays = delays};
-    for (size_t i = 0; i < KBN_WAY_SETS; i++) {
+    for (size_t i = 0; i < KBN_FORWARDING_KINDS; i++) {
         kbn_graph own = i == KBN_BY_SPANNING_TREE ? kbn_network_span(&graph) : kbn_graph_copy(&graph);
-        s->carrier.ways[i].routes = kbn_routes_plan(NULL, &own);
-        kbn_way_set_replan(&s->carrier.ways[i], &tables, (kbn_channel_plan){0});
+        s->carrier.forwarding[i].routes = kbn_routes_plan(NULL, &own);
+        kbn_forwarding_replan(&s->carrier.forwarding[i], &tables, (kbn_channel_plan){0});
     }
     bool played = play(s, &traffic, err);
     if (played)
         print(s, vocabulary);
-    for (size_t i = 0; i < KBN_WAY_SETS; i++)
-        kbn_way_set_free(&s->carrier.ways[i], &tables);
+    for (size_t i = 0; i < KBN_FORWARDING_KINDS; i++)
+        kbn_forwarding_free(&s->carrier.forwarding[i], &tables);
     free(s->samples.items);
     kbn_arena_free(&s->sampled);
     return played;

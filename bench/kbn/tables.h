@@ -11,22 +11,23 @@ typedef struct {
     const kbn_bench_traffic *traffic;
     kbn_index *index;
     kbn_content *content;
-    kbn_filter_numbers *at_site;   /* by site: its subscribers' positions */
-    kbn_filter_numbers announcers; /* by number in the index: the position */
-    uint32_t *numbers;             /* by position: one more than its number, if it is announced */
-    bool *listed;                  /* by site */
+    kbn_filter_numbers *at_site;   /* Each site has the indexes of its subscribers. */
+    kbn_filter_numbers announcers; /* It maps a filter's number in `index` to its subscriber. */
+    uint32_t *numbers; /* Each subscriber has its filter's number plus 1, or 0 if not announced. */
+    bool *listed;      /* It is indexed by site. */
     size_t sites, announced;
-    /* Of the last message: */
-    kbn_filter_numbers matched; /* positions */
+    /* The last message matched these subscribers, at these sites. */
+    kbn_filter_numbers matched;
     kbn_site_list wanting;
 } kbn_bench_tables;
 
 kbn_bench_tables kbn_bench_tables_make(const kbn_bench_traffic *traffic, size_t sites);
 void kbn_bench_tables_refresh(kbn_bench_tables *tables, uint32_t site);
 void kbn_bench_tables_match(kbn_bench_tables *tables, const kbn_buffer *payload);
-/* Whether trying every active filter on the last message finds the same sites. */
+/* Returns whether trying every active filter on the last message finds the same sites. */
 bool kbn_bench_tables_verify(kbn_bench_tables *tables);
-/* Sets `coverers[i]` to a position, for each of the positions, and returns how many are their own. */
+/* For each subscriber in `positions`, sets `coverers[i]` to a subscriber whose filter covers its own. It
+ * returns how many are covered only by themselves. */
 size_t kbn_bench_tables_cover(const kbn_bench_tables *tables, const kbn_filter_numbers *positions,
                               size_t *coverers);
 void kbn_bench_tables_free(kbn_bench_tables *tables);

@@ -9,9 +9,10 @@ typedef KBN_ARRAY(kbn_term) kbn_term_pool;
 typedef struct {
     kbn_ontology *ontology;
     double load_ms;
-    kbn_term_pool pools[KBN_FIELD_TYPES]; /* of classes, properties and instances, in a random order */
+    kbn_term_pool pools[KBN_FIELD_TYPES]; /* They hold classes, properties and instances, shuffled. */
 } kbn_vocabulary;
 
-void kbn_vocabulary_write(const kbn_scenario *scenario, kbn_buffer *turtle); /* The made-up one. */
+/* Appends the made-up ontology as Turtle. */
+void kbn_vocabulary_write(const kbn_scenario *scenario, kbn_buffer *turtle);
 bool kbn_vocabulary_load(const kbn_scenario *scenario, kbn_vocabulary *vocabulary, kbn_error *err);
 void kbn_vocabulary_free(kbn_vocabulary *vocabulary);

@@ -6,8 +6,8 @@
 #include "kbn/base/error.h"
 
 typedef struct {
-    void (*reload)(void *context); /* SIGHUP */
-    void (*stop)(void *context);   /* SIGTERM or SIGINT, once: it must lead to every handle's closing */
+    void (*reload)(void *context); /* SIGHUP calls it. */
+    void (*stop)(void *context);   /* SIGTERM or SIGINT calls it once. It must get every handle closed. */
     void *context;
 } kbn_daemon_hooks;
 
@@ -19,7 +19,8 @@ void kbn_daemon_prepare(void);
 /* Runs `loop` until `stop` has taken effect, then closes it. */
 void kbn_daemon_run(uv_loop_t *loop, kbn_daemon_hooks hooks);
 
-/* For a file that is first used later, where its absence would be harder to see. Accepts a NULL path. */
+/* Adds a problem if the file cannot be read. Use it for a file that is first opened later, when its
+ * absence would be harder to see. `path` may be NULL. */
 void kbn_daemon_need_file(const char *setting, const char *path, kbn_problems *problems);
 
 /* Prints the problems, and that the running configuration stays. */

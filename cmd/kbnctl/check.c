@@ -10,12 +10,18 @@ static const kbnctl_column columns[] = {
     {"why", "WHY", KBNCTL_TEXT, false},
 };
 
+static const char *how_it_runs(const kbn_rule *rule) {
+    if (rule->native)
+        return "native";
+    return rule->spec.is_pattern ? "pattern" : "snapshot";
+}
+
 static void add_rule(xmlNode *root, const kbn_rule *rule) {
     xmlNode *row = kbn_element_add(root, "rule");
     kbn_set_text(row, "name", rule->spec.name);
     kbn_set_text(row, "origin", rule->origin == KBN_RULE_STOCK ? "stock" : "file");
     kbn_set_text(row, "action", kbn_action_names[rule->spec.action.kind]);
-    kbn_set_text(row, "runs", rule->native ? "native" : rule->spec.is_pattern ? "pattern" : "snapshot");
+    kbn_set_text(row, "runs", how_it_runs(rule));
     kbn_set_text(row, "why", rule->native ? "it tests one link or broker at a time" : rule->why_not_native);
 }
 

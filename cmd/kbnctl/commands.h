@@ -1,5 +1,5 @@
 /* commands.h: the table of commands, in the order of the help.
- * The line COMMAND(x, ...) makes "kbnctl x" call kbnctl_x(), which is in x.c or with its kin. */
+ * The line COMMAND(x, ...) makes "kbnctl x" call kbnctl_x(), which is in x.c or beside related commands. */
 #pragma once
 
 #include "kbnctl.h"

@@ -11,10 +11,10 @@
 
 typedef struct {
     const char *name;
-    const char *path; /* NULL for a site that only bridges tell of */
+    const char *path; /* It is NULL for a site that is known only from bridges to it. */
     kbn_mosquitto_config config;
-    kbn_urls listeners; /* a host of "" is any */
-    kbn_urls urls;      /* borrowed from the first bridge to it */
+    kbn_urls listeners; /* A host of "" means any address. */
+    kbn_urls urls;      /* They are borrowed from the first bridge to the site. */
     kbn_strings peers, topics;
 } site;
 
@@ -65,7 +65,7 @@ static site *add_site(conversion *self, const char *name) {
     return added;
 }
 
-/* Takes the next word off `*rest`, without its quotes. "" when there is none. */
+/* Takes the next word off `*rest`, without its quotes. It returns "" when there is none. */
 static const char *next_word(char **rest) {
     if (!*rest)
         return "";
@@ -135,7 +135,7 @@ static bool is_named(const site *at, const char *host) {
     return strncasecmp(at->name, host, length) == 0 && (!host[length] || host[length] == '.');
 }
 
-/* How strongly a bridge seems to lead to a site; 0 for not at all. */
+/* Scores how likely it is that a bridge leads to a site. 0 means that it does not. */
 static int likeness(const site *at, const kbn_mosquitto_bridge *bridge) {
     kbn_endpoint far = bridge->urls.items[0].endpoint;
     KBN_EACH (url, at->urls)
@@ -181,7 +181,7 @@ static void want(conversion *self, const site *near, const char *bridge, site *r
         kbn_strings_add(&receiver->topics, filter);
 }
 
-/* topic PATTERN [out|in|both [QOS [LOCAL_PREFIX REMOTE_PREFIX]]] */
+/* Reads the option: topic PATTERN [out|in|both [QOS [LOCAL_PREFIX REMOTE_PREFIX]]] */
 static bool read_topic(conversion *self, site *near, site *far, const char *bridge, const char *value,
                        kbn_error *err) {
     char *rest = kbn_arena_strdup(&self->arena, value);
@@ -189,9 +189,9 @@ static bool read_topic(conversion *self, site *near, site *far, const char *brid
     for (size_t i = 0; i < KBN_COUNT(words); i++)
         if (*(words[i] = next_word(&rest)) == '#' && i > 0)
             words[i] = "", rest = NULL;
-    const char *pattern = words[0], *way = words[1], *local = words[3], *remote = words[4];
-    bool both = strcasecmp(way, "both") == 0, in = both || strcasecmp(way, "in") == 0;
-    bool out = both || !*way || strcasecmp(way, "out") == 0;
+    const char *pattern = words[0], *direction = words[1], *local = words[3], *remote = words[4];
+    bool both = strcasecmp(direction, "both") == 0, in = both || strcasecmp(direction, "in") == 0;
+    bool out = both || !*direction || strcasecmp(direction, "out") == 0;
     if (!in && !out)
         return kbn_fail(err, "%s: connection %s: topic %s: the direction is in, out or both", near->path,
                         bridge, value);
@@ -245,7 +245,7 @@ static void add_link(conversion *self, site *near, site *far, const kbn_mosquitt
         kbn_strings_add(&near->peers, far->name);
     if (bridge->urls.count > 1)
         note(self, near, bridge->name,
-             "its addresses are taken as ways to one broker; give any other a [broker] of its own");
+             "its addresses are taken to lead to one broker; give any other a [broker] of its own");
     if (strcmp(known.data, own.data) == 0)
         return;
     kbn_buffer_add_text(&self->links, "\n[link ");
@@ -272,7 +272,7 @@ static bool read_bridge(conversion *self, site *near, const kbn_mosquitto_bridge
     return true;
 }
 
-/* For a site that no bridge leads to. */
+/* A site that no bridge leads to has no known address, so one is guessed. */
 static void guess_url(conversion *self, site *at) {
     kbn_url *url = at->listeners.items;
     while (url->scheme == KBN_TCP)

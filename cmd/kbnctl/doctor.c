@@ -15,7 +15,8 @@
 enum { MOSQUITTO_QUEUE = 1000, ENOUGH_DOWNTIME_S = 10 };
 static const char *const verdict_names[] = {"ok", "warning", "problem"};
 
-void kbnctl_find(xmlNode *findings, kbnctl_verdict verdict, const char *check, const char *format, ...) {
+void kbnctl_add_finding(xmlNode *findings, kbnctl_verdict verdict, const char *check, const char *format,
+                        ...) {
     char text[1024];
     va_list arguments;
     va_start(arguments, format);
@@ -43,31 +44,31 @@ static void check_queue(const kbn_mosquitto_config *mosquitto, bool assumed, dou
     const char *source = assumed ? " (Mosquitto's default; see --mosquitto)" : "";
     double covered_s = rate > 0 ? (double)queue / rate : 0;
     if (!queue)
-        kbnctl_find(findings, KBNCTL_OK, "queue",
-                    "the broker keeps any number of messages for a router that is away");
+        kbnctl_add_finding(findings, KBNCTL_OK, "queue",
+                           "the broker keeps any number of messages for a router that is away");
     else if (rate <= 0)
-        kbnctl_find(findings, KBNCTL_OK, "queue",
-                    "the broker keeps %" PRId64 " messages%s for a router that is away; none flow now", queue,
-                    source);
+        kbnctl_add_finding(findings, KBNCTL_OK, "queue",
+                           "the broker keeps %" PRId64 " messages%s for a router that is away; none flow now",
+                           queue, source);
     else
-        kbnctl_find(findings, covered_s < ENOUGH_DOWNTIME_S ? KBNCTL_WARNING : KBNCTL_OK, "queue",
-                    "at %.1f messages a second, the broker's %" PRId64 "%s cover %.1f s of router downtime%s",
-                    rate, queue, source, covered_s,
-                    covered_s < ENOUGH_DOWNTIME_S ? "; raise max_queued_messages" : "");
+        kbnctl_add_finding(
+            findings, covered_s < ENOUGH_DOWNTIME_S ? KBNCTL_WARNING : KBNCTL_OK, "queue",
+            "at %.1f messages a second, the broker's %" PRId64 "%s cover %.1f s of router downtime%s", rate,
+            queue, source, covered_s, covered_s < ENOUGH_DOWNTIME_S ? "; raise max_queued_messages" : "");
 }
 
 static void check_for_router(const kbn_router_config *config, const kbn_mosquitto_config *mosquitto,
                              const char *mosquitto_path, xmlNode *findings) {
-    double rate = kbnctl_visit_brokers(config, findings);
+    double rate = kbnctl_check_brokers(config, findings);
     KBN_EACH (bridge, mosquitto->bridges)
-        kbnctl_find(findings, KBNCTL_WARNING, "bridges",
-                    "%s has \"connection %s\"; remove it if it carries topics that routers do",
-                    mosquitto_path, bridge->name);
+        kbnctl_add_finding(findings, KBNCTL_WARNING, "bridges",
+                           "%s has \"connection %s\"; remove it if it carries topics that routers do",
+                           mosquitto_path, bridge->name);
     if (rate >= 0)
         check_queue(mosquitto, !mosquitto_path, rate, findings);
 }
 
-/* The command line goes before the site's files, and those before the environment. */
+/* The command line overrides the site's files, and the files override the environment. */
 static void override_api(const kbnctl *ctl, kbn_api *api) {
     if (ctl->url)
         kbn_api_set_urls(api, ctl->url, NULL);
@@ -98,7 +99,7 @@ static int examine_router(const kbnctl *ctl, const kbn_router_options *site, con
         return KBN_EXIT_USAGE;
     override_api(ctl, &config->api);
     KBN_AUTO_DOCUMENT *findings = kbn_document_new("findings");
-    kbnctl_visit_aggregators(
+    kbnctl_check_aggregators(
         &(kbnctl_site){
             .mesh = config->mesh, .broker = config->broker, .api = &config->api, .has_router = true},
         findings);
@@ -124,7 +125,7 @@ static int examine_monitor(const kbnctl *ctl, const kbn_router_options *site) {
         kbn_strings_add(&api.urls, url->text);
     override_api(ctl, &api);
     KBN_AUTO_DOCUMENT *findings = kbn_document_new("findings");
-    kbnctl_visit_aggregators(
+    kbnctl_check_aggregators(
         &(kbnctl_site){.mesh = config->mesh, .broker = config->broker, .api = &api, .has_router = false},
         findings);
     kbn_monitor_config_free(config);
@@ -132,8 +133,8 @@ static int examine_monitor(const kbnctl *ctl, const kbn_router_options *site) {
 }
 
 static bool can_have_router(const kbn_router_options *site) {
-    KBN_AUTO(kbn_problems_free) kbn_problems told_later = {0};
-    kbn_mesh *mesh = kbn_mesh_load(site->config, site->local, &told_later);
+    KBN_AUTO(kbn_problems_free) kbn_problems reported_later = {0};
+    kbn_mesh *mesh = kbn_mesh_load(site->config, site->local, &reported_later);
     const kbn_mesh_broker *broker = kbn_mesh_find_broker(mesh, site->broker, NULL);
     bool can = broker && kbn_mqtt_urls_usable(&broker->urls);
     kbn_mesh_free(mesh);

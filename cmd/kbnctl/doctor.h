@@ -6,10 +6,12 @@
 
 typedef enum { KBNCTL_OK, KBNCTL_WARNING, KBNCTL_PROBLEM } kbnctl_verdict;
 
-void kbnctl_find(xmlNode *findings, kbnctl_verdict verdict, const char *check, const char *format, ...)
+/* Adds the result of one check to `findings`. */
+void kbnctl_add_finding(xmlNode *findings, kbnctl_verdict verdict, const char *check, const char *format, ...)
     KBN_PRINTF(4, 5);
 
-/* NULL if there is none, or no `parent`. */
+/* Returns the first child whose attribute has this value. It returns NULL if there is none, or if `parent`
+ * is NULL. */
 xmlNode *kbnctl_child_with(xmlNode *parent, const char *attribute, const char *value);
 
 typedef struct {
@@ -19,8 +21,9 @@ typedef struct {
     bool has_router;
 } kbnctl_site;
 
-void kbnctl_visit_aggregators(const kbnctl_site *site, xmlNode *findings);
+/* Checks what each of the site's aggregators knows about it. */
+void kbnctl_check_aggregators(const kbnctl_site *site, xmlNode *findings);
 
-/* Visits this site's broker and its neighbours' at once. Returns the messages a second that other sites want
- * from here, or -1 if the broker did not answer. */
-double kbnctl_visit_brokers(const kbn_router_config *config, xmlNode *findings);
+/* Checks this site's broker and its neighbours' brokers, all at once. It returns the messages a second
+ * that other sites want from here, or -1 if the broker did not answer. */
+double kbnctl_check_brokers(const kbn_router_config *config, xmlNode *findings);

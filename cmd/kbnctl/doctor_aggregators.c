@@ -23,19 +23,19 @@ static void check_clock(const kbn_api *api, xmlNode *findings) {
     int64_t its_ms = answer.date_wall_ms;
     int64_t least_off_ms = KBN_MAX(asked_ms - its_ms - DATE_STEP_MS, its_ms - kbn_wall_ms());
     if (!its_ms)
-        kbnctl_find(findings, KBNCTL_WARNING, "clock", "the aggregator does not tell its time");
+        kbnctl_add_finding(findings, KBNCTL_WARNING, "clock", "the aggregator does not tell its time");
     else if (least_off_ms > CLOCK_SLACK_MS)
-        kbnctl_find(findings, KBNCTL_WARNING, "clock",
-                    "this host is %s %s the aggregator; run NTP, or the older of two retained values may win",
-                    kbn_age_format(least_off_ms + DATE_STEP_MS / 2).text,
-                    its_ms < asked_ms ? "ahead of" : "behind");
+        kbnctl_add_finding(
+            findings, KBNCTL_WARNING, "clock",
+            "this host is %s %s the aggregator; run NTP, or the older of two retained values may win",
+            kbn_age_format(least_off_ms + DATE_STEP_MS / 2).text, its_ms < asked_ms ? "ahead of" : "behind");
     else
-        kbnctl_find(findings, KBNCTL_OK, "clock", "within a second or so of the aggregator's");
+        kbnctl_add_finding(findings, KBNCTL_OK, "clock", "within a second or so of the aggregator's");
 }
 
 static void check_probes(xmlNode *broker, xmlNode *findings) {
     if (!kbn_text_equal(kbn_element_get(broker, "state"), "up")) {
-        kbnctl_find(findings, KBNCTL_PROBLEM, "probes", "%s", silent_site);
+        kbnctl_add_finding(findings, KBNCTL_PROBLEM, "probes", "%s", silent_site);
         return;
     }
     KBNCTL_EACH_CHILD (link, broker) {
@@ -44,9 +44,9 @@ static void check_probes(xmlNode *broker, xmlNode *findings) {
         if (!to || !state || kbn_text_equal(kbn_element_get(link, "kind"), "client"))
             continue;
         bool unknown = kbn_text_equal(state, "unknown");
-        kbnctl_find(findings, kbn_text_equal(state, "up") ? KBNCTL_OK : KBNCTL_PROBLEM, "probes",
-                    "the link to %s is %s%s%s%s", to, state, reason ? ": " : "", reason ? reason : "",
-                    unknown ? "; see that its monitor runs, and that UDP passes" : "");
+        kbnctl_add_finding(findings, kbn_text_equal(state, "up") ? KBNCTL_OK : KBNCTL_PROBLEM, "probes",
+                           "the link to %s is %s%s%s%s", to, state, reason ? ": " : "", reason ? reason : "",
+                           unknown ? "; see that its monitor runs, and that UDP passes" : "");
     }
 }
 
@@ -54,15 +54,15 @@ static void check_router(const kbn_api *api, const kbnctl_site *site, xmlNode *f
     KBN_AUTO_DOCUMENT *routers = kbn_api_document(api, &(kbn_api_request){.path = "/api/v1/routers"}, NULL);
     xmlNode *router = routers ? kbnctl_child_with(routers, "broker", site->broker->name) : NULL;
     if (!router || !kbn_text_equal(kbn_element_get(router, "state"), "up"))
-        kbnctl_find(findings, KBNCTL_WARNING, "router", "this site's router does not report");
+        kbnctl_add_finding(findings, KBNCTL_WARNING, "router", "this site's router does not report");
     else if (!kbn_text_equal(kbn_element_get(router, "mesh"), kbn_mesh_digest(site->mesh).text))
-        kbnctl_find(findings, KBNCTL_WARNING, "router",
-                    "it runs another mesh file than this one; send it SIGHUP");
+        kbnctl_add_finding(findings, KBNCTL_WARNING, "router",
+                           "it runs another mesh file than this one; send it SIGHUP");
     else if (kbn_element_get(router, "problem"))
-        kbnctl_find(findings, KBNCTL_WARNING, "router", "its latest trouble: %s",
-                    kbn_element_get(router, "problem"));
+        kbnctl_add_finding(findings, KBNCTL_WARNING, "router", "its latest error: %s",
+                           kbn_element_get(router, "problem"));
     else
-        kbnctl_find(findings, KBNCTL_OK, "router", "it reports, and runs this mesh file");
+        kbnctl_add_finding(findings, KBNCTL_OK, "router", "it reports, and runs this mesh file");
 }
 
 typedef struct {
@@ -85,7 +85,7 @@ static void on_failure(void *context, const kbn_error *err) {
     kbn_follower_stop(self->follower);
 }
 
-/* Returns whether the monitor may be taken to report. */
+/* Returns whether the site's monitor appears to be reporting. */
 static bool check_alerts(const kbn_api *api, const char *name, xmlNode *findings) {
     uv_loop_t loop;
     uv_loop_init(&loop);
@@ -98,15 +98,16 @@ static bool check_alerts(const kbn_api *api, const char *name, xmlNode *findings
     json_auto_t *firing = self.firing;
     const json_t *alerts = json_object_get(firing, "alerts");
     if (!alerts)
-        kbnctl_find(findings, KBNCTL_PROBLEM, "alerts", "they cannot be read: %s", self.failure.text);
+        kbnctl_add_finding(findings, KBNCTL_PROBLEM, "alerts", "they cannot be read: %s", self.failure.text);
     else if (!json_array_size(alerts))
-        kbnctl_find(findings, KBNCTL_OK, "alerts", "none fires for this site");
+        kbnctl_add_finding(findings, KBNCTL_OK, "alerts", "none fires for this site");
     bool reports = true;
     for (size_t i = 0; i < json_array_size(alerts); i++) {
         const char *rule = "", *summary = "", *broker = NULL;
         json_unpack(json_array_get(alerts, i), "{s?s,s?s,s?s}", "rule", &rule, "summary", &summary, "broker",
                     &broker);
-        kbnctl_find(findings, KBNCTL_WARNING, "alerts", "%s fires%s%s", rule, *summary ? ": " : "", summary);
+        kbnctl_add_finding(findings, KBNCTL_WARNING, "alerts", "%s fires%s%s", rule, *summary ? ": " : "",
+                           summary);
         reports &= strcmp(rule, "broker-silent") != 0 || !kbn_text_equal(broker, name);
     }
     return reports;
@@ -116,21 +117,22 @@ static void check_by_map(const kbn_api *api, const kbn_mesh_broker *own, xmlNode
     KBN_AUTO_BUFFER query = {0};
     kbn_form_add(&query, "from", own->name);
     if (!kbn_api_call(api, &(kbn_api_request){.path = "/api/v1/routes", .query = query.data}, NULL, NULL)) {
-        kbnctl_find(findings, KBNCTL_PROBLEM, "probes", "%s", unknown_site);
+        kbnctl_add_finding(findings, KBNCTL_PROBLEM, "probes", "%s", unknown_site);
         return;
     }
     if (!check_alerts(api, own->name, findings)) {
-        kbnctl_find(findings, KBNCTL_PROBLEM, "probes", "%s", silent_site);
+        kbnctl_add_finding(findings, KBNCTL_PROBLEM, "probes", "%s", silent_site);
         return;
     }
     xmlNode *broker = kbnctl_child_with(map, "id", own->name);
     KBN_EACH (link, own->links) {
         bool usable = kbnctl_child_with(broker, "id", kbn_uuid_format(kbn_link_id(&link->key)).text);
-        kbnctl_find(findings, usable ? KBNCTL_OK : KBNCTL_PROBLEM, "probes", "%s is %s",
-                    kbn_link_describe(&link->key).text,
-                    usable ? "on the map"
-                           : "off the map: down, disabled by a rule, or not measured; see that both monitors "
-                             "run, and that UDP passes");
+        kbnctl_add_finding(
+            findings, usable ? KBNCTL_OK : KBNCTL_PROBLEM, "probes", "%s is %s",
+            kbn_link_describe(&link->key).text,
+            usable ? "on the map"
+                   : "off the map: down, disabled by a rule, or not measured; see that both monitors "
+                     "run, and that UDP passes");
     }
 }
 
@@ -146,12 +148,12 @@ static void check_site(const kbnctl_site *site, const kbn_api *api, xmlNode *map
     if (broker)
         check_probes(broker, findings);
     else
-        kbnctl_find(findings, KBNCTL_PROBLEM, "probes", "%s", network ? unknown_site : err.text);
+        kbnctl_add_finding(findings, KBNCTL_PROBLEM, "probes", "%s", network ? unknown_site : err.text);
     if (site->has_router)
         check_router(api, site, findings);
 }
 
-void kbnctl_visit_aggregators(const kbnctl_site *site, xmlNode *findings) {
+void kbnctl_check_aggregators(const kbnctl_site *site, xmlNode *findings) {
     bool seen = false;
     KBN_EACH (url, site->api->urls) {
         kbn_api one = {.urls = {.items = url, .count = 1, .capacity = 1},
@@ -161,16 +163,16 @@ void kbnctl_visit_aggregators(const kbnctl_site *site, xmlNode *findings) {
         KBN_AUTO_DOCUMENT *map = kbn_api_document(&one, &(kbn_api_request){.path = "/api/v1/map"}, &err);
         if (!map) {
             bool named = strstr(err.text, *url);
-            kbnctl_find(findings, KBNCTL_PROBLEM, "token", "%s%s%s", named ? "" : *url, named ? "" : ": ",
-                        err.text);
+            kbnctl_add_finding(findings, KBNCTL_PROBLEM, "token", "%s%s%s", named ? "" : *url,
+                               named ? "" : ": ", err.text);
             continue;
         }
-        kbnctl_find(findings, KBNCTL_OK, "token", "%s gives the map", *url);
+        kbnctl_add_finding(findings, KBNCTL_OK, "token", "%s gives the map", *url);
         if (!seen)
             check_site(site, &one, map, findings);
         seen = true;
     }
     if (!site->api->urls.count)
-        kbnctl_find(findings, KBNCTL_WARNING, "token",
-                    "the mesh file has no aggregator, so probes and clocks are not checked");
+        kbnctl_add_finding(findings, KBNCTL_WARNING, "token",
+                           "the mesh file has no aggregator, so probes and clocks are not checked");
 }

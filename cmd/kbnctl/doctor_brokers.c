@@ -1,5 +1,5 @@
 /* Tries at each broker what a router, or a forger, would do there. It publishes only empty messages under
- * kbn/, which routers ignore, and at QoS 1, so that a refusal is told. */
+ * kbn/, which routers ignore, and at QoS 1, so that the broker reports a refusal. */
 #include <string.h>
 #include <unistd.h>
 
@@ -20,7 +20,7 @@ typedef struct {
     bool answered, refused, failed;
     kbn_error failure;
     kbn_strings bridges;
-    size_t envelopes, messages;
+    size_t packets, messages;
 } visit;
 
 typedef struct {
@@ -61,7 +61,7 @@ static void on_message(void *context, const kbn_message *message, uint32_t subsc
     (void)subscription;
     visit *self = context;
     if (!kbn_topic_matches(KBN_BRIDGE_STATES, message->topic)) {
-        self->envelopes += kbn_text_starts_with(message->topic, "kbn/in/") && message->payload_size;
+        self->packets += kbn_text_starts_with(message->topic, "kbn/in/") && message->payload_size;
         self->messages += !kbn_topic_is_local(message->topic);
     } else if (message->payload_size && *(const char *)message->payload == '1') {
         const char *name = message->topic + strcspn(KBN_BRIDGE_STATES, "+");
@@ -118,20 +118,22 @@ static const char *failure_of(const visit *self) {
 
 static void judge_own(const visit *self, xmlNode *findings) {
     if (!self->answered) {
-        kbnctl_find(findings, KBNCTL_PROBLEM, "broker", "%s", failure_of(self));
+        kbnctl_add_finding(findings, KBNCTL_PROBLEM, "broker", "%s", failure_of(self));
         return;
     }
-    kbnctl_find(findings, self->refused ? KBNCTL_PROBLEM : KBNCTL_OK, "acl",
-                "the router may %swrite to kbn/events/# here", self->refused ? "not " : "");
-    kbnctl_find(findings, self->envelopes ? KBNCTL_OK : KBNCTL_WARNING, "inbox", "%s",
-                self->envelopes
-                    ? "envelopes arrive, and the router may read them"
-                    : "nothing arrives: no neighbour's router dials here, or this one may not read kbn/in/+");
+    kbnctl_add_finding(findings, self->refused ? KBNCTL_PROBLEM : KBNCTL_OK, "acl",
+                       "the router may %swrite to kbn/events/# here", self->refused ? "not " : "");
+    kbnctl_add_finding(
+        findings, self->packets ? KBNCTL_OK : KBNCTL_WARNING, "inbox", "%s",
+        self->packets
+            ? "packets arrive, and the router may read them"
+            : "nothing arrives: no neighbour's router dials here, or this one may not read kbn/in/+");
     KBN_EACH (name, self->bridges)
-        kbnctl_find(findings, KBNCTL_WARNING, "bridges",
-                    "the bridge \"%s\" is connected; remove it if it carries topics that routers do", *name);
+        kbnctl_add_finding(findings, KBNCTL_WARNING, "bridges",
+                           "the bridge \"%s\" is connected; remove it if it carries topics that routers do",
+                           *name);
     if (!self->bridges.count)
-        kbnctl_find(findings, KBNCTL_OK, "bridges", "the broker announces none");
+        kbnctl_add_finding(findings, KBNCTL_OK, "bridges", "the broker announces none");
 }
 
 static void judge(const visit *self, xmlNode *findings) {
@@ -139,19 +141,19 @@ static void judge(const visit *self, xmlNode *findings) {
     if (self->role == AS_ROUTER)
         judge_own(self, findings);
     else if (self->role == AS_NEIGHBOUR && !self->answered)
-        kbnctl_find(findings, KBNCTL_PROBLEM, "link", "%s: %s", kbn_link_describe(&self->link->key).text,
-                    failure_of(self));
+        kbnctl_add_finding(findings, KBNCTL_PROBLEM, "link", "%s: %s",
+                           kbn_link_describe(&self->link->key).text, failure_of(self));
     else if (self->role == AS_NEIGHBOUR)
-        kbnctl_find(findings, written ? KBNCTL_OK : KBNCTL_PROBLEM, "acl",
-                    "%s: the router may %swrite to %s there", kbn_link_describe(&self->link->key).text,
-                    written ? "" : "not ", self->topic.data);
+        kbnctl_add_finding(findings, written ? KBNCTL_OK : KBNCTL_PROBLEM, "acl",
+                           "%s: the router may %swrite to %s there", kbn_link_describe(&self->link->key).text,
+                           written ? "" : "not ", self->topic.data);
     else if (written)
-        kbnctl_find(findings, KBNCTL_WARNING, "acl",
-                    "anyone may write to %s here, and so forge messages; give the broker an ACL",
-                    self->topic.data);
+        kbnctl_add_finding(findings, KBNCTL_WARNING, "acl",
+                           "anyone may write to %s here, and so forge messages; give the broker an ACL",
+                           self->topic.data);
     else if (self->answered || self->failure.fault == KBN_FAULT_DENIED)
-        kbnctl_find(findings, KBNCTL_OK, "acl", "a client without a login may not write to %s here",
-                    self->topic.data);
+        kbnctl_add_finding(findings, KBNCTL_OK, "acl", "a client without a login may not write to %s here",
+                           self->topic.data);
 }
 
 static void plan_tour(tour *all, uv_loop_t *loop, const kbn_router_config *config) {
@@ -169,7 +171,7 @@ static void plan_tour(tour *all, uv_loop_t *loop, const kbn_router_config *confi
     }
 }
 
-double kbnctl_visit_brokers(const kbn_router_config *config, xmlNode *findings) {
+double kbnctl_check_brokers(const kbn_router_config *config, xmlNode *findings) {
     uv_loop_t loop;
     uv_loop_init(&loop);
     tour all = {.timer = kbn_timer_new(&loop, &all)};

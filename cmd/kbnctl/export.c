@@ -8,7 +8,7 @@
 
 enum { FLUSH_BYTES = 64 << 10 };
 
-/* CSV names its columns first, so one pass finds them and a second writes. */
+/* CSV starts with its columns' names, so one pass finds the columns and a second writes the rows. */
 typedef struct {
     kbn_strings metrics;
     bool summarised, xml, broken;
@@ -40,7 +40,10 @@ static void add_field(export *e, const char *name, const char *ending, const cha
         kbn_buffer_add_xml(&e->out, text);
         kbn_buffer_add_char(&e->out, '"');
     } else if (!e->xml) {
-        (is_number ? kbn_buffer_add_text : kbn_buffer_add_csv)(&e->out, text ? text : "");
+        if (text && is_number)
+            kbn_buffer_add_text(&e->out, text);
+        else if (text)
+            kbn_buffer_add_csv(&e->out, text);
         kbn_buffer_add_char(&e->out, ',');
     }
 }

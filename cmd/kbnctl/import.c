@@ -21,7 +21,7 @@ typedef struct {
     kbn_csv *csv;
     size_t word_at[WORD_COLUMNS], metric_at[KBN_METRIC_COUNT];
     size_t custom_at[KBN_MAX_CUSTOM_METRICS], custom_count;
-    kbn_table brokers; /* of broker_links */
+    kbn_table brokers; /* It maps a broker's name to its broker_links. */
     size_t link_count, loops;
     kbn_arena arena;
 } importer;
@@ -60,17 +60,17 @@ static bool read_name(importer *self, size_t column, bool required, const char *
     if (!required && !text[strspn(text, " \t")])
         return true;
     *name = kbn_arena_strdup(&self->arena, text);
-    return kbn_name_check(text, err) || kbn_csv_blame(self->csv, column, err);
+    return kbn_name_check(text, err) || kbn_csv_locate_error(self->csv, column, err);
 }
 
-/* An empty cell is the first word. */
+/* An empty cell means the first of the words. */
 static bool read_word(importer *self, size_t column, const char *const *words, size_t count,
                       const char *choices, unsigned *index, kbn_error *err) {
     KBN_AUTO_FREE char *cell = kbn_strdup(kbn_csv_text(self->csv, column));
     const char *word = kbn_text_trim(cell);
     *index = *word ? (unsigned)kbn_word_find(words, count, word) : 0;
     return *index < count || kbn_fail(err, "\"%.60s\" is not %s", word, choices) ||
-           kbn_csv_blame(self->csv, column, err);
+           kbn_csv_locate_error(self->csv, column, err);
 }
 
 static bool read_values(importer *self, kbn_values *values, kbn_error *err) {
@@ -85,7 +85,7 @@ static bool read_values(importer *self, kbn_values *values, kbn_error *err) {
         if (value < 0 || value > unit->most)
             return kbn_fail(err, "%s is not from 0 to %s", kbn_milli_format(value).text,
                             kbn_milli_format(unit->most).text) ||
-                   kbn_csv_blame(self->csv, column, err);
+                   kbn_csv_locate_error(self->csv, column, err);
         kbn_values_set(values, metric, value);
     }
     values->custom = kbn_arena_alloc(&self->arena, self->custom_count, sizeof *values->custom);
@@ -111,7 +111,7 @@ static bool add_link(importer *self, const char *from, const kbn_link_report *li
         return kbn_fail_as(err, KBN_FAULT_TOO_LARGE,
                            "a file can have at most %d links, and %d for one broker", MAX_ROWS,
                            KBN_MAX_LINKS_PER_BROKER) ||
-               kbn_csv_blame(self->csv, KBN_CSV_ABSENT, err);
+               kbn_csv_locate_error(self->csv, KBN_CSV_ABSENT, err);
     KBN_APPEND(broker->links, *link);
     self->link_count++;
     return true;
@@ -135,7 +135,7 @@ static bool read_row(importer *self, kbn_error *err) {
         kbn_text_make_plain(reason);
         link.notes[KBN_NOTE_REASON] = reason;
     }
-    /* A full matrix has a diagonal. */
+    /* A table of all pairs has rows from a broker to itself, which are skipped. */
     bool loop = link.kind == KBN_KIND_BROKER && strcmp(from, link.to) == 0;
     self->loops += loop;
     return loop || add_link(self, from, &link, err);
@@ -163,7 +163,7 @@ static void find_repeats(const importer *self, const char *path, kbn_problems *p
     }
 }
 
-/* Prints all that is wrong. */
+/* Prints every error in the table. */
 static bool read_links(importer *self, const char *path) {
     KBN_AUTO(kbn_problems_free) kbn_problems problems = {0};
     kbn_error err;

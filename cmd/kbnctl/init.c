@@ -13,7 +13,7 @@
 
 typedef struct {
     char *name, *path;
-    const char *broker; /* whom it reports for; NULL for any */
+    const char *broker; /* The token reports for this broker, or for any if NULL. */
 } wanted_token;
 
 typedef struct {
@@ -53,7 +53,7 @@ static plan plan_for(const kbn_mesh *mesh, const char *mesh_path) {
     return all;
 }
 
-/* `known_role` is that of the aggregator's token of this name, or NULL. */
+/* `known_role` is the role of the token that the aggregator has under this name, or NULL if it has none. */
 static bool is_to_write(plan *all, const wanted_token *token, const char *known_role) {
     if (kbn_text_equal(known_role, kbn_role_names[KBN_BROKER_ROLE])) {
         printf("%s: a token of that name exists already\n", token->name);
@@ -129,9 +129,10 @@ static void note_failure(void *context, const kbn_error *err) {
         *(kbn_error *)context = *err;
 }
 
-/* Takes over the mesh and its rules. */
+/* Writes the tokens into the store of a stopped aggregator. It takes ownership of the mesh and the rules. */
 static bool store_tokens(const char *folder, kbn_mesh *mesh, kbn_rules rules, plan *all, kbn_error *err) {
-    /* Closing a store tidies it, and the aggregator may keep more than the files that we were given say. */
+    /* Closing a store applies retention. The aggregator's real settings may keep more, so nothing may expire.
+     */
     mesh->aggregator.keep_samples_ms = mesh->aggregator.keep_summaries_ms = KBN_LONGEST_KEEP_MS;
     mesh->aggregator.max_disk_bytes = KBN_MOST_DISK_BYTES;
     uv_loop_t loop;
@@ -179,7 +180,9 @@ static int write_tokens(const kbnctl *ctl, const char *path, const char *local, 
     }
     if (!done)
         return kbnctl_fail(ctl, &err);
-    return problems.count ? KBN_EXIT_USAGE : all.blocked ? KBN_EXIT_FAILURE : KBN_EXIT_OK;
+    if (problems.count)
+        return KBN_EXIT_USAGE;
+    return all.blocked ? KBN_EXIT_FAILURE : KBN_EXIT_OK;
 }
 
 int kbnctl_init(kbnctl *ctl, int argc, char **argv) {

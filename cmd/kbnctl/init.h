@@ -3,7 +3,7 @@
 
 #include "kbn/client/api.h"
 
-/* Links every two of `sites`, each NAME, NAME=HOST or NAME=URL. `aggregators` are valid URLs, at least one.
- */
+/* Writes a mesh file with a link between every two of `sites`, each of which is NAME, NAME=HOST or
+ * NAME=URL. `aggregators` must hold at least one URL, and only valid ones. */
 bool kbnctl_write_mesh(const char *path, const kbn_strings *aggregators, const kbn_strings *sites,
                        kbn_error *err);

@@ -12,7 +12,7 @@ typedef struct {
 } site;
 typedef KBN_ARRAY(site) site_list;
 
-/* NAME, NAME=HOST or NAME=URL. */
+/* Reads an argument of the form NAME, NAME=HOST or NAME=URL. */
 static bool read_site(const char *text, kbn_arena *arena, site *read, kbn_error *err) {
     size_t length = strcspn(text, "=");
     *read = (site){.name = kbn_arena_strndup(arena, text, length),
@@ -47,7 +47,7 @@ static void add_site(const site_list *sites, const site *own, kbn_buffer *out) {
     kbn_buffer_add_text(out, "# topics = alarms/#\n");
 }
 
-/* Where the aggregator at that URL listens. NULL behind HTTPS, where the port may well be a proxy's. */
+/* Returns the address that the aggregator at the URL listens on, or NULL for HTTPS, which may be a proxy. */
 static char *listen_for(const char *text) {
     KBN_AUTO(kbn_arena_free) kbn_arena arena = {0};
     kbn_url url;
@@ -58,7 +58,9 @@ static char *listen_for(const char *text) {
     bool ipv6 = strchr(host, ':');
     bool local = strcmp(host, "localhost") == 0 ||
                  (kbn_address_parse(host, 0, &address) && kbn_address_is_loopback(&address));
-    return kbn_format(ipv6 ? "[%s]:%d" : "%s:%d", local ? host : ipv6 ? "::" : "0.0.0.0", url.endpoint.port);
+    if (!local)
+        host = ipv6 ? "::" : "0.0.0.0";
+    return kbn_format(ipv6 ? "[%s]:%d" : "%s:%d", host, url.endpoint.port);
 }
 
 static void add_aggregators(const kbn_strings *urls, kbn_buffer *out) {

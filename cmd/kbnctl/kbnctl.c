@@ -13,8 +13,10 @@
 #define DEFAULT_URL "http://127.0.0.1:8460"
 
 static const char *given_or_inherited(const char *given, const char *variable) {
+    if (given)
+        return given;
     const char *inherited = getenv(variable);
-    return given ? given : inherited && *inherited ? inherited : NULL;
+    return inherited && *inherited ? inherited : NULL;
 }
 
 static bool find_aggregator(kbnctl *ctl, kbn_error *err) {
@@ -68,7 +70,7 @@ bool kbnctl_parse(kbnctl *ctl, unsigned needs, kbn_command_line line, int argc, 
     if (!read_line(ctl, needs, line, argc, argv))
         return false;
     if (line.stop_at_argument)
-        return true; /* more options may follow the subcommand */
+        return true; /* More options may follow the subcommand. */
     kbn_error err;
     if (choose_format(ctl, &err) && (!(needs & KBNCTL_AGGREGATOR) || find_aggregator(ctl, &err)))
         return true;

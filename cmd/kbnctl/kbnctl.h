@@ -10,7 +10,7 @@ typedef enum { KBNCTL_TABLE, KBNCTL_JSON, KBNCTL_CSV, KBNCTL_XML, KBNCTL_FORMAT_
 enum { KBNCTL_AGGREGATOR = 1, KBNCTL_FORMATS = 2 };
 
 typedef struct {
-    const char *url, *token_file, *ca_file, *format_name; /* as given */
+    const char *url, *token_file, *ca_file, *format_name; /* These are the options as they were typed. */
 
     /* kbnctl_parse() sets these. */
     const char *command;
@@ -18,16 +18,17 @@ typedef struct {
     kbnctl_format format;
     kbn_api api;
 
-    int exit_code; /* once a function here has returned false */
+    int exit_code; /* It is set when a function here returns false. */
 } kbnctl;
 
-/* Reads a command's line. On false the command returns ctl->exit_code. */
+/* Reads a command's options and arguments. If it returns false, the command must return ctl->exit_code. */
 bool kbnctl_parse(kbnctl *ctl, unsigned needs, kbn_command_line line, int argc, char **argv);
-const char *kbnctl_argument(const kbnctl *ctl, size_t index); /* NULL if there are fewer. */
+/* Returns an argument, or NULL if there are not so many. */
+const char *kbnctl_argument(const kbnctl *ctl, size_t index);
 void kbnctl_free(kbnctl *ctl);
 
-/* The store that --data names; or else that of the aggregator, if a URL or token was given for one; or else
- * the default. The caller frees the path. NULL on failure. */
+/* Returns the path of the store that --data names. Without --data, it asks the aggregator if a URL or
+ * token was given, and otherwise takes the default. The caller frees the path, which is NULL on failure. */
 char *kbnctl_find_store(const kbnctl *ctl, const char *given, kbn_error *err);
 
 /* Reads RFC 3339, or a duration, which means so long ago. */
@@ -37,5 +38,5 @@ bool kbnctl_read_time(const char *text, int64_t *wall_ms, kbn_error *err);
 int kbnctl_fail(const kbnctl *ctl, const kbn_error *err);
 /* Makes a call whose answer is of no interest, and returns the exit code. */
 int kbnctl_call(const kbnctl *ctl, const kbn_api_request *request);
-/* DELETE PATH?KEY=VALUE. Returns the exit code. */
+/* Sends DELETE PATH?KEY=VALUE, and returns the exit code. */
 int kbnctl_delete(const kbnctl *ctl, const char *path, const char *key, const char *value);

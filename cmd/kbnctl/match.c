@@ -16,7 +16,7 @@ enum {
 
 typedef struct {
     kbn_filter *filter;
-    char label[12]; /* its line's number and a blank */
+    char label[12]; /* It holds the filter's line number and a blank. */
     uint32_t label_length;
 } numbered_filter;
 
@@ -81,7 +81,7 @@ static bool flush(matcher *m, kbn_error *err) {
     return written || kbn_fail_errno(err, "cannot write");
 }
 
-/* Answers are written before each wait for input, so that a pipe can be a dialogue. */
+/* Answers are written before each wait for input, so that a program at a pipe gets each one at once. */
 static bool match_input(matcher *m, kbn_error *err) {
     KBN_AUTO_BUFFER in = {0};
     for (ssize_t size; (size = read(STDIN_FILENO, kbn_buffer_reserve(&in, READ_BYTES), READ_BYTES)) != 0;) {
@@ -120,7 +120,9 @@ static int run(const kbnctl *ctl, matcher *m, const char *path) {
         add_filters(m, path, text.data, &problems);
     kbn_buffer_free(&text);
     kbn_problems_print(&problems);
-    return problems.count ? KBN_EXIT_USAGE : match_input(m, &err) ? KBN_EXIT_OK : kbnctl_fail(ctl, &err);
+    if (problems.count)
+        return KBN_EXIT_USAGE;
+    return match_input(m, &err) ? KBN_EXIT_OK : kbnctl_fail(ctl, &err);
 }
 
 int kbnctl_match(kbnctl *ctl, int argc, char **argv) {

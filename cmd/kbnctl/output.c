@@ -62,7 +62,7 @@ static void write_csv(xmlNode *root, const column_list *columns, kbn_buffer *out
     }
 }
 
-/* The cells that `text` takes on a terminal. */
+/* Returns the number of columns that `text` takes on a terminal. */
 static size_t width_of(const char *text) {
     size_t width = 0;
     uint32_t character;
@@ -81,7 +81,11 @@ static const char *cell_text(const char *value, kbnctl_cell_kind kind, int64_t n
     if (kind == KBNCTL_AGE && kbn_time_parse(value, &number, NULL))
         return kbn_arena_strdup(arena, kbn_age_format(llabs(now_ms - number)).text);
     if (kind == KBNCTL_NUMBER && kbn_milli_parse(value, strlen(value), &number)) {
-        kbn_milli step = llabs(number) >= 10000 ? 100 : llabs(number) >= 1000 ? 10 : 1;
+        kbn_milli step = 1;
+        if (llabs(number) >= 10000)
+            step = 100;
+        else if (llabs(number) >= 1000)
+            step = 10;
         return kbn_arena_strdup(arena, kbn_milli_format(llround((double)number / (double)step) * step).text);
     }
     char *text = kbn_arena_strndup(arena, value, strlen(value));
@@ -134,7 +138,10 @@ void kbnctl_print(const kbnctl *ctl, xmlNode *root, const kbnctl_table *table) {
         kbn_buffer_printf(&out, "%s\n", table->when_empty ? table->when_empty : "Nothing.");
     } else {
         column_list columns = choose_columns(root, table, ctl->format == KBNCTL_CSV);
-        (ctl->format == KBNCTL_CSV ? write_csv : write_table)(root, &columns, &out);
+        if (ctl->format == KBNCTL_CSV)
+            write_csv(root, &columns, &out);
+        else
+            write_table(root, &columns, &out);
         free(columns.items);
     }
     fputs(kbn_buffer_text(&out), stdout);

@@ -1,4 +1,4 @@
-/* kbnctl silence, drain and pin: an operator's word over the automatic behaviour, until it expires. */
+/* kbnctl silence, drain and pin: an operator overrides the automatic behaviour for a limited time. */
 #include <stdio.h>
 
 #include "commands.h"
@@ -23,7 +23,7 @@ static const kbnctl_column columns[] = {
 typedef struct {
     const char *kind, *name, *synopsis, *about;
     size_t least_arguments, most_arguments;
-    size_t own_options; /* how many of --name, --rule and --about it takes */
+    size_t own_options; /* The command takes so many of --name, --rule and --about. */
 } override_kind;
 
 typedef struct {
@@ -144,7 +144,7 @@ int kbnctl_drain(kbnctl *ctl, int argc, char **argv) {
                                        .synopsis = "[OPTIONS] FROM [TO]",
                                        .about =
                                            "Moves traffic off the link from FROM to TO, or transit off the "
-                                           "broker FROM, where there is another way.",
+                                           "broker FROM, where there is another path.",
                                        .least_arguments = 1,
                                        .most_arguments = 2,
                                        .own_options = 1};

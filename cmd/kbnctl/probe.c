@@ -22,7 +22,7 @@ typedef struct {
     kbn_prober *prober;
     kbn_path *path;
     xmlNode *link;
-} look;
+} measurement;
 
 static void show_values(xmlNode *element, const kbn_link_report *report, kbn_metric_set metrics) {
     for (kbn_metric metric = 0; metric < KBN_METRIC_COUNT; metric++)
@@ -33,14 +33,14 @@ static void show_values(xmlNode *element, const kbn_link_report *report, kbn_met
             kbn_set_text(element, kbn_notes[note].name, report->notes[note]);
 }
 
-static void finish(look *self, uv_timer_t *timer) {
+static void finish(measurement *self, uv_timer_t *timer) {
     kbn_path_close(self->path);
     kbn_prober_close(self->prober);
     kbn_handle_free(timer);
 }
 
 static void await_bandwidth(uv_timer_t *timer) {
-    look *self = timer->data;
+    measurement *self = timer->data;
     kbn_path_status status = kbn_path_status_of(self->path);
     if (!status.bandwidth_tests && status.state == KBN_LINK_UP && kbn_steady_ms() < self->give_up_ms) {
         kbn_timer_set(timer, await_bandwidth, CHECK_MS);
@@ -56,7 +56,7 @@ static void await_bandwidth(uv_timer_t *timer) {
 }
 
 static void end_probing(uv_timer_t *timer) {
-    look *self = timer->data;
+    measurement *self = timer->data;
     kbn_path_status status = kbn_path_status_of(self->path);
     if (status.state == KBN_LINK_UNKNOWN) {
         kbn_timer_set(timer, end_probing, CHECK_MS);
@@ -76,7 +76,7 @@ static void end_probing(uv_timer_t *timer) {
     await_bandwidth(timer);
 }
 
-static bool measure(look *self, kbn_error *err) {
+static bool measure(measurement *self, kbn_error *err) {
     uv_loop_t loop;
     uv_loop_init(&loop);
     bool opened = (self->prober = kbn_prober_open(&loop, &self->settings, err));
@@ -89,7 +89,7 @@ static bool measure(look *self, kbn_error *err) {
     return opened;
 }
 
-static bool read_options(const given *options, const char *host, look *self, kbn_error *err) {
+static bool read_options(const given *options, const char *host, measurement *self, kbn_error *err) {
     int64_t dscp;
     if (!kbn_endpoint_parse(host, KBN_DEFAULT_PROBE_PORT, &self->arena, &self->route.far, err))
         return false;
@@ -124,7 +124,7 @@ static void print_for_people(const xmlNode *link) {
                kbn_element_get(link, "bandwidth_bytes"));
 }
 
-static int show(const kbnctl *ctl, const look *self, xmlNode *links) {
+static int show(const kbnctl *ctl, const measurement *self, xmlNode *links) {
     const char *reason = kbn_element_get(self->link, "reason");
     if (ctl->format != KBNCTL_TABLE)
         kbnctl_print(ctl, ctl->format == KBNCTL_CSV ? links : self->link, &(kbnctl_table){0});
@@ -164,7 +164,7 @@ int kbnctl_probe(kbnctl *ctl, int argc, char **argv) {
     if (!kbnctl_parse(ctl, KBNCTL_FORMATS, line, argc, argv))
         return ctl->exit_code;
     KBN_AUTO_DOCUMENT *links = kbn_document_new("links");
-    look self = {.link = kbn_element_add(links, "link")};
+    measurement self = {.link = kbn_element_add(links, "link")};
     kbn_set_text(self.link, "to", kbnctl_argument(ctl, 0));
     kbn_error err;
     int exit_code = !read_options(&values, kbnctl_argument(ctl, 0), &self, &err)

@@ -40,7 +40,7 @@ int kbnctl_rdf(kbnctl *ctl, int argc, char **argv) {
         kbn_buffer_truncate(&text, 0);
         kbn_rdf_write_triple(&graph.terms, *triple, &text);
         if (fwrite(text.data, 1, text.size, stdout) != text.size)
-            break; /* main() says why */
+            break; /* main() reports the failed write. */
     }
     return KBN_EXIT_OK;
 }

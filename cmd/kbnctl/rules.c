@@ -26,7 +26,9 @@ static int run_tests(kbnctl *ctl, int argc, char **argv) {
     printf("%s%zu passed, %zu failed\n", kbn_buffer_text(&results.log), results.passed, results.failed);
     kbn_buffer_free(&results.log);
     kbn_problems_print(&problems);
-    return problems.count ? KBN_EXIT_USAGE : results.failed ? KBN_EXIT_FAILURE : KBN_EXIT_OK;
+    if (problems.count)
+        return KBN_EXIT_USAGE;
+    return results.failed ? KBN_EXIT_FAILURE : KBN_EXIT_OK;
 }
 
 static const kbnctl_column columns[] = {

@@ -11,8 +11,8 @@ enum { MOST_LINES = 10000000, MOST_BROKERS = 4096 };
 
 typedef struct {
     int64_t wall_ms;
-    const char *time, *from, *to; /* as written */
-    kbn_milli rtt, loss;          /* KBN_NOT_GIVEN for none */
+    const char *time, *from, *to; /* These are as the file spells them. */
+    kbn_milli rtt, loss;          /* An empty cell gives KBN_NOT_GIVEN. */
     size_t order;
 } sample;
 
@@ -22,7 +22,7 @@ typedef struct {
     kbn_table names;
     kbn_arena arena;
     kbn_engine *engine;
-    kbn_routes *told;
+    kbn_routes *printed;
     const char *time;
 } simulation;
 
@@ -35,7 +35,7 @@ static bool read_name(simulation *s, const kbn_csv *csv, const char *title, cons
         return true;
     if (!kbn_name_check(text, err) ||
         (kbn_table_count(&s->names) == MOST_BROKERS && !kbn_fail(err, "more than %d brokers", MOST_BROKERS)))
-        return kbn_csv_blame(csv, column, err);
+        return kbn_csv_locate_error(csv, column, err);
     char *copy = kbn_arena_strdup(&s->arena, text);
     kbn_table_put_text(&s->names, text, copy);
     *name = copy;
@@ -48,14 +48,14 @@ static bool read_time(simulation *s, kbn_csv *csv, sample *row, kbn_error *err) 
     const sample *last = s->samples.count ? &s->samples.items[s->samples.count - 1] : NULL;
     row->time = last && strcmp(last->time, text) == 0 ? last->time : kbn_arena_strdup(&s->arena, text);
     if (!s->step_ms && strchr(text, ':'))
-        return kbn_time_parse(text, &row->wall_ms, err) || kbn_csv_blame(csv, column, err);
+        return kbn_time_parse(text, &row->wall_ms, err) || kbn_csv_locate_error(csv, column, err);
     kbn_milli count;
     if (!kbn_csv_number(csv, column, NULL, &count, err))
         return false;
     double wall_ms = (double)count / 1000 * (double)(s->step_ms ? s->step_ms : 1000);
     row->wall_ms = wall_ms >= 0 && wall_ms < 1e17 ? (int64_t)(wall_ms + 0.5) : KBN_NOT_GIVEN;
     return row->wall_ms != KBN_NOT_GIVEN ||
-           (kbn_fail(err, "this time is out of range") || kbn_csv_blame(csv, column, err));
+           (kbn_fail(err, "this time is out of range") || kbn_csv_locate_error(csv, column, err));
 }
 
 static bool read_value(kbn_csv *csv, kbn_metric metric, kbn_milli *value, kbn_error *err) {
@@ -68,7 +68,7 @@ static bool read_value(kbn_csv *csv, kbn_metric metric, kbn_milli *value, kbn_er
         return false;
     return (*value >= 0 && *value <= unit->most) ||
            kbn_fail(err, "this is not from 0 to %s", kbn_milli_format(unit->most).text) ||
-           kbn_csv_blame(csv, column, err);
+           kbn_csv_locate_error(csv, column, err);
 }
 
 static int by_time(const void *left, const void *right) {
@@ -82,7 +82,7 @@ static bool refuse_length(const char *path, kbn_error *err) {
 
 static bool read_series(simulation *s, const char *path, kbn_error *err) {
     static const char *const required[] = {"time", "from", "to", "rtt_ms"};
-    struct stat file; /* a pipe can be read only once */
+    struct stat file; /* Only a regular file is counted first, since a pipe can be read only once. */
     if (stat(path, &file) == 0 && S_ISREG(file.st_mode) &&
         kbn_file_has_more_lines(fopen(path, "re"), MOST_LINES))
         return refuse_length(path, err);
@@ -121,9 +121,9 @@ static void print_changes(const kbn_route_change *changes, size_t count, void *c
 }
 
 static void print_routes(simulation *s) {
-    kbn_routes_compare(s->told, s->engine->routes, print_changes, s);
-    kbn_routes_free(s->told);
-    s->told = kbn_routes_copy(s->engine->routes);
+    kbn_routes_compare(s->printed, s->engine->routes, print_changes, s);
+    kbn_routes_free(s->printed);
+    s->printed = kbn_routes_copy(s->engine->routes);
 }
 
 static bool report(simulation *s, const sample *row, bool forecasts, kbn_error *err) {
@@ -133,7 +133,7 @@ static bool report(simulation *s, const sample *row, bool forecasts, kbn_error *
     kbn_values_set(&link.values, KBN_RTT, row->rtt);
     if (row->loss != KBN_NOT_GIVEN)
         kbn_values_set(&link.values, KBN_LOSS, row->loss);
-    /* A gap in the series is no news of any kind, so the next report is never due. */
+    /* A gap in the series must not make a broker silent, so the next report is never due. */
     kbn_report partial = {.broker = row->from,
                           .seq = KBN_NOT_GIVEN,
                           .time_ms = KBN_NOT_GIVEN,
@@ -177,7 +177,7 @@ static int simulate(const kbnctl *ctl, simulation *s, const char *config, bool f
     bool good = problems.count || read_series(s, kbnctl_argument(ctl, 0), &err);
     int64_t start_ms = s->samples.count ? s->samples.items[0].wall_ms : 0;
     s->engine = kbn_engine_new(mesh, rules, (kbn_instant){.steady_ms = start_ms, .wall_ms = start_ms + 1});
-    s->told = kbn_routes_copy(s->engine->routes);
+    s->printed = kbn_routes_copy(s->engine->routes);
     kbn_problems_print(&problems);
     return problems.count                    ? KBN_EXIT_USAGE
            : good && run(s, forecasts, &err) ? KBN_EXIT_OK
@@ -209,7 +209,7 @@ int kbnctl_simulate(kbnctl *ctl, int argc, char **argv) {
         (!kbn_parse_duration(step, &s.step_ms, &err) || (!s.step_ms && !kbn_fail(&err, "it must not be 0"))))
         return kbn_usage_error(line.name, "--step: %s", err.text);
     int exit_code = simulate(ctl, &s, config, forecasts);
-    kbn_routes_free(s.told);
+    kbn_routes_free(s.printed);
     kbn_engine_free(s.engine);
     free(s.samples.items);
     kbn_table_clear(&s.names, NULL);

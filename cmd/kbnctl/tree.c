@@ -15,14 +15,14 @@ static bool read_link(kbn_csv *csv, kbn_graph *graph, kbn_error *err) {
     for (size_t i = 0; i < 2; i++) {
         size_t name = kbn_csv_find(csv, i ? "to" : "from"), amount = kbn_csv_find(csv, i ? "cost" : "rtt_ms");
         if (!kbn_name_check(kbn_csv_text(csv, name), err))
-            return kbn_csv_blame(csv, name, err);
+            return kbn_csv_locate_error(csv, name, err);
         ends[i] = kbn_graph_add_node(graph, kbn_csv_text(csv, name));
         if (i && kbn_csv_is_empty(csv, amount))
             amounts[i] = amounts[0];
         else if (!kbn_csv_number(csv, amount, "ms", &amounts[i], err))
             return false;
         if (amounts[i] < 0 || amounts[i] > KBN_MAX_TREE_COST)
-            return kbn_fail(err, "this is not from 0 to 1e9") || kbn_csv_blame(csv, amount, err);
+            return kbn_fail(err, "this is not from 0 to 1e9") || kbn_csv_locate_error(csv, amount, err);
     }
     if (graph->edges.count == MOST_LINKS || graph->nodes.count > KBN_MAX_BROKERS)
         return kbn_fail(err, "more than %d links or %d brokers", MOST_LINKS, KBN_MAX_BROKERS);
@@ -69,7 +69,7 @@ static void print_tree(const kbn_graph *graph, const kbn_tree *tree, uint32_t ro
     fputs(out.data, stdout);
 }
 
-/* It plans in round trips, so that no half is rounded. */
+/* The planner works in round trips, because halving them into one-way delays would round. */
 static bool plan(const kbn_graph *graph, const char *root, const kbn_strings *names, kbn_milli most_rtt,
                  kbn_error *err) {
     KBN_AUTO_FREE kbn_tree_member *members = kbn_alloc(names->count, sizeof *members);

@@ -51,7 +51,8 @@ static xmlNode *as_element(json_t *event) {
 static void write_csv_row(const xmlNode *event, const xmlNode *change, kbn_buffer *out) {
     for (size_t i = 0; i < KBN_COUNT(csv_columns); i++) {
         const char *value = change ? kbn_element_get(change, csv_columns[i]) : NULL;
-        value = value ? value : event ? kbn_element_get(event, csv_columns[i]) : csv_columns[i];
+        if (!value)
+            value = event ? kbn_element_get(event, csv_columns[i]) : csv_columns[i];
         kbn_buffer_add_csv(out, value ? value : "");
         kbn_buffer_add_char(out, i + 1 < KBN_COUNT(csv_columns) ? ',' : '\n');
     }
@@ -125,7 +126,7 @@ static void print_event(kbnctl_format format, const char *kind, json_t *event) {
         kbn_buffer_add_char(&out, '\n');
     } else if (format == KBNCTL_XML) {
         kbn_document_write_xml(element, &out);
-        kbn_buffer_consume(&out, strcspn(out.data, "\n") + 1); /* the declaration */
+        kbn_buffer_consume(&out, strcspn(out.data, "\n") + 1); /* This drops the XML declaration. */
     } else if (format == KBNCTL_CSV) {
         write_csv(element, &out);
     } else {
@@ -155,7 +156,7 @@ static void on_connected(void *context, const char *url) {
 
 static void on_failure(void *context, const kbn_error *err) {
     watcher *self = context;
-    /* A wrong token or name is better said at once than tried forever. */
+    /* A wrong token or broker name is reported at once, because retrying would never end. */
     if (!self->was_connected && err->fault != KBN_FAULT_UNAVAILABLE &&
         ++self->first_refusals == self->ctl->api.urls.count) {
         self->ctl->exit_code = kbnctl_fail(self->ctl, err);

@@ -44,7 +44,8 @@ bool kbn_endpoint_parse(const char *text, uint16_t default_port, kbn_arena *aren
     if (strstr(text, "://"))
         return kbn_fail(err, "this takes a host, not a URL; write HOST or HOST:PORT");
     bool bracketed = *text == '[', bare_ipv6 = strchr(text, ':') != strrchr(text, ':');
-    size_t length = strcspn(text + bracketed, bracketed ? "]" : bare_ipv6 ? "" : ":");
+    const char *host_end = bare_ipv6 ? "" : ":";
+    size_t length = strcspn(text + bracketed, bracketed ? "]" : host_end);
     const char *host = kbn_arena_strndup(arena, text + bracketed, length), *rest = text + bracketed + length;
     if (bracketed && (*rest++ != ']' || (*rest && *rest != ':')))
         return kbn_fail(err, "\"%.60s\" is not an address; write one such as [2001:db8::7]:8620", text);

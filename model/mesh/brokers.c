@@ -6,30 +6,30 @@
 
 /* What both kinds of section say of how to reach a broker. */
 typedef struct {
-    kbn_endpoint host; /* the port is 0 unless it was written after the host */
+    kbn_endpoint host; /* The port is 0 unless it was written after the host. */
     uint16_t probe_port;
     kbn_urls urls;
-} reach;
+} addressing;
 
 typedef struct broker_draft broker_draft;
 
 typedef struct {
     kbn_link_key key;
     broker_draft *from, *to;
-    reach reach;
+    addressing addressing;
     bool own_urls, standby;
     kbn_labels labels;
 } link_draft;
 
 struct broker_draft {
     kbn_mesh_broker broker;
-    reach reach;
+    addressing addressing;
     KBN_ARRAY(broker_draft *) peers;
-    kbn_table links;      /* of link_draft, by id */
-    kbn_table neighbours; /* the brokers that those lead to, by name */
+    kbn_table links;      /* It maps a link's id to its link_draft. */
+    kbn_table neighbours; /* It holds the brokers that the links lead to, by name. */
 };
 
-/* U+0300 to U+037F, in which macOS writes the accents of file names. */
+/* macOS writes the accents of file names as combining characters, U+0300 to U+037F. */
 static bool has_combining_accent(const char *name) {
     return strpbrk(name, "\xcc\xcd");
 }
@@ -70,9 +70,9 @@ static const kbn_value_kind as_peer = {
 
 #define BROKER(field) offsetof(broker_draft, field)
 static const kbn_setting_row broker_rows[] = {
-    {"host", &kbn_as_endpoint, BROKER(reach.host), .required = true},
-    {"probe_port", &kbn_as_port, .offset = BROKER(reach.probe_port)},
-    {"url", &kbn_as_url, BROKER(reach.urls), .list = true, .schemes = KBN_BROKER_SCHEMES},
+    {"host", &kbn_as_endpoint, BROKER(addressing.host), .required = true},
+    {"probe_port", &kbn_as_port, .offset = BROKER(addressing.probe_port)},
+    {"url", &kbn_as_url, BROKER(addressing.urls), .list = true, .schemes = KBN_BROKER_SCHEMES},
     {"peers", &as_peer, BROKER(peers), .list = true},
     {"topics", &kbn_as_topic_filter, BROKER(broker.topics), .list = true},
     {"subscribable", &kbn_as_topic_filter, BROKER(broker.subscribable), .list = true},
@@ -84,9 +84,9 @@ static const kbn_setting_row broker_rows[] = {
 
 #define LINK(field) offsetof(link_draft, field)
 static const kbn_setting_row link_rows[] = {
-    {"host", &kbn_as_endpoint, .offset = LINK(reach.host)},
-    {"probe_port", &kbn_as_port, .offset = LINK(reach.probe_port)},
-    {"url", &kbn_as_url, LINK(reach.urls), .list = true, .schemes = KBN_BROKER_SCHEMES},
+    {"host", &kbn_as_endpoint, .offset = LINK(addressing.host)},
+    {"probe_port", &kbn_as_port, .offset = LINK(addressing.probe_port)},
+    {"url", &kbn_as_url, LINK(addressing.urls), .list = true, .schemes = KBN_BROKER_SCHEMES},
     {"standby", &kbn_as_switch, .offset = LINK(standby)},
     {"label.", &kbn_as_link_label, .offset = LINK(labels)},
 };
@@ -156,16 +156,16 @@ static link_draft *put_plain_link(kbn_mesh_reader *reader, broker_draft *from, b
 }
 
 /* The port may stand after the host, or in probe_port. */
-static void settle_port(kbn_mesh_reader *reader, const kbn_section *section, reach *way) {
+static void settle_port(kbn_mesh_reader *reader, const kbn_section *section, addressing *given) {
     const kbn_ini_line *setting = kbn_section_find(section, "probe_port");
-    if (setting && way->host.port && way->probe_port && way->host.port != way->probe_port)
-        kbn_problem_at(reader, setting->place,
-                       "probe_port is %u, but \"host\" ends in :%u; remove one of the two", way->probe_port,
-                       way->host.port);
-    way->probe_port = way->probe_port ? way->probe_port : way->host.port;
+    if (setting && given->host.port && given->probe_port && given->host.port != given->probe_port)
+        kbn_problem_at(reader, setting->location,
+                       "probe_port is %u, but \"host\" ends in :%u; remove one of the two", given->probe_port,
+                       given->host.port);
+    given->probe_port = given->probe_port ? given->probe_port : given->host.port;
 }
 
-/* So rules, pages and notifications know a broker's domain. */
+/* The domain becomes a label, so that rules, pages and notifications know it. */
 static void label_with_domain(kbn_mesh_broker *broker, kbn_arena *arena) {
     size_t count = broker->labels.count;
     kbn_label *labels = kbn_arena_alloc(arena, count + 1, sizeof *labels);
@@ -178,12 +178,13 @@ static void label_with_domain(kbn_mesh_broker *broker, kbn_arena *arena) {
 
 static void close_broker(kbn_mesh_reader *reader, const kbn_section *section) {
     broker_draft *draft = section->target;
-    reach *way = &draft->reach;
-    settle_port(reader, section, way);
+    addressing *given = &draft->addressing;
+    settle_port(reader, section, given);
     kbn_section_check_login(reader, section);
-    draft->broker.probe = (kbn_endpoint){.host = way->host.host ? way->host.host : "",
-                                         .port = way->probe_port ? way->probe_port : KBN_DEFAULT_PROBE_PORT};
-    draft->broker.urls = way->urls;
+    draft->broker.probe =
+        (kbn_endpoint){.host = given->host.host ? given->host.host : "",
+                       .port = given->probe_port ? given->probe_port : KBN_DEFAULT_PROBE_PORT};
+    draft->broker.urls = given->urls;
     draft->broker.narrows_subscribable = kbn_section_find(section, "subscribable");
     if (draft->broker.domain && !kbn_section_find(section, "label.domain"))
         label_with_domain(&draft->broker, &reader->mesh->arena);
@@ -193,7 +194,7 @@ static void close_broker(kbn_mesh_reader *reader, const kbn_section *section) {
             put_plain_link(reader, draft, *peer);
             put_plain_link(reader, *peer, draft);
         } else if (peers) {
-            kbn_problem_at(reader, peers->place,
+            kbn_problem_at(reader, peers->location,
                            "peers: \"%s\" cannot be its own peer; remove it from the list",
                            draft->broker.name);
         }
@@ -202,7 +203,7 @@ static void close_broker(kbn_mesh_reader *reader, const kbn_section *section) {
 
 static void close_link(kbn_mesh_reader *reader, const kbn_section *section) {
     link_draft *link = section->target;
-    settle_port(reader, section, &link->reach);
+    settle_port(reader, section, &link->addressing);
     link->own_urls = kbn_section_find(section, "url");
     put_link(link);
 }
@@ -229,14 +230,14 @@ const kbn_section_kind kbn_link_section = {
 
 static kbn_mesh_link resolve_link(const link_draft *draft, kbn_arena *arena) {
     const kbn_mesh_broker *far = &draft->to->broker;
-    const char *host = draft->reach.host.host;
+    const char *host = draft->addressing.host.host;
     kbn_mesh_link link = {.key = draft->key,
                           .probe = far->probe,
-                          .urls = draft->own_urls ? draft->reach.urls : far->urls,
+                          .urls = draft->own_urls ? draft->addressing.urls : far->urls,
                           .standby = draft->standby,
                           .labels = draft->labels};
     link.probe.host = host ? host : link.probe.host;
-    link.probe.port = draft->reach.probe_port ? draft->reach.probe_port : link.probe.port;
+    link.probe.port = draft->addressing.probe_port ? draft->addressing.probe_port : link.probe.port;
     if (host && !draft->own_urls) {
         link.urls.items = kbn_arena_alloc(arena, link.urls.count, sizeof(kbn_url));
         for (size_t i = 0; i < link.urls.count; i++)

@@ -48,10 +48,10 @@ static void close_domain(kbn_mesh_reader *reader, const kbn_section *section) {
     const kbn_domain *domain = section->target;
     const kbn_ini_line *line = kbn_section_find(section, "url");
     if (line && !domain->urls.count && !reader->problems->count)
-        kbn_problem_at(reader, line->place, "url: name the domain's aggregator");
+        kbn_problem_at(reader, line->location, "url: name the domain's aggregator");
     KBN_EACH (url, domain->urls)
         if (line && kbn_urls_has(&reader->mesh->aggregator.urls, url->text))
-            kbn_problem_at(reader, line->place,
+            kbn_problem_at(reader, line->location,
                            "url: %s is the parent, by [aggregator]; a domain needs an aggregator of its own",
                            url->text);
     KBN_APPEND(reader->mesh->domains, *domain);

@@ -142,7 +142,7 @@ void kbn_ini_parse(char *text, const char *file, kbn_arena *arena, kbn_ini_lines
     KBN_AUTO_BUFFER written = {0};
     for (int number, lines_read = 0; (number = take_line(&text, &lines_read, &joined, &written));) {
         char *content = kbn_text_trim(kbn_arena_strndup(arena, kbn_buffer_text(&joined), joined.size));
-        kbn_ini_line line = {.place = {.file = file, .line = number}, .is_header = *content == '['};
+        kbn_ini_line line = {.location = {.file = file, .line = number}, .is_header = *content == '['};
         line.written = kbn_arena_strdup(arena, kbn_buffer_text(&written));
         kbn_error err;
         bool good = strlen(content) <= KBN_MAX_MESH_LINE ||

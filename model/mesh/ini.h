@@ -11,11 +11,11 @@ typedef struct {
 
 /* A section's header or a setting, with its continuation lines joined. */
 typedef struct {
-    kbn_ini_location place;
+    kbn_ini_location location;
     bool is_header;
-    const char *key;     /* of a header: its first word, or NULL if it could not be read */
-    const char *value;   /* of a header: what follows that word. Trimmed, and with its quotes. */
-    const char *written; /* all of it, with each character on its line and in its column */
+    const char *key;     /* A header has its first word here, or NULL if it could not be read. */
+    const char *value;   /* A header has the rest here. It is trimmed, and keeps its quotes. */
+    const char *written; /* This is the whole text, with its line breaks and indentation. */
 } kbn_ini_line;
 typedef KBN_ARRAY(kbn_ini_line) kbn_ini_lines;
 
@@ -23,9 +23,10 @@ typedef KBN_ARRAY(kbn_ini_line) kbn_ini_lines;
 void kbn_ini_parse(char *text, const char *file, kbn_arena *arena, kbn_ini_lines *lines,
                    kbn_problems *problems);
 
-/* If `*at` starts with a quoted string, returns its content and moves on to the next word. Otherwise NULL. */
+/* If `*at` starts with a quoted string, returns its content and moves on to the next word. Otherwise it
+ * returns NULL. */
 char *kbn_ini_take_quoted(const char **at, kbn_arena *arena);
-/* The value without quotes that enclose all of it. A comment may follow them. */
+/* Returns the value without the quotes that enclose all of it. A comment may follow the quotes. */
 KBN_NONNULL char *kbn_ini_unquote(const char *value, kbn_arena *arena);
-/* Where a '#' or ';' starts a word, or NULL. */
+/* Returns the first '#' or ';' that starts a word, or NULL. */
 const char *kbn_ini_find_comment(const char *value);

@@ -5,7 +5,7 @@
 #include "kbn/base/text.h"
 #include "schema.h"
 
-bool kbn_label_is_reserved(const char *name) {
+static bool is_reserved_on_brokers(const char *name) {
     /* "links" is the key of a broker's children in JSON. */
     static const char *const reserved[] = {
         "id", "state", "since", "reported", "interval_ms", "clock_offset_ms", "drained", "links", "router"};
@@ -46,7 +46,7 @@ static bool read_label(const kbn_mesh_value *value, void *slot, kbn_error *err) 
             err,
             "a label's name is an ASCII letter, and then letters, digits, '_', '-' and '.', within %d bytes",
             KBN_MAX_LABEL_NAME);
-    if (of_link ? is_reserved_on_links(name) : kbn_label_is_reserved(name))
+    if (of_link ? is_reserved_on_links(name) : is_reserved_on_brokers(name))
         return kbn_fail(err, "<%s> has its own use for \"%s\"; choose another name, such as %s_%s",
                         of_link ? "link" : "broker", name, of_link ? "link" : "site", name);
     if (strlen(value->text) > KBN_MAX_NOTE)

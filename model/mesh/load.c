@@ -19,7 +19,7 @@ typedef struct {
     KBN_ARRAY(kbn_section *) sections;
 } loader;
 
-/* Returns the copy of `path` that the file's places point to. */
+/* Returns the copy of `path` that the file's locations point to. */
 static const char *read_file(loader *load, const char *path) {
     if (!path)
         return NULL;
@@ -48,10 +48,10 @@ static void explain_unknown_section(loader *load, const kbn_ini_line *header) {
         kbn_buffer_printf(&known, "%s%s", i ? ", " : "", kinds[i]->name);
     }
     if (near.best)
-        kbn_problem_at(&load->reader, header->place, "unknown section \"%.60s\"; did you mean \"%s\"?",
+        kbn_problem_at(&load->reader, header->location, "unknown section \"%.60s\"; did you mean \"%s\"?",
                        header->key, near.best);
     else
-        kbn_problem_at(&load->reader, header->place,
+        kbn_problem_at(&load->reader, header->location,
                        "unknown section \"%.60s\"; a header starts with one of %s", header->key, known.data);
 }
 
@@ -61,10 +61,10 @@ static void check_outline(loader *load) {
         if (line->is_header && line->key)
             explain_unknown_section(load, line);
         if (line->is_header)
-            file_with_header = line->place.file;
-        else if (file_with_header != line->place.file)
+            file_with_header = line->location.file;
+        else if (file_with_header != line->location.file)
             kbn_problem_at(
-                &load->reader, line->place,
+                &load->reader, line->location,
                 "\"%.60s\" stands before the first section; put a header such as [monitor] above it",
                 line->key);
     }
@@ -98,7 +98,7 @@ static bool add_setting(const loader *load, kbn_section *section, const kbn_ini_
         return kbn_fail(err, "unknown setting \"%.60s\" in [%s]; %s", line->key, section->kind->name,
                         kbn_buffer_text(&fix));
     }
-    if (row->local_only && line->place.file != load->reader.local_file)
+    if (row->local_only && line->location.file != load->reader.local_file)
         return kbn_fail(err,
                         "\"%s\" belongs to one host, and every host reads this file; move it to the file "
                         "given with --local",
@@ -106,8 +106,8 @@ static bool add_setting(const loader *load, kbn_section *section, const kbn_ini_
     KBN_EACH (earlier, section->settings) {
         if (strcasecmp((*earlier)->key, line->key) != 0)
             continue;
-        if ((*earlier)->place.file == line->place.file)
-            return kbn_fail(err, "\"%s\" is already set on line %d; %s", line->key, (*earlier)->place.line,
+        if ((*earlier)->location.file == line->location.file)
+            return kbn_fail(err, "\"%s\" is already set on line %d; %s", line->key, (*earlier)->location.line,
                             row->list ? "list all on one line, with commas between"
                                       : "remove one of the two");
         *earlier = line;
@@ -123,10 +123,10 @@ static void add_settings(loader *load, kbn_section *section, const kbn_ini_line 
     section->header = header;
     const kbn_ini_line *end = load->lines.items + load->lines.count;
     for (const kbn_ini_line *line = header + 1;
-         line < end && !line->is_header && line->place.file == header->place.file; line++) {
+         line < end && !line->is_header && line->location.file == header->location.file; line++) {
         kbn_error err;
         if (!add_setting(load, section, line, &err))
-            kbn_problem_at(&load->reader, line->place, "%s", err.text);
+            kbn_problem_at(&load->reader, line->location, "%s", err.text);
     }
 }
 
@@ -148,10 +148,10 @@ static kbn_section *open_named(loader *load, const kbn_section_kind *kind, const
     if (!identity)
         return NULL;
     kbn_section *section = kbn_table_get_text(opened, identity);
-    if (section && section->header->place.file == header->place.file) {
+    if (section && section->header->location.file == header->location.file) {
         kbn_error_set(err, KBN_FAULT_INVALID,
                       "[%s %s] already stands on line %d; join the two, or rename one", kind->name,
-                      header->value, section->header->place.line);
+                      header->value, section->header->location.line);
         return NULL;
     }
     if (!section) {
@@ -172,13 +172,13 @@ static void open_sections(loader *load, const kbn_section_kind *kind) {
         if (section)
             add_settings(load, section, line);
         else
-            kbn_problem_at(&load->reader, line->place, "%s", err.text);
+            kbn_problem_at(&load->reader, line->location, "%s", err.text);
         if (only && *line->value)
-            kbn_problem_at(&load->reader, line->place, "[%s] takes no name; remove \"%.60s\"", kind->name,
+            kbn_problem_at(&load->reader, line->location, "[%s] takes no name; remove \"%.60s\"", kind->name,
                            line->value);
         if (kbn_table_count(&opened) > kind->limit) {
-            kbn_problem_at(&load->reader, line->place, "there may be at most %zu [%s] sections", kind->limit,
-                           kind->name);
+            kbn_problem_at(&load->reader, line->location, "there may be at most %zu [%s] sections",
+                           kind->limit, kind->name);
             break;
         }
     }

@@ -5,7 +5,7 @@
 static bool read_placed(const kbn_mesh_value *value, void *slot, kbn_error *err) {
     (void)err;
     *(kbn_placed_text *)slot =
-        (kbn_placed_text){.text = value->text, .file = value->place.file, .line = value->place.line};
+        (kbn_placed_text){.text = value->text, .file = value->location.file, .line = value->location.line};
     return true;
 }
 
@@ -27,13 +27,13 @@ static const char *open_mapping(kbn_mesh_reader *reader, const char *names, void
 static void close_mapping(kbn_mesh_reader *reader, const kbn_section *section) {
     const kbn_mapping_spec *mapping = section->target;
     if (mapping->triples.count > KBN_MAX_MAPPED_TRIPLES) {
-        kbn_problem_at(reader, section->header->place, "a mapping may have at most %d triples",
+        kbn_problem_at(reader, section->header->location, "a mapping may have at most %d triples",
                        KBN_MAX_MAPPED_TRIPLES);
         return;
     }
     KBN_EACH (earlier, reader->mesh->mappings) {
         if (kbn_topic_filter_covers(earlier->topic, mapping->topic)) {
-            kbn_problem_at(reader, section->header->place,
+            kbn_problem_at(reader, section->header->location,
                            "[mapping %s] takes all of these topics first; move this section above it",
                            earlier->topic);
             return;

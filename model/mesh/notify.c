@@ -10,7 +10,7 @@ static bool read_receiver(const kbn_mesh_value *value, void *slot, kbn_error *er
     const char *start = scheme_end ? scheme_end + strlen("://") : text, *path = start + strcspn(start, "/?#");
     const char *user_end = memrchr(start, '@', (size_t)(path - start)),
                *host = user_end ? user_end + 1 : start;
-    if (user_end && value->place.file != value->reader->local_file)
+    if (user_end && value->location.file != value->reader->local_file)
         return kbn_fail(err, "a URL with a password belongs in the host's --local file");
     if (strchr(text, ' ') || !kbn_text_is_plain(text, strlen(text)))
         return kbn_fail(err, "this is not one URL; put commas between several");

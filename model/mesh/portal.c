@@ -24,7 +24,7 @@ static const kbn_value_kind as_header_name = {
     .read = read_header_name, .size = sizeof(char *), .allows_comment = true};
 static const kbn_value_kind as_role = {.read = read_role, .size = sizeof(char *), .allows_comment = true};
 
-/* Whom to believe is one host's decision, like a credential. */
+/* Which proxies to trust is one host's decision, so these settings are local, as credentials are. */
 #define PORTAL(field) offsetof(kbn_portal_settings, field)
 static const kbn_setting_row rows[] = {
     {"url", &kbn_as_url, PORTAL(url), .schemes = KBN_WEB_SCHEMES},

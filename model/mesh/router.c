@@ -17,7 +17,7 @@ void kbn_section_check_login(kbn_mesh_reader *reader, const kbn_section *section
     kbn_section_require(reader, section, "password_file", "username");
     const kbn_ini_line *password = kbn_section_find(section, "password");
     if (password && kbn_section_find(section, "password_file"))
-        kbn_problem_at(reader, password->place, "both password and password_file are set; remove one");
+        kbn_problem_at(reader, password->location, "both password and password_file are set; remove one");
 }
 
 const kbn_section_kind kbn_router_section = {

@@ -91,7 +91,7 @@ static const char *open_rule(kbn_mesh_reader *reader, const char *names, void *t
 /* A rule names one file, so a setting that stands in the other has no line. */
 static int line_of(const kbn_section *section, const char *key, const char *file) {
     const kbn_ini_line *setting = kbn_section_find(section, key);
-    return setting && setting->place.file == file ? setting->place.line : 0;
+    return setting && setting->location.file == file ? setting->location.line : 0;
 }
 
 static void close_rule(kbn_mesh_reader *reader, const kbn_section *section) {
@@ -99,8 +99,8 @@ static void close_rule(kbn_mesh_reader *reader, const kbn_section *section) {
     const kbn_ini_line *when = kbn_section_find(section, rule->is_pattern ? "query" : "when");
     if (!when || !rule->when)
         return;
-    rule->file = when->place.file;
-    rule->when_line = when->place.line;
+    rule->file = when->location.file;
+    rule->when_line = when->location.line;
     rule->clear_line = line_of(section, "clear", rule->file);
     rule->summary_line = line_of(section, "summary", rule->file);
     rule->action_line = line_of(section, "action", rule->file);
@@ -108,9 +108,9 @@ static void close_rule(kbn_mesh_reader *reader, const kbn_section *section) {
     KBN_APPEND(reader->mesh->rules, *rule);
 }
 
-/* With its line breaks, an error can name the very place, and a comment ends with its line. */
+/* With its line breaks, an error can name the very location, and a comment ends with its line. */
 static void keep_layout(kbn_mesh_reader *reader, const kbn_ini_line *query, kbn_rule_spec *rule) {
-    if (strcmp(query->value, rule->when) != 0) /* it is quoted */
+    if (strcmp(query->value, rule->when) != 0) /* The query is in quotes. */
         return;
     const char *text = strchr(query->written, '=') + 1;
     text += strspn(text, " \t");
@@ -125,7 +125,7 @@ static void close_pattern(kbn_mesh_reader *reader, const kbn_section *section) {
     if (query && rule->when)
         keep_layout(reader, query, rule);
     if (kbn_mesh_find_rule(reader->mesh, rule->name))
-        kbn_problem_at(reader, section->header->place, "there is a [rule %s] too; rename one", rule->name);
+        kbn_problem_at(reader, section->header->location, "there is a [rule %s] too; rename one", rule->name);
     else
         close_rule(reader, section);
 }

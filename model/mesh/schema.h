@@ -13,21 +13,21 @@
 
 typedef struct kbn_setting_row kbn_setting_row;
 
-/* What lasts while the files are read. */
+/* The state that is needed only while the files are read. */
 typedef struct {
     kbn_mesh *mesh;
     kbn_problems *problems;
-    const char *local_file; /* as places name it */
+    const char *local_file; /* Locations in the local file have this very pointer. */
     kbn_arena scratch;
-    kbn_table brokers; /* by name; brokers.c owns the type */
-    kbn_table domains; /* of kbn_domain, by name */
+    kbn_table brokers; /* The key is the name, and brokers.c defines the values. */
+    kbn_table domains; /* It maps a name to its kbn_domain. */
 } kbn_mesh_reader;
 
 /* One value, or one item of a list, without its quotes and comment. */
 typedef struct {
-    const char *text;   /* in the mesh's arena */
-    const char *suffix; /* of a key such as label.SUFFIX */
-    kbn_ini_location place;
+    const char *text;   /* The text lives in the mesh's arena. */
+    const char *suffix; /* A key such as label.SUFFIX has this ending. */
+    kbn_ini_location location;
     const kbn_setting_row *row;
     kbn_mesh_reader *reader;
     kbn_arena *arena;
@@ -35,10 +35,11 @@ typedef struct {
 
 typedef struct {
     bool (*read)(const kbn_mesh_value *value, void *slot, kbn_error *err);
-    size_t size;         /* of what `read` fills */
-    bool allows_comment; /* no such value holds '#' or ';' */
+    size_t size;         /* `read` fills this many bytes at `slot`. */
+    bool allows_comment; /* A comment may follow, since no such value holds '#' or ';'. */
 } kbn_value_kind;
 
+/* The comment beside each kind gives the C type of the field that it fills. */
 extern const kbn_value_kind kbn_as_text, kbn_as_path; /* const char * */
 extern const kbn_value_kind kbn_as_topic_filter;      /* const char * */
 extern const kbn_value_kind kbn_as_address;           /* const char *: an IP address, not a name */
@@ -58,11 +59,11 @@ extern const kbn_value_kind kbn_as_label, kbn_as_link_label; /* kbn_label */
 struct kbn_setting_row {
     const char *key; /* With a final '.', it takes any suffix, and the field is a KBN_ARRAY. */
     const kbn_value_kind *kind;
-    size_t offset;        /* of the field in what the section's `open` returns */
-    const char *fallback; /* the default, as it would be written */
-    bool list;            /* the field is a KBN_ARRAY */
+    size_t offset;        /* The field lies at this offset in the section's target. */
+    const char *fallback; /* This is the default, as a user would write it. */
+    bool list;            /* The field is a KBN_ARRAY. */
     bool required;
-    bool local_only; /* a credential or a command */
+    bool local_only; /* The mesh file may not set it, as for a credential or a command. */
     int64_t least, most;
     uint16_t default_port;
     kbn_scheme_set schemes;
@@ -72,15 +73,15 @@ typedef struct kbn_section kbn_section;
 
 typedef struct {
     const char *name;
-    const char *form;   /* "[broker NAME]"; NULL for a section without a name, which always exists */
-    size_t offset;      /* in kbn_mesh, for a section without a name */
-    size_t size, limit; /* of what a named section's rows fill, and of their number */
+    const char *form;   /* An example is "[broker NAME]". A section without a name has NULL. */
+    size_t offset;      /* A section without a name always exists, at this offset in kbn_mesh. */
+    size_t size, limit; /* A named section fills `size` bytes, and there may be `limit` of them. */
     const kbn_setting_row *rows;
     size_t row_count;
     /* Reads the header's names into the zeroed `target`. Returns what tells this section from others of its
      * kind, or NULL. All sections of the kinds listed before this one are open by then. */
     const char *(*open)(kbn_mesh_reader *reader, const char *names, void *target, kbn_error *err);
-    /* Optional. Called when the settings of all sections have been read. */
+    /* Unless it is NULL, it is called when the settings of all sections have been read. */
     void (*close)(kbn_mesh_reader *reader, const kbn_section *section);
 } kbn_section_kind;
 
@@ -92,15 +93,15 @@ extern const kbn_section_kind kbn_aggregator_section, kbn_portal_section, kbn_mo
 extern const kbn_section_kind kbn_command_section, kbn_domain_section, kbn_jetstream_section,
     kbn_pattern_section, kbn_mapping_section;
 
-/* A section of the mesh file, with the local file's settings in place of those that they override. */
+/* A section of the mesh file, with the local file's settings in location of those that they override. */
 struct kbn_section {
     const kbn_section_kind *kind;
-    const kbn_ini_line *header; /* the latest; NULL if no file has this section */
+    const kbn_ini_line *header; /* This is the last one read, or NULL if no file has the section. */
     void *target;
     KBN_ARRAY(const kbn_ini_line *) settings;
 };
 
-/* NULL if the section does not set `key`. */
+/* Returns the line that sets `key`, or NULL. */
 const kbn_ini_line *kbn_section_find(const kbn_section *section, const char *key);
 /* Adds a problem if the section sets `key` without `other`. */
 void kbn_section_require(kbn_mesh_reader *reader, const kbn_section *section, const char *key,
@@ -120,7 +121,7 @@ void kbn_section_check_login(kbn_mesh_reader *reader, const kbn_section *section
 
 /* Reads the section's settings, and the defaults of the others, into its target. */
 void kbn_section_read(kbn_mesh_reader *reader, const kbn_section *section);
-/* The row that `key` belongs to, or NULL. */
+/* Returns the row that `key` belongs to, or NULL. */
 const kbn_setting_row *kbn_section_kind_find(const kbn_section_kind *kind, const char *key);
 
 /* Reads a header's one name, quoted or not, into the mesh's arena. */
@@ -128,5 +129,5 @@ const char *kbn_read_name(kbn_mesh_reader *reader, const char *names, kbn_error 
 /* Gives each broker its links, and moves the brokers into the mesh. */
 void kbn_brokers_finish(kbn_mesh_reader *reader);
 
-#define kbn_problem_at(reader, place, ...)                                                                   \
-    kbn_problems_add((reader)->problems, (place).file, (place).line, __VA_ARGS__)
+#define kbn_problem_at(reader, location, ...)                                                                \
+    kbn_problems_add((reader)->problems, (location).file, (location).line, __VA_ARGS__)

@@ -45,9 +45,9 @@ static bool append_item(const kbn_mesh_value *value, void *field, kbn_error *err
     return good;
 }
 
-static void complain(const kbn_mesh_value *value, const kbn_error *err) {
+static void report_error(const kbn_mesh_value *value, const kbn_error *err) {
     bool commented = !value->row->kind->allows_comment && kbn_ini_find_comment(value->text);
-    kbn_problem_at(value->reader, value->place, "%s%s: %s%s", value->row->key, value->suffix, err->text,
+    kbn_problem_at(value->reader, value->location, "%s%s: %s%s", value->row->key, value->suffix, err->text,
                    commented ? " (a comment cannot follow this setting; give it its own line)" : "");
 }
 
@@ -67,11 +67,11 @@ static void read_list(kbn_mesh_value value, void *field) {
         good = kbn_list_parse(items.items[0], value.arena, &items, &err);
     }
     if (!good)
-        complain(&value, &err);
+        report_error(&value, &err);
     KBN_EACH (item, items) {
         value.text = *item;
         if (**item && !append_item(&value, field, &err))
-            complain(&value, &err);
+            report_error(&value, &err);
     }
     free(items.items);
 }
@@ -94,8 +94,12 @@ static void read_value(kbn_mesh_value value, void *target) {
     value.text = kbn_ini_unquote(value.text, value.arena);
     kbn_error err;
     bool good = *value.text || kbn_fail(&err, "the value is missing; give one, or remove the line");
-    if (!good || !(takes_suffix(value.row) ? append_item : value.row->kind->read)(&value, field, &err))
-        complain(&value, &err);
+    if (good && takes_suffix(value.row))
+        good = append_item(&value, field, &err);
+    else if (good)
+        good = value.row->kind->read(&value, field, &err);
+    if (!good)
+        report_error(&value, &err);
 }
 
 void kbn_section_read(kbn_mesh_reader *reader, const kbn_section *section) {
@@ -103,7 +107,7 @@ void kbn_section_read(kbn_mesh_reader *reader, const kbn_section *section) {
         const kbn_setting_row *row = &section->kind->rows[i];
         kbn_mesh_value value = {.text = row->fallback,
                                 .suffix = "",
-                                .place = {.file = "default", .line = 0},
+                                .location = {.file = "default", .line = 0},
                                 .row = row,
                                 .reader = reader,
                                 .arena = &reader->mesh->arena};
@@ -111,14 +115,15 @@ void kbn_section_read(kbn_mesh_reader *reader, const kbn_section *section) {
         if (row->fallback && !(given && row->list))
             read_value(value, section->target);
         if (row->required && !given)
-            kbn_problem_at(reader, section->header->place, "[%s %s] has no \"%s\"; add a line \"%s = ...\"",
-                           section->kind->name, section->header->value, row->key, row->key);
+            kbn_problem_at(reader, section->header->location,
+                           "[%s %s] has no \"%s\"; add a line \"%s = ...\"", section->kind->name,
+                           section->header->value, row->key, row->key);
         KBN_EACH (setting, section->settings) {
             if (!row_matches(row, (*setting)->key))
                 continue;
             value.text = (*setting)->value;
             value.suffix = (*setting)->key + strlen(row->key);
-            value.place = (*setting)->place;
+            value.location = (*setting)->location;
             read_value(value, section->target);
         }
     }
@@ -142,5 +147,5 @@ void kbn_section_require(kbn_mesh_reader *reader, const kbn_section *section, co
                          const char *other) {
     const kbn_ini_line *setting = kbn_section_find(section, key);
     if (setting && !kbn_section_find(section, other))
-        kbn_problem_at(reader, setting->place, "%s is of no use alone; set %s too", key, other);
+        kbn_problem_at(reader, setting->location, "%s is of no use alone; set %s too", key, other);
 }

@@ -18,7 +18,7 @@ static bool read_text(const kbn_mesh_value *value, void *slot, kbn_error *err) {
 
 static bool read_path(const kbn_mesh_value *value, void *slot, kbn_error *err) {
     (void)err;
-    KBN_AUTO_FREE char *path = kbn_path_beside(value->place.file, value->text);
+    KBN_AUTO_FREE char *path = kbn_path_beside(value->location.file, value->text);
     *(const char **)slot = kbn_arena_strdup(value->arena, path);
     return true;
 }

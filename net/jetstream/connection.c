@@ -66,7 +66,7 @@ void kbn_jetstream_interrupt(kbn_jetstream *stream) {
     pthread_mutex_unlock(&stream->lock);
 }
 
-/* False once it is interrupted. */
+/* Returns false once the client was interrupted. */
 static bool replace_connection(kbn_jetstream *stream, natsConnection *connection) {
     pthread_mutex_lock(&stream->lock);
     natsConnection *before = stream->connection;
@@ -95,7 +95,7 @@ void kbn_jetstream_free(kbn_jetstream *stream) {
 
 static const char *cause_of(const kbn_jetstream *stream, natsStatus status) {
     const char *told = NULL;
-    /* A server tells of a missing permission on the side, and the request just gets no answer. */
+    /* A server reports a missing permission asynchronously, and the request itself gets no answer. */
     if (stream->connection && natsConnection_GetLastError(stream->connection, &told) == NATS_NOT_PERMITTED)
         return told;
     if (status == NATS_NO_RESPONDERS)
@@ -120,7 +120,7 @@ bool kbn_jetstream_fail(kbn_jetstream *stream, natsStatus status, const char *do
     return false;
 }
 
-/* Without a handler the library prints. */
+/* Without a handler, the library would print errors on standard error. */
 static void ignore_error(natsConnection *connection, natsSubscription *subscription, natsStatus status,
                          void *context) {
     (void)connection, (void)subscription, (void)status, (void)context;

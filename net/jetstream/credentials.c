@@ -11,7 +11,7 @@ bool kbn_nats_credentials_read(kbn_nats_credentials *credentials, const char *pa
     if (!kbn_file_read_credentials(path, MOST_BYTES, &credentials->text, err))
         return false;
     for (char *rest = credentials->text.data, *word; (word = strsep(&rest, " \t\r\n"));) {
-        if (kbn_text_starts_with(word, "eyJ")) /* {" in Base64 */
+        if (kbn_text_starts_with(word, "eyJ")) /* A JWT starts with {" in Base64. */
             credentials->jwt = word;
         else if (kbn_text_starts_with(word, "SU") && strlen(word) == SEED_LENGTH)
             credentials->seed = word;
@@ -21,7 +21,7 @@ bool kbn_nats_credentials_read(kbn_nats_credentials *credentials, const char *pa
                     credentials->jwt ? "seed" : "JWT");
 }
 
-/* The library frees what these two give it. */
+/* The library frees what these two callbacks give it. */
 static natsStatus give_jwt(char **jwt, char **problem, void *context) {
     (void)problem;
     *jwt = kbn_strdup(((const kbn_nats_credentials *)context)->jwt);

@@ -1,4 +1,4 @@
-/* parts.h: what the connection and the reader share. */
+/* parts.h: what the files of the JetStream client share. */
 #pragma once
 
 #include <nats/nats.h>
@@ -8,11 +8,11 @@
 
 enum { KBN_JETSTREAM_ANSWER_MS = 1500 };
 
-/* It lives and dies with one connection. */
+/* The state of a pull consumer. It is freed when its connection closes. */
 typedef struct {
-    natsSubscription *inbox; /* NULL until there is a consumer */
+    natsSubscription *inbox; /* It is NULL until the server has a consumer. */
     char *inbox_prefix, *pull_subject;
-    char *unacknowledged; /* the reply subject of the last message */
+    char *unacknowledged; /* This is the reply subject of the last message. */
     kbn_jetstream_place place;
     uint64_t pulls, delivered, waiting;
     int64_t checked_ms, created_ns, newest_ns;
@@ -22,7 +22,7 @@ typedef struct {
 struct kbn_jetstream {
     kbn_jetstream_settings settings;
     kbn_arena arena;
-    pthread_mutex_t lock; /* held to change the next two, and by other threads to use them */
+    pthread_mutex_t lock; /* It guards `connection` and `interrupted` against other threads. */
     natsConnection *connection;
     bool interrupted;
     jsCtx *context;
@@ -37,10 +37,10 @@ void kbn_consumer_free(kbn_consumer *consumer);
 
 typedef struct {
     kbn_buffer text;
-    const char *jwt, *seed; /* in the text */
+    const char *jwt, *seed; /* Both point into `text`. */
 } kbn_nats_credentials;
 
 bool kbn_nats_credentials_read(kbn_nats_credentials *credentials, const char *path, kbn_error *err);
-/* They must last until the connection is made. */
+/* Makes a connection log in with the credentials, which must live until it is connected. */
 natsStatus kbn_nats_credentials_offer(kbn_nats_credentials *credentials, natsOptions *options);
 void kbn_nats_credentials_free(kbn_nats_credentials *credentials);

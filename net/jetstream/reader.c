@@ -1,5 +1,6 @@
-/* The reader's place is its caller's, so the consumer on the server is only a cursor: in memory, on one node,
- * and made anew after any doubt. The library's fetch waits for a whole batch, so we pull by ourselves. */
+/* The caller stores the reader's position, so the consumer on the server is only a cursor. It lives in
+ * memory on one node, and is created again after any failure. The library's fetch waits for a whole batch,
+ * so this file sends its own pull requests. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -41,7 +42,7 @@ static natsStatus create_stream(const kbn_jetstream *stream, jsStreamInfo **info
     return js_AddStream(info, stream->context, &config, &(jsOptions){.Wait = CREATE_MS}, NULL);
 }
 
-/* A node that was killed is not called offline for minutes, so we go by when the leader last heard of it. */
+/* NATS takes minutes to call a killed node offline, so this goes by when the leader last heard from it. */
 static const char *find_weak_replica(const jsClusterInfo *cluster) {
     enum { MOST_LAG = 10000, LONGEST_SILENCE_MS = 5000 };
     for (int i = 0; cluster && i < cluster->ReplicasLen; i++) {
@@ -54,7 +55,7 @@ static const char *find_weak_replica(const jsClusterInfo *cluster) {
     return NULL;
 }
 
-/* A consumer goes on answering while the stream has no leader, so only this tells of that. */
+/* A consumer goes on answering while the stream has no leader, so only this check finds that fault. */
 static bool check_stream(kbn_jetstream *stream, jsStreamState *state, kbn_error *err) {
     kbn_consumer *consumer = &stream->consumer;
     jsStreamInfo *info = NULL;
@@ -77,7 +78,7 @@ static bool check_stream(kbn_jetstream *stream, jsStreamState *state, kbn_error 
     return led || kbn_fail_as(err, KBN_FAULT_UNAVAILABLE, "the stream has no leader");
 }
 
-/* Numbers start over in a stream that was made anew or has lost its end, but times go on. */
+/* Sequence numbers start over in a stream that was recreated or has lost its end, but times keep rising. */
 static void choose_start(const kbn_consumer *consumer, const jsStreamState *state, kbn_jetstream_place after,
                          jsConsumerConfig *config) {
     if (after.stream_created_ns == consumer->created_ns && after.sequence <= state->LastSeq) {
@@ -109,7 +110,7 @@ static bool open_consumer(kbn_jetstream *stream, const char *filter, const jsStr
     consumer->inbox_prefix = kbn_format("_INBOX.%s.", id.text);
     consumer->pull_subject = kbn_format("$JS.API.CONSUMER.MSG.NEXT.%s.%s", stream->settings.name, name);
     KBN_AUTO_FREE char *inboxes = kbn_format("%s*", consumer->inbox_prefix);
-    /* Servers may place it on a node that has just died. Then a quick new try is the cure. */
+    /* The servers may put the consumer on a node that has just died, so it is retried quickly. */
     natsStatus status = js_AddConsumer(NULL, stream->context, stream->settings.name, &config, NULL, NULL);
     if (status == NATS_OK)
         status = natsConnection_SubscribeSync(&consumer->inbox, stream->connection, inboxes);
@@ -161,7 +162,7 @@ static natsStatus take_status(kbn_consumer *consumer, natsMsg *message, const kb
     return kbn_text_equal(code, "409") && batch->messages.count ? NATS_OK : NATS_ILLEGAL_STATE;
 }
 
-/* Asks for what is known to wait, or else for one, so that no message waits for others. */
+/* Asks for the messages that are known to wait, or else for one, so that none waits for a batch to fill. */
 static natsStatus pull(kbn_jetstream *stream, kbn_jetstream_batch *batch) {
     kbn_consumer *consumer = &stream->consumer;
     size_t wanted = KBN_MIN(KBN_MAX(consumer->waiting, 1), MOST_MESSAGES);

@@ -20,7 +20,7 @@ def test_a_plain_client_gets_just_the_matches_through_a_reroute_and_no_other_lea
     listener = spawn(["mosquitto_sub", "-p", mesh.ports["c"], "-h", "127.0.0.1", "-q", "1", "-v",
                       "-t", "kbn/match/ann/hot/#", "-t", "kbn/status/ann/hot", "-t", "plant/#"])
     wait_for(listener.output, "the retained status")
-    envelopes = [mesh.client(name, "kbn/in/+") for name in "bc"]
+    inboxes = [mesh.client(name, "kbn/in/+") for name in "bc"]
     source, expected = mesh.client("a"), []
 
     def publish_and_wait(values):
@@ -37,7 +37,7 @@ def test_a_plain_client_gets_just_the_matches_through_a_reroute_and_no_other_lea
     direct.silent = True
     publish_and_wait(range(41, 61))
     assert listener.output().splitlines()[1:] == expected
-    carried = [b"".join(message.payload for message in list(client.messages)) for client in envelopes]
+    carried = [b"".join(message.payload for message in list(client.messages)) for client in inboxes]
     assert all(b"wanted" in each and b"private" not in each for each in carried)
 
 

@@ -4,31 +4,37 @@
 
 #include "kbn/base/buffer.h"
 
+/* Each kbn_put function appends one value, which the kbn_get function of the same name reads back. */
 void kbn_put_uint(kbn_buffer *out, uint64_t value);
 void kbn_put_int(kbn_buffer *out, int64_t value);
 void kbn_put_double(kbn_buffer *out, double value);
-void kbn_put_bytes(kbn_buffer *out, const void *bytes, size_t size); /* Length, then the bytes. */
-void kbn_put_string(kbn_buffer *out, const char *text);              /* Keeps NULL apart from "". */
+/* Appends the length and then the bytes. */
+void kbn_put_bytes(kbn_buffer *out, const void *bytes, size_t size);
+/* Appends a string, which may be NULL. A reader can tell NULL from "". */
+void kbn_put_string(kbn_buffer *out, const char *text);
 
-/* Reading past the end sets `failed` and yields zeros, so check once, after the last read. */
+/* A cursor reads bytes that it borrows. Reading past the end sets `failed` and yields zeros, so check
+ * once, after the last read. */
 typedef struct {
     const uint8_t *at, *end;
     bool failed;
 } kbn_cursor;
 
 kbn_cursor kbn_cursor_over(const void *bytes, size_t size);
+/* Returns whether bytes are left to read. */
 bool kbn_cursor_more(const kbn_cursor *in);
 uint64_t kbn_get_uint(kbn_cursor *in);
 int64_t kbn_get_int(kbn_cursor *in);
 double kbn_get_double(kbn_cursor *in);
-/* Fails unless the number is below `limit`: for enums and indexes. */
+/* Reads an enum or an index, and fails unless it is below `limit`. */
 uint32_t kbn_get_below(kbn_cursor *in, size_t limit);
-/* Fails if more items are announced than bytes remain. */
+/* Reads a number of items, and fails if it is more than the bytes that remain. */
 size_t kbn_get_count(kbn_cursor *in);
-/* These three point into the input. */
+/* The results of these three functions point into the input. */
 kbn_cursor kbn_get_bytes(kbn_cursor *in);
 const char *kbn_get_string(kbn_cursor *in);
-KBN_NONNULL const char *kbn_get_text(kbn_cursor *in); /* A string that must not be NULL. */
+/* Reads a string, and fails if it was stored as NULL. */
+KBN_NONNULL const char *kbn_get_text(kbn_cursor *in);
 
 static inline kbn_cursor kbn_cursor_of(const kbn_buffer *buffer) {
     return kbn_cursor_over(kbn_buffer_text(buffer), buffer->size);
@@ -38,6 +44,7 @@ static inline size_t kbn_cursor_left(kbn_cursor in) {
     return (size_t)(in.end - in.at);
 }
 
+/* Maps 0, -1, 1, -2 to 0, 1, 2, 3, so that a small negative number makes a short varint. */
 static inline uint64_t kbn_zigzag(int64_t value) {
     return ((uint64_t)value << 1) ^ (value < 0 ? UINT64_MAX : 0);
 }

@@ -1,4 +1,5 @@
-/* clock.h: the two clocks, and times as text. Only shells read a clock; logic is told the time. */
+/* clock.h: the monotonic clock, the wall clock, and times as text. Only the code that does I/O reads a
+ * clock. Logic is given the time as an argument. */
 #pragma once
 
 #include "kbn/base/error.h"
@@ -6,8 +7,8 @@
 #define KBN_NEVER INT64_MAX
 
 typedef struct {
-    int64_t steady_ms; /* monotonic: for every interval, timeout and hold */
-    int64_t wall_ms;   /* since 1970: only to label records */
+    int64_t steady_ms; /* Use this monotonic time for every interval and timeout. */
+    int64_t wall_ms;   /* Use this time since 1970 only to label records. */
 } kbn_instant;
 
 kbn_instant kbn_now(void);
@@ -15,12 +16,16 @@ int64_t kbn_steady_ms(void);
 int64_t kbn_steady_ns(void);
 int64_t kbn_wall_ms(void);
 
-/* Returned by value, so `kbn_time_format(t).text` can be an argument. */
+/* This is returned by value, so `kbn_time_format(t).text` can be an argument. */
 typedef struct {
     char text[40];
 } kbn_time_text;
 
-kbn_time_text kbn_time_format(int64_t wall_ms);                          /* 2026-03-01T09:30:00.000Z */
-kbn_time_text kbn_time_format_http(int64_t wall_ms);                     /* Sun, 01 Mar 2026 09:30:00 GMT */
-bool kbn_time_parse(const char *text, int64_t *wall_ms, kbn_error *err); /* RFC 3339, years 1970 to 9999. */
+/* Writes a time as in 2026-03-01T09:30:00.000Z. */
+kbn_time_text kbn_time_format(int64_t wall_ms);
+/* Writes a time as in Sun, 01 Mar 2026 09:30:00 GMT. */
+kbn_time_text kbn_time_format_http(int64_t wall_ms);
+/* Reads an RFC 3339 time in the years 1970 to 9999. */
+bool kbn_time_parse(const char *text, int64_t *wall_ms, kbn_error *err);
+/* Reads the value of an HTTP Date header. */
 bool kbn_time_parse_http(const char *text, int64_t *wall_ms);

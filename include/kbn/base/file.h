@@ -1,4 +1,4 @@
-/* file.h: whole files and folders. Errors name the path. */
+/* file.h: reads and writes whole files, and makes and locks folders. Every error names the path. */
 #pragma once
 
 #include <stdio.h>
@@ -22,18 +22,20 @@ char *kbn_file_read_secret(const char *path, kbn_error *err);
  * It closes `file`, which may be NULL. Lines that end in a carriage return alone are not seen. */
 bool kbn_file_has_more_lines(FILE *file, size_t most);
 
-/* After a crash the file has all of its old content or all of the new. */
+/* Writes a file atomically: after a crash it has all of its old content or all of the new. */
 bool kbn_file_replace(const char *path, const void *bytes, size_t size, mode_t mode, kbn_error *err);
-bool kbn_write_all(int descriptor, const void *bytes, size_t size); /* Sets errno. */
+/* Writes all the bytes, or returns false with errno set. */
+bool kbn_write_all(int descriptor, const void *bytes, size_t size);
 
-/* Makes missing parents too. The folder itself is private to its owner. */
+/* Makes the folder, which is private to its owner, and any parents that are missing. */
 bool kbn_folder_make(const char *path, kbn_error *err);
+/* Makes the folder's list of files survive a power cut. */
 bool kbn_folder_sync(const char *path, kbn_error *err);
 /* Gives the files that root has made in a folder to the folder's owner, who could not write them otherwise.
  */
 bool kbn_folder_hand_over(const char *path, kbn_error *err);
-/* Claims a folder for this process until the returned descriptor is closed. -1 on failure. */
+/* Locks a folder for this process until the returned descriptor is closed. It returns -1 on failure. */
 int kbn_folder_lock(const char *path, kbn_error *err);
 
-/* `path` as seen from the folder that holds `file`. The caller frees it. */
+/* Resolves a relative `path` against the folder that holds `file`. The caller frees the result. */
 KBN_NONNULL char *kbn_path_beside(const char *file, const char *path);

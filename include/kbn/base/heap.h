@@ -1,4 +1,5 @@
-/* heap.h: a priority queue that gives the least key first. Zeroed means empty; free(heap.items) ends it. */
+/* heap.h: a priority queue that gives the smallest key first. A zeroed heap is empty. Release it with
+ * free(heap.items). */
 #pragma once
 
 #include "kbn/base/memory.h"
@@ -9,4 +10,5 @@ typedef struct {
 typedef KBN_ARRAY(kbn_heap_item) kbn_heap;
 
 void kbn_heap_push(kbn_heap *heap, uint64_t key, uint64_t value);
-bool kbn_heap_pop(kbn_heap *heap, kbn_heap_item *least); /* False if it is empty. */
+/* Moves the item with the smallest key to `least`. It returns false if the heap is empty. */
+bool kbn_heap_pop(kbn_heap *heap, kbn_heap_item *least);

@@ -1,4 +1,5 @@
-/* log.h: one line a message on standard error. Control characters never reach it. Any thread may log. */
+/* log.h: writes each message as one line on standard error, with its control characters replaced. Any
+ * thread may log. */
 #pragma once
 
 #include "kbn/base/memory.h"

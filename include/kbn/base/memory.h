@@ -17,12 +17,15 @@
 #define KBN_AUTO(release) __attribute__((cleanup(release)))
 #define KBN_AUTO_FREE KBN_AUTO(kbn_free_pointer)
 
-KBN_NONNULL void *kbn_alloc(size_t count, size_t size); /* Zeroed. */
+/* Returns zeroed memory. The caller frees the result of each function in this group with free(). */
+KBN_NONNULL void *kbn_alloc(size_t count, size_t size);
 KBN_NONNULL void *kbn_realloc(void *memory, size_t count, size_t size);
 KBN_NONNULL void *kbn_memdup(const void *memory, size_t size);
 KBN_NONNULL char *kbn_strndup(const char *text, size_t length);
 KBN_NONNULL char *kbn_format(const char *format, ...) KBN_PRINTF(1, 2);
-char *kbn_strdup(const char *text); /* NULL gives NULL. */
+/* Returns NULL for NULL. */
+char *kbn_strdup(const char *text);
+/* Frees what a pointer variable points to. KBN_AUTO_FREE calls it. */
 void kbn_free_pointer(void *address_of_pointer);
 
 /* Makes `*slot` an owned copy of `text`, which may be NULL, and frees what it held. */
@@ -37,6 +40,7 @@ void kbn_string_set(char **slot, const char *text);
         size_t count, capacity;                                                                              \
     }
 
+/* Reallocates an array's items so that `needed` of them fit. The macros below call it. */
 KBN_NONNULL void *kbn_grow(void *items, size_t *capacity, size_t needed, size_t item_size);
 
 #define KBN_ITEM_SIZE(array) sizeof(__typeof__(*(array).items))
@@ -57,11 +61,12 @@ void kbn_close_gap(void *items, size_t *count, size_t position, size_t item_size
 #define KBN_EACH(item, array)                                                                                \
     for (__typeof__(*(array).items) *item = (array).items; item && item < (array).items + (array).count;     \
          item++)
+/* This is qsort(), except that `items` may be NULL when `count` is 0. */
 #define KBN_SORT(array, compare) kbn_sort((array).items, (array).count, KBN_ITEM_SIZE(array), compare)
 
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-/* -1, 0 or 1, for the comparison functions of sorts. */
+/* Gives -1, 0 or 1, as a comparison function must. */
 #define KBN_ORDER(a, b) (((a) > (b)) - ((a) < (b)))
 
 /* qsort() that accepts NULL for no items. */

@@ -1,4 +1,4 @@
-/* options.h: command lines. One table drives the parser, the help and the suggestions. */
+/* options.h: parses command lines. One table of options drives the parser, the help and the suggestions. */
 #pragma once
 
 #include "kbn/base/error.h"
@@ -7,22 +7,22 @@ enum { KBN_EXIT_OK = 0, KBN_EXIT_FAILURE = 1, KBN_EXIT_USAGE = 2 };
 
 /* Exactly one of `value`, `values` and `flag` is set. */
 typedef struct {
-    const char *name;        /* without the dashes */
-    const char *placeholder; /* "FILE"; NULL for a flag */
+    const char *name;        /* The name has no dashes before it. */
+    const char *placeholder; /* The help shows this word, such as "FILE". A flag has NULL. */
     const char *help;
-    const char **value;  /* points into argv afterwards */
-    kbn_strings *values; /* for an option that may repeat */
+    const char **value;  /* The parser makes it point into argv. */
+    kbn_strings *values; /* It collects the values of an option that may repeat. */
     bool *flag;
 } kbn_option;
 
 typedef struct {
-    const char *name;     /* "kbnctl links" */
-    const char *synopsis; /* what follows the name in the usage line */
+    const char *name;     /* This is what the user types, such as "kbnctl links". */
+    const char *synopsis; /* It follows the name in the usage line. */
     const char *about;
     const kbn_option *options;
     size_t option_count;
     size_t least_arguments, most_arguments;
-    bool stop_at_argument; /* leaves all from the first argument on unread, for a subcommand */
+    bool stop_at_argument; /* The first argument and all after it are left to a subcommand. */
 } kbn_command_line;
 
 /* Reads argv[1] onward; options and arguments may mix, and "--" ends the options. Appends the

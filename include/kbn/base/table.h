@@ -1,5 +1,5 @@
 /* table.h: a hash table from bytes to pointers, kept in the order of insertion.
- * It copies its keys and does not own its values. Zeroed means empty. */
+ * It copies its keys and does not own its values. A zeroed table is empty. */
 #pragma once
 
 #include "kbn/base/memory.h"
@@ -9,11 +9,13 @@ typedef struct {
     kbn_table_entry *entries;
 } kbn_table;
 
+/* Returns the key's value, or NULL. */
 void *kbn_table_get(const kbn_table *table, const void *key, size_t size);
 /* Both return the value that the key had, or NULL. `value` must not be NULL. */
 void *kbn_table_put(kbn_table *table, const void *key, size_t size, void *value);
 void *kbn_table_remove(kbn_table *table, const void *key, size_t size);
 
+/* These three do the same with a string as the key. */
 void *kbn_table_get_text(const kbn_table *table, const char *key);
 void *kbn_table_put_text(kbn_table *table, const char *key, void *value);
 void *kbn_table_remove_text(kbn_table *table, const char *key);

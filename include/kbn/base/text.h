@@ -1,4 +1,4 @@
-/* text.h: UTF-8, and text as editors save it. */
+/* text.h: checks and cleans UTF-8 text, and has small helpers for strings. */
 #pragma once
 
 #include "kbn/base/buffer.h"
@@ -6,9 +6,11 @@
 
 /* Returns the length of the character at `text` and stores its code point, or 0 if it is not UTF-8. */
 size_t kbn_utf8_next(const char *text, size_t size, uint32_t *code_point);
+/* Appends a code point as UTF-8. */
 void kbn_utf8_add(kbn_buffer *out, uint32_t code_point);
 bool kbn_utf8_valid(const char *text, size_t size);
-/* Valid UTF-8 without control characters, and so safe in XML, a log line and a terminal. */
+/* Returns whether the text is UTF-8 without control characters, and so is safe in XML, a log line and a
+ * terminal. */
 bool kbn_text_is_plain(const char *text, size_t size);
 /* Replaces each byte that would fail kbn_text_is_plain() with '?'. */
 void kbn_text_make_plain(char *text);
@@ -30,7 +32,8 @@ bool kbn_text_decode(const void *bytes, size_t size, kbn_buffer *out, kbn_error 
  * bytes. A '%' without two hexadecimal digits stays. The result may hold any byte, even NUL. */
 size_t kbn_percent_decode(char *text, size_t length);
 
-bool kbn_text_equal(const char *a, const char *b); /* NULL equals only NULL. */
+/* Compares two strings, either of which may be NULL. NULL equals only NULL. */
+bool kbn_text_equal(const char *a, const char *b);
 bool kbn_text_starts_with(const char *text, const char *prefix);
 /* Cuts blanks, no-break spaces too, off both ends in place. Returns the new start. */
 char *kbn_text_trim(char *text);
@@ -38,7 +41,7 @@ char *kbn_text_trim(char *text);
 /* Finds the known word that a mistyped one is nearest to. Set `word`, offer each, read `best`. */
 typedef struct {
     const char *word;
-    const char *best; /* NULL while nothing was near enough */
+    const char *best; /* It is NULL until a word was near enough. */
     size_t distance;
 } kbn_suggestion;
 

@@ -1,5 +1,5 @@
-/* demand.h: the bounds of what a router tells each aggregator at POST /api/v1/demand. docs/channels.md has
- * the format. */
+/* demand.h: the limits on what a router sends to POST /api/v1/demand: its subscriptions, and how often
+ * they match. docs/channels.md has the format. */
 #pragma once
 
 enum {
@@ -7,5 +7,5 @@ enum {
     KBN_MAX_DEMAND_BYTES = 8 << 20,
     KBN_MAX_SUBSCRIPTIONS = 10000,
     KBN_MAX_SAMPLES = 500,
-    KBN_MAX_SAMPLED_FILTERS = 10000, /* in all of one router's samples, with repeats */
+    KBN_MAX_SAMPLED_FILTERS = 10000, /* It counts over all of one router's samples, with repeats. */
 };

@@ -1,5 +1,5 @@
 /* mesh.h: the mesh file and a host's local file, read into one value that never changes.
- * Defaults are filled in, paths are resolved, and everything dies with the mesh. */
+ * Defaults are filled in, paths are resolved, and the mesh owns everything that it points to. */
 #pragma once
 
 #include "kbn/base/arena.h"
@@ -9,7 +9,7 @@
 enum { KBN_DEFAULT_HTTP_PORT = 8460, KBN_DEFAULT_PROBE_PORT = 8620 };
 enum {
     KBN_MAX_MESH_BYTES = 4 << 20,
-    KBN_MAX_MESH_LINE = 256 << 10, /* with the lines that continue it */
+    KBN_MAX_MESH_LINE = 256 << 10, /* This includes the lines that continue it. */
     KBN_MAX_MESH_BROKERS = 10000,
     KBN_MAX_MESH_LINK_SECTIONS = 50000,
     KBN_MAX_SECTION_SETTINGS = 100,
@@ -25,14 +25,15 @@ enum {
 #define KBN_MOST_DISK_BYTES INT64_C(1000000000000000)
 
 typedef struct {
-    const char *host; /* a name or an address, without brackets */
+    const char *host; /* This is a name or an address, without brackets. */
     uint16_t port;
 } kbn_endpoint;
 
 /* Reads HOST, HOST:PORT, [V6] or [V6]:PORT. The host is copied into `arena`. */
 bool kbn_endpoint_parse(const char *text, uint16_t default_port, kbn_arena *arena, kbn_endpoint *endpoint,
                         kbn_error *err);
-bool kbn_host_is_address(const char *host); /* As opposed to a name. */
+/* Returns whether the host is an IP address and not a name. */
+bool kbn_host_is_address(const char *host);
 
 typedef enum { KBN_HTTP, KBN_HTTPS, KBN_MQTT, KBN_MQTTS, KBN_NATS, KBN_TCP, KBN_SCHEME_COUNT } kbn_scheme;
 extern const char *const kbn_scheme_names[KBN_SCHEME_COUNT];
@@ -45,14 +46,14 @@ typedef unsigned kbn_scheme_set;
 typedef struct {
     kbn_scheme scheme;
     kbn_endpoint endpoint;
-    const char *text; /* the whole URL, without a final slash */
+    const char *text; /* This is the whole URL, without a final slash. */
 } kbn_url;
 typedef KBN_ARRAY(kbn_url) kbn_urls;
 
 /* Reads SCHEME://HOST[:PORT], with a path after it for HTTP. The strings are copied into `arena`. */
 bool kbn_url_parse(const char *text, kbn_scheme_set schemes, kbn_arena *arena, kbn_url *url, kbn_error *err);
 bool kbn_urls_has(const kbn_urls *urls, const char *text);
-/* The same scheme and port at another host, which it borrows. */
+/* Returns a URL with the same scheme and port at another host. It borrows `host`. */
 kbn_url kbn_url_with_host(const kbn_url *url, const char *host, kbn_arena *arena);
 
 /* An address block such as 192.0.2.0/24. IPv4 is held as ::ffff:a.b.c.d, with 96 added to `bits`. */
@@ -61,7 +62,8 @@ typedef struct {
     unsigned bits;
 } kbn_subnet;
 
-/* An address alone is a block of one. Bits beyond the prefix are cleared. */
+/* Reads a block in CIDR notation, and clears the bits beyond its prefix. An address alone is a block of
+ * one. */
 bool kbn_subnet_parse(const char *text, kbn_subnet *subnet, kbn_error *err);
 
 typedef struct {
@@ -69,55 +71,58 @@ typedef struct {
 } kbn_label;
 typedef KBN_ARRAY(kbn_label) kbn_labels;
 
-/* How a program proves itself to a broker, and whom it trusts. Any may be NULL. */
+/* The credentials with which a program logs in at a broker, and the authorities that it trusts. Any field
+ * may be NULL. */
 typedef struct {
     const char *username, *password, *password_file;
     const char *ca_file, *tls_certificate, *tls_key;
 } kbn_login;
 
-/* How one broker reaches another: the far [broker], with what a [link] says instead. */
+/* How one broker reaches another. The values are those of the far [broker], unless a [link] overrides
+ * them. */
 typedef struct {
     kbn_link_key key;
     kbn_endpoint probe;
     kbn_urls urls;
-    bool standby; /* routers open it only for a remedy */
+    bool standby; /* Routers keep the link closed until it is needed. */
     kbn_labels labels;
 } kbn_mesh_link;
 
 typedef struct {
     const char *name;
-    kbn_endpoint probe; /* host and probe_port */
+    kbn_endpoint probe; /* This holds the settings host and probe_port. */
     kbn_urls urls;
     kbn_strings topics;
     kbn_strings subscribable;
-    bool narrows_subscribable; /* it has that setting, even if empty */
-    bool dial_only;            /* other sites' routers cannot connect to it */
-    const char *domain;        /* or NULL */
+    bool narrows_subscribable; /* The section sets `subscribable`, even if to nothing. */
+    bool dial_only;            /* Other sites' routers cannot connect to this broker. */
+    const char *domain;        /* It is NULL outside any domain. */
     kbn_login login;
     kbn_labels labels;
-    KBN_ARRAY(kbn_mesh_link) links; /* outgoing, in the order of kbn_link_key_compare() */
+    KBN_ARRAY(kbn_mesh_link) links; /* The outgoing links are sorted by kbn_link_key_compare(). */
 } kbn_mesh_broker;
 
+/* This and the following structs hold one section each. docs/mesh-file.md describes their settings. */
 typedef struct {
     kbn_urls urls;
     kbn_endpoint listen;
     bool stock_rules;
     int64_t keep_samples_ms, keep_summaries_ms, max_disk_bytes;
-    const char *tls_certificate, *tls_key; /* local file; with both, the aggregator serves HTTPS */
-    const char *ca_file;                   /* whom a sender trusts; NULL for the system's */
-    const char *token_file;                /* local file; --token-file overrides it */
-    kbn_strings domains;                   /* local file; those that it serves, under the parent at `urls` */
-    const char *peer_key_file, *parent_token_file; /* local file */
+    const char *tls_certificate, *tls_key; /* With both, the aggregator serves HTTPS. */
+    const char *ca_file;                   /* Clients trust these authorities, or the system's if NULL. */
+    const char *token_file;                /* The option --token-file overrides it. */
+    kbn_strings domains;                   /* It serves these domains, under the parent at `urls`. */
+    const char *peer_key_file, *parent_token_file;
     int64_t parent_spool_bytes;
 } kbn_aggregator_settings;
 
 typedef struct {
     const char *name;
-    kbn_urls urls; /* of its aggregators */
+    kbn_urls urls; /* These are the domain's aggregators. */
 } kbn_domain;
 
 typedef struct {
-    kbn_urls urls; /* with none, reports travel by HTTP */
+    kbn_urls urls; /* With no URL, reports travel by HTTP. */
     const char *name;
     int64_t replicas, keep_ms, max_disk_bytes;
     bool tls;
@@ -126,26 +131,26 @@ typedef struct {
 } kbn_jetstream_settings;
 
 typedef struct {
-    kbn_url url; /* where browsers reach it; its text is NULL unless set */
+    kbn_url url; /* Browsers reach the portal here. Its text is NULL unless it is set. */
     int64_t session_lifetime_ms;
     KBN_ARRAY(kbn_subnet) trusted_proxies;
-    const char *user_header;  /* in which a trusted proxy names the user, or NULL */
-    const char *default_role; /* of such a user without an account; NULL refuses them */
+    const char *user_header;  /* A trusted proxy names the user in this header. It may be NULL. */
+    const char *default_role; /* Such a user without an account gets this role. NULL refuses them. */
 } kbn_portal_settings;
 
 typedef struct {
     int64_t probe_interval_ms, report_interval_ms;
-    int64_t bandwidth_interval_ms; /* 0 is off */
+    int64_t bandwidth_interval_ms; /* 0 turns bandwidth tests off. */
     kbn_milli min_change_pct;
-    const char *probe_listen; /* an address; NULL for all */
+    const char *probe_listen; /* NULL means every address. */
     KBN_ARRAY(kbn_subnet) reflect_for;
     int64_t bandwidth_budget_bytes, spool_bytes, dscp;
     bool trust_clock;
-    const char *key_file; /* local file; NULL for unauthenticated probes */
+    const char *key_file; /* If it is NULL, probes are not authenticated. */
     int64_t max_clients;
-    const char *capture, *capture_user; /* an interface, or NULL to read the sockets */
-    kbn_url discover_nats;              /* `text` is NULL without it */
-    const char *discover_mosquitto;     /* a path, or NULL */
+    const char *capture, *capture_user; /* Without an interface, the monitor reads the sockets. */
+    kbn_url discover_nats;              /* Its text is NULL unless it is set. */
+    const char *discover_mosquitto;     /* This is a path, or NULL. */
 } kbn_monitor_settings;
 
 typedef struct {
@@ -155,8 +160,8 @@ typedef struct {
 } kbn_router_settings;
 
 typedef struct {
-    const char *url;    /* as typed; it may hold a secret */
-    const char *origin; /* its scheme and host, for logs */
+    const char *url;    /* The URL is as it was typed, and may hold a secret. */
+    const char *origin; /* Logs show only this, the scheme and host. */
 } kbn_receiver;
 typedef KBN_ARRAY(kbn_receiver) kbn_receivers;
 
@@ -171,23 +176,23 @@ typedef struct {
 } kbn_prefix;
 
 typedef struct {
-    kbn_strings ontologies; /* paths, not yet opened */
+    kbn_strings ontologies; /* These are paths of files that are not opened yet. */
     KBN_ARRAY(kbn_prefix) prefixes;
     kbn_strings subscribable;
     bool channels;
     int64_t max_queries, query_bytes;
 } kbn_knowledge_settings;
 
-/* A value that is checked later, and where it stands. */
+/* A value that a higher layer checks, with the file and line for that layer's errors. */
 typedef struct {
-    const char *text; /* NULL if it is not set */
+    const char *text; /* It is NULL if the setting is absent. */
     const char *file;
     int line;
 } kbn_placed_text;
 
 /* How queries read the messages of some topics. */
 typedef struct {
-    const char *topic; /* a filter */
+    const char *topic; /* This is an MQTT topic filter. */
     kbn_placed_text subject, time;
     KBN_ARRAY(kbn_placed_text) triples;
 } kbn_mapping_spec;
@@ -195,7 +200,7 @@ typedef struct {
 /* What the remedy "run NAME" means on this host. */
 typedef struct {
     const char *name, *run;
-    const char *folder; /* the local file's */
+    const char *folder; /* The command runs in the local file's folder. */
     int64_t timeout_ms;
 } kbn_command;
 
@@ -208,28 +213,31 @@ typedef struct {
     kbn_knowledge_settings knowledge;
     kbn_jetstream_settings jetstream;
     KBN_ARRAY(kbn_domain) domains;
-    KBN_ARRAY(kbn_mesh_broker) brokers; /* in the order of strcmp() */
-    KBN_ARRAY(kbn_rule_spec) rules;     /* in the file's order, and then the patterns */
+    KBN_ARRAY(kbn_mesh_broker) brokers; /* They are sorted by name, as by strcmp(). */
+    KBN_ARRAY(kbn_rule_spec) rules;     /* Rules are in the file's order, and patterns follow. */
     KBN_ARRAY(kbn_command) commands;
-    KBN_ARRAY(kbn_mapping_spec) mappings; /* in the file's order */
+    KBN_ARRAY(kbn_mapping_spec) mappings; /* They are in the file's order. */
     kbn_arena arena;
 } kbn_mesh;
 
-/* Either path may be NULL. Adds all that is wrong to `problems`, and even then returns what it could
- * read, so that further checks can add theirs. A mesh with problems must not be run. */
+/* Reads the mesh file and lays the local file over it. Either path may be NULL. It adds every error to
+ * `problems`, and even then returns what it could read, so that further checks can add theirs. A mesh with
+ * problems must not be run. */
 KBN_NONNULL kbn_mesh *kbn_mesh_load(const char *path, const char *local_path, kbn_problems *problems);
-void kbn_mesh_free(kbn_mesh *mesh); /* Accepts NULL. */
+/* Frees the mesh and all that it points to. It accepts NULL. */
+void kbn_mesh_free(kbn_mesh *mesh);
 
-/* NULL if there is none; `err`, unless NULL, then says so and suggests a near name. */
+/* Returns the broker, or NULL with an error that suggests a similar name. `err` may be NULL. */
 const kbn_mesh_broker *kbn_mesh_find_broker(const kbn_mesh *mesh, const char *name, kbn_error *err);
-/* NULL if there is none, or no `broker`. */
+/* Returns the broker's link with this key. It returns NULL if there is none, or if `broker` is NULL. */
 const kbn_mesh_link *kbn_mesh_find_link(const kbn_mesh_broker *broker, const kbn_link_key *key);
-const kbn_rule_spec *kbn_mesh_find_rule(const kbn_mesh *mesh, const char *name); /* Or NULL. */
-/* The domain's aggregators; for NULL, those of the whole network. */
+/* Returns the rule or pattern of this name, or NULL. */
+const kbn_rule_spec *kbn_mesh_find_rule(const kbn_mesh *mesh, const char *name);
+/* Returns the URLs of a domain's aggregators. For a NULL domain, it returns those of the whole network. */
 KBN_NONNULL const kbn_urls *kbn_mesh_aggregators_of(const kbn_mesh *mesh, const char *domain);
-/* For a domain's aggregator: takes out the brokers of all others, whose reports never come to it. */
+/* On a domain's aggregator, removes the brokers of other domains, because their reports never reach it. */
 void kbn_mesh_keep_own_domains(kbn_mesh *mesh);
-/* What [broker] says of logging in there, and otherwise what [router] says. */
+/* Returns the login for a broker: what its [broker] section sets, and otherwise what [router] sets. */
 kbn_login kbn_mesh_login(const kbn_mesh *mesh, const kbn_mesh_broker *broker);
 
 /* Splits a list at commas outside quotes, and skips empty items. The items are copied into `arena`, so the
@@ -239,5 +247,3 @@ bool kbn_list_parse(const char *value, kbn_arena *arena, kbn_strings *items, kbn
 void kbn_name_write(kbn_buffer *out, const char *name);
 /* Reads the value of a rule's "action", such as "penalize 100ms". */
 bool kbn_action_parse(const char *text, kbn_action *action, kbn_error *err);
-/* Whether <broker> has an attribute of this name already, so that no label may take it. */
-bool kbn_label_is_reserved(const char *name);

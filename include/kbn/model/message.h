@@ -10,8 +10,8 @@ typedef struct {
     const char *topic;
     const void *payload;
     size_t payload_size;
-    /* Those that travel with it, but for the expiry. Each is its MQTT identifier as a number, and then its
-     * value as bytes; a user property has two. */
+    /* These are the properties that are forwarded with the message, except the expiry. Each is its MQTT
+     * identifier as a varint, and then its value as by kbn_put_bytes(). A user property has two values. */
     const void *properties;
     size_t properties_size;
     int qos;

@@ -31,14 +31,14 @@ typedef uint32_t kbn_metric_set;
 #define KBN_ALL_METRICS (KBN_METRIC_BIT(KBN_METRIC_COUNT) - 1)
 
 typedef struct {
-    const char *symbol; /* "ms"; empty for a count */
-    double to_base;     /* times this gives seconds, a ratio or bytes a second */
-    kbn_milli most;
-    bool adds_up; /* a count since the last report, where the others are levels */
+    const char *symbol; /* An example is "ms". A count has "". */
+    double to_base;     /* A value times this is in seconds, a ratio or bytes a second. */
+    kbn_milli most;     /* A report with a larger value is refused. */
+    bool adds_up;       /* The value is a count since the last report, and not a gauge. */
 } kbn_unit;
 
 typedef struct {
-    const char *name; /* the attribute */
+    const char *name; /* This is the attribute's name in XML. */
     const char *title;
     const char *prometheus_name;
     const kbn_unit *unit;
@@ -46,12 +46,13 @@ typedef struct {
 
 extern const kbn_metric_info kbn_metrics[KBN_METRIC_COUNT];
 
-/* KBN_METRIC_COUNT if there is none of that name. */
+/* Returns the metric of this name, or KBN_METRIC_COUNT if there is none. */
 kbn_metric kbn_metric_find(const char *name);
 
 enum { KBN_MAX_CUSTOM_METRICS = 16, KBN_MAX_CUSTOM_NAME = 64 };
 
-/* "x_", then ASCII letters, digits, '_', '-' and '.', within KBN_MAX_CUSTOM_NAME bytes. */
+/* Returns whether the name is "x_" and then ASCII letters, digits, '_', '-' and '.', within
+ * KBN_MAX_CUSTOM_NAME bytes. */
 bool kbn_metric_is_custom(const char *name);
 
 typedef struct {
@@ -59,11 +60,11 @@ typedef struct {
     kbn_milli value;
 } kbn_custom_value;
 
-/* What was measured on one link. Zeroed means nothing. */
+/* What was measured on one link. A zeroed struct holds no value. */
 typedef struct {
     kbn_metric_set present;
     uint32_t custom_count;
-    kbn_custom_value *custom; /* belongs to whatever holds the values */
+    kbn_custom_value *custom; /* The array belongs to whatever holds this struct. */
     kbn_milli of[KBN_METRIC_COUNT];
 } kbn_values;
 
@@ -78,4 +79,5 @@ static inline void kbn_values_set(kbn_values *values, kbn_metric metric, kbn_mil
 
 /* Rounds `value`, and keeps it within what a report may carry. */
 void kbn_values_measure(kbn_values *values, kbn_metric metric, double value);
+/* Returns the custom metric of this name, or NULL. */
 const kbn_custom_value *kbn_values_find_custom(const kbn_values *values, const char *name);

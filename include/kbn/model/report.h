@@ -17,44 +17,45 @@ enum {
 
 typedef struct {
     const char *to;
-    const char *name; /* NULL but for a parallel link */
+    const char *name; /* Only a parallel link has a name. Others have NULL. */
     kbn_link_kind kind;
     kbn_link_state state;
-    const char *notes[KBN_NOTE_COUNT]; /* NULL where there is none */
+    const char *notes[KBN_NOTE_COUNT]; /* A note that is absent is NULL. */
     kbn_values values;
-    int line; /* in the XML that it was read from */
+    int line; /* The link stood on this line of the XML. */
 } kbn_link_report;
 
 /* A report borrows everything that it points to. */
 typedef struct {
     const char *broker;
-    const char *run;     /* or NULL */
-    int64_t seq;         /* or KBN_NOT_GIVEN */
-    int64_t time_ms;     /* wall clock, or KBN_NOT_GIVEN */
-    int64_t interval_ms; /* how soon the next is due */
-    bool partial, backlog;
+    const char *run;     /* It identifies one run of the sender, or is NULL. */
+    int64_t seq;         /* It numbers the reports of that run, or is KBN_NOT_GIVEN. */
+    int64_t time_ms;     /* This is the sender's wall clock, or KBN_NOT_GIVEN. */
+    int64_t interval_ms; /* The next report is due after this time. */
+    bool partial;        /* Links that are left out stay as they are, and are not retired. */
+    bool backlog;        /* The report is old, and goes only to history. */
     kbn_link_report *links;
     size_t link_count;
 } kbn_report;
 
-/* The reports of one request, with the memory that they point to. Zeroed means empty. */
+/* The reports of one request, with the memory that they point to. A zeroed batch is empty. */
 typedef struct {
     KBN_ARRAY(kbn_report) reports;
-    size_t ignored; /* unknown attributes and elements */
+    size_t ignored; /* This counts unknown attributes and elements. */
     kbn_arena arena;
 } kbn_report_batch;
 
 /* Reads a <report> or <reports> into an empty batch, and checks all of it. Afterwards each report's links
- * are in the order of kbn_link_key_compare(). On failure the error starts with "line N: ". Either way
- * the caller frees the batch. */
+ * are in the order of kbn_link_key_compare(). On failure the error starts with "line N: ". The caller
+ * frees the batch, even after a failure. */
 bool kbn_report_parse(const char *xml, size_t size, kbn_report_batch *batch, kbn_error *err);
 void kbn_report_batch_free(kbn_report_batch *batch);
 
 /* Appends one <report> element and a line end. */
 void kbn_report_write(const kbn_report *report, kbn_buffer *out);
 
-/* The compact form for disks. A decoded report points into `in` and `arena`; with no arena its
- * links are left unread. */
+/* These four write and read the compact binary form that is stored on disk. A decoded report points into
+ * `in` and `arena`. If `arena` is NULL, its links are left unread. */
 void kbn_report_encode(const kbn_report *report, kbn_buffer *out);
 bool kbn_report_decode(kbn_cursor *in, kbn_arena *arena, kbn_report *report);
 void kbn_link_report_encode(const kbn_link_report *link, kbn_buffer *out);

@@ -1,4 +1,4 @@
-/* router_status.h: what a router tells each aggregator of itself, at POST /api/v1/routers.
+/* router_status.h: the status that a router sends to each aggregator, at POST /api/v1/routers.
  *
  *   <router version="1" broker="dublin" interval_ms="5000" mesh="DIGEST" watch_only="false" accepted="9" ...>
  *     <link to="paris" state="up" url="mqtt://paris:1883" forwarded="9" queued="0" resent="0" dropped="0"/>
@@ -14,8 +14,8 @@ enum { KBN_ROUTER_STATUS_VERSION = 1, KBN_MAX_ROUTER_STATUS_BYTES = 1 << 20, KBN
 
 typedef struct {
     const char *name, *help;
-    bool gauge;   /* it may fall */
-    bool trouble; /* a router reports at once when it rises */
+    bool gauge;   /* The value may fall as well as rise. */
+    bool trouble; /* It counts errors, so a router reports at once when it rises. */
 } kbn_counter_info;
 
 typedef enum {
@@ -56,33 +56,33 @@ extern const kbn_counter_info kbn_hop_counters[KBN_HOP_COUNTER_COUNT];
 typedef enum { KBN_HOP_UP, KBN_HOP_DOWN, KBN_HOP_STANDBY, KBN_HOP_STATE_COUNT } kbn_hop_state;
 extern const char *const kbn_hop_state_names[KBN_HOP_STATE_COUNT];
 
-/* A link as the router at its start sees it. */
+/* A link as the router at its near end sees it. */
 typedef struct {
     const char *to;
-    const char *name, *url; /* or NULL */
+    const char *name, *url; /* Either may be NULL. */
     kbn_hop_state state;
     int64_t counters[KBN_HOP_COUNTER_COUNT];
 } kbn_hop_status;
 
-/* Zeroed means empty. */
+/* A zeroed status is empty. */
 typedef struct {
     const char *broker, *mesh;
-    const char *ontology; /* its digest, or NULL */
-    const char *problem;  /* the latest trouble in words, or NULL */
+    const char *ontology; /* This is the ontology's digest, or NULL. */
+    const char *problem;  /* This is the text of the latest error, or NULL. */
     int64_t interval_ms;
     bool watch_only;
     int64_t counters[KBN_ROUTER_COUNTER_COUNT];
     KBN_ARRAY(kbn_hop_status) links;
-    kbn_arena arena; /* holds the strings of a parsed one */
+    kbn_arena arena; /* It holds the strings of a status that was parsed. */
 } kbn_router_status;
 
 /* Adds the attributes and the <link> children to `element`. */
 void kbn_router_status_describe(const kbn_router_status *status, xmlNode *element);
 void kbn_router_status_write(const kbn_router_status *status, kbn_buffer *out);
-/* Either way the caller frees `status`. */
+/* Reads a <router> element. The caller frees `status`, even after a failure. */
 bool kbn_router_status_parse(const char *xml, size_t size, kbn_router_status *status, kbn_error *err);
 void kbn_router_status_free(kbn_router_status *status);
 
-/* Stands for what all sites must agree on: the brokers, their links and topics, what is subscribable, and the
- * rules' remedies. Comments, order, addresses and credentials do not change it. */
+/* Returns a digest of what all sites must agree on: the brokers, their links and topics, what is
+ * subscribable, and the rules' remedies. Comments, order, addresses and credentials do not change it. */
 kbn_uuid_text kbn_mesh_digest(const kbn_mesh *mesh);

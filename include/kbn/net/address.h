@@ -8,7 +8,7 @@
 /* IPv4 is held as ::ffff:a.b.c.d. There is no padding, so an address can be a table's key. */
 typedef struct {
     uint8_t host[16];
-    uint32_t scope; /* the interface of a link-local IPv6 address, or 0 */
+    uint32_t scope; /* A link-local IPv6 address has its interface here, and others 0. */
     uint32_t port;
 } kbn_address;
 
@@ -22,13 +22,16 @@ typedef struct {
     char text[80];
 } kbn_address_text;
 
-/* Reads a numeric address, without brackets. False for a name: it never asks a resolver. */
+/* Reads a numeric address, without brackets. It never asks a resolver, so it returns false for a name. */
 bool kbn_address_parse(const char *host, uint16_t port, kbn_address *address);
-kbn_address_text kbn_address_format(const kbn_address *address);      /* 192.0.2.1:8620, [::1]:8620 */
-kbn_address_text kbn_address_format_host(const kbn_address *address); /* 192.0.2.1, ::1 */
+/* Writes the host and port, as in 192.0.2.1:8620 or [::1]:8620. */
+kbn_address_text kbn_address_format(const kbn_address *address);
+/* Writes the host alone, as in 192.0.2.1 or ::1. */
+kbn_address_text kbn_address_format_host(const kbn_address *address);
 
 kbn_address kbn_address_of_socket(const kbn_socket_address *socket_address);
-/* Returns the length. An IPv6 address needs a `family` of AF_INET6; an IPv4 one takes either. */
+/* Fills `out`, and returns its length. An IPv6 address needs a `family` of AF_INET6; an IPv4 address takes
+ * either family. */
 socklen_t kbn_address_to_socket(const kbn_address *address, int family, kbn_socket_address *out);
 
 bool kbn_address_is_v4(const kbn_address *address);

@@ -1,4 +1,4 @@
-/* backoff.h: how long to wait before trying again. Zeroed, or reset, means that nothing has failed. */
+/* backoff.h: exponential backoff with jitter. A zeroed or reset value means that nothing has failed yet. */
 #pragma once
 
 #include "kbn/base/random.h"
@@ -9,7 +9,7 @@ typedef struct {
     int64_t ceiling_ms;
 } kbn_backoff;
 
-/* Doubles with each call, up to the cap. Up to half is left off at random, so that the clients of a
- * restarted server do not all return at once. */
+/* Returns how long to wait before the next attempt. The wait doubles with each call, up to the cap. Up to
+ * half is left off at random, so that the clients of a restarted server do not all return at once. */
 int64_t kbn_backoff_next_ms(kbn_backoff *backoff, kbn_random *random);
 void kbn_backoff_reset(kbn_backoff *backoff);

@@ -10,16 +10,13 @@
 enum { KBN_MAX_ADDRESSES = 8, KBN_DNS_REFRESH_MS = 30000, KBN_DNS_HURRY_MS = 1000 };
 
 typedef struct {
-    kbn_address items[KBN_MAX_ADDRESSES]; /* in the system's order of preference */
+    kbn_address items[KBN_MAX_ADDRESSES]; /* They are in the system's order of preference. */
     size_t count;
 } kbn_addresses;
 
-/* Waits for the system's resolver: not for a thread that runs a loop. */
-bool kbn_dns_resolve(const char *host, uint16_t port, kbn_addresses *addresses, kbn_error *err);
-
 typedef struct kbn_dns_watch kbn_dns_watch;
 
-/* Called after each look-up, from the loop. Exactly one of `addresses` and `err` is NULL. */
+/* The loop calls this after each look-up. Exactly one of `addresses` and `err` is NULL. */
 typedef void kbn_dns_callback(void *context, const kbn_addresses *addresses, const kbn_error *err);
 
 /* Looks `endpoint` up now and every KBN_DNS_REFRESH_MS, with back-off after a failure. A numeric
@@ -29,5 +26,6 @@ KBN_NONNULL kbn_dns_watch *kbn_dns_watch_start(uv_loop_t *loop, kbn_endpoint end
 /* Says that the addresses do not work, which brings the next look-up forward. It may be called at any
  * rate: look-ups stay at least KBN_DNS_HURRY_MS apart, and back off while it goes on. */
 void kbn_dns_watch_hurry(kbn_dns_watch *watch);
-/* No callback follows. Accepts NULL, and may be called from the callback. */
+/* Stops and frees the watch, after which no callback follows. It accepts NULL, and the callback may call
+ * it. */
 void kbn_dns_watch_stop(kbn_dns_watch *watch);

@@ -6,7 +6,7 @@
 
 #include "kbn/base/memory.h"
 
-/* `data` becomes the handle's. */
+/* Both functions store `data` in the handle's `data` field. Free the handle with kbn_handle_free(). */
 KBN_NONNULL uv_timer_t *kbn_timer_new(uv_loop_t *loop, void *data);
 KBN_NONNULL uv_poll_t *kbn_poll_new(uv_loop_t *loop, int descriptor, void *data);
 

@@ -1,6 +1,6 @@
-/* jetstream.h: reports through a NATS JetStream stream. Calls wait for the server, so a daemon makes them on
- * a worker, one thread at a time. Each connects if need be, and after a failure tries any of the servers
- * anew. */
+/* jetstream.h: sends and reads reports through a NATS JetStream stream. Calls wait for the server, so a
+ * daemon makes them on a worker thread, one at a time. Each call connects if it must, and after a failure
+ * it may pick any of the servers. */
 #pragma once
 
 #include "kbn/base/buffer.h"
@@ -8,29 +8,32 @@
 
 typedef struct kbn_jetstream kbn_jetstream;
 
-/* Whether the files that the settings name can be read. */
+/* Checks that the files that the settings name can be read. */
 bool kbn_jetstream_check(const kbn_jetstream_settings *settings, kbn_error *err);
 
-/* NAME.DOMAIN.BROKER, with "_" for a NULL domain. Bytes that a subject cannot hold are percent-encoded.
- * The caller frees it. */
+/* Returns the subject NAME.DOMAIN.BROKER, with "_" for a NULL domain. Bytes that a subject cannot hold are
+ * percent-encoded. The caller frees it. */
 KBN_NONNULL char *kbn_jetstream_subject(const kbn_jetstream_settings *settings, const char *domain,
                                         const char *broker);
+/* Returns whether the subject is that of the broker. */
 bool kbn_jetstream_subject_is_of(const char *subject, const char *broker);
-/* Matches the subjects of one domain, or with NULL all. The caller frees it. */
+/* Returns a filter for the subjects of one domain, or of all domains for NULL. The caller frees it. */
 KBN_NONNULL char *kbn_jetstream_filter(const kbn_jetstream_settings *settings, const char *domain);
 
 /* Copies the settings, and opens nothing yet. */
 KBN_NONNULL kbn_jetstream *kbn_jetstream_new(const kbn_jetstream_settings *settings);
 bool kbn_jetstream_has_settings(const kbn_jetstream *stream, const kbn_jetstream_settings *settings);
-/* From any thread: makes the call under way fail soon, and all later ones at once. */
+/* Makes the call in progress fail soon, and all later calls at once. Any thread may call it. */
 void kbn_jetstream_interrupt(kbn_jetstream *stream);
-void kbn_jetstream_free(kbn_jetstream *stream); /* Accepts NULL. */
+/* Disconnects and frees the client. It accepts NULL. */
+void kbn_jetstream_free(kbn_jetstream *stream);
 
-/* True once a majority of the replicas has the message. After a failure they may have it too. */
+/* Returns true once a majority of the replicas has the message. After a failure they may have it too. */
 bool kbn_jetstream_publish(kbn_jetstream *stream, const char *subject, const kbn_buffer *body,
                            kbn_error *err);
 
-/* A reader's place: after this message. Zeroed means before the first. Times are the servers'. */
+/* A reader's position, which is after the message with this sequence number. A zeroed position is before
+ * the first message. The times are by the servers' clocks. */
 typedef struct {
     int64_t stream_created_ns;
     uint64_t sequence;
@@ -41,17 +44,17 @@ typedef struct {
     char *subject, *body;
     size_t size;
     int64_t stored_wall_ms;
-    int64_t sender_wall_ms; /* by its Date header, or -1 */
+    int64_t sender_wall_ms; /* This is the time in its Date header, or -1. */
 } kbn_jetstream_message;
 
-/* Zeroed means empty. */
+/* A zeroed batch is empty. Its strings live in `arena`. */
 typedef struct {
     KBN_ARRAY(kbn_jetstream_message) messages;
     kbn_jetstream_place end;
-    uint64_t waiting;         /* messages after these */
-    uint64_t expired;         /* of any subject, that the stream dropped between the given place and these */
-    int64_t newest_wall_ms;   /* of the whole stream */
-    const char *weak_replica; /* the name of one that is offline or behind, or NULL */
+    uint64_t waiting;         /* So many messages follow this batch. */
+    uint64_t expired;         /* The stream dropped so many unread messages, of any subject. */
+    int64_t newest_wall_ms;   /* The stream's newest message has this time. */
+    const char *weak_replica; /* It names a replica that is offline or behind, or is NULL. */
     kbn_arena arena;
 } kbn_jetstream_batch;
 

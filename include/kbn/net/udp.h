@@ -12,10 +12,10 @@ typedef struct {
     uint8_t *bytes;
     size_t size;
     kbn_address remote;
-    kbn_address local; /* when sending, zeroed lets the kernel choose */
+    kbn_address local; /* To send, leave it zeroed and the kernel chooses. */
     uint8_t tos;
-    uint8_t ttl;        /* as received; what is sent always has 255 */
-    int64_t arrived_ns; /* as received */
+    uint8_t ttl;        /* It is set on receipt. What is sent always has 255. */
+    int64_t arrived_ns; /* It is set on receipt. */
 } kbn_datagram;
 
 typedef struct kbn_udp kbn_udp;
@@ -24,18 +24,22 @@ typedef struct kbn_udp kbn_udp;
  * It must not close the socket. */
 typedef void kbn_udp_callback(void *context, kbn_datagram *datagram);
 
-/* A zeroed host means every address, and a port of 0 any port. */
+/* Binds a socket to `local`, where a zeroed host means every address, and a port of 0 any port. It returns
+ * NULL on failure. */
 kbn_udp *kbn_udp_open(uv_loop_t *loop, const kbn_address *local, kbn_udp_callback *callback, void *context,
                       kbn_error *err);
-void kbn_udp_close(kbn_udp *udp); /* Accepts NULL. */
+/* Closes and frees the socket. It accepts NULL. */
+void kbn_udp_close(kbn_udp *udp);
 
-/* For a caller with a frequent timer, since waking up costs more than a datagram does, and the stamps do not
- * depend on when it is read. Delivers what has come, and returns how many have since the last call. */
+/* Passes the waiting datagrams to the callback, and returns how many have arrived since the last call. A
+ * caller with a frequent timer can poll like this: waking the loop costs more than a datagram does, and
+ * the timestamps do not depend on when a datagram is read. */
 size_t kbn_udp_collect(kbn_udp *udp);
-/* While resting, the socket does not wake the loop. It will not rest if the kernel gives no stamps. */
+/* While `resting` is true, the socket does not wake the loop, and the caller polls it. This has no effect
+ * if the kernel gives no timestamps. */
 void kbn_udp_rest(kbn_udp *udp, bool resting);
 
-/* False if the address that the socket is bound to rules `remote` out. */
+/* Returns false if the address that the socket is bound to cannot send to `remote`. */
 bool kbn_udp_reaches(const kbn_udp *udp, const kbn_address *remote);
 
 /* Never waits. Returns 0 or an errno. `left_ns`, unless NULL, gets the time at which the datagram entered
@@ -45,5 +49,5 @@ int kbn_udp_send(kbn_udp *udp, const kbn_datagram *datagram, int64_t *left_ns);
  * Returns how many the kernel took. */
 size_t kbn_udp_send_burst(kbn_udp *udp, const kbn_datagram *first, size_t count);
 
-/* What the wall clock reads at a recent time of the steady clock. */
+/* Converts a recent time of the steady clock to the wall clock. */
 int64_t kbn_udp_wall_ns(const kbn_udp *udp, int64_t steady_ns);

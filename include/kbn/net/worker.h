@@ -9,8 +9,8 @@
 typedef void kbn_work(void *context);
 
 typedef struct {
-    bool busy; /* from kbn_worker_run() until its `done` is called */
-    /* Private: */
+    bool busy; /* It is true from kbn_worker_run() until `done` is called. */
+    /* The remaining fields are private. */
     uv_async_t *finished;
     pthread_t thread;
     pthread_mutex_t lock;
@@ -20,8 +20,9 @@ typedef struct {
     bool ending;
 } kbn_worker;
 
+/* Starts the thread. Every job and every `done` gets `context`. */
 void kbn_worker_open(kbn_worker *worker, uv_loop_t *loop, void *context);
-/* It must not be busy. `done` is called on the loop. */
+/* Runs `job` on the thread, and then `done` on the loop. The worker must not be busy. */
 void kbn_worker_run(kbn_worker *worker, kbn_work *job, kbn_work *done);
-/* Waits for the job, and calls its `done`. */
+/* Waits for the running job, calls its `done`, and ends the thread. */
 void kbn_worker_close(kbn_worker *worker);
