@@ -1,5 +1,9 @@
 kbn_library(portal USES aggregator net PACKAGES libmicrohttpd gnutls libxslt jansson)
 
+# Handlers read the network only through reader/. With this definition, state.h refuses to compile.
+file(GLOB_RECURSE handlers CONFIGURE_DEPENDS api/*.c pages/*.c)
+set_source_files_properties(${handlers} PROPERTIES COMPILE_DEFINITIONS KBN_PORTAL_HANDLER)
+
 file(GLOB assets CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/xsl/*.xsl ${PROJECT_SOURCE_DIR}/xsl/assets/*)
 add_custom_command(OUTPUT embedded.c
                    COMMAND ${CMAKE_COMMAND} -DOUTPUT=embedded.c "-DFILES=${assets}"

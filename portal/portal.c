@@ -2,13 +2,15 @@
 #include <string.h>
 #include <strings.h>
 
-#include "api/api.h"
-#include "identity.h"
+#include "answer.h"
+#include "api/events.h"
+#include "auth/identity.h"
+#include "http_routes.h"
 #include "kbn/base/text.h"
-#include "pages/page.h"
-#include "routes.h"
+#include "pages/base_page.h"
+#include "state.h"
 
-static bool reads_only(const kbn_route *route) {
+static bool reads_only(const kbn_http_route *route) {
     return strcmp(route->method, "GET") == 0;
 }
 
@@ -19,29 +21,31 @@ static bool accepts_html(const kbn_request *request) {
 
 static bool choose_media(kbn_request *request, kbn_error *err) {
     static const char *const names[] = {[KBN_XML] = "xml", [KBN_JSON] = "json", [KBN_CSV] = "csv"};
-    const kbn_route *route = request->route;
+    const kbn_http_route *route = request->route;
     bool for_people = route && reads_only(route) ? route->page != NULL : accepts_html(request);
-    size_t media = request->media = for_people ? KBN_HTML : KBN_XML;
+    size_t media = for_people ? KBN_HTML : KBN_XML;
     bool known =
         kbn_fields_get_word(&request->fields, "format", names, route && route->csv ? 3 : 2, &media, err);
     request->media = (kbn_media)media;
     return known;
 }
 
-/* A form can only POST, so it names another method in its URL. */
 static const char *method_of(const kbn_request *request, const char *sent) {
+    if (strcmp(sent, "HEAD") == 0)
+        return "GET";
+    /* A form can only POST, so it names any other method in its URL. */
     const char *meant = strcmp(sent, "POST") == 0 ? kbn_fields_get(&request->fields, "method") : NULL;
-    return meant ? meant : strcmp(sent, "HEAD") == 0 ? "GET" : sent;
+    return meant ? meant : sent;
 }
 
 static void refuse_unrouted(kbn_request *request, const kbn_request_line *line) {
     const char *last_part = strrchr(line->path, '/');
-    if (!*request->path && last_part) { /* relative links need the prefix's final slash */
+    if (!*request->path && last_part) { /* Relative links need the prefix's final slash. */
         KBN_AUTO_FREE char *location = kbn_format(".%s/", last_part);
         kbn_answer(request, 308, "text/plain", NULL);
         kbn_exchange_add_header(request->exchange, "Location", location);
-    } else if (kbn_route_find(NULL, request->path)) {
-        KBN_AUTO_FREE char *methods = kbn_route_methods(request->path);
+    } else if (kbn_http_route_find(NULL, request->path)) {
+        KBN_AUTO_FREE char *methods = kbn_http_route_methods(request->path);
         KBN_AUTO_FREE char *message = kbn_format("%s takes only %s", request->path, methods);
         kbn_answer_refusal(request, 405, message);
         kbn_exchange_add_header(request->exchange, "Allow", methods);
@@ -51,14 +55,14 @@ static void refuse_unrouted(kbn_request *request, const kbn_request_line *line) 
     }
 }
 
-static void refuse_stranger(kbn_request *request, const kbn_error *err) {
-    if (request->proof == KBN_BY_PROXY) {
+static void refuse_unauthenticated(kbn_request *request, const kbn_error *err) {
+    if (request->auth_method == KBN_BY_PROXY) {
         kbn_answer_error(request, err);
-    } else if (request->proof != KBN_BY_TOKEN && request->media == KBN_HTML && accepts_html(request)) {
+    } else if (request->auth_method != KBN_BY_TOKEN && request->media == KBN_HTML && accepts_html(request)) {
         KBN_AUTO_BUFFER target = {0};
         kbn_buffer_add_text(&target, "sign-in");
         if (request->route->page && request->path[1]) {
-            KBN_AUTO_FREE char *here = kbn_page_address(request);
+            KBN_AUTO_FREE char *here = kbn_request_address(request);
             kbn_buffer_add_text(&target, "?next=");
             kbn_buffer_add_url(&target, here);
         }
@@ -69,20 +73,20 @@ static void refuse_stranger(kbn_request *request, const kbn_error *err) {
 }
 
 static bool check_rights(const kbn_request *request, kbn_error *err) {
-    const kbn_route *route = request->route;
-    if (request->grant && !kbn_audience_includes(route->audience, request->grant->role))
+    const kbn_http_route *route = request->route;
+    if (request->account && !kbn_audience_includes(route->audience, request->account->grant.role))
         return kbn_fail_as(err, KBN_FAULT_DENIED, "the role %s may not %s %s",
-                           kbn_role_names[request->grant->role], route->method, route->path);
-    return reads_only(route) || request->proof == KBN_BY_TOKEN || kbn_check_same_origin(request, err);
+                           kbn_role_names[request->account->grant.role], route->method, route->path);
+    return reads_only(route) || request->auth_method == KBN_BY_TOKEN || kbn_check_same_origin(request, err);
 }
 
-/* Answers unless the request may go on. */
+/* Returns whether the request may go on. If it may not, it has been answered. */
 static bool admit(kbn_request *request) {
     kbn_error err;
     if (request->route->audience == KBN_FOR_PEERS && kbn_comes_from_peer(request))
         return true;
     if (request->route->audience != KBN_FOR_ANYONE && !kbn_identify(request, &err))
-        refuse_stranger(request, &err);
+        refuse_unauthenticated(request, &err);
     else if (!check_rights(request, &err))
         kbn_answer_error(request, &err);
     else
@@ -93,12 +97,12 @@ static bool admit(kbn_request *request) {
 static void *on_open(void *context, kbn_exchange *exchange, const kbn_request_line *line) {
     kbn_portal *portal = context;
     kbn_request *request = kbn_alloc(1, sizeof *request);
-    *request = (kbn_request){.portal = portal, .engine = portal->engine, .exchange = exchange};
+    *request = (kbn_request){.portal = portal, .exchange = exchange, .reader = {.portal = portal}};
     request->path =
-        kbn_route_find(NULL, line->path) ? line->path : kbn_path_within_portal(request, line->path);
+        kbn_http_route_find(NULL, line->path) ? line->path : kbn_path_within_portal(request, line->path);
     kbn_error err;
     bool understood = kbn_fields_parse(&request->fields, line->query, strlen(line->query), &err);
-    request->route = kbn_route_find(method_of(request, line->method), request->path);
+    request->route = kbn_http_route_find(method_of(request, line->method), request->path);
     understood = choose_media(request, understood ? &err : NULL) && understood;
     if (!request->route)
         refuse_unrouted(request, line);
@@ -107,14 +111,14 @@ static void *on_open(void *context, kbn_exchange *exchange, const kbn_request_li
     else if (!understood)
         kbn_answer_error(request, &err);
     else
-        kbn_exchange_accept(exchange,
-                            request->route->raw_body ? request->route->raw_body : KBN_MAX_FORM_BYTES);
+        kbn_exchange_accept(exchange, request->route->raw_body_limit ? request->route->raw_body_limit
+                                                                     : KBN_MAX_FORM_BYTES);
     return request;
 }
 
 static bool read_form(kbn_request *request, const kbn_buffer *body, kbn_error *err) {
     static const char form_type[] = "application/x-www-form-urlencoded";
-    if (request->route->raw_body || !body->size)
+    if (request->route->raw_body_limit || !body->size)
         return true;
     const char *type = kbn_exchange_header(request->exchange, "Content-Type");
     if (type && strncasecmp(type, form_type, strlen(form_type)) != 0)
@@ -127,16 +131,16 @@ static void on_settled(void *context, const kbn_error *err) {
     if (err)
         kbn_answer_error(request, err);
     else
-        kbn_request_run(request, request->route->handle);
+        kbn_run_handler(request, request->route->handle);
 }
 
 static bool dispatch(kbn_request *request, kbn_error *err) {
-    const kbn_route *route = request->route;
+    const kbn_http_route *route = request->route;
     kbn_aggregator *aggregator = request->portal->aggregator;
     if (!read_form(request, request->body, err))
         return false;
     /* A large network that keeps reporting is never settled for long, and its pages refresh anyway. */
-    if (route->at_once || (route->page && request->engine->network.link_count > KBN_SMALL_NETWORK_LINKS))
+    if (route->at_once || (route->page && !kbn_request_network_is_small(request)))
         return route->handle(request, err);
     if (!reads_only(route))
         return kbn_aggregator_can_store(aggregator, err) && route->handle(request, err);
@@ -146,14 +150,14 @@ static bool dispatch(kbn_request *request, kbn_error *err) {
 
 static void on_complete(void *context, const kbn_buffer *body, const kbn_error *err) {
     kbn_request *request = context;
-    bool maybe_revoked = request->account && request->identified_at != request->engine->settings.revision;
+    bool maybe_revoked = request->account && kbn_account_may_have_changed(request);
     if (maybe_revoked && !admit(request))
         return;
     request->body = body;
     if (err)
         kbn_answer_error(request, err);
     else
-        kbn_request_run(request, dispatch);
+        kbn_run_handler(request, dispatch);
     request->body = NULL;
 }
 
@@ -172,12 +176,13 @@ static void on_close(void *context) {
 kbn_portal *kbn_portal_open(uv_loop_t *loop, kbn_aggregator *aggregator, const kbn_endpoint *listen,
                             kbn_error *err) {
     kbn_portal *portal = kbn_alloc(1, sizeof *portal);
-    *portal =
-        (kbn_portal){.loop = loop, .aggregator = aggregator, .engine = kbn_aggregator_engine(aggregator)};
-    STAILQ_INIT(&portal->waiting_work);
+    *portal = (kbn_portal){.aggregator = aggregator, .engine = kbn_aggregator_engine(aggregator)};
+
     const kbn_aggregator_settings *settings = &portal->engine->mesh->aggregator;
-    portal->server = kbn_server_open(loop, listen, settings->tls_certificate, settings->tls_key,
-                                     (kbn_server_hooks){on_open, on_complete, on_close, portal}, err);
+    portal->server = kbn_server_open(
+        loop, listen, settings->tls_certificate, settings->tls_key,
+        (kbn_server_hooks){.open = on_open, .complete = on_complete, .close = on_close, .context = portal},
+        err);
     if (!portal->server) {
         free(portal);
         return NULL;
@@ -186,7 +191,10 @@ kbn_portal *kbn_portal_open(uv_loop_t *loop, kbn_aggregator *aggregator, const k
     portal->cookie_name = kbn_format("kbn_%.8s", kbn_secret_digest(kbn_aggregator_id(aggregator), NULL).text);
     portal->throttle = kbn_alloc(1, sizeof *portal->throttle);
     memcpy(portal->throttle->seed, kbn_uuid_random().bytes, sizeof portal->throttle->seed);
-    kbn_streams_start(portal);
+    portal->pages = kbn_pages_new();
+    portal->workers = kbn_workers_new(loop);
+    portal->event_streams = kbn_event_streams_new(loop);
+    kbn_aggregator_on_events(aggregator, kbn_event_streams_notify, portal->event_streams);
     return portal;
 }
 
@@ -204,7 +212,7 @@ bool kbn_portal_renew_certificate(kbn_portal *portal, const kbn_aggregator_setti
 
 void kbn_portal_stop(kbn_portal *portal) {
     kbn_server_stop(portal->server);
-    kbn_streams_stop(portal);
+    kbn_event_streams_stop(portal->event_streams);
 }
 
 void kbn_portal_free(kbn_portal *portal) {
@@ -213,6 +221,8 @@ void kbn_portal_free(kbn_portal *portal) {
     kbn_server_free(portal->server);
     kbn_pages_free(portal->pages);
     kbn_token_index_free(&portal->tokens);
+    free(portal->event_streams);
+    free(portal->workers);
     free(portal->throttle);
     free(portal->cookie_name);
     free(portal);

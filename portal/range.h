@@ -10,6 +10,7 @@ typedef struct {
     bool ends_now;
 } kbn_range;
 
+/* Without any of the three fields, the range is the last `default_ms`. */
 bool kbn_range_read(const kbn_fields *options, int64_t default_ms, int64_t now_wall_ms, kbn_range *range,
                     kbn_error *err);
 /* Adds a <range>, with its neighbours for the links that pan and zoom out. */

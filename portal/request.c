@@ -1,23 +1,23 @@
 #include "request.h"
 
-#include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 
-#include "kbn/base/log.h"
-#include "kbn/base/text.h"
-#include "pages/page.h"
-#include "routes.h"
+#include "state.h"
 
-void *kbn_request_keep(kbn_request *request, size_t size, void (*release)(void *state)) {
-    request->release_state = release;
-    return request->state = kbn_alloc(1, size);
+bool kbn_audience_includes(kbn_audience audience, kbn_role role) {
+    if (audience == KBN_FOR_PEERS)
+        return false;
+    if (role == KBN_ADMIN || audience <= KBN_FOR_ANY_ROLE)
+        return true;
+    if (role == KBN_BROKER_ROLE)
+        return audience == KBN_FOR_BROKERS;
+    return audience == KBN_FOR_VIEWERS || (audience == KBN_FOR_OPERATORS && role == KBN_OPERATOR);
 }
 
-void kbn_request_run(kbn_request *request, kbn_handler *handler) {
-    kbn_error err;
-    if (!handler(request, &err))
-        kbn_answer_error(request, &err);
+void *kbn_request_new_state(kbn_request *request, size_t size, void (*release)(void *state)) {
+    request->release_state = release;
+    request->state = kbn_alloc(1, size);
+    return request->state;
 }
 
 char *kbn_request_root(const kbn_request *request) {
@@ -28,15 +28,41 @@ char *kbn_request_root(const kbn_request *request) {
     return kbn_buffer_take(&root);
 }
 
-void kbn_request_audit(const kbn_request *request, const char *format, ...) {
-    char what[1024];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(what, sizeof what, format, arguments);
-    va_end(arguments);
-    kbn_text_make_plain(what);
-    kbn_engine_record(request->engine, &(kbn_operator_action){.who = request->account->name, .what = what},
-                      kbn_now());
+char *kbn_request_address(const kbn_request *request) {
+    kbn_buffer address = {0};
+    kbn_buffer_printf(&address, "%s%s", request->path + 1, request->fields.all.count ? "?" : "");
+    kbn_fields_write(&request->fields, &address);
+    return kbn_buffer_take(&address);
+}
+
+bool kbn_request_network_is_small(const kbn_request *request) {
+    return request->portal->engine->network.link_count <= KBN_SMALL_NETWORK_LINKS;
+}
+
+bool kbn_request_run_blocking(const kbn_request *request, kbn_blocking_task *run, kbn_done *done,
+                              void *context, kbn_error *err) {
+    return kbn_workers_submit(request->portal->workers, run, done, context, err);
+}
+
+void kbn_request_isolate(const kbn_request *request, int64_t limit_ms, kbn_isolated_job *job,
+                         kbn_isolated_done *done, void *context) {
+    kbn_aggregator_isolate(request->portal->aggregator, limit_ms, job, done, context);
+}
+
+void kbn_request_when_stored(kbn_request *request, kbn_done *done) {
+    kbn_aggregator_when_stored(request->portal->aggregator, done, request);
+}
+
+bool kbn_request_can_store(const kbn_request *request, kbn_error *err) {
+    return kbn_aggregator_can_store(request->portal->aggregator, err);
+}
+
+kbn_pages *kbn_request_pages(const kbn_request *request) {
+    return request->portal->pages;
+}
+
+kbn_event_streams *kbn_request_event_streams(const kbn_request *request) {
+    return request->portal->event_streams;
 }
 
 const char *kbn_media_type(kbn_media media) {
@@ -50,7 +76,10 @@ const char *kbn_media_type(kbn_media media) {
 }
 
 void kbn_media_write(kbn_media media, const xmlNode *root, kbn_buffer *out) {
-    (media == KBN_JSON ? kbn_document_write_json : kbn_document_write_xml)(root, out);
+    if (media == KBN_JSON)
+        kbn_document_write_json(root, out);
+    else
+        kbn_document_write_xml(root, out);
 }
 
 bool kbn_answer(kbn_request *request, unsigned status, const char *content_type, kbn_buffer *body) {
@@ -65,110 +94,4 @@ bool kbn_answer(kbn_request *request, unsigned status, const char *content_type,
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
         "connect-src 'self'; form-action 'self'; base-uri 'self'; frame-ancestors 'none'");
     return true;
-}
-
-static bool answer_document(kbn_request *request, unsigned status, const xmlNode *root) {
-    if (request->media == KBN_HTML)
-        return kbn_page_answer_notice(request, status, root);
-    KBN_AUTO_BUFFER body = {0};
-    kbn_media_write(request->media, root, &body);
-    return kbn_answer(request, status, kbn_media_type(request->media == KBN_JSON ? KBN_JSON : KBN_XML),
-                      &body);
-}
-
-bool kbn_answer_document(kbn_request *request, const xmlNode *root) {
-    return answer_document(request, 200, root);
-}
-
-static bool stays_in_portal(const char *target) {
-    const char *rest = target + strspn(target, "abcdefghijklmnopqrstuvwxyz-");
-    if (*rest && *rest != '?')
-        return false;
-    while (*rest > ' ' && *rest <= '~')
-        rest++;
-    return !*rest;
-}
-
-bool kbn_answer_redirect(kbn_request *request, const char *target) {
-    KBN_AUTO_FREE char *root = kbn_request_root(request);
-    KBN_AUTO_FREE char *location = kbn_format("%s%s", root, target && stays_in_portal(target) ? target : "");
-    kbn_answer(request, 303, "text/plain", NULL);
-    kbn_exchange_add_header(request->exchange, "Location", location);
-    return true;
-}
-
-static void on_stored(void *context, const kbn_error *err) {
-    kbn_request *request = context;
-    const char *back = kbn_fields_get(&request->fields, "return");
-    if (err)
-        kbn_answer_error(request, err);
-    else if (back)
-        kbn_answer_redirect(request, back);
-    else if (request->document)
-        kbn_answer_document(request, request->document);
-    else
-        kbn_exchange_answer_no_content(request->exchange);
-}
-
-bool kbn_answer_when_stored(kbn_request *request) {
-    bool changes_settings = request->route->audience != KBN_FOR_BROKERS;
-    (changes_settings ? kbn_aggregator_when_shared : kbn_aggregator_when_stored)(request->portal->aggregator,
-                                                                                 on_stored, request);
-    return true;
-}
-
-void kbn_answer_output(void *context, const kbn_error *err) {
-    kbn_request *request = context;
-    const char *type = request->route->content_type;
-    if (err)
-        kbn_answer_error(request, err);
-    else
-        kbn_answer(request, 200, type ? type : kbn_media_type(request->media), &request->output);
-}
-
-static void on_job_done(void *context, kbn_buffer *out, const kbn_error *err) {
-    kbn_request *request = context;
-    if (!err) {
-        request->output = *out;
-        *out = (kbn_buffer){0};
-    }
-    kbn_answer_output(request, err);
-}
-
-bool kbn_answer_job(kbn_request *request, kbn_isolated_job *job, bool quick, int64_t limit_ms,
-                    kbn_error *err) {
-    if (!quick)
-        kbn_aggregator_isolate(request->portal->aggregator, limit_ms, job, on_job_done, request);
-    else if (job(request, &request->output, err))
-        kbn_answer_output(request, NULL);
-    else
-        return false;
-    return true;
-}
-
-unsigned kbn_status_of(const kbn_error *err) {
-    static const unsigned statuses[] = {
-        [KBN_FAULT_INVALID] = 400,   [KBN_FAULT_DENIED] = 403,      [KBN_FAULT_MISSING] = 404,
-        [KBN_FAULT_TOO_LARGE] = 413, [KBN_FAULT_UNAVAILABLE] = 503, [KBN_FAULT_SYSTEM] = 500,
-    };
-    return statuses[err->fault];
-}
-
-void kbn_answer_error(kbn_request *request, const kbn_error *err) {
-    if (err->fault == KBN_FAULT_SYSTEM)
-        kbn_log_error("%s: %s", request->path, err->text);
-    kbn_answer_refusal(request, kbn_status_of(err), err->text);
-}
-
-void kbn_answer_refusal(kbn_request *request, unsigned status, const char *message) {
-    KBN_AUTO_FREE char *plain = kbn_strdup(message);
-    kbn_text_make_plain(plain);
-    KBN_AUTO_DOCUMENT *error = kbn_document_new("error");
-    kbn_set_integer(error, "status", status);
-    kbn_set_text(error, "message", plain);
-    answer_document(request, status, error);
-    if (status == 401)
-        kbn_exchange_add_header(request->exchange, "WWW-Authenticate", "Bearer realm=\"kbn\"");
-    if (status == 503)
-        kbn_exchange_add_header(request->exchange, "Retry-After", "2");
 }

@@ -1,7 +1,9 @@
-/* state.h: what all requests share. */
+/* state.h: what all requests share. It holds the engine, which is not cut to any reader. */
 #pragma once
 
-#include <sys/queue.h>
+#ifdef KBN_PORTAL_HANDLER
+#error "A page or an API handler reads through reader/, and makes changes through commands.h."
+#endif
 
 #include "http/server.h"
 #include "kbn/aggregator/accounts.h"
@@ -9,23 +11,18 @@
 #include "kbn/aggregator/throttle.h"
 #include "kbn/portal/portal.h"
 
-typedef struct kbn_request kbn_request;
+typedef struct kbn_event_streams kbn_event_streams;
 typedef struct kbn_pages kbn_pages;
+typedef struct kbn_workers kbn_workers;
 
 struct kbn_portal {
-    uv_loop_t *loop;
     kbn_aggregator *aggregator;
     kbn_engine *engine;
     kbn_server *server;
     kbn_token_index tokens;
     kbn_throttle *throttle;
     char *cookie_name;
-    kbn_pages *pages; /* made for the first page, so an aggregator that serves none does not pay for it */
-
-    LIST_HEAD(, kbn_stream) streams;
-    size_t stream_count;
-    uv_timer_t *heartbeat, *quick_heartbeat;
-
-    STAILQ_HEAD(, kbn_work) waiting_work;
-    size_t work_waiting, work_running;
+    kbn_pages *pages;
+    kbn_event_streams *event_streams;
+    kbn_workers *workers;
 };

@@ -5,6 +5,79 @@
 #include "kbn/base/clock.h"
 #include "kbn/base/text.h"
 
+/* ---- Writing ---- */
+
+static const char *transit_name(const kbn_node *node) {
+    if (node->no_transit)
+        return "refused";
+    return node->transit.avoided ? "avoided" : "allowed";
+}
+
+/* Lists, for each destination, the position of the next hop among the broker's links, or "-". An element for
+ * each pair of brokers would make the map of 1,000 brokers fifty times as large. */
+static void describe_next_hops(const kbn_routes *routes, uint32_t from, xmlNode *broker) {
+    const kbn_graph *graph = kbn_routes_graph(routes);
+    KBN_AUTO_BUFFER hops = {0};
+    for (uint32_t to = 0; graph->nodes.items[from].edge_count && to < graph->nodes.count; to++) {
+        const kbn_edge *edge = kbn_routes_next(routes, from, to);
+        kbn_buffer_add_text(&hops, to ? " " : "");
+        if (edge)
+            kbn_buffer_printf(&hops, "%td", edge - graph->edges.items - graph->nodes.items[from].first_edge);
+        else
+            kbn_buffer_add_char(&hops, '-');
+    }
+    kbn_set_text(broker, "next_hops", kbn_buffer_text(&hops));
+}
+
+static void describe_node(const kbn_routes *routes, uint32_t index, xmlNode *broker) {
+    const kbn_graph *graph = kbn_routes_graph(routes);
+    const kbn_node *node = &graph->nodes.items[index];
+    kbn_set_text(broker, "id", node->name);
+    kbn_set_text(broker, "transit", transit_name(node));
+    kbn_set_milli(broker, "transit_cost", node->transit.cost);
+    describe_next_hops(routes, index, broker);
+    kbn_element_lists(broker, "link");
+    for (uint32_t i = 0; i < node->edge_count; i++) {
+        const kbn_edge *edge = &graph->edges.items[node->first_edge + i];
+        xmlNode *link = kbn_element_add(broker, "link");
+        kbn_set_text(link, "id", kbn_uuid_format(edge->id).text);
+        kbn_set_text(link, "to", graph->nodes.items[edge->to].name);
+        kbn_set_text(link, "name", edge->name);
+        kbn_set_milli(link, "cost", edge->weight.cost);
+        kbn_set_flag(link, "avoided", edge->weight.avoided);
+    }
+}
+
+static void describe_override(const kbn_map_override *override, xmlNode *map) {
+    const char *kind = override->pin ? "pin" : "drain";
+    xmlNode *element = kbn_element_add(map, kind);
+    kbn_set_text(element, "id", kbn_uuid_format(override->id).text);
+    kbn_set_text(element, "kind", kind);
+    kbn_set_text(element, "from", override->from);
+    kbn_set_text(element, "to", override->to);
+    kbn_set_text(element, "name", override->name);
+    kbn_set_text(element, "rule", override->rule);
+    kbn_set_text(element, "next", override->next);
+    kbn_set_text(element, "about", override->about);
+    kbn_set_time(element, "since", override->since_wall_ms);
+    kbn_set_time(element, "until", override->until_wall_ms);
+}
+
+xmlNode *kbn_map_describe(const kbn_map_source *source) {
+    xmlNode *map = kbn_document_new("map");
+    kbn_set_text(map, "version", source->version);
+    kbn_element_lists(map, "broker pin drain ban");
+    for (uint32_t node = 0; node < kbn_routes_graph(source->routes)->nodes.count; node++)
+        describe_node(source->routes, node, kbn_element_add(map, "broker"));
+    KBN_EACH (id, source->disabled)
+        kbn_set_text(kbn_element_add(map, "ban"), "id", kbn_uuid_format(*id).text);
+    KBN_EACH (override, source->overrides)
+        describe_override(override, map);
+    return map;
+}
+
+/* ---- Reading ---- */
+
 static kbn_milli cost_in(const json_t *object, const char *key) {
     double cost = json_number_value(json_object_get(object, key));
     return kbn_milli_from_double(KBN_MIN(KBN_MAX(cost, 0), 1e9));

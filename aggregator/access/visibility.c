@@ -27,16 +27,16 @@ bool kbn_sees_broker(const kbn_grant *grant, const char *broker) {
     return kbn_sees_all_brokers(grant) || (broker && kbn_strings_has(&grant->brokers, broker));
 }
 
-static bool sees_all_metrics(const kbn_grant *grant) {
+bool kbn_sees_all_metrics(const kbn_grant *grant) {
     return grant->role == KBN_ADMIN || grant->metrics.count == 0;
 }
 
 bool kbn_sees_metric(const kbn_grant *grant, const char *name) {
-    return sees_all_metrics(grant) || kbn_strings_has(&grant->metrics, name);
+    return kbn_sees_all_metrics(grant) || kbn_strings_has(&grant->metrics, name);
 }
 
 bool kbn_sees_derived(const kbn_grant *grant, kbn_reads reads) {
-    if (sees_all_metrics(grant))
+    if (kbn_sees_all_metrics(grant))
         return true;
     for (kbn_metric metric = 0; metric < KBN_METRIC_COUNT; metric++)
         if (reads.metrics & KBN_METRIC_BIT(metric) && !kbn_sees_metric(grant, kbn_metrics[metric].name))
@@ -67,9 +67,10 @@ bool kbn_sees_event(const kbn_grant *grant, const kbn_event *event) {
     if (event->kind == KBN_EVENT_ALERT)
         return kbn_sees_alert(grant, &event->alert);
     const char *broker = kbn_event_broker(event);
+    if (!broker)
+        return grant->role == KBN_ADMIN;
     kbn_reads reads = event->kind == KBN_EVENT_REROUTE ? event->reroute.reads : event->action.reads;
-    return broker ? kbn_sees_broker(grant, broker) && kbn_sees_derived(grant, reads)
-                  : grant->role == KBN_ADMIN;
+    return kbn_sees_broker(grant, broker) && kbn_sees_derived(grant, reads);
 }
 
 const char *kbn_reroute_reason_for(const kbn_grant *grant, const kbn_reroute *reroute) {

@@ -1,23 +1,34 @@
-/* The event stream. A reader is only a position in the engine's log, so a slow one holds no memory. */
+/* The event stream. A stream is only a position in the engine's log, so a slow client holds no memory. Each
+ * event is written once for each stream, so reroutes are written as text, without a tree. */
+#include "events.h"
+
 #include <string.h>
+#include <sys/queue.h>
 
 #include "api.h"
-#include "identity.h"
+#include "auth/identity.h"
 #include "kbn/base/text.h"
 #include "kbn/net/handle.h"
-#include "routes.h"
+#include "reader/events.h"
+#include "reader/status.h"
 
-enum { BATCH_BYTES = 16 << 10 };
+enum { MAX_STREAMS = 12000, BATCH_BYTES = 16 << 10, HEARTBEAT_MS = 5000, QUICK_HEARTBEAT_MS = 400 };
 
-typedef struct kbn_stream {
-    LIST_ENTRY(kbn_stream) siblings;
+typedef struct event_stream {
+    LIST_ENTRY(event_stream) siblings;
     kbn_request *request;
-    const char *broker; /* or NULL for all */
-    bool with_actions, with_firing, needs_firing;
-    bool fails_over; /* the reader has another aggregator to go to */
-    uint64_t told;   /* the number of the last event that was sent or skipped */
+    kbn_event_filter filter;
+    bool with_firing, needs_firing;
+    bool fails_over;   /* The client has another aggregator to go to. */
+    uint64_t position; /* The number of the last event that was sent or skipped. */
     bool needs_position, needs_reset, needs_heartbeat, revoked;
-} kbn_stream;
+} event_stream;
+
+struct kbn_event_streams {
+    LIST_HEAD(, event_stream) open;
+    size_t count;
+    uv_timer_t *heartbeat, *quick_heartbeat;
+};
 
 static void write_member(const char *before, const char *text, kbn_buffer *out) {
     kbn_buffer_add_text(out, before);
@@ -26,10 +37,10 @@ static void write_member(const char *before, const char *text, kbn_buffer *out) 
 
 static void write_reroute(const kbn_request *request, const kbn_event *event, kbn_buffer *out) {
     kbn_reroute reroute = event->reroute;
-    write_member("{\"version\":", kbn_version_of(request->portal, reroute.version).text, out);
+    write_member("{\"version\":", kbn_reader_format_version(&request->reader, reroute.version).text, out);
     write_member(",\"time\":", kbn_time_format(event->wall_ms).text, out);
     write_member(",\"from\":", reroute.from, out);
-    write_member(",\"reason\":", kbn_reroute_reason_for(request->grant, &reroute), out);
+    write_member(",\"reason\":", reroute.reason, out);
     if (reroute.omitted)
         kbn_buffer_printf(out, ",\"omitted\":%zu", reroute.omitted);
     kbn_buffer_add_text(out, ",\"changes\":[");
@@ -52,7 +63,7 @@ static void write_data(const kbn_request *request, const kbn_event *event, kbn_b
     }
     KBN_AUTO_DOCUMENT *data = kbn_document_new("data");
     if (event->kind == KBN_EVENT_ALERT) {
-        kbn_describe_alert(request, &event->alert, data);
+        kbn_describe_alert(&request->reader, &event->alert, data);
     } else {
         kbn_set_text(data, "who", event->action.who);
         kbn_set_text(data, "what", event->action.what);
@@ -62,46 +73,39 @@ static void write_data(const kbn_request *request, const kbn_event *event, kbn_b
     kbn_document_write_json(data, out);
 }
 
-static bool wants(const kbn_stream *stream, const kbn_event *event) {
-    return (stream->with_actions || event->kind != KBN_EVENT_ACTION) &&
-           (!stream->broker || kbn_text_equal(stream->broker, kbn_event_broker(event))) &&
-           kbn_sees_event(stream->request->grant, event);
-}
-
-/* Skips what is not for this reader. False if nothing is left. */
-static bool peek(kbn_stream *stream, kbn_event *event) {
-    const kbn_event_log *log = &stream->request->engine->events;
-    if (stream->told < log->forgotten) {
+/* Skips the events that are not for this stream. It returns false if none is left. */
+static bool peek(event_stream *stream, kbn_event *event) {
+    const kbn_reader *reader = &stream->request->reader;
+    kbn_event_numbers numbers = kbn_reader_event_numbers(reader);
+    if (stream->position < numbers.forgotten) {
         stream->needs_reset = true;
-        stream->told = log->stored;
+        stream->position = numbers.stored;
     }
-    for (; !stream->needs_reset && stream->told < log->stored; stream->told++)
-        if (kbn_event_log_get(log, stream->told + 1, event) && wants(stream, event))
-            return true;
-    return false;
+    return !stream->needs_reset && kbn_reader_peek_event(reader, &stream->filter, &stream->position, event);
 }
 
-static void check_rights(kbn_stream *stream, bool always) {
+static void check_rights(event_stream *stream, bool always) {
     kbn_request *request = stream->request;
-    if (!stream->revoked && (always || request->identified_at != request->engine->settings.revision))
+    if (!stream->revoked && (always || kbn_account_may_have_changed(request)))
         stream->revoked = !kbn_identify(request, NULL) ||
-                          !kbn_audience_includes(request->route->audience, request->grant->role);
+                          !kbn_audience_includes(request->route->audience, request->account->grant.role);
 }
 
-static void write_start(const kbn_stream *stream, const char *kind, kbn_buffer *out) {
-    kbn_buffer_printf(
-        out, "id: %s\nevent: %s\ndata: ", kbn_version_of(stream->request->portal, stream->told).text, kind);
+static void write_start(const event_stream *stream, const char *kind, kbn_buffer *out) {
+    kbn_buffer_printf(out, "id: %s\nevent: %s\ndata: ",
+                      kbn_reader_format_version(&stream->request->reader, stream->position).text, kind);
 }
 
-/* It is in the stream, so that no event can overtake it. */
-static void write_firing(const kbn_stream *stream, kbn_buffer *out) {
+/* The list of firing alerts is sent in the stream, so that no event can overtake it. */
+static void write_firing(const event_stream *stream, kbn_buffer *out) {
     const kbn_request *request = stream->request;
     KBN_AUTO_DOCUMENT *data = kbn_document_new("data");
     kbn_element_lists(data, "alert");
-    KBN_TABLE_EACH (const kbn_alert, alert, request->engine->alerts) {
-        kbn_event event = {.kind = KBN_EVENT_ALERT, .alert = alert->facts};
-        if (alert->facts.state == KBN_FIRING && wants(stream, &event))
-            kbn_describe_alert(request, &alert->facts, kbn_element_add(data, "alert"));
+    const char *broker = stream->filter.broker;
+    KBN_EACH_ALERT (alert, &request->reader) {
+        kbn_alert_facts facts = kbn_reader_alert_facts(&request->reader, alert);
+        if (facts.state == KBN_FIRING && (!broker || kbn_text_equal(broker, facts.subject.from)))
+            kbn_describe_alert(&request->reader, &facts, kbn_element_add(data, "alert"));
     }
     write_start(stream, "firing", out);
     kbn_document_write_json(data, out);
@@ -110,20 +114,20 @@ static void write_firing(const kbn_stream *stream, kbn_buffer *out) {
 
 static bool fill(void *context, kbn_buffer *out) {
     const kbn_request *request = context;
-    kbn_stream *stream = request->state;
+    event_stream *stream = request->state;
     check_rights(stream, false);
-    /* Without a store no report is taken, and the reader is better off elsewhere. */
-    if (stream->revoked ||
-        (stream->fails_over && !kbn_aggregator_can_store(request->portal->aggregator, NULL)))
+    /* Without a store no report is taken, and the client is better off elsewhere. */
+    if (stream->revoked || (stream->fails_over && !kbn_request_can_store(request, NULL)))
         return false;
-    /* The position lets a reader that has seen no event yet resume without a gap. */
+    /* The position lets a client that has seen no event yet resume without a gap. */
     if (stream->needs_position && !stream->needs_reset)
-        kbn_buffer_printf(out, ": alive\nid: %s\n\n", kbn_version_of(request->portal, stream->told).text);
+        kbn_buffer_printf(out, ": alive\nid: %s\n\n",
+                          kbn_reader_format_version(&request->reader, stream->position).text);
     else if (stream->needs_heartbeat)
         kbn_buffer_add_text(out, ": alive\n\n");
     kbn_event event;
     while (out->size < BATCH_BYTES && peek(stream, &event)) {
-        stream->told++;
+        stream->position++;
         write_start(stream, kbn_event_kind_names[event.kind], out);
         write_data(request, &event, out);
         kbn_buffer_add_char(out, '\n');
@@ -133,7 +137,7 @@ static bool fill(void *context, kbn_buffer *out) {
         kbn_buffer_add_text(out, "{}\n\n");
         stream->needs_firing = stream->with_firing;
     }
-    if (stream->needs_firing && stream->told == request->engine->events.stored) {
+    if (stream->needs_firing && stream->position == kbn_reader_event_numbers(&request->reader).stored) {
         write_firing(stream, out);
         stream->needs_firing = false;
     }
@@ -141,10 +145,10 @@ static bool fill(void *context, kbn_buffer *out) {
     return true;
 }
 
-static void on_events(void *context) {
-    kbn_portal *portal = context;
-    kbn_stream *stream;
-    LIST_FOREACH (stream, &portal->streams, siblings) {
+void kbn_event_streams_notify(void *context) {
+    kbn_event_streams *streams = context;
+    event_stream *stream;
+    LIST_FOREACH (stream, &streams->open, siblings) {
         kbn_event event;
         check_rights(stream, false);
         if (stream->revoked || peek(stream, &event) || stream->needs_reset)
@@ -152,21 +156,21 @@ static void on_events(void *context) {
     }
 }
 
-/* Only a write shows that a sleeping stream's reader has left. Sessions also end without any change. */
+/* Only a write shows that a sleeping stream's client has left. Sessions also end without any change. */
 static void on_heartbeat(uv_timer_t *timer) {
-    kbn_portal *portal = timer->data;
-    kbn_stream *stream;
-    LIST_FOREACH (stream, &portal->streams, siblings) {
-        check_rights(stream, stream->request->proof != KBN_BY_TOKEN);
+    kbn_event_streams *streams = timer->data;
+    event_stream *stream;
+    LIST_FOREACH (stream, &streams->open, siblings) {
+        check_rights(stream, stream->request->auth_method != KBN_BY_TOKEN);
         stream->needs_heartbeat = true;
         kbn_exchange_wake(stream->request->exchange);
     }
 }
 
 static void on_quick_heartbeat(uv_timer_t *timer) {
-    kbn_portal *portal = timer->data;
-    kbn_stream *stream;
-    LIST_FOREACH (stream, &portal->streams, siblings) {
+    kbn_event_streams *streams = timer->data;
+    event_stream *stream;
+    LIST_FOREACH (stream, &streams->open, siblings) {
         if (stream->fails_over) {
             stream->needs_heartbeat = true;
             kbn_exchange_wake(stream->request->exchange);
@@ -174,78 +178,84 @@ static void on_quick_heartbeat(uv_timer_t *timer) {
     }
 }
 
-static void resume_after(kbn_stream *stream, const char *id) {
+static void resume_after(event_stream *stream, const char *id) {
     const char *dash = strrchr(id, '-');
     uint64_t number = dash ? strtoull(dash + 1, NULL, 10) : 0;
-    if (number <= stream->told && strcmp(id, kbn_version_of(stream->request->portal, number).text) == 0)
-        stream->told = number;
+    if (number <= stream->position &&
+        strcmp(id, kbn_reader_format_version(&stream->request->reader, number).text) == 0)
+        stream->position = number;
     else
         stream->needs_reset = true;
 }
 
 static void release(void *state) {
-    kbn_stream *stream = state;
+    event_stream *stream = state;
     LIST_REMOVE(stream, siblings);
-    stream->request->portal->stream_count--;
+    kbn_request_event_streams(stream->request)->count--;
 }
 
 static bool open_stream(kbn_request *request, kbn_error *err) {
-    kbn_portal *portal = request->portal;
+    kbn_event_streams *streams = kbn_request_event_streams(request);
     bool with_actions = false, with_firing = false, fails_over = false;
     if (!kbn_fields_get_switch(&request->fields, "actions", &with_actions, err) ||
         !kbn_fields_get_switch(&request->fields, "firing", &with_firing, err) ||
         !kbn_fields_get_switch(&request->fields, "failover", &fails_over, err) ||
-        (fails_over && !kbn_aggregator_can_store(portal->aggregator, err)))
+        (fails_over && !kbn_request_can_store(request, err)))
         return false;
-    if (portal->stream_count == KBN_MAX_STREAMS)
+    if (streams->count == MAX_STREAMS)
         return kbn_fail_as(err, KBN_FAULT_UNAVAILABLE, "the limit of %d event streams is reached",
-                           KBN_MAX_STREAMS);
-    kbn_stream *stream = kbn_request_keep(request, sizeof *stream, release);
-    *stream = (kbn_stream){.request = request,
-                           .broker = kbn_fields_get(&request->fields, "broker"),
-                           .with_actions = with_actions,
-                           .with_firing = with_firing,
-                           .needs_firing = with_firing,
-                           .fails_over = fails_over,
-                           .told = request->engine->events.stored,
-                           .needs_position = true,
-                           .needs_heartbeat = true};
-    LIST_INSERT_HEAD(&portal->streams, stream, siblings);
-    portal->stream_count++;
-    if (fails_over && !uv_is_active((uv_handle_t *)portal->quick_heartbeat))
-        uv_timer_start(portal->quick_heartbeat, on_quick_heartbeat, KBN_QUICK_HEARTBEAT_MS,
-                       KBN_QUICK_HEARTBEAT_MS);
+                           MAX_STREAMS);
+    event_stream *stream = kbn_request_new_state(request, sizeof *stream, release);
+    *stream = (event_stream){
+        .request = request,
+        .filter = {.broker = kbn_fields_get(&request->fields, "broker"), .with_actions = with_actions},
+        .with_firing = with_firing,
+        .needs_firing = with_firing,
+        .fails_over = fails_over,
+        .position = kbn_reader_event_numbers(&request->reader).stored,
+        .needs_position = true,
+        .needs_heartbeat = true};
+    LIST_INSERT_HEAD(&streams->open, stream, siblings);
+    streams->count++;
+    if (fails_over && !uv_is_active((uv_handle_t *)streams->quick_heartbeat))
+        uv_timer_start(streams->quick_heartbeat, on_quick_heartbeat, QUICK_HEARTBEAT_MS, QUICK_HEARTBEAT_MS);
     const char *last = kbn_exchange_header(request->exchange, "Last-Event-ID");
     if (last && *last)
         resume_after(stream, last);
     kbn_exchange_stream(request->exchange, fill);
     kbn_exchange_add_header(request->exchange, "Content-Type", "text/event-stream");
     kbn_exchange_add_header(request->exchange, "Cache-Control", "no-store");
-    kbn_exchange_add_header(request->exchange, "X-Accel-Buffering", "no"); /* or nginx holds events back */
+    kbn_exchange_add_header(request->exchange, "X-Accel-Buffering",
+                            "no"); /* Otherwise nginx holds events back. */
     return true;
 }
 
 static void on_stored(void *request, const kbn_error *err) {
-    (void)err; /* events go on when the store does */
-    kbn_request_run(request, open_stream);
+    (void)err; /* Events go on as soon as the store does. */
+    kbn_run_handler(request, open_stream);
 }
 
 /* A stream starts after the last stored event, so it waits for those that have already happened. */
 bool kbn_get_events(kbn_request *request, kbn_error *err) {
     (void)err;
-    kbn_aggregator_when_stored(request->portal->aggregator, on_stored, request);
+    kbn_request_when_stored(request, on_stored);
     return true;
 }
 
-void kbn_streams_start(kbn_portal *portal) {
-    portal->heartbeat = kbn_timer_new(portal->loop, portal);
-    portal->quick_heartbeat = kbn_timer_new(portal->loop, portal);
-    uv_timer_start(portal->heartbeat, on_heartbeat, KBN_HEARTBEAT_MS, KBN_HEARTBEAT_MS);
-    kbn_aggregator_on_events(portal->aggregator, on_events, portal);
+kbn_event_streams *kbn_event_streams_new(uv_loop_t *loop) {
+    kbn_event_streams *streams = kbn_alloc(1, sizeof *streams);
+    streams->heartbeat = kbn_timer_new(loop, streams);
+    streams->quick_heartbeat = kbn_timer_new(loop, streams);
+    uv_timer_start(streams->heartbeat, on_heartbeat, HEARTBEAT_MS, HEARTBEAT_MS);
+    return streams;
 }
 
-void kbn_streams_stop(kbn_portal *portal) {
-    on_heartbeat(portal->heartbeat);
-    kbn_handle_free(portal->heartbeat);
-    kbn_handle_free(portal->quick_heartbeat);
+size_t kbn_event_streams_count(const kbn_event_streams *streams) {
+    return streams->count;
+}
+
+void kbn_event_streams_stop(kbn_event_streams *streams) {
+    on_heartbeat(streams->heartbeat);
+    kbn_handle_free(streams->heartbeat);
+    kbn_handle_free(streams->quick_heartbeat);
 }

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "api.h"
-#include "work.h"
+#include "reader/history.h"
 
 /* A sender's clock is known only to within a few seconds, so its newest sample may lie that far ahead. */
 enum { DEFAULT_RANGE_MS = 3600000, CLOCK_SLACK_MS = 3000, MOST_FIELDS = 3 * KBN_MAX_HISTORY_COLUMNS };
@@ -16,7 +16,7 @@ typedef struct {
 /* One link's part of the answer. */
 typedef struct {
     const kbn_link_past *link;
-    KBN_ARRAY(const kbn_milli *) values; /* by field; NULL, or cut short, for those that it lacks */
+    KBN_ARRAY(const kbn_milli *) values; /* By field. An item is NULL or missing if the link lacks it. */
 } source;
 
 typedef struct {
@@ -52,15 +52,14 @@ static void add_field(answer *a, source *s, field wanted, const kbn_milli *value
     s->values.items[at] = values;
 }
 
-static void add_source(answer *a, const kbn_grant *grant, const kbn_link_past *link) {
+static void add_source(answer *a, const kbn_link_past *link) {
     source s = {.link = link};
     KBN_EACH (column, link->series.columns) {
-        if (!kbn_sees_metric(grant, column->name))
-            continue;
-        add_field(a, &s, (field){column->name, ""}, column->values);
+
+        add_field(a, &s, (field){.name = column->name, .suffix = ""}, column->values);
         if (column->least && column->most) {
-            add_field(a, &s, (field){column->name, "_min"}, column->least);
-            add_field(a, &s, (field){column->name, "_max"}, column->most);
+            add_field(a, &s, (field){.name = column->name, .suffix = "_min"}, column->least);
+            add_field(a, &s, (field){.name = column->name, .suffix = "_max"}, column->most);
         }
     }
     a->summarised |= link->series.summarised;
@@ -72,19 +71,20 @@ static int by_time(const void *left, const void *right) {
     const row *a = left, *b = right;
     const kbn_link_past *first = a->source->link, *second = b->source->link;
     int order = KBN_ORDER(first->series.wall_ms[a->index], second->series.wall_ms[b->index]);
-    order = order ? order : kbn_link_key_compare(&first->key, &second->key);
+    if (!order)
+        order = kbn_link_key_compare(&first->key, &second->key);
     return order ? order : KBN_ORDER(a->index, b->index);
 }
 
-static bool gather(answer *a, const kbn_grant *grant, const kbn_past *past, kbn_error *err) {
+static bool gather(answer *a, const kbn_past *past, kbn_error *err) {
     KBN_TABLE_EACH (kbn_link_past, link, past->links) {
-        add_source(a, grant, link);
+        add_source(a, link);
         if (a->fields.count > MOST_FIELDS)
             return kbn_fail(err, "these links have too many metrics for one answer; give name or kind");
     }
     KBN_EACH (each, a->sources)
         for (size_t index = 0; index < each->link->series.rows; index++)
-            KBN_APPEND(a->rows, (row){each, index});
+            KBN_APPEND(a->rows, (row){.source = each, .index = index});
     if (a->sources.count > 1)
         KBN_SORT(a->rows, by_time);
     return true;
@@ -130,7 +130,7 @@ static void write_row(const answer *a, const row *r, kbn_buffer *out) {
     }
     write_text(media, "state", kbn_link_state_names[series->states[r->index]], out);
     if (a->summarised)
-        write_field(media, (field){"samples", ""},
+        write_field(media, (field){.name = "samples", .suffix = ""},
                     kbn_milli_format((series->summarised ? series->samples[r->index] : 1) * 1000).text, out);
     for (size_t i = 0; i < a->fields.count; i++) {
         const kbn_milli *values = i < r->source->values.count ? r->source->values.items[i] : NULL;
@@ -138,7 +138,8 @@ static void write_row(const answer *a, const row *r, kbn_buffer *out) {
         write_field(media, a->fields.items[i], value == KBN_NO_VALUE ? NULL : kbn_milli_format(value).text,
                     out);
     }
-    kbn_buffer_add_text(out, media == KBN_CSV ? "\n" : media == KBN_JSON ? "}" : "/>\n");
+    static const char *const row_ends[] = {[KBN_XML] = "/>\n", [KBN_JSON] = "}", [KBN_CSV] = "\n"};
+    kbn_buffer_add_text(out, row_ends[media]);
 }
 
 static void write_csv_header(const answer *a, kbn_buffer *out) {
@@ -166,11 +167,9 @@ static bool read_and_write(void *context, kbn_error *err) {
     const kbn_history_query *query = request->state;
     KBN_AUTO(kbn_past_free) kbn_past past = {0};
     KBN_AUTO(answer_free) answer a = {.media = request->media};
-    if (!kbn_aggregator_read_past(request->portal->aggregator, query, &past, err) ||
-        !gather(&a, request->grant, &past, err))
+    if (!kbn_reader_read_histories(&request->reader, query, &past, err) || !gather(&a, &past, err))
         return false;
-    if (a.sources.count == 0)
-        return kbn_fail_no_link(&query->link, err);
+
     kbn_buffer *out = &request->output;
     if (request->media == KBN_CSV)
         write_csv_header(&a, out);
@@ -178,28 +177,28 @@ static bool read_and_write(void *context, kbn_error *err) {
         write_opening(request->media, query, out);
     KBN_EACH (each, a.rows)
         write_row(&a, each, out);
-    kbn_buffer_add_text(out, request->media == KBN_CSV    ? ""
-                             : request->media == KBN_JSON ? "]}\n"
-                                                          : "</history>\n");
+    if (request->media != KBN_CSV)
+        kbn_buffer_add_text(out, request->media == KBN_JSON ? "]}\n" : "</history>\n");
     return true;
 }
 
 bool kbn_get_history(kbn_request *request, kbn_error *err) {
     const kbn_fields *asked = &request->fields;
-    kbn_history_query *query = kbn_request_keep(request, sizeof *query, NULL);
+    kbn_history_query *query = kbn_request_new_state(request, sizeof *query, NULL);
     query->end_wall_ms = kbn_wall_ms();
     if (!kbn_read_link_key(asked, &query->link, err) ||
         !kbn_fields_get_time(asked, "end", &query->end_wall_ms, err))
         return false;
     query->parallel_too = !query->link.name && !kbn_fields_get(asked, "kind");
     query->start_wall_ms = KBN_MAX(0, query->end_wall_ms - DEFAULT_RANGE_MS);
-    query->end_wall_ms += kbn_fields_get(asked, "end") ? 0 : CLOCK_SLACK_MS;
+    if (!kbn_fields_get(asked, "end"))
+        query->end_wall_ms += CLOCK_SLACK_MS;
     if (!kbn_fields_get_time(asked, "start", &query->start_wall_ms, err) ||
         !kbn_fields_get_duration(asked, "step", &query->step_ms, err))
         return false;
     if (query->start_wall_ms > query->end_wall_ms)
         return kbn_fail(err, "start is after end");
-    if (!kbn_sees_broker(request->grant, query->link.from))
-        return kbn_fail_no_link(&query->link, err);
-    return kbn_work_start(request->portal, read_and_write, kbn_answer_output, request, err);
+    if (!kbn_reader_check_link(&request->reader, &query->link, err))
+        return false;
+    return kbn_request_run_blocking(request, read_and_write, kbn_answer_output, request, err);
 }

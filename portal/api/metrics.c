@@ -1,27 +1,30 @@
-/* Prometheus' text format, in base units. */
+/* Serves /metrics in Prometheus' text format, in base units. */
 #include <string.h>
 
 #include "api.h"
+#include "events.h"
 #include "kbn/base/options.h"
+#include "reader/status.h"
 
 typedef struct {
-    const kbn_link *link;
+    const kbn_visible_link *link;
     const char *labels;
 } labelled_link;
 
 typedef struct {
     const kbn_request *request;
+    const kbn_reader *reader;
     kbn_buffer *out;
     KBN_ARRAY(labelled_link) links;
     kbn_arena arena;
-    const char *name, *help; /* of the current family; `help` is NULL once its header is written */
+    const char *name, *help; /* These are the current family's. `help` is NULL once it is written. */
 } writer;
 
 static void add_label(kbn_buffer *labels, const char *name, const char *value) {
     if (!value)
         return;
     kbn_buffer_printf(labels, "%s%s=", labels->size ? "," : "", name);
-    kbn_buffer_add_json(labels, value); /* the same escapes, for text without control characters */
+    kbn_buffer_add_json(labels, value); /* Without control characters, JSON has the same escapes. */
 }
 
 static void add_subject(kbn_buffer *labels, const kbn_link_key *key) {
@@ -55,44 +58,43 @@ static void add_sample_with(writer *text, const char *labels, const char *name, 
 
 static void collect_links(writer *text, bool with_clients) {
     KBN_AUTO_BUFFER labels = {0};
-    KBN_EACH (broker, text->request->engine->network.brokers) {
-        if (!kbn_sees_broker(text->request->grant, (*broker)->name))
-            continue;
-        KBN_EACH (link, (*broker)->links) {
-            if ((*link)->key.kind == KBN_KIND_CLIENT && !with_clients)
+    KBN_EACH_BROKER (broker, text->reader) {
+        KBN_EACH_LINK (link, broker) {
+            const kbn_link_key *key = kbn_visible_link_key(link);
+            if (key->kind == KBN_KIND_CLIENT && !with_clients)
                 continue;
             kbn_buffer_truncate(&labels, 0);
-            add_subject(&labels, &(*link)->key);
+            add_subject(&labels, key);
             KBN_APPEND(text->links,
-                       (labelled_link){*link, kbn_arena_strndup(&text->arena, labels.data, labels.size)});
+                       (labelled_link){.link = link,
+                                       .labels = kbn_arena_strndup(&text->arena, labels.data, labels.size)});
         }
     }
 }
 
 static void write_measured(writer *text, kbn_metric metric) {
     const kbn_metric_info *info = &kbn_metrics[metric];
-    if (!kbn_sees_metric(text->request->grant, info->name))
-        return;
+    kbn_checked_metric checked = kbn_reader_metric(text->reader, metric);
     start_family(text, info->prometheus_name, info->title);
     KBN_EACH (each, text->links) {
-        const kbn_link *link = each->link;
-        bool present = kbn_values_has(&link->values, metric);
-        if (info->unit->adds_up && (present || link->totals[metric - KBN_SENT]))
-            add_sample(text, each->labels, (double)link->totals[metric - KBN_SENT]);
-        else if (present)
-            add_sample(text, each->labels, (double)link->values.of[metric] / 1000 * info->unit->to_base);
+        kbn_milli value;
+        bool present = kbn_visible_link_metric(each->link, checked, &value);
+        if (info->unit->adds_up) {
+            int64_t total = kbn_visible_link_total(each->link, checked);
+            if (present || total)
+                add_sample(text, each->labels, (double)total);
+        } else if (present) {
+            add_sample(text, each->labels, (double)value / 1000 * info->unit->to_base);
+        }
     }
 }
 
 static void write_derived(writer *text, const char *attribute_name, const char *name, const char *help) {
-    const kbn_network *network = &text->request->engine->network;
-    kbn_attribute attribute = kbn_link_attribute(attribute_name);
-    if (!kbn_sees_attribute(text->request->grant, attribute, network))
-        return;
+    kbn_checked_attribute attribute = kbn_reader_link_attribute(text->reader, attribute_name);
     start_family(text, name, help);
     KBN_EACH (each, text->links) {
         kbn_value value;
-        kbn_attribute_read(attribute, &(kbn_subject){network, each->link->from, each->link}, &value);
+        kbn_reader_read_attribute(text->reader, each->link, &attribute, &value);
         if (value.type == KBN_NUMBER_VALUE)
             add_sample(text, each->labels, (double)value.number / 1e6);
     }
@@ -101,10 +103,10 @@ static void write_derived(writer *text, const char *attribute_name, const char *
 static void write_links(writer *text) {
     start_family(text, "kbn_link_up", "1 if the link is up; 0 if it is down or unknown");
     KBN_EACH (each, text->links)
-        add_sample(text, each->labels, kbn_link_state_now(each->link) == KBN_LINK_UP);
+        add_sample(text, each->labels, kbn_visible_link_state(each->link) == KBN_LINK_UP);
     start_family(text, "kbn_link_unknown", "1 if nothing recent is known of the link");
     KBN_EACH (each, text->links)
-        add_sample(text, each->labels, kbn_link_state_now(each->link) == KBN_LINK_UNKNOWN);
+        add_sample(text, each->labels, kbn_visible_link_state(each->link) == KBN_LINK_UNKNOWN);
     for (kbn_metric metric = 0; metric < KBN_METRIC_COUNT; metric++)
         write_measured(text, metric);
     write_derived(text, "cost", "kbn_link_cost_seconds", "What routing charges for the link");
@@ -112,25 +114,26 @@ static void write_links(writer *text) {
     write_derived(text, "baseline_rtt_ms", "kbn_link_baseline_rtt_seconds", "The usual round trip");
     start_family(text, "kbn_link_custom", "A custom metric, as it was reported");
     KBN_EACH (each, text->links) {
-        const kbn_values *values = &each->link->values;
-        for (size_t i = 0; i < values->custom_count; i++)
-            if (kbn_sees_metric(text->request->grant, values->custom[i].name))
-                add_sample_with(text, each->labels, "metric", values->custom[i].name,
-                                (double)values->custom[i].value / 1000);
+        size_t position = 0;
+        const kbn_custom_value *custom;
+        while ((custom = kbn_reader_next_custom_metric(text->reader, each->link, &position)))
+            add_sample_with(text, each->labels, "metric", custom->name, (double)custom->value / 1000);
     }
 }
 
 static void write_brokers(writer *text) {
     start_family(text, "kbn_broker_up", "1 if the broker's monitor reports on time");
-    KBN_EACH (broker, text->request->engine->network.brokers)
-        if ((*broker)->listed && kbn_sees_broker(text->request->grant, (*broker)->name))
-            add_sample_with(text, "", "broker", (*broker)->name, (*broker)->state == KBN_BROKER_UP);
+    KBN_EACH_LISTED_BROKER (broker, text->reader)
+        add_sample_with(text, "", "broker", kbn_visible_broker_name(broker),
+                        kbn_visible_broker_facts(broker).state == KBN_BROKER_UP);
 }
 
 static void add_hop_samples(writer *text, const kbn_router_status *status, size_t counter) {
     KBN_EACH (hop, status->links) {
         KBN_AUTO_BUFFER labels = {0};
-        add_subject(&labels, &(kbn_link_key){status->broker, hop->to, hop->name, KBN_KIND_BROKER});
+        add_subject(&labels,
+                    &(kbn_link_key){
+                        .from = status->broker, .to = hop->to, .name = hop->name, .kind = KBN_KIND_BROKER});
         add_sample(text, kbn_buffer_text(&labels), (double)hop->counters[counter]);
     }
 }
@@ -140,23 +143,27 @@ static void write_router_counter(writer *text, bool of_hops, size_t counter) {
     KBN_AUTO_FREE char *name =
         kbn_format("kbn_router_%s%s%s", of_hops ? "link_" : "", info->name, info->gauge ? "" : "_total");
     start_family(text, name, info->help);
-    KBN_EACH (broker, text->request->engine->network.brokers) {
-        const kbn_router *router = kbn_visible_router(text->request->grant, *broker);
+    KBN_EACH_BROKER (broker, text->reader) {
+        const kbn_router *router = kbn_reader_router(text->reader, broker);
         if (!router || !router->status.broker)
             continue;
         if (of_hops)
             add_hop_samples(text, &router->status, counter);
         else
-            add_sample_with(text, "", "broker", (*broker)->name, (double)router->status.counters[counter]);
+            add_sample_with(text, "", "broker", kbn_visible_broker_name(broker),
+                            (double)router->status.counters[counter]);
     }
     start_family(text, NULL, NULL);
 }
 
 static void write_routers(writer *text) {
     start_family(text, "kbn_router_up", "1 if the broker's router reports on time");
-    KBN_EACH (broker, text->request->engine->network.brokers)
-        if (kbn_visible_router(text->request->grant, *broker))
-            add_sample_with(text, "", "broker", (*broker)->name, (*broker)->router->state == KBN_ROUTER_UP);
+    KBN_EACH_BROKER (broker, text->reader) {
+        const kbn_router *router = kbn_reader_router(text->reader, broker);
+        if (router)
+            add_sample_with(text, "", "broker", kbn_visible_broker_name(broker),
+                            router->state == KBN_ROUTER_UP);
+    }
     for (size_t counter = 0; counter < KBN_ROUTER_COUNTER_COUNT; counter++)
         write_router_counter(text, false, counter);
     for (size_t counter = 0; counter < KBN_HOP_COUNTER_COUNT; counter++)
@@ -165,23 +172,22 @@ static void write_routers(writer *text) {
 
 static void write_alerts(writer *text, bool with_clients) {
     start_family(text, "kbn_alert", "1 for each alert that is pending or firing");
-    KBN_TABLE_EACH (kbn_alert, alert, text->request->engine->alerts) {
-        const kbn_alert_facts *facts = &alert->facts;
-        if (!kbn_sees_alert(text->request->grant, facts) ||
-            (facts->subject.kind == KBN_KIND_CLIENT && !with_clients))
+    KBN_EACH_ALERT (alert, text->reader) {
+        kbn_alert_facts facts = kbn_reader_alert_facts(text->reader, alert);
+        if (facts.subject.kind == KBN_KIND_CLIENT && !with_clients)
             continue;
         KBN_AUTO_BUFFER labels = {0};
-        add_label(&labels, "rule", facts->rule);
-        add_label(&labels, "severity", kbn_severity_names[facts->severity]);
-        add_label(&labels, "state", kbn_alert_state_names[facts->state]);
-        add_subject(&labels, &facts->subject);
-        if (facts->about)
-            add_label(&labels, "about", facts->about);
+        add_label(&labels, "rule", facts.rule);
+        add_label(&labels, "severity", kbn_severity_names[facts.severity]);
+        add_label(&labels, "state", kbn_alert_state_names[facts.state]);
+        add_subject(&labels, &facts.subject);
+        if (facts.about)
+            add_label(&labels, "about", facts.about);
         add_sample(text, kbn_buffer_text(&labels), 1);
     }
 }
 
-static void write_contacts(writer *text) {
+static void write_contacts(writer *text, const kbn_contacts *contacts) {
     static const char *const families[][2] = {
         {"kbn_contact_up", "1 if the peer, parent or stream answers"},
         {"kbn_contact_healthy", "1 if it is also neither behind nor degraded"},
@@ -190,7 +196,7 @@ static void write_contacts(writer *text) {
     };
     for (size_t i = 0; i < KBN_COUNT(families); i++) {
         start_family(text, families[i][0], families[i][1]);
-        KBN_EACH (entry, *kbn_aggregator_contacts(text->request->portal->aggregator)) {
+        KBN_EACH (entry, *contacts) {
             const kbn_contact *contact = *entry;
             bool answers = contact->state != KBN_CONTACT_UNKNOWN && contact->state != KBN_CONTACT_UNREACHABLE;
             uint64_t values[] = {answers, contact->state == KBN_CONTACT_UP, contact->backlog, contact->lost};
@@ -201,9 +207,7 @@ static void write_contacts(writer *text) {
     }
 }
 
-static void write_own(writer *text) {
-    const kbn_portal *portal = text->request->portal;
-    const kbn_counters *counters = &portal->engine->counters;
+static void write_own_counters(writer *text, const kbn_counters *counters) {
     const struct {
         const char *name, *help;
         uint64_t value;
@@ -213,19 +217,19 @@ static void write_own(writer *text) {
         {"kbn_refused_requests_total", "Requests whose reports were refused", counters->refused_requests},
         {"kbn_samples_total", "Link samples taken", counters->samples},
         {"kbn_ignored_attributes_total", "Unknown parts of reports", counters->ignored_attributes},
-        {"kbn_event_streams", "Open event streams", portal->stream_count},
-        {"kbn_store_writable", "1 unless reports are refused",
-         kbn_aggregator_can_store(portal->aggregator, NULL)},
+        {"kbn_event_streams", "Open event streams",
+         kbn_event_streams_count(kbn_request_event_streams(text->request))},
+        {"kbn_store_writable", "1 unless reports are refused", kbn_request_can_store(text->request, NULL)},
     };
     for (size_t i = 0; i < KBN_COUNT(rows); i++) {
         start_family(text, rows[i].name, rows[i].help);
         add_sample(text, "", (double)rows[i].value);
     }
-    write_contacts(text);
 }
 
 static bool write_metrics(void *context, kbn_buffer *out, kbn_error *err) {
-    writer text = {.request = context, .out = out};
+    const kbn_request *request = context;
+    writer text = {.request = request, .reader = &request->reader, .out = out};
     bool with_clients = false, with_links = true;
     if (!kbn_fields_get_switch(&text.request->fields, "clients", &with_clients, err) ||
         !kbn_fields_get_switch(&text.request->fields, "links", &with_links, err))
@@ -238,14 +242,18 @@ static bool write_metrics(void *context, kbn_buffer *out, kbn_error *err) {
     write_brokers(&text);
     write_routers(&text);
     write_alerts(&text, with_clients);
-    if (kbn_sees_everything(text.request->grant))
-        write_own(&text);
+    const kbn_counters *counters = kbn_reader_counters(text.reader);
+    if (counters)
+        write_own_counters(&text, counters);
+    const kbn_contacts *contacts = kbn_reader_contacts(text.reader);
+    if (contacts)
+        write_contacts(&text, contacts);
     free(text.links.items);
     kbn_arena_free(&text.arena);
     return true;
 }
 
 bool kbn_get_metrics(kbn_request *request, kbn_error *err) {
-    bool small = request->engine->network.link_count <= KBN_SMALL_NETWORK_LINKS;
+    bool small = kbn_request_network_is_small(request);
     return kbn_answer_job(request, write_metrics, small, KBN_WHOLE_VIEW_LIMIT_MS, err);
 }

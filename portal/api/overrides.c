@@ -1,6 +1,7 @@
-/* Silences, drains and pins. */
+/* The API of silences, drains and pins. */
 #include "api.h"
-#include "rule_views.h"
+#include "reader/rules.h"
+#include "reader/status.h"
 
 #define DEFAULT_DURATION_MS INT64_C(3600000)
 
@@ -8,9 +9,8 @@ bool kbn_get_overrides(kbn_request *request, kbn_error *err) {
     (void)err;
     KBN_AUTO_DOCUMENT *overrides = kbn_document_new("overrides");
     kbn_element_lists(overrides, "override");
-    KBN_EACH (override, request->engine->overrides.active)
-        if (kbn_sees_override(request, override))
-            kbn_describe_override(override, kbn_element_add(overrides, "override"));
+    KBN_EACH_OVERRIDE (override, &request->reader)
+        kbn_describe_override(override, kbn_element_add(overrides, "override"));
     return kbn_answer_document(request, overrides);
 }
 
@@ -25,10 +25,10 @@ bool kbn_post_override(kbn_request *request, kbn_error *err) {
     if (duration_ms < 1 || duration_ms > KBN_MAX_INTERVAL_MS)
         return kbn_fail(err, "for: write a duration from 1ms to %s",
                         kbn_duration_format(KBN_MAX_INTERVAL_MS).text);
-    const kbn_mesh *mesh = request->engine->mesh;
-    if (kind != KBN_SILENCE && mesh->aggregator.domains.count && mesh->aggregator.urls.count)
+    const char *parent_url = kbn_reader_public_settings(&request->reader).parent_url;
+    if (kind != KBN_SILENCE && parent_url)
         return kbn_fail(err, "routers follow the parent, so a %s here would move nothing; set it at %s",
-                        kbn_override_kind_names[kind], mesh->aggregator.urls.items[0].text);
+                        kbn_override_kind_names[kind], parent_url);
     kbn_instant now = kbn_now();
     kbn_override override = {
         .kind = (kbn_override_kind)kind,
@@ -43,11 +43,12 @@ bool kbn_post_override(kbn_request *request, kbn_error *err) {
         .since_wall_ms = now.wall_ms,
         .until_wall_ms = now.wall_ms + duration_ms,
     };
-    if (override.rule && !kbn_find_visible_rule(request, override.rule, err))
+    if (override.rule && !kbn_reader_find_rule(&request->reader, override.rule, err))
         return false;
-    if (!kbn_engine_override(request->engine, request->grant, &override, now, err))
+    if (!kbn_command_add_override(request, &override, now, err))
         return false;
-    kbn_describe_override(&override, request->document = kbn_document_new("override"));
+    request->document = kbn_document_new("override");
+    kbn_describe_override(&override, request->document);
     return kbn_answer_when_stored(request);
 }
 
@@ -56,7 +57,5 @@ bool kbn_delete_override(kbn_request *request, kbn_error *err) {
     kbn_uuid id;
     if (text && !kbn_uuid_parse(text, &id))
         return kbn_fail(err, "\"%.60s\" is not the id of a silence, drain or pin", text);
-    return text &&
-           kbn_engine_lift(request->engine, request->grant, request->account->name, id, kbn_now(), err) &&
-           kbn_answer_when_stored(request);
+    return text && kbn_command_lift_override(request, id, err) && kbn_answer_when_stored(request);
 }

@@ -2,9 +2,8 @@
 #include "api.h"
 
 bool kbn_post_peer(kbn_request *request, kbn_error *err) {
-    kbn_aggregator *aggregator = request->portal->aggregator;
-    if (!kbn_aggregator_answer_peer(aggregator, request->body, &request->output, err))
+    if (!kbn_command_sync_with_peer(request, err))
         return false;
-    kbn_aggregator_when_stored(aggregator, kbn_answer_output, request);
+    kbn_request_when_stored(request, kbn_answer_output);
     return true;
 }

@@ -1,4 +1,4 @@
-/* connection.h: what server.c and exchange.c share. */
+/* connection.h: what the files of the HTTP server share. */
 #pragma once
 
 #include <gnutls/gnutls.h>
@@ -12,13 +12,13 @@ struct kbn_exchange {
     LIST_ENTRY(kbn_exchange) siblings;
     kbn_server *server;
     struct MHD_Connection *connection;
-    int64_t deadline_ms; /* when the connection is dropped for being slow */
+    int64_t deadline_ms; /* The connection is dropped for being slow at this time. */
     struct kbn_exchange_state {
         char *query;
-        void *request; /* the hooks' */
+        void *request; /* The open hook returned this. */
         size_t limit, received;
-        kbn_buffer buffer; /* the body as it comes; later, what a stream has yet to send */
-        size_t held;       /* its part of the server's `body_bytes` */
+        kbn_buffer buffer; /* It holds the body, and later what a stream has yet to send. */
+        size_t held;       /* This is its part of the server's `body_bytes`. */
         bool overloaded, complete, suspended;
         unsigned status;
         struct MHD_Response *response;
@@ -35,23 +35,25 @@ struct kbn_server {
     uv_loop_t *loop;
     kbn_server_hooks hooks;
     struct MHD_Daemon *daemon;
-    struct MHD_Response *no_content; /* shared, since every report gets it */
+    struct MHD_Response *no_content; /* It is shared, since every report gets it. */
     uv_poll_t *poll;
     uv_timer_t *sweeper;
     uv_idle_t runner;
     LIST_HEAD(, kbn_exchange) connections;
     size_t suspended, body_bytes;
-    KBN_ARRAY(kbn_certificate) certificates; /* new connections get the last; open ones may use any */
+    KBN_ARRAY(kbn_certificate) certificates; /* New connections get the last; open ones may use any. */
     char *url;
     bool stopping;
 };
 
+/* Lets the library handle all that is ready. */
+void kbn_server_run(kbn_server *server);
 /* The library does not notice a resumed connection until it runs. */
 void kbn_server_run_soon(kbn_server *server);
 int64_t kbn_server_now_ms(const kbn_server *server);
 int kbn_exchange_socket(const kbn_exchange *exchange);
 
-/* The library's callbacks. */
+/* libmicrohttpd calls these. */
 void kbn_on_connection(void *context, struct MHD_Connection *connection, void **socket_context,
                        enum MHD_ConnectionNotificationCode code);
 void *kbn_on_request_line(void *context, const char *target, struct MHD_Connection *connection);

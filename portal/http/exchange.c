@@ -1,3 +1,4 @@
+/* One connection's requests, from the first header to the last byte of the answer. */
 #include <netinet/tcp.h>
 #include <string.h>
 
@@ -8,7 +9,7 @@
 enum { MAX_DROPPED_BYTES = 64 << 20 };
 enum { STREAM_BLOCK_BYTES = 4096, STREAM_UNSENT_BYTES = 32 << 10 };
 
-static void allow(kbn_exchange *exchange, int64_t time_ms) {
+static void set_deadline(kbn_exchange *exchange, int64_t time_ms) {
     exchange->deadline_ms = kbn_server_now_ms(exchange->server) + time_ms;
 }
 
@@ -50,9 +51,9 @@ void kbn_on_connection(void *context, struct MHD_Connection *connection, void **
     exchange->server = context;
     exchange->connection = connection;
     LIST_INSERT_HEAD(&exchange->server->connections, exchange, siblings);
-    if (kbn_server_uses_tls(exchange->server))
+    if (exchange->server->certificates.count)
         use_newest_certificate(exchange->server, connection);
-    allow(exchange, KBN_SENDER_PATIENCE_MS);
+    set_deadline(exchange, KBN_SENDER_TIMEOUT_MS);
 }
 
 void *kbn_on_request_line(void *context, const char *target, struct MHD_Connection *connection) {
@@ -61,7 +62,7 @@ void *kbn_on_request_line(void *context, const char *target, struct MHD_Connecti
         MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
     const char *mark = target ? strchr(target, '?') : NULL;
     kbn_string_set(&exchange->current.query, mark ? mark + 1 : NULL);
-    allow(exchange, KBN_SENDER_PATIENCE_MS);
+    set_deadline(exchange, KBN_SENDER_TIMEOUT_MS);
     return exchange;
 }
 
@@ -72,7 +73,7 @@ void kbn_on_request_end(void *context, struct MHD_Connection *connection, void *
     if (!exchange)
         return;
     end_exchange(exchange);
-    allow(exchange, KBN_IDLE_CONNECTION_MS);
+    set_deadline(exchange, KBN_IDLE_CONNECTION_MS);
 }
 
 static void suspend(kbn_exchange *exchange) {
@@ -86,7 +87,7 @@ void kbn_exchange_wake(kbn_exchange *exchange) {
         return;
     exchange->current.suspended = false;
     exchange->server->suspended--;
-    allow(exchange, KBN_STALLED_READER_MS);
+    set_deadline(exchange, KBN_STALLED_READER_MS);
     MHD_resume_connection(exchange->connection);
     kbn_server_run_soon(exchange->server);
 }
@@ -122,7 +123,7 @@ static enum MHD_Result send_or_wait(kbn_exchange *exchange) {
 static enum MHD_Result on_headers(kbn_exchange *exchange, const char *method, const char *path) {
     struct kbn_exchange_state *current = &exchange->current;
     const kbn_server_hooks *hooks = &exchange->server->hooks;
-    kbn_request_line line = {method, path, current->query ? current->query : ""};
+    kbn_request_line line = {.method = method, .path = path, .query = current->query ? current->query : ""};
     current->request = hooks->open(hooks->context, exchange, &line);
     const char *length = kbn_exchange_header(exchange, MHD_HTTP_HEADER_CONTENT_LENGTH);
     size_t announced = length ? strtoull(length, NULL, 10) : 0;
@@ -193,7 +194,7 @@ void kbn_exchange_accept(kbn_exchange *exchange, size_t limit) {
 
 static void respond(kbn_exchange *exchange, unsigned status, struct MHD_Response *response) {
     if (!response)
-        abort(); /* out of memory */
+        abort(); /* Memory has run out. */
     exchange->current.status = status;
     exchange->current.response = response;
     kbn_exchange_wake(exchange);
@@ -220,7 +221,7 @@ static ssize_t read_stream(void *context, uint64_t position, char *bytes, size_t
     size_t size = KBN_MIN(room, unsent->size);
     memcpy(bytes, kbn_buffer_text(unsent), size);
     kbn_buffer_consume(unsent, size);
-    allow(exchange, KBN_STALLED_READER_MS);
+    set_deadline(exchange, KBN_STALLED_READER_MS);
     if (!size) {
         kbn_buffer_free(unsent);
         suspend(exchange);

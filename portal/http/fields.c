@@ -36,8 +36,8 @@ bool kbn_fields_parse(kbn_fields *fields, const char *text, size_t size, kbn_err
         if (fields->all.count == KBN_MAX_FIELDS)
             return kbn_fail(err, "the request has more than the limit of %d fields", KBN_MAX_FIELDS);
         const char *stop = find(at, end, '&'), *equals = find(at, stop, '=');
-        kbn_field field = {decode(&fields->arena, at, equals),
-                           decode(&fields->arena, equals < stop ? equals + 1 : stop, stop)};
+        kbn_form_field field = {.name = decode(&fields->arena, at, equals),
+                                .value = decode(&fields->arena, equals < stop ? equals + 1 : stop, stop)};
         if (!field.name || !field.value)
             return kbn_fail(err, "%.60s holds a control character, or is not UTF-8",
                             field.name ? field.name : "a field's name");
@@ -55,7 +55,8 @@ void kbn_fields_set(kbn_fields *fields, const char *name, const char *value) {
     fields->all.count = kept;
     kbn_arena *arena = &fields->arena;
     if (value)
-        KBN_APPEND(fields->all, (kbn_field){kbn_arena_strdup(arena, name), kbn_arena_strdup(arena, value)});
+        KBN_APPEND(fields->all, (kbn_form_field){.name = kbn_arena_strdup(arena, name),
+                                                 .value = kbn_arena_strdup(arena, value)});
 }
 
 void kbn_fields_write(const kbn_fields *fields, kbn_buffer *out) {
@@ -143,4 +144,16 @@ bool kbn_fields_get_word(const kbn_fields *fields, const char *name, const char 
     for (size_t i = 0; i < count; i++)
         kbn_buffer_printf(&choices, "%s%s", i == 0 ? "" : i + 1 < count ? ", " : " or ", words[i]);
     return kbn_fail(err, "%s cannot be \"%.60s\"; write %s", name, text, kbn_buffer_text(&choices));
+}
+
+bool kbn_read_link_key(const kbn_fields *fields, kbn_link_key *key, kbn_error *err) {
+    size_t kind = KBN_KIND_BROKER;
+    *key = (kbn_link_key){.name = kbn_fields_get(fields, "name")};
+    if (!(key->from = kbn_fields_require(fields, "from", err)) ||
+        !(key->to = kbn_fields_require(fields, "to", err)) ||
+        !kbn_fields_get_word(fields, "kind", kbn_link_kind_names, KBN_LINK_KIND_COUNT, &kind, err))
+        return false;
+    key->kind = (kbn_link_kind)kind;
+    return kbn_name_check(key->from, err) && kbn_name_check(key->to, err) &&
+           (!key->name || kbn_name_check(key->name, err));
 }

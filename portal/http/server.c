@@ -1,3 +1,4 @@
+/* The listening socket, the certificates and the sweep for slow connections. */
 #include <errno.h>
 #include <netdb.h>
 #include <stdio.h>
@@ -53,32 +54,9 @@ static char *url_of(int listener, bool tls) {
     return kbn_format("%s://%s", tls ? "https" : "http", kbn_address_format(&address).text);
 }
 
-static void close_server(kbn_server *server) {
-    kbn_handle_free(server->poll);
-    kbn_handle_free(server->sweeper);
-    uv_close((uv_handle_t *)&server->runner, NULL);
-    MHD_stop_daemon(server->daemon);
-    server->daemon = NULL;
-}
-
-static void run(kbn_server *server) {
-    uv_idle_stop(&server->runner);
-    MHD_run(server->daemon);
-    MHD_UNSIGNED_LONG_LONG wait_ms;
-    /* Stopping the library with a connection suspended would abort the process. */
-    if (server->stopping && !server->suspended && !uv_is_active((uv_handle_t *)&server->runner))
-        close_server(server);
-    else if (MHD_get_timeout(server->daemon, &wait_ms) == MHD_YES && wait_ms == 0)
-        kbn_server_run_soon(server);
-}
-
-static void on_idle(uv_idle_t *runner) {
-    run(runner->data);
-}
-
 static void on_readable(uv_poll_t *poll, int status, int events) {
     (void)status, (void)events;
-    run(poll->data);
+    kbn_server_run(poll->data);
 }
 
 /* The library's own timeout counts only silence, so a byte now and then would hold a connection forever. */
@@ -91,15 +69,7 @@ static void drop_slow_connections(uv_timer_t *sweeper) {
         shutdown(kbn_exchange_socket(exchange), SHUT_RDWR);
         exchange->deadline_ms = KBN_NEVER;
     }
-    run(server);
-}
-
-void kbn_server_run_soon(kbn_server *server) {
-    uv_idle_start(&server->runner, on_idle);
-}
-
-int64_t kbn_server_now_ms(const kbn_server *server) {
-    return (int64_t)uv_now(server->loop);
+    kbn_server_run(server);
 }
 
 static struct MHD_Daemon *start_daemon(kbn_server *server, int listener) {

@@ -11,10 +11,10 @@
 
 enum {
     KBN_MAX_CONNECTIONS = 32000,
-    KBN_MAX_HEADER_BYTES = 16 << 10,  /* libmicrohttpd zeroes this much after each request */
-    KBN_MAX_BODIES_BYTES = 128 << 20, /* of all requests together */
-    KBN_SENDER_PATIENCE_MS = 10000,   /* for the headers, and for the body beyond what its size earns */
-    KBN_SENDER_BYTES_PER_MS = 4,
+    KBN_MAX_HEADER_BYTES = 16 << 10,  /* libmicrohttpd zeroes this much after each request. */
+    KBN_MAX_BODIES_BYTES = 128 << 20, /* This bounds all requests together. */
+    KBN_SENDER_TIMEOUT_MS = 10000,    /* A sender has this long for its headers, and for its body. */
+    KBN_SENDER_BYTES_PER_MS = 4,      /* Each such part of the body earns a millisecond more. */
     KBN_IDLE_CONNECTION_MS = 75000,
     KBN_STALLED_READER_MS = 20000,
 };
@@ -24,13 +24,13 @@ typedef struct kbn_exchange kbn_exchange;
 
 typedef struct {
     const char *method, *path;
-    const char *query; /* as it was sent */
+    const char *query; /* It is not decoded. */
 } kbn_request_line;
 
 typedef struct {
     /* Returns what the other hooks get. It either answers, or calls kbn_exchange_accept(). */
     void *(*open)(void *context, kbn_exchange *exchange, const kbn_request_line *line);
-    /* Not called once there is an answer. `err` says why the body was not kept. */
+    /* It is not called once there is an answer. `err` says why the body was not kept. */
     void (*complete)(void *request, const kbn_buffer *body, const kbn_error *err);
     void (*close)(void *request);
     void *context;
@@ -41,12 +41,13 @@ kbn_server *kbn_server_open(uv_loop_t *loop, const kbn_endpoint *listen, const c
                             const char *key_file, kbn_server_hooks hooks, kbn_error *err);
 const char *kbn_server_url(const kbn_server *server);
 bool kbn_server_uses_tls(const kbn_server *server);
-/* For the next connections of a server that uses TLS. On failure it keeps the one that it has. */
+/* Loads the certificate for new connections to a TLS server. On failure the server keeps the one that it has.
+ */
 bool kbn_server_load_certificate(kbn_server *server, const char *certificate_file, const char *key_file,
                                  kbn_error *err);
 /* Closes once no exchange waits for its answer and no stream sleeps. */
 void kbn_server_stop(kbn_server *server);
-void kbn_server_free(kbn_server *server); /* After the loop has ended. */
+void kbn_server_free(kbn_server *server); /* Call it after the loop has ended. */
 
 /* Both return NULL if there is none. */
 const char *kbn_exchange_header(const kbn_exchange *exchange, const char *name);
@@ -63,5 +64,5 @@ void kbn_exchange_answer(kbn_exchange *exchange, unsigned status, kbn_buffer *bo
  * or returns false to end the stream. */
 void kbn_exchange_stream(kbn_exchange *exchange, bool (*fill)(void *request, kbn_buffer *out));
 void kbn_exchange_wake(kbn_exchange *exchange);
-/* Right after kbn_exchange_answer() or kbn_exchange_stream(). */
+/* Call this right after kbn_exchange_answer() or kbn_exchange_stream(). */
 void kbn_exchange_add_header(kbn_exchange *exchange, const char *name, const char *value);

@@ -1,14 +1,16 @@
 /* The pages of users and tokens. Their forms post to the API. */
 #include <string.h>
 
+#include "base_page.h"
 #include "listing.h"
 #include "pages.h"
+#include "reader/status.h"
 
 static const kbn_listing_column columns[] = {
-    {"name", "Name", .type = KBN_WORDS},
-    {"kind", "Kind", .type = KBN_WORDS},
-    {"role", "Role", .type = KBN_WORDS},
-    {"created", "Created", .type = KBN_MOMENT},
+    {.name = "name", .title = "Name", .type = KBN_CELL_TEXT},
+    {.name = "kind", .title = "Kind", .type = KBN_CELL_TEXT},
+    {.name = "role", .title = "Role", .type = KBN_CELL_TEXT},
+    {.name = "created", .title = "Created", .type = KBN_CELL_TIME},
 };
 
 static void read_account(void *context, const void *item, size_t column, kbn_value *value) {
@@ -36,18 +38,18 @@ static void add_first_limits(void *context, const void *item, xmlNode *row) {
 }
 
 static bool build_accounts(kbn_panel *panel, kbn_error *err) {
-    kbn_listing_spec spec = {"account",
-                             "accounts",
-                             columns,
-                             KBN_COUNT(columns),
-                             "-kind",
-                             read_account,
+    kbn_listing_spec spec = {.row_name = "account",
+                             .page = "accounts",
+                             .columns = columns,
+                             .column_count = KBN_COUNT(columns),
+                             .default_sort = "-kind",
+                             .read = read_account,
                              .extend = add_first_limits};
     kbn_listing *listing = kbn_listing_start(panel, &spec, err);
     if (!listing)
         return false;
-    KBN_AUTO(kbn_accounts_free) kbn_accounts users = kbn_accounts_list(&panel->engine->settings, KBN_USER);
-    KBN_AUTO(kbn_accounts_free) kbn_accounts tokens = kbn_accounts_list(&panel->engine->settings, KBN_TOKEN);
+    KBN_AUTO(kbn_accounts_free) kbn_accounts users = kbn_reader_accounts(panel->reader, KBN_USER);
+    KBN_AUTO(kbn_accounts_free) kbn_accounts tokens = kbn_reader_accounts(panel->reader, KBN_TOKEN);
     KBN_EACH (account, users)
         kbn_listing_offer(listing, *account);
     KBN_EACH (account, tokens)
@@ -55,8 +57,8 @@ static bool build_accounts(kbn_panel *panel, kbn_error *err) {
     return kbn_listing_finish(listing);
 }
 
-static const kbn_panel_kind accounts_panel = {"accounts", .build = build_accounts};
-const kbn_page kbn_accounts_page = {"Accounts", .subject = &accounts_panel};
+static const kbn_panel_kind accounts_panel = {.name = "accounts", .build = build_accounts};
+const kbn_page kbn_accounts_page = {.title = "Accounts", .subject = &accounts_panel};
 
 static void add_account(kbn_panel *panel, const kbn_account *account) {
     xmlNode *element = kbn_element_add(panel->view, "account");
@@ -73,10 +75,10 @@ static bool build_account(kbn_panel *panel, kbn_error *err) {
                              err))
         return false;
     kbn_set_text(panel->view, "kind", kbn_account_kind_names[kind]);
-    kbn_set_flag(panel->view, "single_sign_on", panel->engine->mesh->portal.user_header);
+    kbn_set_flag(panel->view, "single_sign_on", kbn_reader_public_settings(panel->reader).single_sign_on);
     const char *name = kbn_fields_get(&panel->options, "name");
     KBN_AUTO_ACCOUNT *account =
-        name ? kbn_account_find(&panel->engine->settings, (kbn_account_kind)kind, name) : NULL;
+        name ? kbn_reader_find_account(panel->reader, (kbn_account_kind)kind, name) : NULL;
     if (account)
         add_account(panel, account);
     return account || !name ||
@@ -84,19 +86,19 @@ static bool build_account(kbn_panel *panel, kbn_error *err) {
                        name);
 }
 
-static const kbn_panel_kind account_panel = {"account-editor", .build = build_account};
-const kbn_page kbn_account_page = {"Account", .subject = &account_panel};
+static const kbn_panel_kind account_panel = {.name = "account-editor", .build = build_account};
+const kbn_page kbn_account_page = {.title = "Account", .subject = &account_panel};
 
 static bool build_profile(kbn_panel *panel, kbn_error *err) {
     (void)err;
     kbn_set_text(panel->view, "kind", kbn_account_kind_names[panel->request->account->kind]);
-    kbn_set_flag(panel->view, "has_session", panel->request->proof == KBN_BY_COOKIE);
+    kbn_set_flag(panel->view, "has_session", panel->request->auth_method == KBN_BY_COOKIE);
     add_account(panel, panel->request->account);
     return true;
 }
 
-static const kbn_panel_kind profile_panel = {"profile", .build = build_profile};
-const kbn_page kbn_profile_page = {"Your account", .subject = &profile_panel};
+static const kbn_panel_kind profile_panel = {.name = "profile", .build = build_profile};
+const kbn_page kbn_profile_page = {.title = "Your account", .subject = &profile_panel};
 
 const kbn_page kbn_sign_in_page = {.title = "Sign in"};
 

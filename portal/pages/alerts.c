@@ -1,79 +1,92 @@
-/* Alerts, and what operators have done about them. */
-#include "health.h"
+/* The tables of alerts and of overrides, and the form that makes an override. */
 #include "kbn/base/text.h"
 #include "listing.h"
 #include "pages.h"
+#include "reader/routes.h"
 
 enum { HEALTH, SUMMARY, RULE, SINCE, FROM, TO, NAME, KIND, ABOUT, ACTION, SILENCED };
 static const kbn_listing_column alert_columns[] = {
-    {"health", "State", .type = KBN_RANKED},
-    {"summary", "What is wrong", .type = KBN_WORDS},
-    {"rule", "Rule", .type = KBN_WORDS},
-    {"since", "Since", .type = KBN_MOMENT},
+    {.name = "health", .title = "State", .type = KBN_CELL_RANKED},
+    {.name = "summary", .title = "What is wrong", .type = KBN_CELL_TEXT},
+    {.name = "rule", .title = "Rule", .type = KBN_CELL_TEXT},
+    {.name = "since", .title = "Since", .type = KBN_CELL_TIME},
     {.name = "from"},
     {.name = "to"},
     {.name = "name"},
     {.name = "kind"},
     {.name = "about"},
-    {"action", "Response", .type = KBN_WORDS},
-    {"silenced_until", .type = KBN_MOMENT},
+    {.name = "action", .title = "Response", .type = KBN_CELL_TEXT},
+    {.name = "silenced_until", .type = KBN_CELL_TIME},
 };
 
 static void read_alert(void *context, const void *item, size_t column, kbn_value *value) {
     const kbn_panel *panel = context;
-    const kbn_alert_facts *alert = item;
-    const kbn_override *silence =
-        column == SILENCED ? kbn_overrides_silencing(&panel->engine->overrides, alert) : NULL;
-    const char *const texts[KBN_COUNT(alert_columns)] = {
-        [SUMMARY] = kbn_alert_summary_for(panel->grant, alert),
-        [RULE] = alert->rule,
-        [FROM] = alert->subject.from,
-        [TO] = alert->subject.to,
-        [NAME] = alert->subject.name,
-        [KIND] = alert->subject.to ? kbn_link_kind_names[alert->subject.kind] : NULL,
-        [ABOUT] = alert->about,
-        [ACTION] = alert->action.kind == KBN_ACTION_NONE ? NULL : kbn_action_names[alert->action.kind],
-    };
-    kbn_health health = kbn_alert_health(alert);
-    if (column == HEALTH) /* the newest first among equals */
+    kbn_alert_facts alert = kbn_reader_alert_facts(panel->reader, item);
+    if (column == HEALTH) {
+        /* Among alerts of equal health, the newest comes first. */
+        kbn_health health = kbn_alert_health(&alert);
         kbn_cell_ranked(value, kbn_health_names[health],
-                        (int64_t)health * (INT64_C(1) << 50) - alert->since_wall_ms);
-    else if (column == SINCE)
-        kbn_cell_number(value, alert->since_wall_ms);
-    else if (silence)
-        kbn_cell_number(value, silence->until_wall_ms);
-    else
+                        (int64_t)health * (INT64_C(1) << 50) - alert.since_wall_ms);
+    } else if (column == SINCE) {
+        kbn_cell_number(value, alert.since_wall_ms);
+    } else if (column == SILENCED) {
+        int64_t until_wall_ms;
+        if (kbn_reader_silenced_until(panel->reader, &alert, &until_wall_ms))
+            kbn_cell_number(value, until_wall_ms);
+    } else {
+        const char *const texts[KBN_COUNT(alert_columns)] = {
+            [SUMMARY] = alert.summary,
+            [RULE] = alert.rule,
+            [FROM] = alert.subject.from,
+            [TO] = alert.subject.to,
+            [NAME] = alert.subject.name,
+            [KIND] = alert.subject.to ? kbn_link_kind_names[alert.subject.kind] : NULL,
+            [ABOUT] = alert.about,
+            [ACTION] = alert.action.kind == KBN_ACTION_NONE ? NULL : kbn_action_names[alert.action.kind],
+        };
         kbn_cell_text(value, texts[column]);
+    }
 }
 
-/* How traffic between the link's ends goes now. */
+/* Says how traffic between the ends of the alert's link goes now. */
 static void add_response(void *context, const void *item, xmlNode *row) {
     const kbn_panel *panel = context;
-    const kbn_link_key *link = &((const kbn_alert_facts *)item)->subject;
-    if (!link->to || link->kind != KBN_KIND_BROKER || !kbn_check_sees_routes(panel->request, NULL))
+    kbn_link_key link = kbn_reader_alert_facts(panel->reader, item).subject;
+    if (!link.to || link.kind != KBN_KIND_BROKER)
         return;
-    const kbn_graph *graph = kbn_routes_graph(panel->engine->routes);
-    uint32_t from = kbn_graph_find_node(graph, link->from), to = kbn_graph_find_node(graph, link->to);
-    if (from == KBN_NO_NODE || to == KBN_NO_NODE)
+    kbn_visible_route route;
+    kbn_route_lookup lookup = kbn_reader_find_route(panel->reader, link.from, link.to, &route);
+    if (lookup == KBN_LOOKUP_UNREACHABLE)
+        kbn_set_text(row, "traffic", "cut-off");
+    if (lookup != KBN_LOOKUP_FOUND)
         return;
-    const kbn_edge *edge = kbn_routes_next(panel->engine->routes, from, to);
-    bool in_use = edge && edge->to == to && kbn_text_equal(edge->name, link->name);
-    kbn_set_text(row, "traffic", !edge ? "cut-off" : in_use ? "in-use" : "detoured");
-    if (edge && !in_use)
-        kbn_set_text(row, "through", edge->to == to ? "a parallel link" : graph->nodes.items[edge->to].name);
+    bool direct = kbn_text_equal(route.next, link.to);
+    if (direct && kbn_text_equal(route.link_name, link.name)) {
+        kbn_set_text(row, "traffic", "in-use");
+    } else {
+        kbn_set_text(row, "traffic", "detoured");
+        kbn_set_text(row, "through", direct ? "a parallel link" : route.next);
+    }
 }
 
 static bool build_alerts(kbn_panel *panel, kbn_error *err) {
-    kbn_listing_spec spec = {"alert",  "alerts",   alert_columns, KBN_COUNT(alert_columns),
-                             "health", read_alert, add_response,  panel};
+    kbn_listing_spec spec = {.row_name = "alert",
+                             .page = "alerts",
+                             .columns = alert_columns,
+                             .column_count = KBN_COUNT(alert_columns),
+                             .default_sort = "health",
+                             .read = read_alert,
+                             .extend = add_response,
+                             .context = panel};
     kbn_listing *listing = kbn_listing_start(panel, &spec, err);
     if (!listing)
         return false;
     const char *rule = kbn_fields_get(&panel->options, "rule");
-    KBN_TABLE_EACH (kbn_alert, alert, panel->engine->alerts)
-        if (kbn_sees_alert(panel->grant, &alert->facts) && kbn_panel_covers(panel, &alert->facts.subject) &&
-            (!rule || kbn_text_equal(rule, alert->facts.rule)))
-            kbn_listing_offer(listing, &alert->facts);
+    KBN_EACH_ALERT (alert, panel->reader) {
+        kbn_alert_facts facts = kbn_reader_alert_facts(panel->reader, alert);
+        if (kbn_panel_selects(panel, &facts.subject) && (!rule || kbn_text_equal(rule, facts.rule)))
+            kbn_listing_offer(listing, alert);
+    }
     return kbn_listing_finish(listing);
 }
 
@@ -83,21 +96,21 @@ static bool add_overrides(kbn_request *request, kbn_error *err) {
     return true;
 }
 
-const kbn_panel_kind kbn_alerts_panel = {"alerts", build_alerts, .grows_with_links = true,
-                                         .cache_ms = KBN_LIVE_CACHE_MS};
-const kbn_page kbn_alerts_page = {"Alerts", &kbn_alerts_panel, add_overrides};
+const kbn_panel_kind kbn_alerts_panel = {
+    .name = "alerts", .build = build_alerts, .grows_with_links = true, .cache_ms = KBN_LIVE_CACHE_MS};
+const kbn_page kbn_alerts_page = {.title = "Alerts", .subject = &kbn_alerts_panel, .add_more = add_overrides};
 
 static const kbn_listing_column override_columns[] = {
-    {"kind", "Kind", .type = KBN_WORDS},
-    {"from", "Subject", .type = KBN_WORDS},
+    {.name = "kind", .title = "Kind", .type = KBN_CELL_TEXT},
+    {.name = "from", .title = "Subject", .type = KBN_CELL_TEXT},
     {.name = "to"},
     {.name = "name"},
     {.name = "rule"},
     {.name = "next"},
     {.name = "about"},
-    {"who", "By", .type = KBN_WORDS},
-    {"comment", "Why", .type = KBN_WORDS},
-    {"until", "Ends in", .type = KBN_MOMENT},
+    {.name = "who", .title = "By", .type = KBN_CELL_TEXT},
+    {.name = "comment", .title = "Why", .type = KBN_CELL_TEXT},
+    {.name = "until", .title = "Ends in", .type = KBN_CELL_TIME},
 };
 
 static void read_override(void *context, const void *item, size_t column, kbn_value *value) {
@@ -124,19 +137,23 @@ static void add_override_id(void *context, const void *item, xmlNode *row) {
 }
 
 static bool build_overrides(kbn_panel *panel, kbn_error *err) {
-    kbn_listing_spec spec = {"override", "overrides",   override_columns,         KBN_COUNT(override_columns),
-                             "until",    read_override, .extend = add_override_id};
+    kbn_listing_spec spec = {.row_name = "override",
+                             .page = "overrides",
+                             .columns = override_columns,
+                             .column_count = KBN_COUNT(override_columns),
+                             .default_sort = "until",
+                             .read = read_override,
+                             .extend = add_override_id};
     kbn_listing *listing = kbn_listing_start(panel, &spec, err);
     if (!listing)
         return false;
-    KBN_EACH (override, panel->engine->overrides.active)
-        if (kbn_sees_override(panel->request, override))
-            kbn_listing_offer(listing, override);
+    KBN_EACH_OVERRIDE (override, panel->reader)
+        kbn_listing_offer(listing, override);
     return kbn_listing_finish(listing);
 }
 
-const kbn_panel_kind kbn_overrides_panel = {"overrides", .build = build_overrides};
-const kbn_page kbn_overrides_page = {"Silences, drains and pins", .subject = &kbn_overrides_panel};
+const kbn_panel_kind kbn_overrides_panel = {.name = "overrides", .build = build_overrides};
+const kbn_page kbn_overrides_page = {.title = "Silences, drains and pins", .subject = &kbn_overrides_panel};
 
 static bool build_act(kbn_panel *panel, kbn_error *err) {
     size_t kind = KBN_SILENCE;
@@ -144,10 +161,10 @@ static bool build_act(kbn_panel *panel, kbn_error *err) {
                              err))
         return false;
     kbn_set_text(panel->view, "do", kbn_override_kind_names[kind]);
-    kbn_panel_echo(panel, (const char *[]){"from", "to", "name", "rule", "next", "about", NULL});
+    kbn_panel_copy_options(panel, (const char *[]){"from", "to", "name", "rule", "next", "about", NULL});
     kbn_add_broker_choices(panel);
     return true;
 }
 
-static const kbn_panel_kind act_panel = {"act", .build = build_act};
-const kbn_page kbn_act_page = {"Silence, drain or pin", .subject = &act_panel};
+static const kbn_panel_kind act_panel = {.name = "act", .build = build_act};
+const kbn_page kbn_act_page = {.title = "Silence, drain or pin", .subject = &act_panel};

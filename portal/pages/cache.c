@@ -4,7 +4,7 @@
 
 typedef struct {
     char *key;
-    kbn_cache_stamp stamp;
+    kbn_revisions revisions;
     int64_t until_ms;
     kbn_buffer content;
 } entry;
@@ -19,13 +19,13 @@ kbn_cache_key kbn_cache_key_of(const kbn_grant *grant, const char *view) {
     KBN_EACH (metric, grant->metrics)
         kbn_buffer_printf(&key, "%s\t", *metric);
     kbn_buffer_printf(&key, "\n%s", view);
-    return (kbn_cache_key){kbn_buffer_take(&key)};
+    return (kbn_cache_key){.text = kbn_buffer_take(&key)};
 }
 
-const kbn_buffer *kbn_cache_get(const kbn_cache *cache, kbn_cache_key key, kbn_cache_stamp stamp,
+const kbn_buffer *kbn_cache_get(const kbn_cache *cache, kbn_cache_key key, kbn_revisions revisions,
                                 int64_t now_ms) {
     const entry *found = kbn_table_get_text(&cache->entries, key.text);
-    return found && now_ms < found->until_ms && memcmp(&found->stamp, &stamp, sizeof stamp) == 0
+    return found && now_ms < found->until_ms && memcmp(&found->revisions, &revisions, sizeof revisions) == 0
                ? &found->content
                : NULL;
 }
@@ -49,10 +49,12 @@ static void drop(kbn_cache *cache, const char *key) {
     free_entry(kept);
 }
 
-void kbn_cache_put(kbn_cache *cache, kbn_cache_key key, kbn_cache_stamp stamp, int64_t until_ms,
+void kbn_cache_put(kbn_cache *cache, kbn_cache_key key, kbn_revisions revisions, int64_t until_ms,
                    const kbn_buffer *content) {
     drop(cache, key.text);
-    entry *added = kbn_memdup(&(entry){kbn_strdup(key.text), stamp, until_ms, {0}}, sizeof *added);
+    entry *added = kbn_memdup(
+        &(entry){.key = kbn_strdup(key.text), .revisions = revisions, .until_ms = until_ms, .content = {0}},
+        sizeof *added);
     kbn_buffer_add(&added->content, content->data, content->size);
     kbn_table_put_text(&cache->entries, added->key, added);
     cache->bytes += size_of(added);

@@ -4,8 +4,8 @@
 
 #include "pages.h"
 #include "plot.h"
+#include "reader/history.h"
 #include "timeline.h"
-#include "work.h"
 
 enum {
     DEFAULT_RANGE_MS = 900000,
@@ -38,9 +38,9 @@ static const struct {
     {"Broker round trip", {"broker_rtt_ms"}},
 };
 
-static const kbn_column *visible_column(const kbn_panel *panel, const char *name) {
+static const kbn_column *find_column(const kbn_panel *panel, const char *name) {
     const history *past = panel->state;
-    return name && kbn_sees_metric(panel->grant, name) ? kbn_series_find(&past->series, name) : NULL;
+    return name ? kbn_series_find(&past->series, name) : NULL;
 }
 
 static const kbn_milli *lows_of(const kbn_column *column) {
@@ -67,15 +67,20 @@ static void add_band(const kbn_plot *plot, const kbn_column *low, const kbn_colu
     add_path(chart, "band", style, &path);
 }
 
+/* The classes are no loss, up to 2%, up to 10%, and more. */
 static uint8_t loss_class(kbn_milli loss) {
-    return loss == KBN_NO_VALUE || loss == 0 ? 0 : loss <= 2000 ? 1 : loss <= 10000 ? 2 : 3;
+    if (loss == KBN_NO_VALUE || loss == 0)
+        return 0;
+    if (loss <= 2000)
+        return 1;
+    return loss <= 10000 ? 2 : 3;
 }
 
 static void add_round_trip(const kbn_panel *panel, const kbn_plot *plot, const kbn_column *rtt,
                            xmlNode *chart) {
     static const char *const styles[LOSS_CLASSES] = {"series-1", "loss-1", "loss-2", "loss-3"};
-    const kbn_column *least = visible_column(panel, "rtt_min_ms"), *p99 = visible_column(panel, "rtt_p99_ms");
-    const kbn_column *loss = visible_column(panel, "loss_pct");
+    const kbn_column *least = find_column(panel, "rtt_min_ms"), *p99 = find_column(panel, "rtt_p99_ms");
+    const kbn_column *loss = find_column(panel, "loss_pct");
     add_band(plot, least ? least : rtt, p99 ? p99 : rtt, "outer", chart);
     add_band(plot, rtt, rtt, "inner", chart);
     KBN_AUTO_FREE uint8_t *classes = kbn_alloc(plot->series->rows, 1);
@@ -89,7 +94,7 @@ static void add_round_trip(const kbn_panel *panel, const kbn_plot *plot, const k
     kbn_set_flag(chart, "shows_loss", loss);
 }
 
-/* What the script shows under the pointer. */
+/* Adds the values that the script shows under the pointer. */
 static void add_readings(const kbn_plot *plot, const kbn_column *column, const char *style, xmlNode *chart) {
     KBN_AUTO_BUFFER points = {0};
     for (size_t row = 0; row < plot->series->rows; row++)
@@ -129,10 +134,10 @@ static void add_chart(kbn_panel *panel, const char *title, const kbn_column *con
     static const char *const styles[MAX_LINES] = {"series-1", "series-2", "series-3"};
     const history *past = panel->state;
     kbn_metric metric = columns[0]->metric;
-    const kbn_link *link = kbn_network_find_link(&panel->engine->network, &past->query.link);
-    const kbn_forecast *forecast =
-        metric == KBN_RTT && link && link->forecast.samples && past->timeline.range.ends_now ? &link->forecast
-                                                                                             : NULL;
+    const kbn_visible_link *link = kbn_reader_find_link(panel->reader, &past->query.link);
+    const kbn_forecast *forecast = NULL;
+    if (metric == KBN_RTT && link && past->timeline.range.ends_now)
+        forecast = kbn_reader_link_forecast(panel->reader, link);
     kbn_plot plot = scaled_plot(past, columns, count,
                                 forecast ? fmax(forecast->baseline, kbn_forecast_next(forecast)) : 0);
     xmlNode *chart = kbn_element_add(panel->view, "chart");
@@ -159,7 +164,7 @@ static void add_chart(kbn_panel *panel, const char *title, const kbn_column *con
 }
 
 static void add_chart_of(kbn_panel *panel, const char *name) {
-    const kbn_column *column = visible_column(panel, name);
+    const kbn_column *column = find_column(panel, name);
     if (column)
         add_chart(panel, column->metric < KBN_METRIC_COUNT ? kbn_metrics[column->metric].title : name,
                   &column, 1);
@@ -171,18 +176,17 @@ static void add_all_charts(kbn_panel *panel) {
         const kbn_column *columns[MAX_LINES];
         size_t count = 0;
         for (size_t i = 0; i < MAX_LINES; i++)
-            if ((columns[count] = visible_column(panel, groups[group].names[i])))
+            if ((columns[count] = find_column(panel, groups[group].names[i])))
                 count++;
         if (count)
             add_chart(panel, groups[group].title, columns, count);
     }
     size_t custom = 0;
     KBN_EACH (column, past->series.columns)
-        if (column->metric == KBN_METRIC_COUNT && kbn_sees_metric(panel->grant, column->name) &&
-            custom++ < KBN_MAX_CUSTOM_METRICS)
+        if (column->metric == KBN_METRIC_COUNT && custom++ < KBN_MAX_CUSTOM_METRICS)
             add_chart_of(panel, column->name);
     if (!xmlStrEqual(xmlLastElementChild(panel->view)->name, BAD_CAST "chart"))
-        add_chart_of(panel, kbn_default_quantity(panel->grant));
+        add_chart_of(panel, kbn_default_quantity(panel->reader));
 }
 
 static void add_time_axis(const history *past, xmlNode *parent) {
@@ -200,20 +204,19 @@ static void add_time_axis(const history *past, xmlNode *parent) {
         kbn_plot_state(plot, state, &path);
         add_path(axis, "outage", kbn_link_state_names[state], &path);
     }
-    KBN_EACH (told, past->timeline.found) {
+    KBN_EACH (entry, past->timeline.found) {
         xmlNode *mark = kbn_element_add(axis, "mark");
-        kbn_set_integer(mark, "x", kbn_plot_x(plot, told->wall_ms));
-        kbn_set_text(mark, "type", told->type);
-        kbn_set_text(mark, "what", told->what);
+        kbn_set_integer(mark, "x", kbn_plot_x(plot, entry->wall_ms));
+        kbn_set_text(mark, "type", entry->type);
+        kbn_set_text(mark, "what", entry->what);
     }
 }
 
 static bool read_history(void *context, kbn_error *err) {
     const kbn_panel *panel = context;
     history *past = panel->state;
-    if (!kbn_aggregator_read_history(panel->request->portal->aggregator, &past->query, &past->series, err))
-        return err->fault == KBN_FAULT_MISSING && kbn_fail_no_link(&past->query.link, err);
-    return kbn_timeline_read_rest(&past->timeline, err);
+    return kbn_reader_read_history(panel->reader, &past->query, &past->series, err) &&
+           kbn_timeline_read_rest(&past->timeline, err);
 }
 
 static void on_read(void *context, const kbn_error *err) {
@@ -221,15 +224,18 @@ static void on_read(void *context, const kbn_error *err) {
     history *past = panel->state;
     if (!err) {
         const kbn_range *range = &past->timeline.range;
-        past->plot = (kbn_plot){&past->series, range->start_wall_ms, range->end_wall_ms, past->query.step_ms,
+        past->plot = (kbn_plot){.series = &past->series,
+                                .start_wall_ms = range->start_wall_ms,
+                                .end_wall_ms = range->end_wall_ms,
+                                .step_ms = past->query.step_ms,
                                 .gap_ms = kbn_plot_find_gap(&past->series, past->query.step_ms)};
         kbn_describe_subject(&past->query.link, panel->view);
-        kbn_describe_history_reach(panel->request, panel->view);
+        kbn_reader_describe_history_reach(panel->reader, panel->view);
         kbn_range_describe(range, panel->view);
         add_time_axis(past, panel->view);
         const char *metric = kbn_fields_get(&panel->options, "metric");
         if (panel->compact)
-            add_chart_of(panel, metric ? metric : kbn_default_quantity(panel->grant));
+            add_chart_of(panel, metric ? metric : kbn_default_quantity(panel->reader));
         else
             add_all_charts(panel);
     }
@@ -243,25 +249,26 @@ static void release(void *state) {
 }
 
 static bool build_charts(kbn_panel *panel, kbn_error *err) {
-    history *past = kbn_panel_keep(panel, sizeof *past, release);
-    past->timeline = (kbn_timeline){panel, .limit = MAX_MARKS};
+    history *past = kbn_panel_new_state(panel, sizeof *past, release);
+    past->timeline = (kbn_timeline){.panel = panel, .limit = MAX_MARKS};
     kbn_history_query *query = &past->query;
     kbn_range *range = &past->timeline.range;
-    bool young = kbn_aggregator_history_reach(panel->request->portal->aggregator).since_wall_ms >
-                 kbn_wall_ms() - YOUNG_RANGE_MS;
+    bool young = kbn_reader_history_is_younger(panel->reader, YOUNG_RANGE_MS);
     if (!kbn_read_link_key(&panel->options, &query->link, err) ||
         !kbn_range_read(&panel->options, young ? YOUNG_RANGE_MS : DEFAULT_RANGE_MS, kbn_wall_ms(), range,
                         err))
         return false;
-    if (!kbn_sees_broker(panel->grant, query->link.from))
-        return kbn_fail_no_link(&query->link, err);
+    if (!kbn_reader_check_link(panel->reader, &query->link, err))
+        return false;
     /* Steps start at round times, so that a live chart moves without changing its shape. */
     query->step_ms = kbn_plot_round_step(range->end_wall_ms - range->start_wall_ms, KBN_PLOT_MOST_ROWS);
     query->start_wall_ms = range->start_wall_ms / query->step_ms * query->step_ms;
     query->end_wall_ms = range->end_wall_ms;
 
     kbn_timeline_read_recent(&past->timeline);
-    return panel->waiting = kbn_work_start(panel->request->portal, read_history, on_read, panel, err);
+    panel->waiting = kbn_request_run_blocking(panel->request, read_history, on_read, panel, err);
+    return panel->waiting;
 }
 
-const kbn_panel_kind kbn_charts_panel = {"charts", build_charts, .cache_ms = KBN_LIVE_CACHE_MS};
+const kbn_panel_kind kbn_charts_panel = {
+    .name = "charts", .build = build_charts, .cache_ms = KBN_LIVE_CACHE_MS};

@@ -2,7 +2,7 @@
 #pragma once
 
 typedef struct {
-    const char *name; /* without its folder; NULL after the last */
+    const char *name; /* It has no folder, and is NULL after the last file. */
     const char *text;
 } kbn_embedded_file;
 

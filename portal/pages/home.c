@@ -1,31 +1,36 @@
-#include "home.h"
-
-#include <jansson.h>
+/* The home page, which is a list of portlets, and the page on which an account arranges them. */
 #include <string.h>
 
 #include "kbn/base/text.h"
 #include "pages.h"
-
-enum { HOME_VERSION = 1 };
-static const char setting_kind[] = "home";
+#include "portlets.h"
+#include "reader/status.h"
 
 typedef struct {
     const char *name, *title;
     const kbn_panel_kind *panel;
     const char *required[3], *optional[4];
-    bool once; /* it is large */
+    bool once; /* It is large, so a home page may have only one. */
 } portlet_kind;
 
 static const portlet_kind catalogue[] = {
-    {"alerts", "Alerts", .panel = &kbn_alerts_panel},
-    {"map", "Map", &kbn_map_panel, .optional = {"metric"}, .once = true},
-    {"timeline", "What happened", .panel = &kbn_timeline_panel},
-    {"links", "Worst links", .panel = &kbn_links_panel},
-    {"matrix", "Matrix", &kbn_matrix_panel, .optional = {"metric"}},
-    {"overrides", "Silences, drains and pins", .panel = &kbn_overrides_panel},
-    {"chart", "Chart", &kbn_charts_panel, {"from", "to"}, .optional = {"name", "metric", "range"}},
-    {"query", "Saved query", &kbn_result_panel, {"xpath"}, .optional = {"title"}},
-    {"custom", "Custom", &kbn_custom_panel, .required = {"title"}},
+    {.name = "alerts", .title = "Alerts", .panel = &kbn_alerts_panel},
+    {.name = "map", .title = "Map", .panel = &kbn_map_panel, .optional = {"metric"}, .once = true},
+    {.name = "timeline", .title = "What happened", .panel = &kbn_timeline_panel},
+    {.name = "links", .title = "Worst links", .panel = &kbn_links_panel},
+    {.name = "matrix", .title = "Matrix", .panel = &kbn_matrix_panel, .optional = {"metric"}},
+    {.name = "overrides", .title = "Silences, drains and pins", .panel = &kbn_overrides_panel},
+    {.name = "chart",
+     .title = "Chart",
+     .panel = &kbn_charts_panel,
+     .required = {"from", "to"},
+     .optional = {"name", "metric", "range"}},
+    {.name = "query",
+     .title = "Saved query",
+     .panel = &kbn_result_panel,
+     .required = {"xpath"},
+     .optional = {"title"}},
+    {.name = "custom", .title = "Custom", .panel = &kbn_custom_panel, .required = {"title"}},
 };
 
 static const char *const defaults[KBN_ROLE_COUNT][KBN_MAX_PORTLETS] = {
@@ -35,33 +40,12 @@ static const char *const defaults[KBN_ROLE_COUNT][KBN_MAX_PORTLETS] = {
 };
 
 static kbn_strings load(const kbn_request *request) {
-    const char *text = kbn_settings_get(&request->engine->settings, setting_kind, request->account->key);
-    json_auto_t *saved = text ? json_loads(text, 0, NULL) : NULL;
     kbn_strings portlets = {0};
-    if (json_integer_value(json_object_get(saved, "version")) != HOME_VERSION) {
-        for (const char *const *name = defaults[request->grant->role]; *name; name++)
-            KBN_APPEND(portlets, kbn_format("portlet=%s", *name));
+    if (kbn_home_load(request, &portlets))
         return portlets;
-    }
-    const json_t *list = json_object_get(saved, "portlets");
-    for (size_t i = 0; i < json_array_size(list) && i < KBN_MAX_PORTLETS; i++)
-        if (json_is_string(json_array_get(list, i)))
-            kbn_strings_add(&portlets, json_string_value(json_array_get(list, i)));
+    for (const char *const *name = defaults[kbn_reader_role(&request->reader)]; *name; name++)
+        KBN_APPEND(portlets, kbn_format("portlet=%s", *name));
     return portlets;
-}
-
-static bool save(const kbn_request *request, const kbn_strings *portlets, kbn_error *err) {
-    json_t *list = json_array();
-    KBN_EACH (portlet, *portlets)
-        json_array_append_new(list, json_string(*portlet));
-    json_auto_t *saved = json_pack("{si so}", "version", HOME_VERSION, "portlets", list);
-    KBN_AUTO_FREE char *text = json_dumps(saved, JSON_COMPACT);
-    return kbn_engine_set(request->engine, setting_kind, request->account->key, text, kbn_now(), err);
-}
-
-bool kbn_home_reset(kbn_engine *engine, const char *account_key, kbn_error *err) {
-    return !kbn_settings_get(&engine->settings, setting_kind, account_key) ||
-           kbn_engine_set(engine, setting_kind, account_key, NULL, kbn_now(), err);
 }
 
 static const portlet_kind *kind_of(const kbn_fields *options) {
@@ -75,48 +59,38 @@ static const portlet_kind *parse(const char *portlet, kbn_fields *options) {
     return kbn_fields_parse(options, portlet, strlen(portlet), NULL) ? kind_of(options) : NULL;
 }
 
-static bool has_visible_broker(const kbn_request *request) {
-    KBN_EACH (broker, request->engine->network.brokers)
-        if ((*broker)->listed && kbn_sees_broker(request->grant, (*broker)->name))
-            return true;
-    return false;
-}
-
 static bool build_summary(kbn_panel *panel, kbn_error *err) {
     (void)err;
-    kbn_describe_status(panel->request, panel->view);
+    kbn_reader_describe_status(panel->reader, panel->view);
     int64_t since_wall_ms = KBN_NEVER, critical = 0;
-    KBN_TABLE_EACH (kbn_alert, alert, panel->engine->alerts) {
-        if (alert->facts.state != KBN_FIRING || !kbn_sees_alert(panel->grant, &alert->facts))
+    KBN_EACH_ALERT (alert, panel->reader) {
+        kbn_alert_facts facts = kbn_reader_alert_facts(panel->reader, alert);
+        if (facts.state != KBN_FIRING)
             continue;
-        since_wall_ms = KBN_MIN(since_wall_ms, alert->facts.since_wall_ms);
-        critical += alert->facts.severity == KBN_CRITICAL;
+        since_wall_ms = KBN_MIN(since_wall_ms, facts.since_wall_ms);
+        critical += facts.severity == KBN_CRITICAL;
     }
     kbn_set_integer(panel->view, "alerts_critical", critical);
     if (since_wall_ms != KBN_NEVER)
         kbn_set_time(panel->view, "since", since_wall_ms);
-    kbn_error trouble;
-    if (!kbn_aggregator_can_store(panel->request->portal->aggregator, &trouble))
-        kbn_set_text(panel->view, "store_trouble", panel->grant->role == KBN_ADMIN ? trouble.text : "");
+    kbn_reader_describe_store_error(panel->reader, panel->view);
     return true;
 }
 
 static bool build_welcome(kbn_panel *panel, kbn_error *err) {
     (void)err;
-    const kbn_mesh *mesh = panel->engine->mesh;
-    const char *url =
-        mesh->aggregator.urls.count ? mesh->aggregator.urls.items[0].text : mesh->portal.url.text;
-    kbn_set_text(panel->view, "url", url);
-    kbn_set_text(panel->view, "listening", kbn_portal_url(panel->request->portal));
+    kbn_public_settings settings = kbn_reader_public_settings(panel->reader);
+    kbn_set_text(panel->view, "url", settings.public_url);
+    kbn_set_text(panel->view, "listening", settings.listening_url);
     return true;
 }
 
-static const kbn_panel_kind summary_panel = {"summary", .build = build_summary};
-static const kbn_panel_kind welcome_panel = {"welcome", .build = build_welcome};
+static const kbn_panel_kind summary_panel = {.name = "summary", .build = build_summary};
+static const kbn_panel_kind welcome_panel = {.name = "welcome", .build = build_welcome};
 
 static bool add_portlets(kbn_request *request, kbn_error *err) {
     (void)err;
-    bool empty = !has_visible_broker(request);
+    bool empty = !kbn_reader_first_broker_name(&request->reader);
     kbn_page_add(request, empty ? &welcome_panel : &summary_panel);
     KBN_AUTO(kbn_strings_free) kbn_strings portlets = empty ? (kbn_strings){0} : load(request);
     KBN_EACH (portlet, portlets) {
@@ -132,13 +106,15 @@ static bool add_portlets(kbn_request *request, kbn_error *err) {
     return true;
 }
 
-const kbn_page kbn_home_page = {"Overview", .add_more = add_portlets};
+const kbn_page kbn_home_page = {.title = "Overview", .add_more = add_portlets};
 
 static void describe_portlet(const char *portlet, xmlNode *element) {
     KBN_AUTO(kbn_fields_free) kbn_fields options = {0};
     const portlet_kind *kind = parse(portlet, &options);
     const char *title = kbn_fields_get(&options, "title");
-    kbn_set_text(element, "title", title ? title : kind ? kind->title : "Unknown");
+    if (!title)
+        title = kind ? kind->title : "Unknown";
+    kbn_set_text(element, "title", title);
     KBN_EACH (option, options.all)
         if (strcmp(option->name, "portlet") != 0 && strcmp(option->name, "title") != 0)
             kbn_set_text(kbn_element_add(element, "option"), "value", option->value);
@@ -158,17 +134,17 @@ static bool build_arrange(kbn_panel *panel, kbn_error *err) {
     for (const portlet_kind *kind = catalogue; kind < catalogue + KBN_COUNT(catalogue); kind++)
         if (kind->panel != &kbn_custom_panel)
             add_offer(panel, kind->name, kind->title);
-    KBN_AUTO(kbn_strings_free) kbn_strings customs = kbn_custom_portlet_names(&panel->engine->settings);
+    KBN_AUTO(kbn_strings_free) kbn_strings customs = kbn_custom_portlet_names(panel->request);
     KBN_EACH (name, customs)
         add_offer(panel, "custom", *name);
-    kbn_panel_echo(panel, (const char *[]){"xpath", NULL});
+    kbn_panel_copy_options(panel, (const char *[]){"xpath", NULL});
     kbn_add_metric_choices(panel);
     kbn_add_broker_choices(panel);
     return true;
 }
 
-static const kbn_panel_kind arrange_panel = {"arrange", .build = build_arrange};
-const kbn_page kbn_arrange_page = {"Arrange your overview", .subject = &arrange_panel};
+static const kbn_panel_kind arrange_panel = {.name = "arrange", .build = build_arrange};
+const kbn_page kbn_arrange_page = {.title = "Arrange your overview", .subject = &arrange_panel};
 
 static bool holds_kind(const kbn_strings *portlets, const portlet_kind *kind) {
     KBN_EACH (portlet, *portlets) {
@@ -222,7 +198,11 @@ static bool move_portlet(const kbn_fields *form, size_t change, kbn_strings *por
         free(moved);
         return true;
     }
-    size_t to = change == UP ? from - (from > 0) : from + (from < last);
+    size_t to = from;
+    if (change == UP && from > 0)
+        to = from - 1;
+    else if (change == DOWN && from < last)
+        to = from + 1;
     portlets->items[from] = portlets->items[to];
     portlets->items[to] = moved;
     return true;
@@ -236,8 +216,8 @@ bool kbn_post_arrange(kbn_request *request, kbn_error *err) {
     if (!kbn_fields_get_word(form, "change", changes, KBN_COUNT(changes), &change, err))
         return false;
     if (change == RESET)
-        return kbn_home_reset(request->engine, request->account->key, err) && kbn_answer_when_stored(request);
+        return kbn_home_reset(request, request->account, err) && kbn_answer_when_stored(request);
     KBN_AUTO(kbn_strings_free) kbn_strings portlets = load(request);
     return (change == ADD ? add_portlet(form, &portlets, err) : move_portlet(form, change, &portlets, err)) &&
-           save(request, &portlets, err) && kbn_answer_when_stored(request);
+           kbn_home_save(request, &portlets, err) && kbn_answer_when_stored(request);
 }

@@ -10,24 +10,24 @@ static const kbn_point margin = {96, 36};
 /* A link between two hubs is drawn longer, which gives their other links room. */
 static float *length_of_links(const kbn_layout_input *input) {
     KBN_AUTO_FREE float *degrees = kbn_alloc(input->node_count, sizeof *degrees);
-    float *lengths = kbn_alloc(input->pair_count, sizeof *lengths);
-    for (size_t i = 0; i < input->pair_count; i++) {
-        degrees[input->pairs[i].a] += 0.5F;
-        degrees[input->pairs[i].b] += 0.5F;
+    float *lengths = kbn_alloc(input->link_count, sizeof *lengths);
+    for (size_t i = 0; i < input->link_count; i++) {
+        degrees[input->links[i].a] += 0.5F;
+        degrees[input->links[i].b] += 0.5F;
     }
-    for (size_t i = 0; i < input->pair_count; i++)
+    for (size_t i = 0; i < input->link_count; i++)
         lengths[i] = input->node_count < CROWD_NODES
                          ? 1
-                         : fmaxf(1, sqrtf(degrees[input->pairs[i].a] * degrees[input->pairs[i].b]) / 2);
+                         : fmaxf(1, sqrtf(degrees[input->links[i].a] * degrees[input->links[i].b]) / 2);
     return lengths;
 }
 
-/* Shortens `row` through each link once. False if nothing changed. */
+/* Shortens `row` through each link once. It returns whether anything changed. */
 static bool relax(const kbn_layout_input *input, const float *lengths, float *row) {
     bool changed = false;
-    for (size_t i = 0; i < input->pair_count; i++) {
-        kbn_pair pair = input->pairs[i];
-        uint32_t near = row[pair.a] < row[pair.b] ? pair.a : pair.b, far = pair.a + pair.b - near;
+    for (size_t i = 0; i < input->link_count; i++) {
+        kbn_link_ends ends = input->links[i];
+        uint32_t near = row[ends.a] < row[ends.b] ? ends.a : ends.b, far = ends.a + ends.b - near;
         if (row[near] + lengths[i] < row[far]) {
             row[far] = row[near] + lengths[i];
             changed = true;
@@ -36,15 +36,19 @@ static bool relax(const kbn_layout_input *input, const float *lengths, float *ro
     return changed;
 }
 
-/* All shortest paths, as a square matrix. What cannot be reached counts as fairly far. */
+/* Returns the lengths of all shortest paths, as a square matrix. What cannot be reached counts as fairly far.
+ */
 static float *count_hops(const kbn_layout_input *input) {
     size_t n = input->node_count;
     KBN_AUTO_FREE float *lengths = length_of_links(input);
     float *hops = kbn_alloc(n * n, sizeof *hops), longest = 1;
     for (size_t i = 0; i < n * n; i++)
         hops[i] = i / n == i % n ? 0 : INFINITY;
-    for (size_t source = 0; source < n;)
-        source += !relax(input, lengths, hops + source * n);
+    for (size_t source = 0; source < n; source++) {
+        bool changed = true;
+        while (changed)
+            changed = relax(input, lengths, hops + source * n);
+    }
     for (size_t i = 0; i < n * n; i++)
         longest = isinf(hops[i]) ? longest : fmaxf(longest, hops[i]);
     for (size_t i = 0; i < n * n; i++)
@@ -69,13 +73,13 @@ static double normalise(double *axis, const double *other, size_t n) {
     return length;
 }
 
-/* The direction, apart from `other`, in which the graph reaches furthest. Returns how far. */
+/* Finds the direction, apart from `other`, in which the graph reaches furthest. Returns how far. */
 static double find_axis(const float *hops, size_t n, const double *other, double *axis) {
     KBN_AUTO_FREE double *next = kbn_alloc(n, sizeof *next);
     double strength = normalise(axis, other, n);
     for (int round = 0; round < POWER_ROUNDS; round++) {
         for (size_t i = 0; i < n; i++) {
-            next[i] = (double)n / 2 * axis[i]; /* this shift keeps negative eigenvalues from winning */
+            next[i] = (double)n / 2 * axis[i]; /* This shift keeps negative eigenvalues from winning. */
             for (size_t j = 0; j < n; j++)
                 next[i] -= 0.5 * hops[i * n + j] * hops[i * n + j] * axis[j];
         }
@@ -90,7 +94,7 @@ static kbn_point on_ring(size_t index, size_t count) {
     return count == 2 ? (kbn_point){(double)index, 0} : (kbn_point){sin(angle), -cos(angle)};
 }
 
-static void place_roughly(const float *hops, size_t n, kbn_point *places) {
+static void place_roughly(const float *hops, size_t n, kbn_point *positions) {
     KBN_AUTO_FREE double *x = kbn_alloc(n, sizeof *x);
     KBN_AUTO_FREE double *y = kbn_alloc(n, sizeof *y);
     for (size_t i = 0; i < n; i++)
@@ -99,47 +103,48 @@ static void place_roughly(const float *hops, size_t n, kbn_point *places) {
     for (size_t i = 0; i < n; i++)
         y[i] = sin((double)i + 1);
     double height = find_axis(hops, n, x, y);
-    for (size_t i = 0; i < n; i++) /* the nudge parts nodes that have the same neighbours */
-        places[i] = (kbn_point){x[i] * width + 0.05 * sin((double)i * 2.4),
-                                y[i] * height + 0.05 * cos((double)i * 2.4)};
+    for (size_t i = 0; i < n; i++) /* The nudge parts nodes that have the same neighbours. */
+        positions[i] = (kbn_point){x[i] * width + 0.05 * sin((double)i * 2.4),
+                                   y[i] * height + 0.05 * cos((double)i * 2.4)};
 }
 
 /* Moves node `i` to where the others would have it, the nearest with the most say. Returns how far. */
-static double relieve(const float *hops, size_t n, size_t i, kbn_point *places) {
-    kbn_point sum = {0, 0}, old = places[i];
+static double reduce_stress(const float *hops, size_t n, size_t i, kbn_point *positions) {
+    kbn_point sum = {0, 0}, old = positions[i];
     double weights = 0;
     for (size_t j = 0; j < n; j++) {
         if (j == i)
             continue;
-        double dx = old.x - places[j].x, dy = old.y - places[j].y, weight = 1 / (hops[j] * hops[j]);
+        double dx = old.x - positions[j].x, dy = old.y - positions[j].y, weight = 1 / (hops[j] * hops[j]);
         double stretch = hops[j] / (sqrt(dx * dx + dy * dy) + 1e-9);
-        sum.x += weight * (places[j].x + stretch * dx);
-        sum.y += weight * (places[j].y + stretch * dy);
+        sum.x += weight * (positions[j].x + stretch * dx);
+        sum.y += weight * (positions[j].y + stretch * dy);
         weights += weight;
     }
-    places[i] = (kbn_point){sum.x / weights, sum.y / weights};
-    return fabs(places[i].x - old.x) + fabs(places[i].y - old.y);
+    positions[i] = (kbn_point){sum.x / weights, sum.y / weights};
+    return fabs(positions[i].x - old.x) + fabs(positions[i].y - old.y);
 }
 
-static void place_by_hops(const float *hops, size_t n, kbn_point *places) {
+static void place_by_hops(const float *hops, size_t n, kbn_point *positions) {
     size_t neighbours = 0;
     for (size_t i = 0; i < n * n; i++)
         neighbours += hops[i] == 1;
-    if (n <= 3 || neighbours > n * (n - 1) * 3 / 4) { /* hops tell nothing here */
+    if (n <= 3 || neighbours > n * (n - 1) * 3 / 4) { /* Hop counts say nothing about such a graph. */
         for (size_t i = 0; i < n; i++)
-            places[i] = on_ring(i, n);
+            positions[i] = on_ring(i, n);
         return;
     }
-    place_roughly(hops, n, places);
+    place_roughly(hops, n, positions);
     double moved = INFINITY;
     for (int round = 0; round < STRESS_ROUNDS && moved > 0.0005 * (double)n; round++) {
         moved = 0;
         for (size_t i = 0; i < n; i++)
-            moved += relieve(hops + i * n, n, i, places);
+            moved += reduce_stress(hops + i * n, n, i, positions);
     }
 }
 
-/* The longitude at which the widest stretch without nodes ends, so that the Pacific can be the middle. */
+/* Returns the longitude at which the widest stretch without nodes ends, so that the Pacific can be the
+ * middle. */
 static double western_edge(const kbn_point *on_earth, size_t n) {
     double edge = -180, widest = 0;
     for (size_t i = 0; i < n; i++) {
@@ -156,13 +161,13 @@ static double western_edge(const kbn_point *on_earth, size_t n) {
 }
 
 static void place_on_earth(const kbn_point *on_earth, const float *hops, size_t n, size_t located,
-                           kbn_point *places) {
+                           kbn_point *positions) {
     double edge = western_edge(on_earth, n), latitude = 0;
     for (size_t i = 0; i < n; i++)
         latitude += isnan(on_earth[i].x) ? 0 : on_earth[i].y / (double)located;
     for (size_t i = 0; i < n; i++)
-        places[i] = (kbn_point){fmod(on_earth[i].x - edge + 360, 360) * fmax(0.3, cos(latitude * M_PI / 180)),
-                                -on_earth[i].y};
+        positions[i] = (kbn_point){
+            fmod(on_earth[i].x - edge + 360, 360) * fmax(0.3, cos(latitude * M_PI / 180)), -on_earth[i].y};
     for (size_t i = 0; i < n; i++) {
         if (!isnan(on_earth[i].x))
             continue;
@@ -171,38 +176,38 @@ static void place_on_earth(const kbn_point *on_earth, const float *hops, size_t 
         for (size_t j = 0; j < n; j++) {
             double weight = isnan(on_earth[j].x) ? 0 : pow(hops[i * n + j], -8);
             if (weight > 0)
-                sum = (kbn_point){sum.x + weight * places[j].x, sum.y + weight * places[j].y};
+                sum = (kbn_point){sum.x + weight * positions[j].x, sum.y + weight * positions[j].y};
             weights += weight;
         }
-        places[i] = (kbn_point){sum.x / weights, sum.y / weights};
+        positions[i] = (kbn_point){sum.x / weights, sum.y / weights};
     }
 }
 
 /* Fills the canvas, with one axis stretched at most `distortion` times as much as the other. */
-static void fit(kbn_point size, double distortion, size_t n, kbn_point *places) {
-    kbn_point least = places[0], most = places[0];
+static void fit(kbn_point size, double distortion, size_t n, kbn_point *positions) {
+    kbn_point least = positions[0], most = positions[0];
     for (size_t i = 1; i < n; i++) {
-        least = (kbn_point){fmin(least.x, places[i].x), fmin(least.y, places[i].y)};
-        most = (kbn_point){fmax(most.x, places[i].x), fmax(most.y, places[i].y)};
+        least = (kbn_point){fmin(least.x, positions[i].x), fmin(least.y, positions[i].y)};
+        most = (kbn_point){fmax(most.x, positions[i].x), fmax(most.y, positions[i].y)};
     }
     kbn_point scale = {(size.x - 2 * margin.x) / (most.x - least.x + 1e-9),
                        (size.y - 2 * margin.y) / (most.y - least.y + 1e-9)};
     scale = (kbn_point){fmin(scale.x, scale.y * distortion), fmin(scale.y, scale.x * distortion)};
     for (size_t i = 0; i < n; i++)
-        places[i] = (kbn_point){size.x / 2 + (places[i].x - (least.x + most.x) / 2) * scale.x,
-                                size.y / 2 + (places[i].y - (least.y + most.y) / 2) * scale.y};
+        positions[i] = (kbn_point){size.x / 2 + (positions[i].x - (least.x + most.x) / 2) * scale.x,
+                                   size.y / 2 + (positions[i].y - (least.y + most.y) / 2) * scale.y};
 }
 
 /* Moves each node part of the way to where its rank would put it, on each axis. Crowded stretches widen
  * and empty ones shrink, and what was left of or above another stays so. */
-static void even_out(kbn_point size, size_t n, kbn_point *places) {
-    KBN_AUTO_FREE kbn_point *old = kbn_memdup(places, n * sizeof *places);
+static void even_out(kbn_point size, size_t n, kbn_point *positions) {
+    KBN_AUTO_FREE kbn_point *old = kbn_memdup(positions, n * sizeof *positions);
     for (size_t i = 0; i < n; i++) {
         kbn_point rank = {0, 0};
         for (size_t j = 0; j < n; j++)
             rank = (kbn_point){rank.x + (old[j].x < old[i].x), rank.y + (old[j].y < old[i].y)};
-        places[i].x += 0.45 * (margin.x + (size.x - 2 * margin.x) * rank.x / (double)n - old[i].x);
-        places[i].y += 0.45 * (margin.y + (size.y - 2 * margin.y) * rank.y / (double)n - old[i].y);
+        positions[i].x += 0.45 * (margin.x + (size.x - 2 * margin.x) * rank.x / (double)n - old[i].x);
+        positions[i].y += 0.45 * (margin.y + (size.y - 2 * margin.y) * rank.y / (double)n - old[i].y);
     }
 }
 
@@ -211,27 +216,27 @@ static kbn_point moved_within(kbn_point size, kbn_point place, kbn_point by, dou
                        fmax(margin.y / 2, fmin(size.y - margin.y / 2, place.y + by.y * times))};
 }
 
-/* Pushes apart each two nodes that are too near. False if there were none. */
-static bool spread(const kbn_layout_input *input, kbn_point *places) {
+/* Pushes apart each two nodes that are too near. It returns whether there were any. */
+static bool spread(const kbn_layout_input *input, kbn_point *positions) {
     bool crowded = false;
     for (size_t i = 0; i < input->node_count; i++) {
         for (size_t j = 0; j < i; j++) {
-            kbn_point apart = {places[i].x - places[j].x, places[i].y - places[j].y};
+            kbn_point apart = {positions[i].x - positions[j].x, positions[i].y - positions[j].y};
             double squared = apart.x * apart.x + apart.y * apart.y;
             if (squared >= input->spacing * input->spacing)
                 continue;
             if (squared < 1)
                 apart = (kbn_point){sin((double)i * 2.4), cos((double)i * 2.4)};
             double distance = hypot(apart.x, apart.y), push = (input->spacing + 1 - distance) / distance / 2;
-            places[i] = moved_within(input->size, places[i], apart, push);
-            places[j] = moved_within(input->size, places[j], apart, -push);
+            positions[i] = moved_within(input->size, positions[i], apart, push);
+            positions[j] = moved_within(input->size, positions[j], apart, -push);
             crowded = true;
         }
     }
     return crowded;
 }
 
-void kbn_layout(const kbn_layout_input *input, kbn_point *places) {
+void kbn_layout(const kbn_layout_input *input, kbn_point *positions) {
     size_t n = input->node_count, located = 0;
     if (!n)
         return;
@@ -240,13 +245,13 @@ void kbn_layout(const kbn_layout_input *input, kbn_point *places) {
     KBN_AUTO_FREE float *hops = count_hops(input);
     bool geographic = located >= 2 && 2 * located >= n;
     if (geographic)
-        place_on_earth(input->on_earth, hops, n, located, places);
+        place_on_earth(input->on_earth, hops, n, located, positions);
     else
-        place_by_hops(hops, n, places);
-    fit(input->size, geographic ? 1.8 : 2.2, n, places);
+        place_by_hops(hops, n, positions);
+    fit(input->size, geographic ? 1.8 : 2.2, n, positions);
     if (n >= CROWD_NODES)
-        even_out(input->size, n, places);
-    for (int round = 0; round < SPREAD_ROUNDS && spread(input, places);)
+        even_out(input->size, n, positions);
+    for (int round = 0; round < SPREAD_ROUNDS && spread(input, positions);)
         round++;
 }
 
@@ -265,8 +270,8 @@ bool kbn_layout_label(kbn_boxes *taken, kbn_point canvas, kbn_box node, kbn_poin
     kbn_point reach = {node.half_size.x + label->half_size.x + 2, node.half_size.y + label->half_size.y + 1};
     double best = -INFINITY, length = hypot(away.x, away.y) + 1e-9;
     for (const kbn_point *side = sides; side < sides + KBN_COUNT(sides); side++) {
-        kbn_box box = {{node.middle.x + side->x * reach.x, node.middle.y + side->y * reach.y},
-                       label->half_size};
+        kbn_box box = {.middle = {node.middle.x + side->x * reach.x, node.middle.y + side->y * reach.y},
+                       .half_size = label->half_size};
         double score = (side->x * away.x + side->y * away.y) / hypot(side->x, side->y) / length -
                        (side->x != 0 && side->y != 0 ? 0.3 : 0) + (is_free(taken, canvas, box) ? 10 : 0);
         if (score > best) {

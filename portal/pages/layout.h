@@ -1,4 +1,5 @@
-/* layout.h: where to draw the nodes of a graph, and their names. The same graph always gets the same places.
+/* layout.h: where to draw the nodes of a graph, and their names. The same graph always gets the same
+ * positions.
  */
 #pragma once
 
@@ -8,21 +9,23 @@ typedef struct {
     double x, y;
 } kbn_point;
 
+/* The indexes of the two nodes that a link joins. */
 typedef struct {
     uint32_t a, b;
-} kbn_pair;
+} kbn_link_ends;
 
 typedef struct {
-    size_t node_count, pair_count;
-    const kbn_pair *pairs;     /* the links, in any direction and with repeats */
-    const kbn_point *on_earth; /* longitude and latitude of each node; x is NAN where they are not known */
-    kbn_point size;            /* of the canvas */
-    double spacing;            /* the distance that nodes should keep */
+    size_t node_count, link_count;
+    const kbn_link_ends *links; /* They may have any direction, and may repeat. */
+    const kbn_point *on_earth;  /* Each node's longitude and latitude. x is NAN where they are unknown. */
+    kbn_point size;             /* The size of the canvas. */
+    double spacing;             /* The distance that nodes should keep. */
 } kbn_layout_input;
 
-/* By longitude and latitude if at least half of the nodes have them. Otherwise distances on the canvas
- * follow the number of hops. Its time grows with the square of the nodes. */
-void kbn_layout(const kbn_layout_input *input, kbn_point *places);
+/* Fills in a position for each node, by longitude and latitude if at least half of the nodes have them.
+ * Otherwise distances on the canvas follow the number of hops. Its time grows with the square of the nodes.
+ */
+void kbn_layout(const kbn_layout_input *input, kbn_point *positions);
 
 typedef struct {
     kbn_point middle, half_size;

@@ -6,10 +6,10 @@ enum { MAX_PAGE = 100000 };
 
 typedef struct {
     const void *item;
-    const char *text; /* NULL to sort by the number */
+    const char *text; /* It is NULL where the number sorts. */
     int64_t number;
-    uint32_t arrival;
-    bool absent, falling;
+    uint32_t order_offered;
+    bool absent, descending;
 } entry;
 
 struct kbn_listing {
@@ -17,9 +17,9 @@ struct kbn_listing {
     const kbn_listing_spec *spec;
     const char *search;
     size_t sort_column;
-    bool falling;
+    bool descending;
     size_t page, page_size, total;
-    KBN_ARRAY(entry) entries; /* the best so far; all else is dropped as it comes */
+    KBN_ARRAY(entry) entries; /* Rows that cannot reach the wanted page are dropped as they come. */
     bool pruned;
     entry worst_kept;
 };
@@ -48,31 +48,35 @@ static bool read_cell(const kbn_listing *listing, const void *item, size_t colum
 static bool choose_sort(kbn_listing *listing, kbn_error *err) {
     const kbn_listing_spec *spec = listing->spec;
     const char *sort = kbn_fields_get(&listing->panel->options, "sort");
-    sort = sort ? sort : spec->default_sort;
-    listing->falling = *sort == '-';
+    if (!sort)
+        sort = spec->default_sort;
+    listing->descending = *sort == '-';
     for (size_t *column = &listing->sort_column; *column < spec->column_count; ++*column)
-        if (spec->columns[*column].title && strcmp(spec->columns[*column].name, sort + listing->falling) == 0)
+        if (spec->columns[*column].title &&
+            strcmp(spec->columns[*column].name, sort + listing->descending) == 0)
             return true;
-    return kbn_fail(err, "sort: this table has no column \"%.60s\"", sort + listing->falling);
+    return kbn_fail(err, "sort: this table has no column \"%.60s\"", sort + listing->descending);
 }
 
 kbn_listing *kbn_listing_start(kbn_panel *panel, const kbn_listing_spec *spec, kbn_error *err) {
-    kbn_listing listing = {panel, spec, .search = kbn_fields_get(&panel->options, "q")};
+    kbn_listing listing = {.panel = panel, .spec = spec, .search = kbn_fields_get(&panel->options, "q")};
     int64_t page = 1;
     if (!choose_sort(&listing, err) ||
         !kbn_fields_get_number(&panel->options, "page", 1, MAX_PAGE, &page, err))
         return NULL;
     bool all = panel->request->media == KBN_CSV;
     listing.page = all ? 1 : (size_t)page;
-    listing.page_size = all ? UINT32_MAX : panel->compact ? KBN_ROWS_WHEN_COMPACT : KBN_ROWS_PER_PAGE;
+    listing.page_size = panel->compact ? KBN_ROWS_WHEN_COMPACT : KBN_ROWS_PER_PAGE;
+    if (all)
+        listing.page_size = UINT32_MAX;
     return kbn_memdup(&listing, sizeof listing);
 }
 
 static bool matches(const kbn_listing *listing, const void *item) {
     for (size_t column = 0; column < listing->spec->column_count; column++) {
         kbn_value value;
-        if (listing->spec->columns[column].type <= KBN_RANKED && read_cell(listing, item, column, &value) &&
-            strcasestr(value.text, listing->search))
+        if (listing->spec->columns[column].type <= KBN_CELL_RANKED &&
+            read_cell(listing, item, column, &value) && strcasestr(value.text, listing->search))
             return true;
     }
     return false;
@@ -83,7 +87,9 @@ static int compare(const void *left, const void *right) {
     if (a->absent != b->absent)
         return a->absent ? 1 : -1;
     int order = a->text && b->text ? strverscmp(a->text, b->text) : KBN_ORDER(a->number, b->number);
-    return !order ? KBN_ORDER(a->arrival, b->arrival) : (order < 0) != a->falling ? -1 : 1;
+    if (!order)
+        return KBN_ORDER(a->order_offered, b->order_offered);
+    return (order < 0) != a->descending ? -1 : 1;
 }
 
 void kbn_listing_offer(kbn_listing *listing, const void *item) {
@@ -91,13 +97,13 @@ void kbn_listing_offer(kbn_listing *listing, const void *item) {
         return;
     kbn_value value;
     bool present = read_cell(listing, item, listing->sort_column, &value);
-    bool by_text = present && listing->spec->columns[listing->sort_column].type == KBN_WORDS;
-    entry offered = {item,
-                     by_text ? value.text : NULL,
-                     present ? value.number : 0,
-                     (uint32_t)listing->total++,
-                     !present,
-                     listing->falling};
+    bool by_text = present && listing->spec->columns[listing->sort_column].type == KBN_CELL_TEXT;
+    entry offered = {.item = item,
+                     .text = by_text ? value.text : NULL,
+                     .number = present ? value.number : 0,
+                     .order_offered = (uint32_t)listing->total++,
+                     .absent = !present,
+                     .descending = listing->descending};
     if (listing->pruned && compare(&offered, &listing->worst_kept) > 0)
         return;
     KBN_APPEND(listing->entries, offered);
@@ -117,9 +123,9 @@ static void write_csv_row(const kbn_listing *listing, const void *item, kbn_buff
         kbn_buffer_add_text(out, column ? "," : "");
         if (!read_cell(listing, item, column, &value))
             continue;
-        if (type == KBN_AMOUNT)
+        if (type == KBN_CELL_NUMBER)
             kbn_buffer_add_text(out, kbn_milli_format(value.number).text);
-        else if (type == KBN_MOMENT)
+        else if (type == KBN_CELL_TIME)
             kbn_buffer_add_text(out, kbn_time_format(value.number).text);
         else
             kbn_buffer_add_csv(out, value.text);
@@ -143,9 +149,9 @@ static void add_row(const kbn_listing *listing, const void *item) {
         kbn_value value;
         if (!read_cell(listing, item, i, &value))
             continue;
-        if (column->type == KBN_AMOUNT)
+        if (column->type == KBN_CELL_NUMBER)
             kbn_set_milli(row, column->name, value.number);
-        else if (column->type == KBN_MOMENT)
+        else if (column->type == KBN_CELL_TIME)
             kbn_set_time(row, column->name, value.number);
         else
             kbn_set_text(row, column->name, value.text);
@@ -154,7 +160,7 @@ static void add_row(const kbn_listing *listing, const void *item) {
         spec->extend(spec->context, item, row);
 }
 
-/* The options that the table's own links and its search form must carry along. */
+/* Adds the options that the table's own links and its search form must carry along. */
 static void describe_filters(const kbn_listing *listing, xmlNode *table) {
     static const char *const own[] = {"sort", "page", "title", "portlet"};
     KBN_AUTO_BUFFER address = {0};
@@ -177,7 +183,7 @@ static void describe_table(const kbn_listing *listing, size_t first, size_t end)
     const kbn_listing_spec *spec = listing->spec;
     xmlNode *table = kbn_element_add(listing->panel->view, "listing");
     KBN_AUTO_FREE char *sort =
-        kbn_format("%s%s", listing->falling ? "-" : "", spec->columns[listing->sort_column].name);
+        kbn_format("%s%s", listing->descending ? "-" : "", spec->columns[listing->sort_column].name);
     kbn_set_text(table, "of", spec->page);
     kbn_set_text(table, "sort", sort);
     kbn_set_integer(table, "page", (int64_t)listing->page);
@@ -192,7 +198,8 @@ static void describe_table(const kbn_listing *listing, size_t first, size_t end)
         xmlNode *element = kbn_element_add(table, "column");
         kbn_set_text(element, "name", column->name);
         kbn_set_text(element, "title", column->title);
-        kbn_set_text(element, "unit", column->type == KBN_AMOUNT ? (column->unit ? column->unit : "") : NULL);
+        if (column->type == KBN_CELL_NUMBER)
+            kbn_set_text(element, "unit", column->unit ? column->unit : "");
     }
 }
 

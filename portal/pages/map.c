@@ -3,16 +3,16 @@
 #include <string.h>
 
 #include "kbn/base/text.h"
+#include "map_graph.h"
 #include "pages.h"
-#include "scene.h"
 
 enum { ROOMY_MOST_LINKS = 48, ROOMY_MOST_BROKERS = 24, LABEL_MOST_CHARACTERS = 22 };
 
 typedef struct {
     kbn_panel *panel;
-    kbn_scene scene;
-    kbn_attribute metric;
-    bool roomy; /* every link has room for its number */
+    kbn_map_graph graph;
+    kbn_checked_attribute metric;
+    bool roomy; /* Every link has room for its number. */
     double radius;
     kbn_boxes taken;
 } drawing;
@@ -46,69 +46,72 @@ static void set_arrow(xmlNode *element, ray line, double start, double tip, doub
     kbn_set_text(element, "d", path.data);
 }
 
-/* How far to the right of the straight line a parallel link runs. Its way back runs on the same side. */
-static double lane_of(const kbn_scene *scene, size_t index) {
-    kbn_pair ends = scene->ends[index];
+/* Returns how far to the right of the straight line a parallel link runs. Its reverse link runs on the same
+ * side. */
+static double lane_of(const kbn_map_graph *graph, size_t index) {
+    kbn_link_ends ends = graph->ends[index];
     size_t first = index, end = index;
-    while (first && memcmp(&scene->ends[first - 1], &ends, sizeof ends) == 0)
+    while (first && memcmp(&graph->ends[first - 1], &ends, sizeof ends) == 0)
         first--;
-    while (end < scene->links.count && memcmp(&scene->ends[end], &ends, sizeof ends) == 0)
+    while (end < graph->links.count && memcmp(&graph->ends[end], &ends, sizeof ends) == 0)
         end++;
     return ((double)(index - first) - (double)(end - first - 1) / 2) * (ends.a < ends.b ? 1 : -1);
 }
 
-static bool has_way_back(const kbn_scene *scene, kbn_pair ends) {
-    for (size_t i = 0; i < scene->links.count; i++)
-        if (scene->ends[i].a == ends.b && scene->ends[i].b == ends.a)
+static bool has_reverse_link(const kbn_map_graph *graph, kbn_link_ends ends) {
+    for (size_t i = 0; i < graph->links.count; i++)
+        if (graph->ends[i].a == ends.b && graph->ends[i].b == ends.a)
             return true;
     return false;
 }
 
 static void add_arrow(drawing *map, size_t index) {
-    const kbn_scene_link *shown = &map->scene.links.items[index];
-    const kbn_link *link = shown->link;
-    kbn_pair ends = map->scene.ends[index];
-    kbn_point from = map->scene.places[ends.a], to = map->scene.places[ends.b];
-    double length = hypot(to.x - from.x, to.y - from.y) + 1e-9, lane = lane_of(&map->scene, index);
-    ray line = {from, {(to.x - from.x) / length, (to.y - from.y) / length}};
+    const kbn_map_graph_link *shown = &map->graph.links.items[index];
+    const kbn_visible_link *link = shown->link;
+    kbn_link_ends ends = map->graph.ends[index];
+    kbn_point from = map->graph.positions[ends.a], to = map->graph.positions[ends.b];
+    double length = hypot(to.x - from.x, to.y - from.y) + 1e-9, lane = lane_of(&map->graph, index);
+    ray line = {.origin = from, .along = {(to.x - from.x) / length, (to.y - from.y) / length}};
     line.origin = point_on(line, 0, lane * (map->roomy ? 16 : 6));
-    kbn_health health = kbn_link_condition(map->panel->grant, link).health;
-    bool stressed = health != KBN_HEALTH_UP || shown->on_route;
+    kbn_health health = kbn_reader_link_condition(map->panel->reader, link).health;
+    bool emphasised = health != KBN_HEALTH_UP || shown->on_route;
     xmlNode *arrow = kbn_element_add(map->panel->view, "arrow");
-    kbn_describe_subject(&link->key, arrow);
+    kbn_describe_subject(kbn_visible_link_key(link), arrow);
     kbn_set_text(arrow, "health", kbn_health_names[health]);
     if (shown->on_route)
         kbn_set_flag(arrow, "on_route", true);
-    set_arrow(arrow, line, map->radius + 2, length / 2 - 1, (map->roomy ? 2.2 : 0.7) + (stressed ? 1.3 : 0));
-    if (shown->on_route || (stressed && !map->roomy) || !has_way_back(&map->scene, ends)) {
+    set_arrow(arrow, line, map->radius + 2, length / 2 - 1,
+              (map->roomy ? 2.2 : 0.7) + (emphasised ? 1.3 : 0));
+    if (shown->on_route || (emphasised && !map->roomy) || !has_reverse_link(&map->graph, ends)) {
         xmlNode *track = kbn_element_add(arrow, "track");
         set_point(track, "x1", "y1", line.origin);
         set_point(track, "x2", "y2", point_on(line, length, 0));
     }
     kbn_value value;
-    kbn_attribute_read(map->metric, &(kbn_subject){&map->panel->engine->network, link->from, link}, &value);
+    kbn_reader_read_attribute(map->panel->reader, link, &map->metric, &value);
     if (value.type == KBN_NUMBER_VALUE)
         kbn_set_milli(arrow, "value", value.number);
-    kbn_box tag = {point_on(line, length * (0.27 + 0.06 * lane) + 2, 0), {stressed ? 26 : 17, 8}};
-    if (length > (map->roomy ? 100 : 130) && (map->roomy || stressed)) {
+    kbn_box tag = {.middle = point_on(line, length * (0.27 + 0.06 * lane) + 2, 0),
+                   .half_size = {emphasised ? 26 : 17, 8}};
+    if (length > (map->roomy ? 100 : 130) && (map->roomy || emphasised)) {
         set_point(kbn_element_add(arrow, "tag"), "x", "y", tag.middle);
         KBN_APPEND(map->taken, tag);
     }
 }
 
-static kbn_point away_from_links(const kbn_scene *scene, uint32_t node) {
-    kbn_point away = {0, 0.01}, here = scene->places[node];
-    for (size_t i = 0; i < scene->links.count; i++) {
-        if (scene->ends[i].a != node && scene->ends[i].b != node)
+static kbn_point away_from_links(const kbn_map_graph *graph, uint32_t node) {
+    kbn_point away = {0, 0.01}, here = graph->positions[node];
+    for (size_t i = 0; i < graph->links.count; i++) {
+        if (graph->ends[i].a != node && graph->ends[i].b != node)
             continue;
-        kbn_point other = scene->places[scene->ends[i].a + scene->ends[i].b - node];
+        kbn_point other = graph->positions[graph->ends[i].a + graph->ends[i].b - node];
         double length = hypot(here.x - other.x, here.y - other.y) + 1e-9;
         away = (kbn_point){away.x + (here.x - other.x) / length, away.y + (here.y - other.y) / length};
     }
     return away;
 }
 
-/* Returns the number of characters. */
+/* Appends the name, cut to the length of a label, and returns the number of characters. */
 static size_t shorten(const char *name, kbn_buffer *out) {
     size_t characters = 0;
     for (uint32_t code_point; *name && characters < LABEL_MOST_CHARACTERS; characters++) {
@@ -121,37 +124,38 @@ static size_t shorten(const char *name, kbn_buffer *out) {
 }
 
 static kbn_box box_of(const drawing *map, size_t node) {
-    return (kbn_box){map->scene.places[node], {map->radius + 1, map->radius + 1}};
+    return (kbn_box){.middle = map->graph.positions[node], .half_size = {map->radius + 1, map->radius + 1}};
 }
 
 static void add_node(drawing *map, uint32_t index, kbn_health health) {
-    const kbn_scene_node *node = &map->scene.nodes.items[index];
+    const kbn_map_graph_node *node = &map->graph.nodes.items[index];
     xmlNode *element = kbn_element_add(map->panel->view, "node");
-    kbn_set_text(element, "name", node->broker->name);
-    kbn_set_text(element, "health", node->visible ? kbn_health_names[health] : NULL);
+    kbn_set_text(element, "name", node->name);
+    kbn_set_text(element, "health", node->broker ? kbn_health_names[health] : NULL);
     if (node->on_route)
         kbn_set_flag(element, "on_route", true);
-    set_point(element, "x", "y", map->scene.places[index]);
+    set_point(element, "x", "y", map->graph.positions[index]);
     KBN_AUTO_BUFFER text = {0};
     double font = map->roomy ? 14 : 11;
-    kbn_box box = {.half_size = {(double)shorten(node->broker->name, &text) * font * 0.3, font * 0.55}};
-    bool fits = kbn_layout_label(&map->taken, map->scene.size, box_of(map, index),
-                                 away_from_links(&map->scene, index), &box);
+    kbn_box box = {.half_size = {(double)shorten(node->name, &text) * font * 0.3, font * 0.55}};
+    bool fits = kbn_layout_label(&map->taken, map->graph.size, box_of(map, index),
+                                 away_from_links(&map->graph, index), &box);
     xmlNode *label = kbn_element_add(element, "label");
     set_point(label, "x", "y", (kbn_point){box.middle.x, box.middle.y + font * 0.35});
     kbn_set_text(label, "text", text.data);
     kbn_set_flag(label, "fits", fits || map->roomy || node->on_route);
 }
 
-/* Those in trouble or on the route come first, and so get room for their names. */
+/* The nodes that are unhealthy or on the route come first, and so get room for their names. */
 static void add_nodes(drawing *map) {
-    for (size_t i = 0; i < map->scene.nodes.count; i++)
+    for (size_t i = 0; i < map->graph.nodes.count; i++)
         KBN_APPEND(map->taken, box_of(map, i));
     for (int urgent = 1; urgent >= 0; urgent--) {
-        for (uint32_t i = 0; i < map->scene.nodes.count; i++) {
-            const kbn_scene_node *node = &map->scene.nodes.items[i];
-            kbn_health health =
-                node->visible ? kbn_broker_condition(map->panel->grant, node->broker).health : KBN_HEALTH_UP;
+        for (uint32_t i = 0; i < map->graph.nodes.count; i++) {
+            const kbn_map_graph_node *node = &map->graph.nodes.items[i];
+            kbn_health health = node->broker
+                                    ? kbn_reader_broker_condition(map->panel->reader, node->broker).health
+                                    : KBN_HEALTH_UP;
             if (urgent == (health != KBN_HEALTH_UP || node->on_route))
                 add_node(map, i, health);
         }
@@ -159,24 +163,24 @@ static void add_nodes(drawing *map) {
 }
 
 static void free_drawing(drawing *map) {
-    kbn_scene_free(&map->scene);
+    kbn_map_graph_free(&map->graph);
     free(map->taken.items);
 }
 
 static bool build_map(kbn_panel *panel, kbn_error *err) {
     KBN_AUTO(free_drawing) drawing map = {.panel = panel};
     kbn_quantity quantity;
-    if (!kbn_choose_quantity(panel, &quantity, err) || !kbn_scene_make(panel, &map.scene, err))
+    if (!kbn_choose_quantity(panel, &quantity, err) || !kbn_map_graph_build(panel, &map.graph, err))
         return false;
-    map.metric = kbn_link_attribute(quantity.name);
-    map.roomy = map.scene.links.count <= ROOMY_MOST_LINKS && map.scene.nodes.count <= ROOMY_MOST_BROKERS;
+    map.metric = kbn_reader_link_attribute(panel->reader, quantity.name);
+    map.roomy = map.graph.links.count <= ROOMY_MOST_LINKS && map.graph.nodes.count <= ROOMY_MOST_BROKERS;
     map.radius = map.roomy ? 9 : 5;
-    kbn_panel_echo(panel, (const char *[]){"from", "to", "channel", NULL});
-    kbn_set_text(panel->view, "around", map.scene.around);
+    kbn_panel_copy_options(panel, (const char *[]){"from", "to", "channel", NULL});
+    kbn_set_text(panel->view, "around", map.graph.around);
     kbn_set_flag(panel->view, "roomy", map.roomy);
     kbn_set_integer(panel->view, "radius", lround(map.radius));
-    set_point(panel->view, "width", "height", map.scene.size);
-    for (size_t i = 0; i < map.scene.links.count; i++)
+    set_point(panel->view, "width", "height", map.graph.size);
+    for (size_t i = 0; i < map.graph.links.count; i++)
         add_arrow(&map, i);
     add_nodes(&map);
     if (!panel->compact) {
@@ -186,11 +190,11 @@ static bool build_map(kbn_panel *panel, kbn_error *err) {
     return true;
 }
 
-const kbn_panel_kind kbn_map_panel = {"map", build_map, .cache_ms = KBN_LIVE_CACHE_MS};
+const kbn_panel_kind kbn_map_panel = {.name = "map", .build = build_map, .cache_ms = KBN_LIVE_CACHE_MS};
 
 static bool add_panels(kbn_request *request, kbn_error *err) {
     (void)err;
-    kbn_page_add(request, &kbn_map_panel)->vital = true;
+    kbn_page_add(request, &kbn_map_panel)->required = true;
     if (kbn_fields_get(&request->fields, "from") && kbn_fields_get(&request->fields, "to"))
         kbn_page_add(request, &kbn_explanation_panel);
     if (kbn_fields_get(&request->fields, "channel"))
@@ -198,4 +202,4 @@ static bool add_panels(kbn_request *request, kbn_error *err) {
     return true;
 }
 
-const kbn_page kbn_map_page = {"Map", .add_more = add_panels};
+const kbn_page kbn_map_page = {.title = "Map", .add_more = add_panels};

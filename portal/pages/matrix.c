@@ -1,28 +1,26 @@
-/* Sources down and targets across, so that a sick broker shows as a stripe. */
+/* The matrix of links. Sources go down and targets across, so that a failing broker shows as a stripe. */
 #include <string.h>
 
-#include "health.h"
 #include "pages.h"
 
 enum { SIDE = 32, COMPACT_SIDE = 12, SHADES = 5 };
 
-typedef KBN_ARRAY(const kbn_broker *) broker_list;
+typedef KBN_ARRAY(const char *) broker_names;
 
 typedef struct {
-    const kbn_link *link; /* of parallel ones, the worst */
+    const kbn_visible_link *link; /* Of parallel links, it is the first of the worst. */
     kbn_health health;
     kbn_value value;
 } cell;
 
 /* The part of a list that is shown. */
 typedef struct {
-    broker_list all;
+    broker_names all;
     size_t first, count;
 } window;
 
 static int compare_names(const void *a, const void *b) {
-    const char *left = (*(const kbn_broker *const *)a)->name, *right = (*(const kbn_broker *const *)b)->name;
-    return strverscmp(left, right);
+    return strverscmp(*(const char *const *)a, *(const char *const *)b);
 }
 
 static bool choose_window(kbn_panel *panel, const char *option, window *part, kbn_error *err) {
@@ -41,68 +39,83 @@ static bool choose_window(kbn_panel *panel, const char *option, window *part, kb
     return true;
 }
 
-static void find_sources(const kbn_panel *panel, broker_list *sources) {
+static void find_sources(const kbn_panel *panel, broker_names *sources) {
     const char *search = kbn_fields_get(&panel->options, "q");
-    KBN_EACH (broker, panel->engine->network.brokers)
-        if ((*broker)->listed && kbn_sees_broker(panel->grant, (*broker)->name) &&
-            (!search || strcasestr((*broker)->name, search)))
-            KBN_APPEND(*sources, *broker);
+    KBN_EACH_LISTED_BROKER (broker, panel->reader) {
+        const char *name = kbn_visible_broker_name(broker);
+        if (!search || strcasestr(name, search))
+            KBN_APPEND(*sources, name);
+    }
 }
 
-static void find_targets(const window *rows, broker_list *targets) {
+static const char *name_at(const window *part, size_t index) {
+    return part->all.items[part->first + index];
+}
+
+static void find_targets(const kbn_reader *reader, const window *rows, broker_names *targets) {
     kbn_table seen = {0};
-    for (size_t row = 0; row < rows->count; row++)
-        KBN_EACH (link, rows->all.items[rows->first + row]->links)
-            if ((*link)->to && !kbn_table_put_text(&seen, (*link)->key.to, (*link)->to))
-                KBN_APPEND(*targets, (*link)->to);
+    for (size_t row = 0; row < rows->count; row++) {
+        const kbn_visible_broker *source = kbn_reader_find_broker(reader, name_at(rows, row), NULL);
+        KBN_EACH_LINK (link, source) {
+            const char *target = kbn_visible_link_target(link);
+            if (target && !kbn_table_put_text(&seen, target, targets))
+                KBN_APPEND(*targets, target);
+        }
+    }
     kbn_table_clear(&seen, NULL);
 }
 
-static cell read_cell(const kbn_panel *panel, kbn_attribute attribute, const kbn_broker *from,
-                      const kbn_broker *to) {
-    cell found = {.health = KBN_HEALTH_COUNT};
-    KBN_EACH (link, from->links) {
-        kbn_health health =
-            (*link)->to == to ? kbn_link_condition(panel->grant, *link).health : KBN_HEALTH_COUNT;
-        if (health < found.health)
-            found = (cell){*link, .health = health};
+/* Fills in one cell for each column. */
+static void read_row(const kbn_reader *reader, const char *name, const window *columns,
+                     const kbn_checked_attribute *attribute, cell *cells) {
+    kbn_table by_target = {0};
+    for (size_t column = 0; column < columns->count; column++)
+        kbn_table_put_text(&by_target, name_at(columns, column), &cells[column]);
+    const kbn_visible_broker *source = kbn_reader_find_broker(reader, name, NULL);
+    KBN_EACH_LINK (link, source) {
+        const char *target = kbn_visible_link_target(link);
+        cell *shown = target ? kbn_table_get_text(&by_target, target) : NULL;
+        if (!shown)
+            continue;
+        kbn_health health = kbn_reader_link_condition(reader, link).health;
+        if (shown->link && shown->health <= health)
+            continue;
+        *shown = (cell){.link = link, .health = health};
+        kbn_reader_read_attribute(reader, link, attribute, &shown->value);
     }
-    if (found.link)
-        kbn_attribute_read(attribute, &(kbn_subject){&panel->engine->network, from, found.link},
-                           &found.value);
-    return found;
+    kbn_table_clear(&by_target, NULL);
 }
 
 static void add_cell(const cell *shown, kbn_milli most, xmlNode *row) {
     xmlNode *element = kbn_element_add(row, shown->link ? "cell" : "gap");
     if (!shown->link)
         return;
-    kbn_describe_subject(&shown->link->key, element);
+    kbn_describe_subject(kbn_visible_link_key(shown->link), element);
     kbn_set_text(element, "health", kbn_health_names[shown->health]);
     if (shown->value.type != KBN_NUMBER_VALUE)
         return;
     kbn_set_milli(element, "value", shown->value.number);
-    if (shown->health == KBN_HEALTH_UP) /* the others have a colour of their own */
+    if (shown->health == KBN_HEALTH_UP) /* The other states have colours of their own. */
         kbn_set_integer(element, "shade",
                         shown->value.number > 0 ? (shown->value.number * SHADES - 1) / most + 1 : 0);
 }
 
-static void add_grid(kbn_panel *panel, kbn_attribute attribute, const window *rows, const window *columns) {
+static void add_grid(kbn_panel *panel, const kbn_checked_attribute *attribute, const window *rows,
+                     const window *columns) {
     KBN_AUTO_FREE cell *cells = kbn_alloc((size_t)SIDE * SIDE, sizeof *cells);
+    for (size_t row = 0; row < rows->count; row++)
+        read_row(panel->reader, name_at(rows, row), columns, attribute, &cells[row * columns->count]);
     kbn_milli most = 0;
     for (size_t i = 0; i < rows->count * columns->count; i++) {
-        cells[i] = read_cell(panel, attribute, rows->all.items[rows->first + i / columns->count],
-                             columns->all.items[columns->first + i % columns->count]);
         if (cells[i].value.type == KBN_NUMBER_VALUE && cells[i].health == KBN_HEALTH_UP)
             most = KBN_MAX(most, cells[i].value.number);
     }
     kbn_set_milli(panel->view, "most", most);
     for (size_t column = 0; column < columns->count; column++)
-        kbn_set_text(kbn_element_add(panel->view, "target"), "name",
-                     columns->all.items[columns->first + column]->name);
+        kbn_set_text(kbn_element_add(panel->view, "target"), "name", name_at(columns, column));
     for (size_t row = 0; row < rows->count; row++) {
         xmlNode *element = kbn_element_add(panel->view, "source");
-        kbn_set_text(element, "name", rows->all.items[rows->first + row]->name);
+        kbn_set_text(element, "name", name_at(rows, row));
         for (size_t column = 0; column < columns->count; column++)
             add_cell(&cells[row * columns->count + column], KBN_MAX(most, 1), element);
     }
@@ -116,20 +129,22 @@ static bool build_matrix(kbn_panel *panel, kbn_error *err) {
     kbn_quantity quantity;
     if (!kbn_choose_quantity(panel, &quantity, err))
         return false;
-    kbn_panel_echo(panel, (const char *[]){"q", NULL});
+    kbn_panel_copy_options(panel, (const char *[]){"q", NULL});
     KBN_AUTO(free_window) window rows = {0};
     KBN_AUTO(free_window) window columns = {0};
     find_sources(panel, &rows.all);
     if (!choose_window(panel, "rows", &rows, err))
         return false;
-    find_targets(&rows, &columns.all);
+    find_targets(panel->reader, &rows, &columns.all);
     if (!choose_window(panel, "columns", &columns, err))
         return false;
-    add_grid(panel, kbn_link_attribute(quantity.name), &rows, &columns);
+    kbn_checked_attribute attribute = kbn_reader_link_attribute(panel->reader, quantity.name);
+    add_grid(panel, &attribute, &rows, &columns);
     if (!panel->compact)
         kbn_add_metric_choices(panel);
     return true;
 }
 
-const kbn_panel_kind kbn_matrix_panel = {"matrix", build_matrix, .cache_ms = KBN_LIVE_CACHE_MS};
-const kbn_page kbn_matrix_page = {"Matrix", .subject = &kbn_matrix_panel};
+const kbn_panel_kind kbn_matrix_panel = {
+    .name = "matrix", .build = build_matrix, .cache_ms = KBN_LIVE_CACHE_MS};
+const kbn_page kbn_matrix_page = {.title = "Matrix", .subject = &kbn_matrix_panel};

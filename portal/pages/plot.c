@@ -29,12 +29,20 @@ int64_t kbn_plot_find_gap(const kbn_series *series, int64_t step_ms) {
     return distances[(count - 1) / 2] * 5 / 2;
 }
 
+static double round_up_to_1_2_5(double number) {
+    if (number <= 1)
+        return 1;
+    if (number <= 2)
+        return 2;
+    return number <= 5 ? 5 : 10;
+}
+
 void kbn_plot_scale(kbn_plot *plot, double least, double most) {
     least = fmin(least, 0);
     most = fmax(most, 0) * 1.02;
     double rough = most > least ? (most - least) / 4 : 0.5;
     double power = pow(10, floor(log10(rough))), share = rough / power;
-    plot->tick = fmax(0.001, power * (share <= 1 ? 1 : share <= 2 ? 2 : share <= 5 ? 5 : 10));
+    plot->tick = fmax(0.001, power * round_up_to_1_2_5(share));
     plot->least = floor(least / plot->tick) * plot->tick;
     plot->most = most > least ? ceil(most / plot->tick) * plot->tick : 1;
 }
@@ -75,7 +83,7 @@ void kbn_plot_line(const kbn_plot *plot, const kbn_milli *values, const uint8_t 
             continue;
         }
         bool joined = follows(plot, row) && values[row - 1] != KBN_NO_VALUE;
-        if (!joined || !pen_down) /* a line of no length still shows, as a dot */
+        if (!joined || !pen_down) /* A line of no length still shows, as a dot. */
             add_point(plot, 'M', values, joined ? row - 1 : row, path);
         add_point(plot, 'L', values, row, path);
         pen_down = true;

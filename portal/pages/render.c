@@ -5,11 +5,10 @@
 #include <libxml/xpathInternals.h>
 #include <libxslt/extensions.h>
 #include <libxslt/transform.h>
-#include <math.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "embedded.h"
+#include "format.h"
 #include "kbn/base/clock.h"
 
 static const char functions_namespace[] = "urn:kbn:portal";
@@ -35,23 +34,6 @@ xsltStylesheet *kbn_stylesheet_load(void) {
     return stylesheet;
 }
 
-kbn_number_text kbn_number_for_people(double number) {
-    double size = fabs(number);
-    int decimals = size == 0 || size >= 99.95 ? 0 : size >= 0.995 ? 1 : size >= 0.0095 ? 2 : 3;
-    char digits[24];
-    snprintf(digits, sizeof digits, "%.*f", decimals, size);
-    kbn_number_text grouped = {""};
-    char *at = grouped.text;
-    if (number < 0)
-        *at++ = '-';
-    for (size_t i = 0, whole = strcspn(digits, "."); digits[i]; i++) {
-        if (i && i < whole && (whole - i) % 3 == 0)
-            *at++ = ',';
-        *at++ = digits[i];
-    }
-    return grouped;
-}
-
 static void format_number(const char *text, kbn_buffer *out) {
     kbn_milli number;
     if (kbn_milli_parse(text, strlen(text), &number))
@@ -62,7 +44,7 @@ static void format_url(const char *text, kbn_buffer *out) {
     kbn_buffer_add_url(out, text);
 }
 
-/* "1 Mar 09:30:00 UTC". The script puts it in the browser's zone. */
+/* Writes a time as "1 Mar 09:30:00 UTC". The script puts it in the browser's zone. */
 static void format_moment(const char *text, kbn_buffer *out) {
     int64_t wall_ms;
     if (!kbn_time_parse(text, &wall_ms, NULL))
@@ -138,14 +120,21 @@ static bool has_no_end_tag(const char *name) {
     return false;
 }
 
+static void write_text(const xmlNode *node, kbn_buffer *out) {
+    bool is_markup = node->name == xmlStringTextNoenc; /* The stylesheet has disabled output escaping. */
+    if (is_markup)
+        kbn_buffer_add_text(out, (const char *)node->content);
+    else
+        kbn_buffer_add_xml(out, (const char *)node->content);
+}
+
 /* libxml2's HTML writer leaves "&{" and "<!--" unescaped in attributes, and differs by version. */
 /* NOLINTNEXTLINE(misc-no-recursion): as deep as our stylesheets and the parser's limit allow */
 static void write_html(const xmlNode *node, kbn_buffer *out) {
     for (; node; node = node->next) {
         const char *name = (const char *)node->name;
         if (node->type == XML_TEXT_NODE && node->content)
-            (node->name == xmlStringTextNoenc ? kbn_buffer_add_text
-                                              : kbn_buffer_add_xml)(out, (char *)node->content);
+            write_text(node, out);
         if (node->type != XML_ELEMENT_NODE)
             continue;
         kbn_buffer_add_char(out, '<');

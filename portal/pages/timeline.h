@@ -3,25 +3,26 @@
 
 #include "page.h"
 #include "range.h"
+#include "reader/events.h"
 
 typedef struct {
     int64_t wall_ms;
-    const char *type; /* a firing alert's severity, "resolved", "reroute" or "action" */
+    const char *type; /* It is a firing alert's severity, "resolved", "reroute" or "action". */
     kbn_link_key subject;
     const char *what, *why;
-} kbn_happening;
+} kbn_timeline_entry;
 
 /* Set the first three fields, and zero the others. */
 typedef struct {
     const kbn_panel *panel;
     kbn_range range;
     size_t limit;
-    KBN_ARRAY(kbn_happening) found; /* newest first */
+    KBN_ARRAY(kbn_timeline_entry) found; /* The newest comes first. */
     kbn_arena arena;
-    uint64_t unread; /* the number of the newest event that is still to be looked at, or 0 */
+    kbn_event_search search;
 } kbn_timeline;
 
-/* Finds what the panel's reader sees, and its options from, to, name and type select. The first looks in
+/* These find the events that the panel's options from, to, name and type select. The first searches in
  * memory, on the loop. The second goes on from there on the disk, so call it on a worker thread. */
 void kbn_timeline_read_recent(kbn_timeline *timeline);
 bool kbn_timeline_read_rest(kbn_timeline *timeline, kbn_error *err);

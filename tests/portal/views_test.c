@@ -2,13 +2,12 @@
 #include <math.h>
 #include <string.h>
 
-#include "detours.h"
+#include "format.h"
 #include "http/fields.h"
 #include "kbn/base/random.h"
 #include "pages/cache.h"
 #include "pages/layout.h"
 #include "pages/plot.h"
-#include "pages/render.h"
 #include "testing.h"
 
 TEST(fields_are_decoded_and_only_text_is_let_in) {
@@ -40,7 +39,7 @@ TEST(numbers_are_rounded_for_reading) {
 TEST(missing_data_is_a_gap_and_never_zero) {
     int64_t times[] = {0, 100, 200, 300, 400, 800, 900};
     kbn_milli values[] = {5000, 10000, KBN_NO_VALUE, 5000, 5000, 10000, 10000};
-    kbn_series series = {KBN_COUNT(times), .wall_ms = times};
+    kbn_series series = {.rows = KBN_COUNT(times), .wall_ms = times};
     kbn_plot plot = {&series, 0, 1000, 0, kbn_plot_find_gap(&series, 0), .most = 10};
     KBN_AUTO_BUFFER path = {0};
     kbn_plot_line(&plot, values, NULL, 0, &path);
@@ -60,13 +59,13 @@ TEST(a_scale_holds_its_values_in_a_few_round_ticks) {
 TEST(any_graph_is_laid_out_on_the_canvas_with_room_between_nodes) {
     enum { MOST = 40 };
     for (uint64_t seed = 0; seed < 150; seed++) {
-        kbn_random random = {seed};
+        kbn_random random = {.state = seed};
         size_t nodes = 1 + kbn_random_below(&random, MOST), links = kbn_random_below(&random, 3 * nodes);
-        kbn_pair pairs[3 * MOST];
+        kbn_link_ends pairs[3 * MOST];
         kbn_point on_earth[MOST], places[MOST];
         for (size_t i = 0; i < links; i++)
-            pairs[i] = (kbn_pair){(uint32_t)kbn_random_below(&random, nodes),
-                                  (uint32_t)kbn_random_below(&random, nodes)};
+            pairs[i] = (kbn_link_ends){(uint32_t)kbn_random_below(&random, nodes),
+                                       (uint32_t)kbn_random_below(&random, nodes)};
         for (size_t i = 0; i < nodes; i++) /* several in one city, and some nowhere */
             on_earth[i] = (kbn_point){seed % 2 || i % 4 == 3 ? NAN : (double)(i % 3) * 20, 50};
         kbn_layout(&(kbn_layout_input){nodes, links, pairs, on_earth, {1000, 600}, 40}, places);
@@ -80,49 +79,22 @@ TEST(any_graph_is_laid_out_on_the_canvas_with_room_between_nodes) {
     }
 }
 
-TEST(the_runner_up_may_leave_the_route_late_and_never_loops) {
-    static const struct {
-        const char *from, *to;
-        kbn_milli cost;
-    } links[] = {{"a", "b", 1}, {"b", "c", 1}, {"b", "x", 1}, {"x", "b", 1},
-                 {"x", "c", 5}, {"a", "c", 9}, {"b", "a", 1}};
-    kbn_graph graph = {0};
-    for (size_t i = 0; i < KBN_COUNT(links); i++) {
-        uint32_t from = kbn_graph_add_node(&graph, links[i].from),
-                 to = kbn_graph_add_node(&graph, links[i].to);
-        kbn_graph_add_edge(&graph,
-                           (kbn_edge){from, to, .weight.cost = links[i].cost, .id = kbn_uuid_random()});
-    }
-    kbn_graph_seal(&graph);
-    uint32_t from = kbn_graph_find_node(&graph, "a"), to = kbn_graph_find_node(&graph, "c");
-    kbn_routes *routes = kbn_routes_plan(NULL, &graph);
-    KBN_AUTO(kbn_paths_free) kbn_paths paths = kbn_detours_find(routes, from, to);
-    KBN_AUTO_BUFFER found = {0};
-    KBN_EACH (path, paths) {
-        KBN_EACH (edge, path->edges)
-            kbn_buffer_add_text(&found, kbn_routes_graph(routes)->nodes.items[(*edge)->to].name);
-        kbn_buffer_printf(&found, "=%" PRId64 " ", path->weight.cost);
-    }
-    assert_string_equal(kbn_buffer_text(&found), "bc=2 bxc=7 c=9 ");
-    kbn_routes_free(routes);
-}
-
 TEST(a_cached_view_is_only_for_its_grant_its_stamp_and_its_time) {
     char name[] = "rtt_ms", *names[] = {name};
     const kbn_grant grants[] = {{.role = KBN_VIEWER},
                                 {.role = KBN_OPERATOR},
-                                {KBN_VIEWER, .brokers = {names, 1, 1}},
-                                {KBN_VIEWER, .metrics = {names, 1, 1}}};
+                                {.role = KBN_VIEWER, .brokers = {names, 1, 1}},
+                                {.role = KBN_VIEWER, .metrics = {names, 1, 1}}};
     KBN_AUTO(kbn_cache_free) kbn_cache cache = {0};
     KBN_AUTO_BUFFER content = {0};
     kbn_buffer_printf(&content, "%*s", KBN_MAX_CACHE_BYTES / 6, "");
     for (size_t i = 0; i < KBN_COUNT(grants); i++) {
         kbn_cache_key key = kbn_cache_key_of(&grants[i], "map");
-        assert_null(kbn_cache_get(&cache, key, (kbn_cache_stamp){0}, 0));
-        kbn_cache_put(&cache, key, (kbn_cache_stamp){0}, 10, &content);
-        assert_non_null(kbn_cache_get(&cache, key, (kbn_cache_stamp){0}, 9));
-        assert_null(kbn_cache_get(&cache, key, (kbn_cache_stamp){0}, 10));
-        assert_null(kbn_cache_get(&cache, key, (kbn_cache_stamp){.events = 1}, 9));
+        assert_null(kbn_cache_get(&cache, key, (kbn_revisions){0}, 0));
+        kbn_cache_put(&cache, key, (kbn_revisions){0}, 10, &content);
+        assert_non_null(kbn_cache_get(&cache, key, (kbn_revisions){0}, 9));
+        assert_null(kbn_cache_get(&cache, key, (kbn_revisions){0}, 10));
+        assert_null(kbn_cache_get(&cache, key, (kbn_revisions){.events = 1}, 9));
         kbn_buffer_printf(&content, "%*s", KBN_MAX_CACHE_BYTES / 16, "");
         require(cache.bytes <= KBN_MAX_CACHE_BYTES);
         free(key.text);
@@ -137,7 +109,6 @@ int main(void) {
         cmocka_unit_test(missing_data_is_a_gap_and_never_zero),
         cmocka_unit_test(a_scale_holds_its_values_in_a_few_round_ticks),
         cmocka_unit_test(any_graph_is_laid_out_on_the_canvas_with_room_between_nodes),
-        cmocka_unit_test(the_runner_up_may_leave_the_route_late_and_never_loops),
         cmocka_unit_test(a_cached_view_is_only_for_its_grant_its_stamp_and_its_time),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -9,7 +9,7 @@ typedef struct kbn_portal kbn_portal;
 /* Listens at once, with HTTPS if the mesh names a certificate. Borrows the aggregator. */
 kbn_portal *kbn_portal_open(uv_loop_t *loop, kbn_aggregator *aggregator, const kbn_endpoint *listen,
                             kbn_error *err);
-/* Such as "http://127.0.0.1:8460". */
+/* Returns the URL that it listens at, such as "http://127.0.0.1:8460". */
 const char *kbn_portal_url(const kbn_portal *portal);
 
 /* Reads the certificate again. Going from HTTP to HTTPS, or back, needs a new start. */

@@ -2,8 +2,32 @@
  * operators and rules have forbidden. Routers follow it. docs/api.md has the format. */
 #pragma once
 
+#include "kbn/model/document.h"
 #include "kbn/model/json.h"
 #include "kbn/topology/routes.h"
+
+/* ---- Writing ---- */
+
+/* A drain or a pin, as the map lists it. It borrows its strings, and those that do not apply are NULL. */
+typedef struct {
+    bool pin; /* It is false for a drain. */
+    kbn_uuid id;
+    const char *from, *to, *name, *rule, *next, *about;
+    int64_t since_wall_ms, until_wall_ms;
+} kbn_map_override;
+
+/* What a map is written from. The caller owns all of it. */
+typedef struct {
+    const char *version;
+    const kbn_routes *routes;
+    KBN_ARRAY(kbn_uuid) disabled; /* The links that a rule forbids. */
+    KBN_ARRAY(kbn_map_override) overrides;
+} kbn_map_source;
+
+/* Returns the <map> document, which the caller writes as XML or JSON, and frees. */
+KBN_NONNULL xmlNode *kbn_map_describe(const kbn_map_source *source);
+
+/* ---- Reading ---- */
 
 /* When a drain or a pin ends. A router applies this by itself while no aggregator answers. */
 typedef struct {

@@ -1,0 +1,63 @@
+#include "describe.h"
+
+#include <string.h>
+
+void kbn_describe_alert(const kbn_reader *reader, const kbn_alert_facts *alert, xmlNode *element) {
+    kbn_set_text(element, "id", kbn_uuid_format(alert->id).text);
+    kbn_set_text(element, "rule", alert->rule);
+    kbn_set_text(element, "state", kbn_alert_state_names[alert->state]);
+    kbn_describe_subject(&alert->subject, element);
+    if (alert->subject.to)
+        kbn_set_text(element, "link", kbn_uuid_format(kbn_link_id(&alert->subject)).text);
+    kbn_set_text(element, "about", alert->about);
+    kbn_set_text(element, "severity", kbn_severity_names[alert->severity]);
+    kbn_set_time(element, "since", alert->since_wall_ms);
+    kbn_set_text(element, "summary", alert->summary);
+    if (alert->action.kind != KBN_ACTION_NONE)
+        kbn_set_text(element, "action", kbn_action_names[alert->action.kind]);
+    int64_t until_wall_ms;
+    if (kbn_reader_silenced_until(reader, alert, &until_wall_ms))
+        kbn_set_time(element, "silenced_until", until_wall_ms);
+}
+
+void kbn_describe_override(const kbn_override *override, xmlNode *element) {
+    kbn_set_text(element, "id", kbn_uuid_format(kbn_override_id(override)).text);
+    kbn_set_text(element, "kind", kbn_override_kind_names[override->kind]);
+    kbn_set_text(element, "from", override->from);
+    kbn_set_text(element, "to", override->to);
+    kbn_set_text(element, "name", override->name);
+    kbn_set_text(element, "rule", override->rule);
+    kbn_set_text(element, "next", override->next);
+    kbn_set_text(element, "about", override->about);
+    kbn_set_time(element, "since", override->since_wall_ms);
+    kbn_set_time(element, "until", override->until_wall_ms);
+    kbn_set_text(element, "who", override->who);
+    kbn_set_text(element, "comment", override->comment);
+}
+
+void kbn_describe_router(const kbn_router *router, const char *broker, xmlNode *element) {
+    kbn_set_text(element, "state", kbn_router_state_names[router->state]);
+    if (router->reported_wall_ms)
+        kbn_set_time(element, "reported", router->reported_wall_ms);
+    if (router->status.broker)
+        kbn_router_status_describe(&router->status, element);
+    else
+        kbn_set_text(element, "broker", broker);
+}
+
+/* Writes a list as it stands in the mesh file. An empty list adds nothing. */
+static void set_list(xmlNode *element, const char *name, const kbn_strings *items) {
+    KBN_AUTO_BUFFER list = {0};
+    KBN_EACH (item, *items)
+        kbn_buffer_printf(&list, strchr(*item, ',') ? "%s\"%s\"" : "%s%s", list.size ? "," : "", *item);
+    kbn_set_text(element, name, list.data);
+}
+
+void kbn_describe_account(const kbn_account *account, xmlNode *element) {
+    kbn_set_text(element, "name", account->name);
+    kbn_set_text(element, "role", kbn_role_names[account->grant.role]);
+    if (account->created_wall_ms)
+        kbn_set_time(element, "created", account->created_wall_ms);
+    set_list(element, "brokers", &account->grant.brokers);
+    set_list(element, "metrics", &account->grant.metrics);
+}

@@ -1,0 +1,13 @@
+/* describe.h: the XML elements that the API and the pages share. Each function fills in the element that it
+ * is given, from what a reader has handed out. */
+#pragma once
+
+#include "format.h"
+#include "kbn/aggregator/accounts.h"
+#include "reader/alerts.h"
+#include "reader/routers.h"
+
+void kbn_describe_alert(const kbn_reader *reader, const kbn_alert_facts *alert, xmlNode *element);
+void kbn_describe_override(const kbn_override *override, xmlNode *element);
+void kbn_describe_router(const kbn_router *router, const char *broker, xmlNode *element);
+void kbn_describe_account(const kbn_account *account, xmlNode *element);

@@ -1,0 +1,91 @@
+#include "options.h"
+
+#include <string.h>
+
+#include "kbn/base/text.h"
+
+enum { MAX_BROKER_CHOICES = 400, MAX_CUSTOM_CHOICES = 64 };
+
+static const kbn_quantity derived[] = {
+    {.name = "cost", .title = "Cost", .unit = "ms"},
+    {.name = "baseline_rtt_ms", .title = "Usual", .unit = "ms"},
+    {.name = "forecast_rtt_ms", .title = "Forecast", .unit = "ms"},
+};
+
+void kbn_add_broker_choices(const kbn_panel *panel) {
+    xmlNode *choices = kbn_element_add(panel->view, "choices");
+    size_t count = 0;
+    KBN_EACH_BROKER (broker, panel->reader)
+        if (count++ < MAX_BROKER_CHOICES)
+            kbn_set_text(kbn_element_add(choices, "choice"), "name", kbn_visible_broker_name(broker));
+}
+
+bool kbn_find_quantity(const kbn_panel *panel, const char *name, kbn_quantity *quantity, kbn_error *err) {
+    kbn_metric metric = kbn_metric_find(name);
+    *quantity = (kbn_quantity){.name = kbn_metric_is_custom(name) ? name : NULL, .title = name, .unit = ""};
+    if (metric < KBN_METRIC_COUNT)
+        *quantity = (kbn_quantity){
+            .name = name, .title = kbn_metrics[metric].title, .unit = kbn_metrics[metric].unit->symbol};
+    for (size_t i = 0; i < KBN_COUNT(derived); i++)
+        if (strcmp(derived[i].name, name) == 0)
+            *quantity = derived[i];
+    return (quantity->name && kbn_reader_link_attribute(panel->reader, name).visible) ||
+           kbn_fail_as(err, KBN_FAULT_MISSING, "there is no metric \"%.80s\"", name);
+}
+
+const char *kbn_default_quantity(const kbn_reader *reader) {
+    return kbn_reader_metric(reader, KBN_RTT).visible ? "rtt_ms" : kbn_reader_metric_limit(reader)->items[0];
+}
+
+bool kbn_choose_quantity(kbn_panel *panel, kbn_quantity *quantity, kbn_error *err) {
+    const char *name = kbn_fields_get(&panel->options, "metric");
+    if (!kbn_find_quantity(panel, name ? name : kbn_default_quantity(panel->reader), quantity, err))
+        return false;
+    kbn_set_text(panel->view, "metric", quantity->name);
+    kbn_set_text(panel->view, "metric_title", quantity->title);
+    kbn_set_text(panel->view, "unit", quantity->unit);
+    return true;
+}
+
+static void add_metric_choice(const kbn_panel *panel, const char *name) {
+    kbn_quantity quantity;
+    if (!kbn_find_quantity(panel, name, &quantity, NULL))
+        return;
+    xmlNode *choice = kbn_element_add(panel->view, "metric");
+    kbn_set_text(choice, "name", quantity.name);
+    kbn_set_text(choice, "title", quantity.title);
+    kbn_set_text(choice, "unit", quantity.unit);
+}
+
+void kbn_add_metric_choices(const kbn_panel *panel) {
+    for (size_t metric = 0; metric < KBN_METRIC_COUNT; metric++)
+        add_metric_choice(panel, kbn_metrics[metric].name);
+    for (size_t i = 0; i < KBN_COUNT(derived); i++)
+        add_metric_choice(panel, derived[i].name);
+    KBN_AUTO(kbn_strings_free)
+    kbn_strings custom = kbn_reader_custom_metric_names(panel->reader, MAX_CUSTOM_CHOICES);
+    KBN_EACH (name, custom)
+        add_metric_choice(panel, *name);
+}
+
+bool kbn_choose_broker(kbn_panel *panel, const char **from, kbn_error *err) {
+    *from = kbn_fields_get(&panel->options, "from");
+    if (*from)
+        return kbn_reader_find_broker(panel->reader, *from, err) != NULL;
+    *from = kbn_reader_first_broker_name(panel->reader);
+    kbn_fields_set(&panel->options, "from", *from);
+    return true;
+}
+
+void kbn_panel_set_link(kbn_panel *panel, const kbn_link_key *key) {
+    kbn_fields_set(&panel->options, "from", key->from);
+    kbn_fields_set(&panel->options, "to", key->to);
+    kbn_fields_set(&panel->options, "name", key->name);
+}
+
+bool kbn_panel_selects(const kbn_panel *panel, const kbn_link_key *subject) {
+    const char *from = kbn_fields_get(&panel->options, "from"), *to = kbn_fields_get(&panel->options, "to");
+    const char *name = kbn_fields_get(&panel->options, "name");
+    return (!from || kbn_text_equal(from, subject->from)) && (!to || kbn_text_equal(to, subject->to)) &&
+           (!name || kbn_text_equal(name, subject->name));
+}

@@ -1,0 +1,105 @@
+/* Why a route is as it is. routes.h declares the one public function. */
+#include <string.h>
+
+#include "format.h"
+#include "kbn/topology/detours.h"
+#include "routes.h"
+#include "uncut.h"
+
+enum { MAX_ALTERNATIVES = 2 };
+
+static bool is_pinned(const kbn_graph *graph, const kbn_edge *edge, uint32_t to) {
+    KBN_EACH (pin, graph->pins)
+        if (pin->from == edge->from && pin->to == to && pin->next == edge->to)
+            return true;
+    return false;
+}
+
+static void describe_path(const kbn_reader *reader, const kbn_detour *path, xmlNode *element) {
+    const kbn_node *nodes = kbn_routes_graph(engine_of(reader)->routes)->nodes.items;
+    kbn_set_milli(element, "cost", path->weight.cost);
+    kbn_set_integer(element, "fork", (int64_t)path->fork + 1);
+    KBN_EACH (edge, path->edges) {
+        xmlNode *hop = kbn_element_add(element, "hop");
+        kbn_set_text(hop, "from", nodes[(*edge)->from].name);
+        kbn_set_text(hop, "to", nodes[(*edge)->to].name);
+        if (kbn_sees_broker(reader->grant, nodes[(*edge)->from].name)) {
+            kbn_set_text(hop, "name", (*edge)->name);
+            kbn_set_milli(hop, "cost", (*edge)->weight.cost);
+        }
+    }
+}
+
+static char *why_it_lost(const kbn_graph *graph, const kbn_detour *loser, const kbn_detour *route,
+                         uint32_t to) {
+    double more_ms = (double)(loser->weight.cost - route->weight.cost) / 1000;
+    if (is_pinned(graph, route->edges.items[loser->fork], to))
+        return kbn_format("The route is pinned elsewhere.");
+    if (loser->weight.avoided && !route->weight.avoided)
+        return kbn_format("Part of it is drained, on standby, or avoided by a rule.");
+    if (more_ms > 0)
+        return kbn_format("It costs %s ms more.", kbn_number_for_people(more_ms).text);
+    if (more_ms == 0)
+        return kbn_format("It costs the same, and routes do not move for nothing.");
+    double margin_ms = (double)kbn_graph_margin(graph, route->weight.cost) / 1000;
+    return kbn_format("It would save %s ms, and this route moves only for more than %s ms.",
+                      kbn_number_for_people(-more_ms).text, kbn_number_for_people(margin_ms).text);
+}
+
+static const char *standing_of(size_t rank, bool pinned) {
+    if (rank == 0)
+        return pinned ? "pinned" : "in use";
+    return rank == 1 ? "runner-up" : "other";
+}
+
+static void add_paths(const kbn_reader *reader, uint32_t from, uint32_t to, xmlNode *parent) {
+    const kbn_graph *graph = kbn_routes_graph(engine_of(reader)->routes);
+    KBN_AUTO(kbn_detours_free) kbn_detours paths = kbn_detours_find(engine_of(reader)->routes, from, to);
+    /* The other paths are made of other brokers' links. */
+    size_t shown = KBN_MIN(paths.count, kbn_sees_all_brokers(reader->grant) ? 1U + MAX_ALTERNATIVES : 1U);
+    for (size_t i = 0; i < shown; i++) {
+        xmlNode *element = kbn_element_add(parent, "path");
+        bool pinned = i == 0 && is_pinned(graph, paths.items[0].edges.items[0], to);
+        KBN_AUTO_FREE char *why = i ? why_it_lost(graph, &paths.items[i], &paths.items[0], to) : NULL;
+        kbn_set_text(element, "standing", standing_of(i, pinned));
+        kbn_set_text(element, "why", why);
+        describe_path(reader, &paths.items[i], element);
+    }
+}
+
+static const char *why_unusable(const kbn_link *link) {
+    if (link->held)
+        return "It was down, and must stay up for a while before it returns.";
+    return link->out ? "It is down." : "A rule has disabled it, or it was never measured.";
+}
+
+/* Adds the direct links that are off the map, because they are the first thing that anyone asks about. */
+static void add_unusable(const kbn_network *network, const kbn_broker *from, const char *to,
+                         xmlNode *parent) {
+    KBN_EACH (each, from->links) {
+        const kbn_link *link = *each;
+        kbn_milli cost;
+        if (!link->to || strcmp(link->key.to, to) != 0 || kbn_link_cost(network, link, &cost))
+            continue;
+        xmlNode *element = kbn_element_add(parent, "path");
+        kbn_set_text(element, "standing", "unusable");
+        kbn_set_text(element, "why", why_unusable(link));
+        kbn_describe_subject(&link->key, kbn_element_add(element, "hop"));
+    }
+}
+
+bool kbn_reader_explain_route(const kbn_reader *reader, const char *from, const char *to, xmlNode *element,
+                              kbn_error *err) {
+    const kbn_visible_broker *broker = kbn_reader_find_broker(reader, from, err);
+    if (!broker || !kbn_reader_check_routes(reader, err))
+        return false;
+    const kbn_graph *graph = kbn_routes_graph(engine_of(reader)->routes);
+    uint32_t from_node = kbn_graph_find_node(graph, from), to_node = kbn_graph_find_node(graph, to);
+    kbn_set_text(element, "from", from);
+    kbn_set_text(element, "to", to);
+    kbn_element_lists(element, "path");
+    if (from_node != KBN_NO_NODE && to_node != KBN_NO_NODE)
+        add_paths(reader, from_node, to_node, element);
+    add_unusable(network_of(reader), broker_of(broker), to, element);
+    return true;
+}

@@ -1,0 +1,52 @@
+#include "history.h"
+
+#include "uncut.h"
+
+static void drop_hidden_columns(const kbn_grant *grant, kbn_series *series) {
+    KBN_AUTO(kbn_series_free) kbn_series hidden = {.summarised = series->summarised};
+    size_t kept = 0;
+    KBN_EACH (column, series->columns) {
+        if (kbn_sees_metric(grant, column->name))
+            series->columns.items[kept++] = *column;
+        else
+            KBN_APPEND(hidden.columns, *column);
+    }
+    series->columns.count = kept;
+}
+
+bool kbn_reader_read_history(const kbn_reader *reader, const kbn_history_query *query, kbn_series *series,
+                             kbn_error *err) {
+    if (!kbn_reader_check_link(reader, &query->link, err))
+        return false;
+    bool read = kbn_aggregator_read_history(reader->portal->aggregator, query, series, err);
+    drop_hidden_columns(reader->grant, series);
+    if (!read && err->fault == KBN_FAULT_MISSING)
+        return kbn_fail_no_link(&query->link, err);
+    return read;
+}
+
+bool kbn_reader_read_histories(const kbn_reader *reader, const kbn_history_query *query, kbn_past *past,
+                               kbn_error *err) {
+    if (!kbn_reader_check_link(reader, &query->link, err))
+        return false;
+    bool read = kbn_aggregator_read_past(reader->portal->aggregator, query, past, err);
+    KBN_TABLE_EACH (kbn_link_past, link, past->links)
+        drop_hidden_columns(reader->grant, &link->series);
+    if (read && kbn_table_count(&past->links) == 0)
+        return kbn_fail_no_link(&query->link, err);
+    return read;
+}
+
+static int64_t history_since_wall_ms(const kbn_reader *reader) {
+    return kbn_aggregator_history_reach(reader->portal->aggregator).since_wall_ms;
+}
+
+void kbn_reader_describe_history_reach(const kbn_reader *reader, xmlNode *element) {
+    int64_t since_wall_ms = history_since_wall_ms(reader);
+    if (since_wall_ms != KBN_NEVER && kbn_sees_all_brokers(reader->grant))
+        kbn_set_time(element, "history_since", since_wall_ms);
+}
+
+bool kbn_reader_history_is_younger(const kbn_reader *reader, int64_t age_ms) {
+    return history_since_wall_ms(reader) > kbn_wall_ms() - age_ms;
+}

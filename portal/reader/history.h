@@ -1,0 +1,19 @@
+/* history.h: the stored samples that a reader sees. A series comes without the columns of hidden metrics. */
+#pragma once
+
+#include "kbn/aggregator/history.h"
+#include "kbn/model/document.h"
+#include "reader.h"
+
+/* Both read the disk, so call them on a worker thread. Both fail as kbn_fail_no_link() does if the reader
+ * sees no such link. The caller frees the result, which starts zeroed, also after a failure. */
+bool kbn_reader_read_history(const kbn_reader *reader, const kbn_history_query *query, kbn_series *series,
+                             kbn_error *err);
+/* This one reads the parallel links too, if the query asks for them. */
+bool kbn_reader_read_histories(const kbn_reader *reader, const kbn_history_query *query, kbn_past *past,
+                               kbn_error *err);
+
+/* Sets history_since, unless the oldest sample could be a hidden broker's. */
+void kbn_reader_describe_history_reach(const kbn_reader *reader, xmlNode *element);
+/* Returns whether the aggregator began to keep history less than `age_ms` ago. */
+bool kbn_reader_history_is_younger(const kbn_reader *reader, int64_t age_ms);
