@@ -154,7 +154,7 @@ static const char *note_of(const kbn_link *link, int note) {
     return link->notes[note];
 }
 
-static void read_router_field(int field, const kbn_router *router, kbn_value *value) {
+static void read_router_field(int field, const kbn_router_record *router, kbn_value *value) {
     const int64_t *counters = router->status.counters;
     if (field == ROUTER)
         give_text(value, kbn_router_state_names[router->state]);

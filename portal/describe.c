@@ -35,7 +35,7 @@ void kbn_describe_override(const kbn_override *override, xmlNode *element) {
     kbn_set_text(element, "comment", override->comment);
 }
 
-void kbn_describe_router(const kbn_router *router, const char *broker, xmlNode *element) {
+void kbn_describe_router(const kbn_router_record *router, const char *broker, xmlNode *element) {
     kbn_set_text(element, "state", kbn_router_state_names[router->state]);
     if (router->reported_wall_ms)
         kbn_set_time(element, "reported", router->reported_wall_ms);

@@ -9,5 +9,5 @@
 
 void kbn_describe_alert(const kbn_reader *reader, const kbn_alert_facts *alert, xmlNode *element);
 void kbn_describe_override(const kbn_override *override, xmlNode *element);
-void kbn_describe_router(const kbn_router *router, const char *broker, xmlNode *element);
+void kbn_describe_router(const kbn_router_record *router, const char *broker, xmlNode *element);
 void kbn_describe_account(const kbn_account *account, xmlNode *element);

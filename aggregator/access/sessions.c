@@ -1,17 +1,17 @@
-/* One setting holds all of an account's sessions, so that signing in leaves no trail of removed keys.
- * A cookie is KIND.NAME.SECRET, with the name in hex. */
+/* One entry of the local state holds all of an account's sessions, so that signing in leaves no trail of
+ * removed keys. A cookie is KIND.NAME.SECRET, with the name in hex. */
 #include <jansson.h>
 #include <sodium.h>
 #include <string.h>
 
+#include "engine/local_state.h"
 #include "kbn/aggregator/accounts.h"
 
 enum { SESSIONS_VERSION = 1 };
-static const char setting_kind[] = "sessions";
 
-/* An object from each session's digest to its end. */
-static json_t *load(const kbn_settings *settings, const kbn_account *account) {
-    const char *text = kbn_settings_get(settings, setting_kind, account->key);
+/* Returns an object that maps each session's digest to the time at which it ends. */
+static json_t *load(const kbn_engine *engine, const kbn_account *account) {
+    const char *text = kbn_local_state_get(engine, KBN_LOCAL_SESSIONS, account->key);
     json_auto_t *object = text ? json_loads(text, 0, NULL) : NULL;
     json_t *until = json_object_get(object, "until");
     bool readable = json_integer_value(json_object_get(object, "version")) == SESSIONS_VERSION;
@@ -22,7 +22,7 @@ static bool save(kbn_engine *engine, const kbn_account *account, json_t *session
                  kbn_error *err) {
     json_auto_t *object = json_pack("{si sO}", "version", SESSIONS_VERSION, "until", sessions);
     KBN_AUTO_FREE char *text = json_dumps(object, JSON_COMPACT);
-    return kbn_engine_set(engine, setting_kind, account->key, text, now, err);
+    return kbn_local_state_set(engine, KBN_LOCAL_SESSIONS, account->key, text, now, err);
 }
 
 static void drop_first_to_end(json_t *sessions) {
@@ -39,7 +39,7 @@ char *kbn_session_start(kbn_engine *engine, const kbn_account *account, int64_t 
     char name[2 * KBN_MAX_NAME + 1];
     sodium_bin2hex(name, sizeof name, (const unsigned char *)account->name, strlen(account->name));
     char *cookie = kbn_format("%s.%s.%s", kbn_account_kind_names[account->kind], name, kbn_secret_new().text);
-    json_auto_t *sessions = load(&engine->settings, account);
+    json_auto_t *sessions = load(engine, account);
     while (json_object_size(sessions) >= KBN_MAX_SESSIONS_PER_ACCOUNT)
         drop_first_to_end(sessions);
     json_object_set_new(sessions, kbn_secret_digest(cookie, account->credential).text,
@@ -63,11 +63,11 @@ static kbn_account *claimed_account(const kbn_settings *settings, const char *co
     return kbn_account_find(settings, (kbn_account_kind)kind, name);
 }
 
-kbn_account *kbn_session_find(const kbn_settings *settings, const char *cookie, int64_t wall_ms) {
-    kbn_account *account = claimed_account(settings, cookie);
+kbn_account *kbn_session_find(const kbn_engine *engine, const char *cookie, int64_t wall_ms) {
+    kbn_account *account = claimed_account(&engine->settings, cookie);
     if (!account)
         return NULL;
-    json_auto_t *sessions = load(settings, account);
+    json_auto_t *sessions = load(engine, account);
     const json_t *until = json_object_get(sessions, kbn_secret_digest(cookie, account->credential).text);
     if (!until || json_integer_value(until) <= wall_ms)
         kbn_account_release(&account);
@@ -75,15 +75,14 @@ kbn_account *kbn_session_find(const kbn_settings *settings, const char *cookie, 
 }
 
 bool kbn_session_end(kbn_engine *engine, const char *cookie, kbn_instant now, kbn_error *err) {
-    KBN_AUTO_ACCOUNT *account = kbn_session_find(&engine->settings, cookie, now.wall_ms);
+    KBN_AUTO_ACCOUNT *account = kbn_session_find(engine, cookie, now.wall_ms);
     if (!account)
         return true;
-    json_auto_t *sessions = load(&engine->settings, account);
+    json_auto_t *sessions = load(engine, account);
     json_object_del(sessions, kbn_secret_digest(cookie, account->credential).text);
     return save(engine, account, sessions, now, err);
 }
 
 bool kbn_sessions_end_all(kbn_engine *engine, const kbn_account *account, kbn_instant now, kbn_error *err) {
-    return !kbn_settings_get(&engine->settings, setting_kind, account->key) ||
-           kbn_engine_set(engine, setting_kind, account->key, NULL, now, err);
+    return kbn_local_state_set(engine, KBN_LOCAL_SESSIONS, account->key, NULL, now, err);
 }

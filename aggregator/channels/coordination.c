@@ -8,7 +8,7 @@
 
 #include "kbn/knowledge/filter.h"
 
-enum { MOST_FILTERS = 50000, MOST_COMPARED = 2000, MOST_SAMPLES = 100000 };
+enum { MAX_FILTERS = 50000, MAX_COMPARED = 2000, MAX_SAMPLES = 100000 };
 #define DEGRADED 1.25
 
 bool kbn_coordination_is_due(const kbn_coordinator *coordinator, const kbn_graph *graph) {
@@ -102,7 +102,7 @@ void kbn_coordination_begin(kbn_coordination *work, kbn_coordinator *coordinator
     kbn_table by_id = {0};
     KBN_TABLE_EACH (kbn_site_demand, demand, coordinator->demands)
         KBN_EACH (id, demand->sampled)
-            if (kbn_table_count(&by_id) < MOST_FILTERS && !kbn_table_get(&by_id, id, sizeof *id))
+            if (kbn_table_count(&by_id) < MAX_FILTERS && !kbn_table_get(&by_id, id, sizeof *id))
                 kbn_table_put(&by_id, id, sizeof *id, kbn_alloc(1, sizeof(gathered)));
     KBN_TABLE_EACH (kbn_site_demand, demand, coordinator->demands)
         if (origin_of(work, demand, now) != KBN_NO_NODE)
@@ -111,7 +111,7 @@ void kbn_coordination_begin(kbn_coordination *work, kbn_coordinator *coordinator
         if (filter->example)
             add_filter(work, filter);
     KBN_TABLE_EACH (kbn_site_demand, demand, coordinator->demands)
-        if (origin_of(work, demand, now) != KBN_NO_NODE && work->samples.count < MOST_SAMPLES)
+        if (origin_of(work, demand, now) != KBN_NO_NODE && work->samples.count < MAX_SAMPLES)
             add_samples(work, &by_id, demand, origin_of(work, demand, now));
     kbn_table_clear(&by_id, free_gathered);
 }
@@ -131,8 +131,8 @@ static int by_topic(const void *left, const void *right) {
 }
 
 static void cover_run(kbn_coordination *work, const parsed *run, size_t count) {
-    const kbn_filter *filters[MOST_COMPARED] = {0};
-    size_t coverers[MOST_COMPARED];
+    const kbn_filter *filters[MAX_COMPARED] = {0};
+    size_t coverers[MAX_COMPARED];
     for (size_t i = 0; i < count; i++)
         filters[i] = run[i].filter;
     kbn_filters_cover(filters, count, true, coverers);
@@ -153,7 +153,7 @@ static void find_coverers(kbn_coordination *work, const kbn_ontology *ontology) 
     }
     KBN_SORT(all, by_topic);
     for (size_t first = 0, end = 1; first < all.count; end++) {
-        if (end < all.count && end - first < MOST_COMPARED &&
+        if (end < all.count && end - first < MAX_COMPARED &&
             strcmp(all.items[first].topic, all.items[end].topic) == 0)
             continue;
         cover_run(work, &all.items[first], end - first);

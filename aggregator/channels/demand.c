@@ -6,8 +6,8 @@
 #include "channels/coordination.h"
 #include "kbn/base/text.h"
 
-enum { MOST_VALUES = 25 * KBN_MAX_SUBSCRIPTIONS };
-enum { MOST_LISTED_BYTES = 128 << 20, LONGEST_INTERVAL_MS = 600000, GRACE_MS = 2000 };
+enum { MAX_VALUES = 25 * KBN_MAX_SUBSCRIPTIONS };
+enum { MAX_LISTED_BYTES = 128 << 20, MAX_INTERVAL_MS = 600000, GRACE_MS = 2000 };
 #define HIGHEST_RATE 1e12
 
 static void free_subscriptions(kbn_site_demand *demand) {
@@ -150,9 +150,9 @@ static bool apply(kbn_coordinator *coordinator, kbn_site_demand *demand, const j
                   kbn_error *err) {
     const json_t *subscriptions = json_object_get(json, "subscriptions");
     int64_t revision = number_in(json, "revision", INT64_MAX);
-    if (subscriptions && coordinator->bytes - demand->bytes + bytes > MOST_LISTED_BYTES)
+    if (subscriptions && coordinator->bytes - demand->bytes + bytes > MAX_LISTED_BYTES)
         return kbn_fail_as(err, KBN_FAULT_TOO_LARGE, "all sites' subscriptions may have %d MiB together",
-                           MOST_LISTED_BYTES >> 20);
+                           MAX_LISTED_BYTES >> 20);
     if (subscriptions) {
         read_subscriptions(demand, subscriptions);
         coordinator->bytes += bytes - demand->bytes;
@@ -182,7 +182,7 @@ static size_t count_values(const kbn_buffer *json) {
 
 bool kbn_coordinator_take(kbn_coordinator *coordinator, const kbn_network *network, const kbn_grant *grant,
                           const kbn_buffer *body, kbn_instant now, kbn_buffer *answer, kbn_error *err) {
-    if (count_values(body) > MOST_VALUES)
+    if (count_values(body) > MAX_VALUES)
         return refuse_size(err);
     json_error_t problem;
     json_auto_t *json = json_loadb(kbn_buffer_text(body), body->size, 0, &problem);
@@ -196,8 +196,7 @@ bool kbn_coordinator_take(kbn_coordinator *coordinator, const kbn_network *netwo
     kbn_site_demand *demand = need_demand(coordinator, broker->name);
     if (!apply(coordinator, demand, json, body->size, err))
         return false;
-    demand->fresh_until_ms =
-        now.steady_ms + 3 * number_in(json, "interval_ms", LONGEST_INTERVAL_MS) + GRACE_MS;
+    demand->fresh_until_ms = now.steady_ms + 3 * number_in(json, "interval_ms", MAX_INTERVAL_MS) + GRACE_MS;
     const kbn_channels *channels = &coordinator->channels;
     kbn_buffer_printf(answer, "{\"revision\":%" PRId64 ",\"plan\":\"%s\"", demand->revision,
                       channels->version.text);

@@ -70,26 +70,26 @@ static void add_to_batch(const kbn_spool_record *record, kbn_outbox_batch *batch
     entry whole;
     if (!decode(record, &arena, &whole))
         return;
-    whole.report.backlog |= batch->lane == KBN_HISTORY;
+    whole.report.backlog |= batch->lane == KBN_LANE_BACKFILL;
     kbn_report_write(&whole.report, xml);
     if (!batch->reports++)
         batch->oldest_wall_ms = whole.arrived_wall_ms;
 }
 
-kbn_outbox_batch kbn_outbox_fill(kbn_outbox *outbox, kbn_lane lane, size_t most_reports, int64_t wall_ms,
-                                 kbn_buffer *xml) {
-    kbn_outbox_batch batch = {lane, .end = lane == KBN_NEWS ? outbox->news_end : 0,
+kbn_outbox_batch kbn_outbox_fill(kbn_outbox *outbox, kbn_outbox_lane lane, size_t max_reports,
+                                 int64_t wall_ms, kbn_buffer *xml) {
+    kbn_outbox_batch batch = {lane, .end = lane == KBN_LANE_LIVE ? outbox->news_end : 0,
                               .oldest_wall_ms = wall_ms};
-    uint64_t stop = lane == KBN_NEWS ? kbn_spool_status_of(outbox->spool).end
-                                     : KBN_MIN(outbox->history_end, outbox->news_end);
-    while (batch.reports < most_reports && xml->size < KBN_OUTBOX_BATCH_BYTES && batch.end < stop) {
+    uint64_t stop = lane == KBN_LANE_LIVE ? kbn_spool_status_of(outbox->spool).end
+                                          : KBN_MIN(outbox->history_end, outbox->news_end);
+    while (batch.reports < max_reports && xml->size < KBN_OUTBOX_BATCH_BYTES && batch.end < stop) {
         kbn_spool_record record;
         if (!kbn_spool_read(outbox->spool, batch.end, &record) || record.position >= stop) {
             batch.end = stop; /* the rest was dropped or is damaged */
             break;
         }
         entry head;
-        if (lane == KBN_NEWS && decode(&record, NULL, &head) &&
+        if (lane == KBN_LANE_LIVE && decode(&record, NULL, &head) &&
             can_wait(outbox, &head, record.position, wall_ms))
             outbox->history_end = KBN_MAX(outbox->history_end, record.next);
         else
@@ -107,7 +107,7 @@ static void release(kbn_outbox *outbox, uint64_t end) {
 }
 
 void kbn_outbox_finish(kbn_outbox *outbox, const kbn_outbox_batch *batch) {
-    if (batch->lane == KBN_NEWS)
+    if (batch->lane == KBN_LANE_LIVE)
         outbox->news_end = batch->end;
     else
         release(outbox, batch->end);

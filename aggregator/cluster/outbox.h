@@ -11,7 +11,7 @@
 
 enum { KBN_OUTBOX_VERSION = 1, KBN_OUTBOX_BATCH_BYTES = 512 << 10, KBN_OUTBOX_STALE_MS = 5000 };
 
-typedef enum { KBN_NEWS, KBN_HISTORY, KBN_LANE_COUNT } kbn_lane;
+typedef enum { KBN_LANE_LIVE, KBN_LANE_BACKFILL, KBN_OUTBOX_LANE_COUNT } kbn_outbox_lane;
 
 typedef struct {
     kbn_spool *spool;
@@ -29,15 +29,15 @@ void kbn_outbox_free(kbn_outbox *outbox);
 bool kbn_outbox_add(kbn_outbox *outbox, const kbn_report *report, int64_t arrived_wall_ms, kbn_error *err);
 
 typedef struct {
-    kbn_lane lane;
+    kbn_outbox_lane lane;
     size_t reports;
     uint64_t end;
     int64_t oldest_wall_ms; /* the first report's arrival */
 } kbn_outbox_batch;
 
-/* Appends the lane's next reports to `xml`, at most `most_reports` and perhaps none. */
-kbn_outbox_batch kbn_outbox_fill(kbn_outbox *outbox, kbn_lane lane, size_t most_reports, int64_t wall_ms,
-                                 kbn_buffer *xml);
+/* Appends the lane's next reports to `xml`, at most `max_reports` and perhaps none. */
+kbn_outbox_batch kbn_outbox_fill(kbn_outbox *outbox, kbn_outbox_lane lane, size_t max_reports,
+                                 int64_t wall_ms, kbn_buffer *xml);
 /* The batch need not be sent again. */
 void kbn_outbox_finish(kbn_outbox *outbox, const kbn_outbox_batch *batch);
 /* Leaves a batch of news to the history lane. */

@@ -2,20 +2,20 @@
 
 #include "kbn/base/log.h"
 
-enum { MOST_REPORTS = 4096, GREET_EVERY_MS = 5000, SILENCE_MS = 10000, MOST_ANSWER_BYTES = 64 << 10 };
+enum { MAX_REPORTS = 4096, GREET_EVERY_MS = 5000, SILENCE_MS = 10000, MAX_ANSWER_BYTES = 64 << 10 };
 /* The parent takes our brokers for silent if we wait long, so news is tried again sooner than is usual. */
-enum { LONGEST_NEWS_RETRY_MS = 1000 };
+enum { MAX_NEWS_RETRY_MS = 1000 };
 
 kbn_parent *kbn_parent_new(kbn_parent_access *access, kbn_contact *contact, kbn_spool *spool) {
     kbn_parent *parent = kbn_alloc(1, sizeof *parent);
     *parent = (kbn_parent){access, contact, .outbox = kbn_outbox_over(spool)};
-    for (kbn_lane lane = 0; lane < KBN_LANE_COUNT; lane++)
-        parent->lanes[lane] = (kbn_parent_lane){parent, .most_reports = MOST_REPORTS};
+    for (kbn_outbox_lane lane = 0; lane < KBN_OUTBOX_LANE_COUNT; lane++)
+        parent->lanes[lane] = (kbn_parent_lane){parent, .max_reports = MAX_REPORTS};
     return parent;
 }
 
 void kbn_parent_free(kbn_parent *parent) {
-    for (kbn_lane lane = 0; lane < KBN_LANE_COUNT; lane++)
+    for (kbn_outbox_lane lane = 0; lane < KBN_OUTBOX_LANE_COUNT; lane++)
         kbn_http_cancel(parent->lanes[lane].call);
     kbn_outbox_free(&parent->outbox);
     free(parent->trouble);
@@ -31,7 +31,7 @@ void kbn_parent_give_up(kbn_parent *parent, const char *cause) {
 static void wait_to_retry(kbn_parent_lane *lane) {
     int64_t wait_ms = kbn_backoff_next_ms(&lane->backoff, &lane->parent->access->random);
     lane->retry_ms =
-        kbn_steady_ms() + (lane->batch.lane == KBN_NEWS ? KBN_MIN(wait_ms, LONGEST_NEWS_RETRY_MS) : wait_ms);
+        kbn_steady_ms() + (lane->batch.lane == KBN_LANE_LIVE ? KBN_MIN(wait_ms, MAX_NEWS_RETRY_MS) : wait_ms);
 }
 
 static bool blames_reports(const kbn_http_answer *answer) {
@@ -44,13 +44,13 @@ static bool blames_reports(const kbn_http_answer *answer) {
 static void on_refusal(kbn_parent_lane *lane, const kbn_error *err) {
     kbn_parent *parent = lane->parent;
     if (lane->batch.reports > 1) {
-        lane->most_reports = lane->batch.reports / 2;
+        lane->max_reports = lane->batch.reports / 2;
     } else if (err->fault != KBN_FAULT_DENIED) {
         kbn_parent_give_up(parent, err->text);
         kbn_outbox_finish(&parent->outbox, &lane->batch);
     } else {
         kbn_string_set(&parent->trouble, err->text);
-        if (lane->batch.lane == KBN_NEWS)
+        if (lane->batch.lane == KBN_LANE_LIVE)
             kbn_outbox_put_off(&parent->outbox, &lane->batch);
         else
             wait_to_retry(lane);
@@ -58,7 +58,7 @@ static void on_refusal(kbn_parent_lane *lane, const kbn_error *err) {
 }
 
 static void note_progress(kbn_parent *parent) {
-    bool late = kbn_wall_ms() - parent->lanes[KBN_NEWS].batch.oldest_wall_ms >= KBN_OUTBOX_STALE_MS;
+    bool late = kbn_wall_ms() - parent->lanes[KBN_LANE_LIVE].batch.oldest_wall_ms >= KBN_OUTBOX_STALE_MS;
     if (!kbn_outbox_has_history(&parent->outbox))
         kbn_string_set(&parent->trouble, NULL);
     if (late || kbn_outbox_has_history(&parent->outbox))
@@ -76,7 +76,7 @@ static void on_answer(void *context, const kbn_http_answer *answer) {
     if (answer->status == 204) {
         kbn_outbox_finish(&parent->outbox, &lane->batch);
         kbn_backoff_reset(&lane->backoff);
-        lane->most_reports = KBN_MIN(2 * lane->most_reports, MOST_REPORTS);
+        lane->max_reports = KBN_MIN(2 * lane->max_reports, MAX_REPORTS);
         note_progress(parent);
         return;
     }
@@ -104,34 +104,35 @@ static void post(kbn_parent_lane *lane, const kbn_buffer *xml, kbn_instant now) 
                                                                   .body = xml->data,
                                                                   .body_size = xml->size,
                                                                   .silence_ms = SILENCE_MS,
-                                                                  .max_answer_bytes = MOST_ANSWER_BYTES,
+                                                                  .max_answer_bytes = MAX_ANSWER_BYTES,
                                                                   .on_done = on_answer,
                                                                   .context = lane});
 }
 
-static int64_t look_at(kbn_parent *parent, kbn_lane which, kbn_instant now) {
+static int64_t look_at(kbn_parent *parent, kbn_outbox_lane which, kbn_instant now) {
     kbn_parent_lane *lane = &parent->lanes[which];
     bool away = parent->contact->state == KBN_CONTACT_UNREACHABLE;
-    if (lane->call || (which == KBN_HISTORY && (away || !kbn_outbox_has_history(&parent->outbox))))
+    if (lane->call || (which == KBN_LANE_BACKFILL && (away || !kbn_outbox_has_history(&parent->outbox))))
         return KBN_NEVER;
     if (now.steady_ms < lane->retry_ms)
         return lane->retry_ms;
     KBN_AUTO_BUFFER xml = {0};
     kbn_buffer_add_text(&xml, "<reports>\n");
     /* One that is away is only greeted, which costs little. */
-    lane->batch = kbn_outbox_fill(&parent->outbox, which, away ? 0 : lane->most_reports, now.wall_ms, &xml);
+    lane->batch = kbn_outbox_fill(&parent->outbox, which, away ? 0 : lane->max_reports, now.wall_ms, &xml);
     kbn_buffer_add_text(&xml, "</reports>\n");
-    if (!lane->batch.reports && (which == KBN_HISTORY || now.steady_ms < parent->greet_ms)) {
+    if (!lane->batch.reports && (which == KBN_LANE_BACKFILL || now.steady_ms < parent->greet_ms)) {
         kbn_outbox_finish(&parent->outbox, &lane->batch);
-        return which == KBN_NEWS ? parent->greet_ms : KBN_NEVER;
+        return which == KBN_LANE_LIVE ? parent->greet_ms : KBN_NEVER;
     }
     parent->greet_ms = now.steady_ms + GREET_EVERY_MS;
     post(lane, &xml, now);
     return KBN_NEVER;
 }
 
-int64_t kbn_parent_look(kbn_parent *parent, kbn_instant now) {
-    int64_t news_ms = look_at(parent, KBN_NEWS, now), history_ms = look_at(parent, KBN_HISTORY, now);
+int64_t kbn_parent_poll(kbn_parent *parent, kbn_instant now) {
+    int64_t news_ms = look_at(parent, KBN_LANE_LIVE, now),
+            history_ms = look_at(parent, KBN_LANE_BACKFILL, now);
     parent->contact->backlog = parent->outbox.waiting;
     parent->contact->lost = parent->refused + kbn_spool_status_of(parent->outbox.spool).overflowed;
     return KBN_MIN(news_ms, history_ms);

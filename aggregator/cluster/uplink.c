@@ -153,10 +153,10 @@ void kbn_uplink_begin_sync(kbn_uplink *uplink, kbn_descriptors *descriptors) {
     uplink->unsynced = uplink->sync_failing = failed;
 }
 
-int64_t kbn_uplink_look(kbn_uplink *uplink, kbn_instant now) {
+int64_t kbn_uplink_poll(kbn_uplink *uplink, kbn_instant now) {
     int64_t next_ms = KBN_NEVER;
     KBN_EACH (parent, uplink->parents) {
-        int64_t due_ms = kbn_parent_look(*parent, now);
+        int64_t due_ms = kbn_parent_poll(*parent, now);
         next_ms = KBN_MIN(next_ms, due_ms);
     }
     return next_ms;

@@ -19,4 +19,4 @@ void kbn_uplink_take(kbn_uplink *uplink, kbn_cursor records);
 /* All that was taken is on disk once any thread has called fdatasync() on these. It closes them. */
 void kbn_uplink_begin_sync(kbn_uplink *uplink, kbn_descriptors *descriptors);
 /* Sends what is due. Returns when it next wants a look. */
-int64_t kbn_uplink_look(kbn_uplink *uplink, kbn_instant now);
+int64_t kbn_uplink_poll(kbn_uplink *uplink, kbn_instant now);

@@ -1,6 +1,7 @@
-#include <string.h>
+#include "engine/event_log.h"
 
-#include "engine/chronicle.h"
+#include <assert.h>
+#include <string.h>
 
 const char *const kbn_event_kind_names[KBN_EVENT_KIND_COUNT] = {"alert", "reroute", "action"};
 
@@ -10,9 +11,9 @@ struct kbn_event_record {
 };
 
 const char *kbn_event_broker(const kbn_event *event) {
-    return event->kind == KBN_EVENT_ALERT     ? event->alert.subject.from
-           : event->kind == KBN_EVENT_REROUTE ? event->reroute.from
-                                              : event->action.broker;
+    if (event->kind == KBN_EVENT_ALERT)
+        return event->alert.subject.from;
+    return event->kind == KBN_EVENT_REROUTE ? event->reroute.from : event->action.broker;
 }
 
 bool kbn_event_log_get(const kbn_event_log *log, uint64_t number, kbn_event *event) {
@@ -24,6 +25,7 @@ bool kbn_event_log_get(const kbn_event_log *log, uint64_t number, kbn_event *eve
 }
 
 static void forget_oldest(kbn_event_log *log) {
+    assert(log->first_record < log->records.count);
     log->bytes -= log->records.items[log->first_record]->size;
     free(log->records.items[log->first_record++]);
     log->forgotten++;
@@ -35,20 +37,28 @@ static void forget_oldest(kbn_event_log *log) {
     }
 }
 
-void kbn_event_log_add(kbn_event_log *log, uint64_t number, kbn_cursor content) {
-    if (number != log->newest + 1) {
-        kbn_event_log_free(log);
-        log->forgotten = log->stored = number - 1;
-    }
+void kbn_event_log_append(kbn_event_log *log, kbn_cursor encoded) {
     while (log->bytes > KBN_EVENT_MEMORY && log->forgotten < log->stored)
         forget_oldest(log);
-    size_t size = (size_t)(content.end - content.at);
+    size_t size = (size_t)(encoded.end - encoded.at);
     struct kbn_event_record *record = kbn_alloc(1, sizeof *record + size);
     record->size = size;
-    memcpy(record->bytes, content.at, size);
+    memcpy(record->bytes, encoded.at, size);
     KBN_APPEND(log->records, record);
     log->bytes += size;
-    log->newest = number;
+    log->newest++;
+    assert(log->records.count - log->first_record == log->newest - log->forgotten);
+}
+
+void kbn_event_log_mark_stored(kbn_event_log *log, uint64_t number) {
+    /* The differences say that stored <= number <= newest, even if a damaged store made the numbers wrap. */
+    assert(number - log->stored <= log->newest - log->stored);
+    log->stored = number;
+}
+
+void kbn_event_log_restart(kbn_event_log *log, uint64_t newest) {
+    kbn_event_log_free(log);
+    *log = (kbn_event_log){.forgotten = newest, .stored = newest, .newest = newest};
 }
 
 void kbn_event_log_free(kbn_event_log *log) {
@@ -56,20 +66,4 @@ void kbn_event_log_free(kbn_event_log *log) {
         free(log->records.items[i]);
     free(log->records.items);
     *log = (kbn_event_log){0};
-}
-
-void kbn_engine_emit(kbn_engine *engine, kbn_event *event, kbn_instant now) {
-    event->number = engine->events.newest + 1;
-    event->wall_ms = now.wall_ms;
-    kbn_buffer *record = kbn_engine_scratch(engine);
-    kbn_event_encode(event, record);
-    kbn_event_log_add(&engine->events, event->number, kbn_cursor_of(record));
-    kbn_engine_keep(engine, KBN_RECORD_EVENT);
-    if (!engine->work->keeps_records)
-        engine->events.stored = event->number;
-    kbn_chronicle_note_event(engine, event, now);
-}
-
-void kbn_engine_record(kbn_engine *engine, const kbn_operator_action *action, kbn_instant now) {
-    kbn_engine_emit(engine, &(kbn_event){.kind = KBN_EVENT_ACTION, .action = *action}, now);
 }

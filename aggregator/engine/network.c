@@ -1,10 +1,14 @@
+#include <assert.h>
 #include <string.h>
 
 #include "engine/network_edit.h"
 #include "engine/runs.h"
+#include "kbn/aggregator/routers.h"
 #include "kbn/base/text.h"
 
 const char *const kbn_broker_state_names[KBN_BROKER_STATE_COUNT] = {"up", "silent", "unknown"};
+
+const char *const kbn_router_state_names[KBN_ROUTER_STATE_COUNT] = {"awaited", "up", "absent"};
 
 kbn_broker *kbn_network_find_broker(const kbn_network *network, const char *name) {
     return kbn_table_get_text(&network->by_name, name);
@@ -22,7 +26,7 @@ static size_t broker_position(const kbn_network *network, const char *name) {
     return low;
 }
 
-kbn_broker *kbn_network_need_broker(kbn_network *network, const char *name) {
+kbn_broker *kbn_network_ensure_broker(kbn_network *network, const char *name) {
     kbn_broker *broker = kbn_network_find_broker(network, name);
     if (broker)
         return broker;
@@ -40,13 +44,24 @@ static void free_link(kbn_link *link) {
     free(link);
 }
 
+void kbn_router_record_free(kbn_router_record *router) {
+    if (!router)
+        return;
+    kbn_router_status_free(&router->status);
+    free(router->mesh);
+    free(router->ontology);
+    free(router->problem);
+    free(router->trouble);
+    free(router);
+}
+
 static void free_broker(void *memory) {
     kbn_broker *broker = memory;
     KBN_EACH (link, broker->links)
         free_link(*link);
     free(broker->links.items);
     kbn_runs_free(broker->runs);
-    kbn_router_free(broker->router);
+    kbn_router_record_free(broker->router);
     free(broker->name);
     free(broker);
 }
@@ -84,7 +99,7 @@ kbn_link *kbn_network_find_link(const kbn_network *network, const kbn_link_key *
 
 kbn_link *kbn_network_insert_link(kbn_network *network, kbn_broker *from, size_t position,
                                   const kbn_link_key *key) {
-    /* The names lie right behind the link, where each report's look at them finds them cached. */
+    /* The names are stored right behind the link, so that matching a report finds them in the cache. */
     size_t to_size = strlen(key->to) + 1, name_size = key->name ? strlen(key->name) + 1 : 0;
     kbn_link *link = kbn_alloc(1, sizeof *link + to_size + name_size);
     char *names = (char *)(link + 1);
@@ -93,7 +108,7 @@ kbn_link *kbn_network_insert_link(kbn_network *network, kbn_broker *from, size_t
     link->id = kbn_link_id(&link->key);
     link->from = from;
     if (key->kind == KBN_KIND_BROKER) {
-        link->to = kbn_network_need_broker(network, key->to);
+        link->to = kbn_network_ensure_broker(network, key->to);
         link->to->inbound_links++;
     }
     KBN_INSERT(from->links, position, link);
@@ -103,6 +118,7 @@ kbn_link *kbn_network_insert_link(kbn_network *network, kbn_broker *from, size_t
 
 void kbn_network_remove_link(kbn_network *network, kbn_broker *from, size_t position) {
     kbn_link *link = from->links.items[position];
+    assert(!link->alerts);
     KBN_REMOVE(from->links, position);
     network->link_count--;
     if (link->to) {
@@ -137,9 +153,19 @@ void kbn_link_set_values(kbn_link *link, const kbn_link_report *report, bool ove
         overlay_custom(values, &report->values.custom[i]);
 }
 
+void kbn_network_extend_deadlines(kbn_network *network, int64_t until_ms) {
+    KBN_EACH (entry, network->brokers) {
+        kbn_broker *broker = *entry;
+        broker->silent_at_ms = KBN_MAX(broker->silent_at_ms, until_ms);
+        if (broker->router)
+            broker->router->absent_at_ms = KBN_MAX(broker->router->absent_at_ms, until_ms);
+    }
+}
+
 void kbn_network_free(kbn_network *network) {
     kbn_table_clear(&network->by_name, free_broker);
     free(network->brokers.items);
+    kbn_arena_free(&network->reads_arena);
 }
 
 kbn_link_state kbn_link_state_now(const kbn_link *link) {

@@ -1,21 +1,28 @@
-/* network_edit.h: adding to the network and taking from it. It knows nothing of alerts or routes. */
+/* network_edit.h: adds brokers and links to the network, and removes them. It knows nothing of alerts or
+ * routes. */
 #pragma once
 
 #include "kbn/aggregator/network.h"
 
-/* Returns the broker of that name, which it adds, unlisted, if need be. */
-KBN_NONNULL kbn_broker *kbn_network_need_broker(kbn_network *network, const char *name);
-/* Frees an unlisted broker that nothing refers to any more. */
+/* Returns the broker of that name. If there is none, it adds an unlisted one. */
+KBN_NONNULL kbn_broker *kbn_network_ensure_broker(kbn_network *network, const char *name);
+/* Frees the broker if it is unlisted and nothing refers to it any more. */
 void kbn_network_release_broker(kbn_network *network, kbn_broker *broker);
 
-/* Where the link is among its broker's, or where it would go. */
+/* Returns the link's position among its broker's links, or the position at which to insert it. */
 size_t kbn_broker_link_position(const kbn_broker *broker, const kbn_link_key *key, bool *found);
+/* Adds a link at that position, and its far end if that is new. The key is copied. */
 KBN_NONNULL kbn_link *kbn_network_insert_link(kbn_network *network, kbn_broker *from, size_t position,
                                               const kbn_link_key *key);
+/* Frees a link, whose alerts must have been resolved. */
 void kbn_network_remove_link(kbn_network *network, kbn_broker *from, size_t position);
 
-/* Takes the report's notes and values. With `overlay`, values that it lacks stay. */
+/* Copies the report's notes and values. With `overlay`, the link keeps the values that the report lacks. */
 void kbn_link_set_values(kbn_link *link, const kbn_link_report *report, bool overlay);
 
-void kbn_router_free(kbn_router *router); /* Accepts NULL. */
+/* Makes sure that no broker counts as silent, and no router as absent, before `until_ms`. This is for when
+ * the aggregator itself could not take reports. */
+void kbn_network_extend_deadlines(kbn_network *network, int64_t until_ms);
+
+void kbn_router_record_free(kbn_router_record *router); /* Accepts NULL. */
 void kbn_network_free(kbn_network *network);

@@ -1,10 +1,15 @@
 #include "engine/plan.h"
 
+#include "engine/emit.h"
+#include "engine/journal_buffer.h"
+#include "engine/reroute_reason.h"
+#include "engine/schedule.h"
+
 static kbn_weight weight_of(kbn_milli cost, const kbn_steering *steering) {
     return (kbn_weight){cost, steering->drained || steering->standby || steering->strongest == KBN_AVOID};
 }
 
-static void draw_pins(const kbn_overrides *overrides, kbn_graph *graph) {
+static void add_pins(const kbn_overrides *overrides, kbn_graph *graph) {
     KBN_EACH (override, overrides->active) {
         if (override->kind != KBN_PIN)
             continue;
@@ -15,7 +20,7 @@ static void draw_pins(const kbn_overrides *overrides, kbn_graph *graph) {
     }
 }
 
-void kbn_engine_draw_graph(kbn_engine *engine, bool all_links, kbn_graph *graph) {
+void kbn_plan_build_graph(kbn_engine *engine, bool all_links, kbn_graph *graph) {
     kbn_network *network = &engine->network;
     KBN_ARRAY(const kbn_estimate *) measured = {0};
     KBN_EACH (entry, network->brokers) {
@@ -45,19 +50,19 @@ void kbn_engine_draw_graph(kbn_engine *engine, bool all_links, kbn_graph *graph)
                                               weight_of(cost, &link->steering), link->id, link->key.name});
         }
     }
-    draw_pins(&engine->overrides, graph);
+    add_pins(&engine->overrides, graph);
     kbn_graph_seal(graph);
 }
 
 void kbn_plan_begin(kbn_engine *engine, kbn_plan *plan) {
     *plan = (kbn_plan){.previous = engine->routes};
-    kbn_engine_draw_graph(engine, false, &plan->graph);
+    kbn_plan_build_graph(engine, false, &plan->graph);
     KBN_EACH (broker, engine->network.brokers)
         (*broker)->jolted = false;
-    engine->work->route_need = KBN_ROUTES_CURRENT;
+    engine->schedule->route_need = KBN_ROUTES_CURRENT;
 }
 
-static void collect(const kbn_route_change *changes, size_t count, void *context) {
+static void collect_changes(const kbn_route_change *changes, size_t count, void *context) {
     kbn_plan *plan = context;
     size_t listed =
         plan->changes.count + count <= KBN_MAX_LISTED_CHANGES ? count : KBN_MIN(count, KBN_FEW_CHANGES);
@@ -69,7 +74,7 @@ static void collect(const kbn_route_change *changes, size_t count, void *context
 void kbn_plan_run(kbn_plan *plan) {
     plan->routes = kbn_routes_carry(plan->previous, &plan->graph);
     plan->complete = kbn_routes_follow(plan->routes, plan->previous, plan->hurried, &plan->enough);
-    kbn_routes_compare(plan->previous, plan->routes, collect, plan);
+    kbn_routes_compare(plan->previous, plan->routes, collect_changes, plan);
 }
 
 static const char *far_end(const kbn_routes *routes, const kbn_edge *edge) {
@@ -77,54 +82,54 @@ static const char *far_end(const kbn_routes *routes, const kbn_edge *edge) {
 }
 
 static void put_change(const kbn_plan *plan, const kbn_route_change *change, kbn_buffer *out) {
-    kbn_next_hop_change told = {
+    kbn_next_hop_change hop = {
         .to = change->to, far_end(plan->previous, change->before), far_end(plan->routes, change->after)};
     if (change->after) {
         uint32_t to = kbn_graph_find_node(kbn_routes_graph(plan->routes), change->to);
-        told.link_name = change->after->name;
-        told.cost = kbn_routes_weight(plan->routes, change->after->from, to).cost;
+        hop.link_name = change->after->name;
+        hop.cost = kbn_routes_weight(plan->routes, change->after->from, to).cost;
     }
-    kbn_next_hop_change_encode(&told, out);
+    kbn_next_hop_change_encode(&hop, out);
 }
 
-static void announce(kbn_engine *engine, const kbn_plan *plan, const kbn_table_change *table,
-                     kbn_instant now) {
-    const kbn_route_change *changes = plan->changes.items + table->first, *telling = changes;
+static void emit_reroute(kbn_engine *engine, const kbn_plan *plan, const kbn_table_change *table,
+                         kbn_instant now) {
+    const kbn_route_change *changes = plan->changes.items + table->first, *example = changes;
     KBN_AUTO_BUFFER listed = {0};
     for (size_t i = 0; i < table->listed; i++) {
         put_change(plan, &changes[i], &listed);
         /* A route that has moved says more about the cause than one that is new. */
-        if (changes[i].before && !telling->before)
-            telling = &changes[i];
+        if (changes[i].before && !example->before)
+            example = &changes[i];
     }
     KBN_AUTO(kbn_arena_free) kbn_arena arena = {0};
     kbn_event event = {.kind = KBN_EVENT_REROUTE};
     event.reroute = (kbn_reroute){.version = engine->routes_version,
-                                  .from = telling->from,
+                                  .from = example->from,
                                   .reads = engine->network.cost_reads,
                                   .change_count = table->listed,
                                   .omitted = table->omitted,
                                   .changes = kbn_cursor_of(&listed)};
-    kbn_reroute_explain(engine, plan, telling, &event.reroute, &arena);
+    kbn_reroute_explain(engine, plan, example, &event.reroute, &arena);
     kbn_engine_emit(engine, &event, now);
     /* After a restart, routes are rebuilt from the last checkpoint and the changes listed since. */
-    engine->work->wants_checkpoint |= table->omitted > 0;
+    engine->journal->wants_checkpoint |= table->omitted > 0;
 }
 
 void kbn_plan_adopt(kbn_engine *engine, kbn_plan *plan, kbn_instant now) {
     engine->routes_version += plan->tables.count > 0;
     KBN_EACH (table, plan->tables)
-        announce(engine, plan, table, now);
+        emit_reroute(engine, plan, table, now);
     kbn_routes_free(engine->routes);
     engine->routes = plan->routes;
     if (!plan->complete)
-        kbn_engine_need_routes(engine, KBN_ROUTES_DRIFTED);
+        kbn_schedule_routes(engine->schedule, KBN_ROUTES_DRIFTED);
     free(plan->changes.items);
     free(plan->tables.items);
     *plan = (kbn_plan){0};
 }
 
-void kbn_engine_plan_now(kbn_engine *engine, kbn_instant now) {
+void kbn_plan_run_now(kbn_engine *engine, kbn_instant now) {
     kbn_plan plan;
     kbn_plan_begin(engine, &plan);
     kbn_plan_run(&plan);

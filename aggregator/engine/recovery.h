@@ -1,28 +1,26 @@
-/* recovery.h: the engine's state across a restart: a checkpoint, and the records that followed it.
- * The time between the two runs does not count, so no broker is silent for our own absence. */
+/* recovery.h: rebuilds the engine after a restart, from a checkpoint and the records that followed it.
+ * The time between the two runs does not count, so no broker falls silent because we were away. */
 #pragma once
 
-#include "engine/work.h"
+#include "kbn/aggregator/engine.h"
+#include "records.h"
 
-/* The longest that a sender backs off, and a little. */
+/* This is a little more than the longest time for which a sender backs off. */
 enum { KBN_RECONNECT_GRACE_MS = 12000 };
 
-/* Appends all but the settings and events, which the store keeps by themselves. */
-void kbn_checkpoint_encode(const kbn_engine *engine, kbn_instant now, kbn_buffer *out);
-
-/* Zeroed means nothing was stored. */
+/* A zeroed value means that nothing was stored. */
 typedef struct {
     kbn_engine *engine;
-    kbn_table alerts;      /* the latest record of each, by id */
-    int64_t last_ms;       /* on the earlier run's steady clock */
-    uint64_t routes_event; /* the last event that the checkpoint's routes include */
+    kbn_table alerts;      /* This holds the latest record of each alert, by id. */
+    int64_t last_ms;       /* This is the last time seen on the earlier run's steady clock. */
+    uint64_t routes_event; /* The checkpoint's routes include the events up to this one. */
     bool routes_carried;
 } kbn_recovery;
 
-/* Give it the checkpoint, the settings, the journal since, and the events, in that order.
- * False if the record is damaged. */
+/* Replays one record. Give it the checkpoint, the settings, the journal since, and the events, in that order.
+ * Returns false if the record is damaged. */
 bool kbn_recovery_add(kbn_recovery *recovery, kbn_record_kind kind, kbn_cursor content);
-/* Like kbn_engine_new(), but the engine keeps records. */
+/* Returns the engine, like kbn_engine_new(), with its journal enabled. It leaves `recovery` empty. */
 KBN_NONNULL kbn_engine *kbn_recovery_finish(kbn_recovery *recovery, kbn_mesh *mesh, kbn_rules rules,
                                             kbn_instant now);
 void kbn_recovery_free(kbn_recovery *recovery);

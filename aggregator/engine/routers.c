@@ -1,18 +1,19 @@
-#include "kbn/aggregator/routers.h"
+#include "engine/routers.h"
 
+#include <jansson.h>
 #include <string.h>
 
-#include "engine/alerting.h"
+#include "engine/inventory.h"
+#include "engine/journal_buffer.h"
+#include "engine/local_state.h"
+#include "engine/native_rules.h"
 #include "engine/network_edit.h"
+#include "engine/schedule.h"
 #include "kbn/base/text.h"
 
-/* What rules see of a router is kept as a setting, so that a restart resolves no alert. */
-#define ROUTER_SETTING "router"
 enum { FIRST_STATUS_DUE_MS = 90000, GRACE_MS = 2000 };
 
-const char *const kbn_router_state_names[KBN_ROUTER_STATE_COUNT] = {"awaited", "up", "absent"};
-
-static kbn_router *need_router(kbn_broker *broker, kbn_instant now) {
+static kbn_router_record *ensure_record(kbn_broker *broker, kbn_instant now) {
     if (!broker->router) {
         broker->router = kbn_alloc(1, sizeof *broker->router);
         broker->router->absent_at_ms = now.steady_ms + FIRST_STATUS_DUE_MS;
@@ -20,29 +21,19 @@ static kbn_router *need_router(kbn_broker *broker, kbn_instant now) {
     return broker->router;
 }
 
-void kbn_router_free(kbn_router *router) {
-    if (!router)
-        return;
-    kbn_router_status_free(&router->status);
-    free(router->mesh);
-    free(router->ontology);
-    free(router->problem);
-    free(router->trouble);
-    free(router);
-}
-
+/* What rules see of a router is stored, so that our own restart resolves no alert. */
 static void save(kbn_engine *engine, const kbn_broker *broker, kbn_instant now) {
-    const kbn_router *router = broker->router;
+    const kbn_router_record *router = broker->router;
     json_auto_t *json =
         json_pack("{s:s, s:s*, s:s*, s:s*, s:s*}", "state", kbn_router_state_names[router->state], "mesh",
                   router->mesh, "ontology", router->ontology, "trouble", router->trouble, "problem",
                   router->trouble ? router->problem : NULL);
     KBN_AUTO_FREE char *text = json_dumps(json, JSON_COMPACT);
-    if (!kbn_text_equal(text, kbn_settings_get(&engine->settings, ROUTER_SETTING, broker->name)))
-        kbn_engine_set(engine, ROUTER_SETTING, broker->name, text, now, NULL);
+    if (!kbn_text_equal(text, kbn_local_state_get(engine, KBN_LOCAL_ROUTER, broker->name)))
+        kbn_local_state_set(engine, KBN_LOCAL_ROUTER, broker->name, text, now, NULL);
 }
 
-static void restore(kbn_router *router, const char *text, kbn_instant now) {
+static void restore(kbn_router_record *router, const char *text, kbn_instant now) {
     json_auto_t *json = json_loads(text, 0, NULL);
     const char *state = "", *mesh = NULL, *ontology = NULL, *trouble = NULL, *problem = NULL;
     json_unpack(json, "{s:s, s?s, s?s, s?s, s?s}", "state", &state, "mesh", &mesh, "ontology", &ontology,
@@ -58,61 +49,65 @@ static void restore(kbn_router *router, const char *text, kbn_instant now) {
             router->trouble_until_ms[i] = now.steady_ms + KBN_ROUTER_TROUBLE_MS;
 }
 
-/* Returns whether rules see something new. */
-static bool follow_time(kbn_engine *engine, kbn_router *router, kbn_instant now) {
+/* Returns whether an attribute that rules can read has changed. */
+static bool run_timers(kbn_engine *engine, kbn_router_record *router, kbn_instant now) {
     KBN_AUTO_BUFFER trouble = {0};
     for (size_t i = 0; i < KBN_ROUTER_COUNTER_COUNT; i++) {
         if (router->trouble_until_ms[i] > now.steady_ms) {
             kbn_buffer_printf(&trouble, "%s%s", trouble.size ? " " : "", kbn_router_counters[i].name);
-            kbn_engine_due(engine, router->trouble_until_ms[i]);
+            kbn_schedule_tick(engine->schedule, router->trouble_until_ms[i]);
         }
     }
     bool overdue = router->state != KBN_ROUTER_ABSENT && now.steady_ms >= router->absent_at_ms;
     bool changed = overdue || !kbn_text_equal(router->trouble, trouble.data);
-    router->state = overdue ? KBN_ROUTER_ABSENT : router->state;
+    if (overdue)
+        router->state = KBN_ROUTER_ABSENT;
     if (router->state != KBN_ROUTER_ABSENT)
-        kbn_engine_due(engine, router->absent_at_ms);
+        kbn_schedule_tick(engine->schedule, router->absent_at_ms);
     kbn_string_set(&router->trouble, trouble.data);
     return changed;
 }
 
-static void publish(kbn_engine *engine, kbn_broker *broker, kbn_instant now) {
-    engine->work->changes++;
+static void apply_change(kbn_engine *engine, kbn_broker *broker, kbn_instant now) {
+    kbn_schedule_snapshot_rules(engine->schedule);
     save(engine, broker, now);
-    kbn_alerts_run_on(engine, (kbn_target){broker, NULL}, now);
+    kbn_native_rules_run(engine, (kbn_target){broker, NULL}, now);
 }
 
 void kbn_router_tick(kbn_engine *engine, kbn_broker *broker, kbn_instant now) {
-    if (broker->router && follow_time(engine, broker->router, now))
-        publish(engine, broker, now);
+    if (broker->router && run_timers(engine, broker->router, now))
+        apply_change(engine, broker, now);
 }
 
-static const char *mesh_of(const kbn_router *router) {
+static const char *mesh_of(const kbn_router_record *router) {
     return router->mesh;
 }
 
-static const char *ontology_of(const kbn_router *router) {
+static const char *ontology_of(const kbn_router_record *router) {
     return router->ontology;
 }
 
-/* By Boyer and Moore's vote, which finds the digest of more than half if there is one. */
-static const char *commonest_of(const kbn_network *network, const char *(*digest_of)(const kbn_router *)) {
+/* This is Boyer and Moore's majority vote. It finds the digest that more than half have, if there is one. */
+static const char *majority_digest(const kbn_network *network,
+                                   const char *(*digest_of)(const kbn_router_record *)) {
     const char *leader = NULL;
     size_t lead = 0;
     KBN_EACH (broker, network->brokers) {
         const char *digest = (*broker)->router ? digest_of((*broker)->router) : NULL;
-        leader = digest && lead == 0 ? digest : leader;
-        if (digest)
-            lead = kbn_text_equal(digest, leader) ? lead + 1 : lead - 1;
+        if (!digest)
+            continue;
+        if (lead == 0)
+            leader = digest;
+        lead = kbn_text_equal(digest, leader) ? lead + 1 : lead - 1;
     }
     return leader;
 }
 
 static void restore_all(kbn_engine *engine, kbn_instant now) {
     KBN_EACH (broker, engine->network.brokers) {
-        const char *saved = kbn_settings_get(&engine->settings, ROUTER_SETTING, (*broker)->name);
+        const char *saved = kbn_local_state_get(engine, KBN_LOCAL_ROUTER, (*broker)->name);
         if (saved && !(*broker)->router && (*broker)->listed)
-            restore(need_router(*broker, now), saved, now);
+            restore(ensure_record(*broker, now), saved, now);
     }
 }
 
@@ -120,33 +115,34 @@ static void restore_all(kbn_engine *engine, kbn_instant now) {
 void kbn_routers_compare(kbn_engine *engine, kbn_instant now) {
     restore_all(engine, now);
     kbn_uuid_text own = kbn_mesh_digest(engine->mesh);
-    const char *commonest = commonest_of(&engine->network, mesh_of);
-    const char *ontology = commonest_of(&engine->network, ontology_of);
-    const char *agreed = engine->mesh->brokers.count ? own.text : commonest;
+    const char *majority = majority_digest(&engine->network, mesh_of);
+    const char *ontology = majority_digest(&engine->network, ontology_of);
+    const char *agreed = engine->mesh->brokers.count ? own.text : majority;
     KBN_EACH (entry, engine->network.brokers) {
         kbn_broker *broker = *entry;
-        if (commonest && broker->settings && broker->settings->topics.count)
-            need_router(broker, now);
+        if (majority && broker->settings && broker->settings->topics.count)
+            ensure_record(broker, now);
         if (broker->router) {
             broker->router->mesh_differs =
                 broker->router->mesh && !kbn_text_equal(broker->router->mesh, agreed);
             broker->router->ontology_differs =
                 broker->router->ontology && !kbn_text_equal(broker->router->ontology, ontology);
-            kbn_engine_due(engine, now.steady_ms);
+            kbn_schedule_tick(engine->schedule, now.steady_ms);
         }
     }
 }
 
 void kbn_router_forget(kbn_engine *engine, kbn_broker *broker, kbn_instant now) {
-    kbn_router_free(broker->router);
+    kbn_router_record_free(broker->router);
     broker->router = NULL;
-    kbn_engine_set(engine, ROUTER_SETTING, broker->name, NULL, now, NULL);
+    kbn_local_state_set(engine, KBN_LOCAL_ROUTER, broker->name, NULL, now, NULL);
 }
 
-static void note_trouble(kbn_router *router, const kbn_router_status *status, kbn_instant now) {
+static void check_error_counters(kbn_router_record *router, const kbn_router_status *status,
+                                 kbn_instant now) {
     for (size_t i = 0; i < KBN_ROUTER_COUNTER_COUNT; i++) {
         const kbn_counter_info *info = &kbn_router_counters[i];
-        /* After our own restart, a count may be old news. */
+        /* After our own restart there is no earlier count, and the errors may be old ones. */
         bool comparable = router->status.broker || !router->mesh;
         if (info->trouble && info->gauge)
             router->trouble_until_ms[i] = status->counters[i] ? KBN_NEVER : 0;
@@ -166,15 +162,15 @@ bool kbn_engine_take_router_status(kbn_engine *engine, const kbn_grant *grant, c
     if (!kbn_network_find_broker(&engine->network, status.broker) &&
         engine->network.brokers.count >= KBN_MAX_BROKERS)
         return kbn_fail(err, "the network would have more than %d brokers; forget old ones", KBN_MAX_BROKERS);
-    kbn_broker *broker = kbn_network_need_broker(&engine->network, status.broker);
+    kbn_broker *broker = kbn_network_ensure_broker(&engine->network, status.broker);
     if (!broker->listed) {
-        kbn_engine_set_broker_state(engine, broker, KBN_BROKER_UNKNOWN, now);
-        engine->work->wants_checkpoint = true;
+        kbn_inventory_set_broker_state(engine, broker, KBN_BROKER_UNKNOWN, now);
+        engine->journal->wants_checkpoint = true;
     }
-    kbn_router *router = need_router(broker, now);
+    kbn_router_record *router = ensure_record(broker, now);
     bool new_files =
         !kbn_text_equal(router->mesh, status.mesh) || !kbn_text_equal(router->ontology, status.ontology);
-    note_trouble(router, &status, now);
+    check_error_counters(router, &status, now);
     router->state = KBN_ROUTER_UP;
     router->reported_wall_ms = now.wall_ms;
     router->absent_at_ms = now.steady_ms + 3 * status.interval_ms + GRACE_MS;
@@ -184,13 +180,13 @@ bool kbn_engine_take_router_status(kbn_engine *engine, const kbn_grant *grant, c
     kbn_router_status earlier = router->status;
     router->status = status;
     status = earlier;
-    follow_time(engine, router, now);
+    run_timers(engine, router, now);
     if (new_files) {
         kbn_routers_compare(engine, now);
         KBN_EACH (other, engine->network.brokers)
             if ((*other)->router)
-                kbn_alerts_run_on(engine, (kbn_target){*other, NULL}, now);
+                kbn_native_rules_run(engine, (kbn_target){*other, NULL}, now);
     }
-    publish(engine, broker, now);
+    apply_change(engine, broker, now);
     return true;
 }

@@ -4,14 +4,14 @@
 
 typedef struct {
     int64_t first, last;
-} stretch;
+} seq_range;
 
-/* A list, with the run that was last heard of first. */
+/* The runs form a list, with the most recently heard first. */
 struct kbn_runs {
     kbn_runs *next;
     char *name;
     int64_t current_seq;
-    KBN_ARRAY(stretch) seen; /* rising */
+    KBN_ARRAY(seq_range) seen; /* The ranges rise and do not touch. */
 };
 
 void kbn_runs_free(kbn_runs *runs) {
@@ -45,12 +45,12 @@ static kbn_runs *bring_to_front(kbn_runs **runs, const char *name) {
     return *runs = run;
 }
 
-/* False if it had been seen. */
+/* Returns false if the number had been seen before. */
 static bool mark_seen(kbn_runs *run, int64_t seq) {
     size_t above = run->seen.count;
     while (above && run->seen.items[above - 1].first > seq)
         above--;
-    stretch *lower = above ? &run->seen.items[above - 1] : NULL;
+    seq_range *lower = above ? &run->seen.items[above - 1] : NULL;
     if (lower && lower->last >= seq)
         return false;
     bool joins_upper = above < run->seen.count && run->seen.items[above].first - 1 == seq;
@@ -61,23 +61,23 @@ static bool mark_seen(kbn_runs *run, int64_t seq) {
     } else if (joins_upper) {
         run->seen.items[above].first = seq;
     } else {
-        KBN_INSERT(run->seen, above, (stretch){seq, seq});
+        KBN_INSERT(run->seen, above, (seq_range){seq, seq});
         if (run->seen.count > KBN_MAX_RUN_GAPS + 1)
-            KBN_REMOVE(run->seen, above == 0);
+            KBN_REMOVE(run->seen, above == 0 ? 1 : 0); /* The oldest range but the new one goes. */
     }
     return true;
 }
 
-kbn_arrival kbn_runs_note(kbn_runs **runs, const kbn_report *report) {
+kbn_report_order kbn_runs_add_report(kbn_runs **runs, const kbn_report *report) {
     if (!report->run || report->seq == KBN_NOT_GIVEN)
-        return report->backlog ? KBN_ARRIVAL_LATE : KBN_ARRIVAL_CURRENT;
+        return report->backlog ? KBN_REPORT_LATE : KBN_REPORT_CURRENT;
     kbn_runs *run = bring_to_front(runs, report->run);
     if (!mark_seen(run, report->seq))
-        return KBN_ARRIVAL_REPEAT;
+        return KBN_REPORT_DUPLICATE;
     if (report->backlog || report->seq < run->current_seq)
-        return KBN_ARRIVAL_LATE;
+        return KBN_REPORT_LATE;
     run->current_seq = report->seq;
-    return KBN_ARRIVAL_CURRENT;
+    return KBN_REPORT_CURRENT;
 }
 
 void kbn_runs_encode(const kbn_runs *runs, kbn_buffer *out) {
@@ -101,7 +101,7 @@ kbn_runs *kbn_runs_decode(kbn_cursor *in) {
         run->current_seq = kbn_get_int(in);
         for (size_t left = kbn_get_count(in); left; left--) {
             int64_t first = kbn_get_int(in);
-            KBN_APPEND(run->seen, (stretch){first, kbn_get_int(in)});
+            KBN_APPEND(run->seen, (seq_range){first, kbn_get_int(in)});
         }
     }
     return runs;

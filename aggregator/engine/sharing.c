@@ -5,37 +5,16 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "engine/work.h"
+#include "engine/override_commands.h"
+#include "engine/setting_effects.h"
+#include "engine/setting_table.h"
+#include "engine/settings.h"
 #include "kbn/base/text.h"
+#include "kbn/model/json.h"
 
 enum { SHARING_VERSION = 1, PAGE_BYTES = 512 << 10, BYTES_AROUND_A_SETTING = 64 };
-/* The year 9999: a later time could not be outdone. */
+/* This is the end of the year 9999. No later change could ever replace one with a greater time. */
 #define LATEST_CHANGE_MS INT64_C(253402300799999)
-
-/* Other kinds, such as sessions and how far a receiver has got, are about one aggregator. */
-static const struct {
-    const char *kind;
-    bool audited;
-} shared_kinds[] = {
-    {KBN_OVERRIDE_SETTING, false},
-    {KBN_RULE_SETTING, true},
-    {"user", true},
-    {"token", true},
-    {"portlet", true},
-    {"home", false},
-};
-
-static size_t find_kind(const char *kind) {
-    size_t index = 0;
-    while (index < KBN_COUNT(shared_kinds) && strcmp(shared_kinds[index].kind, kind) != 0)
-        index++;
-    return index;
-}
-
-bool kbn_setting_is_shared(const kbn_setting *setting) {
-    return find_kind(setting->kind) < KBN_COUNT(shared_kinds) &&
-           !(strcmp(setting->kind, "token") == 0 && strcmp(setting->key, KBN_FIRST_TOKEN) == 0);
-}
 
 typedef KBN_ARRAY(const kbn_setting *) setting_list;
 
@@ -71,11 +50,6 @@ static json_t *new_message(const kbn_sharer *self, uint64_t after, uint64_t *thr
                      self->notifies, "through", (json_int_t)*through, "more", more, "settings", page);
 }
 
-static void write_message(const json_t *message, kbn_buffer *out) {
-    KBN_AUTO_FREE char *text = json_dumps(message, JSON_COMPACT);
-    kbn_buffer_add_text(out, text ? text : "");
-}
-
 static bool read_setting(json_t *json, kbn_setting *setting) {
     json_t *value;
     json_int_t changed_ms;
@@ -88,7 +62,8 @@ static bool read_setting(json_t *json, kbn_setting *setting) {
            *setting->key && kbn_text_is_plain(setting->key, strlen(setting->key));
 }
 
-/* A tie goes by content, so that both sides decide alike. A removal loses it, as it may be an expiry. */
+/* A tie is decided by content, so that both sides decide alike. A removal loses a tie, as it may be an
+ * expiry. */
 static bool is_newer(const kbn_setting *theirs, const kbn_setting *ours) {
     if (!ours || theirs->changed_wall_ms != ours->changed_wall_ms)
         return !ours || theirs->changed_wall_ms > ours->changed_wall_ms;
@@ -99,40 +74,43 @@ static void audit(kbn_engine *engine, const kbn_setting *theirs, const char *bef
     if (kbn_text_equal(before, theirs->value))
         return;
     if (strcmp(theirs->kind, KBN_OVERRIDE_SETTING) == 0)
-        kbn_engine_record_shared_override(engine, before, theirs->value, now);
-    if (!shared_kinds[find_kind(theirs->kind)].audited)
+        kbn_overrides_audit_peer_change(engine, before, theirs->value, now);
+    if (!kbn_shared_kinds[kbn_shared_kind_find(theirs->kind)].audited)
         return;
-    KBN_AUTO_FREE char *what = kbn_format("%s the %s %s",
-                                          !theirs->value ? "removed"
-                                          : before       ? "changed"
-                                                         : "added",
-                                          theirs->kind, theirs->key);
+    const char *verb = "removed";
+    if (theirs->value)
+        verb = before ? "changed" : "added";
+    KBN_AUTO_FREE char *what = kbn_format("%s the %s %s", verb, theirs->kind, theirs->key);
     kbn_engine_record(engine, &(kbn_operator_action){.who = KBN_PEER_NAME, .what = what}, now);
 }
 
-/* Kinds that a newer release shares are passed over. */
-static bool merge(kbn_engine *engine, const json_t *page, kbn_instant now, kbn_error *err) {
-    bool changed[KBN_COUNT(shared_kinds)] = {0}, good = true;
-    for (size_t i = 0; good && i < json_array_size(page); i++) {
-        kbn_setting theirs = {0};
-        good = read_setting(json_array_get(page, i), &theirs) ||
-               kbn_fail(err, "setting %zu of the message cannot be read", i + 1);
-        const kbn_setting *ours = good ? kbn_settings_find(&engine->settings, theirs.kind, theirs.key) : NULL;
-        if (!good || !kbn_setting_is_shared(&theirs) || !is_newer(&theirs, ours))
-            continue;
-        KBN_AUTO_FREE char *before = kbn_strdup(ours ? ours->value : NULL);
-        if ((good = kbn_engine_put_setting(engine, &theirs, err)))
-            audit(engine, &theirs, before, now);
-        changed[find_kind(theirs.kind)] = true;
-    }
-    for (size_t i = 0; i < KBN_COUNT(shared_kinds); i++)
-        if (changed[i])
-            kbn_engine_follow_settings(engine, shared_kinds[i].kind, now);
-    return good;
+/* Kinds that only a newer release shares are skipped. It flags in `changed` the kind that it stores. */
+static bool merge_setting(kbn_engine *engine, const kbn_setting *theirs, bool *changed, kbn_instant now,
+                          kbn_error *err) {
+    const kbn_setting *ours = kbn_setting_table_find(&engine->settings.all, theirs->kind, theirs->key);
+    if (!kbn_setting_is_shared(theirs) || !is_newer(theirs, ours))
+        return true;
+    KBN_AUTO_FREE char *before = kbn_strdup(ours ? ours->value : NULL);
+    changed[kbn_shared_kind_find(theirs->kind)] = true;
+    if (!kbn_settings_store(engine, theirs, err))
+        return false;
+    audit(engine, theirs, before, now);
+    return true;
 }
 
-static const char *text_of(const json_t *message, const char *key) {
-    return json_string_value(json_object_get(message, key));
+static bool merge(kbn_engine *engine, const json_t *page, kbn_instant now, kbn_error *err) {
+    bool changed[KBN_SHARED_KIND_COUNT] = {0}, good = true;
+    for (size_t i = 0; good && i < json_array_size(page); i++) {
+        kbn_setting theirs = {0};
+        if (read_setting(json_array_get(page, i), &theirs))
+            good = merge_setting(engine, &theirs, changed, now, err);
+        else
+            good = kbn_fail(err, "setting %zu of the message cannot be read", i + 1);
+    }
+    for (size_t i = 0; i < KBN_SHARED_KIND_COUNT; i++)
+        if (changed[i])
+            kbn_engine_apply_settings(engine, kbn_shared_kinds[i].name, now);
+    return good;
 }
 
 static uint64_t number_of(const json_t *message, const char *key) {
@@ -144,7 +122,7 @@ static bool take_message(const kbn_sharer *self, const json_t *message, kbn_inst
     uint64_t version = number_of(message, "version");
     if (version > SHARING_VERSION)
         return kbn_fail(err, "the peer shares settings in a newer way; upgrade this aggregator");
-    if (!version || !text_of(message, "run") || !json_is_array(page))
+    if (!version || !kbn_json_text(message, "run") || !json_is_array(page))
         return kbn_fail(err, "this is not an aggregator's exchange of settings");
     return merge(self->engine, page, now, err);
 }
@@ -153,7 +131,7 @@ void kbn_sharing_ask(const kbn_sharer *self, kbn_peer_progress *peer, kbn_buffer
     json_auto_t *message = new_message(self, peer->has_ours, &peer->offered);
     json_object_set_new(message, "of_run", json_string(peer->run.text));
     json_object_set_new(message, "after", json_integer((json_int_t)peer->have_theirs));
-    write_message(message, question);
+    kbn_json_write(message, question);
 }
 
 bool kbn_sharing_answer(const kbn_sharer *self, const kbn_buffer *question, kbn_instant now,
@@ -162,9 +140,10 @@ bool kbn_sharing_answer(const kbn_sharer *self, const kbn_buffer *question, kbn_
     if (!take_message(self, asked, now, err))
         return false;
     uint64_t through;
-    uint64_t after = kbn_text_equal(text_of(asked, "of_run"), self->run.text) ? number_of(asked, "after") : 0;
+    uint64_t after =
+        kbn_text_equal(kbn_json_text(asked, "of_run"), self->run.text) ? number_of(asked, "after") : 0;
     json_auto_t *message = new_message(self, after, &through);
-    write_message(message, answer);
+    kbn_json_write(message, answer);
     return true;
 }
 
@@ -174,7 +153,7 @@ bool kbn_sharing_take_answer(const kbn_sharer *self, kbn_peer_progress *peer, co
     if (!take_message(self, message, now, err))
         return false;
     kbn_uuid_text run;
-    snprintf(run.text, sizeof run.text, "%s", text_of(message, "run"));
+    snprintf(run.text, sizeof run.text, "%s", kbn_json_text(message, "run"));
     /* After a restart it may have another store, without what we sent before this question. */
     bool restarted = peer->has_ours && strcmp(run.text, peer->run.text) != 0;
     *peer = (kbn_peer_progress){run, .has_ours = restarted ? 0 : peer->offered,
@@ -184,7 +163,7 @@ bool kbn_sharing_take_answer(const kbn_sharer *self, kbn_peer_progress *peer, co
     return true;
 }
 
-bool kbn_sharing_has_news(const kbn_sharer *self, const kbn_peer_progress *peer) {
+bool kbn_sharing_has_changes(const kbn_sharer *self, const kbn_peer_progress *peer) {
     return peer->has_more || peer->has_ours < self->engine->settings.shared_revision;
 }
 

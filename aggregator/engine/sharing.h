@@ -1,38 +1,38 @@
-/* sharing.h: how two aggregators come to hold the same settings. No clock or I/O.
+/* sharing.h: the protocol by which two aggregators come to hold the same settings. It has no clock or I/O.
  *
- * One asks with its own changes, and the other answers with its. Of two versions of a setting the later
- * wins, so the order of exchanges does not matter, and nor does a repeat. Only the asker remembers how far
+ * One sends a request with its own changes, and the other replies with its. Of two versions of a setting the
+ * later wins, so neither the order of exchanges nor a repeat matters. Only the requester remembers how far
  * both have got, and it starts over when either has restarted. */
 #pragma once
 
 #include "kbn/aggregator/engine.h"
 
-bool kbn_setting_is_shared(const kbn_setting *setting);
-
-/* One aggregator's side of all its exchanges. */
+/* This is one aggregator's side of all its exchanges. */
 typedef struct {
     kbn_engine *engine;
-    kbn_uuid_text run; /* new with each start, as the settings' revisions are */
-    bool notifies;     /* it tells receivers of alerts */
+    kbn_uuid_text run; /* This is new with each start, as the settings' revisions are. */
+    bool notifies;     /* This aggregator sends alerts to the receivers. */
 } kbn_sharer;
 
-/* What an asker knows of one peer. Zeroed means nothing. */
+/* This is what a requester knows of one peer. A zeroed value means nothing. */
 typedef struct {
     kbn_uuid_text run;
-    uint64_t has_ours;    /* the revision of ours up to which it has all on disk */
-    uint64_t have_theirs; /* the revision of its settings up to which we have all */
-    uint64_t offered;     /* what `has_ours` becomes with the next answer */
+    uint64_t has_ours;    /* The peer has our settings on disk up to this revision of ours. */
+    uint64_t have_theirs; /* We have the peer's settings up to this revision of theirs. */
+    uint64_t offered;     /* `has_ours` becomes this when the answer arrives. */
     bool has_more, notifies;
 } kbn_peer_progress;
 
+/* Appends a request that offers our changes and asks for the peer's. */
 void kbn_sharing_ask(const kbn_sharer *self, kbn_peer_progress *peer, kbn_buffer *question);
-/* Send the answer only once the engine's changes are on disk. */
+/* Merges a request's changes and appends the answer. Send that only once the engine's changes are on disk. */
 bool kbn_sharing_answer(const kbn_sharer *self, const kbn_buffer *question, kbn_instant now,
                         kbn_buffer *answer, kbn_error *err);
+/* Merges the answer's changes, and notes how far both sides have got. */
 bool kbn_sharing_take_answer(const kbn_sharer *self, kbn_peer_progress *peer, const kbn_buffer *answer,
                              kbn_instant now, kbn_error *err);
 
-/* Whether either side has changes that the other lacks. */
-bool kbn_sharing_has_news(const kbn_sharer *self, const kbn_peer_progress *peer);
-/* How many of our changes the peer is not known to have. */
+/* Returns whether either side has changes that the other lacks. */
+bool kbn_sharing_has_changes(const kbn_sharer *self, const kbn_peer_progress *peer);
+/* Returns how many of our changes the peer is not known to have. */
 size_t kbn_sharing_backlog(const kbn_sharer *self, const kbn_peer_progress *peer);

@@ -1,6 +1,7 @@
 #include "engine/snapshot.h"
 
-#include "engine/alerting.h"
+#include "engine/alerts.h"
+#include "engine/rule_index.h"
 
 /* For each rule the findings have its failure or NULL, and then entries that each start with one of these. */
 enum { END_OF_RULE, SELECTED, HOLDING, ENTRY_KIND_COUNT };
@@ -8,26 +9,26 @@ enum { END_OF_RULE, SELECTED, HOLDING, ENTRY_KIND_COUNT };
 typedef struct {
     const kbn_engine *engine;
     xmlNode *root;
-    kbn_table elements; /* of the targets that have alerts, by their address */
+    kbn_table elements; /* These are the elements of the targets that have alerts, by the target's address. */
     kbn_buffer *out;
 } snapshot;
 
 /* An element's spare pointer leads to its broker or link. */
-static void tie(snapshot *s, xmlNode *element, void *target, bool has_alerts) {
+static void bind_element(snapshot *s, xmlNode *element, void *target, bool has_alerts) {
     element->psvi = target;
     if (has_alerts)
         kbn_table_put(&s->elements, &target, sizeof target, element);
 }
 
-static void tie_all(snapshot *s) {
+static void bind_elements(snapshot *s) {
     xmlNode *element = s->root->children;
     KBN_EACH (broker, s->engine->network.brokers) {
         if (!(*broker)->listed)
             continue;
-        tie(s, element, *broker, (*broker)->alerts);
+        bind_element(s, element, *broker, (*broker)->alerts);
         xmlNode *child = element->children;
         KBN_EACH (link, (*broker)->links) {
-            tie(s, child, *link, (*link)->alerts);
+            bind_element(s, child, *link, (*link)->alerts);
             child = child->next;
         }
         element = element->next;
@@ -37,8 +38,9 @@ static void tie_all(snapshot *s) {
 static kbn_target target_of(const snapshot *s, const xmlNode *element) {
     if (element->type != XML_ELEMENT_NODE || element == s->root)
         return (kbn_target){0};
-    return element->parent == s->root ? (kbn_target){element->psvi, NULL}
-                                      : (kbn_target){element->parent->psvi, element->psvi};
+    if (element->parent == s->root)
+        return (kbn_target){.broker = element->psvi};
+    return (kbn_target){element->parent->psvi, element->psvi};
 }
 
 static void put_entry(snapshot *s, unsigned kind, kbn_target target) {
@@ -58,17 +60,18 @@ static void put_selected(snapshot *s, const kbn_rule *rule, xmlNode *node) {
     kbn_put_string(s->out, summary);
 }
 
+/* Lists the rule's alerts whose "clear" is not met. */
 static void put_holding(snapshot *s, const kbn_rule *rule) {
     KBN_TABLE_EACH (kbn_alert, alert, s->engine->alerts) {
         if (alert->rule != rule)
             continue;
         void *target = alert->link ? (void *)alert->link : alert->broker;
-        xmlNode *element = target                       ? kbn_table_get(&s->elements, &target, sizeof target)
-                           : rule->program->of_document ? (xmlNode *)s->root->doc
-                                                        : s->root;
+        xmlNode *element = rule->program->of_document ? (xmlNode *)s->root->doc : s->root;
+        if (target)
+            element = kbn_table_get(&s->elements, &target, sizeof target);
         xmlXPathObject *clear = kbn_xpath_evaluate(rule->spec.clear, element, NULL);
         if (!xmlXPathCastToBoolean(clear))
-            put_entry(s, HOLDING, (kbn_target){alert->broker, alert->link});
+            put_entry(s, HOLDING, kbn_target_of(alert));
         xmlXPathFreeObject(clear);
     }
 }
@@ -99,29 +102,31 @@ void kbn_snapshot_run(const kbn_engine *engine, const kbn_rules *rules, int64_t 
     KBN_AUTO_DOCUMENT *root = kbn_view_network(&lens, wall_ms);
     xmlXPathOrderDocElems(root->doc);
     snapshot s = {engine, root, .out = findings};
-    tie_all(&s);
+    bind_elements(&s);
     KBN_EACH (rule, *rules)
         run_rule(&s, *rule);
     kbn_table_clear(&s.elements, NULL);
 }
 
 static void apply_rule(kbn_engine *engine, kbn_rule *rule, kbn_cursor *in, kbn_instant now) {
-    kbn_table judged = {0};
+    kbn_table updated = {0};
     for (unsigned kind; (kind = kbn_get_below(in, ENTRY_KIND_COUNT)) != END_OF_RULE;) {
         kbn_link_key key = kbn_get_link_key(in);
-        kbn_verdict verdict = {kind == SELECTED, true, .summary = kind == SELECTED ? kbn_get_text(in) : NULL};
+        kbn_rule_result result = {kind == SELECTED, true,
+                                  .summary = kind == SELECTED ? kbn_get_text(in) : NULL};
         kbn_target target;
-        if (!kbn_target_find(engine, &key, &target) || kbn_table_get(&judged, &target, sizeof target))
+        if (!kbn_target_find(&engine->network, &key, &target) ||
+            kbn_table_get(&updated, &target, sizeof target))
             continue;
-        kbn_table_put(&judged, &target, sizeof target, rule);
-        kbn_alerts_judge(engine, rule, target, verdict, now);
+        kbn_table_put(&updated, &target, sizeof target, rule);
+        kbn_alerts_update(engine, rule, target, result, now);
     }
     KBN_TABLE_EACH (kbn_alert, alert, engine->alerts) {
-        kbn_target target = {alert->broker, alert->link};
-        if (alert->rule == rule && !kbn_table_get(&judged, &target, sizeof target))
-            kbn_alerts_judge(engine, rule, target, (kbn_verdict){0}, now);
+        kbn_target target = kbn_target_of(alert);
+        if (alert->rule == rule && !kbn_table_get(&updated, &target, sizeof target))
+            kbn_alerts_update(engine, rule, target, (kbn_rule_result){0}, now);
     }
-    kbn_table_clear(&judged, NULL);
+    kbn_table_clear(&updated, NULL);
 }
 
 void kbn_snapshot_apply(kbn_engine *engine, const kbn_rules *rules, kbn_cursor findings, kbn_instant now) {
@@ -130,4 +135,10 @@ void kbn_snapshot_apply(kbn_engine *engine, const kbn_rules *rules, kbn_cursor f
         if (!(*rule)->failure && !findings.failed)
             apply_rule(engine, *rule, &findings, now);
     }
+}
+
+void kbn_snapshot_run_now(kbn_engine *engine, kbn_instant now) {
+    KBN_AUTO_BUFFER findings = {0};
+    kbn_snapshot_run(engine, &engine->rule_index->snapshot_rules, now.wall_ms, &findings);
+    kbn_snapshot_apply(engine, &engine->rule_index->snapshot_rules, kbn_cursor_of(&findings), now);
 }

@@ -3,14 +3,13 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "engine/work.h"
+#include "engine/local_state.h"
 #include "kbn/base/log.h"
 #include "kbn/net/backoff.h"
 #include "kbn/net/http.h"
 #include "notify/payload.h"
 
-#define PROGRESS_SETTING "notified"
-enum { TIMEOUT_MS = 10000, MOST_ANSWER_BYTES = 1 << 20 };
+enum { TIMEOUT_MS = 10000, MAX_ANSWER_BYTES = 1 << 20 };
 /* Alertmanager takes an alert for resolved when so many resends in a row have not come. */
 enum { MISSED_RESENDS = 4 };
 
@@ -60,8 +59,8 @@ static int64_t round_interval_ms(const receiver *r) {
 static void save_progress(const receiver *r, bool gone) {
     KBN_AUTO_FREE char *number = kbn_format("%" PRIu64, r->taken);
     if (r->kind != WATCHDOG)
-        kbn_engine_set(r->notifier->engine, PROGRESS_SETTING, r->key.text, gone ? NULL : number, kbn_now(),
-                       NULL);
+        kbn_local_state_set(r->notifier->engine, KBN_LOCAL_NOTIFY_CURSOR, r->key.text, gone ? NULL : number,
+                            kbn_now(), NULL);
 }
 
 static void free_receiver(receiver *r) {
@@ -91,7 +90,7 @@ static void need_receiver(kbn_notifier *n, receiver_kind kind, const kbn_receive
     }
     receiver *r = kbn_alloc(1, sizeof *r);
     *r = (receiver){n, kind, url_of(kind, given->url), kbn_strdup(given->origin), key, .configured = true};
-    const char *progress = kbn_settings_get(&n->engine->settings, PROGRESS_SETTING, key.text);
+    const char *progress = kbn_local_state_get(n->engine, KBN_LOCAL_NOTIFY_CURSOR, key.text);
     r->taken = progress ? strtoull(progress, NULL, 10) : n->seen;
     /* A webhook that knows us needs no reminder just because we have restarted. */
     r->round_ms = now.steady_ms + (progress && kind == WEBHOOK ? round_interval_ms(r) : 0);
@@ -104,7 +103,7 @@ static void follow_mesh(kbn_notifier *n, kbn_instant now) {
     const kbn_notify_settings *settings = &n->engine->mesh->notify;
     const kbn_receivers *lists[KIND_COUNT] = {&settings->alertmanagers, &settings->webhooks,
                                               &settings->watchdogs};
-    n->rules_revision = n->engine->work->rules_revision;
+    n->rules_revision = n->engine->rules_revision;
     KBN_EACH (r, n->receivers)
         (*r)->configured = false;
     for (receiver_kind kind = 0; kind < KIND_COUNT; kind++)
@@ -305,7 +304,7 @@ static void post(receiver *r, json_t *alerts) {
                                                                     .body = body,
                                                                     .body_size = body ? strlen(body) : 0,
                                                                     .timeout_ms = TIMEOUT_MS,
-                                                                    .max_answer_bytes = MOST_ANSWER_BYTES,
+                                                                    .max_answer_bytes = MAX_ANSWER_BYTES,
                                                                     .on_done = on_answer,
                                                                     .context = r});
 }
@@ -347,9 +346,9 @@ static void follow_silences(kbn_notifier *n, kbn_instant now) {
     n->silences = silences;
 }
 
-int64_t kbn_notifier_look(kbn_notifier *n, kbn_instant now) {
+int64_t kbn_notifier_poll(kbn_notifier *n, kbn_instant now) {
     const kbn_event_log *events = &n->engine->events;
-    if (n->rules_revision != n->engine->work->rules_revision)
+    if (n->rules_revision != n->engine->rules_revision)
         follow_mesh(n, now);
     for (kbn_event event; n->seen < events->stored;)
         if (kbn_event_log_get(events, ++n->seen, &event) && n->receivers.count)

@@ -11,5 +11,5 @@ typedef struct kbn_notifier kbn_notifier;
 
 KBN_NONNULL kbn_notifier *kbn_notifier_open(uv_loop_t *loop, kbn_engine *engine, kbn_store *store);
 /* Follows the engine's mesh and events, and sends what is due. Returns when it next wants a look. */
-int64_t kbn_notifier_look(kbn_notifier *notifier, kbn_instant now);
+int64_t kbn_notifier_poll(kbn_notifier *notifier, kbn_instant now);
 void kbn_notifier_close(kbn_notifier *notifier);

@@ -4,7 +4,7 @@
 
 #include "kbn/base/text.h"
 
-static const kbn_happening_kinds all_kinds = KBN_HAPPENING_BIT(KBN_HAPPENING_KIND_COUNT) - 1;
+static const kbn_change_kinds all_kinds = KBN_CHANGE_BIT(KBN_CHANGE_KIND_COUNT) - 1;
 
 /* `line` and `column` count within the query. */
 static void complain_at(const kbn_rule_spec *spec, long line, long column, const char *cause,
@@ -67,15 +67,15 @@ static bool check_label(const kbn_mesh *mesh, const char *name, kbn_error *err) 
                      : kbn_fail(err, "no [broker] or [link] has a label.%.64s line", name);
 }
 
-static kbn_happening_kinds kinds_of_class(kbn_rdf_graph *ontology, const char *iri) {
-    kbn_happening_kinds kinds = 0;
+static kbn_change_kinds kinds_of_class(kbn_rdf_graph *ontology, const char *iri) {
+    kbn_change_kinds kinds = 0;
     kbn_rdf_id named = kbn_rdf_iri(&ontology->terms, iri);
-    for (kbn_happening_kind kind = 0; kind < KBN_HAPPENING_KIND_COUNT; kind++) {
-        kbn_rdf_id own = kbn_rdf_iri(&ontology->terms, kbn_happenings[kind].class_iri);
+    for (kbn_change_kind kind = 0; kind < KBN_CHANGE_KIND_COUNT; kind++) {
+        kbn_rdf_id own = kbn_rdf_iri(&ontology->terms, kbn_change_classes[kind].class_iri);
         KBN_EACH (t, ontology->triples)
             if (t->subject == own &&
                 (own == named || (t->predicate == KBN_RDFS_SUBCLASS && t->object == named)))
-                kinds |= KBN_HAPPENING_BIT(kind);
+                kinds |= KBN_CHANGE_BIT(kind);
     }
     return kinds;
 }
@@ -108,7 +108,7 @@ static bool check_shape(const kbn_pattern *pattern, kbn_error *err) {
         return kbn_fail(err, "an alert lasts while its row stands, so DSTREAM is of no use; leave it out");
     if (shape->step_ms && shape->step_ms < 100)
         return kbn_fail(err, "a step must be 100ms or more; leave it out for alerts on a match");
-    if (pattern->kinds & KBN_HAPPENING_BIT(KBN_ALERT_FIRING) && shape->range_ms / 2 < KBN_RESTATE_MS)
+    if (pattern->kinds & KBN_CHANGE_BIT(KBN_ALERT_FIRING) && shape->range_ms / 2 < KBN_RESTATE_MS)
         return kbn_fail(err, "kbn:FiringAlert is stated every %ds, so the range must be twice that or more",
                         KBN_RESTATE_MS / 1000);
     return true;
@@ -147,7 +147,7 @@ static void check_action(const kbn_pattern *pattern, const kbn_rule_spec *spec, 
     const char *cause =
         !kbn_stream_query_shape(pattern->query)->variable_count
             ? "the query has no column, so there is nothing to act on; select a link or broker"
-        : pattern->kinds & KBN_HAPPENING_BIT(KBN_REROUTED)
+        : pattern->kinds & KBN_CHANGE_BIT(KBN_REROUTED)
             ? "the pattern reads reroutes, which its action would cause; name other classes"
             : NULL;
     if (cause && spec->action.kind != KBN_ACTION_NONE)
@@ -159,7 +159,7 @@ kbn_pattern *kbn_pattern_compile(const kbn_rule_spec *spec, const kbn_mesh *mesh
     KBN_AUTO_RDF_GRAPH ontology = kbn_rdf_graph_make();
     kbn_error err;
     kbn_stream_query *query =
-        kbn_background_load(NULL, &ontology, &err)
+        kbn_background_graph_load(NULL, &ontology, &err)
             ? kbn_stream_query_parse(spec->when, &(kbn_stream_defaults){.prefixes = &ontology}, &err)
             : NULL;
     if (!query) {
@@ -190,13 +190,13 @@ void kbn_pattern_free(kbn_pattern *pattern) {
 }
 
 bool kbn_pattern_reads_alerts(const kbn_pattern *pattern) {
-    return pattern->kinds & (KBN_HAPPENING_BIT(KBN_ALERT_FIRED) | KBN_HAPPENING_BIT(KBN_ALERT_RESOLVED) |
-                             KBN_HAPPENING_BIT(KBN_ALERT_FIRING));
+    return pattern->kinds & (KBN_CHANGE_BIT(KBN_ALERT_FIRED) | KBN_CHANGE_BIT(KBN_ALERT_RESOLVED) |
+                             KBN_CHANGE_BIT(KBN_ALERT_FIRING));
 }
 
 kbn_metric_set kbn_pattern_metrics(const kbn_pattern *pattern) {
     kbn_metric_set metrics = 0;
-    for (kbn_happening_kind kind = 0; kind < KBN_HAPPENING_KIND_COUNT; kind++)
-        metrics |= pattern->kinds & KBN_HAPPENING_BIT(kind) ? kbn_happenings[kind].reads : 0;
+    for (kbn_change_kind kind = 0; kind < KBN_CHANGE_KIND_COUNT; kind++)
+        metrics |= pattern->kinds & KBN_CHANGE_BIT(kind) ? kbn_change_classes[kind].reads : 0;
     return metrics;
 }

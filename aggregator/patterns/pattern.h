@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kbn/aggregator/rules.h"
-#include "patterns/happening.h"
+#include "patterns/change_event.h"
 
 /* The rule whose alerts tell of patterns that have passed a bound. */
 #define KBN_PATTERN_STOPPED "pattern-stopped"
@@ -11,8 +11,8 @@ enum { KBN_RESTATE_MS = 5000 };
 
 typedef struct {
     kbn_stream_query *query;
-    kbn_happening_kinds kinds; /* all that it is fed */
-    KBN_ARRAY(size_t) on;      /* the columns that its alerts are on; none for ASK */
+    kbn_change_kinds kinds; /* all that it is fed */
+    KBN_ARRAY(size_t) on;   /* the columns that its alerts are on; none for ASK */
 } kbn_pattern;
 
 /* Returns NULL after adding all that is wrong. */

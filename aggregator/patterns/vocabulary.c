@@ -101,7 +101,7 @@ static void write_link(const kbn_mesh_link *link, kbn_arena *arena, kbn_buffer *
     write_labels(&link->labels, out);
 }
 
-void kbn_background_write(const kbn_mesh *mesh, kbn_buffer *out) {
+void kbn_background_graph_write(const kbn_mesh *mesh, kbn_buffer *out) {
     kbn_buffer_printf(out, "%s\n", kbn_ontology_text);
     if (!mesh)
         return;
@@ -117,9 +117,9 @@ void kbn_background_write(const kbn_mesh *mesh, kbn_buffer *out) {
     }
 }
 
-bool kbn_background_load(const kbn_mesh *mesh, kbn_rdf_graph *graph, kbn_error *err) {
+bool kbn_background_graph_load(const kbn_mesh *mesh, kbn_rdf_graph *graph, kbn_error *err) {
     KBN_AUTO_BUFFER text = {0};
-    kbn_background_write(mesh, &text);
+    kbn_background_graph_write(mesh, &text);
     return kbn_rdf_graph_parse(graph, "background.ttl", NULL, text.data, text.size, err) &&
            kbn_rdf_graph_close(graph, KBN_ENTAIL_FULL, err);
 }

@@ -20,6 +20,6 @@ void kbn_term_describe(const kbn_stream_term *term, kbn_buffer *out);
 void kbn_triple_write(const kbn_stream_triple *triple, kbn_buffer *out);
 
 /* Appends, as Turtle, the ontology and what the mesh file says of brokers and links. `mesh` may be NULL. */
-void kbn_background_write(const kbn_mesh *mesh, kbn_buffer *out);
+void kbn_background_graph_write(const kbn_mesh *mesh, kbn_buffer *out);
 /* Adds the same to a graph, with all that follows from it. */
-bool kbn_background_load(const kbn_mesh *mesh, kbn_rdf_graph *graph, kbn_error *err);
+bool kbn_background_graph_load(const kbn_mesh *mesh, kbn_rdf_graph *graph, kbn_error *err);

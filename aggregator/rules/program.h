@@ -24,7 +24,7 @@ struct kbn_rule_program {
     bool of_document;  /* "when" is a boolean */
     KBN_ARRAY(kbn_summary_part) summary;
     /* Only for a rule that is not native: */
-    bool runs_alone; /* it may be why a run failed */
+    bool quarantined; /* it may be why a run failed */
     int64_t retry_ms;
     /* Only for a native rule: */
     bool of_links;

@@ -1,39 +1,74 @@
+/* The aggregator owns the engine, the store and the parts of the shell. At the end of each turn of the event
+ * loop it polls every part: each starts what the engine needs, and returns the time of its next poll. No part
+ * calls back into this file. */
+#include "kbn/aggregator/aggregator.h"
+
+#include "engine/journal_buffer.h"
+#include "engine/network_edit.h"
 #include "engine/recovery.h"
-#include "shell/shell.h"
+#include "engine/schedule.h"
+#include "notify/notifier.h"
+#include "shell/background.h"
+#include "shell/backtester.h"
+#include "shell/channel_planner.h"
+#include "shell/cluster.h"
 
-/* A tick looks at every link and alert, so many deadlines in a row share one. */
-enum { LINKS_PER_TICK_MS = 1000, READER_CHILDREN = 2, RULE_CHILDREN = 2 };
+/* A tick visits every link and alert, so in a large network several deadlines share one tick. */
+enum { LINKS_PER_TICK_MS = 1000 };
+enum { READER_CHILDREN = 2 };
+/* A timer that is this late shows that the process was not running. */
+enum { PAUSE_MS = 1000 };
 
-static void on_awake(uv_idle_t *handle) {
-    uv_idle_stop(handle);
-}
+struct kbn_aggregator {
+    kbn_engine *engine;
+    kbn_store *store;
+    uv_prepare_t before_sleep;
+    uv_timer_t timer;
+    kbn_wakeup wakeup;
+    int64_t timer_ms, ticked_ms;
+    bool stopped;
+    kbn_committer *committer;
+    kbn_background *background;
+    kbn_channel_planner *channel_planner;
+    kbn_notifier *notifier;
+    kbn_cluster *cluster;
+    kbn_isolation reader_children;
+    kbn_backtester backtester;
+};
 
-void kbn_aggregator_wake(kbn_aggregator *aggregator) {
-    if (!aggregator->stopped)
-        uv_idle_start(&aggregator->stay_awake, on_awake);
-}
-
-/* A late alarm shows that we were not running: in a paused machine, say. Reports then wait to be read, and
- * their senders may have backed off for about as long. */
-static void on_alarm(uv_timer_t *alarm) {
-    enum { PAUSE_MS = 1000 };
-    kbn_aggregator *aggregator = alarm->data;
-    int64_t now_ms = kbn_steady_ms(), late_ms = now_ms - aggregator->alarm_ms;
+/* After a pause, such as that of a virtual machine, reports wait to be read, and their senders may have
+ * backed off for about as long. Their brokers are not silent. */
+static void on_timer(uv_timer_t *timer) {
+    kbn_aggregator *aggregator = timer->data;
+    int64_t now_ms = kbn_steady_ms(), late_ms = now_ms - aggregator->timer_ms;
     if (late_ms >= PAUSE_MS)
-        kbn_engine_await_senders(aggregator->engine,
-                                 now_ms + KBN_MIN(PAUSE_MS + late_ms, KBN_RECONNECT_GRACE_MS));
-    aggregator->alarm_ms = KBN_NEVER;
+        kbn_network_extend_deadlines(&aggregator->engine->network,
+                                     now_ms + KBN_MIN(PAUSE_MS + late_ms, KBN_RECONNECT_GRACE_MS));
+    aggregator->timer_ms = KBN_NEVER;
 }
 
 static int64_t next_tick_ms(const kbn_aggregator *aggregator) {
     const kbn_engine *engine = aggregator->engine;
     size_t size = engine->network.link_count + kbn_table_count(&engine->alerts);
-    return KBN_MAX(engine->work->due_ms, aggregator->ticked_ms + (int64_t)(size / LINKS_PER_TICK_MS));
+    return KBN_MAX(engine->schedule->next_tick_ms,
+                   aggregator->ticked_ms + (int64_t)(size / LINKS_PER_TICK_MS));
 }
 
-static int64_t look_at_notifier(kbn_aggregator *aggregator, kbn_instant now) {
-    return kbn_cluster_may_notify(&aggregator->cluster) ? kbn_notifier_look(aggregator->notifier, now)
-                                                        : KBN_NEVER;
+static int64_t earlier(int64_t a_ms, int64_t b_ms) {
+    return KBN_MIN(a_ms, b_ms);
+}
+
+/* Returns the time at which some part wants its next poll. */
+static int64_t poll_parts(kbn_aggregator *aggregator, kbn_instant now) {
+    int64_t next_ms = next_tick_ms(aggregator);
+    next_ms = earlier(next_ms, kbn_cluster_poll(aggregator->cluster, now));
+    if (kbn_cluster_may_notify(aggregator->cluster))
+        next_ms = earlier(next_ms, kbn_notifier_poll(aggregator->notifier, now));
+    next_ms = earlier(next_ms, kbn_background_poll(aggregator->background, now));
+    next_ms = earlier(next_ms, kbn_channel_planner_poll(aggregator->channel_planner, now));
+    /* The committer comes last, because the others may give it something to store. */
+    return earlier(next_ms,
+                   kbn_committer_poll(aggregator->committer, kbn_cluster_uplink(aggregator->cluster), now));
 }
 
 static void before_sleep(uv_prepare_t *handle) {
@@ -43,28 +78,38 @@ static void before_sleep(uv_prepare_t *handle) {
         kbn_engine_tick(aggregator->engine, now);
         aggregator->ticked_ms = now.steady_ms;
     }
-    kbn_storing_release(aggregator);
-    kbn_background_release(aggregator, now);
+    kbn_committer_release_waiters(aggregator->committer);
+    kbn_background_release_waiters(aggregator->background, now);
     if (aggregator->stopped)
         return;
-    /* Storing comes last, as the others may give it something to store. */
-    static int64_t (*const looks[])(kbn_aggregator *, kbn_instant) = {
-        kbn_cluster_look, look_at_notifier, kbn_background_look, kbn_coordinating_look, kbn_storing_look};
-    int64_t next_ms = next_tick_ms(aggregator);
-    for (size_t i = 0; i < KBN_COUNT(looks); i++) {
-        int64_t wanted_ms = looks[i](aggregator, now);
-        next_ms = KBN_MIN(next_ms, wanted_ms);
-    }
+    int64_t next_ms = poll_parts(aggregator, now);
     next_ms = KBN_MAX(next_ms, now.steady_ms + 1);
-    if (next_ms < aggregator->alarm_ms) {
-        aggregator->alarm_ms = next_ms;
+    if (next_ms < aggregator->timer_ms) {
+        aggregator->timer_ms = next_ms;
         uv_update_time(handle->loop);
-        uv_timer_start(&aggregator->alarm, on_alarm, (uint64_t)(next_ms - now.steady_ms), 0);
+        uv_timer_start(&aggregator->timer, on_timer, (uint64_t)(next_ms - now.steady_ms), 0);
     }
 }
 
 static bool recover(void *recovery, kbn_record_kind kind, kbn_cursor content) {
     return kbn_recovery_add(recovery, kind, content);
+}
+
+static void open_parts(kbn_aggregator *aggregator, uv_loop_t *loop) {
+    kbn_engine *engine = aggregator->engine;
+    kbn_wakeup *wakeup = &aggregator->wakeup;
+    kbn_wakeup_open(wakeup, loop);
+    aggregator->notifier = kbn_notifier_open(loop, engine, aggregator->store);
+    aggregator->committer = kbn_committer_open(loop, engine, aggregator->store, wakeup);
+    aggregator->background = kbn_background_open(loop, engine, wakeup);
+    aggregator->channel_planner = kbn_channel_planner_open(loop, engine);
+    aggregator->cluster = kbn_cluster_open(loop, engine, aggregator->committer, wakeup);
+    aggregator->reader_children = (kbn_isolation){.loop = loop, .max_running = READER_CHILDREN};
+    aggregator->backtester = (kbn_backtester){.loop = loop,
+                                              .engine = engine,
+                                              .store = aggregator->store,
+                                              .committer = aggregator->committer,
+                                              .children = &aggregator->reader_children};
 }
 
 kbn_aggregator *kbn_aggregator_open(uv_loop_t *loop, const char *folder, kbn_mesh *mesh, kbn_rules rules,
@@ -77,76 +122,51 @@ kbn_aggregator *kbn_aggregator_open(uv_loop_t *loop, const char *folder, kbn_mes
         kbn_mesh_free(mesh);
         return NULL;
     }
-    kbn_instant now = kbn_now();
-    kbn_aggregator *a = kbn_alloc(1, sizeof *a);
-    *a = (kbn_aggregator){
-        .engine = kbn_recovery_finish(&recovery, mesh, rules, now),
-        .alarm_ms = KBN_NEVER,
-        .storing = {store, .status = kbn_store_get_status(store), .maintain_ms = now.steady_ms,
-                    .sealed_ms = now.steady_ms},
-        .together.aggregator = a,
-        .alone.aggregator = a,
-        .rule_children = {loop, .most_running = RULE_CHILDREN},
-        .reader_children = {loop, .most_running = READER_CHILDREN},
-    };
-    a->notifier = kbn_notifier_open(loop, a->engine, store);
-    kbn_worker_open(&a->storing.worker, loop, a);
-    kbn_worker_open(&a->planning.worker, loop, a);
-    kbn_worker_open(&a->coordinating.worker, loop, a);
-    uv_prepare_init(loop, &a->before_sleep);
-    uv_idle_init(loop, &a->stay_awake);
-    uv_timer_init(loop, &a->alarm);
-    a->before_sleep.data = a->alarm.data = a;
-    uv_prepare_start(&a->before_sleep, before_sleep);
-    return a;
+    kbn_aggregator *aggregator = kbn_alloc(1, sizeof *aggregator);
+    *aggregator = (kbn_aggregator){.engine = kbn_recovery_finish(&recovery, mesh, rules, kbn_now()),
+                                   .store = store,
+                                   .timer_ms = KBN_NEVER};
+    open_parts(aggregator, loop);
+    uv_prepare_init(loop, &aggregator->before_sleep);
+    uv_timer_init(loop, &aggregator->timer);
+    aggregator->before_sleep.data = aggregator->timer.data = aggregator;
+    uv_prepare_start(&aggregator->before_sleep, before_sleep);
+    return aggregator;
 }
 
 void kbn_aggregator_stop(kbn_aggregator *aggregator) {
     if (aggregator->stopped)
         return;
-    /* First, so that those who wait for the next commit are not yet told that there is none. */
-    kbn_worker_close(&aggregator->storing.worker);
+    kbn_committer_stop(aggregator->committer);
     aggregator->stopped = true;
-    kbn_cluster_stop(&aggregator->cluster);
+    kbn_wakeup_close(&aggregator->wakeup);
+    kbn_cluster_stop(aggregator->cluster);
     kbn_notifier_close(aggregator->notifier);
-    kbn_background_stop(aggregator);
-    kbn_worker_close(&aggregator->coordinating.worker);
-    kbn_storing_stop(aggregator);
+    kbn_isolation_stop(&aggregator->reader_children);
+    kbn_background_stop(aggregator->background);
+    kbn_channel_planner_stop(aggregator->channel_planner);
+    kbn_committer_flush(aggregator->committer);
     uv_close((uv_handle_t *)&aggregator->before_sleep, NULL);
-    uv_close((uv_handle_t *)&aggregator->stay_awake, NULL);
-    uv_close((uv_handle_t *)&aggregator->alarm, NULL);
+    uv_close((uv_handle_t *)&aggregator->timer, NULL);
 }
 
 void kbn_aggregator_free(kbn_aggregator *aggregator) {
     if (!aggregator)
         return;
-    /* For whoever began to wait after the stop. */
-    kbn_storing_release(aggregator);
-    kbn_background_release(aggregator, kbn_now());
-    kbn_store_close(aggregator->storing.store);
-    kbn_buffer_free(&aggregator->storing.commit.records);
-    kbn_coordinating_free(&aggregator->coordinating);
-    free(aggregator->storing.spools.items);
+    /* Callbacks may still use any part, so all who began to wait after the stop are called first. */
+    kbn_committer_release_waiters(aggregator->committer);
+    kbn_background_release_waiters(aggregator->background, kbn_now());
+    kbn_cluster_free(aggregator->cluster);
+    kbn_channel_planner_free(aggregator->channel_planner);
+    kbn_background_free(aggregator->background);
+    kbn_committer_free(aggregator->committer);
+    kbn_store_close(aggregator->store);
     kbn_engine_free(aggregator->engine);
-    free(aggregator->together.rules.items);
-    free(aggregator->alone.rules.items);
     free(aggregator);
 }
 
-kbn_engine *kbn_aggregator_engine(kbn_aggregator *aggregator) {
-    return aggregator->engine;
-}
-
-const char *kbn_aggregator_id(const kbn_aggregator *aggregator) {
-    return kbn_store_id(aggregator->storing.store);
-}
-
-const char *kbn_aggregator_store_path(const kbn_aggregator *aggregator) {
-    return kbn_store_path(aggregator->storing.store);
-}
-
-static bool take(kbn_aggregator *aggregator, const kbn_grant *grant, const kbn_report_batch *batch,
-                 int64_t sender_wall_ms, kbn_error *err) {
+static bool apply_batch(kbn_aggregator *aggregator, const kbn_grant *grant, const kbn_report_batch *batch,
+                        int64_t sender_wall_ms, kbn_error *err) {
     KBN_EACH (report, batch->reports)
         if (!kbn_may_report(grant, report->broker))
             return kbn_fail_as(err, KBN_FAULT_DENIED, "this token may not report for \"%s\"", report->broker);
@@ -157,21 +177,48 @@ static bool take(kbn_aggregator *aggregator, const kbn_grant *grant, const kbn_r
 bool kbn_aggregator_ingest(kbn_aggregator *aggregator, const kbn_grant *grant, const char *body, size_t size,
                            int64_t sender_wall_ms, kbn_error *err) {
     KBN_AUTO(kbn_report_batch_free) kbn_report_batch batch = {0};
-    const kbn_buffer *records = &aggregator->engine->work->records;
+    const kbn_buffer *records = &aggregator->engine->journal->records;
     size_t size_before = records->size;
-    bool taken = kbn_aggregator_can_store(aggregator, err) && kbn_report_parse(body, size, &batch, err) &&
-                 take(aggregator, grant, &batch, sender_wall_ms, err);
-    if (aggregator->cluster.uplink)
-        kbn_uplink_take(aggregator->cluster.uplink,
+    bool accepted = kbn_aggregator_can_store(aggregator, err) && kbn_report_parse(body, size, &batch, err) &&
+                    apply_batch(aggregator, grant, &batch, sender_wall_ms, err);
+    /* The parents get the reports that were journalled just now, which leaves out duplicates. */
+    kbn_uplink *uplink = kbn_cluster_uplink(aggregator->cluster);
+    if (uplink)
+        kbn_uplink_take(uplink,
                         kbn_cursor_over(kbn_buffer_text(records) + size_before, records->size - size_before));
-    aggregator->engine->counters.refused_requests += !taken;
-    aggregator->engine->counters.ignored_attributes += taken ? batch.ignored : 0;
-    return taken;
+    if (accepted)
+        aggregator->engine->counters.ignored_attributes += batch.ignored;
+    else
+        aggregator->engine->counters.refused_requests++;
+    return accepted;
+}
+
+kbn_engine *kbn_aggregator_engine(kbn_aggregator *aggregator) {
+    return aggregator->engine;
+}
+
+const char *kbn_aggregator_id(const kbn_aggregator *aggregator) {
+    return kbn_store_id(aggregator->store);
+}
+
+const char *kbn_aggregator_store_path(const kbn_aggregator *aggregator) {
+    return kbn_store_path(aggregator->store);
+}
+
+bool kbn_aggregator_can_store(const kbn_aggregator *aggregator, kbn_error *err) {
+    return kbn_committer_can_store(aggregator->committer, err);
+}
+
+void kbn_aggregator_when_stored(kbn_aggregator *aggregator, kbn_done *done, void *context) {
+    kbn_committer_when_stored(aggregator->committer, done, context);
+}
+
+void kbn_aggregator_when_settled(kbn_aggregator *aggregator, kbn_done *done, void *context) {
+    kbn_background_when_settled(aggregator->background, done, context);
 }
 
 void kbn_aggregator_on_events(kbn_aggregator *aggregator, void (*notify)(void *context), void *context) {
-    aggregator->notify = notify;
-    aggregator->notify_context = context;
+    kbn_committer_on_events(aggregator->committer, notify, context);
 }
 
 void kbn_aggregator_isolate(kbn_aggregator *aggregator, int64_t limit_ms, kbn_isolated_job *job,
@@ -182,7 +229,7 @@ void kbn_aggregator_isolate(kbn_aggregator *aggregator, int64_t limit_ms, kbn_is
 bool kbn_aggregator_read_history(kbn_aggregator *aggregator, const kbn_history_query *query,
                                  kbn_series *series, kbn_error *err) {
     KBN_AUTO(kbn_past_free) kbn_past past = {0};
-    if (!kbn_store_read_history(aggregator->storing.store, query, &past, err))
+    if (!kbn_store_read_history(aggregator->store, query, &past, err))
         return false;
     KBN_TABLE_EACH (kbn_link_past, link, past.links) {
         *series = link->series;
@@ -194,14 +241,45 @@ bool kbn_aggregator_read_history(kbn_aggregator *aggregator, const kbn_history_q
 
 bool kbn_aggregator_read_past(kbn_aggregator *aggregator, const kbn_history_query *query, kbn_past *past,
                               kbn_error *err) {
-    return kbn_store_read_history(aggregator->storing.store, query, past, err);
+    return kbn_store_read_history(aggregator->store, query, past, err);
 }
 
 bool kbn_aggregator_read_events(kbn_aggregator *aggregator, uint64_t before, kbn_event_visitor *visit,
                                 void *context, kbn_error *err) {
-    return kbn_store_read_events(aggregator->storing.store, before, visit, context, err);
+    return kbn_store_read_events(aggregator->store, before, visit, context, err);
 }
 
 kbn_history_reach kbn_aggregator_history_reach(const kbn_aggregator *aggregator) {
-    return aggregator->storing.status.reach;
+    return kbn_committer_history_reach(aggregator->committer);
+}
+
+void kbn_aggregator_backtest(kbn_aggregator *aggregator, const kbn_grant *grant, const kbn_rule_spec *spec,
+                             int64_t start_wall_ms, int64_t end_wall_ms, kbn_backtest_done *done,
+                             void *context) {
+    kbn_backtester_start(&aggregator->backtester, grant, spec, start_wall_ms, end_wall_ms, done, context);
+}
+
+kbn_coordinator *kbn_aggregator_coordinator(kbn_aggregator *aggregator) {
+    return kbn_channel_planner_coordinator(aggregator->channel_planner);
+}
+
+bool kbn_aggregator_join(kbn_aggregator *aggregator, const kbn_cluster_secrets *secrets, kbn_error *err) {
+    return kbn_cluster_configure(aggregator->cluster, secrets, kbn_store_path(aggregator->store), err);
+}
+
+const kbn_contacts *kbn_aggregator_contacts(const kbn_aggregator *aggregator) {
+    return kbn_cluster_contacts(aggregator->cluster);
+}
+
+bool kbn_aggregator_is_peer_key(const kbn_aggregator *aggregator, const char *secret) {
+    return kbn_cluster_is_peer_key(aggregator->cluster, secret);
+}
+
+bool kbn_aggregator_answer_peer(kbn_aggregator *aggregator, const kbn_buffer *question, kbn_buffer *answer,
+                                kbn_error *err) {
+    return kbn_cluster_answer_peer(aggregator->cluster, question, answer, err);
+}
+
+void kbn_aggregator_when_shared(kbn_aggregator *aggregator, kbn_done *done, void *context) {
+    kbn_cluster_when_shared(aggregator->cluster, done, context);
 }

@@ -1,46 +1,43 @@
-/* Ties peers, parents and the stream to the aggregator. Each part is made only when the mesh asks for it. */
+#include "shell/cluster.h"
+
 #include <string.h>
 
+#include "cluster/peers.h"
+#include "engine/schedule.h"
 #include "kbn/base/file.h"
 #include "kbn/base/log.h"
 #include "kbn/net/jetstream.h"
-#include "shell/shell.h"
+#include "shell/stream_reader.h"
 
-static char *read_secret(const char *path, kbn_problems *problems) {
-    kbn_error err;
-    char *secret = path ? kbn_file_read_secret(path, &err) : NULL;
-    if (path && !secret)
-        kbn_problems_add(problems, path, 0, "%s", err.text);
-    return secret;
+enum { MAX_PEER_WAIT_MS = 2000 };
+
+typedef struct {
+    kbn_done *done;
+    void *context;
+    uint64_t revision; /* The peers must have our settings up to this one. */
+    int64_t deadline_ms;
+} peer_waiter;
+
+struct kbn_cluster {
+    uv_loop_t *loop;
+    kbn_engine *engine;
+    kbn_committer *committer;
+    kbn_wakeup *wakeup;
+    kbn_contacts contacts;
+    kbn_peer_group *peers; /* This and `uplink` are NULL until a mesh has asked for them. */
+    kbn_uplink *uplink;
+    KBN_ARRAY(kbn_stream_reader *) readers;
+    KBN_ARRAY(peer_waiter) waiters;
+};
+
+kbn_cluster *kbn_cluster_open(uv_loop_t *loop, kbn_engine *engine, kbn_committer *committer,
+                              kbn_wakeup *wakeup) {
+    kbn_cluster *cluster = kbn_alloc(1, sizeof *cluster);
+    *cluster = (kbn_cluster){.loop = loop, .engine = engine, .committer = committer, .wakeup = wakeup};
+    return cluster;
 }
 
-kbn_cluster_secrets kbn_cluster_secrets_read(const kbn_mesh *mesh, kbn_problems *problems) {
-    const kbn_aggregator_settings *settings = &mesh->aggregator;
-    kbn_cluster_secrets secrets = {.peer_key = read_secret(settings->peer_key_file, problems)};
-    secrets.parent_token = read_secret(settings->parent_token_file, problems);
-    if (secrets.peer_key && strlen(secrets.peer_key) < KBN_MIN_PEER_KEY)
-        kbn_problems_add(problems, settings->peer_key_file, 0,
-                         "a peer key needs at least %d characters; make one with: openssl rand -hex 24",
-                         KBN_MIN_PEER_KEY);
-    kbn_error err;
-    if (!kbn_jetstream_check(&mesh->jetstream, &err))
-        kbn_problems_add(problems, "[jetstream]", 0, "%s", err.text);
-    if (settings->domains.count && settings->urls.count && !settings->parent_token_file &&
-        !mesh->jetstream.urls.count)
-        kbn_problems_add(
-            problems, "[aggregator]", 0,
-            "a domain's reports cannot reach the parent %s; make a token of the role broker there, "
-            "and name its file as parent_token_file",
-            settings->urls.items[0].text);
-    return secrets;
-}
-
-void kbn_cluster_secrets_free(kbn_cluster_secrets *secrets) {
-    free(secrets->peer_key);
-    free(secrets->parent_token);
-}
-
-static void warn_of_gaps(const kbn_mesh *mesh, const kbn_cluster_secrets *secrets) {
+static void warn_of_missing_settings(const kbn_mesh *mesh, const kbn_cluster_secrets *secrets) {
     const kbn_strings *domains = &mesh->aggregator.domains;
     size_t aggregators = kbn_mesh_aggregators_of(mesh, domains->count ? domains->items[0] : NULL)->count;
     if (aggregators > 1 && !secrets->peer_key)
@@ -51,22 +48,22 @@ static void warn_of_gaps(const kbn_mesh *mesh, const kbn_cluster_secrets *secret
         kbn_log_warning("peer_key_file has no effect: [aggregator] has no url that names a peer");
 }
 
-static void join_peers(kbn_aggregator *aggregator, const char *key) {
-    kbn_cluster *cluster = &aggregator->cluster;
-    if (key && !cluster->pair)
-        cluster->pair = kbn_pair_open(aggregator->alarm.loop, aggregator, &cluster->contacts);
-    if (cluster->pair)
-        kbn_pair_configure(cluster->pair, key);
+static void join_peers(kbn_cluster *cluster, const char *key) {
+
+    if (key && !cluster->peers)
+        cluster->peers = kbn_peer_group_open(cluster->loop, cluster->engine, &cluster->contacts);
+    if (cluster->peers)
+        kbn_peer_group_configure(cluster->peers, key);
 }
 
-static bool join_parents(kbn_aggregator *aggregator, const char *token, kbn_error *err) {
-    kbn_cluster *cluster = &aggregator->cluster;
+static bool join_parents(kbn_cluster *cluster, const char *token, const char *store_path, kbn_error *err) {
+
     if (token && !cluster->uplink) {
-        KBN_AUTO_FREE char *folder = kbn_path_beside(kbn_aggregator_store_path(aggregator), "parent-spool");
-        cluster->uplink = kbn_uplink_open(aggregator->alarm.loop, folder, &cluster->contacts);
+        KBN_AUTO_FREE char *folder = kbn_path_beside(store_path, "parent-spool");
+        cluster->uplink = kbn_uplink_open(cluster->loop, folder, &cluster->contacts);
     }
     return !cluster->uplink ||
-           kbn_uplink_configure(cluster->uplink, &aggregator->engine->mesh->aggregator, token, err);
+           kbn_uplink_configure(cluster->uplink, &cluster->engine->mesh->aggregator, token, err);
 }
 
 /* A parent reads all domains from the stream by itself, and so needs none of their aggregators. */
@@ -82,82 +79,111 @@ static kbn_strings filters_of(const kbn_mesh *mesh) {
     return filters;
 }
 
-static bool is_read(const kbn_cluster *cluster, const char *filter) {
-    KBN_EACH (intake, cluster->intakes)
-        if (strcmp(kbn_intake_filter(*intake), filter) == 0)
+static bool has_reader(const kbn_cluster *cluster, const char *filter) {
+    KBN_EACH (reader, cluster->readers)
+        if (strcmp(kbn_stream_reader_filter(*reader), filter) == 0)
             return true;
     return false;
 }
 
-static void join_stream(kbn_aggregator *aggregator) {
-    kbn_cluster *cluster = &aggregator->cluster;
-    KBN_AUTO(kbn_strings_free) kbn_strings filters = filters_of(aggregator->engine->mesh);
-    for (size_t i = cluster->intakes.count; i--;) {
-        kbn_intake *intake = cluster->intakes.items[i];
-        if (!kbn_strings_has(&filters, kbn_intake_filter(intake)) || !kbn_intake_follows_mesh(intake)) {
-            kbn_intake_close(intake);
-            KBN_REMOVE(cluster->intakes, i);
+static void join_stream(kbn_cluster *cluster) {
+
+    KBN_AUTO(kbn_strings_free) kbn_strings filters = filters_of(cluster->engine->mesh);
+    for (size_t i = cluster->readers.count; i--;) {
+        kbn_stream_reader *reader = cluster->readers.items[i];
+        if (!kbn_strings_has(&filters, kbn_stream_reader_filter(reader)) ||
+            !kbn_stream_reader_follows_mesh(reader)) {
+            kbn_stream_reader_close(reader);
+            KBN_REMOVE(cluster->readers, i);
         }
     }
     KBN_EACH (filter, filters)
-        if (!is_read(cluster, *filter))
-            KBN_APPEND(cluster->intakes, kbn_intake_open(aggregator, *filter));
-    aggregator->engine->work->way_grace_ms = filters.count ? KBN_INTAKE_GRACE_MS : 0;
+        if (!has_reader(cluster, *filter))
+            KBN_APPEND(cluster->readers,
+                       kbn_stream_reader_open(cluster->loop, cluster->engine, cluster->committer,
+                                              &cluster->contacts, *filter));
+    cluster->engine->schedule->report_grace_ms = filters.count ? KBN_STREAM_GRACE_MS : 0;
 }
 
-bool kbn_aggregator_join(kbn_aggregator *aggregator, const kbn_cluster_secrets *secrets, kbn_error *err) {
-    warn_of_gaps(aggregator->engine->mesh, secrets);
-    join_peers(aggregator, secrets->peer_key);
-    join_stream(aggregator);
-    return join_parents(aggregator, secrets->parent_token, err);
+bool kbn_cluster_configure(kbn_cluster *cluster, const kbn_cluster_secrets *secrets, const char *store_path,
+                           kbn_error *err) {
+    warn_of_missing_settings(cluster->engine->mesh, secrets);
+    join_peers(cluster, secrets->peer_key);
+    join_stream(cluster);
+    return join_parents(cluster, secrets->parent_token, store_path, err);
 }
 
-int64_t kbn_cluster_look(kbn_aggregator *aggregator, kbn_instant now) {
-    const kbn_cluster *cluster = &aggregator->cluster;
-    int64_t pair_ms = cluster->pair ? kbn_pair_look(cluster->pair, now) : KBN_NEVER;
-    int64_t uplink_ms = cluster->uplink ? kbn_uplink_look(cluster->uplink, now) : KBN_NEVER;
-    int64_t next_ms = KBN_MIN(pair_ms, uplink_ms);
-    KBN_EACH (intake, cluster->intakes) {
-        int64_t due_ms = kbn_intake_look(*intake, now);
+/* A waiter whom the peers no longer hold up goes on to wait for our own store. */
+static void release_waiters(kbn_cluster *cluster, int64_t now_ms) {
+    size_t kept = 0;
+    KBN_EACH (waiter, cluster->waiters) {
+        if (now_ms < waiter->deadline_ms && !kbn_peer_group_has_shared(cluster->peers, waiter->revision))
+            cluster->waiters.items[kept++] = *waiter;
+        else
+            kbn_committer_when_stored(cluster->committer, waiter->done, waiter->context);
+    }
+    cluster->waiters.count = kept;
+}
+
+int64_t kbn_cluster_poll(kbn_cluster *cluster, kbn_instant now) {
+    release_waiters(cluster, now.steady_ms);
+    int64_t waiter_ms = cluster->waiters.count ? cluster->waiters.items[0].deadline_ms : KBN_NEVER;
+    int64_t peers_ms = cluster->peers ? kbn_peer_group_poll(cluster->peers, now) : KBN_NEVER;
+    int64_t uplink_ms = cluster->uplink ? kbn_uplink_poll(cluster->uplink, now) : KBN_NEVER;
+    int64_t next_ms = KBN_MIN(KBN_MIN(waiter_ms, peers_ms), uplink_ms);
+    KBN_EACH (reader, cluster->readers) {
+        int64_t due_ms = kbn_stream_reader_poll(*reader, now);
         next_ms = KBN_MIN(next_ms, due_ms);
     }
     return next_ms;
 }
 
-bool kbn_cluster_may_notify(const kbn_cluster *cluster) {
-    return !cluster->pair || kbn_pair_sharer(cluster->pair)->notifies;
-}
-
 void kbn_cluster_stop(kbn_cluster *cluster) {
-    kbn_pair_close(cluster->pair);
+    release_waiters(cluster, KBN_NEVER);
+    kbn_peer_group_close(cluster->peers);
+    cluster->peers = NULL;
     kbn_uplink_close(cluster->uplink);
-    KBN_EACH (intake, cluster->intakes)
-        kbn_intake_close(*intake);
-    free(cluster->intakes.items);
+    cluster->uplink = NULL;
+    while (cluster->readers.count)
+        kbn_stream_reader_close(cluster->readers.items[--cluster->readers.count]);
+}
+
+void kbn_cluster_free(kbn_cluster *cluster) {
+    free(cluster->readers.items);
+    free(cluster->waiters.items);
     free(cluster->contacts.items);
-    *cluster = (kbn_cluster){0};
+    free(cluster);
 }
 
-const kbn_contacts *kbn_aggregator_contacts(const kbn_aggregator *aggregator) {
-    return &aggregator->cluster.contacts;
+kbn_uplink *kbn_cluster_uplink(const kbn_cluster *cluster) {
+    return cluster->uplink;
 }
 
-bool kbn_aggregator_is_peer_key(const kbn_aggregator *aggregator, const char *secret) {
-    return aggregator->cluster.pair && kbn_pair_has_key(aggregator->cluster.pair, secret);
+bool kbn_cluster_may_notify(const kbn_cluster *cluster) {
+    return !cluster->peers || kbn_peer_group_sharer(cluster->peers)->notifies;
 }
 
-bool kbn_aggregator_answer_peer(kbn_aggregator *aggregator, const kbn_buffer *question, kbn_buffer *answer,
-                                kbn_error *err) {
-    if (!aggregator->cluster.pair)
+const kbn_contacts *kbn_cluster_contacts(const kbn_cluster *cluster) {
+    return &cluster->contacts;
+}
+
+bool kbn_cluster_is_peer_key(const kbn_cluster *cluster, const char *secret) {
+    return cluster->peers && kbn_peer_group_has_key(cluster->peers, secret);
+}
+
+bool kbn_cluster_answer_peer(kbn_cluster *cluster, const kbn_buffer *question, kbn_buffer *answer,
+                             kbn_error *err) {
+    if (!cluster->peers)
         return kbn_fail_as(err, KBN_FAULT_UNAVAILABLE, "this aggregator has no peers");
-    return kbn_sharing_answer(kbn_pair_sharer(aggregator->cluster.pair), question, kbn_now(), answer, err);
+    return kbn_sharing_answer(kbn_peer_group_sharer(cluster->peers), question, kbn_now(), answer, err);
 }
 
-void kbn_aggregator_when_shared(kbn_aggregator *aggregator, kbn_done *done, void *context) {
-    if (!aggregator->cluster.pair) {
-        kbn_aggregator_when_stored(aggregator, done, context);
+void kbn_cluster_when_shared(kbn_cluster *cluster, kbn_done *done, void *context) {
+    if (!cluster->peers) {
+        kbn_committer_when_stored(cluster->committer, done, context);
         return;
     }
-    kbn_pair_when_shared(aggregator->cluster.pair, done, context);
-    kbn_aggregator_wake(aggregator);
+    KBN_APPEND(cluster->waiters, (peer_waiter){done, context, cluster->engine->settings.shared_revision,
+                                               kbn_steady_ms() + MAX_PEER_WAIT_MS});
+    kbn_wakeup_request(cluster->wakeup);
 }

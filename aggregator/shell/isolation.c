@@ -13,9 +13,9 @@
 #include "kbn/base/file.h"
 
 enum { RESULT_DESCRIPTOR = 3, READ_BYTES = 64 << 10 };
-#define MOST_CHILD_BYTES (UINT64_C(2) << 30)
+#define MAX_CHILD_BYTES (UINT64_C(2) << 30)
 
-struct kbn_child {
+struct kbn_isolated_process {
     kbn_isolation *owner;
     int64_t limit_ms;
     kbn_isolated_job *job;
@@ -34,11 +34,11 @@ static void limit_memory(void) {
     KBN_AUTO_BUFFER usage = {0};
     if (!kbn_file_read("/proc/self/statm", READ_BYTES, &usage, NULL))
         return;
-    rlim_t most = strtoul(kbn_buffer_text(&usage), NULL, 10) * (rlim_t)getpagesize() + MOST_CHILD_BYTES;
+    rlim_t most = strtoul(kbn_buffer_text(&usage), NULL, 10) * (rlim_t)getpagesize() + MAX_CHILD_BYTES;
     setrlimit(RLIMIT_AS, &(struct rlimit){most, most});
 }
 
-static _Noreturn void be_the_child(const kbn_child *child, int result, pid_t parent) {
+static _Noreturn void be_the_child(const kbn_isolated_process *child, int result, pid_t parent) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != parent || dup2(result, RESULT_DESCRIPTOR) < 0)
         _exit(EXIT_FAILURE + 1);
@@ -60,14 +60,14 @@ static _Noreturn void be_the_child(const kbn_child *child, int result, pid_t par
 }
 
 static void on_closed(uv_handle_t *handle) {
-    kbn_child *child = handle->data;
+    kbn_isolated_process *child = handle->data;
     if (--child->open_handles == 0) {
         kbn_buffer_free(&child->out);
         free(child);
     }
 }
 
-static int reap(kbn_child *child) {
+static int reap(kbn_isolated_process *child) {
     int status = -1;
     while (child->pid > 0 && waitpid(child->pid, &status, 0) < 0 && errno == EINTR)
         continue;
@@ -77,7 +77,7 @@ static int reap(kbn_child *child) {
 
 static void start_waiting(kbn_isolation *isolation);
 
-static void finish(kbn_child *child, const kbn_error *err) {
+static void finish(kbn_isolated_process *child, const kbn_error *err) {
     kbn_isolation *owner = child->owner;
     if (child->pid > 0)
         kill(child->pid, SIGKILL);
@@ -94,18 +94,19 @@ static void finish(kbn_child *child, const kbn_error *err) {
 }
 
 static void on_timer(uv_timer_t *timer) {
-    kbn_child *child = timer->data;
+    kbn_isolated_process *child = timer->data;
     finish(child, &child->err);
 }
 
 static void on_room(uv_handle_t *pipe, size_t suggested, uv_buf_t *room) {
     (void)suggested;
-    *room = uv_buf_init(kbn_buffer_reserve(&((kbn_child *)pipe->data)->out, READ_BYTES), READ_BYTES);
+    *room =
+        uv_buf_init(kbn_buffer_reserve(&((kbn_isolated_process *)pipe->data)->out, READ_BYTES), READ_BYTES);
 }
 
 static void on_read(uv_stream_t *pipe, ssize_t size, const uv_buf_t *room) {
     (void)room;
-    kbn_child *child = pipe->data;
+    kbn_isolated_process *child = pipe->data;
     kbn_buffer_commit(&child->out, (size_t)KBN_MAX(size, 0));
     if (size >= 0)
         return;
@@ -118,13 +119,13 @@ static void on_read(uv_stream_t *pipe, ssize_t size, const uv_buf_t *room) {
     finish(child, code == EXIT_SUCCESS ? NULL : &child->err);
 }
 
-static void fail_soon(kbn_child *child, const char *cause) {
+static void fail_soon(kbn_isolated_process *child, const char *cause) {
     child->started = true;
     kbn_error_set(&child->err, KBN_FAULT_UNAVAILABLE, "this cannot be run just now: %s", cause);
     uv_timer_start(&child->timer, on_timer, 0, 0);
 }
 
-static void start(kbn_child *child) {
+static void start(kbn_isolated_process *child) {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0) {
         fail_soon(child, strerror(errno));
@@ -150,20 +151,20 @@ static void start(kbn_child *child) {
 }
 
 static void start_waiting(kbn_isolation *isolation) {
-    for (size_t i = 0; i < KBN_MIN(isolation->children.count, isolation->most_running); i++)
+    for (size_t i = 0; i < KBN_MIN(isolation->children.count, isolation->max_running); i++)
         if (!isolation->stopped && !isolation->children.items[i]->started)
             start(isolation->children.items[i]);
 }
 
 void kbn_isolation_add(kbn_isolation *isolation, int64_t limit_ms, kbn_isolated_job *job,
                        kbn_isolated_done *done, void *context) {
-    kbn_child *child = kbn_alloc(1, sizeof *child);
-    *child = (kbn_child){isolation, limit_ms, job, done, context, .open_handles = 2};
+    kbn_isolated_process *child = kbn_alloc(1, sizeof *child);
+    *child = (kbn_isolated_process){isolation, limit_ms, job, done, context, .open_handles = 2};
     uv_timer_init(isolation->loop, &child->timer);
     uv_pipe_init(isolation->loop, &child->pipe, false);
     child->timer.data = child->pipe.data = child;
     if (isolation->stopped ||
-        isolation->children.count >= isolation->most_running + KBN_MAX_ISOLATED_WAITING) {
+        isolation->children.count >= isolation->max_running + KBN_MAX_ISOLATED_WAITING) {
         fail_soon(child, isolation->stopped ? "the aggregator is stopping" : "too many others are waiting");
         return;
     }

@@ -4,13 +4,13 @@
 
 #include "kbn/aggregator/aggregator.h"
 
-typedef struct kbn_child kbn_child;
+typedef struct kbn_isolated_process kbn_isolated_process;
 
-/* Set `loop` and `most_running`, and zero the rest. */
+/* Set `loop` and `max_running`, and zero the rest. */
 typedef struct {
     uv_loop_t *loop;
-    size_t most_running;
-    KBN_ARRAY(kbn_child *) children; /* in order of arrival */
+    size_t max_running;
+    KBN_ARRAY(kbn_isolated_process *) children; /* in order of arrival */
     bool stopped;
 } kbn_isolation;
 

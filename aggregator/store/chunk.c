@@ -60,7 +60,7 @@ static void get_column(kbn_cursor *in, kbn_series *series, const int64_t **refer
     int64_t present[KBN_MAX_CHUNK_ROWS] = {0}, values[KBN_MAX_CHUNK_ROWS], other[KBN_MAX_CHUNK_ROWS];
     uint32_t code = kbn_get_below(in, KBN_METRIC_COUNT + 1);
     kbn_column *column =
-        kbn_series_need_column(series, code ? code - 1 : KBN_METRIC_COUNT, code ? "" : kbn_get_text(in));
+        kbn_series_ensure_column(series, code ? code - 1 : KBN_METRIC_COUNT, code ? "" : kbn_get_text(in));
     size_t rows = series->rows, count = rows - kbn_get_below(in, rows);
     if (count < rows)
         kbn_numbers_unpack(in, NULL, rows, present);

@@ -78,7 +78,7 @@ static void write_record(kbn_store *store, kbn_record_kind kind, kbn_cursor cont
     }
 }
 
-static void write_checkpoint(kbn_store *store, const kbn_commit *commit) {
+static void write_checkpoint(kbn_store *store, const kbn_store_batch *commit) {
     kbn_db *db = &store->db;
     const kbn_buffer *whole = &commit->checkpoint;
     kbn_db_run(db, "DELETE FROM checkpoint", "");
@@ -95,7 +95,7 @@ static void write_checkpoint(kbn_store *store, const kbn_commit *commit) {
     }
 }
 
-bool kbn_store_commit(kbn_store *store, const kbn_commit *commit, kbn_error *err) {
+bool kbn_store_commit(kbn_store *store, const kbn_store_batch *commit, kbn_error *err) {
     int64_t last_row = store->last_row, event_bytes = store->event_bytes;
     kbn_store_status status = store->status;
     chain_list extended = {0};

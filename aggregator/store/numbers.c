@@ -6,7 +6,7 @@
 typedef enum { BY_NOTHING, BY_PREVIOUS, BY_REFERENCE, PREDICTION_COUNT } prediction;
 
 /* A quotient this large is a spike, and is written out in 64 bits instead. */
-enum { ESCAPE = 24, MOST_LOW_BITS = 56 };
+enum { ESCAPE = 24, MAX_LOW_BITS = 56 };
 
 typedef struct {
     prediction by;
@@ -70,10 +70,10 @@ static size_t size_with(const uint64_t *codes, size_t count, unsigned low_bits) 
 }
 
 static unsigned best_low_bits(const uint64_t *codes, size_t count, size_t widths) {
-    unsigned best = (unsigned)KBN_MIN(widths / count, MOST_LOW_BITS);
+    unsigned best = (unsigned)KBN_MIN(widths / count, MAX_LOW_BITS);
     size_t size = size_with(codes, count, best);
     for (int direction = -1; direction <= 1; direction += 2) {
-        for (unsigned next; (next = best + (unsigned)direction) <= MOST_LOW_BITS; best = next) {
+        for (unsigned next; (next = best + (unsigned)direction) <= MAX_LOW_BITS; best = next) {
             size_t next_size = size_with(codes, count, next);
             if (next_size > size)
                 break;
@@ -183,7 +183,7 @@ void kbn_numbers_unpack(kbn_cursor *in, const int64_t *reference, size_t count, 
     if (first)
         numbers[0] = kbn_get_int(in);
     uint64_t centre = (uint64_t)kbn_get_int(in), factor = kbn_get_uint(in);
-    unsigned low_bits = factor ? kbn_get_below(in, MOST_LOW_BITS + 1) : 0;
+    unsigned low_bits = factor ? kbn_get_below(in, MAX_LOW_BITS + 1) : 0;
     bit_reader bits = {.in = in};
     for (size_t i = first; i < count; i++) {
         int64_t guess = first ? numbers[i - 1] : by == BY_REFERENCE && reference ? reference[i] : 0;

@@ -85,7 +85,7 @@ static void read_sealed(reading *r) {
         kbn_link_key key = {wanted->from, kbn_db_text(row, 1), kbn_db_text(row, 2),
                             sqlite3_column_int(row, 3) ? KBN_KIND_CLIENT : KBN_KIND_BROKER};
         if (is_wanted(r->query, &key))
-            read_chunks(r, sqlite3_column_int64(row, 0), &kbn_past_need_link(r->past, &key)->series);
+            read_chunks(r, sqlite3_column_int64(row, 0), &kbn_past_ensure_link(r->past, &key)->series);
     }
 }
 
@@ -94,7 +94,7 @@ static void read_sample(void *context, const kbn_link_key *key, int64_t wall_ms,
     reading *r = context;
     if (r->too_large || !is_wanted(r->query, key))
         return;
-    kbn_series *series = &kbn_past_need_link(r->past, key)->series;
+    kbn_series *series = &kbn_past_ensure_link(r->past, key)->series;
     if (wall_ms >= r->query->start_wall_ms && wall_ms <= r->query->end_wall_ms) {
         kbn_series_add_sample(series, wall_ms, link);
         account(r, series, series->rows - 1, false);

@@ -4,13 +4,13 @@
 #include "store/chunk.h"
 #include "store/tables.h"
 
-enum { MOST_JOURNAL_BYTES = 256 << 20, MOST_EVENT_BYTES = 256 << 20, MOST_LOG_PAGES = 1000 };
+enum { MAX_JOURNAL_BYTES = 256 << 20, MAX_EVENT_BYTES = 256 << 20, MAX_LOG_PAGES = 1000 };
 enum { CHUNKS_PER_SUMMARY = 256, EVENTS_PER_DELETE = 64, PAGES_PER_VACUUM = 64 };
 /* Samples expire in batches of up to this long, so that a summary's chunk has many rows. */
-enum { LONGEST_BATCH_MS = 6 * 3600 * 1000 };
+enum { MAX_BATCH_MS = 6 * 3600 * 1000 };
 
-int64_t kbn_retention_journal_bytes(const kbn_retention *retention) {
-    return KBN_MIN(retention->max_bytes / 12, MOST_JOURNAL_BYTES);
+int64_t kbn_store_max_journal_bytes(const kbn_store_retention *retention) {
+    return KBN_MIN(retention->max_bytes / 12, MAX_JOURNAL_BYTES);
 }
 
 static int64_t file_bytes(kbn_db *db) {
@@ -90,13 +90,13 @@ static bool make_room(kbn_store *store, int64_t room_bytes) {
     if (oldest == KBN_NEVER || kbn_db_fact(db, KBN_FACT_SUMMARY_BYTES) > room_bytes / 2)
         return drop_oldest_summary(db);
     int64_t newest = kbn_db_number(db, oldest, "SELECT max(last_ms) FROM chunks WHERE summarised = 0", "");
-    store->crowded_before_wall_ms = oldest + KBN_MIN((newest - oldest) / 8, LONGEST_BATCH_MS) + 1;
+    store->crowded_before_wall_ms = oldest + KBN_MIN((newest - oldest) / 8, MAX_BATCH_MS) + 1;
     return true;
 }
 
-static bool drop_events(kbn_store *store, const kbn_retention *retention, int64_t wall_ms) {
+static bool drop_events(kbn_store *store, const kbn_store_retention *retention, int64_t wall_ms) {
     kbn_db *db = &store->db;
-    bool crowded = store->event_bytes > KBN_MIN(retention->max_bytes / 8, MOST_EVENT_BYTES);
+    bool crowded = store->event_bytes > KBN_MIN(retention->max_bytes / 8, MAX_EVENT_BYTES);
     /* The checkpoint's last event stays, so that the numbers go on from it. */
     sqlite3_stmt *row =
         kbn_db_query(db,
@@ -110,7 +110,7 @@ static bool drop_events(kbn_store *store, const kbn_retention *retention, int64_
     return store->event_bytes != before;
 }
 
-static bool shrink(kbn_store *store, const kbn_retention *retention, bool thorough) {
+static bool shrink(kbn_store *store, const kbn_store_retention *retention, bool thorough) {
     kbn_db *db = &store->db;
     bool large = file_bytes(db) > retention->max_bytes / 8 * 7;
     if (free_bytes(db) <= (thorough || large ? 0 : 2 * store->last_sealed_bytes))
@@ -119,9 +119,9 @@ static bool shrink(kbn_store *store, const kbn_retention *retention, bool thorou
     return true;
 }
 
-static bool retention_step(kbn_store *store, const kbn_retention *retention, int64_t wall_ms) {
+static bool retention_step(kbn_store *store, const kbn_store_retention *retention, int64_t wall_ms) {
     kbn_db *db = &store->db;
-    int64_t batch_ms = KBN_MIN(retention->keep_samples_ms / 8, LONGEST_BATCH_MS);
+    int64_t batch_ms = KBN_MIN(retention->keep_samples_ms / 8, MAX_BATCH_MS);
     int64_t before_ms = (wall_ms - retention->keep_samples_ms) / batch_ms * batch_ms;
     before_ms = KBN_MAX(before_ms, store->crowded_before_wall_ms);
     if (oldest_end(db, false) < before_ms) {
@@ -132,12 +132,12 @@ static bool retention_step(kbn_store *store, const kbn_retention *retention, int
     if (oldest_end(db, true) < wall_ms - retention->keep_summaries_ms)
         return drop_oldest_summary(db);
     /* The rest of the limit is for the journal and SQLite's log. */
-    int64_t room_bytes = retention->max_bytes - 4 * kbn_retention_journal_bytes(retention);
+    int64_t room_bytes = retention->max_bytes - 4 * kbn_store_max_journal_bytes(retention);
     return drop_events(store, retention, wall_ms) || make_room(store, room_bytes);
 }
 
-static void limit_log(kbn_store *store, const kbn_retention *retention) {
-    int64_t pages = KBN_MIN(retention->max_bytes / 32 / KBN_STORE_PAGE_BYTES, MOST_LOG_PAGES);
+static void limit_log(kbn_store *store, const kbn_store_retention *retention) {
+    int64_t pages = KBN_MIN(retention->max_bytes / 32 / KBN_STORE_PAGE_BYTES, MAX_LOG_PAGES);
     if (pages != store->log_pages)
         kbn_db_script(&store->db, "PRAGMA wal_autocheckpoint = %d; PRAGMA journal_size_limit = %d",
                       (int)pages, (int)pages * 2 * KBN_STORE_PAGE_BYTES);
@@ -152,8 +152,8 @@ static void forget_sealed_chains(kbn_store *store, int64_t sealed) {
     pthread_mutex_unlock(&store->chains_lock);
 }
 
-bool kbn_store_maintain(kbn_store *store, const kbn_retention *retention, int64_t wall_ms, int64_t budget_ms,
-                        bool thorough, bool *more, kbn_error *err) {
+bool kbn_store_maintain(kbn_store *store, const kbn_store_retention *retention, int64_t wall_ms,
+                        int64_t budget_ms, bool thorough, bool *more, kbn_error *err) {
     kbn_db *db = &store->db;
     int64_t end_ms = kbn_steady_ms() + budget_ms, event_bytes = store->event_bytes;
     limit_log(store, retention);

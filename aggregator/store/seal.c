@@ -48,7 +48,7 @@ static void flush(kbn_db *db, kbn_link_past *link) {
 static void add_sample(void *context, const kbn_link_key *key, int64_t wall_ms,
                        const kbn_link_report *sample) {
     sealing *s = context;
-    kbn_link_past *link = kbn_past_need_link(&s->past, key);
+    kbn_link_past *link = kbn_past_ensure_link(&s->past, key);
     if (link->series.rows == KBN_MAX_CHUNK_ROWS || link->series.columns.count > KBN_MAX_HISTORY_COLUMNS / 2)
         flush(s->db, link);
     kbn_series_add_sample(&link->series, wall_ms, sample);

@@ -61,7 +61,7 @@ const kbn_column *kbn_series_find(const kbn_series *series, const char *name) {
     return NULL;
 }
 
-kbn_column *kbn_series_need_column(kbn_series *series, kbn_metric metric, const char *name) {
+kbn_column *kbn_series_ensure_column(kbn_series *series, kbn_metric metric, const char *name) {
     KBN_EACH (column, series->columns)
         if (column->metric == metric && (metric < KBN_METRIC_COUNT || strcmp(column->name, name) == 0))
             return column;
@@ -92,10 +92,10 @@ void kbn_series_add_sample(kbn_series *series, int64_t wall_ms, const kbn_link_r
     const kbn_values *values = &link->values;
     for (kbn_metric_set left = values->present; left; left &= left - 1) {
         kbn_metric metric = (kbn_metric)__builtin_ctz(left);
-        set_value(kbn_series_need_column(series, metric, ""), row, values->of[metric]);
+        set_value(kbn_series_ensure_column(series, metric, ""), row, values->of[metric]);
     }
     for (size_t i = 0; i < values->custom_count; i++)
-        set_value(kbn_series_need_column(series, KBN_METRIC_COUNT, values->custom[i].name), row,
+        set_value(kbn_series_ensure_column(series, KBN_METRIC_COUNT, values->custom[i].name), row,
                   values->custom[i].value);
 }
 
@@ -131,7 +131,7 @@ void kbn_series_append(kbn_series *series, const kbn_series *more, int64_t start
     for (size_t row = first; series->summarised && row < end; row++)
         series->samples[at + row - first] = more->summarised ? more->samples[row] : 1;
     KBN_EACH (source, more->columns) {
-        kbn_column *column = kbn_series_need_column(series, source->metric, source->name);
+        kbn_column *column = kbn_series_ensure_column(series, source->metric, source->name);
         memcpy(column->values + at, source->values + first, size);
         if (column->least) {
             memcpy(column->least + at, (source->least ? source->least : source->values) + first, size);
@@ -221,7 +221,7 @@ void kbn_series_summarise(kbn_series *series, int64_t step_ms) {
         set_capacity(series, rows);
 }
 
-kbn_link_past *kbn_past_need_link(kbn_past *past, const kbn_link_key *key) {
+kbn_link_past *kbn_past_ensure_link(kbn_past *past, const kbn_link_key *key) {
     char name[3 * (KBN_MAX_NAME + 1) + 1];
     const char *parts[] = {key->from, key->to, key->name ? key->name : ""};
     size_t size = 0;

@@ -7,7 +7,7 @@
 /* New rows, and new columns, have no values. Returns the first new row. */
 size_t kbn_series_add_rows(kbn_series *series, size_t count);
 /* `name` counts only for a custom metric. The column is good until the next is added. */
-KBN_NONNULL kbn_column *kbn_series_need_column(kbn_series *series, kbn_metric metric, const char *name);
+KBN_NONNULL kbn_column *kbn_series_ensure_column(kbn_series *series, kbn_metric metric, const char *name);
 
 void kbn_series_add_sample(kbn_series *series, int64_t wall_ms, const kbn_link_report *link);
 /* Appends the rows of `more` that lie within the times, both included. */
@@ -21,4 +21,4 @@ void kbn_series_sort(kbn_series *series);
 /* Sorts, and makes one row of all those in each step since 1970. */
 void kbn_series_summarise(kbn_series *series, int64_t step_ms);
 
-KBN_NONNULL kbn_link_past *kbn_past_need_link(kbn_past *past, const kbn_link_key *key);
+KBN_NONNULL kbn_link_past *kbn_past_ensure_link(kbn_past *past, const kbn_link_key *key);

@@ -11,8 +11,8 @@
 
 enum { APPLICATION_ID = 0x4b424e41 }; /* "KBNA" */
 /* A larger file would hold up the start. Its damage shows when it is read. */
-enum { MOST_CHECKED_BYTES = 256 << 20 };
-enum { MOST_REPLAYED_EVENTS = 100000 };
+enum { MAX_CHECKED_BYTES = 256 << 20 };
+enum { MAX_REPLAYED_EVENTS = 100000 };
 
 static const char schema[] =
     "CREATE TABLE facts (name TEXT PRIMARY KEY, value) WITHOUT ROWID;"
@@ -29,7 +29,7 @@ static const char schema[] =
 
 static void check_integrity(kbn_db *db) {
     struct stat file;
-    if (stat(db->path, &file) != 0 || file.st_size > MOST_CHECKED_BYTES)
+    if (stat(db->path, &file) != 0 || file.st_size > MAX_CHECKED_BYTES)
         return;
     sqlite3_stmt *finding = kbn_db_query(db, "PRAGMA quick_check(1)", "");
     if (kbn_db_row(db, finding) && strcmp(kbn_db_text(finding, 0), "ok") != 0)
@@ -187,7 +187,7 @@ bool kbn_store_replay(kbn_store *store, kbn_record_reader *read, void *context, 
     int64_t newest = kbn_db_number(db, 0, "SELECT max(number) FROM events", "");
     sqlite3_stmt *event =
         kbn_db_query(db, "SELECT data FROM events WHERE number > ? ORDER BY number", "i",
-                     KBN_MIN(newest - MOST_REPLAYED_EVENTS, kbn_db_fact(db, KBN_FACT_CHECKPOINT_EVENT)));
+                     KBN_MIN(newest - MAX_REPLAYED_EVENTS, kbn_db_fact(db, KBN_FACT_CHECKPOINT_EVENT)));
     while (kbn_db_row(db, event))
         hand_over(&r, KBN_RECORD_EVENT, kbn_db_bytes(event, 0), "an event cannot be read");
     store->event_bytes = kbn_db_number(db, 0, "SELECT sum(length(data)) FROM events", "");

@@ -23,21 +23,21 @@ bool kbn_store_replay(kbn_store *store, kbn_record_reader *read, void *context, 
 
 typedef struct {
     int64_t keep_samples_ms, keep_summaries_ms, max_bytes;
-} kbn_retention;
+} kbn_store_retention;
 
 typedef struct {
     kbn_buffer records;
     kbn_buffer checkpoint; /* the state after these records, or empty */
     bool seal;             /* all up to that checkpoint */
-} kbn_commit;
+} kbn_store_batch;
 
 /* When it returns true, all is on disk. Otherwise nothing is. */
-bool kbn_store_commit(kbn_store *store, const kbn_commit *commit, kbn_error *err);
+bool kbn_store_commit(kbn_store *store, const kbn_store_batch *commit, kbn_error *err);
 
 /* Seals, summarises and frees space for about `budget_ms`. Sets `*more` if work is left. With `thorough`
  * it also gives back the space that the journal would soon use again. */
-bool kbn_store_maintain(kbn_store *store, const kbn_retention *retention, int64_t wall_ms, int64_t budget_ms,
-                        bool thorough, bool *more, kbn_error *err);
+bool kbn_store_maintain(kbn_store *store, const kbn_store_retention *retention, int64_t wall_ms,
+                        int64_t budget_ms, bool thorough, bool *more, kbn_error *err);
 
 typedef struct {
     kbn_history_reach reach;
@@ -46,7 +46,7 @@ typedef struct {
 
 kbn_store_status kbn_store_get_status(const kbn_store *store); /* Not while it writes. */
 /* The journal is sealed at this size at the latest. */
-int64_t kbn_retention_journal_bytes(const kbn_retention *retention);
+int64_t kbn_store_max_journal_bytes(const kbn_store_retention *retention);
 
 /* With a NULL `query->link.to`, all links of that broker. */
 bool kbn_store_read_history(kbn_store *store, const kbn_history_query *query, kbn_past *past, kbn_error *err);

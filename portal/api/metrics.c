@@ -144,7 +144,7 @@ static void write_router_counter(writer *text, bool of_hops, size_t counter) {
         kbn_format("kbn_router_%s%s%s", of_hops ? "link_" : "", info->name, info->gauge ? "" : "_total");
     start_family(text, name, info->help);
     KBN_EACH_BROKER (broker, text->reader) {
-        const kbn_router *router = kbn_reader_router(text->reader, broker);
+        const kbn_router_record *router = kbn_reader_router(text->reader, broker);
         if (!router || !router->status.broker)
             continue;
         if (of_hops)
@@ -159,7 +159,7 @@ static void write_router_counter(writer *text, bool of_hops, size_t counter) {
 static void write_routers(writer *text) {
     start_family(text, "kbn_router_up", "1 if the broker's router reports on time");
     KBN_EACH_BROKER (broker, text->reader) {
-        const kbn_router *router = kbn_reader_router(text->reader, broker);
+        const kbn_router_record *router = kbn_reader_router(text->reader, broker);
         if (router)
             add_sample_with(text, "", "broker", kbn_visible_broker_name(broker),
                             router->state == KBN_ROUTER_UP);

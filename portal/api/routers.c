@@ -20,7 +20,7 @@ static bool write_routers(void *context, kbn_buffer *out, kbn_error *err) {
     KBN_AUTO_DOCUMENT *routers = kbn_document_new("routers");
     kbn_element_lists(routers, "router");
     KBN_EACH_BROKER (broker, &request->reader) {
-        const kbn_router *router = kbn_reader_router(&request->reader, broker);
+        const kbn_router_record *router = kbn_reader_router(&request->reader, broker);
         if (router)
             kbn_describe_router(router, kbn_visible_broker_name(broker), kbn_element_add(routers, "router"));
     }

@@ -60,7 +60,7 @@ static kbn_account *find_account(kbn_request *request, kbn_error *err) {
         kbn_error_set(err, KBN_FAULT_DENIED, "the token is unknown, or was revoked");
     } else if ((cookie = kbn_exchange_cookie(request->exchange, request->portal->cookie_name))) {
         request->auth_method = KBN_BY_COOKIE;
-        if (!(account = kbn_session_find(settings, cookie, kbn_wall_ms())))
+        if (!(account = kbn_session_find(request->portal->engine, cookie, kbn_wall_ms())))
             kbn_error_set(err, KBN_FAULT_DENIED, "the session has ended; sign in again");
     } else {
         kbn_error_set(err, KBN_FAULT_DENIED, "sign in, or send a token as \"Authorization: Bearer TOKEN\"");

@@ -69,7 +69,7 @@ static const kbn_visible_broker *named_broker(const kbn_request *request, kbn_er
     return name ? kbn_reader_find_broker(&request->reader, name, err) : NULL;
 }
 
-static void add_router(kbn_panel *panel, const kbn_router *router, const char *broker) {
+static void add_router(kbn_panel *panel, const kbn_router_record *router, const char *broker) {
     kbn_describe_router(router, broker, kbn_element_add(panel->view, "router"));
     for (const kbn_counter_info *info = kbn_router_counters;
          info < kbn_router_counters + KBN_ROUTER_COUNTER_COUNT; info++) {
@@ -91,7 +91,7 @@ static bool build_broker(kbn_panel *panel, kbn_error *err) {
     if (facts.listed)
         kbn_set_time(panel->view, "since", condition.since_wall_ms);
     kbn_set_flag(panel->view, "in_mesh", facts.in_mesh);
-    const kbn_router *router = kbn_reader_router(panel->reader, broker);
+    const kbn_router_record *router = kbn_reader_router(panel->reader, broker);
     if (router)
         add_router(panel, router, kbn_visible_broker_name(broker));
     return true;

@@ -184,7 +184,7 @@ static bool build_savings(kbn_panel *panel, kbn_error *err) {
         const kbn_visible_demand *demand = kbn_reader_demand(panel->reader, broker);
         if (!demand)
             continue;
-        const kbn_router *router = kbn_reader_router(panel->reader, broker);
+        const kbn_router_record *router = kbn_reader_router(panel->reader, broker);
         for (size_t i = 0; i < KBN_COUNT(shown); i++)
             sums[i] = KBN_MIN(sums[i] + router->status.counters[shown[i]], KBN_MILLI_LIMIT);
         subscriptions += (int64_t)kbn_visible_demand_count(demand);

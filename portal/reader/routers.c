@@ -18,7 +18,7 @@ bool kbn_reader_sees_routers(const kbn_reader *reader) {
     return kbn_sees_all_metrics(reader->grant);
 }
 
-const kbn_router *kbn_reader_router(const kbn_reader *reader, const kbn_visible_broker *broker) {
+const kbn_router_record *kbn_reader_router(const kbn_reader *reader, const kbn_visible_broker *broker) {
     return kbn_reader_sees_routers(reader) ? broker_of(broker)->router : NULL;
 }
 

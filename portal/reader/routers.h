@@ -9,7 +9,7 @@
 /* Returns whether the reader sees the routers of its brokers. */
 bool kbn_reader_sees_routers(const kbn_reader *reader);
 /* Returns the router beside the broker, or NULL if the reader sees none. */
-const kbn_router *kbn_reader_router(const kbn_reader *reader, const kbn_visible_broker *broker);
+const kbn_router_record *kbn_reader_router(const kbn_reader *reader, const kbn_visible_broker *broker);
 
 /* A demand is the list of subscriptions that one router has reported. */
 typedef struct kbn_visible_demand kbn_visible_demand;

@@ -20,7 +20,7 @@ static kbn_account *add_token(kbn_engine *engine, const char *name, kbn_role rol
 }
 
 static bool has_session(const kbn_engine *engine, const char *cookie, int64_t after_ms) {
-    KBN_AUTO_ACCOUNT *account = kbn_session_find(&engine->settings, cookie, start.wall_ms + after_ms);
+    KBN_AUTO_ACCOUNT *account = kbn_session_find(engine, cookie, start.wall_ms + after_ms);
     return account != NULL;
 }
 

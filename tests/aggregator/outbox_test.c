@@ -25,7 +25,7 @@ static void add(kbn_outbox *outbox, const char *reports, int64_t arrived_ms) {
     }
 }
 
-static kbn_outbox_batch expect(kbn_outbox *outbox, kbn_lane lane, const char *want) {
+static kbn_outbox_batch expect(kbn_outbox *outbox, kbn_outbox_lane lane, const char *want) {
     KBN_AUTO_BUFFER xml = {0};
     KBN_AUTO_BUFFER got = {0};
     KBN_AUTO(kbn_report_batch_free) kbn_report_batch sent = {0};
@@ -40,7 +40,7 @@ static kbn_outbox_batch expect(kbn_outbox *outbox, kbn_lane lane, const char *wa
     return batch;
 }
 
-static void deliver(kbn_outbox *outbox, kbn_lane lane, const char *want) {
+static void deliver(kbn_outbox *outbox, kbn_outbox_lane lane, const char *want) {
     kbn_outbox_batch batch = expect(outbox, lane, want);
     kbn_outbox_finish(outbox, &batch);
 }
@@ -48,10 +48,10 @@ static void deliver(kbn_outbox *outbox, kbn_lane lane, const char *want) {
 TEST(fresh_reports_go_in_order_until_they_are_acknowledged) {
     KBN_AUTO(outbox_free) kbn_outbox outbox = outbox_new();
     add(&outbox, "a1 a2 b1", NOW_MS);
-    expect(&outbox, KBN_NEWS, "a1 a2 b1");
+    expect(&outbox, KBN_LANE_LIVE, "a1 a2 b1");
     assert_int_equal(outbox.waiting, 3);
-    deliver(&outbox, KBN_NEWS, "a1 a2 b1");
-    deliver(&outbox, KBN_NEWS, "");
+    deliver(&outbox, KBN_LANE_LIVE, "a1 a2 b1");
+    deliver(&outbox, KBN_LANE_LIVE, "");
     assert_int_equal(outbox.waiting, 0);
     assert_false(kbn_outbox_has_history(&outbox));
 }
@@ -61,12 +61,12 @@ TEST(after_an_outage_and_a_restart_all_that_makes_up_the_present_goes_first) {
     add(&outbox, "a1 r1 a2p a3 b5 a4p b4 c1b", OLD_MS);
     kbn_outbox_free(&outbox);
     outbox = kbn_outbox_over(outbox.spool);
-    expect(&outbox, KBN_HISTORY, "");
-    deliver(&outbox, KBN_NEWS, "r1 a3 b5 a4p b4");
+    expect(&outbox, KBN_LANE_BACKFILL, "");
+    deliver(&outbox, KBN_LANE_LIVE, "r1 a3 b5 a4p b4");
     add(&outbox, "a5p", NOW_MS);
-    deliver(&outbox, KBN_NEWS, "a5p");
+    deliver(&outbox, KBN_LANE_LIVE, "a5p");
     assert_int_equal(outbox.waiting, 9);
-    deliver(&outbox, KBN_HISTORY, "a1b r1b a2pb a3b b5b a4pb b4b c1b");
+    deliver(&outbox, KBN_LANE_BACKFILL, "a1b r1b a2pb a3b b5b a4pb b4b c1b");
     assert_int_equal(outbox.waiting, 0);
 }
 
@@ -74,7 +74,7 @@ TEST(a_full_spool_drops_the_oldest_and_counts_the_rest) {
     enum { REPORTS = 5000 };
     KBN_AUTO(outbox_free) kbn_outbox outbox = outbox_new();
     add(&outbox, "a1 a2", OLD_MS);
-    deliver(&outbox, KBN_NEWS, "a2");
+    deliver(&outbox, KBN_LANE_LIVE, "a2");
     for (int i = 0; i < REPORTS; i++)
         add(&outbox, "a3", NOW_MS);
     uint64_t overflowed = kbn_spool_status_of(outbox.spool).overflowed;

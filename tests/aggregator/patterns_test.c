@@ -1,8 +1,9 @@
 #include <string.h>
 
-#include "engine/chronicle.h"
-#include "engine/patterns.h"
+#include "engine/change_log.h"
+#include "engine/pattern_runner.h"
 #include "kbn/aggregator/attributes.h"
+#include "patterns/pattern.h"
 #include "world.h"
 
 #define NO_STOCK "[aggregator]\nstock_rules = off\n"
@@ -112,7 +113,7 @@ TEST(an_alert_ends_when_a_reload_takes_its_row_or_its_pattern_away) {
         report(&w, LOSSY, WELL, WELL, WELL);
         world_reload(&w, meshes[i]);
         assert_string_equal(world_events(&w, KBN_EVENT_ALERT, NULL), "p * firing;p * resolved;");
-        assert_true((w.engine->work->chronicle != NULL) == (i == 2));
+        assert_true((w.engine->change_log != NULL) == (i == 2));
     }
 }
 
@@ -240,15 +241,15 @@ TEST(a_pattern_with_too_many_alerts_stops_and_runs_again_later) {
 
 TEST(the_chronicle_keeps_only_its_newest_part) {
     WORLD w = world_new(SITES);
-    kbn_chronicle *chronicle = w.engine->work->chronicle;
-    for (int64_t i = 1; chronicle->happenings.size <= KBN_CHRONICLE_BYTES; i++)
-        kbn_happening_encode(&(kbn_happening){.time_ms = w.now.wall_ms + i}, &chronicle->happenings);
-    kbn_chronicle_settle(chronicle);
-    assert_in_range(chronicle->happenings.size, KBN_CHRONICLE_BYTES / 2 - 100, KBN_CHRONICLE_BYTES / 2);
-    kbn_cursor rest = kbn_cursor_of(&chronicle->happenings);
-    kbn_happening first;
-    require(kbn_happening_next(&rest, &first));
-    assert_int_equal(first.time_ms, chronicle->whole_since_ms + 1);
+    kbn_change_log *log = w.engine->change_log;
+    for (int64_t i = 1; log->events.size <= KBN_CHANGE_LOG_BYTES; i++)
+        kbn_change_event_encode(&(kbn_change_event){.time_ms = w.now.wall_ms + i}, &log->events);
+    kbn_change_log_mark_consumed(log);
+    assert_in_range(log->events.size, KBN_CHANGE_LOG_BYTES / 2 - 100, KBN_CHANGE_LOG_BYTES / 2);
+    kbn_cursor rest = kbn_cursor_of(&log->events);
+    kbn_change_event first;
+    require(kbn_change_event_next(&rest, &first));
+    assert_int_equal(first.time_ms, log->complete_since_ms + 1);
 }
 
 static void assert_refused(const char *text, const char *want) {

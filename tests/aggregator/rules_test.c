@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "kbn/base/random.h"
+#include "rules/program.h"
 #include "world.h"
 
 static const char labelled_mesh[] = "[aggregator]\nstock_rules = off\n"

@@ -46,7 +46,7 @@ static size_t catch_up(side *asker, side *peer) {
     do {
         exchange(asker, peer, true);
         require(++exchanges < 100);
-    } while (kbn_sharing_has_news(&asker->sharer, &asker->progress));
+    } while (kbn_sharing_has_changes(&asker->sharer, &asker->progress));
     return exchanges;
 }
 

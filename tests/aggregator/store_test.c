@@ -9,7 +9,7 @@
 
 #define DAY_MS INT64_C(86400000)
 #define START_MS (20500 * DAY_MS)
-static const kbn_retention usual = {7 * DAY_MS, 90 * DAY_MS, INT64_C(10000000000)};
+static const kbn_store_retention usual = {7 * DAY_MS, 90 * DAY_MS, INT64_C(10000000000)};
 
 static void assert_same_numbers(const int64_t *a, const int64_t *b, size_t count) {
     require(!a == !b);
@@ -78,7 +78,7 @@ static kbn_store *open_store(const char *folder) {
     return store;
 }
 
-static void add_report(kbn_commit *commit, const char *broker, int64_t wall_ms, kbn_milli rtt) {
+static void add_report(kbn_store_batch *commit, const char *broker, int64_t wall_ms, kbn_milli rtt) {
     kbn_link_report link = {.to = "z"};
     kbn_values_set(&link.values, KBN_RTT, rtt);
     kbn_values_set(&link.values, KBN_SENT, 10000);
@@ -89,7 +89,7 @@ static void add_report(kbn_commit *commit, const char *broker, int64_t wall_ms, 
     kbn_record_append(&commit->records, KBN_RECORD_REPORT, &record);
 }
 
-static void write_out(kbn_store *store, kbn_commit *commit, bool seal) {
+static void write_out(kbn_store *store, kbn_store_batch *commit, bool seal) {
     kbn_error err;
     commit->seal = seal;
     kbn_buffer_add_text(&commit->checkpoint, seal ? "state" : "");
@@ -99,7 +99,7 @@ static void write_out(kbn_store *store, kbn_commit *commit, bool seal) {
     kbn_buffer_free(&commit->checkpoint);
 }
 
-static bool maintain_once(kbn_store *store, const kbn_retention *retention, int64_t wall_ms) {
+static bool maintain_once(kbn_store *store, const kbn_store_retention *retention, int64_t wall_ms) {
     bool more;
     kbn_error err;
     if (!kbn_store_maintain(store, retention, wall_ms, 0, false, &more, &err))
@@ -107,7 +107,7 @@ static bool maintain_once(kbn_store *store, const kbn_retention *retention, int6
     return more;
 }
 
-static void maintain(kbn_store *store, const kbn_retention *retention, int64_t wall_ms) {
+static void maintain(kbn_store *store, const kbn_store_retention *retention, int64_t wall_ms) {
     while (maintain_once(store, retention, wall_ms))
         continue;
 }
@@ -118,7 +118,7 @@ static kbn_series read_all(kbn_store *store, const char *broker, int64_t step_ms
     kbn_error err;
     if (!kbn_store_read_history(store, &query, &past, &err))
         fail_with("%s", err.text);
-    kbn_link_past *link = kbn_past_need_link(&past, &query.link);
+    kbn_link_past *link = kbn_past_ensure_link(&past, &query.link);
     kbn_series series = link->series;
     link->series = (kbn_series){0};
     return series;
@@ -131,7 +131,7 @@ TEST(each_sample_is_read_once_at_every_step_of_sealing_and_after_reopening) {
     kbn_random r = {1};
     size_t sent[KBN_COUNT(brokers)] = {0};
     for (int step = 0; step < 150; step++) {
-        kbn_commit commit = {0};
+        kbn_store_batch commit = {0};
         size_t who = kbn_random_below(&r, KBN_COUNT(brokers));
         add_report(&commit, brokers[who], START_MS - (int64_t)sent[who], (kbn_milli)sent[who]);
         sent[who]++;
@@ -154,7 +154,7 @@ TEST(each_sample_is_read_once_at_every_step_of_sealing_and_after_reopening) {
 
 TEST(old_samples_become_summaries_that_keep_their_spikes_and_then_go) {
     kbn_store *store = open_store(scratch_folder());
-    kbn_commit commit = {0};
+    kbn_store_batch commit = {0};
     for (int64_t second = 0; second < 600; second++) {
         add_report(&commit, "a", START_MS + second * 1000, second == 100 ? 3010000 : 10000);
         if (second % 200 == 199)
@@ -188,11 +188,11 @@ static int64_t size_on_disk(const char *folder, const char *name) {
 TEST(the_oldest_goes_first_to_keep_the_size_and_space_is_given_back) {
     const char *folder = scratch_folder();
     kbn_store *store = open_store(folder);
-    kbn_retention small = {7 * DAY_MS, 90 * DAY_MS, 800000};
+    kbn_store_retention small = {7 * DAY_MS, 90 * DAY_MS, 800000};
     kbn_random r = {1};
     int64_t wall_ms = START_MS;
     for (int round = 0; round < 200; round++) {
-        kbn_commit commit = {0};
+        kbn_store_batch commit = {0};
         for (int i = 0; i < 1000; i++)
             add_report(&commit, "a", wall_ms += 1000, (kbn_milli)(kbn_random_next(&r) >> 24));
         write_out(store, &commit, true);

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "engine/checkpoint.h"
 #include "engine/recovery.h"
 #include "kbn/base/text.h"
 
@@ -18,13 +19,13 @@ static kbn_mesh *load(const world *w, kbn_rules *rules) {
 void world_checkpoint(world *w) {
     kbn_buffer_truncate(&w->checkpoint, 0);
     kbn_checkpoint_encode(w->engine, w->now, &w->checkpoint);
-    w->checkpoint_at = w->engine->work->records.size;
-    w->engine->work->wants_checkpoint = false;
+    w->checkpoint_at = w->engine->journal->records.size;
+    w->engine->journal->wants_checkpoint = false;
 }
 
 static void settle(world *w) {
     kbn_engine_settle(w->engine, w->now);
-    if (w->engine->work->wants_checkpoint)
+    if (w->engine->journal->wants_checkpoint)
         world_checkpoint(w);
 }
 
@@ -60,8 +61,8 @@ static void replay(kbn_recovery *recovery, const kbn_buffer *all, size_t from, k
 }
 
 void world_restart(world *w) {
-    KBN_AUTO_BUFFER records = w->engine->work->records;
-    w->engine->work->records = (kbn_buffer){0};
+    KBN_AUTO_BUFFER records = w->engine->journal->records;
+    w->engine->journal->records = (kbn_buffer){0};
     kbn_engine_free(w->engine);
     kbn_recovery recovery = {0};
     require(kbn_recovery_add(&recovery, KBN_RECORD_CHECKPOINT, kbn_cursor_of(&w->checkpoint)));
@@ -72,7 +73,7 @@ void world_restart(world *w) {
     kbn_mesh *mesh = load(w, &rules);
     w->now.steady_ms = w->now.steady_ms % 1000 + 77000;
     w->engine = kbn_recovery_finish(&recovery, mesh, rules, w->now);
-    kbn_buffer *since = &w->engine->work->records, all = records;
+    kbn_buffer *since = &w->engine->journal->records, all = records;
     kbn_buffer_add(&all, kbn_buffer_text(since), since->size);
     records = *since;
     *since = all;

@@ -1,7 +1,9 @@
 /* world.h: an engine on a virtual clock, with its records kept as a store would. */
 #pragma once
 
-#include "engine/work.h"
+#include "engine/journal_buffer.h"
+#include "kbn/aggregator/attributes.h"
+#include "kbn/aggregator/engine.h"
 #include "testing.h"
 
 typedef struct {

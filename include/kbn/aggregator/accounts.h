@@ -61,6 +61,6 @@ void kbn_token_index_free(kbn_token_index *index);
  * room if need be. All sessions end when the account's credential changes. */
 char *kbn_session_start(kbn_engine *engine, const kbn_account *account, int64_t lifetime_ms, kbn_instant now,
                         kbn_error *err);
-kbn_account *kbn_session_find(const kbn_settings *settings, const char *cookie, int64_t wall_ms);
+kbn_account *kbn_session_find(const kbn_engine *engine, const char *cookie, int64_t wall_ms);
 bool kbn_session_end(kbn_engine *engine, const char *cookie, kbn_instant now, kbn_error *err);
 bool kbn_sessions_end_all(kbn_engine *engine, const kbn_account *account, kbn_instant now, kbn_error *err);

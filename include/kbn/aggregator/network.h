@@ -13,7 +13,7 @@ enum { KBN_MAX_LINKS = 500000 };
 typedef struct kbn_broker kbn_broker;
 typedef struct kbn_alert kbn_alert;
 typedef struct kbn_runs kbn_runs;
-typedef struct kbn_router kbn_router;
+typedef struct kbn_router_record kbn_router_record;
 
 /* What a derived value, such as a cost or an alert, was made from. */
 typedef struct {
@@ -74,20 +74,23 @@ struct kbn_broker {
     KBN_ARRAY(kbn_link *) links; /* outgoing, in the order of kbn_link_key_compare() */
     size_t inbound_links;
     kbn_runs *runs;
-    kbn_router *router; /* NULL where none is known or expected */
+    kbn_router_record *router; /* NULL where none is known or expected */
     kbn_steering steering;
     kbn_alert *alerts;
-    bool resteered; /* it or one of its links, since the last tick: rules may read that */
-    bool jolted;    /* as in kbn_node */
-    uint32_t node;  /* scratch, while a graph is built */
+    bool steering_changed; /* it or one of its links, since the last tick: rules may read that */
+    bool jolted;           /* as in kbn_node */
+    uint32_t node;         /* scratch, while a graph is built */
 };
 
 typedef struct {
     KBN_ARRAY(kbn_broker *) brokers; /* in the order of strcmp(), the unlisted ones too */
     kbn_table by_name;
     size_t link_count;
-    kbn_milli hop_penalty; /* part of every link's cost */
-    kbn_reads cost_reads;  /* what costs and routes derive from */
+    kbn_milli hop_penalty;     /* part of every link's cost */
+    kbn_reads cost_reads;      /* These are the metrics that costs and routes derive from. */
+    kbn_arena reads_arena;     /* This holds the lists in `cost_reads` and in each rule's `reads`. */
+    bool cost_uses_broker_rtt; /* Some link had no probe's delay, and was priced by its broker's. */
+    kbn_alert *alerts;         /* This lists the alerts that are on no one broker or link. */
 } kbn_network;
 
 /* Both return NULL if there is none. The first also finds unlisted brokers. */

@@ -16,7 +16,7 @@ typedef enum {
 } kbn_router_state;
 extern const char *const kbn_router_state_names[KBN_ROUTER_STATE_COUNT];
 
-struct kbn_router {
+struct kbn_router_record {
     kbn_router_state state;
     kbn_router_status status; /* its `broker` is NULL until one has come since we started */
     int64_t reported_wall_ms, absent_at_ms;

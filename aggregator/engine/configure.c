@@ -1,0 +1,84 @@
+#include "engine/configure.h"
+
+#include "engine/alerts.h"
+#include "engine/inventory.h"
+#include "engine/journal_buffer.h"
+#include "engine/native_rules.h"
+#include "engine/network_edit.h"
+#include "engine/routers.h"
+#include "engine/rule_set.h"
+#include "engine/runs.h"
+#include "engine/schedule.h"
+#include "engine/steering.h"
+
+/* A broker of the mesh file that never reports is taken to have the default interval. */
+enum { FIRST_REPORT_DUE_MS = 3 * KBN_DEFAULT_INTERVAL_MS };
+
+static void remove_broker(kbn_engine *engine, kbn_broker *gone, kbn_instant now) {
+    gone->inbound_links++; /* This extra reference keeps the broker alive while its links go. */
+    while (gone->links.count)
+        kbn_inventory_retire_link(engine, gone, gone->links.count - 1, now);
+    KBN_EACH (broker, engine->network.brokers)
+        for (size_t i = (*broker)->links.count; gone->inbound_links > 1 && i--;)
+            if ((*broker)->links.items[i]->to == gone)
+                kbn_inventory_retire_link(engine, *broker, i, now);
+    kbn_alerts_resolve_on(engine, (kbn_target){gone, NULL}, now);
+    kbn_router_forget(engine, gone, now);
+    kbn_runs_free(gone->runs);
+    gone->runs = NULL;
+    gone->listed = false;
+    gone->inbound_links--;
+    kbn_network_release_broker(&engine->network, gone);
+    kbn_schedule_routes(engine->schedule, KBN_ROUTES_URGENT);
+    engine->journal->wants_checkpoint = true;
+    kbn_schedule_snapshot_rules(engine->schedule);
+}
+
+static void sync_brokers_with_mesh(kbn_engine *engine, kbn_instant now) {
+    KBN_AUTO(kbn_strings_free) kbn_strings gone = {0};
+    KBN_EACH (broker, engine->network.brokers)
+        if ((*broker)->in_mesh && !kbn_mesh_find_broker(engine->mesh, (*broker)->name, NULL))
+            kbn_strings_add(&gone, (*broker)->name);
+    KBN_EACH (name, gone)
+        remove_broker(engine, kbn_network_find_broker(&engine->network, *name), now);
+    KBN_EACH (settings, engine->mesh->brokers) {
+        kbn_broker *broker = kbn_network_ensure_broker(&engine->network, settings->name);
+        broker->in_mesh = true;
+        broker->settings = settings;
+        if (broker->listed)
+            continue;
+        kbn_inventory_set_broker_state(engine, broker, KBN_BROKER_UNKNOWN, now);
+        broker->silent_at_ms = now.steady_ms + FIRST_REPORT_DUE_MS;
+        kbn_schedule_tick(engine->schedule, broker->silent_at_ms);
+    }
+    kbn_routers_compare(engine, now);
+    kbn_steering_update_all(engine);
+}
+
+void kbn_engine_swap_config(kbn_engine *engine, kbn_mesh *mesh, kbn_rules rules, kbn_instant now) {
+    kbn_mesh *old = engine->mesh;
+    engine->mesh = mesh;
+    sync_brokers_with_mesh(engine, now);
+    kbn_mesh_free(old);
+    kbn_rule_set_install(engine, rules, now);
+    kbn_schedule_routes(engine->schedule, KBN_ROUTES_URGENT);
+    engine->journal->wants_checkpoint = true;
+}
+
+void kbn_engine_configure(kbn_engine *engine, kbn_mesh *mesh, kbn_rules rules, kbn_instant now) {
+    kbn_engine_swap_config(engine, mesh, rules, now);
+    kbn_native_rules_run_on_all(engine, now);
+}
+
+bool kbn_engine_forget(kbn_engine *engine, const char *who, const char *name, kbn_instant now,
+                       kbn_error *err) {
+    kbn_broker *broker = kbn_network_find_broker(&engine->network, name);
+    if (!broker)
+        return kbn_fail_as(err, KBN_FAULT_MISSING, "there is no broker \"%s\"", name);
+    if (broker->in_mesh)
+        return kbn_fail(err, "\"%s\" is in the mesh file; take it out there, and reload", name);
+    KBN_AUTO_FREE char *what = kbn_format("forgot the broker %s", name);
+    kbn_engine_record(engine, &(kbn_operator_action){.who = who, .what = what, .broker = name}, now);
+    remove_broker(engine, broker, now);
+    return true;
+}

@@ -1,0 +1,43 @@
+#include "engine/steering.h"
+
+#include "engine/overrides.h"
+#include "engine/schedule.h"
+
+static bool is_standby(const kbn_link *link) {
+    if (link && link->from->settings)
+        KBN_EACH (planned, link->from->settings->links)
+            if (planned->standby && kbn_link_key_compare(&planned->key, &link->key) == 0)
+                return true;
+    return false;
+}
+
+void kbn_steering_update(kbn_engine *engine, kbn_target target) {
+    if (!target.broker)
+        return;
+    kbn_link_key key = kbn_target_key(target);
+    kbn_steering sum = {.drained = kbn_overrides_drain(&engine->overrides, &key),
+                        .standby = is_standby(target.link)};
+    for (const kbn_alert *alert = *kbn_target_alerts(&engine->network, target); alert; alert = alert->next) {
+        if (alert->facts.state == KBN_FIRING) {
+            sum.strongest = KBN_MAX(sum.strongest, alert->facts.action.kind);
+            sum.penalty_ms += alert->facts.action.penalty_ms;
+        }
+    }
+    kbn_steering *steering = target.link ? &target.link->steering : &target.broker->steering;
+    if (steering->strongest == sum.strongest && steering->penalty_ms == sum.penalty_ms &&
+        steering->drained == sum.drained && steering->standby == sum.standby)
+        return;
+    *steering = sum;
+    target.broker->steering_changed = target.broker->jolted = true;
+    kbn_schedule_tick(engine->schedule, 0);
+    kbn_schedule_snapshot_rules(engine->schedule);
+    kbn_schedule_routes(engine->schedule, KBN_ROUTES_URGENT);
+}
+
+void kbn_steering_update_all(kbn_engine *engine) {
+    KBN_EACH (broker, engine->network.brokers) {
+        kbn_steering_update(engine, (kbn_target){*broker, NULL});
+        KBN_EACH (link, (*broker)->links)
+            kbn_steering_update(engine, (kbn_target){*broker, *link});
+    }
+}

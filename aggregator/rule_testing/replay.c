@@ -1,0 +1,144 @@
+#include "rule_testing/replay.h"
+
+#include <string.h>
+
+#include "engine/schedule.h"
+#include "engine/snapshot.h"
+#include "records.h"
+
+static kbn_labels copy_labels(kbn_labels labels, kbn_arena *arena) {
+    kbn_labels copy = {.items = kbn_arena_alloc(arena, labels.count, sizeof(kbn_label))};
+    KBN_EACH (label, labels)
+        copy.items[copy.count++] =
+            (kbn_label){kbn_arena_strdup(arena, label->name), kbn_arena_strdup(arena, label->value)};
+    return copy;
+}
+
+static void copy_labelled_links(const kbn_mesh_broker *broker, kbn_mesh_broker *copy, kbn_arena *arena) {
+    size_t count = 0;
+    KBN_EACH (link, broker->links)
+        count += link->labels.count > 0;
+    copy->links.items = kbn_arena_alloc(arena, count, sizeof(kbn_mesh_link));
+    KBN_EACH (link, broker->links)
+        if (link->labels.count)
+            copy->links.items[copy->links.count++] =
+                (kbn_mesh_link){{copy->name, kbn_arena_strdup(arena, link->key.to),
+                                 kbn_arena_strdup(arena, link->key.name), link->key.kind},
+                                .labels = copy_labels(link->labels, arena)};
+}
+
+kbn_mesh *kbn_mesh_of_labels(const kbn_mesh_broker *brokers, size_t count) {
+    kbn_mesh *mesh = kbn_alloc(1, sizeof *mesh);
+    kbn_arena *arena = &mesh->arena;
+    for (size_t i = 0; i < count; i++) {
+        kbn_mesh_broker copy = {.name = kbn_arena_strdup(arena, brokers[i].name)};
+        copy.labels = copy_labels(brokers[i].labels, arena);
+        copy_labelled_links(&brokers[i], &copy, arena);
+        KBN_APPEND(mesh->brokers, copy);
+    }
+    return mesh;
+}
+
+static kbn_instant instant(int64_t wall_ms) {
+    return (kbn_instant){wall_ms, wall_ms};
+}
+
+static void collect(kbn_replay *r) {
+    kbn_snapshot_run_now(r->engine, instant(r->wall_ms));
+    for (kbn_event event; kbn_event_log_get(&r->engine->events, r->told + 1, &event); r->told++) {
+        KBN_AUTO_BUFFER record = {0};
+        kbn_event_encode(&event, &record);
+        kbn_record_append(r->events, KBN_RECORD_EVENT, &record);
+    }
+}
+
+static void advance(kbn_replay *r, int64_t wall_ms) {
+    if (!r->engine) {
+        kbn_rules rules = {0};
+        KBN_APPEND(rules, r->rule);
+        r->engine = kbn_engine_new(r->mesh, rules, instant(wall_ms));
+        r->wall_ms = wall_ms;
+    }
+    while (r->wall_ms < wall_ms) {
+        collect(r);
+        r->wall_ms = KBN_MAX(r->wall_ms + 1, KBN_MIN(r->engine->schedule->next_tick_ms, wall_ms));
+        /* What is due just now waits for this moment's reports. */
+        if (r->wall_ms < wall_ms)
+            kbn_engine_tick(r->engine, instant(r->wall_ms));
+    }
+}
+
+typedef struct {
+    int64_t wall_ms;
+    const kbn_link_past *link;
+    size_t row;
+} sample;
+
+static int by_time(const void *left, const void *right) {
+    const sample *a = left, *b = right;
+    if (a->wall_ms != b->wall_ms)
+        return KBN_ORDER(a->wall_ms, b->wall_ms);
+    return a->link != b->link ? kbn_link_key_compare(&a->link->key, &b->link->key)
+                              : KBN_ORDER(a->row, b->row);
+}
+
+static kbn_link_report report_of(const sample *s, kbn_arena *arena) {
+    const kbn_series *series = &s->link->series;
+    kbn_link_report link = {s->link->key.to, s->link->key.name, s->link->key.kind,
+                            .state = (kbn_link_state)series->states[s->row]};
+    kbn_values *values = &link.values;
+    KBN_EACH (column, series->columns) {
+        kbn_milli value = column->values[s->row];
+        if (value != KBN_NO_VALUE && column->metric < KBN_METRIC_COUNT) {
+            kbn_values_set(values, column->metric, value);
+        } else if (value != KBN_NO_VALUE && values->custom_count < KBN_MAX_CUSTOM_METRICS) {
+            if (!values->custom)
+                values->custom = kbn_arena_alloc(arena, KBN_MAX_CUSTOM_METRICS, sizeof *values->custom);
+            memcpy(values->custom[values->custom_count].name, column->name, sizeof column->name);
+            values->custom[values->custom_count++].value = value;
+        }
+    }
+    return link;
+}
+
+/* Reports the samples that came in one report, and returns their number. */
+static size_t report(kbn_replay *r, const sample *samples, size_t most) {
+    KBN_AUTO(kbn_arena_free) kbn_arena arena = {0};
+    KBN_ARRAY(kbn_link_report) links = {0};
+    const char *broker = samples->link->key.from;
+    for (const sample *s = samples; s < samples + most && s->wall_ms == samples->wall_ms; s++) {
+        if (s > samples && (s->link == s[-1].link || strcmp(s->link->key.from, broker) != 0))
+            break;
+        KBN_APPEND(links, report_of(s, &arena));
+    }
+    int64_t interval_ms = KBN_MAX(r->interval_ms, samples->link->series.summarised &&
+                                                          samples->link->series.samples[samples->row] > 1
+                                                      ? KBN_SUMMARY_STEP_MS
+                                                      : 0);
+    kbn_report partial = {broker,      .seq = KBN_NOT_GIVEN, .time_ms = KBN_NOT_GIVEN,
+                          interval_ms, .partial = true,      .links = links.items,
+                          links.count};
+    advance(r, samples->wall_ms);
+    kbn_engine_take(r->engine, &partial, 1, KBN_NOT_GIVEN, instant(r->wall_ms), NULL);
+    free(links.items);
+    return links.count;
+}
+
+void kbn_replay_add(kbn_replay *r, const kbn_past *past) {
+    KBN_ARRAY(sample) samples = {0};
+    KBN_TABLE_EACH (kbn_link_past, link, past->links)
+        for (size_t row = 0; row < link->series.rows; row++)
+            KBN_APPEND(samples, (sample){link->series.wall_ms[row], link, row});
+    KBN_SORT(samples, by_time);
+    for (size_t at = 0; at < samples.count;)
+        at += report(r, samples.items + at, samples.count - at);
+    r->samples += samples.count;
+    free(samples.items);
+}
+
+void kbn_replay_finish(kbn_replay *r, int64_t end_wall_ms) {
+    advance(r, end_wall_ms);
+    kbn_engine_tick(r->engine, instant(r->wall_ms));
+    collect(r);
+    kbn_engine_free(r->engine);
+}
