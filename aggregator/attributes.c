@@ -50,14 +50,14 @@ static const char flag_set[] = "true";
 static kbn_attribute link_attribute_at(size_t position) {
     int index = (int)position - COST;
     if (index < 0)
-        return (kbn_attribute){link_fields[position], LINK_FIELD, (int)position};
+        return (kbn_attribute){.name = link_fields[position], .origin = LINK_FIELD, .index = (int)position};
     if (index < KBN_METRIC_COUNT)
-        return (kbn_attribute){kbn_metrics[index].name, LINK_METRIC, index};
+        return (kbn_attribute){.name = kbn_metrics[index].name, .origin = LINK_METRIC, .index = index};
     index -= KBN_METRIC_COUNT;
     if (index < KBN_NOTE_COUNT)
-        return (kbn_attribute){kbn_notes[index].name, LINK_NOTE, index};
+        return (kbn_attribute){.name = kbn_notes[index].name, .origin = LINK_NOTE, .index = index};
     index += COST - KBN_NOTE_COUNT;
-    return (kbn_attribute){link_fields[index], LINK_FIELD, index};
+    return (kbn_attribute){.name = link_fields[index], .origin = LINK_FIELD, .index = index};
 }
 
 const char *kbn_link_attribute_name(size_t index) {
@@ -72,14 +72,15 @@ kbn_attribute kbn_link_attribute(const char *name) {
     for (size_t i = 0; i < LINK_ATTRIBUTE_COUNT; i++)
         if (strcmp(link_attribute_at(i).name, name) == 0)
             return link_attribute_at(i);
-    return (kbn_attribute){name, kbn_metric_is_custom(name) ? LINK_CUSTOM : LINK_LABEL, 0};
+    return (kbn_attribute){
+        .name = name, .origin = kbn_metric_is_custom(name) ? LINK_CUSTOM : LINK_LABEL, .index = 0};
 }
 
 kbn_attribute kbn_broker_attribute(const char *name) {
     for (size_t i = 0; i < KBN_COUNT(broker_fields); i++)
         if (strcmp(broker_fields[i], name) == 0)
-            return (kbn_attribute){broker_fields[i], BROKER_FIELD, (int)i};
-    return (kbn_attribute){name, BROKER_LABEL, 0};
+            return (kbn_attribute){.name = broker_fields[i], .origin = BROKER_FIELD, .index = (int)i};
+    return (kbn_attribute){.name = name, .origin = BROKER_LABEL, .index = 0};
 }
 
 bool kbn_attribute_is_built_in(kbn_attribute attribute) {
@@ -87,16 +88,16 @@ bool kbn_attribute_is_built_in(kbn_attribute attribute) {
            attribute.origin != BROKER_LABEL;
 }
 
-static void give_text(kbn_value *value, const char *text) {
+static void set_text(kbn_value *value, const char *text) {
     value->type = text ? KBN_TEXT_VALUE : KBN_ABSENT_VALUE;
     value->text = text;
 }
 
-static void give_copy(kbn_value *value, const char *text) {
-    give_text(value, memcpy(value->scratch, text, strlen(text) + 1));
+static void set_copy(kbn_value *value, const char *text) {
+    set_text(value, memcpy(value->scratch, text, strlen(text) + 1));
 }
 
-static void give_number(kbn_value *value, bool present, kbn_milli number) {
+static void set_number(kbn_value *value, bool present, kbn_milli number) {
     value->type = present ? KBN_NUMBER_VALUE : KBN_ABSENT_VALUE;
     value->number = number;
 }
@@ -106,42 +107,42 @@ static void read_link_field(int field, const kbn_network *network, const kbn_lin
     kbn_milli cost = 0;
     switch (field) {
     case ID:
-        give_copy(value, kbn_uuid_format(link->id).text);
+        set_copy(value, kbn_uuid_format(link->id).text);
         break;
     case FROM:
-        give_text(value, link->key.from);
+        set_text(value, link->key.from);
         break;
     case TO:
-        give_text(value, link->key.to);
+        set_text(value, link->key.to);
         break;
     case NAME:
-        give_text(value, link->key.name);
+        set_text(value, link->key.name);
         break;
     case KIND:
-        give_text(value, kbn_link_kind_names[link->key.kind]);
+        set_text(value, kbn_link_kind_names[link->key.kind]);
         break;
     case STATE:
-        give_text(value, kbn_link_state_names[kbn_link_state_now(link)]);
+        set_text(value, kbn_link_state_names[kbn_link_state_now(link)]);
         break;
     case SINCE:
-        give_copy(value, kbn_time_format(link->since_wall_ms).text);
+        set_copy(value, kbn_time_format(link->since_wall_ms).text);
         break;
     case COST: {
         bool on_the_map = kbn_link_cost(network, link, &cost);
-        give_number(value, on_the_map, cost);
+        set_number(value, on_the_map, cost);
         break;
     }
     case FORECAST:
-        give_number(value, forecast->samples, kbn_milli_from_double(kbn_forecast_next(forecast)));
+        set_number(value, forecast->samples, kbn_milli_from_double(kbn_forecast_next(forecast)));
         break;
     case BASELINE:
-        give_number(value, forecast->samples, kbn_milli_from_double(forecast->baseline));
+        set_number(value, forecast->samples, kbn_milli_from_double(forecast->baseline));
         break;
     case HELD:
-        give_text(value, link->held ? flag_set : NULL);
+        set_text(value, link->held ? flag_set : NULL);
         break;
     default:
-        give_text(value, link->steering.drained ? flag_set : NULL);
+        set_text(value, link->steering.drained ? flag_set : NULL);
         break;
     }
 }
@@ -157,45 +158,45 @@ static const char *note_of(const kbn_link *link, int note) {
 static void read_router_field(int field, const kbn_router_record *router, kbn_value *value) {
     const int64_t *counters = router->status.counters;
     if (field == ROUTER)
-        give_text(value, kbn_router_state_names[router->state]);
+        set_text(value, kbn_router_state_names[router->state]);
     else if (field == ROUTER_MESH_DIFFERS)
-        give_text(value, router->mesh_differs ? flag_set : NULL);
+        set_text(value, router->mesh_differs ? flag_set : NULL);
     else if (field == ROUTER_ONTOLOGY_DIFFERS)
-        give_text(value, router->ontology_differs ? flag_set : NULL);
+        set_text(value, router->ontology_differs ? flag_set : NULL);
     else if (field == ROUTER_TROUBLE)
-        give_text(value, router->trouble);
+        set_text(value, router->trouble);
     else if (field == ROUTER_PROBLEM)
-        give_text(value, router->trouble ? router->problem : NULL);
+        set_text(value, router->trouble ? router->problem : NULL);
     else if (counters[KBN_ROUTER_LOG_LIMIT_BYTES] > 0)
-        give_number(value, true,
-                    kbn_milli_from_double(100 * (double)counters[KBN_ROUTER_LOG_BYTES] /
-                                          (double)counters[KBN_ROUTER_LOG_LIMIT_BYTES]));
+        set_number(value, true,
+                   kbn_milli_from_double(100 * (double)counters[KBN_ROUTER_LOG_BYTES] /
+                                         (double)counters[KBN_ROUTER_LOG_LIMIT_BYTES]));
 }
 
 static void read_broker_field(int field, const kbn_broker *broker, kbn_value *value) {
     bool reported = broker->reported_wall_ms != 0;
     switch (field) {
     case BROKER_ID:
-        give_text(value, broker->name);
+        set_text(value, broker->name);
         break;
     case BROKER_STATE:
-        give_text(value, kbn_broker_state_names[broker->state]);
+        set_text(value, kbn_broker_state_names[broker->state]);
         break;
     case BROKER_SINCE:
-        give_copy(value, kbn_time_format(broker->since_wall_ms).text);
+        set_copy(value, kbn_time_format(broker->since_wall_ms).text);
         break;
     case REPORTED:
         if (reported)
-            give_copy(value, kbn_time_format(broker->reported_wall_ms).text);
+            set_copy(value, kbn_time_format(broker->reported_wall_ms).text);
         break;
     case INTERVAL:
-        give_number(value, reported, broker->interval_ms * 1000);
+        set_number(value, reported, broker->interval_ms * 1000);
         break;
     case CLOCK_OFFSET:
-        give_number(value, broker->clock_offset_ms, broker->clock_offset_ms * 1000);
+        set_number(value, broker->clock_offset_ms, broker->clock_offset_ms * 1000);
         break;
     case BROKER_DRAINED:
-        give_text(value, broker->steering.drained ? flag_set : NULL);
+        set_text(value, broker->steering.drained ? flag_set : NULL);
         break;
     default:
         if (broker->router)
@@ -206,7 +207,9 @@ static void read_broker_field(int field, const kbn_broker *broker, kbn_value *va
 
 kbn_labels kbn_labels_of(const kbn_broker *broker, const kbn_link_key *link) {
     const kbn_mesh_link *planned = link ? kbn_mesh_find_link(broker->settings, link) : NULL;
-    return planned ? planned->labels : !link && broker->settings ? broker->settings->labels : (kbn_labels){0};
+    if (planned)
+        return planned->labels;
+    return !link && broker->settings ? broker->settings->labels : (kbn_labels){0};
 }
 
 static const char *label_in(kbn_labels labels, const char *name) {
@@ -227,34 +230,34 @@ void kbn_attribute_read(kbn_attribute attribute, const kbn_subject *subject, kbn
     if (attribute.origin == BROKER_FIELD) {
         read_broker_field(attribute.index, subject->broker, value);
     } else if (attribute.origin == BROKER_LABEL) {
-        give_text(value, label_in(kbn_labels_of(subject->broker, NULL), attribute.name));
+        set_text(value, label_in(kbn_labels_of(subject->broker, NULL), attribute.name));
     } else if (!link) {
         return;
     } else if (attribute.origin == LINK_METRIC) {
-        give_number(value, kbn_values_has(&link->values, (kbn_metric)attribute.index),
-                    link->values.of[attribute.index]);
+        set_number(value, kbn_values_has(&link->values, (kbn_metric)attribute.index),
+                   link->values.of[attribute.index]);
     } else if (attribute.origin == LINK_FIELD) {
         read_link_field(attribute.index, subject->network, link, value);
     } else if (attribute.origin == LINK_NOTE) {
-        give_text(value, note_of(link, attribute.index));
+        set_text(value, note_of(link, attribute.index));
     } else if (attribute.origin == LINK_LABEL) {
-        give_text(value, label_in(kbn_labels_of(link->from, &link->key), attribute.name));
+        set_text(value, label_in(kbn_labels_of(link->from, &link->key), attribute.name));
     } else {
         const kbn_custom_value *custom = kbn_values_find_custom(&link->values, attribute.name);
-        give_number(value, custom, custom ? custom->value : 0);
+        set_number(value, custom, custom ? custom->value : 0);
     }
 }
 
 kbn_reads kbn_attribute_reads(kbn_attribute attribute, const kbn_network *network) {
     bool field = attribute.origin == LINK_FIELD;
     if (attribute.origin == LINK_METRIC)
-        return (kbn_reads){KBN_METRIC_BIT(attribute.index), NULL};
+        return (kbn_reads){.metrics = KBN_METRIC_BIT(attribute.index), .custom = NULL};
     if (attribute.origin == LINK_NOTE)
-        return (kbn_reads){kbn_notes[attribute.index].about, NULL};
+        return (kbn_reads){.metrics = kbn_notes[attribute.index].about, .custom = NULL};
     if (attribute.origin == LINK_CUSTOM)
-        return (kbn_reads){0, attribute.name};
+        return (kbn_reads){.metrics = 0, .custom = attribute.name};
     if (field && (attribute.index == FORECAST || attribute.index == BASELINE))
-        return (kbn_reads){KBN_METRIC_BIT(KBN_RTT), NULL};
+        return (kbn_reads){.metrics = KBN_METRIC_BIT(KBN_RTT), .custom = NULL};
     return field && attribute.index == COST ? network->cost_reads : (kbn_reads){0};
 }
 
@@ -263,7 +266,7 @@ bool kbn_sees_attribute(const kbn_grant *grant, kbn_attribute attribute, const k
 }
 
 kbn_lens kbn_lens_make(const kbn_network *network, const kbn_grant *grant) {
-    kbn_lens lens = {network, grant, 0};
+    kbn_lens lens = {.network = network, .grant = grant, .visible = 0};
     for (size_t i = 0; i < LINK_ATTRIBUTE_COUNT; i++)
         lens.visible |= (uint64_t)kbn_sees_attribute(grant, link_attribute_at(i), network) << i;
     return lens;
@@ -282,16 +285,17 @@ static void show(xmlNode *element, kbn_attribute attribute, const kbn_subject *s
 
 xmlNode *kbn_view_broker(const kbn_lens *lens, const kbn_broker *broker, xmlNode *parent) {
     xmlNode *element = kbn_element_add(parent, "broker");
-    kbn_subject subject = {lens->network, broker, NULL};
+    kbn_subject subject = {.network = lens->network, .broker = broker, .link = NULL};
     for (size_t i = 0; i < KBN_COUNT(broker_fields); i++)
-        show(element, (kbn_attribute){broker_fields[i], BROKER_FIELD, (int)i}, &subject);
+        show(element, (kbn_attribute){.name = broker_fields[i], .origin = BROKER_FIELD, .index = (int)i},
+             &subject);
     show_labels(element, kbn_labels_of(broker, NULL));
     return element;
 }
 
 xmlNode *kbn_view_link(const kbn_lens *lens, const kbn_link *link, xmlNode *parent) {
     xmlNode *element = kbn_element_add(parent, "link");
-    kbn_subject subject = {lens->network, link->from, link};
+    kbn_subject subject = {.network = lens->network, .broker = link->from, .link = link};
     for (size_t i = 0; i < LINK_ATTRIBUTE_COUNT; i++)
         if (lens->visible >> i & 1)
             show(element, link_attribute_at(i), &subject);

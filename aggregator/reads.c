@@ -44,5 +44,5 @@ void kbn_put_reads(kbn_buffer *out, kbn_reads reads) {
 
 kbn_reads kbn_get_reads(kbn_cursor *in) {
     kbn_metric_set metrics = (kbn_metric_set)kbn_get_uint(in);
-    return (kbn_reads){metrics, kbn_get_string(in)};
+    return (kbn_reads){.metrics = metrics, .custom = kbn_get_string(in)};
 }

@@ -3,7 +3,7 @@
 #include <sodium.h>
 #include <string.h>
 
-/* The first of the settings that OWASP recommends. */
+/* These are the first of the Argon2id settings that OWASP recommends. */
 enum { PASSWORD_PASSES = 2, PASSWORD_MEMORY = 19 << 20 };
 enum { SECRET_BYTES = 24, DIGEST_BYTES = 32 };
 
@@ -15,7 +15,7 @@ bool kbn_secrets_init(kbn_error *err) {
 kbn_secret kbn_secret_new(void) {
     unsigned char bytes[SECRET_BYTES];
     randombytes_buf(bytes, sizeof bytes);
-    kbn_secret secret = {"kbn_"};
+    kbn_secret secret = {.text = "kbn_"};
     size_t start = strlen(secret.text);
     sodium_bin2hex(secret.text + start, sizeof secret.text - start, bytes, sizeof bytes);
     return secret;
@@ -45,7 +45,7 @@ char *kbn_password_hash(const char *password) {
     char *hash = kbn_alloc(crypto_pwhash_STRBYTES, 1);
     if (crypto_pwhash_str_alg(hash, password, strlen(password), PASSWORD_PASSES, PASSWORD_MEMORY,
                               crypto_pwhash_ALG_ARGON2ID13) != 0)
-        abort(); /* out of memory */
+        abort(); /* Memory has run out. */
     return hash;
 }
 

@@ -1,10 +1,12 @@
+/* Issues tokens, and writes their secrets to files. */
 #include <string.h>
 
 #include "kbn/aggregator/accounts.h"
 #include "kbn/base/file.h"
 #include "kbn/base/log.h"
 
-/* The file comes first: after a crash between the two, there is still no account, and it is issued again. */
+/* The file is written first. After a crash between the two steps there is still no account, so it is issued
+ * again. */
 bool kbn_token_issue(kbn_engine *engine, kbn_account *account, const char *path, kbn_instant now,
                      kbn_error *err) {
     kbn_secret secret = kbn_secret_new();

@@ -1,3 +1,4 @@
+/* Finds tokens by the digests of their secrets. */
 #include <string.h>
 
 #include "kbn/aggregator/accounts.h"
@@ -5,7 +6,7 @@
 
 typedef struct {
     kbn_account *account;
-    char *source; /* the setting that it was read from */
+    char *source; /* The account was read from this text of its setting. */
 } entry;
 
 static void free_entry(void *value) {
@@ -36,7 +37,7 @@ static void add_missing(kbn_token_index *index, const kbn_settings *settings) {
             kbn_account_release(&account);
             continue;
         }
-        entry token = {account, kbn_strdup(setting->value)};
+        entry token = {.account = account, .source = kbn_strdup(setting->value)};
         kbn_table_put_text(&index->by_name, account->name, kbn_memdup(&token, sizeof token));
         kbn_table_put_text(&index->by_digest, account->credential, account);
     }

@@ -1,10 +1,9 @@
-/* Takes each router's demand, and answers with the channels. */
-#include <inttypes.h>
-#include <jansson.h>
+/* Reads each router's demand, and answers with the channels. */
 #include <string.h>
 
 #include "channels/coordination.h"
 #include "kbn/base/text.h"
+#include "kbn/model/json.h"
 
 enum { MAX_VALUES = 25 * KBN_MAX_SUBSCRIPTIONS };
 enum { MAX_LISTED_BYTES = 128 << 20, MAX_INTERVAL_MS = 600000, GRACE_MS = 2000 };
@@ -29,7 +28,7 @@ void kbn_coordinator_free(kbn_coordinator *coordinator) {
     kbn_planned_channels_free(&coordinator->channels);
 }
 
-void kbn_coordinator_tidy(kbn_coordinator *coordinator, const kbn_network *network) {
+void kbn_coordinator_prune(kbn_coordinator *coordinator, const kbn_network *network) {
     KBN_TABLE_EACH (kbn_site_demand, demand, coordinator->demands) {
         const kbn_broker *broker = kbn_network_find_broker(network, demand->site);
         if (broker && broker->router)
@@ -40,7 +39,7 @@ void kbn_coordinator_tidy(kbn_coordinator *coordinator, const kbn_network *netwo
 }
 
 static const char *text_in(const json_t *object, const char *key) {
-    const char *text = json_string_value(json_object_get(object, key));
+    const char *text = kbn_json_text(object, key);
     return text ? text : "";
 }
 
@@ -52,8 +51,8 @@ static int64_t number_in(const json_t *object, const char *key, int64_t most) {
     return bounded(json_integer_value(json_object_get(object, key)), most);
 }
 
-/* On one line, and safe in a page. */
-static const char *keep_text(kbn_arena *arena, const json_t *object, const char *key) {
+/* The copy is on one line, and is safe to show in a page. */
+static const char *copy_text(kbn_arena *arena, const json_t *object, const char *key) {
     char *text = kbn_arena_strdup(arena, text_in(object, key));
     for (char *at = text; (at = strpbrk(at, "\t\r\n"));)
         *at = ' ';
@@ -61,24 +60,24 @@ static const char *keep_text(kbn_arena *arena, const json_t *object, const char 
     return text;
 }
 
-static const char *keep_optional(kbn_arena *arena, const json_t *object, const char *key) {
-    return json_object_get(object, key) ? keep_text(arena, object, key) : NULL;
+static const char *copy_optional_text(kbn_arena *arena, const json_t *object, const char *key) {
+    return json_object_get(object, key) ? copy_text(arena, object, key) : NULL;
 }
 
 static kbn_site_subscription read_subscription(kbn_site_demand *demand, const json_t *item) {
     kbn_arena *arena = &demand->arena;
-    kbn_site_subscription read = {demand->site,
-                                  keep_text(arena, item, "name"),
-                                  keep_text(arena, item, "topic"),
-                                  keep_text(arena, item, "where"),
-                                  strtoull(text_in(item, "filter"), NULL, 16),
-                                  keep_optional(arena, item, "covered_by"),
-                                  number_in(item, "max_delay_ms", INT32_MAX),
+    kbn_site_subscription read = {.site = demand->site,
+                                  .name = copy_text(arena, item, "name"),
+                                  .topic = copy_text(arena, item, "topic"),
+                                  .where = copy_text(arena, item, "where"),
+                                  .filter = strtoull(text_in(item, "filter"), NULL, 16),
+                                  .covered_by = copy_optional_text(arena, item, "covered_by"),
+                                  .max_delay_ms = number_in(item, "max_delay_ms", INT32_MAX),
                                   .active = json_is_true(json_object_get(item, "active")),
                                   .pending = number_in(item, "pending", KBN_MAX_BROKERS),
-                                  .first_pending = keep_text(arena, item, "first_pending"),
-                                  .query = keep_optional(arena, item, "query"),
-                                  .error = keep_optional(arena, item, "error")};
+                                  .first_pending = copy_text(arena, item, "first_pending"),
+                                  .query = copy_optional_text(arena, item, "query"),
+                                  .error = copy_optional_text(arena, item, "error")};
     kbn_time_parse(text_in(item, "until"), &read.until_wall_ms, NULL);
     return read;
 }
@@ -102,7 +101,7 @@ static void read_samples(kbn_site_demand *demand, const json_t *list) {
     demand->samples.count = demand->sampled.count = 0;
     for (size_t i = 0; i < json_array_size(list); i++) {
         const json_t *item = json_array_get(list, i);
-        kbn_site_sample sample = {json_number_value(json_object_get(item, "rate")),
+        kbn_site_sample sample = {.rate = json_number_value(json_object_get(item, "rate")),
                                   .first = demand->sampled.count};
         const char *ids = text_in(item, "filters");
         for (char *end; demand->sampled.count < KBN_MAX_SAMPLED_FILTERS; ids = end, sample.count++) {
@@ -167,7 +166,7 @@ static bool apply(kbn_coordinator *coordinator, kbn_site_demand *demand, const j
     return true;
 }
 
-/* A parsed value takes up to a hundred times its text, so they are counted first. */
+/* A parsed value takes up to a hundred times the memory of its text, so the values are counted first. */
 static size_t count_values(const kbn_buffer *json) {
     size_t count = 0;
     bool in_string = false;
@@ -178,6 +177,19 @@ static size_t count_values(const kbn_buffer *json) {
         count += !in_string && (byte == ',' || byte == '[' || byte == '{');
     }
     return count;
+}
+
+/* A router that names the plan that it has gets the current one if that is another. */
+static void write_answer(const kbn_channels *channels, const kbn_site_demand *demand, const json_t *request,
+                         kbn_buffer *out) {
+    json_auto_t *answer =
+        json_pack("{sI ss}", "revision", (json_int_t)demand->revision, "plan", channels->version.text);
+    kbn_json_write(answer, out);
+    if (json_object_get(request, "plan") && strcmp(text_in(request, "plan"), channels->version.text) != 0) {
+        kbn_buffer_truncate(out, out->size - 1); /* The plan's members go before the closing brace. */
+        kbn_buffer_add(out, kbn_buffer_text(&channels->json), channels->json.size);
+        kbn_buffer_add_char(out, '}');
+    }
 }
 
 bool kbn_coordinator_take(kbn_coordinator *coordinator, const kbn_network *network, const kbn_grant *grant,
@@ -197,11 +209,6 @@ bool kbn_coordinator_take(kbn_coordinator *coordinator, const kbn_network *netwo
     if (!apply(coordinator, demand, json, body->size, err))
         return false;
     demand->fresh_until_ms = now.steady_ms + 3 * number_in(json, "interval_ms", MAX_INTERVAL_MS) + GRACE_MS;
-    const kbn_channels *channels = &coordinator->channels;
-    kbn_buffer_printf(answer, "{\"revision\":%" PRId64 ",\"plan\":\"%s\"", demand->revision,
-                      channels->version.text);
-    if (json_object_get(json, "plan") && strcmp(text_in(json, "plan"), channels->version.text) != 0)
-        kbn_buffer_add(answer, kbn_buffer_text(&channels->json), channels->json.size);
-    kbn_buffer_add_char(answer, '}');
+    write_answer(&coordinator->channels, demand, json, answer);
     return true;
 }

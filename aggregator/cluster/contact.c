@@ -9,7 +9,7 @@ const char *const kbn_contact_state_names[KBN_CONTACT_STATE_COUNT] = {"unknown",
 
 kbn_contact *kbn_contact_add(kbn_contacts *all, kbn_contact_kind kind, const char *name) {
     kbn_contact *contact = kbn_alloc(1, sizeof *contact);
-    *contact = (kbn_contact){kind, kbn_strdup(name), .since_wall_ms = kbn_wall_ms()};
+    *contact = (kbn_contact){.kind = kind, .name = kbn_strdup(name), .since_wall_ms = kbn_wall_ms()};
     KBN_APPEND(*all, contact);
     return contact;
 }
@@ -27,13 +27,15 @@ void kbn_contact_remove(kbn_contacts *all, kbn_contact *contact) {
 
 void kbn_contact_set(kbn_contact *contact, kbn_contact_state state, const char *problem) {
     kbn_string_set(&contact->problem, problem);
-    if (contact->problem) /* it may quote the other side */
+    if (contact->problem) /* The problem may quote the other side. */
         kbn_text_make_plain(contact->problem);
     if (state == contact->state)
         return;
     contact->state = state;
     contact->since_wall_ms = kbn_wall_ms();
-    (problem ? kbn_log_warning : kbn_log_info)("the %s %s is %s%s%s", kbn_contact_kind_names[contact->kind],
-                                               contact->name, kbn_contact_state_names[state],
-                                               problem ? ": " : "", problem ? problem : "");
+    const char *kind = kbn_contact_kind_names[contact->kind];
+    if (problem)
+        kbn_log_warning("the %s %s is %s: %s", kind, contact->name, kbn_contact_state_names[state], problem);
+    else
+        kbn_log_info("the %s %s is %s", kind, contact->name, kbn_contact_state_names[state]);
 }

@@ -11,33 +11,33 @@ typedef struct {
 typedef struct {
     int64_t arrived_wall_ms;
     kbn_report report;
-} entry;
+} spooled_report;
 
 /* With a NULL arena, it leaves the links unread. */
-static bool decode(const kbn_spool_record *record, kbn_arena *arena, entry *out) {
+static bool decode(const kbn_spool_record *record, kbn_arena *arena, spooled_report *out) {
     kbn_cursor in = kbn_cursor_over(record->bytes, record->size);
     bool known = kbn_get_uint(&in) == KBN_OUTBOX_VERSION;
     out->arrived_wall_ms = kbn_get_int(&in);
     return known && kbn_report_decode(&in, arena, &out->report) && out->report.run;
 }
 
-static void note(kbn_outbox *outbox, const kbn_report *report, uint64_t position) {
+static void index_full_report(kbn_outbox *outbox, const kbn_report *report, uint64_t position) {
     if (report->partial || report->backlog)
         return;
     full_report *latest = kbn_table_get_text(&outbox->full_reports, report->broker);
-    full_report news = {position, report->seq, kbn_uuid_of(&report->run, 1)};
+    full_report fresh = {.position = position, .seq = report->seq, .run = kbn_uuid_of(&report->run, 1)};
     if (!latest)
-        kbn_table_put_text(&outbox->full_reports, report->broker, kbn_memdup(&news, sizeof news));
-    else if (news.seq > latest->seq || !kbn_uuid_equal(news.run, latest->run))
-        *latest = news;
+        kbn_table_put_text(&outbox->full_reports, report->broker, kbn_memdup(&fresh, sizeof fresh));
+    else if (fresh.seq > latest->seq || !kbn_uuid_equal(fresh.run, latest->run))
+        *latest = fresh;
 }
 
-kbn_outbox kbn_outbox_over(kbn_spool *spool) {
+kbn_outbox kbn_outbox_open(kbn_spool *spool) {
     kbn_outbox outbox = {.spool = spool};
-    entry each;
+    spooled_report each;
     for (kbn_spool_record record = {0}; kbn_spool_read(spool, record.next, &record); outbox.waiting++)
         if (decode(&record, NULL, &each))
-            note(&outbox, &each.report, record.position);
+            index_full_report(&outbox, &each.report, record.position);
     return outbox;
 }
 
@@ -54,20 +54,21 @@ bool kbn_outbox_add(kbn_outbox *outbox, const kbn_report *report, int64_t arrive
     if (!kbn_spool_append(outbox->spool, record.data, record.size, err))
         return false;
     outbox->waiting += 1 - (kbn_spool_status_of(outbox->spool).overflowed - before.overflowed);
-    note(outbox, report, before.end);
+    index_full_report(outbox, report, before.end);
     return true;
 }
 
-static bool can_wait(const kbn_outbox *outbox, const entry *e, uint64_t position, int64_t wall_ms) {
-    if (wall_ms - e->arrived_wall_ms < KBN_OUTBOX_STALE_MS)
+static bool may_skip(const kbn_outbox *outbox, const spooled_report *spooled, uint64_t position,
+                     int64_t wall_ms) {
+    if (wall_ms - spooled->arrived_wall_ms < KBN_OUTBOX_STALE_MS)
         return false;
-    const full_report *latest = kbn_table_get_text(&outbox->full_reports, e->report.broker);
-    return e->report.backlog || (latest && latest->position > position);
+    const full_report *latest = kbn_table_get_text(&outbox->full_reports, spooled->report.broker);
+    return spooled->report.backlog || (latest && latest->position > position);
 }
 
 static void add_to_batch(const kbn_spool_record *record, kbn_outbox_batch *batch, kbn_buffer *xml) {
     KBN_AUTO(kbn_arena_free) kbn_arena arena = {0};
-    entry whole;
+    spooled_report whole;
     if (!decode(record, &arena, &whole))
         return;
     whole.report.backlog |= batch->lane == KBN_LANE_BACKFILL;
@@ -78,20 +79,20 @@ static void add_to_batch(const kbn_spool_record *record, kbn_outbox_batch *batch
 
 kbn_outbox_batch kbn_outbox_fill(kbn_outbox *outbox, kbn_outbox_lane lane, size_t max_reports,
                                  int64_t wall_ms, kbn_buffer *xml) {
-    kbn_outbox_batch batch = {lane, .end = lane == KBN_LANE_LIVE ? outbox->news_end : 0,
-                              .oldest_wall_ms = wall_ms};
+    kbn_outbox_batch batch = {
+        .lane = lane, .end = lane == KBN_LANE_LIVE ? outbox->live_end : 0, .oldest_wall_ms = wall_ms};
     uint64_t stop = lane == KBN_LANE_LIVE ? kbn_spool_status_of(outbox->spool).end
-                                          : KBN_MIN(outbox->history_end, outbox->news_end);
+                                          : KBN_MIN(outbox->backfill_end, outbox->live_end);
     while (batch.reports < max_reports && xml->size < KBN_OUTBOX_BATCH_BYTES && batch.end < stop) {
         kbn_spool_record record;
         if (!kbn_spool_read(outbox->spool, batch.end, &record) || record.position >= stop) {
-            batch.end = stop; /* the rest was dropped or is damaged */
+            batch.end = stop; /* The rest was dropped or is damaged. */
             break;
         }
-        entry head;
+        spooled_report head;
         if (lane == KBN_LANE_LIVE && decode(&record, NULL, &head) &&
-            can_wait(outbox, &head, record.position, wall_ms))
-            outbox->history_end = KBN_MAX(outbox->history_end, record.next);
+            may_skip(outbox, &head, record.position, wall_ms))
+            outbox->backfill_end = KBN_MAX(outbox->backfill_end, record.next);
         else
             add_to_batch(&record, &batch, xml);
         batch.end = record.next;
@@ -106,20 +107,20 @@ static void release(kbn_outbox *outbox, uint64_t end) {
     kbn_spool_release(outbox->spool, end);
 }
 
-void kbn_outbox_finish(kbn_outbox *outbox, const kbn_outbox_batch *batch) {
+void kbn_outbox_acknowledge(kbn_outbox *outbox, const kbn_outbox_batch *batch) {
     if (batch->lane == KBN_LANE_LIVE)
-        outbox->news_end = batch->end;
+        outbox->live_end = batch->end;
     else
         release(outbox, batch->end);
-    if (!kbn_outbox_has_history(outbox))
-        release(outbox, outbox->news_end);
+    if (!kbn_outbox_has_backfill(outbox))
+        release(outbox, outbox->live_end);
 }
 
-void kbn_outbox_put_off(kbn_outbox *outbox, const kbn_outbox_batch *batch) {
-    outbox->history_end = KBN_MAX(outbox->history_end, batch->end);
-    kbn_outbox_finish(outbox, batch);
+void kbn_outbox_defer(kbn_outbox *outbox, const kbn_outbox_batch *batch) {
+    outbox->backfill_end = KBN_MAX(outbox->backfill_end, batch->end);
+    kbn_outbox_acknowledge(outbox, batch);
 }
 
-bool kbn_outbox_has_history(const kbn_outbox *outbox) {
-    return kbn_spool_status_of(outbox->spool).first < outbox->history_end;
+bool kbn_outbox_has_backfill(const kbn_outbox *outbox) {
+    return kbn_spool_status_of(outbox->spool).first < outbox->backfill_end;
 }

@@ -32,9 +32,9 @@ struct kbn_peer_group {
 
 kbn_peer_group *kbn_peer_group_open(uv_loop_t *loop, kbn_engine *engine, kbn_contacts *contacts) {
     kbn_peer_group *group = kbn_alloc(1, sizeof *group);
-    *group = (kbn_peer_group){contacts,
-                              {engine, .run = kbn_uuid_format(kbn_uuid_random())},
-                              kbn_http_open(loop),
+    *group = (kbn_peer_group){.contacts = contacts,
+                              .self = {.engine = engine, .run = kbn_uuid_format(kbn_uuid_random())},
+                              .http = kbn_http_open(loop),
                               .opened = kbn_now()};
     return group;
 }
@@ -57,7 +57,8 @@ static void ensure_peer(kbn_peer_group *group, const char *url) {
         if (strcmp((*known)->url, url) == 0)
             return;
     peer *p = kbn_alloc(1, sizeof *p);
-    *p = (peer){group, kbn_strdup(url), .contact = kbn_contact_add(group->contacts, KBN_PEER, url)};
+    *p = (peer){
+        .group = group, .url = kbn_strdup(url), .contact = kbn_contact_add(group->contacts, KBN_PEER, url)};
     KBN_APPEND(group->peers, p);
 }
 
@@ -81,7 +82,7 @@ void kbn_peer_group_configure(kbn_peer_group *group, const char *key) {
 
 static bool take_answer(peer *p, const kbn_http_answer *answer, kbn_error *err) {
     if (answer->status == 200)
-        return kbn_sharing_take_answer(&p->group->self, &p->progress, &answer->body, kbn_now(), err);
+        return kbn_sharing_merge_answer(&p->group->self, &p->progress, &answer->body, kbn_now(), err);
     if (answer->status == 401)
         return kbn_fail(err, "it refuses our key; give both a peer_key_file with the same content");
     return answer->status ? kbn_api_explain(p->url, answer, err) : kbn_fail(err, "%s", answer->err.text);

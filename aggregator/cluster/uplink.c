@@ -13,15 +13,16 @@ struct kbn_uplink {
     kbn_parent_access access;
     KBN_ARRAY(kbn_parent *) parents;
     bool unsynced, sync_failing;
-    /* For reports that came without numbers: */
+    /* These two number the reports that came without a `run` and a `seq`. */
     kbn_uuid_text run;
-    kbn_table last_seqs; /* by broker */
+    kbn_table last_seqs; /* This holds each broker's last number. */
 };
 
 kbn_uplink *kbn_uplink_open(uv_loop_t *loop, const char *folder, kbn_contacts *contacts) {
     kbn_uplink *uplink = kbn_alloc(1, sizeof *uplink);
-    *uplink = (kbn_uplink){kbn_strdup(folder), contacts,
-                           .access = {kbn_http_open(loop), .random = kbn_random_from_system()}};
+    *uplink = (kbn_uplink){.folder = kbn_strdup(folder),
+                           .contacts = contacts,
+                           .access = {.http = kbn_http_open(loop), .random = kbn_random_from_system()}};
     return uplink;
 }
 
@@ -53,8 +54,8 @@ static bool add_parent(kbn_uplink *uplink, const char *url, kbn_error *err) {
     return spool != NULL;
 }
 
-/* Outboxes must read again the spools that have inherited reports. */
-static void settle(kbn_uplink *uplink, kbn_succession *spools) {
+/* An outbox whose spool has been given more reports must read it again. */
+static void migrate_spools(kbn_uplink *uplink, kbn_succession *spools) {
     bool inherits = spools->unclaimed.count;
     kbn_succession_settle(spools);
     for (size_t i = 0; inherits && i < uplink->parents.count; i++) {
@@ -85,7 +86,7 @@ bool kbn_uplink_configure(kbn_uplink *uplink, const kbn_aggregator_settings *set
         kbn_succession_add_heir(&spools, parent->contact->name, parent->outbox.spool, i >= count_before);
     }
     if (opened)
-        settle(uplink, &spools);
+        migrate_spools(uplink, &spools);
     return opened;
 }
 
@@ -104,7 +105,7 @@ void kbn_uplink_close(kbn_uplink *uplink) {
 }
 
 /* Without numbers, a report that we send again would count twice. */
-static void give_numbers(kbn_uplink *uplink, kbn_report *report) {
+static void assign_sequence(kbn_uplink *uplink, kbn_report *report) {
     if (!*uplink->run.text || kbn_table_count(&uplink->last_seqs) > KBN_MAX_BROKERS) {
         uplink->run = kbn_uuid_format(kbn_uuid_random());
         kbn_table_clear(&uplink->last_seqs, free);
@@ -116,26 +117,26 @@ static void give_numbers(kbn_uplink *uplink, kbn_report *report) {
     report->seq = ++*last;
 }
 
-static void take_report(kbn_uplink *uplink, kbn_cursor content) {
+static void forward_report(kbn_uplink *uplink, kbn_cursor content) {
     KBN_AUTO(kbn_arena_free) kbn_arena arena = {0};
     kbn_report_record record;
     if (!kbn_report_record_decode(content, &arena, &record))
         return;
     record.report.time_ms = record.sample_wall_ms;
     if (!record.report.run || record.report.seq == KBN_NOT_GIVEN)
-        give_numbers(uplink, &record.report);
+        assign_sequence(uplink, &record.report);
     kbn_error err;
     KBN_EACH (parent, uplink->parents)
         if (!kbn_outbox_add(&(*parent)->outbox, &record.report, record.arrived.wall_ms, &err))
-            kbn_parent_give_up(*parent, err.text);
+            kbn_parent_count_lost(*parent, err.text);
     uplink->unsynced = true;
 }
 
-void kbn_uplink_take(kbn_uplink *uplink, kbn_cursor records) {
+void kbn_uplink_forward(kbn_uplink *uplink, kbn_cursor records) {
     kbn_cursor content;
     for (kbn_record_kind kind; uplink->parents.count && kbn_record_next(&records, &kind, &content);)
         if (kind == KBN_RECORD_REPORT)
-            take_report(uplink, content);
+            forward_report(uplink, content);
 }
 
 /* A spool that fails keeps its reports in memory, and the domain's own work goes on. */

@@ -7,16 +7,18 @@
 typedef struct kbn_uplink kbn_uplink;
 typedef KBN_ARRAY(int) kbn_descriptors;
 
-/* Keeps its spools in `folder`. */
+/* Returns an uplink without parents, which keeps its spools in `folder` and borrows `contacts`. */
 KBN_NONNULL kbn_uplink *kbn_uplink_open(uv_loop_t *loop, const char *folder, kbn_contacts *contacts);
-/* With a NULL token there are no parents. A failure leaves out the parents whose spools cannot be opened. */
+/* Sets the parents. With a NULL token there are none. A failure leaves out those whose spools cannot be
+ * opened. */
 bool kbn_uplink_configure(kbn_uplink *uplink, const kbn_aggregator_settings *settings, const char *token,
                           kbn_error *err);
 void kbn_uplink_close(kbn_uplink *uplink); /* Accepts NULL. */
 
-/* Takes the reports among the engine's records. */
-void kbn_uplink_take(kbn_uplink *uplink, kbn_cursor records);
-/* All that was taken is on disk once any thread has called fdatasync() on these. It closes them. */
+/* Spools each report among the engine's records for every parent. */
+void kbn_uplink_forward(kbn_uplink *uplink, kbn_cursor records);
+/* Appends the descriptors of the spools that have new reports. The caller, on any thread, calls fdatasync()
+ * on each and closes it. */
 void kbn_uplink_begin_sync(kbn_uplink *uplink, kbn_descriptors *descriptors);
-/* Sends what is due. Returns when it next wants a look. */
+/* Sends what is due, and returns the time of the next poll. */
 int64_t kbn_uplink_poll(kbn_uplink *uplink, kbn_instant now);

@@ -27,7 +27,8 @@ static kbn_alert *find_alert(kbn_engine *engine, const kbn_rule *rule, kbn_targe
 }
 
 static void journal_alert(kbn_engine *engine, const kbn_alert_facts *facts, int64_t began_ms) {
-    kbn_alert_record_encode(&(kbn_alert_record){*facts, began_ms}, kbn_journal_buffer_begin(engine->journal));
+    kbn_alert_record_encode(&(kbn_alert_record){.facts = *facts, .began_ms = began_ms},
+                            kbn_journal_buffer_begin(engine->journal));
     kbn_journal_buffer_append(engine->journal, KBN_RECORD_ALERT);
 }
 
@@ -95,7 +96,7 @@ static bool can_raise(const kbn_engine *engine, const kbn_rule *rule, const kbn_
 
 static void set_reads(kbn_alert *alert, kbn_reads reads) {
     kbn_string_set(&alert->custom_reads, reads.custom);
-    alert->facts.reads = (kbn_reads){reads.metrics, alert->custom_reads};
+    alert->facts.reads = (kbn_reads){.metrics = reads.metrics, .custom = alert->custom_reads};
 }
 
 /* The alert takes the rule's severity and action. */
@@ -127,8 +128,11 @@ static kbn_alert *insert_alert(kbn_engine *engine, kbn_rule *rule, kbn_target ta
     assert(!kbn_table_get(&engine->alerts, &record->facts.id, sizeof record->facts.id));
     kbn_alert *alert = kbn_alloc(1, sizeof *alert);
     kbn_alert **first = kbn_target_alerts(&engine->network, target);
-    *alert = (kbn_alert){record->facts, .broker = target.broker, .link = target.link,
-                         .began_ms = record->began_ms, .next = *first};
+    *alert = (kbn_alert){.facts = record->facts,
+                         .broker = target.broker,
+                         .link = target.link,
+                         .began_ms = record->began_ms,
+                         .next = *first};
     alert->facts.subject = kbn_target_key(target);
     alert->facts.summary = alert->summary = kbn_strdup(record->facts.summary);
     alert->facts.about = alert->about = kbn_strdup(record->facts.about);
@@ -168,9 +172,12 @@ static kbn_alert *start_pending(kbn_engine *engine, kbn_rule *rule, kbn_target t
                 kbn_format("some of its alerts were not raised, as there were %d already", KBN_MAX_ALERTS);
         return NULL;
     }
-    kbn_alert_facts facts = {alert_id(rule, target, about), .state = KBN_PENDING,
-                             .since_wall_ms = now.wall_ms, .summary = "", .about = about};
-    return insert_alert(engine, rule, target, &(kbn_alert_record){facts, now.steady_ms});
+    kbn_alert_facts facts = {.id = alert_id(rule, target, about),
+                             .state = KBN_PENDING,
+                             .since_wall_ms = now.wall_ms,
+                             .summary = "",
+                             .about = about};
+    return insert_alert(engine, rule, target, &(kbn_alert_record){.facts = facts, .began_ms = now.steady_ms});
 }
 
 /* The links of a silent broker are stale, so a rule that tests them cannot resolve an alert. */

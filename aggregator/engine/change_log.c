@@ -53,7 +53,7 @@ static void append(kbn_engine *engine, kbn_change_event change, kbn_instant now)
 void kbn_change_log_add_link_state(kbn_engine *engine, const kbn_link *link, kbn_link_state state,
                                    kbn_instant now) {
     if (engine->change_log && link->to && state != link->reported_state)
-        append(engine, (kbn_change_event){(kbn_change_kind)state, .subject = link->key}, now);
+        append(engine, (kbn_change_event){.kind = (kbn_change_kind)state, .subject = link->key}, now);
 }
 
 void kbn_change_log_add_broker_state(kbn_engine *engine, const kbn_broker *broker, kbn_broker_state state,
@@ -61,7 +61,7 @@ void kbn_change_log_add_broker_state(kbn_engine *engine, const kbn_broker *broke
     bool silent = state == KBN_BROKER_SILENT;
     if (engine->change_log && silent != (broker->state == KBN_BROKER_SILENT))
         append(engine,
-               (kbn_change_event){silent ? KBN_BROKER_FELL_SILENT : KBN_BROKER_RETURNED,
+               (kbn_change_event){.kind = silent ? KBN_BROKER_FELL_SILENT : KBN_BROKER_RETURNED,
                                   .subject = {.from = broker->name}},
                now);
 }
@@ -72,7 +72,8 @@ void kbn_change_log_add_threshold_crossings(kbn_engine *engine, kbn_link *link, 
     if (is_delayed(link) != link->delayed) {
         link->delayed = !link->delayed;
         append(engine,
-               (kbn_change_event){link->delayed ? KBN_DELAY_ROSE : KBN_DELAY_FELL, .subject = link->key,
+               (kbn_change_event){.kind = link->delayed ? KBN_DELAY_ROSE : KBN_DELAY_FELL,
+                                  .subject = link->key,
                                   .value = link->values.of[KBN_RTT],
                                   .baseline = kbn_milli_from_double(link->forecast.baseline)},
                now);
@@ -80,7 +81,8 @@ void kbn_change_log_add_threshold_crossings(kbn_engine *engine, kbn_link *link, 
     if (is_losing(link) != link->losing) {
         link->losing = !link->losing;
         append(engine,
-               (kbn_change_event){link->losing ? KBN_LOSS_BEGAN : KBN_LOSS_ENDED, .subject = link->key,
+               (kbn_change_event){.kind = link->losing ? KBN_LOSS_BEGAN : KBN_LOSS_ENDED,
+                                  .subject = link->key,
                                   .value = link->values.of[KBN_LOSS]},
                now);
     }
@@ -91,9 +93,12 @@ static void append_alert(kbn_engine *engine, kbn_change_kind kind, const kbn_ale
     const kbn_alert_facts *facts = &alert->facts;
     if (!alert->rule->spec.is_pattern)
         append(engine,
-               (kbn_change_event){kind, .subject = facts->subject,
-                                  .follows_cost = alert->rule->program->reads_cost, .rule = facts->rule,
-                                  facts->severity, facts->id},
+               (kbn_change_event){.kind = kind,
+                                  .subject = facts->subject,
+                                  .follows_cost = alert->rule->program->reads_cost,
+                                  .rule = facts->rule,
+                                  .severity = facts->severity,
+                                  .alert = facts->id},
                now);
 }
 
@@ -112,8 +117,12 @@ void kbn_change_log_add_event(kbn_engine *engine, const kbn_event *event, kbn_in
         kbn_reroute reroute = event->reroute;
         for (kbn_next_hop_change hop; kbn_reroute_next_change(&reroute, &hop);)
             append(engine,
-                   (kbn_change_event){KBN_REROUTED, .subject = {.from = reroute.from}, .follows_cost = true,
-                                      .destination = hop.to, hop.old_next, hop.next},
+                   (kbn_change_event){.kind = KBN_REROUTED,
+                                      .subject = {.from = reroute.from},
+                                      .follows_cost = true,
+                                      .destination = hop.to,
+                                      .old_next = hop.old_next,
+                                      .next = hop.next},
                    now);
     }
 }

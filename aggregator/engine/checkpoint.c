@@ -5,7 +5,10 @@
 #include "engine/runs.h"
 
 static void put_link(const kbn_link *link, kbn_buffer *out) {
-    kbn_link_report report = {link->key.to, link->key.name, link->key.kind, link->reported_state,
+    kbn_link_report report = {.to = link->key.to,
+                              .name = link->key.name,
+                              .kind = link->key.kind,
+                              .state = link->reported_state,
                               .values = link->values};
     for (kbn_note note = 0; note < KBN_NOTE_COUNT; note++)
         report.notes[note] = link->notes[note];
@@ -25,9 +28,9 @@ static void get_link(kbn_engine *engine, kbn_broker *broker, kbn_cursor *in) {
     KBN_AUTO(kbn_arena_free) kbn_arena arena = {0};
     kbn_link_report report;
     kbn_link_report_decode(in, &arena, &report);
-    kbn_link *link =
-        kbn_network_insert_link(&engine->network, broker, broker->links.count,
-                                &(kbn_link_key){broker->name, report.to, report.name, report.kind});
+    kbn_link *link = kbn_network_insert_link(
+        &engine->network, broker, broker->links.count,
+        &(kbn_link_key){.from = broker->name, .to = report.to, .name = report.name, .kind = report.kind});
     link->reported_state = report.state;
     kbn_link_set_values(link, &report, false);
     int64_t *numbers[] = {&link->since_wall_ms, &link->reported.steady_ms, &link->reported.wall_ms,
@@ -84,7 +87,8 @@ void kbn_checkpoint_encode(const kbn_engine *engine, kbn_instant now, kbn_buffer
     KBN_AUTO_BUFFER record = {0};
     KBN_TABLE_EACH (kbn_alert, alert, engine->alerts) {
         kbn_buffer_truncate(&record, 0);
-        kbn_alert_record_encode(&(kbn_alert_record){alert->facts, alert->began_ms}, &record);
+        kbn_alert_record_encode(&(kbn_alert_record){.facts = alert->facts, .began_ms = alert->began_ms},
+                                &record);
         kbn_put_bytes(out, record.data, record.size);
     }
     kbn_routes_encode(engine->routes, out);

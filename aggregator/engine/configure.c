@@ -22,7 +22,7 @@ static void remove_broker(kbn_engine *engine, kbn_broker *gone, kbn_instant now)
         for (size_t i = (*broker)->links.count; gone->inbound_links > 1 && i--;)
             if ((*broker)->links.items[i]->to == gone)
                 kbn_inventory_retire_link(engine, *broker, i, now);
-    kbn_alerts_resolve_on(engine, (kbn_target){gone, NULL}, now);
+    kbn_alerts_resolve_on(engine, (kbn_target){.broker = gone, .link = NULL}, now);
     kbn_router_forget(engine, gone, now);
     kbn_runs_free(gone->runs);
     gone->runs = NULL;

@@ -69,7 +69,7 @@ static void update_link(kbn_engine *engine, kbn_link *link, const kbn_link_repor
     kbn_engine_note_cost_source(engine, link);
     if (engine->change_log)
         kbn_change_log_add_threshold_crossings(engine, link, now);
-    kbn_native_rules_run(engine, (kbn_target){link->from, link}, now);
+    kbn_native_rules_run(engine, (kbn_target){.broker = link->from, .link = link}, now);
 }
 
 /* Deals with a link that the report leaves out, and returns the position of the next link. */
@@ -99,7 +99,8 @@ static void merge_links(kbn_engine *engine, kbn_broker *broker, const kbn_report
     prefetch_links(broker, 0, LINKS_AHEAD);
     for (const kbn_link_report *sample = report->links; sample && sample < report->links + report->link_count;
          sample++) {
-        kbn_link_key key = {broker->name, sample->to, sample->name, sample->kind};
+        kbn_link_key key = {
+            .from = broker->name, .to = sample->to, .name = sample->name, .kind = sample->kind};
         int order = 1;
         prefetch_links(broker, at + LINKS_AHEAD, 1);
         while (at < broker->links.count &&
@@ -107,7 +108,7 @@ static void merge_links(kbn_engine *engine, kbn_broker *broker, const kbn_report
             at = handle_unreported(engine, broker, at, report->partial, now);
         if (order != 0) {
             kbn_link *added = kbn_network_insert_link(&engine->network, broker, at, &key);
-            kbn_steering_update(engine, (kbn_target){broker, added});
+            kbn_steering_update(engine, (kbn_target){.broker = broker, .link = added});
         }
         update_link(engine, broker->links.items[at++], sample, now);
     }
@@ -121,7 +122,7 @@ static void apply_current(kbn_engine *engine, kbn_broker *broker, const kbn_repo
     bool returned = broker->state != KBN_BROKER_UP;
     if (returned) {
         kbn_inventory_set_broker_state(engine, broker, KBN_BROKER_UP, now);
-        kbn_steering_update(engine, (kbn_target){broker, NULL});
+        kbn_steering_update(engine, (kbn_target){.broker = broker, .link = NULL});
         kbn_schedule_routes(engine->schedule, KBN_ROUTES_URGENT);
     }
     broker->reported_wall_ms = now.wall_ms;
@@ -134,7 +135,7 @@ static void apply_current(kbn_engine *engine, kbn_broker *broker, const kbn_repo
     if (returned)
         kbn_native_rules_run_on_broker(engine, broker, now);
     else
-        kbn_native_rules_run(engine, (kbn_target){broker, NULL}, now);
+        kbn_native_rules_run(engine, (kbn_target){.broker = broker, .link = NULL}, now);
     kbn_schedule_snapshot_rules(engine->schedule);
 }
 
@@ -167,8 +168,11 @@ bool kbn_engine_take(kbn_engine *engine, const kbn_report *reports, size_t count
         return false;
     for (size_t i = 0; i < count; i++) {
         const kbn_report *report = &reports[i];
-        kbn_report_record record = {now, now.wall_ms,
-                                    clock_offset(engine, report->broker, sender_wall_ms, now), *report};
+        kbn_report_record record = {.arrived = now,
+                                    .sample_wall_ms = now.wall_ms,
+                                    .clock_offset_ms =
+                                        clock_offset(engine, report->broker, sender_wall_ms, now),
+                                    .report = *report};
         if (report->time_ms != KBN_NOT_GIVEN)
             record.sample_wall_ms = KBN_MAX(report->time_ms - record.clock_offset_ms, 0);
         if (!kbn_engine_apply_report(engine, &record)) {

@@ -19,7 +19,7 @@ void kbn_inventory_set_broker_state(kbn_engine *engine, kbn_broker *broker, kbn_
 
 void kbn_inventory_retire_link(kbn_engine *engine, kbn_broker *from, size_t position, kbn_instant now) {
     kbn_link *link = from->links.items[position];
-    kbn_alerts_resolve_on(engine, (kbn_target){from, link}, now);
+    kbn_alerts_resolve_on(engine, (kbn_target){.broker = from, .link = link}, now);
     if (link->to)
         kbn_schedule_routes(engine->schedule, KBN_ROUTES_URGENT);
     kbn_network_remove_link(&engine->network, from, position);

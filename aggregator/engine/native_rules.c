@@ -44,9 +44,9 @@ void kbn_native_rules_run(kbn_engine *engine, kbn_target target, kbn_instant now
 
 void kbn_native_rules_run_on_broker(kbn_engine *engine, kbn_broker *broker, kbn_instant now) {
     KBN_EACH (link, broker->links)
-        kbn_native_rules_run(engine, (kbn_target){broker, *link}, now);
+        kbn_native_rules_run(engine, (kbn_target){.broker = broker, .link = *link}, now);
     if (broker->listed)
-        kbn_native_rules_run(engine, (kbn_target){broker, NULL}, now);
+        kbn_native_rules_run(engine, (kbn_target){.broker = broker, .link = NULL}, now);
 }
 
 void kbn_native_rules_run_on_all(kbn_engine *engine, kbn_instant now) {

@@ -103,8 +103,10 @@ kbn_link *kbn_network_insert_link(kbn_network *network, kbn_broker *from, size_t
     size_t to_size = strlen(key->to) + 1, name_size = key->name ? strlen(key->name) + 1 : 0;
     kbn_link *link = kbn_alloc(1, sizeof *link + to_size + name_size);
     char *names = (char *)(link + 1);
-    link->key = (kbn_link_key){from->name, memcpy(names, key->to, to_size),
-                               key->name ? memcpy(names + to_size, key->name, name_size) : NULL, key->kind};
+    link->key = (kbn_link_key){.from = from->name,
+                               .to = memcpy(names, key->to, to_size),
+                               .name = key->name ? memcpy(names + to_size, key->name, name_size) : NULL,
+                               .kind = key->kind};
     link->id = kbn_link_id(&link->key);
     link->from = from;
     if (key->kind == KBN_KIND_BROKER) {

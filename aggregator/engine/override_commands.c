@@ -18,8 +18,10 @@ static const char *silenced_scope(const kbn_override *o) {
 }
 
 static void describe(const kbn_override *o, kbn_buffer *out) {
-    kbn_link_text link = kbn_link_describe(
-        &(kbn_link_key){o->from ? o->from : "any broker", o->to ? o->to : "", o->name, KBN_KIND_BROKER});
+    kbn_link_text link = kbn_link_describe(&(kbn_link_key){.from = o->from ? o->from : "any broker",
+                                                           .to = o->to ? o->to : "",
+                                                           .name = o->name,
+                                                           .kind = KBN_KIND_BROKER});
     if (o->kind == KBN_PIN)
         kbn_buffer_printf(out, "the route from %s to %s through %s", o->from, o->to, o->next);
     else if (o->kind == KBN_DRAIN)
@@ -39,8 +41,9 @@ static void audit(kbn_engine *engine, const kbn_override *o, const char *who, co
     else if (rule)
         reads = rule->reads;
     else if (o->rule)
-        reads = (kbn_reads){KBN_ALL_METRICS, "*"};
-    kbn_engine_record(engine, &(kbn_operator_action){who, what, o->from, reads}, now);
+        reads = (kbn_reads){.metrics = KBN_ALL_METRICS, .custom = "*"};
+    kbn_engine_record(
+        engine, &(kbn_operator_action){.who = who, .what = what, .broker = o->from, .reads = reads}, now);
 }
 
 static void audit_start(kbn_engine *engine, const kbn_override *o, kbn_instant now) {
@@ -110,7 +113,9 @@ static bool check_subject(const kbn_engine *engine, const kbn_grant *grant, cons
     if (neighbour && !has_link(from, neighbour, o->name, o->kind == KBN_SILENCE))
         return kbn_fail_as(
             err, KBN_FAULT_MISSING, "there is no link %s",
-            kbn_link_describe(&(kbn_link_key){o->from, neighbour, o->name, KBN_KIND_BROKER}).text);
+            kbn_link_describe(
+                &(kbn_link_key){.from = o->from, .to = neighbour, .name = o->name, .kind = KBN_KIND_BROKER})
+                .text);
     const kbn_graph *graph = kbn_routes_graph(engine->routes);
     if (o->kind == KBN_PIN && !kbn_routes_next(engine->routes, kbn_graph_find_node(graph, o->from),
                                                kbn_graph_find_node(graph, o->to)))

@@ -120,7 +120,8 @@ static void update_alert(kbn_engine *engine, kbn_rule *rule, const finding *foun
     if (kbn_target_find(&engine->network, &subject, &target))
         kbn_alerts_update(
             engine, rule, target,
-            (kbn_rule_result){found->rows > 0, .summary = found->summary, .about = found->about}, now);
+            (kbn_rule_result){.selected = found->rows > 0, .summary = found->summary, .about = found->about},
+            now);
 }
 
 static bool is_healthy(const pattern_run *run) {
@@ -144,8 +145,9 @@ static void update_alerts(kbn_engine *engine, pattern_run *run, kbn_instant now)
 static void update_stopped_alert(kbn_engine *engine, kbn_rule *rule, const char *cause, kbn_instant now) {
     KBN_AUTO_FREE char *summary =
         cause ? kbn_format("the pattern %s has stopped: %s", rule->spec.name, cause) : NULL;
-    kbn_alerts_update(engine, kbn_rules_find(&engine->rules, KBN_PATTERN_STOPPED), (kbn_target){0},
-                      (kbn_rule_result){cause != NULL, .summary = summary, .about = rule->spec.name}, now);
+    kbn_alerts_update(
+        engine, kbn_rules_find(&engine->rules, KBN_PATTERN_STOPPED), (kbn_target){0},
+        (kbn_rule_result){.selected = cause != NULL, .summary = summary, .about = rule->spec.name}, now);
 }
 
 /* The pattern's alerts stay as they are, since nothing is known of them any more. */
@@ -210,8 +212,12 @@ static void start(kbn_engine *engine, pattern_run *run, const kbn_rdf_graph *bac
     int64_t time_ms = now.steady_ms + log->clock_offset_ms;
     kbn_error err;
     run->stream = kbn_stream_new(pattern_of(run)->query,
-                                 &(kbn_stream_settings){background, background, .most_empty_windows = 1,
-                                                        .report_ends = true, on_result, run},
+                                 &(kbn_stream_settings){.schema = background,
+                                                        .background = background,
+                                                        .most_empty_windows = 1,
+                                                        .report_ends = true,
+                                                        .on_result = on_result,
+                                                        .context = run},
                                  &err);
     if (!run->stream) {
         stop(engine, run, err.text, now);

@@ -6,15 +6,17 @@
 #include "engine/schedule.h"
 
 static kbn_weight weight_of(kbn_milli cost, const kbn_steering *steering) {
-    return (kbn_weight){cost, steering->drained || steering->standby || steering->strongest == KBN_AVOID};
+    return (kbn_weight){
+        .cost = cost, .avoided = steering->drained || steering->standby || steering->strongest == KBN_AVOID};
 }
 
 static void add_pins(const kbn_overrides *overrides, kbn_graph *graph) {
     KBN_EACH (override, overrides->active) {
         if (override->kind != KBN_PIN)
             continue;
-        kbn_pin pin = {kbn_graph_find_node(graph, override->from), kbn_graph_find_node(graph, override->to),
-                       kbn_graph_find_node(graph, override->next)};
+        kbn_pin pin = {.from = kbn_graph_find_node(graph, override->from),
+                       .to = kbn_graph_find_node(graph, override->to),
+                       .next = kbn_graph_find_node(graph, override->next)};
         if (pin.from != KBN_NO_NODE && pin.to != KBN_NO_NODE && pin.next != KBN_NO_NODE)
             KBN_APPEND(graph->pins, pin);
     }
@@ -45,9 +47,11 @@ void kbn_plan_build_graph(kbn_engine *engine, bool all_links, kbn_graph *graph) 
             const kbn_link *link = *entry;
             kbn_milli cost = 0;
             if (link->to && (kbn_link_cost(network, link, &cost) || all_links))
-                kbn_graph_add_edge(graph,
-                                   (kbn_edge){link->from->node, link->to->node,
-                                              weight_of(cost, &link->steering), link->id, link->key.name});
+                kbn_graph_add_edge(graph, (kbn_edge){.from = link->from->node,
+                                                     .to = link->to->node,
+                                                     .weight = weight_of(cost, &link->steering),
+                                                     .id = link->id,
+                                                     .name = link->key.name});
         }
     }
     add_pins(&engine->overrides, graph);
@@ -66,7 +70,8 @@ static void collect_changes(const kbn_route_change *changes, size_t count, void 
     kbn_plan *plan = context;
     size_t listed =
         plan->changes.count + count <= KBN_MAX_LISTED_CHANGES ? count : KBN_MIN(count, KBN_FEW_CHANGES);
-    KBN_APPEND(plan->tables, (kbn_table_change){plan->changes.count, listed, count - listed});
+    KBN_APPEND(plan->tables,
+               (kbn_table_change){.first = plan->changes.count, .listed = listed, .omitted = count - listed});
     for (size_t i = 0; i < listed; i++)
         KBN_APPEND(plan->changes, changes[i]);
 }
@@ -82,8 +87,9 @@ static const char *far_end(const kbn_routes *routes, const kbn_edge *edge) {
 }
 
 static void put_change(const kbn_plan *plan, const kbn_route_change *change, kbn_buffer *out) {
-    kbn_next_hop_change hop = {
-        .to = change->to, far_end(plan->previous, change->before), far_end(plan->routes, change->after)};
+    kbn_next_hop_change hop = {.to = change->to,
+                               .old_next = far_end(plan->previous, change->before),
+                               .next = far_end(plan->routes, change->after)};
     if (change->after) {
         uint32_t to = kbn_graph_find_node(kbn_routes_graph(plan->routes), change->to);
         hop.link_name = change->after->name;

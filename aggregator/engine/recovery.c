@@ -63,7 +63,8 @@ static bool add_report(kbn_recovery *recovery, kbn_cursor content) {
 
 static bool add_tick(kbn_recovery *recovery, kbn_cursor content) {
     recovery->last_ms = kbn_get_int(&content);
-    kbn_engine_tick(recovery->engine, (kbn_instant){recovery->last_ms, kbn_get_int(&content)});
+    kbn_engine_tick(recovery->engine,
+                    (kbn_instant){.steady_ms = recovery->last_ms, .wall_ms = kbn_get_int(&content)});
     return !content.failed;
 }
 

@@ -137,7 +137,7 @@ static void describe_effect(const kbn_plan *plan, const kbn_route_change *change
 
 void kbn_reroute_explain(const kbn_engine *engine, const kbn_plan *plan, const kbn_route_change *change,
                          kbn_reroute *reroute, kbn_arena *arena) {
-    cause c = {engine, .about = change->from};
+    cause c = {.engine = engine, .about = change->from};
     examine_path(&c, plan->previous, change->before, change->to, kbn_routes_graph(plan->routes), true);
     examine_path(&c, plan->routes, change->after, change->to, kbn_routes_graph(plan->previous), false);
     examine_pins(&c, plan->routes, change, "an operator has pinned the route");

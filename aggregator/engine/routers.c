@@ -71,7 +71,7 @@ static bool run_timers(kbn_engine *engine, kbn_router_record *router, kbn_instan
 static void apply_change(kbn_engine *engine, kbn_broker *broker, kbn_instant now) {
     kbn_schedule_snapshot_rules(engine->schedule);
     save(engine, broker, now);
-    kbn_native_rules_run(engine, (kbn_target){broker, NULL}, now);
+    kbn_native_rules_run(engine, (kbn_target){.broker = broker, .link = NULL}, now);
 }
 
 void kbn_router_tick(kbn_engine *engine, kbn_broker *broker, kbn_instant now) {
@@ -185,7 +185,7 @@ bool kbn_engine_take_router_status(kbn_engine *engine, const kbn_grant *grant, c
         kbn_routers_compare(engine, now);
         KBN_EACH (other, engine->network.brokers)
             if ((*other)->router)
-                kbn_native_rules_run(engine, (kbn_target){*other, NULL}, now);
+                kbn_native_rules_run(engine, (kbn_target){.broker = *other, .link = NULL}, now);
     }
     apply_change(engine, broker, now);
     return true;

@@ -7,7 +7,7 @@ static void add_link_rule(kbn_rule_index *index, kbn_rule *rule) {
         at++;
     if (at == index->link_rules.count)
         KBN_APPEND(index->link_rules, (kbn_rule_family){.guard = guard});
-    KBN_APPEND(index->link_rules.items[at].rules, (kbn_guarded_rule){guard, rule});
+    KBN_APPEND(index->link_rules.items[at].rules, (kbn_guarded_rule){.guard = guard, .rule = rule});
 }
 
 kbn_rule_index *kbn_rule_index_new(const kbn_rules *rules) {

@@ -61,7 +61,7 @@ static bool mark_seen(kbn_runs *run, int64_t seq) {
     } else if (joins_upper) {
         run->seen.items[above].first = seq;
     } else {
-        KBN_INSERT(run->seen, above, (seq_range){seq, seq});
+        KBN_INSERT(run->seen, above, (seq_range){.first = seq, .last = seq});
         if (run->seen.count > KBN_MAX_RUN_GAPS + 1)
             KBN_REMOVE(run->seen, above == 0 ? 1 : 0); /* The oldest range but the new one goes. */
     }
@@ -101,7 +101,7 @@ kbn_runs *kbn_runs_decode(kbn_cursor *in) {
         run->current_seq = kbn_get_int(in);
         for (size_t left = kbn_get_count(in); left; left--) {
             int64_t first = kbn_get_int(in);
-            KBN_APPEND(run->seen, (seq_range){first, kbn_get_int(in)});
+            KBN_APPEND(run->seen, (seq_range){.first = first, .last = kbn_get_int(in)});
         }
     }
     return runs;

@@ -147,8 +147,8 @@ bool kbn_sharing_answer(const kbn_sharer *self, const kbn_buffer *question, kbn_
     return true;
 }
 
-bool kbn_sharing_take_answer(const kbn_sharer *self, kbn_peer_progress *peer, const kbn_buffer *answer,
-                             kbn_instant now, kbn_error *err) {
+bool kbn_sharing_merge_answer(const kbn_sharer *self, kbn_peer_progress *peer, const kbn_buffer *answer,
+                              kbn_instant now, kbn_error *err) {
     json_auto_t *message = json_loadb(kbn_buffer_text(answer), answer->size, 0, NULL);
     if (!take_message(self, message, now, err))
         return false;
@@ -156,7 +156,8 @@ bool kbn_sharing_take_answer(const kbn_sharer *self, kbn_peer_progress *peer, co
     snprintf(run.text, sizeof run.text, "%s", kbn_json_text(message, "run"));
     /* After a restart it may have another store, without what we sent before this question. */
     bool restarted = peer->has_ours && strcmp(run.text, peer->run.text) != 0;
-    *peer = (kbn_peer_progress){run, .has_ours = restarted ? 0 : peer->offered,
+    *peer = (kbn_peer_progress){.run = run,
+                                .has_ours = restarted ? 0 : peer->offered,
                                 .have_theirs = number_of(message, "through"),
                                 .has_more = json_is_true(json_object_get(message, "more")),
                                 .notifies = json_is_true(json_object_get(message, "notifies"))};

@@ -29,8 +29,8 @@ void kbn_sharing_ask(const kbn_sharer *self, kbn_peer_progress *peer, kbn_buffer
 bool kbn_sharing_answer(const kbn_sharer *self, const kbn_buffer *question, kbn_instant now,
                         kbn_buffer *answer, kbn_error *err);
 /* Merges the answer's changes, and notes how far both sides have got. */
-bool kbn_sharing_take_answer(const kbn_sharer *self, kbn_peer_progress *peer, const kbn_buffer *answer,
-                             kbn_instant now, kbn_error *err);
+bool kbn_sharing_merge_answer(const kbn_sharer *self, kbn_peer_progress *peer, const kbn_buffer *answer,
+                              kbn_instant now, kbn_error *err);
 
 /* Returns whether either side has changes that the other lacks. */
 bool kbn_sharing_has_changes(const kbn_sharer *self, const kbn_peer_progress *peer);

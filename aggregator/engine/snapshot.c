@@ -40,7 +40,7 @@ static kbn_target target_of(const snapshot *s, const xmlNode *element) {
         return (kbn_target){0};
     if (element->parent == s->root)
         return (kbn_target){.broker = element->psvi};
-    return (kbn_target){element->parent->psvi, element->psvi};
+    return (kbn_target){.broker = element->parent->psvi, .link = element->psvi};
 }
 
 static void put_entry(snapshot *s, unsigned kind, kbn_target target) {
@@ -54,8 +54,9 @@ static void put_selected(snapshot *s, const kbn_rule *rule, xmlNode *node) {
         return;
     xmlNode *element = node->type == XML_ATTRIBUTE_NODE ? node->parent : node;
     kbn_target target = target_of(s, element);
-    KBN_AUTO_FREE char *summary =
-        kbn_rule_summary(rule, &(kbn_subject){&s->engine->network, target.broker, target.link}, element);
+    KBN_AUTO_FREE char *summary = kbn_rule_summary(
+        rule, &(kbn_subject){.network = &s->engine->network, .broker = target.broker, .link = target.link},
+        element);
     put_entry(s, SELECTED, target);
     kbn_put_string(s->out, summary);
 }
@@ -101,7 +102,7 @@ void kbn_snapshot_run(const kbn_engine *engine, const kbn_rules *rules, int64_t 
     kbn_lens lens = kbn_lens_make(&engine->network, &everything);
     KBN_AUTO_DOCUMENT *root = kbn_view_network(&lens, wall_ms);
     xmlXPathOrderDocElems(root->doc);
-    snapshot s = {engine, root, .out = findings};
+    snapshot s = {.engine = engine, .root = root, .out = findings};
     bind_elements(&s);
     KBN_EACH (rule, *rules)
         run_rule(&s, *rule);
@@ -112,7 +113,8 @@ static void apply_rule(kbn_engine *engine, kbn_rule *rule, kbn_cursor *in, kbn_i
     kbn_table updated = {0};
     for (unsigned kind; (kind = kbn_get_below(in, ENTRY_KIND_COUNT)) != END_OF_RULE;) {
         kbn_link_key key = kbn_get_link_key(in);
-        kbn_rule_result result = {kind == SELECTED, true,
+        kbn_rule_result result = {.selected = kind == SELECTED,
+                                  .holds = true,
                                   .summary = kind == SELECTED ? kbn_get_text(in) : NULL};
         kbn_target target;
         if (!kbn_target_find(&engine->network, &key, &target) ||

@@ -36,8 +36,8 @@ void kbn_steering_update(kbn_engine *engine, kbn_target target) {
 
 void kbn_steering_update_all(kbn_engine *engine) {
     KBN_EACH (broker, engine->network.brokers) {
-        kbn_steering_update(engine, (kbn_target){*broker, NULL});
+        kbn_steering_update(engine, (kbn_target){.broker = *broker, .link = NULL});
         KBN_EACH (link, (*broker)->links)
-            kbn_steering_update(engine, (kbn_target){*broker, *link});
+            kbn_steering_update(engine, (kbn_target){.broker = *broker, .link = *link});
     }
 }

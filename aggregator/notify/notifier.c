@@ -20,16 +20,16 @@ typedef struct {
     kbn_notifier *notifier;
     receiver_kind kind;
     char *url, *origin;
-    kbn_uuid_text key; /* the URL may hold a secret */
-    uint64_t taken;    /* the last event that it has taken */
-    /* A round tells it of all that fires, when no event waits. */
-    int64_t round_ms;
-    KBN_ARRAY(kbn_uuid) round;
-    bool round_has_watchdog;
-    /* What the call under way carries: */
+    kbn_uuid_text key; /* This digest stands for the URL in the store, because the URL may hold a secret. */
+    uint64_t accepted; /* The receiver has accepted the events up to this one. */
+    /* A resend lists all firing alerts, and starts when no event waits. */
+    int64_t resend_ms;
+    KBN_ARRAY(kbn_uuid) resend;
+    bool resend_has_watchdog;
+    /* These describe the request under way. */
     kbn_http_call *call;
     uint64_t sending;
-    size_t sending_of_round;
+    size_t sending_of_resend;
     kbn_backoff backoff;
     int64_t retry_ms;
     bool failing, configured;
@@ -48,16 +48,16 @@ struct kbn_notifier {
     uint64_t rules_revision, seen;
     size_t silences;
     KBN_ARRAY(receiver *) receivers;
-    KBN_ARRAY(unsent_event) unsent; /* rising */
+    KBN_ARRAY(unsent_event) unsent; /* These are in the order of their numbers. */
 };
 
-static int64_t round_interval_ms(const receiver *r) {
+static int64_t resend_interval_ms(const receiver *r) {
     const kbn_notify_settings *settings = &r->notifier->engine->mesh->notify;
     return r->kind == WEBHOOK ? settings->repeat_interval_ms : settings->resend_interval_ms;
 }
 
-static void save_progress(const receiver *r, bool gone) {
-    KBN_AUTO_FREE char *number = kbn_format("%" PRIu64, r->taken);
+static void save_cursor(const receiver *r, bool gone) {
+    KBN_AUTO_FREE char *number = kbn_format("%" PRIu64, r->accepted);
     if (r->kind != WATCHDOG)
         kbn_local_state_set(r->notifier->engine, KBN_LOCAL_NOTIFY_CURSOR, r->key.text, gone ? NULL : number,
                             kbn_now(), NULL);
@@ -67,7 +67,7 @@ static void free_receiver(receiver *r) {
     kbn_http_cancel(r->call);
     free(r->url);
     free(r->origin);
-    free(r->round.items);
+    free(r->resend.items);
     free(r);
 }
 
@@ -79,92 +79,101 @@ static char *url_of(receiver_kind kind, const char *given) {
     return kbn_format("%.*s%s", (int)(length - (given[length - 1] == '/')), given, path);
 }
 
-static void need_receiver(kbn_notifier *n, receiver_kind kind, const kbn_receiver *given, kbn_instant now) {
+static void ensure_receiver(kbn_notifier *notifier, receiver_kind kind, const kbn_receiver *given,
+                            kbn_instant now) {
     const char *parts[] = {kind_names[kind], given->url};
     kbn_uuid_text key = kbn_uuid_format(kbn_uuid_of(parts, KBN_COUNT(parts)));
-    KBN_EACH (known, n->receivers) {
+    KBN_EACH (known, notifier->receivers) {
         if (strcmp((*known)->key.text, key.text) == 0) {
             (*known)->configured = true;
             return;
         }
     }
     receiver *r = kbn_alloc(1, sizeof *r);
-    *r = (receiver){n, kind, url_of(kind, given->url), kbn_strdup(given->origin), key, .configured = true};
-    const char *progress = kbn_local_state_get(n->engine, KBN_LOCAL_NOTIFY_CURSOR, key.text);
-    r->taken = progress ? strtoull(progress, NULL, 10) : n->seen;
+    *r = (receiver){.notifier = notifier,
+                    .kind = kind,
+                    .url = url_of(kind, given->url),
+                    .origin = kbn_strdup(given->origin),
+                    .key = key,
+                    .configured = true};
+    const char *cursor = kbn_local_state_get(notifier->engine, KBN_LOCAL_NOTIFY_CURSOR, key.text);
+    r->accepted = cursor ? strtoull(cursor, NULL, 10) : notifier->seen;
     /* A webhook that knows us needs no reminder just because we have restarted. */
-    r->round_ms = now.steady_ms + (progress && kind == WEBHOOK ? round_interval_ms(r) : 0);
-    if (!progress)
-        save_progress(r, false);
-    KBN_APPEND(n->receivers, r);
+    r->resend_ms = now.steady_ms + (cursor && kind == WEBHOOK ? resend_interval_ms(r) : 0);
+    if (!cursor)
+        save_cursor(r, false);
+    KBN_APPEND(notifier->receivers, r);
 }
 
-static void follow_mesh(kbn_notifier *n, kbn_instant now) {
-    const kbn_notify_settings *settings = &n->engine->mesh->notify;
+static void follow_mesh(kbn_notifier *notifier, kbn_instant now) {
+    const kbn_notify_settings *settings = &notifier->engine->mesh->notify;
     const kbn_receivers *lists[KIND_COUNT] = {&settings->alertmanagers, &settings->webhooks,
                                               &settings->watchdogs};
-    n->rules_revision = n->engine->rules_revision;
-    KBN_EACH (r, n->receivers)
+    notifier->rules_revision = notifier->engine->rules_revision;
+    KBN_EACH (r, notifier->receivers)
         (*r)->configured = false;
     for (receiver_kind kind = 0; kind < KIND_COUNT; kind++)
         KBN_EACH (given, *lists[kind])
-            need_receiver(n, kind, given, now);
-    for (size_t i = n->receivers.count; i--;) {
-        receiver *r = n->receivers.items[i];
-        r->round_ms = KBN_MIN(r->round_ms, now.steady_ms + round_interval_ms(r));
+            ensure_receiver(notifier, kind, given, now);
+    for (size_t i = notifier->receivers.count; i--;) {
+        receiver *r = notifier->receivers.items[i];
+        r->resend_ms = KBN_MIN(r->resend_ms, now.steady_ms + resend_interval_ms(r));
         if (!r->configured) {
-            save_progress(r, true);
+            save_cursor(r, true);
             free_receiver(r);
-            KBN_REMOVE(n->receivers, i);
+            KBN_REMOVE(notifier->receivers, i);
         }
     }
 }
 
-static uint64_t taken_by_all(const kbn_notifier *n) {
-    uint64_t taken = n->seen;
-    KBN_EACH (r, n->receivers)
-        taken = (*r)->kind == WATCHDOG ? taken : KBN_MIN(taken, (*r)->taken);
-    return taken;
+static uint64_t accepted_by_all(const kbn_notifier *notifier) {
+    uint64_t accepted = notifier->seen;
+    KBN_EACH (r, notifier->receivers)
+        if ((*r)->kind != WATCHDOG)
+            accepted = KBN_MIN(accepted, (*r)->accepted);
+    return accepted;
 }
 
-static void queue(kbn_notifier *n, const kbn_event *event) {
+static void queue(kbn_notifier *notifier, const kbn_event *event) {
     unsent_event unsent = {.number = event->number};
     if (event->kind == KBN_EVENT_ALERT) {
         kbn_event_encode(event, &unsent.record);
-        KBN_APPEND(n->unsent, unsent);
+        KBN_APPEND(notifier->unsent, unsent);
     }
 }
 
-static void skip_through(kbn_notifier *n, uint64_t number) {
-    KBN_EACH (entry, n->receivers) {
+static void skip_through(kbn_notifier *notifier, uint64_t number) {
+    KBN_EACH (entry, notifier->receivers) {
         receiver *r = *entry;
-        if (r->kind == WATCHDOG || r->taken >= number)
+        if (r->kind == WATCHDOG || r->accepted >= number)
             continue;
-        if (r->round_ms != 0)
+        if (r->resend_ms != 0)
             kbn_log_warning("the %s at %s is more than %d alerts behind; skipping the oldest",
                             kind_names[r->kind], r->origin, KBN_MAX_UNSENT_ALERTS);
-        r->taken = number;
-        r->round_ms = 0;
+        r->accepted = number;
+        r->resend_ms = 0;
     }
 }
 
-static void trim(kbn_notifier *n) {
-    if (n->unsent.count > KBN_MAX_UNSENT_ALERTS)
-        skip_through(n, n->unsent.items[n->unsent.count - KBN_MAX_UNSENT_ALERTS - 1].number);
+static void trim(kbn_notifier *notifier) {
+    if (notifier->unsent.count > KBN_MAX_UNSENT_ALERTS)
+        skip_through(notifier,
+                     notifier->unsent.items[notifier->unsent.count - KBN_MAX_UNSENT_ALERTS - 1].number);
     size_t done = 0;
-    for (uint64_t taken = taken_by_all(n); done < n->unsent.count && n->unsent.items[done].number <= taken;
-         done++)
-        kbn_buffer_free(&n->unsent.items[done].record);
-    n->unsent.count -= done;
+    for (uint64_t accepted = accepted_by_all(notifier);
+         done < notifier->unsent.count && notifier->unsent.items[done].number <= accepted; done++)
+        kbn_buffer_free(&notifier->unsent.items[done].record);
+    notifier->unsent.count -= done;
     if (done)
-        memmove(n->unsent.items, n->unsent.items + done, n->unsent.count * sizeof *n->unsent.items);
+        memmove(notifier->unsent.items, notifier->unsent.items + done,
+                notifier->unsent.count * sizeof *notifier->unsent.items);
 }
 
 static bool queue_stored(void *context, const kbn_event *event) {
-    kbn_notifier *n = context;
-    if (event->number <= taken_by_all(n) || n->unsent.count > KBN_MAX_UNSENT_ALERTS)
+    kbn_notifier *notifier = context;
+    if (event->number <= accepted_by_all(notifier) || notifier->unsent.count > KBN_MAX_UNSENT_ALERTS)
         return false;
-    queue(n, event);
+    queue(notifier, event);
     return true;
 }
 
@@ -174,35 +183,39 @@ static int by_number(const void *left, const void *right) {
 
 kbn_notifier *kbn_notifier_open(uv_loop_t *loop, kbn_engine *engine, kbn_store *store) {
     kbn_instant now = kbn_now();
-    kbn_notifier *n = kbn_alloc(1, sizeof *n);
-    *n = (kbn_notifier){engine, kbn_http_open(loop), kbn_random_from_system(), now.wall_ms,
-                        .seen = engine->events.stored};
-    follow_mesh(n, now);
+    kbn_notifier *notifier = kbn_alloc(1, sizeof *notifier);
+    *notifier = (kbn_notifier){.engine = engine,
+                               .http = kbn_http_open(loop),
+                               .random = kbn_random_from_system(),
+                               .started_wall_ms = now.wall_ms,
+                               .seen = engine->events.stored};
+    follow_mesh(notifier, now);
     kbn_error err;
-    if (taken_by_all(n) < n->seen && !kbn_store_read_events(store, n->seen + 1, queue_stored, n, &err))
+    if (accepted_by_all(notifier) < notifier->seen &&
+        !kbn_store_read_events(store, notifier->seen + 1, queue_stored, notifier, &err))
         kbn_log_warning("alerts that were not yet sent cannot be read: %s", err.text);
-    KBN_SORT(n->unsent, by_number);
-    return n;
+    KBN_SORT(notifier->unsent, by_number);
+    return notifier;
 }
 
-void kbn_notifier_close(kbn_notifier *n) {
-    KBN_EACH (r, n->receivers)
+void kbn_notifier_close(kbn_notifier *notifier) {
+    KBN_EACH (r, notifier->receivers)
         free_receiver(*r);
-    KBN_EACH (event, n->unsent)
+    KBN_EACH (event, notifier->unsent)
         kbn_buffer_free(&event->record);
-    kbn_http_close(n->http);
-    free(n->receivers.items);
-    free(n->unsent.items);
-    free(n);
+    kbn_http_close(notifier->http);
+    free(notifier->receivers.items);
+    free(notifier->unsent.items);
+    free(notifier);
 }
 
-static void mark_taken(receiver *r) {
-    r->round.count -= r->sending_of_round;
+static void mark_accepted(receiver *r) {
+    r->resend.count -= r->sending_of_resend;
     if (r->sending) {
-        r->taken = KBN_MAX(r->taken, r->sending);
-        save_progress(r, false);
+        r->accepted = KBN_MAX(r->accepted, r->sending);
+        save_cursor(r, false);
     } else {
-        r->round_has_watchdog = false;
+        r->resend_has_watchdog = false;
     }
 }
 
@@ -210,26 +223,27 @@ static void on_answer(void *context, const kbn_http_answer *answer) {
     receiver *r = context;
     r->call = NULL;
     bool good = answer->status / 100 == 2;
-    /* These are about the message itself, which would block all behind it for ever. */
-    bool hopeless = answer->status == 400 || answer->status == 413 || answer->status == 422;
+    /* These statuses blame the message itself, which would block all behind it for ever. */
+    bool permanent = answer->status == 400 || answer->status == 413 || answer->status == 422;
     KBN_AUTO_FREE char *cause =
         answer->status ? kbn_format("it answers %d %.200s", answer->status, kbn_buffer_text(&answer->body))
                        : kbn_strdup(answer->err.text);
-    if (good ? r->failing : hopeless || !r->failing)
-        (good ? kbn_log_info : kbn_log_warning)("the %s at %s %s%s", kind_names[r->kind], r->origin,
-                                                good       ? "takes alerts again"
-                                                : hopeless ? "refused some alerts for good: "
-                                                           : "takes no alerts, and is tried again: ",
-                                                good ? "" : cause);
+    const char *kind = kind_names[r->kind];
+    if (good && r->failing)
+        kbn_log_info("the %s at %s takes alerts again", kind, r->origin);
+    else if (permanent)
+        kbn_log_warning("the %s at %s refused some alerts for good: %s", kind, r->origin, cause);
+    else if (!good && !r->failing)
+        kbn_log_warning("the %s at %s takes no alerts, and is tried again: %s", kind, r->origin, cause);
     /* An Alertmanager that was away may have forgotten everything. */
     if (good && r->failing && r->kind == ALERTMANAGER)
-        r->round_ms = KBN_MIN(r->round_ms, kbn_steady_ms());
-    r->failing = !good && !hopeless;
+        r->resend_ms = KBN_MIN(r->resend_ms, kbn_steady_ms());
+    r->failing = !good && !permanent;
     if (r->failing) {
         r->retry_ms = kbn_steady_ms() + kbn_backoff_next_ms(&r->backoff, &r->notifier->random);
     } else {
         kbn_backoff_reset(&r->backoff);
-        mark_taken(r);
+        mark_accepted(r);
     }
 }
 
@@ -240,53 +254,53 @@ static void add_alert(const receiver *r, json_t *alerts, const kbn_alert_facts *
         json_array_append_new(
             alerts,
             kbn_alertmanager_alert(
-                engine, alert, resolved ? wall_ms : kbn_wall_ms() + MISSED_RESENDS * round_interval_ms(r)));
+                engine, alert, resolved ? wall_ms : kbn_wall_ms() + MISSED_RESENDS * resend_interval_ms(r)));
     else
         json_array_append_new(alerts, kbn_webhook_alert(engine, alert, resolved ? wall_ms : 0));
 }
 
-/* Whoever was called before the silence began must hear of the end, or the incident stays open there. */
-static bool is_news(const kbn_notifier *n, const kbn_alert_facts *alert) {
-    const kbn_override *silence = kbn_overrides_silencing(&n->engine->overrides, alert);
+/* Whoever was notified before the silence began must hear of the end, or the incident stays open there. */
+static bool should_notify(const kbn_notifier *notifier, const kbn_alert_facts *alert) {
+    const kbn_override *silence = kbn_overrides_silencing(&notifier->engine->overrides, alert);
     return !silence || (alert->state == KBN_RESOLVED && alert->since_wall_ms < silence->since_wall_ms);
 }
 
 /* A message holds each alert once, as receivers take it for a set. */
 static void gather_events(receiver *r, json_t *alerts) {
-    const kbn_notifier *n = r->notifier;
+    const kbn_notifier *notifier = r->notifier;
     kbn_table listed = {0};
-    KBN_EACH (unsent, n->unsent) {
+    KBN_EACH (unsent, notifier->unsent) {
         kbn_event event;
-        if (unsent->number <= r->taken || !kbn_event_decode(kbn_cursor_of(&unsent->record), &event))
+        if (unsent->number <= r->accepted || !kbn_event_decode(kbn_cursor_of(&unsent->record), &event))
             continue;
         if (kbn_table_count(&listed) == KBN_ALERTS_PER_NOTIFICATION ||
             kbn_table_put(&listed, &event.alert.id, sizeof event.alert.id, r))
             break;
         r->sending = event.number;
-        if (is_news(n, &event.alert))
+        if (should_notify(notifier, &event.alert))
             add_alert(r, alerts, &event.alert, event.wall_ms);
     }
     kbn_table_clear(&listed, NULL);
 }
 
-static void begin_round(receiver *r, kbn_instant now) {
-    r->round_ms = now.steady_ms + round_interval_ms(r);
-    r->round_has_watchdog = r->kind != WEBHOOK;
-    r->round.count = 0;
+static void begin_resend(receiver *r, kbn_instant now) {
+    r->resend_ms = now.steady_ms + resend_interval_ms(r);
+    r->resend_has_watchdog = r->kind != WEBHOOK;
+    r->resend.count = 0;
     if (r->kind != WATCHDOG)
         KBN_TABLE_EACH (kbn_alert, alert, r->notifier->engine->alerts)
             if (alert->facts.state == KBN_FIRING)
-                KBN_APPEND(r->round, alert->facts.id);
+                KBN_APPEND(r->resend, alert->facts.id);
 }
 
-static void gather_round(receiver *r, json_t *alerts) {
+static void gather_resend(receiver *r, json_t *alerts) {
     const kbn_engine *engine = r->notifier->engine;
     kbn_alert_facts watchdog = kbn_watchdog_alert(r->notifier->started_wall_ms);
-    if (r->round_has_watchdog)
+    if (r->resend_has_watchdog)
         add_alert(r, alerts, &watchdog, 0);
-    r->sending_of_round = KBN_MIN(r->round.count, KBN_ALERTS_PER_NOTIFICATION);
-    for (size_t i = r->round.count - r->sending_of_round; i < r->round.count; i++) {
-        const kbn_alert *alert = kbn_table_get(&engine->alerts, &r->round.items[i], sizeof(kbn_uuid));
+    r->sending_of_resend = KBN_MIN(r->resend.count, KBN_ALERTS_PER_NOTIFICATION);
+    for (size_t i = r->resend.count - r->sending_of_resend; i < r->resend.count; i++) {
+        const kbn_alert *alert = kbn_table_get(&engine->alerts, &r->resend.items[i], sizeof(kbn_uuid));
         if (alert && alert->facts.state == KBN_FIRING &&
             !kbn_overrides_silencing(&engine->overrides, &alert->facts))
             add_alert(r, alerts, &alert->facts, 0);
@@ -310,54 +324,60 @@ static void post(receiver *r, json_t *alerts) {
 }
 
 static bool has_events(const receiver *r) {
-    const kbn_notifier *n = r->notifier;
-    return r->kind != WATCHDOG && n->unsent.count && n->unsent.items[n->unsent.count - 1].number > r->taken;
+    const kbn_notifier *notifier = r->notifier;
+    return r->kind != WATCHDOG && notifier->unsent.count &&
+           notifier->unsent.items[notifier->unsent.count - 1].number > r->accepted;
 }
 
-static int64_t look_at(receiver *r, kbn_instant now) {
-    if (r->call || now.steady_ms < r->retry_ms)
-        return r->call ? KBN_NEVER : r->retry_ms;
-    /* A round is of the present, so it must not overtake events, nor be followed by older ones. */
+static int64_t poll_receiver(receiver *r, kbn_instant now) {
+    if (r->call)
+        return KBN_NEVER;
+    if (now.steady_ms < r->retry_ms)
+        return r->retry_ms;
+    /* A resend describes the present, so it must not overtake events, nor be followed by older ones. */
     bool current = r->notifier->seen == r->notifier->engine->events.newest || r->kind != WEBHOOK;
-    if (now.steady_ms >= r->round_ms && !has_events(r) && current)
-        begin_round(r, now);
-    while (!r->call && (has_events(r) || r->round.count || r->round_has_watchdog)) {
+    if (now.steady_ms >= r->resend_ms && !has_events(r) && current)
+        begin_resend(r, now);
+    while (!r->call && (has_events(r) || r->resend.count || r->resend_has_watchdog)) {
         json_t *alerts = json_array();
-        r->sending = r->sending_of_round = 0;
-        (has_events(r) ? gather_events : gather_round)(r, alerts);
+        r->sending = r->sending_of_resend = 0;
+        if (has_events(r))
+            gather_events(r, alerts);
+        else
+            gather_resend(r, alerts);
         if (json_array_size(alerts)) {
             post(r, alerts);
         } else {
             json_decref(alerts);
-            mark_taken(r);
+            mark_accepted(r);
         }
     }
-    return r->call || !current ? KBN_NEVER : r->round_ms;
+    return r->call || !current ? KBN_NEVER : r->resend_ms;
 }
 
-/* What fired under a silence is news when that ends. */
-static void follow_silences(kbn_notifier *n, kbn_instant now) {
+/* An alert that fired under a silence is sent when the silence ends. */
+static void follow_silences(kbn_notifier *notifier, kbn_instant now) {
     size_t silences = 0;
-    KBN_EACH (override, n->engine->overrides.active)
+    KBN_EACH (override, notifier->engine->overrides.active)
         silences += override->kind == KBN_SILENCE;
-    if (silences < n->silences)
-        KBN_EACH (r, n->receivers)
-            (*r)->round_ms = now.steady_ms;
-    n->silences = silences;
+    if (silences < notifier->silences)
+        KBN_EACH (r, notifier->receivers)
+            (*r)->resend_ms = now.steady_ms;
+    notifier->silences = silences;
 }
 
-int64_t kbn_notifier_poll(kbn_notifier *n, kbn_instant now) {
-    const kbn_event_log *events = &n->engine->events;
-    if (n->rules_revision != n->engine->rules_revision)
-        follow_mesh(n, now);
-    for (kbn_event event; n->seen < events->stored;)
-        if (kbn_event_log_get(events, ++n->seen, &event) && n->receivers.count)
-            queue(n, &event);
-    trim(n);
-    follow_silences(n, now);
+int64_t kbn_notifier_poll(kbn_notifier *notifier, kbn_instant now) {
+    const kbn_event_log *events = &notifier->engine->events;
+    if (notifier->rules_revision != notifier->engine->rules_revision)
+        follow_mesh(notifier, now);
+    for (kbn_event event; notifier->seen < events->stored;)
+        if (kbn_event_log_get(events, ++notifier->seen, &event) && notifier->receivers.count)
+            queue(notifier, &event);
+    trim(notifier);
+    follow_silences(notifier, now);
     int64_t next_ms = KBN_NEVER;
-    KBN_EACH (r, n->receivers) {
-        int64_t due_ms = look_at(*r, now);
+    KBN_EACH (r, notifier->receivers) {
+        int64_t due_ms = poll_receiver(*r, now);
         next_ms = KBN_MIN(next_ms, due_ms);
     }
     return next_ms;

@@ -7,10 +7,10 @@
 
 kbn_alert_facts kbn_watchdog_alert(int64_t since_wall_ms) {
     static const char *const name[] = {"watchdog"};
-    return (kbn_alert_facts){kbn_uuid_of(name, 1),
-                             "kbn-watchdog",
-                             KBN_FIRING,
-                             KBN_INFO,
+    return (kbn_alert_facts){.id = kbn_uuid_of(name, 1),
+                             .rule = "kbn-watchdog",
+                             .state = KBN_FIRING,
+                             .severity = KBN_INFO,
                              .since_wall_ms = since_wall_ms,
                              .summary =
                                  "This alert always fires. When it stops, kbn-aggregator is not working."};
@@ -88,7 +88,7 @@ json_t *kbn_webhook_alert(const kbn_engine *engine, const kbn_alert_facts *alert
     return json;
 }
 
-/* The pairs under `key` that every alert has. */
+/* Returns the pairs under `key` that every alert has. */
 static json_t *in_common(const json_t *alerts, const char *key) {
     json_t *common = json_copy(json_object_get(json_array_get(alerts, 0), key));
     for (size_t i = 1; i < json_array_size(alerts); i++) {

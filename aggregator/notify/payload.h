@@ -5,11 +5,12 @@
 
 #include "kbn/aggregator/engine.h"
 
-/* The alert that always fires, so that a receiver notices when we no longer do. */
+/* Returns the alert that always fires, so that a receiver notices when the aggregator stops. */
 kbn_alert_facts kbn_watchdog_alert(int64_t since_wall_ms);
 
-/* One alert. `ends_wall_ms` is when it was resolved, when it should count as that, or 0. */
+/* These return one alert, which the caller owns. `ends_wall_ms` is when it was resolved, when it should count
+ * as resolved, or 0. */
 json_t *kbn_alertmanager_alert(const kbn_engine *engine, const kbn_alert_facts *alert, int64_t ends_wall_ms);
 json_t *kbn_webhook_alert(const kbn_engine *engine, const kbn_alert_facts *alert, int64_t ends_wall_ms);
-/* Takes over the array of kbn_webhook_alert()s. */
+/* Returns a webhook's message, and takes over `alerts`, which is an array of kbn_webhook_alert(). */
 json_t *kbn_webhook_message(const kbn_engine *engine, json_t *alerts);

@@ -5,19 +5,19 @@
 #include "records.h"
 
 const kbn_change_class kbn_change_classes[KBN_CHANGE_KIND_COUNT] = {
-    [KBN_LINK_CAME_UP] = {KBN_NS "LinkUp", 0},
-    [KBN_LINK_WENT_DOWN] = {KBN_NS "LinkDown", 0},
-    [KBN_LINK_WENT_UNKNOWN] = {KBN_NS "LinkUnknown", 0},
-    [KBN_DELAY_ROSE] = {KBN_NS "DelayRose", KBN_METRIC_BIT(KBN_RTT)},
-    [KBN_DELAY_FELL] = {KBN_NS "DelayFell", KBN_METRIC_BIT(KBN_RTT)},
-    [KBN_LOSS_BEGAN] = {KBN_NS "LossBegan", KBN_METRIC_BIT(KBN_LOSS)},
-    [KBN_LOSS_ENDED] = {KBN_NS "LossEnded", KBN_METRIC_BIT(KBN_LOSS)},
-    [KBN_BROKER_FELL_SILENT] = {KBN_NS "BrokerSilent", 0},
-    [KBN_BROKER_RETURNED] = {KBN_NS "BrokerReturned", 0},
-    [KBN_ALERT_FIRED] = {KBN_NS "AlertFired", 0},
-    [KBN_ALERT_RESOLVED] = {KBN_NS "AlertResolved", 0},
-    [KBN_ALERT_FIRING] = {KBN_NS "FiringAlert", 0},
-    [KBN_REROUTED] = {KBN_NS "Reroute", 0},
+    [KBN_LINK_CAME_UP] = {.class_iri = KBN_NS "LinkUp", .reads = 0},
+    [KBN_LINK_WENT_DOWN] = {.class_iri = KBN_NS "LinkDown", .reads = 0},
+    [KBN_LINK_WENT_UNKNOWN] = {.class_iri = KBN_NS "LinkUnknown", .reads = 0},
+    [KBN_DELAY_ROSE] = {.class_iri = KBN_NS "DelayRose", .reads = KBN_METRIC_BIT(KBN_RTT)},
+    [KBN_DELAY_FELL] = {.class_iri = KBN_NS "DelayFell", .reads = KBN_METRIC_BIT(KBN_RTT)},
+    [KBN_LOSS_BEGAN] = {.class_iri = KBN_NS "LossBegan", .reads = KBN_METRIC_BIT(KBN_LOSS)},
+    [KBN_LOSS_ENDED] = {.class_iri = KBN_NS "LossEnded", .reads = KBN_METRIC_BIT(KBN_LOSS)},
+    [KBN_BROKER_FELL_SILENT] = {.class_iri = KBN_NS "BrokerSilent", .reads = 0},
+    [KBN_BROKER_RETURNED] = {.class_iri = KBN_NS "BrokerReturned", .reads = 0},
+    [KBN_ALERT_FIRED] = {.class_iri = KBN_NS "AlertFired", .reads = 0},
+    [KBN_ALERT_RESOLVED] = {.class_iri = KBN_NS "AlertResolved", .reads = 0},
+    [KBN_ALERT_FIRING] = {.class_iri = KBN_NS "FiringAlert", .reads = 0},
+    [KBN_REROUTED] = {.class_iri = KBN_NS "Reroute", .reads = 0},
 };
 
 void kbn_change_event_encode(const kbn_change_event *change, kbn_buffer *out) {
@@ -62,62 +62,66 @@ bool kbn_change_event_next(kbn_cursor *in, kbn_change_event *change) {
 }
 
 typedef struct {
-    kbn_triple_batch *statements;
+    kbn_triple_batch *batch;
     kbn_stream_term iri;
-} node;
+} triple_writer;
 
-static void state(const node *n, const char *property, kbn_stream_term object) {
-    KBN_APPEND(n->statements->triples, (kbn_stream_triple){n->iri, kbn_stream_iri(property), object});
+static void add_triple(const triple_writer *writer, const char *property, kbn_stream_term object) {
+    KBN_APPEND(
+        writer->batch->triples,
+        (kbn_stream_triple){.subject = writer->iri, .predicate = kbn_stream_iri(property), .object = object});
 }
 
-static void state_broker(const node *n, const char *property, const char *name) {
+static void add_broker(const triple_writer *writer, const char *property, const char *name) {
     if (name)
-        state(n, property,
-              kbn_stream_iri(kbn_subject_iri(&(kbn_link_key){.from = name}, &n->statements->arena)));
+        add_triple(writer, property,
+                   kbn_stream_iri(kbn_subject_iri(&(kbn_link_key){.from = name}, &writer->batch->arena)));
 }
 
-static void state_number(const node *n, const char *property, kbn_milli value, const char *datatype) {
-    const char *text = kbn_arena_strdup(&n->statements->arena, kbn_milli_format(value).text);
-    state(n, property, kbn_stream_literal(text, datatype));
+static void add_number(const triple_writer *writer, const char *property, kbn_milli value,
+                       const char *datatype) {
+    const char *text = kbn_arena_strdup(&writer->batch->arena, kbn_milli_format(value).text);
+    add_triple(writer, property, kbn_stream_literal(text, datatype));
 }
 
-static void state_subject(const node *n, const kbn_change_event *change) {
+static void add_subject(const triple_writer *writer, const kbn_change_event *change) {
     const kbn_link_key *subject = &change->subject;
-    state_broker(n, subject->to ? KBN_NS "from" : KBN_NS "broker", subject->from);
+    add_broker(writer, subject->to ? KBN_NS "from" : KBN_NS "broker", subject->from);
     if (subject->to)
-        state(n, KBN_NS "link", kbn_stream_iri(kbn_subject_iri(subject, &n->statements->arena)));
+        add_triple(writer, KBN_NS "link", kbn_stream_iri(kbn_subject_iri(subject, &writer->batch->arena)));
     if (subject->to && subject->kind == KBN_KIND_BROKER) {
-        state_broker(n, KBN_NS "to", subject->to);
-        state_number(n, KBN_NS "linksIn", (kbn_milli)change->links_in * 1000, KBN_XSD_NS "integer");
+        add_broker(writer, KBN_NS "to", subject->to);
+        add_number(writer, KBN_NS "linksIn", (kbn_milli)change->links_in * 1000, KBN_XSD_NS "integer");
     }
 }
 
-void kbn_change_event_to_triples(const kbn_change_event *change, kbn_triple_batch *statements) {
+void kbn_change_event_to_triples(const kbn_change_event *change, kbn_triple_batch *batch) {
     /* A firing alert keeps its IRI, so that stating it again makes its triples stay. */
     KBN_AUTO_FREE char *iri = change->kind == KBN_ALERT_FIRING
                                   ? kbn_format("urn:uuid:%s", kbn_uuid_format(change->alert).text)
                                   : kbn_format("urn:kbn:event:%" PRIu64, change->number);
-    node n = {statements, kbn_stream_iri(kbn_arena_strdup(&statements->arena, iri))};
+    triple_writer writer = {.batch = batch, .iri = kbn_stream_iri(kbn_arena_strdup(&batch->arena, iri))};
     const kbn_change_class *info = &kbn_change_classes[change->kind];
-    state(&n, KBN_RDF_NS "type", kbn_stream_iri(info->class_iri));
-    state_subject(&n, change);
+    add_triple(&writer, KBN_RDF_NS "type", kbn_stream_iri(info->class_iri));
+    add_subject(&writer, change);
     if (info->reads & KBN_METRIC_BIT(KBN_RTT)) {
-        state_number(&n, KBN_NS "rtt_ms", change->value, KBN_XSD_NS "decimal");
-        state_number(&n, KBN_NS "baseline_rtt_ms", change->baseline, KBN_XSD_NS "decimal");
+        add_number(&writer, KBN_NS "rtt_ms", change->value, KBN_XSD_NS "decimal");
+        add_number(&writer, KBN_NS "baseline_rtt_ms", change->baseline, KBN_XSD_NS "decimal");
     }
     if (info->reads & KBN_METRIC_BIT(KBN_LOSS))
-        state_number(&n, KBN_NS "loss_pct", change->value, KBN_XSD_NS "decimal");
+        add_number(&writer, KBN_NS "loss_pct", change->value, KBN_XSD_NS "decimal");
     if (change->rule) {
-        state(&n, KBN_NS "rule", kbn_stream_literal(change->rule, NULL));
-        state(&n, KBN_NS "severity", kbn_stream_literal(kbn_severity_names[change->severity], NULL));
+        add_triple(&writer, KBN_NS "rule", kbn_stream_literal(change->rule, NULL));
+        add_triple(&writer, KBN_NS "severity",
+                   kbn_stream_literal(kbn_severity_names[change->severity], NULL));
     }
-    state_broker(&n, KBN_NS "destination", change->destination);
-    state_broker(&n, KBN_NS "oldNext", change->old_next);
-    state_broker(&n, KBN_NS "next", change->next);
+    add_broker(&writer, KBN_NS "destination", change->destination);
+    add_broker(&writer, KBN_NS "oldNext", change->old_next);
+    add_broker(&writer, KBN_NS "next", change->next);
 }
 
-void kbn_triple_batch_free(kbn_triple_batch *statements) {
-    free(statements->triples.items);
-    kbn_arena_free(&statements->arena);
-    *statements = (kbn_triple_batch){0};
+void kbn_triple_batch_free(kbn_triple_batch *batch) {
+    free(batch->triples.items);
+    kbn_arena_free(&batch->arena);
+    *batch = (kbn_triple_batch){0};
 }

@@ -1,10 +1,11 @@
-/* happening.h: one node of the stream that patterns read, as values, as bytes and as triples. */
+/* change_event.h: one event of the stream that patterns read, as a struct, as bytes and as triples. */
 #pragma once
 
 #include "kbn/aggregator/network.h"
 #include "patterns/vocabulary.h"
 
-/* The classes of kbn.ttl that the stream states. The first are in the order of kbn_link_state. */
+/* These are the classes of kbn.ttl that occur in the stream. The first three are in the order of
+ * kbn_link_state. */
 typedef enum {
     KBN_LINK_CAME_UP,
     KBN_LINK_WENT_DOWN,
@@ -27,36 +28,40 @@ typedef unsigned kbn_change_kinds;
 
 typedef struct {
     const char *class_iri;
-    kbn_metric_set reads; /* beside what an alert's rule or a route reads */
+    /* The event shows these metrics, besides those that an alert's rule or a route reads. */
+    kbn_metric_set reads;
 } kbn_change_class;
 extern const kbn_change_class kbn_change_classes[KBN_CHANGE_KIND_COUNT];
 
-/* It borrows its strings. */
+/* A change event borrows its strings. */
 typedef struct {
     kbn_change_kind kind;
     int64_t time_ms;
     uint64_t number;
-    kbn_link_key subject; /* as an alert's */
-    size_t links_in;      /* of the broker at a link's far end */
-    bool follows_cost;    /* an action can bring it about */
+    kbn_link_key subject; /* This is a link, a broker or nothing, like an alert's subject. */
+    size_t links_in;      /* The broker at a link's far end has this many inbound links. */
+    /* A rule's action can cause the event, so a pattern with an action must not read it. */
+    bool follows_cost;
     kbn_milli value, baseline;
-    /* Of an alert: */
+    /* These are set for an alert. */
     const char *rule;
     kbn_severity severity;
     kbn_uuid alert;
-    /* Of a reroute: */
+    /* These are set for a reroute. */
     const char *destination, *old_next, *next;
 } kbn_change_event;
 
 void kbn_change_event_encode(const kbn_change_event *change, kbn_buffer *out);
-/* Takes the next off `in`. False at its end. */
+/* Decodes the next event of `in`. Returns false at its end. */
 bool kbn_change_event_next(kbn_cursor *in, kbn_change_event *change);
 
-/* Zeroed means none. */
+/* A batch owns its triples' strings. A zeroed batch is empty. */
 typedef struct {
     KBN_ARRAY(kbn_stream_triple) triples;
     kbn_arena arena;
 } kbn_triple_batch;
 
-void kbn_change_event_to_triples(const kbn_change_event *change, kbn_triple_batch *statements); /* Appends. */
-void kbn_triple_batch_free(kbn_triple_batch *statements); /* Leaves none. */
+/* Appends the triples that describe the event. */
+void kbn_change_event_to_triples(const kbn_change_event *change, kbn_triple_batch *batch);
+/* Frees the triples, and leaves the batch empty. */
+void kbn_triple_batch_free(kbn_triple_batch *batch);

@@ -7,21 +7,21 @@
 static const kbn_change_kinds all_kinds = KBN_CHANGE_BIT(KBN_CHANGE_KIND_COUNT) - 1;
 
 /* `line` and `column` count within the query. */
-static void complain_at(const kbn_rule_spec *spec, long line, long column, const char *cause,
-                        kbn_problems *problems) {
+static void report_error_at(const kbn_rule_spec *spec, long line, long column, const char *cause,
+                            kbn_problems *problems) {
     kbn_problems_add(problems, spec->file, spec->when_line + (int)line - 1,
                      "pattern \"%s\", query: column %ld: %s", spec->name,
                      column + (line == 1 ? spec->when_indent : 0), cause);
 }
 
-static void complain_of_syntax(const kbn_rule_spec *spec, const kbn_error *err, kbn_problems *problems) {
+static void report_syntax_error(const kbn_rule_spec *spec, const kbn_error *err, kbn_problems *problems) {
     kbn_stream_fault fault = kbn_stream_fault_of(err);
-    complain_at(spec, fault.line, fault.column, fault.cause, problems);
+    report_error_at(spec, fault.line, fault.column, fault.cause, problems);
 }
 
-/* At the first name that ends in `word`, or else at the start. */
-static void complain_of_word(const kbn_rule_spec *spec, const char *word, const char *cause,
-                             kbn_problems *problems) {
+/* Reports the error at the first name that ends in `word`, or else at the query's start. */
+static void report_error_at_word(const kbn_rule_spec *spec, const char *word, const char *cause,
+                                 kbn_problems *problems) {
     const char *found = word ? strstr(spec->when, word) : NULL;
     while (found && (found == spec->when || found[-1] != ':' || !strchr(" \t\n;,.)}>", found[strlen(word)])))
         found = *found ? strstr(found + 1, word) : NULL;
@@ -30,7 +30,7 @@ static void complain_of_word(const kbn_rule_spec *spec, const char *word, const 
         line += *at == '\n';
         column = *at == '\n' ? 1 : column + ((*at & 0xc0) != 0x80);
     }
-    complain_at(spec, line, column, cause, problems);
+    report_error_at(spec, line, column, cause, problems);
 }
 
 static bool offer(kbn_suggestion *near, const char *known) {
@@ -91,11 +91,11 @@ static void read_words(kbn_pattern *pattern, const kbn_rule_spec *spec, const kb
             continue;
         if (kbn_text_starts_with(term->text, KBN_NS)) {
             if (!check_word(ontology, term->text + strlen(KBN_NS), &err))
-                complain_of_word(spec, term->text + strlen(KBN_NS), err.text, problems);
+                report_error_at_word(spec, term->text + strlen(KBN_NS), err.text, problems);
             pattern->kinds |= kinds_of_class(ontology, term->text);
         } else if (kbn_text_starts_with(term->text, KBN_LABEL_NS) &&
                    !check_label(mesh, term->text + strlen(KBN_LABEL_NS), &err)) {
-            complain_of_word(spec, term->text + strlen(KBN_LABEL_NS), err.text, problems);
+            report_error_at_word(spec, term->text + strlen(KBN_LABEL_NS), err.text, problems);
         }
     }
 }
@@ -144,12 +144,11 @@ static void read_on(kbn_pattern *pattern, const kbn_rule_spec *spec, kbn_problem
 }
 
 static void check_action(const kbn_pattern *pattern, const kbn_rule_spec *spec, kbn_problems *problems) {
-    const char *cause =
-        !kbn_stream_query_shape(pattern->query)->variable_count
-            ? "the query has no column, so there is nothing to act on; select a link or broker"
-        : pattern->kinds & KBN_CHANGE_BIT(KBN_REROUTED)
-            ? "the pattern reads reroutes, which its action would cause; name other classes"
-            : NULL;
+    const char *cause = NULL;
+    if (!kbn_stream_query_shape(pattern->query)->variable_count)
+        cause = "the query has no column, so there is nothing to act on; select a link or broker";
+    else if (pattern->kinds & KBN_CHANGE_BIT(KBN_REROUTED))
+        cause = "the pattern reads reroutes, which its action would cause; name other classes";
     if (cause && spec->action.kind != KBN_ACTION_NONE)
         kbn_problems_add(problems, spec->file, spec->action_line, "pattern \"%s\", action: %s", spec->name,
                          cause);
@@ -163,7 +162,7 @@ kbn_pattern *kbn_pattern_compile(const kbn_rule_spec *spec, const kbn_mesh *mesh
             ? kbn_stream_query_parse(spec->when, &(kbn_stream_defaults){.prefixes = &ontology}, &err)
             : NULL;
     if (!query) {
-        complain_of_syntax(spec, &err, problems);
+        report_syntax_error(spec, &err, problems);
         return NULL;
     }
     size_t problems_before = problems->count;
@@ -171,8 +170,9 @@ kbn_pattern *kbn_pattern_compile(const kbn_rule_spec *spec, const kbn_mesh *mesh
     pattern->query = query;
     read_words(pattern, spec, mesh, &ontology, problems);
     if (!check_shape(pattern, &err) || !kbn_stream_query_check_variables(query, &err))
-        complain_of_word(spec, NULL, err.text, problems);
-    pattern->kinds = pattern->kinds ? pattern->kinds : all_kinds;
+        report_error_at_word(spec, NULL, err.text, problems);
+    if (!pattern->kinds)
+        pattern->kinds = all_kinds;
     read_on(pattern, spec, problems);
     check_action(pattern, spec, problems);
     if (problems->count == problems_before)

@@ -7,11 +7,11 @@
 #define KBN_NS "urn:kbn:v1:"
 #define KBN_LABEL_NS "urn:kbn:label:"
 
-extern const char kbn_ontology_text[]; /* kbn.ttl */
+extern const char kbn_ontology_text[]; /* This is the text of kbn.ttl. */
 
-/* Of a link, or of a broker if only `from` is set. It lives in `arena`. */
+/* Returns the IRI of a link, or of a broker if only `from` is set. It lives in `arena`. */
 KBN_NONNULL const char *kbn_subject_iri(const kbn_link_key *subject, kbn_arena *arena);
-/* The reverse. False for any other term. */
+/* Does the reverse. Returns false for a term that is no such IRI. */
 bool kbn_subject_of_term(const kbn_stream_term *term, kbn_arena *arena, kbn_link_key *subject);
 /* Appends a term as people read it: a link as "a -> b", and a broker or a word of ours by its name. */
 void kbn_term_describe(const kbn_stream_term *term, kbn_buffer *out);

@@ -41,7 +41,7 @@ void kbn_episodes_view(kbn_cursor events, int64_t end_wall_ms, xmlNode *backtest
             continue;
         }
         e = kbn_arena_alloc(&arena, 1, sizeof *e);
-        *e = (episode){event.alert, event.wall_ms, KBN_NEVER};
+        *e = (episode){.alert = event.alert, .fired_ms = event.wall_ms, .resolved_ms = KBN_NEVER};
         kbn_table_put(&firing, &event.alert.id, sizeof event.alert.id, e);
         KBN_APPEND(all, e);
     }

@@ -4,5 +4,5 @@
 #include "kbn/model/document.h"
 #include "records.h"
 
-/* The events of any one subject are in order. */
+/* Adds the episodes and their totals to `backtest`. The events of any one subject must be in order. */
 void kbn_episodes_view(kbn_cursor events, int64_t end_wall_ms, xmlNode *backtest);

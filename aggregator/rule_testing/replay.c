@@ -9,8 +9,8 @@
 static kbn_labels copy_labels(kbn_labels labels, kbn_arena *arena) {
     kbn_labels copy = {.items = kbn_arena_alloc(arena, labels.count, sizeof(kbn_label))};
     KBN_EACH (label, labels)
-        copy.items[copy.count++] =
-            (kbn_label){kbn_arena_strdup(arena, label->name), kbn_arena_strdup(arena, label->value)};
+        copy.items[copy.count++] = (kbn_label){.name = kbn_arena_strdup(arena, label->name),
+                                               .value = kbn_arena_strdup(arena, label->value)};
     return copy;
 }
 
@@ -22,8 +22,10 @@ static void copy_labelled_links(const kbn_mesh_broker *broker, kbn_mesh_broker *
     KBN_EACH (link, broker->links)
         if (link->labels.count)
             copy->links.items[copy->links.count++] =
-                (kbn_mesh_link){{copy->name, kbn_arena_strdup(arena, link->key.to),
-                                 kbn_arena_strdup(arena, link->key.name), link->key.kind},
+                (kbn_mesh_link){.key = {.from = copy->name,
+                                        .to = kbn_arena_strdup(arena, link->key.to),
+                                        .name = kbn_arena_strdup(arena, link->key.name),
+                                        .kind = link->key.kind},
                                 .labels = copy_labels(link->labels, arena)};
 }
 
@@ -40,31 +42,33 @@ kbn_mesh *kbn_mesh_of_labels(const kbn_mesh_broker *brokers, size_t count) {
 }
 
 static kbn_instant instant(int64_t wall_ms) {
-    return (kbn_instant){wall_ms, wall_ms};
+    return (kbn_instant){.steady_ms = wall_ms, .wall_ms = wall_ms};
 }
 
-static void collect(kbn_replay *r) {
-    kbn_snapshot_run_now(r->engine, instant(r->wall_ms));
-    for (kbn_event event; kbn_event_log_get(&r->engine->events, r->told + 1, &event); r->told++) {
+static void collect(kbn_replay *replay) {
+    kbn_snapshot_run_now(replay->engine, instant(replay->wall_ms));
+    for (kbn_event event; kbn_event_log_get(&replay->engine->events, replay->collected + 1, &event);
+         replay->collected++) {
         KBN_AUTO_BUFFER record = {0};
         kbn_event_encode(&event, &record);
-        kbn_record_append(r->events, KBN_RECORD_EVENT, &record);
+        kbn_record_append(replay->events, KBN_RECORD_EVENT, &record);
     }
 }
 
-static void advance(kbn_replay *r, int64_t wall_ms) {
-    if (!r->engine) {
+static void advance(kbn_replay *replay, int64_t wall_ms) {
+    if (!replay->engine) {
         kbn_rules rules = {0};
-        KBN_APPEND(rules, r->rule);
-        r->engine = kbn_engine_new(r->mesh, rules, instant(wall_ms));
-        r->wall_ms = wall_ms;
+        KBN_APPEND(rules, replay->rule);
+        replay->engine = kbn_engine_new(replay->mesh, rules, instant(wall_ms));
+        replay->wall_ms = wall_ms;
     }
-    while (r->wall_ms < wall_ms) {
-        collect(r);
-        r->wall_ms = KBN_MAX(r->wall_ms + 1, KBN_MIN(r->engine->schedule->next_tick_ms, wall_ms));
+    while (replay->wall_ms < wall_ms) {
+        collect(replay);
+        replay->wall_ms =
+            KBN_MAX(replay->wall_ms + 1, KBN_MIN(replay->engine->schedule->next_tick_ms, wall_ms));
         /* What is due just now waits for this moment's reports. */
-        if (r->wall_ms < wall_ms)
-            kbn_engine_tick(r->engine, instant(r->wall_ms));
+        if (replay->wall_ms < wall_ms)
+            kbn_engine_tick(replay->engine, instant(replay->wall_ms));
     }
 }
 
@@ -84,7 +88,9 @@ static int by_time(const void *left, const void *right) {
 
 static kbn_link_report report_of(const sample *s, kbn_arena *arena) {
     const kbn_series *series = &s->link->series;
-    kbn_link_report link = {s->link->key.to, s->link->key.name, s->link->key.kind,
+    kbn_link_report link = {.to = s->link->key.to,
+                            .name = s->link->key.name,
+                            .kind = s->link->key.kind,
                             .state = (kbn_link_state)series->states[s->row]};
     kbn_values *values = &link.values;
     KBN_EACH (column, series->columns) {
@@ -102,7 +108,7 @@ static kbn_link_report report_of(const sample *s, kbn_arena *arena) {
 }
 
 /* Reports the samples that came in one report, and returns their number. */
-static size_t report(kbn_replay *r, const sample *samples, size_t most) {
+static size_t report(kbn_replay *replay, const sample *samples, size_t most) {
     KBN_AUTO(kbn_arena_free) kbn_arena arena = {0};
     KBN_ARRAY(kbn_link_report) links = {0};
     const char *broker = samples->link->key.from;
@@ -111,34 +117,38 @@ static size_t report(kbn_replay *r, const sample *samples, size_t most) {
             break;
         KBN_APPEND(links, report_of(s, &arena));
     }
-    int64_t interval_ms = KBN_MAX(r->interval_ms, samples->link->series.summarised &&
-                                                          samples->link->series.samples[samples->row] > 1
-                                                      ? KBN_SUMMARY_STEP_MS
-                                                      : 0);
-    kbn_report partial = {broker,      .seq = KBN_NOT_GIVEN, .time_ms = KBN_NOT_GIVEN,
-                          interval_ms, .partial = true,      .links = links.items,
-                          links.count};
-    advance(r, samples->wall_ms);
-    kbn_engine_take(r->engine, &partial, 1, KBN_NOT_GIVEN, instant(r->wall_ms), NULL);
+    int64_t interval_ms = KBN_MAX(replay->interval_ms, samples->link->series.summarised &&
+                                                               samples->link->series.samples[samples->row] > 1
+                                                           ? KBN_SUMMARY_STEP_MS
+                                                           : 0);
+    kbn_report partial = {.broker = broker,
+                          .seq = KBN_NOT_GIVEN,
+                          .time_ms = KBN_NOT_GIVEN,
+                          .interval_ms = interval_ms,
+                          .partial = true,
+                          .links = links.items,
+                          .link_count = links.count};
+    advance(replay, samples->wall_ms);
+    kbn_engine_take(replay->engine, &partial, 1, KBN_NOT_GIVEN, instant(replay->wall_ms), NULL);
     free(links.items);
     return links.count;
 }
 
-void kbn_replay_add(kbn_replay *r, const kbn_past *past) {
+void kbn_replay_add(kbn_replay *replay, const kbn_past *past) {
     KBN_ARRAY(sample) samples = {0};
     KBN_TABLE_EACH (kbn_link_past, link, past->links)
         for (size_t row = 0; row < link->series.rows; row++)
-            KBN_APPEND(samples, (sample){link->series.wall_ms[row], link, row});
+            KBN_APPEND(samples, (sample){.wall_ms = link->series.wall_ms[row], .link = link, .row = row});
     KBN_SORT(samples, by_time);
     for (size_t at = 0; at < samples.count;)
-        at += report(r, samples.items + at, samples.count - at);
-    r->samples += samples.count;
+        at += report(replay, samples.items + at, samples.count - at);
+    replay->samples += samples.count;
     free(samples.items);
 }
 
-void kbn_replay_finish(kbn_replay *r, int64_t end_wall_ms) {
-    advance(r, end_wall_ms);
-    kbn_engine_tick(r->engine, instant(r->wall_ms));
-    collect(r);
-    kbn_engine_free(r->engine);
+void kbn_replay_finish(kbn_replay *replay, int64_t end_wall_ms) {
+    advance(replay, end_wall_ms);
+    kbn_engine_tick(replay->engine, instant(replay->wall_ms));
+    collect(replay);
+    kbn_engine_free(replay->engine);
 }

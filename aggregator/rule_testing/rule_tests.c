@@ -24,7 +24,7 @@ typedef struct {
 #define refuse(t, element, ...)                                                                              \
     (kbn_problems_add((t)->problems, (t)->path, (int)xmlGetLineNo(element), __VA_ARGS__), false)
 
-static bool is(const xmlNode *element, const char *name) {
+static bool has_name(const xmlNode *element, const char *name) {
     return strcmp((const char *)element->name, name) == 0;
 }
 
@@ -39,13 +39,13 @@ static bool check_attributes(test *t, const xmlNode *element, const char *known)
     return true;
 }
 
-static const char *need(test *t, const xmlNode *element, const char *name) {
+static const char *required_attribute(test *t, const xmlNode *element, const char *name) {
     const char *value = kbn_element_get(element, name);
     return value || refuse(t, element, "<%s> needs the attribute \"%s\"", element->name, name) ? value : NULL;
 }
 
 static bool read_duration(test *t, const xmlNode *element, const char *name, int64_t *duration_ms) {
-    const char *text = need(t, element, name);
+    const char *text = required_attribute(t, element, name);
     kbn_error err;
     return text && (kbn_parse_duration(text, duration_ms, &err) || refuse(t, element, "%s", err.text));
 }
@@ -73,7 +73,7 @@ static bool report(test *t, xmlNode *element) {
 static void pass_time(test *t, int64_t duration_ms) {
     for (int64_t end_ms = t->now.steady_ms + duration_ms; t->now.steady_ms < end_ms;) {
         int64_t next_ms = KBN_MIN(KBN_MAX(t->engine->schedule->next_tick_ms, t->now.steady_ms + 1), end_ms);
-        t->now = (kbn_instant){next_ms, START_WALL_MS + next_ms};
+        t->now = (kbn_instant){.steady_ms = next_ms, .wall_ms = START_WALL_MS + next_ms};
         kbn_engine_settle(t->engine, t->now);
     }
 }
@@ -119,7 +119,7 @@ static bool expect_alerts(test *t, xmlNode *element) {
             view_alert(&alert->facts, found);
     bool same = xmlChildElementCount(found) == xmlChildElementCount(element);
     for (xmlNode *wanted = xmlFirstElementChild(element); wanted; wanted = xmlNextElementSibling(wanted)) {
-        if (!is(wanted, "alert"))
+        if (!has_name(wanted, "alert"))
             return refuse(t, wanted, "<alerts> holds only <alert>");
         if (!check_attributes(t, wanted, " rule state from to name broker about severity summary "))
             return false;
@@ -138,7 +138,7 @@ static bool expect_alerts(test *t, xmlNode *element) {
 }
 
 static bool expect_route(test *t, xmlNode *element) {
-    const char *from = need(t, element, "from"), *to = need(t, element, "to");
+    const char *from = required_attribute(t, element, "from"), *to = required_attribute(t, element, "to");
     if (!from || !to || !check_attributes(t, element, " from to next "))
         return false;
     const kbn_graph *graph = kbn_routes_graph(t->engine->routes);
@@ -156,7 +156,7 @@ static bool expect_route(test *t, xmlNode *element) {
 static bool run_steps(test *t, xmlNode *parent);
 
 static bool repeat(test *t, xmlNode *element) {
-    const char *text = need(t, element, "times");
+    const char *text = required_attribute(t, element, "times");
     int64_t times, every_ms;
     kbn_error err;
     if (!text || !check_attributes(t, element, " times every ") ||
@@ -180,7 +180,7 @@ static bool run_steps(test *t, xmlNode *parent) {
                  {"repeat", repeat}, {"alerts", expect_alerts}, {"route", expect_route}};
     for (xmlNode *step = xmlFirstElementChild(parent); step; step = xmlNextElementSibling(step)) {
         size_t kind = 0;
-        while (kind < KBN_COUNT(kinds) && !is(step, kinds[kind].name))
+        while (kind < KBN_COUNT(kinds) && !has_name(step, kinds[kind].name))
             kind++;
         if (kind == KBN_COUNT(kinds))
             return refuse(t, step, "unknown step <%s>; write report, wait, repeat, alerts or route",
@@ -195,7 +195,7 @@ static bool run_steps(test *t, xmlNode *parent) {
 static int64_t count_repeats(xmlNode *parent) {
     int64_t count = 0, times;
     for (xmlNode *step = xmlFirstElementChild(parent); step; step = xmlNextElementSibling(step)) {
-        const char *text = is(step, "repeat") ? kbn_element_get(step, "times") : NULL;
+        const char *text = has_name(step, "repeat") ? kbn_element_get(step, "times") : NULL;
         if (text && kbn_parse_integer(text, 1, KBN_MAX_RULE_TEST_STEPS, &times, NULL))
             count += times * (1 + count_repeats(step));
         count = KBN_MIN(count, KBN_MAX_RULE_TEST_STEPS + 1);
@@ -211,7 +211,8 @@ static void run_test(const char *mesh_path, test t, xmlNode *element, kbn_rule_t
     t.engine = kbn_engine_new(mesh, rules, t.now);
     const char *name = kbn_element_get(element, "name");
     bool passed =
-        !t.problems->count && (is(element, "test") || refuse(&t, element, "<tests> holds only <test>")) &&
+        !t.problems->count &&
+        (has_name(element, "test") || refuse(&t, element, "<tests> holds only <test>")) &&
         (count_repeats(element) <= KBN_MAX_RULE_TEST_STEPS ||
          refuse(&t, element, "a test may repeat at most %d times in all", KBN_MAX_RULE_TEST_STEPS)) &&
         run_steps(&t, element) &&
@@ -219,7 +220,10 @@ static void run_test(const char *mesh_path, test t, xmlNode *element, kbn_rule_t
     if (!t.problems->count) {
         kbn_buffer_printf(&results->log, "%s  %s\n%s", passed ? "ok  " : "FAIL", name ? name : "(no name)",
                           kbn_buffer_text(&t.failure));
-        ++*(passed ? &results->passed : &results->failed);
+        if (passed)
+            results->passed++;
+        else
+            results->failed++;
     }
     kbn_buffer_free(&t.failure);
     kbn_engine_free(t.engine);
@@ -244,7 +248,7 @@ static xmlNode *read_tests(const char *path, kbn_problems *problems) {
     if (!root && text.size && cause && cause->message)
         kbn_problems_add(problems, path, cause->line, "%.*s", (int)strcspn(cause->message, "\n"),
                          cause->message);
-    else if (!root || document->intSubset || !is(root, "tests") || !xmlFirstElementChild(root))
+    else if (!root || document->intSubset || !has_name(root, "tests") || !xmlFirstElementChild(root))
         kbn_problems_add(problems, path, 0, "expected <tests> with a <test> in it, and no DOCTYPE");
     return root;
 }
@@ -254,5 +258,8 @@ void kbn_rule_tests_run(const char *mesh_path, const char *path, kbn_rule_test_r
     KBN_AUTO_DOCUMENT *root = read_tests(path, problems);
     for (xmlNode *element = xmlFirstElementChild(root); element && !problems->count;
          element = xmlNextElementSibling(element))
-        run_test(mesh_path, (test){path, problems, .now = {0, START_WALL_MS}}, element, results);
+        run_test(
+            mesh_path,
+            (test){.path = path, .problems = problems, .now = {.steady_ms = 0, .wall_ms = START_WALL_MS}},
+            element, results);
 }

@@ -13,7 +13,7 @@ static const char *const element_names[] = {"network", "broker", "link"};
 
 /* The kinds are the levels of a tree, so a shift moves one level. With KBN_AT_ATTRIBUTE, the other bits
  * are the attributes' owners. */
-static unsigned along(kbn_axis axis, unsigned from) {
+static unsigned kinds_along(kbn_axis axis, unsigned from) {
     bool attributes = from & KBN_AT_ATTRIBUTE;
     unsigned nodes = from & TREE, parents = attributes ? nodes : nodes >> 1;
     unsigned children = attributes ? 0 : nodes << 1;
@@ -45,11 +45,13 @@ static unsigned along(kbn_axis axis, unsigned from) {
     }
 }
 
-static unsigned named(const char *test) {
+static unsigned kinds_named(const char *test) {
     for (size_t i = 0; i < KBN_COUNT(element_names); i++)
         if (strcmp(test, element_names[i]) == 0)
             return (unsigned)KBN_AT_NETWORK << i;
-    return strcmp(test, "*") == 0 ? ELEMENTS : strcmp(test, "node()") == 0 ? TREE | KBN_AT_ATTRIBUTE : 0;
+    if (strcmp(test, "*") == 0)
+        return ELEMENTS;
+    return strcmp(test, "node()") == 0 ? TREE | KBN_AT_ATTRIBUTE : 0;
 }
 
 static bool offer(kbn_suggestion *near, const char *known) {
@@ -66,8 +68,8 @@ static bool offer_link_labels(kbn_suggestion *near, const kbn_mesh *mesh) {
     return false;
 }
 
-/* Those of `owners` that can have the attribute `near->word`. */
-static unsigned having(const kbn_mesh *mesh, unsigned owners, kbn_suggestion *near) {
+/* Returns those of `owners` that can have the attribute `near->word`. */
+static unsigned owners_with_attribute(const kbn_mesh *mesh, unsigned owners, kbn_suggestion *near) {
     unsigned found = 0;
     if (owners & KBN_AT_NETWORK && offer(near, "time"))
         found |= KBN_AT_NETWORK;
@@ -90,10 +92,12 @@ static unsigned having(const kbn_mesh *mesh, unsigned owners, kbn_suggestion *ne
 
 static bool refuse_attribute(const kbn_analysis *a, const kbn_xpath *step, unsigned owners, const char *near,
                              kbn_error *err) {
-    unsigned elsewhere = having(a->mesh, ELEMENTS, &(kbn_suggestion){.word = step->text});
-    const char *name = step->text, *owner = owners & KBN_AT_LINK     ? "<link>"
-                                            : owners & KBN_AT_BROKER ? "<broker>"
-                                                                     : "the network";
+    unsigned elsewhere = owners_with_attribute(a->mesh, ELEMENTS, &(kbn_suggestion){.word = step->text});
+    const char *name = step->text, *owner = "the network";
+    if (owners & KBN_AT_LINK)
+        owner = "<link>";
+    else if (owners & KBN_AT_BROKER)
+        owner = "<broker>";
     if (elsewhere & KBN_AT_BROKER && owners & KBN_AT_LINK)
         return kbn_fail(err, "@%s belongs to the link's broker; write ../@%s", name, name);
     if (elsewhere)
@@ -111,14 +115,14 @@ static bool step_to_attribute(kbn_analysis *a, const kbn_xpath *step, unsigned o
                               kbn_error *err) {
     kbn_suggestion near = {.word = step->text};
     bool any = strcmp(step->text, "*") == 0 || strcmp(step->text, "node()") == 0;
-    unsigned found = any ? owners & ELEMENTS : having(a->mesh, owners, &near);
+    unsigned found = any ? owners & ELEMENTS : owners_with_attribute(a->mesh, owners, &near);
     if (!found)
         return refuse_attribute(a, step, owners, near.best, err);
     *to = found | KBN_AT_ATTRIBUTE;
     if (!(found & KBN_AT_LINK))
         return true;
     a->reads_cost |= strcmp(step->text, "cost") == 0;
-    kbn_reads reads = any ? (kbn_reads){KBN_ALL_METRICS, "*"}
+    kbn_reads reads = any ? (kbn_reads){.metrics = KBN_ALL_METRICS, .custom = "*"}
                           : kbn_attribute_reads(kbn_link_attribute(step->text), &(kbn_network){0});
     a->reads = kbn_reads_join(a->reads, reads, a->arena);
     return true;
@@ -126,10 +130,10 @@ static bool step_to_attribute(kbn_analysis *a, const kbn_xpath *step, unsigned o
 
 static bool refuse_element(const kbn_analysis *a, const kbn_xpath *step, kbn_error *err) {
     const char *name = step->text;
-    if (named(name) & ELEMENTS)
+    if (kinds_named(name) & ELEMENTS)
         return kbn_fail(err, "no %s lies there; the document is /network/broker/link", name);
     kbn_suggestion attribute = {.word = name}, element = {.word = name};
-    if (having(a->mesh, ELEMENTS, &attribute))
+    if (owners_with_attribute(a->mesh, ELEMENTS, &attribute))
         return kbn_fail(err, "%s is an attribute, so this can never match; write @%s", name, name);
     for (size_t i = 0; i < KBN_COUNT(element_names); i++)
         kbn_suggestion_offer(&element, element_names[i]);
@@ -142,7 +146,7 @@ static bool refuse_element(const kbn_analysis *a, const kbn_xpath *step, kbn_err
 static bool take_step(kbn_analysis *a, const kbn_xpath *step, unsigned from, unsigned *to, kbn_error *err) {
     if (step->axis == KBN_AXIS_ATTRIBUTE)
         return step_to_attribute(a, step, from, to, err);
-    *to = along(step->axis, from) & named(step->text);
+    *to = kinds_along(step->axis, from) & kinds_named(step->text);
     a->reads_links |= *to & KBN_AT_LINK && step->axis != KBN_AXIS_DESCENDANT_OR_SELF;
     bool sideways = step->axis >= KBN_AXIS_FOLLOWING ||
                     (step->axis >= KBN_AXIS_FOLLOWING_SIBLING && from & KBN_AT_BROKER);
@@ -178,6 +182,22 @@ static bool check_comparison(const kbn_xpath *side, unsigned owners, const kbn_x
     return true;
 }
 
+/* Returns the kinds of node that anything but a step selects, given those that its operands select. */
+static unsigned kinds_selected(const kbn_xpath *node, unsigned context, unsigned left, unsigned right) {
+    switch (node->kind) {
+    case KBN_XPATH_ROOT:
+        return KBN_AT_DOCUMENT;
+    case KBN_XPATH_CONTEXT:
+        return context;
+    case KBN_XPATH_FILTER:
+        return left;
+    case KBN_XPATH_UNION:
+        return (left | right) & ~(unsigned)KBN_AT_ATTRIBUTE;
+    default:
+        return 0;
+    }
+}
+
 /* NOLINTBEGIN(misc-no-recursion): bounded by the length of an expression. */
 
 static bool visit(kbn_analysis *a, const kbn_xpath *node, unsigned context, unsigned *to, kbn_error *err) {
@@ -188,11 +208,7 @@ static bool visit(kbn_analysis *a, const kbn_xpath *node, unsigned context, unsi
     if (node->right && !visit(a, node->right, node->kind == KBN_XPATH_FILTER ? left : context, &right, err))
         return false;
     bool good = true;
-    *to = node->kind == KBN_XPATH_ROOT      ? KBN_AT_DOCUMENT
-          : node->kind == KBN_XPATH_CONTEXT ? context
-          : node->kind == KBN_XPATH_FILTER  ? left
-          : node->kind == KBN_XPATH_UNION   ? (left | right) & ~(unsigned)KBN_AT_ATTRIBUTE
-                                            : 0;
+    *to = kinds_selected(node, context, left, right);
     if (node->kind == KBN_XPATH_STEP)
         good = take_step(a, node, left, to, err);
     else if (node->left && node->right && node->kind >= KBN_XPATH_EQUAL && node->kind <= KBN_XPATH_AT_LEAST)

@@ -1,4 +1,5 @@
-/* analysis.h: what an expression can select and reads, worked out from the document's shape alone. */
+/* analysis.h: works out what an expression can select and which metrics it reads, from the document's shape
+ * alone. */
 #pragma once
 
 #include "kbn/aggregator/network.h"
@@ -13,13 +14,13 @@ enum {
     KBN_AT_ATTRIBUTE = 16,
 };
 
-/* Set `mesh` and `arena`, and zero the rest. It adds up over several expressions. */
+/* Set `mesh` and `arena`, and zero the rest. The findings add up over several expressions. */
 typedef struct {
     const kbn_mesh *mesh;
     kbn_arena *arena;
-    kbn_reads reads; /* without what @cost derives from */
+    kbn_reads reads; /* This leaves out the metrics that @cost derives from. */
     bool reads_cost, reads_links;
-    bool leaves_broker; /* a path can reach beyond the broker that it starts in */
+    bool leaves_broker; /* A path can reach beyond the broker that it starts in. */
 } kbn_analysis;
 
 /* Fails for what can never match, such as a name that the document does not have. `selects` gets the

@@ -1,3 +1,4 @@
+/* Checks a rule's expressions and summary, and compiles them into a kbn_rule. */
 #include <string.h>
 
 #include "kbn/base/text.h"
@@ -13,7 +14,7 @@ typedef struct {
     unsigned subjects;
 } compilation;
 
-static void complain(compilation *c, int line, const char *setting, const char *cause) {
+static void report_error(compilation *c, int line, const char *setting, const char *cause) {
     const kbn_rule_spec *spec = &c->rule->spec;
     kbn_problems_add(c->problems, spec->file, line, "%s \"%s\", %s: %s",
                      spec->is_pattern ? "pattern" : "rule", spec->name, setting, cause);
@@ -31,14 +32,15 @@ static void check_when(compilation *c) {
     c->subjects = KBN_AT_DOCUMENT;
     c->when = check(c, spec->when, &selects, &err);
     if (!c->when)
-        complain(c, spec->when_line, "when", err.text);
-    else if (c->when->type != KBN_XPATH_NODES && c->when->type != KBN_XPATH_TRUTH)
-        complain(c, spec->when_line, "when",
-                 "this is a value; compare it with something, or select elements");
+        report_error(c, spec->when_line, "when", err.text);
+    else if (c->when->type != KBN_XPATH_TYPE_NODES && c->when->type != KBN_XPATH_TYPE_BOOLEAN)
+        report_error(c, spec->when_line, "when",
+                     "this is a value; compare it with something, or select elements");
     /* After an error the other settings are still checked, as well as can be. */
-    c->subjects = !c->when  ? KBN_AT_NETWORK | KBN_AT_BROKER | KBN_AT_LINK
-                  : selects ? selects
-                            : KBN_AT_DOCUMENT;
+    if (!c->when)
+        c->subjects = KBN_AT_NETWORK | KBN_AT_BROKER | KBN_AT_LINK;
+    else if (selects)
+        c->subjects = selects;
 }
 
 static void check_clear(compilation *c) {
@@ -47,10 +49,10 @@ static void check_clear(compilation *c) {
     unsigned selects;
     c->clear = spec->clear ? check(c, spec->clear, &selects, &err) : NULL;
     if (spec->clear && !c->clear)
-        complain(c, spec->clear_line, "clear", err.text);
+        report_error(c, spec->clear_line, "clear", err.text);
 }
 
-/* The brace that ends an expression; one in quotes does not. NULL if there is none. */
+/* Returns the brace that ends an expression, or NULL. A brace in quotes does not count. */
 static const char *closing_brace(const char *at) {
     for (; at && *at && *at != '}'; at = at ? at + 1 : NULL)
         if (*at == '\'' || *at == '"')
@@ -97,22 +99,23 @@ static void check_summary(compilation *c) {
     kbn_error err;
     c->analysis.leaves_broker = false;
     if (spec->summary && !split_summary(c, spec->summary, &err))
-        complain(c, spec->summary_line, "summary", err.text);
+        report_error(c, spec->summary_line, "summary", err.text);
     c->rule->looks_beyond = c->analysis.leaves_broker;
 }
 
-/* Runs before the summary is read, which may show a cost without harm. */
+/* This runs before the summary is analysed, because a summary may show a cost without harm. */
 static void check_action(compilation *c) {
     const kbn_rule_spec *spec = &c->rule->spec;
     if (spec->action.kind == KBN_ACTION_NONE || !c->when)
         return;
     if (!(c->subjects & (KBN_AT_BROKER | KBN_AT_LINK)))
-        complain(
+        report_error(
             c, spec->action_line, "action",
             "\"when\" is about the whole network, so there is nothing to act on; select links or brokers");
     else if (c->analysis.reads_cost)
-        complain(c, spec->action_line, "action",
-                 "the rule reads @cost, which its action would change; test @rtt_ms or @loss_pct instead");
+        report_error(
+            c, spec->action_line, "action",
+            "the rule reads @cost, which its action would change; test @rtt_ms or @loss_pct instead");
 }
 
 static void make_native(compilation *c) {
@@ -132,7 +135,7 @@ static kbn_rule *rule_of(const kbn_rule_spec *spec) {
     kbn_rule *rule = kbn_alloc(1, sizeof *rule);
     rule->spec = *spec;
     rule->origin = KBN_RULE_FROM_FILE;
-    rule->spec.on = (kbn_strings){0}; /* its program has them */
+    rule->spec.on = (kbn_strings){0}; /* The rule's program holds these columns. */
     rule->spec.file = spec->file ? spec->file : "editor";
     const char **texts[] = {&rule->spec.name, &rule->spec.when, &rule->spec.clear, &rule->spec.summary,
                             &rule->spec.file};
@@ -149,9 +152,10 @@ kbn_rule *kbn_rule_broken(const kbn_rule_spec *spec, const char *failure) {
 }
 
 kbn_rule *kbn_rule_of_stopped_patterns(void) {
-    kbn_rule *rule =
-        rule_of(&(kbn_rule_spec){KBN_PATTERN_STOPPED, "# A pattern has passed one of its bounds.",
-                                 .severity = KBN_WARNING, .is_pattern = true});
+    kbn_rule *rule = rule_of(&(kbn_rule_spec){.name = KBN_PATTERN_STOPPED,
+                                              .when = "# A pattern has passed one of its bounds.",
+                                              .severity = KBN_WARNING,
+                                              .is_pattern = true});
     rule->origin = KBN_RULE_STOCK;
     rule->program = kbn_alloc(1, sizeof *rule->program);
     rule->why_not_native = "it watches the patterns";
@@ -164,14 +168,15 @@ static kbn_rule *compile_pattern(const kbn_rule_spec *spec, const kbn_mesh *mesh
     rule->program = kbn_alloc(1, sizeof *rule->program);
     const kbn_pattern *pattern = rule->program->pattern = kbn_pattern_compile(spec, mesh, problems);
     if (pattern)
-        check_summary(&(compilation){.rule = rule, problems});
+        check_summary(&(compilation){.rule = rule, .problems = problems});
     if (!pattern || problems->count > problems_before) {
         kbn_rule_free(rule);
         return NULL;
     }
     rule->looks_beyond = true;
     rule->why_not_native = "it reads the stream of changes";
-    rule->reads = rule->program->own_reads = (kbn_reads){kbn_pattern_metrics(pattern), NULL};
+    rule->reads = rule->program->own_reads =
+        (kbn_reads){.metrics = kbn_pattern_metrics(pattern), .custom = NULL};
     return rule;
 }
 
@@ -181,7 +186,7 @@ kbn_rule *kbn_rule_compile(const kbn_rule_spec *spec, const kbn_mesh *mesh, kbn_
     size_t problems_before = problems->count;
     kbn_rule *rule = rule_of(spec);
     rule->program = kbn_alloc(1, sizeof *rule->program);
-    compilation c = {rule, problems, .analysis = {.mesh = mesh, .arena = &rule->arena}};
+    compilation c = {.rule = rule, .problems = problems, .analysis = {.mesh = mesh, .arena = &rule->arena}};
     check_when(&c);
     check_clear(&c);
     check_action(&c);
@@ -229,5 +234,6 @@ kbn_rule *kbn_rules_find(const kbn_rules *rules, const char *name) {
 bool kbn_rule_selects(const kbn_rule *rule, const kbn_network *network, const kbn_broker *broker,
                       const kbn_link *link) {
     return rule->program->of_links == (link != NULL) &&
-           kbn_native_test(rule->program->when, &(kbn_subject){network, broker, link});
+           kbn_native_test(rule->program->when,
+                           &(kbn_subject){.network = network, .broker = broker, .link = link});
 }

@@ -18,7 +18,7 @@ static void derive_pattern_reads(const kbn_rules *rules, kbn_arena *arena) {
         if (!program || !program->pattern)
             continue;
         bool reads_alerts = kbn_pattern_reads_alerts(program->pattern);
-        kbn_reads own = {kbn_pattern_metrics(program->pattern), NULL};
+        kbn_reads own = {.metrics = kbn_pattern_metrics(program->pattern), .custom = NULL};
         (*rule)->reads = program->own_reads = reads_alerts ? kbn_reads_join(own, of_alerts, arena) : own;
         program->reads_cost =
             (*rule)->spec.action.kind == KBN_ACTION_NONE &&
@@ -29,7 +29,9 @@ static void derive_pattern_reads(const kbn_rules *rules, kbn_arena *arena) {
 void kbn_rules_derive_reads(const kbn_rules *rules, kbn_network *network) {
     kbn_arena arena = {0};
     derive_pattern_reads(rules, &arena);
-    kbn_reads cost = {KBN_METRIC_BIT(KBN_RTT) | KBN_METRIC_BIT(KBN_JITTER) | KBN_METRIC_BIT(KBN_LOSS), NULL};
+    kbn_reads cost = {.metrics =
+                          KBN_METRIC_BIT(KBN_RTT) | KBN_METRIC_BIT(KBN_JITTER) | KBN_METRIC_BIT(KBN_LOSS),
+                      .custom = NULL};
     cost.metrics |= network->cost_uses_broker_rtt ? KBN_METRIC_BIT(KBN_BROKER_RTT) : 0;
     KBN_EACH (rule, *rules)
         if ((*rule)->program && (*rule)->spec.action.kind != KBN_ACTION_NONE)

@@ -1,7 +1,7 @@
-/* XPath through libxml2. */
+/* Evaluates XPath with libxml2. */
 #include "rules/xpath.h"
 
-static void keep_quiet(void *context, const void *error) {
+static void ignore_error(void *context, const void *error) {
     (void)context, (void)error;
 }
 
@@ -12,7 +12,7 @@ xmlXPathObject *kbn_xpath_evaluate(const char *text, xmlNode *context, kbn_error
     state->node = context;
     state->contextSize = state->proximityPosition = 1;
     /* The callback's second parameter is const only from libxml2 2.12 on. */
-    state->error = (xmlStructuredErrorFunc)keep_quiet;
+    state->error = (xmlStructuredErrorFunc)ignore_error;
     xmlXPathObject *result = xmlXPathEval(BAD_CAST text, state);
     if (!result)
         kbn_error_set(err, KBN_FAULT_INVALID, "column %d: libxml2 cannot evaluate this (its error %d)",

@@ -8,19 +8,22 @@
 typedef struct kbn_native kbn_native;
 
 typedef struct {
-    kbn_arena *arena;    /* holds the results, and the trees that they came from */
-    const char *why_not; /* set when a result is NULL */
+    kbn_arena *arena;    /* This holds the results, and the trees that they came from. */
+    const char *why_not; /* This says why a result was NULL. */
 } kbn_native_compiler;
 
-/* For a path that selects links or brokers by predicates, the test that each of them passes. */
+/* Compiles a path that selects links or brokers by predicates into the test that each must pass. Returns NULL
+ * if it cannot be native. */
 const kbn_native *kbn_native_selection(kbn_native_compiler *compiler, const kbn_xpath *tree, bool *of_links);
-/* For an expression whose context is a link, or a broker. */
+/* Compiles an expression whose context is a link or a broker. Returns NULL if it cannot be native. */
 const kbn_native *kbn_native_expression(kbn_native_compiler *compiler, const kbn_xpath *tree, bool on_link);
 
+/* These evaluate an expression on a subject: as a boolean, and as text that is appended to `out`. */
 bool kbn_native_test(const kbn_native *native, const kbn_subject *subject);
 void kbn_native_write(const kbn_native *native, const kbn_subject *subject, kbn_buffer *out);
 
-/* Bounds on two metrics, outside which a test cannot hold. Most links fail most rules right here. */
+/* A guard bounds two metrics, and its test cannot hold outside the bounds. Most links fail most rules right
+ * here. */
 typedef struct {
     kbn_metric_set needs;
     uint8_t metrics[2];
@@ -28,8 +31,8 @@ typedef struct {
 } kbn_guard;
 
 kbn_guard kbn_native_guard(const kbn_native *native);
-/* Makes `wide` pass all that `other` does too. Does nothing and is false unless both bound the same metrics.
- */
+/* Widens `wide` to pass all that `other` passes. Returns false, and does nothing, unless both bound the same
+ * metrics. */
 bool kbn_guard_widen(kbn_guard *wide, const kbn_guard *other);
 
 static inline bool kbn_guard_passes(const kbn_guard *guard, const kbn_values *values) {

@@ -1,3 +1,4 @@
+/* Lowers an XPath tree to a native expression, and derives its guard. */
 #include <math.h>
 #include <string.h>
 
@@ -19,14 +20,15 @@ static const struct {
     {"contains", KBN_NATIVE_CONTAINS},
 };
 
-static const kbn_native always = {.kind = KBN_NATIVE_TRUE, .type = KBN_XPATH_TRUTH};
+static const kbn_native always = {.kind = KBN_NATIVE_TRUE, .type = KBN_XPATH_TYPE_BOOLEAN};
 
-static const kbn_native *keep(kbn_native_compiler *c, kbn_native native) {
+static const kbn_native *new_node(kbn_native_compiler *c, kbn_native native) {
     return memcpy(kbn_arena_alloc(c->arena, 1, sizeof native), &native, sizeof native);
 }
 
-static const kbn_native *give_up(kbn_native_compiler *c, const char *why) {
-    c->why_not = c->why_not ? c->why_not : why;
+static const kbn_native *not_native(kbn_native_compiler *c, const char *why) {
+    if (!c->why_not)
+        c->why_not = why;
     return NULL;
 }
 
@@ -34,8 +36,11 @@ static const kbn_native *both(kbn_native_compiler *c, const kbn_native *left, co
     if (!left || !right)
         return NULL;
     return left == &always ? right
-                           : keep(c, (kbn_native){KBN_NATIVE_OPERATOR, KBN_XPATH_AND, KBN_XPATH_TRUTH,
-                                                  .left = left, right});
+                           : new_node(c, (kbn_native){.kind = KBN_NATIVE_OPERATOR,
+                                                      .operation = KBN_XPATH_AND,
+                                                      .type = KBN_XPATH_TYPE_BOOLEAN,
+                                                      .left = left,
+                                                      .right = right});
 }
 
 /* libxml2 reads the literal, because its last bit can differ from strtod()'s. */
@@ -43,7 +48,8 @@ static const kbn_native *lower_number(kbn_native_compiler *c, const kbn_xpath *n
     xmlXPathObject *value = kbn_xpath_evaluate(node->text, NULL, NULL);
     double number = value ? value->floatval : NAN;
     xmlXPathFreeObject(value);
-    return keep(c, (kbn_native){KBN_NATIVE_NUMBER, .type = KBN_XPATH_AMOUNT, .number = number});
+    return new_node(c,
+                    (kbn_native){.kind = KBN_NATIVE_NUMBER, .type = KBN_XPATH_TYPE_NUMBER, .number = number});
 }
 
 static bool is_context(const kbn_xpath *node) {
@@ -61,10 +67,11 @@ static const kbn_native *lower_attribute(kbn_native_compiler *c, const kbn_xpath
     bool own = node->kind == KBN_XPATH_STEP && is_context(node->left);
     bool of_parent = node->kind == KBN_XPATH_STEP && on_link && is_parent(node->left);
     if (node->axis != KBN_AXIS_ATTRIBUTE || strpbrk(node->text, "*(") || !(own || of_parent))
-        return give_up(c, "it has a path that looks beyond one link and its broker");
+        return not_native(c, "it has a path that looks beyond one link and its broker");
     kbn_attribute attribute =
         own && on_link ? kbn_link_attribute(node->text) : kbn_broker_attribute(node->text);
-    return keep(c, (kbn_native){KBN_NATIVE_ATTRIBUTE, .type = KBN_XPATH_NODES, .attribute = attribute});
+    return new_node(
+        c, (kbn_native){.kind = KBN_NATIVE_ATTRIBUTE, .type = KBN_XPATH_TYPE_NODES, .attribute = attribute});
 }
 
 static const kbn_xpath *without_predicates(const kbn_xpath *node) {
@@ -85,15 +92,17 @@ static const kbn_native *lower_test(kbn_native_compiler *c, const kbn_xpath *nod
 static const kbn_native *lower_predicates(kbn_native_compiler *c, const kbn_xpath *node, bool on_link) {
     if (node->kind != KBN_XPATH_FILTER)
         return &always;
-    if (node->right->type == KBN_XPATH_AMOUNT)
-        return give_up(c, "it selects by position");
+    if (node->right->type == KBN_XPATH_TYPE_NUMBER)
+        return not_native(c, "it selects by position");
     const kbn_native *earlier = lower_predicates(c, node->left, on_link);
     return both(c, earlier, lower_test(c, node->right, on_link));
 }
 
 static const kbn_native *lower_count(kbn_native_compiler *c, const kbn_xpath *links) {
     const kbn_native *test = lower_predicates(c, links, true);
-    return test ? keep(c, (kbn_native){KBN_NATIVE_COUNT_LINKS, .type = KBN_XPATH_AMOUNT, .left = test})
+    return test ? new_node(c, (kbn_native){.kind = KBN_NATIVE_COUNT_LINKS,
+                                           .type = KBN_XPATH_TYPE_NUMBER,
+                                           .left = test})
                 : NULL;
 }
 
@@ -108,10 +117,10 @@ static const kbn_native *lower_operands(kbn_native_compiler *c, kbn_native nativ
                      ? native.operation <= KBN_XPATH_AND
                      : native.kind == KBN_NATIVE_NOT || native.kind == KBN_NATIVE_BOOLEAN;
     if (left)
-        native.left = (tests ? lower_test : kbn_native_expression)(c, left, on_link);
+        native.left = tests ? lower_test(c, left, on_link) : kbn_native_expression(c, left, on_link);
     if (right)
-        native.right = (tests ? lower_test : kbn_native_expression)(c, right, on_link);
-    return (left && !native.left) || (right && !native.right) ? NULL : keep(c, native);
+        native.right = tests ? lower_test(c, right, on_link) : kbn_native_expression(c, right, on_link);
+    return (left && !native.left) || (right && !native.right) ? NULL : new_node(c, native);
 }
 
 static const kbn_native *lower_call(kbn_native_compiler *c, const kbn_xpath *call, bool on_link) {
@@ -120,23 +129,25 @@ static const kbn_native *lower_call(kbn_native_compiler *c, const kbn_xpath *cal
         return lower_count(c, first);
     for (size_t i = 0; i < KBN_COUNT(functions); i++)
         if (kbn_xpath_is_call(call, functions[i].name) && (first || functions[i].kind <= KBN_NATIVE_FALSE))
-            return lower_operands(c, (kbn_native){functions[i].kind, .type = call->type}, first, second,
-                                  on_link);
+            return lower_operands(c, (kbn_native){.kind = functions[i].kind, .type = call->type}, first,
+                                  second, on_link);
     KBN_AUTO_FREE char *why = kbn_format("it calls %s()", call->text);
-    return give_up(c, kbn_arena_strdup(c->arena, why));
+    return not_native(c, kbn_arena_strdup(c->arena, why));
 }
 
 const kbn_native *kbn_native_expression(kbn_native_compiler *c, const kbn_xpath *tree, bool on_link) {
     if (tree->kind == KBN_XPATH_NUMBER)
         return lower_number(c, tree);
     if (tree->kind == KBN_XPATH_STRING)
-        return keep(c, (kbn_native){KBN_NATIVE_TEXT, .type = KBN_XPATH_TEXT, .text = tree->text});
+        return new_node(
+            c, (kbn_native){.kind = KBN_NATIVE_TEXT, .type = KBN_XPATH_TYPE_STRING, .text = tree->text});
     if (tree->kind == KBN_XPATH_CALL)
         return lower_call(c, tree, on_link);
-    if (tree->type == KBN_XPATH_NODES)
+    if (tree->type == KBN_XPATH_TYPE_NODES)
         return lower_attribute(c, tree, on_link);
-    return lower_operands(c, (kbn_native){KBN_NATIVE_OPERATOR, tree->kind, .type = tree->type}, tree->left,
-                          tree->right, on_link);
+    return lower_operands(
+        c, (kbn_native){.kind = KBN_NATIVE_OPERATOR, .operation = tree->kind, .type = tree->type}, tree->left,
+        tree->right, on_link);
 }
 
 /* NOLINTEND(misc-no-recursion) */
@@ -169,8 +180,9 @@ const kbn_native *kbn_native_selection(kbn_native_compiler *c, const kbn_xpath *
         const kbn_native *broker = lower_predicates(c, step->left, false);
         return both(c, broker, lower_predicates(c, tree, true));
     }
-    return give_up(c, tree->type == KBN_XPATH_NODES ? "it is not of the form //link[...] or //broker[...]"
-                                                    : "it tests the whole network");
+    return not_native(c, tree->type == KBN_XPATH_TYPE_NODES
+                             ? "it is not of the form //link[...] or //broker[...]"
+                             : "it tests the whole network");
 }
 
 /* The bounds are a little wide, so rounding cannot matter: the test itself has the last word. */

@@ -11,14 +11,16 @@ typedef struct {
     kbn_value value;
 } scratch;
 
-/* As libxml2 reads a decimal: the whole part, plus the fraction. */
+/* This rounds as libxml2 does when it reads a decimal: it adds the fraction to the whole part. */
 static double from_milli(kbn_milli value) {
     kbn_milli size = llabs(value), whole = size / 1000;
     return copysign((double)whole + (double)(size % 1000) / 1000, (double)value);
 }
 
 static double round_half_up(double x) {
-    return x >= -0.5 && x < 0.5 ? copysign(0, x) : x - floor(x) >= 0.5 ? floor(x) + 1 : floor(x);
+    if (x >= -0.5 && x < 0.5)
+        return copysign(0, x);
+    return x - floor(x) >= 0.5 ? floor(x) + 1 : floor(x);
 }
 
 static bool is_present(const kbn_native *attribute, const kbn_subject *subject) {
@@ -52,12 +54,13 @@ static double calculate(const kbn_native *n, const kbn_subject *subject) {
 static double count_links(const kbn_native *test, const kbn_subject *subject) {
     size_t count = 0;
     KBN_EACH (link, subject->broker->links)
-        count += kbn_native_test(test, &(kbn_subject){subject->network, subject->broker, *link});
+        count += kbn_native_test(
+            test, &(kbn_subject){.network = subject->network, .broker = subject->broker, .link = *link});
     return (double)count;
 }
 
 static double number_of(const kbn_native *n, const kbn_subject *subject) {
-    if (n->type == KBN_XPATH_TRUTH)
+    if (n->type == KBN_XPATH_TYPE_BOOLEAN)
         return kbn_native_test(n, subject);
     kbn_value value;
     switch (n->kind) {
@@ -67,9 +70,9 @@ static double number_of(const kbn_native *n, const kbn_subject *subject) {
         return xmlXPathCastStringToNumber(BAD_CAST n->text);
     case KBN_NATIVE_ATTRIBUTE:
         kbn_attribute_read(n->attribute, subject, &value);
-        return value.type == KBN_NUMBER_VALUE ? from_milli(value.number)
-               : value.type == KBN_TEXT_VALUE ? xmlXPathCastStringToNumber(BAD_CAST value.text)
-                                              : NAN;
+        if (value.type == KBN_NUMBER_VALUE)
+            return from_milli(value.number);
+        return value.type == KBN_TEXT_VALUE ? xmlXPathCastStringToNumber(BAD_CAST value.text) : NAN;
     case KBN_NATIVE_OPERATOR:
         return calculate(n, subject);
     case KBN_NATIVE_COUNT_LINKS:
@@ -86,11 +89,11 @@ static double number_of(const kbn_native *n, const kbn_subject *subject) {
 }
 
 static const char *text_of(const kbn_native *n, const kbn_subject *subject, scratch *room) {
-    if (n->type == KBN_XPATH_TEXT)
+    if (n->type == KBN_XPATH_TYPE_STRING)
         return n->text;
-    if (n->type == KBN_XPATH_TRUTH)
+    if (n->type == KBN_XPATH_TYPE_BOOLEAN)
         return kbn_native_test(n, subject) ? "true" : "false";
-    if (n->type == KBN_XPATH_AMOUNT) {
+    if (n->type == KBN_XPATH_TYPE_NUMBER) {
         xmlChar *text = xmlXPathCastNumberToString(number_of(n, subject));
         snprintf(room->text, sizeof room->text, "%s", text);
         xmlFree(text);
@@ -109,12 +112,12 @@ static bool either_is(const kbn_native *n, kbn_xpath_type type) {
 
 static bool test_equality(const kbn_native *n, const kbn_subject *subject) {
     bool wanted = n->operation == KBN_XPATH_EQUAL;
-    if (either_is(n, KBN_XPATH_TRUTH))
+    if (either_is(n, KBN_XPATH_TYPE_BOOLEAN))
         return (kbn_native_test(n->left, subject) == kbn_native_test(n->right, subject)) == wanted;
-    if ((n->left->type == KBN_XPATH_NODES && !is_present(n->left, subject)) ||
-        (n->right->type == KBN_XPATH_NODES && !is_present(n->right, subject)))
+    if ((n->left->type == KBN_XPATH_TYPE_NODES && !is_present(n->left, subject)) ||
+        (n->right->type == KBN_XPATH_TYPE_NODES && !is_present(n->right, subject)))
         return false;
-    if (either_is(n, KBN_XPATH_AMOUNT))
+    if (either_is(n, KBN_XPATH_TYPE_NUMBER))
         return (number_of(n->left, subject) == number_of(n->right, subject)) == wanted;
     scratch left, right;
     return (strcmp(text_of(n->left, subject, &left), text_of(n->right, subject, &right)) == 0) == wanted;
@@ -122,7 +125,7 @@ static bool test_equality(const kbn_native *n, const kbn_subject *subject) {
 
 static bool test_order(const kbn_native *n, const kbn_subject *subject) {
     /* Beside a truth value, an attribute counts only as there or not. */
-    bool as_truth = either_is(n, KBN_XPATH_TRUTH) && either_is(n, KBN_XPATH_NODES);
+    bool as_truth = either_is(n, KBN_XPATH_TYPE_BOOLEAN) && either_is(n, KBN_XPATH_TYPE_NODES);
     double left = as_truth ? kbn_native_test(n->left, subject) : number_of(n->left, subject);
     double right = as_truth ? kbn_native_test(n->right, subject) : number_of(n->right, subject);
     switch (n->operation) {
@@ -152,7 +155,7 @@ static bool test_part(const kbn_native *n, const kbn_subject *subject) {
 }
 
 bool kbn_native_test(const kbn_native *n, const kbn_subject *subject) {
-    if (n->type == KBN_XPATH_AMOUNT)
+    if (n->type == KBN_XPATH_TYPE_NUMBER)
         return fabs(number_of(n, subject)) > 0;
     switch (n->kind) {
     case KBN_NATIVE_OPERATOR:

@@ -4,12 +4,12 @@
 #include "rules/native.h"
 
 typedef enum {
-    KBN_NATIVE_OPERATOR, /* `operation` on `left` and `right`; a negation has only `left` */
+    KBN_NATIVE_OPERATOR, /* This applies `operation` to `left` and `right`. A negation has only `left`. */
     KBN_NATIVE_NUMBER,
     KBN_NATIVE_TEXT,
     KBN_NATIVE_ATTRIBUTE,
-    KBN_NATIVE_COUNT_LINKS, /* the broker's links that pass `left` */
-    /* Functions of `left` and `right`. */
+    KBN_NATIVE_COUNT_LINKS, /* This counts the broker's links that pass `left`. */
+    /* The rest are functions of `left` and `right`. */
     KBN_NATIVE_TRUE,
     KBN_NATIVE_FALSE,
     KBN_NATIVE_NOT,
@@ -25,7 +25,7 @@ typedef enum {
 struct kbn_native {
     kbn_native_kind kind;
     kbn_xpath_kind operation;
-    kbn_xpath_type type; /* an attribute is a set of at most one node */
+    kbn_xpath_type type; /* An attribute is a set of at most one node. */
     const kbn_native *left, *right;
     double number;
     const char *text;

@@ -1,4 +1,4 @@
-/* program.h: a rule as it runs. */
+/* program.h: the compiled form of a rule, which only the aggregator's own modules read. */
 #pragma once
 
 #include "kbn/aggregator/rules.h"
@@ -7,41 +7,41 @@
 
 enum { KBN_MAX_SUMMARY = 512 };
 
-/* Some text, and then the value of an expression in braces. */
+/* A part of a summary is some text, and then the value of an expression in braces. */
 typedef struct {
     const char *text;
-    const char *expression; /* NULL in the last part */
+    const char *expression; /* This is NULL in the last part. */
     const kbn_xpath *tree;
     const kbn_native *native;
-    size_t column; /* of a pattern */
+    size_t column; /* In a pattern, the expression is this column. */
 } kbn_summary_part;
 
 struct kbn_rule_program {
-    kbn_reads own_reads; /* without what @cost derives from */
+    kbn_reads own_reads; /* This leaves out the metrics that @cost derives from. */
     bool reads_cost;
     bool tests_links;
     bool tests_values; /* "when" or "clear" reads something measured */
     bool of_document;  /* "when" is a boolean */
     KBN_ARRAY(kbn_summary_part) summary;
-    /* Only for a rule that is not native: */
-    bool quarantined; /* it may be why a run failed */
+    /* These are only for a rule that is not native. */
+    bool quarantined; /* A run with this rule in it has failed, so it runs alone. */
     int64_t retry_ms;
-    /* Only for a native rule: */
+    /* These are only for a native rule. */
     bool of_links;
     const kbn_native *when, *clear;
-    /* Only for a pattern, and not for KBN_PATTERN_STOPPED: */
+    /* This is only for a pattern, and not for KBN_PATTERN_STOPPED. */
     kbn_pattern *pattern;
 };
 
-/* A rule that does not run, and says why. */
+/* Returns a rule that does not run, and whose `failure` says why. */
 KBN_NONNULL kbn_rule *kbn_rule_broken(const kbn_rule_spec *spec, const char *failure);
 
-/* The summary for a subject, whose `broker` is NULL for the whole network. A rule that is not native needs
- * the subject's `element` too. The caller frees it. */
+/* Returns the summary for a subject, whose `broker` is NULL for the whole network. A rule that is not native
+ * needs the subject's `element` too. The caller frees the text. */
 KBN_NONNULL char *kbn_rule_summary(const kbn_rule *rule, const kbn_subject *subject, xmlNode *element);
-/* The same for a row of a pattern, and for one of its values. */
+/* These do the same for a row of a pattern, and for one of its values. */
 KBN_NONNULL char *kbn_pattern_summary(const kbn_rule *rule, const kbn_stream_term *row);
 KBN_NONNULL char *kbn_pattern_value(const kbn_stream_term *term);
 
-/* The rule KBN_PATTERN_STOPPED, which has no query of its own. */
+/* Returns the rule KBN_PATTERN_STOPPED, which has no query of its own. */
 KBN_NONNULL kbn_rule *kbn_rule_of_stopped_patterns(void);

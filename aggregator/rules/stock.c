@@ -1,4 +1,4 @@
-/* The rules that make XPath optional, and the set that a mesh file amounts to. */
+/* The stock rules, which make XPath optional, and the set of rules that a mesh file amounts to. */
 #include "rules/program.h"
 
 #define TROUBLED_LINK                                                                                        \
@@ -25,7 +25,8 @@ static const kbn_rule_spec stock_rules[] = {
         .name = "link-lossy",
         .when = "//link[@loss_pct > 5 and @state = 'up' and @kind = 'broker']",
         .clear = "not(@loss_pct >= 2) or @state = 'down'",
-        /* Longer than a monitor's loss window, so that an outage that is over does not fire it. */
+        /* This is longer than a monitor's loss window, so that an outage that is over does not fire the rule.
+         */
         .for_ms = 15000,
         .severity = KBN_WARNING,
         .summary = "{@from} to {@to} loses {@loss_pct}% of its probes",
@@ -125,7 +126,7 @@ static const kbn_rule_spec stock_rules[] = {
     },
 };
 
-/* It is there even without the stock rules, or a pattern could stop unnoticed. */
+/* The pattern-stopped rule is added even without the stock rules, or a pattern could stop unnoticed. */
 static void watch_patterns(kbn_rules *rules, kbn_problems *problems) {
     const kbn_rule *taken = kbn_rules_find(rules, KBN_PATTERN_STOPPED);
     bool any = false;
@@ -141,7 +142,7 @@ static void watch_patterns(kbn_rules *rules, kbn_problems *problems) {
 kbn_rules kbn_rules_compile(const kbn_mesh *mesh, kbn_problems *problems) {
     kbn_rules rules = {0};
     KBN_EACH (spec, mesh->rules) {
-        /* The mesh file's reader has complained of a missing "when". */
+        /* The mesh file's reader has reported a missing "when" already. */
         kbn_rule *rule = spec->when ? kbn_rule_compile(spec, mesh, problems) : NULL;
         if (rule)
             KBN_APPEND(rules, rule);

@@ -21,8 +21,9 @@ kbn_rule *kbn_stored_rule_compile(const kbn_mesh *mesh, const char *name, const 
         return kbn_rule_broken(&spec, "its stored form is damaged; save it again");
     spec.for_ms = for_ms;
     spec.severity = kbn_word_find(kbn_severity_names, KBN_SEVERITY_COUNT, severity) % KBN_SEVERITY_COUNT;
-    spec.action = (kbn_action){kbn_word_find(kbn_action_names, KBN_ACTION_COUNT, action) % KBN_ACTION_COUNT,
-                               penalty_ms};
+    spec.action =
+        (kbn_action){.kind = kbn_word_find(kbn_action_names, KBN_ACTION_COUNT, action) % KBN_ACTION_COUNT,
+                     .penalty_ms = penalty_ms};
     /* The mesh file may have lost a label that the rule reads. */
     KBN_AUTO(kbn_problems_free) kbn_problems problems = {0};
     kbn_rule *rule = kbn_rule_compile(&spec, mesh, &problems);

@@ -1,3 +1,4 @@
+/* Writes the summary of an alert. */
 #include <string.h>
 
 #include "kbn/base/text.h"
@@ -28,9 +29,9 @@ static void write_evaluated(const char *expression, xmlNode *element, kbn_buffer
     xmlXPathFreeObject(value);
 }
 
-static char *cut(const kbn_buffer *whole, size_t most) {
+static char *plain_prefix(const kbn_buffer *whole, size_t max_bytes) {
     const char *text = kbn_buffer_text(whole);
-    size_t length = KBN_MIN(whole->size, most);
+    size_t length = KBN_MIN(whole->size, max_bytes);
     while ((text[length] & 0xc0) == 0x80 && length)
         length--;
     char *plain = kbn_strndup(text, length);
@@ -49,7 +50,7 @@ char *kbn_rule_summary(const kbn_rule *rule, const kbn_subject *subject, xmlNode
         else if (part->expression)
             write_evaluated(part->expression, element, &out);
     }
-    return cut(&out, KBN_MAX_SUMMARY);
+    return plain_prefix(&out, KBN_MAX_SUMMARY);
 }
 
 char *kbn_pattern_summary(const kbn_rule *rule, const kbn_stream_term *row) {
@@ -66,11 +67,11 @@ char *kbn_pattern_summary(const kbn_rule *rule, const kbn_stream_term *row) {
         if (part->expression)
             kbn_term_describe(&row[part->column], &out);
     }
-    return cut(&out, KBN_MAX_SUMMARY);
+    return plain_prefix(&out, KBN_MAX_SUMMARY);
 }
 
 char *kbn_pattern_value(const kbn_stream_term *term) {
     KBN_AUTO_BUFFER out = {0};
     kbn_term_describe(term, &out);
-    return cut(&out, KBN_MAX_NOTE);
+    return plain_prefix(&out, KBN_MAX_NOTE);
 }

@@ -19,40 +19,41 @@ typedef struct {
 
 static const struct {
     const char *name;
-    unsigned least, most;
+    unsigned min_arguments, max_arguments;
     kbn_xpath_type type;
     bool takes_nodes;
 } functions[] = {
-    {"last", 0, 0, KBN_XPATH_AMOUNT, false},
-    {"position", 0, 0, KBN_XPATH_AMOUNT, false},
-    {"count", 1, 1, KBN_XPATH_AMOUNT, true},
-    {"id", 1, 1, KBN_XPATH_NODES, false},
-    {"local-name", 0, 1, KBN_XPATH_TEXT, true},
-    {"namespace-uri", 0, 1, KBN_XPATH_TEXT, true},
-    {"name", 0, 1, KBN_XPATH_TEXT, true},
-    {"string", 0, 1, KBN_XPATH_TEXT, false},
-    {"concat", 2, KBN_MAX_XPATH, KBN_XPATH_TEXT, false},
-    {"starts-with", 2, 2, KBN_XPATH_TRUTH, false},
-    {"contains", 2, 2, KBN_XPATH_TRUTH, false},
-    {"substring-before", 2, 2, KBN_XPATH_TEXT, false},
-    {"substring-after", 2, 2, KBN_XPATH_TEXT, false},
-    {"substring", 2, 3, KBN_XPATH_TEXT, false},
-    {"string-length", 0, 1, KBN_XPATH_AMOUNT, false},
-    {"normalize-space", 0, 1, KBN_XPATH_TEXT, false},
-    {"translate", 3, 3, KBN_XPATH_TEXT, false},
-    {"boolean", 1, 1, KBN_XPATH_TRUTH, false},
-    {"not", 1, 1, KBN_XPATH_TRUTH, false},
-    {"true", 0, 0, KBN_XPATH_TRUTH, false},
-    {"false", 0, 0, KBN_XPATH_TRUTH, false},
-    {"lang", 1, 1, KBN_XPATH_TRUTH, false},
-    {"number", 0, 1, KBN_XPATH_AMOUNT, false},
-    {"sum", 1, 1, KBN_XPATH_AMOUNT, true},
-    {"floor", 1, 1, KBN_XPATH_AMOUNT, false},
-    {"ceiling", 1, 1, KBN_XPATH_AMOUNT, false},
-    {"round", 1, 1, KBN_XPATH_AMOUNT, false},
+    {"last", 0, 0, KBN_XPATH_TYPE_NUMBER, false},
+    {"position", 0, 0, KBN_XPATH_TYPE_NUMBER, false},
+    {"count", 1, 1, KBN_XPATH_TYPE_NUMBER, true},
+    {"id", 1, 1, KBN_XPATH_TYPE_NODES, false},
+    {"local-name", 0, 1, KBN_XPATH_TYPE_STRING, true},
+    {"namespace-uri", 0, 1, KBN_XPATH_TYPE_STRING, true},
+    {"name", 0, 1, KBN_XPATH_TYPE_STRING, true},
+    {"string", 0, 1, KBN_XPATH_TYPE_STRING, false},
+    {"concat", 2, KBN_MAX_XPATH, KBN_XPATH_TYPE_STRING, false},
+    {"starts-with", 2, 2, KBN_XPATH_TYPE_BOOLEAN, false},
+    {"contains", 2, 2, KBN_XPATH_TYPE_BOOLEAN, false},
+    {"substring-before", 2, 2, KBN_XPATH_TYPE_STRING, false},
+    {"substring-after", 2, 2, KBN_XPATH_TYPE_STRING, false},
+    {"substring", 2, 3, KBN_XPATH_TYPE_STRING, false},
+    {"string-length", 0, 1, KBN_XPATH_TYPE_NUMBER, false},
+    {"normalize-space", 0, 1, KBN_XPATH_TYPE_STRING, false},
+    {"translate", 3, 3, KBN_XPATH_TYPE_STRING, false},
+    {"boolean", 1, 1, KBN_XPATH_TYPE_BOOLEAN, false},
+    {"not", 1, 1, KBN_XPATH_TYPE_BOOLEAN, false},
+    {"true", 0, 0, KBN_XPATH_TYPE_BOOLEAN, false},
+    {"false", 0, 0, KBN_XPATH_TYPE_BOOLEAN, false},
+    {"lang", 1, 1, KBN_XPATH_TYPE_BOOLEAN, false},
+    {"number", 0, 1, KBN_XPATH_TYPE_NUMBER, false},
+    {"sum", 1, 1, KBN_XPATH_TYPE_NUMBER, true},
+    {"floor", 1, 1, KBN_XPATH_TYPE_NUMBER, false},
+    {"ceiling", 1, 1, KBN_XPATH_TYPE_NUMBER, false},
+    {"round", 1, 1, KBN_XPATH_TYPE_NUMBER, false},
 };
 
-/* Loosest first. Within a level, a longer symbol stands before its prefix. */
+/* The operators that bind most loosely come first. Within a level, a longer symbol stands before its prefix.
+ */
 enum { UNARY_LEVEL = 6, UNION_LEVEL, PATH_LEVEL };
 static const struct {
     const char *symbol;
@@ -83,10 +84,10 @@ static const char *const axis_names[KBN_AXIS_COUNT] = {
 };
 static const char *const node_tests[] = {"node", "text", "comment", "processing-instruction"};
 
-/* Habits from other languages and from word processors. */
+/* These come from other languages and from word processors. */
 static const struct {
     const char *typed, *advice;
-} slips[] = {
+} common_mistakes[] = {
     {"&&", "write \"and\""},
     {"|", "write \"or\""},
     {"=", "write one \"=\" to compare"},
@@ -113,9 +114,10 @@ static int column_of(const parser *p) {
 
 /* Only the first error is kept. The input then reads as ended, so every caller winds up by itself. */
 #define refuse(p, column, ...)                                                                               \
-    ((p)->failed ? (void)0 : (kbn_error_set((p)->err, KBN_FAULT_INVALID, __VA_ARGS__), give_up(p, column)))
+    ((p)->failed ? (void)0                                                                                   \
+                 : (kbn_error_set((p)->err, KBN_FAULT_INVALID, __VA_ARGS__), stop_parsing(p, column)))
 
-static void give_up(parser *p, int column) {
+static void stop_parsing(parser *p, int column) {
     kbn_error_prefix(p->err, "column %d", column);
     p->failed = true;
     p->at += strlen(p->at);
@@ -123,9 +125,9 @@ static void give_up(parser *p, int column) {
 
 static void refuse_here(parser *p, const char *expected) {
     const char *advice = NULL;
-    for (size_t i = 0; i < KBN_COUNT(slips) && !advice; i++)
-        if (strncasecmp(p->at, slips[i].typed, strlen(slips[i].typed)) == 0)
-            advice = slips[i].advice;
+    for (size_t i = 0; i < KBN_COUNT(common_mistakes) && !advice; i++)
+        if (strncasecmp(p->at, common_mistakes[i].typed, strlen(common_mistakes[i].typed)) == 0)
+            advice = common_mistakes[i].advice;
     if (*p->at)
         refuse(p, column_of(p), "expected %s at \"%.16s\"%s%s", expected, p->at, advice ? "; " : "",
                advice ? advice : "");
@@ -173,14 +175,14 @@ static kbn_xpath *make(parser *p, kbn_xpath_kind kind, kbn_xpath_type type, cons
 }
 
 static kbn_xpath *make_step(parser *p, const kbn_xpath *from, kbn_axis axis) {
-    kbn_xpath *step = make(p, KBN_XPATH_STEP, KBN_XPATH_NODES, from);
+    kbn_xpath *step = make(p, KBN_XPATH_STEP, KBN_XPATH_TYPE_NODES, from);
     step->axis = axis;
     step->text = "node()";
     return step;
 }
 
 static void need_nodes(parser *p, const kbn_xpath *node, const char *user) {
-    if (node->type != KBN_XPATH_NODES)
+    if (node->type != KBN_XPATH_TYPE_NODES)
         refuse(p, node->column, "%s needs a path here, not a value%s", user,
                *user == '/' ? "; write \"div\" to divide" : "");
 }
@@ -193,7 +195,7 @@ static bool is_node_test(const char *at, size_t length) {
 }
 
 static kbn_xpath *parse_string(parser *p) {
-    kbn_xpath *node = make(p, KBN_XPATH_STRING, KBN_XPATH_TEXT, NULL);
+    kbn_xpath *node = make(p, KBN_XPATH_STRING, KBN_XPATH_TYPE_STRING, NULL);
     const char *end = strchr(p->at + 1, *p->at);
     if (!end) {
         refuse(p, node->column, "this quote is never closed");
@@ -207,7 +209,7 @@ static kbn_xpath *parse_string(parser *p) {
 
 static kbn_xpath *parse_number(parser *p) {
     static const char digits[] = "0123456789";
-    kbn_xpath *node = make(p, KBN_XPATH_NUMBER, KBN_XPATH_AMOUNT, NULL);
+    kbn_xpath *node = make(p, KBN_XPATH_NUMBER, KBN_XPATH_TYPE_NUMBER, NULL);
     const char *end = p->at + strspn(p->at, digits);
     if (*end == '.')
         end += 1 + strspn(end + 1, digits);
@@ -241,7 +243,7 @@ static kbn_xpath *parse_level(parser *p, int level);
 static kbn_xpath *parse_nested(parser *p, int level) {
     if (++p->depth > KBN_MAX_XPATH_DEPTH) {
         refuse(p, column_of(p), "nested more than %d deep", KBN_MAX_XPATH_DEPTH);
-        return make(p, KBN_XPATH_CONTEXT, KBN_XPATH_NODES, NULL);
+        return make(p, KBN_XPATH_CONTEXT, KBN_XPATH_TYPE_NODES, NULL);
     }
     kbn_xpath *node = parse_level(p, level);
     p->depth--;
@@ -255,7 +257,7 @@ static void check_call(parser *p, kbn_xpath *call, unsigned arguments) {
         if (strcmp(functions[i].name, call->text) != 0)
             continue;
         call->type = functions[i].type;
-        if (arguments < functions[i].least || arguments > functions[i].most)
+        if (arguments < functions[i].min_arguments || arguments > functions[i].max_arguments)
             refuse(p, call->column, "%s() cannot take %u arguments", call->text, arguments);
         if (functions[i].takes_nodes && call->left)
             need_nodes(p, call->left, call->text);
@@ -268,7 +270,7 @@ static void check_call(parser *p, kbn_xpath *call, unsigned arguments) {
 }
 
 static kbn_xpath *parse_call(parser *p) {
-    kbn_xpath *call = make(p, KBN_XPATH_CALL, KBN_XPATH_NODES, NULL);
+    kbn_xpath *call = make(p, KBN_XPATH_CALL, KBN_XPATH_TYPE_NODES, NULL);
     call->text = take(p, name_length(p->at));
     accept(p, "(");
     unsigned arguments = 0;
@@ -289,11 +291,18 @@ static kbn_xpath *parse_call(parser *p) {
 static kbn_xpath *parse_predicates(parser *p, kbn_xpath *node) {
     while (accept(p, "[")) {
         need_nodes(p, node, "[...]");
-        node = make(p, KBN_XPATH_FILTER, KBN_XPATH_NODES, node);
+        node = make(p, KBN_XPATH_FILTER, KBN_XPATH_TYPE_NODES, node);
         node->right = parse_nested(p, 0);
         expect(p, "]", "\"]\"");
     }
     return node;
+}
+
+static const char *expected_in_step(kbn_axis axis, const kbn_xpath *from) {
+    if (axis != KBN_AXIS_CHILD)
+        return "a name";
+    return from->kind == KBN_XPATH_CONTEXT ? "a value or a path"
+                                           : "a name after \"/\" (to divide, write \"div\")";
 }
 
 static kbn_xpath *parse_step(parser *p, const kbn_xpath *from) {
@@ -306,9 +315,7 @@ static kbn_xpath *parse_step(parser *p, const kbn_xpath *from) {
     step->axis = parse_axis(p);
     size_t length = *p->at == '*' ? 1 : name_length(p->at);
     if (!length)
-        refuse_here(p, step->axis != KBN_AXIS_CHILD      ? "a name"
-                       : from->kind == KBN_XPATH_CONTEXT ? "a value or a path"
-                                                         : "a name after \"/\" (to divide, write \"div\")");
+        refuse_here(p, expected_in_step(step->axis, from));
     bool test = is_node_test(p->at, length);
     step->text = length ? take(p, length) : "";
     if (test && accept(p, "(")) {
@@ -320,7 +327,7 @@ static kbn_xpath *parse_step(parser *p, const kbn_xpath *from) {
     return parse_predicates(p, step);
 }
 
-/* NULL where a location path starts instead. */
+/* Returns NULL where a location path starts instead. */
 static kbn_xpath *parse_primary(parser *p) {
     size_t length = name_length(p->at);
     if (*p->at == '\'' || *p->at == '"')
@@ -342,18 +349,24 @@ static kbn_xpath *parse_path(parser *p) {
     if (node) {
         node = parse_predicates(p, node);
     } else if (*p->at == '/') {
-        node = make(p, KBN_XPATH_ROOT, KBN_XPATH_NODES, NULL);
+        node = make(p, KBN_XPATH_ROOT, KBN_XPATH_TYPE_NODES, NULL);
         const char *next = after_blanks(p->at + 1);
         if (!name_length(next) && !(*next && strchr("/.@*", *next)) && accept(p, "/"))
             return node;
     } else {
-        node = parse_step(p, make(p, KBN_XPATH_CONTEXT, KBN_XPATH_NODES, NULL));
+        node = parse_step(p, make(p, KBN_XPATH_CONTEXT, KBN_XPATH_TYPE_NODES, NULL));
     }
     for (bool deep; (deep = accept(p, "//")) || accept(p, "/");) {
         need_nodes(p, node, "/");
         node = parse_step(p, deep ? make_step(p, node, KBN_AXIS_DESCENDANT_OR_SELF) : node);
     }
     return node;
+}
+
+static kbn_xpath_type result_type(kbn_xpath_kind operation) {
+    if (operation == KBN_XPATH_UNION)
+        return KBN_XPATH_TYPE_NODES;
+    return operation <= KBN_XPATH_AT_LEAST ? KBN_XPATH_TYPE_BOOLEAN : KBN_XPATH_TYPE_NUMBER;
 }
 
 static bool accept_operator(parser *p, int level, kbn_xpath_kind *kind) {
@@ -369,13 +382,10 @@ static kbn_xpath *parse_level(parser *p, int level) {
     if (level == PATH_LEVEL)
         return parse_path(p);
     if (level == UNARY_LEVEL && accept(p, "-"))
-        return make(p, KBN_XPATH_NEGATE, KBN_XPATH_AMOUNT, parse_nested(p, level));
+        return make(p, KBN_XPATH_NEGATE, KBN_XPATH_TYPE_NUMBER, parse_nested(p, level));
     kbn_xpath *node = parse_level(p, level + 1);
     for (kbn_xpath_kind kind; accept_operator(p, level, &kind);) {
-        kbn_xpath_type type = kind == KBN_XPATH_UNION      ? KBN_XPATH_NODES
-                              : kind <= KBN_XPATH_AT_LEAST ? KBN_XPATH_TRUTH
-                                                           : KBN_XPATH_AMOUNT;
-        node = make(p, kind, type, node);
+        node = make(p, kind, result_type(kind), node);
         node->right = parse_level(p, level + 1);
         if (kind == KBN_XPATH_UNION) {
             need_nodes(p, node->left, "|");
@@ -388,8 +398,8 @@ static kbn_xpath *parse_level(parser *p, int level) {
 /* NOLINTEND(misc-no-recursion) */
 
 const kbn_xpath *kbn_xpath_parse(const char *text, kbn_arena *arena, kbn_error *err) {
-    xmlInitParser(); /* until then its NaN is 0 */
-    parser p = {text, text, arena, err, 0, false};
+    xmlInitParser(); /* Until this call, libxml2's NaN is 0. */
+    parser p = {.text = text, .at = text, .arena = arena, .err = err, .depth = 0, .failed = false};
     if (strlen(text) > KBN_MAX_XPATH)
         refuse(&p, KBN_MAX_XPATH, "longer than the limit of %d bytes", KBN_MAX_XPATH);
     if (!kbn_utf8_valid(text, strlen(text)))

@@ -10,7 +10,7 @@
 enum { KBN_MAX_XPATH_DEPTH = 32 };
 
 typedef enum {
-    /* Of `left` and `right`. */
+    /* These are operations on `left` and `right`. */
     KBN_XPATH_OR,
     KBN_XPATH_AND,
     KBN_XPATH_EQUAL,
@@ -52,7 +52,12 @@ typedef enum {
     KBN_AXIS_COUNT
 } kbn_axis;
 
-typedef enum { KBN_XPATH_NODES, KBN_XPATH_TRUTH, KBN_XPATH_AMOUNT, KBN_XPATH_TEXT } kbn_xpath_type;
+typedef enum {
+    KBN_XPATH_TYPE_NODES,
+    KBN_XPATH_TYPE_BOOLEAN,
+    KBN_XPATH_TYPE_NUMBER,
+    KBN_XPATH_TYPE_STRING
+} kbn_xpath_type;
 
 typedef struct kbn_xpath kbn_xpath;
 struct kbn_xpath {
@@ -64,7 +69,7 @@ struct kbn_xpath {
     const kbn_xpath *left, *right, *next;
 };
 
-/* The tree lives in `arena`. An error starts with "column N: ". */
+/* Returns a tree that lives in `arena`, or NULL with an error that starts with "column N: ". */
 const kbn_xpath *kbn_xpath_parse(const char *text, kbn_arena *arena, kbn_error *err);
 
 bool kbn_xpath_is_step(const kbn_xpath *node, kbn_axis axis, const char *test);

@@ -184,8 +184,8 @@ bool kbn_aggregator_ingest(kbn_aggregator *aggregator, const kbn_grant *grant, c
     /* The parents get the reports that were journalled just now, which leaves out duplicates. */
     kbn_uplink *uplink = kbn_cluster_uplink(aggregator->cluster);
     if (uplink)
-        kbn_uplink_take(uplink,
-                        kbn_cursor_over(kbn_buffer_text(records) + size_before, records->size - size_before));
+        kbn_uplink_forward(
+            uplink, kbn_cursor_over(kbn_buffer_text(records) + size_before, records->size - size_before));
     if (accepted)
         aggregator->engine->counters.ignored_attributes += batch.ignored;
     else

@@ -82,7 +82,8 @@ void kbn_background_release_waiters(kbn_background *self, kbn_instant now) {
     self->readers = (reader_list){0};
     KBN_EACH (waiter, waiting) {
         if (self->stopped)
-            waiter->done(waiter->context, &(kbn_error){KBN_FAULT_UNAVAILABLE, "the aggregator is stopping"});
+            waiter->done(waiter->context,
+                         &(kbn_error){.fault = KBN_FAULT_UNAVAILABLE, .text = "the aggregator is stopping"});
         else if (has_settled(self, waiter) || now.steady_ms >= waiter->deadline_ms)
             waiter->done(waiter->context, NULL);
         else

@@ -32,7 +32,10 @@ typedef struct {
 static kbn_replay replay_of(backtest *job, const kbn_mesh_broker *brokers, size_t count, int64_t interval_ms,
                             kbn_buffer *events) {
     kbn_rule *rule = kbn_rule_compile(&job->rule->spec, job->labels, &(kbn_problems){0});
-    return (kbn_replay){kbn_mesh_of_labels(brokers, count), rule, interval_ms, .events = events};
+    return (kbn_replay){.mesh = kbn_mesh_of_labels(brokers, count),
+                        .rule = rule,
+                        .interval_ms = interval_ms,
+                        .events = events};
 }
 
 typedef struct {
@@ -53,10 +56,14 @@ static bool replay_part(void *context, const kbn_past *past) {
 /* Returns false, and leaves none of the broker's events, if it could not finish. */
 static bool replay_broker(backtest *job, const reporting_broker *broker, int64_t deadline_ms) {
     const kbn_mesh_broker *settings = kbn_mesh_find_broker(job->labels, broker->name, NULL);
-    timed_replay timed = {replay_of(job, settings, settings != NULL, broker->interval_ms, &job->events),
-                          deadline_ms};
+    timed_replay timed = {.replay =
+                              replay_of(job, settings, settings != NULL, broker->interval_ms, &job->events),
+                          .deadline_ms = deadline_ms};
     size_t before = job->events.size;
-    kbn_history_query query = {{.from = broker->name}, job->start_wall_ms, job->end_wall_ms, .step_ms = 0};
+    kbn_history_query query = {.link = {.from = broker->name},
+                               .start_wall_ms = job->start_wall_ms,
+                               .end_wall_ms = job->end_wall_ms,
+                               .step_ms = 0};
     job->failed = !kbn_store_scan_history(job->backtester->store, &query, replay_part, &timed, &job->err);
     kbn_replay_finish(&timed.replay, job->end_wall_ms);
     bool whole = !job->failed && is_within_bounds(&job->events, deadline_ms);
@@ -67,8 +74,10 @@ static bool replay_broker(backtest *job, const reporting_broker *broker, int64_t
 }
 
 static bool read_broker(backtest *job, const reporting_broker *broker, int64_t deadline_ms) {
-    kbn_history_query query = {
-        {.from = broker->name}, job->start_wall_ms, job->end_wall_ms, .step_ms = job->step_ms};
+    kbn_history_query query = {.link = {.from = broker->name},
+                               .start_wall_ms = job->start_wall_ms,
+                               .end_wall_ms = job->end_wall_ms,
+                               .step_ms = job->step_ms};
     job->failed = !kbn_store_read_history(job->backtester->store, &query, &job->past, &job->err);
     return !job->failed && kbn_steady_ms() < deadline_ms;
 }
@@ -177,8 +186,9 @@ static void prepare(backtest *job, const kbn_grant *grant) {
         const kbn_broker *broker = *entry;
         if (!broker->reported_wall_ms || !kbn_sees_broker(grant, broker->name))
             continue;
-        KBN_APPEND(job->brokers, (reporting_broker){kbn_strdup(broker->name),
-                                                    KBN_MAX(broker->interval_ms, min_interval_ms)});
+        KBN_APPEND(job->brokers,
+                   (reporting_broker){.name = kbn_strdup(broker->name),
+                                      .interval_ms = KBN_MAX(broker->interval_ms, min_interval_ms)});
         links += (int64_t)broker->links.count;
     }
     int64_t since_ms =
@@ -192,10 +202,10 @@ void kbn_backtester_start(kbn_backtester *backtester, const kbn_grant *grant, co
                           void *context) {
     backtest *job = kbn_alloc(1, sizeof *job);
     int64_t now_ms = kbn_wall_ms();
-    *job = (backtest){{.data = job},
-                      backtester,
-                      done,
-                      context,
+    *job = (backtest){.work = {.data = job},
+                      .backtester = backtester,
+                      .done = done,
+                      .context = context,
                       .start_wall_ms = start_wall_ms,
                       .end_wall_ms = KBN_MIN(end_wall_ms, now_ms)};
     backtester->running++;

@@ -51,8 +51,8 @@ static void copy_settings(kbn_channel_planner *self, const kbn_engine *engine) {
     KBN_EACH (path, engine->mesh->knowledge.ontologies)
         kbn_strings_add(&self->ontologies, *path);
     KBN_EACH (prefix, engine->mesh->knowledge.prefixes)
-        KBN_APPEND(self->prefixes, (kbn_prefix){kbn_arena_strdup(&self->arena, prefix->name),
-                                                kbn_arena_strdup(&self->arena, prefix->iri)});
+        KBN_APPEND(self->prefixes, (kbn_prefix){.name = kbn_arena_strdup(&self->arena, prefix->name),
+                                                .iri = kbn_arena_strdup(&self->arena, prefix->iri)});
 }
 
 static void plan(void *context) {
@@ -90,7 +90,7 @@ int64_t kbn_channel_planner_poll(kbn_channel_planner *self, kbn_instant now) {
     self->channels_off = channels_off;
     self->routes_version = engine->routes_version;
     copy_settings(self, engine);
-    kbn_coordinator_tidy(&self->coordinator, &engine->network);
+    kbn_coordinator_prune(&self->coordinator, &engine->network);
     kbn_coordination_begin(&self->work, &self->coordinator, channels_off ? NULL : graph, now);
     kbn_worker_run(&self->worker, plan, on_planned);
     return KBN_NEVER;

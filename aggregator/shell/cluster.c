@@ -183,7 +183,9 @@ void kbn_cluster_when_shared(kbn_cluster *cluster, kbn_done *done, void *context
         kbn_committer_when_stored(cluster->committer, done, context);
         return;
     }
-    KBN_APPEND(cluster->waiters, (peer_waiter){done, context, cluster->engine->settings.shared_revision,
-                                               kbn_steady_ms() + MAX_PEER_WAIT_MS});
+    KBN_APPEND(cluster->waiters, (peer_waiter){.done = done,
+                                               .context = context,
+                                               .revision = cluster->engine->settings.shared_revision,
+                                               .deadline_ms = kbn_steady_ms() + MAX_PEER_WAIT_MS});
     kbn_wakeup_request(cluster->wakeup);
 }

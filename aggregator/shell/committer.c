@@ -65,8 +65,9 @@ kbn_committer *kbn_committer_open(uv_loop_t *loop, kbn_engine *engine, kbn_store
 
 static kbn_store_retention retention_of(const kbn_engine *engine) {
     const kbn_aggregator_settings *settings = &engine->mesh->aggregator;
-    return (kbn_store_retention){settings->keep_samples_ms, settings->keep_summaries_ms,
-                                 settings->max_disk_bytes};
+    return (kbn_store_retention){.keep_samples_ms = settings->keep_samples_ms,
+                                 .keep_summaries_ms = settings->keep_summaries_ms,
+                                 .max_bytes = settings->max_disk_bytes};
 }
 
 bool kbn_committer_can_store(const kbn_committer *self, kbn_error *err) {
@@ -102,7 +103,9 @@ void kbn_committer_on_events(kbn_committer *self, void (*notify)(void *context),
 }
 
 void kbn_committer_when_stored(kbn_committer *self, kbn_done *done, void *context) {
-    KBN_APPEND(self->waiters, (commit_waiter){done, context, kbn_committer_covering_commit(self)});
+    KBN_APPEND(
+        self->waiters,
+        (commit_waiter){.done = done, .context = context, .commit = kbn_committer_covering_commit(self)});
     kbn_wakeup_request(self->wakeup);
 }
 

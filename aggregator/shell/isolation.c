@@ -13,6 +13,8 @@
 #include "kbn/base/file.h"
 
 enum { RESULT_DESCRIPTOR = 3, READ_BYTES = 64 << 10 };
+/* A child exits with EXIT_SUCCESS after it has sent its output, and with EXIT_FAILURE after a kbn_error. */
+enum { EXIT_WITHOUT_RESULT = EXIT_FAILURE + 1 };
 #define MAX_CHILD_BYTES (UINT64_C(2) << 30)
 
 struct kbn_isolated_process {
@@ -26,22 +28,22 @@ struct kbn_isolated_process {
     uv_timer_t timer;
     uv_pipe_t pipe;
     int open_handles;
-    kbn_buffer out; /* on failure, a kbn_error */
-    kbn_error err;  /* what the timer reports */
+    kbn_buffer out; /* If the job fails, this holds a kbn_error. */
+    kbn_error err;  /* The job fails with this error when the timer fires. */
 };
 
 static void limit_memory(void) {
     KBN_AUTO_BUFFER usage = {0};
     if (!kbn_file_read("/proc/self/statm", READ_BYTES, &usage, NULL))
         return;
-    rlim_t most = strtoul(kbn_buffer_text(&usage), NULL, 10) * (rlim_t)getpagesize() + MAX_CHILD_BYTES;
-    setrlimit(RLIMIT_AS, &(struct rlimit){most, most});
+    rlim_t max_bytes = strtoul(kbn_buffer_text(&usage), NULL, 10) * (rlim_t)getpagesize() + MAX_CHILD_BYTES;
+    setrlimit(RLIMIT_AS, &(struct rlimit){.rlim_cur = max_bytes, .rlim_max = max_bytes});
 }
 
-static _Noreturn void be_the_child(const kbn_isolated_process *child, int result, pid_t parent) {
+static _Noreturn void run_child(const kbn_isolated_process *child, int result, pid_t parent) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != parent || dup2(result, RESULT_DESCRIPTOR) < 0)
-        _exit(EXIT_FAILURE + 1);
+        _exit(EXIT_WITHOUT_RESULT);
     /* The parent decides what a signal to its whole group means. */
     signal(SIGINT, SIG_IGN);
     signal(SIGTERM, SIG_IGN);
@@ -56,7 +58,9 @@ static _Noreturn void be_the_child(const kbn_isolated_process *child, int result
         good = kbn_fail(&err, "the result is larger than the limit of %d MiB", KBN_MAX_ISOLATED_OUTPUT >> 20);
     bool sent = good ? kbn_write_all(RESULT_DESCRIPTOR, out.data, out.size)
                      : kbn_write_all(RESULT_DESCRIPTOR, &err, sizeof err);
-    _exit(!sent ? EXIT_FAILURE + 1 : good ? EXIT_SUCCESS : EXIT_FAILURE);
+    if (!sent)
+        _exit(EXIT_WITHOUT_RESULT);
+    _exit(good ? EXIT_SUCCESS : EXIT_FAILURE);
 }
 
 static void on_closed(uv_handle_t *handle) {
@@ -98,7 +102,7 @@ static void on_timer(uv_timer_t *timer) {
     finish(child, &child->err);
 }
 
-static void on_room(uv_handle_t *pipe, size_t suggested, uv_buf_t *room) {
+static void on_alloc(uv_handle_t *pipe, size_t suggested, uv_buf_t *room) {
     (void)suggested;
     *room =
         uv_buf_init(kbn_buffer_reserve(&((kbn_isolated_process *)pipe->data)->out, READ_BYTES), READ_BYTES);
@@ -134,7 +138,7 @@ static void start(kbn_isolated_process *child) {
     pid_t parent = getpid();
     child->pid = fork();
     if (child->pid == 0)
-        be_the_child(child, ends[1], parent);
+        run_child(child, ends[1], parent);
     int cause = errno;
     close(ends[1]);
     uv_pipe_open(&child->pipe, ends[0]);
@@ -147,7 +151,7 @@ static void start(kbn_isolated_process *child) {
                   kbn_age_format(child->limit_ms).text);
     uv_update_time(child->owner->loop);
     uv_timer_start(&child->timer, on_timer, (uint64_t)child->limit_ms, 0);
-    uv_read_start((uv_stream_t *)&child->pipe, on_room, on_read);
+    uv_read_start((uv_stream_t *)&child->pipe, on_alloc, on_read);
 }
 
 static void start_waiting(kbn_isolation *isolation) {
@@ -159,7 +163,12 @@ static void start_waiting(kbn_isolation *isolation) {
 void kbn_isolation_add(kbn_isolation *isolation, int64_t limit_ms, kbn_isolated_job *job,
                        kbn_isolated_done *done, void *context) {
     kbn_isolated_process *child = kbn_alloc(1, sizeof *child);
-    *child = (kbn_isolated_process){isolation, limit_ms, job, done, context, .open_handles = 2};
+    *child = (kbn_isolated_process){.owner = isolation,
+                                    .limit_ms = limit_ms,
+                                    .job = job,
+                                    .done = done,
+                                    .context = context,
+                                    .open_handles = 2};
     uv_timer_init(isolation->loop, &child->timer);
     uv_pipe_init(isolation->loop, &child->pipe, false);
     child->timer.data = child->pipe.data = child;
@@ -176,7 +185,7 @@ void kbn_isolation_stop(kbn_isolation *isolation) {
     isolation->stopped = true;
     while (isolation->children.count)
         finish(isolation->children.items[0],
-               &(kbn_error){KBN_FAULT_UNAVAILABLE, "the aggregator is stopping"});
+               &(kbn_error){.fault = KBN_FAULT_UNAVAILABLE, .text = "the aggregator is stopping"});
     free(isolation->children.items);
     isolation->children.items = NULL;
 }

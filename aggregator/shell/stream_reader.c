@@ -47,7 +47,8 @@ static kbn_jetstream_place load_cursor(const kbn_engine *engine, const char *fil
                     &sequence, "stored_ns", &stored_ns) != 0 ||
         version != CURSOR_VERSION)
         return (kbn_jetstream_place){0};
-    return (kbn_jetstream_place){created_ns, (uint64_t)sequence, stored_ns};
+    return (kbn_jetstream_place){
+        .stream_created_ns = created_ns, .sequence = (uint64_t)sequence, .stored_ns = stored_ns};
 }
 
 static void save_cursor(kbn_stream_reader *reader, kbn_instant now) {

@@ -8,7 +8,9 @@
 #include <unistd.h>
 
 #include "kbn/base/file.h"
-#include "store/tables.h"
+#include "store/format.h"
+#include "store/journal.h"
+#include "store/replay.h"
 
 struct kbn_archive {
     kbn_store store;
@@ -116,7 +118,7 @@ static int by_name(const void *left, const void *right) {
 kbn_archive *kbn_archive_open(const char *path, kbn_error *err) {
     kbn_archive *archive = kbn_alloc(1, sizeof *archive);
     kbn_store *store = &archive->store;
-    *store = (kbn_store){file_of(path), .frozen = true};
+    *store = (kbn_store){.path = file_of(path), .read_only = true};
     pthread_mutex_init(&store->chains_lock, NULL);
     kbn_db *db = &store->db;
     open_checked(db, store->path);

@@ -1,5 +1,7 @@
 #include "store/chunk.h"
 
+#include <assert.h>
+
 #include "store/series.h"
 
 /* A column with gaps has their pattern first, and then only the values that are there. The first column
@@ -38,6 +40,7 @@ static void put_column(const kbn_column *column, size_t first, size_t rows, cons
 }
 
 void kbn_chunk_encode(const kbn_series *series, size_t first_row, size_t rows, kbn_buffer *out) {
+    assert(rows >= 1 && rows <= KBN_MAX_CHUNK_ROWS && first_row + rows <= series->rows);
     kbn_put_uint(out, rows);
     kbn_put_uint(out, series->summarised);
     kbn_numbers_pack(series->wall_ms + first_row, NULL, rows, out);

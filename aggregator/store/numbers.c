@@ -1,8 +1,9 @@
 #include "store/numbers.h"
 
+#include <assert.h>
 #include <string.h>
 
-/* Stored by number. */
+/* These values are stored, so they must not be renumbered. */
 typedef enum { BY_NOTHING, BY_PREVIOUS, BY_REFERENCE, PREDICTION_COUNT } prediction;
 
 /* A quotient this large is a spike, and is written out in 64 bits instead. */
@@ -10,9 +11,9 @@ enum { ESCAPE = 24, MAX_LOW_BITS = 56 };
 
 typedef struct {
     prediction by;
-    size_t count; /* one less by the previous, as the first number is written out */
+    size_t count; /* This is one less for BY_PREVIOUS, which writes out the first number. */
     int64_t centre;
-    size_t bits; /* a rough size */
+    size_t bits; /* This is a rough size, for choosing the prediction. */
     int64_t of[KBN_MAX_PACKED_NUMBERS];
 } residue;
 
@@ -20,7 +21,7 @@ static unsigned width_of(uint64_t value) {
     return 63 - (unsigned)__builtin_clzll(value << 1 | 1);
 }
 
-/* The median of a few: spikes must not pull it. */
+/* Returns the median of a few of the numbers, because spikes must not pull the centre. */
 static int64_t centre_of(const int64_t *numbers, size_t count) {
     int64_t few[9] = {0};
     size_t taken = KBN_MIN(count, KBN_COUNT(few));
@@ -49,7 +50,7 @@ static void predict(residue *r, prediction by, const int64_t *numbers, const int
     }
 }
 
-/* 0 if all are 0. */
+/* Returns 0 if all numbers are 0. */
 static int64_t common_factor(const residue *r) {
     int64_t factor = 0;
     for (size_t i = 0; i < r->count && factor != 1; i++) {
@@ -131,6 +132,7 @@ static void put_residue(const residue *r, kbn_buffer *out) {
 }
 
 void kbn_numbers_pack(const int64_t *numbers, const int64_t *reference, size_t count, kbn_buffer *out) {
+    assert(count <= KBN_MAX_PACKED_NUMBERS);
     residue tried[PREDICTION_COUNT], *best = &tried[BY_NOTHING];
     predict(best, BY_NOTHING, numbers, NULL, count);
     if (best->bits) {
@@ -186,7 +188,11 @@ void kbn_numbers_unpack(kbn_cursor *in, const int64_t *reference, size_t count, 
     unsigned low_bits = factor ? kbn_get_below(in, MAX_LOW_BITS + 1) : 0;
     bit_reader bits = {.in = in};
     for (size_t i = first; i < count; i++) {
-        int64_t guess = first ? numbers[i - 1] : by == BY_REFERENCE && reference ? reference[i] : 0;
+        int64_t guess = 0;
+        if (first)
+            guess = numbers[i - 1];
+        else if (by == BY_REFERENCE && reference)
+            guess = reference[i];
         uint64_t rest = factor ? (uint64_t)kbn_unzigzag(get_code(&bits, low_bits)) * factor : 0;
         numbers[i] = (int64_t)((uint64_t)guess + centre + rest);
     }

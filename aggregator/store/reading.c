@@ -1,9 +1,10 @@
-/* History and events, each read on a connection of its own, from one consistent state. */
+/* Reads history and events. Each read has a connection of its own, and sees one consistent state. */
 #include <string.h>
 
 #include "kbn/base/text.h"
 #include "store/chunk.h"
-#include "store/tables.h"
+#include "store/journal.h"
+#include "store/series.h"
 
 #define LATEST_WALL_MS (INT64_C(1) << 50)
 
@@ -13,7 +14,7 @@ typedef struct {
     kbn_past *past;
     size_t rows;
     bool too_large;
-    bool is_sequel; /* a summary that began earlier has been read already */
+    bool continues_scan; /* An earlier part of the scan has read any summary that began before this one. */
     int64_t first_wall_ms, last_wall_ms;
 } reading;
 
@@ -35,7 +36,7 @@ static bool is_wanted(const kbn_history_query *query, const kbn_link_key *key) {
 }
 
 /* Counts the rows that a series has gained. With a step, merging them may make room. */
-static void account(reading *r, kbn_series *series, size_t rows_before, bool finished) {
+static void count_rows(reading *r, kbn_series *series, size_t rows_before, bool finished) {
     if (series->rows > rows_before) {
         r->first_wall_ms = KBN_MIN(r->rows ? r->first_wall_ms : KBN_NEVER, series->wall_ms[rows_before]);
         r->last_wall_ms = KBN_MAX(r->last_wall_ms, series->wall_ms[series->rows - 1]);
@@ -56,13 +57,13 @@ static void read_chunk(reading *r, kbn_cursor bytes, kbn_series *series) {
     KBN_AUTO(kbn_series_free) kbn_series part = {0};
     kbn_series_append(&part, &chunk,
                       query->start_wall_ms -
-                          (chunk.summarised && !r->is_sequel ? KBN_SUMMARY_STEP_MS - 1 : 0),
+                          (chunk.summarised && !r->continues_scan ? KBN_SUMMARY_STEP_MS - 1 : 0),
                       query->end_wall_ms);
     if (query->step_ms)
         kbn_series_summarise(&part, query->step_ms);
     size_t before = series->rows;
     kbn_series_append(series, &part, 0, KBN_NEVER);
-    account(r, series, before, false);
+    count_rows(r, series, before, false);
 }
 
 static void read_chunks(reading *r, int64_t link, kbn_series *series) {
@@ -82,8 +83,10 @@ static void read_sealed(reading *r) {
                                      "? AND target = coalesce(?, target)",
                                      "tt", wanted->from, wanted->to);
     while (!r->too_large && kbn_db_row(r->db, row)) {
-        kbn_link_key key = {wanted->from, kbn_db_text(row, 1), kbn_db_text(row, 2),
-                            sqlite3_column_int(row, 3) ? KBN_KIND_CLIENT : KBN_KIND_BROKER};
+        kbn_link_key key = {.from = wanted->from,
+                            .to = kbn_db_text(row, 1),
+                            .name = kbn_db_text(row, 2),
+                            .kind = sqlite3_column_int(row, 3) ? KBN_KIND_CLIENT : KBN_KIND_BROKER};
         if (is_wanted(r->query, &key))
             read_chunks(r, sqlite3_column_int64(row, 0), &kbn_past_ensure_link(r->past, &key)->series);
     }
@@ -97,29 +100,29 @@ static void read_sample(void *context, const kbn_link_key *key, int64_t wall_ms,
     kbn_series *series = &kbn_past_ensure_link(r->past, key)->series;
     if (wall_ms >= r->query->start_wall_ms && wall_ms <= r->query->end_wall_ms) {
         kbn_series_add_sample(series, wall_ms, link);
-        account(r, series, series->rows - 1, false);
+        count_rows(r, series, series->rows - 1, false);
     }
 }
 
-/* Also succeeds when it is too large, which the reading then says. */
+/* This succeeds even if the result is too large, which `too_large` then says. */
 static bool read_history(kbn_store *store, reading *r, kbn_error *err) {
     const char *broker = r->query->link.from;
-    /* Taken first: whatever is sealed meanwhile is then found in the chunks. */
+    /* The chain's end is read first, so whatever is sealed meanwhile is found in the chunks. */
     int64_t newest = kbn_chain_newest(store, broker);
     kbn_db own;
-    r->db = store->frozen ? &store->db : &own;
-    if (!store->frozen)
+    r->db = store->read_only ? &store->db : &own;
+    if (!store->read_only)
         open_for_reading(&own, store);
     read_sealed(r);
     if (!r->too_large)
         kbn_journal_walk(r->db, broker, newest, newest, read_sample, r);
     r->db = NULL;
-    if (store->frozen ? store->db.failed && !kbn_db_finish(&store->db, err) : !finish_reading(&own, err))
+    if (store->read_only ? store->db.failed && !kbn_db_finish(&store->db, err) : !finish_reading(&own, err))
         return false;
     KBN_TABLE_EACH (kbn_link_past, link, r->past->links) {
         if (strcmp(link->key.from, broker) == 0) {
             kbn_series_sort(&link->series);
-            account(r, &link->series, link->series.rows, true);
+            count_rows(r, &link->series, link->series.rows, true);
         }
     }
     return true;
@@ -147,7 +150,7 @@ bool kbn_store_scan_history(kbn_store *store, const kbn_history_query *query, kb
         window.end_wall_ms =
             KBN_MIN(((window.start_wall_ms + width_ms - 1) / grain_ms + 1) * grain_ms - 1, end_ms);
         reading r = {
-            .query = &window, .past = &past, .is_sequel = window.start_wall_ms > query->start_wall_ms};
+            .query = &window, .past = &past, .continues_scan = window.start_wall_ms > query->start_wall_ms};
         if (!read_history(store, &r, err))
             return false;
         if (r.too_large && width_ms == 1)

@@ -1,8 +1,9 @@
-/* Keeps the store within its ages and its size, in steps short enough not to hold up commits. */
-#include <inttypes.h>
+#include "store/retention.h"
 
 #include "store/chunk.h"
-#include "store/tables.h"
+#include "store/format.h"
+#include "store/journal.h"
+#include "store/seal.h"
 
 enum { MAX_JOURNAL_BYTES = 256 << 20, MAX_EVENT_BYTES = 256 << 20, MAX_LOG_PAGES = 1000 };
 enum { CHUNKS_PER_SUMMARY = 256, EVENTS_PER_DELETE = 64, PAGES_PER_VACUUM = 64 };
@@ -32,11 +33,13 @@ static int64_t oldest_start(kbn_db *db, bool summarised) {
                          (int64_t)summarised);
 }
 
-void kbn_store_measure(kbn_store *store) {
+void kbn_store_update_reach(kbn_store *store) {
     kbn_db *db = &store->db;
     int64_t samples = oldest_start(db, false), summaries = oldest_start(db, true);
     samples = KBN_MIN(samples, store->journal_since_wall_ms);
-    store->status.reach = (kbn_history_reach){KBN_MIN(samples, summaries), samples, file_bytes(db)};
+    store->status.reach = (kbn_history_reach){.since_wall_ms = KBN_MIN(samples, summaries),
+                                              .samples_since_wall_ms = samples,
+                                              .bytes = file_bytes(db)};
 }
 
 static void summarise_oldest(kbn_db *db, int64_t before_ms) {
@@ -52,7 +55,7 @@ static void summarise_oldest(kbn_db *db, int64_t before_ms) {
            kbn_db_row(db, row)) {
         KBN_AUTO(kbn_series_free) kbn_series chunk = {0};
         KBN_APPEND(used, sqlite3_column_int64(row, 0));
-        /* A chunk that cannot be read has had its time too. */
+        /* A chunk that cannot be read has expired too, so it is deleted without a summary. */
         if (kbn_chunk_decode(kbn_db_bytes(row, 1), &chunk)) {
             kbn_series_summarise(&chunk, KBN_SUMMARY_STEP_MS);
             kbn_series_append(&summary, &chunk, 0, KBN_NEVER);
@@ -90,20 +93,20 @@ static bool make_room(kbn_store *store, int64_t room_bytes) {
     if (oldest == KBN_NEVER || kbn_db_fact(db, KBN_FACT_SUMMARY_BYTES) > room_bytes / 2)
         return drop_oldest_summary(db);
     int64_t newest = kbn_db_number(db, oldest, "SELECT max(last_ms) FROM chunks WHERE summarised = 0", "");
-    store->crowded_before_wall_ms = oldest + KBN_MIN((newest - oldest) / 8, MAX_BATCH_MS) + 1;
+    store->evict_before_wall_ms = oldest + KBN_MIN((newest - oldest) / 8, MAX_BATCH_MS) + 1;
     return true;
 }
 
 static bool drop_events(kbn_store *store, const kbn_store_retention *retention, int64_t wall_ms) {
     kbn_db *db = &store->db;
-    bool crowded = store->event_bytes > KBN_MIN(retention->max_bytes / 8, MAX_EVENT_BYTES);
+    bool over_limit = store->event_bytes > KBN_MIN(retention->max_bytes / 8, MAX_EVENT_BYTES);
     /* The checkpoint's last event stays, so that the numbers go on from it. */
     sqlite3_stmt *row =
         kbn_db_query(db,
                      "DELETE FROM events WHERE number < min(?, (SELECT min(number) FROM events) + ?) AND "
                      "wall_ms < ? RETURNING length(data)",
                      "iii", kbn_db_fact(db, KBN_FACT_CHECKPOINT_EVENT), (int64_t)EVENTS_PER_DELETE,
-                     crowded ? KBN_NEVER : wall_ms - retention->keep_summaries_ms);
+                     over_limit ? KBN_NEVER : wall_ms - retention->keep_summaries_ms);
     int64_t before = store->event_bytes;
     while (kbn_db_row(db, row))
         store->event_bytes -= sqlite3_column_int64(row, 0);
@@ -123,12 +126,12 @@ static bool retention_step(kbn_store *store, const kbn_store_retention *retentio
     kbn_db *db = &store->db;
     int64_t batch_ms = KBN_MIN(retention->keep_samples_ms / 8, MAX_BATCH_MS);
     int64_t before_ms = (wall_ms - retention->keep_samples_ms) / batch_ms * batch_ms;
-    before_ms = KBN_MAX(before_ms, store->crowded_before_wall_ms);
+    before_ms = KBN_MAX(before_ms, store->evict_before_wall_ms);
     if (oldest_end(db, false) < before_ms) {
         summarise_oldest(db, before_ms);
         return true;
     }
-    store->crowded_before_wall_ms = 0;
+    store->evict_before_wall_ms = 0;
     if (oldest_end(db, true) < wall_ms - retention->keep_summaries_ms)
         return drop_oldest_summary(db);
     /* The rest of the limit is for the journal and SQLite's log. */
@@ -166,7 +169,7 @@ bool kbn_store_maintain(kbn_store *store, const kbn_store_retention *retention, 
                 shrink(store, retention, thorough);
     } while (*more && !db->failed && kbn_steady_ms() < end_ms);
     int64_t sealed = kbn_db_fact(db, KBN_FACT_SEALED);
-    kbn_store_measure(store);
+    kbn_store_update_reach(store);
     if (!kbn_db_finish(db, err)) {
         kbn_strings_free(&store->to_seal);
         store->event_bytes = event_bytes;

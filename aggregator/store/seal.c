@@ -1,8 +1,9 @@
-/* From the journal into chunks, one broker at a time. */
+#include "store/seal.h"
+
 #include <string.h>
 
 #include "store/chunk.h"
-#include "store/tables.h"
+#include "store/journal.h"
 
 enum { ROWS_PER_DELETE = 256 };
 
@@ -23,7 +24,7 @@ void kbn_chunks_write(kbn_db *db, int64_t link, kbn_series *series) {
     }
 }
 
-static int64_t number_of(kbn_db *db, const kbn_link_key *key) {
+static int64_t link_number(kbn_db *db, const kbn_link_key *key) {
     const char *name = key->name ? key->name : "";
     int64_t link = kbn_db_number(
         db, 0, "SELECT link FROM links WHERE source = ? AND target = ? AND name = ? AND kind = ?", "ttti",
@@ -41,7 +42,7 @@ typedef struct {
 } sealing;
 
 static void flush(kbn_db *db, kbn_link_past *link) {
-    kbn_chunks_write(db, number_of(db, &link->key), &link->series);
+    kbn_chunks_write(db, link_number(db, &link->key), &link->series);
     kbn_series_free(&link->series);
 }
 
@@ -63,7 +64,7 @@ static void seal_broker(kbn_store *store, const char *broker, int64_t last) {
     kbn_db_run(s.db, "REPLACE INTO facts VALUES ('sealing_broker', ?)", "t", broker);
 }
 
-static int backwards(const void *left, const void *right) {
+static int by_name_reversed(const void *left, const void *right) {
     return strcmp(*(char *const *)right, *(char *const *)left);
 }
 
@@ -71,7 +72,7 @@ static void list_unsealed(kbn_store *store, int64_t last) {
     KBN_TABLE_EACH (kbn_chain, chain, store->chains)
         if (kbn_journal_sealed_row(&store->db, chain->broker) < last)
             kbn_strings_add(&store->to_seal, chain->broker);
-    KBN_SORT(store->to_seal, backwards);
+    KBN_SORT(store->to_seal, by_name_reversed);
 }
 
 static void continue_sealing(kbn_store *store, int64_t last) {

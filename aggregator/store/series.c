@@ -6,7 +6,7 @@
 
 typedef KBN_ARRAY(int64_t **) array_list;
 
-/* The address of each array that has an item for each row. The caller frees `items`. */
+/* Returns the address of each array that has an item for each row. The caller frees `items`. */
 static array_list arrays_of(kbn_series *series) {
     array_list list = {0};
     KBN_APPEND(list, &series->wall_ms);
@@ -143,10 +143,10 @@ void kbn_series_append(kbn_series *series, const kbn_series *more, int64_t start
 typedef struct {
     int64_t wall_ms;
     size_t row;
-} place;
+} row_time;
 
 static int by_time(const void *left, const void *right) {
-    const place *a = left, *b = right;
+    const row_time *a = left, *b = right;
     return a->wall_ms != b->wall_ms ? KBN_ORDER(a->wall_ms, b->wall_ms) : KBN_ORDER(a->row, b->row);
 }
 
@@ -162,9 +162,9 @@ void kbn_series_sort(kbn_series *series) {
         ordered++;
     if (ordered >= series->rows)
         return;
-    KBN_AUTO_FREE place *order = kbn_alloc(series->rows, sizeof *order);
+    KBN_AUTO_FREE row_time *order = kbn_alloc(series->rows, sizeof *order);
     for (size_t row = 0; row < series->rows; row++)
-        order[row] = (place){series->wall_ms[row], row};
+        order[row] = (row_time){.wall_ms = series->wall_ms[row], .row = row};
     kbn_sort(order, series->rows, sizeof *order, by_time);
     array_list arrays = arrays_of(series);
     KBN_EACH (array, arrays) {
@@ -236,9 +236,10 @@ kbn_link_past *kbn_past_ensure_link(kbn_past *past, const kbn_link_key *key) {
     if (link)
         return link;
     link = kbn_arena_alloc(&past->arena, 1, sizeof *link);
-    link->key =
-        (kbn_link_key){kbn_arena_strdup(&past->arena, key->from), kbn_arena_strdup(&past->arena, key->to),
-                       kbn_arena_strdup(&past->arena, key->name), key->kind};
+    link->key = (kbn_link_key){.from = kbn_arena_strdup(&past->arena, key->from),
+                               .to = kbn_arena_strdup(&past->arena, key->to),
+                               .name = kbn_arena_strdup(&past->arena, key->name),
+                               .kind = key->kind};
     kbn_table_put(&past->links, name, size, link);
     return link;
 }

@@ -1,12 +1,13 @@
-/* series.h: building and reshaping a kbn_series. */
+/* series.h: builds and reshapes a kbn_series. */
 #pragma once
 
 #include "kbn/aggregator/history.h"
 #include "kbn/model/report.h"
 
-/* New rows, and new columns, have no values. Returns the first new row. */
+/* Adds rows without values, and returns the index of the first. */
 size_t kbn_series_add_rows(kbn_series *series, size_t count);
-/* `name` counts only for a custom metric. The column is good until the next is added. */
+/* Returns the metric's column, and adds it if need be. `name` counts only for a custom metric. The pointer is
+ * valid until the next column is added. */
 KBN_NONNULL kbn_column *kbn_series_ensure_column(kbn_series *series, kbn_metric metric, const char *name);
 
 void kbn_series_add_sample(kbn_series *series, int64_t wall_ms, const kbn_link_report *link);
@@ -16,9 +17,10 @@ void kbn_series_append(kbn_series *series, const kbn_series *more, int64_t start
 
 /* Makes each row a summary of itself. */
 void kbn_series_make_summarised(kbn_series *series);
-/* Rows of the same time keep their order. Columns go in the order of the metrics. */
+/* Sorts the rows by time, keeping the order of equal ones, and the columns by metric. */
 void kbn_series_sort(kbn_series *series);
 /* Sorts, and makes one row of all those in each step since 1970. */
 void kbn_series_summarise(kbn_series *series, int64_t step_ms);
 
+/* Returns the link's entry, and adds an empty one if need be. */
 KBN_NONNULL kbn_link_past *kbn_past_ensure_link(kbn_past *past, const kbn_link_key *key);

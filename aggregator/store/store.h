@@ -1,6 +1,6 @@
 /* store.h: the aggregator's one SQLite file.
  *
- * Records are appended to a journal, so a commit writes few pages. Now and then the engine's whole state is
+ * Records are appended to a journal, so a batch writes few pages. Now and then the engine's whole state is
  * saved as a checkpoint, and the journal before it is sealed into compressed chunks, one for each link.
  * One thread at a time may write; the functions that read work on any thread meanwhile. */
 #pragma once
@@ -11,13 +11,15 @@
 
 typedef struct kbn_store kbn_store;
 
-/* Changes nothing in a file that is damaged, foreign or of a newer format. */
+/* Opens or creates the store, and locks its folder. It changes nothing in a file that is damaged, foreign or
+ * of a newer format. */
 kbn_store *kbn_store_open(const char *folder, kbn_error *err);
 void kbn_store_close(kbn_store *store); /* Accepts NULL. */
 const char *kbn_store_id(const kbn_store *store);
 const char *kbn_store_path(const kbn_store *store);
 
-/* Hands over what kbn_recovery_add() needs. Call it once, before any writing. */
+/* Passes `read` the records that kbn_recovery_add() needs. Call kbn_store_replay() once, before any writing.
+ */
 typedef bool kbn_record_reader(void *context, kbn_record_kind kind, kbn_cursor content);
 bool kbn_store_replay(kbn_store *store, kbn_record_reader *read, void *context, kbn_error *err);
 
@@ -27,12 +29,12 @@ typedef struct {
 
 typedef struct {
     kbn_buffer records;
-    kbn_buffer checkpoint; /* the state after these records, or empty */
-    bool seal;             /* all up to that checkpoint */
+    kbn_buffer checkpoint; /* This is the engine's state after these records, or is empty. */
+    bool seal;             /* This asks for all reports up to that checkpoint to be sealed. */
 } kbn_store_batch;
 
-/* When it returns true, all is on disk. Otherwise nothing is. */
-bool kbn_store_commit(kbn_store *store, const kbn_store_batch *commit, kbn_error *err);
+/* Writes the batch. If it returns true, all of it is on disk, and otherwise none is. */
+bool kbn_store_commit(kbn_store *store, const kbn_store_batch *batch, kbn_error *err);
 
 /* Seals, summarises and frees space for about `budget_ms`. Sets `*more` if work is left. With `thorough`
  * it also gives back the space that the journal would soon use again. */
@@ -41,17 +43,18 @@ bool kbn_store_maintain(kbn_store *store, const kbn_store_retention *retention, 
 
 typedef struct {
     kbn_history_reach reach;
-    int64_t unsealed_bytes, unsealed_samples; /* since the last commit that asked for sealing */
+    int64_t unsealed_bytes, unsealed_samples; /* These count since the last commit that asked for sealing. */
 } kbn_store_status;
 
-kbn_store_status kbn_store_get_status(const kbn_store *store); /* Not while it writes. */
-/* The journal is sealed at this size at the latest. */
+kbn_store_status kbn_store_get_status(const kbn_store *store); /* Do not call it during a write. */
+/* Returns the size at which the journal is sealed at the latest. */
 int64_t kbn_store_max_journal_bytes(const kbn_store_retention *retention);
 
-/* With a NULL `query->link.to`, all links of that broker. */
+/* Adds a link's history to `past`, or that of all the broker's links if `query->link.to` is NULL. */
 bool kbn_store_read_history(kbn_store *store, const kbn_history_query *query, kbn_past *past, kbn_error *err);
-/* The same in parts, however much it is. */
+/* Does the same in parts of bounded size, however much history there is. */
 bool kbn_store_scan_history(kbn_store *store, const kbn_history_query *query, kbn_past_visitor *visit,
                             void *context, kbn_error *err);
+/* Visits the stored events that are numbered below `before`, newest first. */
 bool kbn_store_read_events(kbn_store *store, uint64_t before, kbn_event_visitor *visit, void *context,
                            kbn_error *err);

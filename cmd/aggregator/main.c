@@ -129,7 +129,7 @@ static int serve(daemon_state *daemon, configuration loaded, const kbn_endpoint 
     int exit_code = daemon->portal ? KBN_EXIT_OK : KBN_EXIT_FAILURE;
     if (daemon->portal) {
         kbn_aggregator_when_stored(daemon->aggregator, announce, daemon);
-        kbn_daemon_run(&loop, (kbn_daemon_hooks){reload, stop, daemon});
+        kbn_daemon_run(&loop, (kbn_daemon_hooks){.reload = reload, .stop = stop, .context = daemon});
     } else {
         kbn_log_error("%s", err.text);
         if (daemon->aggregator)

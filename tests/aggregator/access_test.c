@@ -4,7 +4,7 @@
 #include "kbn/aggregator/throttle.h"
 #include "testing.h"
 
-static const kbn_instant start = {1000, 1700000000000};
+static const kbn_instant start = {.steady_ms = 1000, .wall_ms = 1700000000000};
 
 static kbn_engine *new_engine(void) {
     kbn_problems problems = {0};

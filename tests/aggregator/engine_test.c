@@ -208,13 +208,19 @@ TEST(drains_and_pins_steer_until_they_expire_and_saved_rules_last) {
     world_triangle(&w, "rtt_ms='15'");
     kbn_grant admin = {.role = KBN_ADMIN};
     kbn_error err;
-    kbn_override drain = {KBN_DRAIN, "a", "c", .who = "admin", .until_wall_ms = w.now.wall_ms + 1000};
-    kbn_override pin = {
-        KBN_PIN, "b", "a", .next = "c", .who = "admin", .until_wall_ms = w.now.wall_ms + 2000};
+    kbn_override drain = {
+        .kind = KBN_DRAIN, .from = "a", .to = "c", .who = "admin", .until_wall_ms = w.now.wall_ms + 1000};
+    kbn_override pin = {.kind = KBN_PIN,
+                        .from = "b",
+                        .to = "a",
+                        .next = "c",
+                        .who = "admin",
+                        .until_wall_ms = w.now.wall_ms + 2000};
     require(kbn_engine_override(w.engine, &admin, &drain, w.now, &err));
     require(kbn_engine_override(w.engine, &admin, &pin, w.now, &err));
-    require(kbn_engine_save_rule(w.engine, "admin", &(kbn_rule_spec){"mine", .when = "//link[@drained]"},
-                                 w.now, &(kbn_problems){0}));
+    require(kbn_engine_save_rule(w.engine, "admin",
+                                 &(kbn_rule_spec){.name = "mine", .when = "//link[@drained]"}, w.now,
+                                 &(kbn_problems){0}));
     world_restart(&w);
     assert_string_equal(world_next_hop(&w, "a", "c"), "b");
     assert_string_equal(world_next_hop(&w, "b", "a"), "c");
@@ -310,7 +316,7 @@ static char *whole_state(world *w) {
 
 TEST(a_restart_changes_neither_document_nor_alerts_nor_routes) {
     for (uint64_t seed = 1; seed <= 20; seed++) {
-        kbn_random r = {seed};
+        kbn_random r = {.state = seed};
         WORLD w = world_new(both_ways[seed % 2]);
         for (int step = 0; step < 100; step++) {
             report_at_random(&w, &r, step);

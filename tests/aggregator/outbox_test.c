@@ -6,7 +6,7 @@
 enum { OLD_MS = 1000000, NOW_MS = OLD_MS + KBN_OUTBOX_STALE_MS };
 
 static kbn_outbox outbox_new(void) {
-    return kbn_outbox_over(kbn_spool_open(NULL, KBN_LEAST_SPOOL_BYTES, NULL));
+    return kbn_outbox_open(kbn_spool_open(NULL, KBN_LEAST_SPOOL_BYTES, NULL));
 }
 
 static void outbox_free(kbn_outbox *outbox) {
@@ -18,7 +18,11 @@ static void outbox_free(kbn_outbox *outbox) {
 static void add(kbn_outbox *outbox, const char *reports, int64_t arrived_ms) {
     for (char *at = (char *)reports; *at; at += strspn(at, "pb"), at += *at == ' ') {
         char broker[] = {*at, 0};
-        kbn_report report = {broker, "run", strtol(at + 1, &at, 10), arrived_ms, .interval_ms = 1000};
+        kbn_report report = {.broker = broker,
+                             .run = "run",
+                             .seq = strtol(at + 1, &at, 10),
+                             .time_ms = arrived_ms,
+                             .interval_ms = 1000};
         report.partial = *at == 'p';
         report.backlog = *at == 'b';
         require(kbn_outbox_add(outbox, &report, arrived_ms, NULL));
@@ -42,7 +46,7 @@ static kbn_outbox_batch expect(kbn_outbox *outbox, kbn_outbox_lane lane, const c
 
 static void deliver(kbn_outbox *outbox, kbn_outbox_lane lane, const char *want) {
     kbn_outbox_batch batch = expect(outbox, lane, want);
-    kbn_outbox_finish(outbox, &batch);
+    kbn_outbox_acknowledge(outbox, &batch);
 }
 
 TEST(fresh_reports_go_in_order_until_they_are_acknowledged) {
@@ -53,14 +57,14 @@ TEST(fresh_reports_go_in_order_until_they_are_acknowledged) {
     deliver(&outbox, KBN_LANE_LIVE, "a1 a2 b1");
     deliver(&outbox, KBN_LANE_LIVE, "");
     assert_int_equal(outbox.waiting, 0);
-    assert_false(kbn_outbox_has_history(&outbox));
+    assert_false(kbn_outbox_has_backfill(&outbox));
 }
 
 TEST(after_an_outage_and_a_restart_all_that_makes_up_the_present_goes_first) {
     KBN_AUTO(outbox_free) kbn_outbox outbox = outbox_new();
     add(&outbox, "a1 r1 a2p a3 b5 a4p b4 c1b", OLD_MS);
     kbn_outbox_free(&outbox);
-    outbox = kbn_outbox_over(outbox.spool);
+    outbox = kbn_outbox_open(outbox.spool);
     expect(&outbox, KBN_LANE_BACKFILL, "");
     deliver(&outbox, KBN_LANE_LIVE, "r1 a3 b5 a4p b4");
     add(&outbox, "a5p", NOW_MS);
@@ -80,7 +84,7 @@ TEST(a_full_spool_drops_the_oldest_and_counts_the_rest) {
     uint64_t overflowed = kbn_spool_status_of(outbox.spool).overflowed;
     assert_true(overflowed > 2);
     assert_int_equal(outbox.waiting + overflowed, REPORTS + 2);
-    assert_false(kbn_outbox_has_history(&outbox));
+    assert_false(kbn_outbox_has_backfill(&outbox));
 }
 
 int main(void) {

@@ -174,10 +174,12 @@ static void compare_everywhere(const kbn_rule *rule, const kbn_network *network,
     for (xmlNode *element = root->children; element; element = element->next) {
         const kbn_broker *broker = kbn_network_find_broker(network, kbn_element_get(element, "id"));
         if (!rule->program->of_links)
-            compare_on(rule, &(kbn_subject){network, broker, NULL}, element, chosen->nodesetval);
+            compare_on(rule, &(kbn_subject){.network = network, .broker = broker, .link = NULL}, element,
+                       chosen->nodesetval);
         kbn_link *const *link = broker->links.items;
         for (xmlNode *child = element->children; child && rule->program->of_links; child = child->next)
-            compare_on(rule, &(kbn_subject){network, broker, *link++}, child, chosen->nodesetval);
+            compare_on(rule, &(kbn_subject){.network = network, .broker = broker, .link = *link++}, child,
+                       chosen->nodesetval);
     }
     xmlXPathFreeObject(chosen);
 }
@@ -210,7 +212,7 @@ TEST(native_rules_select_exactly_what_libxml2_selects) {
     enum { SEEDS = 30, RULES = 150 };
     size_t compared = 0;
     for (uint64_t seed = 1; seed <= SEEDS; seed++) {
-        kbn_random r = {seed};
+        kbn_random r = {.state = seed};
         WORLD w = world_new(labelled_mesh);
         report_some_links(&w, &r, "a");
         report_some_links(&w, &r, "b");

@@ -11,7 +11,7 @@ typedef struct {
 } side;
 
 static void begin_run(side *s) {
-    s->sharer = (kbn_sharer){s->world.engine, .run = kbn_uuid_format(kbn_uuid_random())};
+    s->sharer = (kbn_sharer){.engine = s->world.engine, .run = kbn_uuid_format(kbn_uuid_random())};
     s->progress = (kbn_peer_progress){0};
 }
 
@@ -38,7 +38,7 @@ static void exchange(side *asker, side *peer, bool answer_arrives) {
     kbn_sharing_ask(&asker->sharer, &asker->progress, &question);
     require(kbn_sharing_answer(&peer->sharer, &question, peer->world.now, &answer, NULL));
     if (answer_arrives)
-        require(kbn_sharing_take_answer(&asker->sharer, &asker->progress, &answer, asker->world.now, NULL));
+        require(kbn_sharing_merge_answer(&asker->sharer, &asker->progress, &answer, asker->world.now, NULL));
 }
 
 static size_t catch_up(side *asker, side *peer) {
@@ -62,7 +62,7 @@ TEST(both_end_with_the_last_change_whatever_is_lost_or_restarted) {
     enum { KEYS = 5 };
     static const char *const keys[KEYS] = {"a", "b", "c", "d", "é"};
     for (uint64_t seed = 0; seed < 20; seed++) {
-        kbn_random random = {seed};
+        kbn_random random = {.state = seed};
         SIDE first = side_new();
         SIDE second = side_new();
         side *both[] = {&first, &second};
@@ -109,7 +109,8 @@ TEST(changes_in_the_same_millisecond_end_alike) {
 }
 
 static void drain(side *s, int64_t for_ms) {
-    kbn_override override = {KBN_DRAIN, "a", .who = "me", .until_wall_ms = s->world.now.wall_ms + for_ms};
+    kbn_override override = {
+        .kind = KBN_DRAIN, .from = "a", .who = "me", .until_wall_ms = s->world.now.wall_ms + for_ms};
     require(kbn_engine_override(s->world.engine, &(kbn_grant){0}, &override, s->world.now, NULL));
 }
 
@@ -166,7 +167,7 @@ TEST(a_bad_message_is_refused_by_name) {
         KBN_AUTO_BUFFER message = {0};
         kbn_buffer_add_text(&message, cases[i][0]);
         kbn_error err;
-        assert_false(kbn_sharing_take_answer(&s.sharer, &s.progress, &message, s.world.now, &err));
+        assert_false(kbn_sharing_merge_answer(&s.sharer, &s.progress, &message, s.world.now, &err));
         assert_contains(err.text, cases[i][1]);
     }
 }

@@ -4,12 +4,14 @@
 #include "kbn/base/file.h"
 #include "kbn/base/random.h"
 #include "store/chunk.h"
-#include "store/tables.h"
+#include "store/format.h"
+#include "store/series.h"
 #include "testing.h"
 
 #define DAY_MS INT64_C(86400000)
 #define START_MS (20500 * DAY_MS)
-static const kbn_store_retention usual = {7 * DAY_MS, 90 * DAY_MS, INT64_C(10000000000)};
+static const kbn_store_retention usual = {
+    .keep_samples_ms = 7 * DAY_MS, .keep_summaries_ms = 90 * DAY_MS, .max_bytes = INT64_C(10000000000)};
 
 static void assert_same_numbers(const int64_t *a, const int64_t *b, size_t count) {
     require(!a == !b);
@@ -34,11 +36,12 @@ static void assert_same_series(const kbn_series *a, const kbn_series *b) {
 
 TEST(a_chunk_gives_back_every_value_and_gap) {
     for (uint64_t seed = 1; seed <= 200; seed++) {
-        kbn_random r = {seed};
+        kbn_random r = {.state = seed};
         KBN_AUTO(kbn_series_free) kbn_series series = {0};
         uint64_t noise = UINT64_C(1) << kbn_random_below(&r, 40), factor = 1 + kbn_random_below(&r, 2) * 999;
         for (uint64_t left = 1 + kbn_random_below(&r, seed % 10 ? 40 : KBN_MAX_CHUNK_ROWS); left; left--) {
-            kbn_custom_value custom = {"x_far", kbn_random_chance(&r, 0.5) ? KBN_MILLI_LIMIT - 1
+            kbn_custom_value custom = {.name = "x_far",
+                                       .value = kbn_random_chance(&r, 0.5) ? KBN_MILLI_LIMIT - 1
                                                                            : 1 - KBN_MILLI_LIMIT};
             kbn_link_report link = {
                 .state = (kbn_link_state)kbn_random_below(&r, 3),
@@ -84,7 +87,8 @@ static void add_report(kbn_store_batch *commit, const char *broker, int64_t wall
     kbn_values_set(&link.values, KBN_SENT, 10000);
     KBN_AUTO_BUFFER record = {0};
     kbn_report_record_encode(
-        &(kbn_report_record){.sample_wall_ms = wall_ms, .report = {broker, .links = &link, .link_count = 1}},
+        &(kbn_report_record){.sample_wall_ms = wall_ms,
+                             .report = {.broker = broker, .links = &link, .link_count = 1}},
         &record);
     kbn_record_append(&commit->records, KBN_RECORD_REPORT, &record);
 }
@@ -113,7 +117,10 @@ static void maintain(kbn_store *store, const kbn_store_retention *retention, int
 }
 
 static kbn_series read_all(kbn_store *store, const char *broker, int64_t step_ms) {
-    kbn_history_query query = {{broker, "z", NULL, KBN_KIND_BROKER}, 0, KBN_NEVER, .step_ms = step_ms};
+    kbn_history_query query = {.link = {.from = broker, .to = "z", .name = NULL, .kind = KBN_KIND_BROKER},
+                               .start_wall_ms = 0,
+                               .end_wall_ms = KBN_NEVER,
+                               .step_ms = step_ms};
     KBN_AUTO(kbn_past_free) kbn_past past = {0};
     kbn_error err;
     if (!kbn_store_read_history(store, &query, &past, &err))
@@ -128,7 +135,7 @@ TEST(each_sample_is_read_once_at_every_step_of_sealing_and_after_reopening) {
     static const char *const brokers[] = {"a", "B", "\xc3\xa9", "b"};
     const char *folder = scratch_folder();
     kbn_store *store = open_store(folder);
-    kbn_random r = {1};
+    kbn_random r = {.state = 1};
     size_t sent[KBN_COUNT(brokers)] = {0};
     for (int step = 0; step < 150; step++) {
         kbn_store_batch commit = {0};
@@ -188,8 +195,9 @@ static int64_t size_on_disk(const char *folder, const char *name) {
 TEST(the_oldest_goes_first_to_keep_the_size_and_space_is_given_back) {
     const char *folder = scratch_folder();
     kbn_store *store = open_store(folder);
-    kbn_store_retention small = {7 * DAY_MS, 90 * DAY_MS, 800000};
-    kbn_random r = {1};
+    kbn_store_retention small = {
+        .keep_samples_ms = 7 * DAY_MS, .keep_summaries_ms = 90 * DAY_MS, .max_bytes = 800000};
+    kbn_random r = {.state = 1};
     int64_t wall_ms = START_MS;
     for (int round = 0; round < 200; round++) {
         kbn_store_batch commit = {0};

@@ -30,7 +30,8 @@ static void settle(world *w) {
 }
 
 world world_new(const char *mesh_text) {
-    world w = {.now = {1000000, 1772357400000}, .mesh_path = scratch_file("mesh.conf", mesh_text)};
+    world w = {.now = {.steady_ms = 1000000, .wall_ms = 1772357400000},
+               .mesh_path = scratch_file("mesh.conf", mesh_text)};
     kbn_rules rules;
     kbn_mesh *mesh = load(&w, &rules);
     w.engine = kbn_recovery_finish(&(kbn_recovery){0}, mesh, rules, w.now);

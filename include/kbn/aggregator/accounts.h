@@ -1,4 +1,5 @@
-/* accounts.h: users, tokens and their sessions, kept in the engine's settings. */
+/* accounts.h: users, tokens and their sessions. Accounts are settings, and sessions are local to one
+ * aggregator. */
 #pragma once
 
 #include "kbn/aggregator/engine.h"
@@ -6,17 +7,19 @@
 
 enum { KBN_MAX_SESSIONS_PER_ACCOUNT = 32 };
 
-/* Their names are also the kinds of their settings. */
+/* The names of these kinds are also the kinds of the accounts' settings. */
 typedef enum { KBN_USER, KBN_TOKEN, KBN_ACCOUNT_KIND_COUNT } kbn_account_kind;
 extern const char *const kbn_account_kind_names[KBN_ACCOUNT_KIND_COUNT];
 
-/* An account as it was at one moment. It is shared by counting, so a request can outlive a revocation. */
+/* This is an account as it was at one moment. It is reference-counted, so a request can outlive a revocation.
+ */
 typedef struct {
     kbn_account_kind kind;
     char *name;
-    char *key; /* "user:NAME" or "token:NAME": what other settings know it by */
+    char *key; /* This is "user:NAME" or "token:NAME", by which other settings refer to the account. */
     kbn_grant grant;
-    char *credential; /* a token's digest or a password's hash; NULL for a user whom only a proxy signs in */
+    /* This is a token's digest or a password's hash. It is NULL for a user whom only a proxy signs in. */
+    char *credential;
     int64_t created_wall_ms;
     size_t holders;
 } kbn_account;
@@ -26,16 +29,18 @@ KBN_NONNULL kbn_account *kbn_account_new(kbn_account_kind kind, const char *name
 void kbn_account_release(kbn_account **account); /* Accepts a NULL account. */
 #define KBN_AUTO_ACCOUNT KBN_AUTO(kbn_account_release) kbn_account
 
-/* NULL if there is none. */
+/* Returns the account, or NULL if there is none or its setting is damaged. */
 kbn_account *kbn_account_find(const kbn_settings *settings, kbn_account_kind kind, const char *name);
 
 typedef KBN_ARRAY(kbn_account *) kbn_accounts;
-kbn_accounts kbn_accounts_list(const kbn_settings *settings, kbn_account_kind kind); /* By name. */
+/* Returns the accounts of one kind, sorted by name. */
+kbn_accounts kbn_accounts_list(const kbn_settings *settings, kbn_account_kind kind);
 void kbn_accounts_free(kbn_accounts *accounts);
 
 /* Checks the name, and that the limits suit the role. */
 bool kbn_account_check(const kbn_account *account, kbn_error *err);
-/* Adds or replaces it. Both refuse to leave no administrator. */
+/* These add or replace an account, and remove one with its sessions. Both refuse to leave no administrator.
+ */
 bool kbn_account_save(kbn_engine *engine, const kbn_account *account, kbn_instant now, kbn_error *err);
 bool kbn_account_remove(kbn_engine *engine, const kbn_account *account, kbn_instant now, kbn_error *err);
 
@@ -47,20 +52,24 @@ bool kbn_token_issue(kbn_engine *engine, kbn_account *account, const char *path,
 bool kbn_token_provide_first(kbn_engine *engine, const char *folder, bool anew, kbn_instant now,
                              kbn_error *err);
 
-/* Finds tokens by their secret without parsing anything, and follows the settings. Zeroed means empty. */
+/* The index finds a token by its secret without parsing anything, and rebuilds itself when the settings
+ * change. A zeroed value is empty. */
 typedef struct {
     kbn_table by_name, by_digest;
     uint64_t revision;
     bool filled;
 } kbn_token_index;
 
+/* Returns the token's account, or NULL. */
 kbn_account *kbn_token_index_find(kbn_token_index *index, const kbn_settings *settings, const char *secret);
 void kbn_token_index_free(kbn_token_index *index);
 
-/* Returns the text for a cookie, which the caller frees, or NULL. The session that would end first makes
- * room if need be. All sessions end when the account's credential changes. */
+/* Starts a session, and returns the text for its cookie, which the caller frees, or NULL. At the limit, the
+ * session that would end first makes room. All sessions end when the account's credential changes. */
 char *kbn_session_start(kbn_engine *engine, const kbn_account *account, int64_t lifetime_ms, kbn_instant now,
                         kbn_error *err);
+/* Returns the account whose session the cookie names, or NULL if there is no such session or it has ended. */
 kbn_account *kbn_session_find(const kbn_engine *engine, const char *cookie, int64_t wall_ms);
+/* Ends one session. A cookie that names none is no error. */
 bool kbn_session_end(kbn_engine *engine, const char *cookie, kbn_instant now, kbn_error *err);
 bool kbn_sessions_end_all(kbn_engine *engine, const kbn_account *account, kbn_instant now, kbn_error *err);

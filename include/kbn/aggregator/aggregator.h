@@ -1,5 +1,5 @@
 /* aggregator.h: the engine on an event loop, with its store and its background work.
- * Call everything on the loop's thread, unless it says otherwise. */
+ * Call each function on the loop's thread, unless its comment says otherwise. */
 #pragma once
 
 #include <uv.h>
@@ -12,14 +12,14 @@ typedef struct kbn_aggregator kbn_aggregator;
 /* Opens or makes the store in `folder`, and recovers from it. Takes over `mesh` and `rules` either way. */
 kbn_aggregator *kbn_aggregator_open(uv_loop_t *loop, const char *folder, kbn_mesh *mesh, kbn_rules rules,
                                     kbn_error *err);
-/* Writes what is left, and ends every wait and isolated job with an error, before it returns. Run the
- * loop to its end, and then free it. */
+/* Commits what is left, and ends every wait and isolated job with an error, before it returns. Run the loop
+ * to its end, and then free the aggregator. */
 void kbn_aggregator_stop(kbn_aggregator *aggregator);
 void kbn_aggregator_free(kbn_aggregator *aggregator);
 
 /* Whatever is changed through the engine is stored and followed up at the end of this turn of the loop. */
 KBN_NONNULL kbn_engine *kbn_aggregator_engine(kbn_aggregator *aggregator);
-/* Tells this store from all others, for versions and event ids. It outlives restarts. */
+/* Returns the id that tells this store from all others in versions and event ids. It outlives restarts. */
 const char *kbn_aggregator_id(const kbn_aggregator *aggregator);
 const char *kbn_aggregator_store_path(const kbn_aggregator *aggregator);
 /* Fails with KBN_FAULT_UNAVAILABLE while the store cannot write or is too far behind. */
@@ -45,29 +45,32 @@ void kbn_aggregator_on_events(kbn_aggregator *aggregator, void (*notify)(void *c
 
 enum { KBN_ISOLATED_LIMIT_MS = 2000, KBN_MAX_ISOLATED_OUTPUT = 256 << 20, KBN_MAX_ISOLATED_WAITING = 64 };
 
-/* Runs in a forked child: it reads a snapshot of all memory, and changes nothing in the parent. It has no
- * open files and no other threads. */
+/* A job runs in a forked child. It reads a snapshot of all memory, and changes nothing in the parent. It has
+ * no open files and no other threads. */
 typedef bool kbn_isolated_job(void *context, kbn_buffer *out, kbn_error *err);
-/* May take over the content of `out`. */
+/* The callback may take over the content of `out`. */
 typedef void kbn_isolated_done(void *context, kbn_buffer *out, const kbn_error *err);
 
-/* For work that is long, or whose length a user decides. The child is killed after `limit_ms`, which
- * fails with KBN_FAULT_INVALID. With too many jobs waiting it fails with KBN_FAULT_UNAVAILABLE. */
+/* Runs a job that is long, or whose length a user decides. The child is killed after `limit_ms`, which fails
+ * with KBN_FAULT_INVALID. With too many jobs waiting it fails with KBN_FAULT_UNAVAILABLE. */
 void kbn_aggregator_isolate(kbn_aggregator *aggregator, int64_t limit_ms, kbn_isolated_job *job,
                             kbn_isolated_done *done, void *context);
 
-/* Reads the disk, so call it on a worker thread; any number may. Fails with KBN_FAULT_MISSING for a link
- * that never reported, and with KBN_FAULT_INVALID over KBN_MAX_HISTORY_ROWS. It is not cut to a reader. */
+/* Reads one link's history from the disk, so call it on a worker thread; any number may at once. It fails
+ * with KBN_FAULT_MISSING for a link that never reported, and with KBN_FAULT_INVALID over
+ * KBN_MAX_HISTORY_ROWS. The result is not filtered by role. */
 bool kbn_aggregator_read_history(kbn_aggregator *aggregator, const kbn_history_query *query,
                                  kbn_series *series, kbn_error *err);
-/* The same for several links, which it adds to `past`; none is no error. The limit is on all their rows. */
-bool kbn_aggregator_read_past(kbn_aggregator *aggregator, const kbn_history_query *query, kbn_past *past,
+/* Does the same for several links, and adds them to `history`. Finding none is no error, and the limit is on
+ * all their rows together. */
+bool kbn_aggregator_read_past(kbn_aggregator *aggregator, const kbn_history_query *query, kbn_past *history,
                               kbn_error *err);
 
-/* Return false to stop. The event is good for the call only, and is not cut to a reader. */
+/* A visitor returns false to stop. The event is valid only during the call, and is not filtered by role. */
 typedef bool kbn_event_visitor(void *context, const kbn_event *event);
 /* Visits the stored events numbered below `before`, newest first. Call it on a worker thread. */
 bool kbn_aggregator_read_events(kbn_aggregator *aggregator, uint64_t before, kbn_event_visitor *visit,
                                 void *context, kbn_error *err);
 
+/* Returns how far back history reaches, and the store's size, as of the last commit. */
 kbn_history_reach kbn_aggregator_history_reach(const kbn_aggregator *aggregator);

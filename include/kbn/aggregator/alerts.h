@@ -1,4 +1,4 @@
-/* alerts.h: what rules have found. Enums are stored by number. */
+/* alerts.h: what rules have found. The values of the enums are stored, so they must not be renumbered. */
 #pragma once
 
 #include "kbn/aggregator/rules.h"
@@ -9,33 +9,35 @@ enum { KBN_MAX_ALERTS = 200000 };
 typedef enum { KBN_PENDING, KBN_FIRING, KBN_RESOLVED, KBN_ALERT_STATE_COUNT } kbn_alert_state;
 extern const char *const kbn_alert_state_names[KBN_ALERT_STATE_COUNT];
 
-/* All that is told of an alert, live or in an event. It borrows its strings. */
+/* This is all that is shown of an alert, live or in an event. It borrows its strings. */
 typedef struct {
     kbn_uuid id;
     const char *rule;
     kbn_alert_state state;
     kbn_severity severity;
     kbn_action action;
-    int64_t since_wall_ms; /* when its condition began to hold */
+    int64_t since_wall_ms; /* The condition has held since this time. */
     /* For a broker only `from` is set, and for the whole network nothing is. */
     kbn_link_key subject;
-    const char *summary; /* as it read when the alert fired */
+    const char *summary; /* The summary stays as it read when the alert fired. */
     kbn_reads reads;
-    bool looks_beyond;
-    const char *about; /* tells a pattern's alerts on the whole network apart; or NULL */
+    bool looks_beyond; /* The summary may mention brokers other than the subject's. */
+    /* This tells apart a pattern's alerts that are on no link or broker. Otherwise it is NULL. */
+    const char *about;
 } kbn_alert_facts;
 
+/* A live alert is pending or firing, and belongs to the engine. */
 struct kbn_alert {
     kbn_alert_facts facts;
     kbn_rule *rule;
-    kbn_broker *broker;                   /* NULL for the whole network */
-    kbn_link *link;                       /* NULL for a broker or the whole network */
-    char *summary, *custom_reads, *about; /* what `facts` borrows */
-    int64_t began_ms;
-    bool selected;   /* by the rule's last run */
-    kbn_alert *next; /* on the same subject */
+    kbn_broker *broker;                   /* This is NULL for the whole network. */
+    kbn_link *link;                       /* This is NULL for a broker or the whole network. */
+    char *summary, *custom_reads, *about; /* These own the strings that `facts` borrows. */
+    int64_t began_ms;                     /* This is `since_wall_ms` on the steady clock. */
+    bool selected;                        /* The rule's last run selected the subject. */
+    kbn_alert *next;                      /* This is the next alert on the same subject. */
 };
 
 bool kbn_sees_alert(const kbn_grant *grant, const kbn_alert_facts *alert);
-/* The summary, or the rule's name where the summary could tell of brokers that are hidden. */
+/* Returns the summary, or the rule's name where the summary could reveal hidden brokers. */
 const char *kbn_alert_summary_for(const kbn_grant *grant, const kbn_alert_facts *alert);

@@ -5,22 +5,23 @@
 
 #define KBN_DEFAULT_DATA_FOLDER "kbn-data"
 
-/* `store` is a data folder, or a backup's file. */
+/* Each `store` below is a data folder or a backup's file. */
 
-/* Fails unless it is the store that kbn_aggregator_id() names so. */
+/* Fails unless the store has this id, as kbn_aggregator_id() gives it. */
 bool kbn_archive_has_id(const char *store, const char *id, kbn_error *err);
 /* Writes one consistent state to a new file. */
 bool kbn_archive_backup(const char *store, const char *file, kbn_error *err);
-/* Needs the aggregator stopped. With `replace`, a store that is there already is renamed, not refused. */
+/* Puts a backup into a data folder, whose aggregator must be stopped. With `replace`, a store that is there
+ * already is renamed, and otherwise it is an error. */
 bool kbn_archive_restore(const char *file, const char *folder, bool replace, kbn_error *err);
 
 typedef struct kbn_archive kbn_archive;
 
-/* It shows the state at its opening until it is closed. */
+/* Opens a store for reading. The archive shows the state at this moment until it is closed. */
 kbn_archive *kbn_archive_open(const char *store, kbn_error *err);
 void kbn_archive_close(kbn_archive **archive); /* Accepts the address of NULL. */
 
-/* Return false to stop. */
+/* A visitor returns false to stop. */
 typedef bool kbn_past_visitor(void *context, const kbn_past *part);
 /* Visits history broker by broker, in parts of bounded size, oldest first. A NULL `query->link.from` means
  * all brokers, and a NULL `to` all their links. */

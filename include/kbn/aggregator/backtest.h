@@ -15,7 +15,8 @@ enum { KBN_MAX_EPISODES = 1000, KBN_BACKTEST_LIMIT_MS = 5000, KBN_MAX_BACKTESTS 
  * time runs out. A rule that is not native sees the means of each `step_ms`. */
 typedef void kbn_backtest_done(void *context, xmlNode *result, const kbn_error *err);
 
-/* Copies its arguments, and calls back once, later, on the loop. It sees only what the grant sees. */
+/* Starts a backtest, which sees only what the grant sees. It copies its arguments, and calls back once,
+ * later, on the loop. */
 void kbn_aggregator_backtest(kbn_aggregator *aggregator, const kbn_grant *grant, const kbn_rule_spec *spec,
                              int64_t start_wall_ms, int64_t end_wall_ms, kbn_backtest_done *done,
                              void *context);

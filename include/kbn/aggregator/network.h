@@ -1,5 +1,6 @@
-/* network.h: the brokers and links as last reported. The engine writes it; everyone else only reads.
- * Nothing here is cut to a reader: whatever leaves the process goes through visibility.h first. */
+/* network.h: the brokers and links as last reported. The engine writes the network, and everyone else only
+ * reads it. Nothing here is filtered by role, so whatever leaves the process goes through visibility.h first.
+ */
 #pragma once
 
 #include "kbn/base/table.h"
@@ -15,40 +16,42 @@ typedef struct kbn_alert kbn_alert;
 typedef struct kbn_runs kbn_runs;
 typedef struct kbn_router_record kbn_router_record;
 
-/* What a derived value, such as a cost or an alert, was made from. */
+/* This is the set of metrics that a derived value, such as a cost or an alert, was computed from. */
 typedef struct {
     kbn_metric_set metrics;
-    const char *custom; /* x_ names with blanks between, "*" for any, or NULL */
+    /* This lists x_ names with blanks between them. It is "*" for any, and NULL for none. */
+    const char *custom;
 } kbn_reads;
 
-/* The sum of what firing rules and operators do to a link, or to transit through a broker. */
+/* Steering is the sum of what firing rules and operators do to a link, or to transit through a broker. */
 typedef struct {
     kbn_action_kind strongest;
     int64_t penalty_ms;
     bool drained;
-    bool standby; /* by the mesh file */
+    bool standby; /* The mesh file marks the link as a standby. */
 } kbn_steering;
 
 typedef struct {
     kbn_link_key key;
     kbn_uuid id;
     kbn_broker *from;
-    kbn_broker *to;                /* NULL for a client */
-    kbn_link_state reported_state; /* kbn_link_state_now() also knows of a silent broker */
-    int64_t since_wall_ms;         /* when it entered that state */
-    kbn_instant reported;          /* when a report last listed it */
-    int64_t estimated_ms;          /* when `estimate` last got its values */
+    kbn_broker *to;                /* This is NULL for a link to a client. */
+    kbn_link_state reported_state; /* kbn_link_state_now() also allows for a silent broker. */
+    int64_t since_wall_ms;         /* The link entered that state at this time. */
+    kbn_instant reported;          /* A report last listed the link at this time. */
+    int64_t estimated_ms;          /* `estimate` was last updated at this time. */
     char *notes[KBN_NOTE_COUNT];
     kbn_values values;
-    int64_t totals[3]; /* of sent, lost_out and lost_in, as whole numbers, by metric - KBN_SENT */
+    /* These sum up sent, lost_out and lost_in as whole numbers. The index is metric - KBN_SENT. */
+    int64_t totals[3];
     kbn_forecast forecast;
     kbn_estimate estimate;
     kbn_hold hold;
-    bool out;             /* down, or not yet back from that */
-    bool held;            /* no longer down, and waiting for the hold to end */
-    bool delayed, losing; /* as patterns were last told */
+    bool out;             /* The link is down or held down, so no route uses it. */
+    bool held;            /* The link is up again, and waits for its hold-down to end. */
+    bool delayed, losing; /* The change log last gave the link these states. */
     kbn_steering steering;
-    kbn_alert *alerts; /* a list, through their `next` */
+    kbn_alert *alerts; /* The alerts form a list through their `next`. */
 } kbn_link;
 
 /* A broker of the mesh file is unknown until its first report, or until that is overdue. */
@@ -62,31 +65,35 @@ extern const char *const kbn_broker_state_names[KBN_BROKER_STATE_COUNT];
 
 struct kbn_broker {
     char *name;
-    bool listed; /* it has reported or is in the mesh file; otherwise it is only the far end of links */
+    /* The broker has reported or is in the mesh file. Otherwise it is only the far end of links. */
+    bool listed;
     bool in_mesh;
-    const kbn_mesh_broker *settings; /* its labels; NULL if it is not in the mesh file */
+    /* This has its labels. It is NULL if the broker is not in the mesh file. */
+    const kbn_mesh_broker *settings;
     kbn_broker_state state;
     int64_t since_wall_ms;
-    int64_t reported_wall_ms; /* 0 if it never reported */
+    int64_t reported_wall_ms; /* This is 0 if the broker never reported. */
     int64_t interval_ms;
     int64_t silent_at_ms;
-    int64_t clock_offset_ms;     /* how far its clock is ahead; 0 within what a Date header can show */
-    KBN_ARRAY(kbn_link *) links; /* outgoing, in the order of kbn_link_key_compare() */
+    /* Its clock is this far ahead. An offset too small for a Date header to show is 0. */
+    int64_t clock_offset_ms;
+    KBN_ARRAY(kbn_link *) links; /* These are the outgoing links, in the order of kbn_link_key_compare(). */
     size_t inbound_links;
     kbn_runs *runs;
-    kbn_router_record *router; /* NULL where none is known or expected */
+    kbn_router_record *router; /* This is NULL where no router is known or expected. */
     kbn_steering steering;
     kbn_alert *alerts;
-    bool steering_changed; /* it or one of its links, since the last tick: rules may read that */
-    bool jolted;           /* as in kbn_node */
-    uint32_t node;         /* scratch, while a graph is built */
+    /* Its steering or a link's has changed since the last tick, and rules may read that. */
+    bool steering_changed;
+    bool jolted;   /* See the field of this name in kbn_node. */
+    uint32_t node; /* This is its index in the graph that is being built. */
 };
 
 typedef struct {
-    KBN_ARRAY(kbn_broker *) brokers; /* in the order of strcmp(), the unlisted ones too */
+    KBN_ARRAY(kbn_broker *) brokers; /* These are in the order of strcmp(), and include the unlisted ones. */
     kbn_table by_name;
     size_t link_count;
-    kbn_milli hop_penalty;     /* part of every link's cost */
+    kbn_milli hop_penalty;     /* This is added to every link's cost. */
     kbn_reads cost_reads;      /* These are the metrics that costs and routes derive from. */
     kbn_arena reads_arena;     /* This holds the lists in `cost_reads` and in each rule's `reads`. */
     bool cost_uses_broker_rtt; /* Some link had no probe's delay, and was priced by its broker's. */
@@ -97,6 +104,8 @@ typedef struct {
 kbn_broker *kbn_network_find_broker(const kbn_network *network, const char *name);
 kbn_link *kbn_network_find_link(const kbn_network *network, const kbn_link_key *key);
 
+/* Returns the reported state, or unknown while the link's broker is silent. */
 kbn_link_state kbn_link_state_now(const kbn_link *link);
-/* False if the link is off the map: down, held, disabled, or to a client. */
+/* Sets `*cost`. Returns false if no route may use the link, because it is down, held down, disabled, or leads
+ * to a client. */
 bool kbn_link_cost(const kbn_network *network, const kbn_link *link, kbn_milli *cost);

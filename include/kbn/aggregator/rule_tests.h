@@ -8,7 +8,7 @@ enum { KBN_MAX_RULE_TEST_BYTES = 4 << 20, KBN_MAX_RULE_TEST_STEPS = 1000000 };
 
 typedef struct {
     size_t passed, failed;
-    kbn_buffer log; /* a line for each test, and what failed */
+    kbn_buffer log; /* This has a line for each test, and says what failed. */
 } kbn_rule_test_results;
 
 /* Runs the tests of one file, and adds to `results`. What keeps a test from running goes to `problems`. */

@@ -9,29 +9,31 @@ typedef enum { KBN_RULE_STOCK, KBN_RULE_FROM_FILE, KBN_RULE_SAVED } kbn_rule_ori
 typedef struct kbn_rule_program kbn_rule_program;
 
 typedef struct {
-    kbn_rule_spec spec; /* its strings live in `arena` */
+    kbn_rule_spec spec; /* Its strings live in `arena`. */
     kbn_rule_origin origin;
     bool native;
     const char *why_not_native;
-    bool looks_beyond; /* its summary can tell of brokers other than its subject's */
-    kbn_reads reads;   /* through @cost too */
-    char *failure;     /* why it does not run as it should, or NULL */
+    bool looks_beyond; /* The summary may mention brokers other than its subject's. */
+    kbn_reads reads;   /* This includes the metrics that it reads through @cost. */
+    char *failure;     /* This says why the rule does not run as it should, or is NULL. */
     kbn_rule_program *program;
     kbn_arena arena;
 } kbn_rule;
 
-/* Zeroed means none. */
+/* A zeroed list is empty. */
 typedef KBN_ARRAY(kbn_rule *) kbn_rules;
 
 /* Checks one rule against the labels of `mesh`. Returns NULL after adding all that is wrong. */
 kbn_rule *kbn_rule_compile(const kbn_rule_spec *spec, const kbn_mesh *mesh, kbn_problems *problems);
 void kbn_rule_free(kbn_rule *rule); /* Accepts NULL. */
 
-/* The mesh file's rules, and the stock rules that it neither turns off nor replaces by name. */
+/* Returns the mesh file's rules, and the stock rules that it neither turns off nor replaces by name. */
 kbn_rules kbn_rules_compile(const kbn_mesh *mesh, kbn_problems *problems);
 void kbn_rules_free(kbn_rules *rules);
-kbn_rule *kbn_rules_find(const kbn_rules *rules, const char *name); /* Or NULL. */
+/* Returns the rule of that name, or NULL. */
+kbn_rule *kbn_rules_find(const kbn_rules *rules, const char *name);
 
-/* Whether a native rule's "when" selects the link, or with NULL, the broker. It is not cut to a reader. */
+/* Returns whether a native rule's "when" selects the link, or the broker if `link` is NULL. It is not
+ * filtered by role. */
 bool kbn_rule_selects(const kbn_rule *rule, const kbn_network *network, const kbn_broker *broker,
                       const kbn_link *link);

@@ -9,15 +9,17 @@ typedef struct {
     char text[72];
 } kbn_secret;
 
-bool kbn_secrets_init(kbn_error *err); /* Before anything else here. */
+/* Call this before anything else in this header. */
+bool kbn_secrets_init(kbn_error *err);
 
-/* "kbn_" and 192 random bits. */
+/* Returns "kbn_" followed by 192 random bits in hex. */
 kbn_secret kbn_secret_new(void);
-/* A fast hash, which is enough for what cannot be guessed. `salt` may be NULL. */
+/* Returns a fast hash, which is enough for a secret that cannot be guessed. `salt` may be NULL. */
 kbn_secret kbn_secret_digest(const char *secret, const char *salt);
 
+/* Checks the length of a new password. */
 bool kbn_password_check(const char *password, kbn_error *err);
-/* Argon2id. Both take tens of milliseconds, so a server calls them on a worker thread.
- * The caller frees the hash. A NULL `hash` matches nothing, and takes as long to say so. */
+/* These two use Argon2id and take tens of milliseconds, so a server calls them on a worker thread. The caller
+ * frees the hash. A NULL `hash` matches nothing, and takes as long to say so. */
 KBN_NONNULL char *kbn_password_hash(const char *password);
 bool kbn_password_matches(const char *hash, const char *password);

@@ -8,24 +8,26 @@
 
 /* Each aggregator writes its own first token to its own disk, so this one is never shared. */
 #define KBN_FIRST_TOKEN "admin"
-/* Who acts, in the audit log, when another aggregator passes on a change. */
+/* The audit log names this actor when another aggregator passes on a change. */
 #define KBN_PEER_NAME "a peer"
 
 enum { KBN_MAX_SETTINGS = 50000, KBN_MAX_SETTING_BYTES = 128 << 10 };
 
 typedef struct {
     char *kind, *key;
-    char *value;             /* JSON by convention; NULL once removed */
-    int64_t changed_wall_ms; /* later than the change before, whatever the clock says */
-    uint64_t revision;       /* of all settings, after that change; not stored */
+    char *value;             /* This is JSON by convention, and NULL once the setting is removed. */
+    int64_t changed_wall_ms; /* This is later than the change before, whatever the clock says. */
+    uint64_t revision;       /* The settings had this revision after the change. It is not stored. */
 } kbn_setting;
 
-/* Zeroed means empty. */
+/* A zeroed value has no settings. */
 typedef struct {
-    kbn_table all;            /* of kbn_setting, the removed ones too */
-    uint64_t revision;        /* rises with each change, so that what was derived can be rebuilt */
-    uint64_t shared_revision; /* of the last change that other aggregators should get */
+    kbn_table all; /* This holds each kbn_setting, including the removed ones. */
+    /* This rises with each change, and when a session or a router's record changes, so that caches can be
+     * rebuilt. */
+    uint64_t revision;
+    uint64_t shared_revision; /* This is the revision of the last change that peers should get. */
 } kbn_settings;
 
-/* NULL if it is not set. */
+/* Returns the value, which is valid until the setting next changes, or NULL. */
 const char *kbn_settings_get(const kbn_settings *settings, const char *kind, const char *key);

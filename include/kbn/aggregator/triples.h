@@ -1,4 +1,4 @@
-/* triples.h: what patterns read, in the forms that `kbnctl stream` takes. Neither is cut to a reader. */
+/* triples.h: what patterns read, in the forms that `kbnctl stream` takes. Neither is filtered by role. */
 #pragma once
 
 #include "kbn/aggregator/engine.h"

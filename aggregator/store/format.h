@@ -1,0 +1,16 @@
+/* format.h: creates the store's tables, and checks that a file is a store that this release can read. */
+#pragma once
+
+#include "store/state.h"
+
+#define KBN_STORE_FILE "store.db"
+enum { KBN_STORE_FORMAT = 1, KBN_STORE_PAGE_BYTES = 8192 };
+
+/* Returns true for a store that we can read. It fails the connection for any other database but an empty one.
+ */
+bool kbn_store_check_format(kbn_db *db);
+/* Makes an empty database into a store. */
+void kbn_store_create(kbn_db *db);
+/* Gives the store a new random id. */
+void kbn_store_choose_id(kbn_db *db);
+void kbn_store_read_id(kbn_store *store);
