@@ -106,14 +106,15 @@ bool kbn_text_check(const char *text, size_t size, int *line, kbn_error *err) {
 void kbn_text_normalize(const char *text, size_t size, kbn_buffer *out) {
     for (size_t mark; (mark = kbn_utf8_mark_length(text, size)); size -= mark)
         text += mark;
-    char *start = kbn_buffer_reserve(out, size), *to = start;
-    for (size_t i = 0; i < size; i++) {
-        if (text[i] != '\r')
-            *to++ = text[i];
-        else if (ends_line(text + i, text + size))
-            *to++ = '\n';
+    kbn_buffer_add(out, "", 0); /* Even empty text gets its NUL. */
+    for (size_t done = 0; done < size; done++) {
+        const char *carriage_return = memchr(text + done, '\r', size - done);
+        size_t length = carriage_return ? (size_t)(carriage_return - text) - done : size - done;
+        kbn_buffer_add(out, text + done, length);
+        done += length;
+        if (carriage_return && ends_line(carriage_return, text + size))
+            kbn_buffer_add_char(out, '\n');
     }
-    kbn_buffer_commit(out, (size_t)(to - start));
 }
 
 bool kbn_text_decode(const void *bytes, size_t size, kbn_buffer *out, kbn_error *err) {

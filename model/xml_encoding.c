@@ -40,7 +40,8 @@ static void ignore_error(void *context, const xmlError *error) {
 
 /* Sets `encoding` to a name that the caller frees, or to NULL for UTF-8. */
 static bool read_prolog(const char *bytes, size_t size, int options, char **encoding, kbn_error *err) {
-    prolog self = {.parser = xmlCreateMemoryParserCtxt(bytes, (int)size), .err = err};
+    enum { PROLOG_BYTES = 64 << 10 }; /* libxml2 copies its input, and needs only the start. */
+    prolog self = {.parser = xmlCreateMemoryParserCtxt(bytes, (int)KBN_MIN(size, PROLOG_BYTES)), .err = err};
     if (!self.parser)
         return kbn_fail_as(err, KBN_FAULT_SYSTEM, "cannot start the XML parser");
     xmlCtxtUseOptions(self.parser, XML_PARSE_NONET | options);

@@ -8,6 +8,7 @@
 
 #include "commands.h"
 #include "kbn/base/file.h"
+#include "kbn/base/text.h"
 #include "kbn/base/units.h"
 
 enum { READ_BYTES = 64 << 10, MOST_NAMED = 100, MOST_EMPTY_WINDOWS = 100000, DEFAULT_BYTES = 256 << 20 };
@@ -54,6 +55,9 @@ static void take_line(runner *r, const char *text, size_t length) {
     kbn_stream_line_kind kind = kbn_stream_line_read(&r->line, text, length, &err);
     if (kind == KBN_LINE_BAD) {
         r->bad_lines++;
+        /* If the line is not UTF-8, that is the cause to report, with how to convert the stream. */
+        if (err.fault == KBN_FAULT_INVALID)
+            kbn_text_check(text, length, NULL, &err);
         name_line(r, err.text);
     } else if (kind == KBN_LINE_TRIPLE &&
                kbn_stream_push(r->stream, NULL, r->line.time_ms, &r->line.triple, 1) == KBN_STREAM_LATE) {

@@ -93,7 +93,7 @@ extern const kbn_section_kind kbn_aggregator_section, kbn_portal_section, kbn_mo
 extern const kbn_section_kind kbn_command_section, kbn_domain_section, kbn_jetstream_section,
     kbn_pattern_section, kbn_mapping_section;
 
-/* A section of the mesh file, with the local file's settings in location of those that they override. */
+/* A section of the mesh file, with the local file's settings in place of those that they override. */
 struct kbn_section {
     const kbn_section_kind *kind;
     const kbn_ini_line *header; /* This is the last one read, or NULL if no file has the section. */

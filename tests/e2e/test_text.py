@@ -4,6 +4,8 @@ import socket
 import pytest
 
 from harness import BIN, PATIENCE, run
+from test_pages import stylesheet
+from web import page, submit
 
 HOW_TO_CONVERT = "iconv -f"
 MESH = "[broker zürich]\nhost = 127.0.0.1\n"
@@ -53,6 +55,27 @@ def test_a_rule_test_and_an_ontology_are_read_in_the_encoding_that_they_declare(
     write("o.owl", "<r:RDF xmlns:r='http://www.w3.org/1999/02/22-rdf-syntax-ns#' xmlns:e='e:'>"
                    "<e:C r:about='e:s' e:p='łódź'/></r:RDF>")
     assert '"łódź"' in run("kbnctl", "rdf", tmp_path / "o.owl").stdout
+
+
+@pytest.mark.parametrize("declared", ["UTF-8", "ISO-8859-2"])
+def test_a_stylesheet_that_is_pasted_into_a_form_keeps_its_letters(aggregator, declared):
+    aggregator.report("a", {"to": "b"})
+    text = "łódź " * 1000
+    submit(aggregator, "/portlets", name="p", xpath="//link",
+           stylesheet=f'<?xml version="1.0" encoding="{declared}"?>' + stylesheet(f"<p>{text}</p>"))
+    submit(aggregator, "/arrange", portlet="custom", title="p")
+    assert page(aggregator, "/").xpath("string(//*[contains(@class, 'authored')]/p)").split() == text.split()
+
+
+@pytest.mark.parametrize("encoding", ["latin-1", "utf-16"])
+def test_a_line_of_a_stream_that_is_not_utf8_is_named(tmp_path, encoding):
+    (tmp_path / "q.rq").write_text("SELECT ?s { ?s ?p ?o }")
+    (tmp_path / "stream").write_text('5 <e:s> <e:p> "zürich" .\n', encoding=encoding)
+    with open(tmp_path / "stream") as stream:
+        done = run("kbnctl", "stream", "--range", "1s", tmp_path / "q.rq", stdin=stream)
+    assert not done.stdout and "line 1: the byte" in done.stderr and HOW_TO_CONVERT in done.stderr
+    done = run("kbn-bench", "feed", tmp_path / "stream", expect=1)
+    assert not done.stdout and "stream:1: the byte" in done.stderr and HOW_TO_CONVERT in done.stderr
 
 
 def test_only_quotes_keep_blanks_in_a_csv_cell():
