@@ -1,4 +1,5 @@
-/* The calls that wait. They stand apart so that the installed library needs no XML parser. */
+/* These calls wait for their answer. They have a file of their own, so that the installed library needs no
+ * XML parser. */
 #include <libxml/parser.h>
 #include <string.h>
 
@@ -59,7 +60,7 @@ static bool call_one(const kbn_api *api, const char *base, const kbn_api_request
 }
 
 bool kbn_api_call(const kbn_api *api, const kbn_api_request *request, kbn_buffer *body, kbn_error *err) {
-    kbn_error last = {KBN_FAULT_UNAVAILABLE, "no aggregator is named"};
+    kbn_error last = {.fault = KBN_FAULT_UNAVAILABLE, .text = "no aggregator is named"};
     KBN_AUTO_BUFFER failures = {0};
     for (size_t i = 0; i < api->urls.count && last.fault == KBN_FAULT_UNAVAILABLE; i++) {
         if (call_one(api, api->urls.items[i], request, body, &last))

@@ -8,26 +8,27 @@
 #include "sse.h"
 
 enum {
-    STEADY_MS = 5000,  /* a connection that ends sooner does not reset the back-off */
-    OPENING_MS = 3000, /* for a stream, before the next aggregator is tried */
-    SETTLE_MS = 1000,  /* how far a document may be behind the events */
+    STEADY_MS = 5000,  /* A connection that ends sooner does not reset the back-off. */
+    OPENING_MS = 3000, /* A stream has this long to open before the next aggregator is tried. */
+    SETTLE_MS = 1000,  /* A document may be this far behind the events. */
 };
 
 struct kbn_follower {
-    kbn_follower_options options; /* only its numbers and callbacks stay valid */
+    kbn_follower_options options; /* Only its numbers and callbacks stay valid. */
     kbn_api api;
     char *events_path, *document_path;
     kbn_http *http;
-    uv_timer_t timer;  /* without a stream, for the next attempt; with one, for the next reading */
-    uv_timer_t *watch; /* for silence, where there is another aggregator */
+    /* This times the next attempt while there is no stream, and otherwise the next reading. */
+    uv_timer_t timer;
+    uv_timer_t *silence_timer; /* This runs only where there is another aggregator to go to. */
     kbn_sse sse;
     kbn_http_call *stream, *reading;
     size_t current, failures;
     kbn_backoff backoff;
     kbn_random random;
-    int64_t connected_ms; /* KBN_NEVER until it is connected */
-    bool stale;           /* an event came after the last reading began */
-    bool settling;        /* the last reading was for an event */
+    int64_t connected_ms; /* This is KBN_NEVER until the follower is connected. */
+    bool stale;           /* An event came after the last reading began. */
+    bool settling;        /* The last reading was caused by an event. */
     bool stopped;
 };
 
@@ -56,7 +57,7 @@ static void fail_over(kbn_follower *self, const kbn_error *err) {
     kbn_http_cancel(self->stream);
     kbn_http_cancel(self->reading);
     self->stream = self->reading = NULL;
-    uv_timer_stop(self->watch);
+    uv_timer_stop(self->silence_timer);
     if (is_steady(self)) {
         kbn_backoff_reset(&self->backoff);
         self->failures = 0;
@@ -79,12 +80,12 @@ static void on_silence(uv_timer_t *timer) {
 
 /* A dead host or a cut line closes no connection. But once all have failed, one that is merely slow will do.
  */
-static void watch(kbn_follower *self, int64_t patience_ms) {
+static void arm_silence_timer(kbn_follower *self, int64_t timeout_ms) {
     if (self->api.urls.count > 1 && (self->failures < self->api.urls.count || is_steady(self)))
-        kbn_timer_set(self->watch, on_silence, patience_ms);
+        kbn_timer_set(self->silence_timer, on_silence, timeout_ms);
 }
 
-static void announce(kbn_follower *self) {
+static void notify_connected(kbn_follower *self) {
     if (self->connected_ms != KBN_NEVER)
         return;
     self->connected_ms = kbn_steady_ms();
@@ -112,11 +113,9 @@ static void on_read(void *context, const kbn_http_answer *answer) {
         fail_over(self, &err);
         return;
     }
-    kbn_timer_set(&self->timer, read_document,
-                  self->stale      ? 0
-                  : self->settling ? SETTLE_MS
-                                   : self->options.refresh_ms);
-    announce(self);
+    int64_t wait_ms = self->settling ? SETTLE_MS : self->options.refresh_ms;
+    kbn_timer_set(&self->timer, read_document, self->stale ? 0 : wait_ms);
+    notify_connected(self);
 }
 
 static void read_document(uv_timer_t *timer) {
@@ -135,9 +134,12 @@ static void mark_stale(kbn_follower *self) {
 
 static void on_bytes(void *context, const char *bytes, size_t size) {
     kbn_follower *self = context;
-    watch(self, KBN_FOLLOWER_FAILOVER_MS);
-    if (size == 0)
-        (self->document_path ? mark_stale : announce)(self);
+    arm_silence_timer(self, KBN_FOLLOWER_FAILOVER_MS);
+    /* A call without bytes says that the stream has opened. */
+    if (size == 0 && self->document_path)
+        mark_stale(self);
+    else if (size == 0)
+        notify_connected(self);
     const char *end = bytes + size;
     for (kbn_sse_step step;
          !self->stopped && (step = kbn_sse_read(&self->sse, &bytes, end)) != KBN_SSE_MORE;) {
@@ -177,7 +179,7 @@ static void connect_stream(uv_timer_t *timer) {
     const char *headers[] = {"Accept: text/event-stream", resume, NULL};
     self->stream = get(self, self->events_path,
                        (kbn_http_request){.headers = headers, .on_data = on_bytes, .on_done = on_stream_end});
-    watch(self, OPENING_MS);
+    arm_silence_timer(self, OPENING_MS);
 }
 
 kbn_follower *kbn_follower_start(uv_loop_t *loop, const kbn_follower_options *options) {
@@ -186,7 +188,7 @@ kbn_follower *kbn_follower_start(uv_loop_t *loop, const kbn_follower_options *op
     kbn_form_add(&query, "actions", "on");
     kbn_form_add(&query, "firing", options->firing ? "on" : NULL);
     kbn_form_add(&query, "failover", options->api->urls.count > 1 ? "on" : NULL);
-    kbn_form_add(&query, "format", "json"); /* for its errors */
+    kbn_form_add(&query, "format", "json"); /* This makes its errors come as JSON. */
     kbn_follower *self = kbn_alloc(1, sizeof *self);
     *self = (kbn_follower){.options = *options,
                            .api = kbn_api_copy(options->api),
@@ -201,7 +203,7 @@ kbn_follower *kbn_follower_start(uv_loop_t *loop, const kbn_follower_options *op
         self->options.refresh_ms = KBN_FOLLOWER_REFRESH_MS;
     uv_timer_init(loop, &self->timer);
     self->timer.data = self;
-    self->watch = kbn_timer_new(loop, self);
+    self->silence_timer = kbn_timer_new(loop, self);
     kbn_timer_set(&self->timer, connect_stream, 0);
     return self;
 }
@@ -220,6 +222,6 @@ void kbn_follower_stop(kbn_follower *follower) {
         return;
     follower->stopped = true;
     kbn_http_close(follower->http);
-    kbn_handle_free(follower->watch);
+    kbn_handle_free(follower->silence_timer);
     uv_close((uv_handle_t *)&follower->timer, on_closed);
 }

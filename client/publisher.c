@@ -10,7 +10,7 @@ struct kbn_publisher {
     bool has_worker;
     kbn_published *done;
     void *context;
-    /* The worker's, while it is busy: */
+    /* The fields below belong to the worker while it is busy. */
     kbn_buffer body;
     bool succeeded;
     kbn_error err;
@@ -19,7 +19,8 @@ struct kbn_publisher {
 kbn_publisher *kbn_publisher_open(uv_loop_t *loop, const kbn_jetstream_settings *settings,
                                   const char *subject) {
     kbn_publisher *publisher = kbn_alloc(1, sizeof *publisher);
-    *publisher = (kbn_publisher){loop, kbn_jetstream_new(settings), .subject = kbn_strdup(subject)};
+    *publisher =
+        (kbn_publisher){.loop = loop, .stream = kbn_jetstream_new(settings), .subject = kbn_strdup(subject)};
     return publisher;
 }
 

@@ -9,7 +9,8 @@ typedef struct kbn_publisher kbn_publisher;
 /* `err` is NULL once the stream has the message. */
 typedef void kbn_published(void *context, const kbn_error *err);
 
-/* It starts no thread before its first message, so a daemon may still give up its privileges. */
+/* Returns a publisher, which starts no thread before its first message, so a daemon may still give up its
+ * privileges. */
 KBN_NONNULL kbn_publisher *kbn_publisher_open(uv_loop_t *loop, const kbn_jetstream_settings *settings,
                                               const char *subject);
 bool kbn_publisher_has_settings(const kbn_publisher *publisher, const kbn_jetstream_settings *settings);

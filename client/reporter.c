@@ -6,50 +6,50 @@
 #include "kbn/base/log.h"
 #include "kbn/base/spool.h"
 #include "kbn/base/text.h"
-#include "kbn/client/succession.h"
+#include "kbn/client/spool_migration.h"
 #include "kbn/net/backoff.h"
 #include "kbn/net/handle.h"
-#include "way.h"
+#include "report_transport.h"
 
-enum { RECORD_VERSION = 1, BACKLOG_BATCH_BYTES = 256 << 10, MOST_SKIPPED = 256 };
+enum { RECORD_VERSION = 1, BACKLOG_BATCH_BYTES = 256 << 10, MAX_SKIPPED = 256 };
 #define NOT_SPOOLED UINT64_MAX
 
-/* A report that is not acknowledged yet. It is empty if `record` is. */
+/* This is a report that is not acknowledged yet. An empty `record` means that there is none. */
 typedef struct {
     kbn_buffer record;
-    uint64_t position; /* in the spool, or NOT_SPOOLED */
+    uint64_t position; /* This is its position in the spool, or NOT_SPOOLED. */
     bool partial;
 } held_report;
 
 typedef struct {
     kbn_reporter *reporter;
-    char *url; /* or "nats:SUBJECT" */
+    char *url; /* For the stream, this is "nats:SUBJECT". */
     kbn_spool *spool;
     uint64_t overflow_logged;
 
     held_report sending, newest; /* `newest` waits for the call of `sending`, or for the next try */
-    kbn_way live, backlog;
+    kbn_report_transport live, backlog;
     uint64_t backlog_end;
-    KBN_ARRAY(uint64_t) delivered; /* positions in the spool that need not be sent again */
+    KBN_ARRAY(uint64_t) delivered; /* The reports at these positions of the spool need not be sent again. */
 
     bool reachable, has_full;
-    char *complaint; /* as last logged; NULL while all is well */
+    char *last_error; /* This is the error that was logged last, or NULL while all is well. */
     kbn_backoff backoff;
     uv_timer_t *retry;
 } target;
 
 struct kbn_reporter {
     uv_loop_t *loop;
-    kbn_way_access access;
+    kbn_report_transport_access access;
     kbn_random random;
-    int64_t interval_ms; /* of the latest report */
+    int64_t interval_ms; /* This is the interval of the latest report. */
     KBN_ARRAY(target *) targets;
 };
 
-static void complain(target *to, const char *text) {
-    if (!kbn_text_equal(to->complaint, text))
+static void report_error(target *to, const char *text) {
+    if (!kbn_text_equal(to->last_error, text))
         kbn_log_warning("cannot report to %s: %s", to->url, text);
-    kbn_string_set(&to->complaint, text);
+    kbn_string_set(&to->last_error, text);
 }
 
 static void spool_report(target *to, held_report *held) {
@@ -60,7 +60,7 @@ static void spool_report(target *to, held_report *held) {
     bool appended = kbn_spool_append(to->spool, held->record.data, held->record.size, &err);
     held->position = appended ? position : NOT_SPOOLED;
     if (!appended || !kbn_spool_flush(to->spool, &err))
-        complain(to, err.text);
+        report_error(to, err.text);
     uint64_t overflowed = kbn_spool_status_of(to->spool).overflowed;
     if (overflowed > to->overflow_logged)
         kbn_log_warning("the spool for %s is full; its oldest %" PRIu64 " reports were dropped", to->url,
@@ -85,18 +85,20 @@ static void on_retry(uv_timer_t *timer) {
     send_next(timer->data);
 }
 
-/* Returns whether the request is done with: taken, or refused for what it is. */
-static bool judge(target *to, const kbn_outcome *outcome) {
+/* Returns whether the request is finished, because it was accepted or refused for good. */
+static bool handle_outcome(target *to, const kbn_report_outcome *outcome) {
     if (!outcome->problem) {
-        if (to->complaint || !to->reachable)
+        if (to->last_error || !to->reachable)
             kbn_log_info("reporting to %s", to->url);
-        kbn_string_set(&to->complaint, NULL);
+        kbn_string_set(&to->last_error, NULL);
         kbn_backoff_reset(&to->backoff);
-        return to->reachable = true;
+        to->reachable = true;
+        return true;
     }
-    if (outcome->answered || to->reachable || !to->complaint) /* libcurl's words differ from try to try */
-        complain(to, outcome->problem);
-    if (outcome->hopeless)
+    /* libcurl's message differs from attempt to attempt, so only its first one is logged. */
+    if (outcome->answered || to->reachable || !to->last_error)
+        report_error(to, outcome->problem);
+    if (outcome->permanent)
         return true;
     to->reachable = to->has_full = false;
     /* To try as often as reports are made is no more load than usual, and a longer wait would read as
@@ -108,11 +110,11 @@ static bool judge(target *to, const kbn_outcome *outcome) {
     return false;
 }
 
-static void on_live_done(void *context, const kbn_outcome *outcome) {
+static void on_live_done(void *context, const kbn_report_outcome *outcome) {
     target *to = context;
-    if (judge(to, outcome)) {
+    if (handle_outcome(to, outcome)) {
         to->has_full |= to->reachable && !to->sending.partial;
-        if (to->sending.position != NOT_SPOOLED && to->delivered.count < MOST_SKIPPED)
+        if (to->sending.position != NOT_SPOOLED && to->delivered.count < MAX_SKIPPED)
             KBN_APPEND(to->delivered, to->sending.position);
     } else if (!to->newest.record.size) {
         spool_report(to, &to->sending);
@@ -123,14 +125,14 @@ static void on_live_done(void *context, const kbn_outcome *outcome) {
     send_next(to);
 }
 
-static void on_backlog_done(void *context, const kbn_outcome *outcome) {
+static void on_backlog_done(void *context, const kbn_report_outcome *outcome) {
     target *to = context;
-    if (judge(to, outcome))
+    if (handle_outcome(to, outcome))
         kbn_spool_release(to->spool, to->backlog_end);
     send_next(to);
 }
 
-static bool take_delivered(target *to, uint64_t position) {
+static bool was_delivered(target *to, uint64_t position) {
     bool found = false;
     size_t kept = 0;
     KBN_EACH (delivered, to->delivered) {
@@ -142,18 +144,19 @@ static bool take_delivered(target *to, uint64_t position) {
     return found;
 }
 
-/* Backlog stops short of a report that may still go as news: a repeat would not count. */
+/* The backlog stops short of a report that may still be sent live, because the aggregator would then ignore
+ * the live one as a duplicate. */
 static void send_backlog(target *to) {
-    const held_report *news = to->sending.record.size ? &to->sending : &to->newest;
-    uint64_t stop =
-        KBN_MIN(news->record.size ? news->position : NOT_SPOOLED, kbn_spool_status_of(to->spool).end);
+    const held_report *live_report = to->sending.record.size ? &to->sending : &to->newest;
+    uint64_t stop = KBN_MIN(live_report->record.size ? live_report->position : NOT_SPOOLED,
+                            kbn_spool_status_of(to->spool).end);
     KBN_AUTO_BUFFER xml = {0};
     kbn_buffer_add_text(&xml, "<reports>\n");
     size_t empty_size = xml.size;
     kbn_spool_record record = {0};
     while (xml.size < BACKLOG_BATCH_BYTES && kbn_spool_read(to->spool, record.next, &record) &&
            record.position < stop) {
-        if (!take_delivered(to, record.position))
+        if (!was_delivered(to, record.position))
             write_record(record.bytes, record.size, true, &xml);
         to->backlog_end = record.next;
     }
@@ -162,7 +165,7 @@ static void send_backlog(target *to) {
         return;
     }
     kbn_buffer_add_text(&xml, "</reports>\n");
-    kbn_way_send(&to->backlog, &xml);
+    kbn_report_transport_send(&to->backlog, &xml);
 }
 
 static void send_next(target *to) {
@@ -173,7 +176,7 @@ static void send_next(target *to) {
         to->newest = (held_report){0};
         KBN_AUTO_BUFFER xml = {0};
         write_record(to->sending.record.data, to->sending.record.size, false, &xml);
-        kbn_way_send(&to->live, &xml);
+        kbn_report_transport_send(&to->live, &xml);
     }
     if (!to->backlog.busy && (to->reachable || !to->live.busy))
         send_backlog(to);
@@ -217,32 +220,37 @@ static target *open_target(kbn_reporter *reporter, const char *url, const char *
     if (!spool)
         return NULL;
     target *to = kbn_alloc(1, sizeof *to);
-    *to = (target){reporter, kbn_strdup(url), spool, .retry = kbn_timer_new(reporter->loop, to)};
-    to->live = (kbn_way){&reporter->access, to->url, on_live_done, .context = to};
-    to->backlog = (kbn_way){&reporter->access, to->url, on_backlog_done, .context = to};
+    *to = (target){.reporter = reporter,
+                   .url = kbn_strdup(url),
+                   .spool = spool,
+                   .retry = kbn_timer_new(reporter->loop, to)};
+    to->live = (kbn_report_transport){
+        .access = &reporter->access, .url = to->url, .on_done = on_live_done, .context = to};
+    to->backlog = (kbn_report_transport){
+        .access = &reporter->access, .url = to->url, .on_done = on_backlog_done, .context = to};
     return to;
 }
 
-/* Returns its spool, with all that was not acknowledged. */
+/* Frees the target and returns its spool, which holds all that was not acknowledged. */
 static kbn_spool *close_target(target *to) {
-    kbn_way_close(&to->live);
-    kbn_way_close(&to->backlog);
+    kbn_report_transport_close(&to->live);
+    kbn_report_transport_close(&to->backlog);
     spool_report(to, &to->sending);
     kbn_spool *spool = to->spool;
     kbn_error err;
     if (!kbn_spool_sync(spool, &err))
-        complain(to, err.text);
+        report_error(to, err.text);
     kbn_handle_free(to->retry);
     kbn_buffer_free(&to->sending.record);
     kbn_buffer_free(&to->newest.record);
     free(to->delivered.items);
-    free(to->complaint);
+    free(to->last_error);
     free(to->url);
     free(to);
     return spool;
 }
 
-static void keep_first_targets(kbn_reporter *reporter, size_t count) {
+static void close_targets_after(kbn_reporter *reporter, size_t count) {
     while (reporter->targets.count > count)
         kbn_spool_close(close_target(reporter->targets.items[--reporter->targets.count]));
 }
@@ -256,17 +264,17 @@ static bool has_target(const kbn_reporter *reporter, const char *url) {
 
 bool kbn_reporter_configure(kbn_reporter *reporter, const kbn_reporter_settings *settings, kbn_error *err) {
     size_t count_before = reporter->targets.count, kept = 0;
-    KBN_AUTO(kbn_succession_free)
-    kbn_succession spools = kbn_succession_begin(settings->folder, RECORD_VERSION);
+    KBN_AUTO(kbn_spool_migration_free)
+    kbn_spool_migration spools = kbn_spool_migration_begin(settings->folder, RECORD_VERSION);
     KBN_AUTO_FREE char *stream =
         settings->jetstream->urls.count ? kbn_format("nats:%s", settings->subject) : NULL;
-    kbn_urls urls = stream ? (kbn_urls){&(kbn_url){.text = stream}, .count = 1} : settings->urls;
+    kbn_urls urls = stream ? (kbn_urls){.items = &(kbn_url){.text = stream}, .count = 1} : settings->urls;
     KBN_EACH (url, urls) {
         if (has_target(reporter, url->text))
             continue;
         target *to = open_target(reporter, url->text, settings->folder, err);
         if (!to) {
-            keep_first_targets(reporter, count_before);
+            close_targets_after(reporter, count_before);
             return false;
         }
         KBN_APPEND(reporter->targets, to);
@@ -277,34 +285,37 @@ bool kbn_reporter_configure(kbn_reporter *reporter, const kbn_reporter_settings 
         target *to = reporter->targets.items[i];
         kbn_spool_set_limit(to->spool, (uint64_t)spool_bytes);
         if (kbn_urls_has(&urls, to->url)) {
-            kbn_succession_add_heir(&spools, to->url, to->spool, i >= count_before);
+            kbn_spool_migration_add_current(&spools, to->url, to->spool, i >= count_before);
             reporter->targets.items[kept++] = to;
         } else {
-            kbn_succession_add_orphan(&spools, close_target(to));
+            kbn_spool_migration_add_retired(&spools, close_target(to));
         }
     }
     reporter->targets.count = kept;
-    kbn_succession_settle(&spools);
+    kbn_spool_migration_run(&spools);
     kbn_string_set(&reporter->access.token, settings->token);
     kbn_string_set(&reporter->access.ca_file, settings->ca_file);
     if (stream)
         KBN_EACH (to, reporter->targets) {
-            kbn_way_use_stream(&(*to)->live, reporter->loop, settings->jetstream, settings->subject);
-            kbn_way_use_stream(&(*to)->backlog, reporter->loop, settings->jetstream, settings->subject);
+            kbn_report_transport_use_stream(&(*to)->live, reporter->loop, settings->jetstream,
+                                            settings->subject);
+            kbn_report_transport_use_stream(&(*to)->backlog, reporter->loop, settings->jetstream,
+                                            settings->subject);
         }
     return true;
 }
 
 kbn_reporter *kbn_reporter_open(uv_loop_t *loop) {
     kbn_reporter *reporter = kbn_alloc(1, sizeof *reporter);
-    *reporter = (kbn_reporter){loop, {.http = kbn_http_open(loop)}, .random = kbn_random_from_system()};
+    *reporter = (kbn_reporter){
+        .loop = loop, .access = {.http = kbn_http_open(loop)}, .random = kbn_random_from_system()};
     return reporter;
 }
 
 void kbn_reporter_close(kbn_reporter *reporter) {
     if (!reporter)
         return;
-    keep_first_targets(reporter, 0);
+    close_targets_after(reporter, 0);
     kbn_http_close(reporter->access.http);
     free(reporter->targets.items);
     free(reporter->access.token);

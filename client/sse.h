@@ -5,10 +5,10 @@
 
 enum { KBN_MAX_EVENT_BYTES = 8 << 20, KBN_MAX_EVENT_ID = 256 };
 
-/* Zeroed means that nothing was read. */
+/* A zeroed reader has read nothing. */
 typedef struct {
-    kbn_buffer kind, data; /* of the event that was just returned */
-    char *last_id;         /* as of the last whole event, or NULL */
+    kbn_buffer kind, data; /* These describe the event that was just returned. */
+    char *last_id;         /* This is the id as of the last whole event, or NULL. */
 
     kbn_buffer line;
     char *id;

@@ -8,7 +8,7 @@
 kbn_monitor_config *kbn_monitor_config_load(const kbn_monitor_options *options, kbn_problems *problems) {
     kbn_monitor_config *config = kbn_alloc(1, sizeof *config);
     kbn_mesh *mesh = kbn_mesh_load(options->config, options->local, problems);
-    *config = (kbn_monitor_config){*options, .mesh = mesh};
+    *config = (kbn_monitor_config){.options = *options, .mesh = mesh};
     kbn_error err;
     if (!(config->broker = kbn_mesh_find_broker(mesh, options->broker, &err)) &&
         (mesh->brokers.count || !problems->count))

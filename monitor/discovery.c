@@ -6,6 +6,7 @@
 #include "kbn/base/clock.h"
 #include "kbn/base/log.h"
 #include "kbn/base/text.h"
+#include "kbn/model/json.h"
 #include "kbn/model/mosquitto.h"
 #include "kbn/net/address.h"
 #include "kbn/net/handle.h"
@@ -16,7 +17,7 @@ static const char *const page_names[PAGE_COUNT] = {"varz", "routez", "leafz", "g
 enum { PAGE_TIMEOUT_MS = 5000, MAX_PAGE_BYTES = 4 << 20, NOT_YET_MS = 1000 };
 
 typedef struct {
-    kbn_sighting sighting;
+    kbn_discovered_peer peer;
     kbn_arena arena;
     bool from_file;
     int64_t seen_ms;
@@ -27,15 +28,15 @@ struct kbn_discovery {
     void (*on_round)(void *context);
     void *context;
     uv_timer_t *timer;
-    kbn_http *http; /* opened when first needed */
+    kbn_http *http; /* This is opened when it is first needed. */
     kbn_http_call *call;
     size_t page;
     json_t *pages[PAGE_COUNT];
     KBN_ARRAY(entry) entries;
-    char *file_complaint, *nats_complaint; /* as last logged */
+    char *file_error, *nats_error; /* These are the errors that were logged last. */
 };
 
-static void complain(char **last, const char *text) {
+static void report_error(char **last, const char *text) {
     if (text && !*last)
         kbn_log_warning("cannot discover peers: %s", text);
     kbn_string_set(last, text);
@@ -52,18 +53,20 @@ static void forget(kbn_discovery *discovery, bool from_file, int64_t seen_before
     discovery->entries.count = kept;
 }
 
-static void note(kbn_discovery *discovery, const kbn_sighting *seen, bool from_file) {
+static void remember(kbn_discovery *discovery, const kbn_discovered_peer *seen, bool from_file) {
     if (!kbn_name_check(seen->name, NULL))
         return;
     entry fresh = {.from_file = from_file, .seen_ms = kbn_steady_ms()};
     kbn_arena *arena = &fresh.arena;
-    kbn_urls urls = {kbn_arena_alloc(arena, seen->urls.count, sizeof(kbn_url)), 0, 0};
+    kbn_urls urls = {
+        .items = kbn_arena_alloc(arena, seen->urls.count, sizeof(kbn_url)), .count = 0, .capacity = 0};
     KBN_EACH (url, seen->urls)
         urls.items[urls.count++] = kbn_url_with_host(url, kbn_arena_strdup(arena, url->endpoint.host), arena);
-    fresh.sighting =
-        (kbn_sighting){kbn_arena_strdup(arena, seen->name), kbn_arena_strdup(arena, seen->host), urls};
+    fresh.peer = (kbn_discovered_peer){.name = kbn_arena_strdup(arena, seen->name),
+                                       .host = kbn_arena_strdup(arena, seen->host),
+                                       .urls = urls};
     KBN_EACH (known, discovery->entries) {
-        if (strcmp(known->sighting.name, seen->name) == 0) {
+        if (strcmp(known->peer.name, seen->name) == 0) {
             kbn_arena_free(&known->arena);
             *known = fresh;
             return;
@@ -79,17 +82,20 @@ static void read_mosquitto(kbn_discovery *discovery) {
     const char *path = discovery->settings->discover_mosquitto;
     KBN_AUTO(kbn_mosquitto_free) kbn_mosquitto_config config = {0};
     kbn_error err;
-    bool sound = !path || kbn_mosquitto_read(path, &config, &err);
-    complain(&discovery->file_complaint, sound ? NULL : err.text);
-    if (!sound)
+    bool ok = !path || kbn_mosquitto_read(path, &config, &err);
+    report_error(&discovery->file_error, ok ? NULL : err.text);
+    if (!ok)
         return;
     forget(discovery, true, KBN_NEVER);
     KBN_EACH (bridge, config.bridges)
-        note(discovery, &(kbn_sighting){bridge->name, bridge->urls.items->endpoint.host, bridge->urls}, true);
+        remember(discovery,
+                 &(kbn_discovered_peer){
+                     .name = bridge->name, .host = bridge->urls.items->endpoint.host, .urls = bridge->urls},
+                 true);
 }
 
 static const char *text_at(const json_t *object, const char *key) {
-    const char *text = json_string_value(json_object_get(object, key));
+    const char *text = kbn_json_text(object, key);
     return text && *text ? text : NULL;
 }
 
@@ -100,14 +106,16 @@ static const char *ip_of(const json_t *connection, kbn_address *address) {
 
 /* A route shows only the peer's address, and from NATS 2.10 on its name. Where it takes clients is among the
  * URLs that the cluster advertises. */
-static void note_route(kbn_discovery *discovery, const json_t *route) {
+static void remember_route(kbn_discovery *discovery, const json_t *route) {
     kbn_address address;
     const char *ip = ip_of(route, &address), *name = text_at(route, "remote_name");
     if (!ip)
         return;
     const json_t *server = discovery->pages[VARZ], *advertised = json_object_get(server, "connect_urls");
     KBN_AUTO(kbn_arena_free) kbn_arena arena = {0};
-    kbn_urls urls = {kbn_arena_alloc(&arena, json_array_size(advertised), sizeof(kbn_url)), 0, 0};
+    kbn_urls urls = {.items = kbn_arena_alloc(&arena, json_array_size(advertised), sizeof(kbn_url)),
+                     .count = 0,
+                     .capacity = 0};
     for (size_t i = 0; i < json_array_size(advertised); i++) {
         const char *where = json_string_value(json_array_get(advertised, i));
         KBN_AUTO_FREE char *text = kbn_format("nats://%s", where ? where : "");
@@ -118,17 +126,22 @@ static void note_route(kbn_discovery *discovery, const json_t *route) {
                         url->endpoint.port == (int)json_number_value(json_object_get(server, "port")));
     }
     if (!urls.count)
-        note(discovery, &(kbn_sighting){name ? name : ip, ip, urls}, false);
+        remember(discovery, &(kbn_discovered_peer){.name = name ? name : ip, .host = ip, .urls = urls},
+                 false);
     KBN_EACH (url, urls) {
-        const char *by_place = url->text + strlen("nats://");
-        note(discovery, &(kbn_sighting){name && urls.count == 1 ? name : by_place, ip, {url, 1, 0}}, false);
+        const char *host_and_port = url->text + strlen("nats://");
+        remember(discovery,
+                 &(kbn_discovered_peer){.name = name && urls.count == 1 ? name : host_and_port,
+                                        .host = ip,
+                                        .urls = {.items = url, .count = 1, .capacity = 0}},
+                 false);
     }
 }
 
-static void note_connection(kbn_discovery *discovery, const char *name, const json_t *connection) {
+static void remember_connection(kbn_discovery *discovery, const char *name, const json_t *connection) {
     const char *ip = ip_of(connection, &(kbn_address){0});
     if (ip)
-        note(discovery, &(kbn_sighting){.name = name ? name : ip, .host = ip}, false);
+        remember(discovery, &(kbn_discovered_peer){.name = name ? name : ip, .host = ip}, false);
 }
 
 static void read_nats(kbn_discovery *discovery) {
@@ -139,13 +152,13 @@ static void read_nats(kbn_discovery *discovery) {
            *leaves = json_object_get(discovery->pages[LEAFZ], "leafs");
     json_t *gateways = json_object_get(discovery->pages[GATEWAYZ], "outbound_gateways");
     json_array_foreach(routes, index, item) {
-        note_route(discovery, item);
+        remember_route(discovery, item);
     }
     json_array_foreach(leaves, index, item) {
-        note_connection(discovery, text_at(item, "name"), item);
+        remember_connection(discovery, text_at(item, "name"), item);
     }
     json_object_foreach(gateways, name, item) {
-        note_connection(discovery, name, json_object_get(item, "connection"));
+        remember_connection(discovery, name, json_object_get(item, "connection"));
     }
     forget(discovery, false, kbn_steady_ms() - KBN_DISCOVERY_MEMORY_MS);
 }
@@ -180,7 +193,7 @@ static void on_page(void *context, const kbn_http_answer *answer) {
              : kbn_format("%s/%s: %s", discovery->settings->discover_nats.text, page_names[discovery->page],
                           answer->status ? "this is not the monitoring port of a NATS server"
                                          : answer->err.text);
-    complain(&discovery->nats_complaint, problem);
+    report_error(&discovery->nats_error, problem);
     if (page)
         discovery->pages[discovery->page++] = page;
     if (discovery->page == PAGE_COUNT)
@@ -235,44 +248,11 @@ void kbn_discovery_close(kbn_discovery *discovery) {
     kbn_http_close(discovery->http);
     kbn_handle_free(discovery->timer);
     free(discovery->entries.items);
-    free(discovery->file_complaint);
-    free(discovery->nats_complaint);
+    free(discovery->file_error);
+    free(discovery->nats_error);
     free(discovery);
 }
 
-const kbn_sighting *kbn_discovery_sighting(const kbn_discovery *discovery, size_t index) {
-    return index < discovery->entries.count ? &discovery->entries.items[index].sighting : NULL;
-}
-
-/* The more of name, URL and host say so, the likelier it is that broker. */
-static int likeness(const kbn_sighting *sighting, const kbn_mesh_broker *broker) {
-    bool same_url = false;
-    KBN_EACH (seen, sighting->urls)
-        KBN_EACH (url, broker->urls)
-            same_url |= seen->endpoint.port == url->endpoint.port &&
-                        strcasecmp(seen->endpoint.host, url->endpoint.host) == 0;
-    kbn_address address;
-    bool shared_host = kbn_address_parse(sighting->host, 0, &address)
-                           ? kbn_address_is_loopback(&address)
-                           : strcasecmp(sighting->host, "localhost") == 0;
-    bool same_host = !shared_host && strcasecmp(sighting->host, broker->probe.host) == 0;
-    return 4 * same_url + 2 * (strcmp(sighting->name, broker->name) == 0) + same_host;
-}
-
-kbn_mesh_link kbn_sighting_link(const kbn_sighting *sighting, const kbn_mesh *mesh,
-                                const kbn_mesh_broker *self) {
-    kbn_mesh_link link = {{.from = self->name, .to = sighting->name},
-                          {sighting->host, KBN_DEFAULT_PROBE_PORT},
-                          .urls = sighting->urls};
-    int best = 0;
-    KBN_EACH (broker, mesh->brokers) {
-        int score = likeness(sighting, broker);
-        if (score > best) {
-            best = score;
-            link = (kbn_mesh_link){.key = {.from = self->name, .to = broker->name},
-                                   broker->probe,
-                                   .urls = broker->urls.count ? broker->urls : sighting->urls};
-        }
-    }
-    return link;
+const kbn_discovered_peer *kbn_discovery_peer(const kbn_discovery *discovery, size_t index) {
+    return index < discovery->entries.count ? &discovery->entries.items[index].peer : NULL;
 }

@@ -14,23 +14,23 @@ enum {
 
 typedef struct {
     const char *name, *host;
-    kbn_urls urls; /* none if it is not known where the peer takes clients */
-} kbn_sighting;
+    kbn_urls urls; /* This is empty if it is not known where the peer takes clients. */
+} kbn_discovered_peer;
 
 typedef KBN_ARRAY(kbn_mesh_link) kbn_mesh_links;
 typedef struct kbn_discovery kbn_discovery;
 
-/* `on_round` comes from the loop after each look at the sources. */
+/* `on_round` is called from the loop after each poll of the sources. */
 KBN_NONNULL kbn_discovery *kbn_discovery_open(uv_loop_t *loop, void (*on_round)(void *context),
                                               void *context);
-/* Borrows `settings` until the next call, and looks again. */
+/* Borrows `settings` until the next call, and polls again at once. */
 void kbn_discovery_configure(kbn_discovery *discovery, const kbn_monitor_settings *settings);
 void kbn_discovery_close(kbn_discovery *discovery);
 
-/* NULL past the last. It lasts until the loop's next turn. */
-const kbn_sighting *kbn_discovery_sighting(const kbn_discovery *discovery, size_t index);
+/* Returns a peer, or NULL past the last. It is valid until the loop's next turn. */
+const kbn_discovered_peer *kbn_discovery_peer(const kbn_discovery *discovery, size_t index);
 
-/* The link from `self` to the broker that was sighted: that of the mesh, if its name, URL or host is there.
- * It borrows from its arguments. */
-kbn_mesh_link kbn_sighting_link(const kbn_sighting *sighting, const kbn_mesh *mesh,
-                                const kbn_mesh_broker *self);
+/* Returns the link from `self` to the peer. It leads to a broker of the mesh if one has the peer's name, URL
+ * or host. It borrows from its arguments. */
+kbn_mesh_link kbn_discovered_peer_link(const kbn_discovered_peer *peer, const kbn_mesh *mesh,
+                                       const kbn_mesh_broker *self);

@@ -5,7 +5,6 @@
 #include <strings.h>
 #include <unistd.h>
 
-#include "changes.h"
 #include "discovery.h"
 #include "kbn/base/file.h"
 #include "kbn/base/log.h"
@@ -13,11 +12,12 @@
 #include "kbn/client/reporter.h"
 #include "kbn/net/handle.h"
 #include "kbn/net/jetstream.h"
-#include "listener.h"
+#include "partial_reports.h"
 #include "remedies.h"
+#include "traffic_sampler.h"
 
 enum {
-    URGENT_DELAY_MS = 10, /* links that change together go in one report */
+    URGENT_DELAY_MS = 10, /* Links that change together then go in one report. */
     URGENT_GAP_MS = 100,
     DROPS_LOG_GAP_MS = 60000,
 };
@@ -25,11 +25,11 @@ enum {
 struct kbn_monitor {
     kbn_monitor_config *config;
     kbn_peers peers;
-    kbn_listener listener;
+    kbn_traffic_sampler sampler;
     kbn_discovery *discovery;
     kbn_reporter *reporter;
     kbn_remedies *remedies;
-    kbn_changes changes;
+    kbn_partial_reports partial_reports;
     kbn_uuid_text run;
     int64_t seq;
     uv_timer_t *timer;
@@ -62,7 +62,7 @@ static void send_report(kbn_monitor *monitor, kbn_instant now) {
     const kbn_mesh *mesh = monitor->config->mesh;
     kbn_link_reports links = {0};
     kbn_peers_report(&monitor->peers, &links);
-    kbn_listener_report(&monitor->listener, monitor->config, &monitor->peers, &links);
+    kbn_traffic_sampler_report(&monitor->sampler, monitor->config, &monitor->peers, &links);
     kbn_report report = {
         .broker = monitor->config->broker->name,
         .run = monitor->run.text,
@@ -73,8 +73,8 @@ static void send_report(kbn_monitor *monitor, kbn_instant now) {
         .link_count = KBN_MIN(links.count, KBN_MAX_LINKS_PER_BROKER),
     };
     kbn_report_sort(&report);
-    kbn_changes_thin(&monitor->changes, &report, mesh->monitor.min_change_pct,
-                     kbn_reporter_needs_full(monitor->reporter), now.steady_ms);
+    kbn_partial_reports_trim(&monitor->partial_reports, &report, mesh->monitor.min_change_pct,
+                             kbn_reporter_needs_full(monitor->reporter), now.steady_ms);
     if (kbn_reporter_has_receivers(monitor->reporter))
         kbn_reporter_send(monitor->reporter, &report);
     else
@@ -123,23 +123,23 @@ static bool configure_prober(kbn_monitor *monitor, const kbn_monitor_config *con
         return kbn_fail(err, "probe_listen: this host has no interface for %s", wanted->probe_listen);
     if (monitor->peers.prober)
         return kbn_prober_configure(monitor->peers.prober, &settings, err);
-    return (monitor->peers.prober = kbn_prober_open(monitor->peers.loop, &settings, err));
+    monitor->peers.prober = kbn_prober_open(monitor->peers.loop, &settings, err);
+    return monitor->peers.prober != NULL;
 }
 
-/* Sightings only add to the mesh file: one of a broker that it links to already, by whatever name, is none.
- */
+/* Discovery only adds to the mesh file. A broker that we link to already, by whatever name, is not new. */
 static bool is_new_peer(const kbn_monitor *monitor, const kbn_mesh_links *links,
-                        const kbn_mesh_link *sighted) {
+                        const kbn_mesh_link *discovered) {
     const kbn_mesh_broker *self = monitor->config->broker;
     kbn_address address;
     bool by_address =
-        kbn_address_parse(sighted->probe.host, 0, &address) && !kbn_address_is_loopback(&address);
+        kbn_address_parse(discovered->probe.host, 0, &address) && !kbn_address_is_loopback(&address);
     for (size_t i = 0; i < links->count; i++)
-        if (strcmp(links->items[i].key.to, sighted->key.to) == 0 ||
+        if (strcmp(links->items[i].key.to, discovered->key.to) == 0 ||
             (by_address && i < self->links.count &&
              kbn_peers_lead_to(&monitor->peers, &links->items[i].key, &address)))
             return false;
-    return strcmp(sighted->key.to, self->name) != 0;
+    return strcmp(discovered->key.to, self->name) != 0;
 }
 
 static void set_links(void *context) {
@@ -148,9 +148,9 @@ static void set_links(void *context) {
     kbn_mesh_links links = {0};
     KBN_EACH (link, config->broker->links)
         KBN_APPEND(links, *link);
-    const kbn_sighting *sighting;
-    for (size_t i = 0; (sighting = kbn_discovery_sighting(monitor->discovery, i)); i++) {
-        kbn_mesh_link link = kbn_sighting_link(sighting, config->mesh, config->broker);
+    const kbn_discovered_peer *found;
+    for (size_t i = 0; (found = kbn_discovery_peer(monitor->discovery, i)); i++) {
+        kbn_mesh_link link = kbn_discovered_peer_link(found, config->mesh, config->broker);
         if (is_new_peer(monitor, &links, &link))
             KBN_APPEND(links, link);
     }
@@ -168,20 +168,20 @@ static bool configure(kbn_monitor *monitor, const kbn_monitor_config *config, kb
         config->options.data ? kbn_format("%s/monitor-spool", config->options.data) : NULL;
     const kbn_mesh_broker *broker = config->broker;
     KBN_AUTO_FREE char *subject = kbn_jetstream_subject(&mesh->jetstream, broker->domain, broker->name);
-    kbn_reporter_settings reporting = {*kbn_mesh_aggregators_of(mesh, broker->domain),
-                                       config->token,
-                                       mesh->aggregator.ca_file,
-                                       folder,
-                                       mesh->monitor.spool_bytes,
-                                       &mesh->jetstream,
-                                       subject};
+    kbn_reporter_settings reporting = {.urls = *kbn_mesh_aggregators_of(mesh, broker->domain),
+                                       .token = config->token,
+                                       .ca_file = mesh->aggregator.ca_file,
+                                       .folder = folder,
+                                       .spool_bytes = mesh->monitor.spool_bytes,
+                                       .jetstream = &mesh->jetstream,
+                                       .subject = subject};
     return configure_prober(monitor, config, err) &&
            kbn_reporter_configure(monitor->reporter, &reporting, err) &&
            (monitor->config ||
-            kbn_listener_start(&monitor->listener, monitor->peers.loop, config, folder, err));
+            kbn_traffic_sampler_start(&monitor->sampler, monitor->peers.loop, config, folder, err));
 }
 
-/* Its own reflector would answer, and the link would read as perfect. */
+/* The monitor's own reflector would answer, and the link would read as perfect. */
 static void warn_of_own_address(const kbn_mesh_broker *self) {
     KBN_EACH (link, self->links)
         if (link->probe.port == self->probe.port && strcasecmp(link->probe.host, self->probe.host) == 0)
@@ -203,7 +203,7 @@ bool kbn_monitor_reload(kbn_monitor *monitor, kbn_monitor_config *config, kbn_er
     kbn_discovery_configure(monitor->discovery, &config->mesh->monitor);
     kbn_remedies_configure(monitor->remedies, config);
     set_links(monitor);
-    /* Time enough for new links to answer, which is reported at once. */
+    /* This is time enough for new links to answer, which is reported at once. */
     report_by(monitor, kbn_steady_ms() + KBN_MIN(config->mesh->monitor.report_interval_ms, 1000));
     return true;
 }
@@ -231,11 +231,11 @@ void kbn_monitor_stop(kbn_monitor *monitor) {
     kbn_handle_free(monitor->timer);
     kbn_peers_set(&monitor->peers, NULL, NULL, 0);
     kbn_prober_close(monitor->peers.prober);
-    kbn_listener_stop(&monitor->listener);
+    kbn_traffic_sampler_stop(&monitor->sampler);
     kbn_discovery_close(monitor->discovery);
     kbn_remedies_close(monitor->remedies);
     kbn_reporter_close(monitor->reporter);
-    kbn_changes_free(&monitor->changes);
+    kbn_partial_reports_free(&monitor->partial_reports);
     kbn_monitor_config_free(monitor->config);
     free(monitor);
 }

@@ -8,18 +8,18 @@ typedef struct {
     kbn_uuid id;
     kbn_link_key key;
     kbn_arena strings;
-    char *route; /* all that its path was opened with */
-    kbn_path *path;
-    kbn_path_status path_was;
-    int64_t faltering_ms;
-    char *urls; /* those that its check was opened with */
+    char *path_settings; /* This text holds all that the path was opened with, to show when that changes. */
+    kbn_probe_path *path;
+    kbn_probe_path_status path_status;
+    int64_t suspect_since_ms;
+    char *urls; /* The check was opened with these URLs. */
     kbn_broker_check *check;
-    kbn_link_state told, logged;
+    kbn_link_state notified, logged;
     bool wanted;
 } peer;
 
-kbn_link_state kbn_link_judge(const kbn_path_status *path, int64_t faltering_ms,
-                              const kbn_broker_status *broker, const char **reason) {
+kbn_link_state kbn_link_state_from(const kbn_probe_path_status *path, int64_t suspect_since_ms,
+                                   const kbn_broker_status *broker, const char **reason) {
     /* The broker of a site that can only dial out is not meant to be reached. */
     if (!broker || path->far_end_dials_out)
         return path->state;
@@ -27,43 +27,47 @@ kbn_link_state kbn_link_judge(const kbn_path_status *path, int64_t faltering_ms,
         *reason = broker->failure;
         return KBN_LINK_DOWN;
     }
-    if (path->state == KBN_LINK_DOWN && !broker->failure && broker->confirmed_ms >= faltering_ms) {
+    if (path->state == KBN_LINK_DOWN && !broker->failure && broker->confirmed_ms >= suspect_since_ms) {
         *reason = "the broker answers, but probes do not: its monitor is not running, or UDP is blocked";
         return KBN_LINK_UNKNOWN;
     }
     return path->state;
 }
 
-static kbn_link_state judge(const peer *link, const char **reason) {
+static kbn_link_state state_of(const peer *link, const char **reason) {
     kbn_broker_status broker = link->check ? kbn_broker_check_status(link->check) : (kbn_broker_status){0};
-    return kbn_link_judge(&link->path_was, link->faltering_ms, link->check ? &broker : NULL, reason);
+    return kbn_link_state_from(&link->path_status, link->suspect_since_ms, link->check ? &broker : NULL,
+                               reason);
 }
 
-static void tell_change(void *context) {
+static void notify_change(void *context) {
     peer *link = context;
-    kbn_link_state state = judge(link, &(const char *){NULL});
-    if (state != link->told)
+    kbn_link_state state = state_of(link, &(const char *){NULL});
+    if (state != link->notified)
         link->peers->on_change(link->peers->context);
-    link->told = state;
+    link->notified = state;
 }
 
-/* The broker is asked as soon as probes falter, so that its answer is in by the time they count as silent. */
+/* The broker is checked as soon as the path is suspect, so that its answer is in by the time the path is
+ * down. */
 static void on_path_change(void *context) {
     peer *link = context;
-    kbn_path_status was = link->path_was, now = link->path_was = kbn_path_status_of(link->path);
-    if (now.faltering && !was.faltering) {
-        link->faltering_ms = kbn_steady_ms();
+    kbn_probe_path_status was = link->path_status, now = kbn_probe_path_status_of(link->path);
+    link->path_status = now;
+    if (now.suspect && !was.suspect) {
+        link->suspect_since_ms = kbn_steady_ms();
         if (link->check)
-            kbn_broker_check_hurry(link->check);
+            kbn_broker_check_now(link->check);
     }
     if (link->check && now.state == KBN_LINK_UP && was.state == KBN_LINK_DOWN)
-        kbn_broker_check_start_over(link->check);
-    tell_change(link);
+        kbn_broker_check_restart(link->check);
+    notify_change(link);
 }
 
-static kbn_way way_to_broker(void *context) {
+static kbn_network_quality path_quality(void *context) {
     const peer *link = context;
-    return (kbn_way){kbn_path_status_of(link->path).rtt_ms, kbn_path_loss_chance(link->path)};
+    return (kbn_network_quality){.rtt_ms = kbn_probe_path_status_of(link->path).rtt_ms,
+                                 .loss_chance = kbn_probe_path_loss_chance(link->path)};
 }
 
 static peer *find_or_add(kbn_peers *peers, const kbn_link_key *key) {
@@ -72,7 +76,7 @@ static peer *find_or_add(kbn_peers *peers, const kbn_link_key *key) {
     if (link)
         return link;
     link = kbn_alloc(1, sizeof *link);
-    *link = (peer){peers, id, .told = KBN_LINK_UNKNOWN, .logged = KBN_LINK_UNKNOWN};
+    *link = (peer){.peers = peers, .id = id, .notified = KBN_LINK_UNKNOWN, .logged = KBN_LINK_UNKNOWN};
     link->key.from = kbn_arena_strdup(&link->strings, key->from);
     link->key.to = kbn_arena_strdup(&link->strings, key->to);
     link->key.name = kbn_arena_strdup(&link->strings, key->name);
@@ -83,20 +87,23 @@ static peer *find_or_add(kbn_peers *peers, const kbn_link_key *key) {
 static void set_path(peer *link, const kbn_mesh *mesh, kbn_endpoint far) {
     const kbn_mesh_broker *broker = kbn_mesh_find_broker(mesh, link->key.to, NULL);
     bool detour = broker && (broker->probe.port != far.port || !kbn_text_equal(broker->probe.host, far.host));
-    kbn_path_settings settings = {
-        link->key,      far, detour ? broker->probe.port : 0, mesh->monitor.probe_interval_ms,
-        on_path_change, link};
-    KBN_AUTO_FREE char *route = kbn_format("%s %u %u %s", far.host, far.port, settings.bypass_port,
-                                           kbn_duration_format(settings.interval_ms).text);
-    if (kbn_text_equal(route, link->route))
+    kbn_probe_path_settings settings = {.key = link->key,
+                                        .far = far,
+                                        .bypass_port = detour ? broker->probe.port : 0,
+                                        .interval_ms = mesh->monitor.probe_interval_ms,
+                                        .on_change = on_path_change,
+                                        .context = link};
+    KBN_AUTO_FREE char *path_settings = kbn_format("%s %u %u %s", far.host, far.port, settings.bypass_port,
+                                                   kbn_duration_format(settings.interval_ms).text);
+    if (kbn_text_equal(path_settings, link->path_settings))
         return;
-    kbn_string_set(&link->route, route);
+    kbn_string_set(&link->path_settings, path_settings);
     if (link->path)
-        kbn_path_close(link->path);
-    link->path = kbn_path_open(link->peers->prober, &settings);
-    link->path_was = kbn_path_status_of(link->path);
-    link->faltering_ms = kbn_steady_ms();
-    link->told = KBN_LINK_UNKNOWN;
+        kbn_probe_path_close(link->path);
+    link->path = kbn_probe_path_open(link->peers->prober, &settings);
+    link->path_status = kbn_probe_path_status_of(link->path);
+    link->suspect_since_ms = kbn_steady_ms();
+    link->notified = KBN_LINK_UNKNOWN;
 }
 
 static void set_check(peer *link, const kbn_urls *urls) {
@@ -107,18 +114,21 @@ static void set_check(peer *link, const kbn_urls *urls) {
         return;
     kbn_string_set(&link->urls, texts.data);
     kbn_broker_check_close(link->check);
-    link->check = urls->count ? kbn_broker_check_open(link->peers->loop, urls,
-                                                      (kbn_broker_hooks){tell_change, way_to_broker, link})
-                              : NULL;
+    link->check =
+        urls->count
+            ? kbn_broker_check_open(
+                  link->peers->loop, urls,
+                  (kbn_broker_hooks){.on_outcome = notify_change, .quality = path_quality, .context = link})
+            : NULL;
 }
 
 static void remove_peer(peer *link) {
     kbn_table_remove(&link->peers->by_id, &link->id, sizeof link->id);
-    kbn_path_close(link->path);
+    kbn_probe_path_close(link->path);
     kbn_broker_check_close(link->check);
     kbn_arena_free(&link->strings);
     free(link->urls);
-    free(link->route);
+    free(link->path_settings);
     free(link);
 }
 
@@ -140,13 +150,13 @@ void kbn_peers_set(kbn_peers *peers, const kbn_mesh *mesh, const kbn_mesh_link *
 void kbn_peers_report(kbn_peers *peers, kbn_link_reports *reports) {
     KBN_TABLE_EACH (peer, link, peers->by_id) {
         kbn_link_report report = {.to = link->key.to, .name = link->key.name};
-        kbn_path_report(link->path, &report);
-        report.state = judge(link, &report.notes[KBN_NOTE_REASON]);
+        kbn_probe_path_report(link->path, &report);
+        report.state = state_of(link, &report.notes[KBN_NOTE_REASON]);
         kbn_broker_status broker =
             link->check ? kbn_broker_check_status(link->check) : (kbn_broker_status){0};
         if (broker.confirmed_ms && !broker.failure && report.state != KBN_LINK_DOWN)
             kbn_values_measure(&report.values, KBN_BROKER_RTT, broker.rtt_ms);
-        if (report.state == KBN_LINK_UNKNOWN) /* the network may well be sound */
+        if (report.state == KBN_LINK_UNKNOWN) /* The network may well be sound. */
             report.values.present &= ~KBN_METRIC_BIT(KBN_LOSS);
         const char *reason = report.notes[KBN_NOTE_REASON];
         if (report.state != link->logged)
@@ -173,12 +183,12 @@ void kbn_peers_locate(const kbn_peers *peers, bool hosts, kbn_traffic *traffic) 
             }
         }
         if (hosts)
-            locate_host(link, kbn_path_status_of(link->path).address, traffic);
+            locate_host(link, kbn_probe_path_status_of(link->path).address, traffic);
     }
 }
 
 bool kbn_peers_lead_to(const kbn_peers *peers, const kbn_link_key *key, const kbn_address *address) {
     kbn_uuid id = kbn_link_id(key);
     const peer *link = kbn_table_get(&peers->by_id, &id, sizeof id);
-    return link && kbn_path_has_host(link->path, address);
+    return link && kbn_probe_path_has_host(link->path, address);
 }

@@ -1,5 +1,5 @@
-/* peers.h: the links that a monitor measures, each with its probes, and the one state that those add up to.
- */
+/* peers.h: the links that a monitor measures. Each has probes and a check of its broker, which add up to one
+ * state. */
 #pragma once
 
 #include "kbn/base/table.h"
@@ -11,7 +11,8 @@
 typedef struct {
     uv_loop_t *loop;
     kbn_prober *prober;
-    void (*on_change)(void *context); /* of a link's state; it must not call back at once */
+    /* This is called when a link's state changes. It must not call back at once. */
+    void (*on_change)(void *context);
     void *context;
     kbn_table by_id;
 } kbn_peers;
@@ -22,10 +23,10 @@ void kbn_peers_set(kbn_peers *peers, const kbn_mesh *mesh, const kbn_mesh_link *
 void kbn_peers_report(kbn_peers *peers, kbn_link_reports *reports);
 /* Tells `traffic` where each link's far broker is, and with `hosts` its host too. */
 void kbn_peers_locate(const kbn_peers *peers, bool hosts, kbn_traffic *traffic);
-/* Whether that link leads to the host at `address`. */
+/* Returns whether that link leads to the host at `address`. */
 bool kbn_peers_lead_to(const kbn_peers *peers, const kbn_link_key *key, const kbn_address *address);
 
-/* A link's state. `faltering_ms` is when its probes began to go unanswered, and `broker` is NULL if it is not
- * asked. Sets `*reason` if the broker's part decides. */
-kbn_link_state kbn_link_judge(const kbn_path_status *path, int64_t faltering_ms,
-                              const kbn_broker_status *broker, const char **reason);
+/* Returns a link's state from its probes and its broker's check. `suspect_since_ms` is when the probes began
+ * to go unanswered, and `broker` is NULL if it is not checked. Sets `*reason` if the check decides. */
+kbn_link_state kbn_link_state_from(const kbn_probe_path_status *path, int64_t suspect_since_ms,
+                                   const kbn_broker_status *broker, const char **reason);

@@ -8,7 +8,7 @@ enum { KBN_MAX_FOLLOWED_ALERTS = 10000 };
 
 typedef struct kbn_remedies kbn_remedies;
 
-/* In the folder `data`, unless NULL, it remembers what is still to be undone. */
+/* It remembers in the folder `data`, unless that is NULL, which remedies are still to be undone. */
 KBN_NONNULL kbn_remedies *kbn_remedies_open(uv_loop_t *loop, const char *data);
 /* Borrows `config` until the next call. */
 void kbn_remedies_configure(kbn_remedies *remedies, const kbn_monitor_config *config);

@@ -7,7 +7,7 @@
 typedef struct {
     kbn_address address;
     kbn_uuid link;
-    const char *broker; /* borrowed for the sample; NULL for a host with several */
+    const char *broker; /* This is borrowed for the sample, and NULL for a host with several brokers. */
 } owner;
 
 typedef struct {
@@ -16,12 +16,12 @@ typedef struct {
     bool seen;
 } known_connection;
 
-/* The connections of one link. */
+/* A group sums up the connections of one link. */
 typedef struct {
-    kbn_address_text client; /* empty for a peer */
+    kbn_address_text client; /* This is empty for a peer. */
     kbn_tcp_counts counts;
     uint64_t connections, busiest_bytes;
-    double rtt_ms; /* of the busiest */
+    double rtt_ms; /* This is the round trip of the busiest connection. */
     kbn_custom_value custom[2];
 } group;
 
@@ -43,7 +43,8 @@ void kbn_traffic_add_peer(kbn_traffic *traffic, const kbn_link_key *key, kbn_add
     owner *earlier = owner_of(traffic, address);
     if (!earlier)
         kbn_table_put(&traffic->owners, &address, sizeof address,
-                      kbn_memdup(&(owner){address, kbn_link_id(key), key->to}, sizeof(owner)));
+                      kbn_memdup(&(owner){.address = address, .link = kbn_link_id(key), .broker = key->to},
+                                 sizeof(owner)));
     else if (!address.port && !kbn_text_equal(earlier->broker, key->to))
         earlier->broker = NULL;
 }
@@ -73,9 +74,9 @@ static group *group_at(kbn_traffic *traffic, const void *key, size_t size) {
     return found;
 }
 
-/* NULL if the connection is not this broker's. One from this host, or from a host with several peers on it,
- * could be anyone's, and counts as a client's. */
-static group *group_of(kbn_traffic *traffic, const kbn_connection *connection) {
+/* Returns NULL if the connection is not this broker's. One from this host, or from a host with several peers
+ * on it, could be anyone's, and counts as a client's. */
+static group *group_of(kbn_traffic *traffic, const kbn_tcp_connection *connection) {
     const owner *peer = owner_of(traffic, connection->remote);
     if (peer)
         return group_at(traffic, &peer->link, sizeof peer->link);
@@ -92,7 +93,7 @@ static group *group_of(kbn_traffic *traffic, const kbn_connection *connection) {
     return client;
 }
 
-void kbn_traffic_add_connection(void *context, const kbn_connection *connection) {
+void kbn_traffic_add_connection(void *context, const kbn_tcp_connection *connection) {
     kbn_traffic *traffic = context;
     known_connection *known = kbn_table_get(&traffic->connections, &connection->id, sizeof connection->id);
     if (!known && kbn_table_count(&traffic->connections) >= KBN_MAX_TRACKED_CONNECTIONS)
@@ -102,7 +103,7 @@ void kbn_traffic_add_connection(void *context, const kbn_connection *connection)
         kbn_table_put(&traffic->connections, &known->id, sizeof known->id, known);
     }
     kbn_tcp_counts before = known->counts, now = connection->counts;
-    *known = (known_connection){known->id, now, true};
+    *known = (known_connection){.id = known->id, .counts = now, .seen = true};
     group *sum = group_of(traffic, connection);
     if (!sum)
         return;
@@ -143,9 +144,11 @@ static void add_values(const kbn_traffic *traffic, const kbn_tcp_counts *counts,
 }
 
 static kbn_link_report client_link(const kbn_traffic *traffic, group *client) {
-    client->custom[0] = (kbn_custom_value){"x_connections", (kbn_milli)client->connections * 1000};
-    client->custom[1] = (kbn_custom_value){"x_throughput_in_mbps",
-                                           kbn_milli_from_double(mbps(traffic, client->counts.bytes_in))};
+    client->custom[0] =
+        (kbn_custom_value){.name = "x_connections", .value = (kbn_milli)client->connections * 1000};
+    client->custom[1] =
+        (kbn_custom_value){.name = "x_throughput_in_mbps",
+                           .value = kbn_milli_from_double(mbps(traffic, client->counts.bytes_in))};
     kbn_link_report link = {.to = client->client.text,
                             .kind = KBN_KIND_CLIENT,
                             .values = {.custom = client->custom, .custom_count = KBN_COUNT(client->custom)}};
@@ -161,12 +164,13 @@ static int busiest_first(const void *left, const void *right) {
     return order ? order : strcmp(a->client.text, b->client.text);
 }
 
-void kbn_traffic_report(kbn_traffic *traffic, const char *broker, size_t most_clients,
+void kbn_traffic_report(kbn_traffic *traffic, const char *broker, size_t max_clients,
                         kbn_link_reports *reports) {
     if (traffic->interval_ms <= 0 || !kbn_table_count(&traffic->groups))
         return;
     KBN_EACH (link, *reports) {
-        kbn_uuid id = kbn_link_id(&(kbn_link_key){broker, link->to, link->name, link->kind});
+        kbn_uuid id = kbn_link_id(
+            &(kbn_link_key){.from = broker, .to = link->to, .name = link->name, .kind = link->kind});
         const group *peer = kbn_table_get(&traffic->groups, &id, sizeof id);
         if (peer)
             add_values(traffic, &peer->counts, &link->values);
@@ -176,7 +180,7 @@ void kbn_traffic_report(kbn_traffic *traffic, const char *broker, size_t most_cl
         if (*sum->client.text)
             KBN_APPEND(clients, sum);
     KBN_SORT(clients, busiest_first);
-    for (size_t i = 0; i < KBN_MIN(clients.count, most_clients); i++)
+    for (size_t i = 0; i < KBN_MIN(clients.count, max_clients); i++)
         KBN_APPEND(*reports, client_link(traffic, clients.items[i]));
     free(clients.items);
 }

@@ -22,11 +22,14 @@ struct kbn_capture {
     bool broken;
 };
 
-static kbn_frame frame_of(pcap_t *pcap, const struct pcap_pkthdr *header, const uint8_t *bytes) {
+static kbn_captured_frame frame_of(pcap_t *pcap, const struct pcap_pkthdr *header, const uint8_t *bytes) {
     int64_t unit_ns = pcap_get_tstamp_precision(pcap) == PCAP_TSTAMP_PRECISION_NANO ? 1 : 1000;
-    return (kbn_frame){pcap_datalink(pcap),
-                       (uint32_t)header->ts.tv_sec * KBN_SECOND_NS + header->ts.tv_usec * unit_ns, bytes,
-                       header->caplen, header->len};
+    return (kbn_captured_frame){.link_type = pcap_datalink(pcap),
+                                .time_ns = (uint32_t)header->ts.tv_sec * KBN_SECOND_NS +
+                                           header->ts.tv_usec * unit_ns,
+                                .bytes = bytes,
+                                .size = header->caplen,
+                                .wire_size = header->len};
 }
 
 static bool check_link_type(pcap_t *pcap, kbn_error *err) {
@@ -43,20 +46,20 @@ static bool read_pcap(FILE *file, kbn_flows *flows, kbn_error *err) {
         fclose(file);
         return kbn_fail(err, "this is not a pcap or pcapng file (%s)", problem);
     }
-    bool sound = check_link_type(pcap, err);
+    bool ok = check_link_type(pcap, err);
     struct pcap_pkthdr *header;
     const uint8_t *bytes;
     int result = 0;
     uint64_t packets = 0;
-    for (; sound && (result = pcap_next_ex(pcap, &header, &bytes)) == 1; packets++) {
-        kbn_frame frame = frame_of(pcap, header, bytes);
+    for (; ok && (result = pcap_next_ex(pcap, &header, &bytes)) == 1; packets++) {
+        kbn_captured_frame frame = frame_of(pcap, header, bytes);
         kbn_flows_add(flows, &frame);
     }
     if (result == PCAP_ERROR)
-        sound = kbn_fail(err, "the file is cut short or damaged after %" PRIu64 " packets (%s)", packets,
-                         pcap_geterr(pcap));
+        ok = kbn_fail(err, "the file is cut short or damaged after %" PRIu64 " packets (%s)", packets,
+                      pcap_geterr(pcap));
     pcap_close(pcap);
-    return sound;
+    return ok;
 }
 
 bool kbn_capture_read_file(const char *path, kbn_flows *flows, kbn_error *err) {
@@ -67,30 +70,31 @@ bool kbn_capture_read_file(const char *path, kbn_flows *flows, kbn_error *err) {
     int first = ungetc(getc(file), file);
     if (first != PCAPNG_START && first != GZIP_START)
         return read_pcap(file, flows, err) || kbn_fail_within(err, "%s", path);
-    bool sound = first == PCAPNG_START
-                     ? kbn_pcapng_read(file, flows, err)
-                     : kbn_fail(err, "the file is compressed; pipe it through zcat, and name it \"-\"");
+    bool ok = first == PCAPNG_START
+                  ? kbn_pcapng_read(file, flows, err)
+                  : kbn_fail(err, "the file is compressed; pipe it through zcat, and name it \"-\"");
     fclose(file);
-    return sound || kbn_fail_within(err, "%s", path);
+    return ok || kbn_fail_within(err, "%s", path);
 }
 
 static void on_packet(u_char *context, const struct pcap_pkthdr *header, const u_char *bytes) {
     kbn_capture *capture = (kbn_capture *)context;
-    kbn_frame frame = frame_of(capture->pcap, header, bytes);
+    kbn_captured_frame frame = frame_of(capture->pcap, header, bytes);
     kbn_flows_add(&capture->flows, &frame);
 }
 
 static void on_ready(uv_poll_t *poll, int status, int events) {
-    (void)status, (void)events; /* libuv stops watching an interface that goes down, until the next visit */
+    (void)status, (void)events; /* libuv stops watching an interface that goes down, until the next visit. */
     kbn_capture *capture = poll->data;
-    if ((capture->broken =
-             pcap_dispatch(capture->pcap, PACKETS_PER_TURN, on_packet, (u_char *)capture) == PCAP_ERROR))
+    capture->broken =
+        pcap_dispatch(capture->pcap, PACKETS_PER_TURN, on_packet, (u_char *)capture) == PCAP_ERROR;
+    if (capture->broken)
         uv_poll_stop(poll);
 }
 
 static bool activate(pcap_t *pcap, kbn_error *err) {
     pcap_set_snaplen(pcap, HEADER_BYTES);
-    pcap_set_promisc(pcap, true); /* for a mirror port */
+    pcap_set_promisc(pcap, true); /* A mirror port needs this. */
     pcap_set_buffer_size(pcap, BUFFER_BYTES);
     pcap_set_timeout(pcap, DELIVERY_MS);
     int status = pcap_activate(pcap);
@@ -106,7 +110,7 @@ static bool activate(pcap_t *pcap, kbn_error *err) {
 kbn_capture *kbn_capture_open(uv_loop_t *loop, const char *interface, kbn_error *err) {
     char problem[PCAP_ERRBUF_SIZE];
     kbn_capture *capture = kbn_alloc(1, sizeof *capture);
-    *capture = (kbn_capture){pcap_create(interface, problem), .flows = {.limit = KBN_MAX_LIVE_FLOWS}};
+    *capture = (kbn_capture){.pcap = pcap_create(interface, problem), .flows = {.limit = KBN_MAX_LIVE_FLOWS}};
     if ((capture->pcap || kbn_fail(err, "%s", problem)) && activate(capture->pcap, err) &&
         kbn_capture_select(capture, &(kbn_ports){0}, err)) {
         capture->poll = kbn_poll_new(loop, pcap_get_selectable_fd(capture->pcap), capture);
@@ -140,17 +144,23 @@ bool kbn_capture_select(kbn_capture *capture, const kbn_ports *ports, kbn_error 
     return set || kbn_fail(err, "cannot filter the capture: %s", pcap_geterr(capture->pcap));
 }
 
-bool kbn_capture_visit(kbn_capture *capture, kbn_connection_visitor *visit, void *context, kbn_error *err) {
+bool kbn_capture_visit(kbn_capture *capture, kbn_tcp_connection_visitor *visit, void *context,
+                       kbn_error *err) {
     uv_poll_start(capture->poll, UV_READABLE, on_ready);
     on_ready(capture->poll, 0, 0);
     KBN_EACH (slot, capture->flows.all) {
         const kbn_flow *flow = *slot;
         for (size_t side = 0; side < 2; side++) {
             const kbn_flow_half *out = &flow->halves[side];
-            kbn_tcp_counts counts = {out->stream_bytes, flow->halves[!side].stream_bytes, out->data_packets,
-                                     out->retransmissions};
-            visit(context, &(kbn_connection){2 * flow->number + side, flow->key.ends[side],
-                                             flow->key.ends[!side], counts, out->rtt_ms});
+            kbn_tcp_counts counts = {.bytes_out = out->stream_bytes,
+                                     .bytes_in = flow->halves[!side].stream_bytes,
+                                     .segments_out = out->data_packets,
+                                     .retransmissions = out->retransmissions};
+            visit(context, &(kbn_tcp_connection){.id = 2 * flow->number + side,
+                                                 .local = flow->key.ends[side],
+                                                 .remote = flow->key.ends[!side],
+                                                 .counts = counts,
+                                                 .rtt_ms = out->rtt_ms});
         }
     }
     int64_t now_ns = kbn_wall_ms() * KBN_MS_NS;

@@ -15,7 +15,7 @@ struct kbn_dialer {
     kbn_dialer_hooks hooks;
 };
 
-enum { READ_BYTES = 16384 }; /* a whole TLS record, so that none of it waits inside OpenSSL */
+enum { READ_BYTES = 16384 }; /* This is a whole TLS record, so that none of it waits inside OpenSSL. */
 
 static void on_ready(uv_poll_t *poll, int status, int events);
 
@@ -100,7 +100,8 @@ kbn_dialer *kbn_dialer_open(uv_loop_t *loop, const kbn_address *address, const c
     }
     setsockopt(descriptor, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     kbn_dialer *dialer = kbn_alloc(1, sizeof *dialer);
-    *dialer = (kbn_dialer){descriptor, kbn_poll_new(loop, descriptor, dialer), tls, .hooks = hooks};
+    *dialer = (kbn_dialer){
+        .descriptor = descriptor, .poll = kbn_poll_new(loop, descriptor, dialer), .tls = tls, .hooks = hooks};
     uv_poll_start(dialer->poll, UV_WRITABLE, on_ready);
     return dialer;
 }

@@ -8,16 +8,17 @@
 
 typedef struct kbn_dialer kbn_dialer;
 
-/* Each comes from the loop, and may close the dialer. */
+/* Each hook is called from the loop, and may close the dialer. */
 typedef struct {
     void (*on_open)(void *context);
     void (*on_data)(void *context, const char *bytes, size_t size);
-    /* The last. `spoke_tls` if the server had got through the handshake, or refused it in TLS's own terms. */
+    /* This is the last call. `spoke_tls` says that the server finished the handshake, or refused it with a
+     * TLS alert. */
     void (*on_end)(void *context, const char *why, bool spoke_tls);
     void *context;
 } kbn_dialer_hooks;
 
-/* `tls_host` is NULL for plain TCP. */
+/* Starts to connect, or returns NULL. `tls_host` is NULL for plain TCP. */
 kbn_dialer *kbn_dialer_open(uv_loop_t *loop, const kbn_address *address, const char *tls_host,
                             kbn_dialer_hooks hooks, kbn_error *err);
 /* A failure shows as the connection's end, or as silence. */

@@ -1,10 +1,12 @@
+/* Follows the sequence numbers of each TCP connection, to count its bytes, retransmissions and round trips.
+ */
 #include <string.h>
 
 #include "frames.h"
 #include "wire.h"
 
-enum { MOST_FRAGMENTED = 4096, REPEATS_BEFORE_RESENDING = 2 };
-#define REORDERING_NS (3 * KBN_MS_NS) /* when the round trip is not known */
+enum { MAX_FRAGMENTED = 4096, REPEATS_BEFORE_RESENDING = 2 };
+#define REORDERING_NS (3 * KBN_MS_NS) /* This applies while the round trip is not known. */
 
 static bool before(uint32_t seq, uint32_t other) {
     return (int32_t)(seq - other) < 0;
@@ -24,19 +26,23 @@ static void count_old_segment(kbn_flow *flow, size_t side, const kbn_segment *se
         half->retransmissions++;
     if (in_gap && segment->seq == half->gap_start)
         half->gap_start = end;
-    half->timing = false; /* an acknowledgement could now be of either copy */
+    half->timing = false; /* An ack could now be for either copy. */
 }
 
 static void advance(kbn_flow_half *half, const kbn_segment *segment, uint32_t end, int64_t time_ns) {
     if (before(half->next_seq, segment->seq)) {
-        half->gap_start = before(half->gap_start, half->gap_end) ? half->gap_start : half->next_seq;
+        if (!before(half->gap_start, half->gap_end))
+            half->gap_start = half->next_seq;
         half->gap_end = segment->seq;
     }
     half->stream_bytes += end - half->next_seq - (end - segment->seq - segment->payload_bytes);
     half->next_seq = end;
     half->advanced_ns = time_ns;
-    if (!half->timing)
-        half->timing = true, half->timed_seq = end, half->timed_ns = time_ns;
+    if (!half->timing) {
+        half->timing = true;
+        half->timed_seq = end;
+        half->timed_ns = time_ns;
+    }
 }
 
 static void follow_sequence(kbn_flow *flow, size_t side, const kbn_segment *segment, int64_t time_ns) {
@@ -97,7 +103,8 @@ static kbn_flow *find_flow(kbn_flows *flows, const kbn_segment *segment, size_t 
     if (flows->all.count >= flows->limit)
         return NULL;
     flow = kbn_alloc(1, sizeof *flow);
-    *flow = (kbn_flow){key, flows->next_number++, .opener = side, .first_ns = time_ns, .handshake_ns = -1};
+    *flow = (kbn_flow){
+        .key = key, .number = flows->next_number++, .opener = side, .first_ns = time_ns, .handshake_ns = -1};
     KBN_APPEND(flows->all, flow);
     kbn_table_put(&flows->current, &key, sizeof key, flow);
     return flow;
@@ -126,7 +133,7 @@ static void add_fragment(kbn_flows *flows, const kbn_segment *fragment, bool fir
     key.ends[0].port = fragment->fragment_id;
     key.ends[1].port = 0;
     if (first) {
-        if (kbn_table_count(&flows->fragments) >= MOST_FRAGMENTED)
+        if (kbn_table_count(&flows->fragments) >= MAX_FRAGMENTED)
             kbn_table_clear(&flows->fragments, free);
         free(kbn_table_put(&flows->fragments, &key, sizeof key, kbn_memdup(fragment, sizeof *fragment)));
         return;
@@ -140,14 +147,14 @@ static void add_fragment(kbn_flows *flows, const kbn_segment *fragment, bool fir
     }
 }
 
-void kbn_flows_add(kbn_flows *flows, const kbn_frame *frame) {
+void kbn_flows_add(kbn_flows *flows, const kbn_captured_frame *frame) {
     kbn_segment segment;
-    kbn_frame_kind kind = kbn_frame_read(frame, &segment);
-    if (kind == KBN_FRAME_SEGMENT && !segment.more_fragments)
+    kbn_captured_frame_kind kind = kbn_captured_frame_read(frame, &segment);
+    if (kind == KBN_CAPTURED_SEGMENT && !segment.more_fragments)
         add_segment(flows, &segment, frame->time_ns);
-    else if (kind == KBN_FRAME_SEGMENT || kind == KBN_FRAME_LATER_FRAGMENT)
-        add_fragment(flows, &segment, kind == KBN_FRAME_SEGMENT, frame->time_ns);
-    flows->cut_short += kind == KBN_FRAME_CUT_SHORT;
+    else if (kind == KBN_CAPTURED_SEGMENT || kind == KBN_CAPTURED_LATER_FRAGMENT)
+        add_fragment(flows, &segment, kind == KBN_CAPTURED_SEGMENT, frame->time_ns);
+    flows->cut_short += kind == KBN_CAPTURED_CUT_SHORT;
 }
 
 void kbn_flows_expire(kbn_flows *flows, int64_t open_before_ns, int64_t closed_before_ns) {

@@ -4,7 +4,7 @@
 
 #include "wire.h"
 
-/* What the next header is: an EtherType, an IP protocol plus PROTOCOL, or one of the others. */
+/* These name the next header: an EtherType, an IP protocol plus PROTOCOL, or one of the others. */
 enum {
     ETHERNET = 0x6558,
     IPV4 = 0x0800,
@@ -26,11 +26,11 @@ enum {
     NOTHING,
     CUT_SHORT,
 };
-enum { VXLAN_PORT = 4789, MOST_HEADERS = 32 };
+enum { VXLAN_PORT = 4789, MAX_HEADERS = 32 };
 
 typedef struct {
     const uint8_t *at;
-    size_t size, wire_size; /* that are left */
+    size_t size, wire_size; /* So many bytes are left, as captured and as on the wire. */
     size_t tags;
     kbn_segment *segment;
 } reader;
@@ -54,7 +54,9 @@ bool kbn_flows_can_read(int link_type) {
 static int skip(reader *in, size_t size, int next) {
     if (size > in->size)
         return CUT_SHORT;
-    in->at += size, in->size -= size, in->wire_size -= size;
+    in->at += size;
+    in->size -= size;
+    in->wire_size -= size;
     return next;
 }
 
@@ -130,7 +132,7 @@ static int read_header(reader *in, int header) {
         return skip_typed(in, 16, 14);
     case COOKED_2:
         return skip_typed(in, 20, 0);
-    case LOOPBACK: /* its family's number and byte order differ between systems */
+    case LOOPBACK: /* Its family's number and byte order differ between systems. */
         return skip(in, 4, ANY_IP);
     case VLAN:
     case PROVIDER_VLAN:
@@ -170,32 +172,38 @@ static int read_header(reader *in, int header) {
     }
 }
 
-static kbn_frame_kind read_tcp(const reader *in, kbn_segment *segment) {
+static kbn_captured_frame_kind read_tcp(const reader *in, kbn_segment *segment) {
     if (in->size < 14)
-        return KBN_FRAME_CUT_SHORT;
+        return KBN_CAPTURED_CUT_SHORT;
     size_t header_size = 4 * (size_t)(in->at[12] >> 4);
     if (header_size < 20 || header_size > in->wire_size)
-        return KBN_FRAME_CUT_SHORT;
+        return KBN_CAPTURED_CUT_SHORT;
     segment->key.ends[0].port = kbn_load16(in->at);
     segment->key.ends[1].port = kbn_load16(in->at + 2);
     segment->seq = kbn_load32(in->at + 4);
     segment->ack = kbn_load32(in->at + 8);
     segment->flags = in->at[13];
     segment->payload_bytes = in->wire_size - header_size;
-    return KBN_FRAME_SEGMENT;
+    return KBN_CAPTURED_SEGMENT;
 }
 
-kbn_frame_kind kbn_frame_read(const kbn_frame *frame, kbn_segment *segment) {
+kbn_captured_frame_kind kbn_captured_frame_read(const kbn_captured_frame *frame, kbn_segment *segment) {
     *segment = (kbn_segment){0};
-    reader in = {frame->bytes, frame->size, KBN_MAX(frame->size, frame->wire_size), .segment = segment};
+    reader in = {.at = frame->bytes,
+                 .size = frame->size,
+                 .wire_size = KBN_MAX(frame->size, frame->wire_size),
+                 .segment = segment};
     int header = first_header(frame->link_type);
-    for (int count = 0; count < MOST_HEADERS && header < LATER_FRAGMENT; count++) {
+    for (int count = 0; count < MAX_HEADERS && header < LATER_FRAGMENT; count++) {
         if (header == PROTOCOL + IPPROTO_TCP)
             return read_tcp(&in, segment);
-        header = in.size >= 8 ? read_header(&in, header) : in.size < in.wire_size ? CUT_SHORT : NOTHING;
+        if (in.size >= 8)
+            header = read_header(&in, header);
+        else
+            header = in.size < in.wire_size ? CUT_SHORT : NOTHING;
     }
     segment->payload_bytes = in.wire_size;
-    return header == LATER_FRAGMENT ? KBN_FRAME_LATER_FRAGMENT
-           : header == CUT_SHORT    ? KBN_FRAME_CUT_SHORT
-                                    : KBN_FRAME_OTHER;
+    if (header == LATER_FRAGMENT)
+        return KBN_CAPTURED_LATER_FRAGMENT;
+    return header == CUT_SHORT ? KBN_CAPTURED_CUT_SHORT : KBN_CAPTURED_OTHER;
 }

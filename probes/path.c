@@ -1,9 +1,9 @@
-/* Probes one link: when, and at which of the far end's addresses. */
+#include "path.h"
+
 #include <stdio.h>
 #include <string.h>
 
 #include "kbn/base/text.h"
-#include "prober_parts.h"
 
 #define CHECK_NS (100 * KBN_MS_NS)
 /* Probes are spread over the interval, so that they do not queue behind each other, but in at most this many
@@ -18,14 +18,14 @@ static kbn_link_tag tag_of(const char *from, const char *to, const char *name) {
     return tag;
 }
 
-static bool is_listed(const kbn_path *path, const kbn_address *address) {
+static bool is_listed(const kbn_probe_path *path, const kbn_address *address) {
     for (size_t i = 0; i < path->addresses.count; i++)
         if (kbn_address_equal(&path->addresses.items[i], address))
             return true;
     return false;
 }
 
-bool kbn_path_has_host(const kbn_path *path, const kbn_address *address) {
+bool kbn_probe_path_has_host(const kbn_probe_path *path, const kbn_address *address) {
     for (size_t i = 0; i < path->addresses.count; i++)
         if (memcmp(path->addresses.items[i].host, address->host, sizeof address->host) == 0)
             return true;
@@ -34,13 +34,13 @@ bool kbn_path_has_host(const kbn_path *path, const kbn_address *address) {
 
 /* A site behind NAT can be reached only where its probes come from. But once the configured address has
  * answered from elsewhere, that is the link, and a way around it would hide its failure. */
-static bool may_follow_source(const kbn_path *path) {
+static bool may_follow_source(const kbn_probe_path *path) {
     return path->source.port && path->source.port != path->settings.bypass_port &&
            (path->answered_at_source || !path->tracker.answered);
 }
 
 static void on_addresses(void *context, const kbn_addresses *addresses, const kbn_error *err) {
-    kbn_path *path = context;
+    kbn_probe_path *path = context;
     kbn_string_set(&path->dns_problem, err ? err->text : NULL);
     if (!addresses)
         return;
@@ -50,36 +50,41 @@ static void on_addresses(void *context, const kbn_addresses *addresses, const kb
         path->current = addresses->items[0];
 }
 
-static kbn_datagram datagram_to(const kbn_path *path, const kbn_address *remote, uint8_t *bytes,
+static kbn_datagram datagram_to(const kbn_probe_path *path, const kbn_address *remote, uint8_t *bytes,
                                 size_t size) {
-    kbn_datagram datagram = {bytes, size, *remote, .tos = (uint8_t)(path->prober->settings.dscp << 2)};
+    kbn_datagram datagram = {
+        .bytes = bytes, .size = size, .remote = *remote, .tos = (uint8_t)(path->prober->settings.dscp << 2)};
     if (kbn_address_equal(remote, &path->source))
         datagram.local = path->source_local;
     return datagram;
 }
 
-kbn_datagram kbn_path_start_packet(const kbn_path *path, uint8_t *bytes) {
+kbn_datagram kbn_probe_path_start_packet(const kbn_probe_path *path, uint8_t *bytes) {
     size_t size = kbn_stamp_size(path->prober->key);
     memcpy(kbn_tlv_add(bytes, &size, KBN_TLV_LINK, sizeof path->tag), &path->tag, sizeof path->tag);
     return datagram_to(path, &path->current, bytes, size);
 }
 
-uint64_t kbn_path_finish_packet(const kbn_path *path, kbn_datagram *packet, uint32_t seq, size_t least_size) {
+uint64_t kbn_probe_path_finish_packet(const kbn_probe_path *path, kbn_datagram *packet, uint32_t seq,
+                                      size_t min_size) {
     const kbn_prober *prober = path->prober;
     if (prober->key)
         kbn_tlv_add(packet->bytes, &packet->size, KBN_TLV_HMAC, KBN_STAMP_HMAC_BYTES);
-    if (packet->size + KBN_TLV_HEADER_BYTES <= least_size)
+    if (packet->size + KBN_TLV_HEADER_BYTES <= min_size)
         kbn_tlv_add(packet->bytes, &packet->size, KBN_TLV_PADDING,
-                    least_size - packet->size - KBN_TLV_HEADER_BYTES);
+                    min_size - packet->size - KBN_TLV_HEADER_BYTES);
     kbn_tlvs_sign(prober->key, seq, kbn_stamp_tlvs(prober->key, packet->bytes, packet->size));
-    kbn_stamp stamp = {seq, kbn_prober_ntp(prober, kbn_steady_ns()), prober->clock_error, .ssid = path->ssid};
+    kbn_stamp stamp = {.seq = seq,
+                       .time = kbn_probe_sockets_ntp(&prober->sockets, kbn_steady_ns()),
+                       .error = prober->clock_error,
+                       .ssid = path->ssid};
     kbn_stamp_write(prober->key, &stamp, packet->bytes);
     return stamp.time;
 }
 
 /* Sends a copy of the probe to the next of the other addresses. Whichever answers first is used from then on.
  */
-static void search(kbn_path *path, const kbn_datagram *probe) {
+static void try_other_address(kbn_probe_path *path, const kbn_datagram *probe) {
     size_t listed = path->addresses.count, count = listed + may_follow_source(path);
     for (size_t tried = 0; tried < count; tried++) {
         size_t index = path->search++ % count;
@@ -90,34 +95,34 @@ static void search(kbn_path *path, const kbn_datagram *probe) {
              kbn_steady_ns() - path->tracker.heard_ns < KBN_SECOND_NS * 3 / 2))
             continue;
         kbn_datagram copy = datagram_to(path, other, probe->bytes, probe->size);
-        kbn_udp_send(kbn_prober_socket_for(path->prober, other), &copy, NULL);
+        kbn_udp_send(kbn_probe_sockets_for(&path->prober->sockets, other), &copy, NULL);
         return;
     }
 }
 
-static void send_probe(kbn_path *path, int64_t now_ns) {
+static void send_probe(kbn_probe_path *path, int64_t now_ns) {
     uint8_t bytes[KBN_MAX_OWN_PACKET];
-    kbn_datagram probe = kbn_path_start_packet(path, bytes);
-    uint64_t stamp = kbn_path_finish_packet(path, &probe, kbn_tracker_next_seq(&path->tracker), 0);
+    kbn_datagram probe = kbn_probe_path_start_packet(path, bytes);
+    uint64_t stamp = kbn_probe_path_finish_packet(path, &probe, kbn_tracker_next_seq(&path->tracker), 0);
     int64_t sent_ns = now_ns;
     if (path->current.port)
         path->send_errno =
-            kbn_udp_send(kbn_prober_socket_for(path->prober, &path->current), &probe, &sent_ns);
+            kbn_udp_send(kbn_probe_sockets_for(&path->prober->sockets, &path->current), &probe, &sent_ns);
     kbn_tracker_sent(&path->tracker, stamp, sent_ns);
-    if (path->tracker.faltering)
-        search(path, &probe);
+    if (path->tracker.suspect)
+        try_other_address(path, &probe);
 }
 
-static void tell_changes(kbn_path *path) {
-    if (path->told_state == path->tracker.state && path->told_faltering == path->tracker.faltering)
+static void notify_change(kbn_probe_path *path) {
+    if (path->notified_state == path->tracker.state && path->notified_suspect == path->tracker.suspect)
         return;
-    path->told_state = path->tracker.state;
-    path->told_faltering = path->tracker.faltering;
+    path->notified_state = path->tracker.state;
+    path->notified_suspect = path->tracker.suspect;
     if (path->settings.on_change)
         path->settings.on_change(path->settings.context);
 }
 
-int64_t kbn_path_step(kbn_path *path, int64_t now_ns) {
+int64_t kbn_probe_path_step(kbn_probe_path *path, int64_t now_ns) {
     if (now_ns < path->next_check_ns)
         return path->next_check_ns;
     int64_t interval_ns = path->tracker.interval_ns;
@@ -129,67 +134,62 @@ int64_t kbn_path_step(kbn_path *path, int64_t now_ns) {
             path->next_probe_ns += ((now_ns - path->next_probe_ns) / interval_ns + 1) * interval_ns;
     }
     kbn_tracker_advance(&path->tracker, now_ns);
-    if (path->tracker.faltering && path->tracker.sent > 1)
+    if (path->tracker.suspect && path->tracker.sent > 1)
         kbn_dns_watch_hurry(path->dns);
-    tell_changes(path);
+    notify_change(path);
     path->next_check_ns = KBN_MIN(path->next_probe_ns, now_ns + CHECK_NS);
     return path->next_check_ns;
 }
 
-static kbn_echo echo_of(const kbn_prober *prober, const kbn_arrival *reply) {
-    const kbn_stamp *stamp = &reply->stamp;
+static kbn_probe_reply reply_of(const kbn_prober *prober, const kbn_stamp_packet *packet) {
+    const kbn_stamp *stamp = &packet->stamp;
     uint64_t left = kbn_stamp_ntp(stamp, stamp->time),
              received = stamp->received ? kbn_stamp_ntp(stamp, stamp->received) : left;
-    int64_t arrived_ns = reply->datagram->arrived_ns;
+    int64_t arrived_ns = packet->datagram->arrived_ns;
     int64_t near_ns = kbn_stamp_error_ns(prober->clock_error), far_ns = kbn_stamp_error_ns(stamp->error);
-    return (kbn_echo){
+    return (kbn_probe_reply){
         .seq = stamp->sender_seq,
         .far_seq = stamp->seq,
         .stamp = stamp->sender_time,
         .arrived_ns = arrived_ns,
-        .far_received_ns = arrived_ns + kbn_ntp_since_ns(received, kbn_prober_ntp(prober, arrived_ns)),
+        .far_received_ns =
+            arrived_ns + kbn_ntp_since_ns(received, kbn_probe_sockets_ntp(&prober->sockets, arrived_ns)),
         .held_ns = kbn_ntp_since_ns(left, received),
         .clock_error_ns = near_ns < 0 || far_ns < 0 ? KBN_CLOCK_UNSYNCHRONIZED : near_ns + far_ns,
     };
 }
 
-bool kbn_path_take_reply(kbn_path *path, const kbn_arrival *reply) {
-    kbn_tlv tlv;
-    if (kbn_tlvs_find(reply->tlvs, KBN_TLV_TRAIN, 8, &tlv)) {
-        kbn_trains_take_reply(path, &tlv, reply->datagram->arrived_ns);
-        return true;
-    }
-    const kbn_address *from = &reply->datagram->remote;
+bool kbn_probe_path_handle_reply(kbn_probe_path *path, const kbn_stamp_packet *packet) {
+    const kbn_address *from = &packet->datagram->remote;
     bool from_source = kbn_address_equal(from, &path->source);
     bool eligible =
-        path->tracker.faltering && (is_listed(path, from) || (from_source && may_follow_source(path)));
-    kbn_echo echo = echo_of(path->prober, reply);
-    if (!kbn_tracker_replied(&path->tracker, &echo))
+        path->tracker.suspect && (is_listed(path, from) || (from_source && may_follow_source(path)));
+    kbn_probe_reply reply = reply_of(path->prober, packet);
+    if (!kbn_tracker_replied(&path->tracker, &reply))
         return false;
     if (eligible)
         path->current = *from;
     path->answered_at_source |= from_source && kbn_address_equal(from, &path->current);
-    path->takes_trains = kbn_tlvs_find(reply->tlvs, KBN_TLV_LINK, sizeof path->tag, &tlv) && !*tlv.flags;
-    tell_changes(path);
+    kbn_tlv tlv;
+    path->takes_trains = kbn_tlvs_find(packet->tlvs, KBN_TLV_LINK, sizeof path->tag, &tlv) && !*tlv.flags;
+    notify_change(path);
     return true;
 }
 
-void kbn_path_saw_probe(kbn_path *path, const kbn_datagram *probe) {
+void kbn_probe_path_learn_source(kbn_probe_path *path, const kbn_datagram *probe) {
     path->source = probe->remote;
     path->source_local = probe->local;
-    if (kbn_trains_in_flight(path))
-        kbn_tracker_reassure(&path->tracker, probe->arrived_ns);
 }
 
-kbn_path *kbn_path_open(kbn_prober *prober, const kbn_path_settings *settings) {
+kbn_probe_path *kbn_probe_path_new(kbn_prober *prober, const kbn_probe_path_settings *settings) {
     const kbn_link_key *key = &settings->key;
     int64_t now_ns = kbn_steady_ns(), interval_ns = settings->interval_ms * KBN_MS_NS;
     int64_t phase_ms =
         settings->interval_ms * (int64_t)(prober->paths_opened++ * PHASE_STEP % PHASES) / PHASES;
     int64_t origin_ns = prober->phase_origin_ns + phase_ms * KBN_MS_NS - interval_ns;
     uint32_t first_seq = (1U << 24) + (uint32_t)kbn_random_below(&prober->random, 1U << 30);
-    kbn_path *path = kbn_alloc(1, sizeof *path);
-    *path = (kbn_path){
+    kbn_probe_path *path = kbn_alloc(1, sizeof *path);
+    *path = (kbn_probe_path){
         .prober = prober,
         .settings = {.bypass_port = settings->bypass_port,
                      .on_change = settings->on_change,
@@ -198,39 +198,29 @@ kbn_path *kbn_path_open(kbn_prober *prober, const kbn_path_settings *settings) {
         .far_tag = tag_of(key->to, key->from, key->name),
         .tracker = kbn_tracker_new(interval_ns, first_seq, now_ns),
         .next_probe_ns = origin_ns + ((now_ns - origin_ns) / interval_ns + 1) * interval_ns,
-        .told_state = KBN_LINK_UNKNOWN,
-        .told_faltering = true,
-        .impossible_replies = {"x_impossible_replies", 0},
+        .notified_state = KBN_LINK_UNKNOWN,
+        .notified_suspect = true,
+        .impossible_replies = {.name = "x_impossible_replies", .value = 0},
     };
     while (!path->ssid || kbn_table_get(&prober->by_ssid, &path->ssid, sizeof path->ssid))
         path->ssid = (uint16_t)kbn_random_next(&prober->random);
-    kbn_table_put(&prober->by_ssid, &path->ssid, sizeof path->ssid, path);
-    kbn_table_put(&prober->by_far_tag, &path->far_tag, sizeof path->far_tag, path);
-    KBN_APPEND(prober->paths, path);
+
     path->dns = kbn_dns_watch_start(prober->loop, settings->far, on_addresses, path);
-    kbn_prober_wake(prober);
+
     return path;
 }
 
-void kbn_path_close(kbn_path *path) {
-    kbn_prober *prober = path->prober;
-    if (prober->sender.path == path)
-        prober->sender.path = NULL;
-    KBN_EACH (slot, prober->paths)
-        if (*slot == path)
-            *slot = prober->paths.items[--prober->paths.count];
-    kbn_table_remove(&prober->by_ssid, &path->ssid, sizeof path->ssid);
-    kbn_table_remove(&prober->by_far_tag, &path->far_tag, sizeof path->far_tag);
+void kbn_probe_path_free(kbn_probe_path *path) {
     kbn_dns_watch_stop(path->dns);
     kbn_tracker_free(&path->tracker);
     free(path->dns_problem);
     free(path);
 }
 
-kbn_path_status kbn_path_status_of(const kbn_path *path) {
-    return (kbn_path_status){
+kbn_probe_path_status kbn_probe_path_status_of(const kbn_probe_path *path) {
+    return (kbn_probe_path_status){
         .state = path->tracker.state,
-        .faltering = path->tracker.faltering,
+        .suspect = path->tracker.suspect,
         .address = path->current,
         .far_end_dials_out = path->tracker.answered && !is_listed(path, &path->current),
         .takes_trains = path->takes_trains,
@@ -240,11 +230,11 @@ kbn_path_status kbn_path_status_of(const kbn_path *path) {
     };
 }
 
-double kbn_path_loss_chance(const kbn_path *path) {
+double kbn_probe_path_loss_chance(const kbn_probe_path *path) {
     return kbn_tracker_loss_chance(&path->tracker);
 }
 
-static const char *explain_silence(kbn_path *path) {
+static const char *explain_silence(kbn_probe_path *path) {
     if (!path->current.port)
         snprintf(path->reason, sizeof path->reason, "%s",
                  path->dns_problem ? path->dns_problem : "the host's name is still being looked up");
@@ -258,7 +248,7 @@ static const char *explain_silence(kbn_path *path) {
     return path->reason;
 }
 
-void kbn_path_report(kbn_path *path, kbn_link_report *link) {
+void kbn_probe_path_report(kbn_probe_path *path, kbn_link_report *link) {
     link->state = path->tracker.state;
     if (link->state != KBN_LINK_UP)
         link->notes[KBN_NOTE_REASON] = explain_silence(path);

@@ -8,7 +8,7 @@
 
 enum { SECTION = 0x0a0d0d0a, INTERFACE = 1, OLD_PACKET = 2, SIMPLE_PACKET = 3, PACKET = 6 };
 enum { BYTE_ORDER_MARK = 0x1a2b3c4d, TIME_RESOLUTION = 9 };
-enum { BODY_AT = 8, LEAST_BLOCK = 12 }; /* a block is its type, its size, its body and its size again */
+enum { BODY_AT = 8, MIN_BLOCK = 12 }; /* a block is its type, its size, its body and its size again */
 
 typedef struct {
     int link_type;
@@ -34,7 +34,7 @@ static bool add_interface(reader *in, size_t end) {
     enum { OPTIONS_AT = BODY_AT + 8 };
     if (end < OPTIONS_AT || in->interfaces.count == KBN_MAX_PCAPNG_INTERFACES)
         return false;
-    interface added = {(int)number_at(in, BODY_AT, 2), 1000};
+    interface added = {.link_type = (int)number_at(in, BODY_AT, 2), .tick_ns = 1000};
     for (size_t at = OPTIONS_AT; at + 4 < end; at += 4 + (number_at(in, at + 2, 2) + 3) / 4 * 4) {
         uint32_t value = number_at(in, at + 4, 1);
         if (number_at(in, at, 2) == TIME_RESOLUTION)
@@ -58,8 +58,11 @@ static bool add_packet(reader *in, uint32_t type, size_t end) {
     uint64_t ticks =
         simple ? 0 : (uint64_t)number_at(in, BODY_AT + 4, 4) << 32 | number_at(in, BODY_AT + 8, 4);
     int64_t time_ns = (int64_t)fminl((long double)ticks * from->tick_ns, 9e18L);
-    kbn_flows_add(in->flows, &(kbn_frame){from->link_type, time_ns, (const uint8_t *)in->block.data + data_at,
-                                          size, wire_size});
+    kbn_flows_add(in->flows, &(kbn_captured_frame){.link_type = from->link_type,
+                                                   .time_ns = time_ns,
+                                                   .bytes = (const uint8_t *)in->block.data + data_at,
+                                                   .size = size,
+                                                   .wire_size = wire_size});
     in->packets++;
     in->unreadable += !kbn_flows_can_read(from->link_type);
     return true;
@@ -73,7 +76,7 @@ static bool read_more(reader *in, FILE *file, size_t size) {
 
 static bool read_block(reader *in, FILE *file) {
     kbn_buffer_truncate(&in->block, 0);
-    if (!read_more(in, file, LEAST_BLOCK))
+    if (!read_more(in, file, MIN_BLOCK))
         return false;
     uint32_t type = number_at(in, 0, 4);
     if (type == SECTION) {
@@ -83,7 +86,7 @@ static bool read_block(reader *in, FILE *file) {
     }
     size_t size = number_at(in, 4, 4), end = size - 4;
     in->too_large = size > KBN_MAX_PCAPNG_BLOCK;
-    if (!in->in_section || size < LEAST_BLOCK || in->too_large || !read_more(in, file, size - LEAST_BLOCK) ||
+    if (!in->in_section || size < MIN_BLOCK || in->too_large || !read_more(in, file, size - MIN_BLOCK) ||
         number_at(in, end, 4) != size)
         return false;
     if (type == INTERFACE)

@@ -8,4 +8,5 @@
 
 enum { KBN_MAX_PCAPNG_BLOCK = 16 << 20, KBN_MAX_PCAPNG_INTERFACES = 65536 };
 
+/* Adds the file's packets to `flows`. On failure, those before the damage were added. */
 bool kbn_pcapng_read(FILE *file, kbn_flows *flows, kbn_error *err);

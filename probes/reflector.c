@@ -2,23 +2,24 @@
 
 #include <string.h>
 
-bool kbn_allowance_take(kbn_allowance *allowance, int64_t per_second, int64_t now_ns) {
-    if (allowance->paid_until_ns > now_ns + KBN_SECOND_NS / 4)
+bool kbn_rate_limiter_take(kbn_rate_limiter *rate_limiter, int64_t per_second, int64_t now_ns) {
+    if (rate_limiter->paid_until_ns > now_ns + KBN_SECOND_NS / 4)
         return false;
-    allowance->paid_until_ns = KBN_MAX(allowance->paid_until_ns, now_ns) + KBN_SECOND_NS / per_second;
+    rate_limiter->paid_until_ns = KBN_MAX(rate_limiter->paid_until_ns, now_ns) + KBN_SECOND_NS / per_second;
     return true;
 }
 
-uint32_t kbn_session_number(kbn_session *session, const kbn_stamp *probe) {
+uint32_t kbn_reflector_session_number(kbn_reflector_session *session, const kbn_stamp *probe) {
     if (session->ssid != probe->ssid)
-        *session = (kbn_session){probe->ssid, .heard_ns = session->heard_ns, .allowance = session->allowance};
+        *session = (kbn_reflector_session){
+            .ssid = probe->ssid, .heard_ns = session->heard_ns, .rate_limiter = session->rate_limiter};
     __typeof__(*session->recent) *slot = &session->recent[probe->seq % KBN_COUNT(session->recent)];
     if (!probe->time || slot->time != probe->time || slot->seq != probe->seq)
-        *slot = (__typeof__(*slot)){probe->time, probe->seq, session->replies++};
+        *slot = (__typeof__(*slot)){.time = probe->time, .seq = probe->seq, .reply_seq = session->replies++};
     return slot->reply_seq;
 }
 
-/* Values from RFC 8972's registries. */
+/* These values are from RFC 8972's registries. */
 enum { SOURCE_MAC = 1, SOURCE_EUI64 = 3, DESTINATION_IP = 4, SOURCE_IP = 7 };
 enum { SYNCHRONIZED_BY_NTP = 1, FREE_RUNNING = 5, STAMPED_IN_SOFTWARE = 2 };
 
@@ -33,10 +34,10 @@ static void answer_address(const kbn_tlv *request, const kbn_address *address) {
 static void answer_location(const kbn_tlv *location, const kbn_datagram *datagram) {
     kbn_store(location->value, 2, datagram->local.port);
     kbn_store(location->value + 2, 2, datagram->remote.port);
-    kbn_tlvs requests = {location->value + 4, location->value + location->size};
+    kbn_tlvs requests = {.at = location->value + 4, .end = location->value + location->size};
     for (kbn_tlv request; kbn_tlvs_next(&requests, &request);) {
         *request.flags = 0;
-        if (request.type == SOURCE_MAC && request.size == 8) { /* a socket does not show it */
+        if (request.type == SOURCE_MAC && request.size == 8) { /* A socket does not show the MAC address. */
             request.flags[1] = SOURCE_EUI64;
             memset(request.value, 0, request.size);
         } else if ((request.type == DESTINATION_IP || request.type == SOURCE_IP) && request.size == 16) {
@@ -53,8 +54,8 @@ static void answer_class_of_service(const kbn_tlv *tlv, uint8_t received_tos, ui
     kbn_store(tlv->value, 4, (uint32_t)*reply_tos << 24 | (uint32_t)received_tos << 18);
 }
 
-/* The least size of each type that is understood, or -1. */
-static int least_size(uint8_t type, const kbn_stamp_key *key) {
+/* Returns the least size of a TLV's value, or -1 for a type that we do not understand. */
+static int min_size(uint8_t type, const kbn_stamp_key *key) {
     switch (type) {
     case KBN_TLV_PADDING:
         return 0;
@@ -77,20 +78,21 @@ static int least_size(uint8_t type, const kbn_stamp_key *key) {
     }
 }
 
-bool kbn_reflect_tlvs(const kbn_session *session, const kbn_stamp_key *key, bool verified, bool synchronized,
-                      kbn_datagram *datagram) {
+bool kbn_reflect_tlvs(const kbn_reflector_session *session, const kbn_stamp_key *key, bool verified,
+                      bool synchronized, kbn_datagram *datagram) {
     uint8_t received_tos = datagram->tos;
     bool follow_up = false;
-    datagram->tos &= 0xfc; /* the same DSCP, and no ECN */
+    datagram->tos &= 0xfc; /* The reply has the same DSCP, and no ECN. */
     kbn_tlvs tlvs = kbn_stamp_tlvs(key, datagram->bytes, datagram->size);
     for (kbn_tlv tlv; kbn_tlvs_next(&tlvs, &tlv);) {
         if (!verified) {
-            *tlv.flags |= KBN_TLV_FORGED;
+            *tlv.flags |= KBN_TLV_INTEGRITY_FAILED;
             continue;
         }
-        int least = least_size(tlv.type, key);
-        bool malformed = tlv.cut || (int)tlv.size < least;
-        *tlv.flags = (uint8_t)((least < 0 ? KBN_TLV_UNRECOGNIZED : 0) | (malformed ? KBN_TLV_MALFORMED : 0));
+        int min_bytes = min_size(tlv.type, key);
+        bool malformed = tlv.cut || (int)tlv.size < min_bytes;
+        *tlv.flags =
+            (uint8_t)((min_bytes < 0 ? KBN_TLV_UNRECOGNIZED : 0) | (malformed ? KBN_TLV_MALFORMED : 0));
         if (malformed)
             break;
         if (tlv.type == KBN_TLV_LOCATION) {

@@ -10,7 +10,20 @@ enum { SHORTEST_PROBE = 14, SYNCHRONIZED = 0x8000, PTP_FORMAT = 0x4000 };
 typedef struct {
     size_t time, error, received, sender_seq, sender_time, sender_error, sender_ttl;
 } layout;
-static const layout plain = {4, 12, 16, 24, 28, 36, 40}, authenticated = {16, 24, 32, 48, 64, 72, 80};
+static const layout plain = {.time = 4,
+                             .error = 12,
+                             .received = 16,
+                             .sender_seq = 24,
+                             .sender_time = 28,
+                             .sender_error = 36,
+                             .sender_ttl = 40},
+                    authenticated = {.time = 16,
+                                     .error = 24,
+                                     .received = 32,
+                                     .sender_seq = 48,
+                                     .sender_time = 64,
+                                     .sender_error = 72,
+                                     .sender_ttl = 80};
 
 kbn_stamp_key kbn_stamp_key_of(const void *secret, size_t size) {
     kbn_stamp_key key;
@@ -113,7 +126,7 @@ int64_t kbn_stamp_error_ns(uint16_t error) {
 }
 
 kbn_tlvs kbn_stamp_tlvs(const kbn_stamp_key *key, uint8_t *packet, size_t size) {
-    return (kbn_tlvs){packet + KBN_MIN(size, kbn_stamp_size(key)), packet + size};
+    return (kbn_tlvs){.at = packet + KBN_MIN(size, kbn_stamp_size(key)), .end = packet + size};
 }
 
 bool kbn_tlvs_next(kbn_tlvs *tlvs, kbn_tlv *tlv) {
@@ -130,9 +143,9 @@ bool kbn_tlvs_next(kbn_tlvs *tlvs, kbn_tlv *tlv) {
     return true;
 }
 
-bool kbn_tlvs_find(kbn_tlvs tlvs, kbn_tlv_type type, size_t least_size, kbn_tlv *tlv) {
+bool kbn_tlvs_find(kbn_tlvs tlvs, kbn_tlv_type type, size_t min_size, kbn_tlv *tlv) {
     while (kbn_tlvs_next(&tlvs, tlv))
-        if (tlv->type == type && tlv->size >= least_size)
+        if (tlv->type == type && tlv->size >= min_size)
             return true;
     return false;
 }

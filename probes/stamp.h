@@ -25,8 +25,10 @@ typedef struct {
     uint8_t sender_ttl;
 } kbn_stamp;
 
+/* Returns the size of a packet without its TLVs. */
 size_t kbn_stamp_size(const kbn_stamp_key *key);
-/* False if the packet is too short or its HMAC is wrong. It takes the shorter packets of TWAMP Light. */
+/* Returns false if the packet is too short or its HMAC is wrong. It accepts the shorter packets of TWAMP
+ * Light. */
 bool kbn_stamp_read(const kbn_stamp_key *key, const uint8_t *packet, size_t size, kbn_stamp *stamp);
 void kbn_stamp_write(const kbn_stamp_key *key, const kbn_stamp *stamp, uint8_t *packet);
 /* Tells a reply from a probe, even one with random padding. Answering a reply could go on forever. */
@@ -35,12 +37,13 @@ bool kbn_stamp_is_reply(const kbn_stamp *stamp);
 /* NTP time wraps in 2036, so only differences mean anything. */
 uint64_t kbn_ntp_of(int64_t wall_ns);
 int64_t kbn_ntp_since_ns(uint64_t later, uint64_t earlier);
-/* One of the stamp's own times in NTP's format, whichever format it came in. */
+/* Returns one of the stamp's own times in NTP's format, whichever format it came in. */
 uint64_t kbn_stamp_ntp(const kbn_stamp *stamp, uint64_t time);
 
 enum { KBN_CLOCK_UNSYNCHRONIZED = -1 };
+/* Encodes a clock's error as STAMP's error estimate. */
 uint16_t kbn_stamp_error_of(int64_t error_ns);
-/* How far the clock may be from UTC, or KBN_CLOCK_UNSYNCHRONIZED. */
+/* Returns how far the clock may be from UTC, or KBN_CLOCK_UNSYNCHRONIZED. */
 int64_t kbn_stamp_error_ns(uint16_t error);
 
 typedef enum {
@@ -52,19 +55,19 @@ typedef enum {
     KBN_TLV_ACCESS_REPORT,
     KBN_TLV_FOLLOW_UP,
     KBN_TLV_HMAC,
-    /* Our own, from the experimental range. docs/monitor.md has their layout. */
+    /* These two are our own, from the experimental range. docs/monitor.md has their layout. */
     KBN_TLV_LINK = 248,
     KBN_TLV_TRAIN,
 } kbn_tlv_type;
-enum { KBN_TLV_UNRECOGNIZED = 0x80, KBN_TLV_MALFORMED = 0x40, KBN_TLV_FORGED = 0x20 };
+enum { KBN_TLV_UNRECOGNIZED = 0x80, KBN_TLV_MALFORMED = 0x40, KBN_TLV_INTEGRITY_FAILED = 0x20 };
 enum { KBN_TLV_HEADER_BYTES = 4 };
 
-/* Points into a packet. */
+/* A TLV points into its packet. */
 typedef struct {
     uint8_t *flags, *value;
     uint8_t type;
     size_t size;
-    bool cut; /* it claims more than the packet has, and `size` is 0 */
+    bool cut; /* The TLV claims more bytes than the packet has, and `size` is 0. */
 } kbn_tlv;
 
 typedef struct {
@@ -73,12 +76,12 @@ typedef struct {
 
 kbn_tlvs kbn_stamp_tlvs(const kbn_stamp_key *key, uint8_t *packet, size_t size);
 bool kbn_tlvs_next(kbn_tlvs *tlvs, kbn_tlv *tlv);
-/* Finds the first of a type that has at least `least_size` bytes. */
-bool kbn_tlvs_find(kbn_tlvs tlvs, kbn_tlv_type type, size_t least_size, kbn_tlv *tlv);
+/* Finds the first of a type that has at least `min_size` bytes. */
+bool kbn_tlvs_find(kbn_tlvs tlvs, kbn_tlv_type type, size_t min_size, kbn_tlv *tlv);
 /* Appends a TLV to the `*size` bytes of `packet`, and returns its zeroed value. */
 uint8_t *kbn_tlv_add(uint8_t *packet, size_t *size, kbn_tlv_type type, size_t value_size);
 
 /* Fills in the packet's HMAC TLV, if it has one. That covers the sequence number too. */
 void kbn_tlvs_sign(const kbn_stamp_key *key, uint32_t seq, kbn_tlvs tlvs);
-/* In authenticated mode, whether all TLVs but padding lie under a right HMAC TLV. */
+/* Returns whether a correct HMAC TLV covers all TLVs but padding. Without a key it is always true. */
 bool kbn_tlvs_verify(const kbn_stamp_key *key, uint32_t seq, kbn_tlvs tlvs);

@@ -11,7 +11,7 @@ static double median_ms(kbn_delay_sample *samples, size_t count) {
     return kbn_ns_to_ms(samples[(count - 1) / 2].rtt_ns + samples[count / 2].rtt_ns) / 2;
 }
 
-/* Uses the samples up. */
+/* This overwrites the samples. */
 static kbn_values measure_delays(kbn_delay_sample *samples, size_t count, bool one_way) {
     kbn_values values = {0};
     kbn_values_measure(&values, KBN_RTT, median_ms(samples, count));
@@ -41,10 +41,14 @@ static void measure_jitter(const kbn_tracker *tracker, kbn_values *values) {
         if (previous) {
             int64_t change_ns = probe->rtt_ns - previous->rtt_ns,
                     out_change_ns = probe->out_ns - previous->out_ns;
-            both_ns += llabs(change_ns), pairs++;
+            both_ns += llabs(change_ns);
+            pairs++;
             /* One direction cannot change by more than the round trip: a clock has stepped. */
-            if (llabs(out_change_ns) <= KBN_MAX(probe->rtt_ns, previous->rtt_ns) + KBN_MS_NS)
-                out_ns += llabs(out_change_ns), in_ns += llabs(change_ns - out_change_ns), one_way_pairs++;
+            if (llabs(out_change_ns) <= KBN_MAX(probe->rtt_ns, previous->rtt_ns) + KBN_MS_NS) {
+                out_ns += llabs(out_change_ns);
+                in_ns += llabs(change_ns - out_change_ns);
+                one_way_pairs++;
+            }
         }
         previous = probe;
     }
@@ -63,22 +67,24 @@ static void measure_loss(const kbn_tracker *tracker, kbn_values *values) {
         tracker->state == KBN_LINK_DOWN ? tracker->settled : KBN_MIN(tracker->settled, tracker->answered);
     while (probes < KBN_LOSS_WINDOW && number-- > kbn_tracker_oldest(tracker)) {
         const kbn_probe *probe = kbn_tracker_probe(tracker, number);
-        if (probe->fate == KBN_PROBE_EXCUSED || probe->disturbance == KBN_MAYBE_DROPPED)
+        if (probe->outcome == KBN_PROBE_EXCLUDED || probe->disturbance == KBN_MAYBE_DROPPED)
             continue;
-        probes++, lost += kbn_probe_is_lost(probe);
-        out += probe->fate == KBN_PROBE_LOST_OUT, in += probe->fate == KBN_PROBE_LOST_IN;
+        probes++;
+        lost += kbn_probe_is_lost(probe);
+        out += probe->outcome == KBN_PROBE_LOST_OUT;
+        in += probe->outcome == KBN_PROBE_LOST_IN;
     }
     if (probes)
         kbn_values_measure(values, KBN_LOSS, 100.0 * lost / probes);
-    int placed = probes - lost + out + in;
-    if (!tracker->far.counts || tracker->state != KBN_LINK_UP || !placed)
+    int attributed = probes - lost + out + in;
+    if (!tracker->far.counts || tracker->state != KBN_LINK_UP || !attributed)
         return;
-    kbn_values_measure(values, KBN_LOSS_OUT, 100.0 * out / placed);
-    if (placed > out)
-        kbn_values_measure(values, KBN_LOSS_IN, 100.0 * in / (placed - out));
+    kbn_values_measure(values, KBN_LOSS_OUT, 100.0 * out / attributed);
+    if (attributed > out)
+        kbn_values_measure(values, KBN_LOSS_IN, 100.0 * in / (attributed - out));
 }
 
-static void hand_over(int64_t *count, kbn_metric metric, kbn_values *values) {
+static void report_count(int64_t *count, kbn_metric metric, kbn_values *values) {
     kbn_values_measure(values, metric, (double)KBN_MAX(*count, 0));
     *count = KBN_MIN(*count, 0);
 }
@@ -86,10 +92,10 @@ static void hand_over(int64_t *count, kbn_metric metric, kbn_values *values) {
 void kbn_tracker_summarize(kbn_tracker *tracker, kbn_values *values) {
     if (tracker->samples.count)
         tracker->delays =
-            measure_delays(tracker->samples.items, tracker->samples.count, !tracker->clocks_doubtful);
+            measure_delays(tracker->samples.items, tracker->samples.count, !tracker->clocks_unreliable);
     tracker->samples.count = tracker->samples_offered = 0;
     tracker->sample_stride = 1;
-    tracker->clocks_doubtful = false;
+    tracker->clocks_unreliable = false;
     if (tracker->state == KBN_LINK_UP) {
         for (kbn_metric metric = 0; metric < KBN_METRIC_COUNT; metric++)
             if (kbn_values_has(&tracker->delays, metric))
@@ -97,9 +103,9 @@ void kbn_tracker_summarize(kbn_tracker *tracker, kbn_values *values) {
         measure_jitter(tracker, values);
     }
     measure_loss(tracker, values);
-    hand_over(&tracker->new_sent, KBN_SENT, values);
+    report_count(&tracker->new_sent, KBN_SENT, values);
     if (tracker->far.counts) {
-        hand_over(&tracker->new_lost_out, KBN_LOST_OUT, values);
-        hand_over(&tracker->new_lost_in, KBN_LOST_IN, values);
+        report_count(&tracker->new_lost_out, KBN_LOST_OUT, values);
+        report_count(&tracker->new_lost_in, KBN_LOST_IN, values);
     }
 }

@@ -2,20 +2,20 @@
 
 #include <math.h>
 
-#define LEAST_SILENCE_NS KBN_SECOND_NS
-#define FIRST_SILENCE_NS (3 * KBN_SECOND_NS) /* before the round trip is known */
+#define MIN_SILENCE_NS KBN_SECOND_NS
+#define FIRST_SILENCE_NS (3 * KBN_SECOND_NS) /* This applies before the round trip is known. */
 #define LATEST_REPLY_NS (10 * KBN_SECOND_NS)
 #define FALSE_DOWN_CHANCE 1e-8
-enum { LEAST_MISSES = 3, MOST_MISSES = 100, MOST_REORDERING = 64 };
+enum { MIN_MISSES = 3, MAX_MISSES = 100, MAX_REORDERING = 64 };
 
 kbn_tracker kbn_tracker_new(int64_t interval_ns, uint32_t first_seq, int64_t now_ns) {
     uint64_t capacity = 2 * (uint64_t)KBN_LOSS_WINDOW + (uint64_t)(LATEST_REPLY_NS / interval_ns);
-    return (kbn_tracker){interval_ns,
-                         first_seq,
-                         kbn_alloc(capacity, sizeof(kbn_probe)),
-                         capacity,
+    return (kbn_tracker){.interval_ns = interval_ns,
+                         .first_seq = first_seq,
+                         .ring = kbn_alloc(capacity, sizeof(kbn_probe)),
+                         .capacity = capacity,
                          .state = KBN_LINK_UNKNOWN,
-                         .faltering = true,
+                         .suspect = true,
                          .heard_ns = now_ns,
                          .sample_stride = 1};
 }
@@ -25,31 +25,31 @@ void kbn_tracker_free(kbn_tracker *tracker) {
     free(tracker->samples.items);
 }
 
-static int64_t patience_ns(const kbn_tracker *tracker) {
-    return tracker->answered ? KBN_MAX(LEAST_SILENCE_NS, 3 * tracker->rtt_ns) : FIRST_SILENCE_NS;
+static int64_t timeout_ns(const kbn_tracker *tracker) {
+    return tracker->answered ? KBN_MAX(MIN_SILENCE_NS, 3 * tracker->rtt_ns) : FIRST_SILENCE_NS;
 }
 
 static int32_t ahead(uint32_t seq, uint32_t of) {
     return (int32_t)(seq - of);
 }
 
-/* The gaps in the reflector's count that no lost probe accounts for yet. Replies to the newest probes are
- * left out, since a gap among those may still fill. */
+/* Returns the gaps in the reflector's count that no lost probe accounts for yet. Replies to the newest probes
+ * are left out, since a gap among those may still fill. */
 static int64_t unexplained_gaps(const kbn_tracker *tracker, int64_t now_ns, int64_t *unanswered) {
     uint32_t horizon = kbn_tracker_probe(tracker, tracker->settled)->far_seq;
     uint64_t from =
-        KBN_MAX(kbn_tracker_oldest(tracker), tracker->settled - KBN_MIN(tracker->settled, MOST_REORDERING));
+        KBN_MAX(kbn_tracker_oldest(tracker), tracker->settled - KBN_MIN(tracker->settled, MAX_REORDERING));
     for (uint64_t number = from; number < tracker->sent; number++) {
         const kbn_probe *probe = kbn_tracker_probe(tracker, number);
-        *unanswered += probe->fate == KBN_PROBE_WAITING;
-        if (probe->fate == KBN_PROBE_ANSWERED && now_ns - probe->sent_ns > patience_ns(tracker) / 2 &&
+        *unanswered += probe->outcome == KBN_PROBE_WAITING;
+        if (probe->outcome == KBN_PROBE_ANSWERED && now_ns - probe->sent_ns > timeout_ns(tracker) / 2 &&
             ahead(probe->far_seq, horizon) > 0)
             horizon = probe->far_seq;
     }
     uint32_t seen = tracker->far.seen;
     for (uint64_t number = from; number < tracker->sent; number++) {
         const kbn_probe *probe = kbn_tracker_probe(tracker, number);
-        if (probe->fate != KBN_PROBE_ANSWERED)
+        if (probe->outcome != KBN_PROBE_ANSWERED)
             continue;
         seen -= ahead(probe->far_seq, horizon) > 0;
         seen -= probe->copy_ahead && ahead(probe->far_seq, horizon) > -probe->copy_ahead;
@@ -58,41 +58,44 @@ static int64_t unexplained_gaps(const kbn_tracker *tracker, int64_t now_ns, int6
 }
 
 /* Gives the run of losses that ends before `settled` their directions. */
-static void place_losses(kbn_tracker *tracker, int64_t now_ns) {
-    int64_t lost = (int64_t)tracker->unplaced, unanswered = 0;
+static void attribute_losses(kbn_tracker *tracker, int64_t now_ns) {
+    int64_t lost = (int64_t)tracker->unattributed, unanswered = 0;
     int64_t gaps = unexplained_gaps(tracker, now_ns, &unanswered), lost_in = KBN_MAX(0, KBN_MIN(gaps, lost));
     /* More gaps than probes that could own them come from duplicates, and must not be held against later
      * ones. */
     tracker->far.explained += (uint32_t)(gaps - KBN_MAX(0, KBN_MIN(gaps - lost_in, unanswered)));
     for (uint64_t number = tracker->settled; lost && number-- > kbn_tracker_oldest(tracker);) {
         kbn_probe *probe = kbn_tracker_probe(tracker, number);
-        if (probe->fate != KBN_PROBE_LOST)
+        if (probe->outcome != KBN_PROBE_LOST)
             continue;
         bool in = lost_in > 0;
-        lost--, lost_in -= in;
-        probe->fate = in ? KBN_PROBE_LOST_IN : KBN_PROBE_LOST_OUT;
+        lost--;
+        lost_in -= in;
+        probe->outcome = in ? KBN_PROBE_LOST_IN : KBN_PROBE_LOST_OUT;
         if (probe->disturbance == KBN_MAYBE_DROPPED)
-            probe->fate = KBN_PROBE_EXCUSED;
+            probe->outcome = KBN_PROBE_EXCLUDED;
+        else if (in)
+            tracker->new_lost_in++;
         else
-            ++*(in ? &tracker->new_lost_in : &tracker->new_lost_out);
+            tracker->new_lost_out++;
     }
-    tracker->new_lost_in += lost_in; /* those that have left the ring */
+    tracker->new_lost_in += lost_in; /* These probes have left the ring. */
     tracker->new_lost_out += lost - lost_in;
 }
 
 static void settle(kbn_tracker *tracker, int64_t now_ns) {
     for (; tracker->settled < tracker->sent; tracker->settled++) {
         kbn_probe *probe = kbn_tracker_probe(tracker, tracker->settled);
-        if (probe->fate == KBN_PROBE_WAITING) {
+        if (probe->outcome == KBN_PROBE_WAITING) {
             bool crowded = tracker->sent - tracker->settled + KBN_LOSS_WINDOW >= tracker->capacity;
-            if (now_ns - probe->sent_ns < patience_ns(tracker) && !crowded)
+            if (now_ns - probe->sent_ns < timeout_ns(tracker) && !crowded)
                 return;
-            probe->fate = KBN_PROBE_LOST;
-            tracker->unplaced++;
-        } else if (probe->fate == KBN_PROBE_ANSWERED && tracker->unplaced) {
+            probe->outcome = KBN_PROBE_LOST;
+            tracker->unattributed++;
+        } else if (probe->outcome == KBN_PROBE_ANSWERED && tracker->unattributed) {
             if (tracker->far.counts)
-                place_losses(tracker, now_ns);
-            tracker->unplaced = 0;
+                attribute_losses(tracker, now_ns);
+            tracker->unattributed = 0;
         }
     }
 }
@@ -111,51 +114,57 @@ void kbn_tracker_sent(kbn_tracker *tracker, uint64_t stamp, int64_t sent_ns) {
     tracker->new_sent++;
 }
 
-static bool far_count_restarted(const kbn_tracker *tracker, uint64_t number, const kbn_echo *echo) {
-    const kbn_far_count *far = &tracker->far;
+static bool far_count_restarted(const kbn_tracker *tracker, uint64_t number, const kbn_probe_reply *reply) {
+    const kbn_reflector_count *far = &tracker->far;
     if (number <= far->highest_probe)
         return false;
-    if (!far->counts || echo->far_seq == echo->seq)
-        return far->counts != (echo->far_seq != echo->seq) && ahead(echo->far_seq, far->highest) != 1;
-    int64_t probes = (int64_t)(number - far->highest_probe), moved = ahead(echo->far_seq, far->highest);
-    if (moved <= 0 && echo->far_seq < probes && echo->far_received_ns > far->highest_ns)
+    if (!far->counts || reply->far_seq == reply->seq)
+        return far->counts != (reply->far_seq != reply->seq) && ahead(reply->far_seq, far->highest) != 1;
+    int64_t probes = (int64_t)(number - far->highest_probe), moved = ahead(reply->far_seq, far->highest);
+    if (moved <= 0 && reply->far_seq < probes && reply->far_received_ns > far->highest_ns)
         return true;
     return llabs(moved) > 4 * probes + (int64_t)tracker->capacity;
 }
 
 /* Nobody was there to answer the probes before this one, which is not the link's doing. */
-static void start_far_count(kbn_tracker *tracker, uint64_t number, const kbn_echo *echo) {
+static void start_far_count(kbn_tracker *tracker, uint64_t number, const kbn_probe_reply *reply) {
     for (uint64_t before = kbn_tracker_oldest(tracker); before < number; before++) {
         kbn_probe *probe = kbn_tracker_probe(tracker, before);
-        if (probe->fate == KBN_PROBE_WAITING ||
-            (probe->fate == KBN_PROBE_LOST && before >= tracker->answered))
-            probe->fate = KBN_PROBE_EXCUSED;
-        probe->far_seq = echo->far_seq - 1;
+        if (probe->outcome == KBN_PROBE_WAITING ||
+            (probe->outcome == KBN_PROBE_LOST && before >= tracker->answered))
+            probe->outcome = KBN_PROBE_EXCLUDED;
+        probe->far_seq = reply->far_seq - 1;
         probe->copy_ahead = 0;
     }
     tracker->settled = KBN_MAX(tracker->settled, number);
-    tracker->unplaced = tracker->settled - number;
-    tracker->far = (kbn_far_count){
-        echo->far_seq != echo->seq, echo->far_seq, echo->far_seq, number, echo->far_received_ns, 0, 0};
+    tracker->unattributed = tracker->settled - number;
+    tracker->far = (kbn_reflector_count){.counts = reply->far_seq != reply->seq,
+                                         .first = reply->far_seq,
+                                         .highest = reply->far_seq,
+                                         .highest_probe = number,
+                                         .highest_ns = reply->far_received_ns,
+                                         .seen = 0,
+                                         .explained = 0};
 }
 
-static void count_far_seq(kbn_tracker *tracker, uint64_t number, const kbn_echo *echo) {
-    kbn_far_count *far = &tracker->far;
-    /* A reply that the first was quicker than lies before the count's start. */
-    far->seen += ahead(echo->far_seq, far->first) >= 0 || far->seen > INT32_MAX / 2;
-    if (ahead(echo->far_seq, far->highest) > 0) {
-        far->highest = echo->far_seq;
+static void count_far_seq(kbn_tracker *tracker, uint64_t number, const kbn_probe_reply *reply) {
+    kbn_reflector_count *far = &tracker->far;
+    /* A reply that the first one overtook lies before the count's start. */
+    far->seen += ahead(reply->far_seq, far->first) >= 0 || far->seen > INT32_MAX / 2;
+    if (ahead(reply->far_seq, far->highest) > 0) {
+        far->highest = reply->far_seq;
         far->highest_probe = number;
-        far->highest_ns = echo->far_received_ns;
+        far->highest_ns = reply->far_received_ns;
     }
 }
 
-static void take_back_loss(kbn_tracker *tracker, const kbn_probe *probe, uint64_t number) {
-    if (probe->fate == KBN_PROBE_LOST && tracker->settled - number <= tracker->unplaced + MOST_REORDERING)
-        tracker->unplaced -= tracker->unplaced > 0;
-    tracker->new_lost_out -= probe->fate == KBN_PROBE_LOST_OUT;
-    tracker->new_lost_in -= probe->fate == KBN_PROBE_LOST_IN;
-    tracker->far.explained -= probe->fate == KBN_PROBE_LOST_IN;
+static void revoke_loss(kbn_tracker *tracker, const kbn_probe *probe, uint64_t number) {
+    if (probe->outcome == KBN_PROBE_LOST &&
+        tracker->settled - number <= tracker->unattributed + MAX_REORDERING)
+        tracker->unattributed -= tracker->unattributed > 0;
+    tracker->new_lost_out -= probe->outcome == KBN_PROBE_LOST_OUT;
+    tracker->new_lost_in -= probe->outcome == KBN_PROBE_LOST_IN;
+    tracker->far.explained -= probe->outcome == KBN_PROBE_LOST_IN;
 }
 
 /* A long interval keeps every second sample, then every fourth, and so on. */
@@ -171,18 +180,18 @@ static void keep_sample(kbn_tracker *tracker, kbn_delay_sample sample) {
     KBN_APPEND(tracker->samples, sample);
 }
 
-static void time_probe(kbn_tracker *tracker, kbn_probe *probe, const kbn_echo *echo) {
-    probe->rtt_ns = echo->arrived_ns - probe->sent_ns - echo->held_ns;
-    probe->out_ns = echo->far_received_ns - probe->sent_ns;
+static void time_probe(kbn_tracker *tracker, kbn_probe *probe, const kbn_probe_reply *reply) {
+    probe->rtt_ns = reply->arrived_ns - probe->sent_ns - reply->held_ns;
+    probe->out_ns = reply->far_received_ns - probe->sent_ns;
     probe->timed = !probe->disturbance;
-    /* Quick to rise, since it sets how long to wait. */
+    /* The estimate rises at once and falls slowly, because it sets the timeout. */
     tracker->rtt_ns = KBN_MAX(probe->rtt_ns, tracker->rtt_ns + (probe->rtt_ns - tracker->rtt_ns) / 4);
     if (!probe->timed)
         return;
-    keep_sample(tracker, (kbn_delay_sample){probe->rtt_ns, probe->out_ns});
-    if (echo->clock_error_ns < 0 || echo->clock_error_ns > KBN_MAX(KBN_MS_NS, probe->rtt_ns / 10) ||
+    keep_sample(tracker, (kbn_delay_sample){.rtt_ns = probe->rtt_ns, .out_ns = probe->out_ns});
+    if (reply->clock_error_ns < 0 || reply->clock_error_ns > KBN_MAX(KBN_MS_NS, probe->rtt_ns / 10) ||
         probe->out_ns < 0 || probe->out_ns > probe->rtt_ns)
-        tracker->clocks_doubtful = true;
+        tracker->clocks_unreliable = true;
 }
 
 static void come_up(kbn_tracker *tracker, uint64_t number, int64_t now_ns) {
@@ -190,41 +199,43 @@ static void come_up(kbn_tracker *tracker, uint64_t number, int64_t now_ns) {
         for (uint64_t lost = KBN_MAX(tracker->answered, kbn_tracker_oldest(tracker)); lost < number; lost++)
             kbn_tracker_probe(tracker, lost)->in_outage = true;
     tracker->state = KBN_LINK_UP;
-    tracker->faltering = false;
+    tracker->suspect = false;
     tracker->answered = KBN_MAX(tracker->answered, number + 1);
-    kbn_tracker_reassure(tracker, now_ns);
+    kbn_tracker_reset_silence(tracker, now_ns);
 }
 
-bool kbn_tracker_replied(kbn_tracker *tracker, const kbn_echo *echo) {
-    uint64_t age = kbn_tracker_next_seq(tracker) - echo->seq, number = tracker->sent - age;
+bool kbn_tracker_replied(kbn_tracker *tracker, const kbn_probe_reply *reply) {
+    uint64_t age = kbn_tracker_next_seq(tracker) - reply->seq, number = tracker->sent - age;
     if (age == 0 || age > tracker->sent - kbn_tracker_oldest(tracker))
         return false;
     kbn_probe *probe = kbn_tracker_probe(tracker, number);
-    if (probe->stamp != echo->stamp)
+    if (probe->stamp != reply->stamp)
         return false;
-    if (probe->fate == KBN_PROBE_ANSWERED) {
+    if (probe->outcome == KBN_PROBE_ANSWERED) {
         /* Other reflectors count each copy of a probe. */
-        int32_t copy_ahead = ahead(echo->far_seq, probe->far_seq);
+        int32_t copy_ahead = ahead(reply->far_seq, probe->far_seq);
         if (copy_ahead && copy_ahead == (int8_t)copy_ahead && !probe->copy_ahead) {
             probe->copy_ahead = (int8_t)copy_ahead;
-            count_far_seq(tracker, number, echo);
+            count_far_seq(tracker, number, reply);
         }
         return true;
     }
-    if (echo->held_ns < 0 || echo->held_ns > echo->arrived_ns - probe->sent_ns) {
+    if (reply->held_ns < 0 || reply->held_ns > reply->arrived_ns - probe->sent_ns) {
         tracker->impossible_replies++;
-        tracker->far.explained += probe->fate == KBN_PROBE_WAITING;
-        probe->fate = probe->fate == KBN_PROBE_WAITING ? KBN_PROBE_EXCUSED : probe->fate;
+        if (probe->outcome == KBN_PROBE_WAITING) {
+            tracker->far.explained++;
+            probe->outcome = KBN_PROBE_EXCLUDED;
+        }
         return true;
     }
-    if (!tracker->answered || far_count_restarted(tracker, number, echo))
-        start_far_count(tracker, number, echo);
-    count_far_seq(tracker, number, echo);
-    take_back_loss(tracker, probe, number);
-    probe->fate = KBN_PROBE_ANSWERED;
-    probe->far_seq = echo->far_seq;
-    time_probe(tracker, probe, echo);
-    come_up(tracker, number, echo->arrived_ns);
+    if (!tracker->answered || far_count_restarted(tracker, number, reply))
+        start_far_count(tracker, number, reply);
+    count_far_seq(tracker, number, reply);
+    revoke_loss(tracker, probe, number);
+    probe->outcome = KBN_PROBE_ANSWERED;
+    probe->far_seq = reply->far_seq;
+    time_probe(tracker, probe, reply);
+    come_up(tracker, number, reply->arrived_ns);
     return true;
 }
 
@@ -233,10 +244,13 @@ double kbn_tracker_loss_chance(const kbn_tracker *tracker) {
     bool previous = false;
     for (uint64_t number = kbn_tracker_oldest(tracker); number < tracker->answered; number++) {
         const kbn_probe *probe = kbn_tracker_probe(tracker, number);
-        if (probe->in_outage || probe->fate == KBN_PROBE_EXCUSED || probe->disturbance == KBN_MAYBE_DROPPED)
+        if (probe->in_outage || probe->outcome == KBN_PROBE_EXCLUDED ||
+            probe->disturbance == KBN_MAYBE_DROPPED)
             continue;
-        bool missing = probe->fate != KBN_PROBE_ANSWERED;
-        probes++, lost += missing, lost_again += missing && previous;
+        bool missing = probe->outcome != KBN_PROBE_ANSWERED;
+        probes++;
+        lost += missing;
+        lost_again += missing && previous;
         previous = missing;
     }
     /* The first figure is for losses that come singly, the second for those that come in bursts. */
@@ -247,10 +261,10 @@ double kbn_tracker_loss_chance(const kbn_tracker *tracker) {
 static bool missed_enough(const kbn_tracker *tracker, int64_t now_ns) {
     double chance = kbn_tracker_loss_chance(tracker);
     int64_t by_chance =
-        chance > 0 ? (int64_t)fmin(MOST_MISSES, ceil(log(FALSE_DOWN_CHANCE) / log(chance))) : 0;
-    int64_t by_time = KBN_MAX(LEAST_MISSES, LEAST_SILENCE_NS * 7 / 10 / tracker->interval_ns);
+        chance > 0 ? (int64_t)fmin(MAX_MISSES, ceil(log(FALSE_DOWN_CHANCE) / log(chance))) : 0;
+    int64_t by_time = KBN_MAX(MIN_MISSES, MIN_SILENCE_NS * 7 / 10 / tracker->interval_ns);
     uint64_t last = tracker->answered + (uint64_t)KBN_MAX(by_chance, by_time) - 1;
-    int64_t due_ns = KBN_MAX(2 * tracker->rtt_ns, KBN_MIN(tracker->interval_ns, LEAST_SILENCE_NS));
+    int64_t due_ns = KBN_MAX(2 * tracker->rtt_ns, KBN_MIN(tracker->interval_ns, MIN_SILENCE_NS));
     return last < tracker->sent && (last < kbn_tracker_oldest(tracker) ||
                                     now_ns - kbn_tracker_probe(tracker, last)->sent_ns >= due_ns);
 }
@@ -258,10 +272,10 @@ static bool missed_enough(const kbn_tracker *tracker, int64_t now_ns) {
 void kbn_tracker_advance(kbn_tracker *tracker, int64_t now_ns) {
     settle(tracker, now_ns);
     int64_t silence_ns = now_ns - tracker->heard_ns;
-    if (tracker->state == KBN_LINK_DOWN || silence_ns < patience_ns(tracker) / 2)
+    if (tracker->state == KBN_LINK_DOWN || silence_ns < timeout_ns(tracker) / 2)
         return;
-    tracker->faltering |= tracker->sent >= tracker->answered + 2;
-    if (silence_ns >= patience_ns(tracker) && missed_enough(tracker, now_ns))
+    tracker->suspect |= tracker->sent >= tracker->answered + 2;
+    if (silence_ns >= timeout_ns(tracker) && missed_enough(tracker, now_ns))
         tracker->state = KBN_LINK_DOWN;
 }
 
@@ -277,6 +291,6 @@ void kbn_tracker_disturb(kbn_tracker *tracker, kbn_disturbance disturbance, int6
     tracker->disturbed_until_ns[disturbance] = until_ns;
 }
 
-void kbn_tracker_reassure(kbn_tracker *tracker, int64_t now_ns) {
+void kbn_tracker_reset_silence(kbn_tracker *tracker, int64_t now_ns) {
     tracker->heard_ns = KBN_MAX(tracker->heard_ns, now_ns);
 }

@@ -14,72 +14,77 @@ enum { KBN_LOSS_WINDOW = 100, KBN_MAX_INTERVAL_SAMPLES = 8192 };
 typedef enum {
     KBN_PROBE_WAITING,
     KBN_PROBE_ANSWERED,
-    KBN_PROBE_LOST, /* in a direction that is not known, or not yet */
+    KBN_PROBE_LOST, /* The direction is not known, or not yet. */
     KBN_PROBE_LOST_OUT,
     KBN_PROBE_LOST_IN,
-    KBN_PROBE_EXCUSED, /* unanswered through no fault of the link's */
-} kbn_probe_fate;
+    KBN_PROBE_EXCLUDED, /* The probe went unanswered through no fault of the link's, and does not count. */
+} kbn_probe_outcome;
 
-/* What a bandwidth test may have done to a probe. */
+/* This says what a bandwidth test may have done to a probe. */
 typedef enum { KBN_UNDISTURBED, KBN_MAYBE_DELAYED, KBN_MAYBE_DROPPED, KBN_DISTURBANCE_COUNT } kbn_disturbance;
 
 typedef struct {
-    uint64_t stamp; /* as written in the packet */
+    uint64_t stamp; /* This is the time that was written in the packet. */
     int64_t sent_ns;
-    int64_t rtt_ns, out_ns; /* if `timed`; out_ns includes the difference between the clocks */
+    /* These are valid if `timed` is set. out_ns includes the offset between the clocks. */
+    int64_t rtt_ns, out_ns;
     uint32_t far_seq;
-    uint8_t fate, disturbance;
+    uint8_t outcome, disturbance;
     bool timed : 1, in_outage : 1;
-    int8_t copy_ahead; /* of far_seq, for a copy that the reflector numbered too; or 0 */
+    /* If the reflector numbered a duplicate too, its number is this far from far_seq. Otherwise this is 0. */
+    int8_t copy_ahead;
 } kbn_probe;
 
-/* A reply. Times are on our steady clock. */
+/* This is a reply to a probe. Its times are on our steady clock. */
 typedef struct {
     uint32_t seq, far_seq;
     uint64_t stamp;
     int64_t arrived_ns;
-    int64_t far_received_ns; /* were the two wall clocks equal */
-    int64_t held_ns;         /* in the reflector */
-    int64_t clock_error_ns;  /* of both clocks together; negative unless both are synchronized */
-} kbn_echo;
+    int64_t far_received_ns; /* This assumes that the two wall clocks are equal. */
+    int64_t held_ns;         /* The reflector held the probe for this long. */
+    /* This is the error of both clocks together. It is negative unless both are synchronized. */
+    int64_t clock_error_ns;
+} kbn_probe_reply;
 
 typedef struct {
     int64_t rtt_ns, out_ns;
 } kbn_delay_sample;
 
-/* The reflector's count, since it last started. */
+/* This follows the reflector's own sequence numbers, since they last started. */
 typedef struct {
-    bool counts;             /* it does not just copy our number */
-    uint32_t first, highest; /* of its numbers */
+    bool counts;             /* The reflector is stateful, and does not just copy our number. */
+    uint32_t first, highest; /* These are the first and the highest of its numbers. */
     uint64_t highest_probe;
     int64_t highest_ns;
-    uint32_t seen;      /* how many of its numbers have come */
-    uint32_t explained; /* how many of the gaps have been put down to a probe */
-} kbn_far_count;
+    uint32_t seen;      /* So many of its numbers have arrived. */
+    uint32_t explained; /* So many of the gaps have been attributed to a probe. */
+} kbn_reflector_count;
 
 typedef struct {
     int64_t interval_ns;
     uint32_t first_seq;
     kbn_probe *ring;
     uint64_t capacity;
-    /* Probes are counted from 0. Those before `settled` have their fate. */
+    /* Probes are counted from 0. Those before `settled` have their outcome. */
     uint64_t sent, settled;
-    uint64_t answered; /* one past the newest that has a reply; 0 before any */
-    uint64_t unplaced; /* lost since the last answered one that was settled */
-    kbn_far_count far;
+    uint64_t answered; /* This is one past the newest probe that has a reply, or 0 before any. */
+    /* So many were lost since the last settled probe that was answered, and have no direction yet. */
+    uint64_t unattributed;
+    kbn_reflector_count far;
 
-    kbn_link_state state; /* unknown until there is a reply, or there has long been none */
-    bool faltering;       /* half way to down, or worse */
+    kbn_link_state state; /* This is unknown until there is a reply, or there has long been none. */
+    bool suspect;         /* The silence has lasted at least half as long as it takes to be down. */
     int64_t heard_ns, rtt_ns;
     int64_t disturbed_until_ns[KBN_DISTURBANCE_COUNT];
     uint64_t impossible_replies;
 
-    /* Since the last summary. A late reply can take a loss below 0, which the next loss makes up. */
+    /* These count since the last summary. A late reply can take a loss below 0, which the next loss makes up.
+     */
     int64_t new_sent, new_lost_out, new_lost_in;
     KBN_ARRAY(kbn_delay_sample) samples;
     uint64_t sample_stride, samples_offered;
-    bool clocks_doubtful;
-    kbn_values delays; /* of the last summary that had samples */
+    bool clocks_unreliable;
+    kbn_values delays; /* These are from the last summary that had samples. */
 } kbn_tracker;
 
 /* A `first_seq` far from 0 tells a reflector that counts from one that copies. */
@@ -87,18 +92,21 @@ kbn_tracker kbn_tracker_new(int64_t interval_ns, uint32_t first_seq, int64_t now
 void kbn_tracker_free(kbn_tracker *tracker);
 
 uint32_t kbn_tracker_next_seq(const kbn_tracker *tracker);
+/* Records that the probe with the number kbn_tracker_next_seq() was sent. */
 void kbn_tracker_sent(kbn_tracker *tracker, uint64_t stamp, int64_t sent_ns);
-/* False if it answers none of the recent probes. */
-bool kbn_tracker_replied(kbn_tracker *tracker, const kbn_echo *echo);
+/* Records a reply. Returns false if it answers none of the recent probes. */
+bool kbn_tracker_replied(kbn_tracker *tracker, const kbn_probe_reply *reply);
 /* Gives up on overdue probes, and updates `state` and `faltering`. */
 void kbn_tracker_advance(kbn_tracker *tracker, int64_t now_ns);
 
-/* Marks the probes under way, and those sent until `until_ns`, which replaces any earlier end. */
+/* Marks as disturbed the probes in flight, and those sent until `until_ns`, which replaces any earlier end.
+ */
 void kbn_tracker_disturb(kbn_tracker *tracker, kbn_disturbance disturbance, int64_t now_ns, int64_t until_ns);
-/* Restarts the silence: something other than a reply has shown that replies are only queued. */
-void kbn_tracker_reassure(kbn_tracker *tracker, int64_t now_ns);
+/* Restarts the silence, because something other than a reply has shown that replies are only queued. */
+void kbn_tracker_reset_silence(kbn_tracker *tracker, int64_t now_ns);
 
-/* The chance that a probe is lost after the one before it was, on the high side, and without outages. */
+/* Returns a high estimate of the chance that a probe is lost after the one before it was. Outages are left
+ * out. */
 double kbn_tracker_loss_chance(const kbn_tracker *tracker);
 
 /* Adds delay, jitter and loss to `values`, and starts the next interval. */
@@ -113,5 +121,5 @@ static inline uint64_t kbn_tracker_oldest(const kbn_tracker *tracker) {
 }
 
 static inline bool kbn_probe_is_lost(const kbn_probe *probe) {
-    return probe->fate >= KBN_PROBE_LOST && probe->fate <= KBN_PROBE_LOST_IN;
+    return probe->outcome >= KBN_PROBE_LOST && probe->outcome <= KBN_PROBE_LOST_IN;
 }

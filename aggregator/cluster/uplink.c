@@ -4,7 +4,7 @@
 
 #include "cluster/parent.h"
 #include "kbn/base/log.h"
-#include "kbn/client/succession.h"
+#include "kbn/client/spool_migration.h"
 #include "records.h"
 
 struct kbn_uplink {
@@ -55,9 +55,9 @@ static bool add_parent(kbn_uplink *uplink, const char *url, kbn_error *err) {
 }
 
 /* An outbox whose spool has been given more reports must read it again. */
-static void migrate_spools(kbn_uplink *uplink, kbn_succession *spools) {
+static void migrate_spools(kbn_uplink *uplink, kbn_spool_migration *spools) {
     bool inherits = spools->unclaimed.count;
-    kbn_succession_settle(spools);
+    kbn_spool_migration_run(spools);
     for (size_t i = 0; inherits && i < uplink->parents.count; i++) {
         kbn_parent *before = uplink->parents.items[i];
         uplink->parents.items[i] = kbn_parent_new(&uplink->access, before->contact, before->outbox.spool);
@@ -73,8 +73,8 @@ bool kbn_uplink_configure(kbn_uplink *uplink, const kbn_aggregator_settings *set
     for (size_t i = uplink->parents.count; i--;)
         if (!kbn_urls_has(&urls, uplink->parents.items[i]->contact->name))
             close_parent(uplink, i);
-    KBN_AUTO(kbn_succession_free)
-    kbn_succession spools = kbn_succession_begin(uplink->folder, KBN_OUTBOX_VERSION);
+    KBN_AUTO(kbn_spool_migration_free)
+    kbn_spool_migration spools = kbn_spool_migration_begin(uplink->folder, KBN_OUTBOX_VERSION);
     size_t count_before = uplink->parents.count;
     bool opened = true;
     KBN_EACH (url, urls)
@@ -83,7 +83,8 @@ bool kbn_uplink_configure(kbn_uplink *uplink, const kbn_aggregator_settings *set
     for (size_t i = 0; i < uplink->parents.count; i++) {
         const kbn_parent *parent = uplink->parents.items[i];
         kbn_spool_set_limit(parent->outbox.spool, (uint64_t)settings->parent_spool_bytes);
-        kbn_succession_add_heir(&spools, parent->contact->name, parent->outbox.spool, i >= count_before);
+        kbn_spool_migration_add_current(&spools, parent->contact->name, parent->outbox.spool,
+                                        i >= count_before);
     }
     if (opened)
         migrate_spools(uplink, &spools);

@@ -1,4 +1,4 @@
-/* The installed library: a follower on a loop and a thread of its own. */
+/* The installed library runs a follower on a loop and a thread of its own. */
 #include "kbn/client.h"
 
 #include <pthread.h>
@@ -25,7 +25,7 @@ struct kbn_client {
     uv_async_t stop;
     kbn_follower *follower;
 
-    pthread_mutex_t lock; /* over `table`, which only the client's thread writes */
+    pthread_mutex_t lock; /* This guards `table`, which only the client's thread writes. */
     kbn_client_table *table;
 };
 
@@ -47,13 +47,14 @@ static bool set_option(kbn_api *api, const char *option, const char *value, kbn_
             kbn_string_set(&api->token, token);
         return token;
     }
-    char **slot = strcmp(option, "token") == 0     ? &api->token
-                  : strcmp(option, "ca_file") == 0 ? &api->ca_file
-                                                   : NULL;
-    if (!slot)
+    if (strcmp(option, "token") == 0)
+        kbn_string_set(&api->token, value);
+    else if (strcmp(option, "ca_file") == 0)
+        kbn_string_set(&api->ca_file, value);
+    else
         return kbn_fail(err, "unknown option \"%.60s\"; there are url, token, token_file and ca_file",
                         option);
-    kbn_string_set(slot, value);
+
     return true;
 }
 
@@ -91,7 +92,7 @@ kbn_client_table *kbn_client_routes(kbn_client *client) {
     return table;
 }
 
-static bool take_table(void *context, json_t *document, kbn_error *err) {
+static bool replace_table(void *context, json_t *document, kbn_error *err) {
     kbn_client *client = context;
     kbn_client_table *table = kbn_client_table_parse(document, err), *previous = client->table;
     if (!table)
@@ -137,7 +138,7 @@ static void *run(void *argument) {
     kbn_follower_options options = {.api = &client->api,
                                     .broker = client->broker,
                                     .document = path.data,
-                                    .on_document = take_table,
+                                    .on_document = replace_table,
                                     .on_connected = pass_connected,
                                     .on_event = pass_event,
                                     .on_failure = pass_failure,

@@ -20,20 +20,20 @@ struct kbn_client_table {
     kbn_arena arena;
 };
 
-static const char *keep_text(const json_t *object, const char *key, kbn_arena *arena) {
+static const char *copy_text(const json_t *object, const char *key, kbn_arena *arena) {
     return kbn_arena_strdup(arena, json_string_value(json_object_get(object, key)));
 }
 
 static bool read_route(const json_t *object, kbn_arena *arena, kbn_client_route *route) {
     const json_t *vias = json_object_get(object, "vias");
-    *route = (kbn_client_route){.to = keep_text(object, "to", arena),
-                                .next = keep_text(object, "next", arena),
-                                .link_name = keep_text(object, "link_name", arena),
+    *route = (kbn_client_route){.to = copy_text(object, "to", arena),
+                                .next = copy_text(object, "next", arena),
+                                .link_name = copy_text(object, "link_name", arena),
                                 .via = kbn_arena_alloc(arena, json_array_size(vias), sizeof(char *)),
                                 .via_count = json_array_size(vias),
                                 .cost_ms = json_number_value(json_object_get(object, "cost"))};
     for (size_t i = 0; i < route->via_count; i++)
-        if (!(route->via[i] = keep_text(json_array_get(vias, i), "broker", arena)))
+        if (!(route->via[i] = copy_text(json_array_get(vias, i), "broker", arena)))
             return false;
     return route->to && route->next;
 }

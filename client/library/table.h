@@ -6,7 +6,9 @@
 #include "kbn/base/error.h"
 #include "kbn/client.h"
 
-/* Reads the answer of /api/v1/routes?from=. The caller holds the result. NULL on failure. */
+/* Reads the answer of /api/v1/routes?from=. Returns a table that the caller releases, or NULL. */
 kbn_client_table *kbn_client_table_parse(const json_t *document, kbn_error *err);
-kbn_client_table *kbn_client_table_hold(kbn_client_table *table); /* Accepts NULL. */
+/* Adds a reference to the table, which may be NULL, and returns it. */
+kbn_client_table *kbn_client_table_hold(kbn_client_table *table);
+/* Returns whether the tables differ in nothing but costs. */
 bool kbn_client_table_same_paths(const kbn_client_table *a, const kbn_client_table *b);

@@ -16,11 +16,11 @@ typedef struct {
 typedef struct {
     kbn_arena arena;
     kbn_prober_settings settings;
-    kbn_path_settings route;
+    kbn_probe_path_settings route;
     int64_t duration_ms, give_up_ms;
     bool wants_bandwidth;
     kbn_prober *prober;
-    kbn_path *path;
+    kbn_probe_path *path;
     xmlNode *link;
 } measurement;
 
@@ -34,20 +34,20 @@ static void show_values(xmlNode *element, const kbn_link_report *report, kbn_met
 }
 
 static void finish(measurement *self, uv_timer_t *timer) {
-    kbn_path_close(self->path);
+    kbn_probe_path_close(self->path);
     kbn_prober_close(self->prober);
     kbn_handle_free(timer);
 }
 
 static void await_bandwidth(uv_timer_t *timer) {
     measurement *self = timer->data;
-    kbn_path_status status = kbn_path_status_of(self->path);
+    kbn_probe_path_status status = kbn_probe_path_status_of(self->path);
     if (!status.bandwidth_tests && status.state == KBN_LINK_UP && kbn_steady_ms() < self->give_up_ms) {
         kbn_timer_set(timer, await_bandwidth, CHECK_MS);
         return;
     }
     kbn_link_report report = {0};
-    kbn_path_report(self->path, &report);
+    kbn_probe_path_report(self->path, &report);
     if (kbn_values_has(&report.values, KBN_BANDWIDTH)) {
         show_values(self->link, &report, KBN_METRIC_BIT(KBN_BANDWIDTH));
         kbn_set_integer(self->link, "bandwidth_bytes", status.bandwidth_bytes);
@@ -57,13 +57,13 @@ static void await_bandwidth(uv_timer_t *timer) {
 
 static void end_probing(uv_timer_t *timer) {
     measurement *self = timer->data;
-    kbn_path_status status = kbn_path_status_of(self->path);
+    kbn_probe_path_status status = kbn_probe_path_status_of(self->path);
     if (status.state == KBN_LINK_UNKNOWN) {
         kbn_timer_set(timer, end_probing, CHECK_MS);
         return;
     }
     kbn_link_report report = {0};
-    kbn_path_report(self->path, &report);
+    kbn_probe_path_report(self->path, &report);
     kbn_set_text(self->link, "state", kbn_link_state_names[report.state]);
     show_values(self->link, &report, KBN_ALL_METRICS);
     if (!self->wants_bandwidth || !status.takes_trains) {
@@ -81,7 +81,7 @@ static bool measure(measurement *self, kbn_error *err) {
     uv_loop_init(&loop);
     bool opened = (self->prober = kbn_prober_open(&loop, &self->settings, err));
     if (opened) {
-        self->path = kbn_path_open(self->prober, &self->route);
+        self->path = kbn_probe_path_open(self->prober, &self->route);
         kbn_timer_set(kbn_timer_new(&loop, self), end_probing, self->duration_ms);
     }
     uv_run(&loop, UV_RUN_DEFAULT);

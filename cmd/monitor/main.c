@@ -37,7 +37,7 @@ static int run(program *self, kbn_monitor_config *config) {
     else
         kbn_log_error("%s", err.text);
     if (self->monitor) {
-        kbn_daemon_run(&loop, (kbn_daemon_hooks){reload, stop, self});
+        kbn_daemon_run(&loop, (kbn_daemon_hooks){.reload = reload, .stop = stop, .context = self});
         return KBN_EXIT_OK;
     }
     uv_run(&loop, UV_RUN_DEFAULT);
@@ -59,9 +59,11 @@ int main(int argc, char **argv) {
         {"check", NULL, "check the files, and exit", .flag = &check},
     };
     kbn_command_line line = {
-        "kbn-monitor", "--config FILE --broker NAME [OPTIONS]",
-        "Measures one broker's links. It reports to the mesh file's aggregators, or else prints.",
-        .options = options, .option_count = KBN_COUNT(options)};
+        .name = "kbn-monitor",
+        .synopsis = "--config FILE --broker NAME [OPTIONS]",
+        .about = "Measures one broker's links. It reports to the mesh file's aggregators, or else prints.",
+        .options = options,
+        .option_count = KBN_COUNT(options)};
     int exit_code;
     if (!kbn_options_parse(&line, argc, argv, NULL, &exit_code))
         return exit_code;

@@ -25,7 +25,8 @@ void fuzz_frame(char *text, size_t size) {
     for (size_t at = 2; size > 2 && kbn_flows_can_read(bytes[0]) && at < size; at += bytes[at - 1] + 1U) {
         size_t length = KBN_MIN(bytes[at - 1], size - at);
         KBN_AUTO_FREE uint8_t *exact = kbn_memdup(bytes + at, length);
-        kbn_flows_add(&flows, &(kbn_frame){bytes[0], (int64_t)at, exact, length, length + at % 2 * 1000});
+        kbn_flows_add(&flows,
+                      &(kbn_captured_frame){bytes[0], (int64_t)at, exact, length, length + at % 2 * 1000});
     }
     kbn_flows_free(&flows);
 }

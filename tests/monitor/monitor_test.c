@@ -2,17 +2,17 @@
 
 #include <string.h>
 
-#include "agenda.h"
-#include "changes.h"
 #include "discovery.h"
 #include "kbn/base/file.h"
 #include "kbn/model/mosquitto.h"
+#include "partial_reports.h"
 #include "peers.h"
+#include "pending_events.h"
 
 TEST(probes_and_the_broker_add_up_to_one_state) {
     static const struct {
         const char *name;
-        kbn_path_status path;
+        kbn_probe_path_status path;
         kbn_broker_status broker;
         kbn_link_state want;
     } cases[] = {
@@ -28,10 +28,14 @@ TEST(probes_and_the_broker_add_up_to_one_state) {
          {.state = KBN_LINK_DOWN},
          {.confirmed_ms = 99},
          KBN_LINK_DOWN},
-        {"a dead monitor, and then a cut", {.state = KBN_LINK_DOWN}, {"hung", 101, 0}, KBN_LINK_DOWN},
+        {"a dead monitor, and then a cut",
+         {.state = KBN_LINK_DOWN},
+         {.failure = "hung", .confirmed_ms = 101, .rtt_ms = 0},
+         KBN_LINK_DOWN},
     };
     for (size_t i = 0; i < KBN_COUNT(cases); i++)
-        if (kbn_link_judge(&cases[i].path, 100, &cases[i].broker, &(const char *){NULL}) != cases[i].want)
+        if (kbn_link_state_from(&cases[i].path, 100, &cases[i].broker, &(const char *){NULL}) !=
+            cases[i].want)
             fail_with("%s", cases[i].name);
 }
 
@@ -54,13 +58,14 @@ TEST(min_change_leaves_out_what_has_not_moved) {
         {"nothing", 60000, 111, 1, KBN_LINK_DOWN, false, true, 0},
         {"a minute is up", 65000, 111, 1, KBN_LINK_DOWN, false, false, 20},
     };
-    KBN_AUTO(kbn_changes_free) kbn_changes changes = {0};
+    KBN_AUTO(kbn_partial_reports_free) kbn_partial_reports changes = {0};
     for (size_t i = 0; i < KBN_COUNT(steps); i++) {
         kbn_link_report links[] = {{.to = "b", .state = steps[i].state}, {.to = "c"}};
         kbn_values_measure(&links->values, KBN_RTT, steps[i].rtt_ms);
         kbn_values_measure(&links->values, KBN_SENT, 10);
-        kbn_report report = {"a", .interval_ms = 1000, .links = links, .link_count = steps[i].links};
-        kbn_changes_thin(&changes, &report, 10000, steps[i].need_full, steps[i].now_ms);
+        kbn_report report = {
+            .broker = "a", .interval_ms = 1000, .links = links, .link_count = steps[i].links};
+        kbn_partial_reports_trim(&changes, &report, 10000, steps[i].need_full, steps[i].now_ms);
         if (report.partial != steps[i].partial ||
             report.link_count != (report.partial ? steps[i].sent > 0 : steps[i].links) ||
             (report.link_count && links->values.of[KBN_SENT] != steps[i].sent * 1000))
@@ -91,15 +96,21 @@ TEST(traffic_goes_to_its_peer_or_to_the_busiest_clients) {
     };
     KBN_AUTO(kbn_traffic_free) kbn_traffic traffic = {0};
     for (uint64_t second = 100; second <= 101; second++) {
-        kbn_traffic_begin(&traffic, &(kbn_urls){&(kbn_url){.endpoint.port = 1883}, 1, 0});
+        kbn_traffic_begin(&traffic,
+                          &(kbn_urls){.items = &(kbn_url){.endpoint.port = 1883}, .count = 1, .capacity = 0});
         kbn_traffic_add_peer(&traffic, &(kbn_link_key){.from = "a", .to = "b"}, at("10.0.0.2", 1883));
         kbn_traffic_add_peer(&traffic, &(kbn_link_key){.from = "a", .to = "b"}, at("10.0.0.2", 0));
         for (size_t i = 0; i < KBN_COUNT(flows); i++) {
-            kbn_tcp_counts counts = {flows[i].bytes_out * second, flows[i].bytes_in * second, 100 * second,
-                                     i ? 0 : 4 * second};
-            kbn_traffic_add_connection(&traffic, &(kbn_connection){i, at(flows[i].local, flows[i].local_port),
-                                                                   at(flows[i].remote, flows[i].remote_port),
-                                                                   counts, 7});
+            kbn_tcp_counts counts = {.bytes_out = flows[i].bytes_out * second,
+                                     .bytes_in = flows[i].bytes_in * second,
+                                     .segments_out = 100 * second,
+                                     .retransmissions = i ? 0 : 4 * second};
+            kbn_traffic_add_connection(
+                &traffic, &(kbn_tcp_connection){.id = i,
+                                                .local = at(flows[i].local, flows[i].local_port),
+                                                .remote = at(flows[i].remote, flows[i].remote_port),
+                                                .counts = counts,
+                                                .rtt_ms = 7});
         }
         kbn_traffic_end(&traffic, (int64_t)second * 1000);
     }
@@ -107,7 +118,7 @@ TEST(traffic_goes_to_its_peer_or_to_the_busiest_clients) {
     KBN_APPEND(links, (kbn_link_report){.to = "b"});
     kbn_traffic_report(&traffic, "a", 2, &links);
     KBN_AUTO_BUFFER xml = {0};
-    kbn_report_write(&(kbn_report){"a", .links = links.items, .link_count = links.count}, &xml);
+    kbn_report_write(&(kbn_report){.broker = "a", .links = links.items, .link_count = links.count}, &xml);
     assert_int_equal(links.count, 3);
     assert_contains(xml.data, "to=\"b\" state=\"up\" throughput_mbps=\"10\" retransmit_pct=\"2\"");
     assert_contains(xml.data, "\"10.0.0.7\" kind=\"client\" state=\"up\" rtt_ms=\"7\" throughput_mbps=\"2\" "
@@ -134,12 +145,13 @@ TEST(bridges_are_read_and_matched_to_the_mesh) {
     kbn_mesh *mesh = kbn_mesh_load(
         scratch_file("mesh.conf", "[broker a]\nhost=127.0.0.1\n[broker paris]\nhost=paris.example.org:9\n"),
         NULL, &problems);
-    kbn_mesh_link link = kbn_sighting_link(&(kbn_sighting){"to-paris", paris->items->endpoint.host, *paris},
-                                           mesh, mesh->brokers.items);
+    kbn_mesh_link link = kbn_discovered_peer_link(
+        &(kbn_discovered_peer){.name = "to-paris", .host = paris->items->endpoint.host, .urls = *paris}, mesh,
+        mesh->brokers.items);
     assert_string_equal(link.key.to, "paris");
     assert_int_equal(link.probe.port, 9);
-    link = kbn_sighting_link(&(kbn_sighting){.name = "next door", .host = "127.0.0.1"}, mesh,
-                             mesh->brokers.items);
+    link = kbn_discovered_peer_link(&(kbn_discovered_peer){.name = "next door", .host = "127.0.0.1"}, mesh,
+                                    mesh->brokers.items);
     assert_string_equal(link.key.to, "next door");
     kbn_mesh_free(mesh);
 
@@ -154,22 +166,22 @@ TEST(a_command_that_is_far_behind_still_hears_the_outcome) {
     KBN_AUTO(kbn_problems_free) kbn_problems problems = {0};
     kbn_mesh *mesh = kbn_mesh_load(scratch_file("mesh.conf", "[rule r]\nwhen = //link\nremedy = run c\n"),
                                    NULL, &problems);
-    KBN_AUTO(kbn_agenda_free) kbn_agenda agenda = kbn_agenda_make("c", NULL);
-    agenda.in_doubt = false;
+    KBN_AUTO(kbn_pending_events_free) kbn_pending_events pending = kbn_pending_events_make("c", NULL);
+    pending.needs_resync = false;
     json_auto_t *firing = json_object();
     for (int i = 0; i <= KBN_MAX_WAITING_EVENTS + 1; i++) {
         bool last = i > KBN_MAX_WAITING_EVENTS;
         json_auto_t *event = json_pack("{ssssss}", "id", last ? "late" : "flapping", "rule", "r", "state",
                                        i % 2 && !last ? "resolved" : "firing");
-        assert_int_equal(kbn_agenda_add(&agenda, mesh, event), i < KBN_MAX_WAITING_EVENTS);
+        assert_int_equal(kbn_pending_events_add(&pending, mesh, event), i < KBN_MAX_WAITING_EVENTS);
         if (last)
             json_object_set(firing, "late", event);
     }
     int runs = 0;
-    for (json_t *event; (event = kbn_agenda_next(&agenda, mesh, firing)); json_decref(event), runs++)
-        kbn_agenda_done(&agenda, event);
+    for (json_t *event; (event = kbn_pending_events_next(&pending, mesh, firing)); json_decref(event), runs++)
+        kbn_pending_events_done(&pending, event);
     assert_int_equal(runs, KBN_MAX_WAITING_EVENTS + 1);
-    require(json_equal(agenda.open, firing));
+    require(json_equal(pending.open, firing));
     kbn_mesh_free(mesh);
 }
 

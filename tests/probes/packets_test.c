@@ -4,8 +4,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "broker_protocols.h"
 #include "capacity.h"
-#include "dialects.h"
 #include "frames.h"
 #include "kbn/base/random.h"
 #include "reflector.h"
@@ -50,10 +50,10 @@ TEST(no_bit_of_a_signed_packet_can_change) {
 }
 
 TEST(an_allowance_bounds_the_rate) {
-    kbn_allowance allowance = {0};
+    kbn_rate_limiter rate_limiter = {0};
     int taken = 0;
     for (int64_t now_ns = KBN_SECOND_NS; now_ns < 11 * KBN_SECOND_NS; now_ns += KBN_MS_NS)
-        taken += kbn_allowance_take(&allowance, 100, now_ns);
+        taken += kbn_rate_limiter_take(&rate_limiter, 100, now_ns);
     assert_in_range(taken, 1000, 1026);
 }
 
@@ -94,7 +94,7 @@ TEST(trains_find_the_capacity_within_their_budget) {
     };
     for (size_t seed = 0; seed < 20 * KBN_COUNT(links); seed++) {
         const bottleneck *link = &links[seed % KBN_COUNT(links)];
-        kbn_random random = {seed};
+        kbn_random random = {.state = seed};
         kbn_capacity_test test = {.budget_bytes = 1500000};
         for (size_t packets; (packets = kbn_capacity_next_train(&test));) {
             uint32_t arrivals_ns[KBN_MAX_TRAIN_PACKETS];
@@ -133,18 +133,19 @@ static const struct {
     {0, "IPv6 options", "1e000000 60000000001f0040" HOSTS_6 "0600000000000000" SEGMENT},
 };
 
-static kbn_frame frame_of(int link_type, const char *hex, uint8_t *bytes) {
+static kbn_captured_frame frame_of(int link_type, const char *hex, uint8_t *bytes) {
     size_t size = 0;
     require(sodium_hex2bin(bytes, 256, hex, strlen(hex), " ", &size, NULL) == 0);
-    return (kbn_frame){link_type, 0, bytes, size, size};
+    return (kbn_captured_frame){
+        .link_type = link_type, .time_ns = 0, .bytes = bytes, .size = size, .wire_size = size};
 }
 
 TEST(tcp_is_found_under_tags_and_tunnels) {
     for (size_t i = 0; i < KBN_COUNT(frames); i++) {
         uint8_t bytes[256];
-        kbn_frame frame = frame_of(frames[i].link_type, frames[i].hex, bytes);
+        kbn_captured_frame frame = frame_of(frames[i].link_type, frames[i].hex, bytes);
         kbn_segment segment;
-        if (kbn_frame_read(&frame, &segment) != KBN_FRAME_SEGMENT || segment.payload_bytes != 3 ||
+        if (kbn_captured_frame_read(&frame, &segment) != KBN_CAPTURED_SEGMENT || segment.payload_bytes != 3 ||
             segment.key.ends[0].port != 1883 || segment.key.ends[1].host[15] != 2)
             fail_with("%s", frames[i].name);
     }
@@ -160,7 +161,7 @@ TEST(fragments_join_and_a_new_syn_parts) {
     KBN_AUTO(kbn_flows_free) kbn_flows flows = {.limit = 10};
     for (size_t i = 0; i < KBN_COUNT(packets); i++) {
         uint8_t bytes[256];
-        kbn_frame frame = frame_of(101, packets[i], bytes);
+        kbn_captured_frame frame = frame_of(101, packets[i], bytes);
         kbn_flows_add(&flows, &frame);
     }
     require(flows.all.count == 2);
@@ -171,12 +172,12 @@ TEST(fragments_join_and_a_new_syn_parts) {
 
 /* Each input is a heap block of its exact size, so that the sanitizer sees any step outside it. */
 TEST(damaged_frames_stay_within_their_bytes_and_the_limit) {
-    kbn_random random = {1};
+    kbn_random random = {.state = 1};
     KBN_AUTO(kbn_flows_free) kbn_flows flows = {.limit = 100};
     for (size_t round = 0; round < 50000; round++) {
         uint8_t bytes[256];
-        kbn_frame frame = frame_of(frames[round % KBN_COUNT(frames)].link_type,
-                                   frames[round % KBN_COUNT(frames)].hex, bytes);
+        kbn_captured_frame frame = frame_of(frames[round % KBN_COUNT(frames)].link_type,
+                                            frames[round % KBN_COUNT(frames)].hex, bytes);
         for (int changes = 0; changes < 3; changes++)
             bytes[kbn_random_below(&random, frame.size)] = (uint8_t)kbn_random_next(&random);
         frame.size -= round % 2 * kbn_random_below(&random, frame.size);
@@ -189,7 +190,7 @@ TEST(damaged_frames_stay_within_their_bytes_and_the_limit) {
 }
 
 TEST(random_tlvs_are_all_marked_within_their_bytes) {
-    kbn_random random = {1};
+    kbn_random random = {.state = 1};
     for (int round = 0; round < 50000; round++) {
         size_t size = KBN_STAMP_PLAIN_BYTES + 1 + kbn_random_below(&random, 80);
         KBN_AUTO_FREE uint8_t *bytes = kbn_alloc(size, 1);
@@ -197,7 +198,8 @@ TEST(random_tlvs_are_all_marked_within_their_bytes) {
             bytes[i] =
                 (uint8_t)(i % 4 == 2 ? 0
                                      : kbn_random_below(&random, i % 4 == 1 ? 9 : 12) * (i % 4 == 3 ? 4 : 1));
-        kbn_reflect_tlvs(&(kbn_session){0}, NULL, true, false, &(kbn_datagram){.bytes = bytes, .size = size});
+        kbn_reflect_tlvs(&(kbn_reflector_session){0}, NULL, true, false,
+                         &(kbn_datagram){.bytes = bytes, .size = size});
         assert_int_equal(bytes[KBN_STAMP_PLAIN_BYTES] & ~(KBN_TLV_UNRECOGNIZED | KBN_TLV_MALFORMED), 0);
     }
 }
@@ -207,22 +209,22 @@ TEST(a_brokers_words_are_understood_byte_by_byte) {
         kbn_scheme scheme;
         unsigned size;
         const char *words;
-        kbn_heard heard;
+        kbn_broker_reply heard;
     } cases[] = {
-        {KBN_MQTT, 4, "\x20\x02\x00\x00", KBN_HEARD_ANSWER},
-        {KBN_MQTT, 4, "\x20\x02\x00\x05", KBN_HEARD_REFUSAL},
-        {KBN_MQTT, 1, "H", KBN_HEARD_NONSENSE},
-        {KBN_NATS, 21, "INFO {}\r\nPING\r\nPONG\r\n", KBN_HEARD_ANSWER},
-        {KBN_NATS, 20, "INFO {}\r\n-ERR 'no'\r\n", KBN_HEARD_REFUSAL},
-        {KBN_NATS, 9, "SSH-2.0\r\n", KBN_HEARD_NONSENSE},
+        {KBN_MQTT, 4, "\x20\x02\x00\x00", KBN_BROKER_REPLY_ANSWER},
+        {KBN_MQTT, 4, "\x20\x02\x00\x05", KBN_BROKER_REPLY_REFUSAL},
+        {KBN_MQTT, 1, "H", KBN_BROKER_REPLY_INVALID},
+        {KBN_NATS, 21, "INFO {}\r\nPING\r\nPONG\r\n", KBN_BROKER_REPLY_ANSWER},
+        {KBN_NATS, 20, "INFO {}\r\n-ERR 'no'\r\n", KBN_BROKER_REPLY_REFUSAL},
+        {KBN_NATS, 9, "SSH-2.0\r\n", KBN_BROKER_REPLY_INVALID},
     };
     for (size_t i = 0; i < KBN_COUNT(cases); i++) {
         KBN_AUTO_BUFFER in = {0};
         KBN_AUTO_BUFFER out = {0};
         for (size_t at = 0; at < cases[i].size; at++) {
             kbn_buffer_add_char(&in, cases[i].words[at]);
-            assert_int_equal(kbn_dialect_of(cases[i].scheme)->listen(&in, &out),
-                             at + 1 == cases[i].size ? cases[i].heard : KBN_HEARD_NOTHING);
+            assert_int_equal(kbn_broker_protocol_of(cases[i].scheme)->read_reply(&in, &out),
+                             at + 1 == cases[i].size ? cases[i].heard : KBN_BROKER_REPLY_NONE);
         }
     }
 }

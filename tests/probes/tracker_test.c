@@ -20,7 +20,7 @@ typedef struct {
 typedef enum { OURS, COUNTS_COPIES, STATELESS } reflector_kind;
 
 typedef struct {
-    kbn_echo echo;
+    kbn_probe_reply reply;
     bool reflected;
 } packet;
 
@@ -32,7 +32,7 @@ typedef struct {
 
     kbn_random random;
     kbn_tracker tracker;
-    kbn_session session;
+    kbn_reflector_session session;
     int64_t now_ns, down_at_ns;
     kbn_heap flight;
     KBN_ARRAY(packet) packets;
@@ -44,7 +44,7 @@ typedef struct {
 static world new_world(uint64_t seed, uint32_t first_seq) {
     return (world){.out.delay_ms = 10,
                    .in.delay_ms = 30,
-                   .random = {seed},
+                   .random = {.state = seed},
                    .now_ns = KBN_SECOND_NS,
                    .tracker = kbn_tracker_new(INTERVAL_NS, first_seq, KBN_SECOND_NS)};
 }
@@ -71,22 +71,22 @@ static void carry(world *w, direction *way, packet carried, int64_t from_ns) {
 }
 
 static void deliver(world *w, packet arrived, int64_t at_ns) {
-    kbn_echo *echo = &arrived.echo;
-    uint8_t *reached = &w->reached.items[echo->stamp - 1];
+    kbn_probe_reply *reply = &arrived.reply;
+    uint8_t *reached = &w->reached.items[reply->stamp - 1];
     if (arrived.reflected) {
         *reached = 2;
-        echo->arrived_ns = at_ns;
-        require(kbn_tracker_replied(&w->tracker, echo));
+        reply->arrived_ns = at_ns;
+        require(kbn_tracker_replied(&w->tracker, reply));
     } else if (!w->reflector_dead) {
         *reached = KBN_MAX(*reached, 1);
-        echo->far_seq =
-            w->reflector == STATELESS ? echo->seq
-            : w->reflector == COUNTS_COPIES
-                ? w->session.replies++
-                : kbn_session_number(&w->session, &(kbn_stamp){.seq = echo->seq, .time = echo->stamp});
-        echo->far_received_ns = at_ns + w->far_clock_ns;
-        echo->held_ns = KBN_MS_NS + w->extra_held_ns;
-        echo->clock_error_ns = w->synchronized ? 1000 : KBN_CLOCK_UNSYNCHRONIZED;
+        reply->far_seq = w->reflector == STATELESS ? reply->seq
+                         : w->reflector == COUNTS_COPIES
+                             ? w->session.replies++
+                             : kbn_reflector_session_number(
+                                   &w->session, &(kbn_stamp){.seq = reply->seq, .time = reply->stamp});
+        reply->far_received_ns = at_ns + w->far_clock_ns;
+        reply->held_ns = KBN_MS_NS + w->extra_held_ns;
+        reply->clock_error_ns = w->synchronized ? 1000 : KBN_CLOCK_UNSYNCHRONIZED;
         arrived.reflected = true;
         carry(w, &w->in, arrived, at_ns + KBN_MS_NS);
     }
@@ -95,8 +95,8 @@ static void deliver(world *w, packet arrived, int64_t at_ns) {
 static void run(world *w, int probes) {
     for (; probes; probes--) {
         KBN_APPEND(w->reached, 0);
-        packet probe = {.echo = {.seq = kbn_tracker_next_seq(&w->tracker), .stamp = w->reached.count}};
-        kbn_tracker_sent(&w->tracker, probe.echo.stamp, w->now_ns);
+        packet probe = {.reply = {.seq = kbn_tracker_next_seq(&w->tracker), .stamp = w->reached.count}};
+        kbn_tracker_sent(&w->tracker, probe.reply.stamp, w->now_ns);
         carry(w, &w->out, probe, w->now_ns);
         w->now_ns += INTERVAL_NS;
         for (kbn_heap_item next; w->flight.count && w->flight.items->key <= (uint64_t)w->now_ns &&
@@ -129,23 +129,39 @@ TEST(losses_are_counted_in_their_direction) {
         reflector_kind reflector;
         double slack; /* the share of all losses that may be put down to the wrong direction */
     } cases[] = {
-        {"out", {10, .loss = 0.05}, {.delay_ms = 10}, OURS, 0},
-        {"in", {.delay_ms = 10}, {10, .loss = 0.05}, OURS, 0},
-        {"both, heavy", {10, .loss = 0.3}, {10, .loss = 0.3}, OURS, 0},
-        {"bursts", {10, .loss = 0.03, .burst = 0.8}, {10, .loss = 0.03, .burst = 0.8}, OURS, 0},
-        {"copies", {10, 0, 0.1, .duplicates = 0.3}, {10, 0, 0.1, .duplicates = 0.3}, OURS, 0},
+        {"out", {.delay_ms = 10, .loss = 0.05}, {.delay_ms = 10}, OURS, 0},
+        {"in", {.delay_ms = 10}, {.delay_ms = 10, .loss = 0.05}, OURS, 0},
+        {"both, heavy", {.delay_ms = 10, .loss = 0.3}, {.delay_ms = 10, .loss = 0.3}, OURS, 0},
+        {"bursts",
+         {.delay_ms = 10, .loss = 0.03, .burst = 0.8},
+         {.delay_ms = 10, .loss = 0.03, .burst = 0.8},
+         OURS,
+         0},
+        {"copies",
+         {.delay_ms = 10, .jitter_ms = 0, .loss = 0.1, .duplicates = 0.3},
+         {.delay_ms = 10, .jitter_ms = 0, .loss = 0.1, .duplicates = 0.3},
+         OURS,
+         0},
         {"copies and reordering",
-         {160, 150, 0.05, .duplicates = 0.2},
-         {160, 150, 0.05, .duplicates = 0.2},
+         {.delay_ms = 160, .jitter_ms = 150, .loss = 0.05, .duplicates = 0.2},
+         {.delay_ms = 160, .jitter_ms = 150, .loss = 0.05, .duplicates = 0.2},
          OURS,
          0.01},
-        {"only reordering", {.delay_ms = 160, 150}, {.delay_ms = 160, 150}, OURS, 0},
+        {"only reordering",
+         {.delay_ms = 160, .jitter_ms = 150},
+         {.delay_ms = 160, .jitter_ms = 150},
+         OURS,
+         0},
         {"a reflector that counts copies",
-         {10, 0, 0.1, .duplicates = 0.3},
-         {10, .duplicates = 0.3},
+         {.delay_ms = 10, .jitter_ms = 0, .loss = 0.1, .duplicates = 0.3},
+         {.delay_ms = 10, .duplicates = 0.3},
          COUNTS_COPIES,
          0},
-        {"late replies", {10, .loss = 0.1}, {10, .loss = 0.1, .late = 0.05}, OURS, 0.02},
+        {"late replies",
+         {.delay_ms = 10, .loss = 0.1},
+         {.delay_ms = 10, .loss = 0.1, .late = 0.05},
+         OURS,
+         0.02},
     };
     for (uint64_t seed = 0; seed < 10 * KBN_COUNT(cases); seed++) {
         size_t i = seed % KBN_COUNT(cases);
@@ -188,7 +204,7 @@ TEST(a_peer_that_starts_late_or_restarts_causes_no_loss) {
             w.reflector_dead = true;
             run(&w, probes_missed[i]);
             w.reflector_dead = false;
-            w.session = (kbn_session){0};
+            w.session = (kbn_reflector_session){0};
             run(&w, 20);
             assert_int_equal(w.tracker.state, KBN_LINK_UP);
             assert_true(kbn_values_has(&w.last, KBN_LOSS_OUT));
@@ -292,8 +308,8 @@ TEST(an_impossible_reply_is_counted_and_not_used) {
     assert_int_equal(w.tracker.impossible_replies, 3);
     assert_int_equal(w.last.of[KBN_RTT_MIN], 40000);
     assert_int_equal(w.last.of[KBN_LOSS], 0);
-    assert_false(kbn_tracker_replied(&w.tracker,
-                                     &(kbn_echo){.seq = kbn_tracker_next_seq(&w.tracker) - 1, .stamp = 999}));
+    assert_false(kbn_tracker_replied(
+        &w.tracker, &(kbn_probe_reply){.seq = kbn_tracker_next_seq(&w.tracker) - 1, .stamp = 999}));
 }
 
 TEST(a_bandwidth_test_leaves_no_mark) {
@@ -302,7 +318,7 @@ TEST(a_bandwidth_test_leaves_no_mark) {
     kbn_tracker_disturb(&w.tracker, KBN_MAYBE_DROPPED, w.now_ns, w.now_ns + 4 * INTERVAL_NS);
     w.out.delay_ms = 90;
     run(&w, 2);
-    w.out = (direction){10, .loss = 1};
+    w.out = (direction){.delay_ms = 10, .loss = 1};
     run(&w, 2);
     w.out.loss = 0;
     run(&w, 5);

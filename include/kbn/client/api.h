@@ -7,11 +7,11 @@
 
 enum { KBN_MAX_API_URLS = 16 };
 
-/* It owns its strings. Zeroed means no aggregator. */
+/* The struct owns its strings. A zeroed one names no aggregator. */
 typedef struct {
-    kbn_strings urls; /* without a final slash, in the order in which they are tried */
-    char *token;      /* or NULL */
-    char *ca_file;    /* NULL for the system's authorities */
+    kbn_strings urls; /* These have no final slash, and are tried in this order. */
+    char *token;      /* This may be NULL. */
+    char *ca_file;    /* This is NULL for the system's authorities. */
 } kbn_api;
 
 /* Replaces the URLs with those of a list that has commas between them. */
@@ -22,23 +22,23 @@ void kbn_api_free(kbn_api *api);
 /* Adds NAME=VALUE to a query or a form. A NULL value adds nothing. */
 void kbn_form_add(kbn_buffer *form, const char *name, const char *value);
 
-/* The aggregator's own words in a refusal that was asked for as JSON. The caller frees them. NULL if
- * something else has answered, such as a proxy, whose status says nothing of what was sent. */
+/* Returns the aggregator's own message in a refusal that was asked for as JSON. The caller frees it. Returns
+ * NULL if something else has answered, such as a proxy, whose status says nothing of what was sent. */
 char *kbn_api_refusal(const kbn_http_answer *answer);
 /* Fills `err` from an answer that is no success, asked for as JSON. Returns false. */
 bool kbn_api_explain(const char *url, const kbn_http_answer *answer, kbn_error *err);
-/* The same, for a caller that has found the aggregator's `message` itself. It may be NULL. */
+/* Does the same for a caller that has found the aggregator's `message` itself. That may be NULL. */
 bool kbn_api_explain_with(const char *url, const kbn_http_answer *answer, const char *message,
                           kbn_error *err);
 
 typedef struct {
-    const char *method; /* default: POST with a form or XML, GET without */
+    const char *method; /* The default is POST with a form or XML, and GET without. */
     const char *path;   /* such as "/api/v1/alerts" */
     const char *query, *form, *xml;
-    bool json; /* asks for the answer as JSON */
+    bool json; /* This asks for the answer as JSON. */
 } kbn_api_request;
 
 /* Asks each aggregator in turn until one answers, and appends the answer to `body`, which may be NULL. */
 bool kbn_api_call(const kbn_api *api, const kbn_api_request *request, kbn_buffer *body, kbn_error *err);
-/* The same, parsed. The caller frees the root with kbn_document_free(). NULL on failure. */
+/* Does the same, and returns the parsed answer, or NULL. The caller frees it with kbn_document_free(). */
 xmlNode *kbn_api_document(const kbn_api *api, const kbn_api_request *request, kbn_error *err);

@@ -8,8 +8,8 @@
 #include "kbn/client/api.h"
 
 enum {
-    KBN_FOLLOWER_SILENCE_MS = 12000, /* an aggregator says something every 5 s */
-    KBN_FOLLOWER_FAILOVER_MS = 1500, /* and every 0.4 s to one who has another to go to */
+    KBN_FOLLOWER_SILENCE_MS = 12000, /* An aggregator sends something every 5 s. */
+    KBN_FOLLOWER_FAILOVER_MS = 1500, /* It does so every 0.4 s to a follower that has another to go to. */
     KBN_FOLLOWER_REFRESH_MS = 60000,
 };
 
@@ -18,21 +18,22 @@ typedef struct kbn_follower kbn_follower;
 /* Everything is copied. Only `api`, with at least one URL, is required. */
 typedef struct {
     const kbn_api *api;
-    const char *broker; /* whose events; default: all that the token may see */
-    bool firing; /* asks for the event "firing", which lists those alerts after each connect and reset */
+    const char *broker; /* Only this broker's events are sent. The default is all that the token may see. */
+    /* This asks for the event "firing", which lists the firing alerts after each connect and reset. */
+    bool firing;
 
-    /* A path with its query, such as "/api/v1/map". It is read as JSON from the aggregator being followed:
-     * once the stream is open, after each event but an alert, and every `refresh_ms`. */
+    /* This is a path with its query, such as "/api/v1/map". It is read as JSON from the aggregator being
+     * followed: once the stream is open, after each event but an alert, and every `refresh_ms`. */
     const char *document;
-    int64_t refresh_ms; /* default: KBN_FOLLOWER_REFRESH_MS */
-    /* Borrows `document`. To refuse it counts as a failure of that aggregator. */
+    int64_t refresh_ms; /* The default is KBN_FOLLOWER_REFRESH_MS. */
+    /* This borrows `document`. Returning false counts as a failure of that aggregator. */
     bool (*on_document)(void *context, json_t *document, kbn_error *err);
 
-    /* The stream is open, and the document was accepted. */
+    /* This is called when the stream is open and the document was accepted. */
     void (*on_connected)(void *context, const char *url);
     /* `data` is JSON. The kind "reset" says that events were missed. */
     void (*on_event)(void *context, const char *kind, const char *data);
-    /* After each failed attempt and each lost connection. The follower goes on trying. */
+    /* This is called after each failed attempt and each lost connection. The follower goes on trying. */
     void (*on_failure)(void *context, const kbn_error *err);
     void *context;
 } kbn_follower_options;

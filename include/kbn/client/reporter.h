@@ -13,9 +13,10 @@ enum { KBN_MEMORY_SPOOL_BYTES = 4 << 20, KBN_REPORT_TIMEOUT_MS = 10000 };
 /* Everything is copied. */
 typedef struct {
     kbn_urls urls;
-    const char *token, *ca_file; /* or NULL */
-    const char *folder;  /* of the spools; with NULL they are in memory, and at most KBN_MEMORY_SPOOL_BYTES */
-    int64_t spool_bytes; /* for each aggregator */
+    const char *token, *ca_file; /* Each may be NULL. */
+    /* The spools lie here. With NULL they are in memory, and hold at most KBN_MEMORY_SPOOL_BYTES. */
+    const char *folder;
+    int64_t spool_bytes; /* This limit is for each aggregator. */
     /* Where this has URLs, reports go to its `subject`, and not to the aggregators. */
     const kbn_jetstream_settings *jetstream;
     const char *subject;
@@ -23,15 +24,17 @@ typedef struct {
 
 typedef struct kbn_reporter kbn_reporter;
 
-KBN_NONNULL kbn_reporter *kbn_reporter_open(uv_loop_t *loop); /* With no aggregator yet. */
-/* Aggregators that stay keep their spools and connections, and the spools of others go to them.
- * On failure nothing has changed. */
+/* Returns a reporter that has no aggregator yet. */
+KBN_NONNULL kbn_reporter *kbn_reporter_open(uv_loop_t *loop);
+/* Sets the aggregators. Those that stay keep their spools and connections, and the others' spools are
+ * migrated. On failure nothing has changed. */
 bool kbn_reporter_configure(kbn_reporter *reporter, const kbn_reporter_settings *settings, kbn_error *err);
 /* Spools what has not been acknowledged. Accepts NULL. */
 void kbn_reporter_close(kbn_reporter *reporter);
 
 bool kbn_reporter_has_receivers(const kbn_reporter *reporter);
-/* Whether some aggregator may have missed a report, so that the next one should not be partial. */
+/* Returns whether some aggregator may have missed a report, so that the next one should not be partial. */
 bool kbn_reporter_needs_full(const kbn_reporter *reporter);
-/* The report needs its `run`, `seq` and `time_ms`, since it may arrive twice, and late. */
+/* Sends a copy of the report. It needs its `run`, `seq` and `time_ms`, since it may arrive twice, and late.
+ */
 void kbn_reporter_send(kbn_reporter *reporter, const kbn_report *report);

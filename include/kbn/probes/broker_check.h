@@ -4,27 +4,29 @@
 
 #include "kbn/net/dns.h"
 
-enum { KBN_BROKER_PATIENCE_MS = 3000, KBN_MOST_BROKER_PATIENCE_MS = 60000 };
+enum { KBN_BROKER_TIMEOUT_MS = 3000, KBN_MAX_BROKER_TIMEOUT_MS = 60000 };
 
 typedef struct kbn_broker_check kbn_broker_check;
 
-/* What is known of the way to the broker. */
+/* This is what probes have shown of the network path to the broker. */
 typedef struct {
     int64_t rtt_ms;
     double loss_chance;
-} kbn_way;
+} kbn_network_quality;
 
-/* They come from the loop, and must not close the check. */
+/* The hooks are called from the loop, and must not close the check. */
 typedef struct {
-    void (*on_outcome)(void *context); /* after each answer and each failure */
-    kbn_way (*way)(void *context);     /* a slow or lossy way earns the broker more patience */
+    void (*on_outcome)(void *context);             /* This is called after each answer and each failure. */
+    kbn_network_quality (*quality)(void *context); /* A slow or lossy path lengthens the timeout. */
     void *context;
 } kbn_broker_hooks;
 
 typedef struct {
-    const char *failure;  /* NULL unless it has failed; lasts until the loop's next turn */
-    int64_t confirmed_ms; /* when the latest question that it answered was asked, on the steady clock; or 0 */
-    double rtt_ms;        /* of that answer */
+    /* This is NULL unless the check has failed. It is valid until the loop's next turn. */
+    const char *failure;
+    /* The latest check that was answered began at this time of the steady clock. It is 0 before any. */
+    int64_t confirmed_ms;
+    double rtt_ms; /* This is the round trip of that answer. */
 } kbn_broker_status;
 
 /* Copies the URLs, of which there must be one at least. */
@@ -33,10 +35,10 @@ KBN_NONNULL kbn_broker_check *kbn_broker_check_open(uv_loop_t *loop, const kbn_u
 void kbn_broker_check_close(kbn_broker_check *check); /* Accepts NULL. */
 
 kbn_broker_status kbn_broker_check_status(const kbn_broker_check *check);
-/* The addresses of one URL; NULL past the last. */
+/* Returns the addresses of one URL, or NULL past the last. */
 const kbn_addresses *kbn_broker_check_addresses(const kbn_broker_check *check, size_t index);
 
-/* Asks now, or as soon as the open question is settled. */
-void kbn_broker_check_hurry(kbn_broker_check *check);
-/* After an outage of the network: does not hold the silence so far against the broker. */
-void kbn_broker_check_start_over(kbn_broker_check *check);
+/* Checks now, or as soon as the check in progress has ended. */
+void kbn_broker_check_now(kbn_broker_check *check);
+/* Forgets the timeouts so far. After an outage of the network, they say nothing of the broker. */
+void kbn_broker_check_restart(kbn_broker_check *check);

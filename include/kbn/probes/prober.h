@@ -6,27 +6,28 @@
 #include "kbn/net/dns.h"
 
 enum {
-    KBN_LEAST_KEY_BYTES = 16,
+    KBN_MIN_PROBE_KEY_BYTES = 16,
     KBN_MAX_GUEST_SESSIONS = 1024,
     KBN_MAX_SESSION_REPLIES_PER_SECOND = 2000,
-    KBN_MAX_GUEST_REPLIES_PER_SECOND = 5000, /* to all senders together that are not a path's far end */
+    /* This is for all guests together. A guest is a sender that is no path's far end. */
+    KBN_MAX_GUEST_REPLIES_PER_SECOND = 5000,
 };
 
 /* Everything is copied. */
 typedef struct {
-    kbn_address listen; /* a zeroed host means all; with a port of 0 nothing is reflected */
+    kbn_address listen; /* A zeroed host means all addresses. With a port of 0 nothing is reflected. */
     const kbn_subnet *reflect_for;
     size_t reflect_for_count;
-    const char *key; /* for authenticated mode, or NULL */
+    const char *key; /* This is the key for authenticated mode, or NULL. */
     uint8_t dscp;
-    bool trust_clock;              /* even if the kernel does not call it synchronized */
-    int64_t bandwidth_interval_ms; /* 0 is off */
+    bool trust_clock; /* This trusts the clock even if the kernel does not call it synchronized. */
+    int64_t bandwidth_interval_ms; /* An interval of 0 turns bandwidth tests off. */
     int64_t bandwidth_budget_bytes;
 } kbn_prober_settings;
 
-/* Packets that got no answer, since the start. */
+/* These count the packets that got no answer, since the start. */
 typedef struct {
-    uint64_t unreadable; /* too short, a wrong HMAC, or a reply to nothing that we sent */
+    uint64_t unreadable; /* They were too short, had a wrong HMAC, or replied to nothing that we sent. */
     uint64_t from_strangers;
     uint64_t over_limit;
 } kbn_prober_drops;
@@ -37,44 +38,45 @@ typedef struct kbn_prober kbn_prober;
 char *kbn_prober_read_key(const char *path, kbn_error *err);
 
 kbn_prober *kbn_prober_open(uv_loop_t *loop, const kbn_prober_settings *settings, kbn_error *err);
-/* Paths carry on. On failure nothing has changed. */
+/* Applies new settings, and the paths carry on. On failure nothing has changed. */
 bool kbn_prober_configure(kbn_prober *prober, const kbn_prober_settings *settings, kbn_error *err);
 kbn_prober_drops kbn_prober_dropped(const kbn_prober *prober);
-void kbn_prober_close(kbn_prober *prober); /* After its paths. Accepts NULL. */
+void kbn_prober_close(kbn_prober *prober); /* Close its paths first. Accepts NULL. */
 
-typedef struct kbn_path kbn_path;
+typedef struct kbn_probe_path kbn_probe_path;
 
 /* Everything is copied. */
 typedef struct {
     kbn_link_key key;
     kbn_endpoint far;
-    /* If `far` leads some other way than straight to the far monitor, that monitor's own port. */
+    /* If `far` does not lead straight to the far monitor, this is that monitor's own port. */
     uint16_t bypass_port;
     int64_t interval_ms;
-    void (*on_change)(void *context); /* of `state` or `faltering`; may be NULL */
+    void (*on_change)(void *context); /* This is called when `state` or `suspect` changes. It may be NULL. */
     void *context;
-} kbn_path_settings;
+} kbn_probe_path_settings;
 
 typedef struct {
-    kbn_link_state state;   /* unknown only at first */
-    bool faltering;         /* half way to down, or worse */
-    kbn_address address;    /* that is being probed; zeroed if there is none yet */
-    bool far_end_dials_out; /* it is reached only where its own probes come from */
-    bool takes_trains;      /* the far end is a KBN monitor */
+    kbn_link_state state;   /* This is unknown only at first. */
+    bool suspect;           /* The silence has lasted at least half as long as it takes to be down. */
+    kbn_address address;    /* This address is being probed. It is zeroed if there is none yet. */
+    bool far_end_dials_out; /* The far end is reached only where its own probes come from. */
+    bool takes_trains;      /* The far end is a KBN monitor, so it can receive a bandwidth test. */
     int64_t rtt_ms;
     uint64_t bandwidth_tests;
-    int64_t bandwidth_bytes; /* that the latest of them took */
-} kbn_path_status;
+    int64_t bandwidth_bytes; /* The latest bandwidth test sent this many bytes. */
+} kbn_probe_path_status;
 
-KBN_NONNULL kbn_path *kbn_path_open(kbn_prober *prober, const kbn_path_settings *settings);
-void kbn_path_close(kbn_path *path);
+/* Starts to probe one link. The caller closes the path. */
+KBN_NONNULL kbn_probe_path *kbn_probe_path_open(kbn_prober *prober, const kbn_probe_path_settings *settings);
+void kbn_probe_path_close(kbn_probe_path *path);
 
-kbn_path_status kbn_path_status_of(const kbn_path *path);
-/* From 0 to 1, without outages. It reads all recent probes. */
-double kbn_path_loss_chance(const kbn_path *path);
-/* Whether `address`, whatever its port, is one of the far end's. */
-bool kbn_path_has_host(const kbn_path *path, const kbn_address *address);
+kbn_probe_path_status kbn_probe_path_status_of(const kbn_probe_path *path);
+/* Returns the chance of a loss, from 0 to 1, with outages left out. It reads all recent probes. */
+double kbn_probe_path_loss_chance(const kbn_probe_path *path);
+/* Returns whether `address`, whatever its port, is one of the far end's. */
+bool kbn_probe_path_has_host(const kbn_probe_path *path, const kbn_address *address);
 
 /* Fills in the state, notes and values, and starts the next interval. What `link` then points to belongs to
  * the path, and lasts until the loop's next turn. */
-void kbn_path_report(kbn_path *path, kbn_link_report *link);
+void kbn_probe_path_report(kbn_probe_path *path, kbn_link_report *link);

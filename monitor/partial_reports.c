@@ -1,14 +1,14 @@
-#include "changes.h"
+#include "partial_reports.h"
 
 #include <math.h>
 
 typedef struct {
     kbn_uuid id;
     kbn_link_state state;
-    kbn_uuid notes;    /* their digest */
-    kbn_values levels; /* as last reported, without custom ones */
+    kbn_uuid notes;    /* This is a digest of the notes. */
+    kbn_values levels; /* These are as last reported, without the custom ones. */
     kbn_milli custom[KBN_MAX_CUSTOM_METRICS];
-    kbn_values owed; /* counts not yet reported */
+    kbn_values unreported; /* These counts wait for the link's next appearance. */
     bool listed;
 } known_link;
 
@@ -17,7 +17,7 @@ static bool differs(kbn_milli before, kbn_milli now, kbn_milli min_change_pct) {
            fabs((double)(now - before)) * 100e3 >= (double)min_change_pct * fabs((double)before);
 }
 
-static bool has_moved(const known_link *known, const kbn_link_report *link, kbn_milli min_change_pct) {
+static bool has_changed(const known_link *known, const kbn_link_report *link, kbn_milli min_change_pct) {
     const kbn_values *values = &link->values;
     if (known->state != link->state || known->levels.present != values->present ||
         known->levels.custom_count != values->custom_count ||
@@ -46,49 +46,49 @@ static void remember(known_link *known, kbn_link_report *link) {
     known->levels.custom = NULL;
     for (size_t i = 0; i < link->values.custom_count; i++)
         known->custom[i] = link->values.custom[i].value;
-    add_counts(&link->values, &known->owed);
-    known->owed = (kbn_values){0};
+    add_counts(&link->values, &known->unreported);
+    known->unreported = (kbn_values){0};
 }
 
-static known_link *find_or_add(kbn_changes *changes, const kbn_report *report, const kbn_link_report *link) {
+static known_link *find_or_add(kbn_partial_reports *state, const kbn_report *report,
+                               const kbn_link_report *link) {
     kbn_link_key key = kbn_link_report_key(report, link);
     known_link fresh = {.id = kbn_link_id(&key), .state = KBN_LINK_STATE_COUNT};
-    known_link *known = kbn_table_get(&changes->links, &fresh.id, sizeof fresh.id);
+    known_link *known = kbn_table_get(&state->links, &fresh.id, sizeof fresh.id);
     if (!known) {
         known = kbn_memdup(&fresh, sizeof fresh);
-        kbn_table_put(&changes->links, &fresh.id, sizeof fresh.id, known);
+        kbn_table_put(&state->links, &fresh.id, sizeof fresh.id, known);
     }
     known->listed = true;
     return known;
 }
 
 /* Only a full report can retire a link. Returns whether there was one to forget. */
-static bool forget_unlisted(kbn_changes *changes) {
-    size_t before = kbn_table_count(&changes->links);
-    KBN_TABLE_EACH (known_link, known, changes->links) {
+static bool forget_unlisted(kbn_partial_reports *state) {
+    size_t before = kbn_table_count(&state->links);
+    KBN_TABLE_EACH (known_link, known, state->links) {
         if (known->listed)
             known->listed = false;
         else
-            free(kbn_table_remove(&changes->links, &known->id, sizeof known->id));
+            free(kbn_table_remove(&state->links, &known->id, sizeof known->id));
     }
-    return kbn_table_count(&changes->links) < before;
+    return kbn_table_count(&state->links) < before;
 }
 
-void kbn_changes_thin(kbn_changes *changes, kbn_report *report, kbn_milli min_change_pct, bool need_full,
-                      int64_t now_ms) {
-    if (!min_change_pct && !kbn_table_count(&changes->links))
+void kbn_partial_reports_trim(kbn_partial_reports *state, kbn_report *report, kbn_milli min_change_pct,
+                              bool need_full, int64_t now_ms) {
+    if (!min_change_pct && !kbn_table_count(&state->links))
         return;
     KBN_AUTO_FREE known_link **known = kbn_alloc(report->link_count, sizeof(known_link *));
     for (size_t i = 0; i < report->link_count; i++)
-        known[i] = find_or_add(changes, report, &report->links[i]);
-    report->partial =
-        !forget_unlisted(changes) && min_change_pct && !need_full && now_ms < changes->full_due_ms;
+        known[i] = find_or_add(state, report, &report->links[i]);
+    report->partial = !forget_unlisted(state) && min_change_pct && !need_full && now_ms < state->full_due_ms;
     if (!report->partial)
-        changes->full_due_ms = now_ms + KBN_FULL_REPORT_MS - report->interval_ms;
+        state->full_due_ms = now_ms + KBN_FULL_REPORT_MS - report->interval_ms;
     size_t kept = 0;
     for (size_t i = 0; i < report->link_count; i++) {
-        if (report->partial && !has_moved(known[i], &report->links[i], min_change_pct)) {
-            add_counts(&known[i]->owed, &report->links[i].values);
+        if (report->partial && !has_changed(known[i], &report->links[i], min_change_pct)) {
+            add_counts(&known[i]->unreported, &report->links[i].values);
             continue;
         }
         remember(known[i], &report->links[i]);
@@ -96,9 +96,9 @@ void kbn_changes_thin(kbn_changes *changes, kbn_report *report, kbn_milli min_ch
     }
     report->link_count = kept;
     if (!min_change_pct)
-        kbn_changes_free(changes);
+        kbn_partial_reports_free(state);
 }
 
-void kbn_changes_free(kbn_changes *changes) {
-    kbn_table_clear(&changes->links, free);
+void kbn_partial_reports_free(kbn_partial_reports *state) {
+    kbn_table_clear(&state->links, free);
 }

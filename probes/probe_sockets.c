@@ -1,0 +1,46 @@
+#include "probe_sockets.h"
+
+#include "stamp.h"
+
+static kbn_udp *open_port(const kbn_probe_sockets *sockets, const kbn_address *address, kbn_error *err) {
+    return kbn_udp_open(sockets->loop, address, sockets->on_port, sockets->context, err);
+}
+
+bool kbn_probe_sockets_bind(kbn_probe_sockets *sockets, const kbn_address *address, kbn_error *err) {
+    if (sockets->port && kbn_address_equal(address, &sockets->address))
+        return true;
+    /* On the same port, the old socket may keep the new one from binding, so it closes first. */
+    bool same_port = sockets->port && address->port == sockets->address.port;
+    if (same_port)
+        kbn_udp_close(sockets->port);
+    kbn_udp *port = open_port(sockets, address, err);
+    if (port) {
+        if (!same_port)
+            kbn_udp_close(sockets->port);
+        sockets->port = port;
+        sockets->address = *address;
+    } else if (same_port) {
+        sockets->port = open_port(sockets, &sockets->address, NULL);
+        if (!sockets->port)
+            abort(); /* Another program took the port within microseconds. */
+    }
+    return port != NULL;
+}
+
+kbn_udp *kbn_probe_sockets_for(kbn_probe_sockets *sockets, const kbn_address *remote) {
+    if (kbn_udp_reaches(sockets->port, remote))
+        return sockets->port;
+    if (!sockets->fallback)
+        sockets->fallback =
+            kbn_udp_open(sockets->loop, &(kbn_address){0}, sockets->on_fallback, sockets->context, NULL);
+    return sockets->fallback ? sockets->fallback : sockets->port;
+}
+
+uint64_t kbn_probe_sockets_ntp(const kbn_probe_sockets *sockets, int64_t steady_ns) {
+    return kbn_ntp_of(kbn_udp_wall_ns(sockets->port, steady_ns));
+}
+
+void kbn_probe_sockets_close(kbn_probe_sockets *sockets) {
+    kbn_udp_close(sockets->port);
+    kbn_udp_close(sockets->fallback);
+}
