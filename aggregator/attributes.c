@@ -2,18 +2,18 @@
 
 #include <string.h>
 
+#include "attribute_table.h"
 #include "kbn/aggregator/routers.h"
 
 enum { LINK_FIELD, LINK_NOTE, LINK_METRIC, LINK_CUSTOM, LINK_LABEL, BROKER_FIELD, BROKER_LABEL };
 
-/* The first of these stand before the notes and metrics in the document, and the rest after them. */
+/* The fields before COST stand before the metrics and notes in the document, and the rest after them. */
 enum { ID, FROM, TO, NAME, KIND, STATE, SINCE, COST, FORECAST, BASELINE, HELD, DRAINED, LINK_FIELD_COUNT };
 static const char *const link_fields[LINK_FIELD_COUNT] = {
     "id",   "from",    "to", "name", "kind", "state", "since", "cost", "forecast_rtt_ms", "baseline_rtt_ms",
     "held", "drained",
 };
-enum { LINK_ATTRIBUTE_COUNT = LINK_FIELD_COUNT + KBN_NOTE_COUNT + KBN_METRIC_COUNT };
-_Static_assert(LINK_ATTRIBUTE_COUNT <= 64, "a lens has one bit for each");
+_Static_assert(KBN_COUNT(link_fields) == KBN_LINK_FIELD_COUNT, "the header must count every field");
 
 enum {
     BROKER_ID,
@@ -44,10 +44,11 @@ static const char *const broker_fields[] = {"id",
                                             "router_log_pct",
                                             "drained"};
 
-/* Views know a flag by this address. A flag that is not set is absent. */
-static const char flag_set[] = "true";
+_Static_assert(KBN_COUNT(broker_fields) == KBN_BROKER_ATTRIBUTE_COUNT, "the header must count every field");
 
-static kbn_attribute link_attribute_at(size_t position) {
+const char kbn_flag_set[] = "true";
+
+kbn_attribute kbn_link_attribute_at(size_t position) {
     int index = (int)position - COST;
     if (index < 0)
         return (kbn_attribute){.name = link_fields[position], .origin = LINK_FIELD, .index = (int)position};
@@ -60,8 +61,12 @@ static kbn_attribute link_attribute_at(size_t position) {
     return (kbn_attribute){.name = link_fields[index], .origin = LINK_FIELD, .index = index};
 }
 
+kbn_attribute kbn_broker_attribute_at(size_t position) {
+    return (kbn_attribute){.name = broker_fields[position], .origin = BROKER_FIELD, .index = (int)position};
+}
+
 const char *kbn_link_attribute_name(size_t index) {
-    return index < LINK_ATTRIBUTE_COUNT ? link_attribute_at(index).name : NULL;
+    return index < KBN_LINK_ATTRIBUTE_COUNT ? kbn_link_attribute_at(index).name : NULL;
 }
 
 const char *kbn_broker_attribute_name(size_t index) {
@@ -69,9 +74,9 @@ const char *kbn_broker_attribute_name(size_t index) {
 }
 
 kbn_attribute kbn_link_attribute(const char *name) {
-    for (size_t i = 0; i < LINK_ATTRIBUTE_COUNT; i++)
-        if (strcmp(link_attribute_at(i).name, name) == 0)
-            return link_attribute_at(i);
+    for (size_t i = 0; i < KBN_LINK_ATTRIBUTE_COUNT; i++)
+        if (strcmp(kbn_link_attribute_at(i).name, name) == 0)
+            return kbn_link_attribute_at(i);
     return (kbn_attribute){
         .name = name, .origin = kbn_metric_is_custom(name) ? LINK_CUSTOM : LINK_LABEL, .index = 0};
 }
@@ -79,7 +84,7 @@ kbn_attribute kbn_link_attribute(const char *name) {
 kbn_attribute kbn_broker_attribute(const char *name) {
     for (size_t i = 0; i < KBN_COUNT(broker_fields); i++)
         if (strcmp(broker_fields[i], name) == 0)
-            return (kbn_attribute){.name = broker_fields[i], .origin = BROKER_FIELD, .index = (int)i};
+            return kbn_broker_attribute_at(i);
     return (kbn_attribute){.name = name, .origin = BROKER_LABEL, .index = 0};
 }
 
@@ -139,10 +144,10 @@ static void read_link_field(int field, const kbn_network *network, const kbn_lin
         set_number(value, forecast->samples, kbn_milli_from_double(forecast->baseline));
         break;
     case HELD:
-        set_text(value, link->held ? flag_set : NULL);
+        set_text(value, link->held ? kbn_flag_set : NULL);
         break;
     default:
-        set_text(value, link->steering.drained ? flag_set : NULL);
+        set_text(value, link->steering.drained ? kbn_flag_set : NULL);
         break;
     }
 }
@@ -160,9 +165,9 @@ static void read_router_field(int field, const kbn_router_record *router, kbn_va
     if (field == ROUTER)
         set_text(value, kbn_router_state_names[router->state]);
     else if (field == ROUTER_MESH_DIFFERS)
-        set_text(value, router->mesh_differs ? flag_set : NULL);
+        set_text(value, router->mesh_differs ? kbn_flag_set : NULL);
     else if (field == ROUTER_ONTOLOGY_DIFFERS)
-        set_text(value, router->ontology_differs ? flag_set : NULL);
+        set_text(value, router->ontology_differs ? kbn_flag_set : NULL);
     else if (field == ROUTER_TROUBLE)
         set_text(value, router->trouble);
     else if (field == ROUTER_PROBLEM)
@@ -196,7 +201,7 @@ static void read_broker_field(int field, const kbn_broker *broker, kbn_value *va
         set_number(value, broker->clock_offset_ms, broker->clock_offset_ms * 1000);
         break;
     case BROKER_DRAINED:
-        set_text(value, broker->steering.drained ? flag_set : NULL);
+        set_text(value, broker->steering.drained ? kbn_flag_set : NULL);
         break;
     default:
         if (broker->router)
@@ -217,11 +222,6 @@ static const char *label_in(kbn_labels labels, const char *name) {
         if (strcmp(label->name, name) == 0)
             return label->value;
     return NULL;
-}
-
-static void show_labels(xmlNode *element, kbn_labels labels) {
-    KBN_EACH (label, labels)
-        kbn_set_text(element, label->name, label->value);
 }
 
 void kbn_attribute_read(kbn_attribute attribute, const kbn_subject *subject, kbn_value *value) {
@@ -263,60 +263,4 @@ kbn_reads kbn_attribute_reads(kbn_attribute attribute, const kbn_network *networ
 
 bool kbn_sees_attribute(const kbn_grant *grant, kbn_attribute attribute, const kbn_network *network) {
     return kbn_sees_derived(grant, kbn_attribute_reads(attribute, network));
-}
-
-kbn_lens kbn_lens_make(const kbn_network *network, const kbn_grant *grant) {
-    kbn_lens lens = {.network = network, .grant = grant, .visible = 0};
-    for (size_t i = 0; i < LINK_ATTRIBUTE_COUNT; i++)
-        lens.visible |= (uint64_t)kbn_sees_attribute(grant, link_attribute_at(i), network) << i;
-    return lens;
-}
-
-static void show(xmlNode *element, kbn_attribute attribute, const kbn_subject *subject) {
-    kbn_value value;
-    kbn_attribute_read(attribute, subject, &value);
-    if (value.type == KBN_NUMBER_VALUE)
-        kbn_set_milli(element, attribute.name, value.number);
-    else if (value.type == KBN_TEXT_VALUE && value.text == flag_set)
-        kbn_set_flag(element, attribute.name, true);
-    else if (value.type == KBN_TEXT_VALUE)
-        kbn_set_text(element, attribute.name, value.text);
-}
-
-xmlNode *kbn_view_broker(const kbn_lens *lens, const kbn_broker *broker, xmlNode *parent) {
-    xmlNode *element = kbn_element_add(parent, "broker");
-    kbn_subject subject = {.network = lens->network, .broker = broker, .link = NULL};
-    for (size_t i = 0; i < KBN_COUNT(broker_fields); i++)
-        show(element, (kbn_attribute){.name = broker_fields[i], .origin = BROKER_FIELD, .index = (int)i},
-             &subject);
-    show_labels(element, kbn_labels_of(broker, NULL));
-    return element;
-}
-
-xmlNode *kbn_view_link(const kbn_lens *lens, const kbn_link *link, xmlNode *parent) {
-    xmlNode *element = kbn_element_add(parent, "link");
-    kbn_subject subject = {.network = lens->network, .broker = link->from, .link = link};
-    for (size_t i = 0; i < LINK_ATTRIBUTE_COUNT; i++)
-        if (lens->visible >> i & 1)
-            show(element, link_attribute_at(i), &subject);
-    for (size_t i = 0; i < link->values.custom_count; i++)
-        if (kbn_sees_metric(lens->grant, link->values.custom[i].name))
-            kbn_set_milli(element, link->values.custom[i].name, link->values.custom[i].value);
-    show_labels(element, kbn_labels_of(link->from, &link->key));
-    return element;
-}
-
-xmlNode *kbn_view_network(const kbn_lens *lens, int64_t wall_ms) {
-    xmlNode *root = kbn_document_new("network");
-    kbn_set_time(root, "time", wall_ms);
-    kbn_element_lists(root, "broker");
-    KBN_EACH (broker, lens->network->brokers) {
-        if (!(*broker)->listed || !kbn_sees_broker(lens->grant, (*broker)->name))
-            continue;
-        xmlNode *element = kbn_view_broker(lens, *broker, root);
-        kbn_element_lists(element, "link");
-        KBN_EACH (link, (*broker)->links)
-            kbn_view_link(lens, *link, element);
-    }
-    return root;
 }

@@ -1,11 +1,14 @@
-/* Ad-hoc XPath over the network document. */
+/* Evaluates a user's XPath query over the <network> document. */
 #include <math.h>
 
 #include "kbn/aggregator/attributes.h"
 #include "rules/xpath.h"
 
 static void add_value(xmlNode *element, const xmlChar *text, bool literal) {
-    (literal ? kbn_element_add_literal : kbn_element_add_text)(element, (const char *)text);
+    if (literal)
+        kbn_element_add_literal(element, (const char *)text);
+    else
+        kbn_element_add_text(element, (const char *)text);
 }
 
 static void add_node(xmlNode *result, xmlNode *node) {
@@ -33,7 +36,7 @@ xmlNode *kbn_view_query(const kbn_lens *lens, const char *xpath, int64_t wall_ms
         return NULL;
     xmlNode *result = kbn_document_new("result");
     if (value->type == XPATH_NODESET) {
-        /* So that a script finds an empty array, whichever it asked for. */
+        /* A script then finds an empty array, whichever kind it asked for. */
         if (xmlXPathNodeSetGetLength(value->nodesetval) == 0)
             kbn_element_lists(result, "broker link attribute");
         for (int i = 0; i < xmlXPathNodeSetGetLength(value->nodesetval); i++)

@@ -27,7 +27,8 @@ typedef struct {
     kbn_spool *spool;
     uint64_t overflow_logged;
 
-    held_report sending, newest; /* `newest` waits for the call of `sending`, or for the next try */
+    /* `newest` waits for the request of `sending` to end, or for the next attempt. */
+    held_report sending, newest;
     kbn_report_transport live, backlog;
     uint64_t backlog_end;
     KBN_ARRAY(uint64_t) delivered; /* The reports at these positions of the spool need not be sent again. */

@@ -29,7 +29,7 @@ bool kbn_alert_fires(const json_t *alert) {
     return strcmp(kbn_alert_text(alert, "state"), "firing") == 0;
 }
 
-bool kbn_rule_runs(const kbn_rule_spec *rule, const char *command) {
+static bool names_command(const kbn_rule_spec *rule, const char *command) {
     for (size_t i = 0; rule && i < rule->remedies.count; i++)
         if (kbn_text_equal(rule->remedies.items[i].command, command))
             return true;
@@ -37,7 +37,7 @@ bool kbn_rule_runs(const kbn_rule_spec *rule, const char *command) {
 }
 
 static bool triggers_command(const kbn_pending_events *pending, const kbn_mesh *mesh, const json_t *alert) {
-    return kbn_rule_runs(kbn_mesh_find_rule(mesh, kbn_alert_text(alert, "rule")), pending->command);
+    return names_command(kbn_mesh_find_rule(mesh, kbn_alert_text(alert, "rule")), pending->command);
 }
 
 bool kbn_pending_events_add(kbn_pending_events *pending, const kbn_mesh *mesh, json_t *event) {

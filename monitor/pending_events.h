@@ -26,8 +26,6 @@ void kbn_pending_events_free(kbn_pending_events *pending);
 /* Returns the alert's text under `key`, or "" if there is none. */
 const char *kbn_alert_text(const json_t *alert, const char *key);
 bool kbn_alert_fires(const json_t *alert);
-/* Returns whether the rule, which may be NULL, names the command as a remedy. */
-bool kbn_rule_runs(const kbn_rule_spec *rule, const char *command);
 
 /* Queues an alert event if its rule names the command. Returns false if there was no room. */
 bool kbn_pending_events_add(kbn_pending_events *pending, const kbn_mesh *mesh, json_t *event);

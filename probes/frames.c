@@ -117,7 +117,8 @@ static int read_ppp(reader *in) {
 }
 
 static int read_gre(reader *in) {
-    size_t size = 4 + 4 * (size_t)__builtin_popcount(in->at[0] & 0xb0); /* checksum, key, sequence */
+    /* The checksum, the key and the sequence number are each optional. */
+    size_t size = 4 + 4 * (size_t)__builtin_popcount(in->at[0] & 0xb0);
     bool bare_mirror = kbn_load16(in->at + 2) == ERSPAN_2 && size == 4;
     return bare_mirror ? skip(in, size, ETHERNET) : skip_typed(in, size, 2);
 }

@@ -8,7 +8,7 @@
 
 enum { SECTION = 0x0a0d0d0a, INTERFACE = 1, OLD_PACKET = 2, SIMPLE_PACKET = 3, PACKET = 6 };
 enum { BYTE_ORDER_MARK = 0x1a2b3c4d, TIME_RESOLUTION = 9 };
-enum { BODY_AT = 8, MIN_BLOCK = 12 }; /* a block is its type, its size, its body and its size again */
+enum { BODY_AT = 8, MIN_BLOCK = 12 }; /* A block is its type, its size, its body and its size again. */
 
 typedef struct {
     int link_type;

@@ -152,7 +152,7 @@ bool kbn_tlvs_find(kbn_tlvs tlvs, kbn_tlv_type type, size_t min_size, kbn_tlv *t
 
 uint8_t *kbn_tlv_add(uint8_t *packet, size_t *size, kbn_tlv_type type, size_t value_size) {
     uint8_t *at = packet + *size;
-    at[0] = KBN_TLV_UNRECOGNIZED; /* until a reflector that knows the type clears it */
+    at[0] = KBN_TLV_UNRECOGNIZED; /* A reflector that knows the type clears this flag. */
     at[1] = (uint8_t)type;
     kbn_store(at + 2, 2, value_size);
     *size += KBN_TLV_HEADER_BYTES + value_size;

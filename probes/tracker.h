@@ -96,7 +96,7 @@ uint32_t kbn_tracker_next_seq(const kbn_tracker *tracker);
 void kbn_tracker_sent(kbn_tracker *tracker, uint64_t stamp, int64_t sent_ns);
 /* Records a reply. Returns false if it answers none of the recent probes. */
 bool kbn_tracker_replied(kbn_tracker *tracker, const kbn_probe_reply *reply);
-/* Gives up on overdue probes, and updates `state` and `faltering`. */
+/* Gives up on overdue probes, and updates `state` and `suspect`. */
 void kbn_tracker_advance(kbn_tracker *tracker, int64_t now_ns);
 
 /* Marks as disturbed the probes in flight, and those sent until `until_ns`, which replaces any earlier end.

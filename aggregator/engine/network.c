@@ -73,7 +73,7 @@ void kbn_network_release_broker(kbn_network *network, kbn_broker *broker) {
     free_broker(kbn_table_remove_text(&network->by_name, broker->name));
 }
 
-size_t kbn_broker_link_position(const kbn_broker *broker, const kbn_link_key *key, bool *found) {
+static size_t link_position(const kbn_broker *broker, const kbn_link_key *key, bool *found) {
     size_t low = 0, high = broker->links.count;
     for (*found = false; low < high;) {
         size_t middle = (low + high) / 2;
@@ -93,7 +93,7 @@ size_t kbn_broker_link_position(const kbn_broker *broker, const kbn_link_key *ke
 kbn_link *kbn_network_find_link(const kbn_network *network, const kbn_link_key *key) {
     const kbn_broker *broker = kbn_network_find_broker(network, key->from);
     bool found = false;
-    size_t position = broker ? kbn_broker_link_position(broker, key, &found) : 0;
+    size_t position = broker ? link_position(broker, key, &found) : 0;
     return found ? broker->links.items[position] : NULL;
 }
 

@@ -9,9 +9,8 @@ KBN_NONNULL kbn_broker *kbn_network_ensure_broker(kbn_network *network, const ch
 /* Frees the broker if it is unlisted and nothing refers to it any more. */
 void kbn_network_release_broker(kbn_network *network, kbn_broker *broker);
 
-/* Returns the link's position among its broker's links, or the position at which to insert it. */
-size_t kbn_broker_link_position(const kbn_broker *broker, const kbn_link_key *key, bool *found);
-/* Adds a link at that position, and its far end if that is new. The key is copied. */
+/* Adds a link, and its far end if that is new. `position` must keep the broker's links sorted. The key is
+ * copied. */
 KBN_NONNULL kbn_link *kbn_network_insert_link(kbn_network *network, kbn_broker *from, size_t position,
                                               const kbn_link_key *key);
 /* Frees a link, whose alerts must have been resolved. */

@@ -7,7 +7,7 @@
 #include "rules/native_tree.h"
 
 typedef struct {
-    char text[112]; /* libxml2 writes a number in at most 100 bytes */
+    char text[112]; /* libxml2 writes a number in at most 100 bytes. */
     kbn_value value;
 } scratch;
 

@@ -20,8 +20,8 @@ struct kbn_rule_program {
     kbn_reads own_reads; /* This leaves out the metrics that @cost derives from. */
     bool reads_cost;
     bool tests_links;
-    bool tests_values; /* "when" or "clear" reads something measured */
-    bool of_document;  /* "when" is a boolean */
+    bool tests_values; /* Its "when" or "clear" reads something measured. */
+    bool of_document;  /* Its "when" is a boolean. */
     KBN_ARRAY(kbn_summary_part) summary;
     /* These are only for a rule that is not native. */
     bool quarantined; /* A run with this rule in it has failed, so it runs alone. */

@@ -25,14 +25,16 @@ typedef enum {
     KBN_XPATH_DIVIDE,
     KBN_XPATH_MODULO,
     KBN_XPATH_UNION,
-    KBN_XPATH_NEGATE,  /* `left` */
-    KBN_XPATH_NUMBER,  /* `text` */
-    KBN_XPATH_STRING,  /* `text` */
-    KBN_XPATH_CALL,    /* of `text`; `left` is the first argument, and each one's `next` the following */
-    KBN_XPATH_ROOT,    /* the document */
-    KBN_XPATH_CONTEXT, /* where a relative path starts */
-    KBN_XPATH_STEP,    /* from `left` along `axis` to `text`: a name, "*", or a node test such as "node()" */
-    KBN_XPATH_FILTER,  /* `left`[`right`] */
+    KBN_XPATH_NEGATE, /* This negates `left`. */
+    KBN_XPATH_NUMBER, /* The literal is in `text`. */
+    KBN_XPATH_STRING, /* The literal is in `text`. */
+    /* This calls `text`. `left` is the first argument, and the others follow through `next`. */
+    KBN_XPATH_CALL,
+    KBN_XPATH_ROOT,    /* This is the document. */
+    KBN_XPATH_CONTEXT, /* A relative path starts here. */
+    /* This goes from `left` along `axis` to `text`: a name, "*", or a node test such as "node()". */
+    KBN_XPATH_STEP,
+    KBN_XPATH_FILTER, /* This is `left`[`right`]. */
 } kbn_xpath_kind;
 
 typedef enum {
@@ -64,7 +66,7 @@ struct kbn_xpath {
     kbn_xpath_kind kind;
     kbn_xpath_type type;
     kbn_axis axis;
-    int column; /* from 1 */
+    int column; /* Columns count from 1. */
     const char *text;
     const kbn_xpath *left, *right, *next;
 };

@@ -99,7 +99,8 @@ void kbn_series_add_sample(kbn_series *series, int64_t wall_ms, const kbn_link_r
                   values->custom[i].value);
 }
 
-void kbn_series_make_summarised(kbn_series *series) {
+/* Makes each row a summary of itself. */
+static void make_summarised(kbn_series *series) {
     if (series->summarised)
         return;
     series->summarised = true;
@@ -124,7 +125,7 @@ void kbn_series_append(kbn_series *series, const kbn_series *more, int64_t start
     if (first == end)
         return;
     if (more->summarised)
-        kbn_series_make_summarised(series);
+        make_summarised(series);
     size_t at = kbn_series_add_rows(series, end - first), size = (end - first) * sizeof(int64_t);
     memcpy(series->wall_ms + at, more->wall_ms + first, size);
     memcpy(series->states + at, more->states + first, size);
@@ -207,7 +208,7 @@ static void merge_rows(kbn_series *series, size_t first, size_t end, size_t into
 
 void kbn_series_summarise(kbn_series *series, int64_t step_ms) {
     kbn_series_sort(series);
-    kbn_series_make_summarised(series);
+    make_summarised(series);
     size_t rows = 0;
     for (size_t first = 0, end = 0; first < series->rows; first = end) {
         int64_t start_ms = series->wall_ms[first] - series->wall_ms[first] % step_ms;

@@ -15,8 +15,6 @@ void kbn_series_add_sample(kbn_series *series, int64_t wall_ms, const kbn_link_r
 void kbn_series_append(kbn_series *series, const kbn_series *more, int64_t start_wall_ms,
                        int64_t end_wall_ms);
 
-/* Makes each row a summary of itself. */
-void kbn_series_make_summarised(kbn_series *series);
 /* Sorts the rows by time, keeping the order of equal ones, and the columns by metric. */
 void kbn_series_sort(kbn_series *series);
 /* Sorts, and makes one row of all those in each step since 1970. */

@@ -64,7 +64,7 @@ static void need_files(const kbn_mesh *mesh, bool starting, kbn_problems *proble
     if (settings->peer_key_file || settings->parent_token_file)
         kbn_daemon_need_file("ca_file", settings->ca_file, problems);
     kbn_daemon_need_file("ca_file of [notify]", mesh->notify.ca_file, problems);
-    if (starting) { /* a reload goes on with the old certificate */
+    if (starting) { /* A reload goes on with the old certificate. */
         kbn_daemon_need_file("tls_certificate", settings->tls_certificate, problems);
         kbn_daemon_need_file("tls_key", settings->tls_key, problems);
     }
@@ -73,7 +73,8 @@ static void need_files(const kbn_mesh *mesh, bool starting, kbn_problems *proble
 static bool load(const options *chosen, bool starting, configuration *loaded, kbn_problems *problems) {
     loaded->mesh = kbn_mesh_load(chosen->config, chosen->local, problems);
     loaded->rules = kbn_rules_compile(loaded->mesh, problems);
-    kbn_mesh_keep_own_domains(loaded->mesh); /* after the rules, which may read any broker's labels */
+    /* This comes after the rules, which may read any broker's labels. */
+    kbn_mesh_keep_own_domains(loaded->mesh);
     loaded->secrets = kbn_cluster_secrets_read(loaded->mesh, problems);
     need_files(loaded->mesh, starting, problems);
     if (problems->count)
@@ -110,7 +111,7 @@ static void stop(void *context) {
 }
 
 static void announce(void *context, const kbn_error *err) {
-    (void)err; /* the store logs its own trouble, and reads go on */
+    (void)err; /* The store logs its own errors, and reads go on. */
     const daemon_state *daemon = context;
     kbn_log_info("listening on %s", kbn_portal_url(daemon->portal));
 }

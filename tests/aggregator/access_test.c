@@ -28,7 +28,7 @@ TEST(limits_must_suit_the_role) {
     static const struct {
         kbn_account_kind kind;
         kbn_role role;
-        const char *broker, *metric, *complaint;
+        const char *broker, *metric, *error;
     } cases[] = {
         {KBN_USER, KBN_VIEWER, "a, b", "x_depth", NULL},
         {KBN_USER, KBN_ADMIN, "a", NULL, "sees all brokers"},
@@ -44,8 +44,8 @@ TEST(limits_must_suit_the_role) {
         if (cases[i].metric)
             kbn_strings_add(&account->grant.metrics, cases[i].metric);
         kbn_error err = {0};
-        assert_int_equal(kbn_account_check(account, &err), !cases[i].complaint);
-        assert_contains(err.text, cases[i].complaint ? cases[i].complaint : "");
+        assert_int_equal(kbn_account_check(account, &err), !cases[i].error);
+        assert_contains(err.text, cases[i].error ? cases[i].error : "");
     }
 }
 

@@ -239,7 +239,7 @@ TEST(a_pattern_with_too_many_alerts_stops_and_runs_again_later) {
     assert_null(kbn_rules_find(&w.engine->rules, "p")->failure);
 }
 
-TEST(the_chronicle_keeps_only_its_newest_part) {
+TEST(the_change_log_keeps_only_its_newest_part) {
     WORLD w = world_new(SITES);
     kbn_change_log *log = w.engine->change_log;
     for (int64_t i = 1; log->events.size <= KBN_CHANGE_LOG_BYTES; i++)
@@ -314,7 +314,7 @@ int main(void) {
         cmocka_unit_test(an_account_sees_a_patterns_alert_only_with_all_that_it_can_tell_of),
         cmocka_unit_test(a_pattern_that_outgrows_a_bound_stops_with_an_alert),
         cmocka_unit_test(a_pattern_with_too_many_alerts_stops_and_runs_again_later),
-        cmocka_unit_test(the_chronicle_keeps_only_its_newest_part),
+        cmocka_unit_test(the_change_log_keeps_only_its_newest_part),
         cmocka_unit_test(a_wrong_pattern_is_refused_with_its_place_and_cause),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,0 +1,64 @@
+/* Builds the <network> document, or parts of it, with what one reader may see. */
+#include "attribute_table.h"
+
+_Static_assert(KBN_LINK_ATTRIBUTE_COUNT <= 64, "a lens has one bit for each");
+
+kbn_lens kbn_lens_make(const kbn_network *network, const kbn_grant *grant) {
+    kbn_lens lens = {.network = network, .grant = grant, .visible = 0};
+    for (size_t i = 0; i < KBN_LINK_ATTRIBUTE_COUNT; i++)
+        lens.visible |= (uint64_t)kbn_sees_attribute(grant, kbn_link_attribute_at(i), network) << i;
+    return lens;
+}
+
+static void add_attribute(xmlNode *element, kbn_attribute attribute, const kbn_subject *subject) {
+    kbn_value value;
+    kbn_attribute_read(attribute, subject, &value);
+    if (value.type == KBN_NUMBER_VALUE)
+        kbn_set_milli(element, attribute.name, value.number);
+    else if (value.type == KBN_TEXT_VALUE && value.text == kbn_flag_set)
+        kbn_set_flag(element, attribute.name, true);
+    else if (value.type == KBN_TEXT_VALUE)
+        kbn_set_text(element, attribute.name, value.text);
+}
+
+static void add_labels(xmlNode *element, kbn_labels labels) {
+    KBN_EACH (label, labels)
+        kbn_set_text(element, label->name, label->value);
+}
+
+xmlNode *kbn_view_broker(const kbn_lens *lens, const kbn_broker *broker, xmlNode *parent) {
+    xmlNode *element = kbn_element_add(parent, "broker");
+    kbn_subject subject = {.network = lens->network, .broker = broker, .link = NULL};
+    for (size_t i = 0; i < KBN_BROKER_ATTRIBUTE_COUNT; i++)
+        add_attribute(element, kbn_broker_attribute_at(i), &subject);
+    add_labels(element, kbn_labels_of(broker, NULL));
+    return element;
+}
+
+xmlNode *kbn_view_link(const kbn_lens *lens, const kbn_link *link, xmlNode *parent) {
+    xmlNode *element = kbn_element_add(parent, "link");
+    kbn_subject subject = {.network = lens->network, .broker = link->from, .link = link};
+    for (size_t i = 0; i < KBN_LINK_ATTRIBUTE_COUNT; i++)
+        if (lens->visible >> i & 1)
+            add_attribute(element, kbn_link_attribute_at(i), &subject);
+    for (size_t i = 0; i < link->values.custom_count; i++)
+        if (kbn_sees_metric(lens->grant, link->values.custom[i].name))
+            kbn_set_milli(element, link->values.custom[i].name, link->values.custom[i].value);
+    add_labels(element, kbn_labels_of(link->from, &link->key));
+    return element;
+}
+
+xmlNode *kbn_view_network(const kbn_lens *lens, int64_t wall_ms) {
+    xmlNode *root = kbn_document_new("network");
+    kbn_set_time(root, "time", wall_ms);
+    kbn_element_lists(root, "broker");
+    KBN_EACH (broker, lens->network->brokers) {
+        if (!(*broker)->listed || !kbn_sees_broker(lens->grant, (*broker)->name))
+            continue;
+        xmlNode *element = kbn_view_broker(lens, *broker, root);
+        kbn_element_lists(element, "link");
+        KBN_EACH (link, (*broker)->links)
+            kbn_view_link(lens, *link, element);
+    }
+    return root;
+}
