@@ -62,5 +62,5 @@ void fuzz_csv(char *text, size_t size) {
     while (csv && kbn_csv_next(csv, &err) == KBN_CSV_ROW)
         for (size_t column = 0; column < kbn_csv_column_count(csv); column++)
             if (!kbn_csv_is_empty(csv, column) && !kbn_csv_number(csv, column, "ms", &value, &err))
-                kbn_csv_blame(csv, column, &err);
+                kbn_csv_locate_error(csv, column, &err);
 }
