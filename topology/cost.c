@@ -25,7 +25,7 @@ enum { SAMPLES_TO_CONFIRM = 3 };
 #define WIDEST_MARGIN 0.05
 #define MARGIN_PER_NOISE 6.0
 /* On a LAN the noise is more than any such share of the cost, and a gain this small is worth no move. */
-#define TRIFLE_MS 0.25
+#define NEGLIGIBLE_GAIN_MS 0.25
 
 enum { FIRST_HOLD_MS = 5000, LONGEST_HOLD_MS = 300000, FLAP_MEMORY_MS = 120000, MOST_FLAPS = 7 };
 
@@ -51,7 +51,7 @@ static void absorb(kbn_estimate *e, double sample, double reach) {
            fmax(DELAY_GAIN, 1.0 / e->samples));
 }
 
-/* Spikes tell much about a link's noise, and little about its level. */
+/* Spikes say much about a link's noise, and little about its level. */
 static void absorb_spikes(kbn_estimate *e) {
     for (; e->shift.samples; e->shift.samples--)
         absorb(e, (e->shift.least_ms + e->shift.most_ms) / 2, far_from(e));
@@ -108,7 +108,9 @@ void kbn_estimate_restart(kbn_estimate *e) {
 }
 
 double kbn_estimate_cost(const kbn_estimate *e, double otherwise_ms) {
-    double rtt_ms = e->samples ? e->rtt_ms : otherwise_ms > 0 ? otherwise_ms : UNMEASURED_MS;
+    double rtt_ms = e->rtt_ms;
+    if (!e->samples)
+        rtt_ms = otherwise_ms > 0 ? otherwise_ms : UNMEASURED_MS;
     return rtt_ms + surcharge_of(rtt_ms, e->jitter_ms, e->loss_pct);
 }
 
@@ -130,8 +132,9 @@ kbn_caution kbn_caution_for(const kbn_estimate *const *estimates, size_t count) 
     for (size_t i = 0; i < count; i++)
         noise_ms += KBN_MIN(noise_of(estimates[i]), most_ms);
     double penalty_ms = PENALTY_PER_NOISE * noise_ms / (double)count;
-    return (kbn_caution){penalty_ms, fmin(WIDEST_MARGIN, MARGIN_PER_NOISE * noise_ms / rtt_ms),
-                         fmin(penalty_ms, TRIFLE_MS)};
+    return (kbn_caution){.hop_penalty_ms = penalty_ms,
+                         .margin = fmin(WIDEST_MARGIN, MARGIN_PER_NOISE * noise_ms / rtt_ms),
+                         .least_gain_ms = fmin(penalty_ms, NEGLIGIBLE_GAIN_MS)};
 }
 
 void kbn_hold_went_down(kbn_hold *hold, int64_t now_ms) {

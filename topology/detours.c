@@ -20,7 +20,7 @@ static void weigh(const kbn_graph *graph, uint32_t to, kbn_detour *path) {
     uint64_t key = 0;
     KBN_EACH (edge, path->edges)
         key += key_of_crossing(graph, *edge, to);
-    path->weight = (kbn_weight){(kbn_milli)(key % AVOIDANCE), key >= AVOIDANCE};
+    path->weight = (kbn_weight){.cost = (kbn_milli)(key % AVOIDANCE), .avoided = key >= AVOIDANCE};
 }
 
 /* Runs Dijkstra's algorithm from the start of the route's edge `fork`, without that edge and the brokers

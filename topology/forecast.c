@@ -52,7 +52,7 @@ void kbn_forecast_add(kbn_forecast *f, double rtt_ms, int64_t elapsed_ms) {
     f->samples += f->samples < UINT32_MAX;
     for (size_t i = 0; i < KBN_PREDICTOR_COUNT; i++) {
         float error = f->errors[i] * ERROR_MEMORY + fabsf(f->predictions[i] - sample);
-        f->errors[i] = error < 1e-9F ? 0 : error; /* denormal numbers are slow */
+        f->errors[i] = error < 1e-9F ? 0 : error; /* Denormal numbers are slow. */
     }
     memmove(f->recent + 1, f->recent, sizeof f->recent - sizeof *f->recent);
     f->recent[0] = f->predictions[LAST_VALUE] = sample;

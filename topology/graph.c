@@ -79,6 +79,8 @@ const kbn_edge *kbn_graph_find_edge(const kbn_graph *graph, uint32_t from, kbn_u
 }
 
 kbn_link_key kbn_graph_edge_key(const kbn_graph *graph, const kbn_edge *edge) {
-    return (kbn_link_key){graph->nodes.items[edge->from].name, graph->nodes.items[edge->to].name, edge->name,
-                          KBN_KIND_BROKER};
+    return (kbn_link_key){.from = graph->nodes.items[edge->from].name,
+                          .to = graph->nodes.items[edge->to].name,
+                          .name = edge->name,
+                          .kind = KBN_KIND_BROKER};
 }

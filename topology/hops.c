@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-/* Returns whether the list is the same. */
+/* Returns whether the node's list of edges is unchanged. */
 static bool translate_edges(kbn_translation *t, const kbn_node *was, const kbn_node *node) {
     const kbn_edge *old = t->from->graph.edges.items, *edges = t->to->graph.edges.items;
     bool same = was->edge_count == node->edge_count;
@@ -19,8 +19,10 @@ static bool translate_edges(kbn_translation *t, const kbn_node *was, const kbn_n
 
 kbn_translation kbn_translation_new(const kbn_routes *from, const kbn_routes *to) {
     const kbn_graph *old = &from->graph;
-    kbn_translation t = {from, to, kbn_alloc(old->nodes.count, sizeof *t.nodes),
-                         kbn_alloc(old->edges.count, sizeof *t.hops),
+    kbn_translation t = {.from = from,
+                         .to = to,
+                         .nodes = kbn_alloc(old->nodes.count, sizeof *t.nodes),
+                         .hops = kbn_alloc(old->edges.count, sizeof *t.hops),
                          .same_columns = from->senders.count == to->senders.count};
     for (uint32_t i = 0; i < old->nodes.count; i++) {
         uint32_t node = t.nodes[i] = kbn_graph_find_node(&to->graph, old->nodes.items[i].name);

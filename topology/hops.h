@@ -8,8 +8,8 @@ struct kbn_routes {
     kbn_graph graph;
     /* Only a node with edges has a column, so far ends that report nothing cost little. */
     kbn_senders senders;
-    kbn_hop *hops;      /* a row for each destination */
-    uint32_t next_tree; /* the one that has waited longest to follow drift */
+    kbn_hop *hops;      /* There is a row for each destination. */
+    uint32_t next_tree; /* The tree that has waited longest to be planned in full. */
 };
 
 static inline kbn_hop *kbn_tree_of(const kbn_routes *routes, uint32_t destination) {
@@ -18,15 +18,16 @@ static inline kbn_hop *kbn_tree_of(const kbn_routes *routes, uint32_t destinatio
 
 typedef struct {
     const kbn_routes *from, *to;
-    uint32_t *nodes; /* by old node, KBN_NO_NODE for one that is gone */
-    kbn_hop *hops;   /* by old edge, 0 for one that is gone */
+    uint32_t *nodes; /* Each old node's new number, or KBN_NO_NODE if it is gone. */
+    kbn_hop *hops;   /* Each old edge's new hop, or 0 if it is gone. */
     bool same_columns;
-    kbn_nodes reshaped; /* the old nodes whose list of edges differs, or that are gone */
+    kbn_nodes reshaped; /* The old nodes whose list of edges differs, or that are gone. */
 } kbn_translation;
 
-kbn_translation kbn_translation_new(const kbn_routes *from, const kbn_routes *to); /* Borrows them. */
+kbn_translation kbn_translation_new(const kbn_routes *from, const kbn_routes *to); /* Borrows both. */
 void kbn_translation_free(kbn_translation *translation);
 
-/* An old node's hop in an old tree, as it is numbered now. 0 if it had none, or if that edge is gone. */
+/* Returns an old node's hop in an old tree, as it is numbered now. It is 0 if it had none, or if that edge is
+ * gone. */
 kbn_hop kbn_translate_hop(const kbn_translation *translation, const kbn_hop *old_tree, uint32_t old_node);
 void kbn_translate_tree(const kbn_translation *translation, const kbn_hop *old_tree, kbn_hop *tree);

@@ -97,14 +97,14 @@ static bool read_broker(const json_t *broker, kbn_graph *graph) {
     uint32_t from = kbn_graph_add_node(graph, kbn_json_text(broker, "id"));
     kbn_node *node = &graph->nodes.items[from];
     node->no_transit = kbn_text_equal(kbn_json_text(broker, "transit"), "refused");
-    node->transit = (kbn_weight){cost_in(broker, "transit_cost"),
-                                 kbn_text_equal(kbn_json_text(broker, "transit"), "avoided")};
+    node->transit = (kbn_weight){.cost = cost_in(broker, "transit_cost"),
+                                 .avoided = kbn_text_equal(kbn_json_text(broker, "transit"), "avoided")};
     size_t i;
     const json_t *link;
     json_array_foreach(json_object_get(broker, "links"), i, link) {
-        kbn_edge edge = {from,
-                         node_in(graph, link, "to"),
-                         {cost_in(link, "cost"), json_is_true(json_object_get(link, "avoided"))},
+        kbn_edge edge = {.from = from,
+                         .to = node_in(graph, link, "to"),
+                         .weight = {cost_in(link, "cost"), json_is_true(json_object_get(link, "avoided"))},
                          .name = kbn_json_text(link, "name")};
         if (edge.to == KBN_NO_NODE || !id_in(link, &edge.id))
             return false;
@@ -125,8 +125,9 @@ static bool read_graph(const json_t *document, kbn_graph *graph) {
             return false;
     }
     json_array_foreach(json_object_get(document, "pins"), i, item) {
-        kbn_pin pin = {node_in(graph, item, "from"), node_in(graph, item, "to"),
-                       node_in(graph, item, "next")};
+        kbn_pin pin = {.from = node_in(graph, item, "from"),
+                       .to = node_in(graph, item, "to"),
+                       .next = node_in(graph, item, "next")};
         if (pin.from != KBN_NO_NODE && pin.to != KBN_NO_NODE && pin.next != KBN_NO_NODE)
             KBN_APPEND(graph->pins, pin);
     }

@@ -1,10 +1,13 @@
-/* The old tree is priced first. Each node that has a better offer then goes on a heap, and gains spread
+/* A node's price is the weight of its route, and an offer is the price that it would have over one of its
+ * edges.
+ *
+ * The old tree is priced first. Each node that has a better offer then goes on a heap, and gains spread
  * from there as in Dijkstra's algorithm, so a tree that needs no change costs one look at each edge.
  *
  * A node's price only falls, and is never below its next hop's. Whatever lies behind it therefore cannot
  * make it a better offer, and no loop can form.
  *
- * Mending prices a node only when it is looked at. A node's neighbours are priced before it changes, so
+ * A repair prices a node only when it is looked at. A node's neighbours are priced before it changes, so
  * what is priced late still gets its old price, and the gain spreads to it like any other. */
 #include "planner.h"
 
@@ -28,21 +31,21 @@ struct kbn_planner {
     const kbn_graph *graph;
     const kbn_senders *senders;
     uint32_t *edge_to, *first_edge;
-    uint32_t *first_onward, *onward; /* the edges that end at a sender, grouped by their start */
+    uint32_t *first_onward, *onward; /* The edges that end at a sender, grouped by their start. */
     price *edge_price, *transit_price;
     uint32_t *first_inbound;
-    inbound_edge *inbound; /* grouped by their end */
-    /* For the tree at hand, by node: */
+    inbound_edge *inbound; /* These are grouped by their end. */
+    /* The rest is for the tree that is being planned. Its arrays have an item for each node. */
     uint32_t destination;
-    kbn_hop *tree; /* the caller's, by column; `hops` holds it for the nodes that are priced */
+    kbn_hop *tree; /* The caller's tree, by column. `hops` holds it for the nodes that are priced. */
     kbn_hop *hops;
-    price *own;     /* from the node to the destination */
-    price *through; /* the same for a neighbour that sends to it */
-    price *queued;  /* the key of its best offer on the heap, which makes worse ones pointless */
-    uint32_t *pinned_to, *path, *hopeful;
-    bool *stirred; /* its route passes through a shaken node */
-    kbn_nodes priced, stirring;
-    bool mending;
+    price *own;     /* The price from the node to the destination. */
+    price *through; /* That price for a neighbour that sends through the node. */
+    price *queued;  /* The key of the node's best offer on the heap. Worse offers are dropped. */
+    uint32_t *pinned_to, *path, *promising;
+    bool *is_affected; /* The node's route passes through a changed node. */
+    kbn_nodes priced, affected;
+    bool repairing;
     kbn_heap offers;
 };
 
@@ -52,8 +55,9 @@ static price price_of(kbn_weight weight) {
 
 kbn_senders kbn_senders_of(const kbn_graph *graph) {
     size_t nodes = graph->nodes.count;
-    kbn_senders senders = {0, kbn_alloc(nodes, sizeof *senders.nodes),
-                           kbn_alloc(nodes, sizeof *senders.columns)};
+    kbn_senders senders = {.count = 0,
+                           .nodes = kbn_alloc(nodes, sizeof *senders.nodes),
+                           .columns = kbn_alloc(nodes, sizeof *senders.columns)};
     for (uint32_t node = 0; node < nodes; node++) {
         bool sends = graph->nodes.items[node].edge_count;
         senders.columns[node] = sends ? (uint32_t)senders.count : KBN_NO_NODE;
@@ -108,8 +112,8 @@ kbn_planner *kbn_planner_new(const kbn_graph *graph, const kbn_senders *senders)
         .queued = kbn_alloc(nodes, sizeof *p->queued),
         .pinned_to = kbn_alloc(nodes, sizeof *p->pinned_to),
         .path = kbn_alloc(nodes, sizeof *p->path),
-        .hopeful = kbn_alloc(edges, sizeof *p->hopeful),
-        .stirred = kbn_alloc(nodes, sizeof *p->stirred),
+        .promising = kbn_alloc(edges, sizeof *p->promising),
+        .is_affected = kbn_alloc(nodes, sizeof *p->is_affected),
         .priced.items = kbn_alloc(nodes, sizeof *p->priced.items),
     };
     for (size_t i = 0; i < edges; i++) {
@@ -127,18 +131,19 @@ kbn_planner *kbn_planner_new(const kbn_graph *graph, const kbn_senders *senders)
         p->first_inbound[i + 2] += p->first_inbound[i + 1];
     }
     for (uint32_t i = 0; i < edges; i++) {
-        uint32_t place = p->first_inbound[p->edge_to[i] + 1]++;
-        p->inbound[place] = (inbound_edge){i, graph->edges.items[i].from, p->edge_price[i]};
+        uint32_t index = p->first_inbound[p->edge_to[i] + 1]++;
+        p->inbound[index] =
+            (inbound_edge){.edge = i, .from = graph->edges.items[i].from, .price = p->edge_price[i]};
     }
     list_onward_edges(p);
     return p;
 }
 
 void kbn_planner_free(kbn_planner *p) {
-    void *owned[] = {p->edge_to, p->edge_price, p->transit_price, p->first_inbound, p->inbound,
-                     p->own,     p->through,    p->pinned_to,     p->path,          p->offers.items,
-                     p->queued,  p->first_edge, p->first_onward,  p->onward,        p->hops,
-                     p->stirred, p->hopeful,    p->priced.items,  p->stirring.items};
+    void *owned[] = {p->edge_to,     p->edge_price, p->transit_price, p->first_inbound, p->inbound,
+                     p->own,         p->through,    p->pinned_to,     p->path,          p->offers.items,
+                     p->queued,      p->first_edge, p->first_onward,  p->onward,        p->hops,
+                     p->is_affected, p->promising,  p->priced.items,  p->affected.items};
     for (size_t i = 0; i < KBN_COUNT(owned); i++)
         free(owned[i]);
     free(p);
@@ -169,8 +174,8 @@ static void set_price(kbn_planner *p, uint32_t node, price own) {
     p->through[node] = KBN_MIN(p->own[node] + p->transit_price[node], UNREACHED);
 }
 
-/* Prices the node, and all on its way that has no price yet. */
-static inline void price_way(kbn_planner *p, uint32_t start) {
+/* Prices the node, and every node on its path that has no price yet. */
+static inline void price_path(kbn_planner *p, uint32_t start) {
     size_t length = 0;
     for (uint32_t node = start; p->own[node] == UNPRICED; node = p->edge_to[current_edge(p, node)]) {
         p->priced.items[p->priced.count++] = node;
@@ -186,7 +191,7 @@ static inline void price_way(kbn_planner *p, uint32_t start) {
 
 static void price_neighbours(kbn_planner *p, uint32_t node) {
     for (uint32_t i = p->first_inbound[node]; i < p->first_inbound[node + 1]; i++)
-        price_way(p, p->inbound[i].from);
+        price_path(p, p->inbound[i].from);
 }
 
 static inline bool is_worth_taking(const kbn_planner *p, uint32_t node, uint32_t edge, price offer) {
@@ -213,11 +218,11 @@ static void offer_to_neighbours(kbn_planner *p, uint32_t node) {
     size_t count = 0;
     for (uint32_t i = p->first_inbound[node], end = p->first_inbound[node + 1]; i < end; i++) {
         price offer = p->inbound[i].price + through;
-        p->hopeful[count] = i;
+        p->promising[count] = i;
         count += (offer < p->own[p->inbound[i].from]) & (2 * offer < p->queued[p->inbound[i].from]);
     }
     for (size_t i = 0; i < count; i++) {
-        const inbound_edge *in = &p->inbound[p->hopeful[i]];
+        const inbound_edge *in = &p->inbound[p->promising[i]];
         consider(p, in->from, in->edge, in->price + through);
     }
 }
@@ -250,7 +255,7 @@ static void take_offers(kbn_planner *p) {
         price offer = offer_of(p, edge);
         if (!is_worth_taking(p, node, edge, offer))
             continue;
-        if (p->mending)
+        if (p->repairing)
             price_neighbours(p, node);
         p->hops[node] = (kbn_hop)(edge - p->first_edge[node] + 1);
         set_price(p, node, offer);
@@ -258,10 +263,10 @@ static void take_offers(kbn_planner *p) {
     }
 }
 
-static void begin_tree(kbn_planner *p, uint32_t destination, kbn_hop *tree, bool mending) {
+static void begin_tree(kbn_planner *p, uint32_t destination, kbn_hop *tree, bool repairing) {
     p->destination = destination;
     p->tree = tree;
-    p->mending = mending;
+    p->repairing = repairing;
     p->hops[destination] = 0;
     p->own[destination] = p->through[destination] = 0;
     if (is_sender(p, destination)) {
@@ -307,7 +312,7 @@ void kbn_planner_improve(kbn_planner *p, uint32_t destination, kbn_hop *tree) {
     for (;; forget_prices(p)) {
         begin_tree(p, destination, tree, false);
         for (size_t column = 0; column < p->senders->count; column++)
-            price_way(p, p->senders->nodes[column]);
+            price_path(p, p->senders->nodes[column]);
         for (size_t column = 0; column < p->senders->count; column++)
             collect_offers(p, column);
         take_offers(p);
@@ -319,37 +324,37 @@ void kbn_planner_improve(kbn_planner *p, uint32_t destination, kbn_hop *tree) {
         p->pinned_to[p->graph->pins.items[i].from] = KBN_NO_NODE;
 }
 
-static void stir(kbn_planner *p, uint32_t node) {
-    if (node == p->destination || p->stirred[node])
+static void mark_affected(kbn_planner *p, uint32_t node) {
+    if (node == p->destination || p->is_affected[node])
         return;
-    p->stirred[node] = true;
-    KBN_APPEND(p->stirring, node);
+    p->is_affected[node] = true;
+    KBN_APPEND(p->affected, node);
 }
 
-/* Its price may have risen or fallen, so it both hears offers and makes them. */
-static void look_around(kbn_planner *p, uint32_t node) {
-    price_way(p, node);
+/* The node's price may have risen or fallen, so it both takes offers and makes them. */
+static void reconsider(kbn_planner *p, uint32_t node) {
+    price_path(p, node);
     price_neighbours(p, node);
     uint32_t column = p->senders->columns[node];
     if (column != KBN_NO_NODE) {
         for (uint32_t i = p->first_onward[column]; i < p->first_onward[column + 1]; i++)
-            price_way(p, p->edge_to[p->onward[i]]);
+            price_path(p, p->edge_to[p->onward[i]]);
         collect_offers(p, column);
     }
     offer_to_neighbours(p, node);
     for (uint32_t i = p->first_inbound[node]; i < p->first_inbound[node + 1]; i++)
         if (is_current(p, p->inbound[i].from, p->inbound[i].edge))
-            stir(p, p->inbound[i].from);
+            mark_affected(p, p->inbound[i].from);
 }
 
-void kbn_planner_mend(kbn_planner *p, uint32_t destination, kbn_hop *tree, const kbn_nodes *shaken) {
+void kbn_planner_repair(kbn_planner *p, uint32_t destination, kbn_hop *tree, const kbn_nodes *changed) {
     begin_tree(p, destination, tree, true);
-    KBN_EACH (node, *shaken)
-        stir(p, *node);
-    for (size_t i = 0; i < p->stirring.count; i++)
-        look_around(p, p->stirring.items[i]);
-    for (; p->stirring.count; p->stirring.count--)
-        p->stirred[p->stirring.items[p->stirring.count - 1]] = false;
+    KBN_EACH (node, *changed)
+        mark_affected(p, *node);
+    for (size_t i = 0; i < p->affected.count; i++)
+        reconsider(p, p->affected.items[i]);
+    for (; p->affected.count; p->affected.count--)
+        p->is_affected[p->affected.items[p->affected.count - 1]] = false;
     take_offers(p);
     end_tree(p);
 }

@@ -2,11 +2,11 @@
 
 #include "hops.h"
 
-/* Mending around a node costs about as much as improving so many in turn. */
-enum { NODES_PER_SHAKEN = 32 };
-/* A hurried plan still lets a share of the trees follow drift, or a stream of faults would starve them. It
+/* Repairing around one node costs about as much as planning this many in full. */
+enum { NODES_PER_CHANGED = 32 };
+/* An urgent plan still lets a share of the trees follow drift, or a stream of faults would starve them. It
  * takes more where that is a matter of milliseconds. */
-enum { HURRIED_SHARE = 16, EDGES_IN_A_MOMENT = 2000000 };
+enum { URGENT_SHARE = 16, QUICK_EDGES = 2000000 };
 
 static size_t hop_count(const kbn_routes *routes) {
     return routes->graph.nodes.count * routes->senders.count;
@@ -56,8 +56,8 @@ kbn_routes *kbn_routes_copy(const kbn_routes *routes) {
     return kbn_routes_carry(routes, &graph);
 }
 
-/* The nodes that are jolted, new, or have gained or lost an edge. */
-static kbn_nodes find_shaken(const kbn_translation *t) {
+/* Returns the nodes that are new, whose cost has jumped, or that have gained or lost an edge. */
+static kbn_nodes find_changed(const kbn_translation *t) {
     const kbn_graph *graph = &t->to->graph;
     KBN_AUTO_FREE bool *same = kbn_alloc(graph->nodes.count, sizeof *same);
     for (size_t i = 0; i < t->from->graph.nodes.count; i++)
@@ -66,14 +66,15 @@ static kbn_nodes find_shaken(const kbn_translation *t) {
     KBN_EACH (old, t->reshaped)
         if (t->nodes[*old] != KBN_NO_NODE)
             same[t->nodes[*old]] = false;
-    kbn_nodes shaken = {0};
+    kbn_nodes changed = {0};
     for (uint32_t node = 0; node < graph->nodes.count; node++)
         if (!same[node] || graph->nodes.items[node].jolted)
-            KBN_APPEND(shaken, node);
-    return shaken;
+            KBN_APPEND(changed, node);
+    return changed;
 }
 
-/* By destination, whether it has a pin or had one. Whether a pin holds depends on the whole tree. */
+/* Returns for each destination whether it has a pin or had one. Whether a pin holds depends on the whole
+ * tree. */
 static bool *find_pinned(const kbn_translation *t) {
     bool *pinned = kbn_alloc(t->to->graph.nodes.count, sizeof *pinned);
     KBN_EACH (pin, t->to->graph.pins)
@@ -84,28 +85,28 @@ static bool *find_pinned(const kbn_translation *t) {
     return pinned;
 }
 
-bool kbn_routes_follow(kbn_routes *routes, const kbn_routes *previous, bool hurried,
+bool kbn_routes_follow(kbn_routes *routes, const kbn_routes *previous, bool urgent,
                        const atomic_bool *enough) {
     KBN_AUTO(kbn_translation_free) kbn_translation t = kbn_translation_new(previous, routes);
     KBN_AUTO_FREE bool *pinned = find_pinned(&t);
-    kbn_nodes shaken = find_shaken(&t);
-    bool can_mend = shaken.count * NODES_PER_SHAKEN <= routes->senders.count, in_turn = true;
+    kbn_nodes changed = find_changed(&t);
+    bool can_repair = changed.count * NODES_PER_CHANGED <= routes->senders.count, in_turn = true;
     size_t count = routes->graph.nodes.count, first = routes->next_tree;
     size_t turns =
-        hurried ? KBN_MAX(count / HURRIED_SHARE, EDGES_IN_A_MOMENT / (routes->graph.edges.count + 1)) : count;
+        urgent ? KBN_MAX(count / URGENT_SHARE, QUICK_EDGES / (routes->graph.edges.count + 1)) : count;
     kbn_planner *planner = kbn_planner_new(&routes->graph, &routes->senders);
     for (size_t i = 0; i < count; i++) {
         uint32_t to = (uint32_t)((first + i) % count);
-        in_turn &= !can_mend || (i < turns && !atomic_load(enough));
+        in_turn &= !can_repair || (i < turns && !atomic_load(enough));
         if (in_turn)
             routes->next_tree = to + 1;
         if (in_turn || pinned[to])
             kbn_planner_improve(planner, to, kbn_tree_of(routes, to));
         else
-            kbn_planner_mend(planner, to, kbn_tree_of(routes, to), &shaken);
+            kbn_planner_repair(planner, to, kbn_tree_of(routes, to), &changed);
     }
     kbn_planner_free(planner);
-    free(shaken.items);
+    free(changed.items);
     return in_turn;
 }
 
@@ -164,7 +165,7 @@ static void put_weight(kbn_buffer *out, kbn_weight weight) {
 
 static kbn_weight get_weight(kbn_cursor *in) {
     kbn_milli cost = kbn_get_int(in);
-    return (kbn_weight){cost, kbn_get_below(in, 2)};
+    return (kbn_weight){.cost = cost, .avoided = kbn_get_below(in, 2)};
 }
 
 void kbn_routes_encode(const kbn_routes *routes, kbn_buffer *out) {

@@ -10,7 +10,7 @@ enum { MOST_BRANCHES_OUT = 12, NOISE_SIZE = 4096, TRIES_PER_NODE = 4, FEWEST_TRI
 
 typedef struct {
     kbn_tree_search s;
-    uint32_t *reverse; /* by edge: one more than the cheapest the other way, once that is known */
+    uint32_t *reverse; /* For each edge, one more than its cheapest reverse edge, once that is known. */
     kbn_milli *weights;
     uint32_t *current, *candidate, *best, *branch_of, *children;
     bool *removed;
@@ -29,10 +29,13 @@ static void price_edges(planner *p, const kbn_tree_request *request) {
         bool avoided = edge->weight.avoided || (transit && tail->transit.avoided);
         kbn_milli price = edge->weight.cost + (transit ? tail->transit.cost : 0);
         s->heads[i] = edge->to;
-        s->prices[i] = closed ? KBN_FAR : KBN_MIN(price, KBN_MAX_TREE_COST) + (avoided ? AVOIDED_PRICE : 0);
-        s->delays[i] =
-            closed ? KBN_FAR
-                   : KBN_MIN(request->delays ? request->delays[i] : edge->weight.cost / 2, KBN_MAX_TREE_COST);
+        if (closed) {
+            s->prices[i] = s->delays[i] = KBN_FAR;
+            continue;
+        }
+        kbn_milli delay = request->delays ? request->delays[i] : edge->weight.cost / 2;
+        s->prices[i] = KBN_MIN(price, KBN_MAX_TREE_COST) + (avoided ? AVOIDED_PRICE : 0);
+        s->delays[i] = KBN_MIN(delay, KBN_MAX_TREE_COST);
     }
 }
 
@@ -50,7 +53,9 @@ static uint32_t reverse_of(planner *p, uint32_t edge) {
 
 static void open_planner(planner *p, const kbn_tree_request *request) {
     kbn_tree_search *s = &p->s;
-    *s = (kbn_tree_search){request->graph, request->graph->nodes.count, request->graph->edges.count,
+    *s = (kbn_tree_search){.graph = request->graph,
+                           .nodes = request->graph->nodes.count,
+                           .edges = request->graph->edges.count,
                            .root = request->root};
     uint32_t **by_node[] = {&s->fastest,   &s->via,  &s->path,      &p->current,
                             &p->candidate, &p->best, &p->branch_of, &p->children};
@@ -140,12 +145,12 @@ static void add_noise(planner *p, double strength) {
         p->weights[edge] = price + (kbn_milli)((double)(price % AVOIDED_PRICE) * strength *
                                                p->noise[(edge + offset) % NOISE_SIZE]);
     }
-    p->s.work += s->edges / 8;
+    p->s.steps += s->edges / 8;
 }
 
 static kbn_milli try_another(planner *p) {
     kbn_tree_search *s = &p->s;
-    uint32_t guest = take_out_branches(p);
+    uint32_t steiner_node = take_out_branches(p);
     add_noise(p, kbn_random_chance(&p->random, 0.5) ? 0.01 : 0.6 * kbn_random_unit(&p->random));
     for (size_t node = 0; node < s->nodes; node++) {
         uint32_t edge = p->current[node];
@@ -157,9 +162,9 @@ static kbn_milli try_another(planner *p) {
         if (back != KBN_NO_EDGE && s->prices[back] < KBN_FAR)
             p->weights[back] = KBN_MAX(s->prices[back] - s->prices[edge], 0);
     }
-    kbn_tree_grow(s, p->weights, NULL, kbn_random_chance(&p->random, 0.5) ? guest : KBN_NO_NODE,
+    kbn_tree_grow(s, p->weights, NULL, kbn_random_chance(&p->random, 0.5) ? steiner_node : KBN_NO_NODE,
                   p->candidate);
-    return kbn_tree_mend(s, p->candidate);
+    return kbn_tree_repair(s, p->candidate);
 }
 
 static void search(planner *p, uint64_t effort) {
@@ -167,18 +172,19 @@ static void search(planner *p, uint64_t effort) {
     size_t size = s->nodes * sizeof *p->current;
     for (size_t i = 0; i < NOISE_SIZE; i++)
         p->noise[i] = (float)kbn_random_unit(&p->random);
-    kbn_milli least = kbn_tree_mend(s, p->best);
-    for (int round = 0; least > 0 && s->work < effort && round < MOST_ROUNDS; round++) {
+    kbn_milli least = kbn_tree_repair(s, p->best);
+    for (int round = 0; least > 0 && s->steps < effort && round < MOST_ROUNDS; round++) {
         add_noise(p, round ? 1 : 0);
         kbn_tree_grow(s, p->weights, NULL, KBN_NO_NODE, p->current);
-        kbn_milli price = kbn_tree_mend(s, p->current);
-        size_t patience = FEWEST_TRIES;
+        kbn_milli price = kbn_tree_repair(s, p->current);
+        size_t most_idle_tries = FEWEST_TRIES;
         for (size_t node = 0; node < s->nodes; node++)
-            patience += p->current[node] == KBN_NO_EDGE ? 0 : TRIES_PER_NODE;
-        for (size_t idle = 0; idle < patience && s->work < effort; idle++) {
+            most_idle_tries += p->current[node] == KBN_NO_EDGE ? 0 : TRIES_PER_NODE;
+        for (size_t idle = 0; idle < most_idle_tries && s->steps < effort; idle++) {
             find_branches(p);
             kbn_milli other = try_another(p);
-            idle = other < price ? 0 : idle;
+            if (other < price)
+                idle = 0;
             if (other <= price)
                 memcpy(p->current, p->candidate, size);
             price = KBN_MIN(price, other);
@@ -197,7 +203,7 @@ kbn_tree kbn_tree_plan(const kbn_tree_request *request) {
     set_bounds(s, request, &tree);
     kbn_tree_grow(s, s->prices, request->effort ? NULL : request, KBN_NO_NODE, p->best);
     search(p, request->effort);
-    kbn_tree_time(s, p->best);
+    kbn_tree_compute_delays(s, p->best);
     tree.delays = kbn_memdup(s->distances, s->nodes * sizeof *s->distances);
     tree.inbound = kbn_alloc(s->nodes, sizeof(const kbn_edge *));
     for (size_t node = 0; node < s->nodes; node++) {

@@ -14,7 +14,7 @@ static void start_at_root(kbn_tree_search *s) {
     s->distances[s->root] = 0;
     s->heap.count = 0;
     kbn_heap_push(&s->heap, 0, s->root);
-    s->work += s->nodes;
+    s->steps += s->nodes;
 }
 
 /* One step of Dijkstra's algorithm. Returns the node that it has settled, or KBN_NO_NODE. */
@@ -25,7 +25,7 @@ static uint32_t settle_next(kbn_tree_search *s, const kbn_milli *weights) {
         if ((kbn_milli)item.key != distance)
             continue;
         const kbn_node *start = &s->graph->nodes.items[node];
-        s->work += start->edge_count + 8;
+        s->steps += start->edge_count + 8;
         for (uint32_t edge = start->first_edge; edge < start->first_edge + start->edge_count; edge++) {
             uint32_t head = s->heads[edge];
             if (distance + weights[edge] < s->distances[head]) {
@@ -49,7 +49,7 @@ static bool is_in(const kbn_tree_search *s, const uint32_t *tree, uint32_t node)
     return node == s->root || tree[node] != KBN_NO_EDGE;
 }
 
-/* Its path becomes part of the tree, and so a start for the same search to go on from. */
+/* The node's path becomes part of the tree, and so a start for the same search to go on from. */
 static void join(kbn_tree_search *s, uint32_t *tree, uint32_t node) {
     for (; !is_in(s, tree, node) && s->via[node] != KBN_NO_EDGE; node = tail_of(s, tree[node])) {
         tree[node] = s->via[node];
@@ -61,12 +61,12 @@ static void join(kbn_tree_search *s, uint32_t *tree, uint32_t node) {
 }
 
 void kbn_tree_grow(kbn_tree_search *s, const kbn_milli *weights, const kbn_tree_request *order,
-                   uint32_t guest, uint32_t *tree) {
+                   uint32_t steiner_node, uint32_t *tree) {
     start_at_root(s);
     size_t missing = 0;
     for (uint32_t node = 0; node < s->nodes; node++) {
         tree[node] = KBN_NO_EDGE;
-        missing += node != s->root && (s->bounds[node] >= 0 || node == guest);
+        missing += node != s->root && (s->bounds[node] >= 0 || node == steiner_node);
     }
     for (size_t i = 0; order && i < order->member_count; i++) {
         while (settle_next(s, weights) != KBN_NO_NODE)
@@ -74,14 +74,14 @@ void kbn_tree_grow(kbn_tree_search *s, const kbn_milli *weights, const kbn_tree_
         join(s, tree, order->members[i].node);
     }
     for (uint32_t node; !order && missing && (node = settle_next(s, weights)) != KBN_NO_NODE;) {
-        if ((s->bounds[node] >= 0 || node == guest) && !is_in(s, tree, node)) {
+        if ((s->bounds[node] >= 0 || node == steiner_node) && !is_in(s, tree, node)) {
             join(s, tree, node);
             missing--;
         }
     }
 }
 
-void kbn_tree_time(kbn_tree_search *s, const uint32_t *tree) {
+void kbn_tree_compute_delays(kbn_tree_search *s, const uint32_t *tree) {
     for (size_t node = 0; node < s->nodes; node++)
         s->distances[node] = node == s->root ? 0 : KBN_FAR;
     for (uint32_t start = 0; start < s->nodes; start++) {
@@ -94,7 +94,7 @@ void kbn_tree_time(kbn_tree_search *s, const uint32_t *tree) {
             s->distances[s->path[length]] = s->distances[tail_of(s, edge)] + s->delays[edge];
         }
     }
-    s->work += s->nodes;
+    s->steps += s->nodes;
 }
 
 /* Follows the member's fastest path back to the first node from which that is soon enough. Every node that
@@ -106,13 +106,13 @@ static void graft(kbn_tree_search *s, uint32_t *tree, uint32_t member) {
         tree[node] = s->fastest[node];
 }
 
-kbn_milli kbn_tree_mend(kbn_tree_search *s, uint32_t *tree) {
+kbn_milli kbn_tree_repair(kbn_tree_search *s, uint32_t *tree) {
     bool timed = false;
     for (uint32_t node = 0; node < s->nodes; node++) {
         if (s->bounds[node] < 0 || s->bounds[node] == KBN_ANY_DELAY)
             continue;
         if (!timed)
-            kbn_tree_time(s, tree);
+            kbn_tree_compute_delays(s, tree);
         timed = s->distances[node] <= s->bounds[node];
         graft(s, tree, node);
     }

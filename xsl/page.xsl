@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- The frame around every page. All stylesheets of this folder are merged into one. -->
+<!-- The base page, which surrounds the panels. All stylesheets of this folder are merged into one. -->
 <xsl:stylesheet version="1.0" xmlns:xsl="http://www.w3.org/1999/XSL/Transform" xmlns:kbn="urn:kbn:portal">
 
   <xsl:template match="/page">

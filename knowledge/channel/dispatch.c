@@ -5,9 +5,9 @@
 #include "channel/shortcuts.h"
 #include "kbn/topology/paths.h"
 
-enum { CHANNELS_TRIED = 4, MOST_REMEMBERED_EDGES = 100000 };
+enum { CHANNELS_TRIED = 4, MOST_CACHED_EDGES = 100000 };
 
-/* Both by node: the edge from its parent, and the edge back. */
+/* For each node, the edge from its parent, and the edge back. */
 typedef struct {
     uint32_t *down, *up;
 } spread_tree;
@@ -17,24 +17,24 @@ struct kbn_dispatcher {
     const kbn_graph *graph;
     const kbn_channel_plan *plan;
     uint32_t origin;
-    kbn_milli *prices; /* by edge; KBN_FAR for one that only routes may use */
-    bool *pinned;      /* by node */
-    /* Each made when it is first needed: */
-    uint64_t *memberships; /* by node, a bit for each channel */
+    kbn_milli *prices; /* Each edge's price, or KBN_FAR if only routes may use it. */
+    bool *pinned;      /* There is one for each node. */
+    /* Each of these is made when it is first needed. */
+    uint64_t *memberships; /* Each node has a bit for each channel. */
     spread_tree *trees;
     kbn_shortcuts *shortcuts;
     uint32_t *fastest;
     kbn_milli *least_delays;
-    /* The tree in hand. A node is in it if its mark is the current one. */
+    /* These hold the tree that is being built. A node is in it if its mark is the current one. */
     uint32_t *inbound;
     uint64_t *marks, mark;
     KBN_ARRAY(kbn_tree_member) reachable;
     KBN_ARRAY(uint32_t) path;
-    kbn_milli *scratch; /* by node */
+    kbn_milli *scratch; /* There is one for each node. */
     kbn_dispatch trial, best;
     /* Most messages go where earlier ones went. */
-    kbn_table remembered; /* of kbn_dispatch, by the sites and their bounds */
-    size_t remembered_edges;
+    kbn_table cache; /* It maps the sites and their bounds to a kbn_dispatch. */
+    size_t cached_edges;
     kbn_buffer key;
     kbn_arena arena;
 };
@@ -65,7 +65,7 @@ static kbn_milli delay_of(const kbn_edge *edge) {
 kbn_dispatcher *kbn_dispatcher_new(const kbn_routes *routes, uint32_t origin, const kbn_channel_plan *plan) {
     kbn_dispatcher *d = kbn_alloc(1, sizeof *d);
     const kbn_graph *graph = kbn_routes_graph(routes);
-    *d = (kbn_dispatcher){routes, graph, plan, .origin = origin};
+    *d = (kbn_dispatcher){.routes = routes, .graph = graph, .plan = plan, .origin = origin};
     d->prices = kbn_arena_alloc(&d->arena, graph->edges.count, sizeof *d->prices);
     d->trees = kbn_arena_alloc(&d->arena, channel_count(d), sizeof *d->trees);
     d->pinned = by_node(d, sizeof *d->pinned);
@@ -74,15 +74,16 @@ kbn_dispatcher *kbn_dispatcher_new(const kbn_routes *routes, uint32_t origin, co
     d->scratch = by_node(d, sizeof *d->scratch);
     KBN_EACH (edge, graph->edges) {
         const kbn_node *tail = &graph->nodes.items[edge->from];
-        bool shunned = edge->from != origin && (tail->no_transit || tail->transit.avoided);
-        d->prices[edge - graph->edges.items] = shunned || edge->weight.avoided ? KBN_FAR : cost_of(d, edge);
+        bool no_transit = edge->from != origin && (tail->no_transit || tail->transit.avoided);
+        d->prices[edge - graph->edges.items] =
+            no_transit || edge->weight.avoided ? KBN_FAR : cost_of(d, edge);
     }
     KBN_EACH (pin, graph->pins)
         d->pinned[pin->to] = true;
     return d;
 }
 
-static void forget(void *dispatch) {
+static void free_dispatch(void *dispatch) {
     free(((kbn_dispatch *)dispatch)->edges.items);
     free(dispatch);
 }
@@ -90,7 +91,7 @@ static void forget(void *dispatch) {
 void kbn_dispatcher_free(kbn_dispatcher *dispatcher) {
     if (!dispatcher)
         return;
-    kbn_table_clear(&dispatcher->remembered, forget);
+    kbn_table_clear(&dispatcher->cache, free_dispatch);
     kbn_buffer_free(&dispatcher->key);
     kbn_shortcuts_free(dispatcher->shortcuts);
     free(dispatcher->reachable.items);
@@ -128,7 +129,7 @@ static const spread_tree *spread(kbn_dispatcher *d, uint32_t index) {
             weights[edge - graph->edges.items] = 0;
     }
     uint32_t rendezvous = kbn_graph_find_node(graph, channel->rendezvous);
-    *tree = (spread_tree){by_node(d, sizeof *tree->down), by_node(d, sizeof *tree->up)};
+    *tree = (spread_tree){.down = by_node(d, sizeof *tree->down), .up = by_node(d, sizeof *tree->up)};
     kbn_paths_find(graph, weights, rendezvous == KBN_NO_NODE ? d->origin : rendezvous, d->scratch,
                    tree->down);
     for (size_t node = 0; node < graph->nodes.count; node++)
@@ -150,7 +151,7 @@ static const uint64_t *memberships(kbn_dispatcher *d) {
     return d->memberships;
 }
 
-/* For each channel: how far its members and the sites are the same, from 0 to 1. */
+/* Scores each channel by how far its members and the sites are the same, from 0 to 1. */
 static void rate_channels(kbn_dispatcher *d, float fits[KBN_MAX_CHANNELS]) {
     const uint64_t *bits = memberships(d);
     uint32_t common[KBN_MAX_CHANNELS] = {0};
@@ -162,7 +163,7 @@ static void rate_channels(kbn_dispatcher *d, float fits[KBN_MAX_CHANNELS]) {
         fits[i] = (float)common[i] / (float)(d->reachable.count + d->plan->channels.items[i].members.count);
 }
 
-/* ---- The tree in hand ---- */
+/* ---- The tree that is being built ---- */
 
 static void start_tree(kbn_dispatcher *d) {
     d->marks[d->origin] = ++d->mark;
@@ -219,7 +220,7 @@ static void find_fastest(kbn_dispatcher *d) {
 
 /* A late site goes back along its fastest path, to the first node from which that is soon enough. Each node
  * that gets a new parent gets a lower delay, so no loop forms and no other bound breaks. */
-static bool hasten(kbn_dispatcher *d, kbn_tree_member site) {
+static bool meet_delay_bound(kbn_dispatcher *d, kbn_tree_member site) {
     if (site.max_delay == KBN_ANY_DELAY || d->pinned[site.node] || delay_to(d, site.node) <= site.max_delay)
         return false;
     if (!d->fastest)
@@ -259,7 +260,7 @@ static void finish(kbn_dispatcher *d, uint32_t channel, kbn_dispatch *out) {
     out->channel = channel;
     out->hastened = false;
     KBN_EACH (site, d->reachable)
-        out->hastened |= hasten(d, *site);
+        out->hastened |= meet_delay_bound(d, *site);
     collect(d, out);
 }
 
@@ -286,7 +287,7 @@ const kbn_dispatch *kbn_dispatcher_prune(kbn_dispatcher *dispatcher, uint32_t ch
     return &dispatcher->trial;
 }
 
-/* Of the few that fit the sites best, the one that is cheapest once pruned. */
+/* Of the few channels that fit the sites best, returns the one that is cheapest once pruned. */
 static uint32_t cheapest_channel(kbn_dispatcher *d) {
     float fits[KBN_MAX_CHANNELS] = {0};
     rate_channels(d, fits);
@@ -302,8 +303,10 @@ static uint32_t cheapest_channel(kbn_dispatcher *d) {
         if (!follow_channel(d, spread(d, fittest)))
             continue;
         collect(d, &d->trial);
-        cheapest = d->trial.cost < least ? fittest : cheapest;
-        least = KBN_MIN(least, d->trial.cost);
+        if (d->trial.cost < least) {
+            cheapest = fittest;
+            least = d->trial.cost;
+        }
     }
     return cheapest;
 }
@@ -335,18 +338,18 @@ const kbn_dispatch *kbn_dispatcher_choose(kbn_dispatcher *dispatcher, const kbn_
         kbn_put_uint(&d->key, sites[i].node);
         kbn_put_uint(&d->key, sites[i].max_delay == KBN_ANY_DELAY ? 0 : (uint64_t)sites[i].max_delay + 1);
     }
-    kbn_dispatch *known = kbn_table_get(&d->remembered, d->key.data, d->key.size);
+    kbn_dispatch *known = kbn_table_get(&d->cache, d->key.data, d->key.size);
     if (known)
         return known;
-    if (d->remembered_edges > MOST_REMEMBERED_EDGES) {
-        kbn_table_clear(&d->remembered, forget);
-        d->remembered_edges = 0;
+    if (d->cached_edges > MOST_CACHED_EDGES) {
+        kbn_table_clear(&d->cache, free_dispatch);
+        d->cached_edges = 0;
     }
     known = kbn_memdup(choose_anew(d, sites, count), sizeof *known);
     known->edges.capacity = known->edges.count;
     known->edges.items =
         known->edges.count ? kbn_memdup(known->edges.items, known->edges.count * sizeof(kbn_edge *)) : NULL;
-    d->remembered_edges += known->edges.count + count + 1;
-    kbn_table_put(&d->remembered, d->key.data, d->key.size, known);
+    d->cached_edges += known->edges.count + count + 1;
+    kbn_table_put(&d->cache, d->key.data, d->key.size, known);
     return known;
 }

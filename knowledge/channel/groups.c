@@ -16,19 +16,19 @@ typedef struct {
     bool covered;
     kbn_positions samples;
     double rate;
-    uint32_t headed; /* one more than the group that carries all its messages, if any does */
-} applicant;
+    uint32_t headed; /* It is one more than the group that carries all its messages, or 0. */
+} filter_state;
 
 typedef struct {
     const kbn_channel_demand *demand;
     kbn_groups groups;
-    applicant *applicants;   /* by filter */
-    kbn_positions *carriers; /* by sample: its groups */
-    double *shared;          /* by group: the rate that it shares with the applicant in hand */
+    filter_state *filter_states; /* There is one for each filter. */
+    kbn_positions *carriers;     /* The groups that carry each sample. */
+    double *shared;              /* The rate that each group shares with the filter that is being placed. */
     kbn_positions candidates;
     kbn_milli *weights, *distances;
     uint32_t *inbound;
-    float **rows; /* by node: the distances from it, once asked for */
+    float **rows; /* The distances from each node, once they are needed. */
     kbn_arena arena;
 } grouping;
 
@@ -50,8 +50,8 @@ static bool has(const kbn_positions *positions, uint32_t wanted) {
     return false;
 }
 
-/* What the filter's sites add to a tree through `members`, each joining the nearest that is there already.
- * A few sites stand for many. */
+/* Returns what the filter's sites add to a tree through `members`, each joining the nearest that is there
+ * already. A few sites stand for many. */
 static double joining_cost(grouping *g, const kbn_positions *members, const kbn_channel_filter *filter) {
     size_t count = KBN_MIN(filter->site_count, MOST_SITES_WEIGHED);
     double cost = 0;
@@ -67,8 +67,8 @@ static double joining_cost(grouping *g, const kbn_positions *members, const kbn_
     return cost * sqrt((double)filter->site_count / (double)count);
 }
 
-/* The mean tree, from its origins to its sites. */
-static double cost_alone(grouping *g, const applicant *a) {
+/* Estimates the mean cost of the filter's own tree, from its origins to its sites. */
+static double cost_alone(grouping *g, const filter_state *a) {
     const kbn_channel_filter *filter = &g->demand->filters[a->position];
     double sum = 0, rate = 0;
     for (size_t i = 0; i < a->samples.count; i += 1 + a->samples.count / MOST_ORIGINS_WEIGHED) {
@@ -83,7 +83,7 @@ static double cost_alone(grouping *g, const applicant *a) {
     return (rate > 0 ? sum / rate : 0) + joining_cost(g, &(kbn_positions){0}, filter);
 }
 
-static void find_candidates(grouping *g, const applicant *a) {
+static void find_candidates(grouping *g, const filter_state *a) {
     KBN_EACH (group, g->candidates)
         g->shared[*group] = 0;
     g->candidates.count = 0;
@@ -96,7 +96,7 @@ static void find_candidates(grouping *g, const applicant *a) {
     }
 }
 
-static uint32_t best_group(grouping *g, const applicant *a, double alone) {
+static uint32_t best_group(grouping *g, const filter_state *a, double alone) {
     uint32_t best = KBN_NO_CHANNEL;
     double best_gain = 0;
     find_candidates(g, a);
@@ -114,19 +114,19 @@ static uint32_t best_group(grouping *g, const applicant *a, double alone) {
     return best;
 }
 
-static void enrol(kbn_group *group, const kbn_channel_filter *filter, uint32_t position) {
+static void add_to_group(kbn_group *group, const kbn_channel_filter *filter, uint32_t position) {
     KBN_APPEND(group->filters, position);
     for (size_t i = 0; i < filter->site_count; i++)
         if (!has(&group->sites, filter->sites[i].node))
             KBN_APPEND(group->sites, filter->sites[i].node);
 }
 
-/* Leaves the applicant with the messages that the group does not carry. */
-static void join(grouping *g, applicant *a, uint32_t index) {
+/* Leaves the filter with the messages that the group does not carry. */
+static void join(grouping *g, filter_state *a, uint32_t index) {
     kbn_group *group = &g->groups.items[index];
     const kbn_channel_filter *filter = &g->demand->filters[a->position];
     group->cost += joining_cost(g, &group->sites, filter);
-    enrol(group, filter, a->position);
+    add_to_group(group, filter, a->position);
     size_t kept = 0;
     a->rate = 0;
     KBN_EACH (sample, a->samples) {
@@ -138,20 +138,20 @@ static void join(grouping *g, applicant *a, uint32_t index) {
     a->samples.count = kept;
 }
 
-static void found_group(grouping *g, applicant *a, bool noise, double cost) {
+static void start_group(grouping *g, filter_state *a, bool noise, double cost) {
     kbn_group group = {.samples = a->samples, .noise = noise, .rate = a->rate, .cost = cost};
     a->samples = (kbn_positions){0};
-    enrol(&group, &g->demand->filters[a->position], a->position);
+    add_to_group(&group, &g->demand->filters[a->position], a->position);
     KBN_EACH (sample, group.samples)
         KBN_APPEND(g->carriers[*sample], (uint32_t)g->groups.count);
     a->headed = noise ? 0 : (uint32_t)g->groups.count + 1;
     KBN_APPEND(g->groups, group);
 }
 
-static void place(grouping *g, applicant *a) {
+static void place(grouping *g, filter_state *a) {
     /* Where no message has been seen, the filters' text still shows which way one would come. */
     if (!a->samples.count) {
-        uint32_t above = g->applicants[g->demand->filters[a->position].coverer].headed;
+        uint32_t above = g->filter_states[g->demand->filters[a->position].coverer].headed;
         if (above)
             KBN_APPEND(g->groups.items[above - 1].filters, a->position);
         return;
@@ -165,7 +165,7 @@ static void place(grouping *g, applicant *a) {
         a->headed = joins || a->samples.count ? 0 : group + 1;
     }
     if (a->samples.count)
-        found_group(g, a, joins > 0, alone);
+        start_group(g, a, joins > 0, alone);
 }
 
 /* A filter also matches whatever the filters that it covers were seen to, though origins may not say so. */
@@ -175,7 +175,7 @@ static void hand_out_samples(grouping *g) {
         const kbn_channel_sample *sample = &demand->samples[i];
         for (size_t k = 0; sample->rate > 0 && k < 2 * sample->filter_count; k++) {
             uint32_t matched = sample->filters[k / 2];
-            applicant *a = &g->applicants[k % 2 ? demand->filters[matched].coverer : matched];
+            filter_state *a = &g->filter_states[k % 2 ? demand->filters[matched].coverer : matched];
             if (a->samples.count && a->samples.items[a->samples.count - 1] == i)
                 continue;
             KBN_APPEND(a->samples, i);
@@ -185,16 +185,18 @@ static void hand_out_samples(grouping *g) {
 }
 
 static int busiest_first(const void *left, const void *right) {
-    const applicant *a = *(applicant *const *)left, *b = *(applicant *const *)right;
-    return a->rate != b->rate         ? KBN_ORDER(b->rate, a->rate)
-           : a->covered != b->covered ? KBN_ORDER(a->covered, b->covered)
-                                      : KBN_ORDER(a->position, b->position);
+    const filter_state *a = *(filter_state *const *)left, *b = *(filter_state *const *)right;
+    if (a->rate != b->rate)
+        return KBN_ORDER(b->rate, a->rate);
+    if (a->covered != b->covered)
+        return KBN_ORDER(a->covered, b->covered);
+    return KBN_ORDER(a->position, b->position);
 }
 
 static void open_grouping(grouping *g) {
     const kbn_channel_demand *demand = g->demand;
     const kbn_graph *graph = demand->graph;
-    g->applicants = kbn_arena_alloc(&g->arena, demand->filter_count, sizeof *g->applicants);
+    g->filter_states = kbn_arena_alloc(&g->arena, demand->filter_count, sizeof *g->filter_states);
     g->shared = kbn_arena_alloc(&g->arena, demand->filter_count, sizeof *g->shared);
     g->carriers = kbn_arena_alloc(&g->arena, demand->sample_count, sizeof *g->carriers);
     g->weights = kbn_arena_alloc(&g->arena, graph->edges.count, sizeof *g->weights);
@@ -206,23 +208,23 @@ static void open_grouping(grouping *g) {
         g->weights[i] = weight.avoided ? KBN_FAR : KBN_MIN(weight.cost, KBN_MAX_TREE_COST);
     }
     for (uint32_t i = 0; i < demand->filter_count; i++)
-        g->applicants[i] = (applicant){.position = i, .covered = demand->filters[i].coverer != i};
+        g->filter_states[i] = (filter_state){.position = i, .covered = demand->filters[i].coverer != i};
 }
 
 kbn_groups kbn_groups_form(const kbn_channel_demand *demand) {
     grouping g = {.demand = demand};
     open_grouping(&g);
     hand_out_samples(&g);
-    KBN_ARRAY(applicant *) queue = {0};
+    KBN_ARRAY(filter_state *) queue = {0};
     for (size_t i = 0; i < demand->filter_count; i++)
         if (demand->filters[i].site_count)
-            KBN_APPEND(queue, &g.applicants[i]);
+            KBN_APPEND(queue, &g.filter_states[i]);
     KBN_SORT(queue, busiest_first);
     KBN_EACH (a, queue)
         place(&g, *a);
     free(queue.items);
     for (size_t i = 0; i < demand->filter_count; i++)
-        free(g.applicants[i].samples.items);
+        free(g.filter_states[i].samples.items);
     for (size_t i = 0; i < demand->sample_count; i++)
         free(g.carriers[i].items);
     free(g.candidates.items);

@@ -1,4 +1,4 @@
-/* groups.h: which filters share a channel. */
+/* groups.h: decides which filters share a channel. */
 #pragma once
 
 #include "kbn/knowledge/channel.h"
@@ -6,12 +6,12 @@
 typedef KBN_ARRAY(uint32_t) kbn_positions;
 
 typedef struct {
-    kbn_positions filters; /* the head first */
-    kbn_positions samples; /* the messages that it carries */
-    kbn_positions sites;   /* all different */
+    kbn_positions filters; /* The head comes first. */
+    kbn_positions samples; /* The messages that the group carries. */
+    kbn_positions sites;   /* They are distinct. */
     bool noise;
     double rate;
-    double cost; /* of its tree, as estimated */
+    double cost; /* The estimated cost of its tree. */
 } kbn_group;
 typedef KBN_ARRAY(kbn_group) kbn_groups;
 

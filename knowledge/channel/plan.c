@@ -1,11 +1,11 @@
-/* Gives the dearest groups their trees. */
+/* Gives the costliest groups their trees. */
 #include <string.h>
 
 #include "channel/groups.h"
 
 #define REGULAR_ORIGIN 0.1 /* An origin with this share of a channel's messages is part of its tree. */
 
-static int dearest_first(const void *left, const void *right) {
+static int costliest_first(const void *left, const void *right) {
     const kbn_group *a = left, *b = right;
     int order = KBN_ORDER(b->rate * b->cost, a->rate * a->cost);
     return order ? order : KBN_ORDER(a->filters.items[0], b->filters.items[0]);
@@ -22,7 +22,7 @@ static uint32_t add_origins(const kbn_channel_demand *demand, const kbn_group *g
     uint32_t busiest = KBN_NO_NODE;
     for (uint32_t node = 0; node < graph->nodes.count; node++) {
         if (rates[node] >= REGULAR_ORIGIN * group->rate)
-            KBN_APPEND(*members, (kbn_tree_member){node, KBN_ANY_DELAY});
+            KBN_APPEND(*members, (kbn_tree_member){.node = node, .max_delay = KBN_ANY_DELAY});
         bool open = !graph->nodes.items[node].no_transit && !graph->nodes.items[node].transit.avoided;
         if (open && (busiest == KBN_NO_NODE || rates[node] > rates[busiest]))
             busiest = node;
@@ -47,10 +47,15 @@ static void add_channel(kbn_channel_plan *plan, const kbn_channel_demand *demand
         return;
     }
     KBN_AUTO(kbn_tree_free)
-    kbn_tree tree = kbn_tree_plan(
-        &(kbn_tree_request){demand->graph, NULL, rendezvous, members.items, members.count, demand->effort});
+    kbn_tree tree = kbn_tree_plan(&(kbn_tree_request){.graph = demand->graph,
+                                                      .delays = NULL,
+                                                      .root = rendezvous,
+                                                      .members = members.items,
+                                                      .member_count = members.count,
+                                                      .effort = demand->effort});
     free(members.items);
-    kbn_channel channel = {names[rendezvous], .noise = group->noise, .rate = group->rate, .cost = tree.cost};
+    kbn_channel channel = {
+        .rendezvous = names[rendezvous], .noise = group->noise, .rate = group->rate, .cost = tree.cost};
     KBN_EACH (position, group->filters)
         KBN_APPEND(channel.filters, *position);
     for (size_t node = 0; node < demand->graph->nodes.count; node++) {
@@ -58,7 +63,8 @@ static void add_channel(kbn_channel_plan *plan, const kbn_channel_demand *demand
         if (is_member[node])
             KBN_APPEND(channel.members, names[node]);
         if (edge)
-            KBN_APPEND(channel.branches, (kbn_branch){names[edge->from], names[node], edge->id});
+            KBN_APPEND(channel.branches,
+                       (kbn_branch){.from = names[edge->from], .to = names[node], .link = edge->id});
     }
     KBN_APPEND(plan->channels, channel);
 }
@@ -72,7 +78,7 @@ kbn_channel_plan kbn_channels_plan(const kbn_channel_demand *demand) {
     for (size_t node = 0; node < graph->nodes.count; node++)
         names[node] = kbn_arena_strdup(&plan.arena, graph->nodes.items[node].name);
     KBN_AUTO(kbn_groups_free) kbn_groups groups = kbn_groups_form(demand);
-    KBN_SORT(groups, dearest_first);
+    KBN_SORT(groups, costliest_first);
     /* No tree to a single site beats its route. */
     KBN_EACH (group, groups)
         if (group->sites.count > 1 && plan.channels.count < KBN_MAX_CHANNELS)

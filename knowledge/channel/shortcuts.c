@@ -6,7 +6,7 @@
 #include "kbn/topology/paths.h"
 
 typedef struct {
-    uint64_t tree, search; /* the last that it was in */
+    uint64_t tree, search; /* The last tree and the last search that it was in. */
     uint32_t children, onward;
     bool site;
     kbn_milli distance;
@@ -16,7 +16,7 @@ struct kbn_shortcuts {
     const kbn_graph *graph;
     const kbn_milli *prices;
     uint32_t origin;
-    uint32_t *first_arriving, *next_arriving; /* lists of the usable edges into each node */
+    uint32_t *first_arriving, *next_arriving; /* These list the usable edges into each node. */
     node_state *nodes;
     uint64_t tree, search;
     kbn_heap heap;
@@ -24,11 +24,11 @@ struct kbn_shortcuts {
 
 kbn_shortcuts *kbn_shortcuts_new(const kbn_graph *graph, const kbn_milli *prices, uint32_t origin) {
     kbn_shortcuts *s = kbn_alloc(1, sizeof *s);
-    *s = (kbn_shortcuts){graph,
-                         prices,
-                         origin,
-                         kbn_alloc(graph->nodes.count, sizeof(uint32_t)),
-                         kbn_alloc(graph->edges.count, sizeof(uint32_t)),
+    *s = (kbn_shortcuts){.graph = graph,
+                         .prices = prices,
+                         .origin = origin,
+                         .first_arriving = kbn_alloc(graph->nodes.count, sizeof(uint32_t)),
+                         .next_arriving = kbn_alloc(graph->edges.count, sizeof(uint32_t)),
                          .nodes = kbn_alloc(graph->nodes.count, sizeof(node_state))};
     for (size_t node = 0; node < graph->nodes.count; node++)
         s->first_arriving[node] = KBN_NO_EDGE;
@@ -51,11 +51,11 @@ void kbn_shortcuts_free(kbn_shortcuts *shortcuts) {
     free(shortcuts);
 }
 
-static void hang(kbn_shortcuts *s, uint32_t edge, uint32_t *inbound) {
+static void attach(kbn_shortcuts *s, uint32_t edge, uint32_t *inbound) {
     const kbn_edge *ends = &s->graph->edges.items[edge];
     node_state *child = &s->nodes[ends->to];
     if (child->tree != s->tree)
-        *child = (node_state){s->tree, .onward = child->onward};
+        *child = (node_state){.tree = s->tree, .onward = child->onward};
     s->nodes[ends->from].children++;
     inbound[ends->to] = edge;
 }
@@ -83,7 +83,7 @@ static uint32_t find_anchor(kbn_shortcuts *s, const uint32_t *inbound, uint32_t 
     s->nodes[end].search = ++s->search;
     s->nodes[end].distance = 0;
     s->heap.count = 0;
-    kbn_heap_item item = {0, end};
+    kbn_heap_item item = {.key = 0, .value = end};
     do {
         uint32_t node = (uint32_t)item.value;
         if ((kbn_milli)item.key != s->nodes[node].distance)
@@ -98,7 +98,9 @@ static uint32_t find_anchor(kbn_shortcuts *s, const uint32_t *inbound, uint32_t 
             kbn_milli distance = (kbn_milli)item.key + s->prices[edge];
             node_state *state = &s->nodes[from];
             if (distance <= most && (state->search != s->search || distance < state->distance)) {
-                state->search = s->search, state->distance = distance, state->onward = edge;
+                state->search = s->search;
+                state->distance = distance;
+                state->onward = edge;
                 kbn_heap_push(&s->heap, (uint64_t)distance, from);
             }
         }
@@ -110,9 +112,9 @@ void kbn_shortcuts_take(kbn_shortcuts *shortcuts, const kbn_dispatch *tree, cons
                         size_t count, uint32_t *inbound) {
     kbn_shortcuts *s = shortcuts;
     const kbn_edge *edges = s->graph->edges.items;
-    s->nodes[s->origin] = (node_state){++s->tree, .site = true};
+    s->nodes[s->origin] = (node_state){.tree = ++s->tree, .site = true};
     KBN_EACH (edge, tree->edges)
-        hang(s, (uint32_t)(*edge - edges), inbound);
+        attach(s, (uint32_t)(*edge - edges), inbound);
     for (size_t i = 0; i < count; i++)
         s->nodes[sites[i].node].site = true;
     for (size_t i = tree->edges.count; i--;) {
@@ -122,6 +124,6 @@ void kbn_shortcuts_take(kbn_shortcuts *shortcuts, const kbn_dispatch *tree, cons
             continue;
         for (uint32_t node = find_anchor(s, inbound, end, cut(s, inbound, end)); node != end;
              node = edges[s->nodes[node].onward].to)
-            hang(s, s->nodes[node].onward, inbound);
+            attach(s, s->nodes[node].onward, inbound);
     }
 }

@@ -13,7 +13,7 @@ typedef struct {
 
 kbn_key kbn_key_of_number(double number) {
     uint64_t bits;
-    number += 0.0; /* -0 becomes 0 */
+    number += 0.0; /* This turns -0 into 0. */
     memcpy(&bits, &number, sizeof bits);
     return bits >> 63 ? ~bits : bits | UINT64_C(1) << 63;
 }
@@ -39,10 +39,12 @@ static void add_alternative(kbn_clauses *clauses, kbn_atom atom) {
 
 static void add_range(kbn_clauses *clauses, const kbn_filter_node *field, kbn_key least, kbn_key most) {
     if (least <= most)
-        add_alternative(clauses, (kbn_atom){KBN_ATOM_RANGE, field, NULL, least, most});
+        add_alternative(
+            clauses,
+            (kbn_atom){.kind = KBN_ATOM_RANGE, .field = field, .node = NULL, .least = least, .most = most});
 }
 
-/* False if the clause can then never hold. */
+/* Returns false if the clause can then never hold. */
 static bool conjoin(const source *s, kbn_clause *clause, const kbn_atom *atom) {
     KBN_EACH (own, clause->atoms) {
         if (own->kind == KBN_ATOM_RANGE && atom->kind == KBN_ATOM_RANGE &&
@@ -78,24 +80,25 @@ static kbn_clauses multiply(const source *s, const kbn_clauses *left, const kbn_
 
 static kbn_clauses opaque(const kbn_filter_node *node, bool wanted) {
     kbn_clauses one = {0};
-    add_alternative(&one, (kbn_atom){KBN_ATOM_OPAQUE, .node = node, .least = wanted});
+    add_alternative(&one, (kbn_atom){.kind = KBN_ATOM_OPAQUE, .node = node, .least = wanted});
     return one;
 }
 
 static bool add_equality(kbn_clauses *out, const kbn_filter_node *field, const kbn_filter_node *literal,
                          bool equal) {
-    kbn_key key = literal->kind == KBN_FILTER_NUMBER ? kbn_key_of_number(literal->number)
-                  : (literal->kind == KBN_FILTER_TRUTH && literal->number > 0) == equal ? KBN_KEY_TRUE
-                                                                                        : KBN_KEY_FALSE;
+    bool is_true = literal->kind == KBN_FILTER_TRUTH && literal->number > 0;
+    kbn_key key = is_true == equal ? KBN_KEY_TRUE : KBN_KEY_FALSE;
+    if (literal->kind == KBN_FILTER_NUMBER)
+        key = kbn_key_of_number(literal->number);
     if (literal->kind == KBN_FILTER_NUMBER && !equal) {
         add_range(out, field, KBN_KEY_LEAST_NUMBER, key - 1);
         add_range(out, field, key + 1, KBN_KEY_MOST_NUMBER);
     } else if (literal->kind <= KBN_FILTER_TRUTH) {
         add_range(out, field, key, key);
     } else if (equal && literal->kind == KBN_FILTER_TEXT) {
-        add_alternative(out, (kbn_atom){KBN_ATOM_TEXT, field, .node = literal});
+        add_alternative(out, (kbn_atom){.kind = KBN_ATOM_TEXT, .field = field, .node = literal});
     } else if (equal) {
-        add_alternative(out, (kbn_atom){KBN_ATOM_IS, field, .least = literal->term});
+        add_alternative(out, (kbn_atom){.kind = KBN_ATOM_IS, .field = field, .least = literal->term});
     }
     return equal || literal->kind <= KBN_FILTER_TRUTH;
 }
@@ -116,7 +119,7 @@ static bool add_comparison(kbn_clauses *out, const kbn_filter_node *node, const 
     return true;
 }
 
-/* The tests that only so many terms can pass. */
+/* Adds a test that only a few terms can pass, as one alternative for each. */
 static bool add_terms(const source *s, kbn_clauses *out, const kbn_filter_node *node) {
     const kbn_ontology *ontology = s->filter->ontology;
     const kbn_filter_node *nodes = s->filter->nodes, *right = &nodes[node->right];
@@ -125,11 +128,12 @@ static bool add_terms(const source *s, kbn_clauses *out, const kbn_filter_node *
                           : kbn_ontology_kinds(ontology, right->term);
     for (size_t i = 0; i < terms.count && terms.count <= MOST_PRODUCTS; i++)
         if (node->kind != KBN_FILTER_EQUIVALENT || kbn_ontology_is_a(ontology, terms.items[i], right->term))
-            add_alternative(out, (kbn_atom){KBN_ATOM_IS, &nodes[node->left], .least = terms.items[i]});
+            add_alternative(
+                out, (kbn_atom){.kind = KBN_ATOM_IS, .field = &nodes[node->left], .least = terms.items[i]});
     return terms.count <= MOST_PRODUCTS;
 }
 
-/* False for a test that has no simple form. */
+/* Returns false for a test that has no simple form. */
 static bool add_test(const source *s, kbn_clauses *out, const kbn_filter_node *node, bool wanted) {
     const kbn_filter_node *left = &s->filter->nodes[node->left], *right = &s->filter->nodes[node->right];
     if (node->kind == KBN_FILTER_FIELD)
@@ -146,7 +150,7 @@ static bool add_test(const source *s, kbn_clauses *out, const kbn_filter_node *n
                   wanted ? KBN_KEY_MISSING : UINT64_MAX);
         return true;
     case KBN_FILTER_IS_A:
-        add_alternative(out, (kbn_atom){KBN_ATOM_IS_A, left, .least = right->term});
+        add_alternative(out, (kbn_atom){.kind = KBN_ATOM_IS_A, .field = left, .least = right->term});
         return true;
     case KBN_FILTER_IN:
         KBN_FILTER_EACH (item, s->filter, node->right)
@@ -176,7 +180,7 @@ static bool add_exact_test(const source *s, kbn_clauses *out, const kbn_filter_n
         !add_test(s, out, node, wanted))
         return false;
     KBN_EACH (clause, *out)
-        KBN_APPEND(clause->atoms, (kbn_atom){KBN_ATOM_OPAQUE, .node = node, .least = wanted});
+        KBN_APPEND(clause->atoms, (kbn_atom){.kind = KBN_ATOM_OPAQUE, .node = node, .least = wanted});
     return true;
 }
 
@@ -221,5 +225,6 @@ static kbn_clauses clauses_for(const source *s, const kbn_filter_node *node, boo
 /* NOLINTEND(misc-no-recursion) */
 
 kbn_clauses kbn_clauses_of(const kbn_filter *filter, bool by_meaning) {
-    return clauses_for(&(source){filter, by_meaning}, &filter->nodes[filter->root], true);
+    return clauses_for(&(source){.filter = filter, .by_meaning = by_meaning}, &filter->nodes[filter->root],
+                       true);
 }

@@ -1,5 +1,5 @@
-/* clauses.h: a filter as alternatives that each are simple conditions joined by AND. The index and covering
- * both work on this form. */
+/* clauses.h: a filter in disjunctive normal form: alternatives that each are simple conditions joined by AND.
+ * The index and covering both work on this form. */
 #pragma once
 
 #include "filter/syntax.h"
@@ -18,11 +18,11 @@ typedef uint64_t kbn_key;
 kbn_key kbn_key_of_number(double number);
 
 typedef enum {
-    KBN_ATOM_RANGE,  /* the field's key is from `least` to `most` */
-    KBN_ATOM_TEXT,   /* it is the text `node` */
-    KBN_ATOM_IS,     /* it names the term `least` */
-    KBN_ATOM_IS_A,   /* the same, or something of that kind */
-    KBN_ATOM_OPAQUE, /* the test `node` comes out as `least` */
+    KBN_ATOM_RANGE,  /* The field's key is from `least` to `most`. */
+    KBN_ATOM_TEXT,   /* The field is the text `node`. */
+    KBN_ATOM_IS,     /* The field names the term `least`. */
+    KBN_ATOM_IS_A,   /* The field names that term, or something of its kind. */
+    KBN_ATOM_OPAQUE, /* The test `node` comes out as `least`. */
 } kbn_atom_kind;
 
 typedef struct {
@@ -33,16 +33,16 @@ typedef struct {
 
 typedef struct {
     KBN_ARRAY(kbn_atom) atoms;
-    bool lossy; /* conditions were left out, so it may hold where the filter does not */
+    bool lossy; /* Conditions were left out, so it may hold where the filter does not. */
 } kbn_clause;
 
 /* Whenever the filter matches, one of its clauses holds. */
 typedef KBN_ARRAY(kbn_clause) kbn_clauses;
 
-/* They borrow the filter. Without `by_meaning` they hold under any ontology. */
+/* The clauses borrow the filter. Without `by_meaning` they hold under any ontology. */
 kbn_clauses kbn_clauses_of(const kbn_filter *filter, bool by_meaning);
 void kbn_clauses_free(kbn_clauses *clauses);
 
-/* For two fields, or two texts. */
+/* Compares the names of two fields, or two texts. */
 bool kbn_filter_same_text(const kbn_filter *a, const kbn_filter_node *of_a, const kbn_filter *b,
                           const kbn_filter_node *of_b);

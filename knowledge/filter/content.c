@@ -5,7 +5,7 @@
 
 #include "filter/fields.h"
 
-enum { FIRST_PLACES = 64, MOST_TEXT_BYTES = 256 << 20 };
+enum { FIRST_SLOTS = 64, MOST_TEXT_BYTES = 256 << 20 };
 static const char property_prefix[] = "prop.";
 
 kbn_content *kbn_content_new(void) {
@@ -23,7 +23,7 @@ void kbn_content_free(kbn_content *message) {
         return;
     free(message->fields.items);
     free(message->elements.items);
-    free(message->places.items);
+    free(message->slots.items);
     kbn_buffer_free(&message->texts);
     free(message);
 }
@@ -35,44 +35,44 @@ uint32_t kbn_field_hash(const char *name, size_t length) {
     return hash ^ hash >> 16;
 }
 
-static uint32_t *place_of(const kbn_content *m, const char *name, size_t length, uint32_t hash) {
-    for (size_t mask = m->places.count - 1, at = hash & mask;; at = (at + 1) & mask) {
-        uint32_t *place = &m->places.items[at];
-        const kbn_field *field = *place ? &m->fields.items[*place - 1] : NULL;
+static uint32_t *slot_of(const kbn_content *m, const char *name, size_t length, uint32_t hash) {
+    for (size_t mask = m->slots.count - 1, at = hash & mask;; at = (at + 1) & mask) {
+        uint32_t *slot = &m->slots.items[at];
+        const kbn_content_field *field = *slot ? &m->fields.items[*slot - 1] : NULL;
         if (!field || (field->hash == hash && field->name.length == length &&
                        memcmp(m->texts.data + field->name.start, name, length) == 0))
-            return place;
+            return slot;
     }
 }
 
-kbn_field *kbn_content_find(const kbn_content *m, const char *name, size_t length, uint32_t hash) {
-    uint32_t place = m->places.count ? *place_of(m, name, length, hash) : 0;
-    return place ? &m->fields.items[place - 1] : NULL;
+kbn_content_field *kbn_content_find(const kbn_content *m, const char *name, size_t length, uint32_t hash) {
+    uint32_t slot = m->slots.count ? *slot_of(m, name, length, hash) : 0;
+    return slot ? &m->fields.items[slot - 1] : NULL;
 }
 
-static void make_places(kbn_content *m, size_t count) {
-    KBN_RESERVE(m->places, count);
-    memset(m->places.items, 0, count * sizeof *m->places.items);
-    m->places.count = count;
+static void rehash(kbn_content *m, size_t count) {
+    KBN_RESERVE(m->slots, count);
+    memset(m->slots.items, 0, count * sizeof *m->slots.items);
+    m->slots.count = count;
     KBN_EACH (field, m->fields)
-        *place_of(m, m->texts.data + field->name.start, field->name.length, field->hash) =
+        *slot_of(m, m->texts.data + field->name.start, field->name.length, field->hash) =
             (uint32_t)(field - m->fields.items + 1);
 }
 
-static kbn_stretch keep(kbn_content *m, const void *text, size_t length) {
+static kbn_content_range store_text(kbn_content *m, const void *text, size_t length) {
     kbn_buffer_add(&m->texts, text, length);
-    return (kbn_stretch){(uint32_t)(m->texts.size - length), (uint32_t)length};
+    return (kbn_content_range){.start = (uint32_t)(m->texts.size - length), .length = (uint32_t)length};
 }
 
-static kbn_datum *need_field(kbn_content *m, const char *name, size_t length) {
-    if (2 * m->fields.count >= m->places.count)
-        make_places(m, 2 * m->places.count);
-    uint32_t hash = kbn_field_hash(name, length), *place = place_of(m, name, length, hash);
-    if (!*place) {
-        KBN_APPEND(m->fields, (kbn_field){keep(m, name, length), .hash = hash});
-        *place = (uint32_t)m->fields.count;
+static kbn_datum *find_or_add_field(kbn_content *m, const char *name, size_t length) {
+    if (2 * m->fields.count >= m->slots.count)
+        rehash(m, 2 * m->slots.count);
+    uint32_t hash = kbn_field_hash(name, length), *slot = slot_of(m, name, length, hash);
+    if (!*slot) {
+        KBN_APPEND(m->fields, (kbn_content_field){.name = store_text(m, name, length), .hash = hash});
+        *slot = (uint32_t)m->fields.count;
     }
-    return &m->fields.items[*place - 1].datum;
+    return &m->fields.items[*slot - 1].datum;
 }
 
 double kbn_read_decimal(const char *text, size_t length) {
@@ -95,7 +95,7 @@ int16_t kbn_read_rest(const char *text, size_t length, double rounded) {
         return 0;
     size_t at = *text == '-' || *text == '+';
     bool hexadecimal = tolower((unsigned char)text[at + 1]) == 'x';
-    uint64_t whole = 0; /* modulo 2^64, which is enough for the difference */
+    uint64_t whole = 0; /* It is modulo 2^64, which is enough for the difference. */
     for (at += hexadecimal ? 2 : 0; at < length; at++) {
         int digit = tolower((unsigned char)text[at]);
         if (!(hexadecimal ? isxdigit(digit) : isdigit(digit)))
@@ -109,10 +109,10 @@ int16_t kbn_read_rest(const char *text, size_t length, double rounded) {
 typedef struct {
     kbn_content *message;
     char path[KBN_MAX_FIELD_NAME];
-    size_t length;                       /* beyond the path's size where no filter can name the value */
-    size_t prefixes[KBN_MAX_JSON_DEPTH]; /* of the path, for each open object */
+    size_t length;                       /* It exceeds the path's size where no filter can name the value. */
+    size_t prefixes[KBN_MAX_JSON_DEPTH]; /* The path's length at each open object. */
     size_t depth, values;
-    size_t bag_depth; /* the depth inside the outermost open array, or 0 */
+    size_t bag_depth; /* The depth inside the outermost open array, or 0. */
     bool has_topic;
 } reading;
 
@@ -127,7 +127,7 @@ static int add(reading *r, kbn_datum datum) {
     if (r->bag_depth && r->depth == r->bag_depth)
         KBN_APPEND(m->elements, datum);
     else if (!r->bag_depth && is_nameable(r))
-        *need_field(m, r->path, r->length) = datum;
+        *find_or_add_field(m, r->path, r->length) = datum;
     return ++r->values <= KBN_MAX_MESSAGE_VALUES;
 }
 
@@ -136,19 +136,23 @@ static int on_null(void *context) {
 }
 
 static int on_boolean(void *context, int truth) {
-    return add(context, (kbn_datum){KBN_DATUM_TRUTH, .number = truth != 0});
+    return add(context, (kbn_datum){.type = KBN_DATUM_TRUTH, .number = truth != 0});
 }
 
 static int on_number(void *context, const char *text, size_t length) {
     reading *r = context;
-    kbn_stretch digits = r->message->keeps_digits ? keep(r->message, text, length) : (kbn_stretch){0};
+    kbn_content_range digits =
+        r->message->keeps_digits ? store_text(r->message, text, length) : (kbn_content_range){0};
     double number = kbn_read_decimal(text, length);
-    return add(r, (kbn_datum){KBN_DATUM_NUMBER, kbn_read_rest(text, length, number), number, digits});
+    return add(r, (kbn_datum){.type = KBN_DATUM_NUMBER,
+                              .rest = kbn_read_rest(text, length, number),
+                              .number = number,
+                              .content = digits});
 }
 
 static int on_string(void *context, const unsigned char *text, size_t length) {
     reading *r = context;
-    return add(r, (kbn_datum){KBN_DATUM_TEXT, .content = keep(r->message, text, length)});
+    return add(r, (kbn_datum){.type = KBN_DATUM_TEXT, .content = store_text(r->message, text, length)});
 }
 
 static int on_object(void *context) {
@@ -176,7 +180,7 @@ static int on_key(void *context, const unsigned char *key, size_t length) {
 
 static int on_array(void *context) {
     reading *r = context;
-    kbn_datum bag = {r->bag_depth ? KBN_DATUM_OTHER : KBN_DATUM_BAG,
+    kbn_datum bag = {.type = r->bag_depth ? KBN_DATUM_OTHER : KBN_DATUM_BAG,
                      .content.start = (uint32_t)r->message->elements.count};
     if (r->depth == KBN_MAX_JSON_DEPTH || !add(r, bag))
         return false;
@@ -191,7 +195,7 @@ static int on_end(void *context) {
         return true;
     r->bag_depth = 0;
     if (is_nameable(r)) {
-        kbn_stretch *elements = &need_field(r->message, r->path, r->length)->content;
+        kbn_content_range *elements = &find_or_add_field(r->message, r->path, r->length)->content;
         elements->length = (uint32_t)r->message->elements.count - elements->start;
     }
     return true;
@@ -200,14 +204,14 @@ static int on_end(void *context) {
 static void clear(kbn_content *m) {
     m->fields.count = m->elements.count = 0;
     kbn_buffer_truncate(&m->texts, 0);
-    make_places(m, FIRST_PLACES);
+    rehash(m, FIRST_SLOTS);
 }
 
 static bool read_json(kbn_content *m, bool has_topic, const unsigned char *payload, size_t size) {
     static const yajl_callbacks callbacks = {on_null,   on_boolean, NULL,   NULL,     on_number, on_string,
                                              on_object, on_key,     on_end, on_array, on_end};
     /* A payload that is not an object goes by this name. */
-    reading r = {m, "payload", strlen("payload"), .has_topic = has_topic};
+    reading r = {.message = m, .path = "payload", .length = strlen("payload"), .has_topic = has_topic};
     size_t mark = size >= 3 && memcmp(payload, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
     yajl_handle parser = yajl_alloc(&callbacks, NULL, &r);
     bool good = yajl_parse(parser, payload + mark, size - mark) == yajl_status_ok &&
@@ -217,7 +221,7 @@ static bool read_json(kbn_content *m, bool has_topic, const unsigned char *paylo
 }
 
 static void set_text(kbn_content *m, kbn_datum *datum, const char *text) {
-    *datum = (kbn_datum){KBN_DATUM_TEXT, .content = keep(m, text, strlen(text))};
+    *datum = (kbn_datum){.type = KBN_DATUM_TEXT, .content = store_text(m, text, strlen(text))};
 }
 
 bool kbn_content_read(kbn_content *m, const char *topic, const void *payload, size_t size) {
@@ -226,13 +230,13 @@ bool kbn_content_read(kbn_content *m, const char *topic, const void *payload, si
     if (!m->is_json)
         clear(m);
     if (topic)
-        set_text(m, need_field(m, "topic", strlen("topic")), topic);
+        set_text(m, find_or_add_field(m, "topic", strlen("topic")), topic);
     return m->is_json;
 }
 
 void kbn_content_add_property(kbn_content *m, const char *name, const char *value) {
     KBN_AUTO_FREE char *path = kbn_format("%s%s", property_prefix, name);
-    kbn_datum *datum = need_field(m, path, strlen(path));
+    kbn_datum *datum = find_or_add_field(m, path, strlen(path));
     if (datum->type == KBN_DATUM_MISSING)
         set_text(m, datum, value);
 }

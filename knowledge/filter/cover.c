@@ -6,8 +6,8 @@
 typedef struct kbn_filter_form {
     const kbn_filter *filter;
     kbn_clauses clauses;
-    uint64_t always_tests;  /* a bit for each field that all of its clauses have a simple condition on */
-    uint64_t always_equals; /* the same for each field and value, where only that value passes */
+    uint64_t always_tests;  /* It has a bit for each field that every clause has a simple condition on. */
+    uint64_t always_equals; /* It has a bit for each field and value that every clause demands. */
     bool by_meaning;
 } form;
 
@@ -22,7 +22,11 @@ static uint64_t value_bit(const kbn_atom *atom) {
 }
 
 static form form_of(const kbn_filter *filter, bool by_meaning) {
-    form f = {filter, kbn_clauses_of(filter, by_meaning), UINT64_MAX, UINT64_MAX, by_meaning};
+    form f = {.filter = filter,
+              .clauses = kbn_clauses_of(filter, by_meaning),
+              .always_tests = UINT64_MAX,
+              .always_equals = UINT64_MAX,
+              .by_meaning = by_meaning};
     KBN_EACH (clause, f.clauses) {
         uint64_t tests = 0, equals = 0;
         KBN_EACH (atom, clause->atoms) {

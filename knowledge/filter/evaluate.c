@@ -11,9 +11,9 @@ typedef struct {
     kbn_datum_type type;
     double number;
     const char *text;
-    kbn_stretch content; /* the text's length, or a bag's elements */
-    kbn_term term;       /* only of a term in the filter */
-    int16_t rest;        /* of a number */
+    kbn_content_range content; /* It gives a text's length, or a bag's elements. */
+    kbn_term term;             /* Only a term in the filter has this. */
+    int16_t rest;              /* Only a number has this. */
 } value;
 
 typedef struct {
@@ -27,7 +27,11 @@ static verdict verdict_of(bool truth) {
 
 static value value_of_datum(const context *c, const kbn_datum *datum) {
     const char *text = datum->type == KBN_DATUM_TEXT ? c->message->texts.data + datum->content.start : "";
-    return (value){datum->type, datum->number, text, .content = datum->content, .rest = datum->rest};
+    return (value){.type = datum->type,
+                   .number = datum->number,
+                   .text = text,
+                   .content = datum->content,
+                   .rest = datum->rest};
 }
 
 static kbn_term term_of(const context *c, value v) {
@@ -81,9 +85,11 @@ static bool test_meaning(const context *c, kbn_filter_kind test, kbn_term term, 
 }
 
 static verdict compare(const context *c, kbn_filter_kind test, value a, value b) {
-    kbn_datum_type needed = test >= KBN_FILTER_LIKE   ? KBN_DATUM_TEXT
-                            : test >= KBN_FILTER_LESS ? KBN_DATUM_NUMBER
-                                                      : a.type;
+    kbn_datum_type needed = a.type;
+    if (test >= KBN_FILTER_LIKE)
+        needed = KBN_DATUM_TEXT;
+    else if (test >= KBN_FILTER_LESS)
+        needed = KBN_DATUM_NUMBER;
     if (a.type != needed || b.type != needed || needed == KBN_DATUM_MISSING || needed >= KBN_DATUM_BAG)
         return UNKNOWN;
     switch (test) {
@@ -111,7 +117,7 @@ static verdict compare(const context *c, kbn_filter_kind test, value a, value b)
 typedef struct {
     size_t items, partner_counts[KBN_MAX_BAG_ITEMS];
     uint32_t partners[KBN_MAX_BAG_ITEMS][KBN_MAX_BAG_ITEMS];
-    uint32_t paired[KBN_MAX_BAG_ITEMS]; /* by item: one more than its element, or 0 */
+    uint32_t paired[KBN_MAX_BAG_ITEMS]; /* For each item, one more than its element, or 0. */
     uint64_t tried;
 } pairing;
 
@@ -206,42 +212,48 @@ static verdict test(const context *c, const kbn_filter_node *node) {
 
 static value calculate(const context *c, const kbn_filter_node *node) {
     value a = evaluate(c, &c->filter->nodes[node->left]), b = evaluate(c, &c->filter->nodes[node->right]);
-    double result = node->kind == KBN_FILTER_ADD        ? a.number + b.number
-                    : node->kind == KBN_FILTER_SUBTRACT ? a.number - b.number
-                    : node->kind == KBN_FILTER_MULTIPLY ? a.number * b.number
-                    : fabs(b.number) > 0                ? a.number / b.number
-                                                        : NAN;
+    double result = NAN;
+    if (node->kind == KBN_FILTER_ADD)
+        result = a.number + b.number;
+    else if (node->kind == KBN_FILTER_SUBTRACT)
+        result = a.number - b.number;
+    else if (node->kind == KBN_FILTER_MULTIPLY)
+        result = a.number * b.number;
+    else if (fabs(b.number) > 0)
+        result = a.number / b.number;
     bool known = a.type == KBN_DATUM_NUMBER && b.type == KBN_DATUM_NUMBER && !isnan(result);
-    return (value){known ? KBN_DATUM_NUMBER : KBN_DATUM_MISSING, result, .text = ""};
+    return (value){.type = known ? KBN_DATUM_NUMBER : KBN_DATUM_MISSING, .number = result, .text = ""};
 }
 
 static value evaluate(const context *c, const kbn_filter_node *node) {
-    const kbn_field *field;
+    const kbn_content_field *field;
     switch (node->kind) {
     case KBN_FILTER_NUMBER:
-        return (value){KBN_DATUM_NUMBER, node->number, .text = "", .rest = node->rest};
+        return (value){.type = KBN_DATUM_NUMBER, .number = node->number, .text = "", .rest = node->rest};
     case KBN_FILTER_TRUTH:
-        return (value){KBN_DATUM_TRUTH, node->number, .text = ""};
+        return (value){.type = KBN_DATUM_TRUTH, .number = node->number, .text = ""};
     case KBN_FILTER_TEXT:
-        return (value){KBN_DATUM_TEXT, .text = kbn_filter_text(c->filter, node),
+        return (value){.type = KBN_DATUM_TEXT,
+                       .text = kbn_filter_text(c->filter, node),
                        .content.length = node->text.length};
     case KBN_FILTER_TERM:
-        return (value){KBN_DATUM_TEXT, .text = "", .term = node->term};
+        return (value){.type = KBN_DATUM_TEXT, .text = "", .term = node->term};
     case KBN_FILTER_FIELD:
         field = kbn_content_find(c->message, kbn_filter_text(c->filter, node), node->text.length,
                                  node->text.hash);
-        return field ? value_of_datum(c, &field->datum) : (value){KBN_DATUM_MISSING, .text = ""};
+        return field ? value_of_datum(c, &field->datum) : (value){.type = KBN_DATUM_MISSING, .text = ""};
     default:
         break;
     }
     if (node->kind < KBN_FILTER_EQUAL)
         return calculate(c, node);
     verdict v = test(c, node);
-    return (value){v == UNKNOWN ? KBN_DATUM_MISSING : KBN_DATUM_TRUTH, v == YES, .text = ""};
+    return (value){
+        .type = v == UNKNOWN ? KBN_DATUM_MISSING : KBN_DATUM_TRUTH, .number = v == YES, .text = ""};
 }
 
 /* NOLINTEND(misc-no-recursion) */
 
 bool kbn_filter_matches(const kbn_filter *filter, kbn_content *message) {
-    return test(&(context){filter, message}, &filter->nodes[filter->root]) == YES;
+    return test(&(context){.filter = filter, .message = message}, &filter->nodes[filter->root]) == YES;
 }

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "filter/sieve.h"
+#include "filter/predicate_index.h"
 
 typedef struct {
     KBN_ARRAY(uint32_t) unused;
@@ -14,30 +14,31 @@ typedef struct {
 typedef struct symbol symbol;
 struct symbol {
     uint32_t number, uses;
-    /* Of a field: */
-    kbn_key_map texts; /* by hash */
-    kbn_key_map marks; /* by term and test */
-    /* Of a text or a field: */
+    /* Only a field has these. */
+    kbn_key_map texts; /* They are keyed by hash. */
+    kbn_key_map marks; /* They are keyed by term and test. */
+    /* A text or a field has these. */
     symbol *same_hash;
     size_t length;
     char name[];
 };
 
 typedef struct {
-    const kbn_filter *filter; /* NULL if the number is unused */
+    const kbn_filter *filter; /* It is NULL if the number is unused. */
     kbn_bounds *sets;
 } member;
 
 struct kbn_index {
     const kbn_ontology *ontology;
-    kbn_sieve sieve;
+    kbn_predicate_index predicates;
     kbn_key_map fields;
     numbering filter_numbers, variable_numbers, text_numbers;
     KBN_ARRAY(member) members;
-    kbn_variables variables;
+    kbn_message_keys variables;
     size_t variable_room;
     KBN_ARRAY(uint32_t) touched;
-    KBN_ARRAY(uint64_t) found, found_words; /* a bit for each number, and one for each word of those */
+    KBN_ARRAY(uint64_t) found,
+        found_words; /* There is a bit for each filter, and one for each word of those. */
     kbn_filter_numbers matches;
 };
 
@@ -47,7 +48,7 @@ static uint32_t take_number(numbering *n) {
 
 static uint32_t take_variable(kbn_index *index) {
     uint32_t number = take_number(&index->variable_numbers);
-    kbn_variables *v = &index->variables;
+    kbn_message_keys *v = &index->variables;
     if (number >= index->variable_room) {
         /* All are 0 between messages, so nothing need be carried over. */
         index->variable_room = 2 * (size_t)number + 16;
@@ -73,7 +74,7 @@ static symbol *find_named(const kbn_key_map *map, const char *name, size_t lengt
     return s;
 }
 
-/* Counts a use. A new one has no number yet. */
+/* Finds or adds a symbol, and counts a use of it. A new symbol has no number yet. */
 static symbol *use(kbn_key_map *map, uint64_t key, const char *name, size_t length) {
     symbol *s = find_named(map, name, length, key);
     if (!s) {
@@ -94,8 +95,10 @@ static void release(kbn_key_map *map, uint64_t key, symbol *gone, numbering *num
         return;
     symbol *first = kbn_key_map_get(map, key);
     for (symbol *s = first; s; s = s->same_hash)
-        s->same_hash = s->same_hash == gone ? gone->same_hash : s->same_hash;
-    first = first == gone ? gone->same_hash : first;
+        if (s->same_hash == gone)
+            s->same_hash = gone->same_hash;
+    if (first == gone)
+        first = gone->same_hash;
     kbn_key_map_remove(map, key);
     if (first)
         kbn_key_map_add(map, key, first);
@@ -112,19 +115,25 @@ static uint64_t mark_key(kbn_atom_kind kind, uint64_t term) {
 static kbn_bound bound_of(kbn_index *index, const kbn_filter *filter, const kbn_atom *atom) {
     symbol *field = use(&index->fields, atom->field->text.hash, kbn_filter_text(filter, atom->field),
                         atom->field->text.length);
-    field->number = field->uses == 1 ? take_variable(index) : field->number;
+    if (field->uses == 1)
+        field->number = take_variable(index);
     if (atom->kind == KBN_ATOM_RANGE)
-        return (kbn_bound){field->number, field->number, atom->least, atom->most};
+        return (kbn_bound){
+            .variable = field->number, .family = field->number, .least = atom->least, .most = atom->most};
     if (atom->kind == KBN_ATOM_TEXT) {
         symbol *text = use(&field->texts, atom->node->text.hash, kbn_filter_text(filter, atom->node),
                            atom->node->text.length);
-        text->number = text->uses == 1 ? take_number(&index->text_numbers) : text->number;
-        return (kbn_bound){field->number, field->number, KBN_KEY_TEXT + 1 + text->number,
-                           KBN_KEY_TEXT + 1 + text->number};
+        if (text->uses == 1)
+            text->number = take_number(&index->text_numbers);
+        return (kbn_bound){.variable = field->number,
+                           .family = field->number,
+                           .least = KBN_KEY_TEXT + 1 + text->number,
+                           .most = KBN_KEY_TEXT + 1 + text->number};
     }
     symbol *mark = use(&field->marks, mark_key(atom->kind, atom->least), "", 0);
-    mark->number = mark->uses == 1 ? take_variable(index) : mark->number;
-    return (kbn_bound){mark->number, field->number, 1, 1};
+    if (mark->uses == 1)
+        mark->number = take_variable(index);
+    return (kbn_bound){.variable = mark->number, .family = field->number, .least = 1, .most = 1};
 }
 
 static symbol *find_node(const kbn_key_map *map, const kbn_filter *filter, const kbn_filter_node *node) {
@@ -145,7 +154,7 @@ static void release_atom(kbn_index *index, const kbn_filter *filter, const kbn_a
     release(&index->fields, atom->field->text.hash, field, &index->variable_numbers);
 }
 
-/* The narrowest first, as only the first few are tested inline. */
+/* The narrowest bound comes first, as only the first few are tested inline. */
 static int by_span(const void *left, const void *right) {
     const kbn_bound *a = left, *b = right;
     return KBN_ORDER(a->most - a->least, b->most - b->least);
@@ -165,14 +174,15 @@ uint32_t kbn_index_add(kbn_index *index, const kbn_filter *filter) {
     KBN_AUTO(kbn_clauses_free) kbn_clauses clauses = kbn_clauses_of(filter, true);
     KBN_EACH (clause, clauses) {
         kbn_bounds *set = kbn_alloc(1, sizeof *set + clause->atoms.count * sizeof *set->of);
-        *set = (kbn_bounds){number, clause->lossy, .next = own->sets};
+        *set = (kbn_bounds){.owner = number, .partial = clause->lossy, .next = own->sets};
         KBN_EACH (atom, clause->atoms) {
             set->partial |= !atom->field;
             if (atom->field)
                 set->of[set->count++] = bound_of(index, filter, atom);
         }
         kbn_sort(set->of, set->count, sizeof *set->of, by_span);
-        kbn_sieve_add(&index->sieve, own->sets = set);
+        own->sets = set;
+        kbn_predicate_index_add(&index->predicates, set);
     }
     return number;
 }
@@ -181,7 +191,7 @@ void kbn_index_remove(kbn_index *index, uint32_t number) {
     member *own = &index->members.items[number];
     for (kbn_bounds *set = own->sets, *next; set; set = next) {
         next = set->next;
-        kbn_sieve_remove(&index->sieve, set);
+        kbn_predicate_index_remove(&index->predicates, set);
         free(set);
     }
     KBN_AUTO(kbn_clauses_free) kbn_clauses clauses = kbn_clauses_of(own->filter, true);
@@ -198,7 +208,7 @@ void kbn_index_free(kbn_index *index) {
     for (uint32_t number = 0; number < index->members.count; number++)
         if (index->members.items[number].filter)
             kbn_index_remove(index, number);
-    kbn_sieve_free(&index->sieve);
+    kbn_predicate_index_free(&index->predicates);
     void *owned[] = {index->fields.slots,
                      index->filter_numbers.unused.items,
                      index->variable_numbers.unused.items,
@@ -216,7 +226,7 @@ void kbn_index_free(kbn_index *index) {
     free(index);
 }
 
-static void set_mark(kbn_variables *v, const symbol *field, kbn_atom_kind kind, kbn_term term) {
+static void set_mark(kbn_message_keys *v, const symbol *field, kbn_atom_kind kind, kbn_term term) {
     const symbol *mark = kbn_key_map_get(&field->marks, mark_key(kind, term));
     if (mark) {
         v->keys[mark->number] = 1;
@@ -248,17 +258,19 @@ static void set_variables(kbn_index *index, const kbn_content *message) {
         if (!field || d->type == KBN_DATUM_MISSING)
             continue;
         KBN_APPEND(index->touched, field->number);
-        index->variables.keys[field->number] =
-            d->type == KBN_DATUM_NUMBER ? kbn_key_of_number(d->number)
-            : d->type == KBN_DATUM_TEXT
-                ? key_of_text(index, field, texts + d->content.start, d->content.length)
-            : d->type == KBN_DATUM_TRUTH ? KBN_KEY_FALSE + (d->number > 0)
-                                         : KBN_KEY_OTHER;
+        kbn_key key = KBN_KEY_OTHER;
+        if (d->type == KBN_DATUM_NUMBER)
+            key = kbn_key_of_number(d->number);
+        else if (d->type == KBN_DATUM_TEXT)
+            key = key_of_text(index, field, texts + d->content.start, d->content.length);
+        else if (d->type == KBN_DATUM_TRUTH)
+            key = d->number > 0 ? KBN_KEY_TRUE : KBN_KEY_FALSE;
+        index->variables.keys[field->number] = key;
     }
 }
 
 static void clear_variables(kbn_index *index) {
-    kbn_variables *v = &index->variables;
+    kbn_message_keys *v = &index->variables;
     KBN_EACH (field, index->touched)
         v->keys[*field] = v->families[*field].count = 0;
     KBN_EACH (mark, v->marks)
@@ -273,7 +285,7 @@ static void note_found(kbn_index *index, uint32_t number) {
 
 static void list_found(kbn_index *index) {
     kbn_filter_numbers *matches = &index->matches;
-    KBN_RESERVE(*matches, index->sieve.sure.count + index->sieve.unsure.count);
+    KBN_RESERVE(*matches, index->predicates.matched.count + index->predicates.candidates.count);
     matches->count = 0;
     for (uint32_t group = 0; group < index->found_words.count; group++) {
         for (uint64_t *words = &index->found_words.items[group]; *words; *words &= *words - 1) {
@@ -286,11 +298,11 @@ static void list_found(kbn_index *index) {
 
 const kbn_filter_numbers *kbn_index_match(kbn_index *index, kbn_content *message) {
     set_variables(index, message);
-    kbn_sieve_search(&index->sieve, &index->variables);
+    kbn_predicate_index_search(&index->predicates, &index->variables);
     clear_variables(index);
-    KBN_EACH (number, index->sieve.sure)
+    KBN_EACH (number, index->predicates.matched)
         note_found(index, *number);
-    KBN_EACH (number, index->sieve.unsure)
+    KBN_EACH (number, index->predicates.candidates)
         if (kbn_filter_matches(index->members.items[*number].filter, message))
             note_found(index, *number);
     list_found(index);

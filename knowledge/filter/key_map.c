@@ -10,11 +10,11 @@ void kbn_key_map_add(kbn_key_map *map, uint64_t key, void *value) {
                 *kbn_key_map_slot(map, old.slots[i].key) = old.slots[i];
         free(old.slots);
     }
-    *kbn_key_map_slot(map, key) = (kbn_key_slot){key, value};
+    *kbn_key_map_slot(map, key) = (kbn_key_slot){.key = key, .value = value};
     map->count++;
 }
 
-/* Those behind it are placed anew, so that no gap cuts one off from its home. */
+/* The keys behind it are inserted again, so that no gap cuts one off from its first slot. */
 void kbn_key_map_remove(kbn_key_map *map, uint64_t key) {
     uint32_t mask = map->capacity - 1, gap = (uint32_t)(kbn_key_map_slot(map, key) - map->slots);
     map->slots[gap].value = NULL;

@@ -1,12 +1,12 @@
-/* key_map.h: from 64-bit keys to pointers, in one array, so that a look-up is one cache miss. Zeroed means
- * empty; free(map.slots) ends it. */
+/* key_map.h: maps 64-bit keys to pointers in one array, so that a look-up is one cache miss. A zeroed map is
+ * empty, and free(map.slots) frees one. */
 #pragma once
 
 #include "kbn/base/memory.h"
 
 typedef struct {
     uint64_t key;
-    void *value; /* NULL in a free slot */
+    void *value; /* It is NULL in a free slot. */
 } kbn_key_slot;
 
 typedef struct {

@@ -11,7 +11,7 @@ typedef struct {
 
 /* A node, with where it began. */
 typedef struct {
-    uint16_t place;
+    uint16_t index;
     const char *at;
 } operand;
 
@@ -55,27 +55,27 @@ static uint16_t add(parser *p, kbn_filter_node node) {
 }
 
 static uint16_t join(parser *p, kbn_filter_kind kind, uint16_t left, uint16_t right) {
-    return add(p, (kbn_filter_node){(uint8_t)kind, .left = left, .right = right});
+    return add(p, (kbn_filter_node){.kind = (uint8_t)kind, .left = left, .right = right});
 }
 
-static kbn_filter_node *node_at(parser *p, uint16_t place) {
-    return &p->nodes.items[place];
+static kbn_filter_node *node_at(parser *p, uint16_t index) {
+    return &p->nodes.items[index];
 }
 
 /* A field may be of any type, and is KBN_DATUM_MISSING here. */
 static kbn_datum_type type_of(parser *p, operand o) {
-    kbn_filter_kind kind = node_at(p, o.place)->kind;
+    kbn_filter_kind kind = node_at(p, o.index)->kind;
     if (kind == KBN_FILTER_FIELD || kind == KBN_FILTER_TEXT || kind == KBN_FILTER_TERM)
         return kind == KBN_FILTER_FIELD ? KBN_DATUM_MISSING : KBN_DATUM_TEXT;
     return kind == KBN_FILTER_TRUTH || kind >= KBN_FILTER_EQUAL ? KBN_DATUM_TRUTH : KBN_DATUM_NUMBER;
 }
 
-static uint16_t need(parser *p, operand o, kbn_datum_type type) {
+static uint16_t check_type(parser *p, operand o, kbn_datum_type type) {
     static const char *const names[] = {"a name", "a number", "a condition", "a text", "an array"};
     kbn_datum_type found = type_of(p, o);
     if (found != type && found != KBN_DATUM_MISSING)
-        kbn_scanner_refuse(&p->in, o.at, "this is %s, where %s is needed", names[found], names[type]);
-    return o.place;
+        kbn_scanner_fail(&p->in, o.at, "this is %s, where %s is needed", names[found], names[type]);
+    return o.index;
 }
 
 static uint16_t parse_term(parser *p) {
@@ -95,7 +95,7 @@ static uint16_t parse_list(parser *p, size_t most, size_t *count) {
     do {
         kbn_filter_node node = {0};
         if (++*count > most)
-            kbn_scanner_refuse(&p->in, p->in.at, "this list has more than %zu items", most);
+            kbn_scanner_fail(&p->in, p->in.at, "this list has more than %zu items", most);
         if (!kbn_scanner_literal(&p->in, &node) && !kbn_scanner_term(&p->in, false, &node))
             kbn_scanner_expected(&p->in, "a number, a text in single quotes or a term");
         node.next = (uint16_t)(p->nodes.count + 1);
@@ -113,19 +113,22 @@ static uint16_t parse_bag_test(parser *p, kbn_filter_kind kind, operand left) {
     kbn_filter_kind using = KBN_FILTER_EQUAL;
     if (kbn_scanner_accept(&p->in, "USING") && !accept_one(p, tests, &using))
         kbn_scanner_expected(&p->in, "a test such as IS_A");
-    for (uint16_t place = first; place; place = node_at(p, place)->next) {
-        kbn_filter_node *item = node_at(p, place);
+    for (uint16_t index = first; index; index = node_at(p, index)->next) {
+        kbn_filter_node *item = node_at(p, index);
         if (using > KBN_FILTER_UNEQUAL)
-            need(p, (operand){place, at}, using < KBN_FILTER_LIKE ? KBN_DATUM_NUMBER : KBN_DATUM_TEXT);
+            check_type(p, (operand){.index = index, .at = at},
+                       using < KBN_FILTER_LIKE ? KBN_DATUM_NUMBER : KBN_DATUM_TEXT);
         if (item->kind == KBN_FILTER_TEXT && using == KBN_FILTER_LIKE)
             kbn_scanner_make_pattern(&p->in, "", item);
         else if (item->kind == KBN_FILTER_TEXT && using > KBN_FILTER_LIKE)
             kbn_scanner_make_term(&p->in, at, item);
         else if (using == KBN_FILTER_LIKE)
-            kbn_scanner_refuse(&p->in, at, "LIKE needs patterns in single quotes");
+            kbn_scanner_fail(&p->in, at, "LIKE needs patterns in single quotes");
     }
-    return add(
-        p, (kbn_filter_node){(uint8_t)kind, (uint8_t) using, need(p, left, KBN_DATUM_BAG), .right = first});
+    return add(p, (kbn_filter_node){.kind = (uint8_t)kind,
+                                    .using = (uint8_t) using,
+                                    .left = check_type(p, left, KBN_DATUM_BAG),
+                                    .right = first});
 }
 
 static uint16_t parse_in(parser *p, operand left) {
@@ -133,8 +136,8 @@ static uint16_t parse_in(parser *p, operand left) {
     size_t count;
     uint16_t first = parse_list(p, KBN_MAX_FILTER_BYTES, &count);
     if (count == 0)
-        kbn_scanner_refuse(&p->in, at, "IN needs at least one value");
-    return join(p, KBN_FILTER_IN, left.place, first);
+        kbn_scanner_fail(&p->in, at, "IN needs at least one value");
+    return join(p, KBN_FILTER_IN, left.index, first);
 }
 
 /* NOLINTBEGIN(misc-no-recursion): bounded by KBN_MAX_FILTER_DEPTH. */
@@ -143,8 +146,8 @@ static operand parse_or(parser *p);
 
 static operand nested(parser *p, operand (*parse)(parser *)) {
     if (++p->depth > KBN_MAX_FILTER_DEPTH) {
-        kbn_scanner_refuse(&p->in, p->in.at, "nested more than %d deep", KBN_MAX_FILTER_DEPTH);
-        return (operand){0, p->in.at};
+        kbn_scanner_fail(&p->in, p->in.at, "nested more than %d deep", KBN_MAX_FILTER_DEPTH);
+        return (operand){.index = 0, .at = p->in.at};
     }
     operand o = parse(p);
     p->depth--;
@@ -152,7 +155,7 @@ static operand nested(parser *p, operand (*parse)(parser *)) {
 }
 
 static uint16_t parse_related(parser *p) {
-    uint16_t subject = need(p, nested(p, parse_or), KBN_DATUM_TEXT);
+    uint16_t subject = check_type(p, nested(p, parse_or), KBN_DATUM_TEXT);
     kbn_scanner_expect(&p->in, ",");
     uint16_t property = parse_term(p);
     kbn_scanner_expect(&p->in, ",");
@@ -168,29 +171,30 @@ static operand parse_value(parser *p) {
     kbn_filter_kind sign;
     const char *at = in->at;
     if (kbn_scanner_literal(in, &node))
-        return (operand){add(p, node), at};
+        return (operand){.index = add(p, node), .at = at};
     if (accept_one(p, sums, &sign)) {
         uint16_t zero = add(p, (kbn_filter_node){.kind = KBN_FILTER_NUMBER});
-        return (operand){join(p, sign, zero, need(p, nested(p, parse_value), KBN_DATUM_NUMBER)), at};
+        return (operand){
+            .index = join(p, sign, zero, check_type(p, nested(p, parse_value), KBN_DATUM_NUMBER)), .at = at};
     }
     if (kbn_scanner_accept(in, "(")) {
         operand inside = nested(p, parse_or);
         kbn_scanner_expect(in, ")");
-        return (operand){inside.place, at};
+        return (operand){.index = inside.index, .at = at};
     }
     if (kbn_scanner_accept(in, "RELATED") && kbn_scanner_accept(in, "("))
-        return (operand){parse_related(p), at};
+        return (operand){.index = parse_related(p), .at = at};
     in->at = at;
     if (!kbn_scanner_field(in, &node))
         kbn_scanner_expected(in, "a name or a value");
-    return (operand){add(p, node), at};
+    return (operand){.index = add(p, node), .at = at};
 }
 
 static operand parse_chain(parser *p, const spelling *operators, operand (*parse)(parser *)) {
     operand left = parse(p);
     for (kbn_filter_kind kind; accept_one(p, operators, &kind);) {
-        uint16_t first = need(p, left, KBN_DATUM_NUMBER);
-        left.place = join(p, kind, first, need(p, parse(p), KBN_DATUM_NUMBER));
+        uint16_t first = check_type(p, left, KBN_DATUM_NUMBER);
+        left.index = join(p, kind, first, check_type(p, parse(p), KBN_DATUM_NUMBER));
     }
     return left;
 }
@@ -204,8 +208,8 @@ static operand parse_sum(parser *p) {
 }
 
 static uint16_t parse_order(parser *p, kbn_filter_kind kind, operand left) {
-    uint16_t first = need(p, left, KBN_DATUM_NUMBER);
-    return join(p, kind, first, need(p, parse_sum(p), KBN_DATUM_NUMBER));
+    uint16_t first = check_type(p, left, KBN_DATUM_NUMBER);
+    return join(p, kind, first, check_type(p, parse_sum(p), KBN_DATUM_NUMBER));
 }
 
 static uint16_t parse_between(parser *p, operand left) {
@@ -222,14 +226,14 @@ static uint16_t parse_right(parser *p, kbn_filter_kind kind, operand left) {
     if (kind <= KBN_FILTER_UNEQUAL) {
         operand right = parse_sum(p);
         if (type_of(p, left) != KBN_DATUM_MISSING)
-            need(p, right, type_of(p, left));
+            check_type(p, right, type_of(p, left));
         else if (*right.at == '"' && type_of(p, right) == KBN_DATUM_MISSING)
             /* It is nearly always meant as a text, and as a name it would silently match nothing. */
-            kbn_scanner_refuse(&p->in, right.at,
-                               "write a text in single quotes, or a quoted name in parentheses");
-        return join(p, kind, left.place, right.place);
+            kbn_scanner_fail(&p->in, right.at,
+                             "write a text in single quotes, or a quoted name in parentheses");
+        return join(p, kind, left.index, right.index);
     }
-    uint16_t subject = need(p, left, KBN_DATUM_TEXT);
+    uint16_t subject = check_type(p, left, KBN_DATUM_TEXT);
     kbn_filter_node pattern = {0};
     if (kind != KBN_FILTER_LIKE)
         return join(p, kind, subject, parse_term(p));
@@ -238,7 +242,7 @@ static uint16_t parse_right(parser *p, kbn_filter_kind kind, operand left) {
     return join(p, kind, subject, add(p, pattern));
 }
 
-/* 0 if no test follows. */
+/* Returns 0 if no test follows. */
 static uint16_t parse_test_of(parser *p, operand left) {
     kbn_filter_kind kind;
     if (accept_one(p, tests, &kind))
@@ -253,25 +257,28 @@ static uint16_t parse_test_of(parser *p, operand left) {
 static operand parse_test(parser *p) {
     const char *at = p->in.at;
     if (kbn_scanner_accept(&p->in, "NOT"))
-        return (operand){join(p, KBN_FILTER_NOT, need(p, nested(p, parse_test), KBN_DATUM_TRUTH), 0), at};
+        return (operand){
+            .index = join(p, KBN_FILTER_NOT, check_type(p, nested(p, parse_test), KBN_DATUM_TRUTH), 0),
+            .at = at};
     operand left = parse_sum(p);
     bool is = kbn_scanner_accept(&p->in, "IS"), negated = kbn_scanner_accept(&p->in, "NOT");
     if (is && !kbn_scanner_accept(&p->in, "NULL"))
         kbn_scanner_expected(&p->in, "NULL (or IS_A, as one word)");
-    uint16_t test = is ? join(p, KBN_FILTER_IS_NULL, left.place, 0) : parse_test_of(p, left);
+    uint16_t test = is ? join(p, KBN_FILTER_IS_NULL, left.index, 0) : parse_test_of(p, left);
     if (negated && !test)
         kbn_scanner_expected(&p->in, "a test such as IN, LIKE or BETWEEN");
-    return !test ? left : (operand){negated ? join(p, KBN_FILTER_NOT, test, 0) : test, at};
+    return !test ? left : (operand){.index = negated ? join(p, KBN_FILTER_NOT, test, 0) : test, .at = at};
 }
 
 static operand parse_all(parser *p, const char *word, kbn_filter_kind kind, operand (*parse)(parser *)) {
     operand first = parse(p), last = first;
     while (kbn_scanner_accept(&p->in, word)) {
-        uint16_t before = need(p, last, KBN_DATUM_TRUTH);
+        uint16_t before = check_type(p, last, KBN_DATUM_TRUTH);
         last = parse(p);
-        node_at(p, before)->next = need(p, last, KBN_DATUM_TRUTH);
+        node_at(p, before)->next = check_type(p, last, KBN_DATUM_TRUTH);
     }
-    return last.place == first.place ? first : (operand){join(p, kind, first.place, 0), first.at};
+    return last.index == first.index ? first
+                                     : (operand){.index = join(p, kind, first.index, 0), .at = first.at};
 }
 
 static operand parse_and(parser *p) {
@@ -287,7 +294,7 @@ static operand parse_or(parser *p) {
 static kbn_filter *pack(const parser *p, uint16_t root) {
     size_t node_bytes = p->nodes.count * sizeof *p->nodes.items;
     kbn_filter *filter = kbn_alloc(1, sizeof *filter + node_bytes + p->in.texts.size);
-    *filter = (kbn_filter){p->in.ontology, root, (uint16_t)p->nodes.count};
+    *filter = (kbn_filter){.ontology = p->in.ontology, .root = root, .node_count = (uint16_t)p->nodes.count};
     memcpy(filter->nodes, p->nodes.items, node_bytes);
     memcpy((char *)filter->nodes + node_bytes, kbn_buffer_text(&p->in.texts), p->in.texts.size);
     return filter;
@@ -296,16 +303,16 @@ static kbn_filter *pack(const parser *p, uint16_t root) {
 kbn_filter *kbn_filter_parse(const char *text, const kbn_ontology *ontology, kbn_error *err) {
     parser p = {.in = {text, text, ontology, .err = err}};
     /* The first node stands for none, and is the whole of a blank filter. */
-    uint16_t root = add(&p, (kbn_filter_node){KBN_FILTER_TRUTH, .number = 1});
+    uint16_t root = add(&p, (kbn_filter_node){.kind = KBN_FILTER_TRUTH, .number = 1});
     size_t length = strlen(text);
     if (length > KBN_MAX_FILTER_BYTES)
-        kbn_scanner_refuse(&p.in, text + KBN_MAX_FILTER_BYTES, "longer than the limit of %d bytes",
-                           KBN_MAX_FILTER_BYTES);
+        kbn_scanner_fail(&p.in, text + KBN_MAX_FILTER_BYTES, "longer than the limit of %d bytes",
+                         KBN_MAX_FILTER_BYTES);
     if (!kbn_utf8_valid(text, length))
-        kbn_scanner_refuse(&p.in, text, "this is not UTF-8");
+        kbn_scanner_fail(&p.in, text, "this is not UTF-8");
     kbn_scanner_accept(&p.in, "");
     if (*p.in.at)
-        root = need(&p, parse_or(&p), KBN_DATUM_TRUTH);
+        root = check_type(&p, parse_or(&p), KBN_DATUM_TRUTH);
     if (*p.in.at)
         kbn_scanner_expected(&p.in, "AND, OR or a test");
     kbn_filter *filter = p.in.failed ? NULL : pack(&p, root);

@@ -14,7 +14,7 @@ static const char *const keywords[] = {"AND", "OR",   "NOT",  "IN",    "BETWEEN"
 
 static const struct {
     const char *typed, *advice;
-} slips[] = {
+} typos[] = {
     {"=", "write one = to compare"},
     {"&", "write AND"},
     {"|", "write OR"},
@@ -24,7 +24,7 @@ static const struct {
     {"NULL", "write IS NULL or IS NOT NULL"},
 };
 
-void kbn_scanner_refuse(kbn_scanner *s, const char *at, const char *format, ...) {
+void kbn_scanner_fail(kbn_scanner *s, const char *at, const char *format, ...) {
     if (s->failed)
         return;
     char cause[sizeof s->err->text];
@@ -42,14 +42,14 @@ void kbn_scanner_refuse(kbn_scanner *s, const char *at, const char *format, ...)
 
 void kbn_scanner_expected(kbn_scanner *s, const char *what) {
     const char *advice = NULL;
-    for (size_t i = 0; i < KBN_COUNT(slips) && !advice; i++)
-        if (strncasecmp(s->at, slips[i].typed, strlen(slips[i].typed)) == 0)
-            advice = slips[i].advice;
+    for (size_t i = 0; i < KBN_COUNT(typos) && !advice; i++)
+        if (strncasecmp(s->at, typos[i].typed, strlen(typos[i].typed)) == 0)
+            advice = typos[i].advice;
     if (*s->at)
-        kbn_scanner_refuse(s, s->at, "expected %s at \"%.20s\"%s%s", what, s->at, advice ? "; " : "",
-                           advice ? advice : "");
+        kbn_scanner_fail(s, s->at, "expected %s at \"%.20s\"%s%s", what, s->at, advice ? "; " : "",
+                         advice ? advice : "");
     else
-        kbn_scanner_refuse(s, s->at, "expected %s at the end", what);
+        kbn_scanner_fail(s, s->at, "expected %s at the end", what);
 }
 
 /* Any character beyond ASCII is a letter, but for no-break spaces and typographic marks. */
@@ -72,7 +72,7 @@ static void move_to(kbn_scanner *s, const char *at) {
     s->at = s->failed ? "" : at;
 }
 
-static bool stands(const char *at, const char *token) {
+static bool is_token_at(const char *at, const char *token) {
     size_t length = strlen(token);
     return strncasecmp(at, token, length) == 0 &&
            (!is_letter(token) || (word_length(at) == length && at[length] != '.' && at[length] != ':'));
@@ -80,7 +80,7 @@ static bool stands(const char *at, const char *token) {
 
 bool kbn_scanner_accept(kbn_scanner *s, const char *token) {
     move_to(s, s->at);
-    if (!stands(s->at, token))
+    if (!is_token_at(s->at, token))
         return false;
     move_to(s, s->at + strlen(token));
     return true;
@@ -97,13 +97,13 @@ static const char *add_quoted(kbn_scanner *s, const char *quote) {
     for (; *at && (*at != *quote || at[1] == *quote); at += *at == *quote ? 2 : 1)
         kbn_buffer_add_char(&s->texts, *at);
     if (!*at)
-        kbn_scanner_refuse(s, quote, "this quote is never closed");
+        kbn_scanner_fail(s, quote, "this quote is never closed");
     return at + (*at != '\0');
 }
 
 static void finish_text(kbn_scanner *s, kbn_filter_kind kind, size_t start, kbn_filter_node *node) {
     size_t length = s->texts.size - start;
-    *node = (kbn_filter_node){(uint8_t)kind,
+    *node = (kbn_filter_node){.kind = (uint8_t)kind,
                               .text = {(uint16_t)start, (uint16_t)length,
                                        kbn_field_hash(kbn_buffer_text(&s->texts) + start, length)}};
 }
@@ -122,27 +122,27 @@ static bool read_number(kbn_scanner *s, kbn_filter_node *node) {
     if (!isdigit((unsigned char)digits[*digits == '.']))
         return false;
     char *end;
-    *node = (kbn_filter_node){KBN_FILTER_NUMBER, .number = strtod(s->at, &end)};
+    *node = (kbn_filter_node){.kind = KBN_FILTER_NUMBER, .number = strtod(s->at, &end)};
     node->rest = kbn_read_rest(s->at, (size_t)(end - s->at), node->number);
-    end += *end && strchr("lLfFdD", *end) && word_length(end) == 1; /* Java's suffixes */
+    end += *end && strchr("lLfFdD", *end) && word_length(end) == 1; /* Java's suffixes are ignored. */
     if (!isfinite(node->number))
-        kbn_scanner_refuse(s, s->at, "this number is too large");
+        kbn_scanner_fail(s, s->at, "this number is too large");
     if (word_length(end) || *end == '.')
-        kbn_scanner_refuse(s, s->at, "\"%.*s\" is not a number; it takes no unit",
-                           (int)(end - s->at) + (int)word_length(end), s->at);
+        kbn_scanner_fail(s, s->at, "\"%.*s\" is not a number; it takes no unit",
+                         (int)(end - s->at) + (int)word_length(end), s->at);
     move_to(s, end);
     return true;
 }
 
 bool kbn_scanner_literal(kbn_scanner *s, kbn_filter_node *node) {
     bool truth = kbn_scanner_accept(s, "TRUE");
-    *node = (kbn_filter_node){KBN_FILTER_TRUTH, .number = truth};
+    *node = (kbn_filter_node){.kind = KBN_FILTER_TRUTH, .number = truth};
     return truth || kbn_scanner_accept(s, "FALSE") || read_text(s, node) || read_number(s, node);
 }
 
 bool kbn_scanner_field(kbn_scanner *s, kbn_filter_node *node) {
     for (size_t i = 0; i < KBN_COUNT(keywords); i++)
-        if (stands(s->at, keywords[i]))
+        if (is_token_at(s->at, keywords[i]))
             return false;
     const char *at = s->at;
     if (!is_letter(at) && *at != '"')
@@ -156,7 +156,7 @@ bool kbn_scanner_field(kbn_scanner *s, kbn_filter_node *node) {
         kbn_buffer_add(&s->texts, ".", more);
     }
     if (s->texts.size - start > KBN_MAX_FIELD_NAME)
-        kbn_scanner_refuse(s, s->at, "this name is longer than the limit of %d bytes", KBN_MAX_FIELD_NAME);
+        kbn_scanner_fail(s, s->at, "this name is longer than the limit of %d bytes", KBN_MAX_FIELD_NAME);
     move_to(s, at);
     finish_text(s, KBN_FILTER_FIELD, start, node);
     return true;
@@ -167,7 +167,7 @@ static void resolve(kbn_scanner *s, const char *at, const char *name, size_t len
     kbn_error err;
     *node = (kbn_filter_node){.kind = KBN_FILTER_TERM, .next = node->next};
     if (!kbn_ontology_resolve(s->ontology, copy, &node->term, &err))
-        kbn_scanner_refuse(s, at, "%s", err.text);
+        kbn_scanner_fail(s, at, "%s", err.text);
 }
 
 void kbn_scanner_make_term(kbn_scanner *s, const char *at, kbn_filter_node *node) {
@@ -198,12 +198,13 @@ void kbn_scanner_make_pattern(kbn_scanner *s, const char *escape, kbn_filter_nod
                        memcmp(text + i, escape, escape_length) == 0;
         i += escaped ? escape_length : 0;
         if (i == node->text.length)
-            kbn_scanner_refuse(s, s->at, "the pattern ends in its escape character");
+            kbn_scanner_fail(s, s->at, "the pattern ends in its escape character");
+        else if (!escaped && text[i] == '%')
+            text[length++] = (char)KBN_LIKE_ANY;
+        else if (!escaped && text[i] == '_')
+            text[length++] = (char)KBN_LIKE_ONE;
         else
-            text[length++] = (char)(escaped          ? text[i]
-                                    : text[i] == '%' ? KBN_LIKE_ANY
-                                    : text[i] == '_' ? KBN_LIKE_ONE
-                                                     : text[i]);
+            text[length++] = text[i];
     }
     node->text.length = (uint16_t)length;
 }
@@ -219,7 +220,7 @@ bool kbn_scanner_pattern(kbn_scanner *s, kbn_filter_node *node) {
     KBN_AUTO_FREE char *escape = kbn_strndup(kbn_buffer_text(&s->texts) + mark.text.start, mark.text.length);
     uint32_t code_point;
     if (has_escape && (!*escape || kbn_utf8_next(escape, mark.text.length, &code_point) != mark.text.length))
-        kbn_scanner_refuse(s, at, "ESCAPE takes one character");
+        kbn_scanner_fail(s, at, "ESCAPE takes one character");
     kbn_scanner_make_pattern(s, escape, node);
     return true;
 }

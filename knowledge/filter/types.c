@@ -1,4 +1,4 @@
-/* Tests that no MQTT message can pass, because its topic and user properties are always texts. */
+/* Finds tests that no MQTT message can pass, because its topic and user properties are always texts. */
 #include <string.h>
 
 #include "filter/syntax.h"
@@ -19,7 +19,7 @@ static bool may_hold_text(const kbn_filter *filter, uint16_t first) {
     return false;
 }
 
-/* Whether the node takes a text on one side, given the other. */
+/* Returns whether the node takes a text on one side, given the other. */
 static bool takes_text(const kbn_filter *filter, const kbn_filter_node *node, uint16_t other) {
     if (node->kind == KBN_FILTER_EQUAL || node->kind == KBN_FILTER_UNEQUAL || node->kind == KBN_FILTER_IN)
         return may_hold_text(filter, other);

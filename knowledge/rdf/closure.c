@@ -13,29 +13,29 @@ typedef struct {
 } list_key;
 
 typedef struct {
-    uint32_t value, next; /* `next` counts from 1 */
+    uint32_t value, next; /* `next` counts from 1. */
 } cell;
 
 /* Most lists start here, where no hash is needed to find them. */
 typedef struct {
     uint32_t heads[LIST_KINDS];
-    kbn_rdf_id chained[LIST_KINDS - ENDING_AT]; /* the first property to have such a list at this term */
+    kbn_rdf_id chained[LIST_KINDS - ENDING_AT]; /* The first property to have such a list at this term. */
 } term_lists;
 
 typedef struct {
     kbn_rdf_graph *graph;
     kbn_entailment level;
     KBN_ARRAY(kbn_inference) inferences;
-    KBN_ARRAY(bool) is_step; /* for each triple */
+    KBN_ARRAY(bool) is_step; /* There is one for each triple. */
     term_lists *by_term;
-    kbn_lexicon keys; /* of the other lists */
+    kbn_lexicon keys; /* The keys of the other lists. */
     KBN_ARRAY(uint32_t) heads;
     KBN_ARRAY(cell) cells;
     struct {
         kbn_triple triple;
         bool step;
-    } derived[KBN_TRIPLES_AHEAD]; /* not yet in the graph */
-    size_t derived_count, work;
+    } derived[KBN_TRIPLES_AHEAD]; /* These are not yet in the graph. */
+    size_t derived_count, steps;
     bool counts_only, failed;
     kbn_error *err;
 } reasoner;
@@ -44,28 +44,29 @@ size_t kbn_inferences_of(kbn_triple triple, kbn_entailment level, kbn_inference 
     kbn_rdf_id subject = triple.subject, object = triple.object;
     switch (triple.predicate) {
     case KBN_RDFS_DOMAIN:
-        found[0] = (kbn_inference){KBN_INFER_SUBJECT_TYPE, subject, object};
+        found[0] = (kbn_inference){.kind = KBN_INFER_SUBJECT_TYPE, .property = subject, .other = object};
         return 1;
     case KBN_RDFS_RANGE:
-        found[0] = (kbn_inference){KBN_INFER_OBJECT_TYPE, subject, object};
+        found[0] = (kbn_inference){.kind = KBN_INFER_OBJECT_TYPE, .property = subject, .other = object};
         return 1;
     case KBN_RDFS_SUBPROPERTY:
-        found[0] = (kbn_inference){KBN_INFER_ALSO, subject, object};
+        found[0] = (kbn_inference){.kind = KBN_INFER_ALSO, .property = subject, .other = object};
         return 1;
     case KBN_OWL_INVERSE:
-        found[0] = (kbn_inference){KBN_INFER_REVERSE, subject, object};
-        found[1] = (kbn_inference){KBN_INFER_REVERSE, object, subject};
+        found[0] = (kbn_inference){.kind = KBN_INFER_REVERSE, .property = subject, .other = object};
+        found[1] = (kbn_inference){.kind = KBN_INFER_REVERSE, .property = object, .other = subject};
         return 2;
     case KBN_RDF_TYPE:
-        found[0] = (kbn_inference){object == KBN_OWL_SYMMETRIC ? KBN_INFER_REVERSE : KBN_INFER_CHAIN, subject,
-                                   subject};
+        found[0] = (kbn_inference){.kind = object == KBN_OWL_SYMMETRIC ? KBN_INFER_REVERSE : KBN_INFER_CHAIN,
+                                   .property = subject,
+                                   .other = subject};
         return object == KBN_OWL_SYMMETRIC || (object == KBN_OWL_TRANSITIVE && level == KBN_ENTAIL_FULL);
     default:
         return 0;
     }
 }
 
-/* NULL if the list is one of those in `keys`. */
+/* Returns NULL if the list is one of those in `keys`. */
 static uint32_t *head_by_term(reasoner *self, list_key key) {
     if (key.kind < ENDING_AT)
         return &self->by_term[key.property].heads[key.kind];
@@ -84,11 +85,11 @@ static void push(reasoner *self, list_key key, size_t value) {
             KBN_APPEND(self->heads, 0);
         head = &self->heads.items[list - 1];
     }
-    KBN_APPEND(self->cells, (cell){(uint32_t)value, *head});
+    KBN_APPEND(self->cells, (cell){.value = (uint32_t)value, .next = *head});
     *head = (uint32_t)self->cells.count;
 }
 
-/* A place before the list's first value. What is pushed later is not met. */
+/* Returns a position before the list's first value. Values that are pushed later are not visited. */
 static cell open_list(reasoner *self, list_key key) {
     const uint32_t *head = head_by_term(self, key);
     if (head)
@@ -100,7 +101,7 @@ static cell open_list(reasoner *self, list_key key) {
 static bool advance(reasoner *self, cell *at) {
     if (!at->next || self->failed)
         return false;
-    if (++self->work > KBN_MAX_INFERENCES)
+    if (++self->steps > KBN_MAX_INFERENCES)
         self->failed = !kbn_fail_as(self->err, KBN_FAULT_TOO_LARGE,
                                     "it takes more steps than the limit of %d", KBN_MAX_INFERENCES);
     *at = self->cells.items[at->next - 1];
@@ -119,7 +120,7 @@ static void add_derived(reasoner *self) {
 static void derive(reasoner *self, kbn_triple triple, bool step) {
     if (self->counts_only || kbn_rdf_kind_of(&self->graph->terms, triple.subject) == KBN_RDF_LITERAL)
         return;
-    kbn_rdf_graph_expect(self->graph, triple);
+    kbn_rdf_graph_prefetch(self->graph, triple);
     self->derived[self->derived_count].triple = triple;
     self->derived[self->derived_count].step = step;
     if (++self->derived_count == KBN_COUNT(self->derived))
@@ -142,27 +143,32 @@ static void apply(reasoner *self, kbn_inference inference, kbn_triple triple) {
         derive(self, (kbn_triple){object, other, subject}, true);
         break;
     case KBN_INFER_CHAIN:
-        push(self, (list_key){ENDING_AT, triple.predicate, object}, subject);
-        for (cell end = open_list(self, (list_key){STEPS_FROM, other, object}); advance(self, &end);)
+        push(self, (list_key){.kind = ENDING_AT, .property = triple.predicate, .term = object}, subject);
+        for (cell end = open_list(self, (list_key){.kind = STEPS_FROM, .property = other, .term = object});
+             advance(self, &end);)
             derive(self, (kbn_triple){subject, triple.predicate, end.value}, other != triple.predicate);
         break;
     }
 }
 
 static void add_step(reasoner *self, kbn_inference chain, kbn_triple step) {
-    push(self, (list_key){STEPS_FROM, step.predicate, step.subject}, step.object);
-    for (cell start = open_list(self, (list_key){ENDING_AT, chain.property, step.subject});
+    push(self, (list_key){.kind = STEPS_FROM, .property = step.predicate, .term = step.subject}, step.object);
+    for (cell start =
+             open_list(self, (list_key){.kind = ENDING_AT, .property = chain.property, .term = step.subject});
          advance(self, &start);)
         derive(self, (kbn_triple){start.value, chain.property, step.object}, chain.other != chain.property);
 }
 
 /* An inference that comes late catches up with the triples already taken. */
 static void add_inference(reasoner *self, kbn_inference inference) {
-    push(self, (list_key){INFERENCES_ON, inference.property, 0}, self->inferences.count);
+    push(self, (list_key){.kind = INFERENCES_ON, .property = inference.property, .term = 0},
+         self->inferences.count);
     if (inference.kind == KBN_INFER_CHAIN)
-        push(self, (list_key){CHAINS_BY, inference.other, 0}, self->inferences.count);
+        push(self, (list_key){.kind = CHAINS_BY, .property = inference.other, .term = 0},
+             self->inferences.count);
     KBN_APPEND(self->inferences, inference);
-    for (cell at = open_list(self, (list_key){TRIPLES_OF, inference.property, 0}); advance(self, &at);) {
+    for (cell at = open_list(self, (list_key){.kind = TRIPLES_OF, .property = inference.property, .term = 0});
+         advance(self, &at);) {
         kbn_triple triple = self->graph->triples.items[at.value];
         apply(self, inference, triple);
         if (inference.kind == KBN_INFER_CHAIN && self->is_step.items[at.value])
@@ -172,11 +178,15 @@ static void add_inference(reasoner *self, kbn_inference inference) {
 
 static void take(reasoner *self, size_t index) {
     kbn_triple triple = self->graph->triples.items[index];
-    push(self, (list_key){TRIPLES_OF, triple.predicate, 0}, index);
-    for (cell at = open_list(self, (list_key){INFERENCES_ON, triple.predicate, 0}); advance(self, &at);)
+    push(self, (list_key){.kind = TRIPLES_OF, .property = triple.predicate, .term = 0}, index);
+    for (cell at =
+             open_list(self, (list_key){.kind = INFERENCES_ON, .property = triple.predicate, .term = 0});
+         advance(self, &at);)
         apply(self, self->inferences.items[at.value], triple);
     if (self->is_step.items[index])
-        for (cell at = open_list(self, (list_key){CHAINS_BY, triple.predicate, 0}); advance(self, &at);)
+        for (cell at =
+                 open_list(self, (list_key){.kind = CHAINS_BY, .property = triple.predicate, .term = 0});
+             advance(self, &at);)
             add_step(self, self->inferences.items[at.value], triple);
     kbn_inference found[2];
     for (size_t i = 0, count = kbn_inferences_of(triple, self->level, found); i < count; i++)
@@ -184,18 +194,31 @@ static void take(reasoner *self, size_t index) {
 }
 
 static void add_vocabulary(reasoner *self) {
-    add_inference(self, (kbn_inference){KBN_INFER_CHAIN, KBN_RDFS_SUBCLASS, KBN_RDFS_SUBCLASS});
-    add_inference(self, (kbn_inference){KBN_INFER_CHAIN, KBN_RDFS_SUBPROPERTY, KBN_RDFS_SUBPROPERTY});
-    add_inference(self, (kbn_inference){KBN_INFER_CHAIN, KBN_RDF_TYPE, KBN_RDFS_SUBCLASS});
-    add_inference(self, (kbn_inference){KBN_INFER_REVERSE, KBN_OWL_INVERSE, KBN_OWL_INVERSE});
+    add_inference(
+        self,
+        (kbn_inference){.kind = KBN_INFER_CHAIN, .property = KBN_RDFS_SUBCLASS, .other = KBN_RDFS_SUBCLASS});
+    add_inference(self, (kbn_inference){.kind = KBN_INFER_CHAIN,
+                                        .property = KBN_RDFS_SUBPROPERTY,
+                                        .other = KBN_RDFS_SUBPROPERTY});
+    add_inference(
+        self, (kbn_inference){.kind = KBN_INFER_CHAIN, .property = KBN_RDF_TYPE, .other = KBN_RDFS_SUBCLASS});
+    add_inference(
+        self,
+        (kbn_inference){.kind = KBN_INFER_REVERSE, .property = KBN_OWL_INVERSE, .other = KBN_OWL_INVERSE});
     if (self->level != KBN_ENTAIL_FULL)
         return;
-    add_inference(self, (kbn_inference){KBN_INFER_ALSO, KBN_OWL_EQUIVALENT_CLASS, KBN_RDFS_SUBCLASS});
-    add_inference(self,
-                  (kbn_inference){KBN_INFER_REVERSE, KBN_OWL_EQUIVALENT_CLASS, KBN_OWL_EQUIVALENT_CLASS});
-    add_inference(self, (kbn_inference){KBN_INFER_ALSO, KBN_OWL_EQUIVALENT_PROPERTY, KBN_RDFS_SUBPROPERTY});
-    add_inference(
-        self, (kbn_inference){KBN_INFER_REVERSE, KBN_OWL_EQUIVALENT_PROPERTY, KBN_OWL_EQUIVALENT_PROPERTY});
+    add_inference(self, (kbn_inference){.kind = KBN_INFER_ALSO,
+                                        .property = KBN_OWL_EQUIVALENT_CLASS,
+                                        .other = KBN_RDFS_SUBCLASS});
+    add_inference(self, (kbn_inference){.kind = KBN_INFER_REVERSE,
+                                        .property = KBN_OWL_EQUIVALENT_CLASS,
+                                        .other = KBN_OWL_EQUIVALENT_CLASS});
+    add_inference(self, (kbn_inference){.kind = KBN_INFER_ALSO,
+                                        .property = KBN_OWL_EQUIVALENT_PROPERTY,
+                                        .other = KBN_RDFS_SUBPROPERTY});
+    add_inference(self, (kbn_inference){.kind = KBN_INFER_REVERSE,
+                                        .property = KBN_OWL_EQUIVALENT_PROPERTY,
+                                        .other = KBN_OWL_EQUIVALENT_PROPERTY});
 }
 
 /* A blank property, as in [owl:inverseOf p], carries inferences, but its own triples are not RDF. */
@@ -209,7 +232,7 @@ static void drop_unnamed_predicates(kbn_rdf_graph *graph) {
 }
 
 static bool reason(kbn_rdf_graph *graph, kbn_entailment level, bool counts_only, kbn_error *err) {
-    reasoner self = {graph, level, .counts_only = counts_only, .err = err};
+    reasoner self = {.graph = graph, .level = level, .counts_only = counts_only, .err = err};
     self.by_term = kbn_alloc(graph->terms.lexicon.words.count + 1, sizeof *self.by_term);
     while (self.is_step.count < graph->triples.count)
         KBN_APPEND(self.is_step, true);

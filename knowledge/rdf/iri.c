@@ -1,11 +1,11 @@
-/* RFC 3986, section 5.2. serd 0.30 leaves dot segments in the middle of a path. */
+/* Resolves IRIs by RFC 3986, section 5.2, because serd 0.30 leaves dot segments in the middle of a path. */
 #include <ctype.h>
 #include <string.h>
 
 #include "kbn/base/text.h"
 #include "kbn/knowledge/rdf.h"
 
-/* With its colon; 0 if there is none. */
+/* Returns the scheme's length with its colon, or 0 if there is none. */
 static size_t scheme_length(const char *iri) {
     if (!isalpha((unsigned char)*iri))
         return 0;

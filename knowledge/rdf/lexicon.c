@@ -29,7 +29,7 @@ static uint32_t number_bits(const kbn_lexicon *lexicon) {
     return (uint32_t)lexicon->slot_count - 1;
 }
 
-/* The word's slot, or the empty one where it would go. */
+/* Returns the word's slot, or the empty one where it would go. */
 static uint32_t *slot_of(const kbn_lexicon *lexicon, const void *bytes, size_t size, uint32_t hash) {
     for (uint32_t at = hash, low = number_bits(lexicon);; at++) {
         uint32_t *slot = &lexicon->slots[at & low];
@@ -60,7 +60,7 @@ uint32_t kbn_lexicon_add(kbn_lexicon *lexicon, const void *bytes, size_t size) {
     uint32_t hash = kbn_lexicon_hash(bytes, size), *slot = slot_of(lexicon, bytes, size, hash);
     if (!*slot) {
         char *copy = memcpy(kbn_arena_alloc(&lexicon->arena, size + 1, 1), bytes, size);
-        KBN_APPEND(lexicon->words, (kbn_word){copy, (uint32_t)size, hash});
+        KBN_APPEND(lexicon->words, (kbn_word){.bytes = copy, .size = (uint32_t)size, .hash = hash});
         lexicon->bytes += size;
         *slot = (hash & ~number_bits(lexicon)) | (uint32_t)lexicon->words.count;
     }

@@ -19,9 +19,9 @@ typedef KBN_ARRAY(row) rows;
 
 struct kbn_ontology {
     kbn_lexicon iris, prefixes;
-    KBN_ARRAY(kbn_word) spaces; /* for each prefix */
-    relation kinds;             /* without keys */
-    relation subjects;          /* property, object, subject */
+    KBN_ARRAY(kbn_word) spaces; /* There is one for each prefix. */
+    relation kinds;             /* Its rows have no keys. */
+    relation subjects;          /* Its rows are a property, an object and a subject. */
     kbn_term type, subclass, subproperty;
     kbn_uuid digest;
     kbn_rdf_graph *graph;
@@ -29,16 +29,17 @@ struct kbn_ontology {
 
 static int by_row(const void *left, const void *right) {
     const row *a = left, *b = right;
-    return a->term != b->term ? KBN_ORDER(a->term, b->term)
-           : a->key != b->key ? KBN_ORDER(a->key, b->key)
-                              : KBN_ORDER(a->value, b->value);
+    if (a->term != b->term)
+        return KBN_ORDER(a->term, b->term);
+    return a->key != b->key ? KBN_ORDER(a->key, b->key) : KBN_ORDER(a->value, b->value);
 }
 
 /* Frees the rows. */
 static relation relation_of(rows *all, size_t terms) {
     KBN_SORT(*all, by_row);
-    relation made = {kbn_alloc(terms + 2, sizeof(uint32_t)), kbn_alloc(all->count + 1, sizeof(kbn_term)),
-                     kbn_alloc(all->count + 1, sizeof(kbn_term))};
+    relation made = {.starts = kbn_alloc(terms + 2, sizeof(uint32_t)),
+                     .keys = kbn_alloc(all->count + 1, sizeof(kbn_term)),
+                     .values = kbn_alloc(all->count + 1, sizeof(kbn_term))};
     size_t count = 0;
     KBN_EACH (each, *all) {
         if (each > all->items && by_row(each - 1, each) == 0)
@@ -77,7 +78,7 @@ static kbn_term *number_iris(kbn_ontology *self, const kbn_rdf_graph *graph) {
         for (size_t i = 0; i < KBN_COUNT(parts); i++) {
             kbn_rdf_term term = kbn_rdf_term_of(&graph->terms, parts[i]);
             if (term.kind == KBN_RDF_IRI && !terms[parts[i]]++)
-                KBN_APPEND(iris, (named){term.text, parts[i]});
+                KBN_APPEND(iris, (named){.text = term.text, .number = parts[i]});
         }
     }
     KBN_SORT(iris, by_text);
@@ -94,15 +95,15 @@ static void index_triples(kbn_ontology *self, const kbn_rdf_graph *graph) {
     self->subproperty = terms[KBN_RDFS_SUBPROPERTY];
     rows kinds = {0}, subjects = {0};
     for (kbn_term term = 1; term <= kbn_ontology_size(self); term++)
-        KBN_APPEND(kinds, (row){term, 0, term});
+        KBN_APPEND(kinds, (row){.term = term, .key = 0, .value = term});
     KBN_EACH (triple, graph->triples) {
         kbn_term subject = terms[triple->subject], property = terms[triple->predicate];
         kbn_term object = terms[triple->object];
         if (!subject || !object)
             continue;
-        KBN_APPEND(subjects, (row){property, object, subject});
+        KBN_APPEND(subjects, (row){.term = property, .key = object, .value = subject});
         if (property == self->type || property == self->subclass || property == self->subproperty)
-            KBN_APPEND(kinds, (row){subject, 0, object});
+            KBN_APPEND(kinds, (row){.term = subject, .key = 0, .value = object});
     }
     self->kinds = relation_of(&kinds, kbn_ontology_size(self));
     self->subjects = relation_of(&subjects, kbn_ontology_size(self));
@@ -111,12 +112,13 @@ static void index_triples(kbn_ontology *self, const kbn_rdf_graph *graph) {
 static void copy_prefixes(kbn_ontology *self, const kbn_rdf_graph *graph) {
     KBN_ARRAY(named) sorted = {0};
     for (size_t i = 0; i < graph->spaces.count; i++)
-        KBN_APPEND(sorted, (named){graph->prefixes.words.items[i].bytes, graph->spaces.items[i]});
+        KBN_APPEND(sorted,
+                   (named){.text = graph->prefixes.words.items[i].bytes, .number = graph->spaces.items[i]});
     KBN_SORT(sorted, by_text);
     KBN_EACH (prefix, sorted) {
         kbn_rdf_term space = kbn_rdf_term_of(&graph->terms, prefix->number);
         kbn_lexicon_add(&self->prefixes, prefix->text, strlen(prefix->text));
-        KBN_APPEND(self->spaces, (kbn_word){kbn_arena_strdup(&self->prefixes.arena, space.text),
+        KBN_APPEND(self->spaces, (kbn_word){.bytes = kbn_arena_strdup(&self->prefixes.arena, space.text),
                                             .size = (uint32_t)space.length});
     }
     free(sorted.items);
@@ -198,7 +200,8 @@ kbn_ontology *kbn_ontology_load_whole(const kbn_strings *paths, const kbn_prefix
     for (size_t i = 0; i < prefix_count; i++)
         kbn_rdf_graph_declare(&graph, prefixes[i].name, prefixes[i].iri);
     KBN_EACH (path, *paths) {
-        /* Not the file's own IRI, which differs between sites that keep it in different folders. */
+        /* The base is not the file's own IRI, which differs between sites that keep it in different folders.
+         */
         KBN_AUTO_BUFFER base = {0};
         const char *slash = strrchr(*path, '/');
         kbn_buffer_add_text(&base, "file:///");
@@ -244,7 +247,7 @@ const char *kbn_ontology_iri(const kbn_ontology *ontology, kbn_term term) {
     return term ? ontology->iris.words.items[term - 1].bytes : "";
 }
 
-/* The namespace that `text` starts with the prefix of, or NULL. */
+/* Returns the namespace of the prefix that `text` starts with, or NULL. */
 static const kbn_word *space_of(const kbn_ontology *self, const char *text, const char *colon) {
     uint32_t prefix = colon ? kbn_lexicon_find(&self->prefixes, text, (size_t)(colon - text)) : 0;
     return prefix ? &self->spaces.items[prefix - 1] : NULL;
@@ -269,7 +272,8 @@ kbn_term kbn_ontology_find(const kbn_ontology *ontology, const char *text, size_
     return kbn_lexicon_find(&ontology->iris, iri, space->size + local);
 }
 
-static bool blame_prefix(const kbn_ontology *self, const char *text, const char *colon, kbn_error *err) {
+static bool fail_unknown_prefix(const kbn_ontology *self, const char *text, const char *colon,
+                                kbn_error *err) {
     KBN_AUTO_FREE char *prefix = kbn_strndup(text, (size_t)(colon - text));
     kbn_suggestion near = {.word = prefix};
     KBN_EACH (known, self->prefixes.words)
@@ -289,7 +293,7 @@ bool kbn_ontology_resolve(const kbn_ontology *ontology, const char *text, kbn_te
     bool full = *text == '<' || kbn_text_starts_with(colon, "://");
     const kbn_word *space = full ? &(const kbn_word){.bytes = ""} : space_of(ontology, text, colon);
     if (!space)
-        return blame_prefix(ontology, text, colon, err);
+        return fail_unknown_prefix(ontology, text, colon, err);
     const char *name = full ? text + (*text == '<') : colon + 1;
     KBN_AUTO_FREE char *word = kbn_strndup(name, strcspn(name, ">"));
     kbn_suggestion near = {.word = word};
@@ -302,7 +306,7 @@ bool kbn_ontology_resolve(const kbn_ontology *ontology, const char *text, kbn_te
     return kbn_fail(err, "unknown term %.200s; no ontology mentions it", text);
 }
 
-/* How many items are below `term`. */
+/* Returns how many items are below `term`. */
 static size_t rank(kbn_terms terms, kbn_term term) {
     size_t low = 0;
     for (size_t count = terms.count; count;) {
@@ -321,7 +325,7 @@ bool kbn_terms_has(kbn_terms terms, kbn_term term) {
 
 kbn_terms kbn_ontology_kinds(const kbn_ontology *ontology, kbn_term term) {
     const uint32_t *start = &ontology->kinds.starts[term];
-    return (kbn_terms){ontology->kinds.values + start[0], start[1] - start[0]};
+    return (kbn_terms){.items = ontology->kinds.values + start[0], .count = start[1] - start[0]};
 }
 
 bool kbn_ontology_is_a(const kbn_ontology *ontology, kbn_term term, kbn_term kind) {
@@ -330,9 +334,10 @@ bool kbn_ontology_is_a(const kbn_ontology *ontology, kbn_term term, kbn_term kin
 
 kbn_terms kbn_ontology_subjects(const kbn_ontology *ontology, kbn_term property, kbn_term object) {
     const uint32_t *start = &ontology->subjects.starts[property];
-    kbn_terms objects = {ontology->subjects.keys + start[0], start[1] - start[0]};
+    kbn_terms objects = {.items = ontology->subjects.keys + start[0], .count = start[1] - start[0]};
     size_t first = rank(objects, object);
-    return (kbn_terms){ontology->subjects.values + start[0] + first, rank(objects, object + 1) - first};
+    return (kbn_terms){.items = ontology->subjects.values + start[0] + first,
+                       .count = rank(objects, object + 1) - first};
 }
 
 /* IS_A is not transitive: a sensor IS_A Sensor, and Sensor IS_A owl:Class. So where the hierarchy does not

@@ -28,7 +28,8 @@ kbn_rdf_id kbn_parser_iri(kbn_rdf_parser *parser, const char *base, const char *
 kbn_rdf_id kbn_parser_blank(kbn_rdf_parser *parser, const char *label) {
     size_t length = strlen(label);
     if (parser->reading->shared_labels)
-        return kbn_rdf_intern(parser->terms, (kbn_rdf_term){KBN_RDF_BLANK, label, .length = length});
+        return kbn_rdf_intern(parser->terms,
+                              (kbn_rdf_term){.kind = KBN_RDF_BLANK, .text = label, .length = length});
     uint32_t number = kbn_lexicon_add(&parser->labels, label, length);
     if (number > parser->blanks.count)
         KBN_APPEND(parser->blanks, kbn_rdf_new_blank(parser->terms));
@@ -56,25 +57,15 @@ kbn_rdf_id kbn_parser_literal(kbn_rdf_parser *parser, const char *text, size_t l
     if (!kbn_utf8_valid(text, length))
         return kbn_fail(parser->err,
                         "a string is not valid Unicode; write one \\U escape for two surrogates");
-    return kbn_rdf_intern(parser->terms, (kbn_rdf_term){KBN_RDF_LITERAL, text, length, datatype, language});
+    return kbn_rdf_intern(parser->terms, (kbn_rdf_term){.kind = KBN_RDF_LITERAL,
+                                                        .text = text,
+                                                        .length = length,
+                                                        .datatype = datatype,
+                                                        .language = language});
 }
 
 bool kbn_parser_emit(kbn_rdf_parser *parser, kbn_rdf_id subject, kbn_rdf_id predicate, kbn_rdf_id object) {
     return subject && predicate && object && kbn_parser_has_room(parser) &&
            parser->reading->on_triple(parser->reading->context, (kbn_triple){subject, predicate, object},
                                       parser->err);
-}
-
-bool kbn_rdf_parse(kbn_rdf_terms *terms, const kbn_rdf_reading *reading, const char *text, size_t size,
-                   int *line, kbn_error *err) {
-    kbn_rdf_parser parser = {terms, reading, .line = 1, .err = err};
-    bool read =
-        size > KBN_MAX_RDF_FILE
-            ? kbn_fail_as(err, KBN_FAULT_TOO_LARGE, "it is over the limit of %d MiB", KBN_MAX_RDF_FILE >> 20)
-            : (reading->syntax == KBN_RDFXML ? kbn_parse_rdfxml : kbn_parse_turtle)(&parser, text, size);
-    *line = parser.line;
-    kbn_lexicon_free(&parser.labels);
-    free(parser.blanks.items);
-    kbn_buffer_free(&parser.iri);
-    return read;
 }

@@ -7,9 +7,9 @@ typedef struct {
     kbn_rdf_terms *terms;
     const kbn_rdf_reading *reading;
     kbn_lexicon labels;
-    KBN_ARRAY(kbn_rdf_id) blanks; /* one for each label */
+    KBN_ARRAY(kbn_rdf_id) blanks; /* There is one for each label. */
     kbn_buffer iri;
-    int line; /* of the error */
+    int line; /* The line of the error. */
     kbn_error *err;
 } kbn_rdf_parser;
 
@@ -22,5 +22,5 @@ bool kbn_parser_emit(kbn_rdf_parser *parser, kbn_rdf_id subject, kbn_rdf_id pred
 bool kbn_parser_has_room(kbn_rdf_parser *parser);
 bool kbn_parser_check_depth(kbn_rdf_parser *parser, int depth);
 
-bool kbn_parse_turtle(kbn_rdf_parser *parser, const char *text, size_t size); /* N-Triples too. */
+bool kbn_parse_turtle(kbn_rdf_parser *parser, const char *text, size_t size); /* It reads N-Triples too. */
 bool kbn_parse_rdfxml(kbn_rdf_parser *parser, const char *text, size_t size);

@@ -71,7 +71,8 @@ static bool is_xml_attribute(const xmlAttr *attribute) {
     return strncasecmp(plain(attribute->ns ? attribute->ns->prefix : attribute->name), "xml", 3) == 0;
 }
 
-/* Its name in the RDF namespace, or NULL. Old documents leave the prefix off five of them. */
+/* Returns the attribute's name in the RDF namespace, or NULL. Old documents leave the prefix off five of
+ * them. */
 static const char *rdf_name(const xmlAttr *attribute) {
     const char *name = plain(attribute->name);
     size_t index = reserved_index(name);
@@ -108,7 +109,8 @@ static bool note_attribute(rdfxml *self, element *at, const xmlAttr *attribute) 
 }
 
 static bool enter(rdfxml *self, const element *parent, const xmlNode *node, element *at) {
-    *at = (element){node, parent->base, parent->language, .depth = parent->depth + 1};
+    *at = (element){
+        .node = node, .base = parent->base, .language = parent->language, .depth = parent->depth + 1};
     point_at(self, node);
     const kbn_rdf_reading *reading = self->parser->reading;
     for (const xmlNs *space = node->nsDef; space && reading->on_prefix; space = space->next)

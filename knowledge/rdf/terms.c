@@ -46,14 +46,15 @@ kbn_rdf_id kbn_rdf_intern(kbn_rdf_terms *terms, kbn_rdf_term term) {
 }
 
 kbn_rdf_id kbn_rdf_iri(kbn_rdf_terms *terms, const char *iri) {
-    return kbn_rdf_intern(terms, (kbn_rdf_term){KBN_RDF_IRI, iri, .length = strlen(iri)});
+    return kbn_rdf_intern(terms, (kbn_rdf_term){.kind = KBN_RDF_IRI, .text = iri, .length = strlen(iri)});
 }
 
 kbn_rdf_id kbn_rdf_new_blank(kbn_rdf_terms *terms) {
     for (size_t known = terms->lexicon.words.count;;) {
         char label[32];
         size_t length = (size_t)snprintf(label, sizeof label, "genid%" PRIu64, ++terms->blanks);
-        kbn_rdf_id id = kbn_rdf_intern(terms, (kbn_rdf_term){KBN_RDF_BLANK, label, .length = length});
+        kbn_rdf_id id =
+            kbn_rdf_intern(terms, (kbn_rdf_term){.kind = KBN_RDF_BLANK, .text = label, .length = length});
         if (id > known)
             return id;
     }

@@ -6,7 +6,7 @@
 #include "kbn/base/text.h"
 #include "parser.h"
 
-enum { PIECE_BYTES = 64 << 10, MOST_KNOWN_BYTES = 64 << 10 };
+enum { BLOCK_BYTES = 64 << 10, MOST_KNOWN_BYTES = 64 << 10 };
 
 typedef struct {
     SerdType type;
@@ -15,14 +15,15 @@ typedef struct {
 
 typedef struct {
     kbn_rdf_parser *parser;
-    const char *start, *rest, *end; /* of the input; `rest` is NULL once all of it is in `text` */
+    const char *start, *rest,
+        *end; /* These point into the input. `rest` is NULL once all of it is in `text`. */
     int depth;
     kbn_buffer text, name;
-    size_t taken; /* of `text`, by serd, which looks one byte ahead */
+    size_t taken; /* serd has read this much of `text`, and looks one byte ahead. */
     const char *base;
     kbn_lexicon prefixes;
     KBN_ARRAY(kbn_rdf_id) spaces;
-    kbn_lexicon names; /* recent ones as they are written, since most come again */
+    kbn_lexicon names; /* Recent names as they are written, since most come again. */
     KBN_ARRAY(known_node) known;
     bool failed;
 } turtle;
@@ -56,7 +57,7 @@ static const char *end_of_string(const char *at, const char *end) {
     return end;
 }
 
-/* Exact enough to tell brackets and labels from the insides of other tokens. */
+/* This is exact enough to tell brackets and labels from the insides of other tokens. */
 static const char *end_of_token(const char *at, const char *end) {
     char first = *at;
     if (first == '"' || first == '\'')
@@ -86,14 +87,14 @@ static const char *insert(turtle *self, const char *copied, const char *at, char
     return at;
 }
 
-/* Copies the next piece of the text for serd, and mends four things on the way. It drops the datatype of an
- * integer that touches the final dot. It recurses without a bound. It takes some Turtle in N-Triples. And it
- * confuses the labels b1 and B1, so labels like those get a letter more. */
+/* Copies the next block of the text for serd, and works around four of serd's faults. It drops the datatype
+ * of an integer that touches the final dot. It recurses without a bound. It takes some Turtle in N-Triples.
+ * And it confuses the labels b1 and B1, so labels like those get a letter more. */
 static bool prepare(turtle *self) {
     kbn_rdf_parser *parser = self->parser;
     bool lines = parser->reading->syntax == KBN_NTRIPLES;
     const char *text = self->start, *at = self->rest, *end = self->end, *copied = at;
-    for (const char *next; at < end && at - self->rest < PIECE_BYTES; at = next) {
+    for (const char *next; at < end && at - self->rest < BLOCK_BYTES; at = next) {
         next = end_of_token(at, end);
         self->depth += is_one_of(*at, "[(") - (self->depth && is_one_of(*at, "])"));
         bool label = next - at > 2 && at[0] == '_' && at[1] == ':';
@@ -115,7 +116,7 @@ static bool prepare(turtle *self) {
     return true;
 }
 
-/* One byte at a time, so that we always know where serd is. After a failure the input ends. */
+/* This gives one byte at a time, so that we always know where serd is. After a failure the input ends. */
 static size_t give_byte(void *out, size_t size, size_t count, void *context) {
     (void)size, (void)count;
     turtle *self = context;
@@ -201,10 +202,10 @@ static kbn_rdf_id recall(turtle *self, const SerdNode *node) {
         forget_names(self);
     uint32_t number = kbn_lexicon_add(&self->names, text_of(node), node->n_bytes);
     if (number > self->known.count)
-        KBN_APPEND(self->known, (known_node){SERD_NOTHING, 0});
+        KBN_APPEND(self->known, (known_node){.type = SERD_NOTHING, .id = 0});
     known_node *known = &self->known.items[number - 1];
     if (known->type != node->type)
-        *known = (known_node){node->type, resource(self, node)};
+        *known = (known_node){.type = node->type, .id = resource(self, node)};
     return known->id;
 }
 
@@ -272,7 +273,11 @@ static bool run_serd(turtle *self, SerdSyntax syntax) {
 
 bool kbn_parse_turtle(kbn_rdf_parser *parser, const char *text, size_t size) {
     bool lines = parser->reading->syntax == KBN_NTRIPLES;
-    turtle self = {parser, text, text, text + size, .base = lines ? NULL : parser->reading->base};
+    turtle self = {.parser = parser,
+                   .start = text,
+                   .rest = text,
+                   .end = text + size,
+                   .base = lines ? NULL : parser->reading->base};
     bool read = run_serd(&self, lines ? SERD_NTRIPLES : SERD_TURTLE);
     kbn_buffer_free(&self.text);
     kbn_buffer_free(&self.name);

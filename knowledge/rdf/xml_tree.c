@@ -131,7 +131,7 @@ static xmlDoc *parse(const char *text, size_t size, bool builds, int *line, kbn_
     xmlParserCtxt *xml = xmlNewParserCtxt();
     if (!xml)
         abort();
-    guard self = {xml, builds, .err = err};
+    guard self = {.xml = xml, .builds = builds, .err = err};
     xml->_private = &self;
     xml->sax->serror = (xmlStructuredErrorFunc)on_error;
     xml->sax->startElementNs = on_element;
@@ -169,7 +169,7 @@ xmlDoc *kbn_xml_tree_read(const char *text, size_t size, int *line, kbn_error *e
     return parse(text, size, true, line, err);
 }
 
-/* Through a document of its own, because the canonical writer walks all of one. */
+/* This goes through a document of its own, because the canonical writer walks all of one. */
 bool kbn_xml_tree_write_content(const xmlNode *element, kbn_buffer *out, kbn_error *err) {
     xmlDoc *document = xmlNewDoc(NULL);
     xmlNode *wrapper = xmlNewDocNode(document, NULL, (const xmlChar *)"w", NULL);

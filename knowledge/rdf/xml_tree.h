@@ -5,7 +5,7 @@
 
 #include "kbn/knowledge/rdf.h"
 
-/* NULL on failure. The caller frees the result with xmlFreeDoc(). */
+/* Returns NULL on failure. The caller frees the result with xmlFreeDoc(). */
 xmlDoc *kbn_xml_tree_read(const char *text, size_t size, int *line, kbn_error *err);
 /* Appends what is inside `element` as exclusive canonical XML. */
 bool kbn_xml_tree_write_content(const xmlNode *element, kbn_buffer *out, kbn_error *err);

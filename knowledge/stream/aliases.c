@@ -14,7 +14,7 @@ kbn_aliases kbn_aliases_make(kbn_budget *budget, const kbn_alias *list, size_t c
     size_t buckets = 1;
     while (buckets * NAMES_PER_BUCKET < count)
         buckets *= 2;
-    kbn_aliases made = {kbn_alloc(buckets + 1, sizeof(uint32_t)), .mask = (uint32_t)buckets - 1};
+    kbn_aliases made = {.starts = kbn_alloc(buckets + 1, sizeof(uint32_t)), .mask = (uint32_t)buckets - 1};
     for (const kbn_alias *at = list; at && at < list + count; at++)
         made.starts[kbn_lexicon_hash(at->text, at->length) & made.mask] +=
             (uint32_t)(sizeof(entry) + at->length);
@@ -24,7 +24,9 @@ kbn_aliases kbn_aliases_make(kbn_budget *budget, const kbn_alias *list, size_t c
     made.entries = kbn_alloc(made.starts[buckets], 1);
     kbn_budget_resize(budget, 0, made.starts[buckets] + buckets * sizeof(uint32_t));
     for (const kbn_alias *at = list; at && at < list + count; at++) {
-        entry head = {kbn_lexicon_hash(at->text, at->length), (uint32_t)at->length, at->meaning};
+        entry head = {.hash = kbn_lexicon_hash(at->text, at->length),
+                      .length = (uint32_t)at->length,
+                      .meaning = at->meaning};
         char *place =
             made.entries + (made.starts[head.hash & made.mask] -= (uint32_t)sizeof head + head.length);
         memcpy(place, &head, sizeof head);
@@ -48,7 +50,7 @@ kbn_symbol *kbn_aliases_find(const kbn_aliases *aliases, const char *text, size_
     return NULL;
 }
 
-void kbn_aliases_expect(const kbn_aliases *aliases, const char *text, size_t length) {
+void kbn_aliases_prefetch(const kbn_aliases *aliases, const char *text, size_t length) {
     if (!aliases->starts)
         return;
     const uint32_t *bucket = &aliases->starts[kbn_lexicon_hash(text, length) & aliases->mask];

@@ -1,5 +1,5 @@
 /* buckets.h: a hash table whose entries carry their own link, so that one is removed without a search.
- * Equal hashes may repeat. Zeroed means empty. */
+ * Equal hashes may repeat. A zeroed table is empty. */
 #pragma once
 
 #include "budget.h"
@@ -15,10 +15,10 @@ typedef struct {
     size_t size, count;
 } kbn_buckets;
 
-/* The entry whose `member` is `link`. */
+/* Gives the entry whose `member` is `link`. */
 #define KBN_OWNER(type, member, link) ((type *)(void *)((char *)(link)-offsetof(type, member)))
 
-/* The list that has every entry of this hash, among others. */
+/* Returns the list that has every entry of this hash, among others. */
 static inline kbn_bucket_link *kbn_buckets_first(const kbn_buckets *buckets, uint32_t hash) {
     return buckets->size ? buckets->heads[hash & (buckets->size - 1)] : NULL;
 }
@@ -30,7 +30,8 @@ static inline void kbn_buckets_remove(kbn_buckets *buckets, kbn_bucket_link *lin
     buckets->count--;
 }
 
-static inline uint32_t kbn_hash_mix(uint32_t hash, uint64_t value) {
+/* The order of joined and grouped rows depends on this, so kbn_hash_number() cannot replace it. */
+static inline uint32_t kbn_bucket_hash_mix(uint32_t hash, uint64_t value) {
     return (uint32_t)((((uint64_t)hash << 32 | hash) ^ value ^ value >> 29) * UINT64_C(0x9e3779b97f4a7c15) >>
                       32);
 }

@@ -13,15 +13,16 @@ typedef struct {
 
 void kbn_budget_exhaust(kbn_budget *budget);
 
-/* A step is about what it takes to try one partner in a join. False once the budget is spent. */
-static inline bool kbn_budget_work(kbn_budget *budget, uint64_t steps) {
+/* Counts steps, each about the work of trying one partner in a join. It returns false once the budget is
+ * spent. */
+static inline bool kbn_budget_charge(kbn_budget *budget, uint64_t steps) {
     if ((budget->steps += steps) > budget->most_steps)
         kbn_budget_exhaust(budget);
     return !budget->spent;
 }
 
-static inline bool kbn_budget_work_on_text(kbn_budget *budget, size_t bytes) {
-    return kbn_budget_work(budget, 1 + bytes / 16);
+static inline bool kbn_budget_charge_text(kbn_budget *budget, size_t bytes) {
+    return kbn_budget_charge(budget, 1 + bytes / 16);
 }
 
 /* Counts a block of `before` bytes that now has `after`. Either may be 0. */
@@ -32,7 +33,7 @@ static inline void kbn_budget_resize(kbn_budget *budget, size_t before, size_t a
         kbn_budget_exhaust(budget);
 }
 
-/* Not zeroed. */
+/* The memory is not zeroed. */
 KBN_NONNULL static inline void *kbn_budget_alloc(kbn_budget *budget, size_t size) {
     kbn_budget_resize(budget, 0, size);
     return kbn_realloc(NULL, 1, size);
@@ -46,7 +47,7 @@ static inline void kbn_budget_free(kbn_budget *budget, void *memory, size_t size
 KBN_NONNULL void *kbn_budget_grow(kbn_budget *budget, void *items, size_t *capacity, size_t needed,
                                   size_t item_size);
 
-/* As for any KBN_ARRAY, and counted. */
+/* These work as for any KBN_ARRAY, and count the memory. */
 #define KBN_BUDGET_RESERVE(budget, array, needed)                                                            \
     ((needed) <= (array).capacity && (array).items                                                           \
          ? (array).items                                                                                     \

@@ -5,7 +5,9 @@
 #include "evaluate.h"
 
 static int outcome_of(int order) {
-    return order < 0 ? KBN_LESS : order > 0 ? KBN_GREATER : KBN_SAME;
+    if (order < 0)
+        return KBN_LESS;
+    return order > 0 ? KBN_GREATER : KBN_SAME;
 }
 
 /* The bytes of UTF-8 sort as its code points do. */
@@ -59,7 +61,9 @@ kbn_xsd kbn_xsd_truth(const kbn_xsd *value) {
 
 static kbn_xsd_type rank_of(const kbn_symbol *symbol) {
     kbn_xsd_type type = symbol ? symbol->value.type : KBN_TYPE_ERROR;
-    return kbn_xsd_is_number(type) ? KBN_TYPE_INTEGER : type == KBN_TYPE_TAGGED ? KBN_TYPE_STRING : type;
+    if (kbn_xsd_is_number(type))
+        return KBN_TYPE_INTEGER;
+    return type == KBN_TYPE_TAGGED ? KBN_TYPE_STRING : type;
 }
 
 static int order_numbers(const kbn_xsd *a, const kbn_xsd *b) {
@@ -70,7 +74,9 @@ static int order_numbers(const kbn_xsd *a, const kbn_xsd *b) {
 }
 
 static const char *tag_of(const kbn_stream_term *term) {
-    return term->language ? term->language : term->datatype ? term->datatype : "";
+    if (term->language)
+        return term->language;
+    return term->datatype ? term->datatype : "";
 }
 
 int kbn_symbol_order(const kbn_symbol *a, const kbn_symbol *b) {

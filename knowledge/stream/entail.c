@@ -5,15 +5,15 @@
 #include "kbn/base/text.h"
 
 typedef struct {
-    int kind; /* as of a kbn_inference */
+    int kind; /* It is the kind of a kbn_inference. */
     kbn_symbol *other;
 } edge;
 
 struct kbn_entail_node {
-    /* As a class. */
-    KBN_ARRAY(kbn_symbol *) superclasses; /* those that matter */
-    bool named;                           /* by a pattern */
-    /* As a property. */
+    /* A class has these two fields. */
+    KBN_ARRAY(kbn_symbol *) superclasses; /* Only those that lead to a pattern are listed. */
+    bool named;                           /* A pattern names it. */
+    /* A property has these two. */
     kbn_leaves leaves;
     KBN_ARRAY(edge) edges;
 };
@@ -35,7 +35,7 @@ static kbn_entail_node *node_of(kbn_entail *entail, kbn_symbol *symbol) {
 }
 
 static void add_leaf(kbn_entail *entail, kbn_rete_node *leaf) {
-    const kbn_place *predicate = &leaf->clause->places[1], *object = &leaf->clause->places[2];
+    const kbn_pattern_term *predicate = &leaf->clause->terms[1], *object = &leaf->clause->terms[2];
     kbn_symbol **constants = evaluator_of(entail)->constants;
     kbn_leaves *leaves =
         predicate->is_variable ? &entail->open_leaves : &node_of(entail, constants[predicate->index])->leaves;
@@ -56,7 +56,7 @@ static kbn_stream_term static_term(kbn_entail *entail, const kbn_rdf_graph *grap
         return term;
     kbn_buffer_truncate(label, 0);
     kbn_buffer_printf(label, "static:%s", term.text);
-    return (kbn_stream_term){KBN_RDF_BLANK, label->data, .length = label->size};
+    return (kbn_stream_term){.kind = KBN_RDF_BLANK, .text = label->data, .length = label->size};
 }
 
 static kbn_symbol *intern_static(kbn_entail *entail, const kbn_rdf_graph *graph, kbn_rdf_id id) {
@@ -67,7 +67,7 @@ static kbn_symbol *intern_static(kbn_entail *entail, const kbn_rdf_graph *graph,
 /* What a term of the schema has to do with the patterns. */
 typedef struct {
     bool leads_as_property, named_class;
-    uint32_t named_above; /* how many of its superclasses are named */
+    uint32_t named_above; /* It counts the superclasses that a pattern names. */
 } relevance;
 
 static relevance *first_relevance(kbn_entail *entail, const kbn_rdf_graph *schema) {
@@ -102,7 +102,7 @@ static void add_edges(kbn_entail *entail, const kbn_rdf_graph *schema, relevance
         if (kbn_inferences_of(*triple, KBN_ENTAIL_BASIC, found))
             KBN_APPEND(unused, found[0]);
     }
-    for (size_t before = SIZE_MAX; unused.count < before && kbn_budget_work(budget, unused.count);) {
+    for (size_t before = SIZE_MAX; unused.count < before && kbn_budget_charge(budget, unused.count);) {
         before = unused.count;
         unused.count = 0;
         for (size_t i = 0; i < before && !budget->spent; i++) {
@@ -115,7 +115,8 @@ static void add_edges(kbn_entail *entail, const kbn_rdf_graph *schema, relevance
             entail->every_class |= inference.property == KBN_RDF_TYPE;
             entail->infers_types |= inference.other == KBN_RDF_TYPE;
             kbn_entail_node *node = node_of(entail, intern_static(entail, schema, inference.property));
-            edge added = {(int)inference.kind, intern_static(entail, schema, inference.other)};
+            edge added = {.kind = (int)inference.kind,
+                          .other = intern_static(entail, schema, inference.other)};
             KBN_BUDGET_APPEND(budget, node->edges, added);
         }
     }
@@ -133,7 +134,7 @@ static void add_superclass(kbn_entail *entail, const kbn_rdf_graph *schema, kbn_
     kbn_stream_term class = kbn_stream_term_of(&schema->terms, link.subject);
     if (only && !entail->every_class && !entail->infers_types && class.kind == KBN_RDF_IRI &&
         !kbn_symbols_find(&evaluator->symbols, &class)) {
-        KBN_APPEND(*aliases, (kbn_alias){class.text, class.length, superclass});
+        KBN_APPEND(*aliases, (kbn_alias){.text = class.text, .length = class.length, .meaning = superclass});
     } else {
         kbn_entail_node *node = node_of(entail, intern_static(entail, schema, link.subject));
         KBN_BUDGET_APPEND(&evaluator->budget, node->superclasses, superclass);
@@ -142,7 +143,7 @@ static void add_superclass(kbn_entail *entail, const kbn_rdf_graph *schema, kbn_
 
 void kbn_entail_compile(kbn_entail *entail, kbn_rete *rete, const kbn_rdf_graph *schema) {
     kbn_stream_term type = kbn_stream_iri(KBN_RDF_NS "type");
-    *entail = (kbn_entail){rete, .type = kbn_symbols_intern(&rete->evaluator->symbols, &type)};
+    *entail = (kbn_entail){.rete = rete, .type = kbn_symbols_intern(&rete->evaluator->symbols, &type)};
     KBN_EACH (node, rete->nodes)
         if ((*node)->kind == KBN_CLAUSE_TRIPLE)
             add_leaf(entail, *node);
@@ -168,18 +169,18 @@ void kbn_entail_free(kbn_entail *entail) {
     }
     free(entail->nodes.items);
     free(entail->open_leaves.items);
-    free(entail->agenda.items);
+    free(entail->pending.items);
     kbn_aliases_free(&entail->aliases);
 }
 
 /* ---- Running ---- */
 
-void kbn_entail_expect(const kbn_entail *entail, const kbn_stream_triple *triple) {
+void kbn_entail_prefetch(const kbn_entail *entail, const kbn_stream_triple *triple) {
     if (triple->predicate.length == entail->type->term.length && triple->object.kind == KBN_RDF_IRI)
-        kbn_aliases_expect(&entail->aliases, triple->object.text, triple->object.length);
+        kbn_aliases_prefetch(&entail->aliases, triple->object.text, triple->object.length);
 }
 
-/* NULL if it leads to no pattern. */
+/* Returns NULL if the class leads to no pattern. */
 static kbn_symbol *find_class(kbn_entail *entail, const kbn_stream_term *term) {
     kbn_symbol *class =
         term->kind == KBN_RDF_IRI ? kbn_aliases_find(&entail->aliases, term->text, term->length) : NULL;
@@ -201,29 +202,30 @@ bool kbn_entail_admit(kbn_entail *entail, const kbn_stream_triple *triple, kbn_s
 }
 
 static void offer(kbn_entail *entail, const kbn_leaves *leaves, kbn_symbol *const triple[3],
-                  kbn_arrival arrival) {
+                  kbn_triple_scope scope) {
     KBN_EACH (leaf, *leaves)
-        if ((*leaf)->clause->graph == arrival.graph)
-            kbn_rete_offer(entail->rete, *leaf, triple, arrival.span, arrival.expires_ms);
+        if ((*leaf)->clause->graph == scope.graph)
+            kbn_rete_offer(entail->rete, *leaf, triple, scope.span, scope.expires_ms);
 }
 
-static void dispatch(kbn_entail *entail, kbn_symbol *const triple[3], kbn_arrival arrival) {
+static void dispatch(kbn_entail *entail, kbn_symbol *const triple[3], kbn_triple_scope scope) {
     if (triple[1]->role)
-        offer(entail, &triple[1]->role->leaves, triple, arrival);
+        offer(entail, &triple[1]->role->leaves, triple, scope);
     /* A blank property carries inferences, but its own triples are not RDF. */
     if (triple[1]->term.kind == KBN_RDF_IRI)
-        offer(entail, &entail->open_leaves, triple, arrival);
+        offer(entail, &entail->open_leaves, triple, scope);
 }
 
 static void infer(kbn_entail *entail, kbn_symbol *subject, kbn_symbol *predicate, kbn_symbol *object,
                   bool classified) {
     kbn_budget *budget = &evaluator_of(entail)->budget;
-    if (subject->term.kind == KBN_RDF_LITERAL || !kbn_budget_work(budget, 1 + entail->agenda.count / 16))
+    if (subject->term.kind == KBN_RDF_LITERAL || !kbn_budget_charge(budget, 1 + entail->pending.count / 16))
         return;
-    KBN_EACH (known, entail->agenda)
+    KBN_EACH (known, entail->pending)
         if (known->terms[2] == object && known->terms[1] == predicate && known->terms[0] == subject)
             return;
-    KBN_BUDGET_APPEND(budget, entail->agenda, (kbn_consequence){{subject, predicate, object}, classified});
+    KBN_BUDGET_APPEND(budget, entail->pending,
+                      (kbn_consequence){.terms = {subject, predicate, object}, .classified = classified});
 }
 
 static void add_consequences(kbn_entail *entail, kbn_consequence triple) {
@@ -244,13 +246,14 @@ static void add_consequences(kbn_entail *entail, kbn_consequence triple) {
     }
 }
 
-void kbn_entail_take(kbn_entail *entail, kbn_symbol *const triple[3], kbn_arrival arrival) {
+void kbn_entail_take(kbn_entail *entail, kbn_symbol *const triple[3], kbn_triple_scope scope) {
     kbn_budget *budget = &evaluator_of(entail)->budget;
-    entail->agenda.count = 0;
-    KBN_BUDGET_APPEND(budget, entail->agenda, (kbn_consequence){{triple[0], triple[1], triple[2]}, false});
-    for (size_t i = 0; i < entail->agenda.count && !budget->spent; i++) {
-        dispatch(entail, entail->agenda.items[i].terms, arrival);
-        add_consequences(entail, entail->agenda.items[i]);
+    entail->pending.count = 0;
+    KBN_BUDGET_APPEND(budget, entail->pending,
+                      (kbn_consequence){.terms = {triple[0], triple[1], triple[2]}, .classified = false});
+    for (size_t i = 0; i < entail->pending.count && !budget->spent; i++) {
+        dispatch(entail, entail->pending.items[i].terms, scope);
+        add_consequences(entail, entail->pending.items[i]);
     }
 }
 
@@ -267,7 +270,7 @@ static void offer_schema(kbn_entail *entail, kbn_symbol *const triple[3]) {
     if (!triple[1]->role)
         return;
     KBN_EACH (leaf, triple[1]->role->leaves)
-        if (!(*leaf)->clause->graph && (triple[1] != entail->type || !(*leaf)->clause->places[2].is_variable))
+        if (!(*leaf)->clause->graph && (triple[1] != entail->type || !(*leaf)->clause->terms[2].is_variable))
             kbn_rete_offer(entail->rete, *leaf, triple, KBN_TIMELESS, KBN_FOR_EVER);
 }
 
@@ -287,7 +290,8 @@ void kbn_entail_load(kbn_entail *entail, const kbn_rdf_graph *background) {
         if (schema && evaluator->query->shape.timing != KBN_STREAM_ONCE)
             offer_schema(entail, triple);
         else
-            dispatch(entail, triple, (kbn_arrival){0, KBN_TIMELESS, KBN_FOR_EVER});
+            dispatch(entail, triple,
+                     (kbn_triple_scope){.graph = 0, .span = KBN_TIMELESS, .expires_ms = KBN_FOR_EVER});
         for (size_t k = 0; k < KBN_COUNT(triple); k++)
             kbn_symbol_release(&evaluator->symbols, triple[k]);
     }

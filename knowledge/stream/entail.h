@@ -12,35 +12,36 @@ typedef KBN_ARRAY(kbn_rete_node *) kbn_leaves;
 
 typedef struct {
     kbn_symbol *terms[3];
-    bool classified; /* its class's superclasses are on the agenda already */
+    bool classified; /* The superclasses of its class are pending already. */
 } kbn_consequence;
 
 typedef struct {
     kbn_rete *rete;
     kbn_symbol *type;
-    kbn_leaves open_leaves; /* with a variable for the predicate */
-    bool every_class;       /* some pattern or edge takes any class */
-    bool infers_types;      /* some property is below rdf:type, or its inverse */
-    kbn_aliases aliases;    /* classes that stand for another */
+    kbn_leaves open_leaves; /* These have a variable for the predicate. */
+    bool every_class;       /* Some pattern or edge takes any class. */
+    bool infers_types;      /* Some property is below rdf:type, or is its inverse. */
+    kbn_aliases aliases;    /* The classes that only stand for another. */
     KBN_ARRAY(kbn_entail_node *) nodes;
-    KBN_ARRAY(kbn_consequence) agenda;
+    KBN_ARRAY(kbn_consequence) pending;
 } kbn_entail;
 
-/* Where a triple belongs, and for how long. */
+/* The graph that a triple belongs to, and the time for which it does. */
 typedef struct {
     uint32_t graph;
     kbn_span span;
     int64_t expires_ms;
-} kbn_arrival;
+} kbn_triple_scope;
 
-/* `schema` may be NULL. */
+/* Builds the network in front of the leaves of `rete`. `schema` may be NULL. */
 void kbn_entail_compile(kbn_entail *entail, kbn_rete *rete, const kbn_rdf_graph *schema);
 void kbn_entail_free(kbn_entail *entail);
 
-/* A hint that this triple is next. */
-void kbn_entail_expect(const kbn_entail *entail, const kbn_stream_triple *triple);
-/* False if the triple can match nothing. Else the caller holds the three symbols. */
+/* Prefetches what kbn_entail_admit() will read for this triple. */
+void kbn_entail_prefetch(const kbn_entail *entail, const kbn_stream_triple *triple);
+/* Returns false if the triple can match nothing. Otherwise the caller must release the three symbols. */
 bool kbn_entail_admit(kbn_entail *entail, const kbn_stream_triple *triple, kbn_symbol *symbols[3]);
-void kbn_entail_take(kbn_entail *entail, kbn_symbol *const triple[3], kbn_arrival arrival);
+/* Gives an admitted triple and its consequences to the leaves that they may match. */
+void kbn_entail_take(kbn_entail *entail, kbn_symbol *const triple[3], kbn_triple_scope scope);
 /* Gives each triple to the leaves of the default graph, for ever and without its consequences. */
 void kbn_entail_load(kbn_entail *entail, const kbn_rdf_graph *background);

@@ -1,20 +1,5 @@
 #include "evaluate.h"
 
-void kbn_evaluator_init(kbn_evaluator *evaluator, const kbn_stream_query *query, kbn_budget budget) {
-    *evaluator = (kbn_evaluator){query, budget, .symbols.budget = &evaluator->budget,
-                                 .constants = kbn_alloc(query->constants.count, sizeof(kbn_symbol *))};
-    for (size_t i = 0; i < query->constants.count; i++)
-        evaluator->constants[i] = kbn_symbols_intern(&evaluator->symbols, &query->constants.items[i]);
-}
-
-void kbn_evaluator_free(kbn_evaluator *evaluator) {
-    kbn_regexes_free(evaluator->regexes);
-    kbn_symbols_free(&evaluator->symbols);
-    kbn_buffer_free(&evaluator->text);
-    free(evaluator->constants);
-    free(evaluator->made.items);
-}
-
 void kbn_evaluator_sweep(kbn_evaluator *evaluator, size_t kept) {
     while (evaluator->made.count > kept)
         kbn_symbol_release(&evaluator->symbols, evaluator->made.items[--evaluator->made.count]);
@@ -32,7 +17,7 @@ kbn_symbol *kbn_evaluator_symbol(kbn_evaluator *evaluator, kbn_xsd value) {
     if (value.symbol || value.type == KBN_TYPE_ERROR)
         return value.symbol;
     enum { STEPS_TO_PRINT = 48 };
-    kbn_budget_work(&evaluator->budget, STEPS_TO_PRINT);
+    kbn_budget_charge(&evaluator->budget, STEPS_TO_PRINT);
     kbn_xsd_text number = kbn_xsd_format(&value);
     return kbn_evaluator_make(evaluator, kbn_stream_literal(number.text, kbn_xsd_datatype(value.type)))
         .symbol;
@@ -57,13 +42,16 @@ static kbn_xsd truth_of(const scope *in, const kbn_expression *expression) {
 static kbn_xsd operand_of(const scope *in, const kbn_expression *expression) {
     kbn_xsd value = value_of(in, expression);
     if (value.type >= KBN_TYPE_STRING)
-        kbn_budget_work_on_text(&in->evaluator->budget, value.symbol->term.length);
+        kbn_budget_charge_text(&in->evaluator->budget, value.symbol->term.length);
     return value;
 }
 
 static kbn_xsd apply(const scope *in, const kbn_expression *expression) {
     kbn_xsd arguments[KBN_MAX_ARGUMENTS];
-    kbn_application call = {in->evaluator, expression->function->variant, arguments, 0};
+    kbn_application call = {.evaluator = in->evaluator,
+                            .variant = expression->function->variant,
+                            .arguments = arguments,
+                            .count = 0};
     for (const kbn_expression *argument = expression->arguments; argument; argument = argument->next)
         if ((arguments[call.count++] = operand_of(in, argument)).type == KBN_TYPE_ERROR)
             return KBN_XSD_ERROR;
@@ -87,7 +75,7 @@ static kbn_xsd seek(const scope *in, const kbn_expression *operand, bool decidin
 static kbn_xsd value_of(const scope *in, const kbn_expression *expression) {
     const kbn_expression *first = expression->arguments;
     kbn_xsd value = KBN_XSD_ERROR;
-    if (!kbn_budget_work(&in->evaluator->budget, 1))
+    if (!kbn_budget_charge(&in->evaluator->budget, 1))
         return value;
     switch (expression->kind) {
     case KBN_EXPRESSION_VARIABLE:
@@ -126,13 +114,13 @@ static kbn_xsd value_of(const scope *in, const kbn_expression *expression) {
 
 kbn_xsd kbn_evaluate(kbn_evaluator *evaluator, const kbn_expression *expression, kbn_symbol *const *row,
                      kbn_span span) {
-    return value_of(&(scope){evaluator, row, span}, expression);
+    return value_of(&(scope){.evaluator = evaluator, .row = row, .span = span}, expression);
 }
 
 bool kbn_evaluate_test(kbn_evaluator *evaluator, const kbn_expression *expression, kbn_symbol *const *row,
                        kbn_span span) {
     size_t kept = evaluator->made.count;
-    bool passes = truth_of(&(scope){evaluator, row, span}, expression).exact != 0;
+    bool passes = truth_of(&(scope){.evaluator = evaluator, .row = row, .span = span}, expression).exact != 0;
     kbn_evaluator_sweep(evaluator, kept);
     return passes;
 }

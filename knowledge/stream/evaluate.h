@@ -6,11 +6,11 @@
 
 enum { KBN_MAX_COMPUTED_TEXT = 1 << 20 };
 
-/* From the time of a match's first triple to that of its last. */
+/* A span runs from the time of a match's first triple to that of its last. */
 typedef struct {
     int64_t start_ms, end_ms;
 } kbn_span;
-#define KBN_TIMELESS ((kbn_span){INT64_MAX, INT64_MIN})
+#define KBN_TIMELESS ((kbn_span){.start_ms = INT64_MAX, .end_ms = INT64_MIN})
 
 typedef struct kbn_regexes kbn_regexes;
 
@@ -19,24 +19,24 @@ typedef struct {
     const kbn_stream_query *query;
     kbn_budget budget;
     kbn_symbols symbols;
-    kbn_symbol **constants;       /* one for each of the query's */
-    KBN_ARRAY(kbn_symbol *) made; /* held until kbn_evaluator_sweep() */
-    kbn_buffer text;              /* for one function at a time */
+    kbn_symbol **constants;       /* There is one for each constant of the query. */
+    KBN_ARRAY(kbn_symbol *) made; /* These are held until kbn_evaluator_sweep(). */
+    kbn_buffer text;              /* One function at a time may use this scratch space. */
     kbn_regexes *regexes;
 } kbn_evaluator;
 
 void kbn_evaluator_init(kbn_evaluator *evaluator, const kbn_stream_query *query, kbn_budget budget);
 void kbn_evaluator_free(kbn_evaluator *evaluator);
-/* Lets go of the terms made since `made.count` was `kept`. */
+/* Releases the terms made since `made.count` was `kept`. */
 void kbn_evaluator_sweep(kbn_evaluator *evaluator, size_t kept);
 
-/* These three give what lasts until a sweep. A NULL in `row` is an unbound variable. */
+/* The results of these three last until the next sweep. A NULL in `row` is an unbound variable. */
 kbn_xsd kbn_evaluate(kbn_evaluator *evaluator, const kbn_expression *expression, kbn_symbol *const *row,
                      kbn_span span);
 kbn_xsd kbn_evaluator_make(kbn_evaluator *evaluator, kbn_stream_term term);
-kbn_symbol *kbn_evaluator_symbol(kbn_evaluator *evaluator, kbn_xsd value); /* NULL for an error. */
+kbn_symbol *kbn_evaluator_symbol(kbn_evaluator *evaluator, kbn_xsd value); /* Returns NULL for an error. */
 
-/* As FILTER. It leaves nothing to sweep. */
+/* Returns whether the row passes the expression as a FILTER. It leaves nothing to sweep. */
 bool kbn_evaluate_test(kbn_evaluator *evaluator, const kbn_expression *expression, kbn_symbol *const *row,
                        kbn_span span);
 
@@ -44,17 +44,17 @@ bool kbn_evaluate_test(kbn_evaluator *evaluator, const kbn_expression *expressio
 
 enum { KBN_LESS = 1, KBN_SAME = 2, KBN_GREATER = 4, KBN_UNORDERED = 8 };
 
-/* One of the four, or 0 where SPARQL has an error. */
+/* Returns one of the four values above, or 0 where SPARQL has an error. */
 int kbn_xsd_compare(const kbn_xsd *a, const kbn_xsd *b);
 kbn_xsd kbn_xsd_equal(const kbn_xsd *a, const kbn_xsd *b);
-/* The effective boolean value, or an error. */
+/* Returns the effective boolean value, or an error. */
 kbn_xsd kbn_xsd_truth(const kbn_xsd *value);
-/* The total order of ORDER BY, as -1, 0 or 1. Either may be NULL. */
+/* Returns -1, 0 or 1 by the total order of ORDER BY. Either symbol may be NULL. */
 int kbn_symbol_order(const kbn_symbol *a, const kbn_symbol *b);
 
 /* ---- functions.c, and the files that it names ---- */
 
-/* No argument is an error. */
+/* One call of a function. None of its arguments is an error value. */
 typedef struct {
     kbn_evaluator *evaluator;
     int variant;
@@ -63,20 +63,20 @@ typedef struct {
 } kbn_application;
 
 struct kbn_function {
-    const char *name; /* a keyword, a sign or an IRI */
+    const char *name; /* It is a keyword, an operator or an IRI. */
     size_t least, most;
     kbn_xsd (*apply)(const kbn_application *call);
     int variant;
 };
 
 const kbn_function *kbn_function_find(const char *name);
-const char *kbn_function_near(const char *name); /* What may have been meant, or NULL. */
+const char *kbn_function_near(const char *name); /* Returns a similar name, or NULL. */
 
 /* ---- strings.c ---- */
 
 enum { KBN_STRING_STARTS, KBN_STRING_ENDS, KBN_STRING_CONTAINS, KBN_STRING_BEFORE, KBN_STRING_AFTER };
 
-/* The term of a string, with a language or without. Else NULL. */
+/* Returns the term of a string, with a language or without, or NULL for any other value. */
 const kbn_stream_term *kbn_string_of(const kbn_xsd *value);
 kbn_xsd kbn_string_make(kbn_evaluator *evaluator, const char *text, size_t length, const char *language);
 kbn_xsd kbn_string_length(const kbn_application *call);

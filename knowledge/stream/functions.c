@@ -65,9 +65,9 @@ static kbn_xsd language_of(const kbn_application *call) {
 
 static kbn_xsd datatype_of(const kbn_application *call) {
     const kbn_xsd *value = call->arguments;
-    const char *iri = value->symbol && value->symbol->term.datatype ? value->symbol->term.datatype
-                      : value->type == KBN_TYPE_TAGGED              ? KBN_RDF_NS "langString"
-                                                                    : kbn_xsd_datatype(value->type);
+    const char *iri = value->symbol ? value->symbol->term.datatype : NULL;
+    if (!iri)
+        iri = value->type == KBN_TYPE_TAGGED ? KBN_RDF_NS "langString" : kbn_xsd_datatype(value->type);
     return iri ? kbn_evaluator_make(call->evaluator, kbn_stream_iri(iri)) : KBN_XSD_ERROR;
 }
 
@@ -76,7 +76,7 @@ static kbn_xsd make_iri(const kbn_application *call) {
     kbn_evaluator *evaluator = call->evaluator;
     if (value->type != KBN_TYPE_STRING)
         return value->type == KBN_TYPE_IRI ? *value : KBN_XSD_ERROR;
-    kbn_budget_work(&evaluator->budget, value->symbol->term.length);
+    kbn_budget_charge(&evaluator->budget, value->symbol->term.length);
     if (!kbn_iri_resolve(evaluator->query->base, value->symbol->term.text, &evaluator->text, NULL))
         return KBN_XSD_ERROR;
     return kbn_evaluator_make(evaluator, kbn_stream_iri(evaluator->text.data));
@@ -102,16 +102,16 @@ static kbn_xsd cast_text(kbn_evaluator *evaluator, kbn_stream_term term, kbn_xsd
         term.length--;
     term.datatype = kbn_xsd_datatype(type);
     kbn_xsd value = kbn_evaluator_make(evaluator, term);
-    return value.type != type         ? KBN_XSD_ERROR
-           : type <= KBN_TYPE_BOOLEAN ? kbn_xsd_convert(&value, type)
-                                      : value;
+    if (value.type != type)
+        return KBN_XSD_ERROR;
+    return type <= KBN_TYPE_BOOLEAN ? kbn_xsd_convert(&value, type) : value;
 }
 
 static kbn_xsd cast(const kbn_application *call) {
     const kbn_xsd *value = call->arguments;
     kbn_xsd_type type = (kbn_xsd_type)call->variant;
-    enum { STEPS_TO_CAST = 24 }; /* some go by way of text */
-    kbn_budget_work(&call->evaluator->budget, STEPS_TO_CAST);
+    enum { STEPS_TO_CAST = 24 }; /* Some casts go by way of text. */
+    kbn_budget_charge(&call->evaluator->budget, STEPS_TO_CAST);
     if (value->type == KBN_TYPE_STRING)
         return cast_text(call->evaluator, value->symbol->term, type);
     if (type > KBN_TYPE_BOOLEAN)
@@ -124,6 +124,15 @@ static kbn_xsd cast(const kbn_application *call) {
 
 enum { ABSOLUTE, FLOOR, CEILING, NEAREST };
 
+static double round_real(double real, int how) {
+    if (how == ABSOLUTE)
+        return fabs(real);
+    if (how == CEILING)
+        return ceil(real);
+    double below = floor(real);
+    return below + (how == NEAREST && real - below >= 0.5);
+}
+
 static kbn_xsd round_number(const kbn_application *call) {
     kbn_xsd number = *call->arguments;
     int how = call->variant;
@@ -131,16 +140,15 @@ static kbn_xsd round_number(const kbn_application *call) {
     if (!kbn_xsd_is_number(number.type))
         return KBN_XSD_ERROR;
     if (number.type >= KBN_TYPE_FLOAT) {
-        double real = number.real, below = floor(real);
-        number.real = how == ABSOLUTE  ? fabs(real)
-                      : how == CEILING ? ceil(real)
-                                       : below + (how == NEAREST && real - below >= 0.5);
+        number.real = round_real(number.real, how);
     } else if (how == ABSOLUTE) {
         number.exact = number.exact < 0 ? -number.exact : number.exact;
     } else {
-        number.exact = kbn_exact_floor(number.exact + (how == CEILING   ? KBN_EXACT_ONE - 1
-                                                       : how == NEAREST ? KBN_EXACT_ONE / 2
-                                                                        : 0));
+        if (how == CEILING)
+            number.exact += KBN_EXACT_ONE - 1;
+        else if (how == NEAREST)
+            number.exact += KBN_EXACT_ONE / 2;
+        number.exact = kbn_exact_floor(number.exact);
     }
     return number;
 }
@@ -153,7 +161,9 @@ static kbn_xsd field_of_time(const kbn_application *call) {
         return KBN_XSD_ERROR;
     if (call->variant == ZONE) {
         const char *end = time->symbol->term.text + time->symbol->term.length;
-        size_t length = !time->zoned ? 0 : end[-1] == 'Z' ? 1 : strlen("+01:00");
+        size_t length = 0;
+        if (time->zoned)
+            length = end[-1] == 'Z' ? 1 : strlen("+01:00");
         return kbn_string_make(call->evaluator, end - length, length, NULL);
     }
     kbn_exact whole = kbn_exact_floor(time->exact);
@@ -161,12 +171,14 @@ static kbn_xsd field_of_time(const kbn_application *call) {
     struct tm fields;
     gmtime_r(&local, &fields);
     if (call->variant == SECONDS)
-        return (kbn_xsd){KBN_TYPE_DECIMAL, .exact = fields.tm_sec * KBN_EXACT_ONE + time->exact - whole};
+        return (kbn_xsd){.type = KBN_TYPE_DECIMAL,
+                         .exact = fields.tm_sec * KBN_EXACT_ONE + time->exact - whole};
     const int values[] = {fields.tm_year + 1900, fields.tm_mon + 1, fields.tm_mday, fields.tm_hour,
                           fields.tm_min};
     return kbn_xsd_integer(values[call->variant]);
 }
 
+/* Each row has the name, the least and the most arguments, the function and its variant. */
 static const kbn_function functions[] = {
     {"!", 1, 1, negate, 0},
     {"=", 2, 2, equal, true},
@@ -234,8 +246,9 @@ static const kbn_function functions[] = {
 };
 
 const kbn_function *kbn_function_find(const char *name) {
+    bool is_iri = strchr(name, ':') != NULL; /* Only keywords match in any letter case. */
     for (size_t i = 0; i < KBN_COUNT(functions); i++)
-        if ((strchr(name, ':') ? strcmp : strcasecmp)(functions[i].name, name) == 0)
+        if (is_iri ? strcmp(functions[i].name, name) == 0 : strcasecmp(functions[i].name, name) == 0)
             return &functions[i];
     return NULL;
 }

@@ -7,24 +7,27 @@
 #include "kbn/knowledge/stream.h"
 
 kbn_stream_term kbn_stream_iri(const char *iri) {
-    return (kbn_stream_term){KBN_RDF_IRI, iri, .length = strlen(iri)};
+    return (kbn_stream_term){.kind = KBN_RDF_IRI, .text = iri, .length = strlen(iri)};
 }
 
 kbn_stream_term kbn_stream_literal(const char *text, const char *datatype) {
-    return (kbn_stream_term){KBN_RDF_LITERAL, text, strlen(text), .datatype = datatype};
+    return (kbn_stream_term){
+        .kind = KBN_RDF_LITERAL, .text = text, .length = strlen(text), .datatype = datatype};
 }
 
 kbn_stream_term kbn_stream_term_of(const kbn_rdf_terms *terms, kbn_rdf_id id) {
     kbn_rdf_term term = kbn_rdf_term_of(terms, id);
-    return (kbn_stream_term){term.kind, term.text, term.length,
-                             term.datatype ? kbn_rdf_term_of(terms, term.datatype).text : NULL,
-                             term.language};
+    return (kbn_stream_term){.kind = term.kind,
+                             .text = term.text,
+                             .length = term.length,
+                             .datatype = term.datatype ? kbn_rdf_term_of(terms, term.datatype).text : NULL,
+                             .language = term.language};
 }
 
 kbn_stream_triple kbn_stream_triple_of(const kbn_rdf_terms *terms, kbn_triple triple) {
-    return (kbn_stream_triple){kbn_stream_term_of(terms, triple.subject),
-                               kbn_stream_term_of(terms, triple.predicate),
-                               kbn_stream_term_of(terms, triple.object)};
+    return (kbn_stream_triple){.subject = kbn_stream_term_of(terms, triple.subject),
+                               .predicate = kbn_stream_term_of(terms, triple.predicate),
+                               .object = kbn_stream_term_of(terms, triple.object)};
 }
 
 /* ---- Results ---- */
@@ -112,7 +115,7 @@ static char *read_plain_iri(char *at, kbn_stream_term *term) {
         at++;
     if (*at != '>' || at - start > KBN_MAX_IRI)
         return NULL;
-    *term = (kbn_stream_term){KBN_RDF_IRI, start, .length = (size_t)(at - start)};
+    *term = (kbn_stream_term){.kind = KBN_RDF_IRI, .text = start, .length = (size_t)(at - start)};
     *at = '\0';
     return skip_blanks(at + 1);
 }
@@ -123,7 +126,7 @@ static char *read_plain_literal(char *at, kbn_stream_term *term) {
         at++;
     if (*at != '"')
         return NULL;
-    *term = (kbn_stream_term){KBN_RDF_LITERAL, start, .length = (size_t)(at - start)};
+    *term = (kbn_stream_term){.kind = KBN_RDF_LITERAL, .text = start, .length = (size_t)(at - start)};
     *at++ = '\0';
     if (at[0] != '^' || at[1] != '^')
         return skip_blanks(at);
@@ -138,8 +141,10 @@ static bool read_plain(kbn_stream_line *line, const char *text, size_t length) {
     kbn_buffer_truncate(&line->text, 0);
     kbn_buffer_add(&line->text, text, length);
     char *at = read_plain_iri(skip_blanks(line->text.data), &triple->subject);
-    at = at ? read_plain_iri(at, &triple->predicate) : NULL;
-    at = at ? (*at == '"' ? read_plain_literal : read_plain_iri)(at, &triple->object) : NULL;
+    if (at)
+        at = read_plain_iri(at, &triple->predicate);
+    if (at)
+        at = *at == '"' ? read_plain_literal(at, &triple->object) : read_plain_iri(at, &triple->object);
     return at && *at == '.' && skip_blanks(at + 1) == line->text.data + length;
 }
 
@@ -160,8 +165,8 @@ static bool read_any(kbn_stream_line *line, const char *text, size_t length, kbn
         line->terms = kbn_rdf_terms_make();
     }
     kbn_triple triple = {0};
-    kbn_rdf_reading reading = {KBN_NTRIPLES, .shared_labels = true, .on_triple = keep_triple,
-                               .context = &triple};
+    kbn_rdf_reading reading = {
+        .syntax = KBN_NTRIPLES, .shared_labels = true, .on_triple = keep_triple, .context = &triple};
     int ignored;
     if (!kbn_utf8_valid(text, length))
         return kbn_fail(err, "this is not UTF-8");

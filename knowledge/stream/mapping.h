@@ -1,4 +1,4 @@
-/* mapping.h: a [mapping] of the mesh file, with its prefixes expanded and its forms taken apart. */
+/* mapping.h: a [mapping] of the mesh file, with its prefixes expanded and its templates parsed. */
 #pragma once
 
 #include "kbn/knowledge/rdf.h"
@@ -7,30 +7,30 @@
 /* Some text, and then the value of a field, unless that is NULL. */
 typedef struct {
     const char *text, *field;
-} kbn_form_piece;
+} kbn_template_segment;
 
 /* How a term is made from a message. */
 typedef struct {
     enum {
-        KBN_FORM_NONE,
-        KBN_FORM_VALUE, /* {FIELD}: a literal */
-        KBN_FORM_NAMED, /* <{FIELD}>: the IRI or prefixed name that the field holds */
-        KBN_FORM_IRI,   /* ex:NAME or <IRI>, with any fields in it */
+        KBN_TEMPLATE_NONE,
+        KBN_TEMPLATE_VALUE, /* {FIELD} makes a literal. */
+        KBN_TEMPLATE_NAMED, /* <{FIELD}> makes the IRI that the field holds, in full or prefixed. */
+        KBN_TEMPLATE_IRI,   /* ex:NAME or <IRI> makes an IRI, and may have fields in it. */
     } kind;
-    kbn_form_piece *pieces;
+    kbn_template_segment *segments;
     size_t count;
-} kbn_form;
+} kbn_term_template;
 
-/* Whether it is an IRI with no field in it. */
-bool kbn_form_is_fixed(const kbn_form *form);
+/* Returns whether the template is an IRI with no field in it. */
+bool kbn_template_is_fixed(const kbn_term_template *term_template);
 
 typedef struct {
-    kbn_form property, object;
+    kbn_term_template property, object;
 } kbn_mapped_triple;
 
 typedef struct {
     const char *topic;
-    kbn_form subject, time;
+    kbn_term_template subject, time;
     kbn_mapped_triple *triples;
     size_t count;
 } kbn_mapping;

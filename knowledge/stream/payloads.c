@@ -8,13 +8,14 @@
 #include "kbn/base/text.h"
 #include "kbn/model/topic.h"
 #include "mapping.h"
+#include "xsd.h"
 
 struct kbn_payloads {
     const kbn_ontology *ontology;
     KBN_ARRAY(kbn_mapping) mappings;
     kbn_arena arena;
 
-    /* Of the message at hand: */
+    /* The rest is for the message that is being read. */
     const kbn_payload *payload;
     kbn_error *err;
     kbn_rdf_terms terms;
@@ -24,7 +25,7 @@ struct kbn_payloads {
 
 kbn_payloads *kbn_payloads_new(const kbn_mesh *mesh, const kbn_ontology *ontology, kbn_problems *problems) {
     kbn_payloads *self = kbn_alloc(1, sizeof *self);
-    *self = (kbn_payloads){ontology, .terms = kbn_rdf_terms_make()};
+    *self = (kbn_payloads){.ontology = ontology, .terms = kbn_rdf_terms_make()};
     KBN_EACH (spec, mesh->mappings)
         KBN_APPEND(self->mappings,
                    kbn_mapping_compile(spec, kbn_ontology_graph(ontology), &self->arena, problems));
@@ -45,14 +46,15 @@ void kbn_payloads_free(kbn_payloads *reader) {
 
 bool kbn_payloads_are_timed(const kbn_payloads *reader, const char *topic_filter) {
     KBN_EACH (mapping, reader->mappings)
-        if (mapping->time.kind != KBN_FORM_NONE && kbn_topic_filters_overlap(mapping->topic, topic_filter))
+        if (mapping->time.kind != KBN_TEMPLATE_NONE &&
+            kbn_topic_filters_overlap(mapping->topic, topic_filter))
             return true;
     return false;
 }
 
-static void list_iri(const kbn_form *form, kbn_strings *iris) {
-    if (kbn_form_is_fixed(form))
-        kbn_strings_add(iris, form->pieces->text);
+static void list_iri(const kbn_term_template *term_template, kbn_strings *iris) {
+    if (kbn_template_is_fixed(term_template))
+        kbn_strings_add(iris, term_template->segments->text);
 }
 
 void kbn_payloads_list_iris(const kbn_payloads *reader, kbn_strings *iris) {
@@ -85,34 +87,32 @@ typedef struct {
 } value;
 
 static value value_of(const kbn_content *content, const kbn_datum *datum) {
-    value found = {kbn_buffer_text(&content->texts) + datum->content.start, .length = datum->content.length};
+    value found = {.text = kbn_buffer_text(&content->texts) + datum->content.start,
+                   .length = datum->content.length};
     if (datum->type == KBN_DATUM_TRUTH)
-        return datum->number > 0 ? (value){"true", 4, KBN_XSD_NS "boolean"}
-                                 : (value){"false", 5, KBN_XSD_NS "boolean"};
+        return datum->number > 0 ? (value){.text = "true", .length = 4, .datatype = KBN_XSD_NS "boolean"}
+                                 : (value){.text = "false", .length = 5, .datatype = KBN_XSD_NS "boolean"};
     if (datum->type == KBN_DATUM_NUMBER)
-        found.datatype = memchr(found.text, 'e', found.length) || memchr(found.text, 'E', found.length)
-                             ? KBN_XSD_NS "double"
-                         : memchr(found.text, '.', found.length) ? KBN_XSD_NS "decimal"
-                                                                 : KBN_XSD_NS "integer";
+        found.datatype = kbn_xsd_datatype_of_number(found.text, found.length);
     return datum->type == KBN_DATUM_NUMBER || datum->type == KBN_DATUM_TEXT ? found : (value){0};
 }
 
-/* The values of an array, or the one of any other field. */
-static size_t count_values(const kbn_field *field) {
+/* Counts the values of an array. Any other field has one. */
+static size_t count_values(const kbn_content_field *field) {
     return field && field->datum.type == KBN_DATUM_BAG ? field->datum.content.length : 1;
 }
 
-static value value_at(const kbn_content *content, const kbn_field *field, size_t index) {
+static value value_at(const kbn_content *content, const kbn_content_field *field, size_t index) {
     return value_of(content, field->datum.type == KBN_DATUM_BAG
                                  ? &content->elements.items[field->datum.content.start + index]
                                  : &field->datum);
 }
 
-static const kbn_field *find_field(const kbn_payloads *self, const char *name) {
+static const kbn_content_field *find_field(const kbn_payloads *self, const char *name) {
     return kbn_content_find(self->payload->content, name, strlen(name), kbn_field_hash(name, strlen(name)));
 }
 
-/* For the name topic.N, that level of the topic, from 1. */
+/* For the name topic.N, returns that level of the topic, counting from 1. */
 static value level_of(const char *topic, const char *name) {
     char *end = NULL;
     unsigned long level =
@@ -121,12 +121,12 @@ static value level_of(const char *topic, const char *name) {
         return (value){0};
     while (--level && (topic = strchr(topic, '/')))
         topic++;
-    return (value){topic, .length = topic ? strcspn(topic, "/") : 0};
+    return (value){.text = topic, .length = topic ? strcspn(topic, "/") : 0};
 }
 
 static value find_value(const kbn_payloads *self, const char *name, size_t index) {
     value level = level_of(self->payload->topic, name);
-    const kbn_field *field = level.text ? NULL : find_field(self, name);
+    const kbn_content_field *field = level.text ? NULL : find_field(self, name);
     return field && index < count_values(field) ? value_at(self->payload->content, field, index) : level;
 }
 
@@ -152,8 +152,10 @@ static bool make_literal(kbn_payloads *self, value given, kbn_rdf_id *id) {
     if (!kbn_utf8_valid(given.text, given.length))
         return kbn_fail(self->err, "a string is not valid Unicode");
     kbn_rdf_id datatype = given.datatype ? kbn_rdf_iri(&self->terms, given.datatype) : 0;
-    *id = kbn_rdf_intern(&self->terms,
-                         (kbn_rdf_term){KBN_RDF_LITERAL, given.text, given.length, .datatype = datatype});
+    *id = kbn_rdf_intern(&self->terms, (kbn_rdf_term){.kind = KBN_RDF_LITERAL,
+                                                      .text = given.text,
+                                                      .length = given.length,
+                                                      .datatype = datatype});
     return true;
 }
 
@@ -169,13 +171,15 @@ static bool make_named(kbn_payloads *self, value given, kbn_rdf_id *id) {
     return finish_iri(self, id);
 }
 
-static bool make_iri(kbn_payloads *self, const kbn_form *form, size_t index, kbn_rdf_id *id) {
+static bool make_iri(kbn_payloads *self, const kbn_term_template *term_template, size_t index,
+                     kbn_rdf_id *id) {
     kbn_buffer_truncate(&self->iri, 0);
-    for (const kbn_form_piece *piece = form->pieces; piece < form->pieces + form->count; piece++) {
-        kbn_buffer_add_text(&self->iri, piece->text);
-        if (!piece->field)
+    for (const kbn_template_segment *segment = term_template->segments;
+         segment < term_template->segments + term_template->count; segment++) {
+        kbn_buffer_add_text(&self->iri, segment->text);
+        if (!segment->field)
             continue;
-        value given = find_value(self, piece->field, piece == form->pieces ? index : 0);
+        value given = find_value(self, segment->field, segment == term_template->segments ? index : 0);
         if (!given.text)
             return true;
         add_encoded(&self->iri, given.text, given.length);
@@ -183,21 +187,25 @@ static bool make_iri(kbn_payloads *self, const kbn_form *form, size_t index, kbn
     return finish_iri(self, id);
 }
 
-/* `index` counts the values of the form's first field. */
-static bool make_term(kbn_payloads *self, const kbn_form *form, size_t index, kbn_rdf_id *id) {
+/* `index` counts the values of the template's first field. */
+static bool make_term(kbn_payloads *self, const kbn_term_template *term_template, size_t index,
+                      kbn_rdf_id *id) {
     *id = 0;
-    if (form->kind == KBN_FORM_IRI || !form->pieces->field)
-        return make_iri(self, form, index, id);
-    value given = find_value(self, form->pieces->field, index);
-    return !given.text || (form->kind == KBN_FORM_NAMED ? make_named : make_literal)(self, given, id) ||
-           kbn_fail_within(self->err, "%.60s", form->pieces->field);
+    if (term_template->kind == KBN_TEMPLATE_IRI || !term_template->segments->field)
+        return make_iri(self, term_template, index, id);
+    value given = find_value(self, term_template->segments->field, index);
+    if (!given.text)
+        return true;
+    bool made = term_template->kind == KBN_TEMPLATE_NAMED ? make_named(self, given, id)
+                                                          : make_literal(self, given, id);
+    return made || kbn_fail_within(self->err, "%.60s", term_template->segments->field);
 }
 
 /* ---- JSON ---- */
 
 static bool add_mapped(kbn_payloads *self, kbn_rdf_id subject, const kbn_mapped_triple *mapped) {
-    kbn_triple triple = {subject, .predicate = kbn_rdf_iri(&self->terms, mapped->property.pieces->text)};
-    const char *field = mapped->object.pieces->field;
+    kbn_triple triple = {subject, .predicate = kbn_rdf_iri(&self->terms, mapped->property.segments->text)};
+    const char *field = mapped->object.segments->field;
     for (size_t i = 0, count = count_values(field ? find_field(self, field) : NULL); i < count; i++)
         if (!make_term(self, &mapped->object, i, &triple.object) ||
             (triple.object && !add_triple(self, triple, self->err)))
@@ -206,7 +214,7 @@ static bool add_mapped(kbn_payloads *self, kbn_rdf_id subject, const kbn_mapped_
 }
 
 /* As in a filter, a string that names a term of the ontology stands for that term. */
-static bool add_field(kbn_payloads *self, kbn_rdf_id subject, const kbn_field *field) {
+static bool add_field(kbn_payloads *self, kbn_rdf_id subject, const kbn_content_field *field) {
     const kbn_content *content = self->payload->content;
     kbn_triple triple = {.subject = subject};
     kbn_buffer_truncate(&self->iri, 0);
@@ -239,7 +247,7 @@ static bool read_json(kbn_payloads *self, const kbn_mapping *mapping, const char
     kbn_rdf_id subject;
     if (is_batch(self, text))
         return kbn_fail(self->err, "it is an array of objects or arrays; send each as a message");
-    if (mapping->subject.kind == KBN_FORM_NONE)
+    if (mapping->subject.kind == KBN_TEMPLATE_NONE)
         subject = kbn_rdf_new_blank(&self->terms);
     else if (!make_term(self, &mapping->subject, 0, &subject))
         return false;
@@ -262,7 +270,9 @@ static bool read_turtle(kbn_payloads *self, const char *text, size_t size) {
         return kbn_fail(self->err, "it is not JSON, or passes the limits of a filter's message");
     if (!kbn_utf8_valid(text, size))
         return kbn_fail(self->err, "it is not UTF-8");
-    kbn_rdf_reading reading = {KBN_TURTLE, .on_triple = add_triple, .context = self,
+    kbn_rdf_reading reading = {.syntax = KBN_TURTLE,
+                               .on_triple = add_triple,
+                               .context = self,
                                .prefixes = kbn_ontology_graph(self->ontology)};
     int line;
     return kbn_rdf_parse(&self->terms, &reading, text, size, &line, self->err) ||
@@ -278,22 +288,29 @@ static bool read_time(value given, int64_t *time_ms, kbn_error *err) {
     double number = strtod(text, &end);
     if (*end || !isdigit((unsigned char)*text) || number >= 1e20)
         return kbn_time_parse(text, time_ms, err) || kbn_fail_within(err, "time");
-    double scale = number < 1e11 ? 1e3 : number < 1e14 ? 1 : number < 1e17 ? 1e-3 : 1e-6;
+    double scale = 1e-6;
+    if (number < 1e11)
+        scale = 1e3;
+    else if (number < 1e14)
+        scale = 1;
+    else if (number < 1e17)
+        scale = 1e-3;
     *time_ms = (int64_t)(number * scale + 0.001);
     return true;
 }
 
-/* Of several, the latest counts. */
-static bool find_time(const kbn_payloads *self, const kbn_form *form, int64_t *time_ms) {
-    if (form->kind == KBN_FORM_VALUE) {
-        value given = find_value(self, form->pieces->field, 0);
+/* Of several times, the latest counts. */
+static bool find_time(const kbn_payloads *self, const kbn_term_template *term_template, int64_t *time_ms) {
+    if (term_template->kind == KBN_TEMPLATE_VALUE) {
+        value given = find_value(self, term_template->segments->field, 0);
         return !given.text || read_time(given, time_ms, self->err);
     }
     KBN_EACH (triple, self->triples) {
         int64_t stated_ms;
-        if (strcmp(triple->predicate.text, form->pieces->text) != 0)
+        if (strcmp(triple->predicate.text, term_template->segments->text) != 0)
             continue;
-        if (!read_time((value){triple->object.text, .length = triple->object.length}, &stated_ms, self->err))
+        if (!read_time((value){.text = triple->object.text, .length = triple->object.length}, &stated_ms,
+                       self->err))
             return false;
         *time_ms = KBN_MAX(*time_ms, stated_ms);
     }
@@ -330,7 +347,7 @@ bool kbn_payloads_read(kbn_payloads *reader, const kbn_payload *payload, uint64_
     *event = (kbn_payload_event){.time_ms = -1};
     if (!(payload->content->is_json ? read_json(reader, mapping, text)
                                     : read_turtle(reader, text, payload->size - mark)) ||
-        (mapping->time.kind != KBN_FORM_NONE && !find_time(reader, &mapping->time, &event->time_ms)))
+        (mapping->time.kind != KBN_TEMPLATE_NONE && !find_time(reader, &mapping->time, &event->time_ms)))
         return false;
     *blanks = reader->terms.blanks;
     event->triples = reader->triples.items;

@@ -10,8 +10,8 @@
 enum { CACHED = 16, MAX_GROUPS = 32, MAX_BACKTRACK_KIB = 8192, STEPS_TO_COMPILE = 1000 };
 
 typedef struct {
-    kbn_symbol *pattern, *flags; /* held */
-    pcre2_code *code;            /* NULL if they are wrong */
+    kbn_symbol *pattern, *flags; /* The cache holds a reference to both. */
+    pcre2_code *code;            /* It is NULL if they do not compile. */
 } compiled;
 
 struct kbn_regexes {
@@ -77,7 +77,7 @@ bool kbn_regex_check(const kbn_stream_term *pattern, const char *flags, kbn_erro
 static int charge(pcre2_callout_block *block, void *context) {
     kbn_regexes *regexes = context;
     size_t from = regexes->position, to = regexes->position = block->current_position;
-    return kbn_budget_work_on_text(regexes->budget, KBN_MAX(from, to) - KBN_MIN(from, to))
+    return kbn_budget_charge_text(regexes->budget, KBN_MAX(from, to) - KBN_MIN(from, to))
                ? 0
                : PCRE2_ERROR_CALLOUT;
 }
@@ -88,7 +88,7 @@ static kbn_regexes *make_regexes(kbn_budget *budget) {
     regexes->context = pcre2_match_context_create(NULL);
     regexes->data = pcre2_match_data_create(MAX_GROUPS, NULL);
     if (!regexes->context || !regexes->data)
-        abort(); /* as wherever memory runs out */
+        abort(); /* Memory has run out. */
     pcre2_set_callout(regexes->context, charge, regexes);
     pcre2_set_match_limit(regexes->context, UINT32_MAX);
     pcre2_set_heap_limit(regexes->context, MAX_BACKTRACK_KIB);
@@ -121,9 +121,10 @@ static const pcre2_code *code_of(const kbn_application *call, size_t flags_at) {
         if (regexes->cache[i].pattern == pattern && regexes->cache[i].flags == flags)
             return regexes->cache[i].code;
     compiled *oldest = &regexes->cache[regexes->turn++ % CACHED], old = *oldest;
-    kbn_budget_work(&evaluator->budget, STEPS_TO_COMPILE + pattern->term.length);
-    *oldest = (compiled){kbn_symbol_hold(pattern), kbn_symbol_hold(flags),
-                         compile(&pattern->term, flags ? flags->term.text : "", NULL)};
+    kbn_budget_charge(&evaluator->budget, STEPS_TO_COMPILE + pattern->term.length);
+    *oldest = (compiled){.pattern = kbn_symbol_hold(pattern),
+                         .flags = kbn_symbol_hold(flags),
+                         .code = compile(&pattern->term, flags ? flags->term.text : "", NULL)};
     kbn_symbol_release(&evaluator->symbols, old.pattern);
     kbn_symbol_release(&evaluator->symbols, old.flags);
     pcre2_code_free(old.code);
@@ -174,7 +175,7 @@ kbn_xsd kbn_regex_replace(const kbn_application *call) {
     for (int groups; (groups = search(call, code, done)) != PCRE2_ERROR_NOMATCH; done = spans[1]) {
         /* XPath makes an error of a pattern that matches nothing at all. */
         if (groups < 0 || spans[0] < done || spans[1] <= spans[0] ||
-            !kbn_budget_work(&call->evaluator->budget, with->length))
+            !kbn_budget_charge(&call->evaluator->budget, with->length))
             return KBN_XSD_ERROR;
         kbn_buffer_add(out, text->text + done, spans[0] - done);
         if (!add_replacement(out, with->text, text->text, spans, groups ? groups : MAX_GROUPS))

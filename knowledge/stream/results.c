@@ -10,8 +10,11 @@ static bool reports_changes(const kbn_stream_query *query) {
     return query->reports != KBN_RSTREAM || query->shape.timing == KBN_STREAM_ON_MATCH;
 }
 
-static void count_row(kbn_results *self, kbn_tally_row *row, bool added) {
-    row->count += added ? 1 : SIZE_MAX;
+static void count_row(kbn_results *self, kbn_multiset_row *row, bool added) {
+    if (added)
+        row->count++;
+    else
+        row->count--;
     if (!row->changed)
         KBN_BUDGET_APPEND(budget_of(self), self->changed, row);
     row->changed = true;
@@ -24,7 +27,7 @@ static void on_change(void *context, kbn_rete_match *match, bool added) {
         size_t kept = evaluator->made.count;
         kbn_symbol *columns[KBN_MAX_VARIABLES];
         kbn_solve_match(evaluator, match, columns);
-        match->note = kbn_tally_find(&self->tally, columns);
+        match->note = kbn_multiset_find(&self->row_counts, columns);
         kbn_evaluator_sweep(evaluator, kept);
     }
     count_row(self, match->note, added);
@@ -33,8 +36,10 @@ static void on_change(void *context, kbn_rete_match *match, bool added) {
 void kbn_results_init(kbn_results *results, kbn_rete *rete, const kbn_stream_settings *settings,
                       kbn_stream_counters *counters) {
     const kbn_stream_query *query = rete->evaluator->query;
-    *results = (kbn_results){rete, settings, counters,
-                             .tally = {&rete->evaluator->symbols, .width = query->columns.count}};
+    *results = (kbn_results){.rete = rete,
+                             .settings = settings,
+                             .counters = counters,
+                             .row_counts = {&rete->evaluator->symbols, .width = query->columns.count}};
     if (reports_changes(query) && kbn_solve_is_by_match(query)) {
         rete->on_change = on_change;
         rete->context = results;
@@ -42,7 +47,7 @@ void kbn_results_init(kbn_results *results, kbn_rete *rete, const kbn_stream_set
 }
 
 void kbn_results_free(kbn_results *results) {
-    kbn_tally_free(&results->tally);
+    kbn_multiset_free(&results->row_counts);
     free(results->rows.cells.items);
     free(results->cells.items);
     free(results->changed.items);
@@ -52,19 +57,19 @@ void kbn_results_free(kbn_results *results) {
 /* The caller will read or copy each term, so their text is work too. */
 static void add_cells(kbn_results *self, kbn_stream_result *result, kbn_symbol *const *row) {
     kbn_budget *budget = budget_of(self);
-    size_t width = self->tally.width, bytes = 0;
+    size_t width = self->row_counts.width, bytes = 0;
     KBN_BUDGET_RESERVE(budget, self->cells, (result->row_count + 1) * width);
     kbn_stream_term *cells = self->cells.items + result->row_count++ * width;
     for (size_t i = 0; i < width; i++) {
         cells[i] = row[i] ? row[i]->term : (kbn_stream_term){0};
         bytes += 16 + cells[i].length;
     }
-    kbn_budget_work_on_text(budget, bytes);
+    kbn_budget_charge_text(budget, bytes);
 }
 
 static void deliver(kbn_results *self, kbn_stream_result result) {
     if ((!result.row_count && result.shape->timing == KBN_STREAM_ON_MATCH) ||
-        !kbn_budget_work(budget_of(self), STEPS_PER_RESULT))
+        !kbn_budget_charge(budget_of(self), STEPS_PER_RESULT))
         return;
     result.cells = self->cells.items;
     self->counters->results += !result.ended;
@@ -88,7 +93,7 @@ static void recount(kbn_results *self) {
     kbn_solve(self->rete, &self->rows);
     size_t old = self->previous.count;
     for (size_t i = 0; i < self->rows.count && !budget_of(self)->spent; i++) {
-        kbn_tally_row *row = kbn_tally_find(&self->tally, kbn_rows_at(&self->rows, i));
+        kbn_multiset_row *row = kbn_multiset_find(&self->row_counts, kbn_rows_at(&self->rows, i));
         count_row(self, row, true);
         KBN_BUDGET_APPEND(budget_of(self), self->previous, row);
     }
@@ -114,14 +119,14 @@ static void report_changes(kbn_results *self, kbn_stream_result result) {
     KBN_EACH (row, self->changed) {
         (*row)->changed = false;
         if (!((*row)->reported = (*row)->count))
-            kbn_tally_remove(&self->tally, *row);
+            kbn_multiset_remove(&self->row_counts, *row);
     }
     self->changed.count = 0;
 }
 
 void kbn_results_report(kbn_results *results, int64_t open_ms, int64_t close_ms) {
     kbn_evaluator *evaluator = results->rete->evaluator;
-    kbn_stream_result result = {&evaluator->query->shape, open_ms, .close_ms = close_ms};
+    kbn_stream_result result = {.shape = &evaluator->query->shape, .open_ms = open_ms, .close_ms = close_ms};
     if (evaluator->budget.spent || (result.shape->timing == KBN_STREAM_ON_MATCH && !results->rete->changed))
         return;
     if (reports_changes(evaluator->query)) {

@@ -12,7 +12,7 @@ static bool is_leaf(const kbn_rete_node *node) {
     return node->kind <= KBN_CLAUSE_VALUES;
 }
 
-/* Whether a left match of this node goes up alone, depending on whether it has partners. */
+/* Returns whether a left match of this node goes up alone, depending on whether it has partners. */
 static bool counts_partners(const kbn_rete_node *node) {
     return node->kind >= KBN_CLAUSE_OPTIONAL;
 }
@@ -42,10 +42,10 @@ static void clear_row(kbn_rete *rete) {
     memset(rete->row, 0, rete->evaluator->query->width * sizeof(void *));
 }
 
-/* Of `rete->row`. Only a leaf holds its terms: any other match dies with those it came from. */
+/* Makes a match of `rete->row`. Only a leaf holds its terms: any other match dies with those it came from. */
 static kbn_rete_match *make(kbn_rete *rete, kbn_rete_node *node, kbn_span span, kbn_rete_match *left,
                             kbn_rete_match *right) {
-    kbn_budget_work(budget_of(rete), STEPS_PER_MATCH);
+    kbn_budget_charge(budget_of(rete), STEPS_PER_MATCH);
     kbn_rete_match *match = kbn_budget_alloc(budget_of(rete), rete->match_size);
     match->stored.back = NULL;
     match->node = node;
@@ -95,10 +95,11 @@ static bool related(const kbn_pairing *pairing, kbn_span left, kbn_span right) {
 }
 
 static kbn_span span_of_both(const kbn_rete_match *a, const kbn_rete_match *b) {
-    return (kbn_span){KBN_MIN(a->span.start_ms, b->span.start_ms), KBN_MAX(a->span.end_ms, b->span.end_ms)};
+    return (kbn_span){.start_ms = KBN_MIN(a->span.start_ms, b->span.start_ms),
+                      .end_ms = KBN_MAX(a->span.end_ms, b->span.end_ms)};
 }
 
-/* If so, `rete->row` has the values of both. */
+/* If the two are partners, `rete->row` gets the values of both. */
 static bool are_partners(kbn_rete *rete, const kbn_rete_node *node, const kbn_rete_match *left,
                          const kbn_rete_match *right) {
     if (node->kind == KBN_CLAUSE_PAIR && !related(&node->clause->pairing, left->span, right->span))
@@ -134,7 +135,10 @@ static void unstore(kbn_rete *rete, kbn_rete_match *match) {
         kbn_buckets_remove(&node->parent->memories[node->side], link);
         return;
     }
-    *(link->next ? &link->next->back : &rete->whole_end) = link->back;
+    if (link->next)
+        link->next->back = link->back;
+    else
+        rete->whole_end = link->back;
     *link->back = link->next;
     rete->changed = true;
     if (rete->on_change)
@@ -215,7 +219,7 @@ static kbn_rete_match *try_partners(kbn_rete *rete, kbn_rete_match *match, kbn_b
                                     const uint32_t *hash, kbn_rete_match *chosen) {
     kbn_rete_node *node = match->node->parent;
     kbn_consumption policy = policy_of(node);
-    for (; link && kbn_budget_work(budget_of(rete), 1); link = link->next) {
+    for (; link && kbn_budget_charge(budget_of(rete), 1); link = link->next) {
         kbn_rete_match *other = KBN_OWNER(kbn_rete_match, stored, link);
         kbn_rete_match *left = match->node->side ? other : match, *right = match->node->side ? match : other;
         if ((hash && link->hash != *hash) || (chosen && is_newer(other, chosen) != (policy == KBN_RECENT)) ||
@@ -240,7 +244,7 @@ static kbn_rete_match *find_partners(kbn_rete *rete, kbn_rete_match *match, cons
                    ? try_partners(rete, match, kbn_buckets_first(others, unbound), &unbound, chosen)
                    : chosen;
     }
-    for (size_t i = 0; i < others->size && kbn_budget_work(budget_of(rete), i % 8 == 0); i++)
+    for (size_t i = 0; i < others->size && kbn_budget_charge(budget_of(rete), i % 8 == 0); i++)
         chosen = try_partners(rete, match, others->heads[i], NULL, chosen);
     return chosen;
 }
@@ -263,7 +267,7 @@ static void join(kbn_rete *rete, kbn_rete_node *node, kbn_rete_match *match) {
         pair_up(rete, node, side ? chosen : match, side ? match : chosen);
 }
 
-/* For UNION and BIND, which make one match of one. */
+/* UNION and BIND make one match from each that they get. */
 static void pass_on(kbn_rete *rete, kbn_rete_node *node, kbn_rete_match *match) {
     kbn_evaluator *evaluator = rete->evaluator;
     size_t kept = evaluator->made.count;
@@ -316,15 +320,15 @@ static void add_leaf_match(kbn_rete *rete, kbn_rete_node *leaf, uint32_t hash, k
     raise_match(rete, match);
 }
 
-static bool fits(kbn_rete *rete, const kbn_place places[3], kbn_symbol *const triple[3]) {
+static bool fits(kbn_rete *rete, const kbn_pattern_term terms[3], kbn_symbol *const triple[3]) {
     for (int i = 0; i < 3; i++)
-        if (!places[i].is_variable && rete->evaluator->constants[places[i].index] != triple[i])
+        if (!terms[i].is_variable && rete->evaluator->constants[terms[i].index] != triple[i])
             return false;
     clear_row(rete);
     for (int i = 0; i < 3; i++) {
-        if (!places[i].is_variable)
+        if (!terms[i].is_variable)
             continue;
-        kbn_symbol **value = &rete->row[places[i].index];
+        kbn_symbol **value = &rete->row[terms[i].index];
         if (*value && *value != triple[i])
             return false;
         *value = triple[i];
@@ -335,7 +339,7 @@ static bool fits(kbn_rete *rete, const kbn_place places[3], kbn_symbol *const tr
 static kbn_rete_match *find_leaf_match(kbn_rete *rete, const kbn_rete_node *leaf, uint32_t hash,
                                        kbn_span span) {
     for (kbn_bucket_link *link = kbn_buckets_first(&leaf->memories[0], hash);
-         link && kbn_budget_work(budget_of(rete), 1); link = link->next) {
+         link && kbn_budget_charge(budget_of(rete), 1); link = link->next) {
         kbn_rete_match *known = KBN_OWNER(kbn_rete_match, leaf.link, link);
         if (link->hash == hash && known->span.start_ms == span.start_ms &&
             memcmp(known->row, rete->row, rete->evaluator->query->width * sizeof(void *)) == 0)
@@ -348,10 +352,10 @@ static kbn_rete_match *find_leaf_match(kbn_rete *rete, const kbn_rete_node *leaf
 void kbn_rete_offer(kbn_rete *rete, kbn_rete_node *leaf, kbn_symbol *const triple[3], kbn_span span,
                     int64_t expires_ms) {
     span = leaf->timed ? span : KBN_TIMELESS;
-    if (!kbn_budget_work(budget_of(rete), 1) || !fits(rete, leaf->clause->places, triple) ||
+    if (!kbn_budget_charge(budget_of(rete), 1) || !fits(rete, leaf->clause->terms, triple) ||
         !passes(rete, &leaf->filters, span))
         return;
-    uint32_t hash = kbn_hash_mix(hash_of(leaf, rete->row), (uint64_t)span.start_ms);
+    uint32_t hash = kbn_bucket_hash_mix(hash_of(leaf, rete->row), (uint64_t)span.start_ms);
     kbn_rete_match *known = find_leaf_match(rete, leaf, hash, span);
     if (known)
         known->leaf.expires_ms = KBN_MAX(known->leaf.expires_ms, expires_ms);
@@ -388,7 +392,7 @@ int64_t kbn_rete_next_expiry(const kbn_rete *rete) {
 
 void kbn_rete_expire(kbn_rete *rete, int64_t time_ms) {
     kbn_heap_item due;
-    while (kbn_rete_next_expiry(rete) <= time_ms && kbn_budget_work(budget_of(rete), 1) &&
+    while (kbn_rete_next_expiry(rete) <= time_ms && kbn_budget_charge(budget_of(rete), 1) &&
            kbn_heap_pop(&rete->expiries, &due)) {
         kbn_rete_match *match =
             (kbn_rete_match *)(uintptr_t)due.value; /* NOLINT(performance-no-int-to-ptr) */
@@ -400,7 +404,7 @@ void kbn_rete_expire(kbn_rete *rete, int64_t time_ms) {
 }
 
 void kbn_rete_free(kbn_rete *rete) {
-    budget_of(rete)->spent = true; /* so that no removal makes a match */
+    budget_of(rete)->spent = true; /* So no removal makes a new match. */
     rete->on_change = NULL;
     KBN_EACH (node, rete->nodes) {
         const kbn_buckets *own = &(*node)->memories[0];

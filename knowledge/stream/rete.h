@@ -19,24 +19,24 @@ struct kbn_rete_node {
      * empty row. */
     kbn_sparql_clause_kind kind;
     const kbn_sparql_clause *clause;
-    kbn_rete_node *parent; /* NULL for the root */
-    int side;              /* under the parent: 0 is left */
-    bool timed;            /* a leaf for which the same triple at another time is another match */
+    kbn_rete_node *parent; /* It is NULL for the root. */
+    int side;              /* It is 0 for the parent's left side, and 1 for its right. */
+    bool timed;            /* In this leaf, the same triple at another time is another match. */
     kbn_variables certain, possible;
-    KBN_ARRAY(uint32_t) key; /* variables of both sides; for a leaf, its own */
-    bool loose_key;          /* they may be unbound, as after BIND or OPTIONAL */
-    kbn_tests conditions;    /* decide what counts as a partner */
-    kbn_tests filters;       /* decide what goes up */
-    kbn_buckets memories[2]; /* the matches of each side, by key; for a leaf, its own in the first */
+    KBN_ARRAY(uint32_t) key; /* The variables that both sides share, or a leaf's own. */
+    bool loose_key;          /* Those may be unbound, as after BIND or OPTIONAL. */
+    kbn_tests conditions;    /* These decide which matches of the two sides join. */
+    kbn_tests filters;       /* These decide which matches go to the parent. */
+    kbn_buckets memories[2]; /* Each side's matches by key. A leaf has its own in the first. */
 };
 
 typedef struct {
     kbn_rete_match *match;
-    kbn_rete_match *next, **back; /* among that match's children */
+    kbn_rete_match *next, **back; /* These link the children of that match. */
 } kbn_rete_origin;
 
 struct kbn_rete_match {
-    kbn_bucket_link stored; /* in the parent's memory, or among the whole matches */
+    kbn_bucket_link stored; /* It links into the parent's memory, or into the whole matches. */
     kbn_rete_node *node;
     kbn_rete_match *children;
     union {
@@ -47,9 +47,9 @@ struct kbn_rete_match {
         } leaf;
     };
     union {
-        kbn_rete_match *alone; /* under OPTIONAL and its kin, the child that has no partner */
-        uint64_t serial;       /* under a pairing, the order of arrival */
-        void *note;            /* of a whole match, for the listener */
+        kbn_rete_match *alone; /* Under OPTIONAL, MINUS and EXISTS, the child without a partner. */
+        uint64_t serial;       /* Under a pairing, the order of arrival. */
+        void *note;            /* The listener may use this in a whole match. */
     };
     size_t partners;
     kbn_span span;
@@ -60,13 +60,13 @@ typedef struct {
     kbn_evaluator *evaluator;
     KBN_ARRAY(kbn_rete_node *) nodes;
     kbn_heap expiries;
-    kbn_bucket_link *whole, **whole_end; /* the root's matches, oldest first */
+    kbn_bucket_link *whole, **whole_end; /* The root's matches, with the oldest first. */
     size_t match_count, match_size;
     uint64_t serial;
-    bool changed;                                                        /* among the whole matches */
-    void (*on_change)(void *context, kbn_rete_match *match, bool added); /* or NULL */
+    bool changed;                                                        /* The whole matches have changed. */
+    void (*on_change)(void *context, kbn_rete_match *match, bool added); /* It may be NULL. */
     void *context;
-    kbn_symbol *row[KBN_MAX_VARIABLES]; /* the one being made */
+    kbn_symbol *row[KBN_MAX_VARIABLES]; /* The row that is being made. */
 } kbn_rete;
 
 /* ---- rete_plan.c ---- */
@@ -76,13 +76,13 @@ void kbn_rete_plan(kbn_rete *rete, const size_t *static_counts);
 
 /* ---- rete.c ---- */
 
-/* Once the nodes and the listener are there. */
+/* Adds the rows of VALUES. Call it once the nodes and the listener are there. */
 void kbn_rete_start(kbn_rete *rete);
 /* Offers a triple to a leaf whose predicate it has. */
 void kbn_rete_offer(kbn_rete *rete, kbn_rete_node *leaf, kbn_symbol *const triple[3], kbn_span span,
                     int64_t expires_ms);
 /* Removes the triples that expire at or before `time_ms`. */
 void kbn_rete_expire(kbn_rete *rete, int64_t time_ms);
-/* Nothing expires before this. */
+/* Returns a time before which nothing expires. */
 int64_t kbn_rete_next_expiry(const kbn_rete *rete);
 void kbn_rete_free(kbn_rete *rete);

@@ -8,9 +8,9 @@ typedef struct {
 
 /* One group, while it is planned. */
 typedef struct {
-    kbn_rete_node *top;               /* of all that is joined so far, or NULL */
-    KBN_ARRAY(kbn_rete_node *) ready; /* to be joined to that, in any order */
-    kbn_tests waiting;                /* filters without a node yet */
+    kbn_rete_node *top;               /* The root of all that is joined so far, or NULL. */
+    KBN_ARRAY(kbn_rete_node *) ready; /* These can be joined to that in any order. */
+    kbn_tests waiting;                /* These filters have no node yet. */
     bool timed;
 } plan;
 
@@ -85,7 +85,8 @@ static void add_filter(plan *group, const kbn_expression *test) {
             add_filter(group, part);
 }
 
-/* Whether its braces make no difference, so that its triples can be ordered with those around it. */
+/* Returns whether the group's braces make no difference, so that its triples can be ordered with those around
+ * it. */
 static bool is_plain(const kbn_sparql_clause *group) {
     if (group->kind != KBN_CLAUSE_GROUP)
         return false;
@@ -105,12 +106,12 @@ static bool is_plain(const kbn_sparql_clause *group) {
  * equals the stream goes first, since static data joined with itself is held for ever. */
 static uint64_t cost_of(const planner *self, const kbn_rete_node *top, const kbn_rete_node *next) {
     kbn_variables bound = top ? top->possible : 0, fresh = next->possible & ~bound;
-    const kbn_place *places = next->kind == KBN_CLAUSE_TRIPLE ? next->clause->places : NULL;
+    const kbn_pattern_term *terms = next->kind == KBN_CLAUSE_TRIPLE ? next->clause->terms : NULL;
     uint64_t product = top && fresh && !(next->possible & bound), widening = 0;
     for (; fresh && widening < 3; fresh &= fresh - 1)
         widening++;
-    uint64_t backward = places && places[0].is_variable && !(bound & kbn_variable_bit(places[0].index));
-    uint64_t statics = places && !places[1].is_variable ? self->static_counts[places[1].index] : 0;
+    uint64_t backward = terms && terms[0].is_variable && !(bound & kbn_variable_bit(terms[0].index));
+    uint64_t statics = terms && !terms[1].is_variable ? self->static_counts[terms[1].index] : 0;
     if (!top)
         return (uint64_t)(statics > 0) << 40 | widening << 32 | statics;
     return product << 40 | widening << 36 | backward << 32 | statics;
@@ -152,7 +153,7 @@ static kbn_rete_node *plan_operand(planner *self, const kbn_sparql_clause *claus
                         : plan_operand(self, clause->second, timed));
 }
 
-/* For a clause that applies to all that stands before it. */
+/* Plans a clause that applies to all that stands before it. */
 static void plan_on_top(planner *self, plan *group, const kbn_sparql_clause *clause) {
     kbn_rete_node *left = join_ready(self, group), *node = make_node(self, clause->kind, clause),
                   *right = NULL;
@@ -209,5 +210,6 @@ static kbn_rete_node *plan_group(planner *self, const kbn_sparql_clause *clause,
 /* NOLINTEND(misc-no-recursion) */
 
 void kbn_rete_plan(kbn_rete *rete, const size_t *static_counts) {
-    plan_group(&(planner){rete, static_counts}, rete->evaluator->query->where, false, NULL);
+    plan_group(&(planner){.rete = rete, .static_counts = static_counts}, rete->evaluator->query->where, false,
+               NULL);
 }

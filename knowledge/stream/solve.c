@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "tally.h"
+#include "multiset.h"
 
 typedef KBN_ARRAY(size_t) numbers;
 
@@ -31,7 +31,7 @@ void kbn_solve_match(kbn_evaluator *evaluator, const kbn_rete_match *match, kbn_
 }
 
 static kbn_symbol **add_row(kbn_budget *budget, kbn_rows *rows, kbn_symbol *const *cells) {
-    kbn_budget_work(budget, 1 + rows->width / 8);
+    kbn_budget_charge(budget, 1 + rows->width / 8);
     KBN_BUDGET_RESERVE(budget, rows->cells, (rows->count + 1) * rows->width);
     return memcpy(kbn_rows_at(rows, rows->count++), cells, rows->width * sizeof(void *));
 }
@@ -41,7 +41,7 @@ static kbn_symbol **add_row(kbn_budget *budget, kbn_rows *rows, kbn_symbol *cons
 typedef struct {
     const kbn_rows *table;
     const kbn_assignments *keys;
-    bool by_value; /* else only equal terms need to meet */
+    bool by_value; /* Without this, the sort only brings equal terms together. */
     kbn_budget *budget;
 } sorting;
 
@@ -51,7 +51,7 @@ static int order_terms(const sorting *by, const kbn_symbol *a, const kbn_symbol 
     if (!a || !b)
         return a ? 1 : -1;
     if (by->by_value)
-        return kbn_budget_work_on_text(by->budget, KBN_MIN(a->term.length, b->term.length) / 8)
+        return kbn_budget_charge_text(by->budget, KBN_MIN(a->term.length, b->term.length) / 8)
                    ? kbn_symbol_order(a, b)
                    : 0;
     return a->link.hash != b->link.hash ? KBN_ORDER(a->link.hash, b->link.hash)
@@ -74,13 +74,13 @@ static int order_stably(const void *a, const void *b, void *by) {
     return order ? order : KBN_ORDER(first, second);
 }
 
-/* The numbers of the rows, in order. */
+/* Returns the numbers of the rows, in order. */
 static numbers sort(sorting by) {
     numbers order = {.count = by.table->count};
     KBN_BUDGET_RESERVE(by.budget, order, order.count);
     for (size_t i = 0; i < order.count; i++)
         order.items[i] = i;
-    if (by.keys->count && kbn_budget_work(by.budget, 4 * order.count))
+    if (by.keys->count && kbn_budget_charge(by.budget, 4 * order.count))
         qsort_r(order.items, order.count, sizeof *order.items, order_stably, &by);
     return order;
 }
@@ -114,7 +114,8 @@ static void add_group(kbn_evaluator *evaluator, kbn_rows *table, const kbn_rows 
 
 /* Without GROUP BY there is one group, even of no matches. */
 static void add_groups(kbn_evaluator *evaluator, kbn_rows *table, const kbn_rows *matches) {
-    sorting by = {matches, &evaluator->query->keys, false, &evaluator->budget};
+    sorting by = {
+        .table = matches, .keys = &evaluator->query->keys, .by_value = false, .budget = &evaluator->budget};
     numbers order = sort(by);
     if (!by.keys->count && !order.count)
         add_group(evaluator, table, matches, order.items, 0);
@@ -128,13 +129,15 @@ static void add_groups(kbn_evaluator *evaluator, kbn_rows *table, const kbn_rows
 
 static void select_rows(kbn_evaluator *evaluator, const kbn_rows *table, kbn_rows *out) {
     const kbn_stream_query *query = evaluator->query;
-    numbers order = sort((sorting){table, &query->order, true, &evaluator->budget});
-    KBN_AUTO(kbn_tally_free) kbn_tally seen = {&evaluator->symbols, .width = out->width};
+    numbers order = sort(
+        (sorting){.table = table, .keys = &query->order, .by_value = true, .budget = &evaluator->budget});
+    KBN_AUTO(kbn_multiset_free) kbn_multiset seen = {.symbols = &evaluator->symbols, .width = out->width};
     for (size_t i = 0, skipped = 0; i < order.count && out->count < query->limit && !evaluator->budget.spent;
          i++) {
         kbn_symbol *columns[KBN_MAX_VARIABLES];
         project(query, kbn_rows_at(table, order.items[i]), columns);
-        if ((!query->distinct || kbn_tally_find(&seen, columns)->count++ == 0) && skipped++ >= query->offset)
+        if ((!query->distinct || kbn_multiset_find(&seen, columns)->count++ == 0) &&
+            skipped++ >= query->offset)
             add_row(&evaluator->budget, out, columns);
     }
     KBN_BUDGET_FREE(&evaluator->budget, order);

@@ -14,7 +14,7 @@ static inline kbn_symbol **kbn_rows_at(const kbn_rows *rows, size_t index) {
     return rows->cells.items + index * rows->width;
 }
 
-/* Whether each match gives one row, whatever the others are. DISTINCT is left to the caller then. */
+/* Returns whether each match gives one row, whatever the others are. DISTINCT is left to the caller then. */
 bool kbn_solve_is_by_match(const kbn_stream_query *query);
 void kbn_solve_match(kbn_evaluator *evaluator, const kbn_rete_match *match, kbn_symbol **columns);
 
@@ -23,6 +23,6 @@ void kbn_solve(const kbn_rete *rete, kbn_rows *out);
 
 /* ---- aggregate.c ---- */
 
-/* Over the rows of `table` whose numbers are in `members`. */
+/* Computes an aggregate over the rows of `table` whose numbers are in `members`. */
 kbn_symbol *kbn_aggregate_rows(kbn_evaluator *evaluator, const kbn_aggregate *aggregate,
                                const kbn_rows *table, const size_t *members, size_t count);

@@ -1,4 +1,4 @@
-/* A query from its first word to its last: headers, columns, sources and modifiers. */
+/* Parses a query from its first word to its last: headers, columns, sources and modifiers. */
 #include "sparql.h"
 
 #include <string.h>
@@ -10,7 +10,7 @@
 typedef struct {
     const char *star, *every, *columns[KBN_MAX_VARIABLES], *windows[KBN_MAX_WINDOWS];
     int64_t every_ms;
-} landmarks;
+} source_positions;
 
 static void read_prologue(kbn_sparql *parser) {
     kbn_tokens *tokens = &parser->tokens;
@@ -43,7 +43,7 @@ static bool read_operator(kbn_sparql *parser) {
 }
 
 /* The name is for engines that hold many queries, so any will do, and its prefix may be declared later. */
-static void read_registration(kbn_sparql *parser, landmarks *marks) {
+static void read_registration(kbn_sparql *parser, source_positions *marks) {
     kbn_tokens *tokens = &parser->tokens;
     if (!kbn_tokens_accept(tokens, "REGISTER"))
         return;
@@ -62,7 +62,7 @@ static void read_registration(kbn_sparql *parser, landmarks *marks) {
     kbn_tokens_expect(tokens, "AS");
 }
 
-static void read_columns(kbn_sparql *parser, landmarks *marks) {
+static void read_columns(kbn_sparql *parser, source_positions *marks) {
     kbn_tokens *tokens = &parser->tokens;
     kbn_assignments *columns = &parser->query->columns;
     parser->may_aggregate = true;
@@ -84,16 +84,16 @@ static void read_columns(kbn_sparql *parser, landmarks *marks) {
         if (!repeated)
             marks->columns[KBN_APPEND(*columns, column)] = start;
         else if (column.expression)
-            kbn_tokens_refuse(tokens, start, "there is a column of this name already");
+            kbn_tokens_fail(tokens, start, "there is a column of this name already");
     }
     parser->may_aggregate = false;
     if (kbn_sparql_at_constraint(parser))
-        kbn_tokens_refuse(tokens, tokens->start, "a computed column needs a name: (expression AS ?name)");
+        kbn_tokens_fail(tokens, tokens->start, "a computed column needs a name: (expression AS ?name)");
     if (!columns->count)
         kbn_tokens_expected(tokens, "a variable, (expression AS ?name) or *");
 }
 
-static void read_form(kbn_sparql *parser, landmarks *marks) {
+static void read_form(kbn_sparql *parser, source_positions *marks) {
     kbn_tokens *tokens = &parser->tokens;
     if ((parser->query->shape.ask = kbn_tokens_accept(tokens, "ASK")))
         return;
@@ -111,7 +111,7 @@ static void read_form(kbn_sparql *parser, landmarks *marks) {
 }
 
 /* FROM <iri> fetches nothing: the background stands for every static graph. */
-static void read_sources(kbn_sparql *parser, landmarks *marks) {
+static void read_sources(kbn_sparql *parser, source_positions *marks) {
     kbn_tokens *tokens = &parser->tokens;
     for (const char *start; start = tokens->start, kbn_tokens_accept(tokens, "FROM");) {
         if (parser->query->window_count < KBN_MAX_WINDOWS)
@@ -126,7 +126,7 @@ static void read_sources(kbn_sparql *parser, landmarks *marks) {
             kbn_tokens_accept(tokens, "STREAM");
             kbn_sparql_window(parser, named ? name : NULL, kbn_sparql_iri(parser));
         } else if (named) {
-            kbn_tokens_refuse(tokens, start, "named graphs are not supported; write FROM without NAMED");
+            kbn_tokens_fail(tokens, start, "named graphs are not supported; write FROM without NAMED");
         } else {
             kbn_sparql_iri(parser);
         }
@@ -143,7 +143,7 @@ static kbn_assignment read_key(kbn_sparql *parser, bool may_name) {
         return (kbn_assignment){.variable = kbn_sparql_variable(parser)};
     if (!may_name || !kbn_tokens_accept(tokens, "(")) {
         kbn_expression *expression = kbn_sparql_constraint(parser);
-        return (kbn_assignment){kbn_sparql_new_variable(parser), .expression = expression};
+        return (kbn_assignment){.variable = kbn_sparql_new_variable(parser), .expression = expression};
     }
     kbn_assignment key = {.expression = kbn_sparql_expression(parser)};
     if (kbn_tokens_accept(tokens, "AS"))
@@ -164,8 +164,8 @@ static void read_keys(kbn_sparql *parser, kbn_assignments *keys, bool ordering) 
         kbn_assignment key = read_key(parser, !ordering);
         key.descending = descending;
         if (KBN_APPEND(*keys, key) == KBN_MAX_VARIABLES)
-            kbn_tokens_refuse(tokens, tokens->start, "there are more keys than the limit of %d",
-                              KBN_MAX_VARIABLES);
+            kbn_tokens_fail(tokens, tokens->start, "there are more keys than the limit of %d",
+                            KBN_MAX_VARIABLES);
     } while (at_key(parser));
 }
 
@@ -205,7 +205,7 @@ static void read_modifiers(kbn_sparql *parser) {
         kbn_tokens_expected(tokens, "the end of the query");
 }
 
-static void check_columns(kbn_sparql *parser, const landmarks *marks) {
+static void check_columns(kbn_sparql *parser, const source_positions *marks) {
     const kbn_stream_query *query = parser->query;
     kbn_variables known = query->grouped ? 0 : query->where->binds;
     KBN_EACH (key, query->keys)
@@ -213,34 +213,32 @@ static void check_columns(kbn_sparql *parser, const landmarks *marks) {
     KBN_EACH (aggregate, query->aggregates)
         known |= kbn_variable_bit(aggregate->variable);
     if (marks->star && query->grouped)
-        kbn_tokens_refuse(&parser->tokens, marks->star, "a query with groups must name its columns");
+        kbn_tokens_fail(&parser->tokens, marks->star, "a query with groups must name its columns");
     KBN_EACH (column, query->columns) {
         const char *start = marks->columns[column - query->columns.items];
         kbn_variables own = kbn_variable_bit(column->variable);
         if (column->expression && (own & known))
-            kbn_tokens_refuse(&parser->tokens, start, "?%s has a value already; AS needs a new variable",
-                              query->names[column->variable]);
+            kbn_tokens_fail(&parser->tokens, start, "?%s has a value already; AS needs a new variable",
+                            query->names[column->variable]);
         kbn_variables loose =
             query->grouped ? (column->expression ? column->expression->reads : own) & ~known : 0;
         for (uint32_t variable = 0; variable < query->width; variable++)
             if (loose & kbn_variable_bit(variable))
-                kbn_tokens_refuse(&parser->tokens, start,
-                                  "?%s is neither in GROUP BY nor inside an aggregate",
-                                  query->names[variable]);
+                kbn_tokens_fail(&parser->tokens, start, "?%s is neither in GROUP BY nor inside an aggregate",
+                                query->names[variable]);
         known |= own;
     }
 }
 
-static void check_windows(kbn_sparql *parser, const landmarks *marks) {
+static void check_windows(kbn_sparql *parser, const source_positions *marks) {
     const kbn_stream_query *query = parser->query;
     if (marks->every && marks->every_ms != query->shape.step_ms)
-        kbn_tokens_refuse(&parser->tokens, marks->every,
-                          "COMPUTED EVERY is supported only if it equals STEP");
+        kbn_tokens_fail(&parser->tokens, marks->every, "COMPUTED EVERY is supported only if it equals STEP");
     for (size_t i = 0; i < query->window_count; i++)
         if (query->windows[i].name && !(parser->graphs_used & 1U << query->windows[i].graph))
-            kbn_tokens_refuse(&parser->tokens, marks->windows[i],
-                              "no pattern reads this window; put some in WINDOW <%.200s> { }",
-                              query->windows[i].name);
+            kbn_tokens_fail(&parser->tokens, marks->windows[i],
+                            "no pattern reads this window; put some in WINDOW <%.200s> { }",
+                            query->windows[i].name);
 }
 
 static void name_columns(kbn_stream_query *query, bool all) {
@@ -254,7 +252,7 @@ static void name_columns(kbn_stream_query *query, bool all) {
 }
 
 static void read_query(kbn_sparql *parser, const kbn_stream_defaults *defaults) {
-    landmarks marks = {0};
+    source_positions marks = {0};
     kbn_tokens_next(&parser->tokens);
     read_prologue(parser);
     read_registration(parser, &marks);
@@ -278,12 +276,12 @@ static void read_query(kbn_sparql *parser, const kbn_stream_defaults *defaults) 
 static void check_text(kbn_tokens *tokens) {
     size_t size = strnlen(tokens->text, KBN_MAX_STREAM_QUERY + 1);
     if (size > KBN_MAX_STREAM_QUERY)
-        kbn_tokens_refuse(tokens, tokens->text, "the query is over the limit of %d KiB",
-                          KBN_MAX_STREAM_QUERY >> 10);
+        kbn_tokens_fail(tokens, tokens->text, "the query is over the limit of %d KiB",
+                        KBN_MAX_STREAM_QUERY >> 10);
     uint32_t code;
     for (size_t at = 0, length; at < size && !tokens->failed; at += length)
         if (!(length = kbn_utf8_next(tokens->text + at, size - at, &code)))
-            kbn_tokens_refuse(tokens, tokens->text + at, "this is not UTF-8");
+            kbn_tokens_fail(tokens, tokens->text + at, "this is not UTF-8");
 }
 
 kbn_stream_query *kbn_stream_query_parse(const char *text, const kbn_stream_defaults *defaults,
@@ -293,7 +291,8 @@ kbn_stream_query *kbn_stream_query_parse(const char *text, const kbn_stream_defa
     kbn_stream_query *query = kbn_alloc(1, sizeof *query);
     query->limit = UINT64_MAX;
     query->base = kbn_arena_strdup(&query->arena, defaults->base);
-    kbn_sparql parser = {{text, text, text, .err = err}, query, .known_prefixes = defaults->prefixes};
+    kbn_sparql parser = {
+        .tokens = {text, text, text, .err = err}, .query = query, .known_prefixes = defaults->prefixes};
     check_text(&parser.tokens);
     read_query(&parser, defaults);
     kbn_buffer_free(&parser.tokens.value);
@@ -309,7 +308,7 @@ kbn_stream_query *kbn_stream_query_parse(const char *text, const kbn_stream_defa
 kbn_stream_fault kbn_stream_fault_of(const kbn_error *err) {
     char *rest;
     long line = strtol(err->text, &rest, 10), column = *rest == ':' ? strtol(rest + 1, &rest, 10) : 1;
-    return (kbn_stream_fault){KBN_MAX(line, 1), column, rest + strspn(rest, ": ")};
+    return (kbn_stream_fault){.line = KBN_MAX(line, 1), .column = column, .cause = rest + strspn(rest, ": ")};
 }
 
 void kbn_stream_query_free(kbn_stream_query *query) {

@@ -15,7 +15,7 @@ static const char *const aggregate_names[] = {[KBN_AGGREGATE_COUNT] = "COUNT",
                                               [KBN_AGGREGATE_SAMPLE] = "SAMPLE",
                                               [KBN_AGGREGATE_CONCAT] = "GROUP_CONCAT"};
 
-/* Those that look at more than their arguments' values. */
+/* These forms look at more than their arguments' values. */
 static const struct {
     const char *name;
     kbn_expression_kind kind;
@@ -28,7 +28,8 @@ static const struct {
 
 static kbn_expression *make(kbn_sparql *parser, kbn_expression_kind kind, kbn_expression *arguments) {
     kbn_expression *made = kbn_arena_alloc(&parser->query->arena, 1, sizeof *made);
-    *made = (kbn_expression){kind, .arguments = arguments,
+    *made = (kbn_expression){.kind = kind,
+                             .arguments = arguments,
                              .reads_time = kind == KBN_EXPRESSION_START || kind == KBN_EXPRESSION_END};
     for (const kbn_expression *argument = arguments; argument; argument = argument->next) {
         made->reads |= argument->reads;
@@ -36,8 +37,8 @@ static kbn_expression *make(kbn_sparql *parser, kbn_expression_kind kind, kbn_ex
         made->height = KBN_MAX(made->height, argument->height + 1);
     }
     if (made->height > MAX_HEIGHT)
-        kbn_tokens_refuse(&parser->tokens, parser->tokens.start,
-                          "the expression has more levels than the limit of %d", MAX_HEIGHT);
+        kbn_tokens_fail(&parser->tokens, parser->tokens.start,
+                        "the expression has more levels than the limit of %d", MAX_HEIGHT);
     return made;
 }
 
@@ -78,10 +79,10 @@ static kbn_expression *read_arguments(kbn_sparql *parser, const char *start, con
     size_t count;
     kbn_expression *arguments = read_list(parser, &count);
     if (least == most && count != least)
-        kbn_tokens_refuse(&parser->tokens, start, "%s takes %zu argument%s", name, least,
-                          least == 1 ? "" : "s");
+        kbn_tokens_fail(&parser->tokens, start, "%s takes %zu argument%s", name, least,
+                        least == 1 ? "" : "s");
     else if (count < least || count > most)
-        kbn_tokens_refuse(&parser->tokens, start, "%s takes %zu to %zu arguments", name, least, most);
+        kbn_tokens_fail(&parser->tokens, start, "%s takes %zu to %zu arguments", name, least, most);
     return arguments;
 }
 
@@ -95,7 +96,7 @@ static void check_regex(kbn_sparql *parser, const char *start, const kbn_express
     const kbn_stream_term *constants = parser->query->constants.items;
     kbn_error err;
     if (!kbn_regex_check(&constants[pattern->index], flags ? constants[flags->index].text : "", &err))
-        kbn_tokens_refuse(&parser->tokens, start, "%s", err.text);
+        kbn_tokens_fail(&parser->tokens, start, "%s", err.text);
 }
 
 static kbn_expression *read_call(kbn_sparql *parser, const char *start, const char *name) {
@@ -103,9 +104,9 @@ static kbn_expression *read_call(kbn_sparql *parser, const char *start, const ch
     if (!function) {
         const char *near = kbn_function_near(name);
         if (near)
-            kbn_tokens_refuse(&parser->tokens, start,
-                              "the function %.100s is not supported; did you mean %s?", name, near);
-        kbn_tokens_refuse(&parser->tokens, start, "the function %.100s is not supported", name);
+            kbn_tokens_fail(&parser->tokens, start, "the function %.100s is not supported; did you mean %s?",
+                            name, near);
+        kbn_tokens_fail(&parser->tokens, start, "the function %.100s is not supported", name);
         return make_variable(parser, 0);
     }
     kbn_expression *call = make(parser, KBN_EXPRESSION_CALL,
@@ -120,9 +121,9 @@ static kbn_expression *read_call(kbn_sparql *parser, const char *start, const ch
 static kbn_expression *read_aggregate(kbn_sparql *parser, const char *start, kbn_aggregate_kind kind) {
     kbn_tokens *tokens = &parser->tokens;
     if (!parser->may_aggregate)
-        kbn_tokens_refuse(tokens, start,
-                          "an aggregate may stand only in SELECT, HAVING and ORDER BY, and not in another");
-    kbn_aggregate aggregate = {kind, .separator = kbn_stream_literal(" ", NULL)};
+        kbn_tokens_fail(tokens, start,
+                        "an aggregate may stand only in SELECT, HAVING and ORDER BY, and not in another");
+    kbn_aggregate aggregate = {.kind = kind, .separator = kbn_stream_literal(" ", NULL)};
     kbn_tokens_expect(tokens, "(");
     aggregate.distinct = kbn_tokens_accept(tokens, "DISTINCT");
     parser->may_aggregate = false;
@@ -151,10 +152,9 @@ static kbn_expression *read_special_form(kbn_sparql *parser, const char *start, 
              read_arguments(parser, start, name, special_forms[index].least, special_forms[index].most));
     if (form->kind == KBN_EXPRESSION_BOUND && form->arguments &&
         form->arguments->kind != KBN_EXPRESSION_VARIABLE)
-        kbn_tokens_refuse(&parser->tokens, start, "BOUND takes a variable");
+        kbn_tokens_fail(&parser->tokens, start, "BOUND takes a variable");
     if (form->reads_time && !form->arguments && !parser->in_pattern)
-        kbn_tokens_refuse(&parser->tokens, start, "%s may stand only between the braces; BIND it there",
-                          name);
+        kbn_tokens_fail(&parser->tokens, start, "%s may stand only between the braces; BIND it there", name);
     return form;
 }
 
@@ -227,7 +227,7 @@ static void check_operand(kbn_sparql *parser, const char *start, const kbn_expre
     for (size_t i = 0; operand->kind == KBN_EXPRESSION_CONSTANT && i < KBN_COUNT(types); i++)
         if (kbn_text_equal(parser->query->constants.items[operand->index].datatype, types[i].datatype) &&
             !(ordered && types[i].has_order))
-            kbn_tokens_refuse(
+            kbn_tokens_fail(
                 &parser->tokens, start,
                 "%s xsd:%s is not supported; use numbers, such as those of HOURS() and MATCH_END()",
                 ordered ? "ordering" : "calculating with", types[i].datatype + strlen(KBN_XSD_NS));

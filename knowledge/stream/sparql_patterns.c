@@ -11,7 +11,7 @@ typedef struct {
 
 /* A property, as one step of a path. */
 typedef struct {
-    kbn_place property;
+    kbn_pattern_term property;
     bool inverse;
 } step;
 
@@ -23,11 +23,10 @@ typedef struct {
 static kbn_sparql_clause *make(kbn_sparql *parser, kbn_sparql_clause_kind kind, kbn_sparql_clause *first,
                                kbn_sparql_clause *second) {
     if (++parser->clauses > KBN_MAX_PATTERNS)
-        kbn_tokens_refuse(&parser->tokens, parser->tokens.start,
-                          "there are more patterns, groups and filters than the limit of %d",
-                          KBN_MAX_PATTERNS);
+        kbn_tokens_fail(&parser->tokens, parser->tokens.start,
+                        "there are more patterns, groups and filters than the limit of %d", KBN_MAX_PATTERNS);
     kbn_sparql_clause *made = kbn_arena_alloc(&parser->query->arena, 1, sizeof *made);
-    *made = (kbn_sparql_clause){kind, .first = first, .second = second};
+    *made = (kbn_sparql_clause){.kind = kind, .first = first, .second = second};
     if (kind <= KBN_CLAUSE_OPTIONAL)
         made->binds = (first ? first->binds : 0) | (second ? second->binds : 0);
     return made;
@@ -41,24 +40,25 @@ static void add(open_group *group, kbn_sparql_clause *clause) {
 
 /* ---- Triples ---- */
 
-static void add_triple(kbn_sparql *parser, open_group *group, kbn_place subject, kbn_place property,
-                       kbn_place object) {
+static void add_triple(kbn_sparql *parser, open_group *group, kbn_pattern_term subject,
+                       kbn_pattern_term property, kbn_pattern_term object) {
     kbn_sparql_clause *triple = make(parser, KBN_CLAUSE_TRIPLE, NULL, NULL);
-    memcpy(triple->places, (kbn_place[]){subject, property, object}, sizeof triple->places);
+    memcpy(triple->terms, (kbn_pattern_term[]){subject, property, object}, sizeof triple->terms);
     triple->graph = parser->graph;
     parser->graphs_used |= 1U << parser->graph;
-    for (size_t i = 0; i < KBN_COUNT(triple->places); i++)
-        if (triple->places[i].is_variable)
-            triple->binds |= kbn_variable_bit(triple->places[i].index);
+    for (size_t i = 0; i < KBN_COUNT(triple->terms); i++)
+        if (triple->terms[i].is_variable)
+            triple->binds |= kbn_variable_bit(triple->terms[i].index);
     add(group, triple);
 }
 
-static kbn_place named(kbn_sparql *parser, const char *iri) {
-    return (kbn_place){false, kbn_sparql_add_constant(parser, kbn_stream_iri(iri))};
+static kbn_pattern_term named(kbn_sparql *parser, const char *iri) {
+    return (kbn_pattern_term){.is_variable = false,
+                              .index = kbn_sparql_add_constant(parser, kbn_stream_iri(iri))};
 }
 
-static kbn_place unnamed(kbn_sparql *parser) {
-    return (kbn_place){true, kbn_sparql_new_variable(parser)};
+static kbn_pattern_term unnamed(kbn_sparql *parser) {
+    return (kbn_pattern_term){.is_variable = true, .index = kbn_sparql_new_variable(parser)};
 }
 
 static bool at_property(const kbn_sparql *parser) {
@@ -67,14 +67,14 @@ static bool at_property(const kbn_sparql *parser) {
 }
 
 static void refuse_path(kbn_tokens *tokens) {
-    kbn_tokens_refuse(tokens, tokens->start,
-                      "of property paths, only ^p and p/q of up to 8 steps are supported");
+    kbn_tokens_fail(tokens, tokens->start,
+                    "of property paths, only ^p and p/q of up to 8 steps are supported");
 }
 
 static path read_path(kbn_sparql *parser) {
     kbn_tokens *tokens = &parser->tokens;
     if (tokens->kind == KBN_TOKEN_VARIABLE)
-        return (path){{{{true, kbn_sparql_variable(parser)}, false}}, 1};
+        return (path){.steps = {{{true, kbn_sparql_variable(parser)}, false}}, .count = 1};
     path read = {0};
     do {
         step *next = &read.steps[read.count++];
@@ -92,10 +92,10 @@ static path read_path(kbn_sparql *parser) {
     return read;
 }
 
-static void add_path(kbn_sparql *parser, open_group *group, kbn_place from, const path *by,
-                     kbn_place object) {
+static void add_path(kbn_sparql *parser, open_group *group, kbn_pattern_term from, const path *by,
+                     kbn_pattern_term object) {
     for (const step *at = by->steps, *last = at + by->count - 1; at <= last; at++) {
-        kbn_place to = at == last ? object : unnamed(parser);
+        kbn_pattern_term to = at == last ? object : unnamed(parser);
         add_triple(parser, group, at->inverse ? to : from, at->property, at->inverse ? from : to);
         from = to;
     }
@@ -103,9 +103,9 @@ static void add_path(kbn_sparql *parser, open_group *group, kbn_place from, cons
 
 /* NOLINTBEGIN(misc-no-recursion): bounded by kbn_sparql_descend(). */
 
-static kbn_place read_node(kbn_sparql *parser, open_group *group, const char *wanted);
+static kbn_pattern_term read_node(kbn_sparql *parser, open_group *group, const char *wanted);
 
-static void read_properties(kbn_sparql *parser, open_group *group, kbn_place subject) {
+static void read_properties(kbn_sparql *parser, open_group *group, kbn_pattern_term subject) {
     bool more;
     do {
         path by = read_path(parser);
@@ -117,27 +117,27 @@ static void read_properties(kbn_sparql *parser, open_group *group, kbn_place sub
     } while (more);
 }
 
-static kbn_place read_collection(kbn_sparql *parser, open_group *group) {
-    kbn_place nil = named(parser, KBN_RDF_NS "nil");
+static kbn_pattern_term read_collection(kbn_sparql *parser, open_group *group) {
+    kbn_pattern_term nil = named(parser, KBN_RDF_NS "nil");
     if (kbn_tokens_accept(&parser->tokens, ")"))
         return nil;
-    kbn_place head = unnamed(parser);
-    for (kbn_place cell = head; cell.is_variable && !parser->tokens.failed;) {
-        kbn_place item = read_node(parser, group, "a term or \")\"");
+    kbn_pattern_term head = unnamed(parser);
+    for (kbn_pattern_term cell = head; cell.is_variable && !parser->tokens.failed;) {
+        kbn_pattern_term item = read_node(parser, group, "a term or \")\"");
         add_triple(parser, group, cell, named(parser, KBN_RDF_NS "first"), item);
-        kbn_place rest = kbn_tokens_accept(&parser->tokens, ")") ? nil : unnamed(parser);
+        kbn_pattern_term rest = kbn_tokens_accept(&parser->tokens, ")") ? nil : unnamed(parser);
         add_triple(parser, group, cell, named(parser, KBN_RDF_NS "rest"), rest);
         cell = rest;
     }
     return head;
 }
 
-static kbn_place read_node(kbn_sparql *parser, open_group *group, const char *wanted) {
+static kbn_pattern_term read_node(kbn_sparql *parser, open_group *group, const char *wanted) {
     kbn_tokens *tokens = &parser->tokens;
-    kbn_place place = {0};
+    kbn_pattern_term place = {0};
     kbn_sparql_descend(parser);
     if (tokens->kind == KBN_TOKEN_VARIABLE || tokens->kind == KBN_TOKEN_BLANK) {
-        place = (kbn_place){true, kbn_sparql_variable(parser)};
+        place = (kbn_pattern_term){.is_variable = true, .index = kbn_sparql_variable(parser)};
     } else if (kbn_tokens_accept(tokens, "(")) {
         place = read_collection(parser, group);
     } else if (kbn_tokens_accept(tokens, "[")) {
@@ -155,7 +155,7 @@ static kbn_place read_node(kbn_sparql *parser, open_group *group, const char *wa
 static void read_triples(kbn_sparql *parser, open_group *group) {
     kbn_sparql_clause **before = group->last;
     kbn_sparql_refuse_unsupported(parser);
-    kbn_place subject = read_node(parser, group, "a pattern or \"}\"");
+    kbn_pattern_term subject = read_node(parser, group, "a pattern or \"}\"");
     if (group->last == before || at_property(parser))
         read_properties(parser, group, subject);
     if (parser->tokens.kind != KBN_TOKEN_WORD || kbn_tokens_at(&parser->tokens, "["))
@@ -183,9 +183,9 @@ static kbn_sparql_clause *read_operand(kbn_sparql *parser) {
         if (kbn_text_equal(parser->query->windows[i].name, name))
             parser->graph = parser->query->windows[i].graph;
     if (!parser->graph)
-        kbn_tokens_refuse(tokens, start, "%s",
-                          graph ? "named graphs are not supported; all static data is in the default graph"
-                                : "this is not the IRI of a window; declare one with FROM NAMED WINDOW");
+        kbn_tokens_fail(tokens, start, "%s",
+                        graph ? "named graphs are not supported; all static data is in the default graph"
+                              : "this is not the IRI of a window; declare one with FROM NAMED WINDOW");
     kbn_sparql_clause *group = kbn_sparql_group(parser);
     parser->graph = outer;
     return group;
@@ -196,7 +196,7 @@ static void read_gap(kbn_tokens *tokens, kbn_pairing *pairing) {
     if (!kbn_tokens_accept(tokens, "["))
         return;
     if (pairing->relation != KBN_BEFORE)
-        kbn_tokens_refuse(tokens, start, "only BEFORE and AFTER take bounds");
+        kbn_tokens_fail(tokens, start, "only BEFORE and AFTER take bounds");
     pairing->most_gap_ms = kbn_tokens_duration(tokens);
     if (kbn_tokens_accept(tokens, ",")) {
         pairing->least_gap_ms = pairing->most_gap_ms;
@@ -204,7 +204,7 @@ static void read_gap(kbn_tokens *tokens, kbn_pairing *pairing) {
     }
     pairing->least_gap_ms = KBN_MAX(pairing->least_gap_ms, 1);
     if (pairing->least_gap_ms > pairing->most_gap_ms)
-        kbn_tokens_refuse(tokens, start, "no gap lies within these bounds; write [LEAST, MOST]");
+        kbn_tokens_fail(tokens, start, "no gap lies within these bounds; write [LEAST, MOST]");
     kbn_tokens_expect(tokens, "]");
 }
 
@@ -224,7 +224,11 @@ static bool read_pairing(kbn_tokens *tokens, kbn_pairing *pairing) {
     for (size_t i = 0; i < 2 * KBN_COUNT(relations); i++) {
         if (!kbn_tokens_accept(tokens, relations[i / 2][i % 2]))
             continue;
-        *pairing = (kbn_pairing){(kbn_relation)(i / 2), i % 2, 1, INT64_MAX, KBN_UNRESTRICTED};
+        *pairing = (kbn_pairing){.relation = (kbn_relation)(i / 2),
+                                 .swapped = i % 2,
+                                 .least_gap_ms = 1,
+                                 .most_gap_ms = INT64_MAX,
+                                 .policy = KBN_UNRESTRICTED};
         read_gap(tokens, pairing);
         size_t policy = 0;
         while (policy < KBN_COUNT(policies) && !kbn_tokens_accept(tokens, policies[policy]))
@@ -241,7 +245,7 @@ static kbn_sparql_clause *read_pairs(kbn_sparql *parser) {
     const char *start = parser->tokens.start;
     for (kbn_pairing pairing; read_pairing(&parser->tokens, &pairing);) {
         if (parser->query->shape.timing == KBN_STREAM_ONCE)
-            kbn_tokens_refuse(&parser->tokens, start, "an interval operator needs a window");
+            kbn_tokens_fail(&parser->tokens, start, "an interval operator needs a window");
         left = make(parser, KBN_CLAUSE_PAIR, left, read_operand(parser));
         left->pairing = pairing;
     }
@@ -291,7 +295,7 @@ static kbn_sparql_clause *read_bind(kbn_sparql *parser, kbn_variables bound) {
     bind->variable = kbn_sparql_variable(parser);
     bind->binds = kbn_variable_bit(bind->variable);
     if (bind->binds & bound)
-        kbn_tokens_refuse(tokens, start, "this variable has a value already; BIND needs a new one");
+        kbn_tokens_fail(tokens, start, "this variable has a value already; BIND needs a new one");
     kbn_tokens_expect(tokens, ")");
     return bind;
 }
@@ -314,7 +318,8 @@ static kbn_sparql_clause *read_values(kbn_sparql *parser) {
             kbn_tokens_expect(tokens, "(");
         for (size_t i = 0; i < count; i++, last = &(*last)->next) {
             kbn_values_cell *cell = *last = kbn_arena_alloc(&parser->query->arena, 1, sizeof *cell);
-            *cell = (kbn_values_cell){variables[i], .undefined = kbn_tokens_accept(tokens, "UNDEF"),
+            *cell = (kbn_values_cell){.variable = variables[i],
+                                      .undefined = kbn_tokens_accept(tokens, "UNDEF"),
                                       .ends_row = i == count - 1};
             if (!cell->undefined && !kbn_sparql_constant(parser, &cell->constant))
                 kbn_tokens_expected(tokens, "a value or UNDEF");

@@ -15,10 +15,10 @@ static kbn_variables mentioned_by(const kbn_sparql_clause *clause) {
 static void refuse_hidden(kbn_sparql *parser, const kbn_sparql_clause *clause, kbn_variables hidden) {
     for (uint32_t variable = 0; variable < parser->query->width; variable++)
         if ((hidden & kbn_variable_bit(variable)) && parser->query->names[variable])
-            kbn_tokens_refuse(&parser->tokens, parser->tokens.text + clause->offset,
-                              "using ?%s this far from its pattern is not supported with EXISTS; repeat that "
-                              "pattern between these braces",
-                              parser->query->names[variable]);
+            kbn_tokens_fail(&parser->tokens, parser->tokens.text + clause->offset,
+                            "using ?%s this far from its pattern is not supported with EXISTS; repeat that "
+                            "pattern between these braces",
+                            parser->query->names[variable]);
 }
 
 /* `outer` is what an EXISTS around the clause would show it. `beside` is the left side's, if it is the

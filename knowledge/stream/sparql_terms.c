@@ -3,11 +3,12 @@
 #include <string.h>
 
 #include "sparql.h"
+#include "xsd.h"
 
 bool kbn_sparql_descend(kbn_sparql *parser) {
     if (++parser->depth > KBN_MAX_QUERY_DEPTH)
-        kbn_tokens_refuse(&parser->tokens, parser->tokens.start, "the nesting is deeper than the limit of %d",
-                          KBN_MAX_QUERY_DEPTH);
+        kbn_tokens_fail(&parser->tokens, parser->tokens.start, "the nesting is deeper than the limit of %d",
+                        KBN_MAX_QUERY_DEPTH);
     return !parser->tokens.failed;
 }
 
@@ -26,7 +27,7 @@ void kbn_sparql_refuse_unsupported(kbn_sparql *parser) {
     };
     for (size_t i = 0; i < KBN_COUNT(lacking); i++)
         if (kbn_tokens_at(&parser->tokens, lacking[i].word))
-            kbn_tokens_refuse(&parser->tokens, parser->tokens.start, "%s", lacking[i].cause);
+            kbn_tokens_fail(&parser->tokens, parser->tokens.start, "%s", lacking[i].cause);
 }
 
 static const char *space_of(const kbn_sparql *parser, const char *prefix, size_t length) {
@@ -54,12 +55,12 @@ const char *kbn_sparql_iri(kbn_sparql *parser) {
     if (!kbn_sparql_at_iri(parser)) {
         kbn_tokens_expected(tokens, "an IRI");
     } else if (strlen(text) < tokens->value.size) {
-        kbn_tokens_refuse(tokens, tokens->start, "an IRI cannot hold a NUL");
+        kbn_tokens_fail(tokens, tokens->start, "an IRI cannot hold a NUL");
     } else if (tokens->kind == KBN_TOKEN_PREFIXED) {
         size_t length = strcspn(text, ":");
         if (!(space = space_of(parser, text, length)))
-            kbn_tokens_refuse(tokens, tokens->start,
-                              "the prefix of %.100s is not declared; add a PREFIX line", text);
+            kbn_tokens_fail(tokens, tokens->start, "the prefix of %.100s is not declared; add a PREFIX line",
+                            text);
         text += length + 1;
     }
     if (tokens->failed)
@@ -68,7 +69,7 @@ const char *kbn_sparql_iri(kbn_sparql *parser) {
     KBN_AUTO_BUFFER iri = {0};
     kbn_error err;
     if (!kbn_iri_resolve(parser->query->base, reference, &iri, &err))
-        kbn_tokens_refuse(tokens, tokens->start, "%s", err.text);
+        kbn_tokens_fail(tokens, tokens->start, "%s", err.text);
     kbn_tokens_next(tokens);
     return kbn_arena_strdup(&parser->query->arena, kbn_buffer_text(&iri));
 }
@@ -76,9 +77,9 @@ const char *kbn_sparql_iri(kbn_sparql *parser) {
 uint32_t kbn_sparql_new_variable(kbn_sparql *parser) {
     if (parser->query->width < KBN_MAX_VARIABLES)
         return parser->query->width++;
-    kbn_tokens_refuse(&parser->tokens, parser->tokens.start,
-                      "there are more variables, blank nodes and aggregates than the limit of %d",
-                      KBN_MAX_VARIABLES);
+    kbn_tokens_fail(&parser->tokens, parser->tokens.start,
+                    "there are more variables, blank nodes and aggregates than the limit of %d",
+                    KBN_MAX_VARIABLES);
     return 0;
 }
 
@@ -109,8 +110,8 @@ static kbn_stream_term read_string(kbn_sparql *parser) {
     kbn_arena *arena = &parser->query->arena;
     size_t length = tokens->value.size;
     kbn_stream_term term = {
-        KBN_RDF_LITERAL,
-        memcpy(kbn_arena_alloc(arena, length + 1, 1), kbn_buffer_text(&tokens->value), length),
+        .kind = KBN_RDF_LITERAL,
+        .text = memcpy(kbn_arena_alloc(arena, length + 1, 1), kbn_buffer_text(&tokens->value), length),
         .length = length};
     kbn_tokens_next(tokens);
     if (tokens->kind == KBN_TOKEN_LANGUAGE) {
@@ -139,9 +140,7 @@ static kbn_stream_term read_number(kbn_sparql *parser) {
         kbn_tokens_next(tokens);
     const char *text = kbn_arena_strndup(&parser->query->arena, start, (size_t)(tokens->end - start));
     kbn_tokens_next(tokens);
-    return kbn_stream_literal(text, strpbrk(text, "eE") ? KBN_XSD_NS "double"
-                                    : strchr(text, '.') ? KBN_XSD_NS "decimal"
-                                                        : KBN_XSD_NS "integer");
+    return kbn_stream_literal(text, kbn_xsd_datatype_of_number(text, strlen(text)));
 }
 
 bool kbn_sparql_constant(kbn_sparql *parser, uint32_t *index) {

@@ -6,18 +6,17 @@ static void add_window(kbn_sparql *parser, const char *start, kbn_stream_window 
     kbn_tokens *tokens = &parser->tokens;
     kbn_stream_query *query = parser->query;
     if (query->window_count == KBN_MAX_WINDOWS)
-        kbn_tokens_refuse(tokens, start, "there are more windows than the limit of %d", KBN_MAX_WINDOWS);
+        kbn_tokens_fail(tokens, start, "there are more windows than the limit of %d", KBN_MAX_WINDOWS);
     if (window.range_ms <= 0 || window.step_ms < 0 ||
         KBN_MAX(window.range_ms, window.step_ms) > KBN_MAX_STREAM_TIME)
-        kbn_tokens_refuse(tokens, start, "a window's range must be 1ms or more, and under 30,000 years");
+        kbn_tokens_fail(tokens, start, "a window's range must be 1ms or more, and under 30,000 years");
     else if (window.step_ms && window.range_ms / window.step_ms > KBN_MAX_OPEN_WINDOWS)
-        kbn_tokens_refuse(tokens, start, "the range is more steps than the limit of %d",
-                          KBN_MAX_OPEN_WINDOWS);
+        kbn_tokens_fail(tokens, start, "the range is more steps than the limit of %d", KBN_MAX_OPEN_WINDOWS);
     for (size_t i = 0; i < query->window_count; i++) {
         if (window.name && kbn_text_equal(window.name, query->windows[i].name))
-            kbn_tokens_refuse(tokens, start, "there is a window of this name already");
+            kbn_tokens_fail(tokens, start, "there is a window of this name already");
         if (window.step_ms != query->windows[i].step_ms)
-            kbn_tokens_refuse(tokens, start, "windows with different steps are not supported");
+            kbn_tokens_fail(tokens, start, "windows with different steps are not supported");
     }
     if (tokens->failed)
         return;
@@ -32,18 +31,17 @@ void kbn_sparql_window(kbn_sparql *parser, const char *name, const char *source)
     bool ranged = kbn_tokens_accept(tokens, "RANGE");
     if (kbn_tokens_at(tokens, "TRIPLES") || kbn_tokens_at(tokens, "ELEMENTS") ||
         kbn_tokens_at(tokens, "ROWS"))
-        kbn_tokens_refuse(tokens, tokens->start,
-                          "windows that count triples are not supported; give a duration");
+        kbn_tokens_fail(tokens, tokens->start,
+                        "windows that count triples are not supported; give a duration");
     else if (!ranged)
         kbn_tokens_expected(tokens, "RANGE");
-    kbn_stream_window window = {name, source, .range_ms = kbn_tokens_duration(tokens)};
+    kbn_stream_window window = {.name = name, .source = source, .range_ms = kbn_tokens_duration(tokens)};
     if (kbn_tokens_accept(tokens, "TUMBLING")) {
         window.step_ms = window.range_ms;
     } else if (kbn_tokens_accept(tokens, "STEP") || kbn_tokens_accept(tokens, "SLIDE")) {
         const char *step = tokens->start;
         if (!(window.step_ms = kbn_tokens_duration(tokens)))
-            kbn_tokens_refuse(tokens, step,
-                              "a step must be 1ms or more; leave it out for results on a match");
+            kbn_tokens_fail(tokens, step, "a step must be 1ms or more; leave it out for results on a match");
     }
     kbn_tokens_expect(tokens, "]");
     add_window(parser, start, window);
@@ -59,7 +57,8 @@ void kbn_sparql_settle_windows(kbn_sparql *parser, const kbn_stream_defaults *de
     for (size_t i = 0; i < query->window_count; i++)
         shape->range_ms = KBN_MAX(shape->range_ms, query->windows[i].range_ms);
     shape->step_ms = query->windows[0].step_ms;
-    shape->timing = shape->step_ms    ? KBN_STREAM_ON_CLOSE
-                    : shape->range_ms ? KBN_STREAM_ON_MATCH
-                                      : KBN_STREAM_ONCE;
+    if (shape->step_ms)
+        shape->timing = KBN_STREAM_ON_CLOSE;
+    else
+        shape->timing = shape->range_ms ? KBN_STREAM_ON_MATCH : KBN_STREAM_ONCE;
 }

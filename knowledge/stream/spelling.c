@@ -1,11 +1,11 @@
-/* Slips that leave a query valid, but without the rows that its author meant. */
+/* Finds typos that leave a query valid, but without the rows that its author meant. */
 #include <ctype.h>
 #include <string.h>
 
 #include "kbn/base/text.h"
 #include "syntax.h"
 
-enum { SHORTEST_NAME = 4, MOST_SUSPECTS = 8 /* each costs a pass over the vocabulary */ };
+enum { SHORTEST_NAME = 4, MOST_SUSPECTS = 8 /* Each costs a pass over the vocabulary. */ };
 
 /* ---- Variables ---- */
 
@@ -17,7 +17,7 @@ static kbn_variables bound_anywhere(const kbn_sparql_clause *clause) {
     return found;
 }
 
-/* Those that have a value even after GROUP BY. */
+/* Returns the variables that have a value even after GROUP BY. */
 static kbn_variables assigned_by(const kbn_stream_query *query) {
     kbn_variables found = 0;
     KBN_EACH (key, query->keys)
@@ -37,8 +37,8 @@ static kbn_variables read_after_grouping(const kbn_stream_query *query) {
     return query->grouped ? found : 0;
 }
 
-static bool blame_unbound(const kbn_stream_query *query, const char *name, kbn_variables bound,
-                          kbn_error *err) {
+static bool fail_unbound(const kbn_stream_query *query, const char *name, kbn_variables bound,
+                         kbn_error *err) {
     kbn_suggestion near = {.word = name};
     for (uint32_t other = 0; other < query->width; other++)
         if (query->names[other] && (bound & kbn_variable_bit(other)))
@@ -54,7 +54,7 @@ bool kbn_stream_query_check_variables(const kbn_stream_query *query, kbn_error *
     for (uint32_t variable = 0; variable < query->width; variable++) {
         const char *name = query->names[variable];
         if (name && !(bound & kbn_variable_bit(variable)))
-            return blame_unbound(query, name, bound, err);
+            return fail_unbound(query, name, bound, err);
         if (name && (loose & kbn_variable_bit(variable)))
             return kbn_fail(err, "?%.100s is neither in GROUP BY nor inside an aggregate", name);
     }
@@ -73,7 +73,7 @@ static const char *name_of(const char *iri) {
 }
 
 /* Names such as room7 are near each other by design. */
-static bool could_be_a_slip(const char *iri) {
+static bool could_be_a_typo(const char *iri) {
     const char *name = name_of(iri);
     size_t length = strlen(name);
     return length >= SHORTEST_NAME && !isdigit((unsigned char)name[length - 1]);
@@ -86,7 +86,8 @@ static bool is_near(const char *text, size_t length, const char *known, size_t k
     return near.best;
 }
 
-/* A like name in the same namespace, or else the same name in a like one, such as another version's. */
+/* Returns a similar name in the same namespace, or else the same name in a similar one, such as another
+ * version's. */
 static const char *nearest(const char *iri, const iris *known) {
     const char *name = name_of(iri), *elsewhere = NULL;
     size_t space = (size_t)(name - iri);
@@ -116,7 +117,7 @@ bool kbn_stream_query_check_terms(const kbn_stream_query *query, const kbn_rdf_g
                                   const kbn_strings *more, kbn_error *err) {
     KBN_AUTO(kbn_lexicon_free) kbn_lexicon used = {0};
     KBN_EACH (term, query->constants)
-        if (term->kind == KBN_RDF_IRI && could_be_a_slip(term->text))
+        if (term->kind == KBN_RDF_IRI && could_be_a_typo(term->text))
             kbn_lexicon_add(&used, term->text, strlen(term->text));
     KBN_AUTO_FREE bool *is_known = kbn_alloc(used.words.count + 1, sizeof *is_known);
     iris known = vocabulary_of(graph, more);

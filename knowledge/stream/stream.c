@@ -15,7 +15,7 @@ enum { STEPS_PER_STATIC_TRIPLE = 64 };
 /* The triples of one push, while they wait for any that should go before. */
 typedef struct {
     uint64_t serial;
-    unsigned windows; /* a bit for each that they enter */
+    unsigned windows; /* It has a bit for each window that they enter. */
     KBN_ARRAY(kbn_symbol *) terms;
 } event;
 
@@ -23,17 +23,17 @@ struct kbn_stream {
     const kbn_stream_query *query;
     kbn_stream_settings settings;
     kbn_stream_counters counters;
-    bool stopped; /* then only `evaluator.budget` is left of the parts */
+    bool stopped; /* Once it has stopped, only `evaluator.budget` is left of its parts. */
     kbn_evaluator evaluator;
     kbn_rete rete;
     kbn_entail entail;
     kbn_results results;
 
-    int64_t newest_ms; /* the latest time that the caller gave, or -1 */
-    int64_t now_ms;    /* the results have come this far, or -1 */
-    int64_t close_ms;  /* of the next window */
-    kbn_heap waiting;  /* events by time */
-    kbn_heap due;      /* those of one time, by serial */
+    int64_t newest_ms; /* The latest time that the caller gave, or -1. */
+    int64_t now_ms;    /* The results have come this far. It is -1 at first. */
+    int64_t close_ms;  /* The next window closes at this time. */
+    kbn_heap waiting;  /* The events that are held back, by time. */
+    kbn_heap due;      /* The events of one time, by serial. */
     uint64_t serial;
 };
 
@@ -65,8 +65,8 @@ static void stop(kbn_stream *self) {
     self->evaluator.budget.bytes = 0;
 }
 
-/* Ends each call from outside. False if the engine has stopped. */
-static bool conclude(kbn_stream *self) {
+/* Ends each call from outside, and returns false if the engine has stopped. */
+static bool end_call(kbn_stream *self) {
     if (self->evaluator.budget.spent)
         stop(self);
     self->counters.steps += self->evaluator.budget.steps;
@@ -113,16 +113,22 @@ static void build(kbn_stream *self, const kbn_rdf_graph *schema, const kbn_rdf_g
 kbn_stream *kbn_stream_new(const kbn_stream_query *query, const kbn_stream_settings *settings,
                            kbn_error *err) {
     kbn_stream *self = kbn_alloc(1, sizeof *self);
-    *self = (kbn_stream){query, *settings, .newest_ms = -1, .now_ms = -1, .close_ms = query->shape.range_ms};
+    *self = (kbn_stream){.query = query,
+                         .settings = *settings,
+                         .newest_ms = -1,
+                         .now_ms = -1,
+                         .close_ms = query->shape.range_ms};
     kbn_stream_settings *own = &self->settings;
     own->schema = own->background = NULL;
     own->lateness_ms = KBN_MAX(0, KBN_MIN(own->lateness_ms, KBN_MAX_STREAM_TIME));
-    own->most_bytes = own->most_bytes ? own->most_bytes : KBN_STREAM_DEFAULT_BYTES;
-    own->most_steps = own->most_steps ? own->most_steps : KBN_STREAM_DEFAULT_STEPS;
-    own->most_empty_windows =
-        own->most_empty_windows ? own->most_empty_windows : KBN_STREAM_DEFAULT_EMPTY_WINDOWS;
+    if (!own->most_bytes)
+        own->most_bytes = KBN_STREAM_DEFAULT_BYTES;
+    if (!own->most_steps)
+        own->most_steps = KBN_STREAM_DEFAULT_STEPS;
+    if (!own->most_empty_windows)
+        own->most_empty_windows = KBN_STREAM_DEFAULT_EMPTY_WINDOWS;
     build(self, settings->schema, settings->background);
-    if (conclude(self))
+    if (end_call(self))
         return self;
     kbn_error_set(err, KBN_FAULT_TOO_LARGE, "on the static data alone, %s",
                   self->evaluator.budget.failure.text);
@@ -175,7 +181,7 @@ static void close_windows(kbn_stream *self, int64_t time_ms) {
     }
 }
 
-/* One instant after another, since a row may stand only between two of them. */
+/* This goes one instant at a time, since a row may stand only between two of them. */
 static void expire_matches(kbn_stream *self, int64_t time_ms) {
     for (int64_t next;
          (next = kbn_rete_next_expiry(&self->rete)) <= time_ms && !self->evaluator.budget.spent;) {
@@ -200,16 +206,17 @@ static void move_to(kbn_stream *self, int64_t time_ms) {
 static void take(kbn_stream *self, unsigned windows, int64_t time_ms, kbn_symbol *const triple[3]) {
     for (size_t i = 0; i < self->query->window_count; i++) {
         const kbn_stream_window *window = &self->query->windows[i];
-        kbn_arrival arrival = {window->graph, {time_ms, time_ms}, time_ms + window->range_ms};
-        if ((windows & 1U << i) && (!by_window(self) || arrival.expires_ms >= self->close_ms))
-            kbn_entail_take(&self->entail, triple, arrival);
+        kbn_triple_scope scope = {
+            .graph = window->graph, .span = {time_ms, time_ms}, .expires_ms = time_ms + window->range_ms};
+        if ((windows & 1U << i) && (!by_window(self) || scope.expires_ms >= self->close_ms))
+            kbn_entail_take(&self->entail, triple, scope);
     }
 }
 
 static void take_at_once(kbn_stream *self, unsigned windows, int64_t time_ms,
                          const kbn_stream_triple *triples, size_t count) {
     if (count)
-        kbn_entail_expect(&self->entail, triples);
+        kbn_entail_prefetch(&self->entail, triples);
     move_to(self, time_ms);
     for (size_t i = 0; i < count && !self->evaluator.budget.spent; i++) {
         kbn_symbol *symbols[3];
@@ -226,7 +233,7 @@ static void hold_back(kbn_stream *self, unsigned windows, int64_t time_ms, const
                       size_t count) {
     kbn_budget *budget = &self->evaluator.budget;
     event *held = kbn_budget_alloc(budget, sizeof *held);
-    *held = (event){self->serial++, .windows = windows};
+    *held = (event){.serial = self->serial++, .windows = windows};
     for (size_t i = 0; i < count && !budget->spent; i++) {
         kbn_symbol *symbols[3];
         if (kbn_entail_admit(&self->entail, &triples[i], symbols))
@@ -242,9 +249,9 @@ static void hold_back(kbn_stream *self, unsigned windows, int64_t time_ms, const
 }
 
 static int64_t next_waiting(const kbn_stream *self) {
-    return self->due.count       ? self->now_ms
-           : self->waiting.count ? (int64_t)self->waiting.items[0].key
-                                 : KBN_FOR_EVER;
+    if (self->due.count)
+        return self->now_ms;
+    return self->waiting.count ? (int64_t)self->waiting.items[0].key : KBN_FOR_EVER;
 }
 
 static bool pauses(const kbn_stream *self) {
@@ -315,7 +322,9 @@ kbn_stream_outcome kbn_stream_push(kbn_stream *stream, const char *source, int64
             run_to(stream, settled_ms);
         }
     }
-    return !conclude(stream) ? KBN_STREAM_STOPPED : late ? KBN_STREAM_LATE : KBN_STREAM_TAKEN;
+    if (!end_call(stream))
+        return KBN_STREAM_STOPPED;
+    return late ? KBN_STREAM_LATE : KBN_STREAM_TAKEN;
 }
 
 bool kbn_stream_advance(kbn_stream *stream, int64_t time_ms) {
@@ -323,16 +332,17 @@ bool kbn_stream_advance(kbn_stream *stream, int64_t time_ms) {
         stream->newest_ms = KBN_MAX(stream->newest_ms, KBN_MIN(time_ms, KBN_MAX_STREAM_TIME));
         run_to(stream, stream->newest_ms - stream->settings.lateness_ms);
     }
-    return conclude(stream);
+    return end_call(stream);
 }
 
 int64_t kbn_stream_due_ms(const kbn_stream *stream) {
     if (stream->stopped || !stream->query->window_count)
         return KBN_FOR_EVER;
-    int64_t due_ms = by_window(stream) ? KBN_MIN(next_waiting(stream), stream->close_ms)
-                     : stream->rete.changed
-                         ? 0
-                         : KBN_MIN(next_waiting(stream), kbn_rete_next_expiry(&stream->rete));
+    int64_t due_ms = 0;
+    if (by_window(stream))
+        due_ms = KBN_MIN(next_waiting(stream), stream->close_ms);
+    else if (!stream->rete.changed)
+        due_ms = KBN_MIN(next_waiting(stream), kbn_rete_next_expiry(&stream->rete));
     return due_ms == KBN_FOR_EVER ? due_ms : due_ms + stream->settings.lateness_ms;
 }
 
@@ -345,7 +355,7 @@ bool kbn_stream_finish(kbn_stream *stream) {
     while (by_window(stream) && stream->close_ms - stream->query->shape.range_ms <= stream->newest_ms &&
            !stream->evaluator.budget.spent)
         close_window(stream);
-    return conclude(stream);
+    return end_call(stream);
 }
 
 const kbn_error *kbn_stream_failure(const kbn_stream *stream) {

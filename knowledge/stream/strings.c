@@ -1,4 +1,4 @@
-/* SPARQL's functions on strings. Lengths and places count characters. */
+/* SPARQL's functions on strings. Lengths and positions count characters. */
 #include <ctype.h>
 #include <locale.h>
 #include <math.h>
@@ -14,7 +14,10 @@ const kbn_stream_term *kbn_string_of(const kbn_xsd *value) {
 }
 
 kbn_xsd kbn_string_make(kbn_evaluator *evaluator, const char *text, size_t length, const char *language) {
-    return kbn_evaluator_make(evaluator, (kbn_stream_term){KBN_RDF_LITERAL, text, length, NULL, language});
+    return kbn_evaluator_make(
+        evaluator,
+        (kbn_stream_term){
+            .kind = KBN_RDF_LITERAL, .text = text, .length = length, .datatype = NULL, .language = language});
 }
 
 static kbn_buffer *start_text(const kbn_application *call) {
@@ -39,7 +42,7 @@ kbn_xsd kbn_string_length(const kbn_application *call) {
     return string ? kbn_xsd_integer(count) : KBN_XSD_ERROR;
 }
 
-/* Where the first character at or after `place` starts. */
+/* Returns the offset of the first character at or after `place`. */
 static size_t offset_of(const kbn_stream_term *string, double place) {
     size_t offset = 0;
     for (size_t count = 0; offset < string->length; offset++)
@@ -65,7 +68,7 @@ kbn_xsd kbn_string_part(const kbn_application *call) {
 
 kbn_xsd kbn_string_case(const kbn_application *call) {
     const kbn_stream_term *string = kbn_string_of(call->arguments);
-    if (!string || !kbn_budget_work(&call->evaluator->budget, string->length))
+    if (!string || !kbn_budget_charge(&call->evaluator->budget, string->length))
         return KBN_XSD_ERROR;
     kbn_buffer *out = start_text(call);
     locale_t unicode = 0;
@@ -106,7 +109,7 @@ kbn_xsd kbn_string_search(const kbn_application *call) {
 
 kbn_xsd kbn_string_encode(const kbn_application *call) {
     const kbn_stream_term *string = kbn_string_of(call->arguments);
-    if (!string || !kbn_budget_work(&call->evaluator->budget, 4 * string->length))
+    if (!string || !kbn_budget_charge(&call->evaluator->budget, 4 * string->length))
         return KBN_XSD_ERROR;
     kbn_buffer_add_url(start_text(call), string->text);
     return finish_text(call, NULL);

@@ -13,16 +13,16 @@ typedef struct {
 static tag tag_of(const kbn_stream_term *term) {
     bool typed = term->datatype && !term->language && strcmp(term->datatype, KBN_XSD_NS "string") != 0;
     const char *text = typed ? term->datatype : term->language;
-    return (tag){typed ? text : NULL, text, text ? strlen(text) : 0};
+    return (tag){.datatype = typed ? text : NULL, .text = text, .length = text ? strlen(text) : 0};
 }
 
 static uint32_t hash_of(const kbn_stream_term *term, tag own) {
     uint32_t hash = kbn_lexicon_hash(term->text, term->length);
-    return own.text ? kbn_hash_mix(hash, kbn_lexicon_hash(own.text, own.length)) : hash;
+    return own.text ? kbn_bucket_hash_mix(hash, kbn_lexicon_hash(own.text, own.length)) : hash;
 }
 
 static kbn_symbol *find(kbn_symbols *symbols, const kbn_stream_term *term, tag own, uint32_t hash) {
-    kbn_budget_work_on_text(symbols->budget, term->length / 4);
+    kbn_budget_charge_text(symbols->budget, term->length / 4);
     for (kbn_bucket_link *link = kbn_buckets_first(&symbols->buckets, hash); link; link = link->next) {
         const kbn_stream_term *known = &KBN_OWNER(kbn_symbol, link, link)->term;
         if (link->hash == hash && known->kind == term->kind && known->length == term->length &&
@@ -53,8 +53,11 @@ kbn_symbol *kbn_symbols_intern(kbn_symbols *symbols, const kbn_stream_term *term
     char *text = memcpy(symbol->strings, term->text, term->length);
     text[term->length] = '\0';
     const char *copy = own.text ? memcpy(text + term->length + 1, own.text, own.length + 1) : NULL;
-    symbol->term = (kbn_stream_term){term->kind, text, term->length, own.datatype ? copy : NULL,
-                                     own.datatype ? NULL : copy};
+    symbol->term = (kbn_stream_term){.kind = term->kind,
+                                     .text = text,
+                                     .length = term->length,
+                                     .datatype = own.datatype ? copy : NULL,
+                                     .language = own.datatype ? NULL : copy};
     symbol->value = kbn_xsd_read(&symbol->term);
     symbol->value.symbol = symbol;
     kbn_buckets_add(&symbols->buckets, symbols->budget, &symbol->link, hash);

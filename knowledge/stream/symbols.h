@@ -1,4 +1,4 @@
-/* symbols.h: each term once, so that two terms are equal just when their addresses are.
+/* symbols.h: interns terms, so that two terms are equal just when their addresses are.
  * Unlike kbn_rdf_terms, it forgets a term when its last holder lets go. */
 #pragma once
 
@@ -12,7 +12,7 @@ struct kbn_symbol {
     uint32_t holders, size;
     kbn_xsd value;
     kbn_stream_term term;
-    kbn_entail_node *role; /* if it is a property or a class that the query cares about */
+    kbn_entail_node *role; /* It is set for a property or a class that the query depends on. */
     char strings[];
 };
 
@@ -21,12 +21,12 @@ typedef struct {
     kbn_budget *budget;
 } kbn_symbols;
 
-/* It does not hold what it finds. NULL if there is none. */
+/* Returns the symbol without taking a reference, or NULL if there is none. */
 kbn_symbol *kbn_symbols_find(kbn_symbols *symbols, const kbn_stream_term *term);
-/* The caller holds the result. */
+/* The caller releases the result. */
 KBN_NONNULL kbn_symbol *kbn_symbols_intern(kbn_symbols *symbols, const kbn_stream_term *term);
 void kbn_symbols_forget(kbn_symbols *symbols, kbn_symbol *symbol);
-void kbn_symbols_free(kbn_symbols *symbols); /* With all that are still held. */
+void kbn_symbols_free(kbn_symbols *symbols); /* Frees those that are still held too. */
 
 /* Both accept NULL. */
 static inline kbn_symbol *kbn_symbol_hold(kbn_symbol *symbol) {
@@ -41,5 +41,5 @@ static inline void kbn_symbol_release(kbn_symbols *symbols, kbn_symbol *symbol) 
 }
 
 static inline uint32_t kbn_symbol_mix(uint32_t hash, const kbn_symbol *symbol) {
-    return kbn_hash_mix(hash, symbol ? symbol->link.hash : 1);
+    return kbn_bucket_hash_mix(hash, symbol ? symbol->link.hash : 1);
 }

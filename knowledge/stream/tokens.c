@@ -12,7 +12,7 @@
 
 static const char digits[] = "0123456789";
 
-void kbn_tokens_refuse(kbn_tokens *tokens, const char *position, const char *format, ...) {
+void kbn_tokens_fail(kbn_tokens *tokens, const char *position, const char *format, ...) {
     if (tokens->failed)
         return;
     int line = 1, column = 1;
@@ -33,10 +33,10 @@ void kbn_tokens_refuse(kbn_tokens *tokens, const char *position, const char *for
 
 void kbn_tokens_expected(kbn_tokens *tokens, const char *wanted) {
     if (tokens->kind == KBN_TOKEN_END)
-        kbn_tokens_refuse(tokens, tokens->start, "expected %s, but the query ends", wanted);
+        kbn_tokens_fail(tokens, tokens->start, "expected %s, but the query ends", wanted);
     else
-        kbn_tokens_refuse(tokens, tokens->start, "expected %s, not \"%.*s\"", wanted,
-                          (int)KBN_MIN(tokens->end - tokens->start, 60), tokens->start);
+        kbn_tokens_fail(tokens, tokens->start, "expected %s, not \"%.*s\"", wanted,
+                        (int)KBN_MIN(tokens->end - tokens->start, 60), tokens->start);
 }
 
 static bool is_one_of(char byte, const char *set) {
@@ -45,10 +45,11 @@ static bool is_one_of(char byte, const char *set) {
 
 /* Editors and web pages slip these in: a no-break space and a byte order mark. */
 static size_t blank_length(const char *at) {
-    return isspace((unsigned char)*at)                ? 1
-           : kbn_text_starts_with(at, "\xc2\xa0")     ? 2
-           : kbn_text_starts_with(at, "\xef\xbb\xbf") ? 3
-                                                      : 0;
+    if (isspace((unsigned char)*at))
+        return 1;
+    if (kbn_text_starts_with(at, "\xc2\xa0"))
+        return 2;
+    return kbn_text_starts_with(at, "\xef\xbb\xbf") ? 3 : 0;
 }
 
 static bool in_name(const char *at) {
@@ -74,7 +75,7 @@ static const char *read_escape(kbn_tokens *tokens, const char *at) {
         memcpy(hex, at + 2, length);
     unsigned long code = strtoul(hex, NULL, 16);
     if (!*hex || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff)) {
-        kbn_tokens_refuse(tokens, at, "this is not an escape; write \\\\ for a backslash");
+        kbn_tokens_fail(tokens, at, "this is not an escape; write \\\\ for a backslash");
         return at + 1;
     }
     kbn_utf8_add(&tokens->value, (uint32_t)code);
@@ -84,7 +85,7 @@ static const char *read_escape(kbn_tokens *tokens, const char *at) {
 static const char *read_until(kbn_tokens *tokens, const char *at, const char *closer) {
     while (!kbn_text_starts_with(at, closer)) {
         if (!*at || (!closer[1] && is_one_of(*at, "\r\n"))) {
-            kbn_tokens_refuse(tokens, tokens->start, "this string has no closing %s", closer);
+            kbn_tokens_fail(tokens, tokens->start, "this string has no closing %s", closer);
             return at;
         }
         if (*at == '\\')
@@ -226,9 +227,9 @@ int64_t kbn_tokens_duration(kbn_tokens *tokens) {
         }
     }
     if (!read)
-        kbn_tokens_refuse(tokens, start, "%s", err.text);
+        kbn_tokens_fail(tokens, start, "%s", err.text);
     else if (duration_ms > KBN_MAX_STREAM_TIME)
-        kbn_tokens_refuse(tokens, start, "this duration is too long");
+        kbn_tokens_fail(tokens, start, "this duration is too long");
     tokens->end = end;
     kbn_tokens_next(tokens);
     return tokens->failed ? 0 : duration_ms;

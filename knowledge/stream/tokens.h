@@ -1,4 +1,4 @@
-/* tokens.h: the words of a query.
+/* tokens.h: the tokenizer of queries.
  * The first error sticks and the text then seems to end, so a parser need not check each step. */
 #pragma once
 
@@ -7,7 +7,7 @@
 
 typedef enum {
     KBN_TOKEN_END,
-    KBN_TOKEN_WORD, /* a keyword or a sign */
+    KBN_TOKEN_WORD, /* It is a keyword or an operator. */
     KBN_TOKEN_IRI,
     KBN_TOKEN_PREFIXED,
     KBN_TOKEN_BLANK,
@@ -19,21 +19,22 @@ typedef enum {
 
 typedef struct {
     const char *text;
-    const char *start, *end; /* of the current token */
+    const char *start, *end; /* These enclose the current token. */
     kbn_token_kind kind;
-    kbn_buffer value; /* without quotes, marks and escapes */
+    kbn_buffer value; /* The token's text, without quotes, sigils and escapes. */
     bool failed;
     kbn_error *err;
 } kbn_tokens;
 
 void kbn_tokens_next(kbn_tokens *tokens);
-/* Letter case is free in a keyword. */
+/* Keywords match in any letter case. The first only tests, the second moves on if the word is there, and the
+ * third fails if it is not. */
 bool kbn_tokens_at(const kbn_tokens *tokens, const char *word);
 bool kbn_tokens_accept(kbn_tokens *tokens, const char *word);
 void kbn_tokens_expect(kbn_tokens *tokens, const char *word);
-/* Reads 30s, 1.5 min or PT30S. */
+/* Reads a duration such as 30s, 1.5 min or PT30S. */
 int64_t kbn_tokens_duration(kbn_tokens *tokens);
 
-void kbn_tokens_refuse(kbn_tokens *tokens, const char *position, const char *format, ...) KBN_PRINTF(3, 4);
-/* Says what stands at the current token in place of `wanted`. */
+void kbn_tokens_fail(kbn_tokens *tokens, const char *position, const char *format, ...) KBN_PRINTF(3, 4);
+/* Fails with an error that says what stands at the current token in place of `wanted`. */
 void kbn_tokens_expected(kbn_tokens *tokens, const char *wanted);

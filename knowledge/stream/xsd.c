@@ -16,7 +16,7 @@ static const char digits[] = "0123456789";
 static const struct {
     const char *iri;
     kbn_xsd_type type;
-    double least, most; /* of an integer */
+    double least, most; /* These bound an integer. */
 } datatypes[] = {
     {KBN_XSD_NS "integer", KBN_TYPE_INTEGER, -INFINITY, INFINITY},
     {KBN_XSD_NS "decimal", KBN_TYPE_DECIMAL, 0, 0},
@@ -48,17 +48,24 @@ const char *kbn_xsd_datatype(kbn_xsd_type type) {
     return NULL;
 }
 
+const char *kbn_xsd_datatype_of_number(const char *text, size_t length) {
+    if (memchr(text, 'e', length) || memchr(text, 'E', length))
+        return KBN_XSD_NS "double";
+    return memchr(text, '.', length) ? KBN_XSD_NS "decimal" : KBN_XSD_NS "integer";
+}
+
 /* ---- Reading ---- */
 
 static kbn_xsd make_real(kbn_xsd_type type, double real) {
-    return (kbn_xsd){type, .real = type == KBN_TYPE_FLOAT ? (float)real : real};
+    return (kbn_xsd){.type = type, .real = type == KBN_TYPE_FLOAT ? (float)real : real};
 }
 
 static kbn_xsd make_exact(kbn_xsd_type type, kbn_exact exact) {
-    return exact > -EXACT_LIMIT && exact < EXACT_LIMIT ? (kbn_xsd){type, .exact = exact} : KBN_XSD_ERROR;
+    return exact > -EXACT_LIMIT && exact < EXACT_LIMIT ? (kbn_xsd){.type = type, .exact = exact}
+                                                       : KBN_XSD_ERROR;
 }
 
-/* Digits after a point. Those past the eighteenth are dropped. */
+/* Reads the digits after a point. Those past the eighteenth are dropped. */
 static kbn_exact read_fraction(const char *at) {
     int64_t fraction = 0;
     for (int64_t unit = (int64_t)KBN_EXACT_ONE / 10; unit && isdigit((unsigned char)*at); unit /= 10)
@@ -105,7 +112,7 @@ static kbn_xsd read_boolean(const char *text) {
     return (kbn_xsd){.type = KBN_TYPE_MALFORMED};
 }
 
-/* Two digits after `mark`. */
+/* Reads two digits after `mark`. */
 static bool read_field(const char **at, char mark, int most, int *field) {
     const char *text = *at;
     if (*text != mark || !isdigit((unsigned char)text[1]) || !isdigit((unsigned char)text[2]))
@@ -126,7 +133,7 @@ static bool read_day(const char **at, kbn_exact *seconds) {
         return false;
     day.tm_mon = month - 1;
     *seconds = timegm(&day) * KBN_EXACT_ONE;
-    return day.tm_mon == month - 1; /* else timegm() has mended it */
+    return day.tm_mon == month - 1; /* Otherwise timegm() has normalised a day that does not exist. */
 }
 
 static bool add_time_of_day(const char **at, kbn_exact *seconds) {
@@ -175,10 +182,12 @@ kbn_xsd kbn_xsd_read(const kbn_stream_term *term) {
     if (i == KBN_COUNT(datatypes) || strlen(term->text) != term->length)
         return (kbn_xsd){.type = KBN_TYPE_OTHER};
     kbn_xsd_type type = datatypes[i].type;
+    if (type == KBN_TYPE_BOOLEAN)
+        return read_boolean(term->text);
+    if (type == KBN_TYPE_STRING)
+        return (kbn_xsd){.type = type};
     if (!kbn_xsd_is_number(type))
-        return type == KBN_TYPE_BOOLEAN  ? read_boolean(term->text)
-               : type == KBN_TYPE_STRING ? (kbn_xsd){.type = type}
-                                         : read_time(term->text, type);
+        return read_time(term->text, type);
     kbn_xsd number = read_number(term->text, type);
     bool limited = i > 0 && type == KBN_TYPE_INTEGER && number.type != KBN_TYPE_MALFORMED;
     if (limited && (real_of(&number) < datatypes[i].least || real_of(&number) > datatypes[i].most))
@@ -206,11 +215,11 @@ kbn_xsd_text kbn_xsd_format(const kbn_xsd *value) {
         return value->exact ? (kbn_xsd_text){"true"} : (kbn_xsd_text){"false"};
     if (value->type <= KBN_TYPE_DECIMAL)
         return format_exact(value->exact);
-    if (!isfinite(value->real))
-        return isnan(value->real) ? (kbn_xsd_text){"NaN"}
-               : value->real > 0  ? (kbn_xsd_text){"INF"}
-                                  : (kbn_xsd_text){"-INF"};
-    /* The fewest digits that read back as the same number. */
+    if (isnan(value->real))
+        return (kbn_xsd_text){"NaN"};
+    if (isinf(value->real))
+        return value->real > 0 ? (kbn_xsd_text){"INF"} : (kbn_xsd_text){"-INF"};
+    /* Find the fewest digits that read back as the same number. */
     kbn_xsd_text out;
     for (int precision = value->type == KBN_TYPE_FLOAT ? 6 : 15; precision <= 17; precision++) {
         snprintf(out.text, sizeof out.text, "%.*G", precision, value->real);
@@ -227,7 +236,7 @@ kbn_exact kbn_exact_floor(kbn_exact number) {
     return number - rest - (rest < 0 ? KBN_EXACT_ONE : 0);
 }
 
-/* By way of its shortest text, so that 0.1e0 becomes 0.1. */
+/* Converts a number by way of its shortest text, so that 0.1e0 becomes 0.1. */
 static kbn_xsd exact_of_real(const kbn_xsd *value) {
     if (!(fabs(value->real) < 1e20))
         return KBN_XSD_ERROR;
@@ -283,7 +292,11 @@ kbn_xsd kbn_xsd_calculate(char sign, const kbn_xsd *a, const kbn_xsd *b) {
     kbn_xsd_type type = KBN_MAX(a->type, b->type);
     if (type >= KBN_TYPE_FLOAT) {
         double x = kbn_xsd_convert(a, type).real, y = kbn_xsd_convert(b, type).real;
-        return make_real(type, sign == '+' ? x + y : sign == '-' ? x - y : sign == '*' ? x * y : x / y);
+        if (sign == '+')
+            return make_real(type, x + y);
+        if (sign == '-')
+            return make_real(type, x - y);
+        return make_real(type, sign == '*' ? x * y : x / y);
     }
     if (sign == '*')
         return multiply(type, a->exact, b->exact);

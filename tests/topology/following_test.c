@@ -185,12 +185,12 @@ static void check_comparison(const world *w, const kbn_routes *before, const kbn
 }
 
 /* Returns whether every tree had its turn. */
-static bool follow(world *w, kbn_routes **routes, bool hurried, bool cut_short) {
+static bool follow(world *w, kbn_routes **routes, bool urgent, bool cut_short) {
     kbn_graph graph = graph_of(w);
     kbn_routes *previous = *routes;
     atomic_bool enough = cut_short;
     *routes = kbn_routes_carry(previous, &graph);
-    bool complete = kbn_routes_follow(*routes, previous, hurried, &enough);
+    bool complete = kbn_routes_follow(*routes, previous, urgent, &enough);
     check_comparison(w, previous, *routes);
     kbn_routes_free(previous);
     return complete;
@@ -237,7 +237,7 @@ TEST(a_plan_that_is_cut_short_leaves_drift_to_the_next) {
     kbn_routes_free(routes);
 }
 
-TEST(hurried_plans_take_the_trees_in_turn) {
+TEST(urgent_plans_take_the_trees_in_turn) {
     KBN_AUTO_FREE world *w = world_new(1, MOST_SITES, 0);
     for (uint32_t i = 0; i < w->count * LINKS; i++)
         w->sites[i / LINKS].gone = w->sites[i / LINKS].links[i % LINKS].down = false;
@@ -254,7 +254,7 @@ int main(void) {
         cmocka_unit_test(without_a_margin_mending_alone_keeps_every_route_the_cheapest),
         cmocka_unit_test(with_a_margin_mending_makes_no_loop_and_cuts_no_broker_off),
         cmocka_unit_test(a_plan_that_is_cut_short_leaves_drift_to_the_next),
-        cmocka_unit_test(hurried_plans_take_the_trees_in_turn),
+        cmocka_unit_test(urgent_plans_take_the_trees_in_turn),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

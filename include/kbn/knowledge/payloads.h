@@ -15,7 +15,7 @@ KBN_NONNULL kbn_payloads *kbn_payloads_new(const kbn_mesh *mesh, const kbn_ontol
                                            kbn_problems *problems);
 void kbn_payloads_free(kbn_payloads *reader); /* Accepts NULL. */
 
-/* Whether some message under `topic_filter` may state its own time. */
+/* Returns whether some message under `topic_filter` may state its own time. */
 bool kbn_payloads_are_timed(const kbn_payloads *reader, const char *topic_filter);
 
 /* Adds the IRIs that the mappings write out in full. */
@@ -25,16 +25,17 @@ typedef struct {
     const char *topic;
     const void *bytes;
     size_t size;
-    const kbn_content *content; /* of the same message, from kbn_content_new_exact() */
+    const kbn_content *content; /* It holds the same message, and is from kbn_content_new_exact(). */
 } kbn_payload;
 
-/* It lasts until the next read. */
+/* An event lasts until the next read. */
 typedef struct {
     const kbn_stream_triple *triples;
     size_t count;
-    int64_t time_ms; /* since 1970, or -1 if the message states none */
+    int64_t time_ms; /* It counts from 1970, and is -1 if the message states no time. */
 } kbn_payload_event;
 
-/* All or nothing. `blanks` counts the blank nodes of a stream, so that no two messages share one. */
+/* Turns a message into an event, with all of its triples or none. `blanks` counts the blank nodes of a
+ * stream, so that no two messages share one. */
 bool kbn_payloads_read(kbn_payloads *reader, const kbn_payload *payload, uint64_t *blanks,
                        kbn_payload_event *event, kbn_error *err);

@@ -10,8 +10,8 @@ enum {
     KBN_MAX_RDF_FILE = 64 << 20,
     KBN_MAX_RDF_NESTING = 128,
     KBN_MAX_IRI = 8192,
-    KBN_MAX_RDF_TEXT = 128 << 20, /* of all different terms and prefixes together */
-    KBN_MAX_TRIPLES = 1000000,    /* in a graph, with those entailed */
+    KBN_MAX_RDF_TEXT = 128 << 20, /* This bounds all distinct terms and prefixes together. */
+    KBN_MAX_TRIPLES = 1000000,    /* This bounds one graph, entailed triples included. */
     KBN_MAX_INFERENCES = 10000000,
     KBN_MAX_XML_ENTITY = 8192,
     KBN_MAX_XML_NODES = 1000000,
@@ -45,33 +45,33 @@ typedef enum { KBN_RDF_IRI, KBN_RDF_BLANK, KBN_RDF_LITERAL } kbn_rdf_kind;
 
 typedef struct {
     kbn_rdf_kind kind;
-    const char *text; /* the IRI, the label or the lexical form, which may hold NULs */
+    const char *text; /* It is the IRI, the label or the lexical form, and may hold NULs. */
     size_t length;
-    kbn_rdf_id datatype;  /* 0 for a string, with a language or without */
-    const char *language; /* in lower case, or NULL */
+    kbn_rdf_id datatype;  /* It is 0 for a string, with a language or without. */
+    const char *language; /* It is in lower case, or NULL. */
 } kbn_rdf_term;
 
-/* It only grows. To forget terms, intern those still in use into a new one. */
+/* A table of terms, which only grows. To forget terms, intern those still in use into a new one. */
 typedef struct {
     kbn_lexicon lexicon;
     kbn_buffer key;
-    uint64_t blanks; /* how many kbn_rdf_new_blank() has made */
+    uint64_t blanks; /* It counts the nodes that kbn_rdf_new_blank() has made. */
 } kbn_rdf_terms;
 
 kbn_rdf_terms kbn_rdf_terms_make(void);
 void kbn_rdf_terms_free(kbn_rdf_terms *terms);
-kbn_rdf_id kbn_rdf_intern(kbn_rdf_terms *terms, kbn_rdf_term term); /* Copies it. */
+kbn_rdf_id kbn_rdf_intern(kbn_rdf_terms *terms, kbn_rdf_term term); /* Copies the term. */
 kbn_rdf_id kbn_rdf_iri(kbn_rdf_terms *terms, const char *iri);
 kbn_rdf_id kbn_rdf_new_blank(kbn_rdf_terms *terms);
-/* Its strings end in a NUL, and last as long as `terms`. */
+/* The result's strings end in a NUL, and last as long as `terms`. */
 kbn_rdf_term kbn_rdf_term_of(const kbn_rdf_terms *terms, kbn_rdf_id id);
-kbn_rdf_kind kbn_rdf_kind_of(const kbn_rdf_terms *terms, kbn_rdf_id id); /* Quicker. */
+kbn_rdf_kind kbn_rdf_kind_of(const kbn_rdf_terms *terms, kbn_rdf_id id); /* It is quicker than the above. */
 
 typedef struct {
     kbn_rdf_id subject, predicate, object;
 } kbn_triple;
 
-/* As N-Triples. A triple is a whole line. */
+/* Both append N-Triples. A triple is a whole line. */
 void kbn_rdf_write_term(const kbn_rdf_terms *terms, kbn_rdf_id id, kbn_buffer *out);
 void kbn_rdf_write_triple(const kbn_rdf_terms *terms, kbn_triple triple, kbn_buffer *out);
 
@@ -87,13 +87,13 @@ typedef enum { KBN_TURTLE, KBN_NTRIPLES, KBN_RDFXML } kbn_rdf_syntax;
 
 typedef struct {
     kbn_rdf_syntax syntax;
-    const char *base; /* or NULL */
+    const char *base; /* It may be NULL. */
     /* A blank node's label means the same node as in other calls, as along a stream. Else each is new. */
     bool shared_labels;
     bool (*on_triple)(void *context, kbn_triple triple, kbn_error *err);
-    void (*on_prefix)(void *context, const char *name, const char *iri); /* or NULL */
+    void (*on_prefix)(void *context, const char *name, const char *iri); /* It may be NULL. */
     void *context;
-    const kbn_rdf_graph *prefixes; /* or NULL; those that it declares need no line in Turtle */
+    const kbn_rdf_graph *prefixes; /* Turtle may use its prefixes without declaring them. It may be NULL. */
 } kbn_rdf_reading;
 
 /* Reads UTF-8, or for XML what it declares. On failure `*line` says where, and some triples may have come. */
@@ -104,11 +104,11 @@ bool kbn_rdf_parse(kbn_rdf_terms *terms, const kbn_rdf_reading *reading, const c
 
 struct kbn_rdf_graph {
     kbn_rdf_terms terms;
-    KBN_ARRAY(kbn_triple) triples; /* all different, in the order in which they came */
-    kbn_triple *slots;             /* the same as a hash set, at most half full */
+    KBN_ARRAY(kbn_triple) triples; /* They are distinct, and in the order in which they were added. */
+    kbn_triple *slots;             /* A hash set of the same triples, which is at most half full. */
     size_t slot_count;
-    kbn_lexicon prefixes;         /* the names declared; the first declaration counts */
-    KBN_ARRAY(kbn_rdf_id) spaces; /* the IRI of each */
+    kbn_lexicon prefixes;         /* The names of the prefixes. The first declaration counts. */
+    KBN_ARRAY(kbn_rdf_id) spaces; /* The namespace IRI of each prefix. */
 };
 
 kbn_rdf_graph kbn_rdf_graph_make(void);
@@ -117,26 +117,27 @@ void kbn_rdf_graph_free(kbn_rdf_graph *graph);
 
 /* Fails only when the graph is full. */
 bool kbn_rdf_graph_add(kbn_rdf_graph *graph, kbn_triple triple, kbn_error *err);
-/* Fetches the triple's place into the cache, for a caller that adds it about that many triples later. */
+/* Prefetches the triple's slot into the cache, for a caller that adds it about that many triples later. */
 enum { KBN_TRIPLES_AHEAD = 32 };
-void kbn_rdf_graph_expect(const kbn_rdf_graph *graph, kbn_triple triple);
+void kbn_rdf_graph_prefetch(const kbn_rdf_graph *graph, kbn_triple triple);
 /* Keeps only the first `count` of `triples`, which the caller may have changed. */
 void kbn_rdf_graph_truncate(kbn_rdf_graph *graph, size_t count);
 void kbn_rdf_graph_declare(kbn_rdf_graph *graph, const char *prefix, const char *iri);
-/* What a prefix, without its colon, stands for. NULL if it is not declared, or there is no graph. */
+/* Returns the namespace of a prefix, which is given without its colon. The result is NULL if it is not
+ * declared, or there is no graph. */
 const char *kbn_rdf_graph_space(const kbn_rdf_graph *graph, const char *prefix, size_t length);
 /* Adds a document, whose syntax is told by the extension of `name`, and else by its content.
  * Errors start with "NAME:LINE: ". */
 bool kbn_rdf_graph_parse(kbn_rdf_graph *graph, const char *name, const char *base, const char *bytes,
                          size_t size, kbn_error *err);
-/* The same from a file, or standard input for "-". Without `base`, the file's own IRI is the base. */
+/* Adds a document from a file, or standard input for "-". Without `base`, the file's own IRI is the base. */
 bool kbn_rdf_graph_read(kbn_rdf_graph *graph, const char *path, const char *base, kbn_error *err);
 
 /* ---- Entailment ---- */
 
 typedef enum {
-    KBN_ENTAIL_BASIC, /* rdfs2, 3, 5, 7, 9 and 11, inverse and symmetric properties */
-    KBN_ENTAIL_FULL,  /* also equivalent classes and properties, and transitive properties */
+    KBN_ENTAIL_BASIC, /* The rules rdfs2, 3, 5, 7, 9 and 11, with inverse and symmetric properties. */
+    KBN_ENTAIL_FULL,  /* It adds equivalent classes and properties, and transitive properties. */
 } kbn_entailment;
 
 /* What follows from each triple (s, property, o). */
@@ -155,5 +156,6 @@ typedef struct {
  * vocabulary itself are not among them: the two hierarchies, and types up the class hierarchy. */
 size_t kbn_inferences_of(kbn_triple triple, kbn_entailment level, kbn_inference found[2]);
 
-/* Appends all that follows. No axiom is added, no literal becomes a subject, and only IRIs are predicates. */
+/* Adds every triple that is entailed. No axiom is added, no literal becomes a subject, and only IRIs are
+ * predicates. */
 bool kbn_rdf_graph_close(kbn_rdf_graph *graph, kbn_entailment level, kbn_error *err);

@@ -1,15 +1,15 @@
-/* cost.h: from a link's noisy samples to a cost that routes can rely on. */
+/* cost.h: turns a link's noisy samples into a cost that routes can rely on. */
 #pragma once
 
 #include "kbn/base/binary.h"
 #include "kbn/model/metric.h"
 
-/* Zeroed means no sample yet. */
+/* A zeroed estimate has no sample yet. */
 typedef struct {
     uint32_t samples;
-    double rtt_ms, jitter_ms, loss_pct; /* slow averages */
-    double error_ms;                    /* how far rtt_ms usually is from the next sample */
-    double surcharge_error_ms;          /* the same for what jitter and loss add to the cost */
+    double rtt_ms, jitter_ms, loss_pct; /* These are slow averages. */
+    double error_ms;                    /* How far rtt_ms usually is from the next sample. */
+    double surcharge_error_ms;          /* The same error for what jitter and loss add to the cost. */
     /* The latest samples, while all of them lie far to one side of the average. */
     struct {
         uint32_t samples;
@@ -21,23 +21,25 @@ typedef struct {
 bool kbn_estimate_add(kbn_estimate *estimate, const kbn_values *values);
 /* Forgets the jitter and loss of an outage that is over. */
 void kbn_estimate_restart(kbn_estimate *estimate);
-/* In ms of round trip, without the mesh's hop penalty. `otherwise_ms`, unless 0, stands in for a round trip
- * that was never measured. */
+/* Returns the cost in ms of round trip, without the mesh's hop penalty. `otherwise_ms`, unless 0, stands in
+ * for a round trip that was never measured. */
 double kbn_estimate_cost(const kbn_estimate *estimate, double otherwise_ms);
 
-/* What the noise of the whole mesh calls for. All are 0 on a steady mesh. */
+/* The damping of route changes that the noise of the whole mesh calls for. All fields are 0 on a steady mesh.
+ */
 typedef struct {
     double hop_penalty_ms;
-    double margin;        /* the share of its cost that a route must gain */
-    double least_gain_ms; /* where that share is less */
+    double margin;        /* A route must gain this share of its cost to move. */
+    double least_gain_ms; /* It must gain this much where that share is less. */
 } kbn_caution;
 
 kbn_caution kbn_caution_for(const kbn_estimate *const *estimates, size_t count);
 
-/* Keeps a link that was down off the map until it has stayed up for a while. Zeroed means never down. */
+/* A hold-down keeps a link that was down off the map until it has stayed up for a while. Each flap doubles
+ * that time. A zeroed one belongs to a link that was never down. */
 typedef struct {
     uint32_t flaps;
-    int64_t until_ms; /* when the link returned, or will return, to the map */
+    int64_t until_ms; /* The link returned, or will return, to the map at this time. */
 } kbn_hold;
 
 void kbn_hold_went_down(kbn_hold *hold, int64_t now_ms);

@@ -31,16 +31,16 @@ KBN_NONNULL xmlNode *kbn_map_describe(const kbn_map_source *source);
 
 /* When a drain or a pin ends. A router applies this by itself while no aggregator answers. */
 typedef struct {
-    bool pin;          /* false for a drain */
-    uint32_t from, to; /* `to` is KBN_NO_NODE for the drain of a broker */
+    bool pin;          /* It is false for a drain. */
+    uint32_t from, to; /* `to` is KBN_NO_NODE for the drain of a broker. */
     int64_t wall_ms;
 } kbn_override_expiry;
 
-/* Zeroed means that there is no map. */
+/* A zeroed one stands for no map. */
 typedef struct {
     kbn_routes *routes;
     KBN_ARRAY(kbn_override_expiry) expiries;
-    KBN_ARRAY(kbn_uuid) disabled; /* links that a rule forbids */
+    KBN_ARRAY(kbn_uuid) disabled; /* The links that a rule forbids. */
 } kbn_map;
 
 /* Reads the JSON form. The caller frees `map`, also after a failure. */

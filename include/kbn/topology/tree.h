@@ -8,12 +8,12 @@
 
 typedef struct {
     uint32_t node;
-    kbn_milli max_delay; /* from the root, in ms; or KBN_ANY_DELAY */
+    kbn_milli max_delay; /* It counts from the root, in ms, or is KBN_ANY_DELAY. */
 } kbn_tree_member;
 
 typedef struct {
     const kbn_graph *graph;
-    const kbn_milli *delays; /* one way, for each edge; NULL for half of its cost */
+    const kbn_milli *delays; /* Each edge's one-way delay. With NULL, that is half of its cost. */
     uint32_t root;
     const kbn_tree_member *members;
     size_t member_count;
@@ -23,13 +23,13 @@ typedef struct {
 } kbn_tree_request;
 
 typedef struct {
-    const kbn_edge **inbound; /* by node; NULL for the root, and outside the tree */
-    kbn_milli *delays;        /* by node, from the root */
+    const kbn_edge **inbound; /* Each node's edge, which is NULL for the root and outside the tree. */
+    kbn_milli *delays;        /* Each node's delay from the root. */
     kbn_milli cost;
-    size_t unreachable; /* members that are left out */
-    size_t late;        /* members whose bound no path meets: each has its fastest */
+    size_t unreachable; /* It counts the members that are left out. */
+    size_t late;        /* It counts the members whose bound no path meets. Each gets its fastest path. */
 } kbn_tree;
 
-/* The same request always gives the same tree. It points into the graph. */
+/* Plans a Steiner tree, which points into the graph. The same request always gives the same tree. */
 kbn_tree kbn_tree_plan(const kbn_tree_request *request);
 void kbn_tree_free(kbn_tree *tree);

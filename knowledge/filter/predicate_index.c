@@ -1,0 +1,236 @@
+#include <assert.h>
+
+#include "filter/predicate_nodes.h"
+
+/* Going to a node costs as much as testing a dozen entries, so a branch must spare more than that. */
+enum { NODE_SIZE = 48, LEAST_GAIN = 12, MOST_BRANCHES_TRIED = 64 };
+
+static bool is_untested(const kbn_bounds *set, size_t index) {
+    return !(set->tested >> index & 1);
+}
+
+/* Returns the directory that a bound would go in, with its key in `least`, or else a range branch. */
+static kbn_predicate_branch branch_of(const kbn_bound *bound) {
+    kbn_predicate_branch branch = {
+        .kind = KBN_BY_RANGE, .variable = bound->family, .least = bound->least, .most = bound->most};
+    if (bound->family != bound->variable) {
+        branch.kind = KBN_BY_MARK;
+        branch.least = bound->variable;
+    } else if (bound->least == bound->most) {
+        branch.kind = KBN_BY_KEY;
+    }
+    return branch;
+}
+
+/* Returns the index of the bound by which the set can go down the branch, or the set's count if there is
+ * none. */
+static size_t bound_for(const kbn_bounds *set, const kbn_predicate_branch *branch) {
+    for (size_t i = 0; i < set->count; i++) {
+        kbn_predicate_branch inbound = branch_of(&set->of[i]);
+        if (is_untested(set, i) && inbound.variable == branch->variable && inbound.kind == branch->kind &&
+            (inbound.kind != KBN_BY_RANGE ||
+             (inbound.least >= branch->least && inbound.most <= branch->most)))
+            return i;
+    }
+    return set->count;
+}
+
+static kbn_predicate_entry entry_of(const kbn_bounds *set) {
+    kbn_predicate_entry entry = {.owner = set->owner | (set->partial ? KBN_NEEDS_FULL_CHECK : 0)};
+    for (size_t i = 0, used = 0; i < set->count; i++) {
+        if (is_untested(set, i) && used == KBN_INLINE_BOUNDS) {
+            entry.owner |= KBN_NEEDS_FULL_CHECK;
+        } else if (is_untested(set, i)) {
+            entry.variables[used] = set->of[i].variable;
+            entry.least[used] = set->of[i].least;
+            entry.span[used++] = set->of[i].most - set->of[i].least;
+        }
+    }
+    return entry;
+}
+
+static kbn_predicate_node *node_below(kbn_predicate_node *parent, kbn_predicate_branch inbound) {
+    kbn_predicate_node *node = kbn_alloc(1, sizeof *node);
+    *node = (kbn_predicate_node){.split_at = NODE_SIZE, .parent = parent, .inbound = inbound};
+    return node;
+}
+
+static kbn_predicate_node *go_down(kbn_predicate_node *node, kbn_predicate_branch *branch, kbn_bounds *set,
+                                   size_t index) {
+    if (branch->kind == KBN_BY_RANGE) {
+        if (!branch->child)
+            branch->child = node_below(node, *branch);
+        return branch->child;
+    }
+    kbn_predicate_branch inbound = branch_of(&set->of[index]);
+    set->tested |= UINT32_C(1) << index;
+    kbn_predicate_node *child = kbn_key_map_get(&branch->children, inbound.least);
+    if (!child) {
+        child = node_below(node, inbound);
+        kbn_key_map_add(&branch->children, inbound.least, child);
+    }
+    return child;
+}
+
+static void place(kbn_predicate_node *node, kbn_bounds *set) {
+    /* Most nodes stay small, so they grow in small steps. */
+    if (node->entries.count == node->entries.capacity) {
+        node->entries.capacity = node->sets.capacity = node->entries.count + node->entries.count / 4 + 1;
+        node->entries.items =
+            kbn_realloc(node->entries.items, node->entries.capacity, KBN_ITEM_SIZE(node->entries));
+        node->sets.items = kbn_realloc(node->sets.items, node->sets.capacity, KBN_ITEM_SIZE(node->sets));
+    }
+    set->node = node;
+    set->position = (uint32_t)node->sets.count;
+    KBN_APPEND(node->entries, entry_of(set));
+    KBN_APPEND(node->sets, set);
+}
+
+static void take_out(kbn_predicate_node *node, size_t position) {
+    node->entries.items[position] = node->entries.items[--node->entries.count];
+    node->sets.items[position] = node->sets.items[--node->sets.count];
+    node->sets.items[position]->position = (uint32_t)position;
+}
+
+static int by_key(const void *left, const void *right) {
+    return KBN_ORDER(*(const kbn_key *)left, *(const kbn_key *)right);
+}
+
+/* Returns how many tests the branch would spare a message, if messages are spread as the filters are. A range
+ * branch gets its pivot here: the median of the ends on its side. */
+static double gain_of(const kbn_predicate_node *node, kbn_predicate_branch *branch, bool upper,
+                      kbn_key *keys) {
+    size_t count = 0;
+    KBN_EACH (set, node->sets) {
+        size_t index = bound_for(*set, branch);
+        kbn_predicate_branch inbound = index < (*set)->count ? branch_of(&(*set)->of[index]) : *branch;
+        kbn_key key = upper ? inbound.most : inbound.least;
+        bool selective =
+            branch->kind != KBN_BY_RANGE || (upper ? key < KBN_KEY_MOST_NUMBER : key > KBN_KEY_LEAST_NUMBER);
+        if (index < (*set)->count && selective)
+            keys[count++] = key;
+    }
+    kbn_sort(keys, count, sizeof *keys, by_key);
+    if (count == 0)
+        return 0;
+    if (branch->kind == KBN_BY_RANGE) {
+        if (upper)
+            branch->most = keys[count / 2];
+        else
+            branch->least = keys[count / 2];
+        return keys[0] == keys[count - 1] ? 0 : (double)count / 3;
+    }
+    double met = 0;
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        while (end < count && keys[end] == keys[first])
+            end++;
+        met += (double)(end - first) * (double)(end - first) / (double)count;
+    }
+    return (double)count - met;
+}
+
+static bool choose_branch(const kbn_predicate_node *node, kbn_predicate_branch *best) {
+    KBN_AUTO_FREE kbn_key *keys = kbn_alloc(node->sets.count, sizeof *keys);
+    kbn_predicate_branch tried[MOST_BRANCHES_TRIED];
+    size_t count = 0;
+    double most = LEAST_GAIN;
+    KBN_EACH (set, node->sets) {
+        for (size_t i = 0; i < (*set)->count && count < KBN_COUNT(tried); i++) {
+            kbn_predicate_branch inbound = branch_of(&(*set)->of[i]);
+            bool known = !is_untested(*set, i);
+            for (size_t t = 0; t < count && !known; t++)
+                known = tried[t].kind == inbound.kind && tried[t].variable == inbound.variable;
+            for (int side = 0; !known && side <= (inbound.kind == KBN_BY_RANGE); side++) {
+                kbn_predicate_branch branch = {.kind = inbound.kind,
+                                               .variable = inbound.variable,
+                                               .most = inbound.kind == KBN_BY_RANGE ? UINT64_MAX : 0};
+                double gain = gain_of(node, &branch, side, keys);
+                if (gain > most) {
+                    *best = branch;
+                    most = gain;
+                }
+            }
+            if (!known)
+                tried[count++] = inbound;
+        }
+    }
+    return most > LEAST_GAIN;
+}
+
+static void split(kbn_predicate_node *node) {
+    kbn_predicate_branch chosen = {0};
+    size_t before = node->sets.count;
+    if (choose_branch(node, &chosen)) {
+        KBN_APPEND(node->branches, chosen);
+        kbn_predicate_branch *branch = &node->branches.items[node->branches.count - 1];
+        for (size_t i = node->sets.count; i--;) {
+            kbn_bounds *set = node->sets.items[i];
+            size_t index = bound_for(set, branch);
+            if (index < set->count) {
+                take_out(node, i);
+                place(go_down(node, branch, set, index), set);
+            }
+        }
+    }
+    node->split_at = KBN_MAX(NODE_SIZE, node->sets.count + node->sets.count / 2 +
+                                            (node->sets.count == before ? before / 2 : 0));
+}
+
+void kbn_predicate_index_add(kbn_predicate_index *predicates, kbn_bounds *set) {
+    if (!predicates->root)
+        predicates->root = node_below(NULL, (kbn_predicate_branch){0});
+    kbn_predicate_node *node = predicates->root;
+    for (size_t at = 0; at < node->branches.count;) {
+        kbn_predicate_branch *branch = &node->branches.items[at++];
+        size_t index = bound_for(set, branch);
+        if (index < set->count) {
+            node = go_down(node, branch, set, index);
+            at = 0;
+        }
+    }
+    place(node, set);
+    if (node->sets.count >= node->split_at)
+        split(node);
+}
+
+static void cut_off(kbn_predicate_node *parent, const kbn_predicate_node *child) {
+    for (size_t i = 0; i < parent->branches.count; i++) {
+        kbn_predicate_branch *branch = &parent->branches.items[i];
+        if (branch->kind != child->inbound.kind || branch->variable != child->inbound.variable ||
+            (branch->kind == KBN_BY_RANGE && branch->child != child))
+            continue;
+        if (branch->kind != KBN_BY_RANGE) {
+            kbn_key_map_remove(&branch->children, child->inbound.least);
+            if (branch->children.count)
+                return;
+            free(branch->children.slots);
+        }
+        KBN_REMOVE(parent->branches, i);
+        return;
+    }
+}
+
+void kbn_predicate_index_remove(kbn_predicate_index *predicates, const kbn_bounds *set) {
+    kbn_predicate_node *node = set->node;
+    assert(node->sets.items[set->position] == set);
+    take_out(node, set->position);
+    while (node && node->sets.count == 0 && node->branches.count == 0) {
+        kbn_predicate_node *parent = node->parent;
+        if (parent)
+            cut_off(parent, node);
+        else
+            predicates->root = NULL;
+        free(node->entries.items);
+        free(node->sets.items);
+        free(node->branches.items);
+        free(node);
+        node = parent;
+    }
+}
+
+void kbn_predicate_index_free(kbn_predicate_index *predicates) {
+    assert(!predicates->root);
+    free(predicates->queue.items);
+    free(predicates->matched.items);
+    free(predicates->candidates.items);
+}
