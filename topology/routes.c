@@ -136,8 +136,8 @@ static void add_weight(kbn_weight *sum, kbn_weight part) {
     sum->avoided |= part.avoided;
 }
 
-bool kbn_routes_weight_over(const kbn_routes *routes, const kbn_edge *first, uint32_t to,
-                            kbn_weight *weight) {
+/* Sums the route to `to` that begins with the edge `first`. It returns false if that does not arrive. */
+static bool weigh_route(const kbn_routes *routes, const kbn_edge *first, uint32_t to, kbn_weight *weight) {
     *weight = (kbn_weight){0};
     size_t hops_left = routes->graph.nodes.count;
     for (const kbn_edge *edge = first; edge && hops_left--; edge = kbn_routes_next(routes, edge->to, to)) {
@@ -154,7 +154,7 @@ bool kbn_routes_weight_over(const kbn_routes *routes, const kbn_edge *first, uin
 
 kbn_weight kbn_routes_weight(const kbn_routes *routes, uint32_t from, uint32_t to) {
     kbn_weight weight;
-    kbn_routes_weight_over(routes, kbn_routes_next(routes, from, to), to, &weight);
+    weigh_route(routes, kbn_routes_next(routes, from, to), to, &weight);
     return weight;
 }
 

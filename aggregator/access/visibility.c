@@ -5,15 +5,6 @@
 
 const char *const kbn_role_names[KBN_ROLE_COUNT] = {"admin", "operator", "viewer", "broker"};
 
-kbn_grant kbn_grant_copy(const kbn_grant *grant) {
-    kbn_grant copy = {.role = grant->role};
-    KBN_EACH (broker, grant->brokers)
-        kbn_strings_add(&copy.brokers, *broker);
-    KBN_EACH (metric, grant->metrics)
-        kbn_strings_add(&copy.metrics, *metric);
-    return copy;
-}
-
 void kbn_grant_free(kbn_grant *grant) {
     kbn_strings_free(&grant->brokers);
     kbn_strings_free(&grant->metrics);

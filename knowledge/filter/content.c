@@ -29,7 +29,7 @@ void kbn_content_free(kbn_content *message) {
 }
 
 uint32_t kbn_field_hash(const char *name, size_t length) {
-    uint32_t hash = 2166136261U; /* FNV-1a */
+    uint32_t hash = 2166136261U;
     for (size_t i = 0; i < length; i++)
         hash = (hash ^ (uint8_t)name[i]) * 16777619U;
     return hash ^ hash >> 16;
@@ -75,7 +75,8 @@ static kbn_datum *find_or_add_field(kbn_content *m, const char *name, size_t len
     return &m->fields.items[*slot - 1].datum;
 }
 
-double kbn_read_decimal(const char *text, size_t length) {
+/* Reads a well-formed number exactly as strtod() does. */
+static double read_decimal(const char *text, size_t length) {
     /* Up to 15 digits and their power of ten are exact, so one division rounds as strtod() does. */
     double digits = 0, scale = 0;
     size_t at = *text == '-';
@@ -143,7 +144,7 @@ static int on_number(void *context, const char *text, size_t length) {
     reading *r = context;
     kbn_content_range digits =
         r->message->keeps_digits ? store_text(r->message, text, length) : (kbn_content_range){0};
-    double number = kbn_read_decimal(text, length);
+    double number = read_decimal(text, length);
     return add(r, (kbn_datum){.type = KBN_DATUM_NUMBER,
                               .rest = kbn_read_rest(text, length, number),
                               .number = number,

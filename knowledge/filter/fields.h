@@ -40,13 +40,11 @@ struct kbn_content {
     bool is_json;
 };
 
+/* This is FNV-1a. On the short names and values of a message it takes fewer instructions than kbn_hash(). */
 uint32_t kbn_field_hash(const char *name, size_t length);
 /* Returns NULL if there is no field of that name. */
 kbn_content_field *kbn_content_find(const kbn_content *message, const char *name, size_t length,
                                     uint32_t hash);
-
-/* Reads a well-formed number exactly as strtod() does. */
-double kbn_read_decimal(const char *text, size_t length);
 
 /* From here on, a double stands for several integers. */
 #define KBN_LEAST_ROUNDED 0x1p53

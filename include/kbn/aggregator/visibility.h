@@ -14,8 +14,6 @@ typedef struct {
     kbn_strings metrics; /* These are attribute names, custom ones included. */
 } kbn_grant;
 
-/* The caller frees the copy with kbn_grant_free(). */
-kbn_grant kbn_grant_copy(const kbn_grant *grant);
 void kbn_grant_free(kbn_grant *grant);
 
 /* A NULL broker stands for the whole network. */

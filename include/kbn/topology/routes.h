@@ -30,9 +30,6 @@ const kbn_edge *kbn_routes_next(const kbn_routes *routes, uint32_t from, uint32_
 /* Returns the sum of the route's links, and of the transit costs of the brokers between. The route must
  * exist. */
 kbn_weight kbn_routes_weight(const kbn_routes *routes, uint32_t from, uint32_t to);
-/* Finds what the route to `to` would weigh if it began with the edge `first`. It returns false if the far end
- * has no route, refuses transit, or would send it back. */
-bool kbn_routes_weight_over(const kbn_routes *routes, const kbn_edge *first, uint32_t to, kbn_weight *weight);
 
 /* A next hop that differs from the previous plan's. */
 typedef struct {
