@@ -170,10 +170,6 @@ void kbn_network_free(kbn_network *network) {
     kbn_arena_free(&network->reads_arena);
 }
 
-kbn_link_state kbn_link_state_now(const kbn_link *link) {
-    return link->from->state == KBN_BROKER_SILENT ? KBN_LINK_UNKNOWN : link->reported_state;
-}
-
 bool kbn_link_cost(const kbn_network *network, const kbn_link *link, kbn_milli *cost) {
     if (!link->to || link->out || link->steering.strongest == KBN_DISABLE)
         return false;

@@ -105,7 +105,10 @@ kbn_broker *kbn_network_find_broker(const kbn_network *network, const char *name
 kbn_link *kbn_network_find_link(const kbn_network *network, const kbn_link_key *key);
 
 /* Returns the reported state, or unknown while the link's broker is silent. */
-kbn_link_state kbn_link_state_now(const kbn_link *link);
+static inline kbn_link_state kbn_link_state_now(const kbn_link *link) {
+    return link->from->state == KBN_BROKER_SILENT ? KBN_LINK_UNKNOWN : link->reported_state;
+}
+
 /* Sets `*cost`. Returns false if no route may use the link, because it is down, held down, disabled, or leads
  * to a client. */
 bool kbn_link_cost(const kbn_network *network, const kbn_link *link, kbn_milli *cost);
