@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "engine/local_state.h"
 #include "engine/sharing.h"
 #include "kbn/base/text.h"
 #include "world.h"
@@ -172,6 +173,20 @@ TEST(a_bad_message_is_refused_by_name) {
     }
 }
 
+TEST(local_state_outlives_a_restart_and_is_neither_a_setting_nor_shared) {
+    SIDE first = side_new();
+    SIDE second = side_new();
+    for (kbn_local_kind kind = 0; kind < KBN_LOCAL_KIND_COUNT; kind++)
+        require(kbn_local_state_set(first.world.engine, kind, "key", "{}", first.world.now, NULL));
+    restart(&first);
+    catch_up(&first, &second);
+    assert_int_equal(kbn_table_count(&first.world.engine->settings.all), 0);
+    for (kbn_local_kind kind = 0; kind < KBN_LOCAL_KIND_COUNT; kind++) {
+        assert_string_equal(kbn_local_state_get(first.world.engine, kind, "key"), "{}");
+        assert_null(kbn_local_state_get(second.world.engine, kind, "key"));
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(both_end_with_the_last_change_whatever_is_lost_or_restarted),
@@ -179,6 +194,7 @@ int main(void) {
         cmocka_unit_test(changes_in_the_same_millisecond_end_alike),
         cmocka_unit_test(an_expiry_at_one_that_was_away_does_not_end_a_prolonged_drain),
         cmocka_unit_test(what_is_about_one_aggregator_stays_there),
+        cmocka_unit_test(local_state_outlives_a_restart_and_is_neither_a_setting_nor_shared),
         cmocka_unit_test(many_settings_travel_in_pages_and_again_to_a_replacement),
         cmocka_unit_test(a_bad_message_is_refused_by_name),
     };
