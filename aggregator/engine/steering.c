@@ -11,9 +11,7 @@ static bool is_standby(const kbn_link *link) {
     return false;
 }
 
-void kbn_steering_update(kbn_engine *engine, kbn_target target) {
-    if (!target.broker)
-        return;
+static void recompute(kbn_engine *engine, kbn_target target) {
     kbn_link_key key = kbn_target_key(target);
     kbn_steering sum = {.drained = kbn_overrides_drain(&engine->overrides, &key),
                         .standby = is_standby(target.link)};
@@ -34,10 +32,16 @@ void kbn_steering_update(kbn_engine *engine, kbn_target target) {
     kbn_schedule_routes(engine->schedule, KBN_ROUTES_URGENT);
 }
 
+void kbn_steering_update(kbn_engine *engine, kbn_target target) {
+    /* The whole network has no steering. */
+    if (target.broker)
+        recompute(engine, target);
+}
+
 void kbn_steering_update_all(kbn_engine *engine) {
     KBN_EACH (broker, engine->network.brokers) {
-        kbn_steering_update(engine, (kbn_target){.broker = *broker, .link = NULL});
+        recompute(engine, (kbn_target){.broker = *broker, .link = NULL});
         KBN_EACH (link, (*broker)->links)
-            kbn_steering_update(engine, (kbn_target){.broker = *broker, .link = *link});
+            recompute(engine, (kbn_target){.broker = *broker, .link = *link});
     }
 }
