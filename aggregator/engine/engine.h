@@ -1,11 +1,11 @@
 /* engine.h: the top of the engine: creating it, freeing it, and its timers.
  *
- * The modules of this folder call only those in lower rows:
+ * The modules of this folder call only those that come later in this list:
  *
  *   recovery, checkpoint            a restart
  *   engine, sharing, saved_rules    timers, peers, and the portal's rules
  *   configure, override_commands    a new mesh file; silences, drains and pins
- *   setting_effects, routers, ingest, plan
+ *   setting_effects, routers, ingest, capacity, plan, reroute_reason, triples
  *   rule_set, inventory
  *   native_rules, snapshot, pattern_runner    the three ways in which a rule runs
  *   alerts

@@ -1,6 +1,6 @@
 /* state.h: the store's state in memory, and the names of its facts. Only this folder includes it.
  *
- * The modules of the folder call only those in lower rows:
+ * The modules of the folder call only those that come later in this list:
  *
  *   archive                          backups, and reading a store from outside
  *   replay, reading                  a restart; history and events
