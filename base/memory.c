@@ -99,6 +99,28 @@ bool kbn_strings_has(const kbn_strings *strings, const char *text) {
     return false;
 }
 
+void kbn_strings_remove(kbn_strings *strings, const char *text) {
+    for (size_t i = strings->count; i--;) {
+        if (strcmp(strings->items[i], text) == 0) {
+            free(strings->items[i]);
+            KBN_REMOVE(*strings, i);
+        }
+    }
+}
+
+void kbn_strings_set(kbn_strings *strings, const kbn_strings *from) {
+    kbn_strings_free(strings);
+    KBN_EACH (item, *from)
+        kbn_strings_add(strings, *item);
+}
+
+bool kbn_strings_equal(const kbn_strings *a, const kbn_strings *b) {
+    bool equal = a->count == b->count;
+    for (size_t i = 0; equal && i < a->count; i++)
+        equal = strcmp(a->items[i], b->items[i]) == 0;
+    return equal;
+}
+
 void kbn_strings_free(kbn_strings *strings) {
     KBN_EACH (item, *strings)
         free(*item);

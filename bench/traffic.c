@@ -41,8 +41,8 @@ static void publish(traffic *self, int64_t number) {
         &id, NULL);
 }
 
-static void on_publisher_up(void *context, kbn_mqtt_greeting greeting) {
-    ((traffic *)context)->window = greeting.window;
+static void on_publisher_up(void *context, kbn_mqtt_connack connack) {
+    ((traffic *)context)->window = connack.receive_maximum;
 }
 
 static void on_published(void *context, int id, const char *refusal) {
@@ -50,10 +50,10 @@ static void on_published(void *context, int id, const char *refusal) {
     ((traffic *)context)->unacknowledged--;
 }
 
-static void on_subscriber_up(void *context, kbn_mqtt_greeting greeting) {
-    (void)greeting;
+static void on_subscriber_up(void *context, kbn_mqtt_connack connack) {
+    (void)connack;
     traffic *self = context;
-    kbn_mqtt_subscribe(self->to, (kbn_subscription){.filter = self->topic, .qos = 1});
+    kbn_mqtt_subscribe(self->to, (kbn_mqtt_subscription){.filter = self->topic, .qos = 1});
 }
 
 static bool is_sending(const traffic *self, int64_t now_ns) {

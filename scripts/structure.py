@@ -78,7 +78,8 @@ def check_calls(build: Path, list_all: bool) -> list[str]:
         for file, object_file in objects.items()
     }
     # The linker silently takes the first of two libraries' functions of one name.
-    problems = [f"{name} is defined in {' and '.join(files)}" for name, files in definers.items() if files[1:]]
+    problems = [f"{name} is defined in {' and '.join(files)}"
+                for name, files in definers.items() if len(files) > 1]
     for cycle in cycles(graph):
         text = f"{len(cycle)} files call each other in a cycle: {' '.join(cycle)}"
         if len(cycle) > MAX_FILES_IN_CYCLE and cycle[0].split("/")[0] in DAEMON_FOLDERS:

@@ -131,11 +131,12 @@ static bool capture_triples(capture *c) {
     return true;
 }
 
-static void on_broker_up(void *context, kbn_mqtt_greeting greeting) {
-    (void)greeting;
+static void on_broker_up(void *context, kbn_mqtt_connack connack) {
+    (void)connack;
     capture *c = context;
     KBN_EACH (topic, c->topics)
-        kbn_mqtt_subscribe(c->mqtt, (kbn_subscription){.filter = *topic, .qos = 2, .keep_retain_flag = true});
+        kbn_mqtt_subscribe(c->mqtt,
+                           (kbn_mqtt_subscription){.filter = *topic, .qos = 2, .retain_as_published = true});
 }
 
 static void on_subscribed(void *context, int id, const char *refusal) {

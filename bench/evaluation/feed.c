@@ -60,8 +60,8 @@ static int64_t due_ns(const feeder *f) {
 
 /* ---- To a broker ---- */
 
-static void on_up(void *context, kbn_mqtt_greeting greeting) {
-    ((feeder *)context)->window = greeting.window;
+static void on_up(void *context, kbn_mqtt_connack connack) {
+    ((feeder *)context)->window = connack.receive_maximum;
 }
 
 static void on_down(void *context, const kbn_error *err) {

@@ -15,7 +15,7 @@
 
 #define TOPIC "bench/kbn"
 #define OWNER "kbn-bench"
-enum { STATUS = 1, MATCH, PACKET, PATIENCE_MS = 30000, MOST_UNACKNOWLEDGED = 16 };
+enum { STATUS = 1, MATCH, FRAME, PATIENCE_MS = 30000, MOST_UNACKNOWLEDGED = 16 };
 
 typedef struct live live;
 
@@ -38,7 +38,7 @@ struct live {
     KBN_ARRAY(publication) published;
     kbn_table received; /* The key is a subscriber and a publication. */
     KBN_ARRAY(int64_t) delays_ns;
-    size_t unwanted, repeated, packet_bytes;
+    size_t unwanted, repeated, frame_bytes;
     int64_t heard_ms;
     kbn_content *content;
     bool failed;
@@ -73,8 +73,8 @@ static void on_match(live *l, size_t subscriber, json_t *payload) {
 
 static void on_message(void *context, const kbn_message *message, uint32_t subscription) {
     live *l = ((site *)context)->run;
-    if (subscription == PACKET) {
-        l->packet_bytes += message->payload_size;
+    if (subscription == FRAME) {
+        l->frame_bytes += message->payload_size;
         return;
     }
     size_t subscriber = strtoul(strstr(message->topic, OWNER) + strlen(OWNER "/"), NULL, 10);
@@ -88,15 +88,15 @@ static void on_message(void *context, const kbn_message *message, uint32_t subsc
         on_match(l, subscriber, body);
 }
 
-static void on_up(void *context, kbn_mqtt_greeting greeting) {
-    (void)greeting;
+static void on_up(void *context, kbn_mqtt_connack connack) {
+    (void)connack;
     site *s = context;
     kbn_mqtt_subscribe(
-        s->mqtt, (kbn_subscription){
-                     .filter = "kbn/status/" OWNER "/+", .qos = 1, .number = STATUS, .no_replay = true});
-    kbn_mqtt_subscribe(s->mqtt,
-                       (kbn_subscription){.filter = "kbn/match/" OWNER "/+/#", .qos = 1, .number = MATCH});
-    kbn_mqtt_subscribe(s->mqtt, (kbn_subscription){.filter = "kbn/in/+", .qos = 0, .number = PACKET});
+        s->mqtt, (kbn_mqtt_subscription){
+                     .filter = "kbn/status/" OWNER "/+", .qos = 1, .identifier = STATUS, .no_replay = true});
+    kbn_mqtt_subscribe(
+        s->mqtt, (kbn_mqtt_subscription){.filter = "kbn/match/" OWNER "/+/#", .qos = 1, .identifier = MATCH});
+    kbn_mqtt_subscribe(s->mqtt, (kbn_mqtt_subscription){.filter = "kbn/in/+", .qos = 0, .identifier = FRAME});
 }
 
 static void on_down(void *context, const kbn_error *err) {
@@ -177,7 +177,7 @@ static bool subscribe_all(live *l) {
 
 static void play(live *l) {
     int64_t began_ns = kbn_steady_ns();
-    l->packet_bytes = 0;
+    l->frame_bytes = 0;
     for (kbn_bench_traffic_event event;
          !l->failed && (event = kbn_bench_traffic_next(&l->traffic)).time_s < l->traffic.scenario->seconds;) {
         while ((double)(kbn_steady_ns() - began_ns) < event.time_s * 1e9 && take_turn(l))
@@ -223,7 +223,7 @@ static bool measure(live *l) {
     /* Checking takes long, so messages in transit are given time to arrive first. */
     for (l->heard_ms = kbn_steady_ms(); take_turn(l) && kbn_steady_ms() - l->heard_ms < 500;)
         continue;
-    size_t packet_bytes = l->packet_bytes, missing = count_missing(l), count = l->delays_ns.count;
+    size_t frame_bytes = l->frame_bytes, missing = count_missing(l), count = l->delays_ns.count;
     if (l->failed || !count)
         return !l->failed && kbn_fail(l->err, "nothing was delivered; %zu deliveries were owed", missing);
     KBN_SORT(l->delays_ns, by_value);
@@ -233,7 +233,7 @@ static bool measure(live *l) {
            "Repeated |\n|---|---|---|---|---|---|---|---|\n| %.0f | %.0f | %.1f | %.1f | %.0f | %zu | %zu | "
            "%zu |\n",
            sent / seconds, (double)count / seconds, (double)l->delays_ns.items[median] / 1e6,
-           (double)l->delays_ns.items[slow] / 1e6, (double)packet_bytes / sent, missing, l->unwanted,
+           (double)l->delays_ns.items[slow] / 1e6, (double)frame_bytes / sent, missing, l->unwanted,
            l->repeated);
     return !(missing + l->unwanted + l->repeated) || kbn_fail(l->err, "the deliveries were not exact");
 }

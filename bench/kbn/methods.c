@@ -96,7 +96,7 @@ static void flood_channels(kbn_carrier *c, kbn_forwarding *forwarding) {
     KBN_EACH (position, c->tables->matched)
         KBN_EACH (channel, forwarding->channels_of[*position])
             head_matches[*channel] |= forwarding->plan.channels.items[*channel].filters.items[0] == *position;
-    kbn_site_list sites = {0};
+    kbn_bench_sites sites = {0};
     for (uint32_t channel = 0; channel < forwarding->plan.channels.count; channel++) {
         if (!enters(forwarding, head_matches, channel))
             continue;

@@ -5,7 +5,7 @@
 #include "kbn/knowledge/channel.h"
 #include "kbn/knowledge/index.h"
 
-typedef KBN_ARRAY(kbn_tree_member) kbn_site_list;
+typedef KBN_ARRAY(kbn_tree_member) kbn_bench_sites;
 
 typedef struct {
     const kbn_bench_traffic *traffic;
@@ -18,7 +18,7 @@ typedef struct {
     size_t sites, announced;
     /* The last message matched these subscribers, at these sites. */
     kbn_filter_numbers matched;
-    kbn_site_list wanting;
+    kbn_bench_sites wanting;
 } kbn_bench_tables;
 
 kbn_bench_tables kbn_bench_tables_make(const kbn_bench_traffic *traffic, size_t sites);

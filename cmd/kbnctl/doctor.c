@@ -136,7 +136,7 @@ static bool can_have_router(const kbn_router_options *site) {
     KBN_AUTO(kbn_problems_free) kbn_problems reported_later = {0};
     kbn_mesh *mesh = kbn_mesh_load(site->config, site->local, &reported_later);
     const kbn_mesh_broker *broker = kbn_mesh_find_broker(mesh, site->broker, NULL);
-    bool can = broker && kbn_mqtt_urls_usable(&broker->urls);
+    bool can = broker && kbn_urls_have_mqtt(&broker->urls);
     kbn_mesh_free(mesh);
     return can;
 }

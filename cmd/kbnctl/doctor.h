@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kbn/model/document.h"
-#include "kbn/router/router.h"
+#include "kbn/router/daemon.h"
 
 typedef enum { KBNCTL_OK, KBNCTL_WARNING, KBNCTL_PROBLEM } kbnctl_verdict;
 

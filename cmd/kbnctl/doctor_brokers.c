@@ -8,6 +8,8 @@
 #include "kbn/model/topic.h"
 #include "kbn/net/handle.h"
 #include "kbn/net/mqtt.h"
+#include "kbn/router/broker/mqtt.h"
+#include "kbn/router/link.h"
 
 enum { LISTEN_MS = 2000 };
 
@@ -20,7 +22,7 @@ typedef struct {
     bool answered, refused, failed;
     kbn_error failure;
     kbn_strings bridges;
-    size_t packets, messages;
+    size_t frames, messages;
 } visit;
 
 typedef struct {
@@ -38,12 +40,12 @@ static void listen_as_router(visit *self) {
             if (broker != self->config->broker && !kbn_topic_is_local(*filter))
                 kbn_topic_cover_add(&cover, *filter);
     KBN_EACH (filter, cover)
-        kbn_mqtt_subscribe(self->mqtt, (kbn_subscription){.filter = *filter, .no_replay = true});
-    kbn_mqtt_subscribe(self->mqtt, (kbn_subscription){.filter = KBN_BRIDGE_STATES});
+        kbn_mqtt_subscribe(self->mqtt, (kbn_mqtt_subscription){.filter = *filter, .no_replay = true});
+    kbn_mqtt_subscribe(self->mqtt, (kbn_mqtt_subscription){.filter = KBN_BRIDGE_STATES});
 }
 
-static void on_up(void *context, kbn_mqtt_greeting greeting) {
-    (void)greeting;
+static void on_up(void *context, kbn_mqtt_connack connack) {
+    (void)connack;
     visit *self = context;
     self->failed = false;
     if (self->role == AS_ROUTER)
@@ -61,7 +63,7 @@ static void on_message(void *context, const kbn_message *message, uint32_t subsc
     (void)subscription;
     visit *self = context;
     if (!kbn_topic_matches(KBN_BRIDGE_STATES, message->topic)) {
-        self->packets += kbn_text_starts_with(message->topic, "kbn/in/") && message->payload_size;
+        self->frames += kbn_text_starts_with(message->topic, "kbn/in/") && message->payload_size;
         self->messages += !kbn_topic_is_local(message->topic);
     } else if (message->payload_size && *(const char *)message->payload == '1') {
         const char *name = message->topic + strcspn(KBN_BRIDGE_STATES, "+");
@@ -81,9 +83,9 @@ static void add_visit(tour *all, uv_loop_t *loop, visit plan, const kbn_urls *ur
     if (plan.role == AS_ROUTER)
         kbn_buffer_add_text(&self->topic, "kbn/events/doctor");
     else
-        kbn_router_topic(
+        kbn_inbox_topic(
             &(kbn_link_key){.from = plan.role == AS_STRANGER ? plan.link->key.to : plan.link->key.from},
-            false, &self->topic);
+            &self->topic);
     KBN_AUTO_FREE char *id = kbn_format("kbn-doctor-%d-%zu", getpid(), all->visits.count);
     self->mqtt = kbn_mqtt_open(
         loop, &(kbn_mqtt_target){.urls = *urls, .client_id = id, .login = login},
@@ -124,9 +126,9 @@ static void judge_own(const visit *self, xmlNode *findings) {
     kbnctl_add_finding(findings, self->refused ? KBNCTL_PROBLEM : KBNCTL_OK, "acl",
                        "the router may %swrite to kbn/events/# here", self->refused ? "not " : "");
     kbnctl_add_finding(
-        findings, self->packets ? KBNCTL_OK : KBNCTL_WARNING, "inbox", "%s",
-        self->packets
-            ? "packets arrive, and the router may read them"
+        findings, self->frames ? KBNCTL_OK : KBNCTL_WARNING, "inbox", "%s",
+        self->frames
+            ? "frames arrive, and the router may read them"
             : "nothing arrives: no neighbour's router dials here, or this one may not read kbn/in/+");
     KBN_EACH (name, self->bridges)
         kbnctl_add_finding(findings, KBNCTL_WARNING, "bridges",
@@ -165,7 +167,7 @@ static void plan_tour(tour *all, uv_loop_t *loop, const kbn_router_config *confi
                   (kbn_login){.ca_file = login.ca_file});
     KBN_EACH (link, own->links) {
         const kbn_mesh_broker *far = kbn_mesh_find_broker(config->mesh, link->key.to, NULL);
-        if (!far->dial_only && kbn_mqtt_urls_usable(&link->urls))
+        if (!far->dial_only && kbn_urls_have_mqtt(&link->urls))
             add_visit(all, loop, (visit){.role = AS_NEIGHBOUR, .link = link}, &link->urls,
                       kbn_mesh_login(config->mesh, far));
     }

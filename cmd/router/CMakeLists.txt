@@ -1,1 +1,1 @@
-kbn_program(kbn-router USES router daemon)
+kbn_program(kbn-router USES router/daemon daemon)

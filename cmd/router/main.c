@@ -5,7 +5,7 @@
 #include "daemon.h"
 #include "kbn/base/log.h"
 #include "kbn/base/options.h"
-#include "kbn/router/router.h"
+#include "kbn/router/daemon.h"
 
 typedef struct {
     kbn_router_options options;

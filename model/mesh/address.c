@@ -107,6 +107,17 @@ bool kbn_urls_has(const kbn_urls *urls, const char *text) {
     return false;
 }
 
+bool kbn_url_is_mqtt(const kbn_url *url) {
+    return url->scheme == KBN_MQTT || url->scheme == KBN_MQTTS;
+}
+
+bool kbn_urls_have_mqtt(const kbn_urls *urls) {
+    KBN_EACH (url, *urls)
+        if (kbn_url_is_mqtt(url))
+            return true;
+    return false;
+}
+
 kbn_url kbn_url_with_host(const kbn_url *url, const char *host, kbn_arena *arena) {
     bool ipv6 = strchr(host, ':');
     KBN_AUTO_FREE char *whole = kbn_format("%s://%s%s%s:%u", kbn_scheme_names[url->scheme], ipv6 ? "[" : "",

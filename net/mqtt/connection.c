@@ -109,7 +109,7 @@ static void give_up(kbn_mqtt *self, bool next_url) {
         self->hooks.down(self->hooks.context, &err);
 }
 
-void kbn_mqtt_redial(kbn_mqtt *self, const char *why) {
+void kbn_mqtt_reconnect(kbn_mqtt *self, const char *why) {
     if (!self->up)
         return;
     note_failure(self, KBN_FAULT_UNAVAILABLE, why);
@@ -157,7 +157,8 @@ static void on_connect(struct mosquitto *client, void *context, int reason, int 
     self->up = true;
     self->since_ms = kbn_steady_ms();
     if (self->hooks.up)
-        self->hooks.up(self->hooks.context, (kbn_mqtt_greeting){flags & 1, KBN_MAX(window, 1U)});
+        self->hooks.up(self->hooks.context, (kbn_mqtt_connack){.session_present = flags & 1,
+                                                               .receive_maximum = KBN_MAX(window, 1U)});
 }
 
 static void on_disconnect(struct mosquitto *client, void *context, int reason,
@@ -421,16 +422,16 @@ bool kbn_mqtt_publish(kbn_mqtt *self, const kbn_message *message, int *id, kbn_e
                        mosquitto_strerror(result));
 }
 
-int kbn_mqtt_subscribe(kbn_mqtt *self, kbn_subscription wish) {
+int kbn_mqtt_subscribe(kbn_mqtt *self, kbn_mqtt_subscription subscription) {
     int id = 0;
-    int options = (wish.no_local ? MQTT_SUB_OPT_NO_LOCAL : 0) |
-                  (wish.keep_retain_flag ? MQTT_SUB_OPT_RETAIN_AS_PUBLISHED : 0) |
-                  (wish.no_replay ? MQTT_SUB_OPT_SEND_RETAIN_NEVER : 0);
+    int options = (subscription.no_local ? MQTT_SUB_OPT_NO_LOCAL : 0) |
+                  (subscription.retain_as_published ? MQTT_SUB_OPT_RETAIN_AS_PUBLISHED : 0) |
+                  (subscription.no_replay ? MQTT_SUB_OPT_SEND_RETAIN_NEVER : 0);
     mosquitto_property *list = NULL;
-    if (wish.number && self->numbers_subscriptions)
-        mosquitto_property_add_varint(&list, MQTT_PROP_SUBSCRIPTION_IDENTIFIER, wish.number);
+    if (subscription.identifier && self->numbers_subscriptions)
+        mosquitto_property_add_varint(&list, MQTT_PROP_SUBSCRIPTION_IDENTIFIER, subscription.identifier);
     if (self->up)
-        mosquitto_subscribe_v5(self->client, &id, wish.filter, wish.qos, options, list);
+        mosquitto_subscribe_v5(self->client, &id, subscription.filter, subscription.qos, options, list);
     mosquitto_property_free_all(&list);
     return id;
 }

@@ -1,17 +1,6 @@
 #include "kbn/base/text.h"
 #include "mqtt/parts.h"
 
-static bool is_mqtt(const kbn_url *url) {
-    return url->scheme == KBN_MQTT || url->scheme == KBN_MQTTS;
-}
-
-bool kbn_mqtt_urls_usable(const kbn_urls *urls) {
-    KBN_EACH (url, *urls)
-        if (is_mqtt(url))
-            return true;
-    return false;
-}
-
 kbn_mqtt_target kbn_mqtt_target_copy(const kbn_mqtt_target *target, kbn_arena *arena) {
     const kbn_login *login = &target->login;
     kbn_mqtt_target copy = {
@@ -23,7 +12,7 @@ kbn_mqtt_target kbn_mqtt_target_copy(const kbn_mqtt_target *target, kbn_arena *a
         target->session_expiry_s,
         target->nearby};
     KBN_EACH (url, target->urls)
-        if (is_mqtt(url))
+        if (kbn_url_is_mqtt(url))
             copy.urls.items[copy.urls.count++] =
                 kbn_url_with_host(url, kbn_arena_strdup(arena, url->endpoint.host), arena);
     return copy;
@@ -36,7 +25,7 @@ static void describe(const kbn_mqtt_target *target, kbn_buffer *out) {
     for (size_t i = 0; i < KBN_COUNT(texts); i++)
         kbn_buffer_add_json(out, texts[i]);
     KBN_EACH (url, target->urls)
-        if (is_mqtt(url))
+        if (kbn_url_is_mqtt(url))
             kbn_buffer_printf(out, "%d %s %u ", url->scheme, url->endpoint.host, url->endpoint.port);
     kbn_buffer_printf(out, "%u", target->session_expiry_s);
 }

@@ -106,7 +106,7 @@ def test_routers_follow_alerts_and_operators_and_keep_their_map_alone(guided):
     mesh.aggregator.kbnctl("pin", "a", "b", "b", "--for", "1h")
     mesh.routers["a"].wait_for_log("next c, was b(.|\n)*for b: next b, was c")
     mesh.client("a").publish("kbn/in/b", b"KBN\x01\xff")
-    wait_for(lambda: mesh.status("a")["malformed"] == 1, "the count of a malformed packet")
+    wait_for(lambda: mesh.status("a")["malformed"] == 1, "the count of a malformed frame")
     findings = mesh.aggregator.kbnctl("doctor", "--config", mesh.mesh_path, "--broker", "a").stdout
     for finding in "gives the map", "link to b is up", "within a second", "anyone may write", "queue .* 1000":
         assert re.search(finding, findings)

@@ -16,22 +16,23 @@ static world *linked_world(void) {
 
 static void publish_everywhere(world *w) {
     static const char json[] = "{\"n\": 3, \"s\": \"e:A\"}", turtle[] = "<e:a> <e:p> 7 .";
-    const kbn_message messages[] = {{"t0/x", json, strlen(json), .qos = 1, .retain = true},
-                                    {"t1/x", json, strlen(json), .qos = 2},
-                                    {"t1/y", turtle, strlen(turtle), .qos = 0}};
+    const kbn_message messages[] = {
+        {.topic = "t0/x", .payload = json, .payload_size = strlen(json), .qos = 1, .retain = true},
+        {.topic = "t1/x", .payload = json, .payload_size = strlen(json), .qos = 2},
+        {.topic = "t1/y", .payload = turtle, .payload_size = strlen(turtle), .qos = 0}};
     for (site *at = w->sites; at < w->sites + w->site_count; at++)
         for (size_t i = 0; i < KBN_COUNT(messages); i++)
-            kbn_core_take(at->core, &messages[i], (kbn_source){0}, world_clock(at));
+            broker_publish(&at->broker, &messages[i]);
     world_run(w, SETTLE_MS);
 }
 
-/* Envelopes from the first router, each after two bytes of length. */
-void fuzz_envelope(char *input, size_t size) {
+/* Frames from the first router, each after two bytes of length. */
+void fuzz_frame(char *input, size_t size) {
     const uint8_t *bytes = (uint8_t *)input;
     world *w = linked_world();
     for (size_t at = 2, length; at < size; at += length + 2) {
         length = KBN_MIN((size_t)bytes[at - 2] << 8 | bytes[at - 1], size - at);
-        world_send(w, 0, MIDDLE, bytes + at, length);
+        world_send_frame(w, 0, MIDDLE, kbn_cursor_over(bytes + at, length));
     }
     world_run(w, SETTLE_MS);
     publish_everywhere(w);
@@ -40,9 +41,7 @@ void fuzz_envelope(char *input, size_t size) {
 
 void fuzz_subscription(char *text, size_t size) {
     world *w = linked_world();
-    site *at = &w->sites[MIDDLE];
-    kbn_core_subscribe(at->core, "o/1", &(kbn_message){"kbn/subscribe/o/1", text, size, .retain = true},
-                       world_clock(at));
+    world_request(w, MIDDLE, "o/1", kbn_cursor_over(text, size));
     world_run(w, SETTLE_MS);
     publish_everywhere(w);
     world_free(w);

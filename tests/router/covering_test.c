@@ -1,7 +1,7 @@
 /* A site's table, as its subscriptions come and go, against plain arithmetic. */
 #include <string.h>
 
-#include "core/parts.h"
+#include "semantic/modules.h"
 #include "world.h"
 
 enum { NAMES = 12, THRESHOLDS = 6 };
@@ -19,9 +19,9 @@ static bool includes(asked wide, asked narrow) {
     return wide.above <= narrow.above && (wide.topic == 0 || wide.topic == narrow.topic);
 }
 
-static asked read_wish(const kbn_wish *wish) {
-    asked read = {true, kbn_word_find(topics, KBN_COUNT(topics), wish->topic),
-                  strtol(wish->where + strlen("v > "), NULL, 10), wish->max_delay_ms};
+static asked read_filter(const kbn_subscription_filter *filter) {
+    asked read = {true, kbn_word_find(topics, KBN_COUNT(topics), filter->topic),
+                  strtol(filter->where + strlen("v > "), NULL, 10), filter->max_delay_ms};
     return read;
 }
 
@@ -35,37 +35,36 @@ static void change_one(world *w, asked *all) {
                        *json =
                            kbn_format("{\"topic\": \"%s\", \"where\": \"v > %ld\", \"max_delay\": \"%dms\"}",
                                       topics[one->topic], one->above, (int)one->delay_ms);
-    kbn_core_subscribe(w->sites[0].core, name,
-                       &(kbn_message){name, json, one->exists ? strlen(json) : 0, .retain = true},
-                       (kbn_instant){w->now_ms, 1700000000000 + w->now_ms});
+    world_request(w, 0, name, kbn_cursor_over(json, one->exists ? strlen(json) : 0));
 }
 
-static void check_table(const kbn_wishes *table, const asked *all) {
+static void check_table(const kbn_subscription_table *table, const asked *all) {
     for (const asked *one = all; one < all + NAMES; one++) {
         bool served = !one->exists;
-        KBN_EACH (wish, table->wishes)
-            served |= includes(read_wish(wish), *one) && wish->max_delay_ms <= one->delay_ms;
+        KBN_EACH (filter, table->filters)
+            served |= includes(read_filter(filter), *one) && filter->max_delay_ms <= one->delay_ms;
         assert_true(served);
     }
-    KBN_EACH (wish, table->wishes) {
+    KBN_EACH (filter, table->filters) {
         bool asked_for = false;
         for (const asked *one = all; one < all + NAMES; one++)
-            asked_for |= one->exists && includes(*one, read_wish(wish));
+            asked_for |= one->exists && includes(*one, read_filter(filter));
         assert_true(asked_for);
-        KBN_EACH (other, table->wishes)
-            assert_true(other == wish || !includes(read_wish(other), read_wish(wish)));
+        KBN_EACH (other, table->filters)
+            assert_true(other == filter || !includes(read_filter(other), read_filter(filter)));
     }
 }
 
 TEST(the_neighbour_holds_just_the_widest_subscriptions_with_their_tightest_delays) {
-    world *w = world_new(1, "ab", (const unsigned[MOST_SITES]){0}, "[knowledge]\nsubscribable = #");
+    world *w = world_new(1, "ab", (const unsigned[MAX_SITES]){0}, "[knowledge]\nsubscribable = #");
     asked all[NAMES] = {0};
     world_run(w, 1000);
     for (int round = 0; round < 300; round++) {
         for (uint64_t changes = 1 + kbn_random_below(&w->random, 3); changes; changes--)
             change_one(w, all);
         world_run(w, 1200);
-        check_table(&kbn_site_find(w->sites[1].core, "a")->table.decoded, all);
+        kbn_semantic *at_b = kbn_pipeline_semantic(w->sites[1].router);
+        check_table(kbn_site_tables_get(at_b->tables, kbn_sites_find(at_b->env.sites, "a")).table, all);
     }
     world_free(w);
 }

@@ -3,7 +3,7 @@
 #include <jansson.h>
 #include <string.h>
 
-#include "core/parts.h"
+#include "semantic/modules.h"
 #include "testing.h"
 
 #define START_MS INT64_C(1700000000000)
@@ -17,23 +17,27 @@ typedef struct {
     kbn_mesh *mesh;
     kbn_ontology *ontology;
     kbn_spool *log;
+    kbn_router_context context;
     kbn_core *core;
-    kbn_instant now;
+    kbn_semantic *semantic;
+    kbn_strings interest;
+    bool interest_changed;
     int64_t wake_ms;
-    int published, answered;
+    KBN_ARRAY(kbn_delivery_id) unanswered;
     kbn_buffer
         results;       /* of o/q: each as its time in ms from the start, ~ if partial, and its first column */
     kbn_buffer status; /* of o/q */
     int others;        /* results and matches of other subscriptions */
 } rig;
 
-static kbn_publish_result on_publish(void *context, const kbn_message *message, int *id, kbn_error *err) {
-    (void)err;
+/* ---- The rig is the broker adapter too, and answers at once. ---- */
+
+static void on_publish(void *context, kbn_delivery_id id, const kbn_message *message) {
     rig *r = context;
-    *id = ++r->published;
+    KBN_APPEND(r->unanswered, id);
     if (strcmp(message->topic, "kbn/match/o/q") != 0) {
         r->others++;
-        return KBN_PUBLISH_SENT;
+        return;
     }
     json_auto_t *result = json_loadb(message->payload, message->payload_size, 0, NULL);
     json_t *time = json_object_get(result, "time"), *rows = json_object_get(result, "rows");
@@ -45,7 +49,6 @@ static kbn_publish_result on_publish(void *context, const kbn_message *message, 
         kbn_buffer_printf(&r->results, "=%s", json_string_value(json_object_get(cell, "value")));
     }
     kbn_buffer_add_char(&r->results, ' ');
-    return KBN_PUBLISH_SENT;
 }
 
 static bool on_status(void *context, const char *name, const char *json) {
@@ -57,6 +60,28 @@ static bool on_status(void *context, const char *name, const char *json) {
     return true;
 }
 
+static void on_interest(void *context, const kbn_strings *filters) {
+    rig *r = context;
+    kbn_strings_set(&r->interest, filters);
+    r->interest_changed = true;
+}
+
+static void on_ack(void *context, kbn_receipt_token token) {
+    (void)context, (void)token;
+}
+
+static bool is_ready(const void *context) {
+    (void)context;
+    return true;
+}
+
+static bool has_room(const void *context, kbn_delivery_id id, int qos) {
+    (void)id, (void)qos;
+    return ((const rig *)context)->unanswered.count < 100;
+}
+
+/* ---- Running it ---- */
+
 static void configure(rig *r, const char *settings, const char *ontology) {
     rig old = *r;
     KBN_AUTO(kbn_problems_free) kbn_problems problems = {0};
@@ -67,30 +92,37 @@ static void configure(rig *r, const char *settings, const char *ontology) {
     r->mesh = kbn_mesh_load(scratch_file("mesh.conf", text), NULL, &problems);
     r->ontology = kbn_ontology_parse(ontology, NULL);
     require(!problems.count && r->ontology);
-    if (r->core)
-        kbn_core_configure(r->core, r->mesh, r->ontology, r->now);
+    r->context.mesh = r->mesh;
+    if (r->core) {
+        kbn_core_configure(r->core);
+        kbn_semantic_configure(r->semantic, r->ontology);
+    }
     kbn_mesh_free(old.mesh);
     kbn_ontology_free(old.ontology);
 }
 
 static void turn(rig *r) {
-    kbn_commit commit;
-    require(kbn_core_commit(r->core, r->now, &commit, NULL));
-    kbn_core_synced(r->core, &commit);
-    r->wake_ms = kbn_core_step(r->core, r->now);
-    if (kbn_core_cover_moved(r->core))
-        kbn_core_set_subscribed(r->core, kbn_core_cover(r->core));
-    for (; r->answered < r->published; r->wake_ms = r->now.steady_ms)
-        kbn_core_published(r->core, ++r->answered, NULL, r->now);
+    kbn_core_commit commit;
+    require(kbn_core_prepare_commit(r->core, &commit, NULL));
+    kbn_core_commit_synced(r->core, &commit);
+    r->wake_ms = kbn_core_step(r->core);
+    if (r->interest_changed)
+        kbn_core_on_subscribed(r->core, &r->interest);
+    r->interest_changed = false;
+    KBN_EACH (id, r->unanswered) {
+        kbn_core_on_delivered(r->core, *id, KBN_DELIVERY_OK, NULL);
+        r->wake_ms = r->context.now.steady_ms;
+    }
+    r->unanswered.count = 0;
 }
 
 /* It steps only when the core asks, so a missed wake-up shows. */
 static void run(rig *r, int64_t duration_ms) {
     turn(r);
-    for (int64_t end_ms = r->now.steady_ms + duration_ms; r->wake_ms <= end_ms || r->now.steady_ms < end_ms;
-         turn(r)) {
-        int64_t gap_ms = KBN_MAX(0, KBN_MIN(r->wake_ms, end_ms) - r->now.steady_ms);
-        r->now = (kbn_instant){r->now.steady_ms + gap_ms, r->now.wall_ms + gap_ms};
+    for (int64_t end_ms = r->context.now.steady_ms + duration_ms;
+         r->wake_ms <= end_ms || r->context.now.steady_ms < end_ms; turn(r)) {
+        int64_t gap_ms = KBN_MAX(0, KBN_MIN(r->wake_ms, end_ms) - r->context.now.steady_ms);
+        r->context.now = (kbn_instant){r->context.now.steady_ms + gap_ms, r->context.now.wall_ms + gap_ms};
     }
 }
 
@@ -99,24 +131,38 @@ static void ask(rig *r, const char *name, const char *topic, const char *query) 
     kbn_buffer_printf(&json, "{\"topic\": \"%s\", \"query\": ", topic);
     kbn_buffer_add_json(&json, query);
     kbn_buffer_add_char(&json, '}');
-    kbn_core_subscribe(r->core, name, &(kbn_message){name, json.data, json.size, .retain = true}, r->now);
+    kbn_semantic_on_request(
+        r->semantic, name,
+        &(kbn_message){.topic = name, .payload = json.data, .payload_size = json.size, .retain = true});
     run(r, 100);
 }
 
 /* The query begins at START_MS + 100, and the clock then stands at 200. */
 static void start(rig *r, const char *settings, const char *topic, const char *query) {
-    *r = (rig){.log = kbn_spool_open(NULL, 0, NULL), .now = {1000, START_MS}};
+    static const kbn_broker_ops ops = {.set_interest = on_interest,
+                                       .ack_through = on_ack,
+                                       .is_ready = is_ready,
+                                       .has_room = has_room,
+                                       .publish = on_publish,
+                                       .publish_status = on_status};
+    kbn_broker_adapter broker = {.ops = &ops, .self = r};
+    *r = (rig){.log = kbn_spool_open(NULL, 0, NULL), .context.now = {.steady_ms = 1000, .wall_ms = START_MS}};
     configure(r, settings, ONTOLOGY);
-    kbn_core_options options = {r->mesh, r->ontology, "a", r->log,
-                                .hooks = {.publish = on_publish, .status = on_status, .context = r}};
-    require((r->core = kbn_core_open(&options, r->now, NULL)));
-    kbn_core_broker_up(r->core, 100, false, r->now);
+    r->core = kbn_core_new(
+        &(kbn_core_options){.context = &r->context, .site = "a", .log = r->log, .broker = broker});
+    r->semantic = kbn_semantic_new(&r->context, r->core, broker);
+    require(kbn_core_start(r->core, NULL));
+    kbn_semantic_configure(r->semantic, r->ontology);
+    kbn_core_on_broker_up(r->core, (kbn_broker_caps){0}, false);
     run(r, 100);
     ask(r, "o/q", topic, query);
 }
 
 static void finish(rig *r) {
-    kbn_core_close(r->core);
+    kbn_semantic_free(r->semantic);
+    kbn_core_free(r->core);
+    kbn_strings_free(&r->interest);
+    free(r->unanswered.items);
     kbn_spool_close(r->log);
     kbn_mesh_free(r->mesh);
     kbn_ontology_free(r->ontology);
@@ -125,8 +171,10 @@ static void finish(rig *r) {
 }
 
 static void say(rig *r, const char *topic, const char *payload) {
-    kbn_core_take(r->core, &(kbn_message){topic, payload, strlen(payload), .qos = 1}, (kbn_source){0},
-                  r->now);
+    kbn_core_on_message(
+        r->core,
+        &(kbn_message){.topic = topic, .payload = payload, .payload_size = strlen(payload), .qos = 1}, 0,
+        false);
 }
 
 static void say_at(rig *r, int value, int64_t time_ms) {
@@ -155,8 +203,13 @@ static void expect(rig *r, int64_t duration_ms, const char *results) {
     kbn_buffer_truncate(&r->results, 0);
 }
 
+static const kbn_subscription *first_query(const rig *r) {
+    return kbn_query_scheduler_all(r->semantic->queries)->items[0];
+}
+
 static int64_t stopped_queries(const rig *r) {
-    KBN_AUTO(kbn_router_status_free) kbn_router_status status = kbn_core_status(r->core, r->now);
+    KBN_AUTO(kbn_router_status_free) kbn_router_status status = kbn_core_status(r->core);
+    kbn_semantic_add_status(r->semantic, &status);
     return status.counters[KBN_ROUTER_STOPPED_QUERIES];
 }
 
@@ -205,9 +258,9 @@ TEST(a_step_of_the_clock_neither_floods_nor_stalls) {
     start(&r, "", "t", SUM_EACH("1s TUMBLING"));
     say(&r, "t", "{\"v\": 3}");
     run(&r, 0);
-    r.now.wall_ms += 3600000;
+    r.context.now.wall_ms += 3600000;
     expect(&r, 800, "1000~=3 2000=0 3000=0 4000=0 3601000=0 ");
-    r.now.wall_ms -= 3600000 - 1;
+    r.context.now.wall_ms -= 3600000 - 1;
     say(&r, "t", "{\"v\": 4}");
     expect(&r, 999, "2000~=4 ");
     finish(&r);
@@ -245,7 +298,7 @@ TEST(a_burst_that_waits_for_its_lateness_is_not_one_piece_of_work) {
     say_values(&r, 1500);
     expect(&r, 45000, "40000~ ");
     assert_contains(r.status.data, "active");
-    assert_true(r.core->queries.subscribers.items[0]->steps > KBN_QUERY_STEPS);
+    assert_true(first_query(&r)->steps > KBN_QUERY_STEPS);
     finish(&r);
 }
 
@@ -271,12 +324,13 @@ TEST(a_query_that_passes_a_bound_stops_alone) {
         assert_contains(r.status.data, "{\"state\":\"stopped\",\"error\":");
         assert_contains(r.status.data, cases[i].cause);
         assert_int_equal(stopped_queries(&r), 1);
-        assert_int_equal(r.core->self->table.decoded.wishes.count, 1);
+        assert_int_equal(
+            kbn_site_tables_get(r.semantic->tables, r.semantic->env.sites->self).table->filters.count, 1);
         say(&r, "u", "{\"v\": 1}");
         run(&r, 0);
         assert_int_equal(r.others, 1);
 
-        kbn_core_doubt_subscriptions(r.core);
+        kbn_semantic_on_requests_replaying(r.semantic);
         ask(&r, "o/q", "t", cases[i].query);
         assert_int_equal(stopped_queries(&r), 1);
         if (i % 2)
@@ -298,9 +352,9 @@ TEST(a_heavy_query_lags_behind_a_light_one_until_it_is_stopped) {
     run(&r, 100);
     assert_int_equal(r.others, 300);
     assert_contains(r.status.data, "active");
-    r.now.steady_ms += KBN_QUERY_QUEUE_MS;
-    kbn_query_offer(r.core->queries.subscribers.items[0]->query, &(kbn_message){"t", "1", .payload_size = 1},
-                    r.now);
+    r.context.now.steady_ms += KBN_QUERY_QUEUE_MS;
+    kbn_query_offer(first_query(&r)->query, &(kbn_message){.topic = "t", .payload = "1", .payload_size = 1},
+                    r.context.now);
     run(&r, 100);
     assert_contains(r.status.data, "60 s behind");
     finish(&r);
@@ -317,7 +371,7 @@ TEST(a_site_runs_only_so_many_queries) {
     expect(&r, 0, "");
     assert_int_equal(r.others, 1);
     configure(&r, "max_queries = 0", ONTOLOGY);
-    assert_int_equal(kbn_table_count(&r.core->subscribers.by_name), 0);
+    assert_int_equal(kbn_table_count(&r.semantic->set.by_name), 0);
     finish(&r);
 }
 

@@ -6,7 +6,7 @@
 #include "world.h"
 
 enum { A, B, C, D, E };
-static const unsigned only_b[MOST_SITES] = {0, 1}, everyone[MOST_SITES] = {1, 1, 1, 1, 1, 1, 1};
+static const unsigned only_b[MAX_SITES] = {0, 1}, everyone[MAX_SITES] = {1, 1, 1, 1, 1, 1, 1};
 
 static const char subscribable[] = "[knowledge]\nsubscribable = #";
 
@@ -17,8 +17,8 @@ static int pick(world *w, int limit) {
 static world *random_world(uint64_t seed, bool subscribing) {
     kbn_random random = {~seed};
     KBN_AUTO_BUFFER links = {0};
-    unsigned wants[MOST_SITES];
-    uint64_t sites = 3 + kbn_random_below(&random, kbn_random_chance(&random, 0.1) ? MOST_SITES - 2 : 3);
+    unsigned wants[MAX_SITES];
+    uint64_t sites = 3 + kbn_random_below(&random, kbn_random_chance(&random, 0.1) ? MAX_SITES - 2 : 3);
     for (uint64_t i = 0; i < sites; i++) {
         wants[i] = (unsigned)kbn_random_below(&random, subscribing ? 2 : 1U << TOPICS);
         for (uint64_t j = 0, parent = i ? kbn_random_below(&random, i) : 0; j < i; j++)
@@ -30,9 +30,13 @@ static world *random_world(uint64_t seed, bool subscribing) {
         w->sites[i].clock_offset_ms = pick(w, 20000) - 10000;
         /* A slow broker leaves batches waiting in the router, for a crash to catch. */
         if (pick(w, 2)) {
-            w->sites[i].window = 1 + (size_t)pick(w, 2);
-            w->sites[i].answer_ms = 1 + pick(w, 100);
-            kbn_core_broker_up(w->sites[i].core, w->sites[i].window, false, (kbn_instant){w->now_ms, 0});
+            broker *slow = &w->sites[i].broker;
+            slow->receive_maximum = 1 + (size_t)pick(w, 2);
+            slow->answer_ms = 1 + pick(w, 100);
+            /* The router learns of the window when it connects again. It has nothing yet that could repeat.
+             */
+            broker_set_reachable(slow, false);
+            broker_set_reachable(slow, true);
         }
         for (int j = 0; j < w->site_count; j++)
             w->wires[i][j].delay_ms = 1 + pick(w, 60);
@@ -62,18 +66,21 @@ static void strike(world *w, bool crashes) {
         world_give_map(w, a, true);
         break;
     case 6:
-        w->sites[a].stalled_until_ms = KBN_MAX(w->sites[a].stalled_until_ms, w->now_ms + pick(w, 2000));
+        w->agenda.stalled_until_ms[a] =
+            KBN_MAX(w->agenda.stalled_until_ms[a], world_now_ms(w) + pick(w, 2000));
         break;
     case 7:
-        if (w->sites[a].core)
-            kbn_core_set_guided(w->sites[a].core, false);
+        world_lose_aggregator(w, a);
         w->sites[a].clock_offset_ms = pick(w, 7200000) - 3600000;
         break;
     case 8:
-        world_set_broker(w, a, !w->sites[a].broker_up);
+        world_set_broker(w, a, !w->sites[a].broker.reachable);
         break;
     default:
-        (w->sites[a].core ? world_kill : world_start)(w, a);
+        if (w->sites[a].router)
+            world_kill(w, a);
+        else
+            world_start(w, a);
         if (pick(w, 2))
             world_start(w, a);
     }
@@ -93,8 +100,10 @@ static void heal(world *w) {
 static void publish_at_random(world *w) {
     bool retain = pick(w, 5) == 0 && !w->mesh->knowledge.subscribable.count;
     size_t size = retain && pick(w, 3) == 0 ? 0 : 1 + (size_t)pick(w, pick(w, 40) ? 300 : 20000);
-    world_publish(w, (publication){pick(w, w->site_count), pick(w, retain ? RETAINED_TOPICS : TOPICS), size,
-                                   pick(w, 3), .retain = retain});
+    int origin = pick(w, w->site_count), topic = pick(w, retain ? RETAINED_TOPICS : TOPICS);
+    world_publish(
+        w,
+        (publication){.origin = origin, .topic = topic, .size = size, .qos = pick(w, 3), .retain = retain});
 }
 
 static bool is_settled(const world *w) {
@@ -143,7 +152,7 @@ static int64_t run_schedule(uint64_t seed) {
     }
     for (int i = 0; i < w->site_count; i++)
         if (world_counter(w, i, KBN_ROUTER_MALFORMED) || world_counter(w, i, KBN_ROUTER_OVERFLOWED) ||
-            w->sites[i].refused)
+            w->sites[i].dead_letters)
             fail_with("seed %" PRIu64 ": a router has dropped something", seed);
     int64_t channelled = 0;
     for (int i = 0; i < w->site_count; i++)
@@ -165,7 +174,7 @@ TEST(random_faults_lose_repeat_and_reorder_nothing) {
 
 static void stream(world *w, int from, int count, size_t size) {
     for (int i = 0; i < count; i++) {
-        world_publish(w, (publication){from, 0, size, .qos = 1});
+        world_publish(w, (publication){.origin = from, .topic = 0, .size = size, .qos = 1});
         world_run(w, 5);
     }
 }
@@ -199,7 +208,7 @@ TEST(a_dead_hop_anywhere_on_the_way_pauses_delivery_briefly) {
         w->wires[cases[i].to][cases[i].from].cut = cases[i].both;
         stream(w, A, 600, 200);
         assert_in_range(w->sites[B].longest_pause_ms, 0, 1300);
-        assert_in_range(w->now_ms - w->sites[B].delivered_ms, 0, 50);
+        assert_in_range(world_now_ms(w) - w->sites[B].delivered_ms, 0, 50);
         finish(w);
     }
 }
@@ -210,7 +219,7 @@ TEST(a_slow_link_is_left_only_when_no_aggregator_answers) {
     w->wires[A][B].delay_ms += 300;
     stream(w, A, 1000, 200);
     assert_int_equal(world_link(w, A, C).counters[KBN_HOP_FORWARDED], 0);
-    kbn_core_set_guided(w->sites[A].core, false);
+    world_lose_aggregator(w, A);
     stream(w, A, 100, 200);
     assert_in_range(world_link(w, A, C).counters[KBN_HOP_FORWARDED], 100, 200);
     finish(w);
@@ -219,7 +228,7 @@ TEST(a_slow_link_is_left_only_when_no_aggregator_answers) {
 /* Topic 0 is for b and c, and goes through b. Topic 1 is for c alone, and overtakes it on the direct link. */
 static void publish_to_both_and_to_c(world *w, int count) {
     for (int i = 0; i < 2 * count; i++) {
-        world_publish(w, (publication){A, i % 2, 200, .qos = 1});
+        world_publish(w, (publication){.origin = A, .topic = i % 2, .size = 200, .qos = 1});
         world_run(w, 10);
     }
 }
@@ -230,7 +239,7 @@ static int64_t carried(const world *w, int from, int to) {
 
 TEST(a_channel_keeps_order_without_resends_and_is_left_when_stale_or_cut) {
     for (int cut = 0; cut < 2; cut++) {
-        world *w = world_new(1, "ab ac bc", (const unsigned[MOST_SITES]){0}, subscribable);
+        world *w = world_new(1, "ab ac bc", (const unsigned[MAX_SITES]){0}, subscribable);
         w->wires[A][B].delay_ms = w->wires[A][C].delay_ms = w->wires[B][A].delay_ms =
             w->wires[C][A].delay_ms = 100;
         w->wires[B][C].delay_ms = w->wires[C][B].delay_ms = 40;
@@ -265,7 +274,7 @@ TEST(a_link_carries_a_message_once_however_many_sites_lie_behind_it) {
     finish(w);
 }
 
-TEST(large_messages_pass_a_broker_that_drops_large_envelopes) {
+TEST(large_messages_pass_a_broker_that_drops_large_frames) {
     world *w = started("ac cb", only_b, "");
     w->wires[A][C].size_limit = 1000;
     stream(w, A, 20, 100000);
@@ -275,7 +284,7 @@ TEST(large_messages_pass_a_broker_that_drops_large_envelopes) {
 TEST(an_overflow_is_counted_exactly_and_retained_values_still_converge) {
     world *w = started("ab", (unsigned[]){1, 1}, "[router]\nlog_size = 100kB");
     world_cut(w, A, B, true);
-    world_publish(w, (publication){A, 0, 10, 1, .retain = true});
+    world_publish(w, (publication){.origin = A, .topic = 0, .size = 10, .qos = 1, .retain = true});
     stream(w, A, 1000, 500);
     assert_in_range(world_counter(w, A, KBN_ROUTER_LOG_BYTES), 90000, 100000);
     world_cut(w, A, B, false);
@@ -285,7 +294,7 @@ TEST(an_overflow_is_counted_exactly_and_retained_values_still_converge) {
         delivered += sent->copies[B];
     assert_int_equal(delivered + world_counter(w, A, KBN_ROUTER_OVERFLOWED), 1001);
     assert_int_equal(w->publications.items[1000].copies[B], 1);
-    assert_int_equal(w->sites[B].retained[0], 0);
+    assert_int_equal(world_retained(w, B, 0), 0);
     world_free(w);
 }
 
@@ -307,9 +316,9 @@ TEST(a_router_that_has_lost_its_folder_is_not_taken_for_a_repeat) {
 
 TEST(retained_values_outlast_restarts_and_the_rewriting_of_the_journal) {
     world *w = started("ab", (unsigned[]){7, 7}, "");
-    world_publish(w, (publication){A, 1, 10, 1, .retain = true});
+    world_publish(w, (publication){.origin = A, .topic = 1, .size = 10, .qos = 1, .retain = true});
     for (int i = 0; i < 100; i++) {
-        world_publish(w, (publication){A, 0, 50000, 1, .retain = true});
+        world_publish(w, (publication){.origin = A, .topic = 0, .size = 50000, .qos = 1, .retain = true});
         world_run(w, 100);
     }
     world_cut(w, A, B, true);
@@ -350,7 +359,7 @@ TEST(a_site_that_is_cut_off_opens_its_standby_link_and_closes_it_again) {
     world_cut(w, A, B, true);
     stream(w, A, 1600, 200);
     assert_int_equal(world_link(w, C, A).state, KBN_HOP_UP);
-    assert_in_range(w->now_ms - w->sites[B].delivered_ms, 0, 50);
+    assert_in_range(world_now_ms(w) - w->sites[B].delivered_ms, 0, 50);
     world_cut(w, A, B, false);
     stream(w, A, 1000, 200);
     assert_int_equal(world_link(w, A, C).state, KBN_HOP_STANDBY);
@@ -364,7 +373,7 @@ int main(void) {
         cmocka_unit_test(a_slow_link_is_left_only_when_no_aggregator_answers),
         cmocka_unit_test(a_channel_keeps_order_without_resends_and_is_left_when_stale_or_cut),
         cmocka_unit_test(a_link_carries_a_message_once_however_many_sites_lie_behind_it),
-        cmocka_unit_test(large_messages_pass_a_broker_that_drops_large_envelopes),
+        cmocka_unit_test(large_messages_pass_a_broker_that_drops_large_frames),
         cmocka_unit_test(an_overflow_is_counted_exactly_and_retained_values_still_converge),
         cmocka_unit_test(a_router_that_has_lost_its_folder_is_not_taken_for_a_repeat),
         cmocka_unit_test(retained_values_outlast_restarts_and_the_rewriting_of_the_journal),

@@ -1,47 +1,56 @@
 /* What a router makes of bytes that no router would send, and the pieces of logic below it. */
 #include <string.h>
 
-#include "core/echoes.h"
 #include "kbn/model/topic.h"
-#include "wire/parcel.h"
+#include "kbn/router/mesh/packet.h"
+#include "mesh/loop_guard.h"
+#include "mesh/wire/frame.h"
 #include "world.h"
 
-static void write_sample(int kind, kbn_buffer *out) {
-    KBN_AUTO_BUFFER parcel = {0}, item = {0};
-    kbn_stop stops[] = {{"b", .behind = 1, .target = true}, {"a", .target = true}};
-    kbn_item_encode(
-        &(kbn_item){{"t0/x", "payload", 7, .qos = 1, .retain = true, .expires = true}, .version = {5, "a"}},
-        &item);
-    if (kind == KBN_PARCEL_ADVERT)
-        kbn_advert_encode(&(kbn_advert){"a", 7, .links = {&(kbn_advert_link){.to = "b"}, 1, 1}}, &parcel);
+static void write_sample(kbn_packet_kind kind, kbn_buffer *out) {
+    KBN_AUTO_BUFFER packet = {0}, item = {0};
+    kbn_tree_node nodes[] = {{.site = "b", .descendants = 1, .target = true}, {.site = "a", .target = true}};
+    kbn_message message = {
+        .topic = "t0/x", .payload = "payload", .payload_size = 7, .qos = 1, .retain = true, .expires = true};
+    kbn_batch_item_encode(&(kbn_batch_item){.message = message, .version = {.clock = 5, .author = "a"}},
+                          &item);
+    kbn_advert advert = {
+        .site = "a", .version = 7, .links = {.items = &(kbn_advert_link){.to = "b"}, .count = 1}};
+    if (kind == KBN_PACKET_ADVERT)
+        kbn_advert_encode(&advert, &packet);
     else
-        kbn_parcel_encode_head(
-            &(kbn_parcel){(kbn_parcel_kind)kind, "a", 1, 100, .stops = stops, .stop_count = 2}, &parcel);
-    if (kind == KBN_PARCEL_DATA)
-        kbn_batch_add(&parcel, (kbn_entry){kbn_cursor_over("\1", 1), kbn_cursor_of(&item)});
-    kbn_piece_add(out, (kbn_piece){KBN_LANE_DATA, true, true, kbn_cursor_of(&parcel)});
+        kbn_packet_encode_header(
+            &(kbn_packet){
+                .kind = kind, .origin = "a", .epoch = 1, .end = 100, .nodes = nodes, .node_count = 2},
+            &packet);
+    if (kind == KBN_PACKET_DATA)
+        kbn_batch_add(&packet,
+                      (kbn_batch_entry){.mask = kbn_cursor_over("\1", 1), .item = kbn_cursor_of(&item)});
+    kbn_fragment_add(
+        out,
+        (kbn_fragment){.lane = KBN_LANE_DATA, .first = true, .last = true, .bytes = kbn_cursor_of(&packet)});
 }
 
-TEST(damaged_envelopes_are_counted_and_harm_nothing) {
+TEST(damaged_frames_are_counted_and_harm_nothing) {
     world *w = world_new(1, "ab", (unsigned[]){0, 1}, "");
     world_set_broker(w, 1, false);
     world_run(w, 1000);
-    kbn_core *core = w->sites[1].core;
+    kbn_core *core = kbn_pipeline_core(w->sites[1].router);
     for (uint64_t round = 0; round < 5000; round++) {
         KBN_AUTO_BUFFER bytes = {0};
-        kbn_envelope_encode_head(&(kbn_envelope){.session = round + 1, .number = 1}, &bytes);
-        write_sample((int)(round % KBN_PARCEL_KIND_COUNT), &bytes);
+        kbn_link_frame_encode_header(&(kbn_link_frame){.session = round + 1, .number = 1}, &bytes);
+        write_sample((kbn_packet_kind)(round % KBN_PACKET_KIND_COUNT), &bytes);
         bytes.data[kbn_random_below(&w->random, bytes.size)] =
             (char)kbn_random_below(&w->random, round % 2 ? 256 : 4);
         size_t size = round % 7 ? bytes.size : 1 + kbn_random_below(&w->random, bytes.size);
         KBN_AUTO_FREE void *exact = kbn_memdup(bytes.data, size);
-        kbn_core_receive(core, "a", exact, size, (kbn_instant){w->now_ms, 0});
+        kbn_core_on_frame(core, "a", kbn_cursor_over(exact, size));
         if (round % 50 == 0)
-            kbn_core_step(core, (kbn_instant){w->now_ms, 0});
+            kbn_core_step(core);
     }
     int64_t malformed = world_counter(w, 1, KBN_ROUTER_MALFORMED);
     assert_in_range(malformed, 1000, 4500);
-    kbn_core_receive(core, "stranger", "KBN\1\0\0\1\1\0", 9, (kbn_instant){w->now_ms, 0});
+    kbn_core_on_frame(core, "stranger", kbn_cursor_over("KBN\1\0\0\1\1\0", 9));
     assert_int_equal(world_counter(w, 1, KBN_ROUTER_MALFORMED), malformed + 1);
     world_free(w);
 }
@@ -105,18 +114,28 @@ TEST(two_topic_filters_meet_in_what_both_match_and_cover_only_what_they_do) {
     }
 }
 
-TEST(repeats_are_echoes_only_beside_a_bridge) {
-    KBN_AUTO(kbn_echo_guard_free) kbn_echo_guard guard = {0};
+typedef enum { GENUINE, SUSPECTED, DROPPED } verdict;
+
+static verdict pass(kbn_loop_guard *guard, const char *topic, int64_t direction, int64_t now_ms) {
+    kbn_router_context context = {.now.steady_ms = now_ms};
+    if (kbn_loop_guard_check(guard, &context, &(kbn_message){.topic = topic}, (kbn_loop_direction)direction))
+        return DROPPED;
+    return context.error_count ? SUSPECTED : GENUINE;
+}
+
+TEST(repeats_are_dropped_only_beside_a_bridge) {
+    KBN_AUTO(kbn_loop_guard_free) kbn_loop_guard guard = {0};
     for (int64_t ms = 0; ms < 100000; ms += 50)
-        assert_false(kbn_echo_guard_check(&guard, 1, (kbn_direction)(ms / 50 % 2), false, ms));
+        assert_int_equal(pass(&guard, "ping-pong", ms / 50 % 2, ms), GENUINE);
     for (int i = 0; i < 5000; i++)
-        assert_false(kbn_echo_guard_check(&guard, 2, KBN_TAKEN, false, 100000));
-    assert_false(kbn_echo_guard_check(&guard, 3, KBN_DELIVERED, true, 100000));
-    assert_true(kbn_echo_guard_check(&guard, 3, KBN_TAKEN, true, 100010));
-    assert_false(kbn_echo_guard_check(&guard, 3, KBN_TAKEN, true, 103000));
+        assert_int_equal(pass(&guard, "repeated", KBN_FROM_BROKER, 100000), GENUINE);
+    guard.bridged = true;
+    assert_int_equal(pass(&guard, "bridged", KBN_TO_BROKER, 100000), GENUINE);
+    assert_int_equal(pass(&guard, "bridged", KBN_FROM_BROKER, 100010), DROPPED);
+    assert_int_equal(pass(&guard, "bridged", KBN_FROM_BROKER, 103000), GENUINE);
+    guard.bridged = false;
     for (int turn = 1; turn <= 4000; turn++)
-        assert_int_equal(kbn_echo_guard_check(&guard, 4, (kbn_direction)(turn % 2), false, 104000),
-                         turn < 2000 ? KBN_GENUINE : KBN_SUSPECT);
+        assert_int_equal(pass(&guard, "storm", turn % 2, 104000), turn < 2000 ? GENUINE : SUSPECTED);
 }
 
 static kbn_uuid_text digest_of(const char *text) {
@@ -143,10 +162,10 @@ TEST(a_digest_changes_only_with_what_sites_must_agree_on) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(damaged_envelopes_are_counted_and_harm_nothing),
+        cmocka_unit_test(damaged_frames_are_counted_and_harm_nothing),
         cmocka_unit_test(a_cover_matches_each_wanted_topic_exactly_once),
         cmocka_unit_test(two_topic_filters_meet_in_what_both_match_and_cover_only_what_they_do),
-        cmocka_unit_test(repeats_are_echoes_only_beside_a_bridge),
+        cmocka_unit_test(repeats_are_dropped_only_beside_a_bridge),
         cmocka_unit_test(a_digest_changes_only_with_what_sites_must_agree_on),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

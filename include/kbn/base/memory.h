@@ -76,4 +76,10 @@ void kbn_sort(void *items, size_t count, size_t size, int (*compare)(const void 
 typedef KBN_ARRAY(char *) kbn_strings;
 void kbn_strings_add(kbn_strings *strings, const char *text);
 bool kbn_strings_has(const kbn_strings *strings, const char *text);
+/* Removes every copy of `text`. */
+void kbn_strings_remove(kbn_strings *strings, const char *text);
+/* Makes `strings` a copy of `from`, which must be another list. */
+void kbn_strings_set(kbn_strings *strings, const kbn_strings *from);
+/* Returns whether both have the same strings in the same order. */
+bool kbn_strings_equal(const kbn_strings *a, const kbn_strings *b);
 void kbn_strings_free(kbn_strings *strings);

@@ -53,6 +53,9 @@ typedef KBN_ARRAY(kbn_url) kbn_urls;
 /* Reads SCHEME://HOST[:PORT], with a path after it for HTTP. The strings are copied into `arena`. */
 bool kbn_url_parse(const char *text, kbn_scheme_set schemes, kbn_arena *arena, kbn_url *url, kbn_error *err);
 bool kbn_urls_has(const kbn_urls *urls, const char *text);
+/* The first tells whether the scheme is mqtt or mqtts, and the second whether any URL's is. */
+bool kbn_url_is_mqtt(const kbn_url *url);
+bool kbn_urls_have_mqtt(const kbn_urls *urls);
 /* Returns a URL with the same scheme and port at another host. It borrows `host`. */
 kbn_url kbn_url_with_host(const kbn_url *url, const char *host, kbn_arena *arena);
 

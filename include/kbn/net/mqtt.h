@@ -2,7 +2,7 @@
  *
  * Nothing leaves, acknowledgements included, until kbn_mqtt_flush(). So an owner can make a message durable
  * first, and many packets share a segment. Callbacks come from the loop or from a flush. They may publish and
- * subscribe, but not flush, redial or close. */
+ * subscribe, but not flush, reconnect or close. */
 #pragma once
 
 #include <uv.h>
@@ -16,9 +16,9 @@ typedef struct kbn_mqtt kbn_mqtt;
 
 /* What a broker says on connecting. */
 typedef struct {
-    bool resumed;  /* it has kept the session */
-    size_t window; /* of unacknowledged publishes */
-} kbn_mqtt_greeting;
+    bool session_present;
+    size_t receive_maximum; /* how many publishes may be unacknowledged */
+} kbn_mqtt_connack;
 
 typedef struct {
     kbn_urls urls; /* those that are not mqtt:// or mqtts:// are left out, and one must remain */
@@ -30,16 +30,15 @@ typedef struct {
 
 /* Any may be NULL. A `refusal` is NULL for a success. */
 typedef struct {
-    void (*up)(void *context, kbn_mqtt_greeting greeting);
+    void (*up)(void *context, kbn_mqtt_connack connack);
     /* After each lost connection and failed attempt. KBN_FAULT_INVALID: it hung up over what it was sent. */
     void (*down)(void *context, const kbn_error *err);
-    void (*message)(void *context, const kbn_message *message, uint32_t subscription);
+    void (*message)(void *context, const kbn_message *message, uint32_t identifier);
     void (*published)(void *context, int id, const char *refusal);  /* For QoS 0: once it is written. */
     void (*subscribed)(void *context, int id, const char *refusal); /* And unsubscribed. */
     void *context;
 } kbn_mqtt_hooks;
 
-bool kbn_mqtt_urls_usable(const kbn_urls *urls);
 /* Whether its files can be read and fit together. */
 bool kbn_login_check(const kbn_login *login, kbn_error *err);
 
@@ -51,7 +50,7 @@ bool kbn_mqtt_has_target(const kbn_mqtt *mqtt, const kbn_mqtt_target *target);
 bool kbn_mqtt_is_up(const kbn_mqtt *mqtt);
 const char *kbn_mqtt_url(const kbn_mqtt *mqtt);
 /* Drops the connection, if there is one, and tries the next URL. */
-void kbn_mqtt_redial(kbn_mqtt *mqtt, const char *why);
+void kbn_mqtt_reconnect(kbn_mqtt *mqtt, const char *why);
 
 /* KBN_FAULT_UNAVAILABLE if it may work later. `id` may be NULL. A QoS above the broker's highest is lowered.
  */
@@ -60,12 +59,12 @@ bool kbn_mqtt_publish(kbn_mqtt *mqtt, const kbn_message *message, int *id, kbn_e
 typedef struct {
     const char *filter;
     int qos;
-    uint32_t number; /* comes with each message that it matches; 1 to 2^28 - 1, or 0 for none */
-    bool no_local, keep_retain_flag, no_replay;
-} kbn_subscription;
+    uint32_t identifier; /* comes with each message that it matches; 1 to 2^28 - 1, or 0 for none */
+    bool no_local, retain_as_published, no_replay;
+} kbn_mqtt_subscription;
 
 /* Both return the id that `subscribed` will get, or 0 without a connection. */
-int kbn_mqtt_subscribe(kbn_mqtt *mqtt, kbn_subscription subscription);
+int kbn_mqtt_subscribe(kbn_mqtt *mqtt, kbn_mqtt_subscription subscription);
 int kbn_mqtt_unsubscribe(kbn_mqtt *mqtt, const char *filter);
 
 /* Sends what has gathered, and goes on reading if it had paused. Call it before the loop sleeps. */

@@ -1,0 +1,44 @@
+/* batch.h: messages as the log keeps them and as links carry them. docs/router-formats.md has the bytes.
+ *
+ * A batch is a run of entries. Each entry is an encoded item, and a mask with a bit for each site that the
+ * item is for. A site's bit number in one batch is its slot. So a router in transit can prune a batch without
+ * reading a message. Whatever is decoded points into its input. */
+#pragma once
+
+#include "kbn/model/message.h"
+
+/* Of two retained values for a topic, the one with the later version wins on every site. */
+typedef struct {
+    uint64_t clock;
+    const char *author; /* the site where it was published, which breaks a tie */
+} kbn_retained_version;
+
+/* Returns a number below, at or above 0, as `a` is earlier than `b`, the same or later. */
+int kbn_retained_version_compare(kbn_retained_version a, kbn_retained_version b);
+
+/* A message, and what routers need to know about it. */
+typedef struct {
+    kbn_message message;
+    kbn_retained_version version; /* only of a retained message */
+    bool repair;                  /* It is a retained value as it stands, which nobody has just published. */
+    bool subscribable;            /* Subscriptions by meaning may see it. */
+    kbn_cursor subscribers_only;  /* If so, this is a mask of the sites that get it only for those. */
+} kbn_batch_item;
+
+void kbn_batch_item_encode(const kbn_batch_item *item, kbn_buffer *out);
+bool kbn_batch_item_decode(kbn_cursor in, kbn_batch_item *item);
+
+typedef struct {
+    kbn_cursor mask, item;
+} kbn_batch_entry;
+
+/* Reads the next entry. Returns false at the end, and `batch->failed` then tells whether it was cut short. */
+bool kbn_batch_next(kbn_cursor *batch, kbn_batch_entry *entry);
+void kbn_batch_add(kbn_buffer *batch, kbn_batch_entry entry);
+/* Counts the entries that are for the site in `slot`. */
+size_t kbn_batch_count(kbn_cursor batch, uint32_t slot);
+/* Appends the entries that are for any site in `mask`, and returns their number. */
+size_t kbn_batch_prune(kbn_cursor batch, kbn_cursor mask, kbn_buffer *out);
+
+void kbn_mask_set(kbn_buffer *mask, uint32_t slot);
+bool kbn_mask_has(kbn_cursor mask, uint32_t slot);

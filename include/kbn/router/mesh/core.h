@@ -1,0 +1,121 @@
+/* core.h: the mesh core, which carries messages from this site's broker to other sites, and theirs to it.
+ *
+ *   origin:       ingest -> log -> send window -> forwarding -> link
+ *   transit:                              link -> forwarding -> link
+ *   destination:  link -> forwarding -> receive window -> delivery queue
+ *
+ * It reads no clock, and touches no socket and no file but its two spools. It acts through a broker adapter
+ * and link transports, and its caller passes their events on to it. So the daemon and the simulation run the
+ * same code. Before each call, the caller sets the time in the context. */
+#pragma once
+
+#include "kbn/base/spool.h"
+#include "kbn/router/broker.h"
+#include "kbn/router/link.h"
+#include "kbn/router/mesh/context.h"
+#include "kbn/topology/map.h"
+
+enum { KBN_MAX_PARALLEL_LINKS = 8 };
+
+typedef struct kbn_core kbn_core;
+
+/* The next hop to one site has changed. */
+typedef struct {
+    const char *to;
+    const char *old_next, *next; /* NULL means that there was, or is, no route. */
+    kbn_milli cost;              /* of the new route */
+} kbn_site_reroute;
+
+/* What the core asks of, and tells, its owner. No hook may call the core. */
+typedef struct {
+    /* Makes the transport for a link that is new in the mesh file. The core configures and closes it. */
+    kbn_link_transport (*new_transport)(void *context);
+    /* A link has gone up or down, as its heartbeats show. */
+    void (*link_changed)(void *context, const kbn_link_key *link, bool up);
+    /* Routes have changed. With `by_map` a new map is the cause, so an aggregator has announced it. */
+    void (*rerouted)(void *context, const kbn_site_reroute *changes, size_t count, bool by_map);
+    /* A message from the site `origin` can never be forwarded or delivered, and the core drops it. */
+    void (*dead_letter)(void *context, const kbn_message *message, const char *origin, const char *reason);
+    void *context;
+} kbn_core_hooks;
+
+/* The core borrows all of these. */
+typedef struct {
+    kbn_router_context *context;
+    const char *site;   /* this site's name, which the mesh file must have */
+    kbn_spool *log;     /* for messages, until every site that they are for has acknowledged them */
+    kbn_spool *journal; /* for all other state; NULL if nothing is to outlast the core */
+    kbn_broker_adapter broker;
+    kbn_core_hooks hooks;
+} kbn_core_options;
+
+/* ---- Its life ---- */
+
+/* Attach any extension (see extension.h) next, and then start the core. */
+KBN_NONNULL kbn_core *kbn_core_new(const kbn_core_options *options);
+/* Reads the spools, and adopts the mesh file. Fails if they are another site's or a later release's. */
+bool kbn_core_start(kbn_core *core, kbn_error *err);
+/* Adopts the context's new mesh file. The former one must live until this returns. */
+void kbn_core_configure(kbn_core *core);
+/* Does all that is due. Call it after each round of events, and again by the time that it returns. */
+int64_t kbn_core_step(kbn_core *core);
+/* Begins no further batch of deliveries. Returns whether those that were begun are finished. */
+bool kbn_core_finish_deliveries(kbn_core *core);
+void kbn_core_free(kbn_core *core); /* Accepts NULL. */
+
+/* ---- Making things durable ----
+ *
+ * This takes three steps: prepare a commit, sync the spools that it names, and say so. Only then does the
+ * core acknowledge messages to the broker and send them to other sites. One commit is open at a time. */
+
+typedef struct {
+    bool sync_log, sync_journal; /* the spools that the caller must sync; there may be none */
+    /* The rest is the core's note of what the commit covers. */
+    uint64_t log_end, journal_ticket, snapshot_start;
+    kbn_receipt_token broker_token;
+} kbn_core_commit;
+
+/* Appends what has gathered to the spools. After a failure, such as a full disk, try again later. */
+bool kbn_core_prepare_commit(kbn_core *core, kbn_core_commit *commit, kbn_error *err);
+void kbn_core_commit_synced(kbn_core *core, const kbn_core_commit *commit);
+/* Journals now what is otherwise journalled once a second. Call it before the last commit. */
+void kbn_core_checkpoint(kbn_core *core);
+
+/* ---- Events of the broker adapter; broker.h says what each means ---- */
+
+void kbn_core_on_broker_up(kbn_core *core, kbn_broker_caps caps, bool session_lost);
+void kbn_core_on_broker_down(kbn_core *core);
+void kbn_core_on_subscribed(kbn_core *core, const kbn_strings *filters);
+void kbn_core_on_message(kbn_core *core, const kbn_message *message, kbn_receipt_token token, bool is_replay);
+void kbn_core_on_delivered(kbn_core *core, kbn_delivery_id id, kbn_delivery_result result,
+                           const char *reason);
+void kbn_core_on_bridges(kbn_core *core, const kbn_strings *names);
+
+/* ---- Links ---- */
+
+/* These two are events of a transport; link.h says what each means. */
+void kbn_core_on_frame(kbn_core *core, const char *neighbour, kbn_cursor frame);
+void kbn_core_on_connection_changed(kbn_core *core, const kbn_link_key *link);
+/* Has every transport write the frames that a step has queued. */
+void kbn_core_flush_links(kbn_core *core);
+/* Moves one of this site's links to its next URL. `why` goes to the log. */
+void kbn_core_reconnect_link(kbn_core *core, const kbn_link_key *link, const char *why);
+
+/* ---- What the aggregators say ---- */
+
+/* Routes follow this map, except where its links do not work. The core takes it over and leaves it empty. */
+void kbn_core_set_map(kbn_core *core, kbn_map *map);
+/* While no aggregator answers, the core leaves slow links and ends expired drains and pins by itself. */
+void kbn_core_set_has_aggregator(kbn_core *core, bool has_aggregator);
+/* Whether an alert's remedy asks for this site's standby links to be open. */
+void kbn_core_request_standby(kbn_core *core, bool requested);
+
+/* ---- Its state ---- */
+
+/* Whether any message waits to be given to the broker, or for the broker's acknowledgement. */
+bool kbn_core_is_delivering(const kbn_core *core);
+/* The caller frees the result, which borrows its strings until the next call on the core. */
+kbn_router_status kbn_core_status(const kbn_core *core);
+/* In watch-only mode, appends a line of text for each site that would have got messages since the last call.
+ */
+void kbn_core_describe_watched(kbn_core *core, kbn_strings *lines);

@@ -1,0 +1,2 @@
+kbn_library(router/broker USES model)
+add_subdirectory(mqtt)

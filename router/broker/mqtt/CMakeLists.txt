@@ -1,0 +1,1 @@
+kbn_library(router/broker/mqtt USES router/broker net)

@@ -1,0 +1,116 @@
+#include "requests.h"
+
+#include <string.h>
+
+#include "kbn/base/clock.h"
+#include "kbn/base/text.h"
+
+#define PREFIX "kbn/subscribe/"
+enum { SILENCE_MS = 1000, MAX_ASKED_BY_NAME = 500 };
+
+static int subscribe(const kbn_mqtt_requests *requests, const char *filter) {
+    return kbn_mqtt_subscribe(
+        requests->client.mqtt,
+        (kbn_mqtt_subscription){.filter = filter, .qos = 0, .retain_as_published = true});
+}
+
+static void stop_waiting(kbn_mqtt_requests *requests) {
+    requests->replaying = false;
+    requests->last_packet_id = 0;
+}
+
+static void ask_for_all(kbn_mqtt_requests *requests) {
+    stop_waiting(requests);
+    requests->env->events.requests_replaying(requests->env->events.context);
+    requests->last_packet_id = subscribe(requests, PREFIX "#");
+}
+
+static void ask_for_missing(kbn_mqtt_requests *requests) {
+    KBN_AUTO(kbn_strings_free) kbn_strings missing = {0};
+    requests->replaying = false;
+    requests->env->events.requests_idle(requests->env->events.context, MAX_ASKED_BY_NAME, &missing);
+    KBN_EACH (name, missing) {
+        KBN_AUTO_FREE char *topic = kbn_format(PREFIX "%s", *name);
+        subscribe(requests, topic);
+        requests->last_packet_id = kbn_mqtt_unsubscribe(requests->client.mqtt, topic);
+    }
+}
+
+static void on_up(void *context, kbn_mqtt_connack connack) {
+    (void)connack;
+    ask_for_all(context);
+}
+
+/* The session reports the broker's absence, so this client need not. */
+static void on_down(void *context, const kbn_error *err) {
+    (void)err;
+    stop_waiting(context);
+}
+
+static void on_subscribed(void *context, int packet_id, const char *refusal) {
+    kbn_mqtt_requests *requests = context;
+    const kbn_mqtt_env *env = requests->env;
+    if (refusal) {
+        stop_waiting(requests);
+        if (env->mesh->knowledge.subscribable.count)
+            env->events.error(env->events.context,
+                              "the broker refuses a subscription; let the router read " PREFIX "#");
+    } else if (packet_id == requests->last_packet_id) {
+        requests->replaying = requests->heard = true;
+    }
+}
+
+static void on_message(void *context, const kbn_message *message, uint32_t identifier) {
+    (void)identifier;
+    kbn_mqtt_requests *requests = context;
+    const kbn_broker_events *events = &requests->env->events;
+    if (kbn_text_starts_with(message->topic, PREFIX))
+        requests->heard |= events->request(events->context, message->topic + strlen(PREFIX), message);
+}
+
+static void on_published(void *context, int packet_id, const char *refusal) {
+    (void)packet_id;
+    const kbn_broker_events *events = &((kbn_mqtt_requests *)context)->env->events;
+    if (refusal)
+        events->error(events->context,
+                      "the broker refuses a subscription's status; let the router write kbn/status/#");
+}
+
+void kbn_mqtt_requests_configure(kbn_mqtt_requests *requests) {
+    kbn_mqtt_hooks hooks = {.up = on_up,
+                            .down = on_down,
+                            .message = on_message,
+                            .published = on_published,
+                            .subscribed = on_subscribed,
+                            .context = requests};
+    if (requests->env->mesh->router.watch_only)
+        kbn_mqtt_requests_close(requests);
+    else if (kbn_mqtt_env_connect(requests->env, &requests->client, "subscriptions", 0, hooks))
+        stop_waiting(requests);
+    else if (kbn_mqtt_is_up(requests->client.mqtt))
+        ask_for_all(requests); /* A request that was refused may be good after a reload. */
+}
+
+int64_t kbn_mqtt_requests_flush(kbn_mqtt_requests *requests, int64_t now_ms) {
+    if (!requests->client.mqtt)
+        return KBN_NEVER;
+    if (requests->heard)
+        requests->silent_ms = now_ms + SILENCE_MS;
+    requests->heard = false;
+    if (requests->replaying && now_ms >= requests->silent_ms)
+        ask_for_missing(requests);
+    kbn_mqtt_flush(requests->client.mqtt);
+    return requests->replaying ? requests->silent_ms : KBN_NEVER;
+}
+
+bool kbn_mqtt_requests_publish_status(kbn_mqtt_requests *requests, const char *name, const char *json) {
+    KBN_AUTO_FREE char *topic = kbn_format("kbn/status/%s", name);
+    kbn_message status = {
+        .topic = topic, .payload = json, .payload_size = strlen(json), .qos = 1, .retain = true};
+    return requests->client.mqtt && kbn_mqtt_publish(requests->client.mqtt, &status, NULL, NULL);
+}
+
+void kbn_mqtt_requests_close(kbn_mqtt_requests *requests) {
+    kbn_logged_mqtt_close(&requests->client);
+    stop_waiting(requests);
+}

@@ -1,0 +1,23 @@
+/* requests.h: the client that reads kbn/subscribe/ and writes kbn/status/. Its session is clean, since all
+ * that it needs is retained. Its functions are the adapter's of the same name.
+ *
+ * MQTT does not say where a replay ends, and Mosquitto cuts a long one short. So after a silence each request
+ * that is still missing is asked for by name, and only a second silence ends that subscription. */
+#pragma once
+
+#include "env.h"
+
+/* Set `env`, and zero the rest. */
+typedef struct {
+    const kbn_mqtt_env *env;
+    kbn_logged_mqtt client;
+    int last_packet_id; /* Its answer starts the wait for silence. */
+    bool replaying;
+    bool heard; /* The replay has gone on since the last flush. */
+    int64_t silent_ms;
+} kbn_mqtt_requests;
+
+void kbn_mqtt_requests_configure(kbn_mqtt_requests *requests);
+int64_t kbn_mqtt_requests_flush(kbn_mqtt_requests *requests, int64_t now_ms);
+bool kbn_mqtt_requests_publish_status(kbn_mqtt_requests *requests, const char *name, const char *json);
+void kbn_mqtt_requests_close(kbn_mqtt_requests *requests);

@@ -1,0 +1,220 @@
+/* Hosts the pipeline on the event loop: it gives it the clock, the disk, the MQTT adapter and transports, and
+ * the aggregators. The disk is synced on another thread. */
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "dead_letter_file.h"
+#include "kbn/base/file.h"
+#include "kbn/base/log.h"
+#include "kbn/base/units.h"
+#include "kbn/net/handle.h"
+#include "kbn/router/broker/mqtt.h"
+#include "kbn/router/link/mqtt.h"
+#include "map_follower.h"
+
+struct kbn_router {
+    uv_loop_t *loop;
+    kbn_router_config *config;
+    kbn_spool *log, *journal;
+    kbn_pipeline *pipeline;
+    kbn_status_reporter *status;
+    kbn_demand_reporter *demand;
+    kbn_map_follower *follower;
+    uv_prepare_t turn;
+    uv_timer_t *timer;
+    /* While a sync runs, only its thread may touch this. */
+    struct {
+        uv_work_t work;
+        int descriptors[2], error;
+    } sync;
+};
+
+/* ---- The disk ---- */
+
+static void sync_files(uv_work_t *work) {
+    kbn_router *self = work->data;
+    for (size_t i = 0; i < KBN_COUNT(self->sync.descriptors); i++) {
+        int descriptor = self->sync.descriptors[i];
+        if (descriptor < 0)
+            continue;
+        if (fdatasync(descriptor) != 0)
+            self->sync.error = errno;
+        close(descriptor);
+    }
+}
+
+static void on_synced(uv_work_t *work, int status) {
+    (void)status;
+    kbn_router *self = work->data;
+    KBN_AUTO_FREE char *failure =
+        self->sync.error ? kbn_format("cannot write the log: %s", strerror(self->sync.error)) : NULL;
+    kbn_pipeline_synced(self->pipeline, failure);
+}
+
+static void begin_sync(void *context, kbn_spool *log, kbn_spool *journal) {
+    kbn_router *self = context;
+    kbn_spool *spools[] = {log, journal};
+    self->sync.error = 0;
+    for (size_t i = 0; i < KBN_COUNT(spools); i++) {
+        self->sync.descriptors[i] = spools[i] ? kbn_spool_begin_sync(spools[i], NULL) : -1;
+        if (spools[i] && self->sync.descriptors[i] < 0)
+            self->sync.error = errno ? errno : EIO;
+    }
+    self->sync.work.data = self;
+    uv_queue_work(self->loop, &self->sync.work, sync_files, on_synced);
+}
+
+static bool open_spools(kbn_router *self, kbn_error *err) {
+    const char *folder = self->config->options.data;
+    if (!folder) {
+        kbn_log_warning("without --data, messages that wait in the router are lost when it stops");
+        return (self->log = kbn_spool_open(NULL, 0, err));
+    }
+    KBN_AUTO_FREE char *log = kbn_format("%s/log", folder), *journal = kbn_format("%s/journal", folder);
+    return kbn_folder_make(folder, err) && (self->log = kbn_spool_open(log, 0, err)) &&
+           (self->journal = kbn_spool_open(journal, 0, err));
+}
+
+/* ---- The rest of the pipeline's host ---- */
+
+static kbn_instant read_clock(void *context) {
+    (void)context;
+    return kbn_now();
+}
+
+static kbn_broker_adapter new_broker(void *context, kbn_broker_events events) {
+    return kbn_mqtt_adapter_new(((kbn_router *)context)->loop, events);
+}
+
+static kbn_link_transport new_transport(void *context, kbn_broker_adapter broker, kbn_link_events events) {
+    kbn_link_outbox outbox = {.post = broker.ops->post, .context = broker.self};
+    return kbn_mqtt_transport_new(((kbn_router *)context)->loop, outbox, events);
+}
+
+static void on_status_changed(void *context) {
+    const kbn_router *self = context;
+    /* This can happen while the pipeline is being opened. */
+    if (self->status)
+        kbn_status_reporter_hurry(self->status);
+}
+
+static void on_dead_letter(void *context, const kbn_message *message, const char *origin,
+                           const char *reason) {
+    const char *folder = ((kbn_router *)context)->config->options.data;
+    if (folder)
+        kbn_dead_letter_file_append(folder, message, origin, reason);
+}
+
+static void publish_reroute(const kbn_router *self, const kbn_site_reroute *changes, size_t count) {
+    json_t *list = json_array();
+    for (const kbn_site_reroute *change = changes; change < changes + count; change++) {
+        json_t *cost =
+            change->next ? json_loads(kbn_milli_format(change->cost).text, JSON_DECODE_ANY, NULL) : NULL;
+        json_array_append_new(list, json_pack("{ss ss? ss? so?}", "to", change->to, "old_next",
+                                              change->old_next, "next", change->next, "cost", cost));
+    }
+    json_auto_t *event =
+        json_pack("{ss ss ss so}", "version", kbn_map_follower_version(self->follower), "from",
+                  self->config->broker->name, "reason", "the routers' heartbeats", "changes", list);
+    KBN_AUTO_BUFFER json = {0};
+    kbn_json_write(event, &json);
+    kbn_pipeline_publish_event(self->pipeline, "reroute", kbn_buffer_text(&json));
+}
+
+/* A site's first route is no change, so this never happens while the pipeline is being opened. */
+static void on_rerouted(void *context, const kbn_site_reroute *changes, size_t count, bool by_map) {
+    const kbn_router *self = context;
+    const char *verb = self->config->mesh->router.watch_only ? "would reroute" : "reroute";
+    for (const kbn_site_reroute *change = changes; change < changes + count; change++)
+        kbn_log_info("%s for %s: next %s, was %s", verb, change->to, change->next ? change->next : "none",
+                     change->old_next ? change->old_next : "none");
+    if (!by_map)
+        publish_reroute(self, changes, count);
+}
+
+/* ---- Its life ---- */
+
+static void free_router(uv_handle_t *turn) {
+    free(turn->data);
+}
+
+static void close_all(kbn_router *self) {
+    kbn_map_follower_close(self->follower);
+    kbn_demand_reporter_close(self->demand);
+    kbn_status_reporter_close(self->status);
+    kbn_pipeline_close(self->pipeline);
+    kbn_spool_close(self->log);
+    kbn_spool_close(self->journal);
+    kbn_router_config_free(self->config);
+    kbn_handle_free(self->timer);
+    uv_close((uv_handle_t *)&self->turn, free_router);
+}
+
+/* The timer only ends the loop's sleep, and the turn follows. */
+static void on_timer(uv_timer_t *timer) {
+    (void)timer;
+}
+
+static void on_turn(uv_prepare_t *turn) {
+    kbn_router *self = turn->data;
+    int64_t wake_ms = kbn_pipeline_turn(self->pipeline);
+    if (kbn_pipeline_has_stopped(self->pipeline))
+        close_all(self);
+    else
+        kbn_timer_set(self->timer, on_timer, wake_ms - kbn_steady_ms());
+}
+
+static bool open_pipeline(kbn_router *self, kbn_error *err) {
+    kbn_pipeline_options options = {.mesh = self->config->mesh,
+                                    .ontology = self->config->ontology,
+                                    .site = self->config->broker->name,
+                                    .log = self->log,
+                                    .journal = self->journal,
+                                    .seed = kbn_random_from_system().state,
+                                    .host = {.now = read_clock,
+                                             .new_broker = new_broker,
+                                             .new_transport = new_transport,
+                                             .begin_sync = begin_sync,
+                                             .status_changed = on_status_changed,
+                                             .rerouted = on_rerouted,
+                                             .dead_letter = on_dead_letter,
+                                             .context = self}};
+    self->pipeline = kbn_pipeline_open(&options, err);
+    return self->pipeline || kbn_fail_within(err, "cannot use %s", self->config->options.data);
+}
+
+static void configure_aggregators(kbn_router *self) {
+    kbn_status_reporter_configure(self->status, self->config);
+    kbn_demand_reporter_configure(self->demand, self->config);
+    kbn_map_follower_configure(self->follower, self->config);
+}
+
+kbn_router *kbn_router_start(uv_loop_t *loop, kbn_router_config *config, kbn_error *err) {
+    kbn_router *self = kbn_alloc(1, sizeof *self);
+    *self = (kbn_router){.loop = loop, .config = config, .timer = kbn_timer_new(loop, self)};
+    uv_prepare_init(loop, &self->turn);
+    self->turn.data = self;
+    if (!open_spools(self, err) || !open_pipeline(self, err)) {
+        close_all(self);
+        return NULL;
+    }
+    self->status = kbn_status_reporter_open(loop, self->pipeline);
+    self->demand = kbn_demand_reporter_open(loop, self->pipeline);
+    self->follower = kbn_map_follower_open(loop, config, self->pipeline, self->status, self->demand);
+    configure_aggregators(self);
+    uv_prepare_start(&self->turn, on_turn);
+    return self;
+}
+
+void kbn_router_reload(kbn_router *self, kbn_router_config *config) {
+    kbn_router_config *former = self->config;
+    self->config = config;
+    kbn_pipeline_configure(self->pipeline, config->mesh, config->ontology);
+    configure_aggregators(self);
+    kbn_router_config_free(former);
+}
+
+void kbn_router_stop(kbn_router *self) {
+    kbn_pipeline_stop(self->pipeline);
+}

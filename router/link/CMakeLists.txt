@@ -1,0 +1,2 @@
+kbn_library(router/link USES model)
+add_subdirectory(mqtt)

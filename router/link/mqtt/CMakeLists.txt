@@ -1,0 +1,1 @@
+kbn_library(router/link/mqtt USES router/link net)

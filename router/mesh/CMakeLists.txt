@@ -1,0 +1,1 @@
+kbn_library(router/mesh USES router/broker router/link topology)

@@ -1,0 +1,254 @@
+/* Builds the core from its modules, passes each event to the module that it concerns, and orders a step. */
+#include "modules.h"
+
+enum { MAX_SLEEP_MS = 1000 };
+
+/* ---- Packets, on their way up ---- */
+
+static void deliver_packet(void *context, kbn_site *origin, const kbn_packet *packet) {
+    kbn_core *core = context;
+    if (packet->kind == KBN_PACKET_DATA)
+        kbn_receive_windows_take(core->receive_windows, origin, packet);
+    else if (packet->kind == KBN_PACKET_ACK)
+        kbn_send_windows_take_ack(core->send_windows, origin, packet);
+    else if (core->extension.on_packet)
+        core->extension.on_packet(core->extension.context, origin, packet);
+}
+
+static void take_packet(void *context, const kbn_site *neighbour, kbn_cursor packet) {
+    kbn_core *core = context;
+    kbn_cursor rest = packet;
+    uint64_t kind = kbn_get_uint(&rest);
+    if (kind == KBN_PACKET_ADVERT) {
+        kbn_link_state_db_take(core->link_state, neighbour, packet);
+        core->loop_guard.bridged = kbn_link_state_db_is_bridged(core->link_state);
+    } else if (kind < KBN_PACKET_KIND_COUNT) {
+        kbn_forwarder_take(&core->forwarder, neighbour, (kbn_packet_kind)kind, rest);
+    }
+}
+
+static void on_batch_done(void *context, const kbn_batch_source *source, size_t bytes) {
+    kbn_receive_windows_delivered(((kbn_core *)context)->receive_windows, source, bytes);
+}
+
+/* ---- Its life ---- */
+
+static void add_network_modules(kbn_core *core) {
+    core->links = kbn_router_links_new(core->context, &core->sites, core->hooks);
+    core->link_state = kbn_link_state_db_new(core->context, &core->sites, core->links);
+    core->routing = kbn_routing_new(core->context, &core->sites, core->links, core->link_state, core->hooks);
+    core->forwarder = (kbn_forwarder){.context = core->context,
+                                      .sites = &core->sites,
+                                      .links = core->links,
+                                      .deliver = deliver_packet,
+                                      .deliver_context = core};
+}
+
+static void add_receiving_modules(kbn_core *core) {
+    core->retained = kbn_retained_store_new(core->context, &core->sites, core->journal, core->broker);
+    core->deliveries = kbn_deliveries_new((kbn_deliveries_options){.context = core->context,
+                                                                   .sites = &core->sites,
+                                                                   .retained = core->retained,
+                                                                   .loop_guard = &core->loop_guard,
+                                                                   .broker = core->broker,
+                                                                   .hooks = &core->hooks,
+                                                                   .extension = &core->extension,
+                                                                   .batch_done = on_batch_done,
+                                                                   .batch_done_context = core});
+    core->receive_windows =
+        kbn_receive_windows_new((kbn_receive_windows_options){.context = core->context,
+                                                              .sites = &core->sites,
+                                                              .journal = core->journal,
+                                                              .forwarder = &core->forwarder,
+                                                              .deliveries = core->deliveries});
+}
+
+static void add_sending_modules(kbn_core *core) {
+    core->send_windows = kbn_send_windows_new((kbn_send_windows_options){.context = core->context,
+                                                                         .sites = &core->sites,
+                                                                         .journal = core->journal,
+                                                                         .log = core->log,
+                                                                         .forwarder = &core->forwarder,
+                                                                         .deliveries = core->deliveries,
+                                                                         .extension = &core->extension});
+    core->backlog = (kbn_backlog){
+        .context = core->context, .sites = &core->sites, .log = core->log, .windows = core->send_windows};
+    core->interest = kbn_interest_new(core->context, &core->sites, core->journal, core->broker);
+    core->ingest = kbn_ingest_new((kbn_ingest_options){.context = core->context,
+                                                       .sites = &core->sites,
+                                                       .interest = core->interest,
+                                                       .retained = core->retained,
+                                                       .loop_guard = &core->loop_guard,
+                                                       .backlog = &core->backlog,
+                                                       .hooks = &core->hooks,
+                                                       .extension = &core->extension});
+    core->retained_repair = (kbn_retained_repair){.context = core->context,
+                                                  .sites = &core->sites,
+                                                  .store = core->retained,
+                                                  .interest = core->interest,
+                                                  .ingest = core->ingest,
+                                                  .deliveries = core->deliveries,
+                                                  .log = core->log,
+                                                  .windows = core->send_windows};
+}
+
+kbn_core *kbn_core_new(const kbn_core_options *options) {
+    kbn_core *core = kbn_alloc(1, sizeof *core);
+    *core = (kbn_core){.context = options->context, .broker = options->broker, .hooks = options->hooks};
+    kbn_sites_init(&core->sites, core->context, options->site);
+    core->journal = kbn_router_journal_new(options->journal);
+    core->log = kbn_message_log_new(core->context, &core->sites, core->journal, options->log);
+    add_network_modules(core);
+    add_receiving_modules(core);
+    add_sending_modules(core);
+    return core;
+}
+
+void kbn_core_free(kbn_core *core) {
+    if (!core)
+        return;
+    kbn_ingest_free(core->ingest);
+    kbn_interest_free(core->interest);
+    kbn_send_windows_free(core->send_windows);
+    kbn_receive_windows_free(core->receive_windows);
+    kbn_deliveries_free(core->deliveries);
+    kbn_retained_store_free(core->retained);
+    kbn_loop_guard_free(&core->loop_guard);
+    kbn_routing_free(core->routing);
+    kbn_link_state_db_free(core->link_state);
+    kbn_router_links_free(core->links);
+    kbn_message_log_free(core->log);
+    kbn_router_journal_free(core->journal);
+    kbn_sites_free(&core->sites);
+    free(core);
+}
+
+static void plan_routes(kbn_core *core) {
+    kbn_site_list rerouted = {0};
+    kbn_routing_plan(core->routing, &rerouted);
+    KBN_EACH (site, rerouted)
+        kbn_send_windows_rewind(core->send_windows, *site);
+    if (core->extension.on_routes)
+        core->extension.on_routes(core->extension.context, &rerouted);
+    free(rerouted.items);
+}
+
+static void set_spool_limits(kbn_core *core) {
+    kbn_message_log_configure(core->log);
+    /* The journal must never drop a record by itself. It holds three copies of the retained values at most.
+     */
+    int64_t retained_bytes = KBN_MAX(core->context->mesh->router.retained_bytes, KBN_MAX_MESSAGE_BYTES);
+    kbn_router_journal_set_limit(core->journal, 8 * (uint64_t)retained_bytes);
+}
+
+void kbn_core_configure(kbn_core *core) {
+    set_spool_limits(core);
+    kbn_sites_configure(&core->sites);
+    kbn_backlog_drop_removed_sites(&core->backlog);
+    kbn_interest_configure(core->interest);
+    kbn_router_links_configure(core->links);
+    kbn_link_state_db_invalidate(core->link_state);
+    plan_routes(core);
+}
+
+bool kbn_core_start(kbn_core *core, kbn_error *err) {
+    set_spool_limits(core);
+    if (!kbn_message_log_check_version(core->log, err) || !kbn_core_load_journal(core, err))
+        return false;
+    kbn_send_windows_check_log(core->send_windows);
+    kbn_core_configure(core);
+    kbn_backlog_recover(&core->backlog);
+    return true;
+}
+
+/* The order matters: routes follow from links, and each later stage may queue packets for the last. */
+int64_t kbn_core_step(kbn_core *core) {
+    core->context->wake_ms = core->context->now.steady_ms + MAX_SLEEP_MS;
+    if (kbn_router_links_review(core->links))
+        kbn_link_state_db_invalidate(core->link_state);
+    kbn_link_state_db_step(core->link_state, kbn_message_log_epoch(core->log));
+    core->loop_guard.bridged = kbn_link_state_db_is_bridged(core->link_state);
+    if (kbn_routing_take_turn(core->routing))
+        plan_routes(core);
+    if (core->extension.step)
+        core->extension.step(core->extension.context);
+    kbn_retained_repair_step(&core->retained_repair);
+    kbn_deliveries_step(core->deliveries);
+    kbn_receive_windows_step(core->receive_windows);
+    kbn_send_windows_step(core->send_windows);
+    kbn_backlog_release(&core->backlog);
+    kbn_router_links_send(core->links);
+    return core->context->wake_ms;
+}
+
+bool kbn_core_finish_deliveries(kbn_core *core) {
+    return kbn_deliveries_finish(core->deliveries);
+}
+
+/* ---- Events of the broker adapter ---- */
+
+void kbn_core_on_broker_up(kbn_core *core, kbn_broker_caps caps, bool session_lost) {
+    kbn_deliveries_set_connected(core->deliveries, true);
+    kbn_retained_store_expect_replay(core->retained, caps, session_lost);
+}
+
+void kbn_core_on_broker_down(kbn_core *core) {
+    kbn_deliveries_set_connected(core->deliveries, false);
+}
+
+void kbn_core_on_subscribed(kbn_core *core, const kbn_strings *filters) {
+    kbn_interest_confirm(core->interest, filters);
+    kbn_retained_store_subscribed(core->retained);
+}
+
+void kbn_core_on_message(kbn_core *core, const kbn_message *message, kbn_receipt_token token,
+                         bool is_replay) {
+    core->broker_token = token;
+    kbn_ingest_take(core->ingest, message, is_replay);
+}
+
+void kbn_core_on_delivered(kbn_core *core, kbn_delivery_id id, kbn_delivery_result result,
+                           const char *reason) {
+    kbn_deliveries_take_result(core->deliveries, id, result, reason);
+}
+
+void kbn_core_on_bridges(kbn_core *core, const kbn_strings *names) {
+    kbn_link_state_db_set_bridges(core->link_state, names);
+}
+
+/* ---- Links ---- */
+
+void kbn_core_on_frame(kbn_core *core, const char *neighbour, kbn_cursor frame) {
+    kbn_router_links_receive(core->links, neighbour, frame, take_packet, core);
+}
+
+void kbn_core_on_connection_changed(kbn_core *core, const kbn_link_key *key) {
+    kbn_router_link *link = kbn_router_links_find(core->links, key->to, key->name);
+    if (link)
+        kbn_link_sender_reset(&link->sender);
+}
+
+void kbn_core_flush_links(kbn_core *core) {
+    KBN_EACH (link, *kbn_router_links_all(core->links))
+        (*link)->transport.ops->flush((*link)->transport.self);
+}
+
+void kbn_core_reconnect_link(kbn_core *core, const kbn_link_key *key, const char *why) {
+    const kbn_router_link *link = kbn_router_links_find(core->links, key->to, key->name);
+    if (link)
+        link->transport.ops->reconnect(link->transport.self, why);
+}
+
+/* ---- What the aggregators say ---- */
+
+void kbn_core_set_map(kbn_core *core, kbn_map *map) {
+    kbn_routing_set_map(core->routing, map);
+}
+
+void kbn_core_set_has_aggregator(kbn_core *core, bool has_aggregator) {
+    kbn_routing_set_has_aggregator(core->routing, has_aggregator);
+}
+
+void kbn_core_request_standby(kbn_core *core, bool requested) {
+    kbn_router_links_request_standby(core->links, requested);
+}

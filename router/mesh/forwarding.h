@@ -1,0 +1,22 @@
+/* forwarding.h: moves packets along their delivery trees. It keeps no state. */
+#pragma once
+
+#include "kbn/router/mesh/tree.h"
+#include "links.h"
+
+typedef struct {
+    kbn_router_context *context;
+    kbn_sites *sites;
+    kbn_router_links *links;
+    /* Takes each packet of which this site is a target, also one that this site has sent. */
+    void (*deliver)(void *context, kbn_site *origin, const kbn_packet *packet);
+    void *deliver_context;
+} kbn_forwarder;
+
+/* Sends a packet of this site's to the targets of `tree`. It sets the packet's origin and nodes. `is_resend`
+ * only tells the links' counters. */
+void kbn_forwarder_send(const kbn_forwarder *forwarder, const kbn_delivery_tree *tree, kbn_packet packet,
+                        bool is_resend);
+/* Takes a packet that a neighbour has sent. `in` is what follows its kind. */
+void kbn_forwarder_take(const kbn_forwarder *forwarder, const kbn_site *neighbour, kbn_packet_kind kind,
+                        kbn_cursor in);

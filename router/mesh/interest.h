@@ -1,0 +1,27 @@
+/* interest.h: which other sites want which topics, and so what the router takes from this site's broker. */
+#pragma once
+
+#include "journal.h"
+#include "kbn/router/mesh/sites.h"
+
+typedef struct kbn_interest kbn_interest;
+
+/* It tells `broker` whenever the filters change. */
+KBN_NONNULL kbn_interest *kbn_interest_new(const kbn_router_context *context, const kbn_sites *sites,
+                                           kbn_router_journal *journal, kbn_broker_adapter broker);
+void kbn_interest_free(kbn_interest *interest);
+/* Adopts the `topics` of the other sites in the mesh file. */
+void kbn_interest_configure(kbn_interest *interest);
+/* Sets the filters that the extension needs beside those. It copies them. */
+void kbn_interest_set_extra(kbn_interest *interest, const kbn_strings *filters);
+
+/* Fills `destinations` with the sites whose `topics` match. One that only watches gets no messages. */
+void kbn_interest_find_sites(const kbn_interest *interest, const char *topic, kbn_site_list *destinations);
+
+/* Takes the adapter's `subscribed` event, and journals it. */
+void kbn_interest_confirm(kbn_interest *interest, const kbn_strings *filters);
+/* Whether the broker has confirmed the present filters. */
+bool kbn_interest_is_confirmed(const kbn_interest *interest);
+
+void kbn_interest_save(const kbn_interest *interest);
+void kbn_interest_load(kbn_interest *interest, kbn_cursor record);

@@ -1,0 +1,139 @@
+#include "link_state.h"
+
+#include <string.h>
+
+enum { MIN_ADVERT_GAP_MS = 20 };
+
+struct kbn_link_state_db {
+    kbn_router_context *context;
+    kbn_sites *sites;
+    kbn_router_links *links;
+    uint64_t revision;
+    bool bridged;
+    /* The rest is for this site's own advert. */
+    KBN_ARRAY(uint64_t) bridges;
+    bool stale;
+    uint64_t version;
+    int64_t next_advert_ms;
+};
+
+kbn_link_state_db *kbn_link_state_db_new(kbn_router_context *context, kbn_sites *sites,
+                                         kbn_router_links *links) {
+    kbn_link_state_db *db = kbn_alloc(1, sizeof *db);
+    /* Versions start at the wall clock, so that they are usually above those from before a restart. */
+    *db = (kbn_link_state_db){.context = context,
+                              .sites = sites,
+                              .links = links,
+                              .version = (uint64_t)KBN_MAX(context->now.wall_ms, 0)};
+    return db;
+}
+
+void kbn_link_state_db_free(kbn_link_state_db *db) {
+    free(db->bridges.items);
+    free(db);
+}
+
+uint64_t kbn_link_state_db_revision(const kbn_link_state_db *db) {
+    return db->revision;
+}
+
+bool kbn_link_state_db_is_bridged(const kbn_link_state_db *db) {
+    return db->bridged;
+}
+
+void kbn_link_state_db_invalidate(kbn_link_state_db *db) {
+    db->stale = true;
+}
+
+void kbn_link_state_db_set_bridges(kbn_link_state_db *db, const kbn_strings *names) {
+    db->bridges.count = 0;
+    KBN_EACH (name, *names)
+        KBN_APPEND(db->bridges, kbn_hash_text(0, *name));
+    db->stale = true;
+}
+
+static void send_advert(const kbn_site *site, kbn_router_link *link) {
+    kbn_buffer packet = {0};
+    kbn_buffer_add(&packet, site->advert_bytes.data, site->advert_bytes.size);
+    kbn_link_sender_queue(&link->sender, KBN_LANE_CONTROL, &packet);
+}
+
+/* Stores a valid advert of `site`, and floods it to every neighbour but the one that it came from. */
+static void install(kbn_link_state_db *db, kbn_site *site, const kbn_site *neighbour, kbn_cursor packet) {
+    kbn_advert_free(&site->advert);
+    kbn_buffer_truncate(&site->advert_bytes, 0);
+    kbn_buffer_add(&site->advert_bytes, packet.at, kbn_cursor_left(packet));
+    kbn_advert_decode(kbn_cursor_of(&site->advert_bytes), &site->advert);
+    KBN_EACH (link, *kbn_router_links_all(db->links))
+        if ((*link)->to != neighbour)
+            send_advert(site, *link);
+    db->bridged = false;
+    KBN_EACH (other, db->sites->all)
+        db->bridged |= kbn_sites_are_bridged(db->sites->self, *other);
+    db->revision++;
+}
+
+static bool is_installed(const kbn_site *site, kbn_cursor packet) {
+    return kbn_cursor_left(packet) == site->advert_bytes.size &&
+           memcmp(packet.at, site->advert_bytes.data, site->advert_bytes.size) == 0;
+}
+
+void kbn_link_state_db_take(kbn_link_state_db *db, const kbn_site *neighbour, kbn_cursor packet) {
+    KBN_AUTO(kbn_advert_free) kbn_advert advert;
+    kbn_site *site = kbn_advert_decode(packet, &advert) ? kbn_sites_add(db->sites, advert.site) : NULL;
+    if (!site) {
+        kbn_router_report(db->context, KBN_ROUTER_MALFORMED, 1, "dropped a damaged advert from %s",
+                          neighbour->name);
+    } else if (site != db->sites->self) {
+        if (advert.version > site->advert.version)
+            install(db, site, neighbour, packet);
+    } else if (advert.version >= db->version && !is_installed(site, packet)) {
+        /* This is our own advert from before a restart, when the clock was ahead. Ours must outnumber it. */
+        db->version = advert.version;
+        db->stale = true;
+    }
+}
+
+static void synchronise_neighbours(const kbn_link_state_db *db) {
+    KBN_EACH (link, *kbn_router_links_all(db->links)) {
+        if (!(*link)->needs_adverts)
+            continue;
+        (*link)->needs_adverts = false;
+        KBN_EACH (site, db->sites->all)
+            if ((*site)->advert.site)
+                send_advert(*site, *link);
+    }
+}
+
+static void originate(kbn_link_state_db *db, uint64_t epoch) {
+    KBN_AUTO(kbn_advert_free)
+    kbn_advert advert = {.site = db->sites->self->name,
+                         .version = ++db->version,
+                         .epoch = epoch,
+                         .watch_only = db->context->mesh->router.watch_only};
+    KBN_EACH (entry, *kbn_router_links_all(db->links)) {
+        const kbn_router_link *link = *entry;
+        if (link->up)
+            KBN_APPEND(advert.links, (kbn_advert_link){.to = link->to->name,
+                                                       .name = link->config->key.name,
+                                                       .rtt_ms = (uint32_t)link->rtt_ms,
+                                                       .generation = link->generation,
+                                                       .held_down = link->held_down,
+                                                       .standby = link->config->standby});
+    }
+    KBN_EACH (bridge, db->bridges)
+        KBN_APPEND(advert.bridges, *bridge);
+    KBN_AUTO_BUFFER packet = {0};
+    kbn_advert_encode(&advert, &packet);
+    install(db, db->sites->self, NULL, kbn_cursor_of(&packet));
+}
+
+void kbn_link_state_db_step(kbn_link_state_db *db, uint64_t epoch) {
+    synchronise_neighbours(db);
+    db->stale |= epoch != db->sites->self->advert.epoch;
+    if (!db->stale || !kbn_router_is_due(db->context, db->next_advert_ms))
+        return;
+    db->stale = false;
+    db->next_advert_ms = db->context->now.steady_ms + MIN_ADVERT_GAP_MS;
+    originate(db, epoch);
+}

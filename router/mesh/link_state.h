@@ -1,0 +1,26 @@
+/* link_state.h: floods adverts, so that every router knows which links work anywhere in the mesh.
+ * An origin then learns of a dead hop far away, without an aggregator. Each site's latest advert is kept in
+ * its kbn_site. A link that comes up, or may have lost a frame, gets all adverts anew. */
+#pragma once
+
+#include "links.h"
+
+typedef struct kbn_link_state_db kbn_link_state_db;
+
+KBN_NONNULL kbn_link_state_db *kbn_link_state_db_new(kbn_router_context *context, kbn_sites *sites,
+                                                     kbn_router_links *links);
+void kbn_link_state_db_free(kbn_link_state_db *db);
+
+/* Takes an advert from a neighbour, and floods it if it is newer than the one that is held. */
+void kbn_link_state_db_take(kbn_link_state_db *db, const kbn_site *neighbour, kbn_cursor packet);
+/* Sets the bridges of this site's broker, which its advert names. */
+void kbn_link_state_db_set_bridges(kbn_link_state_db *db, const kbn_strings *names);
+/* This site's links or settings have changed, so it must advertise anew. */
+void kbn_link_state_db_invalidate(kbn_link_state_db *db);
+/* Sends what is due. `epoch` is that of this site's log. */
+void kbn_link_state_db_step(kbn_link_state_db *db, uint64_t epoch);
+
+/* Rises whenever any site's advert is replaced. */
+uint64_t kbn_link_state_db_revision(const kbn_link_state_db *db);
+/* Whether a bridge of the broker's own joins this site to another. */
+bool kbn_link_state_db_is_bridged(const kbn_link_state_db *db);

@@ -1,0 +1,58 @@
+/* links.h: the links that start and end at this site: which are open, which work, and what comes over them.
+ */
+#pragma once
+
+#include "kbn/router/mesh/sites.h"
+#include "kbn/topology/cost.h"
+#include "link_receiver.h"
+#include "link_sender.h"
+
+/* A link that starts at this site. It lives as long as the mesh file has it. */
+typedef struct kbn_router_link {
+    const kbn_mesh_link *config;
+    kbn_uuid id;
+    kbn_site *to;
+    kbn_link_transport transport;
+    kbn_link_sender sender;
+    bool enabled; /* It is false for a standby link that nothing asks for. */
+    int64_t counters[KBN_HOP_COUNTER_COUNT];
+
+    /* The state that adverts tell. It follows the sender's at each review. */
+    bool up, held_down;
+    uint64_t generation;
+    int64_t rtt_ms;
+    bool needs_adverts; /* The far end may have missed some. Whoever sends them all clears this. */
+
+    kbn_hold hold;
+    int64_t down_since_ms, reconnect_ms;
+} kbn_router_link;
+
+typedef KBN_ARRAY(kbn_router_link *) kbn_router_link_list;
+typedef struct kbn_router_links kbn_router_links;
+
+/* It calls the hooks `new_transport` and `link_changed`. */
+KBN_NONNULL kbn_router_links *kbn_router_links_new(kbn_router_context *context, kbn_sites *sites,
+                                                   kbn_core_hooks hooks);
+void kbn_router_links_free(kbn_router_links *links);
+/* Adopts the links of this site in the mesh file. Those that it had before keep their state. */
+void kbn_router_links_configure(kbn_router_links *links);
+void kbn_router_links_request_standby(kbn_router_links *links, bool requested);
+
+/* Parallel links to one neighbour stand together. */
+KBN_NONNULL const kbn_router_link_list *kbn_router_links_all(const kbn_router_links *links);
+/* `name` is NULL but for a parallel link. Returns NULL if there is no such link. */
+kbn_router_link *kbn_router_links_find(const kbn_router_links *links, const char *to, const char *name);
+/* Whether this site may queue more data of its own on the link, which may be NULL. */
+bool kbn_router_link_has_room(const kbn_router_link *link);
+
+/* Takes each packet that a neighbour has sent, which is good only during the call. */
+typedef void kbn_packet_handler(void *context, const kbn_site *neighbour, kbn_cursor packet);
+
+/* Takes a frame: its acks go to the links that lead back, and each whole packet goes to `handler`. */
+void kbn_router_links_receive(kbn_router_links *links, const char *neighbour, kbn_cursor frame,
+                              kbn_packet_handler *handler, void *context);
+/* Opens and closes standby links, notes which links have gone up or down, and reconnects silent ones.
+ * Returns whether anything has changed that this site's advert tells. */
+bool kbn_router_links_review(kbn_router_links *links);
+/* Gives the transports the frames that are due. */
+void kbn_router_links_send(kbn_router_links *links);

@@ -1,0 +1,33 @@
+/* receive_windows.h: takes each origin's batches once and in order, and acknowledges them when this site's
+ * broker has their messages. send_windows.h describes the protocol. */
+#pragma once
+
+#include "deliveries.h"
+#include "forwarding.h"
+#include "journal.h"
+
+typedef struct kbn_receive_windows kbn_receive_windows;
+
+/* All of these are borrowed. */
+typedef struct {
+    kbn_router_context *context;
+    kbn_sites *sites;
+    kbn_router_journal *journal;
+    const kbn_forwarder *forwarder;
+    kbn_deliveries *deliveries;
+} kbn_receive_windows_options;
+
+KBN_NONNULL kbn_receive_windows *kbn_receive_windows_new(kbn_receive_windows_options options);
+void kbn_receive_windows_free(kbn_receive_windows *windows);
+
+/* Takes a data packet of which this site is a target. A batch whose turn it is goes to the delivery queue. */
+void kbn_receive_windows_take(kbn_receive_windows *windows, const kbn_site *origin, const kbn_packet *packet);
+/* The delivery queue has finished a batch that came from here. */
+void kbn_receive_windows_delivered(kbn_receive_windows *windows, const kbn_batch_source *source,
+                                   size_t bytes);
+/* Sends the acks that are due. */
+void kbn_receive_windows_step(kbn_receive_windows *windows);
+
+/* Appends the origin's window to the journal: with `always`, or else only if it has changed. */
+void kbn_receive_windows_save(kbn_receive_windows *windows, const kbn_site *origin, bool always);
+void kbn_receive_windows_load(kbn_receive_windows *windows, kbn_cursor record);

@@ -1,0 +1,252 @@
+#include "routing.h"
+
+enum {
+    MIN_PLAN_GAP_MS = 20,
+    HOP_PENALTY_MS = 5,
+    /* A link is slow when its heartbeats take twice its cost on the map, and this much more. */
+    SLOW_BY_MS = 30,
+};
+
+/* The share of its cost that a route must gain before it leaves the map's next hop. */
+#define MARGIN_NEVER_MOVE 1.0
+#define MARGIN_CLEAR_GAIN 0.3
+
+struct kbn_routing {
+    kbn_router_context *context;
+    kbn_sites *sites;
+    const kbn_router_links *links;
+    const kbn_link_state_db *link_state;
+    kbn_core_hooks hooks;
+
+    kbn_map map;
+    bool has_aggregator;
+    kbn_routes *routes;
+    int64_t next_plan_ms;
+    /* These tell what has changed since the last plan. */
+    bool stale, map_is_new;
+    uint64_t planned_revision;
+    size_t planned_expiries;
+};
+
+kbn_routing *kbn_routing_new(kbn_router_context *context, kbn_sites *sites, const kbn_router_links *links,
+                             const kbn_link_state_db *link_state, kbn_core_hooks hooks) {
+    kbn_routing *routing = kbn_alloc(1, sizeof *routing);
+    *routing = (kbn_routing){
+        .context = context, .sites = sites, .links = links, .link_state = link_state, .hooks = hooks};
+    return routing;
+}
+
+void kbn_routing_free(kbn_routing *routing) {
+    kbn_map_free(&routing->map);
+    kbn_routes_free(routing->routes);
+    free(routing);
+}
+
+const kbn_routes *kbn_routing_routes(const kbn_routing *routing) {
+    return routing->routes;
+}
+
+void kbn_routing_set_map(kbn_routing *routing, kbn_map *map) {
+    kbn_map_free(&routing->map);
+    routing->map = *map;
+    *map = (kbn_map){0};
+    if (!routing->map.routes)
+        routing->has_aggregator = false;
+    routing->stale = routing->map_is_new = true;
+}
+
+void kbn_routing_set_has_aggregator(kbn_routing *routing, bool has_aggregator) {
+    routing->stale |= has_aggregator != routing->has_aggregator;
+    routing->has_aggregator = has_aggregator;
+}
+
+/* ---- What the map forbids ---- */
+
+static bool is_disabled(const kbn_routing *routing, kbn_uuid link) {
+    KBN_EACH (id, routing->map.disabled)
+        if (kbn_uuid_equal(*id, link))
+            return true;
+    return false;
+}
+
+/* An aggregator ends drains and pins by itself. Without one, they must end all the same. */
+static bool is_past(const kbn_routing *routing, const kbn_override_expiry *expiry) {
+    return !routing->has_aggregator && expiry->wall_ms <= routing->context->now.wall_ms;
+}
+
+static size_t count_expired(const kbn_routing *routing) {
+    size_t count = 0;
+    KBN_EACH (expiry, routing->map.expiries)
+        count += is_past(routing, expiry);
+    return count;
+}
+
+/* `from` and `to` are nodes of the map. */
+static bool has_expired(const kbn_routing *routing, bool pin, uint32_t from, uint32_t to) {
+    KBN_EACH (expiry, routing->map.expiries)
+        if (expiry->pin == pin && expiry->from == from && expiry->to == to && is_past(routing, expiry))
+            return true;
+    return false;
+}
+
+static bool has_drain_expired(const kbn_routing *routing, uint32_t from, uint32_t to) {
+    return has_expired(routing, false, from, to);
+}
+
+static bool has_pin_expired(const kbn_routing *routing, const kbn_pin *pin) {
+    return has_expired(routing, true, pin->from, pin->to);
+}
+
+/* ---- The graph of working links ---- */
+
+/* `mapped` is the link on the map, or NULL if the map lacks it. */
+static kbn_weight weigh(const kbn_routing *routing, const kbn_advert_link *link, const kbn_edge *mapped) {
+    kbn_milli measured = ((kbn_milli)link->rtt_ms + HOP_PENALTY_MS) * 1000;
+    if (!mapped) {
+        /* An aggregator has left the link off its map for a reason, so it is only a last resort. */
+        bool left_out = routing->has_aggregator && !link->standby;
+        return (kbn_weight){.cost = measured,
+                            .avoided = link->held_down || left_out || is_disabled(routing, link->id)};
+    }
+    bool slow = !routing->has_aggregator && measured > 2 * mapped->weight.cost + (kbn_milli)SLOW_BY_MS * 1000;
+    bool avoided =
+        mapped->weight.avoided && !link->standby && !has_drain_expired(routing, mapped->from, mapped->to);
+    return (kbn_weight){.cost = slow ? measured : mapped->weight.cost, .avoided = link->held_down || avoided};
+}
+
+static void add_site(const kbn_routing *routing, const kbn_graph *map, const kbn_site *site,
+                     kbn_graph *graph) {
+    uint32_t on_map = kbn_graph_find_node(map, site->name);
+    kbn_node *node = &graph->nodes.items[site->index];
+    if (on_map < map->nodes.count) {
+        const kbn_node *mapped = &map->nodes.items[on_map];
+        node->transit = mapped->transit;
+        node->transit.avoided &= !has_drain_expired(routing, on_map, KBN_NO_NODE);
+        /* Without an aggregator nobody can lift a ban on transit, so it must not cut a site off. */
+        node->transit.avoided |= mapped->no_transit;
+        node->no_transit = mapped->no_transit && routing->has_aggregator;
+    }
+    node->no_transit |= site->advert.watch_only && !routing->context->mesh->router.watch_only;
+    KBN_EACH (link, site->advert.links) {
+        uint32_t to = kbn_graph_find_node(graph, link->to);
+        if (to == KBN_NO_NODE || to == site->index ||
+            (routing->has_aggregator && is_disabled(routing, link->id)))
+            continue;
+        kbn_weight weight = weigh(routing, link, kbn_graph_find_edge(map, on_map, link->id));
+        kbn_graph_add_edge(
+            graph,
+            (kbn_edge){.from = site->index, .to = to, .weight = weight, .id = link->id, .name = link->name});
+        /* A standby link was opened to be used, even though the map avoids it. */
+        if (link->standby)
+            graph->margin = KBN_MIN(graph->margin, MARGIN_CLEAR_GAIN);
+    }
+}
+
+static void add_pins(const kbn_routing *routing, const kbn_graph *map, kbn_graph *graph) {
+    KBN_EACH (mapped, map->pins) {
+        kbn_pin pin = {.from = kbn_graph_find_node(graph, map->nodes.items[mapped->from].name),
+                       .to = kbn_graph_find_node(graph, map->nodes.items[mapped->to].name),
+                       .next = kbn_graph_find_node(graph, map->nodes.items[mapped->next].name)};
+        if (pin.from != KBN_NO_NODE && pin.to != KBN_NO_NODE && pin.next != KBN_NO_NODE &&
+            !has_pin_expired(routing, mapped))
+            KBN_APPEND(graph->pins, pin);
+    }
+}
+
+static double margin_of(const kbn_routing *routing) {
+    /* Once a drain or a pin has expired, the map's next hops are no longer a good start. */
+    if (!routing->map.routes || routing->planned_expiries)
+        return 0;
+    return routing->has_aggregator ? MARGIN_NEVER_MOVE : MARGIN_CLEAR_GAIN;
+}
+
+/* Its nodes are the sites, in their order. */
+static kbn_graph build_graph(const kbn_routing *routing) {
+    static const kbn_graph no_map = {0};
+    const kbn_graph *map = routing->map.routes ? kbn_routes_graph(routing->map.routes) : &no_map;
+    kbn_graph graph = {.margin = margin_of(routing)};
+    KBN_EACH (site, routing->sites->all)
+        kbn_graph_add_node(&graph, (*site)->name);
+    KBN_EACH (site, routing->sites->all)
+        add_site(routing, map, *site, &graph);
+    add_pins(routing, map, &graph);
+    kbn_graph_seal(&graph);
+    return graph;
+}
+
+/* ---- Plans ---- */
+
+static uint64_t generation_of(const kbn_sites *sites, const kbn_edge *edge) {
+    KBN_EACH (link, sites->all.items[edge->from]->advert.links)
+        if (kbn_uuid_equal(link->id, edge->id))
+            return link->generation;
+    return 0;
+}
+
+static void trace_route(const kbn_routing *routing, kbn_site *site) {
+    kbn_site_route *route = &site->route;
+    route->edges.count = 0;
+    route->signature = 0;
+    route->first_link = NULL;
+    for (const kbn_edge *edge = kbn_routes_next(routing->routes, routing->sites->self->index, site->index);
+         edge; edge = kbn_routes_next(routing->routes, edge->to, site->index)) {
+        KBN_APPEND(route->edges, edge);
+        route->signature = kbn_hash(route->signature, &edge->id, sizeof edge->id);
+        route->signature = kbn_hash_number(route->signature, generation_of(routing->sites, edge));
+    }
+    if (route->edges.count) {
+        /* After a reload, this site's advert can still name a link that is gone. */
+        const kbn_edge *first = route->edges.items[0];
+        route->first_link =
+            kbn_router_links_find(routing->links, routing->sites->all.items[first->to]->name, first->name);
+    }
+    route->next_hop = route->first_link ? route->first_link->to : NULL;
+}
+
+static kbn_site_reroute describe_change(const kbn_routing *routing, const kbn_site *site,
+                                        const kbn_site *old_next) {
+    kbn_site_reroute change = {.to = site->name, .old_next = old_next ? old_next->name : NULL};
+    if (site->route.next_hop) {
+        change.next = site->route.next_hop->name;
+        change.cost = kbn_routes_weight(routing->routes, routing->sites->self->index, site->index).cost;
+    }
+    return change;
+}
+
+void kbn_routing_plan(kbn_routing *routing, kbn_site_list *rerouted) {
+    routing->planned_expiries = count_expired(routing);
+    routing->planned_revision = kbn_link_state_db_revision(routing->link_state);
+    kbn_graph graph = build_graph(routing);
+    kbn_routes_free(routing->routes);
+    routing->routes = kbn_routes_plan(routing->map.routes, &graph);
+
+    KBN_ARRAY(kbn_site_reroute) changes = {0};
+    KBN_EACH (entry, routing->sites->all) {
+        kbn_site *site = *entry;
+        kbn_site_route *route = &site->route;
+        const kbn_site *old_next = route->next_hop;
+        uint64_t old_signature = route->signature;
+        trace_route(routing, site);
+        if (route->signature != old_signature)
+            KBN_APPEND(*rerouted, site);
+        /* A site's first route is no news. */
+        if (route->next_hop != old_next && route->last_next_hop)
+            KBN_APPEND(changes, describe_change(routing, site, old_next));
+        if (route->next_hop)
+            route->last_next_hop = route->next_hop;
+    }
+    if (changes.count)
+        routing->hooks.rerouted(routing->hooks.context, changes.items, changes.count, routing->map_is_new);
+    free(changes.items);
+    routing->stale = routing->map_is_new = false;
+}
+
+bool kbn_routing_take_turn(kbn_routing *routing) {
+    routing->stale |= count_expired(routing) != routing->planned_expiries ||
+                      kbn_link_state_db_revision(routing->link_state) != routing->planned_revision;
+    if (!routing->stale || !kbn_router_is_due(routing->context, routing->next_plan_ms))
+        return false;
+    routing->next_plan_ms =
+        routing->context->now.steady_ms + MIN_PLAN_GAP_MS + (int64_t)routing->sites->all.count / 4;
+    return true;
+}

@@ -1,0 +1,379 @@
+#include "send_windows.h"
+
+#include <assert.h>
+#include <string.h>
+
+#include "rate.h"
+
+enum {
+    MIN_WINDOW_BYTES = 64 << 10,
+    MAX_WINDOW_BYTES = 4 << 20,
+    HORIZON_MS = 1000,
+    MIN_POLL_GAP_MS = 500,
+    MAX_POLL_GAP_MS = 4000,
+    KEEP_ROUTE_MS = 2000,
+    STEP_BYTES = 2 << 20, /* A step reads no more of the log, so that a long backlog delays no heartbeat. */
+};
+
+typedef struct {
+    uint64_t end;
+    size_t bytes, messages;
+} sent_batch;
+
+/* What this site sends to one other. All positions are the log's, and mean nothing while none is queued. */
+typedef struct {
+    int64_t queued;        /* messages that are not acknowledged */
+    uint64_t acked;        /* All before this is acknowledged, or was dropped. */
+    uint64_t previous_end; /* of the last batch that was sent in this round */
+    uint64_t cursor;       /* the next record to look at */
+    uint64_t highest_ack;  /* After a restart, this can be ahead of what was sent. */
+    uint64_t round;
+    KBN_ARRAY(sent_batch) in_flight; /* sent in any round, in the order of the log */
+    size_t bytes_in_flight;
+    kbn_ack_rate rate;
+    int64_t heard_ms, poll_ms, poll_gap_ms;
+    uint64_t detour_end;         /* of the last batch that did not take the route */
+    int64_t keep_route_until_ms; /* After a possible loss, batches take no detour for a while. */
+    uint64_t repaired;
+    bool dirty; /* The journal's copy is out of date. */
+} send_window;
+
+struct kbn_send_windows {
+    kbn_send_windows_options use;
+    kbn_per_site by_site;
+};
+
+static send_window *window_of(kbn_send_windows *windows, const kbn_site *site) {
+    send_window *window = kbn_per_site_get(&windows->by_site, site, sizeof *window);
+    /* In an ack, a round of 0 means that there was no gap. */
+    if (!window->round)
+        window->round = 1;
+    return window;
+}
+
+static int64_t now_ms(const kbn_send_windows *windows) {
+    return windows->use.context->now.steady_ms;
+}
+
+kbn_send_windows *kbn_send_windows_new(kbn_send_windows_options options) {
+    kbn_send_windows *windows = kbn_alloc(1, sizeof *windows);
+    windows->use = options;
+    return windows;
+}
+
+static void release_window(void *window) {
+    free(((send_window *)window)->in_flight.items);
+}
+
+void kbn_send_windows_free(kbn_send_windows *windows) {
+    kbn_per_site_free(&windows->by_site, release_window);
+    free(windows);
+}
+
+/* ---- One window ---- */
+
+static uint64_t sent_end(const send_window *window) {
+    return window->in_flight.count ? window->in_flight.items[window->in_flight.count - 1].end : window->acked;
+}
+
+static void expect_ack(send_window *window, int64_t at_ms) {
+    window->poll_gap_ms = MIN_POLL_GAP_MS;
+    window->poll_ms = at_ms + MIN_POLL_GAP_MS;
+}
+
+/* Returns the number of messages that are no longer in flight. */
+static size_t advance_acked(send_window *window, uint64_t acked) {
+    sent_batch *sent = window->in_flight.items;
+    size_t done = 0, messages = 0;
+    for (; done < window->in_flight.count && sent[done].end <= acked; done++) {
+        assert(sent[done].bytes <= window->bytes_in_flight);
+        window->bytes_in_flight -= sent[done].bytes;
+        messages += sent[done].messages;
+    }
+    window->in_flight.count -= done;
+    if (done)
+        memmove(sent, sent + done, window->in_flight.count * sizeof *sent);
+    assert(window->in_flight.count || window->bytes_in_flight == 0);
+    window->acked = KBN_MAX(window->acked, acked);
+    window->previous_end = KBN_MAX(window->previous_end, acked);
+    window->cursor = KBN_MAX(window->cursor, acked);
+    window->dirty = true;
+    return messages;
+}
+
+/* Returns whether the record goes to this site for the first time. */
+static bool note_sent(send_window *window, const kbn_log_record *record, uint32_t slot, int64_t at_ms) {
+    assert(window->acked <= window->previous_end && window->previous_end <= record->position);
+    window->previous_end = record->end;
+    if (record->end <= sent_end(window))
+        return false;
+    if (!window->in_flight.count)
+        expect_ack(window, at_ms);
+    sent_batch sent = {.end = record->end,
+                       .bytes = kbn_cursor_left(record->batch),
+                       .messages = kbn_batch_count(record->batch, slot)};
+    KBN_APPEND(window->in_flight, sent);
+    window->bytes_in_flight += sent.bytes;
+    return true;
+}
+
+/* ---- The backlog ---- */
+
+void kbn_send_windows_enqueue(kbn_send_windows *windows, const kbn_site *site, uint64_t position,
+                              size_t messages) {
+    send_window *window = window_of(windows, site);
+    if (!window->queued) {
+        window->acked = window->previous_end = window->cursor = position;
+        window->heard_ms = now_ms(windows);
+    }
+    assert(window->acked <= position);
+    window->queued += (int64_t)messages;
+}
+
+void kbn_send_windows_drop(kbn_send_windows *windows, const kbn_site *site, uint64_t end, size_t messages) {
+    send_window *window = window_of(windows, site);
+    advance_acked(window, end);
+    window->queued -= (int64_t)messages;
+    window->repaired = 0;
+}
+
+kbn_send_progress kbn_send_windows_progress(kbn_send_windows *windows, const kbn_site *site) {
+    const send_window *window = window_of(windows, site);
+    return (kbn_send_progress){.queued = window->queued,
+                               .acked = window->acked,
+                               .heard_ms = window->heard_ms,
+                               .repaired = window->repaired};
+}
+
+void kbn_send_windows_set_repaired(kbn_send_windows *windows, const kbn_site *site, uint64_t tag) {
+    send_window *window = window_of(windows, site);
+    window->repaired = tag;
+    window->dirty = true;
+}
+
+/* ---- Acks ---- */
+
+void kbn_send_windows_rewind(kbn_send_windows *windows, const kbn_site *site) {
+    send_window *window = window_of(windows, site);
+    window->cursor = window->previous_end = window->acked;
+    window->round++;
+    window->detour_end = 0;
+    if (window->in_flight.count)
+        window->keep_route_until_ms = now_ms(windows) + KEEP_ROUTE_MS;
+    expect_ack(window, now_ms(windows));
+}
+
+static void start_new_epoch(kbn_send_windows *windows) {
+    kbn_message_log_renew_epoch(windows->use.log);
+    KBN_EACH (site, windows->use.sites->all) {
+        window_of(windows, *site)->highest_ack = 0;
+        kbn_send_windows_rewind(windows, *site);
+    }
+}
+
+void kbn_send_windows_take_ack(kbn_send_windows *windows, const kbn_site *site, const kbn_packet *ack) {
+    if (ack->epoch != kbn_message_log_epoch(windows->use.log))
+        return;
+    if (ack->end > kbn_message_log_end(windows->use.log)) {
+        /* The log was restored from an older copy, so other sites take its new batches for repeats. */
+        start_new_epoch(windows);
+        return;
+    }
+    send_window *window = window_of(windows, site);
+    window->heard_ms = now_ms(windows);
+    window->highest_ack = KBN_MAX(window->highest_ack, ack->end);
+    if (window->in_flight.count && ack->end > window->acked) {
+        size_t bytes_before = window->bytes_in_flight;
+        window->queued -= (int64_t)advance_acked(window, KBN_MIN(ack->end, sent_end(window)));
+        kbn_ack_rate_add(&window->rate, bytes_before - window->bytes_in_flight, HORIZON_MS, now_ms(windows));
+        expect_ack(window, now_ms(windows));
+    }
+    if (ack->gap_round == window->round)
+        kbn_send_windows_rewind(windows, site);
+}
+
+/* ---- Sending ---- */
+
+static bool can_send(kbn_send_windows *windows, const kbn_site *site) {
+    const send_window *window = window_of(windows, site);
+    if (!window->queued || window->cursor >= kbn_message_log_synced_end(windows->use.log))
+        return false;
+    bool has_room = site == windows->use.sites->self ? !kbn_deliveries_is_full(windows->use.deliveries)
+                                                     : kbn_router_link_has_room(site->route.first_link);
+    if (!has_room)
+        return false;
+    /* What is sent again is counted as in flight already. */
+    if (window->cursor < sent_end(window))
+        return true;
+    size_t limit = MIN_WINDOW_BYTES + kbn_ack_rate_bytes(&window->rate, HORIZON_MS, now_ms(windows));
+    return window->bytes_in_flight < KBN_MIN(limit, MAX_WINDOW_BYTES);
+}
+
+static void add_target(kbn_send_windows *windows, kbn_delivery_tree *tree, const kbn_site *site,
+                       uint32_t slot) {
+    const send_window *window = window_of(windows, site);
+    kbn_tree_node *node = kbn_delivery_tree_add_target(tree, windows->use.sites, site);
+    node->slot = slot;
+    node->previous_end = window->previous_end;
+    node->acked = window->acked;
+    node->round = window->round;
+}
+
+/* Moves on the cursors of the sites that can send, and that have no record before `end` left. */
+static void skip_to(kbn_send_windows *windows, uint64_t end) {
+    KBN_EACH (site, windows->use.sites->all) {
+        send_window *window = window_of(windows, *site);
+        if (window->cursor < end && can_send(windows, *site))
+            window->cursor = end;
+    }
+}
+
+static send_window *window_at(kbn_send_windows *windows, const kbn_delivery_tree *tree, size_t node) {
+    return window_of(windows, windows->use.sites->all.items[tree->edges.items[node]->to]);
+}
+
+/* Lets the extension replace the tree of a new batch. Returns whether it has. */
+static bool take_detour(kbn_send_windows *windows, kbn_delivery_tree *tree, kbn_cursor batch) {
+    const kbn_core_extension *extension = windows->use.extension;
+    bool keep_routes = false;
+    for (size_t node = 1; node < tree->nodes.count; node++)
+        if (tree->nodes.items[node].target)
+            keep_routes |= now_ms(windows) < window_at(windows, tree, node)->keep_route_until_ms;
+    return extension->choose_tree && extension->choose_tree(extension->context, tree, batch, keep_routes);
+}
+
+/* While one of its batches is on a detour, a target must expect them in any order. A loss then shows only at
+ * the next poll. */
+static void allow_reordering(kbn_send_windows *windows, kbn_delivery_tree *tree, bool is_detour,
+                             uint64_t end) {
+    for (size_t node = 1; node < tree->nodes.count; node++) {
+        send_window *window = window_at(windows, tree, node);
+        if (is_detour && tree->nodes.items[node].target)
+            window->detour_end = end;
+        tree->nodes.items[node].may_reorder = window->detour_end > window->acked;
+    }
+}
+
+static void send_record(kbn_send_windows *windows, const kbn_log_record *record) {
+    KBN_AUTO(kbn_delivery_tree_free) kbn_delivery_tree tree = {0};
+    bool is_new = false;
+    for (uint32_t slot = 0; slot < record->slots.count; slot++) {
+        const kbn_site *site = record->slots.items[slot];
+        if (!site)
+            continue;
+        send_window *window = window_of(windows, site);
+        if (window->cursor > record->position || !can_send(windows, site))
+            continue;
+        window->cursor = record->end;
+        if (record->end <= window->highest_ack) {
+            /* The site got this one before a restart. */
+            window->queued -= (int64_t)kbn_batch_count(record->batch, slot);
+            advance_acked(window, record->end);
+            continue;
+        }
+        add_target(windows, &tree, site, slot);
+        is_new |= note_sent(window, record, slot, now_ms(windows));
+    }
+    skip_to(windows, record->end);
+    bool is_detour = is_new && take_detour(windows, &tree, record->batch);
+    allow_reordering(windows, &tree, is_detour, record->end);
+    kbn_packet packet = {.kind = KBN_PACKET_DATA,
+                         .epoch = kbn_message_log_epoch(windows->use.log),
+                         .end = record->end,
+                         .age_ms = (uint64_t)KBN_MAX(windows->use.context->now.wall_ms - record->wall_ms, 0),
+                         .body = record->batch};
+    kbn_forwarder_send(windows->use.forwarder, &tree, packet, !is_new);
+}
+
+/* The site that lags goes first, so that it catches up and then shares its packets with the others. */
+static uint64_t lowest_cursor(kbn_send_windows *windows) {
+    uint64_t lowest = kbn_message_log_synced_end(windows->use.log);
+    KBN_EACH (site, windows->use.sites->all) {
+        const send_window *window = window_of(windows, *site);
+        if (window->cursor < lowest && can_send(windows, *site))
+            lowest = window->cursor;
+    }
+    return lowest;
+}
+
+static void send_records(kbn_send_windows *windows) {
+    uint64_t synced_end = kbn_message_log_synced_end(windows->use.log);
+    KBN_AUTO(kbn_log_record_free) kbn_log_record record = {0};
+    size_t bytes = 0;
+    for (uint64_t cursor; (cursor = lowest_cursor(windows)) < synced_end;) {
+        if (bytes > STEP_BYTES) {
+            kbn_router_wake_now(windows->use.context);
+            return;
+        }
+        if (kbn_message_log_read(windows->use.log, cursor, &record) && record.end <= synced_end)
+            send_record(windows, &record);
+        else
+            skip_to(windows, synced_end);
+        bytes += record.end - record.position;
+    }
+}
+
+/* A data packet without a batch makes the site answer with an ack, which tells of any gap. */
+static void send_poll(kbn_send_windows *windows, const kbn_site *site) {
+    KBN_AUTO(kbn_delivery_tree_free) kbn_delivery_tree tree = {0};
+    add_target(windows, &tree, site, 0);
+    kbn_packet poll = {.kind = KBN_PACKET_DATA, .epoch = kbn_message_log_epoch(windows->use.log)};
+    kbn_forwarder_send(windows->use.forwarder, &tree, poll, false);
+    send_window *window = window_of(windows, site);
+    window->poll_gap_ms = KBN_MIN(2 * window->poll_gap_ms, MAX_POLL_GAP_MS);
+    window->poll_ms = now_ms(windows) + window->poll_gap_ms;
+}
+
+void kbn_send_windows_step(kbn_send_windows *windows) {
+    if (!kbn_message_log_is_epoch_synced(windows->use.log))
+        return;
+    send_records(windows);
+    KBN_EACH (site, windows->use.sites->all) {
+        send_window *window = window_of(windows, *site);
+        if (window->in_flight.count && kbn_site_is_reachable(*site) &&
+            kbn_router_is_due(windows->use.context, window->poll_ms))
+            send_poll(windows, *site);
+        /* Only damage to the log leaves messages that were counted and never read. */
+        if (window->queued && !window->in_flight.count &&
+            window->cursor >= kbn_message_log_end(windows->use.log))
+            kbn_send_windows_drop(windows, *site, window->cursor, (size_t)window->queued);
+    }
+}
+
+/* ---- The journal ---- */
+
+void kbn_send_windows_save(kbn_send_windows *windows, const kbn_site *site, bool always) {
+    send_window *window = window_of(windows, site);
+    if (!always && !window->dirty)
+        return;
+    kbn_buffer *out = kbn_router_journal_begin(windows->use.journal, KBN_JOURNAL_SEND_WINDOW);
+    kbn_put_string(out, site->name);
+    kbn_put_uint(out, window->acked);
+    kbn_put_uint(out, window->repaired);
+    kbn_router_journal_end(windows->use.journal);
+    window->dirty = false;
+}
+
+void kbn_send_windows_load(kbn_send_windows *windows, kbn_cursor in) {
+    const kbn_site *site = kbn_sites_add(windows->use.sites, kbn_get_text(&in));
+    if (!site)
+        return;
+    send_window *window = window_of(windows, site);
+    window->acked = kbn_get_uint(&in);
+    window->repaired = kbn_get_uint(&in);
+}
+
+void kbn_send_windows_check_log(kbn_send_windows *windows) {
+    /* A log that is empty, or that ends before what was acknowledged, has been replaced. */
+    uint64_t end = kbn_message_log_end(windows->use.log);
+    bool replaced = end == 0;
+    KBN_EACH (site, windows->use.sites->all) {
+        send_window *window = window_of(windows, *site);
+        if (window->acked > end) {
+            *window = (send_window){.dirty = true};
+            replaced = true;
+        }
+    }
+    if (replaced || !kbn_message_log_epoch(windows->use.log))
+        start_new_epoch(windows);
+}

@@ -1,0 +1,62 @@
+/* send_windows.h: sends the log to each site reliably, with one go-back-N window for each.
+ *
+ * A batch is known by where it ends in the log, and for each target it names the end of the one before. So a
+ * target sees every gap and every repeat. After a gap or a change of route, the window starts a new round
+ * from the last ack. Silence is met with a poll, not with a resend, which would only lengthen the queue
+ * before a slow link. Sites that are at the same position share their packets. */
+#pragma once
+
+#include "deliveries.h"
+#include "forwarding.h"
+#include "kbn/router/mesh/extension.h"
+#include "message_log.h"
+
+typedef struct kbn_send_windows kbn_send_windows;
+
+/* All of these are borrowed. */
+typedef struct {
+    kbn_router_context *context;
+    kbn_sites *sites;
+    kbn_router_journal *journal;
+    kbn_message_log *log;
+    const kbn_forwarder *forwarder;
+    const kbn_deliveries *deliveries; /* This site's own window waits for room there. */
+    const kbn_core_extension *extension;
+} kbn_send_windows_options;
+
+KBN_NONNULL kbn_send_windows *kbn_send_windows_new(kbn_send_windows_options options);
+void kbn_send_windows_free(kbn_send_windows *windows);
+
+/* Sends what the windows have room for, and polls the sites that are silent. */
+void kbn_send_windows_step(kbn_send_windows *windows);
+void kbn_send_windows_take_ack(kbn_send_windows *windows, const kbn_site *site, const kbn_packet *ack);
+/* What is in flight to the site may be lost, so all that it has not acknowledged is sent again. */
+void kbn_send_windows_rewind(kbn_send_windows *windows, const kbn_site *site);
+
+/* ---- The backlog ---- */
+
+/* The record at `position`, which follows all that were counted before, has `messages` for the site. */
+void kbn_send_windows_enqueue(kbn_send_windows *windows, const kbn_site *site, uint64_t position,
+                              size_t messages);
+/* The site will never get its records before `end`, which had `messages` for it. */
+void kbn_send_windows_drop(kbn_send_windows *windows, const kbn_site *site, uint64_t end, size_t messages);
+
+typedef struct {
+    int64_t queued;   /* messages that the site has yet to acknowledge */
+    uint64_t acked;   /* It needs no record before this position. */
+    int64_t heard_ms; /* when it last sent an ack, or else when messages began to wait */
+    /* The tag of kbn_send_windows_set_repaired(), or 0 if the site has missed a message since. */
+    uint64_t repaired;
+} kbn_send_progress;
+
+kbn_send_progress kbn_send_windows_progress(kbn_send_windows *windows, const kbn_site *site);
+/* Notes that all retained values are in the log for the site. `tag` stands for what it needed then. */
+void kbn_send_windows_set_repaired(kbn_send_windows *windows, const kbn_site *site, uint64_t tag);
+
+/* ---- The journal ---- */
+
+/* Appends the site's window: with `always`, or else only if it has changed. */
+void kbn_send_windows_save(kbn_send_windows *windows, const kbn_site *site, bool always);
+void kbn_send_windows_load(kbn_send_windows *windows, kbn_cursor record);
+/* After loading: starts a new epoch if the log is not the one that the journal speaks of. */
+void kbn_send_windows_check_log(kbn_send_windows *windows);

@@ -1,0 +1,101 @@
+#include "kbn/router/mesh/batch.h"
+
+#include <string.h>
+
+enum { QOS_BITS = 3, RETAIN = 4, EXPIRES = 8, REPAIR = 16, SUBSCRIBABLE = 32 };
+
+int kbn_retained_version_compare(kbn_retained_version a, kbn_retained_version b) {
+    return a.clock != b.clock ? KBN_ORDER(a.clock, b.clock) : strcmp(a.author, b.author);
+}
+
+void kbn_batch_item_encode(const kbn_batch_item *item, kbn_buffer *out) {
+    const kbn_message *message = &item->message;
+    kbn_put_uint(out, (unsigned)message->qos | (message->retain ? RETAIN : 0U) |
+                          (message->expires ? EXPIRES : 0U) | (item->repair ? REPAIR : 0U) |
+                          (item->subscribable ? SUBSCRIBABLE : 0U));
+    kbn_put_string(out, message->topic);
+    if (message->expires)
+        kbn_put_uint(out, message->expiry_s);
+    if (message->retain) {
+        kbn_put_uint(out, item->version.clock);
+        kbn_put_string(out, item->version.author);
+    }
+    kbn_put_bytes(out, message->properties, message->properties_size);
+    kbn_put_bytes(out, message->payload, message->payload_size);
+    if (item->subscribable)
+        kbn_put_bytes(out, item->subscribers_only.at, kbn_cursor_left(item->subscribers_only));
+}
+
+bool kbn_batch_item_decode(kbn_cursor in, kbn_batch_item *item) {
+    uint64_t flags = kbn_get_uint(&in);
+    *item = (kbn_batch_item){.message = {.topic = kbn_get_text(&in),
+                                         .qos = (int)(flags & QOS_BITS),
+                                         .retain = flags & RETAIN,
+                                         .expires = flags & EXPIRES},
+                             .repair = flags & REPAIR,
+                             .subscribable = flags & SUBSCRIBABLE};
+    kbn_message *message = &item->message;
+    if (message->expires)
+        message->expiry_s = (uint32_t)kbn_get_uint(&in);
+    if (message->retain) {
+        item->version.clock = kbn_get_uint(&in);
+        item->version.author = kbn_get_text(&in);
+    }
+    kbn_cursor properties = kbn_get_bytes(&in), payload = kbn_get_bytes(&in);
+    message->properties = properties.at;
+    message->properties_size = kbn_cursor_left(properties);
+    message->payload = payload.at;
+    message->payload_size = kbn_cursor_left(payload);
+    if (item->subscribable)
+        item->subscribers_only = kbn_get_bytes(&in);
+    return !in.failed && message->qos <= 2 && item->version.clock <= INT64_MAX;
+}
+
+bool kbn_batch_next(kbn_cursor *batch, kbn_batch_entry *entry) {
+    if (!kbn_cursor_more(batch))
+        return false;
+    entry->mask = kbn_get_bytes(batch);
+    entry->item = kbn_get_bytes(batch);
+    return !batch->failed;
+}
+
+void kbn_batch_add(kbn_buffer *batch, kbn_batch_entry entry) {
+    kbn_put_bytes(batch, entry.mask.at, kbn_cursor_left(entry.mask));
+    kbn_put_bytes(batch, entry.item.at, kbn_cursor_left(entry.item));
+}
+
+size_t kbn_batch_count(kbn_cursor batch, uint32_t slot) {
+    size_t count = 0;
+    for (kbn_batch_entry entry; kbn_batch_next(&batch, &entry);)
+        count += kbn_mask_has(entry.mask, slot);
+    return count;
+}
+
+static bool masks_intersect(kbn_cursor a, kbn_cursor b) {
+    for (; a.at < a.end && b.at < b.end; a.at++, b.at++)
+        if (*a.at & *b.at)
+            return true;
+    return false;
+}
+
+size_t kbn_batch_prune(kbn_cursor batch, kbn_cursor mask, kbn_buffer *out) {
+    size_t count = 0;
+    const uint8_t *start = batch.at;
+    for (kbn_batch_entry entry; kbn_batch_next(&batch, &entry); start = batch.at) {
+        if (masks_intersect(entry.mask, mask)) {
+            kbn_buffer_add(out, start, (size_t)(batch.at - start));
+            count++;
+        }
+    }
+    return count;
+}
+
+void kbn_mask_set(kbn_buffer *mask, uint32_t slot) {
+    while (mask->size <= slot / 8)
+        kbn_buffer_add_char(mask, 0);
+    ((uint8_t *)mask->data)[slot / 8] |= (uint8_t)(1U << slot % 8);
+}
+
+bool kbn_mask_has(kbn_cursor mask, uint32_t slot) {
+    return slot / 8 < kbn_cursor_left(mask) && mask.at[slot / 8] & 1U << slot % 8;
+}

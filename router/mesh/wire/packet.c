@@ -1,0 +1,74 @@
+#include "kbn/router/mesh/packet.h"
+
+#include <assert.h>
+
+enum { TARGET = 1, MAY_REORDER = 2 };
+
+static void put_node(kbn_buffer *out, const kbn_tree_node *node, bool is_data) {
+    kbn_put_string(out, node->site);
+    kbn_put_string(out, node->link);
+    kbn_put_uint(out, node->descendants);
+    if (!node->target) {
+        kbn_put_uint(out, 0);
+        return;
+    }
+    kbn_put_uint(out, node->may_reorder ? TARGET | MAY_REORDER : TARGET);
+    if (!is_data)
+        return;
+    kbn_put_uint(out, node->slot);
+    kbn_put_uint(out, node->acked);
+    kbn_put_uint(out, node->previous_end - node->acked);
+    kbn_put_uint(out, node->round);
+}
+
+void kbn_packet_encode_header(const kbn_packet *packet, kbn_buffer *out) {
+    assert(packet->kind != KBN_PACKET_ADVERT);
+    bool is_data = packet->kind == KBN_PACKET_DATA;
+    kbn_put_uint(out, packet->kind);
+    kbn_put_string(out, packet->origin);
+    kbn_put_uint(out, packet->epoch);
+    kbn_put_uint(out, packet->end);
+    kbn_put_uint(out, is_data ? packet->age_ms : packet->gap_round);
+    kbn_put_uint(out, packet->node_count);
+    for (size_t i = 0; i < packet->node_count; i++)
+        put_node(out, &packet->nodes[i], is_data);
+}
+
+static kbn_tree_node get_node(kbn_cursor *in, size_t nodes_left, bool is_data) {
+    kbn_tree_node node = {.site = kbn_get_text(in)};
+    node.link = kbn_get_string(in);
+    node.descendants = kbn_get_below(in, nodes_left);
+    uint64_t flags = kbn_get_uint(in);
+    node.target = flags & TARGET;
+    node.may_reorder = flags & MAY_REORDER;
+    if (node.target && is_data) {
+        node.slot = kbn_get_below(in, KBN_MAX_SITES);
+        node.acked = kbn_get_uint(in);
+        node.previous_end = node.acked + kbn_get_uint(in);
+        node.round = kbn_get_uint(in);
+    }
+    return node;
+}
+
+bool kbn_packet_decode(kbn_cursor in, kbn_packet_kind kind, kbn_tree_nodes *nodes, kbn_packet *packet) {
+    bool is_data = kind == KBN_PACKET_DATA;
+    *packet = (kbn_packet){.kind = kind, .origin = kbn_get_text(&in)};
+    in.failed |= !kbn_name_check(packet->origin, NULL);
+    packet->epoch = kbn_get_uint(&in);
+    packet->end = kbn_get_uint(&in);
+    if (is_data)
+        packet->age_ms = kbn_get_uint(&in);
+    else
+        packet->gap_round = kbn_get_uint(&in);
+    nodes->count = 0;
+    for (size_t left = kbn_get_below(&in, KBN_MAX_TREE_NODES + 1); left && !in.failed; left--)
+        KBN_APPEND(*nodes, get_node(&in, left, is_data));
+    packet->nodes = nodes->items;
+    packet->node_count = nodes->count;
+    packet->body = in;
+    /* Walking the batch here lets every later reader trust its lengths. */
+    for (kbn_batch_entry entry; is_data && kbn_batch_next(&in, &entry);)
+        continue;
+    return !in.failed && nodes->count && nodes->items[0].descendants == nodes->count - 1 &&
+           packet->age_ms <= INT64_MAX / 2;
+}

@@ -1,0 +1,1 @@
+kbn_library(router/pipeline USES router/semantic)

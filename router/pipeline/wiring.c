@@ -1,0 +1,143 @@
+#include "wiring.h"
+
+#include "kbn/base/log.h"
+
+void kbn_router_parts_set_time(kbn_router_parts *parts) {
+    parts->context.now = parts->host.now(parts->host.context);
+}
+
+/* Every event starts with this. */
+static kbn_router_parts *enter(void *context) {
+    kbn_router_parts *parts = context;
+    kbn_router_parts_set_time(parts);
+    parts->had_event = true;
+    return parts;
+}
+
+/* ---- From the broker adapter ---- */
+
+static void on_up(void *context, kbn_broker_caps caps, bool session_lost) {
+    kbn_router_parts *parts = enter(context);
+    kbn_core_on_broker_up(parts->core, caps, session_lost);
+    parts->host.status_changed(parts->host.context);
+}
+
+static void on_down(void *context) {
+    kbn_router_parts *parts = enter(context);
+    kbn_core_on_broker_down(parts->core);
+    parts->host.status_changed(parts->host.context);
+}
+
+static void on_subscribed(void *context, const kbn_strings *filters) {
+    kbn_core_on_subscribed(enter(context)->core, filters);
+}
+
+static void on_message(void *context, const kbn_message *message, kbn_receipt_token token, bool is_replay) {
+    kbn_router_parts *parts = enter(context);
+    parts->messages++;
+    kbn_core_on_message(parts->core, message, token, is_replay);
+}
+
+static void on_delivered(void *context, kbn_delivery_id id, kbn_delivery_result result, const char *reason) {
+    kbn_core_on_delivered(enter(context)->core, id, result, reason);
+}
+
+static void on_inbox(void *context, const char *topic, kbn_cursor frame) {
+    kbn_core_on_frame(enter(context)->core, kbn_inbox_sender(topic).text, frame);
+}
+
+static void on_bridges(void *context, const kbn_strings *names) {
+    kbn_core_on_bridges(enter(context)->core, names);
+}
+
+static void on_requests_replaying(void *context) {
+    kbn_semantic_on_requests_replaying(enter(context)->semantic);
+}
+
+static bool on_request(void *context, const char *name, const kbn_message *request) {
+    return kbn_semantic_on_request(enter(context)->semantic, name, request);
+}
+
+static void on_requests_idle(void *context, size_t limit, kbn_strings *missing) {
+    kbn_semantic_on_requests_idle(enter(context)->semantic, limit, missing);
+}
+
+static void on_error(void *context, const char *text) {
+    kbn_router_report(&enter(context)->context, KBN_ROUTER_FAILURES, 1, "%s", text);
+}
+
+/* ---- From the transports ---- */
+
+static void on_connection_changed(void *context, const kbn_link_key *link) {
+    kbn_core_on_connection_changed(enter(context)->core, link);
+}
+
+static void on_frame(void *context, const char *neighbour, kbn_cursor frame) {
+    kbn_core_on_frame(enter(context)->core, neighbour, frame);
+}
+
+/* ---- From the core ---- */
+
+static kbn_link_transport new_transport(void *context) {
+    kbn_router_parts *parts = context;
+    kbn_link_events events = {
+        .connection_changed = on_connection_changed, .frame = on_frame, .context = parts};
+    return parts->host.new_transport(parts->host.context, parts->broker, events);
+}
+
+static void on_link_changed(void *context, const kbn_link_key *link, bool up) {
+    const kbn_pipeline_host *host = &((kbn_router_parts *)context)->host;
+    if (up)
+        kbn_log_info("%s is up", kbn_link_describe(link).text);
+    else
+        kbn_log_warning("%s is down", kbn_link_describe(link).text);
+    host->status_changed(host->context);
+}
+
+static void on_rerouted(void *context, const kbn_site_reroute *changes, size_t count, bool by_map) {
+    const kbn_pipeline_host *host = &((kbn_router_parts *)context)->host;
+    host->rerouted(host->context, changes, count, by_map);
+}
+
+static void on_dead_letter(void *context, const kbn_message *message, const char *origin,
+                           const char *reason) {
+    const kbn_pipeline_host *host = &((kbn_router_parts *)context)->host;
+    host->dead_letter(host->context, message, origin, reason);
+}
+
+void kbn_router_parts_init(kbn_router_parts *parts, const kbn_pipeline_options *options) {
+    *parts = (kbn_router_parts){.host = options->host,
+                                .context = {.mesh = options->mesh, .random = {.state = options->seed}}};
+    kbn_router_parts_set_time(parts);
+    kbn_broker_events events = {.up = on_up,
+                                .down = on_down,
+                                .subscribed = on_subscribed,
+                                .message = on_message,
+                                .delivered = on_delivered,
+                                .inbox = on_inbox,
+                                .bridges = on_bridges,
+                                .requests_replaying = on_requests_replaying,
+                                .request = on_request,
+                                .requests_idle = on_requests_idle,
+                                .error = on_error,
+                                .context = parts};
+    parts->broker = parts->host.new_broker(parts->host.context, events);
+    kbn_core_hooks hooks = {.new_transport = new_transport,
+                            .link_changed = on_link_changed,
+                            .rerouted = on_rerouted,
+                            .dead_letter = on_dead_letter,
+                            .context = parts};
+    parts->core = kbn_core_new(&(kbn_core_options){.context = &parts->context,
+                                                   .site = options->site,
+                                                   .log = options->log,
+                                                   .journal = options->journal,
+                                                   .broker = parts->broker,
+                                                   .hooks = hooks});
+    parts->semantic = kbn_semantic_new(&parts->context, parts->core, parts->broker);
+}
+
+void kbn_router_parts_free(kbn_router_parts *parts) {
+    kbn_semantic_free(parts->semantic);
+    kbn_core_free(parts->core);
+    parts->broker.ops->close(parts->broker.self);
+}

@@ -1,0 +1,21 @@
+/* wiring.h: the four parts, and the passing of events between them. */
+#pragma once
+
+#include "kbn/router/pipeline.h"
+
+typedef struct {
+    kbn_pipeline_host host;
+    kbn_router_context context;
+    kbn_broker_adapter broker;
+    kbn_core *core;
+    kbn_semantic *semantic;
+    /* The events set these, and the turn clears them. */
+    bool had_event;
+    size_t messages; /* from the broker */
+} kbn_router_parts;
+
+/* Makes the parts in place, and connects their events. None of them has started. */
+void kbn_router_parts_init(kbn_router_parts *parts, const kbn_pipeline_options *options);
+void kbn_router_parts_free(kbn_router_parts *parts);
+/* Reads the host's clock into the context. */
+void kbn_router_parts_set_time(kbn_router_parts *parts);

@@ -1,0 +1,1 @@
+kbn_library(router/semantic USES router/mesh knowledge)
