@@ -16,8 +16,9 @@ static int64_t take_round(kbn_engine *engine, const kbn_workload *workload, int6
         KBN_AUTO(kbn_arena_free) kbn_arena arena = {0};
         kbn_report report = kbn_workload_report(workload, broker, round, &arena);
         int64_t began_ns = kbn_steady_ns();
-        kbn_engine_take(engine, &report, 1, KBN_NOT_GIVEN,
-                        (kbn_instant){.steady_ms = round * ROUND_MS, .wall_ms = round * ROUND_MS + 1}, NULL);
+        kbn_engine_ingest(engine, &report, 1, KBN_NOT_GIVEN,
+                          (kbn_instant){.steady_ms = round * ROUND_MS, .wall_ms = round * ROUND_MS + 1},
+                          NULL);
         spent_ns += kbn_steady_ns() - began_ns;
     }
     return spent_ns;

@@ -69,7 +69,7 @@ void kbn_topic_cover_add(kbn_strings *cover, const char *filter) {
     kbn_strings_add(cover, wide);
 }
 
-char *kbn_topic_filters_meet(const char *a, const char *b) {
+char *kbn_topic_filters_intersect(const char *a, const char *b) {
     KBN_AUTO_BUFFER met = {0};
     for (; *a != '#' && *b != '#'; a++, b++) {
         size_t length = strcspn(a, "/"), other = strcspn(b, "/");
@@ -86,7 +86,7 @@ char *kbn_topic_filters_meet(const char *a, const char *b) {
 }
 
 bool kbn_topic_filters_overlap(const char *a, const char *b) {
-    KBN_AUTO_FREE char *met = kbn_topic_filters_meet(a, b);
+    KBN_AUTO_FREE char *met = kbn_topic_filters_intersect(a, b);
     return met;
 }
 

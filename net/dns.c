@@ -115,7 +115,7 @@ static void finish(kbn_dns_watch *watch, const lookup_result *result) {
     if (result->found)
         kbn_backoff_reset(&watch->backoff);
     uint64_t doubled_ms = KBN_MIN(2 * watch->hurried_gap_ms, KBN_BACKOFF_CAP_MS);
-    watch->hurried_gap_ms = watch->hurried ? doubled_ms : KBN_DNS_HURRY_MS;
+    watch->hurried_gap_ms = watch->hurried ? doubled_ms : KBN_DNS_LEAST_INTERVAL_MS;
     watch->hurried = false;
     watch->answered_ms = uv_now(watch->timer->loop);
     kbn_timer_set(watch->timer, on_due,
@@ -164,7 +164,7 @@ kbn_dns_watch *kbn_dns_watch_start(uv_loop_t *loop, kbn_endpoint endpoint, kbn_d
     return watch;
 }
 
-void kbn_dns_watch_hurry(kbn_dns_watch *watch) {
+void kbn_dns_watch_refresh_soon(kbn_dns_watch *watch) {
     if (watch->hurried || !uv_is_active((uv_handle_t *)watch->timer))
         return;
     watch->hurried = true;

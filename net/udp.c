@@ -148,7 +148,7 @@ static void on_ready(uv_poll_t *poll, int status, int events) {
     receive(udp);
 }
 
-size_t kbn_udp_collect(kbn_udp *udp) {
+size_t kbn_udp_poll(kbn_udp *udp) {
     if (udp->resting)
         receive(udp);
     size_t received = udp->received;

@@ -15,14 +15,15 @@ bool kbn_command_ingest_reports(kbn_request *request, int64_t sender_wall_ms, kb
 }
 
 bool kbn_command_ingest_router_status(kbn_request *request, kbn_error *err) {
-    return kbn_engine_take_router_status(request->portal->engine, &request->account->grant,
-                                         kbn_buffer_text(request->body), request->body->size, kbn_now(), err);
+    return kbn_engine_ingest_router_status(request->portal->engine, &request->account->grant,
+                                           kbn_buffer_text(request->body), request->body->size, kbn_now(),
+                                           err);
 }
 
 bool kbn_command_ingest_demand(kbn_request *request, kbn_error *err) {
-    return kbn_coordinator_take(kbn_aggregator_coordinator(request->portal->aggregator),
-                                &request->portal->engine->network, &request->account->grant, request->body,
-                                kbn_now(), &request->output, err);
+    return kbn_coordinator_ingest_demand(kbn_aggregator_coordinator(request->portal->aggregator),
+                                         &request->portal->engine->network, &request->account->grant,
+                                         request->body, kbn_now(), &request->output, err);
 }
 
 bool kbn_command_sync_with_peer(kbn_request *request, kbn_error *err) {
@@ -58,6 +59,6 @@ void kbn_command_audit(const kbn_request *request, const char *format, ...) {
     vsnprintf(what, sizeof what, format, arguments);
     va_end(arguments);
     kbn_text_make_plain(what);
-    kbn_engine_record(request->portal->engine,
-                      &(kbn_operator_action){.who = request->account->name, .what = what}, kbn_now());
+    kbn_engine_audit(request->portal->engine,
+                     &(kbn_operator_action){.who = request->account->name, .what = what}, kbn_now());
 }

@@ -91,7 +91,7 @@ static bool has_timed_out(const kbn_broker_check *check) {
 /* `why` is NULL for a timeout. */
 static void fail(kbn_broker_check *check, const char *why) {
     disconnect(check);
-    kbn_dns_watch_hurry(check->current->dns);
+    kbn_dns_watch_refresh_soon(check->current->dns);
     check->choice++;
     check->timeouts += !why;
     bool tried_all = ++check->failures >= address_count(check);

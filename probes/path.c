@@ -135,7 +135,7 @@ int64_t kbn_probe_path_step(kbn_probe_path *path, int64_t now_ns) {
     }
     kbn_tracker_advance(&path->tracker, now_ns);
     if (path->tracker.suspect && path->tracker.sent > 1)
-        kbn_dns_watch_hurry(path->dns);
+        kbn_dns_watch_refresh_soon(path->dns);
     notify_change(path);
     path->next_check_ns = KBN_MIN(path->next_probe_ns, now_ns + CHECK_NS);
     return path->next_check_ns;

@@ -84,7 +84,7 @@ static void on_fallback(void *context, kbn_datagram *datagram) {
 
 static void on_timer(uv_timer_t *timer) {
     kbn_prober *prober = timer->data;
-    size_t packets = kbn_udp_collect(prober->sockets.port);
+    size_t packets = kbn_udp_poll(prober->sockets.port);
     int64_t now_ns = kbn_steady_ns(), next_ns = now_ns + KBN_SECOND_NS;
     if (now_ns - prober->clock_checked_ns > CLOCK_CHECK_NS)
         check_clock(prober, now_ns);

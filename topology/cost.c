@@ -120,29 +120,29 @@ static double noise_of(const kbn_estimate *e) {
 
 /* Among many noisy links some detour always looks better by chance, and each hop must outweigh that. A few
  * sick links say little about the mesh, so none counts for much more than the geometric mean. */
-kbn_caution kbn_caution_for(const kbn_estimate *const *estimates, size_t count) {
+kbn_route_damping kbn_route_damping_for(const kbn_estimate *const *estimates, size_t count) {
     double logs = 0, noise_ms = 0, rtt_ms = 0;
     for (size_t i = 0; i < count; i++) {
         logs += log(KBN_MAX(noise_of(estimates[i]), LEAST_NOISE_MS));
         rtt_ms += estimates[i]->rtt_ms;
     }
     if (rtt_ms <= 0)
-        return (kbn_caution){0};
+        return (kbn_route_damping){0};
     double most_ms = MOST_NOISE_IN_MEANS * exp(logs / (double)count);
     for (size_t i = 0; i < count; i++)
         noise_ms += KBN_MIN(noise_of(estimates[i]), most_ms);
     double penalty_ms = PENALTY_PER_NOISE * noise_ms / (double)count;
-    return (kbn_caution){.hop_penalty_ms = penalty_ms,
-                         .margin = fmin(WIDEST_MARGIN, MARGIN_PER_NOISE * noise_ms / rtt_ms),
-                         .least_gain_ms = fmin(penalty_ms, NEGLIGIBLE_GAIN_MS)};
+    return (kbn_route_damping){.hop_penalty_ms = penalty_ms,
+                               .margin = fmin(WIDEST_MARGIN, MARGIN_PER_NOISE * noise_ms / rtt_ms),
+                               .least_gain_ms = fmin(penalty_ms, NEGLIGIBLE_GAIN_MS)};
 }
 
-void kbn_hold_went_down(kbn_hold *hold, int64_t now_ms) {
+void kbn_hold_went_down(kbn_hold_down *hold, int64_t now_ms) {
     int64_t forgiven = hold->flaps ? KBN_MAX(now_ms - hold->until_ms, 0) / FLAP_MEMORY_MS : 0;
     hold->flaps = (uint32_t)KBN_MIN(KBN_MAX(hold->flaps - forgiven, 0) + 1, MOST_FLAPS);
 }
 
-void kbn_hold_came_up(kbn_hold *hold, int64_t now_ms) {
+void kbn_hold_came_up(kbn_hold_down *hold, int64_t now_ms) {
     hold->until_ms =
         now_ms + (hold->flaps ? KBN_MIN(FIRST_HOLD_MS << (hold->flaps - 1), LONGEST_HOLD_MS) : 0);
 }
@@ -167,12 +167,12 @@ void kbn_estimate_decode(kbn_cursor *in, kbn_estimate *e) {
         *fields[i] = kbn_get_double(in);
 }
 
-void kbn_hold_encode(const kbn_hold *hold, kbn_buffer *out) {
+void kbn_hold_encode(const kbn_hold_down *hold, kbn_buffer *out) {
     kbn_put_uint(out, hold->flaps);
     kbn_put_int(out, hold->until_ms);
 }
 
-void kbn_hold_decode(kbn_cursor *in, kbn_hold *hold) {
+void kbn_hold_decode(kbn_cursor *in, kbn_hold_down *hold) {
     hold->flaps = kbn_get_below(in, MOST_FLAPS + 1);
     hold->until_ms = kbn_get_int(in);
 }

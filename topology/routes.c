@@ -68,7 +68,7 @@ static kbn_nodes find_changed(const kbn_translation *t) {
             same[t->nodes[*old]] = false;
     kbn_nodes changed = {0};
     for (uint32_t node = 0; node < graph->nodes.count; node++)
-        if (!same[node] || graph->nodes.items[node].jolted)
+        if (!same[node] || graph->nodes.items[node].cost_jumped)
             KBN_APPEND(changed, node);
     return changed;
 }
@@ -85,7 +85,7 @@ static bool *find_pinned(const kbn_translation *t) {
     return pinned;
 }
 
-bool kbn_routes_follow(kbn_routes *routes, const kbn_routes *previous, bool urgent,
+bool kbn_routes_update(kbn_routes *routes, const kbn_routes *previous, bool urgent,
                        const atomic_bool *enough) {
     KBN_AUTO(kbn_translation_free) kbn_translation t = kbn_translation_new(previous, routes);
     KBN_AUTO_FREE bool *pinned = find_pinned(&t);

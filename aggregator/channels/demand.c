@@ -192,8 +192,9 @@ static void write_answer(const kbn_channels *channels, const kbn_site_demand *de
     }
 }
 
-bool kbn_coordinator_take(kbn_coordinator *coordinator, const kbn_network *network, const kbn_grant *grant,
-                          const kbn_buffer *body, kbn_instant now, kbn_buffer *answer, kbn_error *err) {
+bool kbn_coordinator_ingest_demand(kbn_coordinator *coordinator, const kbn_network *network,
+                                   const kbn_grant *grant, const kbn_buffer *body, kbn_instant now,
+                                   kbn_buffer *answer, kbn_error *err) {
     if (count_values(body) > MAX_VALUES)
         return refuse_size(err);
     json_error_t problem;

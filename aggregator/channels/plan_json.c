@@ -13,7 +13,7 @@ typedef struct {
         *link_numbers; /* For each edge, this is its index in `links` plus 1, or 0 while it is not there. */
 } plan_writer;
 
-static size_t link_index(plan_writer *writer, const kbn_branch *branch) {
+static size_t link_index(plan_writer *writer, const kbn_channel_branch *branch) {
     const kbn_graph *graph = writer->graph;
     const kbn_edge *edge = kbn_graph_find_edge(graph, kbn_graph_find_node(graph, branch->from), branch->link);
     size_t *number = &writer->link_numbers[edge - graph->edges.items];

@@ -78,7 +78,7 @@ bool kbn_engine_forget(kbn_engine *engine, const char *who, const char *name, kb
     if (broker->in_mesh)
         return kbn_fail(err, "\"%s\" is in the mesh file; take it out there, and reload", name);
     KBN_AUTO_FREE char *what = kbn_format("forgot the broker %s", name);
-    kbn_engine_record(engine, &(kbn_operator_action){.who = who, .what = what, .broker = name}, now);
+    kbn_engine_audit(engine, &(kbn_operator_action){.who = who, .what = what, .broker = name}, now);
     remove_broker(engine, broker, now);
     return true;
 }

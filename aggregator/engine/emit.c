@@ -16,6 +16,6 @@ void kbn_engine_emit(kbn_engine *engine, kbn_event *event, kbn_instant now) {
     kbn_change_log_add_event(engine, event, now);
 }
 
-void kbn_engine_record(kbn_engine *engine, const kbn_operator_action *action, kbn_instant now) {
+void kbn_engine_audit(kbn_engine *engine, const kbn_operator_action *action, kbn_instant now) {
     kbn_engine_emit(engine, &(kbn_event){.kind = KBN_EVENT_ACTION, .action = *action}, now);
 }

@@ -40,7 +40,7 @@ static void change_state(kbn_engine *engine, kbn_link *link, kbn_link_state stat
     link->reported_state = state;
     link->since_wall_ms = now.wall_ms;
     if (link->to) {
-        link->from->jolted = true;
+        link->from->cost_jumped = true;
         kbn_schedule_routes(engine->schedule, KBN_ROUTES_URGENT);
     }
 }
@@ -50,7 +50,7 @@ static void update_estimate(kbn_engine *engine, kbn_link *link, kbn_instant now)
         return;
     link->estimated_ms = now.steady_ms;
     bool moved = kbn_estimate_add(&link->estimate, &link->values);
-    link->from->jolted |= moved;
+    link->from->cost_jumped |= moved;
     kbn_schedule_routes(engine->schedule, moved ? KBN_ROUTES_URGENT : KBN_ROUTES_DRIFTED);
 }
 
@@ -160,8 +160,8 @@ static int64_t clock_offset(const kbn_engine *engine, const char *name, int64_t 
     return llabs(offset_ms - known_ms) <= CLOCK_TOLERANCE_MS ? known_ms : offset_ms;
 }
 
-bool kbn_engine_take(kbn_engine *engine, const kbn_report *reports, size_t count, int64_t sender_wall_ms,
-                     kbn_instant now, kbn_error *err) {
+bool kbn_engine_ingest(kbn_engine *engine, const kbn_report *reports, size_t count, int64_t sender_wall_ms,
+                       kbn_instant now, kbn_error *err) {
     if (count == 0)
         return true;
     if (!kbn_network_has_room(&engine->network, reports, count, err))

@@ -1,4 +1,4 @@
-/* ingest.h: applies reports to the network. kbn_engine_take() is here too. */
+/* ingest.h: applies reports to the network. kbn_engine_ingest() is here too. */
 #pragma once
 
 #include "kbn/aggregator/engine.h"

@@ -42,7 +42,7 @@ static void audit(kbn_engine *engine, const kbn_override *o, const char *who, co
         reads = rule->reads;
     else if (o->rule)
         reads = (kbn_reads){.metrics = KBN_ALL_METRICS, .custom = "*"};
-    kbn_engine_record(
+    kbn_engine_audit(
         engine, &(kbn_operator_action){.who = who, .what = what, .broker = o->from, .reads = reads}, now);
 }
 

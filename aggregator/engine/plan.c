@@ -30,13 +30,13 @@ void kbn_plan_build_graph(kbn_engine *engine, bool all_links, kbn_graph *graph) 
         broker->node = kbn_graph_add_node(graph, broker->name);
         kbn_node *node = &graph->nodes.items[broker->node];
         node->transit = weight_of(broker->steering.penalty_ms * 1000, &broker->steering);
-        node->jolted = broker->jolted;
+        node->cost_jumped = broker->cost_jumped;
         node->no_transit = broker->steering.strongest == KBN_DISABLE;
         KBN_EACH (link, broker->links)
             if (!(*link)->out && (*link)->estimate.samples)
                 KBN_APPEND(measured, &(*link)->estimate);
     }
-    kbn_caution caution = kbn_caution_for(measured.items, measured.count);
+    kbn_route_damping caution = kbn_route_damping_for(measured.items, measured.count);
     free(measured.items);
     network->hop_penalty = kbn_milli_from_double(caution.hop_penalty_ms);
     graph->margin = caution.margin;
@@ -62,7 +62,7 @@ void kbn_plan_begin(kbn_engine *engine, kbn_plan *plan) {
     *plan = (kbn_plan){.previous = engine->routes};
     kbn_plan_build_graph(engine, false, &plan->graph);
     KBN_EACH (broker, engine->network.brokers)
-        (*broker)->jolted = false;
+        (*broker)->cost_jumped = false;
     engine->schedule->route_need = KBN_ROUTES_CURRENT;
 }
 
@@ -78,7 +78,7 @@ static void collect_changes(const kbn_route_change *changes, size_t count, void 
 
 void kbn_plan_run(kbn_plan *plan) {
     plan->routes = kbn_routes_carry(plan->previous, &plan->graph);
-    plan->complete = kbn_routes_follow(plan->routes, plan->previous, plan->hurried, &plan->enough);
+    plan->complete = kbn_routes_update(plan->routes, plan->previous, plan->hurried, &plan->enough);
     kbn_routes_compare(plan->previous, plan->routes, collect_changes, plan);
 }
 

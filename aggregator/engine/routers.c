@@ -152,8 +152,8 @@ static void check_error_counters(kbn_router_record *router, const kbn_router_sta
     }
 }
 
-bool kbn_engine_take_router_status(kbn_engine *engine, const kbn_grant *grant, const char *body, size_t size,
-                                   kbn_instant now, kbn_error *err) {
+bool kbn_engine_ingest_router_status(kbn_engine *engine, const kbn_grant *grant, const char *body,
+                                     size_t size, kbn_instant now, kbn_error *err) {
     KBN_AUTO(kbn_router_status_free) kbn_router_status status = {0};
     if (!kbn_router_status_parse(body, size, &status, err))
         return false;

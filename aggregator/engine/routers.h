@@ -1,4 +1,4 @@
-/* routers.h: keeps each broker's kbn_router_record up to date. kbn_engine_take_router_status() is here too.
+/* routers.h: keeps each broker's kbn_router_record up to date. kbn_engine_ingest_router_status() is here too.
  */
 #pragma once
 

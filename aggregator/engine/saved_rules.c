@@ -20,7 +20,7 @@ static bool check_name(const kbn_engine *engine, const char *name, kbn_error *er
 
 static void audit(kbn_engine *engine, const char *who, const char *verb, const char *name, kbn_instant now) {
     KBN_AUTO_FREE char *what = kbn_format("%s the rule %s", verb, name);
-    kbn_engine_record(engine, &(kbn_operator_action){.who = who, .what = what}, now);
+    kbn_engine_audit(engine, &(kbn_operator_action){.who = who, .what = what}, now);
 }
 
 bool kbn_engine_save_rule(kbn_engine *engine, const char *who, const kbn_rule_spec *spec, kbn_instant now,

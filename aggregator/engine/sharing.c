@@ -81,7 +81,7 @@ static void audit(kbn_engine *engine, const kbn_setting *theirs, const char *bef
     if (theirs->value)
         verb = before ? "changed" : "added";
     KBN_AUTO_FREE char *what = kbn_format("%s the %s %s", verb, theirs->kind, theirs->key);
-    kbn_engine_record(engine, &(kbn_operator_action){.who = KBN_PEER_NAME, .what = what}, now);
+    kbn_engine_audit(engine, &(kbn_operator_action){.who = KBN_PEER_NAME, .what = what}, now);
 }
 
 /* Kinds that only a newer release shares are skipped. It flags in `changed` the kind that it stores. */

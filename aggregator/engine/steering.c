@@ -26,7 +26,7 @@ static void recompute(kbn_engine *engine, kbn_target target) {
         steering->drained == sum.drained && steering->standby == sum.standby)
         return;
     *steering = sum;
-    target.broker->steering_changed = target.broker->jolted = true;
+    target.broker->steering_changed = target.broker->cost_jumped = true;
     kbn_schedule_tick(engine->schedule, 0);
     kbn_schedule_snapshot_rules(engine->schedule);
     kbn_schedule_routes(engine->schedule, KBN_ROUTES_URGENT);

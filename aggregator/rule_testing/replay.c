@@ -74,7 +74,7 @@ static void advance(kbn_replay *replay, int64_t wall_ms) {
 
 typedef struct {
     int64_t wall_ms;
-    const kbn_link_past *link;
+    const kbn_link_history *link;
     size_t row;
 } sample;
 
@@ -129,14 +129,14 @@ static size_t report(kbn_replay *replay, const sample *samples, size_t most) {
                           .links = links.items,
                           .link_count = links.count};
     advance(replay, samples->wall_ms);
-    kbn_engine_take(replay->engine, &partial, 1, KBN_NOT_GIVEN, instant(replay->wall_ms), NULL);
+    kbn_engine_ingest(replay->engine, &partial, 1, KBN_NOT_GIVEN, instant(replay->wall_ms), NULL);
     free(links.items);
     return links.count;
 }
 
-void kbn_replay_add(kbn_replay *replay, const kbn_past *past) {
+void kbn_replay_add(kbn_replay *replay, const kbn_histories *past) {
     KBN_ARRAY(sample) samples = {0};
-    KBN_TABLE_EACH (kbn_link_past, link, past->links)
+    KBN_TABLE_EACH (kbn_link_history, link, past->links)
         for (size_t row = 0; row < link->series.rows; row++)
             KBN_APPEND(samples, (sample){.wall_ms = link->series.wall_ms[row], .link = link, .row = row});
     KBN_SORT(samples, by_time);

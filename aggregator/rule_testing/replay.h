@@ -21,6 +21,6 @@ typedef struct {
 } kbn_replay;
 
 /* Replays a part of history, which must be later than the one before. */
-void kbn_replay_add(kbn_replay *replay, const kbn_past *past);
+void kbn_replay_add(kbn_replay *replay, const kbn_histories *past);
 /* Lets time pass until `end_wall_ms`, and frees all that it holds. */
 void kbn_replay_finish(kbn_replay *replay, int64_t end_wall_ms);

@@ -62,7 +62,7 @@ static bool report(test *t, xmlNode *element) {
     KBN_AUTO(kbn_report_batch_free) kbn_report_batch batch = {0};
     kbn_error err;
     if (!kbn_report_parse(xml.data, xml.size, &batch, &err) ||
-        !kbn_engine_take(t->engine, batch.reports.items, batch.reports.count, KBN_NOT_GIVEN, t->now, &err))
+        !kbn_engine_ingest(t->engine, batch.reports.items, batch.reports.count, KBN_NOT_GIVEN, t->now, &err))
         return refuse(t, element, "%s",
                       kbn_text_starts_with(err.text, "line ") ? strchr(err.text, ':') + 2 : err.text);
     kbn_engine_settle(t->engine, t->now);

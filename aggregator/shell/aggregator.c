@@ -170,8 +170,8 @@ static bool apply_batch(kbn_aggregator *aggregator, const kbn_grant *grant, cons
     KBN_EACH (report, batch->reports)
         if (!kbn_may_report(grant, report->broker))
             return kbn_fail_as(err, KBN_FAULT_DENIED, "this token may not report for \"%s\"", report->broker);
-    return kbn_engine_take(aggregator->engine, batch->reports.items, batch->reports.count, sender_wall_ms,
-                           kbn_now(), err);
+    return kbn_engine_ingest(aggregator->engine, batch->reports.items, batch->reports.count, sender_wall_ms,
+                             kbn_now(), err);
 }
 
 bool kbn_aggregator_ingest(kbn_aggregator *aggregator, const kbn_grant *grant, const char *body, size_t size,
@@ -228,10 +228,10 @@ void kbn_aggregator_isolate(kbn_aggregator *aggregator, int64_t limit_ms, kbn_is
 
 bool kbn_aggregator_read_history(kbn_aggregator *aggregator, const kbn_history_query *query,
                                  kbn_series *series, kbn_error *err) {
-    KBN_AUTO(kbn_past_free) kbn_past past = {0};
+    KBN_AUTO(kbn_histories_free) kbn_histories past = {0};
     if (!kbn_store_read_history(aggregator->store, query, &past, err))
         return false;
-    KBN_TABLE_EACH (kbn_link_past, link, past.links) {
+    KBN_TABLE_EACH (kbn_link_history, link, past.links) {
         *series = link->series;
         link->series = (kbn_series){0};
         return true;
@@ -239,8 +239,8 @@ bool kbn_aggregator_read_history(kbn_aggregator *aggregator, const kbn_history_q
     return kbn_fail_as(err, KBN_FAULT_MISSING, "there is no link %s", kbn_link_describe(&query->link).text);
 }
 
-bool kbn_aggregator_read_past(kbn_aggregator *aggregator, const kbn_history_query *query, kbn_past *past,
-                              kbn_error *err) {
+bool kbn_aggregator_read_histories(kbn_aggregator *aggregator, const kbn_history_query *query,
+                                   kbn_histories *past, kbn_error *err) {
     return kbn_store_read_history(aggregator->store, query, past, err);
 }
 

@@ -23,7 +23,7 @@ typedef struct {
     KBN_ARRAY(reporting_broker) brokers;
     int64_t start_wall_ms, end_wall_ms, step_ms;
     size_t replayed, samples;
-    kbn_past past;
+    kbn_histories past;
     kbn_buffer events;
     bool failed;
     kbn_error err;
@@ -47,7 +47,7 @@ static bool is_within_bounds(const kbn_buffer *events, int64_t deadline_ms) {
     return events->size < MAX_EVENT_BYTES && kbn_steady_ms() < deadline_ms;
 }
 
-static bool replay_part(void *context, const kbn_past *past) {
+static bool replay_part(void *context, const kbn_histories *past) {
     timed_replay *timed = context;
     kbn_replay_add(&timed->replay, past);
     return is_within_bounds(timed->replay.events, timed->deadline_ms);
@@ -114,7 +114,7 @@ static bool replay_all(void *context, kbn_buffer *out, kbn_error *err) {
 static xmlNode *result_of(const backtest *job, const kbn_buffer *events) {
     xmlNode *root = kbn_document_new("backtest");
     size_t samples = job->samples;
-    KBN_TABLE_EACH (kbn_link_past, link, job->past.links)
+    KBN_TABLE_EACH (kbn_link_history, link, job->past.links)
         samples += link->series.rows;
     kbn_set_text(root, "rule", job->rule->spec.name);
     kbn_set_time(root, "start", job->start_wall_ms);
@@ -137,7 +137,7 @@ static void finish(void *context, kbn_buffer *events, const kbn_error *err) {
     free(job->brokers.items);
     kbn_mesh_free(job->labels);
     kbn_rule_free(job->rule);
-    kbn_past_free(&job->past);
+    kbn_histories_free(&job->past);
     kbn_buffer_free(&job->events);
     free(job);
 }

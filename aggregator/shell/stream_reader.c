@@ -31,13 +31,13 @@ struct kbn_stream_reader {
     uint64_t skipped;
     bool closing;
     /* The fields below belong to the worker while it is busy. */
-    kbn_jetstream_place cursor;
+    kbn_jetstream_position cursor;
     kbn_jetstream_batch batch;
     bool succeeded;
     kbn_error err;
 };
 
-static kbn_jetstream_place load_cursor(const kbn_engine *engine, const char *filter) {
+static kbn_jetstream_position load_cursor(const kbn_engine *engine, const char *filter) {
     const char *text = kbn_local_state_get(engine, KBN_LOCAL_STREAM_CURSOR, filter);
     json_auto_t *json = text ? json_loads(text, 0, NULL) : NULL;
     json_int_t created_ns, sequence, stored_ns;
@@ -46,13 +46,13 @@ static kbn_jetstream_place load_cursor(const kbn_engine *engine, const char *fil
         json_unpack(json, "{si sI sI sI}", "version", &version, "created_ns", &created_ns, "sequence",
                     &sequence, "stored_ns", &stored_ns) != 0 ||
         version != CURSOR_VERSION)
-        return (kbn_jetstream_place){0};
-    return (kbn_jetstream_place){
+        return (kbn_jetstream_position){0};
+    return (kbn_jetstream_position){
         .stream_created_ns = created_ns, .sequence = (uint64_t)sequence, .stored_ns = stored_ns};
 }
 
 static void save_cursor(kbn_stream_reader *reader, kbn_instant now) {
-    const kbn_jetstream_place *cursor = &reader->cursor;
+    const kbn_jetstream_position *cursor = &reader->cursor;
     json_auto_t *json = json_pack("{si sI sI sI}", "version", CURSOR_VERSION, "created_ns",
                                   (json_int_t)cursor->stream_created_ns, "sequence",
                                   (json_int_t)cursor->sequence, "stored_ns", (json_int_t)cursor->stored_ns);
@@ -107,7 +107,7 @@ static bool ingest_message(const kbn_stream_reader *reader, const kbn_jetstream_
     int64_t sender_wall_ms =
         dated ? message->sender_wall_ms + now.wall_ms - message->stored_wall_ms : KBN_NOT_GIVEN;
     engine->counters.ignored_attributes += batch.ignored;
-    return kbn_engine_take(engine, batch.reports.items, batch.reports.count, sender_wall_ms, now, err);
+    return kbn_engine_ingest(engine, batch.reports.items, batch.reports.count, sender_wall_ms, now, err);
 }
 
 static void skip_message(kbn_stream_reader *reader, const kbn_jetstream_message *message,

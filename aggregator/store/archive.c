@@ -144,7 +144,7 @@ void kbn_archive_close(kbn_archive **archive) {
     *archive = NULL;
 }
 
-bool kbn_archive_scan(kbn_archive *archive, const kbn_history_query *query, kbn_past_visitor *visit,
+bool kbn_archive_scan(kbn_archive *archive, const kbn_history_query *query, kbn_histories_visitor *visit,
                       void *context, kbn_error *err) {
     if (query->link.from && !kbn_strings_has(&archive->brokers, query->link.from))
         return kbn_fail_as(err, KBN_FAULT_MISSING, "there is no history of a broker \"%s\"",

@@ -11,7 +11,7 @@
 typedef struct {
     kbn_db *db;
     const kbn_history_query *query;
-    kbn_past *past;
+    kbn_histories *past;
     size_t rows;
     bool too_large;
     bool continues_scan; /* An earlier part of the scan has read any summary that began before this one. */
@@ -88,7 +88,7 @@ static void read_sealed(reading *r) {
                             .name = kbn_db_text(row, 2),
                             .kind = sqlite3_column_int(row, 3) ? KBN_KIND_CLIENT : KBN_KIND_BROKER};
         if (is_wanted(r->query, &key))
-            read_chunks(r, sqlite3_column_int64(row, 0), &kbn_past_ensure_link(r->past, &key)->series);
+            read_chunks(r, sqlite3_column_int64(row, 0), &kbn_histories_ensure_link(r->past, &key)->series);
     }
 }
 
@@ -97,7 +97,7 @@ static void read_sample(void *context, const kbn_link_key *key, int64_t wall_ms,
     reading *r = context;
     if (r->too_large || !is_wanted(r->query, key))
         return;
-    kbn_series *series = &kbn_past_ensure_link(r->past, key)->series;
+    kbn_series *series = &kbn_histories_ensure_link(r->past, key)->series;
     if (wall_ms >= r->query->start_wall_ms && wall_ms <= r->query->end_wall_ms) {
         kbn_series_add_sample(series, wall_ms, link);
         count_rows(r, series, series->rows - 1, false);
@@ -119,7 +119,7 @@ static bool read_history(kbn_store *store, reading *r, kbn_error *err) {
     r->db = NULL;
     if (store->read_only ? store->db.failed && !kbn_db_finish(&store->db, err) : !finish_reading(&own, err))
         return false;
-    KBN_TABLE_EACH (kbn_link_past, link, r->past->links) {
+    KBN_TABLE_EACH (kbn_link_history, link, r->past->links) {
         if (strcmp(link->key.from, broker) == 0) {
             kbn_series_sort(&link->series);
             count_rows(r, &link->series, link->series.rows, true);
@@ -134,19 +134,19 @@ static bool refuse_size(kbn_error *err) {
         KBN_MAX_HISTORY_ROWS, KBN_MAX_HISTORY_COLUMNS);
 }
 
-bool kbn_store_read_history(kbn_store *store, const kbn_history_query *query, kbn_past *past,
+bool kbn_store_read_history(kbn_store *store, const kbn_history_query *query, kbn_histories *past,
                             kbn_error *err) {
     reading r = {.query = query, .past = past};
     return read_history(store, &r, err) && (!r.too_large || refuse_size(err));
 }
 
 /* The window narrows until a part fits, and widens again where history is thin. */
-bool kbn_store_scan_history(kbn_store *store, const kbn_history_query *query, kbn_past_visitor *visit,
+bool kbn_store_scan_history(kbn_store *store, const kbn_history_query *query, kbn_histories_visitor *visit,
                             void *context, kbn_error *err) {
     int64_t grain_ms = KBN_MAX(query->step_ms, 1), end_ms = KBN_MIN(query->end_wall_ms, LATEST_WALL_MS);
     kbn_history_query window = *query;
     for (int64_t width_ms = end_ms - window.start_wall_ms + 1; window.start_wall_ms <= end_ms;) {
-        KBN_AUTO(kbn_past_free) kbn_past past = {0};
+        KBN_AUTO(kbn_histories_free) kbn_histories past = {0};
         window.end_wall_ms =
             KBN_MIN(((window.start_wall_ms + width_ms - 1) / grain_ms + 1) * grain_ms - 1, end_ms);
         reading r = {

@@ -38,10 +38,10 @@ static int64_t link_number(kbn_db *db, const kbn_link_key *key) {
 
 typedef struct {
     kbn_db *db;
-    kbn_past past;
+    kbn_histories past;
 } sealing;
 
-static void flush(kbn_db *db, kbn_link_past *link) {
+static void flush(kbn_db *db, kbn_link_history *link) {
     kbn_chunks_write(db, link_number(db, &link->key), &link->series);
     kbn_series_free(&link->series);
 }
@@ -49,7 +49,7 @@ static void flush(kbn_db *db, kbn_link_past *link) {
 static void add_sample(void *context, const kbn_link_key *key, int64_t wall_ms,
                        const kbn_link_report *sample) {
     sealing *s = context;
-    kbn_link_past *link = kbn_past_ensure_link(&s->past, key);
+    kbn_link_history *link = kbn_histories_ensure_link(&s->past, key);
     if (link->series.rows == KBN_MAX_CHUNK_ROWS || link->series.columns.count > KBN_MAX_HISTORY_COLUMNS / 2)
         flush(s->db, link);
     kbn_series_add_sample(&link->series, wall_ms, sample);
@@ -58,9 +58,9 @@ static void add_sample(void *context, const kbn_link_key *key, int64_t wall_ms,
 static void seal_broker(kbn_store *store, const char *broker, int64_t last) {
     sealing s = {.db = &store->db};
     kbn_journal_walk(s.db, broker, kbn_chain_newest(store, broker), last, add_sample, &s);
-    KBN_TABLE_EACH (kbn_link_past, link, s.past.links)
+    KBN_TABLE_EACH (kbn_link_history, link, s.past.links)
         flush(s.db, link);
-    kbn_past_free(&s.past);
+    kbn_histories_free(&s.past);
     kbn_db_run(s.db, "REPLACE INTO facts VALUES ('sealing_broker', ?)", "t", broker);
 }
 

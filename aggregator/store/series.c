@@ -222,7 +222,7 @@ void kbn_series_summarise(kbn_series *series, int64_t step_ms) {
         set_capacity(series, rows);
 }
 
-kbn_link_past *kbn_past_ensure_link(kbn_past *past, const kbn_link_key *key) {
+kbn_link_history *kbn_histories_ensure_link(kbn_histories *past, const kbn_link_key *key) {
     char name[3 * (KBN_MAX_NAME + 1) + 1];
     const char *parts[] = {key->from, key->to, key->name ? key->name : ""};
     size_t size = 0;
@@ -233,7 +233,7 @@ kbn_link_past *kbn_past_ensure_link(kbn_past *past, const kbn_link_key *key) {
         name[size++] = '\0';
     }
     name[size++] = (char)key->kind;
-    kbn_link_past *link = kbn_table_get(&past->links, name, size);
+    kbn_link_history *link = kbn_table_get(&past->links, name, size);
     if (link)
         return link;
     link = kbn_arena_alloc(&past->arena, 1, sizeof *link);
@@ -246,10 +246,10 @@ kbn_link_past *kbn_past_ensure_link(kbn_past *past, const kbn_link_key *key) {
 }
 
 static void free_link_past(void *link) {
-    kbn_series_free(&((kbn_link_past *)link)->series);
+    kbn_series_free(&((kbn_link_history *)link)->series);
 }
 
-void kbn_past_free(kbn_past *past) {
+void kbn_histories_free(kbn_histories *past) {
     kbn_table_clear(&past->links, free_link_past);
     kbn_arena_free(&past->arena);
 }

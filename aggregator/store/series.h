@@ -21,4 +21,4 @@ void kbn_series_sort(kbn_series *series);
 void kbn_series_summarise(kbn_series *series, int64_t step_ms);
 
 /* Returns the link's entry, and adds an empty one if need be. */
-KBN_NONNULL kbn_link_past *kbn_past_ensure_link(kbn_past *past, const kbn_link_key *key);
+KBN_NONNULL kbn_link_history *kbn_histories_ensure_link(kbn_histories *past, const kbn_link_key *key);

@@ -51,9 +51,10 @@ kbn_store_status kbn_store_get_status(const kbn_store *store); /* Do not call it
 int64_t kbn_store_max_journal_bytes(const kbn_store_retention *retention);
 
 /* Adds a link's history to `past`, or that of all the broker's links if `query->link.to` is NULL. */
-bool kbn_store_read_history(kbn_store *store, const kbn_history_query *query, kbn_past *past, kbn_error *err);
+bool kbn_store_read_history(kbn_store *store, const kbn_history_query *query, kbn_histories *past,
+                            kbn_error *err);
 /* Does the same in parts of bounded size, however much history there is. */
-bool kbn_store_scan_history(kbn_store *store, const kbn_history_query *query, kbn_past_visitor *visit,
+bool kbn_store_scan_history(kbn_store *store, const kbn_history_query *query, kbn_histories_visitor *visit,
                             void *context, kbn_error *err);
 /* Visits the stored events that are numbered below `before`, newest first. */
 bool kbn_store_read_events(kbn_store *store, uint64_t before, kbn_event_visitor *visit, void *context,

@@ -62,11 +62,11 @@ static void discard(configuration *loaded) {
 static void need_files(const kbn_mesh *mesh, bool starting, kbn_problems *problems) {
     const kbn_aggregator_settings *settings = &mesh->aggregator;
     if (settings->peer_key_file || settings->parent_token_file)
-        kbn_daemon_need_file("ca_file", settings->ca_file, problems);
-    kbn_daemon_need_file("ca_file of [notify]", mesh->notify.ca_file, problems);
+        kbn_daemon_check_file("ca_file", settings->ca_file, problems);
+    kbn_daemon_check_file("ca_file of [notify]", mesh->notify.ca_file, problems);
     if (starting) { /* A reload goes on with the old certificate. */
-        kbn_daemon_need_file("tls_certificate", settings->tls_certificate, problems);
-        kbn_daemon_need_file("tls_key", settings->tls_key, problems);
+        kbn_daemon_check_file("tls_certificate", settings->tls_certificate, problems);
+        kbn_daemon_check_file("tls_key", settings->tls_key, problems);
     }
 }
 

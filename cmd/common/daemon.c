@@ -80,7 +80,7 @@ void kbn_daemon_run(uv_loop_t *loop, kbn_daemon_hooks hooks) {
     uv_loop_close(loop);
 }
 
-void kbn_daemon_need_file(const char *setting, const char *path, kbn_problems *problems) {
+void kbn_daemon_check_file(const char *setting, const char *path, kbn_problems *problems) {
     if (path && access(path, R_OK) != 0)
         kbn_problems_add(problems, path, 0, "cannot read the %s: %s", setting, strerror(errno));
 }

@@ -21,7 +21,7 @@ void kbn_daemon_run(uv_loop_t *loop, kbn_daemon_hooks hooks);
 
 /* Adds a problem if the file cannot be read. Use it for a file that is first opened later, when its
  * absence would be harder to see. `path` may be NULL. */
-void kbn_daemon_need_file(const char *setting, const char *path, kbn_problems *problems);
+void kbn_daemon_check_file(const char *setting, const char *path, kbn_problems *problems);
 
 /* Prints the problems, and that the running configuration stays. */
 void kbn_daemon_refuse_reload(const kbn_problems *problems);

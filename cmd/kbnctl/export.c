@@ -16,13 +16,13 @@ typedef struct {
     kbn_buffer out;
 } export;
 
-static bool is_wanted(const export *e, const kbn_link_past *link) {
+static bool is_wanted(const export *e, const kbn_link_history *link) {
     return link->series.rows && (!e->to || strcmp(e->to, link->key.to) == 0);
 }
 
-static bool find_columns(void *context, const kbn_past *part) {
+static bool find_columns(void *context, const kbn_histories *part) {
     export *e = context;
-    KBN_TABLE_EACH (kbn_link_past, link, part->links) {
+    KBN_TABLE_EACH (kbn_link_history, link, part->links) {
         if (!is_wanted(e, link))
             continue;
         e->summarised |= link->series.summarised;
@@ -58,7 +58,7 @@ static void flush(export *e) {
     kbn_buffer_truncate(&e->out, 0);
 }
 
-static void add_row(export *e, const kbn_link_past *link, size_t row) {
+static void add_row(export *e, const kbn_link_history *link, size_t row) {
     const kbn_series *series = &link->series;
     kbn_buffer_add_text(&e->out, e->xml ? "<sample" : "");
     add_field(e, "time", "", kbn_time_format(series->wall_ms[row]).text, true);
@@ -82,9 +82,9 @@ static void add_row(export *e, const kbn_link_past *link, size_t row) {
     kbn_buffer_add_text(&e->out, e->xml ? "/>\n" : "\n");
 }
 
-static bool write_rows(void *context, const kbn_past *part) {
+static bool write_rows(void *context, const kbn_histories *part) {
     export *e = context;
-    KBN_TABLE_EACH (kbn_link_past, link, part->links) {
+    KBN_TABLE_EACH (kbn_link_history, link, part->links) {
         for (size_t row = 0; is_wanted(e, link) && row < link->series.rows && !e->broken; row++) {
             add_row(e, link, row);
             if (e->out.size > FLUSH_BYTES)

@@ -141,8 +141,8 @@ static bool report(simulation *s, const sample *row, bool forecasts, kbn_error *
                           .partial = true,
                           .links = &link,
                           .link_count = 1};
-    if (!kbn_engine_take(s->engine, &partial, 1, KBN_NOT_GIVEN,
-                         (kbn_instant){.steady_ms = row->wall_ms, .wall_ms = row->wall_ms + 1}, err))
+    if (!kbn_engine_ingest(s->engine, &partial, 1, KBN_NOT_GIVEN,
+                           (kbn_instant){.steady_ms = row->wall_ms, .wall_ms = row->wall_ms + 1}, err))
         return false;
     const kbn_link *known =
         forecasts

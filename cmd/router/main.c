@@ -23,7 +23,7 @@ static void reload(void *context);
 static kbn_router_config *load(const kbn_router_options *options, kbn_problems *problems) {
     kbn_router_config *config = kbn_router_config_load(options, problems);
     if (config)
-        kbn_daemon_need_file("ca_file", config->api.ca_file, problems);
+        kbn_daemon_check_file("ca_file", config->api.ca_file, problems);
     if (!problems->count)
         return config;
     kbn_router_config_free(config);

@@ -258,9 +258,9 @@ static void collect(kbn_dispatcher *d, kbn_dispatch *out) {
 
 static void finish(kbn_dispatcher *d, uint32_t channel, kbn_dispatch *out) {
     out->channel = channel;
-    out->hastened = false;
+    out->moved_for_delay = false;
     KBN_EACH (site, d->reachable)
-        out->hastened |= meet_delay_bound(d, *site);
+        out->moved_for_delay |= meet_delay_bound(d, *site);
     collect(d, out);
 }
 

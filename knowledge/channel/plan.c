@@ -64,7 +64,7 @@ static void add_channel(kbn_channel_plan *plan, const kbn_channel_demand *demand
             KBN_APPEND(channel.members, names[node]);
         if (edge)
             KBN_APPEND(channel.branches,
-                       (kbn_branch){.from = names[edge->from], .to = names[node], .link = edge->id});
+                       (kbn_channel_branch){.from = names[edge->from], .to = names[node], .link = edge->id});
     }
     KBN_APPEND(plan->channels, channel);
 }

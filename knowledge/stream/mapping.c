@@ -107,7 +107,7 @@ static bool read_triple(compiler *self, const char *text, kbn_mapped_triple *tri
     return read_template(self, object, &triple->object);
 }
 
-static void report_error(const compiler *self, const char *key, const kbn_placed_text *setting,
+static void report_error(const compiler *self, const char *key, const kbn_located_text *setting,
                          kbn_problems *problems) {
     kbn_problems_add(problems, setting->file, setting->line, "%s: %s", key, self->err.text);
 }

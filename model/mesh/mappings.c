@@ -4,13 +4,13 @@
 
 static bool read_placed(const kbn_mesh_value *value, void *slot, kbn_error *err) {
     (void)err;
-    *(kbn_placed_text *)slot =
-        (kbn_placed_text){.text = value->text, .file = value->location.file, .line = value->location.line};
+    *(kbn_located_text *)slot =
+        (kbn_located_text){.text = value->text, .file = value->location.file, .line = value->location.line};
     return true;
 }
 
 static const kbn_value_kind as_placed = {
-    .read = read_placed, .size = sizeof(kbn_placed_text), .allows_comment = false};
+    .read = read_placed, .size = sizeof(kbn_located_text), .allows_comment = false};
 
 #define MAPPING(field) offsetof(kbn_mapping_spec, field)
 static const kbn_setting_row rows[] = {

@@ -13,7 +13,7 @@ typedef struct {
     natsSubscription *inbox; /* It is NULL until the server has a consumer. */
     char *inbox_prefix, *pull_subject;
     char *unacknowledged; /* This is the reply subject of the last message. */
-    kbn_jetstream_place place;
+    kbn_jetstream_position place;
     uint64_t pulls, delivered, waiting;
     int64_t checked_ms, created_ns, newest_ns;
     char *weak_replica;

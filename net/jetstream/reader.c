@@ -79,8 +79,8 @@ static bool check_stream(kbn_jetstream *stream, jsStreamState *state, kbn_error 
 }
 
 /* Sequence numbers start over in a stream that was recreated or has lost its end, but times keep rising. */
-static void choose_start(const kbn_consumer *consumer, const jsStreamState *state, kbn_jetstream_place after,
-                         jsConsumerConfig *config) {
+static void choose_start(const kbn_consumer *consumer, const jsStreamState *state,
+                         kbn_jetstream_position after, jsConsumerConfig *config) {
     if (after.stream_created_ns == consumer->created_ns && after.sequence <= state->LastSeq) {
         config->DeliverPolicy = js_DeliverByStartSequence;
         config->OptStartSeq = after.sequence + 1;
@@ -91,7 +91,7 @@ static void choose_start(const kbn_consumer *consumer, const jsStreamState *stat
 }
 
 static bool open_consumer(kbn_jetstream *stream, const char *filter, const jsStreamState *state,
-                          kbn_jetstream_place after, kbn_error *err) {
+                          kbn_jetstream_position after, kbn_error *err) {
     kbn_consumer *consumer = &stream->consumer;
     kbn_uuid_text id = kbn_uuid_format(kbn_uuid_random());
     KBN_AUTO_FREE char *name = kbn_format("kbn-%s", id.text);
@@ -140,9 +140,9 @@ static natsStatus add_message(kbn_consumer *consumer, natsMsg *message, kbn_jets
                                                             .size = size,
                                                             .stored_wall_ms = facts->Timestamp / NS_PER_MS,
                                                             .sender_wall_ms = date_of(message)});
-        consumer->place = (kbn_jetstream_place){.stream_created_ns = consumer->created_ns,
-                                                .sequence = facts->Sequence.Stream,
-                                                .stored_ns = facts->Timestamp};
+        consumer->place = (kbn_jetstream_position){.stream_created_ns = consumer->created_ns,
+                                                   .sequence = facts->Sequence.Stream,
+                                                   .stored_ns = facts->Timestamp};
         consumer->newest_ns = KBN_MAX(consumer->newest_ns, facts->Timestamp);
         consumer->waiting = facts->NumPending;
         kbn_string_set(&consumer->unacknowledged, natsMsg_GetReply(message));
@@ -193,7 +193,7 @@ static natsStatus acknowledge(kbn_jetstream *stream) {
     return subject ? natsConnection_PublishString(stream->connection, subject, "+ACK") : NATS_OK;
 }
 
-static bool prepare(kbn_jetstream *stream, const char *filter, kbn_jetstream_place after,
+static bool prepare(kbn_jetstream *stream, const char *filter, kbn_jetstream_position after,
                     kbn_jetstream_batch *batch, kbn_error *err) {
     kbn_consumer *consumer = &stream->consumer;
     if (consumer->inbox && memcmp(&consumer->place, &after, sizeof after) != 0)
@@ -211,7 +211,7 @@ static bool prepare(kbn_jetstream *stream, const char *filter, kbn_jetstream_pla
     return consumer->inbox || open_consumer(stream, filter, &state, after, err);
 }
 
-bool kbn_jetstream_read(kbn_jetstream *stream, const char *filter, kbn_jetstream_place after,
+bool kbn_jetstream_read(kbn_jetstream *stream, const char *filter, kbn_jetstream_position after,
                         kbn_jetstream_batch *batch, kbn_error *err) {
     kbn_consumer *consumer = &stream->consumer;
     if (!prepare(stream, filter, after, batch, err))

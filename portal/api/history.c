@@ -15,7 +15,7 @@ typedef struct {
 
 /* One link's part of the answer. */
 typedef struct {
-    const kbn_link_past *link;
+    const kbn_link_history *link;
     KBN_ARRAY(const kbn_milli *) values; /* By field. An item is NULL or missing if the link lacks it. */
 } source;
 
@@ -52,7 +52,7 @@ static void add_field(answer *a, source *s, field wanted, const kbn_milli *value
     s->values.items[at] = values;
 }
 
-static void add_source(answer *a, const kbn_link_past *link) {
+static void add_source(answer *a, const kbn_link_history *link) {
     source s = {.link = link};
     KBN_EACH (column, link->series.columns) {
 
@@ -69,15 +69,15 @@ static void add_source(answer *a, const kbn_link_past *link) {
 
 static int by_time(const void *left, const void *right) {
     const row *a = left, *b = right;
-    const kbn_link_past *first = a->source->link, *second = b->source->link;
+    const kbn_link_history *first = a->source->link, *second = b->source->link;
     int order = KBN_ORDER(first->series.wall_ms[a->index], second->series.wall_ms[b->index]);
     if (!order)
         order = kbn_link_key_compare(&first->key, &second->key);
     return order ? order : KBN_ORDER(a->index, b->index);
 }
 
-static bool gather(answer *a, const kbn_past *past, kbn_error *err) {
-    KBN_TABLE_EACH (kbn_link_past, link, past->links) {
+static bool gather(answer *a, const kbn_histories *past, kbn_error *err) {
+    KBN_TABLE_EACH (kbn_link_history, link, past->links) {
         add_source(a, link);
         if (a->fields.count > MOST_FIELDS)
             return kbn_fail(err, "these links have too many metrics for one answer; give name or kind");
@@ -165,7 +165,7 @@ static void write_opening(kbn_media media, const kbn_history_query *query, kbn_b
 static bool read_and_write(void *context, kbn_error *err) {
     kbn_request *request = context;
     const kbn_history_query *query = request->state;
-    KBN_AUTO(kbn_past_free) kbn_past past = {0};
+    KBN_AUTO(kbn_histories_free) kbn_histories past = {0};
     KBN_AUTO(answer_free) answer a = {.media = request->media};
     if (!kbn_reader_read_histories(&request->reader, query, &past, err) || !gather(&a, &past, err))
         return false;

@@ -25,12 +25,12 @@ bool kbn_reader_read_history(const kbn_reader *reader, const kbn_history_query *
     return read;
 }
 
-bool kbn_reader_read_histories(const kbn_reader *reader, const kbn_history_query *query, kbn_past *past,
+bool kbn_reader_read_histories(const kbn_reader *reader, const kbn_history_query *query, kbn_histories *past,
                                kbn_error *err) {
     if (!kbn_reader_check_link(reader, &query->link, err))
         return false;
-    bool read = kbn_aggregator_read_past(reader->portal->aggregator, query, past, err);
-    KBN_TABLE_EACH (kbn_link_past, link, past->links)
+    bool read = kbn_aggregator_read_histories(reader->portal->aggregator, query, past, err);
+    KBN_TABLE_EACH (kbn_link_history, link, past->links)
         drop_hidden_columns(reader->grant, &link->series);
     if (read && kbn_table_count(&past->links) == 0)
         return kbn_fail_no_link(&query->link, err);

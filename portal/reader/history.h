@@ -10,7 +10,7 @@
 bool kbn_reader_read_history(const kbn_reader *reader, const kbn_history_query *query, kbn_series *series,
                              kbn_error *err);
 /* This one reads the parallel links too, if the query asks for them. */
-bool kbn_reader_read_histories(const kbn_reader *reader, const kbn_history_query *query, kbn_past *past,
+bool kbn_reader_read_histories(const kbn_reader *reader, const kbn_history_query *query, kbn_histories *past,
                                kbn_error *err);
 
 /* Sets history_since, unless the oldest sample could be a hidden broker's. */

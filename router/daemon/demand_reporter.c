@@ -61,8 +61,8 @@ static kbn_channel read_channel(const json_t *answer, const json_t *item, kbn_ch
     for (const json_t *site; (site = next_item(&members, json_object_get(answer, "sites")));)
         KBN_APPEND(channel.members, copy_text(plan, site));
     for (const json_t *link; (link = next_item(&branches, json_object_get(answer, "links")));) {
-        kbn_branch branch = {.from = copy_text(plan, json_object_get(link, "from")),
-                             .to = copy_text(plan, json_object_get(link, "to"))};
+        kbn_channel_branch branch = {.from = copy_text(plan, json_object_get(link, "from")),
+                                     .to = copy_text(plan, json_object_get(link, "to"))};
         const char *id = kbn_json_text(link, "id");
         if (id && kbn_uuid_parse(id, &branch.link))
             KBN_APPEND(channel.branches, branch);

@@ -23,7 +23,7 @@ typedef struct kbn_router_link {
     int64_t rtt_ms;
     bool needs_adverts; /* The far end may have missed some. Whoever sends them all clears this. */
 
-    kbn_hold hold;
+    kbn_hold_down hold;
     int64_t down_since_ms, reconnect_ms;
 } kbn_router_link;
 

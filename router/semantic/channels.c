@@ -118,7 +118,7 @@ static const kbn_dispatch *dispatch_for(kbn_channel_selector *selector, const kb
     KBN_SORT(selector->members, by_node);
     const kbn_dispatch *dispatch =
         kbn_dispatcher_choose(dispatcher_of(selector), selector->members.items, selector->members.count);
-    return dispatch->channel != KBN_NO_CHANNEL || dispatch->hastened ? dispatch : NULL;
+    return dispatch->channel != KBN_NO_CHANNEL || dispatch->moved_for_delay ? dispatch : NULL;
 }
 
 /* Builds the dispatch's tree, with the targets of `routes`. Returns false if it cannot be used now. */

@@ -12,7 +12,7 @@ static void find_subscribable(const kbn_mesh *mesh, const kbn_mesh_broker *broke
         if (!broker->narrows_subscribable)
             kbn_strings_add(filters, *allowed);
         KBN_EACH (narrowed, broker->subscribable) {
-            KBN_AUTO_FREE char *both = kbn_topic_filters_meet(*allowed, *narrowed);
+            KBN_AUTO_FREE char *both = kbn_topic_filters_intersect(*allowed, *narrowed);
             if (both)
                 kbn_strings_add(filters, both);
         }

@@ -74,7 +74,7 @@ static json_t *narrowed_to(kbn_semantic_env *env, const char *topic) {
             return NULL;
     json_t *parts = json_array();
     KBN_EACH (filter, *subscribable) {
-        KBN_AUTO_FREE char *both = kbn_topic_filters_meet(*filter, topic);
+        KBN_AUTO_FREE char *both = kbn_topic_filters_intersect(*filter, topic);
         if (both)
             json_array_append_new(parts, json_string(both));
     }

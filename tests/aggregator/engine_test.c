@@ -239,8 +239,8 @@ static void router_says(world *w, const char *broker, const char *mesh, const ch
         kbn_format("<router version='1' broker='%s' interval_ms='20000' mesh='%s' %s/>", broker,
                    mesh ? mesh : kbn_mesh_digest(w->engine->mesh).text, counters);
     kbn_error err;
-    if (!kbn_engine_take_router_status(w->engine, &(kbn_grant){.role = KBN_ADMIN}, xml, strlen(xml), w->now,
-                                       &err))
+    if (!kbn_engine_ingest_router_status(w->engine, &(kbn_grant){.role = KBN_ADMIN}, xml, strlen(xml), w->now,
+                                         &err))
         fail_with("%s", err.text);
     world_report(w, "<report broker='%s' interval_ms='1000000'/>", broker);
 }

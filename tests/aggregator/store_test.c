@@ -121,11 +121,11 @@ static kbn_series read_all(kbn_store *store, const char *broker, int64_t step_ms
                                .start_wall_ms = 0,
                                .end_wall_ms = KBN_NEVER,
                                .step_ms = step_ms};
-    KBN_AUTO(kbn_past_free) kbn_past past = {0};
+    KBN_AUTO(kbn_histories_free) kbn_histories past = {0};
     kbn_error err;
     if (!kbn_store_read_history(store, &query, &past, &err))
         fail_with("%s", err.text);
-    kbn_link_past *link = kbn_past_ensure_link(&past, &query.link);
+    kbn_link_history *link = kbn_histories_ensure_link(&past, &query.link);
     kbn_series series = link->series;
     link->series = (kbn_series){0};
     return series;

@@ -90,7 +90,7 @@ void world_report(world *w, const char *format, ...) {
     KBN_AUTO(kbn_report_batch_free) kbn_report_batch batch = {0};
     kbn_error err;
     if (!kbn_report_parse(xml, strlen(xml), &batch, &err) ||
-        !kbn_engine_take(w->engine, batch.reports.items, batch.reports.count, KBN_NOT_GIVEN, w->now, &err))
+        !kbn_engine_ingest(w->engine, batch.reports.items, batch.reports.count, KBN_NOT_GIVEN, w->now, &err))
         fail_with("%s", err.text);
     settle(w);
 }

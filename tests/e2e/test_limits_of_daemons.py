@@ -327,16 +327,16 @@ def assert_not_subscribed(subscriber, what, name, request, words):
 
 
 def test_a_router_refuses_subscriptions_and_messages_and_goes_on(mesh):
-    subscriber, wish = Subscriber(mesh, "a"), '{"topic": "plant/#"'
+    subscriber, request = Subscriber(mesh, "a"), '{"topic": "plant/#"'
     for what, most, words, make in [
-        ("subscription", 64 * KIB, "64 KiB", lambda n: (f"size/{n}", padded(wish, n, "}"))),
-        ("subscription's name", 256, 256, lambda n: (padded("name/", n, filler="n"), wish + "}")),
-        ("max_delay", 24 * 3600, "24h", lambda n: (f"delay/{n}", wish + f', "max_delay": "{n}s"}}')),
-        ("where", 8192, 8192, lambda n: (f"where/{n}", wish + f', "where": "{padded("a =", n, "1")}"}}')),
+        ("subscription", 64 * KIB, "64 KiB", lambda n: (f"size/{n}", padded(request, n, "}"))),
+        ("subscription's name", 256, 256, lambda n: (padded("name/", n, filler="n"), request + "}")),
+        ("max_delay", 24 * 3600, "24h", lambda n: (f"delay/{n}", request + f', "max_delay": "{n}s"}}')),
+        ("where", 8192, 8192, lambda n: (f"where/{n}", request + f', "where": "{padded("a =", n, "1")}"}}')),
     ]:
         assert subscriber.ask(*make(most))["state"] != "refused"
         assert_not_subscribed(subscriber, what, *make(most + 1), words)
-    large = padded(wish, 64 * KIB, "}")
+    large = padded(request, 64 * KIB, "}")
     for number in range(2 * MIB // len(large) - 2):
         assert subscriber.ask(f"large/{number}", large)["state"] != "refused"
     assert_not_subscribed(subscriber, "subscriptions' bytes", "large/more", large, "2 MiB")

@@ -69,7 +69,7 @@ def test_a_site_that_only_dials_out_works_over_tls_under_the_example_acl(sites, 
 
 
 @pytest.fixture
-def guided(sites, start_aggregator):
+def with_aggregator(sites, start_aggregator):
     def start(links, extra=""):
         mesh = sites(links)
         mesh.extra += extra(mesh) if extra else ""
@@ -89,8 +89,8 @@ def wait_for_traffic(mesh, stream, subscriber, near, far, name=None):
              f"traffic from {near} to {far}")
 
 
-def test_routers_follow_alerts_and_operators_and_keep_their_map_alone(guided):
-    mesh = guided("ab bc ac", lambda mesh: "[rule slow]\nwhen = //link[@rtt_ms > 150]\naction = avoid\n")
+def test_routers_follow_alerts_and_operators_and_keep_their_map_alone(with_aggregator):
+    mesh = with_aggregator("ab bc ac", lambda mesh: "[rule slow]\nwhen = //link[@rtt_ms > 150]\naction = avoid\n")
     for name, costs in ("a", dict(b=10, c=10)), ("b", dict(a=10, c=10)), ("c", dict(a=10, b=10)):
         report(mesh, name, **costs)
     mesh.topics = {"a": "", "c": ""}
@@ -119,8 +119,8 @@ def test_routers_follow_alerts_and_operators_and_keep_their_map_alone(guided):
     assert got == sent
 
 
-def test_a_drain_ends_although_the_aggregator_is_gone(guided):
-    mesh = guided("ab bc ac")
+def test_a_drain_ends_although_the_aggregator_is_gone(with_aggregator):
+    mesh = with_aggregator("ab bc ac")
     for name, costs in ("a", dict(b=1000, c=1000)), ("b", dict(a=1000, c=1000)), ("c", dict(a=1000, b=1000)):
         report(mesh, name, **costs)
     mesh.start()
@@ -130,8 +130,8 @@ def test_a_drain_ends_although_the_aggregator_is_gone(guided):
     mesh.routers["a"].wait_for_log("next c, was b(.|\n)*for b: next b")
 
 
-def test_a_link_that_is_down_on_the_map_serves_as_a_last_resort_but_a_disabled_one_does_not(guided):
-    mesh = guided("ab", lambda mesh: "[rule ban]\nwhen = //link[@rtt_ms > 150]\naction = disable\n")
+def test_a_link_that_is_down_on_the_map_serves_as_a_last_resort_but_a_disabled_one_does_not(with_aggregator):
+    mesh = with_aggregator("ab", lambda mesh: "[rule ban]\nwhen = //link[@rtt_ms > 150]\naction = disable\n")
     mesh.aggregator.report("a", {"to": "b", "state": "down"}, interval_ms=3600000)
     mesh.start().routers["a"].wait_for_log("following")
     subscriber = mesh.client("b", "plant/#")
@@ -141,14 +141,14 @@ def test_a_link_that_is_down_on_the_map_serves_as_a_last_resort_but_a_disabled_o
     mesh.routers["a"].wait_for_log("for b: next none, was b")
 
 
-def test_an_alert_opens_a_standby_link_and_moves_a_link_to_its_next_url(guided):
+def test_an_alert_opens_a_standby_link_and_moves_a_link_to_its_next_url(with_aggregator):
     def extra(mesh):
         spare = mesh.spare = Wire(mesh.ports["b"])
         mesh.closers.append(spare.close)
         return (f"[link a -> b]\nurl = mqtt://127.0.0.1:{mesh.ports['b']}, mqtt://127.0.0.1:{spare.port}\n"
                 "[link a -> b lte]\nstandby = on\n"
                 "[rule slow]\nwhen = //link[@rtt_ms > 150]\nremedy = standby, next-url\n")
-    mesh = guided("ab", extra)
+    mesh = with_aggregator("ab", extra)
     report(mesh, "a", b=10)
     mesh.start()
     subscriber = mesh.client("b", "plant/#")

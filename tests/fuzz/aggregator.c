@@ -14,7 +14,7 @@ static void run_engine(kbn_mesh *mesh, kbn_rules rules, const char *xml, size_t 
     bool parsed = kbn_report_parse(xml, size, &batch, &err);
     for (int64_t round = 1; parsed && round < 3; round++) {
         kbn_instant now = {round * 60000, round * 60000};
-        kbn_engine_take(engine, batch.reports.items, batch.reports.count, KBN_NOT_GIVEN, now, &err);
+        kbn_engine_ingest(engine, batch.reports.items, batch.reports.count, KBN_NOT_GIVEN, now, &err);
         kbn_engine_settle(engine, now);
     }
     kbn_engine_free(engine);

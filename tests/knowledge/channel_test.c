@@ -110,7 +110,7 @@ static const char *fault_of(const kbn_graph *graph, uint32_t origin, const kbn_t
 }
 
 TEST(channels_deliver_what_flooding_would_and_break_no_feasible_bound) {
-    size_t by_channel = 0, hastened = 0;
+    size_t by_channel = 0, moved_for_delay = 0;
     for (uint64_t seed = 0; seed < 150; seed++) {
         kbn_random r = {seed}, layout = {~seed};
         KBN_AUTO(kbn_graph_free) kbn_graph planned_on = random_graph(layout, &r, seed % 2 ? 0.05 : 0);
@@ -128,7 +128,7 @@ TEST(channels_deliver_what_flooding_would_and_break_no_feasible_bound) {
             const char *fault = fault_of(kbn_routes_graph(routes), origin, sites, count, tree);
             require(tree->cost <= tree->routes_cost);
             by_channel += tree->channel != KBN_NO_CHANNEL;
-            hastened += tree->hastened;
+            moved_for_delay += tree->moved_for_delay;
             if (!fault && (tree = kbn_dispatcher_prune(dispatcher, (uint32_t)message, sites, count)))
                 fault = fault_of(kbn_routes_graph(routes), origin, sites, count, tree);
             if (fault)
@@ -137,7 +137,7 @@ TEST(channels_deliver_what_flooding_would_and_break_no_feasible_bound) {
         kbn_dispatcher_free(dispatcher);
         kbn_routes_free(routes);
     }
-    require(by_channel > 500 && hastened > 200);
+    require(by_channel > 500 && moved_for_delay > 200);
 }
 
 /* a is 100 from each of b, c and d, which are 1 apart in a row; e is 100 from a, and from nothing else. */

@@ -16,7 +16,7 @@ static const kbn_link_key other_link = {.from = "other", .to = "mine", .kind = K
 static void add_report(kbn_engine *engine, const char *xml) {
     KBN_AUTO(kbn_report_batch_free) kbn_report_batch batch = {0};
     require(kbn_report_parse(xml, strlen(xml), &batch, NULL));
-    require(kbn_engine_take(engine, batch.reports.items, batch.reports.count, KBN_NOT_GIVEN, now, NULL));
+    require(kbn_engine_ingest(engine, batch.reports.items, batch.reports.count, KBN_NOT_GIVEN, now, NULL));
     kbn_engine_settle(engine, now);
 }
 

@@ -62,16 +62,17 @@ static void clear(packets *list) {
     list->count = 0;
 }
 
-static void read_packets(const agenda_event *event);
+static void read_packets(const simulator_event *event);
 
 static void schedule_read(broker_session *session) {
     const connection *client = session->client;
     if (session->read_scheduled || session->read == session->queue.count || !client || !client->up)
         return;
     session->read_scheduled = true;
-    agenda *all = session->broker->agenda;
-    agenda_add(all, KBN_MAX(all->now_ms, session->queue.items[session->read].due_ms),
-               (agenda_event){.happen = read_packets, .site = session->broker->site, .subject = session});
+    simulator *all = session->broker->simulator;
+    simulator_add(
+        all, KBN_MAX(all->now_ms, session->queue.items[session->read].due_ms),
+        (simulator_event){.happen = read_packets, .site = session->broker->site, .subject = session});
 }
 
 static void enqueue(broker_session *session, packet next) {
@@ -123,9 +124,9 @@ static void take_packet(broker_session *session, const packet *taken) {
         self->watchers.published(self->watchers.context, taken->message);
         route(self, taken->message, session);
         if (taken->message->qos)
-            enqueue(
-                session,
-                (packet){.kind = PUBACK, .id = taken->id, .due_ms = self->agenda->now_ms + self->answer_ms});
+            enqueue(session, (packet){.kind = PUBACK,
+                                      .id = taken->id,
+                                      .due_ms = self->simulator->now_ms + self->answer_ms});
         return;
     }
     unsubscribe(session, taken->subscription.filter);
@@ -154,7 +155,7 @@ static void disconnect(connection *client) {
     client->up = false;
 }
 
-static void connect_client(const agenda_event *event) {
+static void connect_client(const simulator_event *event) {
     broker_session *session = event->subject;
     broker *self = session->broker;
     connection *client = session->client;
@@ -171,8 +172,8 @@ static void connect_client(const agenda_event *event) {
 
 static void schedule_connect(broker_session *session, int64_t wait_ms) {
     const broker *self = session->broker;
-    agenda_add(self->agenda, self->agenda->now_ms + wait_ms,
-               (agenda_event){.happen = connect_client, .site = self->site, .subject = session});
+    simulator_add(self->simulator, self->simulator->now_ms + wait_ms,
+                  (simulator_event){.happen = connect_client, .site = self->site, .subject = session});
 }
 
 void broker_set_reachable(broker *self, bool reachable) {
@@ -218,7 +219,7 @@ void broker_free(broker *self) {
 
 /* ---- The client ---- */
 
-static void read_packets(const agenda_event *event) {
+static void read_packets(const simulator_event *event) {
     broker_session *session = event->subject;
     const broker *self = session->broker;
     const connection *client = session->client;
@@ -227,7 +228,7 @@ static void read_packets(const agenda_event *event) {
         return;
     const kbn_mqtt_hooks *hooks = &client->hooks;
     while (session->read < session->queue.count &&
-           session->queue.items[session->read].due_ms <= self->agenda->now_ms) {
+           session->queue.items[session->read].due_ms <= self->simulator->now_ms) {
         packet next = session->queue.items[session->read++];
         if (next.kind == PUBLISH) {
             self->watchers.handed_over(self->watchers.context, next.message);

@@ -5,9 +5,9 @@
  */
 #pragma once
 
-#include "agenda.h"
 #include "kbn/base/table.h"
 #include "kbn/net/mqtt.h"
+#include "simulator.h"
 
 typedef struct broker_session broker_session;
 
@@ -19,7 +19,7 @@ typedef struct {
 } broker_watchers;
 
 typedef struct {
-    agenda *agenda;
+    simulator *simulator;
     int site;
     broker_watchers watchers;
     size_t receive_maximum;

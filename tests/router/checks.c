@@ -12,7 +12,7 @@ enum { STRIDE = 97, TOPIC_ROOM = 32 };
 #define check(w, condition, ...)                                                                             \
     ((condition) ? (void)0                                                                                   \
                  : (printf(__VA_ARGS__),                                                                     \
-                    fail_with("\nseed %" PRIu64 ", at %" PRId64 " ms", (w)->seed, (w)->agenda.now_ms)))
+                    fail_with("\nseed %" PRIu64 ", at %" PRId64 " ms", (w)->seed, (w)->simulator.now_ms)))
 
 static uint8_t byte_at(int number, size_t offset) {
     return (uint8_t)((size_t)number + offset / STRIDE);
@@ -66,8 +66,8 @@ static void check_delivery(site *at, int number, const kbn_message *message) {
     ++*copies;
     *latest = KBN_MAX(*latest, number);
     if (at->delivered_ms)
-        at->longest_pause_ms = KBN_MAX(at->longest_pause_ms, w->agenda.now_ms - at->delivered_ms);
-    at->delivered_ms = w->agenda.now_ms;
+        at->longest_pause_ms = KBN_MAX(at->longest_pause_ms, w->simulator.now_ms - at->delivered_ms);
+    at->delivered_ms = w->simulator.now_ms;
 }
 
 static void check_match(site *at, int number, const kbn_message *message) {

@@ -66,8 +66,8 @@ static void strike(world *w, bool crashes) {
         world_give_map(w, a, true);
         break;
     case 6:
-        w->agenda.stalled_until_ms[a] =
-            KBN_MAX(w->agenda.stalled_until_ms[a], world_now_ms(w) + pick(w, 2000));
+        w->simulator.stalled_until_ms[a] =
+            KBN_MAX(w->simulator.stalled_until_ms[a], world_now_ms(w) + pick(w, 2000));
         break;
     case 7:
         world_lose_aggregator(w, a);

@@ -102,7 +102,7 @@ TEST(two_topic_filters_meet_in_what_both_match_and_cover_only_what_they_do) {
         random_topic(&random, 5, &first);
         random_topic(&random, 5, &second);
         const char *a = kbn_buffer_text(&first), *b = kbn_buffer_text(&second);
-        KBN_AUTO_FREE char *met = kbn_topic_filters_meet(a, b);
+        KBN_AUTO_FREE char *met = kbn_topic_filters_intersect(a, b);
         for (int i = 0; i < 20; i++) {
             random_topic(&random, 3, &topic);
             const char *text = kbn_buffer_text(&topic);

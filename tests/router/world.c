@@ -32,13 +32,14 @@ DEFINE_LOG(error)
 
 /* ---- Turns ---- */
 
-static void turn(const agenda_event *event);
+static void turn(const simulator_event *event);
 
 static void wake_at(site *at, int64_t when_ms) {
     if (when_ms >= at->wake_ms)
         return;
     at->wake_ms = when_ms;
-    agenda_add(&at->world->agenda, when_ms, (agenda_event){.happen = turn, .site = at->index, .subject = at});
+    simulator_add(&at->world->simulator, when_ms,
+                  (simulator_event){.happen = turn, .site = at->index, .subject = at});
 }
 
 static void wake(void *context) {
@@ -46,7 +47,7 @@ static void wake(void *context) {
     wake_at(at, world_now_ms(at->world));
 }
 
-static void turn(const agenda_event *event) {
+static void turn(const simulator_event *event) {
     site *at = event->subject;
     int64_t now_ms = world_now_ms(at->world);
     /* An earlier wake-up has replaced this one. */
@@ -66,7 +67,7 @@ typedef struct {
     int to;
 } transport;
 
-static void frame_arrives(const agenda_event *event) {
+static void frame_arrives(const simulator_event *event) {
     site *at = event->subject;
     char topic[] = "kbn/in/a";
     topic[strlen(topic) - 1] = (char)('a' + event->number);
@@ -81,13 +82,13 @@ void world_send_frame(world *w, int from, int to, kbn_cursor frame) {
         kbn_random_chance(&w->random, path->loss))
         return;
     path->free_ms = KBN_MAX(path->free_ms, world_now_ms(w) + path->delay_ms);
-    agenda_add(&w->agenda, path->free_ms,
-               (agenda_event){.happen = frame_arrives,
-                              .site = to,
-                              .subject = &w->sites[to],
-                              .number = (uint64_t)from,
-                              .bytes = kbn_memdup(frame.at, size),
-                              .size = size});
+    simulator_add(&w->simulator, path->free_ms,
+                  (simulator_event){.happen = frame_arrives,
+                                    .site = to,
+                                    .subject = &w->sites[to],
+                                    .number = (uint64_t)from,
+                                    .bytes = kbn_memdup(frame.at, size),
+                                    .size = size});
 }
 
 static void configure_transport(void *self, const kbn_mesh *mesh, const kbn_mesh_link *link, bool enabled) {
@@ -146,7 +147,7 @@ static kbn_link_transport new_transport(void *context, kbn_broker_adapter adapte
     return (kbn_link_transport){.ops = &ops, .self = self};
 }
 
-static void sync_ends(const agenda_event *event) {
+static void sync_ends(const simulator_event *event) {
     site *at = event->subject;
     if (event->number != at->life)
         return;
@@ -160,8 +161,9 @@ static void begin_sync(void *context, kbn_spool *log, kbn_spool *journal) {
     site *at = context;
     world *w = at->world;
     at->unlogged.count = 0;
-    agenda_add(&w->agenda, world_now_ms(w) + 1 + (int64_t)kbn_random_below(&w->random, 4),
-               (agenda_event){.happen = sync_ends, .site = at->index, .subject = at, .number = at->life});
+    simulator_add(
+        &w->simulator, world_now_ms(w) + 1 + (int64_t)kbn_random_below(&w->random, 4),
+        (simulator_event){.happen = sync_ends, .site = at->index, .subject = at, .number = at->life});
 }
 
 static void ignore_status(void *context) {
@@ -195,11 +197,11 @@ static void on_handed_over(void *context, const kbn_message *message) {
 /* ---- What tests do ---- */
 
 int64_t world_now_ms(const world *w) {
-    return w->agenda.now_ms;
+    return w->simulator.now_ms;
 }
 
 void world_run(world *w, int64_t duration_ms) {
-    agenda_run(&w->agenda, duration_ms);
+    simulator_run(&w->simulator, duration_ms);
 }
 
 void world_publish(world *w, publication what) {
@@ -305,7 +307,8 @@ void world_give_channel(world *w, int index, const char *links, int64_t lasts_ms
         KBN_APPEND(channel.members, w->sites[i].name);
     for (; *links; links += links[2] ? 3 : 2) {
         kbn_link_key key = {.from = w->sites[links[0] - 'a'].name, .to = w->sites[links[1] - 'a'].name};
-        KBN_APPEND(channel.branches, (kbn_branch){.from = key.from, .to = key.to, .link = kbn_link_id(&key)});
+        KBN_APPEND(channel.branches,
+                   (kbn_channel_branch){.from = key.from, .to = key.to, .link = kbn_link_id(&key)});
     }
     KBN_AUTO(kbn_channels_free) kbn_channel_plan plan = {0};
     KBN_APPEND(plan.channels, channel);
@@ -364,7 +367,7 @@ static void add_site(world *w, int index, unsigned wants) {
                  .journal = kbn_spool_open(NULL, 0, NULL),
                  .wake_ms = KBN_NEVER};
     at->broker = (broker){
-        .agenda = &w->agenda,
+        .simulator = &w->simulator,
         .site = index,
         .watchers = {.published = on_published, .handed_over = on_handed_over, .woken = wake, .context = at},
         .receive_maximum = 20,
@@ -375,8 +378,10 @@ static void add_site(world *w, int index, unsigned wants) {
 
 world *world_new(uint64_t seed, const char *links, const unsigned *wants, const char *settings) {
     world *w = kbn_alloc(1, sizeof *w);
-    *w = (world){
-        .seed = seed, .random = {seed}, .agenda.now_ms = START_MS, .ontology = kbn_ontology_parse("", NULL)};
+    *w = (world){.seed = seed,
+                 .random = {seed},
+                 .simulator.now_ms = START_MS,
+                 .ontology = kbn_ontology_parse("", NULL)};
     for (; links[0] && links[1]; links += links[2] ? 3 : 2) {
         int a = links[0] - 'a', b = links[1] - 'a';
         w->wires[a][b] = w->wires[b][a] = (wire){.delay_ms = 10, .exists = true};
@@ -399,7 +404,7 @@ void world_free(world *w) {
         broker_free(&at->broker);
         free(at->unlogged.items);
     }
-    agenda_free(&w->agenda);
+    simulator_free(&w->simulator);
     free(w->publications.items);
     kbn_mesh_free(w->mesh);
     kbn_ontology_free(w->ontology);

@@ -52,7 +52,7 @@ typedef struct {
 struct world {
     uint64_t seed;
     kbn_random random;
-    agenda agenda;
+    simulator simulator;
     kbn_mesh *mesh;
     kbn_ontology *ontology;
     bool unchecked; /* The fuzzer sets this, since it publishes messages of its own. */

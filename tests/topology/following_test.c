@@ -16,7 +16,7 @@ typedef struct {
 } site_link;
 
 typedef struct {
-    bool gone, no_transit, jolted;
+    bool gone, no_transit, cost_jumped;
     kbn_weight transit;
     site_link links[LINKS];
 } site;
@@ -57,7 +57,7 @@ static void change_something(world *w) {
     site *s = &w->sites[number];
     site_link *link = &s->links[kbn_random_below(&w->random, LINKS)];
     uint64_t kind = kbn_random_below(&w->random, 8);
-    s->jolted |= kind < 3;
+    s->cost_jumped |= kind < 3;
     if (kind == 0)
         link->weight = any_weight(w);
     else if (kind == 1)
@@ -83,8 +83,8 @@ static kbn_graph graph_of(world *w) {
         if (s->gone)
             continue;
         kbn_node *node = &graph.nodes.items[nodes[i]];
-        *node = (kbn_node){node->name, s->transit, s->no_transit, .jolted = s->jolted};
-        s->jolted = false;
+        *node = (kbn_node){node->name, s->transit, s->no_transit, .cost_jumped = s->cost_jumped};
+        s->cost_jumped = false;
     }
     for (uint32_t i = 0; i < w->count * LINKS; i++) {
         site_link *link = &w->sites[i / LINKS].links[i % LINKS];
@@ -190,7 +190,7 @@ static bool follow(world *w, kbn_routes **routes, bool urgent, bool cut_short) {
     kbn_routes *previous = *routes;
     atomic_bool enough = cut_short;
     *routes = kbn_routes_carry(previous, &graph);
-    bool complete = kbn_routes_follow(*routes, previous, urgent, &enough);
+    bool complete = kbn_routes_update(*routes, previous, urgent, &enough);
     check_comparison(w, previous, *routes);
     kbn_routes_free(previous);
     return complete;

@@ -63,8 +63,8 @@ bool kbn_aggregator_read_history(kbn_aggregator *aggregator, const kbn_history_q
                                  kbn_series *series, kbn_error *err);
 /* Does the same for several links, and adds them to `history`. Finding none is no error, and the limit is on
  * all their rows together. */
-bool kbn_aggregator_read_past(kbn_aggregator *aggregator, const kbn_history_query *query, kbn_past *history,
-                              kbn_error *err);
+bool kbn_aggregator_read_histories(kbn_aggregator *aggregator, const kbn_history_query *query,
+                                   kbn_histories *history, kbn_error *err);
 
 /* A visitor returns false to stop. The event is valid only during the call, and is not filtered by role. */
 typedef bool kbn_event_visitor(void *context, const kbn_event *event);

@@ -22,8 +22,8 @@ kbn_archive *kbn_archive_open(const char *store, kbn_error *err);
 void kbn_archive_close(kbn_archive **archive); /* Accepts the address of NULL. */
 
 /* A visitor returns false to stop. */
-typedef bool kbn_past_visitor(void *context, const kbn_past *part);
+typedef bool kbn_histories_visitor(void *context, const kbn_histories *part);
 /* Visits history broker by broker, in parts of bounded size, oldest first. A NULL `query->link.from` means
  * all brokers, and a NULL `to` all their links. */
-bool kbn_archive_scan(kbn_archive *archive, const kbn_history_query *query, kbn_past_visitor *visit,
+bool kbn_archive_scan(kbn_archive *archive, const kbn_history_query *query, kbn_histories_visitor *visit,
                       void *context, kbn_error *err);

@@ -65,8 +65,9 @@ typedef struct {
 KBN_NONNULL kbn_coordinator *kbn_aggregator_coordinator(kbn_aggregator *aggregator);
 
 /* Parses a request's body, checks it against the grant, applies it, and appends the answer in JSON. */
-bool kbn_coordinator_take(kbn_coordinator *coordinator, const kbn_network *network, const kbn_grant *grant,
-                          const kbn_buffer *body, kbn_instant now, kbn_buffer *answer, kbn_error *err);
+bool kbn_coordinator_ingest_demand(kbn_coordinator *coordinator, const kbn_network *network,
+                                   const kbn_grant *grant, const kbn_buffer *body, kbn_instant now,
+                                   kbn_buffer *answer, kbn_error *err);
 
 /* Returns the channel's name, which stays the same from plan to plan while its first filter does. */
 kbn_number_text kbn_channel_name(const kbn_channels *channels, const kbn_channel *channel);

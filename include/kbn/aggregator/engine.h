@@ -43,8 +43,8 @@ void kbn_engine_configure(kbn_engine *engine, kbn_mesh *mesh, kbn_rules rules, k
 
 /* Applies all of the reports or none. Their links are in the order of kbn_report_sort().
  * `sender_wall_ms` is the request's Date, or KBN_NOT_GIVEN. */
-bool kbn_engine_take(kbn_engine *engine, const kbn_report *reports, size_t count, int64_t sender_wall_ms,
-                     kbn_instant now, kbn_error *err);
+bool kbn_engine_ingest(kbn_engine *engine, const kbn_report *reports, size_t count, int64_t sender_wall_ms,
+                       kbn_instant now, kbn_error *err);
 
 /* Runs the timers that are due: silent brokers, hold-downs, pending alerts, patterns and expiring overrides.
  */
@@ -57,7 +57,7 @@ void kbn_engine_settle(kbn_engine *engine, kbn_instant now);
 bool kbn_engine_set(kbn_engine *engine, const char *kind, const char *key, const char *value, kbn_instant now,
                     kbn_error *err);
 /* Adds an operator's action to the events, which are also the audit log. */
-void kbn_engine_record(kbn_engine *engine, const kbn_operator_action *action, kbn_instant now);
+void kbn_engine_audit(kbn_engine *engine, const kbn_operator_action *action, kbn_instant now);
 
 /* Adds a silence, drain or pin. This and kbn_engine_lift(), which removes one, check the grant and write to
  * the audit log. A broker that the grant hides fails like one that does not exist. */

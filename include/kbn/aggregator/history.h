@@ -43,15 +43,15 @@ typedef struct {
 typedef struct {
     kbn_link_key key;
     kbn_series series;
-} kbn_link_past;
+} kbn_link_history;
 
 /* This is the history of several links. A zeroed value has none. */
 typedef struct {
-    kbn_table links; /* This holds a kbn_link_past for each link. */
+    kbn_table links; /* This holds a kbn_link_history for each link. */
     kbn_arena arena;
-} kbn_past;
+} kbn_histories;
 
-void kbn_past_free(kbn_past *past);
+void kbn_histories_free(kbn_histories *past);
 
 /* This says how far back history reaches. Both times are KBN_NEVER while there is none. */
 typedef struct {

@@ -46,7 +46,7 @@ typedef struct {
     int64_t totals[3];
     kbn_forecast forecast;
     kbn_estimate estimate;
-    kbn_hold hold;
+    kbn_hold_down hold;
     bool out;             /* The link is down or held down, so no route uses it. */
     bool held;            /* The link is up again, and waits for its hold-down to end. */
     bool delayed, losing; /* The change log last gave the link these states. */
@@ -85,8 +85,8 @@ struct kbn_broker {
     kbn_alert *alerts;
     /* Its steering or a link's has changed since the last tick, and rules may read that. */
     bool steering_changed;
-    bool jolted;   /* See the field of this name in kbn_node. */
-    uint32_t node; /* This is its index in the graph that is being built. */
+    bool cost_jumped; /* See the field of this name in kbn_node. */
+    uint32_t node;    /* This is its index in the graph that is being built. */
 };
 
 typedef struct {

@@ -28,5 +28,5 @@ struct kbn_router_record {
 };
 
 /* Parses a request's body, checks it against the grant and applies it. */
-bool kbn_engine_take_router_status(kbn_engine *engine, const kbn_grant *grant, const char *body, size_t size,
-                                   kbn_instant now, kbn_error *err);
+bool kbn_engine_ingest_router_status(kbn_engine *engine, const kbn_grant *grant, const char *body,
+                                     size_t size, kbn_instant now, kbn_error *err);

@@ -42,13 +42,13 @@ typedef struct {
 typedef struct {
     const char *from, *to;
     kbn_uuid link;
-} kbn_branch;
+} kbn_channel_branch;
 
 typedef struct {
     /* An origin needs these three fields. */
     const char *rendezvous;
     KBN_ARRAY(const char *) members;
-    KBN_ARRAY(kbn_branch) branches;
+    KBN_ARRAY(kbn_channel_branch) branches;
     /* The other fields explain the channel to people. */
     KBN_ARRAY(uint32_t) filters; /* The first is the head, whose messages the channel was made for. */
     bool noise;                  /* It carries only the head's messages that no other channel does. */
@@ -80,7 +80,7 @@ void kbn_dispatcher_free(kbn_dispatcher *dispatcher); /* Accepts NULL. */
 typedef struct {
     KBN_ARRAY(const kbn_edge *) edges; /* Each edge of the tree comes after the edge that leads to it. */
     uint32_t channel;                  /* It is KBN_NO_CHANNEL if the tree follows the routes. */
-    bool hastened;                     /* A bound on delay has moved a site to a faster path. */
+    bool moved_for_delay;              /* A bound on delay has moved a site to a faster path. */
     kbn_milli cost, routes_cost;       /* What this tree costs, and what the tree of the routes would. */
 } kbn_dispatch;
 

@@ -191,13 +191,13 @@ typedef struct {
     const char *text; /* It is NULL if the setting is absent. */
     const char *file;
     int line;
-} kbn_placed_text;
+} kbn_located_text;
 
 /* How queries read the messages of some topics. */
 typedef struct {
     const char *topic; /* This is an MQTT topic filter. */
-    kbn_placed_text subject, time;
-    KBN_ARRAY(kbn_placed_text) triples;
+    kbn_located_text subject, time;
+    KBN_ARRAY(kbn_located_text) triples;
 } kbn_mapping_spec;
 
 /* What the remedy "run NAME" means on this host. */

@@ -18,7 +18,7 @@ void kbn_topic_cover_add(kbn_strings *cover, const char *filter);
 /* Returns whether `wide` matches every topic that `narrow` does. */
 bool kbn_topic_filter_covers(const char *wide, const char *narrow);
 /* Returns the filter for just the topics that match both, or NULL if there are none. The caller frees it. */
-char *kbn_topic_filters_meet(const char *a, const char *b);
+char *kbn_topic_filters_intersect(const char *a, const char *b);
 /* Returns whether some topic matches both filters. */
 bool kbn_topic_filters_overlap(const char *a, const char *b);
 

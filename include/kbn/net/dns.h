@@ -7,7 +7,7 @@
 
 #include "kbn/net/address.h"
 
-enum { KBN_MAX_ADDRESSES = 8, KBN_DNS_REFRESH_MS = 30000, KBN_DNS_HURRY_MS = 1000 };
+enum { KBN_MAX_ADDRESSES = 8, KBN_DNS_REFRESH_MS = 30000, KBN_DNS_LEAST_INTERVAL_MS = 1000 };
 
 typedef struct {
     kbn_address items[KBN_MAX_ADDRESSES]; /* They are in the system's order of preference. */
@@ -24,8 +24,8 @@ typedef void kbn_dns_callback(void *context, const kbn_addresses *addresses, con
 KBN_NONNULL kbn_dns_watch *kbn_dns_watch_start(uv_loop_t *loop, kbn_endpoint endpoint,
                                                kbn_dns_callback *callback, void *context);
 /* Says that the addresses do not work, which brings the next look-up forward. It may be called at any
- * rate: look-ups stay at least KBN_DNS_HURRY_MS apart, and back off while it goes on. */
-void kbn_dns_watch_hurry(kbn_dns_watch *watch);
+ * rate: look-ups stay at least KBN_DNS_LEAST_INTERVAL_MS apart, and back off while it goes on. */
+void kbn_dns_watch_refresh_soon(kbn_dns_watch *watch);
 /* Stops and frees the watch, after which no callback follows. It accepts NULL, and the callback may call
  * it. */
 void kbn_dns_watch_stop(kbn_dns_watch *watch);

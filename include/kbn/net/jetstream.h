@@ -38,7 +38,7 @@ typedef struct {
     int64_t stream_created_ns;
     uint64_t sequence;
     int64_t stored_ns;
-} kbn_jetstream_place;
+} kbn_jetstream_position;
 
 typedef struct {
     char *subject, *body;
@@ -50,7 +50,7 @@ typedef struct {
 /* A zeroed batch is empty. Its strings live in `arena`. */
 typedef struct {
     KBN_ARRAY(kbn_jetstream_message) messages;
-    kbn_jetstream_place end;
+    kbn_jetstream_position end;
     uint64_t waiting;         /* So many messages follow this batch. */
     uint64_t expired;         /* The stream dropped so many unread messages, of any subject. */
     int64_t newest_wall_ms;   /* The stream's newest message has this time. */
@@ -60,6 +60,6 @@ typedef struct {
 
 /* Acknowledges all up to `after`, and reads the next messages that match, in order and without a gap. It
  * waits half a second for the first. It makes the stream if there is none. Use one filter for all calls. */
-bool kbn_jetstream_read(kbn_jetstream *stream, const char *filter, kbn_jetstream_place after,
+bool kbn_jetstream_read(kbn_jetstream *stream, const char *filter, kbn_jetstream_position after,
                         kbn_jetstream_batch *batch, kbn_error *err);
 void kbn_jetstream_batch_free(kbn_jetstream_batch *batch);

@@ -34,7 +34,7 @@ void kbn_udp_close(kbn_udp *udp);
 /* Passes the waiting datagrams to the callback, and returns how many have arrived since the last call. A
  * caller with a frequent timer can poll like this: waking the loop costs more than a datagram does, and
  * the timestamps do not depend on when a datagram is read. */
-size_t kbn_udp_collect(kbn_udp *udp);
+size_t kbn_udp_poll(kbn_udp *udp);
 /* While `resting` is true, the socket does not wake the loop, and the caller polls it. This has no effect
  * if the kernel gives no timestamps. */
 void kbn_udp_rest(kbn_udp *udp, bool resting);

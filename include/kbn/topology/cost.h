@@ -31,21 +31,21 @@ typedef struct {
     double hop_penalty_ms;
     double margin;        /* A route must gain this share of its cost to move. */
     double least_gain_ms; /* It must gain this much where that share is less. */
-} kbn_caution;
+} kbn_route_damping;
 
-kbn_caution kbn_caution_for(const kbn_estimate *const *estimates, size_t count);
+kbn_route_damping kbn_route_damping_for(const kbn_estimate *const *estimates, size_t count);
 
 /* A hold-down keeps a link that was down off the map until it has stayed up for a while. Each flap doubles
  * that time. A zeroed one belongs to a link that was never down. */
 typedef struct {
     uint32_t flaps;
     int64_t until_ms; /* The link returned, or will return, to the map at this time. */
-} kbn_hold;
+} kbn_hold_down;
 
-void kbn_hold_went_down(kbn_hold *hold, int64_t now_ms);
-void kbn_hold_came_up(kbn_hold *hold, int64_t now_ms);
+void kbn_hold_went_down(kbn_hold_down *hold, int64_t now_ms);
+void kbn_hold_came_up(kbn_hold_down *hold, int64_t now_ms);
 
 void kbn_estimate_encode(const kbn_estimate *estimate, kbn_buffer *out);
 void kbn_estimate_decode(kbn_cursor *in, kbn_estimate *estimate);
-void kbn_hold_encode(const kbn_hold *hold, kbn_buffer *out);
-void kbn_hold_decode(kbn_cursor *in, kbn_hold *hold);
+void kbn_hold_encode(const kbn_hold_down *hold, kbn_buffer *out);
+void kbn_hold_decode(kbn_cursor *in, kbn_hold_down *hold);

@@ -25,7 +25,8 @@ typedef struct {
     const char *name;
     kbn_weight transit; /* Routes that pass through pay this, but not those that start or end here. */
     bool no_transit;
-    bool jolted; /* Since the last plan, its transit or an edge's weight has changed by more than drift. */
+    bool cost_jumped; /* Since the last plan, its transit or an edge's weight has changed by more than drift.
+                       */
     uint32_t first_edge, edge_count; /* These are its outgoing edges, once the graph is sealed. */
 } kbn_node;
 

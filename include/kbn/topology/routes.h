@@ -18,7 +18,7 @@ KBN_NONNULL kbn_routes *kbn_routes_plan(const kbn_routes *previous, kbn_graph *g
  * to be planned in full, which follows slow drift in costs. If the plan is `urgent` only some get a turn, and
  * none does once another thread sets `enough`. The others are only repaired around the nodes and edges that
  * are new or gone, or whose cost has jumped. It returns whether every tree had its turn. */
-bool kbn_routes_follow(kbn_routes *routes, const kbn_routes *previous, bool urgent,
+bool kbn_routes_update(kbn_routes *routes, const kbn_routes *previous, bool urgent,
                        const atomic_bool *enough);
 KBN_NONNULL kbn_routes *kbn_routes_copy(const kbn_routes *routes);
 void kbn_routes_free(kbn_routes *routes); /* Accepts NULL. */
