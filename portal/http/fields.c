@@ -1,11 +1,9 @@
 #include "fields.h"
 
-#include <ctype.h>
 #include <string.h>
 
 #include "kbn/base/clock.h"
 #include "kbn/base/text.h"
-#include "kbn/model/link.h"
 
 static bool is_text(const char *text, size_t size) {
     for (size_t start = 0; start < size;) {
@@ -17,7 +15,7 @@ static bool is_text(const char *text, size_t size) {
     return true;
 }
 
-/* NULL if the result is not text. */
+/* Returns NULL if the result is not text. */
 static const char *decode(kbn_arena *arena, const char *at, const char *end) {
     char *text = kbn_arena_alloc(arena, (size_t)(end - at) + 1, 1);
     for (size_t i = 0; at + i < end; i++)
@@ -141,8 +139,11 @@ bool kbn_fields_get_word(const kbn_fields *fields, const char *name, const char 
         return true;
     }
     KBN_AUTO_BUFFER choices = {0};
-    for (size_t i = 0; i < count; i++)
-        kbn_buffer_printf(&choices, "%s%s", i == 0 ? "" : i + 1 < count ? ", " : " or ", words[i]);
+    for (size_t i = 0; i < count; i++) {
+        if (i > 0)
+            kbn_buffer_add_text(&choices, i + 1 < count ? ", " : " or ");
+        kbn_buffer_add_text(&choices, words[i]);
+    }
     return kbn_fail(err, "%s cannot be \"%.60s\"; write %s", name, text, kbn_buffer_text(&choices));
 }
 

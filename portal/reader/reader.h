@@ -14,7 +14,7 @@
 
 typedef struct kbn_portal kbn_portal;
 
-/* Each request has one. Only the sign-in code sets its fields. */
+/* Each request has one reader. Only portal.c and auth/identity.c set its fields. */
 typedef struct {
     kbn_portal *portal;
     const kbn_grant *grant; /* It is NULL where nobody has signed in, and then nothing may be read. */
