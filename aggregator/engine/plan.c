@@ -78,7 +78,7 @@ static void collect_changes(const kbn_route_change *changes, size_t count, void 
 
 void kbn_plan_run(kbn_plan *plan) {
     plan->routes = kbn_routes_carry(plan->previous, &plan->graph);
-    plan->complete = kbn_routes_update(plan->routes, plan->previous, plan->hurried, &plan->enough);
+    plan->complete = kbn_routes_update(plan->routes, plan->previous, plan->urgent, &plan->enough);
     kbn_routes_compare(plan->previous, plan->routes, collect_changes, plan);
 }
 

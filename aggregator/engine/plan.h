@@ -15,7 +15,7 @@ typedef struct {
 typedef struct {
     kbn_graph graph;
     const kbn_routes *previous;
-    bool hurried, complete; /* These two and `enough` are as in kbn_routes_update(). */
+    bool urgent, complete; /* These two and `enough` are as in kbn_routes_update(). */
     atomic_bool enough;
     kbn_routes *routes;
     KBN_ARRAY(kbn_route_change) changes;

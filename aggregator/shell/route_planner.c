@@ -58,7 +58,7 @@ int64_t kbn_route_planner_poll(kbn_route_planner *self, bool latest_awaited, boo
     self->begun++;
     self->urgent = need == KBN_ROUTES_URGENT;
     kbn_plan_begin(self->engine, &self->plan);
-    self->plan.hurried = self->urgent;
+    self->plan.urgent = self->urgent;
     kbn_worker_run(&self->worker, run_plan, on_planned);
     return KBN_NEVER;
 }
