@@ -23,7 +23,6 @@ typedef struct {
     uv_timer_t *timer;
     uv_prepare_t turn;
     char *payload;
-    size_t window, unacknowledged;
     int64_t start_ns, printed_ns, arrived_ns, asked_ns, longest_pause_ns;
     int64_t received, in_time, repeated, disordered, highest;
     KBN_ARRAY(bool) arrived; /* It has an entry for each message that was sent. */
@@ -34,20 +33,11 @@ typedef struct {
 static void publish(traffic *self, int64_t number) {
     memcpy(self->payload, &(stamp){.number = number, .sent_ns = kbn_steady_ns()}, sizeof(stamp));
     int id;
-    self->unacknowledged += kbn_mqtt_publish(
+    kbn_mqtt_publish(
         self->from,
         &(kbn_message){
             .topic = self->topic, .payload = self->payload, .payload_size = (size_t)self->size, .qos = 1},
         &id, NULL);
-}
-
-static void on_publisher_up(void *context, kbn_mqtt_connack connack) {
-    ((traffic *)context)->window = connack.receive_maximum;
-}
-
-static void on_published(void *context, int id, const char *refusal) {
-    (void)id, (void)refusal;
-    ((traffic *)context)->unacknowledged--;
 }
 
 static void on_subscriber_up(void *context, kbn_mqtt_connack connack) {
@@ -60,8 +50,8 @@ static bool is_sending(const traffic *self, int64_t now_ns) {
     return now_ns - self->start_ns < self->seconds * 1000000000 && self->arrived.count < MOST_MESSAGES;
 }
 
-static void on_message(void *context, const kbn_message *message, uint32_t subscription) {
-    (void)subscription;
+static void on_message(void *context, const kbn_message *message, const kbn_mqtt_arrival *arrival) {
+    (void)arrival;
     traffic *self = context;
     int64_t now_ns = kbn_steady_ns();
     stamp sent = {.number = -1, .sent_ns = 0};
@@ -107,7 +97,7 @@ static void print_figures(traffic *self, size_t first, bool final, int64_t now_n
 
 static bool may_send(const traffic *self, int64_t now_ns) {
     int64_t sent = (int64_t)self->arrived.count;
-    return is_sending(self, now_ns) && self->unacknowledged < self->window && kbn_mqtt_is_up(self->from) &&
+    return is_sending(self, now_ns) && kbn_mqtt_has_quota(self->from) &&
            (self->rate ? sent <= (now_ns - self->start_ns) / 1000 * self->rate / 1000000
                        : sent - self->received < self->ahead);
 }
@@ -151,14 +141,17 @@ static int run(traffic *self, kbn_url *urls) {
     uv_loop_init(&loop);
     KBN_AUTO_FREE char *publisher = kbn_format("bench-from-%d", getpid()),
                        *subscriber = kbn_format("bench-to-%d", getpid());
-    self->from = kbn_mqtt_open(
-        &loop,
-        &(kbn_mqtt_target){.urls = {.items = &urls[0], .count = 1, .capacity = 1}, .client_id = publisher},
-        (kbn_mqtt_hooks){.up = on_publisher_up, .published = on_published, .context = self});
-    self->to = kbn_mqtt_open(
-        &loop,
-        &(kbn_mqtt_target){.urls = {.items = &urls[1], .count = 1, .capacity = 1}, .client_id = subscriber},
-        (kbn_mqtt_hooks){.up = on_subscriber_up, .message = on_message, .context = self});
+    self->from = kbn_mqtt_open(&loop,
+                               &(kbn_mqtt_target){.urls = {.items = &urls[0], .count = 1, .capacity = 1},
+                                                  .client_id = publisher,
+                                                  .allow_311 = true},
+                               (kbn_mqtt_hooks){0});
+    self->to =
+        kbn_mqtt_open(&loop,
+                      &(kbn_mqtt_target){.urls = {.items = &urls[1], .count = 1, .capacity = 1},
+                                         .client_id = subscriber,
+                                         .allow_311 = true},
+                      (kbn_mqtt_hooks){.up = on_subscriber_up, .message = on_message, .context = self});
     self->timer = kbn_timer_new(&loop, self);
     self->payload = kbn_alloc((size_t)self->size, 1);
     self->arrived_ns = kbn_steady_ns();

@@ -139,20 +139,23 @@ static void on_broker_up(void *context, kbn_mqtt_connack connack) {
                            (kbn_mqtt_subscription){.filter = *topic, .qos = 2, .retain_as_published = true});
 }
 
-static void on_subscribed(void *context, int id, const char *refusal) {
-    (void)id;
+static void on_subscribed(void *context, const kbn_mqtt_answer *answer) {
     capture *c = context;
-    if (refusal)
-        c->failed = !kbn_fail(c->err, "the broker refuses a topic: %s", refusal);
+    if (answer->reason)
+        c->failed = !kbn_fail(c->err, "the broker refuses a topic: %s", answer->reason);
     else
         on_reached(c);
 }
 
-static void on_message(void *context, const kbn_message *message, uint32_t subscription) {
-    (void)subscription;
+static void on_message(void *context, const kbn_message *message, const kbn_mqtt_arrival *arrival) {
     capture *c = context;
     if (c->left <= 0)
         return;
+    if (arrival->skipped_bytes) {
+        kbn_log_warning("a message of %zu bytes on %s is too large, and is left out", arrival->skipped_bytes,
+                        message->topic);
+        return;
+    }
     KBN_AUTO_BUFFER record = {0};
     kbn_message_write_record(message, &record);
     kbn_records_print(now_ms(c), record.data);

@@ -29,7 +29,8 @@ kbn_mqtt *kbn_endpoint_broker(uv_loop_t *loop, const char *url, const kbn_creden
     return kbn_mqtt_open(loop,
                          &(kbn_mqtt_target){.urls = {.items = &parsed, .count = 1, .capacity = 1},
                                             .client_id = id,
-                                            .login = credentials->login},
+                                            .login = credentials->login,
+                                            .allow_311 = true},
                          hooks);
 }
 

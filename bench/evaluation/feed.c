@@ -9,6 +9,7 @@
 #include "records.h"
 
 enum { MOST_GATHERED_BYTES = 1 << 20, LONGEST_TURN_MS = 100, PATIENCE_MS = 30000, RETRY_MS = 1000 };
+enum { MOST_UNACKNOWLEDGED = 8 };
 
 typedef struct {
     const char *url, *topic;
@@ -21,7 +22,7 @@ typedef struct {
     uv_timer_t *timer;
     kbn_api api;
     kbn_mqtt *mqtt;
-    size_t window, unacknowledged;
+    size_t unacknowledged;
     kbn_buffer triples; /* Triples of one time are gathered here into one message. */
     int64_t triples_ms;
     bool failed;
@@ -60,29 +61,25 @@ static int64_t due_ns(const feeder *f) {
 
 /* ---- To a broker ---- */
 
-static void on_up(void *context, kbn_mqtt_connack connack) {
-    ((feeder *)context)->window = connack.receive_maximum;
-}
-
 static void on_down(void *context, const kbn_error *err) {
     feeder *f = context;
     *f->err = *err;
     f->failed = true;
 }
 
-static void on_published(void *context, int id, const char *refusal) {
-    (void)id;
+static void on_published(void *context, const kbn_mqtt_answer *answer) {
     feeder *f = context;
     f->unacknowledged--;
-    if (refusal)
-        f->failed = !kbn_fail(f->err, "the broker refuses a message: %s", refusal);
+    if (answer->reason)
+        f->failed = !kbn_fail(f->err, "the broker refuses a message: %s", answer->reason);
 }
 
 static void publish(feeder *f, const kbn_message *message) {
-    while (!f->failed && f->unacknowledged >= KBN_MIN(f->window, 8))
+    while (!f->failed && (f->unacknowledged >= MOST_UNACKNOWLEDGED || !kbn_mqtt_has_quota(f->mqtt)))
         take_turn(f, LONGEST_TURN_MS);
     kbn_error err;
-    if (!f->failed && kbn_mqtt_publish(f->mqtt, message, NULL, &err))
+    int packet_id;
+    if (!f->failed && kbn_mqtt_publish(f->mqtt, message, &packet_id, &err))
         f->unacknowledged++;
     else if (!f->failed)
         kbn_records_reject(&f->records, err.text);
@@ -139,9 +136,9 @@ static void to_aggregator(feeder *f, const char *record) {
 static bool connect_to(feeder *f) {
     if (!kbn_text_starts_with(f->url, "mqtt"))
         return kbn_endpoint_api(f->url, &f->credentials, &f->api, f->err);
-    kbn_mqtt_hooks hooks = {.up = on_up, .down = on_down, .published = on_published, .context = f};
+    kbn_mqtt_hooks hooks = {.down = on_down, .published = on_published, .context = f};
     f->mqtt = kbn_endpoint_broker(&f->loop, f->url, &f->credentials, hooks, f->err);
-    while (f->mqtt && !f->failed && !f->window)
+    while (f->mqtt && !f->failed && !kbn_mqtt_is_up(f->mqtt))
         take_turn(f, LONGEST_TURN_MS);
     return f->mqtt && !f->failed;
 }

@@ -71,7 +71,8 @@ static void on_match(live *l, size_t subscriber, json_t *payload) {
         KBN_APPEND(l->delays_ns, kbn_steady_ns() - l->published.items[pair[1]].sent_ns);
 }
 
-static void on_message(void *context, const kbn_message *message, uint32_t subscription) {
+static void on_message(void *context, const kbn_message *message, const kbn_mqtt_arrival *arrival) {
+    uint32_t subscription = arrival->identifiers[0];
     live *l = ((site *)context)->run;
     if (subscription == FRAME) {
         l->frame_bytes += message->payload_size;
@@ -110,16 +111,14 @@ static void on_answer(site *s, const char *refusal) {
         s->run->failed = !kbn_fail(s->run->err, "%s refuses: %s", kbn_mqtt_url(s->mqtt), refusal);
 }
 
-static void on_published(void *context, int id, const char *refusal) {
-    (void)id;
+static void on_published(void *context, const kbn_mqtt_answer *answer) {
     ((site *)context)->unacknowledged--;
-    on_answer(context, refusal);
+    on_answer(context, answer->reason);
 }
 
-static void on_subscribed(void *context, int id, const char *refusal) {
-    (void)id;
+static void on_subscribed(void *context, const kbn_mqtt_answer *answer) {
     ((site *)context)->subscribed++;
-    on_answer(context, refusal);
+    on_answer(context, answer->reason);
 }
 
 static void wake(uv_timer_t *timer) {
@@ -136,13 +135,14 @@ static bool take_turn(live *l) {
 
 static void publish(live *l, uint32_t at, const char *topic, const char *payload, bool retain) {
     site *s = &l->sites.items[at];
-    while (s->unacknowledged >= MOST_UNACKNOWLEDGED && take_turn(l))
+    while ((s->unacknowledged >= MOST_UNACKNOWLEDGED || !kbn_mqtt_has_quota(s->mqtt)) && take_turn(l))
         continue;
+    int packet_id;
     s->unacknowledged += kbn_mqtt_publish(
         s->mqtt,
         &(kbn_message){
             .topic = topic, .payload = payload, .payload_size = strlen(payload), .qos = 1, .retain = retain},
-        NULL, NULL);
+        &packet_id, NULL);
 }
 
 static void announce(live *l, const kbn_bench_subscriber *subscriber, bool active) {

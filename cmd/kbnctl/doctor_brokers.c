@@ -50,7 +50,7 @@ static void on_up(void *context, kbn_mqtt_connack connack) {
     self->failed = false;
     if (self->role == AS_ROUTER)
         listen_as_router(self);
-    kbn_mqtt_publish(self->mqtt, &(kbn_message){.topic = self->topic.data, .qos = 1}, NULL, NULL);
+    kbn_mqtt_publish(self->mqtt, &(kbn_message){.topic = self->topic.data, .qos = 1}, &(int){0}, NULL);
 }
 
 static void on_down(void *context, const kbn_error *err) {
@@ -59,8 +59,8 @@ static void on_down(void *context, const kbn_error *err) {
     self->failure = *err;
 }
 
-static void on_message(void *context, const kbn_message *message, uint32_t subscription) {
-    (void)subscription;
+static void on_message(void *context, const kbn_message *message, const kbn_mqtt_arrival *arrival) {
+    (void)arrival;
     visit *self = context;
     if (!kbn_topic_matches(KBN_BRIDGE_STATES, message->topic)) {
         self->frames += kbn_text_starts_with(message->topic, "kbn/in/") && message->payload_size;
@@ -71,11 +71,10 @@ static void on_message(void *context, const kbn_message *message, uint32_t subsc
     }
 }
 
-static void on_published(void *context, int id, const char *refusal) {
-    (void)id;
+static void on_published(void *context, const kbn_mqtt_answer *answer) {
     visit *self = context;
     self->answered = true;
-    self->refused = refusal;
+    self->refused = answer->reason;
 }
 
 static void add_visit(tour *all, uv_loop_t *loop, visit plan, const kbn_urls *urls, kbn_login login) {
@@ -88,7 +87,7 @@ static void add_visit(tour *all, uv_loop_t *loop, visit plan, const kbn_urls *ur
             &self->topic);
     KBN_AUTO_FREE char *id = kbn_format("kbn-doctor-%d-%zu", getpid(), all->visits.count);
     self->mqtt = kbn_mqtt_open(
-        loop, &(kbn_mqtt_target){.urls = *urls, .client_id = id, .login = login},
+        loop, &(kbn_mqtt_target){.urls = *urls, .client_id = id, .login = login, .allow_311 = true},
         (kbn_mqtt_hooks){
             .up = on_up, .down = on_down, .message = on_message, .published = on_published, .context = self});
     KBN_APPEND(all->visits, self);

@@ -1,16 +1,18 @@
+#include "mqtt/target.h"
+
 #include "kbn/base/text.h"
-#include "mqtt/parts.h"
 
 kbn_mqtt_target kbn_mqtt_target_copy(const kbn_mqtt_target *target, kbn_arena *arena) {
     const kbn_login *login = &target->login;
-    kbn_mqtt_target copy = {
-        {.items = kbn_arena_alloc(arena, target->urls.count, sizeof(kbn_url))},
-        kbn_arena_strdup(arena, target->client_id),
-        {kbn_arena_strdup(arena, login->username), kbn_arena_strdup(arena, login->password),
-         kbn_arena_strdup(arena, login->password_file), kbn_arena_strdup(arena, login->ca_file),
-         kbn_arena_strdup(arena, login->tls_certificate), kbn_arena_strdup(arena, login->tls_key)},
-        target->session_expiry_s,
-        target->nearby};
+    kbn_mqtt_target copy = *target;
+    copy.urls = (kbn_urls){.items = kbn_arena_alloc(arena, target->urls.count, sizeof(kbn_url))};
+    copy.client_id = kbn_arena_strdup(arena, target->client_id);
+    copy.login = (kbn_login){.username = kbn_arena_strdup(arena, login->username),
+                             .password = kbn_arena_strdup(arena, login->password),
+                             .password_file = kbn_arena_strdup(arena, login->password_file),
+                             .ca_file = kbn_arena_strdup(arena, login->ca_file),
+                             .tls_certificate = kbn_arena_strdup(arena, login->tls_certificate),
+                             .tls_key = kbn_arena_strdup(arena, login->tls_key)};
     KBN_EACH (url, target->urls)
         if (kbn_url_is_mqtt(url))
             copy.urls.items[copy.urls.count++] =
@@ -27,7 +29,7 @@ static void describe(const kbn_mqtt_target *target, kbn_buffer *out) {
     KBN_EACH (url, target->urls)
         if (kbn_url_is_mqtt(url))
             kbn_buffer_printf(out, "%d %s %u ", url->scheme, url->endpoint.host, url->endpoint.port);
-    kbn_buffer_printf(out, "%u", target->session_expiry_s);
+    kbn_buffer_printf(out, "%u %d %d", target->session_expiry_s, target->manual_acks, target->allow_311);
 }
 
 bool kbn_mqtt_target_equal(const kbn_mqtt_target *a, const kbn_mqtt_target *b) {

@@ -45,9 +45,9 @@ def test_cmake_installs_what_the_packages_hold_and_each_needs_only_its_own_libra
         package.name.split("_")[0]: output("dpkg-deb", "--field", package, "Depends")
         for package in root.glob("*.deb")}
     assert set(needs) == {*DAEMONS, "kbnctl", "kbn-bench", "libkbn-client"}
-    for library, user in ("libmicrohttpd", "kbn-aggregator"), ("libpcap", "kbn-monitor"), ("libmosquitto",
-                                                                                           "kbn-router"):
+    for library, user in ("libmicrohttpd", "kbn-aggregator"), ("libpcap", "kbn-monitor"):
         assert [name for name in (*DAEMONS, "libkbn-client") if library in needs[name]] == [user]
+    assert not [name for name in needs if "libmosquitto" in needs[name]]
 
 
 @installed

@@ -232,11 +232,13 @@ static void read_packets(const simulator_event *event) {
         packet next = session->queue.items[session->read++];
         if (next.kind == PUBLISH) {
             self->watchers.handed_over(self->watchers.context, next.message);
-            hooks->message(hooks->context, next.message, next.subscription.identifier);
+            hooks->message(
+                hooks->context, next.message,
+                &(kbn_mqtt_arrival){.identifiers = {next.subscription.identifier}, .identifier_count = 1});
         } else if (next.kind == PUBACK) {
-            hooks->published(hooks->context, next.id, NULL);
+            hooks->published(hooks->context, &(kbn_mqtt_answer){.packet_id = next.id});
         } else if (hooks->subscribed) {
-            hooks->subscribed(hooks->context, next.id, NULL);
+            hooks->subscribed(hooks->context, &(kbn_mqtt_answer){.packet_id = next.id});
         }
     }
     self->watchers.woken(self->watchers.context);
@@ -314,6 +316,11 @@ int kbn_mqtt_unsubscribe(kbn_mqtt *mqtt, const char *filter) {
     return send_later(client, (packet){.kind = UNSUBSCRIBE, .subscription.filter = kbn_strdup(filter)});
 }
 
+/* The flush that follows acknowledges all that was read. */
+void kbn_mqtt_ack_through(kbn_mqtt *mqtt, uint64_t token) {
+    (void)mqtt, (void)token;
+}
+
 void kbn_mqtt_flush(kbn_mqtt *mqtt) {
     connection *client = (connection *)mqtt;
     broker_session *session = client->session;
@@ -328,7 +335,7 @@ void kbn_mqtt_flush(kbn_mqtt *mqtt) {
     KBN_EACH (sent, client->unsent) {
         take_packet(session, sent);
         if (sent->kind == PUBLISH && !sent->message->qos && client->hooks.published)
-            client->hooks.published(client->hooks.context, sent->id, NULL);
+            client->hooks.published(client->hooks.context, &(kbn_mqtt_answer){.packet_id = sent->id});
     }
     clear(&client->unsent);
     schedule_read(session);

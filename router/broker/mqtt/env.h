@@ -20,6 +20,7 @@ static inline bool kbn_mqtt_env_connect(const kbn_mqtt_env *env, kbn_logged_mqtt
                               .client_id = client_id,
                               .login = kbn_mesh_login(env->mesh, env->site),
                               .session_expiry_s = session_expiry_s,
-                              .nearby = true};
+                              .nearby = true,
+                              .manual_acks = session_expiry_s > 0};
     return kbn_logged_mqtt_connect(client, env->loop, &target, hooks);
 }

@@ -33,8 +33,8 @@ static void on_up(void *context, kbn_mqtt_connack connack) {
     kbn_mqtt_subscribe(inbox->client.mqtt, (kbn_mqtt_subscription){.filter = KBN_BRIDGE_STATES});
 }
 
-static void on_message(void *context, const kbn_message *message, uint32_t identifier) {
-    (void)identifier;
+static void on_message(void *context, const kbn_message *message, const kbn_mqtt_arrival *arrival) {
+    (void)arrival;
     kbn_mqtt_inbox *inbox = context;
     const kbn_broker_events *events = &inbox->env->events;
     if (kbn_text_starts_with(message->topic, PREFIX))

@@ -47,31 +47,30 @@ static void on_down(void *context, const kbn_error *err) {
     stop_waiting(context);
 }
 
-static void on_subscribed(void *context, int packet_id, const char *refusal) {
+static void on_subscribed(void *context, const kbn_mqtt_answer *answer) {
     kbn_mqtt_requests *requests = context;
     const kbn_mqtt_env *env = requests->env;
-    if (refusal) {
+    if (answer->reason) {
         stop_waiting(requests);
         if (env->mesh->knowledge.subscribable.count)
             env->events.error(env->events.context,
                               "the broker refuses a subscription; let the router read " PREFIX "#");
-    } else if (packet_id == requests->last_packet_id) {
+    } else if (answer->packet_id == requests->last_packet_id) {
         requests->replaying = requests->heard = true;
     }
 }
 
-static void on_message(void *context, const kbn_message *message, uint32_t identifier) {
-    (void)identifier;
+static void on_message(void *context, const kbn_message *message, const kbn_mqtt_arrival *arrival) {
+    (void)arrival;
     kbn_mqtt_requests *requests = context;
     const kbn_broker_events *events = &requests->env->events;
     if (kbn_text_starts_with(message->topic, PREFIX))
         requests->heard |= events->request(events->context, message->topic + strlen(PREFIX), message);
 }
 
-static void on_published(void *context, int packet_id, const char *refusal) {
-    (void)packet_id;
+static void on_published(void *context, const kbn_mqtt_answer *answer) {
     const kbn_broker_events *events = &((kbn_mqtt_requests *)context)->env->events;
-    if (refusal)
+    if (answer->reason)
         events->error(events->context,
                       "the broker refuses a subscription's status; let the router write kbn/status/#");
 }

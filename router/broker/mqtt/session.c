@@ -3,7 +3,6 @@
 enum {
     SESSION_EXPIRY_S = 7 * 24 * 3600,
     MAX_REPLAY = 1000, /* Mosquitto drops what is over max_queued_messages, and this is its default. */
-    PUBREL_WAIT_MS = 200,
 };
 
 static void go_down(kbn_mqtt_session *session, const char *protocol_error) {
@@ -19,7 +18,7 @@ static void on_up(void *context, kbn_mqtt_connack connack) {
     kbn_logged_mqtt_log_up(&session->client, "own broker");
     if (session_lost)
         kbn_mqtt_subscriber_session_lost(&session->subscriber, env);
-    session->in_flight.receive_maximum = connack.receive_maximum;
+    session->in_flight.receive_maximum = KBN_MIN(connack.receive_maximum, (size_t)KBN_MQTT_MAX_IN_FLIGHT);
     env->events.up(env->events.context, (kbn_broker_caps){.max_replay = MAX_REPLAY}, session_lost);
     /* A session keeps nothing of QoS 0, so retained values may have changed even if it is resumed. */
     kbn_mqtt_subscriber_sync(&session->subscriber, env, session->client.mqtt, true);
@@ -31,12 +30,17 @@ static void on_down(void *context, const kbn_error *err) {
     go_down(session, err->fault == KBN_FAULT_INVALID ? err->text : NULL);
 }
 
-static void on_message(void *context, const kbn_message *message, uint32_t identifier) {
+static void on_message(void *context, const kbn_message *message, const kbn_mqtt_arrival *arrival) {
+    uint32_t identifier = arrival->identifiers[0];
     kbn_mqtt_session *session = context;
     const kbn_broker_events *events = &session->env->events;
     /* These are never acknowledged, so the broker sends them again after the restart. */
-    if (session->stopping && message->qos == 1)
+    if (session->stopping && message->qos > 0)
         return;
+    if (arrival->skipped_bytes) {
+        events->error(events->context, "a message is too large to carry, and is dropped");
+        return;
+    }
     kbn_mqtt_message_kind kind = kbn_mqtt_subscriber_classify(&session->subscriber, message, identifier);
     /* A second copy is as safe as the first, so it shares that one's token. */
     if (kind != KBN_MQTT_SECOND_COPY)
@@ -47,14 +51,15 @@ static void on_message(void *context, const kbn_message *message, uint32_t ident
         events->message(events->context, message, session->received, kind == KBN_MQTT_REPLAY);
 }
 
-static void on_published(void *context, int packet_id, const char *refusal) {
+static void on_published(void *context, const kbn_mqtt_answer *answer) {
     kbn_mqtt_session *session = context;
-    kbn_mqtt_in_flight_answered(&session->in_flight, packet_id, refusal, &session->env->events);
+    kbn_mqtt_in_flight_answered(&session->in_flight, answer->packet_id, answer->reason,
+                                &session->env->events);
 }
 
-static void on_subscribed(void *context, int packet_id, const char *refusal) {
+static void on_subscribed(void *context, const kbn_mqtt_answer *answer) {
     kbn_mqtt_session *session = context;
-    kbn_mqtt_subscriber_answered(&session->subscriber, session->env, packet_id, refusal);
+    kbn_mqtt_subscriber_answered(&session->subscriber, session->env, answer->packet_id, answer->reason);
 }
 
 void kbn_mqtt_session_configure(kbn_mqtt_session *session) {
@@ -82,12 +87,13 @@ void kbn_mqtt_session_flush(kbn_mqtt_session *session) {
         kbn_mqtt_subscriber_sync(&session->subscriber, session->env, mqtt, false);
     if (session->stopping)
         return;
-    /* The client queues an ack as soon as it reads a message. So nothing at all may be written, and nothing
-     * more read, until ack_through() has covered that message. */
-    if (!kbn_mqtt_session_awaits_disk(session))
-        kbn_mqtt_flush(mqtt);
-    if (kbn_mqtt_session_awaits_disk(session))
+    /* Nothing is acknowledged, and nothing more read, until ack_through() has covered all that has come. */
+    if (kbn_mqtt_session_awaits_disk(session)) {
         kbn_mqtt_pause(mqtt);
+    } else {
+        kbn_mqtt_ack_through(mqtt, UINT64_MAX);
+        kbn_mqtt_flush(mqtt);
+    }
 }
 
 void kbn_mqtt_session_publish(kbn_mqtt_session *session, kbn_delivery_id id, const kbn_message *message) {
@@ -104,14 +110,9 @@ void kbn_mqtt_session_publish(kbn_mqtt_session *session, kbn_delivery_id id, con
     }
 }
 
-/* The broker counts a message of QoS 2 as ours from our PUBREC on, but the client shows it only at the
- * PUBREL. So the session goes on reading for a moment, and writes nothing. */
 bool kbn_mqtt_session_stop(kbn_mqtt_session *session, int64_t now_ms) {
-    if (!session->stopping)
-        session->stop_ms = now_ms + PUBREL_WAIT_MS;
+    (void)now_ms;
     session->stopping = true;
-    if (now_ms < session->stop_ms)
-        return false;
     kbn_mqtt_pause(session->client.mqtt);
     return true;
 }

@@ -15,7 +15,6 @@ typedef struct {
     /* The tokens of the latest message, of the latest that needs an ack, and of the latest on disk. */
     kbn_receipt_token received, needs_ack, synced;
     bool stopping;
-    int64_t stop_ms;
 } kbn_mqtt_session;
 
 void kbn_mqtt_session_configure(kbn_mqtt_session *session);

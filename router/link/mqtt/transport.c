@@ -44,8 +44,8 @@ static void on_down(void *context, const kbn_error *err) {
     kbn_logged_mqtt_log_down(&self->client, kbn_link_describe(&self->link->key).text, err);
 }
 
-static void on_message(void *context, const kbn_message *message, uint32_t identifier) {
-    (void)identifier;
+static void on_message(void *context, const kbn_message *message, const kbn_mqtt_arrival *arrival) {
+    (void)arrival;
     const transport *self = context;
     self->events.frame(self->events.context, self->link->key.to,
                        kbn_cursor_over(message->payload, message->payload_size));

@@ -1,0 +1,144 @@
+#include "mqtt/socket.h"
+
+#include <errno.h>
+#include <linux/sockios.h>
+#include <netinet/tcp.h>
+#include <openssl/err.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "mqtt/tls.h"
+
+struct kbn_socket {
+    int descriptor;
+    bool connected;
+    SSL *tls;
+};
+
+/* An `error` of 0 is the end of the input. */
+static kbn_socket_status fail(int error, kbn_error *err) {
+    bool closed = !error || error == ECONNRESET || error == EPIPE;
+    kbn_error_set(err, KBN_FAULT_UNAVAILABLE, "%s",
+                  closed ? "the broker has closed the connection" : strerror(error));
+    return KBN_SOCKET_FAILED;
+}
+
+static void turn_on(const kbn_socket *self, int option) {
+    setsockopt(self->descriptor, IPPROTO_TCP, option, &(int){1}, sizeof(int));
+}
+
+kbn_socket *kbn_socket_dial(const kbn_address *address, const kbn_login *login, const char *tls_host,
+                            kbn_error *err) {
+    int family = kbn_address_is_v4(address) ? AF_INET : AF_INET6;
+    kbn_socket_address peer;
+    socklen_t peer_size = kbn_address_to_socket(address, family, &peer);
+    int descriptor = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (descriptor < 0) {
+        fail(errno, err);
+        return NULL;
+    }
+    kbn_socket *self = kbn_alloc(1, sizeof *self);
+    self->descriptor = descriptor;
+    turn_on(self, TCP_NODELAY);
+    if (!tls_host || (self->tls = kbn_tls_new(login, tls_host, descriptor, err))) {
+        if (connect(descriptor, &peer.any, peer_size) == 0 || errno == EINPROGRESS)
+            return self;
+        fail(errno, err);
+    }
+    kbn_socket_close(self);
+    return NULL;
+}
+
+void kbn_socket_close(kbn_socket *self) {
+    if (!self)
+        return;
+    SSL_free(self->tls);
+    close(self->descriptor);
+    free(self);
+}
+
+int kbn_socket_descriptor(const kbn_socket *self) {
+    return self->descriptor;
+}
+
+/* OpenSSL tells the cause of a failure through these two, and clears neither. */
+static void forget_errors(void) {
+    ERR_clear_error();
+    errno = 0;
+}
+
+static kbn_socket_status tls_status(const kbn_socket *self, int result, kbn_error *err) {
+    int error = errno;
+    switch (SSL_get_error(self->tls, result)) {
+    case SSL_ERROR_NONE:
+        return KBN_SOCKET_DONE;
+    case SSL_ERROR_WANT_READ:
+        return KBN_SOCKET_WANTS_READ;
+    case SSL_ERROR_WANT_WRITE:
+        return KBN_SOCKET_WANTS_WRITE;
+    case SSL_ERROR_SSL:
+        kbn_tls_fail(self->tls, err);
+        return KBN_SOCKET_FAILED;
+    default:
+        fail(error, err);
+        if (!SSL_is_init_finished(self->tls))
+            kbn_error_prefix(err, "the TLS handshake has failed, so check that this port has TLS");
+        return KBN_SOCKET_FAILED;
+    }
+}
+
+kbn_socket_status kbn_socket_establish(kbn_socket *self, kbn_error *err) {
+    int error = 0;
+    if (!self->connected)
+        getsockopt(self->descriptor, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error});
+    if (error)
+        return fail(error, err);
+    self->connected = true;
+    if (!self->tls)
+        return KBN_SOCKET_DONE;
+    forget_errors();
+    return tls_status(self, SSL_connect(self->tls), err);
+}
+
+kbn_socket_status kbn_socket_read(kbn_socket *self, void *room, size_t size, size_t *moved, kbn_error *err) {
+    *moved = 0;
+    if (!self->tls) {
+        ssize_t got = recv(self->descriptor, room, size, 0);
+        if (got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR))
+            return fail(got ? errno : 0, err);
+        *moved = got < 0 ? 0 : (size_t)got;
+        return *moved == size ? KBN_SOCKET_DONE : KBN_SOCKET_WANTS_READ;
+    }
+    forget_errors();
+    for (size_t got = 0; *moved < size; *moved += got)
+        if (!SSL_read_ex(self->tls, (char *)room + *moved, size - *moved, &got))
+            return tls_status(self, 0, err);
+    return KBN_SOCKET_DONE;
+}
+
+kbn_socket_status kbn_socket_write(kbn_socket *self, kbn_cursor bytes, size_t *moved, kbn_error *err) {
+    size_t size = kbn_cursor_left(bytes);
+    *moved = 0;
+    if (!self->tls) {
+        ssize_t sent = send(self->descriptor, bytes.at, size, MSG_NOSIGNAL);
+        if (sent < 0 && errno != EAGAIN && errno != EINTR)
+            return fail(errno, err);
+        *moved = sent < 0 ? 0 : (size_t)sent;
+        return *moved == size ? KBN_SOCKET_DONE : KBN_SOCKET_WANTS_WRITE;
+    }
+    forget_errors();
+    for (size_t sent = 0; *moved < size; *moved += sent)
+        if (!SSL_write_ex(self->tls, bytes.at + *moved, size - *moved, &sent))
+            return tls_status(self, 0, err);
+    return KBN_SOCKET_DONE;
+}
+
+size_t kbn_socket_in_transit(const kbn_socket *self) {
+    int size = 0;
+    return ioctl(self->descriptor, SIOCOUTQ, &size) == 0 ? (size_t)size : 0;
+}
+
+void kbn_socket_quick_ack(const kbn_socket *self) {
+    turn_on(self, TCP_QUICKACK);
+}
