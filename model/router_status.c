@@ -27,6 +27,13 @@ const kbn_counter_info kbn_router_counters[KBN_ROUTER_COUNTER_COUNT] = {
     {"routes_cost", .help = "What messages for subscribers would have cost on the routes, in kB times ms."},
     {"trees_cost", .help = "What messages for subscribers did cost, in kB times ms."},
     {"stopped_queries", "Subscriptions whose query has passed a bound, and stands still.", true, true},
+    {"damaged", "Times that the log or the journal was found damaged, deleted or restored.", .trouble = true},
+    {"missed", "Times that the broker dropped messages for the router, or lost its session.",
+     .trouble = true},
+    {"misconfigured", "1 while the broker's settings or ACL keep the router from a promise.", true, true},
+    {"duplicate_site", "1 while another router runs under this site's name.", true, true},
+    {"disk_failing", "1 while the router cannot write to its disk.", true, true},
+    {"retained_incomplete", "1 while the router lacks some of the retained values.", true, true},
 };
 
 const kbn_counter_info kbn_hop_counters[KBN_HOP_COUNTER_COUNT] = {
@@ -38,16 +45,25 @@ const kbn_counter_info kbn_hop_counters[KBN_HOP_COUNTER_COUNT] = {
 
 const char *const kbn_hop_state_names[KBN_HOP_STATE_COUNT] = {"up", "down", "standby"};
 
+/* Returns how much of a cause is kept, which never ends inside a character. */
+static size_t cause_length(const char *cause) {
+    size_t length = strnlen(cause, KBN_MAX_CAUSE_BYTES);
+    while (length && ((uint8_t)cause[length] & 0xc0) == 0x80)
+        length--;
+    return length;
+}
+
 void kbn_router_status_describe(const kbn_router_status *status, xmlNode *element) {
     kbn_set_text(element, "broker", status->broker);
     kbn_set_integer(element, "interval_ms", status->interval_ms);
     kbn_set_text(element, "mesh", status->mesh);
     kbn_set_text(element, "ontology", status->ontology);
     kbn_set_flag(element, "watch_only", status->watch_only);
-    kbn_set_text(element, "problem", status->problem);
+    if (status->started_ms > 0)
+        kbn_set_integer(element, "started_ms", status->started_ms);
     for (size_t i = 0; i < KBN_ROUTER_COUNTER_COUNT; i++)
         kbn_set_integer(element, kbn_router_counters[i].name, status->counters[i]);
-    kbn_element_lists(element, "link");
+    kbn_element_lists(element, "link trouble");
     KBN_EACH (hop, status->links) {
         xmlNode *link = kbn_element_add(element, "link");
         kbn_set_text(link, "to", hop->to);
@@ -56,6 +72,15 @@ void kbn_router_status_describe(const kbn_router_status *status, xmlNode *elemen
         kbn_set_text(link, "url", hop->url);
         for (size_t i = 0; i < KBN_HOP_COUNTER_COUNT; i++)
             kbn_set_integer(link, kbn_hop_counters[i].name, hop->counters[i]);
+    }
+    for (size_t i = 0; i < KBN_ROUTER_COUNTER_COUNT; i++) {
+        if (!kbn_router_counters[i].trouble || !status->causes[i])
+            continue;
+        KBN_AUTO_FREE char *cause = kbn_strndup(status->causes[i], cause_length(status->causes[i]));
+        kbn_text_make_plain(cause);
+        xmlNode *trouble = kbn_element_add(element, "trouble");
+        kbn_set_text(trouble, "name", kbn_router_counters[i].name);
+        kbn_set_text(trouble, "cause", cause);
     }
 }
 
@@ -116,12 +141,44 @@ static bool read_link(const xmlNode *element, kbn_router_status *status, kbn_err
     return true;
 }
 
+static const char *copy_cause(const char *text, kbn_arena *arena) {
+    if (!text || !*text)
+        return NULL;
+    char *cause = kbn_arena_strndup(arena, text, cause_length(text));
+    kbn_text_make_plain(cause);
+    return cause;
+}
+
+/* A trouble that this release does not know is ignored, as its counter is. */
+static void read_trouble(const xmlNode *element, kbn_router_status *status) {
+    const char *name = kbn_element_get(element, "name");
+    for (size_t i = 0; i < KBN_ROUTER_COUNTER_COUNT; i++)
+        if (kbn_router_counters[i].trouble && kbn_text_equal(name, kbn_router_counters[i].name))
+            status->causes[i] = copy_cause(kbn_element_get(element, "cause"), &status->arena);
+}
+
+/* The attribute "problem" is a sender's latest error of any kind. It is known to be a trouble's cause only if
+ * there is no other trouble. */
+static void read_problem(const char *problem, kbn_router_status *status) {
+    size_t troubles = 0;
+    for (size_t i = 0; i < KBN_ROUTER_COUNTER_COUNT; i++)
+        troubles += kbn_router_counters[i].trouble && status->counters[i];
+    KBN_AUTO_FREE char *cause =
+        kbn_format("%s%s", troubles > 1 ? "its latest error of any kind was: " : "", problem);
+    for (size_t i = 0; i < KBN_ROUTER_COUNTER_COUNT; i++)
+        if (kbn_router_counters[i].trouble && status->counters[i])
+            status->causes[i] = copy_cause(cause, &status->arena);
+}
+
+static bool is_element(const xmlNode *node, const char *name) {
+    return node->type == XML_ELEMENT_NODE && xmlStrEqual(node->name, BAD_CAST name);
+}
+
 static bool read_router(const xmlNode *root, kbn_router_status *status, kbn_error *err) {
     int64_t version = KBN_ROUTER_STATUS_VERSION;
     status->interval_ms = 5000;
     status->mesh = read_note(root, "mesh", &status->arena);
     status->ontology = read_note(root, "ontology", &status->arena);
-    status->problem = read_note(root, "problem", &status->arena);
     status->watch_only = kbn_text_equal(kbn_element_get(root, "watch_only"), "true");
     if (!read_number(root, "version", 1, &version, err))
         return false;
@@ -129,12 +186,18 @@ static bool read_router(const xmlNode *root, kbn_router_status *status, kbn_erro
         return kbn_fail(err, "version: this release reads only version %d", KBN_ROUTER_STATUS_VERSION);
     if (!read_name(root, "broker", &status->arena, &status->broker, err) ||
         !read_number(root, "interval_ms", 1, &status->interval_ms, err) ||
+        !read_number(root, "started_ms", 0, &status->started_ms, err) ||
         !read_counters(root, kbn_router_counters, KBN_ROUTER_COUNTER_COUNT, status->counters, err))
         return false;
-    for (const xmlNode *child = root->children; child; child = child->next)
-        if (child->type == XML_ELEMENT_NODE && xmlStrEqual(child->name, BAD_CAST "link") &&
-            !read_link(child, status, err))
+    const char *problem = kbn_element_get(root, "problem");
+    if (problem && *problem)
+        read_problem(problem, status);
+    for (const xmlNode *child = root->children; child; child = child->next) {
+        if (is_element(child, "trouble"))
+            read_trouble(child, status);
+        else if (is_element(child, "link") && !read_link(child, status, err))
             return kbn_fail_within(err, "line %d", child->line);
+    }
     return true;
 }
 

@@ -176,7 +176,9 @@ bool kbn_engine_ingest_router_status(kbn_engine *engine, const kbn_grant *grant,
     router->absent_at_ms = now.steady_ms + 3 * status.interval_ms + GRACE_MS;
     kbn_string_set(&router->mesh, status.mesh);
     kbn_string_set(&router->ontology, status.ontology);
-    kbn_string_set(&router->problem, status.problem);
+    for (size_t i = 0; i < KBN_ROUTER_COUNTER_COUNT; i++)
+        if (status.causes[i])
+            kbn_string_set(&router->problem, status.causes[i]);
     kbn_router_status earlier = router->status;
     router->status = status;
     status = earlier;

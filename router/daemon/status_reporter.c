@@ -17,7 +17,7 @@ struct kbn_status_reporter {
     kbn_uuid_text mesh_digest;
     kbn_http *http;
     uv_timer_t *timer;
-    int64_t reported_ms;
+    int64_t started_ms, reported_ms;
     aggregator_state aggregators[KBN_MAX_API_URLS];
 };
 
@@ -38,6 +38,7 @@ static void report(uv_timer_t *timer) {
     kbn_timer_set(timer, report, INTERVAL_MS);
     KBN_AUTO(kbn_router_status_free) kbn_router_status status = kbn_pipeline_status(self->pipeline);
     status.interval_ms = INTERVAL_MS;
+    status.started_ms = self->started_ms;
     status.mesh = self->mesh_digest.text;
     KBN_AUTO_BUFFER xml = {0};
     kbn_router_status_write(&status, &xml);
@@ -58,8 +59,10 @@ static void report(uv_timer_t *timer) {
 
 kbn_status_reporter *kbn_status_reporter_open(uv_loop_t *loop, kbn_pipeline *pipeline) {
     kbn_status_reporter *self = kbn_alloc(1, sizeof *self);
-    *self = (kbn_status_reporter){
-        .pipeline = pipeline, .http = kbn_http_open(loop), .timer = kbn_timer_new(loop, self)};
+    *self = (kbn_status_reporter){.pipeline = pipeline,
+                                  .started_ms = kbn_now().wall_ms,
+                                  .http = kbn_http_open(loop),
+                                  .timer = kbn_timer_new(loop, self)};
     return self;
 }
 

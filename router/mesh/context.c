@@ -14,4 +14,5 @@ void kbn_router_report(kbn_router_context *context, kbn_router_counter counter, 
     vsnprintf(context->last_error.text, sizeof context->last_error.text, format, arguments);
     va_end(arguments);
     kbn_text_make_plain(context->last_error.text);
+    context->causes[counter] = context->last_error;
 }

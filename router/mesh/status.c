@@ -48,9 +48,10 @@ static int64_t count_unreachable(const kbn_core *core) {
 kbn_router_status kbn_core_status(const kbn_core *core) {
     const kbn_router_context *context = core->context;
     kbn_router_status status = {.broker = core->sites.self->name,
-                                .problem = context->error_count ? context->last_error.text : NULL,
                                 .watch_only = context->mesh->router.watch_only};
     memcpy(status.counters, context->counters, sizeof status.counters);
+    for (size_t i = 0; i < KBN_ROUTER_COUNTER_COUNT; i++)
+        status.causes[i] = *context->causes[i].text ? context->causes[i].text : NULL;
     status.counters[KBN_ROUTER_BROKER_DOWN] = !kbn_deliveries_is_connected(core->deliveries);
     status.counters[KBN_ROUTER_LOG_BYTES] = (int64_t)kbn_message_log_used_bytes(core->log);
     status.counters[KBN_ROUTER_LOG_LIMIT_BYTES] = context->mesh->router.log_bytes;

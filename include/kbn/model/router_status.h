@@ -2,6 +2,7 @@
  *
  *   <router version="1" broker="dublin" interval_ms="5000" mesh="DIGEST" watch_only="false" accepted="9" ...>
  *     <link to="paris" state="up" url="mqtt://paris:1883" forwarded="9" queued="0" resent="0" dropped="0"/>
+ *     <trouble name="unreachable" cause="oslo does not answer: its certificate has expired; renew it"/>
  *   </router>
  *
  * A counter starts at 0 with the process. Unknown attributes are ignored, and a missing number is 0. */
@@ -11,6 +12,7 @@
 #include "kbn/model/mesh.h"
 
 enum { KBN_ROUTER_STATUS_VERSION = 1, KBN_MAX_ROUTER_STATUS_BYTES = 1 << 20, KBN_MAX_ROUTER_LINKS = 2000 };
+enum { KBN_MAX_CAUSE_BYTES = 639 }; /* A longer cause is cut short. */
 
 typedef struct {
     const char *name, *help;
@@ -40,6 +42,12 @@ typedef enum {
     KBN_ROUTER_ROUTES_COST,
     KBN_ROUTER_TREES_COST,
     KBN_ROUTER_STOPPED_QUERIES,
+    KBN_ROUTER_DAMAGED,
+    KBN_ROUTER_MISSED,
+    KBN_ROUTER_MISCONFIGURED,
+    KBN_ROUTER_DUPLICATE_SITE,
+    KBN_ROUTER_DISK_FAILING,
+    KBN_ROUTER_RETAINED_INCOMPLETE,
     KBN_ROUTER_COUNTER_COUNT
 } kbn_router_counter;
 extern const kbn_counter_info kbn_router_counters[KBN_ROUTER_COUNTER_COUNT];
@@ -68,15 +76,18 @@ typedef struct {
 typedef struct {
     const char *broker, *mesh;
     const char *ontology; /* This is the ontology's digest, or NULL. */
-    const char *problem;  /* This is the text of the latest error, or NULL. */
+    int64_t
+        started_ms; /* The wall time at which the process began tells its runs apart. It is 0 if unknown. */
     int64_t interval_ms;
     bool watch_only;
     int64_t counters[KBN_ROUTER_COUNTER_COUNT];
+    /* For each counter of trouble, this is the present cause and its cure in words, or NULL. */
+    const char *causes[KBN_ROUTER_COUNTER_COUNT];
     KBN_ARRAY(kbn_hop_status) links;
     kbn_arena arena; /* It holds the strings of a status that was parsed. */
 } kbn_router_status;
 
-/* Adds the attributes and the <link> children to `element`. */
+/* Adds the attributes and the <link> and <trouble> children to `element`. */
 void kbn_router_status_describe(const kbn_router_status *status, xmlNode *element);
 void kbn_router_status_write(const kbn_router_status *status, kbn_buffer *out);
 /* Reads a <router> element. The caller frees `status`, even after a failure. */

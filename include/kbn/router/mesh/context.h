@@ -13,7 +13,7 @@ typedef struct {
     kbn_random random;
     int64_t counters[KBN_ROUTER_COUNTER_COUNT];
     uint64_t error_count; /* how often kbn_router_report() was called */
-    kbn_error last_error;
+    kbn_error last_error, causes[KBN_ROUTER_COUNTER_COUNT];
 } kbn_router_context;
 
 /* Asks for another step no later than `at_ms`. It counts only during a step. */
