@@ -6,6 +6,7 @@
 #include "kbn/base/log.h"
 #include "kbn/base/spool.h"
 #include "kbn/base/text.h"
+#include "kbn/client/spool_health.h"
 #include "kbn/client/spool_migration.h"
 #include "kbn/net/backoff.h"
 #include "kbn/net/handle.h"
@@ -25,6 +26,8 @@ typedef struct {
     kbn_reporter *reporter;
     char *url; /* For the stream, this is "nats:SUBJECT". */
     kbn_spool *spool;
+    kbn_spool_health spool_health;
+    bool is_refusing; /* The spool did not take the latest report. */
     uint64_t overflow_logged;
 
     /* `newest` waits for the request of `sending` to end, or for the next attempt. */
@@ -53,6 +56,13 @@ static void report_error(target *to, const char *text) {
     kbn_string_set(&to->last_error, text);
 }
 
+static void flush_spool(target *to) {
+    kbn_error err;
+    bool flushed = kbn_spool_flush(to->spool, &err);
+    kbn_spool_health_note_write(&to->spool_health, flushed ? NULL : &err, to->url);
+    kbn_spool_health_check(&to->spool_health, to->spool, to->url);
+}
+
 static void spool_report(target *to, held_report *held) {
     if (!held->record.size || held->position != NOT_SPOOLED)
         return;
@@ -60,8 +70,10 @@ static void spool_report(target *to, held_report *held) {
     uint64_t position = kbn_spool_status_of(to->spool).end;
     bool appended = kbn_spool_append(to->spool, held->record.data, held->record.size, &err);
     held->position = appended ? position : NOT_SPOOLED;
-    if (!appended || !kbn_spool_flush(to->spool, &err))
-        report_error(to, err.text);
+    if (!appended && !to->is_refusing)
+        kbn_log_warning("reports for %s are dropped: %s", to->url, err.text);
+    to->is_refusing = !appended;
+    flush_spool(to);
     uint64_t overflowed = kbn_spool_status_of(to->spool).overflowed;
     if (overflowed > to->overflow_logged)
         kbn_log_warning("the spool for %s is full; its oldest %" PRIu64 " reports were dropped", to->url,
@@ -161,8 +173,10 @@ static void send_backlog(target *to) {
             write_record(record.bytes, record.size, true, &xml);
         to->backlog_end = record.next;
     }
+    kbn_spool_health_check(&to->spool_health, to->spool, to->url);
     if (xml.size == empty_size) {
-        kbn_spool_release(to->spool, stop);
+        if (!kbn_spool_status_of(to->spool).read_error)
+            kbn_spool_release(to->spool, stop);
         return;
     }
     kbn_buffer_add_text(&xml, "</reports>\n");
@@ -240,7 +254,7 @@ static kbn_spool *close_target(target *to) {
     kbn_spool *spool = to->spool;
     kbn_error err;
     if (!kbn_spool_sync(spool, &err))
-        report_error(to, err.text);
+        kbn_log_warning("%s; the newest reports for %s may be lost", err.text, to->url);
     kbn_handle_free(to->retry);
     kbn_buffer_free(&to->sending.record);
     kbn_buffer_free(&to->newest.record);

@@ -86,7 +86,8 @@ kbn_outbox_batch kbn_outbox_fill(kbn_outbox *outbox, kbn_outbox_lane lane, size_
     while (batch.reports < max_reports && xml->size < KBN_OUTBOX_BATCH_BYTES && batch.end < stop) {
         kbn_spool_record record;
         if (!kbn_spool_read(outbox->spool, batch.end, &record) || record.position >= stop) {
-            batch.end = stop; /* The rest was dropped or is damaged. */
+            if (!kbn_spool_status_of(outbox->spool).read_error)
+                batch.end = stop; /* The rest was dropped or is damaged. */
             break;
         }
         spooled_report head;

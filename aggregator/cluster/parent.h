@@ -4,6 +4,7 @@
 #include "cluster/contact.h"
 #include "cluster/outbox.h"
 #include "kbn/client/api.h"
+#include "kbn/client/spool_health.h"
 #include "kbn/net/backoff.h"
 
 /* All parents share these. */
@@ -28,6 +29,7 @@ struct kbn_parent {
     kbn_parent_access *access;
     kbn_contact *contact; /* Its name is the URL. */
     kbn_outbox outbox;
+    kbn_spool_health spool_health;
     kbn_parent_lane lanes[KBN_OUTBOX_LANE_COUNT];
     int64_t keepalive_ms; /* At this time an empty request checks that the parent is there. */
     uint64_t refused;

@@ -1,5 +1,6 @@
 #include "cluster/uplink.h"
 
+#include <assert.h>
 #include <string.h>
 
 #include "cluster/parent.h"
@@ -7,12 +8,22 @@
 #include "kbn/client/spool_migration.h"
 #include "records.h"
 
+typedef struct {
+    kbn_spool *spool; /* It is NULL once the spool has closed. */
+    kbn_spool_sync_job *job;
+} spool_sync;
+
+struct kbn_uplink_sync {
+    kbn_uplink *uplink; /* It is NULL once the uplink has closed. */
+    KBN_ARRAY(spool_sync) spools;
+};
+
 struct kbn_uplink {
     char *folder;
     kbn_contacts *contacts;
     kbn_parent_access access;
     KBN_ARRAY(kbn_parent *) parents;
-    bool unsynced, sync_failing;
+    kbn_uplink_sync *sync; /* This is the one that is under way, or NULL. */
     /* These two number the reports that came without a `run` and a `seq`. */
     kbn_uuid_text run;
     kbn_table last_seqs; /* This holds each broker's last number. */
@@ -34,6 +45,9 @@ static void close_parent(kbn_uplink *uplink, size_t index) {
     kbn_error err;
     if (!kbn_spool_sync(spool, &err))
         kbn_log_warning("%s", err.text);
+    for (size_t i = 0; uplink->sync && i < uplink->sync->spools.count; i++)
+        if (uplink->sync->spools.items[i].spool == spool)
+            uplink->sync->spools.items[i].spool = NULL;
     kbn_spool_close(spool);
     KBN_REMOVE(uplink->parents, index);
 }
@@ -61,6 +75,7 @@ static void migrate_spools(kbn_uplink *uplink, kbn_spool_migration *spools) {
     for (size_t i = 0; inherits && i < uplink->parents.count; i++) {
         kbn_parent *before = uplink->parents.items[i];
         uplink->parents.items[i] = kbn_parent_new(&uplink->access, before->contact, before->outbox.spool);
+        uplink->parents.items[i]->spool_health = before->spool_health;
         kbn_parent_free(before);
     }
 }
@@ -96,6 +111,8 @@ void kbn_uplink_close(kbn_uplink *uplink) {
         return;
     while (uplink->parents.count)
         close_parent(uplink, 0);
+    if (uplink->sync)
+        uplink->sync->uplink = NULL;
     kbn_http_close(uplink->access.http);
     kbn_table_clear(&uplink->last_seqs, free);
     free(uplink->access.token);
@@ -130,7 +147,6 @@ static void forward_report(kbn_uplink *uplink, kbn_cursor content) {
     KBN_EACH (parent, uplink->parents)
         if (!kbn_outbox_add(&(*parent)->outbox, &record.report, record.arrived.wall_ms, &err))
             kbn_parent_count_lost(*parent, err.text);
-    uplink->unsynced = true;
 }
 
 void kbn_uplink_forward(kbn_uplink *uplink, kbn_cursor records) {
@@ -141,24 +157,56 @@ void kbn_uplink_forward(kbn_uplink *uplink, kbn_cursor records) {
 }
 
 /* A spool that fails keeps its reports in memory, and the domain's own work goes on. */
-void kbn_uplink_begin_sync(kbn_uplink *uplink, kbn_descriptors *descriptors) {
-    bool failed = false;
-    for (size_t i = 0; uplink->unsynced && i < uplink->parents.count; i++) {
+kbn_uplink_sync *kbn_uplink_begin_sync(kbn_uplink *uplink) {
+    assert(!uplink->sync);
+    kbn_uplink_sync sync = {.uplink = uplink};
+    KBN_EACH (parent, uplink->parents) {
+        kbn_spool *spool = (*parent)->outbox.spool;
+        if (!kbn_spool_status_of(spool).pending_bytes)
+            continue;
         kbn_error err;
-        int descriptor = kbn_spool_begin_sync(uplink->parents.items[i]->outbox.spool, &err);
-        if (descriptor >= 0)
-            KBN_APPEND(*descriptors, descriptor);
-        else if (!uplink->sync_failing)
-            kbn_log_warning("%s", err.text);
-        failed |= descriptor < 0;
+        kbn_spool_sync_job *job = kbn_spool_begin_sync(spool, &err);
+        if (job)
+            KBN_APPEND(sync.spools, (spool_sync){.spool = spool, .job = job});
+        else
+            kbn_spool_health_note_write(&(*parent)->spool_health, &err, (*parent)->contact->name);
     }
-    uplink->unsynced = uplink->sync_failing = failed;
+    if (sync.spools.count)
+        uplink->sync = kbn_memdup(&sync, sizeof sync);
+    return uplink->sync;
+}
+
+void kbn_uplink_run_sync(kbn_uplink_sync *sync) {
+    for (size_t i = 0; sync && i < sync->spools.count; i++)
+        kbn_spool_run_sync(sync->spools.items[i].job);
+}
+
+static void note_write(kbn_uplink *uplink, const kbn_spool *spool, const kbn_error *failure) {
+    KBN_EACH (parent, uplink->parents)
+        if ((*parent)->outbox.spool == spool)
+            kbn_spool_health_note_write(&(*parent)->spool_health, failure, (*parent)->contact->name);
+}
+
+void kbn_uplink_end_sync(kbn_uplink_sync *sync) {
+    if (!sync)
+        return;
+    KBN_EACH (each, sync->spools) {
+        kbn_error err;
+        bool synced = kbn_spool_end_sync(each->spool, each->job, &err);
+        if (sync->uplink)
+            note_write(sync->uplink, each->spool, synced ? NULL : &err);
+    }
+    if (sync->uplink)
+        sync->uplink->sync = NULL;
+    free(sync->spools.items);
+    free(sync);
 }
 
 int64_t kbn_uplink_poll(kbn_uplink *uplink, kbn_instant now) {
     int64_t next_ms = KBN_NEVER;
     KBN_EACH (parent, uplink->parents) {
         int64_t due_ms = kbn_parent_poll(*parent, now);
+        kbn_spool_health_check(&(*parent)->spool_health, (*parent)->outbox.spool, (*parent)->contact->name);
         next_ms = KBN_MIN(next_ms, due_ms);
     }
     return next_ms;

@@ -1,7 +1,6 @@
 #include "shell/committer.h"
 
 #include <assert.h>
-#include <unistd.h>
 
 #include "engine/checkpoint.h"
 #include "engine/event_log.h"
@@ -42,7 +41,7 @@ struct kbn_committer {
     bool commit_was_last, maintenance_failing, stopped;
     /* The fields below belong to the worker while it is busy. */
     kbn_store_batch batch;
-    kbn_descriptors spools;
+    kbn_uplink_sync *spools;
     uint64_t last_event;
     kbn_store_retention retention;
     int64_t budget_ms;
@@ -160,7 +159,7 @@ static void prepare_commit(kbn_committer *self, kbn_uplink *uplink, kbn_instant 
         kbn_checkpoint_encode(self->engine, now, &self->batch.checkpoint);
     journal->wants_checkpoint = false;
     if (uplink)
-        kbn_uplink_begin_sync(uplink, &self->spools);
+        self->spools = kbn_uplink_begin_sync(uplink);
     self->last_event = self->engine->events.newest;
     self->commit_was_last = true;
     self->begun++;
@@ -171,13 +170,7 @@ static void prepare_commit(kbn_committer *self, kbn_uplink *uplink, kbn_instant 
  * again, and is not spooled again. */
 static void commit(void *context) {
     kbn_committer *self = context;
-    KBN_EACH (descriptor, self->spools) {
-        if (fdatasync(*descriptor) != 0)
-            kbn_log_warning(
-                "a parent's spool cannot be synced, so a power cut could lose its newest reports");
-        close(*descriptor);
-    }
-    self->spools.count = 0;
+    kbn_uplink_run_sync(self->spools);
     self->succeeded = kbn_store_commit(self->store, &self->batch, &self->err);
 }
 
@@ -211,6 +204,8 @@ static void on_success(kbn_committer *self) {
 
 static void on_committed(void *context) {
     kbn_committer *self = context;
+    kbn_uplink_end_sync(self->spools);
+    self->spools = NULL;
     self->status = kbn_store_get_status(self->store);
     if (self->succeeded)
         on_success(self);
@@ -277,6 +272,5 @@ void kbn_committer_flush(kbn_committer *self) {
 void kbn_committer_free(kbn_committer *self) {
     free(self->waiters.items);
     kbn_buffer_free(&self->batch.records);
-    free(self->spools.items);
     free(self);
 }

@@ -1,9 +1,5 @@
 /* Hosts the pipeline on the event loop: it gives it the clock, the disk, the MQTT adapter and transports, and
  * the aggregators. The disk is synced on another thread. */
-#include <errno.h>
-#include <string.h>
-#include <unistd.h>
-
 #include "dead_letter_file.h"
 #include "kbn/base/file.h"
 #include "kbn/base/log.h"
@@ -26,7 +22,9 @@ struct kbn_router {
     /* While a sync runs, only its thread may touch this. */
     struct {
         uv_work_t work;
-        int descriptors[2], error;
+        kbn_spool_sync_job *jobs[2];
+        bool failed;
+        kbn_error failure;
     } sync;
 };
 
@@ -34,32 +32,28 @@ struct kbn_router {
 
 static void sync_files(uv_work_t *work) {
     kbn_router *self = work->data;
-    for (size_t i = 0; i < KBN_COUNT(self->sync.descriptors); i++) {
-        int descriptor = self->sync.descriptors[i];
-        if (descriptor < 0)
-            continue;
-        if (fdatasync(descriptor) != 0)
-            self->sync.error = errno;
-        close(descriptor);
-    }
+    for (size_t i = 0; i < KBN_COUNT(self->sync.jobs); i++)
+        if (self->sync.jobs[i])
+            kbn_spool_run_sync(self->sync.jobs[i]);
 }
 
 static void on_synced(uv_work_t *work, int status) {
     (void)status;
     kbn_router *self = work->data;
-    KBN_AUTO_FREE char *failure =
-        self->sync.error ? kbn_format("cannot write the log: %s", strerror(self->sync.error)) : NULL;
-    kbn_pipeline_synced(self->pipeline, failure);
+    kbn_spool *spools[] = {self->log, self->journal};
+    for (size_t i = 0; i < KBN_COUNT(spools); i++)
+        if (self->sync.jobs[i] && !kbn_spool_end_sync(spools[i], self->sync.jobs[i], &self->sync.failure))
+            self->sync.failed = true;
+    kbn_pipeline_synced(self->pipeline, self->sync.failed ? self->sync.failure.text : NULL);
 }
 
 static void begin_sync(void *context, kbn_spool *log, kbn_spool *journal) {
     kbn_router *self = context;
     kbn_spool *spools[] = {log, journal};
-    self->sync.error = 0;
+    self->sync.failed = false;
     for (size_t i = 0; i < KBN_COUNT(spools); i++) {
-        self->sync.descriptors[i] = spools[i] ? kbn_spool_begin_sync(spools[i], NULL) : -1;
-        if (spools[i] && self->sync.descriptors[i] < 0)
-            self->sync.error = errno ? errno : EIO;
+        self->sync.jobs[i] = spools[i] ? kbn_spool_begin_sync(spools[i], &self->sync.failure) : NULL;
+        self->sync.failed |= spools[i] && !self->sync.jobs[i];
     }
     self->sync.work.data = self;
     uv_queue_work(self->loop, &self->sync.work, sync_files, on_synced);

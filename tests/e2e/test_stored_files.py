@@ -133,14 +133,25 @@ def later_store(path):
 
 
 def later_segment(path):
-    content = path.read_bytes()
-    path.write_bytes(content[:7] + b"\x63" + content[8:])
+    """Later formats keep the checksum of the header, which tells them from damage."""
+    header = b"KBNLOG\x00\x63" + bytes(12)
+    path.write_bytes(header + struct.pack("<I", zlib.crc32(header)) + path.read_bytes()[24:])
 
 
 def later_record(path, record=b"\x63 of another layout"):
     content = path.read_bytes()
-    checksum = zlib.crc32(struct.pack("<QQ", int(path.stem, 16) + len(content) - 8, len(record)) + record)
-    path.write_bytes(content + struct.pack("<II", len(record), checksum) + record)
+    position = int(path.stem, 16)
+    if content[7] == 1:
+        checksum = zlib.crc32(struct.pack("<QQ", position + len(content) - 8, len(record)) + record)
+        path.write_bytes(content + struct.pack("<II", len(record), checksum) + record)
+        return
+    offset = 24
+    while offset < len(content):
+        size, start, span = struct.unpack_from("<IQI", content, offset + 4)
+        offset, position = offset + 32 + size, start + span
+    marker, secret = struct.unpack_from("<4sI", content, 8)
+    fields = struct.pack("<IQIII", len(record), position, 8 + len(record), 0, zlib.crc32(record))
+    path.write_bytes(content + marker + fields + struct.pack("<I", zlib.crc32(fields) ^ secret) + record)
 
 
 def later_journal(path):
