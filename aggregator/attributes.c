@@ -28,21 +28,36 @@ enum {
     ROUTER_TROUBLE,
     ROUTER_PROBLEM,
     ROUTER_LOG,
-    BROKER_DRAINED
+    BROKER_DRAINED,
+    ROUTER_CAUSE /* One for each concern follows. */
 };
-static const char *const broker_fields[] = {"id",
-                                            "state",
-                                            "since",
-                                            "reported",
-                                            "interval_ms",
-                                            "clock_offset_ms",
-                                            "router",
-                                            "router_mesh_differs",
-                                            "router_ontology_differs",
-                                            "router_trouble",
-                                            "router_problem",
-                                            "router_log_pct",
-                                            "drained"};
+static const char *const broker_fields[] = {
+    "id",
+    "state",
+    "since",
+    "reported",
+    "interval_ms",
+    "clock_offset_ms",
+    "router",
+    "router_mesh_differs",
+    "router_ontology_differs",
+    "router_trouble",
+    "router_problem",
+    "router_log_pct",
+    "drained",
+    [ROUTER_CAUSE + KBN_CONCERN_CUT_OFF] = "router_cause_cut_off",
+    [ROUTER_CAUSE + KBN_CONCERN_FAILING] = "router_cause_failing",
+    [ROUTER_CAUSE + KBN_CONCERN_OVERFLOW] = "router_cause_overflow",
+    [ROUTER_CAUSE + KBN_CONCERN_REFUSALS] = "router_cause_refusals",
+    [ROUTER_CAUSE + KBN_CONCERN_ECHOES] = "router_cause_echoes",
+    [ROUTER_CAUSE + KBN_CONCERN_STOPPED_QUERIES] = "router_cause_stopped_queries",
+    [ROUTER_CAUSE + KBN_CONCERN_DAMAGED] = "router_cause_damaged",
+    [ROUTER_CAUSE + KBN_CONCERN_MISSED] = "router_cause_missed",
+    [ROUTER_CAUSE + KBN_CONCERN_MISCONFIGURED] = "router_cause_misconfigured",
+    [ROUTER_CAUSE + KBN_CONCERN_DUPLICATE_SITE] = "router_cause_duplicate_site",
+    [ROUTER_CAUSE + KBN_CONCERN_DISK_FAILING] = "router_cause_disk_failing",
+    [ROUTER_CAUSE + KBN_CONCERN_RETAINED_INCOMPLETE] = "router_cause_retained_incomplete",
+};
 
 _Static_assert(KBN_COUNT(broker_fields) == KBN_BROKER_ATTRIBUTE_COUNT, "the header must count every field");
 
@@ -171,7 +186,9 @@ static void read_router_field(int field, const kbn_router_record *router, kbn_va
     else if (field == ROUTER_TROUBLE)
         set_text(value, router->trouble);
     else if (field == ROUTER_PROBLEM)
-        set_text(value, router->trouble ? router->problem : NULL);
+        set_text(value, router->problem);
+    else if (field >= ROUTER_CAUSE)
+        set_text(value, router->concerns[field - ROUTER_CAUSE]);
     else if (counters[KBN_ROUTER_LOG_LIMIT_BYTES] > 0)
         set_number(value, true,
                    kbn_milli_from_double(100 * (double)counters[KBN_ROUTER_LOG_BYTES] /

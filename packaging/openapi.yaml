@@ -110,7 +110,7 @@ paths:
   /api/v1/routers:
     get:
       operationId: getRouters
-      summary: List the routers, with their counters
+      summary: List the routers, with their counters and the causes of their troubles
       x-role: viewer
       parameters:
         - {$ref: "#/components/parameters/format"}
@@ -125,7 +125,7 @@ paths:
       x-role: broker
       requestBody:
         required: true
-        description: A router element
+        description: A router element, with a trouble element for the cause of each trouble
         content: {application/xml: {schema: {type: string}}}
       responses:
         "204": {description: Done}

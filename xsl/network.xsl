@@ -165,7 +165,8 @@
   </xsl:template>
 
   <xsl:template match="@id | @state | @since | @drained | @router | @router_trouble | @router_problem
-                       | @router_mesh_differs | @router_ontology_differs | @router_log_pct" mode="fact"/>
+                       | @router_mesh_differs | @router_ontology_differs | @router_log_pct
+                       | @*[starts-with(name(), 'router_cause_')]" mode="fact"/>
 
   <xsl:template match="@reported" mode="fact">
     <div><dt>Reported</dt><dd><xsl:apply-templates select="." mode="age"/><small> ago</small></dd></div>
@@ -192,7 +193,10 @@
         <span class="aside">reported <xsl:apply-templates select="@reported" mode="age"/> ago; counts are since it started</span>
       </xsl:if>
     </div>
-    <xsl:for-each select="../broker/@router_problem"><p class="problem"><xsl:value-of select="."/></p></xsl:for-each>
+    <xsl:for-each select="trouble">
+      <p class="problem"><strong><xsl:value-of select="translate(@name, '_', ' ')"/>: </strong><xsl:value-of select="@cause"/></p>
+    </xsl:for-each>
+    <xsl:for-each select="@problem[not(../trouble)]"><p class="problem"><xsl:value-of select="."/></p></xsl:for-each>
     <xsl:if test="../broker/@router_mesh_differs"><p class="problem">Its mesh file differs from the others.</p></xsl:if>
     <xsl:if test="../broker/@router_ontology_differs"><p class="problem">Its ontology differs from the others.</p></xsl:if>
     <xsl:if test="@accepted"><dl class="facts {@state}"><xsl:apply-templates select="../counter"/></dl></xsl:if>

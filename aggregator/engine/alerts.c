@@ -6,6 +6,7 @@
 #include "engine/journal_buffer.h"
 #include "engine/schedule.h"
 #include "engine/steering.h"
+#include "kbn/base/text.h"
 #include "reads.h"
 #include "rules/program.h"
 
@@ -164,6 +165,14 @@ static void update_summary(kbn_engine *engine, kbn_alert *alert, const char *giv
     }
 }
 
+/* The alert stays the same one, so no event tells of this. */
+static void follow_causes(kbn_engine *engine, kbn_alert *alert, const char *given) {
+    KBN_AUTO_FREE char *before = kbn_strdup(alert->summary);
+    update_summary(engine, alert, given);
+    if (!kbn_text_equal(before, alert->summary))
+        journal_alert(engine, &alert->facts, alert->began_ms);
+}
+
 static kbn_alert *start_pending(kbn_engine *engine, kbn_rule *rule, kbn_target target, const char *about,
                                 kbn_instant now) {
     if (kbn_table_count(&engine->alerts) >= KBN_MAX_ALERTS) {
@@ -227,6 +236,8 @@ void kbn_alerts_update(kbn_engine *engine, kbn_rule *rule, kbn_target target, kb
     }
     if (pending && result.selected)
         update_summary(engine, alert, result.summary);
+    else if (result.selected && rule->program->tells_causes)
+        follow_causes(engine, alert, result.summary);
     if (!fire_if_due(engine, alert, now) && is_new)
         journal_alert(engine, &alert->facts, alert->began_ms);
 }

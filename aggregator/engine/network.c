@@ -52,6 +52,10 @@ void kbn_router_record_free(kbn_router_record *router) {
     free(router->ontology);
     free(router->problem);
     free(router->trouble);
+    for (size_t i = 0; i < KBN_ROUTER_COUNTER_COUNT; i++)
+        free(router->troubles[i].cause);
+    for (size_t i = 0; i < KBN_CONCERN_COUNT; i++)
+        free(router->concerns[i]);
     free(router);
 }
 

@@ -1,13 +1,13 @@
 #include "engine/routers.h"
 
 #include <jansson.h>
-#include <string.h>
 
 #include "engine/inventory.h"
 #include "engine/journal_buffer.h"
 #include "engine/local_state.h"
 #include "engine/native_rules.h"
 #include "engine/network_edit.h"
+#include "engine/router_troubles.h"
 #include "engine/schedule.h"
 #include "kbn/base/text.h"
 
@@ -16,6 +16,7 @@ enum { FIRST_STATUS_DUE_MS = 90000, GRACE_MS = 2000 };
 static kbn_router_record *ensure_record(kbn_broker *broker, kbn_instant now) {
     if (!broker->router) {
         broker->router = kbn_alloc(1, sizeof *broker->router);
+        broker->router->has_counts = true;
         broker->router->absent_at_ms = now.steady_ms + FIRST_STATUS_DUE_MS;
     }
     return broker->router;
@@ -24,10 +25,9 @@ static kbn_router_record *ensure_record(kbn_broker *broker, kbn_instant now) {
 /* What rules see of a router is stored, so that our own restart resolves no alert. */
 static void save(kbn_engine *engine, const kbn_broker *broker, kbn_instant now) {
     const kbn_router_record *router = broker->router;
-    json_auto_t *json =
-        json_pack("{s:s, s:s*, s:s*, s:s*, s:s*}", "state", kbn_router_state_names[router->state], "mesh",
-                  router->mesh, "ontology", router->ontology, "trouble", router->trouble, "problem",
-                  router->trouble ? router->problem : NULL);
+    json_auto_t *json = json_pack("{s:s, s:s*, s:s*}", "state", kbn_router_state_names[router->state], "mesh",
+                                  router->mesh, "ontology", router->ontology);
+    kbn_router_troubles_save(router, json);
     KBN_AUTO_FREE char *text = json_dumps(json, JSON_COMPACT);
     if (!kbn_text_equal(text, kbn_local_state_get(engine, KBN_LOCAL_ROUTER, broker->name)))
         kbn_local_state_set(engine, KBN_LOCAL_ROUTER, broker->name, text, now, NULL);
@@ -35,37 +35,27 @@ static void save(kbn_engine *engine, const kbn_broker *broker, kbn_instant now) 
 
 static void restore(kbn_router_record *router, const char *text, kbn_instant now) {
     json_auto_t *json = json_loads(text, 0, NULL);
-    const char *state = "", *mesh = NULL, *ontology = NULL, *trouble = NULL, *problem = NULL;
-    json_unpack(json, "{s:s, s?s, s?s, s?s, s?s}", "state", &state, "mesh", &mesh, "ontology", &ontology,
-                "trouble", &trouble, "problem", &problem);
+    const char *state = "", *mesh = NULL, *ontology = NULL;
+    json_unpack(json, "{s:s, s?s, s?s}", "state", &state, "mesh", &mesh, "ontology", &ontology);
     router->state =
         kbn_word_find(kbn_router_state_names, KBN_ROUTER_STATE_COUNT, state) % KBN_ROUTER_STATE_COUNT;
     kbn_string_set(&router->mesh, mesh);
     kbn_string_set(&router->ontology, ontology);
-    kbn_string_set(&router->problem, problem);
-    kbn_string_set(&router->trouble, trouble);
-    for (size_t i = 0; trouble && i < KBN_ROUTER_COUNTER_COUNT; i++)
-        if (strstr(trouble, kbn_router_counters[i].name))
-            router->trouble_until_ms[i] = now.steady_ms + KBN_ROUTER_TROUBLE_MS;
+    kbn_router_troubles_restore(router, json, now.steady_ms);
 }
 
 /* Returns whether an attribute that rules can read has changed. */
 static bool run_timers(kbn_engine *engine, kbn_router_record *router, kbn_instant now) {
-    KBN_AUTO_BUFFER trouble = {0};
-    for (size_t i = 0; i < KBN_ROUTER_COUNTER_COUNT; i++) {
-        if (router->trouble_until_ms[i] > now.steady_ms) {
-            kbn_buffer_printf(&trouble, "%s%s", trouble.size ? " " : "", kbn_router_counters[i].name);
-            kbn_schedule_tick(engine->schedule, router->trouble_until_ms[i]);
-        }
-    }
+    bool has_lapsed = kbn_router_troubles_lapse(router, now.steady_ms);
+    for (size_t i = 0; i < KBN_ROUTER_COUNTER_COUNT; i++)
+        if (router->troubles[i].cause)
+            kbn_schedule_tick(engine->schedule, router->troubles[i].until_ms);
     bool overdue = router->state != KBN_ROUTER_ABSENT && now.steady_ms >= router->absent_at_ms;
-    bool changed = overdue || !kbn_text_equal(router->trouble, trouble.data);
     if (overdue)
         router->state = KBN_ROUTER_ABSENT;
     if (router->state != KBN_ROUTER_ABSENT)
         kbn_schedule_tick(engine->schedule, router->absent_at_ms);
-    kbn_string_set(&router->trouble, trouble.data);
-    return changed;
+    return overdue || has_lapsed;
 }
 
 static void apply_change(kbn_engine *engine, kbn_broker *broker, kbn_instant now) {
@@ -138,20 +128,6 @@ void kbn_router_forget(kbn_engine *engine, kbn_broker *broker, kbn_instant now) 
     kbn_local_state_set(engine, KBN_LOCAL_ROUTER, broker->name, NULL, now, NULL);
 }
 
-static void check_error_counters(kbn_router_record *router, const kbn_router_status *status,
-                                 kbn_instant now) {
-    for (size_t i = 0; i < KBN_ROUTER_COUNTER_COUNT; i++) {
-        const kbn_counter_info *info = &kbn_router_counters[i];
-        /* After our own restart there is no earlier count, and the errors may be old ones. */
-        bool comparable = router->status.broker || !router->mesh;
-        if (info->trouble && info->gauge)
-            router->trouble_until_ms[i] = status->counters[i] ? KBN_NEVER : 0;
-        else if (info->trouble && comparable && status->counters[i] &&
-                 status->counters[i] != router->status.counters[i])
-            router->trouble_until_ms[i] = now.steady_ms + KBN_ROUTER_TROUBLE_MS;
-    }
-}
-
 bool kbn_engine_ingest_router_status(kbn_engine *engine, const kbn_grant *grant, const char *body,
                                      size_t size, kbn_instant now, kbn_error *err) {
     KBN_AUTO(kbn_router_status_free) kbn_router_status status = {0};
@@ -170,15 +146,12 @@ bool kbn_engine_ingest_router_status(kbn_engine *engine, const kbn_grant *grant,
     kbn_router_record *router = ensure_record(broker, now);
     bool new_files =
         !kbn_text_equal(router->mesh, status.mesh) || !kbn_text_equal(router->ontology, status.ontology);
-    check_error_counters(router, &status, now);
+    kbn_router_troubles_take(router, &status, now.steady_ms);
     router->state = KBN_ROUTER_UP;
     router->reported_wall_ms = now.wall_ms;
     router->absent_at_ms = now.steady_ms + 3 * status.interval_ms + GRACE_MS;
     kbn_string_set(&router->mesh, status.mesh);
     kbn_string_set(&router->ontology, status.ontology);
-    for (size_t i = 0; i < KBN_ROUTER_COUNTER_COUNT; i++)
-        if (status.causes[i])
-            kbn_string_set(&router->problem, status.causes[i]);
     kbn_router_status earlier = router->status;
     router->status = status;
     status = earlier;

@@ -101,6 +101,9 @@ static void check_summary(compilation *c) {
     if (spec->summary && !split_summary(c, spec->summary, &err))
         report_error(c, spec->summary_line, "summary", err.text);
     c->rule->looks_beyond = c->analysis.leaves_broker;
+    KBN_EACH (part, c->rule->program->summary)
+        c->rule->program->tells_causes |= part->expression && (strstr(part->expression, "@router_cause_") ||
+                                                               strstr(part->expression, "@router_problem"));
 }
 
 /* This runs before the summary is analysed, because a summary may show a cost without harm. */

@@ -5,7 +5,7 @@
 #include "patterns/pattern.h"
 #include "rules/native.h"
 
-enum { KBN_MAX_SUMMARY = 512 };
+enum { KBN_MAX_SUMMARY = 1536 }; /* Two causes of a router's troubles fit, with their cures. */
 
 /* A part of a summary is some text, and then the value of an expression in braces. */
 typedef struct {
@@ -21,6 +21,7 @@ struct kbn_rule_program {
     bool reads_cost;
     bool tests_links;
     bool tests_values; /* Its "when" or "clear" reads something measured. */
+    bool tells_causes; /* Its summary has the causes of a router's troubles, which must not go stale. */
     bool of_document;  /* Its "when" is a boolean. */
     KBN_ARRAY(kbn_summary_part) summary;
     /* These are only for a rule that is not native. */

@@ -58,11 +58,15 @@ static void check_router(const kbn_api *api, const kbnctl_site *site, xmlNode *f
     else if (!kbn_text_equal(kbn_element_get(router, "mesh"), kbn_mesh_digest(site->mesh).text))
         kbnctl_add_finding(findings, KBNCTL_WARNING, "router",
                            "it runs another mesh file than this one; send it SIGHUP");
-    else if (kbn_element_get(router, "problem"))
-        kbnctl_add_finding(findings, KBNCTL_WARNING, "router", "its latest error: %s",
-                           kbn_element_get(router, "problem"));
-    else
+    else if (!kbn_element_get(router, "problem"))
         kbnctl_add_finding(findings, KBNCTL_OK, "router", "it reports, and runs this mesh file");
+    if (!router)
+        return;
+    KBNCTL_EACH_CHILD (child, router) {
+        const char *name = kbn_element_get(child, "name"), *cause = kbn_element_get(child, "cause");
+        if (name && cause)
+            kbnctl_add_finding(findings, KBNCTL_WARNING, "router", "%s: %s", name, cause);
+    }
 }
 
 typedef struct {

@@ -266,6 +266,91 @@ TEST(stock_rules_tell_of_routers_that_are_absent_in_trouble_or_of_another_mesh) 
     assert_string_equal(world_alerts(&w), "leftover-bridge c firing;router-failing c firing;");
 }
 
+/* Sends a status of the router at a. `rest` has its attributes, a ">" and its children. */
+static void router_tells(world *w, const char *rest) {
+    KBN_AUTO_FREE char *xml =
+        kbn_format("<router broker='a' interval_ms='1000000' mesh='m' %s</router>", rest);
+    kbn_error err;
+    if (!kbn_engine_ingest_router_status(w->engine, &(kbn_grant){.role = KBN_ADMIN}, xml, strlen(xml), w->now,
+                                         &err))
+        fail_with("%s", err.text);
+    world_report(w, "<report broker='a' interval_ms='1000000'/>");
+}
+
+/* Returns how many summaries have that text. */
+static int summaries_with(const world *w, const char *text) {
+    int count = 0;
+    KBN_TABLE_EACH (kbn_alert, alert, w->engine->alerts)
+        count += alert->facts.state == KBN_FIRING && strstr(alert->facts.summary, text);
+    return count;
+}
+
+TEST(each_trouble_of_a_router_raises_one_alert_with_the_site_and_its_own_whole_cause) {
+    WORLD w = world_new("");
+    KBN_AUTO_BUFFER counters = {0}, children = {0};
+    KBN_AUTO(kbn_strings_free) kbn_strings causes = {0};
+    for (size_t i = 0; i < KBN_ROUTER_COUNTER_COUNT; i++) {
+        const char *name = kbn_router_counters[i].name;
+        if (!kbn_router_counters[i].trouble)
+            continue;
+        KBN_APPEND(causes, kbn_format("%-*s(%02zu)", KBN_MAX_CAUSE_BYTES - 4, name, i));
+        kbn_buffer_printf(&counters, "%s='1' ", name);
+        kbn_buffer_printf(&children, "<trouble name='%s' cause='%s'/>", name, causes.items[causes.count - 1]);
+    }
+    kbn_buffer_printf(&counters, ">%s", kbn_buffer_text(&children));
+    router_tells(&w, counters.data);
+    world_wait(&w, 10000);
+    for (int round = 0; round < 2; round++) {
+        KBN_EACH (cause, causes)
+            assert_int_equal(summaries_with(&w, *cause), 1);
+        assert_int_equal(summaries_with(&w, " a ") + summaries_with(&w, " a: "), KBN_CONCERN_COUNT);
+        world_restart(&w);
+    }
+    assert_contains(world_alerts(&w), "duplicate-site a firing;");
+}
+
+TEST(an_alert_on_a_router_follows_the_present_cause) {
+    WORLD w = world_new("");
+    router_tells(&w, "broker_down='1'><trouble name='broker_down' cause='refused'/>");
+    world_wait(&w, 10000);
+    assert_int_equal(summaries_with(&w, "the router at a cannot deliver: refused"), 1);
+    router_tells(&w, "unreachable='1'><trouble name='broker_down' cause='refused'/>"
+                     "<trouble name='unreachable' cause='b has expired'/>");
+    world_restart(&w);
+    assert_int_equal(summaries_with(&w, "the router at a cannot deliver: b has expired"), 1);
+    router_tells(&w, "unreachable='1'>");
+    assert_int_equal(summaries_with(&w, "cannot deliver: it gives no cause"), 1);
+    router_tells(&w, "refused='1' problem='too large'>");
+    assert_string_equal(world_alerts(&w), "router-refusals a firing;");
+    assert_int_equal(summaries_with(&w, "has set messages aside: too large"), 1);
+}
+
+TEST(what_a_router_counted_before_its_first_status_alerts_once_for_each_run) {
+    static const struct {
+        const char *name, *status;
+        bool restarts_aggregator, alerts;
+    } steps[] = {
+        {"the first status", "started_ms='1' damaged='1'>", .alerts = true},
+        {"the same count", "started_ms='1' damaged='1'>", .alerts = false},
+        {"the same count in a new run", "started_ms='2' damaged='1'>", .alerts = true},
+        {"only the aggregator is new", "started_ms='2' damaged='1'>", .restarts_aggregator = true},
+        {"it rose meanwhile", "started_ms='2' damaged='2'>", .restarts_aggregator = true, .alerts = true},
+        {"both are new", "started_ms='3' damaged='2'>", .restarts_aggregator = true, .alerts = true},
+        {"a run without a start", "accepted='9' damaged='2'>", .alerts = true},
+        {"it goes on", "accepted='10' damaged='2'>", .alerts = false},
+        {"another counter falls", "accepted='0' damaged='2'>", .alerts = true},
+    };
+    WORLD w = world_new("");
+    for (size_t i = 0; i < KBN_COUNT(steps); i++) {
+        if (steps[i].restarts_aggregator)
+            world_restart(&w);
+        router_tells(&w, steps[i].status);
+        if (strcmp(world_alerts(&w), steps[i].alerts ? "router-damaged a firing;" : "") != 0)
+            fail_with("%s: %s", steps[i].name, world_alerts(&w));
+        world_wait(&w, KBN_ROUTER_TROUBLE_MS);
+    }
+}
+
 TEST(a_stock_rule_names_the_router_whose_ontology_is_not_that_of_most) {
     WORLD w = world_new("");
     router_says(&w, "a", NULL, "ontology='one'");
@@ -349,6 +434,9 @@ int main(void) {
         cmocka_unit_test(a_boolean_gives_one_alert_for_the_network),
         cmocka_unit_test(drains_and_pins_steer_until_they_expire_and_saved_rules_last),
         cmocka_unit_test(stock_rules_tell_of_routers_that_are_absent_in_trouble_or_of_another_mesh),
+        cmocka_unit_test(each_trouble_of_a_router_raises_one_alert_with_the_site_and_its_own_whole_cause),
+        cmocka_unit_test(an_alert_on_a_router_follows_the_present_cause),
+        cmocka_unit_test(what_a_router_counted_before_its_first_status_alerts_once_for_each_run),
         cmocka_unit_test(a_stock_rule_names_the_router_whose_ontology_is_not_that_of_most),
         cmocka_unit_test(a_standby_link_is_the_last_resort),
         cmocka_unit_test(a_restart_changes_neither_document_nor_alerts_nor_routes),

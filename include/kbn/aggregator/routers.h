@@ -16,15 +16,44 @@ typedef enum {
 } kbn_router_state;
 extern const char *const kbn_router_state_names[KBN_ROUTER_STATE_COUNT];
 
+/* Each concern has a stock rule, and an attribute @router_cause_NAME with the causes of its troubles. */
+typedef enum {
+    KBN_CONCERN_CUT_OFF,
+    KBN_CONCERN_FAILING,
+    KBN_CONCERN_OVERFLOW,
+    KBN_CONCERN_REFUSALS,
+    KBN_CONCERN_ECHOES,
+    KBN_CONCERN_STOPPED_QUERIES,
+    KBN_CONCERN_DAMAGED,
+    KBN_CONCERN_MISSED,
+    KBN_CONCERN_MISCONFIGURED,
+    KBN_CONCERN_DUPLICATE_SITE,
+    KBN_CONCERN_DISK_FAILING,
+    KBN_CONCERN_RETAINED_INCOMPLETE,
+    KBN_CONCERN_COUNT
+} kbn_router_concern;
+
+/* What is known of one counter of trouble. */
+typedef struct {
+    int64_t count;    /* This is its value in the latest status, if the record `has_counts`. */
+    int64_t until_ms; /* The trouble is present until then. */
+    char *cause;      /* It is NULL unless the trouble is present. */
+} kbn_router_trouble;
+
 struct kbn_router_record {
     kbn_router_state state;
     kbn_router_status status; /* Its `broker` is NULL until a status has arrived since our start. */
     int64_t reported_wall_ms, absent_at_ms;
-    char *mesh, *ontology, *problem;
+    char *mesh, *ontology;
     bool mesh_differs;     /* Its mesh file differs from ours, or from most routers' if we have none. */
     bool ontology_differs; /* Its ontology differs from most routers'. */
-    char *trouble; /* This is @router_trouble: the names of the error counters that rose lately, or NULL. */
-    int64_t trouble_until_ms[KBN_ROUTER_COUNTER_COUNT];
+    int64_t started_ms;    /* The counts are of the run that began then. */
+    bool has_counts;       /* It is false only for a record that an earlier release has stored. */
+    kbn_router_trouble troubles[KBN_ROUTER_COUNTER_COUNT];
+    /* These follow from the troubles that are present, and each is NULL if it has none. */
+    char *trouble; /* This is @router_trouble: their names. */
+    char *problem; /* This is @router_problem: their causes. */
+    char *concerns[KBN_CONCERN_COUNT];
 };
 
 /* Parses a request's body, checks it against the grant and applies it. */
