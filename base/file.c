@@ -121,13 +121,19 @@ bool kbn_file_replace(const char *path, const void *bytes, size_t size, mode_t m
 
 bool kbn_folder_make(const char *path, kbn_error *err) {
     KBN_AUTO_FREE char *parent = kbn_strndup(path, strlen(path));
+    int parent_failure = 0;
     for (char *slash = parent; *slash && (slash = strchr(slash + 1, '/')) && slash[1];) {
         *slash = '\0';
-        mkdir(parent, 0755); /* a failure shows below, with the whole path */
+        if (mkdir(parent, 0755) != 0 && errno != EEXIST && errno != ENOENT)
+            parent_failure = errno;
         *slash = '/';
     }
-    return mkdir(path, 0700) == 0 || errno == EEXIST ||
-           kbn_fail_errno(err, "cannot make the folder %s", path);
+    if (mkdir(path, 0700) == 0 || errno == EEXIST)
+        return true;
+    /* That a parent is missing is not the cause. Why it could not be made is. */
+    if (errno == ENOENT && parent_failure)
+        errno = parent_failure;
+    return kbn_fail_errno(err, "cannot make the folder %s", path);
 }
 
 bool kbn_folder_sync(const char *path, kbn_error *err) {

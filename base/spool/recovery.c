@@ -170,8 +170,9 @@ static bool recover_folder(kbn_spool *spool, kbn_error *err) {
     kbn_spool_advance(spool, spool->status.first);
     kbn_spool_recount(spool);
     /* A new folder's mark takes its block while there is room. A failure shows again at the next sync. */
-    if (spool->status.pending_bytes || !spool->status.end)
-        kbn_spool_sync(spool, NULL);
+    bool had_pending = spool->status.pending_bytes;
+    if ((had_pending || !spool->status.end) && kbn_spool_sync(spool, NULL) && had_pending)
+        kbn_mark_sync(&spool->mark, folder);
     if (spool->retired.count)
         kbn_spool_reclaim_if_due(spool);
     return true;

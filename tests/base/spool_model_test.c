@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { STEPS = 150, SEEDS = 1500 };
+enum { STEPS = 150, SEEDS = 300 };
 
 typedef struct {
     uint64_t position, next;

@@ -23,14 +23,23 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     static const struct {
         const char *name;
         fuzz_target *run;
-    } targets[] = {{"report", fuzz_report},   {"mesh", fuzz_mesh},
-                   {"rule", fuzz_rule},       {"csv", fuzz_csv},
-                   {"filter", fuzz_filter},   {"json", fuzz_json},
-                   {"turtle", fuzz_turtle},   {"rdfxml", fuzz_rdfxml},
-                   {"query", fuzz_query},     {"stream", fuzz_stream},
-                   {"payload", fuzz_payload}, {"stamp", fuzz_stamp},
-                   {"frame", fuzz_frame},     {"pcapng", fuzz_pcapng},
-                   {"frame", fuzz_frame},     {"subscription", fuzz_subscription}};
+    } targets[] = {{"report", fuzz_report},
+                   {"mesh", fuzz_mesh},
+                   {"rule", fuzz_rule},
+                   {"csv", fuzz_csv},
+                   {"filter", fuzz_filter},
+                   {"json", fuzz_json},
+                   {"turtle", fuzz_turtle},
+                   {"rdfxml", fuzz_rdfxml},
+                   {"query", fuzz_query},
+                   {"stream", fuzz_stream},
+                   {"payload", fuzz_payload},
+                   {"spool", fuzz_spool},
+                   {"stamp", fuzz_stamp},
+                   {"frame", fuzz_frame},
+                   {"pcapng", fuzz_pcapng},
+                   {"frame", fuzz_frame},
+                   {"subscription", fuzz_subscription}};
     const char *wanted = getenv("KBN_FUZZ_TARGET");
     for (size_t i = 0; wanted && i < KBN_COUNT(targets); i++) {
         if (strcmp(targets[i].name, wanted) == 0) {
