@@ -115,7 +115,8 @@ class Lab:
     def monitor(self, host: str, mesh: str, *arguments: object) -> Program:
         path = self.folder / f"{len(self.programs)}.conf"
         path.write_text(mesh)
-        return self.start(host, BIN / "kbn-monitor", "--config", path, "--broker", host, *arguments)
+        return self.start(host, BIN / "kbn-monitor", "--config", path, "--broker", host,
+                          "--data", path.with_suffix(".data"), *arguments)
 
 
 class Aggregator:

@@ -1,4 +1,4 @@
-add_library(kbn_daemon STATIC common/daemon.c)
+add_library(kbn_daemon STATIC common/daemon.c common/data_folder.c)
 target_include_directories(kbn_daemon PUBLIC common)
 kbn_link(kbn_daemon USES base PACKAGES libuv)
 

@@ -175,10 +175,18 @@ static bool configure(kbn_monitor *monitor, const kbn_monitor_config *config, kb
                                        .spool_bytes = mesh->monitor.spool_bytes,
                                        .jetstream = &mesh->jetstream,
                                        .subject = subject};
-    return configure_prober(monitor, config, err) &&
-           kbn_reporter_configure(monitor->reporter, &reporting, err) &&
-           (monitor->config ||
-            kbn_traffic_sampler_start(&monitor->sampler, monitor->peers.loop, config, folder, err));
+    if (!configure_prober(monitor, config, err))
+        return false;
+    if (monitor->config)
+        return kbn_reporter_configure(monitor->reporter, &reporting, err);
+    /* To start the sampler may give up root. A default folder then belongs to another user, so root must not
+     * open what is in it. Any other folder may be closed to that user, so its spools are opened first. */
+    kbn_traffic_sampler *sampler = &monitor->sampler;
+    if (config->options.data_is_default)
+        return kbn_traffic_sampler_start(sampler, monitor->peers.loop, config, config->options.data, err) &&
+               kbn_reporter_configure(monitor->reporter, &reporting, err);
+    return kbn_reporter_configure(monitor->reporter, &reporting, err) &&
+           kbn_traffic_sampler_start(sampler, monitor->peers.loop, config, folder, err);
 }
 
 /* The monitor's own reflector would answer, and the link would read as perfect. */

@@ -6,12 +6,13 @@
 #include "privilege.h"
 
 bool kbn_traffic_sampler_start(kbn_traffic_sampler *sampler, uv_loop_t *loop,
-                               const kbn_monitor_config *config, const char *spool_folder, kbn_error *err) {
+                               const kbn_monitor_config *config, const char *folder, kbn_error *err) {
     const kbn_monitor_settings *settings = &config->mesh->monitor;
     if (!settings->capture)
         return true;
     sampler->capture = kbn_capture_open(loop, settings->capture, err);
-    return sampler->capture && kbn_privilege_drop(settings->capture_user, spool_folder, err);
+    return sampler->capture &&
+           kbn_privilege_drop(settings->capture_user, folder, config->options.data_is_default, err);
 }
 
 static bool visit_capture(kbn_traffic_sampler *sampler, const kbn_ports *ports, kbn_error *err) {

@@ -13,10 +13,10 @@ typedef struct {
     bool error_logged;
 } kbn_traffic_sampler;
 
-/* Opens the capture that `config` asks for, if any, and then gives up the process's privilege. The folders in
- * `spool_folder`, which may be NULL, stay writable. */
+/* Opens the capture that `config` asks for, if any, and then gives up the process's privilege. What is in
+ * `folder`, which may be NULL, stays writable. */
 bool kbn_traffic_sampler_start(kbn_traffic_sampler *sampler, uv_loop_t *loop,
-                               const kbn_monitor_config *config, const char *spool_folder, kbn_error *err);
+                               const kbn_monitor_config *config, const char *folder, kbn_error *err);
 /* Adds the traffic to `reports`, as kbn_traffic_report() does. */
 void kbn_traffic_sampler_report(kbn_traffic_sampler *sampler, const kbn_monitor_config *config,
                                 const kbn_peers *peers, kbn_link_reports *reports);

@@ -1,6 +1,7 @@
 #include <stdio.h>
 
 #include "daemon.h"
+#include "data_folder.h"
 #include "kbn/base/log.h"
 #include "kbn/base/options.h"
 #include "kbn/monitor/monitor.h"
@@ -8,14 +9,32 @@
 typedef struct {
     kbn_monitor_options options;
     kbn_monitor *monitor;
+    bool is_folder_ready;
+    kbn_error no_folder; /* This says why there is no default folder, if `options.data` is NULL. */
 } program;
+
+/* A monitor that only prints has nothing to keep, and so runs where nothing can be written. */
+static bool prepare_default_folder(program *self, const kbn_monitor_config *config, kbn_error *err) {
+    if (!self->options.data_is_default || self->is_folder_ready)
+        return true;
+    const kbn_mesh *mesh = config->mesh;
+    bool reports = mesh->jetstream.urls.count || kbn_mesh_aggregators_of(mesh, config->broker->domain)->count;
+    *err = self->no_folder;
+    /* One that captures gives up its privilege, and could not make the folder at a later reload. */
+    if (reports || mesh->monitor.capture)
+        self->is_folder_ready = self->options.data && kbn_data_folder_prepare(self->options.data, err);
+    return self->is_folder_ready || !reports;
+}
 
 static void reload(void *context) {
     program *self = context;
     KBN_AUTO(kbn_problems_free) kbn_problems problems = {0};
     kbn_monitor_config *config = kbn_monitor_config_load(&self->options, &problems);
     kbn_error err;
-    if (config && !kbn_monitor_reload(self->monitor, config, &err))
+    bool has_folder = config && prepare_default_folder(self, config, &err);
+    if (!has_folder)
+        kbn_monitor_config_free(config);
+    if (config && !(has_folder && kbn_monitor_reload(self->monitor, config, &err)))
         kbn_problems_add(&problems, self->options.config, 0, "%s", err.text);
     if (problems.count)
         kbn_daemon_refuse_reload(&problems);
@@ -28,9 +47,14 @@ static void stop(void *context) {
 }
 
 static int run(program *self, kbn_monitor_config *config) {
+    kbn_error err;
+    if (!prepare_default_folder(self, config, &err)) {
+        kbn_log_error("%s", err.text);
+        kbn_monitor_config_free(config);
+        return KBN_EXIT_FAILURE;
+    }
     uv_loop_t loop;
     uv_loop_init(&loop);
-    kbn_error err;
     if ((self->monitor = kbn_monitor_start(&loop, config, &err)))
         kbn_log_info("measuring the links of %s; listening on UDP port %u", config->broker->name,
                      config->broker->probe.port);
@@ -48,14 +72,15 @@ static int run(program *self, kbn_monitor_config *config) {
 int main(int argc, char **argv) {
     kbn_daemon_prepare();
     program self = {0};
-    bool check = false;
+    bool check = false, in_memory = false;
     const kbn_option options[] = {
         {"config", "FILE", "the mesh file", .value = &self.options.config},
         {"broker", "NAME", "the broker that this monitor stands beside", .value = &self.options.broker},
         {"local", "FILE", "this host's own settings and credentials", .value = &self.options.local},
         {"token-file", "FILE", "the token for the aggregators", .value = &self.options.token_file},
-        {"data", "DIR", "where undelivered reports and open remedies outlast a restart (default: memory)",
+        {"data", "DIR", "where reports and open remedies outlast a restart (default: a folder of its own)",
          .value = &self.options.data},
+        {"memory", NULL, "keep them in memory, and lose them at a stop", .flag = &in_memory},
         {"check", NULL, "check the files, and exit", .flag = &check},
     };
     kbn_command_line line = {
@@ -70,6 +95,13 @@ int main(int argc, char **argv) {
     if (!self.options.config || !self.options.broker)
         return kbn_usage_error(line.name, "%s is required",
                                self.options.config ? "--broker NAME" : "--config FILE");
+    if (self.options.data && in_memory)
+        return kbn_usage_error(line.name, "give either --data DIR or --memory");
+    KBN_AUTO_FREE char *folder = NULL;
+    self.options.data_is_default = !self.options.data && !in_memory;
+    if (self.options.data_is_default)
+        self.options.data = folder =
+            kbn_data_folder_default(line.name, self.options.config, self.options.broker, &self.no_folder);
 
     KBN_AUTO(kbn_problems_free) kbn_problems problems = {0};
     kbn_monitor_config *config = kbn_monitor_config_load(&self.options, &problems);

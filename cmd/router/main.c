@@ -3,13 +3,16 @@
 #include <stdio.h>
 
 #include "daemon.h"
+#include "data_folder.h"
 #include "kbn/base/log.h"
 #include "kbn/base/options.h"
 #include "kbn/router/daemon.h"
 
 typedef struct {
     kbn_router_options options;
-    kbn_router *router; /* NULL once it is stopping */
+    bool in_memory;
+    kbn_error no_folder; /* This says why `options.data` is NULL, unless memory was asked for. */
+    kbn_router *router;  /* NULL once it is stopping */
     uv_loop_t loop;
     /* Reasoning over the ontologies can take seconds, so a reload reads its files on another thread. */
     uv_work_t reading;
@@ -33,6 +36,12 @@ static kbn_router_config *load(const kbn_router_options *options, kbn_problems *
 static void read_files(uv_work_t *work) {
     program *self = work->data;
     self->next = load(&self->options, &self->problems);
+    if (!self->next || self->next->mesh->router.watch_only || self->options.data || self->in_memory)
+        return;
+    kbn_problems_add(&self->problems, self->options.config, 0, "to forward needs a restart: %s",
+                     self->no_folder.text);
+    kbn_router_config_free(self->next);
+    self->next = NULL;
 }
 
 static void on_files_read(uv_work_t *work, int status) {
@@ -69,9 +78,22 @@ static void stop(void *context) {
     self->router = NULL;
 }
 
+/* A router that only watches goes on without a folder. It takes one if it can, as a reload may end the watch.
+ */
+static bool prepare_default_folder(program *self, kbn_router_config *config) {
+    if (self->options.data && kbn_data_folder_prepare(self->options.data, &self->no_folder))
+        return true;
+    self->options.data = config->options.data = NULL;
+    if (!config->mesh->router.watch_only)
+        kbn_log_error("%s", self->no_folder.text);
+    return config->mesh->router.watch_only;
+}
+
 static int run(program *self, kbn_router_config *config) {
     uv_loop_t *loop = &self->loop;
     uv_loop_init(loop);
+    if (self->in_memory)
+        kbn_log_warning("with --memory, messages that wait in the router are lost when it stops");
     kbn_error err;
     if (!(self->router = kbn_router_start(loop, config, &err))) {
         kbn_log_error("%s", err.text);
@@ -98,7 +120,9 @@ int main(int argc, char **argv) {
         {"broker", "NAME", "the broker that this router stands beside", .value = &given->broker},
         {"local", "FILE", "this host's own settings and credentials", .value = &given->local},
         {"token-file", "FILE", "the token for the aggregators", .value = &given->token_file},
-        {"data", "DIR", "where waiting messages outlast a restart (default: memory)", .value = &given->data},
+        {"data", "DIR", "where waiting messages outlast a restart (default: a folder of its own)",
+         .value = &given->data},
+        {"memory", NULL, "keep waiting messages in memory, and lose them at a stop", .flag = &self.in_memory},
         {"watch-only", NULL, "forward nothing, and say what would be done", .flag = &given->watch_only},
         {"check", NULL, "check the files, and exit", .flag = &check},
     };
@@ -112,12 +136,23 @@ int main(int argc, char **argv) {
     if (!given->config || !given->broker)
         return kbn_usage_error(line.name, "%s is required",
                                given->config ? "--broker NAME" : "--config FILE");
+    if (given->data && self.in_memory)
+        return kbn_usage_error(line.name, "give either --data DIR or --memory");
+    bool by_default = !given->data && !self.in_memory && !given->watch_only;
+    KBN_AUTO_FREE char *folder =
+        by_default ? kbn_data_folder_default(line.name, given->config, given->broker, &self.no_folder) : NULL;
+    if (by_default)
+        given->data = folder;
 
     KBN_AUTO(kbn_problems_free) kbn_problems problems = {0};
     kbn_router_config *config = load(given, &problems);
     kbn_problems_print(&problems);
     if (!config)
         return KBN_EXIT_USAGE;
+    if (!check && by_default && !prepare_default_folder(&self, config)) {
+        kbn_router_config_free(config);
+        return KBN_EXIT_FAILURE;
+    }
     if (!check)
         return run(&self, config);
     printf("%s is valid for the router of %s\n", given->config, config->broker->name);

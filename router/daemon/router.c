@@ -61,10 +61,8 @@ static void begin_sync(void *context, kbn_spool *log, kbn_spool *journal) {
 
 static bool open_spools(kbn_router *self, kbn_error *err) {
     const char *folder = self->config->options.data;
-    if (!folder) {
-        kbn_log_warning("without --data, messages that wait in the router are lost when it stops");
+    if (!folder)
         return (self->log = kbn_spool_open(NULL, 0, err));
-    }
     KBN_AUTO_FREE char *log = kbn_format("%s/log", folder), *journal = kbn_format("%s/journal", folder);
     return kbn_folder_make(folder, err) && (self->log = kbn_spool_open(log, 0, err)) &&
            (self->journal = kbn_spool_open(journal, 0, err));

@@ -1,12 +1,15 @@
 """Starts the real programs, and waits for conditions."""
+import atexit
 import contextlib
 import json
 import os
 import random
 import re
+import shutil
 import signal
 import socket
 import subprocess
+import tempfile
 import time
 import urllib.error
 import urllib.parse
@@ -20,6 +23,12 @@ from lxml import etree
 ROOT = Path(__file__).resolve().parents[2]
 BIN = ROOT / os.environ.get("KBN_BUILD", "build") / "bin"
 PATIENCE = 60
+
+# A daemon without --data must not keep its state in the real home. One that captures gets there as another user.
+os.environ.pop("STATE_DIRECTORY", None)
+os.environ["XDG_STATE_HOME"] = tempfile.mkdtemp(prefix="kbn-state-")
+os.chmod(os.environ["XDG_STATE_HOME"], 0o711)
+atexit.register(shutil.rmtree, os.environ["XDG_STATE_HOME"], ignore_errors=True)
 
 
 def shared_data(*parts):

@@ -125,7 +125,7 @@ def test_a_message_is_acknowledged_only_once_it_is_in_the_log(sites):
     run_limited = ["prlimit", "--pid", str(mesh.routers["a"].child.pid), "--fsize=20000"]
     subprocess.run(run_limited, check=True)
     publisher.publish("plant/x", "x" * 50000)
-    mesh.routers["a"].wait_for_log("cannot write the log: File too large")
+    mesh.routers["a"].wait_for_log("cannot write to .*/a/log: File too large")
     mesh.routers["a"].kill()
     mesh.start_router("a")
     subscriber.expect("x" * 50000)

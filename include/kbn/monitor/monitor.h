@@ -7,7 +7,9 @@
 
 /* These come from the command line. Only `config` and `broker` are required. */
 typedef struct {
-    const char *config, *local, *broker, *token_file, *data;
+    const char *config, *local, *broker, *token_file;
+    const char *data;     /* With NULL, all state is in memory. */
+    bool data_is_default; /* The folder is the monitor's alone, so it can go to `capture_user` as a whole. */
 } kbn_monitor_options;
 
 /* This is all that the files say, read and checked. It never changes. */
