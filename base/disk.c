@@ -13,7 +13,8 @@
 #include "kbn/base/file.h"
 #include "kbn/base/random.h"
 
-#define SYSTEM __attribute__((unused)) kbn_disk *disk
+/* There is only one such disk, so its functions need no state. */
+#define UNUSED __attribute__((unused))
 
 /* A new folder survives a power cut only once each folder above it is synced. Some may be closed to us. */
 static void sync_parents(const char *path) {
@@ -24,7 +25,7 @@ static void sync_parents(const char *path) {
     }
 }
 
-static int lock_folder(SYSTEM, const char *path, kbn_error *err) {
+static int lock_folder(UNUSED kbn_disk *disk, const char *path, kbn_error *err) {
     if (access(path, F_OK) != 0) {
         if (!kbn_folder_make(path, err))
             return -1;
@@ -33,11 +34,11 @@ static int lock_folder(SYSTEM, const char *path, kbn_error *err) {
     return kbn_folder_lock(path, err);
 }
 
-static bool remove_folder(SYSTEM, const char *path) {
+static bool remove_folder(UNUSED kbn_disk *disk, const char *path) {
     return rmdir(path) == 0;
 }
 
-static int open_name(SYSTEM, int folder, const char *name, kbn_disk_mode mode) {
+static int open_name(UNUSED kbn_disk *disk, int folder, const char *name, kbn_disk_mode mode) {
     static const int flags[] = {[KBN_DISK_FILE] = O_RDWR,
                                 [KBN_DISK_MAKE_FILE] = O_RDWR | O_CREAT,
                                 [KBN_DISK_FOLDER] = O_RDONLY | O_DIRECTORY,
@@ -47,11 +48,11 @@ static int open_name(SYSTEM, int folder, const char *name, kbn_disk_mode mode) {
     return openat(folder, name, flags[mode] | O_NOFOLLOW | O_CLOEXEC, 0600);
 }
 
-static int duplicate(SYSTEM, int file) {
+static int duplicate(UNUSED kbn_disk *disk, int file) {
     return fcntl(file, F_DUPFD_CLOEXEC, 0);
 }
 
-static void close_handle(SYSTEM, int handle) {
+static void close_handle(UNUSED kbn_disk *disk, int handle) {
     close(handle);
 }
 
@@ -73,15 +74,16 @@ static bool list(kbn_disk *disk, int folder, kbn_strings *names) {
     return !failure;
 }
 
-static bool rename_file(SYSTEM, int folder, const char *name, int new_folder, const char *new_name) {
+static bool rename_file(UNUSED kbn_disk *disk, int folder, const char *name, int new_folder,
+                        const char *new_name) {
     return renameat(folder, name, new_folder, new_name) == 0;
 }
 
-static bool remove_file(SYSTEM, int folder, const char *name) {
+static bool remove_file(UNUSED kbn_disk *disk, int folder, const char *name) {
     return unlinkat(folder, name, 0) == 0;
 }
 
-static bool is_gone(SYSTEM, int handle, int folder, const char *name) {
+static bool is_gone(UNUSED kbn_disk *disk, int handle, int folder, const char *name) {
     struct stat held, named;
     if (fstatat(folder < 0 ? AT_FDCWD : folder, name, &named, 0) != 0)
         return errno == ENOENT || errno == ENOTDIR;
@@ -89,7 +91,7 @@ static bool is_gone(SYSTEM, int handle, int folder, const char *name) {
 }
 
 /* File times advance in ticks, so a second change within the tick of the first would leave no trace. */
-static uint64_t change_stamp(SYSTEM, int folder) {
+static uint64_t change_stamp(UNUSED kbn_disk *disk, int folder) {
     enum { NS_PER_S = 1000000000, FINE_TICK_NS = 20000000, COARSE_TICK_NS = 2 * NS_PER_S };
     struct stat status;
     struct timespec now;
@@ -100,11 +102,11 @@ static uint64_t change_stamp(SYSTEM, int folder) {
     return age_ns < (status.st_ctim.tv_nsec ? FINE_TICK_NS : COARSE_TICK_NS) ? 0 : changed_ns;
 }
 
-static int64_t size_of(SYSTEM, int file) {
+static int64_t size_of(UNUSED kbn_disk *disk, int file) {
     return lseek(file, 0, SEEK_END);
 }
 
-static int64_t read_at(SYSTEM, int file, uint64_t offset, void *bytes, size_t size) {
+static int64_t read_at(UNUSED kbn_disk *disk, int file, uint64_t offset, void *bytes, size_t size) {
     size_t done = 0;
     while (done < size) {
         ssize_t got = pread(file, (char *)bytes + done, size - done, (off_t)(offset + done));
@@ -117,7 +119,7 @@ static int64_t read_at(SYSTEM, int file, uint64_t offset, void *bytes, size_t si
     return (int64_t)done;
 }
 
-static bool write_at(SYSTEM, int file, uint64_t offset, const void *bytes, size_t size) {
+static bool write_at(UNUSED kbn_disk *disk, int file, uint64_t offset, const void *bytes, size_t size) {
     for (size_t done = 0; done < size;) {
         ssize_t written = pwrite(file, (const char *)bytes + done, size - done, (off_t)(offset + done));
         if (written < 0 && errno != EINTR)
@@ -127,31 +129,31 @@ static bool write_at(SYSTEM, int file, uint64_t offset, const void *bytes, size_
     return true;
 }
 
-static bool truncate_file(SYSTEM, int file, uint64_t size) {
+static bool truncate_file(UNUSED kbn_disk *disk, int file, uint64_t size) {
     return ftruncate(file, (off_t)size) == 0;
 }
 
-static bool allocate(SYSTEM, int file, uint64_t size) {
+static bool allocate(UNUSED kbn_disk *disk, int file, uint64_t size) {
     errno = posix_fallocate(file, 0, (off_t)size);
     return errno == 0;
 }
 
-static bool discard(SYSTEM, int file, uint64_t offset, uint64_t size) {
+static bool discard(UNUSED kbn_disk *disk, int file, uint64_t offset, uint64_t size) {
     return fallocate(file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)offset, (off_t)size) == 0;
 }
 
-static bool sync_handle(SYSTEM, int handle) {
+static bool sync_handle(UNUSED kbn_disk *disk, int handle) {
     struct stat status;
     bool is_folder = fstat(handle, &status) == 0 && S_ISDIR(status.st_mode);
     return (is_folder ? fsync(handle) : fdatasync(handle)) == 0;
 }
 
-static uint64_t free_bytes(SYSTEM, int folder) {
+static uint64_t free_bytes(UNUSED kbn_disk *disk, int folder) {
     struct statvfs status;
     return fstatvfs(folder, &status) == 0 ? (uint64_t)status.f_bavail * status.f_frsize : 0;
 }
 
-static uint64_t random_number(SYSTEM) {
+static uint64_t random_number(UNUSED kbn_disk *disk) {
     return kbn_random_from_system().state;
 }
 

@@ -15,6 +15,7 @@
  */
 enum { MOST_DEPTH = 4 };
 
+/* NOLINTBEGIN(misc-no-recursion): MOST_DEPTH bounds it. */
 static bool give_entries(int parent, const char *name, const struct passwd *user, int depth);
 
 /* It follows no link and takes no file with a second name, since the user could have made either. */
@@ -46,6 +47,7 @@ static bool give_entries(int parent, const char *name, const struct passwd *user
     closedir(listing);
     return given;
 }
+/* NOLINTEND(misc-no-recursion) */
 
 bool kbn_privilege_drop(const char *name, const char *folder, bool gives_folder_too, kbn_error *err) {
     if (geteuid() == 0) {

@@ -13,21 +13,22 @@
 enum { STUB_BYTES = KBN_SEGMENT_HEADER_BYTES + KBN_RECORD_HEADER_BYTES, WRITE_BYTES = 256 << 10 };
 
 /* A draft is built like a segment, and gets its file with its first write. */
-static kbn_segment new_draft(const kbn_spool *spool, const kbn_segment *old) {
-    return (kbn_segment){.start = old->start, .end = old->start, .key = spool->mark.now.key, .file = -1};
+static kbn_spool_segment new_draft(const kbn_spool *spool, const kbn_spool_segment *old) {
+    return (kbn_spool_segment){
+        .start = old->start, .end = old->start, .key = spool->mark.now.key, .file = -1};
 }
 
-static void free_draft(kbn_segment *draft) {
+static void free_draft(kbn_spool_segment *draft) {
     kbn_buffer_free(&draft->pending);
     free(draft->index.items);
 }
 
-static void add_skip(kbn_segment *draft, uint64_t end) {
+static void add_skip(kbn_spool_segment *draft, uint64_t end) {
     kbn_segment_append(draft, (kbn_record_header){.position = end, .next = end, .synced = end}, NULL);
 }
 
 /* The old segment takes on the draft's content. Its file is the caller's concern. */
-static void take_over(kbn_spool *spool, kbn_segment *old, const kbn_segment *draft) {
+static void take_over(kbn_spool *spool, kbn_spool_segment *old, const kbn_spool_segment *draft) {
     old->key = draft->key;
     old->end = draft->end;
     old->size = old->written = old->synced = draft->size;
@@ -39,10 +40,10 @@ static void take_over(kbn_spool *spool, kbn_segment *old, const kbn_segment *dra
 /* ---- Stubs ---- */
 
 /* It overwrites the file's first sector, which a disk does whole or not at all, and which needs no space. */
-static bool make_stub(kbn_spool *spool, kbn_segment *segment, uint64_t end) {
+static bool make_stub(kbn_spool *spool, kbn_spool_segment *segment, uint64_t end) {
     kbn_spool_folder *folder = &spool->folder;
     kbn_disk *disk = folder->disk;
-    KBN_AUTO(free_draft) kbn_segment stub = new_draft(spool, segment);
+    KBN_AUTO(free_draft) kbn_spool_segment stub = new_draft(spool, segment);
     add_skip(&stub, end);
     if (!kbn_segments_open(&spool->segments, segment))
         return false;
@@ -60,15 +61,15 @@ static bool make_stub(kbn_spool *spool, kbn_segment *segment, uint64_t end) {
     return true;
 }
 
-static bool is_stub(kbn_spool *spool, kbn_segment *segment) {
+static bool is_stub(kbn_spool *spool, kbn_spool_segment *segment) {
     return segment->synced == STUB_BYTES && segment < kbn_segments_last(&spool->segments) &&
            !segment->pending.size && !kbn_spool_count_records(spool, segment) && !spool->status.read_error;
 }
 
 /* The stub takes over the positions of the segment after it. */
-static bool absorb_next(kbn_spool *spool, kbn_segment *stub) {
+static bool absorb_next(kbn_spool *spool, kbn_spool_segment *stub) {
     kbn_spool_folder *folder = &spool->folder;
-    kbn_segment *next = stub + 1;
+    kbn_spool_segment *next = stub + 1;
     /* A file that was removed earlier must not come back between two that were joined. */
     if (!kbn_spool_folder_sync(folder) || !make_stub(spool, stub, next->end))
         return false;
@@ -78,9 +79,9 @@ static bool absorb_next(kbn_spool *spool, kbn_segment *stub) {
     return true;
 }
 
-static bool remove_segment(kbn_spool *spool, kbn_segment *segment) {
+static bool remove_segment(kbn_spool *spool, kbn_spool_segment *segment) {
     bool follows_stub = segment > spool->segments.all.items && is_stub(spool, segment - 1);
-    kbn_segment *stub = follows_stub ? segment - 1 : segment;
+    kbn_spool_segment *stub = follows_stub ? segment - 1 : segment;
     if (!(follows_stub ? absorb_next(spool, stub) : make_stub(spool, stub, stub->end)))
         return false;
     if (is_stub(spool, stub + 1))
@@ -90,7 +91,7 @@ static bool remove_segment(kbn_spool *spool, kbn_segment *segment) {
 
 /* ---- Drafts ---- */
 
-static bool write_draft(kbn_spool *spool, kbn_segment *draft) {
+static bool write_draft(kbn_spool *spool, kbn_spool_segment *draft) {
     if (draft->file < 0 && (draft->file = kbn_spool_folder_create(&spool->folder, KBN_DRAFT_FILE)) < 0)
         return false;
     if (!kbn_spool_folder_write(&spool->folder, draft->file, draft->synced, draft->pending.data,
@@ -100,8 +101,8 @@ static bool write_draft(kbn_spool *spool, kbn_segment *draft) {
     return true;
 }
 
-static bool fill_draft(kbn_spool *spool, kbn_segment *old, kbn_spool_filter *filter, void *context,
-                       kbn_segment *draft) {
+static bool fill_draft(kbn_spool *spool, kbn_spool_segment *old, kbn_spool_filter *filter, void *context,
+                       kbn_spool_segment *draft) {
     KBN_AUTO_BUFFER kept = {0};
     for (kbn_spool_record record = {0}; kbn_spool_read_in(spool, old, record.next, &record);) {
         kbn_buffer_truncate(&kept, 0);
@@ -120,7 +121,7 @@ static bool fill_draft(kbn_spool *spool, kbn_segment *old, kbn_spool_filter *fil
 }
 
 /* Once the file has its name it stands. If the folder's sync fails, a crash may bring back the old one. */
-static bool replace_file(kbn_spool *spool, kbn_segment *old, kbn_segment *draft) {
+static bool replace_file(kbn_spool *spool, kbn_spool_segment *old, kbn_spool_segment *draft) {
     kbn_spool_folder *folder = &spool->folder;
     add_skip(draft, old->end);
     if (!write_draft(spool, draft) ||
@@ -134,11 +135,11 @@ static bool replace_file(kbn_spool *spool, kbn_segment *old, kbn_segment *draft)
     return true;
 }
 
-static bool compact_file(kbn_spool *spool, kbn_segment *old, kbn_spool_filter *filter, void *context) {
+static bool compact_file(kbn_spool *spool, kbn_spool_segment *old, kbn_spool_filter *filter, void *context) {
     /* An opening must not look for a torn end in a segment that was rewritten. */
     if (spool->mark.on_disk.synced < old->end && !kbn_mark_sync(&spool->mark, &spool->folder))
         return false;
-    KBN_AUTO(free_draft) kbn_segment draft = new_draft(spool, old);
+    KBN_AUTO(free_draft) kbn_spool_segment draft = new_draft(spool, old);
     bool done = fill_draft(spool, old, filter, context, &draft);
     if (done && draft.size)
         done = replace_file(spool, old, &draft);
@@ -149,8 +150,9 @@ static bool compact_file(kbn_spool *spool, kbn_segment *old, kbn_spool_filter *f
     return done;
 }
 
-static void compact_in_memory(kbn_spool *spool, kbn_segment *old, kbn_spool_filter *filter, void *context) {
-    kbn_segment draft = new_draft(spool, old);
+static void compact_in_memory(kbn_spool *spool, kbn_spool_segment *old, kbn_spool_filter *filter,
+                              void *context) {
+    kbn_spool_segment draft = new_draft(spool, old);
     fill_draft(spool, old, filter, context, &draft);
     add_skip(&draft, old->end);
     free_draft(old);
@@ -158,7 +160,7 @@ static void compact_in_memory(kbn_spool *spool, kbn_segment *old, kbn_spool_filt
     kbn_spool_forget_places(spool, old);
     /* Nothing can be lost from memory, so the segment before can answer for these positions by a skip. */
     if (old->size == STUB_BYTES && old > spool->segments.all.items && old[-1].size == STUB_BYTES) {
-        kbn_segment *before = old - 1;
+        kbn_spool_segment *before = old - 1;
         if (kbn_spool_count_records(spool, before))
             return;
         draft = new_draft(spool, before);
@@ -174,7 +176,7 @@ bool kbn_spool_compact(kbn_spool *spool, uint64_t start, kbn_spool_filter *filte
     const char *path = spool->folder.path;
     if (path && !kbn_spool_rebuild_if_gone(spool, err))
         return false;
-    kbn_segment *old = kbn_segments_find(&spool->segments, start);
+    kbn_spool_segment *old = kbn_segments_find(&spool->segments, start);
     if (old->start != start || old == kbn_segments_last(&spool->segments) ||
         (path && (old->pending.size || old->end > spool->mark.now.synced)))
         return kbn_fail_as(err, KBN_FAULT_UNAVAILABLE,

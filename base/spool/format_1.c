@@ -8,7 +8,7 @@
 enum { HEADER = KBN_FORMAT_1_HEADER_BYTES, PREFIX_STEP = 64, MOST_SEARCHED_BYTES = 128 << 20 };
 
 /* Returns how many bytes from `place` on can belong to records. */
-static uint64_t room_at(const kbn_segment *segment, kbn_place place) {
+static uint64_t room_at(const kbn_spool_segment *segment, kbn_place place) {
     return KBN_MIN(segment->size - place.offset, segment->end - place.position);
 }
 
@@ -16,18 +16,19 @@ static kbn_place advance(kbn_place place, uint64_t bytes) {
     return (kbn_place){.position = place.position + bytes, .offset = place.offset + bytes};
 }
 
-static uint32_t stated_size(kbn_segments *segments, kbn_segment *segment, kbn_place place) {
+static uint32_t stated_size(kbn_segments *segments, kbn_spool_segment *segment, kbn_place place) {
     return kbn_load_u32(kbn_segments_view(segments, segment, place.offset, HEADER));
 }
 
 /* Returns the record's bytes if its checksum is right for that size, whatever size it states. */
-static const uint8_t *read_as(kbn_segments *segments, kbn_segment *segment, kbn_place place, size_t size) {
+static const uint8_t *read_as(kbn_segments *segments, kbn_spool_segment *segment, kbn_place place,
+                              size_t size) {
     const uint8_t *bytes = kbn_segments_view(segments, segment, place.offset, HEADER + size);
     bool valid = kbn_format_1_checksum(place.position, bytes + HEADER, size) == kbn_load_u32(bytes + 4);
     return valid ? bytes + HEADER : NULL;
 }
 
-const uint8_t *kbn_format_1_read(kbn_segments *segments, kbn_segment *segment, kbn_place place,
+const uint8_t *kbn_format_1_read(kbn_segments *segments, kbn_spool_segment *segment, kbn_place place,
                                  uint32_t *size) {
     uint64_t room = room_at(segment, place);
     if (room < HEADER)
@@ -60,7 +61,7 @@ static bool is_record(kbn_read_window *window, bool in_window, const uint8_t *he
 }
 
 /* Returns the distance to the first offset after `bad` that holds a valid record, or `room`. */
-static uint64_t search(kbn_segments *segments, kbn_segment *segment, kbn_place bad, uint64_t room) {
+static uint64_t search(kbn_segments *segments, kbn_spool_segment *segment, kbn_place bad, uint64_t room) {
     size_t size = KBN_MIN(room, MOST_SEARCHED_BYTES);
     const uint8_t *bytes = kbn_segments_view(segments, segment, bad.offset, size);
     bool in_window = bad.offset < segment->synced;
@@ -71,7 +72,7 @@ static uint64_t search(kbn_segments *segments, kbn_segment *segment, kbn_place b
     return room;
 }
 
-kbn_place kbn_format_1_find_record(kbn_segments *segments, kbn_segment *segment, kbn_place bad) {
+kbn_place kbn_format_1_find_record(kbn_segments *segments, kbn_spool_segment *segment, kbn_place bad) {
     uint64_t room = room_at(segment, bad), distance = search(segments, segment, bad, room);
     /* What was found may be a part of the payload. So the stated size goes first if it leads to a record or
      * to the end, unless the checksum shows that the size itself is what was damaged. */
@@ -86,7 +87,7 @@ kbn_place kbn_format_1_find_record(kbn_segments *segments, kbn_segment *segment,
                            : (kbn_place){.position = segment->end, .offset = segment->size};
 }
 
-bool kbn_format_1_is_cut_short(kbn_segments *segments, kbn_segment *segment, kbn_place bad) {
+bool kbn_format_1_is_cut_short(kbn_segments *segments, kbn_spool_segment *segment, kbn_place bad) {
     uint64_t left = segment->size - bad.offset;
     return left < HEADER || (stated_size(segments, segment, bad) > left - HEADER &&
                              !read_as(segments, segment, bad, left - HEADER));

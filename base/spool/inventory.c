@@ -32,7 +32,7 @@ static bool load_mark(kbn_spool *spool, kbn_error *err) {
 static bool load_segment(kbn_spool *spool, uint64_t start, unsigned *format, kbn_error *err) {
     const kbn_spool_folder *folder = &spool->folder;
     kbn_segment_name name = kbn_segment_name_of(start);
-    kbn_segment *segment = kbn_segments_add(&spool->segments, start, 0);
+    kbn_spool_segment *segment = kbn_segments_add(&spool->segments, start, 0);
     int64_t size =
         kbn_segments_open(&spool->segments, segment) ? folder->disk->size(folder->disk, segment->file) : -1;
     if (size < 0)
@@ -47,7 +47,7 @@ static bool load_segment(kbn_spool *spool, uint64_t start, unsigned *format, kbn
                     name.text);
 }
 
-static bool has_record_with(kbn_segments *segments, kbn_segment *segment, uint64_t key) {
+static bool has_record_with(kbn_segments *segments, kbn_spool_segment *segment, uint64_t key) {
     segment->key = key;
     kbn_scanned found = {.kind = KBN_SCANNED_GAP, .to = kbn_segment_place_before(segment, 0)};
     while (key && found.kind == KBN_SCANNED_GAP)
@@ -56,14 +56,14 @@ static bool has_record_with(kbn_segments *segments, kbn_segment *segment, uint64
 }
 
 /* Only the first record can vouch for a key, because only its offset is sure not to lie in a payload. */
-static uint64_t key_of_first_record(kbn_segments *segments, kbn_segment *segment) {
+static uint64_t key_of_first_record(kbn_segments *segments, kbn_spool_segment *segment) {
     if (segment->size < KBN_SEGMENT_HEADER_BYTES + KBN_RECORD_HEADER_BYTES)
         return 0;
     return kbn_record_header_key(
         kbn_segments_view(segments, segment, KBN_SEGMENT_HEADER_BYTES, KBN_RECORD_HEADER_BYTES));
 }
 
-static void guess_format(kbn_spool *spool, kbn_segment *segment, uint64_t format_1_end) {
+static void guess_format(kbn_spool *spool, kbn_spool_segment *segment, uint64_t format_1_end) {
     kbn_segments *segments = &spool->segments;
     uint64_t key = spool->mark.now.key;
     if (!has_record_with(segments, segment, key) &&
@@ -72,7 +72,7 @@ static void guess_format(kbn_spool *spool, kbn_segment *segment, uint64_t format
 }
 
 /* A header that is cut short or zeros may never have reached the disk. If it had, records are missing too. */
-static void count_damaged_header(kbn_spool *spool, kbn_segment *segment) {
+static void count_damaged_header(kbn_spool *spool, kbn_spool_segment *segment) {
     size_t size = segment->key ? KBN_SEGMENT_HEADER_BYTES : KBN_FORMAT_1_HEADER_BYTES;
     if (segment->size < size || segment->end <= spool->mark.now.released)
         return;
@@ -85,7 +85,7 @@ static void count_damaged_header(kbn_spool *spool, kbn_segment *segment) {
 
 static void settle_formats(kbn_spool *spool, const unsigned *formats) {
     kbn_spool_mark *mark = &spool->mark.now;
-    kbn_segment *all = spool->segments.all.items;
+    kbn_spool_segment *all = spool->segments.all.items;
     size_t count = spool->segments.all.count;
     bool has_format_1 = false;
     uint64_t format_1_end = mark->key ? mark->format_1_end : KBN_UNKNOWN_END;

@@ -42,7 +42,7 @@ static uint64_t add_damage(kbn_spool *spool, kbn_position_range range) {
     return range.end - range.start - known;
 }
 
-static void count_damage(kbn_spool *spool, kbn_segment *segment, const kbn_scanned *gap) {
+static void count_damage(kbn_spool *spool, kbn_spool_segment *segment, const kbn_scanned *gap) {
     kbn_position_range range = {.start = KBN_MAX(gap->header.position, spool->status.first),
                                 .end = gap->to.position};
     uint64_t added = range.start < range.end ? add_damage(spool, range) : 0;
@@ -61,14 +61,14 @@ static kbn_spool_cursor *cursor_for(kbn_spool *spool, uint64_t position) {
     return &spool->cursors[(kbn_hash_number(0, position) >> 32) % KBN_SPOOL_CURSORS];
 }
 
-static kbn_place place_for(kbn_spool *spool, const kbn_segment *segment, uint64_t position) {
+static kbn_place place_for(kbn_spool *spool, const kbn_spool_segment *segment, uint64_t position) {
     const kbn_spool_cursor *cursor = cursor_for(spool, position);
     if (cursor->place.offset && cursor->place.position == position && cursor->segment_start == segment->start)
         return cursor->place;
     return kbn_segment_place_before(segment, position);
 }
 
-void kbn_spool_forget_places(kbn_spool *spool, kbn_segment *segment) {
+void kbn_spool_forget_places(kbn_spool *spool, kbn_spool_segment *segment) {
     segment->index.count = 0;
     memset(spool->cursors, 0, sizeof spool->cursors);
     kbn_segments_forget_window(&spool->segments);
@@ -76,7 +76,8 @@ void kbn_spool_forget_places(kbn_spool *spool, kbn_segment *segment) {
 
 /* ---- Records ---- */
 
-bool kbn_spool_read_in(kbn_spool *spool, kbn_segment *segment, uint64_t position, kbn_spool_record *record) {
+bool kbn_spool_read_in(kbn_spool *spool, kbn_spool_segment *segment, uint64_t position,
+                       kbn_spool_record *record) {
     spool->status.read_error = 0;
     position = KBN_MAX(position, spool->status.first);
     position = pass_known_damage(spool, KBN_MAX(position, segment->start));
@@ -105,8 +106,9 @@ bool kbn_spool_read_in(kbn_spool *spool, kbn_segment *segment, uint64_t position
 }
 
 bool kbn_spool_read(kbn_spool *spool, uint64_t position, kbn_spool_record *record) {
-    const kbn_segment *last = kbn_segments_last(&spool->segments);
-    for (kbn_segment *segment = kbn_segments_find(&spool->segments, position); segment <= last; segment++) {
+    const kbn_spool_segment *last = kbn_segments_last(&spool->segments);
+    for (kbn_spool_segment *segment = kbn_segments_find(&spool->segments, position); segment <= last;
+         segment++) {
         if (kbn_spool_read_in(spool, segment, position, record))
             return true;
         if (spool->status.read_error)
@@ -115,7 +117,7 @@ bool kbn_spool_read(kbn_spool *spool, uint64_t position, kbn_spool_record *recor
     return false;
 }
 
-uint64_t kbn_spool_count_records(kbn_spool *spool, kbn_segment *segment) {
+uint64_t kbn_spool_count_records(kbn_spool *spool, kbn_spool_segment *segment) {
     uint64_t count = 0;
     for (kbn_spool_record record = {0}; kbn_spool_read_in(spool, segment, record.next, &record);)
         count++;

@@ -24,14 +24,14 @@ static void note_name(kbn_spool *spool, const char *name, bool *is_listed) {
     uint64_t start;
     if (!kbn_segment_name_parse(name, &start))
         return;
-    const kbn_segment *segment = kbn_segments_find(&spool->segments, start);
+    const kbn_spool_segment *segment = kbn_segments_find(&spool->segments, start);
     if (segment->start == start)
         is_listed[segment - spool->segments.all.items] = true;
     else if (!is_retired(spool, start))
         kbn_spool_folder_keep_file(&spool->folder, name);
 }
 
-static bool has_lost_file(const kbn_spool *spool, const kbn_segment *segment, bool is_listed) {
+static bool has_lost_file(const kbn_spool *spool, const kbn_spool_segment *segment, bool is_listed) {
     const kbn_spool_folder *folder = &spool->folder;
     if (!segment->has_file || !is_listed)
         return segment->has_file;
@@ -65,7 +65,7 @@ static bool find_losses(kbn_spool *spool) {
 }
 
 /* Blocks that were given back are not written, so they take no space in the copy either. */
-static bool copy_synced_bytes(kbn_spool *spool, kbn_segment *segment, int draft) {
+static bool copy_synced_bytes(kbn_spool *spool, kbn_spool_segment *segment, int draft) {
     for (uint64_t offset = 0, size; offset < segment->synced; offset += size) {
         size = KBN_MIN(offset ? COPY_BYTES : KBN_BLOCK_BYTES, segment->synced - offset);
         const uint8_t *bytes = kbn_segments_view(&spool->segments, segment, offset, size);
@@ -76,7 +76,7 @@ static bool copy_synced_bytes(kbn_spool *spool, kbn_segment *segment, int draft)
     return spool->folder.disk->truncate(spool->folder.disk, draft, segment->synced);
 }
 
-static bool write_anew(kbn_spool *spool, kbn_segment *segment) {
+static bool write_anew(kbn_spool *spool, kbn_spool_segment *segment) {
     kbn_spool_folder *folder = &spool->folder;
     int draft = kbn_spool_folder_create(folder, KBN_DRAFT_FILE);
     if (draft < 0 || !copy_synced_bytes(spool, segment, draft) ||
@@ -89,7 +89,7 @@ static bool write_anew(kbn_spool *spool, kbn_segment *segment) {
     return true;
 }
 
-static bool restore(kbn_spool *spool, kbn_segment *segment) {
+static bool restore(kbn_spool *spool, kbn_spool_segment *segment) {
     if (segment->synced && (segment->file >= 0 || segment->pending.size)) {
         if (!write_anew(spool, segment))
             return false;

@@ -18,13 +18,13 @@ typedef struct {
 /* Walks through all segments from a position on. */
 typedef struct {
     kbn_segments *segments;
-    kbn_segment *segment;
+    kbn_spool_segment *segment;
     uint64_t from;
     kbn_scanned found;
 } walk;
 
 static walk walk_from(kbn_spool *spool, uint64_t position) {
-    kbn_segment *segment = kbn_segments_find(&spool->segments, position);
+    kbn_spool_segment *segment = kbn_segments_find(&spool->segments, position);
     return (walk){.segments = &spool->segments,
                   .segment = segment,
                   .from = position,
@@ -47,7 +47,7 @@ static bool walk_on(walk *at) {
 
 /* In format 1, a segment was synced before the next one began. */
 static uint64_t synced_by_format_1(const kbn_spool *spool) {
-    const kbn_segment *last = kbn_segments_last(&spool->segments);
+    const kbn_spool_segment *last = kbn_segments_last(&spool->segments);
     uint64_t synced = spool->segments.all.items->start;
     KBN_EACH (segment, spool->segments.all)
         if (!segment->key && segment->size >= KBN_FORMAT_1_HEADER_BYTES)
@@ -92,14 +92,14 @@ static void start_segment(kbn_spool *spool, const extent *found) {
     kbn_segments *segments = &spool->segments;
     kbn_spool_folder *folder = &spool->folder;
     while (segments->all.count && kbn_segments_last(segments)->start >= found->end) {
-        kbn_segment *last = kbn_segments_last(segments);
+        kbn_spool_segment *last = kbn_segments_last(segments);
         if (last->start > found->end) /* The new segment's file will replace one of the same name. */
             folder->disk->remove(folder->disk, folder->handle, kbn_segment_name_of(last->start).text);
         kbn_segments_remove(segments, last, 1);
     }
     if (segments->all.count)
         kbn_segments_last(segments)->end = found->end;
-    kbn_segment *fresh = kbn_segments_add(segments, found->end, spool->mark.now.key);
+    kbn_spool_segment *fresh = kbn_segments_add(segments, found->end, spool->mark.now.key);
     if (found->used > found->end)
         kbn_segment_append(
             fresh, (kbn_record_header){.position = found->used, .next = found->used, .synced = found->synced},
@@ -108,7 +108,7 @@ static void start_segment(kbn_spool *spool, const extent *found) {
 }
 
 /* Returns the offsets between which a segment has the records from `position` on. */
-static kbn_position_range offsets_from(kbn_spool *spool, kbn_segment *segment, uint64_t position) {
+static kbn_position_range offsets_from(kbn_spool *spool, kbn_spool_segment *segment, uint64_t position) {
     kbn_position_range offsets = {0};
     kbn_scanned step = {.to = kbn_segment_place_before(segment, 0)};
     for (;;) {
@@ -123,7 +123,7 @@ static kbn_position_range offsets_from(kbn_spool *spool, kbn_segment *segment, u
 
 /* Bytes that were never synced may exist only in the kernel's memory, even as clean pages after a failure. So
  * they become pending again, to be written anew. */
-static void make_pending(kbn_spool *spool, kbn_segment *segment, uint64_t synced) {
+static void make_pending(kbn_spool *spool, kbn_spool_segment *segment, uint64_t synced) {
     kbn_position_range offsets = offsets_from(spool, segment, synced);
     kbn_buffer pending = {0};
     size_t size = offsets.end - offsets.start;
@@ -138,8 +138,9 @@ static void make_pending(kbn_spool *spool, kbn_segment *segment, uint64_t synced
 
 static void take_unsynced(kbn_spool *spool, uint64_t synced) {
     kbn_disk *disk = spool->folder.disk;
-    const kbn_segment *fresh = kbn_segments_last(&spool->segments);
-    for (kbn_segment *segment = kbn_segments_find(&spool->segments, synced); segment < fresh; segment++) {
+    const kbn_spool_segment *fresh = kbn_segments_last(&spool->segments);
+    for (kbn_spool_segment *segment = kbn_segments_find(&spool->segments, synced); segment < fresh;
+         segment++) {
         /* In format 1 the whole last segment would count, so it is only synced. */
         if (!segment->key && kbn_segments_open(&spool->segments, segment) &&
             disk->sync(disk, segment->file) && segment->start <= synced)
@@ -159,7 +160,7 @@ static bool recover_folder(kbn_spool *spool, kbn_error *err) {
         return kbn_fail_errno(err, "cannot read %s", folder->path);
     folder->disk->remove(folder->disk, folder->handle, KBN_DRAFT_FILE);
     start_segment(spool, &found);
-    kbn_segment *oldest = spool->segments.all.items;
+    kbn_spool_segment *oldest = spool->segments.all.items;
     KBN_EACH (segment, spool->segments.all)
         if (!segment->key)
             spool->mark.now.format_1_end = segment->end;

@@ -37,10 +37,11 @@ void kbn_spool_advance(kbn_spool *spool, uint64_t position) {
     if (position == spool->status.end &&
         is_worth_reclaiming(spool, kbn_segments_last(&spool->segments)->size))
         kbn_spool_seal(spool);
-    kbn_segment *oldest = spool->segments.all.items, *kept = kbn_segments_find(&spool->segments, position);
+    kbn_spool_segment *oldest = spool->segments.all.items,
+                      *kept = kbn_segments_find(&spool->segments, position);
     if (kept == oldest)
         return;
-    for (const kbn_segment *segment = oldest; spool->folder.path && segment < kept; segment++) {
+    for (const kbn_spool_segment *segment = oldest; spool->folder.path && segment < kept; segment++) {
         kbn_retired_segment retired = {.start = segment->start,
                                        .end = segment->end,
                                        .stored_bytes = segment->written - segment->discarded};
@@ -75,7 +76,7 @@ static void remove_retired(kbn_spool *spool, uint64_t up_to) {
 
 /* The header of a record at or before `up_to` stays, so that no later position seems to have lost its record.
  * The first block stays too, for the segment's header. */
-static void discard_start(kbn_spool *spool, kbn_segment *segment, uint64_t up_to) {
+static void discard_start(kbn_spool *spool, kbn_spool_segment *segment, uint64_t up_to) {
     uint64_t offset = 0;
     for (kbn_place place = kbn_segment_place_before(segment, up_to - 1); place.position <= up_to;) {
         kbn_scanned found = kbn_scan(&spool->segments, segment, place, UINT64_MAX);
@@ -95,7 +96,7 @@ static void discard_start(kbn_spool *spool, kbn_segment *segment, uint64_t up_to
 
 void kbn_spool_reclaim(kbn_spool *spool) {
     uint64_t up_to = spool->mark.on_disk.released;
-    kbn_segment *oldest = spool->segments.all.items;
+    kbn_spool_segment *oldest = spool->segments.all.items;
     remove_retired(spool, up_to);
     if (up_to > KBN_MAX(spool->reclaimed, oldest->start)) {
         if (oldest->key)
@@ -111,7 +112,7 @@ void kbn_spool_reclaim(kbn_spool *spool) {
  * and keeps the positions from being used again. */
 static void make_room_for_mark(kbn_spool *spool) {
     kbn_spool_folder *folder = &spool->folder;
-    const kbn_segment *oldest = spool->segments.all.items;
+    const kbn_spool_segment *oldest = spool->segments.all.items;
     int file = folder->disk->open(folder->disk, folder->handle, kbn_segment_name_of(oldest->start).text,
                                   KBN_DISK_MAKE_FILE);
     folder->changes++;

@@ -7,7 +7,7 @@
 
 enum { SEARCH_BYTES = 64 << 10, SECTOR_BYTES = 512 };
 
-static bool read_header(kbn_segments *segments, kbn_segment *segment, kbn_place place,
+static bool read_header(kbn_segments *segments, kbn_spool_segment *segment, kbn_place place,
                         kbn_record_header *header) {
     if (segment->size - place.offset < KBN_RECORD_HEADER_BYTES)
         return false;
@@ -22,7 +22,7 @@ static bool read_header(kbn_segments *segments, kbn_segment *segment, kbn_place 
 }
 
 /* Every record starts with a marker that no payload knows, so one pass over the bytes finds the next. */
-static kbn_place find_header(kbn_segments *segments, kbn_segment *segment, kbn_place after) {
+static kbn_place find_header(kbn_segments *segments, kbn_spool_segment *segment, kbn_place after) {
     uint8_t marker[KBN_MARKER_BYTES];
     kbn_spool_key_marker(segment->key, marker);
     kbn_place place = {.position = after.position, .offset = after.offset + 1};
@@ -44,7 +44,8 @@ static kbn_place find_header(kbn_segments *segments, kbn_segment *segment, kbn_p
     return (kbn_place){.position = segment->end, .offset = segment->size};
 }
 
-static void scan_format_2(kbn_segments *segments, kbn_segment *segment, uint64_t wanted, kbn_scanned *found) {
+static void scan_format_2(kbn_segments *segments, kbn_spool_segment *segment, uint64_t wanted,
+                          kbn_scanned *found) {
     kbn_record_header header;
     if (!read_header(segments, segment, found->from, &header)) {
         found->to = find_header(segments, segment, found->from);
@@ -63,7 +64,7 @@ static void scan_format_2(kbn_segments *segments, kbn_segment *segment, uint64_t
     found->kind = header.next > header.position ? KBN_SCANNED_RECORD : KBN_SCANNED_SKIP;
 }
 
-static void scan_format_1(kbn_segments *segments, kbn_segment *segment, kbn_scanned *found) {
+static void scan_format_1(kbn_segments *segments, kbn_spool_segment *segment, kbn_scanned *found) {
     found->bytes = kbn_format_1_read(segments, segment, found->from, &found->header.size);
     if (!found->bytes) {
         found->to = kbn_format_1_find_record(segments, segment, found->from);
@@ -75,7 +76,7 @@ static void scan_format_1(kbn_segments *segments, kbn_segment *segment, kbn_scan
     found->to = (kbn_place){.position = found->header.next, .offset = found->from.offset + span};
 }
 
-kbn_scanned kbn_scan(kbn_segments *segments, kbn_segment *segment, kbn_place place, uint64_t wanted) {
+kbn_scanned kbn_scan(kbn_segments *segments, kbn_spool_segment *segment, kbn_place place, uint64_t wanted) {
     kbn_scanned found = {.kind = KBN_SCANNED_GAP,
                          .from = place,
                          .to = {.position = segment->end, .offset = segment->size},
@@ -93,7 +94,7 @@ kbn_scanned kbn_scan(kbn_segments *segments, kbn_segment *segment, kbn_place pla
 }
 
 /* A disk writes whole sectors, and one that it did not get to reads as zeros from where the write began. */
-static bool has_unwritten_sector(kbn_segments *segments, kbn_segment *segment, const kbn_scanned *gap) {
+static bool has_unwritten_sector(kbn_segments *segments, kbn_spool_segment *segment, const kbn_scanned *gap) {
     for (uint64_t offset = gap->from.offset, size; offset < gap->to.offset; offset += size) {
         size = KBN_MIN(SECTOR_BYTES - offset % SECTOR_BYTES, segment->size - offset);
         if (kbn_is_all_zeros(kbn_segments_view(segments, segment, offset, size), size))
@@ -102,7 +103,7 @@ static bool has_unwritten_sector(kbn_segments *segments, kbn_segment *segment, c
     return false;
 }
 
-bool kbn_scan_looks_torn(kbn_segments *segments, kbn_segment *segment, const kbn_scanned *gap) {
+bool kbn_scan_looks_torn(kbn_segments *segments, kbn_spool_segment *segment, const kbn_scanned *gap) {
     uint64_t left = segment->size - gap->from.offset;
     /* Format 1 does not say what was synced, so records after a gap may have been acknowledged, and stay. */
     if (!segment->key)

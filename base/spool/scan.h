@@ -20,8 +20,8 @@ typedef struct {
 } kbn_scanned;
 
 /* Returns what is at `place`. The bytes of a record that starts before `wanted` may be left unread. */
-kbn_scanned kbn_scan(kbn_segments *segments, kbn_segment *segment, kbn_place place, uint64_t wanted);
+kbn_scanned kbn_scan(kbn_segments *segments, kbn_spool_segment *segment, kbn_place place, uint64_t wanted);
 
 /* Returns whether a gap is what a crash leaves of a write, rather than bytes that were written and changed.
  */
-bool kbn_scan_looks_torn(kbn_segments *segments, kbn_segment *segment, const kbn_scanned *gap);
+bool kbn_scan_looks_torn(kbn_segments *segments, kbn_spool_segment *segment, const kbn_scanned *gap);

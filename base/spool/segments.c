@@ -8,16 +8,16 @@ enum { READ_AHEAD_BYTES = 64 << 10, LARGE_BUFFER_BYTES = 1 << 20, INDEX_STEP_BYT
 
 /* ---- The list ---- */
 
-kbn_segment *kbn_segments_add(kbn_segments *segments, uint64_t start, uint64_t key) {
+kbn_spool_segment *kbn_segments_add(kbn_segments *segments, uint64_t start, uint64_t key) {
     assert(!segments->all.count || kbn_segments_last(segments)->start < start);
-    KBN_APPEND(segments->all, (kbn_segment){.start = start, .end = start, .key = key, .file = -1});
+    KBN_APPEND(segments->all, (kbn_spool_segment){.start = start, .end = start, .key = key, .file = -1});
     return kbn_segments_last(segments);
 }
 
-void kbn_segments_remove(kbn_segments *segments, kbn_segment *from, size_t count) {
+void kbn_segments_remove(kbn_segments *segments, kbn_spool_segment *from, size_t count) {
     if (!count)
         return;
-    for (kbn_segment *segment = from; segment < from + count; segment++) {
+    for (kbn_spool_segment *segment = from; segment < from + count; segment++) {
         kbn_spool_folder_close_file(segments->folder, &segment->file);
         kbn_buffer_free(&segment->pending);
         free(segment->index.items);
@@ -34,12 +34,12 @@ void kbn_segments_free(kbn_segments *segments) {
     free(segments->window.checksums.items);
 }
 
-kbn_segment *kbn_segments_last(const kbn_segments *segments) {
+kbn_spool_segment *kbn_segments_last(const kbn_segments *segments) {
     assert(segments->all.count > 0);
     return &segments->all.items[segments->all.count - 1];
 }
 
-kbn_segment *kbn_segments_find(const kbn_segments *segments, uint64_t position) {
+kbn_spool_segment *kbn_segments_find(const kbn_segments *segments, uint64_t position) {
     size_t low = 0, high = segments->all.count;
     while (high - low > 1) {
         size_t middle = low + (high - low) / 2;
@@ -51,8 +51,8 @@ kbn_segment *kbn_segments_find(const kbn_segments *segments, uint64_t position) 
     return &segments->all.items[low];
 }
 
-kbn_segment *kbn_segments_first_pending(const kbn_segments *segments) {
-    kbn_segment *segment = kbn_segments_last(segments);
+kbn_spool_segment *kbn_segments_first_pending(const kbn_segments *segments) {
+    kbn_spool_segment *segment = kbn_segments_last(segments);
     while (segment > segments->all.items && (segment[-1].pending.size || !segment[-1].size))
         segment--;
     return segment;
@@ -62,9 +62,9 @@ kbn_segment *kbn_segments_first_pending(const kbn_segments *segments) {
 
 /* Closes the least used of the files that can be opened again, if at least `least` of them are open. */
 static bool close_one(kbn_segments *segments, size_t least) {
-    kbn_segment *oldest = NULL;
+    kbn_spool_segment *oldest = NULL;
     size_t count = 0;
-    for (kbn_segment *each = segments->all.items; each < kbn_segments_last(segments); each++) {
+    for (kbn_spool_segment *each = segments->all.items; each < kbn_segments_last(segments); each++) {
         if (each->file < 0 || each->pending.size || each->is_orphan)
             continue;
         count++;
@@ -77,7 +77,7 @@ static bool close_one(kbn_segments *segments, size_t least) {
     return true;
 }
 
-bool kbn_segments_open(kbn_segments *segments, kbn_segment *segment) {
+bool kbn_segments_open(kbn_segments *segments, kbn_spool_segment *segment) {
     const kbn_spool_folder *folder = segments->folder;
     segment->last_use = ++segments->uses;
     if (segment->file >= 0)
@@ -118,7 +118,7 @@ void kbn_segments_forget_window(kbn_segments *segments) {
     window->checksums.count = 0;
 }
 
-static void fill_window(kbn_segments *segments, kbn_segment *segment, uint64_t offset, size_t size) {
+static void fill_window(kbn_segments *segments, kbn_spool_segment *segment, uint64_t offset, size_t size) {
     kbn_read_window *window = &segments->window;
     size_t from_file = KBN_MIN(KBN_MAX(size, READ_AHEAD_BYTES), segment->synced - offset);
     kbn_segments_forget_window(segments);
@@ -134,7 +134,8 @@ static void fill_window(kbn_segments *segments, kbn_segment *segment, uint64_t o
         kbn_buffer_add(&window->bytes, segment->pending.data, size - from_file);
 }
 
-const uint8_t *kbn_segments_view(kbn_segments *segments, kbn_segment *segment, uint64_t offset, size_t size) {
+const uint8_t *kbn_segments_view(kbn_segments *segments, kbn_spool_segment *segment, uint64_t offset,
+                                 size_t size) {
     assert(offset <= segment->size && size <= segment->size - offset);
     const kbn_read_window *window = &segments->window;
     if (offset >= segment->synced)
@@ -147,7 +148,7 @@ const uint8_t *kbn_segments_view(kbn_segments *segments, kbn_segment *segment, u
 
 /* ---- Pending bytes ---- */
 
-size_t kbn_segment_append(kbn_segment *segment, kbn_record_header header, const void *bytes) {
+size_t kbn_segment_append(kbn_spool_segment *segment, kbn_record_header header, const void *bytes) {
     assert(segment->key && segment->end <= header.position);
     uint64_t size_before = segment->size;
     if (!size_before) {
@@ -162,7 +163,7 @@ size_t kbn_segment_append(kbn_segment *segment, kbn_record_header header, const 
     return segment->size - size_before;
 }
 
-void kbn_segment_set_synced(kbn_segment *segment, uint64_t size) {
+void kbn_segment_set_synced(kbn_spool_segment *segment, uint64_t size) {
     assert(size <= segment->size);
     if (size <= segment->synced)
         return;
@@ -177,7 +178,7 @@ void kbn_segment_set_synced(kbn_segment *segment, uint64_t size) {
 
 /* ---- The index ---- */
 
-static size_t count_places_up_to(const kbn_segment *segment, uint64_t position) {
+static size_t count_places_up_to(const kbn_spool_segment *segment, uint64_t position) {
     size_t low = 0, high = segment->index.count;
     while (low < high) {
         size_t middle = low + (high - low) / 2;
@@ -189,7 +190,7 @@ static size_t count_places_up_to(const kbn_segment *segment, uint64_t position) 
     return low;
 }
 
-kbn_place kbn_segment_place_before(const kbn_segment *segment, uint64_t position) {
+kbn_place kbn_segment_place_before(const kbn_spool_segment *segment, uint64_t position) {
     size_t count = count_places_up_to(segment, position);
     if (count)
         return segment->index.items[count - 1];
@@ -197,7 +198,7 @@ kbn_place kbn_segment_place_before(const kbn_segment *segment, uint64_t position
     return (kbn_place){.position = segment->start, .offset = KBN_MIN(header_bytes, segment->size)};
 }
 
-void kbn_segment_note_place(kbn_segment *segment, kbn_place place) {
+void kbn_segment_note_place(kbn_spool_segment *segment, kbn_place place) {
     size_t count = count_places_up_to(segment, place.position);
     if (place.offset >= (count ? segment->index.items[count - 1].offset : 0) + INDEX_STEP_BYTES)
         KBN_INSERT(segment->index, count, place);

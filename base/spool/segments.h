@@ -25,7 +25,7 @@ typedef struct {
     bool has_file;
     bool is_new;    /* We made its file, and the name is not known to be on disk. */
     bool is_orphan; /* Its file was deleted, and is not yet written anew. */
-} kbn_segment;
+} kbn_spool_segment;
 
 /* The bytes that were last read from a file. */
 typedef struct {
@@ -36,37 +36,37 @@ typedef struct {
 
 typedef struct {
     kbn_spool_folder *folder;
-    KBN_ARRAY(kbn_segment) all; /* The oldest is first. The pending ones are last. */
+    KBN_ARRAY(kbn_spool_segment) all; /* The oldest is first. The pending ones are last. */
     kbn_read_window window;
     uint64_t uses;
 } kbn_segments;
 
 void kbn_segments_free(kbn_segments *segments);
 /* Adds an empty segment without a file. Pointers to the others become invalid, as they do by a removal. */
-KBN_NONNULL kbn_segment *kbn_segments_add(kbn_segments *segments, uint64_t start, uint64_t key);
+KBN_NONNULL kbn_spool_segment *kbn_segments_add(kbn_segments *segments, uint64_t start, uint64_t key);
 /* Takes `count` segments off the list, and leaves their files. */
-void kbn_segments_remove(kbn_segments *segments, kbn_segment *from, size_t count);
-KBN_NONNULL kbn_segment *kbn_segments_last(const kbn_segments *segments);
+void kbn_segments_remove(kbn_segments *segments, kbn_spool_segment *from, size_t count);
+KBN_NONNULL kbn_spool_segment *kbn_segments_last(const kbn_segments *segments);
 /* Returns the last segment that starts at or before `position`, or else the first. */
-KBN_NONNULL kbn_segment *kbn_segments_find(const kbn_segments *segments, uint64_t position);
+KBN_NONNULL kbn_spool_segment *kbn_segments_find(const kbn_segments *segments, uint64_t position);
 /* Returns the oldest of the segments at the end that may have pending bytes. */
-KBN_NONNULL kbn_segment *kbn_segments_first_pending(const kbn_segments *segments);
+KBN_NONNULL kbn_spool_segment *kbn_segments_first_pending(const kbn_segments *segments);
 
 /* Opens the segment's file if it is not open, and closes the one that was unused for longest. */
-bool kbn_segments_open(kbn_segments *segments, kbn_segment *segment);
+bool kbn_segments_open(kbn_segments *segments, kbn_spool_segment *segment);
 /* Closes files of synced segments, so that there is room for one more. */
 void kbn_segments_close_surplus(kbn_segments *segments);
 /* Returns bytes that lie within the segment's size, until the next call. What cannot be read is zeros. */
-KBN_NONNULL const uint8_t *kbn_segments_view(kbn_segments *segments, kbn_segment *segment, uint64_t offset,
-                                             size_t size);
+KBN_NONNULL const uint8_t *kbn_segments_view(kbn_segments *segments, kbn_spool_segment *segment,
+                                             uint64_t offset, size_t size);
 void kbn_segments_forget_window(kbn_segments *segments);
 
 /* Adds a record or a skip to the pending bytes, and returns how many bytes that took. */
-size_t kbn_segment_append(kbn_segment *segment, kbn_record_header header, const void *bytes);
+size_t kbn_segment_append(kbn_spool_segment *segment, kbn_record_header header, const void *bytes);
 /* Frees the pending bytes before `size`, which are now on disk. */
-void kbn_segment_set_synced(kbn_segment *segment, uint64_t size);
+void kbn_segment_set_synced(kbn_spool_segment *segment, uint64_t size);
 
 /* Returns the last known place at or before `position`. */
-kbn_place kbn_segment_place_before(const kbn_segment *segment, uint64_t position);
+kbn_place kbn_segment_place_before(const kbn_spool_segment *segment, uint64_t position);
 /* Remembers a place, unless the known one before it is near. */
-void kbn_segment_note_place(kbn_segment *segment, kbn_place place);
+void kbn_segment_note_place(kbn_spool_segment *segment, kbn_place place);

@@ -78,7 +78,7 @@ uint64_t kbn_spool_segment_start(const kbn_spool *spool, uint64_t position) {
 static void make_room(kbn_spool *spool, size_t size) {
     while (spool->segments.all.count > 1 &&
            spool->status.stored_bytes - spool->retired_bytes + size > spool->limit_bytes) {
-        kbn_segment *oldest = spool->segments.all.items;
+        kbn_spool_segment *oldest = spool->segments.all.items;
         spool->status.overflowed += kbn_spool_count_records(spool, oldest);
         kbn_spool_advance(spool, oldest->end);
     }

@@ -26,8 +26,9 @@ struct kbn_spool_sync_job {
 /* ---- Writing ---- */
 
 static void distrust_writes(kbn_spool *spool, bool names_too) {
-    const kbn_segment *last = kbn_segments_last(&spool->segments);
-    for (kbn_segment *segment = kbn_segments_first_pending(&spool->segments); segment <= last; segment++) {
+    const kbn_spool_segment *last = kbn_segments_last(&spool->segments);
+    for (kbn_spool_segment *segment = kbn_segments_first_pending(&spool->segments); segment <= last;
+         segment++) {
         segment->written = segment->synced;
         if (names_too && segment->is_new) {
             kbn_spool_folder_close_file(&spool->folder, &segment->file);
@@ -36,7 +37,7 @@ static void distrust_writes(kbn_spool *spool, bool names_too) {
     }
 }
 
-static bool write_segment(kbn_spool *spool, kbn_segment *segment) {
+static bool write_segment(kbn_spool *spool, kbn_spool_segment *segment) {
     if (!segment->has_file) {
         segment->file = kbn_spool_folder_create(&spool->folder, kbn_segment_name_of(segment->start).text);
         if (segment->file < 0)
@@ -54,7 +55,7 @@ static bool write_segment(kbn_spool *spool, kbn_segment *segment) {
 
 /* Only a handle that was open during a write is sure to tell of its failure. So where too many are open, a
  * file is synced before it is closed. */
-static bool write_and_close(kbn_spool *spool, kbn_segment *segment) {
+static bool write_and_close(kbn_spool *spool, kbn_spool_segment *segment) {
     kbn_disk *disk = spool->folder.disk;
     bool synced = write_segment(spool, segment) && disk->sync(disk, segment->file);
     kbn_spool_folder_close_file(&spool->folder, &segment->file);
@@ -64,9 +65,10 @@ static bool write_and_close(kbn_spool *spool, kbn_segment *segment) {
 }
 
 static bool write_segments(kbn_spool *spool) {
-    const kbn_segment *last = kbn_segments_last(&spool->segments);
+    const kbn_spool_segment *last = kbn_segments_last(&spool->segments);
     size_t open = 0;
-    for (kbn_segment *segment = kbn_segments_first_pending(&spool->segments); segment <= last; segment++) {
+    for (kbn_spool_segment *segment = kbn_segments_first_pending(&spool->segments); segment <= last;
+         segment++) {
         bool stays_open = open < KBN_MOST_OPEN_SEGMENTS || segment->file >= 0 || segment == last;
         if (segment->written < segment->size &&
             !(stays_open ? write_segment(spool, segment) : write_and_close(spool, segment)))
@@ -117,8 +119,8 @@ static bool add_file(kbn_spool_sync_job *job, int file) {
 /* The mark goes along with each new segment, which bounds what an opening must look through. */
 static bool add_handles(kbn_spool *spool, kbn_spool_sync_job *job) {
     kbn_spool_folder *folder = &spool->folder;
-    const kbn_segment *last = kbn_segments_last(&spool->segments);
-    for (const kbn_segment *each = kbn_segments_first_pending(&spool->segments); each <= last; each++)
+    const kbn_spool_segment *last = kbn_segments_last(&spool->segments);
+    for (const kbn_spool_segment *each = kbn_segments_first_pending(&spool->segments); each <= last; each++)
         if (each->pending.size && each->file >= 0 && !add_file(job, each->file))
             return false;
     if (folder->changes > folder->synced_changes || !spool->mark.on_disk.key ||
@@ -137,7 +139,7 @@ static bool add_handles(kbn_spool *spool, kbn_spool_sync_job *job) {
 static kbn_spool_sync_job *new_job(kbn_spool *spool, kbn_error *err) {
     if (spool->folder.path && !write_pending(spool, err))
         return NULL;
-    const kbn_segment *last = kbn_segments_last(&spool->segments);
+    const kbn_spool_segment *last = kbn_segments_last(&spool->segments);
     kbn_spool_sync_job *job = kbn_alloc(1, sizeof *job);
     *job = (kbn_spool_sync_job){.disk = spool->folder.disk,
                                 .folder = -1,
@@ -165,9 +167,9 @@ void kbn_spool_run_sync(kbn_spool_sync_job *job) {
 }
 
 static void take_success(kbn_spool *spool, const kbn_spool_sync_job *job) {
-    const kbn_segment *last = kbn_segments_last(&spool->segments);
+    const kbn_spool_segment *last = kbn_segments_last(&spool->segments);
     bool has_new_files = job->folder >= 0;
-    for (kbn_segment *each = kbn_segments_first_pending(&spool->segments); each <= last; each++)
+    for (kbn_spool_segment *each = kbn_segments_first_pending(&spool->segments); each <= last; each++)
         if (each->start <= job->last_start && each->pending.size)
             kbn_segment_set_synced(each, each->start < job->last_start ? each->size : job->last_size);
     spool->folder.synced_changes = KBN_MAX(spool->folder.synced_changes, job->folder_changes);
@@ -224,8 +226,9 @@ static bool part_from_job(kbn_spool *spool, kbn_error *err) {
     if (!kbn_spool_rebuild_if_gone(spool, err))
         return false;
     distrust_writes(spool, false);
-    const kbn_segment *last = kbn_segments_last(&spool->segments);
-    for (kbn_segment *segment = kbn_segments_first_pending(&spool->segments); segment <= last; segment++)
+    const kbn_spool_segment *last = kbn_segments_last(&spool->segments);
+    for (kbn_spool_segment *segment = kbn_segments_first_pending(&spool->segments); segment <= last;
+         segment++)
         if (segment->pending.size)
             kbn_spool_folder_close_file(&spool->folder, &segment->file);
     return true;
@@ -244,9 +247,9 @@ bool kbn_spool_sync(kbn_spool *spool, kbn_error *err) {
 bool kbn_spool_flush(kbn_spool *spool, kbn_error *err) {
     if (!spool->status.pending_bytes)
         return true;
-    const kbn_segment *last = kbn_segments_last(&spool->segments);
+    const kbn_spool_segment *last = kbn_segments_last(&spool->segments);
     uint64_t flushed = 0;
-    for (const kbn_segment *each = kbn_segments_first_pending(&spool->segments); each <= last; each++)
+    for (const kbn_spool_segment *each = kbn_segments_first_pending(&spool->segments); each <= last; each++)
         flushed += each->written - each->synced;
     uint64_t most = kbn_spool_is_limited(spool) ? LIMITED_UNSYNCED_BYTES : UNLIMITED_UNSYNCED_BYTES;
     /* Only a sync shows that a disk that has failed is well again. */

@@ -60,6 +60,8 @@ static void check_router(const kbn_api *api, const kbnctl_site *site, xmlNode *f
                            "it runs another mesh file than this one; send it SIGHUP");
     else if (!kbn_element_get(router, "problem"))
         kbnctl_add_finding(findings, KBNCTL_OK, "router", "it reports, and runs this mesh file");
+    else if (!xmlFirstElementChild(router)) /* An aggregator that has just started knows only this. */
+        kbnctl_add_finding(findings, KBNCTL_WARNING, "router", "%s", kbn_element_get(router, "problem"));
     if (!router)
         return;
     KBNCTL_EACH_CHILD (child, router) {

@@ -97,11 +97,12 @@ int main(int argc, char **argv) {
                                self.options.config ? "--broker NAME" : "--config FILE");
     if (self.options.data && in_memory)
         return kbn_usage_error(line.name, "give either --data DIR or --memory");
-    KBN_AUTO_FREE char *folder = NULL;
-    self.options.data_is_default = !self.options.data && !in_memory;
-    if (self.options.data_is_default)
-        self.options.data = folder =
-            kbn_data_folder_default(line.name, self.options.config, self.options.broker, &self.no_folder);
+    bool by_default = self.options.data_is_default = !self.options.data && !in_memory;
+    KBN_AUTO_FREE char *folder = by_default ? kbn_data_folder_default(line.name, self.options.config,
+                                                                      self.options.broker, &self.no_folder)
+                                            : NULL;
+    if (by_default)
+        self.options.data = folder;
 
     KBN_AUTO(kbn_problems_free) kbn_problems problems = {0};
     kbn_monitor_config *config = kbn_monitor_config_load(&self.options, &problems);

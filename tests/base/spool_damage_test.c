@@ -48,7 +48,7 @@ TEST(any_flipped_bit_costs_only_its_record) {
             memory_disk_power_cut(r.disk);
         rig_close(&r);
         int segment = bit / 8 / THREE_RECORDS, offset = bit / 8 % THREE_RECORDS;
-        rig_flip(&r, (uint64_t)segment * 3 * SPAN, (uint64_t)bit % (THREE_RECORDS * 8));
+        rig_flip(&r, (uint64_t)segment * 3 * SPAN, (uint64_t)bit % (UINT64_C(8) * THREE_RECORDS));
         rig_reopen(&r);
         int hit = 3 * segment + (offset - HEADER_BYTES) / STORED_BYTES;
         assert_holds_all_but(&r, 9, hit, hit + (offset >= HEADER_BYTES));
@@ -267,7 +267,7 @@ TEST(in_format_1_too_a_flipped_bit_costs_only_its_record) {
         write_format_1(&r, 0, 4, SIZE);
         write_format_1(&r, 4, 4, SIZE);
         int segment = bit / 8 / FILE_BYTES, offset = bit / 8 % FILE_BYTES;
-        rig_flip(&r, (uint64_t)segment * 4 * STORED, (uint64_t)bit % (FILE_BYTES * 8));
+        rig_flip(&r, (uint64_t)segment * 4 * STORED, (uint64_t)bit % (UINT64_C(8) * FILE_BYTES));
         rig_reopen(&r);
         int hit = 4 * segment + (offset - 8) / STORED;
         assert_holds_all_but(&r, 8, hit, hit + (offset >= 8));

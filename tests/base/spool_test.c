@@ -10,7 +10,10 @@
 #include "kbn/base/file.h"
 #include "spool/format.h"
 
-enum { LIMIT = KBN_LEAST_SPOOL_BYTES, KIB = 1 << 10, MIB = 1 << 20 };
+#define KIB UINT64_C(1024)
+#define MIB (KIB * KIB)
+
+enum { LIMIT = KBN_LEAST_SPOOL_BYTES };
 enum { TEN_RECORDS = HEADER_BYTES + 10 * STORED_BYTES };
 
 static kbn_spool *opened(const char *folder) {
@@ -186,7 +189,7 @@ TEST(a_user_that_only_flushes_hoards_no_memory) {
 
 TEST(a_limited_spool_bounds_what_waits_for_a_full_disk) {
     RIG r = rig_new(1, MIB);
-    kbn_spool_set_limit(r.spool, UINT64_C(100) * MIB);
+    kbn_spool_set_limit(r.spool, 100 * MIB);
     memory_disk_set_capacity(r.disk, 1);
     append_sized(r.spool, 0, 16, MIB);
     assert_false(kbn_spool_flush(r.spool, NULL));
@@ -212,7 +215,7 @@ TEST(thousands_of_segments_take_few_descriptors) {
 }
 
 TEST(any_position_finds_the_next_record) {
-    RIG r = rig_new(1, UINT64_C(40) * KIB);
+    RIG r = rig_new(1, 40 * KIB);
     append(r.spool, 0, 700);
     must_sync(r.spool);
     rig_reopen(&r);
@@ -256,7 +259,7 @@ TEST(a_small_disk_goes_on_for_as_long_as_records_are_released) {
 }
 
 TEST(released_records_give_their_space_back_without_another_sync) {
-    RIG r = rig_new(1, UINT64_C(8) * MIB);
+    RIG r = rig_new(1, 8 * MIB);
     append_sized(r.spool, 0, 500, 10000);
     must_sync(r.spool);
     kbn_spool_release(r.spool, UINT64_C(10008) * 490);
@@ -291,7 +294,7 @@ TEST(a_full_disk_opens_is_read_and_gets_room_from_what_is_released) {
 TEST(a_reserve_serves_its_own_spool_when_another_has_filled_the_disk) {
     RIG r = rig_new(1, MIB);
     memory_disk_set_capacity(r.disk, MIB);
-    kbn_spool_set_reserve(r.spool, UINT64_C(256) * KIB);
+    kbn_spool_set_reserve(r.spool, 256 * KIB);
     kbn_spool *other = kbn_spool_open_on(r.disk, "data/other", KBN_SPOOL_UNLIMITED, NULL);
     for (int round = 0; round < 50; round++) {
         append_sized(other, round, round + 1, 100000);

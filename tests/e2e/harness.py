@@ -24,7 +24,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BIN = ROOT / os.environ.get("KBN_BUILD", "build") / "bin"
 PATIENCE = 60
 
-# A daemon without --data must not keep its state in the real home. One that captures gets there as another user.
+# A daemon without --data must not keep its state in the real home. One that captures comes as another user.
 os.environ.pop("STATE_DIRECTORY", None)
 os.environ["XDG_STATE_HOME"] = tempfile.mkdtemp(prefix="kbn-state-")
 os.chmod(os.environ["XDG_STATE_HOME"], 0o711)

@@ -13,7 +13,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from harness import BIN, PATIENCE, free_port, report, run, wait_for
-from web import form, page, submit
+from web import form, make_token, page, submit
 
 SLOW = "[rule slow]\nwhen = //link[@rtt_ms > 150]\n"
 
@@ -199,6 +199,30 @@ def test_a_routers_counters_reach_the_api_metrics_and_its_page(aggregator):
     subprocess.run(["promtool", "check", "metrics"], input=text, text=True, check=True)
     shown = page(aggregator, "/broker", name="a").text_content()
     assert "1,234" in shown and "5,678" in shown and "overflowed" in shown
+
+
+def test_the_present_causes_of_a_routers_troubles_are_shown_to_those_who_may_see_it(aggregator):
+    status = ('<router broker="a" interval_ms="60000" damaged="1" disk_failing="1">'
+              '<trouble name="damaged" cause="a &lt;bit&gt; flipped"/><trouble name="missed" cause="over"/>'
+              '<trouble name="disk_failing" cause="it is full"/><trouble name="later" cause="x"/></router>')
+    assert aggregator.request("POST", "/api/v1/routers", status).status == 204
+    router, = aggregator.get("/api/v1/routers", format="json").json["routers"]
+    assert router["troubles"] == [{"name": "damaged", "cause": "a <bit> flipped"},
+                                  {"name": "disk_failing", "cause": "it is full"}]
+    assert router["problem"] == "a <bit> flipped. Also: it is full"
+    assert {each["rule"]: each["summary"] for each in aggregator.alerts()} == {
+        "router-damaged": "the router at a has found its data folder damaged: a <bit> flipped",
+        "router-disk-failing": "the router at a cannot write to its disk: it is full"}
+    lines = aggregator.get("/metrics").text.splitlines()
+    assert {'kbn_router_damaged_total{broker="a"} 1', 'kbn_router_disk_failing{broker="a"} 1'} <= set(lines)
+    shown = page(aggregator, "/broker", name="a").text_content()
+    assert "damaged: a <bit> flipped" in shown and "disk failing: it is full" in shown
+    assert "router_cause" not in shown
+
+    for name, sees in ("a", True), ("b", False):
+        token = make_token(aggregator, f"viewer-{name}", "viewer", brokers=name)
+        for path in "/api/v1/routers", "/api/v1/network", "/api/v1/alerts":
+            assert ("it is full" in aggregator.request("GET", path, token=token).text) == sees
 
 
 def test_why_a_route_is_as_it_is(aggregator):

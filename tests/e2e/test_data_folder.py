@@ -26,7 +26,8 @@ def write_mesh(path, site="a", aggregator=True, more=""):
 
 
 def command(daemon, mesh, site="a", *options):
-    return [BIN / daemon, "--config", mesh, "--broker", site, "--token-file", Path(mesh).parent / "token", *options]
+    token = Path(mesh).parent / "token"
+    return [BIN / daemon, "--config", mesh, "--broker", site, "--token-file", token, *options]
 
 
 def folder_of(process):
@@ -58,7 +59,8 @@ def test_each_site_of_each_mesh_has_its_own_folder(spawn, tmp_path, daemon):
 
     service = {**home, "STATE_DIRECTORY": f"{tmp_path}/service:{tmp_path}/other"}
     odd = write_mesh(tmp_path / "three/mesh.conf", "../x/y")
-    assert folder_of(spawn(command(daemon, odd, "../x/y"), env=service)).parent == tmp_path / "service" / daemon
+    folder = folder_of(spawn(command(daemon, odd, "../x/y"), env=service))
+    assert folder.parent == tmp_path / "service" / daemon
 
 
 @DAEMONS
@@ -68,7 +70,8 @@ def test_memory_must_be_asked_for(spawn, tmp_path, daemon):
     mesh = write_mesh(tmp_path / "mesh.conf")
     refusal = run(daemon, *command(daemon, mesh)[1:], env=no_home, expect=1).stderr
     assert re.search(f"cannot keep state in {tmp_path}/file/.*Not a directory.*--data DIR.*--memory", refusal)
-    assert "either" in run(daemon, *command(daemon, mesh, "a", "--memory", "--data", "x")[1:], expect=2).stderr
+    both = command(daemon, mesh, "a", "--memory", "--data", tmp_path / "data")
+    assert "either" in run(daemon, *both[1:], expect=2).stderr
 
     home = {**os.environ, "XDG_STATE_HOME": str(tmp_path / "state")}
     run(daemon, *command(daemon, mesh, "a", "--check")[1:], env=home)
@@ -107,7 +110,8 @@ def test_a_killed_router_without_data_loses_no_message(sites, spawn):
     publisher = mesh.client("a")
     for payload in payloads:
         publisher.publish("plant/x", payload)
-    wait_for(lambda: any(payloads[-1].encode() in path.read_bytes() for path in folder.glob("log/*.log")), "the log")
+    last = payloads[-1].encode()
+    wait_for(lambda: any(last in path.read_bytes() for path in folder.glob("log/*.log")), "the log")
     kill(mesh.routers["a"])
     # A new broker has no session, so only the router's folder can have the messages.
     mesh.brokers["a"].stop()
@@ -121,7 +125,8 @@ class Reporting:
     """A monitor without --data, whose aggregator is away."""
 
     def __init__(self, spawn, tmp_path, aggregator, settings="", **options):
-        self.spawn, self.aggregator, self.options, self.mesh = spawn, aggregator, options, tmp_path / "mesh.conf"
+        self.spawn, self.aggregator, self.options = spawn, aggregator, options
+        self.mesh = tmp_path / "mesh.conf"
         self.mesh.write_text(
             f"[aggregator]\nurl = {aggregator.url}\n[monitor]\nreport_interval = 100ms\n{settings}\n"
             f"[broker a]\nhost = 127.0.0.1\nprobe_port = {free_port()}\npeers = b\n"

@@ -42,6 +42,16 @@ def test_a_site_with_only_a_monitor_is_checked_with_its_own_token(ops):
     assert "problem probes: this site does not report" in doctor(ops, token=token, expect=1)
 
 
+def test_each_trouble_of_the_sites_router_is_named_with_its_cause(ops):
+    ops.mesh_path.write_text(ops.mesh_path.read_text().replace(
+        "[broker a]\n", f"[broker a]\nurl = mqtt://127.0.0.1:{free_port()}\ntopics = plant/#\n"))
+    ops.report("a", {"to": "b", "rtt_ms": 1}, **HOUR)
+    ops.request("POST", "/api/v1/routers", '<router broker="a" interval_ms="60000" missed="1" refused="1">'
+                '<trouble name="missed" cause="one"/><trouble name="refused" cause="another"/></router>')
+    found = doctor(ops, token=ops.token, expect=1)
+    assert "warning router: refused: another\nwarning router: missed: one\n" in found
+
+
 def test_a_wrong_token_or_clock_is_named(ops, tmp_path):
     ops.report("a", {"to": "b", "rtt_ms": 1}, **HOUR)
     others = make_token(ops, "b", "broker", brokers="b")

@@ -256,6 +256,12 @@ static handle get(const memory *self, int number) {
     return found;
 }
 
+static file *file_of(const memory *self, int number) {
+    file *found = get(self, number).file;
+    assert(found);
+    return found;
+}
+
 static bool may_change(memory *self, int number) {
     if (self->changes_until_kill && !--self->changes_until_kill)
         memory_disk_kill(&self->functions);
@@ -375,12 +381,12 @@ static uint64_t change_stamp(kbn_disk *disk, int number) {
 
 static int64_t size_of(kbn_disk *disk, int number) {
     SELF;
-    return (int64_t)get(self, number).file->now.size;
+    return (int64_t)file_of(self, number)->now.size;
 }
 
 static int64_t read_at(kbn_disk *disk, int number, uint64_t offset, void *bytes, size_t size) {
     SELF;
-    const content *from = &get(self, number).file->now;
+    const content *from = &file_of(self, number)->now;
     size = offset < from->size ? KBN_MIN(size, from->size - offset) : 0;
     copy_out(from, offset, bytes, size);
     self->counts.read_bytes += size;
@@ -391,7 +397,7 @@ static bool write_at(kbn_disk *disk, int number, uint64_t offset, const void *by
     SELF;
     if (!may_change(self, number))
         return false;
-    file *each = get(self, number).file;
+    file *each = file_of(self, number);
     uint64_t end = size ? take_space(self, each, offset, offset + size) : offset;
     if (end > offset) {
         extend(&each->now.bytes, end);
@@ -414,7 +420,7 @@ static bool truncate_file(kbn_disk *disk, int number, uint64_t size) {
     SELF;
     if (!may_change(self, number))
         return false;
-    file *each = get(self, number).file;
+    file *each = file_of(self, number);
     if (size < each->now.size && size / BLOCK < each->flags.size)
         set_dirty(each, size / BLOCK);
     drop_blocks(self, each, blocks_for(size), SIZE_MAX);
@@ -426,7 +432,7 @@ static bool allocate(kbn_disk *disk, int number, uint64_t size) {
     SELF;
     if (!may_change(self, number))
         return false;
-    file *each = get(self, number).file;
+    file *each = file_of(self, number);
     uint64_t end = take_space(self, each, 0, size);
     each->now.size = KBN_MAX(each->now.size, end);
     return end == size || fail(ENOSPC);
@@ -437,7 +443,7 @@ static bool discard(kbn_disk *disk, int number, uint64_t offset, uint64_t size) 
     assert(offset % BLOCK == 0 && size % BLOCK == 0);
     if (!may_change(self, number))
         return false;
-    file *each = get(self, number).file;
+    file *each = file_of(self, number);
     if (offset < each->now.bytes.size)
         memset(each->now.bytes.data + offset, 0, KBN_MIN(size, each->now.bytes.size - offset));
     drop_blocks(self, each, offset / BLOCK, (offset + size) / BLOCK);
