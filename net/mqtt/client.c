@@ -10,6 +10,9 @@
 #include "mqtt/watchdog.h"
 
 enum { TICK_MS = 1000 };
+/* A broker has 65,535 packet identifiers, so it cannot ask for so many acknowledgements without reading any.
+ */
+enum { MAX_UNREAD_ACKS = 4 * UINT16_MAX };
 
 struct kbn_mqtt {
     kbn_mqtt_hooks hooks;
@@ -31,6 +34,8 @@ struct kbn_mqtt {
     kbn_mqtt_input input;
     kbn_mqtt_output_queue output;
     kbn_mqtt_acks acks;
+    uint64_t ack_mark; /* a place in the output */
+    size_t acks_since_mark;
     kbn_mqtt_pending pending;
     kbn_mqtt_backlog backlog;
     kbn_mqtt_watchdog watchdog;
@@ -320,11 +325,23 @@ static void take_answer(kbn_mqtt *self, const kbn_mqtt_packet *packet) {
 /* ---- Receiving messages ---- */
 
 static void acknowledge(kbn_mqtt *self, kbn_mqtt_packet_type type, int packet_id) {
+    self->acks_since_mark++;
     if (self->manual_acks)
         kbn_mqtt_acks_add(&self->acks,
                           (kbn_mqtt_ack){.token = self->token, .type = type, .packet_id = packet_id});
     else
         send_ack(self, type, packet_id);
+}
+
+/* Acknowledgements would otherwise pile up without bound, for a broker that only writes. */
+static bool check_acks_are_read(kbn_mqtt *self, kbn_error *err) {
+    if (self->output.written >= self->ack_mark) {
+        self->ack_mark = self->output.queued;
+        self->acks_since_mark = 0;
+    }
+    return self->acks_since_mark < MAX_UNREAD_ACKS ||
+           kbn_fail_as(err, KBN_FAULT_UNAVAILABLE,
+                       "the broker goes on sending, and reads no acknowledgements");
 }
 
 void kbn_mqtt_ack_through(kbn_mqtt *self, uint64_t token) {
@@ -441,7 +458,7 @@ bool kbn_mqtt_receive(kbn_mqtt *self, kbn_cursor bytes, int64_t now_ms, kbn_erro
             return true;
         if (result == KBN_MQTT_MALFORMED)
             return kbn_fail_as(err, KBN_FAULT_UNAVAILABLE, "the broker has sent %s", flaw.text);
-        if (!take_packet(self, &packet, err))
+        if (!take_packet(self, &packet, err) || !check_acks_are_read(self, err))
             return false;
     }
 }
@@ -507,6 +524,7 @@ void kbn_mqtt_excuse_silence(kbn_mqtt *self, int64_t now_ms) {
 static void drop_connection(kbn_mqtt *self) {
     self->state = DOWN;
     self->has_input = false;
+    self->ack_mark = 0;
     kbn_mqtt_input_free(&self->input);
     kbn_mqtt_output_free(&self->output);
     kbn_mqtt_acks_free(&self->acks);

@@ -219,6 +219,7 @@ static void perform(rig *self, const char *name, const char *step) {
 #define PING "> c0 00"
 #define PONG "< d0 00"
 
+/* NOLINTBEGIN(bugprone-suspicious-missing-comma): long steps are wrapped. */
 static const struct {
     const char *name;
     const char *steps[28];
@@ -392,6 +393,7 @@ static const struct {
                "+ 0",
                "= down, unavailable: no answer to PUBREL, though the broker answers later requests"}},
 };
+/* NOLINTEND(bugprone-suspicious-missing-comma) */
 
 TEST(each_sequence_goes_as_specified) {
     for (size_t i = 0; i < 2 * KBN_COUNT(scripts); i++) {
@@ -539,6 +541,22 @@ TEST(identifiers_come_round_and_skip_those_in_use) {
     assert_int_equal(kbn_mqtt_unsubscribe(self.mqtt, "t"), 0x8007);
 }
 
+TEST(acks_do_not_pile_up_for_a_broker_that_only_writes) {
+    for (int reads = 0; reads < 2; reads++) {
+        KBN_AUTO(rig_free) rig self;
+        rig_init(&self, SIZE_MAX);
+        connect_with(&self, "");
+        for (int i = 1; i < 600000 && kbn_mqtt_is_up(self.mqtt); i++) {
+            receive(&self, kbn_cursor_over("\x62\x02\x00\x01", 4));
+            if (reads && i % 65535 == 0)
+                write_out(&self, SIZE_MAX, NULL);
+        }
+        perform(&self, "acks",
+                reads ? "="
+                      : "= down, unavailable: the broker goes on sending, and reads no acknowledgements");
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_sequence_goes_as_specified),
@@ -549,6 +567,7 @@ int main(void) {
         cmocka_unit_test(our_own_traffic_does_not_hide_a_frozen_broker),
         cmocka_unit_test(a_payload_over_the_limit_is_skipped_and_acknowledged),
         cmocka_unit_test(identifiers_come_round_and_skip_those_in_use),
+        cmocka_unit_test(acks_do_not_pile_up_for_a_broker_that_only_writes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
