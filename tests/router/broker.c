@@ -2,16 +2,18 @@
 
 #include <string.h>
 
+#include "kbn/base/log.h"
 #include "kbn/base/text.h"
 #include "kbn/model/topic.h"
 
 enum { RECONNECT_MS = 100 };
 
+/* It waits to be sent to a client. */
 typedef struct {
-    enum { PUBLISH, PUBACK, SUBSCRIBE, UNSUBSCRIBE, SUBACK } kind;
+    kbn_mqtt_packet_type type;
     int id;
     kbn_message *message;
-    kbn_mqtt_subscription subscription; /* A packet to the broker owns its filter. */
+    uint32_t identifier;
     int64_t due_ms;
 } packet;
 typedef KBN_ARRAY(packet) packets;
@@ -27,14 +29,14 @@ struct broker_session {
     struct connection *client;
 };
 
-/* A kbn_mqtt is one of these. */
+/* This takes the place of the socket under the real client. */
 typedef struct connection {
     broker_session *session;
-    kbn_mqtt_hooks hooks;
+    kbn_mqtt *mqtt;
+    kbn_mqtt_connect connect;
     char *client_id;
     bool persistent, up, paused;
     int last_id;
-    packets unsent;
 } connection;
 
 /* ---- The broker ---- */
@@ -55,10 +57,8 @@ static kbn_message *copy_of(const kbn_message *message) {
 }
 
 static void clear(packets *list) {
-    KBN_EACH (each, *list) {
+    KBN_EACH (each, *list)
         free(each->message);
-        free((char *)each->subscription.filter);
-    }
     list->count = 0;
 }
 
@@ -82,7 +82,7 @@ static void enqueue(broker_session *session, packet next) {
 
 static void enqueue_message(broker_session *session, const kbn_message *message, kbn_mqtt_subscription by,
                             bool retain) {
-    packet next = {.kind = PUBLISH, .message = copy_of(message), .subscription.identifier = by.identifier};
+    packet next = {.type = KBN_MQTT_PUBLISH, .message = copy_of(message), .identifier = by.identifier};
     next.message->qos = KBN_MIN(message->qos, by.qos);
     next.message->retain = retain;
     enqueue(session, next);
@@ -118,21 +118,39 @@ static void subscribe(broker_session *session, kbn_mqtt_subscription subscriptio
             enqueue_message(session, value, subscription, true);
 }
 
-static void take_packet(broker_session *session, const packet *taken) {
+static void take_packet(broker_session *session, const kbn_mqtt_packet *taken) {
     broker *self = session->broker;
-    if (taken->kind == PUBLISH) {
-        self->watchers.published(self->watchers.context, taken->message);
-        route(self, taken->message, session);
-        if (taken->message->qos)
-            enqueue(session, (packet){.kind = PUBACK,
-                                      .id = taken->id,
-                                      .due_ms = self->simulator->now_ms + self->answer_ms});
-        return;
+    packet answer = {.id = taken->packet_id};
+    if (taken->type == KBN_MQTT_PUBLISH) {
+        self->watchers.published(self->watchers.context, &taken->message);
+        route(self, &taken->message, session);
+        answer.type = taken->message.qos == 2 ? KBN_MQTT_PUBREC : KBN_MQTT_PUBACK;
+        answer.due_ms = self->simulator->now_ms + self->answer_ms;
+        if (taken->message.qos)
+            enqueue(session, answer);
+    } else if (taken->type == KBN_MQTT_PUBREL) {
+        answer.type = KBN_MQTT_PUBCOMP;
+        enqueue(session, answer);
+    } else if (taken->subscription_count) {
+        answer.type = taken->type == KBN_MQTT_SUBSCRIBE ? KBN_MQTT_SUBACK : KBN_MQTT_UNSUBACK;
+        enqueue(session, answer);
     }
-    unsubscribe(session, taken->subscription.filter);
-    enqueue(session, (packet){.kind = SUBACK, .id = taken->id});
-    if (taken->kind == SUBSCRIBE)
-        subscribe(session, taken->subscription);
+    for (size_t i = 0; i < taken->subscription_count; i++) {
+        unsubscribe(session, taken->subscriptions[i].filter);
+        if (taken->type == KBN_MQTT_SUBSCRIBE)
+            subscribe(session, taken->subscriptions[i]);
+    }
+}
+
+static void send_to(const connection *client, const kbn_mqtt_packet *sent) {
+    KBN_AUTO_BUFFER bytes = {0};
+    kbn_mqtt_encode(KBN_MQTT_5, sent, &bytes);
+    kbn_error err;
+    if (!kbn_mqtt_receive(client->mqtt, kbn_cursor_of(&bytes), client->session->broker->simulator->now_ms,
+                          &err)) {
+        kbn_log_error("the simulation is at fault: %s", err.text);
+        abort();
+    }
 }
 
 /* A session keeps the messages that the client has not read, and those of QoS 1 and 2 that it has not
@@ -142,7 +160,7 @@ static void disconnect(connection *client) {
     size_t kept = 0;
     for (size_t i = 0; i < session->queue.count; i++) {
         packet each = session->queue.items[i];
-        if (client->persistent && each.kind == PUBLISH && (each.message->qos || i >= session->read))
+        if (client->persistent && each.type == KBN_MQTT_PUBLISH && (each.message->qos || i >= session->read))
             session->queue.items[kept++] = each;
         else
             free(each.message);
@@ -151,7 +169,6 @@ static void disconnect(connection *client) {
     session->read = 0;
     if (!client->persistent)
         unsubscribe(session, NULL);
-    clear(&client->unsent);
     client->up = false;
 }
 
@@ -161,11 +178,13 @@ static void connect_client(const simulator_event *event) {
     connection *client = session->client;
     if (!client || client->up || !self->reachable)
         return;
-    kbn_mqtt_connack connack = {.session_present = session->present,
-                                .receive_maximum = self->receive_maximum};
+    kbn_mqtt_connack connack = kbn_mqtt_connack_defaults(KBN_MQTT_5);
+    connack.session_present = session->present;
+    connack.receive_maximum = self->receive_maximum;
     session->present = client->persistent;
     client->up = true;
-    client->hooks.up(client->hooks.context, connack);
+    kbn_mqtt_begin(client->mqtt, &client->connect, self->simulator->now_ms);
+    send_to(client, &(kbn_mqtt_packet){.type = KBN_MQTT_CONNACK, .connack = connack});
     self->watchers.woken(self->watchers.context);
     schedule_read(session);
 }
@@ -184,8 +203,7 @@ void broker_set_reachable(broker *self, bool reachable) {
             schedule_connect(session, RECONNECT_MS);
         } else if (client && client->up) {
             disconnect(client);
-            if (client->hooks.down)
-                client->hooks.down(client->hooks.context, &(kbn_error){.fault = KBN_FAULT_UNAVAILABLE});
+            kbn_mqtt_end(client->mqtt, &(kbn_error){.fault = KBN_FAULT_UNAVAILABLE});
             self->watchers.woken(self->watchers.context);
         }
     }
@@ -222,24 +240,25 @@ void broker_free(broker *self) {
 static void read_packets(const simulator_event *event) {
     broker_session *session = event->subject;
     const broker *self = session->broker;
-    const connection *client = session->client;
+    connection *client = session->client;
     session->read_scheduled = false;
     if (!client || !client->up || client->paused)
         return;
-    const kbn_mqtt_hooks *hooks = &client->hooks;
     while (session->read < session->queue.count &&
            session->queue.items[session->read].due_ms <= self->simulator->now_ms) {
         packet next = session->queue.items[session->read++];
-        if (next.kind == PUBLISH) {
+        kbn_mqtt_packet sent = {.type = next.type,
+                                .packet_id = next.id,
+                                .reason_count = 1,
+                                .reasons = &(uint8_t){next.type == KBN_MQTT_SUBACK ? 2 : 0}};
+        if (next.type == KBN_MQTT_PUBLISH) {
             self->watchers.handed_over(self->watchers.context, next.message);
-            hooks->message(
-                hooks->context, next.message,
-                &(kbn_mqtt_arrival){.identifiers = {next.subscription.identifier}, .identifier_count = 1});
-        } else if (next.kind == PUBACK) {
-            hooks->published(hooks->context, &(kbn_mqtt_answer){.packet_id = next.id});
-        } else if (hooks->subscribed) {
-            hooks->subscribed(hooks->context, &(kbn_mqtt_answer){.packet_id = next.id});
+            sent.message = *next.message;
+            sent.packet_id = client->last_id = client->last_id % UINT16_MAX + 1;
+            sent.identifiers[0] = next.identifier;
+            sent.identifier_count = next.identifier != 0;
         }
+        send_to(client, &sent);
     }
     self->watchers.woken(self->watchers.context);
 }
@@ -254,32 +273,28 @@ kbn_mqtt *kbn_mqtt_open(uv_loop_t *loop, const kbn_mqtt_target *target, kbn_mqtt
     }
     connection *client = session->client = kbn_alloc(1, sizeof *client);
     *client = (connection){.session = session,
-                           .hooks = hooks,
+                           .mqtt = kbn_mqtt_new(hooks, client),
+                           .connect = {.version = KBN_MQTT_5, .manual_acks = target->manual_acks},
                            .client_id = kbn_strdup(target->client_id),
                            .persistent = target->session_expiry_s > 0};
     schedule_connect(session, 0);
-    return (kbn_mqtt *)client;
+    return client->mqtt;
 }
 
 void kbn_mqtt_close(kbn_mqtt *mqtt) {
-    connection *client = (connection *)mqtt;
-    if (!client)
+    if (!mqtt)
         return;
+    connection *client = kbn_mqtt_io(mqtt);
     disconnect(client);
     client->session->client = NULL;
-    free(client->unsent.items);
+    kbn_mqtt_free(mqtt);
     free(client->client_id);
     free(client);
 }
 
 bool kbn_mqtt_has_target(const kbn_mqtt *mqtt, const kbn_mqtt_target *target) {
-    const connection *client = (const connection *)mqtt;
+    const connection *client = kbn_mqtt_io(mqtt);
     return kbn_text_equal(client->client_id, target->client_id);
-}
-
-bool kbn_mqtt_is_up(const kbn_mqtt *mqtt) {
-    const connection *client = (const connection *)mqtt;
-    return client->up;
 }
 
 const char *kbn_mqtt_url(const kbn_mqtt *mqtt) {
@@ -287,42 +302,8 @@ const char *kbn_mqtt_url(const kbn_mqtt *mqtt) {
     return "mqtt://localhost";
 }
 
-/* Returns its packet identifier, or 0 without a connection. */
-static int send_later(connection *client, packet next) {
-    next.id = ++client->last_id;
-    KBN_APPEND(client->unsent, next);
-    if (client->up)
-        return next.id;
-    clear(&client->unsent);
-    return 0;
-}
-
-bool kbn_mqtt_publish(kbn_mqtt *mqtt, const kbn_message *message, int *id, kbn_error *err) {
-    connection *client = (connection *)mqtt;
-    int sent = send_later(client, (packet){.kind = PUBLISH, .message = copy_of(message)});
-    if (id)
-        *id = sent;
-    return sent || kbn_fail_as(err, KBN_FAULT_UNAVAILABLE, "there is no connection");
-}
-
-int kbn_mqtt_subscribe(kbn_mqtt *mqtt, kbn_mqtt_subscription subscription) {
-    connection *client = (connection *)mqtt;
-    subscription.filter = kbn_strdup(subscription.filter);
-    return send_later(client, (packet){.kind = SUBSCRIBE, .subscription = subscription});
-}
-
-int kbn_mqtt_unsubscribe(kbn_mqtt *mqtt, const char *filter) {
-    connection *client = (connection *)mqtt;
-    return send_later(client, (packet){.kind = UNSUBSCRIBE, .subscription.filter = kbn_strdup(filter)});
-}
-
-/* The flush that follows acknowledges all that was read. */
-void kbn_mqtt_ack_through(kbn_mqtt *mqtt, uint64_t token) {
-    (void)mqtt, (void)token;
-}
-
 void kbn_mqtt_flush(kbn_mqtt *mqtt) {
-    connection *client = (connection *)mqtt;
+    connection *client = kbn_mqtt_io(mqtt);
     broker_session *session = client->session;
     client->paused = false;
     if (session->read) {
@@ -332,16 +313,19 @@ void kbn_mqtt_flush(kbn_mqtt *mqtt) {
                 session->queue.count * sizeof(packet));
         session->read = 0;
     }
-    KBN_EACH (sent, client->unsent) {
-        take_packet(session, sent);
-        if (sent->kind == PUBLISH && !sent->message->qos && client->hooks.published)
-            client->hooks.published(client->hooks.context, &(kbn_mqtt_answer){.packet_id = sent->id});
+    KBN_AUTO(kbn_mqtt_decoder_free) kbn_mqtt_decoder decoder = {.version = KBN_MQTT_5};
+    for (;;) {
+        kbn_cursor bytes = kbn_mqtt_output(mqtt), rest = bytes;
+        kbn_mqtt_packet sent;
+        if (kbn_mqtt_decode(&decoder, &rest, &sent, NULL) != KBN_MQTT_COMPLETE)
+            break;
+        take_packet(session, &sent);
+        kbn_mqtt_written(mqtt, (size_t)(rest.at - bytes.at), session->broker->simulator->now_ms);
     }
-    clear(&client->unsent);
     schedule_read(session);
 }
 
 void kbn_mqtt_pause(kbn_mqtt *mqtt) {
-    connection *client = (connection *)mqtt;
+    connection *client = kbn_mqtt_io(mqtt);
     client->paused = true;
 }

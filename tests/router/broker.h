@@ -1,7 +1,8 @@
 /* broker.h: a simulated MQTT broker, with sessions, retained values and acknowledgements.
  *
- * It also defines the functions of kbn/net/mqtt.h, which the linker then takes in place of the real client's.
- * So the router's real adapter runs against it: pass broker_as_loop() where the adapter wants an event loop.
+ * It also defines the functions of kbn/net/mqtt.h, which the linker then takes in place of the real
+ * connection. So the router's real adapter runs against it: pass broker_as_loop() where the adapter wants an
+ * event loop.
  */
 #pragma once
 

@@ -7,7 +7,7 @@
 #include "world.h"
 
 /* Only every so many bytes of a payload depend on the publication, which keeps the checks quick. */
-enum { STRIDE = 97, TOPIC_ROOM = 32 };
+enum { STRIDE = 97, TOPIC_ROOM = 32, CORRELATION_DATA = 9, PROPERTY_BYTES = 2 + sizeof(int) };
 
 #define check(w, condition, ...)                                                                             \
     ((condition) ? (void)0                                                                                   \
@@ -18,27 +18,31 @@ static uint8_t byte_at(int number, size_t offset) {
     return (uint8_t)((size_t)number + offset / STRIDE);
 }
 
-/* Its number stands in place of its properties, so that a deletion has it too. */
+/* Its number is its correlation data, so that a deletion has it too. */
 kbn_message world_message(const world *w, int number, kbn_buffer *room) {
     const publication *sent = &w->publications.items[number];
-    char *topic = kbn_buffer_reserve(room, TOPIC_ROOM + sizeof number + sent->size);
-    uint8_t *payload = memset(topic + TOPIC_ROOM + sizeof number, 0, sent->size);
+    char *topic = kbn_buffer_reserve(room, TOPIC_ROOM + PROPERTY_BYTES + sent->size);
+    uint8_t *payload = memset(topic + TOPIC_ROOM + PROPERTY_BYTES, 0, sent->size);
     snprintf(topic, TOPIC_ROOM, "t%d/%d", sent->topic, sent->retain ? -1 : number);
     for (size_t i = 0; i < sent->size; i += STRIDE)
         payload[i] = byte_at(number, i);
+    char *property = topic + TOPIC_ROOM;
+    property[0] = CORRELATION_DATA;
+    property[1] = sizeof number;
+    memcpy(property + 2, &number, sizeof number);
     return (kbn_message){.topic = topic,
                          .payload = payload,
                          .payload_size = sent->size,
-                         .properties = memcpy(topic + TOPIC_ROOM, &number, sizeof number),
-                         .properties_size = sizeof number,
+                         .properties = property,
+                         .properties_size = PROPERTY_BYTES,
                          .qos = sent->qos,
                          .retain = sent->retain};
 }
 
 int world_number_of(const kbn_message *message) {
     int number = -1;
-    if (message->properties_size == sizeof number)
-        memcpy(&number, message->properties, sizeof number);
+    if (message->properties_size == PROPERTY_BYTES)
+        memcpy(&number, (const char *)message->properties + 2, sizeof number);
     return number;
 }
 
