@@ -27,7 +27,7 @@ static void publish_everywhere(world *w) {
 }
 
 /* Frames from the first router, each after two bytes of length. */
-void fuzz_frame(char *input, size_t size) {
+void fuzz_link_frame(char *input, size_t size) {
     const uint8_t *bytes = (uint8_t *)input;
     world *w = linked_world();
     for (size_t at = 2, length; at < size; at += length + 2) {

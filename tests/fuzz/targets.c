@@ -38,8 +38,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
                    {"stamp", fuzz_stamp},
                    {"frame", fuzz_frame},
                    {"pcapng", fuzz_pcapng},
-                   {"frame", fuzz_frame},
-                   {"subscription", fuzz_subscription}};
+                   {"link-frame", fuzz_link_frame},
+                   {"subscription", fuzz_subscription},
+                   {"mqtt-codec", fuzz_mqtt_codec},
+                   {"mqtt-client", fuzz_mqtt_client}};
     const char *wanted = getenv("KBN_FUZZ_TARGET");
     for (size_t i = 0; wanted && i < KBN_COUNT(targets); i++) {
         if (strcmp(targets[i].name, wanted) == 0) {
