@@ -17,6 +17,7 @@ typedef struct {
     uint64_t pulls, delivered, waiting;
     int64_t checked_ms, created_ns, newest_ns;
     char *weak_replica;
+    int64_t max_batch, max_unacknowledged; /* The server has granted these. */
 } kbn_consumer;
 
 struct kbn_jetstream {
@@ -27,6 +28,9 @@ struct kbn_jetstream {
     bool interrupted;
     jsCtx *context;
     kbn_consumer consumer;
+    bool pull_failed; /* No read has worked since a pull of several messages has failed. */
+    int64_t
+        cut_batch; /* Until the backlog is read, no pull asks for more. It is 0 if there is no such cut. */
 };
 
 bool kbn_jetstream_connect(kbn_jetstream *stream, kbn_error *err);

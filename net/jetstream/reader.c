@@ -27,7 +27,23 @@ void kbn_jetstream_batch_free(kbn_jetstream_batch *batch) {
     *batch = (kbn_jetstream_batch){0};
 }
 
-static natsStatus create_stream(const kbn_jetstream *stream, jsStreamInfo **info) {
+/* Adds the cure to the error, if a limit of the servers or of the account is its cause. Returns false. */
+static bool add_cure(jsErrCode code, kbn_error *err) {
+    const char *cure = NULL;
+    if (code == JSStorageResourcesExceededErr || code == JSStreamMaxStreamBytesExceededErr)
+        cure = "lower max_disk, or raise that limit in NATS";
+    else if (code == JSMaximumConsumersLimitErr)
+        cure = "raise max_consumers in NATS to a few for each aggregator";
+    else if (code == JSMaximumStreamsLimitErr)
+        cure = "raise max_streams in NATS";
+    if (cure && err) {
+        kbn_error cause = *err;
+        kbn_error_set(err, cause.fault, "%s; %s", cause.text, cure);
+    }
+    return false;
+}
+
+static natsStatus create_stream(const kbn_jetstream *stream, jsStreamInfo **info, jsErrCode *code) {
     const kbn_jetstream_settings *settings = &stream->settings;
     KBN_AUTO_FREE char *subjects = kbn_jetstream_filter(settings, NULL);
     jsStreamConfig config;
@@ -39,7 +55,7 @@ static natsStatus create_stream(const kbn_jetstream *stream, jsStreamInfo **info
     config.Replicas = settings->replicas;
     config.MaxAge = settings->keep_ms * NS_PER_MS;
     config.MaxBytes = settings->max_disk_bytes;
-    return js_AddStream(info, stream->context, &config, &(jsOptions){.Wait = CREATE_MS}, NULL);
+    return js_AddStream(info, stream->context, &config, &(jsOptions){.Wait = CREATE_MS}, code);
 }
 
 /* NATS takes minutes to call a killed node offline, so this goes by when the leader last heard from it. */
@@ -61,10 +77,12 @@ static bool check_stream(kbn_jetstream *stream, jsStreamState *state, kbn_error 
     jsStreamInfo *info = NULL;
     natsStatus status = js_GetStreamInfo(&info, stream->context, stream->settings.name, NULL, NULL);
     bool missing = status == NATS_NOT_FOUND;
+    jsErrCode code = 0;
     if (missing)
-        status = create_stream(stream, &info);
+        status = create_stream(stream, &info, &code);
     if (status != NATS_OK)
-        return kbn_jetstream_fail(stream, status, missing ? "make the stream" : "find the stream", err);
+        return kbn_jetstream_fail(stream, status, missing ? "make the stream" : "find the stream", err) ||
+               add_cure(code, err);
     bool led =
         !info->Cluster || !info->Cluster->ReplicasLen || (info->Cluster->Leader && *info->Cluster->Leader);
     *state = (jsStreamState){.FirstSeq = info->State.FirstSeq, .LastSeq = info->State.LastSeq};
@@ -90,6 +108,27 @@ static void choose_start(const kbn_consumer *consumer, const jsStreamState *stat
     }
 }
 
+static int64_t at_most(int64_t wanted, int64_t limit) {
+    return limit > 0 ? KBN_MIN(wanted, limit) : wanted;
+}
+
+/* A server refuses what is over its limits, but fills in what is left out with values that are within them.
+ */
+static natsStatus add_consumer(kbn_jetstream *stream, jsConsumerConfig *config, jsErrCode *code) {
+    jsConsumerInfo *info = NULL;
+    natsStatus status = js_AddConsumer(&info, stream->context, stream->settings.name, config, NULL, code);
+    if (status != NATS_OK && *code == JSConsumerMaxPendingAckExcessErr) {
+        config->MaxAckPending = 0;
+        status = js_AddConsumer(&info, stream->context, stream->settings.name, config, NULL, code);
+    }
+    if (status == NATS_OK) {
+        stream->consumer.max_batch = at_most(MOST_MESSAGES, info->Config->MaxRequestBatch);
+        stream->consumer.max_unacknowledged = at_most(INT32_MAX, info->Config->MaxAckPending);
+    }
+    jsConsumerInfo_Destroy(info);
+    return status;
+}
+
 static bool open_consumer(kbn_jetstream *stream, const char *filter, const jsStreamState *state,
                           kbn_jetstream_position after, kbn_error *err) {
     kbn_consumer *consumer = &stream->consumer;
@@ -111,10 +150,12 @@ static bool open_consumer(kbn_jetstream *stream, const char *filter, const jsStr
     consumer->pull_subject = kbn_format("$JS.API.CONSUMER.MSG.NEXT.%s.%s", stream->settings.name, name);
     KBN_AUTO_FREE char *inboxes = kbn_format("%s*", consumer->inbox_prefix);
     /* The servers may put the consumer on a node that has just died, so it is retried quickly. */
-    natsStatus status = js_AddConsumer(NULL, stream->context, stream->settings.name, &config, NULL, NULL);
+    jsErrCode code = 0;
+    natsStatus status = add_consumer(stream, &config, &code);
     if (status == NATS_OK)
         status = natsConnection_SubscribeSync(&consumer->inbox, stream->connection, inboxes);
-    return status == NATS_OK || kbn_jetstream_fail(stream, status, "start reading the stream", err);
+    return status == NATS_OK || kbn_jetstream_fail(stream, status, "start reading the stream", err) ||
+           add_cure(code, err);
 }
 
 static int64_t date_of(natsMsg *message) {
@@ -162,13 +203,12 @@ static natsStatus take_status(kbn_consumer *consumer, natsMsg *message, const kb
     return kbn_text_equal(code, "409") && batch->messages.count ? NATS_OK : NATS_ILLEGAL_STATE;
 }
 
-/* Asks for the messages that are known to wait, or else for one, so that none waits for a batch to fill. */
-static natsStatus pull(kbn_jetstream *stream, kbn_jetstream_batch *batch) {
+static natsStatus pull_messages(kbn_jetstream *stream, int64_t wanted, kbn_jetstream_batch *batch) {
     kbn_consumer *consumer = &stream->consumer;
-    size_t wanted = KBN_MIN(KBN_MAX(consumer->waiting, 1), MOST_MESSAGES);
     KBN_AUTO_FREE char *inbox = kbn_format("%s%" PRIu64, consumer->inbox_prefix, ++consumer->pulls);
-    KBN_AUTO_FREE char *request = kbn_format("{\"batch\":%zu,\"max_bytes\":%d,\"expires\":%" PRId64 "}",
-                                             wanted, BATCH_BYTES, PULL_MS * NS_PER_MS);
+    KBN_AUTO_FREE char *request =
+        kbn_format("{\"batch\":%" PRId64 ",\"max_bytes\":%d,\"expires\":%" PRId64 "}", wanted, BATCH_BYTES,
+                   PULL_MS * NS_PER_MS);
     natsStatus status =
         natsConnection_PublishRequestString(stream->connection, consumer->pull_subject, inbox, request);
     for (bool ended = false; status == NATS_OK && !ended && wanted;) {
@@ -183,6 +223,23 @@ static natsStatus pull(kbn_jetstream *stream, kbn_jetstream_batch *batch) {
             status = take_status(consumer, message, batch);
         }
         natsMsg_Destroy(message);
+    }
+    return status;
+}
+
+/* Asks for the messages that are known to wait, or else for one, so that none waits for a batch to fill. */
+static natsStatus pull(kbn_jetstream *stream, kbn_jetstream_batch *batch) {
+    const kbn_consumer *consumer = &stream->consumer;
+    int64_t room =
+        KBN_MIN(consumer->max_batch, consumer->max_unacknowledged - (int64_t)batch->messages.count);
+    int64_t wanted = at_most(KBN_MIN((int64_t)KBN_MAX(consumer->waiting, 1), room), stream->cut_batch);
+    natsStatus status = wanted > 0 ? pull_messages(stream, wanted, batch) : NATS_OK;
+    /* A server hangs up on a client for which more than its max_pending waits, and does not tell that limit.
+     */
+    if (status != NATS_OK && wanted > 1) {
+        if (stream->pull_failed)
+            stream->cut_batch = KBN_MAX(wanted / 8, 1);
+        stream->pull_failed = true;
     }
     return status;
 }
@@ -223,6 +280,9 @@ bool kbn_jetstream_read(kbn_jetstream *stream, const char *filter, kbn_jetstream
         status = pull(stream, batch);
     if (status != NATS_OK)
         return kbn_jetstream_fail(stream, status, "read the stream", err);
+    stream->pull_failed = false;
+    if (!consumer->waiting)
+        stream->cut_batch = 0;
     batch->end = consumer->place;
     batch->waiting = consumer->waiting;
     batch->newest_wall_ms = consumer->newest_ns / NS_PER_MS;

@@ -10,7 +10,7 @@ from harness import PATIENCE, free_port, wait_for
 
 
 class Nats:
-    def __init__(self, spawn, folder, count, settings="", login=None):
+    def __init__(self, spawn, folder, count, settings="", login=None, limits=""):
         self.spawn, self.folder, self.login, self.nodes = spawn, folder, login or {}, {}
         self.ports, routes = {f"n{i}": free_port() for i in range(count)}, [free_port() for _ in range(count)]
         for (name, port), route in zip(self.ports.items(), routes):
@@ -18,7 +18,7 @@ class Nats:
             cluster = f"cluster {{ name: kbn, listen: 127.0.0.1:{route}, routes: [{others}] }}" * (count > 1)
             (folder / f"{name}.nats").write_text(
                 f'server_name: {name}\nlisten: 127.0.0.1:{port}\n{cluster}\n{settings}\n'
-                f'jetstream {{ store_dir: "{folder / name}" }}\n')
+                f'jetstream {{ store_dir: "{folder / name}"\nlimits {{ {limits} }} }}\n')
             self.start(name)
         urls = ", ".join(f"nats://127.0.0.1:{port}" for port in self.ports.values())
         self.section = f"[jetstream]\nurl = {urls}\n"

@@ -5,8 +5,10 @@ import shutil
 import subprocess
 import time
 
+import pytest
+
 from clusters import Domains, Member, start_all
-from harness import BIN, free_port, report, run, stopwatch, wait_for
+from harness import BIN, PATIENCE, free_port, report, run, stopwatch, wait_for
 from monitors import QUICK, broker
 from nats_operator import Operator
 from streams import Nats
@@ -208,3 +210,41 @@ def test_a_client_certificate_signs_in_and_the_lack_of_one_is_named(spawn, tmp_p
     assert "tls_certificate" in refusal(spawn, tmp_path, "none", "")
     assert "tls_certificate" in refusal(spawn, tmp_path, "stranger", local("stranger", "stranger"))
     assert "stranger.key" in refusal(spawn, tmp_path, "mixed", local("client", "stranger"))
+
+
+def account(limits):
+    return (f"accounts {{ kbn {{ users: [{{user: any, password: any}}], jetstream {{ {limits} }} }} }}\n"
+            "no_auth_user: any")
+
+
+@pytest.mark.parametrize("limits, settings, count", [
+    ("max_request_batch: 500", "", 3000),
+    ("max_ack_pending: 1000", "", 3000),
+    ("max_request_batch: 1, max_ack_pending: 1, duplicate_window: 1s", "", 200),
+    ("", account("max_ack_pending: 10, max_mem: 0, max_bytes_required: true"), 200),
+    ("", "max_payload: 16KB\nmax_pending: 32KB", 3000),
+], ids=["batch", "pending", "one-at-a-time", "account", "slow-consumer"])
+def test_a_backlog_is_read_whole_within_the_servers_limits(spawn, tmp_path, limits, settings, count):
+    nats = Nats(spawn, tmp_path, 1, settings, limits=limits)
+    aggregator = lone_aggregator(spawn, tmp_path, nats)
+    assert aggregator.process.stop() == 0
+    with nats.connection(PATIENCE) as ask:
+        for number in range(count):
+            body = report("a", {"to": "b", "rtt_ms": 1}, run="r", seq=number + 1) + " " * 4000
+            assert "seq" in ask("kbn-reports._.a", body)
+    aggregator.start()
+    wait_for(lambda: aggregator.metric("kbn_reports_total") == count, "every report", 20)
+    assert aggregator.metric("kbn_repeated_reports_total") == 0
+
+
+@pytest.mark.parametrize("limits, cure", [
+    ("disk_max_stream_bytes: 1MB", "lower max_disk"),
+    ("max_file: 1MB", "lower max_disk"),
+    ("max_consumers: 1", "raise max_consumers"),
+])
+def test_a_limit_that_cannot_be_met_is_named_with_its_cure(spawn, tmp_path, limits, cure):
+    nats = Nats(spawn, tmp_path, 1, account(limits))
+    members = [Member(spawn, tmp_path, name) for name in ("one", "two")]
+    members[0].mesh_path.write_text(nats.section)
+    start_all(*members)
+    wait_for(lambda: any(cure in each.process.log() for each in members), "the cure", 20)
