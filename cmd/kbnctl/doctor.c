@@ -158,7 +158,8 @@ int kbnctl_doctor(kbnctl *ctl, int argc, char **argv) {
         .synopsis = "--config FILE --broker NAME [OPTIONS]",
         .about = "Checks a site's token, probes and clock, and for its router also logins, ACLs, leftover "
                  "bridges,\n"
-                 "and how much downtime the broker's queue covers. It exits with 1 on a problem.",
+                 "what the broker can do, and how much downtime the broker's queue covers.\nIt exits with 1 "
+                 "on a problem.",
         .options = options,
         .option_count = KBN_COUNT(options)};
     if (!kbnctl_parse(ctl, KBNCTL_AGGREGATOR | KBNCTL_FORMATS, line, argc, argv))

@@ -24,6 +24,11 @@ typedef struct {
 /* Checks what each of the site's aggregators knows about it. */
 void kbnctl_check_aggregators(const kbnctl_site *site, xmlNode *findings);
 
+/* Finds out what this site's broker can do, and what that means for its router. It returns false if a further
+ * connection with the router's login would throw the router out. A broker that does not answer adds nothing.
+ */
+bool kbnctl_try_broker(const kbn_router_config *config, xmlNode *findings);
+
 /* Checks this site's broker and its neighbours' brokers, all at once. It returns the messages a second
  * that other sites want from here, or -1 if the broker did not answer. */
 double kbnctl_check_brokers(const kbn_router_config *config, xmlNode *findings);

@@ -21,6 +21,9 @@ typedef struct {
     kbn_buffer topic;
     bool answered, refused, failed;
     kbn_error failure;
+    kbn_mqtt_connack connack;
+    int inbox_packet_id, bridges_packet_id;
+    char *inbox_refusal, *topics_refusal;
     kbn_strings bridges;
     size_t frames, messages;
 } visit;
@@ -34,19 +37,21 @@ typedef struct {
 
 static void listen_as_router(visit *self) {
     KBN_AUTO(kbn_strings_free) kbn_strings cover = {0};
-    kbn_topic_cover_add(&cover, "kbn/in/+");
+    self->inbox_packet_id =
+        kbn_mqtt_subscribe(self->mqtt, (kbn_mqtt_subscription){.filter = "kbn/in/+", .no_replay = true});
     KBN_EACH (broker, self->config->mesh->brokers)
         KBN_EACH (filter, broker->topics)
             if (broker != self->config->broker && !kbn_topic_is_local(*filter))
                 kbn_topic_cover_add(&cover, *filter);
     KBN_EACH (filter, cover)
         kbn_mqtt_subscribe(self->mqtt, (kbn_mqtt_subscription){.filter = *filter, .no_replay = true});
-    kbn_mqtt_subscribe(self->mqtt, (kbn_mqtt_subscription){.filter = KBN_BRIDGE_STATES});
+    self->bridges_packet_id =
+        kbn_mqtt_subscribe(self->mqtt, (kbn_mqtt_subscription){.filter = KBN_BRIDGE_STATES});
 }
 
 static void on_up(void *context, kbn_mqtt_connack connack) {
-    (void)connack;
     visit *self = context;
+    self->connack = connack;
     self->failed = false;
     if (self->role == AS_ROUTER)
         listen_as_router(self);
@@ -64,7 +69,7 @@ static void on_message(void *context, const kbn_message *message, const kbn_mqtt
     visit *self = context;
     if (!kbn_topic_matches(KBN_BRIDGE_STATES, message->topic)) {
         self->frames += kbn_text_starts_with(message->topic, "kbn/in/") && message->payload_size;
-        self->messages += !kbn_topic_is_local(message->topic);
+        self->messages += !kbn_topic_is_local(message->topic) && !message->retain;
     } else if (message->payload_size && *(const char *)message->payload == '1') {
         const char *name = message->topic + strcspn(KBN_BRIDGE_STATES, "+");
         KBN_APPEND(self->bridges, kbn_strndup(name, strcspn(name, "/")));
@@ -74,7 +79,15 @@ static void on_message(void *context, const kbn_message *message, const kbn_mqtt
 static void on_published(void *context, const kbn_mqtt_answer *answer) {
     visit *self = context;
     self->answered = true;
-    self->refused = answer->reason;
+    self->refused = answer->verdict == KBN_MQTT_REFUSED;
+}
+
+static void on_subscribed(void *context, const kbn_mqtt_answer *answer) {
+    visit *self = context;
+    if (answer->packet_id == self->inbox_packet_id)
+        kbn_string_set(&self->inbox_refusal, answer->reason);
+    else if (answer->reason && answer->packet_id != self->bridges_packet_id)
+        kbn_string_set(&self->topics_refusal, answer->reason);
 }
 
 static void add_visit(tour *all, uv_loop_t *loop, visit plan, const kbn_urls *urls, kbn_login login) {
@@ -88,8 +101,12 @@ static void add_visit(tour *all, uv_loop_t *loop, visit plan, const kbn_urls *ur
     KBN_AUTO_FREE char *id = kbn_format("kbn-doctor-%d-%zu", getpid(), all->visits.count);
     self->mqtt = kbn_mqtt_open(
         loop, &(kbn_mqtt_target){.urls = *urls, .client_id = id, .login = login, .allow_311 = true},
-        (kbn_mqtt_hooks){
-            .up = on_up, .down = on_down, .message = on_message, .published = on_published, .context = self});
+        (kbn_mqtt_hooks){.up = on_up,
+                         .down = on_down,
+                         .message = on_message,
+                         .published = on_published,
+                         .subscribed = on_subscribed,
+                         .context = self});
     KBN_APPEND(all->visits, self);
 }
 
@@ -117,18 +134,35 @@ static const char *failure_of(const visit *self) {
     return self->failed ? self->failure.text : "no answer";
 }
 
+/* MQTT 3.1.1 acknowledges a message that it refuses, and a broker without QoS 1 answers none. */
+static bool reports_refusals(const visit *self) {
+    return self->connack.version == KBN_MQTT_5 && self->connack.max_qos > 0;
+}
+
 static void judge_own(const visit *self, xmlNode *findings) {
     if (!self->answered) {
         kbnctl_add_finding(findings, KBNCTL_PROBLEM, "broker", "%s", failure_of(self));
         return;
     }
-    kbnctl_add_finding(findings, self->refused ? KBNCTL_PROBLEM : KBNCTL_OK, "acl",
-                       "the router may %swrite to kbn/events/# here", self->refused ? "not " : "");
-    kbnctl_add_finding(
-        findings, self->frames ? KBNCTL_OK : KBNCTL_WARNING, "inbox", "%s",
-        self->frames
-            ? "frames arrive, and the router may read them"
-            : "nothing arrives: no neighbour's router dials here, or this one may not read kbn/in/+");
+    if (reports_refusals(self))
+        kbnctl_add_finding(findings, self->refused ? KBNCTL_PROBLEM : KBNCTL_OK, "acl",
+                           "the router may %swrite to kbn/events/# here", self->refused ? "not " : "");
+    if (self->topics_refusal)
+        kbnctl_add_finding(findings, KBNCTL_WARNING, "acl",
+                           "the broker refuses a subscription to what other sites want: %s; let the router "
+                           "read those topics",
+                           self->topics_refusal);
+    if (self->inbox_refusal)
+        kbnctl_add_finding(findings, KBNCTL_PROBLEM, "inbox",
+                           "the broker refuses the subscription to kbn/in/+: %s; no neighbour can reach the "
+                           "router until it may read that",
+                           self->inbox_refusal);
+    else
+        kbnctl_add_finding(
+            findings, self->frames ? KBNCTL_OK : KBNCTL_WARNING, "inbox", "%s",
+            self->frames
+                ? "frames arrive, and the router may read them"
+                : "nothing arrives: no neighbour's router dials here, or this one may not read kbn/in/+");
     KBN_EACH (name, self->bridges)
         kbnctl_add_finding(findings, KBNCTL_WARNING, "bridges",
                            "the bridge \"%s\" is connected; remove it if it carries topics that routers do",
@@ -137,17 +171,34 @@ static void judge_own(const visit *self, xmlNode *findings) {
         kbnctl_add_finding(findings, KBNCTL_OK, "bridges", "the broker announces none");
 }
 
+static void judge_neighbour(const visit *self, xmlNode *findings) {
+    const kbn_link_key *key = &self->link->key;
+    if (!self->answered) {
+        kbnctl_add_finding(findings, KBNCTL_PROBLEM, "link", "%s: %s", kbn_link_describe(key).text,
+                           failure_of(self));
+        return;
+    }
+    if (self->connack.version != KBN_MQTT_5)
+        kbnctl_add_finding(
+            findings, KBNCTL_PROBLEM, "link",
+            "%s: the broker there speaks only MQTT 3.1.1, and the router needs MQTT 5; upgrade it",
+            kbn_link_describe(key).text);
+    if (reports_refusals(self))
+        kbnctl_add_finding(findings, self->refused ? KBNCTL_PROBLEM : KBNCTL_OK, "acl",
+                           "%s: the router may %swrite to %s there", kbn_link_describe(key).text,
+                           self->refused ? "not " : "", self->topic.data);
+}
+
 static void judge(const visit *self, xmlNode *findings) {
     bool written = self->answered && !self->refused;
     if (self->role == AS_ROUTER)
         judge_own(self, findings);
-    else if (self->role == AS_NEIGHBOUR && !self->answered)
-        kbnctl_add_finding(findings, KBNCTL_PROBLEM, "link", "%s: %s",
-                           kbn_link_describe(&self->link->key).text, failure_of(self));
     else if (self->role == AS_NEIGHBOUR)
-        kbnctl_add_finding(findings, written ? KBNCTL_OK : KBNCTL_PROBLEM, "acl",
-                           "%s: the router may %swrite to %s there", kbn_link_describe(&self->link->key).text,
-                           written ? "" : "not ", self->topic.data);
+        judge_neighbour(self, findings);
+    else if (written && !reports_refusals(self))
+        kbnctl_add_finding(findings, KBNCTL_WARNING, "acl",
+                           "anyone may connect here; see that the ACL keeps them from writing to %s",
+                           self->topic.data);
     else if (written)
         kbnctl_add_finding(findings, KBNCTL_WARNING, "acl",
                            "anyone may write to %s here, and so forge messages; give the broker an ACL",
@@ -157,10 +208,11 @@ static void judge(const visit *self, xmlNode *findings) {
                            self->topic.data);
 }
 
-static void plan_tour(tour *all, uv_loop_t *loop, const kbn_router_config *config) {
+static void plan_tour(tour *all, uv_loop_t *loop, const kbn_router_config *config, bool as_router) {
     const kbn_mesh_broker *own = config->broker;
     kbn_login login = kbn_mesh_login(config->mesh, own);
-    add_visit(all, loop, (visit){.role = AS_ROUTER, .config = config}, &own->urls, login);
+    if (as_router)
+        add_visit(all, loop, (visit){.role = AS_ROUTER, .config = config}, &own->urls, login);
     if (own->links.count)
         add_visit(all, loop, (visit){.role = AS_STRANGER, .link = own->links.items}, &own->urls,
                   (kbn_login){.ca_file = login.ca_file});
@@ -173,10 +225,11 @@ static void plan_tour(tour *all, uv_loop_t *loop, const kbn_router_config *confi
 }
 
 double kbnctl_check_brokers(const kbn_router_config *config, xmlNode *findings) {
+    bool as_router = kbnctl_try_broker(config, findings);
     uv_loop_t loop;
     uv_loop_init(&loop);
     tour all = {.timer = kbn_timer_new(&loop, &all)};
-    plan_tour(&all, &loop, config);
+    plan_tour(&all, &loop, config, as_router);
     uv_prepare_init(&loop, &all.turn);
     all.turn.data = &all;
     uv_prepare_start(&all.turn, on_turn);
@@ -191,6 +244,8 @@ double kbnctl_check_brokers(const kbn_router_config *config, xmlNode *findings) 
             rate = 1000.0 * (double)self->messages / (all.rounds * LISTEN_MS);
         kbn_strings_free(&self->bridges);
         kbn_buffer_free(&self->topic);
+        free(self->inbox_refusal);
+        free(self->topics_refusal);
         free(self);
     }
     free(all.visits.items);

@@ -65,6 +65,7 @@ def test_a_site_that_only_dials_out_works_over_tls_under_the_example_acl(sites, 
     doctor = ["doctor", "--config", mesh.mesh_path, "--broker", "a"]
     findings = run("kbnctl", *doctor, "--local", tmp_path / "a.local").stdout
     assert "without a login may not write to kbn/in/b" in findings and "may write to kbn/events" in findings
+    assert "replays retained values" in findings and "ended early" not in findings
     assert "Not authorized" in run("kbnctl", *doctor, expect=1).stdout
 
 
@@ -90,7 +91,8 @@ def wait_for_traffic(mesh, stream, subscriber, near, far, name=None):
 
 
 def test_routers_follow_alerts_and_operators_and_keep_their_map_alone(with_aggregator):
-    mesh = with_aggregator("ab bc ac", lambda mesh: "[rule slow]\nwhen = //link[@rtt_ms > 150]\naction = avoid\n")
+    mesh = with_aggregator("ab bc ac",
+                           lambda mesh: "[rule slow]\nwhen = //link[@rtt_ms > 150]\naction = avoid\n")
     for name, costs in ("a", dict(b=10, c=10)), ("b", dict(a=10, c=10)), ("c", dict(a=10, b=10)):
         report(mesh, name, **costs)
     mesh.topics = {"a": "", "c": ""}
