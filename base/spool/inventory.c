@@ -55,12 +55,18 @@ static bool has_record_with(kbn_segments *segments, kbn_spool_segment *segment, 
     return found.kind == KBN_SCANNED_RECORD || found.kind == KBN_SCANNED_SKIP;
 }
 
-/* Only the first record can vouch for a key, because only its offset is sure not to lie in a payload. */
+/* Only the first record can vouch for a key, because only its offset is sure not to lie in a payload. Any
+ * header is valid with some key, so its fields must be the expected ones. */
 static uint64_t key_of_first_record(kbn_segments *segments, kbn_spool_segment *segment) {
     if (segment->size < KBN_SEGMENT_HEADER_BYTES + KBN_RECORD_HEADER_BYTES)
         return 0;
-    return kbn_record_header_key(
-        kbn_segments_view(segments, segment, KBN_SEGMENT_HEADER_BYTES, KBN_RECORD_HEADER_BYTES));
+    const uint8_t *bytes =
+        kbn_segments_view(segments, segment, KBN_SEGMENT_HEADER_BYTES, KBN_RECORD_HEADER_BYTES);
+    uint64_t key = kbn_record_header_key(bytes);
+    kbn_record_header header;
+    bool is_expected = kbn_record_header_decode(key, bytes, &header) && header.position == segment->start &&
+                       header.next == header.position + KBN_FORMAT_1_HEADER_BYTES + header.size;
+    return is_expected ? key : 0;
 }
 
 static void guess_format(kbn_spool *spool, kbn_spool_segment *segment, uint64_t format_1_end) {

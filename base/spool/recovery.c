@@ -48,7 +48,7 @@ static bool walk_on(walk *at) {
 /* In format 1, a segment was synced before the next one began. */
 static uint64_t synced_by_format_1(const kbn_spool *spool) {
     const kbn_spool_segment *last = kbn_segments_last(&spool->segments);
-    uint64_t synced = spool->segments.all.items->start;
+    uint64_t synced = 0;
     KBN_EACH (segment, spool->segments.all)
         if (!segment->key && segment->size >= KBN_FORMAT_1_HEADER_BYTES)
             synced = segment == last ? segment->start : segment->end;
@@ -72,13 +72,19 @@ static bool measure(kbn_spool *spool, extent *found) {
     return at.found.kind != KBN_SCANNED_ERROR;
 }
 
+/* A skip over later segments means that an earlier opening found them torn off, and they have come back. */
+static bool is_tear(const walk *at) {
+    if (at->found.kind == KBN_SCANNED_SKIP)
+        return at->found.header.position > at->segment->end;
+    return at->found.kind == KBN_SCANNED_GAP && kbn_scan_looks_torn(at->segments, at->segment, &at->found);
+}
+
 static bool find_end(kbn_spool *spool, extent *found) {
     uint64_t settled = KBN_MAX(found->synced, spool->mark.now.released);
     walk at = walk_from(spool, settled);
     found->end = found->used;
     while (walk_on(&at)) {
-        if (at.found.kind == KBN_SCANNED_GAP && at.found.to.position > settled &&
-            kbn_scan_looks_torn(at.segments, at.segment, &at.found)) {
+        if (at.found.to.position > settled && is_tear(&at)) {
             found->end = KBN_MAX(at.found.from.position, settled);
             break;
         }
@@ -100,10 +106,14 @@ static void start_segment(kbn_spool *spool, const extent *found) {
     if (segments->all.count)
         kbn_segments_last(segments)->end = found->end;
     kbn_spool_segment *fresh = kbn_segments_add(segments, found->end, spool->mark.now.key);
-    if (found->used > found->end)
-        kbn_segment_append(
-            fresh, (kbn_record_header){.position = found->used, .next = found->used, .synced = found->synced},
-            NULL);
+    /* An end that rests only on the mark gets a skip too, so that something is pending until it is on disk.
+     */
+    bool needs_skip =
+        found->used > found->end || (found->end > found->synced && found->end == spool->mark.now.released);
+    /* No record's size bounds a skip's distance, so there are two, in case one is damaged. */
+    kbn_record_header skip = {.position = found->used, .next = found->used, .synced = found->synced};
+    for (int i = 0; needs_skip && i < 2; i++)
+        kbn_segment_append(fresh, skip, NULL);
     spool->status.end = fresh->end;
 }
 
@@ -170,9 +180,10 @@ static bool recover_folder(kbn_spool *spool, kbn_error *err) {
     take_unsynced(spool, found.synced);
     kbn_spool_advance(spool, spool->status.first);
     kbn_spool_recount(spool);
-    /* A new folder's mark takes its block while there is room. A failure shows again at the next sync. */
-    bool had_pending = spool->status.pending_bytes;
-    if ((had_pending || !spool->status.end) && kbn_spool_sync(spool, NULL) && had_pending)
+    /* The end that it reports should outlast a power cut, and a new folder's mark takes its block while there
+     * is room. A failure shows again at the next sync. */
+    bool is_unsynced = spool->mark.now.synced < spool->status.end;
+    if ((is_unsynced || !spool->status.end) && kbn_spool_sync(spool, NULL) && is_unsynced)
         kbn_mark_sync(&spool->mark, folder);
     if (spool->retired.count)
         kbn_spool_reclaim_if_due(spool);

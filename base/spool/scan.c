@@ -16,8 +16,7 @@ static bool read_header(kbn_segments *segments, kbn_spool_segment *segment, kbn_
         return false;
     if (header->next > header->position)
         return header->next <= segment->end;
-    /* A crash while two empty segments were joined leaves a skip that reaches beyond its segment. */
-    header->position = header->next = KBN_MIN(header->position, segment->end);
+    /* A skip reaches beyond its segment if a crash has brought back a file that it stood in for. */
     return header->size == 0;
 }
 
@@ -38,7 +37,7 @@ static kbn_place find_header(kbn_segments *segments, kbn_spool_segment *segment,
         place.offset += (size_t)(found - bytes);
         kbn_record_header header;
         if (read_header(segments, segment, place, &header))
-            return (kbn_place){.position = header.position, .offset = place.offset};
+            return (kbn_place){.position = KBN_MIN(header.position, segment->end), .offset = place.offset};
         place.offset++;
     }
     return (kbn_place){.position = segment->end, .offset = segment->size};
@@ -55,7 +54,7 @@ static void scan_format_2(kbn_segments *segments, kbn_spool_segment *segment, ui
     uint64_t offset = found->from.offset + KBN_RECORD_HEADER_BYTES;
     if (header.size > segment->size - offset)
         return;
-    found->to = (kbn_place){.position = header.next, .offset = offset + header.size};
+    found->to = (kbn_place){.position = KBN_MIN(header.next, segment->end), .offset = offset + header.size};
     if (header.position >= wanted) {
         found->bytes = kbn_segments_view(segments, segment, offset, header.size);
         if (kbn_record_checksum(found->bytes, header.size) != header.checksum)

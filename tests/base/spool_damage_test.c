@@ -136,6 +136,32 @@ TEST(records_outlast_damage_to_both_copies_of_the_key) {
     assert_goes_on(&r, UINT64_C(9) * SPAN);
 }
 
+TEST(a_damaged_record_does_not_vouch_for_a_damaged_segment_header) {
+    RIG r = rig_new(1, MIB);
+    append(r.spool, 0, 1);
+    must_sync(r.spool);
+    rig_flip(&r, 0, 80);
+    rig_flip(&r, 0, UINT64_C(8) * (HEADER_BYTES + 12)); /* This bit is in the record's position. */
+    rig_reopen(&r);
+    assert_holds(r.spool, "");
+    assert_goes_on(&r, SPAN);
+}
+
+TEST(a_release_that_a_power_cut_undoes_is_no_damage) {
+    for (uint64_t seed = 0; seed < 100; seed++) {
+        RIG r = rig_new(seed, MIB);
+        append(r.spool, 0, 1);
+        kbn_spool_release(r.spool, UINT64_MAX);
+        memory_disk_kill(r.disk);
+        rig_reopen(&r);
+        append(r.spool, 1, 2);
+        require(kbn_spool_flush(r.spool, NULL));
+        rig_power_cut(&r);
+        kbn_spool_read(r.spool, 0, &(kbn_spool_record){0});
+        assert_int_equal(rig_status(&r).damaged_bytes, 0);
+    }
+}
+
 TEST(damaged_bytes_are_kept_within_a_bound) {
     RIG r = rig_new(1, MIB);
     append(r.spool, 0, 300);
@@ -338,6 +364,8 @@ int main(void) {
         cmocka_unit_test(a_tail_torn_at_any_byte_is_no_damage),
         cmocka_unit_test(damage_to_released_records_does_not_count),
         cmocka_unit_test(records_outlast_damage_to_both_copies_of_the_key),
+        cmocka_unit_test(a_damaged_record_does_not_vouch_for_a_damaged_segment_header),
+        cmocka_unit_test(a_release_that_a_power_cut_undoes_is_no_damage),
         cmocka_unit_test(damaged_bytes_are_kept_within_a_bound),
         cmocka_unit_test(a_payload_cannot_pass_for_a_record_and_is_searched_in_one_pass),
         cmocka_unit_test(a_later_format_is_refused),

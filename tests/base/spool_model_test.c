@@ -212,6 +212,8 @@ static void restart(model *m, bool loses_power) {
     kbn_spool_status status = rig_status(&m->rig);
     check(m, status.end >= m->synced_end && status.first <= m->released);
     drop_torn_entries(m, loses_power);
+    if (!status.pending_bytes)
+        note_synced(m, status.end);
     /* A release that was lost may have covered positions that were never on disk. */
     m->released = KBN_MIN(m->released, status.end);
     check(m, !m->entries.count || m->entries.items[m->entries.count - 1].next <= status.end);
