@@ -80,7 +80,7 @@ void rig_flip(const rig *r, uint64_t start, uint64_t bit) {
     KBN_AUTO_BUFFER content = {0};
     rig_read(r, start, &content);
     require(bit / 8 < content.size);
-    ((uint8_t *)content.data)[bit / 8] ^= 1U << bit % 8;
+    ((uint8_t *)content.data)[bit / 8] ^= (uint8_t)(1U << bit % 8);
     rig_write(r, start, &content);
 }
 

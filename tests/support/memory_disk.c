@@ -631,9 +631,9 @@ bool memory_disk_flip_bit(kbn_disk *disk, const char *path) {
     if (!chosen)
         return false;
     uint64_t bit = kbn_random_below(&self->random, chosen->now.bytes.size * 8);
-    ((uint8_t *)chosen->now.bytes.data)[bit / 8] ^= 1U << bit % 8;
+    ((uint8_t *)chosen->now.bytes.data)[bit / 8] ^= (uint8_t)(1U << bit % 8);
     if (bit / 8 < chosen->on_disk.bytes.size)
-        ((uint8_t *)chosen->on_disk.bytes.data)[bit / 8] ^= 1U << bit % 8;
+        ((uint8_t *)chosen->on_disk.bytes.data)[bit / 8] ^= (uint8_t)(1U << bit % 8);
     return true;
 }
 
