@@ -5,7 +5,8 @@
 static const kbn_setting_row rows[] = {
     {"dead_after", &kbn_as_duration, ROUTER(dead_after_ms), "1s", .least = 100, .most = KBN_HOUR_MS},
     {"log_size", &kbn_as_size, ROUTER(log_bytes), "256MB", .least = 100000, .most = 1000000000000},
-    {"retained_size", &kbn_as_size, ROUTER(retained_bytes), "16MB", .least = 10000, .most = 4000000000},
+    {"retained_size", &kbn_as_size, ROUTER(retained_bytes), "160MB", .least = 10000, .most = 4000000000},
+    {"catch_up_rate", &kbn_as_integer, ROUTER(catch_up_rate), "1000", .least = 1, .most = 1000000},
     {"watch_only", &kbn_as_switch, ROUTER(watch_only), .fallback = "off"},
     KBN_LOGIN_ROWS(ROUTER(login)),
 };

@@ -9,6 +9,8 @@
 #include "kbn/router/link/mqtt.h"
 #include "map_follower.h"
 
+enum { MAX_BOOT_ID_BYTES = 256 };
+
 struct kbn_router {
     uv_loop_t *loop;
     kbn_router_config *config;
@@ -23,8 +25,6 @@ struct kbn_router {
     struct {
         uv_work_t work;
         kbn_spool_sync_job *jobs[2];
-        bool failed;
-        kbn_error failure;
     } sync;
 };
 
@@ -39,22 +39,13 @@ static void sync_files(uv_work_t *work) {
 
 static void on_synced(uv_work_t *work, int status) {
     (void)status;
-    kbn_router *self = work->data;
-    kbn_spool *spools[] = {self->log, self->journal};
-    for (size_t i = 0; i < KBN_COUNT(spools); i++)
-        if (self->sync.jobs[i] && !kbn_spool_end_sync(spools[i], self->sync.jobs[i], &self->sync.failure))
-            self->sync.failed = true;
-    kbn_pipeline_synced(self->pipeline, self->sync.failed ? self->sync.failure.text : NULL);
+    kbn_pipeline_synced(((kbn_router *)work->data)->pipeline);
 }
 
-static void begin_sync(void *context, kbn_spool *log, kbn_spool *journal) {
+static void run_sync(void *context, kbn_spool_sync_job *log, kbn_spool_sync_job *journal) {
     kbn_router *self = context;
-    kbn_spool *spools[] = {log, journal};
-    self->sync.failed = false;
-    for (size_t i = 0; i < KBN_COUNT(spools); i++) {
-        self->sync.jobs[i] = spools[i] ? kbn_spool_begin_sync(spools[i], &self->sync.failure) : NULL;
-        self->sync.failed |= spools[i] && !self->sync.jobs[i];
-    }
+    self->sync.jobs[0] = log;
+    self->sync.jobs[1] = journal;
     self->sync.work.data = self;
     uv_queue_work(self->loop, &self->sync.work, sync_files, on_synced);
 }
@@ -75,8 +66,16 @@ static kbn_instant read_clock(void *context) {
     return kbn_now();
 }
 
+/* Without the kernel's word, each start counts as a new boot, and the wall clock bridges the gap. */
+static uint64_t read_boot_id(void) {
+    KBN_AUTO_BUFFER id = {0};
+    if (!kbn_file_read("/proc/sys/kernel/random/boot_id", MAX_BOOT_ID_BYTES, &id, NULL))
+        return kbn_random_from_system().state;
+    return kbn_hash(0, id.data, id.size);
+}
+
 static kbn_broker_adapter new_broker(void *context, kbn_broker_events events) {
-    return kbn_mqtt_adapter_new(((kbn_router *)context)->loop, events);
+    return kbn_mqtt_adapter_new(((kbn_router *)context)->loop, kbn_random_from_system().state, events);
 }
 
 static kbn_link_transport new_transport(void *context, kbn_broker_adapter broker, kbn_link_events events) {
@@ -164,10 +163,11 @@ static bool open_pipeline(kbn_router *self, kbn_error *err) {
                                     .log = self->log,
                                     .journal = self->journal,
                                     .seed = kbn_random_from_system().state,
+                                    .boot = read_boot_id(),
                                     .host = {.now = read_clock,
                                              .new_broker = new_broker,
                                              .new_transport = new_transport,
-                                             .begin_sync = begin_sync,
+                                             .run_sync = run_sync,
                                              .status_changed = on_status_changed,
                                              .rerouted = on_rerouted,
                                              .dead_letter = on_dead_letter,

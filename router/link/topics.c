@@ -26,6 +26,10 @@ kbn_inbox_name kbn_inbox_sender(const char *topic) {
     const char *encoded = topic + strlen(inbox_prefix);
     size_t length = strnlen(encoded, sizeof name.text - 1);
     memcpy(name.text, encoded, length);
+    /* RabbitMQ turns a dot into a slash. A slash in the name itself is encoded. */
+    for (size_t i = 0; i < length; i++)
+        if (name.text[i] == '/')
+            name.text[i] = '.';
     length = kbn_percent_decode(name.text, length);
     /* A name with a NUL in it must not pass for the neighbour whose name it starts with. */
     if (length != strlen(name.text))

@@ -1,93 +1,290 @@
 #include "backlog.h"
 
-enum { MAX_EXTRA_ROOM_BYTES = 1 << 20 };
+#include <assert.h>
+#include <inttypes.h>
 
-static void evict(const kbn_backlog *backlog, const kbn_log_record *record) {
-    KBN_AUTO_BUFFER losers = {0};
-    const kbn_site *named = NULL;
+enum {
+    REVIEW_GAP_MS = 250,
+    /* Less than this is not worth rewriting a segment for, until the log or the disk is full. */
+    MIN_GAIN_BYTES = 1 << 20,
+};
+
+/* What one segment holds for one site. */
+typedef struct {
+    const kbn_site *site;
+    size_t bytes;
+    uint64_t end; /* of its last record for that site */
+} site_share;
+
+typedef struct {
+    uint64_t start, end;
+    size_t bytes; /* It is less than the distance between the two once the segment has been compacted. */
+    KBN_ARRAY(site_share) shares;
+} segment_use;
+
+struct kbn_backlog {
+    kbn_backlog_options use;
+    KBN_ARRAY(segment_use) segments; /* the oldest first */
+    size_t bytes;                    /* of them all */
+    int64_t next_review_ms;
+};
+
+kbn_backlog *kbn_backlog_new(kbn_backlog_options options) {
+    kbn_backlog *backlog = kbn_alloc(1, sizeof *backlog);
+    backlog->use = options;
+    return backlog;
+}
+
+void kbn_backlog_free(kbn_backlog *backlog) {
+    KBN_EACH (segment, backlog->segments)
+        free(segment->shares.items);
+    free(backlog->segments.items);
+    free(backlog);
+}
+
+/* ---- Accounts ---- */
+
+/* Whether the site still needs a record for it that ends at `end`. */
+static bool needs(const kbn_backlog *backlog, const kbn_site *site, uint64_t end) {
+    if (!site)
+        return false;
+    kbn_send_progress progress = kbn_send_windows_progress(backlog->use.windows, site);
+    return progress.queued && progress.acked < end;
+}
+
+static site_share *share_of(segment_use *segment, const kbn_site *site) {
+    KBN_EACH (share, segment->shares)
+        if (share->site == site)
+            return share;
+    size_t added = KBN_APPEND(segment->shares, (site_share){.site = site});
+    return &segment->shares.items[added];
+}
+
+static segment_use *segment_for(kbn_backlog *backlog, const kbn_log_record *record) {
+    uint64_t start = kbn_message_log_segment_start(backlog->use.log, record->position);
+    size_t count = backlog->segments.count;
+    if (!count || backlog->segments.items[count - 1].start != start)
+        KBN_APPEND(backlog->segments, (segment_use){.start = start, .end = start});
+    return &backlog->segments.items[backlog->segments.count - 1];
+}
+
+/* Counts a record of `bytes` into its segment, and enqueues it for each site that has yet to acknowledge it.
+ */
+static void account(kbn_backlog *backlog, const kbn_log_record *record, size_t bytes) {
+    segment_use *segment = segment_for(backlog, record);
+    assert(segment->end <= record->position);
+    segment->end = record->end;
+    segment->bytes += bytes;
+    backlog->bytes += bytes;
+    size_t overhead = bytes - kbn_cursor_left(record->batch);
     for (uint32_t slot = 0; slot < record->slots.count; slot++) {
         const kbn_site *site = record->slots.items[slot];
-        if (!site)
+        size_t own_bytes = site && site->config ? kbn_batch_bytes(record->batch, slot) : 0;
+        if (!own_bytes)
             continue;
-        kbn_send_progress progress = kbn_send_windows_progress(backlog->windows, site);
-        if (!progress.queued || progress.acked > record->position)
+        site_share *share = share_of(segment, site);
+        share->bytes += own_bytes + overhead;
+        share->end = record->end;
+        if (kbn_send_windows_progress(backlog->use.windows, site).acked <= record->position)
+            kbn_send_windows_enqueue(backlog->use.windows, site, record->position,
+                                     kbn_batch_count(record->batch, slot));
+    }
+}
+
+size_t kbn_backlog_bytes(const kbn_backlog *backlog) {
+    if (!backlog->segments.count)
+        return 0;
+    /* The released start of the oldest segment is taken to be as dense as the rest. */
+    const segment_use *oldest = backlog->segments.items;
+    uint64_t first = KBN_MAX(kbn_message_log_status(backlog->use.log).first, oldest->start);
+    double released =
+        (double)(KBN_MIN(first, oldest->end) - oldest->start) / (double)(oldest->end - oldest->start);
+    return backlog->bytes - (size_t)(released * (double)oldest->bytes);
+}
+
+void kbn_backlog_append(kbn_backlog *backlog, const kbn_site_list *slots, kbn_cursor receipts,
+                        kbn_cursor batch) {
+    kbn_log_record record = {.taken_ms = kbn_router_age_clock_ms(backlog->use.context),
+                             .slots = *slots,
+                             .receipts = receipts,
+                             .batch = batch};
+    kbn_message_log_append(backlog->use.log, &record);
+    account(backlog, &record, record.end - record.position);
+}
+
+void kbn_backlog_recover(kbn_backlog *backlog) {
+    KBN_AUTO(kbn_log_record_free) kbn_log_record record = {0};
+    while (kbn_message_log_read(backlog->use.log, record.end, &record)) {
+        account(backlog, &record, record.stored_bytes);
+        kbn_receipts_recover(backlog->use.receipts, &record);
+    }
+}
+
+void kbn_backlog_drop_removed_sites(kbn_backlog *backlog) {
+    KBN_EACH (site, backlog->use.sites->all) {
+        int64_t queued = kbn_send_windows_progress(backlog->use.windows, *site).queued;
+        if ((*site)->config || !queued)
             continue;
-        kbn_send_windows_drop(backlog->windows, site, record->end, kbn_batch_count(record->batch, slot));
-        kbn_mask_set(&losers, slot);
-        named = site;
-    }
-    if (!named)
-        return;
-    /* A message counts once, however many sites lose it. */
-    KBN_AUTO_BUFFER lost = {0};
-    size_t messages = kbn_batch_prune(record->batch, kbn_cursor_of(&losers), &lost);
-    kbn_router_report(backlog->context, KBN_ROUTER_OVERFLOWED, (int64_t)messages,
-                      "the log is full, so the oldest messages for %s are dropped; see log_size",
-                      named->name);
-}
-
-static void make_room(const kbn_backlog *backlog, size_t size) {
-    size_t limit = (size_t)backlog->context->mesh->router.log_bytes;
-    if (kbn_message_log_used_bytes(backlog->log) + size <= limit)
-        return;
-    /* It frees somewhat more, so that a full log is not read at both ends for each batch. */
-    size += KBN_MIN(limit / 32, MAX_EXTRA_ROOM_BYTES);
-    uint64_t end = kbn_message_log_end(backlog->log), keep_from = end;
-    KBN_AUTO(kbn_log_record_free) kbn_log_record record = {0};
-    while (kbn_message_log_read(backlog->log, record.end, &record)) {
-        if (end - record.position + size <= limit) {
-            keep_from = record.position;
-            break;
-        }
-        evict(backlog, &record);
-    }
-    kbn_message_log_release(backlog->log, keep_from);
-}
-
-bool kbn_backlog_append(const kbn_backlog *backlog, const kbn_site_list *slots, kbn_cursor batch,
-                        kbn_error *err) {
-    KBN_AUTO_BUFFER record = {0};
-    kbn_log_record_encode(backlog->context->now.wall_ms, slots, batch, &record);
-    make_room(backlog, record.size);
-    uint64_t position = kbn_message_log_end(backlog->log);
-    if (!kbn_message_log_append(backlog->log, &record, err))
-        return false;
-    for (uint32_t slot = 0; slot < slots->count; slot++)
-        if (slots->items[slot]->config)
-            kbn_send_windows_enqueue(backlog->windows, slots->items[slot], position,
-                                     kbn_batch_count(batch, slot));
-    return true;
-}
-
-void kbn_backlog_recover(const kbn_backlog *backlog) {
-    KBN_AUTO(kbn_log_record_free) kbn_log_record record = {0};
-    while (kbn_message_log_read(backlog->log, record.end, &record)) {
-        for (uint32_t slot = 0; slot < record.slots.count; slot++) {
-            const kbn_site *site = record.slots.items[slot];
-            if (site && kbn_send_windows_progress(backlog->windows, site).acked <= record.position)
-                kbn_send_windows_enqueue(backlog->windows, site, record.position,
-                                         kbn_batch_count(record.batch, slot));
-        }
-    }
-    /* An empty record lets the next start tell a log that was never needed from one that was removed. */
-    if (!kbn_message_log_end(backlog->log))
-        kbn_backlog_append(backlog, &(kbn_site_list){0}, kbn_cursor_over(NULL, 0), NULL);
-}
-
-void kbn_backlog_drop_removed_sites(const kbn_backlog *backlog) {
-    KBN_EACH (site, backlog->sites->all) {
-        int64_t queued = kbn_send_windows_progress(backlog->windows, *site).queued;
-        if (!(*site)->config && queued)
-            kbn_send_windows_drop(backlog->windows, *site, kbn_message_log_end(backlog->log), (size_t)queued);
+        kbn_send_windows_drop(backlog->use.windows, *site, kbn_message_log_end(backlog->use.log),
+                              (size_t)queued);
+        kbn_router_report(backlog->use.context, KBN_ROUTER_OVERFLOWED, queued,
+                          "%" PRId64
+                          " messages for %s were dropped, because the mesh file no longer has that site",
+                          queued, (*site)->name);
     }
 }
 
-void kbn_backlog_release(const kbn_backlog *backlog) {
-    uint64_t needed = kbn_message_log_synced_end(backlog->log);
-    KBN_EACH (site, backlog->sites->all) {
-        kbn_send_progress progress = kbn_send_windows_progress(backlog->windows, *site);
+/* ---- Freeing what is not needed ---- */
+
+static void release(kbn_backlog *backlog) {
+    uint64_t needed = kbn_message_log_synced_end(backlog->use.log);
+    needed = KBN_MIN(needed, kbn_receipts_first_position(backlog->use.receipts));
+    KBN_EACH (site, backlog->use.sites->all) {
+        kbn_send_progress progress = kbn_send_windows_progress(backlog->use.windows, *site);
         if (progress.queued)
             needed = KBN_MIN(needed, progress.acked);
     }
-    kbn_message_log_release(backlog->log, needed);
+    kbn_message_log_release(backlog->use.log, needed);
+    while (backlog->segments.count && backlog->segments.items->end <= needed) {
+        backlog->bytes -= backlog->segments.items->bytes;
+        free(backlog->segments.items->shares.items);
+        KBN_REMOVE(backlog->segments, 0);
+    }
+}
+
+static bool find_needed(void *context, const kbn_log_record *record, kbn_buffer *needed) {
+    const kbn_backlog *backlog = context;
+    for (uint32_t slot = 0; slot < record->slots.count; slot++)
+        if (needs(backlog, record->slots.items[slot], record->end))
+            kbn_mask_set(needed, slot);
+    return kbn_cursor_more(&record->receipts) &&
+           record->end > kbn_receipts_first_position(backlog->use.receipts);
+}
+
+/* Returns how many bytes compaction is sure to free, and sets whether it may free any. Sites can share
+ * messages, so it may free more. */
+static size_t least_gain(const kbn_backlog *backlog, const segment_use *segment, bool *may_gain) {
+    size_t needed_bytes = 0;
+    *may_gain = false;
+    KBN_EACH (share, segment->shares) {
+        if (needs(backlog, share->site, share->end))
+            needed_bytes += share->bytes;
+        else
+            *may_gain = true;
+    }
+    return *may_gain ? segment->bytes - KBN_MIN(needed_bytes, segment->bytes) : 0;
+}
+
+static bool compact(kbn_backlog *backlog, segment_use *segment) {
+    size_t kept_bytes;
+    if (!kbn_message_log_compact(backlog->use.log, segment->start, find_needed, backlog, &kept_bytes))
+        return false;
+    kept_bytes = KBN_MIN(kept_bytes, segment->bytes);
+    backlog->bytes -= segment->bytes - kept_bytes;
+    segment->bytes = kept_bytes;
+    for (size_t i = segment->shares.count; i--;)
+        if (!needs(backlog, segment->shares.items[i].site, segment->shares.items[i].end))
+            KBN_REMOVE(segment->shares, i);
+    /* An empty segment is gone, and its account must not pile up behind a site that stays away. */
+    if (!kept_bytes) {
+        free(segment->shares.items);
+        KBN_REMOVE(backlog->segments, (size_t)(segment - backlog->segments.items));
+    }
+    return true;
+}
+
+/* Returns the segment that is best to compact, or NULL. Unless it is `urgent`, that must pay well. */
+static segment_use *choose_segment(const kbn_backlog *backlog, bool urgent) {
+    segment_use *best = NULL;
+    size_t best_gain = 0;
+    KBN_EACH (segment, backlog->segments) {
+        bool may_gain;
+        size_t gain = least_gain(backlog, segment, &may_gain);
+        bool is_last = segment == &backlog->segments.items[backlog->segments.count - 1];
+        bool pays = !is_last && gain >= MIN_GAIN_BYTES && gain >= segment->bytes / 2;
+        /* The last segment is sealed to be compacted, so doing that for little would make many small ones. */
+        bool helps = may_gain && (!is_last || gain >= segment->bytes / 2);
+        if ((pays || (urgent && helps)) && (!best || gain > best_gain)) {
+            best = segment;
+            best_gain = gain;
+        }
+    }
+    return best;
+}
+
+/* ---- Dropping what is over the limit ---- */
+
+static const kbn_site *site_with_most_bytes(const kbn_backlog *backlog) {
+    const kbn_site_list *sites = &backlog->use.sites->all;
+    KBN_AUTO_FREE size_t *bytes = kbn_alloc(sites->count, sizeof *bytes);
+    const kbn_site *most = NULL;
+    KBN_EACH (segment, backlog->segments) {
+        KBN_EACH (share, segment->shares) {
+            if (!needs(backlog, share->site, share->end))
+                continue;
+            bytes[share->site->index] += share->bytes;
+            if (!most || bytes[share->site->index] > bytes[most->index])
+                most = share->site;
+        }
+    }
+    return most;
+}
+
+/* Drops the site's messages in the oldest segment that has any, and the rest of a large one that goes on
+ * beyond. */
+static void evict(kbn_backlog *backlog, const kbn_site *site) {
+    uint64_t end = 0;
+    KBN_EACH (segment, backlog->segments)
+        KBN_EACH (share, segment->shares)
+            if (!end && share->site == site && needs(backlog, site, share->end))
+                end = share->end;
+    KBN_AUTO(kbn_log_record_free) kbn_log_record record = {0};
+    uint64_t position = kbn_send_windows_progress(backlog->use.windows, site).acked;
+    size_t messages = 0;
+    for (bool in_a_message = false;
+         (position < end || in_a_message) && kbn_message_log_read(backlog->use.log, position, &record);) {
+        if (record.position >= end && !in_a_message)
+            break;
+        position = record.end;
+        kbn_batch_part part;
+        bool goes_on = kbn_batch_is_part(record.batch, &part) && !kbn_batch_part_is_last(&part);
+        in_a_message = false;
+        for (uint32_t slot = 0; slot < record.slots.count; slot++) {
+            if (record.slots.items[slot] != site)
+                continue;
+            messages += kbn_batch_count(record.batch, slot);
+            in_a_message = goes_on;
+        }
+    }
+    kbn_send_windows_drop(backlog->use.windows, site, KBN_MAX(position, end), messages);
+    kbn_router_report(
+        backlog->use.context, KBN_ROUTER_OVERFLOWED, (int64_t)messages,
+        "the log is full, so the oldest messages for %s are dropped; bring that site back, or raise "
+        "log_size",
+        site->name);
+}
+
+void kbn_backlog_step(kbn_backlog *backlog, bool disk_is_full) {
+    kbn_router_context *context = backlog->use.context;
+    release(backlog);
+    bool is_over = kbn_backlog_bytes(backlog) > (size_t)context->mesh->router.log_bytes;
+    if (!backlog->segments.count || (!is_over && !kbn_router_is_due(context, backlog->next_review_ms)))
+        return;
+    backlog->next_review_ms = context->now.steady_ms + REVIEW_GAP_MS;
+    /* One segment is rewritten in a step, so that heartbeats go on. Nothing is dropped while that can help.
+     */
+    segment_use *segment = choose_segment(backlog, is_over || disk_is_full);
+    if (segment) {
+        if (compact(backlog, segment)) {
+            backlog->next_review_ms = context->now.steady_ms;
+            kbn_router_wake_now(context);
+        }
+        return;
+    }
+    const kbn_site *loser = is_over ? site_with_most_bytes(backlog) : NULL;
+    if (loser) {
+        evict(backlog, loser);
+        release(backlog);
+        kbn_router_wake_now(context);
+    }
 }

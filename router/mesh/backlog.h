@@ -1,23 +1,36 @@
-/* backlog.h: keeps the log and the send windows in step. A record stays in the log until every site that it
- * is for has acknowledged it, or until the log is full and it is the oldest. */
+/* backlog.h: keeps the log and the send windows in step, and the log within its size.
+ *
+ * A record is needed until every site that it is for has acknowledged it. While one site is away, what the
+ * others have acknowledged is compacted out of the log, so their traffic takes none of its room. If the log
+ * is full even so, the site with the most bytes waiting loses its oldest messages. */
 #pragma once
 
+#include "receipts.h"
 #include "send_windows.h"
 
-/* It has no state of its own. */
+typedef struct kbn_backlog kbn_backlog;
+
+/* All of these are borrowed. */
 typedef struct {
     kbn_router_context *context;
     const kbn_sites *sites;
     kbn_message_log *log;
     kbn_send_windows *windows;
-} kbn_backlog;
+    kbn_receipts *receipts;
+} kbn_backlog_options;
 
-/* Appends a batch for the sites in `slots`. If the log is full, the oldest records go and are reported. */
-bool kbn_backlog_append(const kbn_backlog *backlog, const kbn_site_list *slots, kbn_cursor batch,
-                        kbn_error *err);
-/* At the start: counts what the log holds for each site. */
-void kbn_backlog_recover(const kbn_backlog *backlog);
+KBN_NONNULL kbn_backlog *kbn_backlog_new(kbn_backlog_options options);
+void kbn_backlog_free(kbn_backlog *backlog);
+
+/* Appends a batch for the sites in `slots`, with the receipts of its messages. */
+void kbn_backlog_append(kbn_backlog *backlog, const kbn_site_list *slots, kbn_cursor receipts,
+                        kbn_cursor batch);
+/* At the start: counts what the log holds for each site, and recovers the receipts. */
+void kbn_backlog_recover(kbn_backlog *backlog);
 /* After a reload: gives up what waits for sites that the mesh file no longer has. */
-void kbn_backlog_drop_removed_sites(const kbn_backlog *backlog);
-/* Releases the records that no site needs any more. */
-void kbn_backlog_release(const kbn_backlog *backlog);
+void kbn_backlog_drop_removed_sites(kbn_backlog *backlog);
+/* Releases or compacts what no site needs any more, and drops what is over the log's size. With
+ * `disk_is_full`, it compacts all that it can. */
+void kbn_backlog_step(kbn_backlog *backlog, bool disk_is_full);
+/* Returns the bytes that the log holds and has not released. */
+size_t kbn_backlog_bytes(const kbn_backlog *backlog);

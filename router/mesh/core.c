@@ -1,4 +1,6 @@
 /* Builds the core from its modules, passes each event to the module that it concerns, and orders a step. */
+#include <string.h>
+
 #include "modules.h"
 
 enum { MAX_SLEEP_MS = 1000 };
@@ -21,14 +23,9 @@ static void take_packet(void *context, const kbn_site *neighbour, kbn_cursor pac
     uint64_t kind = kbn_get_uint(&rest);
     if (kind == KBN_PACKET_ADVERT) {
         kbn_link_state_db_take(core->link_state, neighbour, packet);
-        core->loop_guard.bridged = kbn_link_state_db_is_bridged(core->link_state);
     } else if (kind < KBN_PACKET_KIND_COUNT) {
         kbn_forwarder_take(&core->forwarder, neighbour, (kbn_packet_kind)kind, rest);
     }
-}
-
-static void on_batch_done(void *context, const kbn_batch_source *source, size_t bytes) {
-    kbn_receive_windows_delivered(((kbn_core *)context)->receive_windows, source, bytes);
 }
 
 /* ---- Its life ---- */
@@ -45,22 +42,27 @@ static void add_network_modules(kbn_core *core) {
 }
 
 static void add_receiving_modules(kbn_core *core) {
-    core->retained = kbn_retained_store_new(core->context, &core->sites, core->journal, core->broker);
-    core->deliveries = kbn_deliveries_new((kbn_deliveries_options){.context = core->context,
-                                                                   .sites = &core->sites,
-                                                                   .retained = core->retained,
-                                                                   .loop_guard = &core->loop_guard,
-                                                                   .broker = core->broker,
-                                                                   .hooks = &core->hooks,
-                                                                   .extension = &core->extension,
-                                                                   .batch_done = on_batch_done,
-                                                                   .batch_done_context = core});
+    core->arrivals = kbn_arrivals_new(core->context);
     core->receive_windows =
         kbn_receive_windows_new((kbn_receive_windows_options){.context = core->context,
                                                               .sites = &core->sites,
                                                               .journal = core->journal,
                                                               .forwarder = &core->forwarder,
-                                                              .deliveries = core->deliveries});
+                                                              .arrivals = core->arrivals});
+    core->loop_guard = kbn_loop_guard_new(core->context);
+    kbn_retained_store_init(&core->retained, core->context, &core->sites, core->journal);
+    core->transactions = kbn_transactions_new(core->context, &core->sites, core->journal, core->broker);
+    core->deliveries = kbn_deliveries_new((kbn_deliveries_options){.context = core->context,
+                                                                   .sites = &core->sites,
+                                                                   .journal = core->journal,
+                                                                   .arrivals = core->arrivals,
+                                                                   .windows = core->receive_windows,
+                                                                   .transactions = core->transactions,
+                                                                   .retained = &core->retained,
+                                                                   .loop_guard = core->loop_guard,
+                                                                   .broker = core->broker,
+                                                                   .hooks = &core->hooks,
+                                                                   .extension = &core->extension});
 }
 
 static void add_sending_modules(kbn_core *core) {
@@ -68,28 +70,43 @@ static void add_sending_modules(kbn_core *core) {
                                                                          .sites = &core->sites,
                                                                          .journal = core->journal,
                                                                          .log = core->log,
+                                                                         .identity = &core->identity,
                                                                          .forwarder = &core->forwarder,
-                                                                         .deliveries = core->deliveries,
+                                                                         .arrivals = core->arrivals,
                                                                          .extension = &core->extension});
-    core->backlog = (kbn_backlog){
-        .context = core->context, .sites = &core->sites, .log = core->log, .windows = core->send_windows};
+    core->receipts = kbn_receipts_new(core->context, core->journal);
+    core->backlog = kbn_backlog_new((kbn_backlog_options){.context = core->context,
+                                                          .sites = &core->sites,
+                                                          .log = core->log,
+                                                          .windows = core->send_windows,
+                                                          .receipts = core->receipts});
     core->interest = kbn_interest_new(core->context, &core->sites, core->journal, core->broker);
     core->ingest = kbn_ingest_new((kbn_ingest_options){.context = core->context,
                                                        .sites = &core->sites,
                                                        .interest = core->interest,
-                                                       .retained = core->retained,
-                                                       .loop_guard = &core->loop_guard,
-                                                       .backlog = &core->backlog,
+                                                       .retained = &core->retained,
+                                                       .loop_guard = core->loop_guard,
+                                                       .log = core->log,
+                                                       .receipts = core->receipts,
+                                                       .backlog = core->backlog,
                                                        .hooks = &core->hooks,
                                                        .extension = &core->extension});
+    core->retained_scan = kbn_retained_scan_new((kbn_retained_scan_options){.context = core->context,
+                                                                            .journal = core->journal,
+                                                                            .store = &core->retained,
+                                                                            .interest = core->interest,
+                                                                            .ingest = core->ingest,
+                                                                            .broker = core->broker});
     core->retained_repair = (kbn_retained_repair){.context = core->context,
                                                   .sites = &core->sites,
-                                                  .store = core->retained,
+                                                  .store = &core->retained,
+                                                  .scan = core->retained_scan,
                                                   .interest = core->interest,
                                                   .ingest = core->ingest,
                                                   .deliveries = core->deliveries,
-                                                  .log = core->log,
-                                                  .windows = core->send_windows};
+                                                  .backlog = core->backlog,
+                                                  .windows = core->send_windows,
+                                                  .received = core->receive_windows};
 }
 
 kbn_core *kbn_core_new(const kbn_core_options *options) {
@@ -97,7 +114,9 @@ kbn_core *kbn_core_new(const kbn_core_options *options) {
     *core = (kbn_core){.context = options->context, .broker = options->broker, .hooks = options->hooks};
     kbn_sites_init(&core->sites, core->context, options->site);
     core->journal = kbn_router_journal_new(options->journal);
-    core->log = kbn_message_log_new(core->context, &core->sites, core->journal, options->log);
+    core->identity = (kbn_log_identity){
+        .context = core->context, .journal = core->journal, .site = core->sites.self->name};
+    core->log = kbn_message_log_new(&core->sites, options->log);
     add_network_modules(core);
     add_receiving_modules(core);
     add_sending_modules(core);
@@ -107,17 +126,24 @@ kbn_core *kbn_core_new(const kbn_core_options *options) {
 void kbn_core_free(kbn_core *core) {
     if (!core)
         return;
+    kbn_retained_repair_free(&core->retained_repair);
+    kbn_retained_scan_free(core->retained_scan);
     kbn_ingest_free(core->ingest);
     kbn_interest_free(core->interest);
+    kbn_backlog_free(core->backlog);
+    kbn_receipts_free(core->receipts);
     kbn_send_windows_free(core->send_windows);
-    kbn_receive_windows_free(core->receive_windows);
     kbn_deliveries_free(core->deliveries);
-    kbn_retained_store_free(core->retained);
-    kbn_loop_guard_free(&core->loop_guard);
+    kbn_transactions_free(core->transactions);
+    kbn_retained_store_free(&core->retained);
+    kbn_loop_guard_free(core->loop_guard);
+    kbn_receive_windows_free(core->receive_windows);
+    kbn_arrivals_free(core->arrivals);
     kbn_routing_free(core->routing);
     kbn_link_state_db_free(core->link_state);
     kbn_router_links_free(core->links);
     kbn_message_log_free(core->log);
+    kbn_log_identity_free(&core->identity);
     kbn_router_journal_free(core->journal);
     kbn_sites_free(&core->sites);
     free(core);
@@ -126,6 +152,7 @@ void kbn_core_free(kbn_core *core) {
 static void plan_routes(kbn_core *core) {
     kbn_site_list rerouted = {0};
     kbn_routing_plan(core->routing, &rerouted);
+    kbn_loop_guard_set_rtt(core->loop_guard, kbn_routing_longest_rtt_ms(core->routing));
     KBN_EACH (site, rerouted)
         kbn_send_windows_rewind(core->send_windows, *site);
     if (core->extension.on_routes)
@@ -133,18 +160,12 @@ static void plan_routes(kbn_core *core) {
     free(rerouted.items);
 }
 
-static void set_spool_limits(kbn_core *core) {
-    kbn_message_log_configure(core->log);
-    /* The journal must never drop a record by itself. It holds three copies of the retained values at most.
-     */
-    int64_t retained_bytes = KBN_MAX(core->context->mesh->router.retained_bytes, KBN_MAX_MESSAGE_BYTES);
-    kbn_router_journal_set_limit(core->journal, 8 * (uint64_t)retained_bytes);
-}
-
 void kbn_core_configure(kbn_core *core) {
-    set_spool_limits(core);
+    /* The open batch may have a slot for a site that is about to go. */
+    kbn_ingest_flush(core->ingest);
+    kbn_message_log_configure(core->log, (size_t)core->context->mesh->router.log_bytes);
     kbn_sites_configure(&core->sites);
-    kbn_backlog_drop_removed_sites(&core->backlog);
+    kbn_backlog_drop_removed_sites(core->backlog);
     kbn_interest_configure(core->interest);
     kbn_router_links_configure(core->links);
     kbn_link_state_db_invalidate(core->link_state);
@@ -152,12 +173,14 @@ void kbn_core_configure(kbn_core *core) {
 }
 
 bool kbn_core_start(kbn_core *core, kbn_error *err) {
-    set_spool_limits(core);
-    if (!kbn_message_log_check_version(core->log, err) || !kbn_core_load_journal(core, err))
+    if (!kbn_message_log_check_version(core->log, err) || !kbn_core_recover(core, err))
         return false;
-    kbn_send_windows_check_log(core->send_windows);
     kbn_core_configure(core);
-    kbn_backlog_recover(&core->backlog);
+    kbn_backlog_recover(core->backlog);
+    int read_error = kbn_message_log_status(core->log).read_error;
+    if (read_error)
+        return kbn_fail(err, "its log cannot be read: %s", strerror(read_error));
+    kbn_core_check_spools(core);
     return true;
 }
 
@@ -166,50 +189,79 @@ int64_t kbn_core_step(kbn_core *core) {
     core->context->wake_ms = core->context->now.steady_ms + MAX_SLEEP_MS;
     if (kbn_router_links_review(core->links))
         kbn_link_state_db_invalidate(core->link_state);
-    kbn_link_state_db_step(core->link_state, kbn_message_log_epoch(core->log));
-    core->loop_guard.bridged = kbn_link_state_db_is_bridged(core->link_state);
-    if (kbn_routing_take_turn(core->routing))
+    kbn_link_state_db_step(core->link_state, core->identity.state_id);
+    kbn_loop_guard_set_bridged(core->loop_guard, kbn_link_state_db_is_bridged(core->link_state));
+    if (kbn_routing_begin_if_due(core->routing))
         plan_routes(core);
     if (core->extension.step)
         core->extension.step(core->extension.context);
     kbn_retained_repair_step(&core->retained_repair);
     kbn_deliveries_step(core->deliveries);
+    kbn_retained_scan_step(core->retained_scan, core->finishing);
     kbn_receive_windows_step(core->receive_windows);
-    kbn_send_windows_step(core->send_windows);
-    kbn_backlog_release(&core->backlog);
+    kbn_send_windows_step(core->send_windows, kbn_loop_guard_holds_back(core->loop_guard));
+    kbn_receipts_expire(core->receipts,
+                        kbn_deliveries_is_connected(core->deliveries) && kbn_core_is_acked(core));
+    kbn_backlog_step(core->backlog, core->log_failing);
+    kbn_core_check_spools(core);
+    kbn_core_review_conditions(core);
     kbn_router_links_send(core->links);
     return core->context->wake_ms;
 }
 
 bool kbn_core_finish_deliveries(kbn_core *core) {
+    core->finishing = true;
     return kbn_deliveries_finish(core->deliveries);
 }
 
 /* ---- Events of the broker adapter ---- */
 
-void kbn_core_on_broker_up(kbn_core *core, kbn_broker_caps caps, bool session_lost) {
-    kbn_deliveries_set_connected(core->deliveries, true);
-    kbn_retained_store_expect_replay(core->retained, caps, session_lost);
+void kbn_core_on_broker_up(kbn_core *core, kbn_broker_caps caps, bool session_lost, uint64_t marker) {
+    if (session_lost)
+        kbn_receipts_release_all(core->receipts);
+    kbn_deliveries_connected(core->deliveries, caps);
+    kbn_retained_scan_connected(core->retained_scan, caps, session_lost, marker);
 }
 
 void kbn_core_on_broker_down(kbn_core *core) {
-    kbn_deliveries_set_connected(core->deliveries, false);
+    kbn_deliveries_disconnected(core->deliveries);
+    kbn_retained_scan_disconnected(core->retained_scan);
 }
 
-void kbn_core_on_subscribed(kbn_core *core, const kbn_strings *filters) {
-    kbn_interest_confirm(core->interest, filters);
-    kbn_retained_store_subscribed(core->retained);
+void kbn_core_on_subscribed(kbn_core *core, const kbn_strings *filters, bool is_current) {
+    if (kbn_interest_confirm(core->interest, filters, is_current))
+        kbn_retained_scan_request(core->retained_scan);
 }
 
-void kbn_core_on_message(kbn_core *core, const kbn_message *message, kbn_receipt_token token,
-                         bool is_replay) {
-    core->broker_token = token;
-    kbn_ingest_take(core->ingest, message, is_replay);
+void kbn_core_on_message(kbn_core *core, const kbn_message *message, kbn_broker_arrival arrival) {
+    core->received_token = arrival.token;
+    kbn_ingest_take(core->ingest, message, arrival);
+}
+
+void kbn_core_on_released(kbn_core *core, uint32_t handle, kbn_ack_token token) {
+    core->received_token = token;
+    kbn_receipts_release(core->receipts, handle);
 }
 
 void kbn_core_on_delivered(kbn_core *core, kbn_delivery_id id, kbn_delivery_result result,
                            const char *reason) {
     kbn_deliveries_take_result(core->deliveries, id, result, reason);
+}
+
+void kbn_core_on_committed(kbn_core *core, uint32_t handle) {
+    kbn_deliveries_take_committed(core->deliveries, handle);
+}
+
+void kbn_core_on_scanned(kbn_core *core, const kbn_message *value) {
+    kbn_retained_scan_take_value(core->retained_scan, value);
+}
+
+void kbn_core_on_scan_done(kbn_core *core, kbn_scan_result result) {
+    kbn_retained_scan_take_result(core->retained_scan, result);
+}
+
+void kbn_core_on_marker_set(kbn_core *core, uint64_t marker) {
+    kbn_retained_scan_take_marker(core->retained_scan, marker);
 }
 
 void kbn_core_on_bridges(kbn_core *core, const kbn_strings *names) {

@@ -5,25 +5,37 @@
 #include "dead_letters.h"
 #include "kbn/model/topic.h"
 
-enum { MAX_QUEUED_BYTES = 8 << 20, RING_SIZE = 512 };
+/* The queue is kept short, so that what a pause has piled up stays among the arrivals, which pace it. */
+enum { RING_SIZE = 512, MAX_QUEUED_BYTES = 1 << 20 };
 
 typedef struct queued_batch {
     struct queued_batch *next;
     kbn_batch_source source;
-    int64_t born_ms; /* when the origin took it, by this site's steady clock */
     kbn_buffer bytes;
     kbn_cursor unread;
-    bool is_own; /* It is one item of the extension's, and no run of entries. */
+    uint32_t next_entry;
+    bool is_own; /* It is a message of the extension's. */
 } queued_batch;
 
 /* One message on one topic. */
 typedef struct {
-    enum { WAITING, IN_FLIGHT, DONE } state;
+    enum {
+        WAITING,
+        IN_FLIGHT,
+        HELD,       /* The broker holds it in a transaction, and the commit is on its way to the disk. */
+        COMMITTING, /* The broker has been told to pass it on. */
+        DONE,
+    } state;
     kbn_batch_item item;
     queued_batch *batch;
+    uint32_t entry;
     bool ends_batch;
+    bool is_repeated;             /* Its transaction was published before this attempt. */
+    bool checked;                 /* It has passed the loop guard, which must not see a retry. */
+    uint64_t ticket;              /* It waits for the journal's record of its retained version. */
     char *extension_topic;        /* It owns the topic that the extension has given it; or NULL. */
-    kbn_retained_entry *retained; /* the value that it sets, while it is in flight */
+    kbn_transaction *transaction; /* or NULL */
+    kbn_retained_entry *retained; /* the value that it sets, while it is with the broker */
 } delivery;
 
 struct kbn_deliveries {
@@ -32,14 +44,16 @@ struct kbn_deliveries {
     queued_batch *reading; /* the first that has entries which are not in the ring yet */
     size_t bytes, own_bytes;
     kbn_strings extension_topics; /* on which the latest message of the ring has yet to go */
-    /* The ring holds the deliveries from `oldest` up to `end`. Those before `next` were given to the broker.
-     */
+    /* The ring holds the deliveries from `oldest` up to `end`. None before `next` is waiting, and all before
+     * `ordered` have their final place in the broker's order. */
     delivery ring[RING_SIZE];
-    kbn_delivery_id oldest, next, end;
+    kbn_delivery_id oldest, ordered, next, end;
+    kbn_broker_caps caps;
     bool connected, finishing;
 };
 
 static delivery *at(kbn_deliveries *queue, kbn_delivery_id id) {
+    assert(queue->oldest <= id && id <= queue->end);
     return &queue->ring[id % RING_SIZE];
 }
 
@@ -53,9 +67,9 @@ static void add_batch(kbn_deliveries *queue, kbn_batch_source source, kbn_buffer
     assert(bytes->size > 0);
     queued_batch *batch = kbn_alloc(1, sizeof *batch);
     *batch = (queued_batch){.source = source,
-                            .born_ms = queue->use.context->now.steady_ms - (int64_t)source.age_ms,
                             .bytes = *bytes,
                             .unread = kbn_cursor_of(bytes),
+                            .next_entry = source.first_entry,
                             .is_own = is_own};
     *bytes = (kbn_buffer){0};
     if (queue->first)
@@ -92,62 +106,89 @@ void kbn_deliveries_free(kbn_deliveries *queue) {
     free(queue);
 }
 
-void kbn_deliveries_add(kbn_deliveries *queue, kbn_batch_source source, kbn_buffer *batch) {
-    add_batch(queue, source, batch, false);
+static void add_local(kbn_deliveries *queue, const kbn_batch_item *item, bool is_own) {
+    KBN_AUTO_BUFFER encoded = {0}, batch = {0};
+    kbn_batch_item_encode(item, &encoded);
+    kbn_batch_add(&batch, (kbn_batch_entry){.item = kbn_cursor_of(&encoded)});
+    kbn_batch_source source = {.origin = queue->use.sites->self,
+                               .born_ms = queue->use.context->now.steady_ms};
+    add_batch(queue, source, &batch, is_own);
+}
+
+void kbn_deliveries_add_retained(kbn_deliveries *queue, const kbn_batch_item *value) {
+    kbn_batch_item item = *value;
+    item.subscribable = false;
+    add_local(queue, &item, false);
 }
 
 void kbn_deliveries_add_own(kbn_deliveries *queue, const kbn_message *message) {
-    KBN_AUTO_BUFFER item = {0};
-    kbn_batch_item_encode(&(kbn_batch_item){.message = *message}, &item);
-    add_batch(queue, (kbn_batch_source){.origin = queue->use.sites->self}, &item, true);
-}
-
-bool kbn_deliveries_is_full(const kbn_deliveries *queue) {
-    return queue->bytes >= MAX_QUEUED_BYTES;
+    add_local(queue, &(kbn_batch_item){.message = *message}, true);
 }
 
 size_t kbn_deliveries_own_bytes(const kbn_deliveries *queue) {
     return queue->own_bytes;
 }
 
-bool kbn_deliveries_is_empty(const kbn_deliveries *queue) {
-    return !queue->first;
+size_t kbn_deliveries_bytes(const kbn_deliveries *queue) {
+    return queue->bytes;
 }
 
 /* ---- From batches into the ring ---- */
 
-static bool has_unread(const kbn_deliveries *queue) {
-    const queued_batch *batch = queue->reading;
-    if (!batch)
+/* Returns whether there is an entry to read. When it is stopping, it only finishes what it has begun. */
+static bool find_unread(kbn_deliveries *queue) {
+    if (queue->reading)
+        return true;
+    bool has_begun = queue->first && queue->last->source.has_more;
+    if (queue->bytes >= MAX_QUEUED_BYTES || (queue->finishing && !has_begun))
         return false;
-    bool is_begun = kbn_cursor_left(batch->unread) < batch->bytes.size;
-    return is_begun || !queue->finishing;
+    kbn_batch_source source;
+    kbn_buffer batch = {0};
+    if (!kbn_arrivals_next(queue->use.arrivals, &source, &batch))
+        return false;
+    add_batch(queue, source, &batch, false);
+    return true;
 }
 
 static void read_entry(kbn_deliveries *queue, delivery *next) {
-    const kbn_batch_source *source = &next->batch->source;
+    queued_batch *batch = next->batch;
     const kbn_core_extension *extension = queue->use.extension;
     kbn_batch_entry entry = {0};
-    kbn_batch_next(&next->batch->unread, &entry);
-    if (!kbn_batch_item_decode(entry.item, &next->item) || kbn_topic_is_local(next->item.message.topic)) {
+    kbn_batch_next(&batch->unread, &entry);
+    next->entry = batch->next_entry++;
+    bool is_valid = kbn_batch_item_decode(entry.item, &next->item);
+    if (is_valid && batch->is_own) {
+        next->extension_topic = kbn_strdup(next->item.message.topic);
+    } else if (!is_valid || kbn_topic_is_local(next->item.message.topic)) {
         kbn_router_report(queue->use.context, KBN_ROUTER_MALFORMED, 1, "dropped a damaged message from %s",
-                          source->origin->name);
+                          batch->source.origin->name);
         next->state = DONE;
-        return;
+    } else if (next->item.subscribable) {
+        if (extension->add_topics)
+            extension->add_topics(extension->context, batch->source.origin, &next->item.message,
+                                  &queue->extension_topics);
+        if (kbn_mask_has(next->item.subscribers_only, batch->source.slot))
+            next->state = DONE;
     }
-    if (next->item.subscribable && extension->add_topics)
-        extension->add_topics(extension->context, source->origin, &next->item.message,
-                              &queue->extension_topics);
-    if (kbn_mask_has(next->item.subscribers_only, source->slot))
-        next->state = DONE;
 }
 
-static void read_own(delivery *next) {
-    kbn_cursor *unread = &next->batch->unread;
-    bool decoded = kbn_batch_item_decode(*unread, &next->item);
-    assert(decoded);
-    next->extension_topic = kbn_strdup(next->item.message.topic);
-    unread->at = unread->end;
+/* Journals what must be on disk before the message goes. The ring is read ahead, so many share one sync. */
+static void write_ahead(kbn_deliveries *queue, delivery *next, kbn_delivery_id id) {
+    const kbn_batch_source *source = &next->batch->source;
+    if (next->item.message.retain)
+        next->ticket = kbn_retained_store_announce(queue->use.retained, &next->item);
+    if (next->item.message.qos < 2 || !queue->caps.has_transactions)
+        return;
+    kbn_transaction_key key = {.origin = source->origin->index,
+                               .incarnation = source->incarnation,
+                               .end = source->end,
+                               .entry = next->entry};
+    if (next->extension_topic)
+        key.entry = kbn_hash_text(key.entry, next->extension_topic);
+    /* A message that is made here never comes again, so its key need only differ from all others. */
+    if (!source->end)
+        key.entry = kbn_random_next(&queue->use.context->random);
+    next->transaction = kbn_transactions_claim(queue->use.transactions, key, id);
 }
 
 /* A message makes one delivery on its own topic, and then one on each topic that the extension adds. */
@@ -157,15 +198,17 @@ static void read_next(kbn_deliveries *queue) {
     delivery *next = at(queue, queue->end);
     *next = (delivery){.state = WAITING, .batch = queue->reading};
     if (topics->count) {
+        const delivery *previous = &queue->ring[(queue->end - 1) % RING_SIZE];
         next->extension_topic = topics->items[--topics->count];
-        next->item.message = at(queue, queue->end - 1)->item.message;
+        next->entry = previous->entry;
+        next->item.message = previous->item.message;
         next->item.message.topic = next->extension_topic;
         next->item.message.retain = false;
-    } else if (next->batch->is_own) {
-        read_own(next);
     } else {
         read_entry(queue, next);
     }
+    if (next->state == WAITING)
+        write_ahead(queue, next, queue->end);
     queue->end++;
     next->ends_batch = !topics->count && !kbn_cursor_more(&next->batch->unread);
     if (next->ends_batch)
@@ -180,10 +223,27 @@ static void settle_retained(kbn_deliveries *queue, delivery *sent, bool answered
     sent->retained = NULL;
 }
 
+static void finish(kbn_deliveries *queue, delivery *sent) {
+    settle_retained(queue, sent, true);
+    sent->state = DONE;
+    if (!sent->transaction)
+        return;
+    if (sent->transaction->state != KBN_TRANSACTION_COMPLETE)
+        kbn_transactions_set_state(queue->use.transactions, sent->transaction, KBN_TRANSACTION_COMPLETE);
+    sent->transaction->in_queue = false;
+    sent->transaction = NULL;
+}
+
+static void hold(kbn_deliveries *queue, delivery *sent) {
+    sent->state = HELD;
+    if (sent->transaction->state == KBN_TRANSACTION_OPEN)
+        kbn_transactions_set_state(queue->use.transactions, sent->transaction, KBN_TRANSACTION_COMMITTED);
+}
+
 /* Takes the time on the way off the message's life. Returns false if nothing of it is left to publish. */
 static bool apply_expiry(kbn_router_context *context, const queued_batch *batch, kbn_batch_item *item) {
     kbn_message *message = &item->message;
-    int64_t waited_s = (context->now.steady_ms - batch->born_ms) / 1000;
+    int64_t waited_s = (context->now.steady_ms - batch->source.born_ms) / 1000;
     if (!message->expires || !waited_s)
         return true;
     if (waited_s < message->expiry_s) {
@@ -199,93 +259,214 @@ static bool apply_expiry(kbn_router_context *context, const queued_batch *batch,
     return true;
 }
 
+static bool admit_retained(kbn_deliveries *queue, delivery *next, kbn_batch_item *item) {
+    const kbn_batch_source *source = &next->batch->source;
+    bool is_wanted = kbn_retained_store_admit(queue->use.retained, item, &next->retained);
+    if (!source->end)
+        return is_wanted;
+    /* An origin that sends an outdated value may never have had the later one. And one that has lost this
+     * batch from its log may not have sent it to the others. */
+    bool origin_lags = !item->message.retain && kbn_site_wants(source->origin, item->message.topic);
+    if (origin_lags || kbn_receive_windows_is_past(queue->use.windows, source))
+        kbn_retained_store_share(queue->use.retained, item->message.topic);
+    return is_wanted;
+}
+
 /* Leaves in `item` what is to be published now, or returns false if that is nothing. */
 static bool prepare(kbn_deliveries *queue, delivery *next, kbn_batch_item *item) {
     if (!apply_expiry(queue->use.context, next->batch, item))
         return false;
-    bool from_here = next->batch->source.origin == queue->use.sites->self;
-    if (item->message.retain &&
-        !kbn_retained_store_admit(queue->use.retained, item, from_here, &next->retained))
+    if (item->message.retain && !admit_retained(queue, next, item))
         return false;
-    if (item->repair || next->extension_topic)
+    if (item->repair || next->extension_topic || next->checked)
         return true;
-    return !kbn_loop_guard_check(queue->use.loop_guard, queue->use.context, &item->message, KBN_TO_BROKER);
+    next->checked = true;
+    return !kbn_loop_guard_check(queue->use.loop_guard, &item->message, KBN_TO_BROKER);
+}
+
+static kbn_broker_delivery describe(const delivery *next, kbn_delivery_id id) {
+    return (kbn_broker_delivery){.id = id,
+                                 .qos = next->item.message.qos,
+                                 .handle = next->transaction ? next->transaction->handle : 0,
+                                 .repeated = next->transaction && next->transaction->published};
 }
 
 static void publish(kbn_deliveries *queue, kbn_delivery_id id) {
     delivery *next = at(queue, id);
+    kbn_transaction *transaction = next->transaction;
     kbn_batch_item item = next->item;
-    if (!prepare(queue, next, &item)) {
-        settle_retained(queue, next, true);
-        next->state = DONE;
-        return;
+    bool is_wanted = prepare(queue, next, &item);
+    next->is_repeated = transaction && transaction->published;
+    if (transaction && transaction->state == KBN_TRANSACTION_COMPLETE) {
+        if (next->retained)
+            kbn_retained_store_mark_doubted(queue->use.retained, next->retained);
+        finish(queue, next);
+    } else if (transaction &&
+               (transaction->state == KBN_TRANSACTION_COMMITTED || (!is_wanted && transaction->published))) {
+        hold(queue, next);
+    } else if (!is_wanted) {
+        finish(queue, next);
+    } else {
+        kbn_broker_delivery sent = describe(next, id);
+        if (transaction)
+            transaction->published = true;
+        next->state = IN_FLIGHT;
+        queue->use.broker.ops->publish(queue->use.broker.self, sent, &item.message);
     }
-    next->state = IN_FLIGHT;
-    queue->use.broker.ops->publish(queue->use.broker.self, id, &item.message);
+}
+
+/* A broker may pass a transaction's message on only at its commit, so commits go in the order of the ring. */
+static void send_commits(kbn_deliveries *queue) {
+    for (; queue->ordered < queue->next; queue->ordered++) {
+        delivery *sent = at(queue, queue->ordered);
+        if (!sent->transaction)
+            continue;
+        if (sent->state == IN_FLIGHT ||
+            !kbn_transactions_is_synced(queue->use.transactions, sent->transaction))
+            return;
+        sent->state = COMMITTING;
+        if (!sent->transaction->commit_sent)
+            kbn_transactions_send_commit(queue->use.transactions, sent->transaction);
+    }
+}
+
+static bool may_publish(kbn_deliveries *queue, kbn_delivery_id id) {
+    const delivery *next = at(queue, id);
+    const kbn_router_journal *journal = queue->use.journal;
+    /* A failing disk is no reason to hold up a retained value. */
+    if (!kbn_router_journal_is_synced(journal, next->ticket) && !kbn_router_journal_is_failing(journal))
+        return false;
+    if (next->transaction && !kbn_transactions_is_synced(queue->use.transactions, next->transaction))
+        return false;
+    /* A message outside a transaction would overtake those that are not committed yet. */
+    if (!next->transaction && queue->ordered < id)
+        return false;
+    return queue->use.broker.ops->has_room(queue->use.broker.self, describe(next, id));
 }
 
 /* Takes the deliveries that are done off the start of the ring. */
 static void retire(kbn_deliveries *queue) {
-    assert(queue->oldest <= queue->next && queue->next <= queue->end);
-    for (; queue->oldest < queue->next && at(queue, queue->oldest)->state == DONE; queue->oldest++) {
+    while (queue->oldest < queue->end && at(queue, queue->oldest)->state == DONE) {
         delivery *done = at(queue, queue->oldest);
-        assert(done->batch == queue->first && !done->retained);
+        queue->oldest++;
+        const queued_batch *batch = done->batch;
+        assert(batch == queue->first && !done->retained && !done->transaction);
         free(done->extension_topic);
         if (!done->ends_batch)
             continue;
-        if (done->batch->source.end)
-            queue->use.batch_done(queue->use.batch_done_context, &done->batch->source,
-                                  done->batch->bytes.size);
+        if (batch->source.end && !batch->source.has_more)
+            kbn_receive_windows_delivered(queue->use.windows, &batch->source, batch->bytes.size);
         drop_first_batch(queue);
     }
+    queue->ordered = KBN_MAX(queue->ordered, queue->oldest);
+    queue->next = KBN_MAX(queue->next, queue->oldest);
+    assert(queue->ordered <= queue->next && queue->next <= queue->end);
+}
+
+static bool is_past(void *windows, const kbn_batch_source *source) {
+    return kbn_receive_windows_is_past(windows, source);
 }
 
 void kbn_deliveries_step(kbn_deliveries *queue) {
-    kbn_broker_adapter broker = queue->use.broker;
-    if (!broker.ops->is_ready(broker.self))
+    if (!queue->connected)
         return;
-    for (retire(queue); queue->connected; retire(queue)) {
-        if (queue->next == queue->end) {
-            if (!has_unread(queue) || queue->end - queue->oldest == RING_SIZE)
-                return;
+    kbn_transactions_step(queue->use.transactions, is_past, queue->use.windows);
+    send_commits(queue);
+    if (!queue->use.broker.ops->is_ready(queue->use.broker.self))
+        return;
+    while (queue->connected) {
+        retire(queue);
+        while (queue->end - queue->oldest < RING_SIZE && find_unread(queue))
             read_next(queue);
-        }
+        send_commits(queue);
+        if (queue->next == queue->end)
+            return;
         kbn_delivery_id id = queue->next;
-        const delivery *next = at(queue, id);
-        if (next->state == WAITING && !broker.ops->has_room(broker.self, id, next->item.message.qos))
+        bool is_waiting = at(queue, id)->state == WAITING;
+        if (is_waiting && !may_publish(queue, id))
             return;
         queue->next++;
-        if (next->state == WAITING)
+        if (is_waiting)
             publish(queue, id);
     }
+}
+
+/* ---- The broker's answers ---- */
+
+static void count_delivered(kbn_deliveries *queue, const delivery *sent) {
+    queue->use.context->counters[sent->extension_topic ? KBN_ROUTER_MATCHED : KBN_ROUTER_DELIVERED]++;
+}
+
+static void take_back(kbn_deliveries *queue, kbn_delivery_id id) {
+    delivery *sent = at(queue, id);
+    settle_retained(queue, sent, false);
+    sent->state = WAITING;
+    queue->next = KBN_MIN(queue->next, id);
+    queue->ordered = KBN_MIN(queue->ordered, id);
 }
 
 void kbn_deliveries_take_result(kbn_deliveries *queue, kbn_delivery_id id, kbn_delivery_result result,
                                 const char *reason) {
     delivery *sent = at(queue, id);
-    assert(queue->oldest <= id && id < queue->next && sent->state == IN_FLIGHT);
+    assert(id < queue->end && sent->state == IN_FLIGHT);
     if (result == KBN_DELIVERY_RETRY) {
-        settle_retained(queue, sent, false);
-        sent->state = WAITING;
-        return;
-    }
-    if (result == KBN_DELIVERY_REFUSED)
+        take_back(queue, id);
+    } else if (result == KBN_DELIVERY_REFUSED) {
         kbn_dead_letter(queue->use.context, queue->use.hooks, &sent->item.message, sent->batch->source.origin,
                         reason);
-    else
-        queue->use.context->counters[sent->extension_topic ? KBN_ROUTER_MATCHED : KBN_ROUTER_DELIVERED]++;
-    settle_retained(queue, sent, true);
-    sent->state = DONE;
+        /* The broker lacks the value, which must not be taken for a deletion. */
+        if (sent->retained)
+            kbn_retained_store_mark_hidden(queue->use.retained, sent->retained);
+        finish(queue, sent);
+    } else if (sent->transaction) {
+        hold(queue, sent);
+    } else {
+        count_delivered(queue, sent);
+        finish(queue, sent);
+    }
     retire(queue);
 }
 
-void kbn_deliveries_set_connected(kbn_deliveries *queue, bool connected) {
-    queue->connected = connected;
-    if (connected)
+void kbn_deliveries_take_committed(kbn_deliveries *queue, uint32_t handle) {
+    kbn_transaction *transaction = kbn_transactions_find(queue->use.transactions, handle);
+    if (!transaction || !transaction->commit_sent)
         return;
-    for (kbn_delivery_id id = queue->oldest; id < queue->next; id++)
-        assert(at(queue, id)->state != IN_FLIGHT);
-    queue->next = queue->oldest;
+    delivery *sent = transaction->in_queue ? at(queue, transaction->delivery) : NULL;
+    if (!sent || sent->state == WAITING) {
+        kbn_transactions_set_state(queue->use.transactions, transaction, KBN_TRANSACTION_COMPLETE);
+        return;
+    }
+    /* The broker may have held a retained value that is outdated by now, and has then just set it. */
+    kbn_retained_entry *outdated = kbn_retained_store_find(queue->use.retained, sent->item.message.topic);
+    if (outdated && sent->item.message.retain && !sent->retained && sent->is_repeated)
+        kbn_retained_store_mark_dirty(queue->use.retained, outdated);
+    /* A broker that has crashed answers a commit even if it has lost the message. */
+    if (sent->retained && sent->is_repeated)
+        kbn_retained_store_mark_doubted(queue->use.retained, sent->retained);
+    count_delivered(queue, sent);
+    finish(queue, sent);
+    retire(queue);
+}
+
+void kbn_deliveries_connected(kbn_deliveries *queue, kbn_broker_caps caps) {
+    queue->connected = true;
+    queue->caps = caps;
+}
+
+void kbn_deliveries_disconnected(kbn_deliveries *queue) {
+    queue->connected = false;
+    for (kbn_delivery_id id = queue->oldest; id < queue->end; id++) {
+        delivery *sent = at(queue, id);
+        assert(sent->state != IN_FLIGHT);
+        if (sent->state != HELD && sent->state != COMMITTING)
+            continue;
+        /* The broker may come back without the message. Until a commit was sent, it is safe to publish it
+         * again. */
+        if (sent->state == HELD && !sent->transaction->commit_may_be_sent)
+            kbn_transactions_set_state(queue->use.transactions, sent->transaction, KBN_TRANSACTION_OPEN);
+        take_back(queue, id);
+    }
+    kbn_transactions_disconnected(queue->use.transactions);
 }
 
 bool kbn_deliveries_is_connected(const kbn_deliveries *queue) {
@@ -294,5 +475,5 @@ bool kbn_deliveries_is_connected(const kbn_deliveries *queue) {
 
 bool kbn_deliveries_finish(kbn_deliveries *queue) {
     queue->finishing = true;
-    return !queue->connected || (queue->oldest == queue->end && !has_unread(queue));
+    return !queue->connected || !queue->first;
 }

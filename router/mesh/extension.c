@@ -35,7 +35,7 @@ bool kbn_core_link_has_room(const kbn_core *core, const kbn_edge *first) {
 
 void kbn_core_send(kbn_core *core, const kbn_delivery_tree *tree, kbn_packet packet) {
     assert(packet.kind != KBN_PACKET_DATA && packet.kind != KBN_PACKET_ACK);
-    packet.epoch = kbn_message_log_epoch(core->log);
+    packet.epoch = core->identity.state_id;
     kbn_forwarder_send(&core->forwarder, tree, packet, false);
 }
 
@@ -51,8 +51,7 @@ const kbn_site *kbn_core_find_bridged_origin(kbn_core *core, const kbn_site *ori
                                              const kbn_message *message) {
     if (!origin->advert.bridges.count)
         return NULL;
-    uint32_t index =
-        kbn_loop_guard_first_origin(&core->loop_guard, message, origin->index, core->context->now.steady_ms);
+    uint32_t index = kbn_loop_guard_first_origin(core->loop_guard, message, origin->index);
     const kbn_site *first = core->sites.all.items[index];
     return kbn_sites_are_bridged(first, origin) ? first : NULL;
 }

@@ -9,8 +9,8 @@ enum { BATCH_BYTES = 32 << 10 };
 
 struct kbn_ingest {
     kbn_ingest_options use;
-    /* The open batch, and the site in each of its slots. */
-    kbn_buffer batch;
+    /* The open batch, the receipts of its messages, and the site in each of its slots. */
+    kbn_buffer batch, receipts;
     kbn_site_list slots;
     kbn_per_site watched;
     /* These only save an allocation for each message. */
@@ -26,6 +26,7 @@ kbn_ingest *kbn_ingest_new(kbn_ingest_options options) {
 
 void kbn_ingest_free(kbn_ingest *ingest) {
     kbn_buffer_free(&ingest->batch);
+    kbn_buffer_free(&ingest->receipts);
     free(ingest->slots.items);
     kbn_per_site_free(&ingest->watched, NULL);
     free(ingest->destinations.items);
@@ -39,27 +40,19 @@ static size_t log_bytes(const kbn_ingest *ingest) {
     return (size_t)ingest->use.context->mesh->router.log_bytes;
 }
 
-bool kbn_ingest_flush(kbn_ingest *ingest, kbn_error *err) {
+void kbn_ingest_flush(kbn_ingest *ingest) {
     if (!ingest->batch.size)
-        return true;
-    if (!kbn_backlog_append(ingest->use.backlog, &ingest->slots, kbn_cursor_of(&ingest->batch), err))
-        return false;
-    /* One large message must not leave large buffers behind. */
-    if (ingest->batch.size > (size_t)4 * BATCH_BYTES) {
-        kbn_buffer_free(&ingest->batch);
-        kbn_buffer_free(&ingest->item);
-    }
+        return;
+    kbn_backlog_append(ingest->use.backlog, &ingest->slots, kbn_cursor_of(&ingest->receipts),
+                       kbn_cursor_of(&ingest->batch));
     kbn_buffer_truncate(&ingest->batch, 0);
+    kbn_buffer_truncate(&ingest->receipts, 0);
     ingest->slots.count = 0;
-    return true;
 }
 
-/* The first `by_topic` of the destinations have asked for the topic. The others only have subscriptions. */
-static void add_item(kbn_ingest *ingest, kbn_batch_item item, const kbn_site_list *destinations,
-                     size_t by_topic) {
-    /* If this fails, the next commit reports it. */
-    if (ingest->batch.size >= KBN_MIN(BATCH_BYTES, log_bytes(ingest) / 16))
-        kbn_ingest_flush(ingest, NULL);
+/* Gives each destination a slot in the open batch. The first `by_topic` of them have asked for the topic, and
+ * the others only have subscriptions. */
+static void set_masks(kbn_ingest *ingest, const kbn_site_list *destinations, size_t by_topic) {
     kbn_buffer_truncate(&ingest->mask, 0);
     kbn_buffer_truncate(&ingest->subscribers_only, 0);
     for (size_t i = 0; i < destinations->count; i++) {
@@ -68,66 +61,128 @@ static void add_item(kbn_ingest *ingest, kbn_batch_item item, const kbn_site_lis
         if (i >= by_topic)
             kbn_mask_set(&ingest->subscribers_only, slot);
     }
+}
+
+/* Logs all parts of the encoded item but the last, which it leaves in the open batch. Its receipt then lies
+ * with that, so a crash between the parts has the broker send the message again. */
+static void add_parts(kbn_ingest *ingest) {
+    KBN_AUTO_BUFFER encoded = {0};
+    kbn_batch_part part = {.total = ingest->item.size};
+    for (; part.offset < part.total; part.offset += KBN_PART_BYTES) {
+        if (ingest->batch.size)
+            kbn_backlog_append(ingest->use.backlog, &ingest->slots, kbn_cursor_over(NULL, 0),
+                               kbn_cursor_of(&ingest->batch));
+        part.bytes = kbn_cursor_over(ingest->item.data + part.offset,
+                                     KBN_MIN(KBN_PART_BYTES, part.total - part.offset));
+        kbn_buffer_truncate(&encoded, 0);
+        kbn_batch_part_encode(&part, &encoded);
+        kbn_buffer_truncate(&ingest->batch, 0);
+        kbn_batch_add(&ingest->batch, (kbn_batch_entry){.mask = kbn_cursor_of(&ingest->mask),
+                                                        .item = kbn_cursor_of(&encoded)});
+    }
+    kbn_buffer_free(&ingest->item);
+}
+
+static size_t size_of(const kbn_message *message) {
+    return strlen(message->topic) + message->properties_size + message->payload_size;
+}
+
+/* `handle` is the message's at the broker, or 0 if it needs no receipt. */
+static void add_item(kbn_ingest *ingest, kbn_batch_item item, const kbn_site_list *destinations,
+                     size_t by_topic, uint32_t handle) {
+    bool is_large = size_of(&item.message) > KBN_PART_BYTES;
+    if (is_large || ingest->batch.size >= KBN_MIN(BATCH_BYTES, log_bytes(ingest) / 64))
+        kbn_ingest_flush(ingest);
+    set_masks(ingest, destinations, by_topic);
     item.subscribers_only = kbn_cursor_of(&ingest->subscribers_only);
     kbn_buffer_truncate(&ingest->item, 0);
     kbn_batch_item_encode(&item, &ingest->item);
-    kbn_batch_add(&ingest->batch, (kbn_batch_entry){.mask = kbn_cursor_of(&ingest->mask),
-                                                    .item = kbn_cursor_of(&ingest->item)});
+    if (is_large)
+        add_parts(ingest);
+    else
+        kbn_batch_add(&ingest->batch, (kbn_batch_entry){.mask = kbn_cursor_of(&ingest->mask),
+                                                        .item = kbn_cursor_of(&ingest->item)});
+    if (handle)
+        kbn_receipts_open(ingest->use.receipts, handle, &item.message, kbn_message_log_end(ingest->use.log),
+                          &ingest->receipts);
+    if (is_large)
+        kbn_ingest_flush(ingest);
 }
 
 void kbn_ingest_add_repair(kbn_ingest *ingest, const kbn_batch_item *value,
                            const kbn_site_list *destinations) {
     kbn_batch_item item = *value;
     item.subscribable = false;
-    add_item(ingest, item, destinations, destinations->count);
+    add_item(ingest, item, destinations, destinations->count, 0);
 }
 
 static int64_t *watched_count(kbn_ingest *ingest, const kbn_site *site) {
     return kbn_per_site_get(&ingest->watched, site, sizeof(int64_t));
 }
 
-int64_t kbn_ingest_take_watched(kbn_ingest *ingest, const kbn_site *site) {
+int64_t kbn_ingest_reset_watched(kbn_ingest *ingest, const kbn_site *site) {
     int64_t count = *watched_count(ingest, site);
     *watched_count(ingest, site) = 0;
     return count;
 }
 
-static bool fits(const kbn_ingest *ingest, const kbn_message *message) {
-    size_t size = strlen(message->topic) + message->properties_size + message->payload_size;
-    return size <= KBN_MIN(KBN_MAX_MESSAGE_BYTES, log_bytes(ingest) / 4);
+/* Sets the message aside if it is too large. */
+static bool check_size(kbn_ingest *ingest, const kbn_message *message, size_t skipped_bytes) {
+    if (!skipped_bytes && size_of(message) <= KBN_MIN(KBN_MAX_MESSAGE_BYTES, log_bytes(ingest) / 4))
+        return true;
+    kbn_dead_letter(ingest->use.context, ingest->use.hooks, message, ingest->use.sites->self,
+                    skipped_bytes ? "it is over 16 MiB, so its payload was not kept"
+                                  : "it is over 16 MiB, or over a quarter of log_size");
+    return false;
 }
 
-void kbn_ingest_take(kbn_ingest *ingest, const kbn_message *message, bool is_replay) {
-    if (kbn_topic_is_local(message->topic))
+void kbn_ingest_take_found(kbn_ingest *ingest, const kbn_message *value) {
+    kbn_site_list *destinations = &ingest->destinations;
+    kbn_interest_find_sites(ingest->use.interest, value->topic, destinations);
+    if (kbn_topic_is_local(value->topic) || !kbn_interest_has(ingest->use.interest, value->topic) ||
+        !check_size(ingest, value, 0))
         return;
+    kbn_batch_item item = {.message = *value, .repair = true};
+    kbn_retained_store_take(ingest->use.retained, &item);
+    if (!destinations->count)
+        return;
+    ingest->use.context->counters[KBN_ROUTER_ACCEPTED]++;
+    add_item(ingest, item, destinations, destinations->count, 0);
+}
+
+void kbn_ingest_take(kbn_ingest *ingest, const kbn_message *message, kbn_broker_arrival arrival) {
     kbn_router_context *context = ingest->use.context;
     const kbn_core_extension *extension = ingest->use.extension;
+    if (kbn_topic_is_local(message->topic) ||
+        (arrival.handle && kbn_receipts_has(ingest->use.receipts, arrival.handle, message)))
+        return;
     kbn_site_list *destinations = &ingest->destinations;
     kbn_interest_find_sites(ingest->use.interest, message->topic, destinations);
     size_t by_topic = destinations->count;
-    kbn_batch_item item = {.message = *message, .repair = is_replay};
-    if (!is_replay && extension->add_destinations)
+    kbn_batch_item item = {.message = *message};
+    if (extension->add_destinations)
         item.subscribable = extension->add_destinations(extension->context, message, destinations);
     if (!destinations->count)
         return;
-    /* Subscriptions get no retained values, so a message that only they want is not one. */
-    if (!by_topic)
-        item.message.retain = false;
-
     if (context->mesh->router.watch_only) {
         KBN_EACH (site, *destinations)
             ++*watched_count(ingest, *site);
         return;
     }
-    if (!fits(ingest, message)) {
-        kbn_dead_letter(context, ingest->use.hooks, message, ingest->use.sites->self,
-                        "it is over 16 MiB, or over a quarter of log_size");
+    if (!check_size(ingest, message, arrival.skipped_bytes) ||
+        kbn_loop_guard_check(ingest->use.loop_guard, message, KBN_FROM_BROKER))
         return;
+    /* Subscriptions get no retained values, so a message that only they want is not one. */
+    item.message.retain &= by_topic > 0;
+    if (item.message.retain &&
+        kbn_retained_store_is_stale(ingest->use.retained, message, arrival.redelivered)) {
+        /* It may yet be a client's new message with an old content. Then the next scan finds that value. */
+        item.message.retain = false;
+        kbn_retained_entry *entry = kbn_retained_store_find(ingest->use.retained, message->topic);
+        entry->unsure = ingest->use.retained->any_unsure = true;
     }
-    if (!is_replay && kbn_loop_guard_check(ingest->use.loop_guard, context, message, KBN_FROM_BROKER))
-        return;
-    if (item.message.retain && !kbn_retained_store_take(ingest->use.retained, &item))
-        return;
+    if (item.message.retain)
+        kbn_retained_store_take(ingest->use.retained, &item);
     context->counters[KBN_ROUTER_ACCEPTED]++;
-    add_item(ingest, item, destinations, by_topic);
+    add_item(ingest, item, destinations, by_topic, arrival.handle);
 }

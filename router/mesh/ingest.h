@@ -4,6 +4,8 @@
 
 #include "backlog.h"
 #include "interest.h"
+#include "loop_guard.h"
+#include "retained.h"
 
 typedef struct kbn_ingest kbn_ingest;
 
@@ -14,7 +16,9 @@ typedef struct {
     const kbn_interest *interest;
     kbn_retained_store *retained;
     kbn_loop_guard *loop_guard;
-    const kbn_backlog *backlog;
+    const kbn_message_log *log;
+    kbn_receipts *receipts;
+    kbn_backlog *backlog;
     const kbn_core_hooks *hooks;
     const kbn_core_extension *extension;
 } kbn_ingest_options;
@@ -22,13 +26,15 @@ typedef struct {
 KBN_NONNULL kbn_ingest *kbn_ingest_new(kbn_ingest_options options);
 void kbn_ingest_free(kbn_ingest *ingest);
 
-/* Adds the message to the open batch, unless no site wants it or it is no news. */
-void kbn_ingest_take(kbn_ingest *ingest, const kbn_message *message, bool is_replay);
+/* Adds a client's message to the open batch, unless no site wants it or the log has it already. */
+void kbn_ingest_take(kbn_ingest *ingest, const kbn_message *message, kbn_broker_arrival arrival);
+/* Stores a retained value or deletion that a scan has found, and adds it for the sites that want it. */
+void kbn_ingest_take_found(kbn_ingest *ingest, const kbn_message *value);
 /* Adds a retained value that nobody has just published. No subscription sees it. */
 void kbn_ingest_add_repair(kbn_ingest *ingest, const kbn_batch_item *value,
                            const kbn_site_list *destinations);
-/* Appends the open batch to the log. After a failure it stays open. */
-bool kbn_ingest_flush(kbn_ingest *ingest, kbn_error *err);
+/* Appends the open batch to the log. */
+void kbn_ingest_flush(kbn_ingest *ingest);
 
 /* In watch-only mode: returns how many messages the site would have got since the last call. */
-int64_t kbn_ingest_take_watched(kbn_ingest *ingest, const kbn_site *site);
+int64_t kbn_ingest_reset_watched(kbn_ingest *ingest, const kbn_site *site);

@@ -16,7 +16,7 @@ struct kbn_interest {
     kbn_broker_adapter broker;
     KBN_ARRAY(wanted_filter) wanted;
     kbn_strings extra;
-    kbn_strings filters;   /* They cover the wanted and the extra ones, and no two of them overlap. */
+    kbn_strings filters;   /* These are the wanted and the extra ones that no other covers. */
     kbn_strings confirmed; /* The broker's session has these. */
     bool is_confirmed;
 };
@@ -43,12 +43,27 @@ void kbn_interest_free(kbn_interest *interest) {
     free(interest);
 }
 
+/* Filters that merely overlap stay apart. One that matched both would also take topics that nobody wants, and
+ * those could fill the broker's queue while the router is away. */
+static void add_unless_covered(kbn_strings *filters, const char *filter) {
+    KBN_EACH (other, *filters)
+        if (kbn_topic_filter_covers(*other, filter))
+            return;
+    for (size_t i = filters->count; i--;) {
+        if (kbn_topic_filter_covers(filter, filters->items[i])) {
+            free(filters->items[i]);
+            KBN_REMOVE(*filters, i);
+        }
+    }
+    kbn_strings_add(filters, filter);
+}
+
 static void update_filters(kbn_interest *interest) {
     KBN_AUTO(kbn_strings_free) kbn_strings filters = {0};
     KBN_EACH (wanted, interest->wanted)
-        kbn_topic_cover_add(&filters, wanted->filter);
+        add_unless_covered(&filters, wanted->filter);
     KBN_EACH (filter, interest->extra)
-        kbn_topic_cover_add(&filters, *filter);
+        add_unless_covered(&filters, *filter);
     if (kbn_strings_equal(&filters, &interest->filters))
         return;
     kbn_strings_set(&interest->filters, &filters);
@@ -93,10 +108,21 @@ void kbn_interest_find_sites(const kbn_interest *interest, const char *topic, kb
     }
 }
 
-void kbn_interest_confirm(kbn_interest *interest, const kbn_strings *filters) {
+bool kbn_interest_has(const kbn_interest *interest, const char *topic) {
+    KBN_EACH (wanted, interest->wanted)
+        if (kbn_topic_matches(wanted->filter, topic))
+            return true;
+    return false;
+}
+
+bool kbn_interest_confirm(kbn_interest *interest, const kbn_strings *filters, bool is_current) {
+    bool has_new = false;
+    KBN_EACH (filter, *filters)
+        has_new |= !kbn_strings_has(&interest->confirmed, *filter);
     kbn_strings_set(&interest->confirmed, filters);
-    interest->is_confirmed = kbn_strings_equal(&interest->confirmed, &interest->filters);
+    interest->is_confirmed = is_current;
     kbn_interest_save(interest);
+    return has_new;
 }
 
 bool kbn_interest_is_confirmed(const kbn_interest *interest) {

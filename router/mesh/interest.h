@@ -18,10 +18,14 @@ void kbn_interest_set_extra(kbn_interest *interest, const kbn_strings *filters);
 /* Fills `destinations` with the sites whose `topics` match. One that only watches gets no messages. */
 void kbn_interest_find_sites(const kbn_interest *interest, const char *topic, kbn_site_list *destinations);
 
-/* Takes the adapter's `subscribed` event, and journals it. */
-void kbn_interest_confirm(kbn_interest *interest, const kbn_strings *filters);
+/* Whether any site's `topics` match, so that the topic's retained value matters to others. */
+bool kbn_interest_has(const kbn_interest *interest, const char *topic);
+
+/* Takes the adapter's `subscribed` event, and journals it. Returns whether the session has a new filter. */
+bool kbn_interest_confirm(kbn_interest *interest, const kbn_strings *filters, bool is_current);
 /* Whether the broker has confirmed the present filters. */
 bool kbn_interest_is_confirmed(const kbn_interest *interest);
 
+/* The journal has the filters of the broker's session. Loading gives them to the adapter. */
 void kbn_interest_save(const kbn_interest *interest);
 void kbn_interest_load(kbn_interest *interest, kbn_cursor record);

@@ -25,6 +25,7 @@ typedef struct {
 
 void kbn_link_receiver_take(kbn_link_receiver *receiver, const kbn_link_frame *frame, int64_t now_ms,
                             kbn_packet_sink sink);
-/* Adds its link ack, if it has one. Returns whether the caller must now send a frame for its sake. */
+/* Adds its link ack, if it has one. Returns whether that ack is urgent, so that a frame must go even without
+ * data. */
 bool kbn_link_receiver_add_ack(kbn_link_receiver *receiver, int64_t now_ms, kbn_link_acks *acks);
 void kbn_link_receiver_free(kbn_link_receiver *receiver);

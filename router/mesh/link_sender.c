@@ -17,6 +17,7 @@ enum {
     MAX_SIZE = FIRST_SIZE * SIZE_STEP * SIZE_STEP * SIZE_STEP,
     PROBE_SLACK = 64,
     PROBE_AGAIN_MS = 60000,
+    LARGE_BYTES = 1500, /* A frame of this size fills an IP packet. */
 };
 
 struct kbn_queued_packet {
@@ -85,8 +86,12 @@ static size_t slot_of(const kbn_link_sender *sender, uint64_t number) {
 static size_t advance_acked(kbn_link_sender *sender, uint64_t number) {
     assert(number <= sender->number);
     size_t bytes = 0;
-    while (sender->acked < number)
-        bytes += sender->sent[slot_of(sender, ++sender->acked)].size;
+    while (sender->acked < number) {
+        size_t size = sender->sent[slot_of(sender, ++sender->acked)].size;
+        bytes += size;
+        if (size >= LARGE_BYTES && sender->up)
+            sender->stalls = 0;
+    }
     assert(bytes <= sender->bytes_in_flight);
     sender->bytes_in_flight -= bytes;
     return bytes;
@@ -206,8 +211,10 @@ static bool may_send_fragments(const kbn_link_sender *sender, size_t recent_byte
 int64_t kbn_link_sender_step(kbn_link_sender *sender, const kbn_link_acks *acks, bool ack_now, int64_t now_ms,
                              kbn_link_transport transport) {
     assert(sender->max_in_flight <= KBN_MAX_FRAMES_IN_FLIGHT);
-    if (sender->up && now_ms - sender->acked_ms >= sender->dead_after_ms)
+    if (sender->up && now_ms - sender->acked_ms >= sender->dead_after_ms) {
+        sender->stalls += sender->bytes_in_flight >= LARGE_BYTES;
         go_down(sender);
+    }
     int64_t heartbeat_ms = sender->dead_after_ms / HEARTBEATS_BEFORE_DEAD;
     size_t recent_bytes = kbn_ack_rate_bytes(&sender->rate, horizon_ms(sender), now_ms);
     /* A frame that takes long to cross would look like silence, so the link's rate limits its size. */

@@ -31,6 +31,7 @@ typedef struct {
     uint64_t generation; /* It rises when the link comes up, and when a frame was lost. */
     int64_t rtt_ms;      /* the least of the last second or two */
     int64_t acked_ms;    /* when the latest link ack came */
+    int stalls;          /* how often it has gone silent under a load, since a large frame last got through */
     kbn_packet_queue lanes[KBN_LANE_COUNT];
 
     /* The frames after `acked`, up to `number`, are in flight. */
@@ -42,9 +43,9 @@ typedef struct {
     size_t bytes_in_flight;
     int64_t sent_ms;
     kbn_ack_rate rate;
-    uint64_t far_session, far_gaps;
-    int64_t min_rtt_ms; /* since the link came up */
-    int64_t period_rtt_ms, period_start_ms;
+    uint64_t far_session, far_gaps;         /* as of the latest link ack; a change of either means a loss */
+    int64_t min_rtt_ms;                     /* since the link came up */
+    int64_t period_rtt_ms, period_start_ms; /* the least of the present second, and when that began */
 
     /* A path may drop large frames without a word, so each larger size is tried with a probe first. */
     size_t proven_size;

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-enum { MIN_ADVERT_GAP_MS = 20 };
+enum { MIN_ADVERT_GAP_MS = 20, TWIN_ADVERTS = 5, TWIN_MS = 30000 };
 
 struct kbn_link_state_db {
     kbn_router_context *context;
@@ -15,6 +15,8 @@ struct kbn_link_state_db {
     bool stale;
     uint64_t version;
     int64_t next_advert_ms;
+    int foreign_adverts; /* under this site's name, with less than TWIN_MS between them */
+    int64_t foreign_ms;
 };
 
 kbn_link_state_db *kbn_link_state_db_new(kbn_router_context *context, kbn_sites *sites,
@@ -39,6 +41,10 @@ uint64_t kbn_link_state_db_revision(const kbn_link_state_db *db) {
 
 bool kbn_link_state_db_is_bridged(const kbn_link_state_db *db) {
     return db->bridged;
+}
+
+bool kbn_link_state_db_has_twin(const kbn_link_state_db *db) {
+    return db->foreign_adverts >= TWIN_ADVERTS && db->context->now.steady_ms - db->foreign_ms < TWIN_MS;
 }
 
 void kbn_link_state_db_invalidate(kbn_link_state_db *db) {
@@ -89,6 +95,9 @@ void kbn_link_state_db_take(kbn_link_state_db *db, const kbn_site *neighbour, kb
             install(db, site, neighbour, packet);
     } else if (advert.version >= db->version && !is_installed(site, packet)) {
         /* This is our own advert from before a restart, when the clock was ahead. Ours must outnumber it. */
+        int64_t now_ms = db->context->now.steady_ms;
+        db->foreign_adverts = now_ms - db->foreign_ms < TWIN_MS ? db->foreign_adverts + 1 : 1;
+        db->foreign_ms = now_ms;
         db->version = advert.version;
         db->stale = true;
     }
@@ -105,11 +114,11 @@ static void synchronise_neighbours(const kbn_link_state_db *db) {
     }
 }
 
-static void originate(kbn_link_state_db *db, uint64_t epoch) {
+static void originate(kbn_link_state_db *db, uint64_t state_id) {
     KBN_AUTO(kbn_advert_free)
     kbn_advert advert = {.site = db->sites->self->name,
                          .version = ++db->version,
-                         .epoch = epoch,
+                         .state_id = state_id,
                          .watch_only = db->context->mesh->router.watch_only};
     KBN_EACH (entry, *kbn_router_links_all(db->links)) {
         const kbn_router_link *link = *entry;
@@ -128,12 +137,12 @@ static void originate(kbn_link_state_db *db, uint64_t epoch) {
     install(db, db->sites->self, NULL, kbn_cursor_of(&packet));
 }
 
-void kbn_link_state_db_step(kbn_link_state_db *db, uint64_t epoch) {
+void kbn_link_state_db_step(kbn_link_state_db *db, uint64_t state_id) {
     synchronise_neighbours(db);
-    db->stale |= epoch != db->sites->self->advert.epoch;
+    db->stale |= state_id != db->sites->self->advert.state_id;
     if (!db->stale || !kbn_router_is_due(db->context, db->next_advert_ms))
         return;
     db->stale = false;
     db->next_advert_ms = db->context->now.steady_ms + MIN_ADVERT_GAP_MS;
-    originate(db, epoch);
+    originate(db, state_id);
 }

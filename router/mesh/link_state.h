@@ -17,10 +17,13 @@ void kbn_link_state_db_take(kbn_link_state_db *db, const kbn_site *neighbour, kb
 void kbn_link_state_db_set_bridges(kbn_link_state_db *db, const kbn_strings *names);
 /* This site's links or settings have changed, so it must advertise anew. */
 void kbn_link_state_db_invalidate(kbn_link_state_db *db);
-/* Sends what is due. `epoch` is that of this site's log. */
-void kbn_link_state_db_step(kbn_link_state_db *db, uint64_t epoch);
+/* Sends what is due. `state_id` is this site's. */
+void kbn_link_state_db_step(kbn_link_state_db *db, uint64_t state_id);
 
 /* Rises whenever any site's advert is replaced. */
 uint64_t kbn_link_state_db_revision(const kbn_link_state_db *db);
+/* Whether adverts under this site's name keep coming from elsewhere, so that another router must have it too.
+ */
+bool kbn_link_state_db_has_twin(const kbn_link_state_db *db);
 /* Whether a bridge of the broker's own joins this site to another. */
 bool kbn_link_state_db_is_bridged(const kbn_link_state_db *db);

@@ -14,12 +14,16 @@ enum {
     CUT_OFF_MS = 5000, /* A site that has had no working link for this long opens its standby links. */
     MAX_HOLD_DOWN_MS = 30000,
     MIN_RTT_CHANGE_MS = 10,
+    STALLS = 2,
+    OTHER_VERSION_LASTS_MS = 10000,
 };
 
 /* What is known of the links from one neighbour to this site. */
 typedef struct {
     KBN_ARRAY(kbn_link_receiver) receivers;
     int64_t standby_until_ms; /* Until then, the neighbour wants the standby links that lead to it open. */
+    char *other_version;      /* what is wrong with its frames, if they were of another version lately */
+    int64_t other_version_ms;
 } neighbour_state;
 
 struct kbn_router_links {
@@ -58,6 +62,7 @@ static void release_neighbour(void *entry) {
     KBN_EACH (receiver, neighbour->receivers)
         kbn_link_receiver_free(receiver);
     free(neighbour->receivers.items);
+    free(neighbour->other_version);
 }
 
 void kbn_router_links_free(kbn_router_links *links) {
@@ -83,6 +88,25 @@ static bool is_queue_full(const kbn_router_link *link) {
 
 bool kbn_router_link_has_room(const kbn_router_link *link) {
     return link && link->sender.up && !is_queue_full(link);
+}
+
+bool kbn_router_links_explain(kbn_router_links *links, const kbn_router_link *link, kbn_buffer *out) {
+    const neighbour_state *neighbour = neighbour_of(links, link->to);
+    const char *failure = link->transport.ops->failure(link->transport.self);
+    const char *cause = NULL;
+    if (neighbour->other_version &&
+        links->context->now.steady_ms - neighbour->other_version_ms < OTHER_VERSION_LASTS_MS)
+        cause = neighbour->other_version;
+    else if (!link->up && failure && link->sender.stalls < STALLS)
+        cause = failure;
+    else if (link->sender.stalls >= STALLS)
+        cause = "it carries heartbeats but stalls on data, as when a path drops large packets; check its MTU";
+    else if (!link->up && link->enabled)
+        cause = "the router there does not answer; check that it runs, and that both may use kbn/in/";
+    if (cause)
+        kbn_buffer_printf(out, "the link %s is %s: %s", kbn_link_describe(&link->config->key).text,
+                          link->up ? "unsteady" : "down", cause);
+    return cause;
 }
 
 /* ---- Configuration ---- */
@@ -294,6 +318,10 @@ void kbn_router_links_receive(kbn_router_links *links, const char *neighbour, kb
     kbn_link_frame frame;
     kbn_error err;
     if (!kbn_link_frame_decode(bytes, &frame, &err) || !check_link_to_here(links, from, frame.link, &err)) {
+        if (from && err.fault == KBN_FAULT_UNAVAILABLE) {
+            kbn_string_set(&neighbour_of(links, from)->other_version, err.text);
+            neighbour_of(links, from)->other_version_ms = now_ms;
+        }
         kbn_router_report(links->context, KBN_ROUTER_MALFORMED, 1,
                           "dropped a message in the inbox from %.128s: %s", neighbour, err.text);
         return;

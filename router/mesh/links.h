@@ -45,6 +45,9 @@ kbn_router_link *kbn_router_links_find(const kbn_router_links *links, const char
 /* Whether this site may queue more data of its own on the link, which may be NULL. */
 bool kbn_router_link_has_room(const kbn_router_link *link);
 
+/* Appends why the link does not carry data, with the cure. Returns false if nothing is known to be wrong. */
+bool kbn_router_links_explain(kbn_router_links *links, const kbn_router_link *link, kbn_buffer *out);
+
 /* Takes each packet that a neighbour has sent, which is good only during the call. */
 typedef void kbn_packet_handler(void *context, const kbn_site *neighbour, kbn_cursor packet);
 

@@ -2,7 +2,7 @@
  * core.c, commit.c, status.c and extension.c. A module calls only modules that stand before it here. */
 #pragma once
 
-#include "receive_windows.h"
+#include "age_clock.h"
 #include "retained_repair.h"
 #include "routing.h"
 
@@ -14,28 +14,41 @@ struct kbn_core {
 
     kbn_sites sites;
     kbn_router_journal *journal;
+    kbn_log_identity identity;
     kbn_message_log *log;
     /* These move packets between sites. */
     kbn_router_links *links;
     kbn_link_state_db *link_state;
     kbn_routing *routing;
     kbn_forwarder forwarder;
-    /* These give messages to the broker. */
-    kbn_loop_guard loop_guard;
-    kbn_retained_store *retained;
-    kbn_deliveries *deliveries;
-    /* These carry batches reliably from end to end. */
+    /* These take batches from other sites, and give their messages to the broker. */
+    kbn_arrivals *arrivals;
     kbn_receive_windows *receive_windows;
+    kbn_loop_guard *loop_guard;
+    kbn_retained_store retained;
+    kbn_transactions *transactions;
+    kbn_deliveries *deliveries;
+    /* These take messages from the broker, and send them to other sites. */
     kbn_send_windows *send_windows;
-    kbn_backlog backlog;
-    /* These take messages from the broker. */
+    kbn_receipts *receipts;
+    kbn_backlog *backlog;
     kbn_interest *interest;
     kbn_ingest *ingest;
+    kbn_retained_scan *retained_scan;
     kbn_retained_repair retained_repair;
 
-    kbn_receipt_token broker_token; /* of the latest message from the broker */
+    kbn_ack_token received_token, acked_token;
+    bool finishing, log_failing;
+    /* commit.c keeps these. */
+    kbn_clock_reading saved_clock;
+    uint64_t saved_log_end;
     int64_t next_checkpoint_ms;
+    kbn_spool_status log_seen, journal_seen;
 };
 
-/* Gives each record of the journal to the module that wrote it. It is in commit.c, beside the writing. */
-bool kbn_core_load_journal(kbn_core *core, kbn_error *err);
+/* These two are in commit.c. The first gives each record of the journal to the module that wrote it, and
+ * begins a new run. The second reports what the spools have found since it was last called. */
+bool kbn_core_recover(kbn_core *core, kbn_error *err);
+void kbn_core_check_spools(kbn_core *core);
+/* This is in status.c. It sets the gauges of what is wrong with the broker or the site. */
+void kbn_core_review_conditions(kbn_core *core);

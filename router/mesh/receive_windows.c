@@ -7,6 +7,8 @@ enum {
     ACK_EVERY_BYTES = 32 << 10,
     MAX_REORDER_BYTES = 8 << 20, /* for all origins together */
     MAX_REORDER_MS = 10000,
+    /* A large message that has made no progress for this long gives up its memory to another. */
+    STALLED_MS = 10000,
 };
 
 /* A batch that has overtaken the one before it. */
@@ -17,36 +19,42 @@ typedef struct {
     int64_t arrived_ms;
 } early_batch;
 
-/* How far one epoch of an origin's log has come. All positions are that log's. */
+/* A large message whose parts are coming. Zeroed means none. */
 typedef struct {
-    uint64_t epoch, former_epoch;
-    uint64_t incarnation; /* It counts the changes of epoch, since an origin can go back to a former one. */
+    kbn_buffer batch; /* It becomes a batch of one entry. */
+    size_t total, offset;
+    uint64_t start; /* what the window had received before the first part */
+    int64_t progress_ms;
+} assembly;
+
+/* How far an origin's log has come. All positions are that log's. */
+typedef struct {
+    uint64_t epoch;
+    uint64_t incarnation; /* It rises whenever positions come to stand for other batches. */
+    uint64_t ticket;      /* for the journal's record of that */
     uint64_t delivered, received;
-    size_t batches;     /* Those between the two positions are in the delivery queue. */
-    uint64_t gap_round; /* for the next ack */
+    size_t batches; /* Those between the two positions wait for delivery, or are being assembled. */
+    assembly large;
+    KBN_ARRAY(early_batch) early; /* by their ends, falling */
+    uint64_t gap_round;           /* for the next ack */
     bool ack_due;
     size_t unacked_bytes;
     int64_t next_ack_ms;
     bool dirty; /* The journal's copy is out of date. */
 } receive_window;
 
-typedef struct {
-    receive_window window;
-    KBN_ARRAY(early_batch) early; /* by their ends, falling */
-} origin_state;
-
 struct kbn_receive_windows {
     kbn_receive_windows_options use;
     kbn_per_site by_site;
-    size_t early_bytes;
+    size_t early_bytes, assembly_bytes;
 };
 
-static origin_state *state_of(kbn_receive_windows *windows, const kbn_site *origin) {
-    return kbn_per_site_get(&windows->by_site, origin, sizeof(origin_state));
+static receive_window *window_of(kbn_receive_windows *windows, const kbn_site *origin) {
+    return kbn_per_site_get(&windows->by_site, origin, sizeof(receive_window));
 }
 
-static receive_window *window_of(kbn_receive_windows *windows, const kbn_site *origin) {
-    return &state_of(windows, origin)->window;
+static int64_t now_ms(const kbn_receive_windows *windows) {
+    return windows->use.context->now.steady_ms;
 }
 
 kbn_receive_windows *kbn_receive_windows_new(kbn_receive_windows_options options) {
@@ -55,48 +63,136 @@ kbn_receive_windows *kbn_receive_windows_new(kbn_receive_windows_options options
     return windows;
 }
 
-static void release_state(void *entry) {
-    origin_state *state = entry;
-    KBN_EACH (early, state->early)
+static void release_window(void *entry) {
+    receive_window *window = entry;
+    KBN_EACH (early, window->early)
         kbn_buffer_free(&early->batch);
-    free(state->early.items);
+    free(window->early.items);
+    kbn_buffer_free(&window->large.batch);
 }
 
 void kbn_receive_windows_free(kbn_receive_windows *windows) {
-    kbn_per_site_free(&windows->by_site, release_state);
+    kbn_per_site_free(&windows->by_site, release_window);
     free(windows);
+}
+
+/* ---- Large messages ---- */
+
+static void end_assembly(kbn_receive_windows *windows, receive_window *window) {
+    if (!window->large.total)
+        return;
+    assert(window->batches > 0 && window->large.total <= windows->assembly_bytes);
+    window->batches--;
+    windows->assembly_bytes -= window->large.total;
+    kbn_buffer_free(&window->large.batch);
+    window->large = (assembly){0};
+}
+
+/* A stalled message is taken back to its start, and its origin sends it again when it returns. */
+static bool make_room_for(kbn_receive_windows *windows, const kbn_site *origin, size_t total) {
+    KBN_EACH (entry, windows->by_site) {
+        receive_window *other = *entry;
+        if (kbn_arrivals_has_room(windows->use.arrivals, origin, windows->assembly_bytes + total))
+            break;
+        if (other->large.total && now_ms(windows) - other->large.progress_ms > STALLED_MS) {
+            other->received = KBN_MAX(other->large.start, other->delivered);
+            end_assembly(windows, other);
+        }
+    }
+    return kbn_arrivals_has_room(windows->use.arrivals, origin, windows->assembly_bytes + total);
+}
+
+static void begin_assembly(kbn_receive_windows *windows, receive_window *window, const kbn_buffer *mask,
+                           size_t total) {
+    window->large = (assembly){.total = total, .start = window->received};
+    kbn_put_bytes(&window->large.batch, mask->data, mask->size);
+    kbn_put_uint(&window->large.batch, total);
+    kbn_buffer_reserve(&window->large.batch, total);
+    window->batches++;
+    windows->assembly_bytes += total;
+}
+
+/* Moves the whole message to `batch` once its last part has come. Parts whose beginning is missing are
+ * skipped: their origin has dropped that, and has reported it. */
+static void take_part(kbn_receive_windows *windows, receive_window *window, const kbn_batch_part *part,
+                      const kbn_buffer *mask, kbn_buffer *batch) {
+    assembly *large = &window->large;
+    if (part->offset != large->offset || part->total != large->total)
+        end_assembly(windows, window);
+    if (part->offset == 0)
+        begin_assembly(windows, window, mask, part->total);
+    if (!large->total)
+        return;
+    kbn_buffer_add(&large->batch, part->bytes.at, kbn_cursor_left(part->bytes));
+    large->offset += kbn_cursor_left(part->bytes);
+    large->progress_ms = now_ms(windows);
+    if (large->offset < large->total)
+        return;
+    *batch = large->batch;
+    large->batch = (kbn_buffer){0};
+    end_assembly(windows, window);
 }
 
 /* ---- Taking batches ---- */
 
-/* Returns false for a straggler of the former epoch, unless the origin's advert says that it has gone back.
- */
-static bool follow_epoch(receive_window *window, const kbn_site *origin, uint64_t epoch) {
-    if (epoch == window->epoch)
+/* Returns whether the packet is of the window's epoch now. */
+static bool follow_epoch(kbn_receive_windows *windows, const kbn_site *origin, const kbn_packet *packet) {
+    receive_window *window = window_of(windows, origin);
+    const kbn_tree_node *here = packet->nodes;
+    if (packet->epoch == window->epoch)
         return true;
-    if (epoch == window->former_epoch && epoch != origin->advert.epoch)
+    window->ack_due = true;
+    /* A straggler of an earlier run names another epoch than ours, so it changes nothing. */
+    if (!here->changes_epoch || here->former_epoch != window->epoch)
         return false;
-    *window = (receive_window){
-        .epoch = epoch, .former_epoch = window->epoch, .incarnation = window->incarnation + 1, .dirty = true};
+    window->epoch = packet->epoch;
+    window->gap_round = 0;
+    window->dirty = true;
+    if (window->received > here->shared_end) {
+        /* What waits here is still delivered, but its positions now stand for other batches. */
+        end_assembly(windows, window);
+        window->incarnation++;
+        window->batches = 0;
+        window->delivered = window->received = here->shared_end;
+        kbn_receive_windows_save(windows, origin, true);
+        window->ticket = kbn_router_journal_request_sync(windows->use.journal);
+    }
     return true;
+}
+
+static bool has_room_for(kbn_receive_windows *windows, const kbn_site *origin, const kbn_packet *packet) {
+    kbn_batch_part part;
+    if (!kbn_batch_is_part(packet->body, &part))
+        return kbn_arrivals_has_room(windows->use.arrivals, origin, 0);
+    return part.offset > 0 || make_room_for(windows, origin, part.total);
 }
 
 static void accept_batch(kbn_receive_windows *windows, const kbn_site *origin, const kbn_packet *packet) {
     receive_window *window = window_of(windows, origin);
     assert(packet->end > window->received && packet->nodes->previous_end <= window->received);
-    window->received = packet->end;
     KBN_AUTO_BUFFER mask = {0}, batch = {0};
     kbn_mask_set(&mask, packet->nodes->slot);
-    kbn_buffer_reserve(&batch, kbn_cursor_left(packet->body));
-    if (!kbn_batch_prune(packet->body, kbn_cursor_of(&mask), &batch))
+    kbn_batch_part part;
+    if (kbn_batch_is_part(packet->body, &part)) {
+        take_part(windows, window, &part, &mask, &batch);
+        window->unacked_bytes += kbn_cursor_left(packet->body);
+    } else {
+        end_assembly(windows, window);
+        kbn_buffer_reserve(&batch, kbn_cursor_left(packet->body));
+        kbn_batch_prune(packet->body, kbn_cursor_of(&mask), &batch);
+    }
+    window->received = packet->end;
+    if (!batch.size) {
+        window->ack_due = true;
         return;
+    }
     window->batches++;
     kbn_batch_source source = {.origin = origin,
                                .incarnation = window->incarnation,
                                .end = packet->end,
                                .slot = packet->nodes->slot,
-                               .age_ms = packet->age_ms};
-    kbn_deliveries_add(windows->use.deliveries, source, &batch);
+                               .born_ms = now_ms(windows) - (int64_t)packet->age_ms};
+    kbn_arrivals_add(windows->use.arrivals, source, &batch);
 }
 
 static size_t size_of(const early_batch *early) {
@@ -107,14 +203,14 @@ static size_t size_of(const early_batch *early) {
 static bool hold_early(kbn_receive_windows *windows, const kbn_site *origin, const kbn_packet *packet) {
     if (!packet->nodes->may_reorder || windows->early_bytes >= MAX_REORDER_BYTES)
         return false;
-    origin_state *state = state_of(windows, origin);
+    receive_window *window = window_of(windows, origin);
     early_batch early = {
         .packet = *packet, .here = *packet->nodes, .arrived_ms = windows->use.context->now.steady_ms};
     kbn_buffer_add(&early.batch, packet->body.at, kbn_cursor_left(packet->body));
     size_t at = 0;
-    while (at < state->early.count && state->early.items[at].packet.end > packet->end)
+    while (at < window->early.count && window->early.items[at].packet.end > packet->end)
         at++;
-    KBN_INSERT(state->early, at, early);
+    KBN_INSERT(window->early, at, early);
     windows->early_bytes += size_of(&early);
     return true;
 }
@@ -122,14 +218,18 @@ static bool hold_early(kbn_receive_windows *windows, const kbn_site *origin, con
 static void take_batch(kbn_receive_windows *windows, const kbn_site *origin, const kbn_packet *packet) {
     receive_window *window = window_of(windows, origin);
     const kbn_tree_node *here = packet->nodes;
+    kbn_arrivals_set_live_rate(windows->use.arrivals, origin, here->live_rate);
+    /* The origin has dropped the message that is being assembled, or its later parts. */
+    if (window->large.total && here->acked > window->received)
+        end_assembly(windows, window);
     window->received = KBN_MAX(window->received, here->acked);
     bool is_new = packet->end > window->received;
     bool in_order = here->previous_end <= window->received;
     if (is_new && !in_order && hold_early(windows, origin, packet))
         return;
-    /* While the delivery queue is full, new batches are dropped. They are asked for only once there is room.
+    /* While there is no room, new batches are dropped. They are asked for only once there is room.
      */
-    bool has_room = !kbn_deliveries_is_full(windows->use.deliveries);
+    bool has_room = has_room_for(windows, origin, packet);
     if (!is_new) {
         windows->use.context->counters[KBN_ROUTER_DUPLICATES] +=
             (int64_t)kbn_batch_count(packet->body, here->slot);
@@ -141,23 +241,25 @@ static void take_batch(kbn_receive_windows *windows, const kbn_site *origin, con
         window->gap_round = KBN_MAX(window->gap_round, here->round);
         window->ack_due = true;
     }
-    if (!window->batches)
+    if (!window->batches && window->delivered != window->received) {
         window->delivered = window->received;
+        window->dirty = true;
+    }
     assert(window->delivered <= window->received);
 }
 
 /* Takes the early batches whose turn has come. One that has waited too long is dropped, and will come again.
  */
 static void take_early(kbn_receive_windows *windows, const kbn_site *origin) {
-    origin_state *state = state_of(windows, origin);
-    while (state->early.count) {
-        early_batch early = state->early.items[state->early.count - 1];
+    receive_window *window = window_of(windows, origin);
+    while (window->early.count) {
+        early_batch early = window->early.items[window->early.count - 1];
         int64_t waited_ms = windows->use.context->now.steady_ms - early.arrived_ms;
-        bool is_current = early.packet.epoch == state->window.epoch;
-        bool in_order = is_current && early.here.previous_end <= state->window.received;
+        bool is_current = early.packet.epoch == window->epoch;
+        bool in_order = is_current && early.here.previous_end <= window->received;
         if (is_current && !in_order && waited_ms < MAX_REORDER_MS)
             return;
-        state->early.count--;
+        window->early.count--;
         assert(size_of(&early) <= windows->early_bytes);
         windows->early_bytes -= size_of(&early);
         early.packet.nodes = &early.here;
@@ -171,7 +273,7 @@ static void take_early(kbn_receive_windows *windows, const kbn_site *origin) {
 
 void kbn_receive_windows_take(kbn_receive_windows *windows, const kbn_site *origin,
                               const kbn_packet *packet) {
-    if (follow_epoch(window_of(windows, origin), origin, packet->epoch))
+    if (follow_epoch(windows, origin, packet))
         take_batch(windows, origin, packet);
     take_early(windows, origin);
 }
@@ -190,6 +292,15 @@ void kbn_receive_windows_delivered(kbn_receive_windows *windows, const kbn_batch
     window->ack_due = window->dirty = true;
 }
 
+uint64_t kbn_receive_windows_incarnation(kbn_receive_windows *windows, const kbn_site *origin) {
+    return window_of(windows, origin)->incarnation;
+}
+
+bool kbn_receive_windows_is_past(kbn_receive_windows *windows, const kbn_batch_source *source) {
+    const receive_window *window = window_of(windows, source->origin);
+    return source->incarnation != window->incarnation || source->end <= window->delivered;
+}
+
 static void send_ack(kbn_receive_windows *windows, const kbn_site *origin) {
     receive_window *window = window_of(windows, origin);
     KBN_AUTO(kbn_delivery_tree_free) kbn_delivery_tree tree = {0};
@@ -197,6 +308,7 @@ static void send_ack(kbn_receive_windows *windows, const kbn_site *origin) {
     kbn_packet ack = {.kind = KBN_PACKET_ACK,
                       .epoch = window->epoch,
                       .end = window->delivered,
+                      .received = window->received,
                       .gap_round = window->gap_round};
     kbn_forwarder_send(windows->use.forwarder, &tree, ack, false);
     window->ack_due = false;
@@ -208,17 +320,17 @@ void kbn_receive_windows_step(kbn_receive_windows *windows) {
     KBN_EACH (origin, windows->use.sites->all) {
         take_early(windows, *origin);
         receive_window *window = window_of(windows, *origin);
-        bool can_ack = window->ack_due && kbn_site_is_reachable(*origin);
+        bool can_ack = window->ack_due && kbn_site_is_reachable(*origin) &&
+                       kbn_router_journal_is_synced(windows->use.journal, window->ticket);
         if (!can_ack && !window->dirty)
             continue;
         if (window->unacked_bytes < ACK_EVERY_BYTES && !kbn_router_is_due(context, window->next_ack_ms))
             continue;
         window->next_ack_ms = context->now.steady_ms + MIN_ACK_GAP_MS;
         window->unacked_bytes = 0;
-        /* With the position in the kernel's hands, a crash of the router repeats little. If the write fails,
-         * the next commit reports it. */
+        /* With the position in the kernel's hands, a crash of the router repeats little. */
         kbn_receive_windows_save(windows, *origin, false);
-        kbn_router_journal_flush(windows->use.journal, NULL);
+        kbn_router_journal_flush(windows->use.journal);
         if (can_ack)
             send_ack(windows, *origin);
     }
@@ -234,15 +346,17 @@ void kbn_receive_windows_save(kbn_receive_windows *windows, const kbn_site *orig
     kbn_put_string(out, origin->name);
     kbn_put_uint(out, window->epoch);
     kbn_put_uint(out, window->delivered);
+    kbn_put_uint(out, window->incarnation);
     kbn_router_journal_end(windows->use.journal);
     window->dirty = false;
 }
 
 void kbn_receive_windows_load(kbn_receive_windows *windows, kbn_cursor in) {
     const kbn_site *origin = kbn_sites_add(windows->use.sites, kbn_get_text(&in));
-    uint64_t epoch = kbn_get_uint(&in);
-    uint64_t delivered = kbn_get_uint(&in);
-    if (origin)
-        *window_of(windows, origin) =
-            (receive_window){.epoch = epoch, .delivered = delivered, .received = delivered};
+    if (!origin)
+        return;
+    receive_window *window = window_of(windows, origin);
+    window->epoch = kbn_get_uint(&in);
+    window->delivered = window->received = kbn_get_uint(&in);
+    window->incarnation = kbn_get_uint(&in);
 }

@@ -2,7 +2,7 @@
  * broker has their messages. send_windows.h describes the protocol. */
 #pragma once
 
-#include "deliveries.h"
+#include "arrivals.h"
 #include "forwarding.h"
 #include "journal.h"
 
@@ -14,17 +14,22 @@ typedef struct {
     kbn_sites *sites;
     kbn_router_journal *journal;
     const kbn_forwarder *forwarder;
-    kbn_deliveries *deliveries;
+    kbn_arrivals *arrivals;
 } kbn_receive_windows_options;
 
 KBN_NONNULL kbn_receive_windows *kbn_receive_windows_new(kbn_receive_windows_options options);
 void kbn_receive_windows_free(kbn_receive_windows *windows);
 
-/* Takes a data packet of which this site is a target. A batch whose turn it is goes to the delivery queue. */
+/* Takes a data packet of which this site is a target. A batch whose turn it is goes to the arrivals, and a
+ * large message when all of its parts have come. */
 void kbn_receive_windows_take(kbn_receive_windows *windows, const kbn_site *origin, const kbn_packet *packet);
 /* The delivery queue has finished a batch that came from here. */
 void kbn_receive_windows_delivered(kbn_receive_windows *windows, const kbn_batch_source *source,
                                    size_t bytes);
+/* Whether the batch of this source is delivered, or will never come again. */
+bool kbn_receive_windows_is_past(kbn_receive_windows *windows, const kbn_batch_source *source);
+/* It rises each time that the origin turns out to have lost batches which it had sent. */
+uint64_t kbn_receive_windows_incarnation(kbn_receive_windows *windows, const kbn_site *origin);
 /* Sends the acks that are due. */
 void kbn_receive_windows_step(kbn_receive_windows *windows);
 

@@ -4,68 +4,54 @@
 #include <string.h>
 
 enum {
-    ENTRY_BYTES = 200, /* An entry costs about this much beside its item. */
+    ENTRY_BYTES = 280, /* An entry costs about this much beside its item. */
     RACE_MS = 100,
-    QOS2_DELAY_MS = 5000, /* A broker shows a message of QoS 2 at most this long after it has taken it. */
-    QUIET_MS = 1000,      /* A replay is taken to be over after this long. */
-    FOUND_CLOCK = 1,      /* This is the version of a value that was there before the router. */
+    FOUND_CLOCK = 1, /* This is the version of a value that was there before the router. */
 };
+/* These flags are stored. */
+enum { DIRTY = 1, READABLE = 2, TAKEN = 4, HIDDEN = 8 };
 #define TOMBSTONE_MS (INT64_C(30) * 24 * 3600 * 1000)
 
-struct kbn_retained_entry {
-    void *bytes;
-    size_t size;
-    kbn_batch_item item; /* It points into those bytes. */
-    int64_t stored_wall_ms;
-    size_t in_flight; /* publishes on this topic that the broker has not answered */
-    int64_t answered_ms;
-    int64_t overtaken_until_ms; /* A value of QoS 2 that is shown before then may be the older one. */
-    bool dirty;                 /* The broker may hold another value. */
-    bool awaited;               /* The replay under way should show it. */
-};
-
-struct kbn_retained_store {
-    kbn_router_context *context;
-    const kbn_sites *sites;
-    kbn_router_journal *journal;
-    kbn_broker_adapter broker;
-    kbn_table by_topic;
-    size_t bytes;
-    int64_t republish_ms; /* when dirty values are published again */
-    int64_t replay_end_ms;
-    size_t replayed, max_replay;
-};
-
-kbn_retained_store *kbn_retained_store_new(kbn_router_context *context, const kbn_sites *sites,
-                                           kbn_router_journal *journal, kbn_broker_adapter broker) {
-    kbn_retained_store *store = kbn_alloc(1, sizeof *store);
-    *store = (kbn_retained_store){.context = context,
-                                  .sites = sites,
-                                  .journal = journal,
-                                  .broker = broker,
-                                  .republish_ms = KBN_NEVER,
-                                  .replay_end_ms = KBN_NEVER};
-    return store;
-}
+typedef struct {
+    char *topic, *author;
+    uint64_t clock;
+} announcement;
 
 static void free_entry(void *value) {
     kbn_retained_entry *entry = value;
+    kbn_retained_history_free(&entry->history);
     free(entry->bytes);
     free(entry);
 }
 
-void kbn_retained_store_free(kbn_retained_store *store) {
-    kbn_table_clear(&store->by_topic, free_entry);
-    free(store);
+static void free_announcement(void *value) {
+    announcement *announced = value;
+    free(announced->topic);
+    free(announced->author);
+    free(announced);
 }
 
-size_t kbn_retained_store_count(const kbn_retained_store *store) {
-    return kbn_table_count(&store->by_topic);
+void kbn_retained_store_init(kbn_retained_store *store, kbn_router_context *context, const kbn_sites *sites,
+                             kbn_router_journal *journal) {
+    *store = (kbn_retained_store){.context = context,
+                                  .sites = sites,
+                                  .journal = journal,
+                                  .next_marker = 1,
+                                  .stale_after = KBN_MARKER_CURRENT};
+}
+
+void kbn_retained_store_free(kbn_retained_store *store) {
+    kbn_table_clear(&store->by_topic, free_entry);
+    kbn_table_clear(&store->announced, free_announcement);
+    kbn_table_clear(&store->recovered, free_announcement);
+    kbn_strings_free(&store->taken);
+    free(store->slots.items);
+    free(store->free_slots.items);
 }
 
 /* ---- Entries ---- */
 
-static kbn_retained_entry *find(const kbn_retained_store *store, const char *topic) {
+kbn_retained_entry *kbn_retained_store_find(const kbn_retained_store *store, const char *topic) {
     return kbn_table_get_text(&store->by_topic, topic);
 }
 
@@ -73,56 +59,80 @@ static void forget(kbn_retained_store *store, kbn_retained_entry *entry) {
     /* The delivery queue points at an entry that is in flight. */
     assert(!entry->in_flight);
     store->bytes -= ENTRY_BYTES + entry->size;
+    store->slots.items[entry->slot] = NULL;
+    KBN_APPEND(store->free_slots, entry->slot);
     free_entry(kbn_table_remove_text(&store->by_topic, entry->item.message.topic));
+}
+
+static kbn_retained_entry *add_entry(kbn_retained_store *store, const char *topic) {
+    kbn_retained_entry *entry = kbn_alloc(1, sizeof *entry);
+    entry->answered_ms = INT64_MIN;
+    entry->slot = store->free_slots.count ? store->free_slots.items[--store->free_slots.count]
+                                          : KBN_APPEND(store->slots, NULL);
+    store->slots.items[entry->slot] = entry;
+    kbn_table_put_text(&store->by_topic, topic, entry);
+    return entry;
+}
+
+static bool was_taken(const kbn_retained_store *store, const kbn_retained_entry *entry) {
+    return entry->bytes && !entry->item.repair &&
+           strcmp(entry->item.version.author, store->sites->self->name) == 0;
 }
 
 /* Returns NULL if there is no room, and then the topic has no entry any more. */
 static kbn_retained_entry *put(kbn_retained_store *store, const kbn_batch_item *item) {
-    kbn_retained_entry *entry = find(store, item->message.topic);
+    kbn_retained_entry *entry = kbn_retained_store_find(store, item->message.topic);
     KBN_AUTO_BUFFER bytes = {0};
     kbn_batch_item_encode(item, &bytes);
     size_t total = store->bytes - (entry ? ENTRY_BYTES + entry->size : 0) + ENTRY_BYTES + bytes.size;
     if (total > (size_t)store->context->mesh->router.retained_bytes && !(entry && entry->in_flight)) {
         kbn_router_report(
             store->context, KBN_ROUTER_OVERFLOWED, 1,
-            "there is no room for the retained value of %.80s, so sites may differ on it; see retained_size",
+            "there is no room for the retained value of %.80s, so sites may differ on it; raise "
+            "retained_size",
             item->message.topic);
         if (entry)
             forget(store, entry);
         return NULL;
     }
-    if (!entry) {
-        entry = kbn_alloc(1, sizeof *entry);
-        entry->answered_ms = INT64_MIN;
-        kbn_table_put_text(&store->by_topic, item->message.topic, entry);
-    }
+    if (!entry)
+        entry = add_entry(store, item->message.topic);
+    kbn_retained_history_add(&entry->history, kbn_retained_content(&entry->item.message),
+                             was_taken(store, entry), entry->from);
     store->bytes = total;
     free(entry->bytes);
     entry->bytes = kbn_memdup(bytes.data, bytes.size);
     entry->size = bytes.size;
-    entry->stored_wall_ms = store->context->now.wall_ms;
+    entry->stored_ms = kbn_router_age_clock_ms(store->context);
+    entry->from = store->next_marker;
+    entry->changed = ++store->changes;
     kbn_batch_item_decode(kbn_cursor_over(entry->bytes, entry->size), &entry->item);
     return entry;
 }
 
-static void save(kbn_retained_store *store, const kbn_retained_entry *entry) {
+static void save(kbn_retained_store *store, const kbn_retained_entry *entry, bool taken) {
     kbn_buffer *out = kbn_router_journal_begin(store->journal, KBN_JOURNAL_RETAINED);
-    kbn_put_int(out, entry->stored_wall_ms);
-    kbn_put_uint(out, entry->dirty || entry->in_flight);
+    kbn_put_int(out, entry->stored_ms);
+    kbn_put_uint(out, (entry->dirty || entry->doubted || entry->in_flight ? DIRTY : 0U) |
+                          (entry->readable ? READABLE : 0U) | (entry->hidden ? HIDDEN : 0U) |
+                          (taken || entry->unshared ? TAKEN : 0U));
     kbn_put_bytes(out, entry->bytes, entry->size);
+    kbn_put_uint(out, entry->from);
+    kbn_retained_history_encode(&entry->history, out);
     kbn_router_journal_end(store->journal);
 }
 
-static void mark_dirty(kbn_retained_store *store, kbn_retained_entry *entry) {
-    entry->dirty = true;
-    store->republish_ms = KBN_MIN(store->republish_ms, store->context->now.steady_ms + QUIET_MS);
+/* The broker has the entry's present value from now on. */
+static void note_at_broker(kbn_retained_store *store, kbn_retained_entry *entry) {
+    entry->from = store->next_marker;
+    kbn_retained_history_close(&entry->history, store->next_marker);
+    store->marker_due = true;
 }
 
-/* Returns the value as it stands now. One that has expired is a deletion. */
-static kbn_batch_item current_value(const kbn_retained_store *store, const kbn_retained_entry *entry) {
+kbn_batch_item kbn_retained_store_value(const kbn_retained_store *store, const kbn_retained_entry *entry) {
     kbn_batch_item item = entry->item;
     kbn_message *message = &item.message;
-    int64_t age_s = KBN_MAX(store->context->now.wall_ms - entry->stored_wall_ms, 0) / 1000;
+    int64_t age_s = KBN_MAX(kbn_router_age_clock_ms(store->context) - entry->stored_ms, 0) / 1000;
     if (message->expires && age_s >= message->expiry_s)
         *message = (kbn_message){.topic = message->topic, .qos = message->qos, .retain = true};
     else if (message->expires)
@@ -131,21 +141,120 @@ static kbn_batch_item current_value(const kbn_retained_store *store, const kbn_r
     return item;
 }
 
-static bool is_deleted(const kbn_retained_store *store, const kbn_retained_entry *entry) {
-    return current_value(store, entry).message.payload_size == 0;
+void kbn_retained_store_mark_dirty(kbn_retained_store *store, kbn_retained_entry *entry) {
+    entry->dirty = store->any_dirty = true;
 }
 
-static bool same_bytes(const void *a, size_t size, const void *b, size_t other_size) {
-    return size == other_size && (!size || memcmp(a, b, size) == 0);
+void kbn_retained_store_mark_doubted(kbn_retained_store *store, kbn_retained_entry *entry) {
+    entry->doubted = entry->unsure = store->any_unsure = true;
 }
 
-static bool has_content_of(const kbn_retained_entry *entry, const kbn_message *message) {
-    const kbn_message *kept = &entry->item.message;
-    return same_bytes(kept->payload, kept->payload_size, message->payload, message->payload_size) &&
-           same_bytes(kept->properties, kept->properties_size, message->properties, message->properties_size);
+void kbn_retained_store_mark_hidden(kbn_retained_store *store, kbn_retained_entry *entry) {
+    entry->readable = false;
+    entry->hidden = true;
+    save(store, entry, false);
 }
 
-/* ---- Values from the broker ---- */
+void kbn_retained_store_save_dirty(kbn_retained_store *store, kbn_retained_entry *entry, uint64_t marker) {
+    kbn_retained_history_reopen(&entry->history, marker);
+    save(store, entry, false);
+}
+
+void kbn_retained_store_confirm(kbn_retained_store *store, kbn_retained_entry *entry, bool is_readable) {
+    bool is_news = entry->dirty || entry->doubted || (is_readable && !entry->readable);
+    if (entry->dirty || entry->doubted)
+        note_at_broker(store, entry);
+    entry->dirty = entry->doubted = false;
+    entry->readable |= is_readable;
+    entry->known_on = store->connection;
+    if (is_news)
+        save(store, entry, false);
+}
+
+/* ---- Announcements ---- */
+
+static kbn_retained_version version_of(const announcement *announced) {
+    return (kbn_retained_version){.clock = announced->clock, .author = announced->author};
+}
+
+static void save_announcement(kbn_retained_store *store, const announcement *announced) {
+    kbn_buffer *out = kbn_router_journal_begin(store->journal, KBN_JOURNAL_ANNOUNCED);
+    kbn_put_string(out, announced->topic);
+    kbn_put_uint(out, announced->clock);
+    kbn_put_string(out, announced->author);
+    kbn_router_journal_end(store->journal);
+}
+
+/* Returns NULL if that version, or a later one, is stored or announced already. */
+static announcement *add_announcement(kbn_retained_store *store, const char *topic,
+                                      kbn_retained_version version) {
+    const kbn_retained_entry *entry = kbn_retained_store_find(store, topic);
+    announcement *announced = kbn_table_get_text(&store->announced, topic);
+    if ((entry && kbn_retained_version_compare(version, entry->item.version) <= 0) ||
+        (announced && kbn_retained_version_compare(version, version_of(announced)) <= 0))
+        return NULL;
+    if (!announced) {
+        announced = kbn_alloc(1, sizeof *announced);
+        announced->topic = kbn_strdup(topic);
+        kbn_table_put_text(&store->announced, topic, announced);
+    }
+    announced->clock = version.clock;
+    kbn_string_set(&announced->author, version.author);
+    return announced;
+}
+
+/* The store has come to `version` on this topic, so an announcement up to that has done its work. */
+static void end_announcement(kbn_retained_store *store, const char *topic, kbn_retained_version version) {
+    const announcement *announced = kbn_table_get_text(&store->announced, topic);
+    if (announced && kbn_retained_version_compare(version_of(announced), version) <= 0)
+        free_announcement(kbn_table_remove_text(&store->announced, topic));
+}
+
+uint64_t kbn_retained_store_announce(kbn_retained_store *store, const kbn_batch_item *item) {
+    const announcement *announced = add_announcement(store, item->message.topic, item->version);
+    if (announced) {
+        save_announcement(store, announced);
+        store->announced_ticket = kbn_router_journal_request_sync(store->journal);
+        kbn_router_wake_now(store->context);
+    }
+    return store->announced_ticket;
+}
+
+bool kbn_retained_store_is_announced(const kbn_retained_store *store, const char *topic) {
+    return kbn_table_get_text(&store->announced, topic) || kbn_table_get_text(&store->recovered, topic);
+}
+
+/* Whether the broker may have had a later version than this from before a crash. */
+static bool is_overtaken(kbn_retained_store *store, const kbn_batch_item *item) {
+    const announcement *recovered = kbn_table_get_text(&store->recovered, item->message.topic);
+    if (!recovered)
+        return false;
+    if (kbn_retained_version_compare(item->version, version_of(recovered)) < 0)
+        return true;
+    free_announcement(kbn_table_remove_text(&store->recovered, item->message.topic));
+    return false;
+}
+
+void kbn_retained_store_expire_announced(kbn_retained_store *store) {
+    kbn_table_clear(&store->recovered, free_announcement);
+}
+
+/* ---- Values from this site's broker ---- */
+
+bool kbn_retained_store_is_stale(const kbn_retained_store *store, const kbn_message *message,
+                                 bool redelivered) {
+    if (!redelivered && store->stale_after == KBN_MARKER_CURRENT)
+        return false;
+    const kbn_retained_entry *entry = kbn_retained_store_find(store, message->topic);
+    uint64_t since = redelivered ? 0 : store->stale_after;
+    uint32_t content = kbn_retained_content(message);
+    /* Repeats come before anything new. */
+    if (!entry || entry->taken_on == store->connection)
+        return false;
+    return kbn_retained_history_taken_since(&entry->history, content, since) ||
+           (content == kbn_retained_content(&entry->item.message) && was_taken(store, entry) &&
+            entry->from > since);
+}
 
 static uint64_t next_clock(const kbn_retained_store *store, const kbn_batch_item *item,
                            const kbn_retained_entry *entry) {
@@ -158,77 +267,91 @@ static uint64_t next_clock(const kbn_retained_store *store, const kbn_batch_item
 }
 
 /* Returns whether the broker may have taken a value of ours after the one that it now shows us. The order on
- * the connection usually tells, but QoS 0 has no answer, and QoS 2 is shown late. */
-static bool is_racing(const kbn_retained_store *store, const kbn_retained_entry *entry,
-                      const kbn_message *message) {
-    bool order_unknown = message->qos == 2 || entry->item.message.qos == 0 || entry->dirty;
+ * the connection usually tells, but QoS 0 has no answer. */
+static bool is_racing(const kbn_retained_store *store, const kbn_retained_entry *entry) {
+    bool order_unknown = entry->item.message.qos == 0 || entry->dirty;
     return entry->in_flight ||
            (order_unknown && entry->answered_ms > store->context->now.steady_ms - RACE_MS);
 }
 
-/* Returns whether the replayed value is no news. */
-static bool take_replay(kbn_retained_store *store, kbn_retained_entry *entry, const kbn_message *message) {
-    store->replayed++;
-    /* While the replay goes on, it may yet show that the dirty values are clean. */
-    if (store->republish_ms != KBN_NEVER)
-        store->republish_ms = store->context->now.steady_ms + QUIET_MS;
-    if (!entry)
-        return false;
-    if (entry->in_flight)
-        return true;
-    if (!has_content_of(entry, message))
-        return false;
-    entry->dirty = false;
-    return true;
-}
-
-bool kbn_retained_store_take(kbn_retained_store *store, kbn_batch_item *item) {
-    int64_t now_ms = store->context->now.steady_ms;
-    kbn_retained_entry *entry = find(store, item->message.topic);
-    if (entry)
-        entry->awaited = false;
-    if (item->repair && take_replay(store, entry, &item->message))
-        return false;
-    bool racing = entry && is_racing(store, entry, &item->message);
+void kbn_retained_store_take(kbn_retained_store *store, kbn_batch_item *item) {
+    kbn_retained_entry *entry = kbn_retained_store_find(store, item->message.topic);
+    bool racing = entry && is_racing(store, entry);
+    /* A message that has waited may be older than a value that the router has published meanwhile. */
+    bool may_be_overtaken = entry && store->is_reading_queue && !item->repair;
     item->version =
         (kbn_retained_version){.clock = next_clock(store, item, entry), .author = store->sites->self->name};
+    /* It comes after any value that the broker had before a crash. */
+    announcement *recovered = kbn_table_remove_text(&store->recovered, item->message.topic);
+    if (recovered) {
+        item->version.clock = KBN_MAX(item->version.clock, recovered->clock + 1);
+        free_announcement(recovered);
+    }
     if (!(entry = put(store, item)))
-        return true;
-    entry->dirty = false;
-    if (item->message.qos < 2)
-        entry->overtaken_until_ms = now_ms + QOS2_DELAY_MS;
-    else if (!item->repair && now_ms < entry->overtaken_until_ms)
-        store->broker.ops->request_replay(store->broker.self, item->message.topic);
+        return;
+    entry->dirty = entry->doubted = false;
+    entry->readable = true;
+    entry->known_on = entry->taken_on = store->connection;
     if (racing)
-        mark_dirty(store, entry);
-    save(store, entry);
+        kbn_retained_store_mark_dirty(store, entry);
+    else if (may_be_overtaken)
+        kbn_retained_store_mark_doubted(store, entry);
+    else
+        note_at_broker(store, entry);
+    save(store, entry, true);
     kbn_router_journal_request_sync(store->journal);
-    return true;
 }
 
-/* ---- Values for the broker ---- */
+/* ---- Values for this site's broker ---- */
 
-bool kbn_retained_store_admit(kbn_retained_store *store, kbn_batch_item *item, bool from_here,
+void kbn_retained_store_share(kbn_retained_store *store, const char *topic) {
+    kbn_retained_entry *entry = kbn_retained_store_find(store, topic);
+    if (entry)
+        entry->unshared = store->any_unshared = true;
+}
+
+/* A router whose folder has gone back can give one version to two values, and then the content decides. A
+ * value that expires becomes a deletion of the same version. */
+static int compare(const kbn_batch_item *a, const kbn_batch_item *b) {
+    int order = kbn_retained_version_compare(a->version, b->version);
+    if (order || a->message.expires || b->message.expires)
+        return order;
+    uint32_t first = kbn_retained_content(&a->message), second = kbn_retained_content(&b->message);
+    return (first > second) - (first < second);
+}
+
+bool kbn_retained_store_admit(kbn_retained_store *store, kbn_batch_item *item,
                               kbn_retained_entry **admitted) {
-    kbn_retained_entry *entry = find(store, item->message.topic);
-    int order = entry ? kbn_retained_version_compare(item->version, entry->item.version) : 1;
-    if (order < 0) {
+    const char *topic = item->message.topic;
+    kbn_retained_entry *entry = kbn_retained_store_find(store, topic);
+    int order = entry ? compare(item, &entry->item) : 1;
+    if (order < 0 || is_overtaken(store, item)) {
+        end_announcement(store, topic, item->version);
         /* Live subscribers still get a message that was published, but a repair is of no use. */
         item->message.retain = false;
         return !item->repair;
     }
-    bool broker_has_it =
-        item->repair && !from_here && entry && !entry->dirty && has_content_of(entry, &item->message);
-    if (order > 0 && !(entry = put(store, item)))
-        return true;
-    if (broker_has_it) {
-        if (order > 0)
-            save(store, entry);
+    bool is_same = entry && !entry->dirty && !entry->doubted &&
+                   kbn_retained_content(&entry->item.message) == kbn_retained_content(&item->message);
+    /* A broker that retains nothing would pass an old value on as if it were new. */
+    bool is_needless = item->repair && (is_same || !store->broker_retains);
+    if (order > 0)
+        entry = put(store, item);
+    if (!entry) {
+        end_announcement(store, topic, item->version);
+        return store->broker_retains || !item->repair;
+    }
+    if (is_needless) {
+        end_announcement(store, topic, item->version);
+        if (order > 0) {
+            note_at_broker(store, entry);
+            save(store, entry, false);
+        }
         return false;
     }
-    entry->dirty = false;
-    entry->awaited = false;
+    entry->dirty = entry->doubted = false;
     entry->in_flight++;
+    entry->changed = ++store->changes;
     *admitted = entry;
     return true;
 }
@@ -237,90 +360,84 @@ void kbn_retained_store_settle(kbn_retained_store *store, kbn_retained_entry *en
     assert(entry->in_flight > 0);
     entry->in_flight--;
     entry->answered_ms = store->context->now.steady_ms;
+    entry->changed = ++store->changes;
+    if (!answered)
+        kbn_retained_store_mark_dirty(store, entry);
+    else if (!entry->in_flight && !entry->dirty && !entry->doubted)
+        note_at_broker(store, entry);
     if (answered)
-        save(store, entry);
-    else
-        mark_dirty(store, entry);
-}
-
-/* ---- Comparing with the broker ---- */
-
-void kbn_retained_store_expect_replay(kbn_retained_store *store, kbn_broker_caps caps, bool session_lost) {
-    store->republish_ms = store->replay_end_ms = KBN_NEVER;
-    store->replayed = 0;
-    store->max_replay = caps.max_replay;
-    KBN_TABLE_EACH (kbn_retained_entry, entry, store->by_topic) {
-        bool is_set = !is_deleted(store, entry);
-        entry->awaited = is_set && !session_lost && !entry->dirty;
-        if (entry->dirty || (is_set && session_lost))
-            mark_dirty(store, entry);
-    }
-}
-
-void kbn_retained_store_subscribed(kbn_retained_store *store) {
-    store->replay_end_ms = store->context->now.steady_ms + QUIET_MS;
-}
-
-void kbn_retained_store_mark_dirty(kbn_retained_store *store, const char *topic) {
-    mark_dirty(store, find(store, topic));
-}
-
-static void visit_entry(const kbn_retained_store *store, const kbn_retained_entry *entry,
-                        kbn_retained_visitor *visit, void *context) {
-    kbn_batch_item value = current_value(store, entry);
-    visit(context, &value);
-}
-
-void kbn_retained_store_visit_all(kbn_retained_store *store, kbn_retained_visitor *visit, void *context) {
-    KBN_TABLE_EACH (kbn_retained_entry, entry, store->by_topic)
-        visit_entry(store, entry, visit, context);
-}
-
-void kbn_retained_store_visit_dirty(kbn_retained_store *store, kbn_retained_visitor *visit, void *context) {
-    if (!kbn_router_is_due(store->context, store->republish_ms))
-        return;
-    store->republish_ms = KBN_NEVER;
-    KBN_TABLE_EACH (kbn_retained_entry, entry, store->by_topic)
-        if (entry->dirty)
-            visit_entry(store, entry, visit, context);
-}
-
-void kbn_retained_store_visit_missing(kbn_retained_store *store, kbn_retained_visitor *visit, void *context) {
-    if (!kbn_router_is_due(store->context, store->replay_end_ms))
-        return;
-    store->replay_end_ms = KBN_NEVER;
-    KBN_TABLE_EACH (kbn_retained_entry, entry, store->by_topic) {
-        if (!entry->awaited || store->replayed >= store->max_replay)
-            continue;
-        entry->awaited = false;
-        visit_entry(store, entry, visit, context);
-    }
-    kbn_router_wake_now(store->context);
+        entry->known_on = store->connection;
+    /* Only a topic that the router can read tells anything by having no value. */
+    if (answered && !entry->readable && !entry->hidden && entry->item.message.payload_size)
+        entry->unsure = store->any_unsure = true;
+    save(store, entry, false);
+    end_announcement(store, entry->item.message.topic, entry->item.version);
 }
 
 /* ---- The journal ---- */
 
-void kbn_retained_store_save_all(kbn_retained_store *store) {
+void kbn_retained_store_save_all(kbn_retained_store *store, kbn_deletion_check *may_forget, void *context) {
     KBN_TABLE_EACH (kbn_retained_entry, entry, store->by_topic) {
-        bool is_old = store->context->now.wall_ms - entry->stored_wall_ms > TOMBSTONE_MS;
-        if (is_old && !entry->in_flight && is_deleted(store, entry))
+        bool is_old = kbn_router_age_clock_ms(store->context) - entry->stored_ms > TOMBSTONE_MS;
+        if (is_old && !entry->in_flight && !kbn_retained_store_value(store, entry).message.payload_size &&
+            may_forget(context, entry->item.message.topic))
             forget(store, entry);
         else
-            save(store, entry);
+            save(store, entry, false);
     }
+    KBN_TABLE_EACH (announcement, recovered, store->recovered)
+        save_announcement(store, recovered);
+    KBN_TABLE_EACH (announcement, announced, store->announced)
+        save_announcement(store, announced);
 }
 
 void kbn_retained_store_load(kbn_retained_store *store, kbn_cursor in) {
-    int64_t stored_wall_ms = kbn_get_int(&in);
-    bool dirty = kbn_get_uint(&in);
+    int64_t stored_ms = kbn_get_int(&in);
+    uint64_t flags = kbn_get_uint(&in);
     kbn_batch_item item;
     if (!kbn_batch_item_decode(kbn_get_bytes(&in), &item) || !item.message.retain)
         return;
     kbn_retained_entry *entry = put(store, &item);
     if (!entry)
         return;
-    entry->stored_wall_ms = stored_wall_ms;
-    entry->dirty = false;
-    if (dirty)
-        mark_dirty(store, entry);
+    end_announcement(store, item.message.topic, item.version);
+    entry->stored_ms = stored_ms;
+    entry->dirty = flags & DIRTY;
+    store->any_dirty |= entry->dirty;
+    if (flags & TAKEN)
+        kbn_strings_add(&store->taken, item.message.topic);
+    if (kbn_cursor_more(&in)) {
+        entry->readable = flags & READABLE;
+        entry->hidden = flags & HIDDEN;
+        entry->from = kbn_get_uint(&in);
+        kbn_retained_history_decode(&in, &entry->history);
+        return;
+    }
+    /* Version 1 has no markers and no history. */
+    entry->readable = strcmp(item.version.author, store->sites->self->name) == 0;
+    entry->from = 0;
+    kbn_retained_history_close(&entry->history, entry->dirty ? KBN_STILL_THERE : 0);
+}
+
+void kbn_retained_store_load_announced(kbn_retained_store *store, kbn_cursor in) {
+    const char *topic = kbn_get_text(&in);
+    kbn_retained_version version = {.clock = kbn_get_uint(&in)};
+    version.author = kbn_get_text(&in);
+    if (!in.failed)
+        add_announcement(store, topic, version);
+}
+
+void kbn_retained_store_load_log_end(kbn_retained_store *store) {
+    kbn_strings_free(&store->taken);
+}
+
+void kbn_retained_store_finish_loading(kbn_retained_store *store) {
+    KBN_EACH (topic, store->taken) {
+        kbn_retained_entry *entry = kbn_retained_store_find(store, *topic);
+        if (entry)
+            entry->unshared = store->any_unshared = true;
+    }
+    kbn_strings_free(&store->taken);
+    store->recovered = store->announced;
+    store->announced = (kbn_table){0};
 }

@@ -1,56 +1,132 @@
 /* retained.h: the latest version of each retained value that has passed this router, deletions included.
  *
- * Only a later version replaces a value, so all sites converge on the same one. The store also knows where
- * the site's broker may hold something else: such a value is dirty, and is published again. */
+ * Only a later version replaces a value, so all sites converge on the same one. A value enters in one of two
+ * ways:
+ *
+ *   from this site's broker:  take, which gives it a new version
+ *   from another site:        announce, when it enters the delivery queue; admit, when it is about to be
+ *                             published; and settle, when the broker has answered
+ *
+ * Each entry also knows what the broker has. retained_scan.h compares that with the broker, and
+ * retained_repair.h acts on the flags. */
 #pragma once
 
 #include "journal.h"
 #include "kbn/router/mesh/batch.h"
 #include "kbn/router/mesh/sites.h"
+#include "retained_history.h"
 
-typedef struct kbn_retained_store kbn_retained_store;
-typedef struct kbn_retained_entry kbn_retained_entry;
+typedef struct {
+    kbn_batch_item item; /* It points into `bytes`. */
+    void *bytes;
+    size_t size, slot;
+    int64_t stored_ms; /* on the age clock */
 
-KBN_NONNULL kbn_retained_store *kbn_retained_store_new(kbn_router_context *context, const kbn_sites *sites,
-                                                       kbn_router_journal *journal,
-                                                       kbn_broker_adapter broker);
+    /* The broker got this value before the marker `from` was set, and had those of the history before. */
+    uint64_t from;
+    kbn_retained_history history;
+    size_t in_flight; /* publishes on this topic that the broker has not answered */
+    int64_t answered_ms;
+    uint64_t changed; /* the store's count of changes, when this value or the broker's last changed */
+    /* These are the connections on which the broker was last known to have the value, and last sent one as
+     * news. */
+    uint64_t known_on, taken_on;
+
+    bool dirty;    /* The broker may hold another value, so this one must be published again. */
+    bool readable; /* The broker has shown the router a value on this topic, so its ACL does not hide it. */
+    bool hidden;   /* The broker does not show the value that it has been given, or has refused that. */
+    bool
+        doubted; /* The broker may have lost the value on its way. If it has an earlier one, this is dirty. */
+    bool unsure; /* The broker must be asked for this topic by name. */
+    bool unshared; /* Other sites may lack it, and nobody else would send it to them. */
+} kbn_retained_entry;
+
+/* Only retained.c writes these fields, but for the flags of entries and where a comment says otherwise. */
+typedef struct {
+    kbn_router_context *context;
+    const kbn_sites *sites;
+    kbn_router_journal *journal;
+    kbn_table by_topic;
+    KBN_ARRAY(kbn_retained_entry *) slots; /* An entry keeps its slot, and a free one is NULL. */
+    KBN_ARRAY(size_t) free_slots;
+    size_t bytes;
+    uint64_t changes;
+    /* These ask for work on entries with the flag of that name. Whoever does the work clears them. */
+    bool any_dirty, any_unsure, any_unshared;
+    /* These are the latest versions that are on their way to the broker, and that were when the router
+     * crashed. */
+    kbn_table announced, recovered;
+    uint64_t announced_ticket;
+    kbn_strings taken; /* While loading, these topics were taken since the log's last known end. */
+
+    /* retained_scan.c sets these. */
+    bool broker_retains;
+    bool is_reading_queue; /* What the broker sends may have waited since before this connection. */
+    uint64_t connection;   /* It counts the connections to the broker, from 1. */
+    uint64_t next_marker, acked_marker;
+    bool marker_due;      /* The broker's values have changed since the last marker; this file sets it. */
+    uint64_t stale_after; /* Messages that the broker has had since this marker may come again, or none. */
+} kbn_retained_store;
+
+void kbn_retained_store_init(kbn_retained_store *store, kbn_router_context *context, const kbn_sites *sites,
+                             kbn_router_journal *journal);
 void kbn_retained_store_free(kbn_retained_store *store);
-size_t kbn_retained_store_count(const kbn_retained_store *store);
+kbn_retained_entry *kbn_retained_store_find(const kbn_retained_store *store,
+                                            const char *topic); /* Or NULL. */
+/* Returns the value as it stands now, marked as a repair. One that has expired is a deletion. */
+kbn_batch_item kbn_retained_store_value(const kbn_retained_store *store, const kbn_retained_entry *entry);
 
-/* ---- Values on their way ---- */
+/* ---- Values from this site's broker ---- */
 
-/* Gives a retained message from this site's broker its version. Returns false for a replay that is no news.
- */
-bool kbn_retained_store_take(kbn_retained_store *store, kbn_batch_item *item);
-/* Decides on a retained message that is about to go to this site's broker. Returns false to skip it. It
- * loses its retain flag if a later value stands. If `*entry` gets set, kbn_retained_store_settle() must
- * follow. */
-bool kbn_retained_store_admit(kbn_retained_store *store, kbn_batch_item *item, bool from_here,
-                              kbn_retained_entry **entry);
-/* The broker has answered that message; or else the connection has ended, and the value is dirty. */
+/* Whether a retained message only repeats a value that the broker has had before, so that it must not replace
+ * the present one. That can be so if it is `redelivered`, and while a broker that has gone back sends its old
+ * queue. */
+bool kbn_retained_store_is_stale(const kbn_retained_store *store, const kbn_message *message,
+                                 bool redelivered);
+/* Stores the value, and sets its version. With `item->repair`, it was found at the broker, and its age is
+ * unknown. */
+void kbn_retained_store_take(kbn_retained_store *store, kbn_batch_item *item);
+
+/* ---- Values for this site's broker ---- */
+
+/* Journals the version, and returns the ticket for that. Once the broker may have it, no
+ * earlier version is published again, even after a crash. */
+uint64_t kbn_retained_store_announce(kbn_retained_store *store, const kbn_batch_item *item);
+/* Whether a version is on its way to the broker, or was when the router crashed. */
+bool kbn_retained_store_is_announced(const kbn_retained_store *store, const char *topic);
+/* Has the topic's value sent to all sites that want it, if there is one. */
+void kbn_retained_store_share(kbn_retained_store *store, const char *topic);
+/* Returns false if the message need not be published. It loses its retain flag if a later value stands.
+ * If this sets `*entry`, settle must follow. */
+bool kbn_retained_store_admit(kbn_retained_store *store, kbn_batch_item *item, kbn_retained_entry **entry);
+/* The broker has answered that message; or else the connection has ended first, and the value is dirty. */
 void kbn_retained_store_settle(kbn_retained_store *store, kbn_retained_entry *entry, bool answered);
 
-/* ---- Comparing with the broker ---- */
+/* ---- What the broker is known to have ---- */
 
-/* The broker is about to replay its retained values. Those that it shows are clean again. */
-void kbn_retained_store_expect_replay(kbn_retained_store *store, kbn_broker_caps caps, bool session_lost);
-/* The broker has confirmed the subscriptions, so the replay will soon be over. */
-void kbn_retained_store_subscribed(kbn_retained_store *store);
-/* The broker may hold another value for this topic than the store, which must have one. */
-void kbn_retained_store_mark_dirty(kbn_retained_store *store, const char *topic);
+/* The broker has shown the entry's present value. */
+void kbn_retained_store_confirm(kbn_retained_store *store, kbn_retained_entry *entry, bool is_readable);
+/* The broker has, or may have, another value. */
+void kbn_retained_store_mark_dirty(kbn_retained_store *store, kbn_retained_entry *entry);
 
-/* Gets a value as it stands now, as a repair. It may change the entry of that topic, and no other. */
-typedef void kbn_retained_visitor(void *context, const kbn_batch_item *value);
-
-void kbn_retained_store_visit_all(kbn_retained_store *store, kbn_retained_visitor *visit, void *context);
-/* Once values have been dirty for a while, this visits each of them. They stay dirty until they are admitted.
- */
-void kbn_retained_store_visit_dirty(kbn_retained_store *store, kbn_retained_visitor *visit, void *context);
-/* Once a replay is over, this visits each value that the broker should have shown in it, and has not. */
-void kbn_retained_store_visit_missing(kbn_retained_store *store, kbn_retained_visitor *visit, void *context);
+/* The broker may or may not have the value. It is asked before the value is published again. */
+void kbn_retained_store_mark_doubted(kbn_retained_store *store, kbn_retained_entry *entry);
+/* That the broker shows no value on this topic means nothing. */
+void kbn_retained_store_mark_hidden(kbn_retained_store *store, kbn_retained_entry *entry);
+/* Journals a dirty entry. Whatever the broker may have had since `marker`, it counts as having still. */
+void kbn_retained_store_save_dirty(kbn_retained_store *store, kbn_retained_entry *entry, uint64_t marker);
 
 /* ---- The journal ---- */
 
-/* It also forgets old deletions. */
-void kbn_retained_store_save_all(kbn_retained_store *store);
+/* Returns whether a deletion may be forgotten, because every site that wants its topic has it. */
+typedef bool kbn_deletion_check(void *context, const char *topic);
+/* It forgets the old deletions that `may_forget` allows. */
+void kbn_retained_store_save_all(kbn_retained_store *store, kbn_deletion_check *may_forget, void *context);
 void kbn_retained_store_load(kbn_retained_store *store, kbn_cursor record);
+void kbn_retained_store_load_announced(kbn_retained_store *store, kbn_cursor record);
+/* While loading: the log is known to have all values that were taken so far. */
+void kbn_retained_store_load_log_end(kbn_retained_store *store);
+/* After loading: flags the values that were taken since then as unshared, since the log may lack them. */
+void kbn_retained_store_finish_loading(kbn_retained_store *store);
+/* Gives up the announced versions of an earlier run that have not come again. */
+void kbn_retained_store_expire_announced(kbn_retained_store *store);

@@ -2,81 +2,146 @@
 
 #include <string.h>
 
-enum { CHECK_GAP_MS = 100 };
+enum {
+    CHECK_GAP_MS = 100,
+    DIRTY_GAP_MS = 100,
+    SHARE_GAP_MS = 2000,
+    /* No more than this is put before a live message. */
+    MAX_QUEUED_MESSAGES = 500,
+    MAX_QUEUED_BYTES = 128 << 10,
+};
 
-static void republish(void *context, const kbn_batch_item *value) {
-    const kbn_retained_repair *repair = context;
-    KBN_AUTO_BUFFER item = {0}, batch = {0};
-    kbn_batch_item_encode(value, &item);
-    kbn_batch_add(&batch, (kbn_batch_entry){.item = kbn_cursor_of(&item)});
-    kbn_deliveries_add(repair->deliveries, (kbn_batch_source){.origin = repair->sites->self}, &batch);
+/* A repair of one site. It begins anew if the site's needs change, or if it misses a message meanwhile. */
+typedef struct {
+    uint64_t tag, losses;
+    size_t next_slot;
+} repair_progress;
+
+void kbn_retained_repair_free(kbn_retained_repair *repair) {
+    kbn_per_site_free(&repair->progress, NULL);
 }
 
-/* A value that the broker has not replayed was deleted at QoS 0 while the router was away. Or else the broker
- * hides it from the router, which can only be so with another site's value; that is put back. */
-static void handle_missing(void *context, const kbn_batch_item *value) {
-    const kbn_retained_repair *repair = context;
-    /* The store is about to replace the value, and with it this string. */
-    KBN_AUTO_FREE char *topic = kbn_strdup(value->message.topic);
+/* ---- This site's broker ---- */
+
+static void republish_dirty(kbn_retained_repair *repair) {
+    kbn_retained_store *store = repair->store;
+    if (!repair->next_dirty_slot) {
+        if (!store->any_dirty || !kbn_router_is_due(repair->context, repair->next_dirty_ms))
+            return;
+        store->any_dirty = false;
+    }
+    while (repair->next_dirty_slot < store->slots.count) {
+        if (repair->next_dirty_slot && kbn_deliveries_bytes(repair->deliveries) >= MAX_QUEUED_BYTES)
+            return;
+        kbn_retained_entry *entry = store->slots.items[repair->next_dirty_slot++];
+        if (entry && entry->dirty) {
+            kbn_batch_item value = kbn_retained_store_value(store, entry);
+            kbn_deliveries_add_retained(repair->deliveries, &value);
+        }
+    }
+    repair->next_dirty_slot = 0;
+    repair->next_dirty_ms = repair->context->now.steady_ms + DIRTY_GAP_MS;
+}
+
+/* ---- The other sites ---- */
+
+static void send_to_all(kbn_retained_repair *repair, const kbn_retained_entry *entry) {
     kbn_site_list destinations = {0};
-    kbn_interest_find_sites(repair->interest, topic, &destinations);
-    kbn_batch_item deletion = {.message = {.topic = topic, .qos = 0, .retain = true}, .repair = true};
-    if (destinations.count && strcmp(value->version.author, repair->sites->self->name) != 0)
-        kbn_retained_store_mark_dirty(repair->store, topic);
-    else if (destinations.count && kbn_retained_store_take(repair->store, &deletion))
-        kbn_ingest_add_repair(repair->ingest, &deletion, &destinations);
+    kbn_batch_item value = kbn_retained_store_value(repair->store, entry);
+    kbn_interest_find_sites(repair->interest, value.message.topic, &destinations);
+    if (destinations.count)
+        kbn_ingest_add_repair(repair->ingest, &value, &destinations);
     free(destinations.items);
 }
 
+static void send_unshared(kbn_retained_repair *repair) {
+    KBN_TABLE_EACH (kbn_retained_entry, entry, repair->store->by_topic) {
+        if (entry->unshared)
+            send_to_all(repair, entry);
+        entry->unshared = false;
+    }
+    repair->store->any_unshared = false;
+    repair->next_share_ms = repair->context->now.steady_ms + SHARE_GAP_MS;
+}
+
 /* The tag changes when the site loses its state, and when its topics change. It is never 0. */
-static uint64_t needs_of(const kbn_site *site) {
-    uint64_t tag = site->advert.epoch;
+static uint64_t needs_of(const kbn_retained_repair *repair, const kbn_site *site) {
+    uint64_t tag = site->advert.state_id + 2 * kbn_receive_windows_incarnation(repair->received, site);
     KBN_EACH (filter, site->config->topics)
         tag += kbn_hash_text(0, *filter);
     return tag | 1;
 }
 
-typedef struct {
-    const kbn_retained_repair *repair;
-    kbn_site *site;
-} site_repair;
-
-/* Each author repairs its own values, which keeps them in order with its other messages. Others step in only
- * for a site that has lost its own values, and for an author that has left the mesh. */
-static void send_to_site(void *context, const kbn_batch_item *value) {
-    site_repair *job = context;
-    const kbn_sites *sites = job->repair->sites;
+/* Each author repairs its own values, which keeps them in order with its other messages. Others step in for
+ * an author that is away. */
+static bool is_ours_to_send(const kbn_sites *sites, const kbn_site *site, const kbn_batch_item *value) {
     const kbn_site *author = kbn_sites_find(sites, value->version.author);
-    bool is_ours_to_send = author == sites->self || author == job->site || !author || !author->config;
-    if (is_ours_to_send && kbn_site_wants(job->site, value->message.topic))
-        kbn_ingest_add_repair(job->repair->ingest, value, &(kbn_site_list){.items = &job->site, .count = 1});
+    bool is_away = !author || !author->config || !kbn_site_is_reachable(author);
+    return (author == sites->self || is_away) && kbn_site_wants(site, value->message.topic);
 }
 
-static bool needs_repair(const kbn_retained_repair *repair, const kbn_site *site) {
-    if (!site->config || !site->route.next_hop || site->advert.watch_only)
+/* Returns whether the repair is unfinished, and can go on soon. */
+static bool repair_site(kbn_retained_repair *repair, kbn_site *site) {
+    const kbn_retained_store *store = repair->store;
+    kbn_send_progress sent = kbn_send_windows_progress(repair->windows, site);
+    uint64_t tag = needs_of(repair, site);
+    if (sent.repaired == tag)
         return false;
-    kbn_send_progress progress = kbn_send_windows_progress(repair->windows, site);
     /* In a log that is nearly full, a repair would only overflow again. */
-    bool has_room =
-        kbn_message_log_used_bytes(repair->log) < (size_t)repair->context->mesh->router.log_bytes / 2;
-    return progress.repaired != needs_of(site) && (!progress.queued || has_room);
+    size_t room = KBN_MIN((size_t)repair->context->mesh->router.log_bytes / 4, MAX_QUEUED_BYTES);
+    bool is_tight = kbn_backlog_bytes(repair->backlog) > (size_t)repair->context->mesh->router.log_bytes / 2;
+    if (sent.queued >= (is_tight ? 1 : MAX_QUEUED_MESSAGES))
+        return true;
+    repair_progress *progress = kbn_per_site_get(&repair->progress, site, sizeof *progress);
+    if (progress->tag != tag || progress->losses != sent.losses)
+        *progress = (repair_progress){.tag = tag, .losses = sent.losses};
+    for (size_t bytes = 0; progress->next_slot < store->slots.count; progress->next_slot++) {
+        const kbn_retained_entry *entry = store->slots.items[progress->next_slot];
+        if (bytes >= room)
+            return true;
+        if (entry && site != repair->sites->self && strcmp(entry->item.version.author, site->name) == 0) {
+            /* The site may have lost its own value before all others had it. */
+            send_to_all(repair, entry);
+        } else if (entry && is_ours_to_send(repair->sites, site, &entry->item)) {
+            kbn_batch_item value = kbn_retained_store_value(store, entry);
+            kbn_ingest_add_repair(repair->ingest, &value, &(kbn_site_list){.items = &site, .count = 1});
+        } else {
+            continue;
+        }
+        bytes += entry->size;
+    }
+    kbn_send_windows_set_repaired(repair->windows, site, tag);
+    *progress = (repair_progress){0};
+    return false;
 }
 
 void kbn_retained_repair_step(kbn_retained_repair *repair) {
-    if (repair->context->mesh->router.watch_only)
+    kbn_router_context *context = repair->context;
+    if (context->mesh->router.watch_only)
         return;
-    if (kbn_deliveries_is_connected(repair->deliveries)) {
-        kbn_retained_store_visit_dirty(repair->store, republish, repair);
-        kbn_retained_store_visit_missing(repair->store, handle_missing, repair);
-    }
-    if (!kbn_router_is_due(repair->context, repair->next_check_ms))
+    if (repair->store->any_unshared && kbn_router_is_due(context, repair->next_share_ms))
+        send_unshared(repair);
+    if (kbn_retained_scan_is_settled(repair->scan))
+        republish_dirty(repair);
+    if (!kbn_router_is_due(context, repair->next_check_ms))
         return;
-    repair->next_check_ms = repair->context->now.steady_ms + CHECK_GAP_MS;
+    bool goes_on = false;
+    KBN_EACH (site, repair->sites->all)
+        if ((*site)->config && (*site)->route.next_hop && !(*site)->advert.watch_only)
+            goes_on |= repair_site(repair, *site);
+    repair->next_check_ms = context->now.steady_ms + (goes_on ? CHECK_GAP_MS / 10 : CHECK_GAP_MS);
+    if (goes_on)
+        kbn_router_wake_at(context, repair->next_check_ms);
+}
+
+bool kbn_retained_repair_is_everywhere(void *context, const char *topic) {
+    const kbn_retained_repair *repair = context;
     KBN_EACH (site, repair->sites->all) {
-        if (!needs_repair(repair, *site))
+        if (*site == repair->sites->self || !kbn_site_wants(*site, topic))
             continue;
-        kbn_retained_store_visit_all(repair->store, send_to_site,
-                                     &(site_repair){.repair = repair, .site = *site});
-        kbn_send_windows_set_repaired(repair->windows, *site, needs_of(*site));
+        if (!kbn_site_is_reachable(*site) ||
+            kbn_send_windows_progress(repair->windows, *site).repaired != needs_of(repair, *site))
+            return false;
     }
+    return true;
 }

@@ -241,7 +241,7 @@ void kbn_routing_plan(kbn_routing *routing, kbn_site_list *rerouted) {
     routing->stale = routing->map_is_new = false;
 }
 
-bool kbn_routing_take_turn(kbn_routing *routing) {
+bool kbn_routing_begin_if_due(kbn_routing *routing) {
     routing->stale |= count_expired(routing) != routing->planned_expiries ||
                       kbn_link_state_db_revision(routing->link_state) != routing->planned_revision;
     if (!routing->stale || !kbn_router_is_due(routing->context, routing->next_plan_ms))
@@ -249,4 +249,15 @@ bool kbn_routing_take_turn(kbn_routing *routing) {
     routing->next_plan_ms =
         routing->context->now.steady_ms + MIN_PLAN_GAP_MS + (int64_t)routing->sites->all.count / 4;
     return true;
+}
+
+int64_t kbn_routing_longest_rtt_ms(const kbn_routing *routing) {
+    kbn_milli longest = 0;
+    KBN_EACH (site, routing->sites->all) {
+        kbn_milli cost = 0;
+        KBN_EACH (edge, (*site)->route.edges)
+            cost += (*edge)->weight.cost;
+        longest = KBN_MAX(longest, cost);
+    }
+    return longest / 1000;
 }

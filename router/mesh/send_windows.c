@@ -8,7 +8,10 @@
 enum {
     MIN_WINDOW_BYTES = 64 << 10,
     MAX_WINDOW_BYTES = 4 << 20,
+    MAX_UNDELIVERED_BYTES = 2 * KBN_MAX_ITEM_BYTES, /* This bounds the parts that have come, too. */
     HORIZON_MS = 1000,
+    LIVE_PERIOD_MS = 500,
+    LIVE_SILENCE_MS = 1500,
     MIN_POLL_GAP_MS = 500,
     MAX_POLL_GAP_MS = 4000,
     KEEP_ROUTE_MS = 2000,
@@ -18,6 +21,7 @@ enum {
 typedef struct {
     uint64_t end;
     size_t bytes, messages;
+    bool is_part;
 } sent_batch;
 
 /* What this site sends to one other. All positions are the log's, and mean nothing while none is queued. */
@@ -26,21 +30,34 @@ typedef struct {
     uint64_t acked;        /* All before this is acknowledged, or was dropped. */
     uint64_t previous_end; /* of the last batch that was sent in this round */
     uint64_t cursor;       /* the next record to look at */
-    uint64_t highest_ack;  /* After a restart, this can be ahead of what was sent. */
+    /* What the site has delivered, and what it has received. After a restart, both can be ahead of what was
+     * sent. */
+    uint64_t delivered, received;
+    bool in_a_message; /* The latest record for it was a part, and not the last. */
     uint64_t round;
     KBN_ARRAY(sent_batch) in_flight; /* sent in any round, in the order of the log */
     size_t bytes_in_flight;
+    size_t received_part_bytes; /* Parts are delivered only with the last, so those that have come leave the
+                                   window. */
     kbn_ack_rate rate;
-    int64_t heard_ms, poll_ms, poll_gap_ms;
-    uint64_t detour_end;         /* of the last batch that did not take the route */
-    int64_t keep_route_until_ms; /* After a possible loss, batches take no detour for a while. */
-    uint64_t repaired;
-    bool dirty; /* The journal's copy is out of date. */
+    int64_t heard_ms, progress_ms, poll_ms, poll_gap_ms;
+    uint64_t off_route_end;      /* of the last batch that did not take the route */
+    int64_t keep_route_until_ms; /* After a possible loss, batches keep to the route for a while. */
+    uint64_t repaired, losses;
+    /* Messages that are enqueued while the site answers are live, and are counted in periods. */
+    int64_t answered_ms, live_period;
+    uint32_t live_counts[2]; /* of the last period, and of the present one */
+    /* Which epoch the site is in. */
+    enum { EPOCH_UNKNOWN, EPOCH_FORMER, EPOCH_CURRENT } epoch_state;
+    uint64_t former_epoch, shared_end;
+    uint64_t known_epoch; /* the latest that it is known to have gone over to */
+    bool dirty;           /* The journal's copy is out of date. */
 } send_window;
 
 struct kbn_send_windows {
     kbn_send_windows_options use;
     kbn_per_site by_site;
+    uint64_t recovered_end; /* the furthest that any window had come before the start */
 };
 
 static send_window *window_of(kbn_send_windows *windows, const kbn_site *site) {
@@ -81,6 +98,16 @@ static void expect_ack(send_window *window, int64_t at_ms) {
     window->poll_ms = at_ms + MIN_POLL_GAP_MS;
 }
 
+static void count_received_parts(send_window *window) {
+    window->received_part_bytes = 0;
+    KBN_EACH (sent, window->in_flight) {
+        if (sent->end > window->received)
+            break;
+        if (sent->is_part)
+            window->received_part_bytes += sent->bytes;
+    }
+}
+
 /* Returns the number of messages that are no longer in flight. */
 static size_t advance_acked(send_window *window, uint64_t acked) {
     sent_batch *sent = window->in_flight.items;
@@ -98,6 +125,7 @@ static size_t advance_acked(send_window *window, uint64_t acked) {
     window->previous_end = KBN_MAX(window->previous_end, acked);
     window->cursor = KBN_MAX(window->cursor, acked);
     window->dirty = true;
+    count_received_parts(window);
     return messages;
 }
 
@@ -111,10 +139,27 @@ static bool note_sent(send_window *window, const kbn_log_record *record, uint32_
         expect_ack(window, at_ms);
     sent_batch sent = {.end = record->end,
                        .bytes = kbn_cursor_left(record->batch),
-                       .messages = kbn_batch_count(record->batch, slot)};
+                       .messages = kbn_batch_count(record->batch, slot),
+                       .is_part = kbn_batch_is_part(record->batch, &(kbn_batch_part){0})};
     KBN_APPEND(window->in_flight, sent);
     window->bytes_in_flight += sent.bytes;
+    if (sent.is_part && sent.end <= window->received)
+        window->received_part_bytes += sent.bytes;
     return true;
+}
+
+static void roll_live_counts(send_window *window, int64_t at_ms) {
+    int64_t period = at_ms / LIVE_PERIOD_MS;
+    if (period == window->live_period)
+        return;
+    window->live_counts[0] = period == window->live_period + 1 ? window->live_counts[1] : 0;
+    window->live_counts[1] = 0;
+    window->live_period = period;
+}
+
+static uint32_t live_rate(send_window *window, int64_t at_ms) {
+    roll_live_counts(window, at_ms);
+    return KBN_MAX(window->live_counts[0], window->live_counts[1]) * (1000 / LIVE_PERIOD_MS);
 }
 
 /* ---- The backlog ---- */
@@ -122,19 +167,31 @@ static bool note_sent(send_window *window, const kbn_log_record *record, uint32_
 void kbn_send_windows_enqueue(kbn_send_windows *windows, const kbn_site *site, uint64_t position,
                               size_t messages) {
     send_window *window = window_of(windows, site);
-    if (!window->queued) {
+    if (!window->queued && !window->in_a_message) {
         window->acked = window->previous_end = window->cursor = position;
-        window->heard_ms = now_ms(windows);
+        window->heard_ms = window->progress_ms = now_ms(windows);
     }
     assert(window->acked <= position);
     window->queued += (int64_t)messages;
+    window->in_a_message = messages == 0;
+    roll_live_counts(window, now_ms(windows));
+    if (kbn_site_is_reachable(site) && window->answered_ms &&
+        now_ms(windows) - window->answered_ms < LIVE_SILENCE_MS)
+        window->live_counts[1] += (uint32_t)messages;
+}
+
+void kbn_send_windows_note_loss(kbn_send_windows *windows, const kbn_site *site) {
+    send_window *window = window_of(windows, site);
+    window->repaired = 0;
+    window->losses++;
+    window->dirty = true;
 }
 
 void kbn_send_windows_drop(kbn_send_windows *windows, const kbn_site *site, uint64_t end, size_t messages) {
     send_window *window = window_of(windows, site);
     advance_acked(window, end);
     window->queued -= (int64_t)messages;
-    window->repaired = 0;
+    kbn_send_windows_note_loss(windows, site);
 }
 
 kbn_send_progress kbn_send_windows_progress(kbn_send_windows *windows, const kbn_site *site) {
@@ -142,7 +199,9 @@ kbn_send_progress kbn_send_windows_progress(kbn_send_windows *windows, const kbn
     return (kbn_send_progress){.queued = window->queued,
                                .acked = window->acked,
                                .heard_ms = window->heard_ms,
-                               .repaired = window->repaired};
+                               .progress_ms = window->progress_ms,
+                               .repaired = window->repaired,
+                               .losses = window->losses};
 }
 
 void kbn_send_windows_set_repaired(kbn_send_windows *windows, const kbn_site *site, uint64_t tag) {
@@ -155,40 +214,76 @@ void kbn_send_windows_set_repaired(kbn_send_windows *windows, const kbn_site *si
 
 void kbn_send_windows_rewind(kbn_send_windows *windows, const kbn_site *site) {
     send_window *window = window_of(windows, site);
-    window->cursor = window->previous_end = window->acked;
+    window->cursor = window->previous_end =
+        KBN_MAX(window->acked, KBN_MIN(window->received, sent_end(window)));
     window->round++;
-    window->detour_end = 0;
+    window->off_route_end = 0;
     if (window->in_flight.count)
         window->keep_route_until_ms = now_ms(windows) + KEEP_ROUTE_MS;
     expect_ack(window, now_ms(windows));
+    if (window->epoch_state != EPOCH_CURRENT)
+        window->poll_ms = now_ms(windows);
 }
 
-static void start_new_epoch(kbn_send_windows *windows) {
-    kbn_message_log_renew_epoch(windows->use.log);
-    KBN_EACH (site, windows->use.sites->all) {
-        window_of(windows, *site)->highest_ack = 0;
-        kbn_send_windows_rewind(windows, *site);
+/* The site is in the epoch of an earlier run, or in none. It is told how much of what it has is still good.
+ */
+static void take_former_epoch(kbn_send_windows *windows, const kbn_site *site, const kbn_packet *ack) {
+    send_window *window = window_of(windows, site);
+    kbn_log_identity *identity = windows->use.identity;
+    if (window->epoch_state == EPOCH_FORMER && window->former_epoch == ack->epoch)
+        return;
+    /* A run that this folder does not know came after the copy that it was restored from. */
+    if (!kbn_log_identity_shared_end(identity, ack->epoch, &window->shared_end) &&
+        !kbn_log_identity_shared_end(identity, window->known_epoch, &window->shared_end))
+        window->shared_end = KBN_MIN(window->acked, identity->runs.items[identity->runs.count - 1].start);
+    if (ack->received > window->shared_end && identity->runs.count > 1 &&
+        window->epoch_state == EPOCH_UNKNOWN) {
+        kbn_router_report(
+            windows->use.context, KBN_ROUTER_DAMAGED, 1,
+            "%s has had more messages than the log knows of, so the router's folder is an older copy; "
+            "what was waiting in the newer one is lost, and retained values are being repaired",
+            site->name);
+        kbn_log_identity_renew_state(identity);
+        kbn_send_windows_note_loss(windows, site);
     }
+    window->epoch_state = EPOCH_FORMER;
+    window->former_epoch = ack->epoch;
+    window->delivered = KBN_MIN(ack->end, window->shared_end);
+    window->received = window->delivered;
+    count_received_parts(window);
+    kbn_send_windows_rewind(windows, site);
 }
 
 void kbn_send_windows_take_ack(kbn_send_windows *windows, const kbn_site *site, const kbn_packet *ack) {
-    if (ack->epoch != kbn_message_log_epoch(windows->use.log))
-        return;
-    if (ack->end > kbn_message_log_end(windows->use.log)) {
-        /* The log was restored from an older copy, so other sites take its new batches for repeats. */
-        start_new_epoch(windows);
+    send_window *window = window_of(windows, site);
+    window->heard_ms = window->answered_ms = now_ms(windows);
+    if (ack->epoch != kbn_log_identity_epoch(windows->use.identity)) {
+        take_former_epoch(windows, site, ack);
         return;
     }
-    send_window *window = window_of(windows, site);
-    window->heard_ms = now_ms(windows);
-    window->highest_ack = KBN_MAX(window->highest_ack, ack->end);
-    if (window->in_flight.count && ack->end > window->acked) {
-        size_t bytes_before = window->bytes_in_flight;
+    if (ack->end > ack->received || ack->received > kbn_message_log_end(windows->use.log))
+        return;
+    window->dirty |= window->known_epoch != ack->epoch;
+    window->epoch_state = EPOCH_CURRENT;
+    window->known_epoch = ack->epoch;
+    window->delivered = KBN_MAX(window->delivered, ack->end);
+    /* After a crash the site has received less than it had, and reports that as a gap. */
+    bool has_gap = ack->gap_round == window->round;
+    bool has_progress = ack->received > window->received || ack->end > window->acked;
+    window->received = has_gap ? ack->received : KBN_MAX(window->received, ack->received);
+    size_t bytes_before = window->bytes_in_flight - window->received_part_bytes;
+    if (window->in_flight.count && ack->end > window->acked)
         window->queued -= (int64_t)advance_acked(window, KBN_MIN(ack->end, sent_end(window)));
-        kbn_ack_rate_add(&window->rate, bytes_before - window->bytes_in_flight, HORIZON_MS, now_ms(windows));
+    else
+        count_received_parts(window);
+    size_t bytes_after = window->bytes_in_flight - window->received_part_bytes;
+    if (bytes_after < bytes_before)
+        kbn_ack_rate_add(&window->rate, bytes_before - bytes_after, HORIZON_MS, now_ms(windows));
+    if (has_progress) {
+        window->progress_ms = now_ms(windows);
         expect_ack(window, now_ms(windows));
     }
-    if (ack->gap_round == window->round)
+    if (has_gap)
         kbn_send_windows_rewind(windows, site);
 }
 
@@ -196,9 +291,10 @@ void kbn_send_windows_take_ack(kbn_send_windows *windows, const kbn_site *site, 
 
 static bool can_send(kbn_send_windows *windows, const kbn_site *site) {
     const send_window *window = window_of(windows, site);
-    if (!window->queued || window->cursor >= kbn_message_log_synced_end(windows->use.log))
+    if (!window->queued || window->cursor >= kbn_message_log_synced_end(windows->use.log) ||
+        window->epoch_state == EPOCH_UNKNOWN)
         return false;
-    bool has_room = site == windows->use.sites->self ? !kbn_deliveries_is_full(windows->use.deliveries)
+    bool has_room = site == windows->use.sites->self ? kbn_arrivals_has_room(windows->use.arrivals, site, 0)
                                                      : kbn_router_link_has_room(site->route.first_link);
     if (!has_room)
         return false;
@@ -206,17 +302,22 @@ static bool can_send(kbn_send_windows *windows, const kbn_site *site) {
     if (window->cursor < sent_end(window))
         return true;
     size_t limit = MIN_WINDOW_BYTES + kbn_ack_rate_bytes(&window->rate, HORIZON_MS, now_ms(windows));
-    return window->bytes_in_flight < KBN_MIN(limit, MAX_WINDOW_BYTES);
+    return window->bytes_in_flight - window->received_part_bytes < KBN_MIN(limit, MAX_WINDOW_BYTES) &&
+           window->bytes_in_flight < MAX_UNDELIVERED_BYTES;
 }
 
 static void add_target(kbn_send_windows *windows, kbn_delivery_tree *tree, const kbn_site *site,
                        uint32_t slot) {
-    const send_window *window = window_of(windows, site);
+    send_window *window = window_of(windows, site);
     kbn_tree_node *node = kbn_delivery_tree_add_target(tree, windows->use.sites, site);
     node->slot = slot;
     node->previous_end = window->previous_end;
     node->acked = window->acked;
     node->round = window->round;
+    node->live_rate = live_rate(window, now_ms(windows));
+    node->changes_epoch = window->epoch_state == EPOCH_FORMER;
+    node->former_epoch = window->former_epoch;
+    node->shared_end = window->shared_end;
 }
 
 /* Moves on the cursors of the sites that can send, and that have no record before `end` left. */
@@ -233,7 +334,7 @@ static send_window *window_at(kbn_send_windows *windows, const kbn_delivery_tree
 }
 
 /* Lets the extension replace the tree of a new batch. Returns whether it has. */
-static bool take_detour(kbn_send_windows *windows, kbn_delivery_tree *tree, kbn_cursor batch) {
+static bool use_other_tree(kbn_send_windows *windows, kbn_delivery_tree *tree, kbn_cursor batch) {
     const kbn_core_extension *extension = windows->use.extension;
     bool keep_routes = false;
     for (size_t node = 1; node < tree->nodes.count; node++)
@@ -242,15 +343,15 @@ static bool take_detour(kbn_send_windows *windows, kbn_delivery_tree *tree, kbn_
     return extension->choose_tree && extension->choose_tree(extension->context, tree, batch, keep_routes);
 }
 
-/* While one of its batches is on a detour, a target must expect them in any order. A loss then shows only at
- * the next poll. */
-static void allow_reordering(kbn_send_windows *windows, kbn_delivery_tree *tree, bool is_detour,
+/* While one of its batches is off the route, a target must expect them in any order. A loss then shows only
+ * at the next poll. */
+static void allow_reordering(kbn_send_windows *windows, kbn_delivery_tree *tree, bool is_off_route,
                              uint64_t end) {
     for (size_t node = 1; node < tree->nodes.count; node++) {
         send_window *window = window_at(windows, tree, node);
-        if (is_detour && tree->nodes.items[node].target)
-            window->detour_end = end;
-        tree->nodes.items[node].may_reorder = window->detour_end > window->acked;
+        if (is_off_route && tree->nodes.items[node].target)
+            window->off_route_end = end;
+        tree->nodes.items[node].may_reorder = window->off_route_end > window->acked;
     }
 }
 
@@ -265,23 +366,25 @@ static void send_record(kbn_send_windows *windows, const kbn_log_record *record)
         if (window->cursor > record->position || !can_send(windows, site))
             continue;
         window->cursor = record->end;
-        if (record->end <= window->highest_ack) {
+        if (record->end <= window->delivered) {
             /* The site got this one before a restart. */
             window->queued -= (int64_t)kbn_batch_count(record->batch, slot);
             advance_acked(window, record->end);
             continue;
         }
-        add_target(windows, &tree, site, slot);
+        if (record->end > window->received)
+            add_target(windows, &tree, site, slot);
         is_new |= note_sent(window, record, slot, now_ms(windows));
     }
     skip_to(windows, record->end);
-    bool is_detour = is_new && take_detour(windows, &tree, record->batch);
-    allow_reordering(windows, &tree, is_detour, record->end);
-    kbn_packet packet = {.kind = KBN_PACKET_DATA,
-                         .epoch = kbn_message_log_epoch(windows->use.log),
-                         .end = record->end,
-                         .age_ms = (uint64_t)KBN_MAX(windows->use.context->now.wall_ms - record->wall_ms, 0),
-                         .body = record->batch};
+    bool is_off_route = is_new && use_other_tree(windows, &tree, record->batch);
+    allow_reordering(windows, &tree, is_off_route, record->end);
+    kbn_packet packet = {
+        .kind = KBN_PACKET_DATA,
+        .epoch = kbn_log_identity_epoch(windows->use.identity),
+        .end = record->end,
+        .age_ms = (uint64_t)KBN_MAX(kbn_router_age_clock_ms(windows->use.context) - record->taken_ms, 0),
+        .body = record->batch};
     kbn_forwarder_send(windows->use.forwarder, &tree, packet, !is_new);
 }
 
@@ -307,6 +410,8 @@ static void send_records(kbn_send_windows *windows) {
         }
         if (kbn_message_log_read(windows->use.log, cursor, &record) && record.end <= synced_end)
             send_record(windows, &record);
+        else if (kbn_message_log_status(windows->use.log).read_error)
+            return;
         else
             skip_to(windows, synced_end);
         bytes += record.end - record.position;
@@ -317,20 +422,29 @@ static void send_records(kbn_send_windows *windows) {
 static void send_poll(kbn_send_windows *windows, const kbn_site *site) {
     KBN_AUTO(kbn_delivery_tree_free) kbn_delivery_tree tree = {0};
     add_target(windows, &tree, site, 0);
-    kbn_packet poll = {.kind = KBN_PACKET_DATA, .epoch = kbn_message_log_epoch(windows->use.log)};
+    kbn_packet poll = {.kind = KBN_PACKET_DATA, .epoch = kbn_log_identity_epoch(windows->use.identity)};
     kbn_forwarder_send(windows->use.forwarder, &tree, poll, false);
     send_window *window = window_of(windows, site);
     window->poll_gap_ms = KBN_MIN(2 * window->poll_gap_ms, MAX_POLL_GAP_MS);
     window->poll_ms = now_ms(windows) + window->poll_gap_ms;
 }
 
-void kbn_send_windows_step(kbn_send_windows *windows) {
-    if (!kbn_message_log_is_epoch_synced(windows->use.log))
+/* The epoch is settled before there is anything to send, so that the first message need not wait for that. */
+static bool needs_answer(kbn_send_windows *windows, const kbn_site *site) {
+    const send_window *window = window_of(windows, site);
+    bool takes_data =
+        site->config && !site->advert.watch_only && !windows->use.context->mesh->router.watch_only;
+    return window->in_flight.count || (window->epoch_state != EPOCH_CURRENT && takes_data);
+}
+
+void kbn_send_windows_step(kbn_send_windows *windows, bool hold_back) {
+    if (!kbn_log_identity_is_synced(windows->use.identity))
         return;
-    send_records(windows);
+    if (!hold_back)
+        send_records(windows);
     KBN_EACH (site, windows->use.sites->all) {
         send_window *window = window_of(windows, *site);
-        if (window->in_flight.count && kbn_site_is_reachable(*site) &&
+        if (needs_answer(windows, *site) && kbn_site_is_reachable(*site) &&
             kbn_router_is_due(windows->use.context, window->poll_ms))
             send_poll(windows, *site);
         /* Only damage to the log leaves messages that were counted and never read. */
@@ -348,8 +462,11 @@ void kbn_send_windows_save(kbn_send_windows *windows, const kbn_site *site, bool
         return;
     kbn_buffer *out = kbn_router_journal_begin(windows->use.journal, KBN_JOURNAL_SEND_WINDOW);
     kbn_put_string(out, site->name);
-    kbn_put_uint(out, window->acked);
+    /* A window may start at a record that is not on disk yet, and that a power cut would take back. */
+    uint64_t synced_end = kbn_message_log_synced_end(windows->use.log);
+    kbn_put_uint(out, KBN_MIN(window->acked, KBN_MAX(synced_end, windows->recovered_end)));
     kbn_put_uint(out, window->repaired);
+    kbn_put_uint(out, window->known_epoch);
     kbn_router_journal_end(windows->use.journal);
     window->dirty = false;
 }
@@ -359,21 +476,22 @@ void kbn_send_windows_load(kbn_send_windows *windows, kbn_cursor in) {
     if (!site)
         return;
     send_window *window = window_of(windows, site);
-    window->acked = kbn_get_uint(&in);
+    window->acked = window->previous_end = window->cursor = kbn_get_uint(&in);
     window->repaired = kbn_get_uint(&in);
+    window->known_epoch = kbn_get_uint(&in);
 }
 
-void kbn_send_windows_check_log(kbn_send_windows *windows) {
-    /* A log that is empty, or that ends before what was acknowledged, has been replaced. */
+bool kbn_send_windows_check_log(kbn_send_windows *windows) {
     uint64_t end = kbn_message_log_end(windows->use.log);
-    bool replaced = end == 0;
+    bool matches = true;
     KBN_EACH (site, windows->use.sites->all) {
         send_window *window = window_of(windows, *site);
         if (window->acked > end) {
-            *window = (send_window){.dirty = true};
-            replaced = true;
+            window->acked = window->previous_end = window->cursor = end;
+            kbn_send_windows_note_loss(windows, *site);
+            matches = false;
         }
+        windows->recovered_end = KBN_MAX(windows->recovered_end, window->acked);
     }
-    if (replaced || !kbn_message_log_epoch(windows->use.log))
-        start_new_epoch(windows);
+    return matches;
 }

@@ -3,11 +3,16 @@
  * A batch is known by where it ends in the log, and for each target it names the end of the one before. So a
  * target sees every gap and every repeat. After a gap or a change of route, the window starts a new round
  * from the last ack. Silence is met with a poll, not with a resend, which would only lengthen the queue
- * before a slow link. Sites that are at the same position share their packets. */
+ * before a slow link. Sites that are at the same position share their packets.
+ *
+ * An ack has two positions. The log is needed from where the site has delivered, and a new round goes on from
+ * where it has received, so a large message is not begun again. After a start, a window first asks which
+ * epoch the site is in, and then tells it how far that agrees with the present one: see identity.h. */
 #pragma once
 
-#include "deliveries.h"
+#include "arrivals.h"
 #include "forwarding.h"
+#include "identity.h"
 #include "kbn/router/mesh/extension.h"
 #include "message_log.h"
 
@@ -19,38 +24,44 @@ typedef struct {
     kbn_sites *sites;
     kbn_router_journal *journal;
     kbn_message_log *log;
+    kbn_log_identity *identity;
     const kbn_forwarder *forwarder;
-    const kbn_deliveries *deliveries; /* This site's own window waits for room there. */
+    kbn_arrivals *arrivals; /* This site's own window waits for room there. */
     const kbn_core_extension *extension;
 } kbn_send_windows_options;
 
 KBN_NONNULL kbn_send_windows *kbn_send_windows_new(kbn_send_windows_options options);
 void kbn_send_windows_free(kbn_send_windows *windows);
 
-/* Sends what the windows have room for, and polls the sites that are silent. */
-void kbn_send_windows_step(kbn_send_windows *windows);
+/* Sends what the windows have room for, unless told to `hold_back`, and polls the sites that are silent. */
+void kbn_send_windows_step(kbn_send_windows *windows, bool hold_back);
 void kbn_send_windows_take_ack(kbn_send_windows *windows, const kbn_site *site, const kbn_packet *ack);
 /* What is in flight to the site may be lost, so all that it has not acknowledged is sent again. */
 void kbn_send_windows_rewind(kbn_send_windows *windows, const kbn_site *site);
 
-/* ---- The backlog ---- */
+/* ---- For backlog.c and retained_repair.c ---- */
 
-/* The record at `position`, which follows all that were counted before, has `messages` for the site. */
+/* The record at `position`, which follows all that were enqueued before, has `messages` for the site. */
 void kbn_send_windows_enqueue(kbn_send_windows *windows, const kbn_site *site, uint64_t position,
                               size_t messages);
+/* The site may have missed messages, such as by damage to the log, so its retained values need a repair. */
+void kbn_send_windows_note_loss(kbn_send_windows *windows, const kbn_site *site);
 /* The site will never get its records before `end`, which had `messages` for it. */
 void kbn_send_windows_drop(kbn_send_windows *windows, const kbn_site *site, uint64_t end, size_t messages);
 
 typedef struct {
-    int64_t queued;   /* messages that the site has yet to acknowledge */
-    uint64_t acked;   /* It needs no record before this position. */
-    int64_t heard_ms; /* when it last sent an ack, or else when messages began to wait */
-    /* The tag of kbn_send_windows_set_repaired(), or 0 if the site has missed a message since. */
-    uint64_t repaired;
+    int64_t queued;      /* messages that the site has yet to acknowledge */
+    uint64_t acked;      /* It needs no record before this position. */
+    int64_t heard_ms;    /* when it last sent an ack, or else when messages began to wait */
+    int64_t progress_ms; /* when it last got further, or else when messages began to wait */
+    uint64_t repaired;   /* the tag of kbn_send_windows_set_repaired(), or 0 if the site has missed a message
+                            since */
+    uint64_t losses;     /* how often it has missed messages in this run */
 } kbn_send_progress;
 
 kbn_send_progress kbn_send_windows_progress(kbn_send_windows *windows, const kbn_site *site);
-/* Notes that all retained values are in the log for the site. `tag` stands for what it needed then. */
+/* Notes that all retained values are in the log for the site. `tag` is a hash of the site's topics
+ * and state id, so that a change of either shows that it needs them again. */
 void kbn_send_windows_set_repaired(kbn_send_windows *windows, const kbn_site *site, uint64_t tag);
 
 /* ---- The journal ---- */
@@ -58,5 +69,6 @@ void kbn_send_windows_set_repaired(kbn_send_windows *windows, const kbn_site *si
 /* Appends the site's window: with `always`, or else only if it has changed. */
 void kbn_send_windows_save(kbn_send_windows *windows, const kbn_site *site, bool always);
 void kbn_send_windows_load(kbn_send_windows *windows, kbn_cursor record);
-/* After loading: starts a new epoch if the log is not the one that the journal speaks of. */
-void kbn_send_windows_check_log(kbn_send_windows *windows);
+/* After loading: returns false if the log ends before what was acknowledged, and so is not the one that the
+ * journal speaks of. The windows then start at its end. */
+bool kbn_send_windows_check_log(kbn_send_windows *windows);

@@ -7,7 +7,8 @@
 enum { UNREACHABLE_AFTER_MS = 10000 };
 
 bool kbn_core_is_delivering(const kbn_core *core) {
-    return !kbn_deliveries_is_empty(core->deliveries);
+    return !kbn_arrivals_is_empty(core->arrivals) ||
+           kbn_deliveries_bytes(core->deliveries) + kbn_deliveries_own_bytes(core->deliveries) > 0;
 }
 
 /* Messages for a site that has no route are shown at the link that they would have taken. */
@@ -36,13 +37,41 @@ static kbn_hop_status describe_link(const kbn_core *core, const kbn_router_link 
     return hop;
 }
 
-static int64_t count_unreachable(const kbn_core *core) {
-    int64_t count = 0;
-    KBN_EACH (site, core->sites.all) {
-        kbn_send_progress progress = kbn_send_windows_progress(core->send_windows, *site);
-        count += progress.queued && core->context->now.steady_ms - progress.heard_ms >= UNREACHABLE_AFTER_MS;
+/* A site also counts if it answers polls, but no data has got through to it. */
+static bool is_stuck(const kbn_core *core, const kbn_site *site) {
+    kbn_send_progress progress = kbn_send_windows_progress(core->send_windows, site);
+    const kbn_router_link *link = link_towards(core, site);
+    bool is_silent = core->context->now.steady_ms - progress.heard_ms >= UNREACHABLE_AFTER_MS;
+    bool is_stalled = core->context->now.steady_ms - progress.progress_ms >= UNREACHABLE_AFTER_MS;
+    return site != core->sites.self && progress.queued &&
+           (is_silent || (is_stalled && link && link->sender.stalls > 0));
+}
+
+static void explain_stuck(const kbn_core *core, const kbn_site *site, kbn_buffer *out) {
+    int64_t queued = kbn_send_windows_progress(core->send_windows, site).queued;
+    kbn_buffer_printf(out, "%s%" PRId64 " message%s for %s, because ", out->size ? "; and " : "", queued,
+                      queued == 1 ? " waits" : "s wait", site->name);
+    const kbn_router_link *link = link_towards(core, site);
+    if (link && kbn_router_links_explain(core->links, link, out))
+        return;
+    if (!site->route.next_hop) {
+        KBN_EACH (other, *kbn_router_links_all(core->links))
+            if (!link && kbn_router_links_explain(core->links, *other, out))
+                return;
+        kbn_buffer_add_text(out, "no path of working links leads there; check its router and its links");
+        return;
     }
-    return count;
+    kbn_buffer_add_text(out, "its router does not answer on the route; check its log, and its routes back");
+}
+
+void kbn_core_review_conditions(kbn_core *core) {
+    kbn_router_context *context = core->context;
+    kbn_broker_problems broker = core->broker.ops->problems(core->broker.self);
+    kbn_router_set_condition(context, KBN_ROUTER_MISCONFIGURED, broker.misconfigured);
+    const char *duplicate = broker.duplicate;
+    if (!duplicate && kbn_link_state_db_has_twin(core->link_state))
+        duplicate = "another router sends adverts under this site's name; stop one of the two";
+    kbn_router_set_condition(context, KBN_ROUTER_DUPLICATE_SITE, duplicate);
 }
 
 kbn_router_status kbn_core_status(const kbn_core *core) {
@@ -51,12 +80,25 @@ kbn_router_status kbn_core_status(const kbn_core *core) {
                                 .watch_only = context->mesh->router.watch_only};
     memcpy(status.counters, context->counters, sizeof status.counters);
     for (size_t i = 0; i < KBN_ROUTER_COUNTER_COUNT; i++)
-        status.causes[i] = *context->causes[i].text ? context->causes[i].text : NULL;
-    status.counters[KBN_ROUTER_BROKER_DOWN] = !kbn_deliveries_is_connected(core->deliveries);
-    status.counters[KBN_ROUTER_LOG_BYTES] = (int64_t)kbn_message_log_used_bytes(core->log);
+        if (*context->causes[i].text)
+            status.causes[i] = context->causes[i].text;
+    status.counters[KBN_ROUTER_LOG_BYTES] = (int64_t)kbn_backlog_bytes(core->backlog);
     status.counters[KBN_ROUTER_LOG_LIMIT_BYTES] = context->mesh->router.log_bytes;
-    status.counters[KBN_ROUTER_RETAINED] = (int64_t)kbn_retained_store_count(core->retained);
-    status.counters[KBN_ROUTER_UNREACHABLE] = count_unreachable(core);
+    status.counters[KBN_ROUTER_RETAINED] = (int64_t)kbn_table_count(&core->retained.by_topic);
+    if (!kbn_deliveries_is_connected(core->deliveries)) {
+        status.counters[KBN_ROUTER_BROKER_DOWN] = 1;
+        status.causes[KBN_ROUTER_BROKER_DOWN] = core->broker.ops->problems(core->broker.self).down;
+    }
+    KBN_AUTO_BUFFER stuck = {0};
+    KBN_EACH (site, core->sites.all) {
+        if (!is_stuck(core, *site))
+            continue;
+        status.counters[KBN_ROUTER_UNREACHABLE]++;
+        if (stuck.size < KBN_MAX_CAUSE_BYTES)
+            explain_stuck(core, *site, &stuck);
+    }
+    if (stuck.size)
+        status.causes[KBN_ROUTER_UNREACHABLE] = kbn_arena_strdup(&status.arena, stuck.data);
     KBN_EACH (link, *kbn_router_links_all(core->links))
         KBN_APPEND(status.links, describe_link(core, *link));
     return status;
@@ -65,7 +107,7 @@ kbn_router_status kbn_core_status(const kbn_core *core) {
 void kbn_core_describe_watched(kbn_core *core, kbn_strings *lines) {
     KBN_EACH (entry, core->sites.all) {
         const kbn_site *site = *entry;
-        int64_t count = kbn_ingest_take_watched(core->ingest, site);
+        int64_t count = kbn_ingest_reset_watched(core->ingest, site);
         const char *noun = count == 1 ? "message" : "messages";
         if (count && site->route.next_hop)
             KBN_APPEND(*lines, kbn_format("would have sent %" PRId64 " %s for %s over the link to %s", count,

@@ -16,9 +16,9 @@ static kbn_router_parts *enter(void *context) {
 
 /* ---- From the broker adapter ---- */
 
-static void on_up(void *context, kbn_broker_caps caps, bool session_lost) {
+static void on_up(void *context, kbn_broker_caps caps, bool session_lost, uint64_t marker) {
     kbn_router_parts *parts = enter(context);
-    kbn_core_on_broker_up(parts->core, caps, session_lost);
+    kbn_core_on_broker_up(parts->core, caps, session_lost, marker);
     parts->host.status_changed(parts->host.context);
 }
 
@@ -28,18 +28,42 @@ static void on_down(void *context) {
     parts->host.status_changed(parts->host.context);
 }
 
-static void on_subscribed(void *context, const kbn_strings *filters) {
-    kbn_core_on_subscribed(enter(context)->core, filters);
+static void on_subscribed(void *context, const kbn_strings *filters, bool is_current) {
+    kbn_core_on_subscribed(enter(context)->core, filters, is_current);
 }
 
-static void on_message(void *context, const kbn_message *message, kbn_receipt_token token, bool is_replay) {
+static void on_message(void *context, const kbn_message *message, kbn_broker_arrival arrival) {
     kbn_router_parts *parts = enter(context);
     parts->messages++;
-    kbn_core_on_message(parts->core, message, token, is_replay);
+    kbn_core_on_message(parts->core, message, arrival);
+}
+
+static void on_released(void *context, uint32_t handle, kbn_ack_token token) {
+    kbn_core_on_released(enter(context)->core, handle, token);
+}
+
+static void on_missed(void *context, const char *cause) {
+    kbn_router_report(&enter(context)->context, KBN_ROUTER_MISSED, 1, "%s", cause);
 }
 
 static void on_delivered(void *context, kbn_delivery_id id, kbn_delivery_result result, const char *reason) {
     kbn_core_on_delivered(enter(context)->core, id, result, reason);
+}
+
+static void on_committed(void *context, uint32_t handle) {
+    kbn_core_on_committed(enter(context)->core, handle);
+}
+
+static void on_scanned(void *context, const kbn_message *value) {
+    kbn_core_on_scanned(enter(context)->core, value);
+}
+
+static void on_scan_done(void *context, kbn_scan_result result) {
+    kbn_core_on_scan_done(enter(context)->core, result);
+}
+
+static void on_marker_set(void *context, uint64_t marker) {
+    kbn_core_on_marker_set(enter(context)->core, marker);
 }
 
 static void on_inbox(void *context, const char *topic, kbn_cursor frame) {
@@ -106,14 +130,21 @@ static void on_dead_letter(void *context, const kbn_message *message, const char
 }
 
 void kbn_router_parts_init(kbn_router_parts *parts, const kbn_pipeline_options *options) {
-    *parts = (kbn_router_parts){.host = options->host,
-                                .context = {.mesh = options->mesh, .random = {.state = options->seed}}};
+    *parts = (kbn_router_parts){
+        .host = options->host,
+        .context = {.mesh = options->mesh, .boot = options->boot, .random = {.state = options->seed}}};
     kbn_router_parts_set_time(parts);
     kbn_broker_events events = {.up = on_up,
                                 .down = on_down,
                                 .subscribed = on_subscribed,
                                 .message = on_message,
+                                .released = on_released,
+                                .missed = on_missed,
                                 .delivered = on_delivered,
+                                .committed = on_committed,
+                                .scanned = on_scanned,
+                                .scan_done = on_scan_done,
+                                .marker_set = on_marker_set,
                                 .inbox = on_inbox,
                                 .bridges = on_bridges,
                                 .requests_replaying = on_requests_replaying,
@@ -136,8 +167,8 @@ void kbn_router_parts_init(kbn_router_parts *parts, const kbn_pipeline_options *
     parts->semantic = kbn_semantic_new(&parts->context, parts->core, parts->broker);
 }
 
-void kbn_router_parts_free(kbn_router_parts *parts) {
+void kbn_router_parts_free(kbn_router_parts *parts, bool orderly) {
     kbn_semantic_free(parts->semantic);
     kbn_core_free(parts->core);
-    parts->broker.ops->close(parts->broker.self);
+    parts->broker.ops->close(parts->broker.self, orderly);
 }

@@ -16,6 +16,7 @@ typedef struct {
 
 /* Makes the parts in place, and connects their events. None of them has started. */
 void kbn_router_parts_init(kbn_router_parts *parts, const kbn_pipeline_options *options);
-void kbn_router_parts_free(kbn_router_parts *parts);
+/* With `orderly`, it says goodbye to the broker. */
+void kbn_router_parts_free(kbn_router_parts *parts, bool orderly);
 /* Reads the host's clock into the context. */
 void kbn_router_parts_set_time(kbn_router_parts *parts);

@@ -13,7 +13,8 @@ typedef struct {
     int64_t retry_ms;       /* There is one by this time, even if nothing has changed. */
 } kbn_status_publisher;
 
-/* These three are for a subscription that is not kept. */
+/* These three are for a request that has no kbn_subscription, because it is refused, has expired or has
+ * ended. */
 void kbn_status_publish_refused(const kbn_status_publisher *publisher, const char *name, const char *why);
 void kbn_status_publish_expired(const kbn_status_publisher *publisher, const char *name);
 void kbn_status_remove(const kbn_status_publisher *publisher, const char *name);

@@ -157,6 +157,11 @@ bool kbn_subscriptions_take_request(kbn_subscriptions *all, const char *name, co
     kbn_cursor payload = kbn_cursor_over(request->payload, request->payload_size);
     kbn_subscription *subscription = kbn_table_get_text(&all->set->by_name, name);
     all->set->statuses_stale = true;
+    /* The broker still retains the former request, which would come back at the next replay. */
+    if (subscription && !request->retain && !is_unchanged(subscription, payload)) {
+        kbn_string_set(&subscription->warning, "a change or an end was ignored, because it was not retained");
+        return false;
+    }
     if (subscription) {
         bool awaited = subscription->presence != KBN_REQUEST_SEEN;
         /* Publishing a stopped query again starts it anew, but the broker's replay does not. */

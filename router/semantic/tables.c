@@ -20,7 +20,7 @@ typedef struct {
     int64_t tightest_delay_ms;
     bool ack_due;
     /* How far the site has this site's table. */
-    uint64_t acked_version, acked_epoch, sent_version;
+    uint64_t acked_version, acked_state_id, sent_version;
     int64_t resend_ms, resend_gap_ms;
 } site_table;
 
@@ -142,8 +142,8 @@ void kbn_site_tables_set_own(kbn_site_tables *tables, const kbn_subscription_tab
 
 uint64_t kbn_site_tables_applied_at(kbn_site_tables *tables, const kbn_site *site) {
     const site_table *theirs = table_of(tables, site);
-    /* A site with a new epoch has lost its journal, and our table with it. */
-    bool has_forgotten = site != tables->env->sites->self && theirs->acked_epoch != site->advert.epoch;
+    /* A site with a new state id has lost its journal, and our table with it. */
+    bool has_forgotten = site != tables->env->sites->self && theirs->acked_state_id != site->advert.state_id;
     return has_forgotten ? 0 : theirs->acked_version;
 }
 
@@ -253,7 +253,7 @@ static void take_table(kbn_site_tables *tables, kbn_site *origin, uint64_t versi
     }
 }
 
-static void take_ack(kbn_site_tables *tables, const kbn_site *site, uint64_t version, uint64_t epoch) {
+static void take_ack(kbn_site_tables *tables, const kbn_site *site, uint64_t version, uint64_t state_id) {
     site_table *own = own_table(tables), *theirs = table_of(tables, site);
     if (!own->version || version > INT64_MAX)
         return;
@@ -261,9 +261,9 @@ static void take_ack(kbn_site_tables *tables, const kbn_site *site, uint64_t ver
         /* The site has our table from before a restart, when the clock was ahead. Ours must outnumber it. */
         tables->first_version = own->version = version + 1;
     } else if (version >= tables->first_version &&
-               (epoch != theirs->acked_epoch || version > theirs->acked_version)) {
+               (state_id != theirs->acked_state_id || version > theirs->acked_version)) {
         theirs->acked_version = version;
-        theirs->acked_epoch = epoch;
+        theirs->acked_state_id = state_id;
         tables->subscriptions->statuses_stale = true;
     }
 }
@@ -294,7 +294,7 @@ static void acknowledge(kbn_site_tables *tables, const kbn_site *site) {
 }
 
 /* Returns whether this site's table must go to `site` now, and then counts it as sent. */
-static bool take_turn(kbn_site_tables *tables, const kbn_site *site) {
+static bool begin_sending(kbn_site_tables *tables, const kbn_site *site) {
     kbn_router_context *context = tables->env->context;
     const site_table *own = own_table(tables);
     site_table *theirs = table_of(tables, site);
@@ -325,7 +325,7 @@ void kbn_site_tables_step(kbn_site_tables *tables) {
     KBN_EACH (site, env->sites->all) {
         if (applies_all)
             acknowledge(tables, *site);
-        if (own->version && take_turn(tables, *site))
+        if (own->version && begin_sending(tables, *site))
             kbn_delivery_tree_add_target(&tree, env->sites, *site);
     }
     kbn_core_send(

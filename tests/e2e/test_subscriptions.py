@@ -105,6 +105,7 @@ def test_a_bad_subscription_is_refused_with_its_cause_and_none_sees_more_than_it
 
     bob.ask("bob/all", '{"topic": "#",\r\n "where": null}\r\n'.encode("utf-8-sig"))
     bob.reaches("bob/all", {**ACTIVE, "narrowed_to": ["plant/#"]})
+    assert "not retained" in bob.ask("bob/all", "", retain=False)["warning"]
     source = mesh.client("a")
     for topic in "lab/1", "other/1", "plant/1/rh", "plant/1/t":
         source.publish(topic, topic)

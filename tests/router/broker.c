@@ -2,101 +2,41 @@
 
 #include <string.h>
 
-#include "kbn/base/log.h"
-#include "kbn/base/text.h"
 #include "kbn/model/topic.h"
 
-enum { RECONNECT_MS = 100 };
-
-/* It waits to be sent to a client. */
+/* A message of QoS 1 or 2 that is on its way to a session, or from it. */
 typedef struct {
-    kbn_mqtt_packet_type type;
-    int id;
     kbn_message *message;
+    int packet_id;
     uint32_t identifier;
-    int64_t due_ms;
-} packet;
-typedef KBN_ARRAY(packet) packets;
+    bool was_sent, is_received; /* The second says that its PUBREC has come. */
+} transfer;
+typedef KBN_ARRAY(transfer) transfers;
 
 struct broker_session {
-    broker *broker;
-    bool present;
+    char *client_id;
+    bool is_persistent;
     KBN_ARRAY(kbn_mqtt_subscription) subscriptions;
-    /* The client has read the packets before `read`, and acknowledges them at its next flush. */
-    packets queue;
-    size_t read;
-    bool read_scheduled;
-    struct connection *client;
+    transfers outgoing, incoming;
+    int last_id;
+    broker_socket *socket; /* or NULL */
 };
 
-/* This takes the place of the socket under the real client. */
-typedef struct connection {
-    broker_session *session;
-    kbn_mqtt *mqtt;
-    kbn_mqtt_connect connect;
-    char *client_id;
-    bool persistent, up, paused;
-    int last_id;
-} connection;
-
-/* ---- The broker ---- */
+/* ---- State ---- */
 
 static kbn_message *copy_of(const kbn_message *message) {
     size_t topic_size = strlen(message->topic) + 1;
     kbn_message *copy =
-        kbn_alloc(1, sizeof *copy + topic_size + message->properties_size + message->payload_size);
+        kbn_realloc(NULL, 1, sizeof *copy + topic_size + message->properties_size + message->payload_size);
     char *topic = (char *)(copy + 1), *properties = topic + topic_size;
     char *payload = properties + message->properties_size;
     *copy = *message;
     copy->topic = memcpy(topic, message->topic, topic_size);
-    if (message->properties_size)
-        copy->properties = memcpy(properties, message->properties, message->properties_size);
+    copy->properties =
+        message->properties_size ? memcpy(properties, message->properties, message->properties_size) : NULL;
     copy->payload =
         message->payload_size ? memcpy(payload, message->payload, message->payload_size) : payload;
     return copy;
-}
-
-static void clear(packets *list) {
-    KBN_EACH (each, *list)
-        free(each->message);
-    list->count = 0;
-}
-
-static void read_packets(const simulator_event *event);
-
-static void schedule_read(broker_session *session) {
-    const connection *client = session->client;
-    if (session->read_scheduled || session->read == session->queue.count || !client || !client->up)
-        return;
-    session->read_scheduled = true;
-    simulator *all = session->broker->simulator;
-    simulator_add(
-        all, KBN_MAX(all->now_ms, session->queue.items[session->read].due_ms),
-        (simulator_event){.happen = read_packets, .site = session->broker->site, .subject = session});
-}
-
-static void enqueue(broker_session *session, packet next) {
-    KBN_APPEND(session->queue, next);
-    schedule_read(session);
-}
-
-static void enqueue_message(broker_session *session, const kbn_message *message, kbn_mqtt_subscription by,
-                            bool retain) {
-    packet next = {.type = KBN_MQTT_PUBLISH, .message = copy_of(message), .identifier = by.identifier};
-    next.message->qos = KBN_MIN(message->qos, by.qos);
-    next.message->retain = retain;
-    enqueue(session, next);
-}
-
-/* Like Mosquitto, it sends a copy for each subscription that matches. */
-static void route(broker *self, const kbn_message *message, const broker_session *sender) {
-    if (message->retain)
-        free(message->payload_size ? kbn_table_put_text(&self->retained, message->topic, copy_of(message))
-                                   : kbn_table_remove_text(&self->retained, message->topic));
-    KBN_TABLE_EACH (broker_session, session, self->sessions)
-        KBN_EACH (by, session->subscriptions)
-            if (!(by->no_local && session == sender) && kbn_topic_matches(by->filter, message->topic))
-                enqueue_message(session, message, *by, message->retain && by->retain_as_published);
 }
 
 static void unsubscribe(broker_session *session, const char *filter) {
@@ -108,224 +48,295 @@ static void unsubscribe(broker_session *session, const char *filter) {
     }
 }
 
-static void subscribe(broker_session *session, kbn_mqtt_subscription subscription) {
+static void add_subscription(broker_session *session, kbn_mqtt_subscription subscription) {
     subscription.filter = kbn_strdup(subscription.filter);
     KBN_APPEND(session->subscriptions, subscription);
-    if (subscription.no_replay)
-        return;
-    KBN_TABLE_EACH (kbn_message, value, session->broker->retained)
-        if (kbn_topic_matches(subscription.filter, value->topic))
-            enqueue_message(session, value, subscription, true);
 }
 
-static void take_packet(broker_session *session, const kbn_mqtt_packet *taken) {
-    broker *self = session->broker;
-    packet answer = {.id = taken->packet_id};
-    if (taken->type == KBN_MQTT_PUBLISH) {
-        self->watchers.published(self->watchers.context, &taken->message);
-        route(self, &taken->message, session);
-        answer.type = taken->message.qos == 2 ? KBN_MQTT_PUBREC : KBN_MQTT_PUBACK;
-        answer.due_ms = self->simulator->now_ms + self->answer_ms;
-        if (taken->message.qos)
-            enqueue(session, answer);
-    } else if (taken->type == KBN_MQTT_PUBREL) {
-        answer.type = KBN_MQTT_PUBCOMP;
-        enqueue(session, answer);
-    } else if (taken->subscription_count) {
-        answer.type = taken->type == KBN_MQTT_SUBSCRIBE ? KBN_MQTT_SUBACK : KBN_MQTT_UNSUBACK;
-        enqueue(session, answer);
-    }
-    for (size_t i = 0; i < taken->subscription_count; i++) {
-        unsubscribe(session, taken->subscriptions[i].filter);
-        if (taken->type == KBN_MQTT_SUBSCRIBE)
-            subscribe(session, taken->subscriptions[i]);
-    }
-}
-
-static void send_to(const connection *client, const kbn_mqtt_packet *sent) {
-    KBN_AUTO_BUFFER bytes = {0};
-    kbn_mqtt_encode(KBN_MQTT_5, sent, &bytes);
-    kbn_error err;
-    if (!kbn_mqtt_receive(client->mqtt, kbn_cursor_of(&bytes), client->session->broker->simulator->now_ms,
-                          &err)) {
-        kbn_log_error("the simulation is at fault: %s", err.text);
-        abort();
-    }
-}
-
-/* A session keeps the messages that the client has not read, and those of QoS 1 and 2 that it has not
- * acknowledged. */
-static void disconnect(connection *client) {
-    broker_session *session = client->session;
-    size_t kept = 0;
-    for (size_t i = 0; i < session->queue.count; i++) {
-        packet each = session->queue.items[i];
-        if (client->persistent && each.type == KBN_MQTT_PUBLISH && (each.message->qos || i >= session->read))
-            session->queue.items[kept++] = each;
-        else
-            free(each.message);
-    }
-    session->queue.count = kept;
-    session->read = 0;
-    if (!client->persistent)
-        unsubscribe(session, NULL);
-    client->up = false;
-}
-
-static void connect_client(const simulator_event *event) {
-    broker_session *session = event->subject;
-    broker *self = session->broker;
-    connection *client = session->client;
-    if (!client || client->up || !self->reachable)
-        return;
-    kbn_mqtt_connack connack = kbn_mqtt_connack_defaults(KBN_MQTT_5);
-    connack.session_present = session->present;
-    connack.receive_maximum = self->receive_maximum;
-    session->present = client->persistent;
-    client->up = true;
-    kbn_mqtt_begin(client->mqtt, &client->connect, self->simulator->now_ms);
-    send_to(client, &(kbn_mqtt_packet){.type = KBN_MQTT_CONNACK, .connack = connack});
-    self->watchers.woken(self->watchers.context);
-    schedule_read(session);
-}
-
-static void schedule_connect(broker_session *session, int64_t wait_ms) {
-    const broker *self = session->broker;
-    simulator_add(self->simulator, self->simulator->now_ms + wait_ms,
-                  (simulator_event){.happen = connect_client, .site = self->site, .subject = session});
-}
-
-void broker_set_reachable(broker *self, bool reachable) {
-    self->reachable = reachable;
-    KBN_TABLE_EACH (broker_session, session, self->sessions) {
-        connection *client = session->client;
-        if (reachable) {
-            schedule_connect(session, RECONNECT_MS);
-        } else if (client && client->up) {
-            disconnect(client);
-            kbn_mqtt_end(client->mqtt, &(kbn_error){.fault = KBN_FAULT_UNAVAILABLE});
-            self->watchers.woken(self->watchers.context);
-        }
-    }
-}
-
-void broker_publish(broker *self, const kbn_message *message) {
-    route(self, message, NULL);
-}
-
-const kbn_message *broker_retained(const broker *self, const char *topic) {
-    return kbn_table_get_text(&self->retained, topic);
-}
-
-uv_loop_t *broker_as_loop(broker *self) {
-    return (uv_loop_t *)self;
+static void free_transfers(transfers *list) {
+    KBN_EACH (each, *list)
+        free(each->message);
+    free(list->items);
 }
 
 static void free_session(void *value) {
     broker_session *session = value;
     unsubscribe(session, NULL);
-    clear(&session->queue);
     free(session->subscriptions.items);
-    free(session->queue.items);
+    free_transfers(&session->outgoing);
+    free_transfers(&session->incoming);
+    free(session->client_id);
     free(session);
 }
 
-void broker_free(broker *self) {
-    kbn_table_clear(&self->sessions, free_session);
-    kbn_table_clear(&self->retained, free);
+static void free_state(broker_state *state) {
+    kbn_table_clear(&state->sessions, free_session);
+    kbn_table_clear(&state->retained, free);
 }
 
-/* ---- The client ---- */
+static broker_session *add_session(broker_state *state, const char *client_id) {
+    broker_session *session = kbn_alloc(1, sizeof *session);
+    session->client_id = kbn_strdup(client_id);
+    kbn_table_put_text(&state->sessions, client_id, session);
+    return session;
+}
 
-static void read_packets(const simulator_event *event) {
-    broker_session *session = event->subject;
-    const broker *self = session->broker;
-    connection *client = session->client;
-    session->read_scheduled = false;
-    if (!client || !client->up || client->paused)
-        return;
-    while (session->read < session->queue.count &&
-           session->queue.items[session->read].due_ms <= self->simulator->now_ms) {
-        packet next = session->queue.items[session->read++];
-        kbn_mqtt_packet sent = {.type = next.type,
-                                .packet_id = next.id,
-                                .reason_count = 1,
-                                .reasons = &(uint8_t){next.type == KBN_MQTT_SUBACK ? 2 : 0}};
-        if (next.type == KBN_MQTT_PUBLISH) {
-            self->watchers.handed_over(self->watchers.context, next.message);
-            sent.message = *next.message;
-            sent.packet_id = client->last_id = client->last_id % UINT16_MAX + 1;
-            sent.identifiers[0] = next.identifier;
-            sent.identifier_count = next.identifier != 0;
+static void copy_transfers(transfers *to, const transfers *from) {
+    KBN_EACH (each, *from) {
+        transfer copy = *each;
+        copy.message = copy_of(each->message);
+        KBN_APPEND(*to, copy);
+    }
+}
+
+static void copy_state(broker_state *to, const broker_state *from) {
+    free_state(to);
+    KBN_TABLE_EACH (kbn_message, value, from->retained)
+        kbn_table_put_text(&to->retained, value->topic, copy_of(value));
+    KBN_TABLE_EACH (broker_session, session, from->sessions) {
+        if (!session->is_persistent)
+            continue;
+        broker_session *copy = add_session(to, session->client_id);
+        copy->is_persistent = true;
+        copy->last_id = session->last_id;
+        KBN_EACH (subscription, session->subscriptions)
+            add_subscription(copy, *subscription);
+        copy_transfers(&copy->outgoing, &session->outgoing);
+        copy_transfers(&copy->incoming, &session->incoming);
+    }
+}
+
+/* ---- Sending ---- */
+
+/* Returns false if the packet is dropped. */
+static bool send_packet(broker_socket *socket, const kbn_mqtt_packet *packet) {
+    if (!socket || (socket->session->is_persistent && socket->output_packets >= socket->broker->max_waiting))
+        return false;
+    kbn_mqtt_encode(KBN_MQTT_5, packet, &socket->output);
+    socket->output_packets++;
+    socket->changed(socket);
+    return true;
+}
+
+static void answer(broker_socket *socket, kbn_mqtt_packet_type type, int packet_id) {
+    send_packet(socket, &(kbn_mqtt_packet){.type = type, .packet_id = packet_id});
+}
+
+static bool send_transfer(broker_socket *socket, transfer *next) {
+    kbn_mqtt_packet packet = {.type = next->is_received ? KBN_MQTT_PUBREL : KBN_MQTT_PUBLISH,
+                              .packet_id = next->packet_id,
+                              .message = *next->message,
+                              .dup = next->was_sent,
+                              .identifiers = {next->identifier},
+                              .identifier_count = next->identifier != 0};
+    next->was_sent |= socket != NULL;
+    return send_packet(socket, &packet);
+}
+
+static void deliver(broker *self, broker_session *session, kbn_message message, kbn_mqtt_subscription by) {
+    message.qos = KBN_MIN(message.qos, by.qos);
+    transfer next = {.message = &message, .identifier = by.identifier};
+    if (message.qos)
+        next.packet_id = session->last_id = session->last_id % UINT16_MAX + 1;
+    bool is_kept = message.qos && (session->socket || session->outgoing.count < self->max_queued);
+    bool is_sent = send_transfer(session->socket, &next);
+    if (is_kept) {
+        next.message = copy_of(&message);
+        KBN_APPEND(session->outgoing, next);
+    } else if (!is_sent) {
+        self->watchers.lost(self->watchers.context, &message);
+    }
+}
+
+/* It sends a copy for each subscription that matches. Returns whether there is a persistent one. */
+static bool route(broker *self, const kbn_message *message, const broker_session *sender) {
+    if (message->retain)
+        free(message->payload_size ? kbn_table_put_text(&self->now.retained, message->topic, copy_of(message))
+                                   : kbn_table_remove_text(&self->now.retained, message->topic));
+    bool is_taken = false;
+    KBN_TABLE_EACH (broker_session, session, self->now.sessions) {
+        KBN_EACH (by, session->subscriptions) {
+            if ((by->no_local && session == sender) || !kbn_topic_matches(by->filter, message->topic))
+                continue;
+            kbn_message copy = *message;
+            copy.retain &= by->retain_as_published;
+            deliver(self, session, copy, *by);
+            is_taken |= session->is_persistent;
         }
-        send_to(client, &sent);
     }
-    self->watchers.woken(self->watchers.context);
+    return is_taken;
 }
 
-kbn_mqtt *kbn_mqtt_open(uv_loop_t *loop, const kbn_mqtt_target *target, kbn_mqtt_hooks hooks) {
-    broker *self = (broker *)loop;
-    broker_session *session = kbn_table_get_text(&self->sessions, target->client_id);
-    if (!session) {
-        session = kbn_alloc(1, sizeof *session);
-        session->broker = self;
-        kbn_table_put_text(&self->sessions, target->client_id, session);
-    }
-    connection *client = session->client = kbn_alloc(1, sizeof *client);
-    *client = (connection){.session = session,
-                           .mqtt = kbn_mqtt_new(hooks, client),
-                           .connect = {.version = KBN_MQTT_5, .manual_acks = target->manual_acks},
-                           .client_id = kbn_strdup(target->client_id),
-                           .persistent = target->session_expiry_s > 0};
-    schedule_connect(session, 0);
-    return client->mqtt;
+/* ---- Packets from a client ---- */
+
+static transfer *find(transfers *list, int packet_id) {
+    KBN_EACH (each, *list)
+        if (each->packet_id == packet_id)
+            return each;
+    return NULL;
 }
 
-void kbn_mqtt_close(kbn_mqtt *mqtt) {
-    if (!mqtt)
+static void finish(transfers *list, transfer *done) {
+    if (!done)
         return;
-    connection *client = kbn_mqtt_io(mqtt);
-    disconnect(client);
-    client->session->client = NULL;
-    kbn_mqtt_free(mqtt);
-    free(client->client_id);
-    free(client);
+    free(done->message);
+    KBN_REMOVE(*list, (size_t)(done - list->items));
 }
 
-bool kbn_mqtt_has_target(const kbn_mqtt *mqtt, const kbn_mqtt_target *target) {
-    const connection *client = kbn_mqtt_io(mqtt);
-    return kbn_text_equal(client->client_id, target->client_id);
+static void take_connect(broker_socket *socket, const kbn_mqtt_packet *packet) {
+    broker *self = socket->broker;
+    broker_session *session = kbn_table_get_text(&self->now.sessions, packet->connect.client_id);
+    if (session && session->socket)
+        broker_close_socket(session->socket);
+    session = kbn_table_get_text(&self->now.sessions, packet->connect.client_id);
+    kbn_mqtt_connack connack = kbn_mqtt_connack_defaults(KBN_MQTT_5);
+    connack.session_present = session != NULL;
+    connack.receive_maximum = self->receive_maximum;
+    if (!session)
+        session = add_session(&self->now, packet->connect.client_id);
+    session->is_persistent = packet->connect.session_expiry_s > 0;
+    session->socket = socket;
+    socket->session = session;
+    send_packet(socket, &(kbn_mqtt_packet){.type = KBN_MQTT_CONNACK, .connack = connack});
+    KBN_EACH (each, session->outgoing)
+        send_transfer(socket, each);
 }
 
-const char *kbn_mqtt_url(const kbn_mqtt *mqtt) {
-    (void)mqtt;
-    return "mqtt://localhost";
+static void pass_on(broker_socket *socket, const kbn_message *message) {
+    socket->broker->watchers.published(socket->broker->watchers.context, message);
+    route(socket->broker, message, socket->session);
 }
 
-void kbn_mqtt_flush(kbn_mqtt *mqtt) {
-    connection *client = kbn_mqtt_io(mqtt);
-    broker_session *session = client->session;
-    client->paused = false;
-    if (session->read) {
-        clear(&(packets){.items = session->queue.items, .count = session->read});
-        session->queue.count -= session->read;
-        memmove(session->queue.items, session->queue.items + session->read,
-                session->queue.count * sizeof(packet));
-        session->read = 0;
+static void take_publish(broker_socket *socket, const kbn_mqtt_packet *packet) {
+    transfers *incoming = &socket->session->incoming;
+    if (packet->message.qos < 2)
+        pass_on(socket, &packet->message);
+    else if (!find(incoming, packet->packet_id))
+        KBN_APPEND(*incoming,
+                   (transfer){.message = copy_of(&packet->message), .packet_id = packet->packet_id});
+    if (packet->message.qos)
+        answer(socket, packet->message.qos == 1 ? KBN_MQTT_PUBACK : KBN_MQTT_PUBREC, packet->packet_id);
+}
+
+static void take_pubrel(broker_socket *socket, int packet_id) {
+    transfer *held = find(&socket->session->incoming, packet_id);
+    if (held)
+        pass_on(socket, held->message);
+    finish(&socket->session->incoming, held);
+    answer(socket, KBN_MQTT_PUBCOMP, packet_id);
+}
+
+static void replay(broker_socket *socket, kbn_mqtt_subscription subscription) {
+    KBN_TABLE_EACH (kbn_message, value, socket->broker->now.retained)
+        if (kbn_topic_matches(subscription.filter, value->topic))
+            deliver(socket->broker, socket->session, *value, subscription);
+}
+
+static void take_filters(broker_socket *socket, const kbn_mqtt_packet *packet) {
+    bool subscribes = packet->type == KBN_MQTT_SUBSCRIBE;
+    KBN_AUTO_FREE uint8_t *reasons = kbn_alloc(packet->subscription_count, 1);
+    for (size_t i = 0; i < packet->subscription_count; i++) {
+        kbn_mqtt_subscription subscription = packet->subscriptions[i];
+        subscription.identifier = packet->subscriptions->identifier;
+        reasons[i] = (uint8_t)subscription.qos;
+        unsubscribe(socket->session, subscription.filter);
+        if (subscribes)
+            add_subscription(socket->session, subscription);
     }
-    KBN_AUTO(kbn_mqtt_decoder_free) kbn_mqtt_decoder decoder = {.version = KBN_MQTT_5};
-    for (;;) {
-        kbn_cursor bytes = kbn_mqtt_output(mqtt), rest = bytes;
-        kbn_mqtt_packet sent;
-        if (kbn_mqtt_decode(&decoder, &rest, &sent, NULL) != KBN_MQTT_COMPLETE)
-            break;
-        take_packet(session, &sent);
-        kbn_mqtt_written(mqtt, (size_t)(rest.at - bytes.at), session->broker->simulator->now_ms);
-    }
-    schedule_read(session);
+    send_packet(socket, &(kbn_mqtt_packet){.type = subscribes ? KBN_MQTT_SUBACK : KBN_MQTT_UNSUBACK,
+                                           .packet_id = packet->packet_id,
+                                           .reasons = reasons,
+                                           .reason_count = packet->subscription_count});
+    for (size_t i = 0; subscribes && i < packet->subscription_count; i++)
+        if (!packet->subscriptions[i].no_replay)
+            replay(socket, packet->subscriptions[i]);
 }
 
-void kbn_mqtt_pause(kbn_mqtt *mqtt) {
-    connection *client = kbn_mqtt_io(mqtt);
-    client->paused = true;
+void broker_take_packet(broker_socket *socket, const kbn_mqtt_packet *packet) {
+    transfer *sent = socket->session ? find(&socket->session->outgoing, packet->packet_id) : NULL;
+    if (packet->type == KBN_MQTT_CONNECT) {
+        take_connect(socket, packet);
+    } else if (!socket->session || packet->type == KBN_MQTT_DISCONNECT) {
+        broker_close_socket(socket);
+    } else if (packet->type == KBN_MQTT_PUBLISH) {
+        take_publish(socket, packet);
+    } else if (packet->type == KBN_MQTT_PUBREL) {
+        take_pubrel(socket, packet->packet_id);
+    } else if (packet->type == KBN_MQTT_PUBACK || packet->type == KBN_MQTT_PUBCOMP) {
+        finish(&socket->session->outgoing, sent);
+    } else if (packet->type == KBN_MQTT_PUBREC) {
+        if (sent)
+            sent->is_received = true;
+        answer(socket, KBN_MQTT_PUBREL, packet->packet_id);
+    } else if (packet->type == KBN_MQTT_PINGREQ) {
+        answer(socket, KBN_MQTT_PINGRESP, 0);
+    } else {
+        take_filters(socket, packet);
+    }
+}
+
+void broker_close_socket(broker_socket *socket) {
+    broker_session *session = socket->session;
+    if (socket->is_closed)
+        return;
+    socket->is_closed = true;
+    socket->session = NULL;
+    if (session)
+        session->socket = NULL;
+    if (session && !session->is_persistent)
+        free_session(kbn_table_remove_text(&socket->broker->now.sessions, session->client_id));
+    socket->changed(socket);
+}
+
+/* ---- What tests do ---- */
+
+static void close_sockets(broker *self) {
+    KBN_EACH (socket, self->sockets)
+        broker_close_socket(*socket);
+}
+
+void broker_set_reachable(broker *self, bool reachable) {
+    self->reachable = reachable;
+    if (!reachable)
+        close_sockets(self);
+}
+
+void broker_save(broker *self) {
+    copy_state(&self->saved, &self->now);
+}
+
+static void report_transfers(const broker *self, void (*watcher)(void *, const kbn_message *)) {
+    KBN_TABLE_EACH (broker_session, session, self->now.sessions) {
+        KBN_EACH (each, session->outgoing)
+            if (!each->is_received)
+                watcher(self->watchers.context, each->message);
+        KBN_EACH (each, session->incoming)
+            watcher(self->watchers.context, each->message);
+    }
+}
+
+void broker_crash(broker *self) {
+    close_sockets(self);
+    report_transfers(self, self->watchers.lost);
+    copy_state(&self->now, &self->saved);
+    report_transfers(self, self->watchers.revived);
+}
+
+void broker_publish(broker *self, const kbn_message *message) {
+    if (!route(self, message, NULL))
+        self->watchers.lost(self->watchers.context, message);
+}
+
+const kbn_message *broker_retained(const broker *self, const char *topic) {
+    return kbn_table_get_text(&self->now.retained, topic);
+}
+
+void broker_free(broker *self) {
+    free_state(&self->now);
+    free_state(&self->saved);
+    KBN_EACH (socket, self->sockets) {
+        kbn_buffer_free(&(*socket)->output);
+        free(*socket);
+    }
+    free(self->sockets.items);
 }

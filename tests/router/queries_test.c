@@ -32,9 +32,9 @@ typedef struct {
 
 /* ---- The rig is the broker adapter too, and answers at once. ---- */
 
-static void on_publish(void *context, kbn_delivery_id id, const kbn_message *message) {
+static void on_publish(void *context, kbn_broker_delivery delivery, const kbn_message *message) {
     rig *r = context;
-    KBN_APPEND(r->unanswered, id);
+    KBN_APPEND(r->unanswered, delivery.id);
     if (strcmp(message->topic, "kbn/match/o/q") != 0) {
         r->others++;
         return;
@@ -66,8 +66,13 @@ static void on_interest(void *context, const kbn_strings *filters) {
     r->interest_changed = true;
 }
 
-static void on_ack(void *context, kbn_receipt_token token) {
+static void on_ack(void *context, kbn_ack_token token) {
     (void)context, (void)token;
+}
+
+static kbn_broker_problems no_problems(void *context) {
+    (void)context;
+    return (kbn_broker_problems){0};
 }
 
 static bool is_ready(const void *context) {
@@ -75,8 +80,8 @@ static bool is_ready(const void *context) {
     return true;
 }
 
-static bool has_room(const void *context, kbn_delivery_id id, int qos) {
-    (void)id, (void)qos;
+static bool has_room(const void *context, kbn_broker_delivery delivery) {
+    (void)delivery;
     return ((const rig *)context)->unanswered.count < 100;
 }
 
@@ -102,12 +107,11 @@ static void configure(rig *r, const char *settings, const char *ontology) {
 }
 
 static void turn(rig *r) {
-    kbn_core_commit commit;
-    require(kbn_core_prepare_commit(r->core, &commit, NULL));
-    kbn_core_commit_synced(r->core, &commit);
+    kbn_core_commit commit = kbn_core_prepare_commit(r->core);
+    kbn_core_finish_commit(r->core, &commit);
     r->wake_ms = kbn_core_step(r->core);
     if (r->interest_changed)
-        kbn_core_on_subscribed(r->core, &r->interest);
+        kbn_core_on_subscribed(r->core, &r->interest, true);
     r->interest_changed = false;
     KBN_EACH (id, r->unanswered) {
         kbn_core_on_delivered(r->core, *id, KBN_DELIVERY_OK, NULL);
@@ -141,6 +145,7 @@ static void ask(rig *r, const char *name, const char *topic, const char *query) 
 static void start(rig *r, const char *settings, const char *topic, const char *query) {
     static const kbn_broker_ops ops = {.set_interest = on_interest,
                                        .ack_through = on_ack,
+                                       .problems = no_problems,
                                        .is_ready = is_ready,
                                        .has_room = has_room,
                                        .publish = on_publish,
@@ -153,7 +158,7 @@ static void start(rig *r, const char *settings, const char *topic, const char *q
     r->semantic = kbn_semantic_new(&r->context, r->core, broker);
     require(kbn_core_start(r->core, NULL));
     kbn_semantic_configure(r->semantic, r->ontology);
-    kbn_core_on_broker_up(r->core, (kbn_broker_caps){0}, false);
+    kbn_core_on_broker_up(r->core, (kbn_broker_caps){0}, false, KBN_MARKER_CURRENT);
     run(r, 100);
     ask(r, "o/q", topic, query);
 }
@@ -173,8 +178,8 @@ static void finish(rig *r) {
 static void say(rig *r, const char *topic, const char *payload) {
     kbn_core_on_message(
         r->core,
-        &(kbn_message){.topic = topic, .payload = payload, .payload_size = strlen(payload), .qos = 1}, 0,
-        false);
+        &(kbn_message){.topic = topic, .payload = payload, .payload_size = strlen(payload), .qos = 1},
+        (kbn_broker_arrival){0});
 }
 
 static void say_at(rig *r, int value, int64_t time_ms) {

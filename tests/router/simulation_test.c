@@ -1,176 +1,11 @@
-/* KBN_SEED replays one schedule, and KBN_SCHEDULES sets how many are tried. */
-#include <inttypes.h>
-#include <stdio.h>
-#include <string.h>
-
-#include "world.h"
+/* Single situations in the simulation. schedules_test.c tries random ones. */
+#include "checks.h"
+#include "faults.h"
 
 enum { A, B, C, D, E };
 static const unsigned only_b[MAX_SITES] = {0, 1}, everyone[MAX_SITES] = {1, 1, 1, 1, 1, 1, 1};
 
 static const char subscribable[] = "[knowledge]\nsubscribable = #";
-
-static int pick(world *w, int limit) {
-    return (int)kbn_random_below(&w->random, (uint64_t)limit);
-}
-
-static world *random_world(uint64_t seed, bool subscribing) {
-    kbn_random random = {~seed};
-    KBN_AUTO_BUFFER links = {0};
-    unsigned wants[MAX_SITES];
-    uint64_t sites = 3 + kbn_random_below(&random, kbn_random_chance(&random, 0.1) ? MAX_SITES - 2 : 3);
-    for (uint64_t i = 0; i < sites; i++) {
-        wants[i] = (unsigned)kbn_random_below(&random, subscribing ? 2 : 1U << TOPICS);
-        for (uint64_t j = 0, parent = i ? kbn_random_below(&random, i) : 0; j < i; j++)
-            if (j == parent || kbn_random_chance(&random, subscribing ? 0.8 : 0.4))
-                kbn_buffer_printf(&links, "%c%c ", (int)('a' + i), (int)('a' + j));
-    }
-    world *w = world_new(seed, links.data, wants, subscribing ? subscribable : "");
-    for (int i = 0; i < w->site_count; i++) {
-        w->sites[i].clock_offset_ms = pick(w, 20000) - 10000;
-        /* A slow broker leaves batches waiting in the router, for a crash to catch. */
-        if (pick(w, 2)) {
-            broker *slow = &w->sites[i].broker;
-            slow->receive_maximum = 1 + (size_t)pick(w, 2);
-            slow->answer_ms = 1 + pick(w, 100);
-            /* The router learns of the window when it connects again. It has nothing yet that could repeat.
-             */
-            broker_set_reachable(slow, false);
-            broker_set_reachable(slow, true);
-        }
-        for (int j = 0; j < w->site_count; j++)
-            w->wires[i][j].delay_ms = 1 + pick(w, 60);
-    }
-    return w;
-}
-
-static void strike(world *w, bool crashes) {
-    int a = pick(w, w->site_count), b = pick(w, w->site_count);
-    for (int tries = 0; tries < 10 && !w->wires[a][b].exists; tries++)
-        b = pick(w, w->site_count);
-    switch (pick(w, crashes ? 12 : 8)) {
-    case 0:
-    case 1:
-        world_cut(w, a, b, !w->wires[a][b].cut);
-        break;
-    case 2:
-        w->wires[a][b].cut ^= true;
-        break;
-    case 3:
-        w->wires[a][b].delay_ms = 1 + pick(w, 400);
-        break;
-    case 4:
-        w->wires[a][b].loss = pick(w, 2) * 0.2;
-        break;
-    case 5:
-        world_give_map(w, a, true);
-        break;
-    case 6:
-        w->simulator.stalled_until_ms[a] =
-            KBN_MAX(w->simulator.stalled_until_ms[a], world_now_ms(w) + pick(w, 2000));
-        break;
-    case 7:
-        world_lose_aggregator(w, a);
-        w->sites[a].clock_offset_ms = pick(w, 7200000) - 3600000;
-        break;
-    case 8:
-        world_set_broker(w, a, !w->sites[a].broker.reachable);
-        break;
-    default:
-        if (w->sites[a].router)
-            world_kill(w, a);
-        else
-            world_start(w, a);
-        if (pick(w, 2))
-            world_start(w, a);
-    }
-}
-
-static void heal(world *w) {
-    for (int i = 0; i < w->site_count; i++) {
-        world_start(w, i);
-        world_set_broker(w, i, true);
-        for (int j = 0; j < w->site_count; j++) {
-            w->wires[i][j].cut = false;
-            w->wires[i][j].loss = 0;
-        }
-    }
-}
-
-static void publish_at_random(world *w) {
-    bool retain = pick(w, 5) == 0 && !w->mesh->knowledge.subscribable.count;
-    size_t size = retain && pick(w, 3) == 0 ? 0 : 1 + (size_t)pick(w, pick(w, 40) ? 300 : 20000);
-    int origin = pick(w, w->site_count), topic = pick(w, retain ? RETAINED_TOPICS : TOPICS);
-    world_publish(
-        w,
-        (publication){.origin = origin, .topic = topic, .size = size, .qos = pick(w, 3), .retain = retain});
-}
-
-static bool is_settled(const world *w) {
-    for (int i = 0; i < w->site_count; i++)
-        if (world_counter(w, i, KBN_ROUTER_LOG_BYTES) || w->sites[i].served != w->sites[i].subscribed)
-            return false;
-    return world_all_delivered(w) && world_retained_agree(w);
-}
-
-/* Most of its links do not exist. */
-static void give_random_channel(world *w) {
-    char links[] = "aa aa aa aa";
-    for (char *at = links; *at; at++)
-        *at = (char)(*at == ' ' ? ' ' : 'a' + pick(w, w->site_count));
-    world_give_channel(w, pick(w, w->site_count), links, pick(w, 10000));
-}
-
-static void subscribe_at_random(world *w) {
-    world_subscribe(w, pick(w, w->site_count), pick(w, TOPICS));
-}
-
-/* Returns how many messages took a channel. */
-static int64_t run_schedule(uint64_t seed) {
-    bool subscribing = seed % 8 < 2;
-    world *w = random_world(seed, subscribing);
-    for (int i = 0; subscribing && i < 3 * w->site_count; i++)
-        subscribe_at_random(w);
-    for (int step = 0; step < 40; step++) {
-        if (subscribing)
-            (pick(w, 6) ? give_random_channel : subscribe_at_random)(w);
-        if (pick(w, 3) == 0)
-            strike(w, seed % 2);
-        for (int burst = pick(w, 4); burst; burst--)
-            publish_at_random(w);
-        world_run(w, pick(w, 4) ? pick(w, 30) : pick(w, 700));
-    }
-    heal(w);
-    world_run(w, 100);
-    for (int waited = 0; !is_settled(w); waited++) {
-        if (waited == 120)
-            fail_with("seed %" PRIu64 ": %s", seed,
-                      !world_all_delivered(w)    ? "a message is lost"
-                      : !world_retained_agree(w) ? "retained values differ"
-                                                 : "a log is not empty, or a subscription not active");
-        world_run(w, 250);
-    }
-    for (int i = 0; i < w->site_count; i++)
-        if (world_counter(w, i, KBN_ROUTER_MALFORMED) || world_counter(w, i, KBN_ROUTER_OVERFLOWED) ||
-            w->sites[i].dead_letters)
-            fail_with("seed %" PRIu64 ": a router has dropped something", seed);
-    int64_t channelled = 0;
-    for (int i = 0; i < w->site_count; i++)
-        channelled += world_counter(w, i, KBN_ROUTER_CHANNELLED);
-    world_free(w);
-    return channelled;
-}
-
-/* Half of them have no crash, and then no message may come twice. A loop would keep a log from emptying, or
- * bring a message back to its origin. A quarter have subscriptions, and channels of any shape. */
-TEST(random_faults_lose_repeat_and_reorder_nothing) {
-    const char *one = getenv("KBN_SEED"), *count = getenv("KBN_SCHEDULES");
-    uint64_t first = one ? strtoull(one, NULL, 10) : 1;
-    int64_t channelled = 0;
-    for (uint64_t seed = first; seed < first + (one ? 1 : count ? strtoull(count, NULL, 10) : 2000); seed++)
-        channelled += run_schedule(seed);
-    assert_true(one || count || channelled > 100);
-}
 
 static void stream(world *w, int from, int count, size_t size) {
     for (int i = 0; i < count; i++) {
@@ -303,11 +138,7 @@ TEST(a_router_that_has_lost_its_folder_is_not_taken_for_a_repeat) {
         world *w = started("ab", only_b, "");
         stream(w, A, 100, 200);
         world_run(w, 1000);
-        world_kill(w, loser);
-        kbn_spool_close(w->sites[loser].log);
-        kbn_spool_close(w->sites[loser].journal);
-        w->sites[loser].log = kbn_spool_open(NULL, 0, NULL);
-        w->sites[loser].journal = NULL;
+        world_restore(w, loser);
         world_start(w, loser);
         stream(w, A, 10, 200);
         finish(w);
@@ -335,20 +166,19 @@ TEST(retained_values_outlast_restarts_and_the_rewriting_of_the_journal) {
 
 TEST(a_router_may_go_back_to_an_earlier_folder) {
     world *w = started("ab", only_b, "");
-    kbn_spool *other[] = {kbn_spool_open(NULL, 0, NULL), NULL};
+    stream(w, A, 10, 200);
+    world_back_up(w, A);
     for (int start = 0; start < 3; start++) {
-        stream(w, A, 10, 200);
+        stream(w, A, 100, 200);
         world_run(w, 2000);
-        assert_true(world_all_delivered(w));
-        world_kill(w, A);
-        kbn_spool *own[] = {w->sites[A].log, w->sites[A].journal};
-        w->sites[A].log = other[0];
-        w->sites[A].journal = other[1];
-        memcpy(other, own, sizeof other);
+        world_restore(w, A);
+        world_cut(w, A, B, true);
         world_start(w, A);
+        stream(w, A, 150, 200);
+        world_cut(w, A, B, false);
+        world_run(w, 10000);
+        assert_true(world_all_delivered(w));
     }
-    kbn_spool_close(other[0]);
-    kbn_spool_close(other[1]);
     world_free(w);
 }
 
@@ -379,7 +209,6 @@ int main(void) {
         cmocka_unit_test(retained_values_outlast_restarts_and_the_rewriting_of_the_journal),
         cmocka_unit_test(a_router_may_go_back_to_an_earlier_folder),
         cmocka_unit_test(a_site_that_is_cut_off_opens_its_standby_link_and_closes_it_again),
-        cmocka_unit_test(random_faults_lose_repeat_and_reorder_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

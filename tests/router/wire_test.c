@@ -3,7 +3,6 @@
 
 #include "kbn/model/topic.h"
 #include "kbn/router/mesh/packet.h"
-#include "mesh/loop_guard.h"
 #include "mesh/wire/frame.h"
 #include "world.h"
 
@@ -33,7 +32,7 @@ static void write_sample(kbn_packet_kind kind, kbn_buffer *out) {
 
 TEST(damaged_frames_are_counted_and_harm_nothing) {
     world *w = world_new(1, "ab", (unsigned[]){0, 1}, "");
-    world_set_broker(w, 1, false);
+    broker_set_reachable(&w->sites[1].broker, false);
     world_run(w, 1000);
     kbn_core *core = kbn_pipeline_core(w->sites[1].router);
     for (uint64_t round = 0; round < 5000; round++) {
@@ -50,7 +49,7 @@ TEST(damaged_frames_are_counted_and_harm_nothing) {
     }
     int64_t malformed = world_counter(w, 1, KBN_ROUTER_MALFORMED);
     assert_in_range(malformed, 1000, 4500);
-    kbn_core_on_frame(core, "stranger", kbn_cursor_over("KBN\1\0\0\1\1\0", 9));
+    kbn_core_on_frame(core, "stranger", kbn_cursor_over("KBN\2\0\0\1\1\0", 9));
     assert_int_equal(world_counter(w, 1, KBN_ROUTER_MALFORMED), malformed + 1);
     world_free(w);
 }
@@ -114,30 +113,6 @@ TEST(two_topic_filters_meet_in_what_both_match_and_cover_only_what_they_do) {
     }
 }
 
-typedef enum { GENUINE, SUSPECTED, DROPPED } verdict;
-
-static verdict pass(kbn_loop_guard *guard, const char *topic, int64_t direction, int64_t now_ms) {
-    kbn_router_context context = {.now.steady_ms = now_ms};
-    if (kbn_loop_guard_check(guard, &context, &(kbn_message){.topic = topic}, (kbn_loop_direction)direction))
-        return DROPPED;
-    return context.error_count ? SUSPECTED : GENUINE;
-}
-
-TEST(repeats_are_dropped_only_beside_a_bridge) {
-    KBN_AUTO(kbn_loop_guard_free) kbn_loop_guard guard = {0};
-    for (int64_t ms = 0; ms < 100000; ms += 50)
-        assert_int_equal(pass(&guard, "ping-pong", ms / 50 % 2, ms), GENUINE);
-    for (int i = 0; i < 5000; i++)
-        assert_int_equal(pass(&guard, "repeated", KBN_FROM_BROKER, 100000), GENUINE);
-    guard.bridged = true;
-    assert_int_equal(pass(&guard, "bridged", KBN_TO_BROKER, 100000), GENUINE);
-    assert_int_equal(pass(&guard, "bridged", KBN_FROM_BROKER, 100010), DROPPED);
-    assert_int_equal(pass(&guard, "bridged", KBN_FROM_BROKER, 103000), GENUINE);
-    guard.bridged = false;
-    for (int turn = 1; turn <= 4000; turn++)
-        assert_int_equal(pass(&guard, "storm", turn % 2, 104000), turn < 2000 ? GENUINE : SUSPECTED);
-}
-
 static kbn_uuid_text digest_of(const char *text) {
     KBN_AUTO(kbn_problems_free) kbn_problems problems = {0};
     kbn_mesh *mesh = kbn_mesh_load(scratch_file("mesh.conf", text), NULL, &problems);
@@ -165,7 +140,6 @@ int main(void) {
         cmocka_unit_test(damaged_frames_are_counted_and_harm_nothing),
         cmocka_unit_test(a_cover_matches_each_wanted_topic_exactly_once),
         cmocka_unit_test(two_topic_filters_meet_in_what_both_match_and_cover_only_what_they_do),
-        cmocka_unit_test(repeats_are_dropped_only_beside_a_bridge),
         cmocka_unit_test(a_digest_changes_only_with_what_sites_must_agree_on),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -6,19 +6,24 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "checks.h"
 #include "kbn/base/file.h"
 #include "kbn/base/log.h"
 #include "kbn/router/broker/mqtt.h"
+#include "memory_disk.h"
 
-enum { START_MS = 1000, SUBSCRIBE_MS = 10, FRAMES_IN_FLIGHT = 128 };
+enum { START_MS = 1000, SUBSCRIBE_MS = 10, QUEUE_LIMIT = 1000, FRAMES_IN_FLIGHT = 128 };
 #define WALL_OFFSET_MS INT64_C(1700000000000)
 
 /* ---- The routers' log. The linker takes these in place of the real functions. ---- */
+
+static char log_prefix[32];
 
 #define DEFINE_LOG(level)                                                                                    \
     void kbn_log_##level(const char *format, ...) {                                                          \
         if (!getenv("KBN_LOG"))                                                                              \
             return;                                                                                          \
+        printf("%s", log_prefix);                                                                            \
         va_list arguments;                                                                                   \
         va_start(arguments, format);                                                                         \
         vprintf(format, arguments);                                                                          \
@@ -34,6 +39,10 @@ DEFINE_LOG(error)
 
 static void turn(const simulator_event *event);
 
+static int64_t steady_ms(const site *at) {
+    return world_now_ms(at->world) - at->booted_ms;
+}
+
 static void wake_at(site *at, int64_t when_ms) {
     if (when_ms >= at->wake_ms)
         return;
@@ -42,9 +51,12 @@ static void wake_at(site *at, int64_t when_ms) {
                   (simulator_event){.happen = turn, .site = at->index, .subject = at});
 }
 
-static void wake(void *context) {
-    site *at = context;
+void world_wake(site *at) {
     wake_at(at, world_now_ms(at->world));
+}
+
+static void wake(void *context) {
+    world_wake(context);
 }
 
 static void turn(const simulator_event *event) {
@@ -57,7 +69,10 @@ static void turn(const simulator_event *event) {
     if (!at->router)
         return;
     int64_t next_ms = kbn_pipeline_turn(at->router);
-    wake_at(at, KBN_MAX(next_ms, now_ms + 1));
+    if (kbn_pipeline_has_stopped(at->router))
+        world_close_router(at);
+    else
+        wake_at(at, KBN_MAX(next_ms - steady_ms(at), 1) + now_ms);
 }
 
 /* ---- The transport ---- */
@@ -107,7 +122,7 @@ static bool send_frame(void *context, kbn_cursor frame) {
     return true;
 }
 
-/* A wire has no buffer, no connection and no URL. */
+/* A wire has no buffer, and no connection that has a URL or could fail. */
 static void flush_nothing(void *self) {
     (void)self;
 }
@@ -116,7 +131,7 @@ static void reconnect_nothing(void *self, const char *why) {
     (void)self, (void)why;
 }
 
-static const char *no_url(const void *self) {
+static const char *no_text(const void *self) {
     (void)self;
     return NULL;
 }
@@ -126,11 +141,16 @@ static const char *no_url(const void *self) {
 static kbn_instant read_clock(void *context) {
     const site *at = context;
     int64_t now_ms = world_now_ms(at->world);
-    return (kbn_instant){.steady_ms = now_ms, .wall_ms = WALL_OFFSET_MS + now_ms + at->clock_offset_ms};
+    /* A router reads its clock before it does anything. */
+    if (at->world->is_logged)
+        snprintf(log_prefix, sizeof log_prefix, "%" PRId64 " %s: ", now_ms, at->name);
+    return (kbn_instant){.steady_ms = steady_ms(at),
+                         .wall_ms = WALL_OFFSET_MS + now_ms + at->clock_offset_ms};
 }
 
 static kbn_broker_adapter new_broker(void *context, kbn_broker_events events) {
-    return kbn_mqtt_adapter_new(broker_as_loop(&((site *)context)->broker), events);
+    site *at = context;
+    return kbn_mqtt_adapter_new(broker_as_loop(&at->broker), kbn_random_next(&at->world->random), events);
 }
 
 static kbn_link_transport new_transport(void *context, kbn_broker_adapter adapter, kbn_link_events events) {
@@ -140,7 +160,8 @@ static kbn_link_transport new_transport(void *context, kbn_broker_adapter adapte
                                      .send = send_frame,
                                      .flush = flush_nothing,
                                      .reconnect = reconnect_nothing,
-                                     .url = no_url,
+                                     .url = no_text,
+                                     .failure = no_text,
                                      .close = free};
     transport *self = kbn_alloc(1, sizeof *self);
     self->from = context;
@@ -151,16 +172,21 @@ static void sync_ends(const simulator_event *event) {
     site *at = event->subject;
     if (event->number != at->life)
         return;
-    kbn_pipeline_synced(at->router, NULL);
+    for (size_t i = 0; i < KBN_COUNT(at->jobs); i++)
+        if (at->jobs[i])
+            kbn_spool_run_sync(at->jobs[i]);
+    kbn_pipeline_synced(at->router);
+    for (; at->syncing && !kbn_spool_status_of(at->log).pending_bytes; at->syncing--)
+        KBN_REMOVE(at->unsynced, 0);
     wake(at);
 }
 
-/* The spools are in memory and outlast the router, as the kernel's pages outlast a process. */
-static void begin_sync(void *context, kbn_spool *log, kbn_spool *journal) {
-    (void)log, (void)journal;
+static void run_sync(void *context, kbn_spool_sync_job *log, kbn_spool_sync_job *journal) {
     site *at = context;
     world *w = at->world;
-    at->unlogged.count = 0;
+    at->jobs[0] = log;
+    at->jobs[1] = journal;
+    at->syncing = log && !at->has_disk_trouble ? at->unsynced.count : 0;
     simulator_add(
         &w->simulator, world_now_ms(w) + 1 + (int64_t)kbn_random_below(&w->random, 4),
         (simulator_event){.happen = sync_ends, .site = at->index, .subject = at, .number = at->life});
@@ -188,10 +214,44 @@ static void on_published(void *context, const kbn_message *message) {
         world_check_published(at, message);
 }
 
+/* Returns NULL for the routers' own messages, and for the fuzzer's. */
+static publication *publication_of(const site *at, const kbn_message *message) {
+    int number = at->world->unchecked ? -1 : world_number_of(message);
+    return number < 0 ? NULL : &at->world->publications.items[number];
+}
+
+static void on_lost(void *context, const kbn_message *message) {
+    const site *at = context;
+    publication *sent = publication_of(at, message);
+    if (sent && at->world->is_logged)
+        printf("%" PRId64 " %s: the broker loses %d\n", world_now_ms(at->world), at->name,
+               world_number_of(message));
+    if (sent)
+        sent->excused = true;
+}
+
+static void on_revived(void *context, const kbn_message *message) {
+    publication *sent = publication_of(context, message);
+    if (sent)
+        sent->may_repeat = true;
+}
+
 static void on_handed_over(void *context, const kbn_message *message) {
     site *at = context;
-    if (!at->world->unchecked && message->qos == 0 && world_number_of(message) >= 0)
-        KBN_APPEND(at->unlogged, world_number_of(message));
+    publication *sent = publication_of(at, message);
+    if (!sent)
+        return;
+    if (at->world->is_logged)
+        printf("%" PRId64 " %s: the router reads %d\n", world_now_ms(at->world), at->name,
+               world_number_of(message));
+    if (!sent->taken_ms)
+        sent->taken_ms = world_now_ms(at->world);
+    if (message->qos > 0)
+        return;
+    KBN_APPEND(at->unsynced, world_number_of(message));
+    /* The broker cannot keep it for a router that takes nothing. */
+    sent->excused |= at->is_stopping ||
+                     (at->has_disk_trouble && world_counter(at->world, at->index, KBN_ROUTER_DISK_FAILING));
 }
 
 /* ---- What tests do ---- */
@@ -210,6 +270,7 @@ void world_publish(world *w, publication what) {
     int number = (int)KBN_APPEND(w->publications, what);
     KBN_AUTO_BUFFER room = {0};
     kbn_message message = world_message(w, number, &room);
+    world_note_published(w, number);
     broker_publish(&w->sites[what.origin].broker, &message);
 }
 
@@ -228,41 +289,38 @@ void world_subscribe(world *w, int index, int topic) {
     world_request(w, index, name, kbn_cursor_over(json, strlen(json)));
 }
 
-void world_set_broker(world *w, int index, bool reachable) {
-    site *at = &w->sites[index];
-    at->may_repeat |= !reachable;
-    broker_set_reachable(&at->broker, reachable);
-}
-
-void world_kill(world *w, int index) {
-    site *at = &w->sites[index];
+void world_close_router(site *at) {
     kbn_pipeline_close(at->router);
+    kbn_spool_close(at->log);
+    kbn_spool_close(at->journal);
     at->router = NULL;
+    at->log = at->journal = NULL;
     at->life++;
-    at->may_repeat = true;
-    KBN_EACH (number, at->unlogged)
-        w->publications.items[*number].excused = true;
 }
 
 void world_start(world *w, int index) {
     site *at = &w->sites[index];
     if (at->router)
         return;
+    kbn_error err;
+    if (!(at->log = kbn_spool_open_on(at->disk, "log", 0, &err)) ||
+        !(at->journal = kbn_spool_open_on(at->disk, "journal", 0, &err)))
+        fail_with("seed %" PRIu64 ": %s cannot open its folder: %s", w->seed, at->name, err.text);
     kbn_pipeline_options options = {.mesh = w->mesh,
                                     .ontology = w->ontology,
                                     .site = at->name,
                                     .log = at->log,
                                     .journal = at->journal,
                                     .seed = kbn_random_next(&w->random),
+                                    .boot = at->boot,
                                     .host = {.now = read_clock,
                                              .new_broker = new_broker,
                                              .new_transport = new_transport,
-                                             .begin_sync = begin_sync,
+                                             .run_sync = run_sync,
                                              .status_changed = ignore_status,
                                              .rerouted = ignore_reroute,
                                              .dead_letter = count_dead_letter,
                                              .context = at}};
-    kbn_error err;
     if (!(at->router = kbn_pipeline_open(&options, &err)))
         fail_with("seed %" PRIu64 ": %s does not start: %s", w->seed, at->name, err.text);
     wake(at);
@@ -363,16 +421,24 @@ static void add_site(world *w, int index, unsigned wants) {
                  .index = index,
                  .name = {(char)('a' + index)},
                  .wants = wants,
-                 .log = kbn_spool_open(NULL, 0, NULL),
-                 .journal = kbn_spool_open(NULL, 0, NULL),
+                 .disk = memory_disk_new(kbn_random_next(&w->random)),
+                 .boot = 1,
                  .wake_ms = KBN_NEVER};
-    at->broker = (broker){
-        .simulator = &w->simulator,
-        .site = index,
-        .watchers = {.published = on_published, .handed_over = on_handed_over, .woken = wake, .context = at},
-        .receive_maximum = 20,
-        .answer_ms = 1,
-        .reachable = true};
+    at->broker = (broker){.simulator = &w->simulator,
+                          .site = index,
+                          .watchers = {.published = on_published,
+                                       .lost = on_lost,
+                                       .revived = on_revived,
+                                       .handed_over = on_handed_over,
+                                       .woken = wake,
+                                       .context = at},
+                          .receive_maximum = 20,
+                          .max_queued = QUEUE_LIMIT,
+                          .max_waiting = QUEUE_LIMIT,
+                          .answer_ms = 1,
+                          .reachable = true};
+    memset(at->current, -1, sizeof at->current);
+    memset(at->own_latest, -1, sizeof at->own_latest);
     memset(at->latest_from, -1, sizeof at->latest_from);
 }
 
@@ -381,6 +447,7 @@ world *world_new(uint64_t seed, const char *links, const unsigned *wants, const 
     *w = (world){.seed = seed,
                  .random = {seed},
                  .simulator.now_ms = START_MS,
+                 .is_logged = getenv("KBN_LOG"),
                  .ontology = kbn_ontology_parse("", NULL)};
     for (; links[0] && links[1]; links += links[2] ? 3 : 2) {
         int a = links[0] - 'a', b = links[1] - 'a';
@@ -398,11 +465,11 @@ world *world_new(uint64_t seed, const char *links, const unsigned *wants, const 
 
 void world_free(world *w) {
     for (site *at = w->sites; at < w->sites + w->site_count; at++) {
-        kbn_pipeline_close(at->router);
-        kbn_spool_close(at->log);
-        kbn_spool_close(at->journal);
+        world_close_router(at);
+        memory_disk_free(at->disk);
+        memory_disk_free(at->backup);
         broker_free(&at->broker);
-        free(at->unlogged.items);
+        free(at->unsynced.items);
     }
     simulator_free(&w->simulator);
     free(w->publications.items);

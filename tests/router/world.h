@@ -3,7 +3,7 @@
  * names the seed. KBN_LOG=1 shows the routers' logs. */
 #pragma once
 
-#include "broker.h"
+#include "connection.h"
 #include "kbn/router/pipeline.h"
 #include "testing.h"
 
@@ -16,11 +16,16 @@ typedef struct {
     int origin, topic;
     size_t size;
     int qos;
-    bool retain;
+    bool retain, expires;
     int copies[MAX_SITES];
     int matches[MAX_SITES];
-    unsigned owed; /* It has a bit for each site whose subscription was active. */
-    bool excused;  /* It has QoS 0, and its router crashed before it could log it. */
+    unsigned owed;    /* It has a bit for each site whose subscription was active. */
+    int64_t taken_ms; /* when its origin's router first read it, or 0 */
+    bool excused;     /* It was lost beyond any router's reach. */
+    bool may_repeat;
+    /* If it is retained: for each origin, the latest publication on its topic that is known to be before it,
+     * or -1. */
+    int after[MAX_SITES];
 } publication;
 
 typedef struct {
@@ -37,13 +42,21 @@ typedef struct {
     unsigned wants;              /* a bit for each topic */
     unsigned subscribed, served; /* the same, by subscription: asked for, and active everywhere */
     broker broker;
+    kbn_disk *disk, *backup;
     kbn_spool *log, *journal;
+    kbn_spool_sync_job *jobs[2];
     kbn_pipeline *router; /* It is NULL while the router is dead. */
     uint64_t life;        /* It counts the router's deaths. */
-    int64_t wake_ms, clock_offset_ms;
-    KBN_ARRAY(int) unlogged; /* publications of QoS 0 that the router has read since its last commit */
+    uint64_t boot;
+    int64_t wake_ms, booted_ms, clock_offset_ms;
+    bool is_stopping;
     /* What the checks go by. */
-    bool may_repeat;
+    KBN_ARRAY(int) unsynced; /* publications of QoS 0 that the router has read, and may not have on disk */
+    size_t syncing;          /* how many of those the running sync covers */
+    bool has_disk_trouble, has_unsure_journal;
+    int damaged_records;
+    int current[RETAINED_TOPICS],
+        own_latest[RETAINED_TOPICS]; /* retained publications, deletions too; or -1 */
     int latest_from[MAX_SITES], latest_match[MAX_SITES];
     int dead_letters;
     int64_t delivered_ms, longest_pause_ms;
@@ -55,14 +68,14 @@ struct world {
     simulator simulator;
     kbn_mesh *mesh;
     kbn_ontology *ontology;
+    bool is_logged;
     bool unchecked; /* The fuzzer sets this, since it publishes messages of its own. */
+    bool has_amnesia, has_slow_stops, has_dropped_packets;
     int site_count;
     site sites[MAX_SITES];
     wire wires[MAX_SITES][MAX_SITES];
     KBN_ARRAY(publication) publications;
 };
-
-/* ---- world.c ---- */
 
 /* `links` is such as "ab bc", and `wants` has a set of topics for each site. The routers have subscribed. */
 world *world_new(uint64_t seed, const char *links, const unsigned *wants, const char *settings);
@@ -78,9 +91,10 @@ void world_request(world *w, int index, const char *name, kbn_cursor json);
 void world_subscribe(world *w, int index, int topic);
 void world_send_frame(world *w, int from, int to, kbn_cursor frame);
 
-void world_kill(world *w, int index);
 void world_start(world *w, int index);
-void world_set_broker(world *w, int index, bool reachable);
+/* These two are for faults.c. The first frees the router, if it runs. The second has it turn. */
+void world_close_router(site *at);
+void world_wake(site *at);
 void world_cut(world *w, int a, int b, bool cut); /* It cuts both directions. */
 /* Gives one router a map with costs of its own, as an aggregator of another age would. */
 void world_give_map(world *w, int index, bool random_costs);
@@ -90,16 +104,3 @@ void world_give_channel(world *w, int index, const char *links, int64_t lasts_ms
 
 int64_t world_counter(const world *w, int index, kbn_router_counter counter);
 kbn_hop_status world_link(const world *w, int from, int to);
-
-/* ---- checks.c ---- */
-
-/* Makes the message of a publication. The caller frees `room`. */
-kbn_message world_message(const world *w, int number, kbn_buffer *room);
-/* Returns the publication that a message is of, or -1. */
-int world_number_of(const kbn_message *message);
-/* Fails if the router at this site should not have published the message. */
-void world_check_published(site *at, const kbn_message *message);
-bool world_all_delivered(const world *w);
-/* Returns the publication that a site's broker retains on a topic, or -1. */
-int world_retained(const world *w, int index, int topic);
-bool world_retained_agree(const world *w);

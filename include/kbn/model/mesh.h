@@ -158,6 +158,7 @@ typedef struct {
 
 typedef struct {
     int64_t dead_after_ms, log_bytes, retained_bytes;
+    int64_t catch_up_rate; /* messages a second */
     bool watch_only;
     kbn_login login;
 } kbn_router_settings;

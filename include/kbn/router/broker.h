@@ -14,20 +14,76 @@
 
 /* What the adapter has learned of its broker on connecting. */
 typedef struct {
-    /* A replay of this many retained values may have been cut short, so a value's absence proves nothing. */
-    size_t max_replay;
+    bool has_retained;     /* It keeps retained values. */
+    bool has_transactions; /* It can take a message in two steps, and so exactly once. */
 } kbn_broker_caps;
 
-/* Numbers the messages that the mesh gives to the broker, from 0. A retried message keeps its number. */
+/* ---- Messages from the broker ---- */
+
+/* Numbers what the broker sends and the router must acknowledge. It only ever rises. */
+typedef uint64_t kbn_ack_token;
+
+typedef struct {
+    kbn_ack_token token;
+    /* It is 0 unless the message is to be taken exactly once. The broker may then send it again under the
+     * same handle, until a `released` event names that. */
+    uint32_t handle;
+    bool redelivered;     /* The broker may have sent it before. */
+    size_t skipped_bytes; /* If it is not 0, the payload had this size, and was too large to be read. */
+} kbn_broker_arrival;
+
+/* ---- Messages to the broker ---- */
+
+/* Numbers the messages that the core gives to the broker, from 0. A message keeps its number when it is
+ * retried. */
 typedef uint64_t kbn_delivery_id;
-/* Numbers the messages that the broker gives to the mesh, from 1. */
-typedef uint64_t kbn_receipt_token;
+
+/* A message that must arrive exactly once goes in a transaction, which the core names by a handle from 1 to
+ * this. */
+enum { KBN_MAX_TRANSACTION_HANDLE = 32767 };
+
+typedef struct {
+    kbn_delivery_id id;
+    int qos;
+    uint32_t handle; /* of its transaction, or 0 for none */
+    bool repeated;   /* The broker may have this transaction's message already. */
+} kbn_broker_delivery;
 
 typedef enum {
-    KBN_DELIVERY_OK,      /* The broker has acknowledged the message. */
-    KBN_DELIVERY_RETRY,   /* The connection has ended, and `down` follows. The broker may have the message. */
+    KBN_DELIVERY_OK,    /* The broker has the message. In a transaction, it holds it until commit(). */
+    KBN_DELIVERY_RETRY, /* The broker was busy, or the connection has ended. It may have the message even so.
+                         */
     KBN_DELIVERY_REFUSED, /* The broker will never take the message. */
 } kbn_delivery_result;
+
+/* ---- Retained values ---- */
+
+/* The marker is a number that the router retains on its broker, and raises after retained values have
+ * changed. A broker that comes back from an older save shows an older marker. This one says that it has not
+ * restarted. */
+#define KBN_MARKER_CURRENT UINT64_MAX
+
+typedef struct {
+    const char *flaw; /* It is NULL if the scan is complete. Otherwise it says why values may be missing, and
+                         the cure. */
+    bool marker_usable; /* It is false if the broker does not let the router keep a marker. */
+} kbn_scan_result;
+
+/* Each is NULL, or gives a present cause and its cure in words. They are good until the next call on the
+ * adapter. */
+typedef struct {
+    const char *down;          /* why the session is not connected */
+    const char *misconfigured; /* what in the broker's settings keeps the router from its promises */
+    const char *duplicate;     /* why another router seems to run for this site */
+} kbn_broker_problems;
+
+typedef enum {
+    KBN_FLOW_OPEN,   /* Messages are read and passed on. */
+    KBN_FLOW_PAUSED, /* Nothing is read until the next flush(), so that the disk can catch up. */
+    /* The disk is failing. Deliveries go on, and the broker is left to keep its messages until the flow
+       opens. */
+    KBN_FLOW_CLOSED,
+} kbn_broker_flow;
 
 typedef struct {
     /* ---- The adapter's life ---- */
@@ -35,35 +91,47 @@ typedef struct {
     /* Connects as `mesh` says for the site `site`, at the start and after each reload. Connections whose
      * settings are unchanged stay up. It borrows both until the next call. */
     void (*configure)(void *self, const kbn_mesh *mesh, const kbn_mesh_broker *site);
-    /* Does what is due and writes what has gathered. Returns when it must be called again, or KBN_NEVER. */
-    int64_t (*flush)(void *self, int64_t now_ms);
-    /* Begins or continues an orderly stop. Returns true once no further `message` event can come. */
-    bool (*stop)(void *self, int64_t now_ms);
-    void (*close)(void *self);
+    /* Does what is due and writes what has gathered. `flow` holds for messages from the site's clients until
+     * the next call. Returns when it must be called again, or KBN_NEVER. */
+    int64_t (*flush)(void *self, kbn_broker_flow flow, int64_t now_ms);
+    kbn_broker_problems (*problems)(void *self);
+    /* For an orderly stop. Returns whether the broker has read all that was flushed before the first call, or
+     * is away. */
+    bool (*is_heard)(void *self);
+    /* Says goodbye to the broker, if `orderly`, and frees the adapter. No event follows. */
+    void (*close)(void *self, bool orderly);
 
     /* ---- Messages from the site's clients ---- */
 
     /* Before the first configure(): the filters of the last `subscribed` event of an earlier run. */
     void (*restore_interest)(void *self, const kbn_strings *filters);
-    /* Subscribes to just these topic filters, which must not overlap. It copies them. */
+    /* Subscribes to just these topic filters, which it copies. A message that several match comes once. */
     void (*set_interest)(void *self, const kbn_strings *filters);
-    /* Has the broker replay the retained value of one topic. */
-    void (*request_replay)(void *self, const char *topic);
-    /* Every message up to `token` is on disk, so the broker may forget it. Nothing is acknowledged sooner. */
-    void (*ack_through)(void *self, kbn_receipt_token token);
-    /* Whether no message that it has taken still waits for ack_through(). */
-    bool (*is_acked)(const void *self);
-    /* Reads no message until the next flush(), so that more of them share one sync of the disk. */
-    void (*pause)(void *self);
+    /* All that came up to `token` is on disk, so the broker may forget it. Nothing is acknowledged sooner. */
+    void (*ack_through)(void *self, kbn_ack_token token);
 
     /* ---- Messages to the site's clients ---- */
 
     /* Whether it is time for a burst of deliveries. It says no until a burst would be large enough to pay. */
     bool (*is_ready)(const void *self);
-    /* Whether the broker can take this message now, without it overtaking an earlier one. */
-    bool (*has_room)(const void *self, kbn_delivery_id id, int qos);
+    /* Whether the broker can take this delivery now. */
+    bool (*has_room)(const void *self, kbn_broker_delivery delivery);
     /* Publishes a message for which there is room. One `delivered` event follows, possibly at once. */
-    void (*publish)(void *self, kbn_delivery_id id, const kbn_message *message);
+    void (*publish)(void *self, kbn_broker_delivery delivery, const kbn_message *message);
+    /* Lets the broker pass on the message of a transaction, if it holds one. A `committed` event follows,
+     * unless the connection ends first. It does no harm to commit again, until the handle is used for another
+     * message. */
+    void (*commit)(void *self, uint32_t handle);
+
+    /* ---- Retained values ---- */
+
+    /* Has the broker show the values that it retains on `topics`, or with NULL on all that the interest
+     * matches. `scanned` events follow, and then `scan_done`, unless the connection ends first. One scan runs
+     * at a time. Each `message` event for what was published before a value was shown comes before
+     * `scan_done`. */
+    void (*scan)(void *self, const kbn_strings *topics);
+    /* Sets the marker, after all that was published so far. */
+    void (*set_marker)(void *self, uint64_t marker);
 
     /* ---- The router's own topics, under kbn/ ---- */
 
@@ -78,34 +146,50 @@ typedef struct {
     void *self;
 } kbn_broker_adapter;
 
-/* What the events borrow is good only during the call. */
+/* What an event points to is good only during the call. */
 typedef struct {
-    /* The session is connected. With `session_lost`, the broker has forgotten it, and may have lost its
-     * retained values too. Either way a replay of the retained values follows. */
-    void (*up)(void *context, kbn_broker_caps caps, bool session_lost);
+    /* The session is connected. With `session_lost`, the broker had no session for the router. `marker` is
+     * the one that the broker has, or 0 for none. */
+    void (*up)(void *context, kbn_broker_caps caps, bool session_lost, uint64_t marker);
     /* The session is not connected. Each message that was in flight has had its `delivered` event. */
     void (*down)(void *context);
-    /* The broker's session now has just these filters. They must be saved for restore_interest(). */
-    void (*subscribed)(void *context, const kbn_strings *filters);
-    /* A client has published `message`; or, with `is_replay`, the broker shows it as a retained value. */
-    void (*message)(void *context, const kbn_message *message, kbn_receipt_token token, bool is_replay);
+    /* The broker's session now has the interest. `filters` must be saved for restore_interest(). */
+    void (*subscribed)(void *context, const kbn_strings *filters, bool is_current);
+
+    /* A client has published `message`. */
+    void (*message)(void *context, const kbn_message *message, kbn_broker_arrival arrival);
+    /* The broker will not send the message with this handle again, nor any earlier one. It reuses the handle
+     * once `token` is acknowledged. */
+    void (*released)(void *context, uint32_t handle, kbn_ack_token token);
+    /* The broker has dropped messages that it had for the router. `cause` says so, with the cure. */
+    void (*missed)(void *context, const char *cause);
+
     /* `reason` is NULL unless the result is KBN_DELIVERY_REFUSED. */
     void (*delivered)(void *context, kbn_delivery_id id, kbn_delivery_result result, const char *reason);
+    void (*committed)(void *context, uint32_t handle);
+
+    void (*scanned)(void *context, const kbn_message *value);
+    void (*scan_done)(void *context, kbn_scan_result result);
+    /* The broker has acknowledged this marker. */
+    void (*marker_set)(void *context, uint64_t marker);
 
     /* A neighbour's router has left `frame` on this broker, at a `topic` under kbn/in/. */
     void (*inbox)(void *context, const char *topic, kbn_cursor frame);
-    /* The broker's own bridges that are connected. A bridge has the same name at both of its ends. */
+    /* These are the broker's own bridges that are connected. A bridge has the same name at both of its ends.
+     */
     void (*bridges)(void *context, const kbn_strings *names);
 
     /* Clients ask for subscriptions by meaning with retained requests. A replay of all of them begins. */
     void (*requests_replaying)(void *context);
-    /* A request for the subscription OWNER/ID, new or replayed. Returns whether the replay still owed it. */
+    /* A request for the subscription OWNER/ID has come, new or replayed. Returns true if the router knew the
+     * subscription and was waiting for the replay to show it, which tells that the replay is still going on.
+     */
     bool (*request)(void *context, const char *name, const kbn_message *request);
-    /* The replay has fallen silent. The handler appends at most `limit` names that it still misses. The
-     * adapter asks for each by name, and then sends this event again. */
+    /* The replay has fallen silent. The handler appends at most `limit` names that it still misses. If there
+     * are any, the adapter asks for each by name, and then sends this event again. */
     void (*requests_idle)(void *context, size_t limit, kbn_strings *missing);
 
-    /* Something is wrong that an operator must mend, such as an ACL. `text` says what. */
+    /* The broker has refused the router something that it needs, as by an ACL. `text` says what. */
     void (*error)(void *context, const char *text);
     void *context;
 } kbn_broker_events;

@@ -12,7 +12,8 @@ typedef struct {
      * no connection. A connection whose settings are unchanged stays up. It borrows `mesh` and `link` until
      * the next call. */
     void (*configure)(void *self, const kbn_mesh *mesh, const kbn_mesh_link *link, bool enabled);
-    /* How many frames may be unacknowledged before the far end would begin to drop them. */
+    /* How many frames the core may send ahead of the neighbour's acks. More could overflow a queue on the
+     * way. */
     size_t (*max_in_flight)(const void *self);
     /* Queues a copy of the frame. False if it cannot, and then the frame is lost. */
     bool (*send)(void *self, kbn_cursor frame);
@@ -22,6 +23,8 @@ typedef struct {
     void (*reconnect)(void *self, const char *why);
     /* The URL that it is connected to, or NULL. */
     const char *(*url)(const void *self);
+    /* Why it has no connection of its own, in words; or NULL if it has one, or has not tried. */
+    const char *(*failure)(const void *self);
     /* Frees the transport. No event follows. */
     void (*close)(void *self);
 } kbn_link_ops;
@@ -42,7 +45,8 @@ typedef struct {
 
 /* ---- Topics, for transports that go through brokers ---- */
 
-/* Appends kbn/in/FROM: where a link's frames go on the broker at its far end. */
+/* Appends the link's inbox topic, kbn/in/FROM. Its frames are published there, on the broker at its far end.
+ */
 void kbn_inbox_topic(const kbn_link_key *link, kbn_buffer *out);
 /* Appends kbn/out/TO[/LINK]: where they wait on the broker at its start, while the far one is out of reach.
  */
@@ -52,5 +56,5 @@ typedef struct {
     char text[3 * (KBN_MAX_NAME + 1) + 1];
 } kbn_inbox_name;
 
-/* Returns the name of the site that writes to `topic`, which must be under kbn/in/. */
+/* Returns the FROM of an inbox topic, which is the name of the site that has sent the frame. */
 kbn_inbox_name kbn_inbox_sender(const char *topic);

@@ -15,8 +15,9 @@ typedef struct {
     /* These two make the adapter, once, and a transport for each link. The pipeline closes them. */
     kbn_broker_adapter (*new_broker)(void *context, kbn_broker_events events);
     kbn_link_transport (*new_transport)(void *context, kbn_broker_adapter broker, kbn_link_events events);
-    /* Begins to sync the spools that are not NULL. The host calls kbn_pipeline_synced() when that is over. */
-    void (*begin_sync)(void *context, kbn_spool *log, kbn_spool *journal);
+    /* Has some thread call kbn_spool_run_sync() on each job that is not NULL, and then calls
+     * kbn_pipeline_synced(). */
+    void (*run_sync)(void *context, kbn_spool_sync_job *log, kbn_spool_sync_job *journal);
     /* The broker or a link has gone up or down, or there is a new error, so the status is worth reporting. */
     void (*status_changed)(void *context);
     /* These two are the core's hooks of the same name. */
@@ -32,19 +33,20 @@ typedef struct {
     kbn_spool *log;
     kbn_spool *journal; /* NULL if nothing is to outlast the pipeline */
     uint64_t seed;      /* It must differ from start to start. */
+    uint64_t boot;      /* It must be the same for as long as the steady clock runs on, and no longer. */
     kbn_pipeline_host host;
 } kbn_pipeline_options;
 
 /* Borrows the spools, and borrows the mesh file and the ontology until the next ones are given. */
 kbn_pipeline *kbn_pipeline_open(const kbn_pipeline_options *options, kbn_error *err);
 void kbn_pipeline_configure(kbn_pipeline *pipeline, const kbn_mesh *mesh, const kbn_ontology *ontology);
-/* No sync may be under way. Accepts NULL. */
+/* No other thread may be running a sync. Accepts NULL. */
 void kbn_pipeline_close(kbn_pipeline *pipeline);
 
 /* Call it before the event loop sleeps. Returns when it must be called again at the latest. */
 int64_t kbn_pipeline_turn(kbn_pipeline *pipeline);
-/* `failure` is NULL if the spools are on disk, and otherwise says why not. The pipeline then tries again. */
-void kbn_pipeline_synced(kbn_pipeline *pipeline, const char *failure);
+/* The jobs of `run_sync` have been run. If they have failed, the pipeline tries again. */
+void kbn_pipeline_synced(kbn_pipeline *pipeline);
 
 /* Begins an orderly stop, which takes a few seconds at most. Go on with turns until it has stopped. */
 void kbn_pipeline_stop(kbn_pipeline *pipeline);

@@ -4,48 +4,162 @@
 
 enum {
     MAX_HANGUPS = 2,
-    /* After the router has crashed, the broker holds its unreleased messages of QoS 2 until their packet
-     * identifiers come round again. They count against its receive maximum, so there must be few. */
-    MAX_QOS2_IN_FLIGHT = 2,
+    MAX_UNSENT_BYTES = 1 << 20,
+    MIN_PAUSE_MS = 10,
+    MAX_PAUSE_MS = 250,
+    CAREFUL_MS = 600000,
+    LASTING_MS = 10000,
 };
+
+static size_t window(const kbn_mqtt_in_flight *in_flight) {
+    return KBN_MIN(in_flight->broker.receive_maximum, (size_t)KBN_MQTT_MAX_IN_FLIGHT);
+}
+
+static void report(const kbn_mqtt_in_flight *in_flight, kbn_delivery_id id, kbn_delivery_result result,
+                   const char *reason) {
+    in_flight->env->events.delivered(in_flight->env->events.context, id, result, reason);
+}
+
+void kbn_mqtt_in_flight_begin(kbn_mqtt_in_flight *in_flight, kbn_mqtt *mqtt, kbn_mqtt_connack broker) {
+    in_flight->mqtt = mqtt;
+    in_flight->broker = broker;
+}
+
+void kbn_mqtt_in_flight_free(kbn_mqtt_in_flight *in_flight) {
+    free(in_flight->publications.items);
+    free(in_flight->transactions.items);
+    free(in_flight->suspects.items);
+}
+
+/* ---- Room ---- */
 
 bool kbn_mqtt_in_flight_is_ready(const kbn_mqtt_in_flight *in_flight) {
     /* Refilling the window at each PUBACK would cost a TCP segment for each message. */
-    return in_flight->by_qos[1] <= in_flight->receive_maximum / 2;
+    return in_flight->mqtt && in_flight->acknowledged <= window(in_flight) / 2;
 }
 
-bool kbn_mqtt_in_flight_has_room(const kbn_mqtt_in_flight *in_flight, kbn_delivery_id delivery, int qos) {
-    const size_t *by_qos = in_flight->by_qos;
-    /* A broker does not say which message it hung up over, so the suspects are tried one by one. */
-    if (delivery < in_flight->suspects_end)
-        return !in_flight->publications.count;
-    if (by_qos[1] + by_qos[2] >= in_flight->receive_maximum)
+bool kbn_mqtt_in_flight_has_room(const kbn_mqtt_in_flight *in_flight, kbn_broker_delivery delivery) {
+    if (!in_flight->mqtt || !kbn_mqtt_has_quota(in_flight->mqtt) || in_flight->was_busy ||
+        in_flight->resume_ms || kbn_mqtt_unsent_bytes(in_flight->mqtt) >= MAX_UNSENT_BYTES)
         return false;
-    /* A broker passes QoS 2 on only at its PUBREL, so a message of another QoS would overtake it. */
-    return qos == 2 ? by_qos[2] < MAX_QOS2_IN_FLIGHT : by_qos[2] == 0;
+    /* A broker does not say which message it hung up over, so the suspects are tried one by one. And one that
+     * is often busy could take a message after it has refused the one before. */
+    if (delivery.id < in_flight->suspects_end || in_flight->careful_until_ms)
+        return !in_flight->publications.count;
+    /* The messages that the broker holds when the router crashes go on counting against its receive maximum.
+     */
+    return !delivery.handle || in_flight->transactions.count < KBN_MAX(window(in_flight) / 2, 1);
 }
 
-void kbn_mqtt_in_flight_add(kbn_mqtt_in_flight *in_flight, kbn_mqtt_publication publication) {
-    KBN_APPEND(in_flight->publications, publication);
-    in_flight->by_qos[publication.qos]++;
+/* ---- Transactions ---- */
+
+static void open_transaction(kbn_mqtt_in_flight *in_flight, uint32_t handle) {
+    KBN_EACH (open, in_flight->transactions)
+        if (*open == handle)
+            return;
+    KBN_APPEND(in_flight->transactions, handle);
 }
 
-void kbn_mqtt_in_flight_answered(kbn_mqtt_in_flight *in_flight, int packet_id, const char *refusal,
-                                 const kbn_broker_events *events) {
-    for (size_t i = 0; i < in_flight->publications.count; i++) {
-        kbn_mqtt_publication answered = in_flight->publications.items[i];
-        if (answered.packet_id != packet_id)
-            continue;
-        KBN_REMOVE(in_flight->publications, i);
-        assert(in_flight->by_qos[answered.qos] > 0);
-        in_flight->by_qos[answered.qos]--;
-        if (answered.delivery + 1 >= in_flight->suspects_end)
-            in_flight->suspects.count = 0;
-        events->delivered(events->context, answered.delivery,
-                          refusal ? KBN_DELIVERY_REFUSED : KBN_DELIVERY_OK, refusal);
-        return;
+static void close_transaction(kbn_mqtt_in_flight *in_flight, uint32_t handle) {
+    for (size_t i = 0; i < in_flight->transactions.count; i++)
+        if (in_flight->transactions.items[i] == handle)
+            KBN_REMOVE(in_flight->transactions, i);
+}
+
+void kbn_mqtt_in_flight_commit(kbn_mqtt_in_flight *in_flight, uint32_t handle) {
+    assert(in_flight->mqtt);
+    open_transaction(in_flight, handle);
+    if (in_flight->broker.max_qos == 2)
+        kbn_mqtt_release(in_flight->mqtt, (int)handle);
+}
+
+void kbn_mqtt_in_flight_take_completed(kbn_mqtt_in_flight *in_flight, int packet_id) {
+    close_transaction(in_flight, (uint32_t)packet_id);
+    in_flight->env->events.committed(in_flight->env->events.context, (uint32_t)packet_id);
+}
+
+/* ---- Publishing ---- */
+
+void kbn_mqtt_in_flight_publish(kbn_mqtt_in_flight *in_flight, kbn_broker_delivery delivery,
+                                const kbn_message *message) {
+    bool in_two_steps = delivery.handle && in_flight->broker.max_qos == 2;
+    kbn_mqtt_publication publication = {.delivery = delivery.id,
+                                        .packet_id = (int)delivery.handle,
+                                        .qos = KBN_MIN(message->qos, in_flight->broker.max_qos)};
+    kbn_error err;
+    bool is_sent = in_two_steps ? kbn_mqtt_prepare(in_flight->mqtt, message, publication.packet_id,
+                                                   delivery.repeated, &err)
+                                : kbn_mqtt_publish(in_flight->mqtt, message, &publication.packet_id, &err);
+    if (is_sent) {
+        KBN_APPEND(in_flight->publications, publication);
+        in_flight->acknowledged += publication.qos > 0;
+        if (in_two_steps)
+            open_transaction(in_flight, delivery.handle);
+    } else if (err.fault == KBN_FAULT_UNAVAILABLE) {
+        in_flight->was_busy = true;
+        in_flight->busy_reason = err;
+        report(in_flight, delivery.id, KBN_DELIVERY_RETRY, NULL);
+    } else {
+        report(in_flight, delivery.id, KBN_DELIVERY_REFUSED, err.text);
     }
 }
+
+static void finish(kbn_mqtt_in_flight *in_flight, kbn_mqtt_publication answered,
+                   const kbn_mqtt_answer *answer) {
+    in_flight->acknowledged -= answered.qos > 0;
+    if (answer->verdict != KBN_MQTT_ACCEPTED)
+        close_transaction(in_flight, (uint32_t)answered.packet_id);
+    if (answer->verdict == KBN_MQTT_BUSY) {
+        in_flight->was_busy = true;
+        kbn_fail(&in_flight->busy_reason, "%s", answer->reason);
+        report(in_flight, answered.delivery, KBN_DELIVERY_RETRY, NULL);
+        return;
+    }
+    in_flight->pause_ms = in_flight->busy_since_ms = 0;
+    if (answered.delivery + 1 >= in_flight->suspects_end)
+        in_flight->suspects.count = 0;
+    report(in_flight, answered.delivery, answer->reason ? KBN_DELIVERY_REFUSED : KBN_DELIVERY_OK,
+           answer->reason);
+}
+
+void kbn_mqtt_in_flight_take_answer(kbn_mqtt_in_flight *in_flight, const kbn_mqtt_answer *answer) {
+    for (size_t i = 0; i < in_flight->publications.count; i++) {
+        kbn_mqtt_publication answered = in_flight->publications.items[i];
+        if (answered.packet_id == answer->packet_id) {
+            KBN_REMOVE(in_flight->publications, i);
+            finish(in_flight, answered, answer);
+            return;
+        }
+    }
+}
+
+void kbn_mqtt_in_flight_review(kbn_mqtt_in_flight *in_flight) {
+    kbn_mqtt_env *env = in_flight->env;
+    /* A broker that has lost its QoS 2 has passed these messages on already. */
+    while (in_flight->broker.max_qos < 2 && in_flight->transactions.count)
+        kbn_mqtt_in_flight_take_completed(in_flight, (int)in_flight->transactions.items[0]);
+    if (in_flight->was_busy) {
+        in_flight->was_busy = false;
+        in_flight->pause_ms = KBN_MIN(KBN_MAX(2 * in_flight->pause_ms, MIN_PAUSE_MS), MAX_PAUSE_MS);
+        in_flight->resume_ms = env->now_ms + in_flight->pause_ms;
+        in_flight->careful_until_ms = env->now_ms + CAREFUL_MS;
+        if (!in_flight->busy_since_ms)
+            in_flight->busy_since_ms = env->now_ms;
+    }
+    if (in_flight->resume_ms && kbn_mqtt_env_is_due(env, in_flight->resume_ms)) {
+        in_flight->resume_ms = 0;
+        env->wake_ms = env->now_ms;
+    }
+    if (env->now_ms >= in_flight->careful_until_ms)
+        in_flight->careful_until_ms = 0;
+}
+
+const char *kbn_mqtt_in_flight_lasting_refusal(const kbn_mqtt_in_flight *in_flight) {
+    bool lasts = in_flight->busy_since_ms && in_flight->env->now_ms - in_flight->busy_since_ms >= LASTING_MS;
+    return lasts ? in_flight->busy_reason.text : NULL;
+}
+
+/* ---- The end of a connection ---- */
 
 /* Returns how often the broker has now hung up with this delivery in flight. */
 static int add_hangup(kbn_mqtt_in_flight *in_flight, kbn_delivery_id delivery) {
@@ -57,20 +171,13 @@ static int add_hangup(kbn_mqtt_in_flight *in_flight, kbn_delivery_id delivery) {
     return 1;
 }
 
-void kbn_mqtt_in_flight_abort(kbn_mqtt_in_flight *in_flight, const char *protocol_error,
-                              const kbn_broker_events *events) {
+void kbn_mqtt_in_flight_abort(kbn_mqtt_in_flight *in_flight, const char *objection) {
+    in_flight->mqtt = NULL;
     KBN_EACH (publication, in_flight->publications) {
-        in_flight->by_qos[publication->qos]--;
-        if (protocol_error && add_hangup(in_flight, publication->delivery) >= MAX_HANGUPS)
-            events->delivered(events->context, publication->delivery, KBN_DELIVERY_REFUSED, protocol_error);
+        if (objection && add_hangup(in_flight, publication->delivery) >= MAX_HANGUPS)
+            report(in_flight, publication->delivery, KBN_DELIVERY_REFUSED, objection);
         else
-            events->delivered(events->context, publication->delivery, KBN_DELIVERY_RETRY, NULL);
+            report(in_flight, publication->delivery, KBN_DELIVERY_RETRY, NULL);
     }
-    in_flight->publications.count = 0;
-    in_flight->receive_maximum = 0;
-}
-
-void kbn_mqtt_in_flight_free(kbn_mqtt_in_flight *in_flight) {
-    free(in_flight->publications.items);
-    free(in_flight->suspects.items);
+    in_flight->publications.count = in_flight->transactions.count = in_flight->acknowledged = 0;
 }

@@ -1,7 +1,8 @@
-/* in_flight.h: the publishes that the broker has not answered, and the rules for when another may follow. */
+/* in_flight.h: gives the core's deliveries to the broker, follows them until they are answered, and decides
+ * when another may follow. */
 #pragma once
 
-#include "kbn/router/broker.h"
+#include "env.h"
 
 typedef struct {
     kbn_delivery_id delivery;
@@ -14,25 +15,40 @@ typedef struct {
     int hangups;
 } kbn_mqtt_suspect;
 
-/* Zeroed means empty. */
+/* Set `env`, and zero the rest. */
 typedef struct {
-    size_t receive_maximum;                       /* the broker's; 0 while there is no connection */
+    kbn_mqtt_env *env;
+    kbn_mqtt *mqtt; /* It is NULL while there is no connection. */
+    kbn_mqtt_connack broker;
     KBN_ARRAY(kbn_mqtt_publication) publications; /* the oldest first */
-    size_t by_qos[3];
+    size_t acknowledged;                          /* how many of those the broker must acknowledge */
+    KBN_ARRAY(uint32_t) transactions;             /* the handles that take up room at the broker */
     KBN_ARRAY(kbn_mqtt_suspect) suspects;
     kbn_delivery_id suspects_end; /* Deliveries before this one go one at a time. */
+    /* After the broker has said that it is busy, deliveries pause, and then go one at a time for a while. */
+    bool was_busy;
+    int64_t pause_ms, resume_ms, careful_until_ms, busy_since_ms;
+    kbn_error busy_reason;
 } kbn_mqtt_in_flight;
 
-/* These two are the adapter's `is_ready` and `has_room`. */
-bool kbn_mqtt_in_flight_is_ready(const kbn_mqtt_in_flight *in_flight);
-bool kbn_mqtt_in_flight_has_room(const kbn_mqtt_in_flight *in_flight, kbn_delivery_id delivery, int qos);
-
-void kbn_mqtt_in_flight_add(kbn_mqtt_in_flight *in_flight, kbn_mqtt_publication publication);
-/* The broker has answered a publish, with NULL for no refusal. It sends the `delivered` event. */
-void kbn_mqtt_in_flight_answered(kbn_mqtt_in_flight *in_flight, int packet_id, const char *refusal,
-                                 const kbn_broker_events *events);
-/* The connection has ended. It sends a `delivered` event for each publish. `protocol_error`, unless NULL, is
- * what the broker said when it hung up over something that it was sent. */
-void kbn_mqtt_in_flight_abort(kbn_mqtt_in_flight *in_flight, const char *protocol_error,
-                              const kbn_broker_events *events);
+void kbn_mqtt_in_flight_begin(kbn_mqtt_in_flight *in_flight, kbn_mqtt *mqtt, kbn_mqtt_connack broker);
+/* The connection has ended. It sends a `delivered` event for each publish. `objection`, unless NULL, is what
+ * the broker said when it hung up over something that it was sent. */
+void kbn_mqtt_in_flight_abort(kbn_mqtt_in_flight *in_flight, const char *objection);
 void kbn_mqtt_in_flight_free(kbn_mqtt_in_flight *in_flight);
+
+/* These four are the adapter's functions of the same name. */
+bool kbn_mqtt_in_flight_is_ready(const kbn_mqtt_in_flight *in_flight);
+bool kbn_mqtt_in_flight_has_room(const kbn_mqtt_in_flight *in_flight, kbn_broker_delivery delivery);
+void kbn_mqtt_in_flight_publish(kbn_mqtt_in_flight *in_flight, kbn_broker_delivery delivery,
+                                const kbn_message *message);
+void kbn_mqtt_in_flight_commit(kbn_mqtt_in_flight *in_flight, uint32_t handle);
+
+/* These two take the client's hooks `published` and `completed`, and send the events `delivered` and
+ * `committed`. */
+void kbn_mqtt_in_flight_take_answer(kbn_mqtt_in_flight *in_flight, const kbn_mqtt_answer *answer);
+void kbn_mqtt_in_flight_take_completed(kbn_mqtt_in_flight *in_flight, int packet_id);
+/* Times the pause after a busy broker's answer. Call it at each flush. */
+void kbn_mqtt_in_flight_review(kbn_mqtt_in_flight *in_flight);
+/* Returns what the broker says, if it has been too busy for every delivery for long; or NULL. */
+const char *kbn_mqtt_in_flight_lasting_refusal(const kbn_mqtt_in_flight *in_flight);

@@ -1,11 +1,13 @@
 #include "inbox.h"
 
+#include <string.h>
+
 #include "kbn/base/text.h"
 #include "kbn/model/topic.h"
 #include "kbn/router/broker/mqtt.h"
 
 #define PREFIX "kbn/in/"
-enum { MAX_BRIDGES = 100 };
+enum { MAX_BRIDGES = 100, ANSWER_MS = 5000, RIVAL_SIGHTINGS = 3, RIVAL_MS = 10000 };
 
 static void report_bridges(const kbn_mqtt_inbox *inbox) {
     inbox->env->events.bridges(inbox->env->events.context, &inbox->bridges);
@@ -23,14 +25,53 @@ static void take_bridge_state(kbn_mqtt_inbox *inbox, const kbn_message *state) {
     report_bridges(inbox);
 }
 
+/* RabbitMQ reads a dot in a topic as a slash, so such a neighbour's frames come on a topic of more levels. */
+static const char *filter_for(const kbn_mesh *mesh) {
+    KBN_EACH (broker, mesh->brokers)
+        if (strchr(broker->name, '.'))
+            return PREFIX "#";
+    return PREFIX "+";
+}
+
+static void subscribe_to_frames(kbn_mqtt_inbox *inbox) {
+    inbox->filter = filter_for(inbox->env->mesh);
+    inbox->overdue_ms = 0;
+    inbox->packet_id = kbn_mqtt_subscribe(
+        inbox->client.mqtt, (kbn_mqtt_subscription){.filter = inbox->filter, .no_replay = true});
+}
+
+static void claim_site(kbn_mqtt_inbox *inbox) {
+    const kbn_mqtt_env *env = inbox->env;
+    kbn_mqtt_subscribe(inbox->client.mqtt, (kbn_mqtt_subscription){.filter = env->owner_topic});
+    kbn_message claim = {
+        .topic = env->owner_topic, .payload = env->run, .payload_size = strlen(env->run), .retain = true};
+    kbn_mqtt_publish(inbox->client.mqtt, &claim, NULL, NULL);
+}
+
 static void on_up(void *context, kbn_mqtt_connack connack) {
     (void)connack;
     kbn_mqtt_inbox *inbox = context;
     /* The states are retained, so those of the bridges that are still there come again. */
     kbn_strings_free(&inbox->bridges);
     report_bridges(inbox);
-    kbn_mqtt_subscribe(inbox->client.mqtt, (kbn_mqtt_subscription){.filter = PREFIX "+", .no_replay = true});
+    subscribe_to_frames(inbox);
     kbn_mqtt_subscribe(inbox->client.mqtt, (kbn_mqtt_subscription){.filter = KBN_BRIDGE_STATES});
+    if (inbox->may_claim && !kbn_mqtt_env_is_watching(inbox->env))
+        claim_site(inbox);
+}
+
+static void on_subscribed(void *context, const kbn_mqtt_answer *answer) {
+    kbn_mqtt_inbox *inbox = context;
+    if (answer->packet_id != inbox->packet_id)
+        return;
+    inbox->packet_id = 0;
+    inbox->overdue_ms = 0;
+    inbox->problem = (kbn_error){0};
+    if (answer->reason)
+        kbn_fail(&inbox->problem,
+                 "the broker refuses the subscription to %s (%s), so no other site is heard; let the router "
+                 "read it",
+                 inbox->filter, answer->reason);
 }
 
 static void on_message(void *context, const kbn_message *message, const kbn_mqtt_arrival *arrival) {
@@ -42,11 +83,50 @@ static void on_message(void *context, const kbn_message *message, const kbn_mqtt
                       kbn_cursor_over(message->payload, message->payload_size));
     else if (kbn_topic_matches(KBN_BRIDGE_STATES, message->topic))
         take_bridge_state(inbox, message);
+    else if (strcmp(message->topic, inbox->env->owner_topic) == 0)
+        inbox->saw_other_owner |= !kbn_mqtt_payload_is(message, inbox->env->run);
 }
 
 void kbn_mqtt_inbox_configure(kbn_mqtt_inbox *inbox) {
-    kbn_mqtt_env_connect(inbox->env, &inbox->client, "inbox", 0,
-                         (kbn_mqtt_hooks){.up = on_up, .message = on_message, .context = inbox});
+    kbn_mqtt_hooks hooks = {
+        .up = on_up, .message = on_message, .subscribed = on_subscribed, .context = inbox};
+    kbn_mqtt_env_connect(inbox->env, &inbox->client, "inbox", 0, hooks);
+    if (kbn_mqtt_is_up(inbox->client.mqtt) && strcmp(inbox->filter, filter_for(inbox->env->mesh)) != 0) {
+        kbn_mqtt_unsubscribe(inbox->client.mqtt, inbox->filter);
+        subscribe_to_frames(inbox);
+    }
+}
+
+static void review_subscription(kbn_mqtt_inbox *inbox) {
+    if (!inbox->overdue_ms)
+        inbox->overdue_ms = inbox->env->now_ms + ANSWER_MS;
+    if (!kbn_mqtt_env_is_due(inbox->env, inbox->overdue_ms))
+        return;
+    if (inbox->packet_id)
+        kbn_fail(&inbox->problem,
+                 "the broker does not answer the router's SUBSCRIBE to %s, so no other site is heard; "
+                 "check the broker's log and its limits",
+                 inbox->filter);
+    else
+        subscribe_to_frames(inbox);
+}
+
+void kbn_mqtt_inbox_flush(kbn_mqtt_inbox *inbox) {
+    int64_t now_ms = inbox->env->now_ms;
+    if (now_ms - inbox->other_owner_ms > RIVAL_MS)
+        inbox->other_owners = 0;
+    if (inbox->saw_other_owner) {
+        inbox->other_owners++;
+        inbox->other_owner_ms = now_ms;
+    }
+    inbox->saw_other_owner = false;
+    if (kbn_mqtt_is_up(inbox->client.mqtt) && (inbox->packet_id || *inbox->problem.text))
+        review_subscription(inbox);
+    kbn_mqtt_flush(inbox->client.mqtt);
+}
+
+bool kbn_mqtt_inbox_has_rival(const kbn_mqtt_inbox *inbox) {
+    return inbox->other_owners >= RIVAL_SIGHTINGS;
 }
 
 bool kbn_mqtt_inbox_post(kbn_mqtt_inbox *inbox, const char *topic, kbn_cursor payload) {

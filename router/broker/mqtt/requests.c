@@ -2,11 +2,12 @@
 
 #include <string.h>
 
-#include "kbn/base/clock.h"
 #include "kbn/base/text.h"
 
 #define PREFIX "kbn/subscribe/"
 enum { SILENCE_MS = 1000, MAX_ASKED_BY_NAME = 500 };
+/* Mosquitto drops nothing of a shorter replay, unless its max_queued_messages is set lower. */
+enum { LONG_REPLAY = 1000 };
 
 static int subscribe(const kbn_mqtt_requests *requests, const char *filter) {
     return kbn_mqtt_subscribe(
@@ -22,12 +23,30 @@ static void stop_waiting(kbn_mqtt_requests *requests) {
 static void ask_for_all(kbn_mqtt_requests *requests) {
     stop_waiting(requests);
     requests->env->events.requests_replaying(requests->env->events.context);
-    requests->last_packet_id = subscribe(requests, PREFIX "#");
+    requests->replayed = 0;
+    requests->has_end = requests->asks_by_name = false;
+    /* The marker comes last, and so shows that the replay has not been cut short. */
+    kbn_mqtt_subscription filters[] = {{.filter = PREFIX "#", .retain_as_published = true},
+                                       {.filter = requests->env->marker_topic}};
+    requests->last_packet_id =
+        kbn_mqtt_subscribe_all(requests->client.mqtt, filters, requests->avoids_marker ? 1 : 2);
+}
+
+static void report_cut_replay(kbn_mqtt_requests *requests) {
+    const kbn_broker_events *events = &requests->env->events;
+    if (requests->replayed >= LONG_REPLAY)
+        events->missed(events->context,
+                       "the broker may have cut its replay of the subscriptions short, and those that "
+                       "have no status must be published again; raise max_queued_messages in Mosquitto");
+    requests->replayed = 0;
 }
 
 static void ask_for_missing(kbn_mqtt_requests *requests) {
     KBN_AUTO(kbn_strings_free) kbn_strings missing = {0};
     requests->replaying = false;
+    if (!requests->has_end)
+        report_cut_replay(requests);
+    requests->asks_by_name = true;
     requests->env->events.requests_idle(requests->env->events.context, MAX_ASKED_BY_NAME, &missing);
     KBN_EACH (name, missing) {
         KBN_AUTO_FREE char *topic = kbn_format(PREFIX "%s", *name);
@@ -50,7 +69,10 @@ static void on_down(void *context, const kbn_error *err) {
 static void on_subscribed(void *context, const kbn_mqtt_answer *answer) {
     kbn_mqtt_requests *requests = context;
     const kbn_mqtt_env *env = requests->env;
-    if (answer->reason) {
+    if (answer->reason && !requests->avoids_marker) {
+        requests->avoids_marker = true;
+        ask_for_all(requests);
+    } else if (answer->reason) {
         stop_waiting(requests);
         if (env->mesh->knowledge.subscribable.count)
             env->events.error(env->events.context,
@@ -64,8 +86,16 @@ static void on_message(void *context, const kbn_message *message, const kbn_mqtt
     (void)arrival;
     kbn_mqtt_requests *requests = context;
     const kbn_broker_events *events = &requests->env->events;
-    if (kbn_text_starts_with(message->topic, PREFIX))
-        requests->heard |= events->request(events->context, message->topic + strlen(PREFIX), message);
+    if (!kbn_text_starts_with(message->topic, PREFIX)) {
+        requests->has_end |= message->retain;
+        kbn_mqtt_unsubscribe(requests->client.mqtt, requests->env->marker_topic);
+        return;
+    }
+    bool was_awaited = events->request(events->context, message->topic + strlen(PREFIX), message);
+    requests->heard |= was_awaited;
+    requests->replayed += !requests->asks_by_name;
+    if (was_awaited && requests->asks_by_name)
+        report_cut_replay(requests);
 }
 
 static void on_published(void *context, const kbn_mqtt_answer *answer) {
@@ -90,16 +120,15 @@ void kbn_mqtt_requests_configure(kbn_mqtt_requests *requests) {
         ask_for_all(requests); /* A request that was refused may be good after a reload. */
 }
 
-int64_t kbn_mqtt_requests_flush(kbn_mqtt_requests *requests, int64_t now_ms) {
+void kbn_mqtt_requests_flush(kbn_mqtt_requests *requests) {
     if (!requests->client.mqtt)
-        return KBN_NEVER;
+        return;
     if (requests->heard)
-        requests->silent_ms = now_ms + SILENCE_MS;
+        requests->silent_ms = requests->env->now_ms + SILENCE_MS;
     requests->heard = false;
-    if (requests->replaying && now_ms >= requests->silent_ms)
+    if (requests->replaying && kbn_mqtt_env_is_due(requests->env, requests->silent_ms))
         ask_for_missing(requests);
     kbn_mqtt_flush(requests->client.mqtt);
-    return requests->replaying ? requests->silent_ms : KBN_NEVER;
 }
 
 bool kbn_mqtt_requests_publish_status(kbn_mqtt_requests *requests, const char *name, const char *json) {

@@ -9,15 +9,18 @@
 
 /* Set `env`, and zero the rest. */
 typedef struct {
-    const kbn_mqtt_env *env;
+    kbn_mqtt_env *env;
     kbn_logged_mqtt client;
     int last_packet_id; /* Its answer starts the wait for silence. */
     bool replaying;
     bool heard; /* The replay has gone on since the last flush. */
     int64_t silent_ms;
+    size_t replayed;
+    bool has_end, asks_by_name;
+    bool avoids_marker; /* The broker has refused a subscription, perhaps only that to the marker. */
 } kbn_mqtt_requests;
 
 void kbn_mqtt_requests_configure(kbn_mqtt_requests *requests);
-int64_t kbn_mqtt_requests_flush(kbn_mqtt_requests *requests, int64_t now_ms);
+void kbn_mqtt_requests_flush(kbn_mqtt_requests *requests);
 bool kbn_mqtt_requests_publish_status(kbn_mqtt_requests *requests, const char *name, const char *json);
 void kbn_mqtt_requests_close(kbn_mqtt_requests *requests);

@@ -1,124 +1,255 @@
 #include "session.h"
 
+#include "kbn/base/log.h"
+
 enum {
     SESSION_EXPIRY_S = 7 * 24 * 3600,
-    MAX_REPLAY = 1000, /* Mosquitto drops what is over max_queued_messages, and this is its default. */
+    MARKER_WAIT_MS = 3000,
+    DRAIN_MS = 2000,
+    SHORT_CONNECTION_MS = 3000,
+    EVICTIONS = 4,
 };
 
-static void go_down(kbn_mqtt_session *session, const char *protocol_error) {
+void kbn_mqtt_session_init(kbn_mqtt_session *session, kbn_mqtt_env *env, kbn_mqtt_replay *replay) {
+    *session = (kbn_mqtt_session){
+        .env = env,
+        .subscriber.env = env,
+        .probes.env = env,
+        .marker.env = env,
+        .intake = {.env = env, .subscriber = &session->subscriber, .probes = &session->probes},
+        .in_flight.env = env,
+        .scan = {.env = env, .probes = &session->probes, .replay = replay}};
+}
+
+static void enter(kbn_mqtt_session *session, kbn_mqtt_session_state state) {
+    session->state = state;
+    session->deadline_ms = 0;
+}
+
+static bool is_past_deadline(kbn_mqtt_session *session, int64_t patience_ms) {
+    if (!session->deadline_ms)
+        session->deadline_ms = session->env->now_ms + patience_ms;
+    return kbn_mqtt_env_is_due(session->env, session->deadline_ms);
+}
+
+/* ---- Connecting ---- */
+
+static bool is_session_lost(const kbn_mqtt_session *session) {
+    return !session->broker.session_present && !kbn_mqtt_env_is_watching(session->env);
+}
+
+static void announce(kbn_mqtt_session *session, uint64_t marker) {
     const kbn_broker_events *events = &session->env->events;
-    kbn_mqtt_in_flight_abort(&session->in_flight, protocol_error, events);
-    events->down(events->context);
+    kbn_broker_caps caps = {.has_retained = session->broker.retain_available,
+                            .has_transactions = session->broker.max_qos == 2};
+    enter(session, KBN_SESSION_UP);
+    events->up(events->context, caps, is_session_lost(session), marker);
+    kbn_mqtt_intake_open(&session->intake);
+}
+
+static void read_marker(kbn_mqtt_session *session) {
+    kbn_mqtt_pass pass;
+    if (kbn_mqtt_replay_run(session->scan.replay, &(kbn_strings){0}, 0, &pass)) {
+        session->scan.marker_shown = pass.has_marker;
+        session->scan.marker_hidden &= !pass.has_marker;
+        /* A scan needs some marker to end with, and this one says that there was none. */
+        if (!pass.has_marker)
+            kbn_mqtt_marker_set(&session->marker, 0);
+        announce(session, pass.marker);
+    } else if (is_past_deadline(session, session->scan.lacks_client ? 0 : MARKER_WAIT_MS)) {
+        kbn_mqtt_replay_cancel(session->scan.replay);
+        session->scan.marker_shown = false;
+        announce(session, 0);
+    }
 }
 
 static void on_up(void *context, kbn_mqtt_connack connack) {
     kbn_mqtt_session *session = context;
-    const kbn_mqtt_env *env = session->env;
-    bool session_lost = !connack.session_present && !env->mesh->router.watch_only;
-    kbn_logged_mqtt_log_up(&session->client, "own broker");
-    if (session_lost)
-        kbn_mqtt_subscriber_session_lost(&session->subscriber, env);
-    session->in_flight.receive_maximum = KBN_MIN(connack.receive_maximum, (size_t)KBN_MQTT_MAX_IN_FLIGHT);
-    env->events.up(env->events.context, (kbn_broker_caps){.max_replay = MAX_REPLAY}, session_lost);
-    /* A session keeps nothing of QoS 0, so retained values may have changed even if it is resumed. */
-    kbn_mqtt_subscriber_sync(&session->subscriber, env, session->client.mqtt, true);
+    bool resumed = session->state == KBN_SESSION_MOVING && connack.session_present;
+    bool is_watching = kbn_mqtt_env_is_watching(session->env);
+    session->broker = connack;
+    session->up_ms = 0;
+    if (!resumed)
+        kbn_logged_mqtt_log_up(&session->client, "own broker");
+    kbn_mqtt_subscriber_begin(&session->subscriber, is_session_lost(session), resumed);
+    kbn_mqtt_in_flight_begin(&session->in_flight, session->client.mqtt, connack);
+    kbn_mqtt_intake_begin(&session->intake, resumed);
+    if (!is_watching)
+        kbn_mqtt_probes_begin(&session->probes, session->client.mqtt, resumed);
+    if (resumed || is_watching || !connack.retain_available) {
+        announce(session, KBN_MARKER_CURRENT);
+    } else {
+        enter(session, KBN_SESSION_READING_MARKER);
+        kbn_mqtt_pause(session->client.mqtt);
+    }
+}
+
+static void go_down(kbn_mqtt_session *session, const char *objection, bool new_client) {
+    kbn_mqtt_scan_cancel(&session->scan);
+    kbn_mqtt_marker_abort(&session->marker);
+    kbn_mqtt_intake_end(&session->intake, new_client);
+    kbn_mqtt_in_flight_abort(&session->in_flight, objection);
+    session->env->events.down(session->env->events.context);
 }
 
 static void on_down(void *context, const kbn_error *err) {
     kbn_mqtt_session *session = context;
-    kbn_logged_mqtt_log_down(&session->client, "own broker", err);
-    go_down(session, err->fault == KBN_FAULT_INVALID ? err->text : NULL);
-}
-
-static void on_message(void *context, const kbn_message *message, const kbn_mqtt_arrival *arrival) {
-    uint32_t identifier = arrival->identifiers[0];
-    kbn_mqtt_session *session = context;
-    const kbn_broker_events *events = &session->env->events;
-    /* These are never acknowledged, so the broker sends them again after the restart. */
-    if (session->stopping && message->qos > 0)
-        return;
-    if (arrival->skipped_bytes) {
-        events->error(events->context, "a message is too large to carry, and is dropped");
+    bool was_up = session->in_flight.mqtt != NULL;
+    bool objects = err->fault == KBN_FAULT_INVALID || err->fault == KBN_FAULT_DENIED;
+    if (was_up && session->state == KBN_SESSION_MOVING) {
+        go_down(session, NULL, false);
         return;
     }
-    kbn_mqtt_message_kind kind = kbn_mqtt_subscriber_classify(&session->subscriber, message, identifier);
-    /* A second copy is as safe as the first, so it shares that one's token. */
-    if (kind != KBN_MQTT_SECOND_COPY)
-        session->received++;
-    if (message->qos > 0)
-        session->needs_ack = session->received;
-    if (kind != KBN_MQTT_SECOND_COPY)
-        events->message(events->context, message, session->received, kind == KBN_MQTT_REPLAY);
+    if (was_up && objects)
+        kbn_mqtt_probes_note_hangup(&session->probes);
+    /* A broker that is away refuses connections, and one that objects says so. Neither is an eviction. */
+    session->short_connections = was_up && !objects ? session->short_connections + 1 : 0;
+    enter(session, KBN_SESSION_DOWN);
+    kbn_logged_mqtt_log_down(&session->client, "own broker", err);
+    go_down(session, objects ? err->text : NULL, false);
+}
+
+bool kbn_mqtt_session_is_evicted(const kbn_mqtt_session *session) {
+    return session->short_connections >= EVICTIONS;
+}
+
+/* ---- The other hooks ---- */
+
+static void on_message(void *context, const kbn_message *message, const kbn_mqtt_arrival *arrival) {
+    kbn_mqtt_session *session = context;
+    kbn_mqtt_intake_take(&session->intake, &(kbn_mqtt_input_item){.message = *message, .arrival = *arrival});
+}
+
+static void on_released(void *context, int packet_id, uint64_t token) {
+    kbn_mqtt_session *session = context;
+    kbn_mqtt_intake_take(&session->intake,
+                         &(kbn_mqtt_input_item){.arrival = {.packet_id = packet_id, .token = token}});
 }
 
 static void on_published(void *context, const kbn_mqtt_answer *answer) {
     kbn_mqtt_session *session = context;
-    kbn_mqtt_in_flight_answered(&session->in_flight, answer->packet_id, answer->reason,
-                                &session->env->events);
+    if (!kbn_mqtt_probes_take_answer(&session->probes, answer) &&
+        !kbn_mqtt_marker_take_answer(&session->marker, answer))
+        kbn_mqtt_in_flight_take_answer(&session->in_flight, answer);
+    /* A busy broker is asked again only at the next flush. */
+    if (answer->verdict != KBN_MQTT_BUSY)
+        kbn_mqtt_session_send_own(session);
+}
+
+static void on_completed(void *context, int packet_id) {
+    kbn_mqtt_session *session = context;
+    kbn_mqtt_in_flight_take_completed(&session->in_flight, packet_id);
+    kbn_mqtt_session_send_own(session);
 }
 
 static void on_subscribed(void *context, const kbn_mqtt_answer *answer) {
-    kbn_mqtt_session *session = context;
-    kbn_mqtt_subscriber_answered(&session->subscriber, session->env, answer->packet_id, answer->reason);
+    kbn_mqtt_subscriber_take_answer(&((kbn_mqtt_session *)context)->subscriber, answer);
 }
 
 void kbn_mqtt_session_configure(kbn_mqtt_session *session) {
-    bool watching = session->env->mesh->router.watch_only;
+    bool is_watching = kbn_mqtt_env_is_watching(session->env);
     kbn_mqtt_hooks hooks = {.up = on_up,
                             .down = on_down,
                             .message = on_message,
+                            .released = on_released,
                             .published = on_published,
+                            .completed = on_completed,
                             .subscribed = on_subscribed,
                             .context = session};
-    if (kbn_mqtt_env_connect(session->env, &session->client, watching ? "watcher" : "router",
-                             watching ? 0 : SESSION_EXPIRY_S, hooks))
-        go_down(session, NULL);
-    else if (kbn_mqtt_is_up(session->client.mqtt))
-        kbn_mqtt_subscriber_sync(&session->subscriber, session->env, session->client.mqtt, false);
+    /* The operator may have mended the broker's settings. */
+    session->probes.hangups = 0;
+    session->subscriber.needs_sync = true;
+    if (kbn_mqtt_env_connect(session->env, &session->client, is_watching ? "watcher" : "router",
+                             is_watching ? 0 : SESSION_EXPIRY_S, hooks)) {
+        enter(session, KBN_SESSION_DOWN);
+        go_down(session, NULL, true);
+    }
 }
 
-bool kbn_mqtt_session_awaits_disk(const kbn_mqtt_session *session) {
-    return session->needs_ack > session->synced;
+/* ---- Each flush ---- */
+
+bool kbn_mqtt_session_delivers(const kbn_mqtt_session *session) {
+    return session->state == KBN_SESSION_UP &&
+           (kbn_mqtt_env_is_watching(session->env) || kbn_mqtt_probes_allow_deliveries(&session->probes));
 }
 
-void kbn_mqtt_session_flush(kbn_mqtt_session *session) {
-    kbn_mqtt *mqtt = session->client.mqtt;
-    if (session->subscriber.wanted_changed && kbn_mqtt_is_up(mqtt))
-        kbn_mqtt_subscriber_sync(&session->subscriber, session->env, mqtt, false);
-    if (session->stopping)
+void kbn_mqtt_session_send_own(kbn_mqtt_session *session) {
+    if (!session->in_flight.mqtt || kbn_mqtt_env_is_watching(session->env))
         return;
-    /* Nothing is acknowledged, and nothing more read, until ack_through() has covered all that has come. */
-    if (kbn_mqtt_session_awaits_disk(session)) {
-        kbn_mqtt_pause(mqtt);
-    } else {
-        kbn_mqtt_ack_through(mqtt, UINT64_MAX);
-        kbn_mqtt_flush(mqtt);
+    if (session->probes.unwritable)
+        kbn_mqtt_marker_abort(&session->marker);
+    /* A broker may hang up over the router's own topics, and the first probe finds that out. */
+    if (kbn_mqtt_probes_is_answered(&session->probes, session->probes.first)) {
+        kbn_mqtt_marker_send(&session->marker, session->client.mqtt);
+        if (session->marker.is_due)
+            return;
     }
+    kbn_mqtt_probes_send(&session->probes, session->client.mqtt);
 }
 
-void kbn_mqtt_session_publish(kbn_mqtt_session *session, kbn_delivery_id id, const kbn_message *message) {
-    const kbn_broker_events *events = &session->env->events;
-    kbn_mqtt_publication publication = {.delivery = id, .qos = message->qos};
-    kbn_error err;
-    if (kbn_mqtt_publish(session->client.mqtt, message, &publication.packet_id, &err)) {
-        kbn_mqtt_in_flight_add(&session->in_flight, publication);
-    } else if (err.fault == KBN_FAULT_UNAVAILABLE) {
-        events->delivered(events->context, id, KBN_DELIVERY_RETRY, NULL);
-        go_down(session, NULL);
-    } else {
-        events->delivered(events->context, id, KBN_DELIVERY_REFUSED, err.text);
+/* Mosquitto sends again what it has left out only on a new connection. If the session were offline in
+ * between, the limit on its queue would apply, so the new connection takes over from the old. */
+static void drain(kbn_mqtt_session *session) {
+    const kbn_mqtt_in_flight *in_flight = &session->in_flight;
+    if (session->state == KBN_SESSION_UP) {
+        enter(session, KBN_SESSION_DRAINING);
+        session->drain_probe = 0;
     }
+    if (!kbn_mqtt_intake_is_synced(&session->intake))
+        return;
+    if (!session->drain_probe)
+        session->drain_probe = kbn_mqtt_probes_request(&session->probes);
+    bool is_drained =
+        kbn_mqtt_probes_is_answered(&session->probes, session->drain_probe) && !in_flight->publications.count;
+    if (!is_drained && !is_past_deadline(session, DRAIN_MS))
+        return;
+    kbn_log_info("own broker: connecting anew, so that it sends what the router has not had");
+    enter(session, KBN_SESSION_MOVING);
+    kbn_mqtt_take_over(session->client.mqtt);
 }
 
-bool kbn_mqtt_session_stop(kbn_mqtt_session *session, int64_t now_ms) {
-    (void)now_ms;
-    session->stopping = true;
-    kbn_mqtt_pause(session->client.mqtt);
-    return true;
+static void review(kbn_mqtt_session *session) {
+    kbn_mqtt_intake *intake = &session->intake;
+    if (!session->up_ms)
+        session->up_ms = session->env->now_ms;
+    if (session->env->now_ms - session->up_ms > SHORT_CONNECTION_MS)
+        session->short_connections = 0;
+    kbn_mqtt_subscriber_sync(&session->subscriber, session->client.mqtt, &session->broker);
+    kbn_mqtt_session_send_own(session);
+    if (session->state == KBN_SESSION_READING_MARKER)
+        read_marker(session);
+    if (session->state == KBN_SESSION_READING_MARKER)
+        return;
+    kbn_mqtt_in_flight_review(&session->in_flight);
+    kbn_mqtt_intake_review(intake, session->client.mqtt);
+    /* A scan ends its passes with the marker, so the first one must be in place. */
+    bool lacks_marker = !session->scan.marker_shown && (session->marker.is_due || session->marker.packet_id);
+    if (!lacks_marker)
+        kbn_mqtt_scan_step(&session->scan, intake->retained_arrivals + session->retained_deliveries,
+                           session->broker.max_qos);
+    if (intake->is_leaving && !intake->is_closed)
+        drain(session);
+    kbn_mqtt_probes_review(&session->probes, intake->arrivals, !intake->is_leaving);
+    kbn_mqtt_session_send_own(session);
+    /* The probe may just have gone, and then its time begins. */
+    kbn_mqtt_probes_review(&session->probes, intake->arrivals, !intake->is_leaving);
 }
 
-void kbn_mqtt_session_close(kbn_mqtt_session *session) {
+void kbn_mqtt_session_flush(kbn_mqtt_session *session, kbn_broker_flow flow) {
+    session->intake.is_closed = flow == KBN_FLOW_CLOSED;
+    if (session->in_flight.mqtt)
+        review(session);
+    kbn_mqtt_flush(session->client.mqtt);
+    if (flow == KBN_FLOW_PAUSED || session->state == KBN_SESSION_READING_MARKER)
+        kbn_mqtt_pause(session->client.mqtt);
+}
+
+void kbn_mqtt_session_close(kbn_mqtt_session *session, bool orderly) {
+    if (orderly && session->client.mqtt)
+        kbn_mqtt_leave(session->client.mqtt);
     kbn_logged_mqtt_close(&session->client);
+    kbn_mqtt_scan_cancel(&session->scan);
     kbn_mqtt_subscriber_free(&session->subscriber);
+    kbn_mqtt_intake_free(&session->intake);
     kbn_mqtt_in_flight_free(&session->in_flight);
 }

@@ -1,26 +1,48 @@
 /* session.h: the one client that both takes messages from the broker and delivers to it. Being one client, it
- * can ask with No Local never to be sent its own deliveries. Its functions are the adapter's of the same
- * name. */
+ * can ask with No Local never to be sent its own deliveries. This file follows its connection, and passes
+ * each hook on to the part that it concerns. */
 #pragma once
 
 #include "in_flight.h"
-#include "subscriber.h"
+#include "intake.h"
+#include "marker.h"
+#include "scan.h"
 
-/* Set `env`, and zero the rest. */
+typedef enum {
+    KBN_SESSION_DOWN,
+    KBN_SESSION_READING_MARKER, /* The core is told of the connection only with the marker. */
+    KBN_SESSION_UP,
+    KBN_SESSION_DRAINING, /* It finishes what is under way, so that a new connection repeats nothing. */
+    KBN_SESSION_MOVING,   /* The new connection is taking over. */
+} kbn_mqtt_session_state;
+
 typedef struct {
-    const kbn_mqtt_env *env;
+    kbn_mqtt_env *env;
     kbn_logged_mqtt client;
+    kbn_mqtt_connack broker;
+    kbn_mqtt_session_state state;
+    int64_t deadline_ms; /* of reading the marker, or of draining; 0 until a flush has set it */
+    uint64_t drain_probe;
+    uint64_t retained_deliveries;
+    int64_t up_ms;
+    int short_connections; /* how many in a row the broker has ended at once */
+
     kbn_mqtt_subscriber subscriber;
+    kbn_mqtt_probes probes;
+    kbn_mqtt_marker marker;
+    kbn_mqtt_intake intake;
     kbn_mqtt_in_flight in_flight;
-    /* The tokens of the latest message, of the latest that needs an ack, and of the latest on disk. */
-    kbn_receipt_token received, needs_ack, synced;
-    bool stopping;
+    kbn_mqtt_scan scan;
 } kbn_mqtt_session;
 
+void kbn_mqtt_session_init(kbn_mqtt_session *session, kbn_mqtt_env *env, kbn_mqtt_replay *replay);
 void kbn_mqtt_session_configure(kbn_mqtt_session *session);
-/* Whether a message waits for the disk before it may be acknowledged. */
-bool kbn_mqtt_session_awaits_disk(const kbn_mqtt_session *session);
-void kbn_mqtt_session_flush(kbn_mqtt_session *session);
-void kbn_mqtt_session_publish(kbn_mqtt_session *session, kbn_delivery_id id, const kbn_message *message);
-bool kbn_mqtt_session_stop(kbn_mqtt_session *session, int64_t now_ms);
-void kbn_mqtt_session_close(kbn_mqtt_session *session);
+void kbn_mqtt_session_flush(kbn_mqtt_session *session, kbn_broker_flow flow);
+void kbn_mqtt_session_close(kbn_mqtt_session *session, bool orderly);
+
+/* Whether the core's deliveries may go now, if the broker has room. */
+bool kbn_mqtt_session_delivers(const kbn_mqtt_session *session);
+/* Sends the marker and the probe that are due, in that order, and ahead of any later delivery. */
+void kbn_mqtt_session_send_own(kbn_mqtt_session *session);
+/* Whether the broker keeps ending its connections as soon as they are made. */
+bool kbn_mqtt_session_is_evicted(const kbn_mqtt_session *session);

@@ -1,117 +1,169 @@
 #include "subscriber.h"
 
 #include "kbn/base/log.h"
+#include "kbn/model/topic.h"
 
-/* A subscription identifier is a hash of the filter, and its lowest bit marks a replay. */
-enum { REPLAY_BIT = 1, FILTER_HASHES = 1 << 26, MAX_COPIES = 64 };
+enum { FILTER_HASHES = 1 << 26, MAX_COPIES = 256, ANSWER_MS = 5000, RETRY_MS = 5000 };
 
-static bool is_watching(const kbn_mqtt_env *env) {
-    return env->mesh->router.watch_only;
-}
+/* ---- Rounds ---- */
 
-/* A replay looks just like a new retained message. So a filter is first subscribed with an identifier that
- * marks replays, and at once again with its own. Returns the packet identifier. */
-static int subscribe(const kbn_mqtt_env *env, kbn_mqtt *mqtt, const char *filter, bool replay) {
-    uint32_t identifier = (uint32_t)(1 + kbn_hash_text(0, filter) % FILTER_HASHES) << 1;
-    return kbn_mqtt_subscribe(mqtt,
-                              (kbn_mqtt_subscription){.filter = filter,
-                                                      .qos = is_watching(env) ? 0 : 2,
-                                                      .identifier = identifier | (replay ? REPLAY_BIT : 0U),
-                                                      .no_local = true,
-                                                      .retain_as_published = true,
-                                                      .no_replay = !replay});
-}
-
-static void confirm(kbn_mqtt_subscriber *subscriber, const kbn_mqtt_env *env, const kbn_strings *filters) {
+static void confirm(kbn_mqtt_subscriber *subscriber, const kbn_strings *filters, bool is_current) {
     kbn_strings_set(&subscriber->confirmed, filters);
-    subscriber->identifiers.count = 0;
-    env->events.subscribed(env->events.context, filters);
+    subscriber->env->events.subscribed(subscriber->env->events.context, filters, is_current);
 }
 
-static void finish_round(kbn_mqtt_subscriber *subscriber, const kbn_mqtt_env *env) {
+void kbn_mqtt_subscriber_begin(kbn_mqtt_subscriber *subscriber, bool session_lost, bool resumed) {
+    const kbn_broker_events *events = &subscriber->env->events;
+    /* A broker that has gone back to a save has the subscriptions of that time. */
+    subscriber->needs_sync |= !resumed || subscriber->last_packet_id;
+    subscriber->last_packet_id = 0;
+    subscriber->identifiers.count = 0;
+    if (!session_lost || !subscriber->confirmed.count)
+        return;
+    events->missed(events->context,
+                   "the broker has lost the router's session, and with it any message that was "
+                   "published until the router was back; turn on the broker's persistence");
+    confirm(subscriber, &(kbn_strings){0}, false);
+}
+
+static void finish_round(kbn_mqtt_subscriber *subscriber) {
     size_t count = subscriber->requested.count;
     subscriber->last_packet_id = 0;
+    subscriber->problem = subscriber->flaw;
+    if (subscriber->refused)
+        return;
     /* A router that only watches has a clean session of its own, of which nothing must be remembered. */
-    if (!is_watching(env))
-        confirm(subscriber, env, &subscriber->requested);
+    if (!kbn_mqtt_env_is_watching(subscriber->env))
+        confirm(subscriber, &subscriber->requested, !subscriber->needs_sync);
     kbn_log_info("subscribed to %zu filter%s for other sites", count, count == 1 ? "" : "s");
 }
 
-static void unsubscribe_unwanted(kbn_mqtt_subscriber *subscriber, kbn_mqtt *mqtt,
-                                 const kbn_strings *filters) {
-    KBN_EACH (filter, *filters)
-        if (!kbn_strings_has(&subscriber->wanted, *filter))
-            subscriber->last_packet_id = kbn_mqtt_unsubscribe(mqtt, *filter);
-}
-
-void kbn_mqtt_subscriber_sync(kbn_mqtt_subscriber *subscriber, const kbn_mqtt_env *env, kbn_mqtt *mqtt,
-                              bool replay_all) {
-    subscriber->wanted_changed = subscriber->refused = false;
-    subscriber->last_packet_id = 0;
-    /* New filters come before the old ones go, so that no message is missed. */
-    KBN_EACH (filter, subscriber->wanted) {
-        if (!is_watching(env) && (replay_all || !kbn_strings_has(&subscriber->confirmed, *filter)))
-            subscribe(env, mqtt, *filter, true);
-        subscriber->last_packet_id = subscribe(env, mqtt, *filter, false);
-    }
-    unsubscribe_unwanted(subscriber, mqtt, &subscriber->confirmed);
-    unsubscribe_unwanted(subscriber, mqtt, &subscriber->requested);
-    kbn_strings_set(&subscriber->requested, &subscriber->wanted);
-    if (!subscriber->last_packet_id)
-        finish_round(subscriber, env);
-}
-
-void kbn_mqtt_subscriber_answered(kbn_mqtt_subscriber *subscriber, const kbn_mqtt_env *env, int packet_id,
-                                  const char *refusal) {
-    if (refusal && !subscriber->refused) {
-        subscriber->refused = true;
-        env->events.error(env->events.context,
-                          "the broker refuses a subscription; let the router read what other sites want");
-    }
-    if (packet_id == subscriber->last_packet_id && !subscriber->refused)
-        finish_round(subscriber, env);
-}
-
-void kbn_mqtt_subscriber_session_lost(kbn_mqtt_subscriber *subscriber, const kbn_mqtt_env *env) {
-    if (!subscriber->confirmed.count)
-        return;
-    kbn_log_warning("the broker has lost the router's session, and with it what was published meanwhile");
-    confirm(subscriber, env, &(kbn_strings){0});
-}
-
-void kbn_mqtt_subscriber_request_replay(kbn_mqtt_subscriber *subscriber, const kbn_mqtt_env *env,
-                                        kbn_mqtt *mqtt, const char *topic) {
-    subscribe(env, mqtt, topic, true);
-    if (kbn_strings_has(&subscriber->requested, topic))
-        subscribe(env, mqtt, topic, false);
+static void subscribe(kbn_mqtt_subscriber *subscriber, kbn_mqtt *mqtt, const char *filter) {
+    uint32_t identifier = (uint32_t)(1 + kbn_hash_text(0, filter) % FILTER_HASHES);
+    int packet_id = kbn_mqtt_subscribe(mqtt, (kbn_mqtt_subscription){.filter = filter,
+                                                                     .qos = subscriber->qos,
+                                                                     .identifier = identifier,
+                                                                     .no_local = true,
+                                                                     .retain_as_published = true,
+                                                                     .no_replay = true});
+    KBN_APPEND(subscriber->subscribe_ids, packet_id);
+    if (packet_id)
+        subscriber->last_packet_id = packet_id;
     else
-        kbn_mqtt_unsubscribe(mqtt, topic);
+        subscriber->refused = !kbn_fail(
+            &subscriber->flaw, "the filter %.80s is over the broker's packet size; shorten it", filter);
 }
 
-/* While the filters change, old and new ones overlap, and the broker sends a copy for each in a row. */
-static bool is_second_copy(kbn_mqtt_subscriber *subscriber, const kbn_message *message, uint32_t identifier) {
-    uint64_t fingerprint = kbn_message_fingerprint(message);
-    bool is_copy = fingerprint == subscriber->fingerprint && subscriber->identifiers.count &&
-                   subscriber->identifiers.count < MAX_COPIES;
-    KBN_EACH (seen, subscriber->identifiers)
-        is_copy &= *seen != identifier;
-    if (!is_copy)
-        subscriber->identifiers.count = 0;
-    subscriber->fingerprint = fingerprint;
-    KBN_APPEND(subscriber->identifiers, identifier);
-    return is_copy;
+static void unsubscribe_others(kbn_mqtt_subscriber *subscriber, kbn_mqtt *mqtt, const kbn_strings *filters,
+                               const kbn_strings *wanted) {
+    KBN_EACH (filter, *filters) {
+        int packet_id = kbn_strings_has(wanted, *filter) ? 0 : kbn_mqtt_unsubscribe(mqtt, *filter);
+        if (packet_id)
+            subscriber->last_packet_id = packet_id;
+    }
 }
 
-kbn_mqtt_message_kind kbn_mqtt_subscriber_classify(kbn_mqtt_subscriber *subscriber,
-                                                   const kbn_message *message, uint32_t identifier) {
-    if (message->retain && identifier & REPLAY_BIT)
-        return KBN_MQTT_REPLAY;
-    return is_second_copy(subscriber, message, identifier >> 1) ? KBN_MQTT_SECOND_COPY : KBN_MQTT_LIVE;
+static bool any_overlap(const kbn_strings *filters) {
+    for (size_t i = 0; i < filters->count; i++)
+        for (size_t k = 0; k < i; k++)
+            if (kbn_topic_filters_overlap(filters->items[i], filters->items[k]))
+                return true;
+    return false;
+}
+
+static void begin_round(kbn_mqtt_subscriber *subscriber, kbn_mqtt *mqtt, const kbn_mqtt_connack *broker) {
+    KBN_AUTO(kbn_strings_free) kbn_strings wanted = {0};
+    /* Without identifiers, a second copy looks like a second message, so overlapping filters are merged. */
+    KBN_EACH (filter, subscriber->interest) {
+        if (broker->identifiers_available)
+            kbn_strings_add(&wanted, *filter);
+        else
+            kbn_topic_cover_add(&wanted, *filter);
+    }
+    subscriber->needs_sync = subscriber->refused = false;
+    subscriber->last_packet_id = 0;
+    subscriber->subscribe_ids.count = 0;
+    subscriber->flaw = (kbn_error){0};
+    subscriber->qos = kbn_mqtt_env_is_watching(subscriber->env) ? 0 : broker->max_qos;
+    subscriber->overdue_ms = subscriber->env->now_ms + ANSWER_MS;
+    subscriber->retry_ms = subscriber->env->now_ms + RETRY_MS;
+    subscriber->overlap = any_overlap(&wanted);
+    /* New filters come before the old ones go, so that no message is missed. */
+    KBN_EACH (filter, wanted)
+        subscribe(subscriber, mqtt, *filter);
+    unsubscribe_others(subscriber, mqtt, &subscriber->confirmed, &wanted);
+    unsubscribe_others(subscriber, mqtt, &subscriber->requested, &wanted);
+    kbn_strings_set(&subscriber->requested, &wanted);
+    if (!subscriber->last_packet_id)
+        finish_round(subscriber);
+}
+
+void kbn_mqtt_subscriber_sync(kbn_mqtt_subscriber *subscriber, kbn_mqtt *mqtt,
+                              const kbn_mqtt_connack *broker) {
+    kbn_mqtt_env *env = subscriber->env;
+    bool must_retry = !subscriber->last_packet_id && *subscriber->problem.text && subscriber->refused;
+    if (subscriber->needs_sync || (must_retry && kbn_mqtt_env_is_due(env, subscriber->retry_ms)))
+        begin_round(subscriber, mqtt, broker);
+    if (subscriber->last_packet_id && kbn_mqtt_env_is_due(env, subscriber->overdue_ms))
+        kbn_fail(&subscriber->problem,
+                 "the broker does not answer the router's SUBSCRIBE, so messages for other sites "
+                 "may be missed; check the broker's log and its limits");
+}
+
+void kbn_mqtt_subscriber_take_answer(kbn_mqtt_subscriber *subscriber, const kbn_mqtt_answer *answer) {
+    if (!subscriber->last_packet_id)
+        return;
+    for (size_t i = 0; i < subscriber->subscribe_ids.count; i++) {
+        const char *filter = subscriber->requested.items[i];
+        if (subscriber->subscribe_ids.items[i] != answer->packet_id)
+            continue;
+        subscriber->refused |= answer->reason != NULL;
+        if (answer->reason)
+            kbn_fail(
+                &subscriber->flaw,
+                "the broker refuses a subscription to %.80s (%s); let the router read what other sites want",
+                filter, answer->reason);
+        else if (answer->granted_qos < subscriber->qos && !subscriber->refused)
+            kbn_fail(&subscriber->flaw,
+                     "the broker grants only QoS %d for %.80s, so messages may be %s; let the router "
+                     "subscribe at QoS %d",
+                     answer->granted_qos, filter, answer->granted_qos ? "repeated" : "lost", subscriber->qos);
+    }
+    if (answer->packet_id == subscriber->last_packet_id)
+        finish_round(subscriber);
 }
 
 void kbn_mqtt_subscriber_free(kbn_mqtt_subscriber *subscriber) {
-    kbn_strings_free(&subscriber->wanted);
+    kbn_strings_free(&subscriber->interest);
     kbn_strings_free(&subscriber->requested);
     kbn_strings_free(&subscriber->confirmed);
+    free(subscriber->subscribe_ids.items);
     free(subscriber->identifiers.items);
+}
+
+/* ---- Second copies ---- */
+
+bool kbn_mqtt_subscriber_is_second_copy(kbn_mqtt_subscriber *subscriber, const kbn_message *message,
+                                        const kbn_mqtt_arrival *arrival) {
+    uint64_t fingerprint = kbn_message_fingerprint(message);
+    bool is_copy = fingerprint == subscriber->fingerprint && arrival->identifier_count &&
+                   subscriber->identifiers.count && subscriber->identifiers.count < MAX_COPIES;
+    for (size_t i = 0; i < arrival->identifier_count; i++)
+        KBN_EACH (seen, subscriber->identifiers)
+            is_copy &= *seen != arrival->identifiers[i];
+    if (!is_copy)
+        subscriber->identifiers.count = 0;
+    subscriber->fingerprint = fingerprint;
+    for (size_t i = 0; i < arrival->identifier_count; i++)
+        KBN_APPEND(subscriber->identifiers, arrival->identifiers[i]);
+    return is_copy;
+}
+
+bool kbn_mqtt_subscriber_expects_copy(const kbn_mqtt_subscriber *subscriber, const char *topic) {
+    if (!subscriber->overlap)
+        return false;
+    size_t matches = 0;
+    KBN_EACH (filter, subscriber->requested)
+        matches += kbn_topic_matches(*filter, topic);
+    return matches > subscriber->identifiers.count;
 }

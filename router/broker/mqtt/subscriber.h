@@ -1,37 +1,46 @@
 /* subscriber.h: keeps the session's subscriptions in line with the router's interest, and tells from a
- * message's subscription identifier whether it is a replay or a second copy. */
+ * message's subscription identifier whether it is a second copy. It never asks for retained values: see
+ * scan.h. */
 #pragma once
 
 #include "env.h"
 
-/* Zeroed means that nothing is wanted or known. */
+/* Set `env`, and zero the rest. */
 typedef struct {
-    kbn_strings wanted;
-    bool wanted_changed;
+    kbn_mqtt_env *env;
+    kbn_strings interest;
+    bool needs_sync;
     kbn_strings requested; /* by the latest round of SUBSCRIBE packets */
     kbn_strings confirmed; /* The session has these, as far as the router knows. */
-    int last_packet_id;    /* Its answer ends the round. */
+    bool overlap;          /* A topic can match two of them. */
+
+    /* The round under way. */
+    KBN_ARRAY(int) subscribe_ids; /* for each requested filter */
+    int last_packet_id;           /* Its answer ends the round. */
+    int qos;                      /* that the broker should grant */
+    int64_t overdue_ms, retry_ms;
+    kbn_error flaw; /* what was wrong in this round */
     bool refused;
+
+    kbn_error problem; /* Its text is empty unless the latest round went wrong. */
+
     /* The latest message, and the subscription identifiers with which it has come. */
     uint64_t fingerprint;
     KBN_ARRAY(uint32_t) identifiers;
 } kbn_mqtt_subscriber;
 
-/* Subscribes to the wanted filters, and unsubscribes from all others. It asks for the retained values of new
- * filters, and with `replay_all` of the others too. */
-void kbn_mqtt_subscriber_sync(kbn_mqtt_subscriber *subscriber, const kbn_mqtt_env *env, kbn_mqtt *mqtt,
-                              bool replay_all);
-/* Takes a SUBACK or UNSUBACK. It sends the `subscribed` event when a round ends well. */
-void kbn_mqtt_subscriber_answered(kbn_mqtt_subscriber *subscriber, const kbn_mqtt_env *env, int packet_id,
-                                  const char *refusal);
-/* The broker has lost the session, and with it the subscriptions. */
-void kbn_mqtt_subscriber_session_lost(kbn_mqtt_subscriber *subscriber, const kbn_mqtt_env *env);
-void kbn_mqtt_subscriber_request_replay(kbn_mqtt_subscriber *subscriber, const kbn_mqtt_env *env,
-                                        kbn_mqtt *mqtt, const char *topic);
-
-typedef enum { KBN_MQTT_LIVE, KBN_MQTT_REPLAY, KBN_MQTT_SECOND_COPY } kbn_mqtt_message_kind;
-
-/* Call it once for each message, in order. */
-kbn_mqtt_message_kind kbn_mqtt_subscriber_classify(kbn_mqtt_subscriber *subscriber,
-                                                   const kbn_message *message, uint32_t identifier);
+/* A connection begins. If the broker has lost the session, this sends the events for that. */
+void kbn_mqtt_subscriber_begin(kbn_mqtt_subscriber *subscriber, bool session_lost, bool resumed);
+/* Subscribes to the interest and unsubscribes from all else, if that is due. */
+void kbn_mqtt_subscriber_sync(kbn_mqtt_subscriber *subscriber, kbn_mqtt *mqtt,
+                              const kbn_mqtt_connack *broker);
+/* Takes a SUBACK or UNSUBACK. It sends the `subscribed` event when a round ends. */
+void kbn_mqtt_subscriber_take_answer(kbn_mqtt_subscriber *subscriber, const kbn_mqtt_answer *answer);
 void kbn_mqtt_subscriber_free(kbn_mqtt_subscriber *subscriber);
+
+/* Some brokers send a copy for each filter that matches, in a row. Call this once for each message, in order.
+ */
+bool kbn_mqtt_subscriber_is_second_copy(kbn_mqtt_subscriber *subscriber, const kbn_message *message,
+                                        const kbn_mqtt_arrival *arrival);
+/* Whether a further copy of that latest message may be about to come. */
+bool kbn_mqtt_subscriber_expects_copy(const kbn_mqtt_subscriber *subscriber, const char *topic);

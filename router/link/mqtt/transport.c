@@ -116,6 +116,10 @@ static const char *url(const void *context) {
     return kbn_logged_mqtt_is_up(&self->client) ? kbn_mqtt_url(self->client.mqtt) : NULL;
 }
 
+static const char *failure(const void *self) {
+    return ((const transport *)self)->client.failure;
+}
+
 static void close_transport(void *context) {
     transport *self = context;
     kbn_logged_mqtt_close(&self->client);
@@ -132,6 +136,7 @@ kbn_link_transport kbn_mqtt_transport_new(uv_loop_t *loop, kbn_link_outbox outbo
         .flush = flush,
         .reconnect = reconnect,
         .url = url,
+        .failure = failure,
         .close = close_transport,
     };
     transport *self = kbn_alloc(1, sizeof *self);

@@ -9,7 +9,7 @@ void kbn_advert_encode(const kbn_advert *advert, kbn_buffer *out) {
     kbn_put_uint(out, KBN_PACKET_ADVERT);
     kbn_put_string(out, advert->site);
     kbn_put_uint(out, advert->version);
-    kbn_put_uint(out, advert->epoch);
+    kbn_put_uint(out, advert->state_id);
     kbn_put_uint(out, advert->watch_only ? WATCH_ONLY : 0);
     kbn_put_uint(out, advert->links.count);
     KBN_EACH (link, advert->links) {
@@ -48,7 +48,7 @@ bool kbn_advert_decode(kbn_cursor in, kbn_advert *advert) {
     in.failed |= kbn_cursor_left(in) > KBN_MAX_ADVERT_BYTES || kbn_get_uint(&in) != KBN_PACKET_ADVERT;
     *advert = (kbn_advert){.site = get_name(&in)};
     advert->version = kbn_get_uint(&in);
-    advert->epoch = kbn_get_uint(&in);
+    advert->state_id = kbn_get_uint(&in);
     advert->watch_only = kbn_get_uint(&in) & WATCH_ONLY;
     for (size_t left = kbn_get_count(&in); left && !in.failed; left--)
         KBN_APPEND(advert->links, get_link(&in, advert->site));

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-enum { QOS_BITS = 3, RETAIN = 4, EXPIRES = 8, REPAIR = 16, SUBSCRIBABLE = 32 };
+enum { QOS_BITS = 3, RETAIN = 4, EXPIRES = 8, REPAIR = 16, SUBSCRIBABLE = 32, PART = 64 };
 
 int kbn_retained_version_compare(kbn_retained_version a, kbn_retained_version b) {
     return a.clock != b.clock ? KBN_ORDER(a.clock, b.clock) : strcmp(a.author, b.author);
@@ -48,7 +48,38 @@ bool kbn_batch_item_decode(kbn_cursor in, kbn_batch_item *item) {
     message->payload_size = kbn_cursor_left(payload);
     if (item->subscribable)
         item->subscribers_only = kbn_get_bytes(&in);
-    return !in.failed && message->qos <= 2 && item->version.clock <= INT64_MAX;
+    return !in.failed && !(flags & PART) && message->qos <= 2 && item->version.clock <= INT64_MAX;
+}
+
+void kbn_batch_part_encode(const kbn_batch_part *part, kbn_buffer *out) {
+    kbn_put_uint(out, PART);
+    kbn_put_uint(out, part->total);
+    kbn_put_uint(out, part->offset);
+    kbn_buffer_add(out, part->bytes.at, kbn_cursor_left(part->bytes));
+}
+
+bool kbn_batch_part_decode(kbn_cursor in, kbn_batch_part *part) {
+    if (in.at == in.end || *in.at++ != PART)
+        return false;
+    part->total = kbn_get_below(&in, KBN_MAX_ITEM_BYTES + 1);
+    part->offset = kbn_get_below(&in, part->total);
+    part->bytes = in;
+    return !in.failed && kbn_cursor_more(&in) && kbn_cursor_left(in) <= part->total - part->offset;
+}
+
+bool kbn_batch_part_is_last(const kbn_batch_part *part) {
+    return part->offset + kbn_cursor_left(part->bytes) == part->total;
+}
+
+bool kbn_batch_is_part(kbn_cursor batch, kbn_batch_part *part) {
+    kbn_batch_entry entry;
+    return kbn_batch_next(&batch, &entry) && !kbn_cursor_more(&batch) &&
+           kbn_batch_part_decode(entry.item, part);
+}
+
+static bool ends_a_message(kbn_batch_entry entry) {
+    kbn_batch_part part;
+    return !kbn_batch_part_decode(entry.item, &part) || kbn_batch_part_is_last(&part);
 }
 
 bool kbn_batch_next(kbn_cursor *batch, kbn_batch_entry *entry) {
@@ -67,8 +98,17 @@ void kbn_batch_add(kbn_buffer *batch, kbn_batch_entry entry) {
 size_t kbn_batch_count(kbn_cursor batch, uint32_t slot) {
     size_t count = 0;
     for (kbn_batch_entry entry; kbn_batch_next(&batch, &entry);)
-        count += kbn_mask_has(entry.mask, slot);
+        count += kbn_mask_has(entry.mask, slot) && ends_a_message(entry);
     return count;
+}
+
+size_t kbn_batch_bytes(kbn_cursor batch, uint32_t slot) {
+    size_t bytes = 0;
+    const uint8_t *start = batch.at;
+    for (kbn_batch_entry entry; kbn_batch_next(&batch, &entry); start = batch.at)
+        if (kbn_mask_has(entry.mask, slot))
+            bytes += (size_t)(batch.at - start);
+    return bytes;
 }
 
 static bool masks_intersect(kbn_cursor a, kbn_cursor b) {
@@ -84,7 +124,7 @@ size_t kbn_batch_prune(kbn_cursor batch, kbn_cursor mask, kbn_buffer *out) {
     for (kbn_batch_entry entry; kbn_batch_next(&batch, &entry); start = batch.at) {
         if (masks_intersect(entry.mask, mask)) {
             kbn_buffer_add(out, start, (size_t)(batch.at - start));
-            count++;
+            count += ends_a_message(entry);
         }
     }
     return count;

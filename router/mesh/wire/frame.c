@@ -41,8 +41,11 @@ bool kbn_link_frame_decode(kbn_cursor in, kbn_link_frame *frame, kbn_error *err)
     in.at += sizeof magic;
     uint64_t version = kbn_get_uint(&in);
     if (version != KBN_FRAME_VERSION)
-        return kbn_fail(err, "it has version %" PRIu64 ", and this release reads %d", version,
-                        KBN_FRAME_VERSION);
+        return kbn_fail_as(err, KBN_FAULT_UNAVAILABLE,
+                           "its router speaks version %" PRIu64
+                           " of the frames, and this one version %d; run the "
+                           "same release at both sites, and the messages that wait will then go",
+                           version, KBN_FRAME_VERSION);
     uint64_t flags = kbn_get_uint(&in);
     frame->probe = flags & PROBE;
     frame->requests_standby = flags & REQUESTS_STANDBY;

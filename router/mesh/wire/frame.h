@@ -5,7 +5,7 @@
 #include "kbn/base/error.h"
 #include "kbn/router/mesh/core.h"
 
-enum { KBN_FRAME_VERSION = 1 };
+enum { KBN_FRAME_VERSION = 2 };
 
 /* Says what has arrived over one link in the other direction. */
 typedef struct {
@@ -34,7 +34,7 @@ typedef struct {
 
 /* Writes all but the fragments, which follow to the frame's end. */
 void kbn_link_frame_encode_header(const kbn_link_frame *frame, kbn_buffer *out);
-/* It checks the fragments too. */
+/* It checks the fragments too. A frame of another version fails with KBN_FAULT_UNAVAILABLE. */
 bool kbn_link_frame_decode(kbn_cursor bytes, kbn_link_frame *frame, kbn_error *err);
 
 /* Control packets overtake data. Each lane keeps its own order. */

@@ -2,7 +2,7 @@
 
 #include <assert.h>
 
-enum { TARGET = 1, MAY_REORDER = 2 };
+enum { TARGET = 1, MAY_REORDER = 2, CHANGES_EPOCH = 4 };
 
 static void put_node(kbn_buffer *out, const kbn_tree_node *node, bool is_data) {
     kbn_put_string(out, node->site);
@@ -12,13 +12,19 @@ static void put_node(kbn_buffer *out, const kbn_tree_node *node, bool is_data) {
         kbn_put_uint(out, 0);
         return;
     }
-    kbn_put_uint(out, node->may_reorder ? TARGET | MAY_REORDER : TARGET);
+    kbn_put_uint(out, TARGET | (node->may_reorder ? MAY_REORDER : 0U) |
+                          (node->changes_epoch ? CHANGES_EPOCH : 0U));
     if (!is_data)
         return;
     kbn_put_uint(out, node->slot);
     kbn_put_uint(out, node->acked);
     kbn_put_uint(out, node->previous_end - node->acked);
     kbn_put_uint(out, node->round);
+    kbn_put_uint(out, node->live_rate);
+    if (!node->changes_epoch)
+        return;
+    kbn_put_uint(out, node->former_epoch);
+    kbn_put_uint(out, node->shared_end);
 }
 
 void kbn_packet_encode_header(const kbn_packet *packet, kbn_buffer *out) {
@@ -29,6 +35,8 @@ void kbn_packet_encode_header(const kbn_packet *packet, kbn_buffer *out) {
     kbn_put_uint(out, packet->epoch);
     kbn_put_uint(out, packet->end);
     kbn_put_uint(out, is_data ? packet->age_ms : packet->gap_round);
+    if (packet->kind == KBN_PACKET_ACK)
+        kbn_put_uint(out, packet->received - packet->end);
     kbn_put_uint(out, packet->node_count);
     for (size_t i = 0; i < packet->node_count; i++)
         put_node(out, &packet->nodes[i], is_data);
@@ -46,6 +54,12 @@ static kbn_tree_node get_node(kbn_cursor *in, size_t nodes_left, bool is_data) {
         node.acked = kbn_get_uint(in);
         node.previous_end = node.acked + kbn_get_uint(in);
         node.round = kbn_get_uint(in);
+        node.live_rate = kbn_get_below(in, INT32_MAX);
+        node.changes_epoch = flags & CHANGES_EPOCH;
+    }
+    if (node.changes_epoch) {
+        node.former_epoch = kbn_get_uint(in);
+        node.shared_end = kbn_get_uint(in);
     }
     return node;
 }
@@ -60,6 +74,8 @@ bool kbn_packet_decode(kbn_cursor in, kbn_packet_kind kind, kbn_tree_nodes *node
         packet->age_ms = kbn_get_uint(&in);
     else
         packet->gap_round = kbn_get_uint(&in);
+    if (kind == KBN_PACKET_ACK)
+        packet->received = packet->end + kbn_get_uint(&in);
     nodes->count = 0;
     for (size_t left = kbn_get_below(&in, KBN_MAX_TREE_NODES + 1); left && !in.failed; left--)
         KBN_APPEND(*nodes, get_node(&in, left, is_data));

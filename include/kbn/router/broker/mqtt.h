@@ -1,6 +1,7 @@
-/* mqtt.h: the adapter for MQTT 5 brokers. It is three clients of the site's broker:
+/* mqtt.h: the adapter for MQTT 5 brokers. It is four clients of the site's broker:
  *
  *   kbn-router-SITE         takes and delivers messages, in a session that outlasts the router
+ *   kbn-retained-SITE       reads the retained values and the marker
  *   kbn-inbox-SITE          gets the neighbours' frames and the state of bridges, and posts
  *   kbn-subscriptions-SITE  reads requests for subscriptions by meaning, and writes their statuses
  *
@@ -14,5 +15,5 @@
 /* Where Mosquitto says, at both ends of each of its own bridges, whether that is connected. */
 #define KBN_BRIDGE_STATES "$SYS/broker/connection/+/state"
 
-/* Nothing connects before configure(). */
-kbn_broker_adapter kbn_mqtt_adapter_new(uv_loop_t *loop, kbn_broker_events events);
+/* Nothing connects before configure(). `run` is a random number that tells this process from any other. */
+kbn_broker_adapter kbn_mqtt_adapter_new(uv_loop_t *loop, uint64_t run, kbn_broker_events events);

@@ -19,8 +19,8 @@ typedef struct {
 /* Zeroed means that the site has not been heard of. */
 typedef struct {
     const char *site;
-    uint64_t version; /* A higher one replaces a lower. */
-    uint64_t epoch;   /* of the site's log; a new one tells that the site has lost its state */
+    uint64_t version;  /* A higher one replaces a lower. */
+    uint64_t state_id; /* A new one tells that the site has lost some of its state, and needs it again. */
     bool watch_only;
     KBN_ARRAY(kbn_advert_link) links;
     KBN_ARRAY(uint64_t) bridges; /* the hashed names of its broker's own bridges */

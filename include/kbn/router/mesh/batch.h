@@ -28,6 +28,23 @@ typedef struct {
 void kbn_batch_item_encode(const kbn_batch_item *item, kbn_buffer *out);
 bool kbn_batch_item_decode(kbn_cursor in, kbn_batch_item *item);
 
+/* An encoded item that is larger than this is cut into parts. Each part is a batch of its own, so it is
+ * acknowledged by itself, and a transfer goes on from the last part that has come. */
+enum { KBN_PART_BYTES = 32 << 10, KBN_MAX_ITEM_BYTES = KBN_MAX_MESSAGE_BYTES + (1 << 20) };
+
+typedef struct {
+    size_t total, offset; /* the size of the whole item, and where these bytes lie in it */
+    kbn_cursor bytes;
+} kbn_batch_part;
+
+/* A part stands in an entry in place of an item. Decoding returns false for an item, and for a damaged part.
+ */
+void kbn_batch_part_encode(const kbn_batch_part *part, kbn_buffer *out);
+bool kbn_batch_part_decode(kbn_cursor in, kbn_batch_part *part);
+bool kbn_batch_part_is_last(const kbn_batch_part *part);
+/* Returns whether the batch is a part, and then decodes that. */
+bool kbn_batch_is_part(kbn_cursor batch, kbn_batch_part *part);
+
 typedef struct {
     kbn_cursor mask, item;
 } kbn_batch_entry;
@@ -35,9 +52,11 @@ typedef struct {
 /* Reads the next entry. Returns false at the end, and `batch->failed` then tells whether it was cut short. */
 bool kbn_batch_next(kbn_cursor *batch, kbn_batch_entry *entry);
 void kbn_batch_add(kbn_buffer *batch, kbn_batch_entry entry);
-/* Counts the entries that are for the site in `slot`. */
+/* Counts the messages that are for the site in `slot`. One that is cut into parts counts at its last part. */
 size_t kbn_batch_count(kbn_cursor batch, uint32_t slot);
-/* Appends the entries that are for any site in `mask`, and returns their number. */
+/* Returns the bytes of the entries that are for the site in `slot`. */
+size_t kbn_batch_bytes(kbn_cursor batch, uint32_t slot);
+/* Appends the entries that are for any site in `mask`, and counts their messages. */
 size_t kbn_batch_prune(kbn_cursor batch, kbn_cursor mask, kbn_buffer *out);
 
 void kbn_mask_set(kbn_buffer *mask, uint32_t slot);

@@ -9,14 +9,21 @@
 typedef struct {
     const kbn_mesh *mesh; /* the mesh file */
     kbn_instant now;
-    int64_t wake_ms; /* The logic must step again by this time, on the steady clock. */
+    uint64_t boot;         /* It tells this boot of the host, and so its steady clock, from others. */
+    int64_t age_offset_ms; /* from the steady clock to the age clock */
+    int64_t wake_ms;       /* The logic must step again by this time, on the steady clock. */
     kbn_random random;
     int64_t counters[KBN_ROUTER_COUNTER_COUNT];
-    uint64_t error_count; /* how often kbn_router_report() was called */
-    kbn_error last_error, causes[KBN_ROUTER_COUNTER_COUNT];
+    kbn_error causes[KBN_ROUTER_COUNTER_COUNT]; /* the latest text that was reported for each counter */
+    uint64_t reports[KBN_ROUTER_COUNTER_COUNT]; /* how many texts each has had, for the program's log */
 } kbn_router_context;
 
-/* Asks for another step no later than `at_ms`. It counts only during a step. */
+/* The age clock dates what is stored. It never steps, and it goes on through restarts: see age_clock.h. */
+static inline int64_t kbn_router_age_clock_ms(const kbn_router_context *context) {
+    return context->now.steady_ms + context->age_offset_ms;
+}
+
+/* Asks for another step no later than `at_ms`. Outside a step it has no effect, since one follows anyway. */
 static inline void kbn_router_wake_at(kbn_router_context *context, int64_t at_ms) {
     context->wake_ms = KBN_MIN(context->wake_ms, at_ms);
 }
@@ -33,6 +40,10 @@ static inline bool kbn_router_is_due(kbn_router_context *context, int64_t at_ms)
     return false;
 }
 
-/* Reports an error: adds `count` to the counter, and keeps the text for the log and the aggregators. */
+/* Reports something that has happened: adds `count` to the counter, and keeps the text as its cause, for the
+ * program's log and the aggregators. */
 void kbn_router_report(kbn_router_context *context, kbn_router_counter counter, int64_t count,
                        const char *format, ...) KBN_PRINTF(4, 5);
+/* Reports a state: the gauge is 1 while there is a `cause`, and 0 after NULL. The same cause is logged once.
+ */
+void kbn_router_set_condition(kbn_router_context *context, kbn_router_counter gauge, const char *cause);

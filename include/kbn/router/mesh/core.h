@@ -28,7 +28,8 @@ typedef struct {
 
 /* What the core asks of, and tells, its owner. No hook may call the core. */
 typedef struct {
-    /* Makes the transport for a link that is new in the mesh file. The core configures and closes it. */
+    /* Makes the transport for a link that is new in the mesh file. The core tells it which link that is by
+     * configuring it, and closes it at the end. */
     kbn_link_transport (*new_transport)(void *context);
     /* A link has gone up or down, as its heartbeats show. */
     void (*link_changed)(void *context, const kbn_link_key *link, bool up);
@@ -59,36 +60,50 @@ bool kbn_core_start(kbn_core *core, kbn_error *err);
 void kbn_core_configure(kbn_core *core);
 /* Does all that is due. Call it after each round of events, and again by the time that it returns. */
 int64_t kbn_core_step(kbn_core *core);
-/* Begins no further batch of deliveries. Returns whether those that were begun are finished. */
+/* For an orderly stop: from now on it begins no further batch of deliveries. Returns whether those that were
+ * begun are finished, or cannot be because the broker is away. */
 bool kbn_core_finish_deliveries(kbn_core *core);
 void kbn_core_free(kbn_core *core); /* Accepts NULL. */
 
 /* ---- Making things durable ----
  *
- * This takes three steps: prepare a commit, sync the spools that it names, and say so. Only then does the
- * core acknowledge messages to the broker and send them to other sites. One commit is open at a time. */
+ * This takes three steps in each turn: prepare a commit, sync the spools that it names, if any, and finish
+ * it. Only then does the core acknowledge messages to the broker and send them to other sites. One commit is
+ * open at a time. What a failed sync has left out is part of the next commit. */
 
 typedef struct {
-    bool sync_log, sync_journal; /* the spools that the caller must sync; there may be none */
+    bool needs_sync; /* The core sets this. */
+    bool failed;     /* The caller sets this, also if it has put the sync off. */
+} kbn_spool_commit;
+
+typedef struct {
+    kbn_spool_commit log, journal;
     /* The rest is the core's note of what the commit covers. */
     uint64_t log_end, journal_ticket, snapshot_start;
-    kbn_receipt_token broker_token;
+    kbn_ack_token broker_token;
 } kbn_core_commit;
 
-/* Appends what has gathered to the spools. After a failure, such as a full disk, try again later. */
-bool kbn_core_prepare_commit(kbn_core *core, kbn_core_commit *commit, kbn_error *err);
-void kbn_core_commit_synced(kbn_core *core, const kbn_core_commit *commit);
+/* Appends what has gathered to the spools. */
+kbn_core_commit kbn_core_prepare_commit(kbn_core *core);
+void kbn_core_finish_commit(kbn_core *core, const kbn_core_commit *commit);
 /* Journals now what is otherwise journalled once a second. Call it before the last commit. */
 void kbn_core_checkpoint(kbn_core *core);
+/* Whether all that was taken from the broker is on disk, and so acknowledged. */
+bool kbn_core_is_acked(const kbn_core *core);
 
 /* ---- Events of the broker adapter; broker.h says what each means ---- */
 
-void kbn_core_on_broker_up(kbn_core *core, kbn_broker_caps caps, bool session_lost);
+void kbn_core_on_broker_up(kbn_core *core, kbn_broker_caps caps, bool session_lost, uint64_t marker);
 void kbn_core_on_broker_down(kbn_core *core);
-void kbn_core_on_subscribed(kbn_core *core, const kbn_strings *filters);
-void kbn_core_on_message(kbn_core *core, const kbn_message *message, kbn_receipt_token token, bool is_replay);
+void kbn_core_on_subscribed(kbn_core *core, const kbn_strings *filters, bool is_current);
+void kbn_core_on_message(kbn_core *core, const kbn_message *message, kbn_broker_arrival arrival);
+void kbn_core_on_released(kbn_core *core, uint32_t handle, kbn_ack_token token);
 void kbn_core_on_delivered(kbn_core *core, kbn_delivery_id id, kbn_delivery_result result,
                            const char *reason);
+void kbn_core_on_committed(kbn_core *core, uint32_t handle);
+void kbn_core_on_scanned(kbn_core *core, const kbn_message *value);
+void kbn_core_on_scan_done(kbn_core *core, kbn_scan_result result);
+void kbn_core_on_marker_set(kbn_core *core, uint64_t marker);
 void kbn_core_on_bridges(kbn_core *core, const kbn_strings *names);
 
 /* ---- Links ---- */
@@ -114,7 +129,8 @@ void kbn_core_request_standby(kbn_core *core, bool requested);
 
 /* Whether any message waits to be given to the broker, or for the broker's acknowledgement. */
 bool kbn_core_is_delivering(const kbn_core *core);
-/* The caller frees the result, which borrows its strings until the next call on the core. */
+/* The caller frees the result with kbn_router_status_free(). It borrows its strings until the next call on
+ * the core. */
 kbn_router_status kbn_core_status(const kbn_core *core);
 /* In watch-only mode, appends a line of text for each site that would have got messages since the last call.
  */

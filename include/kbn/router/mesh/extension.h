@@ -13,12 +13,14 @@ typedef struct {
     /* Called in each step, after routes are planned and before anything is delivered or sent. */
     void (*step)(void *context);
 
-    /* At the origin, for a message that a client has just published. Returns whether subscriptions may see
-     * it, and then appends the sites that have one for it, unless `destinations` has them already. */
+    /* At the origin, for a message that a client has just published. `destinations` has the sites that want
+     * its topic, and the hook adds any others that are to get it. It returns whether `add_topics` is to see
+     * the message at the destinations. */
     bool (*add_destinations)(void *context, const kbn_message *message, kbn_site_list *destinations);
     /* At the origin, for a batch that is sent for the first time. It may replace the tree, which follows the
-     * routes, by another with the same targets, and returns whether it has. It must not while `keep_routes`.
-     */
+     * routes, by another with the same targets, and returns whether it has. With `keep_routes`, a target may
+     * have lost a batch lately, and must not be made to wait for another path: the hook then only does its
+     * accounts. */
     bool (*choose_tree)(void *context, kbn_delivery_tree *tree, kbn_cursor batch, bool keep_routes);
     /* At a destination, for a message that subscriptions may see. Appends the further topics on which it is
      * to be published. */
@@ -62,7 +64,8 @@ void kbn_core_publish(kbn_core *core, const kbn_message *message);
 /* How many bytes of such messages the broker has yet to acknowledge. */
 size_t kbn_core_published_bytes(const kbn_core *core);
 
-/* Notes that `message` has come from `origin`. Returns another site from which it has just come too, if a
- * bridge of the brokers' own joins the two, and otherwise NULL. */
+/* For a warning that subscribers get a message twice. Notes that `message` has come from `origin`. Returns
+ * another site from which it has just come too, if a bridge of the brokers' own joins the two, and otherwise
+ * NULL. */
 const kbn_site *kbn_core_find_bridged_origin(kbn_core *core, const kbn_site *origin,
                                              const kbn_message *message);

@@ -16,6 +16,12 @@ typedef enum {
     KBN_JOURNAL_RETAINED,
     KBN_JOURNAL_SUBSCRIPTION,
     KBN_JOURNAL_TABLE,
+    KBN_JOURNAL_CLOCK,
+    KBN_JOURNAL_LOG_END,
+    KBN_JOURNAL_RELEASED,
+    KBN_JOURNAL_TRANSACTION,
+    KBN_JOURNAL_MARKER,
+    KBN_JOURNAL_ANNOUNCED,
 } kbn_journal_kind;
 
 typedef struct kbn_router_journal kbn_router_journal;

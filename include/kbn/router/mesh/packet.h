@@ -33,17 +33,25 @@ typedef struct {
     uint64_t acked;        /* Nothing before this position will come, or come again. */
     uint64_t round;        /* how often the origin has gone back to `acked` */
     bool may_reorder;      /* The previous batch took another path, so it may come later than this one. */
+    uint32_t live_rate;    /* how many messages a second the origin is taking for it just now */
+    /* If the target's window is still in `former_epoch`, it is to go over to the packet's. All that it has
+     * beyond `shared_end` is then not in the origin's log. */
+    bool changes_epoch;
+    uint64_t former_epoch, shared_end;
 } kbn_tree_node;
 typedef KBN_ARRAY(kbn_tree_node) kbn_tree_nodes;
 
 typedef struct {
     kbn_packet_kind kind;
     const char *origin; /* the site that made the packet */
-    uint64_t epoch;     /* of the origin's log; in an ack, of the log that is acknowledged */
+    /* In data, the epoch of the origin's log. In an ack, the one that the sender's window is in. In a table
+     * and its ack, the sender's state id. */
+    uint64_t epoch;
     /* In data, where the batch ends in the log, or 0 for a poll. In an ack, all is delivered up to here. In a
      * table and its ack, the table's version. */
     uint64_t end;
     uint64_t age_ms;            /* in data: how long the batch has waited */
+    uint64_t received;          /* in an ack: all has come up to here, though it may not be delivered yet */
     uint64_t gap_round;         /* in an ack: the round in which a batch went missing, or 0 */
     const kbn_tree_node *nodes; /* The first is the router that holds the packet. */
     size_t node_count;

@@ -1,0 +1,55 @@
+#include "env.h"
+
+#include <string.h>
+
+#include "kbn/base/text.h"
+
+/* RabbitMQ reads a dot in a topic as a slash, so the name keeps none. */
+static char *own_topic(const char *site, const char *leaf) {
+    KBN_AUTO_BUFFER encoded = {0}, topic = {0};
+    kbn_buffer_add_url(&encoded, site);
+    kbn_buffer_add_text(&topic, KBN_OWN_TOPICS);
+    for (const char *at = kbn_buffer_text(&encoded); *at; at++) {
+        if (*at == '.')
+            kbn_buffer_add_text(&topic, "%2E");
+        else
+            kbn_buffer_add_char(&topic, *at);
+    }
+    return kbn_format("%s/%s", topic.data, leaf);
+}
+
+void kbn_mqtt_env_configure(kbn_mqtt_env *env, const kbn_mesh *mesh, const kbn_mesh_broker *site) {
+    env->mesh = mesh;
+    env->site = site;
+    if (env->marker_topic)
+        return;
+    env->marker_topic = own_topic(site->name, "marker");
+    env->probe_topic = own_topic(site->name, "probe");
+    env->echo_topic = own_topic(site->name, "echo");
+    env->owner_topic = own_topic(site->name, "owner");
+}
+
+void kbn_mqtt_env_free(kbn_mqtt_env *env) {
+    free(env->run);
+    free(env->marker_topic);
+    free(env->probe_topic);
+    free(env->echo_topic);
+    free(env->owner_topic);
+}
+
+bool kbn_mqtt_env_connect(const kbn_mqtt_env *env, kbn_logged_mqtt *client, const char *role,
+                          uint32_t session_expiry_s, kbn_mqtt_hooks hooks) {
+    KBN_AUTO_FREE char *client_id = kbn_format("kbn-%s-%s", role, env->site->name);
+    kbn_mqtt_target target = {.urls = env->site->urls,
+                              .client_id = client_id,
+                              .login = kbn_mesh_login(env->mesh, env->site),
+                              .session_expiry_s = session_expiry_s,
+                              .nearby = true,
+                              .manual_acks = session_expiry_s > 0};
+    return kbn_logged_mqtt_connect(client, env->loop, &target, hooks);
+}
+
+bool kbn_mqtt_payload_is(const kbn_message *message, const char *text) {
+    return message->payload_size == strlen(text) &&
+           memcmp(message->payload, text, message->payload_size) == 0;
+}

@@ -1,0 +1,170 @@
+#include "intake.h"
+
+enum { QUIET_MS = 100, BURST_ARRIVALS = 32 };
+
+static void drop_held(kbn_mqtt_intake *intake) {
+    intake->held.count = 0;
+    kbn_arena_free(&intake->held_arena);
+}
+
+void kbn_mqtt_intake_begin(kbn_mqtt_intake *intake, bool resumed) {
+    kbn_mqtt_sequence_begin(&intake->sequence, resumed);
+    intake->is_holding = true;
+    intake->is_resumed = resumed;
+}
+
+void kbn_mqtt_intake_end(kbn_mqtt_intake *intake, bool new_client) {
+    drop_held(intake);
+    intake->is_holding = intake->is_leaving = false;
+    intake->awaits_copy = 0;
+    if (new_client)
+        intake->base = intake->latest;
+}
+
+void kbn_mqtt_intake_free(kbn_mqtt_intake *intake) {
+    drop_held(intake);
+    free(intake->held.items);
+    kbn_mqtt_tokens_free(&intake->tokens);
+}
+
+/* ---- What comes ---- */
+
+static void begin_leaving(kbn_mqtt_intake *intake, kbn_ack_token token) {
+    if (!intake->is_leaving)
+        intake->first_left = token;
+    intake->is_leaving = true;
+}
+
+static void check_sequence(kbn_mqtt_intake *intake, int packet_id, kbn_ack_token token) {
+    const kbn_broker_events *events = &intake->env->events;
+    size_t lost;
+    kbn_mqtt_sequence_verdict verdict = kbn_mqtt_sequence_check(&intake->sequence, packet_id, &lost);
+    if (verdict == KBN_SEQUENCE_GAP)
+        begin_leaving(intake, token);
+    if (verdict != KBN_SEQUENCE_LOSS)
+        return;
+    KBN_AUTO_FREE char *cause = kbn_format(
+        "the broker has dropped %zu message%s that it had for the router, as its queue was full or they had "
+        "expired; raise max_queued_messages in Mosquitto",
+        lost, lost == 1 ? "" : "s");
+    events->missed(events->context, cause);
+}
+
+static void pass_message(kbn_mqtt_intake *intake, kbn_message message, const kbn_mqtt_arrival *arrival,
+                         kbn_ack_token token) {
+    const kbn_broker_events *events = &intake->env->events;
+    /* An earlier value on its topic may have been left to the broker. The scan after that finds the latest.
+     */
+    message.retain &= !intake->is_leaving;
+    intake->retained_arrivals += message.retain;
+    kbn_mqtt_tokens_pass(&intake->tokens, token);
+    events->message(events->context, &message,
+                    (kbn_broker_arrival){.token = token,
+                                         .handle = message.qos == 2 ? (uint32_t)arrival->packet_id : 0,
+                                         .redelivered = arrival->dup && !intake->is_resumed,
+                                         .skipped_bytes = arrival->skipped_bytes});
+}
+
+static void take_message(kbn_mqtt_intake *intake, const kbn_message *message, const kbn_mqtt_arrival *arrival,
+                         kbn_ack_token token) {
+    if (message->qos && intake->is_closed)
+        begin_leaving(intake, token);
+    if (message->qos && !intake->is_leaving)
+        check_sequence(intake, arrival->packet_id, token);
+    if (message->qos && intake->is_leaving)
+        return;
+    if (kbn_mqtt_probes_take_message(intake->probes, message) ||
+        kbn_mqtt_subscriber_is_second_copy(intake->subscriber, message, arrival)) {
+        kbn_mqtt_tokens_skip(&intake->tokens, token);
+    } else if (intake->is_closed) {
+        intake->dropped++;
+    } else {
+        pass_message(intake, *message, arrival, token);
+    }
+    /* If only the first copy were acknowledged before a crash, the second would then pass for a message. */
+    bool awaits_copy =
+        message->qos == 2 && kbn_mqtt_subscriber_expects_copy(intake->subscriber, message->topic);
+    intake->awaits_copy = awaits_copy ? intake->tokens.passed : 0;
+}
+
+static void take_release(kbn_mqtt_intake *intake, int packet_id, kbn_ack_token token) {
+    if (intake->is_closed)
+        begin_leaving(intake, token);
+    if (intake->is_leaving)
+        return;
+    kbn_mqtt_tokens_pass(&intake->tokens, token);
+    intake->env->events.released(intake->env->events.context, (uint32_t)packet_id, token);
+}
+
+static void hold(kbn_mqtt_intake *intake, kbn_mqtt_input_item item) {
+    kbn_message *message = &item.message;
+    if (message->topic) {
+        message->topic = kbn_arena_strdup(&intake->held_arena, message->topic);
+        message->payload = kbn_arena_strndup(&intake->held_arena, message->payload, message->payload_size);
+        message->properties =
+            kbn_arena_strndup(&intake->held_arena, message->properties, message->properties_size);
+    }
+    KBN_APPEND(intake->held, item);
+}
+
+void kbn_mqtt_intake_take(kbn_mqtt_intake *intake, const kbn_mqtt_input_item *item) {
+    if (intake->is_holding) {
+        hold(intake, *item);
+        return;
+    }
+    intake->latest = intake->base + item->arrival.token;
+    intake->arrivals++;
+    intake->sequence.packets_before += !item->message.qos;
+    if (item->message.topic)
+        take_message(intake, &item->message, &item->arrival, intake->latest);
+    else
+        take_release(intake, item->arrival.packet_id, intake->latest);
+}
+
+void kbn_mqtt_intake_open(kbn_mqtt_intake *intake) {
+    intake->is_holding = false;
+    KBN_EACH (item, intake->held)
+        kbn_mqtt_intake_take(intake, item);
+    drop_held(intake);
+}
+
+/* ---- Each flush ---- */
+
+/* Mosquitto drops packets only behind many others, and no later message may come to show that. */
+static void watch_for_bursts(kbn_mqtt_intake *intake) {
+    kbn_mqtt_env *env = intake->env;
+    if (intake->arrivals > intake->reviewed_arrivals) {
+        intake->burst += intake->arrivals - intake->reviewed_arrivals;
+        intake->reviewed_arrivals = intake->arrivals;
+        intake->quiet_ms = env->now_ms + QUIET_MS;
+    }
+    bool matters = intake->burst >= BURST_ARRIVALS || intake->awaits_copy;
+    if (matters ? !kbn_mqtt_env_is_due(env, intake->quiet_ms) : env->now_ms < intake->quiet_ms)
+        return;
+    if (intake->burst >= BURST_ARRIVALS && !intake->is_leaving && !kbn_mqtt_env_is_watching(env))
+        kbn_mqtt_probes_request(intake->probes);
+    intake->burst = intake->awaits_copy = 0;
+}
+
+void kbn_mqtt_intake_review(kbn_mqtt_intake *intake, kbn_mqtt *mqtt) {
+    const kbn_broker_events *events = &intake->env->events;
+    watch_for_bursts(intake);
+    kbn_ack_token safe = intake->tokens.safe;
+    if (intake->is_leaving)
+        safe = KBN_MIN(safe, intake->first_left - 1);
+    if (intake->awaits_copy)
+        safe = KBN_MIN(safe, intake->awaits_copy - 1);
+    if (safe > intake->base)
+        kbn_mqtt_ack_through(mqtt, safe - intake->base);
+    if (intake->dropped && !intake->is_closed) {
+        KBN_AUTO_FREE char *cause =
+            kbn_format("%zu message%s of QoS 0 came while the disk was failing, and could not be kept",
+                       intake->dropped, intake->dropped == 1 ? "" : "s");
+        events->missed(events->context, cause);
+        intake->dropped = 0;
+    }
+}
+
+bool kbn_mqtt_intake_is_synced(const kbn_mqtt_intake *intake) {
+    return intake->tokens.synced == intake->tokens.passed && !intake->awaits_copy;
+}

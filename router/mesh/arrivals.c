@@ -1,0 +1,192 @@
+#include "arrivals.h"
+
+#include <assert.h>
+#include <math.h>
+
+enum {
+    MAX_BYTES = 48 << 20,
+    /* Each origin may always have this much, so that others' backlogs cannot shut it out. */
+    OWN_BYTES = 256 << 10,
+    /* A backlog is what has waited this long, through a pause in the origin's deliveries of this length. */
+    PAUSE_MS = 500,
+    CAUGHT_UP_MS = 250,
+    LIVE_RATE_LASTS_MS = 1500,
+    SLICE_MS = 10,  /* Paced messages go this often. */
+    BURST_MS = 100, /* No more credit than this is saved up. */
+};
+
+typedef struct waiting_batch {
+    struct waiting_batch *next;
+    kbn_batch_source source;
+    kbn_buffer bytes;
+    size_t offset; /* of the first entry that is not handed over yet */
+} waiting_batch;
+
+typedef struct {
+    waiting_batch *first, *last;
+    size_t bytes;
+    bool catching_up;
+    int64_t served_ms;
+    uint32_t live_rate;
+    int64_t live_rate_ms;
+} origin_queue;
+
+struct kbn_arrivals {
+    kbn_router_context *context;
+    kbn_per_site by_site;
+    KBN_ARRAY(origin_queue *) turns; /* the queues that are not empty; the first is next */
+    size_t bytes;
+    double credit; /* how many paced messages may go */
+    int64_t credited_ms;
+};
+
+static origin_queue *queue_of(kbn_arrivals *arrivals, const kbn_site *origin) {
+    return kbn_per_site_get(&arrivals->by_site, origin, sizeof(origin_queue));
+}
+
+kbn_arrivals *kbn_arrivals_new(kbn_router_context *context) {
+    kbn_arrivals *arrivals = kbn_alloc(1, sizeof *arrivals);
+    arrivals->context = context;
+    return arrivals;
+}
+
+static void release_queue(void *entry) {
+    origin_queue *queue = entry;
+    for (waiting_batch *next; queue->first; queue->first = next) {
+        next = queue->first->next;
+        kbn_buffer_free(&queue->first->bytes);
+        free(queue->first);
+    }
+}
+
+void kbn_arrivals_free(kbn_arrivals *arrivals) {
+    kbn_per_site_free(&arrivals->by_site, release_queue);
+    free(arrivals->turns.items);
+    free(arrivals);
+}
+
+static size_t size_of(const waiting_batch *batch) {
+    return sizeof *batch + batch->bytes.capacity;
+}
+
+bool kbn_arrivals_has_room(kbn_arrivals *arrivals, const kbn_site *origin, size_t reserved_bytes) {
+    return arrivals->bytes + reserved_bytes < MAX_BYTES ||
+           queue_of(arrivals, origin)->bytes + reserved_bytes < OWN_BYTES;
+}
+
+void kbn_arrivals_add(kbn_arrivals *arrivals, kbn_batch_source source, kbn_buffer *bytes) {
+    origin_queue *queue = queue_of(arrivals, source.origin);
+    waiting_batch *batch = kbn_alloc(1, sizeof *batch);
+    *batch = (waiting_batch){.source = source, .bytes = *bytes};
+    *bytes = (kbn_buffer){0};
+    if (queue->first) {
+        queue->last->next = batch;
+    } else {
+        queue->first = batch;
+        KBN_APPEND(arrivals->turns, queue);
+    }
+    queue->last = batch;
+    queue->bytes += size_of(batch);
+    arrivals->bytes += size_of(batch);
+}
+
+void kbn_arrivals_set_live_rate(kbn_arrivals *arrivals, const kbn_site *origin, uint32_t rate) {
+    origin_queue *queue = queue_of(arrivals, origin);
+    queue->live_rate = rate;
+    queue->live_rate_ms = arrivals->context->now.steady_ms;
+}
+
+bool kbn_arrivals_is_empty(const kbn_arrivals *arrivals) {
+    return !arrivals->turns.count;
+}
+
+/* ---- Pacing ---- */
+
+static void review_backlog(origin_queue *queue, int64_t now_ms) {
+    int64_t age_ms = now_ms - queue->first->source.born_ms;
+    if (age_ms < CAUGHT_UP_MS)
+        queue->catching_up = false;
+    else if (age_ms > PAUSE_MS && now_ms - queue->served_ms > PAUSE_MS)
+        queue->catching_up = true;
+}
+
+/* Brings the credit up to date, and returns the messages a millisecond that it grows by. */
+static double add_credit(kbn_arrivals *arrivals) {
+    int64_t now_ms = arrivals->context->now.steady_ms;
+    double rate = (double)arrivals->context->mesh->router.catch_up_rate;
+    KBN_EACH (queue, arrivals->turns)
+        if ((*queue)->catching_up && now_ms - (*queue)->live_rate_ms < LIVE_RATE_LASTS_MS)
+            rate += (*queue)->live_rate;
+    rate /= 1000;
+    arrivals->credit += rate * (double)(now_ms - arrivals->credited_ms);
+    arrivals->credit = KBN_MIN(arrivals->credit, KBN_MAX(rate * BURST_MS, 1));
+    arrivals->credited_ms = now_ms;
+    return rate;
+}
+
+/* Returns how many messages of a backlog may go now. */
+static size_t take_allowance(kbn_arrivals *arrivals) {
+    double rate = add_credit(arrivals), least = KBN_MAX(rate * SLICE_MS, 1);
+    if (arrivals->credit >= least)
+        return (size_t)arrivals->credit;
+    kbn_router_wake_at(arrivals->context,
+                       arrivals->credited_ms + (int64_t)ceil((least - arrivals->credit) / rate));
+    return 0;
+}
+
+/* ---- Handing over ---- */
+
+static void drop_first(kbn_arrivals *arrivals, origin_queue *queue, kbn_buffer *bytes) {
+    waiting_batch *first = queue->first;
+    assert(size_of(first) <= queue->bytes && queue->bytes <= arrivals->bytes);
+    queue->bytes -= size_of(first);
+    arrivals->bytes -= size_of(first);
+    queue->first = first->next;
+    *bytes = first->bytes;
+    free(first);
+}
+
+/* Hands over at most `limit` entries of the queue's first batch. Returns how many it has counted. */
+static size_t hand_over(kbn_arrivals *arrivals, origin_queue *queue, size_t limit, kbn_batch_source *source,
+                        kbn_buffer *batch) {
+    waiting_batch *first = queue->first;
+    kbn_cursor rest = kbn_cursor_over(first->bytes.data + first->offset, first->bytes.size - first->offset);
+    size_t count = 0;
+    if (limit == SIZE_MAX)
+        rest.at = rest.end;
+    for (kbn_batch_entry entry; count < limit && kbn_batch_next(&rest, &entry);)
+        count++;
+    size_t size = first->bytes.size - first->offset - kbn_cursor_left(rest);
+    *source = first->source;
+    source->has_more = kbn_cursor_more(&rest);
+    if (size == first->bytes.size) {
+        drop_first(arrivals, queue, batch);
+        return count;
+    }
+    kbn_buffer_add(batch, first->bytes.data + first->offset, size);
+    first->offset += size;
+    first->source.first_entry += (uint32_t)count;
+    if (!source->has_more) {
+        KBN_AUTO_BUFFER finished = {0};
+        drop_first(arrivals, queue, &finished);
+    }
+    return count;
+}
+
+bool kbn_arrivals_next(kbn_arrivals *arrivals, kbn_batch_source *source, kbn_buffer *batch) {
+    int64_t now_ms = arrivals->context->now.steady_ms;
+    for (size_t turn = 0; turn < arrivals->turns.count; turn++) {
+        origin_queue *queue = arrivals->turns.items[turn];
+        review_backlog(queue, now_ms);
+        size_t limit = queue->catching_up ? take_allowance(arrivals) : SIZE_MAX;
+        if (!limit)
+            continue;
+        arrivals->credit -= (double)hand_over(arrivals, queue, limit, source, batch);
+        queue->served_ms = now_ms;
+        KBN_REMOVE(arrivals->turns, turn);
+        if (queue->first)
+            KBN_APPEND(arrivals->turns, queue);
+        return true;
+    }
+    return false;
+}

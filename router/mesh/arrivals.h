@@ -1,0 +1,36 @@
+/* arrivals.h: the batches that have come in order and wait for delivery, in a queue for each origin.
+ *
+ * The origins take turns, so one's backlog holds up no other's live messages. A backlog that has built up
+ * during a pause is paced: given all at once, it would overflow the broker's queues for its subscribers. It
+ * goes at `catch_up_rate` beyond the rate of that origin's live messages, which wait behind it. */
+#pragma once
+
+#include "kbn/router/mesh/batch.h"
+#include "kbn/router/mesh/sites.h"
+
+/* Where a batch has come from. */
+typedef struct {
+    const kbn_site *origin;
+    uint64_t incarnation; /* of the receive window */
+    uint64_t end;         /* in the origin's log; 0 for a batch that is made here and needs no ack */
+    uint32_t slot;        /* this site's, in the batch's masks */
+    int64_t born_ms;      /* when the origin took it, by this site's steady clock */
+    /* Pacing cuts a batch into slices. */
+    uint32_t first_entry; /* the number of the slice's first entry in the whole batch */
+    bool has_more;        /* Another slice follows. */
+} kbn_batch_source;
+
+typedef struct kbn_arrivals kbn_arrivals;
+
+KBN_NONNULL kbn_arrivals *kbn_arrivals_new(kbn_router_context *context);
+void kbn_arrivals_free(kbn_arrivals *arrivals);
+
+/* Whether a further batch of this origin may be added, beside `reserved_bytes` of other memory. */
+bool kbn_arrivals_has_room(kbn_arrivals *arrivals, const kbn_site *origin, size_t reserved_bytes);
+/* Takes over `batch`, and leaves it empty. All of its entries must be for this site. */
+void kbn_arrivals_add(kbn_arrivals *arrivals, kbn_batch_source source, kbn_buffer *batch);
+/* The origin is taking this many messages a second for this site just now. */
+void kbn_arrivals_set_live_rate(kbn_arrivals *arrivals, const kbn_site *origin, uint32_t rate);
+/* Hands over the batch or slice whose turn it is. Returns false if there is none, or if it must wait. */
+bool kbn_arrivals_next(kbn_arrivals *arrivals, kbn_batch_source *source, kbn_buffer *batch);
+bool kbn_arrivals_is_empty(const kbn_arrivals *arrivals);

@@ -1,0 +1,45 @@
+/* retained_history.h: the values that the broker has had on one topic, and at which markers.
+ *
+ * A broker that crashes comes back with the values of its last save, and with the marker of that time. The
+ * history tells a value that is merely old from one that a client has published since. */
+#pragma once
+
+#include "kbn/model/message.h"
+
+/* A value that stands at every marker to come. */
+#define KBN_STILL_THERE UINT64_MAX
+
+typedef struct {
+    uint32_t content; /* 0 for none */
+    bool was_taken;   /* A client published it here, so the broker's queue for the router has had it. */
+    /* The broker got it before the marker `from` was set, and lost it before `until` was. */
+    uint64_t from, until;
+} kbn_former_value;
+
+/* Zeroed means none. */
+typedef struct {
+    KBN_ARRAY(kbn_former_value) values; /* the oldest first */
+    uint64_t forgotten_until;           /* the `until` of the latest value that had to make room */
+} kbn_retained_history;
+
+/* Stands for a message's payload and properties. It is 0 just for a deletion. */
+uint32_t kbn_retained_content(const kbn_message *message);
+
+/* Adds a value that is about to be replaced. The broker counts as having it until the history is closed. */
+void kbn_retained_history_add(kbn_retained_history *history, uint32_t content, bool was_taken, uint64_t from);
+/* The broker has the present value, and the next marker is `marker`. */
+void kbn_retained_history_close(kbn_retained_history *history, uint64_t marker);
+/* The broker has gone back to `marker`, so it may again have any value that it has had since. */
+void kbn_retained_history_reopen(kbn_retained_history *history, uint64_t marker);
+
+/* Whether a save with this marker may have held the value. */
+bool kbn_retained_history_held(const kbn_retained_history *history, uint32_t content, uint64_t marker);
+/* Whether the broker has had the value at any time that the history knows of. */
+bool kbn_retained_history_has(const kbn_retained_history *history, uint32_t content);
+/* Whether the router has taken the value from the broker, which has still had it after this marker was set.
+ */
+bool kbn_retained_history_taken_since(const kbn_retained_history *history, uint32_t content, uint64_t marker);
+
+void kbn_retained_history_encode(const kbn_retained_history *history, kbn_buffer *out);
+void kbn_retained_history_decode(kbn_cursor *in, kbn_retained_history *history);
+void kbn_retained_history_free(kbn_retained_history *history);

@@ -1,0 +1,393 @@
+#include "retained_scan.h"
+
+#include <string.h>
+
+enum {
+    MAX_NAMES = 500,
+    MAX_NAMES_BYTES = 64 << 10,
+    NAMES_GAP_MS = 1000,
+    MARKER_GAP_MS = 100,
+    /* A save from before the first marker is believed to be possible for at least an hour of markers. */
+    YOUNG_MARKERS = 3600 * 1000 / MARKER_GAP_MS,
+    EXPIRY_SLACK_S = 5,
+    RECOVERED_MS = 60000,
+    RESCAN_MS = 600000,
+};
+
+struct kbn_retained_scan {
+    kbn_retained_scan_options use;
+    bool connected;
+    /* Until the comparison is settled, this is the oldest marker that the broker has shown. */
+    uint64_t broker_marker;
+    uint64_t settled_ticket;
+    int64_t next_marker_ms, next_names_ms, recovered_until_ms, rescan_ms;
+    bool needs_full_scan;
+    bool knows_all; /* No filter is new, and the session has not been lost, since a scan was last complete. */
+
+    /* The scan under way. */
+    enum { IDLE, BY_FILTERS, BY_NAMES } running;
+    uint64_t began_at_change;
+    kbn_strings names;
+    kbn_table shown; /* by topic: the encoded item, or `same` */
+    size_t shown_bytes;
+    bool overflowed;
+    size_t next_slot;
+};
+
+/* This stands for a value that equals the store's, so that it need not be copied. */
+static kbn_buffer same;
+
+static void free_shown(void *value) {
+    if (value == &same)
+        return;
+    kbn_buffer_free(value);
+    free(value);
+}
+
+static void end_scan(kbn_retained_scan *scan) {
+    scan->running = IDLE;
+    scan->shown_bytes = 0;
+    scan->overflowed = false;
+    kbn_strings_free(&scan->names);
+    kbn_table_clear(&scan->shown, free_shown);
+}
+
+kbn_retained_scan *kbn_retained_scan_new(kbn_retained_scan_options options) {
+    kbn_retained_scan *scan = kbn_alloc(1, sizeof *scan);
+    *scan = (kbn_retained_scan){.use = options, .broker_marker = KBN_MARKER_CURRENT, .rescan_ms = KBN_NEVER};
+    return scan;
+}
+
+void kbn_retained_scan_free(kbn_retained_scan *scan) {
+    end_scan(scan);
+    free(scan);
+}
+
+/* ---- The journal ---- */
+
+void kbn_retained_scan_save(const kbn_retained_scan *scan) {
+    kbn_buffer *out = kbn_router_journal_begin(scan->use.journal, KBN_JOURNAL_MARKER);
+    kbn_put_uint(out, scan->use.store->next_marker);
+    kbn_put_uint(out, scan->use.store->acked_marker);
+    kbn_put_uint(out, scan->knows_all);
+    kbn_router_journal_end(scan->use.journal);
+}
+
+void kbn_retained_scan_load(kbn_retained_scan *scan, kbn_cursor in) {
+    scan->use.store->next_marker = kbn_get_uint(&in);
+    scan->use.store->acked_marker = kbn_get_uint(&in);
+    scan->knows_all = kbn_get_uint(&in);
+}
+
+/* ---- Connecting ---- */
+
+void kbn_retained_scan_connected(kbn_retained_scan *scan, kbn_broker_caps caps, bool session_lost,
+                                 uint64_t marker) {
+    kbn_retained_store *store = scan->use.store;
+    kbn_router_context *context = scan->use.context;
+    scan->connected = store->broker_retains = caps.has_retained;
+    store->connection++;
+    store->is_reading_queue = caps.has_retained;
+    if (!caps.has_retained)
+        return;
+    scan->needs_full_scan = true;
+    scan->recovered_until_ms = context->now.steady_ms + RECOVERED_MS;
+    scan->knows_all &= !session_lost;
+    if (marker != KBN_MARKER_CURRENT)
+        store->next_marker = KBN_MAX(store->next_marker, marker + 1);
+    if (marker < scan->use.store->acked_marker) {
+        store->stale_after = KBN_MIN(store->stale_after, marker);
+        if (marker > 0)
+            kbn_router_report(
+                context, KBN_ROUTER_MISSED, 1,
+                "the broker has come back from an older save, so what it had taken since is lost, and "
+                "it may repeat older messages; its retained values are being put right");
+    }
+    scan->broker_marker = KBN_MIN(scan->broker_marker, marker);
+    /* Values of version 1 of the journal are older than any marker, and an empty broker lacks them too. */
+    if (session_lost && marker == 0)
+        KBN_TABLE_EACH (kbn_retained_entry, entry, store->by_topic)
+            if (!entry->from)
+                kbn_retained_store_mark_dirty(store, entry);
+}
+
+void kbn_retained_scan_disconnected(kbn_retained_scan *scan) {
+    scan->connected = false;
+    end_scan(scan);
+}
+
+void kbn_retained_scan_request(kbn_retained_scan *scan) {
+    scan->needs_full_scan = true;
+    scan->knows_all = false;
+    kbn_retained_scan_save(scan);
+}
+
+bool kbn_retained_scan_is_settled(const kbn_retained_scan *scan) {
+    return scan->connected && scan->broker_marker == KBN_MARKER_CURRENT;
+}
+
+/* ---- Judging what the broker has ---- */
+
+static uint32_t content_now(const kbn_retained_scan *scan, const kbn_retained_entry *entry) {
+    kbn_batch_item value = kbn_retained_store_value(scan->use.store, entry);
+    return kbn_retained_content(&value.message);
+}
+
+/* Whether the broker may lack the entry's value without any client having changed it. */
+static bool is_in_doubt(const kbn_retained_scan *scan, const kbn_retained_entry *entry) {
+    return entry->dirty || entry->doubted ||
+           (entry->from > scan->broker_marker && entry->known_on != scan->use.store->connection);
+}
+
+/* The scan says nothing of a topic on which the router has seen or sent a value since it began. */
+static bool has_moved_on(const kbn_retained_scan *scan, const kbn_retained_entry *entry, const char *topic) {
+    return kbn_retained_store_is_announced(scan->use.store, topic) ||
+           (entry && (entry->in_flight || entry->changed > scan->began_at_change));
+}
+
+static bool is_old_value(const kbn_retained_scan *scan, const kbn_retained_entry *entry, uint32_t content,
+                         bool marker_usable) {
+    uint64_t marker = KBN_MIN(scan->broker_marker, scan->use.store->next_marker - 1);
+    if (!is_in_doubt(scan, entry))
+        return false;
+    if (!content && !marker)
+        return true;
+    if (!marker_usable || entry->doubted)
+        return !content || kbn_retained_history_has(&entry->history, content);
+    /* A broker that has had markers for long and shows none has come back empty, so all that it has is new.
+     */
+    if (!marker && scan->use.store->next_marker > YOUNG_MARKERS)
+        return false;
+    return kbn_retained_history_held(&entry->history, content, marker);
+}
+
+/* The broker lacks a value that it has never been seen to have. Only on the connection that gave it the value
+ * does that show an ACL, since the router would have seen a deletion. */
+static void judge_unshown(kbn_retained_scan *scan, kbn_retained_entry *entry) {
+    kbn_retained_store *store = scan->use.store;
+    if (entry->known_on == store->connection)
+        kbn_retained_store_mark_hidden(store, entry);
+    else
+        kbn_retained_store_mark_dirty(store, entry);
+}
+
+/* `value` is a deletion if the broker has none. */
+static void judge(kbn_retained_scan *scan, const kbn_message *value, bool marker_usable) {
+    kbn_retained_store *store = scan->use.store;
+    kbn_retained_entry *entry = kbn_retained_store_find(store, value->topic);
+    uint32_t content = kbn_retained_content(value);
+    if (has_moved_on(scan, entry, value->topic)) {
+        /* The version that is on its way may turn out not to be published, and then this one must be. */
+        if (entry && !entry->in_flight && entry->changed <= scan->began_at_change && is_in_doubt(scan, entry))
+            kbn_retained_store_mark_dirty(store, entry);
+        else if (entry && entry->doubted)
+            kbn_retained_store_mark_doubted(store, entry);
+        return;
+    }
+    if (!entry) {
+        if (content)
+            kbn_ingest_take_found(scan->use.ingest, value);
+        return;
+    }
+    kbn_message expected = kbn_retained_store_value(store, entry).message;
+    bool is_expiring = entry->item.message.expires && expected.expiry_s <= EXPIRY_SLACK_S;
+    if (content == content_now(scan, entry) ||
+        (is_expiring && (!content || content == kbn_retained_content(&entry->item.message))))
+        kbn_retained_store_confirm(store, entry, content != 0);
+    else if (is_old_value(scan, entry, content, marker_usable))
+        kbn_retained_store_mark_dirty(store, entry);
+    else if (content || entry->readable)
+        kbn_ingest_take_found(scan->use.ingest, value);
+    else if (!entry->hidden)
+        judge_unshown(scan, entry);
+}
+
+void kbn_retained_scan_take_value(kbn_retained_scan *scan, const kbn_message *value) {
+    const kbn_retained_entry *entry = kbn_retained_store_find(scan->use.store, value->topic);
+    if (scan->running == IDLE || !value->payload_size)
+        return;
+    /* A value can be shown again, and only the first showing is sure to have its QoS. */
+    const kbn_buffer *shown = kbn_table_get_text(&scan->shown, value->topic);
+    kbn_batch_item first;
+    if (shown && shown != &same && kbn_batch_item_decode(kbn_cursor_of(shown), &first) &&
+        kbn_retained_content(&first.message) == kbn_retained_content(value))
+        return;
+    kbn_buffer *copy = &same;
+    if (!entry || kbn_retained_content(value) != content_now(scan, entry)) {
+        if (scan->shown_bytes > (size_t)scan->use.context->mesh->router.retained_bytes) {
+            scan->overflowed = true;
+            return;
+        }
+        copy = kbn_alloc(1, sizeof *copy);
+        kbn_batch_item_encode(&(kbn_batch_item){.message = *value, .version.author = ""}, copy);
+        scan->shown_bytes += copy->size;
+    }
+    kbn_buffer *former = kbn_table_put_text(&scan->shown, value->topic, copy);
+    if (former) {
+        scan->shown_bytes -= former->size;
+        free_shown(former);
+    }
+}
+
+/* Returns whether the broker has shown the store's own value. */
+static bool confirm_if_same(kbn_retained_scan *scan, kbn_retained_entry *entry) {
+    const char *topic = entry->item.message.topic;
+    if (kbn_table_get_text(&scan->shown, topic) != &same)
+        return false;
+    if (!has_moved_on(scan, entry, topic))
+        kbn_retained_store_confirm(scan->use.store, entry, true);
+    else if (entry->doubted)
+        kbn_retained_store_mark_doubted(scan->use.store, entry);
+    entry->readable = true;
+    return true;
+}
+
+static void judge_differences(kbn_retained_scan *scan, bool marker_usable) {
+    KBN_TABLE_EACH (kbn_buffer, encoded, scan->shown) {
+        kbn_batch_item item;
+        if (encoded != &same && kbn_batch_item_decode(kbn_cursor_of(encoded), &item))
+            judge(scan, &item.message, marker_usable);
+    }
+}
+
+static void report_completeness(kbn_retained_scan *scan, const char *cause) {
+    bool complete = !cause;
+    kbn_router_context *context = scan->use.context;
+    /* If the router knew them all before, it can only have missed topics that are new since. */
+    if (!complete && scan->knows_all)
+        kbn_router_report(context, KBN_ROUTER_MISSED, 1, "%s", cause);
+    kbn_router_set_condition(context, KBN_ROUTER_RETAINED_INCOMPLETE,
+                             complete || scan->knows_all ? NULL : cause);
+    scan->knows_all |= complete && !scan->needs_full_scan;
+    scan->rescan_ms = scan->knows_all ? KBN_NEVER : context->now.steady_ms + RESCAN_MS;
+    kbn_retained_scan_save(scan);
+}
+
+static void finish_by_filters(kbn_retained_scan *scan, kbn_scan_result result) {
+    kbn_retained_store *store = scan->use.store;
+    KBN_TABLE_EACH (kbn_retained_entry, entry, store->by_topic) {
+        const char *topic = entry->item.message.topic;
+        if (kbn_table_get_text(&scan->shown, topic)) {
+            entry->unsure = false;
+            confirm_if_same(scan, entry);
+        } else if (is_in_doubt(scan, entry) ||
+                   (content_now(scan, entry) && kbn_interest_has(scan->use.interest, topic))) {
+            entry->unsure = store->any_unsure = true;
+        }
+    }
+    judge_differences(scan, result.marker_usable);
+    report_completeness(scan, scan->overflowed ? NULL : result.flaw);
+    scan->next_slot = 0;
+    scan->next_names_ms = 0;
+}
+
+static void finish_by_names(kbn_retained_scan *scan, kbn_scan_result result) {
+    kbn_retained_store *store = scan->use.store;
+    KBN_EACH (topic, scan->names) {
+        kbn_retained_entry *entry = kbn_retained_store_find(store, *topic);
+        if (!entry)
+            continue;
+        entry->unsure = false;
+        if (!confirm_if_same(scan, entry) && !kbn_table_get_text(&scan->shown, *topic) && !result.flaw &&
+            !scan->overflowed)
+            judge(scan, &(kbn_message){.topic = *topic, .qos = 1, .retain = true}, result.marker_usable);
+    }
+    judge_differences(scan, result.marker_usable);
+}
+
+void kbn_retained_scan_take_result(kbn_retained_scan *scan, kbn_scan_result result) {
+    /* The broker has sent its old queue by now. */
+    scan->use.store->stale_after = KBN_MARKER_CURRENT;
+    scan->use.store->is_reading_queue = false;
+    if (scan->running == BY_FILTERS)
+        finish_by_filters(scan, result);
+    else if (scan->running == BY_NAMES)
+        finish_by_names(scan, result);
+    end_scan(scan);
+}
+
+/* ---- Beginning scans ---- */
+
+static void begin(kbn_retained_scan *scan, const kbn_strings *names) {
+    scan->running = names ? BY_NAMES : BY_FILTERS;
+    scan->began_at_change = scan->use.store->changes;
+    scan->use.broker.ops->scan(scan->use.broker.self, names);
+}
+
+/* Goes on through the slots. Returns false when it has reached their end without finding a name. */
+static bool ask_by_name(kbn_retained_scan *scan) {
+    kbn_retained_store *store = scan->use.store;
+    if (!scan->next_slot)
+        store->any_unsure = false;
+    size_t bytes = 0;
+    while (scan->next_slot < store->slots.count && scan->names.count < MAX_NAMES && bytes < MAX_NAMES_BYTES) {
+        const kbn_retained_entry *entry = store->slots.items[scan->next_slot++];
+        if (entry && entry->unsure) {
+            kbn_strings_add(&scan->names, entry->item.message.topic);
+            bytes += strlen(entry->item.message.topic);
+        }
+    }
+    if (!scan->names.count)
+        return false;
+    begin(scan, &scan->names);
+    return true;
+}
+
+/* From now on the broker counts as current. The next marker says so, and a restart must then still know which
+ * values it lacks. */
+static void settle(kbn_retained_scan *scan) {
+    kbn_retained_store *store = scan->use.store;
+    KBN_TABLE_EACH (kbn_retained_entry, entry, store->by_topic)
+        if (entry->dirty)
+            kbn_retained_store_save_dirty(store, entry, scan->broker_marker);
+    scan->broker_marker = KBN_MARKER_CURRENT;
+    scan->settled_ticket = kbn_router_journal_request_sync(scan->use.journal);
+    store->marker_due = true;
+    kbn_router_wake_now(scan->use.context);
+}
+
+static void set_marker(kbn_retained_scan *scan, bool at_once) {
+    kbn_retained_store *store = scan->use.store;
+    if (!store->marker_due || !kbn_router_journal_is_synced(scan->use.journal, scan->settled_ticket) ||
+        (!at_once && !kbn_router_is_due(scan->use.context, scan->next_marker_ms)))
+        return;
+    store->marker_due = false;
+    scan->next_marker_ms = scan->use.context->now.steady_ms + MARKER_GAP_MS;
+    scan->use.broker.ops->set_marker(scan->use.broker.self, store->next_marker++);
+    kbn_retained_scan_save(scan);
+}
+
+void kbn_retained_scan_take_marker(kbn_retained_scan *scan, uint64_t marker) {
+    scan->use.store->acked_marker = marker;
+    kbn_retained_scan_save(scan);
+}
+
+void kbn_retained_scan_step(kbn_retained_scan *scan, bool at_once) {
+    kbn_router_context *context = scan->use.context;
+    kbn_retained_store *store = scan->use.store;
+    if (!scan->connected || context->mesh->router.watch_only)
+        return;
+    if (kbn_retained_scan_is_settled(scan))
+        set_marker(scan, at_once);
+    if (kbn_table_count(&store->recovered) && kbn_router_is_due(context, scan->recovered_until_ms)) {
+        kbn_retained_store_expire_announced(store);
+        scan->needs_full_scan = true;
+    }
+    if (scan->running != IDLE)
+        return;
+    if (scan->needs_full_scan || kbn_router_is_due(context, scan->rescan_ms)) {
+        scan->needs_full_scan = false;
+        scan->rescan_ms = KBN_NEVER;
+        begin(scan, NULL);
+        return;
+    }
+    bool is_due = scan->next_slot || (store->any_unsure && kbn_router_is_due(context, scan->next_names_ms));
+    if (is_due && ask_by_name(scan))
+        return;
+    if (is_due) {
+        scan->next_slot = 0;
+        scan->next_names_ms = context->now.steady_ms + NAMES_GAP_MS;
+    }
+    if (!kbn_retained_scan_is_settled(scan))
+        settle(scan);
+}

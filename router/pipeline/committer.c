@@ -1,0 +1,108 @@
+#include "committer.h"
+
+#include <assert.h>
+
+#include "kbn/base/log.h"
+
+enum {
+    MIN_RETRY_MS = 20, /* A full disk often has room again as soon as the log has released something. */
+    MAX_RETRY_MS = 1000,
+    MAX_PENDING_BYTES = 8 << 20,
+    /* A failure that passes at the next attempts is worth a line in the log, but no alert. */
+    LASTING_MS = 1000,
+};
+
+static int64_t now_ms(const kbn_router_committer *committer) {
+    return committer->parts->context.now.steady_ms;
+}
+
+static void note_failure(const kbn_router_committer *committer, kbn_committed_spool *spool) {
+    if (!spool->is_failing) {
+        spool->failing_since_ms = now_ms(committer);
+        kbn_log_warning("%s; trying again", spool->failure.text);
+    }
+    spool->is_failing = true;
+    int64_t lasted_ms = now_ms(committer) - spool->failing_since_ms;
+    spool->retry_ms = now_ms(committer) + KBN_MIN(KBN_MAX(lasted_ms, MIN_RETRY_MS), MAX_RETRY_MS);
+}
+
+static void begin_job(const kbn_router_committer *committer, kbn_committed_spool *spool,
+                      kbn_spool_commit *commit) {
+    if (!spool->spool || (!commit->needs_sync && !spool->is_failing))
+        return;
+    commit->failed = now_ms(committer) < spool->retry_ms;
+    if (commit->failed)
+        return;
+    spool->job = kbn_spool_begin_sync(spool->spool, &spool->failure);
+    commit->failed = !spool->job;
+    if (commit->failed)
+        note_failure(committer, spool);
+}
+
+static void end_job(const kbn_router_committer *committer, kbn_committed_spool *spool,
+                    kbn_spool_commit *commit) {
+    if (!spool->job)
+        return;
+    commit->failed = !kbn_spool_end_sync(spool->spool, spool->job, &spool->failure);
+    spool->job = NULL;
+    if (commit->failed)
+        note_failure(committer, spool);
+    else
+        spool->is_failing = false;
+}
+
+static void report_condition(const kbn_router_committer *committer) {
+    const kbn_committed_spool *spool = committer->journal.is_failing ? &committer->journal : &committer->log;
+    KBN_AUTO_FREE char *cause = NULL;
+    if (spool->is_failing && now_ms(committer) - spool->failing_since_ms >= LASTING_MS)
+        cause =
+            kbn_format("%s; the router leaves new messages with the broker until its disk has room and works",
+                       spool->failure.text);
+    kbn_router_set_condition(&committer->parts->context, KBN_ROUTER_DISK_FAILING, cause);
+}
+
+void kbn_router_committer_finish(kbn_router_committer *committer) {
+    assert(committer->is_running);
+    committer->is_running = false;
+    end_job(committer, &committer->log, &committer->commit.log);
+    end_job(committer, &committer->journal, &committer->commit.journal);
+    report_condition(committer);
+    kbn_core_finish_commit(committer->parts->core, &committer->commit);
+}
+
+bool kbn_router_committer_begin(kbn_router_committer *committer) {
+    const kbn_pipeline_host *host = &committer->parts->host;
+    if (committer->is_running)
+        return false;
+    committer->is_running = true;
+    committer->commit = kbn_core_prepare_commit(committer->parts->core);
+    begin_job(committer, &committer->log, &committer->commit.log);
+    begin_job(committer, &committer->journal, &committer->commit.journal);
+    bool needs_disk = committer->log.job || committer->journal.job;
+    if (needs_disk)
+        host->run_sync(host->context, committer->log.job, committer->journal.job);
+    else
+        kbn_router_committer_finish(committer);
+    return needs_disk;
+}
+
+int64_t kbn_router_committer_retry_ms(const kbn_router_committer *committer) {
+    if (committer->is_running)
+        return KBN_NEVER;
+    return KBN_MIN(committer->log.is_failing ? committer->log.retry_ms : KBN_NEVER,
+                   committer->journal.is_failing ? committer->journal.retry_ms : KBN_NEVER);
+}
+
+kbn_broker_flow kbn_router_committer_flow(const kbn_router_committer *committer) {
+    if (kbn_spool_status_of(committer->log.spool).pending_bytes < MAX_PENDING_BYTES &&
+        !committer->parts->context.counters[KBN_ROUTER_DISK_FAILING])
+        return KBN_FLOW_OPEN;
+    return committer->log.is_failing || committer->journal.is_failing ? KBN_FLOW_CLOSED : KBN_FLOW_PAUSED;
+}
+
+void kbn_router_committer_free(kbn_router_committer *committer) {
+    if (committer->log.job)
+        kbn_spool_end_sync(NULL, committer->log.job, NULL);
+    if (committer->journal.job)
+        kbn_spool_end_sync(NULL, committer->journal.job, NULL);
+}
