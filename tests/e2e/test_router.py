@@ -55,6 +55,7 @@ def test_a_link_that_falls_silent_one_way_is_left_and_nothing_is_lost_or_repeate
     mesh = sites("ab bc ac")
     mesh.extra = QUICK
     wires = mesh.wire("a", "b"), mesh.wire("b", "a")
+    mesh.wire("a", "c").delay_s = 0.1  # so that a slow first heartbeat does not make the detour look better
     mesh.start()
     subscriber, events = mesh.client("b", "plant/#"), mesh.client("a", "kbn/events/reroute")
     streams = [Stream(mesh.client("a"), f"plant/{qos}", qos) for qos in (1, 2)]
