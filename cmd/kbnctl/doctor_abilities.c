@@ -60,17 +60,16 @@ static void judge_subscriptions(const kbnctl_abilities *broker, xmlNode *finding
     if (broker->connack.version != KBN_MQTT_5)
         return;
     if (broker->honours_no_local == KBNCTL_NO)
-        kbnctl_add_finding(
-            findings, KBNCTL_PROBLEM, "no-local",
-            "the broker ignores No Local and hands the router its own deliveries, which can go round as "
-            "repeats; upgrade it, or let this site ask for no topic that other sites ask for");
+        kbnctl_add_finding(findings, KBNCTL_PROBLEM, "no-local",
+                           "the broker ignores No Local and would hand the router its own deliveries, so the "
+                           "router delivers nothing; upgrade it");
     else if (broker->honours_no_local == KBNCTL_YES)
         kbnctl_add_finding(findings, KBNCTL_OK, "no-local",
                            "the broker keeps the router's own deliveries from it");
     if (!broker->connack.identifiers_available || broker->sends_identifiers == KBNCTL_NO)
         kbnctl_add_finding(findings, KBNCTL_WARNING, "identifiers",
-                           "the broker has no subscription identifiers, so the router can take a replayed "
-                           "retained value for a new one; turn them on if it can");
+                           "the broker has no subscription identifiers, so the router widens filters that "
+                           "overlap, and may be sent topics that no site wants; turn them on if it can");
     else if (broker->sends_identifiers == KBNCTL_YES)
         kbnctl_add_finding(findings, KBNCTL_OK, "identifiers",
                            "the broker says which subscription a message is for");
