@@ -15,7 +15,8 @@ void kbn_covering_add(kbn_covering *covering, kbn_subscription *subscription);
 /* A subscription that was not added is ignored. */
 void kbn_covering_remove(kbn_covering *covering, kbn_subscription *subscription);
 void kbn_covering_remove_all(kbn_covering *covering);
-/* The broker has shown the requests that it retains, so from now on even an empty table is right. */
+/* Call this when a replay of the requests has ended. Before that, an empty table may only mean that none has
+ * come yet. */
 void kbn_covering_set_complete(kbn_covering *covering);
 /* Goes on comparing, and sets this site's table once all subscriptions have their place. */
 void kbn_covering_step(kbn_covering *covering);

@@ -6,5 +6,6 @@
 #include "samples.h"
 #include "subscription.h"
 
+/* Appends the demand of the site with this name, as JSON. */
 void kbn_demand_write(const char *site, const kbn_subscription_set *subscriptions,
                       const kbn_match_samples *samples, const kbn_demand_options *options, kbn_buffer *out);

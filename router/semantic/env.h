@@ -18,6 +18,7 @@ typedef struct {
 void kbn_semantic_env_configure(kbn_semantic_env *env, const kbn_ontology *ontology);
 void kbn_semantic_env_free(kbn_semantic_env *env);
 
-/* The topic filters that subscriptions may see at this site, and of this site. */
+/* These give, and match against, the `subscribable` filters of `site`. They bound both what its own
+ * subscribers may see, and which of its messages any subscriber may see. */
 KBN_NONNULL const kbn_strings *kbn_subscribable_at(kbn_semantic_env *env, const kbn_site *site);
 bool kbn_is_subscribable_at(kbn_semantic_env *env, const kbn_site *site, const char *topic);

@@ -19,8 +19,9 @@ typedef struct kbn_semantic kbn_semantic;
  * the core has started, and free it before the core. */
 KBN_NONNULL kbn_semantic *kbn_semantic_new(kbn_router_context *context, kbn_core *core,
                                            kbn_broker_adapter broker);
-/* Reads every subscription and table anew, by the context's mesh file and by `ontology`, which must have its
- * graph. Call it after the core has adopted that file. The former ontology must live until this returns. */
+/* Reads every subscription and table anew, by the context's mesh file and by `ontology`, which must have been
+ * loaded with its RDF triples. Call it after the core has adopted that file. The former ontology must live
+ * until this returns. */
 void kbn_semantic_configure(kbn_semantic *semantic, const kbn_ontology *ontology);
 void kbn_semantic_free(kbn_semantic *semantic); /* Accepts NULL. */
 

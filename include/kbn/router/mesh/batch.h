@@ -9,7 +9,8 @@
 
 /* Of two retained values for a topic, the one with the later version wins on every site. */
 typedef struct {
-    uint64_t clock;
+    uint64_t
+        clock; /* the author's wall clock in ms, or more if that is not above the version that it replaces */
     const char *author; /* the site where it was published, which breaks a tie */
 } kbn_retained_version;
 
@@ -22,7 +23,7 @@ typedef struct {
     kbn_retained_version version; /* only of a retained message */
     bool repair;                  /* It is a retained value as it stands, which nobody has just published. */
     bool subscribable;            /* Subscriptions by meaning may see it. */
-    kbn_cursor subscribers_only;  /* If so, this is a mask of the sites that get it only for those. */
+    kbn_cursor subscribers_only;  /* With that flag: a mask of the sites whose `topics` do not ask for it. */
 } kbn_batch_item;
 
 void kbn_batch_item_encode(const kbn_batch_item *item, kbn_buffer *out);

@@ -45,7 +45,7 @@ void kbn_sites_free(kbn_sites *sites);
 void kbn_sites_configure(kbn_sites *sites);
 
 kbn_site *kbn_sites_find(const kbn_sites *sites, const char *name); /* NULL if there is none. */
-/* Finds the site or adds it. NULL if there are too many, which never happens to one in the mesh file. */
+/* Finds the site or adds it. NULL if there are too many. Room is kept for those of the mesh file. */
 kbn_site *kbn_sites_add(kbn_sites *sites, const char *name);
 
 /* This site always is: messages for its own subscribers pass through the log like any others. */

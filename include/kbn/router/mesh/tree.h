@@ -13,7 +13,8 @@ typedef struct {
 /* Makes `site` a target, by its route, which it must have. Returns its node, until the tree next grows. */
 kbn_tree_node *kbn_delivery_tree_add_target(kbn_delivery_tree *tree, const kbn_sites *sites,
                                             const kbn_site *site);
-/* Adds the far end of `edge` below its start, which must be this site or in the tree just once. */
+/* Adds the far end of `edge` below its start, which must be this site or be in the tree. Routes that cross
+ * can put a site in a tree twice, and no edge may start at such a one. */
 void kbn_delivery_tree_add_edge(kbn_delivery_tree *tree, const kbn_sites *sites, const kbn_edge *edge);
 /* Returns the position of the site with this index, or 0 if it is not below the root. */
 size_t kbn_delivery_tree_find(const kbn_delivery_tree *tree, uint32_t site_index);
