@@ -10,17 +10,9 @@ static kbn_uuid_text name_for(const char *url) {
     return kbn_uuid_format(kbn_uuid_of(&url, 1));
 }
 
-static kbn_spool *open_known(const char *path, uint64_t version, kbn_error *err) {
-    kbn_spool *spool = kbn_spool_open(path, 0, err);
-    if (!spool || kbn_spool_check_version(spool, version, err))
-        return spool;
-    kbn_spool_close(spool);
-    return NULL;
-}
-
 kbn_spool *kbn_spool_open_for(const char *folder, const char *url, uint64_t version, kbn_error *err) {
     KBN_AUTO_FREE char *path = folder ? kbn_format("%s/%s", folder, name_for(url).text) : NULL;
-    return open_known(path, version, err);
+    return kbn_spool_open_known(path, version, err);
 }
 
 kbn_spool_migration kbn_spool_migration_begin(const char *folder, uint64_t version) {
@@ -80,7 +72,7 @@ void kbn_spool_migration_run(kbn_spool_migration *migration) {
     KBN_EACH (name, migration->unclaimed) {
         KBN_AUTO_FREE char *path = kbn_format("%s/%s", migration->folder, *name);
         kbn_error err;
-        kbn_spool *source = open_known(path, migration->version, &err);
+        kbn_spool *source = kbn_spool_open_known(path, migration->version, &err);
         if (source)
             move_records(source, targets);
         else

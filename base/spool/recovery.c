@@ -180,6 +180,13 @@ static bool recover_folder(kbn_spool *spool, kbn_error *err) {
     take_unsynced(spool, found.synced);
     kbn_spool_advance(spool, spool->status.first);
     kbn_spool_recount(spool);
+    return true;
+}
+
+void kbn_spool_settle(kbn_spool *spool) {
+    kbn_spool_folder *folder = &spool->folder;
+    if (folder->handle < 0)
+        return;
     /* The end that it reports should outlast a power cut, and a new folder's mark takes its block while there
      * is room. A failure shows again at the next sync. */
     bool is_unsynced = spool->mark.now.synced < spool->status.end;
@@ -187,7 +194,6 @@ static bool recover_folder(kbn_spool *spool, kbn_error *err) {
         kbn_mark_sync(&spool->mark, folder);
     if (spool->retired.count)
         kbn_spool_reclaim_if_due(spool);
-    return true;
 }
 
 bool kbn_spool_recover(kbn_spool *spool, kbn_error *err) {

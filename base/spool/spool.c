@@ -24,7 +24,7 @@ static void free_spool(kbn_spool *spool) {
     free(spool);
 }
 
-kbn_spool *kbn_spool_open_on(kbn_disk *disk, const char *folder, uint64_t limit_bytes, kbn_error *err) {
+static kbn_spool *open_unsettled(kbn_disk *disk, const char *folder, uint64_t limit_bytes, kbn_error *err) {
     kbn_spool *spool = kbn_alloc(1, sizeof *spool);
     *spool = (kbn_spool){.folder = {.disk = disk, .path = kbn_strdup(folder), .handle = -1},
                          .segments.folder = &spool->folder,
@@ -35,6 +35,24 @@ kbn_spool *kbn_spool_open_on(kbn_disk *disk, const char *folder, uint64_t limit_
         return spool;
     free_spool(spool);
     return NULL;
+}
+
+kbn_spool *kbn_spool_open_on(kbn_disk *disk, const char *folder, uint64_t limit_bytes, kbn_error *err) {
+    kbn_spool *spool = open_unsettled(disk, folder, limit_bytes, err);
+    if (spool)
+        kbn_spool_settle(spool);
+    return spool;
+}
+
+kbn_spool *kbn_spool_open_known(const char *folder, uint64_t version, kbn_error *err) {
+    kbn_spool *spool = open_unsettled(kbn_system_disk(), folder, 0, err);
+    if (spool && !kbn_spool_check_version(spool, version, err)) {
+        free_spool(spool);
+        return NULL;
+    }
+    if (spool)
+        kbn_spool_settle(spool);
+    return spool;
 }
 
 kbn_spool *kbn_spool_open(const char *folder, uint64_t limit_bytes, kbn_error *err) {

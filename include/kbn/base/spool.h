@@ -43,6 +43,9 @@ typedef struct {
 kbn_spool *kbn_spool_open(const char *folder, uint64_t limit_bytes, kbn_error *err);
 /* Like kbn_spool_open(), on another disk than the system's. The disk must outlive the spool and its jobs. */
 kbn_spool *kbn_spool_open_on(kbn_disk *disk, const char *folder, uint64_t limit_bytes, kbn_error *err);
+/* Like kbn_spool_open() with the least limit, but it fails, and changes nothing, where
+ * kbn_spool_check_version() would. */
+kbn_spool *kbn_spool_open_known(const char *folder, uint64_t version, kbn_error *err);
 /* Flushes and frees the spool. It accepts NULL. */
 void kbn_spool_close(kbn_spool *spool);
 /* Closes the spool, and deletes its folder. */
