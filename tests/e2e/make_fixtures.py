@@ -160,8 +160,20 @@ def make_domain(stage, home):
     return expected
 
 
+def compact_log(mesh, name):
+    """More than the log holds passes through it for the site's own subscriber, behind what waits."""
+    subscriber, source = Subscriber(mesh, name), mesh.client(name)
+    subscriber.ask("app/own", {"topic": "meters/own"})
+    for count in range(1, 61):
+        source.publish("meters/own", "x" * 2000)
+        wait_for(lambda: len(subscriber.got("app/own")) == count, "the match")
+    wait_for(lambda: mesh.status(name)["log_bytes"] < 100000, "the log to be compacted")
+    assert not mesh.status(name)["overflowed"]
+
+
 def make_routers(stage, home):
     mesh = two_sites(lambda links: Sites(stage.spawn, stage.folder, links))
+    mesh.extra += "[router]\nlog_size = 100kB\n"
     mesh.aggregator = stage.empty_aggregator("aggregator")
     for near, far in "ab", "ba":
         mesh.aggregator.report(near, {"to": far, "rtt_ms": 10}, **HOUR)
@@ -170,7 +182,7 @@ def make_routers(stage, home):
     Subscriber(mesh, "b").start("app/hot", HOT, topic="meters/#")
     at_a, at_b = mesh.client("a", "plant/waiting/#"), mesh.client("b", "plant/#")
     at_a.publish("plant/large", "x" * 4000)
-    at_a.publish("plant/kept", "delivered, and retained", retain=True)
+    at_a.publish("plant/kept", "delivered, and retained", 2, retain=True)
     at_b.expect("delivered, and retained")
     wait_for(lambda: all((stage.folder / name / "map.json").exists() for name in "ab"), "the maps")
     assert mesh.routers["b"].stop() == 0
@@ -187,10 +199,11 @@ def make_routers(stage, home):
     match = reading("Air_Temperature_Sensor", 31)
     at_a.publish("meters/1", match)
     wait_for(lambda: mesh.status("a")["accepted"] == accepted + len(waiting) + 1, "all to be in the log")
+    compact_log(mesh, "a")
     mesh.routers["a"].kill()
     mesh.close()
     for name in "ab":
-        shutil.copytree(stage.folder / name, home / name)
+        shutil.copytree(stage.folder / name, home / name, ignore=shutil.ignore_patterns("reserve"))
     return {"messages": sorted(map(described, at_a.messages), key=lambda each: each["topic"]),
             "retained": {"plant/kept": "delivered, and retained", "plant/waiting/4": "retained"},
             "match": match}
