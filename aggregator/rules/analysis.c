@@ -182,6 +182,28 @@ static bool check_comparison(const kbn_xpath *side, unsigned owners, const kbn_x
     return true;
 }
 
+/* Elements have no text, so none is ever equal to a number, or more or less than one. */
+static bool check_compared_element(const kbn_xpath *side, const kbn_xpath *other, kbn_error *err) {
+    while (side->kind == KBN_XPATH_FILTER)
+        side = side->left;
+    bool is_element = side->kind == KBN_XPATH_STEP && side->axis != KBN_AXIS_ATTRIBUTE &&
+                      is_one_of(element_names, KBN_COUNT(element_names), side->text);
+    if (!is_element || other->type != KBN_XPATH_TYPE_NUMBER)
+        return true;
+    return kbn_fail(err,
+                    "this compares the element <%s> with a number, so it is never true; compare inside the "
+                    "brackets, as in //link[@rtt_ms > 20], or use count()",
+                    side->text);
+}
+
+static bool check_sides(const kbn_xpath *node, unsigned left, unsigned right, kbn_error *err) {
+    if (!check_comparison(node->left, left, node->right, err) ||
+        !check_comparison(node->right, right, node->left, err))
+        return false;
+    return node->kind == KBN_XPATH_UNEQUAL || (check_compared_element(node->left, node->right, err) &&
+                                               check_compared_element(node->right, node->left, err));
+}
+
 /* Returns the kinds of node that anything but a step selects, given those that its operands select. */
 static unsigned kinds_selected(const kbn_xpath *node, unsigned context, unsigned left, unsigned right) {
     switch (node->kind) {
@@ -212,8 +234,7 @@ static bool visit(kbn_analysis *a, const kbn_xpath *node, unsigned context, unsi
     if (node->kind == KBN_XPATH_STEP)
         good = take_step(a, node, left, to, err);
     else if (node->left && node->right && node->kind >= KBN_XPATH_EQUAL && node->kind <= KBN_XPATH_AT_LEAST)
-        good = check_comparison(node->left, left, node->right, err) &&
-               check_comparison(node->right, right, node->left, err);
+        good = check_sides(node, left, right, err);
     else if (kbn_xpath_is_call(node, "id"))
         good = kbn_fail(err, "id() finds nothing without a DTD; write //broker[@id = '...']");
     return good || kbn_fail_within(err, "column %d", node->column);
