@@ -237,6 +237,8 @@ paths:
                 about: {type: string}
                 for: {type: string}
                 comment: {type: string}
+                both: {type: string, description: "With on, a link is drained in both directions"}
+                version: {type: string, description: "The version to replace, or none; any other gets 409"}
       responses:
         "200":
           description: The document <override>
@@ -248,6 +250,7 @@ paths:
       x-role: operator
       parameters:
         - {name: id, in: query, required: true, schema: {type: string}, description: "An override's id"}
+        - {name: version, in: query, schema: {type: string}, description: "If it has another version, the answer is 409"}
       responses:
         "204": {description: Done}
         default: {$ref: "#/components/responses/error"}
@@ -282,6 +285,7 @@ paths:
                 severity: {type: string}
                 action: {type: string}
                 summary: {type: string}
+                version: {type: string, description: "The version to replace, or none; any other gets 409"}
       responses:
         "204": {description: Done}
         default: {$ref: "#/components/responses/error"}

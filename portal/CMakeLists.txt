@@ -4,7 +4,9 @@ kbn_library(portal USES aggregator net PACKAGES libmicrohttpd gnutls libxslt jan
 file(GLOB_RECURSE handlers CONFIGURE_DEPENDS api/*.c pages/*.c)
 set_source_files_properties(${handlers} PROPERTIES COMPILE_DEFINITIONS KBN_PORTAL_HANDLER)
 
-file(GLOB assets CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/xsl/*.xsl ${PROJECT_SOURCE_DIR}/xsl/assets/*)
+set(xsl ${PROJECT_SOURCE_DIR}/xsl)
+file(GLOB assets CONFIGURE_DEPENDS
+     ${xsl}/*.xsl ${xsl}/assets/*.css ${xsl}/assets/*.js ${xsl}/assets/*.svg ${xsl}/vendor/*.js)
 add_custom_command(OUTPUT embedded.c
                    COMMAND ${CMAKE_COMMAND} -DOUTPUT=embedded.c "-DFILES=${assets}"
                            -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake

@@ -108,12 +108,23 @@ void kbn_answer_error(kbn_request *request, const kbn_error *err) {
     kbn_answer_refusal(request, status_of(err), err->text);
 }
 
-void kbn_answer_refusal(kbn_request *request, unsigned status, const char *message) {
+static xmlNode *new_error(unsigned status, const char *message) {
     KBN_AUTO_FREE char *plain = kbn_strdup(message);
     kbn_text_make_plain(plain);
-    KBN_AUTO_DOCUMENT *error = kbn_document_new("error");
+    xmlNode *error = kbn_document_new("error");
     kbn_set_integer(error, "status", status);
     kbn_set_text(error, "message", plain);
+    return error;
+}
+
+void kbn_answer_conflict(kbn_request *request, const char *message, const char *version) {
+    KBN_AUTO_DOCUMENT *error = new_error(409, message);
+    kbn_set_text(error, "version", version);
+    answer_document(request, 409, error);
+}
+
+void kbn_answer_refusal(kbn_request *request, unsigned status, const char *message) {
+    KBN_AUTO_DOCUMENT *error = new_error(status, message);
     answer_document(request, status, error);
     if (status == 401)
         kbn_exchange_add_header(request->exchange, "WWW-Authenticate", "Bearer realm=\"kbn\"");

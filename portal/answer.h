@@ -23,3 +23,5 @@ void kbn_answer_output(void *request, const kbn_error *err);
 /* Answers with the status that suits the error's fault. */
 void kbn_answer_error(kbn_request *request, const kbn_error *err);
 void kbn_answer_refusal(kbn_request *request, unsigned status, const char *message);
+/* Answers with 409, and with the version that a request needs to overrule the conflict. */
+void kbn_answer_conflict(kbn_request *request, const char *message, const char *version);

@@ -2,6 +2,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "kbn/aggregator/coordinator.h"
 #include "kbn/aggregator/routers.h"
@@ -34,6 +35,11 @@ bool kbn_command_forget_broker(const kbn_request *request, const char *name, kbn
     return kbn_engine_forget(request->portal->engine, request->account->name, name, kbn_now(), err);
 }
 
+bool kbn_command_check_override(const kbn_request *request, const kbn_override *override, kbn_instant now,
+                                kbn_error *err) {
+    return kbn_engine_check_override(request->portal->engine, &request->account->grant, override, now, err);
+}
+
 bool kbn_command_add_override(const kbn_request *request, const kbn_override *override, kbn_instant now,
                               kbn_error *err) {
     return kbn_engine_override(request->portal->engine, &request->account->grant, override, now, err);
@@ -53,11 +59,15 @@ bool kbn_command_delete_rule(const kbn_request *request, const char *name, kbn_e
 }
 
 void kbn_command_audit(const kbn_request *request, const char *format, ...) {
-    char what[1024];
+    KBN_AUTO_FREE char *what = NULL;
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(what, sizeof what, format, arguments);
+    int length = vasprintf(&what, format, arguments);
     va_end(arguments);
+    if (length < 0)
+        abort(); /* Memory has run out. */
+    for (char *at = what; (at = strpbrk(at, "\t\r\n"));)
+        *at = ' ';
     kbn_text_make_plain(what);
     kbn_engine_audit(request->portal->engine,
                      &(kbn_operator_action){.who = request->account->name, .what = what}, kbn_now());

@@ -13,6 +13,9 @@ bool kbn_command_ingest_demand(kbn_request *request, kbn_error *err);
 bool kbn_command_sync_with_peer(kbn_request *request, kbn_error *err);
 
 bool kbn_command_forget_broker(const kbn_request *request, const char *name, kbn_error *err);
+/* Fails as kbn_command_add_override() would, and changes nothing. */
+bool kbn_command_check_override(const kbn_request *request, const kbn_override *override, kbn_instant now,
+                                kbn_error *err);
 bool kbn_command_add_override(const kbn_request *request, const kbn_override *override, kbn_instant now,
                               kbn_error *err);
 bool kbn_command_lift_override(const kbn_request *request, kbn_uuid id, kbn_error *err);
@@ -20,5 +23,5 @@ bool kbn_command_lift_override(const kbn_request *request, kbn_uuid id, kbn_erro
 bool kbn_command_save_rule(const kbn_request *request, const kbn_rule_spec *spec, kbn_problems *problems);
 bool kbn_command_delete_rule(const kbn_request *request, const char *name, kbn_error *err);
 
-/* Adds "WHO WHAT" to the audit log, which only administrators see. */
+/* Adds "WHO WHAT" to the audit log, which only administrators see. Line ends become blanks. */
 void kbn_command_audit(const kbn_request *request, const char *format, ...) KBN_PRINTF(2, 3);

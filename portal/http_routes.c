@@ -12,6 +12,7 @@ static kbn_handler get_index;
 
 #define PAGE(name) .handle = kbn_get_page, .page = &kbn_##name##_page
 #define ASSET(type) .handle = kbn_get_asset, .content_type = (type), .at_once = true
+#define SCRIPT ASSET("text/javascript; charset=utf-8")
 
 /* Each row starts with the method, the path and the audience. The table is searched from the top, so the
  * busiest route stands first. */
@@ -66,7 +67,12 @@ static const kbn_http_route routes[] = {
     {"POST", "/sign-in", KBN_FOR_ANYONE, .handle = kbn_post_sign_in, .at_once = true},
     {"POST", "/sign-out", KBN_FOR_ANY_ROLE, .handle = kbn_post_sign_out, .at_once = true},
     {"GET", "/assets/portal.css", KBN_FOR_ANYONE, ASSET("text/css; charset=utf-8")},
-    {"GET", "/assets/portal.js", KBN_FOR_ANYONE, ASSET("text/javascript; charset=utf-8")},
+    {"GET", "/assets/portal.js", KBN_FOR_ANYONE, SCRIPT},
+    {"GET", "/assets/dom.js", KBN_FOR_ANYONE, SCRIPT},
+    {"GET", "/assets/times.js", KBN_FOR_ANYONE, SCRIPT},
+    {"GET", "/assets/live.js", KBN_FOR_ANYONE, SCRIPT},
+    {"GET", "/assets/forms.js", KBN_FOR_ANYONE, SCRIPT},
+    {"GET", "/assets/idiomorph.js", KBN_FOR_ANYONE, SCRIPT},
     {"GET", "/assets/icon.svg", KBN_FOR_ANYONE, ASSET("image/svg+xml")},
 
     {"GET", "/", KBN_FOR_VIEWERS, PAGE(home)},

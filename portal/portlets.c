@@ -39,6 +39,14 @@ bool kbn_home_save(const kbn_request *request, const kbn_strings *portlets, kbn_
     return store(request, home_setting, request->account->key, saved, err);
 }
 
+kbn_setting_version kbn_home_version(const kbn_request *request) {
+    kbn_setting_version version = kbn_version_of_setting(request, home_setting, request->account->key);
+    /* An account that has saved none still has a home page, which is its role's. */
+    if (strcmp(version.text, KBN_NO_VERSION) == 0)
+        return kbn_uuid_format(kbn_uuid_of(&kbn_role_names[request->account->grant.role], 1));
+    return version;
+}
+
 bool kbn_home_reset(const kbn_request *request, const kbn_account *account, kbn_error *err) {
     return !kbn_settings_get(settings_of(request), home_setting, account->key) ||
            store(request, home_setting, account->key, NULL, err);
@@ -55,6 +63,10 @@ kbn_strings kbn_custom_portlet_names(const kbn_request *request) {
             kbn_strings_add(&names, setting->key);
     KBN_SORT(names, compare_names);
     return names;
+}
+
+kbn_setting_version kbn_custom_portlet_version(const kbn_request *request, const char *name) {
+    return kbn_version_of_setting(request, portlet_setting, name);
 }
 
 bool kbn_custom_portlet_load(const kbn_request *request, const char *name, kbn_fields *portlet,

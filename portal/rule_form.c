@@ -28,9 +28,10 @@ bool kbn_read_rule(kbn_fields *fields, kbn_rule_spec *spec, kbn_error *err) {
         !read_line(fields, "clear", &spec->clear, err) ||
         !read_line(fields, "summary", &spec->summary, err) || !kbn_fields_require(fields, "when", err) ||
         !kbn_fields_get_duration(fields, "for", &spec->for_ms, err) ||
-        !kbn_fields_get_word(fields, "severity", kbn_severity_names, KBN_SEVERITY_COUNT, &severity, err) ||
-        (action && !kbn_action_parse(action, &spec->action, err)))
+        !kbn_fields_get_word(fields, "severity", kbn_severity_names, KBN_SEVERITY_COUNT, &severity, err))
         return false;
+    if (action && !kbn_action_parse(action, &spec->action, err))
+        return kbn_fail_within(err, "action");
     spec->severity = (kbn_severity)severity;
     if (!spec->name)
         spec->name = "new-rule";
@@ -41,10 +42,17 @@ bool kbn_read_rule(kbn_fields *fields, kbn_rule_spec *spec, kbn_error *err) {
     return kbn_name_check(spec->name, err);
 }
 
+/* A problem starts with its file and its rule, of which a form has only one. */
+static const char *from_field(const char *problem) {
+    const char *start = problem + strspn(problem, ": ");
+    const char *after_name = kbn_text_starts_with(start, "rule \"") ? strstr(start, "\", ") : NULL;
+    return after_name ? after_name + strlen("\", ") : start;
+}
+
 bool kbn_fail_with_problems(const kbn_problems *problems, kbn_error *err) {
     KBN_AUTO_BUFFER all = {0};
     KBN_EACH (line, problems->lines)
-        kbn_buffer_printf(&all, "%s%s", all.size ? ". " : "", *line + strspn(*line, ": "));
+        kbn_buffer_printf(&all, "%s%s", all.size ? ". " : "", from_field(*line));
     return kbn_fail(err, "%s", kbn_buffer_text(&all));
 }
 

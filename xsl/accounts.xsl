@@ -15,18 +15,24 @@
   </xsl:template>
 
   <xsl:template match="accounts/account" mode="row">
-    <tr>
+    <tr data-key="{kbn:key(concat(@kind, ' ', @name))}">
       <td class="name"><a href="account?kind={@kind}&amp;name={kbn:url(@name)}"><xsl:value-of select="@name"/></a></td>
       <td><xsl:value-of select="@kind"/></td>
       <td class="text"><xsl:value-of select="@role"/><span class="aside"><xsl:call-template name="limits"/></span></td>
       <td><xsl:apply-templates select="@created" mode="moment"/></td>
       <td class="act">
-        <xsl:call-template name="delete-button">
-          <xsl:with-param name="target" select="concat('api/v1/', @kind, 's?name=', kbn:url(@name))"/>
-          <xsl:with-param name="return">accounts</xsl:with-param>
-          <xsl:with-param name="label">Remove</xsl:with-param>
-          <xsl:with-param name="question" select="concat('Remove the ', @kind, ' ', @name, '? Its sessions and streams end at once.')"/>
-        </xsl:call-template>
+        <xsl:variable name="must-stay" select="@role = 'admin' and ../@admins = 1"/>
+        <xsl:if test="$must-stay"><span class="aside">the last administrator</span></xsl:if>
+        <xsl:if test="not($must-stay)">
+          <xsl:call-template name="delete-button">
+            <xsl:with-param name="target" select="concat('api/v1/', @kind, 's?name=', kbn:url(@name))"/>
+            <xsl:with-param name="return">accounts</xsl:with-param>
+            <xsl:with-param name="stay" select="true()"/>
+            <xsl:with-param name="label">Remove</xsl:with-param>
+            <xsl:with-param name="done" select="concat('The ', @kind, ' ', @name, ' is removed.')"/>
+            <xsl:with-param name="question" select="concat('Remove the ', @kind, ' ', @name, '? Its sessions and streams end at once.')"/>
+          </xsl:call-template>
+        </xsl:if>
       </td>
     </tr>
   </xsl:template>
@@ -47,10 +53,13 @@
         <xsl:value-of select="concat(@kind, ' ', account/@name)"/>
       </h1>
     </div>
-    <form class="editor" method="post" action="api/v1/{@kind}s{substring('?method=PUT', 1, 11 * count(account))}">
-      <!-- A new token's answer is the page that shows its secret. -->
-      <xsl:if test="account or @kind = 'user'"><input type="hidden" name="return" value="accounts"/></xsl:if>
-      <xsl:apply-templates select="account/@name" mode="hidden"/>
+    <form class="editor" method="post" action="api/v1/{@kind}s{substring('?method=PUT', 1, 11 * count(account))}" data-done="The {@kind} {{name}} is saved.">
+      <xsl:choose>
+        <xsl:when test="account or @kind = 'user'"><input type="hidden" name="return" value="accounts"/></xsl:when>
+        <!-- A new token's answer shows its secret. -->
+        <xsl:otherwise><xsl:attribute name="data-outcome"/></xsl:otherwise>
+      </xsl:choose>
+      <xsl:apply-templates select="account/@name | @version" mode="hidden"/>
       <xsl:if test="not(account)"><label>Name <input name="name" required="" maxlength="128" autocomplete="off"/></label></xsl:if>
       <xsl:if test="@kind = 'user' and not(account)">
         <label>Password
@@ -73,15 +82,28 @@
       <div class="pairs">
         <label>Only these brokers
           <textarea name="brokers" rows="4"><xsl:apply-templates select="account/sees-broker"/></textarea>
-          <small>One a line. Blank means all.</small>
+          <small>One a line, or with commas. Blank means all.</small>
         </label>
         <label>Only these metrics
           <textarea name="metrics" rows="4"><xsl:apply-templates select="account/sees-metric"/></textarea>
-          <small>For a viewer. One a line, such as <code>rtt_ms</code>.</small>
+          <small>For a viewer. Such as <code>rtt_ms</code>.</small>
         </label>
       </div>
+      <!-- Of two fields with one name, the first counts. -->
+      <label class="check">
+        <input type="checkbox" name="unknown_brokers" value="allow"><xsl:if test="@knows_brokers = 'false'"><xsl:attribute name="checked"/></xsl:if></input>
+        <xsl:text>Some of these brokers have not reported yet</xsl:text>
+      </label>
+      <input type="hidden" name="unknown_brokers" value="refuse"/>
       <div class="buttons"><button class="primary">Save</button></div>
     </form>
+    <xsl:if test="not(account) and @kind = 'token'">
+      <div class="outcome" tabindex="-1" hidden="">
+        <p>This is the token. Copy it now: it is not shown again.</p>
+        <pre class="secret"/>
+        <p><a href="accounts">Back to the accounts</a></p>
+      </div>
+    </xsl:if>
     <xsl:apply-templates select="account[../@kind = 'user']" mode="password"/>
   </xsl:template>
 
@@ -89,8 +111,7 @@
 
   <xsl:template match="account" mode="password">
     <div class="head"><h2>Change the password</h2><span class="aside">This ends all of the user's sessions.</span></div>
-    <form class="editor" method="post" action="api/v1/users/password">
-      <input type="hidden" name="return" value="{substring('accounts', 1, 8 * (@own = 'false'))}{substring('sign-in', 1, 7 * (@own = 'true'))}"/>
+    <form class="editor" method="post" action="api/v1/users/password" data-outcome="">
       <xsl:apply-templates select="@name" mode="hidden"/>
       <div class="pairs">
         <xsl:if test="@own = 'true'">
@@ -100,6 +121,15 @@
       </div>
       <div class="buttons"><button>Change it</button></div>
     </form>
+    <div class="outcome" tabindex="-1" hidden="">
+      <p>
+        <span class="health resolved">The password is changed</span>
+        <xsl:choose>
+          <xsl:when test="@own = 'true'"> Your sessions have ended, so <a href="sign-in">sign in</a> with the new one.</xsl:when>
+          <xsl:otherwise> The user's sessions have ended. <a href="accounts">Back to the accounts</a></xsl:otherwise>
+        </xsl:choose>
+      </p>
+    </div>
   </xsl:template>
 
   <xsl:template match="/profile">

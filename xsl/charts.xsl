@@ -29,6 +29,9 @@
         <xsl:if test="@history_since">
           <span>History reaches back to <xsl:apply-templates select="@history_since" mode="moment"/>.</span>
         </xsl:if>
+        <xsl:for-each select="axis/@unmarked_before">
+          <span>Events before <xsl:apply-templates select="." mode="moment"/> are too many to mark.</span>
+        </xsl:for-each>
         <!-- Without a kind, parallel links would be listed too. -->
         <xsl:variable name="kind"><xsl:if test="not(@kind)">&amp;kind=broker</xsl:if></xsl:variable>
         <a class="more" href="api/v1/history?{kbn:link()}{$kind}&amp;start={range/@start}&amp;end={range/@end}&amp;format=csv" download="history.csv">CSV</a>
@@ -62,7 +65,7 @@
       </span>
       <details>
         <summary><xsl:apply-templates select="@start" mode="moment"/> – <xsl:apply-templates select="@end" mode="moment"/></summary>
-        <form class="editor" action="{$page}">
+        <form class="editor" action="{$page}" autocomplete="off">
           <xsl:copy-of select="$fields"/>
           <label>From <input class="instant" name="start" value="{@start}" required=""/></label>
           <label>To <input class="instant" name="end" value="{@end}" required=""/></label>
@@ -151,8 +154,11 @@
   </xsl:template>
 
   <xsl:template match="axis/mark">
-    <g class="mark {@type}">
-      <title><xsl:value-of select="concat(@type, ': ', @what)"/></title>
+    <g class="mark {@type}" data-events="{@events}">
+      <title>
+        <xsl:if test="@events > 1"><xsl:value-of select="concat(@events, ' events; the last is ')"/></xsl:if>
+        <xsl:value-of select="concat(@type, ': ', @what)"/>
+      </title>
       <line x1="{@x div 10}%" x2="{@x div 10}%" y1="0" y2="100%"/>
       <text x="{@x div 10}%" y="-4">
         <xsl:choose>
@@ -161,6 +167,7 @@
           <xsl:when test="@type = 'action'">●</xsl:when>
           <xsl:otherwise>▲</xsl:otherwise>
         </xsl:choose>
+        <xsl:if test="@events > 1"><tspan class="events"><xsl:value-of select="@events"/></tspan></xsl:if>
       </text>
     </g>
   </xsl:template>

@@ -29,6 +29,7 @@
           <xsl:if test="@links_unknown > 0">, <b><xsl:value-of select="@links_unknown"/> unknown</b></xsl:if>
         </a>
         <xsl:if test="@alerts_pending > 0"><a href="alerts"><xsl:value-of select="@alerts_pending"/> pending</a></xsl:if>
+        <xsl:call-template name="hidden-note"/>
       </p>
       <a class="button" href="arrange">Arrange</a>
     </div>
@@ -56,7 +57,8 @@
 
   <xsl:template match="/welcome">
     <div class="head"><h1>Add the first monitor</h1></div>
-    <p>No broker has reported yet. This page fills in by itself when one does.</p>
+    <p>No broker<xsl:if test="@hides_brokers"> of this account</xsl:if> has reported yet. This page fills in by itself when
+      one does.<xsl:if test="@hides_brokers"><xsl:call-template name="hidden-note"/></xsl:if></p>
     <ol class="steps">
       <li>
         <p>Describe the brokers in <code>mesh.conf</code>, and copy that file to each of their hosts.</p>
@@ -91,8 +93,8 @@ host = west.example.org</pre>
     <div class="head">
       <h1>Arrange your overview</h1>
       <div class="actions">
-        <form method="post" action="arrange">
-          <input type="hidden" name="return" value="arrange"/>
+        <form method="post" action="arrange" data-stay="" data-confirm="Give up your arrangement, with its charts and queries?">
+          <xsl:call-template name="arrange-fields"/>
           <button name="change" value="reset">Back to the default</button>
         </form>
         <a class="button primary" href="./">Done</a>
@@ -104,14 +106,22 @@ host = west.example.org</pre>
       <h2>Catalogue</h2>
       <xsl:if test="@role = 'admin'"><a class="more" href="portlets">Write a custom portlet</a></xsl:if>
     </div>
-    <div class="catalogue"><xsl:call-template name="catalogue"/></div>
+    <xsl:choose>
+      <xsl:when test="@full = 'true'"><p class="empty">The overview is full. Remove a portlet to add another.</p></xsl:when>
+      <xsl:otherwise><div class="catalogue"><xsl:call-template name="catalogue"/></div></xsl:otherwise>
+    </xsl:choose>
     <xsl:apply-templates select="choices"/>
   </xsl:template>
 
+  <xsl:template name="arrange-fields">
+    <input type="hidden" name="return" value="arrange"/>
+    <xsl:apply-templates select="/arrange/@version" mode="hidden"/>
+  </xsl:template>
+
   <xsl:template match="arrange/portlet">
-    <li>
-      <form method="post" action="arrange">
-        <input type="hidden" name="return" value="arrange"/>
+    <li data-key="{kbn:key(@definition)}">
+      <form method="post" action="arrange" data-stay="">
+        <xsl:call-template name="arrange-fields"/>
         <input type="hidden" name="position" value="{position()}"/>
         <b><xsl:value-of select="@title"/></b>
         <span class="aside"><xsl:for-each select="option"><xsl:value-of select="concat(@value, ' ')"/></xsl:for-each></span>
@@ -119,7 +129,11 @@ host = west.example.org</pre>
           <xsl:if test="position() = 1"><xsl:attribute name="disabled"/></xsl:if>↑</button>
         <button name="change" value="down" aria-label="Move {@title} down">
           <xsl:if test="position() = last()"><xsl:attribute name="disabled"/></xsl:if>↓</button>
-        <button name="change" value="remove" aria-label="Remove {@title}">Remove</button>
+        <button name="change" value="remove" aria-label="Remove {@title}">
+          <!-- The others come back with one click. -->
+          <xsl:if test="contains(@definition, '&amp;xpath=') or contains(@definition, '&amp;from=')">
+            <xsl:attribute name="data-confirm">Remove <xsl:value-of select="@title"/>, with what was typed for it?</xsl:attribute>
+          </xsl:if>Remove</button>
       </form>
     </li>
   </xsl:template>
@@ -127,8 +141,8 @@ host = west.example.org</pre>
   <xsl:template name="catalogue">
     <xsl:variable name="menu"><xsl:call-template name="metric-menu"/></xsl:variable>
     <xsl:for-each select="offer">
-      <form method="post" action="arrange">
-        <input type="hidden" name="return" value="arrange"/>
+      <form method="post" action="arrange" data-stay="" data-key="{kbn:key(concat(@portlet, ' ', @title))}" data-done="{@title} is added.">
+        <xsl:call-template name="arrange-fields"/>
         <xsl:if test="@portlet = 'custom'"><input type="hidden" name="title" value="{@title}"/></xsl:if>
         <b><xsl:value-of select="@title"/></b>
         <span>
@@ -137,6 +151,7 @@ host = west.example.org</pre>
             <xsl:when test="@portlet = 'chart'">
               <input name="from" list="brokers" placeholder="From" aria-label="From" required=""/>
               <input name="to" list="brokers" placeholder="To" aria-label="To" required=""/>
+              <input name="name" placeholder="Link's name" aria-label="Link's name, if it has one"/>
               <xsl:copy-of select="$menu"/>
               <input name="range" value="1h" aria-label="Range" size="4"/>
             </xsl:when>
@@ -175,14 +190,19 @@ host = west.example.org</pre>
             <xsl:with-param name="return">portlets</xsl:with-param>
             <xsl:with-param name="label">Delete</xsl:with-param>
             <xsl:with-param name="question">Delete this portlet for everyone?</xsl:with-param>
+            <xsl:with-param name="done">The portlet is deleted. The audit log has its text.</xsl:with-param>
           </xsl:call-template>
         </div>
       </xsl:if>
     </div>
-    <form class="editor" method="post" action="portlets">
+    <form class="editor" method="post" action="portlets" data-then="portlets?name={{name}}" data-done="The portlet {{name}} is saved.">
+      <xsl:apply-templates select="@version" mode="hidden"/>
       <input type="hidden" name="return" value="{concat('portlets?name=', kbn:url(@name))}"/>
       <p>Everyone finds it in <a href="arrange">the catalogue</a>, and it shows each of them only what they may see.</p>
-      <label>Name <input name="name" value="{@name}" required="" maxlength="128"/></label>
+      <label>Name
+        <input name="name" value="{@name}" required="" maxlength="128"><xsl:if test="@name"><xsl:attribute name="readonly"/></xsl:if></input>
+        <xsl:if test="@name"><small>Overviews know it by this name, so the name cannot change.</small></xsl:if>
+      </label>
       <label>XPath <input class="code" name="xpath" value="{@xpath}" required="" placeholder="//link[@loss_pct > 0]"/></label>
       <label>Stylesheet
         <textarea name="stylesheet" rows="12" required="" spellcheck="false">

@@ -18,7 +18,9 @@
     </div>
     <xsl:choose>
       <xsl:when test="listing/@total > 0">
-        <div class="scroll">
+        <!-- On a phone, the cells of a row that holds sentences go below each other. -->
+        <xsl:variable name="stacks" select="not(contains(' links brokers routes channels ', concat(' ', listing/@of, ' ')))"/>
+        <div class="scroll{substring(' stacks', 1, 7 * $stacks)}{substring(' compact', 1, 8 * boolean(@compact))}">
           <table class="of-{listing/@of}">
             <thead>
               <tr>
@@ -31,7 +33,7 @@
         </div>
         <xsl:if test="not(@compact)"><xsl:apply-templates select="listing" mode="pager"/></xsl:if>
       </xsl:when>
-      <xsl:when test="listing/filter[@name = 'q']"><p class="empty">Nothing matches the filter.</p></xsl:when>
+      <xsl:when test="listing/filter[@name = 'q']"><p class="empty">Nothing matches the filter.<xsl:call-template name="hidden-note"/></p></xsl:when>
       <xsl:otherwise><p class="empty"><xsl:copy-of select="$empty"/></p></xsl:otherwise>
     </xsl:choose>
   </xsl:template>
@@ -49,9 +51,8 @@
 
   <xsl:template match="listing" mode="controls">
     <xsl:param name="controls"/>
-    <form class="controls" action="{@of}" role="search">
-      <xsl:for-each select="filter[@name != 'q']"><input type="hidden" name="{@name}" value="{@value}"/></xsl:for-each>
-      <input type="hidden" name="sort" value="{@sort}"/>
+    <form class="controls" action="{@of}" role="search" aria-label="Filter the table" autocomplete="off">
+      <xsl:apply-templates select="." mode="fields"><xsl:with-param name="without">q</xsl:with-param></xsl:apply-templates>
       <input type="search" name="q" value="{filter[@name = 'q']/@value}" placeholder="Filter" aria-label="Filter"/>
       <button>Filter</button>
     </form>
@@ -84,11 +85,40 @@
           <xsl:with-param name="noun">row</xsl:with-param>
         </xsl:call-template>
       </span>
+      <xsl:call-template name="hidden-note"/>
       <xsl:if test="@page > 1"><a rel="prev" href="{$sorted}&amp;page={@page - 1}">← Previous</a></xsl:if>
       <xsl:if test="@last &lt; @total"><a rel="next" href="{$sorted}&amp;page={@page + 1}">Next →</a></xsl:if>
-      <a class="more" href="{$sorted}&amp;format=csv">CSV</a>
-      <a href="{$sorted}&amp;page={@page}&amp;format=xml">XML</a>
+      <a class="more" href="{$sorted}&amp;format=csv" download="{@of}.csv">CSV</a>
+      <a href="{$sorted}&amp;page={@page}&amp;format=xml" download="{@of}.xml">XML</a>
     </div>
+  </xsl:template>
+
+  <!-- The table's filters and its order, but for those named, as a query that ends in an ampersand. A control
+       that changes one part of the view carries the rest along with this, or with the fields below. -->
+  <xsl:template match="listing" mode="query">
+    <xsl:param name="without"/>
+    <xsl:for-each select="filter[not(contains(concat(' format ', $without, ' '), concat(' ', @name, ' ')))]">
+      <xsl:value-of select="concat(kbn:url(@name), '=', kbn:url(@value), '&amp;')"/>
+    </xsl:for-each>
+    <xsl:value-of select="concat('sort=', @sort, '&amp;')"/>
+  </xsl:template>
+
+  <xsl:template match="listing" mode="fields">
+    <xsl:param name="without"/>
+    <xsl:for-each select="filter[not(contains(concat(' format ', $without, ' '), concat(' ', @name, ' ')))]">
+      <input type="hidden" name="{@name}" value="{@value}"/>
+    </xsl:for-each>
+    <input type="hidden" name="sort" value="{@sort}"/>
+  </xsl:template>
+
+  <!-- Shows the same table for another broker. -->
+  <xsl:template name="broker-form">
+    <form class="controls" action="{listing/@of}" autocomplete="off">
+      <xsl:apply-templates select="listing" mode="fields"><xsl:with-param name="without">from</xsl:with-param></xsl:apply-templates>
+      <input name="from" list="brokers" placeholder="Another broker" aria-label="Broker" required=""/>
+      <button>Show</button>
+      <xsl:apply-templates select="choices"/>
+    </form>
   </xsl:template>
 
   <!-- One of several views of the same thing. -->

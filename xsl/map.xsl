@@ -13,10 +13,13 @@
       <xsl:choose>
         <xsl:when test="@compact"><a class="more" href="map?metric={@metric}">Open</a></xsl:when>
         <xsl:otherwise>
-          <form class="controls" action="map">
+          <form class="controls" action="map" autocomplete="off">
             <xsl:call-template name="metric-menu"/>
-            <input name="from" value="{@from}" list="brokers" placeholder="Route from" aria-label="Route from"/>
-            <input name="to" value="{@to}" list="brokers" placeholder="to" aria-label="Route to"/>
+            <xsl:apply-templates select="@channel" mode="hidden"/>
+            <xsl:if test="not(@hides_routes)">
+              <input name="from" value="{@from}" list="brokers" placeholder="Route from" aria-label="Route from"/>
+              <input name="to" value="{@to}" list="brokers" placeholder="to" aria-label="Route to"/>
+            </xsl:if>
             <button>Show</button>
             <xsl:apply-templates select="choices"/>
           </form>
@@ -53,9 +56,11 @@
     </div>
     <div class="foot legend">
       <xsl:call-template name="health-legend"/>
+      <xsl:if test="@hides_brokers"><xsl:call-template name="hidden-note"/></xsl:if>
       <xsl:if test="not(@compact)">
         <span class="more">
           <xsl:choose>
+            <xsl:when test="@hides_routes">Routes are hidden from this account.</xsl:when>
             <xsl:when test="@from and not(@to)">Now pick where the route ends.</xsl:when>
             <xsl:otherwise>Pick two brokers to see their route.</xsl:otherwise>
           </xsl:choose>
@@ -66,7 +71,7 @@
   </xsl:template>
 
   <xsl:template match="map/arrow">
-    <a href="link?{kbn:link()}" class="arrow {@health}{substring(' on-route', 1, 9 * boolean(@on_route))}">
+    <a href="link?{kbn:link()}" data-key="{kbn:key(kbn:link())}" class="arrow {@health}{substring(' on-route', 1, 9 * boolean(@on_route))}">
       <xsl:if test="@health = 'up'"><xsl:attribute name="tabindex">-1</xsl:attribute></xsl:if>
       <title>
         <xsl:apply-templates select="." mode="link-name"/>
@@ -97,7 +102,7 @@
   <xsl:template match="map/node">
     <xsl:variable name="name" select="kbn:url(@name)"/>
     <xsl:variable name="troubled" select="@health != 'up'"/>
-    <a>
+    <a data-key="{kbn:key(@name)}">
       <xsl:attribute name="class">
         <xsl:value-of select="concat('node ', @health)"/>
         <xsl:if test="@on_route or @name = ../@from"> on-route</xsl:if>
@@ -109,7 +114,7 @@
           </xsl:attribute>
         </xsl:when>
         <xsl:when test="not(@health)"/>
-        <xsl:when test="../@compact or (@name = ../@from and not(../@to))">
+        <xsl:when test="../@compact or ../@hides_routes or (@name = ../@from and not(../@to))">
           <xsl:attribute name="href">broker?name=<xsl:value-of select="$name"/></xsl:attribute>
         </xsl:when>
         <xsl:otherwise>
@@ -133,7 +138,7 @@
       <xsl:choose>
         <xsl:when test="@compact"><a class="more" href="matrix?metric={@metric}">Open</a></xsl:when>
         <xsl:otherwise>
-          <form class="controls" action="matrix">
+          <form class="controls" action="matrix" autocomplete="off">
             <xsl:call-template name="metric-menu"/>
             <input type="search" name="q" value="{@q}" placeholder="Filter rows" aria-label="Filter rows"/>
             <button>Show</button>
@@ -157,7 +162,7 @@
         </tr></thead>
         <tbody>
           <xsl:for-each select="source">
-            <tr><th scope="row"><xsl:apply-templates select="@name" mode="broker"/></th><xsl:apply-templates/></tr>
+            <tr data-key="{kbn:key(@name)}"><th scope="row"><xsl:apply-templates select="@name" mode="broker"/></th><xsl:apply-templates/></tr>
           </xsl:for-each>
         </tbody>
       </table>
@@ -186,7 +191,7 @@
   <xsl:template match="source/gap"><td/></xsl:template>
 
   <xsl:template match="source/cell[@health = 'up']">
-    <td class="shade-{@shade}">
+    <td class="shade-{@shade}" data-key="{kbn:key(kbn:link())}">
       <a href="link?{kbn:link()}">
         <xsl:value-of select="kbn:number(@value)"/>
         <xsl:if test="not(@value)">–</xsl:if>
@@ -195,7 +200,7 @@
   </xsl:template>
 
   <xsl:template match="source/cell[@health != 'up']">
-    <td class="trouble {@health}" title="{@health}">
+    <td class="trouble {@health}" title="{@health}" data-key="{kbn:key(kbn:link())}">
       <a href="link?{kbn:link()}">
         <xsl:apply-templates select="@health" mode="shape"/>
         <xsl:if test="@health != 'down'"><xsl:value-of select="kbn:number(@value)"/></xsl:if>

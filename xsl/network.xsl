@@ -5,6 +5,10 @@
   <xsl:template match="/links">
     <xsl:variable name="clients" select="listing/filter[@name = 'kind']/@value = 'client'"/>
     <xsl:variable name="trouble" select="listing/filter[@name = 'trouble']"/>
+    <xsl:variable name="view">
+      <xsl:text>links?</xsl:text>
+      <xsl:apply-templates select="listing" mode="query"><xsl:with-param name="without">kind trouble</xsl:with-param></xsl:apply-templates>
+    </xsl:variable>
     <xsl:call-template name="table">
       <xsl:with-param name="title">
         <xsl:text>Links</xsl:text>
@@ -15,17 +19,17 @@
       <xsl:with-param name="controls">
         <span class="switch">
           <xsl:call-template name="choice">
-            <xsl:with-param name="href">links</xsl:with-param>
+            <xsl:with-param name="href" select="$view"/>
             <xsl:with-param name="current" select="not($clients or $trouble)"/>
             <xsl:with-param name="label">All</xsl:with-param>
           </xsl:call-template>
           <xsl:call-template name="choice">
-            <xsl:with-param name="href">links?trouble=on</xsl:with-param>
+            <xsl:with-param name="href" select="concat($view, 'trouble=on')"/>
             <xsl:with-param name="current" select="$trouble"/>
             <xsl:with-param name="label">In trouble</xsl:with-param>
           </xsl:call-template>
           <xsl:call-template name="choice">
-            <xsl:with-param name="href">links?kind=client</xsl:with-param>
+            <xsl:with-param name="href" select="concat($view, 'kind=client')"/>
             <xsl:with-param name="current" select="$clients"/>
             <xsl:with-param name="label">Clients</xsl:with-param>
           </xsl:call-template>
@@ -34,7 +38,8 @@
       <xsl:with-param name="empty">
         <xsl:choose>
           <xsl:when test="$clients">No clients are reported.</xsl:when>
-          <xsl:when test="$trouble">No link is in trouble.</xsl:when>
+          <xsl:when test="$trouble">No link is in trouble.<xsl:call-template name="hidden-note"/></xsl:when>
+          <xsl:when test="@hides_brokers and listing/filter/@name = 'to'">Links from other brokers are hidden from this account.</xsl:when>
           <xsl:when test="@compact">No links are reported.</xsl:when>
           <xsl:otherwise>No links are reported yet. <a href="./">Add the first monitor.</a></xsl:otherwise>
         </xsl:choose>
@@ -45,7 +50,7 @@
   <xsl:template match="links/link" mode="row">
     <xsl:variable name="link" select="."/>
     <xsl:variable name="address" select="concat('link?', kbn:link())"/>
-    <tr class="{@health}">
+    <tr class="{@health}" data-key="{kbn:key($address)}">
       <td title="{@reason}"><xsl:apply-templates select="@health" mode="health"/></td>
       <td class="name"><a href="{$address}" tabindex="-1"><xsl:value-of select="@from"/></a></td>
       <td class="name">
@@ -84,8 +89,8 @@
       <span class="actions">
         <xsl:for-each select="reverse"><a class="button" href="link?{kbn:link()}">⇄ Other direction</a></xsl:for-each>
         <xsl:if test="link/@kind = 'broker'">
-          <a class="button" href="map?from={kbn:url(@from)}&amp;to={kbn:url(@to)}">Route</a>
-          <xsl:if test="@role != 'viewer'"><a class="button" href="act?do=drain&amp;{kbn:link()}">Drain</a></xsl:if>
+          <xsl:if test="not(@hides_routes)"><a class="button" href="map?from={kbn:url(@from)}&amp;to={kbn:url(@to)}">Route</a></xsl:if>
+          <xsl:if test="@may_steer"><a class="button" href="act?do=drain&amp;{kbn:link()}">Drain</a></xsl:if>
         </xsl:if>
         <xsl:if test="link and @role != 'viewer'"><a class="button" href="act?do=silence&amp;{kbn:link()}">Silence</a></xsl:if>
       </span>
@@ -120,7 +125,7 @@
   </xsl:template>
 
   <xsl:template match="brokers/broker" mode="row">
-    <tr>
+    <tr data-key="{kbn:key(@id)}">
       <td><xsl:apply-templates select="@health" mode="health"/></td>
       <td class="name"><xsl:apply-templates select="@id" mode="broker"/></td>
       <td><xsl:apply-templates select="@since" mode="age"/></td>
@@ -145,16 +150,15 @@
       <xsl:call-template name="condition"/>
       <div class="actions">
         <a class="button" href="map?around={$name}">Map</a>
-        <xsl:if test="@role != 'viewer'">
-          <a class="button" href="act?do=drain&amp;from={$name}">Drain</a>
-          <a class="button" href="act?do=silence&amp;from={$name}">Silence</a>
-        </xsl:if>
+        <xsl:if test="@may_steer"><a class="button" href="act?do=drain&amp;from={$name}">Drain</a></xsl:if>
+        <xsl:if test="@role != 'viewer'"><a class="button" href="act?do=silence&amp;from={$name}">Silence</a></xsl:if>
         <xsl:if test="@role = 'admin' and broker/@state = 'silent' and @in_mesh = 'false'">
           <xsl:call-template name="delete-button">
             <xsl:with-param name="target" select="concat('api/v1/brokers?name=', $name)"/>
             <xsl:with-param name="return">brokers</xsl:with-param>
             <xsl:with-param name="label">Forget</xsl:with-param>
             <xsl:with-param name="question">Take this broker out of the network? Its history stays.</xsl:with-param>
+            <xsl:with-param name="done" select="concat('The broker ', broker/@id, ' is forgotten.')"/>
           </xsl:call-template>
         </xsl:if>
       </div>
@@ -210,7 +214,7 @@
           <tbody><xsl:apply-templates select="link[position() &lt;= 100]" mode="hop"/></tbody>
         </table>
       </div>
-      <xsl:if test="link[101]"><p class="empty"><a href="api/v1/routers">All <xsl:value-of select="count(link)"/> links</a></p></xsl:if>
+      <xsl:if test="link[101]"><p class="empty"><a href="api/v1/routers" download="routers.xml">All <xsl:value-of select="count(link)"/> links</a></p></xsl:if>
     </xsl:if>
   </xsl:template>
 
@@ -229,10 +233,10 @@
   </xsl:template>
 
   <xsl:template match="link" mode="hop">
-    <tr>
+    <tr data-key="{kbn:key(kbn:link())}">
       <td><xsl:apply-templates select="@state" mode="health"/></td>
-      <td class="name"><xsl:value-of select="@to"/><xsl:if test="@name"> (<xsl:value-of select="@name"/>)</xsl:if></td>
-      <td class="name aside"><xsl:value-of select="@url"/></td>
+      <td class="name"><span><xsl:value-of select="@to"/><xsl:if test="@name"> (<xsl:value-of select="@name"/>)</xsl:if></span></td>
+      <td class="name aside"><span><xsl:value-of select="@url"/></span></td>
       <xsl:for-each select="@forwarded | @queued | @resent | @dropped">
         <td class="number"><xsl:value-of select="format-number(., '#,##0')"/></td>
       </xsl:for-each>

@@ -15,10 +15,12 @@
         </title>
         <link rel="icon" href="assets/icon.svg"/>
         <link rel="stylesheet" href="assets/portal.css"/>
+        <link rel="modulepreload" href="assets/idiomorph.js"/>
+        <link rel="modulepreload" href="assets/live.js"/>
         <script type="module" src="assets/portal.js"/>
       </head>
       <body class="page-{@name}">
-        <xsl:if test="panel and not(contains(' act arrange portlets accounts account profile ', concat(' ', @name, ' ')))">
+        <xsl:if test="panel and not(contains(' arrange portlets accounts account profile ', concat(' ', @name, ' ')))">
           <xsl:attribute name="data-live"/>
         </xsl:if>
         <xsl:if test="@user"><xsl:call-template name="masthead"/></xsl:if>
@@ -27,6 +29,7 @@
           <xsl:apply-templates select="status/contact[@state != 'up' and @state != 'unknown']"/>
           <xsl:apply-templates select="panel | notice | sign-in"/>
         </main>
+        <p id="said" role="status"/>
       </body>
     </html>
   </xsl:template>
@@ -96,12 +99,17 @@
 
   <!-- Its text is HTML that these same templates wrote. -->
   <xsl:template match="/page/panel">
-    <section class="panel is-{@kind}"><xsl:value-of select="." disable-output-escaping="yes"/></section>
+    <section id="{@kind}-{count(preceding-sibling::panel[@kind = current()/@kind])}" class="panel is-{@kind}">
+      <xsl:value-of select="." disable-output-escaping="yes"/>
+    </section>
   </xsl:template>
 
   <xsl:template match="/failure">
     <xsl:if test="@title"><div class="head"><h2><xsl:value-of select="@title"/></h2></div></xsl:if>
-    <p class="problem" role="status"><xsl:value-of select="@message"/></p>
+    <!-- A message can start with the API's name of a field, which is not the form's word for it. -->
+    <xsl:variable name="field" select="substring-before(@message, ': ')"/>
+    <xsl:variable name="skipped" select="(string-length($field) + 2) * (@of = 'effect' and $field and not(contains($field, ' ')))"/>
+    <p class="problem" role="status"><xsl:value-of select="substring(@message, $skipped + 1)"/></p>
   </xsl:template>
 
   <xsl:template match="/page/notice">
@@ -116,6 +124,10 @@
           <p>This is the token <b><xsl:value-of select="token/@name"/></b>. Copy it now: it is not shown again.</p>
           <pre class="secret"><xsl:value-of select="token/@secret"/></pre>
           <p><a href="accounts">Back to the accounts</a></p>
+        </xsl:when>
+        <xsl:when test="user">
+          <p>The user <b><xsl:value-of select="user/@name"/></b> is saved. A new password ends all of the user's sessions.</p>
+          <p><a href="./">Back to the overview</a></p>
         </xsl:when>
         <xsl:otherwise><p><a href="./">Back to the overview</a></p></xsl:otherwise>
       </xsl:choose>

@@ -80,7 +80,7 @@
     <xsl:param name="chosen"/>
     <xsl:variable name="first" select="substring-before(concat($list, ' '), ' ')"/>
     <xsl:if test="$first">
-      <option>
+      <option value="{$first}">
         <xsl:if test="$first = $chosen"><xsl:attribute name="selected"/></xsl:if>
         <xsl:value-of select="$first"/>
       </option>
@@ -110,20 +110,41 @@
     <input type="hidden" name="{name()}" value="{.}"/>
   </xsl:template>
 
-  <!-- A button that removes something. The target has a query string. -->
+  <!-- A button that removes something, after a question. The target has a query string. The version is that of
+       what is shown, and with `stay` the script refreshes this page instead of going to `return`. -->
   <xsl:template name="delete-button">
     <xsl:param name="target"/>
     <xsl:param name="return"/>
     <xsl:param name="label"/>
     <xsl:param name="question"/>
-    <form method="post" action="{$target}&amp;method=DELETE">
-      <xsl:if test="$question"><xsl:attribute name="data-confirm"><xsl:value-of select="$question"/></xsl:attribute></xsl:if>
+    <xsl:param name="done"/>
+    <xsl:param name="stay" select="false()"/>
+    <form method="post" action="{$target}&amp;method=DELETE" data-confirm="{$question}" data-done="{$done}">
+      <xsl:if test="$stay"><xsl:attribute name="data-stay"/></xsl:if>
       <input type="hidden" name="return" value="{$return}"/>
-      <button>
-        <xsl:if test="$question"><xsl:attribute name="class">danger</xsl:attribute></xsl:if>
-        <xsl:value-of select="$label"/>
-      </button>
+      <xsl:apply-templates select="@version" mode="hidden"/>
+      <button class="danger"><xsl:value-of select="$label"/></button>
     </form>
+  </xsl:template>
+
+  <!-- Tells a limited account that what it is shown is not all there is. -->
+  <xsl:template name="hidden-note">
+    <xsl:for-each select="/*[@hides_brokers or @hides_metrics]">
+      <span class="hidden-note">
+        <xsl:text> Other </xsl:text>
+        <xsl:if test="@hides_brokers">brokers<xsl:if test="@hides_metrics"> and </xsl:if></xsl:if>
+        <xsl:if test="@hides_metrics">metrics</xsl:if>
+        <xsl:text> are hidden from this account.</xsl:text>
+      </span>
+    </xsl:for-each>
+  </xsl:template>
+
+  <!-- For an alert: what is so now, or else what was so when it fired. -->
+  <xsl:template match="*" mode="alert-text">
+    <xsl:apply-templates select="." mode="subject-link">
+      <xsl:with-param name="text" select="@present | @summary[not(../@present)]"/>
+    </xsl:apply-templates>
+    <xsl:if test="not(@present) and @summary != @rule"><span class="tag">when it began</span></xsl:if>
   </xsl:template>
 
   <xsl:template name="health-legend">

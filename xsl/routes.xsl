@@ -5,16 +5,10 @@
   <xsl:template match="/routes">
     <xsl:call-template name="table">
       <xsl:with-param name="title">Routes<xsl:if test="@from"> from <xsl:value-of select="@from"/></xsl:if></xsl:with-param>
-      <xsl:with-param name="controls">
-        <form class="controls" action="routes">
-          <input name="from" list="brokers" placeholder="Another broker" aria-label="Broker" required=""/>
-          <button>Show</button>
-          <xsl:apply-templates select="choices"/>
-        </form>
-      </xsl:with-param>
+      <xsl:with-param name="controls"><xsl:if test="@hidden = 'false'"><xsl:call-template name="broker-form"/></xsl:if></xsl:with-param>
       <xsl:with-param name="empty">
         <xsl:choose>
-          <xsl:when test="@hidden = 'true'">Routes derive from metrics that this account may not see.</xsl:when>
+          <xsl:when test="@hidden = 'true'">Routes are hidden from this account, because they derive from metrics that it may not see.</xsl:when>
           <xsl:when test="@from">This broker reaches no other.</xsl:when>
           <xsl:otherwise>Routes follow once links are reported. <a href="./">Add the first monitor.</a></xsl:otherwise>
         </xsl:choose>
@@ -23,7 +17,7 @@
   </xsl:template>
 
   <xsl:template match="routes/route" mode="row">
-    <tr>
+    <tr data-key="{kbn:key(@to)}">
       <td class="name"><a href="map?from={kbn:url(../@from)}&amp;to={kbn:url(@to)}"><xsl:value-of select="@to"/></a></td>
       <td class="text">
         <xsl:choose>
@@ -39,6 +33,9 @@
             <span class="aside">direct<xsl:if test="@link_name"> (<xsl:value-of select="@link_name"/>)</xsl:if></span>
           </xsl:otherwise>
         </xsl:choose>
+        <xsl:if test="@pin = @next"><span class="tag">pinned</span></xsl:if>
+        <xsl:if test="@pin != @next"><xsl:text> </xsl:text><span class="health warning">its pin does not hold</span></xsl:if>
+        <xsl:if test="@drained"><xsl:text> </xsl:text><span class="health drained">crosses a drain</span></xsl:if>
       </td>
       <td class="number"><xsl:value-of select="kbn:number(@cost)"/></td>
       <td class="number"><xsl:value-of select="kbn:number(@direct)"/></td>
@@ -49,11 +46,12 @@
   <xsl:template match="/explanation">
     <div class="head"><h2>From <xsl:value-of select="@from"/> to <xsl:value-of select="@to"/></h2></div>
     <xsl:if test="not(path/@cost)"><p class="problem">There is no route.</p></xsl:if>
-    <div class="scroll"><table><tbody><xsl:apply-templates select="path"/></tbody></table></div>
+    <div class="scroll stacks"><table><tbody><xsl:apply-templates select="path"/></tbody></table></div>
   </xsl:template>
 
   <xsl:template match="explanation/path">
-    <tr>
+    <xsl:variable name="hops"><xsl:for-each select="hop"><xsl:value-of select="kbn:link()"/></xsl:for-each></xsl:variable>
+    <tr data-key="{kbn:key($hops)}">
       <th scope="row">
         <xsl:choose>
           <xsl:when test="@why"><span class="tag"><xsl:value-of select="@standing"/></span></xsl:when>
@@ -64,7 +62,7 @@
       <td class="number"><xsl:if test="@cost"><xsl:value-of select="kbn:number(@cost)"/> ms</xsl:if></td>
       <td class="text"><xsl:value-of select="@why"/></td>
       <td class="act">
-        <xsl:for-each select="hop[number(../@fork)][/*/@role != 'viewer' and ../@standing != 'pinned']">
+        <xsl:for-each select="hop[number(../@fork)][/*/@may_steer and ../@standing != 'pinned']">
           <a class="button" href="act?do=pin&amp;from={kbn:url(@from)}&amp;to={kbn:url(/*/@to)}&amp;next={kbn:url(@to)}">Pin</a>
         </xsl:for-each>
       </td>

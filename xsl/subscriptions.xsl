@@ -24,6 +24,14 @@
         </xsl:call-template>
       </span>
     </div>
+    <xsl:choose>
+      <xsl:when test="@hides_metrics"><p class="empty">Hidden from this account.</p></xsl:when>
+      <xsl:otherwise><xsl:call-template name="savings"/></xsl:otherwise>
+    </xsl:choose>
+  </xsl:template>
+
+  <xsl:template name="savings">
+    <xsl:if test="@hides_brokers"><p class="empty">These count the routers of this account.<xsl:call-template name="hidden-note"/></p></xsl:if>
     <dl class="facts">
       <xsl:call-template name="share">
         <xsl:with-param name="title">Kept at their site by filters</xsl:with-param>
@@ -73,7 +81,7 @@
       <xsl:otherwise>
         No router tells of a subscription. Set <code>subscribable</code> in the mesh file's <code>[knowledge]</code>, and
         publish such as <code>{"topic": "plant/#", "where": "value > 30"}</code>, retained, on
-        <code>kbn/subscribe/OWNER/ID</code>.
+        <code>kbn/subscribe/OWNER/ID</code>.<xsl:call-template name="hidden-note"/>
       </xsl:otherwise>
     </xsl:choose>
   </xsl:template>
@@ -96,7 +104,7 @@
   </xsl:template>
 
   <xsl:template match="subscriptions/subscription" mode="row">
-    <tr class="{@state}">
+    <tr class="{@state}" data-key="{kbn:key(concat(@site, ' ', @name))}">
       <td>
         <span class="health {@state}{substring(' up', 1, 3 * (@state = 'active'))}"><xsl:value-of select="@state"/></span>
         <xsl:for-each select="@until">
@@ -110,30 +118,24 @@
         </xsl:if>
       </td>
       <td class="name"><xsl:apply-templates select="@site" mode="broker"/></td>
-      <td class="name"><xsl:value-of select="@name"/></td>
+      <td class="name"><span><xsl:value-of select="@name"/></span></td>
       <xsl:call-template name="filter-cells"/>
-      <td class="name aside coverer"><xsl:value-of select="@covered_by"/></td>
-      <td class="number"><xsl:value-of select="kbn:number(@max_delay)"/></td>
-      <td class="number"><xsl:value-of select="format-number(@matches, '#,##0')"/></td>
+      <td class="name aside" data-label="covered by"><xsl:for-each select="@covered_by"><span><xsl:value-of select="."/></span></xsl:for-each></td>
+      <td class="number" data-label="delay bound in ms"><xsl:value-of select="kbn:number(@max_delay)"/></td>
+      <td class="number" data-label="matches"><xsl:value-of select="format-number(@matches, '#,##0')"/></td>
     </tr>
   </xsl:template>
 
   <xsl:template match="/kbn-table">
     <xsl:call-template name="table">
       <xsl:with-param name="title">KBN table<xsl:if test="@from"> of <xsl:value-of select="@from"/></xsl:if></xsl:with-param>
-      <xsl:with-param name="controls">
-        <form class="controls" action="kbn-table">
-          <input name="from" list="brokers" placeholder="Another broker" aria-label="Broker" required=""/>
-          <button>Show</button>
-          <xsl:apply-templates select="choices"/>
-        </form>
-      </xsl:with-param>
+      <xsl:with-param name="controls"><xsl:if test="@hidden = 'false'"><xsl:call-template name="broker-form"/></xsl:if></xsl:with-param>
       <xsl:with-param name="empty"><xsl:call-template name="no-subscriptions"/></xsl:with-param>
     </xsl:call-template>
   </xsl:template>
 
   <xsl:template match="kbn-table/entry" mode="row">
-    <tr>
+    <tr data-key="{kbn:key(concat(@to, ' ', @topic, ' ', @where))}">
       <td class="name"><a href="subscriptions?from={kbn:url(@to)}"><xsl:value-of select="@to"/></a></td>
       <td class="name">
         <xsl:choose>
@@ -161,7 +163,7 @@
   </xsl:template>
 
   <xsl:template match="channels/channel" mode="row">
-    <tr>
+    <tr data-key="{kbn:key(@name)}">
       <td class="name"><a href="map?channel={@name}"><xsl:value-of select="@name"/></a></td>
       <xsl:call-template name="filter-cells"/>
       <td class="name"><xsl:apply-templates select="@rendezvous" mode="broker"/></td>

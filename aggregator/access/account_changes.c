@@ -20,10 +20,12 @@ bool kbn_account_check(const kbn_account *account, kbn_error *err) {
     if (!kbn_name_check(account->name, err))
         return false;
     if (grant->role == KBN_ADMIN && grant->brokers.count)
-        return kbn_fail(err, "an admin sees all brokers; leave them out, or choose the role operator");
-    if (grant->role != KBN_VIEWER && grant->metrics.count)
         return kbn_fail(err,
-                        "only a viewer can be limited to some metrics; leave them out, or choose that role");
+                        "brokers: an admin sees all brokers; leave them out, or choose the role operator");
+    if (grant->role != KBN_VIEWER && grant->metrics.count)
+        return kbn_fail(
+            err,
+            "metrics: only a viewer can be limited to some metrics; leave them out, or choose that role");
     if (grant->role == KBN_BROKER_ROLE && account->kind == KBN_USER)
         return kbn_fail(err, "the role broker is for programs; make a token for it");
     KBN_EACH (broker, grant->brokers)
@@ -31,7 +33,7 @@ bool kbn_account_check(const kbn_account *account, kbn_error *err) {
             return kbn_fail_within(err, "brokers");
     KBN_EACH (metric, grant->metrics)
         if (!check_metric(*metric, err))
-            return false;
+            return kbn_fail_within(err, "metrics");
     return true;
 }
 

@@ -200,6 +200,16 @@ static bool lacks_current_values(const kbn_rule *rule, kbn_target target) {
                                            (target.link && target.link->reported_state == KBN_LINK_UNKNOWN));
 }
 
+char *kbn_alert_present_summary(const kbn_alert *alert, const kbn_network *network) {
+    kbn_target target = kbn_target_of(alert);
+    bool lost_its_values = !alert->selected && alert->link && kbn_link_state_now(alert->link) != KBN_LINK_UP;
+    if (!alert->rule->native || lost_its_values || broker_is_silent(alert->rule, target) ||
+        lacks_current_values(alert->rule, target))
+        return NULL;
+    kbn_subject subject = kbn_target_subject(network, target);
+    return kbn_rule_summary(alert->rule, &subject, NULL);
+}
+
 /* Returns whether the alert fired now. */
 static bool fire_if_due(kbn_engine *engine, kbn_alert *alert, kbn_instant now) {
     int64_t due_ms = alert->began_ms + alert->rule->spec.for_ms;

@@ -3,9 +3,11 @@
 #include <string.h>
 
 #include "engine/overrides.h"
+#include "engine/plan.h"
 #include "engine/schedule.h"
 #include "engine/setting_effects.h"
 #include "engine/settings.h"
+#include "kbn/aggregator/override_effects.h"
 #include "kbn/base/text.h"
 
 /* Expiry goes by the wall clock, which may step, so it is checked at least this often. */
@@ -46,13 +48,24 @@ static void audit(kbn_engine *engine, const kbn_override *o, const char *who, co
         engine, &(kbn_operator_action){.who = who, .what = what, .broker = o->from, .reads = reads}, now);
 }
 
-static void audit_start(kbn_engine *engine, const kbn_override *o, kbn_instant now) {
+/* `replaced` is the earlier override of the same subject, or NULL. */
+static void audit_start(kbn_engine *engine, const kbn_override *o, const kbn_override *replaced,
+                        kbn_instant now) {
     static const char *const verbs[KBN_OVERRIDE_KIND_COUNT] = {"silenced", "drained", "pinned"};
     KBN_AUTO_BUFFER what = {0};
     kbn_buffer_printf(&what, "%s ", verbs[o->kind]);
     describe(o, &what);
     kbn_buffer_printf(&what, " for %s%s%s", kbn_age_format(o->until_wall_ms - now.wall_ms).text,
                       o->comment ? ": " : "", o->comment ? o->comment : "");
+    if (replaced) {
+        kbn_buffer_printf(&what, "; this replaces the %s by %s", kbn_override_kind_names[o->kind],
+                          replaced->who);
+        if (replaced->next)
+            kbn_buffer_printf(&what, " through %s", replaced->next);
+        kbn_buffer_printf(&what, " until %s", kbn_time_format(replaced->until_wall_ms).text);
+        if (replaced->comment)
+            kbn_buffer_printf(&what, ": %s", replaced->comment);
+    }
     audit(engine, o, o->who, what.data, now);
 }
 
@@ -73,7 +86,7 @@ void kbn_overrides_audit_peer_change(kbn_engine *engine, const char *before, con
     if (!after)
         audit_end(engine, &o, KBN_PEER_NAME, now);
     else if (o.until_wall_ms > now.wall_ms)
-        audit_start(engine, &o, now);
+        audit_start(engine, &o, NULL, now);
 }
 
 void kbn_overrides_expire(kbn_engine *engine, kbn_instant now) {
@@ -116,11 +129,16 @@ static bool check_subject(const kbn_engine *engine, const kbn_grant *grant, cons
             kbn_link_describe(
                 &(kbn_link_key){.from = o->from, .to = neighbour, .name = o->name, .kind = KBN_KIND_BROKER})
                 .text);
-    const kbn_graph *graph = kbn_routes_graph(engine->routes);
-    if (o->kind == KBN_PIN && !kbn_routes_next(engine->routes, kbn_graph_find_node(graph, o->from),
-                                               kbn_graph_find_node(graph, o->to)))
-        return kbn_fail_as(err, KBN_FAULT_MISSING, "there is no route from %s to %s", o->from, o->to);
     return true;
+}
+
+/* The routes may be a plan behind, so this looks at the network as it is now. */
+static bool check_pin(kbn_engine *engine, const kbn_override *pin, kbn_error *err) {
+    if (!kbn_network_find_broker(&engine->network, pin->to))
+        return kbn_fail_as(err, KBN_FAULT_MISSING, "there is no route from %s to %s", pin->from, pin->to);
+    KBN_AUTO(kbn_graph_free) kbn_graph graph = {0};
+    kbn_plan_build_graph(engine, false, &graph);
+    return kbn_pin_check(&graph, pin, err) || kbn_fail_within(err, "next: this pin cannot hold");
 }
 
 static bool check_role(const kbn_grant *grant, kbn_error *err) {
@@ -128,20 +146,30 @@ static bool check_role(const kbn_grant *grant, kbn_error *err) {
            kbn_fail_as(err, KBN_FAULT_DENIED, "only operators and administrators may silence, drain and pin");
 }
 
+bool kbn_engine_check_override(kbn_engine *engine, const kbn_grant *grant, const kbn_override *override,
+                               kbn_instant now, kbn_error *err) {
+    if (!check_role(grant, err) || !kbn_override_check_form(*override, now, err) ||
+        !check_subject(engine, grant, override, err))
+        return false;
+    if (engine->overrides.active.count >= KBN_MAX_OVERRIDES &&
+        !kbn_overrides_find(&engine->overrides, kbn_override_id(override)))
+        return kbn_fail(err, "there are %d silences, drains and pins already", KBN_MAX_OVERRIDES);
+    return override->kind != KBN_PIN || check_pin(engine, override, err);
+}
+
 bool kbn_engine_override(kbn_engine *engine, const kbn_grant *grant, const kbn_override *override,
                          kbn_instant now, kbn_error *err) {
-    kbn_override o = *override;
+    if (!kbn_engine_check_override(engine, grant, override, now, err))
+        return false;
+    kbn_override o = *override, replaced = {0};
     o.since_wall_ms = now.wall_ms;
-    if (!check_role(grant, err) || !kbn_override_check_form(o, now, err) ||
-        !check_subject(engine, grant, &o, err))
+    kbn_uuid_text key = kbn_uuid_format(kbn_override_id(&o));
+    KBN_AUTO(kbn_arena_free) kbn_arena arena = {0};
+    const char *before = kbn_settings_get(&engine->settings, KBN_OVERRIDE_SETTING, key.text);
+    bool replaces = before && kbn_override_from_json(before, &arena, &replaced);
+    if (!kbn_engine_set_json(engine, KBN_OVERRIDE_SETTING, key.text, kbn_override_to_json(o), now, err))
         return false;
-    kbn_uuid id = kbn_override_id(&o);
-    if (engine->overrides.active.count >= KBN_MAX_OVERRIDES && !kbn_overrides_find(&engine->overrides, id))
-        return kbn_fail(err, "there are %d silences, drains and pins already", KBN_MAX_OVERRIDES);
-    if (!kbn_engine_set_json(engine, KBN_OVERRIDE_SETTING, kbn_uuid_format(id).text, kbn_override_to_json(o),
-                             now, err))
-        return false;
-    audit_start(engine, &o, now);
+    audit_start(engine, &o, replaces ? &replaced : NULL, now);
     return true;
 }
 
@@ -151,7 +179,8 @@ bool kbn_engine_lift(kbn_engine *engine, const kbn_grant *grant, const char *who
     if (!check_role(grant, err))
         return false;
     if (!o || !kbn_may_steer(grant, o->from))
-        return kbn_fail_as(err, KBN_FAULT_MISSING, "there is no such silence, drain or pin");
+        return kbn_fail_as(err, KBN_FAULT_MISSING,
+                           "there is no such silence, drain or pin; it may have ended, or been lifted");
     audit_end(engine, o, who, now);
     return kbn_engine_set(engine, KBN_OVERRIDE_SETTING, kbn_uuid_format(override_id).text, NULL, now, err);
 }

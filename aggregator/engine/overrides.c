@@ -40,21 +40,27 @@ static bool covers(const char *wanted, const char *text) {
     return !wanted || kbn_text_equal(wanted, text);
 }
 
+bool kbn_silence_covers(const kbn_override *silence, const kbn_alert_facts *alert) {
+    return covers(silence->rule, alert->rule) && covers(silence->from, alert->subject.from) &&
+           covers(silence->to, alert->subject.to) && covers(silence->name, alert->subject.name) &&
+           covers(silence->about, alert->about);
+}
+
 const kbn_override *kbn_overrides_silencing(const kbn_overrides *overrides, const kbn_alert_facts *alert) {
     KBN_EACH (override, overrides->active)
-        if (override->kind == KBN_SILENCE && covers(override->rule, alert->rule) &&
-            covers(override->from, alert->subject.from) && covers(override->to, alert->subject.to) &&
-            covers(override->name, alert->subject.name) && covers(override->about, alert->about))
+        if (override->kind == KBN_SILENCE && kbn_silence_covers(override, alert))
             return override;
     return NULL;
 }
 
-bool kbn_overrides_drain(const kbn_overrides *overrides, const kbn_link_key *subject) {
+const kbn_override *kbn_overrides_draining(const kbn_overrides *overrides, const kbn_link_key *subject) {
+    if (subject->kind != KBN_KIND_BROKER)
+        return NULL;
     KBN_EACH (override, overrides->active)
         if (override->kind == KBN_DRAIN && kbn_text_equal(override->from, subject->from) &&
             kbn_text_equal(override->to, subject->to) && covers(override->name, subject->name))
-            return subject->kind == KBN_KIND_BROKER;
-    return false;
+            return override;
+    return NULL;
 }
 
 void kbn_overrides_free(kbn_overrides *overrides) {

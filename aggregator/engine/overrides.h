@@ -15,6 +15,4 @@ bool kbn_override_check_form(kbn_override override, kbn_instant now, kbn_error *
 
 /* Replaces the active overrides by those in the settings. */
 void kbn_overrides_load(kbn_overrides *overrides, const kbn_settings *settings);
-/* Returns whether a drain covers the link, or the broker if only `from` is set. */
-bool kbn_overrides_drain(const kbn_overrides *overrides, const kbn_link_key *subject);
 void kbn_overrides_free(kbn_overrides *overrides);

@@ -4,9 +4,6 @@
 
 #include "kbn/aggregator/engine.h"
 
-#define KBN_RULE_SETTING "rule"
-#define KBN_OVERRIDE_SETTING "override"
-
 /* Peers exchange the settings of these kinds. */
 typedef struct {
     const char *name;

@@ -13,7 +13,7 @@ static bool is_standby(const kbn_link *link) {
 
 static void recompute(kbn_engine *engine, kbn_target target) {
     kbn_link_key key = kbn_target_key(target);
-    kbn_steering sum = {.drained = kbn_overrides_drain(&engine->overrides, &key),
+    kbn_steering sum = {.drained = kbn_overrides_draining(&engine->overrides, &key) != NULL,
                         .standby = is_standby(target.link)};
     for (const kbn_alert *alert = *kbn_target_alerts(&engine->network, target); alert; alert = alert->next) {
         if (alert->facts.state == KBN_FIRING) {

@@ -207,6 +207,14 @@ kbn_rule *kbn_rule_compile(const kbn_rule_spec *spec, const kbn_mesh *mesh, kbn_
     return rule;
 }
 
+bool kbn_query_check(const char *xpath, const kbn_mesh *mesh, kbn_error *err) {
+    KBN_AUTO(kbn_arena_free) kbn_arena arena = {0};
+    const kbn_xpath *tree = kbn_xpath_parse(xpath, &arena, err);
+    unsigned selects;
+    return tree &&
+           kbn_analyse(&(kbn_analysis){.mesh = mesh, .arena = &arena}, tree, KBN_AT_DOCUMENT, &selects, err);
+}
+
 void kbn_rule_free(kbn_rule *rule) {
     if (!rule)
         return;

@@ -1,6 +1,7 @@
 /* Lists, saves, deletes and backtests rules. */
 #include "api.h"
 #include "rule_form.h"
+#include "versions.h"
 
 bool kbn_get_rules(kbn_request *request, kbn_error *err) {
     (void)err;
@@ -11,10 +12,17 @@ bool kbn_get_rules(kbn_request *request, kbn_error *err) {
     return kbn_answer_document(request, rules);
 }
 
+static bool refuse_if_stale(kbn_request *request, const char *name) {
+    return kbn_refuse_if_stale(request, kbn_version_of_setting(request, KBN_RULE_SETTING, name),
+                               "the rule \"%.130s\"", name);
+}
+
 bool kbn_post_rule(kbn_request *request, kbn_error *err) {
     kbn_rule_spec spec;
     if (!kbn_fields_require(&request->fields, "name", err) || !kbn_read_rule(&request->fields, &spec, err))
         return false;
+    if (refuse_if_stale(request, spec.name))
+        return true;
     KBN_AUTO(kbn_problems_free) kbn_problems problems = {0};
     if (!kbn_command_save_rule(request, &spec, &problems))
         return kbn_fail_with_problems(&problems, err);
@@ -23,6 +31,8 @@ bool kbn_post_rule(kbn_request *request, kbn_error *err) {
 
 bool kbn_delete_rule(kbn_request *request, kbn_error *err) {
     const char *name = kbn_fields_require(&request->fields, "name", err);
+    if (name && refuse_if_stale(request, name))
+        return true;
     return name && kbn_command_delete_rule(request, name, err) && kbn_answer_when_stored(request);
 }
 

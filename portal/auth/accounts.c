@@ -5,9 +5,12 @@
 #include "auth.h"
 #include "commands.h"
 #include "describe.h"
+#include "grant_form.h"
 #include "kbn/base/text.h"
 #include "portlets.h"
 #include "state.h"
+#include "typed.h"
+#include "versions.h"
 
 /* A user whose password is being hashed. */
 typedef struct {
@@ -34,28 +37,29 @@ static kbn_account *find_named(const kbn_request *request, kbn_error *err) {
 static bool check_is_new(const kbn_request *request, const kbn_account *account, kbn_error *err) {
     const char *kind = kbn_account_kind_names[account->kind];
     return !kbn_settings_get(&request->portal->engine->settings, kind, account->name) ||
-           kbn_fail(err, "there is a %s \"%s\" already; remove it, or choose another name", kind,
+           kbn_fail(err, "name: there is a %s \"%s\" already; remove it, or choose another name", kind,
                     account->name);
 }
 
-static bool read_grant(const kbn_fields *form, kbn_account *account, kbn_error *err) {
-    size_t role = 0;
-    if (!kbn_fields_require(form, "role", err) ||
-        !kbn_fields_get_word(form, "role", kbn_role_names, KBN_ROLE_COUNT, &role, err))
-        return false;
-    kbn_grant_free(&account->grant);
-    account->grant = (kbn_grant){.role = (kbn_role)role};
-    kbn_fields_get_lines(form, "brokers", &account->grant.brokers);
-    kbn_fields_get_lines(form, "metrics", &account->grant.metrics);
-    return kbn_account_check(account, err);
+static bool refuse_if_stale(kbn_request *request, const kbn_account *account) {
+    const char *kind = kbn_account_kind_names[account->kind];
+    return kbn_refuse_if_stale(request, kbn_version_of_setting(request, kind, account->name), "the %s \"%s\"",
+                               kind, account->name);
 }
 
 static bool save(kbn_request *request, const kbn_account *account, const char *verb, kbn_error *err) {
+    KBN_AUTO_ACCOUNT *before =
+        kbn_account_find(&request->portal->engine->settings, account->kind, account->name);
     if (!kbn_account_save(request->portal->engine, account, kbn_now(), err))
         return false;
     const char *kind = kbn_account_kind_names[account->kind];
-    kbn_command_audit(request, "%s the %s %s (%s)", verb, kind, account->name,
-                      kbn_role_names[account->grant.role]);
+    KBN_AUTO_FREE char *grant = kbn_grant_text(&account->grant);
+    KBN_AUTO_FREE char *old_grant = before ? kbn_grant_text(&before->grant) : NULL;
+    if (old_grant && strcmp(old_grant, grant) != 0)
+        kbn_command_audit(request, "%s the %s %s (%s). It was: %s", verb, kind, account->name, grant,
+                          old_grant);
+    else
+        kbn_command_audit(request, "%s the %s %s (%s)", verb, kind, account->name, grant);
     request->document = kbn_document_new(kind);
     kbn_describe_account(account, request->document);
     return true;
@@ -83,7 +87,7 @@ static bool hash_password(void *context, kbn_error *err) {
     password_change *change = ((kbn_request *)context)->state;
     if (change->current_password &&
         !kbn_password_matches(change->account->credential, change->current_password))
-        return kbn_fail_as(err, KBN_FAULT_DENIED, "the current password is wrong");
+        return kbn_fail_as(err, KBN_FAULT_DENIED, "current_password: the current password is wrong");
     change->hash = kbn_password_hash(change->password);
     return true;
 }
@@ -116,20 +120,23 @@ static void on_hashed(void *request, const kbn_error *err) {
 
 static bool start_hashing(kbn_request *request, password_change change, kbn_error *err) {
     change.password = kbn_fields_require(&request->fields, "password", err);
-    if (!change.password || !kbn_password_check(change.password, err))
+    if (!change.password)
         return false;
+    if (!kbn_password_check(change.password, err))
+        return kbn_fail_within(err, "password");
     change.account->holders++;
     *(password_change *)kbn_request_new_state(request, sizeof change, release_change) = change;
     return kbn_request_run_blocking(request, hash_password, on_hashed, request, err);
 }
 
 bool kbn_post_account(kbn_request *request, kbn_error *err) {
+    kbn_take_trimmed(&request->fields, "name");
     const char *name = kbn_fields_require(&request->fields, "name", err);
     if (!name)
         return false;
     KBN_AUTO_ACCOUNT *account = kbn_account_new(kind_of(request), name, KBN_VIEWER);
     account->created_wall_ms = kbn_wall_ms();
-    if (!read_grant(&request->fields, account, err) || !check_is_new(request, account, err))
+    if (!kbn_read_grant(request, account, err) || !check_is_new(request, account, err))
         return false;
     bool by_proxy_only =
         request->portal->engine->mesh->portal.user_header && !kbn_fields_get(&request->fields, "password");
@@ -147,15 +154,21 @@ bool kbn_post_account(kbn_request *request, kbn_error *err) {
 
 bool kbn_put_account(kbn_request *request, kbn_error *err) {
     KBN_AUTO_ACCOUNT *account = find_named(request, err);
-    return account && read_grant(&request->fields, account, err) && save(request, account, "changed", err) &&
+    if (account && refuse_if_stale(request, account))
+        return true;
+    return account && kbn_read_grant(request, account, err) && save(request, account, "changed", err) &&
            kbn_answer_when_stored(request);
 }
 
 bool kbn_delete_account(kbn_request *request, kbn_error *err) {
     KBN_AUTO_ACCOUNT *account = find_named(request, err);
+    if (account && refuse_if_stale(request, account))
+        return true;
     if (!account || !kbn_account_remove(request->portal->engine, account, kbn_now(), err))
         return false;
-    kbn_command_audit(request, "removed the %s %s", kbn_account_kind_names[account->kind], account->name);
+    KBN_AUTO_FREE char *grant = kbn_grant_text(&account->grant);
+    kbn_command_audit(request, "removed the %s %s (%s)", kbn_account_kind_names[account->kind], account->name,
+                      grant);
     return kbn_home_reset(request, account, err) && kbn_answer_when_stored(request);
 }
 

@@ -9,6 +9,7 @@
 #include "kbn/base/text.h"
 #include "pages/base_page.h"
 #include "state.h"
+#include "typed.h"
 
 /* An attempt counts against its address, and against the name that it is for. */
 static kbn_strings throttle_keys(const kbn_request *request, const char *name) {
@@ -72,6 +73,10 @@ static void finish_sign_in(kbn_request *request, const kbn_account *account, con
         return;
     }
     kbn_attempt_succeeded(request, name);
+    if (!kbn_audience_includes(KBN_FOR_VIEWERS, account->grant.role)) {
+        refuse(request, 403, "this token is a broker's, which reports and cannot read pages; use another");
+        return;
+    }
     int64_t lifetime_ms = request->portal->engine->mesh->portal.session_lifetime_ms;
     kbn_error err;
     KBN_AUTO_FREE char *cookie =
@@ -106,6 +111,10 @@ bool kbn_post_sign_in(kbn_request *request, kbn_error *err) {
     const kbn_fields *form = &request->fields;
     const kbn_settings *settings = &request->portal->engine->settings;
     KBN_AUTO_FREE char *token = kbn_strdup(kbn_fields_get(form, "token"));
+    /* An earlier release let a name keep blanks at its ends. */
+    const char *typed = kbn_fields_get(form, "name");
+    if (typed && !kbn_settings_get(settings, kbn_account_kind_names[KBN_USER], typed))
+        kbn_take_trimmed(&request->fields, "name");
     const char *name = token ? NULL : kbn_fields_require(form, "name", err);
     if (!token && !(name && kbn_fields_require(form, "password", err)))
         return false;

@@ -5,6 +5,7 @@
 #include "listing.h"
 #include "pages.h"
 #include "reader/status.h"
+#include "versions.h"
 
 static const kbn_listing_column columns[] = {
     {.name = "name", .title = "Name", .type = KBN_CELL_TEXT},
@@ -32,9 +33,21 @@ static void add_limits(xmlNode *element, const kbn_grant *grant, size_t most) {
         kbn_set_text(kbn_element_add(element, "sees-metric"), "name", *metric);
 }
 
-static void add_first_limits(void *context, const void *item, xmlNode *row) {
-    (void)context;
+static void set_version(const kbn_panel *panel, const kbn_account *account, xmlNode *element) {
+    const char *kind = kbn_account_kind_names[account->kind];
+    kbn_set_text(element, "version", kbn_version_of_setting(panel->request, kind, account->name).text);
+}
+
+static void add_details(void *context, const void *item, xmlNode *row) {
+    set_version(context, item, row);
     add_limits(row, &((const kbn_account *)item)->grant, KBN_ROWS_WHEN_COMPACT);
+}
+
+static int64_t count_admins(const kbn_accounts *accounts) {
+    int64_t count = 0;
+    KBN_EACH (account, *accounts)
+        count += (*account)->grant.role == KBN_ADMIN;
+    return count;
 }
 
 static bool build_accounts(kbn_panel *panel, kbn_error *err) {
@@ -44,12 +57,14 @@ static bool build_accounts(kbn_panel *panel, kbn_error *err) {
                              .column_count = KBN_COUNT(columns),
                              .default_sort = "-kind",
                              .read = read_account,
-                             .extend = add_first_limits};
+                             .extend = add_details,
+                             .context = panel};
     kbn_listing *listing = kbn_listing_start(panel, &spec, err);
     if (!listing)
         return false;
     KBN_AUTO(kbn_accounts_free) kbn_accounts users = kbn_reader_accounts(panel->reader, KBN_USER);
     KBN_AUTO(kbn_accounts_free) kbn_accounts tokens = kbn_reader_accounts(panel->reader, KBN_TOKEN);
+    kbn_set_integer(panel->view, "admins", count_admins(&users) + count_admins(&tokens));
     KBN_EACH (account, users)
         kbn_listing_offer(listing, *account);
     KBN_EACH (account, tokens)
@@ -79,8 +94,11 @@ static bool build_account(kbn_panel *panel, kbn_error *err) {
     const char *name = kbn_fields_get(&panel->options, "name");
     KBN_AUTO_ACCOUNT *account =
         name ? kbn_reader_find_account(panel->reader, (kbn_account_kind)kind, name) : NULL;
-    if (account)
+    kbn_set_flag(panel->view, "knows_brokers", kbn_reader_first_broker_name(panel->reader) != NULL);
+    if (account) {
         add_account(panel, account);
+        set_version(panel, account, panel->view);
+    }
     return account || !name ||
            kbn_fail_as(err, KBN_FAULT_MISSING, "there is no %s \"%.130s\"", kbn_account_kind_names[kind],
                        name);

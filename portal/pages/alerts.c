@@ -1,4 +1,4 @@
-/* The tables of alerts and of overrides, and the form that makes an override. */
+/* The table of alerts. */
 #include "kbn/base/text.h"
 #include "listing.h"
 #include "pages.h"
@@ -49,8 +49,7 @@ static void read_alert(void *context, const void *item, size_t column, kbn_value
 }
 
 /* Says how traffic between the ends of the alert's link goes now. */
-static void add_response(void *context, const void *item, xmlNode *row) {
-    const kbn_panel *panel = context;
+static void add_response(const kbn_panel *panel, const kbn_visible_alert *item, xmlNode *row) {
     kbn_link_key link = kbn_reader_alert_facts(panel->reader, item).subject;
     if (!link.to || link.kind != KBN_KIND_BROKER)
         return;
@@ -69,6 +68,12 @@ static void add_response(void *context, const void *item, xmlNode *row) {
     }
 }
 
+static void add_details(void *context, const void *item, xmlNode *row) {
+    const kbn_panel *panel = context;
+    kbn_reader_describe_present(panel->reader, item, row);
+    add_response(panel, item, row);
+}
+
 static bool build_alerts(kbn_panel *panel, kbn_error *err) {
     kbn_listing_spec spec = {.row_name = "alert",
                              .page = "alerts",
@@ -76,7 +81,7 @@ static bool build_alerts(kbn_panel *panel, kbn_error *err) {
                              .column_count = KBN_COUNT(alert_columns),
                              .default_sort = "health",
                              .read = read_alert,
-                             .extend = add_response,
+                             .extend = add_details,
                              .context = panel};
     kbn_listing *listing = kbn_listing_start(panel, &spec, err);
     if (!listing)
@@ -99,72 +104,3 @@ static bool add_overrides(kbn_request *request, kbn_error *err) {
 const kbn_panel_kind kbn_alerts_panel = {
     .name = "alerts", .build = build_alerts, .grows_with_links = true, .cache_ms = KBN_LIVE_CACHE_MS};
 const kbn_page kbn_alerts_page = {.title = "Alerts", .subject = &kbn_alerts_panel, .add_more = add_overrides};
-
-static const kbn_listing_column override_columns[] = {
-    {.name = "kind", .title = "Kind", .type = KBN_CELL_TEXT},
-    {.name = "from", .title = "Subject", .type = KBN_CELL_TEXT},
-    {.name = "to"},
-    {.name = "name"},
-    {.name = "rule"},
-    {.name = "next"},
-    {.name = "about"},
-    {.name = "who", .title = "By", .type = KBN_CELL_TEXT},
-    {.name = "comment", .title = "Why", .type = KBN_CELL_TEXT},
-    {.name = "until", .title = "Ends in", .type = KBN_CELL_TIME},
-};
-
-static void read_override(void *context, const void *item, size_t column, kbn_value *value) {
-    (void)context;
-    const kbn_override *override = item;
-    const char *const texts[] = {kbn_override_kind_names[override->kind],
-                                 override->from,
-                                 override->to,
-                                 override->name,
-                                 override->rule,
-                                 override->next,
-                                 override->about,
-                                 override->who,
-                                 override->comment};
-    if (column < KBN_COUNT(texts))
-        kbn_cell_text(value, texts[column]);
-    else
-        kbn_cell_number(value, override->until_wall_ms);
-}
-
-static void add_override_id(void *context, const void *item, xmlNode *row) {
-    (void)context;
-    kbn_set_text(row, "id", kbn_uuid_format(kbn_override_id(item)).text);
-}
-
-static bool build_overrides(kbn_panel *panel, kbn_error *err) {
-    kbn_listing_spec spec = {.row_name = "override",
-                             .page = "overrides",
-                             .columns = override_columns,
-                             .column_count = KBN_COUNT(override_columns),
-                             .default_sort = "until",
-                             .read = read_override,
-                             .extend = add_override_id};
-    kbn_listing *listing = kbn_listing_start(panel, &spec, err);
-    if (!listing)
-        return false;
-    KBN_EACH_OVERRIDE (override, panel->reader)
-        kbn_listing_offer(listing, override);
-    return kbn_listing_finish(listing);
-}
-
-const kbn_panel_kind kbn_overrides_panel = {.name = "overrides", .build = build_overrides};
-const kbn_page kbn_overrides_page = {.title = "Silences, drains and pins", .subject = &kbn_overrides_panel};
-
-static bool build_act(kbn_panel *panel, kbn_error *err) {
-    size_t kind = KBN_SILENCE;
-    if (!kbn_fields_get_word(&panel->options, "do", kbn_override_kind_names, KBN_OVERRIDE_KIND_COUNT, &kind,
-                             err))
-        return false;
-    kbn_set_text(panel->view, "do", kbn_override_kind_names[kind]);
-    kbn_panel_copy_options(panel, (const char *[]){"from", "to", "name", "rule", "next", "about", NULL});
-    kbn_add_broker_choices(panel);
-    return true;
-}
-
-static const kbn_panel_kind act_panel = {.name = "act", .build = build_act};
-const kbn_page kbn_act_page = {.title = "Silence, drain or pin", .subject = &act_panel};

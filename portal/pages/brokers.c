@@ -2,6 +2,7 @@
 #include "listing.h"
 #include "pages.h"
 #include "reader/routes.h"
+#include "typed.h"
 
 enum { HEALTH, ID, SINCE, REPORTED, LINKS, TROUBLED, CLIENTS };
 static const kbn_listing_column columns[] = {
@@ -97,7 +98,7 @@ static bool build_broker(kbn_panel *panel, kbn_error *err) {
     return true;
 }
 
-/* `end` is the option that gets the name of the broker: "from" or "to". */
+/* `end` is the option that gets the name of the broker: "from", "to", or "broker" for either. */
 static kbn_panel *add_panel_for_broker(kbn_request *request, const kbn_panel_kind *kind, const char *end,
                                        const char *title) {
     kbn_panel *panel = kbn_page_add_compact(request, kind);
@@ -107,11 +108,13 @@ static kbn_panel *add_panel_for_broker(kbn_request *request, const kbn_panel_kin
 }
 
 static bool add_related_panels(kbn_request *request, kbn_error *err) {
+    if (!kbn_take_name(&request->reader, &request->fields, "name", KBN_NAME_OF_BROKER, err))
+        return false;
     const kbn_visible_broker *broker = named_broker(request, err);
     if (!broker)
         return false;
     kbn_page_set_title(request, kbn_visible_broker_name(broker));
-    add_panel_for_broker(request, &kbn_alerts_panel, "from", NULL);
+    add_panel_for_broker(request, &kbn_alerts_panel, "broker", NULL);
     add_panel_for_broker(request, &kbn_links_panel, "from", "Links out");
     add_panel_for_broker(request, &kbn_links_panel, "to", "Links in");
     if (kbn_reader_check_routes(&request->reader, NULL))
@@ -122,7 +125,7 @@ static bool add_related_panels(kbn_request *request, kbn_error *err) {
     }
     kbn_fields_set(&add_panel_for_broker(request, &kbn_links_panel, "from", "Clients")->options, "kind",
                    "client");
-    add_panel_for_broker(request, &kbn_timeline_panel, "from", NULL);
+    add_panel_for_broker(request, &kbn_timeline_panel, "broker", NULL);
     return true;
 }
 

@@ -1,6 +1,7 @@
 /* A link's history as charts. The first is SmokePing's: the round trip, its spread behind it, and loss as
  * the line's colour. */
 #include <math.h>
+#include <string.h>
 
 #include "pages.h"
 #include "plot.h"
@@ -10,7 +11,8 @@
 enum {
     DEFAULT_RANGE_MS = 900000,
     YOUNG_RANGE_MS = 300000,
-    MAX_MARKS = 100,
+    MAX_MARKED_EVENTS = 20000,
+    MARK_PLACES = 40,
     MAX_TICKS = 6,
     MAX_LINES = 3,
     LOSS_CLASSES = 4
@@ -189,6 +191,36 @@ static void add_all_charts(kbn_panel *panel) {
         add_chart_of(panel, kbn_default_quantity(panel->reader));
 }
 
+static int place_of(const history *past, const kbn_timeline_entry *entry) {
+    return kbn_plot_x(&past->plot, entry->wall_ms) * MARK_PLACES / KBN_PLOT_SIZE;
+}
+
+/* Events of one type that would be drawn on top of each other share the mark of the newest. */
+static void add_marks(const history *past, xmlNode *axis) {
+    const kbn_timeline_entry *entries = past->timeline.found.items;
+    size_t count = past->timeline.found.count;
+    KBN_AUTO_FREE bool *marked = kbn_alloc(count + 1, sizeof *marked);
+    for (size_t newest = 0; newest < count; newest++) {
+        if (marked[newest])
+            continue;
+        int64_t events = 0;
+        for (size_t i = newest; i < count && place_of(past, &entries[i]) == place_of(past, &entries[newest]);
+             i++) {
+            if (strcmp(entries[i].type, entries[newest].type) == 0) {
+                marked[i] = true;
+                events++;
+            }
+        }
+        xmlNode *mark = kbn_element_add(axis, "mark");
+        kbn_set_integer(mark, "x", kbn_plot_x(&past->plot, entries[newest].wall_ms));
+        kbn_set_text(mark, "type", entries[newest].type);
+        kbn_set_text(mark, "what", entries[newest].what);
+        kbn_set_integer(mark, "events", events);
+    }
+    if (past->timeline.cut)
+        kbn_set_time(axis, "unmarked_before", entries[count - 1].wall_ms);
+}
+
 static void add_time_axis(const history *past, xmlNode *parent) {
     const kbn_plot *plot = &past->plot;
     xmlNode *axis = kbn_element_add(parent, "axis");
@@ -204,12 +236,7 @@ static void add_time_axis(const history *past, xmlNode *parent) {
         kbn_plot_state(plot, state, &path);
         add_path(axis, "outage", kbn_link_state_names[state], &path);
     }
-    KBN_EACH (entry, past->timeline.found) {
-        xmlNode *mark = kbn_element_add(axis, "mark");
-        kbn_set_integer(mark, "x", kbn_plot_x(plot, entry->wall_ms));
-        kbn_set_text(mark, "type", entry->type);
-        kbn_set_text(mark, "what", entry->what);
-    }
+    add_marks(past, axis);
 }
 
 static bool read_history(void *context, kbn_error *err) {
@@ -250,7 +277,7 @@ static void release(void *state) {
 
 static bool build_charts(kbn_panel *panel, kbn_error *err) {
     history *past = kbn_panel_new_state(panel, sizeof *past, release);
-    past->timeline = (kbn_timeline){.panel = panel, .limit = MAX_MARKS};
+    past->timeline = (kbn_timeline){.panel = panel, .limit = MAX_MARKED_EVENTS, .brief = true};
     kbn_history_query *query = &past->query;
     kbn_range *range = &past->timeline.range;
     bool young = kbn_reader_history_is_younger(panel->reader, YOUNG_RANGE_MS);

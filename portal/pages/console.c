@@ -2,6 +2,7 @@
 
 #include "listing.h"
 #include "pages.h"
+#include "typed.h"
 
 enum { MATCHES_SHOWN = 50 };
 
@@ -20,7 +21,9 @@ static void add_selected(xmlNode *parent, xmlNode *element) {
 
 static bool build_result(kbn_panel *panel, kbn_error *err) {
     const char *xpath = kbn_fields_require(&panel->options, "xpath", err);
-    KBN_AUTO_DOCUMENT *result = xpath ? kbn_reader_query(panel->reader, xpath, err) : NULL;
+    if (!xpath || !kbn_reader_check_query(panel->reader, xpath, err))
+        return false;
+    KBN_AUTO_DOCUMENT *result = kbn_reader_query(panel->reader, xpath, err);
     if (!result)
         return false;
     kbn_set_text(panel->view, "xpath", xpath);
@@ -40,7 +43,8 @@ static bool build_result(kbn_panel *panel, kbn_error *err) {
 static bool select_natively(kbn_panel *panel) {
     const char *xpath = kbn_fields_get(&panel->options, "xpath");
     size_t count;
-    if (!xpath || !kbn_reader_query_natively(panel->reader, xpath, room_in(panel), panel->view, &count))
+    if (!xpath || !kbn_reader_check_query(panel->reader, xpath, NULL) ||
+        !kbn_reader_query_natively(panel->reader, xpath, room_in(panel), panel->view, &count))
         return false;
     kbn_set_text(panel->view, "xpath", xpath);
     kbn_set_integer(panel->view, "count", (int64_t)count);
@@ -56,13 +60,13 @@ const kbn_panel_kind kbn_result_panel = {.name = "selection",
 static bool build_console(kbn_panel *panel, kbn_error *err) {
     (void)err;
     kbn_panel_copy_options(panel, (const char *[]){"xpath", NULL});
-    kbn_add_metric_choices(panel);
+    kbn_add_attribute_choices(panel);
     return true;
 }
 
 static bool add_result(kbn_request *request, kbn_error *err) {
     (void)err;
-    if (kbn_fields_get(&request->fields, "xpath"))
+    if (kbn_take_trimmed(&request->fields, "xpath"))
         kbn_page_add(request, &kbn_result_panel);
     return true;
 }

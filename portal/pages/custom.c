@@ -10,6 +10,7 @@
 #include "kbn/base/text.h"
 #include "pages.h"
 #include "portlets.h"
+#include "typed.h"
 
 enum { CACHE_MS = 5000, MAX_OUTPUT_BYTES = 32 << 10, MAX_ERROR_BYTES = 400 };
 
@@ -91,6 +92,8 @@ static bool build_editor(kbn_panel *panel, kbn_error *err) {
     if (name && !kbn_custom_portlet_load(panel->request, name, &panel->options, err))
         return false;
     kbn_panel_copy_options(panel, (const char *[]){"name", "xpath", "stylesheet", NULL});
+    kbn_set_text(panel->view, "version",
+                 name ? kbn_custom_portlet_version(panel->request, name).text : KBN_NO_VERSION);
     KBN_AUTO(kbn_strings_free) kbn_strings names = kbn_custom_portlet_names(panel->request);
     KBN_EACH (each, names)
         kbn_set_text(kbn_element_add(panel->view, "offer"), "title", *each);
@@ -116,11 +119,30 @@ static bool trial_run(void *context, kbn_buffer *out, kbn_error *err) {
     return run(request, &request->fields, output, err);
 }
 
+/* Returns the stored portlet in words for the audit log, or NULL if there is none. The caller frees them. */
+static char *text_of(const kbn_request *request, const char *name) {
+    KBN_AUTO(kbn_fields_free) kbn_fields portlet = {0};
+    if (!kbn_custom_portlet_load(request, name, &portlet, NULL))
+        return NULL;
+    return kbn_format("xpath = %s; stylesheet = %s", kbn_fields_get(&portlet, "xpath"),
+                      kbn_fields_get(&portlet, "stylesheet"));
+}
+
+static bool refuse_if_stale(kbn_request *request, const char *name) {
+    return kbn_refuse_if_stale(request, kbn_custom_portlet_version(request, name), "the portlet \"%.130s\"",
+                               name);
+}
+
 static bool save(kbn_request *request, kbn_error *err) {
     const char *name = kbn_fields_get(&request->fields, "name");
+    if (refuse_if_stale(request, name))
+        return true;
+    KBN_AUTO_FREE char *before = text_of(request, name);
     if (!kbn_custom_portlet_save(request, name, &request->fields, err))
         return false;
-    kbn_command_audit(request, "saved the portlet %s", name);
+    KBN_AUTO_FREE char *after = text_of(request, name);
+    kbn_command_audit(request, "saved the portlet %s as: %s%s%s", name, after, before ? ". It was: " : "",
+                      before ? before : "");
     return kbn_answer_when_stored(request);
 }
 
@@ -133,20 +155,31 @@ static void on_trial_run(void *request, kbn_buffer *out, const kbn_error *err) {
 }
 
 bool kbn_post_portlet(kbn_request *request, kbn_error *err) {
-    const kbn_fields *form = &request->fields;
-    if (!kbn_fields_require(form, "name", err) || !kbn_name_check(kbn_fields_get(form, "name"), err) ||
-        !kbn_fields_require(form, "xpath", err) || !kbn_fields_require(form, "stylesheet", err))
+    kbn_fields *form = &request->fields;
+    const char *typed = kbn_fields_get(form, "name");
+    KBN_AUTO_FREE char *existing = typed ? text_of(request, typed) : NULL;
+    if (!existing)
+        kbn_take_trimmed(form, "name");
+    if (!kbn_take_xpath(&request->reader, form, "xpath", err) || !kbn_fields_require(form, "name", err) ||
+        !kbn_name_check(kbn_fields_get(form, "name"), err) || !kbn_fields_require(form, "xpath", err) ||
+        !kbn_fields_require(form, "stylesheet", err))
         return false;
     if (strlen(kbn_fields_get(form, "stylesheet")) > KBN_MAX_STYLESHEET)
-        return kbn_fail(err, "the stylesheet is longer than the limit of %d bytes", KBN_MAX_STYLESHEET);
+        return kbn_fail(err, "stylesheet: the stylesheet is longer than the limit of %d bytes",
+                        KBN_MAX_STYLESHEET);
     kbn_request_isolate(request, KBN_ISOLATED_LIMIT_MS, trial_run, on_trial_run, request);
     return true;
 }
 
 bool kbn_delete_portlet(kbn_request *request, kbn_error *err) {
     const char *name = kbn_fields_require(&request->fields, "name", err);
-    if (!name || !kbn_custom_portlet_remove(request, name, err))
+    if (!name)
         return false;
-    kbn_command_audit(request, "removed the portlet %s", name);
+    if (refuse_if_stale(request, name))
+        return true;
+    KBN_AUTO_FREE char *before = text_of(request, name);
+    if (!kbn_custom_portlet_remove(request, name, err))
+        return false;
+    kbn_command_audit(request, "removed the portlet %s. It was: %s", name, before);
     return kbn_answer_when_stored(request);
 }

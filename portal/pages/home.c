@@ -4,7 +4,9 @@
 #include "kbn/base/text.h"
 #include "pages.h"
 #include "portlets.h"
+#include "range.h"
 #include "reader/status.h"
+#include "typed.h"
 
 typedef struct {
     const char *name, *title;
@@ -88,10 +90,20 @@ static bool build_welcome(kbn_panel *panel, kbn_error *err) {
 static const kbn_panel_kind summary_panel = {.name = "summary", .build = build_summary};
 static const kbn_panel_kind welcome_panel = {.name = "welcome", .build = build_welcome};
 
+static bool has_any_report(const kbn_reader *reader) {
+    KBN_EACH_LISTED_BROKER (broker, reader)
+        if (kbn_visible_broker_facts(broker).reported_wall_ms)
+            return true;
+    return false;
+}
+
 static bool add_portlets(kbn_request *request, kbn_error *err) {
     (void)err;
     bool empty = !kbn_reader_first_broker_name(&request->reader);
-    kbn_page_add(request, empty ? &welcome_panel : &summary_panel);
+    if (!empty)
+        kbn_page_add(request, &summary_panel);
+    if (!has_any_report(&request->reader))
+        kbn_page_add(request, &welcome_panel);
     KBN_AUTO(kbn_strings_free) kbn_strings portlets = empty ? (kbn_strings){0} : load(request);
     KBN_EACH (portlet, portlets) {
         KBN_AUTO(kbn_fields_free) kbn_fields options = {0};
@@ -115,9 +127,19 @@ static void describe_portlet(const char *portlet, xmlNode *element) {
     if (!title)
         title = kind ? kind->title : "Unknown";
     kbn_set_text(element, "title", title);
+    kbn_set_text(element, "definition", portlet);
     KBN_EACH (option, options.all)
         if (strcmp(option->name, "portlet") != 0 && strcmp(option->name, "title") != 0)
             kbn_set_text(kbn_element_add(element, "option"), "value", option->value);
+}
+
+static bool holds_kind(const kbn_strings *portlets, const portlet_kind *kind) {
+    KBN_EACH (portlet, *portlets) {
+        KBN_AUTO(kbn_fields_free) kbn_fields options = {0};
+        if (parse(*portlet, &options) == kind)
+            return true;
+    }
+    return false;
 }
 
 static void add_offer(const kbn_panel *panel, const char *portlet, const char *title) {
@@ -132,11 +154,13 @@ static bool build_arrange(kbn_panel *panel, kbn_error *err) {
     KBN_EACH (portlet, portlets)
         describe_portlet(*portlet, kbn_element_add(panel->view, "portlet"));
     for (const portlet_kind *kind = catalogue; kind < catalogue + KBN_COUNT(catalogue); kind++)
-        if (kind->panel != &kbn_custom_panel)
+        if (kind->panel != &kbn_custom_panel && !(kind->once && holds_kind(&portlets, kind)))
             add_offer(panel, kind->name, kind->title);
     KBN_AUTO(kbn_strings_free) kbn_strings customs = kbn_custom_portlet_names(panel->request);
     KBN_EACH (name, customs)
         add_offer(panel, "custom", *name);
+    kbn_set_text(panel->view, "version", kbn_home_version(panel->request).text);
+    kbn_set_flag(panel->view, "full", portlets.count == KBN_MAX_PORTLETS);
     kbn_panel_copy_options(panel, (const char *[]){"xpath", NULL});
     kbn_add_metric_choices(panel);
     kbn_add_broker_choices(panel);
@@ -146,16 +170,34 @@ static bool build_arrange(kbn_panel *panel, kbn_error *err) {
 static const kbn_panel_kind arrange_panel = {.name = "arrange", .build = build_arrange};
 const kbn_page kbn_arrange_page = {.title = "Arrange your overview", .subject = &arrange_panel};
 
-static bool holds_kind(const kbn_strings *portlets, const portlet_kind *kind) {
-    KBN_EACH (portlet, *portlets) {
-        KBN_AUTO(kbn_fields_free) kbn_fields options = {0};
-        if (parse(*portlet, &options) == kind)
-            return true;
-    }
-    return false;
+static bool take_chart(const kbn_reader *reader, kbn_fields *form, kbn_error *err) {
+    enum { ANY_RANGE_MS = 60000 };
+    kbn_link_key key;
+    kbn_range range;
+    if (!kbn_take_name(reader, form, "from", KBN_NAME_OF_BROKER, err) ||
+        !kbn_take_name(reader, form, "to", KBN_NAME_OF_DESTINATION, err) ||
+        !kbn_take_name(reader, form, "name", KBN_NAME_OF_LINK, err) || !kbn_read_link_key(form, &key, err) ||
+        !kbn_range_read(form, ANY_RANGE_MS, kbn_wall_ms(), &range, err))
+        return false;
+    return kbn_reader_find_link(reader, &key) || kbn_fail_no_link(&key, err);
 }
 
-static bool add_portlet(const kbn_fields *form, kbn_strings *portlets, kbn_error *err) {
+/* Refuses a portlet that could only show an error. */
+static bool take_options(kbn_request *request, const portlet_kind *kind, kbn_error *err) {
+    kbn_fields *form = &request->fields;
+    if (kind->panel == &kbn_charts_panel)
+        return take_chart(&request->reader, form, err);
+    if (kind->panel == &kbn_result_panel)
+        return kbn_take_xpath(&request->reader, form, "xpath", err);
+    if (kind->panel != &kbn_custom_panel)
+        return true;
+    const char *title = kbn_fields_require(form, "title", err);
+    KBN_AUTO(kbn_fields_free) kbn_fields custom = {0};
+    return title && kbn_custom_portlet_load(request, title, &custom, err);
+}
+
+static bool add_portlet(kbn_request *request, kbn_strings *portlets, kbn_error *err) {
+    const kbn_fields *form = &request->fields;
     const portlet_kind *kind = kind_of(form);
     if (!kind)
         return kbn_fail(err, "portlet: choose one from the catalogue");
@@ -163,6 +205,8 @@ static bool add_portlet(const kbn_fields *form, kbn_strings *portlets, kbn_error
         return kbn_fail(err, "an overview holds at most %d portlets; remove one first", KBN_MAX_PORTLETS);
     if (kind->once && holds_kind(portlets, kind))
         return kbn_fail(err, "the overview has a %s already; remove it first", kind->name);
+    if (!take_options(request, kind, err))
+        return false;
     KBN_AUTO(kbn_fields_free) kbn_fields options = {0};
     kbn_fields_set(&options, "portlet", kind->name);
     for (const char *const *name = kind->required; *name; name++) {
@@ -215,9 +259,12 @@ bool kbn_post_arrange(kbn_request *request, kbn_error *err) {
     size_t change = ADD;
     if (!kbn_fields_get_word(form, "change", changes, KBN_COUNT(changes), &change, err))
         return false;
+    if (kbn_refuse_if_stale(request, kbn_home_version(request), "your overview"))
+        return true;
     if (change == RESET)
         return kbn_home_reset(request, request->account, err) && kbn_answer_when_stored(request);
     KBN_AUTO(kbn_strings_free) kbn_strings portlets = load(request);
-    return (change == ADD ? add_portlet(form, &portlets, err) : move_portlet(form, change, &portlets, err)) &&
+    return (change == ADD ? add_portlet(request, &portlets, err)
+                          : move_portlet(form, change, &portlets, err)) &&
            kbn_home_save(request, &portlets, err) && kbn_answer_when_stored(request);
 }

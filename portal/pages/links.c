@@ -60,7 +60,7 @@ static void choose_columns(table *links) {
         {.name = "from", .title = "From", .type = KBN_CELL_TEXT},
         {.name = "to", .title = "To", .type = KBN_CELL_TEXT},
         {.name = "since", .title = "For", .type = KBN_CELL_TIME},
-        {.name = "name"},
+        {.name = "name", .shown = true},
         {.name = "kind"},
         {.name = "reason"},
     };

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "search.h"
+
 enum { MAX_PAGE = 100000 };
 
 typedef struct {
@@ -15,7 +17,8 @@ typedef struct {
 struct kbn_listing {
     kbn_panel *panel;
     const kbn_listing_spec *spec;
-    const char *search;
+    kbn_search search;
+    size_t from_column, to_column; /* Each is the count of columns if there is no such column. */
     size_t sort_column;
     bool descending;
     size_t page, page_size, total;
@@ -58,8 +61,15 @@ static bool choose_sort(kbn_listing *listing, kbn_error *err) {
     return kbn_fail(err, "sort: this table has no column \"%.60s\"", sort + listing->descending);
 }
 
+static size_t find_column(const kbn_listing_spec *spec, const char *name) {
+    size_t column = 0;
+    while (column < spec->column_count && strcmp(spec->columns[column].name, name) != 0)
+        column++;
+    return column;
+}
+
 kbn_listing *kbn_listing_start(kbn_panel *panel, const kbn_listing_spec *spec, kbn_error *err) {
-    kbn_listing listing = {.panel = panel, .spec = spec, .search = kbn_fields_get(&panel->options, "q")};
+    kbn_listing listing = {.panel = panel, .spec = spec};
     int64_t page = 1;
     if (!choose_sort(&listing, err) ||
         !kbn_fields_get_number(&panel->options, "page", 1, MAX_PAGE, &page, err))
@@ -69,17 +79,38 @@ kbn_listing *kbn_listing_start(kbn_panel *panel, const kbn_listing_spec *spec, k
     listing.page_size = panel->compact ? KBN_ROWS_WHEN_COMPACT : KBN_ROWS_PER_PAGE;
     if (all)
         listing.page_size = UINT32_MAX;
+    listing.search = kbn_search_parse(kbn_fields_get(&panel->options, "q"));
+    listing.from_column = find_column(spec, "from");
+    listing.to_column = find_column(spec, "to");
     return kbn_memdup(&listing, sizeof listing);
 }
 
-static bool matches(const kbn_listing *listing, const void *item) {
-    for (size_t column = 0; column < listing->spec->column_count; column++) {
-        kbn_value value;
-        if (listing->spec->columns[column].type <= KBN_CELL_RANKED &&
-            read_cell(listing, item, column, &value) && strcasestr(value.text, listing->search))
+static bool cell_holds(const kbn_listing *listing, const void *item, size_t column, const char *word) {
+    kbn_value value;
+    return listing->spec->columns[column].type <= KBN_CELL_RANKED &&
+           read_cell(listing, item, column, &value) && strcasestr(value.text, word);
+}
+
+static bool row_shows(const kbn_listing *listing, const void *item, const char *word) {
+    for (size_t i = 0; i < listing->spec->column_count; i++) {
+        const kbn_listing_column *column = &listing->spec->columns[i];
+        if ((column->title || column->shown) && cell_holds(listing, item, i, word))
             return true;
     }
     return false;
+}
+
+static bool matches(const kbn_listing *listing, const void *item) {
+    const kbn_search *search = &listing->search;
+    bool by_ends =
+        search->has_arrow && KBN_MAX(listing->from_column, listing->to_column) < listing->spec->column_count;
+    for (size_t i = 0; i < search->words.count; i++) {
+        const char *word = search->words.items[i];
+        size_t end = i < search->arrow ? listing->from_column : listing->to_column;
+        if (!(by_ends ? cell_holds(listing, item, end, word) : row_shows(listing, item, word)))
+            return false;
+    }
+    return true;
 }
 
 static int compare(const void *left, const void *right) {
@@ -93,7 +124,7 @@ static int compare(const void *left, const void *right) {
 }
 
 void kbn_listing_offer(kbn_listing *listing, const void *item) {
-    if (listing->search && !matches(listing, item))
+    if (!matches(listing, item))
         return;
     kbn_value value;
     bool present = read_cell(listing, item, listing->sort_column, &value);
@@ -216,6 +247,7 @@ bool kbn_listing_finish(kbn_listing *listing) {
         for (size_t i = first; i < end; i++)
             add_row(listing, listing->entries.items[i].item);
     }
+    kbn_search_free(&listing->search);
     free(listing->entries.items);
     free(listing);
     return true;

@@ -1,5 +1,7 @@
 /* listing.h: a table that is filtered, sorted and paged before any XML is made of it.
- * It reads the panel's options q, sort and page. With format=csv it writes all rows that match. */
+ * It reads the panel's options q, sort and page. A row matches q if it shows every word; the words around an
+ * arrow must be in its columns "from" and "to", if it has those. With format=csv it writes all rows that
+ * match. */
 #pragma once
 
 #include "page.h"
@@ -18,6 +20,7 @@ typedef struct {
     const char *title; /* Without a title, it has no column on the page and does not sort. */
     kbn_cell_type type;
     const char *unit;
+    bool shown; /* It has no title, but shows within another column, so q searches it too. */
 } kbn_listing_column;
 
 typedef struct {

@@ -2,9 +2,9 @@
 #include <math.h>
 #include <string.h>
 
-#include "kbn/base/text.h"
 #include "map_graph.h"
 #include "pages.h"
+#include "typed.h"
 
 enum { ROOMY_MOST_LINKS = 48, ROOMY_MOST_BROKERS = 24, LABEL_MOST_CHARACTERS = 22 };
 
@@ -111,16 +111,18 @@ static kbn_point away_from_links(const kbn_map_graph *graph, uint32_t node) {
     return away;
 }
 
-/* Appends the name, cut to the length of a label, and returns the number of characters. */
+/* Appends the name, cut to the length of a label, and returns the number of characters. Long names tend to
+ * differ at their ends, so it is the middle that goes. */
 static size_t shorten(const char *name, kbn_buffer *out) {
-    size_t characters = 0;
-    for (uint32_t code_point; *name && characters < LABEL_MOST_CHARACTERS; characters++) {
-        size_t length = kbn_utf8_next(name, strlen(name), &code_point);
-        kbn_buffer_add(out, name, length);
-        name += length;
+    size_t characters = (size_t)xmlUTF8Strlen(BAD_CAST name);
+    if (characters <= LABEL_MOST_CHARACTERS) {
+        kbn_buffer_add_text(out, name);
+        return characters;
     }
-    kbn_buffer_add_text(out, *name ? "…" : "");
-    return characters + (*name != '\0');
+    int kept = LABEL_MOST_CHARACTERS / 2;
+    kbn_buffer_add(out, name, (size_t)xmlUTF8Strsize(BAD_CAST name, kept));
+    kbn_buffer_printf(out, "…%s", name + xmlUTF8Strsize(BAD_CAST name, (int)characters - kept));
+    return LABEL_MOST_CHARACTERS + 1;
 }
 
 static kbn_box box_of(const drawing *map, size_t node) {
@@ -193,13 +195,17 @@ static bool build_map(kbn_panel *panel, kbn_error *err) {
 const kbn_panel_kind kbn_map_panel = {.name = "map", .build = build_map, .cache_ms = KBN_LIVE_CACHE_MS};
 
 static bool add_panels(kbn_request *request, kbn_error *err) {
-    (void)err;
+    const kbn_reader *reader = &request->reader;
+    if (!kbn_take_name(reader, &request->fields, "from", KBN_NAME_OF_BROKER, err) ||
+        !kbn_take_name(reader, &request->fields, "around", KBN_NAME_OF_BROKER, err) ||
+        !kbn_take_name(reader, &request->fields, "to", KBN_NAME_OF_DESTINATION, err))
+        return false;
     kbn_page_add(request, &kbn_map_panel)->required = true;
     if (kbn_fields_get(&request->fields, "from") && kbn_fields_get(&request->fields, "to"))
         kbn_page_add(request, &kbn_explanation_panel);
     if (kbn_fields_get(&request->fields, "channel"))
         kbn_page_add(request, &kbn_channel_panel);
-    return true;
+    return kbn_add_drains_and_pins(request, err);
 }
 
 const kbn_page kbn_map_page = {.title = "Map", .add_more = add_panels};

@@ -2,13 +2,14 @@
 #include <string.h>
 
 #include "pages.h"
+#include "search.h"
 
 enum { SIDE = 32, COMPACT_SIDE = 12, SHADES = 5 };
 
 typedef KBN_ARRAY(const char *) broker_names;
 
 typedef struct {
-    const kbn_visible_link *link; /* Of parallel links, it is the first of the worst. */
+    const kbn_visible_link *link; /* Of parallel links, it has the worst health, and then the worst value. */
     kbn_health health;
     kbn_value value;
 } cell;
@@ -40,10 +41,10 @@ static bool choose_window(kbn_panel *panel, const char *option, window *part, kb
 }
 
 static void find_sources(const kbn_panel *panel, broker_names *sources) {
-    const char *search = kbn_fields_get(&panel->options, "q");
+    KBN_AUTO(kbn_search_free) kbn_search search = kbn_search_parse(kbn_fields_get(&panel->options, "q"));
     KBN_EACH_LISTED_BROKER (broker, panel->reader) {
         const char *name = kbn_visible_broker_name(broker);
-        if (!search || strcasestr(name, search))
+        if (kbn_search_finds_any(&search, name))
             KBN_APPEND(*sources, name);
     }
 }
@@ -65,6 +66,15 @@ static void find_targets(const kbn_reader *reader, const window *rows, broker_na
     kbn_table_clear(&seen, NULL);
 }
 
+static bool is_worse(const cell *a, const cell *b, const kbn_checked_attribute *attribute) {
+    if (a->health != b->health)
+        return a->health < b->health;
+    if (a->value.type != KBN_NUMBER_VALUE || b->value.type != KBN_NUMBER_VALUE)
+        return a->value.type == KBN_NUMBER_VALUE;
+    bool less_is_worse = kbn_metric_find(attribute->attribute.name) == KBN_BANDWIDTH;
+    return less_is_worse ? a->value.number < b->value.number : a->value.number > b->value.number;
+}
+
 /* Fills in one cell for each column. */
 static void read_row(const kbn_reader *reader, const char *name, const window *columns,
                      const kbn_checked_attribute *attribute, cell *cells) {
@@ -77,11 +87,10 @@ static void read_row(const kbn_reader *reader, const char *name, const window *c
         cell *shown = target ? kbn_table_get_text(&by_target, target) : NULL;
         if (!shown)
             continue;
-        kbn_health health = kbn_reader_link_condition(reader, link).health;
-        if (shown->link && shown->health <= health)
-            continue;
-        *shown = (cell){.link = link, .health = health};
-        kbn_reader_read_attribute(reader, link, attribute, &shown->value);
+        cell read = {.link = link, .health = kbn_reader_link_condition(reader, link).health};
+        kbn_reader_read_attribute(reader, link, attribute, &read.value);
+        if (!shown->link || is_worse(&read, shown, attribute))
+            *shown = read;
     }
     kbn_table_clear(&by_target, NULL);
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "kbn/base/text.h"
+#include "typed.h"
 
 enum { MAX_BROKER_CHOICES = 400, MAX_CUSTOM_CHOICES = 64 };
 
@@ -68,10 +69,40 @@ void kbn_add_metric_choices(const kbn_panel *panel) {
         add_metric_choice(panel, *name);
 }
 
+static void add_attribute(const kbn_panel *panel, const char *owner, const char *name) {
+    xmlNode *element = kbn_element_add(panel->view, "attribute");
+    kbn_set_text(element, "of", owner);
+    kbn_set_text(element, "name", name);
+}
+
+void kbn_add_attribute_choices(const kbn_panel *panel) {
+    kbn_add_metric_choices(panel);
+    for (size_t i = 0; kbn_link_attribute_name(i); i++) {
+        const char *name = kbn_link_attribute_name(i);
+        kbn_quantity quantity;
+        if (kbn_reader_link_attribute(panel->reader, name).visible &&
+            !kbn_find_quantity(panel, name, &quantity, NULL))
+            add_attribute(panel, "link", name);
+    }
+    for (size_t i = 0; kbn_broker_attribute_name(i); i++)
+        add_attribute(panel, "broker", kbn_broker_attribute_name(i));
+    KBN_AUTO(kbn_strings_free) kbn_strings labels = {0};
+    KBN_EACH_BROKER (broker, panel->reader) {
+        kbn_labels own = kbn_visible_broker_facts(broker).labels;
+        KBN_EACH (label, own)
+            if (labels.count < MAX_CUSTOM_CHOICES && !kbn_strings_has(&labels, label->name))
+                kbn_strings_add(&labels, label->name);
+    }
+    KBN_EACH (label, labels)
+        add_attribute(panel, "broker", *label);
+}
+
 bool kbn_choose_broker(kbn_panel *panel, const char **from, kbn_error *err) {
+    if (!kbn_take_name(panel->reader, &panel->options, "from", KBN_NAME_OF_BROKER, err))
+        return false;
     *from = kbn_fields_get(&panel->options, "from");
     if (*from)
-        return kbn_reader_find_broker(panel->reader, *from, err) != NULL;
+        return true;
     *from = kbn_reader_first_broker_name(panel->reader);
     kbn_fields_set(&panel->options, "from", *from);
     return true;
@@ -86,6 +117,9 @@ void kbn_panel_set_link(kbn_panel *panel, const kbn_link_key *key) {
 bool kbn_panel_selects(const kbn_panel *panel, const kbn_link_key *subject) {
     const char *from = kbn_fields_get(&panel->options, "from"), *to = kbn_fields_get(&panel->options, "to");
     const char *name = kbn_fields_get(&panel->options, "name");
+    const char *either = kbn_fields_get(&panel->options, "broker");
+    if (either && !kbn_text_equal(either, subject->from) && !kbn_text_equal(either, subject->to))
+        return false;
     return (!from || kbn_text_equal(from, subject->from)) && (!to || kbn_text_equal(to, subject->to)) &&
            (!name || kbn_text_equal(name, subject->name));
 }

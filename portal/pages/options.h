@@ -7,6 +7,8 @@
 void kbn_add_broker_choices(const kbn_panel *panel);
 /* Adds a <metric name title unit> for each metric that the reader sees. */
 void kbn_add_metric_choices(const kbn_panel *panel);
+/* Adds those, and an <attribute of name> for each other attribute that an XPath can read. */
+void kbn_add_attribute_choices(const kbn_panel *panel);
 
 /* A numeric attribute of links: a metric, or a value that is derived from metrics. */
 typedef struct {
@@ -25,5 +27,6 @@ const char *kbn_default_quantity(const kbn_reader *reader);
 bool kbn_choose_broker(kbn_panel *panel, const char **from, kbn_error *err);
 /* Gives a compact panel the options that name one link. */
 void kbn_panel_set_link(kbn_panel *panel, const kbn_link_key *key);
-/* Returns whether `subject` has all of the from, to and name that the panel's options give. */
+/* Returns whether `subject` has all of the from, to and name that the panel's options give, and
+ * has the option "broker" at either end. */
 bool kbn_panel_selects(const kbn_panel *panel, const kbn_link_key *subject);

@@ -4,6 +4,8 @@
 
 #include "base_page.h"
 #include "kbn/base/text.h"
+#include "reader/routes.h"
+#include "reader/status.h"
 
 /* A page while its panels are built. */
 typedef struct {
@@ -184,13 +186,27 @@ static bool take_from_cache(kbn_panel *panel) {
     return html != NULL;
 }
 
+/* Templates offer only the controls that this account can use, and say what is hidden from it. */
+static void describe_account(const kbn_reader *reader, xmlNode *view) {
+    kbn_role role = kbn_reader_role(reader);
+    kbn_set_text(view, "role", kbn_role_names[role]);
+    if (!kbn_reader_sees_all_brokers(reader))
+        kbn_set_flag(view, "hides_brokers", true);
+    if (kbn_reader_metric_limit(reader)->count)
+        kbn_set_flag(view, "hides_metrics", true);
+    if (!kbn_reader_check_routes(reader, NULL))
+        kbn_set_flag(view, "hides_routes", true);
+    if (role != KBN_VIEWER && !kbn_reader_public_settings(reader).parent_url)
+        kbn_set_flag(view, "may_steer", true);
+}
+
 static void start_panel(kbn_panel *panel) {
     kbn_request *request = panel->request;
     if (request->media == KBN_HTML && panel->kind->cache_ms && take_from_cache(panel))
         return;
     ((pending_page *)request->state)->unfinished++;
     panel->view = kbn_document_new(panel->kind->name);
-    kbn_set_text(panel->view, "role", kbn_role_names[kbn_reader_role(panel->reader)]);
+    describe_account(panel->reader, panel->view);
     if (panel->compact) {
         kbn_set_flag(panel->view, "compact", true);
         kbn_set_text(panel->view, "title", kbn_fields_get(&panel->options, "title"));

@@ -64,14 +64,16 @@ static void format_duration(const char *milliseconds, kbn_buffer *out) {
     kbn_buffer_add_text(out, kbn_age_format(strtoll(milliseconds, NULL, 10)).text);
 }
 
+/* Writes a short digest, by which the script knows a row again when the page is refreshed. */
+static void format_key(const char *identity, kbn_buffer *out) {
+    kbn_buffer_printf(out, "%.13s", kbn_uuid_format(kbn_uuid_of(&identity, 1)).text);
+}
+
 static const struct {
     const char *name;
     void (*format)(const char *text, kbn_buffer *out);
-} formats[] = {{"number", format_number},
-               {"url", format_url},
-               {"moment", format_moment},
-               {"age", format_age},
-               {"duration", format_duration}};
+} formats[] = {{"number", format_number}, {"url", format_url}, {"key", format_key},
+               {"moment", format_moment}, {"age", format_age}, {"duration", format_duration}};
 
 /* kbn:number(TEXT) and the other formats. */
 static void call_format(xmlXPathParserContext *ctxt, int nargs) {

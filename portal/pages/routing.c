@@ -1,7 +1,7 @@
 /* A broker's routing table, and why one route is as it is. */
 #include "listing.h"
 #include "pages.h"
-#include "reader/routes.h"
+#include "reader/effects.h"
 
 enum { MAX_VIAS_IN_ROW = 6 };
 
@@ -12,7 +12,7 @@ static const kbn_listing_column columns[] = {
     {.name = "cost", .title = "Cost", .type = KBN_CELL_NUMBER, .unit = "ms"},
     {.name = "direct", .title = "Direct link", .type = KBN_CELL_NUMBER, .unit = "ms"},
     {.name = "hops", .title = "Hops", .type = KBN_CELL_NUMBER},
-    {.name = "link_name"},
+    {.name = "link_name", .shown = true},
 };
 
 static int64_t count_hops(const kbn_reader *reader, const kbn_visible_route *route) {
@@ -41,8 +41,9 @@ static void read_route(void *context, const void *item, size_t column, kbn_value
         kbn_cell_number(value, direct_cost);
 }
 
-static void add_vias(void *context, const void *item, xmlNode *row) {
+static void add_details(void *context, const void *item, xmlNode *row) {
     const kbn_panel *panel = context;
+    kbn_reader_describe_steering(panel->reader, item, row);
     kbn_route_hop hop = {0};
     for (size_t i = 0; i < MAX_VIAS_IN_ROW && kbn_reader_next_hop(panel->reader, item, &hop) && !hop.is_last;
          i++)
@@ -61,7 +62,7 @@ static bool build_routes(kbn_panel *panel, kbn_error *err) {
                              .column_count = KBN_COUNT(columns),
                              .default_sort = "to",
                              .read = read_route,
-                             .extend = add_vias,
+                             .extend = add_details,
                              .context = panel};
     kbn_listing *listing = kbn_listing_start(panel, &spec, err);
     if (!listing)
@@ -78,7 +79,8 @@ static bool build_routes(kbn_panel *panel, kbn_error *err) {
 
 const kbn_panel_kind kbn_routes_panel = {
     .name = "routes", .build = build_routes, .cache_ms = KBN_LIVE_CACHE_MS};
-const kbn_page kbn_routes_page = {.title = "Routes", .subject = &kbn_routes_panel};
+const kbn_page kbn_routes_page = {
+    .title = "Routes", .subject = &kbn_routes_panel, .add_more = kbn_add_drains_and_pins};
 
 static bool build_explanation(kbn_panel *panel, kbn_error *err) {
     const char *from = kbn_fields_require(&panel->request->fields, "from", err);

@@ -1,9 +1,12 @@
 /* The table of rules, and the editor. */
+#include <string.h>
 
 #include "kbn/base/text.h"
 #include "listing.h"
 #include "pages.h"
 #include "rule_form.h"
+#include "typed.h"
+#include "versions.h"
 
 enum { EXAMPLES_PER_RULE = 3, EPISODES_SHOWN = 12 };
 
@@ -47,7 +50,9 @@ static void add_details(void *context, const void *item, xmlNode *element) {
     kbn_reader_describe_rule(panel->reader, row->rule, kbn_element_add(element, "details"));
     for (size_t i = 0; i < row->example_count; i++) {
         kbn_alert_facts example = kbn_reader_alert_facts(panel->reader, row->examples[i]);
-        kbn_describe_alert(panel->reader, &example, kbn_element_add(element, "example"));
+        xmlNode *shown = kbn_element_add(element, "example");
+        kbn_describe_alert(panel->reader, &example, shown);
+        kbn_reader_describe_present(panel->reader, row->examples[i], shown);
     }
 }
 
@@ -96,9 +101,11 @@ static const kbn_panel_kind rules_panel = {
     .name = "rules", .build = build_rules, .cache_ms = KBN_LIVE_CACHE_MS};
 const kbn_page kbn_rules_page = {.title = "Rules", .subject = &rules_panel};
 
+/* The draft of a new rule stays one, even while it has the name of another rule. */
 static const kbn_visible_rule *named_rule(const kbn_request *request) {
     const char *name = kbn_fields_get(&request->fields, "name");
-    return name ? kbn_reader_find_rule(&request->reader, name, NULL) : NULL;
+    bool is_new = kbn_text_equal(kbn_fields_get(&request->fields, "version"), KBN_NO_VERSION);
+    return name && !is_new ? kbn_reader_find_rule(&request->reader, name, NULL) : NULL;
 }
 
 static bool build_editor(kbn_panel *panel, kbn_error *err) {
@@ -108,6 +115,18 @@ static bool build_editor(kbn_panel *panel, kbn_error *err) {
     if (rule)
         facts = kbn_reader_rule_facts(panel->reader, rule);
     kbn_panel_copy_options(panel, kbn_rule_fields);
+    kbn_panel_copy_options(panel, (const char *[]){"metric", "is", NULL});
+    /* A draft keeps the version that it began with, so that a reload cannot hide another's change. */
+    const char *began_with = kbn_fields_get(&panel->options, "version");
+    if (!rule)
+        kbn_set_text(panel->view, "version", KBN_NO_VERSION);
+    else if (began_with)
+        kbn_set_text(panel->view, "version", began_with);
+    else if (kbn_reader_role(panel->reader) == KBN_ADMIN && kbn_text_equal(facts.origin, "portal"))
+        kbn_set_text(panel->view, "version",
+                     kbn_version_of_setting(panel->request, KBN_RULE_SETTING, facts.name).text);
+    kbn_set_flag(panel->view, "hidden", rule && !facts.when);
+    kbn_add_attribute_choices(panel);
     kbn_set_text(panel->view, "origin", facts.origin);
     kbn_set_flag(panel->view, "pattern", facts.is_pattern);
     if (facts.is_pattern)
@@ -155,12 +174,33 @@ static const kbn_panel_kind check_panel = {.name = "rule-check", .build = build_
 static const kbn_panel_kind backtest_panel = {
     .name = "backtest", .build = build_backtest, .cache_ms = KBN_PAST_CACHE_MS};
 
+/* Writes "when" from a metric, a comparison and a number, for someone who knows no XPath. */
+static bool build_threshold(kbn_fields *fields, kbn_error *err) {
+    static const char *const words[] = {"above", "at-least", "below", "at-most"};
+    static const char *const operators[] = {">", ">=", "<", "<="};
+    const char *metric = kbn_fields_get(fields, "metric"), *typed = kbn_take_trimmed(fields, "threshold");
+    size_t comparison = 0;
+    kbn_milli threshold;
+    if (!kbn_fields_get(fields, "build") || !metric || !typed)
+        return true;
+    if (!kbn_fields_get_word(fields, "is", words, KBN_COUNT(words), &comparison, err))
+        return false;
+    if (!kbn_milli_parse(typed, strlen(typed), &threshold))
+        return kbn_fail(err, "threshold: write a number without a unit, such as 150 or 0.5");
+    KBN_AUTO_FREE char *when =
+        kbn_format("//link[@%s %s %s]", metric, operators[comparison], kbn_milli_format(threshold).text);
+    kbn_fields_set(fields, "when", when);
+    return true;
+}
+
 /* A request that only names a rule shows it as it runs. A draft shows its own fields, and what they would
  * have done unless it is still being typed. */
 static bool add_panels(kbn_request *request, kbn_error *err) {
     const kbn_fields *fields = &request->fields;
     const char *name = kbn_fields_get(fields, "name"), *draft = kbn_fields_get(fields, "draft");
     if (name && !draft && !kbn_fill_in_rule(request, name, err))
+        return false;
+    if (!build_threshold(&request->fields, err))
         return false;
     kbn_page_set_title(request, named_rule(request) ? name : "New rule");
     kbn_page_add(request, &editor_panel);

@@ -6,8 +6,8 @@
 #include "listing.h"
 #include "pages.h"
 
-enum { DEFAULT_RANGE_MS = 86400000, CHANGES_IN_WORDS = 3 };
-enum { MAX_FOUND = 2000, MAX_SEARCHED = 50000 };
+enum { DEFAULT_RANGE_MS = 86400000, FEW_CHANGES = 3, CHANGES_IN_WORDS = 100 };
+enum { MAX_FOUND = 2000, MAX_SEARCHED = 50000, MAX_FOUND_BYTES = 16 << 20 };
 
 static bool goes_directly(const kbn_next_hop_change *change) {
     return kbn_text_equal(change->next, change->to);
@@ -37,16 +37,26 @@ static size_t write_similar_changes(const kbn_next_hop_change *changes, size_t m
     return count;
 }
 
-/* With `neighbour`, it writes only the changes that touch the link to it. It returns false if there is none.
- */
-static bool write_reroute(kbn_reroute reroute, const char *neighbour, kbn_buffer *out) {
+static bool changes_next_hop(const kbn_next_hop_change *change, const char *broker) {
+    return kbn_text_equal(broker, change->old_next) || kbn_text_equal(broker, change->next);
+}
+
+/* Writes the changes that touch the link to the option "to", and that involve the option "broker". It returns
+ * false if there is none. */
+static bool write_reroute(const kbn_timeline *timeline, kbn_reroute reroute, kbn_buffer *out) {
+    const char *neighbour = kbn_fields_get(&timeline->panel->options, "to");
+    const char *involved = kbn_fields_get(&timeline->panel->options, "broker");
+    if (kbn_text_equal(involved, reroute.from))
+        involved = NULL;
     kbn_next_hop_change listed[CHANGES_IN_WORDS];
-    size_t count = 0, unlisted = neighbour ? 0 : reroute.omitted;
+    size_t room = timeline->brief ? FEW_CHANGES : CHANGES_IN_WORDS;
+    size_t count = 0, unlisted = neighbour || involved ? 0 : reroute.omitted;
     for (kbn_next_hop_change change; kbn_reroute_next_change(&reroute, &change);) {
-        if (neighbour && !kbn_text_equal(neighbour, change.old_next) &&
-            !kbn_text_equal(neighbour, change.next))
+        if (neighbour && !changes_next_hop(&change, neighbour))
             continue;
-        if (count < CHANGES_IN_WORDS)
+        if (involved && !changes_next_hop(&change, involved) && !kbn_text_equal(involved, change.to))
+            continue;
+        if (count < room)
             listed[count++] = change;
         else
             unlisted++;
@@ -61,9 +71,18 @@ static bool write_reroute(kbn_reroute reroute, const char *neighbour, kbn_buffer
     return count || unlisted;
 }
 
+/* An action has only words for the far end of its link. "site-1" is not a word of "site-10". */
+static bool mentions(const char *text, const char *name) {
+    for (const char *at = text; (at = strstr(at, name)); at++)
+        if ((at == text || at[-1] == ' ') && strchr(" :,;)", at[strlen(name)]))
+            return true;
+    return false;
+}
+
 /* Returns false if the options leave the event out. */
-static bool make_entry(const kbn_panel *panel, const kbn_event *event, kbn_timeline_entry *entry,
+static bool make_entry(const kbn_timeline *timeline, const kbn_event *event, kbn_timeline_entry *entry,
                        kbn_buffer *what) {
+    const kbn_panel *panel = timeline->panel;
     const char *from = kbn_fields_get(&panel->options, "from"), *to = kbn_fields_get(&panel->options, "to");
     const char *type = kbn_fields_get(&panel->options, "type");
     entry->subject.from = kbn_event_broker(event);
@@ -72,11 +91,14 @@ static bool make_entry(const kbn_panel *panel, const kbn_event *event, kbn_timel
         return false;
     if (event->kind == KBN_EVENT_REROUTE) {
         entry->why = event->reroute.reason;
-        return write_reroute(event->reroute, to, what);
+        return write_reroute(timeline, event->reroute, what);
     }
     if (event->kind == KBN_EVENT_ACTION) {
         kbn_buffer_printf(what, "%s %s", event->action.who, event->action.what);
-        return !to || strstr(event->action.what, to);
+        const char *either = kbn_fields_get(&panel->options, "broker");
+        if (either && !kbn_text_equal(either, entry->subject.from) && !mentions(event->action.what, either))
+            return false;
+        return !to || mentions(event->action.what, to);
     }
     const kbn_alert_facts *alert = &event->alert;
     entry->subject = alert->subject;
@@ -90,7 +112,7 @@ static bool collect(void *context, const kbn_event *event) {
     kbn_timeline *timeline = context;
     kbn_timeline_entry entry = {.wall_ms = event->wall_ms};
     KBN_AUTO_BUFFER what = {0};
-    if (!make_entry(timeline->panel, event, &entry, &what))
+    if (!make_entry(timeline, event, &entry, &what))
         return true;
     entry.what = kbn_buffer_text(&what);
     const char **borrowed[] = {&entry.subject.from, &entry.subject.to, &entry.subject.name, &entry.what,
@@ -98,7 +120,9 @@ static bool collect(void *context, const kbn_event *event) {
     for (size_t i = 0; i < KBN_COUNT(borrowed); i++)
         *borrowed[i] = kbn_arena_strdup(&timeline->arena, *borrowed[i]);
     KBN_APPEND(timeline->found, entry);
-    return timeline->found.count < timeline->limit;
+    timeline->bytes += what.size;
+    timeline->cut = timeline->found.count == timeline->limit || timeline->bytes >= MAX_FOUND_BYTES;
+    return !timeline->cut;
 }
 
 void kbn_timeline_read_recent(kbn_timeline *timeline) {
@@ -123,7 +147,7 @@ static const kbn_listing_column columns[] = {
     {.name = "time", .title = "When", .type = KBN_CELL_TIME},
     {.name = "type", .title = "Event", .type = KBN_CELL_TEXT},
     {.name = "what", .title = "What happened", .type = KBN_CELL_TEXT},
-    {.name = "why"},
+    {.name = "why", .shown = true},
     {.name = "from"},
     {.name = "to"},
     {.name = "name"},
@@ -159,10 +183,13 @@ static bool list(kbn_panel *panel, kbn_error *err) {
     if (!listing)
         return false;
     kbn_range_describe(&timeline->range, panel->view);
-    if (timeline->found.count == timeline->limit)
-        kbn_set_time(panel->view, "cut_at", timeline->found.items[timeline->limit - 1].wall_ms);
-    KBN_EACH (entry, timeline->found)
-        kbn_listing_offer(listing, entry);
+    size_t count = timeline->found.count;
+    if (timeline->cut)
+        kbn_set_time(panel->view, "cut_at", timeline->found.items[count - 1].wall_ms);
+    /* A cause and its effect can share a millisecond, and rows that tie stay in the order offered. */
+    bool oldest_first = kbn_text_equal(kbn_fields_get(&panel->options, "sort"), "time");
+    for (size_t i = 0; i < count; i++)
+        kbn_listing_offer(listing, &timeline->found.items[oldest_first ? count - 1 - i : i]);
     return kbn_listing_finish(listing);
 }
 
@@ -193,6 +220,7 @@ static bool build_timeline(kbn_panel *panel, kbn_error *err) {
                              err) ||
         !kbn_range_read(&panel->options, DEFAULT_RANGE_MS, kbn_wall_ms(), &timeline->range, err))
         return false;
+    timeline->brief = panel->compact && !kbn_fields_get(&panel->options, "broker");
     kbn_timeline_read_recent(timeline);
     if (panel->compact || !timeline->search.unread)
         return list(panel, err);

@@ -12,18 +12,21 @@ typedef struct {
     const char *what, *why;
 } kbn_timeline_entry;
 
-/* Set the first three fields, and zero the others. */
+/* Set the first four fields, and zero the others. */
 typedef struct {
     const kbn_panel *panel;
     kbn_range range;
     size_t limit;
+    bool brief; /* A reroute names only its first few changes. */
+    bool cut;   /* There may be older events than those found. */
+    size_t bytes;
     KBN_ARRAY(kbn_timeline_entry) found; /* The newest comes first. */
     kbn_arena arena;
     kbn_event_search search;
 } kbn_timeline;
 
-/* These find the events that the panel's options from, to, name and type select. The first searches in
- * memory, on the loop. The second goes on from there on the disk, so call it on a worker thread. */
+/* These find the events that the panel's options broker, from, to, name and type select. The first searches
+ * in memory, on the loop. The second goes on from there on the disk, so call it on a worker thread. */
 void kbn_timeline_read_recent(kbn_timeline *timeline);
 bool kbn_timeline_read_rest(kbn_timeline *timeline, kbn_error *err);
 void kbn_timeline_free(kbn_timeline *timeline);

@@ -19,6 +19,15 @@ kbn_alert_facts kbn_reader_alert_facts(const kbn_reader *reader, const kbn_visib
     return facts;
 }
 
+void kbn_reader_describe_present(const kbn_reader *reader, const kbn_visible_alert *visible,
+                                 xmlNode *element) {
+    const kbn_alert *alert = alert_of(visible);
+    if (alert->rule->looks_beyond && !kbn_sees_all_brokers(reader->grant))
+        return;
+    KBN_AUTO_FREE char *present = kbn_alert_present_summary(alert, network_of(reader));
+    kbn_set_text(element, "present", present);
+}
+
 const kbn_visible_broker *kbn_visible_alert_broker(const kbn_visible_alert *alert) {
     return (const kbn_visible_broker *)alert_of(alert)->broker;
 }
@@ -52,4 +61,9 @@ const kbn_override *kbn_reader_next_override(const kbn_reader *reader, kbn_reade
             return override;
     }
     return NULL;
+}
+
+const kbn_override *kbn_reader_find_override(const kbn_reader *reader, kbn_uuid id) {
+    const kbn_override *override = kbn_overrides_find(&engine_of(reader)->overrides, id);
+    return override && sees_override(reader, override) ? override : NULL;
 }

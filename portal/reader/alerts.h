@@ -13,6 +13,8 @@ const kbn_visible_alert *kbn_reader_next_alert(const kbn_reader *reader, kbn_rea
 
 /* Where the summary could name a hidden broker, the copy has the rule's name in its place. */
 kbn_alert_facts kbn_reader_alert_facts(const kbn_reader *reader, const kbn_visible_alert *alert);
+/* Sets `present` to the summary with the values of this moment, where the reader may have that. */
+void kbn_reader_describe_present(const kbn_reader *reader, const kbn_visible_alert *alert, xmlNode *element);
 /* Returns the broker that the alert belongs to, or NULL for an alert on the whole network. */
 const kbn_visible_broker *kbn_visible_alert_broker(const kbn_visible_alert *alert);
 /* Returns false if no silence covers the alert. The silence itself may be hidden, so only its end is given.
@@ -23,3 +25,5 @@ bool kbn_reader_silenced_until(const kbn_reader *reader, const kbn_alert_facts *
 #define KBN_EACH_OVERRIDE(override, reader)                                                                  \
     KBN_READER_EACH(kbn_override, override, kbn_reader_next_override, reader)
 const kbn_override *kbn_reader_next_override(const kbn_reader *reader, kbn_reader_position *position);
+/* Returns NULL if the reader sees no override with that id. */
+const kbn_override *kbn_reader_find_override(const kbn_reader *reader, kbn_uuid id);

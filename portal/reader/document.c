@@ -25,12 +25,25 @@ xmlNode *kbn_reader_network_document(const kbn_reader *reader) {
     return kbn_view_network(&lens, kbn_wall_ms());
 }
 
+static bool check_length(const char *xpath, kbn_error *err) {
+    return strlen(xpath) <= KBN_MAX_XPATH ||
+           kbn_fail(err, "the expression is longer than the limit of %d bytes", KBN_MAX_XPATH);
+}
+
+bool kbn_reader_check_query(const kbn_reader *reader, const char *xpath, kbn_error *err) {
+    /* The check reads nothing of a mesh but its brokers, which this one borrows. */
+    kbn_mesh visible = {0};
+    KBN_EACH (broker, engine_of(reader)->mesh->brokers)
+        if (kbn_sees_broker(reader->grant, broker->name))
+            KBN_APPEND(visible.brokers, *broker);
+    bool good = check_length(xpath, err) && kbn_query_check(xpath, &visible, err);
+    free(visible.brokers.items);
+    return good;
+}
+
 xmlNode *kbn_reader_query(const kbn_reader *reader, const char *xpath, kbn_error *err) {
-    if (strlen(xpath) > KBN_MAX_XPATH) {
-        kbn_error_set(err, KBN_FAULT_INVALID, "the expression is longer than the limit of %d bytes",
-                      KBN_MAX_XPATH);
+    if (!check_length(xpath, err))
         return NULL;
-    }
     kbn_lens lens = lens_of(reader);
     return kbn_view_query(&lens, xpath, kbn_wall_ms(), err);
 }

@@ -24,6 +24,14 @@ static kbn_condition with_alerts(const kbn_grant *grant, const kbn_alert *alert,
     return condition;
 }
 
+/* A drain has an age of its own. The other states are as old as the subject's. */
+static kbn_condition aged(const kbn_reader *reader, kbn_health health, const kbn_link_key *subject,
+                          int64_t since_wall_ms) {
+    const kbn_override *drain =
+        health == KBN_HEALTH_DRAINED ? kbn_overrides_draining(&engine_of(reader)->overrides, subject) : NULL;
+    return (kbn_condition){.health = health, .since_wall_ms = drain ? drain->since_wall_ms : since_wall_ms};
+}
+
 kbn_condition kbn_reader_link_condition(const kbn_reader *reader, const kbn_visible_link *visible) {
     const kbn_link *link = link_of(visible);
     kbn_link_state state = kbn_link_state_now(link);
@@ -37,8 +45,7 @@ kbn_condition kbn_reader_link_condition(const kbn_reader *reader, const kbn_visi
         health = KBN_HEALTH_HELD;
     else if (link->steering.drained)
         health = KBN_HEALTH_DRAINED;
-    return with_alerts(reader->grant, link->alerts,
-                       (kbn_condition){.health = health, .since_wall_ms = link->since_wall_ms});
+    return with_alerts(reader->grant, link->alerts, aged(reader, health, &link->key, link->since_wall_ms));
 }
 
 kbn_condition kbn_reader_broker_condition(const kbn_reader *reader, const kbn_visible_broker *visible) {
@@ -51,5 +58,6 @@ kbn_condition kbn_reader_broker_condition(const kbn_reader *reader, const kbn_vi
     else if (broker->steering.drained)
         health = KBN_HEALTH_DRAINED;
     return with_alerts(reader->grant, broker->alerts,
-                       (kbn_condition){.health = health, .since_wall_ms = broker->since_wall_ms});
+                       aged(reader, health, &(kbn_link_key){.from = broker->name, .kind = KBN_KIND_BROKER},
+                            broker->since_wall_ms));
 }

@@ -99,6 +99,8 @@ xmlNode *kbn_reader_add_broker(const kbn_reader *reader, const kbn_visible_broke
 xmlNode *kbn_reader_add_link(const kbn_reader *reader, const kbn_visible_link *link, xmlNode *parent);
 /* Returns the whole document, which the caller frees. Its time grows with the network. */
 KBN_NONNULL xmlNode *kbn_reader_network_document(const kbn_reader *reader);
+/* Fails for an expression that is wrong or can never match. It knows only the labels that the reader sees. */
+bool kbn_reader_check_query(const kbn_reader *reader, const char *xpath, kbn_error *err);
 /* Returns the <result> of an XPath expression, which the caller frees, or NULL. Nothing bounds its time, so
  * call it only in a child process. */
 xmlNode *kbn_reader_query(const kbn_reader *reader, const char *xpath, kbn_error *err);

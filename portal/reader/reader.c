@@ -33,3 +33,7 @@ kbn_revisions kbn_reader_revisions(const kbn_reader *reader) {
                            .settings = engine->settings.revision,
                            .routes = engine->routes_version};
 }
+
+bool kbn_reader_sees_all_brokers(const kbn_reader *reader) {
+    return kbn_sees_all_brokers(reader->grant);
+}

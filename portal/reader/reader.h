@@ -23,6 +23,7 @@ typedef struct {
 kbn_role kbn_reader_role(const kbn_reader *reader);
 /* Returns whether the account is limited neither to some brokers nor to some metrics. */
 bool kbn_reader_is_unlimited(const kbn_reader *reader);
+bool kbn_reader_sees_all_brokers(const kbn_reader *reader);
 /* Returns the metrics that the account is limited to. An empty list means that it sees all. */
 KBN_NONNULL const kbn_strings *kbn_reader_metric_limit(const kbn_reader *reader);
 

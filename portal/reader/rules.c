@@ -2,6 +2,8 @@
 
 #include <assert.h>
 
+#include "events.h"
+#include "kbn/base/text.h"
 #include "uncut.h"
 
 static const char *const origin_names[] = {
@@ -36,9 +38,26 @@ const kbn_visible_rule *kbn_reader_next_rule(const kbn_reader *reader, kbn_reade
     return NULL;
 }
 
+/* `context` points to the name of a rule, which becomes NULL at an alert of that rule. */
+static bool seek_alert(void *context, const kbn_event *event) {
+    const char **sought = context;
+    if (event->kind == KBN_EVENT_ALERT && kbn_text_equal(event->alert.rule, *sought))
+        *sought = NULL;
+    return *sought != NULL;
+}
+
+static bool saw_recent_alert(const kbn_reader *reader, const kbn_rule *rule) {
+    if (!kbn_sees_derived(reader->grant, rule->reads))
+        return false;
+    const char *sought = rule->spec.name;
+    kbn_reader_search_recent_events(&(kbn_event_search){
+        .reader = reader, .end_wall_ms = KBN_NEVER, .visit = seek_alert, .context = (void *)&sought});
+    return !sought;
+}
+
 const kbn_visible_rule *kbn_reader_find_rule(const kbn_reader *reader, const char *name, kbn_error *err) {
     const kbn_rule *rule = kbn_rules_find(&engine_of(reader)->rules, name);
-    if (rule && sees_rule(reader, rule))
+    if (rule && (sees_rule(reader, rule) || saw_recent_alert(reader, rule)))
         return (const kbn_visible_rule *)rule;
     kbn_error_set(err, KBN_FAULT_MISSING, "there is no rule \"%.130s\"", name);
     return NULL;

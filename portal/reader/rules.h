@@ -10,7 +10,8 @@ typedef struct kbn_visible_rule kbn_visible_rule;
 
 #define KBN_EACH_RULE(rule, reader) KBN_READER_EACH(kbn_visible_rule, rule, kbn_reader_next_rule, reader)
 const kbn_visible_rule *kbn_reader_next_rule(const kbn_reader *reader, kbn_reader_position *position);
-/* Returns NULL, with an error, if the reader sees no rule of that name. */
+/* Returns NULL, with an error, if the reader sees no rule of that name. It also finds a rule that the reader
+ * knows only from an alert that has lately resolved. */
 const kbn_visible_rule *kbn_reader_find_rule(const kbn_reader *reader, const char *name, kbn_error *err);
 
 typedef struct {

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "subscribers")
+pytest.register_assert_rewrite("browsers", "harness", "subscribers")
 from harness import PATIENCE, Aggregator, Process, assert_no_sanitizer_report, release_ports  # noqa: E402
 from monitors import Monitor  # noqa: E402
 
@@ -64,3 +64,22 @@ def sites(spawn, tmp_path):
     for each in made:
         each.close()
     assert all(router.child.wait(PATIENCE) in (0, -9) for each in made for router in each.routers.values())
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    import browsers
+    with browsers.chromium() as driver:
+        yield driver
+
+
+@pytest.fixture
+def browser(chromium):
+    """A tab in Chromium that remembers nothing of other tests."""
+    from browsers import Browser
+    chromium.get("about:blank")
+    chromium.execute_cdp_cmd("Network.clearBrowserCookies", {})
+    chromium.get_log("browser")
+    fresh = Browser(chromium)
+    fresh.emulate()
+    return fresh

@@ -245,7 +245,8 @@ def test_revocation_ends_streams_and_sessions_and_outlives_a_restart(aggregator)
     refusal = aggregator.request("DELETE", "/api/v1/tokens", name="admin")
     assert refusal.status == 400 and "last administrator" in refusal.text
     audit = aggregator.get("/timeline", type="action", format="xml").xml.xpath("//event/@what")
-    assert audit[:2] == ["Zoë set the password of the user Zoë (operator)", "admin removed the token script"]
+    assert audit[:2] == ["Zoë set the password of the user Zoë (operator)",
+                         "admin removed the token script (viewer)"]
 
 
 def test_sessions_expire_and_guesses_are_throttled(start_aggregator):

@@ -1,79 +1,16 @@
-"""The portal in Chromium."""
+"""The portal in Chromium and in Firefox, over each way to reach it."""
+import subprocess
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
 from selenium import webdriver
-from selenium.common.exceptions import WebDriverException
-from selenium.webdriver.chrome.service import Service
 
-from harness import wait_for
+from browsers import Browser, Firefox
+from clusters import Member, start_all
+from harness import BIN, Aggregator, free_port, wait_for
 from web import proxy, submit
 
 pytestmark = pytest.mark.xdist_group("browser")
-
-
-class Browser:
-    def __init__(self, driver):
-        self.driver = driver
-
-    def wait(self, condition, what):
-        """A page may be replaced, or updated, between two steps."""
-        def attempt():
-            try:
-                return condition()
-            except WebDriverException:
-                return None
-        return wait_for(attempt, what)
-
-    def find(self, selector):
-        return self.wait(lambda: self.driver.find_element("css selector", selector), selector)
-
-    def text(self, selector):
-        return self.driver.execute_script(
-            "return [...document.querySelectorAll(arguments[0])].map((e) => e.textContent).join('|')",
-            selector)
-
-    def wait_for_text(self, selector, words):
-        self.wait(lambda: words in self.text(selector), f"{words!r} in {selector}")
-
-    def click(self, selector):
-        self.wait(lambda: self.driver.find_element("css selector", selector).click() or True, selector)
-
-    def type(self, name, keys):
-        self.find(f"[name={name}]:not([type=hidden])").send_keys(keys)
-
-    def mark_page(self):
-        self.driver.execute_script("window.notReloaded = true")
-
-    def was_reloaded(self):
-        return not self.driver.execute_script("return window.notReloaded")
-
-    def assert_quiet_and_local(self, url):
-        assert self.driver.get_log("browser") == []
-        loaded = self.driver.execute_script(
-            "return performance.getEntriesByType('resource').map((e) => e.name)")
-        assert loaded and all(address.startswith(url + "/") for address in loaded)
-
-
-@pytest.fixture(scope="module")
-def driver():
-    options = webdriver.ChromeOptions()
-    for flag in ["--headless=new", "--no-sandbox", "--disable-gpu", "--disable-dev-shm-usage", "--lang=en-US",
-                 "--no-proxy-server", "--window-size=1400,1400",
-                 "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]:
-        options.add_argument(flag)
-    options.add_experimental_option("prefs", {"credentials_enable_service": False,
-                                              "profile.password_manager_leak_detection": False})
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    with webdriver.Chrome(service=Service("/usr/bin/chromedriver"), options=options) as chromium:
-        yield chromium
-
-
-@pytest.fixture
-def browser(driver):
-    driver.get("about:blank")
-    driver.get_log("browser")
-    return Browser(driver)
 
 
 def report_triangle(aggregator, direct_ms):
@@ -176,3 +113,87 @@ def test_a_range_across_a_clock_change_is_exact_and_names_its_zone(aggregator, b
     browser.wait_for_text("summary", shown)
     assert parse_qs(urlsplit(browser.driver.current_url).query)["end"] == ["2026-04-05T02:30:00+12:00"]
     browser.driver.execute_cdp_cmd("Emulation.setTimezoneOverride", {"timezoneId": ""})
+
+
+def test_over_https(spawn, tmp_path, browser):
+    subprocess.run("openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=kbn "
+                   "-addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out certificate.pem".split(),
+                   cwd=tmp_path, check=True, capture_output=True)
+    (tmp_path / "local.conf").write_text("[aggregator]\ntls_certificate = certificate.pem\n"
+                                         "tls_key = key.pem\n")
+    address = f"127.0.0.1:{free_port()}"
+    spawn([BIN / "kbn-aggregator", "--local", tmp_path / "local.conf", "--data", tmp_path / "data",
+           "--listen", address]).wait_for_log("listening on")
+    browser.driver.get(f"https://{address}/act")
+    browser.type("token", (tmp_path / "data" / "admin.token").read_text().strip() + "\n")
+    browser.find(".scripted .is-act")
+    browser.type("comment", "over TLS\n")
+    browser.wait_for_text(".of-overrides", "over TLS")
+    assert [cookie["secure"] for cookie in browser.driver.get_cookies()] == [True]
+    browser.assert_quiet_and_local(f"https://{address}")
+
+
+def test_signed_in_by_a_proxy(spawn, tmp_path, browser):
+    local = tmp_path / "local.conf"
+    local.write_text("[portal]\ntrusted_proxies = 127.0.0.1\nuser_header = X-User\n")
+    aggregator = Aggregator(lambda command: spawn([*command, "--local", local]), tmp_path / "aggregator")
+    submit(aggregator, "/api/v1/users", name="ann", role="operator")
+    report_triangle(aggregator, 17)
+    with proxy(aggregator, "/net", True, {"X-User": "ann"}) as url:
+        browser.open(f"{url}/act?do=drain&from=london")
+        browser.type("comment", "by the proxy\n")
+        browser.wait_for_text(".of-overrides tbody .name", "ann")
+        browser.click(".who")
+        browser.wait_for_text("h1", "ann")
+        assert "Sign out" not in browser.text("button") and not browser.driver.get_cookies()
+        browser.driver.get("about:blank")
+
+
+def test_an_account_made_at_one_of_a_pair_works_at_the_other(spawn, tmp_path, browser):
+    (tmp_path / "peer.key").write_text("a key that both of them hold\n")
+    first, second = (Member(spawn, tmp_path, name, "[aggregator]\npeer_key_file = peer.key\n")
+                     for name in ("first", "second"))
+    first.mesh_path.write_text(f"[aggregator]\nurl = {first.url}, {second.url}\n")
+    start_all(first, second)
+    for each in first, second:
+        each.await_contacts("up")
+        report_triangle(each, 17)
+    browser.enter(first, "/account?kind=user")
+    browser.fill(name="ann", password="a long password")
+    browser.choose("role", "operator")
+    browser.click("button.primary")
+    browser.wait_for_text(".of-accounts", "ann")
+    wait_for(lambda: second.get("/api/v1/users").xml.xpath("user"), "the account to arrive")
+
+    browser.driver.get(f"{second.url}/act?do=drain&from=london")
+    browser.fill(name="ann", password="a long password\n")
+    browser.find(".scripted .is-act")
+    browser.click("button.primary")
+    browser.wait_for_text(".of-overrides tbody .name", "ann")
+    wait_for(first.overrides, "the drain to arrive")
+    browser.open(f"{first.url}/overrides")
+    browser.click_and_confirm(".of-overrides button")
+    wait_for(lambda: not second.overrides(), "the drain to be lifted at both")
+
+
+def test_in_firefox(start_aggregator, spawn, tmp_path):
+    aggregator = start_aggregator("[rule slow]\nwhen = //link[@rtt_ms > 150]\n")
+    report_triangle(aggregator, 317)
+    with Firefox(spawn, tmp_path) as firefox:
+        browser = Browser(firefox)
+        firefox.get(f"{aggregator.url}/alerts")
+        browser.type("token", aggregator.token + Firefox.ENTER)
+        browser.wait_for_text(".scripted .of-alerts", "317")
+        browser.run("document.querySelector('.act a').focus()")
+        aggregator.report("london", {"to": "paris", "state": "down"}, interval_ms=600000)
+        browser.wait_for_text(".of-alerts tbody tr:first-child", "is down")
+        assert "rule=slow" in browser.run("return document.activeElement.href")
+
+        browser.click(".of-alerts tbody tr:last-child .act a")
+        browser.wait_for_text(".scripted .is-effect", "covers 1 alert")
+        browser.type("for", " or so" + Firefox.ENTER)
+        browser.find("label:has([name=for]) .refusal")
+        browser.fill(for_="2h" + Firefox.ENTER)
+        browser.wait_for_text(".of-alerts", "silenced for")
+        firefox.get(f"{aggregator.url}/link?from=dublin&to=paris")
+        assert browser.run("return document.querySelector('.scripted .plot').getBBox().width") > 300

@@ -66,7 +66,7 @@ class Visitor:
 
 
 @contextlib.contextmanager
-def proxy(aggregator, prefix, strip):
+def proxy(aggregator, prefix, strip, added_headers=()):
     """Shows the aggregator under a prefix, and like nginx by default, replaces the Host header."""
     class Handler(http.server.BaseHTTPRequestHandler):
         def forward(self):
@@ -74,6 +74,7 @@ def proxy(aggregator, prefix, strip):
                 return self.send_error(404)
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             headers = {name: value for name, value in self.headers.items() if name.lower() != "host"}
+            headers.update(added_headers)
             with contextlib.closing(http.client.HTTPConnection(aggregator.address,
                                                                timeout=PATIENCE)) as upstream:
                 upstream.request(self.command, self.path[len(prefix):] if strip else self.path, body, headers)

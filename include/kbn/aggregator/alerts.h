@@ -38,6 +38,10 @@ struct kbn_alert {
     kbn_alert *next;                      /* This is the next alert on the same subject. */
 };
 
+/* Returns the summary with the subject's present values, which the caller frees. It is NULL if the subject
+ * has none, or if the rule is not native. It is not filtered by role. */
+char *kbn_alert_present_summary(const kbn_alert *alert, const kbn_network *network);
+
 bool kbn_sees_alert(const kbn_grant *grant, const kbn_alert_facts *alert);
 /* Returns the summary, or the rule's name where the summary could reveal hidden brokers. */
 const char *kbn_alert_summary_for(const kbn_grant *grant, const kbn_alert_facts *alert);

@@ -59,6 +59,9 @@ bool kbn_engine_set(kbn_engine *engine, const char *kind, const char *key, const
 /* Adds an operator's action to the events, which are also the audit log. */
 void kbn_engine_audit(kbn_engine *engine, const kbn_operator_action *action, kbn_instant now);
 
+/* Fails as kbn_engine_override() would, and adds nothing. A pin must be able to hold now. */
+bool kbn_engine_check_override(kbn_engine *engine, const kbn_grant *grant, const kbn_override *override,
+                               kbn_instant now, kbn_error *err);
 /* Adds a silence, drain or pin. This and kbn_engine_lift(), which removes one, check the grant and write to
  * the audit log. A broker that the grant hides fails like one that does not exist. */
 bool kbn_engine_override(kbn_engine *engine, const kbn_grant *grant, const kbn_override *override,

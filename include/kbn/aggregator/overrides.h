@@ -31,5 +31,8 @@ typedef struct {
  * first. */
 kbn_uuid kbn_override_id(const kbn_override *override);
 const kbn_override *kbn_overrides_find(const kbn_overrides *overrides, kbn_uuid id);
+bool kbn_silence_covers(const kbn_override *silence, const kbn_alert_facts *alert);
+/* Returns the drain that covers the link, or the broker if only `from` is set, or NULL. */
+const kbn_override *kbn_overrides_draining(const kbn_overrides *overrides, const kbn_link_key *subject);
 /* Returns the silence that covers the alert, or NULL. */
 const kbn_override *kbn_overrides_silencing(const kbn_overrides *overrides, const kbn_alert_facts *alert);

@@ -27,6 +27,9 @@ typedef KBN_ARRAY(kbn_rule *) kbn_rules;
 kbn_rule *kbn_rule_compile(const kbn_rule_spec *spec, const kbn_mesh *mesh, kbn_problems *problems);
 void kbn_rule_free(kbn_rule *rule); /* Accepts NULL. */
 
+/* Checks an expression over the network document as a rule's "when" is checked, but takes any type. */
+bool kbn_query_check(const char *xpath, const kbn_mesh *mesh, kbn_error *err);
+
 /* Returns the mesh file's rules, and the stock rules that it neither turns off nor replaces by name. */
 kbn_rules kbn_rules_compile(const kbn_mesh *mesh, kbn_problems *problems);
 void kbn_rules_free(kbn_rules *rules);

@@ -6,6 +6,9 @@
 #include "kbn/base/error.h"
 #include "kbn/base/table.h"
 
+/* The kinds of the settings that the engine itself puts into effect. */
+#define KBN_RULE_SETTING "rule"
+#define KBN_OVERRIDE_SETTING "override"
 /* Each aggregator writes its own first token to its own disk, so this one is never shared. */
 #define KBN_FIRST_TOKEN "admin"
 /* The audit log names this actor when another aggregator passes on a change. */
