@@ -60,6 +60,7 @@
   <xsl:template match="override" mode="effect">
     <xsl:variable name="own"><xsl:if test="../@hides_brokers or ../@hides_metrics"> that this account sees</xsl:if></xsl:variable>
     <xsl:choose>
+      <xsl:when test="@uncounted">the network is too large to count its routes</xsl:when>
       <xsl:when test="@alerts">
         <xsl:text>covers </xsl:text>
         <xsl:call-template name="counted"><xsl:with-param name="count" select="@alerts"/><xsl:with-param name="noun">alert</xsl:with-param></xsl:call-template>
@@ -175,6 +176,8 @@
       </p>
     </xsl:for-each>
   </xsl:template>
+
+  <xsl:template match="effect[@uncounted]" mode="forecast" priority="1">It can be made, but the network is too large to plan its routes beforehand.</xsl:template>
 
   <xsl:template match="effect[@kind = 'silence']" mode="forecast">
     <xsl:text>It covers </xsl:text>

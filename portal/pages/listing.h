@@ -19,8 +19,8 @@ typedef struct {
     const char *name;  /* It names the row's attribute. */
     const char *title; /* Without a title, it has no column on the page and does not sort. */
     kbn_cell_type type;
-    const char *unit;
     bool shown; /* It has no title, but shows within another column, so q searches it too. */
+    const char *unit;
 } kbn_listing_column;
 
 typedef struct {

@@ -37,11 +37,23 @@ static void read_override(void *context, const void *item, size_t column, kbn_va
         kbn_cell_number(value, override->until_wall_ms);
 }
 
+typedef struct {
+    const kbn_panel *panel;
+    size_t drains; /* The drains among the rows so far. */
+} table;
+
+/* The table must appear in any network, because it has the buttons that lift. So it is the counts that go. */
 static void add_details(void *context, const void *item, xmlNode *row) {
-    const kbn_panel *panel = context;
+    table *shown = context;
+    const kbn_panel *panel = shown->panel;
+    bool is_drain = ((const kbn_override *)item)->kind == KBN_DRAIN;
+    shown->drains += is_drain;
     kbn_set_text(row, "id", kbn_uuid_format(kbn_override_id(item)).text);
     kbn_set_text(row, "version", kbn_version_of_overrides(panel->request, item, 1).text);
-    kbn_reader_describe_effect(panel->reader, item, row);
+    if (is_drain && !kbn_reader_can_count_routes(panel->reader, shown->drains))
+        kbn_set_flag(row, "uncounted", true);
+    else
+        kbn_reader_describe_effect(panel->reader, item, row);
 }
 
 static bool build_overrides(kbn_panel *panel, kbn_error *err) {
@@ -52,7 +64,7 @@ static bool build_overrides(kbn_panel *panel, kbn_error *err) {
                              .default_sort = "until",
                              .read = read_override,
                              .extend = add_details,
-                             .context = panel};
+                             .context = &(table){.panel = panel}};
     bool only_steering = false;
     if (!kbn_fields_get_switch(&panel->options, "steering", &only_steering, err))
         return false;
@@ -108,7 +120,10 @@ static bool build_effect(kbn_panel *panel, kbn_error *err) {
     if (!kbn_read_override_draft(panel->request, &panel->options, kbn_now(), &draft, err))
         return false;
     kbn_panel_copy_options(panel, (const char *[]){"kind", "from", "to", "rule", NULL});
-    kbn_reader_forecast_effect(panel->reader, draft.overrides, draft.count, panel->view);
+    if (draft.overrides[0].kind != KBN_SILENCE && !kbn_reader_can_forecast_routes(panel->reader))
+        kbn_set_flag(panel->view, "uncounted", true);
+    else
+        kbn_reader_forecast_effect(panel->reader, draft.overrides, draft.count, panel->view);
     const kbn_override *replaced = kbn_override_draft_replaces(panel->reader, &draft);
     if (replaced)
         kbn_describe_override(replaced, kbn_element_add(panel->view, "replaced"));
@@ -120,8 +135,11 @@ static bool build_effect_if_quick(kbn_panel *panel) {
 }
 
 static const kbn_panel_kind act_panel = {.name = "act", .build = build_act};
-static const kbn_panel_kind effect_panel = {
-    .name = "effect", .build = build_effect, .isolated = true, .try_on_loop = build_effect_if_quick};
+static const kbn_panel_kind effect_panel = {.name = "effect",
+                                            .build = build_effect,
+                                            .isolated = true,
+                                            .try_on_loop = build_effect_if_quick,
+                                            .cache_ms = KBN_LIVE_CACHE_MS};
 
 static bool names_its_subject(const kbn_request *request, size_t kind) {
     const kbn_fields *fields = &request->fields;

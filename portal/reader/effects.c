@@ -4,12 +4,25 @@
 #include "kbn/base/text.h"
 #include "uncut.h"
 
-enum { QUICK_NODES = 200, QUICK_LINKS = 1000, QUICK_ALERTS = 2000 };
+enum { QUICK_NODES = 100, QUICK_LINKS = 1000, QUICK_ALERTS = 2000 };
+/* Either takes about a quarter of a second. A plan tries each link once for each destination. */
+enum { MAX_ROUTES_TRACED = 10000000, MAX_LINKS_TRIED = 50000000 };
 
 bool kbn_reader_effects_are_quick(const kbn_reader *reader) {
     return network_of(reader)->brokers.count <= QUICK_NODES &&
            network_of(reader)->link_count <= QUICK_LINKS &&
            kbn_table_count(&engine_of(reader)->alerts) <= QUICK_ALERTS;
+}
+
+bool kbn_reader_can_count_routes(const kbn_reader *reader, size_t drains) {
+    uint64_t nodes = network_of(reader)->brokers.count;
+    return nodes * nodes * drains <= MAX_ROUTES_TRACED;
+}
+
+bool kbn_reader_can_forecast_routes(const kbn_reader *reader) {
+    /* Each of two drains is counted before and after. */
+    return kbn_reader_can_count_routes(reader, 4) &&
+           (uint64_t)network_of(reader)->brokers.count * network_of(reader)->link_count <= MAX_LINKS_TRIED;
 }
 
 static int64_t count_silenced(const kbn_reader *reader, const kbn_override *silence) {

@@ -8,6 +8,11 @@
 /* Returns whether the two functions that count are quick enough for the event loop. */
 bool kbn_reader_effects_are_quick(const kbn_reader *reader);
 
+/* Returns whether the routes through that many drains can be counted well within a child's time. */
+bool kbn_reader_can_count_routes(const kbn_reader *reader, size_t drains);
+/* Returns whether kbn_reader_forecast_effect() can plan all routes anew within that time. */
+bool kbn_reader_can_forecast_routes(const kbn_reader *reader);
+
 /* Sets `alerts` for a silence, which is how many it covers, and `routes` for a drain, which is how many still
  * cross it. For a pin it sets `holds`, and `obstacle` if there is one. */
 void kbn_reader_describe_effect(const kbn_reader *reader, const kbn_override *override, xmlNode *element);

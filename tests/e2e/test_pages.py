@@ -167,6 +167,17 @@ def test_every_page_stays_small_at_16000_links(aggregator):
     assert aggregator.get("/links", format="csv").text.count("\n") == 1 + 16000
 
 
+def test_drains_can_be_lifted_in_a_network_too_large_to_count_their_routes(aggregator):
+    aggregator.report("hub", *({"to": f"site-{i}", "rtt_ms": 5} for i in range(1800)))
+    for i in range(5):
+        submit(aggregator, "/api/v1/overrides", kind="drain", from_="hub", to=f"site-{i}")
+    html = page(aggregator, "/overrides")
+    assert ["too large" in each.text_content() for each in html.find_class("effect")] == [
+        False, False, False, True, True]
+    assert len(html.xpath("//button[.='Lift']")) == 5
+    assert "too large" in page(aggregator, "/act", do="drain", from_="hub").text_content()
+
+
 def test_a_portlet_reaches_no_file_or_socket_and_cannot_hang_the_server(aggregator, tmp_path):
     aggregator.report("a", *({"to": f"b{i}"} for i in range(100)))
     private, written = tmp_path / "private.xsl", tmp_path / "written"
