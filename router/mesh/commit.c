@@ -76,7 +76,7 @@ static bool load_record(kbn_core *core, kbn_cursor record, bool *log_is_whole, k
         kbn_retained_store_load(&core->retained, record);
         break;
     case KBN_JOURNAL_ANNOUNCED:
-        kbn_retained_store_load_announced(&core->retained, record);
+        kbn_announcements_load(&core->retained.announced, record);
         break;
     case KBN_JOURNAL_MARKER:
         kbn_retained_scan_load(core->retained_scan, record);

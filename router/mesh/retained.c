@@ -12,11 +12,6 @@ enum {
 enum { DIRTY = 1, READABLE = 2, TAKEN = 4, HIDDEN = 8 };
 #define TOMBSTONE_MS (INT64_C(30) * 24 * 3600 * 1000)
 
-typedef struct {
-    char *topic, *author;
-    uint64_t clock;
-} announcement;
-
 static void free_entry(void *value) {
     kbn_retained_entry *entry = value;
     kbn_retained_history_free(&entry->history);
@@ -24,26 +19,19 @@ static void free_entry(void *value) {
     free(entry);
 }
 
-static void free_announcement(void *value) {
-    announcement *announced = value;
-    free(announced->topic);
-    free(announced->author);
-    free(announced);
-}
-
 void kbn_retained_store_init(kbn_retained_store *store, kbn_router_context *context, const kbn_sites *sites,
                              kbn_router_journal *journal) {
     *store = (kbn_retained_store){.context = context,
                                   .sites = sites,
                                   .journal = journal,
+                                  .announced.journal = journal,
                                   .next_marker = 1,
                                   .stale_after = KBN_MARKER_CURRENT};
 }
 
 void kbn_retained_store_free(kbn_retained_store *store) {
     kbn_table_clear(&store->by_topic, free_entry);
-    kbn_table_clear(&store->announced, free_announcement);
-    kbn_table_clear(&store->recovered, free_announcement);
+    kbn_announcements_free(&store->announced);
     kbn_strings_free(&store->taken);
     free(store->slots.items);
     free(store->free_slots.items);
@@ -171,74 +159,6 @@ void kbn_retained_store_confirm(kbn_retained_store *store, kbn_retained_entry *e
         save(store, entry, false);
 }
 
-/* ---- Announcements ---- */
-
-static kbn_retained_version version_of(const announcement *announced) {
-    return (kbn_retained_version){.clock = announced->clock, .author = announced->author};
-}
-
-static void save_announcement(kbn_retained_store *store, const announcement *announced) {
-    kbn_buffer *out = kbn_router_journal_begin(store->journal, KBN_JOURNAL_ANNOUNCED);
-    kbn_put_string(out, announced->topic);
-    kbn_put_uint(out, announced->clock);
-    kbn_put_string(out, announced->author);
-    kbn_router_journal_end(store->journal);
-}
-
-/* Returns NULL if that version, or a later one, is stored or announced already. */
-static announcement *add_announcement(kbn_retained_store *store, const char *topic,
-                                      kbn_retained_version version) {
-    const kbn_retained_entry *entry = kbn_retained_store_find(store, topic);
-    announcement *announced = kbn_table_get_text(&store->announced, topic);
-    if ((entry && kbn_retained_version_compare(version, entry->item.version) <= 0) ||
-        (announced && kbn_retained_version_compare(version, version_of(announced)) <= 0))
-        return NULL;
-    if (!announced) {
-        announced = kbn_alloc(1, sizeof *announced);
-        announced->topic = kbn_strdup(topic);
-        kbn_table_put_text(&store->announced, topic, announced);
-    }
-    announced->clock = version.clock;
-    kbn_string_set(&announced->author, version.author);
-    return announced;
-}
-
-/* The store has come to `version` on this topic, so an announcement up to that has done its work. */
-static void end_announcement(kbn_retained_store *store, const char *topic, kbn_retained_version version) {
-    const announcement *announced = kbn_table_get_text(&store->announced, topic);
-    if (announced && kbn_retained_version_compare(version_of(announced), version) <= 0)
-        free_announcement(kbn_table_remove_text(&store->announced, topic));
-}
-
-uint64_t kbn_retained_store_announce(kbn_retained_store *store, const kbn_batch_item *item) {
-    const announcement *announced = add_announcement(store, item->message.topic, item->version);
-    if (announced) {
-        save_announcement(store, announced);
-        store->announced_ticket = kbn_router_journal_request_sync(store->journal);
-        kbn_router_wake_now(store->context);
-    }
-    return store->announced_ticket;
-}
-
-bool kbn_retained_store_is_announced(const kbn_retained_store *store, const char *topic) {
-    return kbn_table_get_text(&store->announced, topic) || kbn_table_get_text(&store->recovered, topic);
-}
-
-/* Whether the broker may have had a later version than this from before a crash. */
-static bool is_overtaken(kbn_retained_store *store, const kbn_batch_item *item) {
-    const announcement *recovered = kbn_table_get_text(&store->recovered, item->message.topic);
-    if (!recovered)
-        return false;
-    if (kbn_retained_version_compare(item->version, version_of(recovered)) < 0)
-        return true;
-    free_announcement(kbn_table_remove_text(&store->recovered, item->message.topic));
-    return false;
-}
-
-void kbn_retained_store_expire_announced(kbn_retained_store *store) {
-    kbn_table_clear(&store->recovered, free_announcement);
-}
-
 /* ---- Values from this site's broker ---- */
 
 bool kbn_retained_store_is_stale(const kbn_retained_store *store, const kbn_message *message,
@@ -274,19 +194,23 @@ static bool is_racing(const kbn_retained_store *store, const kbn_retained_entry 
            (order_unknown && entry->answered_ms > store->context->now.steady_ms - RACE_MS);
 }
 
+/* A message that has waited in the broker's queue may be older than a value that the router has published
+ * since. So may any message, until an acknowledged marker shows that a slow broker has read a value of QoS 0.
+ */
+static bool may_be_overtaken(const kbn_retained_store *store, const kbn_retained_entry *entry) {
+    return store->is_reading_queue || entry->doubted ||
+           (entry->item.message.qos == 0 && !was_taken(store, entry) && entry->from > store->acked_marker);
+}
+
 void kbn_retained_store_take(kbn_retained_store *store, kbn_batch_item *item) {
     kbn_retained_entry *entry = kbn_retained_store_find(store, item->message.topic);
     bool racing = entry && is_racing(store, entry);
-    /* A message that has waited may be older than a value that the router has published meanwhile. */
-    bool may_be_overtaken = entry && store->is_reading_queue && !item->repair;
+    bool is_doubtful = entry && !item->repair && may_be_overtaken(store, entry);
     item->version =
         (kbn_retained_version){.clock = next_clock(store, item, entry), .author = store->sites->self->name};
     /* It comes after any value that the broker had before a crash. */
-    announcement *recovered = kbn_table_remove_text(&store->recovered, item->message.topic);
-    if (recovered) {
-        item->version.clock = KBN_MAX(item->version.clock, recovered->clock + 1);
-        free_announcement(recovered);
-    }
+    uint64_t recovered_clock = kbn_announcements_remove_recovered(&store->announced, item->message.topic);
+    item->version.clock = KBN_MAX(item->version.clock, recovered_clock + 1);
     if (!(entry = put(store, item)))
         return;
     entry->dirty = entry->doubted = false;
@@ -294,7 +218,7 @@ void kbn_retained_store_take(kbn_retained_store *store, kbn_batch_item *item) {
     entry->known_on = entry->taken_on = store->connection;
     if (racing)
         kbn_retained_store_mark_dirty(store, entry);
-    else if (may_be_overtaken)
+    else if (is_doubtful)
         kbn_retained_store_mark_doubted(store, entry);
     else
         note_at_broker(store, entry);
@@ -303,6 +227,14 @@ void kbn_retained_store_take(kbn_retained_store *store, kbn_batch_item *item) {
 }
 
 /* ---- Values for this site's broker ---- */
+
+uint64_t kbn_retained_store_announce(kbn_retained_store *store, const kbn_batch_item *item) {
+    const kbn_retained_entry *entry = kbn_retained_store_find(store, item->message.topic);
+    bool is_later = !entry || kbn_retained_version_compare(item->version, entry->item.version) > 0;
+    if (is_later && kbn_announcements_add(&store->announced, item->message.topic, item->version))
+        kbn_router_wake_now(store->context);
+    return store->announced.ticket;
+}
 
 void kbn_retained_store_share(kbn_retained_store *store, const char *topic) {
     kbn_retained_entry *entry = kbn_retained_store_find(store, topic);
@@ -325,12 +257,13 @@ bool kbn_retained_store_admit(kbn_retained_store *store, kbn_batch_item *item,
     const char *topic = item->message.topic;
     kbn_retained_entry *entry = kbn_retained_store_find(store, topic);
     int order = entry ? compare(item, &entry->item) : 1;
-    if (order < 0 || is_overtaken(store, item)) {
-        end_announcement(store, topic, item->version);
+    if (order < 0 || kbn_announcements_is_overtaken(&store->announced, topic, item->version)) {
+        kbn_announcements_end(&store->announced, topic, item->version);
         /* Live subscribers still get a message that was published, but a repair is of no use. */
         item->message.retain = false;
         return !item->repair;
     }
+    kbn_announcements_remove_recovered(&store->announced, topic);
     bool is_same = entry && !entry->dirty && !entry->doubted &&
                    kbn_retained_content(&entry->item.message) == kbn_retained_content(&item->message);
     /* A broker that retains nothing would pass an old value on as if it were new. */
@@ -338,11 +271,11 @@ bool kbn_retained_store_admit(kbn_retained_store *store, kbn_batch_item *item,
     if (order > 0)
         entry = put(store, item);
     if (!entry) {
-        end_announcement(store, topic, item->version);
+        kbn_announcements_end(&store->announced, topic, item->version);
         return store->broker_retains || !item->repair;
     }
     if (is_needless) {
-        end_announcement(store, topic, item->version);
+        kbn_announcements_end(&store->announced, topic, item->version);
         if (order > 0) {
             note_at_broker(store, entry);
             save(store, entry, false);
@@ -371,7 +304,7 @@ void kbn_retained_store_settle(kbn_retained_store *store, kbn_retained_entry *en
     if (answered && !entry->readable && !entry->hidden && entry->item.message.payload_size)
         entry->unsure = store->any_unsure = true;
     save(store, entry, false);
-    end_announcement(store, entry->item.message.topic, entry->item.version);
+    kbn_announcements_end(&store->announced, entry->item.message.topic, entry->item.version);
 }
 
 /* ---- The journal ---- */
@@ -385,10 +318,7 @@ void kbn_retained_store_save_all(kbn_retained_store *store, kbn_deletion_check *
         else
             save(store, entry, false);
     }
-    KBN_TABLE_EACH (announcement, recovered, store->recovered)
-        save_announcement(store, recovered);
-    KBN_TABLE_EACH (announcement, announced, store->announced)
-        save_announcement(store, announced);
+    kbn_announcements_save_all(&store->announced);
 }
 
 void kbn_retained_store_load(kbn_retained_store *store, kbn_cursor in) {
@@ -400,7 +330,6 @@ void kbn_retained_store_load(kbn_retained_store *store, kbn_cursor in) {
     kbn_retained_entry *entry = put(store, &item);
     if (!entry)
         return;
-    end_announcement(store, item.message.topic, item.version);
     entry->stored_ms = stored_ms;
     entry->dirty = flags & DIRTY;
     store->any_dirty |= entry->dirty;
@@ -419,14 +348,6 @@ void kbn_retained_store_load(kbn_retained_store *store, kbn_cursor in) {
     kbn_retained_history_close(&entry->history, entry->dirty ? KBN_STILL_THERE : 0);
 }
 
-void kbn_retained_store_load_announced(kbn_retained_store *store, kbn_cursor in) {
-    const char *topic = kbn_get_text(&in);
-    kbn_retained_version version = {.clock = kbn_get_uint(&in)};
-    version.author = kbn_get_text(&in);
-    if (!in.failed)
-        add_announcement(store, topic, version);
-}
-
 void kbn_retained_store_load_log_end(kbn_retained_store *store) {
     kbn_strings_free(&store->taken);
 }
@@ -438,6 +359,7 @@ void kbn_retained_store_finish_loading(kbn_retained_store *store) {
             entry->unshared = store->any_unshared = true;
     }
     kbn_strings_free(&store->taken);
-    store->recovered = store->announced;
-    store->announced = (kbn_table){0};
+    KBN_TABLE_EACH (kbn_retained_entry, entry, store->by_topic)
+        kbn_announcements_end(&store->announced, entry->item.message.topic, entry->item.version);
+    kbn_announcements_finish_loading(&store->announced);
 }

@@ -11,8 +11,7 @@
  * retained_repair.h acts on the flags. */
 #pragma once
 
-#include "journal.h"
-#include "kbn/router/mesh/batch.h"
+#include "announcements.h"
 #include "kbn/router/mesh/sites.h"
 #include "retained_history.h"
 
@@ -53,10 +52,7 @@ typedef struct {
     uint64_t changes;
     /* These ask for work on entries with the flag of that name. Whoever does the work clears them. */
     bool any_dirty, any_unsure, any_unshared;
-    /* These are the latest versions that are on their way to the broker, and that were when the router
-     * crashed. */
-    kbn_table announced, recovered;
-    uint64_t announced_ticket;
+    kbn_announcements announced;
     kbn_strings taken; /* While loading, these topics were taken since the log's last known end. */
 
     /* retained_scan.c sets these. */
@@ -92,8 +88,6 @@ void kbn_retained_store_take(kbn_retained_store *store, kbn_batch_item *item);
 /* Journals the version, and returns the ticket for that. Once the broker may have it, no
  * earlier version is published again, even after a crash. */
 uint64_t kbn_retained_store_announce(kbn_retained_store *store, const kbn_batch_item *item);
-/* Whether a version is on its way to the broker, or was when the router crashed. */
-bool kbn_retained_store_is_announced(const kbn_retained_store *store, const char *topic);
 /* Has the topic's value sent to all sites that want it, if there is one. */
 void kbn_retained_store_share(kbn_retained_store *store, const char *topic);
 /* Returns false if the message need not be published. It loses its retain flag if a later value stands.
@@ -123,10 +117,7 @@ typedef bool kbn_deletion_check(void *context, const char *topic);
 /* It forgets the old deletions that `may_forget` allows. */
 void kbn_retained_store_save_all(kbn_retained_store *store, kbn_deletion_check *may_forget, void *context);
 void kbn_retained_store_load(kbn_retained_store *store, kbn_cursor record);
-void kbn_retained_store_load_announced(kbn_retained_store *store, kbn_cursor record);
 /* While loading: the log is known to have all values that were taken so far. */
 void kbn_retained_store_load_log_end(kbn_retained_store *store);
 /* After loading: flags the values that were taken since then as unshared, since the log may lack them. */
 void kbn_retained_store_finish_loading(kbn_retained_store *store);
-/* Gives up the announced versions of an earlier run that have not come again. */
-void kbn_retained_store_expire_announced(kbn_retained_store *store);

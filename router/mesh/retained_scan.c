@@ -141,7 +141,7 @@ static bool is_in_doubt(const kbn_retained_scan *scan, const kbn_retained_entry 
 
 /* The scan says nothing of a topic on which the router has seen or sent a value since it began. */
 static bool has_moved_on(const kbn_retained_scan *scan, const kbn_retained_entry *entry, const char *topic) {
-    return kbn_retained_store_is_announced(scan->use.store, topic) ||
+    return kbn_announcements_has(&scan->use.store->announced, topic) ||
            (entry && (entry->in_flight || entry->changed > scan->began_at_change));
 }
 
@@ -369,8 +369,9 @@ void kbn_retained_scan_step(kbn_retained_scan *scan, bool at_once) {
         return;
     if (kbn_retained_scan_is_settled(scan))
         set_marker(scan, at_once);
-    if (kbn_table_count(&store->recovered) && kbn_router_is_due(context, scan->recovered_until_ms)) {
-        kbn_retained_store_expire_announced(store);
+    if (kbn_table_count(&store->announced.recovered) &&
+        kbn_router_is_due(context, scan->recovered_until_ms)) {
+        kbn_announcements_expire(&store->announced);
         scan->needs_full_scan = true;
     }
     if (scan->running != IDLE)

@@ -1,5 +1,6 @@
 #include "routing.h"
 
+#include <assert.h>
 enum {
     MIN_PLAN_GAP_MS = 20,
     HOP_PENALTY_MS = 5,
@@ -117,6 +118,7 @@ static kbn_weight weigh(const kbn_routing *routing, const kbn_advert_link *link,
 static void add_site(const kbn_routing *routing, const kbn_graph *map, const kbn_site *site,
                      kbn_graph *graph) {
     uint32_t on_map = kbn_graph_find_node(map, site->name);
+    assert(graph->nodes.items && site->index < graph->nodes.count);
     kbn_node *node = &graph->nodes.items[site->index];
     if (on_map < map->nodes.count) {
         const kbn_node *mapped = &map->nodes.items[on_map];

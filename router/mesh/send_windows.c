@@ -1,58 +1,17 @@
 #include "send_windows.h"
 
 #include <assert.h>
-#include <string.h>
 
-#include "rate.h"
+#include "send_window.h"
 
 enum {
     MIN_WINDOW_BYTES = 64 << 10,
     MAX_WINDOW_BYTES = 4 << 20,
     MAX_UNDELIVERED_BYTES = 2 * KBN_MAX_ITEM_BYTES, /* This bounds the parts that have come, too. */
     HORIZON_MS = 1000,
-    LIVE_PERIOD_MS = 500,
-    LIVE_SILENCE_MS = 1500,
-    MIN_POLL_GAP_MS = 500,
-    MAX_POLL_GAP_MS = 4000,
     KEEP_ROUTE_MS = 2000,
     STEP_BYTES = 2 << 20, /* A step reads no more of the log, so that a long backlog delays no heartbeat. */
 };
-
-typedef struct {
-    uint64_t end;
-    size_t bytes, messages;
-    bool is_part;
-} sent_batch;
-
-/* What this site sends to one other. All positions are the log's, and mean nothing while none is queued. */
-typedef struct {
-    int64_t queued;        /* messages that are not acknowledged */
-    uint64_t acked;        /* All before this is acknowledged, or was dropped. */
-    uint64_t previous_end; /* of the last batch that was sent in this round */
-    uint64_t cursor;       /* the next record to look at */
-    /* What the site has delivered, and what it has received. After a restart, both can be ahead of what was
-     * sent. */
-    uint64_t delivered, received;
-    bool in_a_message; /* The latest record for it was a part, and not the last. */
-    uint64_t round;
-    KBN_ARRAY(sent_batch) in_flight; /* sent in any round, in the order of the log */
-    size_t bytes_in_flight;
-    size_t received_part_bytes; /* Parts are delivered only with the last, so those that have come leave the
-                                   window. */
-    kbn_ack_rate rate;
-    int64_t heard_ms, progress_ms, poll_ms, poll_gap_ms;
-    uint64_t off_route_end;      /* of the last batch that did not take the route */
-    int64_t keep_route_until_ms; /* After a possible loss, batches keep to the route for a while. */
-    uint64_t repaired, losses;
-    /* Messages that are enqueued while the site answers are live, and are counted in periods. */
-    int64_t answered_ms, live_period;
-    uint32_t live_counts[2]; /* of the last period, and of the present one */
-    /* Which epoch the site is in. */
-    enum { EPOCH_UNKNOWN, EPOCH_FORMER, EPOCH_CURRENT } epoch_state;
-    uint64_t former_epoch, shared_end;
-    uint64_t known_epoch; /* the latest that it is known to have gone over to */
-    bool dirty;           /* The journal's copy is out of date. */
-} send_window;
 
 struct kbn_send_windows {
     kbn_send_windows_options use;
@@ -60,8 +19,8 @@ struct kbn_send_windows {
     uint64_t recovered_end; /* the furthest that any window had come before the start */
 };
 
-static send_window *window_of(kbn_send_windows *windows, const kbn_site *site) {
-    send_window *window = kbn_per_site_get(&windows->by_site, site, sizeof *window);
+static kbn_send_window *window_of(kbn_send_windows *windows, const kbn_site *site) {
+    kbn_send_window *window = kbn_per_site_get(&windows->by_site, site, sizeof *window);
     /* In an ack, a round of 0 means that there was no gap. */
     if (!window->round)
         window->round = 1;
@@ -79,7 +38,7 @@ kbn_send_windows *kbn_send_windows_new(kbn_send_windows_options options) {
 }
 
 static void release_window(void *window) {
-    free(((send_window *)window)->in_flight.items);
+    free(((kbn_send_window *)window)->in_flight.items);
 }
 
 void kbn_send_windows_free(kbn_send_windows *windows) {
@@ -87,86 +46,11 @@ void kbn_send_windows_free(kbn_send_windows *windows) {
     free(windows);
 }
 
-/* ---- One window ---- */
-
-static uint64_t sent_end(const send_window *window) {
-    return window->in_flight.count ? window->in_flight.items[window->in_flight.count - 1].end : window->acked;
-}
-
-static void expect_ack(send_window *window, int64_t at_ms) {
-    window->poll_gap_ms = MIN_POLL_GAP_MS;
-    window->poll_ms = at_ms + MIN_POLL_GAP_MS;
-}
-
-static void count_received_parts(send_window *window) {
-    window->received_part_bytes = 0;
-    KBN_EACH (sent, window->in_flight) {
-        if (sent->end > window->received)
-            break;
-        if (sent->is_part)
-            window->received_part_bytes += sent->bytes;
-    }
-}
-
-/* Returns the number of messages that are no longer in flight. */
-static size_t advance_acked(send_window *window, uint64_t acked) {
-    sent_batch *sent = window->in_flight.items;
-    size_t done = 0, messages = 0;
-    for (; done < window->in_flight.count && sent[done].end <= acked; done++) {
-        assert(sent[done].bytes <= window->bytes_in_flight);
-        window->bytes_in_flight -= sent[done].bytes;
-        messages += sent[done].messages;
-    }
-    window->in_flight.count -= done;
-    if (done)
-        memmove(sent, sent + done, window->in_flight.count * sizeof *sent);
-    assert(window->in_flight.count || window->bytes_in_flight == 0);
-    window->acked = KBN_MAX(window->acked, acked);
-    window->previous_end = KBN_MAX(window->previous_end, acked);
-    window->cursor = KBN_MAX(window->cursor, acked);
-    window->dirty = true;
-    count_received_parts(window);
-    return messages;
-}
-
-/* Returns whether the record goes to this site for the first time. */
-static bool note_sent(send_window *window, const kbn_log_record *record, uint32_t slot, int64_t at_ms) {
-    assert(window->acked <= window->previous_end && window->previous_end <= record->position);
-    window->previous_end = record->end;
-    if (record->end <= sent_end(window))
-        return false;
-    if (!window->in_flight.count)
-        expect_ack(window, at_ms);
-    sent_batch sent = {.end = record->end,
-                       .bytes = kbn_cursor_left(record->batch),
-                       .messages = kbn_batch_count(record->batch, slot),
-                       .is_part = kbn_batch_is_part(record->batch, &(kbn_batch_part){0})};
-    KBN_APPEND(window->in_flight, sent);
-    window->bytes_in_flight += sent.bytes;
-    if (sent.is_part && sent.end <= window->received)
-        window->received_part_bytes += sent.bytes;
-    return true;
-}
-
-static void roll_live_counts(send_window *window, int64_t at_ms) {
-    int64_t period = at_ms / LIVE_PERIOD_MS;
-    if (period == window->live_period)
-        return;
-    window->live_counts[0] = period == window->live_period + 1 ? window->live_counts[1] : 0;
-    window->live_counts[1] = 0;
-    window->live_period = period;
-}
-
-static uint32_t live_rate(send_window *window, int64_t at_ms) {
-    roll_live_counts(window, at_ms);
-    return KBN_MAX(window->live_counts[0], window->live_counts[1]) * (1000 / LIVE_PERIOD_MS);
-}
-
 /* ---- The backlog ---- */
 
 void kbn_send_windows_enqueue(kbn_send_windows *windows, const kbn_site *site, uint64_t position,
                               size_t messages) {
-    send_window *window = window_of(windows, site);
+    kbn_send_window *window = window_of(windows, site);
     if (!window->queued && !window->in_a_message) {
         window->acked = window->previous_end = window->cursor = position;
         window->heard_ms = window->progress_ms = now_ms(windows);
@@ -174,28 +58,26 @@ void kbn_send_windows_enqueue(kbn_send_windows *windows, const kbn_site *site, u
     assert(window->acked <= position);
     window->queued += (int64_t)messages;
     window->in_a_message = messages == 0;
-    roll_live_counts(window, now_ms(windows));
-    if (kbn_site_is_reachable(site) && window->answered_ms &&
-        now_ms(windows) - window->answered_ms < LIVE_SILENCE_MS)
-        window->live_counts[1] += (uint32_t)messages;
+    if (kbn_site_is_reachable(site))
+        kbn_send_window_count_live(window, messages, now_ms(windows));
 }
 
 void kbn_send_windows_note_loss(kbn_send_windows *windows, const kbn_site *site) {
-    send_window *window = window_of(windows, site);
+    kbn_send_window *window = window_of(windows, site);
     window->repaired = 0;
     window->losses++;
     window->dirty = true;
 }
 
 void kbn_send_windows_drop(kbn_send_windows *windows, const kbn_site *site, uint64_t end, size_t messages) {
-    send_window *window = window_of(windows, site);
-    advance_acked(window, end);
+    kbn_send_window *window = window_of(windows, site);
+    kbn_send_window_advance(window, end);
     window->queued -= (int64_t)messages;
     kbn_send_windows_note_loss(windows, site);
 }
 
 kbn_send_progress kbn_send_windows_progress(kbn_send_windows *windows, const kbn_site *site) {
-    const send_window *window = window_of(windows, site);
+    const kbn_send_window *window = window_of(windows, site);
     return (kbn_send_progress){.queued = window->queued,
                                .acked = window->acked,
                                .heard_ms = window->heard_ms,
@@ -205,7 +87,7 @@ kbn_send_progress kbn_send_windows_progress(kbn_send_windows *windows, const kbn
 }
 
 void kbn_send_windows_set_repaired(kbn_send_windows *windows, const kbn_site *site, uint64_t tag) {
-    send_window *window = window_of(windows, site);
+    kbn_send_window *window = window_of(windows, site);
     window->repaired = tag;
     window->dirty = true;
 }
@@ -213,31 +95,31 @@ void kbn_send_windows_set_repaired(kbn_send_windows *windows, const kbn_site *si
 /* ---- Acks ---- */
 
 void kbn_send_windows_rewind(kbn_send_windows *windows, const kbn_site *site) {
-    send_window *window = window_of(windows, site);
+    kbn_send_window *window = window_of(windows, site);
     window->cursor = window->previous_end =
-        KBN_MAX(window->acked, KBN_MIN(window->received, sent_end(window)));
+        KBN_MAX(window->acked, KBN_MIN(window->received, kbn_send_window_sent_end(window)));
     window->round++;
     window->off_route_end = 0;
     if (window->in_flight.count)
         window->keep_route_until_ms = now_ms(windows) + KEEP_ROUTE_MS;
-    expect_ack(window, now_ms(windows));
-    if (window->epoch_state != EPOCH_CURRENT)
+    kbn_send_window_expect_ack(window, now_ms(windows));
+    if (window->epoch_state != KBN_EPOCH_CURRENT)
         window->poll_ms = now_ms(windows);
 }
 
 /* The site is in the epoch of an earlier run, or in none. It is told how much of what it has is still good.
  */
 static void take_former_epoch(kbn_send_windows *windows, const kbn_site *site, const kbn_packet *ack) {
-    send_window *window = window_of(windows, site);
+    kbn_send_window *window = window_of(windows, site);
     kbn_log_identity *identity = windows->use.identity;
-    if (window->epoch_state == EPOCH_FORMER && window->former_epoch == ack->epoch)
+    if (window->epoch_state == KBN_EPOCH_FORMER && window->former_epoch == ack->epoch)
         return;
     /* A run that this folder does not know came after the copy that it was restored from. */
     if (!kbn_log_identity_shared_end(identity, ack->epoch, &window->shared_end) &&
         !kbn_log_identity_shared_end(identity, window->known_epoch, &window->shared_end))
         window->shared_end = KBN_MIN(window->acked, identity->runs.items[identity->runs.count - 1].start);
     if (ack->received > window->shared_end && identity->runs.count > 1 &&
-        window->epoch_state == EPOCH_UNKNOWN) {
+        window->epoch_state == KBN_EPOCH_UNKNOWN) {
         kbn_router_report(
             windows->use.context, KBN_ROUTER_DAMAGED, 1,
             "%s has had more messages than the log knows of, so the router's folder is an older copy; "
@@ -246,16 +128,16 @@ static void take_former_epoch(kbn_send_windows *windows, const kbn_site *site, c
         kbn_log_identity_renew_state(identity);
         kbn_send_windows_note_loss(windows, site);
     }
-    window->epoch_state = EPOCH_FORMER;
+    window->epoch_state = KBN_EPOCH_FORMER;
     window->former_epoch = ack->epoch;
     window->delivered = KBN_MIN(ack->end, window->shared_end);
     window->received = window->delivered;
-    count_received_parts(window);
+    kbn_send_window_count_parts(window);
     kbn_send_windows_rewind(windows, site);
 }
 
 void kbn_send_windows_take_ack(kbn_send_windows *windows, const kbn_site *site, const kbn_packet *ack) {
-    send_window *window = window_of(windows, site);
+    kbn_send_window *window = window_of(windows, site);
     window->heard_ms = window->answered_ms = now_ms(windows);
     if (ack->epoch != kbn_log_identity_epoch(windows->use.identity)) {
         take_former_epoch(windows, site, ack);
@@ -264,7 +146,7 @@ void kbn_send_windows_take_ack(kbn_send_windows *windows, const kbn_site *site, 
     if (ack->end > ack->received || ack->received > kbn_message_log_end(windows->use.log))
         return;
     window->dirty |= window->known_epoch != ack->epoch;
-    window->epoch_state = EPOCH_CURRENT;
+    window->epoch_state = KBN_EPOCH_CURRENT;
     window->known_epoch = ack->epoch;
     window->delivered = KBN_MAX(window->delivered, ack->end);
     /* After a crash the site has received less than it had, and reports that as a gap. */
@@ -273,15 +155,16 @@ void kbn_send_windows_take_ack(kbn_send_windows *windows, const kbn_site *site, 
     window->received = has_gap ? ack->received : KBN_MAX(window->received, ack->received);
     size_t bytes_before = window->bytes_in_flight - window->received_part_bytes;
     if (window->in_flight.count && ack->end > window->acked)
-        window->queued -= (int64_t)advance_acked(window, KBN_MIN(ack->end, sent_end(window)));
+        window->queued -=
+            (int64_t)kbn_send_window_advance(window, KBN_MIN(ack->end, kbn_send_window_sent_end(window)));
     else
-        count_received_parts(window);
+        kbn_send_window_count_parts(window);
     size_t bytes_after = window->bytes_in_flight - window->received_part_bytes;
     if (bytes_after < bytes_before)
         kbn_ack_rate_add(&window->rate, bytes_before - bytes_after, HORIZON_MS, now_ms(windows));
     if (has_progress) {
         window->progress_ms = now_ms(windows);
-        expect_ack(window, now_ms(windows));
+        kbn_send_window_expect_ack(window, now_ms(windows));
     }
     if (has_gap)
         kbn_send_windows_rewind(windows, site);
@@ -290,16 +173,16 @@ void kbn_send_windows_take_ack(kbn_send_windows *windows, const kbn_site *site, 
 /* ---- Sending ---- */
 
 static bool can_send(kbn_send_windows *windows, const kbn_site *site) {
-    const send_window *window = window_of(windows, site);
+    const kbn_send_window *window = window_of(windows, site);
     if (!window->queued || window->cursor >= kbn_message_log_synced_end(windows->use.log) ||
-        window->epoch_state == EPOCH_UNKNOWN)
+        window->epoch_state == KBN_EPOCH_UNKNOWN)
         return false;
     bool has_room = site == windows->use.sites->self ? kbn_arrivals_has_room(windows->use.arrivals, site, 0)
                                                      : kbn_router_link_has_room(site->route.first_link);
     if (!has_room)
         return false;
     /* What is sent again is counted as in flight already. */
-    if (window->cursor < sent_end(window))
+    if (window->cursor < kbn_send_window_sent_end(window))
         return true;
     size_t limit = MIN_WINDOW_BYTES + kbn_ack_rate_bytes(&window->rate, HORIZON_MS, now_ms(windows));
     return window->bytes_in_flight - window->received_part_bytes < KBN_MIN(limit, MAX_WINDOW_BYTES) &&
@@ -308,14 +191,14 @@ static bool can_send(kbn_send_windows *windows, const kbn_site *site) {
 
 static void add_target(kbn_send_windows *windows, kbn_delivery_tree *tree, const kbn_site *site,
                        uint32_t slot) {
-    send_window *window = window_of(windows, site);
+    kbn_send_window *window = window_of(windows, site);
     kbn_tree_node *node = kbn_delivery_tree_add_target(tree, windows->use.sites, site);
     node->slot = slot;
     node->previous_end = window->previous_end;
     node->acked = window->acked;
     node->round = window->round;
-    node->live_rate = live_rate(window, now_ms(windows));
-    node->changes_epoch = window->epoch_state == EPOCH_FORMER;
+    node->live_rate = kbn_send_window_live_rate(window, now_ms(windows));
+    node->changes_epoch = window->epoch_state == KBN_EPOCH_FORMER;
     node->former_epoch = window->former_epoch;
     node->shared_end = window->shared_end;
 }
@@ -323,13 +206,13 @@ static void add_target(kbn_send_windows *windows, kbn_delivery_tree *tree, const
 /* Moves on the cursors of the sites that can send, and that have no record before `end` left. */
 static void skip_to(kbn_send_windows *windows, uint64_t end) {
     KBN_EACH (site, windows->use.sites->all) {
-        send_window *window = window_of(windows, *site);
+        kbn_send_window *window = window_of(windows, *site);
         if (window->cursor < end && can_send(windows, *site))
             window->cursor = end;
     }
 }
 
-static send_window *window_at(kbn_send_windows *windows, const kbn_delivery_tree *tree, size_t node) {
+static kbn_send_window *window_at(kbn_send_windows *windows, const kbn_delivery_tree *tree, size_t node) {
     return window_of(windows, windows->use.sites->all.items[tree->edges.items[node]->to]);
 }
 
@@ -348,7 +231,7 @@ static bool use_other_tree(kbn_send_windows *windows, kbn_delivery_tree *tree, k
 static void allow_reordering(kbn_send_windows *windows, kbn_delivery_tree *tree, bool is_off_route,
                              uint64_t end) {
     for (size_t node = 1; node < tree->nodes.count; node++) {
-        send_window *window = window_at(windows, tree, node);
+        kbn_send_window *window = window_at(windows, tree, node);
         if (is_off_route && tree->nodes.items[node].target)
             window->off_route_end = end;
         tree->nodes.items[node].may_reorder = window->off_route_end > window->acked;
@@ -362,19 +245,19 @@ static void send_record(kbn_send_windows *windows, const kbn_log_record *record)
         const kbn_site *site = record->slots.items[slot];
         if (!site)
             continue;
-        send_window *window = window_of(windows, site);
+        kbn_send_window *window = window_of(windows, site);
         if (window->cursor > record->position || !can_send(windows, site))
             continue;
         window->cursor = record->end;
         if (record->end <= window->delivered) {
             /* The site got this one before a restart. */
             window->queued -= (int64_t)kbn_batch_count(record->batch, slot);
-            advance_acked(window, record->end);
+            kbn_send_window_advance(window, record->end);
             continue;
         }
         if (record->end > window->received)
             add_target(windows, &tree, site, slot);
-        is_new |= note_sent(window, record, slot, now_ms(windows));
+        is_new |= kbn_send_window_note_sent(window, record, slot, now_ms(windows));
     }
     skip_to(windows, record->end);
     bool is_off_route = is_new && use_other_tree(windows, &tree, record->batch);
@@ -392,7 +275,7 @@ static void send_record(kbn_send_windows *windows, const kbn_log_record *record)
 static uint64_t lowest_cursor(kbn_send_windows *windows) {
     uint64_t lowest = kbn_message_log_synced_end(windows->use.log);
     KBN_EACH (site, windows->use.sites->all) {
-        const send_window *window = window_of(windows, *site);
+        const kbn_send_window *window = window_of(windows, *site);
         if (window->cursor < lowest && can_send(windows, *site))
             lowest = window->cursor;
     }
@@ -424,17 +307,15 @@ static void send_poll(kbn_send_windows *windows, const kbn_site *site) {
     add_target(windows, &tree, site, 0);
     kbn_packet poll = {.kind = KBN_PACKET_DATA, .epoch = kbn_log_identity_epoch(windows->use.identity)};
     kbn_forwarder_send(windows->use.forwarder, &tree, poll, false);
-    send_window *window = window_of(windows, site);
-    window->poll_gap_ms = KBN_MIN(2 * window->poll_gap_ms, MAX_POLL_GAP_MS);
-    window->poll_ms = now_ms(windows) + window->poll_gap_ms;
+    kbn_send_window_note_poll(window_of(windows, site), now_ms(windows));
 }
 
 /* The epoch is settled before there is anything to send, so that the first message need not wait for that. */
 static bool needs_answer(kbn_send_windows *windows, const kbn_site *site) {
-    const send_window *window = window_of(windows, site);
+    const kbn_send_window *window = window_of(windows, site);
     bool takes_data =
         site->config && !site->advert.watch_only && !windows->use.context->mesh->router.watch_only;
-    return window->in_flight.count || (window->epoch_state != EPOCH_CURRENT && takes_data);
+    return window->in_flight.count || (window->epoch_state != KBN_EPOCH_CURRENT && takes_data);
 }
 
 void kbn_send_windows_step(kbn_send_windows *windows, bool hold_back) {
@@ -443,7 +324,7 @@ void kbn_send_windows_step(kbn_send_windows *windows, bool hold_back) {
     if (!hold_back)
         send_records(windows);
     KBN_EACH (site, windows->use.sites->all) {
-        send_window *window = window_of(windows, *site);
+        kbn_send_window *window = window_of(windows, *site);
         if (needs_answer(windows, *site) && kbn_site_is_reachable(*site) &&
             kbn_router_is_due(windows->use.context, window->poll_ms))
             send_poll(windows, *site);
@@ -457,7 +338,7 @@ void kbn_send_windows_step(kbn_send_windows *windows, bool hold_back) {
 /* ---- The journal ---- */
 
 void kbn_send_windows_save(kbn_send_windows *windows, const kbn_site *site, bool always) {
-    send_window *window = window_of(windows, site);
+    kbn_send_window *window = window_of(windows, site);
     if (!always && !window->dirty)
         return;
     kbn_buffer *out = kbn_router_journal_begin(windows->use.journal, KBN_JOURNAL_SEND_WINDOW);
@@ -475,7 +356,7 @@ void kbn_send_windows_load(kbn_send_windows *windows, kbn_cursor in) {
     const kbn_site *site = kbn_sites_add(windows->use.sites, kbn_get_text(&in));
     if (!site)
         return;
-    send_window *window = window_of(windows, site);
+    kbn_send_window *window = window_of(windows, site);
     window->acked = window->previous_end = window->cursor = kbn_get_uint(&in);
     window->repaired = kbn_get_uint(&in);
     window->known_epoch = kbn_get_uint(&in);
@@ -485,7 +366,7 @@ bool kbn_send_windows_check_log(kbn_send_windows *windows) {
     uint64_t end = kbn_message_log_end(windows->use.log);
     bool matches = true;
     KBN_EACH (site, windows->use.sites->all) {
-        send_window *window = window_of(windows, *site);
+        kbn_send_window *window = window_of(windows, *site);
         if (window->acked > end) {
             window->acked = window->previous_end = window->cursor = end;
             kbn_send_windows_note_loss(windows, *site);

@@ -28,16 +28,15 @@ typedef struct {
     bool target;          /* The packet is for this site, and does not merely pass through. */
 
     /* The rest is only for a target of data. Positions are those of the origin's log. */
+    bool may_reorder;      /* The previous batch took another path, so it may come later than this one. */
+    bool changes_epoch;    /* If its window is still in `former_epoch`, it is to go over to the packet's. */
     uint32_t slot;         /* its bit in the batch's masks */
+    uint32_t live_rate;    /* how many messages a second the origin is taking for it just now */
     uint64_t previous_end; /* where the previous batch for it ends */
     uint64_t acked;        /* Nothing before this position will come, or come again. */
     uint64_t round;        /* how often the origin has gone back to `acked` */
-    bool may_reorder;      /* The previous batch took another path, so it may come later than this one. */
-    uint32_t live_rate;    /* how many messages a second the origin is taking for it just now */
-    /* If the target's window is still in `former_epoch`, it is to go over to the packet's. All that it has
-     * beyond `shared_end` is then not in the origin's log. */
-    bool changes_epoch;
-    uint64_t former_epoch, shared_end;
+    uint64_t former_epoch;
+    uint64_t shared_end; /* What it has of that epoch beyond this is not in the origin's log. */
 } kbn_tree_node;
 typedef KBN_ARRAY(kbn_tree_node) kbn_tree_nodes;
 
