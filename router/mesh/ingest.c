@@ -150,6 +150,18 @@ void kbn_ingest_take_found(kbn_ingest *ingest, const kbn_message *value) {
     add_item(ingest, item, destinations, destinations->count, 0);
 }
 
+/* Returns false if the message only repeats an earlier value. */
+static bool store_value(kbn_ingest *ingest, kbn_batch_item *item, bool redelivered) {
+    kbn_retained_store *store = ingest->use.retained;
+    if (kbn_retained_store_is_stale(store, &item->message, redelivered)) {
+        /* It may yet be a client's new message with an old content. Then the next scan finds that value. */
+        kbn_retained_store_find(store, item->message.topic)->unsure = store->any_unsure = true;
+        return false;
+    }
+    kbn_retained_store_take(store, item);
+    return true;
+}
+
 void kbn_ingest_take(kbn_ingest *ingest, const kbn_message *message, kbn_broker_arrival arrival) {
     kbn_router_context *context = ingest->use.context;
     const kbn_core_extension *extension = ingest->use.extension;
@@ -162,27 +174,20 @@ void kbn_ingest_take(kbn_ingest *ingest, const kbn_message *message, kbn_broker_
     kbn_batch_item item = {.message = *message};
     if (extension->add_destinations)
         item.subscribable = extension->add_destinations(extension->context, message, destinations);
-    if (!destinations->count)
-        return;
     if (context->mesh->router.watch_only) {
         KBN_EACH (site, *destinations)
             ++*watched_count(ingest, *site);
         return;
     }
-    if (!check_size(ingest, message, arrival.skipped_bytes) ||
+    /* A site that only watches gets no message, but will need the latest value once it stops watching. */
+    bool is_value = message->retain && (by_topic || kbn_interest_has(ingest->use.interest, message->topic));
+    if ((!destinations->count && !is_value) || !check_size(ingest, message, arrival.skipped_bytes) ||
         kbn_loop_guard_check(ingest->use.loop_guard, message, KBN_FROM_BROKER))
         return;
     /* Subscriptions get no retained values, so a message that only they want is not one. */
-    item.message.retain &= by_topic > 0;
-    if (item.message.retain &&
-        kbn_retained_store_is_stale(ingest->use.retained, message, arrival.redelivered)) {
-        /* It may yet be a client's new message with an old content. Then the next scan finds that value. */
-        item.message.retain = false;
-        kbn_retained_entry *entry = kbn_retained_store_find(ingest->use.retained, message->topic);
-        entry->unsure = ingest->use.retained->any_unsure = true;
-    }
-    if (item.message.retain)
-        kbn_retained_store_take(ingest->use.retained, &item);
+    item.message.retain = is_value && store_value(ingest, &item, arrival.redelivered) && by_topic;
+    if (!destinations->count)
+        return;
     context->counters[KBN_ROUTER_ACCEPTED]++;
     add_item(ingest, item, destinations, by_topic, arrival.handle);
 }

@@ -6,6 +6,8 @@
 #include "kbn/base/text.h"
 
 enum {
+    TWIN_SIGHTINGS = 3,
+    TWIN_MS = 30000,
     HEARTBEATS_BEFORE_DEAD = 5,
     MIN_WINDOW_BYTES = 16 << 10,
     MAX_WINDOW_BYTES = 4 << 20,
@@ -137,10 +139,26 @@ static void take_ack(kbn_link_sender *sender, const kbn_link_ack *ack, uint64_t 
     sender->up = true;
 }
 
+/* After a restart the neighbour names the former session for a while, but it never goes back to that. */
+static void note_acked_session(kbn_link_sender *sender, uint64_t session, int64_t now_ms) {
+    if (sender->acked_session == sender->session && session != sender->session) {
+        sender->twin_sightings = now_ms - sender->twin_ms < TWIN_MS ? sender->twin_sightings + 1 : 1;
+        sender->twin_ms = now_ms;
+    }
+    sender->acked_session = session;
+}
+
+bool kbn_link_sender_has_twin(const kbn_link_sender *sender, int64_t now_ms) {
+    return sender->twin_sightings >= TWIN_SIGHTINGS && now_ms - sender->twin_ms < TWIN_MS;
+}
+
 void kbn_link_sender_take_acks(kbn_link_sender *sender, const kbn_link_frame *frame, int64_t now_ms) {
     for (size_t i = 0; i < frame->acks.count; i++) {
         const kbn_link_ack *ack = &frame->acks.items[i];
-        if (ack->session == sender->session && kbn_text_equal(ack->link, sender->link))
+        if (!kbn_text_equal(ack->link, sender->link))
+            continue;
+        note_acked_session(sender, ack->session, now_ms);
+        if (ack->session == sender->session)
             take_ack(sender, ack, frame->session, now_ms);
     }
 }

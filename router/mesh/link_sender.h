@@ -51,6 +51,12 @@ typedef struct {
     size_t proven_size;
     uint64_t probe, acked_probe;
     int64_t next_probe_ms;
+
+    /* A neighbour that keeps going over to acknowledging another session hears a second router of this site.
+     */
+    uint64_t acked_session;
+    int twin_sightings;
+    int64_t twin_ms;
 } kbn_link_sender;
 
 /* Takes the link down and drops its queues. Call it at the start, and whenever the connection changes. */
@@ -63,3 +69,5 @@ void kbn_link_sender_take_acks(kbn_link_sender *sender, const kbn_link_frame *fr
  * called again. */
 int64_t kbn_link_sender_step(kbn_link_sender *sender, const kbn_link_acks *acks, bool ack_now, int64_t now_ms,
                              kbn_link_transport transport);
+/* Whether the neighbour has lately also heard another router under this site's name. */
+bool kbn_link_sender_has_twin(const kbn_link_sender *sender, int64_t now_ms);

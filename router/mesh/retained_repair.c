@@ -115,14 +115,24 @@ static bool repair_site(kbn_retained_repair *repair, kbn_site *site) {
     return false;
 }
 
+/* A site misses all changes for as long as it only watches. */
+static void note_watchers(kbn_retained_repair *repair) {
+    KBN_EACH (site, repair->sites->all)
+        if ((*site)->advert.watch_only && kbn_send_windows_progress(repair->windows, *site).repaired)
+            kbn_send_windows_note_loss(repair->windows, *site);
+}
+
 void kbn_retained_repair_step(kbn_retained_repair *repair) {
     kbn_router_context *context = repair->context;
     if (context->mesh->router.watch_only)
         return;
-    if (repair->store->any_unshared && kbn_router_is_due(context, repair->next_share_ms))
-        send_unshared(repair);
     if (kbn_retained_scan_is_settled(repair->scan))
         republish_dirty(repair);
+    note_watchers(repair);
+    if (!kbn_retained_scan_is_verified(repair->scan))
+        return;
+    if (repair->store->any_unshared && kbn_router_is_due(context, repair->next_share_ms))
+        send_unshared(repair);
     if (!kbn_router_is_due(context, repair->next_check_ms))
         return;
     bool goes_on = false;

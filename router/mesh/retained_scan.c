@@ -22,6 +22,8 @@ struct kbn_retained_scan {
     uint64_t settled_ticket;
     int64_t next_marker_ms, next_names_ms, recovered_until_ms, rescan_ms;
     bool needs_full_scan;
+    bool is_verified; /* Since the last connect and the last new filter, each value has been compared with the
+                         broker. */
     bool knows_all; /* No filter is new, and the session has not been lost, since a scan was last complete. */
 
     /* The scan under way. */
@@ -88,6 +90,7 @@ void kbn_retained_scan_connected(kbn_retained_scan *scan, kbn_broker_caps caps, 
     scan->connected = store->broker_retains = caps.has_retained;
     store->connection++;
     store->is_reading_queue = caps.has_retained;
+    scan->is_verified = !caps.has_retained;
     if (!caps.has_retained)
         return;
     scan->needs_full_scan = true;
@@ -112,18 +115,23 @@ void kbn_retained_scan_connected(kbn_retained_scan *scan, kbn_broker_caps caps, 
 }
 
 void kbn_retained_scan_disconnected(kbn_retained_scan *scan) {
-    scan->connected = false;
+    scan->connected = scan->is_verified = false;
     end_scan(scan);
 }
 
 void kbn_retained_scan_request(kbn_retained_scan *scan) {
     scan->needs_full_scan = true;
     scan->knows_all = false;
+    scan->is_verified &= !scan->connected;
     kbn_retained_scan_save(scan);
 }
 
 bool kbn_retained_scan_is_settled(const kbn_retained_scan *scan) {
     return scan->connected && scan->broker_marker == KBN_MARKER_CURRENT;
+}
+
+bool kbn_retained_scan_is_verified(const kbn_retained_scan *scan) {
+    return scan->is_verified && kbn_interest_is_confirmed(scan->use.interest);
 }
 
 /* ---- Judging what the broker has ---- */
@@ -389,6 +397,7 @@ void kbn_retained_scan_step(kbn_retained_scan *scan, bool at_once) {
         scan->next_slot = 0;
         scan->next_names_ms = context->now.steady_ms + NAMES_GAP_MS;
     }
+    scan->is_verified = true;
     if (!kbn_retained_scan_is_settled(scan))
         settle(scan);
 }

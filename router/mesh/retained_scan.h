@@ -45,6 +45,9 @@ void kbn_retained_scan_step(kbn_retained_scan *scan, bool at_once);
 /* Whether the comparison after the last connect is over. Until then, a dirty value may be older than the
  * broker's. */
 bool kbn_retained_scan_is_settled(const kbn_retained_scan *scan);
+/* Whether the store has all that clients have changed while the router was away, or was not subscribed to it.
+ * Until then, no value may be sent to another site as it stands. */
+bool kbn_retained_scan_is_verified(const kbn_retained_scan *scan);
 
 void kbn_retained_scan_save(const kbn_retained_scan *scan);
 void kbn_retained_scan_load(kbn_retained_scan *scan, kbn_cursor record);

@@ -69,8 +69,12 @@ void kbn_core_review_conditions(kbn_core *core) {
     kbn_broker_problems broker = core->broker.ops->problems(core->broker.self);
     kbn_router_set_condition(context, KBN_ROUTER_MISCONFIGURED, broker.misconfigured);
     const char *duplicate = broker.duplicate;
-    if (!duplicate && kbn_link_state_db_has_twin(core->link_state))
-        duplicate = "another router sends adverts under this site's name; stop one of the two";
+    bool has_twin = kbn_link_state_db_has_twin(core->link_state);
+    KBN_EACH (link, *kbn_router_links_all(core->links))
+        has_twin |= kbn_link_sender_has_twin(&(*link)->sender, context->now.steady_ms);
+    if (!duplicate && has_twin)
+        duplicate = "its neighbours hear another router under this site's name, as from a cloned host; stop "
+                    "one of the two";
     kbn_router_set_condition(context, KBN_ROUTER_DUPLICATE_SITE, duplicate);
 }
 
