@@ -80,7 +80,9 @@ bool kbn_spool_read_in(kbn_spool *spool, kbn_spool_segment *segment, uint64_t po
                        kbn_spool_record *record) {
     spool->status.read_error = 0;
     position = KBN_MAX(position, spool->status.first);
-    position = pass_known_damage(spool, KBN_MAX(position, segment->start));
+    position = KBN_MAX(position, segment->start);
+    if (!spool->shows_damaged)
+        position = pass_known_damage(spool, position);
     if (position >= segment->end)
         return false;
     for (kbn_place place = place_for(spool, segment, position);;) {
@@ -93,14 +95,21 @@ bool kbn_spool_read_in(kbn_spool *spool, kbn_spool_segment *segment, uint64_t po
         kbn_segment_note_place(segment, place);
         if (found.kind == KBN_SCANNED_GAP)
             count_damage(spool, segment, &found);
-        if (found.kind != KBN_SCANNED_RECORD || found.header.position < position)
+        bool is_damaged =
+            found.kind == KBN_SCANNED_GAP && spool->shows_damaged && found.bytes && found.header.size;
+        if ((found.kind != KBN_SCANNED_RECORD && !is_damaged) || found.header.position < position)
             continue;
+        /* Keeping a copy of the damage has taken another view. */
+        if (is_damaged)
+            found.bytes = kbn_segments_view(&spool->segments, segment,
+                                            found.from.offset + KBN_RECORD_HEADER_BYTES, found.header.size);
         *cursor_for(spool, place.position) =
             (kbn_spool_cursor){.segment_start = segment->start, .place = place};
         *record = (kbn_spool_record){.position = found.header.position,
                                      .next = found.header.next,
                                      .bytes = found.bytes,
-                                     .size = found.header.size};
+                                     .size = found.header.size,
+                                     .is_damaged = is_damaged};
         return true;
     }
 }

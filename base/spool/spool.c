@@ -79,6 +79,10 @@ void kbn_spool_set_segment_bytes(kbn_spool *spool, uint64_t bytes) {
     spool->segment_bytes = bytes;
 }
 
+void kbn_spool_show_damaged(kbn_spool *spool) {
+    spool->shows_damaged = true;
+}
+
 void kbn_spool_set_reserve(kbn_spool *spool, uint64_t bytes) {
     spool->folder.reserve_bytes = bytes;
     kbn_spool_folder_fill_reserve(&spool->folder);
@@ -142,7 +146,7 @@ bool kbn_spool_check_version(kbn_spool *spool, uint64_t version, kbn_error *err)
     for (size_t i = spool->segments.all.count; i-- && !record.next;) {
         while (kbn_spool_read_in(spool, &spool->segments.all.items[i], record.next, &record)) {
             kbn_cursor in = kbn_cursor_over(record.bytes, record.size);
-            if (kbn_get_uint(&in) > version)
+            if (!record.is_damaged && kbn_get_uint(&in) > version)
                 return kbn_fail(err, "%s was written by a newer release; run that, or remove the folder",
                                 describe_location(spool));
         }

@@ -38,6 +38,7 @@ struct kbn_spool {
     uint64_t reclaimed; /* The space before this position was given back, as far as the disk allows. */
 
     bool has_job;
+    bool shows_damaged;
     bool is_failing; /* The latest write or sync failed. */
 
     uint64_t checked_stamp; /* At this stamp of the folder, all files were there. */

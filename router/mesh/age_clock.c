@@ -13,6 +13,7 @@ void kbn_age_clock_resume(kbn_router_context *context, kbn_clock_reading saved) 
         age_ms += now.steady_ms - saved.steady_ms;
     else if (saved.wall_ms >= EARLIEST_WALL_MS && now.wall_ms >= saved.wall_ms)
         age_ms += now.wall_ms - saved.wall_ms;
+    context->has_rebooted = saved.boot && saved.boot != context->boot;
     context->age_offset_ms = age_ms - now.steady_ms;
 }
 

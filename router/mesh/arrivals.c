@@ -8,11 +8,11 @@ enum {
     /* Each origin may always have this much, so that others' backlogs cannot shut it out. */
     OWN_BYTES = 256 << 10,
     /* A backlog is what has waited this long, through a pause in the origin's deliveries of this length. */
-    PAUSE_MS = 500,
-    CAUGHT_UP_MS = 250,
-    LIVE_RATE_LASTS_MS = 1500,
-    SLICE_MS = 10,  /* Paced messages go this often. */
-    BURST_MS = 100, /* No more credit than this is saved up. */
+    PAUSE_MS = 100,
+    CAUGHT_UP_MS = 50,
+    LIVE_SILENCE_MS = 1500, /* What was taken during a longer silence is backlog. */
+    SLICE_MS = 10,          /* Paced messages go this often. */
+    BURST_MS = 100,         /* No more credit than this is saved up. */
 };
 
 typedef struct waiting_batch {
@@ -27,8 +27,9 @@ typedef struct {
     size_t bytes;
     bool catching_up;
     int64_t served_ms;
-    uint32_t live_rate;
-    int64_t live_rate_ms;
+    uint32_t live_count;
+    int64_t counted_ms;
+    size_t live_credit; /* how many may go beside the paced ones */
 } origin_queue;
 
 struct kbn_arrivals {
@@ -76,6 +77,9 @@ bool kbn_arrivals_has_room(kbn_arrivals *arrivals, const kbn_site *origin, size_
 
 void kbn_arrivals_add(kbn_arrivals *arrivals, kbn_batch_source source, kbn_buffer *bytes) {
     origin_queue *queue = queue_of(arrivals, source.origin);
+    /* Credit that is left from before a pause would let the next backlog go at once. */
+    if (!queue->first && arrivals->context->now.steady_ms - queue->served_ms > LIVE_SILENCE_MS)
+        queue->live_credit = 0;
     waiting_batch *batch = kbn_alloc(1, sizeof *batch);
     *batch = (waiting_batch){.source = source, .bytes = *bytes};
     *bytes = (kbn_buffer){0};
@@ -90,10 +94,15 @@ void kbn_arrivals_add(kbn_arrivals *arrivals, kbn_batch_source source, kbn_buffe
     arrivals->bytes += size_of(batch);
 }
 
-void kbn_arrivals_set_live_rate(kbn_arrivals *arrivals, const kbn_site *origin, uint32_t rate) {
+void kbn_arrivals_set_live_count(kbn_arrivals *arrivals, const kbn_site *origin, uint32_t count) {
     origin_queue *queue = queue_of(arrivals, origin);
-    queue->live_rate = rate;
-    queue->live_rate_ms = arrivals->context->now.steady_ms;
+    int64_t now_ms = arrivals->context->now.steady_ms;
+    uint32_t added = count - queue->live_count;
+    /* The count starts anew when the origin does. */
+    if (queue->catching_up && added <= INT32_MAX && now_ms - queue->counted_ms < LIVE_SILENCE_MS)
+        queue->live_credit += added;
+    queue->live_count = count;
+    queue->counted_ms = now_ms;
 }
 
 bool kbn_arrivals_is_empty(const kbn_arrivals *arrivals) {
@@ -108,16 +117,14 @@ static void review_backlog(origin_queue *queue, int64_t now_ms) {
         queue->catching_up = false;
     else if (age_ms > PAUSE_MS && now_ms - queue->served_ms > PAUSE_MS)
         queue->catching_up = true;
+    if (!queue->catching_up)
+        queue->live_credit = 0;
 }
 
 /* Brings the credit up to date, and returns the messages a millisecond that it grows by. */
 static double add_credit(kbn_arrivals *arrivals) {
     int64_t now_ms = arrivals->context->now.steady_ms;
-    double rate = (double)arrivals->context->mesh->router.catch_up_rate;
-    KBN_EACH (queue, arrivals->turns)
-        if ((*queue)->catching_up && now_ms - (*queue)->live_rate_ms < LIVE_RATE_LASTS_MS)
-            rate += (*queue)->live_rate;
-    rate /= 1000;
+    double rate = (double)arrivals->context->mesh->router.catch_up_rate / 1000;
     arrivals->credit += rate * (double)(now_ms - arrivals->credited_ms);
     arrivals->credit = KBN_MIN(arrivals->credit, KBN_MAX(rate * BURST_MS, 1));
     arrivals->credited_ms = now_ms;
@@ -178,10 +185,13 @@ bool kbn_arrivals_next(kbn_arrivals *arrivals, kbn_batch_source *source, kbn_buf
     for (size_t turn = 0; turn < arrivals->turns.count; turn++) {
         origin_queue *queue = arrivals->turns.items[turn];
         review_backlog(queue, now_ms);
-        size_t limit = queue->catching_up ? take_allowance(arrivals) : SIZE_MAX;
+        size_t limit = queue->catching_up ? queue->live_credit + take_allowance(arrivals) : SIZE_MAX;
         if (!limit)
             continue;
-        arrivals->credit -= (double)hand_over(arrivals, queue, limit, source, batch);
+        size_t count = hand_over(arrivals, queue, limit, source, batch),
+               live = KBN_MIN(count, queue->live_credit);
+        queue->live_credit -= live;
+        arrivals->credit -= (double)(count - live);
         queue->served_ms = now_ms;
         KBN_REMOVE(arrivals->turns, turn);
         if (queue->first)

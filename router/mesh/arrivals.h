@@ -29,8 +29,9 @@ void kbn_arrivals_free(kbn_arrivals *arrivals);
 bool kbn_arrivals_has_room(kbn_arrivals *arrivals, const kbn_site *origin, size_t reserved_bytes);
 /* Takes over `batch`, and leaves it empty. All of its entries must be for this site. */
 void kbn_arrivals_add(kbn_arrivals *arrivals, kbn_batch_source source, kbn_buffer *batch);
-/* The origin is taking this many messages a second for this site just now. */
-void kbn_arrivals_set_live_rate(kbn_arrivals *arrivals, const kbn_site *origin, uint32_t rate);
+/* Takes the `live_count` of the origin's latest packet. Each live message lets one of that origin's backlog
+ * go. */
+void kbn_arrivals_set_live_count(kbn_arrivals *arrivals, const kbn_site *origin, uint32_t count);
 /* Hands over the batch or slice whose turn it is. Returns false if there is none, or if it must wait. */
 bool kbn_arrivals_next(kbn_arrivals *arrivals, kbn_batch_source *source, kbn_buffer *batch);
 bool kbn_arrivals_is_empty(const kbn_arrivals *arrivals);

@@ -259,8 +259,7 @@ static void evict(kbn_backlog *backlog, const kbn_site *site) {
     kbn_send_windows_drop(backlog->use.windows, site, KBN_MAX(position, end), messages);
     kbn_router_report(
         backlog->use.context, KBN_ROUTER_OVERFLOWED, (int64_t)messages,
-        "the log is full, so the oldest messages for %s are dropped; bring that site back, or raise "
-        "log_size",
+        "the log is full, so the oldest messages for %s are dropped; bring that site back, or raise log_size",
         site->name);
 }
 

@@ -22,9 +22,8 @@ void kbn_core_check_spools(kbn_core *core) {
             "the router's folder was deleted while it ran, and has been written anew; find what deletes it");
     if (journal.damaged_bytes > core->journal_seen.damaged_bytes) {
         kbn_router_report(core->context, KBN_ROUTER_DAMAGED, 1,
-                          "%" PRIu64
-                          " bytes of the journal are damaged, so some messages may come twice; they are "
-                          "kept in journal/damaged; check the disk",
+                          "%" PRIu64 " bytes of the journal are damaged, so some messages may come twice; "
+                                     "they are kept in journal/damaged; check the disk",
                           journal.damaged_bytes - core->journal_seen.damaged_bytes);
         kbn_log_identity_renew_state(&core->identity);
     }
@@ -34,9 +33,8 @@ void kbn_core_check_spools(kbn_core *core) {
         kbn_router_journal_mark_incomplete(core->journal);
     if (log.damaged_bytes > core->log_seen.damaged_bytes) {
         kbn_router_report(core->context, KBN_ROUTER_DAMAGED, 1,
-                          "%" PRIu64
-                          " bytes of the log are damaged, and the messages in them are lost; the bytes are "
-                          "kept in log/damaged; check the disk",
+                          "%" PRIu64 " bytes of the log have damage, and the messages that it has hit are "
+                                     "lost; the bytes are kept in log/damaged; check the disk",
                           log.damaged_bytes - core->log_seen.damaged_bytes);
         repair_all_sites(core);
     }
@@ -113,10 +111,9 @@ bool kbn_core_recover(kbn_core *core, kbn_error *err) {
     kbn_log_identity_begin_run(&core->identity, kbn_message_log_end(core->log));
     core->saved_clock = kbn_age_clock_save(core->context, core->journal);
     if (!kbn_send_windows_check_log(core->send_windows))
-        kbn_router_report(
-            core->context, KBN_ROUTER_DAMAGED, 1,
-            "the log is shorter than the journal says, so it was removed or replaced, and the messages "
-            "that waited in it are lost");
+        kbn_router_report(core->context, KBN_ROUTER_DAMAGED, 1,
+                          "the log is shorter than the journal says, so it was removed or replaced, and the "
+                          "messages that waited in it are lost");
     /* The lost end may have held repairs that the journal counts as made. */
     if (!log_is_whole)
         repair_all_sites(core);

@@ -195,7 +195,9 @@ int64_t kbn_core_step(kbn_core *core) {
         plan_routes(core);
     if (core->extension.step)
         core->extension.step(core->extension.context);
-    kbn_retained_repair_step(&core->retained_repair);
+    /* While the disk fails, later values may be waiting with the broker. */
+    if (!core->context->counters[KBN_ROUTER_DISK_FAILING])
+        kbn_retained_repair_step(&core->retained_repair);
     kbn_deliveries_step(core->deliveries);
     kbn_retained_scan_step(core->retained_scan, core->finishing);
     kbn_receive_windows_step(core->receive_windows);

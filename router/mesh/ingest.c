@@ -128,11 +128,16 @@ int64_t kbn_ingest_reset_watched(kbn_ingest *ingest, const kbn_site *site) {
 
 /* Sets the message aside if it is too large. */
 static bool check_size(kbn_ingest *ingest, const kbn_message *message, size_t skipped_bytes) {
-    if (!skipped_bytes && size_of(message) <= KBN_MIN(KBN_MAX_MESSAGE_BYTES, log_bytes(ingest) / 4))
+    size_t size = size_of(message) + skipped_bytes;
+    if (size <= KBN_MIN(KBN_MAX_MESSAGE_BYTES, log_bytes(ingest) / 4))
         return true;
-    kbn_dead_letter(ingest->use.context, ingest->use.hooks, message, ingest->use.sites->self,
-                    skipped_bytes ? "it is over 16 MiB, so its payload was not kept"
-                                  : "it is over 16 MiB, or over a quarter of log_size");
+    KBN_AUTO_FREE char *reason = size > KBN_MAX_MESSAGE_BYTES
+                                     ? kbn_format("it has %zu bytes, which is over 16 MiB%s", size,
+                                                  skipped_bytes ? ", so its payload was not kept" : "")
+                                     : kbn_format("it has %zu bytes, over a quarter of the log's %zu; raise "
+                                                  "log_size, and do without --memory",
+                                                  size, log_bytes(ingest));
+    kbn_dead_letter(ingest->use.context, ingest->use.hooks, message, ingest->use.sites->self, reason);
     return false;
 }
 

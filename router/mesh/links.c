@@ -322,8 +322,8 @@ void kbn_router_links_receive(kbn_router_links *links, const char *neighbour, kb
             kbn_string_set(&neighbour_of(links, from)->other_version, err.text);
             neighbour_of(links, from)->other_version_ms = now_ms;
         }
-        kbn_router_report(links->context, KBN_ROUTER_MALFORMED, 1,
-                          "dropped a message in the inbox from %.128s: %s", neighbour, err.text);
+        kbn_router_report(links->context, KBN_ROUTER_MALFORMED, 1, "cannot read a frame from %.128s: %s",
+                          neighbour, err.text);
         return;
     }
     neighbour_state *state = neighbour_of(links, from);

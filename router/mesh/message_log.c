@@ -2,7 +2,8 @@
 
 #include <assert.h>
 
-#include "kbn/router/mesh/batch.h"
+#include "kbn/base/hash.h"
+#include "salvage.h"
 
 enum {
     RECORD_VERSION = 2,
@@ -17,7 +18,7 @@ struct kbn_message_log {
     const kbn_sites *sites;
     kbn_spool *spool;
     uint64_t synced_end;
-    kbn_buffer encoded;
+    kbn_buffer encoded, checksums, salvaged;
 };
 
 kbn_message_log *kbn_message_log_new(const kbn_sites *sites, kbn_spool *spool) {
@@ -25,11 +26,14 @@ kbn_message_log *kbn_message_log_new(const kbn_sites *sites, kbn_spool *spool) {
     *log = (kbn_message_log){.sites = sites, .spool = spool};
     /* The spool must never drop a record by itself, since nobody would know whose messages went. */
     kbn_spool_set_limit(spool, KBN_SPOOL_UNLIMITED);
+    kbn_spool_show_damaged(spool);
     return log;
 }
 
 void kbn_message_log_free(kbn_message_log *log) {
     kbn_buffer_free(&log->encoded);
+    kbn_buffer_free(&log->checksums);
+    kbn_buffer_free(&log->salvaged);
     free(log);
 }
 
@@ -52,16 +56,26 @@ void kbn_log_record_free(kbn_log_record *record) {
     free(record->slots.items);
 }
 
-static void encode_header(const kbn_log_record *record, kbn_buffer *out) {
+static uint32_t hash_header(const void *start, size_t size) {
+    return (uint32_t)kbn_hash(0, start, size);
+}
+
+static void encode(kbn_message_log *log, const kbn_log_record *record, kbn_buffer *out) {
+    size_t start = out->size;
+    kbn_buffer_truncate(&log->checksums, 0);
+    kbn_salvage_prepare(record->batch, &log->checksums);
     kbn_put_uint(out, RECORD_VERSION);
     kbn_put_int(out, record->taken_ms);
     kbn_put_uint(out, record->slots.count);
     KBN_EACH (site, record->slots)
         kbn_put_string(out, *site ? (*site)->name : "");
     kbn_put_bytes(out, record->receipts.at, kbn_cursor_left(record->receipts));
+    kbn_put_uint(out, hash_header(out->data + start, out->size - start));
+    kbn_put_bytes(out, log->checksums.data, log->checksums.size);
+    kbn_buffer_add(out, record->batch.at, kbn_cursor_left(record->batch));
 }
 
-static bool decode(const kbn_sites *sites, const kbn_spool_record *stored, kbn_log_record *record) {
+static bool decode(kbn_message_log *log, const kbn_spool_record *stored, kbn_log_record *record) {
     kbn_cursor in = kbn_cursor_over(stored->bytes, stored->size);
     uint32_t version = kbn_get_below(&in, RECORD_VERSION + 1);
     record->position = stored->position;
@@ -70,18 +84,29 @@ static bool decode(const kbn_sites *sites, const kbn_spool_record *stored, kbn_l
     record->taken_ms = kbn_get_int(&in);
     record->slots.count = 0;
     for (size_t left = kbn_get_below(&in, KBN_MAX_SITES + 1); left; left--) {
-        kbn_site *site = kbn_sites_find(sites, kbn_get_text(&in));
+        kbn_site *site = kbn_sites_find(log->sites, kbn_get_text(&in));
         KBN_APPEND(record->slots, site && site->config ? site : NULL);
     }
-    record->receipts = version >= FIRST_WITH_RECEIPTS ? kbn_get_bytes(&in) : kbn_cursor_over(NULL, 0);
+    record->receipts = kbn_cursor_over(NULL, 0);
     record->batch = in;
-    return !in.failed;
+    if (version < FIRST_WITH_RECEIPTS)
+        return !in.failed && !stored->is_damaged;
+    record->receipts = kbn_get_bytes(&in);
+    uint32_t header_hash = hash_header(stored->bytes, stored->size - kbn_cursor_left(in));
+    in.failed |= kbn_get_uint(&in) != header_hash;
+    kbn_cursor checksums = kbn_get_bytes(&in);
+    record->batch = in;
+    if (in.failed || !stored->is_damaged)
+        return !in.failed;
+    kbn_buffer_truncate(&log->salvaged, 0);
+    kbn_salvage(in, checksums, &log->salvaged);
+    record->batch = kbn_cursor_of(&log->salvaged);
+    return log->salvaged.size > 0;
 }
 
 void kbn_message_log_append(kbn_message_log *log, kbn_log_record *record) {
     kbn_buffer_truncate(&log->encoded, 0);
-    encode_header(record, &log->encoded);
-    kbn_buffer_add(&log->encoded, record->batch.at, kbn_cursor_left(record->batch));
+    encode(log, record, &log->encoded);
     record->position = kbn_message_log_end(log);
     /* A spool without a limit keeps what the disk does not take, and no record comes near its greatest size.
      */
@@ -93,7 +118,7 @@ void kbn_message_log_append(kbn_message_log *log, kbn_log_record *record) {
 bool kbn_message_log_read(kbn_message_log *log, uint64_t position, kbn_log_record *record) {
     for (kbn_spool_record stored; kbn_spool_read(log->spool, position, &stored); position = stored.next) {
         assert(position <= stored.position && stored.position < stored.next);
-        if (decode(log->sites, &stored, record))
+        if (decode(log, &stored, record))
             return true;
     }
     return false;
@@ -111,7 +136,7 @@ uint64_t kbn_message_log_segment_start(const kbn_message_log *log, uint64_t posi
 }
 
 typedef struct {
-    const kbn_sites *sites;
+    kbn_message_log *log;
     kbn_log_filter *filter;
     void *context;
     kbn_log_record record;
@@ -120,8 +145,8 @@ typedef struct {
 
 static void prune_record(void *context, const kbn_spool_record *stored, kbn_buffer *kept) {
     compaction *job = context;
-    KBN_AUTO_BUFFER needed = {0};
-    if (!decode(job->sites, stored, &job->record))
+    KBN_AUTO_BUFFER needed = {0}, pruned = {0};
+    if (!decode(job->log, stored, &job->record))
         return;
     if (!job->filter(job->context, &job->record, &needed)) {
         if (!needed.size)
@@ -129,10 +154,11 @@ static void prune_record(void *context, const kbn_spool_record *stored, kbn_buff
         job->record.receipts = kbn_cursor_over(NULL, 0);
     }
     size_t before = kept->size;
-    encode_header(&job->record, kept);
-    kbn_batch_prune(job->record.batch, kbn_cursor_of(&needed), kept);
+    kbn_batch_prune(job->record.batch, kbn_cursor_of(&needed), &pruned);
+    job->record.batch = kbn_cursor_of(&pruned);
+    encode(job->log, &job->record, kept);
     /* A record of version 1 would grow by its new header, so it stays as it is unless it shrinks. */
-    if (kept->size - before > stored->size) {
+    if (kept->size - before > stored->size && !stored->is_damaged) {
         kbn_buffer_truncate(kept, before);
         kbn_buffer_add(kept, stored->bytes, stored->size);
     }
@@ -143,7 +169,7 @@ bool kbn_message_log_compact(kbn_message_log *log, uint64_t start, kbn_log_filte
                              size_t *kept_bytes) {
     if (start == kbn_spool_segment_start(log->spool, kbn_message_log_end(log) - 1))
         kbn_spool_seal(log->spool);
-    compaction job = {.sites = log->sites, .filter = filter, .context = context};
+    compaction job = {.log = log, .filter = filter, .context = context};
     bool compacted = kbn_spool_compact(log->spool, start, prune_record, &job, NULL);
     kbn_log_record_free(&job.record);
     *kept_bytes = job.kept_bytes;

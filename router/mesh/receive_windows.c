@@ -218,7 +218,7 @@ static bool hold_early(kbn_receive_windows *windows, const kbn_site *origin, con
 static void take_batch(kbn_receive_windows *windows, const kbn_site *origin, const kbn_packet *packet) {
     receive_window *window = window_of(windows, origin);
     const kbn_tree_node *here = packet->nodes;
-    kbn_arrivals_set_live_rate(windows->use.arrivals, origin, here->live_rate);
+    kbn_arrivals_set_live_count(windows->use.arrivals, origin, here->live_count);
     /* The origin has dropped the message that is being assembled, or its later parts. */
     if (window->large.total && here->acked > window->received)
         end_assembly(windows, window);

@@ -74,11 +74,10 @@ static kbn_retained_entry *put(kbn_retained_store *store, const kbn_batch_item *
     kbn_batch_item_encode(item, &bytes);
     size_t total = store->bytes - (entry ? ENTRY_BYTES + entry->size : 0) + ENTRY_BYTES + bytes.size;
     if (total > (size_t)store->context->mesh->router.retained_bytes && !(entry && entry->in_flight)) {
-        kbn_router_report(
-            store->context, KBN_ROUTER_OVERFLOWED, 1,
-            "there is no room for the retained value of %.80s, so sites may differ on it; raise "
-            "retained_size",
-            item->message.topic);
+        kbn_router_report(store->context, KBN_ROUTER_OVERFLOWED, 1,
+                          "there is no room for the retained value of %.80s, so sites may differ on it; "
+                          "raise retained_size",
+                          item->message.topic);
         if (entry)
             forget(store, entry);
         return NULL;
@@ -264,8 +263,9 @@ bool kbn_retained_store_admit(kbn_retained_store *store, kbn_batch_item *item,
         return !item->repair;
     }
     kbn_announcements_remove_recovered(&store->announced, topic);
-    bool is_same = entry && !entry->dirty && !entry->doubted &&
-                   kbn_retained_content(&entry->item.message) == kbn_retained_content(&item->message);
+    kbn_batch_item standing = entry ? kbn_retained_store_value(store, entry) : (kbn_batch_item){0};
+    bool is_same =
+        entry && !entry->dirty && !entry->doubted && kbn_retained_is_same(&standing.message, &item->message);
     /* A broker that retains nothing would pass an old value on as if it were new. */
     bool is_needless = item->repair && (is_same || !store->broker_retains);
     if (order > 0)

@@ -12,6 +12,12 @@ uint32_t kbn_retained_content(const kbn_message *message) {
     return KBN_MAX((uint32_t)hash, 1U);
 }
 
+bool kbn_retained_is_same(const kbn_message *a, const kbn_message *b) {
+    bool has_same_life = a->expires == b->expires &&
+                         (!a->expires || llabs((int64_t)a->expiry_s - b->expiry_s) <= KBN_EXPIRY_SLACK_S);
+    return kbn_retained_content(a) == kbn_retained_content(b) && (has_same_life || !a->payload_size);
+}
+
 /* Most topics never change, so the list takes no more room than it needs. */
 static void append(kbn_retained_history *history, kbn_former_value value) {
     if (history->values.count == MAX_VALUES) {

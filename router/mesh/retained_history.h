@@ -25,6 +25,11 @@ typedef struct {
 /* Stands for a message's payload and properties. It is 0 just for a deletion. */
 uint32_t kbn_retained_content(const kbn_message *message);
 
+/* Brokers and routers count a value's life down in whole seconds, and each from another moment. */
+enum { KBN_EXPIRY_SLACK_S = 5 };
+/* Whether two messages are the same value, with about the same life left. */
+bool kbn_retained_is_same(const kbn_message *a, const kbn_message *b);
+
 /* Adds a value that is about to be replaced. The broker counts as having it until the history is closed. */
 void kbn_retained_history_add(kbn_retained_history *history, uint32_t content, bool was_taken, uint64_t from);
 /* The broker has the present value, and the next marker is `marker`. */

@@ -7,9 +7,8 @@ enum {
     MAX_NAMES_BYTES = 64 << 10,
     NAMES_GAP_MS = 1000,
     MARKER_GAP_MS = 100,
-    /* A save from before the first marker is believed to be possible for at least an hour of markers. */
-    YOUNG_MARKERS = 3600 * 1000 / MARKER_GAP_MS,
-    EXPIRY_SLACK_S = 5,
+    /* Mosquitto saves twice an hour, so after this long no save is from before the first marker. */
+    YOUNG_MS = 3600000,
     RECOVERED_MS = 60000,
     RESCAN_MS = 600000,
 };
@@ -20,8 +19,10 @@ struct kbn_retained_scan {
     /* Until the comparison is settled, this is the oldest marker that the broker has shown. */
     uint64_t broker_marker;
     uint64_t settled_ticket;
+    int64_t first_marker_ms; /* on the age clock */
     int64_t next_marker_ms, next_names_ms, recovered_until_ms, rescan_ms;
     bool needs_full_scan;
+    bool may_have_restarted; /* Where there is no marker, this is all that tells of a return to a save. */
     bool is_verified; /* Since the last connect and the last new filter, each value has been compared with the
                          broker. */
     bool knows_all; /* No filter is new, and the session has not been lost, since a scan was last complete. */
@@ -72,6 +73,7 @@ void kbn_retained_scan_save(const kbn_retained_scan *scan) {
     kbn_put_uint(out, scan->use.store->next_marker);
     kbn_put_uint(out, scan->use.store->acked_marker);
     kbn_put_uint(out, scan->knows_all);
+    kbn_put_int(out, scan->first_marker_ms);
     kbn_router_journal_end(scan->use.journal);
 }
 
@@ -79,6 +81,7 @@ void kbn_retained_scan_load(kbn_retained_scan *scan, kbn_cursor in) {
     scan->use.store->next_marker = kbn_get_uint(&in);
     scan->use.store->acked_marker = kbn_get_uint(&in);
     scan->knows_all = kbn_get_uint(&in);
+    scan->first_marker_ms = kbn_get_int(&in);
 }
 
 /* ---- Connecting ---- */
@@ -96,6 +99,8 @@ void kbn_retained_scan_connected(kbn_retained_scan *scan, kbn_broker_caps caps, 
     scan->needs_full_scan = true;
     scan->recovered_until_ms = context->now.steady_ms + RECOVERED_MS;
     scan->knows_all &= !session_lost;
+    scan->may_have_restarted |=
+        session_lost || (store->connection == 1 ? context->has_rebooted : marker != KBN_MARKER_CURRENT);
     if (marker != KBN_MARKER_CURRENT)
         store->next_marker = KBN_MAX(store->next_marker, marker + 1);
     if (marker < scan->use.store->acked_marker) {
@@ -103,8 +108,8 @@ void kbn_retained_scan_connected(kbn_retained_scan *scan, kbn_broker_caps caps, 
         if (marker > 0)
             kbn_router_report(
                 context, KBN_ROUTER_MISSED, 1,
-                "the broker has come back from an older save, so what it had taken since is lost, and "
-                "it may repeat older messages; its retained values are being put right");
+                "the broker has come back from an older save, so what it had taken since is lost, and it may "
+                "repeat older messages; its retained values are being put right");
     }
     scan->broker_marker = KBN_MIN(scan->broker_marker, marker);
     /* Values of version 1 of the journal are older than any marker, and an empty broker lacks them too. */
@@ -142,7 +147,7 @@ static uint32_t content_now(const kbn_retained_scan *scan, const kbn_retained_en
 }
 
 /* Whether the broker may lack the entry's value without any client having changed it. */
-static bool is_in_doubt(const kbn_retained_scan *scan, const kbn_retained_entry *entry) {
+static bool may_lack_value(const kbn_retained_scan *scan, const kbn_retained_entry *entry) {
     return entry->dirty || entry->doubted ||
            (entry->from > scan->broker_marker && entry->known_on != scan->use.store->connection);
 }
@@ -153,20 +158,28 @@ static bool has_moved_on(const kbn_retained_scan *scan, const kbn_retained_entry
            (entry && (entry->in_flight || entry->changed > scan->began_at_change));
 }
 
+/* Whether a broker that lacks a marker may have come back from a save that was made before the first one. If
+ * not, it has come back empty, and all that it has is new. */
+static bool is_young(const kbn_retained_scan *scan) {
+    return !scan->use.store->acked_marker ||
+           kbn_router_age_clock_ms(scan->use.context) - scan->first_marker_ms < YOUNG_MS;
+}
+
+/* Whether the broker shows this content because it lacks the entry's value, and not because a client has set
+ * it. */
 static bool is_old_value(const kbn_retained_scan *scan, const kbn_retained_entry *entry, uint32_t content,
                          bool marker_usable) {
+    const kbn_retained_history *history = &entry->history;
+    if (!may_lack_value(scan, entry))
+        return false;
+    if (entry->doubted || (!marker_usable && (entry->dirty || scan->may_have_restarted)))
+        return !content || kbn_retained_history_has(history, content);
+    if (!marker_usable)
+        return false;
     uint64_t marker = KBN_MIN(scan->broker_marker, scan->use.store->next_marker - 1);
-    if (!is_in_doubt(scan, entry))
-        return false;
-    if (!content && !marker)
-        return true;
-    if (!marker_usable || entry->doubted)
-        return !content || kbn_retained_history_has(&entry->history, content);
-    /* A broker that has had markers for long and shows none has come back empty, so all that it has is new.
-     */
-    if (!marker && scan->use.store->next_marker > YOUNG_MARKERS)
-        return false;
-    return kbn_retained_history_held(&entry->history, content, marker);
+    if (marker)
+        return kbn_retained_history_held(history, content, marker);
+    return !content || (is_young(scan) && kbn_retained_history_held(history, content, 0));
 }
 
 /* The broker lacks a value that it has never been seen to have. Only on the connection that gave it the value
@@ -186,7 +199,8 @@ static void judge(kbn_retained_scan *scan, const kbn_message *value, bool marker
     uint32_t content = kbn_retained_content(value);
     if (has_moved_on(scan, entry, value->topic)) {
         /* The version that is on its way may turn out not to be published, and then this one must be. */
-        if (entry && !entry->in_flight && entry->changed <= scan->began_at_change && is_in_doubt(scan, entry))
+        if (entry && !entry->in_flight && entry->changed <= scan->began_at_change &&
+            may_lack_value(scan, entry))
             kbn_retained_store_mark_dirty(store, entry);
         else if (entry && entry->doubted)
             kbn_retained_store_mark_doubted(store, entry);
@@ -198,9 +212,10 @@ static void judge(kbn_retained_scan *scan, const kbn_message *value, bool marker
         return;
     }
     kbn_message expected = kbn_retained_store_value(store, entry).message;
-    bool is_expiring = entry->item.message.expires && expected.expiry_s <= EXPIRY_SLACK_S;
-    if (content == content_now(scan, entry) ||
-        (is_expiring && (!content || content == kbn_retained_content(&entry->item.message))))
+    bool is_expiring = entry->item.message.expires && expected.expiry_s <= KBN_EXPIRY_SLACK_S;
+    bool is_same_at_its_end = content == kbn_retained_content(&entry->item.message) && value->expires &&
+                              value->expiry_s <= 2 * KBN_EXPIRY_SLACK_S;
+    if (kbn_retained_is_same(value, &expected) || (is_expiring && (!content || is_same_at_its_end)))
         kbn_retained_store_confirm(store, entry, content != 0);
     else if (is_old_value(scan, entry, content, marker_usable))
         kbn_retained_store_mark_dirty(store, entry);
@@ -218,10 +233,11 @@ void kbn_retained_scan_take_value(kbn_retained_scan *scan, const kbn_message *va
     const kbn_buffer *shown = kbn_table_get_text(&scan->shown, value->topic);
     kbn_batch_item first;
     if (shown && shown != &same && kbn_batch_item_decode(kbn_cursor_of(shown), &first) &&
-        kbn_retained_content(&first.message) == kbn_retained_content(value))
+        kbn_retained_is_same(&first.message, value))
         return;
     kbn_buffer *copy = &same;
-    if (!entry || kbn_retained_content(value) != content_now(scan, entry)) {
+    kbn_batch_item expected = entry ? kbn_retained_store_value(scan->use.store, entry) : (kbn_batch_item){0};
+    if (!kbn_retained_is_same(value, &expected.message)) {
         if (scan->shown_bytes > (size_t)scan->use.context->mesh->router.retained_bytes) {
             scan->overflowed = true;
             return;
@@ -278,7 +294,7 @@ static void finish_by_filters(kbn_retained_scan *scan, kbn_scan_result result) {
         if (kbn_table_get_text(&scan->shown, topic)) {
             entry->unsure = false;
             confirm_if_same(scan, entry);
-        } else if (is_in_doubt(scan, entry) ||
+        } else if (may_lack_value(scan, entry) ||
                    (content_now(scan, entry) && kbn_interest_has(scan->use.interest, topic))) {
             entry->unsure = store->any_unsure = true;
         }
@@ -349,6 +365,7 @@ static void settle(kbn_retained_scan *scan) {
         if (entry->dirty)
             kbn_retained_store_save_dirty(store, entry, scan->broker_marker);
     scan->broker_marker = KBN_MARKER_CURRENT;
+    scan->may_have_restarted = false;
     scan->settled_ticket = kbn_router_journal_request_sync(scan->use.journal);
     store->marker_due = true;
     kbn_router_wake_now(scan->use.context);
@@ -366,6 +383,8 @@ static void set_marker(kbn_retained_scan *scan, bool at_once) {
 }
 
 void kbn_retained_scan_take_marker(kbn_retained_scan *scan, uint64_t marker) {
+    if (!scan->use.store->acked_marker)
+        scan->first_marker_ms = kbn_router_age_clock_ms(scan->use.context);
     scan->use.store->acked_marker = marker;
     kbn_retained_scan_save(scan);
 }

@@ -5,7 +5,7 @@
 
 #include "kbn/router/mesh/batch.h"
 
-enum { LIVE_PERIOD_MS = 500, LIVE_SILENCE_MS = 1500, MIN_POLL_GAP_MS = 500, MAX_POLL_GAP_MS = 4000 };
+enum { LIVE_SILENCE_MS = 1500, MIN_POLL_GAP_MS = 500, MAX_POLL_GAP_MS = 4000 };
 
 uint64_t kbn_send_window_sent_end(const kbn_send_window *window) {
     return window->in_flight.count ? window->in_flight.items[window->in_flight.count - 1].end : window->acked;
@@ -65,24 +65,9 @@ bool kbn_send_window_note_sent(kbn_send_window *window, const kbn_log_record *re
     return true;
 }
 
-static void roll_live_counts(kbn_send_window *window, int64_t at_ms) {
-    int64_t period = at_ms / LIVE_PERIOD_MS;
-    if (period == window->live_period)
-        return;
-    window->live_counts[0] = period == window->live_period + 1 ? window->live_counts[1] : 0;
-    window->live_counts[1] = 0;
-    window->live_period = period;
-}
-
-uint32_t kbn_send_window_live_rate(kbn_send_window *window, int64_t at_ms) {
-    roll_live_counts(window, at_ms);
-    return KBN_MAX(window->live_counts[0], window->live_counts[1]) * (1000 / LIVE_PERIOD_MS);
-}
-
 void kbn_send_window_count_live(kbn_send_window *window, size_t messages, int64_t at_ms) {
-    roll_live_counts(window, at_ms);
     if (window->answered_ms && at_ms - window->answered_ms < LIVE_SILENCE_MS)
-        window->live_counts[1] += (uint32_t)messages;
+        window->live_count += (uint32_t)messages;
 }
 
 void kbn_send_window_note_poll(kbn_send_window *window, int64_t at_ms) {

@@ -30,9 +30,9 @@ typedef struct {
     uint64_t off_route_end;      /* of the last batch that did not take the route */
     int64_t keep_route_until_ms; /* After a possible loss, batches keep to the route for a while. */
     uint64_t repaired, losses;
-    /* Messages that are enqueued while the site answers are live, and are counted in periods. */
-    int64_t answered_ms, live_period;
-    uint32_t live_counts[2]; /* of the last period, and of the present one */
+    /* Messages that are enqueued while the site answers are live. */
+    int64_t answered_ms;
+    uint32_t live_count;
     /* Which epoch the site is in. */
     enum { KBN_EPOCH_UNKNOWN, KBN_EPOCH_FORMER, KBN_EPOCH_CURRENT } epoch_state;
     uint64_t former_epoch, shared_end;
@@ -54,7 +54,5 @@ void kbn_send_window_count_parts(kbn_send_window *window);
 void kbn_send_window_expect_ack(kbn_send_window *window, int64_t at_ms);
 void kbn_send_window_note_poll(kbn_send_window *window, int64_t at_ms);
 
-/* These count the messages that are enqueued while the site answers, and give their rate in messages a
- * second. */
+/* Counts newly enqueued messages as live, if the site has answered lately. */
 void kbn_send_window_count_live(kbn_send_window *window, size_t messages, int64_t at_ms);
-uint32_t kbn_send_window_live_rate(kbn_send_window *window, int64_t at_ms);

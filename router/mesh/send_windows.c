@@ -122,8 +122,8 @@ static void take_former_epoch(kbn_send_windows *windows, const kbn_site *site, c
         window->epoch_state == KBN_EPOCH_UNKNOWN) {
         kbn_router_report(
             windows->use.context, KBN_ROUTER_DAMAGED, 1,
-            "%s has had more messages than the log knows of, so the router's folder is an older copy; "
-            "what was waiting in the newer one is lost, and retained values are being repaired",
+            "%s has had more messages than the log knows of, so the router's folder is an older copy; what "
+            "was waiting in the newer one is lost, and retained values are being repaired",
             site->name);
         kbn_log_identity_renew_state(identity);
         kbn_send_windows_note_loss(windows, site);
@@ -197,7 +197,7 @@ static void add_target(kbn_send_windows *windows, kbn_delivery_tree *tree, const
     node->previous_end = window->previous_end;
     node->acked = window->acked;
     node->round = window->round;
-    node->live_rate = kbn_send_window_live_rate(window, now_ms(windows));
+    node->live_count = window->live_count;
     node->changes_epoch = window->epoch_state == KBN_EPOCH_FORMER;
     node->former_epoch = window->former_epoch;
     node->shared_end = window->shared_end;

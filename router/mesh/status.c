@@ -89,10 +89,9 @@ kbn_router_status kbn_core_status(const kbn_core *core) {
     status.counters[KBN_ROUTER_LOG_BYTES] = (int64_t)kbn_backlog_bytes(core->backlog);
     status.counters[KBN_ROUTER_LOG_LIMIT_BYTES] = context->mesh->router.log_bytes;
     status.counters[KBN_ROUTER_RETAINED] = (int64_t)kbn_table_count(&core->retained.by_topic);
-    if (!kbn_deliveries_is_connected(core->deliveries)) {
-        status.counters[KBN_ROUTER_BROKER_DOWN] = 1;
-        status.causes[KBN_ROUTER_BROKER_DOWN] = core->broker.ops->problems(core->broker.self).down;
-    }
+    /* While the first attempt is under way, there is no cause and no trouble. */
+    status.causes[KBN_ROUTER_BROKER_DOWN] = core->broker.ops->problems(core->broker.self).down;
+    status.counters[KBN_ROUTER_BROKER_DOWN] = status.causes[KBN_ROUTER_BROKER_DOWN] != NULL;
     KBN_AUTO_BUFFER stuck = {0};
     KBN_EACH (site, core->sites.all) {
         if (!is_stuck(core, *site))

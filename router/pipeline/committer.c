@@ -8,7 +8,7 @@ enum {
     MIN_RETRY_MS = 20, /* A full disk often has room again as soon as the log has released something. */
     MAX_RETRY_MS = 1000,
     MAX_PENDING_BYTES = 8 << 20,
-    /* A failure that passes at the next attempts is worth a line in the log, but no alert. */
+    /* A disk that is full for less than this only holds messages up. */
     LASTING_MS = 1000,
 };
 
@@ -45,19 +45,25 @@ static void end_job(const kbn_router_committer *committer, kbn_committed_spool *
         return;
     commit->failed = !kbn_spool_end_sync(spool->spool, spool->job, &spool->failure);
     spool->job = NULL;
-    if (commit->failed)
-        note_failure(committer, spool);
-    else
+    if (!commit->failed) {
         spool->is_failing = false;
+        return;
+    }
+    /* One failed sync may be the only warning that a disk gives. */
+    if (!spool->is_failing)
+        kbn_router_report(&committer->parts->context, KBN_ROUTER_FAILURES, 1,
+                          "a sync has failed (%s), and the records are written anew; check the disk",
+                          spool->failure.text);
+    note_failure(committer, spool);
 }
 
 static void report_condition(const kbn_router_committer *committer) {
     const kbn_committed_spool *spool = committer->journal.is_failing ? &committer->journal : &committer->log;
     KBN_AUTO_FREE char *cause = NULL;
     if (spool->is_failing && now_ms(committer) - spool->failing_since_ms >= LASTING_MS)
-        cause =
-            kbn_format("%s; the router leaves new messages with the broker until its disk has room and works",
-                       spool->failure.text);
+        cause = kbn_format("%s; until the disk has room and works, new messages are left with the broker%s",
+                           spool->failure.text,
+                           spool == &committer->journal ? ", and deliveries stop at the first of QoS 2" : "");
     kbn_router_set_condition(&committer->parts->context, KBN_ROUTER_DISK_FAILING, cause);
 }
 

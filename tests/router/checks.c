@@ -63,6 +63,11 @@ static bool may_overtake(const world *w, const publication *sent) {
     return sent->qos == 0 && (w->has_dropped_packets || w->sites[sent->origin].has_disk_trouble);
 }
 
+/* A message that was lost can still come as a repeat, out of a broker's old save. */
+static bool may_come_late(const world *w, const publication *sent) {
+    return sent->excused || (sent->may_repeat && w->sites[sent->origin].damaged_records);
+}
+
 /* ---- Retained values ---- */
 
 void world_note_published(world *w, int number) {
@@ -140,7 +145,8 @@ static void check_delivery(site *at, int number, const kbn_message *message) {
     check(w, sent->origin != at->index && at->wants & 1U << sent->topic, "%s got %d unasked", at->name,
           number);
     check(w, !*copies || may_repeat(at, sent), "%s got %d twice", at->name, number);
-    check(w, *copies || number > *latest || sent->excused, "%s got %d out of order", at->name, number);
+    check(w, *copies || number > *latest || may_come_late(w, sent), "%s got %d out of order", at->name,
+          number);
     ++*copies;
     if (!may_overtake(w, sent))
         *latest = KBN_MAX(*latest, number);

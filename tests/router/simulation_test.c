@@ -164,6 +164,29 @@ TEST(retained_values_outlast_restarts_and_the_rewriting_of_the_journal) {
     world_free(w);
 }
 
+TEST(a_broker_that_comes_back_empty_keeps_what_its_clients_have_set_since) {
+    world *w = world_new(1, "ab", (unsigned[]){3, 3}, "");
+    const kbn_message online = {
+        .topic = "t0/-1", .payload = "online", .payload_size = 6, .qos = 1, .retain = true};
+    w->unchecked = true;
+    broker_publish(&w->sites[A].broker, &online);
+    world_run(w, 2000);
+    world_publish(w, (publication){.origin = A, .topic = 0, .size = 10, .qos = 1, .retain = true});
+    world_publish(w, (publication){.origin = B, .topic = 1, .size = 10, .qos = 1, .retain = true});
+    world_run(w, 2 * 3600 * 1000);
+    world_stop(w, A);
+    world_crash_broker(w, A);
+    broker_publish(&w->sites[A].broker, &online);
+    world_start(w, A);
+    world_run(w, 10000);
+    for (int i = A; i <= B; i++) {
+        const kbn_message *value = broker_retained(&w->sites[i].broker, online.topic);
+        assert_true(value && value->payload_size == online.payload_size);
+        assert_int_equal(world_retained(w, i, 1), 1);
+    }
+    world_free(w);
+}
+
 TEST(a_router_may_go_back_to_an_earlier_folder) {
     world *w = started("ab", only_b, "");
     stream(w, A, 10, 200);
@@ -207,6 +230,7 @@ int main(void) {
         cmocka_unit_test(an_overflow_is_counted_exactly_and_retained_values_still_converge),
         cmocka_unit_test(a_router_that_has_lost_its_folder_is_not_taken_for_a_repeat),
         cmocka_unit_test(retained_values_outlast_restarts_and_the_rewriting_of_the_journal),
+        cmocka_unit_test(a_broker_that_comes_back_empty_keeps_what_its_clients_have_set_since),
         cmocka_unit_test(a_router_may_go_back_to_an_earlier_folder),
         cmocka_unit_test(a_site_that_is_cut_off_opens_its_standby_link_and_closes_it_again),
     };

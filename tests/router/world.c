@@ -244,14 +244,15 @@ static void on_handed_over(void *context, const kbn_message *message) {
     if (at->world->is_logged)
         printf("%" PRId64 " %s: the router reads %d\n", world_now_ms(at->world), at->name,
                world_number_of(message));
-    if (!sent->taken_ms)
+    bool is_left = at->is_stopping ||
+                   (at->has_disk_trouble && world_counter(at->world, at->index, KBN_ROUTER_DISK_FAILING));
+    if (!sent->taken_ms && !is_left)
         sent->taken_ms = world_now_ms(at->world);
     if (message->qos > 0)
         return;
     KBN_APPEND(at->unsynced, world_number_of(message));
     /* The broker cannot keep it for a router that takes nothing. */
-    sent->excused |= at->is_stopping ||
-                     (at->has_disk_trouble && world_counter(at->world, at->index, KBN_ROUTER_DISK_FAILING));
+    sent->excused |= is_left;
 }
 
 /* ---- What tests do ---- */

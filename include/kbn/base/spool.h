@@ -86,7 +86,12 @@ typedef struct {
     uint64_t next;        /* Read at this position to get the following record. */
     const uint8_t *bytes; /* The bytes are valid until the next call on the spool. */
     size_t size;
+    bool is_damaged; /* Some of its bytes are wrong. See kbn_spool_show_damaged(). */
 } kbn_spool_record;
+
+/* From now on, reading and compacting also show a damaged record whose place and size are certain, so that
+ * its owner can save what it is able to check by itself. The damage is counted all the same. */
+void kbn_spool_show_damaged(kbn_spool *spool);
 
 /* Reads the first record that starts at or after `position`, which may lie anywhere. It returns false if
  * there is none. It finds pending records too, skips only the damaged ones, and passes silently over what

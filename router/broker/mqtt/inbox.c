@@ -104,8 +104,8 @@ static void review_subscription(kbn_mqtt_inbox *inbox) {
         return;
     if (inbox->packet_id)
         kbn_fail(&inbox->problem,
-                 "the broker does not answer the router's SUBSCRIBE to %s, so no other site is heard; "
-                 "check the broker's log and its limits",
+                 "the broker does not answer the router's SUBSCRIBE to %s, so no other site is heard; check "
+                 "the broker's log and its limits",
                  inbox->filter);
     else
         subscribe_to_frames(inbox);

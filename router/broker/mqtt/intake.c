@@ -1,6 +1,8 @@
 #include "intake.h"
 
 enum { QUIET_MS = 100, BURST_ARRIVALS = 32 };
+/* Mosquitto queues 1,000 messages by default, and the first few of those may have expired unseen. */
+enum { LONG_QUEUE = 900 };
 
 static void drop_held(kbn_mqtt_intake *intake) {
     intake->held.count = 0;
@@ -11,6 +13,8 @@ void kbn_mqtt_intake_begin(kbn_mqtt_intake *intake, bool resumed) {
     kbn_mqtt_sequence_begin(&intake->sequence, resumed);
     intake->is_holding = true;
     intake->is_resumed = resumed;
+    if (!resumed)
+        intake->queue = (kbn_mqtt_queue_gaps){0};
 }
 
 void kbn_mqtt_intake_end(kbn_mqtt_intake *intake, bool new_client) {
@@ -35,19 +39,43 @@ static void begin_leaving(kbn_mqtt_intake *intake, kbn_ack_token token) {
     intake->is_leaving = true;
 }
 
-static void check_sequence(kbn_mqtt_intake *intake, int packet_id, kbn_ack_token token) {
+static void report_loss(const kbn_mqtt_intake *intake, size_t lost) {
     const kbn_broker_events *events = &intake->env->events;
+    KBN_AUTO_FREE char *cause =
+        kbn_format("the broker has dropped %zu message%s that it had for the router; unless they had "
+                   "expired, its queue was full, so raise max_queued_messages in Mosquitto",
+                   lost, lost == 1 ? "" : "s");
+    events->missed(events->context, cause);
+}
+
+/* A full queue leaves one gap, at its end. Several gaps in a queue that was not long are messages that have
+ * expired. */
+static void judge_queue(kbn_mqtt_intake *intake) {
+    kbn_mqtt_queue_gaps *queue = &intake->queue;
+    if (queue->is_over || !kbn_mqtt_probes_has_returned(intake->probes, intake->probes->first))
+        return;
+    queue->is_over = true;
+    if (queue->gaps == 1 || queue->before_last_gap >= LONG_QUEUE)
+        report_loss(intake, queue->last_gap);
+}
+
+static void check_sequence(kbn_mqtt_intake *intake, int packet_id, kbn_ack_token token) {
+    kbn_mqtt_queue_gaps *queue = &intake->queue;
     size_t lost;
     kbn_mqtt_sequence_verdict verdict = kbn_mqtt_sequence_check(&intake->sequence, packet_id, &lost);
-    if (verdict == KBN_SEQUENCE_GAP)
+    if (verdict == KBN_SEQUENCE_GAP) {
         begin_leaving(intake, token);
-    if (verdict != KBN_SEQUENCE_LOSS)
         return;
-    KBN_AUTO_FREE char *cause = kbn_format(
-        "the broker has dropped %zu message%s that it had for the router, as its queue was full or they had "
-        "expired; raise max_queued_messages in Mosquitto",
-        lost, lost == 1 ? "" : "s");
-    events->missed(events->context, cause);
+    }
+    if (verdict == KBN_SEQUENCE_LOSS && queue->is_over) {
+        report_loss(intake, lost);
+    } else if (verdict == KBN_SEQUENCE_LOSS) {
+        queue->gaps++;
+        queue->last_gap = lost;
+        queue->before_last_gap = queue->length;
+        queue->length += lost;
+    }
+    queue->length++;
 }
 
 static void pass_message(kbn_mqtt_intake *intake, kbn_message message, const kbn_mqtt_arrival *arrival,
@@ -149,6 +177,7 @@ static void watch_for_bursts(kbn_mqtt_intake *intake) {
 void kbn_mqtt_intake_review(kbn_mqtt_intake *intake, kbn_mqtt *mqtt) {
     const kbn_broker_events *events = &intake->env->events;
     watch_for_bursts(intake);
+    judge_queue(intake);
     kbn_ack_token safe = intake->tokens.safe;
     if (intake->is_leaving)
         safe = KBN_MIN(safe, intake->first_left - 1);

@@ -16,12 +16,20 @@ typedef struct {
     kbn_mqtt_arrival arrival;
 } kbn_mqtt_input_item;
 
+/* The gaps among the messages that the broker had queued when the session connected. */
+typedef struct {
+    bool is_over;
+    size_t length; /* so far, with the gaps */
+    size_t gaps, last_gap, before_last_gap;
+} kbn_mqtt_queue_gaps;
+
 /* Set the first three fields, and zero the rest. */
 typedef struct {
     kbn_mqtt_env *env;
     kbn_mqtt_subscriber *subscriber;
     kbn_mqtt_probes *probes;
     kbn_mqtt_sequence sequence;
+    kbn_mqtt_queue_gaps queue;
     kbn_mqtt_tokens tokens;
     kbn_ack_token latest, base; /* A new client counts its tokens from 1 again, so `base` is added. */
     uint64_t arrivals, retained_arrivals;

@@ -7,12 +7,11 @@ static const char *find_misconfiguration(const kbn_mqtt_session *session, const 
     const char *refusal = kbn_mqtt_in_flight_lasting_refusal(&session->in_flight);
     if (kbn_mqtt_session_is_evicted(session) && !kbn_mqtt_inbox_has_rival(inbox))
         return "the broker keeps closing the router's connections, as it does when two share a client "
-               "identifier; turn "
-               "off use_username_as_clientid on the router's listener, or stop the other client";
+               "identifier; turn off use_username_as_clientid on the router's listener, or stop the other "
+               "client";
     if (probes->ignores_no_local)
         return "the broker ignores No Local and would send deliveries back, so messages for this site wait "
-               "at their "
-               "origins; use a broker that follows MQTT 5 in this";
+               "at their origins; use a broker that follows MQTT 5 in this";
     if (*inbox->problem.text)
         return inbox->problem.text;
     if (*session->subscriber.problem.text)
@@ -31,8 +30,8 @@ static const char *find_misconfiguration(const kbn_mqtt_session *session, const 
                  session->env->site->name);
     else if (probes->unwritable || probes->unreadable || session->marker.unwritable || scan->marker_hidden)
         return "the router cannot use its own topics, so it may not notice when the broker drops messages or "
-               "goes back "
-               "to a save; add \"topic readwrite " KBN_OWN_TOPICS "#\" to its user in the broker's ACL";
+               "goes back to a save; add \"topic readwrite " KBN_OWN_TOPICS
+               "#\" to its user in the broker's ACL";
     else
         return NULL;
     return room->text;

@@ -36,8 +36,8 @@ static void report_cut_replay(kbn_mqtt_requests *requests) {
     const kbn_broker_events *events = &requests->env->events;
     if (requests->replayed >= LONG_REPLAY)
         events->missed(events->context,
-                       "the broker may have cut its replay of the subscriptions short, and those that "
-                       "have no status must be published again; raise max_queued_messages in Mosquitto");
+                       "the broker may have cut its replay of the subscriptions short, and those that have "
+                       "no status must be published again; raise max_queued_messages in Mosquitto");
     requests->replayed = 0;
 }
 

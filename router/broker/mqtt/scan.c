@@ -4,9 +4,8 @@
 
 enum { MAX_PASSES = 5, CLIENT_WAIT_MS = 10000 };
 
-static const char flaw[] =
-    "the broker has cut the replay of its retained values short, so some may not reach the other "
-    "sites; raise max_queued_messages in Mosquitto, and reload it";
+static const char flaw[] = "the broker has cut the replay of its retained values short, so some may not "
+                           "reach the other sites; raise max_queued_messages in Mosquitto, and reload it";
 
 void kbn_mqtt_scan_begin(kbn_mqtt_scan *scan, const kbn_strings *filters) {
     assert(scan->phase == KBN_SCAN_IDLE);

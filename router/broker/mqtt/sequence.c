@@ -13,6 +13,8 @@ static size_t distance(int from, int to) {
     return (size_t)((to - from + IDS) % IDS);
 }
 
+/* A new connection begins with all that the broker still has. What it leaves out before its socket can be
+ * full is gone. */
 static kbn_mqtt_sequence_verdict judge_first(kbn_mqtt_sequence *sequence, size_t skipped) {
     if (sequence->expected && !skipped)
         return KBN_SEQUENCE_NEXT;
@@ -22,6 +24,7 @@ static kbn_mqtt_sequence_verdict judge_first(kbn_mqtt_sequence *sequence, size_t
     return is_same_gap ? KBN_SEQUENCE_LOSS : KBN_SEQUENCE_NEXT;
 }
 
+/* Behind many packets a gap may be only the socket's, and so is worth a new connection. */
 static kbn_mqtt_sequence_verdict judge_later(kbn_mqtt_sequence *sequence, int packet_id, size_t skipped) {
     if (!skipped) {
         sequence->is_regular = true;

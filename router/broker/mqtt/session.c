@@ -159,7 +159,10 @@ void kbn_mqtt_session_configure(kbn_mqtt_session *session) {
     /* The operator may have mended the broker's settings. */
     session->probes.hangups = 0;
     session->subscriber.needs_sync = true;
-    if (kbn_mqtt_env_connect(session->env, &session->client, is_watching ? "watcher" : "router",
+    /* A session that stayed would queue messages, and pass them on long after, when the watching ends. So a
+     * router that has one watches under the same name, with a clean session in its place. */
+    bool keeps_name = !is_watching || session->subscriber.confirmed.count;
+    if (kbn_mqtt_env_connect(session->env, &session->client, keeps_name ? "router" : "watcher",
                              is_watching ? 0 : SESSION_EXPIRY_S, hooks)) {
         enter(session, KBN_SESSION_DOWN);
         go_down(session, NULL, true);

@@ -18,11 +18,12 @@ void kbn_mqtt_subscriber_begin(kbn_mqtt_subscriber *subscriber, bool session_los
     subscriber->needs_sync |= !resumed || subscriber->last_packet_id;
     subscriber->last_packet_id = 0;
     subscriber->identifiers.count = 0;
-    if (!session_lost || !subscriber->confirmed.count)
+    if (!subscriber->confirmed.count || !(session_lost || kbn_mqtt_env_is_watching(subscriber->env)))
         return;
-    events->missed(events->context,
-                   "the broker has lost the router's session, and with it any message that was "
-                   "published until the router was back; turn on the broker's persistence");
+    if (session_lost)
+        events->missed(events->context,
+                       "the broker has lost the router's session, and with it any message that was published "
+                       "until the router was back; turn on the broker's persistence");
     confirm(subscriber, &(kbn_strings){0}, false);
 }
 
@@ -105,9 +106,8 @@ void kbn_mqtt_subscriber_sync(kbn_mqtt_subscriber *subscriber, kbn_mqtt *mqtt,
     if (subscriber->needs_sync || (must_retry && kbn_mqtt_env_is_due(env, subscriber->retry_ms)))
         begin_round(subscriber, mqtt, broker);
     if (subscriber->last_packet_id && kbn_mqtt_env_is_due(env, subscriber->overdue_ms))
-        kbn_fail(&subscriber->problem,
-                 "the broker does not answer the router's SUBSCRIBE, so messages for other sites "
-                 "may be missed; check the broker's log and its limits");
+        kbn_fail(&subscriber->problem, "the broker does not answer the router's SUBSCRIBE, so messages for "
+                                       "other sites may be missed; check the broker's log and its limits");
 }
 
 void kbn_mqtt_subscriber_take_answer(kbn_mqtt_subscriber *subscriber, const kbn_mqtt_answer *answer) {

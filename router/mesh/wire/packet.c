@@ -20,7 +20,7 @@ static void put_node(kbn_buffer *out, const kbn_tree_node *node, bool is_data) {
     kbn_put_uint(out, node->acked);
     kbn_put_uint(out, node->previous_end - node->acked);
     kbn_put_uint(out, node->round);
-    kbn_put_uint(out, node->live_rate);
+    kbn_put_uint(out, node->live_count);
     if (!node->changes_epoch)
         return;
     kbn_put_uint(out, node->former_epoch);
@@ -54,7 +54,7 @@ static kbn_tree_node get_node(kbn_cursor *in, size_t nodes_left, bool is_data) {
         node.acked = kbn_get_uint(in);
         node.previous_end = node.acked + kbn_get_uint(in);
         node.round = kbn_get_uint(in);
-        node.live_rate = kbn_get_below(in, INT32_MAX);
+        node.live_count = (uint32_t)kbn_get_uint(in);
         node.changes_epoch = flags & CHANGES_EPOCH;
     }
     if (node.changes_epoch) {

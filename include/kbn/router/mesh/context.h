@@ -10,6 +10,7 @@ typedef struct {
     const kbn_mesh *mesh; /* the mesh file */
     kbn_instant now;
     uint64_t boot;         /* It tells this boot of the host, and so its steady clock, from others. */
+    bool has_rebooted;     /* The host has booted since the router last ran. */
     int64_t age_offset_ms; /* from the steady clock to the age clock */
     int64_t wake_ms;       /* The logic must step again by this time, on the steady clock. */
     kbn_random random;

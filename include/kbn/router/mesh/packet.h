@@ -28,10 +28,11 @@ typedef struct {
     bool target;          /* The packet is for this site, and does not merely pass through. */
 
     /* The rest is only for a target of data. Positions are those of the origin's log. */
-    bool may_reorder;      /* The previous batch took another path, so it may come later than this one. */
-    bool changes_epoch;    /* If its window is still in `former_epoch`, it is to go over to the packet's. */
-    uint32_t slot;         /* its bit in the batch's masks */
-    uint32_t live_rate;    /* how many messages a second the origin is taking for it just now */
+    bool may_reorder;   /* The previous batch took another path, so it may come later than this one. */
+    bool changes_epoch; /* If its window is still in `former_epoch`, it is to go over to the packet's. */
+    uint32_t slot;      /* its bit in the batch's masks */
+    uint32_t
+        live_count; /* how many messages the origin has taken for it while it answered; this wraps around */
     uint64_t previous_end; /* where the previous batch for it ends */
     uint64_t acked;        /* Nothing before this position will come, or come again. */
     uint64_t round;        /* how often the origin has gone back to `acked` */
