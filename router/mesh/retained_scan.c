@@ -7,7 +7,8 @@ enum {
     MAX_NAMES_BYTES = 64 << 10,
     NAMES_GAP_MS = 1000,
     MARKER_GAP_MS = 100,
-    /* Mosquitto saves twice an hour, so after this long no save is from before the first marker. */
+    /* Brokers save at least twice an hour by default, so after this long no save is from before the first
+       marker. */
     YOUNG_MS = 3600000,
     RECOVERED_MS = 60000,
     RESCAN_MS = 600000,
