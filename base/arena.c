@@ -34,7 +34,10 @@ void *kbn_arena_alloc(kbn_arena *arena, size_t count, size_t size) {
 }
 
 char *kbn_arena_strndup(kbn_arena *arena, const char *text, size_t length) {
-    char *copy = memcpy(take(arena, length + 1, 1), text, length);
+    char *copy = take(arena, length + 1, 1);
+    /* An empty buffer has no bytes to point at. */
+    if (length)
+        memcpy(copy, text, length);
     copy[length] = '\0';
     return copy;
 }
