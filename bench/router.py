@@ -1,11 +1,12 @@
 #!/usr/bin/python3
 """The router under faults, and its speed beside Mosquitto's own bridges.
 
-    bench/router.py [faults|speed]...     (default: both)
+    bench/router.py [faults|large|speed]...     (default: all)
 
 Needs root, and an optimised build.
 """
 import json
+import random
 import statistics
 import sys
 import time
@@ -138,6 +139,50 @@ def faults() -> bool:
     return not table.missed
 
 
+def carry(lab: Lab, size: int, meanwhile: Callable[[float], None] = lambda seconds: None) -> float:
+    """The seconds that one message takes from a to b, or infinity. `meanwhile` gets the time so far."""
+    path, topic = lab.folder / "payload", f"bench/large/{size}"
+    path.write_bytes(random.Random(size).randbytes(size))
+    subscriber = lab.start("b", "stdbuf", "-oL", "mosquitto_sub", "-d", "-t", topic, "-C", 1, "-F", "%l B")
+    wait_for(lambda: "SUBACK" in subscriber.text(), 20)
+    began = time.monotonic()
+    lab.start("a", "mosquitto_pub", "-t", topic, "-q", 1, "-f", path)
+    while subscriber.child.poll() is None and time.monotonic() < began + 90:
+        meanwhile(time.monotonic() - began)
+        time.sleep(0.01)
+    return time.monotonic() - began if f"\n{size} B" in subscriber.text() else float("inf")
+
+
+def large() -> bool:
+    table = Table("Link", "Message", "Time", "The wire's time", "Target")
+    with Lab("a-b") as lab:
+        lab.set_both("a", "b", "rate=30mbit", "delay=10ms")
+        Routers(lab, "b")
+        start_traffic(lab, "b", "--rate", 10, "--seconds", 200)
+        for size in 1, 15:
+            seconds, wire_s = carry(lab, size * 1000000), size * 8 / 30
+            cells = ("30 Mbit/s and 20 ms, with 10 small messages a second", f"{size} MB", f"{seconds:.2f} s",
+                     f"{wire_s:.2f} s")
+            if size == 1:
+                table.note(*cells, "")
+            else:
+                table.row(seconds <= 1.5 * wire_s, *cells, f"{1.5 * wire_s:.0f} s")
+    with Lab("a-b") as lab:
+        lab.set_both("a", "b", "rate=2mbit", "delay=10ms")
+        Routers(lab, "b")
+        changes = [change for start in range(4, 100, 10)
+                   for change in ((start, "cut"), (start + 1.5, "heal"))]
+
+        def drop_out(seconds: float) -> None:
+            if seconds >= changes[0][0]:
+                lab.ask(changes.pop(0)[1], "a", "b")
+
+        seconds = carry(lab, 3000000, drop_out)
+        table.row(seconds <= 30, "2 Mbit/s, cut for 1.5 s in every 10", "3 MB", f"{seconds:.2f} s", "12.00 s",
+                  "30 s")
+    return not table.missed
+
+
 def race(hops: int, delay_ms: int) -> tuple[list[float], list[float], float]:
     """Messages a second and the median delay, each for bridges and for routers, and a router's megabytes."""
     hosts = "abcd"[:hops + 1]
@@ -181,7 +226,7 @@ def speed() -> bool:
 
 
 if __name__ == "__main__":
-    parts = {"faults": faults, "speed": speed}
+    parts = {"faults": faults, "large": large, "speed": speed}
     if set(sys.argv[1:]) - set(parts):
         sys.exit(__doc__)
     sys.exit(not all([parts[name]() for name in sys.argv[1:] or parts]))

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("browsers", "harness", "subscribers")
+pytest.register_assert_rewrite("browsers", "harness", "losing", "subscribers")
 from harness import PATIENCE, Aggregator, Process, assert_no_sanitizer_report, release_ports  # noqa: E402
 from monitors import Monitor  # noqa: E402
 
@@ -52,12 +52,12 @@ def monitor(spawn, tmp_path):
 
 @pytest.fixture
 def sites(spawn, tmp_path):
-    """Makes routers.Sites, from links such as "ab bc"."""
+    """Makes routers.Sites, or a subclass of it, from links such as "ab bc"."""
     from routers import Sites
     made = []
 
-    def make(links):
-        made.append(Sites(spawn, tmp_path, links))
+    def make(links, kind=Sites):
+        made.append(kind(spawn, tmp_path, links))
         return made[-1]
 
     yield make
@@ -83,3 +83,13 @@ def browser(chromium):
     fresh = Browser(chromium)
     fresh.emulate()
     return fresh
+
+
+@pytest.fixture
+def watched_sites(sites, start_aggregator):
+    """Like `sites`, with an aggregator that has the stock rules."""
+    def make(links):
+        mesh = sites(links)
+        mesh.aggregator = start_aggregator(mesh.mesh())
+        return mesh
+    return make

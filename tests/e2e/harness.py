@@ -39,12 +39,12 @@ def shared_data(*parts):
     return path
 
 
-def wait_for(condition, what, patience=PATIENCE):
+def wait_for(condition, what, patience=PATIENCE, pause_s=0.05):
     """Returns the first true result of condition(). The patience only ends a test that has failed."""
     deadline = time.monotonic() + patience
     while not (result := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.05)
+        time.sleep(pause_s)
     return result
 
 

@@ -62,7 +62,7 @@ class Monitor:
 
 
 class StandIns:
-    """The resolver and the wall clock of the programs that get `environment`; see stand_ins.c."""
+    """The resolver, the wall clock and the syncs of the programs that get `environment`; see stand_ins.c."""
 
     def __init__(self, folder):
         self.folder, library = folder, folder / "stand_ins.so"

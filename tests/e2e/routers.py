@@ -1,4 +1,5 @@
 """Sites with a real Mosquitto and a kbn-router each, and the clients and wires around them."""
+import collections
 import contextlib
 import getpass
 import random
@@ -111,18 +112,26 @@ class Wire(threading.Thread):
 
 
 class Sites:
-    """Set `topics`, `settings` and `extra`, then start()."""
+    """Set `topics`, `settings` and `extra`, then start(). Links are "ab bc", or pairs of longer names."""
+
+    listen_address = "127.0.0.1"
 
     def __init__(self, spawn, folder, links):
-        self.spawn, self.folder, self.links = spawn, folder, links.split()
-        self.ports = {name: free_port() for name in "abcd"}
+        self.spawn, self.folder = spawn, folder
+        self.links = links.split() if isinstance(links, str) else links
+        self.ports = collections.defaultdict(free_port)
+        # By site: a port that routers dial in place of its broker's, and its router's folder and environment.
+        self.proxy_ports, self.data_folders, self.environments = {}, {}, {}
         self.topics, self.settings, self.extra = {}, {}, ""
         self.brokers, self.routers, self.wires, self.closers = {}, {}, {}, []
         self.mesh_path, self.aggregator = folder / "mesh.conf", None
 
     @property
     def names(self):
-        return sorted(set("".join(self.links)))
+        return sorted({name for link in self.links for name in link})
+
+    def data(self, name):
+        return self.data_folders.get(name, self.folder / name)
 
     def wire(self, near, far):
         self.wires[near + far] = wire = Wire(self.ports[far])
@@ -135,33 +144,43 @@ class Sites:
         text = "" if "[router]" in self.extra else "[router]\ndead_after = 5s\n"
         text += f"[aggregator]\nurl = {self.aggregator.url}\n" if self.aggregator else ""
         for name in self.names:
-            text += (f"[broker {name}]\nhost = 127.0.0.1\nurl = mqtt://127.0.0.1:{self.ports[name]}\n"
+            port = self.proxy_ports.get(name, self.ports[name])
+            text += (f"[broker {name}]\nhost = 127.0.0.1\nurl = mqtt://127.0.0.1:{port}\n"
                      f"peers = {', '.join(far for near, far in self.links if near == name)}\n"
                      f"topics = {self.topics.get(name, 'plant/#')}\n{self.settings.get(name, '')}\n")
         return text + self.extra
 
     def write_mesh(self):
-        self.mesh_path.write_text(self.mesh())
+        (self.folder / "mesh.draft").write_text(self.mesh())
+        (self.folder / "mesh.draft").replace(self.mesh_path)
 
-    def start_broker(self, name, settings="allow_anonymous true"):
+    def start_broker(self, name, settings="allow_anonymous true", program="/usr/sbin/mosquitto"):
         path = self.folder / f"{name}.mosquitto"
-        path.write_text(f"user {getpass.getuser()}\nlistener {self.ports[name]} 127.0.0.1\n{settings}\n")
-        self.brokers[name] = self.spawn(["/usr/sbin/mosquitto", "-c", path])
+        path.write_text(f"user {getpass.getuser()}\nlistener {self.ports[name]} {self.listen_address}\n"
+                        f"{settings}\n")
+        self.brokers[name] = self.spawn([program, "-c", path])
         self.brokers[name].wait_for_log("running")
 
     def start_router(self, name, *options):
         token = ["--token-file", self.aggregator.token_path] if self.aggregator else []
         self.routers[name] = self.spawn([BIN / "kbn-router", "--config", self.mesh_path, "--broker", name,
-                                         "--data", self.folder / name, *token, *options])
+                                         "--data", self.data(name), *token, *options],
+                                        env=self.environments.get(name))
         return self.routers[name]
 
-    def start(self, options=lambda name: []):
+    def launch(self, options=lambda name: []):
+        """Starts what does not run yet, without waiting for the routers."""
         self.write_mesh()
         for name in self.names:
             if name not in self.brokers:
                 self.start_broker(name)
         for name in self.names:
-            self.start_router(name, *options(name))
+            if name not in self.routers:
+                self.start_router(name, *options(name))
+        return self
+
+    def start(self, options=lambda name: []):
+        self.launch(options)
         for link in self.links:
             for near, far in link, link[::-1]:
                 self.routers[near].wait_for_log(f"{near} -> {far} is up")

@@ -1,13 +1,18 @@
-/* Preloaded into a program, gives it a resolver and a wall clock that a test controls through files in the
- * folder $STAND_INS. The file NAME lists the addresses of the host NAME, and its look-up hangs while the file
- * is empty. The file "clock" has the seconds by which the wall clock is ahead. */
+/* Preloaded into a program, gives it a resolver, a wall clock and a disk that a test controls through files
+ * in the folder $STAND_INS. The file NAME lists the addresses of the host NAME, and its look-up hangs while
+ * the file is empty. The file "clock" has the seconds by which the wall clock is ahead. The file "lose" has a
+ * text: the next sync of a file that holds it fails, the file is zeroed from there on, and "lose" is removed.
+ */
 #include <dlfcn.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <netdb.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -44,4 +49,42 @@ int clock_gettime(clockid_t clock, struct timespec *time) {
     int result = (int)syscall(SYS_clock_gettime, clock, time);
     time->tv_sec += moved ? strtol(text, NULL, 10) : 0;
     return result;
+}
+
+/* After a failed sync the kernel calls the pages clean, so their bytes never reach the disk. */
+static bool zero_from(int descriptor, const char *text) {
+    char path[64];
+    struct stat status;
+    snprintf(path, sizeof path, "/proc/self/fd/%d", descriptor);
+    if (fstat(descriptor, &status) != 0 || !S_ISREG(status.st_mode))
+        return false;
+    size_t size = (size_t)status.st_size;
+    int file = open(path, O_RDWR | O_CLOEXEC);
+    char *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    close(file);
+    if (bytes == MAP_FAILED)
+        return false;
+    char *found = memmem(bytes, size, text, strlen(text));
+    if (found)
+        memset(found, 0, size - (size_t)(found - bytes));
+    munmap(bytes, size);
+    return found != NULL;
+}
+
+static int sync_or_lose(long call, int descriptor) {
+    char text[MOST_TEXT], path[4096];
+    if (!read_file("lose", text) || !zero_from(descriptor, text))
+        return (int)syscall(call, descriptor);
+    snprintf(path, sizeof path, "%s/lose", getenv("STAND_INS"));
+    unlink(path);
+    errno = EIO;
+    return -1;
+}
+
+int fdatasync(int descriptor) {
+    return sync_or_lose(SYS_fdatasync, descriptor);
+}
+
+int fsync(int descriptor) {
+    return sync_or_lose(SYS_fsync, descriptor);
 }

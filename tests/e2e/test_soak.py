@@ -1,7 +1,5 @@
 """The whole system under random faults. KBN_SOAK_SECONDS makes it longer, and KBN_SOAK_SEED another."""
-import collections
 import contextlib
-import itertools
 import os
 import random
 import re
@@ -11,45 +9,33 @@ from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 
 from harness import BIN, wait_for
 from soak import faults, readers, usage
+from soak.accounts import BROKEN_PROMISES, Judge, account, flows
 from soak.system import MORTAL, System
-from soak.traffic import WANTED, Station, account
+from soak.traffic import Station
 from web import submit
 
 SECONDS, SEED = int(os.environ.get("KBN_SOAK_SECONDS", 15)), int(os.environ.get("KBN_SOAK_SEED", 1))
-BROKEN_PROMISES = ["lost", "out of order", "repeated without cause", "not asked for"]
 # Before this, caches still fill. A sanitizer holds freed memory back, and looks for leaks itself.
 LEAST_SECONDS_FOR_MEMORY = 1200
 
 
-def flows(stations):
-    return itertools.product(stations.values(), stations.values(), WANTED)
-
-
 def await_last_messages(stations):
-    def arrived(origin, target, way):
-        return any(number == origin.numbers(way)[-1] for number, _ in target.arrivals[origin.name, way][::-1])
+    def arrived(origin, target, way, qos):
+        last = origin.numbers(way, qos)[-1]
+        return any(number == last for number, _ in target.arrivals[origin.name, way, qos][::-1])
 
+    with ThreadPoolExecutor(len(stations)) as pool:
+        list(pool.map(Station.publish_last, stations.values()))
     with contextlib.suppress(AssertionError):  # the account says what is missing
-        wait_for(lambda: all(arrived(*flow) for flow in flows(stations)), "the last messages")
+        wait_for(lambda: all(arrived(*flow) for flow in flows(stations) if flow[3]), "the last messages")
+        # One of QoS 0 may have a reason not to come.
+        wait_for(lambda: all(arrived(*flow) for flow in flows(stations)), "those of QoS 0", patience=5)
 
 
-def settle_accounts(stations, made):
-    """A message may come twice only if it was under way while the router or broker at either end was gone."""
-    crashes = [(fault.target[1], began, ended) for fault, began, ended in made
-               if (fault.kind, fault.target[0]) in [(faults.kill, "router"), (faults.restart, "broker")]]
-    totals, failures = collections.Counter(), []
-    for origin, target, way in flows(stations):
-        def may_repeat(number, arrived):
-            return any(site in (origin.name, target.name) and origin.sent[number] < ended and began < arrived
-                       for site, began, ended in crashes)
-
-        counts = account(origin.numbers(way), target.arrivals[origin.name, way], may_repeat)
-        totals.update(counts)
-        failures += [f"{origin.name} to {target.name} by {way}: {counts[name]} {name}"
-                     for name in BROKEN_PROMISES if counts[name]]
-    sent = sum(len(station.sent) for station in stations.values())
-    names = ["due", "received", "repeated after a crash", *BROKEN_PROMISES]
-    return [f"messages: {sent} sent; " + ", ".join(f"{totals[name]} {name}" for name in names)], failures
+def await_equal_retained_values(judge):
+    with contextlib.suppress(AssertionError):
+        wait_for(lambda: not judge.retained_values(), "equal retained values")
+    return judge.retained_values()
 
 
 def judge_usage(samples):
@@ -87,7 +73,8 @@ def test_no_message_is_lost_and_nothing_grows(spawn, sites, tmp_path, capsys):
             samples = pool.submit(usage.watch, pids, ending, usage_log)
             others = [*publishers, pages, events, samples]
             try:
-                schedule = faults.schedule(random.Random(SEED), SECONDS)
+                schedule = faults.schedule(random.Random(SEED), SECONDS,
+                                           without=[] if system.disk.mounted else [faults.fill_disk])
                 made = faults.inflict(system, schedule, fault_log, others)
                 wait(others, end - time.monotonic(), FIRST_EXCEPTION)
             finally:
@@ -95,21 +82,34 @@ def test_no_message_is_lost_and_nothing_grows(spawn, sites, tmp_path, capsys):
             submit(system.survivor, "/api/v1/overrides", kind="silence", from_="a", for_="1s")  # a last event
         for each in others:
             each.result()
+        system.await_health()
         await_last_messages(stations)
 
-        messages, broken = settle_accounts(stations, made)
+        judge = Judge(system, made)
+        unequal = await_equal_retained_values(judge)
+        messages, broken = judge.messages()
         figures, grown = judge_usage(samples.result())
         with capsys.disabled():
-            print("", heading, faults.summary(made), *messages,
-                  f"read: {pages.result()} pages, {events.result()} events", *figures, sep="\n")
-        assert broken + grown == []
-        system.await_health()
+            print("", heading, faults.summary(made), messages,
+                  f"read: {pages.result()} pages, {events.result()} events", *figures, *broken, *unequal,
+                  sep="\n")
+        assert broken + unequal + grown == []
 
 
 def test_the_account_finds_each_broken_promise():
     arrivals = [(0, 1), (0, 2), (4, 3), (2, 4), (4, 9), (5, 9)]
-    assert account(range(0, 8, 2), arrivals, lambda number, arrived: arrived < 5) == {
-        "due": 4, "received": 6, "repeated after a crash": 1, **dict.fromkeys(BROKEN_PROMISES, 1)}
+    counts, wrong = account(range(0, 8, 2), arrivals, lambda number, arrived: arrived < 5)
+    assert counts == {"due": 4, "received": 6, "repeated after a fault": 1,
+                      **dict.fromkeys(BROKEN_PROMISES, 1)}
+    assert [number for number, _ in wrong] == [2, 4, 5, 6]
+
+
+def test_a_fault_excuses_only_the_gap_that_it_falls_in():
+    def excuse(number, after, before):
+        return "excused" if after < 25 < before else None
+
+    counts, wrong = account(range(7), [(0, 10), (2, 20), (5, 30)], None, excuse)
+    assert counts["excused"] == 2 and wrong == [(1, "lost"), (6, "lost")]
 
 
 def test_a_leak_is_growth_and_a_cache_that_fills_or_a_spike_is_not():

@@ -1,17 +1,20 @@
 """Four sites with a broker, a monitor and a router each, and a pair of aggregators."""
 import collections
+import contextlib
 import itertools
 import threading
 
 from clusters import Member, start_all
 from harness import BIN, free_port, wait_for
-from monitors import Nat
+from losing import SmallDisk
+from monitors import Nat, StandIns
 from subscribers import knowing
 from web import make_token
 
 LINKS = "ab bc cd da ac"
 # Only these are ever ended. The others live through the run, so that a leak has time to show.
 MORTAL = {"router": "cd", "monitor": "cd", "broker": "bcd", "aggregator": "1"}
+SITE_WITH_SMALL_DISK = "d"
 LINKS_UP = "count(//link[@state = 'up'][not(@kind = 'client')])"
 SETTINGS = """[router]
 dead_after = 1s
@@ -29,9 +32,9 @@ class System:
     def __init__(self, spawn, sites, cleanup):
         starting = threading.Lock()
 
-        def spawn_in_turn(command):
+        def spawn_in_turn(command, **options):
             with starting:
-                return spawn(command)
+                return spawn(command, **options)
 
         self.mesh = mesh = knowing(sites, LINKS, subscribable="lab/#")
         self.spawn = mesh.spawn = spawn_in_turn
@@ -51,6 +54,13 @@ class System:
             mesh.extra += f"probe_port = {probes.port}\n"
             self.relays[near + far] = wire, probes
         self.edit_mesh()
+        self.stand_ins = {name: StandIns(mesh.folder / f"stand-ins-{name}") for name in MORTAL["router"]}
+        mesh.environments = {name: each.environment for name, each in self.stand_ins.items()}
+        self.disk = cleanup.enter_context(contextlib.closing(SmallDisk(mesh.folder / "disk", 400)))
+        mesh.data_folders[SITE_WITH_SMALL_DISK] = self.disk.path / "router"
+        # Faults note these: the messages, as (site, number), whose records they have destroyed or brought
+        # back, and for each broker the times from a save to the start at which it went back to that.
+        self.destroyed, self.brought_back, self.forgotten = set(), set(), collections.defaultdict(list)
 
     def edit_mesh(self):
         """Each edition has a rule and a topic that the last one had not."""
