@@ -1,0 +1,65 @@
+"""The kinds of broker that test_brokers.py runs. KBN_MOSQUITTO and KBN_RABBITMQ name the installed ones."""
+import os
+import socket
+from pathlib import Path
+
+import pytest
+from harness import free_port, wait_for
+
+
+def installed(variable, program):
+    path = Path(os.environ.get(variable, "/nonexistent")) / program
+    if not path.exists():
+        pytest.skip(f"{variable} names no folder that has {program}; see scripts/brokers")
+    return path
+
+
+class Mosquitto:
+    """The system's."""
+
+    max_qos = 2
+
+    def start(self, mesh, name):
+        mesh.start_broker(name)
+
+
+class OtherMosquitto(Mosquitto):
+    def start(self, mesh, name):
+        mesh.start_broker(name, program=installed("KBN_MOSQUITTO", "sbin/mosquitto"))
+
+
+class RabbitMq:
+    """With its MQTT plugin and default settings. It and Erlang's port mapper listen only on loopback."""
+
+    max_qos = 1
+
+    def start(self, mesh, name):
+        server = installed("KBN_RABBITMQ", "lib/rabbitmq/sbin/rabbitmq-server")
+        programs, folder = installed("KBN_RABBITMQ", "bin"), mesh.folder / f"rabbitmq-{name}"
+        folder.mkdir()
+        (folder / "plugins").write_text("[rabbitmq_mqtt].\n")
+        (folder / "rabbitmq.conf").write_text("listeners.tcp = none\n"
+                                              f"mqtt.listeners.tcp.1 = 127.0.0.1:{mesh.ports[name]}\n"
+                                              "distribution.listener.interface = 127.0.0.1\n")
+        environment = {
+            "PATH": f"{programs}:{os.environ['PATH']}", "HOME": str(folder), "LANG": "C.UTF-8",
+            "ERL_EPMD_ADDRESS": "127.0.0.1", "ERL_EPMD_PORT": str(free_port()),
+            "RABBITMQ_NODENAME": "kbn@localhost", "RABBITMQ_DIST_PORT": str(free_port()),
+            "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS":
+                "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}",
+            "RABBITMQ_CONFIG_FILE": str(folder / "rabbitmq.conf"),
+            "RABBITMQ_ENABLED_PLUGINS_FILE": str(folder / "plugins"),
+            "RABBITMQ_MNESIA_BASE": str(folder / "data"), "RABBITMQ_LOG_BASE": str(folder),
+            "RABBITMQ_LOGS": "-"}
+        mesh.spawn([programs / "epmd"], env=environment)
+        mesh.brokers[name] = process = mesh.spawn([server], env=environment, cwd=folder)
+
+        def listens():
+            assert process.child.poll() is None, process.output() + process.log()
+            with socket.socket() as probe:
+                return probe.connect_ex(("127.0.0.1", mesh.ports[name])) == 0
+
+        wait_for(lambda: listens() and "startup complete" in process.output(), "RabbitMQ to start")
+
+
+KINDS = {"mosquitto": Mosquitto(), "other-mosquitto": OtherMosquitto(), "rabbitmq": RabbitMq()}
