@@ -5,13 +5,16 @@
 
 #include "kbn/base/units.h"
 
+enum { RETRY_MS = 250 };
+
 void kbn_mqtt_marker_set(kbn_mqtt_marker *marker, uint64_t value) {
     marker->next = value;
     marker->is_due = true;
 }
 
 void kbn_mqtt_marker_send(kbn_mqtt_marker *marker, kbn_mqtt *mqtt) {
-    if (!marker->is_due || marker->packet_id || !kbn_mqtt_has_quota(mqtt))
+    if (!marker->is_due || marker->packet_id || !kbn_mqtt_env_is_due(marker->env, marker->retry_ms) ||
+        !kbn_mqtt_has_quota(mqtt))
         return;
     KBN_AUTO_FREE char *text = kbn_format("%" PRIu64, marker->next);
     kbn_message message = {.topic = marker->env->marker_topic,
@@ -30,10 +33,12 @@ bool kbn_mqtt_marker_take_answer(kbn_mqtt_marker *marker, const kbn_mqtt_answer 
         return false;
     marker->packet_id = 0;
     marker->unwritable = answer->verdict == KBN_MQTT_REFUSED;
-    if (answer->verdict == KBN_MQTT_BUSY)
+    if (answer->verdict == KBN_MQTT_BUSY) {
         marker->is_due = true;
-    else if (answer->verdict == KBN_MQTT_ACCEPTED && marker->sent)
+        marker->retry_ms = marker->env->now_ms + RETRY_MS;
+    } else if (answer->verdict == KBN_MQTT_ACCEPTED && marker->sent) {
         marker->env->events.marker_set(marker->env->events.context, marker->sent);
+    }
     return true;
 }
 

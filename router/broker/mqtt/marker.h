@@ -6,10 +6,11 @@
 
 /* Set `env`, and zero the rest. */
 typedef struct {
-    const kbn_mqtt_env *env;
+    kbn_mqtt_env *env;
     bool is_due;
     uint64_t next, sent;
-    int packet_id; /* of the one that is in flight, or 0 */
+    int packet_id;    /* of the one that is in flight, or 0 */
+    int64_t retry_ms; /* A busy broker is not asked again before this. */
     bool unwritable;
 } kbn_mqtt_marker;
 

@@ -131,9 +131,7 @@ static void on_published(void *context, const kbn_mqtt_answer *answer) {
     if (!kbn_mqtt_probes_take_answer(&session->probes, answer) &&
         !kbn_mqtt_marker_take_answer(&session->marker, answer))
         kbn_mqtt_in_flight_take_answer(&session->in_flight, answer);
-    /* A busy broker is asked again only at the next flush. */
-    if (answer->verdict != KBN_MQTT_BUSY)
-        kbn_mqtt_session_send_own(session);
+    kbn_mqtt_session_send_own(session);
 }
 
 static void on_completed(void *context, int packet_id) {
