@@ -132,7 +132,7 @@ static bool check_size(kbn_ingest *ingest, const kbn_message *message, size_t sk
     if (size <= KBN_MIN(KBN_MAX_MESSAGE_BYTES, log_bytes(ingest) / 4))
         return true;
     KBN_AUTO_FREE char *reason = size > KBN_MAX_MESSAGE_BYTES
-                                     ? kbn_format("it has %zu bytes, which is over 16 MiB%s", size,
+                                     ? kbn_format("it is over 16 MiB, with %zu bytes%s", size,
                                                   skipped_bytes ? ", so its payload was not kept" : "")
                                      : kbn_format("it has %zu bytes, over a quarter of the log's %zu; raise "
                                                   "log_size, and do without --memory",
