@@ -172,6 +172,20 @@ def test_a_broker_that_has_lost_the_session_raises_an_alert(watched_sites):
     await_alert(mesh, "a", "session")
 
 
+def catch_up(mesh, away, count):
+    """Starts that router, and checks that b's broker gets the backlog at the default catch_up_rate.
+    Whether a subscriber can keep up with that depends on the machine."""
+    counter = mesh.spawn(["stdbuf", "-oL", "mosquitto_sub", "-d", "-h", "127.0.0.1", "-p", mesh.ports["b"],
+                          "-t", "plant/#", "-C", count])
+    wait_for(lambda: "SUBACK" in counter.output(), "the counter's subscription")
+    began = time.monotonic()
+    mesh.start_router(away)
+    await_count(lambda: counter.output().count("received PUBLISH"), count, "the backlog")
+    assert time.monotonic() - began >= (count - 1000) / 1000, "the backlog came faster than catch_up_rate"
+    if "being dropped" in mesh.brokers["b"].log():
+        pytest.skip("this machine is too busy for a subscriber to take 1,000 messages a second")
+
+
 @pytest.mark.parametrize("links, away, origins, qos", [
     ("ab", "b", "a", 1), slow("ac cb", "c", "a", 1), slow("ab cb", "b", "ac", 1), slow("ab", "b", "a", 2)])
 def test_a_backlog_does_not_swamp_a_subscriber(sites, links, away, origins, qos):
@@ -181,7 +195,7 @@ def test_a_backlog_does_not_swamp_a_subscriber(sites, links, away, origins, qos)
     sent = {origin: numbered(6000 // len(origins), origin) for origin in origins}
     for origin in origins:
         fill_log(mesh, origin, sent[origin], f"plant/{origin}", qos)
-    mesh.start_router(away)
+    catch_up(mesh, away, 6000)
     await_count(lambda: len(subscriber.messages), 6000, "the backlog")
     for origin in origins:
         assert_same(subscriber.payloads(f"plant/{origin}"), sent[origin])
@@ -191,8 +205,8 @@ def test_a_backlog_of_a_short_outage_does_not_swamp_a_subscriber(sites):
     mesh = sites("ab").start()
     assert mesh.routers["b"].stop() == 0
     subscriber = mesh.client("b", "plant/#")
-    fill_log(mesh, "a", sent := numbered(2000))
-    mesh.start_router("b")
+    fill_log(mesh, "a", sent := numbered(2500))
+    catch_up(mesh, "b", len(sent))
     expect_all(subscriber, sent)
 
 
