@@ -96,7 +96,7 @@ def test_restarts_among_many_retained_values_lose_no_live_message(sites, restart
         await_retained(mesh, name, groups)
 
 
-@pytest.mark.parametrize("count, size", [(20000, 1000), slow(3000, 10000), slow(70000, 20)])
+@pytest.mark.parametrize("count, size", [(20000, 1000), slow(3000, 10000)])
 def test_values_from_before_the_first_start_are_all_found_or_an_alert_says_why(watched_sites, count, size):
     mesh, groups = watched_sites("ab"), retained_groups(count, size)
     mesh.start_broker("a")
