@@ -13,6 +13,8 @@ static void deliver_packet(void *context, kbn_site *origin, const kbn_packet *pa
         kbn_receive_windows_take(core->receive_windows, origin, packet);
     else if (packet->kind == KBN_PACKET_ACK)
         kbn_send_windows_take_ack(core->send_windows, origin, packet);
+    else if (packet->kind == KBN_PACKET_DIGEST || packet->kind == KBN_PACKET_DIGEST_ANSWER)
+        kbn_retained_audit_take(&core->retained_audit, origin, packet);
     else if (core->extension.on_packet)
         core->extension.on_packet(core->extension.context, origin, packet);
 }
@@ -93,6 +95,7 @@ static void add_sending_modules(kbn_core *core) {
                                                        .extension = &core->extension});
     core->retained_scan = kbn_retained_scan_new((kbn_retained_scan_options){.context = core->context,
                                                                             .journal = core->journal,
+                                                                            .identity = &core->identity,
                                                                             .store = &core->retained,
                                                                             .interest = core->interest,
                                                                             .ingest = core->ingest,
@@ -107,6 +110,8 @@ static void add_sending_modules(kbn_core *core) {
                                                   .backlog = core->backlog,
                                                   .windows = core->send_windows,
                                                   .received = core->receive_windows};
+    core->retained_audit =
+        (kbn_retained_audit){.repair = &core->retained_repair, .forwarder = &core->forwarder};
 }
 
 kbn_core *kbn_core_new(const kbn_core_options *options) {
@@ -126,6 +131,7 @@ kbn_core *kbn_core_new(const kbn_core_options *options) {
 void kbn_core_free(kbn_core *core) {
     if (!core)
         return;
+    kbn_retained_audit_free(&core->retained_audit);
     kbn_retained_repair_free(&core->retained_repair);
     kbn_retained_scan_free(core->retained_scan);
     kbn_ingest_free(core->ingest);
@@ -198,6 +204,7 @@ int64_t kbn_core_step(kbn_core *core) {
     /* While the disk fails, later values may be waiting with the broker. */
     if (!core->context->counters[KBN_ROUTER_DISK_FAILING])
         kbn_retained_repair_step(&core->retained_repair);
+    kbn_retained_audit_step(&core->retained_audit);
     kbn_deliveries_step(core->deliveries);
     kbn_retained_scan_step(core->retained_scan, core->finishing);
     kbn_receive_windows_step(core->receive_windows);
@@ -243,6 +250,10 @@ void kbn_core_on_message(kbn_core *core, const kbn_message *message, kbn_broker_
 void kbn_core_on_released(kbn_core *core, uint32_t handle, kbn_ack_token token) {
     core->received_token = token;
     kbn_receipts_release(core->receipts, handle);
+}
+
+void kbn_core_on_flooded(kbn_core *core) {
+    kbn_retained_scan_recheck(core->retained_scan);
 }
 
 void kbn_core_on_delivered(kbn_core *core, kbn_delivery_id id, kbn_delivery_result result,

@@ -284,6 +284,17 @@ static bool prepare(kbn_deliveries *queue, delivery *next, kbn_batch_item *item)
     return !kbn_loop_guard_check(queue->use.loop_guard, &item->message, KBN_TO_BROKER);
 }
 
+/* The transaction was begun on an earlier connection. A broker that has crashed answers its commit even if it
+ * has lost the message. One that has not may have held a retained value that is outdated by now, and has then
+ * set that. */
+static void doubt_repeated(kbn_deliveries *queue, const delivery *sent) {
+    kbn_retained_entry *entry = kbn_retained_store_find(queue->use.retained, sent->item.message.topic);
+    if (sent->retained)
+        kbn_retained_store_mark_doubted(queue->use.retained, sent->retained);
+    else if (entry && sent->item.message.retain)
+        kbn_retained_store_mark_dirty(queue->use.retained, entry);
+}
+
 static kbn_broker_delivery describe(const delivery *next, kbn_delivery_id id) {
     return (kbn_broker_delivery){.id = id,
                                  .qos = next->item.message.qos,
@@ -298,8 +309,7 @@ static void publish(kbn_deliveries *queue, kbn_delivery_id id) {
     bool is_wanted = prepare(queue, next, &item);
     next->is_repeated = transaction && transaction->published;
     if (transaction && transaction->state == KBN_TRANSACTION_COMPLETE) {
-        if (next->retained)
-            kbn_retained_store_mark_doubted(queue->use.retained, next->retained);
+        doubt_repeated(queue, next);
         finish(queue, next);
     } else if (transaction &&
                (transaction->state == KBN_TRANSACTION_COMMITTED || (!is_wanted && transaction->published))) {
@@ -433,16 +443,13 @@ void kbn_deliveries_take_committed(kbn_deliveries *queue, uint32_t handle) {
         return;
     delivery *sent = transaction->in_queue ? at(queue, transaction->delivery) : NULL;
     if (!sent || sent->state == WAITING) {
+        /* The router no longer has the message, which may have been a retained value. */
+        queue->use.retained->needs_scan |= !sent;
         kbn_transactions_set_state(queue->use.transactions, transaction, KBN_TRANSACTION_COMPLETE);
         return;
     }
-    /* The broker may have held a retained value that is outdated by now, and has then just set it. */
-    kbn_retained_entry *outdated = kbn_retained_store_find(queue->use.retained, sent->item.message.topic);
-    if (outdated && sent->item.message.retain && !sent->retained && sent->is_repeated)
-        kbn_retained_store_mark_dirty(queue->use.retained, outdated);
-    /* A broker that has crashed answers a commit even if it has lost the message. */
-    if (sent->retained && sent->is_repeated)
-        kbn_retained_store_mark_doubted(queue->use.retained, sent->retained);
+    if (sent->is_repeated)
+        doubt_repeated(queue, sent);
     count_delivered(queue, sent);
     finish(queue, sent);
     retire(queue);

@@ -155,15 +155,11 @@ void kbn_ingest_take_found(kbn_ingest *ingest, const kbn_message *value) {
     add_item(ingest, item, destinations, destinations->count, 0);
 }
 
-/* Returns false if the message only repeats an earlier value. */
-static bool store_value(kbn_ingest *ingest, kbn_batch_item *item, bool redelivered) {
-    kbn_retained_store *store = ingest->use.retained;
-    if (kbn_retained_store_is_stale(store, &item->message, redelivered)) {
-        /* It may yet be a client's new message with an old content. Then the next scan finds that value. */
-        kbn_retained_store_find(store, item->message.topic)->unsure = store->any_unsure = true;
+/* Returns false if the message may be older than the stored value. */
+static bool store_value(kbn_ingest *ingest, kbn_batch_item *item, kbn_broker_arrival arrival) {
+    if (kbn_retained_store_doubt_message(ingest->use.retained, &item->message, arrival))
         return false;
-    }
-    kbn_retained_store_take(store, item);
+    kbn_retained_store_take(ingest->use.retained, item);
     return true;
 }
 
@@ -190,7 +186,7 @@ void kbn_ingest_take(kbn_ingest *ingest, const kbn_message *message, kbn_broker_
         kbn_loop_guard_check(ingest->use.loop_guard, message, KBN_FROM_BROKER))
         return;
     /* Subscriptions get no retained values, so a message that only they want is not one. */
-    item.message.retain = is_value && store_value(ingest, &item, arrival.redelivered) && by_topic;
+    item.message.retain = is_value && store_value(ingest, &item, arrival) && by_topic;
     if (!destinations->count)
         return;
     context->counters[KBN_ROUTER_ACCEPTED]++;

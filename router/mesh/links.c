@@ -92,13 +92,13 @@ bool kbn_router_link_has_room(const kbn_router_link *link) {
 
 bool kbn_router_links_explain(kbn_router_links *links, const kbn_router_link *link, kbn_buffer *out) {
     const neighbour_state *neighbour = neighbour_of(links, link->to);
-    const char *failure = link->transport.ops->failure(link->transport.self);
+    const kbn_error *failure = link->transport.ops->failure(link->transport.self);
     const char *cause = NULL;
     if (neighbour->other_version &&
         links->context->now.steady_ms - neighbour->other_version_ms < OTHER_VERSION_LASTS_MS)
         cause = neighbour->other_version;
     else if (!link->up && failure && link->sender.stalls < STALLS)
-        cause = failure;
+        cause = failure->text;
     else if (link->sender.stalls >= STALLS)
         cause = "it carries heartbeats but stalls on data, as when a path drops large packets; check its MTU";
     else if (!link->up && link->enabled)

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "age_clock.h"
-#include "retained_repair.h"
+#include "retained_audit.h"
 #include "routing.h"
 
 struct kbn_core {
@@ -36,6 +36,7 @@ struct kbn_core {
     kbn_ingest *ingest;
     kbn_retained_scan *retained_scan;
     kbn_retained_repair retained_repair;
+    kbn_retained_audit retained_audit;
 
     kbn_ack_token received_token, acked_token;
     bool finishing, log_failing;

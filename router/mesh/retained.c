@@ -62,11 +62,6 @@ static kbn_retained_entry *add_entry(kbn_retained_store *store, const char *topi
     return entry;
 }
 
-static bool was_taken(const kbn_retained_store *store, const kbn_retained_entry *entry) {
-    return entry->bytes && !entry->item.repair &&
-           strcmp(entry->item.version.author, store->sites->self->name) == 0;
-}
-
 /* Returns NULL if there is no room, and then the topic has no entry any more. */
 static kbn_retained_entry *put(kbn_retained_store *store, const kbn_batch_item *item) {
     kbn_retained_entry *entry = kbn_retained_store_find(store, item->message.topic);
@@ -84,8 +79,14 @@ static kbn_retained_entry *put(kbn_retained_store *store, const kbn_batch_item *
     }
     if (!entry)
         entry = add_entry(store, item->message.topic);
-    kbn_retained_history_add(&entry->history, kbn_retained_content(&entry->item.message),
-                             was_taken(store, entry), entry->from);
+    kbn_retained_history_add(&entry->history, kbn_retained_content(&entry->item.message), entry->source,
+                             entry->since);
+    entry->since = store->shown_marker;
+    /* Until the first scan is over, the broker may have had a value here that the router has never seen. */
+    if (store->is_reading_queue && !entry->bytes)
+        entry->history.forgotten_until = KBN_STILL_THERE;
+    entry->source = KBN_VALUE_GIVEN;
+    entry->has_late = false;
     store->bytes = total;
     free(entry->bytes);
     entry->bytes = kbn_memdup(bytes.data, bytes.size);
@@ -100,10 +101,12 @@ static kbn_retained_entry *put(kbn_retained_store *store, const kbn_batch_item *
 static void save(kbn_retained_store *store, const kbn_retained_entry *entry, bool taken) {
     kbn_buffer *out = kbn_router_journal_begin(store->journal, KBN_JOURNAL_RETAINED);
     kbn_put_int(out, entry->stored_ms);
-    kbn_put_uint(out, (entry->dirty || entry->doubted || entry->in_flight ? DIRTY : 0U) |
+    kbn_put_uint(out, (kbn_retained_entry_is_unconfirmed(entry) || entry->in_flight ? DIRTY : 0U) |
                           (entry->readable ? READABLE : 0U) | (entry->hidden ? HIDDEN : 0U) |
                           (taken || entry->unshared ? TAKEN : 0U));
     kbn_put_bytes(out, entry->bytes, entry->size);
+    kbn_put_uint(out, entry->source);
+    kbn_put_uint(out, entry->since);
     kbn_put_uint(out, entry->from);
     kbn_retained_history_encode(&entry->history, out);
     kbn_router_journal_end(store->journal);
@@ -130,10 +133,12 @@ kbn_batch_item kbn_retained_store_value(const kbn_retained_store *store, const k
 
 void kbn_retained_store_mark_dirty(kbn_retained_store *store, kbn_retained_entry *entry) {
     entry->dirty = store->any_dirty = true;
+    entry->changed = ++store->changes;
 }
 
 void kbn_retained_store_mark_doubted(kbn_retained_store *store, kbn_retained_entry *entry) {
     entry->doubted = entry->unsure = store->any_unsure = true;
+    entry->changed = ++store->changes;
 }
 
 void kbn_retained_store_mark_hidden(kbn_retained_store *store, kbn_retained_entry *entry) {
@@ -148,10 +153,10 @@ void kbn_retained_store_save_dirty(kbn_retained_store *store, kbn_retained_entry
 }
 
 void kbn_retained_store_confirm(kbn_retained_store *store, kbn_retained_entry *entry, bool is_readable) {
-    bool is_news = entry->dirty || entry->doubted || (is_readable && !entry->readable);
-    if (entry->dirty || entry->doubted)
+    bool is_news = kbn_retained_entry_is_unconfirmed(entry) || (is_readable && !entry->readable);
+    if (kbn_retained_entry_is_unconfirmed(entry))
         note_at_broker(store, entry);
-    entry->dirty = entry->doubted = false;
+    entry->dirty = entry->doubted = entry->crossed = false;
     entry->readable |= is_readable;
     entry->known_on = store->connection;
     if (is_news)
@@ -160,19 +165,33 @@ void kbn_retained_store_confirm(kbn_retained_store *store, kbn_retained_entry *e
 
 /* ---- Values from this site's broker ---- */
 
-bool kbn_retained_store_is_stale(const kbn_retained_store *store, const kbn_message *message,
-                                 bool redelivered) {
-    if (!redelivered && store->stale_after == KBN_MARKER_CURRENT)
-        return false;
-    const kbn_retained_entry *entry = kbn_retained_store_find(store, message->topic);
+static bool is_repeat(const kbn_retained_store *store, const kbn_retained_entry *entry, uint32_t content,
+                      bool redelivered) {
+    /* A save has a message that is not marked as sent only if the router was away at the time. */
+    kbn_value_source least = redelivered ? KBN_VALUE_LIVE : KBN_VALUE_QUEUED;
     uint64_t since = redelivered ? 0 : store->stale_after;
-    uint32_t content = kbn_retained_content(message);
+    return kbn_retained_history_taken_since(&entry->history, content, least, since) ||
+           (content == kbn_retained_content(&entry->item.message) && entry->source >= least &&
+            entry->from > since);
+}
+
+bool kbn_retained_store_doubt_message(kbn_retained_store *store, const kbn_message *message,
+                                      kbn_broker_arrival arrival) {
+    if (!arrival.is_late && store->stale_after == KBN_MARKER_CURRENT)
+        return false;
+    kbn_retained_entry *entry = kbn_retained_store_find(store, message->topic);
     /* Repeats come before anything new. */
     if (!entry || entry->taken_on == store->connection)
         return false;
-    return kbn_retained_history_taken_since(&entry->history, content, since) ||
-           (content == kbn_retained_content(&entry->item.message) && was_taken(store, entry) &&
-            entry->from > since);
+    uint32_t content = kbn_retained_content(message);
+    if (!is_repeat(store, entry, content, arrival.redelivered)) {
+        if (!arrival.is_late || entry->source == KBN_VALUE_GIVEN || entry->item.message.qos > 0)
+            return false;
+        entry->has_late = true;
+        entry->late_content = content;
+    }
+    entry->unsure = store->any_unsure = true;
+    return true;
 }
 
 static uint64_t next_clock(const kbn_retained_store *store, const kbn_batch_item *item,
@@ -196,15 +215,17 @@ static bool is_racing(const kbn_retained_store *store, const kbn_retained_entry 
 /* A message that has waited in the broker's queue may be older than a value that the router has published
  * since. So may any message, until an acknowledged marker shows that a slow broker has read a value of QoS 0.
  */
-static bool may_be_overtaken(const kbn_retained_store *store, const kbn_retained_entry *entry) {
-    return store->is_reading_queue || entry->doubted ||
-           (entry->item.message.qos == 0 && !was_taken(store, entry) && entry->from > store->acked_marker);
+static bool may_have_crossed(const kbn_retained_store *store, const kbn_retained_entry *entry) {
+    bool was_published = entry->source == KBN_VALUE_GIVEN || entry->dirty || entry->answered_ms != INT64_MIN;
+    bool is_unread =
+        entry->item.message.qos == 0 && entry->source == KBN_VALUE_GIVEN && entry->from > store->acked_marker;
+    return entry->crossed || entry->doubted || is_unread || (store->is_reading_queue && was_published);
 }
 
 void kbn_retained_store_take(kbn_retained_store *store, kbn_batch_item *item) {
     kbn_retained_entry *entry = kbn_retained_store_find(store, item->message.topic);
     bool racing = entry && is_racing(store, entry);
-    bool is_doubtful = entry && !item->repair && may_be_overtaken(store, entry);
+    bool crossed = entry && !item->repair && may_have_crossed(store, entry);
     item->version =
         (kbn_retained_version){.clock = next_clock(store, item, entry), .author = store->sites->self->name};
     /* It comes after any value that the broker had before a crash. */
@@ -212,13 +233,15 @@ void kbn_retained_store_take(kbn_retained_store *store, kbn_batch_item *item) {
     item->version.clock = KBN_MAX(item->version.clock, recovered_clock + 1);
     if (!(entry = put(store, item)))
         return;
-    entry->dirty = entry->doubted = false;
+    entry->dirty = entry->doubted = entry->crossed = false;
     entry->readable = true;
     entry->known_on = entry->taken_on = store->connection;
+    if (!item->repair)
+        entry->source = store->is_reading_queue ? KBN_VALUE_QUEUED : KBN_VALUE_LIVE;
     if (racing)
         kbn_retained_store_mark_dirty(store, entry);
-    else if (is_doubtful)
-        kbn_retained_store_mark_doubted(store, entry);
+    else if (crossed)
+        entry->crossed = entry->unsure = store->any_unsure = true;
     else
         note_at_broker(store, entry);
     save(store, entry, true);
@@ -264,8 +287,8 @@ bool kbn_retained_store_admit(kbn_retained_store *store, kbn_batch_item *item,
     }
     kbn_announcements_remove_recovered(&store->announced, topic);
     kbn_batch_item standing = entry ? kbn_retained_store_value(store, entry) : (kbn_batch_item){0};
-    bool is_same =
-        entry && !entry->dirty && !entry->doubted && kbn_retained_is_same(&standing.message, &item->message);
+    bool is_same = entry && !kbn_retained_entry_is_unconfirmed(entry) &&
+                   kbn_retained_is_same(&standing.message, &item->message);
     /* A broker that retains nothing would pass an old value on as if it were new. */
     bool is_needless = item->repair && (is_same || !store->broker_retains);
     if (order > 0)
@@ -282,8 +305,9 @@ bool kbn_retained_store_admit(kbn_retained_store *store, kbn_batch_item *item,
         }
         return false;
     }
-    entry->dirty = entry->doubted = false;
+    entry->dirty = entry->doubted = entry->crossed = false;
     entry->in_flight++;
+    entry->since = KBN_MIN(entry->since, store->shown_marker);
     entry->changed = ++store->changes;
     *admitted = entry;
     return true;
@@ -296,7 +320,7 @@ void kbn_retained_store_settle(kbn_retained_store *store, kbn_retained_entry *en
     entry->changed = ++store->changes;
     if (!answered)
         kbn_retained_store_mark_dirty(store, entry);
-    else if (!entry->in_flight && !entry->dirty && !entry->doubted)
+    else if (!entry->in_flight && !kbn_retained_entry_is_unconfirmed(entry))
         note_at_broker(store, entry);
     if (answered)
         entry->known_on = store->connection;
@@ -338,6 +362,8 @@ void kbn_retained_store_load(kbn_retained_store *store, kbn_cursor in) {
     if (kbn_cursor_more(&in)) {
         entry->readable = flags & READABLE;
         entry->hidden = flags & HIDDEN;
+        entry->source = kbn_get_below(&in, KBN_VALUE_QUEUED + 1);
+        entry->since = kbn_get_uint(&in);
         entry->from = kbn_get_uint(&in);
         kbn_retained_history_decode(&in, &entry->history);
         return;

@@ -21,8 +21,9 @@ typedef struct {
     size_t size, slot;
     int64_t stored_ms; /* on the age clock */
 
-    /* The broker got this value before the marker `from` was set, and had those of the history before. */
-    uint64_t from;
+    /* The broker got this value at the marker `since` or later, and before `from` was set. It had those of
+     * the history before. */
+    uint64_t since, from;
     kbn_retained_history history;
     size_t in_flight; /* publishes on this topic that the broker has not answered */
     int64_t answered_ms;
@@ -31,6 +32,11 @@ typedef struct {
      * news. */
     uint64_t known_on, taken_on;
 
+    kbn_value_source source;
+    /* A message with this content has come late, so it is the latest only if the broker shows it. */
+    bool has_late;
+    uint32_t late_content;
+    bool crossed;  /* An earlier value of the router's may have reached the broker after this one. */
     bool dirty;    /* The broker may hold another value, so this one must be published again. */
     bool readable; /* The broker has shown the router a value on this topic, so its ACL does not hide it. */
     bool hidden;   /* The broker does not show the value that it has been given, or has refused that. */
@@ -39,6 +45,10 @@ typedef struct {
     bool unsure; /* The broker must be asked for this topic by name. */
     bool unshared; /* Other sites may lack it, and nobody else would send it to them. */
 } kbn_retained_entry;
+
+static inline bool kbn_retained_entry_is_unconfirmed(const kbn_retained_entry *entry) {
+    return entry->dirty || entry->doubted || entry->crossed;
+}
 
 /* Only retained.c writes these fields, but for the flags of entries and where a comment says otherwise. */
 typedef struct {
@@ -57,11 +67,14 @@ typedef struct {
 
     /* retained_scan.c sets these. */
     bool broker_retains;
-    bool is_reading_queue; /* What the broker sends may have waited since before this connection. */
-    uint64_t connection;   /* It counts the connections to the broker, from 1. */
+    bool needs_scan; /* Anyone sets this when the broker may have a value that the router has not seen. */
+    bool is_reading_queue;   /* What the broker sends may have waited since before this connection. */
+    uint64_t connection;     /* It counts the connections to the broker, from 1. */
+    uint64_t unbroken_since; /* The broker has not restarted since this one. */
     uint64_t next_marker, acked_marker;
-    bool marker_due;      /* The broker's values have changed since the last marker; this file sets it. */
-    uint64_t stale_after; /* Messages that the broker has had since this marker may come again, or none. */
+    uint64_t shown_marker; /* the latest that the broker has shown or acknowledged */
+    bool marker_due;       /* The broker's values have changed since the last marker; this file sets it. */
+    uint64_t stale_after;  /* Messages that the broker has had since this marker may come again, or none. */
 } kbn_retained_store;
 
 void kbn_retained_store_init(kbn_retained_store *store, kbn_router_context *context, const kbn_sites *sites,
@@ -74,11 +87,11 @@ kbn_batch_item kbn_retained_store_value(const kbn_retained_store *store, const k
 
 /* ---- Values from this site's broker ---- */
 
-/* Whether a retained message only repeats a value that the broker has had before, so that it must not replace
- * the present one. That can be so if it is `redelivered`, and while a broker that has gone back sends its old
- * queue. */
-bool kbn_retained_store_is_stale(const kbn_retained_store *store, const kbn_message *message,
-                                 bool redelivered);
+/* Returns whether a retained message may be older than the present value, which it must then not replace.
+ * That can be so if it is sent again, and while a broker that has gone back sends its old queue. A scan then
+ * finds which is the latest. */
+bool kbn_retained_store_doubt_message(kbn_retained_store *store, const kbn_message *message,
+                                      kbn_broker_arrival arrival);
 /* Stores the value, and sets its version. With `item->repair`, it was found at the broker, and its age is
  * unknown. */
 void kbn_retained_store_take(kbn_retained_store *store, kbn_batch_item *item);

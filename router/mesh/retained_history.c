@@ -29,10 +29,10 @@ static void append(kbn_retained_history *history, kbn_former_value value) {
     history->values.items[history->values.count++] = value;
 }
 
-void kbn_retained_history_add(kbn_retained_history *history, uint32_t content, bool was_taken,
-                              uint64_t from) {
+void kbn_retained_history_add(kbn_retained_history *history, uint32_t content, kbn_value_source source,
+                              uint64_t since) {
     append(history, (kbn_former_value){
-                        .content = content, .was_taken = was_taken, .from = from, .until = KBN_STILL_THERE});
+                        .content = content, .source = source, .since = since, .until = KBN_STILL_THERE});
 }
 
 void kbn_retained_history_close(kbn_retained_history *history, uint64_t marker) {
@@ -50,13 +50,10 @@ void kbn_retained_history_reopen(kbn_retained_history *history, uint64_t marker)
 }
 
 bool kbn_retained_history_held(const kbn_retained_history *history, uint32_t content, uint64_t marker) {
-    /* The save was made after this marker was set, and before the next. */
     KBN_EACH (value, history->values)
-        if (value->content == content && value->from <= marker + 1 && value->until > marker)
+        if (value->content == content && value->since <= marker && value->until > marker)
             return true;
-    /* Where the history does not reach back, it may have held anything. Without a marker it is taken to be
-     * empty. */
-    return history->forgotten_until > marker && (marker > 0 || !content);
+    return false;
 }
 
 bool kbn_retained_history_has(const kbn_retained_history *history, uint32_t content) {
@@ -67,9 +64,9 @@ bool kbn_retained_history_has(const kbn_retained_history *history, uint32_t cont
 }
 
 bool kbn_retained_history_taken_since(const kbn_retained_history *history, uint32_t content,
-                                      uint64_t marker) {
+                                      kbn_value_source least, uint64_t marker) {
     KBN_EACH (value, history->values)
-        if (value->content == content && value->was_taken && value->until > marker)
+        if (value->content == content && value->source >= least && value->until > marker)
             return true;
     return false;
 }
@@ -80,8 +77,8 @@ void kbn_retained_history_encode(const kbn_retained_history *history, kbn_buffer
     kbn_put_uint(out, history->values.count);
     KBN_EACH (value, history->values) {
         kbn_put_uint(out, value->content);
-        kbn_put_uint(out, value->was_taken);
-        kbn_put_uint(out, value->from);
+        kbn_put_uint(out, value->source);
+        kbn_put_uint(out, value->since);
         kbn_put_uint(out, value->until + 1);
     }
 }
@@ -91,8 +88,8 @@ void kbn_retained_history_decode(kbn_cursor *in, kbn_retained_history *history) 
     history->forgotten_until = kbn_get_uint(in) - 1;
     for (size_t left = kbn_get_below(in, MAX_VALUES + 1); left; left--) {
         kbn_former_value value = {.content = (uint32_t)kbn_get_uint(in)};
-        value.was_taken = kbn_get_uint(in);
-        value.from = kbn_get_uint(in);
+        value.source = kbn_get_below(in, KBN_VALUE_QUEUED + 1);
+        value.since = kbn_get_uint(in);
         value.until = kbn_get_uint(in) - 1;
         append(history, value);
     }

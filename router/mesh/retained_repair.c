@@ -15,6 +15,7 @@ enum {
 typedef struct {
     uint64_t tag, losses;
     size_t next_slot;
+    bool sends_all;
 } repair_progress;
 
 void kbn_retained_repair_free(kbn_retained_repair *repair) {
@@ -74,10 +75,10 @@ static uint64_t needs_of(const kbn_retained_repair *repair, const kbn_site *site
 
 /* Each author repairs its own values, which keeps them in order with its other messages. Others step in for
  * an author that is away. */
-static bool is_ours_to_send(const kbn_sites *sites, const kbn_site *site, const kbn_batch_item *value) {
+static bool is_ours_to_send(const kbn_sites *sites, const kbn_batch_item *value) {
     const kbn_site *author = kbn_sites_find(sites, value->version.author);
     bool is_away = !author || !author->config || !kbn_site_is_reachable(author);
-    return (author == sites->self || is_away) && kbn_site_wants(site, value->message.topic);
+    return author == sites->self || is_away;
 }
 
 /* Returns whether the repair is unfinished, and can go on soon. */
@@ -94,7 +95,7 @@ static bool repair_site(kbn_retained_repair *repair, kbn_site *site) {
         return true;
     repair_progress *progress = kbn_per_site_get(&repair->progress, site, sizeof *progress);
     if (progress->tag != tag || progress->losses != sent.losses)
-        *progress = (repair_progress){.tag = tag, .losses = sent.losses};
+        *progress = (repair_progress){.tag = tag, .losses = sent.losses, .sends_all = progress->sends_all};
     for (size_t bytes = 0; progress->next_slot < store->slots.count; progress->next_slot++) {
         const kbn_retained_entry *entry = store->slots.items[progress->next_slot];
         if (bytes >= room)
@@ -102,7 +103,8 @@ static bool repair_site(kbn_retained_repair *repair, kbn_site *site) {
         if (entry && site != repair->sites->self && strcmp(entry->item.version.author, site->name) == 0) {
             /* The site may have lost its own value before all others had it. */
             send_to_all(repair, entry);
-        } else if (entry && is_ours_to_send(repair->sites, site, &entry->item)) {
+        } else if (entry && (progress->sends_all || is_ours_to_send(repair->sites, &entry->item)) &&
+                   kbn_site_wants(site, entry->item.message.topic)) {
             kbn_batch_item value = kbn_retained_store_value(store, entry);
             kbn_ingest_add_repair(repair->ingest, &value, &(kbn_site_list){.items = &site, .count = 1});
         } else {
@@ -113,6 +115,11 @@ static bool repair_site(kbn_retained_repair *repair, kbn_site *site) {
     kbn_send_windows_set_repaired(repair->windows, site, tag);
     *progress = (repair_progress){0};
     return false;
+}
+
+void kbn_retained_repair_send_all(kbn_retained_repair *repair, const kbn_site *site) {
+    ((repair_progress *)kbn_per_site_get(&repair->progress, site, sizeof(repair_progress)))->sends_all = true;
+    kbn_send_windows_note_loss(repair->windows, site);
 }
 
 /* A site misses all changes for as long as it only watches. */

@@ -8,7 +8,7 @@
 #include "deliveries.h"
 #include "retained_scan.h"
 
-/* Its owner sets the first nine fields, which are borrowed, and zeroes the rest. */
+/* Its owner sets the first ten fields, which are borrowed, and zeroes the rest. */
 typedef struct {
     kbn_router_context *context;
     const kbn_sites *sites;
@@ -30,4 +30,6 @@ void kbn_retained_repair_step(kbn_retained_repair *repair);
 /* Whether every site that wants the topic is there and has missed nothing. `repair` is a kbn_retained_repair.
  */
 bool kbn_retained_repair_is_everywhere(void *repair, const char *topic);
+/* Has the site sent all values that it wants, whoever their author is. */
+void kbn_retained_repair_send_all(kbn_retained_repair *repair, const kbn_site *site);
 void kbn_retained_repair_free(kbn_retained_repair *repair);

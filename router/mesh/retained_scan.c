@@ -12,6 +12,8 @@ enum {
     YOUNG_MS = 3600000,
     RECOVERED_MS = 60000,
     RESCAN_MS = 600000,
+    RECHECK_MS = 30000,
+    RECHECK_MS_PER_VALUE = 10,
 };
 
 struct kbn_retained_scan {
@@ -22,7 +24,7 @@ struct kbn_retained_scan {
     uint64_t settled_ticket;
     int64_t first_marker_ms; /* on the age clock */
     int64_t next_marker_ms, next_names_ms, recovered_until_ms, rescan_ms;
-    bool needs_full_scan;
+    bool needs_full_scan, kept_session;
     bool may_have_restarted; /* Where there is no marker, this is all that tells of a return to a save. */
     bool is_verified; /* Since the last connect and the last new filter, each value has been compared with the
                          broker. */
@@ -102,16 +104,19 @@ void kbn_retained_scan_connected(kbn_retained_scan *scan, kbn_broker_caps caps, 
     scan->knows_all &= !session_lost;
     scan->may_have_restarted |=
         session_lost || (store->connection == 1 ? context->has_rebooted : marker != KBN_MARKER_CURRENT);
-    if (marker != KBN_MARKER_CURRENT)
+    if (marker != KBN_MARKER_CURRENT) {
         store->next_marker = KBN_MAX(store->next_marker, marker + 1);
-    if (marker < scan->use.store->acked_marker) {
-        store->stale_after = KBN_MIN(store->stale_after, marker);
-        if (marker > 0)
-            kbn_router_report(
-                context, KBN_ROUTER_MISSED, 1,
-                "the broker has come back from an older save, so what it had taken since is lost, and it may "
-                "repeat older messages; its retained values are being put right");
+        store->shown_marker = marker;
+        store->unbroken_since = store->connection;
+        scan->kept_session = !session_lost;
     }
+    if (!session_lost)
+        store->stale_after = KBN_MIN(store->stale_after, marker);
+    if (marker > 0 && marker < store->acked_marker)
+        kbn_router_report(
+            context, KBN_ROUTER_MISSED, 1,
+            "the broker has come back from an older save, so what it had taken since is lost, and it may "
+            "repeat older messages; its retained values are being put right");
     scan->broker_marker = KBN_MIN(scan->broker_marker, marker);
     /* Values of version 1 of the journal are older than any marker, and an empty broker lacks them too. */
     if (session_lost && marker == 0)
@@ -132,6 +137,12 @@ void kbn_retained_scan_request(kbn_retained_scan *scan) {
     kbn_retained_scan_save(scan);
 }
 
+void kbn_retained_scan_recheck(kbn_retained_scan *scan) {
+    int64_t wait_ms =
+        RECHECK_MS + RECHECK_MS_PER_VALUE * (int64_t)kbn_table_count(&scan->use.store->by_topic);
+    scan->rescan_ms = KBN_MIN(scan->rescan_ms, scan->use.context->now.steady_ms + wait_ms);
+}
+
 bool kbn_retained_scan_is_settled(const kbn_retained_scan *scan) {
     return scan->connected && scan->broker_marker == KBN_MARKER_CURRENT;
 }
@@ -149,8 +160,8 @@ static uint32_t content_now(const kbn_retained_scan *scan, const kbn_retained_en
 
 /* Whether the broker may lack the entry's value without any client having changed it. */
 static bool may_lack_value(const kbn_retained_scan *scan, const kbn_retained_entry *entry) {
-    return entry->dirty || entry->doubted ||
-           (entry->from > scan->broker_marker && entry->known_on != scan->use.store->connection);
+    return kbn_retained_entry_is_unconfirmed(entry) ||
+           (entry->from > scan->broker_marker && entry->known_on < scan->use.store->unbroken_since);
 }
 
 /* The scan says nothing of a topic on which the router has seen or sent a value since it began. */
@@ -159,8 +170,8 @@ static bool has_moved_on(const kbn_retained_scan *scan, const kbn_retained_entry
            (entry && (entry->in_flight || entry->changed > scan->began_at_change));
 }
 
-/* Whether a broker that lacks a marker may have come back from a save that was made before the first one. If
- * not, it has come back empty, and all that it has is new. */
+/* Whether a broker that lacks both the marker and the session may have come back from a save that was made
+ * before the first one. If not, it has come back empty, and all that it has is new. */
 static bool is_young(const kbn_retained_scan *scan) {
     return !scan->use.store->acked_marker ||
            kbn_router_age_clock_ms(scan->use.context) - scan->first_marker_ms < YOUNG_MS;
@@ -171,15 +182,17 @@ static bool is_young(const kbn_retained_scan *scan) {
 static bool is_old_value(const kbn_retained_scan *scan, const kbn_retained_entry *entry, uint32_t content,
                          bool marker_usable) {
     const kbn_retained_history *history = &entry->history;
-    if (!may_lack_value(scan, entry))
+    if (!may_lack_value(scan, entry) || (entry->has_late && content == entry->late_content))
         return false;
-    if (entry->doubted || (!marker_usable && (entry->dirty || scan->may_have_restarted)))
+    if (entry->doubted ||
+        (!marker_usable && (kbn_retained_entry_is_unconfirmed(entry) || scan->may_have_restarted)))
         return !content || kbn_retained_history_has(history, content);
     if (!marker_usable)
         return false;
     uint64_t marker = KBN_MIN(scan->broker_marker, scan->use.store->next_marker - 1);
-    if (marker)
-        return kbn_retained_history_held(history, content, marker);
+    if (marker || scan->kept_session)
+        return (!content && !marker) || history->forgotten_until > marker ||
+               kbn_retained_history_held(history, content, marker);
     return !content || (is_young(scan) && kbn_retained_history_held(history, content, 0));
 }
 
@@ -203,8 +216,8 @@ static void judge(kbn_retained_scan *scan, const kbn_message *value, bool marker
         if (entry && !entry->in_flight && entry->changed <= scan->began_at_change &&
             may_lack_value(scan, entry))
             kbn_retained_store_mark_dirty(store, entry);
-        else if (entry && entry->doubted)
-            kbn_retained_store_mark_doubted(store, entry);
+        else if (entry && (entry->doubted || entry->crossed || entry->changed <= scan->began_at_change))
+            entry->unsure = store->any_unsure = true;
         return;
     }
     if (!entry) {
@@ -261,8 +274,8 @@ static bool confirm_if_same(kbn_retained_scan *scan, kbn_retained_entry *entry) 
         return false;
     if (!has_moved_on(scan, entry, topic))
         kbn_retained_store_confirm(scan->use.store, entry, true);
-    else if (entry->doubted)
-        kbn_retained_store_mark_doubted(scan->use.store, entry);
+    else if (entry->doubted || entry->crossed)
+        entry->unsure = scan->use.store->any_unsure = true;
     entry->readable = true;
     return true;
 }
@@ -279,12 +292,13 @@ static void report_completeness(kbn_retained_scan *scan, const char *cause) {
     bool complete = !cause;
     kbn_router_context *context = scan->use.context;
     /* If the router knew them all before, it can only have missed topics that are new since. */
-    if (!complete && scan->knows_all)
+    if (!complete && scan->knows_all && !scan->is_verified)
         kbn_router_report(context, KBN_ROUTER_MISSED, 1, "%s", cause);
     kbn_router_set_condition(context, KBN_ROUTER_RETAINED_INCOMPLETE,
                              complete || scan->knows_all ? NULL : cause);
     scan->knows_all |= complete && !scan->needs_full_scan;
-    scan->rescan_ms = scan->knows_all ? KBN_NEVER : context->now.steady_ms + RESCAN_MS;
+    if (!scan->knows_all)
+        scan->rescan_ms = KBN_MIN(scan->rescan_ms, context->now.steady_ms + RESCAN_MS);
     kbn_retained_scan_save(scan);
 }
 
@@ -386,7 +400,7 @@ static void set_marker(kbn_retained_scan *scan, bool at_once) {
 void kbn_retained_scan_take_marker(kbn_retained_scan *scan, uint64_t marker) {
     if (!scan->use.store->acked_marker)
         scan->first_marker_ms = kbn_router_age_clock_ms(scan->use.context);
-    scan->use.store->acked_marker = marker;
+    scan->use.store->acked_marker = scan->use.store->shown_marker = marker;
     kbn_retained_scan_save(scan);
 }
 
@@ -400,10 +414,14 @@ void kbn_retained_scan_step(kbn_retained_scan *scan, bool at_once) {
     if (kbn_table_count(&store->announced.recovered) &&
         kbn_router_is_due(context, scan->recovered_until_ms)) {
         kbn_announcements_expire(&store->announced);
+        /* Earlier versions were turned away for their sake, and must come again. */
+        kbn_log_identity_renew_state(scan->use.identity);
         scan->needs_full_scan = true;
     }
     if (scan->running != IDLE)
         return;
+    scan->needs_full_scan |= store->needs_scan;
+    store->needs_scan = false;
     if (scan->needs_full_scan || kbn_router_is_due(context, scan->rescan_ms)) {
         scan->needs_full_scan = false;
         scan->rescan_ms = KBN_NEVER;

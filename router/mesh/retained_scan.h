@@ -20,6 +20,7 @@ typedef struct kbn_retained_scan kbn_retained_scan;
 typedef struct {
     kbn_router_context *context;
     kbn_router_journal *journal;
+    kbn_log_identity *identity;
     kbn_retained_store *store;
     const kbn_interest *interest;
     kbn_ingest *ingest;
@@ -38,6 +39,9 @@ void kbn_retained_scan_take_result(kbn_retained_scan *scan, kbn_scan_result resu
 void kbn_retained_scan_take_marker(kbn_retained_scan *scan, uint64_t marker);
 /* The interest has a new filter, whose values the router has never seen. */
 void kbn_retained_scan_request(kbn_retained_scan *scan);
+
+/* A change may have gone unseen. This has a scan follow, the later the more values there are. */
+void kbn_retained_scan_recheck(kbn_retained_scan *scan);
 
 /* Begins a scan, or sets the marker, if that is due. With `at_once` the marker does not wait for further
  * changes. */

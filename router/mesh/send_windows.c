@@ -328,8 +328,8 @@ void kbn_send_windows_step(kbn_send_windows *windows, bool hold_back) {
         if (needs_answer(windows, *site) && kbn_site_is_reachable(*site) &&
             kbn_router_is_due(windows->use.context, window->poll_ms))
             send_poll(windows, *site);
-        /* Only damage to the log leaves messages that were counted and never read. */
-        if (window->queued && !window->in_flight.count &&
+        /* Only damage to the log leaves messages that were counted, and that a whole round has not read. */
+        if (window->queued && window->acked >= window->previous_end &&
             window->cursor >= kbn_message_log_end(windows->use.log))
             kbn_send_windows_drop(windows, *site, window->cursor, (size_t)window->queued);
     }

@@ -47,6 +47,12 @@ static bool is_stuck(const kbn_core *core, const kbn_site *site) {
            (is_silent || (is_stalled && link && link->sender.stalls > 0));
 }
 
+/* That needs an operator, so it is a trouble even while no message waits. */
+static bool is_refused(const kbn_router_link *link) {
+    const kbn_error *failure = link->transport.ops->failure(link->transport.self);
+    return link->enabled && !link->up && failure && failure->fault == KBN_FAULT_DENIED;
+}
+
 static void explain_stuck(const kbn_core *core, const kbn_site *site, kbn_buffer *out) {
     int64_t queued = kbn_send_windows_progress(core->send_windows, site).queued;
     kbn_buffer_printf(out, "%s%" PRId64 " message%s for %s, because ", out->size ? "; and " : "", queued,
@@ -99,6 +105,15 @@ kbn_router_status kbn_core_status(const kbn_core *core) {
         status.counters[KBN_ROUTER_UNREACHABLE]++;
         if (stuck.size < KBN_MAX_CAUSE_BYTES)
             explain_stuck(core, *site, &stuck);
+    }
+    /* Only a router with messages of its own knows that any wait, and it may be far from the link that is
+     * refused. */
+    KBN_EACH (link, *kbn_router_links_all(core->links)) {
+        if (!is_refused(*link) || is_stuck(core, (*link)->to))
+            continue;
+        status.counters[KBN_ROUTER_UNREACHABLE]++;
+        kbn_buffer_add_text(&stuck, stuck.size ? "; and " : "");
+        kbn_router_links_explain(core->links, *link, &stuck);
     }
     if (stuck.size)
         status.causes[KBN_ROUTER_UNREACHABLE] = kbn_arena_strdup(&status.arena, stuck.data);

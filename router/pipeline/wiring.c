@@ -42,6 +42,11 @@ static void on_released(void *context, uint32_t handle, kbn_ack_token token) {
     kbn_core_on_released(enter(context)->core, handle, token);
 }
 
+static void on_flooded(void *context) {
+    /* It only sets a time, so it needs no further turn. */
+    kbn_core_on_flooded(((kbn_router_parts *)context)->core);
+}
+
 static void on_missed(void *context, const char *cause) {
     kbn_router_report(&enter(context)->context, KBN_ROUTER_MISSED, 1, "%s", cause);
 }
@@ -140,6 +145,7 @@ void kbn_router_parts_init(kbn_router_parts *parts, const kbn_pipeline_options *
                                 .message = on_message,
                                 .released = on_released,
                                 .missed = on_missed,
+                                .flooded = on_flooded,
                                 .delivered = on_delivered,
                                 .committed = on_committed,
                                 .scanned = on_scanned,

@@ -128,7 +128,7 @@ def make_expired_certificate(folder):
         subprocess.run(["openssl", *command.split()], cwd=folder, check=True, capture_output=True)
 
 
-@pytest.mark.parametrize("origin", ["a"])
+@pytest.mark.parametrize("origin", ["a", slow("c")])
 def test_an_expired_certificate_is_named_in_place_of_an_earlier_cause(watched_sites, tmp_path, origin):
     mesh, port = watched_sites("ab ac"), free_port()
     make_expired_certificate(tmp_path)

@@ -9,6 +9,7 @@ typedef struct {
     kbn_message *message;
     int packet_id;
     uint32_t identifier;
+    int64_t held_ms;            /* when one from the session came */
     bool was_sent, is_received; /* The second says that its PUBREC has come. */
 } transfer;
 typedef KBN_ARRAY(transfer) transfers;
@@ -202,18 +203,19 @@ static void take_connect(broker_socket *socket, const kbn_mqtt_packet *packet) {
         send_transfer(socket, each);
 }
 
-static void pass_on(broker_socket *socket, const kbn_message *message) {
-    socket->broker->watchers.published(socket->broker->watchers.context, message);
+static void pass_on(broker_socket *socket, const kbn_message *message, int64_t read_ms) {
+    socket->broker->watchers.published(socket->broker->watchers.context, message, read_ms);
     route(socket->broker, message, socket->session);
 }
 
 static void take_publish(broker_socket *socket, const kbn_mqtt_packet *packet) {
     transfers *incoming = &socket->session->incoming;
     if (packet->message.qos < 2)
-        pass_on(socket, &packet->message);
+        pass_on(socket, &packet->message, socket->broker->simulator->now_ms);
     else if (!find(incoming, packet->packet_id))
-        KBN_APPEND(*incoming,
-                   (transfer){.message = copy_of(&packet->message), .packet_id = packet->packet_id});
+        KBN_APPEND(*incoming, (transfer){.message = copy_of(&packet->message),
+                                         .packet_id = packet->packet_id,
+                                         .held_ms = socket->broker->simulator->now_ms});
     if (packet->message.qos)
         answer(socket, packet->message.qos == 1 ? KBN_MQTT_PUBACK : KBN_MQTT_PUBREC, packet->packet_id);
 }
@@ -221,7 +223,7 @@ static void take_publish(broker_socket *socket, const kbn_mqtt_packet *packet) {
 static void take_pubrel(broker_socket *socket, int packet_id) {
     transfer *held = find(&socket->session->incoming, packet_id);
     if (held)
-        pass_on(socket, held->message);
+        pass_on(socket, held->message, held->held_ms);
     finish(&socket->session->incoming, held);
     answer(socket, KBN_MQTT_PUBCOMP, packet_id);
 }

@@ -21,8 +21,9 @@ struct broker_socket {
 };
 
 typedef struct {
-    /* The broker has passed on a message that a router has published. */
-    void (*published)(void *context, const kbn_message *message);
+    /* The broker has passed on a message that a router has published. At QoS 2 it may have held that since
+     * `read_ms`. */
+    void (*published)(void *context, const kbn_message *message, int64_t read_ms);
     /* It has lost a message on its way to the router, or from it. No client could have prevented that. */
     void (*lost)(void *context, const kbn_message *message);
     /* A save has brought back a message that may have been passed on since. */

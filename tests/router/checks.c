@@ -84,6 +84,7 @@ void world_note_published(world *w, int number) {
         sent->after[w->publications.items[current].origin] = current;
     sent->after[sent->origin] = at->own_latest[sent->topic];
     at->current[sent->topic] = at->own_latest[sent->topic] = number;
+    at->set_ms[sent->topic] = world_now_ms(w);
 }
 
 void world_note_broker_crash(site *at) {
@@ -96,14 +97,14 @@ static bool is_before(const world *w, int earlier, int later) {
 }
 
 /* A broker cannot be asked to set a value only if it is unchanged, so a router's publish can cross a
- * client's. */
+ * client's. Nor can it be asked to drop a message of QoS 2 that it holds. */
 static bool is_rollback(const site *at, int number, int topic) {
     const world *w = at->world;
     int current = at->current[topic];
-    if (current < 0 || w->has_amnesia || !is_before(w, number, current))
+    if (current < 0 || w->has_amnesia || !is_before(w, number, current) || at->read_ms < at->set_ms[topic])
         return false;
     const publication *standing = &w->publications.items[current];
-    bool is_unseen = !standing->taken_ms || world_now_ms(w) - standing->taken_ms <= CROSSING_MS;
+    bool is_unseen = !standing->taken_ms || at->read_ms - standing->taken_ms <= CROSSING_MS;
     return standing->origin != at->index || !is_unseen;
 }
 
@@ -111,6 +112,7 @@ static void check_retained(site *at, int number, int topic) {
     check(at->world, !is_rollback(at, number, topic), "%s goes back from %d to %d", at->name,
           at->current[topic], number);
     at->current[topic] = number;
+    at->set_ms[topic] = world_now_ms(at->world);
 }
 
 /* A deletion that a router has only found has no number. */
@@ -266,6 +268,9 @@ void world_explain(const world *w) {
             if (is_missing_at(at, sent))
                 printf("%s lacks %td from %s\n", at->name, sent - w->publications.items,
                        w->sites[sent->origin].name);
+        int64_t log_bytes = world_counter(w, at->index, KBN_ROUTER_LOG_BYTES);
+        if (log_bytes)
+            printf("%s has %" PRId64 " bytes in its log\n", at->name, log_bytes);
         for (int topic = 0; topic < RETAINED_TOPICS; topic++)
             if (at->wants & 1U << topic && !agree_on(w, topic))
                 printf("%s retains %d on t%d\n", at->name, world_retained(w, at->index, topic), topic);

@@ -26,7 +26,7 @@ static void note_amnesia(site *at) {
 
 static void excuse_logged(site *at) {
     KBN_EACH (sent, at->world->publications)
-        sent->excused |= sent->origin == at->index && sent->taken_ms;
+        sent->excused |= sent->origin == at->index && sent->was_read;
 }
 
 /* ---- The router ---- */

@@ -136,6 +136,11 @@ static const char *no_text(const void *self) {
     return NULL;
 }
 
+static const kbn_error *no_failure(const void *self) {
+    (void)self;
+    return NULL;
+}
+
 /* ---- The pipeline's host ---- */
 
 static kbn_instant read_clock(void *context) {
@@ -161,7 +166,7 @@ static kbn_link_transport new_transport(void *context, kbn_broker_adapter adapte
                                      .flush = flush_nothing,
                                      .reconnect = reconnect_nothing,
                                      .url = no_text,
-                                     .failure = no_text,
+                                     .failure = no_failure,
                                      .close = free};
     transport *self = kbn_alloc(1, sizeof *self);
     self->from = context;
@@ -208,8 +213,9 @@ static void count_dead_letter(void *context, const kbn_message *message, const c
 
 /* ---- What the brokers see ---- */
 
-static void on_published(void *context, const kbn_message *message) {
+static void on_published(void *context, const kbn_message *message, int64_t read_ms) {
     site *at = context;
+    at->read_ms = read_ms;
     if (!at->world->unchecked)
         world_check_published(at, message);
 }
@@ -246,6 +252,7 @@ static void on_handed_over(void *context, const kbn_message *message) {
                world_number_of(message));
     bool is_left = at->is_stopping ||
                    (at->has_disk_trouble && world_counter(at->world, at->index, KBN_ROUTER_DISK_FAILING));
+    sent->was_read = true;
     if (!sent->taken_ms && !is_left)
         sent->taken_ms = world_now_ms(at->world);
     if (message->qos > 0)

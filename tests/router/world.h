@@ -20,7 +20,8 @@ typedef struct {
     int copies[MAX_SITES];
     int matches[MAX_SITES];
     unsigned owed;    /* It has a bit for each site whose subscription was active. */
-    int64_t taken_ms; /* when its origin's router first read it, or 0 */
+    int64_t taken_ms; /* when its origin's router first took it, or 0 */
+    bool was_read;    /* It has read it, though perhaps only to leave it with the broker. */
     bool excused;     /* It was lost beyond any router's reach. */
     bool may_repeat;
     /* If it is retained: for each origin, the latest publication on its topic that is known to be before it,
@@ -55,6 +56,8 @@ typedef struct {
     size_t syncing;          /* how many of those the running sync covers */
     bool has_disk_trouble, has_unsure_journal;
     int damaged_records;
+    int64_t read_ms; /* when the broker read the message that is being checked */
+    int64_t set_ms[RETAINED_TOPICS];
     int current[RETAINED_TOPICS],
         own_latest[RETAINED_TOPICS]; /* retained publications, deletions too; or -1 */
     int latest_from[MAX_SITES], latest_match[MAX_SITES];

@@ -29,6 +29,8 @@ typedef struct {
      * same handle, until a `released` event names that. */
     uint32_t handle;
     bool redelivered;     /* The broker may have sent it before. */
+    bool is_late;         /* It was first sent on an earlier connection, so a later message of QoS 0 may have
+                             overtaken it. */
     size_t skipped_bytes; /* If it is not 0, the payload had this size, and was too large to be read. */
 } kbn_broker_arrival;
 
@@ -163,6 +165,10 @@ typedef struct {
     void (*released)(void *context, uint32_t handle, kbn_ack_token token);
     /* The broker has dropped messages that it had for the router. `cause` says so, with the cure. */
     void (*missed)(void *context, const char *cause);
+
+    /* So much has come at once that the broker may have dropped messages of QoS 0, of which it says nothing.
+     */
+    void (*flooded)(void *context);
 
     /* `reason` is NULL unless the result is KBN_DELIVERY_REFUSED. */
     void (*delivered)(void *context, kbn_delivery_id id, kbn_delivery_result result, const char *reason);

@@ -23,8 +23,9 @@ typedef struct {
     void (*reconnect)(void *self, const char *why);
     /* The URL that it is connected to, or NULL. */
     const char *(*url)(const void *self);
-    /* Why it has no connection of its own, in words; or NULL if it has one, or has not tried. */
-    const char *(*failure)(const void *self);
+    /* Why it has no connection of its own; or NULL if it has one, or has not tried. The fault is
+     * KBN_FAULT_DENIED if a login or a certificate is refused. */
+    const kbn_error *(*failure)(const void *self);
     /* Frees the transport. No event follows. */
     void (*close)(void *self);
 } kbn_link_ops;

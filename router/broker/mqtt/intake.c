@@ -78,18 +78,17 @@ static void check_sequence(kbn_mqtt_intake *intake, int packet_id, kbn_ack_token
     queue->length++;
 }
 
-static void pass_message(kbn_mqtt_intake *intake, kbn_message message, const kbn_mqtt_arrival *arrival,
+static void pass_message(kbn_mqtt_intake *intake, const kbn_message *message, const kbn_mqtt_arrival *arrival,
                          kbn_ack_token token) {
     const kbn_broker_events *events = &intake->env->events;
-    /* An earlier value on its topic may have been left to the broker. The scan after that finds the latest.
-     */
-    message.retain &= !intake->is_leaving;
-    intake->retained_arrivals += message.retain;
+
+    intake->retained_arrivals += message->retain;
     kbn_mqtt_tokens_pass(&intake->tokens, token);
-    events->message(events->context, &message,
+    events->message(events->context, message,
                     (kbn_broker_arrival){.token = token,
-                                         .handle = message.qos == 2 ? (uint32_t)arrival->packet_id : 0,
+                                         .handle = message->qos == 2 ? (uint32_t)arrival->packet_id : 0,
                                          .redelivered = arrival->dup && !intake->is_resumed,
+                                         .is_late = arrival->dup,
                                          .skipped_bytes = arrival->skipped_bytes});
 }
 
@@ -107,7 +106,7 @@ static void take_message(kbn_mqtt_intake *intake, const kbn_message *message, co
     } else if (intake->is_closed) {
         intake->dropped++;
     } else {
-        pass_message(intake, *message, arrival, token);
+        pass_message(intake, message, arrival, token);
     }
     /* If only the first copy were acknowledged before a crash, the second would then pass for a message. */
     bool awaits_copy =
@@ -162,6 +161,8 @@ void kbn_mqtt_intake_open(kbn_mqtt_intake *intake) {
 static void watch_for_bursts(kbn_mqtt_intake *intake) {
     kbn_mqtt_env *env = intake->env;
     if (intake->arrivals > intake->reviewed_arrivals) {
+        if (intake->arrivals - intake->reviewed_arrivals >= BURST_ARRIVALS)
+            env->events.flooded(env->events.context);
         intake->burst += intake->arrivals - intake->reviewed_arrivals;
         intake->reviewed_arrivals = intake->arrivals;
         intake->quiet_ms = env->now_ms + QUIET_MS;

@@ -16,6 +16,7 @@ typedef struct {
     bool enabled;
     size_t max_in_flight;
     kbn_logged_mqtt client; /* to the neighbour's broker */
+    kbn_error failure;      /* the latest */
     kbn_buffer inbox_topic, outbox_topic;
 } transport;
 
@@ -41,6 +42,7 @@ static void on_down(void *context, const kbn_error *err) {
     /* After a further failed attempt, frames go on through the outbox as before. */
     if (!self->client.failure)
         report_change(self);
+    self->failure = *err;
     kbn_logged_mqtt_log_down(&self->client, kbn_link_describe(&self->link->key).text, err);
 }
 
@@ -116,8 +118,9 @@ static const char *url(const void *context) {
     return kbn_logged_mqtt_is_up(&self->client) ? kbn_mqtt_url(self->client.mqtt) : NULL;
 }
 
-static const char *failure(const void *self) {
-    return ((const transport *)self)->client.failure;
+static const kbn_error *failure(const void *context) {
+    const transport *self = context;
+    return self->client.failure ? &self->failure : NULL;
 }
 
 static void close_transport(void *context) {

@@ -27,7 +27,7 @@ typedef struct {
     void (*add_topics)(void *context, const kbn_site *origin, const kbn_message *message,
                        kbn_strings *topics);
 
-    /* A packet for this site has come that is neither data nor its ack. */
+    /* A packet for this site has come that is of no kind that the core reads. */
     void (*on_packet)(void *context, kbn_site *origin, const kbn_packet *packet);
     /* Routes were planned anew, and the edges of the former ones are gone. Packets that were under way to the
      * `rerouted` sites may be lost. */

@@ -17,6 +17,8 @@ typedef enum {
     KBN_PACKET_ACK,       /* tells an origin how far its batches are delivered */
     KBN_PACKET_TABLE,     /* a site's subscription table */
     KBN_PACKET_TABLE_ACK, /* tells a site which version of its table is applied */
+    KBN_PACKET_DIGEST,    /* `end` is a digest of retained values. */
+    KBN_PACKET_DIGEST_ANSWER,
     KBN_PACKET_KIND_COUNT
 } kbn_packet_kind;
 
