@@ -216,10 +216,11 @@ static bool is_racing(const kbn_retained_store *store, const kbn_retained_entry 
  * since. So may any message, until an acknowledged marker shows that a slow broker has read a value of QoS 0.
  */
 static bool may_have_crossed(const kbn_retained_store *store, const kbn_retained_entry *entry) {
-    bool was_published = entry->source == KBN_VALUE_GIVEN || entry->dirty || entry->answered_ms != INT64_MIN;
+    bool was_published = entry->source == KBN_VALUE_GIVEN || entry->answered_ms != INT64_MIN;
     bool is_unread =
         entry->item.message.qos == 0 && entry->source == KBN_VALUE_GIVEN && entry->from > store->acked_marker;
-    return entry->crossed || entry->doubted || is_unread || (store->is_reading_queue && was_published);
+    return kbn_retained_entry_is_unconfirmed(entry) || is_unread ||
+           (store->is_reading_queue && was_published);
 }
 
 void kbn_retained_store_take(kbn_retained_store *store, kbn_batch_item *item) {
