@@ -163,9 +163,9 @@ class Sites:
 
     def start_router(self, name, *options):
         token = ["--token-file", self.aggregator.token_path] if self.aggregator else []
+        environment = {"env": self.environments[name]} if name in self.environments else {}
         self.routers[name] = self.spawn([BIN / "kbn-router", "--config", self.mesh_path, "--broker", name,
-                                         "--data", self.data(name), *token, *options],
-                                        env=self.environments.get(name))
+                                         "--data", self.data(name), *token, *options], **environment)
         return self.routers[name]
 
     def launch(self, options=lambda name: []):

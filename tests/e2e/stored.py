@@ -26,7 +26,7 @@ class Stage:
 
     def spawn(self, command, **options):
         ours = Path(command[0]).name.startswith("kbn")
-        return self.plain_spawn(command, **{**options, "env": self.environment if ours else None})
+        return self.plain_spawn(command, env=self.environment if ours else None, **options)
 
     def aggregator(self, mesh_path, data, name=None):
         return Staged(self, mesh_path, data, f"{self.host}:{PORTS[name] if name else free_port()}")
