@@ -1,5 +1,4 @@
 /* Makes the core's state durable, and brings it back after a restart. */
-#include <inttypes.h>
 #include <string.h>
 
 #include "modules.h"
@@ -22,9 +21,9 @@ void kbn_core_check_spools(kbn_core *core) {
             "the router's folder was deleted while it ran, and has been written anew; find what deletes it");
     if (journal.damaged_bytes > core->journal_seen.damaged_bytes) {
         kbn_router_report(core->context, KBN_ROUTER_DAMAGED, 1,
-                          "%" PRIu64 " bytes of the journal are damaged, so some messages may come twice; "
-                                     "they are kept in journal/damaged; check the disk",
-                          journal.damaged_bytes - core->journal_seen.damaged_bytes);
+                          "%zu bytes of the journal are damaged, so some messages may come twice; they are "
+                          "kept in journal/damaged; check the disk",
+                          (size_t)(journal.damaged_bytes - core->journal_seen.damaged_bytes));
         kbn_log_identity_renew_state(&core->identity);
     }
     /* The journal is only read at the start, so anything of it that is gone must be written anew. */
@@ -33,9 +32,9 @@ void kbn_core_check_spools(kbn_core *core) {
         kbn_router_journal_mark_incomplete(core->journal);
     if (log.damaged_bytes > core->log_seen.damaged_bytes) {
         kbn_router_report(core->context, KBN_ROUTER_DAMAGED, 1,
-                          "%" PRIu64 " bytes of the log have damage, and the messages that it has hit are "
-                                     "lost; the bytes are kept in log/damaged; check the disk",
-                          log.damaged_bytes - core->log_seen.damaged_bytes);
+                          "%zu bytes of the log have damage, and the messages that it has hit are lost; the "
+                          "bytes are kept in log/damaged; check the disk",
+                          (size_t)(log.damaged_bytes - core->log_seen.damaged_bytes));
         repair_all_sites(core);
     }
     if (log.read_error && !core->log_seen.read_error)

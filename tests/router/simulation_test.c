@@ -173,7 +173,7 @@ TEST(a_broker_that_comes_back_empty_keeps_what_its_clients_have_set_since) {
     world_run(w, 2000);
     world_publish(w, (publication){.origin = A, .topic = 0, .size = 10, .qos = 1, .retain = true});
     world_publish(w, (publication){.origin = B, .topic = 1, .size = 10, .qos = 1, .retain = true});
-    world_run(w, 2 * 3600 * 1000);
+    world_run(w, INT64_C(2) * 3600 * 1000);
     world_stop(w, A);
     world_crash_broker(w, A);
     broker_publish(&w->sites[A].broker, &online);

@@ -7,6 +7,8 @@ import time
 
 import paho.mqtt.client as mqtt
 from harness import wait_for
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
 from subscribers import ACTIVE, HOT, reading
 
 GAP_S = 0.025
@@ -47,12 +49,15 @@ class Station:
         # For each number, when it was published and when the broker had it.
         self.sent, self.arrivals, self.garbled = [], collections.defaultdict(list), []
         self.retained = {}  # For each topic that only this site sets: the value, and when the broker had it.
-        self.paho = mqtt.Client(f"station-{name}", clean_session=False)
+        self.paho = mqtt.Client(f"station-{name}", protocol=mqtt.MQTTv5)
         self.paho.reconnect_delay_set(0.2, 0.2)
         self.paho.on_message = self.on_message
         self.acknowledged = set()
         self.paho.on_publish = lambda client, data, number: self.acknowledged.add(number)
-        self.paho.connect("127.0.0.1", port)
+        # Mosquitto 2.0.11 by itself reorders messages of mixed QoS that it has to queue for a subscriber.
+        properties = Properties(PacketTypes.CONNECT)
+        properties.ReceiveMaximum, properties.SessionExpiryInterval = 65535, 24 * 3600
+        self.paho.connect("127.0.0.1", port, clean_start=False, properties=properties)
         self.paho.loop_start()
         self.paho.subscribe([("plant/+", 2), ("kbn/match/soak/hot/#", 2), ("kbn/status/soak/hot", 1)])
         request = json.dumps({"topic": "lab/#", "where": HOT})
