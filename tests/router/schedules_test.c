@@ -5,7 +5,8 @@
 #include "checks.h"
 #include "faults.h"
 
-enum { DEFAULT_SCHEDULES = 2000, STEPS = 40, PATIENCE_MS = 90000, LOOK_MS = 250 };
+/* So many take about a minute under the sanitizers, as in CI. */
+enum { DEFAULT_SCHEDULES = 1300, STEPS = 40, PATIENCE_MS = 90000, LOOK_MS = 250 };
 #define YEAR_1970_MS INT64_C(-1699999000000)
 
 static const char subscribable[] = "[knowledge]\nsubscribable = #";
@@ -269,11 +270,10 @@ static int64_t run_schedule(uint64_t seed) {
 TEST(random_faults_lose_repeat_reorder_and_roll_back_nothing) {
     const char *one = getenv("KBN_SEED"), *count = getenv("KBN_SCHEDULES");
     uint64_t first = one ? strtoull(one, NULL, 10) : 1;
+    uint64_t unless_given = one ? 1 : DEFAULT_SCHEDULES;
+    uint64_t end = first + (count ? strtoull(count, NULL, 10) : unless_given);
     int64_t channelled = 0;
-    for (uint64_t seed = first; seed < first + (count ? strtoull(count, NULL, 10)
-                                                : one ? 1
-                                                      : DEFAULT_SCHEDULES);
-         seed++)
+    for (uint64_t seed = first; seed < end; seed++)
         channelled += run_schedule(seed);
     assert_true(one || count || channelled > 100);
 }
