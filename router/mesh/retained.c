@@ -62,6 +62,13 @@ static kbn_retained_entry *add_entry(kbn_retained_store *store, const char *topi
     return entry;
 }
 
+static void set_bytes(kbn_retained_entry *entry, const kbn_buffer *encoded_item) {
+    free(entry->bytes);
+    entry->bytes = kbn_memdup(encoded_item->data, encoded_item->size);
+    entry->size = encoded_item->size;
+    kbn_batch_item_decode(kbn_cursor_over(entry->bytes, entry->size), &entry->item);
+}
+
 /* Returns NULL if there is no room, and then the topic has no entry any more. */
 static kbn_retained_entry *put(kbn_retained_store *store, const kbn_batch_item *item) {
     kbn_retained_entry *entry = kbn_retained_store_find(store, item->message.topic);
@@ -88,13 +95,10 @@ static kbn_retained_entry *put(kbn_retained_store *store, const kbn_batch_item *
     entry->source = KBN_VALUE_GIVEN;
     entry->has_late = false;
     store->bytes = total;
-    free(entry->bytes);
-    entry->bytes = kbn_memdup(bytes.data, bytes.size);
-    entry->size = bytes.size;
+    set_bytes(entry, &bytes);
     entry->stored_ms = kbn_router_age_clock_ms(store->context);
     entry->from = store->next_marker;
     entry->changed = ++store->changes;
-    kbn_batch_item_decode(kbn_cursor_over(entry->bytes, entry->size), &entry->item);
     return entry;
 }
 
@@ -275,10 +279,29 @@ static int compare(const kbn_batch_item *a, const kbn_batch_item *b) {
     return (first > second) - (first < second);
 }
 
+/* A higher version of this site's own can only be from a folder that was lost since. A value that this run
+ * has taken from a client is later than that, whatever the clock said, and so gets a version above it. */
+static void outrank_own_past(kbn_retained_store *store, kbn_retained_entry *entry,
+                             kbn_retained_version version) {
+    if (!entry->taken_on || entry->source == KBN_VALUE_GIVEN || version.clock <= entry->item.version.clock ||
+        strcmp(version.author, store->sites->self->name) != 0)
+        return;
+    kbn_batch_item raised = entry->item;
+    raised.version.clock = version.clock + 1;
+    KBN_AUTO_BUFFER bytes = {0};
+    kbn_batch_item_encode(&raised, &bytes);
+    store->bytes = store->bytes - entry->size + bytes.size;
+    set_bytes(entry, &bytes);
+    entry->unshared = store->any_unshared = true;
+    save(store, entry, true);
+}
+
 bool kbn_retained_store_admit(kbn_retained_store *store, kbn_batch_item *item,
                               kbn_retained_entry **admitted) {
     const char *topic = item->message.topic;
     kbn_retained_entry *entry = kbn_retained_store_find(store, topic);
+    if (entry)
+        outrank_own_past(store, entry, item->version);
     int order = entry ? compare(item, &entry->item) : 1;
     if (order < 0 || kbn_announcements_is_overtaken(&store->announced, topic, item->version)) {
         kbn_announcements_end(&store->announced, topic, item->version);

@@ -187,6 +187,22 @@ TEST(a_broker_that_comes_back_empty_keeps_what_its_clients_have_set_since) {
     world_free(w);
 }
 
+TEST(a_value_from_a_lost_folder_and_a_fast_clock_does_not_beat_a_new_one) {
+    world *w = started("ab", (unsigned[]){1, 1}, "");
+    const publication value = {.origin = A, .topic = 0, .size = 10, .qos = 1, .retain = true};
+    world_back_up(w, A);
+    w->sites[A].clock_offset_ms = 3600000;
+    world_publish(w, value);
+    world_run(w, 2000);
+    world_restore(w, A);
+    w->sites[A].clock_offset_ms = 0;
+    world_publish(w, value);
+    world_start(w, A);
+    world_run(w, 60000);
+    assert_true(world_retained(w, A, 0) == 1 && world_retained(w, B, 0) == 1);
+    world_free(w);
+}
+
 TEST(a_router_may_go_back_to_an_earlier_folder) {
     world *w = started("ab", only_b, "");
     stream(w, A, 10, 200);
@@ -231,6 +247,7 @@ int main(void) {
         cmocka_unit_test(a_router_that_has_lost_its_folder_is_not_taken_for_a_repeat),
         cmocka_unit_test(retained_values_outlast_restarts_and_the_rewriting_of_the_journal),
         cmocka_unit_test(a_broker_that_comes_back_empty_keeps_what_its_clients_have_set_since),
+        cmocka_unit_test(a_value_from_a_lost_folder_and_a_fast_clock_does_not_beat_a_new_one),
         cmocka_unit_test(a_router_may_go_back_to_an_earlier_folder),
         cmocka_unit_test(a_site_that_is_cut_off_opens_its_standby_link_and_closes_it_again),
     };
