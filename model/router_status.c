@@ -9,7 +9,7 @@ const kbn_counter_info kbn_router_counters[KBN_ROUTER_COUNTER_COUNT] = {
     {"accepted", .help = "Messages taken from this site's broker for other sites."},
     {"delivered", .help = "Messages from other sites that this site's broker took."},
     {"duplicates", .help = "Messages that arrived again, and were not delivered again."},
-    {"expired", .help = "Messages whose expiry interval ended on the way."},
+    {"expired", .help = "Messages whose expiry interval, or their flow's max_age, ended on the way."},
     {"overflowed", "Messages dropped because the log was full.", .trouble = true},
     {"refused", "Messages set aside because a broker or a limit refused them.", .trouble = true},
     {"malformed", "Frames dropped because they could not be read.", .trouble = true},
@@ -34,6 +34,10 @@ const kbn_counter_info kbn_router_counters[KBN_ROUTER_COUNTER_COUNT] = {
     {"duplicate_site", "1 while another router runs under this site's name.", true, true},
     {"disk_failing", "1 while the router cannot write to its disk.", true, true},
     {"retained_incomplete", "1 while the router lacks some of the retained values.", true, true},
+    {"denied", "Messages and packets dropped because this site's mesh file does not allow them.",
+     .trouble = true},
+    {"withdrawn",
+     .help = "Messages for this site that a mesh file on their way did not allow, or no longer did."},
 };
 
 const kbn_counter_info kbn_hop_counters[KBN_HOP_COUNTER_COUNT] = {
@@ -41,6 +45,15 @@ const kbn_counter_info kbn_hop_counters[KBN_HOP_COUNTER_COUNT] = {
     {"queued", "This site's unacknowledged messages whose route starts with the link.", .gauge = true},
     {"resent", .help = "This site's messages that were sent again over the link."},
     {"dropped", .help = "Messages in transit that the link could not take. Their origin resends them."},
+};
+
+const kbn_counter_info kbn_flow_counters[KBN_FLOW_COUNTER_COUNT] = {
+    {"sent", .help = "Messages that the flow has taken from this site's broker."},
+    {"sent_bytes", .help = "Bytes of payload in those messages."},
+    {"received", .help = "Messages that the flow has brought to this site."},
+    {"received_bytes", .help = "Bytes of payload in those messages."},
+    {"too_old",
+     .help = "Messages for this site that were dropped because they had passed the flow's max_age."},
 };
 
 const char *const kbn_hop_state_names[KBN_HOP_STATE_COUNT] = {"up", "down", "standby"};
@@ -63,7 +76,7 @@ void kbn_router_status_describe(const kbn_router_status *status, xmlNode *elemen
         kbn_set_integer(element, "started_ms", status->started_ms);
     for (size_t i = 0; i < KBN_ROUTER_COUNTER_COUNT; i++)
         kbn_set_integer(element, kbn_router_counters[i].name, status->counters[i]);
-    kbn_element_lists(element, "link trouble");
+    kbn_element_lists(element, "link flow trouble");
     KBN_EACH (hop, status->links) {
         xmlNode *link = kbn_element_add(element, "link");
         kbn_set_text(link, "to", hop->to);
@@ -72,6 +85,12 @@ void kbn_router_status_describe(const kbn_router_status *status, xmlNode *elemen
         kbn_set_text(link, "url", hop->url);
         for (size_t i = 0; i < KBN_HOP_COUNTER_COUNT; i++)
             kbn_set_integer(link, kbn_hop_counters[i].name, hop->counters[i]);
+    }
+    KBN_EACH (carried, status->flows) {
+        xmlNode *flow = kbn_element_add(element, "flow");
+        kbn_set_text(flow, "name", carried->name);
+        for (size_t i = 0; i < KBN_FLOW_COUNTER_COUNT; i++)
+            kbn_set_integer(flow, kbn_flow_counters[i].name, carried->counters[i]);
     }
     for (size_t i = 0; i < KBN_ROUTER_COUNTER_COUNT; i++) {
         if (!kbn_router_counters[i].trouble || !status->causes[i])
@@ -141,6 +160,22 @@ static bool read_link(const xmlNode *element, kbn_router_status *status, kbn_err
     return true;
 }
 
+static bool read_flow(const xmlNode *element, kbn_router_status *status, kbn_error *err) {
+    if (status->flows.count == KBN_MAX_ROUTER_FLOWS)
+        return kbn_fail_as(err, KBN_FAULT_TOO_LARGE, "a router may report at most %d flows",
+                           KBN_MAX_ROUTER_FLOWS);
+    kbn_flow_status flow = {.name = read_note(element, "name", &status->arena)};
+    if (!flow.name || !*flow.name)
+        return kbn_fail(err, "a <flow> needs a name");
+    if (!read_counters(element, kbn_flow_counters, KBN_FLOW_COUNTER_COUNT, flow.counters, err))
+        return false;
+    KBN_EACH (other, status->flows)
+        if (strcmp(other->name, flow.name) == 0)
+            return kbn_fail(err, "the flow \"%s\" is listed twice", flow.name);
+    KBN_APPEND(status->flows, flow);
+    return true;
+}
+
 static const char *copy_cause(const char *text, kbn_arena *arena) {
     if (!text || !*text)
         return NULL;
@@ -195,7 +230,8 @@ static bool read_router(const xmlNode *root, kbn_router_status *status, kbn_erro
     for (const xmlNode *child = root->children; child; child = child->next) {
         if (is_element(child, "trouble"))
             read_trouble(child, status);
-        else if (is_element(child, "link") && !read_link(child, status, err))
+        else if ((is_element(child, "link") && !read_link(child, status, err)) ||
+                 (is_element(child, "flow") && !read_flow(child, status, err)))
             return kbn_fail_within(err, "line %d", child->line);
     }
     return true;
@@ -227,6 +263,7 @@ bool kbn_router_status_parse(const char *xml, size_t size, kbn_router_status *st
 
 void kbn_router_status_free(kbn_router_status *status) {
     free(status->links.items);
+    free(status->flows.items);
     kbn_arena_free(&status->arena);
     *status = (kbn_router_status){0};
 }

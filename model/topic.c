@@ -103,6 +103,19 @@ bool kbn_topic_filter_covers(const char *wide, const char *narrow) {
     }
 }
 
+void kbn_topic_filters_add(kbn_strings *filters, const char *filter) {
+    KBN_EACH (other, *filters)
+        if (kbn_topic_filter_covers(*other, filter))
+            return;
+    for (size_t i = filters->count; i--;) {
+        if (kbn_topic_filter_covers(filter, filters->items[i])) {
+            free(filters->items[i]);
+            KBN_REMOVE(*filters, i);
+        }
+    }
+    kbn_strings_add(filters, filter);
+}
+
 bool kbn_topic_is_local(const char *topic) {
     return *topic == '$' || kbn_text_starts_with(topic, "kbn/");
 }

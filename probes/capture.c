@@ -17,7 +17,7 @@ enum { HEADER_BYTES = 128, BUFFER_BYTES = 8 << 20, DELIVERY_MS = 10, PACKETS_PER
 struct kbn_capture {
     pcap_t *pcap;
     uv_poll_t *poll;
-    kbn_flows flows;
+    kbn_tcp_flows flows;
     uint64_t missed;
     bool broken;
 };
@@ -33,13 +33,13 @@ static kbn_captured_frame frame_of(pcap_t *pcap, const struct pcap_pkthdr *heade
 }
 
 static bool check_link_type(pcap_t *pcap, kbn_error *err) {
-    return kbn_flows_can_read(pcap_datalink(pcap)) ||
+    return kbn_tcp_flows_can_read(pcap_datalink(pcap)) ||
            kbn_fail(err, "packets of the link type \"%s\" cannot be read",
                     pcap_datalink_val_to_description_or_dlt(pcap_datalink(pcap)));
 }
 
 /* Closes the file. */
-static bool read_pcap(FILE *file, kbn_flows *flows, kbn_error *err) {
+static bool read_pcap(FILE *file, kbn_tcp_flows *flows, kbn_error *err) {
     char problem[PCAP_ERRBUF_SIZE];
     pcap_t *pcap = pcap_fopen_offline_with_tstamp_precision(file, PCAP_TSTAMP_PRECISION_NANO, problem);
     if (!pcap) {
@@ -53,7 +53,7 @@ static bool read_pcap(FILE *file, kbn_flows *flows, kbn_error *err) {
     uint64_t packets = 0;
     for (; ok && (result = pcap_next_ex(pcap, &header, &bytes)) == 1; packets++) {
         kbn_captured_frame frame = frame_of(pcap, header, bytes);
-        kbn_flows_add(flows, &frame);
+        kbn_tcp_flows_add(flows, &frame);
     }
     if (result == PCAP_ERROR)
         ok = kbn_fail(err, "the file is cut short or damaged after %" PRIu64 " packets (%s)", packets,
@@ -62,7 +62,7 @@ static bool read_pcap(FILE *file, kbn_flows *flows, kbn_error *err) {
     return ok;
 }
 
-bool kbn_capture_read_file(const char *path, kbn_flows *flows, kbn_error *err) {
+bool kbn_capture_read_file(const char *path, kbn_tcp_flows *flows, kbn_error *err) {
     enum { PCAPNG_START = 0x0a, GZIP_START = 0x1f };
     FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "rbe");
     if (!file)
@@ -80,7 +80,7 @@ bool kbn_capture_read_file(const char *path, kbn_flows *flows, kbn_error *err) {
 static void on_packet(u_char *context, const struct pcap_pkthdr *header, const u_char *bytes) {
     kbn_capture *capture = (kbn_capture *)context;
     kbn_captured_frame frame = frame_of(capture->pcap, header, bytes);
-    kbn_flows_add(&capture->flows, &frame);
+    kbn_tcp_flows_add(&capture->flows, &frame);
 }
 
 static void on_ready(uv_poll_t *poll, int status, int events) {
@@ -128,7 +128,7 @@ void kbn_capture_close(kbn_capture *capture) {
     kbn_handle_free(capture->poll);
     if (capture->pcap)
         pcap_close(capture->pcap);
-    kbn_flows_free(&capture->flows);
+    kbn_tcp_flows_free(&capture->flows);
     free(capture);
 }
 
@@ -149,9 +149,9 @@ bool kbn_capture_visit(kbn_capture *capture, kbn_tcp_connection_visitor *visit, 
     uv_poll_start(capture->poll, UV_READABLE, on_ready);
     on_ready(capture->poll, 0, 0);
     KBN_EACH (slot, capture->flows.all) {
-        const kbn_flow *flow = *slot;
+        const kbn_tcp_flow *flow = *slot;
         for (size_t side = 0; side < 2; side++) {
-            const kbn_flow_half *out = &flow->halves[side];
+            const kbn_tcp_flow_half *out = &flow->halves[side];
             kbn_tcp_counts counts = {.bytes_out = out->stream_bytes,
                                      .bytes_in = flow->halves[!side].stream_bytes,
                                      .segments_out = out->data_packets,
@@ -164,7 +164,7 @@ bool kbn_capture_visit(kbn_capture *capture, kbn_tcp_connection_visitor *visit, 
         }
     }
     int64_t now_ns = kbn_wall_ms() * KBN_MS_NS;
-    kbn_flows_expire(&capture->flows, now_ns - IDLE_FLOW_NS, now_ns - CLOSED_FLOW_NS);
+    kbn_tcp_flows_expire(&capture->flows, now_ns - IDLE_FLOW_NS, now_ns - CLOSED_FLOW_NS);
     if (capture->broken)
         return kbn_fail(err, "the capture has stopped: %s", pcap_geterr(capture->pcap));
     struct pcap_stat counts = {0};

@@ -47,7 +47,7 @@ static int first_header(int link_type) {
     return NOTHING;
 }
 
-bool kbn_flows_can_read(int link_type) {
+bool kbn_tcp_flows_can_read(int link_type) {
     return first_header(link_type) != NOTHING;
 }
 

@@ -1,7 +1,7 @@
 /* frames.h: finds the TCP header in a captured frame, under any tags and tunnels. */
 #pragma once
 
-#include "kbn/probes/flows.h"
+#include "kbn/probes/tcp_flows.h"
 
 enum { KBN_TCP_FIN = 1, KBN_TCP_SYN = 2, KBN_TCP_RST = 4, KBN_TCP_ACK = 16 };
 
@@ -14,7 +14,7 @@ typedef enum {
 } kbn_captured_frame_kind;
 
 typedef struct {
-    kbn_flow_key key; /* The sender comes first. */
+    kbn_tcp_flow_key key; /* The sender comes first. */
     uint32_t seq, ack;
     uint8_t flags;
     size_t payload_bytes;

@@ -16,7 +16,7 @@ typedef struct {
 } interface;
 
 typedef struct {
-    kbn_flows *flows;
+    kbn_tcp_flows *flows;
     bool big_endian, in_section, too_large;
     KBN_ARRAY(interface) interfaces;
     kbn_buffer block;
@@ -58,13 +58,13 @@ static bool add_packet(reader *in, uint32_t type, size_t end) {
     uint64_t ticks =
         simple ? 0 : (uint64_t)number_at(in, BODY_AT + 4, 4) << 32 | number_at(in, BODY_AT + 8, 4);
     int64_t time_ns = (int64_t)fminl((long double)ticks * from->tick_ns, 9e18L);
-    kbn_flows_add(in->flows, &(kbn_captured_frame){.link_type = from->link_type,
-                                                   .time_ns = time_ns,
-                                                   .bytes = (const uint8_t *)in->block.data + data_at,
-                                                   .size = size,
-                                                   .wire_size = wire_size});
+    kbn_tcp_flows_add(in->flows, &(kbn_captured_frame){.link_type = from->link_type,
+                                                       .time_ns = time_ns,
+                                                       .bytes = (const uint8_t *)in->block.data + data_at,
+                                                       .size = size,
+                                                       .wire_size = wire_size});
     in->packets++;
-    in->unreadable += !kbn_flows_can_read(from->link_type);
+    in->unreadable += !kbn_tcp_flows_can_read(from->link_type);
     return true;
 }
 
@@ -94,7 +94,7 @@ static bool read_block(reader *in, FILE *file) {
     return (type != PACKET && type != OLD_PACKET && type != SIMPLE_PACKET) || add_packet(in, type, end);
 }
 
-bool kbn_pcapng_read(FILE *file, kbn_flows *flows, kbn_error *err) {
+bool kbn_pcapng_read(FILE *file, kbn_tcp_flows *flows, kbn_error *err) {
     reader in = {.flows = flows};
     while (read_block(&in, file))
         continue;

@@ -31,7 +31,8 @@ void kbn_plan_build_graph(kbn_engine *engine, bool all_links, kbn_graph *graph) 
         kbn_node *node = &graph->nodes.items[broker->node];
         node->transit = weight_of(broker->steering.penalty_ms * 1000, &broker->steering);
         node->cost_jumped = broker->cost_jumped;
-        node->no_transit = broker->steering.strongest == KBN_DISABLE;
+        node->no_transit =
+            broker->steering.strongest == KBN_DISABLE || !kbn_mesh_has_transit(engine->mesh, broker->name);
         KBN_EACH (link, broker->links)
             if (!(*link)->out && (*link)->estimate.samples)
                 KBN_APPEND(measured, &(*link)->estimate);

@@ -23,6 +23,7 @@ static const uint64_t troubles_of_concerns[KBN_CONCERN_COUNT] = {
     [KBN_CONCERN_DUPLICATE_SITE] = OF(DUPLICATE_SITE),
     [KBN_CONCERN_DISK_FAILING] = OF(DISK_FAILING),
     [KBN_CONCERN_RETAINED_INCOMPLETE] = OF(RETAINED_INCOMPLETE),
+    [KBN_CONCERN_DENIED] = OF(DENIED),
 };
 
 /* A cause that several troubles share is told once. */

@@ -101,7 +101,7 @@ static void restore_all(kbn_engine *engine, kbn_instant now) {
     }
 }
 
-/* Once any site has a router, one is expected wherever the mesh file asks for topics. */
+/* Once any site has a router, one is expected wherever the mesh file has a flow for it. */
 void kbn_routers_compare(kbn_engine *engine, kbn_instant now) {
     restore_all(engine, now);
     kbn_uuid_text own = kbn_mesh_digest(engine->mesh);
@@ -110,7 +110,7 @@ void kbn_routers_compare(kbn_engine *engine, kbn_instant now) {
     const char *agreed = engine->mesh->brokers.count ? own.text : majority;
     KBN_EACH (entry, engine->network.brokers) {
         kbn_broker *broker = *entry;
-        if (majority && broker->settings && broker->settings->topics.count)
+        if (majority && broker->settings && broker->settings->needs_router)
             ensure_record(broker, now);
         if (broker->router) {
             broker->router->mesh_differs =

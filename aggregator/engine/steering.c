@@ -14,7 +14,9 @@ static bool is_standby(const kbn_link *link) {
 static void recompute(kbn_engine *engine, kbn_target target) {
     kbn_link_key key = kbn_target_key(target);
     kbn_steering sum = {.drained = kbn_overrides_draining(&engine->overrides, &key) != NULL,
-                        .standby = is_standby(target.link)};
+                        .standby = is_standby(target.link),
+                        .lacks_transit =
+                            !target.link && !kbn_mesh_has_transit(engine->mesh, target.broker->name)};
     for (const kbn_alert *alert = *kbn_target_alerts(&engine->network, target); alert; alert = alert->next) {
         if (alert->facts.state == KBN_FIRING) {
             sum.strongest = KBN_MAX(sum.strongest, alert->facts.action.kind);
@@ -23,7 +25,8 @@ static void recompute(kbn_engine *engine, kbn_target target) {
     }
     kbn_steering *steering = target.link ? &target.link->steering : &target.broker->steering;
     if (steering->strongest == sum.strongest && steering->penalty_ms == sum.penalty_ms &&
-        steering->drained == sum.drained && steering->standby == sum.standby)
+        steering->drained == sum.drained && steering->standby == sum.standby &&
+        steering->lacks_transit == sum.lacks_transit)
         return;
     *steering = sum;
     target.broker->steering_changed = target.broker->cost_jumped = true;

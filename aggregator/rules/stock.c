@@ -75,6 +75,13 @@ static const kbn_rule_spec stock_rules[] = {
         .summary = "the router at {@id} has set messages aside: {@router_cause_refusals}",
     },
     {
+        .name = "router-denied",
+        .when = "//broker[contains(@router_trouble, 'denied')]",
+        .severity = KBN_CRITICAL,
+        .summary =
+            "the router at {@id} has refused what its mesh file does not allow: {@router_cause_denied}",
+    },
+    {
         .name = "router-damaged",
         .when = "//broker[contains(@router_trouble, 'damaged')]",
         .severity = KBN_CRITICAL,

@@ -2,6 +2,7 @@
 
 #include "commands.h"
 #include "kbn/aggregator/rules.h"
+#include "kbn/model/flow.h"
 #include "output.h"
 
 static const kbnctl_column columns[] = {
@@ -61,6 +62,9 @@ int kbnctl_check(kbnctl *ctl, int argc, char **argv) {
         return kbn_usage_error(line.name, "name one mesh file");
     KBN_AUTO(kbn_problems_free) kbn_problems problems = {0};
     kbn_mesh *mesh = kbn_mesh_load(path ? path : kbnctl_argument(ctl, 0), local, &problems);
+    /* A flow that a wrong line has cut short would only bring errors that follow from that one. */
+    if (!problems.count)
+        kbn_flows_review(mesh, &problems);
     kbn_rules rules = kbn_rules_compile(mesh, &problems);
     if (problems.count)
         kbn_problems_print(&problems);

@@ -17,6 +17,7 @@
     COMMAND(pin, "fix a next hop for a time") \
     COMMAND(init, "write a first mesh file, and a token for each site") \
     COMMAND(check, "check a mesh file, and say how its rules run") \
+    COMMAND(flows, "say where a message would go, and why not") \
     COMMAND(convert, "turn Mosquitto bridges into a mesh file") \
     COMMAND(doctor, "check a site: tokens, probes, clock, ACLs, bridges and queue") \
     COMMAND(import, "report the links of a CSV file") \

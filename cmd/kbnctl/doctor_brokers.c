@@ -5,6 +5,7 @@
 
 #include "doctor.h"
 #include "kbn/base/text.h"
+#include "kbn/model/flow.h"
 #include "kbn/model/topic.h"
 #include "kbn/net/handle.h"
 #include "kbn/net/mqtt.h"
@@ -36,13 +37,12 @@ typedef struct {
 } tour;
 
 static void listen_as_router(visit *self) {
-    KBN_AUTO(kbn_strings_free) kbn_strings cover = {0};
+    KBN_AUTO(kbn_strings_free) kbn_strings sent = {0}, cover = {0};
     self->inbox_packet_id =
         kbn_mqtt_subscribe(self->mqtt, (kbn_mqtt_subscription){.filter = "kbn/in/+", .no_replay = true});
-    KBN_EACH (broker, self->config->mesh->brokers)
-        KBN_EACH (filter, broker->topics)
-            if (broker != self->config->broker && !kbn_topic_is_local(*filter))
-                kbn_topic_cover_add(&cover, *filter);
+    kbn_flows_sent_filters(self->config->mesh, self->config->broker, &sent);
+    KBN_EACH (filter, sent)
+        kbn_topic_cover_add(&cover, *filter);
     KBN_EACH (filter, cover)
         kbn_mqtt_subscribe(self->mqtt, (kbn_mqtt_subscription){.filter = *filter, .no_replay = true});
     self->bridges_packet_id =

@@ -4,8 +4,8 @@
 #include "commands.h"
 #include "kbn/probes/capture.h"
 
-static void print_half(const kbn_flow *flow, size_t side) {
-    const kbn_flow_half *half = &flow->halves[side];
+static void print_half(const kbn_tcp_flow *flow, size_t side) {
+    const kbn_tcp_flow_half *half = &flow->halves[side];
     const kbn_address *from = &flow->key.ends[side], *to = &flow->key.ends[!side];
     printf("%" PRIu64 "\t%s\t%u\t%s\t%u\t%" PRIu64 "\t%" PRIu64 "\t%" PRIu64 "\t%" PRIu64 "\t", flow->number,
            kbn_address_format_host(from).text, from->port, kbn_address_format_host(to).text, to->port,
@@ -34,7 +34,7 @@ int kbnctl_pcap(kbnctl *ctl, int argc, char **argv) {
         .most_arguments = 1};
     if (!kbnctl_parse(ctl, 0, line, argc, argv))
         return ctl->exit_code;
-    KBN_AUTO(kbn_flows_free) kbn_flows flows = {.limit = KBN_MAX_FILE_FLOWS};
+    KBN_AUTO(kbn_tcp_flows_free) kbn_tcp_flows flows = {.limit = KBN_MAX_FILE_FLOWS};
     kbn_error err;
     bool whole =
         kbn_capture_read_file(kbnctl_argument(ctl, 0), &flows, &err) &&

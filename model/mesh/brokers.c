@@ -74,7 +74,8 @@ static const kbn_setting_row broker_rows[] = {
     {"probe_port", &kbn_as_port, .offset = BROKER(addressing.probe_port)},
     {"url", &kbn_as_url, BROKER(addressing.urls), .list = true, .schemes = KBN_BROKER_SCHEMES},
     {"peers", &as_peer, BROKER(peers), .list = true},
-    {"topics", &kbn_as_topic_filter, BROKER(broker.topics), .list = true},
+    {"topics", &kbn_as_wanted_filter, BROKER(broker.topics), .list = true},
+    {"private", &kbn_as_private_filter, BROKER(broker.private_topics), .list = true},
     {"subscribable", &kbn_as_topic_filter, BROKER(broker.subscribable), .list = true},
     {"label.", &kbn_as_label, .offset = BROKER(broker.labels)},
     {"dial_only", &kbn_as_switch, .offset = BROKER(broker.dial_only)},
@@ -186,6 +187,10 @@ static void close_broker(kbn_mesh_reader *reader, const kbn_section *section) {
                        .port = given->probe_port ? given->probe_port : KBN_DEFAULT_PROBE_PORT};
     draft->broker.urls = given->urls;
     draft->broker.narrows_subscribable = kbn_section_find(section, "subscribable");
+    const kbn_ini_line *topics = kbn_section_find(section, "topics");
+    if (topics)
+        draft->broker.topics_setting =
+            (kbn_located_text){.file = topics->location.file, .line = topics->location.line};
     if (draft->broker.domain && !kbn_section_find(section, "label.domain"))
         label_with_domain(&draft->broker, &reader->mesh->arena);
     const kbn_ini_line *peers = kbn_section_find(section, "peers");

@@ -1,6 +1,8 @@
 /* Each fact of the mesh has a UUID. The digest is that of them all, sorted and without repeats. */
+#include <inttypes.h>
 #include <string.h>
 
+#include "kbn/model/flow.h"
 #include "kbn/model/router_status.h"
 
 typedef KBN_ARRAY(kbn_uuid_text) facts;
@@ -13,14 +15,40 @@ static int by_text(const void *a, const void *b) {
     return strcmp(a, b);
 }
 
+static void add_each(facts *all, const char *kind, const char *owner, const kbn_strings *texts) {
+    KBN_EACH (text, *texts)
+        add(all, kind, owner, *text, NULL);
+}
+
+static void add_flow(facts *all, const kbn_flow *flow) {
+    const kbn_flow_service *service = &flow->service;
+    KBN_AUTO_FREE char *how = kbn_format("%" PRId64 " %d %d %d", service->max_age_ms, service->priority,
+                                         service->redundant, service->metered);
+    add(all, "service", flow->name, how, NULL);
+    add(all, "prefixes", flow->name, flow->strip_prefix, flow->add_prefix);
+    add_each(all, "topics", flow->name, &flow->topics);
+    add_each(all, "except", flow->name, &flow->except);
+    if (!flow->from.is_all)
+        add_each(all, "from", flow->name, &flow->from.names);
+    if (!flow->to.is_all)
+        add_each(all, "to", flow->name, &flow->to.names);
+    add(all, "sides", flow->name, flow->from.is_all ? "all" : "some", flow->to.is_all ? "all" : "some");
+}
+
 kbn_uuid_text kbn_mesh_digest(const kbn_mesh *mesh) {
     facts all = {0};
+    KBN_EACH (flow, mesh->flows)
+        if (!flow->is_of_broker)
+            add_flow(&all, flow);
     KBN_EACH (filter, mesh->knowledge.subscribable)
         add(&all, "subscribable", *filter, NULL, NULL);
     KBN_EACH (broker, mesh->brokers) {
         add(&all, "broker", broker->name, NULL, NULL);
         KBN_EACH (filter, broker->topics)
             add(&all, "topic", broker->name, *filter, NULL);
+        add_each(&all, "private", broker->name, &broker->private_topics);
+        if (!kbn_mesh_has_transit(mesh, broker->name))
+            add(&all, "no transit", broker->name, NULL, NULL);
         if (broker->narrows_subscribable)
             add(&all, "narrowed", broker->name, NULL, NULL);
         KBN_EACH (filter, broker->subscribable)

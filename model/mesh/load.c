@@ -10,7 +10,7 @@ static const kbn_section_kind *const kinds[] = {
     &kbn_aggregator_section, &kbn_portal_section,  &kbn_monitor_section, &kbn_router_section,
     &kbn_broker_section,     &kbn_link_section,    &kbn_rule_section,    &kbn_notify_section,
     &kbn_knowledge_section,  &kbn_command_section, &kbn_domain_section,  &kbn_jetstream_section,
-    &kbn_pattern_section,    &kbn_mapping_section,
+    &kbn_pattern_section,    &kbn_mapping_section, &kbn_flow_section,
 };
 
 typedef struct {
@@ -195,12 +195,13 @@ kbn_mesh *kbn_mesh_load(const char *path, const char *local_path, kbn_problems *
         open_sections(&load, kinds[i]);
     KBN_EACH (section, load.sections)
         kbn_section_read(&load.reader, *section);
-    KBN_EACH (section, load.sections) {
+    KBN_EACH (section, load.sections)
         if ((*section)->kind->close)
             (*section)->kind->close(&load.reader, *section);
-        free((*section)->settings.items);
-    }
     kbn_brokers_finish(&load.reader);
+    kbn_flows_finish(&load.reader);
+    KBN_EACH (section, load.sections)
+        free((*section)->settings.items);
     kbn_table_clear(&load.reader.domains, NULL);
     free(load.sections.items);
     free(load.lines.items);
@@ -216,6 +217,8 @@ void kbn_mesh_free(kbn_mesh *mesh) {
     free(mesh->commands.items);
     free(mesh->mappings.items);
     free(mesh->domains.items);
+    free(mesh->flows.items);
+    kbn_topic_index_free(&mesh->flow_index);
     kbn_arena_free(&mesh->arena);
     free(mesh);
 }

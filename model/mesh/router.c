@@ -7,6 +7,8 @@ static const kbn_setting_row rows[] = {
     {"log_size", &kbn_as_size, ROUTER(log_bytes), "256MB", .least = 100000, .most = 1000000000000},
     {"retained_size", &kbn_as_size, ROUTER(retained_bytes), "160MB", .least = 10000, .most = 4000000000},
     {"catch_up_rate", &kbn_as_integer, ROUTER(catch_up_rate), "1000", .least = 1, .most = 1000000},
+    {"transit", &kbn_as_sites, .offset = ROUTER(transit)},
+    {"join_window", &kbn_as_duration, ROUTER(join_window_ms), "1m", .most = KBN_HOUR_MS},
     {"watch_only", &kbn_as_switch, ROUTER(watch_only), .fallback = "off"},
     KBN_LOGIN_ROWS(ROUTER(login)),
 };
@@ -23,6 +25,10 @@ void kbn_section_check_login(kbn_mesh_reader *reader, const kbn_section *section
 
 const kbn_section_kind kbn_router_section = {
     .name = "router", .offset = offsetof(kbn_mesh, router), KBN_ROWS(rows), .close = kbn_section_check_login};
+
+bool kbn_mesh_has_transit(const kbn_mesh *mesh, const char *site) {
+    return mesh->router.transit.is_all || kbn_site_set_find(&mesh->router.transit, site);
+}
 
 kbn_login kbn_mesh_login(const kbn_mesh *mesh, const kbn_mesh_broker *broker) {
     kbn_login login = broker->login.username ? broker->login : mesh->router.login;

@@ -11,7 +11,10 @@
 #define KBN_HOUR_MS INT64_C(3600000)
 #define KBN_DAY_MS (24 * KBN_HOUR_MS)
 
+#define KBN_COMMENT_HINT " (a comment cannot follow this setting; give it its own line)"
+
 typedef struct kbn_setting_row kbn_setting_row;
+typedef struct kbn_section kbn_section;
 
 /* The state that is needed only while the files are read. */
 typedef struct {
@@ -19,8 +22,10 @@ typedef struct {
     kbn_problems *problems;
     const char *local_file; /* Locations in the local file have this very pointer. */
     kbn_arena scratch;
-    kbn_table brokers; /* The key is the name, and brokers.c defines the values. */
-    kbn_table domains; /* It maps a name to its kbn_domain. */
+    kbn_table brokers;                    /* The key is the name, and brokers.c defines the values. */
+    kbn_table domains;                    /* It maps a name to its kbn_domain. */
+    KBN_ARRAY(const kbn_section *) flows; /* They are finished when all brokers are. */
+    kbn_strings all_sites;
 } kbn_mesh_reader;
 
 /* One value, or one item of a list, without its quotes and comment. */
@@ -37,11 +42,15 @@ typedef struct {
     bool (*read)(const kbn_mesh_value *value, void *slot, kbn_error *err);
     size_t size;         /* `read` fills this many bytes at `slot`. */
     bool allows_comment; /* A comment may follow, since no such value holds '#' or ';'. */
+    bool keeps_quotes;   /* `read` gets the value as it was written. */
 } kbn_value_kind;
 
 /* The comment beside each kind gives the C type of the field that it fills. */
 extern const kbn_value_kind kbn_as_text, kbn_as_path; /* const char * */
 extern const kbn_value_kind kbn_as_topic_filter;      /* const char * */
+extern const kbn_value_kind kbn_as_wanted_filter;     /* const char *: one that can be forwarded */
+extern const kbn_value_kind kbn_as_private_filter;    /* const char * */
+extern const kbn_value_kind kbn_as_sites;             /* kbn_site_set, for kbn_site_set_resolve() */
 extern const kbn_value_kind kbn_as_address;           /* const char *: an IP address, not a name */
 extern const kbn_value_kind kbn_as_domain;            /* const char *: one that has a section */
 extern const kbn_value_kind kbn_as_switch;            /* bool */
@@ -69,8 +78,6 @@ struct kbn_setting_row {
     kbn_scheme_set schemes;
 };
 
-typedef struct kbn_section kbn_section;
-
 typedef struct {
     const char *name;
     const char *form;   /* An example is "[broker NAME]". A section without a name has NULL. */
@@ -91,7 +98,7 @@ extern const kbn_section_kind kbn_aggregator_section, kbn_portal_section, kbn_mo
     kbn_router_section, kbn_broker_section, kbn_link_section, kbn_rule_section, kbn_notify_section,
     kbn_knowledge_section;
 extern const kbn_section_kind kbn_command_section, kbn_domain_section, kbn_jetstream_section,
-    kbn_pattern_section, kbn_mapping_section;
+    kbn_pattern_section, kbn_mapping_section, kbn_flow_section;
 
 /* A section of the mesh file, with the local file's settings in place of those that they override. */
 struct kbn_section {
@@ -128,6 +135,10 @@ const kbn_setting_row *kbn_section_kind_find(const kbn_section_kind *kind, const
 const char *kbn_read_name(kbn_mesh_reader *reader, const char *names, kbn_error *err);
 /* Gives each broker its links, and moves the brokers into the mesh. */
 void kbn_brokers_finish(kbn_mesh_reader *reader);
+/* These two come after that. The first reads the list of the setting `key`, or makes it all sites if that is
+ * absent. The second checks the flows, and moves them into the mesh. */
+void kbn_site_set_resolve(kbn_mesh_reader *reader, kbn_site_set *set, const char *key);
+void kbn_flows_finish(kbn_mesh_reader *reader);
 
 #define kbn_problem_at(reader, location, ...)                                                                \
     kbn_problems_add((reader)->problems, (location).file, (location).line, __VA_ARGS__)

@@ -48,7 +48,7 @@ static bool append_item(const kbn_mesh_value *value, void *field, kbn_error *err
 static void report_error(const kbn_mesh_value *value, const kbn_error *err) {
     bool commented = !value->row->kind->allows_comment && kbn_ini_find_comment(value->text);
     kbn_problem_at(value->reader, value->location, "%s%s: %s%s", value->row->key, value->suffix, err->text,
-                   commented ? " (a comment cannot follow this setting; give it its own line)" : "");
+                   commented ? KBN_COMMENT_HINT : "");
 }
 
 /* `peers = "a, b"` names one peer if there is such a broker. Otherwise the quotes enclose the list. */
@@ -91,7 +91,10 @@ static void read_value(kbn_mesh_value value, void *target) {
         read_list(value, field);
         return;
     }
-    value.text = kbn_ini_unquote(value.text, value.arena);
+    if (value.row->kind->keeps_quotes)
+        value.text = kbn_arena_strndup(value.arena, value.text, strlen(value.text));
+    else
+        value.text = kbn_ini_unquote(value.text, value.arena);
     kbn_error err;
     bool good = *value.text || kbn_fail(&err, "the value is missing; give one, or remove the line");
     if (good && takes_suffix(value.row))

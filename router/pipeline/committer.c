@@ -99,11 +99,11 @@ int64_t kbn_router_committer_retry_ms(const kbn_router_committer *committer) {
                    committer->journal.is_failing ? committer->journal.retry_ms : KBN_NEVER);
 }
 
-kbn_broker_flow kbn_router_committer_flow(const kbn_router_committer *committer) {
+kbn_broker_intake kbn_router_committer_intake(const kbn_router_committer *committer) {
     if (kbn_spool_status_of(committer->log.spool).pending_bytes < MAX_PENDING_BYTES &&
         !committer->parts->context.counters[KBN_ROUTER_DISK_FAILING])
-        return KBN_FLOW_OPEN;
-    return committer->log.is_failing || committer->journal.is_failing ? KBN_FLOW_CLOSED : KBN_FLOW_PAUSED;
+        return KBN_INTAKE_OPEN;
+    return committer->log.is_failing || committer->journal.is_failing ? KBN_INTAKE_CLOSED : KBN_INTAKE_PAUSED;
 }
 
 void kbn_router_committer_free(kbn_router_committer *committer) {

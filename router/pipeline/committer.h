@@ -27,6 +27,6 @@ void kbn_router_committer_finish(kbn_router_committer *committer);
 /* Returns when a failed sync is to be tried again, or KBN_NEVER. */
 int64_t kbn_router_committer_retry_ms(const kbn_router_committer *committer);
 /* Says whether the disk is fit for more of the broker's messages. */
-kbn_broker_flow kbn_router_committer_flow(const kbn_router_committer *committer);
+kbn_broker_intake kbn_router_committer_intake(const kbn_router_committer *committer);
 /* Frees the jobs of a commit that will never finish. */
 void kbn_router_committer_free(kbn_router_committer *committer);

@@ -117,23 +117,23 @@ static void go_on_stopping(kbn_pipeline *self) {
 
 /* ---- A turn ---- */
 
-static kbn_broker_flow choose_flow(kbn_pipeline *self) {
+static kbn_broker_intake choose_intake(kbn_pipeline *self) {
     if (self->phase >= ACKNOWLEDGING)
-        return KBN_FLOW_CLOSED;
-    kbn_broker_flow flow = kbn_router_committer_flow(&self->committer);
+        return KBN_INTAKE_CLOSED;
+    kbn_broker_intake intake = kbn_router_committer_intake(&self->committer);
     /* Deliveries need the broker's answers, so nothing gathers while there are any. */
     bool gathers = self->phase == RUNNING && now_ms(self) < self->gather_until_ms &&
                    !kbn_core_is_delivering(self->parts.core);
-    return flow == KBN_FLOW_OPEN && gathers ? KBN_FLOW_PAUSED : flow;
+    return intake == KBN_INTAKE_OPEN && gathers ? KBN_INTAKE_PAUSED : intake;
 }
 
 /* Returns when it must be called again. */
 static int64_t flush(kbn_pipeline *self) {
     kbn_broker_adapter broker = self->parts.broker;
-    kbn_broker_flow flow = choose_flow(self);
+    kbn_broker_intake intake = choose_intake(self);
     kbn_core_flush_links(self->parts.core);
-    int64_t wake_ms = broker.ops->flush(broker.self, flow, now_ms(self));
-    bool gathers = flow == KBN_FLOW_PAUSED && now_ms(self) < self->gather_until_ms;
+    int64_t wake_ms = broker.ops->flush(broker.self, intake, now_ms(self));
+    bool gathers = intake == KBN_INTAKE_PAUSED && now_ms(self) < self->gather_until_ms;
     return gathers ? KBN_MIN(wake_ms, self->gather_until_ms) : wake_ms;
 }
 

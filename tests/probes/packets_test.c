@@ -158,11 +158,11 @@ TEST(fragments_join_and_a_new_syn_parts) {
         "45000028 00080000 40060000" HOSTS "075b9c40 00005000 00000000 5002ffff00000000",
         "45000028 00090000 40060000" HOSTS "075b9c40 00005000 00000000 5002ffff00000000",
     };
-    KBN_AUTO(kbn_flows_free) kbn_flows flows = {.limit = 10};
+    KBN_AUTO(kbn_tcp_flows_free) kbn_tcp_flows flows = {.limit = 10};
     for (size_t i = 0; i < KBN_COUNT(packets); i++) {
         uint8_t bytes[256];
         kbn_captured_frame frame = frame_of(101, packets[i], bytes);
-        kbn_flows_add(&flows, &frame);
+        kbn_tcp_flows_add(&flows, &frame);
     }
     require(flows.all.count == 2);
     assert_int_equal(flows.all.items[0]->halves[0].packets, 1);
@@ -173,7 +173,7 @@ TEST(fragments_join_and_a_new_syn_parts) {
 /* Each input is a heap block of its exact size, so that the sanitizer sees any step outside it. */
 TEST(damaged_frames_stay_within_their_bytes_and_the_limit) {
     kbn_random random = {.state = 1};
-    KBN_AUTO(kbn_flows_free) kbn_flows flows = {.limit = 100};
+    KBN_AUTO(kbn_tcp_flows_free) kbn_tcp_flows flows = {.limit = 100};
     for (size_t round = 0; round < 50000; round++) {
         uint8_t bytes[256];
         kbn_captured_frame frame = frame_of(frames[round % KBN_COUNT(frames)].link_type,
@@ -183,7 +183,7 @@ TEST(damaged_frames_stay_within_their_bytes_and_the_limit) {
         frame.size -= round % 2 * kbn_random_below(&random, frame.size);
         KBN_AUTO_FREE uint8_t *exact = kbn_memdup(bytes, frame.size);
         frame.bytes = exact;
-        kbn_flows_add(&flows, &frame);
+        kbn_tcp_flows_add(&flows, &frame);
     }
     assert_int_equal(flows.all.count, 100);
     assert_true(flows.cut_short && flows.over_limit);

@@ -28,7 +28,8 @@ typedef struct {
     kbn_action_kind strongest;
     int64_t penalty_ms;
     bool drained;
-    bool standby; /* The mesh file marks the link as a standby. */
+    bool standby;       /* The mesh file marks the link as a standby. */
+    bool lacks_transit; /* The mesh file does not let the broker carry others' messages. */
 } kbn_steering;
 
 typedef struct {

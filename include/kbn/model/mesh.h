@@ -5,6 +5,7 @@
 #include "kbn/base/arena.h"
 #include "kbn/model/link.h"
 #include "kbn/model/rule.h"
+#include "kbn/model/topic_index.h"
 
 enum { KBN_DEFAULT_HTTP_PORT = 8460, KBN_DEFAULT_PROBE_PORT = 8620 };
 enum {
@@ -14,6 +15,8 @@ enum {
     KBN_MAX_MESH_LINK_SECTIONS = 50000,
     KBN_MAX_SECTION_SETTINGS = 100,
     KBN_MAX_COMMANDS = 100,
+    KBN_MAX_FLOWS = 10000,
+    KBN_MAX_LABEL_SELECTORS = 100, /* in one list of sites */
     KBN_MAX_MAPPINGS = 1000,
     KBN_MAX_MAPPED_TRIPLES = 100,
     KBN_MAX_LABEL_NAME = 64,
@@ -74,6 +77,30 @@ typedef struct {
 } kbn_label;
 typedef KBN_ARRAY(kbn_label) kbn_labels;
 
+/* A value that a higher layer checks, with the file and line for that layer's errors. */
+typedef struct {
+    const char *text; /* It is NULL if the setting is absent. */
+    const char *file;
+    int line;
+} kbn_located_text;
+
+/* One item of a list of sites. */
+typedef struct {
+    const char *text; /* such as "mill" or "role=hub" */
+    const char *name; /* It is NULL unless the item names one site. */
+    const char *hint; /* It is NULL unless the item is a label that no site has, and then it has the cure. */
+} kbn_site_selector;
+
+typedef struct {
+    kbn_strings names; /* They are sorted as by strcmp(). */
+    bool is_all;       /* The list is "all" or absent, and so does not depend on which sites the file has. */
+    KBN_ARRAY(kbn_site_selector) selectors;
+    kbn_located_text setting;
+} kbn_site_set;
+
+/* Returns the set's own copy of the name, or NULL if it does not have that site. */
+const char *kbn_site_set_find(const kbn_site_set *set, const char *name);
+
 /* The credentials with which a program logs in at a broker, and the authorities that it trusts. Any field
  * may be NULL. */
 typedef struct {
@@ -95,7 +122,10 @@ typedef struct {
     const char *name;
     kbn_endpoint probe; /* This holds the settings host and probe_port. */
     kbn_urls urls;
-    kbn_strings topics;
+    kbn_strings topics; /* They stand for a flow, so read them there. */
+    kbn_located_text topics_setting;
+    kbn_strings private_topics;
+    bool needs_router; /* It has an MQTT broker, and a flow leads to it or singles it out as an origin. */
     kbn_strings subscribable;
     bool narrows_subscribable; /* The section sets `subscribable`, even if to nothing. */
     bool dial_only;            /* Other sites' routers cannot connect to this broker. */
@@ -159,6 +189,8 @@ typedef struct {
 typedef struct {
     int64_t dead_after_ms, log_bytes, retained_bytes;
     int64_t catch_up_rate; /* messages a second */
+    int64_t join_window_ms;
+    kbn_site_set transit;
     bool watch_only;
     kbn_login login;
 } kbn_router_settings;
@@ -187,13 +219,6 @@ typedef struct {
     int64_t max_queries, query_bytes;
 } kbn_knowledge_settings;
 
-/* A value that a higher layer checks, with the file and line for that layer's errors. */
-typedef struct {
-    const char *text; /* It is NULL if the setting is absent. */
-    const char *file;
-    int line;
-} kbn_located_text;
-
 /* How queries read the messages of some topics. */
 typedef struct {
     const char *topic; /* This is an MQTT topic filter. */
@@ -208,6 +233,8 @@ typedef struct {
     int64_t timeout_ms;
 } kbn_command;
 
+typedef struct kbn_flow kbn_flow; /* See flow.h. */
+
 typedef struct {
     kbn_aggregator_settings aggregator;
     kbn_portal_settings portal;
@@ -221,6 +248,8 @@ typedef struct {
     KBN_ARRAY(kbn_rule_spec) rules;     /* Rules are in the file's order, and patterns follow. */
     KBN_ARRAY(kbn_command) commands;
     KBN_ARRAY(kbn_mapping_spec) mappings; /* They are in the file's order. */
+    KBN_ARRAY(kbn_flow) flows; /* Sections are in the file's order, and the brokers' `topics` follow. */
+    kbn_topic_index flow_index;
     kbn_arena arena;
 } kbn_mesh;
 
@@ -233,6 +262,8 @@ void kbn_mesh_free(kbn_mesh *mesh);
 
 /* Returns the broker, or NULL with an error that suggests a similar name. `err` may be NULL. */
 const kbn_mesh_broker *kbn_mesh_find_broker(const kbn_mesh *mesh, const char *name, kbn_error *err);
+/* Whether the site may carry other sites' messages. One that the file does not have may only if all may. */
+bool kbn_mesh_has_transit(const kbn_mesh *mesh, const char *site);
 /* Returns the broker's link with this key. It returns NULL if there is none, or if `broker` is NULL. */
 const kbn_mesh_link *kbn_mesh_find_link(const kbn_mesh_broker *broker, const kbn_link_key *key);
 /* Returns the rule or pattern of this name, or NULL. */

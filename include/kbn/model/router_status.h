@@ -2,6 +2,7 @@
  *
  *   <router version="1" broker="dublin" interval_ms="5000" mesh="DIGEST" watch_only="false" accepted="9" ...>
  *     <link to="paris" state="up" url="mqtt://paris:1883" forwarded="9" queued="0" resent="0" dropped="0"/>
+ *     <flow name="telemetry" sent="9" sent_bytes="1800" received="0" received_bytes="0" too_old="0"/>
  *     <trouble name="unreachable" cause="oslo does not answer: its certificate has expired; renew it"/>
  *   </router>
  *
@@ -12,7 +13,8 @@
 #include "kbn/model/mesh.h"
 
 enum { KBN_ROUTER_STATUS_VERSION = 1, KBN_MAX_ROUTER_STATUS_BYTES = 1 << 20, KBN_MAX_ROUTER_LINKS = 2000 };
-enum { KBN_MAX_CAUSE_BYTES = 639 }; /* A longer cause is cut short. */
+enum { KBN_MAX_ROUTER_FLOWS = 2000 }; /* A router reports no more than these. */
+enum { KBN_MAX_CAUSE_BYTES = 639 };   /* A longer cause is cut short. */
 
 typedef struct {
     const char *name, *help;
@@ -48,6 +50,8 @@ typedef enum {
     KBN_ROUTER_DUPLICATE_SITE,
     KBN_ROUTER_DISK_FAILING,
     KBN_ROUTER_RETAINED_INCOMPLETE,
+    KBN_ROUTER_DENIED,
+    KBN_ROUTER_WITHDRAWN,
     KBN_ROUTER_COUNTER_COUNT
 } kbn_router_counter;
 extern const kbn_counter_info kbn_router_counters[KBN_ROUTER_COUNTER_COUNT];
@@ -72,6 +76,22 @@ typedef struct {
     int64_t counters[KBN_HOP_COUNTER_COUNT];
 } kbn_hop_status;
 
+typedef enum {
+    KBN_FLOW_SENT,
+    KBN_FLOW_SENT_BYTES,
+    KBN_FLOW_RECEIVED,
+    KBN_FLOW_RECEIVED_BYTES,
+    KBN_FLOW_TOO_OLD,
+    KBN_FLOW_COUNTER_COUNT
+} kbn_flow_counter;
+extern const kbn_counter_info kbn_flow_counters[KBN_FLOW_COUNTER_COUNT];
+
+/* What one router has carried for one flow. A flow of which it has carried nothing is left out. */
+typedef struct {
+    const char *name;
+    int64_t counters[KBN_FLOW_COUNTER_COUNT];
+} kbn_flow_status;
+
 /* A zeroed status is empty. */
 typedef struct {
     const char *broker, *mesh;
@@ -84,16 +104,17 @@ typedef struct {
     /* For each counter of trouble, this is the present cause and its cure in words, or NULL. */
     const char *causes[KBN_ROUTER_COUNTER_COUNT];
     KBN_ARRAY(kbn_hop_status) links;
+    KBN_ARRAY(kbn_flow_status) flows;
     kbn_arena arena; /* It holds the strings of a status that was parsed. */
 } kbn_router_status;
 
-/* Adds the attributes and the <link> and <trouble> children to `element`. */
+/* Adds the attributes and the <link>, <flow> and <trouble> children to `element`. */
 void kbn_router_status_describe(const kbn_router_status *status, xmlNode *element);
 void kbn_router_status_write(const kbn_router_status *status, kbn_buffer *out);
 /* Reads a <router> element. The caller frees `status`, even after a failure. */
 bool kbn_router_status_parse(const char *xml, size_t size, kbn_router_status *status, kbn_error *err);
 void kbn_router_status_free(kbn_router_status *status);
 
-/* Returns a digest of what all sites must agree on: the brokers, their links and topics, what is
+/* Returns a digest of what all sites must agree on: the brokers, their links, flows and transit, what is
  * subscribable, and the rules' remedies. Comments, order, addresses and credentials do not change it. */
 kbn_uuid_text kbn_mesh_digest(const kbn_mesh *mesh);

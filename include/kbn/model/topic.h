@@ -15,6 +15,10 @@ bool kbn_topic_matches(const char *filter, const char *topic);
  * are replaced by one that matches all their topics, and perhaps more. */
 void kbn_topic_cover_add(kbn_strings *cover, const char *filter);
 
+/* Adds `filter` to a list, unless one there covers it, and removes those that it covers. Filters that merely
+ * overlap stay apart, since one for both would match topics that neither does. */
+void kbn_topic_filters_add(kbn_strings *filters, const char *filter);
+
 /* Returns whether `wide` matches every topic that `narrow` does. */
 bool kbn_topic_filter_covers(const char *wide, const char *narrow);
 /* Returns the filter for just the topics that match both, or NULL if there are none. The caller frees it. */

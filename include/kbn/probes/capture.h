@@ -3,12 +3,12 @@
 
 #include <uv.h>
 
-#include "kbn/probes/flows.h"
+#include "kbn/probes/tcp_flows.h"
 
 enum { KBN_MAX_FILE_FLOWS = 250000, KBN_MAX_LIVE_FLOWS = 65536 };
 
 /* Adds the packets of a pcap or pcapng file; "-" is standard input. On failure those before it were added. */
-bool kbn_capture_read_file(const char *path, kbn_flows *flows, kbn_error *err);
+bool kbn_capture_read_file(const char *path, kbn_tcp_flows *flows, kbn_error *err);
 
 typedef struct kbn_capture kbn_capture;
 

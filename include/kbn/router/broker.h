@@ -80,12 +80,12 @@ typedef struct {
 } kbn_broker_problems;
 
 typedef enum {
-    KBN_FLOW_OPEN,   /* Messages are read and passed on. */
-    KBN_FLOW_PAUSED, /* Nothing is read until the next flush(), so that the disk can catch up. */
-    /* The disk is failing. Deliveries go on, and the broker is left to keep its messages until the flow
+    KBN_INTAKE_OPEN,   /* Messages are read and passed on. */
+    KBN_INTAKE_PAUSED, /* Nothing is read until the next flush(), so that the disk can catch up. */
+    /* The disk is failing. Deliveries go on, and the broker is left to keep its messages until the intake
        opens. */
-    KBN_FLOW_CLOSED,
-} kbn_broker_flow;
+    KBN_INTAKE_CLOSED,
+} kbn_broker_intake;
 
 typedef struct {
     /* ---- The adapter's life ---- */
@@ -93,9 +93,9 @@ typedef struct {
     /* Connects as `mesh` says for the site `site`, at the start and after each reload. Connections whose
      * settings are unchanged stay up. It borrows both until the next call. */
     void (*configure)(void *self, const kbn_mesh *mesh, const kbn_mesh_broker *site);
-    /* Does what is due and writes what has gathered. `flow` holds for messages from the site's clients until
-     * the next call. Returns when it must be called again, or KBN_NEVER. */
-    int64_t (*flush)(void *self, kbn_broker_flow flow, int64_t now_ms);
+    /* Does what is due and writes what has gathered. `intake` holds for messages from the site's clients
+     * until the next call. Returns when it must be called again, or KBN_NEVER. */
+    int64_t (*flush)(void *self, kbn_broker_intake intake, int64_t now_ms);
     kbn_broker_problems (*problems)(void *self);
     /* For an orderly stop. Returns whether the broker has read all that was flushed before the first call, or
      * is away. */

@@ -30,7 +30,7 @@ static void configure(void *context, const kbn_mesh *mesh, const kbn_mesh_broker
     kbn_mqtt_requests_configure(&self->requests);
 }
 
-static int64_t flush(void *context, kbn_broker_flow flow, int64_t now_ms) {
+static int64_t flush(void *context, kbn_broker_intake intake, int64_t now_ms) {
     adapter *self = context;
     const kbn_mqtt_probes *probes = &self->session.probes;
     self->env.now_ms = now_ms;
@@ -38,7 +38,7 @@ static int64_t flush(void *context, kbn_broker_flow flow, int64_t now_ms) {
     self->inbox.may_claim = probes->answered && !probes->unwritable && self->session.broker.retain_available;
     kbn_mqtt_inbox_flush(&self->inbox);
     kbn_mqtt_requests_flush(&self->requests);
-    kbn_mqtt_session_flush(&self->session, flow);
+    kbn_mqtt_session_flush(&self->session, intake);
     kbn_mqtt_replay_flush(&self->replay);
     return self->env.wake_ms;
 }

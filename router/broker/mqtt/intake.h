@@ -1,7 +1,7 @@
 /* intake.h: passes the session's messages on to the core, in order and without gaps, and acknowledges them.
  *
  * What it cannot pass on, it leaves to the broker: from then on it acknowledges nothing further, and the
- * broker sends all of that again on the next connection. That is so after a gap, and while the flow is
+ * broker sends all of that again on the next connection. That is so after a gap, and while the intake is
  * closed. */
 #pragma once
 
@@ -38,10 +38,10 @@ typedef struct {
     KBN_ARRAY(kbn_mqtt_input_item) held;
     kbn_arena held_arena;
 
-    bool is_closed, is_leaving; /* The flow is closed; and it leaves messages to the broker. */
+    bool is_closed, is_leaving; /* The intake is closed; and it leaves messages to the broker. */
     bool is_resumed;            /* The broker repeats only what was left to it. */
     kbn_ack_token first_left;
-    size_t dropped; /* messages of QoS 0 that came while the flow was closed */
+    size_t dropped; /* messages of QoS 0 that came while the intake was closed */
 
     kbn_ack_token
         awaits_copy; /* This message is not acknowledged before its second copy, or before a pause. */

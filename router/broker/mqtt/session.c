@@ -236,12 +236,12 @@ static void review(kbn_mqtt_session *session) {
     kbn_mqtt_probes_review(&session->probes, intake->arrivals, !intake->is_leaving);
 }
 
-void kbn_mqtt_session_flush(kbn_mqtt_session *session, kbn_broker_flow flow) {
-    session->intake.is_closed = flow == KBN_FLOW_CLOSED;
+void kbn_mqtt_session_flush(kbn_mqtt_session *session, kbn_broker_intake intake) {
+    session->intake.is_closed = intake == KBN_INTAKE_CLOSED;
     if (session->in_flight.mqtt)
         review(session);
     kbn_mqtt_flush(session->client.mqtt);
-    if (flow == KBN_FLOW_PAUSED || session->state == KBN_SESSION_READING_MARKER)
+    if (intake == KBN_INTAKE_PAUSED || session->state == KBN_SESSION_READING_MARKER)
         kbn_mqtt_pause(session->client.mqtt);
 }
 

@@ -37,7 +37,7 @@ typedef struct {
 
 void kbn_mqtt_session_init(kbn_mqtt_session *session, kbn_mqtt_env *env, kbn_mqtt_replay *replay);
 void kbn_mqtt_session_configure(kbn_mqtt_session *session);
-void kbn_mqtt_session_flush(kbn_mqtt_session *session, kbn_broker_flow flow);
+void kbn_mqtt_session_flush(kbn_mqtt_session *session, kbn_broker_intake intake);
 void kbn_mqtt_session_close(kbn_mqtt_session *session, bool orderly);
 
 /* Whether the core's deliveries may go now, if the broker has room. */

@@ -1,4 +1,4 @@
-/* flows.h: follows TCP connections through captured packets, by their headers alone. No clock or I/O. */
+/* tcp_flows.h: follows TCP connections through captured packets, by their headers alone. No clock or I/O. */
 #pragma once
 
 #include "kbn/base/table.h"
@@ -28,39 +28,39 @@ typedef struct {
     bool timing;
     uint32_t timed_seq;
     int64_t timed_ns;
-} kbn_flow_half;
+} kbn_tcp_flow_half;
 
 typedef struct {
     kbn_address ends[2];
     uint16_t vlans[KBN_MAX_VLAN_TAGS]; /* The outermost tag comes first, and 0 follows the last. */
-} kbn_flow_key;
+} kbn_tcp_flow_key;
 
 typedef struct {
-    kbn_flow_key key;
-    uint64_t number;         /* Flows are numbered from 0, in the order of their first packets. */
-    kbn_flow_half halves[2]; /* The index is the end that sends. */
-    size_t opener;           /* This end sent the first packet. */
+    kbn_tcp_flow_key key;
+    uint64_t number;             /* Flows are numbered from 0, in the order of their first packets. */
+    kbn_tcp_flow_half halves[2]; /* The index is the end that sends. */
+    size_t opener;               /* This end sent the first packet. */
     int64_t first_ns, last_ns;
     /* This is the time from the SYN to the third packet, or negative if that was not seen. */
     int64_t handshake_ns;
     int64_t syn_ns;
     bool handshaking, closed;
-} kbn_flow;
+} kbn_tcp_flow;
 
 /* Set `limit`, and zero the rest. */
 typedef struct {
     size_t limit;
-    KBN_ARRAY(kbn_flow *) all; /* These are in the order of their numbers. */
-    uint64_t over_limit;       /* This counts the packets of connections that found no room. */
-    uint64_t cut_short;        /* This counts the packets whose headers were cut short. */
+    KBN_ARRAY(kbn_tcp_flow *) all; /* These are in the order of their numbers. */
+    uint64_t over_limit;           /* This counts the packets of connections that found no room. */
+    uint64_t cut_short;            /* This counts the packets whose headers were cut short. */
     uint64_t next_number;
     kbn_table current;
     kbn_table fragments; /* These are the IP packets that are not whole yet. */
-} kbn_flows;
+} kbn_tcp_flows;
 
-bool kbn_flows_can_read(int link_type);
+bool kbn_tcp_flows_can_read(int link_type);
 /* Adds a frame to its flow. It ignores all that is not TCP. */
-void kbn_flows_add(kbn_flows *flows, const kbn_captured_frame *frame);
+void kbn_tcp_flows_add(kbn_tcp_flows *flows, const kbn_captured_frame *frame);
 /* Forgets the open and the closed connections whose last packet is older than these times. */
-void kbn_flows_expire(kbn_flows *flows, int64_t open_before_ns, int64_t closed_before_ns);
-void kbn_flows_free(kbn_flows *flows);
+void kbn_tcp_flows_expire(kbn_tcp_flows *flows, int64_t open_before_ns, int64_t closed_before_ns);
+void kbn_tcp_flows_free(kbn_tcp_flows *flows);

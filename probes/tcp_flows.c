@@ -13,10 +13,10 @@ static bool before(uint32_t seq, uint32_t other) {
 }
 
 /* A segment that fills a gap sooner than any retransmission could was only overtaken. */
-static void count_old_segment(kbn_flow *flow, size_t side, const kbn_segment *segment, uint32_t end,
+static void count_old_segment(kbn_tcp_flow *flow, size_t side, const kbn_segment *segment, uint32_t end,
                               int64_t time_ns) {
-    kbn_flow_half *half = &flow->halves[side];
-    const kbn_flow_half *back = &flow->halves[!side];
+    kbn_tcp_flow_half *half = &flow->halves[side];
+    const kbn_tcp_flow_half *back = &flow->halves[!side];
     bool in_gap = !before(segment->seq, half->gap_start) && before(segment->seq, half->gap_end);
     bool asked_for = back->last_ack == segment->seq && back->repeated_acks >= REPEATS_BEFORE_RESENDING;
     bool soon = time_ns - half->advanced_ns < (flow->handshake_ns > 0 ? flow->handshake_ns : REORDERING_NS);
@@ -29,7 +29,7 @@ static void count_old_segment(kbn_flow *flow, size_t side, const kbn_segment *se
     half->timing = false; /* An ack could now be for either copy. */
 }
 
-static void advance(kbn_flow_half *half, const kbn_segment *segment, uint32_t end, int64_t time_ns) {
+static void advance(kbn_tcp_flow_half *half, const kbn_segment *segment, uint32_t end, int64_t time_ns) {
     if (before(half->next_seq, segment->seq)) {
         if (!before(half->gap_start, half->gap_end))
             half->gap_start = half->next_seq;
@@ -45,8 +45,8 @@ static void advance(kbn_flow_half *half, const kbn_segment *segment, uint32_t en
     }
 }
 
-static void follow_sequence(kbn_flow *flow, size_t side, const kbn_segment *segment, int64_t time_ns) {
-    kbn_flow_half *half = &flow->halves[side];
+static void follow_sequence(kbn_tcp_flow *flow, size_t side, const kbn_segment *segment, int64_t time_ns) {
+    kbn_tcp_flow_half *half = &flow->halves[side];
     bool syn = segment->flags & KBN_TCP_SYN, marked = segment->flags & (KBN_TCP_SYN | KBN_TCP_FIN);
     uint32_t end = segment->seq + (uint32_t)segment->payload_bytes + marked;
     if (!half->started) {
@@ -63,8 +63,9 @@ static void follow_sequence(kbn_flow *flow, size_t side, const kbn_segment *segm
         advance(half, segment, end, time_ns);
 }
 
-static void follow_acknowledgement(kbn_flow *flow, size_t side, const kbn_segment *segment, int64_t time_ns) {
-    kbn_flow_half *half = &flow->halves[side], *back = &flow->halves[!side];
+static void follow_acknowledgement(kbn_tcp_flow *flow, size_t side, const kbn_segment *segment,
+                                   int64_t time_ns) {
+    kbn_tcp_flow_half *half = &flow->halves[side], *back = &flow->halves[!side];
     half->repeated_acks = segment->ack != half->last_ack ? 0 : half->repeated_acks + !segment->payload_bytes;
     half->last_ack = segment->ack;
     if (before(back->gap_start, segment->ack) && !before(back->gap_end, segment->ack))
@@ -79,7 +80,7 @@ static void follow_acknowledgement(kbn_flow *flow, size_t side, const kbn_segmen
 }
 
 /* From the SYN to its answer is only the part of the round trip that lies beyond the point of capture. */
-static void follow_handshake(kbn_flow *flow, size_t side, uint8_t flags, int64_t time_ns) {
+static void follow_handshake(kbn_tcp_flow *flow, size_t side, uint8_t flags, int64_t time_ns) {
     uint8_t kind = flags & (KBN_TCP_SYN | KBN_TCP_ACK | KBN_TCP_RST);
     if (kind == KBN_TCP_SYN && side == flow->opener && flow->handshake_ns < 0) {
         flow->handshaking = true;
@@ -92,27 +93,28 @@ static void follow_handshake(kbn_flow *flow, size_t side, uint8_t flags, int64_t
 }
 
 /* A SYN with a new number opens another connection between the same ports. */
-static kbn_flow *find_flow(kbn_flows *flows, const kbn_segment *segment, size_t side, int64_t time_ns) {
-    kbn_flow_key key = segment->key;
+static kbn_tcp_flow *find_flow(kbn_tcp_flows *flows, const kbn_segment *segment, size_t side,
+                               int64_t time_ns) {
+    kbn_tcp_flow_key key = segment->key;
     key.ends[side] = segment->key.ends[0];
     key.ends[!side] = segment->key.ends[1];
-    kbn_flow *flow = kbn_table_get(&flows->current, &key, sizeof key);
+    kbn_tcp_flow *flow = kbn_table_get(&flows->current, &key, sizeof key);
     bool opens = (segment->flags & (KBN_TCP_SYN | KBN_TCP_ACK)) == KBN_TCP_SYN;
     if (flow && !(opens && flow->halves[side].started && flow->halves[side].first_seq != segment->seq))
         return flow;
     if (flows->all.count >= flows->limit)
         return NULL;
     flow = kbn_alloc(1, sizeof *flow);
-    *flow = (kbn_flow){
+    *flow = (kbn_tcp_flow){
         .key = key, .number = flows->next_number++, .opener = side, .first_ns = time_ns, .handshake_ns = -1};
     KBN_APPEND(flows->all, flow);
     kbn_table_put(&flows->current, &key, sizeof key, flow);
     return flow;
 }
 
-static void add_segment(kbn_flows *flows, const kbn_segment *segment, int64_t time_ns) {
+static void add_segment(kbn_tcp_flows *flows, const kbn_segment *segment, int64_t time_ns) {
     size_t side = memcmp(&segment->key.ends[0], &segment->key.ends[1], sizeof(kbn_address)) > 0;
-    kbn_flow *flow = find_flow(flows, segment, side, time_ns);
+    kbn_tcp_flow *flow = find_flow(flows, segment, side, time_ns);
     if (!flow) {
         flows->over_limit++;
         return;
@@ -128,8 +130,8 @@ static void add_segment(kbn_flows *flows, const kbn_segment *segment, int64_t ti
 }
 
 /* A segment in fragments counts as one, when its last has come. */
-static void add_fragment(kbn_flows *flows, const kbn_segment *fragment, bool first, int64_t time_ns) {
-    kbn_flow_key key = fragment->key;
+static void add_fragment(kbn_tcp_flows *flows, const kbn_segment *fragment, bool first, int64_t time_ns) {
+    kbn_tcp_flow_key key = fragment->key;
     key.ends[0].port = fragment->fragment_id;
     key.ends[1].port = 0;
     if (first) {
@@ -147,7 +149,7 @@ static void add_fragment(kbn_flows *flows, const kbn_segment *fragment, bool fir
     }
 }
 
-void kbn_flows_add(kbn_flows *flows, const kbn_captured_frame *frame) {
+void kbn_tcp_flows_add(kbn_tcp_flows *flows, const kbn_captured_frame *frame) {
     kbn_segment segment;
     kbn_captured_frame_kind kind = kbn_captured_frame_read(frame, &segment);
     if (kind == KBN_CAPTURED_SEGMENT && !segment.more_fragments)
@@ -157,10 +159,10 @@ void kbn_flows_add(kbn_flows *flows, const kbn_captured_frame *frame) {
     flows->cut_short += kind == KBN_CAPTURED_CUT_SHORT;
 }
 
-void kbn_flows_expire(kbn_flows *flows, int64_t open_before_ns, int64_t closed_before_ns) {
+void kbn_tcp_flows_expire(kbn_tcp_flows *flows, int64_t open_before_ns, int64_t closed_before_ns) {
     size_t kept = 0;
     KBN_EACH (slot, flows->all) {
-        kbn_flow *flow = *slot;
+        kbn_tcp_flow *flow = *slot;
         if (flow->last_ns >= (flow->closed ? closed_before_ns : open_before_ns)) {
             flows->all.items[kept++] = flow;
             continue;
@@ -172,7 +174,7 @@ void kbn_flows_expire(kbn_flows *flows, int64_t open_before_ns, int64_t closed_b
     flows->all.count = kept;
 }
 
-void kbn_flows_free(kbn_flows *flows) {
+void kbn_tcp_flows_free(kbn_tcp_flows *flows) {
     KBN_EACH (flow, flows->all)
         free(*flow);
     free(flows->all.items);

@@ -1,0 +1,140 @@
+/* Finds flows that are valid, but cannot do what their author meant. */
+#include <string.h>
+
+#include "filters.h"
+#include "paths.h"
+#include "template.h"
+
+#define problem_at(problems, setting, ...)                                                                   \
+    kbn_problems_add(problems, (setting).file, (setting).line, __VA_ARGS__)
+
+static bool can_have_router(const kbn_mesh_broker *site) {
+    return kbn_urls_have_mqtt(&site->urls);
+}
+
+/* ---- Sites ---- */
+
+static void review_selectors(const kbn_mesh *mesh, const kbn_site_set *set, const char *key,
+                             kbn_problems *problems) {
+    KBN_EACH (selector, set->selectors) {
+        if (selector->hint)
+            problem_at(problems, set->setting, "%s: %s matches no site; %s", key, selector->text,
+                       selector->hint);
+        const kbn_mesh_broker *named =
+            selector->name ? kbn_mesh_find_broker(mesh, selector->name, NULL) : NULL;
+        if (named && !can_have_router(named))
+            problem_at(problems, set->setting,
+                       "%s: %s can have no router, because its \"url\" is not mqtt:// or mqtts://; give it "
+                       "such a url, or leave it out here",
+                       key, named->name);
+    }
+}
+
+/* ---- Topics ---- */
+
+static bool is_ever_forwarded(const kbn_mesh *mesh, const kbn_flow *flow, const char *template,
+                              bool *has_pair) {
+    KBN_AUTO_BUFFER scratch = {0};
+    KBN_EACH (from, flow->from.names) {
+        const kbn_mesh_broker *origin = kbn_mesh_find_broker(mesh, *from, NULL);
+        KBN_EACH (to, flow->to.names) {
+            if (strcmp(*from, *to) == 0)
+                continue;
+            *has_pair = true;
+            if (!kbn_flow_keeps_back(flow, origin, *to, kbn_template_text(template, *from, *to, &scratch)))
+                return true;
+        }
+    }
+    return false;
+}
+
+static void review_topics(const kbn_mesh *mesh, const kbn_flow *flow, kbn_problems *problems) {
+    KBN_EACH (template, flow->topics) {
+        bool has_pair = false;
+        if (is_ever_forwarded(mesh, flow, *template, &has_pair))
+            continue;
+        if (!has_pair) {
+            if (flow->from.names.count && flow->to.names.count && !flow->is_of_broker)
+                problem_at(problems, flow->topics_setting,
+                           "the flow %s leads only from %s to itself, and so carries nothing; name another "
+                           "site in \"from\" or \"to\"",
+                           flow->name, flow->to.names.items[0]);
+            return;
+        }
+        KBN_AUTO_BUFFER written = {0};
+        kbn_template_write(*template, &written);
+        problem_at(problems, flow->topics_setting,
+                   "topics: %.100s can never be forwarded, because \"except\" or the origins' \"private\" "
+                   "covers all of it; remove it, or narrow those",
+                   written.data);
+    }
+}
+
+/* ---- Paths ---- */
+
+typedef struct {
+    size_t count;
+    const char *from, *to; /* the first such pair */
+} missing_paths;
+
+static void find_missing_from(const kbn_mesh *mesh, const kbn_mesh_broker *origin, missing_paths *by_flow) {
+    KBN_AUTO_FREE const kbn_mesh_broker **before = kbn_mesh_paths_from(mesh, origin);
+    KBN_EACH (site, mesh->brokers) {
+        if (before[site - mesh->brokers.items] || !site->needs_router)
+            continue;
+        KBN_EACH (flow, mesh->flows) {
+            missing_paths *missing = &by_flow[flow - mesh->flows.items];
+            if (kbn_flow_joins(flow, origin->name, site->name) && !missing->count++) {
+                missing->from = origin->name;
+                missing->to = site->name;
+            }
+        }
+    }
+}
+
+static bool has_any_origin(const kbn_mesh *mesh, const kbn_mesh_broker *site) {
+    KBN_EACH (link, site->links)
+        if (can_have_router(kbn_mesh_find_broker(mesh, link->key.to, NULL)))
+            return true;
+    return false;
+}
+
+/* A site that no flow names may be there only to be monitored, so it need have no path. */
+static void review_paths(const kbn_mesh *mesh, kbn_problems *problems) {
+    KBN_AUTO_FREE missing_paths *by_flow = kbn_alloc(mesh->flows.count + 1, sizeof *by_flow);
+    KBN_EACH (site, mesh->brokers)
+        if (site->needs_router)
+            find_missing_from(mesh, site, by_flow);
+    KBN_EACH (flow, mesh->flows) {
+        const missing_paths *missing = &by_flow[flow - mesh->flows.items];
+        KBN_AUTO_BUFFER others = {0};
+        if (missing->count > 1)
+            kbn_buffer_printf(&others, ", nor for %zu more pair%s of sites", missing->count - 1,
+                              missing->count > 2 ? "s" : "");
+        if (missing->count) {
+            problem_at(problems, flow->topics_setting,
+                       "the flow %s has no path from %s to %s%s; add a link with \"peers\", give \"transit\" "
+                       "to a site between them, or narrow \"from\" and \"to\"",
+                       flow->name, missing->from, missing->to, kbn_buffer_text(&others));
+            continue;
+        }
+        KBN_EACH (to, flow->to.names) {
+            const kbn_mesh_broker *site = kbn_mesh_find_broker(mesh, *to, NULL);
+            if (site->needs_router && mesh->brokers.count > 1 && !has_any_origin(mesh, site))
+                problem_at(problems, flow->topics_setting,
+                           "the flow %s has no path to %s, which has no link with an MQTT broker; add one "
+                           "with \"peers\"",
+                           flow->name, site->name);
+        }
+    }
+}
+
+void kbn_flows_review(const kbn_mesh *mesh, kbn_problems *problems) {
+    review_selectors(mesh, &mesh->router.transit, "transit", problems);
+    KBN_EACH (flow, mesh->flows) {
+        review_selectors(mesh, &flow->from, "from", problems);
+        review_selectors(mesh, &flow->to, flow->is_of_broker ? "topics" : "to", problems);
+        review_topics(mesh, flow, problems);
+    }
+    review_paths(mesh, problems);
+}
