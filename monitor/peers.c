@@ -16,6 +16,7 @@ typedef struct {
     kbn_broker_check *check;
     kbn_link_state notified, logged;
     bool wanted;
+    const char *logged_key_problem;
 } peer;
 
 kbn_link_state kbn_link_state_from(const kbn_probe_path_status *path, int64_t suspect_since_ms,
@@ -158,11 +159,18 @@ void kbn_peers_report(kbn_peers *peers, kbn_link_reports *reports) {
             kbn_values_measure(&report.values, KBN_BROKER_RTT, broker.rtt_ms);
         if (report.state == KBN_LINK_UNKNOWN) /* The network may well be sound. */
             report.values.present &= ~KBN_METRIC_BIT(KBN_LOSS);
+        /* The far monitor may start long after the link has been logged as silent. */
+        const char *key_problem =
+            link->path_status.state == KBN_LINK_UP ? NULL : kbn_probe_path_status_of(link->path).key_problem;
+        if (key_problem)
+            report.notes[KBN_NOTE_REASON] = key_problem;
         const char *reason = report.notes[KBN_NOTE_REASON];
-        if (report.state != link->logged)
+        if (report.state != link->logged || (key_problem && key_problem != link->logged_key_problem))
             kbn_log_info("%s is %s%s%s", kbn_link_describe(&link->key).text,
                          kbn_link_state_names[report.state], reason ? ": " : "", reason ? reason : "");
         link->logged = report.state;
+        if (key_problem || report.state == KBN_LINK_UP)
+            link->logged_key_problem = key_problem;
         KBN_APPEND(*reports, report);
     }
 }

@@ -177,6 +177,7 @@ bool kbn_probe_path_handle_reply(kbn_probe_path *path, const kbn_stamp_packet *p
 }
 
 void kbn_probe_path_learn_source(kbn_probe_path *path, const kbn_datagram *probe) {
+    path->key_problem = NULL;
     path->source = probe->remote;
     path->source_local = probe->local;
 }
@@ -217,6 +218,11 @@ void kbn_probe_path_free(kbn_probe_path *path) {
     free(path);
 }
 
+static const char *present_key_problem(const kbn_probe_path *path) {
+    int64_t lasts_ns = KBN_MAX(3 * path->tracker.interval_ns, 5 * KBN_SECOND_NS);
+    return path->key_problem && kbn_steady_ns() - path->key_problem_ns < lasts_ns ? path->key_problem : NULL;
+}
+
 kbn_probe_path_status kbn_probe_path_status_of(const kbn_probe_path *path) {
     return (kbn_probe_path_status){
         .state = path->tracker.state,
@@ -224,6 +230,7 @@ kbn_probe_path_status kbn_probe_path_status_of(const kbn_probe_path *path) {
         .address = path->current,
         .far_end_dials_out = path->tracker.answered && !is_listed(path, &path->current),
         .takes_trains = path->takes_trains,
+        .key_problem = present_key_problem(path),
         .rtt_ms = path->tracker.rtt_ns / KBN_MS_NS,
         .bandwidth_tests = path->tests,
         .bandwidth_bytes = path->test_bytes,

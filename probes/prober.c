@@ -55,9 +55,33 @@ static bool dispatch_reply(kbn_prober *prober, const kbn_stamp_packet *reply) {
     return false;
 }
 
+/* Anyone can send such a packet, so it changes nothing but the reason given for a link that is silent. */
+static void note_key_problem(kbn_prober *prober, const kbn_datagram *datagram, bool is_signed) {
+    size_t header = KBN_MIN(datagram->size, is_signed ? KBN_STAMP_SIGNED_BYTES : KBN_STAMP_PLAIN_BYTES);
+    kbn_tlvs tlvs = {.at = datagram->bytes + header, .end = datagram->bytes + datagram->size};
+    kbn_tlv link;
+    kbn_probe_path *path = kbn_tlvs_find(tlvs, KBN_TLV_LINK, sizeof(kbn_link_tag), &link)
+                               ? kbn_table_get(&prober->by_far_tag, link.value, sizeof(kbn_link_tag))
+                               : NULL;
+    if (!path)
+        return;
+    path->key_problem_ns = datagram->arrived_ns;
+    if (!prober->key)
+        path->key_problem =
+            "its monitor has a probe key, and this one has none; give this one its --local file";
+    else if (!is_signed)
+        path->key_problem = "its monitor has no probe key, and this one has; give that one its --local file";
+    else
+        path->key_problem = "its monitor has another probe key; give both the same key_file";
+}
+
 static void dispatch(kbn_prober *prober, kbn_datagram *datagram, bool reflects) {
     kbn_stamp_packet packet = {.datagram = datagram};
-    if (!kbn_stamp_read(prober->key, datagram->bytes, datagram->size, &packet.stamp)) {
+    bool is_signed = kbn_stamp_looks_signed(datagram->bytes, datagram->size);
+    bool readable = kbn_stamp_read(prober->key, datagram->bytes, datagram->size, &packet.stamp);
+    if (prober->key ? !readable : is_signed)
+        note_key_problem(prober, datagram, is_signed);
+    if (!readable) {
         prober->drops.unreadable++;
         return;
     }

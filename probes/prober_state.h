@@ -39,6 +39,9 @@ struct kbn_probe_path {
     size_t search;
     char *dns_problem;
     int send_errno;
+    /* If the far end's latest probe did not fit our key, this says how, and it arrived at that time. */
+    const char *key_problem;
+    int64_t key_problem_ns;
 
     bool takes_trains;
     int64_t next_test_ns;

@@ -70,6 +70,11 @@ bool kbn_stamp_read(const kbn_stamp_key *key, const uint8_t *packet, size_t size
     return true;
 }
 
+/* Authenticated mode has zeros where the other mode has its timestamp. */
+bool kbn_stamp_looks_signed(const uint8_t *packet, size_t size) {
+    return size >= KBN_STAMP_SIGNED_BYTES && kbn_load64(packet + plain.time) == 0;
+}
+
 void kbn_stamp_write(const kbn_stamp_key *key, const kbn_stamp *stamp, uint8_t *packet) {
     const layout *at = key ? &authenticated : &plain;
     memset(packet, 0, kbn_stamp_size(key));

@@ -30,6 +30,8 @@ size_t kbn_stamp_size(const kbn_stamp_key *key);
 /* Returns false if the packet is too short or its HMAC is wrong. It accepts the shorter packets of TWAMP
  * Light. */
 bool kbn_stamp_read(const kbn_stamp_key *key, const uint8_t *packet, size_t size, kbn_stamp *stamp);
+/* Returns whether the packet is laid out for authenticated mode, under whatever key. */
+bool kbn_stamp_looks_signed(const uint8_t *packet, size_t size);
 void kbn_stamp_write(const kbn_stamp_key *key, const kbn_stamp *stamp, uint8_t *packet);
 /* Tells a reply from a probe, even one with random padding. Answering a reply could go on forever. */
 bool kbn_stamp_is_reply(const kbn_stamp *stamp);

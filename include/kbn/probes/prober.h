@@ -62,6 +62,8 @@ typedef struct {
     kbn_address address;    /* This address is being probed. It is zeroed if there is none yet. */
     bool far_end_dials_out; /* The far end is reached only where its own probes come from. */
     bool takes_trains;      /* The far end is a KBN monitor, so it can receive a bandwidth test. */
+    /* This constant text says how the far end's probes fail to fit our key, or is NULL. */
+    const char *key_problem;
     int64_t rtt_ms;
     uint64_t bandwidth_tests;
     int64_t bandwidth_bytes; /* The latest bandwidth test sent this many bytes. */
