@@ -3,7 +3,7 @@
 
 #include "kbn/aggregator/attributes.h"
 
-enum { KBN_LINK_FIELD_COUNT = 12, KBN_BROKER_ATTRIBUTE_COUNT = 26 };
+enum { KBN_LINK_FIELD_COUNT = 12, KBN_BROKER_ATTRIBUTE_COUNT = 27 };
 enum { KBN_LINK_ATTRIBUTE_COUNT = KBN_LINK_FIELD_COUNT + KBN_NOTE_COUNT + KBN_METRIC_COUNT };
 
 kbn_attribute kbn_link_attribute_at(size_t position);

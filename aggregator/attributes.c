@@ -22,6 +22,7 @@ enum {
     REPORTED,
     INTERVAL,
     CLOCK_OFFSET,
+    CERTIFICATE_DAYS,
     ROUTER,
     ROUTER_MESH_DIFFERS,
     ROUTER_ONTOLOGY_DIFFERS,
@@ -38,6 +39,7 @@ static const char *const broker_fields[] = {
     "reported",
     "interval_ms",
     "clock_offset_ms",
+    "certificate_days",
     "router",
     "router_mesh_differs",
     "router_ontology_differs",
@@ -217,6 +219,10 @@ static void read_broker_field(int field, const kbn_broker *broker, kbn_value *va
         break;
     case CLOCK_OFFSET:
         set_number(value, broker->clock_offset_ms, broker->clock_offset_ms * 1000);
+        break;
+    case CERTIFICATE_DAYS:
+        set_number(value, broker->certificate_ends_wall_ms,
+                   kbn_days_until(broker->certificate_ends_wall_ms, broker->reported_wall_ms) * 1000);
         break;
     case BROKER_DRAINED:
         set_text(value, broker->steering.drained ? kbn_flag_set : NULL);

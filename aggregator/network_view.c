@@ -48,9 +48,21 @@ xmlNode *kbn_view_link(const kbn_lens *lens, const kbn_link *link, xmlNode *pare
     return element;
 }
 
-xmlNode *kbn_view_network(const kbn_lens *lens, int64_t wall_ms) {
+static void add_days_left(xmlNode *root, const char *name, int64_t ends_wall_ms, int64_t wall_ms) {
+    if (ends_wall_ms)
+        kbn_set_integer(root, name, kbn_days_until(ends_wall_ms, wall_ms));
+}
+
+xmlNode *kbn_view_root(const kbn_network *network, int64_t wall_ms) {
     xmlNode *root = kbn_document_new("network");
     kbn_set_time(root, "time", wall_ms);
+    add_days_left(root, "aggregator_certificate_days", network->certificate_ends_wall_ms, wall_ms);
+    add_days_left(root, "authority_days", network->authority_ends_wall_ms, wall_ms);
+    return root;
+}
+
+xmlNode *kbn_view_network(const kbn_lens *lens, int64_t wall_ms) {
+    xmlNode *root = kbn_view_root(lens->network, wall_ms);
     kbn_element_lists(root, "broker");
     KBN_EACH (broker, lens->network->brokers) {
         if (!(*broker)->listed || !kbn_sees_broker(lens->grant, (*broker)->name))

@@ -120,3 +120,9 @@ bool kbn_time_parse_http(const char *text, int64_t *wall_ms) {
     *wall_ms = (int64_t)timegm(&calendar) * 1000;
     return true;
 }
+
+int64_t kbn_days_until(int64_t end_wall_ms, int64_t now_wall_ms) {
+    enum { DAY_MS = 86400000 };
+    int64_t left_ms = end_wall_ms - now_wall_ms;
+    return left_ms / DAY_MS - (left_ms % DAY_MS < 0);
+}

@@ -104,19 +104,36 @@ bool kbn_write_all(int descriptor, const void *bytes, size_t size) {
     return true;
 }
 
-bool kbn_file_replace(const char *path, const void *bytes, size_t size, mode_t mode, kbn_error *err) {
+/* Some file systems cannot rename in this way, and others have no hard links. */
+static int rename_unless_taken(const char *draft, const char *path) {
+    int status = renameat2(AT_FDCWD, draft, AT_FDCWD, path, RENAME_NOREPLACE);
+    if (status == 0 || errno != EINVAL)
+        return status;
+    return link(draft, path) == 0 ? unlink(draft) : -1;
+}
+
+static bool write_by_draft(const char *path, const void *bytes, size_t size, mode_t mode,
+                           int (*put_in_place)(const char *draft, const char *path), kbn_error *err) {
     KBN_AUTO_FREE char *draft = kbn_format("%s.XXXXXX", path);
     KBN_AUTO(close_descriptor) int file = mkostemp(draft, O_CLOEXEC);
     if (file < 0)
         return kbn_fail_errno(err, "cannot write %s", path);
     if (fchmod(file, mode) != 0 || !kbn_write_all(file, bytes, size) || fsync(file) != 0 ||
-        rename(draft, path) != 0) {
+        put_in_place(draft, path) != 0) {
         kbn_error_set_errno(err, "cannot write %s", path);
         unlink(draft);
         return false;
     }
     KBN_AUTO_FREE char *folder = kbn_path_beside(path, ".");
     return kbn_folder_sync(folder, err);
+}
+
+bool kbn_file_replace(const char *path, const void *bytes, size_t size, mode_t mode, kbn_error *err) {
+    return write_by_draft(path, bytes, size, mode, rename, err);
+}
+
+bool kbn_file_create(const char *path, const void *bytes, size_t size, mode_t mode, kbn_error *err) {
+    return write_by_draft(path, bytes, size, mode, rename_unless_taken, err);
 }
 
 bool kbn_folder_make(const char *path, kbn_error *err) {

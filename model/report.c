@@ -66,6 +66,8 @@ void kbn_report_write(const kbn_report *report, kbn_buffer *out) {
     if (report->time_ms != KBN_NOT_GIVEN)
         write_attribute(out, "time", kbn_time_format(report->time_ms).text);
     kbn_buffer_printf(out, " interval_ms=\"%" PRId64 "\"", report->interval_ms);
+    if (report->certificate_ends_ms)
+        write_attribute(out, "certificate_ends", kbn_time_format(report->certificate_ends_ms).text);
     write_attribute(out, "partial", report->partial ? "true" : NULL);
     write_attribute(out, "backlog", report->backlog ? "true" : NULL);
     kbn_buffer_add_text(out, ">\n");
@@ -126,6 +128,9 @@ void kbn_report_encode(const kbn_report *report, kbn_buffer *out) {
     kbn_put_uint(out, report->link_count);
     for (size_t i = 0; i < report->link_count; i++)
         kbn_link_report_encode(&report->links[i], out);
+    /* It comes last and only if it is set, so that the format of earlier releases is a part of this one. */
+    if (report->certificate_ends_ms)
+        kbn_put_int(out, report->certificate_ends_ms);
 }
 
 bool kbn_report_decode(kbn_cursor *in, kbn_arena *arena, kbn_report *report) {
@@ -140,5 +145,6 @@ bool kbn_report_decode(kbn_cursor *in, kbn_arena *arena, kbn_report *report) {
     report->links = arena ? kbn_arena_alloc(arena, report->link_count, sizeof *report->links) : NULL;
     for (size_t i = 0; arena && i < report->link_count; i++)
         kbn_link_report_decode(in, arena, &report->links[i]);
+    report->certificate_ends_ms = arena && kbn_cursor_more(in) ? kbn_get_int(in) : 0;
     return !in->failed;
 }

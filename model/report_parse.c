@@ -159,6 +159,8 @@ static bool read_report_attribute(reading *r, attribute a, kbn_report *report) {
         return kbn_time_parse(copy_value(r, a), &report->time_ms, r->err);
     if (named(a.name, "interval_ms"))
         return kbn_parse_integer(copy_value(r, a), 1, KBN_MAX_INTERVAL_MS, &report->interval_ms, r->err);
+    if (named(a.name, "certificate_ends"))
+        return kbn_time_parse(copy_value(r, a), &report->certificate_ends_ms, r->err);
     if (named(a.name, "partial"))
         return kbn_parse_switch(copy_value(r, a), &report->partial, r->err);
     if (named(a.name, "backlog"))

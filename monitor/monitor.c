@@ -69,6 +69,7 @@ static void send_report(kbn_monitor *monitor, kbn_instant now) {
         .seq = ++monitor->seq,
         .time_ms = now.wall_ms,
         .interval_ms = mesh->monitor.report_interval_ms,
+        .certificate_ends_ms = monitor->config->certificate_ends_wall_ms,
         .links = links.items,
         .link_count = KBN_MIN(links.count, KBN_MAX_LINKS_PER_BROKER),
     };

@@ -4,6 +4,7 @@
 
 #include <ctype.h>
 #include <curl/curl.h>
+#include <openssl/x509_vfy.h>
 #include <string.h>
 
 #include "kbn/base/clock.h"
@@ -88,14 +89,47 @@ static int status_of(const kbn_http_call *call) {
     return (int)status;
 }
 
-/* When the URL has the wrong scheme, libcurl's error does not say so. */
+static const char *hint_for_certificate(const kbn_http_call *call) {
+    long verdict = X509_V_OK;
+    curl_easy_getinfo(call->easy, CURLINFO_SSL_VERIFYRESULT, &verdict);
+    switch (verdict) {
+    case X509_V_ERR_CERT_HAS_EXPIRED:
+    case X509_V_ERR_CERT_NOT_YET_VALID:
+        return "; renew it and its authority's, or set this host's clock";
+    case X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT_LOCALLY:
+    case X509_V_ERR_SELF_SIGNED_CERT_IN_CHAIN:
+    case X509_V_ERR_DEPTH_ZERO_SELF_SIGNED_CERT:
+        return "; give its authority as ca_file in the --local file, or to kbnctl as --ca-file";
+    default:
+        return "";
+    }
+}
+
+/* libcurl's errors name no cure, and do not say when the URL has the wrong scheme. */
 static const char *hint_for(const kbn_http_call *call, CURLcode result) {
+    if (result == CURLE_PEER_FAILED_VERIFICATION)
+        return hint_for_certificate(call);
     if (result == CURLE_SSL_CONNECT_ERROR)
         return "; if that port speaks no TLS, write http://";
     const char *scheme = NULL;
     curl_easy_getinfo(call->easy, CURLINFO_SCHEME, &scheme);
     bool plain = scheme && strcasecmp(scheme, "http") == 0;
     return plain && result == CURLE_GOT_NOTHING ? "; if that port speaks TLS, write https://" : "";
+}
+
+static int64_t certificate_end(const kbn_http_call *call) {
+    static const char field[] = "Expire date:";
+    struct curl_certinfo *chain = NULL;
+    curl_easy_getinfo(call->easy, CURLINFO_CERTINFO, &chain);
+    if (!chain || !chain->num_of_certs)
+        return 0;
+    for (const struct curl_slist *line = chain->certinfo[0]; line; line = line->next) {
+        time_t end_s =
+            kbn_text_starts_with(line->data, field) ? curl_getdate(line->data + strlen(field), NULL) : 0;
+        if (end_s > 0)
+            return (int64_t)end_s * 1000;
+    }
+    return 0;
 }
 
 static void finish(kbn_http_call *call, CURLcode result) {
@@ -105,6 +139,8 @@ static void finish(kbn_http_call *call, CURLcode result) {
         curl_easy_getinfo(call->easy, CURLINFO_RETRY_AFTER, &wait_s);
         call->answer.retry_after_ms = 1000 * KBN_MAX(0, KBN_MIN(wait_s, MAX_RETRY_AFTER_S));
         call->answer.status = status_of(call);
+        if (call->request.reads_certificate)
+            call->answer.certificate_ends_wall_ms = certificate_end(call);
     } else if (!call->answer.err.text[0]) {
         kbn_error_set(&call->answer.err, KBN_FAULT_UNAVAILABLE, "%s%s",
                       call->curl_error[0] ? call->curl_error : curl_easy_strerror(result),
@@ -251,11 +287,14 @@ static void set_transport(CURL *easy, const kbn_http_request *request) {
     curl_easy_setopt(easy, CURLOPT_TCP_KEEPIDLE, (long)KEEPALIVE_S);
     curl_easy_setopt(easy, CURLOPT_TCP_KEEPINTVL, (long)KEEPALIVE_S);
     curl_easy_setopt(easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
+    curl_easy_setopt(easy, CURLOPT_CERTINFO, (long)request->reads_certificate);
     if (is_local(request->url))
         curl_easy_setopt(easy, CURLOPT_PROXY, "");
     if (request->ca_file) {
         curl_easy_setopt(easy, CURLOPT_CAINFO, request->ca_file);
         curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
+        /* Otherwise libcurl would not see a renewed authority for a day. */
+        curl_easy_setopt(easy, CURLOPT_CA_CACHE_TIMEOUT, 0L);
     }
 }
 

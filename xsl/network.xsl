@@ -184,6 +184,10 @@
     <div><dt>Clock is ahead by</dt><dd><xsl:value-of select="kbn:number(. div 1000)"/><small> s</small></dd></div>
   </xsl:template>
 
+  <xsl:template match="@certificate_days" mode="fact">
+    <div><dt>Certificate ends in</dt><dd><xsl:value-of select="."/><small> days</small></dd></div>
+  </xsl:template>
+
   <xsl:template match="@*" mode="fact">
     <div><dt><xsl:value-of select="name()"/></dt><dd><xsl:value-of select="."/></dd></div>
   </xsl:template>

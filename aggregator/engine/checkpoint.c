@@ -76,6 +76,25 @@ static void get_broker(kbn_engine *engine, kbn_cursor *in) {
         get_link(engine, broker, in);
 }
 
+/* These end the checkpoint, where earlier releases wrote nothing and read nothing. */
+static void put_certificates(const kbn_network *network, kbn_buffer *out) {
+    KBN_EACH (broker, network->brokers) {
+        if (!(*broker)->certificate_ends_wall_ms)
+            continue;
+        kbn_put_string(out, (*broker)->name);
+        kbn_put_int(out, (*broker)->certificate_ends_wall_ms);
+    }
+}
+
+static void get_certificates(kbn_network *network, kbn_cursor *in) {
+    while (kbn_cursor_more(in)) {
+        kbn_broker *broker = kbn_network_find_broker(network, kbn_get_text(in));
+        int64_t ends_wall_ms = kbn_get_int(in);
+        if (broker)
+            broker->certificate_ends_wall_ms = ends_wall_ms;
+    }
+}
+
 void kbn_checkpoint_encode(const kbn_engine *engine, kbn_instant now, kbn_buffer *out) {
     kbn_put_int(out, now.steady_ms);
     kbn_put_uint(out, engine->events.newest);
@@ -92,6 +111,7 @@ void kbn_checkpoint_encode(const kbn_engine *engine, kbn_instant now, kbn_buffer
         kbn_put_bytes(out, record.data, record.size);
     }
     kbn_routes_encode(engine->routes, out);
+    put_certificates(&engine->network, out);
 }
 
 bool kbn_checkpoint_decode(kbn_cursor in, kbn_engine *engine, kbn_checkpoint *checkpoint) {
@@ -107,5 +127,6 @@ bool kbn_checkpoint_decode(kbn_cursor in, kbn_engine *engine, kbn_checkpoint *ch
         return false;
     kbn_routes_free(engine->routes);
     engine->routes = routes;
-    return true;
+    get_certificates(&engine->network, &in);
+    return !in.failed;
 }

@@ -128,6 +128,7 @@ static void apply_current(kbn_engine *engine, kbn_broker *broker, const kbn_repo
     broker->reported_wall_ms = now.wall_ms;
     broker->interval_ms = interval_ms;
     broker->clock_offset_ms = record->clock_offset_ms;
+    broker->certificate_ends_wall_ms = record->report.certificate_ends_ms;
     broker->silent_at_ms = now.steady_ms + 3 * interval_ms + KBN_MIN(interval_ms / 2, MAX_GRACE_MS) +
                            engine->schedule->report_grace_ms;
     kbn_schedule_tick(engine->schedule, broker->silent_at_ms);

@@ -18,6 +18,8 @@ kbn_rule_index *kbn_rule_index_new(const kbn_rules *rules) {
             add_link_rule(index, rule);
         else if (rule->native)
             KBN_APPEND(index->broker_rules, rule);
+        else if (rule->program && rule->program->of_root_alone)
+            KBN_APPEND(index->root_rules, rule);
         else if (rule->program && !rule->spec.is_pattern)
             KBN_APPEND(index->snapshot_rules, rule);
     }
@@ -30,5 +32,6 @@ void kbn_rule_index_free(kbn_rule_index *index) {
     free(index->link_rules.items);
     free(index->broker_rules.items);
     free(index->snapshot_rules.items);
+    free(index->root_rules.items);
     free(index);
 }

@@ -18,6 +18,7 @@ typedef struct kbn_rule_index {
     KBN_ARRAY(kbn_rule_family) link_rules; /* These are the native rules that select links. */
     kbn_rules broker_rules;                /* These are the native rules that select brokers. */
     kbn_rules snapshot_rules;              /* These run in libxml2, on the whole document. */
+    kbn_rules root_rules; /* These read only the attributes of <network>, so they need no snapshot. */
 } kbn_rule_index;
 
 /* Returns an index that the caller frees. Patterns and rules that did not compile are left out. */

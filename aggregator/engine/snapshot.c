@@ -144,3 +144,13 @@ void kbn_snapshot_run_now(kbn_engine *engine, kbn_instant now) {
     kbn_snapshot_run(engine, &engine->rule_index->snapshot_rules, now.wall_ms, &findings);
     kbn_snapshot_apply(engine, &engine->rule_index->snapshot_rules, kbn_cursor_of(&findings), now);
 }
+
+void kbn_snapshot_run_on_root(kbn_engine *engine, kbn_instant now) {
+    const kbn_rules *rules = &engine->rule_index->root_rules;
+    KBN_AUTO_DOCUMENT *root = kbn_view_root(&engine->network, now.wall_ms);
+    KBN_AUTO_BUFFER findings = {0};
+    snapshot s = {.engine = engine, .root = root, .out = &findings};
+    KBN_EACH (rule, *rules)
+        run_rule(&s, *rule);
+    kbn_snapshot_apply(engine, rules, kbn_cursor_of(&findings), now);
+}

@@ -12,3 +12,5 @@ void kbn_snapshot_run(const kbn_engine *engine, const kbn_rules *rules, int64_t 
 void kbn_snapshot_apply(kbn_engine *engine, const kbn_rules *rules, kbn_cursor findings, kbn_instant now);
 /* Does both steps for all snapshot rules, on this thread. */
 void kbn_snapshot_run_now(kbn_engine *engine, kbn_instant now);
+/* Runs and applies the stock rules that read only the attributes of <network>. That takes no time. */
+void kbn_snapshot_run_on_root(kbn_engine *engine, kbn_instant now);

@@ -103,7 +103,8 @@ static void check_summary(compilation *c) {
     c->rule->looks_beyond = c->analysis.leaves_broker;
     KBN_EACH (part, c->rule->program->summary)
         c->rule->program->tells_causes |= part->expression && (strstr(part->expression, "@router_cause_") ||
-                                                               strstr(part->expression, "@router_problem"));
+                                                               strstr(part->expression, "@router_problem") ||
+                                                               strstr(part->expression, "_days"));
 }
 
 /* This runs before the summary is analysed, because a summary may show a cost without harm. */

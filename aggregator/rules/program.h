@@ -30,6 +30,7 @@ struct kbn_rule_program {
     /* These are only for a native rule. */
     bool of_links;
     const kbn_native *when, *clear;
+    bool of_root_alone; /* It is a stock rule on the attributes of <network>. */
     /* This is only for a pattern, and not for KBN_PATTERN_STOPPED. */
     kbn_pattern *pattern;
 };

@@ -1,5 +1,9 @@
 /* The stock rules, which make XPath optional, and the set of rules that a mesh file amounts to. */
+#include "kbn/base/text.h"
 #include "rules/program.h"
+
+/* A stock rule that starts with this reads nothing but the attributes of that element. */
+#define ON_ROOT "/network"
 
 #define TROUBLED_LINK                                                                                        \
     "FROM STREAM kbn:events [RANGE 15s STEP 1s]\n"                                                           \
@@ -145,6 +149,29 @@ static const kbn_rule_spec stock_rules[] = {
         .summary = "the router at {@id} has stopped a query: {@router_cause_stopped_queries}",
     },
     {
+        .name = "certificate-expiring",
+        .when = "//broker[@certificate_days < 30]",
+        .severity = KBN_WARNING,
+        .summary =
+            "the certificate of {@id}, or its copy of the authority's, has {@certificate_days} days left; "
+            "run \"kbnctl renew\", copy the site's keys folder to it, and reload its daemons",
+    },
+    {
+        .name = "aggregator-certificate-expiring",
+        .when = ON_ROOT "[@aggregator_certificate_days < 30]",
+        .severity = KBN_WARNING,
+        .summary = "the aggregator's certificate has {@aggregator_certificate_days} days left; run \"kbnctl "
+                   "renew\" or get a new one from its issuer, and reload the aggregator",
+    },
+    {
+        .name = "authority-expiring",
+        .when = ON_ROOT "[@authority_days < 30]",
+        .severity = KBN_WARNING,
+        .summary =
+            "the authority's certificate has {@authority_days} days left; run \"kbnctl renew\", copy each "
+            "host's keys folder to it, and reload all daemons",
+    },
+    {
         .name = "failing-site",
         .is_pattern = true,
         .when = "SELECT ?site (COUNT(DISTINCT ?link) AS ?links) (MAX(?in) AS ?all)\n" TROUBLED_LINK
@@ -199,6 +226,9 @@ kbn_rules kbn_rules_compile(const kbn_mesh *mesh, kbn_problems *problems) {
                              : kbn_rule_compile(spec, mesh, spec->is_pattern ? &unused_label : problems);
         if (rule) {
             rule->origin = KBN_RULE_STOCK;
+            rule->program->of_root_alone = kbn_text_starts_with(spec->when, ON_ROOT);
+            if (rule->program->of_root_alone)
+                rule->why_not_native = "it reads only <network> itself, so its snapshot has no brokers";
             KBN_APPEND(rules, rule);
         }
     }

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "daemon.h"
+#include "host_files.h"
 #include "kbn/aggregator/accounts.h"
 #include "kbn/aggregator/archive.h"
 #include "kbn/aggregator/cluster.h"
@@ -9,12 +10,13 @@
 #include "kbn/base/log.h"
 #include "kbn/base/options.h"
 #include "kbn/base/text.h"
+#include "kbn/net/certificates.h"
 #include "kbn/portal/portal.h"
 
 static const char program[] = "kbn-aggregator";
 
 typedef struct {
-    const char *config, *local, *listen, *data;
+    const char *config, *local, *host_files, *listen, *data;
     bool check, new_admin_token;
 } options;
 
@@ -28,12 +30,15 @@ typedef struct {
     options options;
     kbn_aggregator *aggregator;
     kbn_portal *portal;
+    kbn_certificate_ends served; /* These are the ends of the certificate that the portal has loaded. */
 } daemon_state;
 
 static bool parse_options(int argc, char **argv, options *chosen, int *exit_code) {
     const kbn_option rows[] = {
         {"config", "FILE", "the mesh file", .value = &chosen->config},
         {"local", "FILE", "this host's own settings, such as its certificate", .value = &chosen->local},
+        {"host-files", "DIR", "take kbn-aggregator.local.conf from there as --local, if it exists",
+         .value = &chosen->host_files},
         {"listen", "HOST:PORT", "where to serve (default: 127.0.0.1:8460)", .value = &chosen->listen},
         {"data", "DIR", "where to keep history and accounts (default: " KBN_DEFAULT_DATA_FOLDER ")",
          .value = &chosen->data},
@@ -82,6 +87,29 @@ static bool load(const options *chosen, bool starting, configuration *loaded, kb
     return !problems->count;
 }
 
+/* Call it when the portal has loaded the certificate of these settings. */
+static void note_certificate(daemon_state *daemon, const kbn_aggregator_settings *settings) {
+    kbn_error err;
+    if (settings->tls_certificate &&
+        !kbn_certificate_read_ends(settings->tls_certificate, settings->ca_file, &daemon->served, &err))
+        kbn_log_warning("%s; no alert can say when it ends", err.text);
+}
+
+static void watch_certificate(daemon_state *daemon) {
+    kbn_engine_set_certificate(kbn_aggregator_engine(daemon->aggregator), daemon->served.own_wall_ms,
+                               daemon->served.authority_wall_ms, kbn_now());
+}
+
+/* It is no error, because a proxy may stand before the aggregator. */
+static void warn_of_missing_certificate(const kbn_mesh *mesh, const char *local) {
+    const kbn_urls *urls = &mesh->aggregator.urls;
+    if (!local && urls->count && urls->items[0].scheme == KBN_HTTPS)
+        kbn_log_warning(
+            "the mesh file says %s, but there is no certificate; unless a proxy serves that, give "
+            "--local kbn-aggregator.local.conf, which \"kbnctl init\" writes",
+            urls->items[0].text);
+}
+
 static void reload(void *context) {
     daemon_state *daemon = context;
     KBN_AUTO(kbn_problems_free) kbn_problems problems = {0};
@@ -95,9 +123,12 @@ static void reload(void *context) {
     if (!kbn_text_equal(before->host, after->host) || before->port != after->port)
         kbn_log_warning("listen takes effect at the next start");
     kbn_error err;
-    if (!kbn_portal_renew_certificate(daemon->portal, &loaded.mesh->aggregator, &err))
+    if (kbn_portal_renew_certificate(daemon->portal, &loaded.mesh->aggregator, &err))
+        note_certificate(daemon, &loaded.mesh->aggregator);
+    else
         kbn_log_error("%s; still serving as before", err.text);
     kbn_engine_configure(engine, loaded.mesh, loaded.rules, kbn_now());
+    watch_certificate(daemon);
     if (!kbn_aggregator_join(daemon->aggregator, &loaded.secrets, &err))
         kbn_log_error("%s", err.text);
     kbn_cluster_secrets_free(&loaded.secrets);
@@ -129,6 +160,10 @@ static int serve(daemon_state *daemon, configuration loaded, const kbn_endpoint 
     kbn_cluster_secrets_free(&loaded.secrets);
     int exit_code = daemon->portal ? KBN_EXIT_OK : KBN_EXIT_FAILURE;
     if (daemon->portal) {
+        const kbn_mesh *mesh = kbn_aggregator_engine(daemon->aggregator)->mesh;
+        warn_of_missing_certificate(mesh, daemon->options.local);
+        note_certificate(daemon, &mesh->aggregator);
+        watch_certificate(daemon);
         kbn_aggregator_when_stored(daemon->aggregator, announce, daemon);
         kbn_daemon_run(&loop, (kbn_daemon_hooks){.reload = reload, .stop = stop, .context = daemon});
     } else {
@@ -150,6 +185,9 @@ int main(int argc, char **argv) {
     int exit_code;
     if (!parse_options(argc, argv, &daemon.options, &exit_code))
         return exit_code;
+    KBN_AUTO(kbn_host_files_free) kbn_host_files found = kbn_host_files_find(daemon.options.host_files, NULL);
+    if (!daemon.options.local)
+        daemon.options.local = found.local;
     KBN_AUTO(kbn_arena_free) kbn_arena arena = {0};
     kbn_endpoint listen = {0};
     kbn_error err;

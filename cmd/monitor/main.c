@@ -2,6 +2,7 @@
 
 #include "daemon.h"
 #include "data_folder.h"
+#include "host_files.h"
 #include "kbn/base/log.h"
 #include "kbn/base/options.h"
 #include "kbn/monitor/monitor.h"
@@ -73,11 +74,14 @@ int main(int argc, char **argv) {
     kbn_daemon_prepare();
     program self = {0};
     bool check = false, in_memory = false;
+    const char *host_files = NULL;
     const kbn_option options[] = {
         {"config", "FILE", "the mesh file", .value = &self.options.config},
         {"broker", "NAME", "the broker that this monitor stands beside", .value = &self.options.broker},
         {"local", "FILE", "this host's own settings and credentials", .value = &self.options.local},
         {"token-file", "FILE", "the token for the aggregators", .value = &self.options.token_file},
+        {"host-files", "DIR", "take NAME.local.conf from there as --local, or else NAME.token",
+         .value = &host_files},
         {"data", "DIR", "where reports and open remedies outlast a restart (default: a folder of its own)",
          .value = &self.options.data},
         {"memory", NULL, "keep them in memory, and lose them at a stop", .flag = &in_memory},
@@ -97,6 +101,8 @@ int main(int argc, char **argv) {
                                self.options.config ? "--broker NAME" : "--config FILE");
     if (self.options.data && in_memory)
         return kbn_usage_error(line.name, "give either --data DIR or --memory");
+    KBN_AUTO(kbn_host_files_free) kbn_host_files found = kbn_host_files_find(host_files, self.options.broker);
+    kbn_host_files_apply(&found, &self.options.local, &self.options.token_file);
     bool by_default = self.options.data_is_default = !self.options.data && !in_memory;
     KBN_AUTO_FREE char *folder = by_default ? kbn_data_folder_default(line.name, self.options.config,
                                                                       self.options.broker, &self.no_folder)

@@ -4,6 +4,7 @@
 
 #include "daemon.h"
 #include "data_folder.h"
+#include "host_files.h"
 #include "kbn/base/log.h"
 #include "kbn/base/options.h"
 #include "kbn/router/daemon.h"
@@ -115,11 +116,14 @@ int main(int argc, char **argv) {
     program self = {0};
     kbn_router_options *given = &self.options;
     bool check = false;
+    const char *host_files = NULL;
     const kbn_option options[] = {
         {"config", "FILE", "the mesh file", .value = &given->config},
         {"broker", "NAME", "the broker that this router stands beside", .value = &given->broker},
         {"local", "FILE", "this host's own settings and credentials", .value = &given->local},
         {"token-file", "FILE", "the token for the aggregators", .value = &given->token_file},
+        {"host-files", "DIR", "take NAME.local.conf from there as --local, or else NAME.token",
+         .value = &host_files},
         {"data", "DIR", "where waiting messages outlast a restart (default: a folder of its own)",
          .value = &given->data},
         {"memory", NULL, "keep waiting messages in memory, and lose them at a stop", .flag = &self.in_memory},
@@ -138,6 +142,8 @@ int main(int argc, char **argv) {
                                given->config ? "--broker NAME" : "--config FILE");
     if (given->data && self.in_memory)
         return kbn_usage_error(line.name, "give either --data DIR or --memory");
+    KBN_AUTO(kbn_host_files_free) kbn_host_files found = kbn_host_files_find(host_files, given->broker);
+    kbn_host_files_apply(&found, &given->local, &given->token_file);
     bool by_default = !given->data && !self.in_memory && !given->watch_only;
     KBN_AUTO_FREE char *folder =
         by_default ? kbn_data_folder_default(line.name, given->config, given->broker, &self.no_folder) : NULL;

@@ -53,6 +53,7 @@ static const kbn_setting_row monitor_rows[] = {
     {"dscp", &kbn_as_integer, MONITOR(dscp), "0", .most = 63},
     {"trust_clock", &kbn_as_switch, MONITOR(trust_clock), .fallback = "off"},
     {"key_file", &kbn_as_path, MONITOR(key_file), .local_only = true},
+    {"token_file", &kbn_as_path, MONITOR(token_file), .local_only = true},
     {"max_clients", &kbn_as_integer, MONITOR(max_clients), "20", .most = 1000},
     {"capture", &kbn_as_text, .offset = MONITOR(capture)},
     {"capture_user", &kbn_as_text, MONITOR(capture_user), .fallback = "nobody"},

@@ -7,8 +7,9 @@
 
 static bool is_reserved_on_brokers(const char *name) {
     /* "links" is the key of a broker's children in JSON. */
-    static const char *const reserved[] = {
-        "id", "state", "since", "reported", "interval_ms", "clock_offset_ms", "drained", "links", "router"};
+    static const char *const reserved[] = {"id",          "state",           "since",   "reported",
+                                           "interval_ms", "clock_offset_ms", "drained", "links",
+                                           "router",      "certificate_days"};
     return kbn_word_find(reserved, KBN_COUNT(reserved), name) < KBN_COUNT(reserved) ||
            kbn_text_starts_with(name, "xml") || kbn_text_starts_with(name, "router_");
 }

@@ -10,7 +10,7 @@ static const kbn_section_kind *const kinds[] = {
     &kbn_aggregator_section, &kbn_portal_section,  &kbn_monitor_section, &kbn_router_section,
     &kbn_broker_section,     &kbn_link_section,    &kbn_rule_section,    &kbn_notify_section,
     &kbn_knowledge_section,  &kbn_command_section, &kbn_domain_section,  &kbn_jetstream_section,
-    &kbn_pattern_section,    &kbn_mapping_section, &kbn_flow_section,
+    &kbn_pattern_section,    &kbn_mapping_section, &kbn_flow_section,    &kbn_identity_section,
 };
 
 typedef struct {

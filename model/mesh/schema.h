@@ -97,6 +97,7 @@ typedef struct {
 extern const kbn_section_kind kbn_aggregator_section, kbn_portal_section, kbn_monitor_section,
     kbn_router_section, kbn_broker_section, kbn_link_section, kbn_rule_section, kbn_notify_section,
     kbn_knowledge_section;
+extern const kbn_section_kind kbn_identity_section;
 extern const kbn_section_kind kbn_command_section, kbn_domain_section, kbn_jetstream_section,
     kbn_pattern_section, kbn_mapping_section, kbn_flow_section;
 

@@ -363,6 +363,33 @@ TEST(a_stock_rule_names_the_router_whose_ontology_is_not_that_of_most) {
     assert_string_equal(world_alerts(&w), "");
 }
 
+TEST(the_aggregators_certificate_and_its_authority_alert_by_time_alone) {
+    const int64_t day_ms = 86400000;
+    WORLD w = world_new("");
+    kbn_engine_set_certificate(w.engine, w.now.wall_ms + 30 * day_ms + 60000, w.now.wall_ms + 31 * day_ms,
+                               w.now);
+    world_wait(&w, 60000);
+    assert_string_equal(world_alerts(&w), "");
+    world_wait(&w, 600000);
+    assert_string_equal(world_alerts(&w), "aggregator-certificate-expiring * firing;");
+    kbn_engine_set_certificate(w.engine, w.now.wall_ms + 700 * day_ms, w.now.wall_ms - 1, w.now);
+    assert_string_equal(world_alerts(&w), "authority-expiring * firing;");
+    assert_string_equal(world_query(&w, "number(/network/@authority_days)"), "-1");
+}
+
+TEST(the_alert_on_a_sites_certificate_outlasts_a_checkpoint_and_a_restart) {
+    WORLD w = world_new("");
+    world_report(&w, "<report broker='a' certificate_ends='%s'/>", kbn_time_format(w.now.wall_ms + 1).text);
+    for (int with_checkpoint = 0; with_checkpoint < 2; with_checkpoint++) {
+        if (with_checkpoint)
+            world_checkpoint(&w);
+        world_restart(&w);
+        assert_string_equal(world_alerts(&w), "certificate-expiring a firing;");
+    }
+    world_report(&w, "<report broker='a'/>");
+    assert_string_equal(world_alerts(&w), "");
+}
+
 TEST(a_standby_link_is_the_last_resort) {
     WORLD w = world_new(
         "[broker a]\nhost = a.example\n[broker c]\nhost = c.example\n[link a -> c]\nstandby = on\n");
@@ -438,6 +465,8 @@ int main(void) {
         cmocka_unit_test(an_alert_on_a_router_follows_the_present_cause),
         cmocka_unit_test(what_a_router_counted_before_its_first_status_alerts_once_for_each_run),
         cmocka_unit_test(a_stock_rule_names_the_router_whose_ontology_is_not_that_of_most),
+        cmocka_unit_test(the_aggregators_certificate_and_its_authority_alert_by_time_alone),
+        cmocka_unit_test(the_alert_on_a_sites_certificate_outlasts_a_checkpoint_and_a_restart),
         cmocka_unit_test(a_standby_link_is_the_last_resort),
         cmocka_unit_test(a_restart_changes_neither_document_nor_alerts_nor_routes),
     };

@@ -59,6 +59,8 @@ kbn_lens kbn_lens_make(const kbn_network *network, const kbn_grant *grant);
  * checked kbn_sees_broker(). */
 xmlNode *kbn_view_broker(const kbn_lens *lens, const kbn_broker *broker, xmlNode *parent);
 xmlNode *kbn_view_link(const kbn_lens *lens, const kbn_link *link, xmlNode *parent);
+/* Returns the <network> element with its attributes, which every role may see, and without brokers. */
+KBN_NONNULL xmlNode *kbn_view_root(const kbn_network *network, int64_t wall_ms);
 /* Returns the whole <network> document as the lens shows it. Its time grows with the network, so a server
  * calls it through kbn_aggregator_isolate(). */
 KBN_NONNULL xmlNode *kbn_view_network(const kbn_lens *lens, int64_t wall_ms);

@@ -41,6 +41,11 @@ void kbn_engine_free(kbn_engine *engine); /* Accepts NULL. */
  */
 void kbn_engine_configure(kbn_engine *engine, kbn_mesh *mesh, kbn_rules rules, kbn_instant now);
 
+/* Says when the certificate that the aggregator serves ends, and its authority, or 0 for none. Call it at the
+ * start and after each kbn_engine_configure(). */
+void kbn_engine_set_certificate(kbn_engine *engine, int64_t ends_wall_ms, int64_t authority_ends_wall_ms,
+                                kbn_instant now);
+
 /* Applies all of the reports or none. Their links are in the order of kbn_report_sort().
  * `sender_wall_ms` is the request's Date, or KBN_NOT_GIVEN. */
 bool kbn_engine_ingest(kbn_engine *engine, const kbn_report *reports, size_t count, int64_t sender_wall_ms,

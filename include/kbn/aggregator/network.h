@@ -78,6 +78,7 @@ struct kbn_broker {
     int64_t silent_at_ms;
     /* Its clock is this far ahead. An offset too small for a Date header to show is 0. */
     int64_t clock_offset_ms;
+    int64_t certificate_ends_wall_ms; /* This is as last reported, or 0. */
     KBN_ARRAY(kbn_link *) links; /* These are the outgoing links, in the order of kbn_link_key_compare(). */
     size_t inbound_links;
     kbn_runs *runs;
@@ -99,6 +100,8 @@ typedef struct {
     kbn_arena reads_arena;     /* This holds the lists in `cost_reads` and in each rule's `reads`. */
     bool cost_uses_broker_rtt; /* Some link had no probe's delay, and was priced by its broker's. */
     kbn_alert *alerts;         /* This lists the alerts that are on no one broker or link. */
+    /* The aggregator's own certificate and its authority end at these times. 0 means that there is none. */
+    int64_t certificate_ends_wall_ms, authority_ends_wall_ms;
 } kbn_network;
 
 /* Both return NULL if there is none. The first also finds unlisted brokers. */

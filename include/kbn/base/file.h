@@ -24,6 +24,8 @@ bool kbn_file_has_more_lines(FILE *file, size_t most);
 
 /* Writes a file atomically: after a crash it has all of its old content or all of the new. */
 bool kbn_file_replace(const char *path, const void *bytes, size_t size, mode_t mode, kbn_error *err);
+/* Does the same for a file that must not exist yet. It never replaces one, even in a race. */
+bool kbn_file_create(const char *path, const void *bytes, size_t size, mode_t mode, kbn_error *err);
 /* Writes all the bytes, or returns false with errno set. */
 bool kbn_write_all(int descriptor, const void *bytes, size_t size);
 

@@ -179,7 +179,8 @@ typedef struct {
     KBN_ARRAY(kbn_subnet) reflect_for;
     int64_t bandwidth_budget_bytes, spool_bytes, dscp;
     bool trust_clock;
-    const char *key_file; /* If it is NULL, probes are not authenticated. */
+    const char *key_file;   /* If it is NULL, probes are not authenticated. */
+    const char *token_file; /* For the monitor, it replaces that of [aggregator]. */
     int64_t max_clients;
     const char *capture, *capture_user; /* Without an interface, the monitor reads the sockets. */
     kbn_url discover_nats;              /* Its text is NULL unless it is set. */
@@ -194,6 +195,11 @@ typedef struct {
     bool watch_only;
     kbn_login login;
 } kbn_router_settings;
+
+/* A site's own certificate, and the authority that has signed those of all sites. Any field may be NULL. */
+typedef struct {
+    const char *tls_certificate, *tls_key, *ca_file;
+} kbn_identity_settings;
 
 typedef struct {
     const char *url;    /* The URL is as it was typed, and may hold a secret. */
@@ -240,6 +246,7 @@ typedef struct {
     kbn_portal_settings portal;
     kbn_monitor_settings monitor;
     kbn_router_settings router;
+    kbn_identity_settings identity;
     kbn_notify_settings notify;
     kbn_knowledge_settings knowledge;
     kbn_jetstream_settings jetstream;

@@ -34,6 +34,8 @@ typedef struct {
     int64_t interval_ms; /* The next report is due after this time. */
     bool partial;        /* Links that are left out stay as they are, and are not retired. */
     bool backlog;        /* The report is old, and goes only to history. */
+    /* The site's certificate ends then, or its copy of the authority's if that is sooner. 0 means none. */
+    int64_t certificate_ends_ms;
     kbn_link_report *links;
     size_t link_count;
 } kbn_report;
@@ -55,7 +57,8 @@ void kbn_report_batch_free(kbn_report_batch *batch);
 void kbn_report_write(const kbn_report *report, kbn_buffer *out);
 
 /* These four write and read the compact binary form that is stored on disk. A decoded report points into
- * `in` and `arena`. If `arena` is NULL, its links are left unread. */
+ * `in` and `arena`. If `arena` is NULL, its links and what follows them are left unread. A report must be
+ * the last thing in its record. */
 void kbn_report_encode(const kbn_report *report, kbn_buffer *out);
 bool kbn_report_decode(kbn_cursor *in, kbn_arena *arena, kbn_report *report);
 void kbn_link_report_encode(const kbn_link_report *link, kbn_buffer *out);

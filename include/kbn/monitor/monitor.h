@@ -17,7 +17,8 @@ typedef struct {
     kbn_monitor_options options;
     kbn_mesh *mesh;
     const kbn_mesh_broker *broker;
-    char *token, *key; /* Each may be NULL. */
+    char *token, *key;                /* Each may be NULL. */
+    int64_t certificate_ends_wall_ms; /* See kbn_report. */
 } kbn_monitor_config;
 
 /* Reads the files, and returns NULL if there are problems. The options' strings must outlive the result. */

@@ -26,6 +26,8 @@ typedef struct {
     int64_t retry_after_ms; /* It is 0 without a Retry-After header. */
     int64_t date_wall_ms;   /* It is 0 without a Date header. */
     char type[32];          /* The media type is in lower case, without parameters. */
+    /* The server's certificate ends then. It is 0 unless the request has asked, and made a new connection. */
+    int64_t certificate_ends_wall_ms;
 } kbn_http_answer;
 
 /* Everything is copied when the call starts. Only `url` is required. */
@@ -37,6 +39,7 @@ typedef struct {
     const char *const *headers; /* Each is "Name: value", and NULL ends the list. */
     const void *body;
     size_t body_size;
+    bool reads_certificate; /* The answer says when the server's certificate ends. */
 
     int64_t timeout_ms;      /* It limits the whole call. The default is no limit. */
     int64_t silence_ms;      /* It limits a pause in the data. The default is KBN_HTTP_SILENCE_MS. */
