@@ -43,6 +43,16 @@ foreach(daemon ${daemons})
     file(GLOB template RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/systemd systemd/${daemon}*.service.in)
     string(REPLACE ".in" "" unit ${template})
     string(REPLACE "@." "@*." units ${unit})
+    # A site's monitor and router share their files. No other daemon may read the aggregator's.
+    set(stem %i)
+    set(group kbn)
+    if(daemon STREQUAL kbn-aggregator)
+        set(stem ${daemon})
+        set(group ${daemon})
+    endif()
+    string(CONCAT share_keys "-+find /etc/kbn/ -maxdepth 2 ( -path /etc/kbn/${stem}.local.conf "
+                  "-o -path /etc/kbn/${stem}.keys -o -path /etc/kbn/${stem}.keys/* ) ! -type l "
+                  "-exec chgrp ${group} {} + -exec chmod g+rX {} +")
     configure_file(systemd/${template} ${unit} @ONLY)
     configure_file(systemd/users.conf.in ${daemon}.conf @ONLY)
     install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${unit} DESTINATION lib/systemd/system COMPONENT ${daemon})

@@ -85,6 +85,8 @@ host = west.example.org</pre>
       <li>
         <p>Start a monitor beside each broker. They probe each other on UDP port 8620.</p>
         <pre>kbn-monitor --config mesh.conf --broker east --token-file east.token</pre>
+        <p>If you ran <code>kbnctl init</code>, it has made the tokens. Give <code>--local east.local.conf</code> in place of
+          <code>--token-file</code>.</p>
       </li>
     </ol>
   </xsl:template>

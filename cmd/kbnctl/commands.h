@@ -15,11 +15,13 @@
     COMMAND(silence, "stop the notifications of some alerts for a time") \
     COMMAND(drain, "move traffic off a link or a broker for a time") \
     COMMAND(pin, "fix a next hop for a time") \
-    COMMAND(init, "write a first mesh file, and a token for each site") \
+    COMMAND(init, "write a first mesh file, and each host's keys and local file") \
+    COMMAND(renew, "issue the certificates again") \
+    COMMAND(acl, "print the Mosquitto ACL that a site needs") \
     COMMAND(check, "check a mesh file, and say how its rules run") \
     COMMAND(flows, "say where a message would go, and why not") \
     COMMAND(convert, "turn Mosquitto bridges into a mesh file") \
-    COMMAND(doctor, "check a site: tokens, probes, clock, ACLs, bridges and queue") \
+    COMMAND(doctor, "check a site: tokens, certificates, probes, clock, ACLs, bridges and queue") \
     COMMAND(import, "report the links of a CSV file") \
     COMMAND(forget, "remove a broker that is gone") \
     COMMAND(token, "create, list and delete tokens") \

@@ -78,6 +78,11 @@ static void override_api(const kbnctl *ctl, kbn_api *api) {
         kbn_string_set(&api->ca_file, ctl->api.ca_file);
 }
 
+static void check_site(const kbnctl_site *site, xmlNode *findings) {
+    kbnctl_check_aggregators(site, findings);
+    kbnctl_check_security(site, findings);
+}
+
 static int conclude(const kbnctl *ctl, xmlNode *findings) {
     static const kbnctl_column columns[] = {{"verdict", "VERDICT", KBNCTL_TEXT, false},
                                             {"check", "CHECK", KBNCTL_TEXT, false},
@@ -99,7 +104,7 @@ static int examine_router(const kbnctl *ctl, const kbn_router_options *site, con
         return KBN_EXIT_USAGE;
     override_api(ctl, &config->api);
     KBN_AUTO_DOCUMENT *findings = kbn_document_new("findings");
-    kbnctl_check_aggregators(
+    check_site(
         &(kbnctl_site){
             .mesh = config->mesh, .broker = config->broker, .api = &config->api, .has_router = true},
         findings);
@@ -125,7 +130,7 @@ static int examine_monitor(const kbnctl *ctl, const kbn_router_options *site) {
         kbn_strings_add(&api.urls, url->text);
     override_api(ctl, &api);
     KBN_AUTO_DOCUMENT *findings = kbn_document_new("findings");
-    kbnctl_check_aggregators(
+    check_site(
         &(kbnctl_site){.mesh = config->mesh, .broker = config->broker, .api = &api, .has_router = false},
         findings);
     kbn_monitor_config_free(config);
@@ -156,13 +161,14 @@ int kbnctl_doctor(kbnctl *ctl, int argc, char **argv) {
     kbn_command_line line = {
         .name = "kbnctl doctor",
         .synopsis = "--config FILE --broker NAME [OPTIONS]",
-        .about = "Checks a site's token, probes and clock, and for its router also logins, ACLs, leftover "
-                 "bridges,\n"
-                 "what the broker can do, and how much downtime the broker's queue covers.\nIt exits with 1 "
-                 "on a problem.",
+        .about =
+            "Checks a site's token, certificates, probes and clock, and for its router also logins, ACLs,\n"
+            "leftover bridges, what the broker can do, and how much downtime the broker's queue covers.\nIt "
+            "exits with 1 "
+            "on a problem.",
         .options = options,
         .option_count = KBN_COUNT(options)};
-    if (!kbnctl_parse(ctl, KBNCTL_AGGREGATOR | KBNCTL_FORMATS, line, argc, argv))
+    if (!kbnctl_parse(ctl, KBNCTL_AGGREGATOR | KBNCTL_FORMATS | KBNCTL_NO_PROFILE, line, argc, argv))
         return ctl->exit_code;
     if (!site.config || !site.broker)
         return kbn_usage_error(line.name, "%s is required", site.config ? "--broker NAME" : "--config FILE");

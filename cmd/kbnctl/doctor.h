@@ -24,6 +24,10 @@ typedef struct {
 /* Checks what each of the site's aggregators knows about it. */
 void kbnctl_check_aggregators(const kbnctl_site *site, xmlNode *findings);
 
+/* Checks when the certificates of the site, the authority and the aggregators end, and what goes unprotected.
+ */
+void kbnctl_check_security(const kbnctl_site *site, xmlNode *findings);
+
 /* Finds out what this site's broker can do, and what that means for its router. It returns false if a further
  * connection with the router's login would throw the router out. A broker that does not answer adds nothing.
  */

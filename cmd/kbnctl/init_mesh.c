@@ -3,9 +3,7 @@
 
 #include "init.h"
 #include "kbn/base/file.h"
-#include "kbn/base/text.h"
 #include "kbn/model/mesh.h"
-#include "kbn/net/address.h"
 
 typedef struct {
     const char *name, *host, *url;
@@ -47,36 +45,19 @@ static void add_site(const site_list *sites, const site *own, kbn_buffer *out) {
     kbn_buffer_add_text(out, "# topics = alarms/#\n");
 }
 
-/* Returns the address that the aggregator at the URL listens on, or NULL for HTTPS, which may be a proxy. */
-static char *listen_for(const char *text) {
-    KBN_AUTO(kbn_arena_free) kbn_arena arena = {0};
-    kbn_url url;
-    if (!kbn_url_parse(text, KBN_SCHEME_BIT(KBN_HTTP), &arena, &url, NULL))
-        return NULL;
-    const char *host = url.endpoint.host;
-    kbn_address address;
-    bool ipv6 = strchr(host, ':');
-    bool local = strcmp(host, "localhost") == 0 ||
-                 (kbn_address_parse(host, 0, &address) && kbn_address_is_loopback(&address));
-    if (!local)
-        host = ipv6 ? "::" : "0.0.0.0";
-    return kbn_format(ipv6 ? "[%s]:%d" : "%s:%d", host, url.endpoint.port);
-}
-
-static void add_aggregators(const kbn_strings *urls, kbn_buffer *out) {
-    KBN_AUTO_FREE char *listen = listen_for(urls->items[0]);
-    bool alike = listen;
-    KBN_EACH (url, *urls) {
-        kbn_buffer_printf(out, "%s%s", url == urls->items ? "[aggregator]\nurl = " : ", ", *url);
-        KBN_AUTO_FREE char *own = listen_for(*url);
-        alike = alike && kbn_text_equal(own, listen);
+/* With HTTPS, the aggregator's local file says where it listens, because a proxy may stand before it. */
+static void add_aggregators(const kbn_strings *texts, kbn_arena *arena, kbn_buffer *out) {
+    kbn_urls urls = {.items = kbn_arena_alloc(arena, texts->count, sizeof(kbn_url))};
+    KBN_EACH (text, *texts) {
+        kbn_buffer_printf(out, "%s%s", urls.count ? ", " : "[aggregator]\nurl = ", *text);
+        urls.count += kbn_url_parse(*text, KBN_WEB_SCHEMES, arena, &urls.items[urls.count], NULL);
     }
-    if (alike)
-        kbn_buffer_printf(out, "\nlisten = %s\n", listen);
-    else
-        kbn_buffer_add_text(out, "\n# Set listen in each aggregator's --local file.\n");
-    if (urls->count > 1)
-        kbn_buffer_add_text(out, "# They share tokens once their --local files have a peer_key_file.\n");
+    kbn_buffer_add_char(out, '\n');
+    KBN_AUTO_FREE char *listen = kbnctl_listen_address(&urls);
+    if (!listen)
+        kbn_buffer_add_text(out, "# Give each aggregator its own --listen.\n");
+    else if (!kbnctl_uses_https(&urls))
+        kbn_buffer_printf(out, "listen = %s\n", listen);
 }
 
 bool kbnctl_write_mesh(const char *path, const kbn_strings *aggregators, const kbn_strings *sites,
@@ -90,7 +71,7 @@ bool kbnctl_write_mesh(const char *path, const kbn_strings *aggregators, const k
     kbn_buffer_add_text(
         &out, "# Every program at every site reads this file. See kbn-mesh(5).\n"
               "# Routers also need each broker's url, and the topics that it wants from the others.\n\n");
-    add_aggregators(aggregators, &out);
+    add_aggregators(aggregators, &arena, &out);
     KBN_EACH (own, all)
         add_site(&all, own, &out);
     return kbn_file_replace(path, out.data, out.size, 0644, err);

@@ -21,6 +21,7 @@ static const char *given_or_inherited(const char *given, const char *variable) {
 
 static bool find_aggregator(kbnctl *ctl, kbn_error *err) {
     const char *url = given_or_inherited(ctl->url, "KBN_URL");
+    ctl->url_was_chosen = url;
     if (!kbn_api_set_urls(&ctl->api, url ? url : DEFAULT_URL, err))
         return kbn_fail_within(err, ctl->url ? "--url" : "KBN_URL");
     kbn_string_set(&ctl->api.ca_file, given_or_inherited(ctl->ca_file, "KBN_CA_FILE"));
@@ -28,6 +29,16 @@ static bool find_aggregator(kbnctl *ctl, kbn_error *err) {
         return (ctl->api.token = kbn_file_read_secret(ctl->token_file, err));
     KBN_AUTO_FREE char *token = kbn_strdup(given_or_inherited(NULL, "KBN_TOKEN"));
     kbn_string_set(&ctl->api.token, token ? kbn_text_trim(token) : NULL);
+    return true;
+}
+
+static bool follow_profile(kbnctl *ctl, kbn_error *err) {
+    ctl->has_given_token = ctl->api.token;
+    KBN_AUTO(kbnctl_profile_free) kbnctl_profile profile = {0};
+    if (!kbnctl_profile_find(&profile, err))
+        return false;
+    if (kbnctl_profile_apply(&profile, ctl->url_was_chosen, &ctl->api))
+        ctl->data_folder = kbnctl_profile_data_folder(&profile);
     return true;
 }
 
@@ -47,7 +58,8 @@ static bool read_line(kbnctl *ctl, unsigned needs, kbn_command_line line, int ar
         {KBNCTL_FORMATS,
          {"format", "FORMAT", "table (default), json, csv or xml", .value = &ctl->format_name}},
         {KBNCTL_AGGREGATOR,
-         {"url", "URL", "the aggregator (default: $KBN_URL, or " DEFAULT_URL ")", .value = &ctl->url}},
+         {"url", "URL", "the aggregator (default: $KBN_URL, " KBNCTL_PROFILE ", or " DEFAULT_URL ")",
+          .value = &ctl->url}},
         {KBNCTL_AGGREGATOR,
          {"token-file", "FILE", "holds the token (default: the token in $KBN_TOKEN)",
           .value = &ctl->token_file}},
@@ -72,7 +84,10 @@ bool kbnctl_parse(kbnctl *ctl, unsigned needs, kbn_command_line line, int argc, 
     if (line.stop_at_argument)
         return true; /* More options may follow the subcommand. */
     kbn_error err;
-    if (choose_format(ctl, &err) && (!(needs & KBNCTL_AGGREGATOR) || find_aggregator(ctl, &err)))
+    bool good = choose_format(ctl, &err);
+    if (good && needs & KBNCTL_AGGREGATOR)
+        good = find_aggregator(ctl, &err) && (needs & KBNCTL_NO_PROFILE || follow_profile(ctl, &err));
+    if (good)
         return true;
     ctl->exit_code = kbn_usage_error(line.name, "%s", err.text);
     return false;
@@ -85,6 +100,7 @@ const char *kbnctl_argument(const kbnctl *ctl, size_t index) {
 void kbnctl_free(kbnctl *ctl) {
     kbn_strings_free(&ctl->arguments);
     kbn_api_free(&ctl->api);
+    free(ctl->data_folder);
 }
 
 int kbnctl_fail(const kbnctl *ctl, const kbn_error *err) {
@@ -108,8 +124,10 @@ int kbnctl_delete(const kbnctl *ctl, const char *path, const char *key, const ch
 }
 
 char *kbnctl_find_store(const kbnctl *ctl, const char *given, kbn_error *err) {
-    if (given || (!ctl->api.token && !given_or_inherited(ctl->url, "KBN_URL")))
-        return kbn_strdup(given ? given : KBN_DEFAULT_DATA_FOLDER);
+    if (given)
+        return kbn_strdup(given);
+    if (!ctl->has_given_token && !ctl->url_was_chosen)
+        return kbn_strdup(ctl->data_folder ? ctl->data_folder : KBN_DEFAULT_DATA_FOLDER);
     KBN_AUTO_DOCUMENT *status =
         kbn_api_document(&ctl->api, &(kbn_api_request){.path = "/api/v1/status"}, err);
     const char *path = status ? kbn_element_get(status, "store") : NULL;

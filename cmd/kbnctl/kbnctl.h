@@ -3,11 +3,16 @@
 
 #include "kbn/base/options.h"
 #include "kbn/client/api.h"
+#include "profile.h"
 
 typedef enum { KBNCTL_TABLE, KBNCTL_JSON, KBNCTL_CSV, KBNCTL_XML, KBNCTL_FORMAT_COUNT } kbnctl_format;
 
 /* What a command needs. Each brings its options, which may stand before the command or after it. */
-enum { KBNCTL_AGGREGATOR = 1, KBNCTL_FORMATS = 2 };
+enum {
+    KBNCTL_AGGREGATOR = 1,
+    KBNCTL_FORMATS = 2,
+    KBNCTL_NO_PROFILE = 4, /* The command has a mesh file of its own, so kbnctl.conf is not looked for. */
+};
 
 typedef struct {
     const char *url, *token_file, *ca_file, *format_name; /* These are the options as they were typed. */
@@ -17,6 +22,9 @@ typedef struct {
     kbn_strings arguments;
     kbnctl_format format;
     kbn_api api;
+    bool url_was_chosen;  /* --url or KBN_URL has named the aggregator. */
+    char *data_folder;    /* This is the aggregator's folder as the profile knows it, or NULL. */
+    bool has_given_token; /* --token-file or KBN_TOKEN has given one. */
 
     int exit_code; /* It is set when a function here returns false. */
 } kbnctl;
@@ -28,7 +36,8 @@ const char *kbnctl_argument(const kbnctl *ctl, size_t index);
 void kbnctl_free(kbnctl *ctl);
 
 /* Returns the path of the store that --data names. Without --data, it asks the aggregator if a URL or
- * token was given, and otherwise takes the default. The caller frees the path, which is NULL on failure. */
+ * token was given, and otherwise takes the profile's or the default. The caller frees the path, which is NULL
+ * on failure. */
 char *kbnctl_find_store(const kbnctl *ctl, const char *given, kbn_error *err);
 
 /* Reads RFC 3339, or a duration, which means so long ago. */

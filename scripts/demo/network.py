@@ -8,6 +8,7 @@ import random
 import secrets
 import shutil
 import socket
+import ssl
 import subprocess
 import urllib.request
 from pathlib import Path
@@ -69,10 +70,11 @@ class Network:
         self.processes = Processes(folder)
         self.mesh_path = folder / "mesh.conf"
         self.token_path = folder / "aggregator" / "admin.token"
+        self.authority_path = folder / "kbn-authority.crt"
 
         ports = Ports()
         self._address = f"{LOOPBACK}:{ports.take(socket.SOCK_STREAM, portal_port)}"
-        self.url = f"http://{self._address}"
+        self.url = f"https://{self._address}"
         self._probe_ports = {site: ports.take(socket.SOCK_DGRAM) for site in SITES}
         self.wires = {pair: Wire(rtt_ms) for pair, rtt_ms in ROUND_TRIPS_MS.items()}
         self._probe_relays = {(near, far): UdpRelay(wire, self._probe_ports[far])
@@ -96,7 +98,10 @@ class Network:
 
     async def start(self) -> None:
         self.mesh_path.write_text(self._mesh_text())
+        await self._run(str(self._programs / "kbnctl"), "init", "--config", str(self.mesh_path),
+                        "--data", str(self.token_path.parent))
         self.processes.start("aggregator", self._programs / "kbn-aggregator", "--config", self.mesh_path,
+                             "--local", self._folder / "kbn-aggregator.local.conf",
                              "--data", self.token_path.parent)
         await self.processes.wait_for_log("aggregator", "listening on")
         for site in SITES:
@@ -104,7 +109,7 @@ class Network:
         for relay in self._broker_relays.values():
             await relay.start()
         for site in SITES:
-            await self._start_site(site)
+            self._start_site(site)
 
     async def _start_broker(self, site: str) -> None:
         mosquitto = shutil.which("mosquitto", path=os.environ.get("PATH", "") + ":/usr/sbin")
@@ -117,13 +122,11 @@ class Network:
         self.processes.start(f"{site}-broker", mosquitto, "-c", path)
         await self.processes.wait_for_log(f"{site}-broker", "running")
 
-    async def _start_site(self, site: str) -> None:
-        token_path = self._folder / f"{site}.token"
-        token = await self.kbnctl("token", "create", site, "--role", "broker", "--brokers", site)
-        token_path.write_text(token)
+    def _start_site(self, site: str) -> None:
         for daemon in "monitor", "router":
             self.processes.start(f"{site}-{daemon}", self._programs / f"kbn-{daemon}",
-                                 "--config", self.mesh_path, "--broker", site, "--token-file", token_path,
+                                 "--config", self.mesh_path, "--broker", site,
+                                 "--local", self._folder / f"{site}.local.conf",
                                  "--data", self._folder / f"{site}-{daemon}")
 
     def traffic_command(self, near: str, far: str) -> list[str]:
@@ -137,13 +140,17 @@ class Network:
             relay.close()
 
     def kbnctl_command(self) -> list[str]:
-        return [str(self._programs / "kbnctl"), "--url", self.url, "--token-file", str(self.token_path)]
+        return [str(self._programs / "kbnctl"), "--url", self.url, "--ca-file", str(self.authority_path),
+                "--token-file", str(self.token_path)]
 
     async def kbnctl(self, *arguments: str, typed: str = "") -> str:
+        return await self._run(*self.kbnctl_command(), *arguments, typed=typed)
+
+    async def _run(self, *command: str, typed: str = "") -> str:
         # On a thread, because the relays must not wait.
         done = await asyncio.to_thread(
-            lambda: subprocess.run([*self.kbnctl_command(), *arguments], input=typed, capture_output=True,
-                                   text=True, start_new_session=True))
+            lambda: subprocess.run(command, input=typed, capture_output=True, text=True,
+                                   start_new_session=True))
         if done.returncode != 0:
             raise Failure(done.stderr.strip())
         return done.stdout
@@ -160,7 +167,9 @@ class Network:
             headers={"Authorization": f"Bearer {self.token_path.read_text().strip()}"})
 
         def fetch() -> Any:
-            opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+            trusting = ssl.create_default_context(cafile=self.authority_path)
+            opener = urllib.request.build_opener(urllib.request.ProxyHandler({}),
+                                                 urllib.request.HTTPSHandler(context=trusting))
             with opener.open(request, timeout=PATIENCE_S) as answer:
                 return json.load(answer)
 

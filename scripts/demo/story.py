@@ -59,6 +59,7 @@ class Story:
         network = self._network
         password = await network.create_user("demo")
         print(f"Portal     {network.url}/\n"
+              f"Browser    It warns of the certificate, which this demo has just made; accept it.\n"
               f"Sign in    demo, password {password}\n"
               f"Commands   {shlex.join(network.kbnctl_command())} links\n"
               f"Mesh file  {network.mesh_path}\n"

@@ -27,7 +27,7 @@ def test_one_cycle_shows_the_alert_and_the_reroute_although_its_port_is_taken(tm
         done = subprocess.run([ROOT / "scripts/run", "--once", "--port", str(port)], capture_output=True,
                               text=True, timeout=10 * PATIENCE, env={**os.environ, "TMPDIR": str(tmp_path)})
     assert done.returncode == 0, done.stdout + done.stderr
-    assert int(re.search(r"Portal +http://127.0.0.1:(\d+)/", done.stdout)[1]) != port
+    assert int(re.search(r"Portal +https://127.0.0.1:(\d+)/", done.stdout)[1]) != port
     during, after = done.stdout.split("ms slower.")[1].split("The link heals.")
     assert "slow-link firing" in during and "to paris: next london, was paris" in during
     assert "slow-link resolved" in after and "to paris: next paris, was london" in after

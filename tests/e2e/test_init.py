@@ -1,5 +1,6 @@
 """kbnctl init."""
 import os
+import re
 
 import pytest
 
@@ -12,7 +13,8 @@ def init(folder, *arguments, **options):
 
 
 def test_it_writes_a_mesh_and_tokens_that_a_new_aggregator_takes_and_later_adds_a_site(spawn, tmp_path):
-    init(tmp_path, "dublin=mqtt://[::1]:1884", "Zürich, CH/1=127.0.0.1", "oslo=127.0.0.1", "--data", "made")
+    init(tmp_path, "dublin=mqtt://[::1]:1884", "Zürich, CH/1=127.0.0.1", "oslo=127.0.0.1", "--data", "made",
+         "--aggregator", "http://127.0.0.1:8460")
     mesh, first = tmp_path / "mesh.conf", (tmp_path / "dublin.token").read_text()
     assert "each direction: 6." in run("kbnctl", "check", mesh).stdout
     assert (tmp_path / "dublin.token").stat().st_mode & 0o777 == 0o600
@@ -63,7 +65,10 @@ def test_the_mesh_file_names_every_aggregator_and_listens_no_wider_than_needed(t
 def test_names_are_written_so_that_they_read_back(tmp_path):
     names = ["'q'", "\u201cq\u201d", "\u00a0q", "q\u00a0", "#q", "q -> r", "q\\"]
     said = init(tmp_path, *(f"{name}=h" for name in names)).stdout
-    assert sorted(line.split(": wrote ")[0] for line in said.split("\n")[1:-1]) == sorted(names)
+    assert sorted(re.findall(r"(?m)^(.*): wrote .*\.token$", said)) == sorted(names)
+    for name in names:
+        run("kbn-monitor", "--config", "mesh.conf", "--broker", name, "--host-files", ".", "--check",
+            cwd=tmp_path)
 
 
 def test_a_site_that_gets_no_token_is_a_failure(tmp_path):
