@@ -8,7 +8,7 @@ static const kbn_setting_row rows[] = {
     {"retained_size", &kbn_as_size, ROUTER(retained_bytes), "160MB", .least = 10000, .most = 4000000000},
     {"catch_up_rate", &kbn_as_integer, ROUTER(catch_up_rate), "1000", .least = 1, .most = 1000000},
     {"transit", &kbn_as_sites, .offset = ROUTER(transit)},
-    {"join_window", &kbn_as_duration, ROUTER(join_window_ms), "1m", .most = KBN_HOUR_MS},
+    {"join_window", &kbn_as_duration, ROUTER(join_window_ms), "1m", .most = 3650 * KBN_DAY_MS},
     {"watch_only", &kbn_as_switch, ROUTER(watch_only), .fallback = "off"},
     KBN_LOGIN_ROWS(ROUTER(login)),
 };

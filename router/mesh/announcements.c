@@ -79,6 +79,12 @@ bool kbn_announcements_is_overtaken(const kbn_announcements *all, const char *to
     return recovered && compare(recovered, version) > 0;
 }
 
+bool kbn_announcements_has_later(const kbn_announcements *all, const char *topic,
+                                 kbn_retained_version version) {
+    const announcement *current = kbn_table_get_text(&all->current, topic);
+    return current && compare(current, version) > 0;
+}
+
 void kbn_announcements_expire(kbn_announcements *all) {
     kbn_table_clear(&all->recovered, free_announcement);
 }

@@ -22,6 +22,9 @@ bool kbn_announcements_add(kbn_announcements *all, const char *topic, kbn_retain
 void kbn_announcements_end(kbn_announcements *all, const char *topic, kbn_retained_version version);
 /* Whether a version is on its way to the broker, or was when the router crashed. */
 bool kbn_announcements_has(const kbn_announcements *all, const char *topic);
+/* Whether a later version than this is on its way in this run. */
+bool kbn_announcements_has_later(const kbn_announcements *all, const char *topic,
+                                 kbn_retained_version version);
 
 /* Returns the clock of the version that the broker may have had before a crash, or 0, and forgets that
  * version. */

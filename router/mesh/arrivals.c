@@ -153,7 +153,7 @@ static void drop_first(kbn_arrivals *arrivals, origin_queue *queue, kbn_buffer *
     free(first);
 }
 
-/* Hands over at most `limit` entries of the queue's first batch. Returns how many it has counted. */
+/* Hands over at most `limit` messages of the queue's first batch. Returns how many it has counted. */
 static size_t hand_over(kbn_arrivals *arrivals, origin_queue *queue, size_t limit, kbn_batch_source *source,
                         kbn_buffer *batch) {
     waiting_batch *first = queue->first;
@@ -161,8 +161,10 @@ static size_t hand_over(kbn_arrivals *arrivals, origin_queue *queue, size_t limi
     size_t count = 0;
     if (limit == SIZE_MAX)
         rest.at = rest.end;
-    for (kbn_batch_entry entry; count < limit && kbn_batch_next(&rest, &entry);)
-        count++;
+    /* An entry that is withdrawn gives the broker nothing, so it need not be paced. */
+    uint32_t entries = 0;
+    for (kbn_batch_entry entry; count < limit && kbn_batch_next(&rest, &entry); entries++)
+        count += kbn_batch_entry_ends_message(entry);
     size_t size = first->bytes.size - first->offset - kbn_cursor_left(rest);
     *source = first->source;
     source->has_more = kbn_cursor_more(&rest);
@@ -172,7 +174,7 @@ static size_t hand_over(kbn_arrivals *arrivals, origin_queue *queue, size_t limi
     }
     kbn_buffer_add(batch, first->bytes.data + first->offset, size);
     first->offset += size;
-    first->source.first_entry += (uint32_t)count;
+    first->source.first_entry += entries;
     if (!source->has_more) {
         KBN_AUTO_BUFFER finished = {0};
         drop_first(arrivals, queue, &finished);

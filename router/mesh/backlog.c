@@ -7,6 +7,7 @@ enum {
     REVIEW_GAP_MS = 250,
     /* Less than this is not worth rewriting a segment for, until the log or the disk is full. */
     MIN_GAIN_BYTES = 1 << 20,
+    STEP_BYTES = 2 << 20, /* A step drops no more for a site that joins, so that heartbeats go on. */
 };
 
 /* What one segment holds for one site. */
@@ -214,7 +215,12 @@ static segment_use *choose_segment(const kbn_backlog *backlog, bool urgent) {
 
 /* ---- Dropping what is over the limit ---- */
 
-static const kbn_site *site_with_most_bytes(const kbn_backlog *backlog) {
+static bool has_joined(const kbn_backlog *backlog, const kbn_site *site) {
+    return kbn_send_windows_progress(backlog->use.windows, site).membership == KBN_MEMBER_JOINED;
+}
+
+/* A site that has never joined loses first, since its oldest messages are hardly promised. */
+static const kbn_site *choose_loser(const kbn_backlog *backlog) {
     const kbn_site_list *sites = &backlog->use.sites->all;
     KBN_AUTO_FREE size_t *bytes = kbn_alloc(sites->count, sizeof *bytes);
     const kbn_site *most = NULL;
@@ -223,29 +229,29 @@ static const kbn_site *site_with_most_bytes(const kbn_backlog *backlog) {
             if (!needs(backlog, share->site, share->end))
                 continue;
             bytes[share->site->index] += share->bytes;
-            if (!most || bytes[share->site->index] > bytes[most->index])
+            int order = most ? has_joined(backlog, most) - has_joined(backlog, share->site) : 1;
+            if (order > 0 || (order == 0 && bytes[share->site->index] > bytes[most->index]))
                 most = share->site;
         }
     }
     return most;
 }
 
-/* Drops the site's messages in the oldest segment that has any, and the rest of a large one that goes on
- * beyond. */
-static void evict(kbn_backlog *backlog, const kbn_site *site) {
-    uint64_t end = 0;
-    KBN_EACH (segment, backlog->segments)
-        KBN_EACH (share, segment->shares)
-            if (!end && share->site == site && needs(backlog, site, share->end))
-                end = share->end;
+/* Counts the site's oldest messages: those before the position `end` that were also taken before `taken_ms`,
+ * and the rest of a large one that goes on beyond. It sets the position at which they end. */
+static size_t count_oldest(kbn_backlog *backlog, const kbn_site *site, uint64_t end, int64_t taken_ms,
+                           uint64_t *position) {
     KBN_AUTO(kbn_log_record_free) kbn_log_record record = {0};
-    uint64_t position = kbn_send_windows_progress(backlog->use.windows, site).acked;
+    *position = kbn_send_windows_progress(backlog->use.windows, site).acked;
     size_t messages = 0;
-    for (bool in_a_message = false;
-         (position < end || in_a_message) && kbn_message_log_read(backlog->use.log, position, &record);) {
-        if (record.position >= end && !in_a_message)
+    for (bool in_a_message = false; kbn_message_log_read(backlog->use.log, *position, &record);) {
+        if (!in_a_message && record.taken_ms >= taken_ms)
             break;
-        position = record.end;
+        if (!in_a_message && record.position >= end) {
+            *position = record.position;
+            break;
+        }
+        *position = record.end;
         kbn_batch_part part;
         bool goes_on = kbn_batch_is_part(record.batch, &part) && !kbn_batch_part_is_last(&part);
         in_a_message = false;
@@ -256,6 +262,17 @@ static void evict(kbn_backlog *backlog, const kbn_site *site) {
             in_a_message = goes_on;
         }
     }
+    return messages;
+}
+
+/* Drops the site's messages in the oldest segment that has any. */
+static void evict(kbn_backlog *backlog, const kbn_site *site) {
+    uint64_t end = 0, position;
+    KBN_EACH (segment, backlog->segments)
+        KBN_EACH (share, segment->shares)
+            if (!end && share->site == site && needs(backlog, site, share->end))
+                end = share->end;
+    size_t messages = count_oldest(backlog, site, end, INT64_MAX, &position);
     kbn_send_windows_drop(backlog->use.windows, site, KBN_MAX(position, end), messages);
     kbn_router_report(
         backlog->use.context, KBN_ROUTER_OVERFLOWED, (int64_t)messages,
@@ -263,8 +280,37 @@ static void evict(kbn_backlog *backlog, const kbn_site *site) {
         site->name);
 }
 
+/* ---- Dropping what is older than a site's promise ---- */
+
+/* Returns whether it has dropped all that was taken before `taken_ms`. If not, it must be called again. */
+static bool drop_unpromised(kbn_backlog *backlog, const kbn_site *site, int64_t taken_ms) {
+    kbn_send_progress progress = kbn_send_windows_progress(backlog->use.windows, site);
+    if (!progress.queued)
+        return true;
+    uint64_t end = progress.acked + STEP_BYTES, position;
+    size_t messages = count_oldest(backlog, site, end, taken_ms, &position);
+    if (position > progress.acked)
+        kbn_send_windows_drop(backlog->use.windows, site, position, messages);
+    return position < end && !kbn_message_log_status(backlog->use.log).read_error;
+}
+
+/* A site that only watches at first joins later, so none of what waits for it is promised. */
+static void review_new_sites(kbn_backlog *backlog) {
+    KBN_EACH (site, backlog->use.sites->all) {
+        kbn_send_progress progress = kbn_send_windows_progress(backlog->use.windows, *site);
+        if (progress.membership == KBN_MEMBER_UNKNOWN && (*site)->advert.watch_only) {
+            drop_unpromised(backlog, *site, INT64_MAX);
+        } else if (progress.membership == KBN_MEMBER_JOINING) {
+            if (drop_unpromised(backlog, *site, progress.promised_from_ms))
+                kbn_send_windows_set_joined(backlog->use.windows, *site);
+            kbn_router_wake_at(backlog->use.context, backlog->use.context->now.steady_ms + 1);
+        }
+    }
+}
+
 void kbn_backlog_step(kbn_backlog *backlog, bool disk_is_full) {
     kbn_router_context *context = backlog->use.context;
+    review_new_sites(backlog);
     release(backlog);
     bool is_over = kbn_backlog_bytes(backlog) > (size_t)context->mesh->router.log_bytes;
     if (!backlog->segments.count || (!is_over && !kbn_router_is_due(context, backlog->next_review_ms)))
@@ -280,7 +326,7 @@ void kbn_backlog_step(kbn_backlog *backlog, bool disk_is_full) {
         }
         return;
     }
-    const kbn_site *loser = is_over ? site_with_most_bytes(backlog) : NULL;
+    const kbn_site *loser = is_over ? choose_loser(backlog) : NULL;
     if (loser) {
         evict(backlog, loser);
         release(backlog);

@@ -2,7 +2,8 @@
  *
  * A record is needed until every site that it is for has acknowledged it. While one site is away, what the
  * others have acknowledged is compacted out of the log, so their traffic takes none of its room. If the log
- * is full even so, the site with the most bytes waiting loses its oldest messages. */
+ * is full even so, the site with the most bytes waiting loses its oldest messages. A site that joins loses
+ * those from before its promise: see membership.h. */
 #pragma once
 
 #include "receipts.h"

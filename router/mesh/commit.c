@@ -90,6 +90,9 @@ static bool load_record(kbn_core *core, kbn_cursor record, bool *log_is_whole, k
     case KBN_JOURNAL_TRANSACTION:
         kbn_transactions_load(core->transactions, record);
         break;
+    case KBN_JOURNAL_SITE_STATE:
+        kbn_site_states_load(&core->site_states, record);
+        break;
     default:
         if (core->extension.load)
             core->extension.load(core->extension.context, kind, record);
@@ -138,6 +141,7 @@ static void write_snapshot(kbn_core *core) {
         kbn_send_windows_save(core->send_windows, *site, true);
         kbn_receive_windows_save(core->receive_windows, *site, true);
     }
+    kbn_site_states_save_all(&core->site_states);
     kbn_receipts_save(core->receipts, true);
     kbn_transactions_save_all(core->transactions);
     kbn_retained_scan_save(core->retained_scan);

@@ -36,9 +36,16 @@ static void add_network_modules(kbn_core *core) {
     core->links = kbn_router_links_new(core->context, &core->sites, core->hooks);
     core->link_state = kbn_link_state_db_new(core->context, &core->sites, core->links);
     core->routing = kbn_routing_new(core->context, &core->sites, core->links, core->link_state, core->hooks);
+    core->site_states = (kbn_site_states){
+        .context = core->context, .sites = &core->sites, .journal = core->journal, .broker = core->broker};
+    core->flow_guard = (kbn_flow_guard){.context = core->context,
+                                        .sites = &core->sites,
+                                        .retained = &core->retained,
+                                        .sharing = &core->retained_sharing};
     core->forwarder = (kbn_forwarder){.context = core->context,
                                       .sites = &core->sites,
                                       .links = core->links,
+                                      .guard = &core->flow_guard,
                                       .deliver = deliver_packet,
                                       .deliver_context = core};
 }
@@ -49,10 +56,17 @@ static void add_receiving_modules(kbn_core *core) {
         kbn_receive_windows_new((kbn_receive_windows_options){.context = core->context,
                                                               .sites = &core->sites,
                                                               .journal = core->journal,
+                                                              .identity = &core->identity,
                                                               .forwarder = &core->forwarder,
                                                               .arrivals = core->arrivals});
     core->loop_guard = kbn_loop_guard_new(core->context);
-    kbn_retained_store_init(&core->retained, core->context, &core->sites, core->journal);
+    core->admission = (kbn_admission){.context = core->context,
+                                      .sites = &core->sites,
+                                      .counts = &core->flow_counts,
+                                      .sharing = &core->retained_sharing,
+                                      .windows = core->receive_windows,
+                                      .hooks = &core->hooks,
+                                      .extension = &core->extension};
     core->transactions = kbn_transactions_new(core->context, &core->sites, core->journal, core->broker);
     core->deliveries = kbn_deliveries_new((kbn_deliveries_options){.context = core->context,
                                                                    .sites = &core->sites,
@@ -64,7 +78,7 @@ static void add_receiving_modules(kbn_core *core) {
                                                                    .loop_guard = core->loop_guard,
                                                                    .broker = core->broker,
                                                                    .hooks = &core->hooks,
-                                                                   .extension = &core->extension});
+                                                                   .admission = &core->admission});
 }
 
 static void add_sending_modules(kbn_core *core) {
@@ -86,6 +100,7 @@ static void add_sending_modules(kbn_core *core) {
     core->ingest = kbn_ingest_new((kbn_ingest_options){.context = core->context,
                                                        .sites = &core->sites,
                                                        .interest = core->interest,
+                                                       .counts = &core->flow_counts,
                                                        .retained = &core->retained,
                                                        .loop_guard = core->loop_guard,
                                                        .log = core->log,
@@ -109,7 +124,8 @@ static void add_sending_modules(kbn_core *core) {
                                                   .deliveries = core->deliveries,
                                                   .backlog = core->backlog,
                                                   .windows = core->send_windows,
-                                                  .received = core->receive_windows};
+                                                  .received = core->receive_windows,
+                                                  .sharing = &core->retained_sharing};
     core->retained_audit =
         (kbn_retained_audit){.repair = &core->retained_repair, .forwarder = &core->forwarder};
 }
@@ -122,6 +138,8 @@ kbn_core *kbn_core_new(const kbn_core_options *options) {
     core->identity = (kbn_log_identity){
         .context = core->context, .journal = core->journal, .site = core->sites.self->name};
     core->log = kbn_message_log_new(&core->sites, options->log);
+    kbn_retained_store_init(&core->retained, core->context, &core->sites, core->journal);
+    core->retained_sharing.sites = &core->sites;
     add_network_modules(core);
     add_receiving_modules(core);
     add_sending_modules(core);
@@ -141,13 +159,18 @@ void kbn_core_free(kbn_core *core) {
     kbn_send_windows_free(core->send_windows);
     kbn_deliveries_free(core->deliveries);
     kbn_transactions_free(core->transactions);
-    kbn_retained_store_free(&core->retained);
+    kbn_admission_free(&core->admission);
     kbn_loop_guard_free(core->loop_guard);
     kbn_receive_windows_free(core->receive_windows);
     kbn_arrivals_free(core->arrivals);
+    kbn_flow_guard_free(&core->flow_guard);
+    kbn_site_states_free(&core->site_states);
     kbn_routing_free(core->routing);
     kbn_link_state_db_free(core->link_state);
     kbn_router_links_free(core->links);
+    kbn_flow_counts_free(&core->flow_counts);
+    kbn_retained_sharing_free(&core->retained_sharing);
+    kbn_retained_store_free(&core->retained);
     kbn_message_log_free(core->log);
     kbn_log_identity_free(&core->identity);
     kbn_router_journal_free(core->journal);
@@ -171,10 +194,15 @@ void kbn_core_configure(kbn_core *core) {
     kbn_ingest_flush(core->ingest);
     kbn_message_log_configure(core->log, (size_t)core->context->mesh->router.log_bytes);
     kbn_sites_configure(&core->sites);
+    kbn_retained_store_configure(&core->retained);
+    kbn_flow_counts_configure(&core->flow_counts, core->context->mesh);
+    kbn_flow_guard_configure(&core->flow_guard, kbn_message_log_end(core->log));
     kbn_backlog_drop_removed_sites(core->backlog);
-    kbn_interest_configure(core->interest);
+    /* A flow can gain topics without a new filter, as when it loses an exception. */
+    if (kbn_interest_configure(core->interest))
+        kbn_retained_scan_request(core->retained_scan);
     kbn_router_links_configure(core->links);
-    kbn_link_state_db_invalidate(core->link_state);
+    kbn_link_state_db_configure(core->link_state);
     plan_routes(core);
 }
 
@@ -195,10 +223,14 @@ int64_t kbn_core_step(kbn_core *core) {
     core->context->wake_ms = core->context->now.steady_ms + MAX_SLEEP_MS;
     if (kbn_router_links_review(core->links))
         kbn_link_state_db_invalidate(core->link_state);
-    kbn_link_state_db_step(core->link_state, core->identity.state_id);
+    kbn_link_state_db_step(core->link_state, core->identity.state_id,
+                           !kbn_deliveries_is_connected(core->deliveries));
+    if (core->sites.self->advert.links.count)
+        kbn_log_identity_join(&core->identity);
     kbn_loop_guard_set_bridged(core->loop_guard, kbn_link_state_db_is_bridged(core->link_state));
     if (kbn_routing_begin_if_due(core->routing))
         plan_routes(core);
+    kbn_site_states_step(&core->site_states, core->finishing);
     if (core->extension.step)
         core->extension.step(core->extension.context);
     /* While the disk fails, later values may be waiting with the broker. */

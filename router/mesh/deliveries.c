@@ -1,9 +1,9 @@
 #include "deliveries.h"
 
 #include <assert.h>
+#include <string.h>
 
 #include "dead_letters.h"
-#include "kbn/model/topic.h"
 
 /* The queue is kept short, so that what a pause has piled up stays among the arrivals, which pace it. */
 enum { RING_SIZE = 512, MAX_QUEUED_BYTES = 1 << 20 };
@@ -30,10 +30,11 @@ typedef struct {
     queued_batch *batch;
     uint32_t entry;
     bool ends_batch;
-    bool is_repeated;             /* Its transaction was published before this attempt. */
-    bool checked;                 /* It has passed the loop guard, which must not see a retry. */
-    uint64_t ticket;              /* It waits for the journal's record of its retained version. */
-    char *extension_topic;        /* It owns the topic that the extension has given it; or NULL. */
+    bool is_repeated;            /* Its transaction was published before this attempt. */
+    bool checked;                /* It has passed the loop guard, which must not see a retry. */
+    uint64_t ticket;             /* It waits for the journal's record of its retained version. */
+    kbn_admitted_topic admitted; /* It owns the topic in this, if there is one. */
+    const char *origin_topic;
     kbn_transaction *transaction; /* or NULL */
     kbn_retained_entry *retained; /* the value that it sets, while it is with the broker */
 } delivery;
@@ -43,7 +44,11 @@ struct kbn_deliveries {
     queued_batch *first, *last;
     queued_batch *reading; /* the first that has entries which are not in the ring yet */
     size_t bytes, own_bytes;
-    kbn_strings extension_topics; /* on which the latest message of the ring has yet to go */
+    /* The latest message of the ring has yet to go on these topics, from `next_topic` on. */
+    kbn_batch_item latest;
+    uint32_t latest_entry;
+    kbn_admitted_topics topics;
+    size_t next_topic;
     /* The ring holds the deliveries from `oldest` up to `end`. None before `next` is waiting, and all before
      * `ordered` have their final place in the broker's order. */
     delivery ring[RING_SIZE];
@@ -99,8 +104,10 @@ kbn_deliveries *kbn_deliveries_new(kbn_deliveries_options options) {
 
 void kbn_deliveries_free(kbn_deliveries *queue) {
     for (kbn_delivery_id id = queue->oldest; id < queue->end; id++)
-        free(at(queue, id)->extension_topic);
-    kbn_strings_free(&queue->extension_topics);
+        free(at(queue, id)->admitted.topic);
+    for (size_t i = queue->next_topic; i < queue->topics.count; i++)
+        free(queue->topics.items[i].topic);
+    free(queue->topics.items);
     while (queue->first)
         drop_first_batch(queue);
     free(queue);
@@ -150,26 +157,42 @@ static bool find_unread(kbn_deliveries *queue) {
     return true;
 }
 
-static void read_entry(kbn_deliveries *queue, delivery *next) {
-    queued_batch *batch = next->batch;
-    const kbn_core_extension *extension = queue->use.extension;
+static void read_entry(kbn_deliveries *queue, queued_batch *batch) {
     kbn_batch_entry entry = {0};
     kbn_batch_next(&batch->unread, &entry);
-    next->entry = batch->next_entry++;
-    bool is_valid = kbn_batch_item_decode(entry.item, &next->item);
-    if (is_valid && batch->is_own) {
-        next->extension_topic = kbn_strdup(next->item.message.topic);
-    } else if (!is_valid || kbn_topic_is_local(next->item.message.topic)) {
-        kbn_router_report(queue->use.context, KBN_ROUTER_MALFORMED, 1, "dropped a damaged message from %s",
-                          batch->source.origin->name);
-        next->state = DONE;
-    } else if (next->item.subscribable) {
-        if (extension->add_topics)
-            extension->add_topics(extension->context, batch->source.origin, &next->item.message,
-                                  &queue->extension_topics);
-        if (kbn_mask_has(next->item.subscribers_only, batch->source.slot))
-            next->state = DONE;
+    queue->latest_entry = batch->next_entry++;
+    queue->topics.count = queue->next_topic = 0;
+    if (batch->source.end) {
+        kbn_admission_take(queue->use.admission, &batch->source, entry.item, &queue->latest, &queue->topics);
+        return;
     }
+    /* What is made here has its topic already. */
+    bool is_valid = kbn_batch_item_decode(entry.item, &queue->latest);
+    assert(is_valid);
+    KBN_APPEND(queue->topics,
+               (kbn_admitted_topic){.is_for_extension = batch->is_own, .max_age_ms = KBN_ANY_AGE});
+}
+
+/* Gives the delivery the latest message, on its next topic. */
+static void take_topic(kbn_deliveries *queue, delivery *next) {
+    next->admitted = queue->topics.items[queue->next_topic++];
+    next->entry = queue->latest_entry;
+    next->origin_topic = queue->latest.message.topic;
+    kbn_batch_item *item = &next->item;
+    *item = queue->latest;
+    if (!next->admitted.topic)
+        return;
+    item->message.topic = next->admitted.topic;
+    if (next->admitted.is_for_extension) {
+        *item = (kbn_batch_item){.message = item->message};
+        item->message.retain = false;
+        return;
+    }
+    if (!item->author_topic)
+        item->author_topic = next->origin_topic;
+    /* A value that comes back to its author's own name for it is as it was. */
+    if (strcmp(item->author_topic, item->message.topic) == 0)
+        item->author_topic = NULL;
 }
 
 /* Journals what must be on disk before the message goes. The ring is read ahead, so many share one sync. */
@@ -183,34 +206,29 @@ static void write_ahead(kbn_deliveries *queue, delivery *next, kbn_delivery_id i
                                .incarnation = source->incarnation,
                                .end = source->end,
                                .entry = next->entry};
-    if (next->extension_topic)
-        key.entry = kbn_hash_text(key.entry, next->extension_topic);
+    if (next->admitted.topic)
+        key.entry = kbn_hash_text(key.entry, next->admitted.topic);
     /* A message that is made here never comes again, so its key need only differ from all others. */
     if (!source->end)
         key.entry = kbn_random_next(&queue->use.context->random);
     next->transaction = kbn_transactions_claim(queue->use.transactions, key, id);
 }
 
-/* A message makes one delivery on its own topic, and then one on each topic that the extension adds. */
+/* A message makes one delivery on each of its topics. One that has none still takes a place, which is done.
+ */
 static void read_next(kbn_deliveries *queue) {
     assert(queue->end - queue->oldest < RING_SIZE);
-    kbn_strings *topics = &queue->extension_topics;
     delivery *next = at(queue, queue->end);
-    *next = (delivery){.state = WAITING, .batch = queue->reading};
-    if (topics->count) {
-        const delivery *previous = &queue->ring[(queue->end - 1) % RING_SIZE];
-        next->extension_topic = topics->items[--topics->count];
-        next->entry = previous->entry;
-        next->item.message = previous->item.message;
-        next->item.message.topic = next->extension_topic;
-        next->item.message.retain = false;
-    } else {
-        read_entry(queue, next);
-    }
-    if (next->state == WAITING)
+    *next = (delivery){.state = DONE, .batch = queue->reading};
+    if (queue->next_topic == queue->topics.count)
+        read_entry(queue, next->batch);
+    if (queue->topics.count) {
+        next->state = WAITING;
+        take_topic(queue, next);
         write_ahead(queue, next, queue->end);
+    }
     queue->end++;
-    next->ends_batch = !topics->count && !kbn_cursor_more(&next->batch->unread);
+    next->ends_batch = queue->next_topic == queue->topics.count && !kbn_cursor_more(&next->batch->unread);
     if (next->ends_batch)
         queue->reading = next->batch->next;
 }
@@ -259,6 +277,19 @@ static bool apply_expiry(kbn_router_context *context, const queued_batch *batch,
     return true;
 }
 
+/* The latest value of a topic is published however old it is, so that the sites converge. */
+static bool is_too_old(kbn_deliveries *queue, const delivery *next) {
+    if (queue->use.context->now.steady_ms - next->batch->source.born_ms <= next->admitted.max_age_ms)
+        return false;
+    return !next->item.message.retain || kbn_retained_store_has_later(queue->use.retained, &next->item);
+}
+
+static bool may_send_to(const kbn_deliveries *queue, const kbn_site *site, const char *topic) {
+    KBN_AUTO(kbn_flow_matches_free) kbn_flow_matches matches = {0};
+    kbn_flows_find(queue->use.context->mesh, queue->use.sites->self->config, site->name, topic, &matches);
+    return matches.count;
+}
+
 static bool admit_retained(kbn_deliveries *queue, delivery *next, kbn_batch_item *item) {
     const kbn_batch_source *source = &next->batch->source;
     bool is_wanted = kbn_retained_store_admit(queue->use.retained, item, &next->retained);
@@ -266,7 +297,7 @@ static bool admit_retained(kbn_deliveries *queue, delivery *next, kbn_batch_item
         return is_wanted;
     /* An origin that sends an outdated value may never have had the later one. And one that has lost this
      * batch from its log may not have sent it to the others. */
-    bool origin_lags = !item->message.retain && kbn_site_wants(source->origin, item->message.topic);
+    bool origin_lags = !item->message.retain && may_send_to(queue, source->origin, item->message.topic);
     if (origin_lags || kbn_receive_windows_is_past(queue->use.windows, source))
         kbn_retained_store_share(queue->use.retained, item->message.topic);
     return is_wanted;
@@ -274,11 +305,15 @@ static bool admit_retained(kbn_deliveries *queue, delivery *next, kbn_batch_item
 
 /* Leaves in `item` what is to be published now, or returns false if that is nothing. */
 static bool prepare(kbn_deliveries *queue, delivery *next, kbn_batch_item *item) {
+    if (is_too_old(queue, next)) {
+        kbn_admission_count_too_old(queue->use.admission, next->batch->source.origin, next->origin_topic);
+        return false;
+    }
     if (!apply_expiry(queue->use.context, next->batch, item))
         return false;
     if (item->message.retain && !admit_retained(queue, next, item))
         return false;
-    if (item->repair || next->extension_topic || next->checked)
+    if (item->repair || next->admitted.is_for_extension || next->checked)
         return true;
     next->checked = true;
     return !kbn_loop_guard_check(queue->use.loop_guard, &item->message, KBN_TO_BROKER);
@@ -361,7 +396,7 @@ static void retire(kbn_deliveries *queue) {
         queue->oldest++;
         const queued_batch *batch = done->batch;
         assert(batch == queue->first && !done->retained && !done->transaction);
-        free(done->extension_topic);
+        free(done->admitted.topic);
         if (!done->ends_batch)
             continue;
         if (batch->source.end && !batch->source.has_more)
@@ -404,7 +439,8 @@ void kbn_deliveries_step(kbn_deliveries *queue) {
 /* ---- The broker's answers ---- */
 
 static void count_delivered(kbn_deliveries *queue, const delivery *sent) {
-    queue->use.context->counters[sent->extension_topic ? KBN_ROUTER_MATCHED : KBN_ROUTER_DELIVERED]++;
+    queue->use.context
+        ->counters[sent->admitted.is_for_extension ? KBN_ROUTER_MATCHED : KBN_ROUTER_DELIVERED]++;
 }
 
 static void take_back(kbn_deliveries *queue, kbn_delivery_id id) {

@@ -2,7 +2,7 @@
  * broker in order, and follows each until the broker has acknowledged or refused it. */
 #pragma once
 
-#include "kbn/router/mesh/extension.h"
+#include "admission.h"
 #include "loop_guard.h"
 #include "receive_windows.h"
 #include "retained.h"
@@ -22,7 +22,7 @@ typedef struct {
     kbn_loop_guard *loop_guard;
     kbn_broker_adapter broker;
     const kbn_core_hooks *hooks;
-    const kbn_core_extension *extension;
+    kbn_admission *admission;
 } kbn_deliveries_options;
 
 KBN_NONNULL kbn_deliveries *kbn_deliveries_new(kbn_deliveries_options options);

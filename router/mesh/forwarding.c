@@ -22,14 +22,37 @@ static size_t write_subtree(const kbn_packet *subtree, kbn_buffer *out) {
     return kbn_batch_prune(subtree->body, kbn_cursor_of(&mask), out);
 }
 
+/* Returns a site without transit that the subtree passes through, or NULL. */
+static const char *find_forbidden_hop(const kbn_mesh *mesh, const kbn_packet *subtree) {
+    for (size_t i = 0; i < subtree->node_count; i++)
+        if (subtree->nodes[i].descendants && !kbn_mesh_has_transit(mesh, subtree->nodes[i].site))
+            return subtree->nodes[i].site;
+    return NULL;
+}
+
+/* Such a packet is dropped and never acknowledged, so its messages wait at their origin. */
+static void deny_transit(const kbn_forwarder *forwarder, const kbn_packet *packet, const char *site) {
+    kbn_router_report(
+        forwarder->context, KBN_ROUTER_DENIED, 1,
+        "a packet from %s is routed through %.128s, which has no transit in this site's mesh file; "
+        "give all sites the same file",
+        packet->origin, site);
+}
+
 static void send_to_children(const kbn_forwarder *forwarder, const kbn_packet *packet, bool is_resend) {
+    KBN_AUTO_BUFFER checked = {0};
     kbn_packet subtree = *packet;
+    if (packet->kind == KBN_PACKET_DATA)
+        subtree.body = kbn_flow_guard_check(forwarder->guard, packet, &checked);
     for (size_t child = 1; child < packet->node_count; child += subtree.node_count) {
         subtree.nodes = &packet->nodes[child];
         subtree.node_count = 1 + (size_t)subtree.nodes->descendants;
         kbn_router_link *link =
             kbn_router_links_find(forwarder->links, subtree.nodes->site, subtree.nodes->link);
-        if (!link)
+        const char *forbidden = find_forbidden_hop(forwarder->context->mesh, &subtree);
+        if (forbidden)
+            deny_transit(forwarder, packet, forbidden);
+        if (!link || forbidden)
             continue;
         kbn_buffer bytes = {0};
         int64_t messages = (int64_t)write_subtree(&subtree, &bytes);
@@ -57,15 +80,23 @@ void kbn_forwarder_send(const kbn_forwarder *forwarder, const kbn_delivery_tree 
 }
 
 /* Returns false if the packet is damaged. */
-static bool route_packet(const kbn_forwarder *forwarder, kbn_packet_kind kind, kbn_cursor in,
-                         kbn_tree_nodes *nodes) {
+static bool route_packet(const kbn_forwarder *forwarder, const kbn_site *neighbour, kbn_packet_kind kind,
+                         kbn_cursor in, kbn_tree_nodes *nodes) {
     const kbn_site *self = forwarder->sites->self;
     kbn_packet packet;
     if (!kbn_packet_decode(in, kind, nodes, &packet) || strcmp(packet.nodes->site, self->name) != 0)
         return false;
     if (is_bulk(kind) && forwarder->context->mesh->router.watch_only)
         return true;
-    send_to_children(forwarder, &packet, false);
+    bool is_passed_on = strcmp(packet.origin, neighbour->name) != 0;
+    if (is_passed_on && !neighbour->has_transit) {
+        deny_transit(forwarder, &packet, neighbour->name);
+        return true;
+    }
+    if (packet.node_count > 1 && !self->has_transit)
+        deny_transit(forwarder, &packet, self->name);
+    else
+        send_to_children(forwarder, &packet, false);
     if (!packet.nodes->target)
         return true;
     kbn_site *origin = kbn_sites_add(forwarder->sites, packet.origin);
@@ -78,7 +109,7 @@ static bool route_packet(const kbn_forwarder *forwarder, kbn_packet_kind kind, k
 void kbn_forwarder_take(const kbn_forwarder *forwarder, const kbn_site *neighbour, kbn_packet_kind kind,
                         kbn_cursor in) {
     kbn_tree_nodes nodes = {0};
-    if (!route_packet(forwarder, kind, in, &nodes))
+    if (!route_packet(forwarder, neighbour, kind, in, &nodes))
         kbn_router_report(forwarder->context, KBN_ROUTER_MALFORMED, 1, "dropped a damaged packet from %s",
                           neighbour->name);
     free(nodes.items);

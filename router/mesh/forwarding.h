@@ -1,6 +1,8 @@
-/* forwarding.h: moves packets along their delivery trees. It keeps no state. */
+/* forwarding.h: moves packets along their delivery trees. It keeps no state.
+ * Whatever a tree says, no packet passes through a site that lacks transit in this site's own mesh file. */
 #pragma once
 
+#include "flow_guard.h"
 #include "kbn/router/mesh/tree.h"
 #include "links.h"
 
@@ -8,6 +10,7 @@ typedef struct {
     kbn_router_context *context;
     kbn_sites *sites;
     kbn_router_links *links;
+    kbn_flow_guard *guard;
     /* Takes each packet of which this site is a target, also one that this site has sent. */
     void (*deliver)(void *context, kbn_site *origin, const kbn_packet *packet);
     void *deliver_context;

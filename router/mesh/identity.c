@@ -4,6 +4,7 @@
 #include <string.h>
 
 enum { JOURNAL_VERSION = 2, FIRST_WITH_RUNS = 2, MAX_RUNS = 1000 };
+#define LONG_AGO_MS (-(INT64_C(1) << 48))
 
 static uint64_t new_number(const kbn_log_identity *identity) {
     return 1 + kbn_random_below(&identity->context->random, UINT64_C(1) << 48);
@@ -14,6 +15,8 @@ void kbn_log_identity_save(const kbn_log_identity *identity) {
     kbn_put_uint(out, JOURNAL_VERSION);
     kbn_put_string(out, identity->site);
     kbn_put_uint(out, identity->state_id);
+    kbn_put_uint(out, identity->has_joined);
+    kbn_put_int(out, identity->promised_from_ms);
     KBN_EACH (run, identity->runs) {
         kbn_put_uint(out, run->epoch);
         kbn_put_uint(out, run->start);
@@ -30,9 +33,16 @@ bool kbn_log_identity_load(kbn_log_identity *identity, kbn_cursor in, kbn_error 
         return kbn_fail(err, "it belongs to the router of \"%s\"; give each router its own folder", name);
     identity->state_id = kbn_get_uint(&in);
     identity->runs.count = 0;
-    /* In version 1, one number was both the state id and the epoch of all runs. */
-    if (version < FIRST_WITH_RUNS)
+    /* In version 1, one number was both the state id and the epoch of all runs, and a promise had no start.
+     */
+    if (version < FIRST_WITH_RUNS) {
         KBN_APPEND(identity->runs, (kbn_log_run){.epoch = identity->state_id});
+        identity->has_joined = true;
+        identity->promised_from_ms = LONG_AGO_MS;
+        return true;
+    }
+    identity->has_joined = kbn_get_uint(&in);
+    identity->promised_from_ms = kbn_get_int(&in);
     while (kbn_cursor_more(&in)) {
         kbn_log_run run = {.epoch = kbn_get_uint(&in)};
         run.start = kbn_get_uint(&in);
@@ -75,6 +85,16 @@ bool kbn_log_identity_shared_end(const kbn_log_identity *identity, uint64_t epoc
         }
     }
     return false;
+}
+
+void kbn_log_identity_join(kbn_log_identity *identity) {
+    const kbn_router_settings *settings = &identity->context->mesh->router;
+    if (identity->has_joined || settings->watch_only)
+        return;
+    identity->has_joined = true;
+    identity->promised_from_ms = kbn_router_age_clock_ms(identity->context) - settings->join_window_ms;
+    kbn_log_identity_save(identity);
+    kbn_router_journal_request_sync(identity->journal);
 }
 
 void kbn_log_identity_renew_state(kbn_log_identity *identity) {

@@ -50,7 +50,7 @@ void kbn_ingest_flush(kbn_ingest *ingest) {
     ingest->slots.count = 0;
 }
 
-/* Gives each destination a slot in the open batch. The first `by_topic` of them have asked for the topic, and
+/* Gives each destination a slot in the open batch. The first `by_topic` of them get it by a flow, and
  * the others only have subscriptions. */
 static void set_masks(kbn_ingest *ingest, const kbn_site_list *destinations, size_t by_topic) {
     kbn_buffer_truncate(&ingest->mask, 0);
@@ -65,9 +65,11 @@ static void set_masks(kbn_ingest *ingest, const kbn_site_list *destinations, siz
 
 /* Logs all parts of the encoded item but the last, which it leaves in the open batch. Its receipt then lies
  * with that, so a crash between the parts has the broker send the message again. */
-static void add_parts(kbn_ingest *ingest) {
-    KBN_AUTO_BUFFER encoded = {0};
-    kbn_batch_part part = {.total = ingest->item.size};
+static void add_parts(kbn_ingest *ingest, kbn_batch_item item) {
+    KBN_AUTO_BUFFER encoded = {0}, head = {0};
+    item.message.payload_size = item.message.properties_size = 0;
+    kbn_batch_item_encode(&item, &head);
+    kbn_batch_part part = {.total = ingest->item.size, .head = kbn_cursor_of(&head)};
     for (; part.offset < part.total; part.offset += KBN_PART_BYTES) {
         if (ingest->batch.size)
             kbn_backlog_append(ingest->use.backlog, &ingest->slots, kbn_cursor_over(NULL, 0),
@@ -98,7 +100,7 @@ static void add_item(kbn_ingest *ingest, kbn_batch_item item, const kbn_site_lis
     kbn_buffer_truncate(&ingest->item, 0);
     kbn_batch_item_encode(&item, &ingest->item);
     if (is_large)
-        add_parts(ingest);
+        add_parts(ingest, item);
     else
         kbn_batch_add(&ingest->batch, (kbn_batch_entry){.mask = kbn_cursor_of(&ingest->mask),
                                                         .item = kbn_cursor_of(&ingest->item)});
@@ -143,15 +145,18 @@ static bool check_size(kbn_ingest *ingest, const kbn_message *message, size_t sk
 
 void kbn_ingest_take_found(kbn_ingest *ingest, const kbn_message *value) {
     kbn_site_list *destinations = &ingest->destinations;
-    kbn_interest_find_sites(ingest->use.interest, value->topic, destinations);
-    if (kbn_topic_is_local(value->topic) || !kbn_interest_has(ingest->use.interest, value->topic) ||
-        !check_size(ingest, value, 0))
+    const kbn_flow_matches *matches =
+        kbn_interest_find_sites(ingest->use.interest, value->topic, destinations);
+    if (!matches->count || !check_size(ingest, value, 0))
         return;
     kbn_batch_item item = {.message = *value, .repair = true};
+    if (kbn_retained_store_must_keep(ingest->use.retained, value->topic))
+        item.author_topic = KBN_UNKNOWN_TOPIC;
     kbn_retained_store_take(ingest->use.retained, &item);
-    if (!destinations->count)
+    if (!destinations->count || item.author_topic)
         return;
     ingest->use.context->counters[KBN_ROUTER_ACCEPTED]++;
+    kbn_flow_counts_add(ingest->use.counts, matches, KBN_FLOW_SENT, value->payload_size);
     add_item(ingest, item, destinations, destinations->count, 0);
 }
 
@@ -170,7 +175,8 @@ void kbn_ingest_take(kbn_ingest *ingest, const kbn_message *message, kbn_broker_
         (arrival.handle && kbn_receipts_has(ingest->use.receipts, arrival.handle, message)))
         return;
     kbn_site_list *destinations = &ingest->destinations;
-    kbn_interest_find_sites(ingest->use.interest, message->topic, destinations);
+    const kbn_flow_matches *matches =
+        kbn_interest_find_sites(ingest->use.interest, message->topic, destinations);
     size_t by_topic = destinations->count;
     kbn_batch_item item = {.message = *message};
     if (extension->add_destinations)
@@ -181,7 +187,7 @@ void kbn_ingest_take(kbn_ingest *ingest, const kbn_message *message, kbn_broker_
         return;
     }
     /* A site that only watches gets no message, but will need the latest value once it stops watching. */
-    bool is_value = message->retain && (by_topic || kbn_interest_has(ingest->use.interest, message->topic));
+    bool is_value = message->retain && matches->count;
     if ((!destinations->count && !is_value) || !check_size(ingest, message, arrival.skipped_bytes) ||
         kbn_loop_guard_check(ingest->use.loop_guard, message, KBN_FROM_BROKER))
         return;
@@ -190,5 +196,6 @@ void kbn_ingest_take(kbn_ingest *ingest, const kbn_message *message, kbn_broker_
     if (!destinations->count)
         return;
     context->counters[KBN_ROUTER_ACCEPTED]++;
+    kbn_flow_counts_add(ingest->use.counts, matches, KBN_FLOW_SENT, message->payload_size);
     add_item(ingest, item, destinations, by_topic, arrival.handle);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "backlog.h"
+#include "flow_counts.h"
 #include "interest.h"
 #include "loop_guard.h"
 #include "retained.h"
@@ -13,7 +14,8 @@ typedef struct kbn_ingest kbn_ingest;
 typedef struct {
     kbn_router_context *context;
     const kbn_sites *sites;
-    const kbn_interest *interest;
+    kbn_interest *interest;
+    kbn_flow_counts *counts;
     kbn_retained_store *retained;
     kbn_loop_guard *loop_guard;
     const kbn_message_log *log;

@@ -1,24 +1,19 @@
 #include "interest.h"
 
-#include <string.h>
-
 #include "kbn/model/topic.h"
-
-typedef struct {
-    const char *filter;
-    kbn_site_list sites;
-} wanted_filter;
 
 struct kbn_interest {
     const kbn_router_context *context;
     const kbn_sites *sites;
     kbn_router_journal *journal;
     kbn_broker_adapter broker;
-    KBN_ARRAY(wanted_filter) wanted;
+    kbn_flow_matches matches;
+    kbn_strings wanted; /* These are what the flows take. */
     kbn_strings extra;
     kbn_strings filters;   /* These are the wanted and the extra ones that no other covers. */
     kbn_strings confirmed; /* The broker's session has these. */
     bool is_confirmed;
+    uint64_t flows_hash; /* of all that start here; 0 before the first file */
 };
 
 kbn_interest *kbn_interest_new(const kbn_router_context *context, const kbn_sites *sites,
@@ -28,15 +23,9 @@ kbn_interest *kbn_interest_new(const kbn_router_context *context, const kbn_site
     return interest;
 }
 
-static void clear_wanted(kbn_interest *interest) {
-    KBN_EACH (wanted, interest->wanted)
-        free(wanted->sites.items);
-    interest->wanted.count = 0;
-}
-
 void kbn_interest_free(kbn_interest *interest) {
-    clear_wanted(interest);
-    free(interest->wanted.items);
+    kbn_flow_matches_free(&interest->matches);
+    kbn_strings_free(&interest->wanted);
     kbn_strings_free(&interest->extra);
     kbn_strings_free(&interest->filters);
     kbn_strings_free(&interest->confirmed);
@@ -45,25 +34,11 @@ void kbn_interest_free(kbn_interest *interest) {
 
 /* Filters that merely overlap stay apart. One that matched both would also take topics that nobody wants, and
  * those could fill the broker's queue while the router is away. */
-static void add_unless_covered(kbn_strings *filters, const char *filter) {
-    KBN_EACH (other, *filters)
-        if (kbn_topic_filter_covers(*other, filter))
-            return;
-    for (size_t i = filters->count; i--;) {
-        if (kbn_topic_filter_covers(filter, filters->items[i])) {
-            free(filters->items[i]);
-            KBN_REMOVE(*filters, i);
-        }
-    }
-    kbn_strings_add(filters, filter);
-}
-
 static void update_filters(kbn_interest *interest) {
     KBN_AUTO(kbn_strings_free) kbn_strings filters = {0};
-    KBN_EACH (wanted, interest->wanted)
-        add_unless_covered(&filters, wanted->filter);
+    kbn_strings_set(&filters, &interest->wanted);
     KBN_EACH (filter, interest->extra)
-        add_unless_covered(&filters, *filter);
+        kbn_topic_filters_add(&filters, *filter);
     if (kbn_strings_equal(&filters, &interest->filters))
         return;
     kbn_strings_set(&interest->filters, &filters);
@@ -71,23 +46,16 @@ static void update_filters(kbn_interest *interest) {
     interest->broker.ops->set_interest(interest->broker.self, &filters);
 }
 
-static wanted_filter *find_or_add(kbn_interest *interest, const char *filter) {
-    KBN_EACH (wanted, interest->wanted)
-        if (strcmp(wanted->filter, filter) == 0)
-            return wanted;
-    size_t added = KBN_APPEND(interest->wanted, (wanted_filter){.filter = filter});
-    return &interest->wanted.items[added];
-}
-
-void kbn_interest_configure(kbn_interest *interest) {
-    clear_wanted(interest);
-    KBN_EACH (broker, interest->context->mesh->brokers) {
-        kbn_site *site = kbn_sites_find(interest->sites, broker->name);
-        KBN_EACH (filter, broker->topics)
-            if (site != interest->sites->self && !kbn_topic_is_local(*filter))
-                kbn_site_list_add(&find_or_add(interest, *filter)->sites, site);
-    }
+bool kbn_interest_configure(kbn_interest *interest) {
+    kbn_strings_free(&interest->wanted);
+    kbn_flows_sent_filters(interest->context->mesh, interest->sites->self->config, &interest->wanted);
     update_filters(interest);
+    uint64_t former = interest->flows_hash;
+    interest->flows_hash = 1;
+    KBN_EACH (site, interest->sites->all)
+        if ((*site)->flows_hash)
+            interest->flows_hash += kbn_hash_text((*site)->flows_hash, (*site)->name);
+    return former && former != interest->flows_hash;
 }
 
 void kbn_interest_set_extra(kbn_interest *interest, const kbn_strings *filters) {
@@ -95,24 +63,31 @@ void kbn_interest_set_extra(kbn_interest *interest, const kbn_strings *filters) 
     update_filters(interest);
 }
 
-void kbn_interest_find_sites(const kbn_interest *interest, const char *topic, kbn_site_list *destinations) {
+static void find_matches(kbn_interest *interest, const char *topic) {
+    kbn_flows_find(interest->context->mesh, interest->sites->self->config, NULL, topic, &interest->matches);
+}
+
+const kbn_flow_matches *kbn_interest_find_sites(kbn_interest *interest, const char *topic,
+                                                kbn_site_list *destinations) {
     /* A router that only watches counts what it would send, also to others that only watch. */
     bool watching = interest->context->mesh->router.watch_only;
     destinations->count = 0;
-    KBN_EACH (wanted, interest->wanted) {
-        if (!kbn_topic_matches(wanted->filter, topic))
+    find_matches(interest, topic);
+    const char *previous = NULL;
+    KBN_EACH (match, interest->matches) {
+        if (match->to == previous)
             continue;
-        KBN_EACH (site, wanted->sites)
-            if (watching || !(*site)->advert.watch_only)
-                kbn_site_list_add(destinations, *site);
+        previous = match->to;
+        kbn_site *site = kbn_sites_find(interest->sites, match->to);
+        if (kbn_site_may_have_router(site) && (watching || !site->advert.watch_only))
+            KBN_APPEND(*destinations, site);
     }
+    return &interest->matches;
 }
 
-bool kbn_interest_has(const kbn_interest *interest, const char *topic) {
-    KBN_EACH (wanted, interest->wanted)
-        if (kbn_topic_matches(wanted->filter, topic))
-            return true;
-    return false;
+bool kbn_interest_has(kbn_interest *interest, const char *topic) {
+    find_matches(interest, topic);
+    return interest->matches.count;
 }
 
 bool kbn_interest_confirm(kbn_interest *interest, const kbn_strings *filters, bool is_current) {

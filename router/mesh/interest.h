@@ -2,6 +2,7 @@
 #pragma once
 
 #include "journal.h"
+#include "kbn/model/flow.h"
 #include "kbn/router/mesh/sites.h"
 
 typedef struct kbn_interest kbn_interest;
@@ -10,16 +11,18 @@ typedef struct kbn_interest kbn_interest;
 KBN_NONNULL kbn_interest *kbn_interest_new(const kbn_router_context *context, const kbn_sites *sites,
                                            kbn_router_journal *journal, kbn_broker_adapter broker);
 void kbn_interest_free(kbn_interest *interest);
-/* Adopts the `topics` of the other sites in the mesh file. */
-void kbn_interest_configure(kbn_interest *interest);
+/* Adopts the flows that start at this site. Returns whether a reload has changed them. */
+bool kbn_interest_configure(kbn_interest *interest);
 /* Sets the filters that the extension needs beside those. It copies them. */
 void kbn_interest_set_extra(kbn_interest *interest, const kbn_strings *filters);
 
-/* Fills `destinations` with the sites whose `topics` match. One that only watches gets no messages. */
-void kbn_interest_find_sites(const kbn_interest *interest, const char *topic, kbn_site_list *destinations);
+/* Fills `destinations` with the sites that flows take the topic to. One that only watches gets no messages.
+ * Returns those flows' matches, which are good until the next call of this function or the next one. */
+KBN_NONNULL const kbn_flow_matches *kbn_interest_find_sites(kbn_interest *interest, const char *topic,
+                                                            kbn_site_list *destinations);
 
-/* Whether any site's `topics` match, so that the topic's retained value matters to others. */
-bool kbn_interest_has(const kbn_interest *interest, const char *topic);
+/* Whether any flow takes the topic, so that its retained value matters to others. */
+bool kbn_interest_has(kbn_interest *interest, const char *topic);
 
 /* Takes the adapter's `subscribed` event, and journals it. Returns whether the session has a new filter. */
 bool kbn_interest_confirm(kbn_interest *interest, const kbn_strings *filters, bool is_current);

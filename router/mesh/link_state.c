@@ -47,6 +47,13 @@ bool kbn_link_state_db_has_twin(const kbn_link_state_db *db) {
     return db->foreign_adverts >= TWIN_ADVERTS && db->context->now.steady_ms - db->foreign_ms < TWIN_MS;
 }
 
+void kbn_link_state_db_configure(kbn_link_state_db *db) {
+    db->stale = true;
+    /* A site that has gained transit now has adverts to pass on. */
+    KBN_EACH (link, *kbn_router_links_all(db->links))
+        (*link)->needs_adverts |= (*link)->up;
+}
+
 void kbn_link_state_db_invalidate(kbn_link_state_db *db) {
     db->stale = true;
 }
@@ -64,6 +71,12 @@ static void send_advert(const kbn_site *site, kbn_router_link *link) {
     kbn_link_sender_queue(&link->sender, KBN_LANE_CONTROL, &packet);
 }
 
+/* A site without transit speaks only for itself. It may also show a neighbour that neighbour's own advert,
+ * which can be from before a restart. */
+static bool may_send_advert(const kbn_site *sender, const kbn_site *site, const kbn_site *receiver) {
+    return sender->has_transit || site == sender || site == receiver;
+}
+
 /* Stores a valid advert of `site`, and floods it to every neighbour but the one that it came from. */
 static void install(kbn_link_state_db *db, kbn_site *site, const kbn_site *neighbour, kbn_cursor packet) {
     kbn_advert_free(&site->advert);
@@ -71,7 +84,7 @@ static void install(kbn_link_state_db *db, kbn_site *site, const kbn_site *neigh
     kbn_buffer_add(&site->advert_bytes, packet.at, kbn_cursor_left(packet));
     kbn_advert_decode(kbn_cursor_of(&site->advert_bytes), &site->advert);
     KBN_EACH (link, *kbn_router_links_all(db->links))
-        if ((*link)->to != neighbour)
+        if ((*link)->to != neighbour && may_send_advert(db->sites->self, site, (*link)->to))
             send_advert(site, *link);
     db->bridged = false;
     KBN_EACH (other, db->sites->all)
@@ -84,13 +97,31 @@ static bool is_installed(const kbn_site *site, kbn_cursor packet) {
            memcmp(packet.at, site->advert_bytes.data, site->advert_bytes.size) == 0;
 }
 
+/* The neighbour has a new mesh file, which may let it take adverts from here that it has refused before. */
+static void resend_adverts_to(const kbn_link_state_db *db, const kbn_site *neighbour) {
+    KBN_EACH (link, *kbn_router_links_all(db->links))
+        (*link)->needs_adverts |= (*link)->to == neighbour && (*link)->up;
+}
+
 void kbn_link_state_db_take(kbn_link_state_db *db, const kbn_site *neighbour, kbn_cursor packet) {
     KBN_AUTO(kbn_advert_free) kbn_advert advert;
-    kbn_site *site = kbn_advert_decode(packet, &advert) ? kbn_sites_add(db->sites, advert.site) : NULL;
+    bool is_valid = kbn_advert_decode(packet, &advert);
+    if (is_valid && !may_send_advert(neighbour, kbn_sites_find(db->sites, advert.site), db->sites->self)) {
+        kbn_router_report(
+            db->context, KBN_ROUTER_DENIED, 1,
+            "%s has passed on the state of %s, but has no transit in this site's mesh file; give "
+            "both sites the same file",
+            neighbour->name, advert.site);
+        return;
+    }
+    kbn_site *site = is_valid ? kbn_sites_add(db->sites, advert.site) : NULL;
     if (!site) {
         kbn_router_report(db->context, KBN_ROUTER_MALFORMED, 1, "dropped a damaged advert from %s",
                           neighbour->name);
     } else if (site != db->sites->self) {
+        if (site == neighbour && advert.version > site->advert.version &&
+            advert.mesh_hash != site->advert.mesh_hash)
+            resend_adverts_to(db, neighbour);
         if (advert.version > site->advert.version)
             install(db, site, neighbour, packet);
     } else if (advert.version >= db->version && !is_installed(site, packet)) {
@@ -109,17 +140,19 @@ static void synchronise_neighbours(const kbn_link_state_db *db) {
             continue;
         (*link)->needs_adverts = false;
         KBN_EACH (site, db->sites->all)
-            if ((*site)->advert.site)
+            if ((*site)->advert.site && may_send_advert(db->sites->self, *site, (*link)->to))
                 send_advert(*site, *link);
     }
 }
 
-static void originate(kbn_link_state_db *db, uint64_t state_id) {
+static void originate(kbn_link_state_db *db, uint64_t state_id, bool broker_down) {
     KBN_AUTO(kbn_advert_free)
     kbn_advert advert = {.site = db->sites->self->name,
                          .version = ++db->version,
                          .state_id = state_id,
-                         .watch_only = db->context->mesh->router.watch_only};
+                         .mesh_hash = db->sites->mesh_hash,
+                         .watch_only = db->context->mesh->router.watch_only,
+                         .broker_down = broker_down};
     KBN_EACH (entry, *kbn_router_links_all(db->links)) {
         const kbn_router_link *link = *entry;
         if (link->up)
@@ -137,12 +170,13 @@ static void originate(kbn_link_state_db *db, uint64_t state_id) {
     install(db, db->sites->self, NULL, kbn_cursor_of(&packet));
 }
 
-void kbn_link_state_db_step(kbn_link_state_db *db, uint64_t state_id) {
+void kbn_link_state_db_step(kbn_link_state_db *db, uint64_t state_id, bool broker_down) {
     synchronise_neighbours(db);
-    db->stale |= state_id != db->sites->self->advert.state_id;
+    const kbn_advert *own = &db->sites->self->advert;
+    db->stale |= state_id != own->state_id || broker_down != own->broker_down;
     if (!db->stale || !kbn_router_is_due(db->context, db->next_advert_ms))
         return;
     db->stale = false;
     db->next_advert_ms = db->context->now.steady_ms + MIN_ADVERT_GAP_MS;
-    originate(db, state_id);
+    originate(db, state_id, broker_down);
 }

@@ -15,10 +15,12 @@ void kbn_link_state_db_free(kbn_link_state_db *db);
 void kbn_link_state_db_take(kbn_link_state_db *db, const kbn_site *neighbour, kbn_cursor packet);
 /* Sets the bridges of this site's broker, which its advert names. */
 void kbn_link_state_db_set_bridges(kbn_link_state_db *db, const kbn_strings *names);
-/* This site's links or settings have changed, so it must advertise anew. */
+/* Call it after each change of the mesh file. */
+void kbn_link_state_db_configure(kbn_link_state_db *db);
+/* This site's links have changed, so it must advertise anew. */
 void kbn_link_state_db_invalidate(kbn_link_state_db *db);
-/* Sends what is due. `state_id` is this site's. */
-void kbn_link_state_db_step(kbn_link_state_db *db, uint64_t state_id);
+/* Sends what is due. The last two arguments are for this site's advert. */
+void kbn_link_state_db_step(kbn_link_state_db *db, uint64_t state_id, bool broker_down);
 
 /* Rises whenever any site's advert is replaced. */
 uint64_t kbn_link_state_db_revision(const kbn_link_state_db *db);

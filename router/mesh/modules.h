@@ -5,6 +5,7 @@
 #include "age_clock.h"
 #include "retained_audit.h"
 #include "routing.h"
+#include "site_states.h"
 
 struct kbn_core {
     kbn_router_context *context;
@@ -16,16 +17,21 @@ struct kbn_core {
     kbn_router_journal *journal;
     kbn_log_identity identity;
     kbn_message_log *log;
+    kbn_retained_store retained;
+    kbn_retained_sharing retained_sharing;
+    kbn_flow_counts flow_counts;
     /* These move packets between sites. */
     kbn_router_links *links;
     kbn_link_state_db *link_state;
     kbn_routing *routing;
+    kbn_site_states site_states;
+    kbn_flow_guard flow_guard;
     kbn_forwarder forwarder;
     /* These take batches from other sites, and give their messages to the broker. */
     kbn_arrivals *arrivals;
     kbn_receive_windows *receive_windows;
     kbn_loop_guard *loop_guard;
-    kbn_retained_store retained;
+    kbn_admission admission;
     kbn_transactions *transactions;
     kbn_deliveries *deliveries;
     /* These take messages from the broker, and send them to other sites. */

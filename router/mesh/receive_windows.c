@@ -37,7 +37,8 @@ typedef struct {
     assembly large;
     KBN_ARRAY(early_batch) early; /* by their ends, falling */
     uint64_t gap_round;           /* for the next ack */
-    bool ack_due;
+    uint64_t refusals;
+    bool ack_due, is_polled;
     size_t unacked_bytes;
     int64_t next_ack_ms;
     bool dirty; /* The journal's copy is out of date. */
@@ -162,7 +163,7 @@ static bool follow_epoch(kbn_receive_windows *windows, const kbn_site *origin, c
 
 static bool has_room_for(kbn_receive_windows *windows, const kbn_site *origin, const kbn_packet *packet) {
     kbn_batch_part part;
-    if (!kbn_batch_is_part(packet->body, &part))
+    if (!kbn_batch_is_part_for(packet->body, packet->nodes->slot, &part))
         return kbn_arrivals_has_room(windows->use.arrivals, origin, 0);
     return part.offset > 0 || make_room_for(windows, origin, part.total);
 }
@@ -173,7 +174,7 @@ static void accept_batch(kbn_receive_windows *windows, const kbn_site *origin, c
     KBN_AUTO_BUFFER mask = {0}, batch = {0};
     kbn_mask_set(&mask, packet->nodes->slot);
     kbn_batch_part part;
-    if (kbn_batch_is_part(packet->body, &part)) {
+    if (kbn_batch_is_part_for(packet->body, packet->nodes->slot, &part)) {
         take_part(windows, window, &part, &mask, &batch);
         window->unacked_bytes += kbn_cursor_left(packet->body);
     } else {
@@ -273,6 +274,7 @@ static void take_early(kbn_receive_windows *windows, const kbn_site *origin) {
 
 void kbn_receive_windows_take(kbn_receive_windows *windows, const kbn_site *origin,
                               const kbn_packet *packet) {
+    window_of(windows, origin)->is_polled |= packet->end == 0;
     if (follow_epoch(windows, origin, packet))
         take_batch(windows, origin, packet);
     take_early(windows, origin);
@@ -292,6 +294,10 @@ void kbn_receive_windows_delivered(kbn_receive_windows *windows, const kbn_batch
     window->ack_due = window->dirty = true;
 }
 
+void kbn_receive_windows_note_refusal(kbn_receive_windows *windows, const kbn_site *origin) {
+    window_of(windows, origin)->refusals++;
+}
+
 uint64_t kbn_receive_windows_incarnation(kbn_receive_windows *windows, const kbn_site *origin) {
     return window_of(windows, origin)->incarnation;
 }
@@ -305,13 +311,18 @@ static void send_ack(kbn_receive_windows *windows, const kbn_site *origin) {
     receive_window *window = window_of(windows, origin);
     KBN_AUTO(kbn_delivery_tree_free) kbn_delivery_tree tree = {0};
     kbn_delivery_tree_add_target(&tree, windows->use.sites, origin);
+    const kbn_log_identity *identity = windows->use.identity;
+    int64_t promise_ms = kbn_router_age_clock_ms(windows->use.context) - identity->promised_from_ms;
     kbn_packet ack = {.kind = KBN_PACKET_ACK,
                       .epoch = window->epoch,
                       .end = window->delivered,
                       .received = window->received,
-                      .gap_round = window->gap_round};
+                      .gap_round = window->gap_round,
+                      .refusals = window->refusals,
+                      .has_promise = window->is_polled && identity->has_joined,
+                      .promise_ms = (uint64_t)KBN_MAX(promise_ms, 0)};
     kbn_forwarder_send(windows->use.forwarder, &tree, ack, false);
-    window->ack_due = false;
+    window->ack_due = window->is_polled = false;
     window->gap_round = 0;
 }
 

@@ -4,7 +4,7 @@
 
 #include "arrivals.h"
 #include "forwarding.h"
-#include "journal.h"
+#include "identity.h"
 
 typedef struct kbn_receive_windows kbn_receive_windows;
 
@@ -13,6 +13,7 @@ typedef struct {
     kbn_router_context *context;
     kbn_sites *sites;
     kbn_router_journal *journal;
+    const kbn_log_identity *identity;
     const kbn_forwarder *forwarder;
     kbn_arrivals *arrivals;
 } kbn_receive_windows_options;
@@ -26,6 +27,9 @@ void kbn_receive_windows_take(kbn_receive_windows *windows, const kbn_site *orig
 /* The delivery queue has finished a batch that came from here. */
 void kbn_receive_windows_delivered(kbn_receive_windows *windows, const kbn_batch_source *source,
                                    size_t bytes);
+/* A retained value of the origin's was not allowed to arrive. The acks tell it, so that it sends that again.
+ */
+void kbn_receive_windows_note_refusal(kbn_receive_windows *windows, const kbn_site *origin);
 /* Whether the batch of this source is delivered, or will never come again. */
 bool kbn_receive_windows_is_past(kbn_receive_windows *windows, const kbn_batch_source *source);
 /* It rises each time that the origin turns out to have lost batches which it had sent. */

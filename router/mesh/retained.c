@@ -3,6 +3,8 @@
 #include <assert.h>
 #include <string.h>
 
+#include "kbn/model/flow.h"
+
 enum {
     ENTRY_BYTES = 280, /* An entry costs about this much beside its item. */
     RACE_MS = 100,
@@ -29,7 +31,16 @@ void kbn_retained_store_init(kbn_retained_store *store, kbn_router_context *cont
                                   .stale_after = KBN_MARKER_CURRENT};
 }
 
+void kbn_retained_store_configure(kbn_retained_store *store) {
+    KBN_AUTO(kbn_strings_free) kbn_strings filters = {0};
+    kbn_flows_delivered_filters(store->context->mesh, store->sites->self->config, &filters);
+    kbn_topic_index_free(&store->delivered);
+    KBN_EACH (filter, filters)
+        kbn_topic_index_add(&store->delivered, *filter, NULL);
+}
+
 void kbn_retained_store_free(kbn_retained_store *store) {
+    kbn_topic_index_free(&store->delivered);
     kbn_table_clear(&store->by_topic, free_entry);
     kbn_announcements_free(&store->announced);
     kbn_strings_free(&store->taken);
@@ -203,7 +214,7 @@ static uint64_t next_clock(const kbn_retained_store *store, const kbn_batch_item
     uint64_t next = entry ? entry->item.version.clock + 1 : FOUND_CLOCK;
     /* A value that is only found is of unknown age. It must not beat what other sites have published since.
      */
-    if (item->repair && kbn_site_wants(store->sites->self, item->message.topic))
+    if (item->repair && kbn_topic_index_has(&store->delivered, item->message.topic))
         return next;
     return KBN_MAX(next, (uint64_t)KBN_MAX(store->context->now.wall_ms, 0));
 }
@@ -225,6 +236,11 @@ static bool may_have_crossed(const kbn_retained_store *store, const kbn_retained
         entry->item.message.qos == 0 && entry->source == KBN_VALUE_GIVEN && entry->from > store->acked_marker;
     return kbn_retained_entry_is_unconfirmed(entry) || is_unread ||
            (store->is_reading_queue && was_published);
+}
+
+bool kbn_retained_store_must_keep(const kbn_retained_store *store, const char *topic) {
+    return store->may_have_forgotten && kbn_topic_index_has(&store->delivered, topic) &&
+           kbn_flows_would_leak(store->context->mesh, store->sites->self->config, topic);
 }
 
 void kbn_retained_store_take(kbn_retained_store *store, kbn_batch_item *item) {
@@ -261,6 +277,12 @@ uint64_t kbn_retained_store_announce(kbn_retained_store *store, const kbn_batch_
     if (is_later && kbn_announcements_add(&store->announced, item->message.topic, item->version))
         kbn_router_wake_now(store->context);
     return store->announced.ticket;
+}
+
+bool kbn_retained_store_has_later(const kbn_retained_store *store, const kbn_batch_item *item) {
+    const kbn_retained_entry *entry = kbn_retained_store_find(store, item->message.topic);
+    return (entry && kbn_retained_version_compare(entry->item.version, item->version) > 0) ||
+           kbn_announcements_has_later(&store->announced, item->message.topic, item->version);
 }
 
 void kbn_retained_store_share(kbn_retained_store *store, const char *topic) {

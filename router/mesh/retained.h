@@ -62,11 +62,14 @@ typedef struct {
     uint64_t changes;
     /* These ask for work on entries with the flag of that name. Whoever does the work clears them. */
     bool any_dirty, any_unsure, any_unshared;
+    kbn_topic_index delivered; /* It has the topics on which flows may publish here. */
     kbn_announcements announced;
     kbn_strings taken; /* While loading, these topics were taken since the log's last known end. */
 
     /* retained_scan.c sets these. */
     bool broker_retains;
+    bool
+        may_have_forgotten; /* The broker may have values from other sites that the store has no record of. */
     bool needs_scan; /* Anyone sets this when the broker may have a value that the router has not seen. */
     bool is_reading_queue;   /* What the broker sends may have waited since before this connection. */
     uint64_t connection;     /* It counts the connections to the broker, from 1. */
@@ -79,6 +82,8 @@ typedef struct {
 
 void kbn_retained_store_init(kbn_retained_store *store, kbn_router_context *context, const kbn_sites *sites,
                              kbn_router_journal *journal);
+/* Adopts the mesh file. */
+void kbn_retained_store_configure(kbn_retained_store *store);
 void kbn_retained_store_free(kbn_retained_store *store);
 kbn_retained_entry *kbn_retained_store_find(const kbn_retained_store *store,
                                             const char *topic); /* Or NULL. */
@@ -92,6 +97,9 @@ kbn_batch_item kbn_retained_store_value(const kbn_retained_store *store, const k
  * finds which is the latest. */
 bool kbn_retained_store_doubt_message(kbn_retained_store *store, const kbn_message *message,
                                       kbn_broker_arrival arrival);
+/* Whether a value that is found on this topic must stay here, because it may have been delivered, and would
+ * then go where its author cannot send it. */
+bool kbn_retained_store_must_keep(const kbn_retained_store *store, const char *topic);
 /* Stores the value, and sets its version. With `item->repair`, it was found at the broker, and its age is
  * unknown. */
 void kbn_retained_store_take(kbn_retained_store *store, kbn_batch_item *item);
@@ -101,6 +109,8 @@ void kbn_retained_store_take(kbn_retained_store *store, kbn_batch_item *item);
 /* Journals the version, and returns the ticket for that. Once the broker may have it, no
  * earlier version is published again, even after a crash. */
 uint64_t kbn_retained_store_announce(kbn_retained_store *store, const kbn_batch_item *item);
+/* Whether a later version of the item's topic is stored, or on its way to the broker. */
+bool kbn_retained_store_has_later(const kbn_retained_store *store, const kbn_batch_item *item);
 /* Has the topic's value sent to all sites that want it, if there is one. */
 void kbn_retained_store_share(kbn_retained_store *store, const char *topic);
 /* Returns false if the message need not be published. It loses its retain flag if a later value stands.

@@ -18,8 +18,8 @@ static uint64_t digest_for(const kbn_retained_repair *repair, const kbn_site *si
     uint64_t digest = 0;
     KBN_TABLE_EACH (kbn_retained_entry, entry, repair->store->by_topic) {
         const kbn_message *value = &entry->item.message;
-        if (value->payload_size && !value->expires && kbn_site_wants(site, value->topic) &&
-            kbn_site_wants(repair->sites->self, value->topic))
+        if (value->payload_size && !value->expires &&
+            kbn_retained_is_common(repair->sharing, &entry->item, site))
             digest += kbn_hash_text(kbn_retained_content(value), value->topic);
     }
     return digest;
@@ -27,8 +27,9 @@ static uint64_t digest_for(const kbn_retained_repair *repair, const kbn_site *si
 
 static bool is_quiet(const kbn_retained_repair *repair, const kbn_site *site) {
     return kbn_retained_scan_is_verified(repair->scan) && !repair->context->mesh->router.watch_only &&
-           site != repair->sites->self && site->config && kbn_site_is_reachable(site) &&
-           !site->advert.watch_only && !kbn_send_windows_progress(repair->windows, site).queued;
+           site != repair->sites->self && site->flows_hash && site->sends_to_here &&
+           kbn_site_is_reachable(site) && !site->advert.watch_only &&
+           !kbn_send_windows_progress(repair->windows, site).queued;
 }
 
 static void send_digest(const kbn_retained_audit *audit, const kbn_site *site, uint64_t digest,

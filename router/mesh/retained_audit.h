@@ -3,8 +3,8 @@
  *
  * Several losses at once, such as a folder that is put back beside a broker that comes back empty, can leave
  * a site without a value that no other knows it to lack. So for a while after its start, a router exchanges
- * with each site a digest of the values that both want. If the same two digests meet twice, both sites send
- * all of those values. */
+ * with each site a digest of the values that each sends to the other. If the same two digests meet twice,
+ * both sites send all of those values. */
 #pragma once
 
 #include "retained_repair.h"

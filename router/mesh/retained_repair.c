@@ -18,6 +18,15 @@ typedef struct {
     bool sends_all;
 } repair_progress;
 
+typedef struct {
+    repair_progress progress;
+    uint64_t refusals; /* those of the site's that have been acted on */
+} site_repair;
+
+static site_repair *repair_of(kbn_retained_repair *repair, const kbn_site *site) {
+    return kbn_per_site_get(&repair->progress, site, sizeof(site_repair));
+}
+
 void kbn_retained_repair_free(kbn_retained_repair *repair) {
     kbn_per_site_free(&repair->progress, NULL);
 }
@@ -50,6 +59,9 @@ static void send_to_all(kbn_retained_repair *repair, const kbn_retained_entry *e
     kbn_site_list destinations = {0};
     kbn_batch_item value = kbn_retained_store_value(repair->store, entry);
     kbn_interest_find_sites(repair->interest, value.message.topic, &destinations);
+    for (size_t i = destinations.count; i--;)
+        if (!kbn_retained_may_pass(repair->sharing, &value, repair->sites->self, destinations.items[i]))
+            KBN_REMOVE(destinations, i);
     if (destinations.count)
         kbn_ingest_add_repair(repair->ingest, &value, &destinations);
     free(destinations.items);
@@ -65,12 +77,37 @@ static void send_unshared(kbn_retained_repair *repair) {
     repair->next_share_ms = repair->context->now.steady_ms + SHARE_GAP_MS;
 }
 
-/* The tag changes when the site loses its state, and when its topics change. It is never 0. */
+/* The tag changes when the site loses its state, and when the flows to it change. It is never 0. */
 static uint64_t needs_of(const kbn_retained_repair *repair, const kbn_site *site) {
     uint64_t tag = site->advert.state_id + 2 * kbn_receive_windows_incarnation(repair->received, site);
-    KBN_EACH (filter, site->config->topics)
-        tag += kbn_hash_text(0, *filter);
-    return tag | 1;
+    return (tag + site->flows_hash) | 1;
+}
+
+/* Returns a hash of the mesh files that differ from this site's on the way to the site, or 0 if none does.
+ * Those may refuse or misname a value, so a repair counts only until they change. */
+static uint64_t disagreement_with(const kbn_sites *sites, const kbn_site *site) {
+    uint64_t hash = 0;
+    KBN_EACH (edge, site->route.edges) {
+        uint64_t theirs = sites->all.items[(*edge)->to]->advert.mesh_hash;
+        if (theirs != sites->mesh_hash)
+            hash = kbn_hash_number(hash, theirs) | 2;
+    }
+    return hash & ~UINT64_C(1);
+}
+
+/* It is no use to send a refused value again while the files still differ in the same way. */
+static void act_on_refusals(kbn_retained_repair *repair, const kbn_site *site) {
+    kbn_send_progress sent = kbn_send_windows_progress(repair->windows, site);
+    site_repair *state = repair_of(repair, site);
+    bool has_new = sent.refusals && sent.refusals != state->refusals;
+    state->refusals = sent.refusals;
+    if (!has_new)
+        return;
+    uint64_t needs = needs_of(repair, site), disagreement = disagreement_with(repair->sites, site);
+    if (!disagreement)
+        kbn_send_windows_note_loss(repair->windows, site);
+    else if (sent.repaired == needs)
+        kbn_send_windows_set_repaired(repair->windows, site, needs ^ disagreement);
 }
 
 /* Each author repairs its own values, which keeps them in order with its other messages. Others step in for
@@ -84,16 +121,17 @@ static bool is_ours_to_send(const kbn_sites *sites, const kbn_batch_item *value)
 /* Returns whether the repair is unfinished, and can go on soon. */
 static bool repair_site(kbn_retained_repair *repair, kbn_site *site) {
     const kbn_retained_store *store = repair->store;
+    act_on_refusals(repair, site);
     kbn_send_progress sent = kbn_send_windows_progress(repair->windows, site);
-    uint64_t tag = needs_of(repair, site);
-    if (sent.repaired == tag)
+    uint64_t needs = needs_of(repair, site), tag = needs ^ disagreement_with(repair->sites, site);
+    if (sent.repaired == needs || sent.repaired == tag)
         return false;
     /* In a log that is nearly full, a repair would only overflow again. */
     size_t room = KBN_MIN((size_t)repair->context->mesh->router.log_bytes / 4, MAX_QUEUED_BYTES);
     bool is_tight = kbn_backlog_bytes(repair->backlog) > (size_t)repair->context->mesh->router.log_bytes / 2;
     if (sent.queued >= (is_tight ? 1 : MAX_QUEUED_MESSAGES))
         return true;
-    repair_progress *progress = kbn_per_site_get(&repair->progress, site, sizeof *progress);
+    repair_progress *progress = &repair_of(repair, site)->progress;
     if (progress->tag != tag || progress->losses != sent.losses)
         *progress = (repair_progress){.tag = tag, .losses = sent.losses, .sends_all = progress->sends_all};
     for (size_t bytes = 0; progress->next_slot < store->slots.count; progress->next_slot++) {
@@ -104,7 +142,7 @@ static bool repair_site(kbn_retained_repair *repair, kbn_site *site) {
             /* The site may have lost its own value before all others had it. */
             send_to_all(repair, entry);
         } else if (entry && (progress->sends_all || is_ours_to_send(repair->sites, &entry->item)) &&
-                   kbn_site_wants(site, entry->item.message.topic)) {
+                   kbn_retained_may_pass(repair->sharing, &entry->item, repair->sites->self, site)) {
             kbn_batch_item value = kbn_retained_store_value(store, entry);
             kbn_ingest_add_repair(repair->ingest, &value, &(kbn_site_list){.items = &site, .count = 1});
         } else {
@@ -118,7 +156,7 @@ static bool repair_site(kbn_retained_repair *repair, kbn_site *site) {
 }
 
 void kbn_retained_repair_send_all(kbn_retained_repair *repair, const kbn_site *site) {
-    ((repair_progress *)kbn_per_site_get(&repair->progress, site, sizeof(repair_progress)))->sends_all = true;
+    repair_of(repair, site)->progress.sends_all = true;
     kbn_send_windows_note_loss(repair->windows, site);
 }
 
@@ -153,11 +191,13 @@ void kbn_retained_repair_step(kbn_retained_repair *repair) {
 
 bool kbn_retained_repair_is_everywhere(void *context, const char *topic) {
     const kbn_retained_repair *repair = context;
-    KBN_EACH (site, repair->sites->all) {
-        if (*site == repair->sites->self || !kbn_site_wants(*site, topic))
-            continue;
-        if (!kbn_site_is_reachable(*site) ||
-            kbn_send_windows_progress(repair->windows, *site).repaired != needs_of(repair, *site))
+    KBN_AUTO(kbn_flow_matches_free) kbn_flow_matches matches = {0};
+    kbn_flows_find(repair->context->mesh, repair->sites->self->config, NULL, topic, &matches);
+    KBN_EACH (match, matches) {
+        const kbn_site *site = kbn_sites_find(repair->sites, match->to);
+        if (kbn_site_may_have_router(site) &&
+            (!kbn_site_is_reachable(site) ||
+             kbn_send_windows_progress(repair->windows, site).repaired != needs_of(repair, site)))
             return false;
     }
     return true;

@@ -105,6 +105,8 @@ void kbn_retained_scan_connected(kbn_retained_scan *scan, kbn_broker_caps caps, 
     scan->may_have_restarted |=
         session_lost || (store->connection == 1 ? context->has_rebooted : marker != KBN_MARKER_CURRENT);
     if (marker != KBN_MARKER_CURRENT) {
+        /* A marker that is ahead of the journal shows a folder that was lost, or put back. */
+        store->may_have_forgotten |= marker >= store->next_marker;
         store->next_marker = KBN_MAX(store->next_marker, marker + 1);
         store->shown_marker = marker;
         store->unbroken_since = store->connection;
@@ -436,6 +438,7 @@ void kbn_retained_scan_step(kbn_retained_scan *scan, bool at_once) {
         scan->next_names_ms = context->now.steady_ms + NAMES_GAP_MS;
     }
     scan->is_verified = true;
+    store->may_have_forgotten &= !scan->knows_all;
     if (!kbn_retained_scan_is_settled(scan))
         settle(scan);
 }

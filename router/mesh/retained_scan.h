@@ -22,7 +22,7 @@ typedef struct {
     kbn_router_journal *journal;
     kbn_log_identity *identity;
     kbn_retained_store *store;
-    const kbn_interest *interest;
+    kbn_interest *interest;
     kbn_ingest *ingest;
     kbn_broker_adapter broker;
 } kbn_retained_scan_options;
@@ -37,7 +37,7 @@ void kbn_retained_scan_disconnected(kbn_retained_scan *scan);
 void kbn_retained_scan_take_value(kbn_retained_scan *scan, const kbn_message *value);
 void kbn_retained_scan_take_result(kbn_retained_scan *scan, kbn_scan_result result);
 void kbn_retained_scan_take_marker(kbn_retained_scan *scan, uint64_t marker);
-/* The interest has a new filter, whose values the router has never seen. */
+/* The interest has new topics, whose values the router has never seen. */
 void kbn_retained_scan_request(kbn_retained_scan *scan);
 
 /* A change may have gone unseen. This has a scan follow, the later the more values there are. */

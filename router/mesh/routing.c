@@ -124,10 +124,11 @@ static void add_site(const kbn_routing *routing, const kbn_graph *map, const kbn
         const kbn_node *mapped = &map->nodes.items[on_map];
         node->transit = mapped->transit;
         node->transit.avoided &= !has_drain_expired(routing, on_map, KBN_NO_NODE);
-        /* Without an aggregator nobody can lift a ban on transit, so it must not cut a site off. */
+        /* Without an aggregator nobody can lift a rule's ban on transit, so it must not cut a site off. */
         node->transit.avoided |= mapped->no_transit;
         node->no_transit = mapped->no_transit && routing->has_aggregator;
     }
+    node->no_transit |= !site->has_transit;
     node->no_transit |= site->advert.watch_only && !routing->context->mesh->router.watch_only;
     KBN_EACH (link, site->advert.links) {
         uint32_t to = kbn_graph_find_node(graph, link->to);

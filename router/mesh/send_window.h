@@ -1,6 +1,7 @@
 /* send_window.h: the accounts of one send window. send_windows.h says how they are used. */
 #pragma once
 
+#include "membership.h"
 #include "message_log.h"
 #include "rate.h"
 
@@ -29,7 +30,9 @@ typedef struct {
     int64_t heard_ms, progress_ms, poll_ms, poll_gap_ms;
     uint64_t off_route_end;      /* of the last batch that did not take the route */
     int64_t keep_route_until_ms; /* After a possible loss, batches keep to the route for a while. */
-    uint64_t repaired, losses;
+    uint64_t repaired, losses, refusals;
+    kbn_membership membership;
+    int64_t promised_from_ms;
     /* Messages that are enqueued while the site answers are live. */
     int64_t answered_ms;
     uint32_t live_count;

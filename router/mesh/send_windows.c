@@ -24,6 +24,8 @@ static kbn_send_window *window_of(kbn_send_windows *windows, const kbn_site *sit
     /* In an ack, a round of 0 means that there was no gap. */
     if (!window->round)
         window->round = 1;
+    if (site == windows->use.sites->self)
+        window->membership = KBN_MEMBER_JOINED;
     return window;
 }
 
@@ -83,7 +85,16 @@ kbn_send_progress kbn_send_windows_progress(kbn_send_windows *windows, const kbn
                                .heard_ms = window->heard_ms,
                                .progress_ms = window->progress_ms,
                                .repaired = window->repaired,
-                               .losses = window->losses};
+                               .losses = window->losses,
+                               .refusals = window->refusals,
+                               .membership = window->membership,
+                               .promised_from_ms = window->promised_from_ms};
+}
+
+void kbn_send_windows_set_joined(kbn_send_windows *windows, const kbn_site *site) {
+    kbn_send_window *window = window_of(windows, site);
+    window->membership = KBN_MEMBER_JOINED;
+    window->dirty = true;
 }
 
 void kbn_send_windows_set_repaired(kbn_send_windows *windows, const kbn_site *site, uint64_t tag) {
@@ -136,9 +147,18 @@ static void take_former_epoch(kbn_send_windows *windows, const kbn_site *site, c
     kbn_send_windows_rewind(windows, site);
 }
 
+static bool is_served(const kbn_send_window *window, const kbn_site *site) {
+    return site->gets_from_here || window->queued;
+}
+
 void kbn_send_windows_take_ack(kbn_send_windows *windows, const kbn_site *site, const kbn_packet *ack) {
     kbn_send_window *window = window_of(windows, site);
     window->heard_ms = window->answered_ms = now_ms(windows);
+    window->refusals = ack->refusals;
+    if (ack->has_promise && window->membership == KBN_MEMBER_UNKNOWN && is_served(window, site)) {
+        window->membership = KBN_MEMBER_JOINING;
+        window->promised_from_ms = kbn_router_age_clock_ms(windows->use.context) - (int64_t)ack->promise_ms;
+    }
     if (ack->epoch != kbn_log_identity_epoch(windows->use.identity)) {
         take_former_epoch(windows, site, ack);
         return;
@@ -175,7 +195,7 @@ void kbn_send_windows_take_ack(kbn_send_windows *windows, const kbn_site *site, 
 static bool can_send(kbn_send_windows *windows, const kbn_site *site) {
     const kbn_send_window *window = window_of(windows, site);
     if (!window->queued || window->cursor >= kbn_message_log_synced_end(windows->use.log) ||
-        window->epoch_state == KBN_EPOCH_UNKNOWN)
+        window->epoch_state == KBN_EPOCH_UNKNOWN || window->membership != KBN_MEMBER_JOINED)
         return false;
     bool has_room = site == windows->use.sites->self ? kbn_arrivals_has_room(windows->use.arrivals, site, 0)
                                                      : kbn_router_link_has_room(site->route.first_link);
@@ -310,12 +330,15 @@ static void send_poll(kbn_send_windows *windows, const kbn_site *site) {
     kbn_send_window_note_poll(window_of(windows, site), now_ms(windows));
 }
 
-/* The epoch is settled before there is anything to send, so that the first message need not wait for that. */
+/* The epoch and the promise are settled before there is anything to send, so that the first message need not
+ * wait for that. */
 static bool needs_answer(kbn_send_windows *windows, const kbn_site *site) {
     const kbn_send_window *window = window_of(windows, site);
     bool takes_data =
         site->config && !site->advert.watch_only && !windows->use.context->mesh->router.watch_only;
-    return window->in_flight.count || (window->epoch_state != KBN_EPOCH_CURRENT && takes_data);
+    bool is_unsettled = window->epoch_state != KBN_EPOCH_CURRENT ||
+                        (window->membership == KBN_MEMBER_UNKNOWN && is_served(window, site));
+    return window->in_flight.count || (is_unsettled && takes_data);
 }
 
 void kbn_send_windows_step(kbn_send_windows *windows, bool hold_back) {
@@ -328,6 +351,12 @@ void kbn_send_windows_step(kbn_send_windows *windows, bool hold_back) {
         if (needs_answer(windows, *site) && kbn_site_is_reachable(*site) &&
             kbn_router_is_due(windows->use.context, window->poll_ms))
             send_poll(windows, *site);
+        /* A site that no flow leads to may go back to a bridge, and later join anew. */
+        if (window->membership != KBN_MEMBER_UNKNOWN && !is_served(window, *site) &&
+            *site != windows->use.sites->self) {
+            window->membership = KBN_MEMBER_UNKNOWN;
+            window->dirty = true;
+        }
         /* Only damage to the log leaves messages that were counted, and that a whole round has not read. */
         if (window->queued && window->acked >= window->previous_end &&
             window->cursor >= kbn_message_log_end(windows->use.log))
@@ -348,6 +377,7 @@ void kbn_send_windows_save(kbn_send_windows *windows, const kbn_site *site, bool
     kbn_put_uint(out, KBN_MIN(window->acked, KBN_MAX(synced_end, windows->recovered_end)));
     kbn_put_uint(out, window->repaired);
     kbn_put_uint(out, window->known_epoch);
+    kbn_put_uint(out, window->membership != KBN_MEMBER_JOINED);
     kbn_router_journal_end(windows->use.journal);
     window->dirty = false;
 }
@@ -360,6 +390,8 @@ void kbn_send_windows_load(kbn_send_windows *windows, kbn_cursor in) {
     window->acked = window->previous_end = window->cursor = kbn_get_uint(&in);
     window->repaired = kbn_get_uint(&in);
     window->known_epoch = kbn_get_uint(&in);
+    /* Version 1 ends before this flag, and its sites count as joined. */
+    window->membership = kbn_get_uint(&in) ? KBN_MEMBER_UNKNOWN : KBN_MEMBER_JOINED;
 }
 
 bool kbn_send_windows_check_log(kbn_send_windows *windows) {

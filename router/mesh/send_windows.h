@@ -14,6 +14,7 @@
 #include "forwarding.h"
 #include "identity.h"
 #include "kbn/router/mesh/extension.h"
+#include "membership.h"
 #include "message_log.h"
 
 typedef struct kbn_send_windows kbn_send_windows;
@@ -57,10 +58,15 @@ typedef struct {
     uint64_t repaired;   /* the tag of kbn_send_windows_set_repaired(), or 0 if the site has missed a message
                             since */
     uint64_t losses;     /* how often it has missed messages in this run */
+    uint64_t refusals;   /* as in its latest ack */
+    kbn_membership membership;
+    int64_t promised_from_ms; /* on the age clock, while it is joining */
 } kbn_send_progress;
 
 kbn_send_progress kbn_send_windows_progress(kbn_send_windows *windows, const kbn_site *site);
-/* Notes that all retained values are in the log for the site. `tag` is a hash of the site's topics
+/* All that is older than the site's promise is dropped, so the rest can go. */
+void kbn_send_windows_set_joined(kbn_send_windows *windows, const kbn_site *site);
+/* Notes that all retained values are in the log for the site. `tag` is a hash of the site's flows
  * and state id, so that a change of either shows that it needs them again. */
 void kbn_send_windows_set_repaired(kbn_send_windows *windows, const kbn_site *site, uint64_t tag);
 

@@ -1,6 +1,7 @@
 #include "kbn/router/mesh/sites.h"
 
-#include "kbn/model/topic.h"
+#include "kbn/base/hash.h"
+#include "kbn/model/flow.h"
 
 void kbn_sites_init(kbn_sites *sites, const kbn_router_context *context, const char *own_name) {
     *sites = (kbn_sites){.context = context};
@@ -21,12 +22,25 @@ void kbn_sites_free(kbn_sites *sites) {
     free(sites->all.items);
 }
 
+static void configure_site(const kbn_sites *sites, kbn_site *site) {
+    const kbn_mesh *mesh = sites->context->mesh;
+    const kbn_site *self = sites->self;
+    site->config = kbn_mesh_find_broker(mesh, site->name, NULL);
+    site->has_transit = kbn_mesh_has_transit(mesh, site->name);
+    site->flows_hash = kbn_flows_hash(mesh, self->config, site->name);
+    bool may_subscribe = site->config && mesh->knowledge.subscribable.count;
+    site->gets_from_here = may_subscribe || site->flows_hash;
+    site->sends_to_here = may_subscribe || (site->config && kbn_flows_hash(mesh, site->config, self->name));
+}
+
 void kbn_sites_configure(kbn_sites *sites) {
     const kbn_mesh *mesh = sites->context->mesh;
     KBN_EACH (broker, mesh->brokers)
         kbn_sites_add(sites, broker->name);
+    /* This site is the first, and the others are set by it. */
     KBN_EACH (site, sites->all)
-        (*site)->config = kbn_mesh_find_broker(mesh, (*site)->name, NULL);
+        configure_site(sites, *site);
+    sites->mesh_hash = kbn_hash_text(0, kbn_mesh_digest(mesh).text);
 }
 
 kbn_site *kbn_sites_find(const kbn_sites *sites, const char *name) {
@@ -43,18 +57,10 @@ kbn_site *kbn_sites_add(kbn_sites *sites, const char *name) {
     site = kbn_alloc(1, sizeof *site);
     site->name = kbn_strdup(name);
     site->index = (uint32_t)sites->all.count;
+    site->has_transit = kbn_mesh_has_transit(sites->context->mesh, name);
     kbn_table_put_text(&sites->by_name, name, site);
     KBN_APPEND(sites->all, site);
     return site;
-}
-
-bool kbn_site_wants(const kbn_site *site, const char *topic) {
-    if (!site->config)
-        return false;
-    KBN_EACH (filter, site->config->topics)
-        if (kbn_topic_matches(*filter, topic))
-            return true;
-    return false;
 }
 
 bool kbn_sites_are_bridged(const kbn_site *a, const kbn_site *b) {

@@ -57,6 +57,13 @@ static void explain_stuck(const kbn_core *core, const kbn_site *site, kbn_buffer
     int64_t queued = kbn_send_windows_progress(core->send_windows, site).queued;
     kbn_buffer_printf(out, "%s%" PRId64 " message%s for %s, because ", out->size ? "; and " : "", queued,
                       queued == 1 ? " waits" : "s wait", site->name);
+    const kbn_mesh *mesh = core->context->mesh;
+    if (!site->route.next_hop && site->config && !mesh->router.transit.is_all &&
+        !kbn_mesh_find_path(mesh, core->sites.self->config, site->config, NULL)) {
+        kbn_buffer_add_text(out,
+                            "the mesh file has no path there through sites with transit; see kbnctl check");
+        return;
+    }
     const kbn_router_link *link = link_towards(core, site);
     if (link && kbn_router_links_explain(core->links, link, out))
         return;
@@ -64,7 +71,8 @@ static void explain_stuck(const kbn_core *core, const kbn_site *site, kbn_buffer
         KBN_EACH (other, *kbn_router_links_all(core->links))
             if (!link && kbn_router_links_explain(core->links, *other, out))
                 return;
-        kbn_buffer_add_text(out, "no path of working links leads there; check its router and its links");
+        kbn_buffer_printf(out, "no path of working links leads there%s; check its router and its links",
+                          mesh->router.transit.is_all ? "" : " through sites with transit");
         return;
     }
     kbn_buffer_add_text(out, "its router does not answer on the route; check its log, and its routes back");
@@ -119,6 +127,7 @@ kbn_router_status kbn_core_status(const kbn_core *core) {
         status.causes[KBN_ROUTER_UNREACHABLE] = kbn_arena_strdup(&status.arena, stuck.data);
     KBN_EACH (link, *kbn_router_links_all(core->links))
         KBN_APPEND(status.links, describe_link(core, *link));
+    kbn_flow_counts_describe(&core->flow_counts, &status);
     return status;
 }
 

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "kbn/model/flow.h"
 #include "kbn/model/topic.h"
 
 enum {
@@ -164,7 +165,9 @@ void kbn_site_tables_match(kbn_site_tables *tables, const char *topic, kbn_conte
     const kbn_matcher_entries *found = kbn_matcher_find(&tables->matcher, topic, content);
     KBN_EACH (entry, *found) {
         kbn_site *site = (*entry)->owner;
-        if (site->advert.watch_only || !kbn_is_subscribable_at(tables->env, site, topic))
+        if (site->advert.watch_only ||
+            !kbn_mesh_lets_subscribe(tables->env->context->mesh, tables->env->sites->self->config,
+                                     site->config, topic))
             continue;
         kbn_site_list_add(destinations, site);
         KBN_APPEND(samples->matched, (*entry)->id);

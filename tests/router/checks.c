@@ -1,7 +1,5 @@
 #include "checks.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "kbn/base/text.h"
@@ -9,11 +7,6 @@
 /* Only every so many bytes of a payload depend on the publication, which keeps the checks quick. */
 enum { STRIDE = 97, TOPIC_ROOM = 32, CORRELATION_DATA = 9, PROPERTY_BYTES = 2 + sizeof(int) };
 enum { EXPIRY_S = 24 * 3600, CROSSING_MS = 150 };
-
-#define check(w, condition, ...)                                                                             \
-    ((condition) ? (void)0                                                                                   \
-                 : (printf(__VA_ARGS__), putchar('\n'),                                                      \
-                    fail_with("seed %" PRIu64 ", at %" PRId64 " ms", (w)->seed, (w)->simulator.now_ms)))
 
 static uint8_t byte_at(int number, size_t offset) {
     return (uint8_t)((size_t)number + offset / STRIDE);
@@ -24,9 +17,13 @@ kbn_message world_message(const world *w, int number, kbn_buffer *room) {
     const publication *sent = &w->publications.items[number];
     char *topic = kbn_buffer_reserve(room, TOPIC_ROOM + PROPERTY_BYTES + sent->size);
     uint8_t *payload = memset(topic + TOPIC_ROOM + PROPERTY_BYTES, 0, sent->size);
-    snprintf(topic, TOPIC_ROOM, "t%d/%d", sent->topic, sent->retain ? -1 : number);
+    snprintf(topic, TOPIC_ROOM, "%st%d/%d", sent->prefix, sent->topic, sent->retain ? -1 : number);
     for (size_t i = 0; i < sent->size; i += STRIDE)
         payload[i] = byte_at(number, i);
+    for (size_t i = 0; w->marks_payloads && i + MARK_BYTES <= sent->size; i += MARK_BYTES) {
+        memcpy(payload + i, MARK_START, sizeof MARK_START - 1);
+        memcpy(payload + i + sizeof MARK_START - 1, &number, sizeof number);
+    }
     char *property = topic + TOPIC_ROOM;
     property[0] = CORRELATION_DATA;
     property[1] = sizeof number;
@@ -49,7 +46,7 @@ int world_number_of(const kbn_message *message) {
     return number;
 }
 
-static bool may_repeat(const site *at, const publication *sent) {
+bool world_may_repeat(const site *at, const publication *sent) {
     const world *w = at->world;
     /* Damage shows only at the next start, and a deleted folder may not be back by then. So both can affect
      * what is published after it. */
@@ -59,12 +56,12 @@ static bool may_repeat(const site *at, const publication *sent) {
 
 /* A broker sends again what it has dropped behind a socket, but not what has QoS 0. That cannot wait for it.
  */
-static bool may_overtake(const world *w, const publication *sent) {
+bool world_may_overtake(const world *w, const publication *sent) {
     return sent->qos == 0 && (w->has_dropped_packets || w->sites[sent->origin].has_disk_trouble);
 }
 
 /* A message that was lost can still come as a repeat, out of a broker's old save. */
-static bool may_come_late(const world *w, const publication *sent) {
+bool world_may_come_late(const world *w, const publication *sent) {
     return sent->excused || (sent->may_repeat && w->sites[sent->origin].damaged_records);
 }
 
@@ -146,11 +143,11 @@ static void check_delivery(site *at, int number, const kbn_message *message) {
     int *copies = &sent->copies[at->index], *latest = &at->latest_from[sent->origin];
     check(w, sent->origin != at->index && at->wants & 1U << sent->topic, "%s got %d unasked", at->name,
           number);
-    check(w, !*copies || may_repeat(at, sent), "%s got %d twice", at->name, number);
-    check(w, *copies || number > *latest || may_come_late(w, sent), "%s got %d out of order", at->name,
+    check(w, !*copies || world_may_repeat(at, sent), "%s got %d twice", at->name, number);
+    check(w, *copies || number > *latest || world_may_come_late(w, sent), "%s got %d out of order", at->name,
           number);
     ++*copies;
-    if (!may_overtake(w, sent))
+    if (!world_may_overtake(w, sent))
         *latest = KBN_MAX(*latest, number);
     if (at->delivered_ms)
         at->longest_pause_ms = KBN_MAX(at->longest_pause_ms, w->simulator.now_ms - at->delivered_ms);
@@ -166,11 +163,11 @@ static void check_match(site *at, int number, const kbn_message *message) {
           strcmp(topic, message->topic) == 0 && sent->size == message->payload_size &&
               sent->qos == message->qos && at->subscribed & 1U << sent->topic,
           "%s got %d on %s", at->name, number, message->topic);
-    check(w, !*copies || may_repeat(at, sent), "%s matched %d twice", at->name, number);
+    check(w, !*copies || world_may_repeat(at, sent), "%s matched %d twice", at->name, number);
     check(w, *copies || number >= *latest || !(sent->owed & 1U << at->index), "%s matched %d out of order",
           at->name, number);
     ++*copies;
-    if (!may_overtake(w, sent))
+    if (!world_may_overtake(w, sent))
         *latest = KBN_MAX(*latest, number);
 }
 
@@ -185,6 +182,7 @@ void world_check_published(site *at, const kbn_message *message) {
     const world *w = at->world;
     int number = world_number_of(message);
     if (kbn_text_starts_with(message->topic, "kbn/router/") ||
+        kbn_text_starts_with(message->topic, "kbn/sites/") ||
         kbn_text_starts_with(message->topic, "kbn/events/"))
         return;
     if (w->is_logged)

@@ -22,6 +22,7 @@ static void allow_repeats(site *at, bool even_at_qos_2) {
 static void note_amnesia(site *at) {
     allow_repeats(at, true);
     at->world->has_amnesia = true;
+    at->state_losses++;
 }
 
 static void excuse_logged(site *at) {
@@ -72,7 +73,7 @@ void world_reload(world *w, int index) {
     site *at = &w->sites[index];
     if (!at->router)
         return;
-    kbn_pipeline_configure(at->router, w->mesh, w->ontology);
+    kbn_pipeline_configure(at->router, world_mesh_of(at), w->ontology);
     world_wake(at);
 }
 

@@ -91,6 +91,8 @@ static void frame_arrives(const simulator_event *event) {
 }
 
 void world_send_frame(world *w, int from, int to, kbn_cursor frame) {
+    if (w->check_frame)
+        w->check_frame(w, from, to, frame);
     wire *path = &w->wires[from][to];
     size_t size = kbn_cursor_left(frame);
     if (path->cut || (path->size_limit && size > path->size_limit) ||
@@ -217,7 +219,7 @@ static void on_published(void *context, const kbn_message *message, int64_t read
     site *at = context;
     at->read_ms = read_ms;
     if (!at->world->unchecked)
-        world_check_published(at, message);
+        at->world->check_published(at, message);
 }
 
 /* Returns NULL for the routers' own messages, and for the fuzzer's. */
@@ -314,7 +316,7 @@ void world_start(world *w, int index) {
     if (!(at->log = kbn_spool_open_on(at->disk, "log", 0, &err)) ||
         !(at->journal = kbn_spool_open_on(at->disk, "journal", 0, &err)))
         fail_with("seed %" PRIu64 ": %s cannot open its folder: %s", w->seed, at->name, err.text);
-    kbn_pipeline_options options = {.mesh = w->mesh,
+    kbn_pipeline_options options = {.mesh = world_mesh_of(at),
                                     .ontology = w->ontology,
                                     .site = at->name,
                                     .log = at->log,
@@ -355,6 +357,13 @@ void world_give_map(world *w, int index, bool random_costs) {
                     &graph,
                     (kbn_edge){.from = from, .to = to, .weight.cost = cost, .id = kbn_link_id(&link->key)});
         }
+    }
+    /* Such a map knows nothing of the file's transit, and its pins may lead through any site. */
+    for (int left = random_costs && w->marks_payloads ? 3 : 0; left && graph.edges.count; left--) {
+        const kbn_edge *first = &graph.edges.items[kbn_random_below(&w->random, graph.edges.count)];
+        uint32_t to = (uint32_t)kbn_random_below(&w->random, graph.nodes.count);
+        if (to != first->from)
+            KBN_APPEND(graph.pins, (kbn_pin){.from = first->from, .to = to, .next = first->to});
     }
     kbn_graph_seal(&graph);
     kbn_core_set_map(kbn_pipeline_core(at->router), &(kbn_map){.routes = kbn_routes_plan(NULL, &graph)});
@@ -398,37 +407,39 @@ kbn_hop_status world_link(const world *w, int from, int to) {
 
 /* ---- The world's life ---- */
 
-static void write_mesh(world *w, const char *settings) {
+kbn_mesh *world_read_mesh(const world *w, const char *settings, char *const *own_lines) {
     KBN_AUTO_BUFFER text = {0};
     kbn_buffer_printf(&text, "%s\n", settings);
     for (int i = 0; i < w->site_count; i++) {
-        kbn_buffer_printf(
-            &text, "[broker %s]\nhost = localhost\nurl = mqtt://localhost\ntopics = ", w->sites[i].name);
-        for (int topic = 0; topic < TOPICS; topic++)
-            if (w->sites[i].wants & 1U << topic)
-                kbn_buffer_printf(&text, "t%d/#,", topic);
-        kbn_buffer_add_text(&text, "\npeers = ");
+        kbn_buffer_printf(&text, "[broker %s]\nhost = localhost\nurl = mqtt://localhost\n%s\npeers = ",
+                          w->sites[i].name, own_lines && own_lines[i] ? own_lines[i] : "");
         for (int j = 0; j < i; j++)
             if (w->wires[i][j].exists)
                 kbn_buffer_printf(&text, "%s,", w->sites[j].name);
         kbn_buffer_add_char(&text, '\n');
     }
+    if (w->is_logged)
+        puts(text.data);
     int file = memfd_create("mesh", 0);
     KBN_AUTO_FREE char *path = kbn_format("/proc/self/fd/%d", file);
     KBN_AUTO(kbn_problems_free) kbn_problems problems = {0};
     require(kbn_write_all(file, text.data, text.size));
-    w->mesh = kbn_mesh_load(path, NULL, &problems);
+    kbn_mesh *mesh = kbn_mesh_load(path, NULL, &problems);
     close(file);
     kbn_problems_print(&problems);
     require(!problems.count);
+    return mesh;
 }
 
-static void add_site(world *w, int index, unsigned wants) {
+const kbn_mesh *world_mesh_of(const site *at) {
+    return at->own_mesh ? at->own_mesh : at->world->mesh;
+}
+
+static void add_site(world *w, int index) {
     site *at = &w->sites[index];
     *at = (site){.world = w,
                  .index = index,
                  .name = {(char)('a' + index)},
-                 .wants = wants,
                  .disk = memory_disk_new(kbn_random_next(&w->random)),
                  .boot = 1,
                  .wake_ms = KBN_NEVER};
@@ -450,12 +461,13 @@ static void add_site(world *w, int index, unsigned wants) {
     memset(at->latest_from, -1, sizeof at->latest_from);
 }
 
-world *world_new(uint64_t seed, const char *links, const unsigned *wants, const char *settings) {
+world *world_new_empty(uint64_t seed, const char *links) {
     world *w = kbn_alloc(1, sizeof *w);
     *w = (world){.seed = seed,
                  .random = {seed},
                  .simulator.now_ms = START_MS,
                  .is_logged = getenv("KBN_LOG"),
+                 .check_published = world_check_published,
                  .ontology = kbn_ontology_parse("", NULL)};
     for (; links[0] && links[1]; links += links[2] ? 3 : 2) {
         int a = links[0] - 'a', b = links[1] - 'a';
@@ -463,8 +475,23 @@ world *world_new(uint64_t seed, const char *links, const unsigned *wants, const 
         w->site_count = KBN_MAX(w->site_count, KBN_MAX(a, b) + 1);
     }
     for (int i = 0; i < w->site_count; i++)
-        add_site(w, i, wants[i]);
-    write_mesh(w, settings);
+        add_site(w, i);
+    return w;
+}
+
+world *world_new(uint64_t seed, const char *links, const unsigned *wants, const char *settings) {
+    world *w = world_new_empty(seed, links);
+    KBN_AUTO(kbn_strings_free) kbn_strings own_lines = {0};
+    for (int i = 0; i < w->site_count; i++) {
+        w->sites[i].wants = wants[i];
+        KBN_AUTO_BUFFER line = {0};
+        kbn_buffer_add_text(&line, "topics = ");
+        for (int topic = 0; topic < TOPICS; topic++)
+            if (wants[i] & 1U << topic)
+                kbn_buffer_printf(&line, "t%d/#,", topic);
+        kbn_strings_add(&own_lines, line.data);
+    }
+    w->mesh = world_read_mesh(w, settings, own_lines.items);
     for (int i = 0; i < w->site_count; i++)
         world_start(w, i);
     world_run(w, SUBSCRIBE_MS);
@@ -478,6 +505,7 @@ void world_free(world *w) {
         memory_disk_free(at->backup);
         broker_free(&at->broker);
         free(at->unsynced.items);
+        kbn_mesh_free(at->own_mesh);
     }
     simulator_free(&w->simulator);
     free(w->publications.items);

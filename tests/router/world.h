@@ -4,6 +4,7 @@
 #pragma once
 
 #include "connection.h"
+#include "kbn/router/mesh/extension.h"
 #include "kbn/router/pipeline.h"
 #include "testing.h"
 
@@ -14,6 +15,7 @@ typedef struct world world;
 /* Its number is its place in the world's list. */
 typedef struct {
     int origin, topic;
+    char prefix[8]; /* It stands before the topic. */
     size_t size;
     int qos;
     bool retain, expires;
@@ -42,6 +44,7 @@ typedef struct {
     char name[2];
     unsigned wants;              /* a bit for each topic */
     unsigned subscribed, served; /* the same, by subscription: asked for, and active everywhere */
+    kbn_mesh *own_mesh;          /* its own copy of the mesh file, or NULL for the world's */
     broker broker;
     kbn_disk *disk, *backup;
     kbn_spool *log, *journal;
@@ -55,6 +58,7 @@ typedef struct {
     KBN_ARRAY(int) unsynced; /* publications of QoS 0 that the router has read, and may not have on disk */
     size_t syncing;          /* how many of those the running sync covers */
     bool has_disk_trouble, has_unsure_journal;
+    int state_losses;
     int damaged_records;
     int64_t read_ms; /* when the broker read the message that is being checked */
     int64_t set_ms[RETAINED_TOPICS];
@@ -72,7 +76,12 @@ struct world {
     kbn_mesh *mesh;
     kbn_ontology *ontology;
     bool is_logged;
-    bool unchecked; /* The fuzzer sets this, since it publishes messages of its own. */
+    bool unchecked;      /* The fuzzer sets this, since it publishes messages of its own. */
+    bool marks_payloads; /* Every eight bytes of a payload then tell its publication. */
+    /* A test may set these. The first replaces world_check_published(). */
+    void (*check_published)(site *at, const kbn_message *message);
+    void (*check_frame)(world *w, int from, int to, kbn_cursor frame);
+    void *test;
     bool has_amnesia, has_slow_stops, has_dropped_packets;
     int site_count;
     site sites[MAX_SITES];
@@ -82,6 +91,12 @@ struct world {
 
 /* `links` is such as "ab bc", and `wants` has a set of topics for each site. The routers have subscribed. */
 world *world_new(uint64_t seed, const char *links, const unsigned *wants, const char *settings);
+/* The first makes a world whose routers are not started, and which has no mesh file yet. The second reads
+ * one, in which each site has its address and links, and then the lines that `own_lines` has for it, if any.
+ */
+world *world_new_empty(uint64_t seed, const char *links);
+kbn_mesh *world_read_mesh(const world *w, const char *settings, char *const *own_lines);
+const kbn_mesh *world_mesh_of(const site *at);
 void world_free(world *w);
 void world_run(world *w, int64_t duration_ms);
 int64_t world_now_ms(const world *w);

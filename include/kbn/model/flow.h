@@ -62,8 +62,9 @@ typedef struct {
 } kbn_flow_matches;
 
 /* Fills `matches` with each flow that takes a message on `topic` from the site `from`, once for each site
- * that it takes it to. With `to`, it looks for only that site. It tries only the flows whose filters fit the
- * topic. There is no match for a topic that is private or stays on its broker, nor for a NULL `from`. */
+ * that it takes it to. With `to`, it looks for only that site. A site's matches stand together. It tries only
+ * the flows whose filters fit the topic. There is no match for a topic that is private or stays on its
+ * broker, nor for a NULL `from`. */
 void kbn_flows_find(const kbn_mesh *mesh, const kbn_mesh_broker *from, const char *to, const char *topic,
                     kbn_flow_matches *matches);
 void kbn_flow_matches_free(kbn_flow_matches *matches);
@@ -93,6 +94,13 @@ typedef struct {
 void kbn_flows_find_arrivals(const kbn_mesh *mesh, const kbn_mesh_broker *from, const char *to,
                              const char *topic, kbn_flow_arrivals *arrivals);
 void kbn_flow_arrivals_free(kbn_flow_arrivals *arrivals);
+
+bool kbn_flow_arrivals_have(const kbn_flow_arrivals *arrivals, const char *topic);
+/* Whether all of these flows take their topics from every site, and rename nothing. */
+bool kbn_flows_are_open(const kbn_flow_matches *matches);
+/* Whether a message that has been delivered to the site on `topic` could, if the site took it for its own,
+ * get to a site or a topic that its origin cannot send it to. This tries every flow and origin. */
+bool kbn_flows_would_leak(const kbn_mesh *mesh, const kbn_mesh_broker *site, const char *topic);
 
 /* Whether the site's `private` keeps the topic there. */
 bool kbn_mesh_is_private(const kbn_mesh_broker *site, const char *topic);

@@ -139,6 +139,9 @@ typedef struct {
 
     /* Publishes without acknowledgement, and never waits for the disk. False if it cannot now. */
     bool (*post)(void *self, const char *topic, kbn_cursor payload);
+    /* Keeps `text` retained on `topic` for the rest of this run, also after the broker has been away. ""
+     * removes it. It copies both. */
+    void (*retain)(void *self, const char *topic, const char *text);
     /* Retains `json` as the status of the subscription OWNER/ID; "" removes it. False if it cannot now. */
     bool (*publish_status)(void *self, const char *name, const char *json);
 } kbn_broker_ops;

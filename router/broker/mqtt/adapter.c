@@ -121,6 +121,10 @@ static bool post(void *self, const char *topic, kbn_cursor payload) {
     return kbn_mqtt_inbox_post(&((adapter *)self)->inbox, topic, payload);
 }
 
+static void retain(void *self, const char *topic, const char *text) {
+    kbn_mqtt_inbox_retain(&((adapter *)self)->inbox, topic, text);
+}
+
 static bool publish_status(void *self, const char *name, const char *json) {
     return kbn_mqtt_requests_publish_status(&((adapter *)self)->requests, name, json);
 }
@@ -142,6 +146,7 @@ kbn_broker_adapter kbn_mqtt_adapter_new(uv_loop_t *loop, uint64_t run, kbn_broke
         .scan = scan,
         .set_marker = set_marker,
         .post = post,
+        .retain = retain,
         .publish_status = publish_status,
     };
     adapter *self = kbn_alloc(1, sizeof *self);

@@ -9,6 +9,40 @@
 #define PREFIX "kbn/in/"
 enum { MAX_BRIDGES = 100, ANSWER_MS = 5000, RIVAL_SIGHTINGS = 3, RIVAL_MS = 10000 };
 
+typedef struct {
+    char *topic, *text;
+    bool is_sent; /* on the present connection */
+} retained_text;
+
+static void free_retained(void *value) {
+    retained_text *retained = value;
+    free(retained->topic);
+    free(retained->text);
+    free(retained);
+}
+
+void kbn_mqtt_inbox_retain(kbn_mqtt_inbox *inbox, const char *topic, const char *text) {
+    retained_text *retained = kbn_alloc(1, sizeof *retained);
+    *retained = (retained_text){.topic = kbn_strdup(topic), .text = kbn_strdup(text)};
+    retained_text *former = kbn_table_put_text(&inbox->retained, topic, retained);
+    if (former)
+        free_retained(former);
+    inbox->has_unsent = true;
+}
+
+static void send_retained(kbn_mqtt_inbox *inbox) {
+    inbox->has_unsent = false;
+    KBN_TABLE_EACH (retained_text, retained, inbox->retained) {
+        kbn_message message = {.topic = retained->topic,
+                               .payload = retained->text,
+                               .payload_size = strlen(retained->text),
+                               .retain = true};
+        if (!retained->is_sent)
+            retained->is_sent = kbn_mqtt_publish(inbox->client.mqtt, &message, NULL, NULL);
+        inbox->has_unsent |= !retained->is_sent;
+    }
+}
+
 static void report_bridges(const kbn_mqtt_inbox *inbox) {
     inbox->env->events.bridges(inbox->env->events.context, &inbox->bridges);
 }
@@ -56,6 +90,9 @@ static void on_up(void *context, kbn_mqtt_connack connack) {
     report_bridges(inbox);
     subscribe_to_frames(inbox);
     kbn_mqtt_subscribe(inbox->client.mqtt, (kbn_mqtt_subscription){.filter = KBN_BRIDGE_STATES});
+    KBN_TABLE_EACH (retained_text, retained, inbox->retained)
+        retained->is_sent = false;
+    inbox->has_unsent = true;
     if (inbox->may_claim && !kbn_mqtt_env_is_watching(inbox->env))
         claim_site(inbox);
 }
@@ -122,6 +159,8 @@ void kbn_mqtt_inbox_flush(kbn_mqtt_inbox *inbox) {
     inbox->saw_other_owner = false;
     if (kbn_mqtt_is_up(inbox->client.mqtt) && (inbox->packet_id || *inbox->problem.text))
         review_subscription(inbox);
+    if (kbn_mqtt_is_up(inbox->client.mqtt) && inbox->has_unsent)
+        send_retained(inbox);
     kbn_mqtt_flush(inbox->client.mqtt);
 }
 
@@ -137,5 +176,6 @@ bool kbn_mqtt_inbox_post(kbn_mqtt_inbox *inbox, const char *topic, kbn_cursor pa
 
 void kbn_mqtt_inbox_close(kbn_mqtt_inbox *inbox) {
     kbn_logged_mqtt_close(&inbox->client);
+    kbn_table_clear(&inbox->retained, free_retained);
     kbn_strings_free(&inbox->bridges);
 }

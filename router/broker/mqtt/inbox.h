@@ -4,6 +4,7 @@
 #pragma once
 
 #include "env.h"
+#include "kbn/base/table.h"
 
 /* Set `env`, and zero the rest. */
 typedef struct {
@@ -20,10 +21,13 @@ typedef struct {
     bool saw_other_owner;
     int other_owners;
     int64_t other_owner_ms;
+    kbn_table retained; /* It has the messages of retain(), by topic. */
+    bool has_unsent;
 } kbn_mqtt_inbox;
 
 void kbn_mqtt_inbox_configure(kbn_mqtt_inbox *inbox);
 bool kbn_mqtt_inbox_post(kbn_mqtt_inbox *inbox, const char *topic, kbn_cursor payload);
+void kbn_mqtt_inbox_retain(kbn_mqtt_inbox *inbox, const char *topic, const char *text);
 void kbn_mqtt_inbox_flush(kbn_mqtt_inbox *inbox);
 /* Whether another router has lately taken turns with this one at the broker. */
 bool kbn_mqtt_inbox_has_rival(const kbn_mqtt_inbox *inbox);

@@ -2,7 +2,7 @@
 
 #include "kbn/router/mesh/packet.h"
 
-enum { WATCH_ONLY = 1 };
+enum { WATCH_ONLY = 1, BROKER_DOWN = 2 };
 enum { HELD_DOWN = 1, STANDBY = 2 };
 
 void kbn_advert_encode(const kbn_advert *advert, kbn_buffer *out) {
@@ -10,7 +10,8 @@ void kbn_advert_encode(const kbn_advert *advert, kbn_buffer *out) {
     kbn_put_string(out, advert->site);
     kbn_put_uint(out, advert->version);
     kbn_put_uint(out, advert->state_id);
-    kbn_put_uint(out, advert->watch_only ? WATCH_ONLY : 0);
+    kbn_put_uint(out, advert->mesh_hash);
+    kbn_put_uint(out, (advert->watch_only ? WATCH_ONLY : 0U) | (advert->broker_down ? BROKER_DOWN : 0U));
     kbn_put_uint(out, advert->links.count);
     KBN_EACH (link, advert->links) {
         kbn_put_string(out, link->to);
@@ -49,7 +50,10 @@ bool kbn_advert_decode(kbn_cursor in, kbn_advert *advert) {
     *advert = (kbn_advert){.site = get_name(&in)};
     advert->version = kbn_get_uint(&in);
     advert->state_id = kbn_get_uint(&in);
-    advert->watch_only = kbn_get_uint(&in) & WATCH_ONLY;
+    advert->mesh_hash = kbn_get_uint(&in);
+    uint64_t flags = kbn_get_uint(&in);
+    advert->watch_only = flags & WATCH_ONLY;
+    advert->broker_down = flags & BROKER_DOWN;
     for (size_t left = kbn_get_count(&in); left && !in.failed; left--)
         KBN_APPEND(advert->links, get_link(&in, advert->site));
     for (size_t left = kbn_get_count(&in); left && !in.failed; left--)

@@ -35,8 +35,11 @@ void kbn_packet_encode_header(const kbn_packet *packet, kbn_buffer *out) {
     kbn_put_uint(out, packet->epoch);
     kbn_put_uint(out, packet->end);
     kbn_put_uint(out, is_data ? packet->age_ms : packet->gap_round);
-    if (packet->kind == KBN_PACKET_ACK)
+    if (packet->kind == KBN_PACKET_ACK) {
         kbn_put_uint(out, packet->received - packet->end);
+        kbn_put_uint(out, packet->refusals);
+        kbn_put_uint(out, packet->has_promise ? 1 + packet->promise_ms : 0);
+    }
     kbn_put_uint(out, packet->node_count);
     for (size_t i = 0; i < packet->node_count; i++)
         put_node(out, &packet->nodes[i], is_data);
@@ -74,8 +77,13 @@ bool kbn_packet_decode(kbn_cursor in, kbn_packet_kind kind, kbn_tree_nodes *node
         packet->age_ms = kbn_get_uint(&in);
     else
         packet->gap_round = kbn_get_uint(&in);
-    if (kind == KBN_PACKET_ACK)
+    if (kind == KBN_PACKET_ACK) {
         packet->received = packet->end + kbn_get_uint(&in);
+        packet->refusals = kbn_get_uint(&in);
+        uint64_t promise = kbn_get_uint(&in);
+        packet->has_promise = promise > 0;
+        packet->promise_ms = promise - packet->has_promise;
+    }
     nodes->count = 0;
     for (size_t left = kbn_get_below(&in, KBN_MAX_TREE_NODES + 1); left && !in.failed; left--)
         KBN_APPEND(*nodes, get_node(&in, left, is_data));
@@ -86,5 +94,5 @@ bool kbn_packet_decode(kbn_cursor in, kbn_packet_kind kind, kbn_tree_nodes *node
     for (kbn_batch_entry entry; is_data && kbn_batch_next(&in, &entry);)
         continue;
     return !in.failed && nodes->count && nodes->items[0].descendants == nodes->count - 1 &&
-           packet->age_ms <= INT64_MAX / 2;
+           packet->age_ms <= INT64_MAX / 2 && packet->promise_ms <= INT64_MAX / 2;
 }

@@ -19,9 +19,11 @@ typedef struct {
 /* Zeroed means that the site has not been heard of. */
 typedef struct {
     const char *site;
-    uint64_t version;  /* A higher one replaces a lower. */
-    uint64_t state_id; /* A new one tells that the site has lost some of its state, and needs it again. */
+    uint64_t version;   /* A higher one replaces a lower. */
+    uint64_t state_id;  /* A new one tells that the site has lost some of its state, and needs it again. */
+    uint64_t mesh_hash; /* of its mesh file's digest */
     bool watch_only;
+    bool broker_down; /* Its router cannot give its broker any messages now. */
     KBN_ARRAY(kbn_advert_link) links;
     KBN_ARRAY(uint64_t) bridges; /* the hashed names of its broker's own bridges */
 } kbn_advert;

@@ -23,8 +23,12 @@ typedef struct {
     kbn_retained_version version; /* only of a retained message */
     bool repair;                  /* It is a retained value as it stands, which nobody has just published. */
     bool subscribable;            /* Subscriptions by meaning may see it. */
-    kbn_cursor subscribers_only;  /* With that flag: a mask of the sites whose `topics` do not ask for it. */
+    kbn_cursor subscribers_only;  /* With that flag: a mask of the sites that no flow takes it to. */
+    const char *author_topic; /* A retained value that a flow has renamed had this topic at first; or NULL. */
 } kbn_batch_item;
+
+/* As an author's topic, this keeps a value from being sent to any other site. */
+#define KBN_UNKNOWN_TOPIC ""
 
 void kbn_batch_item_encode(const kbn_batch_item *item, kbn_buffer *out);
 bool kbn_batch_item_decode(kbn_cursor in, kbn_batch_item *item);
@@ -35,6 +39,7 @@ enum { KBN_PART_BYTES = 32 << 10, KBN_MAX_ITEM_BYTES = KBN_MAX_MESSAGE_BYTES + (
 
 typedef struct {
     size_t total, offset; /* the size of the whole item, and where these bytes lie in it */
+    kbn_cursor head; /* the encoded item without properties and payload, by which each part can be checked */
     kbn_cursor bytes;
 } kbn_batch_part;
 
@@ -45,6 +50,29 @@ bool kbn_batch_part_decode(kbn_cursor in, kbn_batch_part *part);
 bool kbn_batch_part_is_last(const kbn_batch_part *part);
 /* Returns whether the batch is a part, and then decodes that. */
 bool kbn_batch_is_part(kbn_cursor batch, kbn_batch_part *part);
+/* The same, for what the site in `slot` gets of the batch. */
+bool kbn_batch_is_part_for(kbn_cursor batch, uint32_t slot, kbn_batch_part *part);
+/* Decodes an item, or else the head of a part. */
+bool kbn_batch_head_decode(kbn_cursor in, kbn_batch_item *item);
+
+/* They are sent by number. */
+typedef enum {
+    KBN_NOT_WITHDRAWN,
+    KBN_WITHDRAWN_TOO_OLD,    /* It has passed its flows' greatest age. */
+    KBN_WITHDRAWN_BY_ORIGIN,  /* The origin's mesh file has changed since it took the message. */
+    KBN_WITHDRAWN_IN_TRANSIT, /* The mesh file of a site on the way does not allow it. */
+} kbn_withdrawal;
+
+/* This stands in an entry in place of an item or a part that its sites are not to get. The log has none. */
+typedef struct {
+    kbn_withdrawal reason;
+    bool ends_message; /* It is false for all parts but the last. */
+    bool was_retained;
+    const char *topic; /* or NULL */
+} kbn_batch_withdrawn;
+
+void kbn_batch_withdrawn_encode(const kbn_batch_withdrawn *withdrawn, kbn_buffer *out);
+bool kbn_batch_withdrawn_decode(kbn_cursor in, kbn_batch_withdrawn *withdrawn);
 
 typedef struct {
     kbn_cursor mask, item;
@@ -53,6 +81,8 @@ typedef struct {
 /* Reads the next entry. Returns false at the end, and `batch->failed` then tells whether it was cut short. */
 bool kbn_batch_next(kbn_cursor *batch, kbn_batch_entry *entry);
 void kbn_batch_add(kbn_buffer *batch, kbn_batch_entry entry);
+/* Whether the entry is a message, or the last part of one. */
+bool kbn_batch_entry_ends_message(kbn_batch_entry entry);
 /* Counts the messages that are for the site in `slot`. One that is cut into parts counts at its last part. */
 size_t kbn_batch_count(kbn_cursor batch, uint32_t slot);
 /* Returns the bytes of the entries that are for the site in `slot`. */

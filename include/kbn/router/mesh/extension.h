@@ -1,6 +1,6 @@
 /* extension.h: how a feature on top of the mesh core takes part in it. Subscriptions by meaning do.
  *
- * By itself, the core sends a message to the sites whose `topics` match it. An extension can add sites, get
+ * By itself, the core sends a message to the sites that flows take it to. An extension can add sites, get
  * a message published on further topics, exchange packets of its own, and keep records in the journal. */
 #pragma once
 
@@ -13,8 +13,8 @@ typedef struct {
     /* Called in each step, after routes are planned and before anything is delivered or sent. */
     void (*step)(void *context);
 
-    /* At the origin, for a message that a client has just published. `destinations` has the sites that want
-     * its topic, and the hook adds any others that are to get it. It returns whether `add_topics` is to see
+    /* At the origin, for a message that a client has just published. `destinations` has the sites that flows
+     * take it to, and the hook adds any others that are to get it. It returns whether `add_topics` is to see
      * the message at the destinations. */
     bool (*add_destinations)(void *context, const kbn_message *message, kbn_site_list *destinations);
     /* At the origin, for a batch that is sent for the first time. It may replace the tree, which follows the
@@ -49,7 +49,7 @@ KBN_NONNULL kbn_router_journal *kbn_core_journal(kbn_core *core);
 /* Every site's next hop to every other, until the next `on_routes`. Its nodes are the indexes of sites. */
 KBN_NONNULL const kbn_routes *kbn_core_routes(const kbn_core *core);
 
-/* The core takes these topic filters from the broker too, beside those that sites' `topics` ask for. */
+/* The core takes these topic filters from the broker too, beside those of the flows. */
 void kbn_core_set_extra_interest(kbn_core *core, const kbn_strings *filters);
 /* Whether the broker has confirmed all filters, so that it now sends every message that matches them. */
 bool kbn_core_is_subscribed(const kbn_core *core);

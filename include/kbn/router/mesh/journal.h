@@ -22,6 +22,7 @@ typedef enum {
     KBN_JOURNAL_TRANSACTION,
     KBN_JOURNAL_MARKER,
     KBN_JOURNAL_ANNOUNCED,
+    KBN_JOURNAL_SITE_STATE,
 } kbn_journal_kind;
 
 typedef struct kbn_router_journal kbn_router_journal;

@@ -52,9 +52,13 @@ typedef struct {
     /* In data, where the batch ends in the log, or 0 for a poll. In an ack, all is delivered up to here. In a
      * table and its ack, the table's version. */
     uint64_t end;
-    uint64_t age_ms;            /* in data: how long the batch has waited */
-    uint64_t received;          /* in an ack: all has come up to here, though it may not be delivered yet */
-    uint64_t gap_round;         /* in an ack: the round in which a batch went missing, or 0 */
+    uint64_t age_ms;    /* in data: how long the batch has waited */
+    uint64_t received;  /* in an ack: all has come up to here, though it may not be delivered yet */
+    uint64_t gap_round; /* in an ack: the round in which a batch went missing, or 0 */
+    uint64_t refusals;  /* in an ack: how many of the origin's retained values were not allowed to arrive */
+    /* An ack that answers a poll tells for how long back the sender is owed messages. */
+    bool has_promise;
+    uint64_t promise_ms;
     const kbn_tree_node *nodes; /* The first is the router that holds the packet. */
     size_t node_count;
     kbn_cursor body; /* the batch or the table */

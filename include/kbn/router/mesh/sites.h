@@ -25,9 +25,13 @@ struct kbn_site {
     char *name;
     uint32_t index;                /* This site's own is 0. */
     const kbn_mesh_broker *config; /* its [broker] section, or NULL if the mesh file does not have it */
-    kbn_buffer advert_bytes;       /* link_state.c */
-    kbn_advert advert;             /* link_state.c; it points into those bytes */
-    kbn_site_route route;          /* routing.c */
+    /* These follow from this site's own mesh file. */
+    bool has_transit;
+    bool gets_from_here, sends_to_here; /* by a flow, or perhaps by a subscription */
+    uint64_t flows_hash;                /* of the flows that lead there from here */
+    kbn_buffer advert_bytes;            /* link_state.c */
+    kbn_advert advert;                  /* link_state.c; it points into those bytes */
+    kbn_site_route route;               /* routing.c */
 };
 
 typedef KBN_ARRAY(kbn_site *) kbn_site_list;
@@ -37,11 +41,12 @@ typedef struct {
     kbn_site_list all; /* by index */
     kbn_site *self;
     kbn_table by_name;
+    uint64_t mesh_hash; /* of the mesh file's digest */
 } kbn_sites;
 
 void kbn_sites_init(kbn_sites *sites, const kbn_router_context *context, const char *own_name);
 void kbn_sites_free(kbn_sites *sites);
-/* Adds the sites of the context's mesh file, and points every site's `config` into that file. */
+/* Adds the sites of the context's mesh file, and sets for every site what follows from that file. */
 void kbn_sites_configure(kbn_sites *sites);
 
 kbn_site *kbn_sites_find(const kbn_sites *sites, const char *name); /* NULL if there is none. */
@@ -53,8 +58,12 @@ static inline bool kbn_site_is_reachable(const kbn_site *site) {
     return site->index == 0 || site->route.next_hop;
 }
 
-/* Whether the site's `topics` in the mesh file match this topic. */
-bool kbn_site_wants(const kbn_site *site, const char *topic);
+/* A flow to all sites also names those that are only monitored. One with no `url` here may have it in its
+ * local file. */
+static inline bool kbn_site_may_have_router(const kbn_site *site) {
+    return site->config && (site->config->needs_router || !site->config->urls.count || site->advert.site);
+}
+
 /* Whether a bridge of the brokers' own joins two sites, as their adverts show. */
 bool kbn_sites_are_bridged(const kbn_site *a, const kbn_site *b);
 /* Appends the site unless the list has it. Returns its position in the list. */

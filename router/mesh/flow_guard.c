@@ -1,0 +1,128 @@
+#include "flow_guard.h"
+
+#include <string.h>
+
+void kbn_flow_guard_configure(kbn_flow_guard *guard, uint64_t log_end) {
+    guard->configured_end = log_end;
+    guard->least_max_age_ms = KBN_ANY_AGE;
+    KBN_EACH (flow, guard->context->mesh->flows)
+        if (kbn_site_set_find(&flow->from, guard->sites->self->name))
+            guard->least_max_age_ms = KBN_MIN(guard->least_max_age_ms, flow->service.max_age_ms);
+}
+
+void kbn_flow_guard_free(kbn_flow_guard *guard) {
+    kbn_flow_matches_free(&guard->matches);
+}
+
+/* One packet's check. */
+typedef struct {
+    kbn_flow_guard *guard;
+    const kbn_packet *packet;
+    const kbn_mesh_broker *origin; /* NULL if the mesh file does not have it */
+    bool is_own;
+} check;
+
+/* The latest value of a topic goes however old it is, so that the sites converge. */
+static bool is_superseded(const kbn_flow_guard *guard, const kbn_batch_item *item) {
+    const kbn_retained_entry *entry = kbn_retained_store_find(guard->retained, item->message.topic);
+    return entry && strcmp(entry->item.version.author, guard->sites->self->name) == 0 &&
+           kbn_retained_version_compare(entry->item.version, item->version) > 0;
+}
+
+static bool is_too_old(const check *job, const kbn_batch_item *item) {
+    KBN_EACH (match, job->guard->matches)
+        if ((int64_t)job->packet->age_ms <= match->flow->service.max_age_ms)
+            return false;
+    return !item->message.retain || is_superseded(job->guard, item);
+}
+
+/* A flow takes the item's topic to the target, so the mesh file has both sites. */
+static bool may_pass(const check *job, const kbn_batch_item *item, const kbn_tree_node *target) {
+    const kbn_sites *sites = job->guard->sites;
+    return !item->message.retain ||
+           kbn_retained_may_pass(job->guard->sharing, item, kbn_sites_find(sites, job->packet->origin),
+                                 kbn_sites_find(sites, target->site));
+}
+
+static kbn_withdrawal judge(const check *job, const kbn_batch_item *item, const kbn_tree_node *target) {
+    kbn_flow_guard *guard = job->guard;
+    const kbn_mesh *mesh = guard->context->mesh;
+    const char *topic = item->message.topic;
+    /* A subscription needs no flow, and a flow's greatest age does not bind it. */
+    if (item->subscribable &&
+        kbn_mesh_lets_subscribe(mesh, job->origin, kbn_mesh_find_broker(mesh, target->site, NULL), topic))
+        return KBN_NOT_WITHDRAWN;
+    kbn_flows_find(mesh, job->origin, target->site, topic, &guard->matches);
+    if (!guard->matches.count || !may_pass(job, item, target))
+        return job->is_own ? KBN_WITHDRAWN_BY_ORIGIN : KBN_WITHDRAWN_IN_TRANSIT;
+    return job->is_own && is_too_old(job, item) ? KBN_WITHDRAWN_TOO_OLD : KBN_NOT_WITHDRAWN;
+}
+
+static void withdraw(const check *job, const kbn_tree_node *target, kbn_batch_withdrawn withdrawn,
+                     kbn_buffer *out) {
+    if (withdrawn.reason == KBN_WITHDRAWN_IN_TRANSIT && withdrawn.ends_message)
+        kbn_router_report(job->guard->context, KBN_ROUTER_DENIED, 1,
+                          "%s has sent a message on %.80s for %.128s, which no flow in this site's mesh file "
+                          "allows; give both sites the same file",
+                          job->packet->origin, withdrawn.topic, target->site);
+    /* Only a site that might have had the message may know its topic. */
+    if (withdrawn.reason != KBN_WITHDRAWN_TOO_OLD)
+        withdrawn.topic = NULL;
+    KBN_AUTO_BUFFER mask = {0}, encoded = {0};
+    kbn_mask_set(&mask, target->slot);
+    kbn_batch_withdrawn_encode(&withdrawn, &encoded);
+    kbn_batch_add(out, (kbn_batch_entry){.mask = kbn_cursor_of(&mask), .item = kbn_cursor_of(&encoded)});
+}
+
+static void check_entry(const check *job, kbn_batch_entry entry, kbn_buffer *allowed, kbn_buffer *out) {
+    kbn_batch_withdrawn earlier;
+    kbn_batch_item item;
+    bool is_withdrawn = kbn_batch_withdrawn_decode(entry.item, &earlier);
+    bool is_readable = !is_withdrawn && kbn_batch_head_decode(entry.item, &item);
+    kbn_buffer_truncate(allowed, 0);
+    for (size_t i = 1; i < job->packet->node_count; i++) {
+        const kbn_tree_node *target = &job->packet->nodes[i];
+        if (!target->target || !kbn_mask_has(entry.mask, target->slot))
+            continue;
+        kbn_batch_withdrawn withdrawn = {.reason = KBN_WITHDRAWN_IN_TRANSIT,
+                                         .ends_message = kbn_batch_entry_ends_message(entry),
+                                         .topic = "a topic that cannot be read"};
+        if (is_readable) {
+            withdrawn.reason = judge(job, &item, target);
+            withdrawn.topic = item.message.topic;
+            withdrawn.was_retained = item.message.retain;
+        }
+        if (is_withdrawn || withdrawn.reason == KBN_NOT_WITHDRAWN)
+            kbn_mask_set(allowed, target->slot);
+        else
+            withdraw(job, target, withdrawn, out);
+    }
+    if (allowed->size)
+        kbn_batch_add(out, (kbn_batch_entry){.mask = kbn_cursor_of(allowed), .item = entry.item});
+}
+
+/* This site's own messages were matched when they were taken. And where every site has transit, each can pass
+ * as any origin, so a check on the way would add nothing to that of the destination. */
+static bool needs_check(const kbn_flow_guard *guard, const kbn_packet *packet, bool is_own) {
+    if (packet->node_count < 2 || !kbn_cursor_more(&packet->body))
+        return false;
+    if (is_own)
+        return packet->end <= guard->configured_end || (int64_t)packet->age_ms > guard->least_max_age_ms;
+    return !guard->context->mesh->router.transit.is_all;
+}
+
+kbn_cursor kbn_flow_guard_check(kbn_flow_guard *guard, const kbn_packet *packet, kbn_buffer *room) {
+    bool is_own = strcmp(packet->origin, guard->sites->self->name) == 0;
+    if (!needs_check(guard, packet, is_own))
+        return packet->body;
+    check job = {.guard = guard,
+                 .packet = packet,
+                 .origin = kbn_mesh_find_broker(guard->context->mesh, packet->origin, NULL),
+                 .is_own = is_own};
+    KBN_AUTO_BUFFER allowed = {0};
+    kbn_buffer_reserve(room, kbn_cursor_left(packet->body));
+    kbn_cursor batch = packet->body;
+    for (kbn_batch_entry entry; kbn_batch_next(&batch, &entry);)
+        check_entry(&job, entry, &allowed, room);
+    return kbn_cursor_of(room);
+}

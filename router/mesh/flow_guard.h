@@ -1,0 +1,29 @@
+/* flow_guard.h: holds the messages that leave this router, or pass through it, to its own mesh file.
+ *
+ * A message that may not go to a target is withdrawn: its entry keeps its place in the batch, so that the
+ * windows and the numbering of entries are as before, but has nothing left of the message. */
+#pragma once
+
+#include "kbn/model/flow.h"
+#include "kbn/router/mesh/packet.h"
+#include "retained.h"
+#include "retained_sharing.h"
+
+/* Its owner sets the first four fields, which are borrowed, and zeroes the rest. */
+typedef struct {
+    kbn_router_context *context;
+    const kbn_sites *sites;
+    const kbn_retained_store *retained;
+    kbn_retained_sharing *sharing;
+    uint64_t configured_end;  /* What the log has before this was taken under another file, perhaps. */
+    int64_t least_max_age_ms; /* of the flows from this site */
+    kbn_flow_matches matches;
+} kbn_flow_guard;
+
+/* Adopts the mesh file. The log ends at `log_end`. */
+void kbn_flow_guard_configure(kbn_flow_guard *guard, uint64_t log_end);
+void kbn_flow_guard_free(kbn_flow_guard *guard);
+
+/* Takes a data packet of any origin, and returns the batch that its further targets are to get. That is the
+ * packet's own, or else lies in `room`. */
+kbn_cursor kbn_flow_guard_check(kbn_flow_guard *guard, const kbn_packet *packet, kbn_buffer *room);
