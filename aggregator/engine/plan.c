@@ -4,6 +4,7 @@
 #include "engine/journal_buffer.h"
 #include "engine/reroute_reason.h"
 #include "engine/schedule.h"
+#include "engine/steering.h"
 
 static kbn_weight weight_of(kbn_milli cost, const kbn_steering *steering) {
     return (kbn_weight){
@@ -32,7 +33,7 @@ void kbn_plan_build_graph(kbn_engine *engine, bool all_links, kbn_graph *graph) 
         node->transit = weight_of(broker->steering.penalty_ms * 1000, &broker->steering);
         node->cost_jumped = broker->cost_jumped;
         node->no_transit =
-            broker->steering.strongest == KBN_DISABLE || !kbn_mesh_has_transit(engine->mesh, broker->name);
+            broker->steering.strongest == KBN_DISABLE || kbn_steering_lacks_transit(engine, broker);
         KBN_EACH (link, broker->links)
             if (!(*link)->out && (*link)->estimate.samples)
                 KBN_APPEND(measured, &(*link)->estimate);

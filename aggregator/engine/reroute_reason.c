@@ -76,7 +76,7 @@ static void describe_link(const cause *c, const kbn_link_key *key, const kbn_edg
 static void describe_transit(const cause *c, const char *name, bool worse, kbn_buffer *out) {
     const kbn_broker *broker = kbn_network_find_broker(&c->engine->network, name);
     kbn_buffer_printf(out, "broker %s", name);
-    if (worse && !kbn_mesh_has_transit(c->engine->mesh, name))
+    if (worse && broker && broker->steering.lacks_transit)
         kbn_buffer_add_text(out, " has no transit in the mesh file");
     else if (!worse || !broker || !describe_steering(&broker->steering, broker->alerts, out))
         kbn_buffer_add_text(out, worse ? " is shunned for transit" : " is open for transit again");

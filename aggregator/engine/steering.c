@@ -11,12 +11,16 @@ static bool is_standby(const kbn_link *link) {
     return false;
 }
 
+/* While the store is recovered, the engine has no mesh file yet. */
+bool kbn_steering_lacks_transit(const kbn_engine *engine, const kbn_broker *broker) {
+    return engine->mesh && !kbn_mesh_has_transit(engine->mesh, broker->name);
+}
+
 static void recompute(kbn_engine *engine, kbn_target target) {
     kbn_link_key key = kbn_target_key(target);
     kbn_steering sum = {.drained = kbn_overrides_draining(&engine->overrides, &key) != NULL,
                         .standby = is_standby(target.link),
-                        .lacks_transit =
-                            !target.link && !kbn_mesh_has_transit(engine->mesh, target.broker->name)};
+                        .lacks_transit = !target.link && kbn_steering_lacks_transit(engine, target.broker)};
     for (const kbn_alert *alert = *kbn_target_alerts(&engine->network, target); alert; alert = alert->next) {
         if (alert->facts.state == KBN_FIRING) {
             sum.strongest = KBN_MAX(sum.strongest, alert->facts.action.kind);

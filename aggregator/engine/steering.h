@@ -8,3 +8,5 @@
 void kbn_steering_update(kbn_engine *engine, kbn_target target);
 /* Does the same for every broker and link. */
 void kbn_steering_update_all(kbn_engine *engine);
+/* Whether the mesh file keeps the broker from carrying other sites' messages. */
+bool kbn_steering_lacks_transit(const kbn_engine *engine, const kbn_broker *broker);

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "filters.h"
+#include "kbn/model/topic.h"
 #include "paths.h"
 #include "template.h"
 
@@ -50,6 +51,13 @@ static bool is_ever_forwarded(const kbn_mesh *mesh, const kbn_flow *flow, const 
 
 static void review_topics(const kbn_mesh *mesh, const kbn_flow *flow, kbn_problems *problems) {
     KBN_EACH (template, flow->topics) {
+        if (kbn_topic_is_local(*template)) {
+            problem_at(problems, flow->topics_setting,
+                       "topics: %.100s can never be forwarded, because topics under kbn/ stay on their "
+                       "broker; remove it",
+                       *template);
+            continue;
+        }
         bool has_pair = false;
         if (is_ever_forwarded(mesh, flow, *template, &has_pair))
             continue;

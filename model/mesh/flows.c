@@ -32,8 +32,10 @@ static bool check_forwardable(const char *filter, kbn_error *err) {
     return check_not_negated(filter, err);
 }
 
+/* A broker's `topics` may be a list that its clients use too, so kbn/ is only named by a review. */
 static bool read_wanted(const kbn_mesh_value *value, void *slot, kbn_error *err) {
-    return kbn_as_topic_filter.read(value, slot, err) && check_forwardable(value->text, err);
+    return kbn_as_topic_filter.read(value, slot, err) &&
+           (kbn_text_starts_with(value->text, "kbn/") || check_forwardable(value->text, err));
 }
 
 static bool read_kept(const kbn_mesh_value *value, void *slot, kbn_error *err) {
@@ -48,7 +50,8 @@ static bool read_template(const kbn_mesh_value *value, void *slot, kbn_error *er
 }
 
 static bool read_topics(const kbn_mesh_value *value, void *slot, kbn_error *err) {
-    return read_wanted(value, slot, err) && read_template(value, slot, err);
+    return kbn_as_topic_filter.read(value, slot, err) && check_forwardable(value->text, err) &&
+           read_template(value, slot, err);
 }
 
 static bool read_except(const kbn_mesh_value *value, void *slot, kbn_error *err) {

@@ -79,6 +79,7 @@ static bool may_send_advert(const kbn_site *sender, const kbn_site *site, const 
 
 /* Stores a valid advert of `site`, and floods it to every neighbour but the one that it came from. */
 static void install(kbn_link_state_db *db, kbn_site *site, const kbn_site *neighbour, kbn_cursor packet) {
+    site->advert_from = neighbour;
     kbn_advert_free(&site->advert);
     kbn_buffer_truncate(&site->advert_bytes, 0);
     kbn_buffer_add(&site->advert_bytes, packet.at, kbn_cursor_left(packet));
@@ -103,6 +104,15 @@ static void resend_adverts_to(const kbn_link_state_db *db, const kbn_site *neigh
         (*link)->needs_adverts |= (*link)->to == neighbour && (*link)->up;
 }
 
+/* A site that has restarted with an earlier clock hears of its old advert, and outnumbers it. But nobody
+ * hears of one that only sites without transit still hold, so those follow the neighbour that gave it to
+ * them. */
+static bool is_news(const kbn_link_state_db *db, const kbn_site *site, const kbn_site *neighbour,
+                    const kbn_advert *advert) {
+    bool must_follow = !db->sites->self->has_transit && site != neighbour && site->advert_from == neighbour;
+    return advert->version > site->advert.version || (must_follow && advert->version < site->advert.version);
+}
+
 void kbn_link_state_db_take(kbn_link_state_db *db, const kbn_site *neighbour, kbn_cursor packet) {
     KBN_AUTO(kbn_advert_free) kbn_advert advert;
     bool is_valid = kbn_advert_decode(packet, &advert);
@@ -122,7 +132,7 @@ void kbn_link_state_db_take(kbn_link_state_db *db, const kbn_site *neighbour, kb
         if (site == neighbour && advert.version > site->advert.version &&
             advert.mesh_hash != site->advert.mesh_hash)
             resend_adverts_to(db, neighbour);
-        if (advert.version > site->advert.version)
+        if (is_news(db, site, neighbour, &advert))
             install(db, site, neighbour, packet);
     } else if (advert.version >= db->version && !is_installed(site, packet)) {
         /* This is our own advert from before a restart, when the clock was ahead. Ours must outnumber it. */

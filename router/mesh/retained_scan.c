@@ -21,7 +21,8 @@ struct kbn_retained_scan {
     bool connected;
     /* Until the comparison is settled, this is the oldest marker that the broker has shown. */
     uint64_t broker_marker;
-    uint64_t settled_ticket;
+    /* The journal allows markers up to this one, and the next marker waits for the ticket. */
+    uint64_t reserved_marker, marker_ticket;
     int64_t first_marker_ms; /* on the age clock */
     int64_t next_marker_ms, next_names_ms, recovered_until_ms, rescan_ms;
     bool needs_full_scan, kept_session;
@@ -77,6 +78,7 @@ void kbn_retained_scan_save(const kbn_retained_scan *scan) {
     kbn_put_uint(out, scan->use.store->acked_marker);
     kbn_put_uint(out, scan->knows_all);
     kbn_put_int(out, scan->first_marker_ms);
+    kbn_put_uint(out, scan->reserved_marker);
     kbn_router_journal_end(scan->use.journal);
 }
 
@@ -85,6 +87,7 @@ void kbn_retained_scan_load(kbn_retained_scan *scan, kbn_cursor in) {
     scan->use.store->acked_marker = kbn_get_uint(&in);
     scan->knows_all = kbn_get_uint(&in);
     scan->first_marker_ms = kbn_get_int(&in);
+    scan->reserved_marker = kbn_get_uint(&in);
 }
 
 /* ---- Connecting ---- */
@@ -106,7 +109,7 @@ void kbn_retained_scan_connected(kbn_retained_scan *scan, kbn_broker_caps caps, 
         session_lost || (store->connection == 1 ? context->has_rebooted : marker != KBN_MARKER_CURRENT);
     if (marker != KBN_MARKER_CURRENT) {
         /* A marker that is ahead of the journal shows a folder that was lost, or put back. */
-        store->may_have_forgotten |= marker >= store->next_marker;
+        store->may_have_forgotten |= marker > scan->reserved_marker;
         store->next_marker = KBN_MAX(store->next_marker, marker + 1);
         store->shown_marker = marker;
         store->unbroken_since = store->connection;
@@ -383,14 +386,28 @@ static void settle(kbn_retained_scan *scan) {
             kbn_retained_store_save_dirty(store, entry, scan->broker_marker);
     scan->broker_marker = KBN_MARKER_CURRENT;
     scan->may_have_restarted = false;
-    scan->settled_ticket = kbn_router_journal_request_sync(scan->use.journal);
+    scan->marker_ticket = kbn_router_journal_request_sync(scan->use.journal);
     store->marker_due = true;
+    kbn_router_wake_now(scan->use.context);
+}
+
+/* So a crash never leaves the broker with a marker that is ahead of the journal. While the disk fails, the
+ * markers must go on without it. */
+static void reserve_marker(kbn_retained_scan *scan) {
+    scan->reserved_marker = scan->use.store->next_marker;
+    kbn_retained_scan_save(scan);
+    if (kbn_router_journal_is_failing(scan->use.journal))
+        return;
+    scan->marker_ticket = kbn_router_journal_request_sync(scan->use.journal);
     kbn_router_wake_now(scan->use.context);
 }
 
 static void set_marker(kbn_retained_scan *scan, bool at_once) {
     kbn_retained_store *store = scan->use.store;
-    if (!store->marker_due || !kbn_router_journal_is_synced(scan->use.journal, scan->settled_ticket) ||
+    kbn_router_journal *journal = scan->use.journal;
+    if (store->marker_due && scan->reserved_marker < store->next_marker)
+        reserve_marker(scan);
+    if (!store->marker_due || !kbn_router_journal_is_synced(journal, scan->marker_ticket) ||
         (!at_once && !kbn_router_is_due(scan->use.context, scan->next_marker_ms)))
         return;
     store->marker_due = false;

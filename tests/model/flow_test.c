@@ -177,6 +177,7 @@ TEST(a_review_names_flows_that_cannot_work) {
         {"[flow a]\ntopics = x\nfrom = mill\nto = mill", "leads only from mill to itself"},
         {"[flow a]\ntopics = x\nfrom = dc1\nto = far\n" SITE("far", "peers = mill"),
          ":25: the flow a has no path from dc1 to far;"},
+        {SITE("lab", "peers = dc1\ntopics = kbn/#"), ":28: topics: kbn/# can never be forwarded"},
         {SITE("lab", "topics = x"), "the flow topics of lab has no path to lab"},
         {"[broker n]\nhost = n\nurl = nats://n\npeers = dc1\ntopics = x",
          ":28: topics: n can have no router"},

@@ -169,7 +169,8 @@ typedef struct {
     /* The broker has dropped messages that it had for the router. `cause` says so, with the cure. */
     void (*missed)(void *context, const char *cause);
 
-    /* So much has come at once that the broker may have dropped messages of QoS 0, of which it says nothing.
+    /* Messages of QoS 0 may be lost: so much has come at once that the broker may have dropped some, of which
+     * it says nothing, or the intake was closed.
      */
     void (*flooded)(void *context);
 

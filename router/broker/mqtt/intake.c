@@ -191,6 +191,8 @@ void kbn_mqtt_intake_review(kbn_mqtt_intake *intake, kbn_mqtt *mqtt) {
             kbn_format("%zu message%s of QoS 0 came while the disk was failing, and could not be kept",
                        intake->dropped, intake->dropped == 1 ? "" : "s");
         events->missed(events->context, cause);
+        /* They may have changed retained values. */
+        events->flooded(events->context);
         intake->dropped = 0;
     }
 }

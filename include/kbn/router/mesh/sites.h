@@ -31,6 +31,7 @@ struct kbn_site {
     uint64_t flows_hash;                /* of the flows that lead there from here */
     kbn_buffer advert_bytes;            /* link_state.c */
     kbn_advert advert;                  /* link_state.c; it points into those bytes */
+    const kbn_site *advert_from;        /* link_state.c; the neighbour that has sent it */
     kbn_site_route route;               /* routing.c */
 };
 
