@@ -36,9 +36,9 @@ struct kbn_probe_path {
     kbn_address source, source_local;
     /* The far end has answered at its source address, so it is right to follow when that moves. */
     bool answered_at_source;
+    int send_errno;
     size_t search;
     char *dns_problem;
-    int send_errno;
     /* If the far end's latest probe did not fit our key, this says how, and it arrived at that time. */
     const char *key_problem;
     int64_t key_problem_ns;

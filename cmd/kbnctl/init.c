@@ -111,7 +111,8 @@ static bool write_profile(const init_run *run, const char *folder, kbn_error *er
         .mode = 0644};
     KBN_AUTO_BUFFER urls = {0};
     list_profile_urls(run, &urls);
-    kbnctl_local_file_add(&file, (kbnctl_local_setting){"aggregator", "url", .value = urls.data});
+    kbnctl_local_file_add(&file,
+                          (kbnctl_local_setting){"aggregator", "url", urls.data, .follows_mesh = true});
     kbnctl_local_file_add(&file,
                           (kbnctl_local_setting){"aggregator", "ca_file",
                                                  .value = KBN_AGGREGATOR_STEM KBN_KEYS_SUFFIX "/" KBNCTL_CA});
@@ -249,7 +250,6 @@ static int complete_mesh(kbnctl *ctl, const init_options *options, bool is_new) 
         return kbnctl_fail(ctl, &err);
     print_acls(&run.hosts);
     print_advice(&run, &tokens);
-    fflush(stdout);
     warn_of_plain_http(&run.hosts);
     KBN_EACH (token, tokens)
         if (token->is_blocked)

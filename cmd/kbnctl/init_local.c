@@ -46,7 +46,8 @@ static void add_domains(kbnctl_local_file *file, const kbnctl_hosts *hosts, cons
     KBN_AUTO_BUFFER list = {0};
     KBN_EACH (domain, host->domains)
         kbn_buffer_printf(&list, "%s%s", list.size ? ", " : "", *domain);
-    kbnctl_local_file_add(file, (kbnctl_local_setting){"aggregator", "domain", .value = list.data});
+    kbnctl_local_file_add(file,
+                          (kbnctl_local_setting){"aggregator", "domain", list.data, .follows_mesh = true});
     if (hosts->mesh->aggregator.urls.count)
         add_key(file, host,
                 (kbnctl_local_setting){"aggregator", "parent_token_file", .value = KBNCTL_PARENT_TOKEN});
@@ -65,7 +66,8 @@ static void add_aggregator_settings(kbnctl_local_file *file, const kbnctl_hosts 
     bool https = kbnctl_uses_https(host->urls);
     KBN_AUTO_FREE char *listen = kbnctl_listen_address(host->urls);
     if (listen && needs_listen(hosts, host, own_certificate))
-        kbnctl_local_file_add(file, (kbnctl_local_setting){"aggregator", "listen", .value = listen});
+        kbnctl_local_file_add(file,
+                              (kbnctl_local_setting){"aggregator", "listen", listen, .follows_mesh = true});
     if (https)
         add_certificate(file, host, "aggregator",
                         own_certificate ? "Name your own certificate here, unless a proxy serves it." : NULL,

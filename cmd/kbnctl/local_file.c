@@ -30,22 +30,33 @@ static bool starts_with_word(const char *text, const char *word, char mark) {
     return text[strspn(text, BLANKS)] == mark;
 }
 
-static bool mentions(const char *text, const char *section, const char *key) {
+/* Returns the last line that has the setting, even as a comment, or NULL. */
+static const char *find_mention(const char *text, const char *section, const char *key) {
     bool in_section = false;
+    const char *found = NULL;
     for (const char *line = text; *line; line += strcspn(line, "\n")) {
         line += strspn(line, BLANKS "\n");
         if (*line == '[')
             in_section = starts_with_word(line + 1, section, ']');
         else if (in_section && starts_with_word(line + strspn(line, "#;"), key, '='))
-            return true;
+            found = line;
     }
-    return false;
+    return found;
 }
 
 bool kbnctl_file_mentions(const char *path, const char *section, const char *key) {
     KBN_AUTO_BUFFER text = {0};
     return kbn_file_read_text(path, KBN_MAX_MESH_BYTES, &text, NULL) &&
-           mentions(kbn_buffer_text(&text), section, key);
+           find_mention(kbn_buffer_text(&text), section, key);
+}
+
+static void warn_if_outdated(const kbnctl_local_file *file, const kbnctl_local_setting *setting,
+                             const char *line) {
+    const char *start = strchr(line, '=') + 1;
+    KBN_AUTO_FREE char *value = kbn_strndup(start, strcspn(start, "#;\n"));
+    if (!strchr("#;", *line) && strcmp(kbn_text_trim(value), setting->value) != 0)
+        fprintf(stderr, "%s: the mesh file now calls for \"%s = %s\"; change that line, unless it is meant\n",
+                file->path, setting->key, setting->value);
 }
 
 /* Appends the settings that `present` does not mention to `out`, and lists those in force in `keys`. */
@@ -53,7 +64,10 @@ static void add_missing(const kbnctl_local_file *file, const char *present, kbn_
                         kbn_buffer *keys) {
     const char *section = NULL;
     KBN_EACH (setting, file->settings) {
-        if (mentions(present, setting->section, setting->key) || (*present && setting->is_off))
+        const char *line = find_mention(present, setting->section, setting->key);
+        if (line && setting->follows_mesh)
+            warn_if_outdated(file, setting, line);
+        if (line || (*present && setting->is_off))
             continue;
         if (!kbn_text_equal(section, setting->section))
             kbn_buffer_printf(out, "\n[%s]\n", setting->section);

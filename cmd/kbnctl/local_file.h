@@ -10,6 +10,7 @@ typedef struct {
     const char *section, *key, *value;
     const char *comment; /* It stands above the setting, and may be NULL. */
     bool is_off;         /* The setting is written as a comment. */
+    bool follows_mesh; /* The value derives from the mesh file, so another one in the file earns a warning. */
 } kbnctl_local_setting;
 
 /* Set the first three fields, and zero the rest. */

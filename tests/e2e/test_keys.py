@@ -140,6 +140,16 @@ def test_a_mesh_on_plain_http_is_told_so_and_is_secured_by_changing_its_url(mesh
     mesh.await_links(2)
 
 
+def test_a_new_url_is_certified_and_the_lines_that_it_outdates_are_named(mesh):
+    mesh.kbnctl("init", "a=h")
+    assert not mesh.kbnctl("init").stderr
+    mesh.mesh_path.write_text(mesh.mesh_path.read_text().replace("127.0.0.1:8460", "ops.example.org:9000"))
+    said = mesh.kbnctl("init").stderr
+    assert 'local.conf: the mesh file now calls for "listen = 0.0.0.0:9000"' in said
+    assert re.search("kbnctl.conf: .*url = .*https://ops.example.org:9000", said)
+    assert handshake(mesh.folder, "kbn-aggregator", "a", "ops.example.org")
+
+
 def test_sites_trust_the_system_if_the_aggregator_has_its_own_certificate(mesh):
     mesh.describe("a")
     mesh.kbnctl("init", "--own-certificate")
