@@ -99,12 +99,11 @@ static void add_neighbour(const char *site, const char *neighbour, kbn_buffer *o
 }
 
 void kbnctl_acl_write(const kbn_mesh *mesh, const kbn_mesh_broker *site, kbn_buffer *out) {
-    kbn_buffer_printf(
-        out,
-        "# The Mosquitto ACL of the broker %s. \"kbnctl acl\" prints it again.\n"
-        "# It refuses all that it does not name, so add your own clients. None of them may have\n"
-        "# a rule for # or kbn/#, which would let it pass for a router.\n",
-        site->name);
+    kbn_buffer_printf(out,
+                      "# The Mosquitto ACL of the broker %s. \"kbnctl acl\" prints it again.\n"
+                      "# It refuses all that it does not name, so put your own clients above it. None of\n"
+                      "# them may have a rule for # or kbn/#, which would let it pass for a router.\n",
+                      site->name);
     add_own_router(mesh, site, out);
     const char *previous = "";
     KBN_EACH (link, site->links) {
