@@ -48,21 +48,6 @@ static void describe_node(const kbn_routes *routes, uint32_t index, xmlNode *bro
     }
 }
 
-static void describe_override(const kbn_map_override *override, xmlNode *map) {
-    const char *kind = override->pin ? "pin" : "drain";
-    xmlNode *element = kbn_element_add(map, kind);
-    kbn_set_text(element, "id", kbn_uuid_format(override->id).text);
-    kbn_set_text(element, "kind", kind);
-    kbn_set_text(element, "from", override->from);
-    kbn_set_text(element, "to", override->to);
-    kbn_set_text(element, "name", override->name);
-    kbn_set_text(element, "rule", override->rule);
-    kbn_set_text(element, "next", override->next);
-    kbn_set_text(element, "about", override->about);
-    kbn_set_time(element, "since", override->since_wall_ms);
-    kbn_set_time(element, "until", override->until_wall_ms);
-}
-
 xmlNode *kbn_map_describe(const kbn_map_source *source) {
     xmlNode *map = kbn_document_new("map");
     kbn_set_text(map, "version", source->version);
@@ -72,7 +57,8 @@ xmlNode *kbn_map_describe(const kbn_map_source *source) {
     KBN_EACH (id, source->disabled)
         kbn_set_text(kbn_element_add(map, "ban"), "id", kbn_uuid_format(*id).text);
     KBN_EACH (override, source->overrides)
-        describe_override(override, map);
+        if (override->kind != KBN_SILENCE)
+            kbn_override_describe(override, kbn_element_add(map, kbn_override_kind_names[override->kind]));
     return map;
 }
 

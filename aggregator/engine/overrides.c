@@ -5,8 +5,6 @@
 #include "engine/settings.h"
 #include "kbn/base/text.h"
 
-const char *const kbn_override_kind_names[KBN_OVERRIDE_KIND_COUNT] = {"silence", "drain", "pin"};
-
 static const struct {
     const char *name;
     size_t offset;
@@ -19,14 +17,6 @@ static const struct {
 
 static const char **text_field(kbn_override *override, size_t index) {
     return (const char **)((char *) override + text_fields[index].offset);
-}
-
-kbn_uuid kbn_override_id(const kbn_override *override) {
-    const char *parts[] = {"override",     kbn_override_kind_names[override->kind],
-                           override->from, override->to,
-                           override->name, override->rule,
-                           override->about};
-    return kbn_uuid_of(parts, override->about ? KBN_COUNT(parts) : KBN_COUNT(parts) - 1);
 }
 
 const kbn_override *kbn_overrides_find(const kbn_overrides *overrides, kbn_uuid id) {

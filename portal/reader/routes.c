@@ -108,36 +108,19 @@ static void add_disabled_links(const kbn_network *network, kbn_map_source *sourc
                 KBN_APPEND(source->disabled, (*link)->id);
 }
 
-/* The map does not say who set a drain or a pin, or why. */
-static void add_drains_and_pins(const kbn_overrides *overrides, kbn_map_source *source) {
-    KBN_EACH (override, overrides->active) {
-        if (override->kind == KBN_SILENCE)
-            continue;
-        kbn_map_override listed = {.pin = override->kind == KBN_PIN,
-                                   .id = kbn_override_id(override),
-                                   .from = override->from,
-                                   .to = override->to,
-                                   .name = override->name,
-                                   .rule = override->rule,
-                                   .next = override->next,
-                                   .about = override->about,
-                                   .since_wall_ms = override->since_wall_ms,
-                                   .until_wall_ms = override->until_wall_ms};
-        KBN_APPEND(source->overrides, listed);
-    }
-}
-
 xmlNode *kbn_reader_map(const kbn_reader *reader, kbn_error *err) {
     if (reader->grant->role != KBN_BROKER_ROLE && reader->grant->role != KBN_ADMIN) {
         kbn_error_set(err, KBN_FAULT_DENIED, "only a broker or an administrator may read the map");
         return NULL;
     }
     kbn_version_text version = kbn_reader_routes_version(reader);
-    kbn_map_source source = {.version = version.text, .routes = routes_of(reader)};
+    const kbn_overrides *overrides = &engine_of(reader)->overrides;
+    kbn_map_source source = {
+        .version = version.text,
+        .routes = routes_of(reader),
+        .overrides = {.items = overrides->active.items, .count = overrides->active.count}};
     add_disabled_links(network_of(reader), &source);
-    add_drains_and_pins(&engine_of(reader)->overrides, &source);
     xmlNode *map = kbn_map_describe(&source);
     free(source.disabled.items);
-    free(source.overrides.items);
     return map;
 }

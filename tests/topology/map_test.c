@@ -51,9 +51,10 @@ static void assert_same_next_hops(const kbn_routes *written, const kbn_routes *r
 TEST(a_map_is_read_back_as_it_was_written) {
     kbn_routes *routes = plan_example();
     kbn_uuid banned = kbn_uuid_random();
-    kbn_map_override overrides[] = {
-        {.pin = true, .from = "a", .to = "c", .next = "c", .until_wall_ms = END_WALL_MS},
-        {.from = "c", .until_wall_ms = END_WALL_MS + 1000},
+    kbn_override overrides[] = {
+        {.kind = KBN_PIN, .from = "a", .to = "c", .next = "c", .until_wall_ms = END_WALL_MS},
+        {.kind = KBN_DRAIN, .from = "c", .until_wall_ms = END_WALL_MS + 1000},
+        {.kind = KBN_SILENCE, .from = "b", .until_wall_ms = END_WALL_MS},
     };
     kbn_map_source source = {.version = "store-7",
                              .routes = routes,

@@ -4,24 +4,17 @@
 
 #include "kbn/model/document.h"
 #include "kbn/model/json.h"
+#include "kbn/model/override.h"
 #include "kbn/topology/routes.h"
 
 /* ---- Writing ---- */
-
-/* A drain or a pin, as the map lists it. It borrows its strings, and those that do not apply are NULL. */
-typedef struct {
-    bool pin; /* It is false for a drain. */
-    kbn_uuid id;
-    const char *from, *to, *name, *rule, *next, *about;
-    int64_t since_wall_ms, until_wall_ms;
-} kbn_map_override;
 
 /* What a map is written from. The caller owns all of it. */
 typedef struct {
     const char *version;
     const kbn_routes *routes;
-    KBN_ARRAY(kbn_uuid) disabled; /* The links that a rule forbids. */
-    KBN_ARRAY(kbn_map_override) overrides;
+    KBN_ARRAY(kbn_uuid) disabled;      /* The links that a rule forbids. */
+    KBN_ARRAY(kbn_override) overrides; /* The map lists the drains and pins among them. */
 } kbn_map_source;
 
 /* Returns the <map> document, which the caller writes as XML or JSON, and frees. */
