@@ -21,18 +21,15 @@ void kbn_describe_alert(const kbn_reader *reader, const kbn_alert_facts *alert, 
 }
 
 void kbn_describe_override(const kbn_override *override, xmlNode *element) {
-    kbn_set_text(element, "id", kbn_uuid_format(kbn_override_id(override)).text);
-    kbn_set_text(element, "kind", kbn_override_kind_names[override->kind]);
-    kbn_set_text(element, "from", override->from);
-    kbn_set_text(element, "to", override->to);
-    kbn_set_text(element, "name", override->name);
-    kbn_set_text(element, "rule", override->rule);
-    kbn_set_text(element, "next", override->next);
-    kbn_set_text(element, "about", override->about);
-    kbn_set_time(element, "since", override->since_wall_ms);
-    kbn_set_time(element, "until", override->until_wall_ms);
+    kbn_override_describe(override, element);
     kbn_set_text(element, "who", override->who);
     kbn_set_text(element, "comment", override->comment);
+}
+
+void kbn_mark_if_gone(const kbn_reader *reader, xmlNode *element) {
+    const char *from = kbn_element_get(element, "from");
+    if (from && !kbn_reader_find_broker(reader, from, NULL))
+        kbn_set_flag(element, "gone", true);
 }
 
 void kbn_describe_router(const kbn_router_record *router, const char *broker, xmlNode *element) {

@@ -8,6 +8,7 @@
 #include "http_routes.h"
 #include "kbn/base/text.h"
 #include "pages/base_page.h"
+#include "pages/sent_form.h"
 #include "state.h"
 
 static bool reads_only(const kbn_http_route *route) {
@@ -55,10 +56,15 @@ static void refuse_unrouted(kbn_request *request, const kbn_request_line *line) 
     }
 }
 
+static bool can_sign_in(const kbn_request *request) {
+    return request->auth_method != KBN_BY_PROXY && request->auth_method != KBN_BY_TOKEN &&
+           request->media == KBN_HTML && accepts_html(request);
+}
+
 static void refuse_unauthenticated(kbn_request *request, const kbn_error *err) {
     if (request->auth_method == KBN_BY_PROXY) {
         kbn_answer_error(request, err);
-    } else if (request->auth_method != KBN_BY_TOKEN && request->media == KBN_HTML && accepts_html(request)) {
+    } else if (can_sign_in(request)) {
         KBN_AUTO_BUFFER target = {0};
         kbn_buffer_add_text(&target, "sign-in");
         if (request->route->page && request->path[1]) {
@@ -80,17 +86,26 @@ static bool check_rights(const kbn_request *request, kbn_error *err) {
     return reads_only(route) || request->auth_method == KBN_BY_TOKEN || kbn_check_same_origin(request, err);
 }
 
-/* Returns whether the request may go on. If it may not, it has been answered. */
+/* Another site's form comes without the cookie too, and must not be offered to whoever signs in. */
+static bool is_draft_without_session(const kbn_request *request) {
+    return request->route->has_draft && !request->account && can_sign_in(request) &&
+           kbn_check_same_origin(request, NULL);
+}
+
+/* Returns whether the request's body may be read. If it may not, the request has been answered. */
 static bool admit(kbn_request *request) {
     kbn_error err;
     if (request->route->audience == KBN_FOR_PEERS && kbn_comes_from_peer(request))
         return true;
-    if (request->route->audience != KBN_FOR_ANYONE && !kbn_identify(request, &err))
+    if (request->route->audience != KBN_FOR_ANYONE && !kbn_identify(request, &err)) {
+        if (is_draft_without_session(request))
+            return true;
         refuse_unauthenticated(request, &err);
-    else if (!check_rights(request, &err))
-        kbn_answer_error(request, &err);
-    else
+        return false;
+    }
+    if (check_rights(request, &err))
         return true;
+    kbn_answer_error(request, &err);
     return false;
 }
 
@@ -139,6 +154,15 @@ static bool dispatch(kbn_request *request, kbn_error *err) {
     kbn_aggregator *aggregator = request->portal->aggregator;
     if (!read_form(request, request->body, err))
         return false;
+    if (route->has_draft && !request->account) {
+        KBN_AUTO_FREE char *draft = kbn_sent_form_pack(request);
+        return kbn_page_answer_sign_in(request, 401,
+                                       "Your session has ended. Sign in, and your draft comes back.", draft);
+    }
+    /* The script asks by itself, and wants no HTML. */
+    const char *question = kbn_fields_get(&request->fields, "ask");
+    if (question && request->account && !reads_only(route) && request->media == KBN_HTML)
+        return kbn_page_answer_question(request, question);
     /* A large network that keeps reporting is never settled for long, and its pages refresh anyway. */
     if (route->at_once || (route->page && !kbn_request_network_is_small(request)))
         return route->handle(request, err);

@@ -49,6 +49,7 @@ typedef struct {
     const char *content_type; /* It is set where format= has no say in the answer. */
     size_t raw_body_limit;    /* It is set where the body is not a form. */
     bool csv;                 /* The route also answers format=csv. */
+    bool has_draft; /* Its form holds what someone typed, which a refusal or a sign-in must give back. */
     /* Without this, a GET waits until rules and routes have seen all reports, and any other method is refused
      * while the store cannot write. */
     bool at_once;

@@ -89,12 +89,7 @@
           <small>For a viewer. Such as <code>rtt_ms</code>.</small>
         </label>
       </div>
-      <!-- Of two fields with one name, the first counts. -->
-      <label class="check">
-        <input type="checkbox" name="unknown_brokers" value="allow"><xsl:if test="@knows_brokers = 'false'"><xsl:attribute name="checked"/></xsl:if></input>
-        <xsl:text>Some of these brokers have not reported yet</xsl:text>
-      </label>
-      <input type="hidden" name="unknown_brokers" value="refuse"/>
+      <xsl:call-template name="unknown-brokers"><xsl:with-param name="allowed" select="@knows_brokers = 'false'"/></xsl:call-template>
       <div class="buttons"><button class="primary">Save</button></div>
     </form>
     <xsl:if test="not(account) and @kind = 'token'">
@@ -105,6 +100,16 @@
       </div>
     </xsl:if>
     <xsl:apply-templates select="account[../@kind = 'user']" mode="password"/>
+  </xsl:template>
+
+  <xsl:template name="unknown-brokers">
+    <xsl:param name="allowed"/>
+    <!-- Of two fields with one name, the first counts. -->
+    <label class="check">
+      <input type="checkbox" name="unknown_brokers" value="allow"><xsl:if test="$allowed"><xsl:attribute name="checked"/></xsl:if></input>
+      <xsl:text>Some of these brokers have not reported yet</xsl:text>
+    </label>
+    <input type="hidden" name="unknown_brokers" value="refuse"/>
   </xsl:template>
 
   <xsl:template match="sees-broker | sees-metric"><xsl:value-of select="concat(@name, '&#10;')"/></xsl:template>

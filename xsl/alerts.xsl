@@ -48,13 +48,13 @@
     <xsl:if test="@traffic">
       <a href="map?from={kbn:url(@from)}&amp;to={kbn:url(@to)}" class="{@traffic}">
         <xsl:choose>
-          <xsl:when test="@traffic = 'detoured'">↪ Routed through <xsl:value-of select="@through"/></xsl:when>
-          <xsl:when test="@traffic = 'cut-off'">✕ No route is left</xsl:when>
-          <xsl:otherwise>Still in use</xsl:otherwise>
+          <xsl:when test="@traffic = 'detoured'">↪ </xsl:when>
+          <xsl:when test="@traffic = 'cut-off'">✕ </xsl:when>
         </xsl:choose>
+        <xsl:value-of select="@response"/>
       </a>
     </xsl:if>
-    <xsl:if test="@action and @health != 'pending'"><span class="tag"><xsl:value-of select="@action"/></span></xsl:if>
+    <xsl:if test="@action"><span class="tag"><xsl:value-of select="@action"/></span></xsl:if>
   </xsl:template>
 
   <xsl:template match="/timeline">

@@ -95,8 +95,9 @@ host = west.example.org</pre>
     <div class="head">
       <h1>Arrange your overview</h1>
       <div class="actions">
-        <form method="post" action="arrange" data-stay="" data-confirm="Give up your arrangement, with its charts and queries?">
+        <form method="post" action="arrange" data-stay="">
           <xsl:call-template name="arrange-fields"/>
+          <input type="hidden" name="ask" value="Give up your arrangement, with its charts and queries?"/>
           <button name="change" value="reset">Back to the default</button>
         </form>
         <a class="button primary" href="./">Done</a>
@@ -131,11 +132,15 @@ host = west.example.org</pre>
           <xsl:if test="position() = 1"><xsl:attribute name="disabled"/></xsl:if>↑</button>
         <button name="change" value="down" aria-label="Move {@title} down">
           <xsl:if test="position() = last()"><xsl:attribute name="disabled"/></xsl:if>↓</button>
-        <button name="change" value="remove" aria-label="Remove {@title}">
-          <!-- The others come back with one click. -->
-          <xsl:if test="contains(@definition, '&amp;xpath=') or contains(@definition, '&amp;from=')">
-            <xsl:attribute name="data-confirm">Remove <xsl:value-of select="@title"/>, with what was typed for it?</xsl:attribute>
-          </xsl:if>Remove</button>
+      </form>
+      <form method="post" action="arrange" data-stay="" data-done="{@title} is removed.">
+        <xsl:call-template name="arrange-fields"/>
+        <input type="hidden" name="position" value="{position()}"/>
+        <!-- The others come back with one click. -->
+        <xsl:if test="contains(@definition, '&amp;xpath=') or contains(@definition, '&amp;from=')">
+          <input type="hidden" name="ask" value="Remove {@title}, with what was typed for it?"/>
+        </xsl:if>
+        <button name="change" value="remove" aria-label="Remove {@title}">Remove</button>
       </form>
     </li>
   </xsl:template>
@@ -191,7 +196,7 @@ host = west.example.org</pre>
             <xsl:with-param name="target" select="concat('portlets?name=', kbn:url(@name))"/>
             <xsl:with-param name="return">portlets</xsl:with-param>
             <xsl:with-param name="label">Delete</xsl:with-param>
-            <xsl:with-param name="question">Delete this portlet for everyone?</xsl:with-param>
+            <xsl:with-param name="question">Delete the portlet <xsl:value-of select="@name"/> for everyone?</xsl:with-param>
             <xsl:with-param name="done">The portlet is deleted. The audit log has its text.</xsl:with-param>
           </xsl:call-template>
         </div>

@@ -40,7 +40,7 @@
           <xsl:when test="$clients">No clients are reported.</xsl:when>
           <xsl:when test="$trouble">No link is in trouble.<xsl:call-template name="hidden-note"/></xsl:when>
           <xsl:when test="@hides_brokers and listing/filter/@name = 'to'">Links from other brokers are hidden from this account.</xsl:when>
-          <xsl:when test="@compact">No links are reported.</xsl:when>
+          <xsl:when test="@compact or listing/filter[@name = 'from' or @name = 'to']">No links are reported.</xsl:when>
           <xsl:otherwise>No links are reported yet. <a href="./">Add the first monitor.</a></xsl:otherwise>
         </xsl:choose>
       </xsl:with-param>
@@ -71,8 +71,8 @@
   <xsl:template match="/link-facts">
     <div class="head">
       <h1>
-        <xsl:apply-templates select="@from" mode="broker"/>
-        <xsl:text> → </xsl:text>
+        <xsl:apply-templates select="@from[not(../@gone)]" mode="broker"/>
+        <xsl:value-of select="concat(@from[../@gone], ' → ')"/>
         <xsl:choose>
           <xsl:when test="reverse"><xsl:apply-templates select="@to" mode="broker"/></xsl:when>
           <xsl:otherwise><xsl:value-of select="@to"/></xsl:otherwise>
@@ -157,7 +157,7 @@
             <xsl:with-param name="target" select="concat('api/v1/brokers?name=', $name)"/>
             <xsl:with-param name="return">brokers</xsl:with-param>
             <xsl:with-param name="label">Forget</xsl:with-param>
-            <xsl:with-param name="question">Take this broker out of the network? Its history stays.</xsl:with-param>
+            <xsl:with-param name="question">Take <xsl:value-of select="broker/@id"/> out of the network? Its history stays.</xsl:with-param>
             <xsl:with-param name="done" select="concat('The broker ', broker/@id, ' is forgotten.')"/>
           </xsl:call-template>
         </xsl:if>

@@ -99,7 +99,10 @@
         <label>For <input name="for" value="{@for}{substring('1h', 1, 2 * not(@for))}" required=""/><small>Such as 30m, 4h or 2d. Then it ends by itself.</small></label>
         <label>Why <input name="comment" value="{@comment}" maxlength="256"/><small>It goes into the timeline, with your name.</small></label>
       </div>
-      <div class="buttons"><button class="primary capital"><xsl:value-of select="@do"/></button></div>
+      <div class="buttons">
+        <button class="primary capital"><xsl:value-of select="@do"/></button>
+        <button class="without-script" formmethod="get" formaction="act">Show what it would do</button>
+      </div>
     </form>
     <xsl:apply-templates select="choices"/>
   </xsl:template>

@@ -116,6 +116,7 @@
     <section class="panel narrow">
       <div class="head"><h1><xsl:value-of select="../@title"/></h1></div>
       <xsl:choose>
+        <xsl:when test="sent"><xsl:apply-templates select="sent"/></xsl:when>
         <xsl:when test="error">
           <p class="problem"><xsl:value-of select="error/@message"/></p>
           <p>Go back to change it, or to <a href="./">the overview</a>.</p>
@@ -139,13 +140,13 @@
       <h1 class="brand"><xsl:call-template name="logo"/>Sign in to KBN</h1>
       <xsl:if test="@problem"><p class="problem" role="alert"><xsl:value-of select="@problem"/></p></xsl:if>
       <form class="editor" method="post" action="sign-in">
-        <input type="hidden" name="next" value="{@next}"/>
+        <xsl:apply-templates select="@next | @draft" mode="hidden"/>
         <label>Name <input name="name" value="{@name}" autocomplete="username" autocapitalize="none" required="" autofocus=""/></label>
         <label>Password <input name="password" type="password" autocomplete="current-password" required=""/></label>
         <button class="primary">Sign in</button>
       </form>
       <form class="editor" method="post" action="sign-in">
-        <input type="hidden" name="next" value="{@next}"/>
+        <xsl:apply-templates select="@next | @draft" mode="hidden"/>
         <label>Or a token
           <input name="token" type="password" autocomplete="off" required=""/>
           <small>The first one is in <code>admin.token</code>, in the aggregator's data folder.</small>

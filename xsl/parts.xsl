@@ -46,6 +46,7 @@
   <xsl:template match="*" mode="subject-address">
     <xsl:choose>
       <xsl:when test="@to">link?<xsl:value-of select="kbn:link()"/></xsl:when>
+      <xsl:when test="@gone">timeline?range=90d&amp;broker=<xsl:value-of select="kbn:url(@from)"/></xsl:when>
       <xsl:when test="@from | @broker">broker?name=<xsl:value-of select="kbn:url(@from | @broker)"/></xsl:when>
       <xsl:otherwise>alerts</xsl:otherwise>
     </xsl:choose>
@@ -119,9 +120,10 @@
     <xsl:param name="question"/>
     <xsl:param name="done"/>
     <xsl:param name="stay" select="false()"/>
-    <form method="post" action="{$target}&amp;method=DELETE" data-confirm="{$question}" data-done="{$done}">
+    <form method="post" action="{$target}&amp;method=DELETE" data-done="{$done}">
       <xsl:if test="$stay"><xsl:attribute name="data-stay"/></xsl:if>
       <input type="hidden" name="return" value="{$return}"/>
+      <input type="hidden" name="ask" value="{$question}"/>
       <xsl:apply-templates select="@version" mode="hidden"/>
       <button class="danger"><xsl:value-of select="$label"/></button>
     </form>
@@ -142,9 +144,9 @@
   <!-- For an alert: what is so now, or else what was so when it fired. -->
   <xsl:template match="*" mode="alert-text">
     <xsl:apply-templates select="." mode="subject-link">
-      <xsl:with-param name="text" select="@present | @summary[not(../@present)]"/>
+      <xsl:with-param name="text" select="@summary"/>
     </xsl:apply-templates>
-    <xsl:if test="not(@present) and @summary != @rule"><span class="tag">when it began</span></xsl:if>
+    <xsl:for-each select="@as_of"><span class="tag"><xsl:value-of select="."/></span></xsl:for-each>
   </xsl:template>
 
   <xsl:template name="health-legend">

@@ -56,7 +56,7 @@
             <xsl:with-param name="target" select="concat('api/v1/rules?name=', kbn:url(@name))"/>
             <xsl:with-param name="return">rules</xsl:with-param>
             <xsl:with-param name="label">Delete</xsl:with-param>
-            <xsl:with-param name="question">Delete this rule? Its alerts resolve.</xsl:with-param>
+            <xsl:with-param name="question">Delete the rule <xsl:value-of select="@name"/>? Its alerts resolve.</xsl:with-param>
             <xsl:with-param name="done">The rule is deleted. The audit log has its text.</xsl:with-param>
           </xsl:call-template>
         </div>

@@ -50,6 +50,7 @@ static void record_resolution(kbn_engine *engine, kbn_alert_facts facts, kbn_ins
 static void free_alert(void *memory) {
     kbn_alert *alert = memory;
     free(alert->summary);
+    free(alert->latest_summary);
     free(alert->custom_reads);
     free(alert->about);
     free(alert);
@@ -57,9 +58,33 @@ static void free_alert(void *memory) {
 
 void kbn_alerts_free(kbn_engine *engine) {
     kbn_table_clear(&engine->alerts, free_alert);
+    kbn_table_clear(&engine->past_alerts, free);
+}
+
+static kbn_uuid past_alert_key(const char *rule, const char *broker) {
+    const char *parts[] = {rule, broker};
+    return kbn_uuid_of(parts, KBN_COUNT(parts));
+}
+
+bool kbn_past_alerts_have(const kbn_table *past_alerts, const char *rule, const char *broker) {
+    kbn_uuid key = past_alert_key(rule, broker);
+    return kbn_table_get(past_alerts, &key, sizeof key) != NULL;
+}
+
+/* Each value is its own key, so that the oldest can be removed. */
+static void add_past_alert(kbn_table *past_alerts, const kbn_alert_facts *alert) {
+    kbn_uuid key = past_alert_key(alert->rule, alert->subject.from);
+    free(kbn_table_remove(past_alerts, &key, sizeof key));
+    if (kbn_table_count(past_alerts) == KBN_MAX_PAST_ALERTS) {
+        kbn_table_entry *oldest = past_alerts->entries;
+        free(kbn_table_remove(past_alerts, kbn_table_next(&oldest), sizeof key));
+    }
+    kbn_table_put(past_alerts, &key, sizeof key, kbn_memdup(&key, sizeof key));
 }
 
 void kbn_alert_resolve(kbn_engine *engine, kbn_alert *alert, kbn_instant now) {
+    if (alert->facts.state == KBN_PENDING && alert->broker)
+        add_past_alert(&engine->past_alerts, &alert->facts);
     record_resolution(engine, alert->facts, now);
     kbn_target target = kbn_target_of(alert);
     kbn_alert **slot = kbn_target_alerts(&engine->network, target);
@@ -105,6 +130,7 @@ static void bind_to_rule(kbn_engine *engine, kbn_alert *alert, kbn_rule *rule) {
     /* The alert's summary may still show metrics that an earlier form of the rule read. */
     KBN_AUTO(kbn_arena_free) kbn_arena arena = {0};
     set_reads(alert, kbn_reads_join(rule->reads, alert->facts.reads, &arena));
+    kbn_string_set(&alert->latest_summary, NULL);
     alert->rule = rule;
     alert->facts.rule = rule->spec.name;
     alert->facts.severity = rule->spec.severity;
@@ -203,9 +229,10 @@ static bool lacks_current_values(const kbn_rule *rule, kbn_target target) {
 char *kbn_alert_present_summary(const kbn_alert *alert, const kbn_network *network) {
     kbn_target target = kbn_target_of(alert);
     bool lost_its_values = !alert->selected && alert->link && kbn_link_state_now(alert->link) != KBN_LINK_UP;
-    if (!alert->rule->native || lost_its_values || broker_is_silent(alert->rule, target) ||
-        lacks_current_values(alert->rule, target))
+    if (lost_its_values || broker_is_silent(alert->rule, target) || lacks_current_values(alert->rule, target))
         return NULL;
+    if (!alert->rule->native)
+        return alert->rule->failure ? NULL : kbn_strdup(alert->latest_summary);
     kbn_subject subject = kbn_target_subject(network, target);
     return kbn_rule_summary(alert->rule, &subject, NULL);
 }
@@ -244,6 +271,7 @@ void kbn_alerts_update(kbn_engine *engine, kbn_rule *rule, kbn_target target, kb
         kbn_alert_resolve(engine, alert, now);
         return;
     }
+    kbn_string_set(&alert->latest_summary, result.latest_summary);
     if (pending && result.selected)
         update_summary(engine, alert, result.summary);
     else if (result.selected && rule->program->tells_causes)

@@ -15,10 +15,11 @@
 
 /* This is what one run of a rule found for one target. */
 typedef struct {
-    bool selected;       /* The rule's "when" selects the target. */
-    bool holds;          /* The rule's "clear" is not met, so a firing alert stays. */
-    const char *summary; /* This is NULL for a native rule, whose summary is made when it is needed. */
-    const char *about;   /* See kbn_alert_facts. */
+    bool selected;              /* The rule's "when" selects the target. */
+    bool holds;                 /* The rule's "clear" is not met, so a firing alert stays. */
+    const char *summary;        /* This is NULL for a native rule, whose summary is made when it is needed. */
+    const char *latest_summary; /* The same with the newest values, which may be NULL. */
+    const char *about;          /* See kbn_alert_facts. */
 } kbn_rule_result;
 
 /* Moves the alert of that rule and target one step, and creates it if need be. */

@@ -13,8 +13,8 @@ enum { TRIPLES_PER_PUSH = 4096 };
 
 /* A finding is a link, a broker or some other value that result rows name. Each has one alert. */
 typedef struct {
-    char *about; /* This is NULL for a link or a broker, and for ASK. */
-    char *summary;
+    char *about;                    /* This is NULL for a link or a broker, and for ASK. */
+    char *summary, *latest_summary; /* These are of its first row, and of its newest. */
     size_t rows;
     bool changed, of_subject;
     char key[]; /* This is the IRI of a link or a broker, or else the value. */
@@ -42,6 +42,7 @@ static const kbn_pattern *pattern_of(const pattern_run *run) {
 static void finding_free(void *found) {
     free(((finding *)found)->about);
     free(((finding *)found)->summary);
+    free(((finding *)found)->latest_summary);
     free(found);
 }
 
@@ -83,9 +84,11 @@ static void count_row(pattern_run *run, const kbn_stream_term *row, const kbn_st
     run->overflowed |= term->text && !found;
     if (!found || (ended && !found->rows))
         return;
-    if (!ended && !found->rows) {
-        free(found->summary);
-        found->summary = kbn_pattern_summary(run->rule, row);
+    if (!ended) {
+        free(found->latest_summary);
+        found->latest_summary = kbn_pattern_summary(run->rule, row);
+        if (!found->rows)
+            kbn_string_set(&found->summary, found->latest_summary);
     }
     set_rows(run, found, ended ? found->rows - 1 : found->rows + 1);
 }
@@ -118,10 +121,12 @@ static void update_alert(kbn_engine *engine, kbn_rule *rule, const finding *foun
     else if (found->about && rule->spec.action.kind != KBN_ACTION_NONE && !rule->failure)
         rule->failure = kbn_strdup("its action does nothing for an alert that is on no link or broker");
     if (kbn_target_find(&engine->network, &subject, &target))
-        kbn_alerts_update(
-            engine, rule, target,
-            (kbn_rule_result){.selected = found->rows > 0, .summary = found->summary, .about = found->about},
-            now);
+        kbn_alerts_update(engine, rule, target,
+                          (kbn_rule_result){.selected = found->rows > 0,
+                                            .summary = found->summary,
+                                            .latest_summary = found->latest_summary,
+                                            .about = found->about},
+                          now);
 }
 
 static bool is_healthy(const pattern_run *run) {

@@ -43,22 +43,21 @@ static kbn_target target_of(const snapshot *s, const xmlNode *element) {
     return (kbn_target){.broker = element->parent->psvi, .link = element->psvi};
 }
 
-static void put_entry(snapshot *s, unsigned kind, kbn_target target) {
+/* `element` is NULL for a target that the document lacks, which then has no summary. */
+static void put_entry(snapshot *s, unsigned kind, const kbn_rule *rule, kbn_target target, xmlNode *element) {
     kbn_link_key key = kbn_target_key(target);
+    kbn_subject subject = {.network = &s->engine->network, .broker = target.broker, .link = target.link};
+    KBN_AUTO_FREE char *summary = element ? kbn_rule_summary(rule, &subject, element) : NULL;
     kbn_put_uint(s->out, kind);
     kbn_put_link_key(s->out, &key);
+    kbn_put_string(s->out, summary);
 }
 
 static void put_selected(snapshot *s, const kbn_rule *rule, xmlNode *node) {
     if (node->type == XML_NAMESPACE_DECL)
         return;
     xmlNode *element = node->type == XML_ATTRIBUTE_NODE ? node->parent : node;
-    kbn_target target = target_of(s, element);
-    KBN_AUTO_FREE char *summary = kbn_rule_summary(
-        rule, &(kbn_subject){.network = &s->engine->network, .broker = target.broker, .link = target.link},
-        element);
-    put_entry(s, SELECTED, target);
-    kbn_put_string(s->out, summary);
+    put_entry(s, SELECTED, rule, target_of(s, element), element);
 }
 
 /* Lists the rule's alerts whose "clear" is not met. */
@@ -72,7 +71,7 @@ static void put_holding(snapshot *s, const kbn_rule *rule) {
             element = kbn_table_get(&s->elements, &target, sizeof target);
         xmlXPathObject *clear = kbn_xpath_evaluate(rule->spec.clear, element, NULL);
         if (!xmlXPathCastToBoolean(clear))
-            put_entry(s, HOLDING, kbn_target_of(alert));
+            put_entry(s, HOLDING, rule, kbn_target_of(alert), element);
         xmlXPathFreeObject(clear);
     }
 }
@@ -113,9 +112,9 @@ static void apply_rule(kbn_engine *engine, kbn_rule *rule, kbn_cursor *in, kbn_i
     kbn_table updated = {0};
     for (unsigned kind; (kind = kbn_get_below(in, ENTRY_KIND_COUNT)) != END_OF_RULE;) {
         kbn_link_key key = kbn_get_link_key(in);
-        kbn_rule_result result = {.selected = kind == SELECTED,
-                                  .holds = true,
-                                  .summary = kind == SELECTED ? kbn_get_text(in) : NULL};
+        const char *summary = kind == SELECTED ? kbn_get_text(in) : kbn_get_string(in);
+        kbn_rule_result result = {
+            .selected = kind == SELECTED, .holds = true, .summary = summary, .latest_summary = summary};
         kbn_target target;
         if (!kbn_target_find(&engine->network, &key, &target) ||
             kbn_table_get(&updated, &target, sizeof target))

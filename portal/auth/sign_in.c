@@ -4,10 +4,12 @@
 
 #include "answer.h"
 #include "auth.h"
+#include "http_routes.h"
 #include "identity.h"
 #include "kbn/base/log.h"
 #include "kbn/base/text.h"
 #include "pages/base_page.h"
+#include "pages/sent_form.h"
 #include "state.h"
 #include "typed.h"
 
@@ -26,7 +28,7 @@ static kbn_strings throttle_keys(const kbn_request *request, const char *name) {
 
 static void refuse(kbn_request *request, unsigned status, const char *message) {
     if (request->media == KBN_HTML && !request->account)
-        kbn_page_answer_sign_in(request, status, message);
+        kbn_page_answer_sign_in(request, status, message, kbn_fields_get(&request->fields, "draft"));
     else
         kbn_answer_refusal(request, status, message);
 }
@@ -63,6 +65,17 @@ static void set_cookie(kbn_request *request, const char *value, int64_t lifetime
     kbn_exchange_add_header(request->exchange, "Set-Cookie", cookie);
 }
 
+/* Returns false if the sign-in carries no draft that this account could send. */
+static bool answer_with_draft(kbn_request *request, const kbn_account *account) {
+    const char *packed = kbn_fields_get(&request->fields, "draft"), *method, *path;
+    KBN_AUTO(kbn_fields_free) kbn_fields fields = {0};
+    if (!packed || !kbn_sent_form_unpack(packed, &fields, &method, &path))
+        return false;
+    const kbn_http_route *route = kbn_http_route_find(method, path);
+    return route && route->has_draft && kbn_audience_includes(route->audience, account->grant.role) &&
+           kbn_page_answer_draft(request, route, &fields);
+}
+
 /* Starts a session for the account, or refuses the sign-in if that is NULL. */
 static void finish_sign_in(kbn_request *request, const kbn_account *account, const char *name) {
     if (!account) {
@@ -85,7 +98,8 @@ static void finish_sign_in(kbn_request *request, const kbn_account *account, con
         kbn_answer_error(request, &err);
         return;
     }
-    kbn_answer_redirect(request, kbn_fields_get(&request->fields, "next"));
+    if (!answer_with_draft(request, account))
+        kbn_answer_redirect(request, kbn_fields_get(&request->fields, "next"));
     set_cookie(request, cookie, lifetime_ms);
 }
 

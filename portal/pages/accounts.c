@@ -12,17 +12,28 @@ static const kbn_listing_column columns[] = {
     {.name = "kind", .title = "Kind", .type = KBN_CELL_TEXT},
     {.name = "role", .title = "Role", .type = KBN_CELL_TEXT},
     {.name = "created", .title = "Created", .type = KBN_CELL_TIME},
+    {.name = "limits", .shown = true},
 };
 
+static void read_limits(const kbn_grant *grant, kbn_arena *arena, kbn_value *value) {
+    KBN_AUTO_BUFFER names = {0};
+    KBN_EACH (broker, grant->brokers)
+        kbn_buffer_printf(&names, "%s%s", names.size ? ", " : "", *broker);
+    KBN_EACH (metric, grant->metrics)
+        kbn_buffer_printf(&names, "%s%s", names.size ? ", " : "", *metric);
+    kbn_cell_text(value, kbn_arena_strdup(arena, names.data));
+}
+
 static void read_account(void *context, const void *item, size_t column, kbn_value *value) {
-    (void)context;
     const kbn_account *account = item;
     const char *const texts[] = {account->name, kbn_account_kind_names[account->kind],
                                  kbn_role_names[account->grant.role]};
     if (column < KBN_COUNT(texts))
         kbn_cell_text(value, texts[column]);
-    else
+    else if (columns[column].type == KBN_CELL_TIME)
         kbn_cell_number(value, account->created_wall_ms);
+    else
+        read_limits(&account->grant, &((kbn_panel *)context)->arena, value);
 }
 
 static void add_limits(xmlNode *element, const kbn_grant *grant, size_t most) {
@@ -122,5 +133,5 @@ const kbn_page kbn_sign_in_page = {.title = "Sign in"};
 
 bool kbn_get_sign_in(kbn_request *request, kbn_error *err) {
     (void)err;
-    return kbn_page_answer_sign_in(request, 200, NULL);
+    return kbn_page_answer_sign_in(request, 200, NULL, NULL);
 }

@@ -3,8 +3,9 @@
 #include "listing.h"
 #include "pages.h"
 #include "reader/routes.h"
+#include "typed.h"
 
-enum { HEALTH, SUMMARY, RULE, SINCE, FROM, TO, NAME, KIND, ABOUT, ACTION, SILENCED };
+enum { HEALTH, SUMMARY, RULE, SINCE, FROM, TO, NAME, KIND, ABOUT, ACTION, SILENCED, AS_OF, RESPONSE };
 static const kbn_listing_column alert_columns[] = {
     {.name = "health", .title = "State", .type = KBN_CELL_RANKED},
     {.name = "summary", .title = "What is wrong", .type = KBN_CELL_TEXT},
@@ -17,11 +18,54 @@ static const kbn_listing_column alert_columns[] = {
     {.name = "about"},
     {.name = "action", .title = "Response", .type = KBN_CELL_TEXT},
     {.name = "silenced_until", .type = KBN_CELL_TIME},
+    {.name = "as_of", .shown = true},
+    {.name = "response", .shown = true},
 };
 
+/* Texts are made only for the alerts that are searched, sorted by their text or shown. */
+typedef struct {
+    const kbn_reader *reader;
+    kbn_arena *arena;
+    const kbn_visible_alert *last; /* The fields below are about this alert. */
+    kbn_alert_text said;
+    const char *traffic, *response;
+} table;
+
+/* Finds how traffic between the ends of the alert's link goes now. */
+static void find_response(table *alerts, kbn_link_key link) {
+    alerts->traffic = alerts->response = NULL;
+    if (!link.to || link.kind != KBN_KIND_BROKER)
+        return;
+    kbn_visible_route route;
+    kbn_route_lookup lookup = kbn_reader_find_route(alerts->reader, link.from, link.to, &route);
+    if (lookup == KBN_LOOKUP_UNREACHABLE) {
+        alerts->traffic = "cut-off";
+        alerts->response = "No route is left";
+    }
+    if (lookup != KBN_LOOKUP_FOUND)
+        return;
+    bool direct = kbn_text_equal(route.next, link.to);
+    if (direct && kbn_text_equal(route.link_name, link.name)) {
+        alerts->traffic = "in-use";
+        alerts->response = "Still in use";
+    } else {
+        KBN_AUTO_FREE char *words = kbn_format("Routed through %s", direct ? "a parallel link" : route.next);
+        alerts->traffic = "detoured";
+        alerts->response = kbn_arena_strdup(alerts->arena, words);
+    }
+}
+
+static void make_texts(table *alerts, const kbn_visible_alert *alert) {
+    if (alerts->last == alert)
+        return;
+    alerts->last = alert;
+    alerts->said = kbn_reader_alert_text(alerts->reader, alert, alerts->arena);
+    find_response(alerts, kbn_reader_alert_facts(alerts->reader, alert).subject);
+}
+
 static void read_alert(void *context, const void *item, size_t column, kbn_value *value) {
-    const kbn_panel *panel = context;
-    kbn_alert_facts alert = kbn_reader_alert_facts(panel->reader, item);
+    table *alerts = context;
+    kbn_alert_facts alert = kbn_reader_alert_facts(alerts->reader, item);
     if (column == HEALTH) {
         /* Among alerts of equal health, the newest comes first. */
         kbn_health health = kbn_alert_health(&alert);
@@ -31,50 +75,39 @@ static void read_alert(void *context, const void *item, size_t column, kbn_value
         kbn_cell_number(value, alert.since_wall_ms);
     } else if (column == SILENCED) {
         int64_t until_wall_ms;
-        if (kbn_reader_silenced_until(panel->reader, &alert, &until_wall_ms))
+        if (kbn_reader_silenced_until(alerts->reader, &alert, &until_wall_ms))
             kbn_cell_number(value, until_wall_ms);
     } else {
+        if (column == SUMMARY || column == AS_OF || column == RESPONSE)
+            make_texts(alerts, item);
+        bool acts = alert.action.kind != KBN_ACTION_NONE && alert.state == KBN_FIRING;
         const char *const texts[KBN_COUNT(alert_columns)] = {
-            [SUMMARY] = alert.summary,
+            [SUMMARY] = alerts->said.text,
             [RULE] = alert.rule,
             [FROM] = alert.subject.from,
             [TO] = alert.subject.to,
             [NAME] = alert.subject.name,
             [KIND] = alert.subject.to ? kbn_link_kind_names[alert.subject.kind] : NULL,
             [ABOUT] = alert.about,
-            [ACTION] = alert.action.kind == KBN_ACTION_NONE ? NULL : kbn_action_names[alert.action.kind],
+            [ACTION] = acts ? kbn_action_names[alert.action.kind] : NULL,
+            [AS_OF] = alerts->said.as_of,
+            [RESPONSE] = alerts->response,
         };
         kbn_cell_text(value, texts[column]);
     }
 }
 
-/* Says how traffic between the ends of the alert's link goes now. */
-static void add_response(const kbn_panel *panel, const kbn_visible_alert *item, xmlNode *row) {
-    kbn_link_key link = kbn_reader_alert_facts(panel->reader, item).subject;
-    if (!link.to || link.kind != KBN_KIND_BROKER)
-        return;
-    kbn_visible_route route;
-    kbn_route_lookup lookup = kbn_reader_find_route(panel->reader, link.from, link.to, &route);
-    if (lookup == KBN_LOOKUP_UNREACHABLE)
-        kbn_set_text(row, "traffic", "cut-off");
-    if (lookup != KBN_LOOKUP_FOUND)
-        return;
-    bool direct = kbn_text_equal(route.next, link.to);
-    if (direct && kbn_text_equal(route.link_name, link.name)) {
-        kbn_set_text(row, "traffic", "in-use");
-    } else {
-        kbn_set_text(row, "traffic", "detoured");
-        kbn_set_text(row, "through", direct ? "a parallel link" : route.next);
-    }
-}
-
 static void add_details(void *context, const void *item, xmlNode *row) {
-    const kbn_panel *panel = context;
-    kbn_reader_describe_present(panel->reader, item, row);
-    add_response(panel, item, row);
+    table *alerts = context;
+    make_texts(alerts, item);
+    kbn_set_text(row, "traffic", alerts->traffic);
 }
 
 static bool build_alerts(kbn_panel *panel, kbn_error *err) {
+    if (!kbn_take_subject(panel, err) ||
+        !kbn_take_name(panel->reader, &panel->options, "rule", KBN_NAME_OF_RULE, err))
+        return false;
+    table alerts = {.reader = panel->reader, .arena = &panel->arena};
     kbn_listing_spec spec = {.row_name = "alert",
                              .page = "alerts",
                              .columns = alert_columns,
@@ -82,7 +115,7 @@ static bool build_alerts(kbn_panel *panel, kbn_error *err) {
                              .default_sort = "health",
                              .read = read_alert,
                              .extend = add_details,
-                             .context = panel};
+                             .context = &alerts};
     kbn_listing *listing = kbn_listing_start(panel, &spec, err);
     if (!listing)
         return false;

@@ -1,6 +1,7 @@
 #include "base_page.h"
 
 #include "reader/status.h"
+#include "sent_form.h"
 
 struct kbn_pages {
     xsltStylesheet *stylesheet;
@@ -58,15 +59,34 @@ static const char *notice_title(unsigned status) {
 
 bool kbn_page_answer_notice(kbn_request *request, unsigned status, const xmlNode *notice) {
     KBN_AUTO_DOCUMENT *page = kbn_base_page_new(request, notice_title(status));
-    kbn_element_copy(kbn_element_add(page, "notice"), notice);
+    xmlNode *frame = kbn_element_add(page, "notice");
+    kbn_element_copy(frame, notice);
+    if (status >= 400 && status != 403 && request->account && request->route && request->route->has_draft)
+        kbn_describe_sent_form(request->route, &request->fields, frame);
     return kbn_page_answer_html(request, status, page);
 }
 
-bool kbn_page_answer_sign_in(kbn_request *request, unsigned status, const char *problem) {
+bool kbn_page_answer_question(kbn_request *request, const char *question) {
+    KBN_AUTO_DOCUMENT *page = kbn_base_page_new(request, "Are you sure?");
+    xmlNode *frame = kbn_element_add(page, "notice");
+    kbn_set_text(kbn_element_add(frame, "question"), "text", question);
+    kbn_describe_sent_form(request->route, &request->fields, frame);
+    return kbn_page_answer_html(request, 200, page);
+}
+
+bool kbn_page_answer_draft(kbn_request *request, const kbn_http_route *route, const kbn_fields *fields) {
+    KBN_AUTO_DOCUMENT *page = kbn_base_page_new(request, "Your draft");
+    kbn_describe_sent_form(route, fields, kbn_element_add(page, "notice"));
+    return kbn_page_answer_html(request, 200, page);
+}
+
+bool kbn_page_answer_sign_in(kbn_request *request, unsigned status, const char *problem, const char *draft) {
     KBN_AUTO_DOCUMENT *page = kbn_base_page_new(request, "Sign in");
     xmlNode *form = kbn_element_add(page, "sign-in");
     kbn_set_text(form, "problem", problem);
-    kbn_set_text(form, "name", kbn_fields_get(&request->fields, "name"));
+    kbn_set_text(form, "draft", draft);
+    if (!request->route->has_draft) /* The name in a draft is not a user's. */
+        kbn_set_text(form, "name", kbn_fields_get(&request->fields, "name"));
     kbn_set_text(form, "next", kbn_fields_get(&request->fields, "next"));
     return kbn_page_answer_html(request, status, page);
 }

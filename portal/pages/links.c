@@ -81,6 +81,8 @@ static void choose_columns(table *links) {
 }
 
 static bool build_links(kbn_panel *panel, kbn_error *err) {
+    if (!kbn_take_subject(panel, err))
+        return false;
     const char *from = kbn_fields_get(&panel->options, "from"), *to = kbn_fields_get(&panel->options, "to");
     size_t kind = KBN_KIND_BROKER;
     bool only_unhealthy = false;
@@ -146,6 +148,7 @@ static bool build_link(kbn_panel *panel, kbn_error *err) {
     if (!kbn_read_link_key(&panel->options, &key, err) || !kbn_reader_check_link(panel->reader, &key, err))
         return false;
     kbn_describe_subject(&key, panel->view);
+    kbn_mark_if_gone(panel->reader, panel->view);
     const kbn_visible_link *link = kbn_reader_find_link(panel->reader, &key);
     if (link)
         add_readings(panel, link);

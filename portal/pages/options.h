@@ -30,3 +30,5 @@ void kbn_panel_set_link(kbn_panel *panel, const kbn_link_key *key);
 /* Returns whether `subject` has all of the from, to and name that the panel's options give, and
  * has the option "broker" at either end. */
 bool kbn_panel_selects(const kbn_panel *panel, const kbn_link_key *subject);
+/* Corrects the names in the options from, to and broker, and fails at the first that is unknown. */
+bool kbn_take_subject(kbn_panel *panel, kbn_error *err);

@@ -26,6 +26,7 @@ static void release_pending_page(void *state) {
         kbn_fields_free(&panel->options);
         kbn_document_free(&panel->view);
         kbn_buffer_free(&panel->text);
+        kbn_arena_free(&panel->arena);
         free(panel->key.text);
         free(panel);
     }

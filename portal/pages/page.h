@@ -38,6 +38,7 @@ struct kbn_panel {
     bool required; /* If it fails, the whole page does. */
     xmlNode *view;
     kbn_buffer text; /* It holds the HTML, or with format=csv what `build` wrote. */
+    kbn_arena arena; /* It holds texts that are made for the view. */
     bool waiting;
     void *state;
     void (*release_state)(void *state);

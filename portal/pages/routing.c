@@ -5,7 +5,7 @@
 
 enum { MAX_VIAS_IN_ROW = 6 };
 
-enum { TO, NEXT, COST, DIRECT, HOPS, LINK_NAME };
+enum { TO, NEXT, COST, DIRECT, HOPS, LINK_NAME, THROUGH };
 static const kbn_listing_column columns[] = {
     {.name = "to", .title = "To", .type = KBN_CELL_TEXT},
     {.name = "next", .title = "Next hop", .type = KBN_CELL_TEXT},
@@ -13,6 +13,7 @@ static const kbn_listing_column columns[] = {
     {.name = "direct", .title = "Direct link", .type = KBN_CELL_NUMBER, .unit = "ms"},
     {.name = "hops", .title = "Hops", .type = KBN_CELL_NUMBER},
     {.name = "link_name", .shown = true},
+    {.name = "through", .shown = true},
 };
 
 static int64_t count_hops(const kbn_reader *reader, const kbn_visible_route *route) {
@@ -23,8 +24,18 @@ static int64_t count_hops(const kbn_reader *reader, const kbn_visible_route *rou
     return count;
 }
 
+/* Returns the brokers on the way, as the row shows them. */
+static const char *describe_way(kbn_panel *panel, const kbn_visible_route *route) {
+    KBN_AUTO_BUFFER way = {0};
+    kbn_route_hop hop = {0};
+    for (size_t i = 0; i < MAX_VIAS_IN_ROW && kbn_reader_next_hop(panel->reader, route, &hop) && !hop.is_last;
+         i++)
+        kbn_buffer_printf(&way, "%s%s", i ? " → " : "", hop.to);
+    return way.size ? kbn_arena_strdup(&panel->arena, way.data) : "direct";
+}
+
 static void read_route(void *context, const void *item, size_t column, kbn_value *value) {
-    const kbn_panel *panel = context;
+    kbn_panel *panel = context;
     const kbn_visible_route *route = item;
     kbn_milli direct_cost;
     if (column == TO)
@@ -33,6 +44,8 @@ static void read_route(void *context, const void *item, size_t column, kbn_value
         kbn_cell_text(value, route->next);
     else if (column == LINK_NAME)
         kbn_cell_text(value, route->link_name);
+    else if (column == THROUGH)
+        kbn_cell_text(value, describe_way(panel, route));
     else if (column == COST)
         kbn_cell_number(value, kbn_reader_route_cost(panel->reader, route));
     else if (column == HOPS)

@@ -49,10 +49,13 @@ static void add_details(void *context, const void *item, xmlNode *element) {
     const rule_row *row = item;
     kbn_reader_describe_rule(panel->reader, row->rule, kbn_element_add(element, "details"));
     for (size_t i = 0; i < row->example_count; i++) {
+        KBN_AUTO(kbn_arena_free) kbn_arena arena = {0};
+        kbn_alert_text said = kbn_reader_alert_text(panel->reader, row->examples[i], &arena);
         kbn_alert_facts example = kbn_reader_alert_facts(panel->reader, row->examples[i]);
+        example.summary = said.text;
         xmlNode *shown = kbn_element_add(element, "example");
         kbn_describe_alert(panel->reader, &example, shown);
-        kbn_reader_describe_present(panel->reader, row->examples[i], shown);
+        kbn_set_text(shown, "as_of", said.as_of);
     }
 }
 
@@ -158,6 +161,8 @@ static void on_backtest(void *context, xmlNode *result, const kbn_error *err) {
             if (shown++ >= EPISODES_SHOWN) {
                 xmlUnlinkNode(episode);
                 xmlFreeNode(episode);
+            } else {
+                kbn_mark_if_gone(panel->reader, episode);
             }
         }
     }

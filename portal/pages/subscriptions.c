@@ -4,6 +4,7 @@
 #include "listing.h"
 #include "pages.h"
 #include "reader/routes.h"
+#include "typed.h"
 
 enum { LONG_LISTS_BYTES = 1 << 20 };
 
@@ -86,9 +87,9 @@ static void add_details(void *context, const void *item, xmlNode *row) {
 }
 
 static bool build_subscriptions(kbn_panel *panel, kbn_error *err) {
-    const char *site = kbn_fields_get(&panel->options, "from");
-    if (site && !kbn_reader_find_broker(panel->reader, site, err))
+    if (!kbn_take_name(panel->reader, &panel->options, "from", KBN_NAME_OF_BROKER, err))
         return false;
+    const char *site = kbn_fields_get(&panel->options, "from");
     kbn_listing_spec spec = {.row_name = "subscription",
                              .page = "subscriptions",
                              .columns = subscription_columns,

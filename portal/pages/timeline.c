@@ -171,14 +171,21 @@ static void read_entry(void *context, const void *item, size_t column, kbn_value
         kbn_cell_number(value, entry->wall_ms);
 }
 
+static void add_details(void *context, const void *item, xmlNode *row) {
+    (void)item;
+    kbn_mark_if_gone(((const kbn_panel *)context)->reader, row);
+}
+
 static bool list(kbn_panel *panel, kbn_error *err) {
     const kbn_timeline *timeline = panel->state;
-    static const kbn_listing_spec spec = {.row_name = "event",
-                                          .page = "timeline",
-                                          .columns = columns,
-                                          .column_count = KBN_COUNT(columns),
-                                          .default_sort = "-time",
-                                          .read = read_entry};
+    kbn_listing_spec spec = {.row_name = "event",
+                             .page = "timeline",
+                             .columns = columns,
+                             .column_count = KBN_COUNT(columns),
+                             .default_sort = "-time",
+                             .read = read_entry,
+                             .extend = add_details,
+                             .context = panel};
     kbn_listing *listing = kbn_listing_start(panel, &spec, err);
     if (!listing)
         return false;
@@ -212,6 +219,7 @@ static bool build_timeline(kbn_panel *panel, kbn_error *err) {
     kbn_timeline *timeline = kbn_panel_new_state(panel, sizeof *timeline, release);
     bool thorough = panel->request->media == KBN_CSV || kbn_fields_get(&panel->options, "q");
     timeline->panel = panel;
+    kbn_take_subject(panel, NULL); /* A name that is unknown now may have a past. */
     timeline->limit = thorough ? MAX_SEARCHED : MAX_FOUND;
     if (panel->compact)
         timeline->limit = KBN_ROWS_WHEN_COMPACT;

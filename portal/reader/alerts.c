@@ -1,5 +1,6 @@
 #include "alerts.h"
 
+#include "kbn/base/text.h"
 #include "routes.h"
 #include "uncut.h"
 
@@ -19,13 +20,18 @@ kbn_alert_facts kbn_reader_alert_facts(const kbn_reader *reader, const kbn_visib
     return facts;
 }
 
-void kbn_reader_describe_present(const kbn_reader *reader, const kbn_visible_alert *visible,
-                                 xmlNode *element) {
+kbn_alert_text kbn_reader_alert_text(const kbn_reader *reader, const kbn_visible_alert *visible,
+                                     kbn_arena *arena) {
     const kbn_alert *alert = alert_of(visible);
-    if (alert->rule->looks_beyond && !kbn_sees_all_brokers(reader->grant))
-        return;
-    KBN_AUTO_FREE char *present = kbn_alert_present_summary(alert, network_of(reader));
-    kbn_set_text(element, "present", present);
+    bool is_hidden = alert->rule->looks_beyond && !kbn_sees_all_brokers(reader->grant);
+    KBN_AUTO_FREE char *present = is_hidden ? NULL : kbn_alert_present_summary(alert, network_of(reader));
+    if (!present) {
+        const char *first = kbn_alert_summary_for(reader->grant, &alert->facts);
+        return (kbn_alert_text){.text = first,
+                                .as_of = kbn_text_equal(first, alert->facts.rule) ? NULL : "when it began"};
+    }
+    return (kbn_alert_text){.text = kbn_arena_strdup(arena, present),
+                            .as_of = alert->rule->spec.is_pattern ? "latest match" : NULL};
 }
 
 const kbn_visible_broker *kbn_visible_alert_broker(const kbn_visible_alert *alert) {

@@ -13,8 +13,17 @@ const kbn_visible_alert *kbn_reader_next_alert(const kbn_reader *reader, kbn_rea
 
 /* Where the summary could name a hidden broker, the copy has the rule's name in its place. */
 kbn_alert_facts kbn_reader_alert_facts(const kbn_reader *reader, const kbn_visible_alert *alert);
-/* Sets `present` to the summary with the values of this moment, where the reader may have that. */
-void kbn_reader_describe_present(const kbn_reader *reader, const kbn_visible_alert *alert, xmlNode *element);
+
+/* What a page says of an alert. */
+typedef struct {
+    const char *text;  /* The summary, with the newest values that the reader may have. */
+    const char *as_of; /* It says when those are from, and is NULL if they are the present ones. */
+} kbn_alert_text;
+
+/* The text lasts as long as both the arena and the alert. */
+kbn_alert_text kbn_reader_alert_text(const kbn_reader *reader, const kbn_visible_alert *alert,
+                                     kbn_arena *arena);
+
 /* Returns the broker that the alert belongs to, or NULL for an alert on the whole network. */
 const kbn_visible_broker *kbn_visible_alert_broker(const kbn_visible_alert *alert);
 /* Returns false if no silence covers the alert. The silence itself may be hidden, so only its end is given.

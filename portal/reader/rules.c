@@ -49,6 +49,9 @@ static bool seek_alert(void *context, const kbn_event *event) {
 static bool saw_recent_alert(const kbn_reader *reader, const kbn_rule *rule) {
     if (!kbn_sees_derived(reader->grant, rule->reads))
         return false;
+    KBN_EACH (broker, reader->grant->brokers)
+        if (kbn_past_alerts_have(&engine_of(reader)->past_alerts, rule->spec.name, *broker))
+            return true;
     const char *sought = rule->spec.name;
     kbn_reader_search_recent_events(&(kbn_event_search){
         .reader = reader, .end_wall_ms = KBN_NEVER, .visit = seek_alert, .context = (void *)&sought});

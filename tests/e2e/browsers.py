@@ -17,7 +17,7 @@ from web import Visitor
 
 class Browser:
     def __init__(self, driver):
-        self.driver = driver
+        self.driver, self.has_script = driver, True
 
     def wait(self, condition, what):
         """A page may be replaced, or updated, between two steps."""
@@ -63,7 +63,11 @@ class Browser:
 
     def open(self, url):
         self.driver.get(url)
-        self.find(".scripted")
+        self.find(".scripted" if self.has_script else "html:not(.scripted)")
+
+    def allow_script(self, allowed):
+        self.has_script = allowed
+        self.driver.execute_cdp_cmd("Emulation.setScriptExecutionDisabled", {"value": not allowed})
 
     def enter(self, aggregator, path, token=None):
         """Opens a page with a session, without the detour through the sign-in."""

@@ -82,6 +82,7 @@ def browser(chromium):
     chromium.get_log("browser")
     fresh = Browser(chromium)
     fresh.emulate()
+    fresh.allow_script(True)
     return fresh
 
 

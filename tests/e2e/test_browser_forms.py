@@ -2,7 +2,7 @@
 import pytest
 
 from harness import wait_for
-from web import Visitor, make_token, submit
+from web import Visitor, form, make_token, submit
 
 pytestmark = pytest.mark.xdist_group("browser forms")
 SAVE = ".editor button.primary"
@@ -234,8 +234,9 @@ def test_each_outcome_is_told_at_once(network, browser):
     browser.wait_for_text(".outcome:not([hidden])", "The password is changed")
 
 
-def test_an_operator_of_one_broker_can_silence_an_alert_that_has_just_cleared(network, browser):
-    submit(network, "/api/v1/rules", name="slow", when="//link[@rtt_ms > 100]")
+@pytest.mark.parametrize("hold", ["0s", "1h"], ids=["firing", "pending"])
+def test_an_operator_of_one_broker_can_silence_an_alert_that_has_just_cleared(network, browser, hold):
+    submit(network, "/api/v1/rules", name="slow", when="//link[@rtt_ms > 100]", for_=hold)
     network.report("oslo", {"to": "london", "rtt_ms": 200}, interval_ms=600000)
     browser.enter(network, "/rule?name=slow", make_token(network, "north", "operator", brokers="oslo"))
     assert "hidden from this account" in browser.text("main") and not browser.count("main form")
@@ -245,3 +246,64 @@ def test_an_operator_of_one_broker_can_silence_an_alert_that_has_just_cleared(ne
     network.report("oslo", {"to": "london", "rtt_ms": 10}, interval_ms=600000)
     browser.click(SAVE)
     browser.wait_for_text(".of-overrides", "slow on oslo → london")
+    stranger = make_token(network, "west", "operator", brokers="dublin")
+    assert network.get("/rule", name="slow", token=stranger).status == 404
+
+
+def test_without_a_script_deleting_asks_first(network, browser):
+    submit(network, "/api/v1/overrides", kind="drain", from_="paris")
+    submit(network, "/api/v1/rules", name="mine", when="//link[@rtt_ms > 100]")
+    submit(network, "/arrange", portlet="query", xpath="//link", title="All")
+    make_token(network, "guest", "viewer")
+    browser.allow_script(False)
+    browser.enter(network, "/")
+    for path, button, question in [("overrides", ".of-overrides button", "Lift the drain of paris"),
+                                   ("rule?name=mine", ".danger", "Delete the rule mine?"),
+                                   ("accounts", ".of-accounts .danger", "Remove the token guest?"),
+                                   ("arrange", ".portlets li:last-child [value=remove]", "what was typed")]:
+        for answer in "a.button", "button":
+            browser.open(f"{network.url}/{path}")
+            browser.click(button)
+            browser.wait_for_text(".narrow", question)
+            browser.click(f".narrow {answer}")
+            browser.wait(lambda: not browser.count(".narrow"), "the next page")
+    assert not overrides(network) and not saved_rules(network) and browser.count(".portlets li") == 5
+    assert network.get("/api/v1/tokens").xml.xpath("token/@name") == ["admin"]
+
+
+def test_without_a_script_a_form_comes_back_after_a_sign_in_a_refusal_and_a_conflict(network, browser):
+    submit(network, "/api/v1/rules", name="slow", when="//link[@rtt_ms > 100]")
+    browser.allow_script(False)
+    browser.enter(network, "/rule")
+    browser.fill(name="slow", when="//link[@rtt_ms\n> 200]", for_="soon", summary='"<&> 100%+')
+    browser.driver.delete_all_cookies()
+    browser.click(SAVE)
+    browser.wait_for_text(".sign-in .problem", "Your session has ended")
+    assert browser.value("name") == ""
+    browser.type("token", "a wrong one\n")
+    browser.wait_for_text(".sign-in .problem", "unknown")
+    browser.type("token", network.token + "\n")
+    browser.wait_for_text(".narrow", "This has not been sent")
+    assert [browser.value("when"), browser.value("summary")] == ["//link[@rtt_ms\n> 200]", '"<&> 100%+']
+    browser.click(SAVE)
+    browser.find("label:has([name=for]) .refusal")
+    browser.fill(for_="1m\n")
+    browser.wait_for_text(".narrow .problem", "exists already")
+    assert saved_rules(network) == {"slow": "//link[@rtt_ms > 100]"}
+    browser.click(".narrow .danger")
+    browser.wait_for_text(".of-rules", "> 200]")
+
+    browser.open(f"{network.url}/act?do=drain")
+    browser.fill(from_="london")
+    browser.click("[formaction=act]")
+    browser.wait_for_text(".is-effect", "It would still carry 4 routes")
+
+
+def test_no_password_and_no_form_of_another_site_comes_back(network):
+    fields = form(name="eve", role="admin", password="a long password")
+    kept = Visitor(network).request("POST", "/api/v1/users", fields)
+    assert kept.status == 401 and "name=eve" in kept.text and "long" not in kept.text
+    assert network.get("/api/v1/users").xml.xpath("user") == []
+    foreign = Visitor(network, Origin="http://elsewhere.example").request("POST", "/api/v1/users", fields)
+    assert foreign.status == 303 and "eve" not in foreign.text + foreign.headers["Location"]
+    assert "eve" not in Visitor(network).request("GET", "/sign-in?draft=eve").text

@@ -230,11 +230,10 @@ def test_axe_finds_nothing_serious_on_any_page(troubled, browser):
         # A hidden tab is not refreshed, so the page holds still.
         browser.run("Object.defineProperty(document, 'hidden', {value: true});"
                     "document.dispatchEvent(new Event('visibilitychange'));" + source)
-        # Only colours differ in the dark.
-        for scheme, options in ("light", {}), ("dark", {"runOnly": ["color-contrast", "link-in-text-block"]}):
+        for scheme in "light", "dark":
             browser.emulate(scheme=scheme)
             violations = browser.run("return axe.run(arguments[0]).then((result) => result.violations)",
-                                     {"resultTypes": ["violations"], **options})
+                                     {"resultTypes": ["violations"]})
             found += [(path, scheme, each["id"], each["nodes"][0])
                       for each in violations if each["impact"] in ("serious", "critical")]
     assert not found, "\n".join(map(str, found))

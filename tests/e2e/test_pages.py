@@ -5,11 +5,12 @@ import itertools
 import math
 import select
 import socket
-from urllib.parse import parse_qs, urlencode, urlsplit
+from urllib.parse import parse_qs, urlencode, urljoin, urlsplit
 
 import lxml.html
+import pytest
 
-from harness import report, shared_data
+from harness import report, shared_data, wait_for
 from web import endpoints, form, make_token, page, submit
 
 MARKUP = '''<script>"'&amp;<!--é&{x}</title></textarea><img src=x> '''
@@ -239,3 +240,80 @@ def test_the_console_selects_what_the_query_api_does(aggregator):
             shown = aggregator.get("/console", xpath=xpath, format="xml", token=token).xml
             queried = aggregator.get("/api/v1/query", xpath=xpath, token=token).xml
             assert shown.xpath("selection/match/*/@id") == queried.xpath("*/@id"), xpath
+
+
+def exported(aggregator, path, **query):
+    body = aggregator.get(path, format="csv", **query).body
+    return list(csv.DictReader(io.StringIO(body.decode("utf-8-sig"))))
+
+
+@pytest.mark.parametrize("when", ["//link[@rtt_ms > 150]", "//link[@rtt_ms > 150 * count(//link) div 2]"],
+                         ids=["native", "background"])
+def test_alerts_are_shown_filtered_sorted_and_exported_by_their_present_values(start_aggregator, when):
+    aggregator = start_aggregator(f"[aggregator]\nstock_rules = off\n[rule slow]\nwhen = {when}\n"
+                                  "clear = @rtt_ms < 100\nsummary = {@rtt_ms} ms to {@to}\n")
+
+    def texts(**query):
+        return [row[1] for row in rows(page(aggregator, "/alerts", **query), "alerts")]
+
+    for to_b, to_c in (177, 188), (718, 120):
+        aggregator.report("a", {"to": "b", "rtt_ms": to_b}, {"to": "c", "rtt_ms": to_c}, interval_ms=600000)
+        wait_for(lambda: sorted(texts()) == sorted([f"{to_b} ms to b", f"{to_c} ms to c"]), "the values")
+    assert texts(sort="summary") == ["120 ms to c", "718 ms to b"]
+    assert texts(q="718") == ["718 ms to b"] and texts(q="177") == []
+    assert [row["summary"] for row in exported(aggregator, "/alerts", sort="summary")] == texts(sort="summary")
+    assert "718 ms to b" in page(aggregator, "/rules").text_content()
+    assert sorted(alert["summary"] for alert in aggregator.alerts()) == ["177 ms to b", "188 ms to c"]
+
+    aggregator.report("a", {"to": "b", "state": "unknown"}, partial="true", interval_ms=600000)
+    wait_for(lambda: texts(q="began") == ["177 ms to bwhen it began"], "the first value")
+    assert exported(aggregator, "/alerts", q="177")[0]["as_of"] == "when it began"
+
+
+def test_a_patterns_alert_shows_its_latest_match(start_aggregator):
+    aggregator = start_aggregator(
+        "[aggregator]\nstock_rules = off\n[pattern lossy]\nsummary = it lost {?loss}%\n"
+        "query = SELECT ?link ?loss FROM STREAM kbn:events [RANGE 5m] "
+        "WHERE { ?event a kbn:LossBegan ; kbn:link ?link ; kbn:loss_pct ?loss }\n")
+    for loss in 0, 5, 0, 40:
+        aggregator.report("a", {"to": "b", "loss_pct": loss}, interval_ms=600000)
+        wait_for(lambda: not loss or [row[1] for row in rows(page(aggregator, "/alerts"), "alerts")] == [
+            f"it lost {loss}%latest match"], "the match")
+    assert [alert["summary"] for alert in aggregator.alerts()] == ["it lost 5%"]
+
+
+def test_filters_find_the_words_of_every_column(start_aggregator):
+    aggregator = start_aggregator("[aggregator]\nstock_rules = off\n[rule slow]\nwhen = //link[@rtt_ms > 150]\n")
+    aggregator.report("a", {"to": "west", "rtt_ms": 5}, {"to": "z", "rtt_ms": 900})
+    aggregator.report("west", {"to": "north", "rtt_ms": 5})
+    aggregator.report("north", {"to": "z", "rtt_ms": 5})
+    make_token(aggregator, "guest", "viewer", brokers="north")
+    for table, words, column, found in [("alerts", "through west", 2, ["slow"]), ("routes", "direct", 0, ["west"]),
+                                        ("routes", "north", 0, ["north", "z"]),
+                                        ("accounts", "north", 0, ["guest"])]:
+        assert [row[column] for row in rows(page(aggregator, f"/{table}", q=words, from_="a"), table)] == found
+
+
+def test_a_mistyped_name_in_an_address_is_never_taken_for_good_news(aggregator):
+    aggregator.report("dublin", {"to": "paris", "state": "down"})
+    aggregator.report("paris", {"to": "dublin"})
+    submit(aggregator, "/api/v1/rules", name="dead", when="//link[@state = 'down']")
+    for address in "alerts?from=Dublin", "alerts?broker=Paris+", "alerts?rule=Dead", "links?to=Paris", \
+            "timeline?broker=Paris":
+        assert rows(page(aggregator, "/" + address), address.split("?")[0]), address
+    assert "Subscriptions at paris" in page(aggregator, "/subscriptions", from_="Paris").text_content()
+    for address in "alerts?from=dubln", "alerts?rule=deadd", "links?to=pariss", "subscriptions?from=dubln":
+        answer = aggregator.get("/" + address)
+        assert answer.status == 404 and "did you mean" in answer.text, address
+
+
+def test_no_link_leads_to_the_page_of_a_forgotten_broker(aggregator):
+    submit(aggregator, "/api/v1/rules", name="any", when="//link[@rtt_ms > 1]")
+    aggregator.report("old", {"to": "new", "rtt_ms": 5})
+    aggregator.report("new", {"to": "old", "rtt_ms": 5})
+    aggregator.routes("old")
+    submit(aggregator, "/api/v1/brokers", "DELETE", name="old")
+    for path in "/timeline", "/link?from=old&to=new", "/link?from=new&to=old", "/broker?name=new", "/map", \
+            "/matrix", "/routes", "/rule?draft=on&when=//broker[link/@rtt_ms>1]":
+        for address in set(page(aggregator, path).xpath("//main//a/@href")):
+            assert aggregator.get(urljoin("/", address)).status == 200, f"{path} leads to {address}"

@@ -1,10 +1,10 @@
 // Sends forms without leaving the page, so that a refusal loses nothing. A form's attributes say how:
-//   data-confirm  asks this first
 //   data-done     says this afterwards; {name} stands for the field of that name
 //   data-then     goes there afterwards, in place of the field "return"
 //   data-stay     refreshes this page afterwards
 //   data-outcome  shows the element that follows the form in its place
 //   data-preview  keeps the fields in the address of that page, which shows what they would do
+// A field "ask" holds a question that comes first.
 
 import { all, attribute, within } from "./dom.js";
 import { refreshNow, showAddress, signInAgain } from "./live.js";
@@ -184,7 +184,7 @@ function onSubmit(event) {
   event.preventDefault();
   const fields = fieldsOf(form);
   if (button && button.hasAttribute("name")) fields.set(attribute(button, "name"), attribute(button, "value"));
-  const question = (button && button.dataset.confirm) || form.dataset.confirm;
+  const question = fields.get("ask");
   if (!sending && (!question || confirm(question))) post(form, fields);
 }
 

@@ -4,7 +4,7 @@
 #include "kbn/aggregator/rules.h"
 #include "kbn/aggregator/visibility.h"
 
-enum { KBN_MAX_ALERTS = 200000 };
+enum { KBN_MAX_ALERTS = 200000, KBN_MAX_PAST_ALERTS = 20000 };
 
 typedef enum { KBN_PENDING, KBN_FIRING, KBN_RESOLVED, KBN_ALERT_STATE_COUNT } kbn_alert_state;
 extern const char *const kbn_alert_state_names[KBN_ALERT_STATE_COUNT];
@@ -33,14 +33,18 @@ struct kbn_alert {
     kbn_broker *broker;                   /* This is NULL for the whole network. */
     kbn_link *link;                       /* This is NULL for a broker or the whole network. */
     char *summary, *custom_reads, *about; /* These own the strings that `facts` borrows. */
+    char *latest_summary;                 /* A background rule or a pattern gave this at its last run. */
     int64_t began_ms;                     /* This is `since_wall_ms` on the steady clock. */
     bool selected;                        /* The rule's last run selected the subject. */
     kbn_alert *next;                      /* This is the next alert on the same subject. */
 };
 
-/* Returns the summary with the subject's present values, which the caller frees. It is NULL if the subject
- * has none, or if the rule is not native. It is not filtered by role. */
+/* Returns the summary with the subject's present values, or with a pattern's latest match. It is NULL if
+ * there are none. It is not filtered by role, and the caller frees it. */
 char *kbn_alert_present_summary(const kbn_alert *alert, const kbn_network *network);
+
+/* Returns whether the engine's `past_alerts` hold an alert of that rule on that broker or on its links. */
+bool kbn_past_alerts_have(const kbn_table *past_alerts, const char *rule, const char *broker);
 
 bool kbn_sees_alert(const kbn_grant *grant, const kbn_alert_facts *alert);
 /* Returns the summary, or the rule's name where the summary could reveal hidden brokers. */

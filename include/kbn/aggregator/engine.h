@@ -19,6 +19,8 @@ typedef struct {
     uint64_t rules_revision; /* This rises whenever the mesh or the rules are replaced. */
     kbn_network network;
     kbn_table alerts; /* This holds each pending or firing kbn_alert, by its id. */
+    /* The rules and brokers of the latest alerts to end while pending, of which no event tells. */
+    kbn_table past_alerts;
     kbn_routes *routes;
     uint64_t routes_version; /* This rises whenever a next hop changes. */
     kbn_event_log events;
