@@ -12,7 +12,7 @@ const char *const kbn_rule_fields[] = {"name", "when", "clear", "for", "severity
 static bool read_line(kbn_fields *fields, const char *name, const char **line, kbn_error *err) {
     KBN_AUTO_FREE char *text = kbn_strdup(kbn_fields_get(fields, name));
     if (text && strlen(text) > KBN_MAX_XPATH)
-        return kbn_fail(err, "%s is longer than the limit of %d bytes", name, KBN_MAX_XPATH);
+        return kbn_fail(err, "%s: this is longer than the limit of %d bytes", name, KBN_MAX_XPATH);
     for (char *at = text; at && (at = strpbrk(at, "\t\r\n"));)
         *at = ' ';
     kbn_fields_set(fields, name, text ? kbn_text_trim(text) : NULL);
@@ -39,7 +39,7 @@ bool kbn_read_rule(kbn_fields *fields, kbn_rule_spec *spec, kbn_error *err) {
     if (spec->for_ms > KBN_MAX_INTERVAL_MS)
         return kbn_fail(err, "for: write a duration of at most %s",
                         kbn_duration_format(KBN_MAX_INTERVAL_MS).text);
-    return kbn_name_check(spec->name, err);
+    return kbn_name_check(spec->name, err) || kbn_fail_within(err, "name");
 }
 
 /* A problem starts with its file and its rule, of which a form has only one. */

@@ -29,6 +29,7 @@
             <xsl:with-param name="return">accounts</xsl:with-param>
             <xsl:with-param name="stay" select="true()"/>
             <xsl:with-param name="label">Remove</xsl:with-param>
+            <xsl:with-param name="subject" select="concat('the ', @kind, ' ', @name)"/>
             <xsl:with-param name="done" select="concat('The ', @kind, ' ', @name, ' is removed.')"/>
             <xsl:with-param name="question" select="concat('Remove the ', @kind, ' ', @name, '? Its sessions and streams end at once.')"/>
           </xsl:call-template>

@@ -37,7 +37,8 @@
             <a class="plain" href="overrides">silenced for <xsl:apply-templates select="@silenced_until" mode="age"/></a>
           </xsl:when>
           <xsl:when test="../@role != 'viewer'">
-            <a class="button" href="act?do=silence&amp;rule={kbn:url(@rule)}&amp;about={kbn:url(@about)}&amp;{kbn:link()}">Silence</a>
+            <a class="button" href="act?do=silence&amp;rule={kbn:url(@rule)}&amp;about={kbn:url(@about)}&amp;{kbn:link()}"
+               aria-label="Silence {normalize-space(concat(@rule, ' ', @about, @from, ' ', @to, ' ', @name))}">Silence</a>
           </xsl:when>
         </xsl:choose>
       </td>

@@ -15,7 +15,7 @@
         <xsl:otherwise>
           <form class="controls" action="map" autocomplete="off">
             <xsl:call-template name="metric-menu"/>
-            <xsl:apply-templates select="@channel" mode="hidden"/>
+            <xsl:apply-templates select="@channel | @around[../@keeps_around = 'true']" mode="hidden"/>
             <xsl:if test="not(@hides_routes)">
               <input name="from" value="{@from}" list="brokers" placeholder="Route from" aria-label="Route from"/>
               <input name="to" value="{@to}" list="brokers" placeholder="to" aria-label="Route to"/>
@@ -174,6 +174,7 @@
         <xsl:value-of select="concat(kbn:number(@most), ' ', @unit)"/>
       </span>
       <xsl:if test="not(@compact)"><xsl:call-template name="health-legend"/></xsl:if>
+      <xsl:if test="@hides_brokers"><xsl:call-template name="hidden-note"/></xsl:if>
       <xsl:apply-templates select="(rows | columns)[@first > 1 or @last &lt; @total]"/>
     </div>
   </xsl:template>

@@ -33,6 +33,7 @@
             <xsl:with-param name="return">alerts</xsl:with-param>
             <xsl:with-param name="stay" select="true()"/>
             <xsl:with-param name="label">Lift</xsl:with-param>
+            <xsl:with-param name="subject" select="concat('the ', @kind, ' of ', $subject)"/>
             <xsl:with-param name="question">
               <xsl:value-of select="concat('Lift the ', @kind, ' of ', $subject, ', by ', @who)"/>
               <xsl:if test="@comment"> (<xsl:value-of select="@comment"/>)</xsl:if>
@@ -117,7 +118,7 @@
           <xsl:when test="$kind != @do and (@to_no_broker or @do = 'pin')">from=<xsl:value-of select="kbn:url(@from)"/></xsl:when>
           <xsl:otherwise><xsl:value-of select="kbn:link()"/></xsl:otherwise>
         </xsl:choose>
-        <xsl:for-each select="(@next | @rule | @about)[$kind = ../@do]">
+        <xsl:for-each select="(@next | @rule | @about)[$kind = ../@do] | @for | @comment">
           <xsl:value-of select="concat('&amp;', name(), '=', kbn:url(.))"/>
         </xsl:for-each>
       </xsl:with-param>

@@ -117,6 +117,7 @@
     <xsl:param name="target"/>
     <xsl:param name="return"/>
     <xsl:param name="label"/>
+    <xsl:param name="subject"/>
     <xsl:param name="question"/>
     <xsl:param name="done"/>
     <xsl:param name="stay" select="false()"/>
@@ -125,7 +126,7 @@
       <input type="hidden" name="return" value="{$return}"/>
       <input type="hidden" name="ask" value="{$question}"/>
       <xsl:apply-templates select="@version" mode="hidden"/>
-      <button class="danger"><xsl:value-of select="$label"/></button>
+      <button class="danger" aria-label="{normalize-space(concat($label, ' ', $subject))}"><xsl:value-of select="$label"/></button>
     </form>
   </xsl:template>
 

@@ -45,7 +45,8 @@
 
   <xsl:template match="/explanation">
     <div class="head"><h2>From <xsl:value-of select="@from"/> to <xsl:value-of select="@to"/></h2></div>
-    <xsl:if test="not(path/@cost)"><p class="problem">There is no route.</p></xsl:if>
+    <xsl:if test="@from = @to"><p class="empty">Both ends are the same broker. Pick another for a route.</p></xsl:if>
+    <xsl:if test="@from != @to and not(path/@cost)"><p class="problem">There is no route.</p></xsl:if>
     <div class="scroll stacks"><table><tbody><xsl:apply-templates select="path"/></tbody></table></div>
   </xsl:template>
 
@@ -63,7 +64,8 @@
       <td class="text"><xsl:value-of select="@why"/></td>
       <td class="act">
         <xsl:for-each select="hop[number(../@fork)][/*/@may_steer and ../@standing != 'pinned']">
-          <a class="button" href="act?do=pin&amp;from={kbn:url(@from)}&amp;to={kbn:url(/*/@to)}&amp;next={kbn:url(@to)}">Pin</a>
+          <a class="button" href="act?do=pin&amp;from={kbn:url(@from)}&amp;to={kbn:url(/*/@to)}&amp;next={kbn:url(@to)}"
+             aria-label="Pin the {../@standing} route, from {@from} through {@to}">Pin</a>
         </xsl:for-each>
       </td>
     </tr>

@@ -43,7 +43,7 @@
         <xsl:with-param name="title">Link cost saved by channels</xsl:with-param>
         <xsl:with-param name="part" select="@routes_cost - @trees_cost"/>
         <xsl:with-param name="whole" select="@routes_cost"/>
-        <xsl:with-param name="of">of the routes'</xsl:with-param>
+        <xsl:with-param name="of">against plain routes</xsl:with-param>
       </xsl:call-template>
       <xsl:call-template name="share">
         <xsl:with-param name="title">Covered by another</xsl:with-param>
@@ -78,10 +78,12 @@
   <xsl:template name="no-subscriptions">
     <xsl:choose>
       <xsl:when test="@hidden = 'true'">This account is limited to some metrics, so it sees no subscriptions.</xsl:when>
+      <xsl:when test="self::subscriptions/@from">No client of <xsl:value-of select="@from"/> has a subscription.</xsl:when>
+      <xsl:when test="@hides_brokers">Subscriptions at other brokers are hidden from this account.</xsl:when>
       <xsl:otherwise>
         No router tells of a subscription. Set <code>subscribable</code> in the mesh file's <code>[knowledge]</code>, and
         publish such as <code>{"topic": "plant/#", "where": "value > 30"}</code>, retained, on
-        <code>kbn/subscribe/OWNER/ID</code>.<xsl:call-template name="hidden-note"/>
+        <code>kbn/subscribe/OWNER/ID</code>.
       </xsl:otherwise>
     </xsl:choose>
   </xsl:template>

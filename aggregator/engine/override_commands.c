@@ -125,7 +125,7 @@ static bool check_subject(const kbn_engine *engine, const kbn_grant *grant, cons
     const char *neighbour = o->kind == KBN_PIN ? o->next : o->to;
     if (neighbour && !has_link(from, neighbour, o->name, o->kind == KBN_SILENCE))
         return kbn_fail_as(
-            err, KBN_FAULT_MISSING, "there is no link %s",
+            err, KBN_FAULT_MISSING, "%s: there is no link %s", o->kind == KBN_PIN ? "next" : "to",
             kbn_link_describe(
                 &(kbn_link_key){.from = o->from, .to = neighbour, .name = o->name, .kind = KBN_KIND_BROKER})
                 .text);

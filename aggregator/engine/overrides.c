@@ -97,16 +97,18 @@ bool kbn_override_check_form(kbn_override override, kbn_instant now, kbn_error *
     for (size_t i = 0; i < KBN_COUNT(text_fields); i++) {
         const char *text = *text_field(&override, i);
         if (text && (strlen(text) > KBN_MAX_NOTE || !kbn_text_is_plain(text, strlen(text))))
-            return kbn_fail(err, "\"%s\" must be one line of at most %d bytes", text_fields[i].name,
-                            KBN_MAX_NOTE);
+            return kbn_fail(err, "%s: write one line of at most %d bytes", text_fields[i].name, KBN_MAX_NOTE);
     }
     if (override.until_wall_ms <= now.wall_ms)
         return kbn_fail(err, "a %s needs an expiry in the future", kbn_override_kind_names[override.kind]);
-    if (override.kind == KBN_PIN && (!override.from || !override.to || !override.next || override.name ||
-                                     override.rule || strcmp(override.from, override.to) == 0))
+    if (override.kind == KBN_PIN &&
+        (!override.from || !override.to || !override.next || override.name || override.rule))
         return kbn_fail(err, "a pin takes \"from\", another broker as \"to\", and \"next\"");
-    if (override.kind == KBN_DRAIN &&
-        (!override.from || override.next || override.rule || (override.name && !override.to)))
+    if (override.kind == KBN_PIN && strcmp(override.from, override.to) == 0)
+        return kbn_fail(err, "to: a route ends at another broker than it starts from");
+    if (override.kind == KBN_DRAIN && override.name && !override.to)
+        return kbn_fail(err, "to: the drain of a named link needs that link's far end");
+    if (override.kind == KBN_DRAIN && (!override.from || override.next || override.rule))
         return kbn_fail(err, "a drain takes \"from\" for a broker, and also \"to\" for a link");
     if (override.about &&
         (override.kind != KBN_SILENCE || !override.rule || override.from || override.to || override.name))

@@ -1,6 +1,7 @@
 /* Lists, saves, deletes and backtests rules. */
 #include "api.h"
 #include "rule_form.h"
+#include "typed.h"
 #include "versions.h"
 
 bool kbn_get_rules(kbn_request *request, kbn_error *err) {
@@ -19,6 +20,7 @@ static bool refuse_if_stale(kbn_request *request, const char *name) {
 
 bool kbn_post_rule(kbn_request *request, kbn_error *err) {
     kbn_rule_spec spec;
+    kbn_take_trimmed(&request->fields, "name");
     if (!kbn_fields_require(&request->fields, "name", err) || !kbn_read_rule(&request->fields, &spec, err))
         return false;
     if (refuse_if_stale(request, spec.name))

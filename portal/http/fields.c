@@ -86,7 +86,7 @@ const char *kbn_fields_get(const kbn_fields *fields, const char *name) {
 const char *kbn_fields_require(const kbn_fields *fields, const char *name, kbn_error *err) {
     const char *value = kbn_fields_get(fields, name);
     if (!value)
-        kbn_error_set(err, KBN_FAULT_INVALID, "the field \"%s\" is missing or empty", name);
+        kbn_error_set(err, KBN_FAULT_INVALID, "%s: this field is missing or empty", name);
     return value;
 }
 

@@ -161,9 +161,10 @@ bool kbn_post_portlet(kbn_request *request, kbn_error *err) {
     if (!existing)
         kbn_take_trimmed(form, "name");
     if (!kbn_take_xpath(&request->reader, form, "xpath", err) || !kbn_fields_require(form, "name", err) ||
-        !kbn_name_check(kbn_fields_get(form, "name"), err) || !kbn_fields_require(form, "xpath", err) ||
-        !kbn_fields_require(form, "stylesheet", err))
+        !kbn_fields_require(form, "xpath", err) || !kbn_fields_require(form, "stylesheet", err))
         return false;
+    if (!kbn_name_check(kbn_fields_get(form, "name"), err))
+        return kbn_fail_within(err, "name");
     if (strlen(kbn_fields_get(form, "stylesheet")) > KBN_MAX_STYLESHEET)
         return kbn_fail(err, "stylesheet: the stylesheet is longer than the limit of %d bytes",
                         KBN_MAX_STYLESHEET);

@@ -218,7 +218,7 @@ static bool add_portlet(kbn_request *request, kbn_strings *portlets, kbn_error *
         kbn_fields_set(&options, *name, kbn_fields_get(form, *name));
     KBN_EACH (option, options.all)
         if (strlen(option->value) > (strcmp(option->name, "xpath") == 0 ? KBN_MAX_XPATH : KBN_MAX_NAME))
-            return kbn_fail(err, "%s is too long", option->name);
+            return kbn_fail(err, "%s: this is too long", option->name);
     kbn_buffer portlet = {0};
     kbn_fields_write(&options, &portlet);
     KBN_APPEND(*portlets, kbn_buffer_take(&portlet));

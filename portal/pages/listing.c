@@ -87,8 +87,12 @@ kbn_listing *kbn_listing_start(kbn_panel *panel, const kbn_listing_spec *spec, k
 
 static bool cell_holds(const kbn_listing *listing, const void *item, size_t column, const char *word) {
     kbn_value value;
-    return listing->spec->columns[column].type <= KBN_CELL_RANKED &&
-           read_cell(listing, item, column, &value) && strcasestr(value.text, word);
+    kbn_cell_type type = listing->spec->columns[column].type;
+    if (type > KBN_CELL_RANKED || !read_cell(listing, item, column, &value))
+        return false;
+    /* This is the one state that a page shows by other words than its name. */
+    bool is_held = type == KBN_CELL_RANKED && strcmp(value.text, kbn_health_names[KBN_HEALTH_HELD]) == 0;
+    return strcasestr(is_held ? "coming back" : value.text, word) != NULL;
 }
 
 static bool row_shows(const kbn_listing *listing, const void *item, const char *word) {

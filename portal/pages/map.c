@@ -179,6 +179,7 @@ static bool build_map(kbn_panel *panel, kbn_error *err) {
     map.radius = map.roomy ? 9 : 5;
     kbn_panel_copy_options(panel, (const char *[]){"from", "to", "channel", NULL});
     kbn_set_text(panel->view, "around", map.graph.around);
+    kbn_set_flag(panel->view, "keeps_around", kbn_fields_get(&panel->options, "around") != NULL);
     kbn_set_flag(panel->view, "roomy", map.roomy);
     kbn_set_integer(panel->view, "radius", lround(map.radius));
     set_point(panel->view, "width", "height", map.graph.size);

@@ -307,3 +307,19 @@ def test_no_password_and_no_form_of_another_site_comes_back(network):
     foreign = Visitor(network, Origin="http://elsewhere.example").request("POST", "/api/v1/users", fields)
     assert foreign.status == 303 and "eve" not in foreign.text + foreign.headers["Location"]
     assert "eve" not in Visitor(network).request("GET", "/sign-in?draft=eve").text
+
+
+def test_each_error_stands_beside_its_field(network, browser):
+    browser.enter(network, "/")
+    for path, typed, field, words in [
+            ("rule", dict(name="  ", when="//link"), "name", "missing"),
+            ("account?kind=token", dict(name="  "), "name", "missing"),
+            ("act?do=drain", dict(from_="dublin", to="oslo"), "to", "no link dublin"),
+            ("act?do=drain", dict(from_="dublin", comment="é" * 200), "comment", "256 bytes"),
+            ("act?do=pin", dict(from_="dublin", to="paris", next="oslo"), "next", "no link dublin"),
+            ("act?do=pin", dict(from_="dublin", to="dublin", next="paris"), "to", "another broker")]:
+        browser.open(f"{network.url}/{path}")
+        browser.fill(**typed)
+        browser.click(SAVE)
+        browser.wait_for_text(f"label:has([name={field}]) .refusal", words)
+    assert not saved_rules(network)

@@ -5,7 +5,8 @@ from urllib.parse import parse_qsl, urlsplit
 import pytest
 from selenium import webdriver
 
-from harness import ROOT, report
+from harness import ROOT, report, wait_for
+from subscribers import HOT, Subscriber, knowing, reading
 from web import make_token, submit
 
 pytestmark = pytest.mark.xdist_group("browser views")
@@ -105,6 +106,8 @@ def test_what_is_hidden_says_so_and_offers_nothing(network, browser):
     assert "Hidden from this account" in browser.text(".is-savings") and not browser.count(".is-savings dd")
     browser.enter(network, "/broker?name=dublin", make_token(network, "west", "operator", brokers="dublin"))
     assert "Links from other brokers are hidden" in browser.text(".is-links")
+    browser.open(f"{network.url}/matrix")
+    assert "Other brokers are hidden" in browser.text(".is-matrix")
 
 
 def test_controls_follow_the_address(network, browser):
@@ -192,48 +195,142 @@ def test_the_first_advice_stays_until_something_reports(start_aggregator, browse
     browser.refresh_until(lambda: not browser.count(".steps"), "the advice to go")
 
 
+def cut_off(browser):
+    return browser.run("""
+        const all = (selector) => [...document.querySelectorAll(selector)];
+        const width = document.documentElement.clientWidth;
+        const overflows = (box) => box.scrollWidth > box.clientWidth + 1;
+        const lines = (text) => {
+          const range = new Range();
+          range.selectNode(text);
+          return range.getClientRects().length;
+        };
+        return [
+          all(".facts dd").some((e) => /^[\\d,.]+$/.test(e.textContent) && lines(e.firstChild) > 1)
+            && "a number is broken in two",
+          overflows(document.documentElement) && "the page scrolls sideways",
+          all(".scroll").filter(overflows).some((e) => getComputedStyle(e, "::before").content === "none")
+            && "a box scrolls and does not say so",
+          all("td, th").some((cell) => cell.textContent && !cell.checkVisibility() &&
+                                       !cell.closest(".compact thead")) && "a column is hidden",
+          all("td.name").some(overflows) && "a name is cut",
+          all(".act button, .act a, .node circle").some((e) => e.getBoundingClientRect().right > width)
+            && "an action or a site is out of sight",
+        ].filter(Boolean)""")
+
+
+def serious_violations(browser):
+    if not AXE.exists():
+        pytest.skip("axe-core is missing; scripts/setup browsers")
+    browser.driver.set_script_timeout(120)
+    # A hidden tab is not refreshed, so the page holds still.
+    browser.run("Object.defineProperty(document, 'hidden', {value: true});"
+                "document.dispatchEvent(new Event('visibilitychange'));" + AXE.read_text())
+    found = []
+    for scheme in "light", "dark":
+        browser.emulate(width=browser.run("return innerWidth"), scheme=scheme)
+        violations = browser.run("return axe.run({resultTypes: ['violations']}).then((all) => all.violations)")
+        found += [f"{browser.driver.current_url}, {scheme}: {each['id']} {each['nodes'][0]}"
+                  for each in violations if each["impact"] in ("serious", "critical")]
+    return found
+
+
 def test_on_a_phone_nothing_is_cut_off(troubled, browser):
     browser.emulate(width=390)
     browser.enter(troubled, "/")
     for path in PAGES:
         browser.open(f"{troubled.url}/{path}")
-        assert browser.run("""
-            const all = (selector) => [...document.querySelectorAll(selector)];
-            const width = document.documentElement.clientWidth;
-            const overflows = (box) => box.scrollWidth > box.clientWidth + 1;
-            return [
-              overflows(document.documentElement) && "the page scrolls sideways",
-              all(".scroll").filter(overflows).some((e) => getComputedStyle(e, "::before").content === "none")
-                && "a box scrolls and does not say so",
-              all("td, th").some((cell) => cell.textContent && !cell.checkVisibility() &&
-                                           !cell.closest(".compact thead")) && "a column is hidden",
-              all("td.name").some(overflows) && "a name is cut",
-              all(".act button, .act a, .node circle").some((e) => e.getBoundingClientRect().right > width)
-                && "an action or a site is out of sight",
-            ].filter(Boolean)""") == [], path
+        assert cut_off(browser) == [], path
     browser.open(f"{troubled.url}/map")
     labels = browser.text(".node text:not(.shape)").split("|")
     assert len(set(labels)) == len(labels) == 6
 
 
 def test_axe_finds_nothing_serious_on_any_page(troubled, browser):
-    if not AXE.exists():
-        pytest.skip("axe-core is missing; scripts/setup browsers")
     served = {row.get("path")[1:] for row in troubled.get("/api/v1").xml if row.get("method") == "GET"}
     assert {path for path in served if not re.match("api/|assets/|metrics|healthz", path)} == {
         path.split("?")[0] for path in PAGES}
     browser.enter(troubled, "/")
-    browser.driver.set_script_timeout(120)
-    source, found = AXE.read_text(), []
+    found = []
     for path in PAGES:
         browser.open(f"{troubled.url}/{path}")
-        # A hidden tab is not refreshed, so the page holds still.
-        browser.run("Object.defineProperty(document, 'hidden', {value: true});"
-                    "document.dispatchEvent(new Event('visibilitychange'));" + source)
-        for scheme in "light", "dark":
-            browser.emulate(scheme=scheme)
-            violations = browser.run("return axe.run(arguments[0]).then((result) => result.violations)",
-                                     {"resultTypes": ["violations"]})
-            found += [(path, scheme, each["id"], each["nodes"][0])
-                      for each in violations if each["impact"] in ("serious", "critical")]
-    assert not found, "\n".join(map(str, found))
+        found += serious_violations(browser)
+    # submit() passes the script by, and so leads to the question and to the form that is given back.
+    for path, form in ("overrides", ".act form"), ("account?kind=user", ".editor"):
+        browser.open(f"{troubled.url}/{path}")
+        browser.run("document.querySelector(arguments[0]).submit()", form)
+        browser.find(".scripted .narrow form")
+        found += serious_violations(browser)
+    assert not found, "\n".join(found)
+
+
+def test_subscriptions_channels_and_routers_suit_a_phone_and_each_role(sites, start_aggregator, browser):
+    mesh = knowing(sites, "ab bc ac")
+    mesh.aggregator = aggregator = start_aggregator()
+    for near, delays in {"a": dict(b=100, c=101), "b": dict(a=100, c=10), "c": dict(a=101, b=10)}.items():
+        report_links(aggregator, near, **delays)
+    mesh.start()
+    for site in "bc":
+        Subscriber(mesh, site).start(f"{site}/hot", HOT)
+    source = mesh.client("a")
+    channel, = wait_for(lambda: source.publish("plant/t", reading("Temperature_Sensor", 40))
+                        or aggregator.get("/channels", format="xml").xml.xpath("//channel/@name"), "a channel")
+    browser.emulate(width=390)
+    browser.enter(aggregator, "/")
+    for path in "subscriptions", "kbn-table", "channels", f"map?channel={channel}", "broker?name=b":
+        browser.open(f"{aggregator.url}/{path}")
+        assert HOT in browser.text("td") and cut_off(browser) == [], path
+        assert serious_violations(browser) == []
+
+    browser.open(f"{aggregator.url}/subscriptions?from=a")
+    assert browser.text(".is-subscriptions .empty") == "No client of a has a subscription."
+    browser.enter(aggregator, "/kbn-table", make_token(aggregator, "guest", "viewer", brokers="a"))
+    assert browser.text(".is-kbn-table .empty") == "Subscriptions at other brokers are hidden from this account."
+
+
+def test_the_focus_stays_near_a_row_that_goes_and_each_action_names_its_row(troubled, browser):
+    def focus():
+        return browser.run("return [document.activeElement.tagName, document.activeElement.textContent]")
+
+    browser.enter(troubled, "/arrange")
+    browser.find("[aria-label='Move Map up']").send_keys(webdriver.Keys.ENTER)
+    browser.wait(lambda: browser.text(".portlets b").startswith("Map") and not browser.count(".sending"), "Map")
+    assert focus()[0] == "LI" and focus()[1].startswith("Map")
+    # The focus goes to the next row and not to its button, so a second Enter does nothing.
+    browser.find("[aria-label='Remove Map']").send_keys(webdriver.Keys.ENTER)
+    browser.wait_for_text("#said", "Map is removed")
+    assert focus()[0] == "LI" and focus()[1].startswith("Alerts")
+
+    make_token(troubled, "one", "viewer")
+    make_token(troubled, "two", "viewer")
+    for path in "alerts", "accounts", "map?from=dublin&to=paris":
+        browser.open(f"{troubled.url}/{path}")
+        names = browser.run("return [...document.querySelectorAll('.act .button, .act button')]"
+                            ".map((e) => e.ariaLabel || e.textContent)")
+        assert len(set(names)) == len(names) > 1, names
+
+
+def test_a_slip_or_a_switch_keeps_the_view(network, browser):
+    browser.enter(network, "/timeline")
+    browser.click(".range summary")
+    browser.fill(start="yesterday\n")
+    browser.wait_for_text("label:has([name=start]) .refusal", "is not a time")
+
+    browser.open(f"{network.url}/map?around=rome")
+    browser.mark_page()
+    browser.click(".controls button")
+    browser.wait(browser.was_reloaded, "the next view")
+    browser.wait_for_text(".is-map .aside", "around rome")
+    browser.open(f"{network.url}/map?from=paris&to=paris")
+    assert "the same broker" in browser.text(".is-explanation") and not browser.count(".problem")
+
+    browser.open(f"{network.url}/act?do=silence&from=dublin&for=3h&comment=works")
+    browser.click(".switch a[href*=drain]")
+    browser.wait_for_text(".primary", "drain")
+    assert [browser.value(name) for name in ("from", "for", "comment")] == ["dublin", "3h", "works"]
+
+    browser.open(f"{network.url}/broker?name=london")
+    for near in "dublin", "paris":
+        report_links(network, near, rome=5)
+    submit(network, "/api/v1/brokers", "DELETE", name="london")
+    browser.wait_for_text("#stale", 'here is no broker "london"')

@@ -287,6 +287,10 @@ def test_filters_find_the_words_of_every_column(start_aggregator):
     aggregator.report("a", {"to": "west", "rtt_ms": 5}, {"to": "z", "rtt_ms": 900})
     aggregator.report("west", {"to": "north", "rtt_ms": 5})
     aggregator.report("north", {"to": "z", "rtt_ms": 5})
+    for state in "up", "down", "up":
+        aggregator.report("z", {"to": "a", "rtt_ms": 5, "state": state})
+    assert [row[:2] for row in rows(page(aggregator, "/links", q="coming back"), "links")] == [
+        ["coming back", "z"]]
     make_token(aggregator, "guest", "viewer", brokers="north")
     for table, words, column, found in [("alerts", "through west", 2, ["slow"]), ("routes", "direct", 0, ["west"]),
                                         ("routes", "north", 0, ["north", "z"]),

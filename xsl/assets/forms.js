@@ -156,14 +156,14 @@ async function post(form, fields) {
 }
 
 /**
- * Goes to the view that a form names, unless a name in it is unknown.
+ * Goes to the view that a form names, unless a name or a time in it is refused.
  * @param {HTMLFormElement} form
  */
 async function goIfKnown(form) {
   const address = new URL(`${attribute(form, "action")}?${fieldsOf(form)}`, document.baseURI).href;
   clearRefusals();
   const response = await fetch(`${address}&format=json`).catch(() => null);
-  if (response && response.status === 404) showRefusal(form, (await response.json()).message);
+  if (response && [400, 404].includes(response.status)) showRefusal(form, (await response.json()).message);
   else location.assign(address);
 }
 
@@ -175,7 +175,7 @@ function onSubmit(event) {
   const form = /** @type {HTMLFormElement} */ (event.target);
   const button = event.submitter;
   if (button && button.hasAttribute("formmethod")) previews.forEach(clearTimeout);
-  if (form.matches(".controls") && all("[list]", form).length) {
+  if (form.matches(".controls, .range form") && all("[list], .instant", form).length) {
     event.preventDefault();
     return void goIfKnown(form);
   }

@@ -42,7 +42,7 @@ function isInUse(node) {
  */
 const isOurs = (name, element) =>
   name === "open" || name === "data-sideways" || element.matches(".zoomed") ||
-  (name === "tabindex" && element.hasAttribute("data-sideways"));
+  (name === "tabindex" && element.matches("[data-sideways], tr, li"));
 
 /** What is wider than its panel says so, and can be scrolled with the keyboard. */
 function markSideways() {
@@ -54,15 +54,31 @@ function markSideways() {
   }
 }
 
-/** @returns {() => void} puts back the focus and the selection, which a row loses when it is moved */
-function holdFocusAndSelection() {
-  const focused = /** @type {HTMLElement | null} */ (document.activeElement);
+/**
+ * If the focused control goes, its row or the nearest one gets the focus. Another row's control never does,
+ * because Enter would then act on that row.
+ * @returns {() => void}
+ */
+function holdFocus() {
+  const focused = /** @type {HTMLElement} */ (document.activeElement || document.body);
+  const row = /** @type {HTMLElement | null} */ (focused.closest("tr[data-key], li[data-key]"));
+  const heirs = row ? [row, row.nextElementSibling, row.previousElementSibling] : [];
+  return () => {
+    const isUsable = focused.isConnected && !focused.matches(":disabled");
+    const heir = isUsable ? focused : heirs.find((each) => each && each.isConnected);
+    if (!(heir instanceof HTMLElement || heir instanceof SVGElement) || heir === document.activeElement) return;
+    if (!isUsable) heir.tabIndex = -1;
+    heir.focus({ preventScroll: true });
+  };
+}
+
+/** @returns {() => void} puts back the selection, which a row loses when it is moved */
+function holdSelection() {
   const selection = getSelection();
   const { anchorNode, anchorOffset, focusNode, focusOffset, isCollapsed } = selection || {};
   /** @type {(node: Node, offset?: number) => number} */
   const within = (node, offset = 0) => Math.min(offset, node instanceof Text ? node.length : node.childNodes.length);
   return () => {
-    if (focused && focused.isConnected && focused !== document.activeElement) focused.focus({ preventScroll: true });
     if (!selection || isCollapsed || !anchorNode || !focusNode) return;
     if (anchorNode.isConnected && focusNode.isConnected)
       selection.setBaseAndExtent(anchorNode, within(anchorNode, anchorOffset),
@@ -89,7 +105,7 @@ function holdScroll() {
 
 /** @param {Document} page */
 function show(page) {
-  const restorers = [holdFocusAndSelection(), holdScroll()];
+  const restorers = [holdFocus(), holdSelection(), holdScroll()];
   localise(page);
   identify(page);
   document.title = page.title;
@@ -111,7 +127,7 @@ function showStale(problem) {
   const [banner] = all("#stale");
   const [clock] = all(".as-of");
   banner.hidden = !problem;
-  banner.textContent = problem && `${problem}. This is the network ${clock.textContent}.`;
+  banner.textContent = problem && `${problem}${problem.endsWith("?") ? "" : "."} This is the network ${clock.textContent}.`;
 }
 
 /** A page that is loaded without a session leads to the sign-in, and from there back here. */
@@ -157,7 +173,9 @@ export async function refreshNow() {
     if (address !== here() || !claimTurn(number)) return;
     if (response.type === "opaqueredirect") return signInAgain();
     if (response.ok) show(page);
-    showStale(response.ok ? "" : `The aggregator answers ${response.status} ${response.statusText}`);
+    const [refusal] = all(".narrow .problem", page);
+    const answer = refusal ? refusal.textContent : `${response.status} ${response.statusText}`;
+    showStale(response.ok ? "" : `The aggregator answers: ${answer}`);
   } catch (failure) {
     showStale("The aggregator does not answer");
   } finally {
