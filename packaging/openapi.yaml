@@ -323,6 +323,7 @@ paths:
       x-role: admin
       parameters:
         - {name: name, in: query, required: true, schema: {type: string}, description: "Its name"}
+        - {name: only_if_silent, in: query, schema: {type: boolean}, description: "Refuse it if the broker reports"}
       responses:
         "204": {description: Done}
         default: {$ref: "#/components/responses/error"}

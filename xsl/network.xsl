@@ -154,7 +154,7 @@
         <xsl:if test="@role != 'viewer'"><a class="button" href="act?do=silence&amp;from={$name}">Silence</a></xsl:if>
         <xsl:if test="@role = 'admin' and broker/@state = 'silent' and @in_mesh = 'false'">
           <xsl:call-template name="delete-button">
-            <xsl:with-param name="target" select="concat('api/v1/brokers?name=', $name)"/>
+            <xsl:with-param name="target" select="concat('api/v1/brokers?only_if_silent=on&amp;name=', $name)"/>
             <xsl:with-param name="return">brokers</xsl:with-param>
             <xsl:with-param name="label">Forget</xsl:with-param>
             <xsl:with-param name="question">Take <xsl:value-of select="broker/@id"/> out of the network? Its history stays.</xsl:with-param>

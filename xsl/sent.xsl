@@ -16,12 +16,15 @@
   <xsl:template match="notice/sent">
     <xsl:variable name="version" select="../error/@version"/>
     <xsl:if test="not(../error)"><p>You are signed in again. This has not been sent.</p></xsl:if>
-    <xsl:if test="../error and not(field[starts-with(../../error/@message, concat(@name, ': '))]/@name[contains($typed-fields, concat(' ', ., '='))])">
+    <xsl:variable name="blamed" select="field[@name = substring-before(../../error/@message, ': ')]/@name"/>
+    <xsl:if test="../error and not($blamed and substring-before(substring-after($field-labels, concat(' ', $blamed, '=')), ';'))">
       <p class="problem"><xsl:value-of select="../error/@message"/></p>
     </xsl:if>
     <form class="editor" method="post" action="{@path}?method={@method}">
       <xsl:apply-templates select="$version" mode="hidden"/>
-      <xsl:apply-templates select="field[not($version and @name = 'version')]"/>
+      <xsl:apply-templates select="field[not($version and @name = 'version')]">
+        <xsl:sort select="string-length(substring-before($field-labels, concat(' ', @name, '=')))" data-type="number"/>
+      </xsl:apply-templates>
       <div class="buttons">
         <xsl:choose>
           <xsl:when test="$version = 'none'"><button class="danger">Save it anyway</button></xsl:when>
@@ -33,16 +36,16 @@
     </form>
   </xsl:template>
 
-  <!-- The fields that someone fills in, each with its label. -->
-  <xsl:variable name="typed-fields" select="concat(
-    ' name=Name; rule=Rule; about=About; from=Broker; to=To; next=Through; for=For; comment=Why; when=When;',
-    ' clear=Clear when; severity=Severity; action=Action; summary=Summary; xpath=XPath; stylesheet=Stylesheet;',
-    ' password=Password; role=Role; brokers=Only these brokers; metrics=Only these metrics;')"/>
+  <!-- The fields that someone fills in, in their order, each with its label. -->
+  <xsl:variable name="field-labels" select="concat(
+    ' rule=Rule; about=About; from=Broker; to=To; next=Through; name=Name; both=; when=When; clear=Clear when;',
+    ' for=For; comment=Why; severity=Severity; action=Action; summary=Summary; xpath=XPath; stylesheet=Stylesheet;',
+    ' password=Password; role=Role; brokers=Only these brokers; metrics=Only these metrics; unknown_brokers=;')"/>
 
   <xsl:template match="sent/field" mode="unseen"><input type="hidden" name="{@name}" value="{@value}"/></xsl:template>
 
   <xsl:template match="sent/field">
-    <xsl:variable name="label" select="substring-before(substring-after($typed-fields, concat(' ', @name, '=')), ';')"/>
+    <xsl:variable name="label" select="substring-before(substring-after($field-labels, concat(' ', @name, '=')), ';')"/>
     <xsl:variable name="problem" select="substring-after(../../error/@message[starts-with(., concat(current()/@name, ': '))], ': ')"/>
     <xsl:if test="not($label)"><xsl:apply-templates select="." mode="unseen"/></xsl:if>
     <xsl:if test="$label">

@@ -73,5 +73,14 @@ bool kbn_get_alerts(kbn_request *request, kbn_error *err) {
 
 bool kbn_delete_broker(kbn_request *request, kbn_error *err) {
     const char *name = kbn_fields_require(&request->fields, "name", err);
-    return name && kbn_command_forget_broker(request, name, err) && kbn_answer_when_stored(request);
+    if (!name)
+        return false;
+    /* A page offers this only for a silent broker, which may have come back since. */
+    const kbn_visible_broker *broker = kbn_reader_find_broker(&request->reader, name, NULL);
+    bool only_if_silent = false;
+    if (!kbn_fields_get_switch(&request->fields, "only_if_silent", &only_if_silent, err))
+        return false;
+    if (only_if_silent && broker && kbn_visible_broker_facts(broker).state != KBN_BROKER_SILENT)
+        return kbn_fail(err, "%s is reporting again, so it was not forgotten", name);
+    return kbn_command_forget_broker(request, name, err) && kbn_answer_when_stored(request);
 }

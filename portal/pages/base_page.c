@@ -51,17 +51,18 @@ bool kbn_page_answer_html(kbn_request *request, unsigned status, const xmlNode *
     return kbn_answer(request, status, kbn_media_type(KBN_HTML), &html);
 }
 
-static const char *notice_title(unsigned status) {
+static const char *notice_title(unsigned status, bool has_draft) {
     if (status == 200)
         return "Done";
-    return status == 404 ? "Not found" : "Not done";
+    return status == 404 && !has_draft ? "Not found" : "Not done";
 }
 
 bool kbn_page_answer_notice(kbn_request *request, unsigned status, const xmlNode *notice) {
-    KBN_AUTO_DOCUMENT *page = kbn_base_page_new(request, notice_title(status));
+    bool has_draft = request->account && request->route && request->route->has_draft;
+    KBN_AUTO_DOCUMENT *page = kbn_base_page_new(request, notice_title(status, has_draft));
     xmlNode *frame = kbn_element_add(page, "notice");
     kbn_element_copy(frame, notice);
-    if (status >= 400 && status != 403 && request->account && request->route && request->route->has_draft)
+    if (has_draft && status >= 400 && status != 403) /* A 403 may be for another site's form. */
         kbn_describe_sent_form(request->route, &request->fields, frame);
     return kbn_page_answer_html(request, status, page);
 }

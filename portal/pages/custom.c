@@ -143,6 +143,12 @@ static bool save(kbn_request *request, kbn_error *err) {
     KBN_AUTO_FREE char *after = text_of(request, name);
     kbn_command_audit(request, "saved the portlet %s as: %s%s%s", name, after, before ? ". It was: " : "",
                       before ? before : "");
+    if (kbn_fields_get(&request->fields, "return")) { /* The form of a new portlet cannot know its address. */
+        KBN_AUTO_BUFFER address = {0};
+        kbn_buffer_add_text(&address, "portlets?name=");
+        kbn_buffer_add_url(&address, name);
+        kbn_fields_set(&request->fields, "return", address.data);
+    }
     return kbn_answer_when_stored(request);
 }
 

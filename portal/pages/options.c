@@ -111,7 +111,7 @@ bool kbn_choose_broker(kbn_panel *panel, const char **from, kbn_error *err) {
 bool kbn_take_subject(kbn_panel *panel, kbn_error *err) {
     /* The subject of a compact panel is that of its page, which may be a link that is gone. */
     return panel->compact ||
-           (kbn_take_name(panel->reader, &panel->options, "from", KBN_NAME_OF_DESTINATION, err) &&
+           (kbn_take_name(panel->reader, &panel->options, "from", KBN_NAME_OF_BROKER, err) &&
             kbn_take_name(panel->reader, &panel->options, "to", KBN_NAME_OF_FAR_END, err) &&
             kbn_take_name(panel->reader, &panel->options, "broker", KBN_NAME_OF_FAR_END, err));
 }

@@ -166,6 +166,24 @@ def test_a_draft_outlasts_the_end_of_a_session(network, browser):
     browser.wait_for_text("#said", "This is your draft")
     assert [browser.value(name) for name in ("name", "stylesheet")] == ["Mine", "an hour of work"]
 
+    browser.open(f"{network.url}/arrange")
+    browser.driver.delete_all_cookies()
+    browser.fill(xpath="//link[@rtt_ms > 5]\n")
+    browser.type("token", network.token + "\n")
+    browser.wait_for_text("#said", "This is your draft")
+    assert browser.value("xpath") == "//link[@rtt_ms > 5]"
+
+
+def test_a_broker_that_comes_back_during_the_question_is_not_forgotten(network, browser):
+    network.report("rome", {"to": "paris"}, interval_ms=100)
+    browser.enter(network, "/broker?name=rome")
+    browser.click(".is-broker-facts .danger")
+    question = browser.wait(lambda: browser.driver.switch_to.alert, "a question")
+    network.report("rome", {"to": "paris"}, interval_ms=600000)
+    question.accept()
+    browser.wait_for_text("#said", "is reporting again")
+    assert network.get("/broker", name="rome").status == 200
+
 
 def test_names_are_understood_or_a_near_one_is_suggested(network, browser):
     browser.enter(network, "/account?kind=user")
@@ -292,6 +310,10 @@ def test_without_a_script_a_form_comes_back_after_a_sign_in_a_refusal_and_a_conf
     assert saved_rules(network) == {"slow": "//link[@rtt_ms > 100]"}
     browser.click(".narrow .danger")
     browser.wait_for_text(".of-rules", "> 200]")
+
+    browser.open(f"{network.url}/portlets")
+    browser.fill(xpath="//link", name="All links\n")
+    browser.wait_for_text(".is-custom h2", "All links")
 
     browser.open(f"{network.url}/act?do=drain")
     browser.fill(from_="london")

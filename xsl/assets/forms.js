@@ -11,6 +11,7 @@ import { refreshNow, showAddress, signInAgain } from "./live.js";
 
 const TYPING_PAUSE_MS = 300;
 const SAID_MS = 8000;
+const DRAFTS = ":is(form.editor[method=post], .catalogue form)";
 
 /** @typedef {{message: string, version?: string}} Refusal */
 
@@ -203,7 +204,7 @@ let hasDraft = false;
 function onInput(event) {
   const form = within(event, "form");
   if (!(form instanceof HTMLFormElement)) return;
-  if (form.matches(".editor[method=post]")) hasDraft = true;
+  if (form.matches(DRAFTS)) hasDraft = true;
   // An offer to overrule a conflict was for the fields as they were sent.
   clearRefusals();
   if (!form.dataset.preview) return;
@@ -247,7 +248,7 @@ function onChange(event) {
 // Drafts outlast a sign-in, in the storage of this tab. Passwords are never kept.
 
 const draftFields = () => /** @type {HTMLInputElement[]} */ (
-  all("form.editor[method=post] [name]:not([type=password], button)"));
+  all(`${DRAFTS} [name]:not([type=password], button)`));
 const draftOwner = () => `${location.pathname} ${all(".who").map((who) => who.textContent)}`;
 
 function keepDraft() {
