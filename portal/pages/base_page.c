@@ -86,8 +86,9 @@ bool kbn_page_answer_sign_in(kbn_request *request, unsigned status, const char *
     xmlNode *form = kbn_element_add(page, "sign-in");
     kbn_set_text(form, "problem", problem);
     kbn_set_text(form, "draft", draft);
-    if (!request->route->has_draft) /* The name in a draft is not a user's. */
+    if (!request->route->has_draft) { /* In a draft, these fields mean something else. */
         kbn_set_text(form, "name", kbn_fields_get(&request->fields, "name"));
-    kbn_set_text(form, "next", kbn_fields_get(&request->fields, "next"));
+        kbn_set_text(form, "next", kbn_fields_get(&request->fields, "next"));
+    }
     return kbn_page_answer_html(request, status, page);
 }

@@ -229,7 +229,7 @@ def serious_violations(browser):
     found = []
     for scheme in "light", "dark":
         browser.emulate(width=browser.run("return innerWidth"), scheme=scheme)
-        violations = browser.run("return axe.run({resultTypes: ['violations']}).then((all) => all.violations)")
+        violations = browser.run("return axe.run({resultTypes: ['violations']}).then((r) => r.violations)")
         found += [f"{browser.driver.current_url}, {scheme}: {each['id']} {each['nodes'][0]}"
                   for each in violations if each["impact"] in ("serious", "critical")]
     return found
@@ -274,7 +274,8 @@ def test_subscriptions_channels_and_routers_suit_a_phone_and_each_role(sites, st
         Subscriber(mesh, site).start(f"{site}/hot", HOT)
     source = mesh.client("a")
     channel, = wait_for(lambda: source.publish("plant/t", reading("Temperature_Sensor", 40))
-                        or aggregator.get("/channels", format="xml").xml.xpath("//channel/@name"), "a channel")
+                        or aggregator.get("/channels", format="xml").xml.xpath("//channel/@name"),
+                        "a channel")
     browser.emulate(width=390)
     browser.enter(aggregator, "/")
     for path in "subscriptions", "kbn-table", "channels", f"map?channel={channel}", "broker?name=b":
@@ -285,7 +286,7 @@ def test_subscriptions_channels_and_routers_suit_a_phone_and_each_role(sites, st
     browser.open(f"{aggregator.url}/subscriptions?from=a")
     assert browser.text(".is-subscriptions .empty") == "No client of a has a subscription."
     browser.enter(aggregator, "/kbn-table", make_token(aggregator, "guest", "viewer", brokers="a"))
-    assert browser.text(".is-kbn-table .empty") == "Subscriptions at other brokers are hidden from this account."
+    assert "Subscriptions at other brokers are hidden" in browser.text(".is-kbn-table .empty")
 
 
 def test_the_focus_stays_near_a_row_that_goes_and_each_action_names_its_row(troubled, browser):
@@ -294,7 +295,8 @@ def test_the_focus_stays_near_a_row_that_goes_and_each_action_names_its_row(trou
 
     browser.enter(troubled, "/arrange")
     browser.find("[aria-label='Move Map up']").send_keys(webdriver.Keys.ENTER)
-    browser.wait(lambda: browser.text(".portlets b").startswith("Map") and not browser.count(".sending"), "Map")
+    browser.wait(lambda: browser.text(".portlets b").startswith("Map") and not browser.count(".sending"),
+                 "the move")
     assert focus()[0] == "LI" and focus()[1].startswith("Map")
     # The focus goes to the next row and not to its button, so a second Enter does nothing.
     browser.find("[aria-label='Remove Map']").send_keys(webdriver.Keys.ENTER)

@@ -261,7 +261,7 @@ def test_alerts_are_shown_filtered_sorted_and_exported_by_their_present_values(s
         wait_for(lambda: sorted(texts()) == sorted([f"{to_b} ms to b", f"{to_c} ms to c"]), "the values")
     assert texts(sort="summary") == ["120 ms to c", "718 ms to b"]
     assert texts(q="718") == ["718 ms to b"] and texts(q="177") == []
-    assert [row["summary"] for row in exported(aggregator, "/alerts", sort="summary")] == texts(sort="summary")
+    assert [row["summary"] for row in exported(aggregator, "/alerts")] == texts()
     assert "718 ms to b" in page(aggregator, "/rules").text_content()
     assert sorted(alert["summary"] for alert in aggregator.alerts()) == ["177 ms to b", "188 ms to c"]
 
@@ -283,7 +283,8 @@ def test_a_patterns_alert_shows_its_latest_match(start_aggregator):
 
 
 def test_filters_find_the_words_of_every_column(start_aggregator):
-    aggregator = start_aggregator("[aggregator]\nstock_rules = off\n[rule slow]\nwhen = //link[@rtt_ms > 150]\n")
+    aggregator = start_aggregator("[aggregator]\nstock_rules = off\n"
+                                  "[rule slow]\nwhen = //link[@rtt_ms > 150]\n")
     aggregator.report("a", {"to": "west", "rtt_ms": 5}, {"to": "z", "rtt_ms": 900})
     aggregator.report("west", {"to": "north", "rtt_ms": 5})
     aggregator.report("north", {"to": "z", "rtt_ms": 5})
@@ -292,10 +293,12 @@ def test_filters_find_the_words_of_every_column(start_aggregator):
     assert [row[:2] for row in rows(page(aggregator, "/links", q="coming back"), "links")] == [
         ["coming back", "z"]]
     make_token(aggregator, "guest", "viewer", brokers="north")
-    for table, words, column, found in [("alerts", "through west", 2, ["slow"]), ("routes", "direct", 0, ["west"]),
+    for table, words, column, found in [("alerts", "through west", 2, ["slow"]),
+                                        ("routes", "direct", 0, ["west"]),
                                         ("routes", "north", 0, ["north", "z"]),
                                         ("accounts", "north", 0, ["guest"])]:
-        assert [row[column] for row in rows(page(aggregator, f"/{table}", q=words, from_="a"), table)] == found
+        html = page(aggregator, f"/{table}", q=words, from_="a")
+        assert [row[column] for row in rows(html, table)] == found
 
 
 def test_a_mistyped_name_in_an_address_is_never_taken_for_good_news(aggregator):

@@ -127,7 +127,8 @@ function showStale(problem) {
   const [banner] = all("#stale");
   const [clock] = all(".as-of");
   banner.hidden = !problem;
-  banner.textContent = problem && `${problem}${problem.endsWith("?") ? "" : "."} This is the network ${clock.textContent}.`;
+  const stop = problem.endsWith("?") ? "" : ".";
+  banner.textContent = problem && `${problem}${stop} This is the network ${clock.textContent}.`;
 }
 
 /** A page that is loaded without a session leads to the sign-in, and from there back here. */
