@@ -19,7 +19,7 @@ TEXT_FILES = [
     ("query.rq", "SELECT ?s\n{ ?s <e:p> 'zürich' }\n", "stream --range 1s", 1),
     ("terms.ttl", "<e:s> <e:p>\n'zürich' .\n", "rdf", 1),
     ("terms.owl", "<e:s> <e:p>\n'zürich' .\n", "rdf", 1),
-    ("mosquitto.conf", "connection zürich\naddress 192.0.2.1:1883\n", "convert", 1)]
+    ("mosquitto.conf", "connection zürich\naddress 192.0.2.1:1883\n", "convert --force", 1)]
 
 
 @pytest.mark.parametrize("name, text, command, code", TEXT_FILES, ids=[kind[0] for kind in TEXT_FILES])
