@@ -71,6 +71,7 @@
         <span class="health warning">still carries <xsl:call-template name="counted"><xsl:with-param name="count" select="@routes"/><xsl:with-param name="noun">route</xsl:with-param></xsl:call-template></span>
         <xsl:value-of select="$own"/>
       </xsl:when>
+      <xsl:when test="@routes and ../@hides_brokers">may carry other brokers' routes, which are hidden from this account</xsl:when>
       <xsl:when test="@routes">carries no route<xsl:value-of select="$own"/></xsl:when>
       <xsl:when test="@holds = 'true'">holds</xsl:when>
       <xsl:when test="@obstacle"><span class="health warning">does not hold</span><xsl:value-of select="concat(' ', @obstacle)"/></xsl:when>
@@ -193,6 +194,7 @@
   <xsl:template match="effect[@kind = 'drain']" mode="forecast">
     <xsl:variable name="moved" select="@routes_before - @routes"/>
     <xsl:choose>
+      <xsl:when test="@routes_before = 0 and @hides_brokers">No route of this account's brokers crosses it, but it may carry those of others.</xsl:when>
       <xsl:when test="@routes_before = 0">No route crosses it now, so nothing moves.</xsl:when>
       <xsl:otherwise>
         <xsl:text>It moves </xsl:text>

@@ -108,6 +108,11 @@ def test_what_is_hidden_says_so_and_offers_nothing(network, browser):
     assert "Links from other brokers are hidden" in browser.text(".is-links")
     browser.open(f"{network.url}/matrix")
     assert "Other brokers are hidden" in browser.text(".is-matrix")
+    # Only the routes of other brokers can pass through dublin.
+    browser.open(f"{network.url}/act?do=drain&from=dublin")
+    assert "nothing moves" not in browser.text(".is-effect") and "may carry" in browser.text(".is-effect")
+    browser.click(".primary")
+    browser.wait_for_text(".of-overrides .effect", "may carry other brokers' routes")
 
 
 def test_controls_follow_the_address(network, browser):
