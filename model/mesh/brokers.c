@@ -17,7 +17,11 @@ typedef struct {
     kbn_link_key key;
     broker_draft *from, *to;
     addressing addressing;
-    bool own_urls, standby;
+    const kbn_ini_line *metered_setting; /* It is NULL unless the section sets `metered`. */
+    bool own_urls, own_bandwidth_interval;
+    bool standby, metered;
+    int64_t probe_interval_ms, bandwidth_interval_ms, monthly_budget_bytes;
+    const char *source;
     kbn_labels labels;
 } link_draft;
 
@@ -89,6 +93,12 @@ static const kbn_setting_row link_rows[] = {
     {"probe_port", &kbn_as_port, .offset = LINK(addressing.probe_port)},
     {"url", &kbn_as_url, LINK(addressing.urls), .list = true, .schemes = KBN_BROKER_SCHEMES},
     {"standby", &kbn_as_switch, .offset = LINK(standby)},
+    {"metered", &kbn_as_switch, .offset = LINK(metered)},
+    {"probe_interval", &kbn_as_duration, LINK(probe_interval_ms), .least = 1, .most = KBN_HOUR_MS},
+    {"bandwidth_interval", &kbn_as_duration_or_off, LINK(bandwidth_interval_ms), .least = 100,
+     .most = 30 * KBN_DAY_MS},
+    {"source", &kbn_as_address, .offset = LINK(source)},
+    {"monthly_budget", &kbn_as_size, LINK(monthly_budget_bytes), .least = 1000, .most = KBN_MOST_DISK_BYTES},
     {"label.", &kbn_as_link_label, .offset = LINK(labels)},
 };
 
@@ -206,10 +216,28 @@ static void close_broker(kbn_mesh_reader *reader, const kbn_section *section) {
     }
 }
 
+/* A socket of one family cannot reach an address of the other. */
+static void check_source(kbn_mesh_reader *reader, const kbn_section *section) {
+    const link_draft *link = section->target;
+    const char *host =
+        link->addressing.host.host ? link->addressing.host.host : link->to->addressing.host.host;
+    if (!link->source || !host || !kbn_host_is_address(host))
+        return;
+    if ((strchr(link->source, ':') != NULL) != (strchr(host, ':') != NULL))
+        kbn_problem_at(
+            reader, kbn_section_find(section, "source")->location,
+            "source: %s cannot reach %s, since one is IPv4 and the other IPv6; name a local address "
+            "of the same family",
+            link->source, host);
+}
+
 static void close_link(kbn_mesh_reader *reader, const kbn_section *section) {
     link_draft *link = section->target;
     settle_port(reader, section, &link->addressing);
     link->own_urls = kbn_section_find(section, "url");
+    link->own_bandwidth_interval = kbn_section_find(section, "bandwidth_interval");
+    link->metered_setting = kbn_section_find(section, "metered");
+    check_source(reader, section);
     put_link(link);
 }
 
@@ -233,14 +261,60 @@ const kbn_section_kind kbn_link_section = {
     .close = close_link,
 };
 
-static kbn_mesh_link resolve_link(const link_draft *draft, kbn_arena *arena) {
+/* Returns the link of the same name that leads back, or NULL. */
+static link_draft *find_reverse(const link_draft *link) {
+    kbn_uuid id =
+        kbn_link_id(&(kbn_link_key){.from = link->key.to, .to = link->key.from, .name = link->key.name});
+    return kbn_table_get(&link->to->links, &id, sizeof id);
+}
+
+/* What either direction says holds for both. If neither says anything, a standby link is metered. */
+static bool is_metered(const link_draft *link) {
+    const link_draft *reverse = find_reverse(link);
+    if (link->metered_setting)
+        return link->metered;
+    if (reverse && reverse->metered_setting)
+        return reverse->metered;
+    return link->standby || (reverse && reverse->standby);
+}
+
+static void check_metered(kbn_mesh_reader *reader, const link_draft *link) {
+    const link_draft *reverse = find_reverse(link);
+    if (reverse && link->metered_setting && reverse->metered_setting && reverse->metered && !link->metered)
+        kbn_problem_at(
+            reader, link->metered_setting->location,
+            "metered is off here, but on for the link that leads back, on line %d; it holds for both "
+            "directions, so remove one of the two",
+            reverse->metered_setting->location.line);
+}
+
+static void resolve_intervals(const link_draft *draft, const kbn_monitor_settings *monitor,
+                              kbn_mesh_link *link) {
+    link->probe_interval_ms = monitor->probe_interval_ms;
+    link->bandwidth_interval_ms = monitor->bandwidth_interval_ms;
+    if (link->metered) {
+        link->probe_interval_ms = KBN_MAX(link->probe_interval_ms, KBN_METERED_PROBE_INTERVAL_MS);
+        link->bandwidth_interval_ms = 0;
+    }
+    if (draft->probe_interval_ms)
+        link->probe_interval_ms = draft->probe_interval_ms;
+    if (draft->own_bandwidth_interval)
+        link->bandwidth_interval_ms = draft->bandwidth_interval_ms;
+}
+
+static kbn_mesh_link resolve_link(const link_draft *draft, kbn_mesh *mesh) {
+    kbn_arena *arena = &mesh->arena;
     const kbn_mesh_broker *far = &draft->to->broker;
     const char *host = draft->addressing.host.host;
     kbn_mesh_link link = {.key = draft->key,
                           .probe = far->probe,
                           .urls = draft->own_urls ? draft->addressing.urls : far->urls,
                           .standby = draft->standby,
+                          .metered = is_metered(draft),
+                          .source = draft->source,
+                          .monthly_budget_bytes = draft->monthly_budget_bytes,
                           .labels = draft->labels};
+    resolve_intervals(draft, &mesh->monitor, &link);
     link.probe.host = host ? host : link.probe.host;
     link.probe.port = draft->addressing.probe_port ? draft->addressing.probe_port : link.probe.port;
     if (host && !draft->own_urls) {
@@ -259,11 +333,21 @@ static int by_name(const void *a, const void *b) {
     return strcmp(((const kbn_mesh_broker *)a)->name, ((const kbn_mesh_broker *)b)->name);
 }
 
-static bool all_stand_by(const broker_draft *from, const broker_draft *to) {
-    KBN_TABLE_EACH (link_draft, link, from->links)
-        if (link->to == to && !link->standby)
-            return false;
-    return true;
+/* Adds the link from `far` back to `near`. It is a standby, or metered, if all links the other way are. */
+static void put_link_back(kbn_mesh_reader *reader, broker_draft *near, broker_draft *far) {
+    link_draft *back = put_plain_link(reader, far, near);
+    back->standby = back->metered = true;
+    KBN_TABLE_EACH (link_draft, link, near->links) {
+        if (link->to != far)
+            continue;
+        back->standby &= link->standby;
+        back->metered &= link->metered_setting ? link->metered : link->standby;
+        if (link->metered_setting)
+            back->metered_setting = link->metered_setting;
+    }
+    /* An unnamed link the other way is this one's reverse, and decides alone. */
+    if (find_reverse(back))
+        back->metered_setting = NULL;
 }
 
 void kbn_brokers_finish(kbn_mesh_reader *reader) {
@@ -272,15 +356,19 @@ void kbn_brokers_finish(kbn_mesh_reader *reader) {
     KBN_TABLE_EACH (broker_draft, draft, reader->brokers)
         KBN_TABLE_EACH (broker_draft, far, draft->neighbours)
             if (!kbn_table_get_text(&far->neighbours, draft->broker.name))
-                put_plain_link(reader, far, draft)->standby = all_stand_by(draft, far);
+                put_link_back(reader, draft, far);
     KBN_TABLE_EACH (broker_draft, draft, reader->brokers) {
         kbn_mesh_broker broker = draft->broker;
         broker.links.items =
             kbn_arena_alloc(&mesh->arena, kbn_table_count(&draft->links), sizeof(kbn_mesh_link));
-        KBN_TABLE_EACH (link_draft, link, draft->links)
-            broker.links.items[broker.links.count++] = resolve_link(link, &mesh->arena);
+        KBN_TABLE_EACH (link_draft, link, draft->links) {
+            check_metered(reader, link);
+            broker.links.items[broker.links.count++] = resolve_link(link, mesh);
+        }
         KBN_SORT(broker.links, by_key);
         KBN_APPEND(mesh->brokers, broker);
+    }
+    KBN_TABLE_EACH (broker_draft, draft, reader->brokers) {
         kbn_table_clear(&draft->links, NULL);
         kbn_table_clear(&draft->neighbours, NULL);
     }

@@ -53,8 +53,12 @@ kbn_uuid_text kbn_mesh_digest(const kbn_mesh *mesh) {
             add(&all, "narrowed", broker->name, NULL, NULL);
         KBN_EACH (filter, broker->subscribable)
             add(&all, "narrowed", broker->name, *filter, NULL);
-        KBN_EACH (link, broker->links)
+        KBN_EACH (link, broker->links) {
             add(&all, link->standby ? "standby" : "link", broker->name, link->key.to, link->key.name);
+            if (link->metered != link->standby)
+                add(&all, link->metered ? "metered" : "unmetered", broker->name, link->key.to,
+                    link->key.name);
+        }
     }
     KBN_EACH (rule, mesh->rules)
         KBN_EACH (remedy, rule->remedies)

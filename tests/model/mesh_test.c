@@ -121,6 +121,60 @@ TEST(links_follow_from_peers_and_link_sections) {
     kbn_mesh_free(mesh);
 }
 
+static const kbn_mesh_link *link_of(const kbn_mesh *mesh, const char *from, const char *to,
+                                    const char *name) {
+    const kbn_mesh_link *found =
+        kbn_mesh_find_link(broker(mesh, from), &(kbn_link_key){.from = from, .to = to, .name = name});
+    require(found);
+    return found;
+}
+
+TEST(metered_holds_for_both_directions_and_follows_standby) {
+    static const struct {
+        const char *sections, *name, *name_back;
+        bool out, back;
+    } cases[] = {
+        {"[link a -> b]\n", NULL, NULL, false, false},
+        {"[link a -> b]\nmetered = on\n", NULL, NULL, true, true},
+        {"[link a -> b]\n[link b -> a]\nmetered = on\n", NULL, NULL, true, true},
+        {"[link a -> b]\nstandby = on\n[link b -> a]\n", NULL, NULL, true, true},
+        {"[link a -> b]\nstandby = on\nmetered = off\n", NULL, NULL, false, false},
+        {"[link a -> b]\nstandby = on\n[link b -> a]\nmetered = off\n", NULL, NULL, false, false},
+        {"[link a -> b lte]\nmetered = on\n", "lte", NULL, true, true},
+        {"[link a -> b lte]\nstandby = on\n[link b -> a lte]\n", "lte", "lte", true, true},
+        {"[link a -> b lte]\nmetered = on\n[link a -> b dsl]\n", "lte", NULL, true, false},
+        {"[link a -> b lte]\nmetered = on\n[link a -> b]\n", NULL, NULL, false, false},
+    };
+    for (size_t i = 0; i < KBN_COUNT(cases); i++) {
+        KBN_AUTO_FREE char *text = kbn_format(TWO_BROKERS "%s", cases[i].sections);
+        kbn_mesh *mesh = load(text, NULL);
+        if (link_of(mesh, "a", "b", cases[i].name)->metered != cases[i].out ||
+            link_of(mesh, "b", "a", cases[i].name_back)->metered != cases[i].back)
+            fail_msg("wrong for %s", cases[i].sections);
+        kbn_mesh_free(mesh);
+    }
+}
+
+TEST(a_link_has_its_own_pace_source_and_budget) {
+    kbn_mesh *mesh =
+        load(TWO_BROKERS "[monitor]\nprobe_interval = 50ms\n[link a -> b]\nbandwidth_interval = off\n"
+                         "[link a -> b lte]\nmetered = on\nmonthly_budget = 500MB\n"
+                         "[link b -> a lte]\nprobe_interval = 5s\nbandwidth_interval = 1d\n",
+             "[link a -> b lte]\nsource = 192.0.2.7\n");
+    const kbn_mesh_link *plain = link_of(mesh, "a", "b", NULL), *out = link_of(mesh, "a", "b", "lte"),
+                        *back = link_of(mesh, "b", "a", "lte");
+    assert_int_equal(plain->probe_interval_ms, 50);
+    assert_int_equal(plain->bandwidth_interval_ms, 0);
+    assert_int_equal(out->probe_interval_ms, KBN_METERED_PROBE_INTERVAL_MS);
+    assert_int_equal(out->bandwidth_interval_ms, 0);
+    assert_int_equal(out->monthly_budget_bytes, 500000000);
+    assert_string_equal(out->source, "192.0.2.7");
+    assert_int_equal(back->probe_interval_ms, 5000);
+    assert_int_equal(back->bandwidth_interval_ms, 86400000);
+    assert_null(back->source);
+    kbn_mesh_free(mesh);
+}
+
 TEST(awkward_names_stay_intact) {
     kbn_mesh *mesh = load(
         "[broker New York]\nhost = h\npeers = \"a, b \", Zürich #2, \"q\\\"] ;\"\nLABEL.Region = R&D #1\n"
@@ -196,6 +250,10 @@ TEST(each_mistake_is_named_once_with_its_line_and_fix) {
         {TWO_BROKERS "label.a b = c\n", "a label's name is"},
         {TWO_BROKERS "[link a b]\n", "[link FROM -> TO]"},
         {TWO_BROKERS "[link a -> a]\n", "to itself"},
+        {TWO_BROKERS "[link a -> b]\nmetered = on\n[link b -> a]\nmetered = off\n",
+         "holds for both directions"},
+        {TWO_BROKERS "[link a -> b]\nsource = wwan0\n", "is not an address alone"},
+        {TWO_BROKERS "[link a -> b]\nhost = ::2\nsource = 192.0.2.7\n", "of the same family"},
         {TWO_BROKERS "[link a -> nowhere]\n", "there is no [broker nowhere]"},
         {TWO_BROKERS "[link a -> b]\n[link a->\"b\"]\n", "already stands on line 5"},
         {"[rule r]\nfor = 1s\n", "has no \"when\""},
@@ -240,6 +298,8 @@ int main(void) {
         cmocka_unit_test(settings_are_read_as_people_type_them),
         cmocka_unit_test(a_rule_keeps_its_text_and_lines),
         cmocka_unit_test(links_follow_from_peers_and_link_sections),
+        cmocka_unit_test(metered_holds_for_both_directions_and_follows_standby),
+        cmocka_unit_test(a_link_has_its_own_pace_source_and_budget),
         cmocka_unit_test(awkward_names_stay_intact),
         cmocka_unit_test(the_local_file_overrides_setting_by_setting),
         cmocka_unit_test(each_mistake_is_named_once_with_its_line_and_fix),

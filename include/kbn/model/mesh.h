@@ -24,6 +24,9 @@ enum {
     KBN_MAX_DOMAIN_NAME = 64,
 };
 
+/* A metered link is probed this often, unless its section or a slower [monitor] says otherwise. */
+enum { KBN_METERED_PROBE_INTERVAL_MS = 60000 };
+
 #define KBN_LONGEST_KEEP_MS (INT64_C(36500) * 86400000)
 #define KBN_MOST_DISK_BYTES INT64_C(1000000000000000)
 
@@ -115,6 +118,11 @@ typedef struct {
     kbn_endpoint probe;
     kbn_urls urls;
     bool standby; /* Routers keep the link closed until it is needed. */
+    bool metered; /* Bytes cost money. The link of the same name that leads back has the same value. */
+    int64_t probe_interval_ms;
+    int64_t bandwidth_interval_ms; /* It is 0 if the link gets no bandwidth tests. */
+    const char *source;            /* The local address to leave from, or NULL for the kernel's choice. */
+    int64_t monthly_budget_bytes;  /* It is 0 if the link has no budget. */
     kbn_labels labels;
 } kbn_mesh_link;
 
