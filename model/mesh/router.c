@@ -27,9 +27,6 @@ const kbn_section_kind kbn_router_section = {
     .name = "router", .offset = offsetof(kbn_mesh, router), KBN_ROWS(rows), .close = kbn_section_check_login};
 
 bool kbn_mesh_has_transit(const kbn_mesh *mesh, const char *site) {
-    /* An aggregator replays its store before it has a mesh, and plans all routes again once it has. */
-    if (!mesh)
-        return true;
     return mesh->router.transit.is_all || kbn_site_set_find(&mesh->router.transit, site);
 }
 

@@ -225,8 +225,7 @@ int64_t kbn_core_step(kbn_core *core) {
         kbn_link_state_db_invalidate(core->link_state);
     kbn_link_state_db_step(core->link_state, core->identity.state_id,
                            !kbn_deliveries_is_connected(core->deliveries));
-    if (core->sites.self->advert.links.count)
-        kbn_log_identity_join(&core->identity);
+    kbn_log_identity_review_joining(&core->identity, core->sites.self->advert.links.count);
     kbn_loop_guard_set_bridged(core->loop_guard, kbn_link_state_db_is_bridged(core->link_state));
     if (kbn_routing_begin_if_due(core->routing))
         plan_routes(core);

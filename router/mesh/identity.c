@@ -3,7 +3,7 @@
 #include <assert.h>
 #include <string.h>
 
-enum { JOURNAL_VERSION = 2, FIRST_WITH_RUNS = 2, MAX_RUNS = 1000 };
+enum { JOURNAL_VERSION = 2, FIRST_WITH_RUNS = 2, MAX_RUNS = 1000, JOINING_MS = 60000 };
 #define LONG_AGO_MS (-(INT64_C(1) << 48))
 
 static uint64_t new_number(const kbn_log_identity *identity) {
@@ -58,6 +58,7 @@ void kbn_log_identity_begin_run(kbn_log_identity *identity, uint64_t log_end) {
     if (identity->runs.count >= MAX_RUNS)
         KBN_REMOVE(identity->runs, 0);
     KBN_APPEND(identity->runs, (kbn_log_run){.epoch = new_number(identity), .start = log_end});
+    identity->started_ms = kbn_router_age_clock_ms(identity->context);
     if (!identity->state_id)
         identity->state_id = new_number(identity);
     kbn_log_identity_save(identity);
@@ -87,12 +88,17 @@ bool kbn_log_identity_shared_end(const kbn_log_identity *identity, uint64_t epoc
     return false;
 }
 
-void kbn_log_identity_join(kbn_log_identity *identity) {
+void kbn_log_identity_review_joining(kbn_log_identity *identity, bool has_link) {
     const kbn_router_settings *settings = &identity->context->mesh->router;
-    if (identity->has_joined || settings->watch_only)
+    int64_t now_ms = kbn_router_age_clock_ms(identity->context), window_ms = settings->join_window_ms;
+    if (settings->watch_only)
+        identity->started_ms = now_ms;
+    if (identity->has_joined || settings->watch_only || !has_link)
         return;
     identity->has_joined = true;
-    identity->promised_from_ms = kbn_router_age_clock_ms(identity->context) - settings->join_window_ms;
+    /* An operator controls when a router starts, and not how soon it has a link. */
+    identity->promised_from_ms =
+        KBN_MAX(identity->started_ms - window_ms, now_ms - KBN_MAX(window_ms, JOINING_MS));
     kbn_log_identity_save(identity);
     kbn_router_journal_request_sync(identity->journal);
 }

@@ -20,6 +20,7 @@ typedef struct {
     KBN_ARRAY(kbn_log_run) runs; /* The latest is the last. */
     uint64_t ticket;             /* for the present run's record */
     uint64_t state_id;           /* It changes when this site has lost state that others can give back. */
+    int64_t started_ms;          /* on the age clock: when this run began, or stopped only watching */
     bool has_joined;             /* It has had a working link, other than while it only watched. */
     int64_t promised_from_ms;    /* on the age clock; it is owed no message that is older */
 } kbn_log_identity;
@@ -37,7 +38,7 @@ bool kbn_log_identity_is_synced(const kbn_log_identity *identity);
 /* Sets where the present log stops being that of the earlier run with this epoch. False if it knows no such
  * run. */
 bool kbn_log_identity_shared_end(const kbn_log_identity *identity, uint64_t epoch, uint64_t *end);
-/* The site has a working link. The first time, its promise starts: `join_window` ago. */
-void kbn_log_identity_join(kbn_log_identity *identity);
+/* The site joins when it first has a working link, and its promise then starts. */
+void kbn_log_identity_review_joining(kbn_log_identity *identity, bool has_link);
 /* Makes the other sites send their retained values and tables again. */
 void kbn_log_identity_renew_state(kbn_log_identity *identity);

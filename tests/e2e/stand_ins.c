@@ -2,11 +2,13 @@
  * in the folder $STAND_INS. The file NAME lists the addresses of the host NAME, and its look-up hangs while
  * the file is empty. The file "clock" has the seconds by which the wall clock is ahead. The file "lose" has a
  * text: the next sync of a file that holds it fails, the file is zeroed from there on, and "lose" is removed.
+ * The file "boot" has the id of the host's boot.
  */
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <netdb.h>
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,6 +20,17 @@
 #include <unistd.h>
 
 enum { MOST_TEXT = 256 };
+
+int open(const char *path, int flags, ...) {
+    va_list rest;
+    va_start(rest, flags);
+    mode_t mode = flags & O_CREAT ? va_arg(rest, mode_t) : 0;
+    va_end(rest);
+    char boot[4096];
+    snprintf(boot, sizeof boot, "%s/boot", getenv("STAND_INS"));
+    bool is_replaced = strcmp(path, "/proc/sys/kernel/random/boot_id") == 0 && access(boot, R_OK) == 0;
+    return (int)syscall(SYS_openat, AT_FDCWD, is_replaced ? boot : path, flags, mode);
+}
 
 static bool read_file(const char *name, char *text) {
     char path[4096];

@@ -5,6 +5,7 @@ the set needs it, and a resolver that gives the names in its mesh files a loopba
 """
 import random
 import time
+import uuid
 from pathlib import Path
 
 from harness import BIN, Aggregator, free_port
@@ -20,6 +21,8 @@ class Stage:
         self.plain_spawn, self.folder, self.stand_ins = spawn, folder, StandIns(folder / "stand-ins")
         self.host = "127." + ".".join(str(random.SystemRandom().randrange(1, 255)) for _ in range(3))
         self.stand_ins.set("clock", str(int(now - time.time())))
+        # Within one boot, a router would age its messages by the steady clock, which is not turned back.
+        self.stand_ins.set("boot", str(uuid.uuid4()))
         self.environment = self.stand_ins.environment
         for name in PORTS:
             self.stand_ins.set(f"{name}.invalid", self.host)

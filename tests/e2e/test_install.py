@@ -62,8 +62,13 @@ def test_the_tutorial_works_from_the_packages_with_the_checkout_gone(root, tmp_p
                    timeout=3 * PATIENCE)
     steps = "in use.*dublin > paris > oslo", "door open", "<title>Overview", "fire in hall 2", "link-down"
     assert re.search("(?s)" + ".*".join([*steps, "fire in hall 2", " 0 down"]), shown), shown
-    for log in tmp_path.glob("*.log"):
-        assert_no_sanitizer_report(log.read_text())
+    part_two = shown[shown.index("ARRIVES AS"):]
+    steps = ("site/mill/telemetry/oven", "private at mill", "\nsite/mill/telemetry/oven 220 degrees\n",
+             "cmd/crane lift\n", 'kbn/sites/east {"state":"reachable"')
+    assert re.search("(?s)" + ".*".join(steps), part_two) and "flour" not in part_two, shown
+    assert len((tmp_path / "company/mesh.conf").read_text().splitlines()) < 60
+    for log in tmp_path.rglob("*.log"):
+        assert_no_sanitizer_report(log.read_text(errors="replace"))
 
 
 @installed

@@ -87,7 +87,7 @@ kbn_mesh *flow_model_write(const flow_model *model, const world *w) {
         write_filters(&lines, "to/+/", model->keeps[i], "#");
         kbn_strings_add(&own_lines, lines.data);
     }
-    return world_read_mesh(w, text.data, own_lines.items);
+    return world_read_mesh(w, text.data, (const char *const *)own_lines.items);
 }
 
 /* ---- What it allows ---- */

@@ -48,6 +48,63 @@ TEST(a_dead_hop_anywhere_on_the_way_pauses_delivery_briefly) {
     }
 }
 
+/* b's router has never run. It comes 11 minutes after a value and a large message, and 61 s and 59 s after
+ * two more. */
+static world *before_b_joins(void) {
+    world *w = world_new_empty(1, "ab ac");
+    w->sites[B].wants = 1;
+    w->mesh = world_read_mesh(w, "", (const char *[]){NULL, "topics = t0/#", NULL});
+    world_start(w, A);
+    world_start(w, C);
+    world_run(w, 1000);
+    world_publish(w, (publication){.origin = A, .size = 10, .qos = 1, .retain = true});
+    world_publish(w, (publication){.origin = A, .size = 100000, .qos = 1});
+    world_run(w, 10 * 60000);
+    stream(w, A, 1, 10);
+    world_run(w, 2000);
+    stream(w, A, 1, 10);
+    world_run(w, 59000);
+    return w;
+}
+
+TEST(a_site_that_joins_gets_the_values_and_only_the_last_minute) {
+    world *w = before_b_joins();
+    world_start(w, B);
+    world_run(w, 2000);
+    assert_int_equal(world_retained(w, B, 0), 0);
+    for (int number = 1; number <= 3; number++)
+        assert_int_equal(w->publications.items[number].copies[B], number == 3);
+    assert_int_equal(world_counter(w, A, KBN_ROUTER_LOG_BYTES), 0);
+    assert_int_equal(world_counter(w, A, KBN_ROUTER_OVERFLOWED), 0);
+    world_free(w);
+}
+
+TEST(a_site_that_has_joined_is_owed_all_even_by_an_origin_that_has_never_reached_it) {
+    world *w = world_new_empty(1, "ac cb");
+    w->sites[B].wants = 1;
+    w->mesh = world_read_mesh(w, "", (const char *[]){NULL, "topics = t0/#", NULL});
+    world_cut(w, A, C, true);
+    for (int i = A; i <= C; i++)
+        world_start(w, i);
+    world_run(w, 1000);
+    stream(w, A, 5, 10);
+    world_run(w, 10 * 60000);
+    world_cut(w, A, C, false);
+    finish(w);
+}
+
+TEST(a_site_that_has_lost_its_folder_is_still_owed_what_has_waited) {
+    world *w = started("ab", only_b, "");
+    world_kill(w, B);
+    stream(w, A, 5, 10);
+    world_stop(w, A);
+    world_start(w, A);
+    world_run(w, 10 * 60000);
+    world_restore(w, B);
+    world_start(w, B);
+    finish(w);
+}
+
 TEST(a_slow_link_is_left_only_when_no_aggregator_answers) {
     world *w = started("ab ac cb", only_b, "");
     world_give_map(w, A, false);
@@ -239,6 +296,9 @@ TEST(a_site_that_is_cut_off_opens_its_standby_link_and_closes_it_again) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_dead_hop_anywhere_on_the_way_pauses_delivery_briefly),
+        cmocka_unit_test(a_site_that_joins_gets_the_values_and_only_the_last_minute),
+        cmocka_unit_test(a_site_that_has_joined_is_owed_all_even_by_an_origin_that_has_never_reached_it),
+        cmocka_unit_test(a_site_that_has_lost_its_folder_is_still_owed_what_has_waited),
         cmocka_unit_test(a_slow_link_is_left_only_when_no_aggregator_answers),
         cmocka_unit_test(a_channel_keeps_order_without_resends_and_is_left_when_stale_or_cut),
         cmocka_unit_test(a_link_carries_a_message_once_however_many_sites_lie_behind_it),

@@ -407,7 +407,7 @@ kbn_hop_status world_link(const world *w, int from, int to) {
 
 /* ---- The world's life ---- */
 
-kbn_mesh *world_read_mesh(const world *w, const char *settings, char *const *own_lines) {
+kbn_mesh *world_read_mesh(const world *w, const char *settings, const char *const *own_lines) {
     KBN_AUTO_BUFFER text = {0};
     kbn_buffer_printf(&text, "%s\n", settings);
     for (int i = 0; i < w->site_count; i++) {
@@ -491,7 +491,7 @@ world *world_new(uint64_t seed, const char *links, const unsigned *wants, const 
                 kbn_buffer_printf(&line, "t%d/#,", topic);
         kbn_strings_add(&own_lines, line.data);
     }
-    w->mesh = world_read_mesh(w, settings, own_lines.items);
+    w->mesh = world_read_mesh(w, settings, (const char *const *)own_lines.items);
     for (int i = 0; i < w->site_count; i++)
         world_start(w, i);
     world_run(w, SUBSCRIBE_MS);

@@ -95,7 +95,7 @@ world *world_new(uint64_t seed, const char *links, const unsigned *wants, const 
  * one, in which each site has its address and links, and then the lines that `own_lines` has for it, if any.
  */
 world *world_new_empty(uint64_t seed, const char *links);
-kbn_mesh *world_read_mesh(const world *w, const char *settings, char *const *own_lines);
+kbn_mesh *world_read_mesh(const world *w, const char *settings, const char *const *own_lines);
 const kbn_mesh *world_mesh_of(const site *at);
 void world_free(world *w);
 void world_run(world *w, int64_t duration_ms);
