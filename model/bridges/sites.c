@@ -246,6 +246,20 @@ static void check_far_end(const kbn_connection *connection, const candidate *fou
                          far->access_control->key);
 }
 
+static const char *read_source(const kbn_mosquitto_bridge *bridge, kbn_arena *arena, kbn_remarks *remarks) {
+    const kbn_mosquitto_option *option = kbn_mosquitto_find(bridge, "bridge_bind_address");
+    if (!option)
+        return NULL;
+    char *rest = kbn_arena_strdup(arena, option->value);
+    const char *address = kbn_mosquitto_take_word(&rest);
+    if (kbn_host_is_address(address))
+        return address;
+    kbn_findings_add(
+        &remarks->notes, option,
+        "bridge_bind_address is no IP address, so it is not carried over; set source in the [link]");
+    return NULL;
+}
+
 static void add_connection(kbn_bridged_sites *sites, kbn_bridged_site *near,
                            const kbn_mosquitto_bridge *bridge, kbn_remarks *remarks) {
     kbn_endpoint address = bridge->urls.items->endpoint;
@@ -268,7 +282,8 @@ static void add_connection(kbn_bridged_sites *sites, kbn_bridged_site *near,
             listener->mount_point->file, listener->mount_point->line);
         return;
     }
-    kbn_connection connection = {.bridge = bridge, .near = near, .far = far};
+    kbn_connection connection = {
+        .bridge = bridge, .near = near, .far = far, .source = read_source(bridge, &sites->arena, remarks)};
     KBN_APPEND(near->connections, connection);
     if (!far->urls.count)
         far->urls = bridge->urls;

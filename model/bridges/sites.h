@@ -18,6 +18,7 @@ typedef struct kbn_bridged_site kbn_bridged_site;
 typedef struct {
     const kbn_mosquitto_bridge *bridge;
     kbn_bridged_site *near, *far;
+    const char *source; /* It dials from this address, unless that is NULL. */
 } kbn_connection;
 
 struct kbn_bridged_site {

@@ -116,18 +116,20 @@ static bool are_same_urls(const kbn_urls *a, const kbn_urls *b) {
     return a->count == b->count;
 }
 
-/* A bridge needs a section if its address is not the far site's. A second one to a site is a parallel link.
+/* A bridge needs a section if it has a source, or if its address is not the far site's. A second one to a
+ * site is a parallel link.
  */
 static void add_link(kbn_buffer *out, const kbn_connection *connection) {
     const kbn_urls *urls = &connection->bridge->urls;
     bool parallel = false;
     for (const kbn_connection *earlier = connection->near->connections.items; earlier < connection;
          earlier++) {
-        if (earlier->far == connection->far && are_same_urls(&earlier->bridge->urls, urls))
+        if (earlier->far == connection->far && are_same_urls(&earlier->bridge->urls, urls) &&
+            kbn_text_equal(earlier->source, connection->source))
             return;
         parallel |= earlier->far == connection->far;
     }
-    if (!parallel && are_same_urls(urls, &connection->far->urls))
+    if (!parallel && !connection->source && are_same_urls(urls, &connection->far->urls))
         return;
     kbn_buffer_add_text(out, "\n[link ");
     kbn_name_write(out, connection->near->name);
@@ -141,6 +143,8 @@ static void add_link(kbn_buffer *out, const kbn_connection *connection) {
     }
     kbn_buffer_printf(out, "]\nhost = %s\n", urls->items->endpoint.host);
     add_urls(out, urls);
+    if (connection->source)
+        kbn_buffer_printf(out, "source = %s\n", connection->source);
 }
 
 /* Appends the first word of the text that is no mark for a site. It returns false if there is none. */

@@ -82,6 +82,13 @@ def test_addresses_become_sites_and_links(tmp_path):
     assert "hunter2" not in done.stdout + done.stderr
 
 
+def test_a_bridges_own_address_becomes_the_source_of_its_link(tmp_path):
+    mesh, _ = convert(tmp_path, hub=HUB, edge=TO_HUB + "bridge_bind_address 10.0.0.1\ntopic a\n"
+                      "connection lte\naddress hub.example.org\nbridge_bind_address 10.1.0.1\ntopic b\n")
+    assert {name: link["source"] for name, link in sections(mesh, "link").items()} == {
+        "edge -> hub": "10.0.0.1", "edge -> hub lte": "10.1.0.1"}
+
+
 def test_two_hosts_that_are_taken_for_one_site_are_named(tmp_path):
     _, done = convert(tmp_path, hub=HUB, a=TO_HUB + "topic a",
                       b="connection up\naddress hub.example.com\ntopic b")
@@ -98,7 +105,7 @@ def test_brokers_on_one_host_are_told_apart_by_port(tmp_path):
 
 def test_each_setting_that_is_not_carried_over_is_named(tmp_path):
     settings = """bridge_protocol_version mqttv311, remote_clientid x, local_clientid y, clientid z,
-        bind_address ::, bridge_bind_address 10.0.0.1, keepalive_interval 5, idle_timeout 5,
+        bind_address ::, bridge_bind_address eth0, keepalive_interval 5, idle_timeout 5,
         notifications true, round_robin true, notifications_local_only true, notification_topic $SYS/up,
         restart_timeout 5, start_type once, threshold 5,
         local_username u, local_password p, username u, password p, bridge_capath /c, bridge_certfile /c,
