@@ -285,6 +285,12 @@ kbn_reads kbn_attribute_reads(kbn_attribute attribute, const kbn_network *networ
     return field && attribute.index == COST ? network->cost_reads : (kbn_reads){0};
 }
 
+bool kbn_attribute_looks_beyond(kbn_attribute attribute) {
+    return attribute.origin == BROKER_FIELD && attribute.index == ROUTER_CAUSE + KBN_CONCERN_DENIED;
+}
+
 bool kbn_sees_attribute(const kbn_grant *grant, kbn_attribute attribute, const kbn_network *network) {
+    if (kbn_attribute_looks_beyond(attribute))
+        return kbn_sees_all_brokers(grant);
     return kbn_sees_derived(grant, kbn_attribute_reads(attribute, network));
 }

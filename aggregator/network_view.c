@@ -30,7 +30,8 @@ xmlNode *kbn_view_broker(const kbn_lens *lens, const kbn_broker *broker, xmlNode
     xmlNode *element = kbn_element_add(parent, "broker");
     kbn_subject subject = {.network = lens->network, .broker = broker, .link = NULL};
     for (size_t i = 0; i < KBN_BROKER_ATTRIBUTE_COUNT; i++)
-        add_attribute(element, kbn_broker_attribute_at(i), &subject);
+        if (kbn_sees_attribute(lens->grant, kbn_broker_attribute_at(i), lens->network))
+            add_attribute(element, kbn_broker_attribute_at(i), &subject);
     add_labels(element, kbn_labels_of(broker, NULL));
     return element;
 }

@@ -27,7 +27,7 @@ static bool has_first_link(const kbn_graph *graph, kbn_pin pin) {
 
 /* Returns whether the pin's neighbour reaches the destination without coming back. `forced` may be NULL, and
  * otherwise has the only next hop that each node may take, or KBN_NO_NODE. */
-static bool leads_on(const kbn_graph *graph, kbn_pin pin, const uint32_t *forced) {
+static bool leads_on(const kbn_graph *graph, kbn_pin pin, const uint32_t *forced, bool heeds_transit) {
     KBN_AUTO_FREE bool *seen = kbn_alloc(graph->nodes.count, sizeof *seen);
     KBN_AUTO_FREE uint32_t *queue = kbn_alloc(graph->nodes.count, sizeof *queue);
     size_t count = 0;
@@ -37,7 +37,7 @@ static bool leads_on(const kbn_graph *graph, kbn_pin pin, const uint32_t *forced
         uint32_t node = queue[taken];
         if (node == pin.to)
             return true;
-        if (graph->nodes.items[node].no_transit)
+        if (heeds_transit && graph->nodes.items[node].no_transit)
             continue;
         for (size_t i = 0; i < graph->nodes.items[node].edge_count; i++) {
             uint32_t far = edge_of(graph, node, i)->to;
@@ -56,19 +56,26 @@ static uint32_t *forced_hops(const kbn_graph *graph, uint32_t to) {
     for (size_t node = 0; node < graph->nodes.count; node++)
         forced[node] = KBN_NO_NODE;
     KBN_EACH (pin, graph->pins)
-        if (pin->to == to && has_first_link(graph, *pin) && leads_on(graph, *pin, NULL))
+        if (pin->to == to && has_first_link(graph, *pin) && leads_on(graph, *pin, NULL, true))
             forced[pin->from] = pin->next;
     return forced;
 }
 
-bool kbn_pin_check(const kbn_graph *graph, const kbn_override *pin, kbn_error *err) {
+bool kbn_pin_check(const kbn_graph *graph, const kbn_mesh *mesh, const kbn_override *pin, kbn_error *err) {
     kbn_pin nodes = pin_on(graph, pin);
     if (!is_on_graph(nodes) || !has_first_link(graph, nodes))
         return kbn_fail(err, "%s has no usable link to %s", pin->from, pin->next);
-    if (!leads_on(graph, nodes, NULL))
+    if (nodes.next != nodes.to && mesh && !kbn_mesh_has_transit(mesh, pin->next))
+        return kbn_fail(err, "%s has no transit in the mesh file, so it carries nothing for %s", pin->next,
+                        pin->to);
+    if (!leads_on(graph, nodes, NULL, false))
         return kbn_fail(err, "%s has no way on to %s that avoids %s", pin->next, pin->to, pin->from);
+    if (!leads_on(graph, nodes, NULL, true))
+        return kbn_fail(
+            err, "each way from %s on to %s crosses a site that has no transit, or that a rule has disabled",
+            pin->next, pin->to);
     KBN_AUTO_FREE uint32_t *forced = forced_hops(graph, nodes.to);
-    return leads_on(graph, nodes, forced) ||
+    return leads_on(graph, nodes, forced, true) ||
            kbn_fail(err, "another pin sends traffic for %s from %s back to %s, which would be a loop",
                     pin->to, pin->next, pin->from);
 }

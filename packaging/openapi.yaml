@@ -130,6 +130,19 @@ paths:
       responses:
         "204": {description: Done}
         default: {$ref: "#/components/responses/error"}
+  /api/v1/flows:
+    get:
+      operationId: getFlows
+      summary: List the flows of the mesh file, with their counts, rates and trouble
+      x-role: viewer
+      parameters:
+        - {name: broker, in: query, description: "Only this broker's flows, with its router's counts", schema: {type: string}}
+        - {$ref: "#/components/parameters/format"}
+      responses:
+        "200":
+          description: The document <flows>
+          content: {application/xml: {schema: {type: object, xml: {name: flows}}}, application/json: {}}
+        default: {$ref: "#/components/responses/error"}
   /api/v1/demand:
     post:
       operationId: postDemand

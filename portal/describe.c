@@ -32,7 +32,8 @@ void kbn_mark_if_gone(const kbn_reader *reader, xmlNode *element) {
         kbn_set_flag(element, "gone", true);
 }
 
-void kbn_describe_router(const kbn_router_record *router, const char *broker, xmlNode *element) {
+void kbn_describe_router(const kbn_reader *reader, const kbn_router_record *router, const char *broker,
+                         xmlNode *element) {
     kbn_set_text(element, "state", kbn_router_state_names[router->state]);
     if (router->reported_wall_ms)
         kbn_set_time(element, "reported", router->reported_wall_ms);
@@ -41,11 +42,9 @@ void kbn_describe_router(const kbn_router_record *router, const char *broker, xm
         kbn_set_text(element, "broker", broker);
         return;
     }
-    /* The status may still hold the cause of a trouble that is over. */
-    kbn_router_status status = router->status;
-    for (size_t i = 0; i < KBN_ROUTER_COUNTER_COUNT; i++)
-        status.causes[i] = router->troubles[i].cause;
+    kbn_router_status status = kbn_reader_router_status(reader, router);
     kbn_router_status_describe(&status, element);
+    free(status.flows.items);
 }
 
 /* Writes a list as it stands in the mesh file. An empty list adds nothing. */

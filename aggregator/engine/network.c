@@ -48,6 +48,7 @@ void kbn_router_record_free(kbn_router_record *router) {
     if (!router)
         return;
     kbn_router_status_free(&router->status);
+    kbn_flow_rates_clear(&router->flow_rates);
     free(router->mesh);
     free(router->ontology);
     free(router->problem);

@@ -138,7 +138,8 @@ static bool check_pin(kbn_engine *engine, const kbn_override *pin, kbn_error *er
         return kbn_fail_as(err, KBN_FAULT_MISSING, "there is no route from %s to %s", pin->from, pin->to);
     KBN_AUTO(kbn_graph_free) kbn_graph graph = {0};
     kbn_plan_build_graph(engine, false, &graph);
-    return kbn_pin_check(&graph, pin, err) || kbn_fail_within(err, "next: this pin cannot hold");
+    return kbn_pin_check(&graph, engine->mesh, pin, err) ||
+           kbn_fail_within(err, "next: this pin cannot hold");
 }
 
 static bool check_role(const kbn_grant *grant, kbn_error *err) {

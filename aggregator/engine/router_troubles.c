@@ -32,6 +32,8 @@ static void join_causes(const kbn_router_record *router, uint64_t counters, char
     KBN_AUTO_BUFFER text = {0};
     for (size_t i = 0; i < KBN_ROUTER_COUNTER_COUNT; i++) {
         const char *cause = router->troubles[i].cause;
+        if (cause && i == KBN_ROUTER_DENIED && counters != OF(DENIED))
+            cause = KBN_CAUSE_OF_DENIAL;
         if (!cause || !(counters >> i & 1) || kbn_strings_has(&told, cause))
             continue;
         kbn_buffer_printf(&text, "%s%s", told.count ? ". Also: " : "", cause);
@@ -52,7 +54,7 @@ static void derive_attributes(kbn_router_record *router) {
 }
 
 /* A sender that does not tell its runs apart gives a restart away by a counter that falls. */
-static bool has_restarted(const kbn_router_record *router, const kbn_router_status *status) {
+bool kbn_router_has_restarted(const kbn_router_record *router, const kbn_router_status *status) {
     if (status->started_ms || router->started_ms)
         return status->started_ms != router->started_ms;
     for (size_t i = 0; i < KBN_ROUTER_COUNTER_COUNT; i++)
@@ -62,7 +64,7 @@ static bool has_restarted(const kbn_router_record *router, const kbn_router_stat
 }
 
 void kbn_router_troubles_take(kbn_router_record *router, const kbn_router_status *status, int64_t now_ms) {
-    bool is_new_run = has_restarted(router, status);
+    bool is_new_run = kbn_router_has_restarted(router, status);
     for (size_t i = 0; i < KBN_ROUTER_COUNTER_COUNT; i++) {
         const kbn_counter_info *info = &kbn_router_counters[i];
         kbn_router_trouble *trouble = &router->troubles[i];

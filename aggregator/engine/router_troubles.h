@@ -14,3 +14,6 @@ bool kbn_router_troubles_lapse(kbn_router_record *router, int64_t now_ms);
 /* These add to, and read from, the object that is stored for the router. */
 void kbn_router_troubles_save(const kbn_router_record *router, json_t *stored);
 void kbn_router_troubles_restore(kbn_router_record *router, json_t *stored, int64_t now_ms);
+
+/* Returns whether the status is of another run than the last one that was taken. */
+bool kbn_router_has_restarted(const kbn_router_record *router, const kbn_router_status *status);

@@ -146,6 +146,9 @@ bool kbn_engine_ingest_router_status(kbn_engine *engine, const kbn_grant *grant,
     kbn_router_record *router = ensure_record(broker, now);
     bool new_files =
         !kbn_text_equal(router->mesh, status.mesh) || !kbn_text_equal(router->ontology, status.ontology);
+    if (router->state != KBN_ROUTER_UP || kbn_router_has_restarted(router, &status))
+        kbn_flow_rates_clear(&router->flow_rates);
+    kbn_flow_rates_take(&router->flow_rates, &status, now.steady_ms);
     kbn_router_troubles_take(router, &status, now.steady_ms);
     router->state = KBN_ROUTER_UP;
     router->reported_wall_ms = now.wall_ms;

@@ -120,6 +120,8 @@ static bool step_to_attribute(kbn_analysis *a, const kbn_xpath *step, unsigned o
     if (!found)
         return refuse_attribute(a, step, owners, near.best, err);
     *to = found | KBN_AT_ATTRIBUTE;
+    if (found & KBN_AT_BROKER)
+        a->leaves_broker |= any || kbn_attribute_looks_beyond(kbn_broker_attribute(step->text));
     if (!(found & KBN_AT_LINK))
         return true;
     a->reads_cost |= strcmp(step->text, "cost") == 0;

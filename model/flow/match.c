@@ -62,6 +62,7 @@ typedef struct {
 void kbn_flows_build_index(kbn_mesh *mesh) {
     KBN_AUTO_BUFFER widened = {0};
     KBN_EACH (flow, mesh->flows) {
+        kbn_table_put_text(&mesh->flows_by_name, flow->name, flow);
         KBN_EACH (filter, flow->topics) {
             indexed_filter *entry = kbn_arena_alloc(&mesh->arena, 1, sizeof *entry);
             *entry = (indexed_filter){.flow = flow,

@@ -19,11 +19,49 @@ const kbn_mesh_broker **kbn_mesh_paths_from(const kbn_mesh *mesh, const kbn_mesh
     return before;
 }
 
-bool kbn_mesh_find_path(const kbn_mesh *mesh, const kbn_mesh_broker *from, const kbn_mesh_broker *to,
-                        kbn_strings *via) {
-    KBN_AUTO_FREE const kbn_mesh_broker **before = kbn_mesh_paths_from(mesh, from);
+bool kbn_mesh_trace_path(const kbn_mesh *mesh, const kbn_mesh_broker *const *before,
+                         const kbn_mesh_broker *from, const kbn_mesh_broker *to, kbn_strings *via) {
     const kbn_mesh_broker *site = before[to - mesh->brokers.items];
     for (; via && site && site != from; site = before[site - mesh->brokers.items])
         KBN_INSERT(*via, 0, kbn_strdup(site->name));
     return site;
+}
+
+bool kbn_mesh_find_path(const kbn_mesh *mesh, const kbn_mesh_broker *from, const kbn_mesh_broker *to,
+                        kbn_strings *via) {
+    KBN_AUTO_FREE const kbn_mesh_broker **before = kbn_mesh_paths_from(mesh, from);
+    return kbn_mesh_trace_path(mesh, before, from, to, via);
+}
+
+/* Both lists are sorted, so the first pair is the same whichever of them is walked. */
+static void add_gaps(const kbn_flow *flow, const char *from, const kbn_site_set *cut_off,
+                     kbn_flow_gaps *gaps) {
+    bool has_fewer = flow->to.names.count < cut_off->names.count;
+    const kbn_site_set *walked = has_fewer ? &flow->to : cut_off, *other = has_fewer ? cut_off : &flow->to;
+    KBN_EACH (to, walked->names) {
+        if ((other->is_all || kbn_site_set_find(other, *to)) && !gaps->count++) {
+            gaps->from = from;
+            gaps->to = *to;
+        }
+    }
+}
+
+kbn_flow_gaps *kbn_flows_find_gaps(const kbn_mesh *mesh, kbn_gap_test *is_gap, const void *context) {
+    kbn_flow_gaps *by_flow = kbn_alloc(mesh->flows.count + 1, sizeof *by_flow);
+    kbn_site_set cut_off = {0};
+    KBN_EACH (from, mesh->brokers) {
+        if (!from->needs_router)
+            continue;
+        KBN_AUTO_FREE const kbn_mesh_broker **before = kbn_mesh_paths_from(mesh, from);
+        cut_off.names.count = 0;
+        KBN_EACH (to, mesh->brokers)
+            if (to != from && to->needs_router &&
+                is_gap(context, from->name, to->name, before[to - mesh->brokers.items]))
+                KBN_APPEND(cut_off.names, (char *)to->name);
+        for (size_t i = 0; i < mesh->flows.count && cut_off.names.count; i++)
+            if (kbn_site_set_find(&mesh->flows.items[i].from, from->name))
+                add_gaps(&mesh->flows.items[i], from->name, &cut_off, &by_flow[i]);
+    }
+    free(cut_off.names.items);
+    return by_flow;
 }

@@ -3,7 +3,6 @@
 
 #include "filters.h"
 #include "kbn/model/topic.h"
-#include "paths.h"
 #include "template.h"
 
 #define problem_at(problems, setting, ...)                                                                   \
@@ -80,24 +79,9 @@ static void review_topics(const kbn_mesh *mesh, const kbn_flow *flow, kbn_proble
 
 /* ---- Paths ---- */
 
-typedef struct {
-    size_t count;
-    const char *from, *to; /* the first such pair */
-} missing_paths;
-
-static void find_missing_from(const kbn_mesh *mesh, const kbn_mesh_broker *origin, missing_paths *by_flow) {
-    KBN_AUTO_FREE const kbn_mesh_broker **before = kbn_mesh_paths_from(mesh, origin);
-    KBN_EACH (site, mesh->brokers) {
-        if (before[site - mesh->brokers.items] || !site->needs_router)
-            continue;
-        KBN_EACH (flow, mesh->flows) {
-            missing_paths *missing = &by_flow[flow - mesh->flows.items];
-            if (kbn_flow_joins(flow, origin->name, site->name) && !missing->count++) {
-                missing->from = origin->name;
-                missing->to = site->name;
-            }
-        }
-    }
+static bool lacks_path(const void *context, const char *from, const char *to, bool has_path) {
+    (void)context, (void)from, (void)to;
+    return !has_path;
 }
 
 static bool has_any_origin(const kbn_mesh *mesh, const kbn_mesh_broker *site) {
@@ -107,14 +91,10 @@ static bool has_any_origin(const kbn_mesh *mesh, const kbn_mesh_broker *site) {
     return false;
 }
 
-/* A site that no flow names may be there only to be monitored, so it need have no path. */
 static void review_paths(const kbn_mesh *mesh, kbn_problems *problems) {
-    KBN_AUTO_FREE missing_paths *by_flow = kbn_alloc(mesh->flows.count + 1, sizeof *by_flow);
-    KBN_EACH (site, mesh->brokers)
-        if (site->needs_router)
-            find_missing_from(mesh, site, by_flow);
+    KBN_AUTO_FREE kbn_flow_gaps *by_flow = kbn_flows_find_gaps(mesh, lacks_path, NULL);
     KBN_EACH (flow, mesh->flows) {
-        const missing_paths *missing = &by_flow[flow - mesh->flows.items];
+        const kbn_flow_gaps *missing = &by_flow[flow - mesh->flows.items];
         KBN_AUTO_BUFFER others = {0};
         if (missing->count > 1)
             kbn_buffer_printf(&others, ", nor for %zu more pair%s of sites", missing->count - 1,

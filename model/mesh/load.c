@@ -219,6 +219,7 @@ void kbn_mesh_free(kbn_mesh *mesh) {
     free(mesh->domains.items);
     free(mesh->flows.items);
     kbn_topic_index_free(&mesh->flow_index);
+    kbn_table_clear(&mesh->flows_by_name, NULL);
     kbn_arena_free(&mesh->arena);
     free(mesh);
 }

@@ -156,6 +156,23 @@ static void write_router_counter(writer *text, bool of_hops, size_t counter) {
     start_family(text, NULL, NULL);
 }
 
+static void write_flow_counter(writer *text, size_t counter) {
+    KBN_AUTO_FREE char *name = kbn_format("kbn_flow_%s_total", kbn_flow_counters[counter].name);
+    start_family(text, name, kbn_flow_counters[counter].help);
+    KBN_EACH_BROKER (broker, text->reader) {
+        const kbn_router_record *router = kbn_reader_router(text->reader, broker);
+        if (!router)
+            continue;
+        KBN_AUTO_BUFFER labels = {0};
+        add_label(&labels, "broker", kbn_visible_broker_name(broker));
+        kbn_router_status status = kbn_reader_router_status(text->reader, router);
+        KBN_EACH (flow, status.flows)
+            add_sample_with(text, labels.data, "flow", flow->name, (double)flow->counters[counter]);
+        free(status.flows.items);
+    }
+    start_family(text, NULL, NULL);
+}
+
 static void write_routers(writer *text) {
     start_family(text, "kbn_router_up", "1 if the broker's router reports on time");
     KBN_EACH_BROKER (broker, text->reader) {
@@ -168,6 +185,8 @@ static void write_routers(writer *text) {
         write_router_counter(text, false, counter);
     for (size_t counter = 0; counter < KBN_HOP_COUNTER_COUNT; counter++)
         write_router_counter(text, true, counter);
+    for (size_t counter = 0; counter < KBN_FLOW_COUNTER_COUNT; counter++)
+        write_flow_counter(text, counter);
 }
 
 static void write_alerts(writer *text, bool with_clients) {

@@ -22,7 +22,8 @@ static bool write_routers(void *context, kbn_buffer *out, kbn_error *err) {
     KBN_EACH_BROKER (broker, &request->reader) {
         const kbn_router_record *router = kbn_reader_router(&request->reader, broker);
         if (router)
-            kbn_describe_router(router, kbn_visible_broker_name(broker), kbn_element_add(routers, "router"));
+            kbn_describe_router(&request->reader, router, kbn_visible_broker_name(broker),
+                                kbn_element_add(routers, "router"));
     }
     kbn_media_write(request->media, routers, out);
     return true;

@@ -71,7 +71,7 @@ static const kbn_visible_broker *named_broker(const kbn_request *request, kbn_er
 }
 
 static void add_router(kbn_panel *panel, const kbn_router_record *router, const char *broker) {
-    kbn_describe_router(router, broker, kbn_element_add(panel->view, "router"));
+    kbn_describe_router(panel->reader, router, broker, kbn_element_add(panel->view, "router"));
     for (const kbn_counter_info *info = kbn_router_counters;
          info < kbn_router_counters + KBN_ROUTER_COUNTER_COUNT; info++) {
         xmlNode *counter = kbn_element_add(panel->view, "counter");
@@ -119,6 +119,8 @@ static bool add_related_panels(kbn_request *request, kbn_error *err) {
     add_panel_for_broker(request, &kbn_links_panel, "to", "Links in");
     if (kbn_reader_check_routes(&request->reader, NULL))
         add_panel_for_broker(request, &kbn_routes_panel, "from", "Routing table");
+    if (kbn_reader_has_flows(&request->reader, kbn_visible_broker_name(broker)))
+        add_panel_for_broker(request, &kbn_flows_panel, "broker", "Flows");
     if (kbn_reader_demand(&request->reader, broker)) {
         add_panel_for_broker(request, &kbn_subscriptions_panel, "from", "Subscriptions");
         add_panel_for_broker(request, &kbn_table_panel, "from", "KBN table");

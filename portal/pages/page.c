@@ -233,7 +233,8 @@ bool kbn_get_page(kbn_request *request, kbn_error *err) {
     page->title = kbn_strdup(plan->title);
     page->unfinished = 1;
     if (plan->subject)
-        kbn_page_add(request, plan->subject)->required = true;
+        kbn_page_add(request, plan->subject)->required =
+            !plan->outlives_its_subject || request->media != KBN_HTML;
     if (plan->add_more && request->media != KBN_CSV && !plan->add_more(request, err))
         return false;
     KBN_EACH (panel, page->panels)

@@ -57,6 +57,7 @@ typedef struct kbn_page {
     const char *title;
     const kbn_panel_kind *subject; /* It is the first panel, and may be NULL. */
     kbn_handler *add_more;         /* It adds the other panels, and may be NULL. */
+    bool outlives_its_subject;     /* The other panels hold the form that mends the subject's error. */
 } kbn_page;
 
 /* These are for `add_more`. The first gives the panel the request's fields as its options. The second makes a

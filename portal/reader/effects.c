@@ -48,7 +48,7 @@ void kbn_reader_describe_effect(const kbn_reader *reader, const kbn_override *ov
         bool holds = kbn_pin_holds(routes, override);
         kbn_error obstacle;
         kbn_set_flag(element, "holds", holds);
-        if (!holds && !kbn_pin_check(kbn_routes_graph(routes), override, &obstacle))
+        if (!holds && !kbn_pin_check(kbn_routes_graph(routes), engine_of(reader)->mesh, override, &obstacle))
             kbn_set_text(element, "obstacle", obstacle.text);
     }
 }

@@ -88,6 +88,54 @@ static void add_unusable(const kbn_network *network, const kbn_broker *from, con
     }
 }
 
+/* Returns the last edge of the cheapest path to each node if every site had transit. The caller frees it. */
+static const kbn_edge **paths_through_any_site(const kbn_graph *graph, uint32_t from, kbn_milli *costs) {
+    const kbn_edge **last = kbn_alloc(graph->nodes.count, sizeof(const kbn_edge *));
+    for (bool has_changed = true; has_changed;) {
+        has_changed = false;
+        KBN_EACH (edge, graph->edges) {
+            kbn_milli cost = costs[edge->from] + edge->weight.cost;
+            bool is_reached = edge->from == from || last[edge->from];
+            if (!is_reached || edge->to == from || (last[edge->to] && costs[edge->to] <= cost))
+                continue;
+            costs[edge->to] = cost;
+            last[edge->to] = edge;
+            has_changed = true;
+        }
+    }
+    return last;
+}
+
+/* Adds the cheapest path of all, if it is closed by a site without transit. */
+static void add_closed_path(const kbn_reader *reader, uint32_t from, uint32_t to, xmlNode *parent) {
+    const kbn_mesh *mesh = engine_of(reader)->mesh;
+    if (mesh->router.transit.is_all || !kbn_sees_all_brokers(reader->grant))
+        return;
+    const kbn_graph *graph = kbn_routes_graph(engine_of(reader)->routes);
+    KBN_AUTO_FREE kbn_milli *costs = kbn_alloc(graph->nodes.count, sizeof *costs);
+    KBN_AUTO_FREE const kbn_edge **last = paths_through_any_site(graph, from, costs);
+    KBN_ARRAY(const kbn_edge *) edges = {0};
+    const char *closed = NULL;
+    for (const kbn_edge *edge = last[to]; edge; edge = last[edge->from]) {
+        KBN_INSERT(edges, 0, edge);
+        if (edge->from != from && !kbn_mesh_has_transit(mesh, graph->nodes.items[edge->from].name))
+            closed = graph->nodes.items[edge->from].name;
+    }
+    if (closed) {
+        xmlNode *element = kbn_element_add(parent, "path");
+        KBN_AUTO_FREE char *why = kbn_format("%s has no transit in the mesh file.", closed);
+        kbn_set_text(element, "standing", "unusable");
+        kbn_set_text(element, "why", why);
+        KBN_EACH (edge, edges)
+            kbn_describe_subject(&(kbn_link_key){.from = graph->nodes.items[(*edge)->from].name,
+                                                 .to = graph->nodes.items[(*edge)->to].name,
+                                                 .name = (*edge)->name,
+                                                 .kind = KBN_KIND_BROKER},
+                                 kbn_element_add(element, "hop"));
+    }
+    free(edges.items);
+}
+
 bool kbn_reader_explain_route(const kbn_reader *reader, const char *from, const char *to, xmlNode *element,
                               kbn_error *err) {
     const kbn_visible_broker *broker = kbn_reader_find_broker(reader, from, err);
@@ -98,8 +146,10 @@ bool kbn_reader_explain_route(const kbn_reader *reader, const char *from, const 
     kbn_set_text(element, "from", from);
     kbn_set_text(element, "to", to);
     kbn_element_lists(element, "path");
-    if (from_node != KBN_NO_NODE && to_node != KBN_NO_NODE)
+    if (from_node != KBN_NO_NODE && to_node != KBN_NO_NODE) {
         add_paths(reader, from_node, to_node, element);
+        add_closed_path(reader, from_node, to_node, element);
+    }
     add_unusable(network_of(reader), broker_of(broker), to, element);
     return true;
 }

@@ -1,5 +1,8 @@
 #include "routers.h"
 
+#include <string.h>
+
+#include "flows.h"
 #include "uncut.h"
 
 static const kbn_coordinator *coordinator_of(const kbn_reader *reader) {
@@ -20,6 +23,20 @@ bool kbn_reader_sees_routers(const kbn_reader *reader) {
 
 const kbn_router_record *kbn_reader_router(const kbn_reader *reader, const kbn_visible_broker *broker) {
     return kbn_reader_sees_routers(reader) ? broker_of(broker)->router : NULL;
+}
+
+kbn_router_status kbn_reader_router_status(const kbn_reader *reader, const kbn_router_record *router) {
+    kbn_router_status status = router->status;
+    /* The status may still hold the cause of a trouble that is over. */
+    for (size_t i = 0; i < KBN_ROUTER_COUNTER_COUNT; i++)
+        status.causes[i] = router->troubles[i].cause;
+    if (status.causes[KBN_ROUTER_DENIED] && !kbn_sees_all_brokers(reader->grant))
+        status.causes[KBN_ROUTER_DENIED] = KBN_CAUSE_OF_DENIAL;
+    memset(&status.flows, 0, sizeof status.flows);
+    KBN_EACH (flow, router->status.flows)
+        if (kbn_reader_sees_flow(reader, flow->name))
+            KBN_APPEND(status.flows, *flow);
+    return status;
 }
 
 const kbn_visible_demand *kbn_reader_demand(const kbn_reader *reader, const kbn_visible_broker *broker) {

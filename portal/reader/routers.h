@@ -10,6 +10,9 @@
 bool kbn_reader_sees_routers(const kbn_reader *reader);
 /* Returns the router beside the broker, or NULL if the reader sees none. */
 const kbn_router_record *kbn_reader_router(const kbn_reader *reader, const kbn_visible_broker *broker);
+/* Returns a shallow copy of the router's status, with the flows that the reader sees and the present causes.
+ * Show this, and not the record's own. The caller frees `flows.items`, and nothing else. */
+kbn_router_status kbn_reader_router_status(const kbn_reader *reader, const kbn_router_record *router);
 
 /* A demand is the list of subscriptions that one router has reported. */
 typedef struct kbn_visible_demand kbn_visible_demand;

@@ -46,8 +46,8 @@ typedef struct {
 /* Moves `hop`, which starts zeroed, to the next link of the path. It returns false after the last. */
 bool kbn_reader_next_hop(const kbn_reader *reader, const kbn_visible_route *route, kbn_route_hop *hop);
 
-/* Says why a route is as it is. It adds a <path> to `element` for the route, for the best alternatives, and
- * for each direct link that is off the map. */
+/* Says why a route is as it is. It adds a <path> to `element` for the route, for the best alternatives, for
+ * a cheaper path through a site without transit, and for each direct link that is off the map. */
 bool kbn_reader_explain_route(const kbn_reader *reader, const char *from, const char *to, xmlNode *element,
                               kbn_error *err);
 

@@ -43,7 +43,7 @@ TEST(a_pin_is_accepted_exactly_if_it_and_all_earlier_ones_then_hold) {
             for (size_t other = 0; other < NODES; other++)
                 if (other != from && pins[other].from && !kbn_pin_holds(after, &pins[other]))
                     all_hold = false;
-            if (kbn_pin_check(kbn_routes_graph(routes), &pin, NULL) != all_hold)
+            if (kbn_pin_check(kbn_routes_graph(routes), NULL, &pin, NULL) != all_hold)
                 fail_with("seed %d: the planner disagrees on %s through %s", (int)seed, pin.from, pin.next);
             kbn_routes_free(all_hold ? routes : after);
             if (all_hold) {

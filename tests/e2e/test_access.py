@@ -10,11 +10,27 @@ from web import Visitor, endpoints, form, make_token, page, submit
 
 # Whatever a limited reader must not learn holds "secret", or the digits 76543.
 MESH = """
+[router]
+transit = none
+[flow up]
+from = mine, secret-site
+to = neighbour
+topics = up/#
+[flow secret-flow]
+from = secret-site
+to = neighbour
+topics = secret/#
+[broker secret-site]
+host = secret.invalid
+url = mqtt://secret.invalid
+topics = secret-wish/#
 [broker mine]
 host = 127.0.0.1
+url = mqtt://127.0.0.1:1
 peers = neighbour
 [broker neighbour]
 host = 127.0.0.1
+url = mqtt://127.0.0.1:2
 label.region = secret-region
 [rule secret-rule]
 when = //link[@from = 'secret-one' and @loss_pct > 5]
@@ -82,6 +98,10 @@ def network(start_aggregator):
                       {"to": "secret-two", "state": "down", "jitter_ms": 76543})
     status = '<router broker="secret-one" interval_ms="3600000" accepted="76543">' \
         '<link to="mine" resent="76543"/></router>'
+    assert aggregator.request("POST", "/api/v1/routers", status).status == 204
+    status = '<router broker="mine" interval_ms="3600000" denied="1"><flow name="up" sent="1"/>' \
+        '<flow name="topics of secret-site" sent="76543"/><flow name="secret-unknown" sent="1"/>' \
+        '<trouble name="denied" cause="secret-site has sent a message on secret/x"/></router>'
     assert aggregator.request("POST", "/api/v1/routers", status).status == 204
     submit(aggregator, "/api/v1/overrides", kind="silence", from_="secret-one", rule="secret-rule")
     submit(
@@ -165,7 +185,12 @@ def test_an_operator_of_one_broker_learns_nothing_of_the_others(network):
     assert network.get("/api/v1/query", xpath="count(//broker | //link)", token=token).xml.text == "2"
     status = network.get("/api/v1/status", token=token).xml
     assert [status.get(name)
-            for name in ("brokers", "links", "links_down", "alerts_firing")] == ["1", "1", "0", "1"]
+            for name in ("brokers", "links", "links_down", "alerts_firing")] == ["1", "1", "0", "2"]
+    guess = "//broker[contains(@router_cause_denied, 'sent')]"
+    assert page(network, "/console", xpath=guess).xpath("//tbody/tr")
+    assert not page(network, "/console", xpath=guess, token=token).xpath("//tbody/tr")
+    assert "secret-site has sent" in network.get("/api/v1/alerts").text
+    assert network.get("/api/v1/flows", token=token).xml.xpath("flow/@name") == ["up"]
 
     def answer_about(broker, method, path):
         fields = form(from_=broker, to="mine", around=broker, kind="drain" if method == "POST" else "",
@@ -198,7 +223,7 @@ def test_a_viewer_of_one_metric_learns_nothing_of_the_others(network):
     for target, text in everything_shown(network, token):
         assert not re.search(f"{SECRET_NUMBER}|{hidden_names}", text), f"{target}\n{text}"
     assert network.get("/api/v1/query", xpath="count(//@loss_pct | //@cost)", token=token).xml.text == "0"
-    assert {alert["rule"] for alert in network.alerts(token=token)} == {"slow", "link-down"}
+    assert {alert["rule"] for alert in network.alerts(token=token)} == {"slow", "link-down", "router-denied"}
     assert network.get("/api/v1/routes", from_="mine", token=token).status == 403
 
 

@@ -7,6 +7,7 @@ from selenium import webdriver
 
 from harness import ROOT, report, wait_for
 from subscribers import HOT, Subscriber, knowing, reading
+from test_flows_in_portal import MESH as MESH_WITH_FLOWS
 from web import make_token, submit
 
 pytestmark = pytest.mark.xdist_group("browser views")
@@ -17,7 +18,8 @@ LONG = "a-broker-with-a-rather-long-name-in-the-western-region-"
 AXE = ROOT / "build-tools/node_modules/axe-core/axe.min.js"
 PAGES = ["", "map?from=dublin&to=paris", "matrix", "links", "link?from=dublin&to=paris", "brokers",
          "broker?name=dublin", "alerts", "overrides", "act?do=drain&from=london", "routes", "subscriptions",
-         "kbn-table", "channels", "rules", "rule?name=mine&draft=on&when=//link", "timeline",
+         "kbn-table", "channels", "rules", "rule?name=mine&draft=on&when=//link", "timeline", "flows",
+         "deliveries",
          "console?xpath=//link", "arrange", "portlets", "accounts", "account?kind=token", "profile",
          "sign-in"]
 
@@ -292,6 +294,16 @@ def test_subscriptions_channels_and_routers_suit_a_phone_and_each_role(sites, st
     assert browser.text(".is-subscriptions .empty") == "No client of a has a subscription."
     browser.enter(aggregator, "/kbn-table", make_token(aggregator, "guest", "viewer", brokers="a"))
     assert "Subscriptions at other brokers are hidden" in browser.text(".is-kbn-table .empty")
+
+
+def test_flows_suit_a_phone_and_lead_to_where_a_message_would_go(start_aggregator, browser):
+    browser.emulate(width=390)
+    browser.enter(start_aggregator(MESH_WITH_FLOWS), "/flows")
+    assert "No path" in browser.text("tbody tr") and cut_off(browser) == []
+    assert serious_violations(browser) == []
+    browser.find("[name=topic]").send_keys("telemetry/x", webdriver.Keys.ENTER)
+    browser.wait_for_text(".of-deliveries", "site/mill/telemetry/x")
+    assert cut_off(browser) == [] and serious_violations(browser) == []
 
 
 def test_the_focus_stays_near_a_row_that_goes_and_each_action_names_its_row(troubled, browser):

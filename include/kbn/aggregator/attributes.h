@@ -44,6 +44,8 @@ void kbn_attribute_read(kbn_attribute attribute, const kbn_subject *subject, kbn
 /* Returns the metrics that the attribute's value reveals. */
 kbn_reads kbn_attribute_reads(kbn_attribute attribute, const kbn_network *network);
 bool kbn_sees_attribute(const kbn_grant *grant, kbn_attribute attribute, const kbn_network *network);
+/* Returns whether a broker's attribute tells of other brokers than its neighbours. */
+bool kbn_attribute_looks_beyond(kbn_attribute attribute);
 
 /* A lens says which attributes of a link one grant sees, worked out once for many links. It borrows the
  * network and the grant. */

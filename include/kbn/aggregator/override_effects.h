@@ -6,7 +6,8 @@
 #include "kbn/topology/routes.h"
 
 /* Fails with the reason if the pin cannot hold on this graph, beside the graph's pins of other brokers. */
-bool kbn_pin_check(const kbn_graph *graph, const kbn_override *pin, kbn_error *err);
+bool kbn_pin_check(const kbn_graph *graph, const kbn_mesh *mesh /* or NULL */, const kbn_override *pin,
+                   kbn_error *err);
 /* Returns whether the route leaves through the pin's neighbour. */
 bool kbn_pin_holds(const kbn_routes *routes, const kbn_override *pin);
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kbn/aggregator/engine.h"
+#include "kbn/aggregator/flow_rates.h"
 #include "kbn/model/router_status.h"
 
 /* An error counter is listed in @router_trouble for this long after it last rose. */
@@ -15,6 +16,10 @@ typedef enum {
     KBN_ROUTER_STATE_COUNT
 } kbn_router_state;
 extern const char *const kbn_router_state_names[KBN_ROUTER_STATE_COUNT];
+
+/* The cause of "denied" names other sites and their topics. This stands for it wherever an account that is
+ * limited to some brokers may read. */
+#define KBN_CAUSE_OF_DENIAL "another site has sent what this site's mesh file does not allow"
 
 /* Each concern has a stock rule, and an attribute @router_cause_NAME with the causes of its troubles. */
 typedef enum {
@@ -51,6 +56,7 @@ struct kbn_router_record {
     int64_t started_ms;    /* The counts are of the run that began then. */
     bool has_counts;       /* It is false only for a record that an earlier release has stored. */
     kbn_router_trouble troubles[KBN_ROUTER_COUNTER_COUNT];
+    kbn_flow_rates flow_rates; /* They are of `status`, and count only while the state is up. */
     /* These follow from the troubles that are present, and each is NULL if it has none. */
     char *trouble; /* This is @router_trouble: their names. */
     char *problem; /* This is @router_problem: their causes. */

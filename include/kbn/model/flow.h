@@ -132,6 +132,19 @@ uint64_t kbn_flows_hash(const kbn_mesh *mesh, const kbn_mesh_broker *from, const
  * If they do, and `via` is not NULL, it gets the sites between them on a path of the fewest hops. */
 bool kbn_mesh_find_path(const kbn_mesh *mesh, const kbn_mesh_broker *from, const kbn_mesh_broker *to,
                         kbn_strings *via);
+
+/* The pairs of a flow's sites between which its messages cannot travel. */
+typedef struct {
+    size_t count;
+    const char *from, *to; /* the first such pair */
+} kbn_flow_gaps;
+/* Returns whether a pair counts as a gap. `has_path` is what kbn_mesh_find_path() says of it. */
+typedef bool kbn_gap_test(const void *context, const char *from, const char *to, bool has_path);
+/* Returns the gaps of each flow in the mesh's order, which the caller frees. It tries only sites that need a
+ * router, since the others may be there only to be monitored. */
+KBN_NONNULL kbn_flow_gaps *kbn_flows_find_gaps(const kbn_mesh *mesh, kbn_gap_test *is_gap,
+                                               const void *context);
+
 /* Adds what is valid, but cannot do what its author meant: a selector that matches no site, a site that can
  * have no router, a topic that is never forwarded, and a flow that has no path. */
 void kbn_flows_review(const kbn_mesh *mesh, kbn_problems *problems);

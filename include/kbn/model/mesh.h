@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kbn/base/arena.h"
+#include "kbn/base/table.h"
 #include "kbn/model/link.h"
 #include "kbn/model/rule.h"
 #include "kbn/model/topic_index.h"
@@ -265,6 +266,7 @@ typedef struct {
     KBN_ARRAY(kbn_mapping_spec) mappings; /* They are in the file's order. */
     KBN_ARRAY(kbn_flow) flows; /* Sections are in the file's order, and the brokers' `topics` follow. */
     kbn_topic_index flow_index;
+    kbn_table flows_by_name;
     kbn_arena arena;
 } kbn_mesh;
 
