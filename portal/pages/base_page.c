@@ -39,7 +39,11 @@ xmlNode *kbn_base_page_new(const kbn_request *request, const char *title) {
     if (request->account && kbn_audience_includes(KBN_FOR_VIEWERS, request->account->grant.role)) {
         kbn_set_text(page, "user", request->account->name);
         kbn_set_text(page, "role", kbn_role_names[request->account->grant.role]);
-        kbn_reader_describe_status(&request->reader, kbn_element_add(page, "status"));
+        xmlNode *status = kbn_element_add(page, "status");
+        if (request->media == KBN_HTML)
+            kbn_reader_describe_brief_status(&request->reader, status);
+        else
+            kbn_reader_describe_status(&request->reader, status);
     }
     return page;
 }

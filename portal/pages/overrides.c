@@ -1,4 +1,5 @@
 /* The table of silences, drains and pins, and the form that makes one, each with its effect. */
+#include "kbn/base/text.h"
 #include "listing.h"
 #include "override_form.h"
 #include "pages.h"
@@ -130,8 +131,11 @@ static bool build_effect(kbn_panel *panel, kbn_error *err) {
     return true;
 }
 
+/* A silence needs one look at each alert, as the count in every page's header does. */
 static bool build_effect_if_quick(kbn_panel *panel) {
-    return kbn_reader_effects_are_quick(panel->reader) && build_effect(panel, NULL);
+    const char *kind = kbn_fields_get(&panel->options, "kind");
+    bool is_silence = kbn_text_equal(kind, kbn_override_kind_names[KBN_SILENCE]);
+    return (is_silence || kbn_reader_effects_are_quick(panel->reader)) && build_effect(panel, NULL);
 }
 
 static const kbn_panel_kind act_panel = {.name = "act", .build = build_act};

@@ -10,6 +10,7 @@
 #include "embedded.h"
 #include "format.h"
 #include "kbn/base/clock.h"
+#include "kbn/base/hash.h"
 
 static const char functions_namespace[] = "urn:kbn:portal";
 
@@ -66,7 +67,9 @@ static void format_duration(const char *milliseconds, kbn_buffer *out) {
 
 /* Writes a short digest, by which the script knows a row again when the page is refreshed. */
 static void format_key(const char *identity, kbn_buffer *out) {
-    kbn_buffer_printf(out, "%.13s", kbn_uuid_format(kbn_uuid_of(&identity, 1)).text);
+    uint64_t hash = kbn_hash_text(0, identity);
+    for (int shift = 16; shift < 64; shift += 4)
+        kbn_buffer_add_char(out, "0123456789abcdef"[hash >> shift & 15]);
 }
 
 static const struct {

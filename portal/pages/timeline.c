@@ -28,10 +28,12 @@ static size_t write_similar_changes(const kbn_next_hop_change *changes, size_t m
             kbn_buffer_add_text(out, i + 1 < count ? ", " : " and ");
         kbn_buffer_add_text(out, changes[i].to);
     }
-    if (changes->next && !goes_directly(changes))
-        kbn_buffer_printf(out, " through %s", changes->next);
-    else
+    if (changes->next && !goes_directly(changes)) {
+        kbn_buffer_add_text(out, " through ");
+        kbn_buffer_add_text(out, changes->next);
+    } else {
         kbn_buffer_add_text(out, changes->next ? " directly" : " no more");
+    }
     if (changes->link_name)
         kbn_buffer_printf(out, " over %s", changes->link_name);
     return count;
@@ -61,7 +63,8 @@ static bool write_reroute(const kbn_timeline *timeline, kbn_reroute reroute, kbn
         else
             unlisted++;
     }
-    kbn_buffer_printf(out, "%s reaches ", reroute.from);
+    kbn_buffer_add_text(out, reroute.from);
+    kbn_buffer_add_text(out, " reaches ");
     for (size_t i = 0; i < count;) {
         kbn_buffer_add_text(out, i ? "; " : "");
         i += write_similar_changes(listed + i, count - i, out);
@@ -111,16 +114,17 @@ static bool make_entry(const kbn_timeline *timeline, const kbn_event *event, kbn
 static bool collect(void *context, const kbn_event *event) {
     kbn_timeline *timeline = context;
     kbn_timeline_entry entry = {.wall_ms = event->wall_ms};
-    KBN_AUTO_BUFFER what = {0};
-    if (!make_entry(timeline, event, &entry, &what))
+    kbn_buffer *what = &timeline->words;
+    kbn_buffer_truncate(what, 0);
+    if (!make_entry(timeline, event, &entry, what))
         return true;
-    entry.what = kbn_buffer_text(&what);
+    entry.what = kbn_buffer_text(what);
     const char **borrowed[] = {&entry.subject.from, &entry.subject.to, &entry.subject.name, &entry.what,
                                &entry.why};
     for (size_t i = 0; i < KBN_COUNT(borrowed); i++)
         *borrowed[i] = kbn_arena_strdup(&timeline->arena, *borrowed[i]);
     KBN_APPEND(timeline->found, entry);
-    timeline->bytes += what.size;
+    timeline->bytes += what->size;
     timeline->cut = timeline->found.count == timeline->limit || timeline->bytes >= MAX_FOUND_BYTES;
     return !timeline->cut;
 }
@@ -140,6 +144,7 @@ bool kbn_timeline_read_rest(kbn_timeline *timeline, kbn_error *err) {
 
 void kbn_timeline_free(kbn_timeline *timeline) {
     free(timeline->found.items);
+    kbn_buffer_free(&timeline->words);
     kbn_arena_free(&timeline->arena);
 }
 

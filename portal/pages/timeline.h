@@ -22,6 +22,7 @@ typedef struct {
     size_t bytes;
     KBN_ARRAY(kbn_timeline_entry) found; /* The newest comes first. */
     kbn_arena arena;
+    kbn_buffer words; /* Each event is put into words here. */
     kbn_event_search search;
 } kbn_timeline;
 

@@ -58,6 +58,14 @@ const kbn_visible_link *kbn_visible_broker_next_link(const kbn_visible_broker *b
                                                      kbn_reader_position *position) {
     if (position->index == broker_of(broker)->links.count)
         return NULL;
+    /* Links lie all over the heap, so a loop over many of them mostly waits for memory. */
+    enum { AHEAD = 6 };
+    if (position->index + AHEAD < broker_of(broker)->links.count) {
+        const kbn_link *coming = broker_of(broker)->links.items[position->index + AHEAD];
+        __builtin_prefetch(&coming->key);
+        __builtin_prefetch(&coming->values);
+        __builtin_prefetch(&coming->reported_state);
+    }
     return (const kbn_visible_link *)broker_of(broker)->links.items[position->index++];
 }
 

@@ -61,6 +61,12 @@ void kbn_reader_describe_status(const kbn_reader *reader, xmlNode *element) {
     describe_contacts(reader, element);
 }
 
+void kbn_reader_describe_brief_status(const kbn_reader *reader, xmlNode *element) {
+    kbn_set_time(element, "time", kbn_wall_ms());
+    describe_alert_counts(reader, element);
+    describe_contacts(reader, element);
+}
+
 void kbn_reader_describe_store(const kbn_reader *reader, xmlNode *element) {
     if (reader->grant->role != KBN_ADMIN)
         return;

@@ -9,6 +9,8 @@
 /* Sets the version, the time and the counts of visible brokers, links and alerts. It adds a <contact> for
  * each peer, parent and stream. */
 void kbn_reader_describe_status(const kbn_reader *reader, xmlNode *element);
+/* Gives only the time, the alerts and the contacts, and so need not visit every link. */
+void kbn_reader_describe_brief_status(const kbn_reader *reader, xmlNode *element);
 /* Sets the store's path and id, for an administrator. */
 void kbn_reader_describe_store(const kbn_reader *reader, xmlNode *element);
 /* Sets store_trouble while the store cannot write. Only an administrator is shown the cause. */
