@@ -211,6 +211,13 @@ static void add_prefix(kbn_buffer *out, const char *key, const char *prefix) {
     kbn_buffer_add_char(out, '\n');
 }
 
+/* Without quotes, the mesh file takes a slash at the end for a forgotten wildcard. */
+static void write_exception(kbn_buffer *out, const char *filter) {
+    KBN_AUTO_BUFFER written = {0};
+    kbn_name_write(&written, filter);
+    kbn_buffer_printf(out, written.data[written.size - 1] == '/' ? "\"%s\"" : "%s", written.data);
+}
+
 static void add_flow(kbn_buffer *out, const kbn_merged_flow *flow, int64_t max_age_ms, kbn_table *names) {
     KBN_AUTO_BUFFER name = {0};
     name_flow(&name, flow, names);
@@ -224,7 +231,7 @@ static void add_flow(kbn_buffer *out, const kbn_merged_flow *flow, int64_t max_a
     add_sites(out, "from", &flow->from);
     add_sites(out, "to", &flow->to);
     add_list(out, "topics", &flow->topics, kbn_name_write);
-    add_list(out, "except", &flow->exceptions, kbn_name_write);
+    add_list(out, "except", &flow->exceptions, write_exception);
     add_prefix(out, "strip_prefix", flow->strip);
     add_prefix(out, "add_prefix", flow->add);
     if (flow->queue_ms != KBN_NEVER)

@@ -77,6 +77,48 @@ static void review_topics(const kbn_mesh *mesh, const kbn_flow *flow, kbn_proble
     }
 }
 
+static bool overlaps_topics(const kbn_flow *flow, const char *exception) {
+    KBN_AUTO_BUFFER kept = {0}, filter = {0};
+    kbn_template_widen(exception, &kept);
+    KBN_EACH (template, flow->topics) {
+        kbn_buffer_truncate(&filter, 0);
+        kbn_template_widen(*template, &filter);
+        if (kbn_topic_filters_overlap(kept.data, filter.data))
+            return true;
+    }
+    return false;
+}
+
+/* It was probably written as the topic arrives, or as if it followed `topics`. */
+static void review_exceptions(const kbn_flow *flow, kbn_problems *problems) {
+    KBN_EACH (template, flow->except) {
+        if (overlaps_topics(flow, *template))
+            continue;
+        KBN_AUTO_BUFFER written = {0};
+        kbn_template_write(*template, &written);
+        problem_at(problems, flow->except_setting,
+                   "except: %.100s keeps nothing back, because \"topics\" has none of it; write the whole "
+                   "topic, as it is published at the origin",
+                   written.data);
+    }
+}
+
+/* With site/{from}, the site mill could publish 2/x and have it arrive among the topics of mill2. */
+static void review_prefix(const kbn_flow *flow, kbn_problems *problems) {
+    size_t length = strlen(flow->add_prefix);
+    if (!length || !strchr(KBN_TEMPLATE_NAMES, flow->add_prefix[length - 1]))
+        return;
+    KBN_EACH (template, flow->topics) {
+        char next = (*template)[strlen(flow->strip_prefix)];
+        if (next && next != '/') {
+            problem_at(problems, flow->add_prefix_setting,
+                       "add_prefix: the topic would follow the site's name directly, so that nobody could "
+                       "tell where the name ends; add a / to the prefix");
+            return;
+        }
+    }
+}
+
 /* ---- Paths ---- */
 
 static bool lacks_path(const void *context, const char *from, const char *to, bool has_path) {
@@ -123,6 +165,8 @@ void kbn_flows_review(const kbn_mesh *mesh, kbn_problems *problems) {
         review_selectors(mesh, &flow->from, "from", problems);
         review_selectors(mesh, &flow->to, flow->is_of_broker ? "topics" : "to", problems);
         review_topics(mesh, flow, problems);
+        review_exceptions(flow, problems);
+        review_prefix(flow, problems);
     }
     review_paths(mesh, problems);
 }

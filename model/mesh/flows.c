@@ -38,11 +38,25 @@ static bool read_wanted(const kbn_mesh_value *value, void *slot, kbn_error *err)
            (kbn_text_starts_with(value->text, "kbn/") || check_forwardable(value->text, err));
 }
 
+/* A filter that keeps topics back lets them out if it is mistyped, and nothing would tell of that. */
+static bool check_guard(const kbn_mesh_value *value, kbn_error *err) {
+    const char *filter = value->text, *cure = NULL;
+    if (strpbrk(filter, " \t;"))
+        cure = "is one filter, with a blank or a semicolon in it; put commas between filters";
+    else if (strchr(filter, '*'))
+        cure = "has a *, which is no wildcard in MQTT; write + for one level or # for the rest";
+    else if (filter[strlen(filter) - 1] == '/')
+        cure = "matches none of the topics below it; add # at its end";
+    if (cure && !value->is_quoted)
+        return kbn_fail(err, "\"%.60s\" %s, or put it in quotes if it is meant so", filter, cure);
+    return check_not_negated(filter, err);
+}
+
 static bool read_kept(const kbn_mesh_value *value, void *slot, kbn_error *err) {
     if (strstr(value->text, "{from}") || strstr(value->text, "{to}"))
         return kbn_fail(err, "only a [flow] knows {from} and {to}; in \"%.60s\", write the name itself",
                         value->text);
-    return kbn_as_topic_filter.read(value, slot, err) && check_not_negated(value->text, err);
+    return kbn_as_topic_filter.read(value, slot, err) && check_guard(value, err);
 }
 
 static bool read_template(const kbn_mesh_value *value, void *slot, kbn_error *err) {
@@ -55,13 +69,20 @@ static bool read_topics(const kbn_mesh_value *value, void *slot, kbn_error *err)
 }
 
 static bool read_except(const kbn_mesh_value *value, void *slot, kbn_error *err) {
-    return kbn_as_topic_filter.read(value, slot, err) && check_not_negated(value->text, err) &&
+    return kbn_as_topic_filter.read(value, slot, err) && check_guard(value, err) &&
            read_template(value, slot, err);
 }
 
 static bool read_prefix(const kbn_mesh_value *value, void *slot, kbn_error *err) {
     if (strpbrk(value->text, "+#"))
         return kbn_fail(err, "\"%.60s\" has a wildcard, and a prefix is plain text; write one such as site/",
+                        value->text);
+    if (!value->is_quoted &&
+        (strstr(value->text, " ;") || strstr(value->text, "${from}") || strstr(value->text, "${to}") ||
+         strstr(value->text, "{{from}}") || strstr(value->text, "{{to}}")))
+        return kbn_fail(err,
+                        "all of \"%.60s\" would be in the topics; write one such as site/{from}/, or put it "
+                        "in quotes if it is meant so",
                         value->text);
     const char *template;
     if (!read_template(value, &template, err))
@@ -201,10 +222,11 @@ static bool check_renamed_between(const kbn_flow *flow, const char *from, const 
 static bool check_renamed(const kbn_flow *flow, kbn_error *err) {
     const char *first_from = flow->from.names.count ? flow->from.names.items[0] : "from";
     const char *first_to = flow->to.names.count ? flow->to.names.items[0] : "to";
-    for (size_t i = 1; uses_name(flow, KBN_TEMPLATE_FROM) && i < flow->from.names.count; i++)
+    bool uses_from = uses_name(flow, KBN_TEMPLATE_FROM), uses_to = uses_name(flow, KBN_TEMPLATE_TO);
+    for (size_t i = 1; uses_from && i < flow->from.names.count; i++)
         if (!check_renamed_between(flow, flow->from.names.items[i], first_to, err))
             return false;
-    for (size_t i = 1; uses_name(flow, KBN_TEMPLATE_TO) && i < flow->to.names.count; i++)
+    for (size_t i = 1; uses_to && i < flow->to.names.count; i++)
         if (!check_renamed_between(flow, first_from, flow->to.names.items[i], err))
             return false;
     return check_renamed_between(flow, first_from, first_to, err);
@@ -221,10 +243,18 @@ static void refuse(kbn_mesh_reader *reader, const kbn_section *section, const ch
     kbn_problem_at(reader, line->location, "%s: %s", line->key, err->text);
 }
 
+static kbn_located_text place_of(const kbn_section *section, const char *key) {
+    const kbn_ini_line *line = kbn_section_find(section, key);
+    if (!line)
+        return (kbn_located_text){0};
+    return (kbn_located_text){.file = line->location.file, .line = line->location.line};
+}
+
 static void finish_flow(kbn_mesh_reader *reader, const kbn_section *section) {
     kbn_flow flow = *(const kbn_flow *)section->target;
-    kbn_ini_location topics = kbn_section_find(section, "topics")->location;
-    flow.topics_setting = (kbn_located_text){.file = topics.file, .line = topics.line};
+    flow.topics_setting = place_of(section, "topics");
+    flow.except_setting = place_of(section, "except");
+    flow.add_prefix_setting = place_of(section, "add_prefix");
     kbn_site_set_resolve(reader, &flow.from, "from");
     kbn_site_set_resolve(reader, &flow.to, "to");
     kbn_error err;
@@ -273,10 +303,13 @@ static void require_transit(kbn_mesh_reader *reader) {
     }
 }
 
+/* The names and the brokers are in the same order, so a long list needs no search. */
 static void mark_routers(kbn_mesh *mesh, const kbn_site_set *sites) {
+    kbn_mesh_broker *site = mesh->brokers.items;
     KBN_EACH (name, sites->names) {
-        kbn_mesh_broker *site = (kbn_mesh_broker *)kbn_mesh_find_broker(mesh, *name, NULL);
-        site->needs_router = kbn_urls_have_mqtt(&site->urls);
+        while (site->name != *name)
+            site++;
+        site->needs_router = site->needs_router || kbn_urls_have_mqtt(&site->urls);
     }
 }
 

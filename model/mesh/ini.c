@@ -159,7 +159,7 @@ void kbn_ini_parse(char *text, const char *file, kbn_arena *arena, kbn_ini_lines
 }
 
 void kbn_name_write(kbn_buffer *out, const char *name) {
-    bool quoted = strpbrk(name, " ,\"[]>\\;") || strstr(name, "\u00a0");
+    bool quoted = strpbrk(name, " ,\"[]>\\;*") || strstr(name, "\u00a0");
     for (size_t i = 0; i < KBN_COUNT(quotes); i++)
         quoted |= kbn_text_starts_with(name, quotes[i].open);
     kbn_buffer_add_text(out, quoted ? "\"" : "");

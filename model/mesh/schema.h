@@ -36,6 +36,7 @@ typedef struct {
     const kbn_setting_row *row;
     kbn_mesh_reader *reader;
     kbn_arena *arena;
+    bool is_quoted; /* Quotes say that a text is meant as it stands, however odd. */
 } kbn_mesh_value;
 
 typedef struct {

@@ -58,6 +58,12 @@ static bool quotes_enclose_list(kbn_mesh_value value, const char *item) {
     return strchr(item, ',') && !value.row->kind->read(&value, slot, NULL);
 }
 
+/* An item that the line does not hold as it is had quotes, since only they allow an escape. */
+static bool is_quoted_in(const char *line, const char *item) {
+    const char *at = strstr(line, item);
+    return !at || (at > line && !strchr(" \t,", at[-1]));
+}
+
 static void read_list(kbn_mesh_value value, void *field) {
     kbn_strings items = {0};
     kbn_error err;
@@ -68,8 +74,10 @@ static void read_list(kbn_mesh_value value, void *field) {
     }
     if (!good)
         report_error(&value, &err);
+    const char *line = value.text;
     KBN_EACH (item, items) {
         value.text = *item;
+        value.is_quoted = is_quoted_in(line, *item);
         if (**item && !append_item(&value, field, &err))
             report_error(&value, &err);
     }
@@ -91,10 +99,12 @@ static void read_value(kbn_mesh_value value, void *target) {
         read_list(value, field);
         return;
     }
+    const char *line = value.text;
     if (value.row->kind->keeps_quotes)
         value.text = kbn_arena_strndup(value.arena, value.text, strlen(value.text));
     else
         value.text = kbn_ini_unquote(value.text, value.arena);
+    value.is_quoted = strcmp(line, value.text) != 0;
     kbn_error err;
     bool good = *value.text || kbn_fail(&err, "the value is missing; give one, or remove the line");
     if (good && takes_suffix(value.row))

@@ -46,13 +46,24 @@ static bool select_name(selection *sites, const char *name, kbn_error *err) {
     return true;
 }
 
-static char *hint_for(const kbn_suggestion *name, const kbn_suggestion *value, bool is_label_known) {
-    if (value->best)
-        return kbn_format("did you mean %s=%s?", name->word, value->best);
-    if (name->best && !is_label_known)
-        return kbn_format("did you mean %s=%s?", name->best, value->word);
-    return kbn_format("give a [broker] the line \"label.%s = %s\", or leave it out here", name->word,
-                      value->word);
+static char *hint_for(const kbn_mesh *mesh, const char *name, const char *value) {
+    kbn_suggestion near_name = {.word = name}, near_value = {.word = value};
+    bool is_label_known = false;
+    KBN_EACH (site, mesh->brokers) {
+        KBN_EACH (label, site->labels) {
+            if (strcasecmp(label->name, name) == 0) {
+                is_label_known = true;
+                kbn_suggestion_offer(&near_value, label->value);
+            } else if (!is_label_known) {
+                kbn_suggestion_offer(&near_name, label->name);
+            }
+        }
+    }
+    if (near_value.best)
+        return kbn_format("did you mean %s=%s?", name, near_value.best);
+    if (near_name.best && !is_label_known)
+        return kbn_format("did you mean %s=%s?", near_name.best, value);
+    return kbn_format("give a [broker] the line \"label.%s = %s\", or leave it out here", name, value);
 }
 
 static bool select_label(selection *sites, const char *name, const char *value, kbn_error *err) {
@@ -60,24 +71,15 @@ static bool select_label(selection *sites, const char *name, const char *value, 
         return kbn_fail(err, "write a label as NAME=VALUE, such as role=hub");
     if (++sites->labels > KBN_MAX_LABEL_SELECTORS)
         return kbn_fail(err, "a list may have at most %d labels", KBN_MAX_LABEL_SELECTORS);
-    kbn_suggestion near_name = {.word = name}, near_value = {.word = value};
-    bool is_label_known = false, has_match = false;
-    KBN_EACH (site, sites->mesh->brokers) {
-        KBN_EACH (label, site->labels) {
-            if (strcasecmp(label->name, name) != 0) {
-                if (!is_label_known)
-                    kbn_suggestion_offer(&near_name, label->name);
-                continue;
-            }
-            is_label_known = true;
-            if (strcmp(label->value, value) == 0)
+    if (name[strlen(name) - 1] == '!')
+        return kbn_fail(err, "a list cannot leave sites out with !=; give the others a label of their own");
+    bool has_match = false;
+    KBN_EACH (site, sites->mesh->brokers)
+        KBN_EACH (label, site->labels)
+            if (strcmp(label->value, value) == 0 && strcasecmp(label->name, name) == 0)
                 sites->chosen[site - sites->mesh->brokers.items] = has_match = true;
-            else if (!has_match)
-                kbn_suggestion_offer(&near_value, label->value);
-        }
-    }
     KBN_AUTO_FREE char *text = kbn_format("%s=%s", name, value);
-    KBN_AUTO_FREE char *hint = has_match ? NULL : hint_for(&near_name, &near_value, is_label_known);
+    KBN_AUTO_FREE char *hint = has_match ? NULL : hint_for(sites->mesh, name, value);
     KBN_APPEND(sites->selectors, (kbn_site_selector){.text = kbn_arena_strdup(&sites->mesh->arena, text),
                                                      .hint = kbn_arena_strdup(&sites->mesh->arena, hint)});
     return true;
@@ -117,6 +119,9 @@ static bool select_item(selection *sites, const char **at, kbn_arena *scratch, k
         return select_word(sites, word, err);
     ++*at;
     const char *value = take_word(at, ",", scratch, &is_quoted);
+    if (!is_quoted && value != kbn_ini_find_comment(value) && kbn_ini_find_comment(value))
+        return kbn_fail(
+            err, "the label's value would be all of \"%.60s\"; put it in quotes if it is meant so", value);
     /* The label's own line has that prefix, so it is often copied. */
     if (strncasecmp(word, "label.", strlen("label.")) == 0)
         word += strlen("label.");

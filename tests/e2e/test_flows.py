@@ -297,3 +297,33 @@ def test_topics_that_no_router_could_bring_are_refused(tmp_path, lines, cause):
                                         "url = mqtt://a\npeers = b\n")
     problem = run("kbnctl", "check", tmp_path / "mesh.conf", expect=2).stderr
     assert "mesh.conf:4: topics:" in problem and cause in problem
+
+
+@pytest.mark.parametrize("setting, typed, cause, quoted", [
+    ("private", "a/b t/keys/#", "put commas between filters", True),
+    ("private", "a/b;t/keys/#", "put commas between filters", True),
+    ("private", "t/keys/*", "no wildcard in MQTT", True),
+    ("except", "t/keys/", "add # at its end", True),
+    ("except", "keys/#", "keeps nothing back", False),
+    ("except", "site/{from}/t/keys/#", "keeps nothing back", False),
+    ("add_prefix", "site/{from}/ ; one each", "would be in the topics", True),
+    ("add_prefix", "site/${from}/", "would be in the topics", True),
+    ("add_prefix", "site/{{from}}/", "would be in the topics", True),
+    ("add_prefix", "site/{from}", "add a / to the prefix", False),
+    ("to", "role!=factory", "cannot leave sites out", False),
+    ("to", "role=factory # all of them", "a comment cannot follow", False),
+])
+def test_a_slip_that_would_let_topics_out_or_rename_them_wrongly_is_named(tmp_path, setting, typed, cause,
+                                                                          quoted):
+    def check(value, expect):
+        line = f"{setting} = {value}\n"
+        (tmp_path / "mesh.conf").write_text(
+            "[flow f]\n" + (line if setting != "private" else "\n") + "topics = t/#\n[router]\ntransit = all\n"
+            "[broker a]\nhost = a\nurl = mqtt://a\npeers = b\nlabel.role = factory\n"
+            "[broker b]\nhost = b\nurl = mqtt://b\n" + (line if setting == "private" else ""))
+        return run("kbnctl", "check", tmp_path / "mesh.conf", expect=expect).stderr
+
+    problem = check(typed, 2)
+    assert f"mesh.conf:{14 if setting == 'private' else 2}: {setting}: " in problem and cause in problem
+    if quoted:
+        check(f'"{typed}"', 0)

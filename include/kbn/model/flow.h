@@ -32,7 +32,7 @@ struct kbn_flow {
     kbn_strings topics, except;
     const char *strip_prefix, *add_prefix; /* They are "" if they are not set. */
     kbn_flow_service service;
-    kbn_located_text topics_setting;
+    kbn_located_text topics_setting, except_setting, add_prefix_setting;
 };
 
 /* ---- Templates ----
@@ -146,5 +146,6 @@ KBN_NONNULL kbn_flow_gaps *kbn_flows_find_gaps(const kbn_mesh *mesh, kbn_gap_tes
                                                const void *context);
 
 /* Adds what is valid, but cannot do what its author meant: a selector that matches no site, a site that can
- * have no router, a topic that is never forwarded, and a flow that has no path. */
+ * have no router, a topic that is never forwarded, an exception that keeps nothing back, a prefix that runs a
+ * name into the topic, and a flow that has no path. */
 void kbn_flows_review(const kbn_mesh *mesh, kbn_problems *problems);
