@@ -116,7 +116,6 @@ static bool configure_prober(kbn_monitor *monitor, const kbn_monitor_config *con
         .key = config->key,
         .dscp = (uint8_t)wanted->dscp,
         .trust_clock = wanted->trust_clock,
-        .bandwidth_interval_ms = wanted->bandwidth_interval_ms,
         .bandwidth_budget_bytes = wanted->bandwidth_budget_bytes,
     };
     if (wanted->probe_listen &&

@@ -34,5 +34,7 @@ kbn_mesh_link kbn_discovered_peer_link(const kbn_discovered_peer *peer, const kb
                                    .urls = broker->urls.count ? broker->urls : peer->urls};
         }
     }
+    link.probes = mesh->monitor.probes;
+    link.bandwidth_tests = mesh->monitor.bandwidth_tests;
     return link;
 }

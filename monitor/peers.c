@@ -1,5 +1,7 @@
 #include "peers.h"
 
+#include <inttypes.h>
+
 #include "kbn/base/log.h"
 #include "kbn/base/text.h"
 
@@ -12,8 +14,9 @@ typedef struct {
     kbn_probe_path *path;
     kbn_probe_path_status path_status;
     int64_t suspect_since_ms;
-    char *urls; /* The check was opened with these URLs. */
+    char *check_settings; /* This is the same for the check. */
     kbn_broker_check *check;
+    kbn_usage earlier; /* The link's earlier paths and checks have used this. */
     kbn_link_state notified, logged;
     bool wanted;
     const char *logged_key_problem;
@@ -49,6 +52,14 @@ static void notify_change(void *context) {
     link->notified = state;
 }
 
+/* The link that is to take over may not have been probed for a minute, and may have failed for the same
+ * cause. */
+static void hurry_others(const peer *failed) {
+    KBN_TABLE_EACH (peer, link, failed->peers->by_id)
+        if (link != failed)
+            kbn_probe_path_hurry(link->path);
+}
+
 /* The broker is checked as soon as the path is suspect, so that its answer is in by the time the path is
  * down. */
 static void on_path_change(void *context) {
@@ -62,6 +73,8 @@ static void on_path_change(void *context) {
     }
     if (link->check && now.state == KBN_LINK_UP && was.state == KBN_LINK_DOWN)
         kbn_broker_check_restart(link->check);
+    if (now.state == KBN_LINK_DOWN && was.state == KBN_LINK_UP)
+        hurry_others(link);
     notify_change(link);
 }
 
@@ -85,42 +98,74 @@ static peer *find_or_add(kbn_peers *peers, const kbn_link_key *key) {
     return link;
 }
 
-static void set_path(peer *link, const kbn_mesh *mesh, kbn_endpoint far) {
-    const kbn_mesh_broker *broker = kbn_mesh_find_broker(mesh, link->key.to, NULL);
-    bool detour = broker && (broker->probe.port != far.port || !kbn_text_equal(broker->probe.host, far.host));
+/* Returns whether the link leads elsewhere than to the far monitor's own address. */
+static bool is_detour(const kbn_mesh_link *link, const kbn_mesh_broker *far) {
+    return far->probe.port != link->probe.port || !kbn_text_equal(far->probe.host, link->probe.host);
+}
+
+/* Returns whether the far monitor's probes may come by another way than the link, so that to follow them
+ * would hide its failure. A site that dials out has no other way, and a parallel link may have its own way
+ * back. */
+static bool can_be_bypassed(const kbn_mesh *mesh, const kbn_mesh_link *link, const kbn_mesh_broker *far) {
+    if (!far || far->dial_only || !is_detour(link, far))
+        return false;
+    const kbn_link_key *key = &link->key;
+    const kbn_mesh_link *back =
+        kbn_mesh_find_link(far, &(kbn_link_key){.from = key->to, .to = key->from, .name = key->name});
+    return !key->name || !back ||
+           !(back->source || is_detour(back, kbn_mesh_find_broker(mesh, key->from, NULL)));
+}
+
+static void close_path(peer *link) {
+    if (!link->path)
+        return;
+    kbn_probe_path_status status = kbn_probe_path_status_of(link->path);
+    link->earlier.of[KBN_FOR_PROBES] += status.all_probe_bytes;
+    link->earlier.of[KBN_FOR_BANDWIDTH_TESTS] += status.all_test_bytes;
+    kbn_probe_path_close(link->path);
+}
+
+static void set_path(peer *link, const kbn_mesh *mesh, const kbn_mesh_link *planned,
+                     const kbn_mesh_broker *far) {
     kbn_probe_path_settings settings = {.key = link->key,
-                                        .far = far,
-                                        .bypass_port = detour ? broker->probe.port : 0,
-                                        .interval_ms = mesh->monitor.probe_interval_ms,
+                                        .far = planned->probe,
+                                        .bypass_port =
+                                            can_be_bypassed(mesh, planned, far) ? far->probe.port : 0,
+                                        .far_end_dials_out = far && far->dial_only,
+                                        .source = planned->source,
+                                        .probes = planned->probes,
                                         .on_change = on_path_change,
                                         .context = link};
-    KBN_AUTO_FREE char *path_settings = kbn_format("%s %u %u %s", far.host, far.port, settings.bypass_port,
-                                                   kbn_duration_format(settings.interval_ms).text);
+    KBN_AUTO_FREE char *path_settings =
+        kbn_format("%s %u %u %d %s %" PRId64 " %" PRId64, settings.far.host, settings.far.port,
+                   settings.bypass_port, settings.far_end_dials_out, settings.source ? settings.source : "",
+                   settings.probes.interval_ms, settings.probes.idle_ms);
     if (kbn_text_equal(path_settings, link->path_settings))
         return;
     kbn_string_set(&link->path_settings, path_settings);
-    if (link->path)
-        kbn_probe_path_close(link->path);
+    close_path(link);
     link->path = kbn_probe_path_open(link->peers->prober, &settings);
     link->path_status = kbn_probe_path_status_of(link->path);
     link->suspect_since_ms = kbn_steady_ms();
     link->notified = KBN_LINK_UNKNOWN;
 }
 
-static void set_check(peer *link, const kbn_urls *urls) {
-    KBN_AUTO_BUFFER texts = {0};
-    KBN_EACH (url, *urls)
-        kbn_buffer_printf(&texts, "%s ", url->text);
-    if (kbn_text_equal(texts.data, link->urls))
+/* The broker of a site that only dials out is not meant to be reached. */
+static void set_check(peer *link, const kbn_mesh_link *planned, const kbn_mesh_broker *far) {
+    KBN_AUTO_BUFFER settings = {0};
+    bool is_checked = planned->urls.count && !(far && far->dial_only);
+    if (is_checked) {
+        KBN_EACH (url, planned->urls)
+            kbn_buffer_printf(&settings, "%s ", url->text);
+        kbn_buffer_printf(&settings, "%d %s", planned->metered, planned->source ? planned->source : "");
+    }
+    if (kbn_text_equal(settings.data, link->check_settings))
         return;
-    kbn_string_set(&link->urls, texts.data);
+    kbn_string_set(&link->check_settings, settings.data);
+    link->earlier.of[KBN_FOR_PROBES] += kbn_broker_check_ip_bytes(link->check);
     kbn_broker_check_close(link->check);
-    link->check =
-        urls->count
-            ? kbn_broker_check_open(
-                  link->peers->loop, urls,
-                  (kbn_broker_hooks){.on_outcome = notify_change, .quality = path_quality, .context = link})
-            : NULL;
+    kbn_broker_hooks hooks = {.on_outcome = notify_change, .quality = path_quality, .context = link};
+    link->check = is_checked ? kbn_broker_check_open(link->peers->loop, planned, hooks) : NULL;
 }
 
 static void remove_peer(peer *link) {
@@ -128,7 +173,7 @@ static void remove_peer(peer *link) {
     kbn_probe_path_close(link->path);
     kbn_broker_check_close(link->check);
     kbn_arena_free(&link->strings);
-    free(link->urls);
+    free(link->check_settings);
     free(link->path_settings);
     free(link);
 }
@@ -137,8 +182,10 @@ void kbn_peers_set(kbn_peers *peers, const kbn_mesh *mesh, const kbn_mesh_link *
     for (size_t i = 0; i < count; i++) {
         peer *link = find_or_add(peers, &links[i].key);
         link->wanted = true;
-        set_path(link, mesh, links[i].probe);
-        set_check(link, &links[i].urls);
+        const kbn_mesh_broker *far = kbn_mesh_find_broker(mesh, link->key.to, NULL);
+        set_path(link, mesh, &links[i], far);
+        kbn_probe_path_set_tests(link->path, links[i].bandwidth_tests);
+        set_check(link, &links[i], far);
     }
     KBN_TABLE_EACH (peer, link, peers->by_id) {
         if (link->wanted)

@@ -65,6 +65,12 @@ bool kbn_address_is_v4(const kbn_address *address) {
     return memcmp(address->host, v4_prefix, sizeof v4_prefix) == 0;
 }
 
+bool kbn_address_is_any(const kbn_address *address) {
+    static const uint8_t zeros[sizeof address->host];
+    size_t prefix = kbn_address_is_v4(address) ? 12 : 0;
+    return memcmp(address->host + prefix, zeros, sizeof zeros - prefix) == 0;
+}
+
 bool kbn_address_is_loopback(const kbn_address *address) {
     if (kbn_address_is_v4(address))
         return address->host[sizeof v4_prefix] == IN_LOOPBACKNET;

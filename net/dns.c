@@ -12,6 +12,8 @@
 #include "kbn/net/backoff.h"
 #include "kbn/net/handle.h"
 
+enum { THRIFTY_REFRESH_MS = 3600000, THRIFTY_RETRY_FACTOR = 30 };
+
 typedef struct {
     bool found;
     kbn_addresses addresses;
@@ -35,7 +37,7 @@ struct kbn_dns_watch {
     kbn_backoff backoff;
     kbn_random random;
     uint64_t answered_ms, hurried_gap_ms;
-    bool hurried;
+    bool hurried, thrifty;
 };
 
 static void add_address(kbn_addresses *addresses, const struct addrinfo *entry, uint16_t port) {
@@ -114,12 +116,14 @@ static void on_due(uv_timer_t *timer);
 static void finish(kbn_dns_watch *watch, const lookup_result *result) {
     if (result->found)
         kbn_backoff_reset(&watch->backoff);
-    uint64_t doubled_ms = KBN_MIN(2 * watch->hurried_gap_ms, KBN_BACKOFF_CAP_MS);
+    int64_t factor = watch->thrifty ? THRIFTY_RETRY_FACTOR : 1;
+    uint64_t doubled_ms = KBN_MIN(2 * watch->hurried_gap_ms, (uint64_t)factor * KBN_BACKOFF_CAP_MS);
     watch->hurried_gap_ms = watch->hurried ? doubled_ms : KBN_DNS_LEAST_INTERVAL_MS;
     watch->hurried = false;
     watch->answered_ms = uv_now(watch->timer->loop);
+    int64_t refresh_ms = watch->thrifty ? THRIFTY_REFRESH_MS : KBN_DNS_REFRESH_MS;
     kbn_timer_set(watch->timer, on_due,
-                  result->found ? KBN_DNS_REFRESH_MS : kbn_backoff_next_ms(&watch->backoff, &watch->random));
+                  result->found ? refresh_ms : factor * kbn_backoff_next_ms(&watch->backoff, &watch->random));
     watch->callback(watch->context, result->found ? &result->addresses : NULL,
                     result->found ? NULL : &result->err);
 }
@@ -162,6 +166,10 @@ kbn_dns_watch *kbn_dns_watch_start(uv_loop_t *loop, kbn_endpoint endpoint, kbn_d
                              .random = kbn_random_from_system()};
     kbn_timer_set(watch->timer, on_due, 0);
     return watch;
+}
+
+void kbn_dns_watch_be_thrifty(kbn_dns_watch *watch) {
+    watch->thrifty = true;
 }
 
 void kbn_dns_watch_refresh_soon(kbn_dns_watch *watch) {

@@ -8,11 +8,11 @@
 enum { CONNECT = 0x10, CONNACK = 0x20, PINGREQ = 0xc0, PINGRESP = 0xd0, DISCONNECT = 0xe0 };
 enum { MAX_NATS_LINE = 64 << 10 };
 
-/* This is MQTT 3.1.1, which every broker speaks, with a clean session and a keep-alive of a minute. */
-static void mqtt_connect(uint64_t client_id, kbn_buffer *out) {
+/* This is MQTT 3.1.1, which every broker speaks, with a clean session. */
+static void mqtt_connect(uint64_t client_id, uint8_t keep_alive_s, kbn_buffer *out) {
     enum { ID_BYTES = 22 }; /* A broker need not accept more than 23 bytes, or any but letters and digits. */
-    static const uint8_t start[] = {CONNECT, 12 + ID_BYTES, 0, 4, 'M', 'Q', 'T', 'T', 4, 2, 0, 60,
-                                    0,       ID_BYTES};
+    const uint8_t start[] = {CONNECT, 12 + ID_BYTES, 0, 4,       'M', 'Q', 'T', 'T', 4, 2,
+                             0,       keep_alive_s,  0, ID_BYTES};
     kbn_buffer_add(out, start, sizeof start);
     kbn_buffer_printf(out, "kbnmon%016" PRIx64, client_id);
 }

@@ -16,7 +16,7 @@ typedef enum {
 /* Each function appends to `out` what is to be sent. */
 typedef struct {
     /* This is NULL if the server speaks first. */
-    void (*connect)(uint64_t client_id, kbn_buffer *out);
+    void (*connect)(uint64_t client_id, uint8_t keep_alive_s, kbn_buffer *out);
     /* This consumes the whole messages in `in`. It is NULL if accepting the connection is the answer. */
     kbn_broker_reply (*read_reply)(kbn_buffer *in, kbn_buffer *out);
     void (*ping)(kbn_buffer *out);

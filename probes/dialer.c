@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "kbn/net/handle.h"
+#include "kbn/net/tcp.h"
 
 struct kbn_dialer {
     int descriptor;
@@ -83,22 +84,17 @@ static SSL *start_tls(int descriptor, const char *host) {
     return tls;
 }
 
-kbn_dialer *kbn_dialer_open(uv_loop_t *loop, const kbn_address *address, const char *tls_host,
-                            kbn_dialer_hooks hooks, kbn_error *err) {
-    int family = kbn_address_is_v4(address) ? AF_INET : AF_INET6;
-    int descriptor = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    kbn_socket_address name;
-    SSL *tls = NULL;
-    if (descriptor < 0 ||
-        (connect(descriptor, &name.any, kbn_address_to_socket(address, family, &name)) != 0 &&
-         errno != EINPROGRESS) ||
-        (tls_host && !(tls = start_tls(descriptor, tls_host)))) {
-        kbn_error_set(err, KBN_FAULT_UNAVAILABLE, "%s", strerror(errno));
-        if (descriptor >= 0)
-            close(descriptor);
+kbn_dialer *kbn_dialer_open(uv_loop_t *loop, const kbn_address *address, const char *source,
+                            const char *tls_host, kbn_dialer_hooks hooks, kbn_error *err) {
+    int descriptor = kbn_tcp_dial(address, source, err);
+    if (descriptor < 0)
+        return NULL;
+    SSL *tls = tls_host ? start_tls(descriptor, tls_host) : NULL;
+    if (tls_host && !tls) {
+        kbn_error_set(err, KBN_FAULT_UNAVAILABLE, "TLS cannot start");
+        close(descriptor);
         return NULL;
     }
-    setsockopt(descriptor, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     kbn_dialer *dialer = kbn_alloc(1, sizeof *dialer);
     *dialer = (kbn_dialer){
         .descriptor = descriptor, .poll = kbn_poll_new(loop, descriptor, dialer), .tls = tls, .hooks = hooks};
@@ -111,6 +107,10 @@ void kbn_dialer_send(kbn_dialer *dialer, const void *bytes, size_t size) {
         send(dialer->descriptor, bytes, size, MSG_NOSIGNAL);
     else if (SSL_write(dialer->tls, bytes, (int)size) <= 0)
         ERR_clear_error();
+}
+
+int64_t kbn_dialer_ip_bytes(const kbn_dialer *dialer) {
+    return dialer ? kbn_tcp_facts_of(dialer->descriptor).ip_bytes : 0;
 }
 
 void kbn_dialer_close(kbn_dialer *dialer) {

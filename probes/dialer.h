@@ -18,9 +18,12 @@ typedef struct {
     void *context;
 } kbn_dialer_hooks;
 
-/* Starts to connect, or returns NULL. `tls_host` is NULL for plain TCP. */
-kbn_dialer *kbn_dialer_open(uv_loop_t *loop, const kbn_address *address, const char *tls_host,
-                            kbn_dialer_hooks hooks, kbn_error *err);
+/* Starts to connect, or returns NULL. `tls_host` is NULL for plain TCP, and `source` for any local address.
+ */
+kbn_dialer *kbn_dialer_open(uv_loop_t *loop, const kbn_address *address, const char *source,
+                            const char *tls_host, kbn_dialer_hooks hooks, kbn_error *err);
 /* A failure shows as the connection's end, or as silence. */
 void kbn_dialer_send(kbn_dialer *dialer, const void *bytes, size_t size);
+/* Returns the bytes of both directions so far. Accepts NULL. */
+int64_t kbn_dialer_ip_bytes(const kbn_dialer *dialer);
 void kbn_dialer_close(kbn_dialer *dialer); /* Accepts NULL. */

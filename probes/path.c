@@ -6,6 +6,9 @@
 #include "kbn/base/text.h"
 
 #define CHECK_NS (100 * KBN_MS_NS)
+#define UNMEASURED_BURST_NS (3 * KBN_SECOND_NS)
+#define LONGEST_BURST_NS (10 * KBN_SECOND_NS)
+enum { BURST_PACKETS = 32 }; /* A few TCP connections send this many at once, as they start. */
 /* Probes are spread over the interval, so that they do not queue behind each other, but in at most this many
  * groups, since waking up costs more than sending. */
 enum { PHASES = 20, PHASE_STEP = 7 };
@@ -32,11 +35,19 @@ bool kbn_probe_path_has_host(const kbn_probe_path *path, const kbn_address *addr
     return path->tracker.answered && memcmp(path->current.host, address->host, sizeof address->host) == 0;
 }
 
+static bool can_reach(const kbn_probe_path *path, const kbn_address *remote) {
+    return kbn_address_is_any(&path->local) || kbn_address_is_v4(&path->local) == kbn_address_is_v4(remote);
+}
+
+static bool far_end_dials_out(const kbn_probe_path *path) {
+    return path->settings.far_end_dials_out || (path->tracker.answered && !is_listed(path, &path->current));
+}
+
 /* A site behind NAT can be reached only where its probes come from. But once the configured address has
  * answered from elsewhere, that is the link, and a way around it would hide its failure. */
 static bool may_follow_source(const kbn_probe_path *path) {
     return path->source.port && path->source.port != path->settings.bypass_port &&
-           (path->answered_at_source || !path->tracker.answered);
+           can_reach(path, &path->source) && (path->answered_at_source || !path->tracker.answered);
 }
 
 static void on_addresses(void *context, const kbn_addresses *addresses, const kbn_error *err) {
@@ -45,16 +56,27 @@ static void on_addresses(void *context, const kbn_addresses *addresses, const kb
     if (!addresses)
         return;
     bool was_listed = is_listed(path, &path->current);
-    path->addresses = *addresses;
+    kbn_addresses usable = {0};
+    for (const kbn_address *address = addresses->items; address < addresses->items + addresses->count;
+         address++)
+        if (can_reach(path, address))
+            usable.items[usable.count++] = *address;
+    if (!usable.count) {
+        kbn_string_set(&path->dns_problem, "the host has no address of the same family as the link's source");
+        return;
+    }
+    path->addresses = usable;
     if (!path->current.port || (was_listed && !is_listed(path, &path->current)))
-        path->current = addresses->items[0];
+        path->current = usable.items[0];
 }
 
 static kbn_datagram datagram_to(const kbn_probe_path *path, const kbn_address *remote, uint8_t *bytes,
                                 size_t size) {
     kbn_datagram datagram = {
         .bytes = bytes, .size = size, .remote = *remote, .tos = (uint8_t)(path->prober->settings.dscp << 2)};
-    if (kbn_address_equal(remote, &path->source))
+    if (!kbn_address_is_any(&path->local))
+        datagram.local = path->local;
+    else if (kbn_address_equal(remote, &path->source))
         datagram.local = path->source_local;
     return datagram;
 }
@@ -82,6 +104,14 @@ uint64_t kbn_probe_path_finish_packet(const kbn_probe_path *path, kbn_datagram *
     return stamp.time;
 }
 
+/* Returns 0 or an errno. */
+static int send_counted(kbn_probe_path *path, const kbn_datagram *probe, int64_t *sent_ns) {
+    int error = kbn_udp_send(kbn_probe_sockets_for(&path->prober->sockets, probe), probe, sent_ns);
+    if (!error)
+        path->all_probe_bytes += kbn_ip_bytes_of(probe);
+    return error;
+}
+
 /* Sends a copy of the probe to the next of the other addresses. Whichever answers first is used from then on.
  */
 static void try_other_address(kbn_probe_path *path, const kbn_datagram *probe) {
@@ -95,7 +125,7 @@ static void try_other_address(kbn_probe_path *path, const kbn_datagram *probe) {
              kbn_steady_ns() - path->tracker.heard_ns < KBN_SECOND_NS * 3 / 2))
             continue;
         kbn_datagram copy = datagram_to(path, other, probe->bytes, probe->size);
-        kbn_udp_send(kbn_probe_sockets_for(&path->prober->sockets, other), &copy, NULL);
+        send_counted(path, &copy, NULL);
         return;
     }
 }
@@ -106,8 +136,7 @@ static void send_probe(kbn_probe_path *path, int64_t now_ns) {
     uint64_t stamp = kbn_probe_path_finish_packet(path, &probe, kbn_tracker_next_seq(&path->tracker), 0);
     int64_t sent_ns = now_ns;
     if (path->current.port)
-        path->send_errno =
-            kbn_udp_send(kbn_probe_sockets_for(&path->prober->sockets, &path->current), &probe, &sent_ns);
+        path->send_errno = send_counted(path, &probe, &sent_ns);
     kbn_tracker_sent(&path->tracker, stamp, sent_ns);
     if (path->tracker.suspect)
         try_other_address(path, &probe);
@@ -122,17 +151,29 @@ static void notify_change(kbn_probe_path *path) {
         path->settings.on_change(path->settings.context);
 }
 
+/* On a narrow link, a burst of other traffic holds replies up before any has shown a longer round trip. */
+static int64_t burst_ns(const kbn_probe_path *path) {
+    if (path->takes_trains && path->test_period.interval_ms && !path->tests)
+        return UNMEASURED_BURST_NS;
+    int64_t packet_ns = path->inbound_packet_ns;
+    if (path->capacity.mbps > 0)
+        packet_ns = KBN_MAX(packet_ns, (int64_t)(KBN_TRAIN_IP_BYTES * 8e3 / path->capacity.mbps));
+    return KBN_MIN(BURST_PACKETS * packet_ns, LONGEST_BURST_NS);
+}
+
 int64_t kbn_probe_path_step(kbn_probe_path *path, int64_t now_ns) {
     if (now_ns < path->next_check_ns)
         return path->next_check_ns;
     int64_t interval_ns = path->tracker.interval_ns;
     /* With a long interval, the first probe does not wait for its turn. */
     if (now_ns >= path->next_probe_ns || (!path->tracker.sent && path->current.port)) {
-        if (path->current.port || now_ns - path->tracker.heard_ns > KBN_SECOND_NS)
+        bool is_ready = path->current.port || now_ns - path->tracker.heard_ns > KBN_SECOND_NS;
+        if (is_ready && kbn_pace_take_slot(&path->pace, &path->tracker, now_ns))
             send_probe(path, now_ns);
         if (now_ns >= path->next_probe_ns)
             path->next_probe_ns += ((now_ns - path->next_probe_ns) / interval_ns + 1) * interval_ns;
     }
+    path->tracker.burst_ns = burst_ns(path);
     kbn_tracker_advance(&path->tracker, now_ns);
     if (path->tracker.suspect && path->tracker.sent > 1)
         kbn_dns_watch_refresh_soon(path->dns);
@@ -165,11 +206,16 @@ bool kbn_probe_path_handle_reply(kbn_probe_path *path, const kbn_stamp_packet *p
     bool eligible =
         path->tracker.suspect && (is_listed(path, from) || (from_source && may_follow_source(path)));
     kbn_probe_reply reply = reply_of(path->prober, packet);
+    int64_t rtt_ns = path->tracker.rtt_ns;
     if (!kbn_tracker_replied(&path->tracker, &reply))
         return false;
+    path->all_probe_bytes += kbn_ip_bytes_of(packet->datagram);
+    if (path->tracker.answered)
+        kbn_pace_note_round_trip(&path->pace, rtt_ns, path->tracker.rtt_ns);
     if (eligible)
         path->current = *from;
     path->answered_at_source |= from_source && kbn_address_equal(from, &path->current);
+    path->pace.follows = far_end_dials_out(path);
     kbn_tlv tlv;
     path->takes_trains = kbn_tlvs_find(packet->tlvs, KBN_TLV_LINK, sizeof path->tag, &tlv) && !*tlv.flags;
     notify_change(path);
@@ -177,27 +223,45 @@ bool kbn_probe_path_handle_reply(kbn_probe_path *path, const kbn_stamp_packet *p
 }
 
 void kbn_probe_path_learn_source(kbn_probe_path *path, const kbn_datagram *probe) {
+    bool was_at_source = path->answered_at_source && kbn_address_equal(&path->current, &path->source);
     path->key_problem = NULL;
     path->source = probe->remote;
     path->source_local = probe->local;
+    /* A NAT forgets its mapping between rare probes. To try the old one first would read as loss. */
+    if (path->pace.rare && path->pace.follows && was_at_source && may_follow_source(path))
+        path->current = path->source;
+    kbn_pace_note_far_probe(&path->pace, &path->tracker, probe->arrived_ns);
+}
+
+void kbn_probe_path_set_tests(kbn_probe_path *path, kbn_period tests) {
+    if (tests.interval_ms != path->test_period.interval_ms || tests.idle_ms != path->test_period.idle_ms)
+        path->next_test_ns = path->test_delay_ns = 0;
+    path->test_period = tests;
+}
+
+void kbn_probe_path_hurry(kbn_probe_path *path) {
+    kbn_pace_hurry(&path->pace, kbn_steady_ns());
 }
 
 kbn_probe_path *kbn_probe_path_new(kbn_prober *prober, const kbn_probe_path_settings *settings) {
     const kbn_link_key *key = &settings->key;
-    int64_t now_ns = kbn_steady_ns(), interval_ns = settings->interval_ms * KBN_MS_NS;
+    kbn_pace pace = kbn_pace_of(settings->probes);
+    int64_t now_ns = kbn_steady_ns(), interval_ns = pace.slot_ns;
     int64_t phase_ms =
-        settings->interval_ms * (int64_t)(prober->paths_opened++ * PHASE_STEP % PHASES) / PHASES;
+        interval_ns / KBN_MS_NS * (int64_t)(prober->paths_opened++ * PHASE_STEP % PHASES) / PHASES;
     int64_t origin_ns = prober->phase_origin_ns + phase_ms * KBN_MS_NS - interval_ns;
     uint32_t first_seq = (1U << 24) + (uint32_t)kbn_random_below(&prober->random, 1U << 30);
     kbn_probe_path *path = kbn_alloc(1, sizeof *path);
     *path = (kbn_probe_path){
         .prober = prober,
         .settings = {.bypass_port = settings->bypass_port,
+                     .far_end_dials_out = settings->far_end_dials_out,
                      .on_change = settings->on_change,
                      .context = settings->context},
         .tag = tag_of(key->from, key->to, key->name),
         .far_tag = tag_of(key->to, key->from, key->name),
-        .tracker = kbn_tracker_new(interval_ns, first_seq, now_ns),
+        .pace = pace,
+        .tracker = kbn_pace_new_tracker(&pace, first_seq, now_ns),
         .next_probe_ns = origin_ns + ((now_ns - origin_ns) / interval_ns + 1) * interval_ns,
         .notified_state = KBN_LINK_UNKNOWN,
         .notified_suspect = true,
@@ -205,9 +269,11 @@ kbn_probe_path *kbn_probe_path_new(kbn_prober *prober, const kbn_probe_path_sett
     };
     while (!path->ssid || kbn_table_get(&prober->by_ssid, &path->ssid, sizeof path->ssid))
         path->ssid = (uint16_t)kbn_random_next(&prober->random);
-
+    if (settings->source)
+        kbn_address_parse(settings->source, 0, &path->local);
     path->dns = kbn_dns_watch_start(prober->loop, settings->far, on_addresses, path);
-
+    if (pace.rare)
+        kbn_dns_watch_be_thrifty(path->dns);
     return path;
 }
 
@@ -219,7 +285,7 @@ void kbn_probe_path_free(kbn_probe_path *path) {
 }
 
 static const char *present_key_problem(const kbn_probe_path *path) {
-    int64_t lasts_ns = KBN_MAX(3 * path->tracker.interval_ns, 5 * KBN_SECOND_NS);
+    int64_t lasts_ns = KBN_MAX(3 * path->pace.idle_ns, 5 * KBN_SECOND_NS);
     return path->key_problem && kbn_steady_ns() - path->key_problem_ns < lasts_ns ? path->key_problem : NULL;
 }
 
@@ -228,12 +294,14 @@ kbn_probe_path_status kbn_probe_path_status_of(const kbn_probe_path *path) {
         .state = path->tracker.state,
         .suspect = path->tracker.suspect,
         .address = path->current,
-        .far_end_dials_out = path->tracker.answered && !is_listed(path, &path->current),
+        .far_end_dials_out = far_end_dials_out(path),
         .takes_trains = path->takes_trains,
         .key_problem = present_key_problem(path),
         .rtt_ms = path->tracker.rtt_ns / KBN_MS_NS,
         .bandwidth_tests = path->tests,
         .bandwidth_bytes = path->test_bytes,
+        .all_probe_bytes = path->all_probe_bytes,
+        .all_test_bytes = path->all_test_bytes,
     };
 }
 
@@ -245,6 +313,9 @@ static const char *explain_silence(kbn_probe_path *path) {
     if (!path->current.port)
         snprintf(path->reason, sizeof path->reason, "%s",
                  path->dns_problem ? path->dns_problem : "the host's name is still being looked up");
+    else if (path->send_errno && !kbn_address_is_any(&path->local))
+        snprintf(path->reason, sizeof path->reason, "cannot send probes from the source %s: %s",
+                 kbn_address_format_host(&path->local).text, strerror(path->send_errno));
     else if (path->send_errno)
         snprintf(path->reason, sizeof path->reason, "cannot send probes: %s", strerror(path->send_errno));
     else if (!path->tracker.answered && path->tracker.impossible_replies)
@@ -264,7 +335,7 @@ void kbn_probe_path_report(kbn_probe_path *path, kbn_link_report *link) {
         link->notes[KBN_NOTE_ADDRESS] = path->address_text.text;
     }
     kbn_tracker_summarize(&path->tracker, &link->values);
-    if (path->capacity.mbps > 0 && path->prober->settings.bandwidth_interval_ms) {
+    if (path->capacity.mbps > 0 && path->test_period.interval_ms) {
         kbn_values_measure(&link->values, KBN_BANDWIDTH, path->capacity.mbps);
         link->notes[KBN_NOTE_BANDWIDTH_CONFIDENCE] = path->capacity.confident ? "high" : "low";
     }

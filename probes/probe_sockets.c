@@ -1,5 +1,7 @@
 #include "probe_sockets.h"
 
+#include <string.h>
+
 #include "stamp.h"
 
 static kbn_udp *open_port(const kbn_probe_sockets *sockets, const kbn_address *address, kbn_error *err) {
@@ -27,8 +29,13 @@ bool kbn_probe_sockets_bind(kbn_probe_sockets *sockets, const kbn_address *addre
     return port != NULL;
 }
 
-kbn_udp *kbn_probe_sockets_for(kbn_probe_sockets *sockets, const kbn_address *remote) {
-    if (kbn_udp_reaches(sockets->port, remote))
+static bool receives_at(const kbn_probe_sockets *sockets, const kbn_address *local) {
+    return kbn_address_is_any(local) || kbn_address_is_any(&sockets->address) ||
+           memcmp(local->host, sockets->address.host, sizeof local->host) == 0;
+}
+
+kbn_udp *kbn_probe_sockets_for(kbn_probe_sockets *sockets, const kbn_datagram *datagram) {
+    if (kbn_udp_reaches(sockets->port, &datagram->remote) && receives_at(sockets, &datagram->local))
         return sockets->port;
     if (!sockets->fallback)
         sockets->fallback =

@@ -17,8 +17,8 @@ typedef struct {
 
 /* Binds the port to `address`, unless it is there already. On failure it stays where it was. */
 bool kbn_probe_sockets_bind(kbn_probe_sockets *sockets, const kbn_address *address, kbn_error *err);
-/* Returns the socket from which to send to `remote`. */
-kbn_udp *kbn_probe_sockets_for(kbn_probe_sockets *sockets, const kbn_address *remote);
+/* Returns the socket from which to send the datagram, so that its reply is received. */
+kbn_udp *kbn_probe_sockets_for(kbn_probe_sockets *sockets, const kbn_datagram *datagram);
 /* Converts a time of the steady clock to NTP's format, by the same offset as the packets' timestamps. */
 uint64_t kbn_probe_sockets_ntp(const kbn_probe_sockets *sockets, int64_t steady_ns);
 void kbn_probe_sockets_close(kbn_probe_sockets *sockets);

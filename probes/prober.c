@@ -37,6 +37,7 @@ static bool pass_reply_to(kbn_probe_path *path, const kbn_stamp_packet *reply) {
     kbn_tlv train;
     if (!kbn_tlvs_find(reply->tlvs, KBN_TLV_TRAIN, TIMES_AT, &train))
         return kbn_probe_path_handle_reply(path, reply);
+    path->all_test_bytes += kbn_ip_bytes_of(reply->datagram);
     if (kbn_train_sender_handle_reply(path, &train, reply->datagram->arrived_ns))
         wake(path->prober);
     return true;
@@ -136,9 +137,6 @@ static void wake(kbn_prober *prober) {
 bool kbn_prober_configure(kbn_prober *prober, const kbn_prober_settings *settings, kbn_error *err) {
     if (!kbn_probe_sockets_bind(&prober->sockets, &settings->listen, err))
         return false;
-    if (settings->bandwidth_interval_ms != prober->settings.bandwidth_interval_ms)
-        KBN_EACH (path, prober->paths)
-            (*path)->next_test_ns = 0;
     free((void *)prober->settings.reflect_for);
     prober->settings = *settings;
     prober->settings.key = NULL;

@@ -9,6 +9,7 @@
 #include "kbn/base/random.h"
 #include "kbn/base/table.h"
 #include "kbn/probes/prober.h"
+#include "pace.h"
 #include "probe_sockets.h"
 #include "reflector.h"
 #include "tracker.h"
@@ -23,12 +24,14 @@ struct kbn_probe_path {
     kbn_probe_path_settings settings; /* This copy has none of the strings. */
     kbn_link_tag tag, far_tag;
     uint16_t ssid;
+    kbn_pace pace;
     kbn_tracker tracker;
     int64_t next_probe_ns, next_check_ns;
     kbn_link_state notified_state;
     bool notified_suspect;
     kbn_reflector_session session; /* This is our reflector's session for the far end's probes. */
 
+    kbn_address local; /* We send from this address. It is zeroed if the kernel chooses. */
     kbn_dns_watch *dns;
     kbn_addresses addresses;
     kbn_address current; /* We probe this address. It is zeroed until there is one. */
@@ -44,10 +47,14 @@ struct kbn_probe_path {
     int64_t key_problem_ns;
 
     bool takes_trains;
+    kbn_period test_period;
     int64_t next_test_ns;
+    int64_t test_delay_ns;     /* While the link is steady, the next test comes this much later. */
+    int64_t inbound_packet_ns; /* The packets of the far end's latest train arrived this far apart. */
     kbn_capacity capacity;
     uint64_t tests;
     int64_t test_bytes;
+    int64_t all_probe_bytes, all_test_bytes;
 
     char reason[KBN_MAX_NOTE + 1];
     kbn_address_text address_text;
@@ -109,3 +116,12 @@ typedef struct {
 } kbn_stamp_packet;
 
 enum { KBN_MAX_OWN_PACKET = 1280 };
+
+/* Returns the size of the IP and UDP headers of a datagram to or from `remote`. */
+static inline size_t kbn_udp_header_bytes(const kbn_address *remote) {
+    return kbn_address_is_v4(remote) ? 28 : 48;
+}
+
+static inline int64_t kbn_ip_bytes_of(const kbn_datagram *datagram) {
+    return (int64_t)(datagram->size + kbn_udp_header_bytes(&datagram->remote));
+}

@@ -69,6 +69,8 @@ static void measure_loss(const kbn_tracker *tracker, kbn_values *values) {
         const kbn_probe *probe = kbn_tracker_probe(tracker, number);
         if (probe->outcome == KBN_PROBE_EXCLUDED || probe->disturbance == KBN_MAYBE_DROPPED)
             continue;
+        if (tracker->rare && probe->in_outage)
+            continue;
         probes++;
         lost += kbn_probe_is_lost(probe);
         out += probe->outcome == KBN_PROBE_LOST_OUT;

@@ -7,6 +7,7 @@
 #define LATEST_REPLY_NS (10 * KBN_SECOND_NS)
 #define FALSE_DOWN_CHANCE 1e-8
 enum { MIN_MISSES = 3, MAX_MISSES = 100, MAX_REORDERING = 64 };
+enum { MIN_RARE_MISSES = 5 }; /* An idle radio takes seconds to wake. */
 
 kbn_tracker kbn_tracker_new(int64_t interval_ns, uint32_t first_seq, int64_t now_ns) {
     uint64_t capacity = 2 * (uint64_t)KBN_LOSS_WINDOW + (uint64_t)(LATEST_REPLY_NS / interval_ns);
@@ -262,7 +263,8 @@ static bool missed_enough(const kbn_tracker *tracker, int64_t now_ns) {
     double chance = kbn_tracker_loss_chance(tracker);
     int64_t by_chance =
         chance > 0 ? (int64_t)fmin(MAX_MISSES, ceil(log(FALSE_DOWN_CHANCE) / log(chance))) : 0;
-    int64_t by_time = KBN_MAX(MIN_MISSES, MIN_SILENCE_NS * 7 / 10 / tracker->interval_ns);
+    int64_t least = tracker->rare && tracker->answered ? MIN_RARE_MISSES : MIN_MISSES;
+    int64_t by_time = KBN_MAX(least, MIN_SILENCE_NS * 7 / 10 / tracker->interval_ns);
     uint64_t last = tracker->answered + (uint64_t)KBN_MAX(by_chance, by_time) - 1;
     int64_t due_ns = KBN_MAX(2 * tracker->rtt_ns, KBN_MIN(tracker->interval_ns, MIN_SILENCE_NS));
     return last < tracker->sent && (last < kbn_tracker_oldest(tracker) ||
@@ -272,10 +274,11 @@ static bool missed_enough(const kbn_tracker *tracker, int64_t now_ns) {
 void kbn_tracker_advance(kbn_tracker *tracker, int64_t now_ns) {
     settle(tracker, now_ns);
     int64_t silence_ns = now_ns - tracker->heard_ns;
+    uint64_t misses_to_suspect = tracker->skips_slots ? 3 : 2;
     if (tracker->state == KBN_LINK_DOWN || silence_ns < timeout_ns(tracker) / 2)
         return;
-    tracker->suspect |= tracker->sent >= tracker->answered + 2;
-    if (silence_ns >= timeout_ns(tracker) && missed_enough(tracker, now_ns))
+    tracker->suspect |= tracker->sent >= tracker->answered + misses_to_suspect;
+    if (silence_ns >= KBN_MAX(timeout_ns(tracker), tracker->burst_ns) && missed_enough(tracker, now_ns))
         tracker->state = KBN_LINK_DOWN;
 }
 

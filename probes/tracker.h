@@ -62,6 +62,10 @@ typedef struct {
 
 typedef struct {
     int64_t interval_ns;
+    /* The owner sets these three. */
+    bool skips_slots; /* A steady link is probed less often, so a silence alone says little. */
+    bool rare;        /* The loss window covers many minutes, so it leaves out an outage that is over. */
+    int64_t burst_ns; /* A burst of other traffic can hold replies up for this long. */
     uint32_t first_seq;
     kbn_probe *ring;
     uint64_t capacity;

@@ -41,6 +41,8 @@ bool kbn_train_receiver_handle(kbn_prober *prober, kbn_probe_path *path, const k
     receiver->until_ns = kind == TRAIN_END ? now_ns : now_ns + LEASE_NS;
     if (kind == TRAIN_QUERY)
         answer_query(receiver, train, tlv);
+    if (kind == TRAIN_QUERY && path && train == receiver->train && receiver->count > 1)
+        path->inbound_packet_ns = receiver->arrivals_ns[receiver->count - 1] / (int64_t)(receiver->count - 1);
     if (kind == TRAIN_PACKET)
         note_arrival(receiver, train, now_ns);
     if (kind == TRAIN_PACKET && path) { /* The replies to our own probes are behind this train. */

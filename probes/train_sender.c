@@ -1,13 +1,12 @@
 /* The sending end of a bandwidth test. */
+#include <math.h>
+
 #include "path.h"
 #include "trains.h"
 
 #define MAX_TRAIN_NS (3 * KBN_SECOND_NS) /* A train's answer may take this much longer than a round trip. */
+#define AGREEMENT_SHARE 0.25
 #define RETRY_NS (30 * KBN_SECOND_NS)
-
-static size_t header_bytes(const kbn_probe_path *path) {
-    return kbn_address_is_v4(&path->current) ? 28 : 48;
-}
 
 static kbn_datagram write_packet(const kbn_train_sender *sender, uint8_t kind, uint32_t seq, uint8_t *bytes) {
     kbn_datagram packet = kbn_probe_path_start_packet(sender->path, bytes);
@@ -15,16 +14,22 @@ static kbn_datagram write_packet(const kbn_train_sender *sender, uint8_t kind, u
     uint8_t *value = kbn_tlv_add(bytes, &packet.size, KBN_TLV_TRAIN, TIMES_AT + room);
     value[KIND_AT] = kind;
     kbn_store(value + NUMBER_AT, 4, sender->train);
-    kbn_probe_path_finish_packet(sender->path, &packet, seq,
-                                 kind == TRAIN_PACKET ? KBN_TRAIN_IP_BYTES - header_bytes(sender->path) : 0);
+    kbn_probe_path_finish_packet(
+        sender->path, &packet, seq,
+        kind == TRAIN_PACKET ? KBN_TRAIN_IP_BYTES - kbn_udp_header_bytes(&sender->path->current) : 0);
     return packet;
+}
+
+static void spend(kbn_train_sender *sender, int64_t bytes) {
+    sender->plan.spent_bytes += bytes;
+    sender->path->all_test_bytes += bytes;
 }
 
 static void send_one(kbn_prober *prober, uint8_t kind) {
     uint8_t bytes[KBN_MAX_OWN_PACKET];
     kbn_datagram packet = write_packet(&prober->sender, kind, (uint32_t)prober->sender.packets, bytes);
-    kbn_udp_send(kbn_probe_sockets_for(&prober->sockets, &packet.remote), &packet, NULL);
-    prober->sender.plan.spent_bytes += (int64_t)(packet.size + header_bytes(prober->sender.path));
+    kbn_udp_send(kbn_probe_sockets_for(&prober->sockets, &packet), &packet, NULL);
+    spend(&prober->sender, kbn_ip_bytes_of(&packet));
 }
 
 /* Other links may share the narrowest hop. */
@@ -37,7 +42,7 @@ static void disturb_probes(kbn_prober *prober, int64_t now_ns, int64_t until_ns)
 
 static void send_train(kbn_prober *prober, size_t packets, int64_t now_ns) {
     kbn_train_sender *sender = &prober->sender;
-    size_t size = KBN_TRAIN_IP_BYTES - header_bytes(sender->path);
+    size_t size = KBN_TRAIN_IP_BYTES - kbn_udp_header_bytes(&sender->path->current);
     KBN_AUTO_FREE uint8_t *bytes = kbn_alloc(packets, size);
     sender->train++;
     kbn_datagram first = write_packet(sender, TRAIN_PACKET, 0, bytes);
@@ -45,10 +50,9 @@ static void send_train(kbn_prober *prober, size_t packets, int64_t now_ns) {
         write_packet(sender, TRAIN_PACKET, (uint32_t)i, bytes + i * size);
     disturb_probes(prober, now_ns, now_ns + MAX_TRAIN_NS);
     sender->sent_ns = kbn_steady_ns();
-    sender->packets =
-        kbn_udp_send_burst(kbn_probe_sockets_for(&prober->sockets, &first.remote), &first, packets);
+    sender->packets = kbn_udp_send_burst(kbn_probe_sockets_for(&prober->sockets, &first), &first, packets);
     sender->sending_ns = kbn_steady_ns() - sender->sent_ns;
-    sender->plan.spent_bytes += (int64_t)sender->packets * KBN_TRAIN_IP_BYTES;
+    spend(sender, (int64_t)sender->packets * KBN_TRAIN_IP_BYTES);
     sender->answered = false;
     sender->queries = 0;
     sender->next_step_ns = sender->sent_ns + sender->sending_ns + SETTLING_NS;
@@ -58,6 +62,20 @@ static int64_t random_ns(kbn_prober *prober, int64_t limit_ns) {
     return (int64_t)kbn_random_below(&prober->random, (uint64_t)limit_ns);
 }
 
+/* Each result that agrees with the one before doubles the time to the next test. */
+static int64_t next_delay_ns(const kbn_probe_path *path, kbn_capacity result) {
+    if (result.mbps <= 0 || fabs(result.mbps - path->capacity.mbps) > AGREEMENT_SHARE * result.mbps)
+        return 0;
+    const kbn_period *period = &path->test_period;
+    return KBN_MIN(2 * path->test_delay_ns + period->interval_ms * KBN_MS_NS,
+                   KBN_MAX(period->idle_ms - period->interval_ms, 0) * KBN_MS_NS);
+}
+
+static bool is_due(const kbn_probe_path *path, int64_t now_ns) {
+    return path->test_period.interval_ms && path->takes_trains && !path->tracker.suspect &&
+           path->next_test_ns + (path->pace.troubled ? 0 : path->test_delay_ns) <= now_ns;
+}
+
 static void end_test(kbn_prober *prober, int64_t now_ns) {
     kbn_train_sender *sender = &prober->sender;
     kbn_probe_path *path = sender->path;
@@ -65,7 +83,9 @@ static void end_test(kbn_prober *prober, int64_t now_ns) {
         disturb_probes(prober, now_ns, now_ns);
     send_one(prober, TRAIN_END);
     kbn_capacity result = kbn_capacity_result(&sender->plan);
-    int64_t wait_ns = prober->settings.bandwidth_interval_ms * KBN_MS_NS;
+    int64_t wait_ns = path->test_period.interval_ms * KBN_MS_NS;
+    path->test_delay_ns = next_delay_ns(path, result);
+    path->pace.troubled = false;
     path->capacity = result;
     path->tests++;
     path->test_bytes = sender->plan.spent_bytes;
@@ -81,8 +101,7 @@ static void start_test(kbn_prober *prober, int64_t now_ns) {
     kbn_probe_path *longest_due = NULL;
     KBN_EACH (slot, prober->paths) {
         kbn_probe_path *path = *slot;
-        if (path->takes_trains && !path->tracker.suspect && path->next_test_ns <= now_ns &&
-            (!longest_due || path->next_test_ns < longest_due->next_test_ns))
+        if (is_due(path, now_ns) && (!longest_due || path->next_test_ns < longest_due->next_test_ns))
             longest_due = path;
     }
     prober->sender = (kbn_train_sender){
@@ -111,7 +130,7 @@ static void take_step(kbn_prober *prober, int64_t now_ns) {
 
 int64_t kbn_train_sender_step(kbn_prober *prober, int64_t now_ns) {
     kbn_train_sender *sender = &prober->sender;
-    if (!sender->path && (!prober->settings.bandwidth_interval_ms || now_ns < prober->receiver.until_ns))
+    if (!sender->path && now_ns < prober->receiver.until_ns)
         return KBN_NEVER;
     if (!sender->path && now_ns >= sender->next_step_ns)
         start_test(prober, now_ns);

@@ -70,9 +70,8 @@ static void end_probing(uv_timer_t *timer) {
         finish(self, timer);
         return;
     }
-    self->settings.bandwidth_interval_ms = LONGEST_BANDWIDTH_WAIT_MS;
     self->give_up_ms = kbn_steady_ms() + LONGEST_BANDWIDTH_WAIT_MS;
-    kbn_prober_configure(self->prober, &self->settings, NULL);
+    kbn_probe_path_set_tests(self->path, (kbn_period){.interval_ms = LONGEST_BANDWIDTH_WAIT_MS});
     await_bandwidth(timer);
 }
 
@@ -95,9 +94,9 @@ static bool read_options(const given *options, const char *host, measurement *se
         return false;
     if (!kbn_parse_duration(options->duration, &self->duration_ms, err))
         return kbn_fail_within(err, "--duration");
-    if (!kbn_parse_duration(options->interval, &self->route.interval_ms, err))
+    if (!kbn_parse_duration(options->interval, &self->route.probes.interval_ms, err))
         return kbn_fail_within(err, "--interval");
-    if (self->route.interval_ms < 1 || self->route.interval_ms > self->duration_ms)
+    if (self->route.probes.interval_ms < 1 || self->route.probes.interval_ms > self->duration_ms)
         return kbn_fail(err, "--interval must be at least 1ms, and no longer than --duration");
     if (!kbn_parse_size(options->budget, &self->settings.bandwidth_budget_bytes, err))
         return kbn_fail_within(err, "--budget");

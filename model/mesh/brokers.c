@@ -288,18 +288,22 @@ static void check_metered(kbn_mesh_reader *reader, const link_draft *link) {
             reverse->metered_setting->location.line);
 }
 
+static kbn_period every(int64_t interval_ms) {
+    return (kbn_period){.interval_ms = interval_ms, .idle_ms = interval_ms};
+}
+
 static void resolve_intervals(const link_draft *draft, const kbn_monitor_settings *monitor,
                               kbn_mesh_link *link) {
-    link->probe_interval_ms = monitor->probe_interval_ms;
-    link->bandwidth_interval_ms = monitor->bandwidth_interval_ms;
+    link->probes = monitor->probes;
+    link->bandwidth_tests = monitor->bandwidth_tests;
     if (link->metered) {
-        link->probe_interval_ms = KBN_MAX(link->probe_interval_ms, KBN_METERED_PROBE_INTERVAL_MS);
-        link->bandwidth_interval_ms = 0;
+        link->probes = every(KBN_MAX(monitor->probes.interval_ms, KBN_METERED_PROBE_INTERVAL_MS));
+        link->bandwidth_tests = every(0);
     }
     if (draft->probe_interval_ms)
-        link->probe_interval_ms = draft->probe_interval_ms;
+        link->probes = every(draft->probe_interval_ms);
     if (draft->own_bandwidth_interval)
-        link->bandwidth_interval_ms = draft->bandwidth_interval_ms;
+        link->bandwidth_tests = every(draft->bandwidth_interval_ms);
 }
 
 static kbn_mesh_link resolve_link(const link_draft *draft, kbn_mesh *mesh) {

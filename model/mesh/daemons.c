@@ -39,10 +39,10 @@ const kbn_section_kind kbn_aggregator_section = {
 
 #define MONITOR(field) offsetof(kbn_monitor_settings, field)
 static const kbn_setting_row monitor_rows[] = {
-    {"probe_interval", &kbn_as_duration, MONITOR(probe_interval_ms), "100ms", .least = 1,
+    {"probe_interval", &kbn_as_duration, MONITOR(probes.interval_ms), "100ms", .least = 1,
      .most = KBN_HOUR_MS},
     {"report_interval", &kbn_as_duration, MONITOR(report_interval_ms), "1s", .least = 10, .most = KBN_DAY_MS},
-    {"bandwidth_interval", &kbn_as_duration_or_off, MONITOR(bandwidth_interval_ms), "5m", .least = 100,
+    {"bandwidth_interval", &kbn_as_duration_or_off, MONITOR(bandwidth_tests.interval_ms), "5m", .least = 100,
      .most = 30 * KBN_DAY_MS},
     {"min_change", &kbn_as_percent, MONITOR(min_change_pct), .fallback = "0%"},
     {"probe_listen", &kbn_as_address, .offset = MONITOR(probe_listen)},
@@ -61,5 +61,19 @@ static const kbn_setting_row monitor_rows[] = {
     {"discover_mosquitto", &kbn_as_path, .offset = MONITOR(discover_mosquitto)},
 };
 
+/* An interval that someone has chosen is kept to. */
+static void close_monitor(kbn_mesh_reader *reader, const kbn_section *section) {
+    (void)reader;
+    enum { IDLE_PROBE_MS = 500 };
+    kbn_monitor_settings *monitor = section->target;
+    kbn_period *probes = &monitor->probes, *tests = &monitor->bandwidth_tests;
+    probes->idle_ms = kbn_section_find(section, "probe_interval") ? probes->interval_ms : IDLE_PROBE_MS;
+    tests->idle_ms = kbn_section_find(section, "bandwidth_interval") ? tests->interval_ms : KBN_HOUR_MS;
+}
+
 const kbn_section_kind kbn_monitor_section = {
-    .name = "monitor", .offset = offsetof(kbn_mesh, monitor), KBN_ROWS(monitor_rows)};
+    .name = "monitor",
+    .offset = offsetof(kbn_mesh, monitor),
+    KBN_ROWS(monitor_rows),
+    .close = close_monitor,
+};

@@ -8,7 +8,13 @@
 #include "kbn/base/file.h"
 #include "kbn/base/text.h"
 
-enum { CONNECT_MS = 3000, WRITE_MS = 10000, PUBLISH_MS = 2000, SLOWEST_BYTES_PER_MS = 32 };
+enum {
+    CONNECT_MS = 3000,
+    WRITE_MS = 10000,
+    PUBLISH_MS = 2000,
+    SLOWEST_BYTES_PER_MS = 8,
+    MAX_GRACE_MS = 21000
+};
 
 #define TEXT(field) offsetof(kbn_jetstream_settings, field)
 static const struct {
@@ -126,15 +132,16 @@ static void ignore_error(natsConnection *connection, natsSubscription *subscript
     (void)connection, (void)subscription, (void)status, (void)context;
 }
 
-static natsStatus set_transport(natsOptions *options, const kbn_jetstream_settings *settings) {
+static natsStatus set_transport(natsOptions *options, const kbn_jetstream_settings *settings,
+                                int64_t grace_ms) {
     KBN_AUTO_FREE const char **servers = kbn_alloc(settings->urls.count, sizeof *servers);
     for (size_t i = 0; i < settings->urls.count; i++)
         servers[i] = settings->urls.items[i].text;
     natsOptions_SetName(options, program_invocation_short_name);
     natsOptions_SetAllowReconnect(options, false);
     natsOptions_SetSendAsap(options, true);
-    natsOptions_SetTimeout(options, CONNECT_MS);
-    natsOptions_SetWriteDeadline(options, WRITE_MS);
+    natsOptions_SetTimeout(options, CONNECT_MS + grace_ms);
+    natsOptions_SetWriteDeadline(options, WRITE_MS + grace_ms);
     natsOptions_SetErrorHandler(options, ignore_error, NULL);
     return natsOptions_SetServers(options, servers, (int)settings->urls.count);
 }
@@ -154,17 +161,27 @@ static natsStatus set_login(natsOptions *options, const kbn_jetstream_settings *
     return status;
 }
 
+/* The library hides its socket, but its handshake takes a few round trips. After one that ran out of time,
+ * the next gets longer. */
+static natsStatus connect_timed(kbn_jetstream *stream, natsOptions *options, natsConnection **connection) {
+    int64_t began_ms = kbn_steady_ms();
+    natsStatus status = natsConnection_Connect(connection, options);
+    int64_t taken_ms = kbn_steady_ms() - began_ms;
+    stream->grace_ms = KBN_MIN(status == NATS_OK ? taken_ms : 2 * taken_ms, MAX_GRACE_MS);
+    return status;
+}
+
 static natsStatus open_connection(kbn_jetstream *stream, const char *password,
                                   kbn_nats_credentials *credentials) {
     natsOptions *options = NULL;
     natsConnection *connection = NULL;
     natsStatus status = natsOptions_Create(&options);
     if (status == NATS_OK)
-        status = set_transport(options, &stream->settings);
+        status = set_transport(options, &stream->settings, stream->grace_ms);
     if (status == NATS_OK)
         status = set_login(options, &stream->settings, password, credentials);
     if (status == NATS_OK)
-        status = natsConnection_Connect(&connection, options);
+        status = connect_timed(stream, options, &connection);
     natsOptions_Destroy(options);
     if (!replace_connection(stream, connection))
         return NATS_CONNECTION_CLOSED;
@@ -195,7 +212,8 @@ bool kbn_jetstream_publish(kbn_jetstream *stream, const char *subject, const kbn
     if (!kbn_jetstream_connect(stream, err))
         return false;
     natsMsg *message = NULL;
-    jsPubOptions options = {.MaxWait = PUBLISH_MS + (int64_t)body->size / SLOWEST_BYTES_PER_MS};
+    jsPubOptions options = {.MaxWait =
+                                PUBLISH_MS + stream->grace_ms + (int64_t)body->size / SLOWEST_BYTES_PER_MS};
     natsStatus status = natsMsg_Create(&message, subject, NULL, body->data, (int)body->size);
     if (status == NATS_OK)
         status = natsMsgHeader_Set(message, "Date", kbn_time_format_http(kbn_wall_ms()).text);

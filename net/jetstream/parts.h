@@ -27,6 +27,8 @@ struct kbn_jetstream {
     natsConnection *connection;
     bool interrupted;
     jsCtx *context;
+    /* Each deadline is longer by this much. It follows the time that connecting has taken. */
+    int64_t grace_ms;
     kbn_consumer consumer;
     bool pull_failed; /* No read has worked since a pull of several messages has failed. */
     int64_t

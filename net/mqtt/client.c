@@ -28,7 +28,8 @@ struct kbn_mqtt {
     enum { DOWN, CONNECTING, UP, VERSION_REFUSED } state;
     bool manual_acks, has_input;
     const char *unfit_login; /* the part of the CONNECT that could not be sent */
-    int64_t began_ms;
+    int64_t began_ms, grace_ms;
+    uint16_t keep_alive_s;     /* that it has asked for */
     uint32_t session_expiry_s; /* as asked for */
     kbn_mqtt_connack broker;
     kbn_mqtt_input input;
@@ -387,12 +388,12 @@ static bool take_connack(kbn_mqtt *self, const kbn_mqtt_packet *packet, kbn_erro
     if (!packet->has_session_expiry)
         self->broker.session_expiry_s = self->session_expiry_s;
     if (!packet->has_keep_alive)
-        self->broker.keep_alive_s = KBN_MQTT_KEEP_ALIVE_S;
+        self->broker.keep_alive_s = self->keep_alive_s;
     if (packet->assigned_client_id)
         kbn_string_set(&self->assigned_client_id, packet->assigned_client_id);
     if (!self->broker.session_present)
         self->unreleased = (kbn_mqtt_id_set){0};
-    self->watchdog = kbn_mqtt_watchdog_start(self->broker.keep_alive_s, self->now_ms);
+    self->watchdog = kbn_mqtt_watchdog_start(self->keep_alive_s, self->broker.keep_alive_s, self->now_ms);
     self->state = UP;
     if (self->hooks.up)
         self->hooks.up(self->hooks.context, self->broker);
@@ -468,7 +469,7 @@ static bool check_connect(const kbn_mqtt *self, kbn_error *err) {
         return kbn_fail_as(err, KBN_FAULT_DENIED,
                            "MQTT cannot carry the %s: it is too long, or is not plain text",
                            self->unfit_login);
-    return self->now_ms - self->began_ms < KBN_MQTT_CONNECT_MS ||
+    return self->now_ms - self->began_ms < KBN_MQTT_CONNECT_MS + self->grace_ms ||
            kbn_fail_as(err, KBN_FAULT_UNAVAILABLE, "no answer to CONNECT");
 }
 
@@ -479,6 +480,7 @@ bool kbn_mqtt_tick(kbn_mqtt *self, int64_t now_ms, int64_t *wake_ms, kbn_error *
         return self->state != CONNECTING || check_connect(self, err);
     send_backlog(self);
     const kbn_mqtt_request *oldest = TAILQ_FIRST(&self->pending.unanswered);
+    self->watchdog.grace_ms = self->grace_ms;
     kbn_mqtt_health health =
         kbn_mqtt_watchdog_check(&self->watchdog, oldest ? oldest->serial : 0, &self->output, now_ms);
     const char *request = kbn_mqtt_packet_name(oldest ? oldest->sent : KBN_MQTT_PINGREQ);
@@ -516,6 +518,10 @@ void kbn_mqtt_in_transit(kbn_mqtt *self, size_t size, int64_t now_ms) {
                                 now_ms);
 }
 
+void kbn_mqtt_set_grace(kbn_mqtt *self, int64_t grace_ms) {
+    self->grace_ms = grace_ms;
+}
+
 void kbn_mqtt_excuse_silence(kbn_mqtt *self, int64_t now_ms) {
     self->now_ms = self->began_ms = now_ms;
     kbn_mqtt_watchdog_heard(&self->watchdog, now_ms);
@@ -547,6 +553,7 @@ void kbn_mqtt_begin(kbn_mqtt *self, const kbn_mqtt_connect *connect, int64_t now
     self->state = CONNECTING;
     self->now_ms = self->began_ms = now_ms;
     self->manual_acks = connect->manual_acks;
+    self->keep_alive_s = connect->keep_alive_s ? connect->keep_alive_s : KBN_MQTT_KEEP_ALIVE_S;
     self->session_expiry_s = connect->session_expiry_s;
     self->input.decoder.version = self->output.version = connect->version;
     const char *client_id =
@@ -554,7 +561,7 @@ void kbn_mqtt_begin(kbn_mqtt *self, const kbn_mqtt_connect *connect, int64_t now
     kbn_mqtt_packet packet = {.type = KBN_MQTT_CONNECT,
                               .connect = {.version = connect->version,
                                           .clean_start = !connect->session_expiry_s,
-                                          .keep_alive_s = KBN_MQTT_KEEP_ALIVE_S,
+                                          .keep_alive_s = self->keep_alive_s,
                                           .client_id = client_id ? client_id : "",
                                           .username = connect->username,
                                           .password = connect->password,

@@ -4,11 +4,13 @@
 #include "kbn/net/backoff.h"
 #include "kbn/net/dns.h"
 #include "kbn/net/handle.h"
+#include "kbn/net/tcp.h"
 #include "mqtt/socket.h"
 #include "mqtt/target.h"
 
 enum {
-    STEADY_MS = 2000, /* A connection that ends sooner does not reset the back-off. */
+    STEADY_MS = 2000,           /* A connection that ends sooner does not reset the back-off. */
+    METERED_REFUSAL_FACTOR = 6, /* Each refused attempt costs a whole handshake. */
     READ_BYTES = 256 << 10,
     /* Mosquitto drops packets once 1,000 wait behind its socket, so a turn of the loop takes much. */
     TURN_BYTES = 4 << 20,
@@ -23,6 +25,7 @@ typedef struct {
     kbn_backoff backoff;
     kbn_random random;
     bool paused;
+    int64_t grace_ms; /* It follows the latest round trip, which may be that of an earlier connection. */
 
     /* Where it is connected, or tries next. */
     size_t url, address_index, address_count;
@@ -69,6 +72,13 @@ static void tick_by(connection *self, int64_t wake_ms) {
     kbn_timer_set(self->timer, on_tick, wake_ms - kbn_steady_ms());
 }
 
+static void follow_round_trip(connection *self) {
+    kbn_tcp_facts facts = kbn_tcp_facts_of(kbn_socket_descriptor(self->socket));
+    if (facts.established)
+        self->grace_ms = KBN_ROUND_TRIPS_OF_GRACE * facts.rtt_ms;
+    kbn_mqtt_set_grace(self->client, self->grace_ms);
+}
+
 /* ---- Ending a connection ---- */
 
 static void close_replaced(connection *self) {
@@ -100,8 +110,10 @@ static void give_up(connection *self, kbn_error err, bool next_url) {
     hang_up(self);
     close_replaced(self);
     bool soon = self->url || self->address_index || (self->target.nearby && err.fault != KBN_FAULT_DENIED);
-    kbn_timer_set(self->timer, attempt,
-                  soon ? KBN_BACKOFF_FIRST_MS : kbn_backoff_next_ms(&self->backoff, &self->random));
+    int64_t wait_ms = soon ? KBN_BACKOFF_FIRST_MS : kbn_backoff_next_ms(&self->backoff, &self->random);
+    if (self->target.metered && err.fault == KBN_FAULT_DENIED)
+        wait_ms *= METERED_REFUSAL_FACTOR;
+    kbn_timer_set(self->timer, attempt, wait_ms);
     kbn_mqtt_end(self->client, &err);
 }
 
@@ -131,7 +143,7 @@ static void dial(connection *self) {
     self->password =
         login->password_file ? kbn_file_read_secret(login->password_file, &err) : kbn_strdup(login->password);
     if (self->password || !login->password_file)
-        self->socket = kbn_socket_dial(&self->address, login,
+        self->socket = kbn_socket_dial(&self->address, self->target.source, login,
                                        url->scheme == KBN_MQTTS ? url->endpoint.host : NULL, &err);
     if (!self->socket) {
         give_up(self, unavailable(err.text), false);
@@ -139,7 +151,7 @@ static void dial(connection *self) {
     }
     self->poll = kbn_poll_new(self->loop, kbn_socket_descriptor(self->socket), self);
     watch(self, UV_WRITABLE);
-    kbn_timer_set(self->timer, on_overdue, KBN_MQTT_CONNECT_MS);
+    kbn_timer_set(self->timer, on_overdue, KBN_MQTT_CONNECT_MS + self->grace_ms);
 }
 
 static void on_addresses(void *context, const kbn_addresses *addresses, const kbn_error *not_found) {
@@ -157,7 +169,7 @@ static void attempt(uv_timer_t *timer) {
     connection *self = timer->data;
     self->version = KBN_MQTT_5;
     self->lookup = kbn_dns_watch_start(self->loop, current_url(self)->endpoint, on_addresses, self);
-    kbn_timer_set(timer, on_overdue, KBN_MQTT_CONNECT_MS);
+    kbn_timer_set(timer, on_overdue, KBN_MQTT_CONNECT_MS + self->grace_ms);
 }
 
 static void begin(connection *self) {
@@ -167,6 +179,8 @@ static void begin(connection *self) {
                                 .password = self->password,
                                 .session_expiry_s = self->target.session_expiry_s,
                                 .manual_acks = self->target.manual_acks};
+    if (self->target.metered)
+        connect.keep_alive_s = KBN_MQTT_METERED_KEEP_ALIVE_S;
     self->established = true;
     self->established_ms = kbn_steady_ms();
     self->reading = KBN_SOCKET_WANTS_READ;
@@ -179,6 +193,7 @@ static void begin(connection *self) {
 
 static void establish(connection *self) {
     kbn_error err;
+    follow_round_trip(self);
     kbn_socket_status status = kbn_socket_establish(self->socket, &err);
     if (status == KBN_SOCKET_FAILED) {
         give_up(self, err, false);
@@ -187,7 +202,7 @@ static void establish(connection *self) {
     } else {
         /* Certificates take long on a slow line, so the time starts again whenever bytes have moved. */
         watch(self, status == KBN_SOCKET_WANTS_READ ? UV_READABLE : UV_WRITABLE);
-        kbn_timer_set(self->timer, on_overdue, KBN_MQTT_CONNECT_MS);
+        kbn_timer_set(self->timer, on_overdue, KBN_MQTT_CONNECT_MS + self->grace_ms);
     }
 }
 
@@ -279,6 +294,7 @@ static void on_ready(uv_poll_t *poll, int status, int events) {
 static void on_tick(uv_timer_t *timer) {
     connection *self = timer->data;
     self->wake_ms = KBN_NEVER;
+    follow_round_trip(self);
     kbn_mqtt_in_transit(self->client, kbn_socket_in_transit(self->socket), kbn_steady_ms());
     serve(self);
 }

@@ -8,6 +8,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "kbn/net/tcp.h"
 #include "mqtt/tls.h"
 
 struct kbn_socket {
@@ -24,28 +25,15 @@ static kbn_socket_status fail(int error, kbn_error *err) {
     return KBN_SOCKET_FAILED;
 }
 
-static void turn_on(const kbn_socket *self, int option) {
-    setsockopt(self->descriptor, IPPROTO_TCP, option, &(int){1}, sizeof(int));
-}
-
-kbn_socket *kbn_socket_dial(const kbn_address *address, const kbn_login *login, const char *tls_host,
-                            kbn_error *err) {
-    int family = kbn_address_is_v4(address) ? AF_INET : AF_INET6;
-    kbn_socket_address peer;
-    socklen_t peer_size = kbn_address_to_socket(address, family, &peer);
-    int descriptor = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (descriptor < 0) {
-        fail(errno, err);
+kbn_socket *kbn_socket_dial(const kbn_address *address, const char *source, const kbn_login *login,
+                            const char *tls_host, kbn_error *err) {
+    int descriptor = kbn_tcp_dial(address, source, err);
+    if (descriptor < 0)
         return NULL;
-    }
     kbn_socket *self = kbn_alloc(1, sizeof *self);
     self->descriptor = descriptor;
-    turn_on(self, TCP_NODELAY);
-    if (!tls_host || (self->tls = kbn_tls_new(login, tls_host, descriptor, err))) {
-        if (connect(descriptor, &peer.any, peer_size) == 0 || errno == EINPROGRESS)
-            return self;
-        fail(errno, err);
-    }
+    if (!tls_host || (self->tls = kbn_tls_new(login, tls_host, descriptor, err)))
+        return self;
     kbn_socket_close(self);
     return NULL;
 }
@@ -140,5 +128,5 @@ size_t kbn_socket_in_transit(const kbn_socket *self) {
 }
 
 void kbn_socket_quick_ack(const kbn_socket *self) {
-    turn_on(self, TCP_QUICKACK);
+    setsockopt(self->descriptor, IPPROTO_TCP, TCP_QUICKACK, &(int){1}, sizeof(int));
 }

@@ -6,9 +6,10 @@
 
 typedef struct kbn_socket kbn_socket;
 
-/* Starts connecting, with TLS to `tls_host` unless that is NULL. It returns NULL on failure. */
-kbn_socket *kbn_socket_dial(const kbn_address *address, const kbn_login *login, const char *tls_host,
-                            kbn_error *err);
+/* Starts connecting, from `source` and with TLS to `tls_host`, each unless it is NULL. It returns NULL on
+ * failure. */
+kbn_socket *kbn_socket_dial(const kbn_address *address, const char *source, const kbn_login *login,
+                            const char *tls_host, kbn_error *err);
 void kbn_socket_close(kbn_socket *socket); /* Accepts NULL. */
 int kbn_socket_descriptor(const kbn_socket *socket);
 

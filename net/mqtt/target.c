@@ -7,6 +7,7 @@ kbn_mqtt_target kbn_mqtt_target_copy(const kbn_mqtt_target *target, kbn_arena *a
     kbn_mqtt_target copy = *target;
     copy.urls = (kbn_urls){.items = kbn_arena_alloc(arena, target->urls.count, sizeof(kbn_url))};
     copy.client_id = kbn_arena_strdup(arena, target->client_id);
+    copy.source = kbn_arena_strdup(arena, target->source);
     copy.login = (kbn_login){.username = kbn_arena_strdup(arena, login->username),
                              .password = kbn_arena_strdup(arena, login->password),
                              .password_file = kbn_arena_strdup(arena, login->password_file),
@@ -23,13 +24,14 @@ kbn_mqtt_target kbn_mqtt_target_copy(const kbn_mqtt_target *target, kbn_arena *a
 static void describe(const kbn_mqtt_target *target, kbn_buffer *out) {
     const kbn_login *login = &target->login;
     const char *texts[] = {target->client_id, login->username,        login->password, login->password_file,
-                           login->ca_file,    login->tls_certificate, login->tls_key};
+                           login->ca_file,    login->tls_certificate, login->tls_key,  target->source};
     for (size_t i = 0; i < KBN_COUNT(texts); i++)
         kbn_buffer_add_json(out, texts[i]);
     KBN_EACH (url, target->urls)
         if (kbn_url_is_mqtt(url))
             kbn_buffer_printf(out, "%d %s %u ", url->scheme, url->endpoint.host, url->endpoint.port);
-    kbn_buffer_printf(out, "%u %d %d", target->session_expiry_s, target->manual_acks, target->allow_311);
+    kbn_buffer_printf(out, "%u %d %d %d", target->session_expiry_s, target->metered, target->manual_acks,
+                      target->allow_311);
 }
 
 bool kbn_mqtt_target_equal(const kbn_mqtt_target *a, const kbn_mqtt_target *b) {

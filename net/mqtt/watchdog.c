@@ -10,9 +10,8 @@ enum {
     FIRST_PING_MS = 5000, /* after a request has become the oldest */
 };
 
-kbn_mqtt_watchdog kbn_mqtt_watchdog_start(int keep_alive_s, int64_t now_ms) {
-    if (!keep_alive_s || keep_alive_s > KBN_MQTT_KEEP_ALIVE_S)
-        keep_alive_s = KBN_MQTT_KEEP_ALIVE_S;
+kbn_mqtt_watchdog kbn_mqtt_watchdog_start(int asked_s, int granted_s, int64_t now_ms) {
+    int keep_alive_s = granted_s ? KBN_MIN(asked_s, granted_s) : asked_s;
     return (kbn_mqtt_watchdog){.interval_ms = keep_alive_s * INT64_C(1000),
                                .heard_ms = now_ms,
                                .sent_ms = now_ms,
@@ -60,7 +59,8 @@ int64_t kbn_mqtt_watchdog_keep_alive_ms(const kbn_mqtt_watchdog *watchdog) {
 
 static bool is_silent(const kbn_mqtt_watchdog *watchdog, int64_t now_ms) {
     bool bulk = watchdog->ping_end > watchdog->heard_at + BULK_BYTES;
-    return watchdog->ping_end && now_ms - watchdog->moved_ms >= (bulk ? BULK_SILENCE_MS : SILENCE_MS);
+    int64_t limit_ms = (bulk ? BULK_SILENCE_MS : SILENCE_MS) + watchdog->grace_ms;
+    return watchdog->ping_end && now_ms - watchdog->moved_ms >= limit_ms;
 }
 
 static bool is_passed_over(kbn_mqtt_watchdog *watchdog, uint64_t request, kbn_mqtt_output_queue *output,
@@ -80,7 +80,8 @@ static bool is_passed_over(kbn_mqtt_watchdog *watchdog, uint64_t request, kbn_mq
         kbn_mqtt_watchdog_ping(watchdog, output, now_ms);
         if (!watchdog->ping)
             watchdog->ping = watchdog->pings;
-        watchdog->ping_due_ms = now_ms + watchdog->interval_ms;
+        watchdog->ping_due_ms =
+            now_ms + KBN_MIN(watchdog->interval_ms, KBN_MQTT_KEEP_ALIVE_S * INT64_C(1000));
     }
     return watchdog->round == 2;
 }

@@ -11,6 +11,7 @@
 typedef struct {
     int64_t interval_ms;       /* of the keep-alive */
     int64_t heard_ms, sent_ms; /* when the latest byte came, and when the latest was written */
+    int64_t grace_ms;          /* The owner sets this, and a silence may last so much longer. */
     int64_t pinged_ms;
     uint64_t pings, pongs;
 
@@ -26,8 +27,8 @@ typedef struct {
     int64_t ping_due_ms;
 } kbn_mqtt_watchdog;
 
-/* A `keep_alive_s` of 0 means that the broker needs none. */
-kbn_mqtt_watchdog kbn_mqtt_watchdog_start(int keep_alive_s, int64_t now_ms);
+/* Takes the keep-alive of the CONNECT, and the broker's. A `granted_s` of 0 means that it needs none. */
+kbn_mqtt_watchdog kbn_mqtt_watchdog_start(int asked_s, int granted_s, int64_t now_ms);
 
 void kbn_mqtt_watchdog_heard(kbn_mqtt_watchdog *watchdog, int64_t now_ms);
 void kbn_mqtt_watchdog_pong(kbn_mqtt_watchdog *watchdog);

@@ -52,9 +52,10 @@ TEST(no_file_gives_the_defaults) {
     assert_string_equal(mesh->aggregator.listen.host, "127.0.0.1");
     assert_int_equal(mesh->aggregator.listen.port, 8460);
     assert_true(mesh->aggregator.stock_rules);
-    assert_int_equal(mesh->monitor.probe_interval_ms, 100);
+    assert_int_equal(mesh->monitor.probes.interval_ms, 100);
+    assert_int_equal(mesh->monitor.probes.idle_ms, 500);
     assert_int_equal(mesh->monitor.report_interval_ms, 1000);
-    assert_int_equal(mesh->monitor.bandwidth_interval_ms, 300000);
+    assert_int_equal(mesh->monitor.bandwidth_tests.interval_ms, 300000);
     assert_null(mesh->monitor.probe_listen);
     assert_null(kbn_mesh_find_broker(mesh, "a", NULL));
     kbn_mesh_free(mesh);
@@ -74,8 +75,8 @@ TEST(settings_are_read_as_people_type_them) {
     assert_string_equal(mesh->aggregator.urls.items[1].endpoint.host, "::1");
     assert_int_equal(mesh->aggregator.urls.items[1].endpoint.port, 443);
     assert_false(mesh->aggregator.stock_rules);
-    assert_int_equal(mesh->monitor.probe_interval_ms, 20);
-    assert_int_equal(mesh->monitor.bandwidth_interval_ms, 0);
+    assert_int_equal(mesh->monitor.probes.interval_ms, 20);
+    assert_int_equal(mesh->monitor.bandwidth_tests.interval_ms, 0);
     assert_int_equal(mesh->monitor.min_change_pct, 2500);
     assert_string_equal(mesh->monitor.probe_listen, "::1");
     assert_memory_equal(mesh->monitor.reflect_for.items[0].address + 10, "\xff\xff\xc0\x00\x02\x00", 6);
@@ -163,14 +164,15 @@ TEST(a_link_has_its_own_pace_source_and_budget) {
              "[link a -> b lte]\nsource = 192.0.2.7\n");
     const kbn_mesh_link *plain = link_of(mesh, "a", "b", NULL), *out = link_of(mesh, "a", "b", "lte"),
                         *back = link_of(mesh, "b", "a", "lte");
-    assert_int_equal(plain->probe_interval_ms, 50);
-    assert_int_equal(plain->bandwidth_interval_ms, 0);
-    assert_int_equal(out->probe_interval_ms, KBN_METERED_PROBE_INTERVAL_MS);
-    assert_int_equal(out->bandwidth_interval_ms, 0);
+    assert_int_equal(plain->probes.interval_ms, 50);
+    assert_int_equal(plain->probes.idle_ms, 50);
+    assert_int_equal(plain->bandwidth_tests.interval_ms, 0);
+    assert_int_equal(out->probes.interval_ms, KBN_METERED_PROBE_INTERVAL_MS);
+    assert_int_equal(out->bandwidth_tests.interval_ms, 0);
     assert_int_equal(out->monthly_budget_bytes, 500000000);
     assert_string_equal(out->source, "192.0.2.7");
-    assert_int_equal(back->probe_interval_ms, 5000);
-    assert_int_equal(back->bandwidth_interval_ms, 86400000);
+    assert_int_equal(back->probes.interval_ms, 5000);
+    assert_int_equal(back->bandwidth_tests.interval_ms, 86400000);
     assert_null(back->source);
     kbn_mesh_free(mesh);
 }

@@ -25,8 +25,15 @@ enum {
     KBN_MAX_DOMAIN_NAME = 64,
 };
 
+/* Something that is done every `interval_ms`, and as seldom as every `idle_ms` while it finds nothing new. */
+typedef struct {
+    int64_t interval_ms, idle_ms;
+} kbn_period;
+
 /* A metered link is probed this often, unless its section or a slower [monitor] says otherwise. */
 enum { KBN_METERED_PROBE_INTERVAL_MS = 60000 };
+/* A site whose way out is metered reports this often, unless it has trouble to tell. */
+enum { KBN_METERED_REPORT_INTERVAL_MS = 120000 };
 
 #define KBN_LONGEST_KEEP_MS (INT64_C(36500) * 86400000)
 #define KBN_MOST_DISK_BYTES INT64_C(1000000000000000)
@@ -120,10 +127,10 @@ typedef struct {
     kbn_urls urls;
     bool standby; /* Routers keep the link closed until it is needed. */
     bool metered; /* Bytes cost money. The link of the same name that leads back has the same value. */
-    int64_t probe_interval_ms;
-    int64_t bandwidth_interval_ms; /* It is 0 if the link gets no bandwidth tests. */
-    const char *source;            /* The local address to leave from, or NULL for the kernel's choice. */
-    int64_t monthly_budget_bytes;  /* It is 0 if the link has no budget. */
+    kbn_period probes;
+    kbn_period bandwidth_tests;   /* An interval of 0 turns them off. */
+    const char *source;           /* The local address to leave from, or NULL for the kernel's choice. */
+    int64_t monthly_budget_bytes; /* It is 0 if the link has no budget. */
     kbn_labels labels;
 } kbn_mesh_link;
 
@@ -181,8 +188,9 @@ typedef struct {
 } kbn_portal_settings;
 
 typedef struct {
-    int64_t probe_interval_ms, report_interval_ms;
-    int64_t bandwidth_interval_ms; /* 0 turns bandwidth tests off. */
+    kbn_period probes;
+    kbn_period bandwidth_tests; /* An interval of 0 turns them off. */
+    int64_t report_interval_ms;
     kbn_milli min_change_pct;
     const char *probe_listen; /* NULL means every address. */
     KBN_ARRAY(kbn_subnet) reflect_for;

@@ -4,6 +4,7 @@
 #include "kbn/base/arena.h"
 #include "kbn/base/clock.h"
 #include "kbn/model/link.h"
+#include "kbn/model/usage.h"
 
 enum {
     KBN_REPORT_VERSION = 1,

@@ -35,6 +35,8 @@ kbn_address kbn_address_of_socket(const kbn_socket_address *socket_address);
 socklen_t kbn_address_to_socket(const kbn_address *address, int family, kbn_socket_address *out);
 
 bool kbn_address_is_v4(const kbn_address *address);
+/* Returns whether the host is zeroed, or is 0.0.0.0. */
+bool kbn_address_is_any(const kbn_address *address);
 bool kbn_address_is_loopback(const kbn_address *address);
 bool kbn_address_equal(const kbn_address *a, const kbn_address *b);
 bool kbn_address_in_subnet(const kbn_address *address, const kbn_subnet *subnet);

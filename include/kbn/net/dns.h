@@ -23,6 +23,8 @@ typedef void kbn_dns_callback(void *context, const kbn_addresses *addresses, con
  * address is answered once. */
 KBN_NONNULL kbn_dns_watch *kbn_dns_watch_start(uv_loop_t *loop, kbn_endpoint endpoint,
                                                kbn_dns_callback *callback, void *context);
+/* Makes the look-ups rare from now on, for a host that is reached over a metered link. */
+void kbn_dns_watch_be_thrifty(kbn_dns_watch *watch);
 /* Says that the addresses do not work, which brings the next look-up forward. It may be called at any
  * rate: look-ups stay at least KBN_DNS_LEAST_INTERVAL_MS apart, and back off while it goes on. */
 void kbn_dns_watch_refresh_soon(kbn_dns_watch *watch);

@@ -12,6 +12,8 @@
 typedef struct {
     kbn_urls urls; /* those that are not mqtt:// or mqtts:// are left out, and one must remain */
     const char *client_id;
+    const char *source;        /* the local address to leave from, or NULL */
+    bool metered;              /* its keep-alives are rare, and so are its attempts after a refusal */
     kbn_login login;           /* `password_file` is read at each attempt */
     uint32_t session_expiry_s; /* 0 for a clean session */
     bool nearby;               /* it is tried again without backing off, unless it has refused the login */

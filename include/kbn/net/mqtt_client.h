@@ -14,7 +14,7 @@ enum { KBN_MQTT_MAX_OWN_ID = 32767 };
 enum { KBN_MQTT_MAX_IN_FLIGHT = 30000 };
 /* How long a CONNECT and any later request may go unanswered, not counting the time on a slow line. */
 enum { KBN_MQTT_CONNECT_MS = 5000, KBN_MQTT_ANSWER_MS = 20000 };
-enum { KBN_MQTT_KEEP_ALIVE_S = 10 };
+enum { KBN_MQTT_KEEP_ALIVE_S = 10, KBN_MQTT_METERED_KEEP_ALIVE_S = 240 };
 
 /* How a message has come. */
 typedef struct {
@@ -102,6 +102,7 @@ typedef struct {
     int version; /* 5 or 4 */
     const char *client_id, *username, *password;
     uint32_t session_expiry_s; /* 0 for a clean session */
+    uint16_t keep_alive_s;     /* 0 for KBN_MQTT_KEEP_ALIVE_S */
     bool manual_acks;
 } kbn_mqtt_connect;
 
@@ -123,6 +124,8 @@ void kbn_mqtt_written(kbn_mqtt *mqtt, size_t size, int64_t now_ms);
 /* Says how many of the written bytes still wait in the system's buffer. No deadline runs while that drains.
  */
 void kbn_mqtt_in_transit(kbn_mqtt *mqtt, size_t size, int64_t now_ms);
+/* Lengthens the deadlines for a CONNACK and a PINGRESP by `grace_ms`, for a line with a long round trip. */
+void kbn_mqtt_set_grace(kbn_mqtt *mqtt, int64_t grace_ms);
 /* Says that the broker is not to blame for the silence so far: reading is paused, or bytes have come that
  * cannot be passed on yet. */
 void kbn_mqtt_excuse_silence(kbn_mqtt *mqtt, int64_t now_ms);

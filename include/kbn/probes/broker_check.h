@@ -1,4 +1,4 @@
-/* broker_check.h: asks a far broker each second, in its own protocol, whether it is there. It needs no
+/* broker_check.h: asks a far broker again and again, in its own protocol, whether it is there. It needs no
  * account, since a refusal is an answer too. The broker is alive if any of its URLs answers. */
 #pragma once
 
@@ -29,12 +29,14 @@ typedef struct {
     double rtt_ms; /* This is the round trip of that answer. */
 } kbn_broker_status;
 
-/* Copies the URLs, of which there must be one at least. */
-KBN_NONNULL kbn_broker_check *kbn_broker_check_open(uv_loop_t *loop, const kbn_urls *urls,
+/* Copies the link's URLs, of which there must be one at least. Its `source` and `metered` apply too. */
+KBN_NONNULL kbn_broker_check *kbn_broker_check_open(uv_loop_t *loop, const kbn_mesh_link *link,
                                                     kbn_broker_hooks hooks);
 void kbn_broker_check_close(kbn_broker_check *check); /* Accepts NULL. */
 
 kbn_broker_status kbn_broker_check_status(const kbn_broker_check *check);
+/* Returns the IP bytes of all its connections so far, in both directions. Accepts NULL. */
+int64_t kbn_broker_check_ip_bytes(const kbn_broker_check *check);
 /* Returns the addresses of one URL, or NULL past the last. */
 const kbn_addresses *kbn_broker_check_addresses(const kbn_broker_check *check, size_t index);
 

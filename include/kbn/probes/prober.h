@@ -21,7 +21,6 @@ typedef struct {
     const char *key; /* This is the key for authenticated mode, or NULL. */
     uint8_t dscp;
     bool trust_clock; /* This trusts the clock even if the kernel does not call it synchronized. */
-    int64_t bandwidth_interval_ms; /* An interval of 0 turns bandwidth tests off. */
     int64_t bandwidth_budget_bytes;
 } kbn_prober_settings;
 
@@ -51,7 +50,9 @@ typedef struct {
     kbn_endpoint far;
     /* If `far` does not lead straight to the far monitor, this is that monitor's own port. */
     uint16_t bypass_port;
-    int64_t interval_ms;
+    bool far_end_dials_out; /* It is known to be behind NAT. */
+    const char *source;     /* This is the local address to send from, or NULL. */
+    kbn_period probes;
     void (*on_change)(void *context); /* This is called when `state` or `suspect` changes. It may be NULL. */
     void *context;
 } kbn_probe_path_settings;
@@ -67,11 +68,18 @@ typedef struct {
     int64_t rtt_ms;
     uint64_t bandwidth_tests;
     int64_t bandwidth_bytes; /* The latest bandwidth test sent this many bytes. */
+    /* These count IP bytes since the path was opened: its own packets, and the replies to them. */
+    int64_t all_probe_bytes, all_test_bytes;
 } kbn_probe_path_status;
 
 /* Starts to probe one link. The caller closes the path. */
 KBN_NONNULL kbn_probe_path *kbn_probe_path_open(kbn_prober *prober, const kbn_probe_path_settings *settings);
 void kbn_probe_path_close(kbn_probe_path *path);
+
+/* Says how often to test the path's bandwidth. With an interval of 0, as at first, it is not tested. */
+void kbn_probe_path_set_tests(kbn_probe_path *path, kbn_period tests);
+/* Brings the next probe forward, where probes are rare. */
+void kbn_probe_path_hurry(kbn_probe_path *path);
 
 kbn_probe_path_status kbn_probe_path_status_of(const kbn_probe_path *path);
 /* Returns the chance of a loss, from 0 to 1, with outages left out. It reads all recent probes. */

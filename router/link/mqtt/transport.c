@@ -57,8 +57,11 @@ static void connect_to(transport *self, const kbn_mesh *mesh, const kbn_mesh_bro
     const kbn_link_key *key = &self->link->key;
     KBN_AUTO_FREE char *client_id =
         key->name ? kbn_format("kbn-link-%s:%s", key->from, key->name) : kbn_format("kbn-link-%s", key->from);
-    kbn_mqtt_target target = {
-        .urls = self->link->urls, .client_id = client_id, .login = kbn_mesh_login(mesh, far)};
+    kbn_mqtt_target target = {.urls = self->link->urls,
+                              .client_id = client_id,
+                              .source = self->link->source,
+                              .metered = self->link->metered,
+                              .login = kbn_mesh_login(mesh, far)};
     kbn_logged_mqtt_connect(
         &self->client, self->loop, &target,
         (kbn_mqtt_hooks){.up = on_up, .down = on_down, .message = on_message, .context = self});
