@@ -4,7 +4,10 @@
 #include "kbn/aggregator/attributes.h"
 
 enum { KBN_LINK_FIELD_COUNT = 12, KBN_BROKER_ATTRIBUTE_COUNT = 27 };
-enum { KBN_LINK_ATTRIBUTE_COUNT = KBN_LINK_FIELD_COUNT + KBN_NOTE_COUNT + KBN_METRIC_COUNT };
+enum {
+    KBN_LINK_ATTRIBUTE_COUNT =
+        KBN_LINK_FIELD_COUNT + KBN_NOTE_COUNT + KBN_METRIC_COUNT + KBN_USAGE_ATTRIBUTE_COUNT
+};
 
 kbn_attribute kbn_link_attribute_at(size_t position);
 kbn_attribute kbn_broker_attribute_at(size_t position);

@@ -5,7 +5,7 @@
 #include "attribute_table.h"
 #include "kbn/aggregator/routers.h"
 
-enum { LINK_FIELD, LINK_NOTE, LINK_METRIC, LINK_CUSTOM, LINK_LABEL, BROKER_FIELD, BROKER_LABEL };
+enum { LINK_FIELD, LINK_NOTE, LINK_METRIC, LINK_USAGE, LINK_CUSTOM, LINK_LABEL, BROKER_FIELD, BROKER_LABEL };
 
 /* The fields before COST stand before the metrics and notes in the document, and the rest after them. */
 enum { ID, FROM, TO, NAME, KIND, STATE, SINCE, COST, FORECAST, BASELINE, HELD, DRAINED, LINK_FIELD_COUNT };
@@ -67,7 +67,10 @@ _Static_assert(KBN_COUNT(broker_fields) == KBN_BROKER_ATTRIBUTE_COUNT, "the head
 const char kbn_flag_set[] = "true";
 
 kbn_attribute kbn_link_attribute_at(size_t position) {
-    int index = (int)position - COST;
+    int index = (int)position - (KBN_LINK_ATTRIBUTE_COUNT - KBN_USAGE_ATTRIBUTE_COUNT);
+    if (index >= 0)
+        return (kbn_attribute){.name = kbn_usage_attribute_name(index), .origin = LINK_USAGE, .index = index};
+    index = (int)position - COST;
     if (index < 0)
         return (kbn_attribute){.name = link_fields[position], .origin = LINK_FIELD, .index = (int)position};
     if (index < KBN_METRIC_COUNT)
@@ -170,6 +173,27 @@ static void read_link_field(int field, const kbn_network *network, const kbn_lin
     }
 }
 
+static void set_bytes(kbn_value *value, bool present, int64_t bytes) {
+    set_number(value, present, KBN_MIN(bytes, KBN_MOST_USAGE_BYTES) * 1000);
+}
+
+static void read_usage(int index, const kbn_network *network, const kbn_link *link, kbn_value *value) {
+    kbn_month month;
+    if (index == KBN_MONTHLY_BUDGET) {
+        const kbn_mesh_link *planned = kbn_mesh_find_link(link->from->settings, &link->key);
+        if (planned)
+            set_bytes(value, planned->monthly_budget_bytes, planned->monthly_budget_bytes);
+    } else if (!kbn_link_month(network, link, &month)) {
+        return;
+    } else if (index == KBN_MONTH_BYTES) {
+        set_bytes(value, true, kbn_usage_total(&month.used));
+    } else if (index == KBN_MONTH_FORECAST) {
+        set_bytes(value, true, month.forecast_bytes);
+    } else {
+        set_bytes(value, month.used.of[index], month.used.of[index]);
+    }
+}
+
 static const char *note_of(const kbn_link *link, int note) {
     if (note == KBN_NOTE_REASON && link->from->state == KBN_BROKER_SILENT)
         return "its broker has stopped reporting";
@@ -262,6 +286,8 @@ void kbn_attribute_read(kbn_attribute attribute, const kbn_subject *subject, kbn
                    link->values.of[attribute.index]);
     } else if (attribute.origin == LINK_FIELD) {
         read_link_field(attribute.index, subject->network, link, value);
+    } else if (attribute.origin == LINK_USAGE) {
+        read_usage(attribute.index, subject->network, link, value);
     } else if (attribute.origin == LINK_NOTE) {
         set_text(value, note_of(link, attribute.index));
     } else if (attribute.origin == LINK_LABEL) {
@@ -278,6 +304,9 @@ kbn_reads kbn_attribute_reads(kbn_attribute attribute, const kbn_network *networ
         return (kbn_reads){.metrics = KBN_METRIC_BIT(attribute.index), .custom = NULL};
     if (attribute.origin == LINK_NOTE)
         return (kbn_reads){.metrics = kbn_notes[attribute.index].about, .custom = NULL};
+    /* These tell of routers' counters, which are hidden from an account that is limited to some metrics. */
+    if (attribute.origin == LINK_USAGE)
+        return (kbn_reads){.metrics = 0, .custom = "*"};
     if (attribute.origin == LINK_CUSTOM)
         return (kbn_reads){.metrics = 0, .custom = attribute.name};
     if (field && (attribute.index == FORECAST || attribute.index == BASELINE))

@@ -11,13 +11,17 @@ enum {
     STEADY_MS = 5000,  /* A connection that ends sooner does not reset the back-off. */
     OPENING_MS = 3000, /* A stream has this long to open before the next aggregator is tried. */
     SETTLE_MS = 1000,  /* A document may be this far behind the events. */
+    /* A thrifty follower refreshes its document no more often than this, nor with more bytes than this. */
+    THRIFTY_REFRESH_MS = 600000,
+    THRIFTY_BYTES_PER_S = 8,
+    NOTABLE_GRACE_MS = 20,
 };
 
 struct kbn_follower {
     kbn_follower_options options; /* Only its numbers and callbacks stay valid. */
     kbn_api api;
     char *events_path, *document_path;
-    kbn_http *http;
+    kbn_http *http; /* It is NULL if the egress has the clients. */
     /* This times the next attempt while there is no stream, and otherwise the next reading. */
     uv_timer_t timer;
     uv_timer_t *silence_timer; /* This runs only where there is another aggregator to go to. */
@@ -29,6 +33,8 @@ struct kbn_follower {
     int64_t connected_ms; /* This is KBN_NEVER until the follower is connected. */
     bool stale;           /* An event came after the last reading began. */
     bool settling;        /* The last reading was caused by an event. */
+    bool thrifty;         /* The stream was opened over a metered uplink. */
+    bool in_grace;        /* The silence timer has run out once, and now runs for the round trips. */
     bool stopped;
 };
 
@@ -44,9 +50,11 @@ static kbn_http_call *get(kbn_follower *self, const char *path, kbn_http_request
     request.url = url;
     request.token = self->api.token;
     request.ca_file = self->api.ca_file;
-    request.silence_ms = KBN_FOLLOWER_SILENCE_MS;
+    request.silence_ms =
+        self->thrifty && request.on_data ? KBN_FOLLOWER_THRIFTY_SILENCE_MS : KBN_FOLLOWER_SILENCE_MS;
     request.context = self;
-    return kbn_http_start(self->http, &request);
+    const kbn_egress *egress = self->options.egress;
+    return kbn_http_start(egress ? kbn_egress_client(egress, current_url(self)) : self->http, &request);
 }
 
 static bool is_steady(const kbn_follower *self) {
@@ -65,14 +73,21 @@ static void fail_over(kbn_follower *self, const kbn_error *err) {
     self->connected_ms = KBN_NEVER;
     self->current = (self->current + 1) % self->api.urls.count;
     bool all_failed = ++self->failures % self->api.urls.count == 0;
+    int64_t wait_ms = all_failed ? kbn_backoff_next_ms(&self->backoff, &self->random) : 0;
     kbn_timer_set(&self->timer, connect_stream,
-                  all_failed ? kbn_backoff_next_ms(&self->backoff, &self->random) : 0);
+                  self->thrifty ? KBN_THRIFTY_BACKOFF_FACTOR * wait_ms : wait_ms);
     if (self->options.on_failure)
         self->options.on_failure(self->options.context, err);
 }
 
 static void on_silence(uv_timer_t *timer) {
     kbn_follower *self = timer->data;
+    int64_t grace_ms = self->in_grace ? 0 : kbn_http_grace_ms(self->stream);
+    self->in_grace = true;
+    if (grace_ms > NOTABLE_GRACE_MS) {
+        kbn_timer_set(timer, on_silence, grace_ms);
+        return;
+    }
     kbn_error err;
     kbn_error_set(&err, KBN_FAULT_UNAVAILABLE, "%s has fallen silent", current_url(self));
     fail_over(self, &err);
@@ -81,6 +96,7 @@ static void on_silence(uv_timer_t *timer) {
 /* A dead host or a cut line closes no connection. But once all have failed, one that is merely slow will do.
  */
 static void arm_silence_timer(kbn_follower *self, int64_t timeout_ms) {
+    self->in_grace = false;
     if (self->api.urls.count > 1 && (self->failures < self->api.urls.count || is_steady(self)))
         kbn_timer_set(self->silence_timer, on_silence, timeout_ms);
 }
@@ -102,6 +118,12 @@ static bool accept_document(kbn_follower *self, const kbn_http_answer *answer, k
     return accepted || kbn_fail_within(err, "%s", current_url(self));
 }
 
+static int64_t refresh_ms(const kbn_follower *self, size_t document_bytes) {
+    if (!self->thrifty)
+        return self->options.refresh_ms;
+    return KBN_MAX(THRIFTY_REFRESH_MS, (int64_t)document_bytes * 1000 / THRIFTY_BYTES_PER_S);
+}
+
 static void on_read(void *context, const kbn_http_answer *answer) {
     kbn_follower *self = context;
     self->reading = NULL;
@@ -113,7 +135,7 @@ static void on_read(void *context, const kbn_http_answer *answer) {
         fail_over(self, &err);
         return;
     }
-    int64_t wait_ms = self->settling ? SETTLE_MS : self->options.refresh_ms;
+    int64_t wait_ms = self->settling ? SETTLE_MS : refresh_ms(self, answer->body.size);
     kbn_timer_set(&self->timer, read_document, self->stale ? 0 : wait_ms);
     notify_connected(self);
 }
@@ -134,7 +156,7 @@ static void mark_stale(kbn_follower *self) {
 
 static void on_bytes(void *context, const char *bytes, size_t size) {
     kbn_follower *self = context;
-    arm_silence_timer(self, KBN_FOLLOWER_FAILOVER_MS);
+    arm_silence_timer(self, self->thrifty ? KBN_FOLLOWER_THRIFTY_SILENCE_MS : KBN_FOLLOWER_FAILOVER_MS);
     /* A call without bytes says that the stream has opened. */
     if (size == 0 && self->document_path)
         mark_stale(self);
@@ -177,7 +199,9 @@ static void connect_stream(uv_timer_t *timer) {
     KBN_AUTO_FREE char *resume =
         self->sse.last_id ? kbn_format("Last-Event-ID: %s", self->sse.last_id) : NULL;
     const char *headers[] = {"Accept: text/event-stream", resume, NULL};
-    self->stream = get(self, self->events_path,
+    self->thrifty = self->options.egress && kbn_egress_is_thrifty(self->options.egress, current_url(self));
+    KBN_AUTO_FREE char *path = kbn_format("%s%s", self->events_path, self->thrifty ? "&thrifty=on" : "");
+    self->stream = get(self, path,
                        (kbn_http_request){.headers = headers, .on_data = on_bytes, .on_done = on_stream_end});
     arm_silence_timer(self, OPENING_MS);
 }
@@ -193,7 +217,7 @@ kbn_follower *kbn_follower_start(uv_loop_t *loop, const kbn_follower_options *op
     *self = (kbn_follower){.options = *options,
                            .api = kbn_api_copy(options->api),
                            .events_path = kbn_format("/api/v1/events?%s", query.data),
-                           .http = kbn_http_open(loop),
+                           .http = options->egress ? NULL : kbn_http_open(loop),
                            .random = kbn_random_from_system(),
                            .connected_ms = KBN_NEVER};
     if (options->document)
@@ -221,6 +245,8 @@ void kbn_follower_stop(kbn_follower *follower) {
     if (!follower)
         return;
     follower->stopped = true;
+    kbn_http_cancel(follower->stream);
+    kbn_http_cancel(follower->reading);
     kbn_http_close(follower->http);
     kbn_handle_free(follower->silence_timer);
     uv_close((uv_handle_t *)&follower->timer, on_closed);

@@ -61,7 +61,7 @@ void kbn_report_transport_send(kbn_report_transport *transport, const kbn_buffer
         .on_done = on_answer,
         .context = transport,
     };
-    transport->call = kbn_http_start(transport->access->http, &request);
+    transport->call = kbn_http_start(kbn_egress_client(transport->access->egress, transport->url), &request);
 }
 
 void kbn_report_transport_close(kbn_report_transport *transport) {

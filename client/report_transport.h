@@ -1,12 +1,12 @@
 /* report_transport.h: carries one request of reports at a time, to an aggregator by HTTP or to the stream. */
 #pragma once
 
-#include "kbn/net/http.h"
+#include "kbn/client/egress.h"
 #include "publisher.h"
 
 /* All transports by HTTP share these. */
 typedef struct {
-    kbn_http *http;
+    const kbn_egress *egress;
     char *token, *ca_file;
 } kbn_report_transport_access;
 

@@ -92,6 +92,10 @@ static void write_record(const void *record, size_t size, bool backlog, kbn_buff
     kbn_arena_free(&arena);
 }
 
+static bool is_thrifty(const kbn_reporter *reporter) {
+    return kbn_egress_is_thrifty(reporter->access.egress, NULL);
+}
+
 static void send_next(target *to);
 
 static void on_retry(uv_timer_t *timer) {
@@ -118,8 +122,11 @@ static bool handle_outcome(target *to, const kbn_report_outcome *outcome) {
      * silence. */
     int64_t wait_ms = kbn_backoff_next_ms(&to->backoff, &to->reporter->random);
     wait_ms = KBN_MIN(wait_ms, KBN_MAX(to->reporter->interval_ms, KBN_BACKOFF_FIRST_MS));
-    kbn_timer_set(to->retry, on_retry,
-                  KBN_MIN(KBN_MAX(wait_ms, outcome->retry_after_ms), KBN_BACKOFF_CAP_MS));
+    wait_ms = KBN_MIN(KBN_MAX(wait_ms, outcome->retry_after_ms), KBN_BACKOFF_CAP_MS);
+    /* The first attempt is not put off, since it may only be that the uplink has changed. */
+    if (is_thrifty(to->reporter) && to->backoff.ceiling_ms > KBN_BACKOFF_FIRST_MS)
+        wait_ms *= KBN_THRIFTY_BACKOFF_FACTOR;
+    kbn_timer_set(to->retry, on_retry, wait_ms);
     return false;
 }
 
@@ -205,6 +212,9 @@ void kbn_reporter_send(kbn_reporter *reporter, const kbn_report *report) {
     KBN_AUTO_BUFFER record = {0};
     kbn_put_uint(&record, RECORD_VERSION);
     kbn_report_encode(report, &record);
+    /* A thrifty site's report is rare or urgent, and after a change of pace the aggregator must know the new
+     * one. */
+    bool is_urgent = is_thrifty(reporter) || reporter->interval_ms != report->interval_ms;
     reporter->interval_ms = report->interval_ms;
     KBN_EACH (slot, reporter->targets) {
         target *to = *slot;
@@ -215,6 +225,8 @@ void kbn_reporter_send(kbn_reporter *reporter, const kbn_report *report) {
             spool_report(to, &to->sending);
             spool_report(to, &to->newest);
         }
+        if (is_urgent)
+            uv_timer_stop(to->retry);
         send_next(to);
     }
 }
@@ -320,10 +332,10 @@ bool kbn_reporter_configure(kbn_reporter *reporter, const kbn_reporter_settings 
     return true;
 }
 
-kbn_reporter *kbn_reporter_open(uv_loop_t *loop) {
+kbn_reporter *kbn_reporter_open(uv_loop_t *loop, const kbn_egress *egress) {
     kbn_reporter *reporter = kbn_alloc(1, sizeof *reporter);
-    *reporter = (kbn_reporter){
-        .loop = loop, .access = {.http = kbn_http_open(loop)}, .random = kbn_random_from_system()};
+    *reporter =
+        (kbn_reporter){.loop = loop, .access = {.egress = egress}, .random = kbn_random_from_system()};
     return reporter;
 }
 
@@ -331,7 +343,6 @@ void kbn_reporter_close(kbn_reporter *reporter) {
     if (!reporter)
         return;
     close_targets_after(reporter, 0);
-    kbn_http_close(reporter->access.http);
     free(reporter->targets.items);
     free(reporter->access.token);
     free(reporter->access.ca_file);

@@ -6,6 +6,11 @@
 #include <stdio.h>
 #include <string.h>
 
+static const char *link_name(const kbn_client_route *route) {
+    const char *name = kbn_client_route_link_name(route);
+    return name ? name : "";
+}
+
 /* A real broker would point its forwarding at the new next hops here. */
 static void on_routes(void *context, const kbn_client_table *table, const kbn_client_table *previous) {
     (void)context;
@@ -13,8 +18,11 @@ static void on_routes(void *context, const kbn_client_table *table, const kbn_cl
         const kbn_client_route *route = kbn_client_table_at(table, i);
         const char *to = kbn_client_route_to(route), *next = kbn_client_route_next(route);
         const kbn_client_route *before = kbn_client_table_find(previous, to);
-        if (!before || strcmp(kbn_client_route_next(before), next) != 0)
-            printf("%s: next %s, %g ms\n", to, next, kbn_client_route_cost_ms(route));
+        if (before && strcmp(kbn_client_route_next(before), next) == 0 &&
+            strcmp(link_name(before), link_name(route)) == 0)
+            continue;
+        printf("%s: next %s%s%s, %g ms\n", to, next, *link_name(route) ? " by " : "", link_name(route),
+               kbn_client_route_cost_ms(route));
     }
     for (size_t i = 0; i < kbn_client_table_count(previous); i++) {
         const char *to = kbn_client_route_to(kbn_client_table_at(previous, i));
@@ -29,8 +37,8 @@ static void on_status(void *context, int connected, const char *detail) {
 }
 
 int main(int argc, char **argv) {
-    if (argc != 4) {
-        fputs("usage: follow-routes URL[,URL] TOKEN_FILE BROKER\n", stderr);
+    if (argc != 4 && argc != 5) {
+        fputs("usage: follow-routes URL[,URL] TOKEN_FILE BROKER [FALLBACK_SOURCE]\n", stderr);
         return 2;
     }
     setvbuf(stdout, NULL, _IOLBF, 0);
@@ -44,6 +52,7 @@ int main(int argc, char **argv) {
     kbn_client_on_routes(client, on_routes, NULL);
     kbn_client_on_status(client, on_status, NULL);
     int failed = kbn_client_set(client, "url", argv[1]) || kbn_client_set(client, "token_file", argv[2]) ||
+                 (argc == 5 && kbn_client_set(client, "fallback_source", argv[4])) ||
                  kbn_client_start(client);
     if (failed)
         fprintf(stderr, "follow-routes: %s\n", kbn_client_error(client));

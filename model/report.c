@@ -8,6 +8,13 @@ kbn_link_key kbn_link_report_key(const kbn_report *report, const kbn_link_report
     return (kbn_link_key){.from = report->broker, .to = link->to, .name = link->name, .kind = link->kind};
 }
 
+bool kbn_link_report_has_usage(const kbn_link_report *link) {
+    for (size_t purpose = 0; purpose < KBN_MONITOR_PURPOSE_COUNT; purpose++)
+        if (link->used_bytes[purpose])
+            return true;
+    return false;
+}
+
 static int by_key(const void *left, const void *right) {
     const kbn_link_report *a = left, *b = right;
     return kbn_link_key_compare(&(kbn_link_key){.from = NULL, .to = a->to, .name = a->name, .kind = a->kind},
@@ -54,6 +61,10 @@ static void write_link(const kbn_link_report *link, kbn_buffer *out) {
                         kbn_milli_format(link->values.custom[i].value).text);
     for (kbn_note note = 0; note < KBN_NOTE_COUNT; note++)
         write_attribute(out, kbn_notes[note].name, link->notes[note]);
+    for (size_t purpose = 0; purpose < KBN_MONITOR_PURPOSE_COUNT; purpose++)
+        if (link->used_bytes[purpose])
+            kbn_buffer_printf(out, " %s=\"%" PRId64 "\"", kbn_purposes[purpose].attribute,
+                              link->used_bytes[purpose]);
     kbn_buffer_add_text(out, "/>\n");
 }
 
@@ -128,9 +139,20 @@ void kbn_report_encode(const kbn_report *report, kbn_buffer *out) {
     kbn_put_uint(out, report->link_count);
     for (size_t i = 0; i < report->link_count; i++)
         kbn_link_report_encode(&report->links[i], out);
-    /* It comes last and only if it is set, so that the format of earlier releases is a part of this one. */
-    if (report->certificate_ends_ms)
+    /* The rest comes only if it is set, so that the format of earlier releases is a part of this one. */
+    bool has_usage = false;
+    for (size_t i = 0; i < report->link_count && !has_usage; i++)
+        has_usage = kbn_link_report_has_usage(&report->links[i]);
+    if (report->certificate_ends_ms || has_usage)
         kbn_put_int(out, report->certificate_ends_ms);
+    for (size_t i = 0; has_usage && i < report->link_count; i++)
+        for (size_t purpose = 0; purpose < KBN_MONITOR_PURPOSE_COUNT; purpose++)
+            kbn_put_uint(out, (uint64_t)report->links[i].used_bytes[purpose]);
+}
+
+static int64_t get_used_bytes(kbn_cursor *in) {
+    uint64_t bytes = kbn_get_uint(in);
+    return (int64_t)KBN_MIN(bytes, (uint64_t)KBN_MOST_USAGE_BYTES);
 }
 
 bool kbn_report_decode(kbn_cursor *in, kbn_arena *arena, kbn_report *report) {
@@ -146,5 +168,8 @@ bool kbn_report_decode(kbn_cursor *in, kbn_arena *arena, kbn_report *report) {
     for (size_t i = 0; arena && i < report->link_count; i++)
         kbn_link_report_decode(in, arena, &report->links[i]);
     report->certificate_ends_ms = arena && kbn_cursor_more(in) ? kbn_get_int(in) : 0;
+    for (size_t i = 0; arena && i < report->link_count && kbn_cursor_more(in); i++)
+        for (size_t purpose = 0; purpose < KBN_MONITOR_PURPOSE_COUNT; purpose++)
+            report->links[i].used_bytes[purpose] = get_used_bytes(in);
     return !in->failed;
 }

@@ -118,6 +118,10 @@ static bool read_link_attribute(reading *r, attribute a, kbn_link_report *link) 
     for (kbn_metric metric = 0; metric < KBN_METRIC_COUNT; metric++)
         if (named(a.name, kbn_metrics[metric].name))
             return read_metric(r, a, metric, &link->values);
+    for (size_t purpose = 0; purpose < KBN_MONITOR_PURPOSE_COUNT; purpose++)
+        if (named(a.name, kbn_purposes[purpose].attribute))
+            return kbn_parse_integer(copy_value(r, a), 0, KBN_MOST_USAGE_BYTES, &link->used_bytes[purpose],
+                                     r->err);
     r->batch->ignored++;
     return true;
 }

@@ -42,9 +42,17 @@ const kbn_counter_info kbn_router_counters[KBN_ROUTER_COUNTER_COUNT] = {
 
 const kbn_counter_info kbn_hop_counters[KBN_HOP_COUNTER_COUNT] = {
     {"forwarded", .help = "Messages sent over the link, those in transit too."},
+    {"report_bytes", .help = "IP bytes of the calls to aggregators that count for the link, both ways."},
     {"queued", "This site's unacknowledged messages whose route starts with the link.", .gauge = true},
     {"resent", .help = "This site's messages that were sent again over the link."},
     {"dropped", .help = "Messages in transit that the link could not take. Their origin resends them."},
+    {"message_bytes", .help = "Bytes of frames with messages, with an estimate of TCP's headers and acks."},
+    {"routing_bytes", .help = "The same for frames with only acks and adverts."},
+    {"heartbeat_bytes", .help = "The same for heartbeats, link acks and probes of size."},
+    {"saturated", "1 while the link is given more than it can carry.", .gauge = true},
+    {"full_kbps", "The link's capacity before compression, while its load would not fit; otherwise 0.",
+     .gauge = true},
+    {"offered_kbps", "What the link carries, and what routes keep off it because it is full.", .gauge = true},
 };
 
 const kbn_counter_info kbn_flow_counters[KBN_FLOW_COUNTER_COUNT] = {

@@ -15,3 +15,8 @@ int64_t kbn_usage_total(const kbn_usage *usage) {
         total += usage->of[purpose];
     return total;
 }
+
+const char *kbn_usage_attribute_name(int index) {
+    static const char *const sums[] = {"month_bytes", "month_forecast_bytes", "monthly_budget_bytes"};
+    return index < KBN_PURPOSE_COUNT ? kbn_purposes[index].month_attribute : sums[index - KBN_PURPOSE_COUNT];
+}

@@ -20,6 +20,11 @@ enum {
     URGENT_DELAY_MS = 10, /* Links that change together then go in one report. */
     URGENT_GAP_MS = 100,
     DROPS_LOG_GAP_MS = 60000,
+    USAGE_GAP_MS = 10000, /* Most reports leave the byte counts out, since those only ever add up. */
+    /* A thrifty site looks for news this often. It tells it in two reports, since the first still has older
+     * samples, and then lets a while pass. */
+    NEWS_CHECK_MS = 3000,
+    NEWS_GAP_MS = 30000,
 };
 
 struct kbn_monitor {
@@ -34,6 +39,8 @@ struct kbn_monitor {
     int64_t seq;
     uv_timer_t *timer;
     int64_t next_report_ms, last_urgent_ms;
+    int64_t next_usage_ms;
+    uv_timer_t *news_timer;
     kbn_prober_drops logged_drops;
     int64_t next_drops_log_ms;
 };
@@ -58,17 +65,30 @@ static void print_report(const kbn_report *report) {
         raise(SIGTERM);
 }
 
+static bool is_thrifty(const kbn_monitor *monitor) {
+    return kbn_egress_is_thrifty(monitor->peers.egress, NULL);
+}
+
+static int64_t report_interval_ms(const kbn_monitor *monitor) {
+    int64_t interval_ms = monitor->config->mesh->monitor.report_interval_ms;
+    return is_thrifty(monitor) ? KBN_MAX(interval_ms, KBN_METERED_REPORT_INTERVAL_MS) : interval_ms;
+}
+
 static void send_report(kbn_monitor *monitor, kbn_instant now) {
     const kbn_mesh *mesh = monitor->config->mesh;
     kbn_link_reports links = {0};
-    kbn_peers_report(&monitor->peers, &links);
+    bool with_usage =
+        now.steady_ms >= monitor->next_usage_ms || mesh->monitor.min_change_pct || is_thrifty(monitor);
+    if (with_usage)
+        monitor->next_usage_ms = now.steady_ms + USAGE_GAP_MS;
+    kbn_peers_report(&monitor->peers, with_usage, &links);
     kbn_traffic_sampler_report(&monitor->sampler, monitor->config, &monitor->peers, &links);
     kbn_report report = {
         .broker = monitor->config->broker->name,
         .run = monitor->run.text,
         .seq = ++monitor->seq,
         .time_ms = now.wall_ms,
-        .interval_ms = mesh->monitor.report_interval_ms,
+        .interval_ms = report_interval_ms(monitor),
         .certificate_ends_ms = monitor->config->certificate_ends_wall_ms,
         .links = links.items,
         .link_count = KBN_MIN(links.count, KBN_MAX_LINKS_PER_BROKER),
@@ -86,7 +106,7 @@ static void send_report(kbn_monitor *monitor, kbn_instant now) {
 static void on_report_due(uv_timer_t *timer) {
     kbn_monitor *monitor = timer->data;
     kbn_instant now = kbn_now();
-    monitor->next_report_ms = now.steady_ms + monitor->config->mesh->monitor.report_interval_ms;
+    monitor->next_report_ms = now.steady_ms + report_interval_ms(monitor);
     kbn_timer_set(timer, on_report_due, monitor->next_report_ms - now.steady_ms);
     send_report(monitor, now);
     log_drops(monitor, now.steady_ms);
@@ -105,6 +125,33 @@ static void report_soon(void *context) {
     if (monitor->last_urgent_ms < now_ms)
         monitor->last_urgent_ms = KBN_MAX(now_ms + URGENT_DELAY_MS, monitor->last_urgent_ms + URGENT_GAP_MS);
     report_by(monitor, monitor->last_urgent_ms);
+}
+
+static void finish_news(uv_timer_t *timer);
+
+static void look_for_news(uv_timer_t *timer) {
+    kbn_monitor *monitor = timer->data;
+    bool has_news = is_thrifty(monitor) && kbn_peers_have_news(&monitor->peers);
+    if (has_news)
+        report_soon(monitor);
+    kbn_timer_set(timer, has_news ? finish_news : look_for_news, NEWS_CHECK_MS);
+}
+
+static void finish_news(uv_timer_t *timer) {
+    report_soon(timer->data);
+    kbn_timer_set(timer, look_for_news, NEWS_GAP_MS);
+}
+
+static void configure_egress(kbn_monitor *monitor, const kbn_monitor_config *config) {
+    const kbn_mesh *mesh = config->mesh;
+    kbn_urls urls = {0};
+    KBN_EACH (url, *kbn_mesh_aggregators_of(mesh, config->broker->domain))
+        KBN_APPEND(urls, *url);
+    /* The stream's client chooses no uplink, but its reports cost the same. */
+    KBN_EACH (url, mesh->jetstream.urls)
+        KBN_APPEND(urls, *url);
+    kbn_egress_configure(monitor->peers.egress, config->broker, &urls, mesh->aggregator.ca_file);
+    free(urls.items);
 }
 
 static bool configure_prober(kbn_monitor *monitor, const kbn_monitor_config *config, kbn_error *err) {
@@ -205,6 +252,7 @@ bool kbn_monitor_reload(kbn_monitor *monitor, kbn_monitor_config *config, kbn_er
         kbn_monitor_config_free(config);
         return false;
     }
+    configure_egress(monitor, config);
     kbn_monitor_config_free(monitor->config);
     monitor->config = config;
     warn_of_own_address(config->broker);
@@ -218,15 +266,18 @@ bool kbn_monitor_reload(kbn_monitor *monitor, kbn_monitor_config *config, kbn_er
 
 kbn_monitor *kbn_monitor_start(uv_loop_t *loop, kbn_monitor_config *config, kbn_error *err) {
     kbn_monitor *monitor = kbn_alloc(1, sizeof *monitor);
+    kbn_egress *egress = kbn_egress_open(loop, report_soon, monitor);
     *monitor = (kbn_monitor){
-        .peers = {.loop = loop, .on_change = report_soon, .context = monitor},
+        .peers = {.loop = loop, .egress = egress, .on_change = report_soon, .context = monitor},
         .discovery = kbn_discovery_open(loop, set_links, monitor),
-        .reporter = kbn_reporter_open(loop),
-        .remedies = kbn_remedies_open(loop, config->options.data),
+        .reporter = kbn_reporter_open(loop, egress),
+        .remedies = kbn_remedies_open(loop, egress, config->options.data),
         .run = kbn_uuid_format(kbn_uuid_random()),
         .timer = kbn_timer_new(loop, monitor),
         .next_report_ms = KBN_NEVER,
+        .news_timer = kbn_timer_new(loop, monitor),
     };
+    kbn_timer_set(monitor->news_timer, look_for_news, NEWS_CHECK_MS);
     if (kbn_monitor_reload(monitor, config, err))
         return monitor;
     kbn_monitor_stop(monitor);
@@ -237,12 +288,14 @@ void kbn_monitor_stop(kbn_monitor *monitor) {
     if (monitor->peers.prober)
         log_drops(monitor, KBN_NEVER - DROPS_LOG_GAP_MS);
     kbn_handle_free(monitor->timer);
+    kbn_handle_free(monitor->news_timer);
     kbn_peers_set(&monitor->peers, NULL, NULL, 0);
     kbn_prober_close(monitor->peers.prober);
     kbn_traffic_sampler_stop(&monitor->sampler);
     kbn_discovery_close(monitor->discovery);
     kbn_remedies_close(monitor->remedies);
     kbn_reporter_close(monitor->reporter);
+    kbn_egress_close(monitor->peers.egress);
     kbn_partial_reports_free(&monitor->partial_reports);
     kbn_monitor_config_free(monitor->config);
     free(monitor);

@@ -1,6 +1,7 @@
 #include "peers.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #include "kbn/base/log.h"
 #include "kbn/base/text.h"
@@ -18,6 +19,7 @@ typedef struct {
     kbn_broker_check *check;
     kbn_usage earlier; /* The link's earlier paths and checks have used this. */
     kbn_link_state notified, logged;
+    kbn_network_quality reported; /* This was the path's quality at the last report. */
     bool wanted;
     const char *logged_key_problem;
 } peer;
@@ -47,6 +49,9 @@ static kbn_link_state state_of(const peer *link, const char **reason) {
 static void notify_change(void *context) {
     peer *link = context;
     kbn_link_state state = state_of(link, &(const char *){NULL});
+    /* A far broker or monitor that has stopped says nothing against the line. */
+    bool is_cut = state == KBN_LINK_DOWN && link->path_status.state == KBN_LINK_DOWN;
+    kbn_egress_set_link(link->peers->egress, &link->key, is_cut);
     if (state != link->notified)
         link->peers->on_change(link->peers->context);
     link->notified = state;
@@ -195,7 +200,32 @@ void kbn_peers_set(kbn_peers *peers, const kbn_mesh *mesh, const kbn_mesh_link *
     }
 }
 
-void kbn_peers_report(kbn_peers *peers, kbn_link_reports *reports) {
+static bool is_far_above(int64_t rtt_ms, int64_t other_ms) {
+    enum { NOTABLE_DELAY_MS = 20 };
+    return rtt_ms > 2 * other_ms + NOTABLE_DELAY_MS;
+}
+
+bool kbn_peers_have_news(const kbn_peers *peers) {
+    const double notable_loss = 0.05;
+    KBN_TABLE_EACH (peer, link, peers->by_id) {
+        kbn_network_quality was = link->reported, now = path_quality(link);
+        if (is_far_above(now.rtt_ms, was.rtt_ms) || is_far_above(was.rtt_ms, now.rtt_ms) ||
+            fabs(now.loss_chance - was.loss_chance) > notable_loss)
+            return true;
+    }
+    return false;
+}
+
+static void report_usage(const peer *link, kbn_link_report *report) {
+    kbn_probe_path_status status = kbn_probe_path_status_of(link->path);
+    const int64_t *earlier = link->earlier.of;
+    report->used_bytes[KBN_FOR_PROBES] =
+        earlier[KBN_FOR_PROBES] + status.all_probe_bytes + kbn_broker_check_ip_bytes(link->check);
+    report->used_bytes[KBN_FOR_BANDWIDTH_TESTS] = earlier[KBN_FOR_BANDWIDTH_TESTS] + status.all_test_bytes;
+    report->used_bytes[KBN_FOR_REPORTS] = kbn_egress_bytes(link->peers->egress, &link->key);
+}
+
+void kbn_peers_report(kbn_peers *peers, bool with_usage, kbn_link_reports *reports) {
     KBN_TABLE_EACH (peer, link, peers->by_id) {
         kbn_link_report report = {.to = link->key.to, .name = link->key.name};
         kbn_probe_path_report(link->path, &report);
@@ -218,6 +248,10 @@ void kbn_peers_report(kbn_peers *peers, kbn_link_reports *reports) {
         link->logged = report.state;
         if (key_problem || report.state == KBN_LINK_UP)
             link->logged_key_problem = key_problem;
+        if (with_usage)
+            report_usage(link, &report);
+        if (kbn_egress_is_thrifty(peers->egress, NULL))
+            link->reported = path_quality(link);
         KBN_APPEND(*reports, report);
     }
 }

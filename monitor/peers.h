@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kbn/base/table.h"
+#include "kbn/client/egress.h"
 #include "kbn/probes/broker_check.h"
 #include "kbn/probes/prober.h"
 #include "traffic.h"
@@ -11,6 +12,7 @@
 typedef struct {
     uv_loop_t *loop;
     kbn_prober *prober;
+    kbn_egress *egress; /* It is told which links are down, and says what reports have cost on each. */
     /* This is called when a link's state changes. It must not call back at once. */
     void (*on_change)(void *context);
     void *context;
@@ -20,7 +22,9 @@ typedef struct {
 /* Measures just these links from now on, and copies them. Those that stay as they were carry on. */
 void kbn_peers_set(kbn_peers *peers, const kbn_mesh *mesh, const kbn_mesh_link *links, size_t count);
 /* Appends each link, and starts its next interval. The strings last until the loop's next turn. */
-void kbn_peers_report(kbn_peers *peers, kbn_link_reports *reports);
+void kbn_peers_report(kbn_peers *peers, bool with_usage, kbn_link_reports *reports);
+/* Returns whether some link's round trip or loss is far from what it was at the last report. */
+bool kbn_peers_have_news(const kbn_peers *peers);
 /* Tells `traffic` where each link's far broker is, and with `hosts` its host too. */
 void kbn_peers_locate(const kbn_peers *peers, bool hosts, kbn_traffic *traffic);
 /* Returns whether that link leads to the host at `address`. */

@@ -25,6 +25,7 @@ typedef struct {
 
 struct kbn_remedies {
     uv_loop_t *loop;
+    const kbn_egress *egress;
     const kbn_monitor_config *config;
     char *data, *path; /* Each may be NULL. */
     json_t *saved;     /* This holds each command's open alerts. */
@@ -190,6 +191,7 @@ static void follow(kbn_remedies *self) {
         json_decref(self->firing);
         self->firing = NULL;
         kbn_follower_options options = {.api = &api,
+                                        .egress = self->egress,
                                         .broker = self->config->broker->name,
                                         .firing = true,
                                         .on_connected = on_connected,
@@ -243,9 +245,9 @@ void kbn_remedies_configure(kbn_remedies *remedies, const kbn_monitor_config *co
     run_all(remedies, true);
 }
 
-kbn_remedies *kbn_remedies_open(uv_loop_t *loop, const char *data) {
+kbn_remedies *kbn_remedies_open(uv_loop_t *loop, const kbn_egress *egress, const char *data) {
     kbn_remedies *self = kbn_alloc(1, sizeof *self);
-    *self = (kbn_remedies){.loop = loop, .data = kbn_strdup(data), .saved = json_object()};
+    *self = (kbn_remedies){.loop = loop, .egress = egress, .data = kbn_strdup(data), .saved = json_object()};
     if (data) {
         self->path = kbn_format("%s/remedies.json", data);
         load(self);

@@ -6,6 +6,7 @@
 #include <curl/curl.h>
 #include <openssl/x509_vfy.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "kbn/base/clock.h"
 #include "kbn/base/log.h"
@@ -13,13 +14,19 @@
 #include "kbn/base/text.h"
 #include "kbn/net/address.h"
 #include "kbn/net/handle.h"
+#include "kbn/net/tcp.h"
 
 enum { DNS_CACHE_S = 5, KEEPALIVE_S = 15, MAX_RETRY_AFTER_S = 86400 };
+enum { KERNEL_TICK_MS = 10, IDLE_MARGIN_S = 20 };
 
 struct kbn_http {
     CURLM *multi;
     uv_timer_t timer;
     KBN_ARRAY(kbn_http_call *) calls;
+    char *source; /* It is in libcurl's form, or NULL. */
+    bool thrifty, failing, retired;
+    KBN_ARRAY(curl_socket_t) sockets;
+    int64_t closed_bytes; /* The sockets that are closed have carried this many. */
 };
 
 struct kbn_http_call {
@@ -29,6 +36,8 @@ struct kbn_http_call {
     kbn_http_request request; /* Only its numbers and callbacks stay valid, not its strings. */
     kbn_http_answer answer;
     uv_timer_t *silence;
+    curl_socket_t socket; /* It is the latest that libcurl has waited on for this call. */
+    int64_t started_ms, moved_ms;
     curl_off_t moved_bytes;
     bool streaming, announced, finished;
     char curl_error[CURL_ERROR_SIZE];
@@ -61,12 +70,14 @@ void kbn_http_cancel(kbn_http_call *call) {
 static bool deliver_one(kbn_http *http, kbn_http_call *call) {
     if (call->streaming && !call->announced) {
         call->announced = true;
+        http->failing = false;
         call->request.on_data(call->request.context, "", 0);
     } else if (call->streaming && call->answer.body.size) {
         KBN_AUTO_BUFFER piece = call->answer.body;
         call->answer.body = (kbn_buffer){0};
         call->request.on_data(call->request.context, piece.data, piece.size);
     } else if (call->finished) {
+        http->failing = !call->answer.status;
         detach(http, call);
         if (call->request.on_done)
             call->request.on_done(call->request.context, &call->answer);
@@ -170,12 +181,15 @@ static void on_ready(uv_poll_t *poll, int status, int events) {
 }
 
 static int watch_socket(CURL *easy, curl_socket_t socket, int what, void *client, void *watcher) {
-    (void)easy;
     kbn_http *http = client;
     if (what == CURL_POLL_REMOVE) {
         kbn_handle_free(watcher);
         return 0;
     }
+    char *call = NULL;
+    curl_easy_getinfo(easy, CURLINFO_PRIVATE, &call);
+    if (call)
+        ((kbn_http_call *)(void *)call)->socket = socket;
     if (!watcher) {
         watcher = kbn_poll_new(http->timer.loop, socket, http);
         curl_multi_assign(http->multi, socket, watcher);
@@ -192,6 +206,8 @@ static void on_timer(uv_timer_t *timer) {
 static int set_timer(CURLM *multi, long wait_ms, void *client) {
     (void)multi;
     kbn_http *http = client;
+    if (http->retired)
+        return 0;
     if (wait_ms < 0)
         uv_timer_stop(&http->timer);
     else
@@ -199,11 +215,51 @@ static int set_timer(CURLM *multi, long wait_ms, void *client) {
     return 0;
 }
 
+static int on_socket_opened(void *client, curl_socket_t socket, curlsocktype purpose) {
+    (void)purpose;
+    KBN_APPEND(((kbn_http *)client)->sockets, socket);
+    return CURL_SOCKOPT_OK;
+}
+
+static int close_socket(void *client, curl_socket_t socket) {
+    kbn_http *http = client;
+    for (size_t at = http->sockets.count; at--;)
+        if (http->sockets.items[at] == socket)
+            KBN_REMOVE(http->sockets, at);
+    http->closed_bytes += kbn_tcp_facts_of(socket).ip_bytes;
+    return close(socket);
+}
+
+int64_t kbn_http_grace_ms(const kbn_http_call *call) {
+    return KBN_ROUND_TRIPS_OF_GRACE * kbn_tcp_facts_of(call->socket).rtt_ms;
+}
+
+/* libcurl sees no progress during a handshake, nor while the kernel sends what it has taken. The kernel does.
+ */
+static int64_t patience_left_ms(const kbn_http_call *call) {
+    kbn_tcp_facts facts = kbn_tcp_facts_of(call->socket);
+    if (!facts.established || call->answer.err.text[0])
+        return 0;
+    int64_t idle_ms = KBN_MIN(facts.idle_ms, kbn_steady_ms() - call->moved_ms);
+    return call->request.silence_ms + KBN_ROUND_TRIPS_OF_GRACE * facts.rtt_ms - idle_ms;
+}
+
+static int64_t connect_limit_ms(const kbn_http_call *call) {
+    return KBN_MIN(call->request.silence_ms, KBN_HTTP_CONNECT_TIMEOUT_MS);
+}
+
 static void on_silence(uv_timer_t *timer) {
     kbn_http_call *call = timer->data;
+    int64_t left_ms = patience_left_ms(call);
+    if (left_ms > KERNEL_TICK_MS) {
+        kbn_timer_set(timer, on_silence, left_ms);
+        return;
+    }
+    bool connected = kbn_tcp_facts_of(call->socket).established || call->moved_bytes;
     if (!call->answer.err.text[0])
-        kbn_error_set(&call->answer.err, KBN_FAULT_UNAVAILABLE, "no answer for %s",
-                      kbn_duration_format(call->request.silence_ms).text);
+        kbn_error_set(
+            &call->answer.err, KBN_FAULT_UNAVAILABLE, "no %s for %s", connected ? "answer" : "connection",
+            kbn_duration_format(connected ? call->request.silence_ms : connect_limit_ms(call)).text);
     call->finished = true;
     deliver(call->http);
 }
@@ -212,8 +268,10 @@ static int on_progress(void *context, curl_off_t to_get, curl_off_t got, curl_of
                        curl_off_t sent) {
     (void)to_get, (void)to_send;
     kbn_http_call *call = context;
-    if (got + sent != call->moved_bytes)
+    if (got + sent != call->moved_bytes) {
+        call->moved_ms = kbn_steady_ms();
         kbn_timer_set(call->silence, on_silence, call->request.silence_ms);
+    }
     call->moved_bytes = got + sent;
     return 0;
 }
@@ -281,11 +339,7 @@ static void set_transport(CURL *easy, const kbn_http_request *request) {
     /* Without this, ending a call waits for its look-up, however long that hangs. */
     curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L);
     curl_easy_setopt(easy, CURLOPT_DNS_CACHE_TIMEOUT, (long)DNS_CACHE_S);
-    curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS, (long)KBN_HTTP_CONNECT_TIMEOUT_MS);
     curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, (long)request->timeout_ms);
-    curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
-    curl_easy_setopt(easy, CURLOPT_TCP_KEEPIDLE, (long)KEEPALIVE_S);
-    curl_easy_setopt(easy, CURLOPT_TCP_KEEPINTVL, (long)KEEPALIVE_S);
     curl_easy_setopt(easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
     curl_easy_setopt(easy, CURLOPT_CERTINFO, (long)request->reads_certificate);
     if (is_local(request->url))
@@ -304,6 +358,25 @@ static void add_header(kbn_http_call *call, const char *line) {
     else
         kbn_error_set(&call->answer.err, KBN_FAULT_INVALID, "the %.*s header holds a control character",
                       (int)strcspn(line, ":"), line);
+}
+
+static void set_connection(kbn_http_call *call) {
+    CURL *easy = call->easy;
+    kbn_http *http = call->http;
+    curl_easy_setopt(easy, CURLOPT_INTERFACE, http->source);
+    curl_easy_setopt(easy, CURLOPT_SOCKOPTFUNCTION, on_socket_opened);
+    curl_easy_setopt(easy, CURLOPT_SOCKOPTDATA, http);
+    curl_easy_setopt(easy, CURLOPT_CLOSESOCKETFUNCTION, close_socket);
+    curl_easy_setopt(easy, CURLOPT_CLOSESOCKETDATA, http);
+    if (http->thrifty) {
+        KBN_AUTO_FREE char *wish = kbn_format("Keep-Alive: timeout=%d", KBN_HTTP_THRIFTY_IDLE_S);
+        add_header(call, wish);
+        curl_easy_setopt(easy, CURLOPT_MAXAGE_CONN, (long)(KBN_HTTP_THRIFTY_IDLE_S - IDLE_MARGIN_S));
+        return;
+    }
+    curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
+    curl_easy_setopt(easy, CURLOPT_TCP_KEEPIDLE, (long)KEEPALIVE_S);
+    curl_easy_setopt(easy, CURLOPT_TCP_KEEPINTVL, (long)KEEPALIVE_S);
 }
 
 static void set_content(kbn_http_call *call, const kbn_http_request *request) {
@@ -349,11 +422,14 @@ kbn_http_call *kbn_http_start(kbn_http *http, const kbn_http_request *request) {
     call->easy = made(curl_easy_init());
     call->silence = kbn_timer_new(http->timer.loop, call);
     call->request = *request;
+    call->socket = CURL_SOCKET_BAD;
+    call->started_ms = call->moved_ms = kbn_steady_ms();
     if (!request->silence_ms)
         call->request.silence_ms = KBN_HTTP_SILENCE_MS;
     if (!request->max_answer_bytes)
         call->request.max_answer_bytes = KBN_HTTP_MAX_ANSWER_BYTES;
     set_transport(call->easy, request);
+    set_connection(call);
     set_content(call, request);
     set_callbacks(call);
     KBN_APPEND(http->calls, call);
@@ -361,14 +437,42 @@ kbn_http_call *kbn_http_start(kbn_http *http, const kbn_http_request *request) {
     bool refused = call->answer.err.text[0];
     if (!refused)
         curl_multi_add_handle(http->multi, call->easy);
-    kbn_timer_set(call->silence, on_silence, refused ? 0 : call->request.silence_ms);
+    kbn_timer_set(call->silence, on_silence, refused ? 0 : connect_limit_ms(call));
     return call;
 }
 
+bool kbn_http_is_failing(const kbn_http *http) {
+    KBN_EACH (socket, http->sockets)
+        if (kbn_tcp_facts_of(*socket).stalled)
+            return true;
+    return http->failing;
+}
+
+bool kbn_http_is_late(const kbn_http *http, int64_t wait_ms) {
+    KBN_EACH (call, http->calls)
+        if (!status_of(*call) && kbn_steady_ms() - (*call)->started_ms > wait_ms + kbn_http_grace_ms(*call))
+            return true;
+    return false;
+}
+
+int64_t kbn_http_ip_bytes(const kbn_http *http) {
+    int64_t bytes = http->closed_bytes;
+    KBN_EACH (socket, http->sockets)
+        bytes += kbn_tcp_facts_of(*socket).ip_bytes;
+    return bytes;
+}
+
 kbn_http *kbn_http_open(uv_loop_t *loop) {
+    return kbn_http_open_from(loop, NULL, false);
+}
+
+/* The source belongs to the client, since libcurl gives a call that names none a connection from any. */
+kbn_http *kbn_http_open_from(uv_loop_t *loop, const char *source, bool thrifty) {
     /* libcurl is never cleaned up, because an abandoned look-up may still be running inside libcurl. */
     curl_global_init(CURL_GLOBAL_DEFAULT);
     kbn_http *http = kbn_alloc(1, sizeof *http);
+    http->source = source ? kbn_format("host!%s", source) : NULL;
+    http->thrifty = thrifty;
     uv_timer_init(loop, &http->timer);
     http->timer.data = http;
     http->multi = made(curl_multi_init());
@@ -382,6 +486,8 @@ kbn_http *kbn_http_open(uv_loop_t *loop) {
 static void on_closed(uv_handle_t *timer) {
     kbn_http *http = timer->data;
     free(http->calls.items);
+    free(http->sockets.items);
+    free(http->source);
     free(http);
 }
 
@@ -392,4 +498,22 @@ void kbn_http_close(kbn_http *http) {
         kbn_http_cancel(http->calls.items[http->calls.count - 1]);
     curl_multi_cleanup(http->multi);
     uv_close((uv_handle_t *)&http->timer, on_closed);
+}
+
+static void on_retired(uv_timer_t *timer) {
+    deliver(timer->data);
+    kbn_http_close(timer->data);
+}
+
+void kbn_http_retire(kbn_http *http, const char *why) {
+    http->retired = true;
+    KBN_EACH (slot, http->calls) {
+        kbn_http_call *call = *slot;
+        curl_multi_remove_handle(http->multi, call->easy);
+        uv_timer_stop(call->silence);
+        if (!call->finished)
+            kbn_error_set(&call->answer.err, KBN_FAULT_UNAVAILABLE, "%s", why);
+        call->finished = true;
+    }
+    kbn_timer_set(&http->timer, on_retired, 0);
 }

@@ -61,8 +61,10 @@ kbn_tcp_facts kbn_tcp_facts_of(int descriptor) {
     bool established = info.tcpi_state == STATE_ESTABLISHED;
     /* A resend is no progress, and neither is the acknowledgement of a keep-alive. */
     uint32_t sent_ago_ms = info.tcpi_unacked ? info.tcpi_last_ack_recv : info.tcpi_last_data_sent;
+    /* Bytes for which the host has no route any more are counted as probes, and not as resends. */
+    bool unheard = info.tcpi_retransmits >= 2 || (info.tcpi_notsent_bytes && info.tcpi_probes >= 2);
     return (kbn_tcp_facts){.established = established,
-                           .stalled = established && info.tcpi_retransmits >= 2,
+                           .stalled = established && unheard,
                            .rtt_ms = established ? info.tcpi_rtt / 1000 : 0,
                            .idle_ms = KBN_MIN(sent_ago_ms, info.tcpi_last_data_recv),
                            .ip_bytes = ip_bytes_of(descriptor, &info)};

@@ -109,7 +109,36 @@
         <xsl:for-each select="link/@address"><div><dt>Address</dt><dd><xsl:value-of select="."/></dd></div></xsl:for-each>
         <div><dt>Reported</dt><dd><xsl:apply-templates select="@reported" mode="age"/><small> ago</small></dd></div>
       </dl>
+      <xsl:apply-templates select="link[@month_bytes]" mode="usage"/>
     </xsl:if>
+  </xsl:template>
+
+  <xsl:template match="link" mode="usage">
+    <dl class="facts" aria-label="KBN's own bytes this month, in both directions">
+      <xsl:apply-templates select="@month_bytes" mode="bytes"><xsl:with-param name="title">Used this month</xsl:with-param></xsl:apply-templates>
+      <xsl:apply-templates select="@month_forecast_bytes" mode="bytes"><xsl:with-param name="title">On course for</xsl:with-param></xsl:apply-templates>
+      <xsl:apply-templates select="@monthly_budget_bytes" mode="bytes"><xsl:with-param name="title">Budget</xsl:with-param></xsl:apply-templates>
+      <xsl:apply-templates select="@month_message_bytes" mode="bytes"><xsl:with-param name="title">For messages</xsl:with-param></xsl:apply-templates>
+      <xsl:apply-templates select="@month_routing_bytes" mode="bytes"><xsl:with-param name="title">For routing</xsl:with-param></xsl:apply-templates>
+      <xsl:apply-templates select="@month_heartbeat_bytes" mode="bytes"><xsl:with-param name="title">For heartbeats</xsl:with-param></xsl:apply-templates>
+      <xsl:apply-templates select="@month_probe_bytes" mode="bytes"><xsl:with-param name="title">For probes</xsl:with-param></xsl:apply-templates>
+      <xsl:apply-templates select="@month_bandwidth_test_bytes" mode="bytes"><xsl:with-param name="title">For bandwidth tests</xsl:with-param></xsl:apply-templates>
+      <xsl:apply-templates select="@month_report_bytes" mode="bytes"><xsl:with-param name="title">For reports</xsl:with-param></xsl:apply-templates>
+    </dl>
+  </xsl:template>
+
+  <xsl:template match="@*" mode="bytes">
+    <xsl:param name="title"/>
+    <div>
+      <dt><xsl:value-of select="$title"/></dt>
+      <dd>
+        <xsl:choose>
+          <xsl:when test=". &lt; 1000000"><xsl:value-of select="kbn:number(. div 1000)"/><small> kB</small></xsl:when>
+          <xsl:when test=". &lt; 1000000000"><xsl:value-of select="kbn:number(. div 1000000)"/><small> MB</small></xsl:when>
+          <xsl:otherwise><xsl:value-of select="kbn:number(. div 1000000000)"/><small> GB</small></xsl:otherwise>
+        </xsl:choose>
+      </dd>
+    </div>
   </xsl:template>
 
   <xsl:template name="condition">

@@ -76,7 +76,8 @@ static void get_broker(kbn_engine *engine, kbn_cursor *in) {
         get_link(engine, broker, in);
 }
 
-/* These end the checkpoint, where earlier releases wrote nothing and read nothing. */
+/* Certificates and ledgers end the checkpoint, where earlier releases wrote nothing and read nothing. An
+ * empty name ends the certificates. */
 static void put_certificates(const kbn_network *network, kbn_buffer *out) {
     KBN_EACH (broker, network->brokers) {
         if (!(*broker)->certificate_ends_wall_ms)
@@ -84,14 +85,37 @@ static void put_certificates(const kbn_network *network, kbn_buffer *out) {
         kbn_put_string(out, (*broker)->name);
         kbn_put_int(out, (*broker)->certificate_ends_wall_ms);
     }
+    kbn_put_string(out, "");
 }
 
 static void get_certificates(kbn_network *network, kbn_cursor *in) {
-    while (kbn_cursor_more(in)) {
-        kbn_broker *broker = kbn_network_find_broker(network, kbn_get_text(in));
+    for (const char *name; kbn_cursor_more(in) && *(name = kbn_get_text(in));) {
+        kbn_broker *broker = kbn_network_find_broker(network, name);
         int64_t ends_wall_ms = kbn_get_int(in);
         if (broker)
             broker->certificate_ends_wall_ms = ends_wall_ms;
+    }
+}
+
+static void put_ledgers(const kbn_network *network, kbn_buffer *out) {
+    KBN_EACH (broker, network->brokers) {
+        KBN_EACH (link, (*broker)->links) {
+            kbn_put_uint(out, (*link)->ledger != NULL);
+            if ((*link)->ledger)
+                kbn_ledger_encode((*link)->ledger, out);
+        }
+    }
+}
+
+static void get_ledgers(const kbn_network *network, kbn_cursor *in) {
+    KBN_EACH (broker, network->brokers) {
+        KBN_EACH (link, (*broker)->links) {
+            if (!kbn_cursor_more(in) || !kbn_get_below(in, 2))
+                continue;
+            free((*link)->ledger);
+            (*link)->ledger = kbn_alloc(1, sizeof(kbn_ledger));
+            kbn_ledger_decode(in, (*link)->ledger);
+        }
     }
 }
 
@@ -112,6 +136,7 @@ void kbn_checkpoint_encode(const kbn_engine *engine, kbn_instant now, kbn_buffer
     }
     kbn_routes_encode(engine->routes, out);
     put_certificates(&engine->network, out);
+    put_ledgers(&engine->network, out);
 }
 
 bool kbn_checkpoint_decode(kbn_cursor in, kbn_engine *engine, kbn_checkpoint *checkpoint) {
@@ -128,5 +153,6 @@ bool kbn_checkpoint_decode(kbn_cursor in, kbn_engine *engine, kbn_checkpoint *ch
     kbn_routes_free(engine->routes);
     engine->routes = routes;
     get_certificates(&engine->network, &in);
+    get_ledgers(&engine->network, &in);
     return !in.failed;
 }

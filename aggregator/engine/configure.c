@@ -11,9 +11,6 @@
 #include "engine/schedule.h"
 #include "engine/steering.h"
 
-/* A broker of the mesh file that never reports is taken to have the default interval. */
-enum { FIRST_REPORT_DUE_MS = 3 * KBN_DEFAULT_INTERVAL_MS };
-
 static void remove_broker(kbn_engine *engine, kbn_broker *gone, kbn_instant now) {
     gone->inbound_links++; /* This extra reference keeps the broker alive while its links go. */
     while (gone->links.count)
@@ -48,7 +45,7 @@ static void sync_brokers_with_mesh(kbn_engine *engine, kbn_instant now) {
         if (broker->listed)
             continue;
         kbn_inventory_set_broker_state(engine, broker, KBN_BROKER_UNKNOWN, now);
-        broker->silent_at_ms = now.steady_ms + FIRST_REPORT_DUE_MS;
+        broker->silent_at_ms = now.steady_ms + kbn_mesh_first_report_ms(settings);
         kbn_schedule_tick(engine->schedule, broker->silent_at_ms);
     }
     kbn_routers_compare(engine, now);

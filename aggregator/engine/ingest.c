@@ -9,6 +9,7 @@
 #include "engine/runs.h"
 #include "engine/schedule.h"
 #include "engine/steering.h"
+#include "engine/usage.h"
 #include "rules/derived_reads.h"
 
 /* A Date header counts whole seconds, and is late by the time that the request was in transit. */
@@ -110,6 +111,7 @@ static void merge_links(kbn_engine *engine, kbn_broker *broker, const kbn_report
             kbn_link *added = kbn_network_insert_link(&engine->network, broker, at, &key);
             kbn_steering_update(engine, (kbn_target){.broker = broker, .link = added});
         }
+        kbn_usage_take_report(broker->links.items[at], report, sample, now.wall_ms);
         update_link(engine, broker->links.items[at++], sample, now);
     }
     while (at < broker->links.count)

@@ -41,6 +41,7 @@ static void free_link(kbn_link *link) {
     for (kbn_note note = 0; note < KBN_NOTE_COUNT; note++)
         free(link->notes[note]);
     free(link->values.custom);
+    free(link->ledger);
     free(link);
 }
 
@@ -100,6 +101,35 @@ kbn_link *kbn_network_find_link(const kbn_network *network, const kbn_link_key *
     bool found = false;
     size_t position = broker ? link_position(broker, key, &found) : 0;
     return found ? broker->links.items[position] : NULL;
+}
+
+/* Returns the broker's link to `to` if it has just one, and otherwise NULL. */
+static const kbn_link *only_link_to(const kbn_broker *from, const kbn_broker *to) {
+    bool found;
+    size_t first = link_position(from, &(kbn_link_key){.from = from->name, .to = to->name}, &found),
+           end = first;
+    while (end < from->links.count && from->links.items[end]->to == to)
+        end++;
+    return end == first + 1 ? from->links.items[first] : NULL;
+}
+
+/* The way back has the same name, or is the only one between two brokers that have no parallel links. */
+static const kbn_link *way_back(const kbn_network *network, const kbn_link *link) {
+    const kbn_link_key *key = &link->key;
+    const kbn_link *back =
+        kbn_network_find_link(network, &(kbn_link_key){.from = key->to, .to = key->from, .name = key->name});
+    if (!back && only_link_to(link->from, link->to))
+        back = only_link_to(link->to, link->from);
+    return back;
+}
+
+bool kbn_link_month(const kbn_network *network, const kbn_link *link, kbn_month *month) {
+    const kbn_link *back = link->to ? way_back(network, link) : NULL;
+    const kbn_ledger *far_ledger = back ? back->ledger : NULL;
+    if (!link->ledger && !far_ledger)
+        return false;
+    *month = kbn_ledger_month(link->ledger, far_ledger);
+    return true;
 }
 
 kbn_link *kbn_network_insert_link(kbn_network *network, kbn_broker *from, size_t position,

@@ -9,15 +9,16 @@
 #include "engine/network_edit.h"
 #include "engine/router_troubles.h"
 #include "engine/schedule.h"
+#include "engine/usage.h"
 #include "kbn/base/text.h"
 
-enum { FIRST_STATUS_DUE_MS = 90000, GRACE_MS = 2000 };
+enum { GRACE_MS = 2000 };
 
 static kbn_router_record *ensure_record(kbn_broker *broker, kbn_instant now) {
     if (!broker->router) {
         broker->router = kbn_alloc(1, sizeof *broker->router);
         broker->router->has_counts = true;
-        broker->router->absent_at_ms = now.steady_ms + FIRST_STATUS_DUE_MS;
+        broker->router->absent_at_ms = now.steady_ms + kbn_mesh_first_report_ms(broker->settings);
     }
     return broker->router;
 }
@@ -149,6 +150,7 @@ bool kbn_engine_ingest_router_status(kbn_engine *engine, const kbn_grant *grant,
     if (router->state != KBN_ROUTER_UP || kbn_router_has_restarted(router, &status))
         kbn_flow_rates_clear(&router->flow_rates);
     kbn_flow_rates_take(&router->flow_rates, &status, now.steady_ms);
+    kbn_usage_take_status(&engine->network, &status, now.wall_ms);
     kbn_router_troubles_take(router, &status, now.steady_ms);
     router->state = KBN_ROUTER_UP;
     router->reported_wall_ms = now.wall_ms;

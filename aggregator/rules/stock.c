@@ -47,6 +47,16 @@ static const kbn_rule_spec stock_rules[] = {
             "{@from} to {@to} takes {round(@rtt_ms)} ms; it usually takes {round(@baseline_rtt_ms)} ms",
     },
     {
+        .name = "link-budget",
+        .when = "//link[@monthly_budget_bytes > 0 and @month_forecast_bytes > @monthly_budget_bytes]",
+        .clear = "not(@month_forecast_bytes > 0.95 * @monthly_budget_bytes)",
+        .severity = KBN_WARNING,
+        .summary = "{@from} to {@to} has used {round(@month_bytes div 100000) div 10} MB this month, and is "
+                   "on course "
+                   "for {round(@month_forecast_bytes div 100000) div 10} MB; its budget is "
+                   "{@monthly_budget_bytes div 1000000} MB",
+    },
+    {
         .name = "router-absent",
         .when = "//broker[@router = 'absent']",
         .severity = KBN_CRITICAL,

@@ -8,11 +8,13 @@
 #include "kbn/base/file.h"
 #include "kbn/client/follower.h"
 #include "kbn/model/link.h"
+#include "kbn/net/address.h"
 #include "table.h"
 
 struct kbn_client {
     char *broker;
     kbn_api api;
+    char *fallback_source;
     kbn_error error;
     kbn_client_routes_callback *on_routes;
     kbn_client_event_callback *on_event;
@@ -24,6 +26,11 @@ struct kbn_client {
     uv_loop_t loop;
     uv_async_t stop;
     kbn_follower *follower;
+    /* With a fallback source, the egress takes the host for a site with an ordinary link and a metered one.
+     */
+    kbn_egress *egress;
+    kbn_mesh_broker site;
+    kbn_mesh_link links[2];
 
     pthread_mutex_t lock; /* This guards `table`, which only the client's thread writes. */
     kbn_client_table *table;
@@ -36,11 +43,22 @@ kbn_client *kbn_client_new(const char *broker) {
     return client;
 }
 
-static bool set_option(kbn_api *api, const char *option, const char *value, kbn_error *err) {
+static bool set_fallback_source(kbn_client *client, const char *value, kbn_error *err) {
+    if (!kbn_address_parse(value, 0, &(kbn_address){0}))
+        return kbn_fail(err, "\"%.60s\" is not an address; give one of this host's, such as 192.0.2.7",
+                        value);
+    kbn_string_set(&client->fallback_source, value);
+    return true;
+}
+
+static bool set_option(kbn_client *client, const char *option, const char *value, kbn_error *err) {
+    kbn_api *api = &client->api;
     if (!option || !value)
         return kbn_fail(err, "an option needs a name and a value");
     if (strcmp(option, "url") == 0)
         return kbn_api_set_urls(api, value, err);
+    if (strcmp(option, "fallback_source") == 0)
+        return set_fallback_source(client, value, err);
     if (strcmp(option, "token_file") == 0) {
         KBN_AUTO_FREE char *token = kbn_file_read_secret(value, err);
         if (token)
@@ -52,8 +70,9 @@ static bool set_option(kbn_api *api, const char *option, const char *value, kbn_
     else if (strcmp(option, "ca_file") == 0)
         kbn_string_set(&api->ca_file, value);
     else
-        return kbn_fail(err, "unknown option \"%.60s\"; there are url, token, token_file and ca_file",
-                        option);
+        return kbn_fail(
+            err, "unknown option \"%.60s\"; there are url, token, token_file, ca_file and fallback_source",
+            option);
 
     return true;
 }
@@ -63,7 +82,7 @@ static bool check_not_started(kbn_client *client) {
 }
 
 int kbn_client_set(kbn_client *client, const char *option, const char *value) {
-    return check_not_started(client) && set_option(&client->api, option, value, &client->error) ? 0 : -1;
+    return check_not_started(client) && set_option(client, option, value, &client->error) ? 0 : -1;
 }
 
 const char *kbn_client_error(const kbn_client *client) {
@@ -127,7 +146,25 @@ static void pass_failure(void *context, const kbn_error *err) {
 static void on_stop(uv_async_t *stop) {
     const kbn_client *client = stop->data;
     kbn_follower_stop(client->follower);
+    kbn_egress_close(client->egress);
     uv_close((uv_handle_t *)stop, NULL);
+}
+
+static void open_egress(kbn_client *client) {
+    client->links[0] = (kbn_mesh_link){.key = {.from = client->broker, .to = "default"}};
+    client->links[1] = (kbn_mesh_link){.key = {.from = client->broker, .to = "fallback"},
+                                       .metered = true,
+                                       .source = client->fallback_source};
+    client->site = (kbn_mesh_broker){.name = client->broker,
+                                     .probe.host = "",
+                                     .links = {.items = client->links, .count = KBN_COUNT(client->links)}};
+    KBN_AUTO(kbn_arena_free) kbn_arena arena = {0};
+    kbn_url items[KBN_MAX_API_URLS];
+    kbn_urls urls = {.items = items};
+    KBN_EACH (url, client->api.urls)
+        urls.count += kbn_url_parse(*url, KBN_WEB_SCHEMES, &arena, &items[urls.count], NULL);
+    client->egress = kbn_egress_open(&client->loop, NULL, NULL);
+    kbn_egress_configure(client->egress, &client->site, &urls, client->api.ca_file);
 }
 
 static void *run(void *argument) {
@@ -135,7 +172,10 @@ static void *run(void *argument) {
     KBN_AUTO_BUFFER path = {0};
     kbn_buffer_add_text(&path, "/api/v1/routes?from=");
     kbn_buffer_add_url(&path, client->broker);
+    if (client->fallback_source)
+        open_egress(client);
     kbn_follower_options options = {.api = &client->api,
+                                    .egress = client->egress,
                                     .broker = client->broker,
                                     .document = path.data,
                                     .on_document = replace_table,
@@ -193,6 +233,7 @@ void kbn_client_free(kbn_client *client) {
     kbn_client_table_release(client->table);
     pthread_mutex_destroy(&client->lock);
     kbn_api_free(&client->api);
+    free(client->fallback_source);
     free(client->broker);
     free(client);
 }

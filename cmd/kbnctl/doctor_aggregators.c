@@ -96,9 +96,12 @@ static bool check_alerts(const kbn_api *api, const char *name, xmlNode *findings
     uv_loop_t loop;
     uv_loop_init(&loop);
     listener self = {0};
-    self.follower =
-        kbn_follower_start(&loop, &(kbn_follower_options){api, name, .firing = true, .on_event = on_event,
-                                                          .on_failure = on_failure, .context = &self});
+    self.follower = kbn_follower_start(&loop, &(kbn_follower_options){.api = api,
+                                                                      .broker = name,
+                                                                      .firing = true,
+                                                                      .on_event = on_event,
+                                                                      .on_failure = on_failure,
+                                                                      .context = &self});
     uv_run(&loop, UV_RUN_DEFAULT);
     uv_loop_close(&loop);
     json_auto_t *firing = self.firing;

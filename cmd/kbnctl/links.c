@@ -14,6 +14,21 @@ static const kbnctl_column columns[] = {
     {"cost", "COST", KBNCTL_NUMBER, true},       {"reason", "REASON", KBNCTL_TEXT, true},
 };
 
+static const kbnctl_column usage_columns[] = {
+    {"from", "FROM", KBNCTL_TEXT, false},
+    {"to", "TO", KBNCTL_TEXT, false},
+    {"name", "NAME", KBNCTL_TEXT, true},
+    {"month_bytes", "MONTH", KBNCTL_BYTES, false},
+    {"month_forecast_bytes", "FORECAST", KBNCTL_BYTES, false},
+    {"monthly_budget_bytes", "BUDGET", KBNCTL_BYTES, true},
+    {"month_message_bytes", "MESSAGES", KBNCTL_BYTES, true},
+    {"month_routing_bytes", "ROUTING", KBNCTL_BYTES, true},
+    {"month_heartbeat_bytes", "HEARTBEATS", KBNCTL_BYTES, true},
+    {"month_probe_bytes", "PROBES", KBNCTL_BYTES, true},
+    {"month_bandwidth_test_bytes", "TESTS", KBNCTL_BYTES, true},
+    {"month_report_bytes", "REPORTS", KBNCTL_BYTES, true},
+};
+
 typedef struct {
     const char *from, *to, *state, *kind;
 } link_filter;
@@ -48,11 +63,13 @@ static bool normalize(const char **word, const char *const *known, size_t count)
 
 int kbnctl_links(kbnctl *ctl, int argc, char **argv) {
     link_filter only = {0};
+    bool shows_usage = false;
     const kbn_option options[] = {
         {"from", "BROKER", "only the links from this broker", .value = &only.from},
         {"to", "BROKER", "only the links to this broker", .value = &only.to},
         {"state", "STATE", "only those that are up, down or unknown", .value = &only.state},
         {"kind", "KIND", "only those to a broker, or to a client", .value = &only.kind},
+        {"usage", NULL, "show KBN's own bytes on each link this month, by purpose", .flag = &shows_usage},
     };
     kbn_command_line line = {.name = "kbnctl links",
                              .synopsis = "[OPTIONS]",
@@ -81,10 +98,11 @@ int kbnctl_links(kbnctl *ctl, int argc, char **argv) {
         }
     }
     bool filtered = only.from || only.to || only.state || only.kind;
-    kbnctl_print(
-        ctl, links,
-        &(kbnctl_table){KBNCTL_COLUMNS(columns),
-                        .when_empty = filtered ? "No link matches."
-                                               : "No links yet. Start kbn-monitor, or try kbnctl import."});
+    kbnctl_table table = {KBNCTL_COLUMNS(columns)};
+    if (shows_usage)
+        table = (kbnctl_table){KBNCTL_COLUMNS(usage_columns)};
+    table.when_empty =
+        filtered ? "No link matches." : "No links yet. Start kbn-monitor, or try kbnctl import.";
+    kbnctl_print(ctl, links, &table);
     return KBN_EXIT_OK;
 }

@@ -74,12 +74,25 @@ static size_t width_of(const char *text) {
     return width;
 }
 
+static const char *bytes_text(double bytes, kbn_arena *arena) {
+    static const char *const units[] = {"kB", "MB", "GB"};
+    size_t unit = 0;
+    double size = bytes / 1000;
+    for (; size >= 1000 && unit + 1 < KBN_COUNT(units); unit++)
+        size /= 1000;
+    KBN_AUTO_FREE char *text =
+        kbn_format("%s %s", kbn_milli_format(llround(size * 10) * 100).text, units[unit]);
+    return kbn_arena_strdup(arena, text);
+}
+
 static const char *cell_text(const char *value, kbnctl_cell_kind kind, int64_t now_ms, kbn_arena *arena) {
     if (!value)
         return "-";
     int64_t number;
     if (kind == KBNCTL_AGE && kbn_time_parse(value, &number, NULL))
         return kbn_arena_strdup(arena, kbn_age_format(llabs(now_ms - number)).text);
+    if (kind == KBNCTL_BYTES && kbn_milli_parse(value, strlen(value), &number))
+        return bytes_text((double)number / 1000, arena);
     if (kind == KBNCTL_NUMBER && kbn_milli_parse(value, strlen(value), &number)) {
         kbn_milli step = 1;
         if (llabs(number) >= 10000)

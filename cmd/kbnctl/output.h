@@ -8,6 +8,7 @@ typedef enum {
     KBNCTL_TEXT,
     KBNCTL_NUMBER, /* It is aligned right, with three significant digits or more. */
     KBNCTL_AGE,    /* It is a time, shown as its distance from now. */
+    KBNCTL_BYTES,  /* It is shown in kB, MB or GB. */
 } kbnctl_cell_kind;
 
 typedef struct {

@@ -27,7 +27,8 @@ kbn_client *kbn_client_new(const char *broker);
 /* "url"         the aggregator, or several with commas between; required
  * "token"       a token that may see this broker
  * "token_file"  a file that holds it, read now
- * "ca_file"     whom to trust for HTTPS; default: the system's authorities */
+ * "ca_file"     whom to trust for HTTPS; default: the system's authorities
+ * "fallback_source"  a local address to leave from while the default route reaches no aggregator */
 int kbn_client_set(kbn_client *client, const char *option, const char *value);
 const char *kbn_client_error(const kbn_client *client);
 

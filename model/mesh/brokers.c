@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "kbn/base/text.h"
+#include "kbn/model/report.h"
 #include "schema.h"
 
 /* What both kinds of section say of how to reach a broker. */
@@ -399,4 +400,13 @@ const kbn_mesh_link *kbn_mesh_find_link(const kbn_mesh_broker *broker, const kbn
     return broker && broker->links.count
                ? bsearch(&wanted, broker->links.items, broker->links.count, sizeof wanted, by_key)
                : NULL;
+}
+
+/* A site is taken to have the default interval, unless it may be reporting thriftily. */
+int64_t kbn_mesh_first_report_ms(const kbn_mesh_broker *site) {
+    int64_t interval_ms = KBN_DEFAULT_INTERVAL_MS;
+    for (size_t i = 0; site && i < site->links.count; i++)
+        if (site->links.items[i].metered)
+            interval_ms = KBN_METERED_REPORT_INTERVAL_MS;
+    return 3 * interval_ms;
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "kbn/base/text.h"
+#include "kbn/model/usage.h"
 #include "schema.h"
 
 static bool is_reserved_on_brokers(const char *name) {
@@ -27,6 +28,9 @@ static bool is_reserved_on_links(const char *name) {
                                            "baseline_rtt_ms",
                                            "held",
                                            "drained"};
+    for (int index = 0; index < KBN_USAGE_ATTRIBUTE_COUNT; index++)
+        if (strcmp(kbn_usage_attribute_name(index), name) == 0)
+            return true;
     for (kbn_note note = 0; note < KBN_NOTE_COUNT; note++)
         if (strcmp(kbn_notes[note].name, name) == 0)
             return true;

@@ -13,6 +13,7 @@
 #include "reader/status.h"
 
 enum { MAX_STREAMS = 12000, BATCH_BYTES = 16 << 10, HEARTBEAT_MS = 5000, QUICK_HEARTBEAT_MS = 400 };
+enum { THRIFTY_HEARTBEAT_MS = 60000 };
 
 typedef struct event_stream {
     LIST_ENTRY(event_stream) siblings;
@@ -20,6 +21,8 @@ typedef struct event_stream {
     kbn_event_filter filter;
     bool with_firing, needs_firing;
     bool fails_over;   /* The client has another aggregator to go to. */
+    bool thrifty;      /* The client pays for each byte. */
+    int64_t quiet_ms;  /* A thrifty stream has had no heartbeat for this long. */
     uint64_t position; /* The number of the last event that was sent or skipped. */
     bool needs_position, needs_reset, needs_heartbeat, revoked;
 } event_stream;
@@ -162,7 +165,11 @@ static void on_heartbeat(uv_timer_t *timer) {
     event_stream *stream;
     LIST_FOREACH (stream, &streams->open, siblings) {
         check_rights(stream, stream->request->auth_method != KBN_BY_TOKEN);
-        stream->needs_heartbeat = true;
+        stream->quiet_ms += HEARTBEAT_MS;
+        if (!stream->thrifty || stream->quiet_ms >= THRIFTY_HEARTBEAT_MS) {
+            stream->needs_heartbeat = true;
+            stream->quiet_ms = 0;
+        }
         kbn_exchange_wake(stream->request->exchange);
     }
 }
@@ -171,7 +178,7 @@ static void on_quick_heartbeat(uv_timer_t *timer) {
     kbn_event_streams *streams = timer->data;
     event_stream *stream;
     LIST_FOREACH (stream, &streams->open, siblings) {
-        if (stream->fails_over) {
+        if (stream->fails_over && !stream->thrifty) {
             stream->needs_heartbeat = true;
             kbn_exchange_wake(stream->request->exchange);
         }
@@ -196,10 +203,11 @@ static void release(void *state) {
 
 static bool open_stream(kbn_request *request, kbn_error *err) {
     kbn_event_streams *streams = kbn_request_event_streams(request);
-    bool with_actions = false, with_firing = false, fails_over = false;
+    bool with_actions = false, with_firing = false, fails_over = false, thrifty = false;
     if (!kbn_fields_get_switch(&request->fields, "actions", &with_actions, err) ||
         !kbn_fields_get_switch(&request->fields, "firing", &with_firing, err) ||
         !kbn_fields_get_switch(&request->fields, "failover", &fails_over, err) ||
+        !kbn_fields_get_switch(&request->fields, "thrifty", &thrifty, err) ||
         (fails_over && !kbn_request_can_store(request, err)))
         return false;
     if (streams->count == MAX_STREAMS)
@@ -212,6 +220,7 @@ static bool open_stream(kbn_request *request, kbn_error *err) {
         .with_firing = with_firing,
         .needs_firing = with_firing,
         .fails_over = fails_over,
+        .thrifty = thrifty,
         .position = kbn_reader_event_numbers(&request->reader).stored,
         .needs_position = true,
         .needs_heartbeat = true};

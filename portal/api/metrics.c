@@ -100,6 +100,28 @@ static void write_derived(writer *text, const char *attribute_name, const char *
     }
 }
 
+static void add_bytes(writer *text, int index, const char *purpose) {
+    kbn_checked_attribute attribute =
+        kbn_reader_link_attribute(text->reader, kbn_usage_attribute_name(index));
+    KBN_EACH (each, text->links) {
+        kbn_value value;
+        kbn_reader_read_attribute(text->reader, each->link, &attribute, &value);
+        if (value.type == KBN_NUMBER_VALUE)
+            add_sample_with(text, each->labels, "purpose", purpose, (double)value.number / 1000);
+    }
+}
+
+static void write_usage(writer *text) {
+    start_family(text, "kbn_link_month_bytes",
+                 "KBN's own IP bytes on the link this month, in both directions");
+    for (int purpose = 0; purpose < KBN_PURPOSE_COUNT; purpose++)
+        add_bytes(text, purpose, kbn_purposes[purpose].name);
+    start_family(text, "kbn_link_month_forecast_bytes", "What the month is on course for");
+    add_bytes(text, KBN_MONTH_FORECAST, NULL);
+    start_family(text, "kbn_link_monthly_budget_bytes", "The link's monthly_budget");
+    add_bytes(text, KBN_MONTHLY_BUDGET, NULL);
+}
+
 static void write_links(writer *text) {
     start_family(text, "kbn_link_up", "1 if the link is up; 0 if it is down or unknown");
     KBN_EACH (each, text->links)
@@ -258,6 +280,7 @@ static bool write_metrics(void *context, kbn_buffer *out, kbn_error *err) {
     if (with_links)
         collect_links(&text, with_clients);
     write_links(&text);
+    write_usage(&text);
     write_brokers(&text);
     write_routers(&text);
     write_alerts(&text, with_clients);

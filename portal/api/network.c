@@ -4,6 +4,7 @@
 #include "reader/status.h"
 
 bool kbn_post_reports(kbn_request *request, kbn_error *err) {
+    kbn_exchange_keep_if_asked(request->exchange);
     const char *date = kbn_exchange_header(request->exchange, "Date");
     int64_t sender_wall_ms;
     if (!date || !kbn_time_parse_http(date, &sender_wall_ms))

@@ -3,6 +3,7 @@
 
 /* The next status follows in seconds, so this does not wait for the disk. */
 bool kbn_post_router(kbn_request *request, kbn_error *err) {
+    kbn_exchange_keep_if_asked(request->exchange);
     if (!kbn_command_ingest_router_status(request, err))
         return false;
     kbn_exchange_answer_no_content(request->exchange);

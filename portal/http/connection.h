@@ -13,6 +13,7 @@ struct kbn_exchange {
     kbn_server *server;
     struct MHD_Connection *connection;
     int64_t deadline_ms; /* The connection is dropped for being slow at this time. */
+    bool is_kept;        /* It may idle for KBN_KEPT_CONNECTION_MS. */
     struct kbn_exchange_state {
         char *query;
         void *request; /* The open hook returned this. */

@@ -73,7 +73,7 @@ void kbn_on_request_end(void *context, struct MHD_Connection *connection, void *
     if (!exchange)
         return;
     end_exchange(exchange);
-    set_deadline(exchange, KBN_IDLE_CONNECTION_MS);
+    set_deadline(exchange, exchange->is_kept ? KBN_KEPT_CONNECTION_MS : KBN_IDLE_CONNECTION_MS);
 }
 
 static void suspend(kbn_exchange *exchange) {
@@ -186,6 +186,14 @@ kbn_address kbn_exchange_peer(const kbn_exchange *exchange) {
     kbn_socket_address address = {0};
     memcpy(&address, peer, peer->sa_family == AF_INET6 ? sizeof address.v6 : sizeof address.v4);
     return kbn_address_of_socket(&address);
+}
+
+void kbn_exchange_keep_if_asked(kbn_exchange *exchange) {
+    if (exchange->is_kept || !kbn_exchange_header(exchange, "Keep-Alive"))
+        return;
+    exchange->is_kept = true;
+    MHD_set_connection_option(exchange->connection, MHD_CONNECTION_OPTION_TIMEOUT,
+                              (unsigned)(KBN_KEPT_CONNECTION_MS / 1000));
 }
 
 void kbn_exchange_accept(kbn_exchange *exchange, size_t limit) {

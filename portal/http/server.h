@@ -16,6 +16,7 @@ enum {
     KBN_SENDER_TIMEOUT_MS = 10000,    /* A sender has this long for its headers, and for its body. */
     KBN_SENDER_BYTES_PER_MS = 4,      /* Each such part of the body earns a millisecond more. */
     KBN_IDLE_CONNECTION_MS = 75000,
+    KBN_KEPT_CONNECTION_MS = 300000, /* See kbn_exchange_keep_if_asked(). */
     KBN_STALLED_READER_MS = 20000,
 };
 
@@ -53,6 +54,10 @@ void kbn_server_free(kbn_server *server); /* Call it after the loop has ended. *
 const char *kbn_exchange_header(const kbn_exchange *exchange, const char *name);
 const char *kbn_exchange_cookie(const kbn_exchange *exchange, const char *name);
 kbn_address kbn_exchange_peer(const kbn_exchange *exchange);
+
+/* If the request has a Keep-Alive header, its connection may idle longer from now on. That spares a site that
+ * reports seldom a handshake each time. Call it only for a sender that has shown who it is. */
+void kbn_exchange_keep_if_asked(kbn_exchange *exchange);
 
 /* Asks for the body, up to `limit` bytes. */
 void kbn_exchange_accept(kbn_exchange *exchange, size_t limit);

@@ -10,7 +10,8 @@ enum {
        second. */
     MIN_INTERVAL_MS = 1000,
     INTERVAL_PER_SITE_MS = 20,
-    TIMEOUT_MS = 10000,
+    THRIFTY_INTERVAL_MS = 600000,
+    SILENCE_MS = 10000,
     PLAN_LIFE_INTERVALS = 3,
 };
 
@@ -20,12 +21,13 @@ typedef struct {
     kbn_http_call *call; /* It is NULL unless a report is under way. */
     int64_t revision;    /* of this site's subscriptions, as that aggregator has them */
     bool refused;
+    int64_t thrifty_due_ms; /* Over a metered uplink, the next report waits until then. */
 } aggregator_state;
 
 struct kbn_demand_reporter {
     kbn_pipeline *pipeline;
     const kbn_router_config *config;
-    kbn_http *http;
+    const kbn_egress *egress;
     uv_timer_t *timer;
     aggregator_state aggregators[KBN_MAX_API_URLS];
     char *followed_url, *plan_version;
@@ -81,7 +83,7 @@ static void take_plan(kbn_demand_reporter *self, const json_t *answer) {
         KBN_APPEND(plan.channels, read_channel(answer, json_array_get(channels, i), &plan));
     kbn_string_set(&self->plan_version, version);
     kbn_semantic_set_channels(kbn_pipeline_semantic(self->pipeline), channels ? &plan : NULL,
-                              kbn_steady_ms() + TIMEOUT_MS + PLAN_LIFE_INTERVALS * interval_ms(self));
+                              kbn_steady_ms() + SILENCE_MS + PLAN_LIFE_INTERVALS * interval_ms(self));
 }
 
 /* ---- Reports ---- */
@@ -109,18 +111,24 @@ static void on_answer(void *context, const kbn_http_answer *answer) {
 }
 
 static void report_to(kbn_demand_reporter *self, aggregator_state *aggregator) {
-    kbn_demand_options options = {.interval_ms = interval_ms(self), .known_revision = aggregator->revision};
-    if (is_followed(aggregator))
+    bool thrifty = kbn_egress_is_thrifty(self->egress, aggregator->url);
+    if (thrifty && kbn_steady_ms() < aggregator->thrifty_due_ms)
+        return;
+    aggregator->thrifty_due_ms = thrifty ? kbn_steady_ms() + THRIFTY_INTERVAL_MS : 0;
+    kbn_demand_options options = {.interval_ms = thrifty ? THRIFTY_INTERVAL_MS : interval_ms(self),
+                                  .known_revision = aggregator->revision};
+    /* A plan would lapse long before the next report, so a thrifty site sends along the routes. */
+    if (is_followed(aggregator) && !thrifty)
         options.plan = self->plan_version ? self->plan_version : "";
     KBN_AUTO_BUFFER body = {0};
     kbn_semantic_write_demand(kbn_pipeline_semantic(self->pipeline), &options, &body);
     const char *headers[] = {"Content-Type: application/json", NULL};
     aggregator->call =
-        kbn_router_post(self->http, &self->config->api, aggregator->url, "/api/v1/demand?format=json",
+        kbn_router_post(self->egress, &self->config->api, aggregator->url, "/api/v1/demand?format=json",
                         (kbn_http_request){.headers = headers,
                                            .body = body.data,
                                            .body_size = body.size,
-                                           .timeout_ms = TIMEOUT_MS,
+                                           .silence_ms = SILENCE_MS,
                                            .on_done = on_answer,
                                            .context = aggregator});
 }
@@ -145,10 +153,10 @@ static void report(uv_timer_t *timer) {
     }
 }
 
-kbn_demand_reporter *kbn_demand_reporter_open(uv_loop_t *loop, kbn_pipeline *pipeline) {
+kbn_demand_reporter *kbn_demand_reporter_open(uv_loop_t *loop, kbn_pipeline *pipeline,
+                                              const kbn_egress *egress) {
     kbn_demand_reporter *self = kbn_alloc(1, sizeof *self);
-    *self = (kbn_demand_reporter){
-        .pipeline = pipeline, .http = kbn_http_open(loop), .timer = kbn_timer_new(loop, self)};
+    *self = (kbn_demand_reporter){.pipeline = pipeline, .egress = egress, .timer = kbn_timer_new(loop, self)};
     kbn_timer_set(self->timer, report, MIN_INTERVAL_MS);
     return self;
 }
@@ -164,10 +172,11 @@ void kbn_demand_reporter_follow(kbn_demand_reporter *self, const char *url) {
 void kbn_demand_reporter_close(kbn_demand_reporter *self) {
     if (!self)
         return;
-    kbn_http_close(self->http);
     kbn_handle_free(self->timer);
-    for (size_t i = 0; i < KBN_COUNT(self->aggregators); i++)
+    for (size_t i = 0; i < KBN_COUNT(self->aggregators); i++) {
+        kbn_http_cancel(self->aggregators[i].call);
         free(self->aggregators[i].url);
+    }
     free(self->followed_url);
     free(self->plan_version);
     free(self);

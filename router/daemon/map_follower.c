@@ -15,6 +15,7 @@ struct kbn_map_follower {
     uv_loop_t *loop;
     const kbn_router_config *config;
     kbn_pipeline *pipeline;
+    const kbn_egress *egress;
     kbn_status_reporter *status;
     kbn_demand_reporter *demand;
 
@@ -125,6 +126,7 @@ static void restart(kbn_map_follower *self) {
     }
     self->follower =
         kbn_follower_start(self->loop, &(kbn_follower_options){.api = &self->api,
+                                                               .egress = self->egress,
                                                                .broker = self->config->broker->name,
                                                                .firing = true,
                                                                .document = "/api/v1/map",
@@ -151,12 +153,13 @@ void kbn_map_follower_configure(kbn_map_follower *self, const kbn_router_config 
 }
 
 kbn_map_follower *kbn_map_follower_open(uv_loop_t *loop, const kbn_router_config *config,
-                                        kbn_pipeline *pipeline, kbn_status_reporter *status,
-                                        kbn_demand_reporter *demand) {
+                                        kbn_pipeline *pipeline, const kbn_egress *egress,
+                                        kbn_status_reporter *status, kbn_demand_reporter *demand) {
     kbn_map_follower *self = kbn_alloc(1, sizeof *self);
     const char *folder = config->options.data;
     *self = (kbn_map_follower){.loop = loop,
                                .pipeline = pipeline,
+                               .egress = egress,
                                .status = status,
                                .demand = demand,
                                .map_path = folder ? kbn_format("%s/map.json", folder) : NULL,

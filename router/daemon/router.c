@@ -16,6 +16,7 @@ struct kbn_router {
     kbn_router_config *config;
     kbn_spool *log, *journal;
     kbn_pipeline *pipeline;
+    kbn_egress *egress;
     kbn_status_reporter *status;
     kbn_demand_reporter *demand;
     kbn_map_follower *follower;
@@ -87,7 +88,11 @@ static void on_status_changed(void *context) {
     const kbn_router *self = context;
     /* This can happen while the pipeline is being opened. */
     if (self->status)
-        kbn_status_reporter_hurry(self->status);
+        kbn_status_reporter_review(self->status);
+}
+
+static void on_uplink_changed(void *context) {
+    kbn_status_reporter_hurry(((kbn_router *)context)->status);
 }
 
 static void on_dead_letter(void *context, const kbn_message *message, const char *origin,
@@ -134,6 +139,7 @@ static void close_all(kbn_router *self) {
     kbn_map_follower_close(self->follower);
     kbn_demand_reporter_close(self->demand);
     kbn_status_reporter_close(self->status);
+    kbn_egress_close(self->egress);
     kbn_pipeline_close(self->pipeline);
     kbn_spool_close(self->log);
     kbn_spool_close(self->journal);
@@ -177,6 +183,8 @@ static bool open_pipeline(kbn_router *self, kbn_error *err) {
 }
 
 static void configure_aggregators(kbn_router *self) {
+    const kbn_aggregator_settings *aggregators = &self->config->mesh->aggregator;
+    kbn_egress_configure(self->egress, self->config->broker, &aggregators->urls, aggregators->ca_file);
     kbn_status_reporter_configure(self->status, self->config);
     kbn_demand_reporter_configure(self->demand, self->config);
     kbn_map_follower_configure(self->follower, self->config);
@@ -191,9 +199,11 @@ kbn_router *kbn_router_start(uv_loop_t *loop, kbn_router_config *config, kbn_err
         close_all(self);
         return NULL;
     }
-    self->status = kbn_status_reporter_open(loop, self->pipeline);
-    self->demand = kbn_demand_reporter_open(loop, self->pipeline);
-    self->follower = kbn_map_follower_open(loop, config, self->pipeline, self->status, self->demand);
+    self->egress = kbn_egress_open(loop, on_uplink_changed, self);
+    self->status = kbn_status_reporter_open(loop, self->pipeline, self->egress);
+    self->demand = kbn_demand_reporter_open(loop, self->pipeline, self->egress);
+    self->follower =
+        kbn_map_follower_open(loop, config, self->pipeline, self->egress, self->status, self->demand);
     configure_aggregators(self);
     uv_prepare_start(&self->turn, on_turn);
     return self;

@@ -1,14 +1,20 @@
-/* status_reporter.h: posts the router's counters to every aggregator, every two seconds. */
+/* status_reporter.h: posts the router's counters to every aggregator, every two seconds. Over a metered
+ * uplink it does so seldom, and at once when a link or a trouble has changed. */
 #pragma once
 
+#include "kbn/client/egress.h"
 #include "kbn/router/daemon.h"
 #include "kbn/router/pipeline.h"
 
 typedef struct kbn_status_reporter kbn_status_reporter;
 
-KBN_NONNULL kbn_status_reporter *kbn_status_reporter_open(uv_loop_t *loop, kbn_pipeline *pipeline);
+/* It tells `egress` which links are down. */
+KBN_NONNULL kbn_status_reporter *kbn_status_reporter_open(uv_loop_t *loop, kbn_pipeline *pipeline,
+                                                          kbn_egress *egress);
 /* Borrows `config` until the next call. */
 void kbn_status_reporter_configure(kbn_status_reporter *reporter, const kbn_router_config *config);
-/* Brings the next report forward. */
+/* Says that the status may have changed, which brings the next report forward if that is worth its bytes. */
+void kbn_status_reporter_review(kbn_status_reporter *reporter);
+/* Brings the next report forward in any case. */
 void kbn_status_reporter_hurry(kbn_status_reporter *reporter);
 void kbn_status_reporter_close(kbn_status_reporter *reporter); /* Accepts NULL. */

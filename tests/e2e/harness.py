@@ -170,10 +170,10 @@ def report(broker, *links, **attributes):
 class Aggregator:
     """A kbn-aggregator on loopback, and its API as its administrator sees it."""
 
-    def __init__(self, spawn, folder, mesh=""):
+    def __init__(self, spawn, folder, mesh="", address=None):
         folder.mkdir()
         self.spawn, self.data, self.mesh_path = spawn, folder / "data", folder / "mesh.conf"
-        self.address = f"127.0.0.1:{free_port()}"
+        self.address = address or f"127.0.0.1:{free_port()}"
         self.url = f"http://{self.address}"
         self.mesh_path.write_text(mesh)
         self.start()

@@ -16,22 +16,16 @@ def enter(namespace):
     assert ctypes.CDLL(None).setns(namespace.fileno(), CLONE_NEWNET) == 0
 
 
-class LabSites(Sites):
-    listen_address = "0.0.0.0"  # No host of the lab has a route out of it.
+class Lab:
+    """Hosts and their links. Its owner ends it with lab("down")."""
 
-    def __init__(self, spawn, folder, links):
+    def __init__(self, links):
         if os.geteuid() != 0 or subprocess.run(["unshare", "--net", "true"], capture_output=True).returncode:
             pytest.skip("the lab needs root, for its network namespaces")
         if not os.path.exists("/dev/net/tun"):
             pytest.skip("the lab needs /dev/net/tun")
-        super().__init__(spawn, folder, links)
-        self.prefix = f"test{os.getpid()}"
+        self.links, self.prefix = links, f"test{os.getpid()}"
         self.lab("up", *map("-".join, self.links))
-        self.closers.append(lambda: self.lab("down"))
-        self.extra = DEFAULT_DEAD_AFTER
-        for near, far in self.directions():
-            url = f"mqtt://{self.lab('addr', far, near)}:{self.ports[far]}"
-            self.extra += f"[link {near} -> {far}]\nurl = {url}\n"
 
     def directions(self):
         return [direction for link in self.links for direction in (link, link[::-1])]
@@ -56,6 +50,19 @@ class LabSites(Sites):
                 yield
             finally:
                 enter(home)
+
+
+class LabSites(Sites, Lab):
+    listen_address = "0.0.0.0"  # No host of the lab has a route out of it.
+
+    def __init__(self, spawn, folder, links):
+        Sites.__init__(self, spawn, folder, links)
+        Lab.__init__(self, self.links)
+        self.closers.append(lambda: self.lab("down"))
+        self.extra = DEFAULT_DEAD_AFTER
+        for near, far in self.directions():
+            url = f"mqtt://{self.lab('addr', far, near)}:{self.ports[far]}"
+            self.extra += f"[link {near} -> {far}]\nurl = {url}\n"
 
     def start_broker(self, name, *arguments):
         with self.inside(name):

@@ -3,6 +3,7 @@
  */
 #pragma once
 
+#include "kbn/aggregator/ledger.h"
 #include "kbn/base/table.h"
 #include "kbn/model/mesh.h"
 #include "kbn/model/report.h"
@@ -45,6 +46,7 @@ typedef struct {
     kbn_values values;
     /* These sum up sent, lost_out and lost_in as whole numbers. The index is metric - KBN_SENT. */
     int64_t totals[3];
+    kbn_ledger *ledger; /* It is NULL until its near end has counted bytes. */
     kbn_forecast forecast;
     kbn_estimate estimate;
     kbn_hold_down hold;
@@ -107,6 +109,9 @@ typedef struct {
 /* Both return NULL if there is none. The first also finds unlisted brokers. */
 kbn_broker *kbn_network_find_broker(const kbn_network *network, const char *name);
 kbn_link *kbn_network_find_link(const kbn_network *network, const kbn_link_key *key);
+
+/* Sets `*month` to the bytes that both ends have counted on the link. Returns false if neither has. */
+bool kbn_link_month(const kbn_network *network, const kbn_link *link, kbn_month *month);
 
 /* Returns the reported state, or unknown while the link's broker is silent. */
 static inline kbn_link_state kbn_link_state_now(const kbn_link *link) {

@@ -6,18 +6,23 @@
 #include <jansson.h>
 
 #include "kbn/client/api.h"
+#include "kbn/client/egress.h"
 
 enum {
     KBN_FOLLOWER_SILENCE_MS = 12000, /* An aggregator sends something every 5 s. */
     KBN_FOLLOWER_FAILOVER_MS = 1500, /* It does so every 0.4 s to a follower that has another to go to. */
+    KBN_FOLLOWER_THRIFTY_SILENCE_MS = 135000, /* It does so every minute to a thrifty one. */
     KBN_FOLLOWER_REFRESH_MS = 60000,
 };
 
 typedef struct kbn_follower kbn_follower;
 
-/* Everything is copied. Only `api`, with at least one URL, is required. */
+/* Everything but `egress` is copied. Only `api`, with at least one URL, is required. */
 typedef struct {
     const kbn_api *api;
+    /* With this, the follower takes its uplink, and on a metered one gets rare heartbeats and reads seldom.
+     */
+    const kbn_egress *egress;
     const char *broker; /* Only this broker's events are sent. The default is all that the token may see. */
     /* This asks for the event "firing", which lists the firing alerts after each connect and reset. */
     bool firing;

@@ -5,6 +5,7 @@
 
 #include <uv.h>
 
+#include "kbn/client/egress.h"
 #include "kbn/model/mesh.h"
 #include "kbn/model/report.h"
 
@@ -24,8 +25,8 @@ typedef struct {
 
 typedef struct kbn_reporter kbn_reporter;
 
-/* Returns a reporter that has no aggregator yet. */
-KBN_NONNULL kbn_reporter *kbn_reporter_open(uv_loop_t *loop);
+/* Returns a reporter that has no aggregator yet. It borrows `egress`. */
+KBN_NONNULL kbn_reporter *kbn_reporter_open(uv_loop_t *loop, const kbn_egress *egress);
 /* Sets the aggregators. Those that stay keep their spools and connections, and the others' spools are
  * migrated. On failure nothing has changed. */
 bool kbn_reporter_configure(kbn_reporter *reporter, const kbn_reporter_settings *settings, kbn_error *err);

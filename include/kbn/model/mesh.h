@@ -291,6 +291,8 @@ const kbn_mesh_broker *kbn_mesh_find_broker(const kbn_mesh *mesh, const char *na
 bool kbn_mesh_has_transit(const kbn_mesh *mesh, const char *site);
 /* Returns the broker's link with this key. It returns NULL if there is none, or if `broker` is NULL. */
 const kbn_mesh_link *kbn_mesh_find_link(const kbn_mesh_broker *broker, const kbn_link_key *key);
+/* Returns how long an aggregator that has just started waits for the site's first report. Accepts NULL. */
+int64_t kbn_mesh_first_report_ms(const kbn_mesh_broker *site);
 /* Returns the rule or pattern of this name, or NULL. */
 const kbn_rule_spec *kbn_mesh_find_rule(const kbn_mesh *mesh, const char *name);
 /* Returns the URLs of a domain's aggregators. For a NULL domain, it returns those of the whole network. */

@@ -23,6 +23,8 @@ typedef struct {
     kbn_link_state state;
     const char *notes[KBN_NOTE_COUNT]; /* A note that is absent is NULL. */
     kbn_values values;
+    /* These count since the run began, by kbn_purpose. All are 0 if the report does not say. */
+    int64_t used_bytes[KBN_MONITOR_PURPOSE_COUNT];
     int line; /* The link stood on this line of the XML. */
 } kbn_link_report;
 
@@ -65,6 +67,7 @@ bool kbn_report_decode(kbn_cursor *in, kbn_arena *arena, kbn_report *report);
 void kbn_link_report_encode(const kbn_link_report *link, kbn_buffer *out);
 void kbn_link_report_decode(kbn_cursor *in, kbn_arena *arena, kbn_link_report *link);
 
+bool kbn_link_report_has_usage(const kbn_link_report *link);
 kbn_link_key kbn_link_report_key(const kbn_report *report, const kbn_link_report *link);
 /* Puts the links in the order that kbn_report_parse() gives. */
 void kbn_report_sort(kbn_report *report);

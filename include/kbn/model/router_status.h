@@ -58,9 +58,16 @@ extern const kbn_counter_info kbn_router_counters[KBN_ROUTER_COUNTER_COUNT];
 
 typedef enum {
     KBN_HOP_FORWARDED,
+    KBN_HOP_REPORT_BYTES,
     KBN_HOP_QUEUED,
     KBN_HOP_RESENT,
     KBN_HOP_DROPPED,
+    KBN_HOP_MESSAGE_BYTES,
+    KBN_HOP_ROUTING_BYTES,
+    KBN_HOP_HEARTBEAT_BYTES,
+    KBN_HOP_SATURATED,
+    KBN_HOP_FULL_KBPS,
+    KBN_HOP_OFFERED_KBPS,
     KBN_HOP_COUNTER_COUNT
 } kbn_hop_counter;
 extern const kbn_counter_info kbn_hop_counters[KBN_HOP_COUNTER_COUNT];

@@ -31,3 +31,12 @@ typedef struct {
 } kbn_usage;
 
 int64_t kbn_usage_total(const kbn_usage *usage);
+
+/* A link has these attributes in the network document, after one for each purpose. */
+enum {
+    KBN_MONTH_BYTES = KBN_PURPOSE_COUNT,
+    KBN_MONTH_FORECAST,
+    KBN_MONTHLY_BUDGET,
+    KBN_USAGE_ATTRIBUTE_COUNT
+};
+const char *kbn_usage_attribute_name(int index);

@@ -10,6 +10,7 @@
 
 enum {
     KBN_HTTP_CONNECT_TIMEOUT_MS = 10000,
+    KBN_HTTP_THRIFTY_IDLE_S = 300, /* A thrifty client asks the server to keep its connection this long. */
     KBN_HTTP_SILENCE_MS = 30000,
     KBN_HTTP_MAX_ANSWER_BYTES = 64 << 20,
 };
@@ -41,8 +42,9 @@ typedef struct {
     size_t body_size;
     bool reads_certificate; /* The answer says when the server's certificate ends. */
 
-    int64_t timeout_ms;      /* It limits the whole call. The default is no limit. */
-    int64_t silence_ms;      /* It limits a pause in the data. The default is KBN_HTTP_SILENCE_MS. */
+    int64_t timeout_ms; /* It limits the whole call. The default is no limit. */
+    /* It limits a pause in the data, and a few round trips are added. The default is KBN_HTTP_SILENCE_MS. */
+    int64_t silence_ms;
     size_t max_answer_bytes; /* The default is KBN_HTTP_MAX_ANSWER_BYTES. */
 
     /* This streams a text/event-stream of status 200. It is called with no bytes once the headers are in,
@@ -56,8 +58,24 @@ typedef struct {
 
 /* Makes a client. It uses the proxy that the environment names, as libcurl does, except for loopback. */
 KBN_NONNULL kbn_http *kbn_http_open(uv_loop_t *loop);
+/* Makes a client whose connections leave from the address `source`, unless that is NULL. If it is `thrifty`,
+ * they stay open between rare calls, and carry no keep-alives. */
+KBN_NONNULL kbn_http *kbn_http_open_from(uv_loop_t *loop, const char *source, bool thrifty);
+/* Fails the client's calls with `why` in the loop's next turn, and then closes it. Start no further call. */
+void kbn_http_retire(kbn_http *http, const char *why);
 /* Cancels the client's calls. Its memory is freed in the loop's next turn. It accepts NULL. */
 void kbn_http_close(kbn_http *http);
+
+/* Returns whether the latest call got no answer, or a connection has stalled. */
+bool kbn_http_is_failing(const kbn_http *http);
+/* Returns whether a call has waited for its answer's headers for `wait_ms` and a few round trips. */
+bool kbn_http_is_late(const kbn_http *http, int64_t wait_ms);
+/* Returns the IP bytes of all its connections so far, in both directions. */
+int64_t kbn_http_ip_bytes(const kbn_http *http);
+
+/* Returns what a deadline of the caller's own should add for the call's round trip, as far as that is known.
+ */
+int64_t kbn_http_grace_ms(const kbn_http_call *call);
 
 /* Starts a call, which the client owns. Every failure, even a bad URL, is reported to `on_done`. */
 KBN_NONNULL kbn_http_call *kbn_http_start(kbn_http *http, const kbn_http_request *request);
