@@ -1,7 +1,8 @@
 #!/usr/bin/python3
-"""How routes and forecasts do on measured series: bench/calm.py FOLDER, with mesh/ and atlas/ in it.
+"""How routes and forecasts do on measured series: bench/calm.py FOLDER [--variations]
 
-Routes chosen from the samples up to one step pay the round trips of the next.
+FOLDER has mesh/, matrices/ and atlas/ in it. Routes chosen from the samples up to one step pay the round
+trips of the next. With --variations, the meshes are varied as meshes.py describes.
 """
 import csv
 import io
@@ -10,13 +11,16 @@ import subprocess
 import sys
 from collections import defaultdict
 from pathlib import Path
-from statistics import fmean
-from typing import NamedTuple
+from random import Random
+from statistics import fmean, median
+from typing import NamedTuple, Sequence
 
+import meshes
 from lab import BIN, Table
+from meshes import Pair, Series
 
 Row = dict[str, str]
-Pair = tuple[str, str]
+SEEDS = 5
 
 
 class Outcome(NamedTuple):
@@ -66,16 +70,10 @@ def paid(hops: dict[Pair, str], delays: dict[Pair, float], pair: Pair) -> float:
     return total if at == to else math.inf
 
 
-def judge_routes(path: Path, stride: int) -> Outcome:
-    """Every `stride`-th slice is a step, and a gap in it has the latest value of any slice."""
-    frames: list[dict[Pair, float]] = []
-    latest, rows = {}, []
-    for number, samples in enumerate(by_time(read(path)).values()):
-        latest.update({(row["from"], row["to"]): float(row["rtt_ms"]) for row in samples if row["rtt_ms"]})
-        if number % stride == 0:
-            rows += [{**row, "time": str(len(frames))} for row in samples]
-            frames.append(dict(latest))
-    moves, hosts = by_time(simulate(rows)), sorted({a for a, _ in latest})
+def judge_routes(series: Series) -> Outcome:
+    frames, hosts = meshes.filled(series), meshes.hosts_of(series)
+    moves = by_time(simulate([{"time": str(number), "from": a, "to": b, "rtt_ms": f"{ms:.3f}"}
+                              for number, step in enumerate(series) for (a, b), ms in step.items()]))
     hops: dict[Pair, str] = {}
     direct: list[float] = []
     best: list[float] = []
@@ -87,14 +85,39 @@ def judge_routes(path: Path, stride: int) -> Outcome:
         direct += delays.values()
         best += cheapest(delays, hosts).values()
     return Outcome((fmean(direct) - fmean(ours)) / (fmean(direct) - fmean(best)),
-                   fmean(ours) / fmean(direct) - 1, 100 * changes / len(latest) / (len(frames) - 2),
+                   fmean(ours) / fmean(direct) - 1, 100 * changes / len(hops) / (len(frames) - 2),
                    ours.count(math.inf))
 
 
-def judge_meshes(folder: Path, kind: str, stride: int) -> Outcome:
-    outcomes = [judge_routes(path, stride) for path in sorted(folder.glob(f"mesh/{kind}-*.csv"))]
-    gain, slower, changes, loops = zip(*outcomes)
+def read_meshes(folder: Path, kind: str, stride: int) -> list[Series]:
+    """Every `stride`-th slice is a step."""
+    return [meshes.read(path)[::stride] for path in sorted(folder.glob(f"mesh/{kind}-*.csv"))]
+
+
+def judge_meshes(all_series: list[Series]) -> Outcome:
+    gain, slower, changes, loops = zip(*map(judge_routes, all_series))
     return Outcome(fmean(gain), fmean(slower), fmean(changes), sum(loops))
+
+
+def spread(values: Sequence[float], form: str) -> str:
+    return f"{median(values):{form}} ({min(values):{form}} to {max(values):{form}})"
+
+
+def judge_variations(folder: Path) -> int:
+    """Prints the median and the range of each figure. Only a loop is a miss."""
+    table = Table("Series", "Variation", "Share of the gain", "Slower than direct", "Changes")
+    levels = meshes.read(folder / "matrices/planetlab-60.csv")[0]
+    others = {f"its noise on {size} other hosts": meshes.transplanted(levels, size) for size in (20, 45)}
+    for kind, stride, variations in (("PlanetLab", 1, meshes.VARIATIONS | others),
+                                     ("Seattle", 6, meshes.VARIATIONS)):
+        measured = read_meshes(folder, kind.lower(), stride)
+        for name, vary in variations.items():
+            gain, slower, changes, loops = zip(*(judge_routes(vary(series, Random(f"{name} {number} {seed}")))
+                                                 for number, series in enumerate(measured)
+                                                 for seed in range(SEEDS)))
+            table.row(not any(loops), kind, name, spread(gain, ".0%"), spread(slower, ".1%"),
+                      spread(changes, ".2f"))
+    return table.missed
 
 
 def judge_forecasts(folder: Path) -> float:
@@ -111,15 +134,16 @@ def judge_forecasts(folder: Path) -> float:
 
 def main(folder: Path) -> int:
     table = Table("Series", "Figure", "Result", "Target")
-    lab, homes = judge_meshes(folder, "planetlab", 1), judge_meshes(folder, "seattle", 6)
+    lab = judge_meshes(read_meshes(folder, "planetlab", 1))
+    homes = judge_meshes(read_meshes(folder, "seattle", 6))
     table.row(lab.share_of_gain >= 0.7, "PlanetLab", "share of the optimum's gain",
               f"{lab.share_of_gain:.1%}", "≥ 70%")
-    table.row(lab.changes_per_100 <= 0.5, "PlanetLab", "changes per 100 pair-steps",
-              f"{lab.changes_per_100:.2f}", "≤ 0.5")
-    table.row(homes.slower_than_direct <= 0.04, "Seattle", "slower than direct",
-              f"{homes.slower_than_direct:.1%}", "≤ 4%")
-    table.row(homes.changes_per_100 <= 2, "Seattle", "changes per 100 pair-steps",
-              f"{homes.changes_per_100:.2f}", "≤ 2")
+    table.row(lab.changes_per_100 <= 0.3, "PlanetLab", "changes per 100 pair-steps",
+              f"{lab.changes_per_100:.2f}", "≤ 0.3")
+    table.row(homes.slower_than_direct <= 0.01, "Seattle", "slower than direct",
+              f"{homes.slower_than_direct:.1%}", "≤ 1%")
+    table.row(homes.changes_per_100 <= 0.7, "Seattle", "changes per 100 pair-steps",
+              f"{homes.changes_per_100:.2f}", "≤ 0.7")
     table.row(lab.loops + homes.loops == 0, "both", "loops", lab.loops + homes.loops, "0")
     gain = 1 - judge_forecasts(folder)
     table.row(gain >= 0.1, "RIPE Atlas", "forecast error below the last value's", f"{gain:.1%}", "≥ 10%")
@@ -127,4 +151,6 @@ def main(folder: Path) -> int:
 
 
 if __name__ == "__main__":
+    if sys.argv[2:] == ["--variations"]:
+        sys.exit(judge_variations(Path(sys.argv[1])))
     sys.exit(main(Path(sys.argv[1])) if len(sys.argv) == 2 else __doc__)

@@ -21,9 +21,11 @@ enum { SAMPLES_TO_CONFIRM = 3 };
 
 #define LEAST_NOISE_MS 0.05
 #define MOST_NOISE_IN_MEANS 8.0
-#define PENALTY_PER_NOISE 1.5
-#define WIDEST_MARGIN 0.05
+#define PENALTY_PER_NOISE 3.0
+#define WIDEST_MARGIN 0.12
 #define MARGIN_PER_NOISE 6.0
+/* This is about twice the standard error of an average with DELAY_GAIN. */
+#define UNCERTAINTY_PER_NOISE 0.5
 /* On a LAN the noise is more than any such share of the cost, and a gain this small is worth no move. */
 #define NEGLIGIBLE_GAIN_MS 0.25
 
@@ -107,6 +109,10 @@ void kbn_estimate_restart(kbn_estimate *e) {
     e->jitter_ms = e->loss_pct = 0;
 }
 
+void kbn_estimate_forget_shift(kbn_estimate *e) {
+    e->shift.samples = 0;
+}
+
 double kbn_estimate_cost(const kbn_estimate *e, double otherwise_ms) {
     double rtt_ms = e->rtt_ms;
     if (!e->samples)
@@ -114,23 +120,41 @@ double kbn_estimate_cost(const kbn_estimate *e, double otherwise_ms) {
     return rtt_ms + surcharge_of(rtt_ms, e->jitter_ms, e->loss_pct);
 }
 
-static double noise_of(const kbn_estimate *e) {
-    return e->error_ms + e->surcharge_error_ms;
+double kbn_estimate_uncertainty(const kbn_estimate *e) {
+    return UNCERTAINTY_PER_NOISE * (e->error_ms + e->surcharge_error_ms);
+}
+
+/* A young estimate sets nearly every sample of a noisy link aside. Where more than the two directions of one
+ * link do so, it counts as noise at once. Otherwise a noisy mesh would pass for a steady one, and keep the
+ * detours that its first samples suggested. */
+static bool are_many_set_aside(const kbn_estimate *const *estimates, size_t count) {
+    size_t set_aside = 0;
+    for (size_t i = 0; i < count; i++)
+        set_aside += estimates[i]->shift.samples > 0;
+    return set_aside > 2;
+}
+
+static double noise_of(const kbn_estimate *e, bool with_set_aside) {
+    double error_ms = e->error_ms;
+    if (with_set_aside && e->shift.samples)
+        error_ms = fmax(error_ms, fabs((e->shift.least_ms + e->shift.most_ms) / 2 - e->rtt_ms) / e->samples);
+    return error_ms + e->surcharge_error_ms;
 }
 
 /* Among many noisy links some detour always looks better by chance, and each hop must outweigh that. A few
  * sick links say little about the mesh, so none counts for much more than the geometric mean. */
 kbn_route_damping kbn_route_damping_for(const kbn_estimate *const *estimates, size_t count) {
+    bool with_set_aside = are_many_set_aside(estimates, count);
     double logs = 0, noise_ms = 0, rtt_ms = 0;
     for (size_t i = 0; i < count; i++) {
-        logs += log(KBN_MAX(noise_of(estimates[i]), LEAST_NOISE_MS));
+        logs += log(KBN_MAX(noise_of(estimates[i], with_set_aside), LEAST_NOISE_MS));
         rtt_ms += estimates[i]->rtt_ms;
     }
     if (rtt_ms <= 0)
         return (kbn_route_damping){0};
     double most_ms = MOST_NOISE_IN_MEANS * exp(logs / (double)count);
     for (size_t i = 0; i < count; i++)
-        noise_ms += KBN_MIN(noise_of(estimates[i]), most_ms);
+        noise_ms += KBN_MIN(noise_of(estimates[i], with_set_aside), most_ms);
     double penalty_ms = PENALTY_PER_NOISE * noise_ms / (double)count;
     return (kbn_route_damping){.hop_penalty_ms = penalty_ms,
                                .margin = fmin(WIDEST_MARGIN, MARGIN_PER_NOISE * noise_ms / rtt_ms),

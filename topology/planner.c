@@ -32,16 +32,17 @@ struct kbn_planner {
     const kbn_senders *senders;
     uint32_t *edge_to, *first_edge;
     uint32_t *first_onward, *onward; /* The edges that end at a sender, grouped by their start. */
-    price *edge_price, *transit_price;
+    price *edge_price, *edge_uncertainty, *transit_price;
     uint32_t *first_inbound;
     inbound_edge *inbound; /* These are grouped by their end. */
     /* The rest is for the tree that is being planned. Its arrays have an item for each node. */
     uint32_t destination;
     kbn_hop *tree; /* The caller's tree, by column. `hops` holds it for the nodes that are priced. */
     kbn_hop *hops;
-    price *own;     /* The price from the node to the destination. */
-    price *through; /* That price for a neighbour that sends through the node. */
-    price *queued;  /* The key of the node's best offer on the heap. Worse offers are dropped. */
+    price *own;         /* The price from the node to the destination. */
+    price *through;     /* That price for a neighbour that sends through the node. */
+    price *uncertainty; /* That of the most uncertain edge on its route. */
+    price *queued;      /* The key of the node's best offer on the heap. Worse offers are dropped. */
     uint32_t *pinned_to, *path, *promising;
     bool *is_affected; /* The node's route passes through a changed node. */
     kbn_nodes priced, affected;
@@ -103,6 +104,8 @@ kbn_planner *kbn_planner_new(const kbn_graph *graph, const kbn_senders *senders)
         .hops = kbn_alloc(nodes, sizeof *p->hops),
         .edge_to = kbn_alloc(edges, sizeof *p->edge_to),
         .edge_price = kbn_alloc(edges, sizeof *p->edge_price),
+        .edge_uncertainty = kbn_alloc(edges, sizeof *p->edge_uncertainty),
+        .uncertainty = kbn_alloc(nodes, sizeof *p->uncertainty),
         .transit_price = kbn_alloc(nodes, sizeof *p->transit_price),
         .first_inbound = kbn_alloc(nodes + 2, sizeof *p->first_inbound),
         .inbound = kbn_alloc(edges, sizeof *p->inbound),
@@ -119,6 +122,7 @@ kbn_planner *kbn_planner_new(const kbn_graph *graph, const kbn_senders *senders)
     for (size_t i = 0; i < edges; i++) {
         p->edge_to[i] = graph->edges.items[i].to;
         p->edge_price[i] = price_of(graph->edges.items[i].weight);
+        p->edge_uncertainty[i] = KBN_MIN((price)graph->edges.items[i].uncertainty, HIGHEST_COST);
         p->first_inbound[p->edge_to[i] + 2]++;
     }
     for (size_t i = 0; i < nodes; i++) {
@@ -140,10 +144,11 @@ kbn_planner *kbn_planner_new(const kbn_graph *graph, const kbn_senders *senders)
 }
 
 void kbn_planner_free(kbn_planner *p) {
-    void *owned[] = {p->edge_to,     p->edge_price, p->transit_price, p->first_inbound, p->inbound,
-                     p->own,         p->through,    p->pinned_to,     p->path,          p->offers.items,
-                     p->queued,      p->first_edge, p->first_onward,  p->onward,        p->hops,
-                     p->is_affected, p->promising,  p->priced.items,  p->affected.items};
+    void *owned[] = {p->edge_to,     p->edge_price, p->transit_price, p->first_inbound,  p->inbound,
+                     p->own,         p->through,    p->pinned_to,     p->path,           p->offers.items,
+                     p->queued,      p->first_edge, p->first_onward,  p->onward,         p->hops,
+                     p->is_affected, p->promising,  p->priced.items,  p->affected.items, p->edge_uncertainty,
+                     p->uncertainty};
     for (size_t i = 0; i < KBN_COUNT(owned); i++)
         free(owned[i]);
     free(p);
@@ -169,8 +174,15 @@ static price margin_of(const kbn_planner *p, price amount) {
     return (price)kbn_graph_margin(p->graph, (kbn_milli)(amount % AVOIDED));
 }
 
-static void set_price(kbn_planner *p, uint32_t node, price own) {
-    p->own[node] = KBN_MIN(own, UNREACHED);
+static price uncertainty_of(const kbn_planner *p, uint32_t edge) {
+    return KBN_MAX(p->edge_uncertainty[edge], p->uncertainty[p->edge_to[edge]]);
+}
+
+/* Prices the node by its current edge. */
+static void set_price(kbn_planner *p, uint32_t node) {
+    uint32_t edge = current_edge(p, node);
+    p->uncertainty[node] = uncertainty_of(p, edge);
+    p->own[node] = KBN_MIN(offer_of(p, edge), UNREACHED);
     p->through[node] = KBN_MIN(p->own[node] + p->transit_price[node], UNREACHED);
 }
 
@@ -180,13 +192,13 @@ static inline void price_path(kbn_planner *p, uint32_t start) {
     for (uint32_t node = start; p->own[node] == UNPRICED; node = p->edge_to[current_edge(p, node)]) {
         p->priced.items[p->priced.count++] = node;
         p->hops[node] = p->tree[p->senders->columns[node]];
-        set_price(p, node, UNREACHED);
+        p->own[node] = p->through[node] = UNREACHED;
         if (!p->hops[node] || !is_allowed(p, node, current_edge(p, node)))
             break;
         p->path[length++] = node;
     }
     while (length--)
-        set_price(p, p->path[length], offer_of(p, current_edge(p, p->path[length])));
+        set_price(p, p->path[length]);
 }
 
 static void price_neighbours(kbn_planner *p, uint32_t node) {
@@ -197,14 +209,16 @@ static void price_neighbours(kbn_planner *p, uint32_t node) {
 static inline bool is_worth_taking(const kbn_planner *p, uint32_t node, uint32_t edge, price offer) {
     price own = p->own[node];
     return offer < own && is_allowed(p, node, edge) &&
-           (is_current(p, node, edge) || offer < own - margin_of(p, own));
+           (is_current(p, node, edge) ||
+            offer + uncertainty_of(p, edge) + p->uncertainty[node] < own - margin_of(p, own));
 }
 
 /* A challenger queues behind its margin, so that a gain on the current path is seen first. */
 static void consider(kbn_planner *p, uint32_t node, uint32_t edge, price offer) {
     if (!is_worth_taking(p, node, edge, offer))
         return;
-    price key = is_current(p, node, edge) ? 2 * offer : 2 * (offer + margin_of(p, offer)) + 1;
+    price key = is_current(p, node, edge) ? 2 * offer
+                                          : 2 * (offer + margin_of(p, offer) + uncertainty_of(p, edge)) + 1;
     if (key < p->queued[node]) {
         p->queued[node] = key;
         kbn_heap_push(&p->offers, key, (uint64_t)node << 32 | edge);
@@ -258,7 +272,7 @@ static void take_offers(kbn_planner *p) {
         if (p->repairing)
             price_neighbours(p, node);
         p->hops[node] = (kbn_hop)(edge - p->first_edge[node] + 1);
-        set_price(p, node, offer);
+        set_price(p, node);
         offer_to_neighbours(p, node);
     }
 }
@@ -268,7 +282,7 @@ static void begin_tree(kbn_planner *p, uint32_t destination, kbn_hop *tree, bool
     p->tree = tree;
     p->repairing = repairing;
     p->hops[destination] = 0;
-    p->own[destination] = p->through[destination] = 0;
+    p->own[destination] = p->through[destination] = p->uncertainty[destination] = 0;
     if (is_sender(p, destination)) {
         tree[p->senders->columns[destination]] = 0;
     } else {

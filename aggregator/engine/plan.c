@@ -53,7 +53,9 @@ void kbn_plan_build_graph(kbn_engine *engine, bool all_links, kbn_graph *graph) 
                                                      .to = link->to->node,
                                                      .weight = weight_of(cost, &link->steering),
                                                      .id = link->id,
-                                                     .name = link->key.name});
+                                                     .name = link->key.name,
+                                                     .uncertainty = kbn_milli_from_double(
+                                                         kbn_estimate_uncertainty(&link->estimate))});
         }
     }
     add_pins(&engine->overrides, graph);

@@ -30,6 +30,13 @@ static void describe_path(const kbn_reader *reader, const kbn_detour *path, xmlN
     }
 }
 
+static kbn_milli uncertainty_from(const kbn_detour *path, size_t first) {
+    kbn_milli most = 0;
+    for (size_t i = first; i < path->edges.count; i++)
+        most = KBN_MAX(most, path->edges.items[i]->uncertainty);
+    return most;
+}
+
 static char *why_it_lost(const kbn_graph *graph, const kbn_detour *loser, const kbn_detour *route,
                          uint32_t to) {
     double more_ms = (double)(loser->weight.cost - route->weight.cost) / 1000;
@@ -41,7 +48,8 @@ static char *why_it_lost(const kbn_graph *graph, const kbn_detour *loser, const 
         return kbn_format("It costs %s ms more.", kbn_number_for_people(more_ms).text);
     if (more_ms == 0)
         return kbn_format("It costs the same, and routes do not move for nothing.");
-    double margin_ms = (double)kbn_graph_margin(graph, route->weight.cost) / 1000;
+    kbn_milli uncertainty = uncertainty_from(route, loser->fork) + uncertainty_from(loser, loser->fork);
+    double margin_ms = (double)(kbn_graph_margin(graph, route->weight.cost) + uncertainty) / 1000;
     return kbn_format("It would save %s ms, and this route moves only for more than %s ms.",
                       kbn_number_for_people(-more_ms).text, kbn_number_for_people(margin_ms).text);
 }

@@ -134,6 +134,20 @@ TEST(a_spike_moves_nothing_and_a_new_level_is_followed_in_seconds) {
     assert_string_equal(world_alerts(&w), "");
 }
 
+/* The other links are steady, so only the link's own noise can hold the route. */
+TEST(one_noisy_link_that_is_as_good_as_its_detour_seldom_moves_the_route) {
+    WORLD w = world_new("");
+    kbn_random r = {.state = 1};
+    int moves = 0;
+    for (int second = 0; second < 600; second++) {
+        bool was_direct = strcmp(world_next_hop(&w, "a", "c"), "c") == 0;
+        KBN_AUTO_FREE char *sample = kbn_format("rtt_ms='%.3f'", 1 + 40 * kbn_random_unit(&r));
+        each_second(&w, 1, sample);
+        moves += second >= 10 && was_direct != (strcmp(world_next_hop(&w, "a", "c"), "c") == 0);
+    }
+    assert_in_range(moves, 0, 2);
+}
+
 TEST(a_link_left_out_of_partial_reports_confirms_its_new_level) {
     WORLD w = world_new("");
     each_second(&w, 5, "rtt_ms='15'");
@@ -454,6 +468,7 @@ int main(void) {
         cmocka_unit_test(actions_steer_links_and_transit),
         cmocka_unit_test(a_down_link_leaves_at_once_and_returns_after_a_hold_that_grows),
         cmocka_unit_test(a_spike_moves_nothing_and_a_new_level_is_followed_in_seconds),
+        cmocka_unit_test(one_noisy_link_that_is_as_good_as_its_detour_seldom_moves_the_route),
         cmocka_unit_test(a_link_left_out_of_partial_reports_confirms_its_new_level),
         cmocka_unit_test(a_silent_broker_keeps_its_values_routes_and_alerts),
         cmocka_unit_test(repeats_count_once_and_late_reports_change_nothing),

@@ -89,6 +89,7 @@ static kbn_graph graph_of(world *w) {
     for (uint32_t i = 0; i < w->count * LINKS; i++) {
         site_link *link = &w->sites[i / LINKS].links[i % LINKS];
         kbn_edge edge = {nodes[i / LINKS], nodes[link->to], .weight = link->weight};
+        edge.uncertainty = (kbn_milli)(w->margin * (i % 7) * 10000);
         memcpy(edge.id.bytes, &i, sizeof i);
         if (!link->down && edge.from != KBN_NO_NODE && edge.to != KBN_NO_NODE)
             kbn_graph_add_edge(&graph, edge);

@@ -66,6 +66,8 @@ static void check_plans(uint64_t seed, double margin, size_t pins) {
     for (int round = 0; round < 10; round++) {
         shake(&c, &r, round ? 0.15 : 1);
         kbn_graph graph = graph_of(&c, margin);
+        KBN_EACH (edge, graph.edges)
+            edge->uncertainty = margin > 0 && seed % 3 ? (kbn_milli)kbn_random_below(&r, 1000) : 0;
         for (uint32_t from = 1; from <= pins; from++)
             KBN_APPEND(graph.pins, (kbn_pin){from, 0, (uint32_t)kbn_random_below(&r, NODES)});
         kbn_routes *previous = routes;
@@ -106,6 +108,36 @@ TEST(a_next_hop_moves_only_for_more_than_the_margin) {
     for (size_t i = 0; i < KBN_COUNT(steps); i++) {
         c.of[0][2] = steps[i].direct;
         kbn_graph graph = graph_of(&c, 0.05);
+        kbn_routes *previous = routes;
+        routes = kbn_routes_plan(previous, &graph);
+        kbn_routes_free(previous);
+        assert_int_equal(kbn_routes_next(routes, 0, 2)->to, steps[i].next);
+    }
+    kbn_routes_free(routes);
+}
+
+static void set_uncertainty(kbn_graph *graph, uint32_t from, uint32_t to, kbn_milli uncertainty) {
+    KBN_EACH (edge, graph->edges)
+        if (edge->from == from && edge->to == to)
+            edge->uncertainty = uncertainty;
+}
+
+TEST(a_next_hop_moves_only_for_more_than_the_uncertainty_of_both_paths) {
+    static const struct {
+        kbn_milli direct;
+        uint32_t next;
+    } steps[] = {{15000, 2}, {23000, 2}, {23100, 1}, {17000, 1}, {16900, 2}};
+    costs c;
+    for (size_t pair = 0; pair < (size_t)NODES * NODES; pair++)
+        c.of[pair / NODES][pair % NODES] = NO_WAY;
+    c.of[0][1] = c.of[1][2] = 10000;
+    kbn_routes *routes = NULL;
+    for (size_t i = 0; i < KBN_COUNT(steps); i++) {
+        c.of[0][2] = steps[i].direct;
+        kbn_graph graph = graph_of(&c, 0);
+        set_uncertainty(&graph, 0, 2, 1000);
+        set_uncertainty(&graph, 0, 1, 500);
+        set_uncertainty(&graph, 1, 2, 2000);
         kbn_routes *previous = routes;
         routes = kbn_routes_plan(previous, &graph);
         kbn_routes_free(previous);
@@ -161,6 +193,7 @@ int main(void) {
         cmocka_unit_test(without_a_margin_every_plan_is_exactly_the_cheapest),
         cmocka_unit_test(neither_a_margin_nor_pins_make_a_loop_or_cut_a_broker_off),
         cmocka_unit_test(a_next_hop_moves_only_for_more_than_the_margin),
+        cmocka_unit_test(a_next_hop_moves_only_for_more_than_the_uncertainty_of_both_paths),
         cmocka_unit_test(a_tree_reaches_all_that_it_can_and_breaks_no_feasible_bound),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -21,9 +21,13 @@ typedef struct {
 bool kbn_estimate_add(kbn_estimate *estimate, const kbn_values *values);
 /* Forgets the jitter and loss of an outage that is over. */
 void kbn_estimate_restart(kbn_estimate *estimate);
+/* Forgets the samples that have been set aside as the possible start of a new level. */
+void kbn_estimate_forget_shift(kbn_estimate *estimate);
 /* Returns the cost in ms of round trip, without the mesh's hop penalty. `otherwise_ms`, unless 0, stands in
  * for a round trip that was never measured. */
 double kbn_estimate_cost(const kbn_estimate *estimate, double otherwise_ms);
+/* Returns how far the link's own noise may have carried that cost from the true one, in ms. */
+double kbn_estimate_uncertainty(const kbn_estimate *estimate);
 
 /* The damping of route changes that the noise of the whole mesh calls for. All fields are 0 on a steady mesh.
  */

@@ -19,6 +19,9 @@ typedef struct {
     kbn_weight weight;
     kbn_uuid id;
     const char *name; /* Only a parallel link has a name. Otherwise it is NULL. */
+    /* The cost may be wrong by this much. A path is as uncertain as its most uncertain edge, and a next hop
+     * moves only for a gain beyond the margin and the uncertainty of both paths. */
+    kbn_milli uncertainty;
 } kbn_edge;
 
 typedef struct {
@@ -46,7 +49,7 @@ typedef struct {
     kbn_arena arena;
 } kbn_graph;
 
-/* Returns what a route of this cost must gain before its next hop moves. */
+/* Returns what a route of this cost must gain before its next hop moves, if no edge is uncertain. */
 static inline kbn_milli kbn_graph_margin(const kbn_graph *graph, kbn_milli cost) {
     kbn_milli share = (kbn_milli)((double)cost * graph->margin), least = KBN_MIN(cost, graph->least_gain);
     return KBN_MAX(share, least);

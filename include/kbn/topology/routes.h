@@ -1,8 +1,8 @@
 /* routes.h: every broker's next hop to every other, over one graph. It uses no clock, I/O or globals.
  *
  * There is one tree for each destination. A plan starts from the previous trees, and moves a next hop
- * only when its path is broken or when the whole path gains the graph's margin. So routes are calm and
- * cannot loop, and with a margin of 0 they are exactly the cheapest. */
+ * only when its path is broken or when the whole path gains more than the graph's margin and its edges'
+ * uncertainty. So routes are calm and cannot loop, and with neither they are exactly the cheapest. */
 #pragma once
 
 #include <stdatomic.h>
