@@ -8,10 +8,40 @@
 enum { LINK_FIELD, LINK_NOTE, LINK_METRIC, LINK_USAGE, LINK_CUSTOM, LINK_LABEL, BROKER_FIELD, BROKER_LABEL };
 
 /* The fields before COST stand before the metrics and notes in the document, and the rest after them. */
-enum { ID, FROM, TO, NAME, KIND, STATE, SINCE, COST, FORECAST, BASELINE, HELD, DRAINED, LINK_FIELD_COUNT };
+enum {
+    ID,
+    FROM,
+    TO,
+    NAME,
+    KIND,
+    STATE,
+    SINCE,
+    COST,
+    FORECAST,
+    BASELINE,
+    HELD,
+    DRAINED,
+    FULL,
+    OFFERED,
+    SATURATED,
+    LINK_FIELD_COUNT
+};
 static const char *const link_fields[LINK_FIELD_COUNT] = {
-    "id",   "from",    "to", "name", "kind", "state", "since", "cost", "forecast_rtt_ms", "baseline_rtt_ms",
-    "held", "drained",
+    "id",
+    "from",
+    "to",
+    "name",
+    "kind",
+    "state",
+    "since",
+    "cost",
+    "forecast_rtt_ms",
+    "baseline_rtt_ms",
+    "held",
+    "drained",
+    "full_mbps",
+    "offered_mbps",
+    "saturated",
 };
 _Static_assert(KBN_COUNT(link_fields) == KBN_LINK_FIELD_COUNT, "the header must count every field");
 
@@ -128,6 +158,17 @@ static void set_number(kbn_value *value, bool present, kbn_milli number) {
     value->number = number;
 }
 
+static void read_load_field(int field, const kbn_link *link, kbn_value *value) {
+    const kbn_link_load *load = link->load;
+    bool is_current = load->is_by_router || kbn_link_state_now(link) == KBN_LINK_UP;
+    if (field == SATURATED)
+        set_text(value, load->has_no_way && is_current ? kbn_flag_set : NULL);
+    else if (field == FULL)
+        set_number(value, true, kbn_milli_from_double(load->congestion.capacity_mbps));
+    else
+        set_number(value, true, kbn_milli_from_double(load->congestion.offered_mbps));
+}
+
 static void read_link_field(int field, const kbn_network *network, const kbn_link *link, kbn_value *value) {
     const kbn_forecast *forecast = &link->forecast;
     kbn_milli cost = 0;
@@ -167,8 +208,12 @@ static void read_link_field(int field, const kbn_network *network, const kbn_lin
     case HELD:
         set_text(value, link->held ? kbn_flag_set : NULL);
         break;
-    default:
+    case DRAINED:
         set_text(value, link->steering.drained ? kbn_flag_set : NULL);
+        break;
+    default:
+        if (kbn_link_is_full(link))
+            read_load_field(field, link, value);
         break;
     }
 }
@@ -311,6 +356,8 @@ kbn_reads kbn_attribute_reads(kbn_attribute attribute, const kbn_network *networ
         return (kbn_reads){.metrics = 0, .custom = attribute.name};
     if (field && (attribute.index == FORECAST || attribute.index == BASELINE))
         return (kbn_reads){.metrics = KBN_METRIC_BIT(KBN_RTT), .custom = NULL};
+    if (field && (attribute.index == FULL || attribute.index == OFFERED || attribute.index == SATURATED))
+        return (kbn_reads){.metrics = KBN_LOAD_METRICS, .custom = NULL};
     return field && attribute.index == COST ? network->cost_reads : (kbn_reads){0};
 }
 

@@ -95,6 +95,15 @@
         <xsl:if test="link and @role != 'viewer'"><a class="button" href="act?do=silence&amp;{kbn:link()}">Silence</a></xsl:if>
       </span>
     </div>
+    <xsl:for-each select="link[@full_mbps]">
+      <p class="problem">
+        <xsl:value-of select="concat('This link is full: it carries ', kbn:number(@full_mbps), ' Mbit/s, and ')"/>
+        <xsl:choose>
+          <xsl:when test="@saturated">is given more. Routes have found no way with room.</xsl:when>
+          <xsl:otherwise>its load is <xsl:value-of select="kbn:number(@offered_mbps)"/>. Routes shun it until that has fitted for a while.</xsl:otherwise>
+        </xsl:choose>
+      </p>
+    </xsl:for-each>
     <xsl:if test="link">
       <dl class="facts {link/@state}">
         <xsl:for-each select="reading[not(contains(' sent lost_out lost_in ', concat(' ', @name, ' ')))]">

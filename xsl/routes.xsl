@@ -55,7 +55,7 @@
     <tr data-key="{kbn:key($hops)}">
       <th scope="row">
         <xsl:choose>
-          <xsl:when test="@why"><span class="tag"><xsl:value-of select="@standing"/></span></xsl:when>
+          <xsl:when test="@standing != 'in use' and @standing != 'pinned'"><span class="tag"><xsl:value-of select="@standing"/></span></xsl:when>
           <xsl:otherwise><span class="health reroute"><xsl:value-of select="@standing"/></span></xsl:otherwise>
         </xsl:choose>
       </th>

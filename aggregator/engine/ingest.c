@@ -2,6 +2,7 @@
 
 #include "engine/capacity.h"
 #include "engine/change_log.h"
+#include "engine/full_links.h"
 #include "engine/inventory.h"
 #include "engine/journal_buffer.h"
 #include "engine/native_rules.h"
@@ -47,7 +48,7 @@ static void change_state(kbn_engine *engine, kbn_link *link, kbn_link_state stat
 }
 
 static void update_estimate(kbn_engine *engine, kbn_link *link, kbn_instant now) {
-    if (!link->to || link->reported_state != KBN_LINK_UP)
+    if (!link->to || link->reported_state != KBN_LINK_UP || kbn_link_is_settling(link, now))
         return;
     link->estimated_ms = now.steady_ms;
     bool moved = kbn_estimate_add(&link->estimate, &link->values);
@@ -135,6 +136,7 @@ static void apply_current(kbn_engine *engine, kbn_broker *broker, const kbn_repo
                            engine->schedule->report_grace_ms;
     kbn_schedule_tick(engine->schedule, broker->silent_at_ms);
     merge_links(engine, broker, &record->report, now);
+    kbn_full_links_take_report(engine, broker, now);
     if (returned)
         kbn_native_rules_run_on_broker(engine, broker, now);
     else

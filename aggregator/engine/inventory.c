@@ -2,6 +2,7 @@
 
 #include "engine/alerts.h"
 #include "engine/change_log.h"
+#include "engine/full_links.h"
 #include "engine/network_edit.h"
 #include "engine/schedule.h"
 
@@ -22,5 +23,6 @@ void kbn_inventory_retire_link(kbn_engine *engine, kbn_broker *from, size_t posi
     kbn_alerts_resolve_on(engine, (kbn_target){.broker = from, .link = link}, now);
     if (link->to)
         kbn_schedule_routes(engine->schedule, KBN_ROUTES_URGENT);
+    kbn_full_links_forget(engine, link, now);
     kbn_network_remove_link(&engine->network, from, position);
 }

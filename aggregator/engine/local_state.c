@@ -6,10 +6,9 @@
 
 /* These names are stored. */
 static const char *const kind_names[KBN_LOCAL_KIND_COUNT] = {
-    [KBN_LOCAL_SESSIONS] = "sessions",
-    [KBN_LOCAL_ROUTER] = "router",
-    [KBN_LOCAL_NOTIFY_CURSOR] = "notified",
-    [KBN_LOCAL_STREAM_CURSOR] = "jetstream",
+    [KBN_LOCAL_SESSIONS] = "sessions",      [KBN_LOCAL_ROUTER] = "router",
+    [KBN_LOCAL_NOTIFY_CURSOR] = "notified", [KBN_LOCAL_STREAM_CURSOR] = "jetstream",
+    [KBN_LOCAL_FULL_LINK] = "full",
 };
 
 const char *kbn_local_state_get(const kbn_engine *engine, kbn_local_kind kind, const char *key) {

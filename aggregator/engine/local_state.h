@@ -10,6 +10,7 @@ typedef enum {
     KBN_LOCAL_ROUTER,        /* What rules see of a router, by its broker's name. */
     KBN_LOCAL_NOTIFY_CURSOR, /* The last event that a receiver has accepted, by a digest of its URL. */
     KBN_LOCAL_STREAM_CURSOR, /* The last message that was read from JetStream, by the subject filter. */
+    KBN_LOCAL_FULL_LINK,     /* The capacity and the load of a link that is full, by its id. */
     KBN_LOCAL_KIND_COUNT
 } kbn_local_kind;
 

@@ -41,6 +41,7 @@ static void free_link(kbn_link *link) {
     for (kbn_note note = 0; note < KBN_NOTE_COUNT; note++)
         free(link->notes[note]);
     free(link->values.custom);
+    free(link->load);
     free(link->ledger);
     free(link);
 }
@@ -211,7 +212,8 @@ bool kbn_link_cost(const kbn_network *network, const kbn_link *link, kbn_milli *
     const kbn_values *values = &link->values;
     double otherwise_ms =
         kbn_values_has(values, KBN_BROKER_RTT) ? (double)values->of[KBN_BROKER_RTT] / 1000 : 0;
-    *cost = kbn_milli_from_double(kbn_estimate_cost(&link->estimate, otherwise_ms)) + network->hop_penalty +
-            link->steering.penalty_ms * 1000;
+    double full_ms = link->load ? kbn_congestion_cost(&link->load->congestion) : 0;
+    *cost = kbn_milli_from_double(kbn_estimate_cost(&link->estimate, otherwise_ms) + full_ms) +
+            network->hop_penalty + link->steering.penalty_ms * 1000;
     return true;
 }

@@ -11,6 +11,16 @@ static kbn_weight weight_of(kbn_milli cost, const kbn_steering *steering) {
         .cost = cost, .avoided = steering->drained || steering->standby || steering->strongest == KBN_AVOID};
 }
 
+static kbn_edge edge_of(const kbn_link *link, kbn_milli cost) {
+    return (kbn_edge){.from = link->from->node,
+                      .to = link->to->node,
+                      .weight = weight_of(cost, &link->steering),
+                      .id = link->id,
+                      .name = link->key.name,
+                      .uncertainty = kbn_milli_from_double(kbn_estimate_uncertainty(&link->estimate)),
+                      .is_full = kbn_link_is_full(link)};
+}
+
 static void add_pins(const kbn_overrides *overrides, kbn_graph *graph) {
     KBN_EACH (override, overrides->active) {
         if (override->kind != KBN_PIN)
@@ -49,13 +59,7 @@ void kbn_plan_build_graph(kbn_engine *engine, bool all_links, kbn_graph *graph) 
             const kbn_link *link = *entry;
             kbn_milli cost = 0;
             if (link->to && (kbn_link_cost(network, link, &cost) || all_links))
-                kbn_graph_add_edge(graph, (kbn_edge){.from = link->from->node,
-                                                     .to = link->to->node,
-                                                     .weight = weight_of(cost, &link->steering),
-                                                     .id = link->id,
-                                                     .name = link->key.name,
-                                                     .uncertainty = kbn_milli_from_double(
-                                                         kbn_estimate_uncertainty(&link->estimate))});
+                kbn_graph_add_edge(graph, edge_of(link, cost));
         }
     }
     add_pins(&engine->overrides, graph);

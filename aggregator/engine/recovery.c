@@ -5,6 +5,7 @@
 #include "engine/configure.h"
 #include "engine/engine.h"
 #include "engine/event_log.h"
+#include "engine/full_links.h"
 #include "engine/ingest.h"
 #include "engine/journal_buffer.h"
 #include "engine/local_state.h"
@@ -153,6 +154,7 @@ kbn_engine *kbn_recovery_finish(kbn_recovery *recovery, kbn_mesh *mesh, kbn_rule
     kbn_network_extend_deadlines(&engine->network, now.steady_ms + KBN_RECONNECT_GRACE_MS);
     engine->journal->enabled = true;
     kbn_engine_swap_config(engine, mesh, rules, now);
+    kbn_full_links_restore(engine, now);
     KBN_TABLE_EACH (kbn_buffer, stored, recovery->alerts) {
         kbn_alert_record record;
         kbn_alert_record_decode(kbn_cursor_of(stored), &record);

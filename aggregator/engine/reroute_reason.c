@@ -43,7 +43,15 @@ static bool describe_steering(const kbn_steering *steering, const kbn_alert *ale
     return true;
 }
 
-static void describe_cost(const kbn_link *link, kbn_milli before, kbn_milli after, kbn_buffer *out) {
+static void describe_cost(const kbn_link *link, const kbn_edge *old_edge, const kbn_edge *edge,
+                          kbn_buffer *out) {
+    kbn_milli before = old_edge->weight.cost, after = edge->weight.cost;
+    bool is_about_room = after > before ? edge->is_full : old_edge->is_full && !edge->is_full;
+    if (is_about_room && link && link->load) {
+        kbn_buffer_add_char(out, ' ');
+        kbn_congestion_describe(&link->load->congestion, out);
+        return;
+    }
     bool lossy = link && after > before && link->estimate.loss_pct >= 1;
     if (lossy)
         kbn_buffer_printf(out, " loses %.0f%% and", link->estimate.loss_pct);
@@ -70,7 +78,7 @@ static void describe_link(const cause *c, const kbn_link_key *key, const kbn_edg
     else if (before->weight.avoided != after->weight.avoided)
         kbn_buffer_add_text(out, after->weight.avoided ? " is avoided" : " is no longer avoided");
     else
-        describe_cost(link, before->weight.cost, after->weight.cost, out);
+        describe_cost(link, before, after, out);
 }
 
 static void describe_transit(const cause *c, const char *name, bool worse, kbn_buffer *out) {

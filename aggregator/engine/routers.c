@@ -2,6 +2,7 @@
 
 #include <jansson.h>
 
+#include "engine/full_links.h"
 #include "engine/inventory.h"
 #include "engine/journal_buffer.h"
 #include "engine/local_state.h"
@@ -66,8 +67,11 @@ static void apply_change(kbn_engine *engine, kbn_broker *broker, kbn_instant now
 }
 
 void kbn_router_tick(kbn_engine *engine, kbn_broker *broker, kbn_instant now) {
-    if (broker->router && run_timers(engine, broker->router, now))
-        apply_change(engine, broker, now);
+    if (!broker->router || !run_timers(engine, broker->router, now))
+        return;
+    if (broker->router->state == KBN_ROUTER_ABSENT)
+        kbn_full_links_take_status(engine, broker, now);
+    apply_change(engine, broker, now);
 }
 
 static const char *mesh_of(const kbn_router_record *router) {
@@ -167,6 +171,7 @@ bool kbn_engine_ingest_router_status(kbn_engine *engine, const kbn_grant *grant,
             if ((*other)->router)
                 kbn_native_rules_run(engine, (kbn_target){.broker = *other, .link = NULL}, now);
     }
+    kbn_full_links_take_status(engine, broker, now);
     apply_change(engine, broker, now);
     return true;
 }

@@ -33,6 +33,7 @@ void kbn_rules_derive_reads(const kbn_rules *rules, kbn_network *network) {
                           KBN_METRIC_BIT(KBN_RTT) | KBN_METRIC_BIT(KBN_JITTER) | KBN_METRIC_BIT(KBN_LOSS),
                       .custom = NULL};
     cost.metrics |= network->cost_uses_broker_rtt ? KBN_METRIC_BIT(KBN_BROKER_RTT) : 0;
+    cost.metrics |= network->cost_uses_capacity ? KBN_LOAD_METRICS : 0;
     KBN_EACH (rule, *rules)
         if ((*rule)->program && (*rule)->spec.action.kind != KBN_ACTION_NONE)
             cost = kbn_reads_join(cost, (*rule)->program->own_reads, &arena);

@@ -47,6 +47,15 @@ static const kbn_rule_spec stock_rules[] = {
             "{@from} to {@to} takes {round(@rtt_ms)} ms; it usually takes {round(@baseline_rtt_ms)} ms",
     },
     {
+        .name = "link-saturated",
+        .when = "//link[@saturated]",
+        /* Routes that have another way take it well within this time. */
+        .for_ms = 10000,
+        .severity = KBN_WARNING,
+        .summary = "{@from} to {@to} is given more than the {@full_mbps} Mbit/s that it carries, and routes "
+                   "have found no way with room",
+    },
+    {
         .name = "link-budget",
         .when = "//link[@monthly_budget_bytes > 0 and @month_forecast_bytes > @monthly_budget_bytes]",
         .clear = "not(@month_forecast_bytes > 0.95 * @monthly_budget_bytes)",

@@ -27,7 +27,10 @@ static bool is_reserved_on_links(const char *name) {
                                            "forecast_rtt_ms",
                                            "baseline_rtt_ms",
                                            "held",
-                                           "drained"};
+                                           "drained",
+                                           "full_mbps",
+                                           "offered_mbps",
+                                           "saturated"};
     for (int index = 0; index < KBN_USAGE_ATTRIBUTE_COUNT; index++)
         if (strcmp(kbn_usage_attribute_name(index), name) == 0)
             return true;

@@ -89,14 +89,18 @@ static void write_measured(writer *text, kbn_metric metric) {
     }
 }
 
-static void write_derived(writer *text, const char *attribute_name, const char *name, const char *help) {
+/* `to_base` turns the attribute's unit into Prometheus's. A flag that is set counts as 1. */
+static void write_derived(writer *text, const char *attribute_name, double to_base, const char *name,
+                          const char *help) {
     kbn_checked_attribute attribute = kbn_reader_link_attribute(text->reader, attribute_name);
     start_family(text, name, help);
     KBN_EACH (each, text->links) {
         kbn_value value;
         kbn_reader_read_attribute(text->reader, each->link, &attribute, &value);
         if (value.type == KBN_NUMBER_VALUE)
-            add_sample(text, each->labels, (double)value.number / 1e6);
+            add_sample(text, each->labels, (double)value.number / 1000 * to_base);
+        else if (value.type == KBN_TEXT_VALUE)
+            add_sample(text, each->labels, 1);
     }
 }
 
@@ -131,9 +135,19 @@ static void write_links(writer *text) {
         add_sample(text, each->labels, kbn_visible_link_state(each->link) == KBN_LINK_UNKNOWN);
     for (kbn_metric metric = 0; metric < KBN_METRIC_COUNT; metric++)
         write_measured(text, metric);
-    write_derived(text, "cost", "kbn_link_cost_seconds", "What routing charges for the link");
-    write_derived(text, "forecast_rtt_ms", "kbn_link_forecast_rtt_seconds", "The expected next round trip");
-    write_derived(text, "baseline_rtt_ms", "kbn_link_baseline_rtt_seconds", "The usual round trip");
+    double to_seconds = kbn_metrics[KBN_RTT].unit->to_base,
+           to_bytes = kbn_metrics[KBN_BANDWIDTH].unit->to_base;
+    write_derived(text, "cost", to_seconds, "kbn_link_cost_seconds", "What routing charges for the link");
+    write_derived(text, "forecast_rtt_ms", to_seconds, "kbn_link_forecast_rtt_seconds",
+                  "The expected next round trip");
+    write_derived(text, "baseline_rtt_ms", to_seconds, "kbn_link_baseline_rtt_seconds",
+                  "The usual round trip");
+    write_derived(text, "full_mbps", to_bytes, "kbn_link_full_bytes_per_second",
+                  "The capacity of a link that is full");
+    write_derived(text, "offered_mbps", to_bytes, "kbn_link_offered_bytes_per_second",
+                  "The load that a full link would get");
+    write_derived(text, "saturated", 1, "kbn_link_saturated",
+                  "1 if routes give the link more than it carries");
     start_family(text, "kbn_link_custom", "A custom metric, as it was reported");
     KBN_EACH (each, text->links) {
         size_t position = 0;

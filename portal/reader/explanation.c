@@ -37,6 +37,21 @@ static kbn_milli uncertainty_from(const kbn_detour *path, size_t first) {
     return most;
 }
 
+/* Says which link of the path is full, if any. Whoever sees costs may see these figures too. */
+static void add_full_link(const kbn_reader *reader, const kbn_detour *path, size_t first, kbn_buffer *out) {
+    const kbn_graph *graph = kbn_routes_graph(engine_of(reader)->routes);
+    for (size_t i = first; i < path->edges.count; i++) {
+        kbn_link_key key = kbn_graph_edge_key(graph, path->edges.items[i]);
+        const kbn_link *link = kbn_network_find_link(network_of(reader), &key);
+        if (!link || !kbn_link_is_full(link) || !kbn_sees_broker(reader->grant, key.from))
+            continue;
+        kbn_buffer_printf(out, "%sThe link %s ", out->size ? " " : "", kbn_link_describe(&key).text);
+        kbn_congestion_describe(&link->load->congestion, out);
+        kbn_buffer_add_char(out, '.');
+        return;
+    }
+}
+
 static char *why_it_lost(const kbn_graph *graph, const kbn_detour *loser, const kbn_detour *route,
                          uint32_t to) {
     double more_ms = (double)(loser->weight.cost - route->weight.cost) / 1000;
@@ -68,9 +83,12 @@ static void add_paths(const kbn_reader *reader, uint32_t from, uint32_t to, xmlN
     for (size_t i = 0; i < shown; i++) {
         xmlNode *element = kbn_element_add(parent, "path");
         bool pinned = i == 0 && is_pinned(graph, paths.items[0].edges.items[0], to);
-        KBN_AUTO_FREE char *why = i ? why_it_lost(graph, &paths.items[i], &paths.items[0], to) : NULL;
+        KBN_AUTO_FREE char *loss = i ? why_it_lost(graph, &paths.items[i], &paths.items[0], to) : NULL;
+        KBN_AUTO_BUFFER why = {0};
+        kbn_buffer_add_text(&why, loss ? loss : "");
+        add_full_link(reader, &paths.items[i], i ? paths.items[i].fork : 0, &why);
         kbn_set_text(element, "standing", standing_of(i, pinned));
-        kbn_set_text(element, "why", why);
+        kbn_set_text(element, "why", why.size ? why.data : NULL);
         describe_path(reader, &paths.items[i], element);
     }
 }

@@ -7,6 +7,7 @@
 #include "kbn/base/table.h"
 #include "kbn/model/mesh.h"
 #include "kbn/model/report.h"
+#include "kbn/topology/congestion.h"
 #include "kbn/topology/cost.h"
 #include "kbn/topology/forecast.h"
 
@@ -33,6 +34,20 @@ typedef struct {
     bool lacks_transit; /* The mesh file does not let the broker carry others' messages. */
 } kbn_steering;
 
+/* A link's capacity and load tell of these metrics, even where a router has measured them. */
+#define KBN_LOAD_METRICS (KBN_METRIC_BIT(KBN_BANDWIDTH) | KBN_METRIC_BIT(KBN_THROUGHPUT))
+
+/* What is known of the traffic on a link between brokers. */
+typedef struct {
+    kbn_congestion congestion;
+    bool is_by_router;    /* The router at its near end judges it, and the monitor's reports do not. */
+    bool is_in_status;    /* This marks the links of a status while that is being applied. */
+    bool has_no_way;      /* It is saturated, and routes use it all the same. */
+    kbn_milli throughput; /* This is its part of its brokers' sums. */
+    int64_t judged_ms;
+    int64_t settled_ms; /* Its delay and loss are left out of its estimate until then. */
+} kbn_link_load;
+
 typedef struct {
     kbn_link_key key;
     kbn_uuid id;
@@ -50,6 +65,7 @@ typedef struct {
     kbn_forecast forecast;
     kbn_estimate estimate;
     kbn_hold_down hold;
+    kbn_link_load *load;  /* This is NULL until a monitor or a router has told of its traffic. */
     bool out;             /* The link is down or held down, so no route uses it. */
     bool held;            /* The link is up again, and waits for its hold-down to end. */
     bool delayed, losing; /* The change log last gave the link these states. */
@@ -83,6 +99,8 @@ struct kbn_broker {
     int64_t certificate_ends_wall_ms; /* This is as last reported, or 0. */
     KBN_ARRAY(kbn_link *) links; /* These are the outgoing links, in the order of kbn_link_key_compare(). */
     size_t inbound_links;
+    kbn_milli throughput_out,
+        throughput_in; /* These are sums over its links with other brokers, in Mbit/s. */
     kbn_runs *runs;
     kbn_router_record *router; /* This is NULL where no router is known or expected. */
     kbn_steering steering;
@@ -101,6 +119,7 @@ typedef struct {
     kbn_reads cost_reads;      /* These are the metrics that costs and routes derive from. */
     kbn_arena reads_arena;     /* This holds the lists in `cost_reads` and in each rule's `reads`. */
     bool cost_uses_broker_rtt; /* Some link had no probe's delay, and was priced by its broker's. */
+    bool cost_uses_capacity;   /* Some link has been full, and was priced by its capacity. */
     kbn_alert *alerts;         /* This lists the alerts that are on no one broker or link. */
     /* The aggregator's own certificate and its authority end at these times. 0 means that there is none. */
     int64_t certificate_ends_wall_ms, authority_ends_wall_ms;
@@ -116,6 +135,10 @@ bool kbn_link_month(const kbn_network *network, const kbn_link *link, kbn_month 
 /* Returns the reported state, or unknown while the link's broker is silent. */
 static inline kbn_link_state kbn_link_state_now(const kbn_link *link) {
     return link->from->state == KBN_BROKER_SILENT ? KBN_LINK_UNKNOWN : link->reported_state;
+}
+
+static inline bool kbn_link_is_full(const kbn_link *link) {
+    return link->load && link->load->congestion.is_full;
 }
 
 /* Sets `*cost`. Returns false if no route may use the link, because it is down, held down, disabled, or leads

@@ -22,6 +22,7 @@ typedef struct {
     /* The cost may be wrong by this much. A path is as uncertain as its most uncertain edge, and a next hop
      * moves only for a gain beyond the margin and the uncertainty of both paths. */
     kbn_milli uncertainty;
+    bool is_full; /* Its weight includes the price of having no room. Planning does not read this. */
 } kbn_edge;
 
 typedef struct {
