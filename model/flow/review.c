@@ -135,6 +135,10 @@ static bool has_any_origin(const kbn_mesh *mesh, const kbn_mesh_broker *site) {
 
 static void review_paths(const kbn_mesh *mesh, kbn_problems *problems) {
     KBN_AUTO_FREE kbn_flow_gaps *by_flow = kbn_flows_find_gaps(mesh, lacks_path, NULL);
+    KBN_ARRAY(const kbn_mesh_broker *) isolated = {0};
+    KBN_EACH (site, mesh->brokers)
+        if (site->needs_router && mesh->brokers.count > 1 && !has_any_origin(mesh, site))
+            KBN_APPEND(isolated, site);
     KBN_EACH (flow, mesh->flows) {
         const kbn_flow_gaps *missing = &by_flow[flow - mesh->flows.items];
         KBN_AUTO_BUFFER others = {0};
@@ -148,15 +152,16 @@ static void review_paths(const kbn_mesh *mesh, kbn_problems *problems) {
                        flow->name, missing->from, missing->to, kbn_buffer_text(&others));
             continue;
         }
-        KBN_EACH (to, flow->to.names) {
-            const kbn_mesh_broker *site = kbn_mesh_find_broker(mesh, *to, NULL);
-            if (site->needs_router && mesh->brokers.count > 1 && !has_any_origin(mesh, site))
+        KBN_EACH (each, isolated) {
+            const kbn_mesh_broker *site = *each;
+            if (kbn_site_set_find(&flow->to, site->name))
                 problem_at(problems, flow->topics_setting,
                            "the flow %s has no path to %s, which has no link with an MQTT broker; add one "
                            "with \"peers\"",
                            flow->name, site->name);
         }
     }
+    free(isolated.items);
 }
 
 void kbn_flows_review(const kbn_mesh *mesh, kbn_problems *problems) {

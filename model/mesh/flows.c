@@ -218,18 +218,30 @@ static bool check_renamed_between(const kbn_flow *flow, const char *from, const 
     return true;
 }
 
+/* Tries the sites of one side beside `other`. A name can spoil a topic only by its length, or by making it
+ * start with kbn/ or $, so most need no try. */
+static bool check_renamed_for(const kbn_flow *flow, const kbn_site_set *side, const char *other,
+                              kbn_error *err) {
+    size_t longest = 0;
+    KBN_EACH (name, side->names) {
+        size_t length = strlen(*name);
+        if (length <= longest && **name != '$' && !strstr("kbn", *name))
+            continue;
+        longest = KBN_MAX(longest, length);
+        bool is_origin = side == &flow->from;
+        if (!check_renamed_between(flow, is_origin ? *name : other, is_origin ? other : *name, err))
+            return false;
+    }
+    return true;
+}
+
 /* One name is enough to spoil a topic, so each is tried beside one of the other side. */
 static bool check_renamed(const kbn_flow *flow, kbn_error *err) {
     const char *first_from = flow->from.names.count ? flow->from.names.items[0] : "from";
     const char *first_to = flow->to.names.count ? flow->to.names.items[0] : "to";
-    bool uses_from = uses_name(flow, KBN_TEMPLATE_FROM), uses_to = uses_name(flow, KBN_TEMPLATE_TO);
-    for (size_t i = 1; uses_from && i < flow->from.names.count; i++)
-        if (!check_renamed_between(flow, flow->from.names.items[i], first_to, err))
-            return false;
-    for (size_t i = 1; uses_to && i < flow->to.names.count; i++)
-        if (!check_renamed_between(flow, first_from, flow->to.names.items[i], err))
-            return false;
-    return check_renamed_between(flow, first_from, first_to, err);
+    return (!uses_name(flow, KBN_TEMPLATE_FROM) || check_renamed_for(flow, &flow->from, first_to, err)) &&
+           (!uses_name(flow, KBN_TEMPLATE_TO) || check_renamed_for(flow, &flow->to, first_from, err)) &&
+           check_renamed_between(flow, first_from, first_to, err);
 }
 
 /* Adds the error at the first of these settings that the section has. */
