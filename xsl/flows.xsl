@@ -51,7 +51,7 @@
 
   <xsl:template match="/flow-question">
     <div class="head">
-      <h2>Where would this go?</h2>
+      <xsl:element name="h{1 + (@page = 'flows')}">Where would this go?</xsl:element>
       <form class="controls" action="deliveries" aria-label="Where would this go?" autocomplete="off">
         <input name="topic" value="{@topic}" placeholder="Any topic" aria-label="Topic, as it is published" autocapitalize="none"/>
         <input name="from" value="{@from}" list="brokers" placeholder="From any site" aria-label="From"/>
@@ -65,7 +65,6 @@
 
   <xsl:template match="/deliveries">
     <xsl:call-template name="table">
-      <xsl:with-param name="title">Where it would go</xsl:with-param>
       <xsl:with-param name="empty">
         <xsl:choose>
           <xsl:when test="@hides_metrics">This account is limited to some metrics, so it sees no flows.</xsl:when>

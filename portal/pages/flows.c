@@ -185,6 +185,7 @@ static bool build_deliveries(kbn_panel *panel, kbn_error *err) {
     kbn_listing *listing = kbn_listing_start(panel, &spec, err);
     if (!listing)
         return false;
+    kbn_set_text(panel->view, "title", "Answer");
     KBN_EACH (delivery, deliveries)
         kbn_listing_offer(listing, delivery);
     return kbn_listing_finish(listing);
@@ -193,6 +194,7 @@ static bool build_deliveries(kbn_panel *panel, kbn_error *err) {
 static bool build_question(kbn_panel *panel, kbn_error *err) {
     (void)err;
     kbn_panel_copy_options(panel, (const char *[]){"from", "to", "topic", NULL});
+    kbn_set_text(panel->view, "page", panel->request->path + 1);
     kbn_add_broker_choices(panel);
     return true;
 }
@@ -212,7 +214,5 @@ static bool add_question(kbn_request *request, kbn_error *err) {
 }
 
 const kbn_page kbn_flows_page = {.title = "Flows", .subject = &kbn_flows_panel, .add_more = add_question};
-const kbn_page kbn_deliveries_page = {.title = "Where it would go",
-                                      .subject = &deliveries_panel,
-                                      .add_more = add_question,
-                                      .outlives_its_subject = true};
+const kbn_page kbn_deliveries_page = {
+    .title = "Where it would go", .subject = &deliveries_panel, .form = &question_panel};

@@ -232,9 +232,11 @@ bool kbn_get_page(kbn_request *request, kbn_error *err) {
     pending_page *page = kbn_request_new_state(request, sizeof *page, release_pending_page);
     page->title = kbn_strdup(plan->title);
     page->unfinished = 1;
+    bool shows_form = plan->form && request->media == KBN_HTML;
+    if (shows_form)
+        kbn_page_add(request, plan->form);
     if (plan->subject)
-        kbn_page_add(request, plan->subject)->required =
-            !plan->outlives_its_subject || request->media != KBN_HTML;
+        kbn_page_add(request, plan->subject)->required = !shows_form;
     if (plan->add_more && request->media != KBN_CSV && !plan->add_more(request, err))
         return false;
     KBN_EACH (panel, page->panels)

@@ -55,9 +55,11 @@ void kbn_panel_copy_options(kbn_panel *panel, const char *const *names);
 
 typedef struct kbn_page {
     const char *title;
-    const kbn_panel_kind *subject; /* It is the first panel, and may be NULL. */
+    const kbn_panel_kind *subject; /* It is the main panel, and may be NULL. */
     kbn_handler *add_more;         /* It adds the other panels, and may be NULL. */
-    bool outlives_its_subject;     /* The other panels hold the form that mends the subject's error. */
+    /* It stands above the subject and stays if that fails, so that the question can be mended. It may be
+     * NULL. */
+    const kbn_panel_kind *form;
 } kbn_page;
 
 /* These are for `add_more`. The first gives the panel the request's fields as its options. The second makes a

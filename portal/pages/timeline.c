@@ -13,22 +13,23 @@ static bool goes_directly(const kbn_next_hop_change *change) {
     return kbn_text_equal(change->next, change->to);
 }
 
-static bool are_similar(const kbn_next_hop_change *a, const kbn_next_hop_change *b) {
-    return !a->link_name && !b->link_name && goes_directly(a) == goes_directly(b) &&
-           (goes_directly(a) || kbn_text_equal(a->next, b->next));
+static bool are_similar(const kbn_next_hop_change *a, bool is_direct, const kbn_next_hop_change *b) {
+    return !a->link_name && !b->link_name && (is_direct || kbn_text_equal(a->next, b->next)) &&
+           is_direct == goes_directly(b);
 }
 
 /* Writes the first changes as in "madrid, oslo and paris through london", and returns how many it wrote. */
 static size_t write_similar_changes(const kbn_next_hop_change *changes, size_t most, kbn_buffer *out) {
     size_t count = 1;
-    while (count < most && are_similar(&changes[0], &changes[count]))
+    bool is_direct = goes_directly(changes);
+    while (count < most && are_similar(&changes[0], is_direct, &changes[count]))
         count++;
     for (size_t i = 0; i < count; i++) {
         if (i > 0)
             kbn_buffer_add_text(out, i + 1 < count ? ", " : " and ");
         kbn_buffer_add_text(out, changes[i].to);
     }
-    if (changes->next && !goes_directly(changes)) {
+    if (changes->next && !is_direct) {
         kbn_buffer_add_text(out, " through ");
         kbn_buffer_add_text(out, changes->next);
     } else {

@@ -54,18 +54,23 @@ kbn_broker_facts kbn_visible_broker_facts(const kbn_visible_broker *broker) {
     return facts;
 }
 
+/* Links lie all over the heap, so a loop over many of them would mostly wait for memory. */
+static void prefetch_links(const kbn_broker *broker, size_t index) {
+    enum { AHEAD = 8 };
+    for (size_t i = index ? index + AHEAD : 0; i <= index + AHEAD && i < broker->links.count; i++) {
+        const kbn_link *link = broker->links.items[i];
+        __builtin_prefetch(&link->key);
+        __builtin_prefetch(&link->values);
+        __builtin_prefetch(&link->reported_state);
+        __builtin_prefetch(&link->alerts);
+    }
+}
+
 const kbn_visible_link *kbn_visible_broker_next_link(const kbn_visible_broker *broker,
                                                      kbn_reader_position *position) {
     if (position->index == broker_of(broker)->links.count)
         return NULL;
-    /* Links lie all over the heap, so a loop over many of them mostly waits for memory. */
-    enum { AHEAD = 6 };
-    if (position->index + AHEAD < broker_of(broker)->links.count) {
-        const kbn_link *coming = broker_of(broker)->links.items[position->index + AHEAD];
-        __builtin_prefetch(&coming->key);
-        __builtin_prefetch(&coming->values);
-        __builtin_prefetch(&coming->reported_state);
-    }
+    prefetch_links(broker_of(broker), position->index);
     return (const kbn_visible_link *)broker_of(broker)->links.items[position->index++];
 }
 
