@@ -21,10 +21,12 @@ bool kbn_flow_keeps_back(const kbn_flow *flow, const kbn_mesh_broker *from, cons
 void kbn_flows_sent_filters(const kbn_mesh *mesh, const kbn_mesh_broker *site, kbn_strings *filters) {
     KBN_AUTO_BUFFER scratch = {0};
     KBN_EACH (flow, mesh->flows) {
+        if (!kbn_site_set_find(&flow->from, site->name))
+            continue;
         KBN_EACH (template, flow->topics) {
             KBN_EACH (to, flow->to.names) {
                 const char *filter = kbn_template_text(*template, site->name, *to, &scratch);
-                if (!kbn_flow_joins(flow, site->name, *to) || kbn_topic_is_local(filter) ||
+                if (strcmp(*to, site->name) == 0 || kbn_topic_is_local(filter) ||
                     kbn_flow_keeps_back(flow, site, *to, filter))
                     continue;
                 kbn_topic_filters_add(filters, filter);

@@ -46,6 +46,28 @@ static void add_gaps(const kbn_flow *flow, const char *from, const kbn_site_set 
     }
 }
 
+/* Returns a flag for each broker, set if a flow leads there from the origin. The caller frees them. */
+static bool *find_destinations(const kbn_mesh *mesh, const kbn_mesh_broker *from) {
+    bool *is_destination = kbn_alloc(mesh->brokers.count, sizeof(bool));
+    KBN_EACH (flow, mesh->flows) {
+        if (!flow->from.is_all && !kbn_site_set_find(&flow->from, from->name))
+            continue;
+        if (flow->to.names.count == 1) {
+            is_destination[kbn_mesh_find_broker(mesh, flow->to.names.items[0], NULL) - mesh->brokers.items] =
+                true;
+            continue;
+        }
+        /* The names are the brokers' own strings, in the brokers' order. */
+        size_t site = 0;
+        KBN_EACH (name, flow->to.names) {
+            while (mesh->brokers.items[site].name != *name)
+                site++;
+            is_destination[site] = true;
+        }
+    }
+    return is_destination;
+}
+
 kbn_flow_gaps *kbn_flows_find_gaps(const kbn_mesh *mesh, kbn_gap_test *is_gap, const void *context) {
     kbn_flow_gaps *by_flow = kbn_alloc(mesh->flows.count + 1, sizeof *by_flow);
     kbn_site_set cut_off = {0};
@@ -53,11 +75,14 @@ kbn_flow_gaps *kbn_flows_find_gaps(const kbn_mesh *mesh, kbn_gap_test *is_gap, c
         if (!from->needs_router)
             continue;
         KBN_AUTO_FREE const kbn_mesh_broker **before = kbn_mesh_paths_from(mesh, from);
+        KBN_AUTO_FREE bool *is_destination = find_destinations(mesh, from);
         cut_off.names.count = 0;
-        KBN_EACH (to, mesh->brokers)
-            if (to != from && to->needs_router &&
-                is_gap(context, from->name, to->name, before[to - mesh->brokers.items]))
+        for (size_t i = 0; i < mesh->brokers.count; i++) {
+            const kbn_mesh_broker *to = &mesh->brokers.items[i];
+            if (is_destination[i] && to != from && to->needs_router &&
+                is_gap(context, from->name, to->name, before[i]))
                 KBN_APPEND(cut_off.names, (char *)to->name);
+        }
         for (size_t i = 0; i < mesh->flows.count && cut_off.names.count; i++)
             if (kbn_site_set_find(&mesh->flows.items[i].from, from->name))
                 add_gaps(&mesh->flows.items[i], from->name, &cut_off, &by_flow[i]);

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "kbn/base/hash.h"
 #include "kbn/model/flow.h"
 #include "kbn/model/router_status.h"
 
@@ -20,6 +21,17 @@ static void add_each(facts *all, const char *kind, const char *owner, const kbn_
         add(all, kind, owner, *text, NULL);
 }
 
+/* The names are sorted, and make one fact. A fact for each would be millions in a large mesh. */
+static void add_sites(facts *all, const char *kind, const char *owner, const kbn_site_set *sites) {
+    if (sites->is_all)
+        return;
+    uint64_t hash = 0;
+    KBN_EACH (name, sites->names)
+        hash = kbn_hash(hash, *name, strlen(*name) + 1);
+    KBN_AUTO_FREE char *text = kbn_format("%" PRIx64, hash);
+    add(all, kind, owner, text, NULL);
+}
+
 static void add_flow(facts *all, const kbn_flow *flow) {
     const kbn_flow_service *service = &flow->service;
     KBN_AUTO_FREE char *how = kbn_format("%" PRId64 " %d %d %d", service->max_age_ms, service->priority,
@@ -28,10 +40,8 @@ static void add_flow(facts *all, const kbn_flow *flow) {
     add(all, "prefixes", flow->name, flow->strip_prefix, flow->add_prefix);
     add_each(all, "topics", flow->name, &flow->topics);
     add_each(all, "except", flow->name, &flow->except);
-    if (!flow->from.is_all)
-        add_each(all, "from", flow->name, &flow->from.names);
-    if (!flow->to.is_all)
-        add_each(all, "to", flow->name, &flow->to.names);
+    add_sites(all, "from", flow->name, &flow->from);
+    add_sites(all, "to", flow->name, &flow->to);
     add(all, "sides", flow->name, flow->from.is_all ? "all" : "some", flow->to.is_all ? "all" : "some");
 }
 

@@ -3,7 +3,10 @@ import shutil
 
 import pytest
 from harness import wait_for
+from subscribers import Subscriber, reading
 from test_flows import FLOWS, Company, all_bytes, topics
+from test_subscription_queries import HOT, mapped, values
+from test_subscription_queries import start as start_query
 
 pytestmark = pytest.mark.slow
 COPY = "[flow copy]\nfrom = role=factory\nto = i\ntopics = telemetry/#\nadd_prefix = {to}/{from}-{to}/\n"
@@ -79,3 +82,15 @@ def test_a_hub_passes_no_factory_s_values_on_by_a_flow_that_has_their_new_names(
     at_h.publish("site/fence", "end")
     wait_for(lambda: "site/fence" in topics(at_n), "a later message")
     assert b"of m" not in all_bytes(at_n)
+
+
+def test_a_query_at_another_site_sees_nothing_that_is_private(sites):
+    mesh = mapped(sites, "ab")
+    mesh.settings["a"] = "private = plant/secret/#"
+    mesh.start()
+    far, source, frames = Subscriber(mesh, "b"), mesh.client("a"), mesh.client("b", "#")
+    start_query(far, "o/hot", HOT, lateness="0")
+    for room in "secret", "open":
+        source.publish(f"plant/{room}/reading", reading("Air_Temperature_Sensor", 40))
+    assert wait_for(lambda: values(far, "o/hot", "room"), "a row") == ["http://example.org/roomopen"]
+    assert b"secret" not in all_bytes(frames)
