@@ -246,7 +246,8 @@ def test_each_site_is_told_the_state_of_only_those_that_it_exchanges_messages_wi
     at_m.publish("kbn/sites/fence", "{}")
     at_m.expect("{}")
     told, _ = at_m.messages
-    assert (told.topic, told.retain, list(json.loads(told.payload))) == ("kbn/sites/h", True, ["state", "since"])
+    assert (told.topic, told.retain) == ("kbn/sites/h", True)
+    assert list(json.loads(told.payload)) == ["state", "since"]
 
     mesh.brokers["m"].stop()
     wait_for(lambda: of_m() == "unreachable", "the broker's absence")
@@ -275,7 +276,8 @@ def test_kbnctl_flows_says_where_a_message_goes_and_why_not(tmp_path):
         "site/m/telemetry/x", "telemetry", "h")
     assert rows["m", "n"]["why_not"] == 'the flow telemetry has the topic, but n is not in its "to"'
     assert "private at m" in ask("--from", "m", "--topic", "telemetry/recipes/x")["m", "h"]["why_not"]
-    assert "excepts telemetry/debug/#" in ask("--to", "h", "--topic", "telemetry/debug/x")["n", "h"]["why_not"]
+    excepted = ask("--to", "h", "--topic", "telemetry/debug/x")
+    assert "excepts telemetry/debug/#" in excepted["n", "h"]["why_not"]
     assert set(ask("--topic", "site/m/cmd/x")) == {("h", "m"), ("i", "m")}
     assert ask("--from", "m")["m", "h"]["except"] == "telemetry/debug/#, telemetry/recipes/#"
     assert 'did you mean "m"' in run("kbnctl", "flows", mesh.mesh_path, "--to", "M", expect=2).stderr
@@ -318,7 +320,8 @@ def test_a_slip_that_would_let_topics_out_or_rename_them_wrongly_is_named(tmp_pa
     def check(value, expect):
         line = f"{setting} = {value}\n"
         (tmp_path / "mesh.conf").write_text(
-            "[flow f]\n" + (line if setting != "private" else "\n") + "topics = t/#\n[router]\ntransit = all\n"
+            "[flow f]\n" + (line if setting != "private" else "\n") + "topics = t/#\n"
+            "[router]\ntransit = all\n"
             "[broker a]\nhost = a\nurl = mqtt://a\npeers = b\nlabel.role = factory\n"
             "[broker b]\nhost = b\nurl = mqtt://b\n" + (line if setting == "private" else ""))
         return run("kbnctl", "check", tmp_path / "mesh.conf", expect=expect).stderr

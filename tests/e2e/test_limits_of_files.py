@@ -55,8 +55,9 @@ MESH = [
     Limit("labels in a list of sites", 100, CHECK,
           lambda n: "[router]\ntransit = " + "l=x," * n + "\n" + SITE + "label.l = x\n", far=50000),
     Limit("rows of kbnctl flows", 100000, "kbnctl flows --format csv in.conf",
-          lambda n: SITE + "peers = b\n[broker b]\nhost = b\nurl = mqtt://b\n[router]\ntransit = all\n" + "".join(
-              f"[flow f{i}]\nfrom = a\ntopics = {each('t#,', min(100, n - i))}\n" for i in range(0, n, 100))),
+          lambda n: SITE + "peers = b\n[broker b]\nhost = b\nurl = mqtt://b\n[router]\ntransit = all\n"
+          + "".join(f"[flow f{i}]\nfrom = a\ntopics = {each('t#,', min(100, n - i))}\n"
+                    for i in range(0, n, 100))),
     Limit("rules", 1000, CHECK, lambda n: each("[rule r#]\nwhen = //link\n", n), far=140000),
     Limit("settings", 100, CHECK, lambda n: BROKER + each("label.l# = x\n", n - 1), far=200000),
     Limit("name", 128, CHECK, lambda n: f"[broker {'n' * n}]\nhost = h\n", far=200000),
