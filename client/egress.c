@@ -30,6 +30,7 @@ typedef struct {
     bool thrifty;   /* The client was opened so. */
     int64_t counted_bytes;
     int64_t next_trial_ms, trial_gap_ms;
+    unsigned trials;
 } way;
 
 struct target {
@@ -164,6 +165,9 @@ static void on_trial_done(void *context, const kbn_http_answer *answer) {
 
 static void start_trial(target *to, size_t index) {
     open_way(to, index);
+    /* Every other trial asks the resolver, since the aggregator may have moved. */
+    if (to->egress->exits.items[index].source && to->ways[index].trials++ % 2 == 0)
+        kbn_http_inherit_address(to->ways[index].http, to->ways[to->current].http);
     KBN_AUTO_FREE char *url = kbn_format("%s/healthz", to->url);
     kbn_http_start(to->ways[index].http, &(kbn_http_request){.url = url,
                                                              .ca_file = to->egress->ca_file,
@@ -209,6 +213,8 @@ static bool resettle(target *to) {
     }
     kbn_string_set(&to->source, source);
     open_way(to, to->current);
+    if (used.http && to->egress->exits.count > 1)
+        kbn_http_inherit_address(to->ways[to->current].http, used.http);
     if (used.http)
         kbn_http_retire(used.http, "the site's uplink has changed");
     if (used.http || to->ways[to->current].thrifty)

@@ -12,7 +12,7 @@
 #include "kbn/net/handle.h"
 #include "report_transport.h"
 
-enum { RECORD_VERSION = 1, BACKLOG_BATCH_BYTES = 256 << 10, MAX_SKIPPED = 256 };
+enum { RECORD_VERSION = 1, BACKLOG_BATCH_BYTES = 256 << 10, MAX_SKIPPED = 256, SLOW_ANSWER_MS = 1000 };
 #define NOT_SPOOLED UINT64_MAX
 
 /* This is a report that is not acknowledged yet. An empty `record` means that there is none. */
@@ -34,6 +34,8 @@ typedef struct {
     held_report sending, newest;
     kbn_report_transport live, backlog;
     uint64_t backlog_end;
+    int64_t live_sent_ms;
+    int64_t answer_ms; /* A live report takes this long to be answered. It rises at once, and falls slowly. */
     KBN_ARRAY(uint64_t) delivered; /* The reports at these positions of the spool need not be sent again. */
 
     bool reachable, has_full;
@@ -81,12 +83,19 @@ static void spool_report(target *to, held_report *held) {
     to->overflow_logged = overflowed;
 }
 
-static void write_record(const void *record, size_t size, bool backlog, kbn_buffer *xml) {
+/* Live reports go one at a time, so on a slow line the next cannot follow as soon as its interval says. */
+static int64_t least_interval_ms(const target *to) {
+    return to->answer_ms > SLOW_ANSWER_MS ? to->answer_ms : 0;
+}
+
+static void write_record(const target *to, const void *record, size_t size, bool backlog, kbn_buffer *xml) {
     kbn_cursor in = kbn_cursor_over(record, size);
     kbn_arena arena = {0};
     kbn_report report;
     if (kbn_get_uint(&in) == RECORD_VERSION && kbn_report_decode(&in, &arena, &report)) {
         report.backlog |= backlog;
+        if (!backlog)
+            report.interval_ms = KBN_MAX(report.interval_ms, least_interval_ms(to));
         kbn_report_write(&report, xml);
     }
     kbn_arena_free(&arena);
@@ -133,6 +142,8 @@ static bool handle_outcome(target *to, const kbn_report_outcome *outcome) {
 static void on_live_done(void *context, const kbn_report_outcome *outcome) {
     target *to = context;
     if (handle_outcome(to, outcome)) {
+        int64_t taken_ms = kbn_steady_ms() - to->live_sent_ms;
+        to->answer_ms = KBN_MAX(taken_ms, (3 * to->answer_ms + taken_ms) / 4);
         to->has_full |= to->reachable && !to->sending.partial;
         if (to->sending.position != NOT_SPOOLED && to->delivered.count < MAX_SKIPPED)
             KBN_APPEND(to->delivered, to->sending.position);
@@ -177,7 +188,7 @@ static void send_backlog(target *to) {
     while (xml.size < BACKLOG_BATCH_BYTES && kbn_spool_read(to->spool, record.next, &record) &&
            record.position < stop) {
         if (!was_delivered(to, record.position))
-            write_record(record.bytes, record.size, true, &xml);
+            write_record(to, record.bytes, record.size, true, &xml);
         to->backlog_end = record.next;
     }
     kbn_spool_health_check(&to->spool_health, to->spool, to->url);
@@ -197,7 +208,8 @@ static void send_next(target *to) {
         to->sending = to->newest;
         to->newest = (held_report){0};
         KBN_AUTO_BUFFER xml = {0};
-        write_record(to->sending.record.data, to->sending.record.size, false, &xml);
+        to->live_sent_ms = kbn_steady_ms();
+        write_record(to, to->sending.record.data, to->sending.record.size, false, &xml);
         kbn_report_transport_send(&to->live, &xml);
     }
     if (!to->backlog.busy && (to->reachable || !to->live.busy))

@@ -25,6 +25,8 @@ struct kbn_http {
     KBN_ARRAY(kbn_http_call *) calls;
     char *source; /* It is in libcurl's form, or NULL. */
     bool thrifty, failing, retired;
+    kbn_address reached; /* The latest answer came from here. Its port is 0 before any. */
+    bool inherits, skips_lookup;
     KBN_ARRAY(curl_socket_t) sockets;
     int64_t closed_bytes; /* The sockets that are closed have carried this many. */
 };
@@ -32,7 +34,7 @@ struct kbn_http {
 struct kbn_http_call {
     kbn_http *http;
     CURL *easy;
-    struct curl_slist *headers;
+    struct curl_slist *headers, *connect_to;
     kbn_http_request request; /* Only its numbers and callbacks stay valid, not its strings. */
     kbn_http_answer answer;
     uv_timer_t *silence;
@@ -51,6 +53,7 @@ static void detach(kbn_http *http, kbn_http_call *call) {
     curl_multi_remove_handle(http->multi, call->easy);
     curl_easy_cleanup(call->easy);
     curl_slist_free_all(call->headers);
+    curl_slist_free_all(call->connect_to);
     kbn_handle_free(call->silence);
 }
 
@@ -78,6 +81,8 @@ static bool deliver_one(kbn_http *http, kbn_http_call *call) {
         call->request.on_data(call->request.context, piece.data, piece.size);
     } else if (call->finished) {
         http->failing = !call->answer.status;
+        if (http->failing && http->inherits)
+            http->skips_lookup = !call->connect_to;
         detach(http, call);
         if (call->request.on_done)
             call->request.on_done(call->request.context, &call->answer);
@@ -285,6 +290,16 @@ static void note_type(kbn_http_call *call) {
     call->answer.type[length] = '\0';
 }
 
+static void note_address(const kbn_http_call *call) {
+    const char *host = NULL;
+    long port = 0;
+    kbn_address address;
+    curl_easy_getinfo(call->easy, CURLINFO_PRIMARY_IP, &host);
+    curl_easy_getinfo(call->easy, CURLINFO_PRIMARY_PORT, &port);
+    if (host && kbn_address_parse(host, (uint16_t)port, &address))
+        call->http->reached = address;
+}
+
 static size_t on_header(const char *line, size_t one, size_t size, void *context) {
     (void)one;
     kbn_http_call *call = context;
@@ -297,6 +312,7 @@ static size_t on_header(const char *line, size_t one, size_t size, void *context
     if (!is_last)
         return size;
     note_type(call);
+    note_address(call);
     if (call->request.on_data && status_of(call) == 200 && strcmp(call->answer.type, KBN_EVENT_STREAM) == 0)
         call->streaming = true;
     return size;
@@ -368,6 +384,13 @@ static void set_connection(kbn_http_call *call) {
     curl_easy_setopt(easy, CURLOPT_SOCKOPTDATA, http);
     curl_easy_setopt(easy, CURLOPT_CLOSESOCKETFUNCTION, close_socket);
     curl_easy_setopt(easy, CURLOPT_CLOSESOCKETDATA, http);
+    if (http->skips_lookup) {
+        /* The rule holds only for a URL with that port, and so not where the address was a proxy's. */
+        KBN_AUTO_FREE char *rule =
+            kbn_format(":%u:%s", http->reached.port, kbn_address_format(&http->reached).text);
+        call->connect_to = curl_slist_append(NULL, rule);
+        curl_easy_setopt(easy, CURLOPT_CONNECT_TO, call->connect_to);
+    }
     if (http->thrifty) {
         KBN_AUTO_FREE char *wish = kbn_format("Keep-Alive: timeout=%d", KBN_HTTP_THRIFTY_IDLE_S);
         add_header(call, wish);
@@ -462,6 +485,11 @@ int64_t kbn_http_ip_bytes(const kbn_http *http) {
     return bytes;
 }
 
+void kbn_http_inherit_address(kbn_http *http, const kbn_http *other) {
+    http->reached = other->reached;
+    http->inherits = http->skips_lookup = other->reached.port != 0;
+}
+
 kbn_http *kbn_http_open(uv_loop_t *loop) {
     return kbn_http_open_from(loop, NULL, false);
 }
@@ -494,8 +522,11 @@ static void on_closed(uv_handle_t *timer) {
 void kbn_http_close(kbn_http *http) {
     if (!http)
         return;
-    while (http->calls.count)
-        kbn_http_cancel(http->calls.items[http->calls.count - 1]);
+    while (http->calls.count) {
+        kbn_http_call *last = http->calls.items[http->calls.count - 1];
+        detach(http, last);
+        free_call(last);
+    }
     curl_multi_cleanup(http->multi);
     uv_close((uv_handle_t *)&http->timer, on_closed);
 }

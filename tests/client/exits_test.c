@@ -50,7 +50,7 @@ TEST(uplinks_follow_from_the_links_and_their_states) {
     for (size_t i = 0; i < KBN_COUNT(cases); i++) {
         KBN_AUTO_BUFFER got = {0};
         describe(cases[i].sections, cases[i].down, &got);
-        if (strcmp(got.data, cases[i].want) != 0)
+        if (strcmp(kbn_buffer_text(&got), cases[i].want) != 0)
             fail_msg("%s: \"%s\", want \"%s\"", cases[i].name, got.data, cases[i].want);
     }
 }

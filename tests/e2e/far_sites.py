@@ -15,6 +15,7 @@ class FarSites(Lab):
     def __init__(self, spawn, folder, links):
         super().__init__([link.split("-") for link in links.split()])
         self.spawn, self.folder, self.mesh_path = spawn, folder, folder / "mesh.conf"
+        self.environments = {}
         self.brokers, self.monitors, self.routers, self.clients, self.aggregator = {}, {}, {}, [], None
 
     def addr(self, host, peer="ops"):
@@ -28,10 +29,10 @@ class FarSites(Lab):
         for host in gateways:
             self.shell(host, "echo 1 >/proc/sys/net/ipv4/ip_forward")
 
-    def describe(self, mesh, aggregator_host, aggregator_address):
+    def describe(self, mesh, aggregator_host, aggregator_address, aggregator_name=None):
         """Writes the mesh file, and starts the aggregator. Its methods need `with self.inside(its host)`."""
         self.aggregator_host = aggregator_host
-        text = f"[aggregator]\nurl = http://{aggregator_address}:8460\n{mesh}"
+        text = f"[aggregator]\nurl = http://{aggregator_name or aggregator_address}:8460\n{mesh}"
         self.mesh_path.write_text(text)
         with self.inside(aggregator_host):
             self.aggregator = Aggregator(self.spawn, self.folder / "aggregator", text,
@@ -40,7 +41,8 @@ class FarSites(Lab):
     def daemon(self, program, site):
         with self.inside(site):
             return self.spawn([BIN / program, "--config", self.mesh_path, "--broker", site, "--token-file",
-                               self.aggregator.token_path, "--data", self.folder / f"{site}-{program}"])
+                               self.aggregator.token_path, "--data", self.folder / f"{site}-{program}"],
+                              env=self.environments.get(site))
 
     def start_broker(self, site, listener="listener 1883"):
         path = self.folder / f"{site}.mosquitto"

@@ -7,6 +7,7 @@ from bounds import HEAVY
 from far_sites import FarSites
 from harness import BIN, wait_for
 from losing import noise, slow
+from monitors import StandIns
 
 UP = "//link[@kind = 'broker' and @state = 'up']"
 SERVICE = "10.202.0.1"  # Site a's one address, where it has several gateways.
@@ -151,7 +152,7 @@ def test_a_parallel_link_from_behind_a_nat_that_keeps_ports_is_up(far_sites, dia
     assert len(mesh.find(UP)) == 2
 
 
-@pytest.mark.parametrize("how", ["silently", "with its route"])
+@pytest.mark.parametrize("how", ["silently", "with its route and resolver"])
 def test_a_site_whose_default_route_dies_goes_on_reporting_by_its_other_uplink(far_sites, spawn, how):
     mesh = far_sites("b-dsl dsl-a b-lte lte-a")
     mesh.shape("delay=5ms")
@@ -161,9 +162,14 @@ def test_a_site_whose_default_route_dies_goes_on_reporting_by_its_other_uplink(f
     for gateway, address in ("dsl", line), ("lte", source):
         mesh.shell(gateway, f"ip route add {SERVICE} via {mesh.addr('a', gateway)}")
         mesh.shell("a", f"ip route add {address} via {mesh.addr(gateway, 'a')}")
-    mesh.describe(site("a", SERVICE, "peers = b") + f"[broker b]\nhost = {line}\nurl = mqtt://{line}\n"
-                  f"[link b -> a lte]\nstandby = on\nsource = {source}\n"
-                  f"[link a -> b lte]\nstandby = on\nhost = {source}\n", "a", SERVICE)
+    mesh.describe(site("a", "ops.invalid", "peers = b") + f"[broker b]\nhost = {line}\nurl = mqtt://{line}\n"
+                  f"[link b -> a]\nhost = {SERVICE}\n"
+                  f"[link b -> a lte]\nstandby = on\nhost = {SERVICE}\nsource = {source}\n"
+                  f"[link a -> b lte]\nstandby = on\nhost = {source}\n", "a", SERVICE, "ops.invalid")
+    for name in "ab":
+        resolver = StandIns(mesh.folder / f"resolver-{name}")
+        resolver.set("ops.invalid", SERVICE)
+        mesh.environments[name] = {**resolver.environment, "no_proxy": "*"}
     mesh.start_broker("a"), mesh.start_broker("b")
     mesh.start_monitors("a", "b")
     mesh.start_routers("a", "b")
@@ -180,6 +186,7 @@ def test_a_site_whose_default_route_dies_goes_on_reporting_by_its_other_uplink(f
         mesh.lab("cut", "dsl", "a")
     else:
         mesh.shell("b", "ip route del default")
+        resolver.set("ops.invalid", "")
     mesh.await_found("//broker[@id = 'b' and @interval_ms = 120000]/link[not(@name) and @state = 'down']")
     mesh.client("b").publish("plant/x", "over the air")
     subscriber.expect("over the air")
@@ -193,6 +200,7 @@ def test_a_site_whose_default_route_dies_goes_on_reporting_by_its_other_uplink(f
     if how == "silently":
         mesh.lab("heal", "dsl", "a")
     else:
+        resolver.set("ops.invalid", SERVICE)
         leave_by(mesh, "dsl", as_default=True)
     mesh.await_found("//broker[@id = 'b' and @interval_ms = 1000]/link[@name and @month_report_bytes]")
     for daemon in mesh.monitors["b"], mesh.routers["b"]:

@@ -61,6 +61,10 @@ KBN_NONNULL kbn_http *kbn_http_open(uv_loop_t *loop);
 /* Makes a client whose connections leave from the address `source`, unless that is NULL. If it is `thrifty`,
  * they stay open between rare calls, and carry no keep-alives. */
 KBN_NONNULL kbn_http *kbn_http_open_from(uv_loop_t *loop, const char *source, bool thrifty);
+/* For two clients that call just one server: `http` first tries the address at which `other` has last reached
+ * it. After each failed call it changes between that and the name. The resolver may have gone with the
+ * other's uplink. */
+void kbn_http_inherit_address(kbn_http *http, const kbn_http *other);
 /* Fails the client's calls with `why` in the loop's next turn, and then closes it. Start no further call. */
 void kbn_http_retire(kbn_http *http, const char *why);
 /* Cancels the client's calls. Its memory is freed in the loop's next turn. It accepts NULL. */
