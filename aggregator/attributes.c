@@ -90,6 +90,7 @@ static const char *const broker_fields[] = {
     [ROUTER_CAUSE + KBN_CONCERN_DISK_FAILING] = "router_cause_disk_failing",
     [ROUTER_CAUSE + KBN_CONCERN_RETAINED_INCOMPLETE] = "router_cause_retained_incomplete",
     [ROUTER_CAUSE + KBN_CONCERN_DENIED] = "router_cause_denied",
+    [ROUTER_CAUSE + KBN_CONCERN_SINGLE_PATHS] = "router_cause_single_paths",
 };
 
 _Static_assert(KBN_COUNT(broker_fields) == KBN_BROKER_ATTRIBUTE_COUNT, "the header must count every field");

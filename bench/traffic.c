@@ -7,6 +7,7 @@
 
 #include "commands.h"
 #include "kbn/base/clock.h"
+#include "kbn/base/random.h"
 #include "kbn/net/handle.h"
 #include "kbn/net/mqtt.h"
 
@@ -18,6 +19,8 @@ typedef struct {
 
 typedef struct {
     const char *topic;
+    bool is_random;
+    kbn_random random;
     int64_t rate, seconds, size, ahead;
     kbn_mqtt *from, *to;
     uv_timer_t *timer;
@@ -31,6 +34,8 @@ typedef struct {
 } traffic;
 
 static void publish(traffic *self, int64_t number) {
+    for (int64_t i = 0; self->is_random && i < self->size; i++)
+        self->payload[i] = (char)kbn_random_next(&self->random);
     memcpy(self->payload, &(stamp){.number = number, .sent_ns = kbn_steady_ns()}, sizeof(stamp));
     int id;
     kbn_mqtt_publish(
@@ -84,12 +89,14 @@ static void print_figures(traffic *self, size_t first, bool final, int64_t now_n
     size_t count = self->delays_ns.count - first;
     int64_t *delays = count ? self->delays_ns.items + first : &(int64_t){0};
     kbn_sort(delays, count, sizeof *delays, by_value);
-    int64_t median_ns = delays[count / 2];
-    printf("{\"final\":%s,\"time\":%.3f,\"count\":%zu,\"median_ms\":%.3f,\"sent\":%zu,\"received\":%" PRId64
-           ",\"repeated\":%" PRId64 ",\"disordered\":%" PRId64 ",\"pause_ms\":%.1f,\"rate\":%" PRId64 "}\n",
+    int64_t median_ns = delays[count / 2], p99_ns = delays[count * 99 / 100],
+            max_ns = delays[count ? count - 1 : 0];
+    printf("{\"final\":%s,\"time\":%.3f,\"count\":%zu,\"median_ms\":%.3f,\"p99_ms\":%.3f,\"max_ms\":%.3f,"
+           "\"sent\":%zu,\"received\":%" PRId64 ",\"repeated\":%" PRId64 ",\"disordered\":%" PRId64
+           ",\"pause_ms\":%.1f,\"rate\":%" PRId64 "}\n",
            final ? "true" : "false", (double)now_ns / 1e9, count, (double)median_ns / 1e6,
-           self->arrived.count, self->received, self->repeated, self->disordered,
-           (double)self->longest_pause_ns / 1e6, self->in_time / self->seconds);
+           (double)p99_ns / 1e6, (double)max_ns / 1e6, self->arrived.count, self->received, self->repeated,
+           self->disordered, (double)self->longest_pause_ns / 1e6, self->in_time / self->seconds);
     (void)fflush(stdout);
     self->printed = self->delays_ns.count;
     self->printed_ns = now_ns;
@@ -175,6 +182,8 @@ int kbn_bench_traffic(int argc, char **argv) {
         {"ahead", "N", "with a rate of 0, how many may be under way (default: 900)", .value = &ahead},
         {"seconds", "N", "default: 5", .value = &seconds},
         {"size", "BYTES", "default: 200", .value = &size},
+        {"random", NULL, "fill them with bytes that do not compress, in place of zeros",
+         .flag = &self.is_random},
     };
     kbn_command_line line = {
         .name = "kbn-bench traffic",

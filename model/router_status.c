@@ -38,6 +38,7 @@ const kbn_counter_info kbn_router_counters[KBN_ROUTER_COUNTER_COUNT] = {
      .trouble = true},
     {"withdrawn",
      .help = "Messages for this site that a mesh file on their way did not allow, or no longer did."},
+    {"single_paths", "Sites that a redundant flow leads to, and that have only one path now.", true, true},
 };
 
 const kbn_counter_info kbn_hop_counters[KBN_HOP_COUNTER_COUNT] = {

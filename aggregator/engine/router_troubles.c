@@ -24,6 +24,7 @@ static const uint64_t troubles_of_concerns[KBN_CONCERN_COUNT] = {
     [KBN_CONCERN_DISK_FAILING] = OF(DISK_FAILING),
     [KBN_CONCERN_RETAINED_INCOMPLETE] = OF(RETAINED_INCOMPLETE),
     [KBN_CONCERN_DENIED] = OF(DENIED),
+    [KBN_CONCERN_SINGLE_PATHS] = OF(SINGLE_PATHS),
 };
 
 /* A cause that several troubles share is told once. */

@@ -105,6 +105,14 @@ static const kbn_rule_spec stock_rules[] = {
             "the router at {@id} has refused what its mesh file does not allow: {@router_cause_denied}",
     },
     {
+        .name = "flow-single-path",
+        .when = "//broker[contains(@router_trouble, 'single_paths')]",
+        /* A link that has come back is held down for a while. */
+        .for_ms = 30000,
+        .severity = KBN_WARNING,
+        .summary = "a flow from {@id} is not redundant: {@router_cause_single_paths}",
+    },
+    {
         .name = "router-damaged",
         .when = "//broker[contains(@router_trouble, 'damaged')]",
         .severity = KBN_CRITICAL,

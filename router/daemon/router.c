@@ -104,15 +104,17 @@ static void on_dead_letter(void *context, const kbn_message *message, const char
 
 static void publish_reroute(const kbn_router *self, const kbn_site_reroute *changes, size_t count) {
     json_t *list = json_array();
+    const char *reason = "the routers' heartbeats";
     for (const kbn_site_reroute *change = changes; change < changes + count; change++) {
+        if (change->trouble)
+            reason = change->trouble;
         json_t *cost =
             change->next ? json_loads(kbn_milli_format(change->cost).text, JSON_DECODE_ANY, NULL) : NULL;
         json_array_append_new(list, json_pack("{ss ss? ss? so?}", "to", change->to, "old_next",
                                               change->old_next, "next", change->next, "cost", cost));
     }
-    json_auto_t *event =
-        json_pack("{ss ss ss so}", "version", kbn_map_follower_version(self->follower), "from",
-                  self->config->broker->name, "reason", "the routers' heartbeats", "changes", list);
+    json_auto_t *event = json_pack("{ss ss ss so}", "version", kbn_map_follower_version(self->follower),
+                                   "from", self->config->broker->name, "reason", reason, "changes", list);
     KBN_AUTO_BUFFER json = {0};
     kbn_json_write(event, &json);
     kbn_pipeline_publish_event(self->pipeline, "reroute", kbn_buffer_text(&json));
@@ -123,8 +125,9 @@ static void on_rerouted(void *context, const kbn_site_reroute *changes, size_t c
     const kbn_router *self = context;
     const char *verb = self->config->mesh->router.watch_only ? "would reroute" : "reroute";
     for (const kbn_site_reroute *change = changes; change < changes + count; change++)
-        kbn_log_info("%s for %s: next %s, was %s", verb, change->to, change->next ? change->next : "none",
-                     change->old_next ? change->old_next : "none");
+        kbn_log_info("%s for %s: next %s, was %s%s%s", verb, change->to, change->next ? change->next : "none",
+                     change->old_next ? change->old_next : "none", change->trouble ? "; " : "",
+                     change->trouble ? change->trouble : "");
     if (!by_map)
         publish_reroute(self, changes, count);
 }

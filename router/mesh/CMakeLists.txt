@@ -1,1 +1,1 @@
-kbn_library(router/mesh USES router/broker router/link topology)
+kbn_library(router/mesh USES router/broker router/link topology PACKAGES libzstd)

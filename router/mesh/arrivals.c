@@ -3,6 +3,8 @@
 #include <assert.h>
 #include <math.h>
 
+#include "priority_turns.h"
+
 enum {
     MAX_BYTES = 48 << 20,
     /* Each origin may always have this much, so that others' backlogs cannot shut it out. */
@@ -32,17 +34,21 @@ typedef struct {
     size_t live_credit; /* how many may go beside the paced ones */
 } origin_queue;
 
+typedef KBN_ARRAY(origin_queue *) queue_list;
+
 struct kbn_arrivals {
     kbn_router_context *context;
     kbn_per_site by_site;
-    KBN_ARRAY(origin_queue *) turns; /* the queues that are not empty; the first is next */
+    queue_list turns[KBN_PRIORITY_COUNT]; /* the queues that are not empty; the first is next */
+    kbn_priority_turns priorities;
     size_t bytes;
     double credit; /* how many paced messages may go */
     int64_t credited_ms;
 };
 
-static origin_queue *queue_of(kbn_arrivals *arrivals, const kbn_site *origin) {
-    return kbn_per_site_get(&arrivals->by_site, origin, sizeof(origin_queue));
+static origin_queue *queue_of(kbn_arrivals *arrivals, const kbn_site *origin, kbn_priority priority) {
+    origin_queue *queues = kbn_per_site_get(&arrivals->by_site, origin, KBN_PRIORITY_COUNT * sizeof *queues);
+    return &queues[priority];
 }
 
 kbn_arrivals *kbn_arrivals_new(kbn_router_context *context) {
@@ -51,8 +57,7 @@ kbn_arrivals *kbn_arrivals_new(kbn_router_context *context) {
     return arrivals;
 }
 
-static void release_queue(void *entry) {
-    origin_queue *queue = entry;
+static void empty_queue(origin_queue *queue) {
     for (waiting_batch *next; queue->first; queue->first = next) {
         next = queue->first->next;
         kbn_buffer_free(&queue->first->bytes);
@@ -61,8 +66,12 @@ static void release_queue(void *entry) {
 }
 
 void kbn_arrivals_free(kbn_arrivals *arrivals) {
-    kbn_per_site_free(&arrivals->by_site, release_queue);
-    free(arrivals->turns.items);
+    for (kbn_priority priority = 0; priority < KBN_PRIORITY_COUNT; priority++) {
+        KBN_EACH (queue, arrivals->turns[priority])
+            empty_queue(*queue);
+        free(arrivals->turns[priority].items);
+    }
+    kbn_per_site_free(&arrivals->by_site, NULL);
     free(arrivals);
 }
 
@@ -70,13 +79,15 @@ static size_t size_of(const waiting_batch *batch) {
     return sizeof *batch + batch->bytes.capacity;
 }
 
-bool kbn_arrivals_has_room(kbn_arrivals *arrivals, const kbn_site *origin, size_t reserved_bytes) {
+bool kbn_arrivals_has_room(kbn_arrivals *arrivals, const kbn_site *origin, kbn_priority priority,
+                           size_t reserved_bytes) {
     return arrivals->bytes + reserved_bytes < MAX_BYTES ||
-           queue_of(arrivals, origin)->bytes + reserved_bytes < OWN_BYTES;
+           queue_of(arrivals, origin, priority)->bytes + reserved_bytes < OWN_BYTES;
 }
 
 void kbn_arrivals_add(kbn_arrivals *arrivals, kbn_batch_source source, kbn_buffer *bytes) {
-    origin_queue *queue = queue_of(arrivals, source.origin);
+    kbn_priority priority = kbn_class_priority(source.traffic);
+    origin_queue *queue = queue_of(arrivals, source.origin, priority);
     /* Credit that is left from before a pause would let the next backlog go at once. */
     if (!queue->first && arrivals->context->now.steady_ms - queue->served_ms > LIVE_SILENCE_MS)
         queue->live_credit = 0;
@@ -87,15 +98,16 @@ void kbn_arrivals_add(kbn_arrivals *arrivals, kbn_batch_source source, kbn_buffe
         queue->last->next = batch;
     } else {
         queue->first = batch;
-        KBN_APPEND(arrivals->turns, queue);
+        KBN_APPEND(arrivals->turns[priority], queue);
     }
     queue->last = batch;
     queue->bytes += size_of(batch);
     arrivals->bytes += size_of(batch);
 }
 
-void kbn_arrivals_set_live_count(kbn_arrivals *arrivals, const kbn_site *origin, uint32_t count) {
-    origin_queue *queue = queue_of(arrivals, origin);
+void kbn_arrivals_set_live_count(kbn_arrivals *arrivals, const kbn_site *origin, kbn_priority priority,
+                                 uint32_t count) {
+    origin_queue *queue = queue_of(arrivals, origin, priority);
     int64_t now_ms = arrivals->context->now.steady_ms;
     uint32_t added = count - queue->live_count;
     /* The count starts anew when the origin does. */
@@ -105,8 +117,16 @@ void kbn_arrivals_set_live_count(kbn_arrivals *arrivals, const kbn_site *origin,
     queue->counted_ms = now_ms;
 }
 
+static unsigned waiting_priorities(const kbn_arrivals *arrivals) {
+    unsigned waiting = 0;
+    for (kbn_priority priority = 0; priority < KBN_PRIORITY_COUNT; priority++)
+        if (arrivals->turns[priority].count)
+            waiting |= 1U << priority;
+    return waiting;
+}
+
 bool kbn_arrivals_is_empty(const kbn_arrivals *arrivals) {
-    return !arrivals->turns.count;
+    return !waiting_priorities(arrivals);
 }
 
 /* ---- Pacing ---- */
@@ -182,23 +202,57 @@ static size_t hand_over(kbn_arrivals *arrivals, origin_queue *queue, size_t limi
     return count;
 }
 
-bool kbn_arrivals_next(kbn_arrivals *arrivals, kbn_batch_source *source, kbn_buffer *batch) {
+static void end_turn(queue_list *turns, size_t turn) {
+    origin_queue *queue = turns->items[turn];
+    KBN_REMOVE(*turns, turn);
+    if (queue->first)
+        KBN_APPEND(*turns, queue);
+}
+
+static bool next_among(kbn_arrivals *arrivals, queue_list *turns, size_t most, kbn_batch_source *source,
+                       kbn_buffer *batch) {
     int64_t now_ms = arrivals->context->now.steady_ms;
-    for (size_t turn = 0; turn < arrivals->turns.count; turn++) {
-        origin_queue *queue = arrivals->turns.items[turn];
+    for (size_t turn = 0; turn < turns->count; turn++) {
+        origin_queue *queue = turns->items[turn];
         review_backlog(queue, now_ms);
-        size_t limit = queue->catching_up ? queue->live_credit + take_allowance(arrivals) : SIZE_MAX;
-        if (!limit)
+        size_t allowed = queue->catching_up ? queue->live_credit + take_allowance(arrivals) : most;
+        if (!allowed)
             continue;
-        size_t count = hand_over(arrivals, queue, limit, source, batch),
-               live = KBN_MIN(count, queue->live_credit);
-        queue->live_credit -= live;
-        arrivals->credit -= (double)(count - live);
+        size_t count = hand_over(arrivals, queue, KBN_MIN(allowed, most), source, batch);
+        if (queue->catching_up) {
+            size_t live = KBN_MIN(count, queue->live_credit);
+            queue->live_credit -= live;
+            arrivals->credit -= (double)(count - live);
+        }
         queue->served_ms = now_ms;
-        KBN_REMOVE(arrivals->turns, turn);
-        if (queue->first)
-            KBN_APPEND(arrivals->turns, queue);
+        end_turn(turns, turn);
         return true;
+    }
+    return false;
+}
+
+bool kbn_arrivals_next(kbn_arrivals *arrivals, size_t most, kbn_batch_source *source, kbn_buffer *batch) {
+    unsigned waiting = waiting_priorities(arrivals);
+    for (unsigned untried = waiting; untried;) {
+        kbn_priority priority = kbn_priority_turns_next(&arrivals->priorities, untried);
+        if (next_among(arrivals, &arrivals->turns[priority], most, source, batch)) {
+            kbn_priority_turns_note(&arrivals->priorities, waiting, priority, batch->size);
+            return true;
+        }
+        untried &= ~(1U << priority);
+    }
+    return false;
+}
+
+bool kbn_arrivals_next_rest(kbn_arrivals *arrivals, kbn_batch_source *source, kbn_buffer *batch) {
+    for (queue_list *turns = arrivals->turns; turns < arrivals->turns + KBN_PRIORITY_COUNT; turns++) {
+        for (size_t turn = 0; turn < turns->count; turn++) {
+            if (!turns->items[turn]->first->offset)
+                continue;
+            hand_over(arrivals, turns->items[turn], SIZE_MAX, source, batch);
+            end_turn(turns, turn);
+            return true;
+        }
     }
     return false;
 }

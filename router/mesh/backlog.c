@@ -5,22 +5,23 @@
 
 enum {
     REVIEW_GAP_MS = 250,
+    NEWEST_SEGMENTS = 2,
     /* Less than this is not worth rewriting a segment for, until the log or the disk is full. */
     MIN_GAIN_BYTES = 1 << 20,
     STEP_BYTES = 2 << 20, /* A step drops no more for a site that joins, so that heartbeats go on. */
 };
 
-/* What one segment holds for one site. */
+/* What one segment holds for one window. */
 typedef struct {
-    const kbn_site *site;
+    kbn_log_slot slot;
     size_t bytes;
-    uint64_t end; /* of its last record for that site */
-} site_share;
+    uint64_t end; /* of its last record for that window */
+} window_share;
 
 typedef struct {
     uint64_t start, end;
     size_t bytes; /* It is less than the distance between the two once the segment has been compacted. */
-    KBN_ARRAY(site_share) shares;
+    KBN_ARRAY(window_share) shares;
 } segment_use;
 
 struct kbn_backlog {
@@ -45,19 +46,19 @@ void kbn_backlog_free(kbn_backlog *backlog) {
 
 /* ---- Accounts ---- */
 
-/* Whether the site still needs a record for it that ends at `end`. */
-static bool needs(const kbn_backlog *backlog, const kbn_site *site, uint64_t end) {
-    if (!site)
+/* Whether the slot's window still needs a record for it that ends at `end`. */
+static bool needs(const kbn_backlog *backlog, kbn_log_slot slot, uint64_t end) {
+    if (!slot.site)
         return false;
-    kbn_send_progress progress = kbn_send_windows_progress(backlog->use.windows, site);
-    return progress.queued && progress.acked < end;
+    kbn_send_queue queue = kbn_send_windows_queue(backlog->use.windows, slot);
+    return queue.messages && queue.acked < end;
 }
 
-static site_share *share_of(segment_use *segment, const kbn_site *site) {
+static window_share *share_of(segment_use *segment, kbn_log_slot slot) {
     KBN_EACH (share, segment->shares)
-        if (share->site == site)
+        if (kbn_log_slot_is(share->slot, slot))
             return share;
-    size_t added = KBN_APPEND(segment->shares, (site_share){.site = site});
+    size_t added = KBN_APPEND(segment->shares, (window_share){.slot = slot});
     return &segment->shares.items[added];
 }
 
@@ -78,17 +79,17 @@ static void account(kbn_backlog *backlog, const kbn_log_record *record, size_t b
     segment->bytes += bytes;
     backlog->bytes += bytes;
     size_t overhead = bytes - kbn_cursor_left(record->batch);
-    for (uint32_t slot = 0; slot < record->slots.count; slot++) {
-        const kbn_site *site = record->slots.items[slot];
-        size_t own_bytes = site && site->config ? kbn_batch_bytes(record->batch, slot) : 0;
+    for (uint32_t number = 0; number < record->slots.count; number++) {
+        kbn_log_slot slot = record->slots.items[number];
+        size_t own_bytes = slot.site && slot.site->config ? kbn_batch_bytes(record->batch, number) : 0;
         if (!own_bytes)
             continue;
-        site_share *share = share_of(segment, site);
+        window_share *share = share_of(segment, slot);
         share->bytes += own_bytes + overhead;
         share->end = record->end;
-        if (kbn_send_windows_progress(backlog->use.windows, site).acked <= record->position)
-            kbn_send_windows_enqueue(backlog->use.windows, site, record->position,
-                                     kbn_batch_count(record->batch, slot));
+        if (kbn_send_windows_queue(backlog->use.windows, slot).acked <= record->position)
+            kbn_send_windows_enqueue(backlog->use.windows, slot, record,
+                                     kbn_batch_count(record->batch, number));
     }
 }
 
@@ -103,7 +104,7 @@ size_t kbn_backlog_bytes(const kbn_backlog *backlog) {
     return backlog->bytes - (size_t)(released * (double)oldest->bytes);
 }
 
-void kbn_backlog_append(kbn_backlog *backlog, const kbn_site_list *slots, kbn_cursor receipts,
+void kbn_backlog_append(kbn_backlog *backlog, const kbn_log_slots *slots, kbn_cursor receipts,
                         kbn_cursor batch) {
     kbn_log_record record = {.taken_ms = kbn_router_age_clock_ms(backlog->use.context),
                              .slots = *slots,
@@ -126,8 +127,12 @@ void kbn_backlog_drop_removed_sites(kbn_backlog *backlog) {
         int64_t queued = kbn_send_windows_progress(backlog->use.windows, *site).queued;
         if ((*site)->config || !queued)
             continue;
-        kbn_send_windows_drop(backlog->use.windows, *site, kbn_message_log_end(backlog->use.log),
-                              (size_t)queued);
+        for (kbn_log_slot slot = {.site = *site}; slot.traffic < KBN_CLASS_COUNT; slot.traffic++) {
+            size_t messages = (size_t)kbn_send_windows_queue(backlog->use.windows, slot).messages;
+            if (messages)
+                kbn_send_windows_drop(backlog->use.windows, slot, kbn_message_log_end(backlog->use.log),
+                                      messages);
+        }
         kbn_router_report(backlog->use.context, KBN_ROUTER_OVERFLOWED, queued,
                           "%" PRId64
                           " messages for %s were dropped, because the mesh file no longer has that site",
@@ -140,11 +145,7 @@ void kbn_backlog_drop_removed_sites(kbn_backlog *backlog) {
 static void release(kbn_backlog *backlog) {
     uint64_t needed = kbn_message_log_synced_end(backlog->use.log);
     needed = KBN_MIN(needed, kbn_receipts_first_position(backlog->use.receipts));
-    KBN_EACH (site, backlog->use.sites->all) {
-        kbn_send_progress progress = kbn_send_windows_progress(backlog->use.windows, *site);
-        if (progress.queued)
-            needed = KBN_MIN(needed, progress.acked);
-    }
+    needed = KBN_MIN(needed, kbn_send_windows_first_needed(backlog->use.windows));
     kbn_message_log_release(backlog->use.log, needed);
     while (backlog->segments.count && backlog->segments.items->end <= needed) {
         backlog->bytes -= backlog->segments.items->bytes;
@@ -168,7 +169,7 @@ static size_t least_gain(const kbn_backlog *backlog, const segment_use *segment,
     size_t needed_bytes = 0;
     *may_gain = false;
     KBN_EACH (share, segment->shares) {
-        if (needs(backlog, share->site, share->end))
+        if (needs(backlog, share->slot, share->end))
             needed_bytes += share->bytes;
         else
             *may_gain = true;
@@ -184,7 +185,7 @@ static bool compact(kbn_backlog *backlog, segment_use *segment) {
     backlog->bytes -= segment->bytes - kept_bytes;
     segment->bytes = kept_bytes;
     for (size_t i = segment->shares.count; i--;)
-        if (!needs(backlog, segment->shares.items[i].site, segment->shares.items[i].end))
+        if (!needs(backlog, segment->shares.items[i].slot, segment->shares.items[i].end))
             KBN_REMOVE(segment->shares, i);
     /* An empty segment is gone, and its account must not pile up behind a site that stays away. */
     if (!kept_bytes) {
@@ -215,34 +216,55 @@ static segment_use *choose_segment(const kbn_backlog *backlog, bool urgent) {
 
 /* ---- Dropping what is over the limit ---- */
 
-static bool has_joined(const kbn_backlog *backlog, const kbn_site *site) {
-    return kbn_send_windows_progress(backlog->use.windows, site).membership == KBN_MEMBER_JOINED;
+/* One window's claim on the log. */
+typedef struct {
+    kbn_log_slot slot;
+    size_t bytes;
+    bool is_old; /* It needs more than the newest segments, so its messages are not merely under way. */
+} claim;
+
+/* A site that has never joined loses first, since its oldest messages are hardly promised. Then come the
+ * priorities. But dropping what is merely under way would free nothing. */
+static int urgency_of(const kbn_backlog *backlog, const claim *each) {
+    static const int by_priority[KBN_PRIORITY_COUNT] = {
+        [KBN_PRIORITY_LOW] = 1, [KBN_PRIORITY_NORMAL] = 2, [KBN_PRIORITY_HIGH] = 3};
+    int urgency = by_priority[kbn_class_priority(each->slot.traffic)];
+    if (kbn_send_windows_progress(backlog->use.windows, each->slot.site).membership != KBN_MEMBER_JOINED)
+        urgency -= KBN_PRIORITY_COUNT;
+    return each->is_old ? urgency : urgency + 2 * KBN_PRIORITY_COUNT;
 }
 
-/* A site that has never joined loses first, since its oldest messages are hardly promised. */
-static const kbn_site *choose_loser(const kbn_backlog *backlog) {
-    const kbn_site_list *sites = &backlog->use.sites->all;
-    KBN_AUTO_FREE size_t *bytes = kbn_alloc(sites->count, sizeof *bytes);
-    const kbn_site *most = NULL;
-    KBN_EACH (segment, backlog->segments) {
-        KBN_EACH (share, segment->shares) {
-            if (!needs(backlog, share->site, share->end))
+/* Returns a slot without a site if no window needs anything. */
+static kbn_log_slot choose_loser(const kbn_backlog *backlog) {
+    size_t count = backlog->use.sites->all.count * KBN_CLASS_COUNT;
+    KBN_AUTO_FREE claim *claims = kbn_alloc(count, sizeof *claims);
+    for (size_t i = 0; i < backlog->segments.count; i++) {
+        KBN_EACH (share, backlog->segments.items[i].shares) {
+            if (!needs(backlog, share->slot, share->end))
                 continue;
-            bytes[share->site->index] += share->bytes;
-            int order = most ? has_joined(backlog, most) - has_joined(backlog, share->site) : 1;
-            if (order > 0 || (order == 0 && bytes[share->site->index] > bytes[most->index]))
-                most = share->site;
+            claim *own = &claims[share->slot.site->index * KBN_CLASS_COUNT + share->slot.traffic];
+            own->slot = share->slot;
+            own->bytes += share->bytes;
+            own->is_old |= i + NEWEST_SEGMENTS < backlog->segments.count;
         }
     }
-    return most;
+    const claim *loser = NULL;
+    for (const claim *each = claims; each < claims + count; each++) {
+        if (!each->bytes)
+            continue;
+        int order = loser ? urgency_of(backlog, loser) - urgency_of(backlog, each) : 1;
+        if (order > 0 || (order == 0 && each->bytes > loser->bytes))
+            loser = each;
+    }
+    return loser ? loser->slot : (kbn_log_slot){0};
 }
 
-/* Counts the site's oldest messages: those before the position `end` that were also taken before `taken_ms`,
- * and the rest of a large one that goes on beyond. It sets the position at which they end. */
-static size_t count_oldest(kbn_backlog *backlog, const kbn_site *site, uint64_t end, int64_t taken_ms,
+/* Counts the window's oldest messages: those before the position `end` that were also taken before
+ * `taken_ms`, and the rest of a large one that goes on beyond. It sets the position at which they end. */
+static size_t count_oldest(kbn_backlog *backlog, kbn_log_slot window, uint64_t end, int64_t taken_ms,
                            uint64_t *position) {
     KBN_AUTO(kbn_log_record_free) kbn_log_record record = {0};
-    *position = kbn_send_windows_progress(backlog->use.windows, site).acked;
+    *position = kbn_send_windows_queue(backlog->use.windows, window).acked;
     size_t messages = 0;
     for (bool in_a_message = false; kbn_message_log_read(backlog->use.log, *position, &record);) {
         if (!in_a_message && record.taken_ms >= taken_ms)
@@ -256,7 +278,7 @@ static size_t count_oldest(kbn_backlog *backlog, const kbn_site *site, uint64_t 
         bool goes_on = kbn_batch_is_part(record.batch, &part) && !kbn_batch_part_is_last(&part);
         in_a_message = false;
         for (uint32_t slot = 0; slot < record.slots.count; slot++) {
-            if (record.slots.items[slot] != site)
+            if (!kbn_log_slot_is(record.slots.items[slot], window))
                 continue;
             messages += kbn_batch_count(record.batch, slot);
             in_a_message = goes_on;
@@ -265,33 +287,38 @@ static size_t count_oldest(kbn_backlog *backlog, const kbn_site *site, uint64_t 
     return messages;
 }
 
-/* Drops the site's messages in the oldest segment that has any. */
-static void evict(kbn_backlog *backlog, const kbn_site *site) {
+/* Drops the window's messages in the oldest segment that has any. */
+static void evict(kbn_backlog *backlog, kbn_log_slot slot) {
     uint64_t end = 0, position;
     KBN_EACH (segment, backlog->segments)
         KBN_EACH (share, segment->shares)
-            if (!end && share->site == site && needs(backlog, site, share->end))
+            if (!end && kbn_log_slot_is(share->slot, slot) && needs(backlog, slot, share->end))
                 end = share->end;
-    size_t messages = count_oldest(backlog, site, end, INT64_MAX, &position);
-    kbn_send_windows_drop(backlog->use.windows, site, KBN_MAX(position, end), messages);
+    size_t messages = count_oldest(backlog, slot, end, INT64_MAX, &position);
+    kbn_send_windows_drop(backlog->use.windows, slot, KBN_MAX(position, end), messages);
     kbn_router_report(
         backlog->use.context, KBN_ROUTER_OVERFLOWED, (int64_t)messages,
-        "the log is full, so the oldest messages for %s are dropped; bring that site back, or raise log_size",
-        site->name);
+        "the log is full, so the oldest messages for %s are dropped, of the priority %s; bring that "
+        "site back, or raise log_size",
+        slot.site->name, kbn_priority_names[kbn_class_priority(slot.traffic)]);
 }
 
 /* ---- Dropping what is older than a site's promise ---- */
 
 /* Returns whether it has dropped all that was taken before `taken_ms`. If not, it must be called again. */
 static bool drop_unpromised(kbn_backlog *backlog, const kbn_site *site, int64_t taken_ms) {
-    kbn_send_progress progress = kbn_send_windows_progress(backlog->use.windows, site);
-    if (!progress.queued)
-        return true;
-    uint64_t end = progress.acked + STEP_BYTES, position;
-    size_t messages = count_oldest(backlog, site, end, taken_ms, &position);
-    if (position > progress.acked)
-        kbn_send_windows_drop(backlog->use.windows, site, position, messages);
-    return position < end && !kbn_message_log_status(backlog->use.log).read_error;
+    for (kbn_log_slot slot = {.site = site}; slot.traffic < KBN_CLASS_COUNT; slot.traffic++) {
+        kbn_send_queue queue = kbn_send_windows_queue(backlog->use.windows, slot);
+        if (!queue.messages)
+            continue;
+        uint64_t end = queue.acked + STEP_BYTES, position;
+        size_t messages = count_oldest(backlog, slot, end, taken_ms, &position);
+        if (position > queue.acked)
+            kbn_send_windows_drop(backlog->use.windows, slot, position, messages);
+        if (position >= end || kbn_message_log_status(backlog->use.log).read_error)
+            return false;
+    }
+    return true;
 }
 
 /* A site that only watches at first joins later, so none of what waits for it is promised. */
@@ -326,8 +353,8 @@ void kbn_backlog_step(kbn_backlog *backlog, bool disk_is_full) {
         }
         return;
     }
-    const kbn_site *loser = is_over ? choose_loser(backlog) : NULL;
-    if (loser) {
+    kbn_log_slot loser = is_over ? choose_loser(backlog) : (kbn_log_slot){0};
+    if (loser.site) {
         evict(backlog, loser);
         release(backlog);
         kbn_router_wake_now(context);

@@ -2,8 +2,8 @@
  *
  * A record is needed until every site that it is for has acknowledged it. While one site is away, what the
  * others have acknowledged is compacted out of the log, so their traffic takes none of its room. If the log
- * is full even so, the site with the most bytes waiting loses its oldest messages. A site that joins loses
- * those from before its promise: see membership.h. */
+ * is full even so, the lowest priority loses its oldest messages, at the site with the most bytes of it
+ * waiting. A site that joins loses those from before its promise: see membership.h. */
 #pragma once
 
 #include "receipts.h"
@@ -24,7 +24,7 @@ KBN_NONNULL kbn_backlog *kbn_backlog_new(kbn_backlog_options options);
 void kbn_backlog_free(kbn_backlog *backlog);
 
 /* Appends a batch for the sites in `slots`, with the receipts of its messages. */
-void kbn_backlog_append(kbn_backlog *backlog, const kbn_site_list *slots, kbn_cursor receipts,
+void kbn_backlog_append(kbn_backlog *backlog, const kbn_log_slots *slots, kbn_cursor receipts,
                         kbn_cursor batch);
 /* At the start: counts what the log holds for each site, and recovers the receipts. */
 void kbn_backlog_recover(kbn_backlog *backlog);

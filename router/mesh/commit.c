@@ -137,10 +137,8 @@ static void write_snapshot(kbn_core *core) {
     core->saved_clock = kbn_age_clock_save(core->context, core->journal);
     save_log_end(core);
     kbn_interest_save(core->interest);
-    KBN_EACH (site, core->sites.all) {
-        kbn_send_windows_save(core->send_windows, *site, true);
-        kbn_receive_windows_save(core->receive_windows, *site, true);
-    }
+    kbn_send_windows_save(core->send_windows, true);
+    kbn_receive_windows_save(core->receive_windows, true);
     kbn_site_states_save_all(&core->site_states);
     kbn_receipts_save(core->receipts, true);
     kbn_transactions_save_all(core->transactions);
@@ -161,10 +159,8 @@ void kbn_core_checkpoint(kbn_core *core) {
     if (kbn_age_clock_has_stepped(context, core->saved_clock) ||
         (has_logged && context->now.steady_ms - core->saved_clock.steady_ms >= CLOCK_GAP_MS))
         core->saved_clock = kbn_age_clock_save(context, core->journal);
-    KBN_EACH (site, core->sites.all) {
-        kbn_send_windows_save(core->send_windows, *site, false);
-        kbn_receive_windows_save(core->receive_windows, *site, false);
-    }
+    kbn_send_windows_save(core->send_windows, false);
+    kbn_receive_windows_save(core->receive_windows, false);
     kbn_router_journal_request_sync_if_dirty(core->journal);
     core->next_checkpoint_ms = context->now.steady_ms + CHECKPOINT_GAP_MS;
 }

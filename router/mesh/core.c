@@ -36,6 +36,7 @@ static void add_network_modules(kbn_core *core) {
     core->links = kbn_router_links_new(core->context, &core->sites, core->hooks);
     core->link_state = kbn_link_state_db_new(core->context, &core->sites, core->links);
     core->routing = kbn_routing_new(core->context, &core->sites, core->links, core->link_state, core->hooks);
+    core->displacement = (kbn_displacement){.context = core->context, .sites = &core->sites};
     core->site_states = (kbn_site_states){
         .context = core->context, .sites = &core->sites, .journal = core->journal, .broker = core->broker};
     core->flow_guard = (kbn_flow_guard){.context = core->context,
@@ -89,6 +90,7 @@ static void add_sending_modules(kbn_core *core) {
                                                                          .identity = &core->identity,
                                                                          .forwarder = &core->forwarder,
                                                                          .arrivals = core->arrivals,
+                                                                         .displacement = &core->displacement,
                                                                          .extension = &core->extension});
     core->receipts = kbn_receipts_new(core->context, core->journal);
     core->backlog = kbn_backlog_new((kbn_backlog_options){.context = core->context,
@@ -165,6 +167,7 @@ void kbn_core_free(kbn_core *core) {
     kbn_arrivals_free(core->arrivals);
     kbn_flow_guard_free(&core->flow_guard);
     kbn_site_states_free(&core->site_states);
+    kbn_displacement_free(&core->displacement);
     kbn_routing_free(core->routing);
     kbn_link_state_db_free(core->link_state);
     kbn_router_links_free(core->links);
@@ -180,6 +183,7 @@ void kbn_core_free(kbn_core *core) {
 
 static void plan_routes(kbn_core *core) {
     kbn_site_list rerouted = {0};
+    kbn_displacement_note_routes(&core->displacement);
     kbn_routing_plan(core->routing, &rerouted);
     kbn_loop_guard_set_rtt(core->loop_guard, kbn_routing_longest_rtt_ms(core->routing));
     KBN_EACH (site, rerouted)
@@ -197,6 +201,7 @@ void kbn_core_configure(kbn_core *core) {
     kbn_retained_store_configure(&core->retained);
     kbn_flow_counts_configure(&core->flow_counts, core->context->mesh);
     kbn_flow_guard_configure(&core->flow_guard, kbn_message_log_end(core->log));
+    kbn_send_windows_configure(core->send_windows);
     kbn_backlog_drop_removed_sites(core->backlog);
     /* A flow can gain topics without a new filter, as when it loses an exception. */
     if (kbn_interest_configure(core->interest))
@@ -218,13 +223,21 @@ bool kbn_core_start(kbn_core *core, kbn_error *err) {
     return true;
 }
 
+static void review_links(kbn_core *core) {
+    bool has_news = kbn_router_links_review(core->links);
+    has_news |= kbn_displacement_review(&core->displacement);
+    if (has_news)
+        kbn_link_state_db_invalidate(core->link_state);
+    kbn_link_state_db_step(core->link_state,
+                           (kbn_own_state){.state_id = core->identity.state_id,
+                                           .broker_down = !kbn_deliveries_is_connected(core->deliveries),
+                                           .displaced = &core->displacement.loads});
+}
+
 /* The order matters: routes follow from links, and each later stage may queue packets for the last. */
 int64_t kbn_core_step(kbn_core *core) {
     core->context->wake_ms = core->context->now.steady_ms + MAX_SLEEP_MS;
-    if (kbn_router_links_review(core->links))
-        kbn_link_state_db_invalidate(core->link_state);
-    kbn_link_state_db_step(core->link_state, core->identity.state_id,
-                           !kbn_deliveries_is_connected(core->deliveries));
+    review_links(core);
     kbn_log_identity_review_joining(&core->identity, core->sites.self->advert.links.count);
     kbn_loop_guard_set_bridged(core->loop_guard, kbn_link_state_db_is_bridged(core->link_state));
     if (kbn_routing_begin_if_due(core->routing))
@@ -245,7 +258,7 @@ int64_t kbn_core_step(kbn_core *core) {
     kbn_backlog_step(core->backlog, core->log_failing);
     kbn_core_check_spools(core);
     kbn_core_review_conditions(core);
-    kbn_router_links_send(core->links);
+    kbn_router_links_send(core->links, kbn_send_windows_any_cut_off(core->send_windows));
     return core->context->wake_ms;
 }
 
@@ -321,7 +334,7 @@ void kbn_core_on_frame(kbn_core *core, const char *neighbour, kbn_cursor frame) 
 void kbn_core_on_connection_changed(kbn_core *core, const kbn_link_key *key) {
     kbn_router_link *link = kbn_router_links_find(core->links, key->to, key->name);
     if (link)
-        kbn_link_sender_reset(&link->sender);
+        kbn_router_links_connection_changed(core->links, link);
 }
 
 void kbn_core_flush_links(kbn_core *core) {

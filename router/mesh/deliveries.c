@@ -7,6 +7,8 @@
 
 /* The queue is kept short, so that what a pause has piled up stays among the arrivals, which pace it. */
 enum { RING_SIZE = 512, MAX_QUEUED_BYTES = 1 << 20 };
+/* Nothing overtakes in the queue. So where there are priorities, it takes this many messages at a time. */
+enum { SLICE_MESSAGES = 64 };
 
 typedef struct queued_batch {
     struct queued_batch *next;
@@ -146,12 +148,12 @@ size_t kbn_deliveries_bytes(const kbn_deliveries *queue) {
 static bool find_unread(kbn_deliveries *queue) {
     if (queue->reading)
         return true;
-    bool has_begun = queue->first && queue->last->source.has_more;
-    if (queue->bytes >= MAX_QUEUED_BYTES || (queue->finishing && !has_begun))
+    size_t most = queue->use.sites->gets_priorities ? SLICE_MESSAGES : SIZE_MAX;
+    if (queue->finishing || queue->bytes >= MAX_QUEUED_BYTES || queue->end - queue->oldest >= most)
         return false;
     kbn_batch_source source;
     kbn_buffer batch = {0};
-    if (!kbn_arrivals_next(queue->use.arrivals, &source, &batch))
+    if (!kbn_arrivals_next(queue->use.arrivals, most, &source, &batch))
         return false;
     add_batch(queue, source, &batch, false);
     return true;
@@ -203,6 +205,7 @@ static void write_ahead(kbn_deliveries *queue, delivery *next, kbn_delivery_id i
     if (next->item.message.qos < 2 || !queue->caps.has_transactions)
         return;
     kbn_transaction_key key = {.origin = source->origin->index,
+                               .traffic = source->traffic,
                                .incarnation = source->incarnation,
                                .end = source->end,
                                .entry = next->entry};
@@ -518,5 +521,9 @@ bool kbn_deliveries_is_connected(const kbn_deliveries *queue) {
 
 bool kbn_deliveries_finish(kbn_deliveries *queue) {
     queue->finishing = true;
+    /* An ack is for a whole batch, so the slices that have gone would come again after the restart. */
+    kbn_batch_source source;
+    for (kbn_buffer rest = {0}; kbn_arrivals_next_rest(queue->use.arrivals, &source, &rest);)
+        add_batch(queue, source, &rest, false);
     return !queue->connected || !queue->first;
 }

@@ -30,7 +30,8 @@ bool kbn_core_is_subscribed(const kbn_core *core) {
 
 bool kbn_core_link_has_room(const kbn_core *core, const kbn_edge *first) {
     const kbn_site *neighbour = core->sites.all.items[first->to];
-    return kbn_router_link_has_room(kbn_router_links_find(core->links, neighbour->name, first->name));
+    return kbn_router_link_has_room(kbn_router_links_find(core->links, neighbour->name, first->name),
+                                    KBN_PRIORITY_NORMAL);
 }
 
 void kbn_core_send(kbn_core *core, const kbn_delivery_tree *tree, kbn_packet packet) {

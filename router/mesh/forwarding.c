@@ -39,6 +39,20 @@ static void deny_transit(const kbn_forwarder *forwarder, const kbn_packet *packe
         packet->origin, site);
 }
 
+/* Takes over `bytes`. A route can lead over a metered link against its class only if the mesh files differ.
+ */
+static bool queue_on(const kbn_forwarder *forwarder, kbn_router_link *link, const kbn_packet *packet,
+                     kbn_buffer *bytes) {
+    if (packet->kind == KBN_PACKET_DATA && kbn_class_avoids_metered(packet->traffic) &&
+        link->config->metered) {
+        kbn_buffer_free(bytes);
+        return false;
+    }
+    kbn_lane lane =
+        is_bulk(packet->kind) ? kbn_lane_of(kbn_class_priority(packet->traffic)) : KBN_LANE_CONTROL;
+    return kbn_link_sender_queue(&link->sender, lane, bytes, forwarder->context->now.steady_ms);
+}
+
 static void send_to_children(const kbn_forwarder *forwarder, const kbn_packet *packet, bool is_resend) {
     KBN_AUTO_BUFFER checked = {0};
     kbn_packet subtree = *packet;
@@ -56,8 +70,7 @@ static void send_to_children(const kbn_forwarder *forwarder, const kbn_packet *p
             continue;
         kbn_buffer bytes = {0};
         int64_t messages = (int64_t)write_subtree(&subtree, &bytes);
-        kbn_lane lane = is_bulk(packet->kind) ? KBN_LANE_DATA : KBN_LANE_CONTROL;
-        if (!kbn_link_sender_queue(&link->sender, lane, &bytes)) {
+        if (!queue_on(forwarder, link, packet, &bytes)) {
             link->counters[KBN_HOP_DROPPED] += messages;
             continue;
         }

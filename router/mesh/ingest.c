@@ -1,5 +1,6 @@
 #include "ingest.h"
 
+#include <assert.h>
 #include <string.h>
 
 #include "dead_letters.h"
@@ -9,9 +10,12 @@ enum { BATCH_BYTES = 32 << 10 };
 
 struct kbn_ingest {
     kbn_ingest_options use;
-    /* The open batch, the receipts of its messages, and the site in each of its slots. */
+    /* The open batch, the receipts of its messages, and its slots. */
     kbn_buffer batch, receipts;
-    kbn_site_list slots;
+    kbn_log_slots slots;
+    /* These are for the message that is being added: its slots, and how many of those are by a flow. */
+    kbn_log_slots needed;
+    size_t by_flow;
     kbn_per_site watched;
     /* These only save an allocation for each message. */
     kbn_site_list destinations;
@@ -28,6 +32,7 @@ void kbn_ingest_free(kbn_ingest *ingest) {
     kbn_buffer_free(&ingest->batch);
     kbn_buffer_free(&ingest->receipts);
     free(ingest->slots.items);
+    free(ingest->needed.items);
     kbn_per_site_free(&ingest->watched, NULL);
     free(ingest->destinations.items);
     kbn_buffer_free(&ingest->mask);
@@ -50,15 +55,60 @@ void kbn_ingest_flush(kbn_ingest *ingest) {
     ingest->slots.count = 0;
 }
 
-/* Gives each destination a slot in the open batch. The first `by_topic` of them get it by a flow, and
- * the others only have subscriptions. */
-static void set_masks(kbn_ingest *ingest, const kbn_site_list *destinations, size_t by_topic) {
+/* Works out the slot that each destination needs. The first `by_flow` of them have `matches`, in the same
+ * order. The others only have subscriptions. */
+static void choose_classes(kbn_ingest *ingest, const kbn_site_list *destinations, size_t by_flow,
+                           const kbn_flow_matches *matches) {
+    ingest->needed.count = 0;
+    ingest->by_flow = by_flow;
+    size_t next = 0;
+    for (size_t i = 0; i < destinations->count; i++) {
+        kbn_log_slot slot = {.site = destinations->items[i], .traffic = KBN_CLASS_NORMAL};
+        while (i < by_flow && next < matches->count && strcmp(matches->items[next].to, slot.site->name) != 0)
+            next++;
+        if (i < by_flow) {
+            assert(next < matches->count);
+            const kbn_flow_match *first = &matches->items[next];
+            kbn_flow_service service = first->flow->service;
+            while (++next < matches->count && matches->items[next].to == first->to)
+                service = kbn_flow_service_join(service, matches->items[next].flow->service);
+            slot.traffic = kbn_class_of(service, ingest->use.sites->has_metered_links);
+            slot.redundant = service.redundant;
+        }
+        KBN_APPEND(ingest->needed, slot);
+    }
+}
+
+/* Each class of a batch goes in a packet of its own. So two of one priority keep their order only in two
+ * batches. */
+static bool would_reorder(const kbn_ingest *ingest) {
+    if (!ingest->use.sites->has_metered_links)
+        return false;
+    KBN_EACH (needed, ingest->needed)
+        KBN_EACH (open, ingest->slots)
+            if (open->site == needed->site && open->traffic != needed->traffic &&
+                kbn_class_priority(open->traffic) == kbn_class_priority(needed->traffic))
+                return true;
+    return false;
+}
+
+static uint32_t open_slot(kbn_ingest *ingest, kbn_log_slot needed) {
+    for (uint32_t slot = 0; slot < ingest->slots.count; slot++) {
+        if (kbn_log_slot_is(ingest->slots.items[slot], needed)) {
+            ingest->slots.items[slot].redundant |= needed.redundant;
+            return slot;
+        }
+    }
+    return (uint32_t)KBN_APPEND(ingest->slots, needed);
+}
+
+static void set_masks(kbn_ingest *ingest) {
     kbn_buffer_truncate(&ingest->mask, 0);
     kbn_buffer_truncate(&ingest->subscribers_only, 0);
-    for (size_t i = 0; i < destinations->count; i++) {
-        uint32_t slot = (uint32_t)kbn_site_list_add(&ingest->slots, destinations->items[i]);
+    for (size_t i = 0; i < ingest->needed.count; i++) {
+        uint32_t slot = open_slot(ingest, ingest->needed.items[i]);
         kbn_mask_set(&ingest->mask, slot);
-        if (i >= by_topic)
+        if (i >= ingest->by_flow)
             kbn_mask_set(&ingest->subscribers_only, slot);
     }
 }
@@ -89,13 +139,14 @@ static size_t size_of(const kbn_message *message) {
     return strlen(message->topic) + message->properties_size + message->payload_size;
 }
 
-/* `handle` is the message's at the broker, or 0 if it needs no receipt. */
-static void add_item(kbn_ingest *ingest, kbn_batch_item item, const kbn_site_list *destinations,
-                     size_t by_topic, uint32_t handle) {
+/* Adds it for the slots of choose_classes(). `handle` is the message's at the broker, or 0 if it needs no
+ * receipt. */
+static void add_item(kbn_ingest *ingest, kbn_batch_item item, uint32_t handle) {
     bool is_large = size_of(&item.message) > KBN_PART_BYTES;
-    if (is_large || ingest->batch.size >= KBN_MIN(BATCH_BYTES, log_bytes(ingest) / 64))
+    if (is_large || would_reorder(ingest) ||
+        ingest->batch.size >= KBN_MIN(BATCH_BYTES, log_bytes(ingest) / 64))
         kbn_ingest_flush(ingest);
-    set_masks(ingest, destinations, by_topic);
+    set_masks(ingest);
     item.subscribers_only = kbn_cursor_of(&ingest->subscribers_only);
     kbn_buffer_truncate(&ingest->item, 0);
     kbn_batch_item_encode(&item, &ingest->item);
@@ -115,7 +166,10 @@ void kbn_ingest_add_repair(kbn_ingest *ingest, const kbn_batch_item *value,
                            const kbn_site_list *destinations) {
     kbn_batch_item item = *value;
     item.subscribable = false;
-    add_item(ingest, item, destinations, destinations->count, 0);
+    const kbn_site *only = destinations->count == 1 ? destinations->items[0] : NULL;
+    choose_classes(ingest, destinations, destinations->count,
+                   kbn_interest_find_flows(ingest->use.interest, item.message.topic, only));
+    add_item(ingest, item, 0);
 }
 
 static int64_t *watched_count(kbn_ingest *ingest, const kbn_site *site) {
@@ -157,7 +211,8 @@ void kbn_ingest_take_found(kbn_ingest *ingest, const kbn_message *value) {
         return;
     ingest->use.context->counters[KBN_ROUTER_ACCEPTED]++;
     kbn_flow_counts_add(ingest->use.counts, matches, KBN_FLOW_SENT, value->payload_size);
-    add_item(ingest, item, destinations, destinations->count, 0);
+    choose_classes(ingest, destinations, destinations->count, matches);
+    add_item(ingest, item, 0);
 }
 
 /* Returns false if the message may be older than the stored value. */
@@ -177,7 +232,7 @@ void kbn_ingest_take(kbn_ingest *ingest, const kbn_message *message, kbn_broker_
     kbn_site_list *destinations = &ingest->destinations;
     const kbn_flow_matches *matches =
         kbn_interest_find_sites(ingest->use.interest, message->topic, destinations);
-    size_t by_topic = destinations->count;
+    size_t by_flow = destinations->count;
     kbn_batch_item item = {.message = *message};
     if (extension->add_destinations)
         item.subscribable = extension->add_destinations(extension->context, message, destinations);
@@ -192,10 +247,11 @@ void kbn_ingest_take(kbn_ingest *ingest, const kbn_message *message, kbn_broker_
         kbn_loop_guard_check(ingest->use.loop_guard, message, KBN_FROM_BROKER))
         return;
     /* Subscriptions get no retained values, so a message that only they want is not one. */
-    item.message.retain = is_value && store_value(ingest, &item, arrival) && by_topic;
+    item.message.retain = is_value && store_value(ingest, &item, arrival) && by_flow;
     if (!destinations->count)
         return;
     context->counters[KBN_ROUTER_ACCEPTED]++;
     kbn_flow_counts_add(ingest->use.counts, matches, KBN_FLOW_SENT, message->payload_size);
-    add_item(ingest, item, destinations, by_topic, arrival.handle);
+    choose_classes(ingest, destinations, by_flow, matches);
+    add_item(ingest, item, arrival.handle);
 }

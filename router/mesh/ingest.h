@@ -32,7 +32,8 @@ void kbn_ingest_free(kbn_ingest *ingest);
 void kbn_ingest_take(kbn_ingest *ingest, const kbn_message *message, kbn_broker_arrival arrival);
 /* Stores a retained value or deletion that a scan has found, and adds it for the sites that want it. */
 void kbn_ingest_take_found(kbn_ingest *ingest, const kbn_message *value);
-/* Adds a retained value that nobody has just published. No subscription sees it. */
+/* Adds a retained value that nobody has just published. No subscription sees it. Flows must take it to all of
+ * `destinations`, which are in the order of kbn_interest_find_sites(). */
 void kbn_ingest_add_repair(kbn_ingest *ingest, const kbn_batch_item *value,
                            const kbn_site_list *destinations);
 /* Appends the open batch to the log. */

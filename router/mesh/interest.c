@@ -63,8 +63,11 @@ void kbn_interest_set_extra(kbn_interest *interest, const kbn_strings *filters) 
     update_filters(interest);
 }
 
-static void find_matches(kbn_interest *interest, const char *topic) {
-    kbn_flows_find(interest->context->mesh, interest->sites->self->config, NULL, topic, &interest->matches);
+const kbn_flow_matches *kbn_interest_find_flows(kbn_interest *interest, const char *topic,
+                                                const kbn_site *site) {
+    kbn_flows_find(interest->context->mesh, interest->sites->self->config, site ? site->name : NULL, topic,
+                   &interest->matches);
+    return &interest->matches;
 }
 
 const kbn_flow_matches *kbn_interest_find_sites(kbn_interest *interest, const char *topic,
@@ -72,7 +75,7 @@ const kbn_flow_matches *kbn_interest_find_sites(kbn_interest *interest, const ch
     /* A router that only watches counts what it would send, also to others that only watch. */
     bool watching = interest->context->mesh->router.watch_only;
     destinations->count = 0;
-    find_matches(interest, topic);
+    kbn_interest_find_flows(interest, topic, NULL);
     const char *previous = NULL;
     KBN_EACH (match, interest->matches) {
         if (match->to == previous)
@@ -86,8 +89,7 @@ const kbn_flow_matches *kbn_interest_find_sites(kbn_interest *interest, const ch
 }
 
 bool kbn_interest_has(kbn_interest *interest, const char *topic) {
-    find_matches(interest, topic);
-    return interest->matches.count;
+    return kbn_interest_find_flows(interest, topic, NULL)->count;
 }
 
 bool kbn_interest_confirm(kbn_interest *interest, const kbn_strings *filters, bool is_current) {

@@ -17,9 +17,13 @@ bool kbn_interest_configure(kbn_interest *interest);
 void kbn_interest_set_extra(kbn_interest *interest, const kbn_strings *filters);
 
 /* Fills `destinations` with the sites that flows take the topic to. One that only watches gets no messages.
- * Returns those flows' matches, which are good until the next call of this function or the next one. */
+ * Returns those flows' matches, which are good until the next topic is looked up. */
 KBN_NONNULL const kbn_flow_matches *kbn_interest_find_sites(kbn_interest *interest, const char *topic,
                                                             kbn_site_list *destinations);
+
+/* Returns the matches for one site, or for all with NULL. They are good for as long. */
+KBN_NONNULL const kbn_flow_matches *kbn_interest_find_flows(kbn_interest *interest, const char *topic,
+                                                            const kbn_site *site);
 
 /* Whether any flow takes the topic, so that its retained value matters to others. */
 bool kbn_interest_has(kbn_interest *interest, const char *topic);

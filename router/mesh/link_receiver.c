@@ -33,46 +33,90 @@ static void take_fragment(kbn_link_receiver *receiver, kbn_fragment fragment, kb
     }
 }
 
-void kbn_link_receiver_take(kbn_link_receiver *receiver, const kbn_link_frame *frame, int64_t now_ms,
+static void ask_for_ack(kbn_link_receiver *receiver, int64_t at_ms) {
+    receiver->ack_ms = receiver->is_asked ? KBN_MIN(receiver->ack_ms, at_ms) : at_ms;
+    receiver->is_asked = true;
+}
+
+static void drop_unfinished(kbn_link_receiver *receiver) {
+    for (kbn_lane lane = 0; lane < KBN_LANE_COUNT; lane++)
+        drop_partial(receiver, lane);
+    kbn_expander_end(&receiver->expander);
+}
+
+static void note_gap(kbn_link_receiver *receiver, int64_t now_ms) {
+    receiver->ack.gaps++;
+    ask_for_ack(receiver, now_ms);
+    drop_unfinished(receiver);
+}
+
+static void take_fragments(kbn_link_receiver *receiver, kbn_cursor fragments, kbn_packet_sink sink) {
+    for (kbn_fragment fragment; kbn_fragment_next(&fragments, &fragment);)
+        take_fragment(receiver, fragment, sink);
+}
+
+static bool take_compressed(kbn_link_receiver *receiver, const kbn_link_frame *frame, int64_t now_ms,
+                            kbn_packet_sink sink) {
+    if (frame->starts_stream)
+        kbn_expander_start(&receiver->expander);
+    /* This frame is lost with an earlier one, which the sender is being told of. */
+    if (!receiver->expander.stream) {
+        drop_unfinished(receiver);
+        return true;
+    }
+    KBN_AUTO_BUFFER fragments = {0};
+    if (!kbn_expander_read(&receiver->expander, frame->fragments, &fragments) ||
+        !kbn_fragments_are_whole(kbn_cursor_of(&fragments))) {
+        note_gap(receiver, now_ms);
+        return false;
+    }
+    take_fragments(receiver, kbn_cursor_of(&fragments), sink);
+    return true;
+}
+
+bool kbn_link_receiver_take(kbn_link_receiver *receiver, const kbn_link_frame *frame, int64_t now_ms,
                             kbn_packet_sink sink) {
     kbn_link_ack *ack = &receiver->ack;
     bool same_session = frame->session == ack->session;
     if (frame->probe && same_session) {
         ack->probe = frame->number;
-        receiver->ack_now = true;
+        ask_for_ack(receiver, now_ms);
     }
     if (frame->probe || (same_session && frame->number <= ack->number))
-        return;
+        return true;
     if (!same_session || frame->number != ack->number + 1) {
-        *ack = (kbn_link_ack){.session = frame->session, .gaps = ack->gaps + 1};
-        receiver->ack_now = true;
-        for (kbn_lane lane = 0; lane < KBN_LANE_COUNT; lane++)
-            drop_partial(receiver, lane);
+        *ack = (kbn_link_ack){.session = frame->session, .gaps = ack->gaps};
+        note_gap(receiver, now_ms);
     }
     ack->number = frame->number;
     receiver->received_ms = now_ms;
-    kbn_cursor fragments = frame->fragments;
-    if (kbn_cursor_more(&fragments))
-        receiver->unacked_bytes += KBN_MAX(kbn_cursor_left(fragments), MIN_FRAME_BYTES);
-    for (kbn_fragment fragment; kbn_fragment_next(&fragments, &fragment);)
-        take_fragment(receiver, fragment, sink);
-}
-
-bool kbn_link_receiver_add_ack(kbn_link_receiver *receiver, int64_t now_ms, kbn_link_acks *acks) {
-    if (!receiver->ack.number || acks->count == KBN_COUNT(acks->items))
-        return false;
-    receiver->ack.link = receiver->link;
-    receiver->ack.delay_ms = (uint64_t)(now_ms - receiver->received_ms);
-    acks->items[acks->count++] = receiver->ack;
-    if (!receiver->ack_now && receiver->unacked_bytes < ACK_EVERY_BYTES)
-        return false;
-    receiver->ack_now = false;
-    receiver->unacked_bytes = 0;
+    receiver->requests_standby = frame->requests_standby;
+    if (frame->ack_request)
+        ask_for_ack(receiver, now_ms + kbn_ack_delay_ms(frame->ack_request));
+    if (kbn_cursor_more(&frame->fragments))
+        receiver->unacked_bytes += KBN_MAX(kbn_cursor_left(frame->fragments), MIN_FRAME_BYTES);
+    if (receiver->unacked_bytes >= ACK_EVERY_BYTES)
+        ask_for_ack(receiver, now_ms);
+    if (frame->compressed)
+        return take_compressed(receiver, frame, now_ms, sink);
+    take_fragments(receiver, frame->fragments, sink);
     return true;
 }
 
+void kbn_link_receiver_add_ack(kbn_link_receiver *receiver, int64_t now_ms, kbn_link_acks *acks) {
+    if (!receiver->ack.number || acks->count == KBN_COUNT(acks->items))
+        return;
+    receiver->ack.link = receiver->link;
+    receiver->ack.delay_ms = (uint64_t)(now_ms - receiver->received_ms);
+    acks->items[acks->count++] = receiver->ack;
+}
+
+void kbn_link_receiver_note_acked(kbn_link_receiver *receiver) {
+    receiver->is_asked = false;
+    receiver->unacked_bytes = 0;
+}
+
 void kbn_link_receiver_free(kbn_link_receiver *receiver) {
-    for (kbn_lane lane = 0; lane < KBN_LANE_COUNT; lane++)
-        drop_partial(receiver, lane);
+    drop_unfinished(receiver);
     free(receiver->link);
 }

@@ -1,5 +1,6 @@
 #include "link_state.h"
 
+#include <math.h>
 #include <string.h>
 
 enum { MIN_ADVERT_GAP_MS = 20, TWIN_ADVERTS = 5, TWIN_MS = 30000 };
@@ -65,10 +66,10 @@ void kbn_link_state_db_set_bridges(kbn_link_state_db *db, const kbn_strings *nam
     db->stale = true;
 }
 
-static void send_advert(const kbn_site *site, kbn_router_link *link) {
+static void send_advert(const kbn_link_state_db *db, const kbn_site *site, kbn_router_link *link) {
     kbn_buffer packet = {0};
     kbn_buffer_add(&packet, site->advert_bytes.data, site->advert_bytes.size);
-    kbn_link_sender_queue(&link->sender, KBN_LANE_CONTROL, &packet);
+    kbn_link_sender_queue(&link->sender, KBN_LANE_CONTROL, &packet, db->context->now.steady_ms);
 }
 
 /* A site without transit speaks only for itself. It may also show a neighbour that neighbour's own advert,
@@ -86,7 +87,7 @@ static void install(kbn_link_state_db *db, kbn_site *site, const kbn_site *neigh
     kbn_advert_decode(kbn_cursor_of(&site->advert_bytes), &site->advert);
     KBN_EACH (link, *kbn_router_links_all(db->links))
         if ((*link)->to != neighbour && may_send_advert(db->sites->self, site, (*link)->to))
-            send_advert(site, *link);
+            send_advert(db, site, *link);
     db->bridged = false;
     KBN_EACH (other, db->sites->all)
         db->bridged |= kbn_sites_are_bridged(db->sites->self, *other);
@@ -151,42 +152,48 @@ static void synchronise_neighbours(const kbn_link_state_db *db) {
         (*link)->needs_adverts = false;
         KBN_EACH (site, db->sites->all)
             if ((*site)->advert.site && may_send_advert(db->sites->self, *site, (*link)->to))
-                send_advert(*site, *link);
+                send_advert(db, *site, *link);
     }
 }
 
-static void originate(kbn_link_state_db *db, uint64_t state_id, bool broker_down) {
+static void originate(kbn_link_state_db *db, kbn_own_state state) {
     KBN_AUTO(kbn_advert_free)
     kbn_advert advert = {.site = db->sites->self->name,
                          .version = ++db->version,
-                         .state_id = state_id,
+                         .state_id = state.state_id,
                          .mesh_hash = db->sites->mesh_hash,
                          .watch_only = db->context->mesh->router.watch_only,
-                         .broker_down = broker_down};
+                         .broker_down = state.broker_down};
     KBN_EACH (entry, *kbn_router_links_all(db->links)) {
         const kbn_router_link *link = *entry;
         if (link->up)
-            KBN_APPEND(advert.links, (kbn_advert_link){.to = link->to->name,
-                                                       .name = link->config->key.name,
-                                                       .rtt_ms = (uint32_t)link->rtt_ms,
-                                                       .generation = link->generation,
-                                                       .held_down = link->held_down,
-                                                       .standby = link->config->standby});
+            KBN_APPEND(advert.links,
+                       (kbn_advert_link){.to = link->to->name,
+                                         .name = link->config->key.name,
+                                         .rtt_ms = (uint32_t)link->quality.rtt_ms,
+                                         .late_ms = (uint32_t)link->quality.late_ms,
+                                         .full_bytes_per_s = (uint32_t)KBN_MIN(
+                                             ceil(1000 * link->quality.full_bytes_per_ms), INT32_MAX),
+                                         .generation = link->generation,
+                                         .held_down = link->held_down,
+                                         .standby = link->config->standby});
     }
     KBN_EACH (bridge, db->bridges)
         KBN_APPEND(advert.bridges, *bridge);
+    KBN_EACH (load, *state.displaced)
+        KBN_APPEND(advert.displaced, *load);
     KBN_AUTO_BUFFER packet = {0};
     kbn_advert_encode(&advert, &packet);
     install(db, db->sites->self, NULL, kbn_cursor_of(&packet));
 }
 
-void kbn_link_state_db_step(kbn_link_state_db *db, uint64_t state_id, bool broker_down) {
+void kbn_link_state_db_step(kbn_link_state_db *db, kbn_own_state state) {
     synchronise_neighbours(db);
     const kbn_advert *own = &db->sites->self->advert;
-    db->stale |= state_id != own->state_id || broker_down != own->broker_down;
+    db->stale |= state.state_id != own->state_id || state.broker_down != own->broker_down;
     if (!db->stale || !kbn_router_is_due(db->context, db->next_advert_ms))
         return;
     db->stale = false;
     db->next_advert_ms = db->context->now.steady_ms + MIN_ADVERT_GAP_MS;
-    originate(db, state_id, broker_down);
+    originate(db, state);
 }

@@ -19,8 +19,16 @@ void kbn_link_state_db_set_bridges(kbn_link_state_db *db, const kbn_strings *nam
 void kbn_link_state_db_configure(kbn_link_state_db *db);
 /* This site's links have changed, so it must advertise anew. */
 void kbn_link_state_db_invalidate(kbn_link_state_db *db);
-/* Sends what is due. The last two arguments are for this site's advert. */
-void kbn_link_state_db_step(kbn_link_state_db *db, uint64_t state_id, bool broker_down);
+
+/* What this site's advert has beside its links. */
+typedef struct {
+    uint64_t state_id;
+    bool broker_down;
+    const kbn_displaced_loads *displaced; /* A change of these must be followed by invalidate(). */
+} kbn_own_state;
+
+/* Sends what is due. */
+void kbn_link_state_db_step(kbn_link_state_db *db, kbn_own_state state);
 
 /* Rises whenever any site's advert is replaced. */
 uint64_t kbn_link_state_db_revision(const kbn_link_state_db *db);

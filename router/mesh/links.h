@@ -4,8 +4,8 @@
 
 #include "kbn/router/mesh/sites.h"
 #include "kbn/topology/cost.h"
+#include "link_quality.h"
 #include "link_receiver.h"
-#include "link_sender.h"
 
 /* A link that starts at this site. It lives as long as the mesh file has it. */
 typedef struct kbn_router_link {
@@ -20,17 +20,22 @@ typedef struct kbn_router_link {
     /* The state that adverts tell. It follows the sender's at each review. */
     bool up, held_down;
     uint64_t generation;
-    int64_t rtt_ms;
+    kbn_link_quality quality;
     bool needs_adverts; /* The far end may have missed some. Whoever sends them all clears this. */
 
     kbn_hold_down hold;
     int64_t down_since_ms, reconnect_ms;
+    int64_t dialled_ms;       /* when the transport last began to connect */
+    int64_t trusted_until_ms; /* A new connection is not given up before then. */
+    bool must_send;           /* The frames' header has changed, so one must go even without data. */
+    int64_t close_ms; /* A standby link stays open until then, to tell the neighbour that it is no longer
+                         needed. */
 } kbn_router_link;
 
 typedef KBN_ARRAY(kbn_router_link *) kbn_router_link_list;
 typedef struct kbn_router_links kbn_router_links;
 
-/* It calls the hooks `new_transport` and `link_changed`. */
+/* It calls the hooks `new_transport`, `link_changed` and `link_filled`. */
 KBN_NONNULL kbn_router_links *kbn_router_links_new(kbn_router_context *context, kbn_sites *sites,
                                                    kbn_core_hooks hooks);
 void kbn_router_links_free(kbn_router_links *links);
@@ -42,8 +47,12 @@ void kbn_router_links_request_standby(kbn_router_links *links, bool requested);
 KBN_NONNULL const kbn_router_link_list *kbn_router_links_all(const kbn_router_links *links);
 /* `name` is NULL but for a parallel link. Returns NULL if there is no such link. */
 kbn_router_link *kbn_router_links_find(const kbn_router_links *links, const char *to, const char *name);
-/* Whether this site may queue more data of its own on the link, which may be NULL. */
-bool kbn_router_link_has_room(const kbn_router_link *link);
+/* Whether this site may queue more data of its own at this priority on the link, which may be NULL. */
+bool kbn_router_link_has_room(const kbn_router_link *link, kbn_priority priority);
+/* Returns what the link carries, and what all origins keep off it because it is full. */
+double kbn_router_links_offered_bytes_per_ms(const kbn_router_links *links, const kbn_router_link *link);
+/* The link's transport has made a connection, or lost one. */
+void kbn_router_links_connection_changed(kbn_router_links *links, kbn_router_link *link);
 
 /* Appends why the link does not carry data, with the cure. Returns false if nothing is known to be wrong. */
 bool kbn_router_links_explain(kbn_router_links *links, const kbn_router_link *link, kbn_buffer *out);
@@ -57,5 +66,6 @@ void kbn_router_links_receive(kbn_router_links *links, const char *neighbour, kb
 /* Opens and closes standby links, notes which links have gone up or down, and reconnects silent ones.
  * Returns whether anything has changed that this site's advert tells. */
 bool kbn_router_links_review(kbn_router_links *links);
-/* Gives the transports the frames that are due. */
-void kbn_router_links_send(kbn_router_links *links);
+/* Gives the transports the frames that are due. With `messages_wait`, some have no route, so metered links
+ * that are down are tried more often. */
+void kbn_router_links_send(kbn_router_links *links, bool messages_wait);

@@ -8,6 +8,8 @@
 enum {
     RECORD_VERSION = 2,
     FIRST_WITH_RECEIPTS = 2,
+    FIRST_WITH_CLASSES = 2,
+    REDUNDANT = 8, /* This flag stands beside a slot's class. */
     SEGMENTS = 32,
     MIN_SEGMENT_BYTES = 4 << 10,
     MAX_SEGMENT_BYTES = 4 << 20, /* Compacting a segment holds up the loop, so none is larger. */
@@ -67,12 +69,22 @@ static void encode(kbn_message_log *log, const kbn_log_record *record, kbn_buffe
     kbn_put_uint(out, RECORD_VERSION);
     kbn_put_int(out, record->taken_ms);
     kbn_put_uint(out, record->slots.count);
-    KBN_EACH (site, record->slots)
-        kbn_put_string(out, *site ? (*site)->name : "");
+    KBN_EACH (slot, record->slots) {
+        kbn_put_string(out, slot->site ? slot->site->name : "");
+        kbn_put_uint(out, slot->traffic | (slot->redundant ? REDUNDANT : 0U));
+    }
     kbn_put_bytes(out, record->receipts.at, kbn_cursor_left(record->receipts));
     kbn_put_uint(out, hash_header(out->data + start, out->size - start));
     kbn_put_bytes(out, log->checksums.data, log->checksums.size);
     kbn_buffer_add(out, record->batch.at, kbn_cursor_left(record->batch));
+}
+
+static kbn_log_slot decode_slot(const kbn_message_log *log, kbn_cursor *in, uint32_t version) {
+    const kbn_site *site = kbn_sites_find(log->sites, kbn_get_text(in));
+    uint64_t service = version >= FIRST_WITH_CLASSES ? kbn_get_uint(in) : KBN_CLASS_NORMAL;
+    return (kbn_log_slot){.site = site && site->config ? site : NULL,
+                          .traffic = (kbn_traffic_class)(service % REDUNDANT % KBN_CLASS_COUNT),
+                          .redundant = service & REDUNDANT};
 }
 
 static bool decode(kbn_message_log *log, const kbn_spool_record *stored, kbn_log_record *record) {
@@ -83,10 +95,8 @@ static bool decode(kbn_message_log *log, const kbn_spool_record *stored, kbn_log
     record->stored_bytes = FRAMING_BYTES + stored->size;
     record->taken_ms = kbn_get_int(&in);
     record->slots.count = 0;
-    for (size_t left = kbn_get_below(&in, KBN_MAX_SITES + 1); left; left--) {
-        kbn_site *site = kbn_sites_find(log->sites, kbn_get_text(&in));
-        KBN_APPEND(record->slots, site && site->config ? site : NULL);
-    }
+    for (size_t left = kbn_get_below(&in, KBN_MAX_SLOTS + 1); left; left--)
+        KBN_APPEND(record->slots, decode_slot(log, &in, version));
     record->receipts = kbn_cursor_over(NULL, 0);
     record->batch = in;
     if (version < FIRST_WITH_RECEIPTS)

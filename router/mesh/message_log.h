@@ -5,7 +5,7 @@
 #pragma once
 
 #include "kbn/base/spool.h"
-#include "kbn/router/mesh/sites.h"
+#include "kbn/router/mesh/packet.h"
 
 typedef struct kbn_message_log kbn_message_log;
 
@@ -20,13 +20,25 @@ kbn_spool_status kbn_message_log_status(const kbn_message_log *log);
 
 /* ---- Records ---- */
 
+/* Whom one bit of a batch's masks stands for. */
+typedef struct {
+    const kbn_site *site; /* It is NULL if the site has left the mesh file. */
+    kbn_traffic_class traffic;
+    bool redundant; /* Some message in this slot is to take two paths. */
+} kbn_log_slot;
+typedef KBN_ARRAY(kbn_log_slot) kbn_log_slots;
+
+static inline bool kbn_log_slot_is(kbn_log_slot a, kbn_log_slot b) {
+    return a.site == b.site && a.traffic == b.traffic;
+}
+
 /* For reading, start with a zeroed one, and free it after the last read. What it points to is good until the
  * next call on the log. */
 typedef struct {
     uint64_t position, end;
     size_t stored_bytes; /* After compaction it takes less room than its positions say. */
     int64_t taken_ms;    /* on the age clock */
-    kbn_site_list slots; /* A site that has left the mesh file is NULL. */
+    kbn_log_slots slots;
     kbn_cursor receipts; /* of its messages that were taken exactly once; see receipts.h */
     kbn_cursor batch;
 } kbn_log_record;

@@ -24,6 +24,7 @@ struct kbn_core {
     kbn_router_links *links;
     kbn_link_state_db *link_state;
     kbn_routing *routing;
+    kbn_displacement displacement;
     kbn_site_states site_states;
     kbn_flow_guard flow_guard;
     kbn_forwarder forwarder;

@@ -27,8 +27,10 @@ typedef struct {
     int64_t progress_ms;
 } assembly;
 
-/* How far an origin's log has come. All positions are that log's. */
+/* How far one class of an origin's log has come. All positions are that log's. */
 typedef struct {
+    const kbn_site *origin;
+    kbn_traffic_class traffic;
     uint64_t epoch;
     uint64_t incarnation; /* It rises whenever positions come to stand for other batches. */
     uint64_t ticket;      /* for the journal's record of that */
@@ -37,21 +39,53 @@ typedef struct {
     assembly large;
     KBN_ARRAY(early_batch) early; /* by their ends, falling */
     uint64_t gap_round;           /* for the next ack */
-    uint64_t refusals;
     bool ack_due, is_polled;
     size_t unacked_bytes;
     int64_t next_ack_ms;
     bool dirty; /* The journal's copy is out of date. */
 } receive_window;
 
+typedef struct {
+    receive_window *by_class[KBN_CLASS_COUNT]; /* Each is made when it is first needed. */
+    uint64_t refusals;
+} origin_windows;
+
 struct kbn_receive_windows {
     kbn_receive_windows_options use;
     kbn_per_site by_site;
+    KBN_ARRAY(receive_window *) all;
     size_t early_bytes, assembly_bytes;
 };
 
-static receive_window *window_of(kbn_receive_windows *windows, const kbn_site *origin) {
-    return kbn_per_site_get(&windows->by_site, origin, sizeof(receive_window));
+static origin_windows *windows_from(kbn_receive_windows *windows, const kbn_site *origin) {
+    return kbn_per_site_get(&windows->by_site, origin, sizeof(origin_windows));
+}
+
+static receive_window *window_of(kbn_receive_windows *windows, const kbn_site *origin,
+                                 kbn_traffic_class traffic) {
+    receive_window **window = &windows_from(windows, origin)->by_class[traffic];
+    if (!*window) {
+        *window = kbn_alloc(1, sizeof **window);
+        **window = (receive_window){.origin = origin, .traffic = traffic};
+        KBN_APPEND(windows->all, *window);
+    }
+    return *window;
+}
+
+static bool has_room(kbn_receive_windows *windows, const receive_window *window, size_t reserved_bytes) {
+    return kbn_arrivals_has_room(windows->use.arrivals, window->origin, kbn_class_priority(window->traffic),
+                                 reserved_bytes);
+}
+
+static void save(kbn_receive_windows *windows, receive_window *window) {
+    kbn_buffer *out = kbn_router_journal_begin(windows->use.journal, KBN_JOURNAL_RECEIVE_WINDOW);
+    kbn_put_string(out, window->origin->name);
+    kbn_put_uint(out, window->epoch);
+    kbn_put_uint(out, window->delivered);
+    kbn_put_uint(out, window->incarnation);
+    kbn_put_uint(out, window->traffic);
+    kbn_router_journal_end(windows->use.journal);
+    window->dirty = false;
 }
 
 static int64_t now_ms(const kbn_receive_windows *windows) {
@@ -64,16 +98,19 @@ kbn_receive_windows *kbn_receive_windows_new(kbn_receive_windows_options options
     return windows;
 }
 
-static void release_window(void *entry) {
-    receive_window *window = entry;
+static void free_window(receive_window *window) {
     KBN_EACH (early, window->early)
         kbn_buffer_free(&early->batch);
     free(window->early.items);
     kbn_buffer_free(&window->large.batch);
+    free(window);
 }
 
 void kbn_receive_windows_free(kbn_receive_windows *windows) {
-    kbn_per_site_free(&windows->by_site, release_window);
+    KBN_EACH (window, windows->all)
+        free_window(*window);
+    free(windows->all.items);
+    kbn_per_site_free(&windows->by_site, NULL);
     free(windows);
 }
 
@@ -90,17 +127,17 @@ static void end_assembly(kbn_receive_windows *windows, receive_window *window) {
 }
 
 /* A stalled message is taken back to its start, and its origin sends it again when it returns. */
-static bool make_room_for(kbn_receive_windows *windows, const kbn_site *origin, size_t total) {
-    KBN_EACH (entry, windows->by_site) {
+static bool make_room_for(kbn_receive_windows *windows, const receive_window *window, size_t total) {
+    KBN_EACH (entry, windows->all) {
         receive_window *other = *entry;
-        if (kbn_arrivals_has_room(windows->use.arrivals, origin, windows->assembly_bytes + total))
+        if (has_room(windows, window, windows->assembly_bytes + total))
             break;
         if (other->large.total && now_ms(windows) - other->large.progress_ms > STALLED_MS) {
             other->received = KBN_MAX(other->large.start, other->delivered);
             end_assembly(windows, other);
         }
     }
-    return kbn_arrivals_has_room(windows->use.arrivals, origin, windows->assembly_bytes + total);
+    return has_room(windows, window, windows->assembly_bytes + total);
 }
 
 static void begin_assembly(kbn_receive_windows *windows, receive_window *window, const kbn_buffer *mask,
@@ -137,8 +174,7 @@ static void take_part(kbn_receive_windows *windows, receive_window *window, cons
 /* ---- Taking batches ---- */
 
 /* Returns whether the packet is of the window's epoch now. */
-static bool follow_epoch(kbn_receive_windows *windows, const kbn_site *origin, const kbn_packet *packet) {
-    receive_window *window = window_of(windows, origin);
+static bool follow_epoch(kbn_receive_windows *windows, receive_window *window, const kbn_packet *packet) {
     const kbn_tree_node *here = packet->nodes;
     if (packet->epoch == window->epoch)
         return true;
@@ -155,21 +191,21 @@ static bool follow_epoch(kbn_receive_windows *windows, const kbn_site *origin, c
         window->incarnation++;
         window->batches = 0;
         window->delivered = window->received = here->shared_end;
-        kbn_receive_windows_save(windows, origin, true);
+        save(windows, window);
         window->ticket = kbn_router_journal_request_sync(windows->use.journal);
     }
     return true;
 }
 
-static bool has_room_for(kbn_receive_windows *windows, const kbn_site *origin, const kbn_packet *packet) {
+static bool has_room_for(kbn_receive_windows *windows, const receive_window *window,
+                         const kbn_packet *packet) {
     kbn_batch_part part;
     if (!kbn_batch_is_part_for(packet->body, packet->nodes->slot, &part))
-        return kbn_arrivals_has_room(windows->use.arrivals, origin, 0);
-    return part.offset > 0 || make_room_for(windows, origin, part.total);
+        return has_room(windows, window, 0);
+    return part.offset > 0 || make_room_for(windows, window, part.total);
 }
 
-static void accept_batch(kbn_receive_windows *windows, const kbn_site *origin, const kbn_packet *packet) {
-    receive_window *window = window_of(windows, origin);
+static void accept_batch(kbn_receive_windows *windows, receive_window *window, const kbn_packet *packet) {
     assert(packet->end > window->received && packet->nodes->previous_end <= window->received);
     KBN_AUTO_BUFFER mask = {0}, batch = {0};
     kbn_mask_set(&mask, packet->nodes->slot);
@@ -188,7 +224,8 @@ static void accept_batch(kbn_receive_windows *windows, const kbn_site *origin, c
         return;
     }
     window->batches++;
-    kbn_batch_source source = {.origin = origin,
+    kbn_batch_source source = {.origin = window->origin,
+                               .traffic = window->traffic,
                                .incarnation = window->incarnation,
                                .end = packet->end,
                                .slot = packet->nodes->slot,
@@ -201,10 +238,9 @@ static size_t size_of(const early_batch *early) {
 }
 
 /* Returns false if the batch may not wait for the one before it, or if there is no room. */
-static bool hold_early(kbn_receive_windows *windows, const kbn_site *origin, const kbn_packet *packet) {
+static bool hold_early(kbn_receive_windows *windows, receive_window *window, const kbn_packet *packet) {
     if (!packet->nodes->may_reorder || windows->early_bytes >= MAX_REORDER_BYTES)
         return false;
-    receive_window *window = window_of(windows, origin);
     early_batch early = {
         .packet = *packet, .here = *packet->nodes, .arrived_ms = windows->use.context->now.steady_ms};
     kbn_buffer_add(&early.batch, packet->body.at, kbn_cursor_left(packet->body));
@@ -216,29 +252,29 @@ static bool hold_early(kbn_receive_windows *windows, const kbn_site *origin, con
     return true;
 }
 
-static void take_batch(kbn_receive_windows *windows, const kbn_site *origin, const kbn_packet *packet) {
-    receive_window *window = window_of(windows, origin);
+static void take_batch(kbn_receive_windows *windows, receive_window *window, const kbn_packet *packet) {
     const kbn_tree_node *here = packet->nodes;
-    kbn_arrivals_set_live_count(windows->use.arrivals, origin, here->live_count);
+    kbn_arrivals_set_live_count(windows->use.arrivals, window->origin, kbn_class_priority(window->traffic),
+                                here->live_count);
     /* The origin has dropped the message that is being assembled, or its later parts. */
     if (window->large.total && here->acked > window->received)
         end_assembly(windows, window);
     window->received = KBN_MAX(window->received, here->acked);
     bool is_new = packet->end > window->received;
     bool in_order = here->previous_end <= window->received;
-    if (is_new && !in_order && hold_early(windows, origin, packet))
+    if (is_new && !in_order && hold_early(windows, window, packet))
         return;
     /* While there is no room, new batches are dropped. They are asked for only once there is room.
      */
-    bool has_room = has_room_for(windows, origin, packet);
+    bool fits = has_room_for(windows, window, packet);
     if (!is_new) {
         windows->use.context->counters[KBN_ROUTER_DUPLICATES] +=
             (int64_t)kbn_batch_count(packet->body, here->slot);
         window->ack_due = true;
-    } else if (has_room && in_order) {
-        accept_batch(windows, origin, packet);
+    } else if (fits && in_order) {
+        accept_batch(windows, window, packet);
     }
-    if (has_room && !in_order) {
+    if (fits && !in_order) {
         window->gap_round = KBN_MAX(window->gap_round, here->round);
         window->ack_due = true;
     }
@@ -251,8 +287,7 @@ static void take_batch(kbn_receive_windows *windows, const kbn_site *origin, con
 
 /* Takes the early batches whose turn has come. One that has waited too long is dropped, and will come again.
  */
-static void take_early(kbn_receive_windows *windows, const kbn_site *origin) {
-    receive_window *window = window_of(windows, origin);
+static void take_early(kbn_receive_windows *windows, receive_window *window) {
     while (window->early.count) {
         early_batch early = window->early.items[window->early.count - 1];
         int64_t waited_ms = windows->use.context->now.steady_ms - early.arrived_ms;
@@ -267,24 +302,25 @@ static void take_early(kbn_receive_windows *windows, const kbn_site *origin) {
         early.packet.body = kbn_cursor_of(&early.batch);
         early.packet.age_ms += (uint64_t)waited_ms;
         if (in_order)
-            take_batch(windows, origin, &early.packet);
+            take_batch(windows, window, &early.packet);
         kbn_buffer_free(&early.batch);
     }
 }
 
 void kbn_receive_windows_take(kbn_receive_windows *windows, const kbn_site *origin,
                               const kbn_packet *packet) {
-    window_of(windows, origin)->is_polled |= packet->end == 0;
-    if (follow_epoch(windows, origin, packet))
-        take_batch(windows, origin, packet);
-    take_early(windows, origin);
+    receive_window *window = window_of(windows, origin, packet->traffic);
+    window->is_polled |= packet->end == 0;
+    if (follow_epoch(windows, window, packet))
+        take_batch(windows, window, packet);
+    take_early(windows, window);
 }
 
 /* ---- Acks ---- */
 
 void kbn_receive_windows_delivered(kbn_receive_windows *windows, const kbn_batch_source *source,
                                    size_t bytes) {
-    receive_window *window = window_of(windows, source->origin);
+    receive_window *window = window_of(windows, source->origin, source->traffic);
     if (source->incarnation != window->incarnation)
         return;
     assert(window->batches > 0 && window->delivered < source->end && source->end <= window->received);
@@ -295,30 +331,34 @@ void kbn_receive_windows_delivered(kbn_receive_windows *windows, const kbn_batch
 }
 
 void kbn_receive_windows_note_refusal(kbn_receive_windows *windows, const kbn_site *origin) {
-    window_of(windows, origin)->refusals++;
+    windows_from(windows, origin)->refusals++;
 }
 
 uint64_t kbn_receive_windows_incarnation(kbn_receive_windows *windows, const kbn_site *origin) {
-    return window_of(windows, origin)->incarnation;
+    uint64_t sum = 0;
+    const origin_windows *from = windows_from(windows, origin);
+    for (kbn_traffic_class traffic = 0; traffic < KBN_CLASS_COUNT; traffic++)
+        sum += from->by_class[traffic] ? from->by_class[traffic]->incarnation : 0;
+    return sum;
 }
 
 bool kbn_receive_windows_is_past(kbn_receive_windows *windows, const kbn_batch_source *source) {
-    const receive_window *window = window_of(windows, source->origin);
+    const receive_window *window = window_of(windows, source->origin, source->traffic);
     return source->incarnation != window->incarnation || source->end <= window->delivered;
 }
 
-static void send_ack(kbn_receive_windows *windows, const kbn_site *origin) {
-    receive_window *window = window_of(windows, origin);
+static void send_ack(kbn_receive_windows *windows, receive_window *window) {
     KBN_AUTO(kbn_delivery_tree_free) kbn_delivery_tree tree = {0};
-    kbn_delivery_tree_add_target(&tree, windows->use.sites, origin);
+    kbn_delivery_tree_add_target(&tree, windows->use.sites, window->origin);
     const kbn_log_identity *identity = windows->use.identity;
     int64_t promise_ms = kbn_router_age_clock_ms(windows->use.context) - identity->promised_from_ms;
     kbn_packet ack = {.kind = KBN_PACKET_ACK,
+                      .traffic = window->traffic,
                       .epoch = window->epoch,
                       .end = window->delivered,
                       .received = window->received,
                       .gap_round = window->gap_round,
-                      .refusals = window->refusals,
+                      .refusals = windows_from(windows, window->origin)->refusals,
                       .has_promise = window->is_polled && identity->has_joined,
                       .promise_ms = (uint64_t)KBN_MAX(promise_ms, 0)};
     kbn_forwarder_send(windows->use.forwarder, &tree, ack, false);
@@ -328,10 +368,10 @@ static void send_ack(kbn_receive_windows *windows, const kbn_site *origin) {
 
 void kbn_receive_windows_step(kbn_receive_windows *windows) {
     kbn_router_context *context = windows->use.context;
-    KBN_EACH (origin, windows->use.sites->all) {
-        take_early(windows, *origin);
-        receive_window *window = window_of(windows, *origin);
-        bool can_ack = window->ack_due && kbn_site_is_reachable(*origin) &&
+    KBN_EACH (entry, windows->all) {
+        receive_window *window = *entry;
+        take_early(windows, window);
+        bool can_ack = window->ack_due && kbn_site_is_reachable(window->origin) &&
                        kbn_router_journal_is_synced(windows->use.journal, window->ticket);
         if (!can_ack && !window->dirty)
             continue;
@@ -340,34 +380,32 @@ void kbn_receive_windows_step(kbn_receive_windows *windows) {
         window->next_ack_ms = context->now.steady_ms + MIN_ACK_GAP_MS;
         window->unacked_bytes = 0;
         /* With the position in the kernel's hands, a crash of the router repeats little. */
-        kbn_receive_windows_save(windows, *origin, false);
+        if (window->dirty)
+            save(windows, window);
         kbn_router_journal_flush(windows->use.journal);
         if (can_ack)
-            send_ack(windows, *origin);
+            send_ack(windows, window);
     }
 }
 
 /* ---- The journal ---- */
 
-void kbn_receive_windows_save(kbn_receive_windows *windows, const kbn_site *origin, bool always) {
-    receive_window *window = window_of(windows, origin);
-    if (!always && !window->dirty)
-        return;
-    kbn_buffer *out = kbn_router_journal_begin(windows->use.journal, KBN_JOURNAL_RECEIVE_WINDOW);
-    kbn_put_string(out, origin->name);
-    kbn_put_uint(out, window->epoch);
-    kbn_put_uint(out, window->delivered);
-    kbn_put_uint(out, window->incarnation);
-    kbn_router_journal_end(windows->use.journal);
-    window->dirty = false;
+void kbn_receive_windows_save(kbn_receive_windows *windows, bool always) {
+    KBN_EACH (window, windows->all)
+        if (always || (*window)->dirty)
+            save(windows, *window);
 }
 
+/* Version 1 ends before the incarnation, and its windows are of the normal class. */
 void kbn_receive_windows_load(kbn_receive_windows *windows, kbn_cursor in) {
     const kbn_site *origin = kbn_sites_add(windows->use.sites, kbn_get_text(&in));
     if (!origin)
         return;
-    receive_window *window = window_of(windows, origin);
-    window->epoch = kbn_get_uint(&in);
-    window->delivered = window->received = kbn_get_uint(&in);
-    window->incarnation = kbn_get_uint(&in);
+    uint64_t epoch = kbn_get_uint(&in);
+    uint64_t delivered = kbn_get_uint(&in);
+    uint64_t incarnation = kbn_get_uint(&in);
+    receive_window *window = window_of(windows, origin, kbn_get_below(&in, KBN_CLASS_COUNT));
+    window->epoch = epoch;
+    window->delivered = window->received = delivered;
+    window->incarnation = incarnation;
 }

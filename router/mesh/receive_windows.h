@@ -1,5 +1,5 @@
-/* receive_windows.h: takes each origin's batches once and in order, and acknowledges them when this site's
- * broker has their messages. send_windows.h describes the protocol. */
+/* receive_windows.h: takes each origin's batches once, and those of each class in order, and acknowledges
+ * them when this site's broker has their messages. send_windows.h describes the protocol. */
 #pragma once
 
 #include "arrivals.h"
@@ -37,6 +37,6 @@ uint64_t kbn_receive_windows_incarnation(kbn_receive_windows *windows, const kbn
 /* Sends the acks that are due. */
 void kbn_receive_windows_step(kbn_receive_windows *windows);
 
-/* Appends the origin's window to the journal: with `always`, or else only if it has changed. */
-void kbn_receive_windows_save(kbn_receive_windows *windows, const kbn_site *origin, bool always);
+/* Appends all windows to the journal with `always`, and else those that have changed. */
+void kbn_receive_windows_save(kbn_receive_windows *windows, bool always);
 void kbn_receive_windows_load(kbn_receive_windows *windows, kbn_cursor record);

@@ -129,7 +129,7 @@ static bool repair_site(kbn_retained_repair *repair, kbn_site *site) {
     /* In a log that is nearly full, a repair would only overflow again. */
     size_t room = KBN_MIN((size_t)repair->context->mesh->router.log_bytes / 4, MAX_QUEUED_BYTES);
     bool is_tight = kbn_backlog_bytes(repair->backlog) > (size_t)repair->context->mesh->router.log_bytes / 2;
-    if (sent.queued >= (is_tight ? 1 : MAX_QUEUED_MESSAGES))
+    if ((is_tight && sent.queued) || sent.queued - sent.held >= MAX_QUEUED_MESSAGES)
         return true;
     repair_progress *progress = &repair_of(repair, site)->progress;
     if (progress->tag != tag || progress->losses != sent.losses)

@@ -1,11 +1,22 @@
 #include "routing.h"
 
 #include <assert.h>
+#include <string.h>
+
+#include "kbn/base/text.h"
+#include "site_routes.h"
+
 enum {
     MIN_PLAN_GAP_MS = 20,
     HOP_PENALTY_MS = 5,
-    /* A link is slow when its heartbeats take twice its cost on the map, and this much more. */
+    /* A link is slow when its heartbeats take twice its cost on the map, and this much more. An aggregator
+       measures better, so with one the router steps in only for a delay that cannot wait. */
     SLOW_BY_MS = 30,
+    SLOW_WITH_AGGREGATOR_MS = 100,
+    /* A full link costs this time, and that of these bytes at its capacity. So among full ones the widest
+       wins. */
+    FULL_MS = 500,
+    FULL_BYTES = 256000,
 };
 
 /* The share of its cost that a route must gain before it leaves the map's next hop. */
@@ -109,10 +120,29 @@ static kbn_weight weigh(const kbn_routing *routing, const kbn_advert_link *link,
         return (kbn_weight){.cost = measured,
                             .avoided = link->held_down || left_out || is_disabled(routing, link->id)};
     }
-    bool slow = !routing->has_aggregator && measured > 2 * mapped->weight.cost + (kbn_milli)SLOW_BY_MS * 1000;
+    kbn_milli slow_by_ms = routing->has_aggregator ? SLOW_WITH_AGGREGATOR_MS : SLOW_BY_MS;
+    bool slow = measured > 2 * mapped->weight.cost + slow_by_ms * 1000;
     bool avoided =
         mapped->weight.avoided && !link->standby && !has_drain_expired(routing, mapped->from, mapped->to);
     return (kbn_weight){.cost = slow ? measured : mapped->weight.cost, .avoided = link->held_down || avoided};
+}
+
+/* An ack needs both directions, so it does not tell which of them is late. */
+static uint32_t lateness_of(const kbn_site *from, const kbn_advert_link *link, const kbn_site *to) {
+    uint32_t late_ms = link->late_ms;
+    KBN_EACH (back, to->advert.links)
+        if (back->late_ms > late_ms && strcmp(back->to, from->name) == 0 &&
+            kbn_text_equal(back->name, link->name))
+            late_ms = back->late_ms;
+    return late_ms;
+}
+
+/* Returns the least that a link costs because it is late or full, or 0. A late ack may take as long again. */
+static kbn_milli cost_of_trouble(const kbn_site *from, const kbn_advert_link *link, const kbn_site *to) {
+    int64_t delay_ms = 2 * (int64_t)lateness_of(from, link, to);
+    if (link->full_bytes_per_s)
+        delay_ms = KBN_MAX(delay_ms, FULL_MS + INT64_C(1000) * FULL_BYTES / link->full_bytes_per_s);
+    return delay_ms ? (link->rtt_ms + delay_ms) * 1000 : 0;
 }
 
 static void add_site(const kbn_routing *routing, const kbn_graph *map, const kbn_site *site,
@@ -135,12 +165,15 @@ static void add_site(const kbn_routing *routing, const kbn_graph *map, const kbn
         if (to == KBN_NO_NODE || to == site->index ||
             (routing->has_aggregator && is_disabled(routing, link->id)))
             continue;
-        kbn_weight weight = weigh(routing, link, kbn_graph_find_edge(map, on_map, link->id));
+        const kbn_edge *mapped = kbn_graph_find_edge(map, on_map, link->id);
+        kbn_weight weight = weigh(routing, link, mapped);
+        weight.cost = KBN_MAX(weight.cost, cost_of_trouble(site, link, routing->sites->all.items[to]));
         kbn_graph_add_edge(
             graph,
             (kbn_edge){.from = site->index, .to = to, .weight = weight, .id = link->id, .name = link->name});
-        /* A standby link was opened to be used, even though the map avoids it. */
-        if (link->standby)
+        /* A standby link was opened to be used, even though the map avoids it. And the map knows of no new
+         * trouble. */
+        if (link->standby || (mapped && weight.cost > mapped->weight.cost))
             graph->margin = KBN_MIN(graph->margin, MARGIN_CLEAR_GAIN);
     }
 }
@@ -179,36 +212,27 @@ static kbn_graph build_graph(const kbn_routing *routing) {
 
 /* ---- Plans ---- */
 
-static uint64_t generation_of(const kbn_sites *sites, const kbn_edge *edge) {
-    KBN_EACH (link, sites->all.items[edge->from]->advert.links)
-        if (kbn_uuid_equal(link->id, edge->id))
-            return link->generation;
-    return 0;
-}
-
-static void trace_route(const kbn_routing *routing, kbn_site *site) {
-    kbn_site_route *route = &site->route;
-    route->edges.count = 0;
-    route->signature = 0;
-    route->first_link = NULL;
-    for (const kbn_edge *edge = kbn_routes_next(routing->routes, routing->sites->self->index, site->index);
-         edge; edge = kbn_routes_next(routing->routes, edge->to, site->index)) {
-        KBN_APPEND(route->edges, edge);
-        route->signature = kbn_hash(route->signature, &edge->id, sizeof edge->id);
-        route->signature = kbn_hash_number(route->signature, generation_of(routing->sites, edge));
+/* Returns the trouble of a link on the site's present route, in words, or NULL. The caller frees it. */
+static char *find_trouble(const kbn_sites *sites, const kbn_site *site) {
+    KBN_EACH (edge, site->route.edges) {
+        const kbn_site *from = sites->all.items[(*edge)->from], *to = sites->all.items[(*edge)->to];
+        const kbn_advert_link *link = kbn_advert_find_link(&from->advert, (*edge)->id);
+        if (!link || (!link->full_bytes_per_s && !lateness_of(from, link, to)))
+            continue;
+        kbn_link_key key = {.from = from->name, .to = to->name, .name = link->name};
+        if (link->full_bytes_per_s)
+            return kbn_format("the link %s is saturated: its load is more than the %u kbit/s that it carries",
+                              kbn_link_describe(&key).text, link->full_bytes_per_s / 125);
+        return kbn_format("the link %s is late: an ack has been overdue for %u ms",
+                          kbn_link_describe(&key).text, lateness_of(from, link, to));
     }
-    if (route->edges.count) {
-        /* After a reload, this site's advert can still name a link that is gone. */
-        const kbn_edge *first = route->edges.items[0];
-        route->first_link =
-            kbn_router_links_find(routing->links, routing->sites->all.items[first->to]->name, first->name);
-    }
-    route->next_hop = route->first_link ? route->first_link->to : NULL;
+    return NULL;
 }
 
 static kbn_site_reroute describe_change(const kbn_routing *routing, const kbn_site *site,
-                                        const kbn_site *old_next) {
-    kbn_site_reroute change = {.to = site->name, .old_next = old_next ? old_next->name : NULL};
+                                        const kbn_site *old_next, const char *trouble) {
+    kbn_site_reroute change = {
+        .to = site->name, .trouble = trouble, .old_next = old_next ? old_next->name : NULL};
     if (site->route.next_hop) {
         change.next = site->route.next_hop->name;
         change.cost = kbn_routes_weight(routing->routes, routing->sites->self->index, site->index).cost;
@@ -219,22 +243,25 @@ static kbn_site_reroute describe_change(const kbn_routing *routing, const kbn_si
 void kbn_routing_plan(kbn_routing *routing, kbn_site_list *rerouted) {
     routing->planned_expiries = count_expired(routing);
     routing->planned_revision = kbn_link_state_db_revision(routing->link_state);
+    KBN_AUTO(kbn_strings_free) kbn_strings troubles = {0};
+    KBN_EACH (site, routing->sites->all)
+        KBN_APPEND(troubles, find_trouble(routing->sites, *site));
     kbn_graph graph = build_graph(routing);
     kbn_routes_free(routing->routes);
     routing->routes = kbn_routes_plan(routing->map.routes, &graph);
 
+    KBN_AUTO(kbn_route_tracer_free)
+    kbn_route_tracer tracer = {.sites = routing->sites, .links = routing->links, .routes = routing->routes};
     KBN_ARRAY(kbn_site_reroute) changes = {0};
     KBN_EACH (entry, routing->sites->all) {
         kbn_site *site = *entry;
         kbn_site_route *route = &site->route;
         const kbn_site *old_next = route->next_hop;
-        uint64_t old_signature = route->signature;
-        trace_route(routing, site);
-        if (route->signature != old_signature)
+        if (kbn_route_tracer_update(&tracer, site))
             KBN_APPEND(*rerouted, site);
         /* A site's first route is no news. */
         if (route->next_hop != old_next && route->last_next_hop)
-            KBN_APPEND(changes, describe_change(routing, site, old_next));
+            KBN_APPEND(changes, describe_change(routing, site, old_next, troubles.items[site->index]));
         if (route->next_hop)
             route->last_next_hop = route->next_hop;
     }

@@ -1,32 +1,46 @@
 #include "send_windows.h"
 
-#include <assert.h>
-
 #include "send_window.h"
 
 enum {
-    MIN_WINDOW_BYTES = 64 << 10,
-    MAX_WINDOW_BYTES = 4 << 20,
-    MAX_UNDELIVERED_BYTES = 2 * KBN_MAX_ITEM_BYTES, /* This bounds the parts that have come, too. */
-    HORIZON_MS = 1000,
-    KEEP_ROUTE_MS = 2000,
-    STEP_BYTES = 2 << 20, /* A step reads no more of the log, so that a long backlog delays no heartbeat. */
-};
+    STEP_BYTES = 2 << 20
+}; /* A step reads no more of the log, so that a long backlog delays no heartbeat. */
+
+/* What the windows to one site have in common. */
+typedef struct {
+    kbn_send_window *by_class[KBN_CLASS_COUNT]; /* Each is made when it is first needed. */
+    uint64_t repaired, losses, refusals;
+    kbn_membership membership;
+    int64_t promised_from_ms;
+    /* Messages that are enqueued while the site answers are live. */
+    int64_t answered_ms;
+    uint32_t live_counts[KBN_PRIORITY_COUNT];
+    bool dirty; /* The journal's copy is out of date. */
+} site_windows;
 
 struct kbn_send_windows {
     kbn_send_windows_options use;
     kbn_per_site by_site;
+    KBN_ARRAY(kbn_send_window *) all;
+    kbn_priority_turns turns;
     uint64_t recovered_end; /* the furthest that any window had come before the start */
 };
 
-static kbn_send_window *window_of(kbn_send_windows *windows, const kbn_site *site) {
-    kbn_send_window *window = kbn_per_site_get(&windows->by_site, site, sizeof *window);
-    /* In an ack, a round of 0 means that there was no gap. */
-    if (!window->round)
-        window->round = 1;
+static site_windows *windows_to(kbn_send_windows *windows, const kbn_site *site) {
+    site_windows *to = kbn_per_site_get(&windows->by_site, site, sizeof *to);
     if (site == windows->use.sites->self)
-        window->membership = KBN_MEMBER_JOINED;
-    return window;
+        to->membership = KBN_MEMBER_JOINED;
+    return to;
+}
+
+static kbn_send_window *window_of(kbn_send_windows *windows, const kbn_site *site,
+                                  kbn_traffic_class traffic) {
+    kbn_send_window **window = &windows_to(windows, site)->by_class[traffic];
+    if (!*window) {
+        *window = kbn_send_window_new(site, traffic);
+        KBN_APPEND(windows->all, *window);
+    }
+    return *window;
 }
 
 static int64_t now_ms(const kbn_send_windows *windows) {
@@ -39,89 +53,114 @@ kbn_send_windows *kbn_send_windows_new(kbn_send_windows_options options) {
     return windows;
 }
 
-static void release_window(void *window) {
-    free(((kbn_send_window *)window)->in_flight.items);
+void kbn_send_windows_configure(kbn_send_windows *windows) {
+    KBN_EACH (site, windows->use.sites->all)
+        for (kbn_traffic_class traffic = 0; traffic < KBN_CLASS_COUNT; traffic++)
+            if (traffic == KBN_CLASS_NORMAL || (*site)->classes >> traffic & 1U)
+                window_of(windows, *site, traffic);
 }
 
 void kbn_send_windows_free(kbn_send_windows *windows) {
-    kbn_per_site_free(&windows->by_site, release_window);
+    KBN_EACH (window, windows->all)
+        kbn_send_window_free(*window);
+    free(windows->all.items);
+    kbn_per_site_free(&windows->by_site, NULL);
     free(windows);
 }
 
 /* ---- The backlog ---- */
 
-void kbn_send_windows_enqueue(kbn_send_windows *windows, const kbn_site *site, uint64_t position,
+void kbn_send_windows_enqueue(kbn_send_windows *windows, kbn_log_slot slot, const kbn_log_record *record,
                               size_t messages) {
-    kbn_send_window *window = window_of(windows, site);
-    if (!window->queued && !window->in_a_message) {
-        window->acked = window->previous_end = window->cursor = position;
-        window->heard_ms = window->progress_ms = now_ms(windows);
-    }
-    assert(window->acked <= position);
-    window->queued += (int64_t)messages;
-    window->in_a_message = messages == 0;
-    if (kbn_site_is_reachable(site))
-        kbn_send_window_count_live(window, messages, now_ms(windows));
+    kbn_send_window *window = window_of(windows, slot.site, slot.traffic);
+    kbn_send_window_enqueue(window, record, messages, now_ms(windows));
+    site_windows *to = windows_to(windows, slot.site);
+    if (to->answered_ms && kbn_send_window_is_live(window, now_ms(windows) - to->answered_ms))
+        to->live_counts[kbn_class_priority(slot.traffic)] += (uint32_t)messages;
 }
 
 void kbn_send_windows_note_loss(kbn_send_windows *windows, const kbn_site *site) {
-    kbn_send_window *window = window_of(windows, site);
-    window->repaired = 0;
-    window->losses++;
-    window->dirty = true;
+    site_windows *to = windows_to(windows, site);
+    to->repaired = 0;
+    to->losses++;
+    to->dirty = true;
 }
 
-void kbn_send_windows_drop(kbn_send_windows *windows, const kbn_site *site, uint64_t end, size_t messages) {
-    kbn_send_window *window = window_of(windows, site);
+void kbn_send_windows_drop(kbn_send_windows *windows, kbn_log_slot slot, uint64_t end, size_t messages) {
+    kbn_send_window *window = window_of(windows, slot.site, slot.traffic);
     kbn_send_window_advance(window, end);
     window->queued -= (int64_t)messages;
-    kbn_send_windows_note_loss(windows, site);
+    kbn_send_windows_note_loss(windows, slot.site);
+}
+
+kbn_send_queue kbn_send_windows_queue(kbn_send_windows *windows, kbn_log_slot slot) {
+    const kbn_send_window *window = windows_to(windows, slot.site)->by_class[slot.traffic];
+    if (!window)
+        return (kbn_send_queue){0};
+    return (kbn_send_queue){.messages = window->queued, .acked = window->acked};
+}
+
+uint64_t kbn_send_windows_first_needed(const kbn_send_windows *windows) {
+    uint64_t first = UINT64_MAX;
+    KBN_EACH (window, windows->all)
+        if ((*window)->queued)
+            first = KBN_MIN(first, (*window)->acked);
+    return first;
 }
 
 kbn_send_progress kbn_send_windows_progress(kbn_send_windows *windows, const kbn_site *site) {
-    const kbn_send_window *window = window_of(windows, site);
-    return (kbn_send_progress){.queued = window->queued,
-                               .acked = window->acked,
-                               .heard_ms = window->heard_ms,
-                               .progress_ms = window->progress_ms,
-                               .repaired = window->repaired,
-                               .losses = window->losses,
-                               .refusals = window->refusals,
-                               .membership = window->membership,
-                               .promised_from_ms = window->promised_from_ms};
+    const site_windows *to = windows_to(windows, site);
+    kbn_send_progress progress = {.repaired = to->repaired,
+                                  .losses = to->losses,
+                                  .refusals = to->refusals,
+                                  .membership = to->membership,
+                                  .promised_from_ms = to->promised_from_ms};
+    for (kbn_traffic_class traffic = 0; traffic < KBN_CLASS_COUNT; traffic++) {
+        const kbn_send_window *window = to->by_class[traffic];
+        if (!window || !window->queued)
+            continue;
+        progress.queued += window->queued;
+        if (kbn_site_is_reachable(site) && !kbn_send_window_has_route(window)) {
+            progress.held += window->queued;
+            continue;
+        }
+        progress.heard_ms = KBN_MAX(progress.heard_ms, window->heard_ms);
+        progress.progress_ms = KBN_MAX(progress.progress_ms, window->progress_ms);
+    }
+    return progress;
+}
+
+bool kbn_send_windows_any_cut_off(const kbn_send_windows *windows) {
+    KBN_EACH (window, windows->all)
+        if ((*window)->queued && !kbn_site_is_reachable((*window)->site))
+            return true;
+    return false;
 }
 
 void kbn_send_windows_set_joined(kbn_send_windows *windows, const kbn_site *site) {
-    kbn_send_window *window = window_of(windows, site);
-    window->membership = KBN_MEMBER_JOINED;
-    window->dirty = true;
+    site_windows *to = windows_to(windows, site);
+    to->membership = KBN_MEMBER_JOINED;
+    to->dirty = true;
 }
 
 void kbn_send_windows_set_repaired(kbn_send_windows *windows, const kbn_site *site, uint64_t tag) {
-    kbn_send_window *window = window_of(windows, site);
-    window->repaired = tag;
-    window->dirty = true;
+    site_windows *to = windows_to(windows, site);
+    to->repaired = tag;
+    to->dirty = true;
 }
 
 /* ---- Acks ---- */
 
 void kbn_send_windows_rewind(kbn_send_windows *windows, const kbn_site *site) {
-    kbn_send_window *window = window_of(windows, site);
-    window->cursor = window->previous_end =
-        KBN_MAX(window->acked, KBN_MIN(window->received, kbn_send_window_sent_end(window)));
-    window->round++;
-    window->off_route_end = 0;
-    if (window->in_flight.count)
-        window->keep_route_until_ms = now_ms(windows) + KEEP_ROUTE_MS;
-    kbn_send_window_expect_ack(window, now_ms(windows));
-    if (window->epoch_state != KBN_EPOCH_CURRENT)
-        window->poll_ms = now_ms(windows);
+    const site_windows *to = windows_to(windows, site);
+    for (kbn_traffic_class traffic = 0; traffic < KBN_CLASS_COUNT; traffic++)
+        if (to->by_class[traffic])
+            kbn_send_window_rewind(to->by_class[traffic], now_ms(windows));
 }
 
 /* The site is in the epoch of an earlier run, or in none. It is told how much of what it has is still good.
  */
-static void take_former_epoch(kbn_send_windows *windows, const kbn_site *site, const kbn_packet *ack) {
-    kbn_send_window *window = window_of(windows, site);
+static void take_former_epoch(kbn_send_windows *windows, kbn_send_window *window, const kbn_packet *ack) {
     kbn_log_identity *identity = windows->use.identity;
     if (window->epoch_state == KBN_EPOCH_FORMER && window->former_epoch == ack->epoch)
         return;
@@ -135,105 +174,89 @@ static void take_former_epoch(kbn_send_windows *windows, const kbn_site *site, c
             windows->use.context, KBN_ROUTER_DAMAGED, 1,
             "%s has had more messages than the log knows of, so the router's folder is an older copy; what "
             "was waiting in the newer one is lost, and retained values are being repaired",
-            site->name);
+            window->site->name);
         kbn_log_identity_renew_state(identity);
-        kbn_send_windows_note_loss(windows, site);
+        kbn_send_windows_note_loss(windows, window->site);
     }
     window->epoch_state = KBN_EPOCH_FORMER;
     window->former_epoch = ack->epoch;
     window->delivered = KBN_MIN(ack->end, window->shared_end);
     window->received = window->delivered;
     kbn_send_window_count_parts(window);
-    kbn_send_windows_rewind(windows, site);
+    kbn_send_window_rewind(window, now_ms(windows));
 }
 
-static bool is_served(const kbn_send_window *window, const kbn_site *site) {
-    return site->gets_from_here || window->queued;
+static bool is_served(kbn_send_windows *windows, const kbn_site *site) {
+    return site->gets_from_here || kbn_send_windows_progress(windows, site).queued;
 }
 
 void kbn_send_windows_take_ack(kbn_send_windows *windows, const kbn_site *site, const kbn_packet *ack) {
-    kbn_send_window *window = window_of(windows, site);
-    window->heard_ms = window->answered_ms = now_ms(windows);
-    window->refusals = ack->refusals;
-    if (ack->has_promise && window->membership == KBN_MEMBER_UNKNOWN && is_served(window, site)) {
-        window->membership = KBN_MEMBER_JOINING;
-        window->promised_from_ms = kbn_router_age_clock_ms(windows->use.context) - (int64_t)ack->promise_ms;
+    kbn_send_window *window = window_of(windows, site, ack->traffic);
+    site_windows *to = windows_to(windows, site);
+    window->heard_ms = to->answered_ms = now_ms(windows);
+    to->refusals = ack->refusals;
+    if (ack->has_promise && to->membership == KBN_MEMBER_UNKNOWN && is_served(windows, site)) {
+        to->membership = KBN_MEMBER_JOINING;
+        to->promised_from_ms = kbn_router_age_clock_ms(windows->use.context) - (int64_t)ack->promise_ms;
     }
-    if (ack->epoch != kbn_log_identity_epoch(windows->use.identity)) {
-        take_former_epoch(windows, site, ack);
-        return;
-    }
-    if (ack->end > ack->received || ack->received > kbn_message_log_end(windows->use.log))
-        return;
-    window->dirty |= window->known_epoch != ack->epoch;
-    window->epoch_state = KBN_EPOCH_CURRENT;
-    window->known_epoch = ack->epoch;
-    window->delivered = KBN_MAX(window->delivered, ack->end);
-    /* After a crash the site has received less than it had, and reports that as a gap. */
-    bool has_gap = ack->gap_round == window->round;
-    bool has_progress = ack->received > window->received || ack->end > window->acked;
-    window->received = has_gap ? ack->received : KBN_MAX(window->received, ack->received);
-    size_t bytes_before = window->bytes_in_flight - window->received_part_bytes;
-    if (window->in_flight.count && ack->end > window->acked)
-        window->queued -=
-            (int64_t)kbn_send_window_advance(window, KBN_MIN(ack->end, kbn_send_window_sent_end(window)));
-    else
-        kbn_send_window_count_parts(window);
-    size_t bytes_after = window->bytes_in_flight - window->received_part_bytes;
-    if (bytes_after < bytes_before)
-        kbn_ack_rate_add(&window->rate, bytes_before - bytes_after, HORIZON_MS, now_ms(windows));
-    if (has_progress) {
-        window->progress_ms = now_ms(windows);
-        kbn_send_window_expect_ack(window, now_ms(windows));
-    }
-    if (has_gap)
-        kbn_send_windows_rewind(windows, site);
+    if (ack->epoch != kbn_log_identity_epoch(windows->use.identity))
+        take_former_epoch(windows, window, ack);
+    else if (ack->end <= ack->received && ack->received <= kbn_message_log_end(windows->use.log))
+        kbn_send_window_take_ack(window, ack, now_ms(windows));
 }
 
 /* ---- Sending ---- */
 
-static bool can_send(kbn_send_windows *windows, const kbn_site *site) {
-    const kbn_send_window *window = window_of(windows, site);
-    if (!window->queued || window->cursor >= kbn_message_log_synced_end(windows->use.log) ||
-        window->epoch_state == KBN_EPOCH_UNKNOWN || window->membership != KBN_MEMBER_JOINED)
+static bool can_send(kbn_send_windows *windows, const kbn_send_window *window) {
+    const kbn_site *site = window->site;
+    if (!kbn_send_window_has_unsent(window, kbn_message_log_synced_end(windows->use.log)) ||
+        windows_to(windows, site)->membership != KBN_MEMBER_JOINED)
         return false;
-    bool has_room = site == windows->use.sites->self ? kbn_arrivals_has_room(windows->use.arrivals, site, 0)
-                                                     : kbn_router_link_has_room(site->route.first_link);
-    if (!has_room)
-        return false;
-    /* What is sent again is counted as in flight already. */
-    if (window->cursor < kbn_send_window_sent_end(window))
-        return true;
-    size_t limit = MIN_WINDOW_BYTES + kbn_ack_rate_bytes(&window->rate, HORIZON_MS, now_ms(windows));
-    return window->bytes_in_flight - window->received_part_bytes < KBN_MIN(limit, MAX_WINDOW_BYTES) &&
-           window->bytes_in_flight < MAX_UNDELIVERED_BYTES;
+    kbn_priority priority = kbn_class_priority(window->traffic);
+    bool has_room = site == windows->use.sites->self
+                        ? kbn_arrivals_has_room(windows->use.arrivals, site, priority, 0)
+                        : kbn_router_link_has_room(kbn_send_window_route(window)->first_link, priority);
+    return has_room && kbn_send_window_has_room(window, now_ms(windows));
 }
 
-static void add_target(kbn_send_windows *windows, kbn_delivery_tree *tree, const kbn_site *site,
-                       uint32_t slot) {
-    kbn_send_window *window = window_of(windows, site);
-    kbn_tree_node *node = kbn_delivery_tree_add_target(tree, windows->use.sites, site);
+static kbn_tree_node *add_target(kbn_send_windows *windows, kbn_delivery_tree *tree,
+                                 const kbn_send_window *window, const kbn_site_route *route, uint32_t slot) {
+    kbn_tree_node *node = kbn_delivery_tree_add_route(tree, windows->use.sites, route);
     node->slot = slot;
     node->previous_end = window->previous_end;
     node->acked = window->acked;
     node->round = window->round;
-    node->live_count = window->live_count;
+    node->live_count = windows_to(windows, window->site)->live_counts[kbn_class_priority(window->traffic)];
     node->changes_epoch = window->epoch_state == KBN_EPOCH_FORMER;
     node->former_epoch = window->former_epoch;
     node->shared_end = window->shared_end;
+    return node;
 }
 
-/* Moves on the cursors of the sites that can send, and that have no record before `end` left. */
-static void skip_to(kbn_send_windows *windows, uint64_t end) {
-    KBN_EACH (site, windows->use.sites->all) {
-        kbn_send_window *window = window_of(windows, *site);
-        if (window->cursor < end && can_send(windows, *site))
+static kbn_packet packet_of(const kbn_send_windows *windows, const kbn_log_record *record,
+                            kbn_traffic_class traffic) {
+    int64_t age_ms = kbn_router_age_clock_ms(windows->use.context) - record->taken_ms;
+    return (kbn_packet){.kind = KBN_PACKET_DATA,
+                        .traffic = traffic,
+                        .epoch = kbn_log_identity_epoch(windows->use.identity),
+                        .end = record->end,
+                        .age_ms = (uint64_t)KBN_MAX(age_ms, 0),
+                        .body = record->batch};
+}
+
+/* Moves on the cursors of the priority's windows that can send, and that have no record before `end` left. */
+static void skip_to(kbn_send_windows *windows, kbn_priority priority, uint64_t end) {
+    KBN_EACH (entry, windows->all) {
+        kbn_send_window *window = *entry;
+        if (kbn_class_priority(window->traffic) == priority && window->cursor < end &&
+            can_send(windows, window))
             window->cursor = end;
     }
 }
 
-static kbn_send_window *window_at(kbn_send_windows *windows, const kbn_delivery_tree *tree, size_t node) {
-    return window_of(windows, windows->use.sites->all.items[tree->edges.items[node]->to]);
+static kbn_send_window *window_at(kbn_send_windows *windows, const kbn_delivery_tree *tree, size_t node,
+                                  kbn_traffic_class traffic) {
+    return window_of(windows, windows->use.sites->all.items[tree->edges.items[node]->to], traffic);
 }
 
 /* Lets the extension replace the tree of a new batch. Returns whether it has. */
@@ -242,7 +265,8 @@ static bool use_other_tree(kbn_send_windows *windows, kbn_delivery_tree *tree, k
     bool keep_routes = false;
     for (size_t node = 1; node < tree->nodes.count; node++)
         if (tree->nodes.items[node].target)
-            keep_routes |= now_ms(windows) < window_at(windows, tree, node)->keep_route_until_ms;
+            keep_routes |=
+                now_ms(windows) < window_at(windows, tree, node, KBN_CLASS_NORMAL)->keep_route_until_ms;
     return extension->choose_tree && extension->choose_tree(extension->context, tree, batch, keep_routes);
 }
 
@@ -251,22 +275,25 @@ static bool use_other_tree(kbn_send_windows *windows, kbn_delivery_tree *tree, k
 static void allow_reordering(kbn_send_windows *windows, kbn_delivery_tree *tree, bool is_off_route,
                              uint64_t end) {
     for (size_t node = 1; node < tree->nodes.count; node++) {
-        kbn_send_window *window = window_at(windows, tree, node);
-        if (is_off_route && tree->nodes.items[node].target)
+        if (!tree->nodes.items[node].target)
+            continue;
+        kbn_send_window *window = window_at(windows, tree, node, KBN_CLASS_NORMAL);
+        if (is_off_route)
             window->off_route_end = end;
         tree->nodes.items[node].may_reorder = window->off_route_end > window->acked;
     }
 }
 
-static void send_record(kbn_send_windows *windows, const kbn_log_record *record) {
+/* Sends one packet to all sites that have the record in this class, and whose turn it is. */
+static void send_record(kbn_send_windows *windows, const kbn_log_record *record, kbn_traffic_class traffic) {
     KBN_AUTO(kbn_delivery_tree_free) kbn_delivery_tree tree = {0};
-    bool is_new = false;
+    size_t new_bytes = 0;
     for (uint32_t slot = 0; slot < record->slots.count; slot++) {
-        const kbn_site *site = record->slots.items[slot];
-        if (!site)
+        const kbn_site *site = record->slots.items[slot].site;
+        if (!site || record->slots.items[slot].traffic != traffic)
             continue;
-        kbn_send_window *window = window_of(windows, site);
-        if (window->cursor > record->position || !can_send(windows, site))
+        kbn_send_window *window = window_of(windows, site, traffic);
+        if (window->cursor > record->position || !can_send(windows, window))
             continue;
         window->cursor = record->end;
         if (record->end <= window->delivered) {
@@ -276,69 +303,114 @@ static void send_record(kbn_send_windows *windows, const kbn_log_record *record)
             continue;
         }
         if (record->end > window->received)
-            add_target(windows, &tree, site, slot);
-        is_new |= kbn_send_window_note_sent(window, record, slot, now_ms(windows));
+            add_target(windows, &tree, window, kbn_send_window_route(window), slot);
+        size_t bytes = kbn_send_window_note_sent(window, record, slot, now_ms(windows));
+        if (bytes)
+            kbn_displacement_note_sent_to(windows->use.displacement, site, bytes);
+        new_bytes = KBN_MIN(new_bytes + bytes, kbn_cursor_left(record->batch));
     }
-    skip_to(windows, record->end);
-    bool is_off_route = is_new && use_other_tree(windows, &tree, record->batch);
-    allow_reordering(windows, &tree, is_off_route, record->end);
-    kbn_packet packet = {
-        .kind = KBN_PACKET_DATA,
-        .epoch = kbn_log_identity_epoch(windows->use.identity),
-        .end = record->end,
-        .age_ms = (uint64_t)KBN_MAX(kbn_router_age_clock_ms(windows->use.context) - record->taken_ms, 0),
-        .body = record->batch};
-    kbn_forwarder_send(windows->use.forwarder, &tree, packet, !is_new);
+    if (new_bytes)
+        kbn_displacement_note_sent(windows->use.displacement, new_bytes);
+    if (traffic == KBN_CLASS_NORMAL)
+        allow_reordering(windows, &tree, new_bytes && use_other_tree(windows, &tree, record->batch),
+                         record->end);
+    if (tree.nodes.count)
+        kbn_forwarder_send(windows->use.forwarder, &tree, packet_of(windows, record, traffic), !new_bytes);
 }
 
-/* The site that lags goes first, so that it catches up and then shares its packets with the others. */
-static uint64_t lowest_cursor(kbn_send_windows *windows) {
-    uint64_t lowest = kbn_message_log_synced_end(windows->use.log);
-    KBN_EACH (site, windows->use.sites->all) {
-        const kbn_send_window *window = window_of(windows, *site);
-        if (window->cursor < lowest && can_send(windows, *site))
-            lowest = window->cursor;
+/* Sets, for each priority, the lowest cursor of a window that can send. Returns a bit for each that has one.
+ * The site that lags goes first, so that it catches up and then shares its packets with the others. */
+static unsigned find_cursors(kbn_send_windows *windows, uint64_t cursors[KBN_PRIORITY_COUNT]) {
+    unsigned waiting = 0;
+    KBN_EACH (entry, windows->all) {
+        const kbn_send_window *window = *entry;
+        kbn_priority priority = kbn_class_priority(window->traffic);
+        if ((waiting >> priority & 1U && window->cursor >= cursors[priority]) || !can_send(windows, window))
+            continue;
+        cursors[priority] = window->cursor;
+        waiting |= 1U << priority;
     }
-    return lowest;
+    return waiting;
 }
 
 static void send_records(kbn_send_windows *windows) {
-    uint64_t synced_end = kbn_message_log_synced_end(windows->use.log);
+    uint64_t synced_end = kbn_message_log_synced_end(windows->use.log), cursors[KBN_PRIORITY_COUNT] = {0};
     KBN_AUTO(kbn_log_record_free) kbn_log_record record = {0};
     size_t bytes = 0;
-    for (uint64_t cursor; (cursor = lowest_cursor(windows)) < synced_end;) {
+    for (unsigned waiting; (waiting = find_cursors(windows, cursors));) {
         if (bytes > STEP_BYTES) {
             kbn_router_wake_now(windows->use.context);
             return;
         }
-        if (kbn_message_log_read(windows->use.log, cursor, &record) && record.end <= synced_end)
-            send_record(windows, &record);
-        else if (kbn_message_log_status(windows->use.log).read_error)
+        kbn_priority priority = kbn_priority_turns_next(&windows->turns, waiting);
+        if (!kbn_message_log_read(windows->use.log, cursors[priority], &record) || record.end > synced_end) {
+            if (kbn_message_log_status(windows->use.log).read_error)
+                return;
+            skip_to(windows, priority, synced_end);
+            continue;
+        }
+        for (kbn_traffic_class traffic = 0; traffic < KBN_CLASS_COUNT; traffic++)
+            if (kbn_class_priority(traffic) == priority)
+                send_record(windows, &record, traffic);
+        skip_to(windows, priority, record.end);
+        kbn_priority_turns_note(&windows->turns, waiting, priority, record.stored_bytes);
+        bytes += record.stored_bytes;
+    }
+}
+
+/* A target takes batches only in order. So a copy is of use only with copies of those before it that are
+ * still under way, whatever flows they belong to. */
+static void send_copies(kbn_send_windows *windows, kbn_send_window *window) {
+    const kbn_site_route *route = &window->site->second_route;
+    if (route->is_metered && kbn_class_avoids_metered(window->traffic))
+        return;
+    KBN_AUTO(kbn_log_record_free) kbn_log_record record = {0};
+    uint64_t previous_end;
+    for (const kbn_sent_batch *sent; (sent = kbn_send_window_next_copy(window, &previous_end));) {
+        if (!kbn_router_link_has_room(route->first_link, kbn_class_priority(window->traffic)))
             return;
-        else
-            skip_to(windows, synced_end);
-        bytes += record.end - record.position;
+        window->copied_end = sent->end;
+        if (!kbn_message_log_read(windows->use.log, sent->position, &record) || record.end != sent->end)
+            continue;
+        KBN_AUTO(kbn_delivery_tree_free) kbn_delivery_tree tree = {0};
+        kbn_tree_node *node = add_target(windows, &tree, window, route, sent->slot);
+        node->previous_end = previous_end;
+        node->may_reorder = true;
+        kbn_forwarder_send(windows->use.forwarder, &tree, packet_of(windows, &record, window->traffic),
+                           false);
     }
 }
 
 /* A data packet without a batch makes the site answer with an ack, which tells of any gap. */
-static void send_poll(kbn_send_windows *windows, const kbn_site *site) {
+static void send_poll(kbn_send_windows *windows, kbn_send_window *window) {
     KBN_AUTO(kbn_delivery_tree_free) kbn_delivery_tree tree = {0};
-    add_target(windows, &tree, site, 0);
-    kbn_packet poll = {.kind = KBN_PACKET_DATA, .epoch = kbn_log_identity_epoch(windows->use.identity)};
+    add_target(windows, &tree, window, kbn_send_window_route(window), 0);
+    kbn_packet poll = {.kind = KBN_PACKET_DATA,
+                       .traffic = window->traffic,
+                       .epoch = kbn_log_identity_epoch(windows->use.identity)};
     kbn_forwarder_send(windows->use.forwarder, &tree, poll, false);
-    kbn_send_window_note_poll(window_of(windows, site), now_ms(windows));
+    kbn_send_window_note_poll(window, now_ms(windows));
 }
 
 /* The epoch and the promise are settled before there is anything to send, so that the first message need not
  * wait for that. */
-static bool needs_answer(kbn_send_windows *windows, const kbn_site *site) {
-    const kbn_send_window *window = window_of(windows, site);
-    bool takes_data =
-        site->config && !site->advert.watch_only && !windows->use.context->mesh->router.watch_only;
-    bool is_unsettled = window->epoch_state != KBN_EPOCH_CURRENT ||
-                        (window->membership == KBN_MEMBER_UNKNOWN && is_served(window, site));
-    return window->in_flight.count || (is_unsettled && takes_data);
+static bool needs_answer(kbn_send_windows *windows, const kbn_send_window *window) {
+    const kbn_site *site = window->site;
+    if (window->in_flight.count)
+        return true;
+    if (!site->config || site->advert.watch_only || windows->use.context->mesh->router.watch_only)
+        return false;
+    return window->epoch_state != KBN_EPOCH_CURRENT ||
+           (windows_to(windows, site)->membership == KBN_MEMBER_UNKNOWN && is_served(windows, site));
+}
+
+/* A site that no flow leads to may go back to a bridge, and later join anew. */
+static void forget_unserved(kbn_send_windows *windows, const kbn_site *site) {
+    site_windows *to = windows_to(windows, site);
+    if (to->membership == KBN_MEMBER_UNKNOWN || site == windows->use.sites->self || is_served(windows, site))
+        return;
+    to->membership = KBN_MEMBER_UNKNOWN;
+    to->dirty = true;
 }
 
 void kbn_send_windows_step(kbn_send_windows *windows, bool hold_back) {
@@ -346,62 +418,70 @@ void kbn_send_windows_step(kbn_send_windows *windows, bool hold_back) {
         return;
     if (!hold_back)
         send_records(windows);
-    KBN_EACH (site, windows->use.sites->all) {
-        kbn_send_window *window = window_of(windows, *site);
-        if (needs_answer(windows, *site) && kbn_site_is_reachable(*site) &&
+    /* A packet for this site itself can add a window. */
+    for (size_t i = 0; i < windows->all.count; i++) {
+        kbn_send_window *window = windows->all.items[i];
+        if (window->redundant_end > window->copied_end)
+            send_copies(windows, window);
+        if (kbn_send_window_has_route(window) && needs_answer(windows, window) &&
             kbn_router_is_due(windows->use.context, window->poll_ms))
-            send_poll(windows, *site);
-        /* A site that no flow leads to may go back to a bridge, and later join anew. */
-        if (window->membership != KBN_MEMBER_UNKNOWN && !is_served(window, *site) &&
-            *site != windows->use.sites->self) {
-            window->membership = KBN_MEMBER_UNKNOWN;
-            window->dirty = true;
-        }
+            send_poll(windows, window);
         /* Only damage to the log leaves messages that were counted, and that a whole round has not read. */
-        if (window->queued && window->acked >= window->previous_end &&
-            window->cursor >= kbn_message_log_end(windows->use.log))
-            kbn_send_windows_drop(windows, *site, window->cursor, (size_t)window->queued);
+        if (window->queued && window->acked >= window->previous_end && window->cursor >= window->last_end)
+            kbn_send_windows_drop(windows, (kbn_log_slot){.site = window->site, .traffic = window->traffic},
+                                  window->cursor, (size_t)window->queued);
+        if (window->traffic == KBN_CLASS_NORMAL)
+            forget_unserved(windows, window->site);
     }
 }
 
 /* ---- The journal ---- */
 
-void kbn_send_windows_save(kbn_send_windows *windows, const kbn_site *site, bool always) {
-    kbn_send_window *window = window_of(windows, site);
-    if (!always && !window->dirty)
-        return;
+static void save(kbn_send_windows *windows, kbn_send_window *window) {
+    site_windows *to = windows_to(windows, window->site);
     kbn_buffer *out = kbn_router_journal_begin(windows->use.journal, KBN_JOURNAL_SEND_WINDOW);
-    kbn_put_string(out, site->name);
+    kbn_put_string(out, window->site->name);
     /* A window may start at a record that is not on disk yet, and that a power cut would take back. */
     uint64_t synced_end = kbn_message_log_synced_end(windows->use.log);
     kbn_put_uint(out, KBN_MIN(window->acked, KBN_MAX(synced_end, windows->recovered_end)));
-    kbn_put_uint(out, window->repaired);
+    kbn_put_uint(out, to->repaired);
     kbn_put_uint(out, window->known_epoch);
-    kbn_put_uint(out, window->membership != KBN_MEMBER_JOINED);
+    kbn_put_uint(out, to->membership != KBN_MEMBER_JOINED);
+    kbn_put_uint(out, window->traffic);
     kbn_router_journal_end(windows->use.journal);
-    window->dirty = false;
+    window->dirty = to->dirty = false;
 }
 
+void kbn_send_windows_save(kbn_send_windows *windows, bool always) {
+    KBN_EACH (window, windows->all)
+        if (always || (*window)->dirty || windows_to(windows, (*window)->site)->dirty)
+            save(windows, *window);
+}
+
+/* Version 1 ends after `repaired`. Its sites count as joined, and its windows are of the normal class. */
 void kbn_send_windows_load(kbn_send_windows *windows, kbn_cursor in) {
     const kbn_site *site = kbn_sites_add(windows->use.sites, kbn_get_text(&in));
     if (!site)
         return;
-    kbn_send_window *window = window_of(windows, site);
-    window->acked = window->previous_end = window->cursor = kbn_get_uint(&in);
-    window->repaired = kbn_get_uint(&in);
-    window->known_epoch = kbn_get_uint(&in);
-    /* Version 1 ends before this flag, and its sites count as joined. */
-    window->membership = kbn_get_uint(&in) ? KBN_MEMBER_UNKNOWN : KBN_MEMBER_JOINED;
+    site_windows *to = windows_to(windows, site);
+    uint64_t acked = kbn_get_uint(&in);
+    to->repaired = kbn_get_uint(&in);
+    uint64_t known_epoch = kbn_get_uint(&in);
+    to->membership = kbn_get_uint(&in) ? KBN_MEMBER_UNKNOWN : KBN_MEMBER_JOINED;
+    kbn_send_window *window = window_of(windows, site, kbn_get_below(&in, KBN_CLASS_COUNT));
+    window->acked = window->previous_end = window->cursor = acked;
+    window->known_epoch = known_epoch;
 }
 
 bool kbn_send_windows_check_log(kbn_send_windows *windows) {
     uint64_t end = kbn_message_log_end(windows->use.log);
     bool matches = true;
-    KBN_EACH (site, windows->use.sites->all) {
-        kbn_send_window *window = window_of(windows, *site);
+    KBN_EACH (entry, windows->all) {
+        kbn_send_window *window = *entry;
         if (window->acked > end) {
             window->acked = window->previous_end = window->cursor = end;
-            kbn_send_windows_note_loss(windows, *site);
+            window->dirty = true;
+            kbn_send_windows_note_loss(windows, window->site);
             matches = false;
         }
         windows->recovered_end = KBN_MAX(windows->recovered_end, window->acked);

@@ -1,7 +1,7 @@
 #include "kbn/router/mesh/sites.h"
 
 #include "kbn/base/hash.h"
-#include "kbn/model/flow.h"
+#include "kbn/router/mesh/traffic_class.h"
 
 void kbn_sites_init(kbn_sites *sites, const kbn_router_context *context, const char *own_name) {
     *sites = (kbn_sites){.context = context};
@@ -13,6 +13,8 @@ static void free_site(void *value) {
     kbn_advert_free(&site->advert);
     kbn_buffer_free(&site->advert_bytes);
     free(site->route.edges.items);
+    free(site->unmetered_route.edges.items);
+    free(site->second_route.edges.items);
     free(site->name);
     free(site);
 }
@@ -31,16 +33,36 @@ static void configure_site(const kbn_sites *sites, kbn_site *site) {
     bool may_subscribe = site->config && mesh->knowledge.subscribable.count;
     site->gets_from_here = may_subscribe || site->flows_hash;
     site->sends_to_here = may_subscribe || (site->config && kbn_flows_hash(mesh, site->config, self->name));
+    site->classes = 0;
+    site->has_redundant_flow = false;
+    KBN_EACH (flow, mesh->flows) {
+        if (!kbn_flow_joins(flow, self->name, site->name))
+            continue;
+        site->classes |= 1U << kbn_class_of(flow->service, sites->has_metered_links);
+        site->has_redundant_flow |= flow->service.redundant;
+    }
+}
+
+static void survey_mesh(kbn_sites *sites) {
+    const kbn_mesh *mesh = sites->context->mesh;
+    sites->mesh_hash = kbn_hash_text(0, kbn_mesh_digest(mesh).text);
+    sites->has_metered_links = sites->gets_priorities = false;
+    KBN_EACH (broker, mesh->brokers)
+        KBN_EACH (link, broker->links)
+            sites->has_metered_links |= link->metered;
+    KBN_EACH (flow, mesh->flows)
+        sites->gets_priorities |=
+            flow->service.priority != KBN_PRIORITY_NORMAL && kbn_site_set_find(&flow->to, sites->self->name);
 }
 
 void kbn_sites_configure(kbn_sites *sites) {
     const kbn_mesh *mesh = sites->context->mesh;
     KBN_EACH (broker, mesh->brokers)
         kbn_sites_add(sites, broker->name);
+    survey_mesh(sites);
     /* This site is the first, and the others are set by it. */
     KBN_EACH (site, sites->all)
         configure_site(sites, *site);
-    sites->mesh_hash = kbn_hash_text(0, kbn_mesh_digest(mesh).text);
 }
 
 kbn_site *kbn_sites_find(const kbn_sites *sites, const char *name) {

@@ -4,7 +4,7 @@
 
 #include "modules.h"
 
-enum { UNREACHABLE_AFTER_MS = 10000 };
+enum { UNREACHABLE_AFTER_MS = 10000, SATURATED_LATELY_MS = 5000 };
 
 bool kbn_core_is_delivering(const kbn_core *core) {
     return !kbn_arrivals_is_empty(core->arrivals) ||
@@ -31,6 +31,14 @@ static kbn_hop_status describe_link(const kbn_core *core, const kbn_router_link 
                           .url = link->transport.ops->url(link->transport.self),
                           .state = state_of(link)};
     memcpy(hop.counters, link->counters, sizeof hop.counters);
+    const kbn_link_quality *quality = &link->quality;
+    if (link->up && quality->full_bytes_per_ms > 0) {
+        hop.counters[KBN_HOP_FULL_KBPS] = kbn_kbps(quality->full_bytes_per_ms);
+        hop.counters[KBN_HOP_SATURATED] =
+            core->context->now.steady_ms - quality->saturated_ms < SATURATED_LATELY_MS;
+    }
+    hop.counters[KBN_HOP_OFFERED_KBPS] =
+        (int64_t)(8 * kbn_router_links_offered_bytes_per_ms(core->links, link));
     KBN_EACH (site, core->sites.all)
         if (link_towards(core, *site) == link)
             hop.counters[KBN_HOP_QUEUED] += kbn_send_windows_progress(core->send_windows, *site).queued;
@@ -41,9 +49,10 @@ static kbn_hop_status describe_link(const kbn_core *core, const kbn_router_link 
 static bool is_stuck(const kbn_core *core, const kbn_site *site) {
     kbn_send_progress progress = kbn_send_windows_progress(core->send_windows, site);
     const kbn_router_link *link = link_towards(core, site);
-    bool is_silent = core->context->now.steady_ms - progress.heard_ms >= UNREACHABLE_AFTER_MS;
-    bool is_stalled = core->context->now.steady_ms - progress.progress_ms >= UNREACHABLE_AFTER_MS;
-    return site != core->sites.self && progress.queued &&
+    int64_t patience_ms = UNREACHABLE_AFTER_MS + 2 * site->route.rtt_ms;
+    bool is_silent = core->context->now.steady_ms - progress.heard_ms >= patience_ms;
+    bool is_stalled = core->context->now.steady_ms - progress.progress_ms >= patience_ms;
+    return site != core->sites.self && progress.queued > progress.held &&
            (is_silent || (is_stalled && link && link->sender.stalls > 0));
 }
 
@@ -92,6 +101,24 @@ void kbn_core_review_conditions(kbn_core *core) {
     kbn_router_set_condition(context, KBN_ROUTER_DUPLICATE_SITE, duplicate);
 }
 
+static void count_single_paths(const kbn_core *core, kbn_router_status *status) {
+    KBN_AUTO_BUFFER names = {0};
+    KBN_EACH (entry, core->sites.all) {
+        const kbn_site *site = *entry;
+        if (!site->has_redundant_flow || !site->route.next_hop || site->second_route.next_hop)
+            continue;
+        status->counters[KBN_ROUTER_SINGLE_PATHS]++;
+        if (names.size < KBN_MAX_CAUSE_BYTES / 2)
+            kbn_buffer_printf(&names, "%s%s", names.size ? ", " : "", site->name);
+    }
+    if (!names.size)
+        return;
+    KBN_AUTO_FREE char *cause = kbn_format("only one path leads to %s, so a redundant flow has no second "
+                                           "copy; bring a link back or add one, or turn redundant off",
+                                           names.data);
+    status->causes[KBN_ROUTER_SINGLE_PATHS] = kbn_arena_strdup(&status->arena, cause);
+}
+
 kbn_router_status kbn_core_status(const kbn_core *core) {
     const kbn_router_context *context = core->context;
     kbn_router_status status = {.broker = core->sites.self->name,
@@ -127,6 +154,7 @@ kbn_router_status kbn_core_status(const kbn_core *core) {
         status.causes[KBN_ROUTER_UNREACHABLE] = kbn_arena_strdup(&status.arena, stuck.data);
     KBN_EACH (link, *kbn_router_links_all(core->links))
         KBN_APPEND(status.links, describe_link(core, *link));
+    count_single_paths(core, &status);
     kbn_flow_counts_describe(&core->flow_counts, &status);
     return status;
 }

@@ -41,6 +41,7 @@ kbn_transaction *kbn_transactions_find(const kbn_transactions *all, uint32_t han
 static void save(const kbn_transactions *all, const kbn_transaction *transaction) {
     kbn_buffer *out = kbn_router_journal_begin(all->journal, KBN_JOURNAL_TRANSACTION);
     kbn_put_string(out, all->sites->all.items[transaction->key.origin]->name);
+    kbn_put_uint(out, transaction->key.traffic);
     kbn_put_uint(out, transaction->key.incarnation);
     kbn_put_uint(out, transaction->key.end);
     kbn_put_uint(out, transaction->key.entry);
@@ -123,6 +124,7 @@ void kbn_transactions_step(kbn_transactions *all, kbn_batch_is_past *is_past, vo
         if (transaction->in_queue)
             continue;
         kbn_batch_source source = {.origin = all->sites->all.items[transaction->key.origin],
+                                   .traffic = (kbn_traffic_class)transaction->key.traffic,
                                    .incarnation = transaction->key.incarnation,
                                    .end = transaction->key.end};
         bool is_over = !source.end || is_past(context, &source);
@@ -145,7 +147,9 @@ void kbn_transactions_save_all(kbn_transactions *all) {
 
 void kbn_transactions_load(kbn_transactions *all, kbn_cursor in) {
     const kbn_site *origin = kbn_sites_add(all->sites, kbn_get_text(&in));
-    kbn_transaction_key key = {.origin = origin ? origin->index : 0, .incarnation = kbn_get_uint(&in)};
+    kbn_transaction_key key = {.origin = origin ? origin->index : 0,
+                               .traffic = kbn_get_below(&in, KBN_CLASS_COUNT)};
+    key.incarnation = kbn_get_uint(&in);
     key.end = kbn_get_uint(&in);
     key.entry = kbn_get_uint(&in);
     uint32_t handle = kbn_get_below(&in, KBN_MAX_TRANSACTION_HANDLE + 1);

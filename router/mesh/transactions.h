@@ -11,9 +11,9 @@
 
 /* Which message a transaction is for. It is the same after a restart. */
 typedef struct {
-    uint64_t origin;           /* the site's index */
-    uint64_t incarnation, end; /* as in kbn_batch_source */
-    uint64_t entry;            /* its number in the batch, mixed with any topic that it has been given here */
+    uint64_t origin;                    /* the site's index */
+    uint64_t traffic, incarnation, end; /* as in kbn_batch_source */
+    uint64_t entry; /* its number in the batch, mixed with any topic that it has been given here */
 } kbn_transaction_key;
 
 /* States are stored by number. */

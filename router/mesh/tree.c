@@ -31,9 +31,13 @@ static size_t find_edge(const kbn_delivery_tree *tree, const kbn_edge *edge) {
 kbn_tree_node *kbn_delivery_tree_add_target(kbn_delivery_tree *tree, const kbn_sites *sites,
                                             const kbn_site *site) {
     assert(kbn_site_is_reachable(site));
+    return kbn_delivery_tree_add_route(tree, sites, &site->route);
+}
+
+kbn_tree_node *kbn_delivery_tree_add_route(kbn_delivery_tree *tree, const kbn_sites *sites,
+                                           const kbn_site_route *route) {
     add_root(tree, sites);
     /* The route joins the tree after the last of its links that the tree has, so no link comes twice. */
-    const kbn_site_route *route = &site->route;
     size_t at = 0, shared = route->edges.count;
     while (shared && !(at = find_edge(tree, route->edges.items[shared - 1])))
         shared--;

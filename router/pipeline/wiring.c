@@ -1,5 +1,7 @@
 #include "wiring.h"
 
+#include <inttypes.h>
+
 #include "kbn/base/log.h"
 
 void kbn_router_parts_set_time(kbn_router_parts *parts) {
@@ -123,6 +125,15 @@ static void on_link_changed(void *context, const kbn_link_key *link, bool up) {
     host->status_changed(host->context);
 }
 
+static void on_link_filled(void *context, const kbn_link_key *link, int64_t capacity_kbps) {
+    const kbn_pipeline_host *host = &((kbn_router_parts *)context)->host;
+    if (capacity_kbps)
+        kbn_log_info("%s is saturated, at %" PRId64 " kbit/s", kbn_link_describe(link).text, capacity_kbps);
+    else
+        kbn_log_info("%s has room again", kbn_link_describe(link).text);
+    host->status_changed(host->context);
+}
+
 static void on_rerouted(void *context, const kbn_site_reroute *changes, size_t count, bool by_map) {
     const kbn_pipeline_host *host = &((kbn_router_parts *)context)->host;
     host->rerouted(host->context, changes, count, by_map);
@@ -161,6 +172,7 @@ void kbn_router_parts_init(kbn_router_parts *parts, const kbn_pipeline_options *
     parts->broker = parts->host.new_broker(parts->host.context, events);
     kbn_core_hooks hooks = {.new_transport = new_transport,
                             .link_changed = on_link_changed,
+                            .link_filled = on_link_filled,
                             .rerouted = on_rerouted,
                             .dead_letter = on_dead_letter,
                             .context = parts};

@@ -18,6 +18,9 @@ kbn_message world_message(const world *w, int number, kbn_buffer *room) {
     char *topic = kbn_buffer_reserve(room, TOPIC_ROOM + PROPERTY_BYTES + sent->size);
     uint8_t *payload = memset(topic + TOPIC_ROOM + PROPERTY_BYTES, 0, sent->size);
     snprintf(topic, TOPIC_ROOM, "%st%d/%d", sent->prefix, sent->topic, sent->retain ? -1 : number);
+    kbn_random noise = {(uint64_t)number};
+    for (size_t i = 0; w->has_noisy_payloads && i < sent->size; i++)
+        payload[i] = (uint8_t)kbn_random_next(&noise);
     for (size_t i = 0; i < sent->size; i += STRIDE)
         payload[i] = byte_at(number, i);
     for (size_t i = 0; w->marks_payloads && i + MARK_BYTES <= sent->size; i += MARK_BYTES) {

@@ -73,7 +73,7 @@ kbn_mesh *flow_model_write(const flow_model *model, const world *w) {
     KBN_AUTO_BUFFER text = {0};
     if (model->is_subscribable)
         kbn_buffer_add_text(&text, "[knowledge]\nsubscribable = t0/#\n");
-    kbn_buffer_add_text(&text, "[router]\n" JOIN_WINDOW);
+    kbn_buffer_add_text(&text, "[router]\ncompression = off\n" JOIN_WINDOW);
     write_sites(&text, "transit", model->transit);
     for (int i = 0; i < model->flow_count; i++)
         write_flow(&text, &model->flows[i], i);

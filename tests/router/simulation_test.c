@@ -105,10 +105,10 @@ TEST(a_site_that_has_lost_its_folder_is_still_owed_what_has_waited) {
     finish(w);
 }
 
-TEST(a_slow_link_is_left_only_when_no_aggregator_answers) {
+TEST(a_somewhat_slow_link_is_left_only_when_no_aggregator_answers) {
     world *w = started("ab ac cb", only_b, "");
     world_give_map(w, A, false);
-    w->wires[A][B].delay_ms += 300;
+    w->wires[A][B].delay_ms += 80;
     stream(w, A, 1000, 200);
     assert_int_equal(world_link(w, A, C).counters[KBN_HOP_FORWARDED], 0);
     world_lose_aggregator(w, A);
@@ -279,7 +279,7 @@ TEST(a_router_may_go_back_to_an_earlier_folder) {
 }
 
 TEST(a_site_that_is_cut_off_opens_its_standby_link_and_closes_it_again) {
-    world *w = started("ab cb", only_b, "[link a -> c]\nstandby = on");
+    world *w = started("ab cb", only_b, "[link a -> c]\nstandby = on\nmetered = off");
     w->wires[A][C] = w->wires[C][A] = (wire){.delay_ms = 10};
     assert_int_equal(world_link(w, A, C).state, KBN_HOP_STANDBY);
     world_cut(w, A, B, true);
@@ -299,7 +299,7 @@ int main(void) {
         cmocka_unit_test(a_site_that_joins_gets_the_values_and_only_the_last_minute),
         cmocka_unit_test(a_site_that_has_joined_is_owed_all_even_by_an_origin_that_has_never_reached_it),
         cmocka_unit_test(a_site_that_has_lost_its_folder_is_still_owed_what_has_waited),
-        cmocka_unit_test(a_slow_link_is_left_only_when_no_aggregator_answers),
+        cmocka_unit_test(a_somewhat_slow_link_is_left_only_when_no_aggregator_answers),
         cmocka_unit_test(a_channel_keeps_order_without_resends_and_is_left_when_stale_or_cut),
         cmocka_unit_test(a_link_carries_a_message_once_however_many_sites_lie_behind_it),
         cmocka_unit_test(large_messages_pass_a_broker_that_drops_large_frames),

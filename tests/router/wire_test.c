@@ -25,9 +25,10 @@ static void write_sample(kbn_packet_kind kind, kbn_buffer *out) {
     if (kind == KBN_PACKET_DATA)
         kbn_batch_add(&packet,
                       (kbn_batch_entry){.mask = kbn_cursor_over("\1", 1), .item = kbn_cursor_of(&item)});
-    kbn_fragment_add(
-        out,
-        (kbn_fragment){.lane = KBN_LANE_DATA, .first = true, .last = true, .bytes = kbn_cursor_of(&packet)});
+    kbn_fragment_add(out, (kbn_fragment){.lane = kbn_lane_of(KBN_PRIORITY_NORMAL),
+                                         .first = true,
+                                         .last = true,
+                                         .bytes = kbn_cursor_of(&packet)});
 }
 
 TEST(damaged_frames_are_counted_and_harm_nothing) {

@@ -98,7 +98,13 @@ void world_send_frame(world *w, int from, int to, kbn_cursor frame) {
     if (path->cut || (path->size_limit && size > path->size_limit) ||
         kbn_random_chance(&w->random, path->loss))
         return;
-    path->free_ms = KBN_MAX(path->free_ms, world_now_ms(w) + path->delay_ms);
+    path->bytes += (int64_t)size;
+    path->busy_until_ms = KBN_MAX(path->busy_until_ms, (double)world_now_ms(w));
+    if (path->bytes_per_ms > 0)
+        path->busy_until_ms += (double)size / path->bytes_per_ms;
+    int64_t jitter_ms =
+        path->jitter_ms ? (int64_t)kbn_random_below(&w->random, (uint64_t)path->jitter_ms) : 0;
+    path->free_ms = KBN_MAX(path->free_ms, (int64_t)path->busy_until_ms + path->delay_ms + jitter_ms);
     simulator_add(&w->simulator, path->free_ms,
                   (simulator_event){.happen = frame_arrives,
                                     .site = to,
@@ -203,8 +209,12 @@ static void ignore_status(void *context) {
     (void)context;
 }
 
-static void ignore_reroute(void *context, const kbn_site_reroute *changes, size_t count, bool by_map) {
-    (void)context, (void)changes, (void)count, (void)by_map;
+static void count_reroute(void *context, const kbn_site_reroute *changes, size_t count, bool by_map) {
+    (void)by_map;
+    ((site *)context)->reroutes++;
+    for (size_t i = 0; i < count; i++)
+        kbn_log_info("reroute for %s: next %s; %s", changes[i].to, changes[i].next ? changes[i].next : "none",
+                     changes[i].trouble ? changes[i].trouble : "by cost");
 }
 
 static void count_dead_letter(void *context, const kbn_message *message, const char *origin,
@@ -277,6 +287,7 @@ void world_run(world *w, int64_t duration_ms) {
 void world_publish(world *w, publication what) {
     for (int i = 0; i < w->site_count; i++)
         what.owed |= (w->sites[i].served >> what.topic & 1U) << i;
+    what.published_ms = world_now_ms(w);
     int number = (int)KBN_APPEND(w->publications, what);
     KBN_AUTO_BUFFER room = {0};
     kbn_message message = world_message(w, number, &room);
@@ -328,7 +339,7 @@ void world_start(world *w, int index) {
                                              .new_transport = new_transport,
                                              .run_sync = run_sync,
                                              .status_changed = ignore_status,
-                                             .rerouted = ignore_reroute,
+                                             .rerouted = count_reroute,
                                              .dead_letter = count_dead_letter,
                                              .context = at}};
     if (!(at->router = kbn_pipeline_open(&options, &err)))

@@ -21,10 +21,11 @@ typedef struct {
     bool retain, expires;
     int copies[MAX_SITES];
     int matches[MAX_SITES];
-    unsigned owed;    /* It has a bit for each site whose subscription was active. */
-    int64_t taken_ms; /* when its origin's router first took it, or 0 */
-    bool was_read;    /* It has read it, though perhaps only to leave it with the broker. */
-    bool excused;     /* It was lost beyond any router's reach. */
+    unsigned owed;                      /* It has a bit for each site whose subscription was active. */
+    int64_t published_ms, delivered_ms; /* the latter at the site that has had it last */
+    int64_t taken_ms;                   /* when its origin's router first took it, or 0 */
+    bool was_read;                      /* It has read it, though perhaps only to leave it with the broker. */
+    bool excused;                       /* It was lost beyond any router's reach. */
     bool may_repeat;
     /* If it is retained: for each origin, the latest publication on its topic that is known to be before it,
      * or -1. */
@@ -36,6 +37,10 @@ typedef struct {
     bool cut, exists;
     size_t size_limit; /* of the far broker, or 0 */
     double loss;
+    double bytes_per_ms; /* or 0 for no limit; its queue has no end, as with TCP */
+    double busy_until_ms;
+    int64_t bytes; /* that it has carried */
+    int64_t jitter_ms;
 } wire;
 
 typedef struct {
@@ -64,6 +69,7 @@ typedef struct {
     int64_t set_ms[RETAINED_TOPICS];
     int current[RETAINED_TOPICS],
         own_latest[RETAINED_TOPICS]; /* retained publications, deletions too; or -1 */
+    int reroutes;
     int latest_from[MAX_SITES], latest_match[MAX_SITES];
     int dead_letters;
     int64_t delivered_ms, longest_pause_ms;
@@ -76,8 +82,9 @@ struct world {
     kbn_mesh *mesh;
     kbn_ontology *ontology;
     bool is_logged;
-    bool unchecked;      /* The fuzzer sets this, since it publishes messages of its own. */
-    bool marks_payloads; /* Every eight bytes of a payload then tell its publication. */
+    bool unchecked;          /* The fuzzer sets this, since it publishes messages of its own. */
+    bool has_noisy_payloads; /* They do not compress then. */
+    bool marks_payloads;     /* Every eight bytes of a payload then tell its publication. */
     /* A test may set these. The first replaces world_check_published(). */
     void (*check_published)(site *at, const kbn_message *message);
     void (*check_frame)(world *w, int from, int to, kbn_cursor frame);

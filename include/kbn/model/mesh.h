@@ -209,7 +209,7 @@ typedef struct {
     int64_t catch_up_rate; /* messages a second */
     int64_t join_window_ms;
     kbn_site_set transit;
-    bool watch_only;
+    bool watch_only, compression;
     kbn_login login;
 } kbn_router_settings;
 

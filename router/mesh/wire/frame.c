@@ -4,13 +4,17 @@
 #include <string.h>
 
 static const char magic[3] = {'K', 'B', 'N'};
-enum { PROBE = 1, REQUESTS_STANDBY = 2 };
+enum { PROBE = 1, REQUESTS_STANDBY = 2, ACK_SOON = 4, ACK_LATER = 8, COMPRESSED = 16, STARTS_STREAM = 32 };
 enum { FIRST = 1, LAST = 2, LANE = 4 };
 
 void kbn_link_frame_encode_header(const kbn_link_frame *frame, kbn_buffer *out) {
     kbn_buffer_add(out, magic, sizeof magic);
     kbn_put_uint(out, KBN_FRAME_VERSION);
-    kbn_put_uint(out, (frame->probe ? PROBE : 0U) | (frame->requests_standby ? REQUESTS_STANDBY : 0U));
+    kbn_put_uint(out, (frame->probe ? PROBE : 0U) | (frame->requests_standby ? REQUESTS_STANDBY : 0U) |
+                          (frame->ack_request == KBN_ACK_SOON ? ACK_SOON : 0U) |
+                          (frame->ack_request == KBN_ACK_LATER ? ACK_LATER : 0U) |
+                          (frame->compressed ? COMPRESSED : 0U) |
+                          (frame->starts_stream ? STARTS_STREAM : 0U));
     kbn_put_string(out, frame->link);
     kbn_put_uint(out, frame->session);
     kbn_put_uint(out, frame->number);
@@ -49,6 +53,11 @@ bool kbn_link_frame_decode(kbn_cursor in, kbn_link_frame *frame, kbn_error *err)
     uint64_t flags = kbn_get_uint(&in);
     frame->probe = flags & PROBE;
     frame->requests_standby = flags & REQUESTS_STANDBY;
+    frame->ack_request = flags & ACK_LATER ? KBN_ACK_LATER : KBN_ACK_WHENEVER;
+    if (flags & ACK_SOON)
+        frame->ack_request = KBN_ACK_SOON;
+    frame->compressed = flags & COMPRESSED;
+    frame->starts_stream = flags & STARTS_STREAM;
     frame->link = kbn_get_string(&in);
     frame->session = kbn_get_uint(&in);
     frame->number = kbn_get_uint(&in);
@@ -58,9 +67,14 @@ bool kbn_link_frame_decode(kbn_cursor in, kbn_link_frame *frame, kbn_error *err)
     if (frame->probe)
         in.at = in.end;
     frame->fragments = in;
-    for (kbn_fragment fragment; kbn_fragment_next(&in, &fragment);)
+    return (!in.failed && (frame->compressed || kbn_fragments_are_whole(in))) ||
+           kbn_fail(err, "it is damaged or cut short");
+}
+
+bool kbn_fragments_are_whole(kbn_cursor fragments) {
+    for (kbn_fragment fragment; kbn_fragment_next(&fragments, &fragment);)
         continue;
-    return !in.failed || kbn_fail(err, "it is damaged or cut short");
+    return !fragments.failed;
 }
 
 void kbn_fragment_add(kbn_buffer *out, kbn_fragment fragment) {

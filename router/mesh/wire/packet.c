@@ -32,6 +32,8 @@ void kbn_packet_encode_header(const kbn_packet *packet, kbn_buffer *out) {
     bool is_data = packet->kind == KBN_PACKET_DATA;
     kbn_put_uint(out, packet->kind);
     kbn_put_string(out, packet->origin);
+    if (is_data || packet->kind == KBN_PACKET_ACK)
+        kbn_put_uint(out, packet->traffic);
     kbn_put_uint(out, packet->epoch);
     kbn_put_uint(out, packet->end);
     kbn_put_uint(out, is_data ? packet->age_ms : packet->gap_round);
@@ -53,7 +55,7 @@ static kbn_tree_node get_node(kbn_cursor *in, size_t nodes_left, bool is_data) {
     node.target = flags & TARGET;
     node.may_reorder = flags & MAY_REORDER;
     if (node.target && is_data) {
-        node.slot = kbn_get_below(in, KBN_MAX_SITES);
+        node.slot = kbn_get_below(in, KBN_MAX_SLOTS);
         node.acked = kbn_get_uint(in);
         node.previous_end = node.acked + kbn_get_uint(in);
         node.round = kbn_get_uint(in);
@@ -71,6 +73,8 @@ bool kbn_packet_decode(kbn_cursor in, kbn_packet_kind kind, kbn_tree_nodes *node
     bool is_data = kind == KBN_PACKET_DATA;
     *packet = (kbn_packet){.kind = kind, .origin = kbn_get_text(&in)};
     in.failed |= !kbn_name_check(packet->origin, NULL);
+    if (is_data || kind == KBN_PACKET_ACK)
+        packet->traffic = kbn_get_below(&in, KBN_CLASS_COUNT);
     packet->epoch = kbn_get_uint(&in);
     packet->end = kbn_get_uint(&in);
     if (is_data)

@@ -24,6 +24,7 @@ typedef struct {
     const char *to;
     const char *old_next, *next; /* NULL means that there was, or is, no route. */
     kbn_milli cost;              /* of the new route */
+    const char *trouble;         /* It is NULL, or says that a link of the old route is late or saturated. */
 } kbn_site_reroute;
 
 /* What the core asks of, and tells, its owner. No hook may call the core. */
@@ -33,6 +34,8 @@ typedef struct {
     kbn_link_transport (*new_transport)(void *context);
     /* A link has gone up or down, as its heartbeats show. */
     void (*link_changed)(void *context, const kbn_link_key *link, bool up);
+    /* A link has become full, and then has this capacity, or is no longer so, and then it is 0. */
+    void (*link_filled)(void *context, const kbn_link_key *link, int64_t capacity_kbps);
     /* Routes have changed. With `by_map` a new map is the cause, so an aggregator has announced it. */
     void (*rerouted)(void *context, const kbn_site_reroute *changes, size_t count, bool by_map);
     /* A message from the site `origin` can never be forwarded or delivered, and the core drops it. */

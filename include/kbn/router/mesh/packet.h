@@ -7,8 +7,13 @@
 
 #include "kbn/router/mesh/batch.h"
 #include "kbn/router/mesh/sites.h"
+#include "kbn/router/mesh/traffic_class.h"
 
-enum { KBN_MAX_TREE_NODES = 4 * KBN_MAX_SITES, KBN_MAX_PACKET_BYTES = KBN_MAX_MESSAGE_BYTES + (2 << 20) };
+enum {
+    KBN_MAX_TREE_NODES = 4 * KBN_MAX_SITES,
+    KBN_MAX_SLOTS = KBN_CLASS_COUNT * KBN_MAX_SITES,
+    KBN_MAX_PACKET_BYTES = KBN_MAX_MESSAGE_BYTES + (2 << 20)
+};
 
 /* Kinds are sent by number. A router skips a kind that it does not know. */
 typedef enum {
@@ -45,7 +50,8 @@ typedef KBN_ARRAY(kbn_tree_node) kbn_tree_nodes;
 
 typedef struct {
     kbn_packet_kind kind;
-    const char *origin; /* the site that made the packet */
+    kbn_traffic_class traffic; /* of data, and of the window that an ack is for */
+    const char *origin;        /* the site that made the packet */
     /* In data, the epoch of the origin's log. In an ack, the one that the sender's window is in. In a table
      * and its ack, the sender's state id. */
     uint64_t epoch;

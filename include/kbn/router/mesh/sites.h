@@ -15,6 +15,8 @@ typedef struct kbn_site kbn_site;
 typedef struct {
     KBN_ARRAY(const kbn_edge *) edges; /* Their nodes are the indexes of sites. */
     uint64_t signature; /* It changes with the path, and when a link on it may have lost data. */
+    int64_t rtt_ms;     /* as its links advertise it */
+    bool is_metered;    /* Some link of it is. */
     struct kbn_router_link *first_link;
     const kbn_site *next_hop;      /* NULL while there is no route */
     const kbn_site *last_next_hop; /* the latest that there was */
@@ -29,10 +31,14 @@ struct kbn_site {
     bool has_transit;
     bool gets_from_here, sends_to_here; /* by a flow, or perhaps by a subscription */
     uint64_t flows_hash;                /* of the flows that lead there from here */
-    kbn_buffer advert_bytes;            /* link_state.c */
-    kbn_advert advert;                  /* link_state.c; it points into those bytes */
-    const kbn_site *advert_from;        /* link_state.c; the neighbour that has sent it */
-    kbn_site_route route;               /* routing.c */
+    unsigned classes; /* A bit stands for each traffic class that those flows can give a message. */
+    bool has_redundant_flow;
+    kbn_buffer advert_bytes;     /* link_state.c */
+    kbn_advert advert;           /* link_state.c; it points into those bytes */
+    const kbn_site *advert_from; /* link_state.c; the neighbour that has sent it */
+    kbn_site_route route;        /* routing.c */
+    /* routing.c sets these too: the first while the route is metered, and the second for a redundant flow. */
+    kbn_site_route unmetered_route, second_route;
 };
 
 typedef KBN_ARRAY(kbn_site *) kbn_site_list;
@@ -43,6 +49,8 @@ typedef struct {
     kbn_site *self;
     kbn_table by_name;
     uint64_t mesh_hash; /* of the mesh file's digest */
+    bool has_metered_links;
+    bool gets_priorities; /* Some flow to this site is not of the normal priority. */
 } kbn_sites;
 
 void kbn_sites_init(kbn_sites *sites, const kbn_router_context *context, const char *own_name);

@@ -13,6 +13,9 @@ typedef struct {
 /* Makes `site` a target, by its route, which it must have. Returns its node, until the tree next grows. */
 kbn_tree_node *kbn_delivery_tree_add_target(kbn_delivery_tree *tree, const kbn_sites *sites,
                                             const kbn_site *site);
+/* The same for the site at the end of another route from here. */
+kbn_tree_node *kbn_delivery_tree_add_route(kbn_delivery_tree *tree, const kbn_sites *sites,
+                                           const kbn_site_route *route);
 /* Adds the far end of `edge` below its start, which must be this site or be in the tree. Routes that cross
  * can put a site in a tree twice, and no edge may start at such a one. */
 void kbn_delivery_tree_add_edge(kbn_delivery_tree *tree, const kbn_sites *sites, const kbn_edge *edge);

@@ -1,0 +1,24 @@
+/* traffic_class.h: the classes in which messages travel. Between two sites each class has windows of its own,
+ * so it keeps its order, and waits for no other.
+ *
+ * A class is a priority, and whether its messages must wait rather than cross a metered link. */
+#pragma once
+
+#include "kbn/model/flow.h"
+
+/* Classes are stored and sent by number. */
+typedef enum { KBN_CLASS_NORMAL, KBN_CLASS_COUNT = 2 * KBN_PRIORITY_COUNT } kbn_traffic_class;
+
+/* Where no link is metered, a flow's `metered` means nothing, and must not cost it its place in the order. */
+static inline kbn_traffic_class kbn_class_of(kbn_flow_service service, bool mesh_has_metered_links) {
+    bool avoids_metered = !service.metered && mesh_has_metered_links;
+    return (kbn_traffic_class)(service.priority + (avoids_metered ? KBN_PRIORITY_COUNT : 0));
+}
+
+static inline kbn_priority kbn_class_priority(kbn_traffic_class traffic) {
+    return (kbn_priority)((unsigned)traffic % KBN_PRIORITY_COUNT);
+}
+
+static inline bool kbn_class_avoids_metered(kbn_traffic_class traffic) {
+    return (unsigned)traffic >= KBN_PRIORITY_COUNT;
+}
