@@ -232,8 +232,7 @@ static bool is_racing(const kbn_retained_store *store, const kbn_retained_entry 
  */
 static bool may_have_crossed(const kbn_retained_store *store, const kbn_retained_entry *entry) {
     bool was_published = entry->source == KBN_VALUE_GIVEN || entry->answered_ms != INT64_MIN;
-    bool is_unread =
-        entry->item.message.qos == 0 && entry->source == KBN_VALUE_GIVEN && entry->from > store->acked_marker;
+    bool is_unread = entry->item.message.qos == 0 && entry->published_before > store->acked_marker;
     return kbn_retained_entry_is_unconfirmed(entry) || is_unread ||
            (store->is_reading_queue && was_published);
 }
@@ -363,6 +362,7 @@ void kbn_retained_store_settle(kbn_retained_store *store, kbn_retained_entry *en
     assert(entry->in_flight > 0);
     entry->in_flight--;
     entry->answered_ms = store->context->now.steady_ms;
+    entry->published_before = store->next_marker;
     entry->changed = ++store->changes;
     if (!answered)
         kbn_retained_store_mark_dirty(store, entry);

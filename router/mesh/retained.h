@@ -27,6 +27,7 @@ typedef struct {
     kbn_retained_history history;
     size_t in_flight; /* publishes on this topic that the broker has not answered */
     int64_t answered_ms;
+    uint64_t published_before; /* the first marker after the router last published here */
     uint64_t changed; /* the store's count of changes, when this value or the broker's last changed */
     /* These are the connections on which the broker was last known to have the value, and last sent one as
      * news. */

@@ -41,7 +41,8 @@ static void change_map(world *w, int a) {
 
 static void stall(world *w, int a) {
     int64_t *until_ms = &w->simulator.stalled_until_ms[a];
-    *until_ms = KBN_MAX(*until_ms, world_now_ms(w) + pick(w, 2000));
+    int64_t end_ms = world_now_ms(w) + pick(w, 2000);
+    *until_ms = KBN_MAX(*until_ms, end_ms);
 }
 
 static void step_clock(world *w, int a) {
