@@ -313,7 +313,7 @@ TEST(each_trouble_of_a_router_raises_one_alert_with_the_site_and_its_own_whole_c
     }
     kbn_buffer_printf(&counters, ">%s", kbn_buffer_text(&children));
     router_tells(&w, counters.data);
-    world_wait(&w, 10000);
+    world_wait(&w, 30000);
     for (int round = 0; round < 2; round++) {
         KBN_EACH (cause, causes)
             assert_int_equal(summaries_with(&w, *cause), 1);

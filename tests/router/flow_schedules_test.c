@@ -87,6 +87,24 @@ static int find_arrival(const model_arrivals *arrivals, const publication *sent,
     return NOBODY;
 }
 
+/* Messages on one topic match the same flows, so they have one priority and keep their order. */
+static void check_order(const site *at, int number, int arrival) {
+    const world *w = at->world;
+    const schedule *run = w->test;
+    const publication *sent = &w->publications.items[number];
+    if (world_may_come_late(w, sent))
+        return;
+    for (int later = number + 1; later < (int)run->outcomes.count; later++) {
+        const publication *other = &w->publications.items[later];
+        bool is_alike = other->origin == sent->origin && other->topic == sent->topic &&
+                        strcmp(other->prefix, sent->prefix) == 0;
+        check(w,
+              !is_alike || !run->outcomes.items[later].copies[at->index][arrival] ||
+                  world_may_overtake(w, other),
+              "%s gets %d after %d", at->name, number, later);
+    }
+}
+
 static void check_published(site *at, const kbn_message *message) {
     world *w = at->world;
     const schedule *run = w->test;
@@ -122,6 +140,8 @@ static void check_published(site *at, const kbn_message *message) {
     bool age_is_known = run->kinds == NETWORK && sent->taken_ms;
     check(w, !max_age_ms || !age_is_known || world_now_ms(w) - sent->taken_ms < max_age_ms + AGE_SLACK_MS,
           "%s gets %d although it is too old", at->name, number);
+    if (!*copies)
+        check_order(at, number, arrival);
     ++*copies;
     seen.deliveries++;
     seen.renamed += strcmp(own, message->topic) != 0;
@@ -129,9 +149,10 @@ static void check_published(site *at, const kbn_message *message) {
 
 /* ---- The outcome ---- */
 
-static bool are_joined(const world *w, int from, int to) {
+static bool are_joined(const world *w, int from, int to, const model_arrivals *arrivals) {
     const schedule *run = w->test;
-    return from != run->cheat && to != run->cheat && flow_model_has_path(&run->model, w, from, to);
+    return from != run->cheat && to != run->cheat &&
+           flow_model_has_path(&run->model, w, from, to, arrivals->may_avoid_metered);
 }
 
 static bool is_delivered(const world *w, int number, bool explain) {
@@ -143,7 +164,8 @@ static bool is_delivered(const world *w, int number, bool explain) {
     for (int to = 0; to < w->site_count; to++) {
         model_arrivals arrivals = flow_model_arrivals(&run->model, sent, to);
         for (int i = 0; i < arrivals.count; i++) {
-            if (result->copies[to][i] || arrivals.items[i].max_age_ms || !are_joined(w, sent->origin, to))
+            if (result->copies[to][i] || arrivals.items[i].max_age_ms ||
+                !are_joined(w, sent->origin, to, &arrivals))
                 continue;
             if (explain)
                 printf("%c lacks %d under \"%s\"\n", 'a' + to, number, arrivals.items[i].prefix);
@@ -188,7 +210,7 @@ static bool has_converged(const world *w, const publication *sent, bool explain)
         return true;
     for (int to = 0; to < w->site_count; to++) {
         model_arrivals arrivals = flow_model_arrivals(&run->model, sent, to);
-        for (int i = 0; i < arrivals.count && are_joined(w, sent->origin, to); i++) {
+        for (int i = 0; i < arrivals.count && are_joined(w, sent->origin, to, &arrivals); i++) {
             write_topic(arrivals.items[i].prefix, sent, 0, topic);
             if (has_other_source(w, sent, to, topic))
                 continue;

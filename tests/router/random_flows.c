@@ -25,10 +25,17 @@ flow_model flow_model_new(world *w, unsigned transit, bool is_subscribable) {
         flow->naming = pick(w, NAMING_COUNT);
         flow->max_age_ms = pick(w, 4) ? 0 : 200 + pick(w, 2000);
         flow->priority = pick(w, 3);
+        flow->is_redundant = pick(w, 4) == 0;
+        flow->avoids_metered = pick(w, 6) == 0;
     }
     for (int i = 0; i < w->site_count; i++) {
         model.wants[i] = pick(w, 4) ? 0 : 1U << pick(w, TOPICS);
         model.keeps[i] = pick(w, 3) ? 0 : 1U << pick(w, TOPICS);
+        for (int peer = 0; peer < i; peer++) {
+            bool is_metered = w->wires[i][peer].exists && pick(w, 6) == 0;
+            model.metered[i] |= (unsigned)is_metered << peer;
+            model.metered[peer] |= (unsigned)is_metered << i;
+        }
     }
     return model;
 }
@@ -58,6 +65,8 @@ static void write_flow(kbn_buffer *out, const model_flow *flow, int number) {
     const char *prefix = flow->naming == ADDRESSED ? "to/{to}/" : "";
     kbn_buffer_printf(out, "[flow f%d]\n%s\npriority = %s\n", number, namings[flow->naming],
                       priorities[flow->priority]);
+    kbn_buffer_printf(out, "redundant = %s\nmetered = %s\n", flow->is_redundant ? "on" : "off",
+                      flow->avoids_metered ? "off" : "on");
     write_sites(out, "from", flow->from);
     write_sites(out, "to", flow->to);
     kbn_buffer_add_text(out, "topics = ");
@@ -77,6 +86,10 @@ kbn_mesh *flow_model_write(const flow_model *model, const world *w) {
     write_sites(&text, "transit", model->transit);
     for (int i = 0; i < model->flow_count; i++)
         write_flow(&text, &model->flows[i], i);
+    for (int a = 0; a < w->site_count; a++)
+        for (int b = 0; b < w->site_count; b++)
+            if (has(model->metered[a], b))
+                kbn_buffer_printf(&text, "[link %c -> %c]\nmetered = on\n", 'a' + a, 'a' + b);
     KBN_AUTO(kbn_strings_free) kbn_strings own_lines = {0};
     for (int i = 0; i < w->site_count; i++) {
         KBN_AUTO_BUFFER lines = {0};
@@ -126,16 +139,18 @@ model_arrivals flow_model_arrivals(const flow_model *model, const publication *s
         else if (flow->naming == MERGED)
             snprintf(arrival.prefix, sizeof arrival.prefix, "all-");
         add_arrival(&all, arrival);
+        all.may_avoid_metered |= flow->avoids_metered;
     }
     return all;
 }
 
-bool flow_model_has_path(const flow_model *model, const world *w, int from, int to) {
+bool flow_model_has_path(const flow_model *model, const world *w, int from, int to, bool avoids_metered) {
     unsigned reached = 1U << from;
     for (int round = 0; round < w->site_count; round++)
         for (int a = 0; a < w->site_count; a++)
             for (int b = 0; b < w->site_count; b++)
-                if (has(reached, a) && (a == from || has(model->transit, a)) && w->wires[a][b].exists)
+                if (has(reached, a) && (a == from || has(model->transit, a)) && w->wires[a][b].exists &&
+                    !(avoids_metered && has(model->metered[a], b)))
                     reached |= 1U << b;
     return has(reached, to);
 }
