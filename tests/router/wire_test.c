@@ -3,6 +3,7 @@
 
 #include "kbn/model/topic.h"
 #include "kbn/router/mesh/packet.h"
+#include "mesh/wire/compression.h"
 #include "mesh/wire/frame.h"
 #include "world.h"
 
@@ -52,6 +53,32 @@ TEST(damaged_frames_are_counted_and_harm_nothing) {
     assert_in_range(malformed, 1000, 4500);
     kbn_core_on_frame(core, "stranger", kbn_cursor_over("KBN\2\0\0\1\1\0", 9));
     assert_int_equal(world_counter(w, 1, KBN_ROUTER_MALFORMED), malformed + 1);
+    world_free(w);
+}
+
+/* Returns a frame whose fragments are so many bytes when they are expanded. */
+static kbn_buffer compressed_frame(uint64_t session, size_t size) {
+    KBN_AUTO_BUFFER fragments = {0};
+    KBN_AUTO(kbn_compressor_end) kbn_compressor compressor = {0};
+    while (fragments.size < size)
+        write_sample(KBN_PACKET_ACK, &fragments);
+    kbn_buffer frame = {0};
+    kbn_link_frame_encode_header(
+        &(kbn_link_frame){.session = session, .number = 1, .compressed = true, .starts_stream = true}, &frame);
+    kbn_compressor_add(&compressor, kbn_cursor_of(&fragments), &frame);
+    return frame;
+}
+
+TEST(a_frame_that_expands_too_far_is_refused) {
+    world *w = world_new(1, "ab", (unsigned[]){0, 1}, "");
+    kbn_core *core = kbn_pipeline_core(w->sites[1].router);
+    KBN_AUTO_BUFFER fitting = compressed_frame(1, KBN_MAX_EXPANDED_BYTES - 100);
+    KBN_AUTO_BUFFER too_large = compressed_frame(2, 8 << 20);
+    assert_in_range(too_large.size, 1, KBN_MAX_EXPANDED_BYTES / 2);
+    kbn_core_on_frame(core, "a", kbn_cursor_of(&fitting));
+    assert_int_equal(world_counter(w, 1, KBN_ROUTER_MALFORMED), 0);
+    kbn_core_on_frame(core, "a", kbn_cursor_of(&too_large));
+    assert_int_equal(world_counter(w, 1, KBN_ROUTER_MALFORMED), 1);
     world_free(w);
 }
 
@@ -139,6 +166,7 @@ TEST(a_digest_changes_only_with_what_sites_must_agree_on) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(damaged_frames_are_counted_and_harm_nothing),
+        cmocka_unit_test(a_frame_that_expands_too_far_is_refused),
         cmocka_unit_test(a_cover_matches_each_wanted_topic_exactly_once),
         cmocka_unit_test(two_topic_filters_meet_in_what_both_match_and_cover_only_what_they_do),
         cmocka_unit_test(a_digest_changes_only_with_what_sites_must_agree_on),
