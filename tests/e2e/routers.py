@@ -115,6 +115,7 @@ class Sites:
     """Set `topics`, `settings` and `extra`, then start(). Links are "ab bc", or pairs of longer names."""
 
     listen_address = "127.0.0.1"
+    has_readable_frames = False  # A test that searches frames sets it, since they are compressed otherwise.
 
     def __init__(self, spawn, folder, links):
         self.spawn, self.folder = spawn, folder
@@ -142,6 +143,7 @@ class Sites:
     def mesh(self):
         # Long enough that no link dies of a busy machine, unless a test says otherwise.
         text = "" if "[router]" in self.extra else "[router]\ndead_after = 5s\n"
+        text += "compression = off\n" if self.has_readable_frames else ""
         text += f"[aggregator]\nurl = {self.aggregator.url}\n" if self.aggregator else ""
         for name in self.names:
             port = self.proxy_ports.get(name, self.ports[name])

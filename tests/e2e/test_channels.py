@@ -23,6 +23,7 @@ def rows(aggregator, path, tag, *attributes, **options):
 
 def test_a_channel_forms_saves_a_link_keeps_to_a_delay_bound_and_shows_in_the_portal(sites, start_aggregator):
     mesh = knowing(sites, "ab bc ac")
+    mesh.has_readable_frames = True
     mesh.aggregator = aggregator = start_aggregator()
     report_costs(aggregator, COSTS)
     mesh.start()

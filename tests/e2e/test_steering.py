@@ -26,7 +26,7 @@ def tap(wire):
 
 def test_messages_obey_a_drain_and_a_pin(sites, start_aggregator):
     mesh = sites("ab ac cb ad db")
-    mesh.topics = {"a": "", "c": "", "d": ""}
+    mesh.topics, mesh.has_readable_frames = {"a": "", "c": "", "d": ""}, True
     aggregator = mesh.aggregator = start_aggregator(mesh.mesh())
     delays = {"ab": 1000, "ac": 2000, "cb": 2000, "ad": 4000, "db": 4000}
     for near in mesh.names:

@@ -13,7 +13,7 @@ from subscribers import ACTIVE, HOT, ONTOLOGY, Subscriber, knowing, reading
 def test_a_plain_client_gets_just_the_matches_through_a_reroute_and_no_other_leaves(sites, spawn, ontology):
     mesh = knowing(sites, "ab bc ac",
                    shared_data("ontologies", "brick", "Brick.ttl") if ontology == "brick" else "plant.ttl")
-    mesh.extra += "[router]\ndead_after = 1s\n"
+    mesh.extra += "[router]\ndead_after = 1s\ncompression = off\n"
     direct = mesh.wire("a", "c")
     mesh.start()
     Subscriber(mesh, "c").start("ann/hot", HOT)
