@@ -86,6 +86,7 @@ def test_a_hub_passes_no_factory_s_values_on_by_a_flow_that_has_their_new_names(
 
 def test_a_query_at_another_site_sees_nothing_that_is_private(sites):
     mesh = mapped(sites, "ab")
+    mesh.has_readable_frames = True
     mesh.settings["a"] = "private = plant/secret/#"
     mesh.start()
     far, source, frames = Subscriber(mesh, "b"), mesh.client("a"), mesh.client("b", "#")
