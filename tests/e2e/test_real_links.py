@@ -221,3 +221,22 @@ def test_a_metered_site_reports_seldom_but_tells_of_trouble_at_once(far_sites):
     mesh.await_found("//link[@from = 'a' and @state = 'down']")
     mesh.brokers["a"].kill()
     mesh.await_found("//link[@from = 'b' and @state = 'down']")
+
+
+def test_the_count_of_bytes_is_close_to_what_the_wire_has_carried(far_sites):
+    mesh = far_sites("a-b")
+    mesh.shape("delay=10ms", "rate=20mbit")
+    start_pair(mesh, extra="[link b -> a]\nmonthly_budget = 1TB\n")
+    subscriber, publisher = mesh.client("a", "plant/#"), mesh.client("b")
+    for number in range(100):
+        publisher.publish("plant/x", noise(3000 + number))
+    subscriber.expect(noise(3099))
+    mesh.await_found("//link[@from = 'b' and @month_message_bytes > 200000 and @month_probe_bytes and "
+                     "@month_bandwidth_test_bytes and @month_report_bytes and @month_heartbeat_bytes]")
+
+    def share():
+        counted, = mesh.find("//link[@from = 'a']/@month_bytes")
+        return int(counted) / (mesh.bytes_carried("a", "b") + mesh.bytes_carried("b", "a"))
+
+    wait_for(lambda: share() > 0.95, "the count to catch up")
+    assert share() < 1.05
