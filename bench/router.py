@@ -17,6 +17,7 @@ from lab import BIN, Aggregator, Lab, Program, Table, wait_for
 TOPICS = "bench/#"
 COURSES = ("one hop", 1, 0, 0.7), ("three hops", 3, 0, 1.0), ("a 50 ms link", 1, 50, 0)
 TRIANGLE = ("a-b", "a-c", "c-b")
+REDUNDANT = f"[flow twice]\ntopics = {TOPICS}\nredundant = on\n"
 
 
 def start_broker(lab: Lab, host: str, settings: str = "") -> None:
@@ -34,13 +35,16 @@ def start_bridges(lab: Lab) -> None:
 
 
 class Routers:
-    """A broker and a router at each host. Only `wanting` asks for messages."""
+    """A broker and a router at each host. Only `wanting` asks for messages.
 
-    def __init__(self, lab: Lab, wanting: str, monitored: bool = False, more: str = "") -> None:
+    `more` has sections for the mesh file, and `link` has settings for the link from a to b.
+    """
+
+    def __init__(self, lab: Lab, wanting: str, monitored: bool = False, more: str = "", link: str = "") -> None:
         self.lab, self.path = lab, lab.folder / "mesh.conf"
         self.hosts = sorted({host for link in lab.links for host in link})
         mesh = lab.mesh().replace(f"[broker {wanting}]\n", f"[broker {wanting}]\ntopics = {TOPICS}\n")
-        mesh += more
+        mesh = mesh.replace("[link a -> b]\n", f"[link a -> b]\n{link}") + more
         for host in self.hosts:
             start_broker(lab, host)
             mesh = mesh.replace(f"[broker {host}]\n", f"[broker {host}]\nurl = mqtt://127.0.0.1\n")
@@ -68,13 +72,13 @@ def lines_of(traffic: Program) -> list[dict[str, Any]]:
     return [json.loads(line) for line in traffic.result().splitlines()]
 
 
-def suffer(fault: Callable[[Routers], object], links: tuple[str, ...] = TRIANGLE,
-           seconds: int = 5) -> tuple[float, list[dict[str, Any]]]:
+def suffer(fault: Callable[[Routers], object], links: tuple[str, ...] = TRIANGLE, seconds: int = 5,
+           more: str = "") -> tuple[float, list[dict[str, Any]]]:
     """Returns when the fault came, and what 200 messages a second from a to b saw of it."""
     with Lab(*links) as lab:
         for near, far in lab.links:
             lab.set_both(near, far, "delay=10ms")
-        routers = Routers(lab, "b", monitored=True)
+        routers = Routers(lab, "b", monitored=True, more=more)
         traffic = start_traffic(lab, "b", "--seconds", seconds)
         wait_for(lambda: traffic.text().count("\n") >= 4, 20)
         began = time.monotonic()
@@ -82,11 +86,15 @@ def suffer(fault: Callable[[Routers], object], links: tuple[str, ...] = TRIANGLE
         return began, lines_of(traffic)
 
 
+def cut(routers: Routers) -> None:
+    routers.lab.ask("cut", "a", "b")
+
+
 def cut_unwatched(routers: Routers) -> None:
     assert routers.aggregator
     for program in routers.aggregator.program, *routers.monitors.values():
         program.child.kill()
-    routers.lab.ask("cut", "a", "b")
+    cut(routers)
 
 
 def slow_down(routers: Routers) -> None:
@@ -117,21 +125,23 @@ def faults() -> bool:
         table.row(met and intact, name, figure, target, f"{lost} of {end['sent']}", end["repeated"],
                   end["disordered"])
 
-    pauses: list[tuple[str, Callable[[Routers], object], float]] = [
-        ("Silent cut", lambda routers: routers.lab.ask("cut", "a", "b"), 2),
-        ("Silent cut, one direction", lambda routers: routers.lab.ask("set", "b", "a", "down=1"), 2),
-        ("Silent cut, aggregator and monitors killed", cut_unwatched, 2),
-        ("One monitor killed", lambda routers: routers.monitors["b"].child.kill(), 0.2)]
-    for name, fault, most in pauses:
-        end = suffer(fault, seconds=5 if most > 1 else 8)[1][-1]
-        row(name, end["pause_ms"] <= most * 1000, f"longest pause {end['pause_ms'] / 1000:.2f} s",
-            f"{most} s", end)
+    delays: list[tuple[str, Callable[[Routers], object], str, int]] = [
+        ("Silent cut", cut, "", 350),
+        ("Silent cut, one direction", lambda routers: routers.lab.ask("set", "b", "a", "down=1"), "", 350),
+        ("Silent cut, aggregator and monitors killed", cut_unwatched, "", 350),
+        ("Silent cut, redundant flow", cut, REDUNDANT, 80),
+        ("300 ms slower, redundant flow", slow_down, REDUNDANT, 80),
+        ("One monitor killed", lambda routers: routers.monitors["b"].child.kill(), "", 200)]
+    for name, fault, more, most_ms in delays:
+        end = suffer(fault, seconds=8, more=more)[1][-1]
+        row(name, end["max_ms"] <= most_ms, f"latest message {end['max_ms']:.0f} ms", f"{most_ms} ms", end)
     for name, fault in ("300 ms slower", slow_down), ("300 ms slower, aggregator killed",
                                                       slow_down_unwatched):
-        began, lines = suffer(fault, seconds=8)
-        slow = [line["time"] for line in lines[:-1] if line["median_ms"] > 100]
+        began, lines = suffer(fault, seconds=20)
+        # A line tells of the quarter of a second before it, so the figure is an upper bound.
+        slow = [line["time"] for line in lines[:-1] if line["max_ms"] > 150]
         left = max(slow, default=began) - began
-        row(name, 0 < left <= 5, f"left after {left:.1f} s", "5 s", lines[-1])
+        row(name, 0 < left <= 1, f"last slow message within {left:.2f} s", "1 s", lines[-1])
     for role, host in ("origin's", "a"), ("transit", "c"), ("destination's", "b"):
         end = suffer(crash(host), links=TRIANGLE[1:])[1][-1]
         row(f"SIGKILL of the {role} router", True, f"longest pause {end['pause_ms'] / 1000:.2f} s",

@@ -1,5 +1,6 @@
 /* Publishes numbered messages on one broker, and sees how they arrive at another. */
 #include <inttypes.h>
+#include <jansson.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -7,6 +8,7 @@
 
 #include "commands.h"
 #include "kbn/base/clock.h"
+#include "kbn/base/hash.h"
 #include "kbn/base/random.h"
 #include "kbn/net/handle.h"
 #include "kbn/net/mqtt.h"
@@ -19,13 +21,13 @@ typedef struct {
 
 typedef struct {
     const char *topic;
-    bool is_random;
+    bool is_random, is_json;
     kbn_random random;
     int64_t rate, seconds, size, ahead;
     kbn_mqtt *from, *to;
     uv_timer_t *timer;
     uv_prepare_t turn;
-    char *payload;
+    kbn_buffer payload;
     int64_t start_ns, printed_ns, arrived_ns, asked_ns, longest_pause_ns;
     int64_t received, in_time, repeated, disordered, highest;
     KBN_ARRAY(bool) arrived; /* It has an entry for each message that was sent. */
@@ -33,16 +35,55 @@ typedef struct {
     size_t printed;
 } traffic;
 
-static void publish(traffic *self, int64_t number) {
+/* A reading of about 200 bytes from one of 50 devices. Its measured values are random in every digit. */
+static void write_reading(traffic *self, stamp sent) {
+    static const char *const states[] = {"running", "running", "idle", "warning"};
+    kbn_random *random = &self->random;
+    uint64_t device = kbn_random_below(random, 50);
+    unsigned values[4];
+    for (size_t i = 0; i < KBN_COUNT(values); i++)
+        values[i] = (unsigned)kbn_random_below(random, 10000);
+    kbn_buffer_printf(
+        &self->payload,
+        "{\"number\":%" PRId64 ",\"sent_ns\":%" PRId64 ",\"time_ms\":%" PRId64
+        ",\"device\":\"press-%08" PRIx32 "\",\"line\":%" PRIu64
+        ",\"state\":\"%s\",\"temperature_c\":%.2f,\"pressure_kpa\":%.1f,\"vibration_mm_s\":%.3f,"
+        "\"rpm\":%u}",
+        sent.number, sent.sent_ns, kbn_wall_ms(), (uint32_t)kbn_hash_number(0, device), device / 10,
+        states[kbn_random_below(random, KBN_COUNT(states))], values[0] / 100.0, values[1] / 10.0,
+        values[2] / 1000.0, values[3]);
+}
+
+static void write_bytes(traffic *self, stamp sent) {
+    char *bytes = memset(kbn_buffer_reserve(&self->payload, (size_t)self->size), 0, (size_t)self->size);
     for (int64_t i = 0; self->is_random && i < self->size; i++)
-        self->payload[i] = (char)kbn_random_next(&self->random);
-    memcpy(self->payload, &(stamp){.number = number, .sent_ns = kbn_steady_ns()}, sizeof(stamp));
+        bytes[i] = (char)kbn_random_next(&self->random);
+    memcpy(bytes, &sent, sizeof sent);
+    kbn_buffer_commit(&self->payload, (size_t)self->size);
+}
+
+static stamp read_stamp(const traffic *self, const kbn_message *message) {
+    stamp sent = {.number = -1, .sent_ns = 0};
+    if (self->is_json) {
+        json_t *reading = json_loadb(message->payload, message->payload_size, 0, NULL);
+        json_int_t number, sent_ns;
+        if (json_unpack(reading, "{s:I, s:I}", "number", &number, "sent_ns", &sent_ns) == 0)
+            sent = (stamp){.number = number, .sent_ns = sent_ns};
+        json_decref(reading);
+    } else if (message->payload_size >= sizeof sent) {
+        memcpy(&sent, message->payload, sizeof sent);
+    }
+    return sent;
+}
+
+static void publish(traffic *self, int64_t number) {
+    kbn_buffer_truncate(&self->payload, 0);
+    (self->is_json ? write_reading : write_bytes)(self,
+                                                  (stamp){.number = number, .sent_ns = kbn_steady_ns()});
+    kbn_message message = {
+        .topic = self->topic, .payload = self->payload.data, .payload_size = self->payload.size, .qos = 1};
     int id;
-    kbn_mqtt_publish(
-        self->from,
-        &(kbn_message){
-            .topic = self->topic, .payload = self->payload, .payload_size = (size_t)self->size, .qos = 1},
-        &id, NULL);
+    kbn_mqtt_publish(self->from, &message, &id, NULL);
 }
 
 static void on_subscriber_up(void *context, kbn_mqtt_connack connack) {
@@ -59,9 +100,7 @@ static void on_message(void *context, const kbn_message *message, const kbn_mqtt
     (void)arrival;
     traffic *self = context;
     int64_t now_ns = kbn_steady_ns();
-    stamp sent = {.number = -1, .sent_ns = 0};
-    if (message->payload_size >= sizeof sent)
-        memcpy(&sent, message->payload, sizeof sent);
+    stamp sent = read_stamp(self, message);
     if (!self->start_ns)
         self->start_ns = self->printed_ns = self->arrived_ns = now_ns;
     if (sent.number < 0 || (size_t)sent.number >= self->arrived.count)
@@ -160,14 +199,13 @@ static int run(traffic *self, kbn_url *urls) {
                                          .allow_311 = true},
                       (kbn_mqtt_hooks){.up = on_subscriber_up, .message = on_message, .context = self});
     self->timer = kbn_timer_new(&loop, self);
-    self->payload = kbn_alloc((size_t)self->size, 1);
     self->arrived_ns = kbn_steady_ns();
     uv_prepare_init(&loop, &self->turn);
     self->turn.data = self;
     uv_prepare_start(&self->turn, on_turn);
     uv_run(&loop, UV_RUN_DEFAULT);
     uv_loop_close(&loop);
-    free(self->payload);
+    kbn_buffer_free(&self->payload);
     free(self->arrived.items);
     free(self->delays_ns.items);
     return self->start_ns ? KBN_EXIT_OK : KBN_EXIT_FAILURE;
@@ -184,6 +222,7 @@ int kbn_bench_traffic(int argc, char **argv) {
         {"size", "BYTES", "default: 200", .value = &size},
         {"random", NULL, "fill them with bytes that do not compress, in place of zeros",
          .flag = &self.is_random},
+        {"json", NULL, "send readings in JSON, of about 200 bytes", .flag = &self.is_json},
     };
     kbn_command_line line = {
         .name = "kbn-bench traffic",

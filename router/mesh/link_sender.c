@@ -20,7 +20,7 @@ enum {
     MIN_WINDOW_BYTES = 8 << 10,
     MAX_WINDOW_BYTES = 4 << 20,
     SLOWEST_BYTES_PER_MS = 16, /* A window always has room for a round trip at 128 kbit/s. */
-    QUEUEING_MS = 150,         /* The window lets a saturated link's queue become this long. */
+    QUEUEING_MS = 100,         /* The window lets a saturated link's queue become this long. */
     DELAYED_BY_MS = 50,
     DRAIN_GAP_MS = 10000,
     DRAIN_GAP_TRIPS = 20,

@@ -3,7 +3,8 @@
 #include <assert.h>
 
 enum {
-    MIN_ACK_GAP_MS = 20,
+    MIN_SAVE_GAP_MS = 19,
+    MIN_ACK_GAP_MS = 38, /* This is just soon enough to take the link ack along. */
     ACK_EVERY_BYTES = 32 << 10,
     MAX_REORDER_BYTES = 8 << 20, /* for all origins together */
     MAX_REORDER_MS = 10000,
@@ -41,7 +42,7 @@ typedef struct {
     uint64_t gap_round;           /* for the next ack */
     bool ack_due, is_polled;
     size_t unacked_bytes;
-    int64_t next_ack_ms;
+    int64_t next_save_ms, next_ack_ms;
     bool dirty; /* The journal's copy is out of date. */
 } receive_window;
 
@@ -364,6 +365,8 @@ static void send_ack(kbn_receive_windows *windows, receive_window *window) {
     kbn_forwarder_send(windows->use.forwarder, &tree, ack, false);
     window->ack_due = window->is_polled = false;
     window->gap_round = 0;
+    window->unacked_bytes = 0;
+    window->next_ack_ms = now_ms(windows) + MIN_ACK_GAP_MS;
 }
 
 void kbn_receive_windows_step(kbn_receive_windows *windows) {
@@ -373,17 +376,16 @@ void kbn_receive_windows_step(kbn_receive_windows *windows) {
         take_early(windows, window);
         bool can_ack = window->ack_due && kbn_site_is_reachable(window->origin) &&
                        kbn_router_journal_is_synced(windows->use.journal, window->ticket);
-        if (!can_ack && !window->dirty)
+        bool acks = can_ack && (window->unacked_bytes >= ACK_EVERY_BYTES ||
+                                kbn_router_is_due(context, window->next_ack_ms));
+        if (!acks && !(window->dirty && kbn_router_is_due(context, window->next_save_ms)))
             continue;
-        if (window->unacked_bytes < ACK_EVERY_BYTES && !kbn_router_is_due(context, window->next_ack_ms))
-            continue;
-        window->next_ack_ms = context->now.steady_ms + MIN_ACK_GAP_MS;
-        window->unacked_bytes = 0;
+        window->next_save_ms = context->now.steady_ms + MIN_SAVE_GAP_MS;
         /* With the position in the kernel's hands, a crash of the router repeats little. */
         if (window->dirty)
             save(windows, window);
         kbn_router_journal_flush(windows->use.journal);
-        if (can_ack)
+        if (acks)
             send_ack(windows, window);
     }
 }

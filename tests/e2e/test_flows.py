@@ -28,11 +28,12 @@ class Company(Sites):
     Frames are not compressed, so that a test can search them.
     """
 
+    has_readable_frames = True
     flows, router = FLOWS, "dead_after = 5s\ntransit = role=hub\n"
 
     def mesh(self):
         self.topics = {name: "" for name in self.names}
-        text = super().mesh().replace("[router]\ndead_after = 5s\n", f"[router]\ncompression = off\n{self.router}")
+        text = super().mesh().replace("[router]\ndead_after = 5s\n", f"[router]\n{self.router}")
         for name in self.names:
             role = "hub" if name in "hi" else "factory"
             text = text.replace(f"[broker {name}]\n", f"[broker {name}]\nlabel.role = {role}\n")
