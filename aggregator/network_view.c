@@ -59,6 +59,7 @@ xmlNode *kbn_view_root(const kbn_network *network, int64_t wall_ms) {
     kbn_set_time(root, "time", wall_ms);
     add_days_left(root, "aggregator_certificate_days", network->certificate_ends_wall_ms, wall_ms);
     add_days_left(root, "authority_days", network->authority_ends_wall_ms, wall_ms);
+    kbn_set_text(root, "store", network->store_is_failing ? "failing" : NULL);
     return root;
 }
 

@@ -1,4 +1,5 @@
 #include "kbn/client/egress.h"
+#include "kbn/client/api.h"
 
 #include <string.h>
 #include <strings.h>
@@ -157,7 +158,9 @@ static void on_trial_done(void *context, const kbn_http_answer *answer) {
     int64_t longest_ms = tried->thrifty ? LONGEST_METERED_TRIAL_GAP_MS : LONGEST_TRIAL_GAP_MS;
     tried->trial_gap_ms = KBN_MIN(KBN_MAX(2 * tried->trial_gap_ms, FIRST_TRIAL_GAP_MS), longest_ms);
     tried->next_trial_ms = kbn_steady_ms() + tried->trial_gap_ms;
-    if (answer->status == 200 && (index < to->current || is_failing(to)))
+    /* An aggregator whose store is failing answers 503, and still acts on reports. */
+    KBN_AUTO_FREE char *refusal = answer->status == 503 ? kbn_api_refusal(answer) : NULL;
+    if ((answer->status == 200 || refusal) && (index < to->current || is_failing(to)))
         move_to(to, index);
     else
         end_trial(to, index);
@@ -168,7 +171,7 @@ static void start_trial(target *to, size_t index) {
     /* Every other trial asks the resolver, since the aggregator may have moved. */
     if (to->egress->exits.items[index].source && to->ways[index].trials++ % 2 == 0)
         kbn_http_inherit_address(to->ways[index].http, to->ways[to->current].http);
-    KBN_AUTO_FREE char *url = kbn_format("%s/healthz", to->url);
+    KBN_AUTO_FREE char *url = kbn_format("%s/healthz?format=json", to->url);
     kbn_http_start(to->ways[index].http, &(kbn_http_request){.url = url,
                                                              .ca_file = to->egress->ca_file,
                                                              .silence_ms = TRIAL_SILENCE_MS,

@@ -524,7 +524,7 @@ paths:
   /healthz:
     get:
       operationId: getHealthz
-      summary: Say ok
+      summary: Say ok, or answer 503 while the store cannot write
       x-role: anyone
       security: []
       responses:

@@ -18,7 +18,7 @@ static kbn_handler get_index;
  * busiest route stands first. */
 static const kbn_http_route routes[] = {
     {"POST", "/api/v1/reports", KBN_FOR_BROKERS, .handle = kbn_post_reports,
-     .raw_body_limit = KBN_MAX_REPORT_BYTES},
+     .raw_body_limit = KBN_MAX_REPORT_BYTES, .at_once = true},
     {"GET", "/api/v1", KBN_FOR_ANY_ROLE, .handle = get_index, .at_once = true},
     {"GET", "/api/v1/status", KBN_FOR_VIEWERS, .handle = kbn_get_status},
     {"GET", "/api/v1/network", KBN_FOR_VIEWERS, .handle = kbn_get_network},

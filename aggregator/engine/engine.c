@@ -1,7 +1,6 @@
 #include "engine/engine.h"
 
 #include "engine/alerts.h"
-#include "engine/certificates.h"
 #include "engine/change_log.h"
 #include "engine/event_log.h"
 #include "engine/inventory.h"
@@ -15,6 +14,7 @@
 #include "engine/routers.h"
 #include "engine/rule_index.h"
 #include "engine/schedule.h"
+#include "engine/self_checks.h"
 #include "engine/setting_table.h"
 #include "engine/snapshot.h"
 
@@ -94,7 +94,7 @@ void kbn_engine_tick(kbn_engine *engine, kbn_instant now) {
         kbn_put_int(record, now.wall_ms);
         kbn_journal_buffer_append(engine->journal, KBN_RECORD_TICK);
     }
-    kbn_certificates_tick(engine, now);
+    kbn_self_checks_tick(engine, now);
     kbn_alerts_tick(engine, now);
     kbn_patterns_tick(engine, now);
     kbn_overrides_expire(engine, now);

@@ -54,11 +54,12 @@ void kbn_event_log_mark_stored(kbn_event_log *log, uint64_t number) {
     /* The differences say that stored <= number <= newest, even if a damaged store made the numbers wrap. */
     assert(number - log->stored <= log->newest - log->stored);
     log->stored = number;
+    log->released = KBN_MAX(log->released, number);
 }
 
 void kbn_event_log_restart(kbn_event_log *log, uint64_t newest) {
     kbn_event_log_free(log);
-    *log = (kbn_event_log){.forgotten = newest, .stored = newest, .newest = newest};
+    *log = (kbn_event_log){.forgotten = newest, .stored = newest, .released = newest, .newest = newest};
 }
 
 void kbn_event_log_free(kbn_event_log *log) {

@@ -15,6 +15,8 @@
 
 /* A Date header counts whole seconds, and is late by the time that the request was in transit. */
 enum { CLOCK_TOLERANCE_MS = 2000, HALF_A_SECOND_MS = 500, MAX_GRACE_MS = 1000 };
+/* A sender whose report is refused waits a while before its next. */
+enum { REFUSAL_GRACE_MS = 3000 };
 enum { CACHE_LINE = 64, LINKS_AHEAD = 2 };
 
 void kbn_engine_note_cost_source(kbn_engine *engine, const kbn_link *link) {
@@ -165,6 +167,35 @@ static int64_t clock_offset(const kbn_engine *engine, const char *name, int64_t 
     return llabs(offset_ms - known_ms) <= CLOCK_TOLERANCE_MS ? known_ms : offset_ms;
 }
 
+static kbn_report_record record_of(const kbn_engine *engine, const kbn_report *report, int64_t sender_wall_ms,
+                                   kbn_instant now) {
+    kbn_report_record record = {.arrived = now,
+                                .sample_wall_ms = now.wall_ms,
+                                .clock_offset_ms = clock_offset(engine, report->broker, sender_wall_ms, now),
+                                .report = *report};
+    if (report->time_ms != KBN_NOT_GIVEN)
+        record.sample_wall_ms = KBN_MAX(report->time_ms - record.clock_offset_ms, 0);
+    return record;
+}
+
+void kbn_engine_preview(kbn_engine *engine, const kbn_report *reports, size_t count, int64_t sender_wall_ms,
+                        kbn_instant now) {
+    if (count == 0 || !kbn_network_has_room(&engine->network, reports, count, NULL))
+        return;
+    for (const kbn_report *report = reports; report < reports + count; report++) {
+        kbn_report_record record = record_of(engine, report, sender_wall_ms, now);
+        kbn_broker *broker = kbn_network_ensure_broker(&engine->network, report->broker);
+        if (!kbn_runs_preview_report(&broker->runs, report)) {
+            kbn_network_release_broker(&engine->network, broker);
+            continue;
+        }
+        apply_current(engine, broker, &record);
+        broker->silent_at_ms += REFUSAL_GRACE_MS;
+        engine->counters.previewed_reports++;
+        engine->journal->wants_checkpoint = true;
+    }
+}
+
 bool kbn_engine_ingest(kbn_engine *engine, const kbn_report *reports, size_t count, int64_t sender_wall_ms,
                        kbn_instant now, kbn_error *err) {
     if (count == 0)
@@ -173,13 +204,7 @@ bool kbn_engine_ingest(kbn_engine *engine, const kbn_report *reports, size_t cou
         return false;
     for (size_t i = 0; i < count; i++) {
         const kbn_report *report = &reports[i];
-        kbn_report_record record = {.arrived = now,
-                                    .sample_wall_ms = now.wall_ms,
-                                    .clock_offset_ms =
-                                        clock_offset(engine, report->broker, sender_wall_ms, now),
-                                    .report = *report};
-        if (report->time_ms != KBN_NOT_GIVEN)
-            record.sample_wall_ms = KBN_MAX(report->time_ms - record.clock_offset_ms, 0);
+        kbn_report_record record = record_of(engine, report, sender_wall_ms, now);
         if (!kbn_engine_apply_report(engine, &record)) {
             engine->counters.repeated_reports++;
             continue;

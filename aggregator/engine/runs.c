@@ -68,16 +68,27 @@ static bool mark_seen(kbn_runs *run, int64_t seq) {
     return true;
 }
 
+/* Returns whether the report is the run's current one now. */
+static bool advance(kbn_runs *run, const kbn_report *report) {
+    if (report->backlog || report->seq <= run->current_seq)
+        return false;
+    run->current_seq = report->seq;
+    return true;
+}
+
 kbn_report_order kbn_runs_add_report(kbn_runs **runs, const kbn_report *report) {
     if (!report->run || report->seq == KBN_NOT_GIVEN)
         return report->backlog ? KBN_REPORT_LATE : KBN_REPORT_CURRENT;
     kbn_runs *run = bring_to_front(runs, report->run);
     if (!mark_seen(run, report->seq))
         return KBN_REPORT_DUPLICATE;
-    if (report->backlog || report->seq < run->current_seq)
-        return KBN_REPORT_LATE;
-    run->current_seq = report->seq;
-    return KBN_REPORT_CURRENT;
+    return advance(run, report) ? KBN_REPORT_CURRENT : KBN_REPORT_LATE;
+}
+
+bool kbn_runs_preview_report(kbn_runs **runs, const kbn_report *report) {
+    if (!report->run || report->seq == KBN_NOT_GIVEN)
+        return !report->backlog;
+    return advance(bring_to_front(runs, report->run), report);
 }
 
 void kbn_runs_encode(const kbn_runs *runs, kbn_buffer *out) {

@@ -15,6 +15,9 @@ typedef enum {
 
 /* Notes the report's number, and says where it stands among the others. */
 kbn_report_order kbn_runs_add_report(kbn_runs **runs, const kbn_report *report);
+/* Returns whether the report is newer than all that have been applied. It then counts as applied, but not as
+ * arrived, so it is late and no duplicate when it comes again. */
+bool kbn_runs_preview_report(kbn_runs **runs, const kbn_report *report);
 void kbn_runs_free(kbn_runs *runs);
 
 void kbn_runs_encode(const kbn_runs *runs, kbn_buffer *out);

@@ -16,8 +16,8 @@ typedef struct kbn_schedule {
     /* This rises whenever the <network> document may have changed, so that snapshot rules must run again. */
     uint64_t network_revision;
     kbn_route_need route_need;
-    int64_t report_grace_ms;     /* The transport of the reports may delay each by this much. */
-    int64_t certificates_due_ms; /* The aggregator's own certificate is next looked at then. */
+    int64_t report_grace_ms;    /* The transport of the reports may delay each by this much. */
+    int64_t self_checks_due_ms; /* The aggregator's own certificate is next looked at then. */
 } kbn_schedule;
 
 /* Asks for a tick at `due_ms` or earlier. */

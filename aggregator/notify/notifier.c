@@ -370,7 +370,7 @@ int64_t kbn_notifier_poll(kbn_notifier *notifier, kbn_instant now) {
     const kbn_event_log *events = &notifier->engine->events;
     if (notifier->rules_revision != notifier->engine->rules_revision)
         follow_mesh(notifier, now);
-    for (kbn_event event; notifier->seen < events->stored;)
+    for (kbn_event event; notifier->seen < events->released;)
         if (kbn_event_log_get(events, ++notifier->seen, &event) && notifier->receivers.count)
             queue(notifier, &event);
     trim(notifier);

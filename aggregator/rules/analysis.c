@@ -72,7 +72,8 @@ static bool offer_link_labels(kbn_suggestion *near, const kbn_mesh *mesh) {
 static unsigned owners_with_attribute(const kbn_mesh *mesh, unsigned owners, kbn_suggestion *near) {
     unsigned found = 0;
     if (owners & KBN_AT_NETWORK &&
-        (offer(near, "time") || offer(near, "aggregator_certificate_days") || offer(near, "authority_days")))
+        (offer(near, "time") || offer(near, "store") || offer(near, "aggregator_certificate_days") ||
+         offer(near, "authority_days")))
         found |= KBN_AT_NETWORK;
     if (owners & KBN_AT_LINK && kbn_metric_is_custom(near->word))
         found |= KBN_AT_LINK;

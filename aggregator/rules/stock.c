@@ -184,6 +184,14 @@ static const kbn_rule_spec stock_rules[] = {
             "run \"kbnctl renew\", copy the site's keys folder to it, and reload its daemons",
     },
     {
+        .name = "store-failing",
+        .when = ON_ROOT "[@store = 'failing']",
+        .severity = KBN_CRITICAL,
+        .summary =
+            "the aggregator cannot write to its store, so history waits at the monitors and no setting "
+            "can be changed; free or mend its disk, and do not restart it first. Its log has the cause",
+    },
+    {
         .name = "aggregator-certificate-expiring",
         .when = ON_ROOT "[@aggregator_certificate_days < 30]",
         .severity = KBN_WARNING,

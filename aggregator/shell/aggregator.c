@@ -78,6 +78,7 @@ static void before_sleep(uv_prepare_t *handle) {
         kbn_engine_tick(aggregator->engine, now);
         aggregator->ticked_ms = now.steady_ms;
     }
+    kbn_committer_review(aggregator->committer, now);
     kbn_committer_release_waiters(aggregator->committer);
     kbn_background_release_waiters(aggregator->background, now);
     if (aggregator->stopped)
@@ -165,31 +166,36 @@ void kbn_aggregator_free(kbn_aggregator *aggregator) {
     free(aggregator);
 }
 
-static bool apply_batch(kbn_aggregator *aggregator, const kbn_grant *grant, const kbn_report_batch *batch,
-                        int64_t sender_wall_ms, kbn_error *err) {
+static bool read_batch(const kbn_grant *grant, const char *body, size_t size, kbn_report_batch *batch,
+                       kbn_error *err) {
+    if (!kbn_report_parse(body, size, batch, err))
+        return false;
     KBN_EACH (report, batch->reports)
         if (!kbn_may_report(grant, report->broker))
             return kbn_fail_as(err, KBN_FAULT_DENIED, "this token may not report for \"%s\"", report->broker);
-    return kbn_engine_ingest(aggregator->engine, batch->reports.items, batch->reports.count, sender_wall_ms,
-                             kbn_now(), err);
+    return true;
 }
 
 bool kbn_aggregator_ingest(kbn_aggregator *aggregator, const kbn_grant *grant, const char *body, size_t size,
                            int64_t sender_wall_ms, kbn_error *err) {
     KBN_AUTO(kbn_report_batch_free) kbn_report_batch batch = {0};
-    const kbn_buffer *records = &aggregator->engine->journal->records;
+    kbn_engine *engine = aggregator->engine;
+    if (kbn_committer_may_preview(aggregator->committer) && read_batch(grant, body, size, &batch, NULL))
+        kbn_engine_preview(engine, batch.reports.items, batch.reports.count, sender_wall_ms, kbn_now());
+    const kbn_buffer *records = &engine->journal->records;
     size_t size_before = records->size;
-    bool accepted = kbn_aggregator_can_store(aggregator, err) && kbn_report_parse(body, size, &batch, err) &&
-                    apply_batch(aggregator, grant, &batch, sender_wall_ms, err);
+    bool accepted =
+        kbn_aggregator_can_store(aggregator, err) && read_batch(grant, body, size, &batch, err) &&
+        kbn_engine_ingest(engine, batch.reports.items, batch.reports.count, sender_wall_ms, kbn_now(), err);
     /* The parents get the reports that were journalled just now, which leaves out duplicates. */
     kbn_uplink *uplink = kbn_cluster_uplink(aggregator->cluster);
     if (uplink)
         kbn_uplink_forward(
             uplink, kbn_cursor_over(kbn_buffer_text(records) + size_before, records->size - size_before));
     if (accepted)
-        aggregator->engine->counters.ignored_attributes += batch.ignored;
+        engine->counters.ignored_attributes += batch.ignored;
     else
-        aggregator->engine->counters.refused_requests++;
+        engine->counters.refused_requests++;
     return accepted;
 }
 

@@ -11,6 +11,8 @@
 #include "kbn/net/worker.h"
 
 enum { MAX_UNSTORED_BYTES = 32 << 20, KEPT_BUFFER_BYTES = 1 << 20, RETRY_MS = 1000 };
+/* A disk that takes this long for one job counts as failing. */
+enum { STALLED_MS = 30000 };
 enum { MAINTAIN_EVERY_MS = 10000, MIN_BUDGET_MS = 2, MAX_BUDGET_MS = 200, MAX_FINAL_MAINTENANCE_MS = 10000 };
 /* Fewer samples of a link make a chunk that is mostly overhead, and more make a restart slow. */
 enum { SAMPLES_PER_CHUNK = 128, SAMPLES_PER_LAST_CHUNK = 16, MIN_SEALED_SAMPLES = 2048 };
@@ -37,6 +39,8 @@ struct kbn_committer {
     void *notify_context;
     bool failing; /* The last commit failed, and `batch` still holds its records. */
     kbn_error failure;
+    bool stalled; /* The worker has been busy for too long. */
+    int64_t job_began_ms, extend_ms;
     int64_t next_commit_ms, maintain_ms, sealed_ms;
     bool commit_was_last, maintenance_failing, stopped;
     /* The fields below belong to the worker while it is busy. */
@@ -74,9 +78,22 @@ bool kbn_committer_can_store(const kbn_committer *self, kbn_error *err) {
         return kbn_fail_as(err, KBN_FAULT_UNAVAILABLE, "the aggregator is stopping");
     if (self->failing)
         return kbn_fail_as(err, KBN_FAULT_UNAVAILABLE, "%s", self->failure.text);
+    if (self->stalled)
+        return kbn_fail_as(err, KBN_FAULT_UNAVAILABLE, "the disk has not answered for %d s",
+                           STALLED_MS / 1000);
     if (self->engine->journal->records.size > MAX_UNSTORED_BYTES)
         return kbn_fail_as(err, KBN_FAULT_UNAVAILABLE, "the disk cannot keep up with the reports");
     return true;
+}
+
+static bool is_failing(const kbn_committer *self) {
+    return self->failing || self->stalled;
+}
+
+/* The worker only reads the batch. */
+bool kbn_committer_may_preview(const kbn_committer *self) {
+    return is_failing(self) && !self->stopped &&
+           self->batch.records.size + self->engine->journal->records.size <= 2 * (size_t)MAX_UNSTORED_BYTES;
 }
 
 static bool has_unstored_changes(const kbn_committer *self) {
@@ -116,7 +133,7 @@ void kbn_committer_release_waiters(kbn_committer *self) {
         kbn_error err;
         if (kbn_committer_has_stored(self, waiter->commit))
             waiter->done(waiter->context, NULL);
-        else if ((self->failing || self->stopped) && !kbn_committer_can_store(self, &err))
+        else if ((is_failing(self) || self->stopped) && !kbn_committer_can_store(self, &err))
             waiter->done(waiter->context, &err);
         else
             KBN_APPEND(self->waiters, *waiter);
@@ -180,10 +197,13 @@ static void on_failure(kbn_committer *self) {
     self->failing = true;
     self->failure = self->err;
     self->next_commit_ms = kbn_steady_ms() + RETRY_MS;
-    /* A broker whose reports we refuse is not silent. */
-    kbn_network_extend_deadlines(&self->engine->network, self->next_commit_ms + KBN_RECONNECT_GRACE_MS);
     if (self->batch.checkpoint.size)
         self->engine->journal->wants_checkpoint = true;
+}
+
+static void notify_of_events(const kbn_committer *self, uint64_t released_before) {
+    if (self->engine->events.released > released_before && self->notify && !self->stopped)
+        self->notify(self->notify_context);
 }
 
 static void on_success(kbn_committer *self) {
@@ -196,10 +216,9 @@ static void on_success(kbn_committer *self) {
     kbn_buffer_truncate(&self->batch.records, 0);
     if (self->batch.records.capacity > KEPT_BUFFER_BYTES)
         kbn_buffer_free(&self->batch.records);
-    bool has_new_events = self->last_event > self->engine->events.stored;
+    uint64_t released = self->engine->events.released;
     kbn_event_log_mark_stored(&self->engine->events, self->last_event);
-    if (has_new_events && self->notify && !self->stopped)
-        self->notify(self->notify_context);
+    notify_of_events(self, released);
 }
 
 static void on_committed(void *context) {
@@ -230,10 +249,31 @@ static void on_maintained(void *context) {
     self->maintain_ms = kbn_steady_ms() + (self->succeeded && self->more_maintenance ? 0 : MAINTAIN_EVERY_MS);
 }
 
+void kbn_committer_review(kbn_committer *self, kbn_instant now) {
+    kbn_engine *engine = self->engine;
+    bool was_stalled = self->stalled, was_failing = engine->network.store_is_failing;
+    self->stalled = self->worker.busy && now.steady_ms - self->job_began_ms >= STALLED_MS;
+    if (self->stalled && !was_stalled)
+        kbn_log_error("the disk has not answered for %d s; refusing reports until it does",
+                      STALLED_MS / 1000);
+    /* A broker is not silent while its reports are left in the stream, or are refused unseen. */
+    bool is_blind = engine->mesh->jetstream.urls.count || !kbn_committer_may_preview(self);
+    if (is_failing(self) && (!was_failing || (is_blind && now.steady_ms >= self->extend_ms))) {
+        self->extend_ms = now.steady_ms + RETRY_MS;
+        kbn_network_extend_deadlines(&engine->network, self->extend_ms + KBN_RECONNECT_GRACE_MS);
+    }
+    kbn_engine_set_store_failing(engine, is_failing(self), now);
+    uint64_t released = engine->events.released;
+    if (is_failing(self))
+        engine->events.released = engine->events.newest;
+    notify_of_events(self, released);
+}
+
 /* Commits and maintenance take turns, and maintenance may take as long as it had to wait. */
 int64_t kbn_committer_poll(kbn_committer *self, kbn_uplink *uplink, kbn_instant now) {
     if (self->worker.busy)
-        return KBN_NEVER;
+        return self->stalled ? now.steady_ms + RETRY_MS : self->job_began_ms + STALLED_MS;
+    self->job_began_ms = now.steady_ms;
     int64_t commit_ms =
         has_unstored_changes(self) || is_time_to_seal(self, now) ? self->next_commit_ms : KBN_NEVER;
     bool may_commit = now.steady_ms >= commit_ms;
@@ -247,7 +287,7 @@ int64_t kbn_committer_poll(kbn_committer *self, kbn_uplink *uplink, kbn_instant 
         prepare_commit(self, uplink, now);
         kbn_worker_run(&self->worker, commit, on_committed);
     }
-    return self->worker.busy ? KBN_NEVER : KBN_MIN(self->maintain_ms, commit_ms);
+    return self->worker.busy ? now.steady_ms + STALLED_MS : KBN_MIN(self->maintain_ms, commit_ms);
 }
 
 void kbn_committer_stop(kbn_committer *self) {

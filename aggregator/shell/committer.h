@@ -16,6 +16,11 @@ KBN_NONNULL kbn_committer *kbn_committer_open(uv_loop_t *loop, kbn_engine *engin
  * of `uplink`, which may be NULL, are synced before the commit. */
 int64_t kbn_committer_poll(kbn_committer *committer, kbn_uplink *uplink, kbn_instant now);
 
+/* Tells the engine whether the store is failing. While it is, this releases the events that are not on disk.
+ */
+void kbn_committer_review(kbn_committer *committer, kbn_instant now);
+/* Whether the store is failing, and there is memory left for what the engine makes of further reports. */
+bool kbn_committer_may_preview(const kbn_committer *committer);
 /* Fails while the store cannot write or is too far behind, and after kbn_committer_stop(). */
 bool kbn_committer_can_store(const kbn_committer *committer, kbn_error *err);
 /* Returns the number of the commit that holds, or will hold, every change so far. */
@@ -28,7 +33,7 @@ kbn_history_reach kbn_committer_history_reach(const kbn_committer *committer);
 void kbn_committer_when_stored(kbn_committer *committer, kbn_done *done, void *context);
 /* Calls back those waiters who need wait no longer. */
 void kbn_committer_release_waiters(kbn_committer *committer);
-/* Has `notify` called whenever a commit has stored new events. */
+/* Has `notify` called whenever new events are released. */
 void kbn_committer_on_events(kbn_committer *committer, void (*notify)(void *context), void *context);
 
 /* Waits for the thread's current job, and ends the thread. */

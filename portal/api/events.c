@@ -2,11 +2,13 @@
  * event is written once for each stream, so reroutes are written as text, without a tree. */
 #include "events.h"
 
+#include <inttypes.h>
 #include <string.h>
 #include <sys/queue.h>
 
 #include "api.h"
 #include "auth/identity.h"
+#include "kbn/base/random.h"
 #include "kbn/base/text.h"
 #include "kbn/net/handle.h"
 #include "reader/events.h"
@@ -30,6 +32,7 @@ typedef struct event_stream {
 struct kbn_event_streams {
     LIST_HEAD(, event_stream) open;
     size_t count;
+    uint32_t run; /* It is new with each start. */
     uv_timer_t *heartbeat, *quick_heartbeat;
 };
 
@@ -82,7 +85,7 @@ static bool peek(event_stream *stream, kbn_event *event) {
     kbn_event_numbers numbers = kbn_reader_event_numbers(reader);
     if (stream->position < numbers.forgotten) {
         stream->needs_reset = true;
-        stream->position = numbers.stored;
+        stream->position = numbers.released;
     }
     return !stream->needs_reset && kbn_reader_peek_event(reader, &stream->filter, &stream->position, event);
 }
@@ -94,9 +97,24 @@ static void check_rights(event_stream *stream, bool always) {
                           !kbn_audience_includes(request->route->audience, request->account->grant.role);
 }
 
+/* An event that is not on disk may lose its number to another at a restart, so its id holds for this run
+ * only.
+ */
+static char *format_id(const event_stream *stream, uint64_t number, bool is_stored) {
+    kbn_version_text plain = kbn_reader_format_version(&stream->request->reader, number);
+    if (is_stored)
+        return kbn_strdup(plain.text);
+    return kbn_format("%08" PRIx32 ".%s", kbn_request_event_streams(stream->request)->run, plain.text);
+}
+
+static char *present_id(const event_stream *stream) {
+    return format_id(stream, stream->position,
+                     stream->position <= kbn_reader_event_numbers(&stream->request->reader).stored);
+}
+
 static void write_start(const event_stream *stream, const char *kind, kbn_buffer *out) {
-    kbn_buffer_printf(out, "id: %s\nevent: %s\ndata: ",
-                      kbn_reader_format_version(&stream->request->reader, stream->position).text, kind);
+    KBN_AUTO_FREE char *id = present_id(stream);
+    kbn_buffer_printf(out, "id: %s\nevent: %s\ndata: ", id, kind);
 }
 
 /* The list of firing alerts is sent in the stream, so that no event can overtake it. */
@@ -119,15 +137,16 @@ static bool fill(void *context, kbn_buffer *out) {
     const kbn_request *request = context;
     event_stream *stream = request->state;
     check_rights(stream, false);
-    /* Without a store no report is taken, and the client is better off elsewhere. */
+    /* Without a store no setting is taken, and the client is better off elsewhere. */
     if (stream->revoked || (stream->fails_over && !kbn_request_can_store(request, NULL)))
         return false;
     /* The position lets a client that has seen no event yet resume without a gap. */
-    if (stream->needs_position && !stream->needs_reset)
-        kbn_buffer_printf(out, ": alive\nid: %s\n\n",
-                          kbn_reader_format_version(&request->reader, stream->position).text);
-    else if (stream->needs_heartbeat)
+    if (stream->needs_position && !stream->needs_reset) {
+        KBN_AUTO_FREE char *id = present_id(stream);
+        kbn_buffer_printf(out, ": alive\nid: %s\n\n", id);
+    } else if (stream->needs_heartbeat) {
         kbn_buffer_add_text(out, ": alive\n\n");
+    }
     kbn_event event;
     while (out->size < BATCH_BYTES && peek(stream, &event)) {
         stream->position++;
@@ -140,7 +159,7 @@ static bool fill(void *context, kbn_buffer *out) {
         kbn_buffer_add_text(out, "{}\n\n");
         stream->needs_firing = stream->with_firing;
     }
-    if (stream->needs_firing && stream->position == kbn_reader_event_numbers(&request->reader).stored) {
+    if (stream->needs_firing && stream->position == kbn_reader_event_numbers(&request->reader).released) {
         write_firing(stream, out);
         stream->needs_firing = false;
     }
@@ -188,8 +207,9 @@ static void on_quick_heartbeat(uv_timer_t *timer) {
 static void resume_after(event_stream *stream, const char *id) {
     const char *dash = strrchr(id, '-');
     uint64_t number = dash ? strtoull(dash + 1, NULL, 10) : 0;
-    if (number <= stream->position &&
-        strcmp(id, kbn_reader_format_version(&stream->request->reader, number).text) == 0)
+    KBN_AUTO_FREE char *stored = format_id(stream, number, true),
+                       *unstored = format_id(stream, number, false);
+    if (number <= stream->position && (strcmp(id, stored) == 0 || strcmp(id, unstored) == 0))
         stream->position = number;
     else
         stream->needs_reset = true;
@@ -221,7 +241,7 @@ static bool open_stream(kbn_request *request, kbn_error *err) {
         .needs_firing = with_firing,
         .fails_over = fails_over,
         .thrifty = thrifty,
-        .position = kbn_reader_event_numbers(&request->reader).stored,
+        .position = kbn_reader_event_numbers(&request->reader).released,
         .needs_position = true,
         .needs_heartbeat = true};
     LIST_INSERT_HEAD(&streams->open, stream, siblings);
@@ -240,7 +260,7 @@ static bool open_stream(kbn_request *request, kbn_error *err) {
 }
 
 static void on_stored(void *request, const kbn_error *err) {
-    (void)err; /* Events go on as soon as the store does. */
+    (void)err; /* Events go on without the store. */
     kbn_run_handler(request, open_stream);
 }
 
@@ -253,6 +273,8 @@ bool kbn_get_events(kbn_request *request, kbn_error *err) {
 
 kbn_event_streams *kbn_event_streams_new(uv_loop_t *loop) {
     kbn_event_streams *streams = kbn_alloc(1, sizeof *streams);
+    kbn_random random = kbn_random_from_system();
+    streams->run = (uint32_t)kbn_random_next(&random);
     streams->heartbeat = kbn_timer_new(loop, streams);
     streams->quick_heartbeat = kbn_timer_new(loop, streams);
     uv_timer_start(streams->heartbeat, on_heartbeat, HEARTBEAT_MS, HEARTBEAT_MS);

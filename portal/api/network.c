@@ -13,7 +13,9 @@ bool kbn_post_reports(kbn_request *request, kbn_error *err) {
 }
 
 bool kbn_get_health(kbn_request *request, kbn_error *err) {
-    (void)err;
+    /* Anyone may ask, so the answer does not have the cause, which names a path. */
+    if (kbn_reader_store_is_failing(&request->reader))
+        return kbn_fail_as(err, KBN_FAULT_UNAVAILABLE, "the store cannot write");
     kbn_buffer_add_text(&request->output, "ok\n");
     kbn_answer_output(request, NULL);
     return true;

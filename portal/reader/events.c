@@ -20,7 +20,7 @@ static bool cut_event(const kbn_grant *grant, kbn_event *event) {
 
 kbn_event_numbers kbn_reader_event_numbers(const kbn_reader *reader) {
     const kbn_event_log *log = &engine_of(reader)->events;
-    return (kbn_event_numbers){.forgotten = log->forgotten, .stored = log->stored};
+    return (kbn_event_numbers){.forgotten = log->forgotten, .stored = log->stored, .released = log->released};
 }
 
 static bool selects(const kbn_event_filter *filter, const kbn_event *event) {
@@ -32,7 +32,7 @@ static bool selects(const kbn_event_filter *filter, const kbn_event *event) {
 bool kbn_reader_peek_event(const kbn_reader *reader, const kbn_event_filter *filter, uint64_t *position,
                            kbn_event *event) {
     const kbn_event_log *log = &engine_of(reader)->events;
-    for (; *position < log->stored; ++*position)
+    for (; *position < log->released; ++*position)
         if (kbn_event_log_get(log, *position + 1, event) && selects(filter, event) &&
             cut_event(reader->grant, event))
             return true;
@@ -52,9 +52,9 @@ static bool search_one(void *context, const kbn_event *event) {
 
 void kbn_reader_search_recent_events(kbn_event_search *search) {
     const kbn_event_log *log = &engine_of(search->reader)->events;
-    search->unread = log->stored;
+    search->unread = log->released;
     kbn_event event;
-    while (log->stored - search->unread < MAX_SEARCHED_ON_LOOP &&
+    while (log->released - search->unread < MAX_SEARCHED_ON_LOOP &&
            kbn_event_log_get(log, search->unread, &event)) {
         if (search_one(search, &event))
             search->unread--;

@@ -5,9 +5,9 @@
 #include "kbn/aggregator/aggregator.h"
 #include "reader.h"
 
-/* The events in memory have the numbers above `forgotten`, up to and including `stored`. */
+/* The events in memory have the numbers above `forgotten`, up to and including `released`. */
 typedef struct {
-    uint64_t forgotten, stored;
+    uint64_t forgotten, stored, released;
 } kbn_event_numbers;
 kbn_event_numbers kbn_reader_event_numbers(const kbn_reader *reader);
 

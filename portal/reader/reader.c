@@ -28,8 +28,8 @@ kbn_network_sizes kbn_reader_sizes(const kbn_reader *reader) {
 
 kbn_revisions kbn_reader_revisions(const kbn_reader *reader) {
     const kbn_engine *engine = engine_of(reader);
-    return (kbn_revisions){.reports = engine->counters.reports,
-                           .events = engine->events.stored,
+    return (kbn_revisions){.reports = engine->counters.reports + engine->counters.previewed_reports,
+                           .events = engine->events.released,
                            .settings = engine->settings.revision,
                            .routes = engine->routes_version};
 }

@@ -75,6 +75,10 @@ void kbn_reader_describe_store(const kbn_reader *reader, xmlNode *element) {
     kbn_set_text(element, "store_id", kbn_aggregator_id(reader->portal->aggregator));
 }
 
+bool kbn_reader_store_is_failing(const kbn_reader *reader) {
+    return engine_of(reader)->network.store_is_failing;
+}
+
 void kbn_reader_describe_store_error(const kbn_reader *reader, xmlNode *element) {
     kbn_error cause;
     if (!kbn_aggregator_can_store(reader->portal->aggregator, &cause))

@@ -16,6 +16,8 @@ void kbn_reader_describe_store(const kbn_reader *reader, xmlNode *element);
 /* Sets store_trouble while the store cannot write. Only an administrator is shown the cause. */
 void kbn_reader_describe_store_error(const kbn_reader *reader, xmlNode *element);
 
+bool kbn_reader_store_is_failing(const kbn_reader *reader);
+
 /* A number with the store's id before it: the opaque text of a version of the routes, or of an event id. */
 typedef struct {
     char text[96];

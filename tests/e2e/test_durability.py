@@ -10,6 +10,7 @@ import time
 from datetime import datetime
 
 from harness import report, run, wait_for
+from web import webhook
 
 SLOW = "[rule slow]\nwhen = //link[@rtt_ms > 100]\nclear = @rtt_ms < 80\naction = avoid\n"
 KILLS = int(os.environ.get("KBN_KILLS", 6))
@@ -102,6 +103,10 @@ def test_sigkills_under_load_lose_no_report_alert_or_event(start_aggregator):
         assert (sender.name in firing) == (count % 2 == 1)
 
 
+def limit_files(aggregator, size):
+    resource.prlimit(aggregator.process.child.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+
+
 def test_a_full_disk_gives_503_while_reads_go_on_and_then_recovers(aggregator):
     def send(seq):
         return aggregator.post_report(
@@ -113,23 +118,76 @@ def test_a_full_disk_gives_503_while_reads_go_on_and_then_recovers(aggregator):
         times = aggregator.get("/api/v1/network").xml.xpath("@time | broker[@id = 'a']/@reported")
         return (datetime.fromisoformat(times[0]) - datetime.fromisoformat(times[1])).total_seconds()
 
-    def limit_files(size):
-        resource.prlimit(aggregator.process.child.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
-
     assert send(0).status == 204
-    limit_files((aggregator.data / "store.db-wal").stat().st_size + 50000)
+    limit_files(aggregator, (aggregator.data / "store.db-wal").stat().st_size + 50000)
     refused, answer = next((seq, answer) for seq in range(1, 5000) if (answer := send(seq)).status != 204)
     assert answer.status == 503 and int(answer.headers["Retry-After"]) >= 1
     assert "store.db" in answer.text
     assert len(history(aggregator, "a", "b")) >= refused
     assert aggregator.get("/api/v1/network").xml.xpath("//link/@to") == ["b"]
     wait_for(lambda: seconds_unheard() > 3, "three reports to be overdue")
-    assert aggregator.alerts() == [], "a broker whose reports are refused is not silent"
-    limit_files(resource.RLIM_INFINITY)
+    assert {alert["rule"] for alert in aggregator.alerts()} <= {"store-failing"}, "a has time to send again"
+    limit_files(aggregator, resource.RLIM_INFINITY)
     wait_for(lambda: send(refused).status == 204, "the store to work again")
     aggregator.process.kill()
     aggregator.start()
     assert [sample["x_seq"] for sample in history(aggregator, "a", "b")] == list(range(refused + 1))
+
+
+def report_of_a(seq, state, **attributes):
+    return report("a", {"to": "b", "rtt_ms": 10}, {"to": "c", "rtt_ms": 10, "state": state, "x_seq": seq},
+                  run="r", seq=seq, interval_ms=3600000, **attributes)
+
+
+def fill_the_disk_and_cut_a_link(aggregator):
+    aggregator.report("b", {"to": "c", "rtt_ms": 10}, interval_ms=3600000)
+    assert aggregator.post_report(report_of_a(0, "up")).status == 204
+    assert aggregator.routes("a")["c"]["next"] == "c"
+    limit_files(aggregator, 4096)
+    assert aggregator.post_report(report_of_a(1, "up")).status == 503
+    assert aggregator.post_report(report_of_a(2, "down")).status == 503
+
+
+def test_with_a_full_disk_it_tells_of_that_and_of_a_cut_and_moves_routes(start_aggregator):
+    def told():
+        return {(alert["labels"]["alertname"], alert["status"])
+                for _, message in hook.taken for alert in message["alerts"]}
+
+    with webhook() as hook:
+        aggregator = start_aggregator(f"[notify]\nwebhook = {hook.url}/\n")
+        events = aggregator.events(broker="a")
+        fill_the_disk_and_cut_a_link(aggregator)
+        assert aggregator.routes("a")["c"]["next"] == "b"
+        assert any(kind == "reroute" and data["changes"][0]["next"] == "b" and data["changes"][0]["to"] == "c"
+                   for kind, _, data in events)
+        wait_for(lambda: told() == {("store-failing", "firing"), ("link-down", "firing")}, "both alerts")
+        health = aggregator.get("/healthz", format="json")
+        assert health.status == 503 and '"message":"the store cannot write"' in health.text
+        assert aggregator.post_report(report_of_a(3, "down")).status == 503
+
+        limit_files(aggregator, resource.RLIM_INFINITY)
+        wait_for(lambda: ("store-failing", "resolved") in told(), "the store to work again")
+    assert aggregator.get("/healthz").status == 200
+    for seq, state in (1, "up"), (2, "down"), (3, "down"):
+        assert aggregator.post_report(report_of_a(seq, state)).status == 204
+    aggregator.process.kill()
+    aggregator.start()
+    assert [sample["x_seq"] for sample in history(aggregator, "a", "c")] == [0, 1, 2, 3]
+    assert [alert["rule"] for alert in aggregator.alerts()] == ["link-down"]
+    assert aggregator.routes("a")["c"]["next"] == "b"
+
+
+def test_the_id_of_an_event_that_was_never_stored_resumes_a_stream_only_until_a_restart(start_aggregator):
+    aggregator = start_aggregator()
+    events = aggregator.events(broker="a")
+    fill_the_disk_and_cut_a_link(aggregator)
+    resume = {"Last-Event-ID": next(id for kind, id, _ in events if kind == "alert")}
+    assert next(aggregator.events(broker="a", headers=resume))[0] == "reroute"
+    aggregator.process.kill()
+    aggregator.start()
+    for seq in range(2, 12):
+        assert aggregator.post_report(report_of_a(seq, ("down", "up")[seq % 2])).status == 204
+    assert next(aggregator.events(broker="a", headers=resume))[0] == "reset"
 
 
 def test_a_reload_keeps_timers_and_a_bad_file_keeps_the_old_rules(start_aggregator):

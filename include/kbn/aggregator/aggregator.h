@@ -26,7 +26,7 @@ const char *kbn_aggregator_store_path(const kbn_aggregator *aggregator);
 bool kbn_aggregator_can_store(const kbn_aggregator *aggregator, kbn_error *err);
 
 /* Parses a request's body, checks it against the grant and applies it. Acknowledge it only after
- * kbn_aggregator_when_stored(). */
+ * kbn_aggregator_when_stored(). While the store is failing it acts on the body, but refuses it. */
 bool kbn_aggregator_ingest(kbn_aggregator *aggregator, const kbn_grant *grant, const char *body, size_t size,
                            int64_t sender_wall_ms, kbn_error *err);
 
@@ -40,7 +40,7 @@ void kbn_aggregator_when_stored(kbn_aggregator *aggregator, kbn_done *done, void
  * A reader that waits for it sees the effects of each acknowledged report, and no sender has to wait. */
 void kbn_aggregator_when_settled(kbn_aggregator *aggregator, kbn_done *done, void *context);
 
-/* `notify` is called whenever the engine's events.stored has risen. */
+/* `notify` is called whenever the engine's events.released has risen. */
 void kbn_aggregator_on_events(kbn_aggregator *aggregator, void (*notify)(void *context), void *context);
 
 enum { KBN_ISOLATED_LIMIT_MS = 2000, KBN_MAX_ISOLATED_OUTPUT = 256 << 20, KBN_MAX_ISOLATED_WAITING = 64 };

@@ -10,7 +10,7 @@
 
 /* These count from the start of the process. */
 typedef struct {
-    uint64_t reports, repeated_reports, refused_requests, samples, ignored_attributes;
+    uint64_t reports, previewed_reports, repeated_reports, refused_requests, samples, ignored_attributes;
 } kbn_counters;
 
 typedef struct {
@@ -48,6 +48,12 @@ void kbn_engine_configure(kbn_engine *engine, kbn_mesh *mesh, kbn_rules rules, k
 void kbn_engine_set_certificate(kbn_engine *engine, int64_t ends_wall_ms, int64_t authority_ends_wall_ms,
                                 kbn_instant now);
 
+void kbn_engine_set_store_failing(kbn_engine *engine, bool is_failing, kbn_instant now);
+
+/* Acts on those reports that tell of the present, but takes none of them: they are not journalled, and count
+ * for history when they come again. This keeps alerts and routes going while the store cannot write. */
+void kbn_engine_preview(kbn_engine *engine, const kbn_report *reports, size_t count, int64_t sender_wall_ms,
+                        kbn_instant now);
 /* Applies all of the reports or none. Their links are in the order of kbn_report_sort().
  * `sender_wall_ms` is the request's Date, or KBN_NOT_GIVEN. */
 bool kbn_engine_ingest(kbn_engine *engine, const kbn_report *reports, size_t count, int64_t sender_wall_ms,

@@ -60,10 +60,12 @@ const char *kbn_reroute_reason_for(const kbn_grant *grant, const kbn_reroute *re
 void kbn_event_encode(const kbn_event *event, kbn_buffer *out);
 bool kbn_event_decode(kbn_cursor in, kbn_event *event);
 
-/* A zeroed log is empty. It always holds that forgotten <= stored <= newest. */
+/* A zeroed log is empty. It always holds that forgotten <= stored <= released <= newest. */
 typedef struct {
     uint64_t forgotten; /* Events up to this number have left memory. */
-    uint64_t stored;    /* Events up to this number are on disk, and only those may be sent to anyone. */
+    uint64_t stored;    /* Events up to this number are on disk. */
+    uint64_t
+        released; /* Only these may be sent to anyone. It is above `stored` only if the store has failed. */
     uint64_t newest;
     KBN_ARRAY(struct kbn_event_record *) records;
     size_t first_record, bytes;

@@ -123,6 +123,7 @@ typedef struct {
     kbn_alert *alerts;         /* This lists the alerts that are on no one broker or link. */
     /* The aggregator's own certificate and its authority end at these times. 0 means that there is none. */
     int64_t certificate_ends_wall_ms, authority_ends_wall_ms;
+    bool store_is_failing;
 } kbn_network;
 
 /* Both return NULL if there is none. The first also finds unlisted brokers. */

@@ -1,4 +1,4 @@
-#include "engine/certificates.h"
+#include "engine/self_checks.h"
 
 #include "engine/schedule.h"
 #include "engine/snapshot.h"
@@ -8,15 +8,15 @@ enum { CHECK_EVERY_MS = 600000 };
 static void check(kbn_engine *engine, kbn_instant now) {
     kbn_snapshot_run_on_root(engine, now);
     kbn_schedule_snapshot_rules(engine->schedule);
-    engine->schedule->certificates_due_ms = now.steady_ms + CHECK_EVERY_MS;
+    engine->schedule->self_checks_due_ms = now.steady_ms + CHECK_EVERY_MS;
 }
 
-void kbn_certificates_tick(kbn_engine *engine, kbn_instant now) {
+void kbn_self_checks_tick(kbn_engine *engine, kbn_instant now) {
     if (!engine->network.certificate_ends_wall_ms)
         return;
-    if (now.steady_ms >= engine->schedule->certificates_due_ms)
+    if (now.steady_ms >= engine->schedule->self_checks_due_ms)
         check(engine, now);
-    kbn_schedule_tick(engine->schedule, engine->schedule->certificates_due_ms);
+    kbn_schedule_tick(engine->schedule, engine->schedule->self_checks_due_ms);
 }
 
 void kbn_engine_set_certificate(kbn_engine *engine, int64_t ends_wall_ms, int64_t authority_ends_wall_ms,
@@ -24,5 +24,12 @@ void kbn_engine_set_certificate(kbn_engine *engine, int64_t ends_wall_ms, int64_
     engine->network.certificate_ends_wall_ms = ends_wall_ms;
     engine->network.authority_ends_wall_ms = authority_ends_wall_ms;
     check(engine, now);
-    kbn_certificates_tick(engine, now);
+    kbn_self_checks_tick(engine, now);
+}
+
+void kbn_engine_set_store_failing(kbn_engine *engine, bool is_failing, kbn_instant now) {
+    if (is_failing == engine->network.store_is_failing)
+        return;
+    engine->network.store_is_failing = is_failing;
+    check(engine, now);
 }
