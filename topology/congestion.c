@@ -1,7 +1,7 @@
 /* Monitors show that a link is saturated in one of two ways. Its throughput may have reached its measured
  * bandwidth. But a link can narrow between two tests, and then a queue looks like any other delay, and routes
  * leave it for that. It was our own queue if it left with the traffic, and if that traffic is more on its new
- * way than the link had let through. */
+ * way than the link had let through, or the same happens again. */
 #include "kbn/topology/congestion.h"
 
 #include <math.h>
@@ -66,6 +66,8 @@ static bool has_traffic_left(const kbn_congestion *link, const kbn_load_sample *
 
 static void extend_queue(kbn_congestion *link, const kbn_load_sample *sample) {
     double *carried_mbps = &link->queue.carried_mbps;
+    if (link->queue.reports_since)
+        link->queue.reports = link->queue.reports_since = 0;
     if (link->queue.reports == 0 && !link->is_full)
         link->others = sample->others;
     /* The first report covers time before the queue too, and a low one later has seen the traffic leave. */
@@ -80,19 +82,35 @@ static void extend_queue(kbn_congestion *link, const kbn_load_sample *sample) {
         link->queue.idle_reports = 0;
 }
 
+/* Call these two with a report that shows no queue. */
+static bool has_left_with_traffic(const kbn_congestion *link, const kbn_load_sample *sample) {
+    return link->queue.reports == REPORTS_TO_CONFIRM && link->queue.idle_reports <= REPORTS_TO_DRAIN &&
+           link->queue.carried_mbps >= LEAST_LOAD_MBPS && has_traffic_left(link, sample);
+}
+
+static bool was_own_queue(const kbn_congestion *link, const kbn_load_sample *sample, double offered_mbps,
+                          int64_t now_ms) {
+    int64_t earlier_ms = KBN_MAX(link->suspected_ms, link->freed_ms);
+    bool recurs = earlier_ms && now_ms - earlier_ms < RECURS_WITHIN_MS;
+    return has_left_with_traffic(link, sample) &&
+           (recurs || offered_mbps > SAME_RATE * link->queue.carried_mbps);
+}
+
+/* The report in which a queue runs empty still counts its bytes, and has only part of the load on its new
+ * way. So a queue is remembered for as long as routes take to believe that its delay has gone. */
+static void age_queue(kbn_congestion *link, const kbn_load_sample *sample, int64_t now_ms) {
+    if (link->queue.reports == REPORTS_TO_CONFIRM && ++link->queue.reports_since < REPORTS_TO_DRAIN)
+        return;
+    if (has_left_with_traffic(link, sample))
+        link->suspected_ms = now_ms;
+    link->queue.reports = link->queue.idle_reports = link->queue.reports_since = 0;
+}
+
 /* Returns the link's own throughput, and what the other links have gained since its queue began. */
 static double offered_load(const kbn_congestion *link, const kbn_load_sample *sample) {
     double out_mbps = sample->others.out_mbps - link->others.out_mbps;
     double in_mbps = sample->others.in_mbps - link->others.in_mbps;
     return sample->throughput_mbps + fmax(fmax(out_mbps, in_mbps), 0);
-}
-
-/* Call it with a report that shows no queue. */
-static bool was_own_queue(const kbn_congestion *link, const kbn_load_sample *sample, double offered_mbps) {
-    double carried_mbps = link->queue.carried_mbps;
-    return link->queue.reports == REPORTS_TO_CONFIRM && link->queue.idle_reports <= REPORTS_TO_DRAIN &&
-           carried_mbps >= LEAST_LOAD_MBPS && has_traffic_left(link, sample) &&
-           offered_mbps > SAME_RATE * carried_mbps;
 }
 
 static void mark_full(kbn_congestion *link, double capacity_mbps, int64_t now_ms) {
@@ -136,17 +154,15 @@ void kbn_congestion_add(kbn_congestion *link, const kbn_load_sample *sample, int
         extend_queue(link, sample);
     double offered_mbps = offered_load(link, sample), carried_mbps = link->queue.carried_mbps;
     link->is_saturated = has_queue && link->queue.reports == REPORTS_TO_CONFIRM && is_at_limit(link, sample);
-    if (link->is_saturated || (!has_queue && was_own_queue(link, sample, offered_mbps))) {
+    if (link->is_saturated ||
+        (!has_queue && !link->is_full && was_own_queue(link, sample, offered_mbps, now_ms))) {
         /* A capacity that followed every report would move the cost with it. */
         bool is_known = link->is_full && are_same(carried_mbps, link->capacity_mbps);
         mark_full(link, is_known ? link->capacity_mbps : carried_mbps, now_ms);
         link->bandwidth_mbps = sample->bandwidth_mbps;
     }
-    /* The report in which a queue runs empty still counts its bytes, so the next one gets a say too. */
-    if (!has_queue &&
-        (link->queue.has_ended || link->queue.reports < REPORTS_TO_CONFIRM || has_traffic_left(link, sample)))
-        link->queue.reports = link->queue.idle_reports = 0;
-    link->queue.has_ended = !has_queue;
+    if (!has_queue)
+        age_queue(link, sample, now_ms);
     if (link->is_full) {
         link->offered_mbps = offered_mbps;
         review_full(link, sample, now_ms);
@@ -157,7 +173,7 @@ void kbn_congestion_set(kbn_congestion *link, bool is_saturated, double capacity
                         int64_t now_ms) {
     link->is_saturated = is_saturated;
     link->queue.reports = is_saturated ? REPORTS_TO_CONFIRM : 0;
-    link->queue.idle_reports = 0;
+    link->queue.idle_reports = link->queue.reports_since = 0;
     link->queue.carried_mbps = capacity_mbps;
     if (capacity_mbps > 0) {
         mark_full(link, capacity_mbps, now_ms);

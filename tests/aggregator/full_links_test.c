@@ -25,7 +25,8 @@ typedef struct {
     line direct, detour; /* These are a to b, and a to c. The link from c to b is wide. */
     double load_mbps;
     double background_mbps; /* This goes from a to c whatever the routes are. */
-    int moves, moves_back;  /* These count the changes of a's route to b, and of b's to a. */
+    double detour_share;
+    int moves, moves_back; /* These count the changes of a's route to b, and of b's to a. */
     kbn_buffer reasons;
 } triangle;
 
@@ -61,7 +62,10 @@ static bool is_direct(triangle *t, const char *from, const char *to) {
 static void run_a_second(triangle *t) {
     bool was_direct = is_direct(t, "a", "b"), was_direct_back = is_direct(t, "b", "a");
     double ab_ms = carry(&t->direct, was_direct ? t->load_mbps : 0);
-    double ac_ms = carry(&t->detour, t->background_mbps + (was_direct ? 0 : t->load_mbps));
+    /* A site takes a moment to follow a new route, so the first report after that has only part of the load.
+     */
+    t->detour_share = was_direct ? 0 : fmin(t->detour_share + 0.6, 1);
+    double ac_ms = carry(&t->detour, t->background_mbps + t->detour_share * t->load_mbps);
     KBN_AUTO_BUFFER xml = {0};
     kbn_buffer_add_text(&xml, "<report broker='a' interval_ms='1000'>");
     add_link(t, &xml, 'b', ab_ms, t->direct.carried_mbps, t->direct.tested_mbps);
@@ -130,6 +134,14 @@ TEST(a_route_leaves_a_narrow_link_once_and_returns_when_the_load_fits) {
     static const double tests[] = {1, WIDE_MBPS, 0}, queues[] = {50, 200, 500}, loads[] = {1.25, 2, 4};
     for (size_t i = 0; i < 54; i++)
         check_overload(tests[i % 3], queues[i / 3 % 3], loads[i / 9 % 3], i < 27 ? 0 : 1);
+}
+
+TEST(a_load_that_only_just_overfills_an_untested_link_is_believed_the_second_time) {
+    TRIANGLE t = triangle_new(0, 100);
+    t.load_mbps = 1.05;
+    run(&t, 240);
+    assert_int_equal(t.moves, 3);
+    assert_false(is_direct(&t, "a", "b"));
 }
 
 TEST(a_measured_link_is_left_for_being_full_and_its_queue_moves_no_other_route) {
@@ -308,6 +320,7 @@ TEST(a_link_that_a_router_saturates_alerts_until_that_router_is_gone) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_route_leaves_a_narrow_link_once_and_returns_when_the_load_fits),
+        cmocka_unit_test(a_load_that_only_just_overfills_an_untested_link_is_believed_the_second_time),
         cmocka_unit_test(a_measured_link_is_left_for_being_full_and_its_queue_moves_no_other_route),
         cmocka_unit_test(a_load_that_nearly_fits_keeps_the_route_away_and_does_not_drive_it_off),
         cmocka_unit_test(a_delay_that_our_traffic_did_not_cause_makes_no_link_full),

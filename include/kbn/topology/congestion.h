@@ -32,13 +32,15 @@ typedef struct {
      * in. */
     double usual_rtt_ms, bandwidth_mbps;
     kbn_other_load others;
-    /* The present run of reports that show a queue. */
+    /* The latest run of reports that show a queue. */
     struct {
-        uint32_t reports, idle_reports;
+        uint32_t reports;       /* The count stops when the queue is confirmed. */
+        uint32_t idle_reports;  /* In so many of the last, the traffic had left. */
+        uint32_t reports_since; /* So many have shown no queue since. */
         double carried_mbps;
-        bool has_ended;
     } queue;
-    int64_t hold_ms;                               /* The load must fit for this long. */
+    int64_t suspected_ms; /* A delay last left together with the traffic at this time. */
+    int64_t hold_ms;      /* The load must fit for this long. */
     int64_t saturated_ms, overloaded_ms, freed_ms; /* Each of these was last so at that time. */
 } kbn_congestion;
 
