@@ -48,11 +48,10 @@ static bool is_routed(const kbn_engine *engine, const kbn_link *link) {
     return next && kbn_uuid_equal(next->id, link->id);
 }
 
-/* A link that routes have left may still be working off its backlog. A router sends that by the new route. */
+/* A link that routes have left may still be working off its backlog, or be called saturated for a while. */
 static void review_way(const kbn_engine *engine, kbn_link *link) {
     kbn_link_load *load = link->load;
-    load->has_no_way = load->congestion.is_full && load->congestion.is_saturated &&
-                       (load->is_by_router || is_routed(engine, link));
+    load->has_no_way = load->congestion.is_full && load->congestion.is_saturated && is_routed(engine, link);
 }
 
 /* The samples that have been set aside so far are the queue's too. */

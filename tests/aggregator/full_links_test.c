@@ -155,7 +155,7 @@ TEST(a_measured_link_is_left_for_being_full_and_its_queue_moves_no_other_route) 
         run(&t, 1500);
         assert_int_equal(t.moves, 1);
         assert_int_equal(t.moves_back, 0);
-        assert_in_range(100 * atof(attribute(&t, "offered_mbps")), 380, 420);
+        assert_in_range(100 * strtod(attribute(&t, "offered_mbps"), NULL), 380, 420);
         assert_string_equal(attribute(&t, "saturated"), "");
     }
 }
@@ -307,14 +307,18 @@ TEST(monitors_judge_a_link_only_while_no_router_does) {
     assert_int_equal(t.moves, 1);
 }
 
-TEST(a_link_that_a_router_saturates_alerts_until_that_router_is_gone) {
-    TRIANGLE t = triangle_new(0, 200);
-    router_says(&t, "saturated='1' full_kbps='950' offered_kbps='2000'");
-    run(&t, 11);
-    assert_string_equal(world_alerts(&t.w), "link-saturated a>b firing;");
-    run(&t, 60);
-    assert_string_equal(world_alerts(&t.w), "router-absent a firing;");
-    assert_true(is_direct(&t, "a", "b"));
+TEST(a_routers_saturated_link_alerts_only_while_it_is_the_route_and_that_router_reports) {
+    for (int has_detour = 0; has_detour < 2; has_detour++) {
+        TRIANGLE t = triangle_new(0, 200);
+        t.detour.extra_ms = has_detour ? 0 : 5000;
+        run(&t, 3);
+        for (int status = 0; status < 3; status++, run(&t, 5))
+            router_says(&t, "saturated='1' full_kbps='950' offered_kbps='2000'");
+        assert_int_equal(strstr(world_alerts(&t.w), "link-saturated a>b firing;") == NULL, has_detour);
+        run(&t, 60);
+        assert_null(strstr(world_alerts(&t.w), "link-saturated"));
+        assert_true(is_direct(&t, "a", "b"));
+    }
 }
 
 int main(void) {
@@ -331,7 +335,7 @@ int main(void) {
         cmocka_unit_test(a_full_link_that_is_retired_comes_back_with_room),
         cmocka_unit_test(the_map_follows_a_routers_verdict_at_once_and_through_a_restart),
         cmocka_unit_test(monitors_judge_a_link_only_while_no_router_does),
-        cmocka_unit_test(a_link_that_a_router_saturates_alerts_until_that_router_is_gone),
+        cmocka_unit_test(a_routers_saturated_link_alerts_only_while_it_is_the_route_and_that_router_reports),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

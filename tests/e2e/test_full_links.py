@@ -1,8 +1,13 @@
 """Links that are too narrow for their load. bench/capacity.py has the delays and the times."""
 import csv
 import io
+import os
+import subprocess
+import sys
 
-from harness import wait_for
+import pytest
+from harness import ROOT, wait_for
+from losing import slow
 from web import make_token
 
 
@@ -35,3 +40,15 @@ def test_a_full_link_shows_its_figures_to_those_who_may_see_throughput_and_bandw
         assert ("This link is full" in aggregator.get("/link", from_="a", to="b", token=token).text) == sees
     # The cost now tells of the capacity.
     assert aggregator.get("/api/v1/routes", from_="a", token=delays).status == 403
+
+
+@pytest.mark.parametrize("setup", [slow("aggregator"), slow("routers"), slow("monitors")])
+def test_a_route_leaves_a_link_that_narrows_under_its_load_and_stays_away_while_that_lasts(setup):
+    if os.geteuid() != 0 or not os.path.exists("/dev/net/tun"):
+        pytest.skip("the lab needs root and /dev/net/tun")
+    done = subprocess.run([sys.executable, "-B", ROOT / "bench/capacity.py", setup, "2"],
+                          capture_output=True, text=True)
+    rows = [line.split(" | ") for line in done.stdout.splitlines() if line.startswith(f"| {setup}")]
+    assert len(rows) == 1, done.stdout + done.stderr
+    moves, _, _, faults, back_s, alerts = rows[0][2:8]
+    assert (moves in ("1", "3"), faults, back_s != "-", alerts) == (True, "0", True, "none"), done.stdout
