@@ -2,7 +2,8 @@
 """What idle links cost in IP bytes, with monitors and routers at default settings, scaled to 30 days.
 
 Four small meshes run side by side, each with the keys of `kbnctl init`, HTTPS and a pair of aggregators.
-The lab's wires count the bytes. It takes nine minutes, and needs root.
+The lab's wires count the bytes. It takes nine minutes, and needs root. The split by purpose is
+KBN's own count, which at a thrifty site is two minutes old, and so takes in the start.
 With --failover, it times instead how soon a message leaves a metered link that has died while idle.
 """
 import json

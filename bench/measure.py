@@ -222,7 +222,8 @@ def cost(table: Table) -> None:
         lab.set_both("a", "b", "delay=30ms", "jitter=25ms", "reorder=1")
         aggregator = Aggregator(lab)
         hosts = {"a": lab.ask("addr", "a", "b"), "b": lab.ask("addr", "b", "a")}
-        mesh = NO_TRAINS + "".join(f"[broker {host}]\nhost = {address}\n" for host, address in hosts.items())
+        mesh = f"{NO_TRAINS}probe_interval = 100ms\n"  # This is irtt's pace too.
+        mesh += "".join(f"[broker {host}]\nhost = {address}\n" for host, address in hosts.items())
         mesh += "".join(f"[link a -> b n{n}]\n[link b -> a n{n}]\n" for n in range(peers))
         monitors = [aggregator.monitor(host, mesh) for host in hosts]
         ours, megabytes = microseconds_per_probe(lab, monitors), monitors[0].peak_megabytes()

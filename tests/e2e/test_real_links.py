@@ -225,7 +225,7 @@ def test_a_metered_site_reports_seldom_but_tells_of_trouble_at_once(far_sites):
 
 def test_the_count_of_bytes_is_close_to_what_the_wire_has_carried(far_sites):
     mesh = far_sites("a-b")
-    mesh.shape("delay=10ms", "rate=20mbit")
+    mesh.shape("delay=10ms", "rate=20mbit", "queue=1s")  # The wire does not count what its queue drops.
     start_pair(mesh, extra="[link b -> a]\nmonthly_budget = 1TB\n")
     subscriber, publisher = mesh.client("a", "plant/#"), mesh.client("b")
     for number in range(100):
