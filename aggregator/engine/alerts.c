@@ -255,9 +255,19 @@ static bool fire_if_due(kbn_engine *engine, kbn_alert *alert, kbn_instant now) {
     return true;
 }
 
+static bool is_planned(kbn_target target) {
+    return (target.broker && target.broker->planned) ||
+           (target.link && target.link->to && target.link->to->planned);
+}
+
 void kbn_alerts_update(kbn_engine *engine, kbn_rule *rule, kbn_target target, kbn_rule_result result,
                        kbn_instant now) {
     kbn_alert *alert = find_alert(engine, rule, target, result.about);
+    if (is_planned(target)) {
+        if (alert)
+            kbn_alert_resolve(engine, alert, now);
+        return;
+    }
     bool no_values = lacks_current_values(rule, target);
     bool is_new = !alert;
     if (is_new && result.selected && !no_values)

@@ -31,6 +31,30 @@ static void remove_broker(kbn_engine *engine, kbn_broker *gone, kbn_instant now)
     kbn_schedule_snapshot_rules(engine->schedule);
 }
 
+void kbn_engine_remove_renamed(kbn_engine *engine, kbn_instant now) {
+    KBN_EACH (settings, engine->mesh->brokers) {
+        kbn_broker *former =
+            settings->formerly ? kbn_network_find_broker(&engine->network, settings->formerly) : NULL;
+        if (former && former->listed && former->state != KBN_BROKER_UP)
+            remove_broker(engine, former, now);
+    }
+}
+
+/* A planned broker is never overdue. One that is planned no longer has the usual time for its first report.
+ */
+static void await_first_report(kbn_engine *engine, kbn_broker *broker, kbn_instant now) {
+    bool is_awaited = broker->listed && broker->silent_at_ms != KBN_NEVER;
+    broker->planned = broker->settings->planned;
+    broker->in_service_ms = KBN_NEVER;
+    if (is_awaited && !broker->planned)
+        return;
+    if (!broker->listed || broker->state != KBN_BROKER_UNKNOWN)
+        kbn_inventory_set_broker_state(engine, broker, KBN_BROKER_UNKNOWN, now);
+    broker->silent_at_ms =
+        broker->planned ? KBN_NEVER : now.steady_ms + kbn_mesh_first_report_ms(broker->settings);
+    kbn_schedule_tick(engine->schedule, broker->silent_at_ms);
+}
+
 static void sync_brokers_with_mesh(kbn_engine *engine, kbn_instant now) {
     KBN_AUTO(kbn_strings_free) kbn_strings gone = {0};
     KBN_EACH (broker, engine->network.brokers)
@@ -42,12 +66,10 @@ static void sync_brokers_with_mesh(kbn_engine *engine, kbn_instant now) {
         kbn_broker *broker = kbn_network_ensure_broker(&engine->network, settings->name);
         broker->in_mesh = true;
         broker->settings = settings;
-        if (broker->listed)
-            continue;
-        kbn_inventory_set_broker_state(engine, broker, KBN_BROKER_UNKNOWN, now);
-        broker->silent_at_ms = now.steady_ms + kbn_mesh_first_report_ms(settings);
-        kbn_schedule_tick(engine->schedule, broker->silent_at_ms);
+        if (!broker->listed || !broker->reported_wall_ms)
+            await_first_report(engine, broker, now);
     }
+    kbn_engine_remove_renamed(engine, now);
     kbn_routers_compare(engine, now);
     kbn_steering_update_all(engine);
 }

@@ -6,3 +6,5 @@
 
 /* Is like kbn_engine_configure(), but runs no rule, so that recovery can restore the alerts first. */
 void kbn_engine_swap_config(kbn_engine *engine, kbn_mesh *mesh, kbn_rules rules, kbn_instant now);
+/* Removes the brokers that go on under another name, once they no longer report under the old one. */
+void kbn_engine_remove_renamed(kbn_engine *engine, kbn_instant now);

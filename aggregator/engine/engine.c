@@ -2,6 +2,7 @@
 
 #include "engine/alerts.h"
 #include "engine/change_log.h"
+#include "engine/configure.h"
 #include "engine/event_log.h"
 #include "engine/inventory.h"
 #include "engine/journal_buffer.h"
@@ -61,10 +62,22 @@ static bool is_due(kbn_engine *engine, int64_t due_ms, kbn_instant now) {
     return due_ms <= now.steady_ms;
 }
 
+/* Returns whether it has fallen silent. Its rules have not run yet. */
+static bool review_silence(kbn_engine *engine, kbn_broker *broker, kbn_instant now) {
+    if (broker->state == KBN_BROKER_SILENT || !is_due(engine, broker->silent_at_ms, now))
+        return false;
+    kbn_inventory_set_broker_state(engine, broker, KBN_BROKER_SILENT, now);
+    broker->needs_rules = true;
+    return true;
+}
+
+/* The links to a broker that has come into service get their alerts with their next reports. */
 static void tick_broker(kbn_engine *engine, kbn_broker *broker, kbn_instant now) {
-    bool changed = broker->state != KBN_BROKER_SILENT && is_due(engine, broker->silent_at_ms, now);
-    if (changed)
-        kbn_inventory_set_broker_state(engine, broker, KBN_BROKER_SILENT, now);
+    bool changed = broker->planned && is_due(engine, broker->in_service_ms, now);
+    if (changed) {
+        broker->planned = false;
+        kbn_schedule_snapshot_rules(engine->schedule);
+    }
     KBN_EACH (entry, broker->links) {
         kbn_link *link = *entry;
         if (link->held && is_due(engine, link->hold.until_ms, now)) {
@@ -74,8 +87,8 @@ static void tick_broker(kbn_engine *engine, kbn_broker *broker, kbn_instant now)
             changed = true;
         }
     }
-    changed |= broker->steering_changed;
-    broker->steering_changed = false;
+    changed |= broker->needs_rules;
+    broker->needs_rules = false;
     if (changed)
         kbn_native_rules_run_on_broker(engine, broker, now);
     kbn_router_tick(engine, broker, now);
@@ -86,6 +99,12 @@ void kbn_engine_tick(kbn_engine *engine, kbn_instant now) {
         return;
     engine->schedule->next_tick_ms = KBN_NEVER;
     uint64_t revision = engine->schedule->network_revision;
+    bool any_fell_silent = false;
+    KBN_EACH (broker, engine->network.brokers)
+        any_fell_silent |= review_silence(engine, *broker, now);
+    /* There is no mesh while recovery replays the store. */
+    if (any_fell_silent && engine->mesh)
+        kbn_engine_remove_renamed(engine, now);
     KBN_EACH (broker, engine->network.brokers)
         tick_broker(engine, *broker, now);
     if (engine->schedule->network_revision != revision) {

@@ -17,6 +17,8 @@
 enum { CLOCK_TOLERANCE_MS = 2000, HALF_A_SECOND_MS = 500, MAX_GRACE_MS = 1000 };
 /* A sender whose report is refused waits a while before its next. */
 enum { REFUSAL_GRACE_MS = 3000 };
+/* A planned broker's neighbours and its router get this long to follow its first report. */
+enum { ARRIVAL_GRACE_MS = 10000 };
 enum { CACHE_LINE = 64, LINKS_AHEAD = 2 };
 
 void kbn_engine_note_cost_source(kbn_engine *engine, const kbn_link *link) {
@@ -129,6 +131,10 @@ static void apply_current(kbn_engine *engine, kbn_broker *broker, const kbn_repo
         kbn_inventory_set_broker_state(engine, broker, KBN_BROKER_UP, now);
         kbn_steering_update(engine, (kbn_target){.broker = broker, .link = NULL});
         kbn_schedule_routes(engine->schedule, KBN_ROUTES_URGENT);
+    }
+    if (broker->planned && !broker->reported_wall_ms) {
+        broker->in_service_ms = now.steady_ms + ARRIVAL_GRACE_MS;
+        kbn_schedule_tick(engine->schedule, broker->in_service_ms);
     }
     broker->reported_wall_ms = now.wall_ms;
     broker->interval_ms = interval_ms;

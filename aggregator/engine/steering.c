@@ -33,7 +33,7 @@ static void recompute(kbn_engine *engine, kbn_target target) {
         steering->lacks_transit == sum.lacks_transit)
         return;
     *steering = sum;
-    target.broker->steering_changed = target.broker->cost_jumped = true;
+    target.broker->needs_rules = target.broker->cost_jumped = true;
     kbn_schedule_tick(engine->schedule, 0);
     kbn_schedule_snapshot_rules(engine->schedule);
     kbn_schedule_routes(engine->schedule, KBN_ROUTES_URGENT);

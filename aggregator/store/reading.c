@@ -134,10 +134,44 @@ static bool refuse_size(kbn_error *err) {
         KBN_MAX_HISTORY_ROWS, KBN_MAX_HISTORY_COLUMNS);
 }
 
-bool kbn_store_read_history(kbn_store *store, const kbn_history_query *query, kbn_histories *past,
-                            kbn_error *err) {
+static bool read_whole(kbn_store *store, const kbn_history_query *query, kbn_histories *past,
+                       kbn_error *err) {
     reading r = {.query = query, .past = past};
     return read_history(store, &r, err) && (!r.too_large || refuse_size(err));
+}
+
+/* Adds what was stored between these two names to the links that the query names. */
+static bool read_renamed(kbn_store *store, const kbn_history_query *query, const char *from, const char *to,
+                         kbn_histories *past, kbn_error *err) {
+    if (!*from || !to || !*to)
+        return true;
+    kbn_history_query former = *query;
+    former.link.from = from;
+    former.link.to = to;
+    KBN_AUTO(kbn_histories_free) kbn_histories earlier = {0};
+    if (!read_whole(store, &former, &earlier, err))
+        return false;
+    KBN_TABLE_EACH (kbn_link_history, link, earlier.links) {
+        kbn_link_key key = {
+            .from = query->link.from, .to = query->link.to, .name = link->key.name, .kind = link->key.kind};
+        kbn_series *series = &kbn_histories_ensure_link(past, &key)->series;
+        kbn_series_append(series, &link->series, 0, KBN_NEVER);
+        if (query->step_ms)
+            kbn_series_summarise(series, query->step_ms);
+        else
+            kbn_series_sort(series);
+        if (series->rows > KBN_MAX_HISTORY_ROWS || series->columns.count > KBN_MAX_HISTORY_COLUMNS)
+            return refuse_size(err);
+    }
+    return true;
+}
+
+bool kbn_store_read_history(kbn_store *store, const kbn_history_query *query, kbn_histories *past,
+                            kbn_error *err) {
+    return read_whole(store, query, past, err) &&
+           read_renamed(store, query, query->former_from, query->link.to, past, err) &&
+           read_renamed(store, query, query->link.from, query->former_to, past, err) &&
+           read_renamed(store, query, query->former_from, query->former_to, past, err);
 }
 
 /* The window narrows until a part fits, and widens again where history is thin. */

@@ -73,6 +73,21 @@ static bool read_peer(const kbn_mesh_value *value, void *slot, kbn_error *err) {
 static const kbn_value_kind as_peer = {
     .read = read_peer, .size = sizeof(broker_draft *), .allows_comment = false};
 
+static bool read_former_name(const kbn_mesh_value *value, void *slot, kbn_error *err) {
+    if (find_draft(value->reader, value->text, NULL))
+        return kbn_fail(err, "there is still a [broker %.128s]; remove that section, or this line",
+                        value->text);
+    KBN_TABLE_EACH (broker_draft, other, value->reader->brokers)
+        if (&other->broker.formerly != slot && kbn_text_equal(other->broker.formerly, value->text))
+            return kbn_fail(err, "\"%s\" has that earlier name too, and only one can go on with its history",
+                            other->broker.name);
+    *(const char **)slot = kbn_arena_strdup(&value->reader->mesh->arena, value->text);
+    return kbn_name_check(value->text, err);
+}
+
+static const kbn_value_kind as_former_name = {
+    .read = read_former_name, .size = sizeof(const char *), .allows_comment = false};
+
 #define BROKER(field) offsetof(broker_draft, field)
 static const kbn_setting_row broker_rows[] = {
     {"host", &kbn_as_endpoint, BROKER(addressing.host), .required = true},
@@ -84,6 +99,8 @@ static const kbn_setting_row broker_rows[] = {
     {"subscribable", &kbn_as_topic_filter, BROKER(broker.subscribable), .list = true},
     {"label.", &kbn_as_label, .offset = BROKER(broker.labels)},
     {"dial_only", &kbn_as_switch, .offset = BROKER(broker.dial_only)},
+    {"planned", &kbn_as_switch, .offset = BROKER(broker.planned)},
+    {"formerly", &as_former_name, .offset = BROKER(broker.formerly)},
     {"domain", &kbn_as_domain, .offset = BROKER(broker.domain)},
     KBN_LOGIN_ROWS(BROKER(broker.login)),
 };

@@ -189,6 +189,7 @@ bool kbn_get_history(kbn_request *request, kbn_error *err) {
     if (!kbn_read_link_key(asked, &query->link, err) ||
         !kbn_fields_get_time(asked, "end", &query->end_wall_ms, err))
         return false;
+    kbn_reader_add_former_names(&request->reader, query);
     query->parallel_too = !query->link.name && !kbn_fields_get(asked, "kind");
     query->start_wall_ms = KBN_MAX(0, query->end_wall_ms - DEFAULT_RANGE_MS);
     if (!kbn_fields_get(asked, "end"))

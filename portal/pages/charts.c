@@ -287,6 +287,7 @@ static bool build_charts(kbn_panel *panel, kbn_error *err) {
         return false;
     if (!kbn_reader_check_link(panel->reader, &query->link, err))
         return false;
+    kbn_reader_add_former_names(panel->reader, query);
     /* Steps start at round times, so that a live chart moves without changing its shape. */
     query->step_ms = kbn_plot_round_step(range->end_wall_ms - range->start_wall_ms, KBN_PLOT_MOST_ROWS);
     query->start_wall_ms = range->start_wall_ms / query->step_ms * query->step_ms;

@@ -1,5 +1,7 @@
 #include "history.h"
 
+#include <stdio.h>
+
 #include "uncut.h"
 
 static void drop_hidden_columns(const kbn_grant *grant, kbn_series *series) {
@@ -12,6 +14,16 @@ static void drop_hidden_columns(const kbn_grant *grant, kbn_series *series) {
             KBN_APPEND(hidden.columns, *column);
     }
     series->columns.count = kept;
+}
+
+static void copy_former_name(const kbn_reader *reader, const char *name, char former[KBN_MAX_NAME + 1]) {
+    const kbn_mesh_broker *broker = name ? kbn_mesh_find_broker(engine_of(reader)->mesh, name, NULL) : NULL;
+    snprintf(former, KBN_MAX_NAME + 1, "%s", broker && broker->formerly ? broker->formerly : "");
+}
+
+void kbn_reader_add_former_names(const kbn_reader *reader, kbn_history_query *query) {
+    copy_former_name(reader, query->link.from, query->former_from);
+    copy_former_name(reader, query->link.to, query->former_to);
 }
 
 bool kbn_reader_read_history(const kbn_reader *reader, const kbn_history_query *query, kbn_series *series,

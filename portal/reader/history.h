@@ -17,3 +17,6 @@ bool kbn_reader_read_histories(const kbn_reader *reader, const kbn_history_query
 void kbn_reader_describe_history_reach(const kbn_reader *reader, xmlNode *element);
 /* Returns whether the aggregator began to keep history less than `age_ms` ago. */
 bool kbn_reader_history_is_younger(const kbn_reader *reader, int64_t age_ms);
+
+/* Lets the query take in what was stored under the earlier names of its link's ends. Call it on the loop. */
+void kbn_reader_add_former_names(const kbn_reader *reader, kbn_history_query *query);

@@ -52,7 +52,8 @@ static bool is_stuck(const kbn_core *core, const kbn_site *site) {
     int64_t patience_ms = UNREACHABLE_AFTER_MS + 2 * site->route.rtt_ms;
     bool is_silent = core->context->now.steady_ms - progress.heard_ms >= patience_ms;
     bool is_stalled = core->context->now.steady_ms - progress.progress_ms >= patience_ms;
-    return site != core->sites.self && progress.queued > progress.held &&
+    bool is_awaited = site->config && site->config->planned && progress.membership != KBN_MEMBER_JOINED;
+    return site != core->sites.self && !is_awaited && progress.queued > progress.held &&
            (is_silent || (is_stalled && link && link->sender.stalls > 0));
 }
 

@@ -323,6 +323,60 @@ TEST(each_trouble_of_a_router_raises_one_alert_with_the_site_and_its_own_whole_c
     assert_contains(world_alerts(&w), "duplicate-site a firing;");
 }
 
+#define SITE_A "[broker a]\nhost = a\npeers = b\n[broker b]\nhost = b\n"
+
+static void a_finds_b(world *w, const char *state, int seconds) {
+    for (int i = 0; i < seconds; i++) {
+        world_report(w, "<report broker='a' interval_ms='1000'><link to='b' state='%s'/></report>", state);
+        world_wait(w, 1000);
+    }
+}
+
+TEST(a_planned_site_has_no_alerts_until_it_has_reported) {
+    WORLD w = world_new(SITE_A "planned = on\n");
+    for (int round = 0; round < 2; round++) {
+        a_finds_b(&w, "down", 100);
+        assert_string_equal(world_alerts(&w), "");
+        assert_string_equal(world_query(&w, "count(//*[@state = 'unknown'])"), "2");
+        world_restart(&w);
+    }
+    world_report(&w, "<report broker='b' interval_ms='1000000'/>");
+    a_finds_b(&w, "down", 5);
+    assert_string_equal(world_alerts(&w), "");
+    a_finds_b(&w, "down", 10);
+    assert_string_equal(world_alerts(&w), "link-down a>b firing;");
+    world_restart(&w);
+    a_finds_b(&w, "down", 1);
+    assert_string_equal(world_alerts(&w), "link-down a>b firing;");
+}
+
+TEST(a_reload_makes_a_site_planned_and_overdue_again) {
+    WORLD w = world_new(SITE_A);
+    for (int round = 0; round < 2; round++) {
+        a_finds_b(&w, "down", 100);
+        assert_string_equal(world_alerts(&w), "broker-silent b firing;link-down a>b firing;");
+        world_reload(&w, SITE_A "planned = on\n");
+        assert_string_equal(world_alerts(&w), "");
+        world_restart(&w);
+        world_reload(&w, SITE_A);
+    }
+}
+
+TEST(a_former_name_leaves_no_ghost_although_it_reports_for_a_while) {
+    WORLD w = world_new("[broker old]\nhost = b\n");
+    world_report(&w, "<report broker='old' interval_ms='1000'/>");
+    world_reload(&w, "[broker new]\nhost = b\nformerly = old\n");
+    world_report(&w, "<report broker='old' interval_ms='1000'/>");
+    world_report(&w, "<report broker='new' interval_ms='1000000'/>");
+    assert_string_equal(world_query(&w, "count(//broker)"), "2");
+    world_wait(&w, 10000);
+    for (int round = 0; round < 2; round++) {
+        assert_string_equal(world_query(&w, "concat(count(//broker), //broker/@id)"), "1new");
+        assert_string_equal(world_events(&w, KBN_EVENT_ALERT, "old"), "");
+        world_restart(&w);
+    }
+}
+
 TEST(an_alert_on_a_router_follows_the_present_cause) {
     WORLD w = world_new("");
     router_tells(&w, "broker_down='1'><trouble name='broker_down' cause='refused'/>");
@@ -477,6 +531,9 @@ int main(void) {
         cmocka_unit_test(drains_and_pins_steer_until_they_expire_and_saved_rules_last),
         cmocka_unit_test(stock_rules_tell_of_routers_that_are_absent_in_trouble_or_of_another_mesh),
         cmocka_unit_test(each_trouble_of_a_router_raises_one_alert_with_the_site_and_its_own_whole_cause),
+        cmocka_unit_test(a_planned_site_has_no_alerts_until_it_has_reported),
+        cmocka_unit_test(a_reload_makes_a_site_planned_and_overdue_again),
+        cmocka_unit_test(a_former_name_leaves_no_ghost_although_it_reports_for_a_while),
         cmocka_unit_test(an_alert_on_a_router_follows_the_present_cause),
         cmocka_unit_test(what_a_router_counted_before_its_first_status_alerts_once_for_each_run),
         cmocka_unit_test(a_stock_rule_names_the_router_whose_ontology_is_not_that_of_most),

@@ -38,6 +38,9 @@ typedef struct {
     int64_t start_wall_ms, end_wall_ms; /* Both times are included. */
     int64_t step_ms;                    /* A step of 0 gives the samples as they were reported. */
     bool parallel_too; /* This asks for every link between the two ends, of any name and kind. */
+    /* These are earlier names of its two ends, whose history it goes on with. They are empty if there are
+     * none. */
+    char former_from[KBN_MAX_NAME + 1], former_to[KBN_MAX_NAME + 1];
 } kbn_history_query;
 
 typedef struct {

@@ -53,7 +53,7 @@ typedef struct {
     kbn_uuid id;
     kbn_broker *from;
     kbn_broker *to;                /* This is NULL for a link to a client. */
-    kbn_link_state reported_state; /* kbn_link_state_now() also allows for a silent broker. */
+    kbn_link_state reported_state; /* kbn_link_state_now() also allows for silent and planned brokers. */
     int64_t since_wall_ms;         /* The link entered that state at this time. */
     kbn_instant reported;          /* A report last listed the link at this time. */
     int64_t estimated_ms;          /* `estimate` was last updated at this time. */
@@ -87,6 +87,9 @@ struct kbn_broker {
     /* The broker has reported or is in the mesh file. Otherwise it is only the far end of links. */
     bool listed;
     bool in_mesh;
+    /* It is not in service yet, so neither it nor a link to it has alerts. That ends at `in_service_ms`. */
+    bool planned;
+    int64_t in_service_ms;
     /* This has its labels. It is NULL if the broker is not in the mesh file. */
     const kbn_mesh_broker *settings;
     kbn_broker_state state;
@@ -105,8 +108,8 @@ struct kbn_broker {
     kbn_router_record *router; /* This is NULL where no router is known or expected. */
     kbn_steering steering;
     kbn_alert *alerts;
-    /* Its steering or a link's has changed since the last tick, and rules may read that. */
-    bool steering_changed;
+    /* Its state or its steering, or a link's, has changed since its rules last ran in a tick. */
+    bool needs_rules;
     bool cost_jumped; /* See the field of this name in kbn_node. */
     uint32_t node;    /* This is its index in the graph that is being built. */
 };
@@ -135,7 +138,8 @@ bool kbn_link_month(const kbn_network *network, const kbn_link *link, kbn_month 
 
 /* Returns the reported state, or unknown while the link's broker is silent. */
 static inline kbn_link_state kbn_link_state_now(const kbn_link *link) {
-    return link->from->state == KBN_BROKER_SILENT ? KBN_LINK_UNKNOWN : link->reported_state;
+    bool is_awaited = link->reported_state == KBN_LINK_DOWN && link->to && link->to->planned;
+    return link->from->state == KBN_BROKER_SILENT || is_awaited ? KBN_LINK_UNKNOWN : link->reported_state;
 }
 
 static inline bool kbn_link_is_full(const kbn_link *link) {

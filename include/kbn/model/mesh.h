@@ -145,6 +145,8 @@ typedef struct {
     kbn_strings subscribable;
     bool narrows_subscribable; /* The section sets `subscribable`, even if to nothing. */
     bool dial_only;            /* Other sites' routers cannot connect to this broker. */
+    bool planned;              /* It is not in service until it first reports. */
+    const char *formerly;      /* This is its earlier name, or NULL. */
     const char *domain;        /* It is NULL outside any domain. */
     kbn_login login;
     kbn_labels labels;
