@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+enum { BUSY_MS = 10000 };
+
 /* A router that only watches passes no bulk packet on, and on a link they yield to all others. */
 static bool is_bulk(kbn_packet_kind kind) {
     return kind == KBN_PACKET_DATA || kind == KBN_PACKET_TABLE;
@@ -48,6 +50,7 @@ static bool queue_on(const kbn_forwarder *forwarder, kbn_router_link *link, cons
         kbn_buffer_free(bytes);
         return false;
     }
+    link->busy_until_ms = forwarder->context->now.steady_ms + BUSY_MS;
     kbn_lane lane =
         is_bulk(packet->kind) ? kbn_lane_of(kbn_class_priority(packet->traffic)) : KBN_LANE_CONTROL;
     return kbn_link_sender_queue(&link->sender, lane, bytes, forwarder->context->now.steady_ms);

@@ -3,6 +3,9 @@
 #include <math.h>
 #include <string.h>
 
+#include "kbn/base/hash.h"
+#include "kbn/router/mesh/batch.h"
+
 enum { MIN_ADVERT_GAP_MS = 20, TWIN_ADVERTS = 5, TWIN_MS = 30000 };
 
 struct kbn_link_state_db {
@@ -78,16 +81,64 @@ static bool may_send_advert(const kbn_site *sender, const kbn_site *site, const 
     return sender->has_transit || site == sender || site == receiver;
 }
 
+/* ---- Sparing metered links ---- */
+
+/* Returns a hash of all that the advert tells, but for how well the links work. */
+static uint64_t topology_of(const kbn_advert *advert) {
+    uint64_t hash = kbn_hash_number(advert->state_id, advert->mesh_hash);
+    hash = kbn_hash_number(hash, 2U * advert->watch_only + advert->broker_down);
+    KBN_EACH (link, advert->links)
+        hash = kbn_hash_number(kbn_hash(hash, &link->id, sizeof link->id), link->held_down);
+    KBN_EACH (bridge, advert->bridges)
+        hash = kbn_hash_number(hash, *bridge);
+    return hash;
+}
+
+/* A neighbour with an unmetered route hears all by that. Any other needs the quality of links only once
+ * messages flow. */
+static bool may_hold_adverts(const kbn_link_state_db *db, const kbn_router_link *link) {
+    const kbn_site *far = link->to;
+    bool has_free_route = far->route.is_metered ? far->unmetered_route.next_hop : far->route.next_hop;
+    return link->config->metered && db->context->now.steady_ms >= link->busy_until_ms &&
+           (has_free_route || !link->holds_new_topology);
+}
+
+static void release_held_adverts(const kbn_link_state_db *db, kbn_router_link *link) {
+    if (!link->held_adverts.size || may_hold_adverts(db, link))
+        return;
+    KBN_EACH (site, db->sites->all)
+        if (kbn_mask_has(kbn_cursor_of(&link->held_adverts), (*site)->index) &&
+            may_send_advert(db->sites->self, *site, link->to))
+            send_advert(db, *site, link);
+    kbn_buffer_truncate(&link->held_adverts, 0);
+    link->holds_new_topology = false;
+}
+
+static void flood_on(const kbn_link_state_db *db, kbn_router_link *link, const kbn_site *site,
+                     bool has_new_topology) {
+    if (!link->config->metered) {
+        send_advert(db, site, link);
+        return;
+    }
+    kbn_mask_set(&link->held_adverts, site->index);
+    link->holds_new_topology |= has_new_topology;
+    release_held_adverts(db, link);
+}
+
+/* ---- Flooding ---- */
+
 /* Stores a valid advert of `site`, and floods it to every neighbour but the one that it came from. */
 static void install(kbn_link_state_db *db, kbn_site *site, const kbn_site *neighbour, kbn_cursor packet) {
+    uint64_t topology_before = topology_of(&site->advert);
     site->advert_from = neighbour;
     kbn_advert_free(&site->advert);
     kbn_buffer_truncate(&site->advert_bytes, 0);
     kbn_buffer_add(&site->advert_bytes, packet.at, kbn_cursor_left(packet));
     kbn_advert_decode(kbn_cursor_of(&site->advert_bytes), &site->advert);
+    bool has_new_topology = topology_of(&site->advert) != topology_before;
     KBN_EACH (link, *kbn_router_links_all(db->links))
         if ((*link)->to != neighbour && may_send_advert(db->sites->self, site, (*link)->to))
-            send_advert(db, site, *link);
+            flood_on(db, *link, site, has_new_topology);
     db->bridged = false;
     KBN_EACH (other, db->sites->all)
         db->bridged |= kbn_sites_are_bridged(db->sites->self, *other);
@@ -147,6 +198,7 @@ void kbn_link_state_db_take(kbn_link_state_db *db, const kbn_site *neighbour, kb
 
 static void synchronise_neighbours(const kbn_link_state_db *db) {
     KBN_EACH (link, *kbn_router_links_all(db->links)) {
+        release_held_adverts(db, *link);
         if (!(*link)->needs_adverts)
             continue;
         (*link)->needs_adverts = false;

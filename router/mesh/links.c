@@ -54,6 +54,7 @@ static void close_all(kbn_router_link_list *list) {
         kbn_router_link *link = *entry;
         link->transport.ops->close(link->transport.self);
         kbn_link_sender_reset(&link->sender, 0);
+        kbn_buffer_free(&link->held_adverts);
         free(link);
     }
     free(list->items);

@@ -22,6 +22,10 @@ typedef struct kbn_router_link {
     uint64_t generation;
     kbn_link_quality quality;
     bool needs_adverts; /* The far end may have missed some. Whoever sends them all clears this. */
+    /* A metered link holds back adverts that its far end can do without. This mask has their sites. */
+    kbn_buffer held_adverts;
+    bool holds_new_topology; /* One of them tells of more than the quality of links. */
+    int64_t busy_until_ms;   /* Until then it counts as carrying messages or their acks. */
 
     kbn_hold_down hold;
     int64_t down_since_ms, reconnect_ms;

@@ -4,7 +4,7 @@
 #include "checks.h"
 #include "faults.h"
 
-enum { A, B, C };
+enum { A, B, C, D };
 enum { NORMAL, HIGH, LOW, OTHER }; /* These are topics, and each has a flow from a to b. */
 enum { MEGABIT = 125 };            /* in bytes a millisecond */
 #define TRIANGLE "ab ac cb"
@@ -329,6 +329,31 @@ TEST(an_idle_metered_link_is_nearly_silent_and_is_left_soon_when_it_is_dead) {
     world_free(w);
 }
 
+/* The link between a and c changes its round trip every 5 s. b has one metered link, and perhaps another. */
+TEST(an_idle_metered_link_is_spared_the_adverts_of_a_restless_mesh_but_misses_no_cut) {
+    static const char *const meshes[] = {"ab ac ad cd", "ab ac ad cd db"};
+    for (size_t i = 0; i < KBN_COUNT(meshes); i++) {
+        world *w = start(prepared(meshes[i], METERED));
+        world_run(w, 60000);
+        int64_t before = counted_bytes(w, A, B) + counted_bytes(w, B, A);
+        for (int change = 0; change < 720; change++) {
+            w->wires[A][C].delay_ms = change % 2 ? 10 : 60;
+            world_run(w, 5000);
+        }
+        int64_t bytes = counted_bytes(w, A, B) + counted_bytes(w, B, A) - before;
+        assert_in_range(bytes * 24 * 30 / 1000000, 1, 45);
+        /* b must learn of these cuts, or its acks would go astray. */
+        world_cut(w, A, C, true);
+        if (w->wires[B][D].exists)
+            world_cut(w, B, D, true);
+        world_run(w, 3000);
+        world_publish(w, (publication){.origin = C, .topic = NORMAL, .size = 100, .qos = 1});
+        world_run(w, 1000);
+        assert_true(count_delivered(w, NORMAL) == 1 && world_counter(w, C, KBN_ROUTER_LOG_BYTES) == 0);
+        world_free(w);
+    }
+}
+
 TEST(a_metered_link_gathers_all_but_what_is_urgent) {
     world *w = start(prepared("ab", METERED));
     for (int i = 0; i < 2000; i++)
@@ -401,6 +426,7 @@ int main(void) {
         cmocka_unit_test(where_no_way_has_room_the_widest_is_kept),
         cmocka_unit_test(a_far_or_a_slow_link_never_goes_down_and_is_kept_busy),
         cmocka_unit_test(an_idle_metered_link_is_nearly_silent_and_is_left_soon_when_it_is_dead),
+        cmocka_unit_test(an_idle_metered_link_is_spared_the_adverts_of_a_restless_mesh_but_misses_no_cut),
         cmocka_unit_test(a_metered_link_gathers_all_but_what_is_urgent),
         cmocka_unit_test(a_flow_that_may_not_be_metered_waits_and_holds_up_no_other),
         cmocka_unit_test(a_standby_link_stays_open_while_it_is_needed_and_then_closes_at_both_ends),
