@@ -72,7 +72,7 @@ static void choose_classes(kbn_ingest *ingest, const kbn_site_list *destinations
             kbn_flow_service service = first->flow->service;
             while (++next < matches->count && matches->items[next].to == first->to)
                 service = kbn_flow_service_join(service, matches->items[next].flow->service);
-            slot.traffic = kbn_class_of(service, ingest->use.sites->has_metered_links);
+            slot.traffic = kbn_class_of(service);
             slot.redundant = service.redundant;
         }
         KBN_APPEND(ingest->needed, slot);
@@ -82,7 +82,7 @@ static void choose_classes(kbn_ingest *ingest, const kbn_site_list *destinations
 /* Each class of a batch goes in a packet of its own. So two of one priority keep their order only in two
  * batches. */
 static bool would_reorder(const kbn_ingest *ingest) {
-    if (!ingest->use.sites->has_metered_links)
+    if (!ingest->use.sites->sends_unmetered)
         return false;
     KBN_EACH (needed, ingest->needed)
         KBN_EACH (open, ingest->slots)

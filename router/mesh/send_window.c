@@ -30,8 +30,7 @@ void kbn_send_window_free(kbn_send_window *window) {
 
 const kbn_site_route *kbn_send_window_route(const kbn_send_window *window) {
     const kbn_site *site = window->site;
-    return kbn_class_avoids_metered(window->traffic) && site->route.is_metered ? &site->unmetered_route
-                                                                               : &site->route;
+    return kbn_class_avoids_metered(window->traffic) ? kbn_site_unmetered_route(site) : &site->route;
 }
 
 bool kbn_send_window_has_route(const kbn_send_window *window) {

@@ -172,9 +172,9 @@ static void take_former_epoch(kbn_send_windows *windows, kbn_send_window *window
         window->epoch_state == KBN_EPOCH_UNKNOWN) {
         kbn_router_report(
             windows->use.context, KBN_ROUTER_DAMAGED, 1,
-            "%s has had more messages than the log knows of, so the router's folder is an older copy; what "
-            "was waiting in the newer one is lost, and retained values are being repaired",
-            window->site->name);
+            "another site has had more messages than the log knows of, so the router's folder is an older "
+            "copy; "
+            "what was waiting in the newer one is lost, and retained values are being repaired");
         kbn_log_identity_renew_state(identity);
         kbn_send_windows_note_loss(windows, window->site);
     }
@@ -361,9 +361,9 @@ static void send_records(kbn_send_windows *windows) {
 /* A target takes batches only in order. So a copy is of use only with copies of those before it that are
  * still under way, whatever flows they belong to. */
 static void send_copies(kbn_send_windows *windows, kbn_send_window *window) {
-    const kbn_site_route *route = &window->site->second_route;
-    if (route->is_metered && kbn_class_avoids_metered(window->traffic))
-        return;
+    const kbn_site_route *route = kbn_class_avoids_metered(window->traffic)
+                                      ? &window->site->second_unmetered_route
+                                      : &window->site->second_route;
     KBN_AUTO(kbn_log_record_free) kbn_log_record record = {0};
     uint64_t previous_end;
     for (const kbn_sent_batch *sent; (sent = kbn_send_window_next_copy(window, &previous_end));) {

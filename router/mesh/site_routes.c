@@ -90,10 +90,19 @@ static void find_unmetered_route(kbn_route_tracer *tracer, kbn_site *site) {
     follow(tracer, site->route.is_metered ? tracer->unmetered : NULL, site, &site->unmetered_route);
 }
 
+/* What a second route is sought for. */
+typedef struct {
+    const kbn_sites *sites;
+    const kbn_site_route *first; /* It is NULL if no second route is needed. */
+    bool avoids_metered;
+} second_search;
+
 static kbn_milli charge_for_sharing(const void *context, const kbn_edge *edge) {
-    const kbn_site_route *route = context;
+    const second_search *search = context;
+    if (search->avoids_metered && is_metered(search->sites, edge))
+        return KBN_FAR;
     kbn_milli surcharge = 0;
-    KBN_EACH (entry, route->edges) {
+    KBN_EACH (entry, search->first->edges) {
         const kbn_edge *used = *entry;
         if (used == edge ||
             (used->from == edge->to && used->to == edge->from && kbn_text_equal(used->name, edge->name)))
@@ -104,13 +113,26 @@ static kbn_milli charge_for_sharing(const void *context, const kbn_edge *edge) {
     return surcharge;
 }
 
-static void find_second_route(const kbn_route_tracer *tracer, kbn_site *site) {
+static void find_second_route(const kbn_route_tracer *tracer, const kbn_site *site, second_search search,
+                              kbn_site_route *second) {
     KBN_AUTO_FREE uint32_t *inbound = NULL;
-    if (site->has_redundant_flow && site->route.next_hop)
-        inbound = find_paths(tracer, charge_for_sharing, &site->route);
-    follow(tracer, inbound, site, &site->second_route);
-    if (site->second_route.signature == site->route.signature)
-        follow(tracer, NULL, site, &site->second_route);
+    if (search.first && search.first->next_hop)
+        inbound = find_paths(tracer, charge_for_sharing, &search);
+    follow(tracer, inbound, site, second);
+    if (inbound && second->signature == search.first->signature)
+        follow(tracer, NULL, site, second);
+}
+
+static void find_second_routes(const kbn_route_tracer *tracer, kbn_site *site) {
+    second_search any = {.sites = tracer->sites},
+                  unmetered = {.sites = tracer->sites, .avoids_metered = true};
+    /* A flow that may be metered can share a topic with a redundant one that may not. */
+    if (site->has_redundant_flow || site->has_unmetered_redundant_flow)
+        any.first = &site->route;
+    if (site->has_unmetered_redundant_flow)
+        unmetered.first = kbn_site_unmetered_route(site);
+    find_second_route(tracer, site, any, &site->second_route);
+    find_second_route(tracer, site, unmetered, &site->second_unmetered_route);
 }
 
 bool kbn_route_tracer_update(kbn_route_tracer *tracer, kbn_site *site) {
@@ -121,6 +143,6 @@ bool kbn_route_tracer_update(kbn_route_tracer *tracer, kbn_site *site) {
         KBN_APPEND(site->route.edges, edge);
     finish(tracer, &site->route);
     find_unmetered_route(tracer, site);
-    find_second_route(tracer, site);
+    find_second_routes(tracer, site);
     return site->route.signature != signature || site->unmetered_route.signature != unmetered_signature;
 }

@@ -15,6 +15,7 @@ static void free_site(void *value) {
     free(site->route.edges.items);
     free(site->unmetered_route.edges.items);
     free(site->second_route.edges.items);
+    free(site->second_unmetered_route.edges.items);
     free(site->name);
     free(site);
 }
@@ -34,25 +35,28 @@ static void configure_site(const kbn_sites *sites, kbn_site *site) {
     site->gets_from_here = may_subscribe || site->flows_hash;
     site->sends_to_here = may_subscribe || (site->config && kbn_flows_hash(mesh, site->config, self->name));
     site->classes = 0;
-    site->has_redundant_flow = false;
+    site->has_redundant_flow = site->has_unmetered_redundant_flow = false;
     KBN_EACH (flow, mesh->flows) {
         if (!kbn_flow_joins(flow, self->name, site->name))
             continue;
-        site->classes |= 1U << kbn_class_of(flow->service, sites->has_metered_links);
-        site->has_redundant_flow |= flow->service.redundant;
+        site->classes |= 1U << kbn_class_of(flow->service);
+        site->has_redundant_flow |= flow->service.redundant && flow->service.metered;
+        site->has_unmetered_redundant_flow |= flow->service.redundant && !flow->service.metered;
     }
 }
 
 static void survey_mesh(kbn_sites *sites) {
     const kbn_mesh *mesh = sites->context->mesh;
     sites->mesh_hash = kbn_hash_text(0, kbn_mesh_digest(mesh).text);
-    sites->has_metered_links = sites->gets_priorities = false;
+    sites->has_metered_links = sites->sends_unmetered = sites->gets_priorities = false;
     KBN_EACH (broker, mesh->brokers)
         KBN_EACH (link, broker->links)
             sites->has_metered_links |= link->metered;
-    KBN_EACH (flow, mesh->flows)
+    KBN_EACH (flow, mesh->flows) {
+        sites->sends_unmetered |= !flow->service.metered && kbn_site_set_find(&flow->from, sites->self->name);
         sites->gets_priorities |=
             flow->service.priority != KBN_PRIORITY_NORMAL && kbn_site_set_find(&flow->to, sites->self->name);
+    }
 }
 
 void kbn_sites_configure(kbn_sites *sites) {

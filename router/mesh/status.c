@@ -102,11 +102,18 @@ void kbn_core_review_conditions(kbn_core *core) {
     kbn_router_set_condition(context, KBN_ROUTER_DUPLICATE_SITE, duplicate);
 }
 
+static bool has_single_path(const kbn_site *site) {
+    if (site->has_redundant_flow && site->route.next_hop && !site->second_route.next_hop)
+        return true;
+    return site->has_unmetered_redundant_flow && kbn_site_unmetered_route(site)->next_hop &&
+           !site->second_unmetered_route.next_hop;
+}
+
 static void count_single_paths(const kbn_core *core, kbn_router_status *status) {
     KBN_AUTO_BUFFER names = {0};
     KBN_EACH (entry, core->sites.all) {
         const kbn_site *site = *entry;
-        if (!site->has_redundant_flow || !site->route.next_hop || site->second_route.next_hop)
+        if (!has_single_path(site))
             continue;
         status->counters[KBN_ROUTER_SINGLE_PATHS]++;
         if (names.size < KBN_MAX_CAUSE_BYTES / 2)

@@ -24,13 +24,17 @@ static void note_delivery(site *at, const kbn_message *message) {
 }
 
 /* `other` has further settings for the flow of that name, and may go on with sections. */
-static world *prepared(const char *links, const char *other) {
-    world *w = world_new_empty(1, links);
+static kbn_mesh *read_mesh(const world *w, const char *other) {
     KBN_AUTO_FREE char *settings = kbn_format(
         "[flow normal]\nto = b\ntopics = t0/#\n[flow high]\nto = b\ntopics = t1/#\npriority = high\n"
         "[flow low]\nto = b\ntopics = t2/#\npriority = low\n[flow other]\nto = b\ntopics = t3/#\n%s\n%s",
         other, strstr(other, "[router]") ? "" : "[router]\ntransit = all");
-    w->mesh = world_read_mesh(w, settings, NULL);
+    return world_read_mesh(w, settings, NULL);
+}
+
+static world *prepared(const char *links, const char *other) {
+    world *w = world_new_empty(1, links);
+    w->mesh = read_mesh(w, other);
     w->check_published = note_delivery;
     w->has_noisy_payloads = true;
     return w;
@@ -43,6 +47,14 @@ static world *start(world *w) {
     for (int i = 0; i < w->site_count; i++)
         w->sites[i].reroutes = 0;
     return w;
+}
+
+static void reload(world *w, const char *other) {
+    kbn_mesh *former = w->mesh;
+    w->mesh = read_mesh(w, other);
+    for (int i = 0; i < w->site_count; i++)
+        world_reload(w, i);
+    kbn_mesh_free(former);
 }
 
 static void publish(world *w, int topic, size_t size) {
@@ -169,7 +181,42 @@ TEST(a_second_route_shares_no_site_where_it_can) {
     stream(start(w), OTHER, 200, 500);
     world_run(w, 500);
     assert_int_equal(carried(w, 'g' - 'a', B), 100);
-    assert_int_equal(carried(w, 'd' - 'a', B), 0);
+    assert_int_equal(carried(w, D, B), 0);
+    world_free(w);
+}
+
+TEST(a_flow_that_may_not_be_metered_is_redundant_on_the_other_links_or_says_that_it_is_not) {
+    static const struct {
+        const char *links, *metered;
+        int64_t by_d, single_paths;
+    } cases[] = {{"ab ac cb ad de eb", "a -> c", 100, 0},
+                 {"ab ac cb ad de eb", "c -> b", 100, 0},
+                 {"ab ac cb ad de eb", "a -> b", 100, 0},
+                 {"ab ac cb ad", "c -> b", 0, 1},
+                 {"ab ac cb ad", "a -> b", 0, 1}};
+    for (size_t i = 0; i < KBN_COUNT(cases); i++) {
+        KBN_AUTO_FREE char *settings =
+            kbn_format("redundant = on\nmetered = off\n[link %s]\nmetered = on", cases[i].metered);
+        world *w = start(prepared(cases[i].links, settings));
+        stream(w, OTHER, 200, 500);
+        world_run(w, 500);
+        assert_int_equal(count_delivered(w, OTHER), 100);
+        assert_int_equal(carried(w, cases[i].metered[0] - 'a', cases[i].metered[5] - 'a'), 0);
+        assert_int_equal(carried(w, A, D), cases[i].by_d);
+        assert_int_equal(world_counter(w, A, KBN_ROUTER_SINGLE_PATHS), cases[i].single_paths);
+        world_free(w);
+    }
+}
+
+TEST(a_reload_turns_the_second_copy_on_and_off) {
+    world *w = start(prepared(TRIANGLE, ""));
+    for (int step = 1; step <= 4; step++) {
+        reload(w, step % 2 ? "redundant = on" : "");
+        stream(w, OTHER, 200, 500);
+        world_run(w, 500);
+        assert_int_equal(carried(w, C, B), (step + 1) / 2 * 100);
+    }
+    assert_int_equal(count_delivered(w, OTHER), 400);
     world_free(w);
 }
 
@@ -224,6 +271,26 @@ TEST(low_is_not_starved) {
     }
     assert_in_range(count_delivered(w, LOW), 100, 500);
     assert_in_range(count_delivered(w, HIGH), 2000, 2500);
+    world_free(w);
+}
+
+TEST(priorities_outlast_a_restart) {
+    world *w = prepared("ab", "");
+    w->wires[A][B].bytes_per_ms = MEGABIT;
+    world_cut(start(w), A, B, true);
+    static const int topics[] = {LOW, NORMAL, HIGH};
+    for (size_t i = 0; i < KBN_COUNT(topics); i++)
+        stream(w, topics[i], 1000, 2000);
+    world_stop(w, A);
+    world_start(w, A);
+    world_cut(w, A, B, false);
+    for (int rank = 2; rank > 0; rank--) {
+        for (int waited = 0; count_delivered(w, topics[rank]) < 400; waited++, world_run(w, 10))
+            assert_in_range(waited, 0, 1000);
+        assert_in_range(count_delivered(w, topics[rank - 1]), 0, 100);
+    }
+    world_run(w, 10000);
+    assert_int_equal(count_delivered(w, LOW), 400);
     world_free(w);
 }
 
@@ -383,6 +450,35 @@ TEST(a_flow_that_may_not_be_metered_waits_and_holds_up_no_other) {
     world_free(w);
 }
 
+TEST(what_waits_stays_off_the_first_metered_link_that_a_mesh_gets) {
+    world *w = start(prepared("ab", "metered = off"));
+    world_cut(w, A, B, true);
+    world_run(w, 2000);
+    stream(w, OTHER, 200, 500);
+    stream(w, NORMAL, 200, 500);
+    reload(w, "metered = off\n" METERED);
+    world_cut(w, A, B, false);
+    world_run(w, 30000);
+    assert_int_equal(count_delivered(w, NORMAL), 100);
+    assert_int_equal(carried(w, A, B), 100);
+    reload(w, "metered = off");
+    world_run(w, 5000);
+    assert_int_equal(count_delivered(w, OTHER), 100);
+    world_free(w);
+}
+
+TEST(a_hub_keeps_a_flow_off_a_link_that_only_its_own_file_calls_metered) {
+    world *w = prepared("ac cb", "metered = off");
+    w->sites[C].own_mesh = read_mesh(w, "metered = off\n[link c -> b]\nmetered = on");
+    stream(start(w), OTHER, 200, 500);
+    stream(w, NORMAL, 200, 500);
+    world_run(w, 15000);
+    assert_int_equal(count_delivered(w, NORMAL), 100);
+    assert_int_equal(carried(w, C, B), 100);
+    assert_int_equal(world_counter(w, A, KBN_ROUTER_UNREACHABLE), 1);
+    world_free(w);
+}
+
 TEST(a_standby_link_stays_open_while_it_is_needed_and_then_closes_at_both_ends) {
     world *w = start(prepared(TRIANGLE, "[link a -> b]\nstandby = on\n[link b -> a]\nstandby = on"));
     world_cut(w, A, C, true);
@@ -418,9 +514,13 @@ int main(void) {
         cmocka_unit_test(jitter_floods_no_adverts_and_moves_no_route),
         cmocka_unit_test(a_redundant_message_does_not_wait_for_a_cut_link_nor_for_those_before_it),
         cmocka_unit_test(a_second_route_shares_no_site_where_it_can),
+        cmocka_unit_test(
+            a_flow_that_may_not_be_metered_is_redundant_on_the_other_links_or_says_that_it_is_not),
+        cmocka_unit_test(a_reload_turns_the_second_copy_on_and_off),
         cmocka_unit_test(high_overtakes_in_the_middle_of_a_large_message_on_every_hop),
         cmocka_unit_test(high_overtakes_a_backlog_at_a_slow_broker),
         cmocka_unit_test(low_is_not_starved),
+        cmocka_unit_test(priorities_outlast_a_restart),
         cmocka_unit_test(a_full_log_drops_low_first),
         cmocka_unit_test(a_load_that_does_not_fit_leaves_the_link_and_returns_when_it_does),
         cmocka_unit_test(where_no_way_has_room_the_widest_is_kept),
@@ -429,6 +529,8 @@ int main(void) {
         cmocka_unit_test(an_idle_metered_link_is_spared_the_adverts_of_a_restless_mesh_but_misses_no_cut),
         cmocka_unit_test(a_metered_link_gathers_all_but_what_is_urgent),
         cmocka_unit_test(a_flow_that_may_not_be_metered_waits_and_holds_up_no_other),
+        cmocka_unit_test(what_waits_stays_off_the_first_metered_link_that_a_mesh_gets),
+        cmocka_unit_test(a_hub_keeps_a_flow_off_a_link_that_only_its_own_file_calls_metered),
         cmocka_unit_test(a_standby_link_stays_open_while_it_is_needed_and_then_closes_at_both_ends),
         cmocka_unit_test(frames_are_compressed_unless_that_is_turned_off),
     };

@@ -32,13 +32,13 @@ struct kbn_site {
     bool gets_from_here, sends_to_here; /* by a flow, or perhaps by a subscription */
     uint64_t flows_hash;                /* of the flows that lead there from here */
     unsigned classes; /* A bit stands for each traffic class that those flows can give a message. */
-    bool has_redundant_flow;
-    kbn_buffer advert_bytes;     /* link_state.c */
-    kbn_advert advert;           /* link_state.c; it points into those bytes */
-    const kbn_site *advert_from; /* link_state.c; the neighbour that has sent it */
-    kbn_site_route route;        /* routing.c */
-    /* routing.c sets these too: the first while the route is metered, and the second for a redundant flow. */
-    kbn_site_route unmetered_route, second_route;
+    bool has_redundant_flow, has_unmetered_redundant_flow; /* with `metered` on, and with it off */
+    kbn_buffer advert_bytes;                               /* link_state.c */
+    kbn_advert advert;                                     /* link_state.c; it points into those bytes */
+    const kbn_site *advert_from;                           /* link_state.c; the neighbour that has sent it */
+    kbn_site_route route;                                  /* routing.c */
+    /* routing.c sets these too: the first while the route is metered, and the others for redundant flows. */
+    kbn_site_route unmetered_route, second_route, second_unmetered_route;
 };
 
 typedef KBN_ARRAY(kbn_site *) kbn_site_list;
@@ -50,6 +50,7 @@ typedef struct {
     kbn_table by_name;
     uint64_t mesh_hash; /* of the mesh file's digest */
     bool has_metered_links;
+    bool sends_unmetered; /* Some flow from this site keeps off metered links. */
     bool gets_priorities; /* Some flow to this site is not of the normal priority. */
 } kbn_sites;
 
@@ -65,6 +66,11 @@ kbn_site *kbn_sites_add(kbn_sites *sites, const char *name);
 /* This site always is: messages for its own subscribers pass through the log like any others. */
 static inline bool kbn_site_is_reachable(const kbn_site *site) {
     return site->index == 0 || site->route.next_hop;
+}
+
+/* Returns the route of the flows that keep off metered links. */
+static inline const kbn_site_route *kbn_site_unmetered_route(const kbn_site *site) {
+    return site->route.is_metered ? &site->unmetered_route : &site->route;
 }
 
 /* A flow to all sites also names those that are only monitored. One with no `url` here may have it in its

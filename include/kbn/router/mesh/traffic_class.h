@@ -9,10 +9,10 @@
 /* Classes are stored and sent by number. */
 typedef enum { KBN_CLASS_NORMAL, KBN_CLASS_COUNT = 2 * KBN_PRIORITY_COUNT } kbn_traffic_class;
 
-/* Where no link is metered, a flow's `metered` means nothing, and must not cost it its place in the order. */
-static inline kbn_traffic_class kbn_class_of(kbn_flow_service service, bool mesh_has_metered_links) {
-    bool avoids_metered = !service.metered && mesh_has_metered_links;
-    return (kbn_traffic_class)(service.priority + (avoids_metered ? KBN_PRIORITY_COUNT : 0));
+/* This holds even where no link is metered: one may become so while a message waits, or be so in a hub's
+ * file. */
+static inline kbn_traffic_class kbn_class_of(kbn_flow_service service) {
+    return (kbn_traffic_class)(service.priority + (service.metered ? 0 : KBN_PRIORITY_COUNT));
 }
 
 static inline kbn_priority kbn_class_priority(kbn_traffic_class traffic) {
