@@ -138,7 +138,26 @@ static void measure(kbn_link_sender *sender, const kbn_link_ack *ack, int64_t no
     kbn_ack_rate_add(&sender->rate, acked.size, horizon_ms(sender), now_ms);
 }
 
+/* Returns whether the session is new, as after the neighbour's restart. Each of its parallel links has a
+ * session of its own, and any of them can bring the next ack. */
+static bool note_far_session(kbn_link_sender *sender, uint64_t session) {
+    uint64_t *known = sender->far_sessions;
+    for (size_t i = 0; i < KBN_COUNT(sender->far_sessions); i++)
+        if (known[i] == session)
+            return false;
+    memmove(known + 1, known, sizeof sender->far_sessions - sizeof *known);
+    known[0] = session;
+    return true;
+}
+
+static void note_loss(kbn_link_sender *sender) {
+    sender->generation++;
+    kbn_compressor_end(&sender->compressor);
+}
+
 static void take_ack(kbn_link_sender *sender, const kbn_link_ack *ack, uint64_t far_session, int64_t now_ms) {
+    if (note_far_session(sender, far_session))
+        note_loss(sender);
     if (ack->probe == sender->probe && sender->acked_probe != sender->probe) {
         sender->acked_probe = sender->probe;
         sender->proven_size *= SIZE_STEP;
@@ -147,11 +166,8 @@ static void take_ack(kbn_link_sender *sender, const kbn_link_ack *ack, uint64_t 
     if (ack->number <= sender->acked || ack->number > sender->number)
         return;
     measure(sender, ack, now_ms);
-    if (!sender->up || far_session != sender->far_session || ack->gaps != sender->far_gaps) {
-        sender->generation++;
-        kbn_compressor_end(&sender->compressor);
-    }
-    sender->far_session = far_session;
+    if (!sender->up || ack->gaps != sender->far_gaps)
+        note_loss(sender);
     sender->far_gaps = ack->gaps;
     sender->acked_ms = sender->waiting_ms = now_ms;
     sender->overdue_ms = 0;

@@ -49,8 +49,11 @@ typedef struct {
     kbn_sent_frame sent[2 * KBN_MAX_FRAMES_IN_FLIGHT]; /* by number */
     size_t bytes_in_flight, data_in_flight;
     kbn_ack_rate rate;
-    uint64_t far_session, far_gaps; /* as of the latest link ack; a change of either means a loss */
-    uint64_t awaited;               /* the latest frame that has asked for an ack */
+    uint64_t far_gaps; /* as of the latest link ack; a change means a loss */
+    /* The sessions of the frames that have brought link acks, the newest first. A new one means a loss too.
+     */
+    uint64_t far_sessions[KBN_MAX_PARALLEL_LINKS];
+    uint64_t awaited;  /* the latest frame that has asked for an ack */
     uint64_t unqueued; /* a frame that was sent into an empty window, to measure the round trip */
     /* These are times: of the latest frame, the latest with data, the latest that asked for an ack, and the
      * latest ack; since when an ack is awaited; when the link went down; and when the neighbour last sent

@@ -156,6 +156,58 @@ TEST(jitter_floods_no_adverts_and_moves_no_route) {
     assert_int_equal(bytes[1], bytes[0]);
 }
 
+static int64_t sum_over_links(const world *w, int from, kbn_hop_counter counter) {
+    KBN_AUTO(kbn_router_status_free) kbn_router_status status = kbn_pipeline_status(w->sites[from].router);
+    int64_t sum = 0;
+    KBN_EACH (link, status.links)
+        sum += link->counters[counter];
+    return sum;
+}
+
+TEST(parallel_links_cause_no_resends_and_no_adverts_but_a_restart_behind_them_is_noticed) {
+    static const char *const settings[] = {"", "redundant = on", METERED};
+    for (size_t i = 0; i < KBN_COUNT(settings); i++) {
+        KBN_AUTO_FREE char *text =
+            kbn_format("%s\n[link a -> b two]\n[link b -> a two]\n[link a -> b three]\n[link b -> a three]",
+                       settings[i]);
+        world *w = start(prepared("ab", text));
+        for (int life = 0; life < 3; life++) {
+            stream(w, OTHER, 200, 2000);
+            int64_t resent = sum_over_links(w, A, KBN_HOP_RESENT),
+                    adverts = sum_over_links(w, A, KBN_HOP_ROUTING_BYTES);
+            stream(w, OTHER, 200, 5000);
+            assert_int_equal(sum_over_links(w, A, KBN_HOP_RESENT), resent);
+            assert_int_equal(sum_over_links(w, A, KBN_HOP_ROUTING_BYTES), adverts);
+            world_stop(w, B);
+            world_start(w, B);
+        }
+        world_run(w, 1000);
+        assert_in_range(worst_delay_ms(w, OTHER, 0), 0, 1000);
+        world_free(w);
+    }
+}
+
+TEST(a_parallel_link_takes_over_from_one_that_is_cut) {
+    static const struct {
+        const char *settings;
+        int64_t most_ms;
+    } flows[] = {{"", 300}, {"redundant = on", 60}};
+    for (size_t i = 0; i < 3 * KBN_COUNT(flows); i++) {
+        KBN_AUTO_FREE char *text =
+            kbn_format("%s\n[link a -> b two]\n[link b -> a two]", flows[i / 3].settings);
+        world *w = prepared("ab", text);
+        w->named_wires[A][B] = w->named_wires[B][A] = (wire){.exists = true, .delay_ms = 20};
+        stream(start(w), OTHER, 200, 3000);
+        assert_int_equal(sum_over_links(w, A, KBN_HOP_RESENT), 0);
+        w->wires[A][B].cut = i % 3 != 0;
+        w->wires[B][A].cut = i % 3 != 1;
+        stream(w, OTHER, 200, 3000);
+        world_run(w, 1000);
+        assert_in_range(worst_delay_ms(w, OTHER, 0), 0, flows[i / 3].most_ms);
+        world_free(w);
+    }
+}
+
 /* ---- Redundant flows ---- */
 
 TEST(a_redundant_message_does_not_wait_for_a_cut_link_nor_for_those_before_it) {
@@ -512,6 +564,8 @@ int main(void) {
         cmocka_unit_test(a_cut_anywhere_on_the_way_delays_no_message_for_long),
         cmocka_unit_test(a_link_that_gets_slow_is_left_at_once_and_taken_again_later),
         cmocka_unit_test(jitter_floods_no_adverts_and_moves_no_route),
+        cmocka_unit_test(parallel_links_cause_no_resends_and_no_adverts_but_a_restart_behind_them_is_noticed),
+        cmocka_unit_test(a_parallel_link_takes_over_from_one_that_is_cut),
         cmocka_unit_test(a_redundant_message_does_not_wait_for_a_cut_link_nor_for_those_before_it),
         cmocka_unit_test(a_second_route_shares_no_site_where_it_can),
         cmocka_unit_test(

@@ -80,6 +80,7 @@ static void turn(const simulator_event *event) {
 typedef struct {
     site *from;
     int to;
+    bool is_named;
 } transport;
 
 static void frame_arrives(const simulator_event *event) {
@@ -90,10 +91,9 @@ static void frame_arrives(const simulator_event *event) {
                    &(kbn_message){.topic = topic, .payload = event->bytes, .payload_size = event->size});
 }
 
-void world_send_frame(world *w, int from, int to, kbn_cursor frame) {
+static void send_on(world *w, wire *path, int from, int to, kbn_cursor frame) {
     if (w->check_frame)
         w->check_frame(w, from, to, frame);
-    wire *path = &w->wires[from][to];
     size_t size = kbn_cursor_left(frame);
     if (path->cut || (path->size_limit && size > path->size_limit) ||
         kbn_random_chance(&w->random, path->loss))
@@ -114,9 +114,14 @@ void world_send_frame(world *w, int from, int to, kbn_cursor frame) {
                                     .size = size});
 }
 
+void world_send_frame(world *w, int from, int to, kbn_cursor frame) {
+    send_on(w, &w->wires[from][to], from, to, frame);
+}
+
 static void configure_transport(void *self, const kbn_mesh *mesh, const kbn_mesh_link *link, bool enabled) {
     (void)mesh, (void)enabled;
     ((transport *)self)->to = link->key.to[0] - 'a';
+    ((transport *)self)->is_named = link->key.name;
 }
 
 static size_t max_in_flight(const void *self) {
@@ -126,7 +131,10 @@ static size_t max_in_flight(const void *self) {
 
 static bool send_frame(void *context, kbn_cursor frame) {
     const transport *self = context;
-    world_send_frame(self->from->world, self->from->index, self->to, frame);
+    world *w = self->from->world;
+    int from = self->from->index;
+    wire *named = &w->named_wires[from][self->to];
+    send_on(w, self->is_named && named->exists ? named : &w->wires[from][self->to], from, self->to, frame);
     return true;
 }
 

@@ -93,6 +93,7 @@ struct world {
     int site_count;
     site sites[MAX_SITES];
     wire wires[MAX_SITES][MAX_SITES];
+    wire named_wires[MAX_SITES][MAX_SITES]; /* Links that have a name take these, where they exist. */
     KBN_ARRAY(publication) publications;
 };
 
