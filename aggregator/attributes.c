@@ -363,7 +363,12 @@ kbn_reads kbn_attribute_reads(kbn_attribute attribute, const kbn_network *networ
 }
 
 bool kbn_attribute_looks_beyond(kbn_attribute attribute) {
-    return attribute.origin == BROKER_FIELD && attribute.index == ROUTER_CAUSE + KBN_CONCERN_DENIED;
+    if (attribute.origin != BROKER_FIELD)
+        return false;
+    int concern = attribute.index - ROUTER_CAUSE;
+    if (concern >= 0 && concern < KBN_CONCERN_COUNT)
+        return kbn_router_concern_looks_beyond((kbn_router_concern)concern);
+    return attribute.index == ROUTER_PROBLEM;
 }
 
 bool kbn_sees_attribute(const kbn_grant *grant, kbn_attribute attribute, const kbn_network *network) {

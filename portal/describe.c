@@ -37,7 +37,7 @@ void kbn_describe_router(const kbn_reader *reader, const kbn_router_record *rout
     kbn_set_text(element, "state", kbn_router_state_names[router->state]);
     if (router->reported_wall_ms)
         kbn_set_time(element, "reported", router->reported_wall_ms);
-    kbn_set_text(element, "problem", router->problem);
+    kbn_set_text(element, "problem", kbn_reader_router_problem(reader, router));
     if (!router->status.broker) {
         kbn_set_text(element, "broker", broker);
         return;

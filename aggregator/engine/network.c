@@ -54,6 +54,7 @@ void kbn_router_record_free(kbn_router_record *router) {
     free(router->mesh);
     free(router->ontology);
     free(router->problem);
+    free(router->general_problem);
     free(router->trouble);
     for (size_t i = 0; i < KBN_ROUTER_COUNTER_COUNT; i++)
         free(router->troubles[i].cause);

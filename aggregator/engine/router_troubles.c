@@ -27,14 +27,36 @@ static const uint64_t troubles_of_concerns[KBN_CONCERN_COUNT] = {
     [KBN_CONCERN_SINGLE_PATHS] = OF(SINGLE_PATHS),
 };
 
+const char *kbn_router_general_cause(kbn_router_counter counter) {
+    static const char *const causes[KBN_ROUTER_COUNTER_COUNT] = {
+        [KBN_ROUTER_UNREACHABLE] =
+            "messages cannot reach another site; check this site's links and its router's log",
+        [KBN_ROUTER_OVERFLOWED] =
+            "messages or retained values were dropped; the router's log says which, and why",
+        [KBN_ROUTER_REFUSED] = "a message was set aside; see set-aside.jsonl in the router's folder",
+        [KBN_ROUTER_MALFORMED] = "another site has sent what cannot be read; see the router's log",
+        [KBN_ROUTER_ECHOES] = "messages come twice, or go in a circle; remove any bridge of the broker's own",
+        [KBN_ROUTER_DENIED] = "another site has sent what this site's mesh file does not allow",
+        [KBN_ROUTER_SINGLE_PATHS] = "only one path leads to a destination of a redundant flow",
+    };
+    return causes[counter];
+}
+
+bool kbn_router_concern_looks_beyond(kbn_router_concern concern) {
+    for (kbn_router_counter i = 0; i < KBN_ROUTER_COUNTER_COUNT; i++)
+        if (troubles_of_concerns[concern] >> i & 1 && kbn_router_general_cause(i))
+            return true;
+    return false;
+}
+
 /* A cause that several troubles share is told once. */
-static void join_causes(const kbn_router_record *router, uint64_t counters, char **slot) {
+static void join_causes(const kbn_router_record *router, uint64_t counters, bool in_general, char **slot) {
     KBN_AUTO(kbn_strings_free) kbn_strings told = {0};
     KBN_AUTO_BUFFER text = {0};
-    for (size_t i = 0; i < KBN_ROUTER_COUNTER_COUNT; i++) {
+    for (kbn_router_counter i = 0; i < KBN_ROUTER_COUNTER_COUNT; i++) {
         const char *cause = router->troubles[i].cause;
-        if (cause && i == KBN_ROUTER_DENIED && counters != OF(DENIED))
-            cause = KBN_CAUSE_OF_DENIAL;
+        if (cause && in_general && kbn_router_general_cause(i))
+            cause = kbn_router_general_cause(i);
         if (!cause || !(counters >> i & 1) || kbn_strings_has(&told, cause))
             continue;
         kbn_buffer_printf(&text, "%s%s", told.count ? ". Also: " : "", cause);
@@ -49,9 +71,10 @@ static void derive_attributes(kbn_router_record *router) {
         if (router->troubles[i].cause)
             kbn_buffer_printf(&names, "%s%s", names.size ? " " : "", kbn_router_counters[i].name);
     kbn_string_set(&router->trouble, names.data);
-    join_causes(router, UINT64_MAX, &router->problem);
+    join_causes(router, UINT64_MAX, false, &router->problem);
+    join_causes(router, UINT64_MAX, true, &router->general_problem);
     for (size_t i = 0; i < KBN_CONCERN_COUNT; i++)
-        join_causes(router, troubles_of_concerns[i], &router->concerns[i]);
+        join_causes(router, troubles_of_concerns[i], false, &router->concerns[i]);
 }
 
 /* A sender that does not tell its runs apart gives a restart away by a counter that falls. */

@@ -69,8 +69,9 @@ bool kbn_reader_query_natively(const kbn_reader *reader, const char *xpath, size
     /* A native rule reads every metric, so what it selects would reveal the hidden ones. */
     if (!kbn_sees_all_metrics(reader->grant))
         return false;
-    /* The same goes for the one attribute that tells of other brokers. */
-    if (!kbn_sees_all_brokers(reader->grant) && strstr(xpath, "router_cause_denied"))
+    /* The same goes for the attributes that can tell of other brokers. */
+    if (!kbn_sees_all_brokers(reader->grant) &&
+        (strstr(xpath, "router_cause_") || strstr(xpath, "router_problem")))
         return false;
     if (strlen(xpath) > KBN_MAX_XPATH ||
         strlen(xpath) * (network->link_count + network->brokers.count) > MAX_NATIVE_QUERY_STEPS)

@@ -25,13 +25,18 @@ const kbn_router_record *kbn_reader_router(const kbn_reader *reader, const kbn_v
     return kbn_reader_sees_routers(reader) ? broker_of(broker)->router : NULL;
 }
 
+const char *kbn_reader_router_problem(const kbn_reader *reader, const kbn_router_record *router) {
+    return kbn_sees_all_brokers(reader->grant) ? router->problem : router->general_problem;
+}
+
 kbn_router_status kbn_reader_router_status(const kbn_reader *reader, const kbn_router_record *router) {
     kbn_router_status status = router->status;
     /* The status may still hold the cause of a trouble that is over. */
-    for (size_t i = 0; i < KBN_ROUTER_COUNTER_COUNT; i++)
+    for (kbn_router_counter i = 0; i < KBN_ROUTER_COUNTER_COUNT; i++) {
         status.causes[i] = router->troubles[i].cause;
-    if (status.causes[KBN_ROUTER_DENIED] && !kbn_sees_all_brokers(reader->grant))
-        status.causes[KBN_ROUTER_DENIED] = KBN_CAUSE_OF_DENIAL;
+        if (status.causes[i] && kbn_router_general_cause(i) && !kbn_sees_all_brokers(reader->grant))
+            status.causes[i] = kbn_router_general_cause(i);
+    }
     memset(&status.flows, 0, sizeof status.flows);
     KBN_EACH (flow, router->status.flows)
         if (kbn_reader_sees_flow(reader, flow->name))

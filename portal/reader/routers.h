@@ -10,6 +10,8 @@
 bool kbn_reader_sees_routers(const kbn_reader *reader);
 /* Returns the router beside the broker, or NULL if the reader sees none. */
 const kbn_router_record *kbn_reader_router(const kbn_reader *reader, const kbn_visible_broker *broker);
+/* Returns the causes of its present troubles as the reader may see them, or NULL if it has none. */
+const char *kbn_reader_router_problem(const kbn_reader *reader, const kbn_router_record *router);
 /* Returns a shallow copy of the router's status, with the flows that the reader sees and the present causes.
  * Show this, and not the record's own. The caller frees `flows.items`, and nothing else. */
 kbn_router_status kbn_reader_router_status(const kbn_reader *reader, const kbn_router_record *router);

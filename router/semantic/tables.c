@@ -247,8 +247,8 @@ static void take_table(kbn_site_tables *tables, kbn_site *origin, uint64_t versi
     } else if (tables->bytes - table->bytes.size + kbn_cursor_left(bytes) > MAX_HELD_BYTES) {
         kbn_router_report(
             context, KBN_ROUTER_FAILURES, 1,
-            "there is no room for the new subscriptions of %s; all sites' may have %d MiB together",
-            origin->name, MAX_HELD_BYTES >> 20);
+            "there is no room for another site's new subscriptions; all sites' may have %d MiB together",
+            MAX_HELD_BYTES >> 20);
     } else {
         replace(tables, table, version, bytes);
         add_to_matcher(tables, origin);

@@ -175,6 +175,33 @@ def test_each_route_admits_its_roles_and_no_others(network):
                     assert answer.status == (403 if role else 401), (method, path, role)
 
 
+def test_a_routers_troubles_name_no_other_site_to_a_limited_account(start_aggregator):
+    aggregator = start_aggregator(MESH + "".join(
+        f"[rule own-{name}]\nwhen = //broker[@router_trouble]\nsummary = {{@router_{name}}}\n"
+        for name in ("problem", "cause_cut_off", "cause_single_paths")))
+    aggregator.start_of_events = first_position(aggregator)
+    aggregator.report("mine", {"to": "neighbour", "rtt_ms": 12})
+    names = "unreachable", "overflowed", "refused", "malformed", "echoes", "single_paths"
+    causes = {"broker_down": "a wrong password", "disk_failing": "it is full",
+              **{name: f"{name} at secret-site" for name in names}}
+    status = '<router broker="mine" interval_ms="3600000" {}>{}</router>'.format(
+        " ".join(f'{name}="1"' for name in causes),
+        "".join(f'<trouble name="{name}" cause="{cause}"/>' for name, cause in causes.items()))
+    assert aggregator.request("POST", "/api/v1/routers", status).status == 204
+    token = make_token(aggregator, "limited", "operator", brokers="mine")
+    for path in "/api/v1/alerts", "/api/v1/routers":
+        assert all(f"{name} at secret-site" in aggregator.get(path).text for name in names)
+    shown = [aggregator.get(path, token=token).text for path in (
+        "/", "/alerts", "/broker?name=mine", "/api/v1/alerts", "/api/v1/routers", "/api/v1/query?xpath=/")]
+    for text in [*shown, all_events(aggregator, token)]:
+        assert "secret" not in text
+    assert "a wrong password" in shown[2] and "cannot write to its disk: it is full" in shown[3]
+    for name in "problem", "cause_cut_off", "cause_overflow":
+        guess = f"//broker[contains(@router_{name}, 'secret')]"
+        assert page(aggregator, "/console", xpath=guess).xpath("//tbody/tr")
+        assert not page(aggregator, "/console", xpath=guess, token=token).xpath("//tbody/tr")
+
+
 def test_an_operator_of_one_broker_learns_nothing_of_the_others(network):
     token = make_token(network, "limited", "operator", brokers="mine")
     for target, text in everything_shown(network, token):

@@ -17,10 +17,6 @@ typedef enum {
 } kbn_router_state;
 extern const char *const kbn_router_state_names[KBN_ROUTER_STATE_COUNT];
 
-/* The cause of "denied" names other sites and their topics. This stands for it wherever an account that is
- * limited to some brokers may read. */
-#define KBN_CAUSE_OF_DENIAL "another site has sent what this site's mesh file does not allow"
-
 /* Each concern has a stock rule, and an attribute @router_cause_NAME with the causes of its troubles. */
 typedef enum {
     KBN_CONCERN_CUT_OFF,
@@ -39,6 +35,12 @@ typedef enum {
     KBN_CONCERN_SINGLE_PATHS,
     KBN_CONCERN_COUNT
 } kbn_router_concern;
+
+/* Some causes name sites beyond the broker's neighbours, or their topics. This returns the text that stands
+ * for such a cause before an account that is limited to some brokers, or NULL if anybody may read the cause.
+ */
+const char *kbn_router_general_cause(kbn_router_counter counter);
+bool kbn_router_concern_looks_beyond(kbn_router_concern concern);
 
 /* What is known of one counter of trouble. */
 typedef struct {
@@ -59,8 +61,9 @@ struct kbn_router_record {
     kbn_router_trouble troubles[KBN_ROUTER_COUNTER_COUNT];
     kbn_flow_rates flow_rates; /* They are of `status`, and count only while the state is up. */
     /* These follow from the troubles that are present, and each is NULL if it has none. */
-    char *trouble; /* This is @router_trouble: their names. */
-    char *problem; /* This is @router_problem: their causes. */
+    char *trouble;         /* This is @router_trouble: their names. */
+    char *problem;         /* This is @router_problem: their causes. */
+    char *general_problem; /* This is the same, with each general cause in place of the router's own. */
     char *concerns[KBN_CONCERN_COUNT];
 };
 
