@@ -26,8 +26,9 @@ def suffer_loss(links: tuple[str, ...], loss: str) -> tuple[dict[str, Any], int]
         assert aggregator
         end = lines_of(start_traffic(lab, "b", "--seconds", 60))[-1]
         time.sleep(3)  # A router tells its counters every 2 s.
-        origin = next(each for each in aggregator.get("/api/v1/routers")["router"] if each["broker"] == "a")
-        return end, sum(link["resent"] for link in origin["link"])
+        routers = aggregator.get("/api/v1/routers?format=json")["routers"]
+        origin = next(each for each in routers if each["broker"] == "a")
+        return end, sum(link["resent"] for link in origin["links"])
 
 
 def resends() -> bool:
