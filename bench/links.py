@@ -18,7 +18,7 @@ METERED = "metered = on\n"
 
 
 def suffer_loss(links: tuple[str, ...], loss: str) -> tuple[dict[str, Any], int]:
-    """What a minute of 200 messages a second has seen with that loss on all links, and how many were resent."""
+    """What a minute of messages has seen with that loss on all links, and how many were resent."""
     with Lab(*links) as lab:
         for near, far in lab.links:
             lab.set_both(near, far, "delay=10ms", f"loss={loss}")

@@ -40,7 +40,8 @@ class Routers:
     `more` has sections for the mesh file, and `link` has settings for the link from a to b.
     """
 
-    def __init__(self, lab: Lab, wanting: str, monitored: bool = False, more: str = "", link: str = "") -> None:
+    def __init__(self, lab: Lab, wanting: str, monitored: bool = False, more: str = "",
+                 link: str = "") -> None:
         self.lab, self.path = lab, lab.folder / "mesh.conf"
         self.hosts = sorted({host for link in lab.links for host in link})
         mesh = lab.mesh().replace(f"[broker {wanting}]\n", f"[broker {wanting}]\ntopics = {TOPICS}\n")

@@ -34,7 +34,7 @@
       <a class="button" href="arrange">Arrange</a>
     </div>
     <xsl:for-each select="@store_trouble">
-      <p class="problem">The aggregator cannot store reports, so all of this is ageing. <xsl:value-of select="."/></p>
+      <p class="problem">The aggregator cannot store reports, so history waits at the monitors, and no setting can be changed. <xsl:value-of select="."/></p>
     </xsl:for-each>
   </xsl:template>
 

@@ -71,7 +71,8 @@ class Rollout(Sites):
     def run_broker(self, name, bridged):
         (self.folder / f"{name}.db").mkdir(exist_ok=True)
         self.start_broker(name, "allow_anonymous true\npersistence true\n"
-                                f"persistence_location {self.folder}/{name}.db/\n{self.bridge(name) * bridged}")
+                                f"persistence_location {self.folder}/{name}.db/\n"
+                                f"{self.bridge(name) * bridged}")
 
     def mosquitto_sub(self, name, *options):
         subprocess.run(["mosquitto_sub", "-p", str(self.ports[name]), "-E", *options], check=True, timeout=60)
@@ -147,7 +148,8 @@ def test_a_live_hub_moves_to_routers_and_back_and_loses_nothing(sites):
             client.paho.publish("alarms/x", f"alarm of {name} {stage}", 1)
             client.paho.publish("telemetry/x", f"telemetry of {name} {stage}", 1)
         wait_for(lambda: all(client.got[f"alarm of {name} {stage}"] for name in at for client in at.values())
-                 and all(at["h"].got[f"telemetry of {name} {stage}"] for name in SPOKES), f"all messages {stage}")
+                 and all(at["h"].got[f"telemetry of {name} {stage}"] for name in SPOKES),
+                 f"all messages {stage}")
         alarms.update({f"alarm of {name} {stage}": time.monotonic() for name in at})
 
     def has_commands_up_to_now(name):

@@ -64,7 +64,8 @@ static kbn_buffer compressed_frame(uint64_t session, size_t size) {
         write_sample(KBN_PACKET_ACK, &fragments);
     kbn_buffer frame = {0};
     kbn_link_frame_encode_header(
-        &(kbn_link_frame){.session = session, .number = 1, .compressed = true, .starts_stream = true}, &frame);
+        &(kbn_link_frame){.session = session, .number = 1, .compressed = true, .starts_stream = true},
+        &frame);
     kbn_compressor_add(&compressor, kbn_cursor_of(&fragments), &frame);
     return frame;
 }
