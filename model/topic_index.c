@@ -101,6 +101,7 @@ static void visit_all(const value_list *list, const visitor *each) {
 }
 
 /* `level` is the rest of the topic below `node`, or NULL if the topic ends there. */
+/* NOLINTNEXTLINE(misc-no-recursion): it goes only as deep as one filter has plus signs. */
 static void walk(const kbn_topic_index_node *node, const char *level, const visitor *each) {
     while (node) {
         visit_all(node->ending_in_hash, each);

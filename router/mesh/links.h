@@ -14,7 +14,8 @@ typedef struct kbn_router_link {
     kbn_site *to;
     kbn_link_transport transport;
     kbn_link_sender sender;
-    bool enabled; /* It is false for a standby link that nothing asks for. */
+    bool enabled;   /* It is false for a standby link that nothing asks for. */
+    bool must_send; /* The frames' header has changed, so one must go even without data. */
     int64_t counters[KBN_HOP_COUNTER_COUNT];
 
     /* The state that adverts tell. It follows the sender's at each review. */
@@ -22,16 +23,15 @@ typedef struct kbn_router_link {
     uint64_t generation;
     kbn_link_quality quality;
     bool needs_adverts; /* The far end may have missed some. Whoever sends them all clears this. */
-    /* A metered link holds back adverts that its far end can do without. This mask has their sites. */
-    kbn_buffer held_adverts;
+    /* A metered link holds back adverts that its far end can do without. */
     bool holds_new_topology; /* One of them tells of more than the quality of links. */
+    kbn_buffer held_adverts; /* This mask has their sites. */
     int64_t busy_until_ms;   /* Until then it counts as carrying messages or their acks. */
 
     kbn_hold_down hold;
     int64_t down_since_ms, reconnect_ms;
     int64_t dialled_ms;       /* when the transport last began to connect */
     int64_t trusted_until_ms; /* A new connection is not given up before then. */
-    bool must_send;           /* The frames' header has changed, so one must go even without data. */
     int64_t close_ms; /* A standby link stays open until then, to tell the neighbour that it is no longer
                          needed. */
 } kbn_router_link;

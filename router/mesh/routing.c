@@ -255,6 +255,7 @@ void kbn_routing_plan(kbn_routing *routing, kbn_site_list *rerouted) {
     KBN_ARRAY(kbn_site_reroute) changes = {0};
     KBN_EACH (entry, routing->sites->all) {
         kbn_site *site = *entry;
+        assert(site->index < troubles.count);
         kbn_site_route *route = &site->route;
         const kbn_site *old_next = route->next_hop;
         if (kbn_route_tracer_update(&tracer, site))

@@ -288,7 +288,7 @@ static void publish_at_random(world *w) {
     publication what = {.origin = pick(w, w->site_count), .qos = pick(w, 3), .retain = pick(w, 4) == 0};
     what.topic = pick(w, what.retain ? RETAINED_TOPICS : TOPICS);
     if (!what.retain || pick(w, 3))
-        what.size = 4 * MARK_BYTES + (size_t)pick(w, pick(w, 40) ? 300 : 100000);
+        what.size = (size_t)4 * MARK_BYTES + (size_t)pick(w, pick(w, 40) ? 300 : 100000);
     if (pick(w, 4) == 0)
         snprintf(what.prefix, sizeof what.prefix, "to/%c/", 'a' + pick(w, w->site_count));
     world_publish(w, what);
@@ -307,7 +307,7 @@ static bool all_have_present_file(const world *w) {
  * clients'. */
 static void strike(world *w) {
     schedule *run = w->test;
-    int losses[MAX_SITES];
+    int losses[MAX_SITES] = {0};
     for (int i = 0; i < w->site_count; i++)
         losses[i] = w->sites[i].state_losses;
     world_strike(w, run->kinds);

@@ -59,7 +59,7 @@ static world *before_b_joins(void) {
     world_run(w, 1000);
     world_publish(w, (publication){.origin = A, .size = 10, .qos = 1, .retain = true});
     world_publish(w, (publication){.origin = A, .size = 100000, .qos = 1});
-    world_run(w, 10 * 60000);
+    world_run(w, 600000);
     stream(w, A, 1, 10);
     world_run(w, 2000);
     stream(w, A, 1, 10);
@@ -88,7 +88,7 @@ TEST(a_site_that_has_joined_is_owed_all_even_by_an_origin_that_has_never_reached
         world_start(w, i);
     world_run(w, 1000);
     stream(w, A, 5, 10);
-    world_run(w, 10 * 60000);
+    world_run(w, 600000);
     world_cut(w, A, C, false);
     finish(w);
 }
@@ -99,7 +99,7 @@ TEST(a_site_that_has_lost_its_folder_is_still_owed_what_has_waited) {
     stream(w, A, 5, 10);
     world_stop(w, A);
     world_start(w, A);
-    world_run(w, 10 * 60000);
+    world_run(w, 600000);
     world_restore(w, B);
     world_start(w, B);
     finish(w);
