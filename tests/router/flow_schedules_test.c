@@ -140,7 +140,8 @@ static void check_published(site *at, const kbn_message *message) {
     bool age_is_known = run->kinds == NETWORK && sent->taken_ms;
     check(w, !max_age_ms || !age_is_known || world_now_ms(w) - sent->taken_ms < max_age_ms + AGE_SLACK_MS,
           "%s gets %d although it is too old", at->name, number);
-    if (!*copies)
+    /* A broker's old save can repeat a message whose first copy was dropped as too old. */
+    if (!*copies && !(max_age_ms && sent->may_repeat))
         check_order(at, number, arrival);
     ++*copies;
     seen.deliveries++;

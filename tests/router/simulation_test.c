@@ -293,6 +293,28 @@ TEST(a_site_that_is_cut_off_opens_its_standby_link_and_closes_it_again) {
     finish(w);
 }
 
+/* The answers to the router's subscriptions take up half of the room behind its socket. */
+TEST(a_burst_behind_many_subscriptions_is_fetched_from_the_broker) {
+    KBN_AUTO_BUFFER topics = {0};
+    kbn_buffer_add_text(&topics, "topics = t0/#");
+    for (int i = 0; i < 20; i++)
+        kbn_buffer_printf(&topics, ", other%d/#", i);
+    world *w = world_new_empty(1, "ab");
+    w->mesh = world_read_mesh(w, "", (const char *const[]){NULL, topics.data});
+    w->sites[B].wants = 1;
+    w->sites[A].broker.max_waiting = 40;
+    world_start(w, A);
+    world_start(w, B);
+    world_run(w, 10);
+    w->simulator.stalled_until_ms[A] = world_now_ms(w) + 1000;
+    for (int i = 0; i < 35; i++)
+        world_publish(w, (publication){.origin = A, .size = 20, .qos = 1});
+    world_run(w, 30000);
+    KBN_EACH (sent, w->publications)
+        assert_int_equal(sent->copies[B], 1);
+    world_free(w);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_dead_hop_anywhere_on_the_way_pauses_delivery_briefly),
@@ -308,6 +330,7 @@ int main(void) {
         cmocka_unit_test(retained_values_outlast_restarts_and_the_rewriting_of_the_journal),
         cmocka_unit_test(a_broker_that_comes_back_empty_keeps_what_its_clients_have_set_since),
         cmocka_unit_test(a_value_from_a_lost_folder_and_a_fast_clock_does_not_beat_a_new_one),
+        cmocka_unit_test(a_burst_behind_many_subscriptions_is_fetched_from_the_broker),
         cmocka_unit_test(a_router_may_go_back_to_an_earlier_folder),
         cmocka_unit_test(a_site_that_is_cut_off_opens_its_standby_link_and_closes_it_again),
     };

@@ -134,6 +134,10 @@ static void hold(kbn_mqtt_intake *intake, kbn_mqtt_input_item item) {
     KBN_APPEND(intake->held, item);
 }
 
+void kbn_mqtt_intake_note_answer(kbn_mqtt_intake *intake) {
+    intake->sequence.packets_before++;
+}
+
 void kbn_mqtt_intake_take(kbn_mqtt_intake *intake, const kbn_mqtt_input_item *item) {
     if (intake->is_holding) {
         hold(intake, *item);

@@ -57,6 +57,8 @@ void kbn_mqtt_intake_open(kbn_mqtt_intake *intake);
 /* The connection has ended. With `new_client`, another kbn_mqtt takes its place. */
 void kbn_mqtt_intake_end(kbn_mqtt_intake *intake, bool new_client);
 void kbn_mqtt_intake_free(kbn_mqtt_intake *intake);
+/* The broker has answered a subscription. That packet has taken room behind the socket, as a message does. */
+void kbn_mqtt_intake_note_answer(kbn_mqtt_intake *intake);
 
 void kbn_mqtt_intake_take(kbn_mqtt_intake *intake, const kbn_mqtt_input_item *item);
 /* Queues the acknowledgements that are due, and asks for a probe at the end of a burst. Call it at each

@@ -141,7 +141,9 @@ static void on_completed(void *context, int packet_id) {
 }
 
 static void on_subscribed(void *context, const kbn_mqtt_answer *answer) {
-    kbn_mqtt_subscriber_take_answer(&((kbn_mqtt_session *)context)->subscriber, answer);
+    kbn_mqtt_session *session = context;
+    kbn_mqtt_intake_note_answer(&session->intake);
+    kbn_mqtt_subscriber_take_answer(&session->subscriber, answer);
 }
 
 void kbn_mqtt_session_configure(kbn_mqtt_session *session) {
