@@ -98,6 +98,9 @@ static void settle_formats(kbn_spool *spool, const unsigned *formats) {
     for (size_t i = 0; i < count; i++) {
         all[i].end = i + 1 < count ? all[i + 1].start : KBN_UNKNOWN_END;
         has_format_1 |= formats[i] == 1;
+        /* All segments before one of format 1 are of that format too, whatever the mark says. */
+        if (formats[i] == 1)
+            format_1_end = KBN_MAX(format_1_end, all[i].start);
         if (!mark->key)
             mark->key = all[i].key;
     }
