@@ -1,5 +1,6 @@
 """The memory and descriptors of the processes that live through the run."""
 import collections
+import contextlib
 import os
 import re
 import statistics
@@ -15,10 +16,21 @@ ALLOWED = {"router": Usage(256 + 128, 2), "monitor": Usage(128, 2), "aggregator"
 SLOW_STORES = {"SQLite's cache": (60, 2000), "the patterns' stream": (30, 2048), "events": (10, 16384)}
 
 
+def count_descriptors(pid):
+    """A spool writes one segment, and opens a second only while it reads a backlog. So those count as one."""
+    targets = []
+    for link in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            targets.append(os.readlink(link))
+    spools = collections.Counter(found[1] for each in targets
+                                 if (found := re.match(r"(.*)/[0-9a-f]{16}\.log", each)))
+    return len(targets) - sum(count > 1 for count in spools.values())
+
+
 def measure(pid):
     """Resident memory leaves out the pages of files, which the kernel takes and gives as it likes."""
     status = Path(f"/proc/{pid}/status").read_text()
-    return Usage(int(re.search(r"RssAnon:\s*(\d+)", status)[1]), len(os.listdir(f"/proc/{pid}/fd")))
+    return Usage(int(re.search(r"RssAnon:\s*(\d+)", status)[1]), count_descriptors(pid))
 
 
 def watch(pids, ending, log):
