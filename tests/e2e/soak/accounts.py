@@ -26,6 +26,12 @@ def account(expected, arrivals, may_repeat, excuse_for_loss=lambda number, after
         if verdict in BROKEN_PROMISES:
             wrong.append((number, verdict))
 
+    def repeats_a_loss(number, arrived):
+        """One fault has lost the first copy in its place, and another has brought the message again."""
+        after = max((time for other, time in first.items() if other < number), default=0)
+        before = min(time for other, time in first.items() if other > number)
+        return may_repeat(number, arrived) and excuse_for_loss(number, after, before)
+
     for number, arrived in arrivals:
         if number not in due:
             note(number, "not asked for")
@@ -34,7 +40,7 @@ def account(expected, arrivals, may_repeat, excuse_for_loss=lambda number, after
             note(number, "repeated after a fault" if excused else "repeated without cause")
         else:
             if number < latest:
-                note(number, "out of order")
+                note(number, "repeated after a fault" if repeats_a_loss(number, arrived) else "out of order")
             latest, first[number] = max(latest, number), arrived
     seen = sorted(first)
     times = [0, *(first[number] for number in seen), float("inf")]

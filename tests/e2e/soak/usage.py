@@ -17,14 +17,18 @@ SLOW_STORES = {"SQLite's cache": (60, 2000), "the patterns' stream": (30, 2048),
 
 
 def count_descriptors(pid):
-    """A spool writes one segment, and opens a second only while it reads a backlog. So those count as one."""
+    """What is opened on demand counts as one up to its bound, since a short run may first reach that late: a
+    spool's segment for writing and that for reading, and the four connections to one server."""
     targets = []
     for link in Path(f"/proc/{pid}/fd").iterdir():
         with contextlib.suppress(FileNotFoundError):
             targets.append(os.readlink(link))
     spools = collections.Counter(found[1] for each in targets
                                  if (found := re.match(r"(.*)/[0-9a-f]{16}\.log", each)))
-    return len(targets) - sum(count > 1 for count in spools.values())
+    sockets = [line.split() for line in Path(f"/proc/{pid}/net/tcp").read_text().splitlines()[1:]]
+    servers = collections.Counter(each[2] for each in sockets if f"socket:[{each[9]}]" in targets)
+    return (len(targets) - sum(min(count, 2) - 1 for count in spools.values())
+            - sum(min(count, 4) - 1 for count in servers.values()))
 
 
 def measure(pid):
