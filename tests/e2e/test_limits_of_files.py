@@ -44,8 +44,8 @@ def host(size):
 
 MESH = [
     Limit("mesh file", 4 * MIB, CHECK, lambda n: "\n" * n if n < 5 * MIB else Hole(n), far=1 << 33),
-    Limit("line", 256 * KIB, CHECK, lambda n: BROKER + padded("topics = a,", n, "b") + "\n", far=3 * MIB),
-    Limit("continued line", 300, CHECK, lambda n: BROKER + "topics = " + ("a" * KIB + ",\\\n") * n + "b\n",
+    Limit("line", 256 * KIB, CHECK, lambda n: SITE + padded("topics = a,", n, "b") + "\n", far=3 * MIB),
+    Limit("continued line", 300, CHECK, lambda n: SITE + "topics = " + ("a" * KIB + ",\\\n") * n + "b\n",
           "262144", exact=False),
     Limit("brokers", 10000, CHECK, lambda n: each("[broker b#]\nhost = h#\n", n), far=130000),
     Limit("link sections", 50000, CHECK,
