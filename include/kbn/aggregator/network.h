@@ -27,8 +27,8 @@ typedef struct {
 
 /* Steering is the sum of what firing rules and operators do to a link, or to transit through a broker. */
 typedef struct {
-    kbn_action_kind strongest;
     int64_t penalty_ms;
+    kbn_action_kind strongest;
     bool drained;
     bool standby;       /* The mesh file marks the link as a standby. */
     bool lacks_transit; /* The mesh file does not let the broker carry others' messages. */
@@ -54,6 +54,9 @@ typedef struct {
     kbn_broker *from;
     kbn_broker *to;                /* This is NULL for a link to a client. */
     kbn_link_state reported_state; /* kbn_link_state_now() also allows for silent and planned brokers. */
+    bool out;                      /* The link is down or held down, so no route uses it. */
+    bool held;                     /* The link is up again, and waits for its hold-down to end. */
+    bool delayed, losing;          /* The change log last gave the link these states. */
     int64_t since_wall_ms;         /* The link entered that state at this time. */
     kbn_instant reported;          /* A report last listed the link at this time. */
     int64_t estimated_ms;          /* `estimate` was last updated at this time. */
@@ -65,10 +68,7 @@ typedef struct {
     kbn_forecast forecast;
     kbn_estimate estimate;
     kbn_hold_down hold;
-    kbn_link_load *load;  /* This is NULL until a monitor or a router has told of its traffic. */
-    bool out;             /* The link is down or held down, so no route uses it. */
-    bool held;            /* The link is up again, and waits for its hold-down to end. */
-    bool delayed, losing; /* The change log last gave the link these states. */
+    kbn_link_load *load; /* This is NULL until a monitor or a router has told of its traffic. */
     kbn_steering steering;
     kbn_alert *alerts; /* The alerts form a list through their `next`. */
 } kbn_link;
