@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "attribute_table.h"
+#include "kbn/aggregator/paths.h"
 #include "kbn/aggregator/routers.h"
 
 enum { LINK_FIELD, LINK_NOTE, LINK_METRIC, LINK_USAGE, LINK_CUSTOM, LINK_LABEL, BROKER_FIELD, BROKER_LABEL };
@@ -21,6 +22,9 @@ enum {
     BASELINE,
     HELD,
     DRAINED,
+    HOPS,
+    PATH_MTU,
+    BLACK_HOLE,
     FULL,
     OFFERED,
     SATURATED,
@@ -39,6 +43,9 @@ static const char *const link_fields[LINK_FIELD_COUNT] = {
     "baseline_rtt_ms",
     "held",
     "drained",
+    "hops",
+    "path_mtu",
+    "mtu_black_hole",
     "full_mbps",
     "offered_mbps",
     "saturated",
@@ -170,6 +177,16 @@ static void read_load_field(int field, const kbn_link *link, kbn_value *value) {
         set_number(value, true, kbn_milli_from_double(load->congestion.offered_mbps));
 }
 
+static void read_path_field(int field, const kbn_link *link, kbn_value *value) {
+    const kbn_traceroute *latest = link->path->latest, *whole = kbn_link_hops(link);
+    if (field == BLACK_HOLE)
+        set_text(value, latest->has_black_hole ? kbn_flag_set : NULL);
+    else if (field == PATH_MTU)
+        set_number(value, latest->mtu, (kbn_milli)latest->mtu * 1000);
+    else if (whole)
+        set_number(value, true, (kbn_milli)whole->hop_count * 1000);
+}
+
 static void read_link_field(int field, const kbn_network *network, const kbn_link *link, kbn_value *value) {
     const kbn_forecast *forecast = &link->forecast;
     kbn_milli cost = 0;
@@ -211,6 +228,12 @@ static void read_link_field(int field, const kbn_network *network, const kbn_lin
         break;
     case DRAINED:
         set_text(value, link->steering.drained ? kbn_flag_set : NULL);
+        break;
+    case HOPS:
+    case PATH_MTU:
+    case BLACK_HOLE:
+        if (link->path)
+            read_path_field(field, link, value);
         break;
     default:
         if (kbn_link_is_full(link))
@@ -359,6 +382,8 @@ kbn_reads kbn_attribute_reads(kbn_attribute attribute, const kbn_network *networ
         return (kbn_reads){.metrics = KBN_METRIC_BIT(KBN_RTT), .custom = NULL};
     if (field && (attribute.index == FULL || attribute.index == OFFERED || attribute.index == SATURATED))
         return (kbn_reads){.metrics = KBN_LOAD_METRICS, .custom = NULL};
+    if (field && (attribute.index == HOPS || attribute.index == PATH_MTU || attribute.index == BLACK_HOLE))
+        return KBN_PATH_READS;
     return field && attribute.index == COST ? network->cost_reads : (kbn_reads){0};
 }
 

@@ -160,6 +160,23 @@ static void get_action(kbn_cursor *in, kbn_operator_action *action) {
     action->reads = kbn_get_reads(in);
 }
 
+static void put_path_change(kbn_buffer *out, const kbn_path_change *change) {
+    kbn_put_link_key(out, &change->link);
+    kbn_put_bytes(out, change->traceroutes.at, kbn_cursor_left(change->traceroutes));
+}
+
+static void get_path_change(kbn_cursor *in, kbn_path_change *change) {
+    change->link = kbn_get_link_key(in);
+    change->traceroutes = kbn_get_bytes(in);
+    in->failed |= !change->link.from || !change->link.to;
+}
+
+void kbn_path_change_read(const kbn_path_change *change, kbn_changed_hops *hops) {
+    kbn_cursor in = change->traceroutes;
+    hops->before = kbn_traceroute_decode(&in, hops->room[0]);
+    hops->now = kbn_traceroute_decode(&in, hops->room[1]);
+}
+
 void kbn_event_encode(const kbn_event *event, kbn_buffer *out) {
     kbn_put_uint(out, event->number);
     kbn_put_int(out, event->wall_ms);
@@ -168,6 +185,8 @@ void kbn_event_encode(const kbn_event *event, kbn_buffer *out) {
         put_alert(out, &event->alert);
     else if (event->kind == KBN_EVENT_REROUTE)
         put_reroute(out, &event->reroute);
+    else if (event->kind == KBN_EVENT_PATH)
+        put_path_change(out, &event->path);
     else
         put_action(out, &event->action);
 }
@@ -180,6 +199,8 @@ bool kbn_event_decode(kbn_cursor in, kbn_event *event) {
         get_alert(&in, &event->alert);
     else if (event->kind == KBN_EVENT_REROUTE)
         get_reroute(&in, &event->reroute);
+    else if (event->kind == KBN_EVENT_PATH)
+        get_path_change(&in, &event->path);
     else
         get_action(&in, &event->action);
     return !in.failed;

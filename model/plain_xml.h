@@ -4,7 +4,7 @@
 
 #include "kbn/base/memory.h"
 
-enum { KBN_MAX_PLAIN_ATTRIBUTES = 48, KBN_MAX_PLAIN_DEPTH = 4 };
+enum { KBN_MAX_PLAIN_ATTRIBUTES = 48, KBN_MAX_PLAIN_DEPTH = 5 };
 
 typedef struct {
     const char *name; /* As in libxml2, a name that comes again mostly has the same address. */

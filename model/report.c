@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 kbn_link_key kbn_link_report_key(const kbn_report *report, const kbn_link_report *link) {
     return (kbn_link_key){.from = report->broker, .to = link->to, .name = link->name, .kind = link->kind};
@@ -65,7 +66,13 @@ static void write_link(const kbn_link_report *link, kbn_buffer *out) {
         if (link->used_bytes[purpose])
             kbn_buffer_printf(out, " %s=\"%" PRId64 "\"", kbn_purposes[purpose].attribute,
                               link->used_bytes[purpose]);
-    kbn_buffer_add_text(out, "/>\n");
+    if (!link->traceroute) {
+        kbn_buffer_add_text(out, "/>\n");
+        return;
+    }
+    kbn_buffer_add_text(out, ">\n");
+    kbn_traceroute_write(link->traceroute, out);
+    kbn_buffer_add_text(out, "  </link>\n");
 }
 
 void kbn_report_write(const kbn_report *report, kbn_buffer *out) {
@@ -128,6 +135,47 @@ void kbn_link_report_decode(kbn_cursor *in, kbn_arena *arena, kbn_link_report *l
     }
 }
 
+/* A report ends with any number of sections, each a kind and its bytes. A reader skips the kinds that it does
+ * not know. These values are stored, so they must not be renumbered. */
+typedef enum { SECTION_TRACEROUTE } section_kind;
+
+static void put_section(section_kind kind, const kbn_buffer *content, kbn_buffer *out) {
+    kbn_put_uint(out, kind);
+    kbn_put_bytes(out, kbn_buffer_text(content), content->size);
+}
+
+static void put_traceroutes(const kbn_report *report, kbn_buffer *out) {
+    for (size_t i = 0; i < report->link_count; i++) {
+        if (!report->links[i].traceroute)
+            continue;
+        KBN_AUTO_BUFFER content = {0};
+        kbn_put_uint(&content, i);
+        kbn_traceroute_encode(report->links[i].traceroute, &content);
+        put_section(SECTION_TRACEROUTE, &content, out);
+    }
+}
+
+static void get_traceroute(kbn_cursor *in, kbn_arena *arena, kbn_report *report) {
+    size_t index = kbn_get_below(in, report->link_count);
+    kbn_traceroute *traceroute = kbn_arena_alloc(arena, 1, sizeof *traceroute);
+    kbn_ip_hop room[KBN_MAX_IP_HOPS];
+    *traceroute = kbn_traceroute_decode(in, room);
+    traceroute->hops = memcpy(kbn_arena_alloc(arena, traceroute->hop_count, sizeof *room), room,
+                              traceroute->hop_count * sizeof *room);
+    if (!in->failed)
+        report->links[index].traceroute = traceroute;
+}
+
+static void get_sections(kbn_cursor *in, kbn_arena *arena, kbn_report *report) {
+    while (!in->failed && kbn_cursor_more(in)) {
+        uint64_t kind = kbn_get_uint(in);
+        kbn_cursor content = kbn_get_bytes(in);
+        if (kind == SECTION_TRACEROUTE)
+            get_traceroute(&content, arena, report);
+        in->failed |= content.failed;
+    }
+}
+
 void kbn_report_encode(const kbn_report *report, kbn_buffer *out) {
     kbn_put_string(out, report->broker);
     kbn_put_string(out, report->run);
@@ -140,7 +188,9 @@ void kbn_report_encode(const kbn_report *report, kbn_buffer *out) {
     for (size_t i = 0; i < report->link_count; i++)
         kbn_link_report_encode(&report->links[i], out);
     /* The rest comes only if it is set, so that the format of earlier releases is a part of this one. */
-    bool has_usage = false;
+    KBN_AUTO_BUFFER sections = {0};
+    put_traceroutes(report, &sections);
+    bool has_usage = sections.size != 0;
     for (size_t i = 0; i < report->link_count && !has_usage; i++)
         has_usage = kbn_link_report_has_usage(&report->links[i]);
     if (report->certificate_ends_ms || has_usage)
@@ -148,6 +198,8 @@ void kbn_report_encode(const kbn_report *report, kbn_buffer *out) {
     for (size_t i = 0; has_usage && i < report->link_count; i++)
         for (size_t purpose = 0; purpose < KBN_MONITOR_PURPOSE_COUNT; purpose++)
             kbn_put_uint(out, (uint64_t)report->links[i].used_bytes[purpose]);
+    if (sections.size)
+        kbn_buffer_add(out, sections.data, sections.size);
 }
 
 static int64_t get_used_bytes(kbn_cursor *in) {
@@ -171,5 +223,7 @@ bool kbn_report_decode(kbn_cursor *in, kbn_arena *arena, kbn_report *report) {
     for (size_t i = 0; arena && i < report->link_count && kbn_cursor_more(in); i++)
         for (size_t purpose = 0; purpose < KBN_MONITOR_PURPOSE_COUNT; purpose++)
             report->links[i].used_bytes[purpose] = get_used_bytes(in);
+    if (arena)
+        get_sections(in, arena, report);
     return !in->failed;
 }

@@ -9,6 +9,7 @@
 #include "kbn/model/report.h"
 #include "kbn/model/xml_encoding.h"
 #include "plain_xml.h"
+#include "traceroute/parse.h"
 
 enum { MAX_ATTRIBUTES = 128, MAX_DEPTH = 16, MAX_VALUE = 1024 };
 
@@ -26,6 +27,9 @@ typedef struct {
     bool wrapped;     /* The root element is <reports>. */
     KBN_ARRAY(kbn_link_report) links;
     kbn_custom_value custom[KBN_MAX_CUSTOM_METRICS];
+    int link_depth;       /* This is the depth of the open <link>, or 0. */
+    int traceroute_depth; /* This is the same for the open <traceroute>. */
+    kbn_traceroute_reader traceroute;
 } reading;
 
 typedef kbn_xml_attribute attribute;
@@ -149,7 +153,15 @@ static bool start_link(reading *r, const attribute *attributes, size_t count) {
     size_t size = link.values.custom_count * sizeof *r->custom;
     link.values.custom = size ? memcpy(kbn_arena_alloc(&r->batch->arena, size, 1), r->custom, size) : NULL;
     KBN_APPEND(r->links, link);
+    r->link_depth = r->depth;
     return true;
+}
+
+static bool start_traceroute(reading *r, const attribute *attributes, size_t count) {
+    if (r->links.items[r->links.count - 1].traceroute)
+        return kbn_fail(r->err, "a link can have only one <traceroute>");
+    r->traceroute_depth = r->depth;
+    return kbn_traceroute_read_start(&r->traceroute, attributes, count, &r->batch->ignored, r->err);
 }
 
 static bool read_report_attribute(reading *r, attribute a, kbn_report *report) {
@@ -211,6 +223,10 @@ static bool start_element(void *context, const char *name, const attribute *attr
         return r->depth == 1 + r->wrapped
                    ? start_report(r, attributes, count)
                    : kbn_fail(r->err, "<report> must stand alone, or directly inside <reports>");
+    if (r->link_depth && r->depth == r->link_depth + 1 && named(name, "traceroute"))
+        return start_traceroute(r, attributes, count);
+    if (r->traceroute_depth && r->depth == r->traceroute_depth + 1 && named(name, "hop"))
+        return kbn_traceroute_read_hop(&r->traceroute, attributes, count, &r->batch->ignored, r->err);
     if (r->depth > 1) {
         r->batch->ignored++;
         return true;
@@ -224,6 +240,14 @@ static void fail_at_line(reading *r, int line) {
     r->failed = true;
     if (r->parser)
         xmlStopParser(r->parser);
+}
+
+static void end_traceroute(reading *r) {
+    kbn_link_report *link = &r->links.items[r->links.count - 1];
+    r->traceroute_depth = 0;
+    link->traceroute = kbn_traceroute_read_end(&r->traceroute, &r->batch->arena, r->err);
+    if (!link->traceroute)
+        fail_at_line(r, r->line);
 }
 
 static void end_report(reading *r) {
@@ -263,6 +287,10 @@ static void on_start(void *context, const xmlChar *name, const xmlChar *prefix, 
 
 static bool end_element(void *context) {
     reading *r = context;
+    if (!r->failed && r->depth == r->traceroute_depth)
+        end_traceroute(r);
+    if (r->depth == r->link_depth)
+        r->link_depth = 0;
     if (!r->failed && r->depth-- == r->report_depth)
         end_report(r);
     return !r->failed;

@@ -20,6 +20,17 @@ void kbn_describe_alert(const kbn_reader *reader, const kbn_alert_facts *alert, 
         kbn_set_time(element, "silenced_until", until_wall_ms);
 }
 
+void kbn_describe_path_change(const kbn_path_change *change, xmlNode *element) {
+    kbn_changed_hops hops;
+    kbn_path_change_read(change, &hops);
+    kbn_describe_subject(&change->link, element);
+    kbn_set_text(element, "link", kbn_uuid_format(kbn_link_id(&change->link)).text);
+    kbn_set_integer(element, "changed_hop", (int64_t)kbn_traceroute_first_change(&hops.before, &hops.now));
+    kbn_set_text(element, "summary", kbn_traceroute_describe_change(&hops.before, &hops.now).text);
+    kbn_set_text(kbn_traceroute_describe(&hops.now, NULL, element), "when", "now");
+    kbn_set_text(kbn_traceroute_describe(&hops.before, NULL, element), "when", "before");
+}
+
 void kbn_describe_override(const kbn_override *override, xmlNode *element) {
     kbn_override_describe(override, element);
     kbn_set_text(element, "who", override->who);

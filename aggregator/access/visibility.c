@@ -1,6 +1,7 @@
 #include "kbn/aggregator/visibility.h"
 
 #include "kbn/aggregator/events.h"
+#include "kbn/aggregator/paths.h"
 #include "reads.h"
 
 const char *const kbn_role_names[KBN_ROLE_COUNT] = {"admin", "operator", "viewer", "broker"};
@@ -60,6 +61,8 @@ bool kbn_sees_event(const kbn_grant *grant, const kbn_event *event) {
     const char *broker = kbn_event_broker(event);
     if (!broker)
         return grant->role == KBN_ADMIN;
+    if (event->kind == KBN_EVENT_PATH)
+        return kbn_sees_broker(grant, broker) && kbn_sees_derived(grant, KBN_PATH_READS);
     kbn_reads reads = event->kind == KBN_EVENT_REROUTE ? event->reroute.reads : event->action.reads;
     return kbn_sees_broker(grant, broker) && kbn_sees_derived(grant, reads);
 }

@@ -1,6 +1,7 @@
 #include "engine/checkpoint.h"
 
 #include "engine/ingest.h"
+#include "engine/link_paths.h"
 #include "engine/network_edit.h"
 #include "engine/runs.h"
 
@@ -76,8 +77,8 @@ static void get_broker(kbn_engine *engine, kbn_cursor *in) {
         get_link(engine, broker, in);
 }
 
-/* Certificates and ledgers end the checkpoint, where earlier releases wrote nothing and read nothing. An
- * empty name ends the certificates. */
+/* Certificates, ledgers and paths end the checkpoint, where earlier releases wrote nothing and read nothing.
+ * An empty name ends the certificates. */
 static void put_certificates(const kbn_network *network, kbn_buffer *out) {
     KBN_EACH (broker, network->brokers) {
         if (!(*broker)->certificate_ends_wall_ms)
@@ -137,6 +138,7 @@ void kbn_checkpoint_encode(const kbn_engine *engine, kbn_instant now, kbn_buffer
     kbn_routes_encode(engine->routes, out);
     put_certificates(&engine->network, out);
     put_ledgers(&engine->network, out);
+    kbn_link_paths_encode(&engine->network, out);
 }
 
 bool kbn_checkpoint_decode(kbn_cursor in, kbn_engine *engine, kbn_checkpoint *checkpoint) {
@@ -154,5 +156,6 @@ bool kbn_checkpoint_decode(kbn_cursor in, kbn_engine *engine, kbn_checkpoint *ch
     engine->routes = routes;
     get_certificates(&engine->network, &in);
     get_ledgers(&engine->network, &in);
+    kbn_link_paths_decode(&engine->network, &in);
     return !in.failed;
 }

@@ -6,7 +6,7 @@
  *   engine, sharing, saved_rules    timers, peers, and the portal's rules
  *   configure, override_commands    a new mesh file; silences, drains and pins
  *   setting_effects, routers, ingest, capacity, plan, reroute_reason, triples
- *   rule_set, inventory
+ *   rule_set, inventory, link_paths
  *   native_rules, snapshot, pattern_runner    the three ways in which a rule runs
  *   alerts
  *   steering, emit, settings, local_state

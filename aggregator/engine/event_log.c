@@ -3,7 +3,7 @@
 #include <assert.h>
 #include <string.h>
 
-const char *const kbn_event_kind_names[KBN_EVENT_KIND_COUNT] = {"alert", "reroute", "action"};
+const char *const kbn_event_kind_names[KBN_EVENT_KIND_COUNT] = {"alert", "reroute", "action", "path"};
 
 struct kbn_event_record {
     size_t size;
@@ -13,6 +13,8 @@ struct kbn_event_record {
 const char *kbn_event_broker(const kbn_event *event) {
     if (event->kind == KBN_EVENT_ALERT)
         return event->alert.subject.from;
+    if (event->kind == KBN_EVENT_PATH)
+        return event->path.link.from;
     return event->kind == KBN_EVENT_REROUTE ? event->reroute.from : event->action.broker;
 }
 

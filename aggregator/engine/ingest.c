@@ -5,6 +5,7 @@
 #include "engine/full_links.h"
 #include "engine/inventory.h"
 #include "engine/journal_buffer.h"
+#include "engine/link_paths.h"
 #include "engine/native_rules.h"
 #include "engine/network_edit.h"
 #include "engine/runs.h"
@@ -100,7 +101,9 @@ static void prefetch_links(const kbn_broker *broker, size_t first, size_t count)
 }
 
 /* The broker's links and the report's are both sorted, so one pass matches them. */
-static void merge_links(kbn_engine *engine, kbn_broker *broker, const kbn_report *report, kbn_instant now) {
+static void merge_links(kbn_engine *engine, kbn_broker *broker, const kbn_report_record *record) {
+    const kbn_report *report = &record->report;
+    kbn_instant now = record->arrived;
     size_t at = 0;
     prefetch_links(broker, 0, LINKS_AHEAD);
     for (const kbn_link_report *sample = report->links; sample && sample < report->links + report->link_count;
@@ -117,6 +120,8 @@ static void merge_links(kbn_engine *engine, kbn_broker *broker, const kbn_report
             kbn_steering_update(engine, (kbn_target){.broker = broker, .link = added});
         }
         kbn_usage_take_report(broker->links.items[at], report, sample, now.wall_ms);
+        if (sample->traceroute)
+            kbn_link_paths_take(engine, broker->links.items[at], sample->traceroute, record);
         update_link(engine, broker->links.items[at++], sample, now);
     }
     while (at < broker->links.count)
@@ -143,7 +148,7 @@ static void apply_current(kbn_engine *engine, kbn_broker *broker, const kbn_repo
     broker->silent_at_ms = now.steady_ms + 3 * interval_ms + KBN_MIN(interval_ms / 2, MAX_GRACE_MS) +
                            engine->schedule->report_grace_ms;
     kbn_schedule_tick(engine->schedule, broker->silent_at_ms);
-    merge_links(engine, broker, &record->report, now);
+    merge_links(engine, broker, record);
     kbn_full_links_take_report(engine, broker, now);
     if (returned)
         kbn_native_rules_run_on_broker(engine, broker, now);
@@ -152,9 +157,24 @@ static void apply_current(kbn_engine *engine, kbn_broker *broker, const kbn_repo
     kbn_schedule_snapshot_rules(engine->schedule);
 }
 
+static void take_late_traceroutes(kbn_engine *engine, const kbn_report_record *record) {
+    const kbn_report *report = &record->report;
+    for (size_t i = 0; i < report->link_count; i++) {
+        const kbn_link_report *sample = &report->links[i];
+        kbn_link_key key = kbn_link_report_key(report, sample);
+        kbn_link *link = sample->traceroute ? kbn_network_find_link(&engine->network, &key) : NULL;
+        if (!link || !kbn_link_paths_take_late(engine, link, sample->traceroute, record))
+            continue;
+        kbn_native_rules_run(engine, (kbn_target){.broker = link->from, .link = link}, record->arrived);
+        kbn_schedule_snapshot_rules(engine->schedule);
+    }
+}
+
 bool kbn_engine_apply_report(kbn_engine *engine, const kbn_report_record *record) {
     kbn_broker *broker = kbn_network_ensure_broker(&engine->network, record->report.broker);
     kbn_report_order order = kbn_runs_add_report(&broker->runs, &record->report);
+    if (order == KBN_REPORT_LATE)
+        take_late_traceroutes(engine, record);
     if (order == KBN_REPORT_CURRENT)
         apply_current(engine, broker, record);
     else

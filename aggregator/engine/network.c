@@ -3,6 +3,7 @@
 
 #include "engine/network_edit.h"
 #include "engine/runs.h"
+#include "kbn/aggregator/paths.h"
 #include "kbn/aggregator/routers.h"
 #include "kbn/base/text.h"
 
@@ -37,7 +38,23 @@ kbn_broker *kbn_network_ensure_broker(kbn_network *network, const char *name) {
     return broker;
 }
 
+static void free_path(kbn_link_path *path) {
+    if (!path)
+        return;
+    free(path->latest);
+    free(path->before);
+    free(path->whole);
+    free(path);
+}
+
+void kbn_link_forget_path(kbn_network *network, kbn_link *link) {
+    network->traced_link_count -= link->path && link->path->latest->hop_count;
+    free_path(link->path);
+    link->path = NULL;
+}
+
 static void free_link(kbn_link *link) {
+    free_path(link->path);
     for (kbn_note note = 0; note < KBN_NOTE_COUNT; note++)
         free(link->notes[note]);
     free(link->values.custom);
@@ -160,6 +177,7 @@ void kbn_network_remove_link(kbn_network *network, kbn_broker *from, size_t posi
     assert(!link->alerts);
     KBN_REMOVE(from->links, position);
     network->link_count--;
+    kbn_link_forget_path(network, link);
     if (link->to) {
         link->to->inbound_links--;
         kbn_network_release_broker(network, link->to);

@@ -15,6 +15,7 @@ KBN_NONNULL kbn_link *kbn_network_insert_link(kbn_network *network, kbn_broker *
                                               const kbn_link_key *key);
 /* Frees a link, whose alerts must have been resolved. */
 void kbn_network_remove_link(kbn_network *network, kbn_broker *from, size_t position);
+void kbn_link_forget_path(kbn_network *network, kbn_link *link);
 
 /* Copies the report's notes and values. With `overlay`, the link keeps the values that the report lacks. */
 void kbn_link_set_values(kbn_link *link, const kbn_link_report *report, bool overlay);

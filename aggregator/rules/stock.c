@@ -56,6 +56,13 @@ static const kbn_rule_spec stock_rules[] = {
                    "have found no way with room",
     },
     {
+        .name = "link-mtu",
+        .when = "//link[@mtu_black_hole]",
+        .severity = KBN_WARNING,
+        .summary = "{@from} to {@to} drops packets over {@path_mtu} bytes, and no ICMP says so; let ICMP "
+                   "through, or lower the MTU of the route",
+    },
+    {
         .name = "link-budget",
         .when = "//link[@monthly_budget_bytes > 0 and @month_forecast_bytes > @monthly_budget_bytes]",
         .clear = "not(@month_forecast_bytes > 0.95 * @monthly_budget_bytes)",

@@ -111,6 +111,11 @@ static void describe(xmlNode *event, const char *kind, kbn_buffer *out) {
         say(event, " -> ", "to", out);
         say(event, " ", "name", out);
         say(event, ": ", "summary", out);
+    } else if (strcmp(kind, "path") == 0) {
+        say(event, " ", "from", out);
+        say(event, " -> ", "to", out);
+        say(event, " ", "name", out);
+        say(event, ": ", "summary", out);
     } else {
         say(event, " ", "who", out);
         say(event, ": ", "what", out);
@@ -176,7 +181,8 @@ int kbnctl_watch(kbnctl *ctl, int argc, char **argv) {
     kbn_command_line line = {
         .name = "kbnctl watch",
         .synopsis = "[OPTIONS]",
-        .about = "Prints alerts and reroutes as they happen, through restarts of the aggregator.",
+        .about =
+            "Prints alerts, reroutes and changed paths as they happen, through restarts of the aggregator.",
         .options = options,
         .option_count = KBN_COUNT(options)};
     if (!kbnctl_parse(ctl, KBNCTL_AGGREGATOR | KBNCTL_FORMATS, line, argc, argv))

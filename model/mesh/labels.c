@@ -28,6 +28,9 @@ static bool is_reserved_on_links(const char *name) {
                                            "baseline_rtt_ms",
                                            "held",
                                            "drained",
+                                           "hops",
+                                           "path_mtu",
+                                           "mtu_black_hole",
                                            "full_mbps",
                                            "offered_mbps",
                                            "saturated"};

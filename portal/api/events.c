@@ -70,6 +70,8 @@ static void write_data(const kbn_request *request, const kbn_event *event, kbn_b
     KBN_AUTO_DOCUMENT *data = kbn_document_new("data");
     if (event->kind == KBN_EVENT_ALERT) {
         kbn_describe_alert(&request->reader, &event->alert, data);
+    } else if (event->kind == KBN_EVENT_PATH) {
+        kbn_describe_path_change(&event->path, data);
     } else {
         kbn_set_text(data, "who", event->action.who);
         kbn_set_text(data, "what", event->action.what);
@@ -234,16 +236,17 @@ static bool open_stream(kbn_request *request, kbn_error *err) {
         return kbn_fail_as(err, KBN_FAULT_UNAVAILABLE, "the limit of %d event streams is reached",
                            MAX_STREAMS);
     event_stream *stream = kbn_request_new_state(request, sizeof *stream, release);
-    *stream = (event_stream){
-        .request = request,
-        .filter = {.broker = kbn_fields_get(&request->fields, "broker"), .with_actions = with_actions},
-        .with_firing = with_firing,
-        .needs_firing = with_firing,
-        .fails_over = fails_over,
-        .thrifty = thrifty,
-        .position = kbn_reader_event_numbers(&request->reader).released,
-        .needs_position = true,
-        .needs_heartbeat = true};
+    *stream = (event_stream){.request = request,
+                             .filter = {.broker = kbn_fields_get(&request->fields, "broker"),
+                                        .with_actions = with_actions,
+                                        .with_paths = !thrifty},
+                             .with_firing = with_firing,
+                             .needs_firing = with_firing,
+                             .fails_over = fails_over,
+                             .thrifty = thrifty,
+                             .position = kbn_reader_event_numbers(&request->reader).released,
+                             .needs_position = true,
+                             .needs_heartbeat = true};
     LIST_INSERT_HEAD(&streams->open, stream, siblings);
     streams->count++;
     if (fails_over && !uv_is_active((uv_handle_t *)streams->quick_heartbeat))

@@ -97,6 +97,14 @@ static bool make_entry(const kbn_timeline *timeline, const kbn_event *event, kbn
         entry->why = event->reroute.reason;
         return write_reroute(timeline, event->reroute, what);
     }
+    if (event->kind == KBN_EVENT_PATH) {
+        kbn_changed_hops hops;
+        kbn_path_change_read(&event->path, &hops);
+        entry->subject = event->path.link;
+        kbn_buffer_printf(what, "%s to %s takes another path: %s", entry->subject.from, entry->subject.to,
+                          kbn_traceroute_describe_change(&hops.before, &hops.now).text);
+        return kbn_panel_selects(panel, &entry->subject);
+    }
     if (event->kind == KBN_EVENT_ACTION) {
         kbn_buffer_printf(what, "%s %s", event->action.who, event->action.what);
         const char *either = kbn_fields_get(&panel->options, "broker");

@@ -26,6 +26,8 @@ kbn_event_numbers kbn_reader_event_numbers(const kbn_reader *reader) {
 static bool selects(const kbn_event_filter *filter, const kbn_event *event) {
     if (event->kind == KBN_EVENT_ACTION && !filter->with_actions)
         return false;
+    if (event->kind == KBN_EVENT_PATH && !filter->with_paths)
+        return false;
     return !filter->broker || kbn_text_equal(filter->broker, kbn_event_broker(event));
 }
 

@@ -13,7 +13,7 @@ kbn_event_numbers kbn_reader_event_numbers(const kbn_reader *reader);
 
 typedef struct {
     const char *broker; /* NULL selects the events of all brokers. */
-    bool with_actions;
+    bool with_actions, with_paths;
 } kbn_event_filter;
 
 /* Finds the first event in memory after `*position` that the filter selects. It moves `*position` past the

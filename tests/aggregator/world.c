@@ -82,10 +82,10 @@ void world_restart(world *w) {
 }
 
 void world_report(world *w, const char *format, ...) {
-    char xml[4096];
+    KBN_AUTO_FREE char *xml = NULL;
     va_list values;
     va_start(values, format);
-    vsnprintf(xml, sizeof xml, format, values);
+    require(vasprintf(&xml, format, values) >= 0);
     va_end(values);
     KBN_AUTO(kbn_report_batch_free) kbn_report_batch batch = {0};
     kbn_error err;
@@ -93,6 +93,26 @@ void world_report(world *w, const char *format, ...) {
         !kbn_engine_ingest(w->engine, batch.reports.items, batch.reports.count, KBN_NOT_GIVEN, w->now, &err))
         fail_with("%s", err.text);
     settle(w);
+}
+
+static void write_hop(char *word, kbn_buffer *xml) {
+    static const char *const names[] = {"address", "rtt_ms", "loss_pct"};
+    kbn_buffer_add_text(xml, "<hop");
+    for (size_t i = 0; i < KBN_COUNT(names) && word && *word != '*'; i++)
+        kbn_buffer_printf(xml, " %s='%s'", names[i], strsep(&word, "/"));
+    kbn_buffer_add_text(xml, "/>");
+}
+
+void world_traceroute(world *w, const char *from, const char *to, const char *hops) {
+    KBN_AUTO_BUFFER xml = {0};
+    KBN_AUTO_FREE char *words = kbn_strdup(hops);
+    for (char *rest = words; rest;)
+        write_hop(strsep(&rest, " "), &xml);
+    bool is_cut = hops[strlen(hops) - 1] == '*';
+    world_report(w,
+                 "<report broker='%s' partial='true'><link to='%s' state='%s'>"
+                 "<traceroute cut='%d'>%s</traceroute></link></report>",
+                 from, to, is_cut ? "down" : "up", is_cut, xml.data);
 }
 
 void world_triangle(world *w, const char *a_to_c) {
@@ -157,6 +177,12 @@ const char *world_events(world *w, kbn_event_kind kind, const char *broker) {
     for (kbn_event event; kbn_event_log_get(&w->engine->events, w->told + 1, &event); w->told++) {
         if (event.kind != kind || (broker && !kbn_text_equal(broker, kbn_event_broker(&event))))
             continue;
+        if (kind == KBN_EVENT_PATH) {
+            kbn_changed_hops hops;
+            kbn_path_change_read(&event.path, &hops);
+            kbn_buffer_printf(&w->text, "%s;", kbn_traceroute_describe_change(&hops.before, &hops.now).text);
+            continue;
+        }
         KBN_AUTO_FREE char *alert = kind == KBN_EVENT_ALERT ? describe(&event.alert) : NULL;
         kbn_buffer_add_text(&w->text, alert                       ? alert
                                       : kind == KBN_EVENT_REROUTE ? event.reroute.reason

@@ -25,6 +25,9 @@ void world_checkpoint(world *w);
 void world_restart(world *w);
 
 void world_report(world *w, const char *format, ...) KBN_PRINTF(2, 3);
+/* Reports that link alone, with a traceroute. `hops` has blanks between its hops, each
+ * ADDRESS[/RTT_MS[/LOSS_PCT]] or "*". If the last is "*", the path is cut and the link is down. */
+void world_traceroute(world *w, const char *from, const char *to, const char *hops);
 /* The same three links in both directions: a-b and b-c take 10 ms, and a-c what `a_to_c` says. */
 void world_triangle(world *w, const char *a_to_c);
 void world_wait(world *w, int64_t ms);

@@ -53,6 +53,62 @@ TEST(a_report_survives_xml_and_the_compact_form) {
     assert_written_as(&back, full);
 }
 
+TEST(a_traceroute_survives_xml_and_the_compact_form) {
+    static const char xml[] =
+        "<report version=\"1\" broker=\"a\" interval_ms=\"1000\">\n"
+        "  <link to=\"b\" state=\"up\"/>\n"
+        "  <link to=\"c\" state=\"up\">\n"
+        "    <traceroute time=\"2026-03-01T09:30:00.250Z\" path_mtu=\"1400\" mtu_black_hole=\"true\" "
+        "black_hole_hop=\"3\">\n"
+        "      <hop address=\"192.0.2.1\" rtt_ms=\"0.25\" loss_pct=\"0\" balanced=\"true\"/>\n"
+        "      <hop/>\n"
+        "      <hop address=\"2001:db8::1\" rtt_ms=\"600000\" loss_pct=\"100\"/>\n"
+        "    </traceroute>\n"
+        "  </link>\n"
+        "  <link to=\"d\" state=\"down\">\n"
+        "    <traceroute cut=\"true\">\n"
+        "      <hop/>\n"
+        "    </traceroute>\n"
+        "  </link>\n"
+        "</report>\n";
+    AUTO_BATCH batch = {0};
+    KBN_AUTO_BUFFER compact = {0};
+    kbn_report_encode(parse(xml, strlen(xml), &batch), &compact);
+    assert_int_equal(batch.ignored, 0);
+    kbn_report back;
+    for (size_t size = 0; size <= compact.size; size++) {
+        kbn_cursor in = kbn_cursor_over(compact.data, size);
+        assert_true(kbn_report_decode(&in, &batch.arena, &back) || size < compact.size);
+    }
+    assert_written_as(&back, xml);
+}
+
+TEST(a_bad_traceroute_is_refused_with_its_cause) {
+    static const struct {
+        const char *traceroute, *cause;
+    } cases[] = {
+        {"<traceroute><hop address='gateway'/></traceroute>", "address: \"gateway\" is not an IP address"},
+        {"<traceroute><hop address='::2' loss_pct='101'/></traceroute>", "not a number from 0 to 100"},
+        {"<traceroute><hop address='::2' rtt_ms='-1'/></traceroute>", "not a number from 0 to 600000"},
+        {"<traceroute><hop/></traceroute>", "give the traceroute cut=\"true\""},
+        {"<traceroute cut='true'/>", "must end with an empty <hop/>"},
+        {"<traceroute path_mtu='67'/>", "path_mtu"},
+        {"<traceroute mtu_black_hole='true'/>", "needs path_mtu"},
+        {"<traceroute black_hole_hop='1'/>", "only 0 hops"},
+        {"<traceroute/><traceroute/>", "only one <traceroute>"},
+    };
+    for (size_t i = 0; i < KBN_COUNT(cases); i++) {
+        KBN_AUTO_FREE char *xml =
+            kbn_format("<report broker='a'><link to='b'>%s</link></report>", cases[i].traceroute);
+        assert_refused(xml, strlen(xml), cases[i].cause);
+    }
+    KBN_AUTO_BUFFER xml = {0};
+    kbn_buffer_add_text(&xml, "<report broker='a'><link to='b'><traceroute>");
+    for (int hop = 0; hop <= KBN_MAX_IP_HOPS; hop++)
+        kbn_buffer_add_text(&xml, "<hop/>");
+    assert_refused(xml.data, xml.size, "at most 32 hops");
+}
+
 TEST(a_report_is_read_as_people_write_it) {
     static const struct {
         const char *xml;
@@ -212,6 +268,8 @@ TEST(the_quick_reader_of_plain_xml_agrees_with_libxml2) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_report_survives_xml_and_the_compact_form),
+        cmocka_unit_test(a_traceroute_survives_xml_and_the_compact_form),
+        cmocka_unit_test(a_bad_traceroute_is_refused_with_its_cause),
         cmocka_unit_test(a_report_is_read_as_people_write_it),
         cmocka_unit_test(a_bad_report_is_refused_with_line_and_cause),
         cmocka_unit_test(a_long_report_in_another_encoding_is_converted_whole),

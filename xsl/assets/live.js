@@ -220,7 +220,7 @@ function follow() {
   clearTimeout(live.timer);
   if (document.hidden) return;
   live.events = new EventSource("api/v1/events?actions=true");
-  for (const kind of ["alert", "reroute", "action", "reset"]) live.events.addEventListener(kind, refresh);
+  for (const kind of ["alert", "reroute", "action", "path", "reset"]) live.events.addEventListener(kind, refresh);
   live.timer = window.setTimeout(refresh, POLL_MS);
 }
 

@@ -1,4 +1,4 @@
-/* events.h: the log of alerts, reroutes and operators' actions, in order.
+/* events.h: the log of alerts, reroutes, operators' actions and changed paths, in order.
  * The newest events stay in memory, so that a reader can resume. */
 #pragma once
 
@@ -7,7 +7,13 @@
 enum { KBN_EVENT_MEMORY = 16 << 20 };
 
 /* These values are stored, so they must not be renumbered. */
-typedef enum { KBN_EVENT_ALERT, KBN_EVENT_REROUTE, KBN_EVENT_ACTION, KBN_EVENT_KIND_COUNT } kbn_event_kind;
+typedef enum {
+    KBN_EVENT_ALERT,
+    KBN_EVENT_REROUTE,
+    KBN_EVENT_ACTION,
+    KBN_EVENT_PATH,
+    KBN_EVENT_KIND_COUNT
+} kbn_event_kind;
 extern const char *const kbn_event_kind_names[KBN_EVENT_KIND_COUNT];
 
 typedef struct {
@@ -37,6 +43,20 @@ typedef struct {
     kbn_reads reads;
 } kbn_operator_action;
 
+/* The IP hops of a link have changed. */
+typedef struct {
+    kbn_link_key link;
+    kbn_cursor traceroutes; /* Read these with kbn_path_change_read(). */
+} kbn_path_change;
+
+/* The traceroutes point into `room`. */
+typedef struct {
+    kbn_traceroute before, now;
+    kbn_ip_hop room[2][KBN_MAX_IP_HOPS];
+} kbn_changed_hops;
+
+void kbn_path_change_read(const kbn_path_change *change, kbn_changed_hops *hops);
+
 /* An event borrows its strings from the record that it was decoded from. */
 typedef struct {
     uint64_t number; /* Events are numbered from 1, without gaps. */
@@ -46,6 +66,7 @@ typedef struct {
         kbn_alert_facts alert;
         kbn_reroute reroute;
         kbn_operator_action action;
+        kbn_path_change path;
     };
 } kbn_event;
 

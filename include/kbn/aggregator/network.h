@@ -15,6 +15,7 @@ enum { KBN_MAX_LINKS = 500000 };
 
 typedef struct kbn_broker kbn_broker;
 typedef struct kbn_alert kbn_alert;
+typedef struct kbn_link_path kbn_link_path;
 typedef struct kbn_runs kbn_runs;
 typedef struct kbn_router_record kbn_router_record;
 
@@ -69,6 +70,7 @@ typedef struct {
     kbn_estimate estimate;
     kbn_hold_down hold;
     kbn_link_load *load; /* This is NULL until a monitor or a router has told of its traffic. */
+    kbn_link_path *path; /* This is NULL until its monitor has sent a traceroute. See paths.h. */
     kbn_steering steering;
     kbn_alert *alerts; /* The alerts form a list through their `next`. */
 } kbn_link;
@@ -118,6 +120,7 @@ typedef struct {
     KBN_ARRAY(kbn_broker *) brokers; /* These are in the order of strcmp(), and include the unlisted ones. */
     kbn_table by_name;
     size_t link_count;
+    size_t traced_link_count;  /* So many links keep their hops. */
     kbn_milli hop_penalty;     /* This is added to every link's cost. */
     kbn_reads cost_reads;      /* These are the metrics that costs and routes derive from. */
     kbn_arena reads_arena;     /* This holds the lists in `cost_reads` and in each rule's `reads`. */

@@ -4,6 +4,7 @@
 #include "kbn/base/arena.h"
 #include "kbn/base/clock.h"
 #include "kbn/model/link.h"
+#include "kbn/model/traceroute.h"
 #include "kbn/model/usage.h"
 
 enum {
@@ -25,7 +26,8 @@ typedef struct {
     kbn_values values;
     /* These count since the run began, by kbn_purpose. All are 0 if the report does not say. */
     int64_t used_bytes[KBN_MONITOR_PURPOSE_COUNT];
-    int line; /* The link stood on this line of the XML. */
+    const kbn_traceroute *traceroute; /* Most reports have none, and the last one then holds. */
+    int line;                         /* The link stood on this line of the XML. */
 } kbn_link_report;
 
 /* A report borrows everything that it points to. */
