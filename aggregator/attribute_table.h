@@ -3,7 +3,11 @@
 
 #include "kbn/aggregator/attributes.h"
 
-enum { KBN_LINK_FIELD_COUNT = 18, KBN_BROKER_ATTRIBUTE_COUNT = 28 };
+enum { KBN_LINK_FIELD_COUNT = 18, KBN_BROKER_FIELD_COUNT = 28 };
+/* The service's state, metrics and notes follow a broker's fields. */
+enum {
+    KBN_BROKER_ATTRIBUTE_COUNT = KBN_BROKER_FIELD_COUNT + 1 + KBN_BROKER_METRIC_COUNT + KBN_SERVICE_NOTE_COUNT
+};
 enum {
     KBN_LINK_ATTRIBUTE_COUNT =
         KBN_LINK_FIELD_COUNT + KBN_NOTE_COUNT + KBN_METRIC_COUNT + KBN_USAGE_ATTRIBUTE_COUNT

@@ -7,6 +7,8 @@
 #include "kbn/aggregator/routers.h"
 
 enum { LINK_FIELD, LINK_NOTE, LINK_METRIC, LINK_USAGE, LINK_CUSTOM, LINK_LABEL, BROKER_FIELD, BROKER_LABEL };
+/* These are what the monitor says of the broker itself. */
+enum { SERVICE_STATE = BROKER_LABEL + 1, SERVICE_NOTE, SERVICE_METRIC, SERVICE_CUSTOM };
 
 /* The fields before COST stand before the metrics and notes in the document, and the rest after them. */
 enum {
@@ -100,7 +102,7 @@ static const char *const broker_fields[] = {
     [ROUTER_CAUSE + KBN_CONCERN_SINGLE_PATHS] = "router_cause_single_paths",
 };
 
-_Static_assert(KBN_COUNT(broker_fields) == KBN_BROKER_ATTRIBUTE_COUNT, "the header must count every field");
+_Static_assert(KBN_COUNT(broker_fields) == KBN_BROKER_FIELD_COUNT, "the header must count every field");
 
 const char kbn_flag_set[] = "true";
 
@@ -121,7 +123,17 @@ kbn_attribute kbn_link_attribute_at(size_t position) {
 }
 
 kbn_attribute kbn_broker_attribute_at(size_t position) {
-    return (kbn_attribute){.name = broker_fields[position], .origin = BROKER_FIELD, .index = (int)position};
+    int index = (int)position;
+    if (index < KBN_BROKER_FIELD_COUNT)
+        return (kbn_attribute){.name = broker_fields[index], .origin = BROKER_FIELD, .index = index};
+    if (index == KBN_BROKER_FIELD_COUNT)
+        return (kbn_attribute){.name = "service", .origin = SERVICE_STATE, .index = 0};
+    index -= KBN_BROKER_FIELD_COUNT + 1;
+    if (index < KBN_BROKER_METRIC_COUNT)
+        return (kbn_attribute){
+            .name = kbn_broker_metrics[index].name, .origin = SERVICE_METRIC, .index = index};
+    index -= KBN_BROKER_METRIC_COUNT;
+    return (kbn_attribute){.name = kbn_service_note_names[index], .origin = SERVICE_NOTE, .index = index};
 }
 
 const char *kbn_link_attribute_name(size_t index) {
@@ -129,7 +141,7 @@ const char *kbn_link_attribute_name(size_t index) {
 }
 
 const char *kbn_broker_attribute_name(size_t index) {
-    return index < KBN_COUNT(broker_fields) ? broker_fields[index] : NULL;
+    return index < KBN_BROKER_ATTRIBUTE_COUNT ? kbn_broker_attribute_at(index).name : NULL;
 }
 
 kbn_attribute kbn_link_attribute(const char *name) {
@@ -141,15 +153,20 @@ kbn_attribute kbn_link_attribute(const char *name) {
 }
 
 kbn_attribute kbn_broker_attribute(const char *name) {
-    for (size_t i = 0; i < KBN_COUNT(broker_fields); i++)
-        if (strcmp(broker_fields[i], name) == 0)
+    for (size_t i = 0; i < KBN_BROKER_ATTRIBUTE_COUNT; i++)
+        if (strcmp(kbn_broker_attribute_at(i).name, name) == 0)
             return kbn_broker_attribute_at(i);
-    return (kbn_attribute){.name = name, .origin = BROKER_LABEL, .index = 0};
+    return (kbn_attribute){
+        .name = name, .origin = kbn_metric_is_custom(name) ? SERVICE_CUSTOM : BROKER_LABEL, .index = 0};
 }
 
 bool kbn_attribute_is_built_in(kbn_attribute attribute) {
     return attribute.origin != LINK_CUSTOM && attribute.origin != LINK_LABEL &&
-           attribute.origin != BROKER_LABEL;
+           attribute.origin != BROKER_LABEL && attribute.origin != SERVICE_CUSTOM;
+}
+
+bool kbn_attribute_is_of_service(kbn_attribute attribute) {
+    return attribute.origin >= SERVICE_STATE;
 }
 
 static void set_text(kbn_value *value, const char *text) {
@@ -327,6 +344,26 @@ static void read_broker_field(int field, const kbn_broker *broker, kbn_value *va
     }
 }
 
+static void read_service(kbn_attribute attribute, const kbn_service *service, kbn_value *value) {
+    if (!service)
+        return;
+    if (attribute.origin == SERVICE_METRIC) {
+        set_number(value, kbn_service_has(service, (kbn_broker_metric)attribute.index),
+                   service->of[attribute.index]);
+    } else if (attribute.origin == SERVICE_CUSTOM) {
+        kbn_milli number;
+        bool present = kbn_service_get(service, attribute.name, &number);
+        set_number(value, present, number);
+    } else if (attribute.origin == SERVICE_NOTE) {
+        const char *note = service->notes[attribute.index];
+        bool lacks_reason =
+            !note && attribute.index == KBN_SERVICE_REASON && service->state == KBN_SERVICE_DOWN;
+        set_text(value, lacks_reason ? "reported as down" : note);
+    } else if (service->state != KBN_SERVICE_UNKNOWN) {
+        set_text(value, kbn_service_state_names[service->state]);
+    }
+}
+
 kbn_labels kbn_labels_of(const kbn_broker *broker, const kbn_link_key *link) {
     const kbn_mesh_link *planned = link ? kbn_mesh_find_link(broker->settings, link) : NULL;
     if (planned)
@@ -348,6 +385,8 @@ void kbn_attribute_read(kbn_attribute attribute, const kbn_subject *subject, kbn
         read_broker_field(attribute.index, subject->broker, value);
     } else if (attribute.origin == BROKER_LABEL) {
         set_text(value, label_in(kbn_labels_of(subject->broker, NULL), attribute.name));
+    } else if (kbn_attribute_is_of_service(attribute)) {
+        read_service(attribute, kbn_broker_service_now(subject->broker), value);
     } else if (!link) {
         return;
     } else if (attribute.origin == LINK_METRIC) {
@@ -376,8 +415,12 @@ kbn_reads kbn_attribute_reads(kbn_attribute attribute, const kbn_network *networ
     /* These tell of routers' counters, which are hidden from an account that is limited to some metrics. */
     if (attribute.origin == LINK_USAGE)
         return (kbn_reads){.metrics = 0, .custom = "*"};
-    if (attribute.origin == LINK_CUSTOM)
+    if (attribute.origin == LINK_CUSTOM || attribute.origin == SERVICE_METRIC ||
+        attribute.origin == SERVICE_CUSTOM)
         return (kbn_reads){.metrics = 0, .custom = attribute.name};
+    /* A problem can name a bridge too. */
+    if (attribute.origin == SERVICE_NOTE && attribute.index != KBN_SERVICE_REASON)
+        return (kbn_reads){.metrics = 0, .custom = kbn_broker_metrics[KBN_BRIDGES_DOWN].name};
     if (field && (attribute.index == FORECAST || attribute.index == BASELINE))
         return (kbn_reads){.metrics = KBN_METRIC_BIT(KBN_RTT), .custom = NULL};
     if (field && (attribute.index == FULL || attribute.index == OFFERED || attribute.index == SATURATED))

@@ -26,12 +26,21 @@ static void add_labels(xmlNode *element, kbn_labels labels) {
         kbn_set_text(element, label->name, label->value);
 }
 
+static void add_custom(const kbn_lens *lens, const kbn_custom_value *custom, size_t count, xmlNode *element) {
+    for (size_t i = 0; i < count; i++)
+        if (kbn_sees_metric(lens->grant, custom[i].name))
+            kbn_set_milli(element, custom[i].name, custom[i].value);
+}
+
 xmlNode *kbn_view_broker(const kbn_lens *lens, const kbn_broker *broker, xmlNode *parent) {
     xmlNode *element = kbn_element_add(parent, "broker");
     kbn_subject subject = {.network = lens->network, .broker = broker, .link = NULL};
     for (size_t i = 0; i < KBN_BROKER_ATTRIBUTE_COUNT; i++)
         if (kbn_sees_attribute(lens->grant, kbn_broker_attribute_at(i), lens->network))
             add_attribute(element, kbn_broker_attribute_at(i), &subject);
+    const kbn_service *service = kbn_broker_service_now(broker);
+    if (service)
+        add_custom(lens, service->custom, service->custom_count, element);
     add_labels(element, kbn_labels_of(broker, NULL));
     return element;
 }
@@ -42,9 +51,7 @@ xmlNode *kbn_view_link(const kbn_lens *lens, const kbn_link *link, xmlNode *pare
     for (size_t i = 0; i < KBN_LINK_ATTRIBUTE_COUNT; i++)
         if (lens->visible >> i & 1)
             add_attribute(element, kbn_link_attribute_at(i), &subject);
-    for (size_t i = 0; i < link->values.custom_count; i++)
-        if (kbn_sees_metric(lens->grant, link->values.custom[i].name))
-            kbn_set_milli(element, link->values.custom[i].name, link->values.custom[i].value);
+    add_custom(lens, link->values.custom, link->values.custom_count, element);
     add_labels(element, kbn_labels_of(link->from, &link->key));
     return element;
 }

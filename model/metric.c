@@ -10,6 +10,10 @@ static const kbn_unit megabits = {
     .symbol = "Mbit/s", .to_base = 1e6 / 8, .most = INT64_C(1000000000) * 1000, .adds_up = false};
 static const kbn_unit probes = {
     .symbol = "", .to_base = 1, .most = INT64_C(1000000000) * 1000, .adds_up = true};
+static const kbn_unit things = {
+    .symbol = "", .to_base = 1, .most = INT64_C(1000000000000) * 1000, .adds_up = false};
+static const kbn_unit per_second = {
+    .symbol = "/s", .to_base = 1, .most = INT64_C(1000000000000) * 1000, .adds_up = false};
 
 const kbn_metric_info kbn_metrics[KBN_METRIC_COUNT] = {
     [KBN_RTT] = {"rtt_ms", "Round trip", "kbn_link_rtt_seconds", &milliseconds},
@@ -31,6 +35,36 @@ const kbn_metric_info kbn_metrics[KBN_METRIC_COUNT] = {
     [KBN_RETRANSMIT] = {"retransmit_pct", "Retransmissions", "kbn_link_retransmit_ratio", &percent},
     [KBN_BROKER_RTT] = {"broker_rtt_ms", "Broker round trip", "kbn_link_broker_rtt_seconds", &milliseconds},
 };
+
+const kbn_metric_info kbn_broker_metrics[KBN_BROKER_METRIC_COUNT] = {
+    [KBN_SERVICE_RTT] = {"service_rtt_ms", "Time to answer", "kbn_broker_service_rtt_seconds", &milliseconds},
+    [KBN_CLIENTS] = {"clients", "Clients", "kbn_broker_clients", &things},
+    [KBN_MESSAGES_IN] = {"messages_in_per_s", "Messages in", "kbn_broker_messages_in_per_second",
+                         &per_second},
+    [KBN_MESSAGES_OUT] = {"messages_out_per_s", "Messages out", "kbn_broker_messages_out_per_second",
+                          &per_second},
+    [KBN_QUEUED] = {"queued", "Queued", "kbn_broker_queued_messages", &things},
+    [KBN_DROPPED] = {"dropped_per_s", "Dropped", "kbn_broker_dropped_per_second", &per_second},
+    [KBN_BRIDGES_DOWN] = {"bridges_down", "Bridges down", "kbn_broker_bridges_down", &things},
+    [KBN_CPU] = {"cpu_pct", "CPU", "kbn_broker_cpu_ratio", &percent},
+    [KBN_MEMORY] = {"memory_pct", "Memory", "kbn_broker_memory_ratio", &percent},
+    [KBN_DISK] = {"disk_pct", "Disk", "kbn_broker_disk_ratio", &percent},
+};
+
+kbn_broker_metric kbn_broker_metric_find(const char *name) {
+    kbn_broker_metric metric = 0;
+    while (metric < KBN_BROKER_METRIC_COUNT && strcmp(kbn_broker_metrics[metric].name, name) != 0)
+        metric++;
+    return metric;
+}
+
+const kbn_metric_info *kbn_metric_info_of(const char *name) {
+    kbn_metric of_link = kbn_metric_find(name);
+    if (of_link < KBN_METRIC_COUNT)
+        return &kbn_metrics[of_link];
+    kbn_broker_metric of_broker = kbn_broker_metric_find(name);
+    return of_broker < KBN_BROKER_METRIC_COUNT ? &kbn_broker_metrics[of_broker] : NULL;
+}
 
 kbn_metric kbn_metric_find(const char *name) {
     kbn_metric metric = 0;

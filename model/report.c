@@ -75,6 +75,17 @@ static void write_link(const kbn_link_report *link, kbn_buffer *out) {
     kbn_buffer_add_text(out, "  </link>\n");
 }
 
+static void write_service(const kbn_service *service, kbn_buffer *out) {
+    if (service->state != KBN_SERVICE_UNKNOWN)
+        write_attribute(out, "service", kbn_service_state_names[service->state]);
+    write_attribute(out, "service_partial", service->partial ? "true" : NULL);
+    kbn_custom_value values[KBN_MAX_SERVICE_VALUES];
+    for (size_t i = 0, count = kbn_service_list(service, values); i < count; i++)
+        write_attribute(out, values[i].name, kbn_milli_format(values[i].value).text);
+    for (kbn_service_note note = 0; note < KBN_SERVICE_NOTE_COUNT; note++)
+        write_attribute(out, kbn_service_note_names[note], service->notes[note]);
+}
+
 void kbn_report_write(const kbn_report *report, kbn_buffer *out) {
     kbn_buffer_printf(out, "<report version=\"%d\"", KBN_REPORT_VERSION);
     write_attribute(out, "broker", report->broker);
@@ -88,6 +99,8 @@ void kbn_report_write(const kbn_report *report, kbn_buffer *out) {
         write_attribute(out, "certificate_ends", kbn_time_format(report->certificate_ends_ms).text);
     write_attribute(out, "partial", report->partial ? "true" : NULL);
     write_attribute(out, "backlog", report->backlog ? "true" : NULL);
+    if (report->service)
+        write_service(report->service, out);
     kbn_buffer_add_text(out, ">\n");
     for (size_t i = 0; i < report->link_count; i++)
         write_link(&report->links[i], out);
@@ -137,7 +150,7 @@ void kbn_link_report_decode(kbn_cursor *in, kbn_arena *arena, kbn_link_report *l
 
 /* A report ends with any number of sections, each a kind and its bytes. A reader skips the kinds that it does
  * not know. These values are stored, so they must not be renumbered. */
-typedef enum { SECTION_TRACEROUTE } section_kind;
+typedef enum { SECTION_TRACEROUTE, SECTION_SERVICE } section_kind;
 
 static void put_section(section_kind kind, const kbn_buffer *content, kbn_buffer *out) {
     kbn_put_uint(out, kind);
@@ -153,6 +166,14 @@ static void put_traceroutes(const kbn_report *report, kbn_buffer *out) {
         kbn_traceroute_encode(report->links[i].traceroute, &content);
         put_section(SECTION_TRACEROUTE, &content, out);
     }
+}
+
+static void put_service(const kbn_service *service, kbn_buffer *out) {
+    if (!service)
+        return;
+    KBN_AUTO_BUFFER content = {0};
+    kbn_service_encode(service, &content);
+    put_section(SECTION_SERVICE, &content, out);
 }
 
 static void get_traceroute(kbn_cursor *in, kbn_arena *arena, kbn_report *report) {
@@ -172,6 +193,8 @@ static void get_sections(kbn_cursor *in, kbn_arena *arena, kbn_report *report) {
         kbn_cursor content = kbn_get_bytes(in);
         if (kind == SECTION_TRACEROUTE)
             get_traceroute(&content, arena, report);
+        else if (kind == SECTION_SERVICE)
+            report->service = kbn_service_decode(&content, arena);
         in->failed |= content.failed;
     }
 }
@@ -190,6 +213,7 @@ void kbn_report_encode(const kbn_report *report, kbn_buffer *out) {
     /* The rest comes only if it is set, so that the format of earlier releases is a part of this one. */
     KBN_AUTO_BUFFER sections = {0};
     put_traceroutes(report, &sections);
+    put_service(report->service, &sections);
     bool has_usage = sections.size != 0;
     for (size_t i = 0; i < report->link_count && !has_usage; i++)
         has_usage = kbn_link_report_has_usage(&report->links[i]);
@@ -216,6 +240,7 @@ bool kbn_report_decode(kbn_cursor *in, kbn_arena *arena, kbn_report *report) {
     report->partial = kbn_get_below(in, 2);
     report->backlog = kbn_get_below(in, 2);
     report->link_count = kbn_get_below(in, KBN_MAX_LINKS_PER_BROKER + 1);
+    report->service = NULL;
     report->links = arena ? kbn_arena_alloc(arena, report->link_count, sizeof *report->links) : NULL;
     for (size_t i = 0; arena && i < report->link_count; i++)
         kbn_link_report_decode(in, arena, &report->links[i]);

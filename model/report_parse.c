@@ -55,10 +55,8 @@ static bool read_word(reading *r, attribute a, const char *const *words, size_t 
     return kbn_fail(r->err, "\"%.60s\" is not %s", copy_value(r, a), choices);
 }
 
-static bool read_metric(reading *r, attribute a, kbn_metric metric, kbn_values *values) {
-    kbn_milli value, most = kbn_metrics[metric].unit->most;
-    if (kbn_values_has(values, metric))
-        return kbn_fail(r->err, "it is given twice");
+static inline bool read_number(reading *r, attribute a, kbn_milli most, kbn_milli *number) {
+    kbn_milli value;
     if (!kbn_milli_parse(a.value, a.length, &value))
         return kbn_fail(r->err, "\"%.60s\" is not a number such as 17.2; leave out what was not measured",
                         copy_value(r, a));
@@ -66,8 +64,15 @@ static bool read_metric(reading *r, attribute a, kbn_metric metric, kbn_values *
         return kbn_fail(r->err, "%s is negative", copy_value(r, a));
     if (value > most)
         return kbn_fail(r->err, "%s is over %s", copy_value(r, a), kbn_milli_format(most).text);
-    kbn_values_set(values, metric, value);
+    *number = value;
     return true;
+}
+
+static bool read_metric(reading *r, attribute a, kbn_metric metric, kbn_values *values) {
+    if (kbn_values_has(values, metric))
+        return kbn_fail(r->err, "it is given twice");
+    values->present |= KBN_METRIC_BIT(metric);
+    return read_number(r, a, kbn_metrics[metric].unit->most, &values->of[metric]);
 }
 
 /* Returns whether text that kbn_milli_parse() has refused is a number that is merely too large. */
@@ -76,19 +81,32 @@ static bool is_huge(const char *text) {
     return strtod(text, &end) != 0 && !*end && !text[strspn(text, " +-.0123456789eE")];
 }
 
-static bool read_custom(reading *r, attribute a, kbn_milli value, kbn_values *values) {
+/* Adds the value to the `*count` in `r->custom`. An attribute that is no number is ignored. */
+static bool read_custom(reading *r, attribute a, const char *owner, uint32_t *count) {
+    kbn_milli value;
+    if (!kbn_milli_parse(a.value, a.length, &value)) {
+        r->batch->ignored++;
+        return !is_huge(copy_value(r, a)) ||
+               kbn_fail(r->err, "%.60s is too large; a custom metric lies between -1e15 and 1e15",
+                        copy_value(r, a));
+    }
     if (!kbn_metric_is_custom(a.name))
         return kbn_fail(r->err,
                         "a custom metric's name is x_ and then letters, digits, _, - or ., in %d bytes",
                         KBN_MAX_CUSTOM_NAME);
-    if (kbn_values_find_custom(values, a.name))
+    if (kbn_values_find_custom(&(kbn_values){.custom = r->custom, .custom_count = *count}, a.name))
         return kbn_fail(r->err, "it is given twice");
-    if (values->custom_count == KBN_MAX_CUSTOM_METRICS)
-        return kbn_fail(r->err, "a link can have at most %d custom metrics", KBN_MAX_CUSTOM_METRICS);
-    kbn_custom_value *custom = &values->custom[values->custom_count++];
+    if (*count == KBN_MAX_CUSTOM_METRICS)
+        return kbn_fail(r->err, "a %s can have at most %d custom metrics", owner, KBN_MAX_CUSTOM_METRICS);
+    kbn_custom_value *custom = &r->custom[(*count)++];
     snprintf(custom->name, sizeof custom->name, "%s", a.name);
     custom->value = value;
     return true;
+}
+
+static kbn_custom_value *keep_custom(reading *r, uint32_t count) {
+    size_t size = count * sizeof *r->custom;
+    return size ? memcpy(kbn_arena_alloc(&r->batch->arena, size, 1), r->custom, size) : NULL;
 }
 
 static bool read_note(reading *r, attribute a, const char **note) {
@@ -110,12 +128,8 @@ static bool read_link_attribute(reading *r, attribute a, kbn_link_report *link) 
         return read_word(r, a, kbn_link_kind_names, KBN_LINK_KIND_COUNT, "broker or client", &link->kind);
     if (named(a.name, "name"))
         return a.length == 0 || read_name(r, a, &link->name);
-    kbn_milli value;
-    if (kbn_text_starts_with(a.name, "x_") && kbn_milli_parse(a.value, a.length, &value))
-        return read_custom(r, a, value, &link->values);
-    if (kbn_text_starts_with(a.name, "x_") && is_huge(copy_value(r, a)))
-        return kbn_fail(r->err, "%.60s is too large; a custom metric lies between -1e15 and 1e15",
-                        copy_value(r, a));
+    if (kbn_text_starts_with(a.name, "x_"))
+        return read_custom(r, a, "link", &link->values.custom_count);
     for (kbn_note note = 0; note < KBN_NOTE_COUNT; note++)
         if (named(a.name, kbn_notes[note].name))
             return read_note(r, a, &link->notes[note]);
@@ -137,7 +151,7 @@ static kbn_report *open_report(const reading *r) {
 static bool start_link(reading *r, const attribute *attributes, size_t count) {
     if (r->links.count == KBN_MAX_LINKS_PER_BROKER)
         return kbn_fail(r->err, "a report can have at most %d links", KBN_MAX_LINKS_PER_BROKER);
-    kbn_link_report link = {.line = r->line, .values.custom = r->custom};
+    kbn_link_report link = {.line = r->line};
     for (size_t i = 0; i < count; i++) {
         attribute a = attributes[i];
         if (r->names[i] != a.name)
@@ -150,8 +164,7 @@ static bool start_link(reading *r, const attribute *attributes, size_t count) {
         return kbn_fail(r->err, "<link> needs to=\"NAME\"");
     if (link.kind == KBN_KIND_BROKER && strcmp(link.to, open_report(r)->broker) == 0)
         return kbn_fail(r->err, "\"%s\" cannot have a link to itself", link.to);
-    size_t size = link.values.custom_count * sizeof *r->custom;
-    link.values.custom = size ? memcpy(kbn_arena_alloc(&r->batch->arena, size, 1), r->custom, size) : NULL;
+    link.values.custom = keep_custom(r, link.values.custom_count);
     KBN_APPEND(r->links, link);
     r->link_depth = r->depth;
     return true;
@@ -164,7 +177,30 @@ static bool start_traceroute(reading *r, const attribute *attributes, size_t cou
     return kbn_traceroute_read_start(&r->traceroute, attributes, count, &r->batch->ignored, r->err);
 }
 
-static bool read_report_attribute(reading *r, attribute a, kbn_report *report) {
+static bool read_service_attribute(reading *r, attribute a, kbn_service *service) {
+    if (named(a.name, "service"))
+        return read_word(r, a, kbn_service_state_names, KBN_SERVICE_STATE_COUNT, "up, down or unknown",
+                         &service->state);
+    if (named(a.name, "service_partial"))
+        return kbn_parse_switch(copy_value(r, a), &service->partial, r->err);
+    if (kbn_text_starts_with(a.name, "x_"))
+        return read_custom(r, a, "broker", &service->custom_count);
+    for (kbn_service_note note = 0; note < KBN_SERVICE_NOTE_COUNT; note++)
+        if (named(a.name, kbn_service_note_names[note]))
+            return read_note(r, a, &service->notes[note]);
+    for (kbn_broker_metric metric = 0; metric < KBN_BROKER_METRIC_COUNT; metric++) {
+        if (!named(a.name, kbn_broker_metrics[metric].name))
+            continue;
+        if (kbn_service_has(service, metric))
+            return kbn_fail(r->err, "it is given twice");
+        service->present |= KBN_METRIC_BIT(metric);
+        return read_number(r, a, kbn_broker_metrics[metric].unit->most, &service->of[metric]);
+    }
+    r->batch->ignored++;
+    return true;
+}
+
+static bool read_report_attribute(reading *r, attribute a, kbn_report *report, kbn_service *service) {
     if (named(a.name, "broker"))
         return read_name(r, a, &report->broker);
     if (named(a.name, "run"))
@@ -183,8 +219,8 @@ static bool read_report_attribute(reading *r, attribute a, kbn_report *report) {
         return kbn_parse_switch(copy_value(r, a), &report->backlog, r->err);
     kbn_milli version;
     if (!named(a.name, "version"))
-        r->batch->ignored++;
-    else if (!kbn_milli_parse(a.value, a.length, &version) || version / 1000 != KBN_REPORT_VERSION)
+        return read_service_attribute(r, a, service);
+    if (!kbn_milli_parse(a.value, a.length, &version) || version / 1000 != KBN_REPORT_VERSION)
         return kbn_fail(r->err, "\"%.20s\" is not known here; send version %d", copy_value(r, a),
                         KBN_REPORT_VERSION);
     return true;
@@ -195,13 +231,18 @@ static bool start_report(reading *r, const attribute *attributes, size_t count) 
         return kbn_fail(r->err, "a request can have at most %d reports", KBN_MAX_REPORTS_PER_BATCH);
     kbn_report report = {
         .seq = KBN_NOT_GIVEN, .time_ms = KBN_NOT_GIVEN, .interval_ms = KBN_DEFAULT_INTERVAL_MS};
+    kbn_service service = {0};
     for (size_t i = 0; i < count; i++) {
         attribute a = attributes[i];
-        if (!read_report_attribute(r, a, &report))
+        if (!read_report_attribute(r, a, &report, &service))
             return kbn_fail_within(r->err, "%.80s", a.name);
     }
     if (!report.broker)
         return kbn_fail(r->err, "<report> needs broker=\"NAME\"");
+    service.custom = keep_custom(r, service.custom_count);
+    if (!kbn_service_is_empty(&service))
+        report.service =
+            memcpy(kbn_arena_alloc(&r->batch->arena, 1, sizeof service), &service, sizeof service);
     KBN_APPEND(r->batch->reports, report);
     r->report_depth = r->depth;
     r->links.count = 0;

@@ -170,11 +170,12 @@ paths:
   /api/v1/history:
     get:
       operationId: getHistory
-      summary: Get a link's samples, oldest first
+      summary: Get a link's or a broker's samples, oldest first
       x-role: viewer
       parameters:
-        - {name: from, in: query, required: true, schema: {type: string}, description: "A broker"}
-        - {name: to, in: query, required: true, schema: {type: string}, description: "A broker"}
+        - {name: from, in: query, schema: {type: string}, description: "A broker"}
+        - {name: to, in: query, schema: {type: string}, description: "A broker"}
+        - {name: broker, in: query, schema: {type: string}, description: "In place of from and to, for its own values"}
         - {name: name, in: query, schema: {type: string}, description: "Of a parallel link"}
         - {name: kind, in: query, schema: {type: string}, description: "broker or client"}
         - {name: start, in: query, schema: {type: string}, description: "RFC 3339"}

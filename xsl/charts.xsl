@@ -1,11 +1,19 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- A link's history. Paths run from 0 to 1000 on both axes and are stretched; text is placed in percent. -->
+<!-- A link's or a broker's history. Paths run from 0 to 1000 on both axes and are stretched; text is placed in percent. -->
 <xsl:stylesheet version="1.0" xmlns:xsl="http://www.w3.org/1999/XSL/Transform" xmlns:kbn="urn:kbn:portal">
 
   <xsl:template match="/charts">
     <xsl:variable name="when"><xsl:apply-templates select="range" mode="query"/></xsl:variable>
     <div class="head">
       <xsl:choose>
+        <xsl:when test="@broker">
+          <h2>History</h2>
+          <xsl:apply-templates select="range">
+            <xsl:with-param name="page">broker</xsl:with-param>
+            <xsl:with-param name="query" select="concat('name=', kbn:url(@broker), '&amp;')"/>
+            <xsl:with-param name="fields"><input type="hidden" name="name" value="{@broker}"/></xsl:with-param>
+          </xsl:apply-templates>
+        </xsl:when>
         <xsl:when test="@compact">
           <h2><xsl:apply-templates select="." mode="link-name"/></h2>
           <span class="aside">last <xsl:value-of select="range/@last"/></span>
@@ -32,9 +40,15 @@
         <xsl:for-each select="axis/@unmarked_before">
           <span>Events before <xsl:apply-templates select="." mode="moment"/> are too many to mark.</span>
         </xsl:for-each>
-        <!-- Without a kind, parallel links would be listed too. -->
-        <xsl:variable name="kind"><xsl:if test="not(@kind)">&amp;kind=broker</xsl:if></xsl:variable>
-        <a class="more" href="api/v1/history?{kbn:link()}{$kind}&amp;start={range/@start}&amp;end={range/@end}&amp;format=csv" download="history.csv">CSV</a>
+        <xsl:variable name="subject">
+          <xsl:choose>
+            <xsl:when test="@broker">broker=<xsl:value-of select="kbn:url(@broker)"/></xsl:when>
+            <xsl:when test="@kind"><xsl:value-of select="kbn:link()"/></xsl:when>
+            <!-- Without a kind, parallel links would be listed too. -->
+            <xsl:otherwise><xsl:value-of select="kbn:link()"/>&amp;kind=broker</xsl:otherwise>
+          </xsl:choose>
+        </xsl:variable>
+        <a class="more" href="api/v1/history?{$subject}&amp;start={range/@start}&amp;end={range/@end}&amp;format=csv" download="history.csv">CSV</a>
       </div>
     </xsl:if>
   </xsl:template>

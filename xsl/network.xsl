@@ -106,15 +106,7 @@
     </xsl:for-each>
     <xsl:if test="link">
       <dl class="facts {link/@state}">
-        <xsl:for-each select="reading[not(contains(' sent lost_out lost_in ', concat(' ', @name, ' ')))]">
-          <div>
-            <dt><xsl:value-of select="@title"/></dt>
-            <dd>
-              <xsl:value-of select="kbn:number(kbn:get(../link, @name))"/>
-              <small><xsl:value-of select="concat(' ', @unit)"/></small>
-            </dd>
-          </div>
-        </xsl:for-each>
+        <xsl:apply-templates select="reading[not(contains(' sent lost_out lost_in ', concat(' ', @name, ' ')))]"/>
         <xsl:for-each select="link/@address"><div><dt>Address</dt><dd><xsl:value-of select="."/></dd></div></xsl:for-each>
         <div><dt>Reported</dt><dd><xsl:apply-templates select="@reported" mode="age"/><small> ago</small></dd></div>
       </dl>
@@ -202,9 +194,34 @@
       </div>
     </div>
     <xsl:if test="not(broker/@reported)"><p class="empty">No monitor has reported for this broker.</p></xsl:if>
-    <dl class="facts"><xsl:apply-templates select="broker/@*" mode="fact"/></dl>
+    <xsl:variable name="readings" select="reading/@name"/>
+    <dl class="facts"><xsl:apply-templates select="broker/@*[not(name() = $readings)]" mode="fact"/></dl>
+    <xsl:apply-templates select="broker[@service or @service_problem or ../reading]" mode="service"/>
     <xsl:apply-templates select="router"/>
   </xsl:template>
+
+  <xsl:template match="broker" mode="service">
+    <div class="head part">
+      <h2>Broker and host</h2>
+      <xsl:apply-templates select="@service" mode="health"/>
+    </div>
+    <xsl:for-each select="@service_reason"><p class="problem"><strong>Down: </strong><xsl:value-of select="."/></p></xsl:for-each>
+    <xsl:for-each select="@service_lost_bridges"><p class="problem"><strong>Bridges down: </strong><xsl:value-of select="."/></p></xsl:for-each>
+    <xsl:if test="../reading"><dl class="facts"><xsl:apply-templates select="../reading"/></dl></xsl:if>
+    <xsl:for-each select="@service_problem"><p class="empty">Some values are missing: <xsl:value-of select="."/></p></xsl:for-each>
+  </xsl:template>
+
+  <xsl:template match="reading">
+    <div>
+      <dt><xsl:value-of select="@title"/></dt>
+      <dd>
+        <xsl:value-of select="kbn:number(kbn:get(../link | ../broker, @name))"/>
+        <small><xsl:value-of select="concat(' ', @unit)"/></small>
+      </dd>
+    </div>
+  </xsl:template>
+
+  <xsl:template match="@service | @service_reason | @service_problem | @service_lost_bridges" mode="fact"/>
 
   <xsl:template match="@id | @state | @since | @drained | @router | @router_trouble | @router_problem
                        | @router_mesh_differs | @router_ontology_differs | @router_log_pct

@@ -5,11 +5,13 @@
 #include "kbn/base/text.h"
 
 static bool check_metric(const char *name, kbn_error *err) {
-    if (kbn_metric_find(name) < KBN_METRIC_COUNT || kbn_metric_is_custom(name))
+    if (kbn_metric_info_of(name) || kbn_metric_is_custom(name))
         return true;
     kbn_suggestion suggestion = {.word = name};
     for (size_t metric = 0; metric < KBN_METRIC_COUNT; metric++)
         kbn_suggestion_offer(&suggestion, kbn_metrics[metric].name);
+    for (size_t metric = 0; metric < KBN_BROKER_METRIC_COUNT; metric++)
+        kbn_suggestion_offer(&suggestion, kbn_broker_metrics[metric].name);
     if (suggestion.best)
         return kbn_fail(err, "there is no metric \"%.80s\"; did you mean \"%s\"?", name, suggestion.best);
     return kbn_fail(err, "there is no metric \"%.80s\"; name one such as rtt_ms, or x_NAME", name);

@@ -215,9 +215,9 @@ static kbn_alert *start_pending(kbn_engine *engine, kbn_rule *rule, kbn_target t
     return insert_alert(engine, rule, target, &(kbn_alert_record){.facts = facts, .began_ms = now.steady_ms});
 }
 
-/* The links of a silent broker are stale, so a rule that tests them cannot resolve an alert. */
+/* What a silent broker has reported is stale, so a rule that tests that cannot resolve an alert. */
 static bool broker_is_silent(const kbn_rule *rule, kbn_target target) {
-    return rule->program->tests_links && target.broker && target.broker->state == KBN_BROKER_SILENT;
+    return rule->program->tests_reports && target.broker && target.broker->state == KBN_BROKER_SILENT;
 }
 
 /* Missing data is neither good nor bad news, so the last values of an unknown link decide nothing. */

@@ -120,6 +120,27 @@ static void get_ledgers(const kbn_network *network, kbn_cursor *in) {
     }
 }
 
+/* An empty name ends the services. */
+static void put_services(const kbn_network *network, kbn_buffer *out) {
+    KBN_EACH (broker, network->brokers) {
+        if (!(*broker)->service)
+            continue;
+        kbn_put_string(out, (*broker)->name);
+        kbn_service_encode((*broker)->service, out);
+    }
+    kbn_put_string(out, "");
+}
+
+static void get_services(kbn_network *network, kbn_cursor *in) {
+    for (const char *name; kbn_cursor_more(in) && *(name = kbn_get_text(in));) {
+        KBN_AUTO(kbn_arena_free) kbn_arena arena = {0};
+        const kbn_service *service = kbn_service_decode(in, &arena);
+        kbn_broker *broker = kbn_network_find_broker(network, name);
+        if (broker && !broker->service)
+            broker->service = kbn_service_copy(service, NULL);
+    }
+}
+
 void kbn_checkpoint_encode(const kbn_engine *engine, kbn_instant now, kbn_buffer *out) {
     kbn_put_int(out, now.steady_ms);
     kbn_put_uint(out, engine->events.newest);
@@ -139,6 +160,7 @@ void kbn_checkpoint_encode(const kbn_engine *engine, kbn_instant now, kbn_buffer
     put_certificates(&engine->network, out);
     put_ledgers(&engine->network, out);
     kbn_link_paths_encode(&engine->network, out);
+    put_services(&engine->network, out);
 }
 
 bool kbn_checkpoint_decode(kbn_cursor in, kbn_engine *engine, kbn_checkpoint *checkpoint) {
@@ -157,5 +179,6 @@ bool kbn_checkpoint_decode(kbn_cursor in, kbn_engine *engine, kbn_checkpoint *ch
     get_certificates(&engine->network, &in);
     get_ledgers(&engine->network, &in);
     kbn_link_paths_decode(&engine->network, &in);
+    get_services(&engine->network, &in);
     return !in.failed;
 }

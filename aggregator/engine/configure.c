@@ -23,6 +23,8 @@ static void remove_broker(kbn_engine *engine, kbn_broker *gone, kbn_instant now)
     kbn_router_forget(engine, gone, now);
     kbn_runs_free(gone->runs);
     gone->runs = NULL;
+    free(gone->service);
+    gone->service = NULL;
     gone->listed = false;
     gone->inbound_links--;
     kbn_network_release_broker(&engine->network, gone);

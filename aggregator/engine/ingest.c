@@ -128,6 +128,14 @@ static void merge_links(kbn_engine *engine, kbn_broker *broker, const kbn_report
         at = handle_unreported(engine, broker, at, report->partial, now);
 }
 
+static void update_service(kbn_broker *broker, const kbn_report *report) {
+    if (report->partial && !report->service)
+        return;
+    kbn_service *earlier = broker->service;
+    broker->service = report->service ? kbn_service_copy(report->service, earlier) : NULL;
+    free(earlier);
+}
+
 static void apply_current(kbn_engine *engine, kbn_broker *broker, const kbn_report_record *record) {
     kbn_instant now = record->arrived;
     int64_t interval_ms = record->report.interval_ms;
@@ -148,6 +156,7 @@ static void apply_current(kbn_engine *engine, kbn_broker *broker, const kbn_repo
     broker->silent_at_ms = now.steady_ms + 3 * interval_ms + KBN_MIN(interval_ms / 2, MAX_GRACE_MS) +
                            engine->schedule->report_grace_ms;
     kbn_schedule_tick(engine->schedule, broker->silent_at_ms);
+    update_service(broker, &record->report);
     merge_links(engine, broker, record);
     kbn_full_links_take_report(engine, broker, now);
     if (returned)

@@ -87,6 +87,7 @@ static void free_broker(void *memory) {
     free(broker->links.items);
     kbn_runs_free(broker->runs);
     kbn_router_record_free(broker->router);
+    free(broker->service);
     free(broker->name);
     free(broker);
 }

@@ -107,15 +107,31 @@ static kbn_link_report report_of(const sample *s, kbn_arena *arena) {
     return link;
 }
 
+static const kbn_service *service_of(const sample *s, kbn_arena *arena) {
+    const kbn_series *series = &s->link->series;
+    kbn_service *service = kbn_arena_alloc(arena, 1, sizeof *service);
+    service->custom = kbn_arena_alloc(arena, KBN_MAX_CUSTOM_METRICS, sizeof *service->custom);
+    if (series->states[s->row] != KBN_LINK_UNKNOWN)
+        service->state = series->states[s->row] == KBN_LINK_UP ? KBN_SERVICE_UP : KBN_SERVICE_DOWN;
+    KBN_EACH (column, series->columns)
+        if (column->values[s->row] != KBN_NO_VALUE)
+            kbn_service_put(service, column->name, column->values[s->row]);
+    return service;
+}
+
 /* Reports the samples that came in one report, and returns their number. */
 static size_t report(kbn_replay *replay, const sample *samples, size_t most) {
     KBN_AUTO(kbn_arena_free) kbn_arena arena = {0};
     KBN_ARRAY(kbn_link_report) links = {0};
     const char *broker = samples->link->key.from;
+    const kbn_service *service = NULL;
     for (const sample *s = samples; s < samples + most && s->wall_ms == samples->wall_ms; s++) {
         if (s > samples && (s->link == s[-1].link || strcmp(s->link->key.from, broker) != 0))
             break;
-        KBN_APPEND(links, report_of(s, &arena));
+        if (kbn_is_broker_series(&s->link->key))
+            service = service_of(s, &arena);
+        else
+            KBN_APPEND(links, report_of(s, &arena));
     }
     int64_t interval_ms = KBN_MAX(replay->interval_ms, samples->link->series.summarised &&
                                                                samples->link->series.samples[samples->row] > 1
@@ -126,12 +142,13 @@ static size_t report(kbn_replay *replay, const sample *samples, size_t most) {
                           .time_ms = KBN_NOT_GIVEN,
                           .interval_ms = interval_ms,
                           .partial = true,
+                          .service = service,
                           .links = links.items,
                           .link_count = links.count};
     advance(replay, samples->wall_ms);
     kbn_engine_ingest(replay->engine, &partial, 1, KBN_NOT_GIVEN, instant(replay->wall_ms), NULL);
     free(links.items);
-    return links.count;
+    return links.count + (service != NULL);
 }
 
 void kbn_replay_add(kbn_replay *replay, const kbn_histories *past) {

@@ -75,8 +75,8 @@ static unsigned owners_with_attribute(const kbn_mesh *mesh, unsigned owners, kbn
         (offer(near, "time") || offer(near, "store") || offer(near, "aggregator_certificate_days") ||
          offer(near, "authority_days")))
         found |= KBN_AT_NETWORK;
-    if (owners & KBN_AT_LINK && kbn_metric_is_custom(near->word))
-        found |= KBN_AT_LINK;
+    if (kbn_metric_is_custom(near->word))
+        found |= owners & (KBN_AT_LINK | KBN_AT_BROKER);
     for (size_t i = 0; owners & KBN_AT_LINK && kbn_link_attribute_name(i); i++)
         found |= offer(near, kbn_link_attribute_name(i)) ? KBN_AT_LINK : 0;
     if (owners & ~found & KBN_AT_LINK && offer_link_labels(near, mesh))
@@ -113,6 +113,14 @@ static bool refuse_attribute(const kbn_analysis *a, const kbn_xpath *step, unsig
                     owner, name, name);
 }
 
+static void note_broker_attribute(kbn_analysis *a, const char *name, bool any) {
+    kbn_attribute attribute = kbn_broker_attribute(name);
+    a->leaves_broker |= any || kbn_attribute_looks_beyond(attribute);
+    a->reads_service |= kbn_attribute_is_of_service(attribute);
+    kbn_reads reads = any ? (kbn_reads){.custom = "*"} : kbn_attribute_reads(attribute, &(kbn_network){0});
+    a->reads = kbn_reads_join(a->reads, reads, a->arena);
+}
+
 static bool step_to_attribute(kbn_analysis *a, const kbn_xpath *step, unsigned owners, unsigned *to,
                               kbn_error *err) {
     kbn_suggestion near = {.word = step->text};
@@ -122,7 +130,7 @@ static bool step_to_attribute(kbn_analysis *a, const kbn_xpath *step, unsigned o
         return refuse_attribute(a, step, owners, near.best, err);
     *to = found | KBN_AT_ATTRIBUTE;
     if (found & KBN_AT_BROKER)
-        a->leaves_broker |= any || kbn_attribute_looks_beyond(kbn_broker_attribute(step->text));
+        note_broker_attribute(a, step->text, any);
     if (!(found & KBN_AT_LINK))
         return true;
     a->reads_cost |= strcmp(step->text, "cost") == 0;
@@ -176,13 +184,18 @@ static bool check_comparison(const kbn_xpath *side, unsigned owners, const kbn_x
                         owners & KBN_AT_LINK ? "down" : "silent");
     if (strcmp(side->text, "router") == 0 && !is_one_of(kbn_router_state_names, KBN_ROUTER_STATE_COUNT, text))
         return kbn_fail(err, "@router is never '%s'; it is 'awaited', 'up' or 'absent'", text);
+    if (!(owners & KBN_AT_LINK) && strcmp(side->text, "service") == 0 && strcmp(text, "up") != 0 &&
+        strcmp(text, "down") != 0)
+        return kbn_fail(err, "@service is never '%s'; it is 'up' or 'down', or else absent", text);
+    bool is_number = owners & KBN_AT_BROKER ? kbn_broker_metric_find(side->text) < KBN_BROKER_METRIC_COUNT
+                                            : kbn_metric_find(side->text) < KBN_METRIC_COUNT;
+    if (is_number && isnan(xmlXPathCastStringToNumber(BAD_CAST text)))
+        return kbn_fail(err, "@%s is a number, and '%s' is not; write it without quotes or unit", side->text,
+                        text);
     if (owners & KBN_AT_BROKER)
         return true;
     if (strcmp(side->text, "kind") == 0 && !is_one_of(kbn_link_kind_names, KBN_LINK_KIND_COUNT, text))
         return kbn_fail(err, "@kind is never '%s'; it is 'broker' or 'client'", text);
-    if (kbn_metric_find(side->text) < KBN_METRIC_COUNT && isnan(xmlXPathCastStringToNumber(BAD_CAST text)))
-        return kbn_fail(err, "@%s is a number, and '%s' is not; write it without quotes or unit", side->text,
-                        text);
     return true;
 }
 

@@ -19,7 +19,7 @@ typedef struct {
     const kbn_mesh *mesh;
     kbn_arena *arena;
     kbn_reads reads; /* This leaves out the metrics that @cost derives from. */
-    bool reads_cost, reads_links;
+    bool reads_cost, reads_links, reads_service;
     bool leaves_broker; /* A path can reach beyond the broker that it starts in. */
 } kbn_analysis;
 

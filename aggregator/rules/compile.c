@@ -102,9 +102,10 @@ static void check_summary(compilation *c) {
         report_error(c, spec->summary_line, "summary", err.text);
     c->rule->looks_beyond = c->analysis.leaves_broker;
     KBN_EACH (part, c->rule->program->summary)
-        c->rule->program->tells_causes |= part->expression && (strstr(part->expression, "@router_cause_") ||
-                                                               strstr(part->expression, "@router_problem") ||
-                                                               strstr(part->expression, "_days"));
+        c->rule->program->tells_causes |=
+            part->expression &&
+            (strstr(part->expression, "@router_cause_") || strstr(part->expression, "@router_problem") ||
+             strstr(part->expression, "@service_lost_bridges") || strstr(part->expression, "_days"));
 }
 
 /* This runs before the summary is analysed, because a summary may show a cost without harm. */
@@ -194,7 +195,7 @@ kbn_rule *kbn_rule_compile(const kbn_rule_spec *spec, const kbn_mesh *mesh, kbn_
     check_when(&c);
     check_clear(&c);
     check_action(&c);
-    rule->program->tests_links = c.analysis.reads_links;
+    rule->program->tests_reports = c.analysis.reads_links || c.analysis.reads_service;
     rule->program->tests_values = c.analysis.reads_cost || kbn_reads_any(c.analysis.reads);
     check_summary(&c);
     if (!c.when || problems->count > problems_before) {

@@ -19,10 +19,10 @@ typedef struct {
 struct kbn_rule_program {
     kbn_reads own_reads; /* This leaves out the metrics that @cost derives from. */
     bool reads_cost;
-    bool tests_links;
-    bool tests_values; /* Its "when" or "clear" reads something measured. */
-    bool tells_causes; /* Its summary has the causes of a router's troubles, which must not go stale. */
-    bool of_document;  /* Its "when" is a boolean. */
+    bool tests_reports; /* Its "when" or "clear" reads links, or what a monitor says of its broker. */
+    bool tests_values;  /* Its "when" or "clear" reads something measured. */
+    bool tells_causes;  /* Its summary has the causes of a router's troubles, which must not go stale. */
+    bool of_document;   /* Its "when" is a boolean. */
     KBN_ARRAY(kbn_summary_part) summary;
     /* These are only for a rule that is not native. */
     bool quarantined; /* A run with this rule in it has failed, so it runs alone. */

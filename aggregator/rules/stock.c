@@ -26,6 +26,30 @@ static const kbn_rule_spec stock_rules[] = {
         .summary = "{@id} has stopped reporting",
     },
     {
+        .name = "broker-down",
+        /* The monitor has given the broker a few seconds already. */
+        .when = "//broker[@service = 'down']",
+        .severity = KBN_CRITICAL,
+        .summary = "{@id} is down: {@service_reason}",
+    },
+    {
+        .name = "broker-dropping",
+        /* The rate covers a minute, so bursts make one alert. */
+        .when = "//broker[@dropped_per_s > 0]",
+        .severity = KBN_WARNING,
+        .summary = "the broker at {@id} drops {@dropped_per_s} messages a second; look for a bridge or a "
+                   "subscriber that is slow or away",
+    },
+    {
+        .name = "bridge-down",
+        .when = "//broker[@bridges_down > 0]",
+        .clear = "not(@service = 'down')",
+        /* A broker that has just started needs a moment to connect them. */
+        .for_ms = 10000,
+        .severity = KBN_WARNING,
+        .summary = "{@id} has {@bridges_down} of its bridges down: {@service_lost_bridges}",
+    },
+    {
         .name = "link-lossy",
         .when = "//link[@loss_pct > 5 and @state = 'up' and @kind = 'broker']",
         .clear = "not(@loss_pct >= 2) or @state = 'down'",

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "kbn/base/text.h"
+#include "reads.h"
 #include "rules/program.h"
 
 /* Without a summary of its own, a rule names its subject and the values that it read. */
@@ -16,6 +17,15 @@ static void describe(const kbn_rule *rule, const kbn_subject *subject, kbn_buffe
         if (shown & KBN_METRIC_BIT(metric)) {
             kbn_buffer_printf(out, "%s %s is %s", separator, kbn_metrics[metric].name,
                               kbn_milli_format(link->values.of[metric]).text);
+            separator = ",";
+        }
+    }
+    const kbn_service *service = subject->broker && !link ? kbn_broker_service_now(subject->broker) : NULL;
+    const char *names = service ? rule->program->own_reads.custom : NULL;
+    for (char name[KBN_MAX_CUSTOM_NAME + 1]; kbn_reads_next_custom(&names, name);) {
+        kbn_milli value;
+        if (kbn_service_get(service, name, &value)) {
+            kbn_buffer_printf(out, "%s %s is %s", separator, name, kbn_milli_format(value).text);
             separator = ",";
         }
     }

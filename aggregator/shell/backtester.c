@@ -61,6 +61,7 @@ static bool replay_broker(backtest *job, const reporting_broker *broker, int64_t
                           .deadline_ms = deadline_ms};
     size_t before = job->events.size;
     kbn_history_query query = {.link = {.from = broker->name},
+                               .with_broker = true,
                                .start_wall_ms = job->start_wall_ms,
                                .end_wall_ms = job->end_wall_ms,
                                .step_ms = 0};
@@ -75,6 +76,7 @@ static bool replay_broker(backtest *job, const reporting_broker *broker, int64_t
 
 static bool read_broker(backtest *job, const reporting_broker *broker, int64_t deadline_ms) {
     kbn_history_query query = {.link = {.from = broker->name},
+                               .with_broker = true,
                                .start_wall_ms = job->start_wall_ms,
                                .end_wall_ms = job->end_wall_ms,
                                .step_ms = job->step_ms};
@@ -189,7 +191,7 @@ static void prepare(backtest *job, const kbn_grant *grant) {
         KBN_APPEND(job->brokers,
                    (reporting_broker){.name = kbn_strdup(broker->name),
                                       .interval_ms = KBN_MAX(broker->interval_ms, min_interval_ms)});
-        links += (int64_t)broker->links.count;
+        links += (int64_t)broker->links.count + (broker->service != NULL);
     }
     int64_t since_ms =
         KBN_MAX(job->start_wall_ms, kbn_committer_history_reach(job->backtester->committer).since_wall_ms);

@@ -42,6 +42,18 @@ int64_t kbn_journal_sealed_row(kbn_db *db, const char *broker) {
     return kbn_db_fact(db, passed ? KBN_FACT_SEALING : KBN_FACT_SEALED);
 }
 
+static void visit_service(const kbn_report_record *record, kbn_sample_visitor *visit, void *context) {
+    static const kbn_link_state states[KBN_SERVICE_STATE_COUNT] = {[KBN_SERVICE_UNKNOWN] = KBN_LINK_UNKNOWN,
+                                                                   [KBN_SERVICE_UP] = KBN_LINK_UP,
+                                                                   [KBN_SERVICE_DOWN] = KBN_LINK_DOWN};
+    const kbn_service *service = record->report.service;
+    kbn_link_key key = kbn_broker_series_key(record->report.broker);
+    kbn_custom_value values[KBN_MAX_SERVICE_VALUES];
+    kbn_link_report sample = {.to = key.to, .state = states[service->state], .values.custom = values};
+    sample.values.custom_count = (uint32_t)kbn_service_list(service, values);
+    visit(context, &key, record->sample_wall_ms, &sample);
+}
+
 void kbn_journal_walk(kbn_db *db, const char *broker, int64_t newest, int64_t last, kbn_sample_visitor *visit,
                       void *context) {
     KBN_ARRAY(int64_t) rows = {0};
@@ -59,6 +71,8 @@ void kbn_journal_walk(kbn_db *db, const char *broker, int64_t newest, int64_t la
             kbn_db_damaged(db, "its journal cannot be read");
             break;
         }
+        if (record.report.service)
+            visit_service(&record, visit, context);
         for (size_t i = 0; i < record.report.link_count; i++) {
             kbn_link_key key = kbn_link_report_key(&record.report, &record.report.links[i]);
             visit(context, &key, record.sample_wall_ms, &record.report.links[i]);

@@ -30,6 +30,8 @@ static bool finish_reading(kbn_db *db, kbn_error *err) {
 }
 
 static bool is_wanted(const kbn_history_query *query, const kbn_link_key *key) {
+    if (!query->with_broker && kbn_is_broker_series(key))
+        return false;
     if (query->parallel_too)
         return strcmp(query->link.to, key->to) == 0;
     return !query->link.to || kbn_link_key_compare(&query->link, key) == 0;

@@ -54,6 +54,14 @@ size_t kbn_series_add_rows(kbn_series *series, size_t count) {
     return series->rows - count;
 }
 
+kbn_link_key kbn_broker_series_key(const char *broker) {
+    return (kbn_link_key){.from = broker, .to = broker, .name = NULL, .kind = KBN_KIND_BROKER};
+}
+
+bool kbn_is_broker_series(const kbn_link_key *key) {
+    return key->kind == KBN_KIND_BROKER && key->to && strcmp(key->from, key->to) == 0;
+}
+
 const kbn_column *kbn_series_find(const kbn_series *series, const char *name) {
     KBN_EACH (column, series->columns)
         if (strcmp(column->name, name) == 0)

@@ -11,13 +11,14 @@ enum { FLUSH_BYTES = 64 << 10 };
 /* CSV starts with its columns' names, so one pass finds the columns and a second writes the rows. */
 typedef struct {
     kbn_strings metrics;
-    bool summarised, xml, broken;
+    bool of_brokers, summarised, xml, broken;
     const char *to;
     kbn_buffer out;
 } export;
 
 static bool is_wanted(const export *e, const kbn_link_history *link) {
-    return link->series.rows && (!e->to || strcmp(e->to, link->key.to) == 0);
+    return link->series.rows && kbn_is_broker_series(&link->key) == e->of_brokers &&
+           (!e->to || strcmp(e->to, link->key.to) == 0);
 }
 
 static bool find_columns(void *context, const kbn_histories *part) {
@@ -58,15 +59,24 @@ static void flush(export *e) {
     kbn_buffer_truncate(&e->out, 0);
 }
 
+static void add_subject(export *e, const kbn_link_key *key, kbn_link_state state) {
+    if (e->of_brokers) {
+        add_field(e, "broker", "", key->from, false);
+        add_field(e, "service", "", state == KBN_LINK_UNKNOWN ? NULL : kbn_link_state_names[state], false);
+        return;
+    }
+    add_field(e, "from", "", key->from, false);
+    add_field(e, "to", "", key->to, false);
+    add_field(e, "name", "", key->name, false);
+    add_field(e, "kind", "", kbn_link_kind_names[key->kind], false);
+    add_field(e, "state", "", kbn_link_state_names[state], false);
+}
+
 static void add_row(export *e, const kbn_link_history *link, size_t row) {
     const kbn_series *series = &link->series;
     kbn_buffer_add_text(&e->out, e->xml ? "<sample" : "");
     add_field(e, "time", "", kbn_time_format(series->wall_ms[row]).text, true);
-    add_field(e, "from", "", link->key.from, false);
-    add_field(e, "to", "", link->key.to, false);
-    add_field(e, "name", "", link->key.name, false);
-    add_field(e, "kind", "", kbn_link_kind_names[link->key.kind], false);
-    add_field(e, "state", "", kbn_link_state_names[series->states[row]], false);
+    add_subject(e, &link->key, (kbn_link_state)series->states[row]);
     if (e->summarised)
         add_value(e, "samples", "", &(kbn_milli){series->samples ? series->samples[row] * 1000 : 1000}, 0);
     KBN_EACH (name, e->metrics) {
@@ -95,7 +105,8 @@ static bool write_rows(void *context, const kbn_histories *part) {
 }
 
 static void add_header(export *e) {
-    kbn_buffer_printf(&e->out, "time,from,to,name,kind,state%s", e->summarised ? ",samples" : "");
+    kbn_buffer_printf(&e->out, "time,%s%s", e->of_brokers ? "broker,service" : "from,to,name,kind,state",
+                      e->summarised ? ",samples" : "");
     KBN_EACH (name, e->metrics) {
         kbn_buffer_printf(&e->out, ",%s", *name);
         if (e->summarised)
@@ -129,6 +140,7 @@ int kbnctl_export(kbnctl *ctl, int argc, char **argv) {
          .value = &data},
         {"from", "BROKER", "only its links", .value = &query.link.from},
         {"to", "BROKER", "only the links to it", .value = &e.to},
+        {"brokers", NULL, "the brokers' own values, in place of the links'", .flag = &e.of_brokers},
         {"start", "TIME", "RFC 3339, or how long ago (default: the oldest)", .value = &start},
         {"end", "TIME", "the same (default: the newest)", .value = &end},
         {"step", "DURATION", "the mean, least and most of each step, in place of samples", .value = &step},
@@ -148,6 +160,9 @@ int kbnctl_export(kbnctl *ctl, int argc, char **argv) {
         (end && !kbnctl_read_time(end, &query.end_wall_ms, &err)) ||
         (step && !kbn_parse_duration(step, &query.step_ms, &err)))
         return kbn_usage_error(line.name, "%s", err.text);
+    if (e.of_brokers && e.to)
+        return kbn_usage_error(line.name, "--to is for links; with --brokers, name one broker by --from");
+    query.with_broker = e.of_brokers;
     e.xml = ctl->format == KBNCTL_XML;
     KBN_AUTO_FREE char *store = kbnctl_find_store(ctl, data, &err);
     bool written = store && write_all(&e, store, &query, &err);

@@ -3,15 +3,18 @@
 #include <string.h>
 
 #include "kbn/base/text.h"
+#include "kbn/model/service.h"
 #include "kbn/model/usage.h"
 #include "schema.h"
 
 static bool is_reserved_on_brokers(const char *name) {
     /* "links" is the key of a broker's children in JSON. */
-    static const char *const reserved[] = {"id",          "state",           "since",   "reported",
-                                           "interval_ms", "clock_offset_ms", "drained", "links",
-                                           "router",      "certificate_days"};
+    static const char *const reserved[] = {
+        "id",      "state", "since",  "reported",         "interval_ms", "clock_offset_ms",
+        "drained", "links", "router", "certificate_days", "service"};
     return kbn_word_find(reserved, KBN_COUNT(reserved), name) < KBN_COUNT(reserved) ||
+           kbn_word_find(kbn_service_note_names, KBN_SERVICE_NOTE_COUNT, name) < KBN_SERVICE_NOTE_COUNT ||
+           kbn_broker_metric_find(name) < KBN_BROKER_METRIC_COUNT || kbn_text_starts_with(name, "x_") ||
            kbn_text_starts_with(name, "xml") || kbn_text_starts_with(name, "router_");
 }
 

@@ -1,8 +1,9 @@
-/* The history between two ends. It can have many rows, so it is written as text, without a tree, on the
- * worker. */
+/* The history of a broker, or between two ends. It can have many rows, so it is written as text, without a
+ * tree, on the worker. */
 #include <string.h>
 
 #include "api.h"
+#include "history_subject.h"
 #include "reader/history.h"
 
 /* A sender's clock is known only to within a few seconds, so its newest sample may lie that far ahead. */
@@ -29,7 +30,7 @@ typedef struct {
     KBN_ARRAY(field) fields;
     KBN_ARRAY(source) sources;
     KBN_ARRAY(row) rows;
-    bool summarised, named;
+    bool summarised, named, of_broker;
 } answer;
 
 static void answer_free(answer *a) {
@@ -128,7 +129,11 @@ static void write_row(const answer *a, const row *r, kbn_buffer *out) {
         write_text(media, "name", key->name, out);
         write_text(media, "kind", kbn_link_kind_names[key->kind], out);
     }
-    write_text(media, "state", kbn_link_state_names[series->states[r->index]], out);
+    kbn_link_state state = (kbn_link_state)series->states[r->index];
+    if (a->of_broker)
+        write_text(media, "service", state == KBN_LINK_UNKNOWN ? NULL : kbn_link_state_names[state], out);
+    else
+        write_text(media, "state", kbn_link_state_names[state], out);
     if (a->summarised)
         write_field(media, (field){.name = "samples", .suffix = ""},
                     kbn_milli_format((series->summarised ? series->samples[r->index] : 1) * 1000).text, out);
@@ -143,7 +148,8 @@ static void write_row(const answer *a, const row *r, kbn_buffer *out) {
 }
 
 static void write_csv_header(const answer *a, kbn_buffer *out) {
-    kbn_buffer_printf(out, "time%s,state%s", a->named ? ",name,kind" : "", a->summarised ? ",samples" : "");
+    kbn_buffer_printf(out, "time%s,%s%s", a->named ? ",name,kind" : "", a->of_broker ? "service" : "state",
+                      a->summarised ? ",samples" : "");
     KBN_EACH (column, a->fields)
         kbn_buffer_printf(out, ",%s%s", column->name, column->suffix);
     kbn_buffer_add_char(out, '\n');
@@ -152,7 +158,7 @@ static void write_csv_header(const answer *a, kbn_buffer *out) {
 /* Writes the root without its end. */
 static void write_opening(kbn_media media, const kbn_history_query *query, kbn_buffer *out) {
     KBN_AUTO_DOCUMENT *root = kbn_document_new("history");
-    kbn_describe_subject(&query->link, root);
+    kbn_history_describe_subject(query, root);
     kbn_set_time(root, "start", query->start_wall_ms);
     kbn_set_time(root, "end", query->end_wall_ms);
     if (query->step_ms)
@@ -166,7 +172,7 @@ static bool read_and_write(void *context, kbn_error *err) {
     kbn_request *request = context;
     const kbn_history_query *query = request->state;
     KBN_AUTO(kbn_histories_free) kbn_histories past = {0};
-    KBN_AUTO(answer_free) answer a = {.media = request->media};
+    KBN_AUTO(answer_free) answer a = {.media = request->media, .of_broker = query->with_broker};
     if (!kbn_reader_read_histories(&request->reader, query, &past, err) || !gather(&a, &past, err))
         return false;
 
@@ -186,11 +192,10 @@ bool kbn_get_history(kbn_request *request, kbn_error *err) {
     const kbn_fields *asked = &request->fields;
     kbn_history_query *query = kbn_request_new_state(request, sizeof *query, NULL);
     query->end_wall_ms = kbn_wall_ms();
-    if (!kbn_read_link_key(asked, &query->link, err) ||
+    if (!kbn_history_read_subject(&request->reader, asked, query, err) ||
         !kbn_fields_get_time(asked, "end", &query->end_wall_ms, err))
         return false;
-    kbn_reader_add_former_names(&request->reader, query);
-    query->parallel_too = !query->link.name && !kbn_fields_get(asked, "kind");
+    query->parallel_too = !query->with_broker && !query->link.name && !kbn_fields_get(asked, "kind");
     query->start_wall_ms = KBN_MAX(0, query->end_wall_ms - DEFAULT_RANGE_MS);
     if (!kbn_fields_get(asked, "end"))
         query->end_wall_ms += CLOCK_SLACK_MS;
@@ -199,7 +204,5 @@ bool kbn_get_history(kbn_request *request, kbn_error *err) {
         return false;
     if (query->start_wall_ms > query->end_wall_ms)
         return kbn_fail(err, "start is after end");
-    if (!kbn_reader_check_link(&request->reader, &query->link, err))
-        return false;
     return kbn_request_run_blocking(request, read_and_write, kbn_answer_output, request, err);
 }

@@ -164,6 +164,34 @@ static void write_brokers(writer *text) {
                         kbn_visible_broker_facts(broker).state == KBN_BROKER_UP);
 }
 
+static void write_services(writer *text) {
+    start_family(text, "kbn_broker_service_up", "1 if the broker answers the monitor beside it");
+    KBN_EACH_LISTED_BROKER (broker, text->reader) {
+        kbn_service_state state = kbn_visible_broker_service(broker);
+        if (state != KBN_SERVICE_UNKNOWN)
+            add_sample_with(text, "", "broker", kbn_visible_broker_name(broker), state == KBN_SERVICE_UP);
+    }
+    for (kbn_broker_metric metric = 0; metric < KBN_BROKER_METRIC_COUNT; metric++) {
+        const kbn_metric_info *info = &kbn_broker_metrics[metric];
+        start_family(text, info->prometheus_name, info->title);
+        KBN_EACH_LISTED_BROKER (broker, text->reader) {
+            kbn_milli value;
+            if (kbn_reader_broker_metric(text->reader, broker, metric, &value))
+                add_sample_with(text, "", "broker", kbn_visible_broker_name(broker),
+                                (double)value / 1000 * info->unit->to_base);
+        }
+    }
+    start_family(text, "kbn_broker_custom", "A custom metric, as it was reported");
+    KBN_EACH_LISTED_BROKER (broker, text->reader) {
+        KBN_AUTO_BUFFER labels = {0};
+        add_label(&labels, "broker", kbn_visible_broker_name(broker));
+        size_t position = 0;
+        const kbn_custom_value *custom;
+        while ((custom = kbn_reader_next_broker_custom_metric(text->reader, broker, &position)))
+            add_sample_with(text, labels.data, "metric", custom->name, (double)custom->value / 1000);
+    }
+}
+
 static void add_hop_samples(writer *text, const kbn_router_status *status, size_t counter) {
     KBN_EACH (hop, status->links) {
         KBN_AUTO_BUFFER labels = {0};
@@ -296,6 +324,7 @@ static bool write_metrics(void *context, kbn_buffer *out, kbn_error *err) {
     write_links(&text);
     write_usage(&text);
     write_brokers(&text);
+    write_services(&text);
     write_routers(&text);
     write_alerts(&text, with_clients);
     const kbn_counters *counters = kbn_reader_counters(text.reader);

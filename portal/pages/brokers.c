@@ -81,12 +81,27 @@ static void add_router(kbn_panel *panel, const kbn_router_record *router, const 
     }
 }
 
+/* The page shows these in a part of their own, and not among the labels. */
+static void add_readings(const xmlNode *broker, xmlNode *view) {
+    for (const xmlAttr *attribute = broker->properties; attribute; attribute = attribute->next) {
+        const char *name = (const char *)attribute->name;
+        kbn_broker_metric metric = kbn_broker_metric_find(name);
+        bool is_built_in = metric < KBN_BROKER_METRIC_COUNT;
+        if (!is_built_in && !kbn_metric_is_custom(name))
+            continue;
+        xmlNode *reading = kbn_element_add(view, "reading");
+        kbn_set_text(reading, "name", name);
+        kbn_set_text(reading, "title", is_built_in ? kbn_broker_metrics[metric].title : name);
+        kbn_set_text(reading, "unit", is_built_in ? kbn_broker_metrics[metric].unit->symbol : "");
+    }
+}
+
 static bool build_broker(kbn_panel *panel, kbn_error *err) {
     const kbn_visible_broker *broker = named_broker(panel->request, err);
     if (!broker)
         return false;
     kbn_broker_facts facts = kbn_visible_broker_facts(broker);
-    kbn_reader_add_broker(panel->reader, broker, panel->view);
+    add_readings(kbn_reader_add_broker(panel->reader, broker, panel->view), panel->view);
     kbn_condition condition = kbn_reader_broker_condition(panel->reader, broker);
     kbn_set_text(panel->view, "health", kbn_health_names[condition.health]);
     if (facts.listed)
@@ -115,6 +130,11 @@ static bool add_related_panels(kbn_request *request, kbn_error *err) {
         return false;
     kbn_page_set_title(request, kbn_visible_broker_name(broker));
     add_panel_for_broker(request, &kbn_alerts_panel, "broker", NULL);
+    if (kbn_visible_broker_facts(broker).has_own_values) {
+        kbn_panel *charts = kbn_page_add(request, &kbn_charts_panel);
+        kbn_fields_set(&charts->options, "name", NULL);
+        kbn_fields_set(&charts->options, "broker", kbn_visible_broker_name(broker));
+    }
     add_panel_for_broker(request, &kbn_links_panel, "from", "Links out");
     add_panel_for_broker(request, &kbn_links_panel, "to", "Links in");
     if (kbn_reader_check_routes(&request->reader, NULL))

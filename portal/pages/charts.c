@@ -1,8 +1,9 @@
-/* A link's history as charts. The first is SmokePing's: the round trip, its spread behind it, and loss as
- * the line's colour. */
+/* A link's or a broker's history as charts. A link's first is SmokePing's: the round trip, its spread behind
+ * it, and loss as the line's colour. */
 #include <math.h>
 #include <string.h>
 
+#include "history_subject.h"
 #include "pages.h"
 #include "plot.h"
 #include "reader/history.h"
@@ -38,11 +39,22 @@ static const struct {
     {"Throughput", {"throughput_mbps"}},
     {"Retransmissions", {"retransmit_pct"}},
     {"Broker round trip", {"broker_rtt_ms"}},
+    {"Messages", {"messages_in_per_s", "messages_out_per_s", "dropped_per_s"}},
+    {"Queued", {"queued"}},
+    {"Clients", {"clients"}},
+    {"Time to answer", {"service_rtt_ms"}},
+    {"Bridges down", {"bridges_down"}},
+    {"Host", {"cpu_pct", "memory_pct", "disk_pct"}},
 };
 
 static const kbn_column *find_column(const kbn_panel *panel, const char *name) {
     const history *past = panel->state;
     return name ? kbn_series_find(&past->series, name) : NULL;
+}
+
+static const char *title_of(const kbn_column *column) {
+    const kbn_metric_info *info = kbn_metric_info_of(column->name);
+    return info ? info->title : column->name;
 }
 
 static const kbn_milli *lows_of(const kbn_column *column) {
@@ -104,8 +116,7 @@ static void add_readings(const kbn_plot *plot, const kbn_column *column, const c
             kbn_buffer_printf(&points, "%s%d:%s", points.size ? " " : "", kbn_plot_row_x(plot, row),
                               kbn_number_for_people((double)column->values[row] / 1000).text);
     xmlNode *series = kbn_element_add(chart, "series");
-    kbn_set_text(series, "title",
-                 column->metric < KBN_METRIC_COUNT ? kbn_metrics[column->metric].title : column->name);
+    kbn_set_text(series, "title", title_of(column));
     kbn_set_text(series, "style", style);
     kbn_set_text(series, "points", points.data);
 }
@@ -145,7 +156,8 @@ static void add_chart(kbn_panel *panel, const char *title, const kbn_column *con
     xmlNode *chart = kbn_element_add(panel->view, "chart");
     kbn_set_text(chart, "name", columns[0]->name);
     kbn_set_text(chart, "title", title);
-    kbn_set_text(chart, "unit", metric < KBN_METRIC_COUNT ? kbn_metrics[metric].unit->symbol : "");
+    const kbn_metric_info *info = kbn_metric_info_of(columns[0]->name);
+    kbn_set_text(chart, "unit", info ? info->unit->symbol : "");
     for (long tick = lround(plot.least / plot.tick); tick <= lround(plot.most / plot.tick); tick++)
         add_level(&plot, "grid", (double)tick * plot.tick, chart);
     if (forecast) {
@@ -168,8 +180,7 @@ static void add_chart(kbn_panel *panel, const char *title, const kbn_column *con
 static void add_chart_of(kbn_panel *panel, const char *name) {
     const kbn_column *column = find_column(panel, name);
     if (column)
-        add_chart(panel, column->metric < KBN_METRIC_COUNT ? kbn_metrics[column->metric].title : name,
-                  &column, 1);
+        add_chart(panel, title_of(column), &column, 1);
 }
 
 static void add_all_charts(kbn_panel *panel) {
@@ -185,7 +196,7 @@ static void add_all_charts(kbn_panel *panel) {
     }
     size_t custom = 0;
     KBN_EACH (column, past->series.columns)
-        if (column->metric == KBN_METRIC_COUNT && custom++ < KBN_MAX_CUSTOM_METRICS)
+        if (kbn_metric_is_custom(column->name) && custom++ < KBN_MAX_CUSTOM_METRICS)
             add_chart_of(panel, column->name);
     if (!xmlStrEqual(xmlLastElementChild(panel->view)->name, BAD_CAST "chart"))
         add_chart_of(panel, kbn_default_quantity(panel->reader));
@@ -231,7 +242,9 @@ static void add_time_axis(const history *past, xmlNode *parent) {
         kbn_set_integer(tick, "x", kbn_plot_x(plot, at));
         kbn_set_time(tick, "time", at);
     }
-    for (kbn_link_state state = KBN_LINK_DOWN; state < KBN_LINK_STATE_COUNT; state++) {
+    /* A broker without a url is unknown all the time, which is no outage. */
+    kbn_link_state last = past->query.with_broker ? KBN_LINK_DOWN : KBN_LINK_UNKNOWN;
+    for (kbn_link_state state = KBN_LINK_DOWN; state <= last; state++) {
         kbn_buffer path = {0};
         kbn_plot_state(plot, state, &path);
         add_path(axis, "outage", kbn_link_state_names[state], &path);
@@ -242,8 +255,10 @@ static void add_time_axis(const history *past, xmlNode *parent) {
 static bool read_history(void *context, kbn_error *err) {
     const kbn_panel *panel = context;
     history *past = panel->state;
-    return kbn_reader_read_history(panel->reader, &past->query, &past->series, err) &&
-           kbn_timeline_read_rest(&past->timeline, err);
+    bool read = kbn_reader_read_history(panel->reader, &past->query, &past->series, err);
+    /* A broker's first report may not be on disk yet. */
+    bool is_empty = !read && past->query.with_broker && err->fault == KBN_FAULT_MISSING;
+    return (read || is_empty) && kbn_timeline_read_rest(&past->timeline, err);
 }
 
 static void on_read(void *context, const kbn_error *err) {
@@ -256,7 +271,7 @@ static void on_read(void *context, const kbn_error *err) {
                                 .end_wall_ms = range->end_wall_ms,
                                 .step_ms = past->query.step_ms,
                                 .gap_ms = kbn_plot_find_gap(&past->series, past->query.step_ms)};
-        kbn_describe_subject(&past->query.link, panel->view);
+        kbn_history_describe_subject(&past->query, panel->view);
         kbn_reader_describe_history_reach(panel->reader, panel->view);
         kbn_range_describe(range, panel->view);
         add_time_axis(past, panel->view);
@@ -281,13 +296,10 @@ static bool build_charts(kbn_panel *panel, kbn_error *err) {
     kbn_history_query *query = &past->query;
     kbn_range *range = &past->timeline.range;
     bool young = kbn_reader_history_is_younger(panel->reader, YOUNG_RANGE_MS);
-    if (!kbn_read_link_key(&panel->options, &query->link, err) ||
+    if (!kbn_history_read_subject(panel->reader, &panel->options, query, err) ||
         !kbn_range_read(&panel->options, young ? YOUNG_RANGE_MS : DEFAULT_RANGE_MS, kbn_wall_ms(), range,
                         err))
         return false;
-    if (!kbn_reader_check_link(panel->reader, &query->link, err))
-        return false;
-    kbn_reader_add_former_names(panel->reader, query);
     /* Steps start at round times, so that a live chart moves without changing its shape. */
     query->step_ms = kbn_plot_round_step(range->end_wall_ms - range->start_wall_ms, KBN_PLOT_MOST_ROWS);
     query->start_wall_ms = range->start_wall_ms / query->step_ms * query->step_ms;

@@ -26,26 +26,37 @@ void kbn_reader_add_former_names(const kbn_reader *reader, kbn_history_query *qu
     copy_former_name(reader, query->link.to, query->former_to);
 }
 
+static bool fail_no_history(const kbn_history_query *query, kbn_error *err) {
+    if (query->with_broker)
+        return kbn_fail_as(err, KBN_FAULT_MISSING, "there is no history of a broker \"%s\"",
+                           query->link.from);
+    return kbn_fail_no_link(&query->link, err);
+}
+
+bool kbn_reader_check_history(const kbn_reader *reader, const kbn_history_query *query, kbn_error *err) {
+    return kbn_sees_broker(reader->grant, query->link.from) || fail_no_history(query, err);
+}
+
 bool kbn_reader_read_history(const kbn_reader *reader, const kbn_history_query *query, kbn_series *series,
                              kbn_error *err) {
-    if (!kbn_reader_check_link(reader, &query->link, err))
+    if (!kbn_reader_check_history(reader, query, err))
         return false;
     bool read = kbn_aggregator_read_history(reader->portal->aggregator, query, series, err);
     drop_hidden_columns(reader->grant, series);
     if (!read && err->fault == KBN_FAULT_MISSING)
-        return kbn_fail_no_link(&query->link, err);
+        return fail_no_history(query, err);
     return read;
 }
 
 bool kbn_reader_read_histories(const kbn_reader *reader, const kbn_history_query *query, kbn_histories *past,
                                kbn_error *err) {
-    if (!kbn_reader_check_link(reader, &query->link, err))
+    if (!kbn_reader_check_history(reader, query, err))
         return false;
     bool read = kbn_aggregator_read_histories(reader->portal->aggregator, query, past, err);
     KBN_TABLE_EACH (kbn_link_history, link, past->links)
         drop_hidden_columns(reader->grant, &link->series);
     if (read && kbn_table_count(&past->links) == 0)
-        return kbn_fail_no_link(&query->link, err);
+        return fail_no_history(query, err);
     return read;
 }
 

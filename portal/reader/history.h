@@ -5,8 +5,11 @@
 #include "kbn/model/document.h"
 #include "reader.h"
 
-/* Both read the disk, so call them on a worker thread. Both fail as kbn_fail_no_link() does if the reader
- * sees no such link. The caller frees the result, which starts zeroed, also after a failure. */
+/* Fails if the account's limits exclude the link or broker, in the same words as if it had no history. */
+bool kbn_reader_check_history(const kbn_reader *reader, const kbn_history_query *query, kbn_error *err);
+
+/* Both read the disk, so call them on a worker thread. Both fail in that way if the reader
+ * sees no such history. The caller frees the result, which starts zeroed, also after a failure. */
 bool kbn_reader_read_history(const kbn_reader *reader, const kbn_history_query *query, kbn_series *series,
                              kbn_error *err);
 /* This one reads the parallel links too, if the query asks for them. */

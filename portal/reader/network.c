@@ -47,11 +47,42 @@ kbn_broker_facts kbn_visible_broker_facts(const kbn_visible_broker *broker) {
     const kbn_broker *uncut = broker_of(broker);
     kbn_broker_facts facts = {.listed = uncut->listed,
                               .in_mesh = uncut->in_mesh,
+                              .has_own_values = uncut->service != NULL,
                               .state = uncut->state,
                               .reported_wall_ms = uncut->reported_wall_ms};
     if (uncut->settings)
         facts.labels = uncut->settings->labels;
     return facts;
+}
+
+kbn_service_state kbn_visible_broker_service(const kbn_visible_broker *broker) {
+    const kbn_service *service = kbn_broker_service_now(broker_of(broker));
+    return service ? service->state : KBN_SERVICE_UNKNOWN;
+}
+
+bool kbn_reader_broker_metric(const kbn_reader *reader, const kbn_visible_broker *broker,
+                              kbn_broker_metric metric, kbn_milli *value) {
+    const kbn_service *service = kbn_broker_service_now(broker_of(broker));
+    if (!service || !kbn_service_has(service, metric) ||
+        !kbn_sees_metric(reader->grant, kbn_broker_metrics[metric].name))
+        return false;
+    *value = service->of[metric];
+    return true;
+}
+
+static const kbn_custom_value *next_visible(const kbn_reader *reader, const kbn_custom_value *custom,
+                                            size_t count, size_t *position) {
+    while (*position < count)
+        if (kbn_sees_metric(reader->grant, custom[(*position)++].name))
+            return &custom[*position - 1];
+    return NULL;
+}
+
+const kbn_custom_value *kbn_reader_next_broker_custom_metric(const kbn_reader *reader,
+                                                             const kbn_visible_broker *broker,
+                                                             size_t *position) {
+    const kbn_service *service = kbn_broker_service_now(broker_of(broker));
+    return service ? next_visible(reader, service->custom, service->custom_count, position) : NULL;
 }
 
 /* Links lie all over the heap, so a loop over many of them would mostly wait for memory. */
@@ -152,12 +183,7 @@ const kbn_forecast *kbn_reader_link_forecast(const kbn_reader *reader, const kbn
 const kbn_custom_value *kbn_reader_next_custom_metric(const kbn_reader *reader, const kbn_visible_link *link,
                                                       size_t *position) {
     const kbn_values *values = &link_of(link)->values;
-    while (*position < values->custom_count) {
-        const kbn_custom_value *custom = &values->custom[(*position)++];
-        if (kbn_sees_metric(reader->grant, custom->name))
-            return custom;
-    }
-    return NULL;
+    return next_visible(reader, values->custom, values->custom_count, position);
 }
 
 kbn_strings kbn_reader_custom_metric_names(const kbn_reader *reader, size_t most) {

@@ -29,6 +29,7 @@ bool kbn_reader_covers_broker(const kbn_reader *reader, const char *name);
 
 typedef struct {
     bool listed, in_mesh;
+    bool has_own_values; /* Its latest report told of the broker itself or its host. */
     kbn_broker_state state;
     int64_t reported_wall_ms; /* It is 0 if the broker has never reported. */
     kbn_labels labels;
@@ -36,6 +37,15 @@ typedef struct {
 
 KBN_NONNULL const char *kbn_visible_broker_name(const kbn_visible_broker *broker);
 kbn_broker_facts kbn_visible_broker_facts(const kbn_visible_broker *broker);
+
+/* These three say nothing while the broker's monitor is silent. A hidden metric reads as absent. */
+kbn_service_state kbn_visible_broker_service(const kbn_visible_broker *broker);
+bool kbn_reader_broker_metric(const kbn_reader *reader, const kbn_visible_broker *broker,
+                              kbn_broker_metric metric, kbn_milli *value);
+/* Start with a position of 0. It returns NULL after the last. */
+const kbn_custom_value *kbn_reader_next_broker_custom_metric(const kbn_reader *reader,
+                                                             const kbn_visible_broker *broker,
+                                                             size_t *position);
 
 /* ---- Links ---- */
 

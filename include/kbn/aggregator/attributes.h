@@ -27,10 +27,13 @@ typedef struct {
     int origin, index; /* These are private. */
 } kbn_attribute;
 
-/* A name that is not built in is a label, or on a link with x_ a custom metric. */
+/* A name that is not built in is a label, or with x_ a custom metric. */
 kbn_attribute kbn_link_attribute(const char *name);
 kbn_attribute kbn_broker_attribute(const char *name);
 bool kbn_attribute_is_built_in(kbn_attribute attribute);
+/* Returns whether a broker's attribute is what its monitor says of it, and so is absent while that is silent.
+ */
+bool kbn_attribute_is_of_service(kbn_attribute attribute);
 /* These return the built-in names in the document's order, and NULL past the last. */
 const char *kbn_link_attribute_name(size_t index);
 const char *kbn_broker_attribute_name(size_t index);

@@ -10,7 +10,7 @@ enum { KBN_MAX_HISTORY_ROWS = 200000, KBN_MAX_HISTORY_COLUMNS = 128, KBN_SUMMARY
 
 typedef struct {
     char name[KBN_MAX_CUSTOM_NAME + 1];
-    kbn_metric metric; /* This is KBN_METRIC_COUNT for a custom metric. */
+    kbn_metric metric; /* This is KBN_METRIC_COUNT for a custom metric, and for a broker's. */
     /* There is one value for each row, which is KBN_NO_VALUE where nothing was measured. Where a row stands
      * for several samples, it is their mean, or their sum for a metric that adds up. */
     kbn_milli *values;
@@ -33,8 +33,14 @@ typedef struct {
 const kbn_column *kbn_series_find(const kbn_series *series, const char *name);
 void kbn_series_free(kbn_series *series);
 
+/* A broker's own values are kept as those of a link to itself, which no report can have. That series' state
+ * is the broker's `service`. */
+kbn_link_key kbn_broker_series_key(const char *broker);
+bool kbn_is_broker_series(const kbn_link_key *key);
+
 typedef struct {
     kbn_link_key link;
+    bool with_broker;                   /* Without this, a broker's own series is never read. */
     int64_t start_wall_ms, end_wall_ms; /* Both times are included. */
     int64_t step_ms;                    /* A step of 0 gives the samples as they were reported. */
     bool parallel_too; /* This asks for every link between the two ends, of any name and kind. */

@@ -22,7 +22,8 @@ typedef struct kbn_router_record kbn_router_record;
 /* This is the set of metrics that a derived value, such as a cost or an alert, was computed from. */
 typedef struct {
     kbn_metric_set metrics;
-    /* This lists x_ names with blanks between them. It is "*" for any, and NULL for none. */
+    /* This lists x_ names and brokers' metrics, with blanks between them. It is "*" for any, and NULL for
+     * none. */
     const char *custom;
 } kbn_reads;
 
@@ -102,6 +103,7 @@ struct kbn_broker {
     /* Its clock is this far ahead. An offset too small for a Date header to show is 0. */
     int64_t clock_offset_ms;
     int64_t certificate_ends_wall_ms; /* This is as last reported, or 0. */
+    kbn_service *service;             /* This is as last reported, or NULL. See kbn_broker_service_now(). */
     KBN_ARRAY(kbn_link *) links; /* These are the outgoing links, in the order of kbn_link_key_compare(). */
     size_t inbound_links;
     kbn_milli throughput_out,
@@ -143,6 +145,11 @@ bool kbn_link_month(const kbn_network *network, const kbn_link *link, kbn_month 
 static inline kbn_link_state kbn_link_state_now(const kbn_link *link) {
     bool is_awaited = link->reported_state == KBN_LINK_DOWN && link->to && link->to->planned;
     return link->from->state == KBN_BROKER_SILENT || is_awaited ? KBN_LINK_UNKNOWN : link->reported_state;
+}
+
+/* Returns what the broker's monitor says of it, or NULL if that says nothing or is silent. */
+static inline const kbn_service *kbn_broker_service_now(const kbn_broker *broker) {
+    return broker->state == KBN_BROKER_UP ? broker->service : NULL;
 }
 
 static inline bool kbn_link_is_full(const kbn_link *link) {

@@ -1,5 +1,5 @@
-/* metric.h: what can be measured on a link. One table drives reports, the document, history and
- * /metrics. Stored data names a metric by its number, so new ones go at the end. */
+/* metric.h: what can be measured on a link or at a broker. One table drives reports, the document, history
+ * and /metrics. Stored data names a metric by its number, so new ones go at the end. */
 #pragma once
 
 #include "kbn/base/units.h"
@@ -48,6 +48,29 @@ extern const kbn_metric_info kbn_metrics[KBN_METRIC_COUNT];
 
 /* Returns the metric of this name, or KBN_METRIC_COUNT if there is none. */
 kbn_metric kbn_metric_find(const char *name);
+
+/* A broker's metrics have numbers of their own, so that they take no room in each link. History and roles
+ * know them by name. */
+typedef enum {
+    KBN_SERVICE_RTT,
+    KBN_CLIENTS,
+    KBN_MESSAGES_IN,
+    KBN_MESSAGES_OUT,
+    KBN_QUEUED,
+    KBN_DROPPED,
+    KBN_BRIDGES_DOWN,
+    KBN_CPU,
+    KBN_MEMORY,
+    KBN_DISK,
+    KBN_BROKER_METRIC_COUNT
+} kbn_broker_metric;
+
+extern const kbn_metric_info kbn_broker_metrics[KBN_BROKER_METRIC_COUNT];
+
+/* Returns the broker's metric of this name, or KBN_BROKER_METRIC_COUNT if there is none. */
+kbn_broker_metric kbn_broker_metric_find(const char *name);
+/* Returns what is known of a link's or a broker's metric, or NULL for any other name. */
+const kbn_metric_info *kbn_metric_info_of(const char *name);
 
 enum { KBN_MAX_CUSTOM_METRICS = 16, KBN_MAX_CUSTOM_NAME = 64 };
 

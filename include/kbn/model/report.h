@@ -1,9 +1,10 @@
-/* report.h: what one broker's monitor says about its links, and the XML that carries it. */
+/* report.h: what one broker's monitor says about it and its links, and the XML that carries it. */
 #pragma once
 
 #include "kbn/base/arena.h"
 #include "kbn/base/clock.h"
 #include "kbn/model/link.h"
+#include "kbn/model/service.h"
 #include "kbn/model/traceroute.h"
 #include "kbn/model/usage.h"
 
@@ -41,6 +42,7 @@ typedef struct {
     bool backlog;        /* The report is old, and goes only to history. */
     /* The site's certificate ends then, or its copy of the authority's if that is sooner. 0 means none. */
     int64_t certificate_ends_ms;
+    const kbn_service *service; /* It is NULL if the report says nothing of the broker itself. */
     kbn_link_report *links;
     size_t link_count;
 } kbn_report;
