@@ -2,11 +2,12 @@
 #pragma once
 
 #include "kbn/aggregator/attributes.h"
+#include "kbn/aggregator/routers.h"
+#include "kbn/model/fields.h"
 
-enum { KBN_LINK_FIELD_COUNT = 18, KBN_BROKER_FIELD_COUNT = 28 };
-/* The service's state, metrics and notes follow a broker's fields. */
 enum {
-    KBN_BROKER_ATTRIBUTE_COUNT = KBN_BROKER_FIELD_COUNT + 1 + KBN_BROKER_METRIC_COUNT + KBN_SERVICE_NOTE_COUNT
+    KBN_BROKER_ATTRIBUTE_COUNT =
+        KBN_BROKER_FIELD_COUNT + KBN_BROKER_METRIC_COUNT + KBN_SERVICE_NOTE_COUNT + KBN_CONCERN_COUNT
 };
 enum {
     KBN_LINK_ATTRIBUTE_COUNT =

@@ -4,105 +4,41 @@
 
 #include "attribute_table.h"
 #include "kbn/aggregator/paths.h"
-#include "kbn/aggregator/routers.h"
 
-enum { LINK_FIELD, LINK_NOTE, LINK_METRIC, LINK_USAGE, LINK_CUSTOM, LINK_LABEL, BROKER_FIELD, BROKER_LABEL };
-/* These are what the monitor says of the broker itself. */
-enum { SERVICE_STATE = BROKER_LABEL + 1, SERVICE_NOTE, SERVICE_METRIC, SERVICE_CUSTOM };
-
-/* The fields before COST stand before the metrics and notes in the document, and the rest after them. */
+/* These are the origins of attributes. */
 enum {
-    ID,
-    FROM,
-    TO,
-    NAME,
-    KIND,
-    STATE,
-    SINCE,
-    COST,
-    FORECAST,
-    BASELINE,
-    HELD,
-    DRAINED,
-    HOPS,
-    PATH_MTU,
-    BLACK_HOLE,
-    FULL,
-    OFFERED,
-    SATURATED,
-    LINK_FIELD_COUNT
-};
-static const char *const link_fields[LINK_FIELD_COUNT] = {
-    "id",
-    "from",
-    "to",
-    "name",
-    "kind",
-    "state",
-    "since",
-    "cost",
-    "forecast_rtt_ms",
-    "baseline_rtt_ms",
-    "held",
-    "drained",
-    "hops",
-    "path_mtu",
-    "mtu_black_hole",
-    "full_mbps",
-    "offered_mbps",
-    "saturated",
-};
-_Static_assert(KBN_COUNT(link_fields) == KBN_LINK_FIELD_COUNT, "the header must count every field");
-
-enum {
-    BROKER_ID,
-    BROKER_STATE,
-    BROKER_SINCE,
-    REPORTED,
-    INTERVAL,
-    CLOCK_OFFSET,
-    CERTIFICATE_DAYS,
-    ROUTER,
-    ROUTER_MESH_DIFFERS,
-    ROUTER_ONTOLOGY_DIFFERS,
-    ROUTER_TROUBLE,
-    ROUTER_PROBLEM,
-    ROUTER_LOG,
-    BROKER_DRAINED,
-    ROUTER_CAUSE /* One for each concern follows. */
-};
-static const char *const broker_fields[] = {
-    "id",
-    "state",
-    "since",
-    "reported",
-    "interval_ms",
-    "clock_offset_ms",
-    "certificate_days",
-    "router",
-    "router_mesh_differs",
-    "router_ontology_differs",
-    "router_trouble",
-    "router_problem",
-    "router_log_pct",
-    "drained",
-    [ROUTER_CAUSE + KBN_CONCERN_CUT_OFF] = "router_cause_cut_off",
-    [ROUTER_CAUSE + KBN_CONCERN_FAILING] = "router_cause_failing",
-    [ROUTER_CAUSE + KBN_CONCERN_OVERFLOW] = "router_cause_overflow",
-    [ROUTER_CAUSE + KBN_CONCERN_REFUSALS] = "router_cause_refusals",
-    [ROUTER_CAUSE + KBN_CONCERN_ECHOES] = "router_cause_echoes",
-    [ROUTER_CAUSE + KBN_CONCERN_STOPPED_QUERIES] = "router_cause_stopped_queries",
-    [ROUTER_CAUSE + KBN_CONCERN_DAMAGED] = "router_cause_damaged",
-    [ROUTER_CAUSE + KBN_CONCERN_MISSED] = "router_cause_missed",
-    [ROUTER_CAUSE + KBN_CONCERN_MISCONFIGURED] = "router_cause_misconfigured",
-    [ROUTER_CAUSE + KBN_CONCERN_DUPLICATE_SITE] = "router_cause_duplicate_site",
-    [ROUTER_CAUSE + KBN_CONCERN_DISK_FAILING] = "router_cause_disk_failing",
-    [ROUTER_CAUSE + KBN_CONCERN_RETAINED_INCOMPLETE] = "router_cause_retained_incomplete",
-    [ROUTER_CAUSE + KBN_CONCERN_DENIED] = "router_cause_denied",
-    [ROUTER_CAUSE + KBN_CONCERN_SINGLE_PATHS] = "router_cause_single_paths",
+    LINK_FIELD,
+    LINK_NOTE,
+    LINK_METRIC,
+    LINK_USAGE,
+    LINK_CUSTOM,
+    LINK_LABEL,
+    BROKER_FIELD,
+    BROKER_LABEL,
+    ROUTER_CAUSE,
+    /* The rest is what the monitor says of the broker itself. */
+    SERVICE_STATE,
+    SERVICE_NOTE,
+    SERVICE_METRIC,
+    SERVICE_CUSTOM
 };
 
-_Static_assert(KBN_COUNT(broker_fields) == KBN_BROKER_FIELD_COUNT, "the header must count every field");
+static const char *const cause_names[KBN_CONCERN_COUNT] = {
+    [KBN_CONCERN_CUT_OFF] = "router_cause_cut_off",
+    [KBN_CONCERN_FAILING] = "router_cause_failing",
+    [KBN_CONCERN_OVERFLOW] = "router_cause_overflow",
+    [KBN_CONCERN_REFUSALS] = "router_cause_refusals",
+    [KBN_CONCERN_ECHOES] = "router_cause_echoes",
+    [KBN_CONCERN_STOPPED_QUERIES] = "router_cause_stopped_queries",
+    [KBN_CONCERN_DAMAGED] = "router_cause_damaged",
+    [KBN_CONCERN_MISSED] = "router_cause_missed",
+    [KBN_CONCERN_MISCONFIGURED] = "router_cause_misconfigured",
+    [KBN_CONCERN_DUPLICATE_SITE] = "router_cause_duplicate_site",
+    [KBN_CONCERN_DISK_FAILING] = "router_cause_disk_failing",
+    [KBN_CONCERN_RETAINED_INCOMPLETE] = "router_cause_retained_incomplete",
+    [KBN_CONCERN_DENIED] = "router_cause_denied",
+    [KBN_CONCERN_SINGLE_PATHS] = "router_cause_single_paths",
+};
 
 const char kbn_flag_set[] = "true";
 
@@ -110,30 +46,34 @@ kbn_attribute kbn_link_attribute_at(size_t position) {
     int index = (int)position - (KBN_LINK_ATTRIBUTE_COUNT - KBN_USAGE_ATTRIBUTE_COUNT);
     if (index >= 0)
         return (kbn_attribute){.name = kbn_usage_attribute_name(index), .origin = LINK_USAGE, .index = index};
-    index = (int)position - COST;
+    index = (int)position - KBN_LINK_FIELD_COST;
     if (index < 0)
-        return (kbn_attribute){.name = link_fields[position], .origin = LINK_FIELD, .index = (int)position};
+        return (kbn_attribute){
+            .name = kbn_link_field_names[position], .origin = LINK_FIELD, .index = (int)position};
     if (index < KBN_METRIC_COUNT)
         return (kbn_attribute){.name = kbn_metrics[index].name, .origin = LINK_METRIC, .index = index};
     index -= KBN_METRIC_COUNT;
     if (index < KBN_NOTE_COUNT)
         return (kbn_attribute){.name = kbn_notes[index].name, .origin = LINK_NOTE, .index = index};
-    index += COST - KBN_NOTE_COUNT;
-    return (kbn_attribute){.name = link_fields[index], .origin = LINK_FIELD, .index = index};
+    index += KBN_LINK_FIELD_COST - KBN_NOTE_COUNT;
+    return (kbn_attribute){.name = kbn_link_field_names[index], .origin = LINK_FIELD, .index = index};
 }
 
 kbn_attribute kbn_broker_attribute_at(size_t position) {
     int index = (int)position;
     if (index < KBN_BROKER_FIELD_COUNT)
-        return (kbn_attribute){.name = broker_fields[index], .origin = BROKER_FIELD, .index = index};
-    if (index == KBN_BROKER_FIELD_COUNT)
-        return (kbn_attribute){.name = "service", .origin = SERVICE_STATE, .index = 0};
-    index -= KBN_BROKER_FIELD_COUNT + 1;
+        return (kbn_attribute){.name = kbn_broker_field_names[index],
+                               .origin = index == KBN_BROKER_FIELD_SERVICE ? SERVICE_STATE : BROKER_FIELD,
+                               .index = index};
+    index -= KBN_BROKER_FIELD_COUNT;
     if (index < KBN_BROKER_METRIC_COUNT)
         return (kbn_attribute){
             .name = kbn_broker_metrics[index].name, .origin = SERVICE_METRIC, .index = index};
     index -= KBN_BROKER_METRIC_COUNT;
-    return (kbn_attribute){.name = kbn_service_note_names[index], .origin = SERVICE_NOTE, .index = index};
+    if (index < KBN_SERVICE_NOTE_COUNT)
+        return (kbn_attribute){.name = kbn_service_note_names[index], .origin = SERVICE_NOTE, .index = index};
+    index -= KBN_SERVICE_NOTE_COUNT;
+    return (kbn_attribute){.name = cause_names[index], .origin = ROUTER_CAUSE, .index = index};
 }
 
 const char *kbn_link_attribute_name(size_t index) {
@@ -186,9 +126,9 @@ static void set_number(kbn_value *value, bool present, kbn_milli number) {
 static void read_load_field(int field, const kbn_link *link, kbn_value *value) {
     const kbn_link_load *load = link->load;
     bool is_current = load->is_by_router || kbn_link_state_now(link) == KBN_LINK_UP;
-    if (field == SATURATED)
+    if (field == KBN_LINK_FIELD_SATURATED)
         set_text(value, load->has_no_way && is_current ? kbn_flag_set : NULL);
-    else if (field == FULL)
+    else if (field == KBN_LINK_FIELD_FULL)
         set_number(value, true, kbn_milli_from_double(load->congestion.capacity_mbps));
     else
         set_number(value, true, kbn_milli_from_double(load->congestion.offered_mbps));
@@ -196,9 +136,9 @@ static void read_load_field(int field, const kbn_link *link, kbn_value *value) {
 
 static void read_path_field(int field, const kbn_link *link, kbn_value *value) {
     const kbn_traceroute *latest = link->path->latest, *whole = kbn_link_hops(link);
-    if (field == BLACK_HOLE)
+    if (field == KBN_LINK_FIELD_BLACK_HOLE)
         set_text(value, latest->has_black_hole ? kbn_flag_set : NULL);
-    else if (field == PATH_MTU)
+    else if (field == KBN_LINK_FIELD_PATH_MTU)
         set_number(value, latest->mtu, (kbn_milli)latest->mtu * 1000);
     else if (whole)
         set_number(value, true, (kbn_milli)whole->hop_count * 1000);
@@ -208,47 +148,47 @@ static void read_link_field(int field, const kbn_network *network, const kbn_lin
     const kbn_forecast *forecast = &link->forecast;
     kbn_milli cost = 0;
     switch (field) {
-    case ID:
+    case KBN_LINK_FIELD_ID:
         set_copy(value, kbn_uuid_format(link->id).text);
         break;
-    case FROM:
+    case KBN_LINK_FIELD_FROM:
         set_text(value, link->key.from);
         break;
-    case TO:
+    case KBN_LINK_FIELD_TO:
         set_text(value, link->key.to);
         break;
-    case NAME:
+    case KBN_LINK_FIELD_NAME:
         set_text(value, link->key.name);
         break;
-    case KIND:
+    case KBN_LINK_FIELD_KIND:
         set_text(value, kbn_link_kind_names[link->key.kind]);
         break;
-    case STATE:
+    case KBN_LINK_FIELD_STATE:
         set_text(value, kbn_link_state_names[kbn_link_state_now(link)]);
         break;
-    case SINCE:
+    case KBN_LINK_FIELD_SINCE:
         set_copy(value, kbn_time_format(link->since_wall_ms).text);
         break;
-    case COST: {
+    case KBN_LINK_FIELD_COST: {
         bool on_the_map = kbn_link_cost(network, link, &cost);
         set_number(value, on_the_map, cost);
         break;
     }
-    case FORECAST:
+    case KBN_LINK_FIELD_FORECAST:
         set_number(value, forecast->samples, kbn_milli_from_double(kbn_forecast_next(forecast)));
         break;
-    case BASELINE:
+    case KBN_LINK_FIELD_BASELINE:
         set_number(value, forecast->samples, kbn_milli_from_double(forecast->baseline));
         break;
-    case HELD:
+    case KBN_LINK_FIELD_HELD:
         set_text(value, link->held ? kbn_flag_set : NULL);
         break;
-    case DRAINED:
+    case KBN_LINK_FIELD_DRAINED:
         set_text(value, link->steering.drained ? kbn_flag_set : NULL);
         break;
-    case HOPS:
-    case PATH_MTU:
-    case BLACK_HOLE:
+    case KBN_LINK_FIELD_HOPS:
+    case KBN_LINK_FIELD_PATH_MTU:
+    case KBN_LINK_FIELD_BLACK_HOLE:
         if (link->path)
             read_path_field(field, link, value);
         break;
@@ -290,18 +230,16 @@ static const char *note_of(const kbn_link *link, int note) {
 
 static void read_router_field(int field, const kbn_router_record *router, kbn_value *value) {
     const int64_t *counters = router->status.counters;
-    if (field == ROUTER)
+    if (field == KBN_BROKER_FIELD_ROUTER)
         set_text(value, kbn_router_state_names[router->state]);
-    else if (field == ROUTER_MESH_DIFFERS)
+    else if (field == KBN_BROKER_FIELD_ROUTER_MESH_DIFFERS)
         set_text(value, router->mesh_differs ? kbn_flag_set : NULL);
-    else if (field == ROUTER_ONTOLOGY_DIFFERS)
+    else if (field == KBN_BROKER_FIELD_ROUTER_ONTOLOGY_DIFFERS)
         set_text(value, router->ontology_differs ? kbn_flag_set : NULL);
-    else if (field == ROUTER_TROUBLE)
+    else if (field == KBN_BROKER_FIELD_ROUTER_TROUBLE)
         set_text(value, router->trouble);
-    else if (field == ROUTER_PROBLEM)
+    else if (field == KBN_BROKER_FIELD_ROUTER_PROBLEM)
         set_text(value, router->problem);
-    else if (field >= ROUTER_CAUSE)
-        set_text(value, router->concerns[field - ROUTER_CAUSE]);
     else if (counters[KBN_ROUTER_LOG_LIMIT_BYTES] > 0)
         set_number(value, true,
                    kbn_milli_from_double(100 * (double)counters[KBN_ROUTER_LOG_BYTES] /
@@ -311,30 +249,30 @@ static void read_router_field(int field, const kbn_router_record *router, kbn_va
 static void read_broker_field(int field, const kbn_broker *broker, kbn_value *value) {
     bool reported = broker->reported_wall_ms != 0;
     switch (field) {
-    case BROKER_ID:
+    case KBN_BROKER_FIELD_ID:
         set_text(value, broker->name);
         break;
-    case BROKER_STATE:
+    case KBN_BROKER_FIELD_STATE:
         set_text(value, kbn_broker_state_names[broker->state]);
         break;
-    case BROKER_SINCE:
+    case KBN_BROKER_FIELD_SINCE:
         set_copy(value, kbn_time_format(broker->since_wall_ms).text);
         break;
-    case REPORTED:
+    case KBN_BROKER_FIELD_REPORTED:
         if (reported)
             set_copy(value, kbn_time_format(broker->reported_wall_ms).text);
         break;
-    case INTERVAL:
+    case KBN_BROKER_FIELD_INTERVAL:
         set_number(value, reported, broker->interval_ms * 1000);
         break;
-    case CLOCK_OFFSET:
+    case KBN_BROKER_FIELD_CLOCK_OFFSET:
         set_number(value, broker->clock_offset_ms, broker->clock_offset_ms * 1000);
         break;
-    case CERTIFICATE_DAYS:
+    case KBN_BROKER_FIELD_CERTIFICATE_DAYS:
         set_number(value, broker->certificate_ends_wall_ms,
                    kbn_days_until(broker->certificate_ends_wall_ms, broker->reported_wall_ms) * 1000);
         break;
-    case BROKER_DRAINED:
+    case KBN_BROKER_FIELD_DRAINED:
         set_text(value, broker->steering.drained ? kbn_flag_set : NULL);
         break;
     default:
@@ -385,6 +323,9 @@ void kbn_attribute_read(kbn_attribute attribute, const kbn_subject *subject, kbn
         read_broker_field(attribute.index, subject->broker, value);
     } else if (attribute.origin == BROKER_LABEL) {
         set_text(value, label_in(kbn_labels_of(subject->broker, NULL), attribute.name));
+    } else if (attribute.origin == ROUTER_CAUSE) {
+        const kbn_router_record *router = subject->broker->router;
+        set_text(value, router ? router->concerns[attribute.index] : NULL);
     } else if (kbn_attribute_is_of_service(attribute)) {
         read_service(attribute, kbn_broker_service_now(subject->broker), value);
     } else if (!link) {
@@ -421,22 +362,21 @@ kbn_reads kbn_attribute_reads(kbn_attribute attribute, const kbn_network *networ
     /* A problem can name a bridge too. */
     if (attribute.origin == SERVICE_NOTE && attribute.index != KBN_SERVICE_REASON)
         return (kbn_reads){.metrics = 0, .custom = kbn_broker_metrics[KBN_BRIDGES_DOWN].name};
-    if (field && (attribute.index == FORECAST || attribute.index == BASELINE))
+    if (field && (attribute.index == KBN_LINK_FIELD_FORECAST || attribute.index == KBN_LINK_FIELD_BASELINE))
         return (kbn_reads){.metrics = KBN_METRIC_BIT(KBN_RTT), .custom = NULL};
-    if (field && (attribute.index == FULL || attribute.index == OFFERED || attribute.index == SATURATED))
+    if (field && (attribute.index == KBN_LINK_FIELD_FULL || attribute.index == KBN_LINK_FIELD_OFFERED ||
+                  attribute.index == KBN_LINK_FIELD_SATURATED))
         return (kbn_reads){.metrics = KBN_LOAD_METRICS, .custom = NULL};
-    if (field && (attribute.index == HOPS || attribute.index == PATH_MTU || attribute.index == BLACK_HOLE))
+    if (field && (attribute.index == KBN_LINK_FIELD_HOPS || attribute.index == KBN_LINK_FIELD_PATH_MTU ||
+                  attribute.index == KBN_LINK_FIELD_BLACK_HOLE))
         return KBN_PATH_READS;
-    return field && attribute.index == COST ? network->cost_reads : (kbn_reads){0};
+    return field && attribute.index == KBN_LINK_FIELD_COST ? network->cost_reads : (kbn_reads){0};
 }
 
 bool kbn_attribute_looks_beyond(kbn_attribute attribute) {
-    if (attribute.origin != BROKER_FIELD)
-        return false;
-    int concern = attribute.index - ROUTER_CAUSE;
-    if (concern >= 0 && concern < KBN_CONCERN_COUNT)
-        return kbn_router_concern_looks_beyond((kbn_router_concern)concern);
-    return attribute.index == ROUTER_PROBLEM;
+    if (attribute.origin == ROUTER_CAUSE)
+        return kbn_router_concern_looks_beyond((kbn_router_concern)attribute.index);
+    return attribute.origin == BROKER_FIELD && attribute.index == KBN_BROKER_FIELD_ROUTER_PROBLEM;
 }
 
 bool kbn_sees_attribute(const kbn_grant *grant, kbn_attribute attribute, const kbn_network *network) {

@@ -3,49 +3,36 @@
 #include <string.h>
 
 #include "kbn/base/text.h"
+#include "kbn/model/fields.h"
 #include "kbn/model/service.h"
 #include "kbn/model/usage.h"
 #include "schema.h"
 
+static bool is_among(const char *const *names, size_t count, const char *name) {
+    return kbn_word_find(names, count, name) < count;
+}
+
+static bool is_reserved_everywhere(const char *name) {
+    return kbn_text_starts_with(name, "xml") || kbn_text_starts_with(name, "x_");
+}
+
 static bool is_reserved_on_brokers(const char *name) {
     /* "links" is the key of a broker's children in JSON. */
-    static const char *const reserved[] = {
-        "id",      "state", "since",  "reported",         "interval_ms", "clock_offset_ms",
-        "drained", "links", "router", "certificate_days", "service"};
-    return kbn_word_find(reserved, KBN_COUNT(reserved), name) < KBN_COUNT(reserved) ||
-           kbn_word_find(kbn_service_note_names, KBN_SERVICE_NOTE_COUNT, name) < KBN_SERVICE_NOTE_COUNT ||
-           kbn_broker_metric_find(name) < KBN_BROKER_METRIC_COUNT || kbn_text_starts_with(name, "x_") ||
-           kbn_text_starts_with(name, "xml") || kbn_text_starts_with(name, "router_");
+    return is_among(kbn_broker_field_names, KBN_BROKER_FIELD_COUNT, name) ||
+           is_among(kbn_service_note_names, KBN_SERVICE_NOTE_COUNT, name) ||
+           kbn_broker_metric_find(name) < KBN_BROKER_METRIC_COUNT || strcmp(name, "links") == 0 ||
+           kbn_text_starts_with(name, "router_") || is_reserved_everywhere(name);
 }
 
 static bool is_reserved_on_links(const char *name) {
-    static const char *const reserved[] = {"id",
-                                           "from",
-                                           "to",
-                                           "name",
-                                           "kind",
-                                           "state",
-                                           "since",
-                                           "cost",
-                                           "forecast_rtt_ms",
-                                           "baseline_rtt_ms",
-                                           "held",
-                                           "drained",
-                                           "hops",
-                                           "path_mtu",
-                                           "mtu_black_hole",
-                                           "full_mbps",
-                                           "offered_mbps",
-                                           "saturated"};
     for (int index = 0; index < KBN_USAGE_ATTRIBUTE_COUNT; index++)
         if (strcmp(kbn_usage_attribute_name(index), name) == 0)
             return true;
     for (kbn_note note = 0; note < KBN_NOTE_COUNT; note++)
         if (strcmp(kbn_notes[note].name, name) == 0)
             return true;
-    return kbn_word_find(reserved, KBN_COUNT(reserved), name) < KBN_COUNT(reserved) ||
-           kbn_metric_find(name) < KBN_METRIC_COUNT || kbn_text_starts_with(name, "xml") ||
-           kbn_text_starts_with(name, "x_");
+    return is_among(kbn_link_field_names, KBN_LINK_FIELD_COUNT, name) ||
+           kbn_metric_find(name) < KBN_METRIC_COUNT || is_reserved_everywhere(name);
 }
 
 static bool read_label(const kbn_mesh_value *value, void *slot, kbn_error *err) {

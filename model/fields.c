@@ -1,0 +1,40 @@
+#include "kbn/model/fields.h"
+
+const char *const kbn_link_field_names[KBN_LINK_FIELD_COUNT] = {
+    [KBN_LINK_FIELD_ID] = "id",
+    [KBN_LINK_FIELD_FROM] = "from",
+    [KBN_LINK_FIELD_TO] = "to",
+    [KBN_LINK_FIELD_NAME] = "name",
+    [KBN_LINK_FIELD_KIND] = "kind",
+    [KBN_LINK_FIELD_STATE] = "state",
+    [KBN_LINK_FIELD_SINCE] = "since",
+    [KBN_LINK_FIELD_COST] = "cost",
+    [KBN_LINK_FIELD_FORECAST] = "forecast_rtt_ms",
+    [KBN_LINK_FIELD_BASELINE] = "baseline_rtt_ms",
+    [KBN_LINK_FIELD_HELD] = "held",
+    [KBN_LINK_FIELD_DRAINED] = "drained",
+    [KBN_LINK_FIELD_HOPS] = "hops",
+    [KBN_LINK_FIELD_PATH_MTU] = "path_mtu",
+    [KBN_LINK_FIELD_BLACK_HOLE] = "mtu_black_hole",
+    [KBN_LINK_FIELD_FULL] = "full_mbps",
+    [KBN_LINK_FIELD_OFFERED] = "offered_mbps",
+    [KBN_LINK_FIELD_SATURATED] = "saturated",
+};
+
+const char *const kbn_broker_field_names[KBN_BROKER_FIELD_COUNT] = {
+    [KBN_BROKER_FIELD_ID] = "id",
+    [KBN_BROKER_FIELD_STATE] = "state",
+    [KBN_BROKER_FIELD_SINCE] = "since",
+    [KBN_BROKER_FIELD_REPORTED] = "reported",
+    [KBN_BROKER_FIELD_INTERVAL] = "interval_ms",
+    [KBN_BROKER_FIELD_CLOCK_OFFSET] = "clock_offset_ms",
+    [KBN_BROKER_FIELD_CERTIFICATE_DAYS] = "certificate_days",
+    [KBN_BROKER_FIELD_ROUTER] = "router",
+    [KBN_BROKER_FIELD_ROUTER_MESH_DIFFERS] = "router_mesh_differs",
+    [KBN_BROKER_FIELD_ROUTER_ONTOLOGY_DIFFERS] = "router_ontology_differs",
+    [KBN_BROKER_FIELD_ROUTER_TROUBLE] = "router_trouble",
+    [KBN_BROKER_FIELD_ROUTER_PROBLEM] = "router_problem",
+    [KBN_BROKER_FIELD_ROUTER_LOG] = "router_log_pct",
+    [KBN_BROKER_FIELD_DRAINED] = "drained",
+    [KBN_BROKER_FIELD_SERVICE] = "service",
+};
