@@ -1,19 +1,10 @@
 #include "kbn/aggregator/ledger.h"
 
-#include <time.h>
-
+#include "kbn/base/clock.h"
 #include "kbn/base/memory.h"
 
 /* The first minutes, with their handshakes and tests, say little of a month. */
 #define SHORTEST_BASIS_MS INT64_C(86400000)
-
-/* Returns the start of the month that lies `ahead` months after that of `wall_ms`. */
-static int64_t month_start_ms(int64_t wall_ms, int ahead) {
-    struct tm now = {0};
-    gmtime_r(&(time_t){wall_ms / 1000}, &now);
-    return (int64_t)timegm(&(struct tm){.tm_year = now.tm_year, .tm_mon = now.tm_mon + ahead, .tm_mday = 1}) *
-           1000;
-}
 
 static bool has_fallen(const kbn_usage *before, const kbn_usage *now) {
     for (kbn_purpose purpose = 0; purpose < KBN_PURPOSE_COUNT; purpose++)
@@ -35,7 +26,7 @@ static kbn_usage baseline_of(const kbn_ledger *ledger, const kbn_usage_reading *
 }
 
 void kbn_ledger_add(kbn_ledger *ledger, const kbn_usage_reading *reading, int64_t wall_ms) {
-    int64_t start_ms = month_start_ms(wall_ms, 0);
+    int64_t start_ms = kbn_month_start_ms(wall_ms, 0);
     if (ledger->until_wall_ms < start_ms) {
         ledger->month = (kbn_usage){0};
         ledger->since_wall_ms = ledger->until_wall_ms ? start_ms : wall_ms;
@@ -55,12 +46,12 @@ void kbn_ledger_add(kbn_ledger *ledger, const kbn_usage_reading *reading, int64_
 }
 
 static void add_end(kbn_month *month, const kbn_ledger *ledger, int64_t wall_ms) {
-    if (!ledger || ledger->until_wall_ms < month_start_ms(wall_ms, 0))
+    if (!ledger || ledger->until_wall_ms < kbn_month_start_ms(wall_ms, 0))
         return;
     for (kbn_purpose purpose = 0; purpose < KBN_PURPOSE_COUNT; purpose++)
         month->used.of[purpose] += ledger->month.of[purpose];
     double basis_ms = (double)KBN_MAX(wall_ms - ledger->since_wall_ms, SHORTEST_BASIS_MS);
-    double left_ms = (double)(month_start_ms(wall_ms, 1) - wall_ms);
+    double left_ms = (double)(kbn_month_start_ms(wall_ms, 1) - wall_ms);
     month->forecast_bytes += (int64_t)((double)kbn_usage_total(&ledger->month) * (1 + left_ms / basis_ms));
 }
 

@@ -126,3 +126,10 @@ int64_t kbn_days_until(int64_t end_wall_ms, int64_t now_wall_ms) {
     int64_t left_ms = end_wall_ms - now_wall_ms;
     return left_ms / DAY_MS - (left_ms % DAY_MS < 0);
 }
+
+int64_t kbn_month_start_ms(int64_t wall_ms, int ahead) {
+    struct tm now = {0};
+    gmtime_r(&(time_t){wall_ms / 1000}, &now);
+    return (int64_t)timegm(&(struct tm){.tm_year = now.tm_year, .tm_mon = now.tm_mon + ahead, .tm_mday = 1}) *
+           1000;
+}

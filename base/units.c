@@ -236,3 +236,16 @@ kbn_number_text kbn_age_format(int64_t duration_ms) {
         snprintf(out.text, sizeof out.text, "%d s", seconds);
     return out;
 }
+
+kbn_number_text kbn_length_format(int64_t duration_ms) {
+    int64_t tenths = (KBN_MAX(duration_ms, 0) + 50) / 100, seconds = (tenths + 5) / 10;
+    kbn_number_text out;
+    if (tenths < 100)
+        snprintf(out.text, sizeof out.text, "%.20s s",
+                 kbn_milli_format(tenths ? tenths * 100 : KBN_MAX(duration_ms, 0)).text);
+    else if (seconds > 60 && seconds < 3600 && seconds % 60)
+        snprintf(out.text, sizeof out.text, "%d min %d s", (int)(seconds / 60), (int)(seconds % 60));
+    else
+        return kbn_age_format(seconds * SECOND);
+    return out;
+}

@@ -108,3 +108,16 @@ kbn_link_text kbn_link_describe(const kbn_link_key *key) {
         snprintf(out.text, sizeof out.text, "%s -> %s", key->from, key->to);
     return out;
 }
+
+kbn_link_text kbn_link_index_of(const char *from, const char *to, const char *name) {
+    const char *const parts[] = {from, to, name};
+    kbn_link_text index;
+    char *at = index.text;
+    for (size_t i = 0; i < KBN_COUNT(parts); i++) {
+        if (parts[i])
+            at = mempcpy(at, parts[i], strnlen(parts[i], KBN_MAX_NAME));
+        *at++ = '\n'; /* No name has a control character. */
+    }
+    *at = '\0';
+    return index;
+}

@@ -79,6 +79,7 @@ static void sync_brokers_with_mesh(kbn_engine *engine, kbn_instant now) {
 void kbn_engine_swap_config(kbn_engine *engine, kbn_mesh *mesh, kbn_rules rules, kbn_instant now) {
     kbn_mesh *old = engine->mesh;
     engine->mesh = mesh;
+    engine->reloads++;
     sync_brokers_with_mesh(engine, now);
     kbn_mesh_free(old);
     kbn_rule_set_install(engine, rules, now);

@@ -15,7 +15,7 @@
 #include "rules/derived_reads.h"
 
 /* A Date header counts whole seconds, and is late by the time that the request was in transit. */
-enum { CLOCK_TOLERANCE_MS = 2000, HALF_A_SECOND_MS = 500, MAX_GRACE_MS = 1000 };
+enum { CLOCK_TOLERANCE_MS = 2000, HALF_A_SECOND_MS = 500 };
 /* A sender whose report is refused waits a while before its next. */
 enum { REFUSAL_GRACE_MS = 3000 };
 /* A planned broker's neighbours and its router get this long to follow its first report. */
@@ -153,8 +153,8 @@ static void apply_current(kbn_engine *engine, kbn_broker *broker, const kbn_repo
     broker->interval_ms = interval_ms;
     broker->clock_offset_ms = record->clock_offset_ms;
     broker->certificate_ends_wall_ms = record->report.certificate_ends_ms;
-    broker->silent_at_ms = now.steady_ms + 3 * interval_ms + KBN_MIN(interval_ms / 2, MAX_GRACE_MS) +
-                           engine->schedule->report_grace_ms;
+    broker->silent_at_ms =
+        now.steady_ms + kbn_silent_after_ms(interval_ms) + engine->schedule->report_grace_ms;
     kbn_schedule_tick(engine->schedule, broker->silent_at_ms);
     update_service(broker, &record->report);
     merge_links(engine, broker, record);

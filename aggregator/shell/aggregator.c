@@ -3,6 +3,7 @@
  * calls back into this file. */
 #include "kbn/aggregator/aggregator.h"
 
+#include "availability/query.h"
 #include "engine/journal_buffer.h"
 #include "engine/network_edit.h"
 #include "engine/recovery.h"
@@ -253,6 +254,27 @@ bool kbn_aggregator_read_histories(kbn_aggregator *aggregator, const kbn_history
 bool kbn_aggregator_read_events(kbn_aggregator *aggregator, uint64_t before, kbn_event_visitor *visit,
                                 void *context, kbn_error *err) {
     return kbn_store_read_events(aggregator->store, before, visit, context, err);
+}
+
+void kbn_aggregator_copy_catalog(kbn_aggregator *aggregator, kbn_buffer *out) {
+    const kbn_buffer *catalog = kbn_committer_catalog(aggregator->committer);
+    kbn_buffer_add(out, kbn_buffer_text(catalog), catalog->size);
+}
+
+kbn_availability_snapshot kbn_aggregator_snapshot_for_availability(kbn_aggregator *aggregator) {
+    /* The present millisecond counts, so that a report that has just been taken does. */
+    kbn_availability_snapshot snapshot = {.wall_ms = kbn_wall_ms() + 1};
+    kbn_aggregator_copy_catalog(aggregator, &snapshot.catalog);
+    KBN_EACH (broker, aggregator->engine->network.brokers)
+        if ((*broker)->listed)
+            kbn_strings_add(&snapshot.sites, (*broker)->name);
+    return snapshot;
+}
+
+bool kbn_aggregator_read_availability(kbn_aggregator *aggregator, const kbn_availability_snapshot *snapshot,
+                                      const kbn_grant *grant, const kbn_availability_query *query,
+                                      kbn_availability *availability, kbn_error *err) {
+    return kbn_availability_read(aggregator->store, snapshot, grant, query, availability, err);
 }
 
 kbn_history_reach kbn_aggregator_history_reach(const kbn_aggregator *aggregator) {

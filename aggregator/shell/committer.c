@@ -1,12 +1,14 @@
 #include "shell/committer.h"
 
 #include <assert.h>
+#include <string.h>
 
 #include "engine/checkpoint.h"
 #include "engine/event_log.h"
 #include "engine/journal_buffer.h"
 #include "engine/network_edit.h"
 #include "engine/recovery.h"
+#include "kbn/aggregator/catalog.h"
 #include "kbn/base/log.h"
 #include "kbn/net/worker.h"
 
@@ -43,6 +45,9 @@ struct kbn_committer {
     int64_t job_began_ms, extend_ms;
     int64_t next_commit_ms, maintain_ms, sealed_ms;
     bool commit_was_last, maintenance_failing, stopped;
+    kbn_buffer catalog;
+    uint64_t catalog_reloads; /* The catalog was made after so many of the engine's reloads. */
+    bool is_catalog_unstored;
     /* The fields below belong to the worker while it is busy. */
     kbn_store_batch batch;
     kbn_uplink_sync *spools;
@@ -53,6 +58,25 @@ struct kbn_committer {
     kbn_error err;
 };
 
+static void make_catalog(kbn_committer *self, kbn_cursor before) {
+    const kbn_mesh *mesh = self->engine->mesh;
+    kbn_buffer catalog = {0};
+    kbn_catalog_encode(mesh, before, kbn_wall_ms(),
+                       KBN_MAX(mesh->aggregator.keep_samples_ms, mesh->aggregator.keep_summaries_ms),
+                       &catalog);
+    self->is_catalog_unstored |= catalog.size != kbn_cursor_left(before) ||
+                                 memcmp(kbn_buffer_text(&catalog), before.at, catalog.size) != 0;
+    kbn_buffer_free(&self->catalog);
+    self->catalog = catalog;
+    self->catalog_reloads = self->engine->reloads;
+}
+
+const kbn_buffer *kbn_committer_catalog(kbn_committer *self) {
+    if (self->catalog_reloads != self->engine->reloads)
+        make_catalog(self, kbn_cursor_of(&self->catalog));
+    return &self->catalog;
+}
+
 kbn_committer *kbn_committer_open(uv_loop_t *loop, kbn_engine *engine, kbn_store *store, kbn_wakeup *wakeup) {
     int64_t now_ms = kbn_steady_ms();
     kbn_committer *self = kbn_alloc(1, sizeof *self);
@@ -62,6 +86,7 @@ kbn_committer *kbn_committer_open(uv_loop_t *loop, kbn_engine *engine, kbn_store
                             .status = kbn_store_get_status(store),
                             .maintain_ms = now_ms,
                             .sealed_ms = now_ms};
+    make_catalog(self, kbn_store_first_catalog(store));
     kbn_worker_open(&self->worker, loop, self);
     return self;
 }
@@ -98,7 +123,7 @@ bool kbn_committer_may_preview(const kbn_committer *self) {
 
 static bool has_unstored_changes(const kbn_committer *self) {
     const kbn_journal_buffer *journal = self->engine->journal;
-    return journal->records.size || journal->wants_checkpoint || self->failing;
+    return journal->records.size || journal->wants_checkpoint || self->is_catalog_unstored || self->failing;
 }
 
 uint64_t kbn_committer_covering_commit(const kbn_committer *self) {
@@ -165,12 +190,24 @@ static void take_records(kbn_store_batch *batch, kbn_journal_buffer *journal) {
     }
 }
 
+/* A failed commit leaves its catalog in the batch, unless there is a newer one. */
+static void take_catalog(kbn_committer *self) {
+    const kbn_buffer *catalog = kbn_committer_catalog(self);
+    if (!self->is_catalog_unstored)
+        return;
+    kbn_buffer_truncate(&self->batch.catalog, 0);
+    kbn_buffer_add(&self->batch.catalog, kbn_buffer_text(catalog), catalog->size);
+    self->batch.has_catalog = true;
+    self->is_catalog_unstored = false;
+}
+
 static void prepare_commit(kbn_committer *self, kbn_uplink *uplink, kbn_instant now) {
     assert(self->failing ? self->stored < self->begun : self->stored == self->begun);
     assert(self->failing || self->batch.records.size == 0);
     assert(self->batch.checkpoint.size == 0);
     kbn_journal_buffer *journal = self->engine->journal;
     take_records(&self->batch, journal);
+    take_catalog(self);
     self->batch.seal = !self->failing && is_time_to_seal(self, now);
     if (self->batch.seal || journal->wants_checkpoint)
         kbn_checkpoint_encode(self->engine, now, &self->batch.checkpoint);
@@ -213,6 +250,8 @@ static void on_success(kbn_committer *self) {
     self->stored = self->begun;
     if (self->batch.seal)
         self->sealed_ms = self->maintain_ms = kbn_steady_ms();
+    self->batch.has_catalog = false;
+    kbn_buffer_free(&self->batch.catalog);
     kbn_buffer_truncate(&self->batch.records, 0);
     if (self->batch.records.capacity > KEPT_BUFFER_BYTES)
         kbn_buffer_free(&self->batch.records);
@@ -312,5 +351,7 @@ void kbn_committer_flush(kbn_committer *self) {
 void kbn_committer_free(kbn_committer *self) {
     free(self->waiters.items);
     kbn_buffer_free(&self->batch.records);
+    kbn_buffer_free(&self->batch.catalog);
+    kbn_buffer_free(&self->catalog);
     free(self);
 }

@@ -29,6 +29,9 @@ bool kbn_committer_has_stored(const kbn_committer *committer, uint64_t commit);
 /* Returns how far history reached after the last commit or maintenance. */
 kbn_history_reach kbn_committer_history_reach(const kbn_committer *committer);
 
+/* Returns the catalog of the present mesh. It is good until the loop goes on. */
+KBN_NONNULL const kbn_buffer *kbn_committer_catalog(kbn_committer *committer);
+
 /* Calls `done` later, once every change so far is on disk or cannot get there. */
 void kbn_committer_when_stored(kbn_committer *committer, kbn_done *done, void *context);
 /* Calls back those waiters who need wait no longer. */

@@ -124,6 +124,7 @@ kbn_archive *kbn_archive_open(const char *path, kbn_error *err) {
     open_checked(db, store->path);
     kbn_db_run(db, "BEGIN", "");
     kbn_store_read_journal(store, NULL, NULL);
+    kbn_store_read_catalog(store);
     KBN_TABLE_EACH (kbn_chain, chain, store->chains)
         kbn_strings_add(&archive->brokers, chain->broker);
     for (sqlite3_stmt *row = kbn_db_query(db, "SELECT DISTINCT source FROM links", ""); kbn_db_row(db, row);)
@@ -142,6 +143,10 @@ void kbn_archive_close(kbn_archive **archive) {
     kbn_strings_free(&(*archive)->brokers);
     free(*archive);
     *archive = NULL;
+}
+
+kbn_cursor kbn_archive_catalog(const kbn_archive *archive) {
+    return kbn_store_first_catalog(&archive->store);
 }
 
 bool kbn_archive_scan(kbn_archive *archive, const kbn_history_query *query, kbn_histories_visitor *visit,

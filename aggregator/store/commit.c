@@ -76,6 +76,9 @@ bool kbn_store_commit(kbn_store *store, const kbn_store_batch *batch, kbn_error 
         write_record(store, kind, content, &extended);
     if (batch->checkpoint.size)
         write_checkpoint(store, batch);
+    if (batch->has_catalog)
+        kbn_db_run(&store->db, "REPLACE INTO catalog (rowid, data) VALUES (1, ?)", "b",
+                   kbn_cursor_of(&batch->catalog));
     bool stored = kbn_db_finish(&store->db, err);
     pthread_mutex_lock(&store->chains_lock);
     KBN_EACH (chain, extended) {

@@ -12,7 +12,7 @@ enum { APPLICATION_ID = 0x4b424e41 }; /* "KBNA" */
 /* Checking a larger file would hold up the start. Its damage shows when it is read. */
 enum { MAX_CHECKED_BYTES = 256 << 20 };
 
-static const char schema[] =
+static const char first_schema[] =
     "CREATE TABLE facts (name TEXT PRIMARY KEY, value) WITHOUT ROWID;"
     "CREATE TABLE journal (row INTEGER PRIMARY KEY, kind INTEGER, previous INTEGER, data BLOB);"
     "CREATE TABLE checkpoint (part INTEGER PRIMARY KEY, data BLOB);"
@@ -24,6 +24,11 @@ static const char schema[] =
     "                     last_ms INTEGER, data BLOB);"
     "CREATE INDEX chunks_by_link ON chunks (link, summarised, last_ms, first_ms);"
     "CREATE INDEX chunks_by_age ON chunks (summarised, last_ms);";
+static const char added_in_format_2[] = "CREATE TABLE catalog (data BLOB);"
+                                        "CREATE TABLE rollups (rollup INTEGER PRIMARY KEY, site TEXT, "
+                                        "start_ms INTEGER, has_full INTEGER, data BLOB);"
+                                        "CREATE INDEX rollups_by_site ON rollups (site, start_ms);"
+                                        "CREATE INDEX rollups_by_age ON rollups (start_ms);";
 
 static void check_integrity(kbn_db *db) {
     struct stat file;
@@ -62,10 +67,31 @@ void kbn_store_read_id(kbn_store *store) {
 }
 
 void kbn_store_create(kbn_db *db) {
-    kbn_db_script(db, "PRAGMA page_size = %d; PRAGMA auto_vacuum = INCREMENTAL; BEGIN; %s",
-                  KBN_STORE_PAGE_BYTES, schema);
+    kbn_db_script(db, "PRAGMA page_size = %d; PRAGMA auto_vacuum = INCREMENTAL; BEGIN; %s %s",
+                  KBN_STORE_PAGE_BYTES, first_schema, added_in_format_2);
     kbn_db_script(db, "PRAGMA application_id = %d; PRAGMA user_version = %d", APPLICATION_ID,
                   KBN_STORE_FORMAT);
     kbn_store_choose_id(db);
     kbn_db_run(db, "COMMIT", "");
+}
+
+static bool has_first_format(kbn_db *db) {
+    return kbn_db_number(db, 0, "PRAGMA user_version", "") < 2;
+}
+
+void kbn_store_upgrade(kbn_db *db) {
+    if (!has_first_format(db))
+        return;
+    kbn_db_script(db, "%s PRAGMA user_version = %d", added_in_format_2, KBN_STORE_FORMAT);
+    kbn_db_set_fact(db, KBN_FACT_UNCONVERTED, kbn_db_number(db, 0, "SELECT max(chunk) FROM chunks", ""));
+}
+
+void kbn_store_read_catalog(kbn_store *store) {
+    kbn_db *db = &store->db;
+    if (has_first_format(db))
+        return;
+    for (sqlite3_stmt *row = kbn_db_query(db, "SELECT data FROM catalog", ""); kbn_db_row(db, row);) {
+        kbn_cursor data = kbn_db_bytes(row, 0);
+        kbn_buffer_add(&store->catalog, data.at, kbn_cursor_left(data));
+    }
 }

@@ -54,29 +54,53 @@ static void visit_service(const kbn_report_record *record, kbn_sample_visitor *v
     visit(context, &key, record->sample_wall_ms, &sample);
 }
 
-void kbn_journal_walk(kbn_db *db, const char *broker, int64_t newest, int64_t last, kbn_sample_visitor *visit,
+void kbn_report_record_visit(const kbn_report_record *record, kbn_sample_visitor *visit, void *context) {
+    if (record->report.service)
+        visit_service(record, visit, context);
+    for (size_t i = 0; i < record->report.link_count; i++) {
+        kbn_link_key key = kbn_link_report_key(&record->report, &record->report.links[i]);
+        visit(context, &key, record->sample_wall_ms, &record->report.links[i]);
+    }
+}
+
+typedef struct {
+    int64_t wall_ms, row;
+} timed_row;
+
+static int by_time(const void *left, const void *right) {
+    const timed_row *a = left, *b = right;
+    return a->wall_ms != b->wall_ms ? KBN_ORDER(a->wall_ms, b->wall_ms) : KBN_ORDER(a->row, b->row);
+}
+
+/* Reads a report, which is good until the next call. Returns the previous row of its chain, or 0. */
+static int64_t read_report(kbn_db *db, int64_t row, kbn_arena *arena, kbn_report_record *record) {
+    sqlite3_stmt *entry = kbn_db_query(db, "SELECT previous, data FROM journal WHERE row = ?", "i", row);
+    if (!kbn_db_row(db, entry) || !kbn_report_record_decode(kbn_db_bytes(entry, 1), arena, record) ||
+        record->sample_wall_ms < 0) {
+        kbn_db_damaged(db, "its journal cannot be read");
+        return 0;
+    }
+    int64_t previous = sqlite3_column_int64(entry, 0);
+    return previous < row ? previous : 0;
+}
+
+void kbn_journal_walk(kbn_db *db, const char *broker, int64_t newest, int64_t last, kbn_report_visitor *visit,
                       void *context) {
-    KBN_ARRAY(int64_t) rows = {0};
-    for (int64_t row = newest, sealed = kbn_journal_sealed_row(db, broker); row > sealed;
-         row =
-             kbn_db_number(db, 0, "SELECT previous FROM journal WHERE row = ?1 AND previous < ?1", "i", row))
+    KBN_ARRAY(timed_row) rows = {0};
+    kbn_report_record record = {0};
+    for (int64_t row = newest, sealed = kbn_journal_sealed_row(db, broker), previous; row > sealed;
+         row = previous) {
+        previous = read_report(db, row, NULL, &record);
         if (row <= last)
-            KBN_APPEND(rows, row);
-    while (rows.count) {
+            KBN_APPEND(rows, (timed_row){.wall_ms = record.sample_wall_ms, .row = row});
+    }
+    KBN_SORT(rows, by_time);
+    KBN_EACH (each, rows) {
         KBN_AUTO(kbn_arena_free) kbn_arena arena = {0};
-        kbn_report_record record;
-        sqlite3_stmt *entry =
-            kbn_db_query(db, "SELECT data FROM journal WHERE row = ?", "i", rows.items[--rows.count]);
-        if (!kbn_db_row(db, entry) || !kbn_report_record_decode(kbn_db_bytes(entry, 0), &arena, &record)) {
-            kbn_db_damaged(db, "its journal cannot be read");
+        read_report(db, each->row, &arena, &record);
+        if (db->failed)
             break;
-        }
-        if (record.report.service)
-            visit_service(&record, visit, context);
-        for (size_t i = 0; i < record.report.link_count; i++) {
-            kbn_link_key key = kbn_link_report_key(&record.report, &record.report.links[i]);
-            visit(context, &key, record.sample_wall_ms, &record.report.links[i]);
-        }
+        visit(context, &record);
     }
     free(rows.items);
 }

@@ -23,6 +23,11 @@ int64_t kbn_journal_sealed_row(kbn_db *db, const char *broker);
 
 typedef void kbn_sample_visitor(void *context, const kbn_link_key *key, int64_t wall_ms,
                                 const kbn_link_report *link);
-/* Visits the unsealed samples of the chain that ends at `newest`, up to the row `last`, oldest first. */
-void kbn_journal_walk(kbn_db *db, const char *broker, int64_t newest, int64_t last, kbn_sample_visitor *visit,
+/* Visits each sample of a report. */
+void kbn_report_record_visit(const kbn_report_record *record, kbn_sample_visitor *visit, void *context);
+
+typedef void kbn_report_visitor(void *context, const kbn_report_record *record);
+/* Visits the unsealed reports of the chain that ends at `newest`, up to the row `last`, in the order of their
+ * times. */
+void kbn_journal_walk(kbn_db *db, const char *broker, int64_t newest, int64_t last, kbn_report_visitor *visit,
                       void *context);

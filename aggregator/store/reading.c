@@ -1,9 +1,11 @@
-/* Reads history and events. Each read has a connection of its own, and sees one consistent state. */
+/* Reads history, rollups and events. Each read has a connection of its own, and sees one consistent state. */
 #include <string.h>
 
+#include "availability/rollup_builder.h"
 #include "kbn/base/text.h"
 #include "store/chunk.h"
 #include "store/journal.h"
+#include "store/rollups.h"
 #include "store/series.h"
 
 #define LATEST_WALL_MS (INT64_C(1) << 50)
@@ -106,6 +108,10 @@ static void read_sample(void *context, const kbn_link_key *key, int64_t wall_ms,
     }
 }
 
+static void read_report(void *context, const kbn_report_record *record) {
+    kbn_report_record_visit(record, read_sample, context);
+}
+
 /* This succeeds even if the result is too large, which `too_large` then says. */
 static bool read_history(kbn_store *store, reading *r, kbn_error *err) {
     const char *broker = r->query->link.from;
@@ -117,7 +123,7 @@ static bool read_history(kbn_store *store, reading *r, kbn_error *err) {
         open_for_reading(&own, store);
     read_sealed(r);
     if (!r->too_large)
-        kbn_journal_walk(r->db, broker, newest, newest, read_sample, r);
+        kbn_journal_walk(r->db, broker, newest, newest, read_report, r);
     r->db = NULL;
     if (store->read_only ? store->db.failed && !kbn_db_finish(&store->db, err) : !finish_reading(&own, err))
         return false;
@@ -206,6 +212,45 @@ bool kbn_store_scan_history(kbn_store *store, const kbn_history_query *query, kb
         width_ms = r.rows < KBN_MAX_HISTORY_ROWS / 3 ? KBN_MIN(2 * width_ms, LATEST_WALL_MS) : width_ms;
     }
     return true;
+}
+
+bool kbn_store_list_sites(kbn_store *store, kbn_strings *sites, kbn_error *err) {
+    /* The chains are read first, so a site that is sealed meanwhile is found in the rollups. */
+    pthread_mutex_lock(&store->chains_lock);
+    KBN_TABLE_EACH (kbn_chain, chain, store->chains)
+        kbn_strings_add(sites, chain->broker);
+    pthread_mutex_unlock(&store->chains_lock);
+    kbn_db db;
+    open_for_reading(&db, store);
+    bool is_converting = kbn_db_fact(&db, KBN_FACT_UNCONVERTED) != 0;
+    for (const char *before = "";; before = sites->items[sites->count - 1]) {
+        sqlite3_stmt *row =
+            kbn_db_query(&db, "SELECT site FROM rollups WHERE site > ? ORDER BY site LIMIT 1", "t", before);
+        if (!kbn_db_row(&db, row))
+            break;
+        kbn_strings_add(sites, kbn_db_text(row, 0));
+    }
+    return finish_reading(&db, err) &&
+           (!is_converting ||
+            kbn_fail_as(
+                err, KBN_FAULT_UNAVAILABLE,
+                "the history of the earlier release is still being converted; try again in a minute"));
+}
+
+static void roll_up_report(void *builder, const kbn_report_record *record) {
+    kbn_rollup_builder_add(builder, record->sample_wall_ms, &record->report);
+}
+
+bool kbn_store_read_rollups(kbn_store *store, const char *site, kbn_time_range range,
+                            kbn_rollup_visitor *visit, void *context, kbn_error *err) {
+    int64_t newest = kbn_chain_newest(store, site);
+    kbn_db db;
+    open_for_reading(&db, store);
+    kbn_rollups_read(&db, site, range, visit, context);
+    kbn_rollup_builder builder = {.visit = visit, .context = context};
+    kbn_journal_walk(&db, site, newest, newest, roll_up_report, &builder);
+    kbn_rollup_builder_finish(&builder);
+    return finish_reading(&db, err);
 }
 
 bool kbn_store_read_events(kbn_store *store, uint64_t before, kbn_event_visitor *visit, void *context,

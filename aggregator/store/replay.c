@@ -1,9 +1,13 @@
 #include "store/replay.h"
 
+#include "store/conversion.h"
+#include "store/format.h"
 #include "store/journal.h"
 #include "store/retention.h"
 
 enum { MAX_REPLAYED_EVENTS = 100000 };
+/* A small store is converted before it is used, and maintenance does the rest of a large one. */
+enum { FIRST_CONVERSION_STEPS = 32 };
 
 typedef struct {
     kbn_store *store;
@@ -69,6 +73,12 @@ bool kbn_store_replay(kbn_store *store, kbn_record_reader *read, void *context, 
     while (kbn_db_row(db, event))
         replay_record(&r, KBN_RECORD_EVENT, kbn_db_bytes(event, 0), "an event cannot be read");
     store->event_bytes = kbn_db_number(db, 0, "SELECT sum(length(data)) FROM events", "");
+    kbn_store_read_catalog(store);
+    /* The format changes only now, when the store has proved sound. */
+    kbn_store_begin(store, true);
+    kbn_store_upgrade(db);
+    for (int step = 0; step < FIRST_CONVERSION_STEPS && kbn_conversion_step(db); step++)
+        continue;
     kbn_store_update_reach(store);
     if (!kbn_db_finish(db, err))
         return false;

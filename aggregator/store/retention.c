@@ -1,8 +1,10 @@
 #include "store/retention.h"
 
 #include "store/chunk.h"
+#include "store/conversion.h"
 #include "store/format.h"
 #include "store/journal.h"
+#include "store/rollups.h"
 #include "store/seal.h"
 
 enum { MAX_JOURNAL_BYTES = 256 << 20, MAX_EVENT_BYTES = 256 << 20, MAX_LOG_PAGES = 1000 };
@@ -84,6 +86,12 @@ static bool drop_oldest_summary(kbn_db *db) {
     return true;
 }
 
+/* Rollups stay for as long as the summaries of their time do. */
+static bool drop_oldest_rollup(kbn_db *db, int64_t before_ms) {
+    int64_t summaries_ms = oldest_start(db, true);
+    return kbn_rollups_drop_oldest(db, KBN_MIN(before_ms, summaries_ms));
+}
+
 /* The oldest samples go first, and leave their summaries until those fill half of the room. */
 static bool make_room(kbn_store *store, int64_t room_bytes) {
     kbn_db *db = &store->db;
@@ -91,7 +99,7 @@ static bool make_room(kbn_store *store, int64_t room_bytes) {
         return false;
     int64_t oldest = oldest_end(db, false);
     if (oldest == KBN_NEVER || kbn_db_fact(db, KBN_FACT_SUMMARY_BYTES) > room_bytes / 2)
-        return drop_oldest_summary(db);
+        return drop_oldest_rollup(db, KBN_NEVER) || drop_oldest_summary(db);
     int64_t newest = kbn_db_number(db, oldest, "SELECT max(last_ms) FROM chunks WHERE summarised = 0", "");
     store->evict_before_wall_ms = oldest + KBN_MIN((newest - oldest) / 8, MAX_BATCH_MS) + 1;
     return true;
@@ -134,6 +142,8 @@ static bool retention_step(kbn_store *store, const kbn_store_retention *retentio
     store->evict_before_wall_ms = 0;
     if (oldest_end(db, true) < wall_ms - retention->keep_summaries_ms)
         return drop_oldest_summary(db);
+    if (drop_oldest_rollup(db, wall_ms - KBN_MAX(retention->keep_summaries_ms, retention->keep_samples_ms)))
+        return true;
     /* The rest of the limit is for the journal and SQLite's log. */
     int64_t room_bytes = retention->max_bytes - 4 * kbn_store_max_journal_bytes(retention);
     return drop_events(store, retention, wall_ms) || make_room(store, room_bytes);
@@ -164,9 +174,13 @@ bool kbn_store_maintain(kbn_store *store, const kbn_store_retention *retention, 
     kbn_store_begin(store, false);
     int64_t sealed_before = kbn_db_fact(db, KBN_FACT_SEALED);
     do {
-        /* Retention has its turn between sealings, so that a flood of reports cannot starve it. */
-        *more = kbn_seal_step(store) || retention_step(store, retention, wall_ms) || kbn_seal_begin(store) ||
-                shrink(store, retention, thorough);
+        /* Retention has its turn between sealings, so that a flood of reports cannot starve it. It waits for
+         * the conversion, which sealing does not. */
+        if (kbn_db_fact(db, KBN_FACT_UNCONVERTED))
+            *more = kbn_seal_step(store) || kbn_seal_begin(store) || kbn_conversion_step(db);
+        else
+            *more = kbn_seal_step(store) || retention_step(store, retention, wall_ms) ||
+                    kbn_seal_begin(store) || shrink(store, retention, thorough);
     } while (*more && !db->failed && kbn_steady_ms() < end_ms);
     int64_t sealed = kbn_db_fact(db, KBN_FACT_SEALED);
     kbn_store_update_reach(store);

@@ -2,8 +2,10 @@
 
 #include <string.h>
 
+#include "availability/rollup_builder.h"
 #include "store/chunk.h"
 #include "store/journal.h"
+#include "store/rollups.h"
 
 enum { ROWS_PER_DELETE = 256 };
 
@@ -38,7 +40,9 @@ static int64_t link_number(kbn_db *db, const kbn_link_key *key) {
 
 typedef struct {
     kbn_db *db;
+    const char *broker;
     kbn_histories past;
+    kbn_rollup_builder rollups;
 } sealing;
 
 static void flush(kbn_db *db, kbn_link_history *link) {
@@ -55,9 +59,21 @@ static void add_sample(void *context, const kbn_link_key *key, int64_t wall_ms,
     kbn_series_add_sample(&link->series, wall_ms, sample);
 }
 
+static void add_report(void *context, const kbn_report_record *record) {
+    sealing *s = context;
+    kbn_report_record_visit(record, add_sample, s);
+    kbn_rollup_builder_add(&s->rollups, record->sample_wall_ms, &record->report);
+}
+
+static void write_rollup(void *context, const kbn_rollup *rollup) {
+    const sealing *s = context;
+    kbn_rollups_write(s->db, s->broker, rollup);
+}
+
 static void seal_broker(kbn_store *store, const char *broker, int64_t last) {
-    sealing s = {.db = &store->db};
-    kbn_journal_walk(s.db, broker, kbn_chain_newest(store, broker), last, add_sample, &s);
+    sealing s = {.db = &store->db, .broker = broker, .rollups = {.visit = write_rollup, .context = &s}};
+    kbn_journal_walk(s.db, broker, kbn_chain_newest(store, broker), last, add_report, &s);
+    kbn_rollup_builder_finish(&s.rollups);
     KBN_TABLE_EACH (kbn_link_history, link, s.past.links)
         flush(s.db, link);
     kbn_histories_free(&s.past);

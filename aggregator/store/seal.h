@@ -1,4 +1,4 @@
-/* seal.h: moves reports from the journal into compressed chunks, one broker at a time. */
+/* seal.h: moves reports from the journal into compressed chunks and rollups, one broker at a time. */
 #pragma once
 
 #include "store/series.h"

@@ -5,7 +5,8 @@
  *   archive                          backups, and reading a store from outside
  *   replay, reading                  a restart; history and events
  *   retention, commit                what the writing thread does
- *   seal                             from the journal into chunks
+ *   seal, conversion                 from the journal into chunks and rollups; rollups for format 1
+ *   rollups, rollup_format           the table that availability is read from
  *   store, journal, chunk            opening the file; the journal's chains; a chunk's format
  *   format, database, series, numbers
  */
@@ -24,9 +25,11 @@
 #define KBN_FACT_TO_SEAL "to_seal"
 #define KBN_FACT_SEALING "sealing"
 #define KBN_FACT_SEALED "sealed"
-/* These are the newest event at the last checkpoint, and the size of all chunks of summaries. */
+/* These are the newest event at the last checkpoint, and the size of all summaries and rollups. */
 #define KBN_FACT_CHECKPOINT_EVENT "checkpoint_event"
 #define KBN_FACT_SUMMARY_BYTES "summary_bytes"
+/* The chunks up to this number are from format 1, and have no rollups yet. */
+#define KBN_FACT_UNCONVERTED "unconverted"
 
 struct kbn_store {
     char *path;
@@ -46,6 +49,7 @@ struct kbn_store {
     int64_t log_pages;
     kbn_strings to_seal; /* These brokers are still to be sealed, and the next one is last. */
     kbn_store_status status;
+    kbn_buffer catalog; /* This is as it was when the store was opened. */
 };
 
 /* Begins a transaction that writes. Unless it is `synchronous`, a power cut may undo it. */

@@ -35,6 +35,7 @@ void kbn_store_release(kbn_store *store) {
     pthread_mutex_destroy(&store->chains_lock);
     kbn_table_clear(&store->chains, free);
     kbn_strings_free(&store->to_seal);
+    kbn_buffer_free(&store->catalog);
     free(store->path);
 }
 
@@ -52,6 +53,10 @@ const char *kbn_store_id(const kbn_store *store) {
 
 const char *kbn_store_path(const kbn_store *store) {
     return store->path;
+}
+
+kbn_cursor kbn_store_first_catalog(const kbn_store *store) {
+    return kbn_cursor_of(&store->catalog);
 }
 
 kbn_store_status kbn_store_get_status(const kbn_store *store) {

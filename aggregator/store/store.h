@@ -1,10 +1,12 @@
 /* store.h: the aggregator's one SQLite file.
  *
  * Records are appended to a journal, so a batch writes few pages. Now and then the engine's whole state is
- * saved as a checkpoint, and the journal before it is sealed into compressed chunks, one for each link.
+ * saved as a checkpoint, and the journal before it is sealed into compressed chunks, one for each link, and
+ * into rollups, one for each site and hour.
  * One thread at a time may write; the functions that read work on any thread meanwhile. */
 #pragma once
 
+#include "availability/rollup.h"
 #include "kbn/aggregator/aggregator.h"
 #include "kbn/aggregator/archive.h"
 #include "records.h"
@@ -22,6 +24,8 @@ const char *kbn_store_path(const kbn_store *store);
  */
 typedef bool kbn_record_reader(void *context, kbn_record_kind kind, kbn_cursor content);
 bool kbn_store_replay(kbn_store *store, kbn_record_reader *read, void *context, kbn_error *err);
+/* Returns the catalog that kbn_store_replay() found. */
+kbn_cursor kbn_store_first_catalog(const kbn_store *store);
 
 typedef struct {
     int64_t keep_samples_ms, keep_summaries_ms, max_bytes;
@@ -31,6 +35,8 @@ typedef struct {
     kbn_buffer records;
     kbn_buffer checkpoint; /* This is the engine's state after these records, or is empty. */
     bool seal;             /* This asks for all reports up to that checkpoint to be sealed. */
+    bool has_catalog;      /* `catalog` replaces the stored one. */
+    kbn_buffer catalog;
 } kbn_store_batch;
 
 /* Writes the batch. If it returns true, all of it is on disk, and otherwise none is. */
@@ -56,6 +62,13 @@ bool kbn_store_read_history(kbn_store *store, const kbn_history_query *query, kb
 /* Does the same in parts of bounded size, however much history there is. */
 bool kbn_store_scan_history(kbn_store *store, const kbn_history_query *query, kbn_histories_visitor *visit,
                             void *context, kbn_error *err);
+/* Adds the name of each site that has reports in the store, some of them twice. It fails with
+ * KBN_FAULT_UNAVAILABLE while the history of an earlier release is being converted. */
+bool kbn_store_list_sites(kbn_store *store, kbn_strings *sites, kbn_error *err);
+/* Visits the site's rollups of the range, those back to the last full report before it, and the first after
+ * it. It makes rollups of all reports that are not sealed yet, and visits those too. */
+bool kbn_store_read_rollups(kbn_store *store, const char *site, kbn_time_range range,
+                            kbn_rollup_visitor *visit, void *context, kbn_error *err);
 /* Visits the stored events that are numbered below `before`, newest first. */
 bool kbn_store_read_events(kbn_store *store, uint64_t before, kbn_event_visitor *visit, void *context,
                            kbn_error *err);

@@ -6,12 +6,8 @@
 #include "store/chunk.h"
 #include "store/format.h"
 #include "store/series.h"
+#include "stores.h"
 #include "testing.h"
-
-#define DAY_MS INT64_C(86400000)
-#define START_MS (20500 * DAY_MS)
-static const kbn_store_retention usual = {
-    .keep_samples_ms = 7 * DAY_MS, .keep_summaries_ms = 90 * DAY_MS, .max_bytes = INT64_C(10000000000)};
 
 static void assert_same_numbers(const int64_t *a, const int64_t *b, size_t count) {
     require(!a == !b);
@@ -68,52 +64,12 @@ TEST(a_chunk_gives_back_every_value_and_gap) {
     }
 }
 
-static bool accept_any(void *context, kbn_record_kind kind, kbn_cursor content) {
-    (void)context, (void)kind, (void)content;
-    return true;
-}
-
-static kbn_store *open_store(const char *folder) {
-    kbn_error err;
-    kbn_store *store = kbn_store_open(folder, &err);
-    if (!store || !kbn_store_replay(store, accept_any, NULL, &err))
-        fail_with("%s", err.text);
-    return store;
-}
-
 static void add_report(kbn_store_batch *commit, const char *broker, int64_t wall_ms, kbn_milli rtt) {
     kbn_link_report link = {.to = "z"};
     kbn_values_set(&link.values, KBN_RTT, rtt);
     kbn_values_set(&link.values, KBN_SENT, 10000);
-    KBN_AUTO_BUFFER record = {0};
-    kbn_report_record_encode(
-        &(kbn_report_record){.sample_wall_ms = wall_ms,
-                             .report = {.broker = broker, .links = &link, .link_count = 1}},
-        &record);
-    kbn_record_append(&commit->records, KBN_RECORD_REPORT, &record);
-}
-
-static void write_out(kbn_store *store, kbn_store_batch *commit, bool seal) {
-    kbn_error err;
-    commit->seal = seal;
-    kbn_buffer_add_text(&commit->checkpoint, seal ? "state" : "");
-    if (!kbn_store_commit(store, commit, &err))
-        fail_with("%s", err.text);
-    kbn_buffer_free(&commit->records);
-    kbn_buffer_free(&commit->checkpoint);
-}
-
-static bool maintain_once(kbn_store *store, const kbn_store_retention *retention, int64_t wall_ms) {
-    bool more;
-    kbn_error err;
-    if (!kbn_store_maintain(store, retention, wall_ms, 0, false, &more, &err))
-        fail_with("%s", err.text);
-    return more;
-}
-
-static void maintain(kbn_store *store, const kbn_store_retention *retention, int64_t wall_ms) {
-    while (maintain_once(store, retention, wall_ms))
-        continue;
+    add_to_commit(commit, wall_ms,
+                  &(kbn_report){.broker = broker, .interval_ms = 1000, .links = &link, .link_count = 1});
 }
 
 static kbn_series read_all(kbn_store *store, const char *broker, int64_t step_ms) {
@@ -143,7 +99,7 @@ TEST(each_sample_is_read_once_at_every_step_of_sealing_and_after_reopening) {
         add_report(&commit, brokers[who], START_MS - (int64_t)sent[who], (kbn_milli)sent[who]);
         sent[who]++;
         write_out(store, &commit, kbn_random_chance(&r, 0.1));
-        maintain_once(store, &usual, START_MS);
+        maintain_once(store, &usual_retention, START_MS);
         if (kbn_random_chance(&r, 0.1)) {
             kbn_store_close(store);
             store = open_store(folder);
@@ -166,13 +122,13 @@ TEST(old_samples_become_summaries_that_keep_their_spikes_and_then_go) {
         add_report(&commit, "a", START_MS + second * 1000, second == 100 ? 3010000 : 10000);
         if (second % 200 == 199)
             write_out(store, &commit, true);
-        maintain(store, &usual, START_MS);
+        maintain(store, &usual_retention, START_MS);
     }
     KBN_AUTO(kbn_series_free) kbn_series stepped = read_all(store, "a", KBN_SUMMARY_STEP_MS);
-    maintain(store, &usual, START_MS + 7 * DAY_MS - 1);
+    maintain(store, &usual_retention, START_MS + 7 * DAY_MS - 1);
     KBN_AUTO(kbn_series_free) kbn_series raw = read_all(store, "a", 0);
     assert_int_equal(raw.rows, 600);
-    maintain(store, &usual, START_MS + 8 * DAY_MS);
+    maintain(store, &usual_retention, START_MS + 8 * DAY_MS);
     KBN_AUTO(kbn_series_free) kbn_series kept = read_all(store, "a", 0);
     assert_same_series(&kept, &stepped);
     const kbn_column *rtt = kbn_series_find(&kept, "rtt_ms"), *probes = kbn_series_find(&kept, "sent");
@@ -180,7 +136,7 @@ TEST(old_samples_become_summaries_that_keep_their_spikes_and_then_go) {
     require(rtt->least[0] == 10000 && rtt->values[0] == 20000 && rtt->most[0] == 3010000);
     assert_int_equal(probes->values[1], 300 * 10000);
     assert_int_equal(kbn_store_get_status(store).reach.since_wall_ms, START_MS);
-    maintain(store, &usual, START_MS + 91 * DAY_MS);
+    maintain(store, &usual_retention, START_MS + 91 * DAY_MS);
     KBN_AUTO(kbn_series_free) kbn_series gone = read_all(store, "a", 0);
     assert_int_equal(gone.rows, 0);
     kbn_store_close(store);

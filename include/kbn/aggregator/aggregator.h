@@ -72,5 +72,8 @@ typedef bool kbn_event_visitor(void *context, const kbn_event *event);
 bool kbn_aggregator_read_events(kbn_aggregator *aggregator, uint64_t before, kbn_event_visitor *visit,
                                 void *context, kbn_error *err);
 
+/* Appends a copy of the catalog, which another thread can give to kbn_catalog_decode(). */
+void kbn_aggregator_copy_catalog(kbn_aggregator *aggregator, kbn_buffer *out);
+
 /* Returns how far back history reaches, and the store's size, as of the last commit. */
 kbn_history_reach kbn_aggregator_history_reach(const kbn_aggregator *aggregator);

@@ -21,6 +21,9 @@ typedef struct kbn_archive kbn_archive;
 kbn_archive *kbn_archive_open(const char *store, kbn_error *err);
 void kbn_archive_close(kbn_archive **archive); /* Accepts the address of NULL. */
 
+/* Returns the bytes for kbn_catalog_decode(), which last until the archive is closed. */
+kbn_cursor kbn_archive_catalog(const kbn_archive *archive);
+
 /* A visitor returns false to stop. */
 typedef bool kbn_histories_visitor(void *context, const kbn_histories *part);
 /* Visits history broker by broker, in parts of bounded size, oldest first. A NULL `query->link.from` means

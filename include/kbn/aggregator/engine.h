@@ -23,6 +23,7 @@ typedef struct {
     kbn_table past_alerts;
     kbn_routes *routes;
     uint64_t routes_version; /* This rises whenever a next hop changes. */
+    uint64_t reloads;        /* This rises whenever the mesh is replaced. */
     kbn_event_log events;
     kbn_settings settings;
     kbn_overrides overrides;

@@ -19,6 +19,9 @@ int64_t kbn_wall_ms(void);
 /* Returns the whole days from one time to another, rounded down, so that it is negative once that is past. */
 int64_t kbn_days_until(int64_t end_wall_ms, int64_t now_wall_ms);
 
+/* Returns when the month begins, by UTC, that is `ahead` months after the one of `wall_ms`. */
+int64_t kbn_month_start_ms(int64_t wall_ms, int ahead);
+
 /* This is returned by value, so `kbn_time_format(t).text` can be an argument. */
 typedef struct {
     char text[40];

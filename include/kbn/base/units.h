@@ -35,3 +35,5 @@ bool kbn_parse_switch(const char *text, bool *on, kbn_error *err);
 kbn_number_text kbn_duration_format(int64_t duration_ms);
 /* Writes a duration rounded for people, such as "4 s", "3 min" or "2 h 5 min". */
 kbn_number_text kbn_age_format(int64_t duration_ms);
+/* Does the same more closely for what is under an hour, such as "0.4 s" or "3 min 59 s". */
+kbn_number_text kbn_length_format(int64_t duration_ms);

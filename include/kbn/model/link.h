@@ -60,3 +60,5 @@ typedef struct {
 
 /* Names a link for people, as in "dublin -> paris" or "dublin -> paris (vpn)". */
 kbn_link_text kbn_link_describe(const kbn_link_key *key);
+/* Returns a key for a table, which no other three names have. NULL counts as "". */
+kbn_link_text kbn_link_index_of(const char *from, const char *to, const char *name);

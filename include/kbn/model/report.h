@@ -18,6 +18,12 @@ enum {
 #define KBN_MAX_INTERVAL_MS (INT64_C(366) * 86400 * 1000)
 #define KBN_NOT_GIVEN INT64_C(-1)
 
+/* Returns how long after a report its sender counts as silent: when it has missed three, with a little grace.
+ */
+static inline int64_t kbn_silent_after_ms(int64_t interval_ms) {
+    return 3 * interval_ms + KBN_MIN(interval_ms / 2, 1000);
+}
+
 typedef struct {
     const char *to;
     const char *name; /* Only a parallel link has a name. Others have NULL. */
