@@ -102,10 +102,11 @@ class Cost(NamedTuple):
 
 
 def sealed_bytes(data: Path, samples: int, links: int) -> float:
-    """Of a sample that has left the journal: whole pages of the chunks and their indexes."""
+    """Of a sample that has left the journal: whole pages of the chunks, the rollups and their indexes."""
     with closing(sqlite3.connect(data / "store.db")) as store:
         (unsealed,), = store.execute("SELECT count(*) FROM journal WHERE kind = 0")
-        (size,), = store.execute("SELECT sum(pgsize) FROM dbstat WHERE name LIKE 'chunks%'")
+        (size,), = store.execute(
+            "SELECT sum(pgsize) FROM dbstat WHERE name LIKE 'chunks%' OR name LIKE 'rollups%'")
     return float(size / (samples - unsealed * links))
 
 

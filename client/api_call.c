@@ -25,6 +25,8 @@ static bool is_success(const kbn_api_request *request, const kbn_http_answer *an
         return answer->status == 204;
     if (request->json)
         return strcmp(answer->type, "application/json") == 0;
+    if (request->csv)
+        return strcmp(answer->type, "text/csv") == 0;
     if (kbn_text_starts_with(request->path, "/api/v1/triples"))
         return strcmp(answer->type, "text/plain") == 0 || strcmp(answer->type, "text/turtle") == 0;
     return strcmp(answer->type, "application/xml") == 0;
@@ -35,6 +37,7 @@ static bool call_one(const kbn_api *api, const char *base, const kbn_api_request
     KBN_AUTO_BUFFER query = {0};
     kbn_buffer_add_text(&query, request->query ? request->query : "");
     kbn_form_add(&query, "format", request->json ? "json" : NULL);
+    kbn_form_add(&query, "format", request->csv ? "csv" : NULL);
     KBN_AUTO_FREE char *url = kbn_format("%s%s%s%s", base, request->path, query.size ? "?" : "", query.data);
     const char *content = request->xml ? request->xml : request->form;
     const char *headers[] = {request->xml ? "Content-Type: application/xml" : NULL, NULL};

@@ -187,6 +187,26 @@ paths:
           description: The document <history>
           content: {application/xml: {schema: {type: object, xml: {name: history}}}, application/json: {}}
         default: {$ref: "#/components/responses/error"}
+  /api/v1/availability:
+    get:
+      operationId: getAvailability
+      summary: Get time up, outages, round trips and loss over a range, by link or by label
+      x-role: viewer
+      parameters:
+        - {name: start, in: query, schema: {type: string}, description: "RFC 3339"}
+        - {name: end, in: query, schema: {type: string}, description: "RFC 3339; it is not included"}
+        - {name: range, in: query, schema: {type: string}, description: "A duration before the end; 30d by default"}
+        - {name: month, in: query, schema: {type: string}, description: "In place of those: last, this, or one such as 2026-03, by UTC"}
+        - {name: by, in: query, schema: {type: string}, description: "A label, or from, to or name"}
+        - {name: from, in: query, schema: {type: string}, description: "Only the links from this broker"}
+        - {name: to, in: query, schema: {type: string}, description: "Only the links to this broker"}
+        - {name: outages, in: query, schema: {type: string}, description: "true lists the outages instead"}
+        - {$ref: "#/components/parameters/format"}
+      responses:
+        "200":
+          description: The document <availability>
+          content: {application/xml: {schema: {type: object, xml: {name: availability}}}, application/json: {}, text/csv: {}}
+        default: {$ref: "#/components/responses/error"}
   /api/v1/events:
     get:
       operationId: getEvents

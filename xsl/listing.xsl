@@ -5,12 +5,15 @@
   <!-- Called on a panel that holds a listing, and its rows after that. -->
   <xsl:template name="table">
     <xsl:param name="title"/>
+    <xsl:param name="heading">
+      <xsl:call-template name="heading"><xsl:with-param name="title" select="$title"/></xsl:call-template>
+    </xsl:param>
     <xsl:param name="empty"/>
     <xsl:param name="controls"/>
     <xsl:param name="actions"/>
     <xsl:param name="row-actions" select="false()"/>
     <div class="head">
-      <xsl:call-template name="heading"><xsl:with-param name="title" select="$title"/></xsl:call-template>
+      <xsl:copy-of select="$heading"/>
       <xsl:apply-templates select="listing" mode="controls">
         <xsl:with-param name="controls" select="$controls"/>
       </xsl:apply-templates>
@@ -19,7 +22,7 @@
     <xsl:choose>
       <xsl:when test="listing/@total > 0">
         <!-- On a phone, the cells of a row that holds sentences go below each other. -->
-        <xsl:variable name="stacks" select="not(contains(' links brokers routes channels ', concat(' ', listing/@of, ' ')))"/>
+        <xsl:variable name="stacks" select="not(contains(' links brokers routes channels availability ', concat(' ', listing/@of, ' ')))"/>
         <div class="scroll{substring(' stacks', 1, 7 * $stacks)}{substring(' compact', 1, 8 * boolean(@compact))}">
           <table class="of-{listing/@of}">
             <thead>

@@ -20,7 +20,7 @@
         <script type="module" src="assets/portal.js"/>
       </head>
       <body class="page-{@name}">
-        <xsl:if test="panel and not(contains(' arrange portlets accounts account profile ', concat(' ', @name, ' ')))">
+        <xsl:if test="panel and not(contains(' arrange availability portlets accounts account profile ', concat(' ', @name, ' ')))">
           <xsl:attribute name="data-live"/>
         </xsl:if>
         <xsl:if test="@user"><xsl:call-template name="masthead"/></xsl:if>
@@ -41,7 +41,7 @@
       <nav aria-label="Pages">
         <xsl:call-template name="tabs">
           <xsl:with-param name="list">
-            <xsl:text>Overview Map Matrix Links Brokers Alerts Routes Flows Subscriptions Timeline Rules Console </xsl:text>
+            <xsl:text>Overview Map Matrix Links Brokers Alerts Routes Flows Subscriptions Timeline Availability Rules Console </xsl:text>
             <xsl:if test="@role = 'admin'">Accounts </xsl:if>
           </xsl:with-param>
         </xsl:call-template>

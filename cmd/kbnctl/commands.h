@@ -9,6 +9,7 @@
     COMMAND(status, "count the brokers, links and alerts") \
     COMMAND(links, "list links with their latest values") \
     COMMAND(alerts, "list firing and pending alerts") \
+    COMMAND(availability, "report time up, outages, delay and loss over a month or any range") \
     COMMAND(routes, "show routing tables") \
     COMMAND(query, "ask the network document in XPath") \
     COMMAND(watch, "print alerts and reroutes as they happen") \

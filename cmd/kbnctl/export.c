@@ -3,6 +3,7 @@
 
 #include "commands.h"
 #include "kbn/aggregator/archive.h"
+#include "kbn/aggregator/catalog.h"
 #include "kbn/base/clock.h"
 #include "kbn/base/text.h"
 
@@ -10,7 +11,8 @@ enum { FLUSH_BYTES = 64 << 10 };
 
 /* CSV starts with its columns' names, so one pass finds the columns and a second writes the rows. */
 typedef struct {
-    kbn_strings metrics;
+    kbn_strings metrics, label_names;
+    kbn_catalog catalog;
     bool of_brokers, summarised, xml, broken;
     const char *to;
     kbn_buffer out;
@@ -21,11 +23,21 @@ static bool is_wanted(const export *e, const kbn_link_history *link) {
            (!e->to || strcmp(e->to, link->key.to) == 0);
 }
 
+/* What was stored under a site's earlier name has the labels of today, as in the API. */
+static kbn_labels labels_of(const export *e, kbn_link_key key, kbn_arena *arena) {
+    key.from = kbn_catalog_present_name(&e->catalog, key.from);
+    if (key.kind == KBN_KIND_BROKER)
+        key.to = kbn_catalog_present_name(&e->catalog, key.to);
+    return kbn_catalog_labels(&e->catalog, &(kbn_grant){.role = KBN_ADMIN}, &key, arena);
+}
+
 static bool find_columns(void *context, const kbn_histories *part) {
     export *e = context;
     KBN_TABLE_EACH (kbn_link_history, link, part->links) {
         if (!is_wanted(e, link))
             continue;
+        KBN_AUTO(kbn_arena_free) kbn_arena arena = {0};
+        kbn_labels_add_names(labels_of(e, link->key, &arena), &e->label_names);
         e->summarised |= link->series.summarised;
         KBN_EACH (column, link->series.columns)
             if (!kbn_strings_has(&e->metrics, column->name))
@@ -72,7 +84,7 @@ static void add_subject(export *e, const kbn_link_key *key, kbn_link_state state
     add_field(e, "state", "", kbn_link_state_names[state], false);
 }
 
-static void add_row(export *e, const kbn_link_history *link, size_t row) {
+static void add_row(export *e, const kbn_link_history *link, kbn_labels labels, size_t row) {
     const kbn_series *series = &link->series;
     kbn_buffer_add_text(&e->out, e->xml ? "<sample" : "");
     add_field(e, "time", "", kbn_time_format(series->wall_ms[row]).text, true);
@@ -88,6 +100,8 @@ static void add_row(export *e, const kbn_link_history *link, size_t row) {
             add_value(e, *name, "_max", column && column->most ? column->most : values, row);
         }
     }
+    KBN_EACH (name, e->label_names)
+        add_field(e, *name, "", kbn_labels_get(labels, *name), false);
     kbn_buffer_truncate(&e->out, e->out.size - !e->xml);
     kbn_buffer_add_text(&e->out, e->xml ? "/>\n" : "\n");
 }
@@ -95,8 +109,10 @@ static void add_row(export *e, const kbn_link_history *link, size_t row) {
 static bool write_rows(void *context, const kbn_histories *part) {
     export *e = context;
     KBN_TABLE_EACH (kbn_link_history, link, part->links) {
+        KBN_AUTO(kbn_arena_free) kbn_arena arena = {0};
+        kbn_labels labels = labels_of(e, link->key, &arena);
         for (size_t row = 0; is_wanted(e, link) && row < link->series.rows && !e->broken; row++) {
-            add_row(e, link, row);
+            add_row(e, link, labels, row);
             if (e->out.size > FLUSH_BYTES)
                 flush(e);
         }
@@ -112,12 +128,17 @@ static void add_header(export *e) {
         if (e->summarised)
             kbn_buffer_printf(&e->out, ",%s_min,%s_max", *name, *name);
     }
+    KBN_EACH (name, e->label_names)
+        kbn_buffer_printf(&e->out, ",%s", *name);
     kbn_buffer_add_char(&e->out, '\n');
 }
 
 static bool write_all(export *e, const char *store, const kbn_history_query *query, kbn_error *err) {
     KBN_AUTO(kbn_archive_close) kbn_archive *archive = kbn_archive_open(store, err);
-    if (!archive || !kbn_archive_scan(archive, query, find_columns, e, err))
+    if (!archive)
+        return false;
+    kbn_catalog_decode(kbn_archive_catalog(archive), &e->catalog);
+    if (!kbn_archive_scan(archive, query, find_columns, e, err))
         return false;
     if (e->xml)
         kbn_buffer_add_text(&e->out, "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<history>\n");
@@ -167,6 +188,8 @@ int kbnctl_export(kbnctl *ctl, int argc, char **argv) {
     KBN_AUTO_FREE char *store = kbnctl_find_store(ctl, data, &err);
     bool written = store && write_all(&e, store, &query, &err);
     kbn_strings_free(&e.metrics);
+    kbn_strings_free(&e.label_names);
+    kbn_catalog_free(&e.catalog);
     kbn_buffer_free(&e.out);
     return written ? KBN_EXIT_OK : kbnctl_fail(ctl, &err);
 }

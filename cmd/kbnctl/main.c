@@ -26,7 +26,7 @@ int main(int argc, char **argv) {
     KBN_AUTO_BUFFER about = {0};
     kbn_buffer_add_text(&about, "Shows and steers a network of brokers. Each command has its own --help.\n");
     for (size_t i = 0; i < KBN_COUNT(commands); i++)
-        kbn_buffer_printf(&about, "\n  %-10s %s", commands[i].name, commands[i].summary);
+        kbn_buffer_printf(&about, "\n  %-13s %s", commands[i].name, commands[i].summary);
     kbn_command_line line = {.name = "kbnctl",
                              .synopsis = "[OPTIONS] COMMAND ...",
                              .about = about.data,

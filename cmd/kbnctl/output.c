@@ -91,6 +91,8 @@ static const char *cell_text(const char *value, kbnctl_cell_kind kind, int64_t n
     int64_t number;
     if (kind == KBNCTL_AGE && kbn_time_parse(value, &number, NULL))
         return kbn_arena_strdup(arena, kbn_age_format(llabs(now_ms - number)).text);
+    if (kind == KBNCTL_SECONDS && kbn_milli_parse(value, strlen(value), &number))
+        return kbn_arena_strdup(arena, kbn_length_format(number).text);
     if (kind == KBNCTL_BYTES && kbn_milli_parse(value, strlen(value), &number))
         return bytes_text((double)number / 1000, arena);
     if (kind == KBNCTL_NUMBER && kbn_milli_parse(value, strlen(value), &number)) {

@@ -6,9 +6,11 @@
 
 typedef enum {
     KBNCTL_TEXT,
-    KBNCTL_NUMBER, /* It is aligned right, with three significant digits or more. */
-    KBNCTL_AGE,    /* It is a time, shown as its distance from now. */
-    KBNCTL_BYTES,  /* It is shown in kB, MB or GB. */
+    KBNCTL_NUMBER,  /* It is aligned right, with three significant digits or more. */
+    KBNCTL_AGE,     /* It is a time, shown as its distance from now. */
+    KBNCTL_BYTES,   /* It is shown in kB, MB or GB. */
+    KBNCTL_EXACT,   /* It is aligned right, and is not rounded. */
+    KBNCTL_SECONDS, /* It is a number of seconds, shown as a duration. */
 } kbnctl_cell_kind;
 
 typedef struct {

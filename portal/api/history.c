@@ -14,10 +14,16 @@ typedef struct {
     const char *name, *suffix;
 } field;
 
+typedef struct {
+    kbn_history_query query;
+    kbn_history_labels labels; /* Only CSV has them. */
+} question;
+
 /* One link's part of the answer. */
 typedef struct {
     const kbn_link_history *link;
     KBN_ARRAY(const kbn_milli *) values; /* By field. An item is NULL or missing if the link lacks it. */
+    kbn_labels labels;
 } source;
 
 typedef struct {
@@ -30,6 +36,7 @@ typedef struct {
     KBN_ARRAY(field) fields;
     KBN_ARRAY(source) sources;
     KBN_ARRAY(row) rows;
+    kbn_strings label_names;
     bool summarised, named, of_broker;
 } answer;
 
@@ -39,6 +46,7 @@ static void answer_free(answer *a) {
     free(a->fields.items);
     free(a->sources.items);
     free(a->rows.items);
+    kbn_strings_free(&a->label_names);
 }
 
 static void add_field(answer *a, source *s, field wanted, const kbn_milli *values) {
@@ -89,6 +97,13 @@ static bool gather(answer *a, const kbn_histories *past, kbn_error *err) {
     if (a->sources.count > 1)
         KBN_SORT(a->rows, by_time);
     return true;
+}
+
+static void gather_labels(answer *a, const kbn_reader *reader, kbn_history_labels *labels) {
+    KBN_EACH (each, a->sources) {
+        each->labels = kbn_reader_history_labels_of(reader, labels, &each->link->key);
+        kbn_labels_add_names(each->labels, &a->label_names);
+    }
 }
 
 /* No name or value here needs an escape. A NULL value is absent. */
@@ -143,6 +158,8 @@ static void write_row(const answer *a, const row *r, kbn_buffer *out) {
         write_field(media, a->fields.items[i], value == KBN_NO_VALUE ? NULL : kbn_milli_format(value).text,
                     out);
     }
+    KBN_EACH (name, a->label_names)
+        write_text(media, *name, kbn_labels_get(r->source->labels, *name), out);
     static const char *const row_ends[] = {[KBN_XML] = "/>\n", [KBN_JSON] = "}", [KBN_CSV] = "\n"};
     kbn_buffer_add_text(out, row_ends[media]);
 }
@@ -152,6 +169,8 @@ static void write_csv_header(const answer *a, kbn_buffer *out) {
                       a->summarised ? ",samples" : "");
     KBN_EACH (column, a->fields)
         kbn_buffer_printf(out, ",%s%s", column->name, column->suffix);
+    KBN_EACH (name, a->label_names)
+        kbn_buffer_printf(out, ",%s", *name);
     kbn_buffer_add_char(out, '\n');
 }
 
@@ -170,12 +189,13 @@ static void write_opening(kbn_media media, const kbn_history_query *query, kbn_b
 
 static bool read_and_write(void *context, kbn_error *err) {
     kbn_request *request = context;
-    const kbn_history_query *query = request->state;
+    question *asked = request->state;
+    const kbn_history_query *query = &asked->query;
     KBN_AUTO(kbn_histories_free) kbn_histories past = {0};
     KBN_AUTO(answer_free) answer a = {.media = request->media, .of_broker = query->with_broker};
     if (!kbn_reader_read_histories(&request->reader, query, &past, err) || !gather(&a, &past, err))
         return false;
-
+    gather_labels(&a, &request->reader, &asked->labels);
     kbn_buffer *out = &request->output;
     if (request->media == KBN_CSV)
         write_csv_header(&a, out);
@@ -188,9 +208,14 @@ static bool read_and_write(void *context, kbn_error *err) {
     return true;
 }
 
+static void release(void *state) {
+    kbn_history_labels_free(&((question *)state)->labels);
+}
+
 bool kbn_get_history(kbn_request *request, kbn_error *err) {
     const kbn_fields *asked = &request->fields;
-    kbn_history_query *query = kbn_request_new_state(request, sizeof *query, NULL);
+    question *state = kbn_request_new_state(request, sizeof *state, release);
+    kbn_history_query *query = &state->query;
     query->end_wall_ms = kbn_wall_ms();
     if (!kbn_history_read_subject(&request->reader, asked, query, err) ||
         !kbn_fields_get_time(asked, "end", &query->end_wall_ms, err))
@@ -204,5 +229,7 @@ bool kbn_get_history(kbn_request *request, kbn_error *err) {
         return false;
     if (query->start_wall_ms > query->end_wall_ms)
         return kbn_fail(err, "start is after end");
+    if (request->media == KBN_CSV)
+        kbn_reader_copy_history_labels(&request->reader, &state->labels);
     return kbn_request_run_blocking(request, read_and_write, kbn_answer_output, request, err);
 }

@@ -1,4 +1,5 @@
 /* Serves /metrics in Prometheus' text format, in base units. */
+#include <ctype.h>
 #include <string.h>
 
 #include "api.h"
@@ -124,6 +125,40 @@ static void write_usage(writer *text) {
     add_bytes(text, KBN_MONTH_FORECAST, NULL);
     start_family(text, "kbn_link_monthly_budget_bytes", "The link's monthly_budget");
     add_bytes(text, KBN_MONTHLY_BUDGET, NULL);
+}
+
+/* Prometheus has no '-' or '.' in a name, and sets "job" and "instance" itself. Where two names come out the
+ * same, the first stays, because a repeated one would spoil the whole scrape. */
+static void add_info_sample(writer *text, const char *subject, kbn_labels labels) {
+    static const char *const taken[] = {"broker", "job", "instance"};
+    if (!labels.count)
+        return;
+    KBN_AUTO_BUFFER all = {0};
+    KBN_AUTO(kbn_strings_free) kbn_strings names = {0};
+    kbn_buffer_add_text(&all, subject);
+    KBN_EACH (label, labels) {
+        bool is_taken = kbn_word_find(taken, KBN_COUNT(taken), label->name) < KBN_COUNT(taken);
+        KBN_AUTO_FREE char *name = kbn_format("%s%s", is_taken ? "label_" : "", label->name);
+        for (char *at = name; *at; at++)
+            *at = isalnum((unsigned char)*at) ? *at : '_';
+        if (kbn_strings_has(&names, name))
+            continue;
+        kbn_strings_add(&names, name);
+        add_label(&all, name, label->value);
+    }
+    add_sample(text, kbn_buffer_text(&all), 1);
+}
+
+static void write_labels(writer *text) {
+    start_family(text, "kbn_link_info", "The link's labels from the mesh file");
+    KBN_EACH (each, text->links)
+        add_info_sample(text, each->labels, kbn_visible_link_labels(each->link));
+    start_family(text, "kbn_broker_info", "The broker's labels from the mesh file");
+    KBN_EACH_LISTED_BROKER (broker, text->reader) {
+        KBN_AUTO_BUFFER subject = {0};
+        add_label(&subject, "broker", kbn_visible_broker_name(broker));
+        add_info_sample(text, subject.data, kbn_visible_broker_facts(broker).labels);
+    }
 }
 
 static void write_links(writer *text) {
@@ -322,6 +357,7 @@ static bool write_metrics(void *context, kbn_buffer *out, kbn_error *err) {
     if (with_links)
         collect_links(&text, with_clients);
     write_links(&text);
+    write_labels(&text);
     write_usage(&text);
     write_brokers(&text);
     write_services(&text);

@@ -76,7 +76,9 @@ kbn_listing *kbn_listing_start(kbn_panel *panel, const kbn_listing_spec *spec, k
         return NULL;
     bool all = panel->request->media == KBN_CSV;
     listing.page = all ? 1 : (size_t)page;
-    listing.page_size = panel->compact ? KBN_ROWS_WHEN_COMPACT : KBN_ROWS_PER_PAGE;
+    listing.page_size = spec->rows_per_page ? spec->rows_per_page : KBN_ROWS_PER_PAGE;
+    if (panel->compact)
+        listing.page_size = KBN_ROWS_WHEN_COMPACT;
     if (all)
         listing.page_size = UINT32_MAX;
     listing.search = kbn_search_parse(kbn_fields_get(&panel->options, "q"));

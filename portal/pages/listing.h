@@ -29,6 +29,7 @@ typedef struct {
     const kbn_listing_column *columns;
     size_t column_count;
     const char *default_sort; /* A column's name, after "-" for descending order. */
+    size_t rows_per_page;     /* If it is 0, a page has KBN_ROWS_PER_PAGE. */
     /* Reads one cell into `value`, which starts absent. A text must last as long as the item. */
     void (*read)(void *context, const void *item, size_t column, kbn_value *value);
     void (*extend)(void *context, const void *item,

@@ -65,6 +65,12 @@ static void format_duration(const char *milliseconds, kbn_buffer *out) {
     kbn_buffer_add_text(out, kbn_age_format(strtoll(milliseconds, NULL, 10)).text);
 }
 
+static void format_length(const char *seconds, kbn_buffer *out) {
+    kbn_milli length_ms;
+    if (kbn_milli_parse(seconds, strlen(seconds), &length_ms))
+        kbn_buffer_add_text(out, kbn_length_format(length_ms).text);
+}
+
 /* Writes a short digest, by which the script knows a row again when the page is refreshed. */
 static void format_key(const char *identity, kbn_buffer *out) {
     uint64_t hash = kbn_hash_text(0, identity);
@@ -76,7 +82,8 @@ static const struct {
     const char *name;
     void (*format)(const char *text, kbn_buffer *out);
 } formats[] = {{"number", format_number}, {"url", format_url}, {"key", format_key},
-               {"moment", format_moment}, {"age", format_age}, {"duration", format_duration}};
+               {"moment", format_moment}, {"age", format_age}, {"duration", format_duration},
+               {"length", format_length}};
 
 /* kbn:number(TEXT) and the other formats. */
 static void call_format(xmlXPathParserContext *ctxt, int nargs) {

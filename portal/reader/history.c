@@ -60,6 +60,35 @@ bool kbn_reader_read_histories(const kbn_reader *reader, const kbn_history_query
     return read;
 }
 
+kbn_availability_snapshot kbn_reader_snapshot_for_availability(const kbn_reader *reader) {
+    return kbn_aggregator_snapshot_for_availability(reader->portal->aggregator);
+}
+
+bool kbn_reader_read_availability(const kbn_reader *reader, const kbn_availability_snapshot *snapshot,
+                                  const kbn_availability_query *query, kbn_availability *availability,
+                                  kbn_error *err) {
+    return kbn_aggregator_read_availability(reader->portal->aggregator, snapshot, reader->grant, query,
+                                            availability, err);
+}
+
+void kbn_reader_copy_history_labels(const kbn_reader *reader, kbn_history_labels *labels) {
+    kbn_aggregator_copy_catalog(reader->portal->aggregator, &labels->bytes);
+}
+
+kbn_labels kbn_reader_history_labels_of(const kbn_reader *reader, kbn_history_labels *labels,
+                                        const kbn_link_key *key) {
+    if (!labels->is_decoded)
+        kbn_catalog_decode(kbn_cursor_of(&labels->bytes), &labels->catalog);
+    labels->is_decoded = true;
+    return kbn_catalog_labels(&labels->catalog, reader->grant, key, &labels->arena);
+}
+
+void kbn_history_labels_free(kbn_history_labels *labels) {
+    kbn_catalog_free(&labels->catalog);
+    kbn_buffer_free(&labels->bytes);
+    kbn_arena_free(&labels->arena);
+}
+
 static int64_t history_since_wall_ms(const kbn_reader *reader) {
     return kbn_aggregator_history_reach(reader->portal->aggregator).since_wall_ms;
 }

@@ -123,6 +123,10 @@ const kbn_link_key *kbn_visible_link_key(const kbn_visible_link *link) {
     return &link_of(link)->key;
 }
 
+kbn_labels kbn_visible_link_labels(const kbn_visible_link *link) {
+    return kbn_labels_of(link_of(link)->from, &link_of(link)->key);
+}
+
 const kbn_uuid *kbn_visible_link_id(const kbn_visible_link *link) {
     return &link_of(link)->id;
 }

@@ -64,6 +64,7 @@ bool kbn_fail_no_link(const kbn_link_key *key, kbn_error *err);
 
 KBN_NONNULL const kbn_link_key *kbn_visible_link_key(const kbn_visible_link *link);
 KBN_NONNULL const kbn_uuid *kbn_visible_link_id(const kbn_visible_link *link);
+kbn_labels kbn_visible_link_labels(const kbn_visible_link *link);
 /* Returns the name of the broker at the far end, or NULL for a link to a client. */
 const char *kbn_visible_link_target(const kbn_visible_link *link);
 kbn_link_state kbn_visible_link_state(const kbn_visible_link *link);

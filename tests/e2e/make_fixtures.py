@@ -31,6 +31,9 @@ stock_rules = off
 keep_samples = 1d
 [notify]
 webhook = {URLS["hook"]}/
+[broker a]
+host = a.invalid
+label.region = west
 [rule slow]
 when = //link[@rtt_ms > 100]
 clear = @rtt_ms < 80
@@ -113,7 +116,8 @@ def make_store(stage, home):
         told.append(next(resumed))
     history = [f"history?from=a&to={to}&start=2026-02-01T00:00:00Z"
                for to in ("meter", "b", "Z%C3%BCrich+%26+%22%3Cx%3E%22")]
-    paths = ["network", "alerts", "routes", "overrides", "rules", "tokens", "users", *history]
+    paths = ["network", "alerts", "routes", "overrides", "rules", "tokens", "users", *history,
+             "availability?start=2026-02-26T00:00:00Z&end=2026-03-01T11:55:00Z"]
     expected = {"answers": {path: aggregator.read(f"/api/v1/{path}") for path in paths}, **secrets,
                 "first_event": first_event, "events": told, "last_report": last_report,
                 "overview": page(aggregator, "/").xpath("//*[contains(@class, 'authored')]/p/text()"),

@@ -129,8 +129,8 @@ def all_events(aggregator, token):
 
 def without_chance(text):
     """Takes out ids, times and coordinates, in which any digits occur."""
-    return re.sub(r'[0-9a-f-]{12,}|T[\d:.]+Z| (d|x\d?|y\d?|cx|cy|duration_ms|firing_ms)="[^"]*"|\b\d+:', "",
-                  text)
+    names = r"d|x\d?|y\d?|cx|cy|duration_ms|firing_ms|up_s|unknown_s|unknown_pct"
+    return re.sub(rf'[0-9a-f-]{{12,}}|T[\d:.]+Z| ({names})="[^"]*"|\b\d+:', "", text)
 
 
 def everything_shown(aggregator, token):

@@ -19,7 +19,7 @@ AXE = ROOT / "build-tools/node_modules/axe-core/axe.min.js"
 PAGES = ["", "map?from=dublin&to=paris", "matrix", "links", "link?from=dublin&to=paris", "brokers",
          "broker?name=dublin", "alerts", "overrides", "act?do=drain&from=london", "routes", "subscriptions",
          "kbn-table", "channels", "rules", "rule?name=mine&draft=on&when=//link", "timeline", "flows",
-         "deliveries",
+         "deliveries", "availability", "availability?by=from&month=this",
          "console?xpath=//link", "arrange", "portlets", "accounts", "account?kind=token", "profile",
          "sign-in"]
 

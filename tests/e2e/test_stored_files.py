@@ -41,6 +41,7 @@ def known(now, then):
 
 
 def assert_store_is_whole(aggregator, expected):
+    assert_availability_is_that_of_the_samples(aggregator, expected)
     for path, then in expected["answers"].items():
         assert known(aggregator.read(f"/api/v1/{path}"), then) == then, path
     overview = page(aggregator, "/").xpath("//*[contains(@class, 'authored')]/p/text()")
@@ -52,6 +53,20 @@ def assert_store_is_whole(aggregator, expected):
     assert visitor.request("GET", "/api/v1/network").xml.xpath("broker/@id") == ["a"]
     assert aggregator.post_report(expected["last_report"]).status == 204
     assert len(aggregator.samples()) == 1, "a repeat counts once"
+
+
+def assert_availability_is_that_of_the_samples(aggregator, expected):
+    """The link has 70 samples that have become summaries, and 70 that are sealed. They are 10 s apart."""
+    samples = next(answer for path, answer in expected["answers"].items() if "to=Z" in path)["samples"]
+    sealed = [each for each in samples if each["time"].startswith("2026-03-01T10")]
+    start, end = sealed[0]["time"], sealed[-1]["time"]
+    link, = aggregator.get("/api/v1/availability", start=start, end=end, format="json").json["links"]
+    assert link["down_s"] == 10 * [each["state"] for each in sealed[:-1]].count("down") > 0
+    assert (link["unknown_pct"], link["rtt_p95_ms"]) == (0, 7)
+    link, = aggregator.read("/api/v1/availability", start=samples[0]["time"], end=start)["links"]
+    assert link["up_s"] > 0 < link["down_s"] and link["rtt_p50_ms"] == 7
+    is_of_format_1 = not any(path.startswith("availability") for path in expected["answers"])
+    assert link.get("rough", False) == is_of_format_1
 
 
 def test_a_store(stage):

@@ -44,6 +44,7 @@ def test_the_aggregator_stores_plans_reads_and_reloads_at_once(start_aggregator)
     def read_pages(turn):
         page(aggregator, "/link", from_="a", to="z")
         page(aggregator, "/timeline")
+        page(aggregator, "/availability")
 
     def backtest(turn):
         assert int(aggregator.get("/api/v1/backtest", when="//link[@rtt_ms > 100]").xml.get("samples")) > 0

@@ -19,7 +19,7 @@ ROLES = {
 TYPED = {"name": "new", "from": "dublin", "to": "paris", "when": "//link", "xpath": "//link",
          "password": PASSWORD, "current_password": PASSWORD}
 # Addresses that differ only in the values of these lead to the same kind of view.
-ANY_VALUE = {"start", "end", "range", "sort", "page", "type", "metric"}
+ANY_VALUE = {"start", "end", "range", "sort", "page", "type", "metric", "month"}
 
 
 @pytest.fixture

@@ -35,7 +35,7 @@ typedef struct {
     const char *method; /* The default is POST with a form or XML, and GET without. */
     const char *path;   /* such as "/api/v1/alerts" */
     const char *query, *form, *xml;
-    bool json; /* This asks for the answer as JSON. */
+    bool json, csv; /* These ask for the answer in that format. */
 } kbn_api_request;
 
 /* Asks each aggregator in turn until one answers, and appends the answer to `body`, which may be NULL. */
