@@ -99,14 +99,14 @@ class Cost(NamedTuple):
     cpu_us: float
     megabytes: float
     disk_bytes: float
+    rollup_bytes: float = 0
 
 
-def sealed_bytes(data: Path, samples: int, links: int) -> float:
-    """Of a sample that has left the journal: whole pages of the chunks, the rollups and their indexes."""
+def sealed_bytes(data: Path, table: str, samples: int, links: int) -> float:
+    """Of a sample that has left the journal: whole pages of the table and its indexes."""
     with closing(sqlite3.connect(data / "store.db")) as store:
         (unsealed,), = store.execute("SELECT count(*) FROM journal WHERE kind = 0")
-        (size,), = store.execute(
-            "SELECT sum(pgsize) FROM dbstat WHERE name LIKE 'chunks%' OR name LIKE 'rollups%'")
+        (size,), = store.execute("SELECT total(pgsize) FROM dbstat WHERE name LIKE ?", [f"{table}%"])
     return float(size / (samples - unsealed * links))
 
 
@@ -120,8 +120,11 @@ def cost_of(name: str, protocol: str, brokers: int = BROKERS, links: int = LINKS
         server.program.child.terminate()
         usage = os.wait4(server.program.child.pid, 0)[2]
         disk = sum(path.stat().st_size for path in server.data.rglob("*") if path.is_file())
-        return Cost((usage.ru_utime + usage.ru_stime) / samples * 1e6, megabytes,
-                    sealed_bytes(server.data, samples, links) if name == "kbn" else disk / samples)
+        cpu_us = (usage.ru_utime + usage.ru_stime) / samples * 1e6
+        if name != "kbn":
+            return Cost(cpu_us, megabytes, disk / samples)
+        return Cost(cpu_us, megabytes, sealed_bytes(server.data, "chunks", samples, links),
+                    sealed_bytes(server.data, "rollups", samples, links))
 
 
 def compare(table: Table, what: str, unit: str, ours: float, peer: str, theirs: float, most: float) -> None:
@@ -131,15 +134,16 @@ def compare(table: Table, what: str, unit: str, ours: float, peer: str, theirs: 
 
 def cost(table: Table) -> None:
     """Ours runs right before each peer, since a virtual machine's speed drifts."""
-    disk_bytes = 0.0
+    disk_bytes = rollup_bytes = 0.0
     for name, program, protocol in (("VictoriaMetrics, Influx lines", "victoria-metrics", "influx"),
                                     ("VictoriaMetrics, remote write", "victoria-metrics", "remote-write"),
                                     ("Prometheus, remote write", "prometheus", "remote-write")):
         ours, peer = cost_of("kbn", "kbn"), cost_of(program, protocol)
         compare(table, "CPU a sample", "µs", ours.cpu_us, name, peer.cpu_us, 1 / 3)
         compare(table, "Peak memory", "MB", ours.megabytes, name, peer.megabytes, 1 / 3)
-        disk_bytes = max(disk_bytes, ours.disk_bytes)
+        disk_bytes, rollup_bytes = max(disk_bytes, ours.disk_bytes), max(rollup_bytes, ours.rollup_bytes)
     table.row(disk_bytes <= 12, "Disk a sample, sealed", f"{disk_bytes:.1f} B", "", "", "≤ 12 B")
+    compare(table, "Its part of the rollups", "B", rollup_bytes, "the sample", disk_bytes, 0.1)
 
 
 def milliseconds_until(server: Server, broker: str, links: str, wanted: bytes) -> float:

@@ -90,6 +90,7 @@
         <xsl:for-each select="reverse"><a class="button" href="link?{kbn:link()}">⇄ Other direction</a></xsl:for-each>
         <xsl:if test="link/@kind = 'broker'">
           <xsl:if test="not(@hides_routes)"><a class="button" href="map?from={kbn:url(@from)}&amp;to={kbn:url(@to)}">Route</a></xsl:if>
+          <a class="button" href="availability?from={kbn:url(@from)}&amp;to={kbn:url(@to)}">Availability</a>
           <xsl:if test="@may_steer"><a class="button" href="act?do=drain&amp;{kbn:link()}">Drain</a></xsl:if>
         </xsl:if>
         <xsl:if test="link and @role != 'viewer'"><a class="button" href="act?do=silence&amp;{kbn:link()}">Silence</a></xsl:if>

@@ -36,7 +36,7 @@ static int by_time(const void *left, const void *right) {
 static void add_changes(sweep *s, uint32_t link) {
     const kbn_timeline_spans *spans = s->links[link].spans;
     for (size_t i = 0; i < spans->count; i++) {
-        const kbn_span *span = &spans->items[i];
+        const kbn_phase_span *span = &spans->items[i];
         KBN_APPEND(s->changes, (phase_change){.wall_ms = span->start_ms, .link = link, .phase = span->phase});
         if (i + 1 == spans->count || span[1].start_ms > span->end_ms)
             KBN_APPEND(s->changes,
@@ -149,15 +149,16 @@ static void split_silence(const site_state *site, kbn_timeline_spans *spans) {
     kbn_timeline_spans out = {0};
     size_t next = 0;
     KBN_EACH (span, *spans) {
-        kbn_span rest = *span;
+        kbn_phase_span rest = *span;
         for (; span->phase == KBN_PHASE_SILENT && next < site->cut_off.count; next++) {
             const kbn_time_range *range = &site->cut_off.items[next];
-            kbn_span cut = {.start_ms = KBN_MAX(range->start_ms, rest.start_ms),
-                            .end_ms = KBN_MIN(range->end_ms, rest.end_ms),
-                            .phase = KBN_PHASE_CUT_OFF};
+            kbn_phase_span cut = {.start_ms = KBN_MAX(range->start_ms, rest.start_ms),
+                                  .end_ms = KBN_MIN(range->end_ms, rest.end_ms),
+                                  .phase = KBN_PHASE_CUT_OFF};
             if (cut.start_ms < cut.end_ms) {
                 kbn_spans_add(
-                    &out, (kbn_span){.start_ms = rest.start_ms, .end_ms = cut.start_ms, .phase = rest.phase});
+                    &out,
+                    (kbn_phase_span){.start_ms = rest.start_ms, .end_ms = cut.start_ms, .phase = rest.phase});
                 kbn_spans_add(&out, cut);
                 rest.start_ms = cut.end_ms;
             }

@@ -127,10 +127,10 @@ void kbn_runs_join(kbn_report_runs *reports, kbn_state_runs *const *links, size_
     free(full_times.items);
 }
 
-void kbn_spans_add(kbn_timeline_spans *spans, kbn_span span) {
+void kbn_spans_add(kbn_timeline_spans *spans, kbn_phase_span span) {
     if (span.end_ms <= span.start_ms)
         return;
-    kbn_span *last = spans->count ? &spans->items[spans->count - 1] : NULL;
+    kbn_phase_span *last = spans->count ? &spans->items[spans->count - 1] : NULL;
     if (last && last->phase == span.phase && last->end_ms == span.start_ms)
         last->end_ms = span.end_ms;
     else
@@ -148,7 +148,7 @@ int64_t kbn_spans_time_up(const kbn_timeline_spans *spans, kbn_time_range range)
     }
     int64_t up_ms = 0;
     for (; low < spans->count && spans->items[low].start_ms < range.end_ms; low++) {
-        const kbn_span *span = &spans->items[low];
+        const kbn_phase_span *span = &spans->items[low];
         int64_t length_ms = KBN_MIN(span->end_ms, range.end_ms) - KBN_MAX(span->start_ms, range.start_ms);
         if (span->phase == KBN_PHASE_UP && length_ms > 0)
             up_ms += length_ms;
@@ -191,10 +191,10 @@ void kbn_runs_to_spans(const kbn_report_runs *reports, const kbn_state_runs *lin
             int64_t next_ms = index + 1 < reports->count ? reports->items[index + 1].first_ms : KBN_NEVER;
             int64_t until_ms = KBN_MIN(next_ms, end_ms), silent_ms = heard_until(reports, index, now_wall_ms);
             silent_ms = KBN_MAX(at_ms, KBN_MIN(silent_ms, until_ms));
-            kbn_spans_add(spans,
-                          (kbn_span){.start_ms = at_ms, .end_ms = silent_ms, .phase = (kbn_phase)run->state});
-            kbn_spans_add(spans,
-                          (kbn_span){.start_ms = silent_ms, .end_ms = until_ms, .phase = KBN_PHASE_SILENT});
+            kbn_spans_add(spans, (kbn_phase_span){
+                                     .start_ms = at_ms, .end_ms = silent_ms, .phase = (kbn_phase)run->state});
+            kbn_spans_add(spans, (kbn_phase_span){
+                                     .start_ms = silent_ms, .end_ms = until_ms, .phase = KBN_PHASE_SILENT});
             at_ms = until_ms;
         }
     }

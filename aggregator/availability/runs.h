@@ -51,12 +51,12 @@ typedef struct {
 typedef struct {
     int64_t start_ms, end_ms;
     kbn_phase phase;
-} kbn_span;
+} kbn_phase_span;
 /* A timeline's spans rise and do not overlap. The link is absent between them. */
-typedef KBN_ARRAY(kbn_span) kbn_timeline_spans;
+typedef KBN_ARRAY(kbn_phase_span) kbn_timeline_spans;
 
 /* Appends a span, unless it is empty. It joins one of the same phase that it touches. */
-void kbn_spans_add(kbn_timeline_spans *spans, kbn_span span);
+void kbn_spans_add(kbn_timeline_spans *spans, kbn_phase_span span);
 /* Returns for how much of the range the link was up. */
 int64_t kbn_spans_time_up(const kbn_timeline_spans *spans, kbn_time_range range);
 
