@@ -53,7 +53,8 @@ def fill(server: Server, first: int, interval: int) -> None:
 
 def stored_bytes(server: Server, table: str) -> int:
     with closing(sqlite3.connect(f"file:{server.data}/store.db?mode=ro", uri=True)) as store:
-        return int(store.execute("SELECT sum(pgsize) FROM dbstat WHERE name LIKE ?", [f"{table}%"]).fetchone()[0])
+        (size,), = store.execute("SELECT sum(pgsize) FROM dbstat WHERE name LIKE ?", [f"{table}%"])
+    return int(size)
 
 
 def longest_wait_ms(server: Server, path: str) -> float:

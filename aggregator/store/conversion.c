@@ -81,11 +81,13 @@ static void add_summary(kbn_rollup_builder *builder, const kbn_series *series, s
         sample->values.present &= ~KBN_METRIC_BIT(KBN_LOSS);
         add_sample(builder, series->wall_ms[row], down_ms, sample);
     }
-    if (down_ms >= KBN_SUMMARY_STEP_MS)
-        return;
-    if (down_ms || kbn_values_has(&sample->values, KBN_RTT))
-        sample->state = KBN_LINK_UP;
-    add_sample(builder, series->wall_ms[row] + down_ms, KBN_SUMMARY_STEP_MS - down_ms, sample);
+    if (down_ms < KBN_SUMMARY_STEP_MS) {
+        if (down_ms || kbn_values_has(&sample->values, KBN_RTT))
+            sample->state = KBN_LINK_UP;
+        add_sample(builder, series->wall_ms[row] + down_ms, KBN_SUMMARY_STEP_MS - down_ms, sample);
+    }
+    /* This closes the five minutes, so that even one missing summary is a silence. */
+    add_sample(builder, series->wall_ms[row] + KBN_SUMMARY_STEP_MS - 1, 1, sample);
 }
 
 static void convert_chunk(conversion *c, const kbn_series *series, const char *to, const char *name) {

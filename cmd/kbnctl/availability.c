@@ -65,7 +65,7 @@ static int print_table(const kbnctl *ctl, const kbn_api_request *request, bool l
     const char *unlabelled = kbn_element_get(answer, "unlabelled"),
                *all = kbn_element_get(answer, "outage_count");
     int64_t count;
-    fflush(stdout);
+    (void)fflush(stdout); /* The notes follow the table. main() reports a failure to write. */
     if (unlabelled && kbn_parse_integer(unlabelled, 1, INT64_MAX, &count, NULL))
         fprintf(stderr, "Links without that label are left out: %lld.\n", (long long)count);
     int64_t listed = (int64_t)xmlChildElementCount(answer);

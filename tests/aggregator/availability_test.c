@@ -436,8 +436,9 @@ TEST(history_of_format_1_gives_rough_figures_and_is_converted_across_restarts) {
     const char *folder = scratch_folder();
     kbn_store *store = open_store(folder);
     kbn_store_batch commit = {0};
-    for (int64_t second = 0; second < 600; second++)
-        add_sample(&commit, second * SECOND, SECOND, second >= 100 && second < 137 ? -1 : 20000);
+    for (int64_t second = 0; second < 1200; second++)
+        if (second < 600 || second >= 900)
+            add_sample(&commit, second * SECOND, SECOND, second >= 100 && second < 137 ? -1 : 20000);
     expire_samples(store, &commit);
     for (int64_t second = 0; second < 3600; second++) {
         add_sample(&commit, 29 * DAY_MS + second * SECOND, SECOND,
@@ -462,9 +463,9 @@ TEST(history_of_format_1_gives_rough_figures_and_is_converted_across_restarts) {
     add_sample(&commit, 29 * DAY_MS + HOUR, HOUR, 40000);
     write_out(store, &commit, true);
     maintain(store, &usual_retention, EXPIRED_MS + 10 * DAY_MS);
-    kbn_availability_row summaries = ask(store, 0, 10 * MINUTE),
+    kbn_availability_row summaries = ask(store, 0, 20 * MINUTE),
                          samples = ask(store, 29 * DAY_MS, 29 * DAY_MS + HOUR);
-    require(summaries.is_rough && summaries.outages == 1 && summaries.unknown_ms == 0);
+    require(summaries.is_rough && summaries.outages == 1 && summaries.unknown_ms == 5 * MINUTE);
     assert_in_range(summaries.down_ms, 36900, 37100);
     assert_int_equal(summaries.rtt[0], 20000);
     require(samples.is_rough && samples.outages == 1 && samples.up_pct == 90000 && samples.rtt[2] == 30000);

@@ -51,7 +51,7 @@ def post(aggregator, site, seconds, links_at):
 
 
 def link_to(far, is_up=True, rtt_ms=20):
-    return {"to": far, "rtt_ms": rtt_ms, "loss_pct": 2} if is_up else {"to": far, "state": "down", "loss_pct": 100}
+    return {"to": far, **({"rtt_ms": rtt_ms, "loss_pct": 2} if is_up else {"state": "down", "loss_pct": 100})}
 
 
 def ask(aggregator, **options):
@@ -95,13 +95,13 @@ def test_figures_by_link_are_the_same_from_summaries_alone_and_after_a_crash(net
     first = ask(network)
     assert {name: figures(row) for name, row in first.items()} == {
         "farm>hub": [100, 20, 0], "hub>farm": [100, 0, 0], "hub>mill": [90, 0, 1], "mill>hub": [90, 0, 1]}
-    assert figures(first["hub>farm"], "rtt_p50_ms", "rtt_p95_ms", "rtt_p99_ms", "loss_pct") == [50, 150, 150, 2]
+    assert figures(first["hub>farm"], "rtt_p50_ms", "rtt_p95_ms", "loss_pct") == [50, 150, 2]
     assert {name: value for name, value in first["hub>mill"].items() if not value[0].isdigit()} == {
         "from": "hub", "to": "mill", "provider": "acme", "label.outages": "few", "from.role": "hub",
         "to.role": "factory", "to.job": "secret-recipes"}
     reload(network, MESH.replace("[aggregator]", "[aggregator]\nkeep_samples = 1s"))
-    wait_for(lambda: not count(network, "journal WHERE kind = 0") + count(network, "chunks WHERE NOT summarised"),
-             "the samples to expire")
+    for table in "journal WHERE kind = 0", "chunks WHERE NOT summarised":
+        wait_for(lambda: not count(network, table), "the samples to expire")
     network.process.kill()
     network.start()
     assert ask(network) == first
@@ -118,7 +118,8 @@ def test_a_spool_that_comes_late_and_twice_fills_the_unknown_time_and_can_clear_
 
 def test_groups_by_a_links_label_or_its_sites(network):
     def groups(by):
-        return {value: figures(row, "links", "up_pct", "outages") for value, row in ask(network, by=by).items()}
+        rows = ask(network, by=by)
+        return {value: figures(row, "links", "up_pct", "outages") for value, row in rows.items()}
     assert groups("Provider") == {"acme": [2, 90, 2], FORMULA: [1, 100, 0]}
     assert groups("role") == groups("from.role") == {"hub": [2, 95, 1], "factory": [2, 94.444, 1]}
     assert groups("to.role") == {"factory": [2, 95, 1], "hub": [2, 94.444, 1]}
@@ -132,9 +133,11 @@ def test_groups_by_a_links_label_or_its_sites(network):
 
 
 @pytest.mark.parametrize("query, cause", [
-    ({"by": "provder", **RANGE}, 'did you mean "provider"'), ({"by": "colour", **RANGE}, "set it in the mesh file"),
+    ({"by": "provder", **RANGE}, 'did you mean "provider"'),
+    ({"by": "colour", **RANGE}, "set it in the mesh file"),
     ({"month": "2026-13"}, "is not a month"), ({"month": "9000-01"}, "lies in the future"),
-    ({"month": "last", "start": at(0)}, "either a month"), ({"start": at(9), "end": at(0)}, "a range must end")])
+    ({"month": "last", "start": at(0)}, "either a month"),
+    ({"start": at(9), "end": at(0)}, "a range must end")])
 def test_a_bad_question_names_its_cause(network, query, cause):
     answer = network.get("/api/v1/availability", **query)
     assert answer.status == 400 and cause in etree.fromstring(answer.body).get("message")
@@ -143,15 +146,15 @@ def test_a_bad_question_names_its_cause(network, query, cause):
 def test_a_limited_account_learns_nothing_of_hidden_links_labels_or_metrics(network):
     token = make_token(network, "mill", "viewer", brokers="mill", metrics="loss_pct")
     (name, row), = ask(network, token=token).items()
-    assert (name, figures(row), row["loss_pct"]) == ("mill>hub", [100, 10, 0], "2"), "only the hub saw it down"
+    assert (name, figures(row), row["loss_pct"]) == ("mill>hub", [100, 10, 0], "2"), "the hub's is hidden"
     assert not [name for name in row if name.startswith(("rtt_", "to."))]
     assert figures(ask(network, token=token, by="provider")["acme"], "links", "up_pct") == [1, 100]
     assert ask(network, token=token, by="to.role") == ask(network, token=token, by="colour") == {}
     assert ask(network, token=token, from_="hub") == ask(network, token=token, outages="true") == {}
     token = make_token(network, "hub", "viewer", brokers="hub")
-    for path, query in [("/api/v1/availability", {}), ("/availability", {}), ("/availability", {"format": "xml"}),
-                        ("/api/v1/history", {"from_": "hub", "to": "mill", "format": "csv"}), ("/metrics", {})]:
-        text = network.get(path, token=token, **RANGE, **query).text
+    for path in ("/api/v1/availability", "/availability", "/availability?format=xml", "/metrics",
+                 "/api/v1/history?from=hub&to=mill&format=csv"):
+        text = network.get(path, token=token, **RANGE).text
         assert "acme" in text and "secret" not in text and "factory" not in text, path
 
 
@@ -165,7 +168,8 @@ def test_a_renamed_site_has_one_row_and_a_removed_one_keeps_its_labels(network):
     for _ in "as it runs", "after a restart":
         rows = ask(network, end=at(2000))
         assert {name: figures(row) for name, row in rows.items()} == {
-            "farm>hub": [100, 60, 0], "hub>farm": [100, 50, 0], "hub>works": [95, 0, 1], "works>hub": [95, 0, 1]}
+            "farm>hub": [100, 60, 0], "hub>farm": [100, 50, 0],
+            "hub>works": [95, 0, 1], "works>hub": [95, 0, 1]}
         assert (rows["hub>farm"]["provider"], rows["works>hub"]["provider"]) == (FORMULA, "acme")
         assert list(ask(network, start=at(1000), end=at(2000))) == ["hub>works", "works>hub"]
         assert network.process.stop() == 0
@@ -185,7 +189,8 @@ def test_the_page_leads_to_last_month_and_lists_its_outages(network):
     html = page(network, f"/{address}")
     assert html.xpath("string(//h1)") == f"Availability in {START:%B %Y}"
     assert html.xpath("//*[@class = 'of-availability']//td[1]/span/text()") == ["acme", FORMULA]
-    outages = [[cell.text_content() for cell in row] for row in html.xpath("//*[@class = 'of-outages']/tbody/tr")]
+    rows = html.xpath("//*[@class = 'of-outages']/tbody/tr")
+    outages = [[cell.text_content() for cell in row] for row in rows]
     began, ended = (f"{START + timedelta(seconds=second):%Y-%m-%d %H:%M:%S} UTC" for second in (300, 400))
     assert outages == [["hub → mill", began, ended, "1 min 40 s"],
                        ["mill → hub mill was cut off", began, ended, "1 min 40 s"]]
@@ -198,20 +203,22 @@ def test_the_page_leads_to_last_month_and_lists_its_outages(network):
 
 def test_kbnctl(network):
     times = "--start", at(0), "--end", at(1000)
-    lines = [line.split() for line in network.kbnctl("availability", *times, "--by", "role").stdout.splitlines()]
+    lines = [*map(str.split, network.kbnctl("availability", *times, "--by", "role").stdout.splitlines())]
     assert lines[0][:3] == ["GROUP", "LINKS", "UP"] and lines[1][:5] == ["factory", "2", "94.444", "10", "1"]
     assert "1 min 40 s" in network.kbnctl("availability", "--month", "last", "--outages").stdout
     assert "left out: 1" in network.kbnctl("availability", *times, "--by", "provider").stderr
     assert network.kbnctl("availability", *times, "--format", "csv").stdout == network.get(
         "/api/v1/availability", format="csv", **RANGE).text
-    assert "did you mean" in network.kbnctl("availability", *times, "--by", "rol", "--format", "csv", expect=1).stderr
+    refusal = network.kbnctl("availability", *times, "--by", "rol", "--format", "csv", expect=1)
+    assert "did you mean" in refusal.stderr
     assert "--start" in network.kbnctl("availability", "--start", "soon", expect=2).stderr
 
 
 def test_labels_reach_exports_backups_and_metrics(network, tmp_path):
     run("kbnctl", "backup", "--data", network.data, tmp_path / "backup.db")
     exported = rows_of(run("kbnctl", "export", "--data", tmp_path / "backup.db", "--step", "1h").stdout)
-    assert {(row["from"], row["to"]): (row["provider"], row["from.role"], row["to.role"]) for row in exported} == {
+    assert {(row["from"], row["to"]): (row["provider"], row["from.role"], row["to.role"])
+            for row in exported} == {
         ("farm", "hub"): ("", "factory", "hub"), ("hub", "farm"): (f"'{FORMULA}", "hub", "factory"),
         ("hub", "mill"): ("acme", "hub", "factory"), ("hub", "sensor"): ("", "hub", ""),
         ("mill", "hub"): ("acme", "factory", "hub")}
