@@ -282,6 +282,15 @@ static void read_broker_field(int field, const kbn_broker *broker, kbn_value *va
     }
 }
 
+static const char *service_note_of(const kbn_service *service, int note) {
+    if (service->notes[note])
+        return service->notes[note];
+    if (note == KBN_SERVICE_REASON && service->state == KBN_SERVICE_DOWN)
+        return "reported as down";
+    bool has_lost = kbn_service_has(service, KBN_BRIDGES_DOWN) && service->of[KBN_BRIDGES_DOWN];
+    return note == KBN_SERVICE_LOST_BRIDGES && has_lost ? "the broker does not name them" : NULL;
+}
+
 static void read_service(kbn_attribute attribute, const kbn_service *service, kbn_value *value) {
     if (!service)
         return;
@@ -293,10 +302,7 @@ static void read_service(kbn_attribute attribute, const kbn_service *service, kb
         bool present = kbn_service_get(service, attribute.name, &number);
         set_number(value, present, number);
     } else if (attribute.origin == SERVICE_NOTE) {
-        const char *note = service->notes[attribute.index];
-        bool lacks_reason =
-            !note && attribute.index == KBN_SERVICE_REASON && service->state == KBN_SERVICE_DOWN;
-        set_text(value, lacks_reason ? "reported as down" : note);
+        set_text(value, service_note_of(service, attribute.index));
     } else if (service->state != KBN_SERVICE_UNKNOWN) {
         set_text(value, kbn_service_state_names[service->state]);
     }

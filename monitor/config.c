@@ -4,6 +4,7 @@
 #include "kbn/monitor/monitor.h"
 #include "kbn/net/certificates.h"
 #include "kbn/net/jetstream.h"
+#include "kbn/net/mqtt.h"
 #include "kbn/probes/prober.h"
 
 static const char *token_file_of(const kbn_monitor_options *options, const kbn_mesh *mesh) {
@@ -40,6 +41,8 @@ kbn_monitor_config *kbn_monitor_config_load(const kbn_monitor_options *options, 
         kbn_problems_add(problems, mesh->aggregator.ca_file, 0, "%s", err.text);
     }
     read_identity(config, problems);
+    if (!kbn_login_check(&mesh->monitor.login, &err))
+        kbn_problems_add(problems, "[monitor]", 0, "%s", err.text);
     if (!kbn_jetstream_check(&mesh->jetstream, &err))
         kbn_problems_add(problems, "[jetstream]", 0, "%s", err.text);
     if (!problems->count)

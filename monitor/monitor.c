@@ -10,10 +10,12 @@
 #include "kbn/base/log.h"
 #include "kbn/base/text.h"
 #include "kbn/client/reporter.h"
+#include "kbn/monitor/service_watch.h"
 #include "kbn/net/handle.h"
 #include "kbn/net/jetstream.h"
 #include "partial_reports.h"
 #include "remedies.h"
+#include "service/news.h"
 #include "traffic_sampler.h"
 
 enum {
@@ -21,8 +23,8 @@ enum {
     URGENT_GAP_MS = 100,
     DROPS_LOG_GAP_MS = 60000,
     USAGE_GAP_MS = 10000, /* Most reports leave the byte counts out, since those only ever add up. */
-    /* A thrifty site looks for news this often. It tells it in two reports, since the first still has older
-     * samples, and then lets a while pass. */
+    /* A site that reports seldom looks for news this often. It tells it in two reports, since the first still
+     * has older samples, and then lets a while pass. */
     NEWS_CHECK_MS = 3000,
     NEWS_GAP_MS = 30000,
 };
@@ -30,6 +32,8 @@ enum {
 struct kbn_monitor {
     kbn_monitor_config *config;
     kbn_peers peers;
+    kbn_service_watch *watch;
+    kbn_service_news service_news;
     kbn_traffic_sampler sampler;
     kbn_discovery *discovery;
     kbn_reporter *reporter;
@@ -82,6 +86,9 @@ static void send_report(kbn_monitor *monitor, kbn_instant now) {
     if (with_usage)
         monitor->next_usage_ms = now.steady_ms + USAGE_GAP_MS;
     kbn_peers_report(&monitor->peers, with_usage, &links);
+    const kbn_service *service = kbn_service_watch_read(monitor->watch);
+    kbn_service_news_tell(&monitor->service_news, service);
+    monitor->sampler.traffic.own_client = kbn_service_watch_local_address(monitor->watch);
     kbn_traffic_sampler_report(&monitor->sampler, monitor->config, &monitor->peers, &links);
     kbn_report report = {
         .broker = monitor->config->broker->name,
@@ -90,6 +97,7 @@ static void send_report(kbn_monitor *monitor, kbn_instant now) {
         .time_ms = now.wall_ms,
         .interval_ms = report_interval_ms(monitor),
         .certificate_ends_ms = monitor->config->certificate_ends_wall_ms,
+        .service = service,
         .links = links.items,
         .link_count = KBN_MIN(links.count, KBN_MAX_LINKS_PER_BROKER),
     };
@@ -127,11 +135,20 @@ static void report_soon(void *context) {
     report_by(monitor, monitor->last_urgent_ms);
 }
 
+static void on_service_change(void *context) {
+    kbn_monitor *monitor = context;
+    kbn_prober_set_broker_down(monitor->peers.prober,
+                               kbn_service_watch_state(monitor->watch) == KBN_SERVICE_DOWN);
+    report_soon(monitor);
+}
+
 static void finish_news(uv_timer_t *timer);
 
 static void look_for_news(uv_timer_t *timer) {
     kbn_monitor *monitor = timer->data;
-    bool has_news = is_thrifty(monitor) && kbn_peers_have_news(&monitor->peers);
+    bool has_news = (is_thrifty(monitor) && kbn_peers_have_news(&monitor->peers)) ||
+                    (report_interval_ms(monitor) > NEWS_CHECK_MS &&
+                     kbn_service_has_news(&monitor->service_news, kbn_service_watch_read(monitor->watch)));
     if (has_news)
         report_soon(monitor);
     kbn_timer_set(timer, has_news ? finish_news : look_for_news, NEWS_CHECK_MS);
@@ -253,6 +270,9 @@ bool kbn_monitor_reload(kbn_monitor *monitor, kbn_monitor_config *config, kbn_er
         return false;
     }
     configure_egress(monitor, config);
+    if (!monitor->watch)
+        monitor->watch = kbn_service_watch_open(monitor->peers.loop, on_service_change, monitor);
+    kbn_service_watch_configure(monitor->watch, config->mesh, config->broker);
     kbn_monitor_config_free(monitor->config);
     monitor->config = config;
     warn_of_own_address(config->broker);
@@ -290,6 +310,7 @@ void kbn_monitor_stop(kbn_monitor *monitor) {
     kbn_handle_free(monitor->timer);
     kbn_handle_free(monitor->news_timer);
     kbn_peers_set(&monitor->peers, NULL, NULL, 0);
+    kbn_service_watch_close(monitor->watch);
     kbn_prober_close(monitor->peers.prober);
     kbn_traffic_sampler_stop(&monitor->sampler);
     kbn_discovery_close(monitor->discovery);

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "kbn/base/text.h"
+
 typedef struct {
     kbn_uuid id;
     kbn_link_state state;
@@ -75,6 +77,33 @@ static bool forget_unlisted(kbn_partial_reports *state) {
     return kbn_table_count(&state->links) < before;
 }
 
+static bool service_has_changed(const kbn_service *known, const kbn_service *now, kbn_milli min_change_pct) {
+    if (!known || known->state != now->state || known->partial != now->partial ||
+        known->present != now->present || known->custom_count != now->custom_count)
+        return true;
+    for (kbn_service_note note = 0; note < KBN_SERVICE_NOTE_COUNT; note++)
+        if (!kbn_text_equal(known->notes[note], now->notes[note]))
+            return true;
+    kbn_custom_value values[KBN_MAX_SERVICE_VALUES];
+    kbn_milli before;
+    for (size_t i = 0, count = kbn_service_list(now, values); i < count; i++)
+        if (!kbn_service_get(known, values[i].name, &before) ||
+            differs(before, values[i].value, min_change_pct))
+            return true;
+    return false;
+}
+
+static void trim_service(kbn_partial_reports *state, kbn_report *report, kbn_milli min_change_pct) {
+    if (!report->service)
+        return;
+    if (report->partial && !service_has_changed(state->service, report->service, min_change_pct)) {
+        report->service = NULL;
+        return;
+    }
+    free(state->service);
+    state->service = kbn_service_copy(report->service, NULL);
+}
+
 void kbn_partial_reports_trim(kbn_partial_reports *state, kbn_report *report, kbn_milli min_change_pct,
                               bool need_full, int64_t now_ms) {
     if (!min_change_pct && !kbn_table_count(&state->links))
@@ -95,10 +124,13 @@ void kbn_partial_reports_trim(kbn_partial_reports *state, kbn_report *report, kb
         report->links[kept++] = report->links[i];
     }
     report->link_count = kept;
+    trim_service(state, report, min_change_pct);
     if (!min_change_pct)
         kbn_partial_reports_free(state);
 }
 
 void kbn_partial_reports_free(kbn_partial_reports *state) {
     kbn_table_clear(&state->links, free);
+    free(state->service);
+    state->service = NULL;
 }

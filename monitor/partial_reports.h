@@ -1,4 +1,5 @@
-/* partial_reports.h: leaves out of a report the links that have not changed. It has no clock or I/O. */
+/* partial_reports.h: leaves out of a report the links that have not changed, and the broker's own values if
+ * they have not. It has no clock or I/O. */
 #pragma once
 
 #include "kbn/base/table.h"
@@ -9,6 +10,7 @@ enum { KBN_FULL_REPORT_MS = 60000 };
 /* This is what was last reported of each link. A zeroed value means nothing. */
 typedef struct {
     kbn_table links;
+    kbn_service *service;
     int64_t full_due_ms;
 } kbn_partial_reports;
 

@@ -76,6 +76,8 @@ static void on_path_change(void *context) {
         if (link->check)
             kbn_broker_check_now(link->check);
     }
+    if (link->check && now.far_broker_is_down != was.far_broker_is_down)
+        kbn_broker_check_now(link->check);
     if (link->check && now.state == KBN_LINK_UP && was.state == KBN_LINK_DOWN)
         kbn_broker_check_restart(link->check);
     if (now.state == KBN_LINK_DOWN && was.state == KBN_LINK_UP)
@@ -87,6 +89,18 @@ static kbn_network_quality path_quality(void *context) {
     const peer *link = context;
     return (kbn_network_quality){.rtt_ms = kbn_probe_path_status_of(link->path).rtt_ms,
                                  .loss_chance = kbn_probe_path_loss_chance(link->path)};
+}
+
+static bool is_broker_doubted(void *context) {
+    const kbn_probe_path_status *path = &((const peer *)context)->path_status;
+    return path->state != KBN_LINK_UP || path->suspect || path->far_broker_is_down;
+}
+
+/* A broker that has refused us is left alone, and its round trip goes stale. */
+static bool has_broker_rtt(peer *link, const kbn_broker_status *broker) {
+    enum { FRESH_MS = 60000 };
+    return broker->confirmed_ms && !broker->failure &&
+           (!broker->refusal || is_broker_doubted(link) || kbn_steady_ms() - broker->confirmed_ms < FRESH_MS);
 }
 
 static peer *find_or_add(kbn_peers *peers, const kbn_link_key *key) {
@@ -169,7 +183,10 @@ static void set_check(peer *link, const kbn_mesh_link *planned, const kbn_mesh_b
     kbn_string_set(&link->check_settings, settings.data);
     link->earlier.of[KBN_FOR_PROBES] += kbn_broker_check_ip_bytes(link->check);
     kbn_broker_check_close(link->check);
-    kbn_broker_hooks hooks = {.on_outcome = notify_change, .quality = path_quality, .context = link};
+    kbn_broker_hooks hooks = {.on_outcome = notify_change,
+                              .quality = path_quality,
+                              .is_doubted = is_broker_doubted,
+                              .context = link};
     link->check = is_checked ? kbn_broker_check_open(link->peers->loop, planned, hooks) : NULL;
 }
 
@@ -232,7 +249,7 @@ void kbn_peers_report(kbn_peers *peers, bool with_usage, kbn_link_reports *repor
         report.state = state_of(link, &report.notes[KBN_NOTE_REASON]);
         kbn_broker_status broker =
             link->check ? kbn_broker_check_status(link->check) : (kbn_broker_status){0};
-        if (broker.confirmed_ms && !broker.failure && report.state != KBN_LINK_DOWN)
+        if (has_broker_rtt(link, &broker) && report.state != KBN_LINK_DOWN)
             kbn_values_measure(&report.values, KBN_BROKER_RTT, broker.rtt_ms);
         if (report.state == KBN_LINK_UNKNOWN) /* The network may well be sound. */
             report.values.present &= ~KBN_METRIC_BIT(KBN_LOSS);

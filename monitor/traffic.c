@@ -82,6 +82,8 @@ static group *group_of(kbn_traffic *traffic, const kbn_tcp_connection *connectio
         return group_at(traffic, &peer->link, sizeof peer->link);
     if (!has_port(&traffic->own_ports, connection->local.port) || owner_of(traffic, connection->local))
         return NULL;
+    if (kbn_address_equal(&connection->remote, &traffic->own_client))
+        return NULL;
     kbn_address host = connection->remote;
     host.port = 0;
     peer = owner_of(traffic, host);

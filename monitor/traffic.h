@@ -13,9 +13,10 @@ typedef KBN_ARRAY(kbn_link_report) kbn_link_reports;
 /* A zeroed value knows nothing. */
 typedef struct {
     kbn_ports own_ports;
-    kbn_table owners;      /* This holds the peer at each address. The port 0 stands for a whole host. */
-    kbn_table connections; /* This holds each connection's counts at the last sample. */
-    kbn_table groups;      /* This holds each link's sums over the last interval. */
+    kbn_address own_client; /* The monitor's own connection leaves from here, and counts for no link. */
+    kbn_table owners;       /* This holds the peer at each address. The port 0 stands for a whole host. */
+    kbn_table connections;  /* This holds each connection's counts at the last sample. */
+    kbn_table groups;       /* This holds each link's sums over the last interval. */
     int64_t sampled_ms, interval_ms;
 } kbn_traffic;
 

@@ -4,6 +4,7 @@
 #include <netdb.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 static const uint8_t v4_prefix[12] = {[10] = 0xff, [11] = 0xff};
 
@@ -85,4 +86,18 @@ bool kbn_address_in_subnet(const kbn_address *address, const kbn_subnet *subnet)
     unsigned whole = subnet->bits / 8, rest = subnet->bits % 8;
     return memcmp(address->host, subnet->address, whole) == 0 &&
            (rest == 0 || (address->host[whole] ^ subnet->address[whole]) >> (8 - rest) == 0);
+}
+
+bool kbn_address_is_local(const kbn_address *address) {
+    int family = kbn_address_is_v4(address) ? AF_INET : AF_INET6;
+    int descriptor = socket(family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (descriptor < 0)
+        return false;
+    kbn_address host = *address;
+    host.port = 0;
+    kbn_socket_address local;
+    socklen_t size = kbn_address_to_socket(&host, family, &local);
+    bool is_local = bind(descriptor, &local.any, size) == 0;
+    close(descriptor);
+    return is_local;
 }

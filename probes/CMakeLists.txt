@@ -1,1 +1,1 @@
-kbn_library(probes USES net PACKAGES libsodium libpcap openssl)
+kbn_library(probes USES net PACKAGES libsodium libpcap openssl jansson)

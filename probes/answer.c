@@ -53,6 +53,9 @@ static void reflect(kbn_prober *prober, kbn_reflector_session *session, const kb
     kbn_datagram *datagram = probe->datagram;
     bool synchronized = kbn_stamp_error_ns(prober->clock_error) != KBN_CLOCK_UNSYNCHRONIZED;
     bool follow_up = kbn_reflect_tlvs(session, prober->key, probe->verified, synchronized, datagram);
+    kbn_tlv link;
+    if (prober->is_broker_down && kbn_tlvs_find(probe->tlvs, KBN_TLV_LINK, sizeof(kbn_link_tag), &link))
+        *link.flags |= KBN_TLV_BROKER_DOWN;
     kbn_tlvs_sign(prober->key, seq, kbn_stamp_tlvs(prober->key, datagram->bytes, datagram->size));
     datagram->size = KBN_MAX(datagram->size, kbn_stamp_size(prober->key));
     kbn_stamp reply = {

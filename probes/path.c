@@ -143,10 +143,12 @@ static void send_probe(kbn_probe_path *path, int64_t now_ns) {
 }
 
 static void notify_change(kbn_probe_path *path) {
-    if (path->notified_state == path->tracker.state && path->notified_suspect == path->tracker.suspect)
+    if (path->notified_state == path->tracker.state && path->notified_suspect == path->tracker.suspect &&
+        path->notified_broker_down == path->far_broker_is_down)
         return;
     path->notified_state = path->tracker.state;
     path->notified_suspect = path->tracker.suspect;
+    path->notified_broker_down = path->far_broker_is_down;
     if (path->settings.on_change)
         path->settings.on_change(path->settings.context);
 }
@@ -217,7 +219,9 @@ bool kbn_probe_path_handle_reply(kbn_probe_path *path, const kbn_stamp_packet *p
     path->answered_at_source |= from_source && kbn_address_equal(from, &path->current);
     path->pace.follows = far_end_dials_out(path);
     kbn_tlv tlv;
-    path->takes_trains = kbn_tlvs_find(packet->tlvs, KBN_TLV_LINK, sizeof path->tag, &tlv) && !*tlv.flags;
+    path->takes_trains = kbn_tlvs_find(packet->tlvs, KBN_TLV_LINK, sizeof path->tag, &tlv) &&
+                         !(*tlv.flags & ~KBN_TLV_BROKER_DOWN);
+    path->far_broker_is_down = path->takes_trains && *tlv.flags;
     notify_change(path);
     return true;
 }
@@ -296,6 +300,7 @@ kbn_probe_path_status kbn_probe_path_status_of(const kbn_probe_path *path) {
         .address = path->current,
         .far_end_dials_out = far_end_dials_out(path),
         .takes_trains = path->takes_trains,
+        .far_broker_is_down = path->far_broker_is_down,
         .key_problem = present_key_problem(path),
         .rtt_ms = path->tracker.rtt_ns / KBN_MS_NS,
         .bandwidth_tests = path->tests,

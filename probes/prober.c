@@ -168,6 +168,10 @@ kbn_prober *kbn_prober_open(uv_loop_t *loop, const kbn_prober_settings *settings
     return prober;
 }
 
+void kbn_prober_set_broker_down(kbn_prober *prober, bool is_down) {
+    prober->is_broker_down = is_down;
+}
+
 kbn_prober_drops kbn_prober_dropped(const kbn_prober *prober) {
     return prober->drops;
 }

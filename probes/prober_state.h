@@ -28,7 +28,8 @@ struct kbn_probe_path {
     kbn_tracker tracker;
     int64_t next_probe_ns, next_check_ns;
     kbn_link_state notified_state;
-    bool notified_suspect;
+    bool notified_suspect, notified_broker_down;
+    bool far_broker_is_down;
     kbn_reflector_session session; /* This is our reflector's session for the far end's probes. */
 
     kbn_address local; /* We send from this address. It is zeroed if the kernel chooses. */
@@ -93,6 +94,7 @@ struct kbn_prober {
     uint16_t clock_error;
     int64_t clock_checked_ns;
     kbn_prober_drops drops;
+    bool is_broker_down;
 
     KBN_ARRAY(kbn_probe_path *) paths;
     kbn_table by_ssid, by_far_tag;

@@ -62,6 +62,8 @@ typedef enum {
     KBN_TLV_TRAIN,
 } kbn_tlv_type;
 enum { KBN_TLV_UNRECOGNIZED = 0x80, KBN_TLV_MALFORMED = 0x40, KBN_TLV_INTEGRITY_FAILED = 0x20 };
+/* Only the link TLV of a reply has this flag. */
+enum { KBN_TLV_BROKER_DOWN = 0x01 };
 enum { KBN_TLV_HEADER_BYTES = 4 };
 
 /* A TLV points into its packet. */

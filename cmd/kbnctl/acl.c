@@ -8,7 +8,7 @@
 #include "hosts.h"
 #include "kbn/model/flow.h"
 #include "kbn/model/topic.h"
-#include "kbn/router/broker/mqtt.h"
+#include "kbn/monitor/service_watch.h"
 #include "kbn/router/link.h"
 
 static void add_rule(kbn_buffer *out, const char *access, const char *filter) {
@@ -70,6 +70,18 @@ static void add_message_rules(const kbn_mesh *mesh, const kbn_mesh_broker *site,
     add_rules(out, "What is private to this site.", "deny", &denied);
 }
 
+static void add_figures(kbn_buffer *out, const char *comment) {
+    KBN_AUTO(kbn_strings_free) kbn_strings filters = {0};
+    kbn_service_watch_list_filters(&filters);
+    add_rules(out, comment, "read", &filters);
+}
+
+static void add_own_monitor(const kbn_mesh_broker *site, kbn_buffer *out) {
+    KBN_AUTO_FREE char *user = kbnctl_monitor_user(site->name);
+    kbn_buffer_printf(out, "\n# This site's monitor, if it logs in with a password.\nuser %s\n", user);
+    add_figures(out, "The broker's figures and bridges.");
+}
+
 static void add_own_router(const kbn_mesh *mesh, const kbn_mesh_broker *site, kbn_buffer *out) {
     static const struct {
         const char *access, *filter;
@@ -77,12 +89,12 @@ static void add_own_router(const kbn_mesh *mesh, const kbn_mesh_broker *site, kb
         {"read", "kbn/in/+"},         {"write", "kbn/out/#"},    {"readwrite", "kbn/router/#"},
         {"readwrite", "kbn/sites/#"}, {"write", "kbn/events/#"}, {"read", "kbn/subscribe/#"},
         {"write", "kbn/status/#"},    {"write", "kbn/match/#"},  {"readwrite", KBNCTL_TRIAL_TOPICS "#"},
-        {"read", KBN_BRIDGE_STATES},
     };
     kbn_buffer_add_text(out, "\n# This site's router.\n");
     add_user(out, site->name);
     for (size_t i = 0; i < KBN_COUNT(own_topics); i++)
         add_rule(out, own_topics[i].access, own_topics[i].filter);
+    add_figures(out, "The bridges; and the figures, for a monitor that logs in with the site's certificate.");
     add_message_rules(mesh, site, out);
 }
 
@@ -104,6 +116,7 @@ void kbnctl_acl_write(const kbn_mesh *mesh, const kbn_mesh_broker *site, kbn_buf
                       "# It refuses all that it does not name, so put your own clients above it. None of\n"
                       "# them may have a rule for # or kbn/#, which would let it pass for a router.\n",
                       site->name);
+    add_own_monitor(site, out);
     add_own_router(mesh, site, out);
     const char *previous = "";
     KBN_EACH (link, site->links) {
@@ -138,8 +151,8 @@ int kbnctl_acl(kbnctl *ctl, int argc, char **argv) {
         .name = "kbnctl acl",
         .synopsis = "[OPTIONS] BROKER",
         .about =
-            "Prints the acl_file for one site's Mosquitto. It lets that site's router and its neighbours'\n"
-            "do what the mesh file says, and no more.",
+            "Prints the acl_file for one site's Mosquitto. It lets that site's monitor, its router and its\n"
+            "neighbours' routers do what the mesh file says, and no more.",
         .options = options,
         .option_count = KBN_COUNT(options),
         .least_arguments = 1,

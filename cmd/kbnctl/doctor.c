@@ -81,6 +81,7 @@ static void override_api(const kbnctl *ctl, kbn_api *api) {
 static void check_site(const kbnctl_site *site, xmlNode *findings) {
     kbnctl_check_aggregators(site, findings);
     kbnctl_check_security(site, findings);
+    kbnctl_check_service(site, findings);
 }
 
 static int conclude(const kbnctl *ctl, xmlNode *findings) {
@@ -162,10 +163,10 @@ int kbnctl_doctor(kbnctl *ctl, int argc, char **argv) {
         .name = "kbnctl doctor",
         .synopsis = "--config FILE --broker NAME [OPTIONS]",
         .about =
-            "Checks a site's token, certificates, probes and clock, and for its router also logins, ACLs,\n"
-            "leftover bridges, what the broker can do, and how much downtime the broker's queue covers.\nIt "
-            "exits with 1 "
-            "on a problem.",
+            "Checks a site's token, certificates, probes and clock, and what its monitor learns of its "
+            "broker.\n"
+            "For its router it also checks logins, ACLs, leftover bridges, what the broker can do, and how\n"
+            "much downtime the broker's queue covers. It exits with 1 on a problem.",
         .options = options,
         .option_count = KBN_COUNT(options)};
     if (!kbnctl_parse(ctl, KBNCTL_AGGREGATOR | KBNCTL_FORMATS | KBNCTL_NO_PROFILE, line, argc, argv))

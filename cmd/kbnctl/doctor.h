@@ -28,6 +28,9 @@ void kbnctl_check_aggregators(const kbnctl_site *site, xmlNode *findings);
  */
 void kbnctl_check_security(const kbnctl_site *site, xmlNode *findings);
 
+/* Watches the site's broker as its monitor would, and says which values that gets, or why it does not. */
+void kbnctl_check_service(const kbnctl_site *site, xmlNode *findings);
+
 /* Finds out what this site's broker can do, and what that means for its router. It returns false if a further
  * connection with the router's login would throw the router out. A broker that does not answer adds nothing.
  */

@@ -6,10 +6,10 @@
 #include "doctor.h"
 #include "kbn/base/text.h"
 #include "kbn/model/flow.h"
+#include "kbn/model/mosquitto.h"
 #include "kbn/model/topic.h"
 #include "kbn/net/handle.h"
 #include "kbn/net/mqtt.h"
-#include "kbn/router/broker/mqtt.h"
 #include "kbn/router/link.h"
 
 enum { LISTEN_MS = 2000 };

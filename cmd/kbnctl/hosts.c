@@ -16,6 +16,11 @@ char *kbnctl_router_user(const char *site) {
     return kbn_format(USER_PREFIX "%s", encoded);
 }
 
+char *kbnctl_monitor_user(const char *site) {
+    KBN_AUTO_FREE char *router = kbnctl_router_user(site);
+    return kbn_format("monitor-%s", router + strlen(USER_PREFIX));
+}
+
 bool kbnctl_is_loopback(const char *host) {
     kbn_address address;
     return strcasecmp(host, "localhost") == 0 ||

@@ -49,6 +49,8 @@ KBN_NONNULL char *kbnctl_host_file(const kbnctl_host *host, const char *name);
 /* Returns the name under which a site's router logs in at brokers, which is also the common name of the
  * site's certificate. The caller frees it. */
 KBN_NONNULL char *kbnctl_router_user(const char *site);
+/* The same for its monitor, where the broker asks for a password. */
+KBN_NONNULL char *kbnctl_monitor_user(const char *site);
 
 bool kbnctl_is_loopback(const char *host);
 /* Tells whether the aggregators at these URLs are reached by HTTPS. */

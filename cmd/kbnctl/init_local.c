@@ -32,6 +32,14 @@ static void add_site_settings(kbnctl_local_file *file, const kbnctl_host *host, 
         add_key(file, host,
                 (kbnctl_local_setting){"monitor", "token_file", KBNCTL_MONITOR_TOKEN,
                                        .comment = "\"kbnctl init\" makes it at the domain's aggregator."});
+    add_certificate(file, host, "monitor",
+                    "This is the login at an own mqtts:// broker that asks for a certificate.", false);
+    KBN_AUTO_FREE char *user = kbnctl_monitor_user(host->site->name);
+    kbnctl_local_file_add(
+        file, (kbnctl_local_setting){"monitor", "username", user,
+                                     .comment = "If the own broker asks for a password:", .is_off = true});
+    add_key(file, host,
+            (kbnctl_local_setting){"monitor", "password_file", "monitor-password", .is_off = true});
     add_certificate(file, host, "identity", NULL, false);
     add_key(file, host, (kbnctl_local_setting){"identity", "ca_file", .value = KBNCTL_CA});
     add_certificate(file, host, "router",

@@ -102,6 +102,8 @@ static const kbn_setting_row broker_rows[] = {
     {"planned", &kbn_as_switch, .offset = BROKER(broker.planned)},
     {"formerly", &as_former_name, .offset = BROKER(broker.formerly)},
     {"domain", &kbn_as_domain, .offset = BROKER(broker.domain)},
+    {"metrics_url", &kbn_as_url, BROKER(broker.metrics_url), .schemes = KBN_WEB_SCHEMES},
+    {"metrics_mapping", &kbn_as_metric_mapping, .offset = BROKER(broker.metrics_mapping)},
     KBN_LOGIN_ROWS(BROKER(broker.login)),
 };
 
@@ -210,6 +212,8 @@ static void close_broker(kbn_mesh_reader *reader, const kbn_section *section) {
     addressing *given = &draft->addressing;
     settle_port(reader, section, given);
     kbn_section_check_login(reader, section);
+    kbn_section_require(reader, section, "metrics_url", "metrics_mapping");
+    kbn_section_require(reader, section, "metrics_mapping", "metrics_url");
     draft->broker.probe =
         (kbn_endpoint){.host = given->host.host ? given->host.host : "",
                        .port = given->probe_port ? given->probe_port : KBN_DEFAULT_PROBE_PORT};

@@ -59,11 +59,16 @@ static const kbn_setting_row monitor_rows[] = {
     {"capture_user", &kbn_as_text, MONITOR(capture_user), .fallback = "nobody"},
     {"discover_nats", &kbn_as_url, MONITOR(discover_nats), .schemes = KBN_WEB_SCHEMES},
     {"discover_mosquitto", &kbn_as_path, .offset = MONITOR(discover_mosquitto)},
+    {"metrics_interval", &kbn_as_duration, MONITOR(metrics_interval_ms), "10s", .least = 1000,
+     .most = KBN_HOUR_MS},
+    {"disk_path", &kbn_as_path, MONITOR(disk_path), .fallback = "/var/lib"},
+    {"mosquitto_config", &kbn_as_path, .offset = MONITOR(mosquitto_config)},
+    KBN_LOGIN_ROWS(MONITOR(login)),
 };
 
 /* An interval that someone has chosen is kept to. */
 static void close_monitor(kbn_mesh_reader *reader, const kbn_section *section) {
-    (void)reader;
+    kbn_section_check_login(reader, section);
     enum { IDLE_PROBE_MS = 500 };
     kbn_monitor_settings *monitor = section->target;
     kbn_period *probes = &monitor->probes, *tests = &monitor->bandwidth_tests;

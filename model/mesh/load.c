@@ -11,6 +11,7 @@ static const kbn_section_kind *const kinds[] = {
     &kbn_broker_section,     &kbn_link_section,    &kbn_rule_section,    &kbn_notify_section,
     &kbn_knowledge_section,  &kbn_command_section, &kbn_domain_section,  &kbn_jetstream_section,
     &kbn_pattern_section,    &kbn_mapping_section, &kbn_flow_section,    &kbn_identity_section,
+    &kbn_metrics_section,
 };
 
 typedef struct {
@@ -86,7 +87,8 @@ static void explain_unknown_setting(const kbn_section_kind *kind, const char *ke
     }
     for (size_t i = 0; i < kind->row_count; i++) {
         const char *known = kind->rows[i].key;
-        kbn_buffer_printf(fix, "%s%s%s", i ? ", " : "there are ", known, strchr(known, '.') ? "NAME" : "");
+        kbn_buffer_printf(fix, "%s%s%s", i ? ", " : "there are ", known,
+                          strchr("._", known[strlen(known) - 1]) ? "NAME" : "");
     }
 }
 
@@ -203,6 +205,7 @@ kbn_mesh *kbn_mesh_load(const char *path, const char *local_path, kbn_problems *
     KBN_EACH (section, load.sections)
         free((*section)->settings.items);
     kbn_table_clear(&load.reader.domains, NULL);
+    kbn_table_clear(&load.reader.metric_mappings, NULL);
     free(load.sections.items);
     free(load.lines.items);
     kbn_arena_free(&load.reader.scratch);

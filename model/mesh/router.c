@@ -39,3 +39,12 @@ kbn_login kbn_mesh_login(const kbn_mesh *mesh, const kbn_mesh_broker *broker) {
     login.ca_file = broker->login.ca_file ? broker->login.ca_file : mesh->router.login.ca_file;
     return login;
 }
+
+kbn_login kbn_login_copy(const kbn_login *login, kbn_arena *arena) {
+    return (kbn_login){.username = kbn_arena_strdup(arena, login->username),
+                       .password = kbn_arena_strdup(arena, login->password),
+                       .password_file = kbn_arena_strdup(arena, login->password_file),
+                       .ca_file = kbn_arena_strdup(arena, login->ca_file),
+                       .tls_certificate = kbn_arena_strdup(arena, login->tls_certificate),
+                       .tls_key = kbn_arena_strdup(arena, login->tls_key)};
+}

@@ -24,6 +24,7 @@ typedef struct {
     kbn_arena scratch;
     kbn_table brokers;                    /* The key is the name, and brokers.c defines the values. */
     kbn_table domains;                    /* It maps a name to its kbn_domain. */
+    kbn_table metric_mappings;            /* It maps a name to its kbn_metric_mapping. */
     KBN_ARRAY(const kbn_section *) flows; /* They are finished when all brokers are. */
     kbn_strings all_sites;
 } kbn_mesh_reader;
@@ -58,16 +59,17 @@ extern const kbn_value_kind kbn_as_switch;            /* bool */
 extern const kbn_value_kind kbn_as_port;              /* uint16_t */
 extern const kbn_value_kind kbn_as_duration;          /* int64_t ms, from the row's `least` to its `most` */
 extern const kbn_value_kind kbn_as_duration_or_off;   /* the same, or 0 */
-extern const kbn_value_kind kbn_as_size;     /* int64_t bytes, from the row's `least` to its `most` */
-extern const kbn_value_kind kbn_as_integer;  /* int64_t, from the row's `least` to its `most` */
-extern const kbn_value_kind kbn_as_percent;  /* kbn_milli */
-extern const kbn_value_kind kbn_as_endpoint; /* kbn_endpoint, with the row's `default_port` */
-extern const kbn_value_kind kbn_as_url;      /* kbn_url, of the row's `schemes` */
-extern const kbn_value_kind kbn_as_subnet;   /* kbn_subnet */
+extern const kbn_value_kind kbn_as_size;           /* int64_t bytes, from the row's `least` to its `most` */
+extern const kbn_value_kind kbn_as_integer;        /* int64_t, from the row's `least` to its `most` */
+extern const kbn_value_kind kbn_as_percent;        /* kbn_milli */
+extern const kbn_value_kind kbn_as_endpoint;       /* kbn_endpoint, with the row's `default_port` */
+extern const kbn_value_kind kbn_as_url;            /* kbn_url, of the row's `schemes` */
+extern const kbn_value_kind kbn_as_subnet;         /* kbn_subnet */
+extern const kbn_value_kind kbn_as_metric_mapping; /* const kbn_metric_mapping * */
 extern const kbn_value_kind kbn_as_label, kbn_as_link_label; /* kbn_label */
 
 struct kbn_setting_row {
-    const char *key; /* With a final '.', it takes any suffix, and the field is a KBN_ARRAY. */
+    const char *key; /* With a final '.' or '_', it takes any suffix, and the field is a KBN_ARRAY. */
     const kbn_value_kind *kind;
     size_t offset;        /* The field lies at this offset in the section's target. */
     const char *fallback; /* This is the default, as a user would write it. */
@@ -98,7 +100,7 @@ typedef struct {
 extern const kbn_section_kind kbn_aggregator_section, kbn_portal_section, kbn_monitor_section,
     kbn_router_section, kbn_broker_section, kbn_link_section, kbn_rule_section, kbn_notify_section,
     kbn_knowledge_section;
-extern const kbn_section_kind kbn_identity_section;
+extern const kbn_section_kind kbn_identity_section, kbn_metrics_section;
 extern const kbn_section_kind kbn_command_section, kbn_domain_section, kbn_jetstream_section,
     kbn_pattern_section, kbn_mapping_section, kbn_flow_section;
 

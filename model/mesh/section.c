@@ -9,7 +9,7 @@
 typedef KBN_ARRAY(char) any_array;
 
 static bool takes_suffix(const kbn_setting_row *row) {
-    return row->key[strlen(row->key) - 1] == '.';
+    return strchr("._", row->key[strlen(row->key) - 1]);
 }
 
 static bool row_matches(const kbn_setting_row *row, const char *key) {

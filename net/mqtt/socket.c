@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "kbn/net/tcp.h"
-#include "mqtt/tls.h"
+#include "kbn/net/tls.h"
 
 struct kbn_socket {
     int descriptor;
@@ -32,7 +32,10 @@ kbn_socket *kbn_socket_dial(const kbn_address *address, const char *source, cons
         return NULL;
     kbn_socket *self = kbn_alloc(1, sizeof *self);
     self->descriptor = descriptor;
-    if (!tls_host || (self->tls = kbn_tls_new(login, tls_host, descriptor, err)))
+    SSL_CTX *context = tls_host ? kbn_tls_context_new(login, err) : NULL;
+    self->tls = context ? kbn_tls_new(context, tls_host, descriptor, err) : NULL;
+    SSL_CTX_free(context);
+    if (!tls_host || self->tls)
         return self;
     kbn_socket_close(self);
     return NULL;

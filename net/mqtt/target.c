@@ -3,17 +3,11 @@
 #include "kbn/base/text.h"
 
 kbn_mqtt_target kbn_mqtt_target_copy(const kbn_mqtt_target *target, kbn_arena *arena) {
-    const kbn_login *login = &target->login;
     kbn_mqtt_target copy = *target;
     copy.urls = (kbn_urls){.items = kbn_arena_alloc(arena, target->urls.count, sizeof(kbn_url))};
     copy.client_id = kbn_arena_strdup(arena, target->client_id);
     copy.source = kbn_arena_strdup(arena, target->source);
-    copy.login = (kbn_login){.username = kbn_arena_strdup(arena, login->username),
-                             .password = kbn_arena_strdup(arena, login->password),
-                             .password_file = kbn_arena_strdup(arena, login->password_file),
-                             .ca_file = kbn_arena_strdup(arena, login->ca_file),
-                             .tls_certificate = kbn_arena_strdup(arena, login->tls_certificate),
-                             .tls_key = kbn_arena_strdup(arena, login->tls_key)};
+    copy.login = kbn_login_copy(&target->login, arena);
     KBN_EACH (url, target->urls)
         if (kbn_url_is_mqtt(url))
             copy.urls.items[copy.urls.count++] =

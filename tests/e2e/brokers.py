@@ -1,6 +1,7 @@
 """The kinds of broker that test_brokers.py runs. KBN_MOSQUITTO and KBN_RABBITMQ name the installed ones."""
 import os
 import socket
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -32,15 +33,20 @@ class RabbitMq:
     """With its MQTT plugin and default settings. It and Erlang's port mapper listen only on loopback."""
 
     max_qos = 1
+    metrics_port = None
 
     def start(self, mesh, name):
         server = installed("KBN_RABBITMQ", "lib/rabbitmq/sbin/rabbitmq-server")
         programs, folder = installed("KBN_RABBITMQ", "bin"), mesh.folder / f"rabbitmq-{name}"
         folder.mkdir()
-        (folder / "plugins").write_text("[rabbitmq_mqtt].\n")
+        plugins, metrics = "rabbitmq_mqtt", ""
+        if self.metrics_port:
+            plugins += ", rabbitmq_prometheus"
+            metrics = f"prometheus.tcp.ip = 127.0.0.1\nprometheus.tcp.port = {self.metrics_port}\n"
+        (folder / "plugins").write_text(f"[{plugins}].\n")
         (folder / "rabbitmq.conf").write_text("listeners.tcp = none\n"
                                               f"mqtt.listeners.tcp.1 = 127.0.0.1:{mesh.ports[name]}\n"
-                                              "distribution.listener.interface = 127.0.0.1\n")
+                                              "distribution.listener.interface = 127.0.0.1\n" + metrics)
         environment = {
             "PATH": f"{programs}:{os.environ['PATH']}", "HOME": str(folder), "LANG": "C.UTF-8",
             "ERL_EPMD_ADDRESS": "127.0.0.1", "ERL_EPMD_PORT": str(free_port()),
@@ -60,6 +66,8 @@ class RabbitMq:
                 return probe.connect_ex(("127.0.0.1", mesh.ports[name])) == 0
 
         wait_for(lambda: listens() and "startup complete" in process.output(), "RabbitMQ to start")
+        self.control = lambda *arguments: subprocess.run([server.with_name("rabbitmqctl"), *arguments],
+                                                         env=environment, check=True)
 
 
 KINDS = {"mosquitto": Mosquitto(), "other-mosquitto": OtherMosquitto(), "rabbitmq": RabbitMq()}

@@ -36,6 +36,20 @@ def self_signed(folder):
     return certificate, key
 
 
+def mosquitto(spawn, folder, settings, program="/usr/sbin/mosquitto"):
+    path = folder / f"mosquitto-{free_port()}.conf"
+    path.write_text(f"user root\n{settings}\n")
+    process = spawn([program, "-c", path])
+    process.wait_for_log("running")
+    return process, path
+
+
+def nats(spawn, port, *options):
+    process = spawn(["/usr/sbin/nats-server", "-a", "127.0.0.1", "-p", port, *options])
+    process.wait_for_log("Server is ready")
+    return process
+
+
 class Monitor:
     def __init__(self, spawn, folder, name, mesh, *arguments, **options):
         self.mesh_path = folder / f"mesh-{free_port()}.conf"
@@ -55,6 +69,11 @@ class Monitor:
         """Waits for a new report whose link passes an XPath test, and returns that link."""
         path, seen = f"report[position() > $seen]/link[@to = $to][{test}]", len(self.reports())
         return dict(wait_for(lambda: self.reports().xpath(path, seen=seen, to=to), f"{to}: {test}")[0].attrib)
+
+    def await_report(self, test):
+        """Waits for a new report that passes an XPath test, and returns its attributes."""
+        path, seen = f"report[position() > $seen][{test}]", len(self.reports())
+        return dict(wait_for(lambda: self.reports().xpath(path, seen=seen), test)[0].attrib)
 
     def reload(self, mesh):
         self.mesh_path.write_text(mesh)

@@ -6,7 +6,7 @@ import pytest
 
 from clusters import Domains
 from harness import free_port, run, wait_for
-from monitors import StandIns, broker
+from monitors import StandIns, broker, mosquitto
 from web import make_token
 
 HOUR = {"interval_ms": 3600000}
@@ -75,7 +75,9 @@ def test_a_site_with_a_router_passes_with_its_own_token(sites, start_aggregator)
 def test_a_monitor_in_a_domain_is_checked_at_its_own_aggregator(spawn, tmp_path):
     (tmp_path / "up.token").write_text("unused")
     domains = Domains(spawn, tmp_path, "parent_token_file = up.token\n")
-    domains.mesh = domains.mesh.replace("[broker a]\n", f"[broker a]\nurl = mqtt://127.0.0.1:{free_port()}\n")
+    port = free_port()
+    mosquitto(spawn, tmp_path, f"listener {port} 127.0.0.1\nallow_anonymous true")
+    domains.mesh = domains.mesh.replace("[broker a]\n", f"[broker a]\nurl = mqtt://127.0.0.1:{port}\n")
     domains.write()
     east = domains.east
     east.start()

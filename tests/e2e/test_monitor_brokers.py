@@ -10,21 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness import free_port, run, shared_data, wait_for
-from monitors import QUICK, broker, self_signed
-
-
-def mosquitto(spawn, folder, settings):
-    path = folder / f"mosquitto-{free_port()}.conf"
-    path.write_text(f"user root\n{settings}\n")
-    process = spawn(["/usr/sbin/mosquitto", "-c", path])
-    process.wait_for_log("running")
-    return process, path
-
-
-def nats(spawn, port, *options):
-    process = spawn(["/usr/sbin/nats-server", "-a", "127.0.0.1", "-p", port, *options])
-    process.wait_for_log("Server is ready")
-    return process
+from monitors import QUICK, broker, mosquitto, nats, self_signed
 
 
 def test_a_hung_broker_is_down_and_a_dead_monitor_is_unknown(monitor, spawn, tmp_path):
@@ -133,9 +119,14 @@ def test_the_brokers_traffic_is_put_down_to_peers_and_clients(monitor, tmp_path,
         near = monitor("a", mesh, env={
             **os.environ, "ASAN_OPTIONS": f"detect_leaks={int(source == 'sockets')}"})
         near.await_link("b", "@address")
-        pairs = [(socket.create_connection(server.getsockname(),
-                                           source_address=(f"127.0.0.{n}", 0)), server.accept()[0])
-                 for n in (2, 3, 4)]
+
+        def connect(host):
+            far = socket.create_connection(server.getsockname(), source_address=(host, 0))
+            while (accepted := server.accept())[1][0] != host:  # The monitor checks its own broker too.
+                accepted[0].close()
+            return far, accepted[0]
+
+        pairs = [connect(f"127.0.0.{n}") for n in (2, 3, 4)]
 
         def busy():
             for (far, ours), size in zip(pairs, (1000, 10, 20000)):

@@ -1,9 +1,9 @@
 # The objects are part of every configuration, so that the linter knows how they are compiled.
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_library(fuzz_targets OBJECT EXCLUDE_FROM_ALL ${sources})
-kbn_link(fuzz_targets USES aggregator knowledge probes)
+kbn_link(fuzz_targets USES aggregator knowledge probes monitor)
 target_link_libraries(fuzz_targets PUBLIC testing_router)
-target_include_directories(fuzz_targets PRIVATE ${PROJECT_SOURCE_DIR}/probes ../router)
+target_include_directories(fuzz_targets PRIVATE ${PROJECT_SOURCE_DIR}/probes ${PROJECT_SOURCE_DIR}/monitor ../router)
 if(KBN_SANITIZE MATCHES fuzzer-no-link)
     add_executable(kbn-fuzz)
     target_link_libraries(kbn-fuzz PRIVATE fuzz_targets)

@@ -4,7 +4,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "broker_protocols.h"
 #include "capacity.h"
 #include "frames.h"
 #include "kbn/base/random.h"
@@ -204,31 +203,6 @@ TEST(random_tlvs_are_all_marked_within_their_bytes) {
     }
 }
 
-TEST(a_brokers_words_are_understood_byte_by_byte) {
-    static const struct {
-        kbn_scheme scheme;
-        unsigned size;
-        const char *words;
-        kbn_broker_reply heard;
-    } cases[] = {
-        {KBN_MQTT, 4, "\x20\x02\x00\x00", KBN_BROKER_REPLY_ANSWER},
-        {KBN_MQTT, 4, "\x20\x02\x00\x05", KBN_BROKER_REPLY_REFUSAL},
-        {KBN_MQTT, 1, "H", KBN_BROKER_REPLY_INVALID},
-        {KBN_NATS, 21, "INFO {}\r\nPING\r\nPONG\r\n", KBN_BROKER_REPLY_ANSWER},
-        {KBN_NATS, 20, "INFO {}\r\n-ERR 'no'\r\n", KBN_BROKER_REPLY_REFUSAL},
-        {KBN_NATS, 9, "SSH-2.0\r\n", KBN_BROKER_REPLY_INVALID},
-    };
-    for (size_t i = 0; i < KBN_COUNT(cases); i++) {
-        KBN_AUTO_BUFFER in = {0};
-        KBN_AUTO_BUFFER out = {0};
-        for (size_t at = 0; at < cases[i].size; at++) {
-            kbn_buffer_add_char(&in, cases[i].words[at]);
-            assert_int_equal(kbn_broker_protocol_of(cases[i].scheme)->read_reply(&in, &out),
-                             at + 1 == cases[i].size ? cases[i].heard : KBN_BROKER_REPLY_NONE);
-        }
-    }
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(ntp_time_wraps_without_harm),
@@ -240,7 +214,6 @@ int main(void) {
         cmocka_unit_test(fragments_join_and_a_new_syn_parts),
         cmocka_unit_test(damaged_frames_stay_within_their_bytes_and_the_limit),
         cmocka_unit_test(random_tlvs_are_all_marked_within_their_bytes),
-        cmocka_unit_test(a_brokers_words_are_understood_byte_by_byte),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

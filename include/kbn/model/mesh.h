@@ -5,6 +5,7 @@
 #include "kbn/base/arena.h"
 #include "kbn/base/table.h"
 #include "kbn/model/link.h"
+#include "kbn/model/metric_mapping.h"
 #include "kbn/model/rule.h"
 #include "kbn/model/topic_index.h"
 
@@ -119,6 +120,9 @@ typedef struct {
     const char *ca_file, *tls_certificate, *tls_key;
 } kbn_login;
 
+/* The copy's strings live in `arena`. */
+kbn_login kbn_login_copy(const kbn_login *login, kbn_arena *arena);
+
 /* How one broker reaches another. The values are those of the far [broker], unless a [link] overrides
  * them. */
 typedef struct {
@@ -149,6 +153,8 @@ typedef struct {
     const char *formerly;      /* This is its earlier name, or NULL. */
     const char *domain;        /* It is NULL outside any domain. */
     kbn_login login;
+    kbn_url metrics_url; /* Its monitor reads the broker's values there. Its text is NULL unless it is set. */
+    const kbn_metric_mapping *metrics_mapping; /* It is set together with `metrics_url`. */
     kbn_labels labels;
     KBN_ARRAY(kbn_mesh_link) links; /* The outgoing links are sorted by kbn_link_key_compare(). */
 } kbn_mesh_broker;
@@ -204,6 +210,10 @@ typedef struct {
     const char *capture, *capture_user; /* Without an interface, the monitor reads the sockets. */
     kbn_url discover_nats;              /* Its text is NULL unless it is set. */
     const char *discover_mosquitto;     /* This is a path, or NULL. */
+    kbn_login login;                    /* This is for the monitor's own broker. */
+    int64_t metrics_interval_ms;
+    const char *disk_path;
+    const char *mosquitto_config; /* This is a path, or NULL. */
 } kbn_monitor_settings;
 
 typedef struct {

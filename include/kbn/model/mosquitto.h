@@ -5,6 +5,9 @@
 
 enum { KBN_MAX_MOSQUITTO_FILES = 1000 };
 
+/* Where Mosquitto says, at both ends of each of its own bridges, whether that is connected. */
+#define KBN_BRIDGE_STATES "$SYS/broker/connection/+/state"
+
 typedef struct {
     const char *key, *value;
     const char *file;

@@ -38,5 +38,7 @@ bool kbn_address_is_v4(const kbn_address *address);
 /* Returns whether the host is zeroed, or is 0.0.0.0. */
 bool kbn_address_is_any(const kbn_address *address);
 bool kbn_address_is_loopback(const kbn_address *address);
+/* Asks the kernel whether the address is one of this host's. */
+bool kbn_address_is_local(const kbn_address *address);
 bool kbn_address_equal(const kbn_address *a, const kbn_address *b);
 bool kbn_address_in_subnet(const kbn_address *address, const kbn_subnet *subnet);

@@ -39,6 +39,8 @@ char *kbn_prober_read_key(const char *path, kbn_error *err);
 kbn_prober *kbn_prober_open(uv_loop_t *loop, const kbn_prober_settings *settings, kbn_error *err);
 /* Applies new settings, and the paths carry on. On failure nothing has changed. */
 bool kbn_prober_configure(kbn_prober *prober, const kbn_prober_settings *settings, kbn_error *err);
+/* Says whether replies should tell the peers that the broker here is down. */
+void kbn_prober_set_broker_down(kbn_prober *prober, bool is_down);
 kbn_prober_drops kbn_prober_dropped(const kbn_prober *prober);
 void kbn_prober_close(kbn_prober *prober); /* Close its paths first. Accepts NULL. */
 
@@ -53,16 +55,18 @@ typedef struct {
     bool far_end_dials_out; /* It is known to be behind NAT. */
     const char *source;     /* This is the local address to send from, or NULL. */
     kbn_period probes;
-    void (*on_change)(void *context); /* This is called when `state` or `suspect` changes. It may be NULL. */
+    void (*on_change)(void *context); /* This is called when `state`, `suspect` or `far_broker_is_down`
+                                         changes. It may be NULL. */
     void *context;
 } kbn_probe_path_settings;
 
 typedef struct {
-    kbn_link_state state;   /* This is unknown only at first. */
-    bool suspect;           /* The silence has lasted at least half as long as it takes to be down. */
-    kbn_address address;    /* This address is being probed. It is zeroed if there is none yet. */
-    bool far_end_dials_out; /* The far end is reached only where its own probes come from. */
-    bool takes_trains;      /* The far end is a KBN monitor, so it can receive a bandwidth test. */
+    kbn_link_state state;    /* This is unknown only at first. */
+    bool suspect;            /* The silence has lasted at least half as long as it takes to be down. */
+    kbn_address address;     /* This address is being probed. It is zeroed if there is none yet. */
+    bool far_end_dials_out;  /* The far end is reached only where its own probes come from. */
+    bool takes_trains;       /* The far end is a KBN monitor, so it can receive a bandwidth test. */
+    bool far_broker_is_down; /* The far monitor says so in its replies. */
     /* This constant text says how the far end's probes fail to fit our key, or is NULL. */
     const char *key_problem;
     int64_t rtt_ms;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "kbn/base/text.h"
+#include "kbn/model/mosquitto.h"
 #include "kbn/model/topic.h"
 #include "kbn/router/broker/mqtt.h"
 

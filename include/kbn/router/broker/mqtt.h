@@ -12,8 +12,5 @@
 
 #include "kbn/router/broker.h"
 
-/* Where Mosquitto says, at both ends of each of its own bridges, whether that is connected. */
-#define KBN_BRIDGE_STATES "$SYS/broker/connection/+/state"
-
 /* Nothing connects before configure(). `run` is a random number that tells this process from any other. */
 kbn_broker_adapter kbn_mqtt_adapter_new(uv_loop_t *loop, uint64_t run, kbn_broker_events events);

@@ -1,4 +1,4 @@
-#include "mqtt/tls.h"
+#include "kbn/net/tls.h"
 
 #include <errno.h>
 #include <openssl/err.h>
@@ -36,7 +36,7 @@ static bool load_files(SSL_CTX *context, const kbn_login *login, kbn_error *err)
            explain("tls_key", login->tls_key, err);
 }
 
-static SSL_CTX *new_context(const kbn_login *login, kbn_error *err) {
+SSL_CTX *kbn_tls_context_new(const kbn_login *login, kbn_error *err) {
     ERR_clear_error();
     SSL_CTX *context = SSL_CTX_new(TLS_client_method());
     if (context ? !load_files(context, login, err) : !explain("library", "OpenSSL", err)) {
@@ -82,14 +82,10 @@ static bool expect_host(SSL *tls, const char *host) {
            (X509_VERIFY_PARAM_set1_host(wanted, host, 0) && SSL_set_tlsext_host_name(tls, host));
 }
 
-SSL *kbn_tls_new(const kbn_login *login, const char *host, int socket, kbn_error *err) {
+SSL *kbn_tls_new(SSL_CTX *context, const char *host, int socket, kbn_error *err) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, make_quiet_socket);
-    SSL_CTX *context = new_context(login, err);
-    if (!context)
-        return NULL;
     SSL *tls = SSL_new(context);
-    SSL_CTX_free(context);
     BIO *bio = tls && expect_host(tls, host) ? BIO_new(quiet_socket) : NULL;
     if (!bio) {
         explain("host", host, err);
@@ -141,7 +137,7 @@ bool kbn_login_check(const kbn_login *login, kbn_error *err) {
         return false;
     if (!login->ca_file && !login->tls_key)
         return true;
-    SSL_CTX *context = new_context(login, err);
+    SSL_CTX *context = kbn_tls_context_new(login, err);
     SSL_CTX_free(context);
     return context != NULL;
 }
