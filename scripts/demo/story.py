@@ -88,7 +88,7 @@ class Story:
         say(f"The link between {NEAR} and {FAR} becomes {FAULT_MS} ms slower.")
         self._traffic.forget()
         await self._set_fault(FAULT_MS, "firing")
-        self._traffic.show_worst("on the slow link")
+        await self._traffic.show_worst("on the slow link")
         await self._traffic.show("on the detour")
         await asyncio.sleep(pause_s)
         say("The link heals.")

@@ -40,9 +40,15 @@ class Traffic:
         print(f"\nMessages from {self._near} to {self._far} {when}: {delay_ms:.0f} ms  ({totals['received']} "
               f"have arrived, {totals['repeated']} repeated, {totals['disordered']} out of order)")
 
-    def show_worst(self, when: str) -> None:
-        if self._periods:
-            self._say(when, max(period["median_ms"] for period in self._periods))
+    async def show_worst(self, when: str) -> None:
+        """Shows the slowest message once the present period is over, since the route can move within one."""
+        known = len(self._periods)
+
+        async def period_has_ended() -> bool:
+            return len(self._periods) > known
+
+        await self._network.processes.wait_until("messages to arrive", period_has_ended)
+        self._say(when, max(period["max_ms"] for period in self._periods))
 
     async def show(self, when: str) -> None:
         async def measured() -> bool:
