@@ -33,7 +33,8 @@ def test_one_cycle_shows_the_alert_and_the_reroute_although_its_port_is_taken(tm
     assert "slow-link resolved" in after and "to paris: next paris, was london" in after
     delays = dict(re.findall(r"dublin to paris (.*): (\d+) ms", done.stdout))
     assert list(delays) == ["before the fault", "on the slow link", "on the detour", "after the fault"]
-    assert int(delays["on the slow link"]) >= 150 and "0 repeated, 0 out of order" in after
+    # A router may send again by the detour once an ack is 125 ms late, and messages leave 50 ms apart.
+    assert int(delays["on the slow link"]) >= 125 - 50 and "0 repeated, 0 out of order" in after
     assert not processes_that_use(tmp_path) and not list(tmp_path.iterdir())
 
 
