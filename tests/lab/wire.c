@@ -3,7 +3,7 @@
  *   wire serve SOCKET NETNS0 DEV0 NETNS1 DEV1   run the link (needs root)
  *   wire ask SOCKET DIR [KEY=VALUE...]          change direction DIR, print its counters
  *
- * Direction 0 carries DEV0 -> DEV1, direction 1 the reverse. A packet meets, in order: down,
+ * Direction 0 carries DEV0 -> DEV1, direction 1 the reverse. A packet meets, in order: down and mtu,
  * loss, duplication, the rate limiter's queue, delay and jitter. Sizes are whole IP packets.
  * At any moment: in + duplicated = forwarded + lost + cut + overflow + refused + queued. */
 #include <fcntl.h>
@@ -26,7 +26,7 @@
 enum { MAX_QUEUED = 65536, SPIN_NS = 40000 }; /* sleeping is imprecise: poll for the last 40 us */
 
 struct settings {
-    double delay, jitter, queue, loss, dup, burst, rate, reorder, down;
+    double delay, jitter, queue, loss, dup, burst, rate, reorder, down, mtu;
 }; /* ns, bit/s */
 struct packet {
     int64_t arrived, due;
@@ -135,7 +135,7 @@ static void receive(int dir) {
     if (len <= 0)
         return;
     d->in++;
-    if (d->set.down != 0) {
+    if (d->set.down != 0 || (d->set.mtu != 0 && len > d->set.mtu)) {
         d->cut++;
         return;
     }
@@ -197,17 +197,10 @@ static void command(int client, char *line) {
         const char *key;
         char kind;
         double *to;
-    } keys[] = {{"delay=", 't', &s.delay},
-                {"jitter=", 't', &s.jitter},
-                {"queue=", 't', &s.queue},
-                {"loss=", 'p', &s.loss},
-                {"dup=", 'p', &s.dup},
-                {"burst=", 'n', &s.burst},
-                {"rate=", 'r', &s.rate},
-                {"reorder=", 'n', &s.reorder},
-                {"down=", 'n', &s.down},
-                {"seed=", 'n', &new_seed},
-                {0}};
+    } keys[] = {{"delay=", 't', &s.delay}, {"jitter=", 't', &s.jitter},   {"queue=", 't', &s.queue},
+                {"loss=", 'p', &s.loss},   {"dup=", 'p', &s.dup},         {"burst=", 'n', &s.burst},
+                {"rate=", 'r', &s.rate},   {"reorder=", 'n', &s.reorder}, {"down=", 'n', &s.down},
+                {"mtu=", 'n', &s.mtu},     {"seed=", 'n', &new_seed},     {0}};
     for (char *word = strtok(line + 1, " "); word; word = strtok(NULL, " ")) {
         int i = 0;
         if (!strcmp(word, "clear")) {
