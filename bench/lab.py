@@ -47,8 +47,11 @@ class Program:
 
     def links(self, to: str) -> list[dict[str, str]]:
         """What a monitor without an aggregator has printed of its link to `to`."""
-        lines = [line for line in self.text().splitlines() if "<link " in line and line.endswith("/>")]
-        return [link.attrib for link in map(ElementTree.fromstring, lines) if link.get("to") == to]
+        return [link.attrib for link in self.reports().iter("link") if link.get("to") == to]
+
+    def reports(self) -> ElementTree.Element:
+        whole, end, _ = self.text().rpartition("</report>")
+        return ElementTree.fromstring(f"<reports>{whole}{end}</reports>")
 
     def cpu_seconds(self) -> float:
         tasks = Path(f"/proc/{self.child.pid}/task").glob("*/schedstat")

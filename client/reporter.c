@@ -49,6 +49,7 @@ struct kbn_reporter {
     kbn_report_transport_access access;
     kbn_random random;
     int64_t interval_ms; /* This is the interval of the latest report. */
+    uint64_t contacts;
     KBN_ARRAY(target *) targets;
 };
 
@@ -118,6 +119,7 @@ static bool handle_outcome(target *to, const kbn_report_outcome *outcome) {
             kbn_log_info("reporting to %s", to->url);
         kbn_string_set(&to->last_error, NULL);
         kbn_backoff_reset(&to->backoff);
+        to->reporter->contacts += !to->reachable;
         to->reachable = true;
         return true;
     }
@@ -245,6 +247,10 @@ void kbn_reporter_send(kbn_reporter *reporter, const kbn_report *report) {
 
 bool kbn_reporter_has_receivers(const kbn_reporter *reporter) {
     return reporter->targets.count > 0;
+}
+
+uint64_t kbn_reporter_contacts(const kbn_reporter *reporter) {
+    return reporter->contacts;
 }
 
 bool kbn_reporter_needs_full(const kbn_reporter *reporter) {

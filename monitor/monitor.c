@@ -44,6 +44,7 @@ struct kbn_monitor {
     uv_timer_t *timer;
     int64_t next_report_ms, last_urgent_ms;
     int64_t next_usage_ms;
+    uint64_t contacts; /* This was kbn_reporter_contacts() at the last report. */
     uv_timer_t *news_timer;
     kbn_prober_drops logged_drops;
     int64_t next_drops_log_ms;
@@ -85,6 +86,11 @@ static void send_report(kbn_monitor *monitor, kbn_instant now) {
         now.steady_ms >= monitor->next_usage_ms || mesh->monitor.min_change_pct || is_thrifty(monitor);
     if (with_usage)
         monitor->next_usage_ms = now.steady_ms + USAGE_GAP_MS;
+    /* An aggregator that was away may have come back with an empty store. */
+    uint64_t contacts = kbn_reporter_contacts(monitor->reporter);
+    if (contacts != monitor->contacts && !is_thrifty(monitor))
+        kbn_peers_repeat_traceroutes(&monitor->peers);
+    monitor->contacts = contacts;
     kbn_peers_report(&monitor->peers, with_usage, &links);
     const kbn_service *service = kbn_service_watch_read(monitor->watch);
     kbn_service_news_tell(&monitor->service_news, service);

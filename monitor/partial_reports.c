@@ -21,7 +21,7 @@ static bool differs(kbn_milli before, kbn_milli now, kbn_milli min_change_pct) {
 
 static bool has_changed(const known_link *known, const kbn_link_report *link, kbn_milli min_change_pct) {
     const kbn_values *values = &link->values;
-    if (known->state != link->state || known->levels.present != values->present ||
+    if (link->traceroute || known->state != link->state || known->levels.present != values->present ||
         known->levels.custom_count != values->custom_count ||
         !kbn_uuid_equal(known->notes, kbn_uuid_of(link->notes, KBN_NOTE_COUNT)))
         return true;

@@ -20,7 +20,7 @@ typedef struct {
     kbn_usage earlier; /* The link's earlier paths and checks have used this. */
     kbn_link_state notified, logged;
     kbn_network_quality reported; /* This was the path's quality at the last report. */
-    bool wanted;
+    bool wanted, is_traced, repeats_traceroute;
     const char *logged_key_problem;
 } peer;
 
@@ -85,6 +85,11 @@ static void on_path_change(void *context) {
     notify_change(link);
 }
 
+static void on_traceroute(void *context) {
+    const peer *link = context;
+    link->peers->on_change(link->peers->context);
+}
+
 static kbn_network_quality path_quality(void *context) {
     const peer *link = context;
     return (kbn_network_quality){.rtt_ms = kbn_probe_path_status_of(link->path).rtt_ms,
@@ -109,7 +114,11 @@ static peer *find_or_add(kbn_peers *peers, const kbn_link_key *key) {
     if (link)
         return link;
     link = kbn_alloc(1, sizeof *link);
-    *link = (peer){.peers = peers, .id = id, .notified = KBN_LINK_UNKNOWN, .logged = KBN_LINK_UNKNOWN};
+    *link = (peer){.peers = peers,
+                   .id = id,
+                   .is_traced = true,
+                   .notified = KBN_LINK_UNKNOWN,
+                   .logged = KBN_LINK_UNKNOWN};
     link->key.from = kbn_arena_strdup(&link->strings, key->from);
     link->key.to = kbn_arena_strdup(&link->strings, key->to);
     link->key.name = kbn_arena_strdup(&link->strings, key->name);
@@ -154,6 +163,7 @@ static void set_path(peer *link, const kbn_mesh *mesh, const kbn_mesh_link *plan
                                         .source = planned->source,
                                         .probes = planned->probes,
                                         .on_change = on_path_change,
+                                        .on_traceroute = on_traceroute,
                                         .context = link};
     KBN_AUTO_FREE char *path_settings =
         kbn_format("%s %u %u %d %s %" PRId64 " %" PRId64, settings.far.host, settings.far.port,
@@ -207,6 +217,9 @@ void kbn_peers_set(kbn_peers *peers, const kbn_mesh *mesh, const kbn_mesh_link *
         const kbn_mesh_broker *far = kbn_mesh_find_broker(mesh, link->key.to, NULL);
         set_path(link, mesh, &links[i], far);
         kbn_probe_path_set_tests(link->path, links[i].bandwidth_tests);
+        link->repeats_traceroute |= !mesh->monitor.traceroute && link->is_traced;
+        link->is_traced = mesh->monitor.traceroute;
+        kbn_probe_path_set_tracing(link->path, mesh->monitor.traceroute, links[i].metered);
         set_check(link, &links[i], far);
     }
     KBN_TABLE_EACH (peer, link, peers->by_id) {
@@ -242,6 +255,14 @@ static void report_usage(const peer *link, kbn_link_report *report) {
     report->used_bytes[KBN_FOR_REPORTS] = kbn_egress_bytes(link->peers->egress, &link->key);
 }
 
+/* An empty traceroute makes the aggregator forget the last, which would otherwise hold for good. */
+static const kbn_traceroute *take_traceroute(peer *link) {
+    static const kbn_traceroute none = {.hop_count = 0};
+    bool again = link->repeats_traceroute;
+    link->repeats_traceroute = false;
+    return !link->is_traced && again ? &none : kbn_probe_path_take_traceroute(link->path, again);
+}
+
 void kbn_peers_report(kbn_peers *peers, bool with_usage, kbn_link_reports *reports) {
     KBN_TABLE_EACH (peer, link, peers->by_id) {
         kbn_link_report report = {.to = link->key.to, .name = link->key.name};
@@ -265,12 +286,18 @@ void kbn_peers_report(kbn_peers *peers, bool with_usage, kbn_link_reports *repor
         link->logged = report.state;
         if (key_problem || report.state == KBN_LINK_UP)
             link->logged_key_problem = key_problem;
+        report.traceroute = take_traceroute(link);
         if (with_usage)
             report_usage(link, &report);
         if (kbn_egress_is_thrifty(peers->egress, NULL))
             link->reported = path_quality(link);
         KBN_APPEND(*reports, report);
     }
+}
+
+void kbn_peers_repeat_traceroutes(kbn_peers *peers) {
+    KBN_TABLE_EACH (peer, link, peers->by_id)
+        link->repeats_traceroute = true;
 }
 
 static void locate_host(const peer *link, kbn_address address, kbn_traffic *traffic) {

@@ -13,7 +13,7 @@ typedef struct {
     uv_loop_t *loop;
     kbn_prober *prober;
     kbn_egress *egress; /* It is told which links are down, and says what reports have cost on each. */
-    /* This is called when a link's state changes. It must not call back at once. */
+    /* This is called when a link's state or path changes. It must not call back at once. */
     void (*on_change)(void *context);
     void *context;
     kbn_table by_id;
@@ -23,6 +23,8 @@ typedef struct {
 void kbn_peers_set(kbn_peers *peers, const kbn_mesh *mesh, const kbn_mesh_link *links, size_t count);
 /* Appends each link, and starts its next interval. The strings last until the loop's next turn. */
 void kbn_peers_report(kbn_peers *peers, bool with_usage, kbn_link_reports *reports);
+/* Puts every link's latest traceroute into the next report, and not only those that are new. */
+void kbn_peers_repeat_traceroutes(kbn_peers *peers);
 /* Returns whether some link's round trip or loss is far from what it was at the last report. */
 bool kbn_peers_have_news(const kbn_peers *peers);
 /* Tells `traffic` where each link's far broker is, and with `hosts` its host too. */

@@ -5,7 +5,10 @@
 #include <time.h>
 #include <unistd.h>
 
+#include <linux/errqueue.h>
 #include <linux/net_tstamp.h>
+#include <netinet/icmp6.h>
+#include <netinet/ip_icmp.h>
 
 #include "kbn/base/clock.h"
 #include "kbn/net/handle.h"
@@ -14,12 +17,14 @@ enum {
     BATCH = 16,
     BATCHES_PER_TURN = 32, /* The limit keeps a flood from starving the timers. */
     BUFFER_BYTES = 2 << 20,
+    QUOTED_BYTES = 256,
+    SEND_ATTEMPTS = 4,
 
     KERNEL_LAG_NS = 500000000, /* A packet reaches the socket at most so long after its timestamp. */
 };
 
 typedef struct {
-    _Alignas(struct cmsghdr) char bytes[256];
+    _Alignas(struct cmsghdr) char bytes[512];
 } control_space;
 
 struct kbn_udp {
@@ -27,6 +32,9 @@ struct kbn_udp {
     kbn_address local;
     uv_poll_t *poll;
     kbn_udp_callback *callback;
+    kbn_icmp_callback *on_icmp;
+    uint64_t icmp_errors;
+    uint32_t refused_mtu; /* The kernel last refused a datagram for being larger than this. */
     void *context;
     int64_t wall_ahead_ns; /* This is the wall clock minus the steady clock. */
     int64_t emptied_ns;    /* At this time nothing was left to read. */
@@ -82,22 +90,75 @@ static void read_control(const kbn_udp *udp, struct msghdr *message, kbn_datagra
     }
 }
 
-/* Empties the queue of send stamps, and returns the first from `since_ns` on, or else `since_ns`. */
-static int64_t take_send_stamp(kbn_udp *udp, int64_t since_ns) {
+/* The kernel puts the sender of an error behind its description. */
+typedef struct {
+    struct sock_extended_err what;
+    kbn_socket_address from;
+} queued_error;
+
+static queued_error read_error(struct msghdr *message) {
+    queued_error error = {.what.ee_origin = SO_EE_ORIGIN_NONE};
+    for (struct cmsghdr *item = CMSG_FIRSTHDR(message); item; item = CMSG_NXTHDR(message, item))
+        if ((item->cmsg_level == IPPROTO_IP && item->cmsg_type == IP_RECVERR) ||
+            (item->cmsg_level == IPPROTO_IPV6 && item->cmsg_type == IPV6_RECVERR))
+            memcpy(&error, CMSG_DATA(item), KBN_MIN(sizeof error, item->cmsg_len - CMSG_LEN(0)));
+    return error;
+}
+
+static void pass_on_icmp(kbn_udp *udp, const queued_error *error, const kbn_datagram *quoted) {
+    udp->icmp_errors++;
+    bool is_v4 = error->what.ee_origin == SO_EE_ORIGIN_ICMP;
+    kbn_icmp icmp = {.kind = KBN_ICMP_UNREACHABLE,
+                     .from = kbn_address_of_socket(&error->from),
+                     .mtu = error->what.ee_info,
+                     .quoted = *quoted};
+    if (error->what.ee_type == (is_v4 ? ICMP_TIME_EXCEEDED : ICMP6_TIME_EXCEEDED))
+        icmp.kind = KBN_ICMP_TIME_EXCEEDED;
+    else if (error->what.ee_errno == EMSGSIZE)
+        icmp.kind = KBN_ICMP_TOO_BIG;
+    else if (error->what.ee_type != (is_v4 ? ICMP_DEST_UNREACH : ICMP6_DST_UNREACH))
+        return; /* A redirect stops no packet. */
+    int64_t now_ns = kbn_steady_ns();
+    if (quoted->arrived_ns > now_ns || quoted->arrived_ns < now_ns - 10 * (int64_t)KERNEL_LAG_NS)
+        icmp.quoted.arrived_ns = now_ns;
+    if (udp->on_icmp)
+        udp->on_icmp(udp->context, &icmp);
+}
+
+/* Empties the socket's error queue, which has ICMP errors, the kernel's own refusals and the stamps of sent
+ * datagrams. Returns the first such stamp from `since_ns` on, or else `since_ns`. */
+static int64_t drain_errors(kbn_udp *udp, int64_t since_ns) {
     enum { AT_ONCE = 4 }; /* Each stacked interface adds a timestamp. */
     int64_t first_ns = KBN_NEVER;
-    for (int count = AT_ONCE; count == AT_ONCE;) {
+    for (int count = AT_ONCE, rounds = 0; count == AT_ONCE && rounds < BATCHES_PER_TURN * BATCH; rounds++) {
         control_space controls[AT_ONCE];
+        kbn_socket_address remotes[AT_ONCE] = {0};
+        uint8_t bytes[AT_ONCE][QUOTED_BYTES];
+        struct iovec rooms[AT_ONCE];
         struct mmsghdr messages[AT_ONCE];
-        for (size_t i = 0; i < AT_ONCE; i++)
-            messages[i].msg_hdr =
-                (struct msghdr){.msg_control = &controls[i], .msg_controllen = sizeof *controls};
+        for (size_t i = 0; i < AT_ONCE; i++) {
+            rooms[i] = (struct iovec){.iov_base = bytes[i], .iov_len = QUOTED_BYTES};
+            messages[i].msg_hdr = (struct msghdr){.msg_name = &remotes[i],
+                                                  .msg_namelen = sizeof *remotes,
+                                                  .msg_iov = &rooms[i],
+                                                  .msg_iovlen = 1,
+                                                  .msg_control = &controls[i],
+                                                  .msg_controllen = sizeof *controls};
+        }
         count = recvmmsg(udp->descriptor, messages, AT_ONCE, MSG_ERRQUEUE, NULL);
         for (int i = 0; i < count; i++) {
-            kbn_datagram stamped = {0};
-            read_control(udp, &messages[i].msg_hdr, &stamped);
-            if (stamped.arrived_ns >= since_ns)
-                first_ns = KBN_MIN(first_ns, stamped.arrived_ns);
+            kbn_datagram about = {.bytes = bytes[i],
+                                  .size = messages[i].msg_len,
+                                  .remote = kbn_address_of_socket(&remotes[i]),
+                                  .local = udp->local};
+            read_control(udp, &messages[i].msg_hdr, &about);
+            queued_error error = read_error(&messages[i].msg_hdr);
+            if (error.what.ee_origin == SO_EE_ORIGIN_ICMP || error.what.ee_origin == SO_EE_ORIGIN_ICMP6)
+                pass_on_icmp(udp, &error, &about);
+            else if (error.what.ee_origin == SO_EE_ORIGIN_LOCAL)
+                udp->refused_mtu = error.what.ee_info;
+            else if (about.arrived_ns >= since_ns)
+                first_ns = KBN_MIN(first_ns, about.arrived_ns);
         }
     }
     return first_ns <= read_clocks(udp) ? first_ns : since_ns;
@@ -115,6 +176,11 @@ static bool receive_batch(kbn_udp *udp) {
             (struct msghdr){&senders[i], sizeof *senders, &rooms[i], 1, &controls[i], sizeof *controls, 0};
     }
     int count = recvmmsg(udp->descriptor, messages, BATCH, 0, NULL);
+    /* An ICMP error fails the call, and says nothing of the datagrams that wait. */
+    if (count < 0 && errno != EAGAIN) {
+        drain_errors(udp, 0);
+        return true;
+    }
     int64_t now_ns = read_clocks(udp);
     for (int i = 0; i < count; i++) {
         kbn_datagram datagram = {.bytes = rooms[i].iov_base,
@@ -142,7 +208,7 @@ static void receive(kbn_udp *udp) {
 static void on_ready(uv_poll_t *poll, int status, int events) {
     kbn_udp *udp = poll->data;
     if (status < 0 || events & UV_PRIORITIZED)
-        take_send_stamp(udp, 0);
+        drain_errors(udp, 0);
     if (status < 0) /* After an error, libuv has stopped watching the socket. */
         uv_poll_start(poll, UV_READABLE | UV_PRIORITIZED, on_ready);
     receive(udp);
@@ -179,6 +245,8 @@ static void set_options(int descriptor) {
         {IPPROTO_IP, IP_RECVTTL, 1},
         {IPPROTO_IP, IP_RECVTOS, 1},
         {IPPROTO_IP, IP_PKTINFO, 1},
+        {IPPROTO_IP, IP_RECVERR, 1},
+        {IPPROTO_IPV6, IPV6_RECVERR, 1},
         {IPPROTO_IPV6, IPV6_V6ONLY, 0},
         {IPPROTO_IPV6, IPV6_UNICAST_HOPS, 255},
         {IPPROTO_IPV6, IPV6_RECVHOPLIMIT, 1},
@@ -226,6 +294,10 @@ kbn_udp *kbn_udp_open(uv_loop_t *loop, const kbn_address *local, kbn_udp_callbac
     return udp;
 }
 
+void kbn_udp_watch_icmp(kbn_udp *udp, kbn_icmp_callback *callback) {
+    udp->on_icmp = callback;
+}
+
 void kbn_udp_close(kbn_udp *udp) {
     if (!udp)
         return;
@@ -271,22 +343,58 @@ static struct msghdr address_message(const kbn_udp *udp, const kbn_datagram *dat
     return message;
 }
 
-int kbn_udp_send(kbn_udp *udp, const kbn_datagram *datagram, int64_t *left_ns) {
+/* An ICMP error about any earlier datagram fails the socket's next call, which then sends nothing. So only an
+ * error that comes again is this datagram's own. A full queue on this host is loss like any other. */
+static int send_message(kbn_udp *udp, const struct msghdr *message) {
+    int error = 0;
+    for (int attempt = 0; attempt < SEND_ATTEMPTS; attempt++) {
+        if (sendmsg(udp->descriptor, message, 0) >= 0 || errno == ENOBUFS)
+            return 0;
+        error = errno;
+        udp->refused_mtu = 0;
+        uint64_t icmp_errors = udp->icmp_errors;
+        drain_errors(udp, 0);
+        if (error == EAGAIN || udp->refused_mtu || (attempt && udp->icmp_errors == icmp_errors))
+            break;
+    }
+    return error;
+}
+
+/* With a `ttl` of 0, the socket's own holds. */
+static int send_datagram(kbn_udp *udp, const kbn_datagram *datagram, int ttl, int64_t *left_ns) {
     kbn_socket_address name;
     control_space control = {.bytes = {0}};
     struct msghdr message = address_message(udp, datagram, &name, &control);
     message.msg_iov = &(struct iovec){datagram->bytes, datagram->size};
     message.msg_iovlen = 1;
+    bool v4 = kbn_address_is_v4(&datagram->remote);
+    if (ttl)
+        add_control(&message, v4 ? IPPROTO_IP : IPPROTO_IPV6, v4 ? IP_TTL : IPV6_HOPLIMIT, &ttl, sizeof ttl);
     /* This stamp is taken within the call, so it can be fetched at once and needs no identifier. */
     if (left_ns) {
         add_control(&message, SOL_SOCKET, SO_TIMESTAMPING, &(int){SOF_TIMESTAMPING_TX_SCHED}, sizeof(int));
         *left_ns = kbn_steady_ns();
     }
-    if (sendmsg(udp->descriptor, &message, 0) < 0)
-        return errno;
-    if (left_ns)
-        *left_ns = take_send_stamp(udp, *left_ns);
-    return 0;
+    int error = send_message(udp, &message);
+    if (!error && left_ns)
+        *left_ns = drain_errors(udp, *left_ns);
+    return error;
+}
+
+int kbn_udp_send(kbn_udp *udp, const kbn_datagram *datagram, int64_t *left_ns) {
+    return send_datagram(udp, datagram, 0, left_ns);
+}
+
+int kbn_udp_send_whole(kbn_udp *udp, const kbn_datagram *datagram, uint8_t ttl, int64_t *left_ns,
+                       uint32_t *mtu) {
+    bool v4 = kbn_address_is_v4(&datagram->remote);
+    int level = v4 ? IPPROTO_IP : IPPROTO_IPV6, option = v4 ? IP_MTU_DISCOVER : IPV6_DONTFRAG, usual = 0;
+    getsockopt(udp->descriptor, level, option, &usual, &(socklen_t){sizeof usual});
+    setsockopt(udp->descriptor, level, option, &(int){v4 ? IP_PMTUDISC_DO : 1}, sizeof(int));
+    int error = send_datagram(udp, datagram, ttl, left_ns);
+    setsockopt(udp->descriptor, level, option, &usual, sizeof usual);
+    *mtu = udp->refused_mtu;
+    return error;
 }
 
 size_t kbn_udp_send_burst(kbn_udp *udp, const kbn_datagram *first, size_t count) {
@@ -301,6 +409,15 @@ size_t kbn_udp_send_burst(kbn_udp *udp, const kbn_datagram *first, size_t count)
         messages[i].msg_hdr.msg_iov = &parts[i];
         messages[i].msg_hdr.msg_iovlen = 1;
     }
-    int sent = sendmmsg(udp->descriptor, messages, (unsigned)count, 0);
-    return (size_t)KBN_MAX(sent, 0);
+    size_t taken = 0;
+    while (taken < count) {
+        int sent = sendmmsg(udp->descriptor, messages + taken, (unsigned)(count - taken), 0);
+        if (sent > 0)
+            taken += (size_t)sent;
+        else if (errno == ENOBUFS || send_message(udp, &messages[taken].msg_hdr) == 0)
+            taken++;
+        else
+            break;
+    }
+    return taken;
 }

@@ -107,6 +107,21 @@ paths:
           description: The document <explanation>
           content: {application/xml: {schema: {type: object, xml: {name: explanation}}}, application/json: {}}
         default: {$ref: "#/components/responses/error"}
+  /api/v1/path:
+    get:
+      operationId: getPath
+      summary: Show a link's IP hops, now and before, and the first bad one
+      x-role: viewer
+      parameters:
+        - {name: from, in: query, required: true, schema: {type: string}, description: "A broker"}
+        - {name: to, in: query, required: true, schema: {type: string}, description: "The link's far end"}
+        - {name: name, in: query, schema: {type: string}, description: "The name of a parallel link"}
+        - {$ref: "#/components/parameters/format"}
+      responses:
+        "200":
+          description: The document <path>
+          content: {application/xml: {schema: {type: object, xml: {name: path}}}, application/json: {}}
+        default: {$ref: "#/components/responses/error"}
   /api/v1/routers:
     get:
       operationId: getRouters
@@ -210,7 +225,7 @@ paths:
   /api/v1/events:
     get:
       operationId: getEvents
-      summary: Follow alerts and reroutes; Last-Event-ID resumes
+      summary: Follow alerts, reroutes and changed paths; Last-Event-ID resumes
       x-role: any
       parameters:
         - {name: broker, in: query, schema: {type: string}, description: "Only this broker's"}

@@ -26,6 +26,7 @@ static const kbn_http_route routes[] = {
     {"GET", "/api/v1/alerts", KBN_FOR_VIEWERS, .handle = kbn_get_alerts},
     {"GET", "/api/v1/routes", KBN_FOR_ANY_ROLE, .handle = kbn_get_routes},
     {"GET", "/api/v1/why", KBN_FOR_VIEWERS, .handle = kbn_get_why},
+    {"GET", "/api/v1/path", KBN_FOR_VIEWERS, .handle = kbn_get_path},
     {"GET", "/api/v1/routers", KBN_FOR_VIEWERS, .handle = kbn_get_routers, .at_once = true},
     {"POST", "/api/v1/routers", KBN_FOR_BROKERS, .handle = kbn_post_router,
      .raw_body_limit = KBN_MAX_ROUTER_STATUS_BYTES, .at_once = true},

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "path.h"
+#include "tracing.h"
 #include "trains.h"
 
 #define IDLE_GUEST_NS (10 * KBN_SECOND_NS)
@@ -99,6 +100,7 @@ void kbn_prober_answer(kbn_prober *prober, const kbn_stamp_packet *probe) {
         return;
     }
     session->heard_ns = now_ns;
+    kbn_tracing_trim_reply(probe);
     reflect(prober, session, probe,
             in_test ? probe->stamp.seq : kbn_reflector_session_number(session, &probe->stamp));
     if (!path)

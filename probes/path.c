@@ -87,8 +87,8 @@ kbn_datagram kbn_probe_path_start_packet(const kbn_probe_path *path, uint8_t *by
     return datagram_to(path, &path->current, bytes, size);
 }
 
-uint64_t kbn_probe_path_finish_packet(const kbn_probe_path *path, kbn_datagram *packet, uint32_t seq,
-                                      size_t min_size) {
+uint64_t kbn_probe_path_finish_packet(const kbn_probe_path *path, kbn_datagram *packet, uint16_t ssid,
+                                      uint32_t seq, size_t min_size) {
     const kbn_prober *prober = path->prober;
     if (prober->key)
         kbn_tlv_add(packet->bytes, &packet->size, KBN_TLV_HMAC, KBN_STAMP_HMAC_BYTES);
@@ -99,7 +99,7 @@ uint64_t kbn_probe_path_finish_packet(const kbn_probe_path *path, kbn_datagram *
     kbn_stamp stamp = {.seq = seq,
                        .time = kbn_probe_sockets_ntp(&prober->sockets, kbn_steady_ns()),
                        .error = prober->clock_error,
-                       .ssid = path->ssid};
+                       .ssid = ssid};
     kbn_stamp_write(prober->key, &stamp, packet->bytes);
     return stamp.time;
 }
@@ -133,7 +133,8 @@ static void try_other_address(kbn_probe_path *path, const kbn_datagram *probe) {
 static void send_probe(kbn_probe_path *path, int64_t now_ns) {
     uint8_t bytes[KBN_MAX_OWN_PACKET];
     kbn_datagram probe = kbn_probe_path_start_packet(path, bytes);
-    uint64_t stamp = kbn_probe_path_finish_packet(path, &probe, kbn_tracker_next_seq(&path->tracker), 0);
+    uint64_t stamp =
+        kbn_probe_path_finish_packet(path, &probe, path->ssid, kbn_tracker_next_seq(&path->tracker), 0);
     int64_t sent_ns = now_ns;
     if (path->current.port)
         path->send_errno = send_counted(path, &probe, &sent_ns);
@@ -217,6 +218,8 @@ bool kbn_probe_path_handle_reply(kbn_probe_path *path, const kbn_stamp_packet *p
     if (eligible)
         path->current = *from;
     path->answered_at_source |= from_source && kbn_address_equal(from, &path->current);
+    int distance = KBN_FULL_TTL + 1 - packet->stamp.sender_ttl;
+    path->distance = distance <= KBN_MAX_IP_HOPS ? (uint8_t)distance : 0;
     path->pace.follows = far_end_dials_out(path);
     kbn_tlv tlv;
     path->takes_trains = kbn_tlvs_find(packet->tlvs, KBN_TLV_LINK, sizeof path->tag, &tlv) &&
@@ -243,6 +246,19 @@ void kbn_probe_path_set_tests(kbn_probe_path *path, kbn_period tests) {
     path->test_period = tests;
 }
 
+void kbn_probe_path_set_tracing(kbn_probe_path *path, bool is_on, bool is_metered) {
+    bool is_thrifty = is_metered || path->pace.rare;
+    if (is_on == (path->traced != NULL) && is_thrifty == path->is_traced_thriftily)
+        return;
+    kbn_traced_link_remove(path->traced);
+    path->traced = is_on ? kbn_tracer_add(&path->prober->tracer, is_thrifty, path) : NULL;
+    path->is_traced_thriftily = is_thrifty;
+}
+
+const kbn_traceroute *kbn_probe_path_take_traceroute(kbn_probe_path *path, bool again) {
+    return path->traced ? kbn_traced_link_take_news(path->traced, again) : NULL;
+}
+
 void kbn_probe_path_hurry(kbn_probe_path *path) {
     kbn_pace_hurry(&path->pace, kbn_steady_ns());
 }
@@ -261,6 +277,7 @@ kbn_probe_path *kbn_probe_path_new(kbn_prober *prober, const kbn_probe_path_sett
         .settings = {.bypass_port = settings->bypass_port,
                      .far_end_dials_out = settings->far_end_dials_out,
                      .on_change = settings->on_change,
+                     .on_traceroute = settings->on_traceroute,
                      .context = settings->context},
         .tag = tag_of(key->from, key->to, key->name),
         .far_tag = tag_of(key->to, key->from, key->name),
@@ -272,7 +289,7 @@ kbn_probe_path *kbn_probe_path_new(kbn_prober *prober, const kbn_probe_path_sett
         .impossible_replies = {.name = "x_impossible_replies", .value = 0},
     };
     while (!path->ssid || kbn_table_get(&prober->by_ssid, &path->ssid, sizeof path->ssid))
-        path->ssid = (uint16_t)kbn_random_next(&prober->random);
+        path->ssid = (uint16_t)kbn_random_below(&prober->random, KBN_TRACE_SSID);
     if (settings->source)
         kbn_address_parse(settings->source, 0, &path->local);
     path->dns = kbn_dns_watch_start(prober->loop, settings->far, on_addresses, path);
@@ -282,6 +299,7 @@ kbn_probe_path *kbn_probe_path_new(kbn_prober *prober, const kbn_probe_path_sett
 }
 
 void kbn_probe_path_free(kbn_probe_path *path) {
+    kbn_traced_link_remove(path->traced);
     kbn_dns_watch_stop(path->dns);
     kbn_tracker_free(&path->tracker);
     free(path->dns_problem);
@@ -301,6 +319,7 @@ kbn_probe_path_status kbn_probe_path_status_of(const kbn_probe_path *path) {
         .far_end_dials_out = far_end_dials_out(path),
         .takes_trains = path->takes_trains,
         .far_broker_is_down = path->far_broker_is_down,
+        .is_tracing = path->traced && !kbn_traced_link_is_settled(path->traced),
         .key_problem = present_key_problem(path),
         .rtt_ms = path->tracker.rtt_ns / KBN_MS_NS,
         .bandwidth_tests = path->tests,

@@ -18,5 +18,5 @@ void kbn_probe_path_learn_source(kbn_probe_path *path, const kbn_datagram *probe
 /* Starts a packet at `bytes` that has the link's TLV and goes to the current address. */
 kbn_datagram kbn_probe_path_start_packet(const kbn_probe_path *path, uint8_t *bytes);
 /* Pads the packet to `min_size`, and stamps and signs it. Returns the time that it wrote in it. */
-uint64_t kbn_probe_path_finish_packet(const kbn_probe_path *path, kbn_datagram *packet, uint32_t seq,
-                                      size_t min_size);
+uint64_t kbn_probe_path_finish_packet(const kbn_probe_path *path, kbn_datagram *packet, uint16_t ssid,
+                                      uint32_t seq, size_t min_size);

@@ -4,8 +4,16 @@
 
 #include "stamp.h"
 
+static kbn_udp *open_socket(const kbn_probe_sockets *sockets, const kbn_address *address,
+                            kbn_udp_callback *callback, kbn_error *err) {
+    kbn_udp *udp = kbn_udp_open(sockets->loop, address, callback, sockets->context, err);
+    if (udp)
+        kbn_udp_watch_icmp(udp, sockets->on_icmp);
+    return udp;
+}
+
 static kbn_udp *open_port(const kbn_probe_sockets *sockets, const kbn_address *address, kbn_error *err) {
-    return kbn_udp_open(sockets->loop, address, sockets->on_port, sockets->context, err);
+    return open_socket(sockets, address, sockets->on_port, err);
 }
 
 bool kbn_probe_sockets_bind(kbn_probe_sockets *sockets, const kbn_address *address, kbn_error *err) {
@@ -38,9 +46,14 @@ kbn_udp *kbn_probe_sockets_for(kbn_probe_sockets *sockets, const kbn_datagram *d
     if (kbn_udp_reaches(sockets->port, &datagram->remote) && receives_at(sockets, &datagram->local))
         return sockets->port;
     if (!sockets->fallback)
-        sockets->fallback =
-            kbn_udp_open(sockets->loop, &(kbn_address){0}, sockets->on_fallback, sockets->context, NULL);
+        sockets->fallback = open_socket(sockets, &(kbn_address){0}, sockets->on_fallback, NULL);
     return sockets->fallback ? sockets->fallback : sockets->port;
+}
+
+kbn_udp *kbn_probe_sockets_aside(kbn_probe_sockets *sockets) {
+    if (!sockets->aside)
+        sockets->aside = open_socket(sockets, &(kbn_address){0}, sockets->on_fallback, NULL);
+    return sockets->aside;
 }
 
 uint64_t kbn_probe_sockets_ntp(const kbn_probe_sockets *sockets, int64_t steady_ns) {
@@ -50,4 +63,5 @@ uint64_t kbn_probe_sockets_ntp(const kbn_probe_sockets *sockets, int64_t steady_
 void kbn_probe_sockets_close(kbn_probe_sockets *sockets) {
     kbn_udp_close(sockets->port);
     kbn_udp_close(sockets->fallback);
+    kbn_udp_close(sockets->aside);
 }

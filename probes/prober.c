@@ -6,6 +6,7 @@
 #include "kbn/base/file.h"
 #include "kbn/net/handle.h"
 #include "path.h"
+#include "tracing.h"
 #include "trains.h"
 
 #define CLOCK_CHECK_NS (10 * KBN_SECOND_NS)
@@ -35,6 +36,8 @@ static void wake(kbn_prober *prober);
 
 static bool pass_reply_to(kbn_probe_path *path, const kbn_stamp_packet *reply) {
     kbn_tlv train;
+    if (reply->stamp.ssid != path->ssid && kbn_tracing_handle_reply(path, reply))
+        return true;
     if (!kbn_tlvs_find(reply->tlvs, KBN_TLV_TRAIN, TIMES_AT, &train))
         return kbn_probe_path_handle_reply(path, reply);
     path->all_test_bytes += kbn_ip_bytes_of(reply->datagram);
@@ -46,7 +49,8 @@ static bool pass_reply_to(kbn_probe_path *path, const kbn_stamp_packet *reply) {
 static bool dispatch_reply(kbn_prober *prober, const kbn_stamp_packet *reply) {
     if (!reply->stamp.sender_time)
         return false;
-    kbn_probe_path *named = kbn_table_get(&prober->by_ssid, &reply->stamp.ssid, sizeof reply->stamp.ssid);
+    uint16_t ssid = reply->stamp.ssid & (KBN_TRACE_SSID - 1);
+    kbn_probe_path *named = kbn_table_get(&prober->by_ssid, &ssid, sizeof ssid);
     if (named)
         return pass_reply_to(named, reply);
     /* Reflectors older than RFC 8972 do not copy the SSID. */
@@ -118,7 +122,8 @@ static void on_timer(uv_timer_t *timer) {
         next_ns = KBN_MIN(next_ns, due_ns);
     }
     int64_t trains_ns = kbn_train_sender_step(prober, now_ns);
-    next_ns = KBN_MIN(next_ns, trains_ns);
+    int64_t tracer_ns = kbn_tracer_step(&prober->tracer, now_ns, kbn_wall_ms());
+    next_ns = KBN_MIN(next_ns, KBN_MIN(trains_ns, tracer_ns));
     /* With many peers the timer fires again soon, so the socket need not wake the loop for each packet. But a
      * train or a flood could fill the socket meanwhile. */
     kbn_udp_rest(prober->sockets.port, packets >= MIN_PACKETS_TO_REST && packets <= MAX_PACKETS_TO_REST &&
@@ -155,13 +160,17 @@ bool kbn_prober_configure(kbn_prober *prober, const kbn_prober_settings *setting
 kbn_prober *kbn_prober_open(uv_loop_t *loop, const kbn_prober_settings *settings, kbn_error *err) {
     kbn_prober *prober = kbn_alloc(1, sizeof *prober);
     prober->loop = loop;
-    prober->sockets =
-        (kbn_probe_sockets){.loop = loop, .on_port = on_port, .on_fallback = on_fallback, .context = prober};
+    prober->sockets = (kbn_probe_sockets){.loop = loop,
+                                          .on_port = on_port,
+                                          .on_fallback = on_fallback,
+                                          .on_icmp = kbn_tracing_handle_icmp,
+                                          .context = prober};
     if (!kbn_prober_configure(prober, settings, err)) {
         free(prober);
         return NULL;
     }
     prober->random = kbn_random_from_system();
+    prober->tracer = (kbn_tracer){.hooks = &kbn_tracing_hooks, .random = kbn_random_from_system()};
     prober->phase_origin_ns = kbn_steady_ns() / KBN_MS_NS * KBN_MS_NS;
     prober->timer = kbn_timer_new(loop, prober);
     wake(prober);
@@ -181,6 +190,7 @@ void kbn_prober_close(kbn_prober *prober) {
         return;
     kbn_handle_free(prober->timer);
     kbn_probe_sockets_close(&prober->sockets);
+    kbn_tracer_free(&prober->tracer);
     kbn_table_clear(&prober->guests, free);
     free((void *)prober->settings.reflect_for);
     free(prober->paths.items);

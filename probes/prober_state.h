@@ -1,8 +1,8 @@
 /* prober_state.h: the state of a prober and of its paths. Only this folder includes it.
  *
- * prober.c owns the timer and dispatches each packet. It calls answer.c, which reflects probes, and the two
- * ends of a bandwidth test, train_sender.c and train_receiver.c. Those call path.c, which probes one link,
- * and all send through probe_sockets.c. No call goes the other way. */
+ * prober.c owns the timer and dispatches each packet. It calls answer.c, which reflects probes, the two
+ * ends of a bandwidth test, train_sender.c and train_receiver.c, and tracing.c. Those call path.c, which
+ * probes one link, and all send through probe_sockets.c. No call goes the other way. */
 #pragma once
 
 #include "capacity.h"
@@ -12,6 +12,7 @@
 #include "pace.h"
 #include "probe_sockets.h"
 #include "reflector.h"
+#include "trace/tracer.h"
 #include "tracker.h"
 
 /* This is the value of KBN_TLV_LINK, which says who probes whom, and over which of their links. */
@@ -56,6 +57,10 @@ struct kbn_probe_path {
     uint64_t tests;
     int64_t test_bytes;
     int64_t all_probe_bytes, all_test_bytes;
+
+    kbn_traced_link *traced; /* This is NULL unless the path is traced. */
+    bool is_traced_thriftily;
+    uint8_t distance; /* Our latest probe crossed so many hops. It is 0 if the far end does not say. */
 
     char reason[KBN_MAX_NOTE + 1];
     kbn_address_text address_text;
@@ -107,6 +112,7 @@ struct kbn_prober {
 
     kbn_train_sender sender;
     kbn_train_receiver receiver;
+    kbn_tracer tracer;
 };
 
 /* This is a STAMP packet that has arrived and been parsed. */
@@ -118,6 +124,8 @@ typedef struct {
 } kbn_stamp_packet;
 
 enum { KBN_MAX_OWN_PACKET = 1280 };
+/* A path's own SSID never has this bit, and that of its trace packets differs only in it. */
+enum { KBN_TRACE_SSID = 0x8000 };
 
 /* Returns the size of the IP and UDP headers of a datagram to or from `remote`. */
 static inline size_t kbn_udp_header_bytes(const kbn_address *remote) {

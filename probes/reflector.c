@@ -58,6 +58,7 @@ static void answer_class_of_service(const kbn_tlv *tlv, uint8_t received_tos, ui
 static int min_size(uint8_t type, const kbn_stamp_key *key) {
     switch (type) {
     case KBN_TLV_PADDING:
+    case KBN_TLV_TRACE:
         return 0;
     case KBN_TLV_LOCATION:
     case KBN_TLV_TIMESTAMP_INFO:

@@ -70,6 +70,14 @@ bool kbn_stamp_read(const kbn_stamp_key *key, const uint8_t *packet, size_t size
     return true;
 }
 
+uint16_t kbn_stamp_read_quoted(const kbn_stamp_key *key, const uint8_t *quote, size_t size, uint32_t *seq) {
+    size_t ssid_at = (key ? authenticated.error : plain.error) + 2;
+    if (size < ssid_at + 2)
+        return 0;
+    *seq = kbn_load32(quote);
+    return kbn_load16(quote + ssid_at);
+}
+
 /* Authenticated mode has zeros where the other mode has its timestamp. */
 bool kbn_stamp_looks_signed(const uint8_t *packet, size_t size) {
     return size >= KBN_STAMP_SIGNED_BYTES && kbn_load64(packet + plain.time) == 0;

@@ -30,6 +30,9 @@ size_t kbn_stamp_size(const kbn_stamp_key *key);
 /* Returns false if the packet is too short or its HMAC is wrong. It accepts the shorter packets of TWAMP
  * Light. */
 bool kbn_stamp_read(const kbn_stamp_key *key, const uint8_t *packet, size_t size, kbn_stamp *stamp);
+/* Reads the start of one of our own packets, as an ICMP error quotes it. Returns its SSID and sets `*seq`, or
+ * returns 0 if the quote is too short. */
+uint16_t kbn_stamp_read_quoted(const kbn_stamp_key *key, const uint8_t *quote, size_t size, uint32_t *seq);
 /* Returns whether the packet is laid out for authenticated mode, under whatever key. */
 bool kbn_stamp_looks_signed(const uint8_t *packet, size_t size);
 void kbn_stamp_write(const kbn_stamp_key *key, const kbn_stamp *stamp, uint8_t *packet);
@@ -57,9 +60,10 @@ typedef enum {
     KBN_TLV_ACCESS_REPORT,
     KBN_TLV_FOLLOW_UP,
     KBN_TLV_HMAC,
-    /* These two are our own, from the experimental range. docs/monitor.md has their layout. */
+    /* These three are our own, from the experimental range. docs/monitor.md has their layout. */
     KBN_TLV_LINK = 248,
     KBN_TLV_TRAIN,
+    KBN_TLV_TRACE,
 } kbn_tlv_type;
 enum { KBN_TLV_UNRECOGNIZED = 0x80, KBN_TLV_MALFORMED = 0x40, KBN_TLV_INTEGRITY_FAILED = 0x20 };
 /* Only the link TLV of a reply has this flag. */

@@ -86,6 +86,27 @@ static void measure_loss(const kbn_tracker *tracker, kbn_values *values) {
         kbn_values_measure(values, KBN_LOSS_IN, 100.0 * in / (attributed - out));
 }
 
+kbn_recent_probes kbn_tracker_recent(const kbn_tracker *tracker) {
+    enum { TIMED_PROBES = 8, LEAST_PROBES = 50 };
+    kbn_recent_probes recent = {.loss = 0};
+    int probes = 0, lost = 0, timed = 0;
+    for (uint64_t number = tracker->answered;
+         probes < KBN_LOSS_WINDOW && number-- > kbn_tracker_oldest(tracker);) {
+        const kbn_probe *probe = kbn_tracker_probe(tracker, number);
+        if (probe->outcome == KBN_PROBE_EXCLUDED || probe->disturbance == KBN_MAYBE_DROPPED ||
+            probe->in_outage)
+            continue;
+        probes++;
+        lost += kbn_probe_is_lost(probe);
+        if (!probe->timed || timed++ >= TIMED_PROBES)
+            continue;
+        recent.least_rtt_ns = timed == 1 ? probe->rtt_ns : KBN_MIN(recent.least_rtt_ns, probe->rtt_ns);
+        recent.most_rtt_ns = KBN_MAX(recent.most_rtt_ns, probe->rtt_ns);
+    }
+    recent.loss = (double)lost / KBN_MAX(probes, LEAST_PROBES);
+    return recent;
+}
+
 static void report_count(int64_t *count, kbn_metric metric, kbn_values *values) {
     kbn_values_measure(values, metric, (double)KBN_MAX(*count, 0));
     *count = KBN_MIN(*count, 0);

@@ -109,6 +109,8 @@ void kbn_tracker_sent(kbn_tracker *tracker, uint64_t stamp, int64_t sent_ns) {
     settle(tracker, sent_ns);
     kbn_probe *probe = kbn_tracker_probe(tracker, tracker->sent++);
     *probe = (kbn_probe){.stamp = stamp, .sent_ns = sent_ns};
+    if (sent_ns < tracker->queued_until_ns)
+        probe->disturbance = KBN_MAYBE_DELAYED;
     for (kbn_disturbance level = KBN_MAYBE_DELAYED; level < KBN_DISTURBANCE_COUNT; level++)
         if (sent_ns < tracker->disturbed_until_ns[level])
             probe->disturbance = (uint8_t)level;

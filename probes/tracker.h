@@ -62,10 +62,11 @@ typedef struct {
 
 typedef struct {
     int64_t interval_ns;
-    /* The owner sets these three. */
+    /* The owner sets these four. */
     bool skips_slots; /* A steady link is probed less often, so a silence alone says little. */
     bool rare;        /* The loss window covers many minutes, so it leaves out an outage that is over. */
     int64_t burst_ns; /* A burst of other traffic can hold replies up for this long. */
+    int64_t queued_until_ns; /* A probe that is sent before this time may wait behind a large trace packet. */
     uint32_t first_seq;
     kbn_probe *ring;
     uint64_t capacity;
@@ -112,6 +113,13 @@ void kbn_tracker_reset_silence(kbn_tracker *tracker, int64_t now_ns);
 /* Returns a high estimate of the chance that a probe is lost after the one before it was. Outages are left
  * out. */
 double kbn_tracker_loss_chance(const kbn_tracker *tracker);
+
+typedef struct {
+    double loss; /* It runs from 0 to 1, is taken over at least 50 probes, and leaves outages out. */
+    int64_t least_rtt_ns, most_rtt_ns; /* These are of the last few replies, or 0 without any. */
+} kbn_recent_probes;
+
+kbn_recent_probes kbn_tracker_recent(const kbn_tracker *tracker);
 
 /* Adds delay, jitter and loss to `values`, and starts the next interval. */
 void kbn_tracker_summarize(kbn_tracker *tracker, kbn_values *values);

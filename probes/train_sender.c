@@ -15,7 +15,7 @@ static kbn_datagram write_packet(const kbn_train_sender *sender, uint8_t kind, u
     value[KIND_AT] = kind;
     kbn_store(value + NUMBER_AT, 4, sender->train);
     kbn_probe_path_finish_packet(
-        sender->path, &packet, seq,
+        sender->path, &packet, sender->path->ssid, seq,
         kind == TRAIN_PACKET ? KBN_TRAIN_IP_BYTES - kbn_udp_header_bytes(&sender->path->current) : 0);
     return packet;
 }

@@ -102,7 +102,7 @@
   <xsl:template name="timeline-choices">
     <xsl:param name="address"/>
     <xsl:param name="type"/>
-    <xsl:param name="list" select="':All alert:Alerts reroute:Reroutes action:Audit '"/>
+    <xsl:param name="list" select="':All alert:Alerts reroute:Reroutes path:Paths action:Audit '"/>
     <xsl:if test="$list">
       <xsl:variable name="value" select="substring-before($list, ':')"/>
       <xsl:call-template name="choice">

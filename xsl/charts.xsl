@@ -145,7 +145,7 @@
       <span class="key forecast">forecast <xsl:value-of select="kbn:number(forecast/@value)"/></span>
     </xsl:if>
     <xsl:for-each select="../axis/outage"><span class="key outage {@style}"><xsl:value-of select="@style"/></span></xsl:for-each>
-    <xsl:if test="../axis/mark"><span class="key marks">▲ alert ✓ resolved ↪ reroute ● action</span></xsl:if>
+    <xsl:if test="../axis/mark"><span class="key marks">▲ alert ✓ resolved ↪ reroute ⇢ path ● action</span></xsl:if>
   </xsl:template>
 
   <xsl:template match="axis/tick">
@@ -178,6 +178,7 @@
         <xsl:choose>
           <xsl:when test="@type = 'reroute'"><xsl:attribute name="dy">-13</xsl:attribute>↪</xsl:when>
           <xsl:when test="@type = 'resolved'">✓</xsl:when>
+          <xsl:when test="@type = 'path'">⇢</xsl:when>
           <xsl:when test="@type = 'action'">●</xsl:when>
           <xsl:otherwise>▲</xsl:otherwise>
         </xsl:choose>

@@ -96,6 +96,7 @@
         <xsl:if test="link and @role != 'viewer'"><a class="button" href="act?do=silence&amp;{kbn:link()}">Silence</a></xsl:if>
       </span>
     </div>
+    <xsl:apply-templates select="path-fault[@summary]"/>
     <xsl:for-each select="link[@full_mbps]">
       <p class="problem">
         <xsl:value-of select="concat('This link is full: it carries ', kbn:number(@full_mbps), ' Mbit/s, and ')"/>

@@ -93,6 +93,10 @@ static int64_t time_of(const kbn_traceroute *reported, const kbn_report_record *
 void kbn_link_paths_take(kbn_engine *engine, kbn_link *link, const kbn_traceroute *reported,
                          const kbn_report_record *record) {
     kbn_network *network = &engine->network;
+    if (!reported->hop_count && !reported->mtu) {
+        kbn_link_forget_path(network, link);
+        return;
+    }
     kbn_traceroute now = *reported;
     now.wall_ms = time_of(reported, record);
     bool has_hops = link->path && link->path->latest->hop_count;

@@ -4,7 +4,7 @@
 #include "kbn/aggregator/engine.h"
 #include "records.h"
 
-/* Takes a traceroute from the link's part of the present report. */
+/* Takes a traceroute from the link's part of the present report. An empty one ends the link's path. */
 void kbn_link_paths_take(kbn_engine *engine, kbn_link *link, const kbn_traceroute *reported,
                          const kbn_report_record *record);
 /* A traceroute comes only once, so it counts in a late report too if the link has none newer. Returns whether

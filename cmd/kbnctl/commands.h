@@ -11,8 +11,9 @@
     COMMAND(alerts, "list firing and pending alerts") \
     COMMAND(availability, "report time up, outages, delay and loss over a month or any range") \
     COMMAND(routes, "show routing tables") \
+    COMMAND(path, "show the IP hops of a link, and the first bad one") \
     COMMAND(query, "ask the network document in XPath") \
-    COMMAND(watch, "print alerts and reroutes as they happen") \
+    COMMAND(watch, "print alerts, reroutes and changed paths as they happen") \
     COMMAND(silence, "stop the notifications of some alerts for a time") \
     COMMAND(drain, "move traffic off a link or a broker for a time") \
     COMMAND(pin, "fix a next hop for a time") \

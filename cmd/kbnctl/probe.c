@@ -3,13 +3,13 @@
 #include "commands.h"
 #include "kbn/net/handle.h"
 #include "kbn/probes/prober.h"
-#include "output.h"
+#include "path.h"
 
-enum { CHECK_MS = 20, LONGEST_BANDWIDTH_WAIT_MS = 30000 };
+enum { CHECK_MS = 20, LONGEST_BANDWIDTH_WAIT_MS = 30000, LONGEST_PATH_WAIT_MS = 240000 };
 
 typedef struct {
     const char *duration, *interval, *dscp, *budget, *key_file;
-    bool no_bandwidth, trust_clock;
+    bool no_bandwidth, trust_clock, path;
 } given;
 
 /* Delay and loss are measured first, so that the trains disturb none of their probes. */
@@ -18,7 +18,7 @@ typedef struct {
     kbn_prober_settings settings;
     kbn_probe_path_settings route;
     int64_t duration_ms, give_up_ms;
-    bool wants_bandwidth;
+    bool wants_bandwidth, wants_path;
     kbn_prober *prober;
     kbn_probe_path *path;
     xmlNode *link;
@@ -55,6 +55,45 @@ static void await_bandwidth(uv_timer_t *timer) {
     finish(self, timer);
 }
 
+static void start_bandwidth(uv_timer_t *timer) {
+    measurement *self = timer->data;
+    if (!self->wants_bandwidth || !kbn_probe_path_status_of(self->path).takes_trains) {
+        finish(self, timer);
+        return;
+    }
+    self->give_up_ms = kbn_steady_ms() + LONGEST_BANDWIDTH_WAIT_MS;
+    kbn_probe_path_set_tests(self->path, (kbn_period){.interval_ms = LONGEST_BANDWIDTH_WAIT_MS});
+    await_bandwidth(timer);
+}
+
+/* Nothing says what is usual here, so the hop that adds most delay is named if none is worse. */
+static void show_path(xmlNode *link, const kbn_traceroute *traceroute) {
+    kbn_path_fault fault = kbn_traceroute_find_fault(traceroute, NULL, NULL);
+    if (fault.kind == KBN_PATH_SOUND)
+        fault = kbn_traceroute_find_longest_step(traceroute);
+    if (traceroute->hop_count && !traceroute->is_cut)
+        kbn_set_integer(link, "hops", traceroute->hop_count);
+    if (traceroute->mtu)
+        kbn_set_integer(link, "path_mtu", traceroute->mtu);
+    if (traceroute->has_black_hole)
+        kbn_set_flag(link, "mtu_black_hole", true);
+    kbn_path_fault_set_attributes(&fault, link);
+    kbn_traceroute_describe(traceroute, &fault, link);
+}
+
+static void await_path(uv_timer_t *timer) {
+    measurement *self = timer->data;
+    if (kbn_probe_path_status_of(self->path).is_tracing && kbn_steady_ms() < self->give_up_ms) {
+        kbn_timer_set(timer, await_path, CHECK_MS);
+        return;
+    }
+    const kbn_traceroute *traceroute = kbn_probe_path_take_traceroute(self->path, true);
+    if (traceroute)
+        show_path(self->link, traceroute);
+    kbn_probe_path_set_tracing(self->path, false, false);
+    start_bandwidth(timer);
+}
+
 static void end_probing(uv_timer_t *timer) {
     measurement *self = timer->data;
     kbn_probe_path_status status = kbn_probe_path_status_of(self->path);
@@ -66,13 +105,13 @@ static void end_probing(uv_timer_t *timer) {
     kbn_probe_path_report(self->path, &report);
     kbn_set_text(self->link, "state", kbn_link_state_names[report.state]);
     show_values(self->link, &report, KBN_ALL_METRICS);
-    if (!self->wants_bandwidth || !status.takes_trains) {
-        finish(self, timer);
+    if (!self->wants_path || !status.address.port) {
+        start_bandwidth(timer);
         return;
     }
-    self->give_up_ms = kbn_steady_ms() + LONGEST_BANDWIDTH_WAIT_MS;
-    kbn_probe_path_set_tests(self->path, (kbn_period){.interval_ms = LONGEST_BANDWIDTH_WAIT_MS});
-    await_bandwidth(timer);
+    self->give_up_ms = kbn_steady_ms() + LONGEST_PATH_WAIT_MS;
+    kbn_probe_path_set_tracing(self->path, true, false);
+    await_path(timer);
 }
 
 static bool measure(measurement *self, kbn_error *err) {
@@ -104,6 +143,7 @@ static bool read_options(const given *options, const char *host, measurement *se
         return kbn_fail_within(err, "--dscp");
     self->settings.dscp = (uint8_t)dscp;
     self->settings.trust_clock = options->trust_clock;
+    self->wants_path = options->path;
     self->wants_bandwidth = !options->no_bandwidth;
     KBN_AUTO_FREE char *key = options->key_file ? kbn_prober_read_key(options->key_file, err) : NULL;
     self->settings.key = kbn_arena_strdup(&self->arena, key);
@@ -125,10 +165,16 @@ static void print_for_people(const xmlNode *link) {
 
 static int show(const kbnctl *ctl, const measurement *self, xmlNode *links) {
     const char *reason = kbn_element_get(self->link, "reason");
-    if (ctl->format != KBNCTL_TABLE)
+    if (ctl->format == KBNCTL_CSV && self->wants_path)
+        kbnctl_print_path(ctl, self->link);
+    else if (ctl->format != KBNCTL_TABLE)
         kbnctl_print(ctl, ctl->format == KBNCTL_CSV ? links : self->link, &(kbnctl_table){0});
     else if (!reason)
         print_for_people(self->link);
+    if (ctl->format == KBNCTL_TABLE && self->wants_path && kbn_element_get(self->link, "address")) {
+        fputs(reason ? "" : "\n", stdout);
+        kbnctl_print_path(ctl, self->link);
+    }
     if (!reason)
         return KBN_EXIT_OK;
     fprintf(stderr, "%s: %s: %s\n", ctl->command, kbnctl_argument(ctl, 0), reason);
@@ -149,6 +195,7 @@ int kbnctl_probe(kbnctl *ctl, int argc, char **argv) {
         {"key-file", "FILE", "the key for authenticated mode", .value = &values.key_file},
         {"budget", "SIZE", "the most that the bandwidth test may send (default: 1500kB)",
          .value = &values.budget},
+        {"path", NULL, "also find the hops and the MTU; placing a loss takes a minute", .flag = &values.path},
         {"no-bandwidth", NULL, "send no packet trains", .flag = &values.no_bandwidth},
         {"trust-clock", NULL, "take this host's clock as synchronized", .flag = &values.trust_clock},
     };

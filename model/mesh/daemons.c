@@ -51,6 +51,7 @@ static const kbn_setting_row monitor_rows[] = {
      .most = 100000000},
     {"spool_size", &kbn_as_size, MONITOR(spool_bytes), "100MB", .least = 100000, .most = 100000000000},
     {"dscp", &kbn_as_integer, MONITOR(dscp), "0", .most = 63},
+    {"traceroute", &kbn_as_switch, MONITOR(traceroute), .fallback = "on"},
     {"trust_clock", &kbn_as_switch, MONITOR(trust_clock), .fallback = "off"},
     {"key_file", &kbn_as_path, MONITOR(key_file), .local_only = true},
     {"token_file", &kbn_as_path, MONITOR(token_file), .local_only = true},

@@ -1,6 +1,7 @@
 /* Takes reports, and serves the state of the network. */
 
 #include "api.h"
+#include "reader/paths.h"
 #include "reader/status.h"
 
 bool kbn_post_reports(kbn_request *request, kbn_error *err) {
@@ -40,6 +41,18 @@ static bool write_network(void *context, kbn_buffer *out, kbn_error *err) {
 bool kbn_get_network(kbn_request *request, kbn_error *err) {
     bool small = kbn_request_network_is_small(request);
     return kbn_answer_job(request, write_network, small, KBN_WHOLE_VIEW_LIMIT_MS, err);
+}
+
+bool kbn_get_path(kbn_request *request, kbn_error *err) {
+    kbn_link_key key;
+    if (!kbn_read_link_key(&request->fields, &key, err))
+        return false;
+    const kbn_visible_link *link = kbn_reader_find_link(&request->reader, &key);
+    if (!link)
+        return kbn_fail_no_link(&key, err);
+    KBN_AUTO_DOCUMENT *path = kbn_document_new("path");
+    kbn_reader_describe_path(&request->reader, link, path);
+    return kbn_answer_document(request, path);
 }
 
 static bool write_query(void *context, kbn_buffer *out, kbn_error *err) {

@@ -3,6 +3,7 @@
 
 #include "listing.h"
 #include "pages.h"
+#include "reader/paths.h"
 
 enum { HEALTH, FROM, TO, SINCE, NAME, KIND, REASON, FIXED_COLUMNS };
 enum { MAX_COLUMNS = FIXED_COLUMNS + KBN_METRIC_COUNT + 8 };
@@ -137,6 +138,9 @@ static void add_readings(kbn_panel *panel, const kbn_visible_link *link) {
     kbn_set_time(panel->view, "since", condition.since_wall_ms);
     kbn_set_time(panel->view, "reported", kbn_visible_link_reported_wall_ms(link));
     const kbn_link_key *key = kbn_visible_link_key(link);
+    xmlNode *fault = kbn_element_add(panel->view, "path-fault");
+    kbn_describe_subject(key, fault);
+    kbn_reader_describe_path_fault(panel->reader, link, fault);
     kbn_link_key back = {.from = key->to, .to = key->from, .name = key->name, .kind = key->kind};
     if (kbn_reader_find_link(panel->reader, &back))
         kbn_describe_subject(&back, kbn_element_add(panel->view, "reverse"));
@@ -155,12 +159,27 @@ static bool build_link(kbn_panel *panel, kbn_error *err) {
     return true;
 }
 
+static bool build_path(kbn_panel *panel, kbn_error *err) {
+    kbn_link_key key;
+    if (!kbn_read_link_key(&panel->options, &key, err))
+        return false;
+    const kbn_visible_link *link = kbn_reader_find_link(panel->reader, &key);
+    if (link)
+        kbn_reader_describe_path(panel->reader, link, panel->view);
+    return true;
+}
+
+static const kbn_panel_kind path_panel = {.name = "path", .build = build_path};
+
 static bool add_history(kbn_request *request, kbn_error *err) {
     kbn_link_key key;
     if (!kbn_read_link_key(&request->fields, &key, err))
         return false;
     kbn_page_set_title(request, kbn_link_describe(&key).text);
     kbn_page_add(request, &kbn_charts_panel)->required = true;
+    const kbn_visible_link *link = kbn_reader_find_link(&request->reader, &key);
+    if (link && kbn_reader_sees_path(&request->reader, link))
+        kbn_page_add(request, &path_panel);
     kbn_panel_set_link(kbn_page_add_compact(request, &kbn_alerts_panel), &key);
     kbn_panel_set_link(kbn_page_add_compact(request, &kbn_timeline_panel), &key);
     return true;

@@ -135,6 +135,11 @@ TEST(a_black_hole_raises_an_alert_until_the_mtu_is_known_to_be_sound) {
     assert_int_equal(link_of(&w)->path->before->mtu, 1500);
     send(&w, "", "<traceroute path_mtu='1400'/>");
     assert_string_equal(world_alerts(&w), "");
+    /* A monitor that no longer traces says so. */
+    send(&w, "", "<traceroute path_mtu='1400' mtu_black_hole='true'/>");
+    send(&w, "", "<traceroute/>");
+    assert_string_equal(world_alerts(&w), "");
+    assert_int_equal(w.engine->network.traced_link_count, 0);
 }
 
 TEST(a_late_report_gives_its_traceroute_unless_there_is_a_newer_one) {

@@ -39,6 +39,13 @@ def network(start_aggregator):
 
 @pytest.fixture
 def troubled(network):
+    for router, rtt_ms in ("a", 17), ("b", 317):
+        hops = ("<hop address='192.0.2.1' rtt_ms='1' balanced='true'/><hop/>"
+                f"<hop address='2001:db8:1234:5678:9abc:def0:1234:{router}' rtt_ms='{rtt_ms}'/>"
+                f"<hop address='192.0.2.9' rtt_ms='{rtt_ms}' loss_pct='0'/>")
+        answer = network.post_report("<report broker='dublin' partial='true'><link to='paris' rtt_ms='17'>"
+                                     f"<traceroute path_mtu='1500'>{hops}</traceroute></link></report>")
+        assert answer.status == 204
     report_links(network, "dublin", london=11, paris=317)
     network.report("rome", {"to": "paris", "state": "down"}, interval_ms=600000)
     for end in "12":

@@ -11,6 +11,7 @@ void fuzz_stamp(char *bytes, size_t size) {
         kbn_stamp stamp;
         if (kbn_stamp_read(modes[i], (uint8_t *)bytes, size, &stamp))
             kbn_stamp_is_reply(&stamp);
+        kbn_stamp_read_quoted(modes[i], (uint8_t *)bytes, size, &stamp.seq);
         kbn_tlvs tlvs = kbn_stamp_tlvs(modes[i], (uint8_t *)bytes, size);
         kbn_tlvs_verify(modes[i], 1, tlvs);
         for (kbn_tlv tlv; kbn_tlvs_next(&tlvs, &tlv);)

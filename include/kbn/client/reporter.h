@@ -36,6 +36,8 @@ void kbn_reporter_close(kbn_reporter *reporter);
 bool kbn_reporter_has_receivers(const kbn_reporter *reporter);
 /* Returns whether some aggregator may have missed a report, so that the next one should not be partial. */
 bool kbn_reporter_needs_full(const kbn_reporter *reporter);
+/* Counts how often an aggregator has been reached for the first time, or again after a failure. */
+uint64_t kbn_reporter_contacts(const kbn_reporter *reporter);
 /* Sends a copy of the report. It needs its `run`, `seq` and `time_ms`, since it may arrive twice, and late.
  */
 void kbn_reporter_send(kbn_reporter *reporter, const kbn_report *report);

@@ -203,7 +203,7 @@ typedef struct {
     const char *probe_listen; /* NULL means every address. */
     KBN_ARRAY(kbn_subnet) reflect_for;
     int64_t bandwidth_budget_bytes, spool_bytes, dscp;
-    bool trust_clock;
+    bool trust_clock, traceroute;
     const char *key_file;   /* If it is NULL, probes are not authenticated. */
     const char *token_file; /* For the monitor, it replaces that of [aggregator]. */
     int64_t max_clients;

@@ -14,9 +14,23 @@ typedef struct {
     kbn_address remote;
     kbn_address local; /* To send, leave it zeroed and the kernel chooses. */
     uint8_t tos;
-    uint8_t ttl;        /* It is set on receipt. What is sent always has 255. */
+    uint8_t ttl;        /* It is set on receipt. kbn_udp_send() always gives 255. */
     int64_t arrived_ns; /* It is set on receipt. */
 } kbn_datagram;
+
+typedef enum { KBN_ICMP_TIME_EXCEEDED, KBN_ICMP_TOO_BIG, KBN_ICMP_UNREACHABLE } kbn_icmp_kind;
+
+/* This is an ICMP error about a datagram that the socket has sent. */
+typedef struct {
+    kbn_icmp_kind kind;
+    kbn_address from;
+    uint32_t mtu; /* It is set for KBN_ICMP_TOO_BIG. */
+    /* This has the datagram's addresses, as much of its start as the error quotes, and the error's time. */
+    kbn_datagram quoted;
+} kbn_icmp;
+
+/* It may be called from within a send, so it must neither send nor close the socket. */
+typedef void kbn_icmp_callback(void *context, const kbn_icmp *icmp);
 
 typedef struct kbn_udp kbn_udp;
 
@@ -28,6 +42,8 @@ typedef void kbn_udp_callback(void *context, kbn_datagram *datagram);
  * NULL on failure. */
 kbn_udp *kbn_udp_open(uv_loop_t *loop, const kbn_address *local, kbn_udp_callback *callback, void *context,
                       kbn_error *err);
+/* Passes ICMP errors to the callback from now on, with the same context. */
+void kbn_udp_watch_icmp(kbn_udp *udp, kbn_icmp_callback *callback);
 /* Closes and frees the socket. It accepts NULL. */
 void kbn_udp_close(kbn_udp *udp);
 
@@ -45,6 +61,10 @@ bool kbn_udp_reaches(const kbn_udp *udp, const kbn_address *remote);
 /* Never waits. Returns 0 or an errno. `left_ns`, unless NULL, gets the time at which the datagram entered
  * the interface's queue: a backlog on this host is part of the path. */
 int kbn_udp_send(kbn_udp *udp, const kbn_datagram *datagram, int64_t *left_ns);
+/* Sends like kbn_udp_send(), but with that TTL, and never in fragments. If the kernel knows that the datagram
+ * is too large, it returns EMSGSIZE and sets `*mtu`. */
+int kbn_udp_send_whole(kbn_udp *udp, const kbn_datagram *datagram, uint8_t ttl, int64_t *left_ns,
+                       uint32_t *mtu);
 /* Sends `count` datagrams like `first`, which lie one after another at its bytes, as fast as the host can.
  * Returns how many the kernel took. */
 size_t kbn_udp_send_burst(kbn_udp *udp, const kbn_datagram *first, size_t count);

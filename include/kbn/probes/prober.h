@@ -57,6 +57,8 @@ typedef struct {
     kbn_period probes;
     void (*on_change)(void *context); /* This is called when `state`, `suspect` or `far_broker_is_down`
                                          changes. It may be NULL. */
+    /* This is called when there is a traceroute that should be reported at once. It may be NULL. */
+    void (*on_traceroute)(void *context);
     void *context;
 } kbn_probe_path_settings;
 
@@ -67,6 +69,7 @@ typedef struct {
     bool far_end_dials_out;  /* The far end is reached only where its own probes come from. */
     bool takes_trains;       /* The far end is a KBN monitor, so it can receive a bandwidth test. */
     bool far_broker_is_down; /* The far monitor says so in its replies. */
+    bool is_tracing;         /* A traceroute or a check of the MTU is running or due. */
     /* This constant text says how the far end's probes fail to fit our key, or is NULL. */
     const char *key_problem;
     int64_t rtt_ms;
@@ -82,6 +85,11 @@ void kbn_probe_path_close(kbn_probe_path *path);
 
 /* Says how often to test the path's bandwidth. With an interval of 0, as at first, it is not tested. */
 void kbn_probe_path_set_tests(kbn_probe_path *path, kbn_period tests);
+/* Says whether to trace the path and check its MTU. At first it is not traced. */
+void kbn_probe_path_set_tracing(kbn_probe_path *path, bool is_on, bool is_metered);
+/* Returns the latest traceroute if it has not been reported yet or `again` is set, and otherwise NULL. It
+ * lasts until the loop's next turn. */
+const kbn_traceroute *kbn_probe_path_take_traceroute(kbn_probe_path *path, bool again);
 /* Brings the next probe forward, where probes are rare. */
 void kbn_probe_path_hurry(kbn_probe_path *path);
 
