@@ -4,11 +4,38 @@
 #include "kbn/model/report.h"
 
 /* Times count from the start of the hour. A link has its runs, a mask of the slices that have values, and
- * then each such slice: its loss, and its bins. A bin's number and the weight of a loss are written as
- * differences from the ones before. */
+ * then each such slice: its loss, whose weight is a difference from the one before, and its bins. Their
+ * weights are divided by their common factor. The lowest bit of each says that its bin is not simply the next
+ * one, and that a difference follows. So a bin mostly takes one byte. */
 
 /* No sum of real reports comes near this, and damaged ones cannot overflow below it. */
 #define MAX_SUM (INT64_C(1) << 56)
+enum { MAX_FACTOR = 1 << 16 };
+
+static int64_t common_factor(const kbn_delay_count *counts, size_t count) {
+    int64_t factor = 0;
+    for (size_t i = 0; i < count; i++) {
+        for (int64_t other = counts[i].weight; other;) {
+            int64_t rest = factor % other;
+            factor = other;
+            other = rest;
+        }
+    }
+    return factor > 0 && factor <= MAX_FACTOR ? factor : 1;
+}
+
+static void put_bins(const kbn_delay_count *counts, size_t count, int64_t *bin, kbn_buffer *out) {
+    int64_t factor = common_factor(counts, count);
+    kbn_put_uint(out, (uint64_t)factor);
+    for (size_t i = 0; i < count; i++) {
+        /* The first bin of a steady link is the one that the slice before had. */
+        int64_t expected = *bin + (i > 0), step = counts[i].bin - expected;
+        kbn_put_uint(out, (uint64_t)(counts[i].weight / factor) << 1 | (step != 0));
+        if (step)
+            kbn_put_int(out, step);
+        *bin = counts[i].bin;
+    }
+}
 
 static void put_slices(const kbn_link_rollup *link, kbn_buffer *out) {
     size_t counts[KBN_SLICES] = {0}, at = 0;
@@ -27,12 +54,9 @@ static void put_slices(const kbn_link_rollup *link, kbn_buffer *out) {
         kbn_put_uint(out, (uint64_t)link->loss[slice].sum);
         loss_weight = link->loss[slice].weight;
         kbn_put_uint(out, counts[slice]);
-        for (size_t end = at + counts[slice]; at < end; at++) {
-            const kbn_delay_count *count = &link->delays.items[at];
-            kbn_put_int(out, count->bin - bin);
-            kbn_put_uint(out, (uint64_t)count->weight);
-            bin = count->bin;
-        }
+        if (counts[slice])
+            put_bins(link->delays.items + at, counts[slice], &bin, out);
+        at += counts[slice];
     }
 }
 
@@ -74,6 +98,20 @@ static int64_t get_step(kbn_cursor *in, int64_t before, int64_t most) {
     return in->failed ? 0 : before + step;
 }
 
+static void get_bins(kbn_cursor *in, unsigned slice, size_t count, int64_t *bin, kbn_link_rollup *link) {
+    int64_t factor = get_up_to(in, MAX_FACTOR);
+    KBN_RESERVE(link->delays, link->delays.count + count);
+    for (size_t i = 0; i < count && !in->failed; i++) {
+        int64_t code = get_up_to(in, MAX_SUM / MAX_FACTOR);
+        *bin += i > 0;
+        if (code & 1)
+            *bin = get_step(in, *bin, KBN_DELAY_BINS - 1);
+        in->failed |= *bin >= KBN_DELAY_BINS;
+        link->delays.items[link->delays.count++] =
+            (kbn_delay_count){.slice = slice, .bin = (unsigned)*bin, .weight = (code >> 1) * factor};
+    }
+}
+
 static void get_slices(kbn_cursor *in, kbn_link_rollup *link) {
     unsigned used = kbn_get_below(in, 1U << KBN_SLICES);
     int64_t bin = 0, loss_weight = 0;
@@ -83,12 +121,8 @@ static void get_slices(kbn_cursor *in, kbn_link_rollup *link) {
         link->loss[slice].weight = loss_weight = get_step(in, loss_weight, MAX_SUM);
         link->loss[slice].sum = get_up_to(in, MAX_SUM);
         size_t count = kbn_get_below(in, KBN_DELAY_BINS + 1);
-        KBN_RESERVE(link->delays, link->delays.count + count);
-        for (; count; count--) {
-            bin = get_step(in, bin, KBN_DELAY_BINS - 1);
-            link->delays.items[link->delays.count++] =
-                (kbn_delay_count){.slice = slice, .bin = (unsigned)bin, .weight = get_up_to(in, MAX_SUM)};
-        }
+        if (count)
+            get_bins(in, slice, count, &bin, link);
     }
 }
 
