@@ -24,7 +24,8 @@ def start_brokers(lab: Lab) -> list[Program]:
     return servers
 
 
-def seconds_until(aggregator: Aggregator, state: str, servers: list[Program], number: int) -> dict[str, float]:
+def seconds_until(aggregator: Aggregator, state: str, servers: list[Program],
+                  number: int) -> dict[str, float]:
     """From a signal to each server until its broker-down is in `state`."""
     seen, start = len(aggregator.events), time.monotonic()
     for server in servers:

@@ -217,7 +217,11 @@
     <div>
       <dt><xsl:value-of select="@title"/></dt>
       <dd>
-        <xsl:value-of select="kbn:number(kbn:get(../link | ../broker, @name))"/>
+        <xsl:variable name="value" select="kbn:get(../link | ../broker, @name)"/>
+        <xsl:choose>
+          <xsl:when test="@unit = '' and $value = round($value)"><xsl:value-of select="format-number($value, '#,##0')"/></xsl:when>
+          <xsl:otherwise><xsl:value-of select="kbn:number($value)"/></xsl:otherwise>
+        </xsl:choose>
         <small><xsl:value-of select="concat(' ', @unit)"/></small>
       </dd>
     </div>

@@ -129,6 +129,13 @@ static void take_sys_values(kbn_service_watch *watch) {
     }
 }
 
+static void notify_change(kbn_service_watch *watch) {
+    kbn_service_state state = kbn_service_watch_state(watch);
+    if (state != watch->notified)
+        watch->on_change(watch->context);
+    watch->notified = state;
+}
+
 /* The values stay while a lost connection is made again, until the broker has failed or refused us. */
 static void on_outcome(void *context) {
     kbn_service_watch *watch = context;
@@ -137,10 +144,7 @@ static void on_outcome(void *context) {
         take_sys_values(watch);
     else if (status.failure || status.refusal || (status.in_session && !kbn_url_is_mqtt(status.url)))
         forget_sys_values(watch);
-    kbn_service_state state = kbn_service_watch_state(watch);
-    if (state != watch->notified)
-        watch->on_change(watch->context);
-    watch->notified = state;
+    notify_change(watch);
 }
 
 /* Counters go on from the last good reading, so that drops during a failure are not missed. */
@@ -296,6 +300,7 @@ void kbn_service_watch_configure(kbn_service_watch *watch, const kbn_mesh *mesh,
     kbn_host_configure(watch->host, settings->disk_path, settings->metrics_interval_ms);
     set_endpoint(watch, mesh, broker, login.ca_file);
     set_check(watch, &broker->urls, &login);
+    notify_change(watch);
 }
 
 kbn_service_watch *kbn_service_watch_open(uv_loop_t *loop, void (*on_change)(void *context), void *context) {

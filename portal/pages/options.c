@@ -35,12 +35,19 @@ bool kbn_find_quantity(const kbn_panel *panel, const char *name, kbn_quantity *q
 }
 
 const char *kbn_default_quantity(const kbn_reader *reader) {
-    return kbn_reader_metric(reader, KBN_RTT).visible ? "rtt_ms" : kbn_reader_metric_limit(reader)->items[0];
+    if (!kbn_reader_metric(reader, KBN_RTT).visible) {
+        KBN_EACH (name, *kbn_reader_metric_limit(reader))
+            if (kbn_broker_metric_find(*name) == KBN_BROKER_METRIC_COUNT)
+                return *name;
+    }
+    return kbn_metrics[KBN_RTT].name;
 }
 
+/* An account that sees only brokers' metrics gets the links' states, since its default reads as absent. */
 bool kbn_choose_quantity(kbn_panel *panel, kbn_quantity *quantity, kbn_error *err) {
-    const char *name = kbn_fields_get(&panel->options, "metric");
-    if (!kbn_find_quantity(panel, name ? name : kbn_default_quantity(panel->reader), quantity, err))
+    const char *name = kbn_fields_get(&panel->options, "metric"),
+               *usual = kbn_default_quantity(panel->reader);
+    if (!kbn_find_quantity(panel, name ? name : usual, quantity, err) && name && strcmp(name, usual) != 0)
         return false;
     kbn_set_text(panel->view, "metric", quantity->name);
     kbn_set_text(panel->view, "metric_title", quantity->title);

@@ -86,3 +86,11 @@ def test_the_mesh_file_cannot_mistake_them(tmp_path, line, error):
     (tmp_path / "mesh.conf").write_text(f"[broker a]\nhost = a\n{line}\n")
     checked = run("kbnctl", "check", "--config", tmp_path / "mesh.conf", expect=2)
     assert error in checked.stdout + checked.stderr
+
+
+def test_an_account_with_no_metric_of_links_can_open_every_page(reported):
+    token = make_token(reported, "few", "viewer", metrics="clients")
+    reported.report("a", {"to": "b", "rtt_ms": 987}, **VALUES)
+    for path in ("/", "/links", "/map", "/matrix", "/brokers", "/link?from=a&to=b", "/broker?name=a"):
+        text = page(reported, path, token=token).text_content()
+        assert "there is no metric" not in text and "987" not in text, path

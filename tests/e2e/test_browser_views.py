@@ -25,7 +25,8 @@ PAGES = ["", "map?from=dublin&to=paris", "matrix", "links", "link?from=dublin&to
 
 
 def report_links(aggregator, near, **delays):
-    aggregator.report(near, *({"to": far, "rtt_ms": ms} for far, ms in delays.items()), interval_ms=600000)
+    aggregator.report(near, *({"to": far, "rtt_ms": ms} for far, ms in delays.items()), interval_ms=600000,
+                      service="up", clients=12, messages_in_per_s=40.5, cpu_pct=7, service_problem="no login")
 
 
 @pytest.fixture

@@ -118,7 +118,8 @@ def test_a_bridge_that_is_down_and_drops(monitor, spawn, aggregator, tmp_path, k
     hub, hub_path = mosquitto(spawn, tmp_path, f"listener {ports['hub']} 127.0.0.1\n{OPEN}", program)
     mosquitto(spawn, tmp_path, f"listener {ports['mill']} 127.0.0.1\n{OPEN}connection uplink\n"
               f"address 127.0.0.1:{ports['hub']}\ntopic data/# out 1\nrestart_timeout 1", program)
-    report_to(aggregator, monitor, "mill", broker("mill", free_port(), url=f"mqtt://127.0.0.1:{ports['mill']}"))
+    url = f"mqtt://127.0.0.1:{ports['mill']}"
+    report_to(aggregator, monitor, "mill", broker("mill", free_port(), url=url))
 
     def mill(test):
         return wait_for(lambda: aggregator.get("/api/v1/network").xml.xpath(f"broker[{test}]"), test)[0]
@@ -130,7 +131,8 @@ def test_a_bridge_that_is_down_and_drops(monitor, spawn, aggregator, tmp_path, k
     client = Client(ports["mill"])
     for number in range(6000):
         client.paho.publish("data/x", number, 1)
-    wait_for(lambda: {("bridge-down", "mill"), ("broker-dropping", "mill")} <= set(firing(aggregator)), "both")
+    wanted = {("bridge-down", "mill"), ("broker-dropping", "mill")}
+    wait_for(lambda: wanted <= set(firing(aggregator)), "both alerts")
     assert firing(aggregator)["bridge-down", "mill"] == "mill has 1 of its bridges down: uplink"
     mill("@queued >= 990 and @queued <= 1030 and @clients >= 2")
     client.close()
@@ -160,7 +162,8 @@ def test_peers_leave_a_broker_that_wants_a_login_alone_and_still_see_it_hang(mon
     port, local = free_port(), tmp_path / "b.local.conf"
     server, _ = mosquitto(spawn, tmp_path, f"listener {port} 127.0.0.1\n{passwords(tmp_path, 'monitor-b')}")
     local.write_text("[monitor]\nusername = monitor-b\npassword = secret\n")
-    mesh = QUICK + broker("a", free_port(), peers="b") + broker("b", free_port(), url=f"mqtt://127.0.0.1:{port}")
+    mesh = QUICK + broker("a", free_port(), peers="b")
+    mesh += broker("b", free_port(), url=f"mqtt://127.0.0.1:{port}")
     far, near = monitor("b", mesh, "--local", local), monitor("a", mesh)
     near.await_link("b", "@state = 'up' and @broker_rtt_ms")
     refusals = wait_for(lambda: server.log().count("not authorised"), "a refusal")
@@ -218,8 +221,9 @@ def test_a_login_goes_only_to_a_certificate_that_was_checked(watch, spawn, tmp_p
     url = f"mqtts://127.0.0.1:{port}"
     (tmp_path / "mesh.conf").write_text(broker("a", 1, url=url))
     acl.write_text(run("kbnctl", "acl", "--config", tmp_path / "mesh.conf", "a").stdout)
-    server, _ = mosquitto(spawn, tmp_path, f"listener {port} 127.0.0.1\ncertfile {certificate}\nkeyfile {key}\n"
-                          f"sys_interval 1\nacl_file {acl}\n{passwords(tmp_path, 'monitor-a')}")
+    server, _ = mosquitto(spawn, tmp_path, f"listener {port} 127.0.0.1\ncertfile {certificate}\n"
+                          f"keyfile {key}\nsys_interval 1\nacl_file {acl}\n"
+                          + passwords(tmp_path, "monitor-a"))
     secret.write_text("secret\n")
     login = f"username = monitor-a\npassword_file = {secret}\n"
     watching = watch(url, login)
@@ -246,7 +250,8 @@ def test_nats_with_tls_and_a_login_gives_its_figures(watch, spawn, tmp_path):
     nats(spawn, port, "-m", http_port, "-c", path)
     watching = watch(f"nats://127.0.0.1:{port}", f"username = u\npassword = p\nca_file = {certificate}",
                      metrics_url=f"http://127.0.0.1:{http_port}", metrics_mapping="nats")
-    watching.await_report("@clients = 1 and @bridges_down = 1 and @dropped_per_s = 0 and not(@service_problem)")
+    watching.await_report(
+        "@clients = 1 and @bridges_down = 1 and @dropped_per_s = 0 and not(@service_problem)")
     context = ssl.create_default_context(cafile=certificate)
     with socket.create_connection(("127.0.0.1", port)) as plain:
         plain.makefile("rb").readline()
@@ -281,14 +286,15 @@ def test_a_bad_endpoint_costs_only_its_values(monitor):
             pass
 
     with serving(http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler)) as port:
-        mesh = (SETTINGS + broker("b", free_port()) + "[metrics mine]\nclients = open\nx_logins_per_s = logins\n"
+        mesh = (SETTINGS + broker("b", free_port())
+                + "[metrics mine]\nclients = open\nx_logins_per_s = logins\n"
                 + broker("a", free_port(), peers="b", metrics_url=f"http://127.0.0.1:{port}/metrics",
                          metrics_mapping="mine"))
         _, near = monitor("b", mesh), monitor("a", mesh)
         good = "@clients = 7 and @x_logins_per_s > 0 and not(@service_problem) and not(@service)"
         near.await_report(good)
-        causes = {"huge": "longer than", "html": "text format", "other": "no series open", "login": "status 401",
-                  "cut": "1 bytes", "slow": "timed out"}
+        causes = {"huge": "longer than", "html": "text format", "other": "no series open",
+                  "login": "status 401", "cut": "1 bytes", "slow": "timed out"}
         for state["answer"], cause in causes.items():
             near.await_report(f"contains(@service_problem, '{cause}') and not(@clients) and @memory_pct"
                               " and link/@state = 'up' and link/@sent > 0")
@@ -360,8 +366,8 @@ def test_the_shipped_mapping_fits_rabbitmq(sites, watch):
     for topic in ("kept", "live", "unwanted") * 5:
         client.publish(topic, "x")
     watching.await_report("@clients = 2 and @queued = 5 and @dropped_per_s = 0 and not(@service_problem)")
-    wait_for(lambda: client.publish("live", "x")
-             or watching.reports().xpath("report[@messages_in_per_s > 0 and @messages_out_per_s > 0]"), "the rates")
+    busy = "report[@messages_in_per_s > 0 and @messages_out_per_s > 0]"
+    wait_for(lambda: client.publish("live", "x") or watching.reports().xpath(busy), "the rates")
     rabbit.control("set_policy", "short", ".*", '{"max-length": 2}')
     client.publish("kept", "x")
     watching.await_report("@dropped_per_s > 0")

@@ -30,7 +30,8 @@ def network(start_aggregator):
     aggregator.report("dublin", {"to": "paris", "rtt_ms": 317, "jitter_ms": 3},
                       {"to": "london", "rtt_ms": 11}, {"to": "london", "name": "lte", "state": "down"},
                       {"to": "sensor", "kind": "client"}, **lasting)
-    aggregator.report("london", {"to": "paris", "rtt_ms": 9}, {"to": "dublin", "rtt_ms": 11}, **lasting)
+    aggregator.report("london", {"to": "paris", "rtt_ms": 9}, {"to": "dublin", "rtt_ms": 11}, **lasting,
+                      service="up", clients=12, cpu_pct=7, x_load=2, service_problem="no login")
     aggregator.report("paris", {"to": "dublin", "rtt_ms": 17}, **lasting)
     status = '<router broker="dublin" interval_ms="3600000" accepted="7"><link to="paris"/></router>'
     assert aggregator.request("POST", "/api/v1/routers", status).status == 204
