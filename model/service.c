@@ -91,7 +91,7 @@ static void fill_gaps(kbn_service *service, const kbn_service *earlier) {
 }
 
 kbn_service *kbn_service_copy(const kbn_service *service, const kbn_service *earlier) {
-    kbn_custom_value custom[KBN_MAX_CUSTOM_METRICS];
+    kbn_custom_value custom[KBN_MAX_CUSTOM_METRICS] = {0};
     kbn_service whole = *service;
     whole.custom = custom;
     for (size_t i = 0; i < service->custom_count; i++)

@@ -62,13 +62,15 @@ TEST(a_huge_message_is_skipped_and_the_session_goes_on) {
     KBN_AUTO_FREE char *payload = kbn_alloc(LARGE, 1);
     for (int version = KBN_MQTT_311; version <= KBN_MQTT_5; version++) {
         KBN_AUTO_BUFFER in = {0}, out = {0}, seen = {0};
-        kbn_mqtt_packet packets[] = {
-            {.type = KBN_MQTT_CONNACK, .connack = kbn_mqtt_connack_defaults(version)},
-            {.type = KBN_MQTT_PUBLISH, .message = {.topic = "a", .payload = payload, .payload_size = LARGE}},
-            {.type = KBN_MQTT_PUBLISH, .message = {.topic = "b", .payload = payload, .payload_size = 1}},
-            {.type = KBN_MQTT_PINGRESP}};
-        for (size_t i = 0; i < KBN_COUNT(packets); i++)
-            kbn_mqtt_encode(version, &packets[i], &in);
+        kbn_mqtt_encode(
+            version,
+            &(kbn_mqtt_packet){.type = KBN_MQTT_CONNACK, .connack = kbn_mqtt_connack_defaults(version)}, &in);
+        kbn_mqtt_packet publish = {.type = KBN_MQTT_PUBLISH,
+                                   .message = {.topic = "a", .payload = payload, .payload_size = LARGE}};
+        kbn_mqtt_encode(version, &publish, &in);
+        publish.message = (kbn_message){.topic = "b", .payload = payload, .payload_size = 1};
+        kbn_mqtt_encode(version, &publish, &in);
+        kbn_mqtt_encode(version, &(kbn_mqtt_packet){.type = KBN_MQTT_PINGRESP}, &in);
         SESSION session = {.mqtt_version = version, .on_message = note_message, .context = &seen};
         kbn_broker_reply reply = KBN_BROKER_REPLY_NONE;
         for (size_t at = 0; at < in.size; at += PIECE) {
