@@ -105,6 +105,18 @@ bool kbn_attribute_is_built_in(kbn_attribute attribute) {
            attribute.origin != BROKER_LABEL && attribute.origin != SERVICE_CUSTOM;
 }
 
+unsigned kbn_attribute_rarities(kbn_attribute attribute, const char *text) {
+    if (attribute.origin == LINK_USAGE)
+        return attribute.index == KBN_MONTHLY_BUDGET ? KBN_RARE_BUDGET : 0;
+    if (attribute.origin != LINK_FIELD)
+        return 0;
+    if (attribute.index == KBN_LINK_FIELD_STATE)
+        return text && strcmp(text, kbn_link_state_names[KBN_LINK_DOWN]) == 0 ? KBN_RARE_DOWN : 0;
+    if (attribute.index == KBN_LINK_FIELD_SATURATED)
+        return KBN_RARE_FULL;
+    return attribute.index == KBN_LINK_FIELD_BLACK_HOLE ? KBN_RARE_BLACK_HOLE : 0;
+}
+
 bool kbn_attribute_is_of_service(kbn_attribute attribute) {
     return attribute.origin >= SERVICE_STATE;
 }

@@ -68,6 +68,9 @@ static void sync_brokers_with_mesh(kbn_engine *engine, kbn_instant now) {
         kbn_broker *broker = kbn_network_ensure_broker(&engine->network, settings->name);
         broker->in_mesh = true;
         broker->settings = settings;
+        broker->has_budgets = false;
+        KBN_EACH (link, settings->links)
+            broker->has_budgets |= link->monthly_budget_bytes > 0;
         if (!broker->listed || !broker->reported_wall_ms)
             await_first_report(engine, broker, now);
     }

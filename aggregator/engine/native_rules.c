@@ -1,5 +1,6 @@
 #include "engine/native_rules.h"
 
+#include "attribute_table.h"
 #include "engine/alerts.h"
 #include "engine/rule_index.h"
 
@@ -20,9 +21,9 @@ static void try_rule(kbn_engine *engine, kbn_rule *rule, kbn_target target, kbn_
 }
 
 static void try_family(kbn_engine *engine, const kbn_rule_family *family, kbn_target target,
-                       kbn_instant now) {
+                       unsigned rarities, kbn_instant now) {
     KBN_EACH (entry, family->rules)
-        if (kbn_guard_passes(&entry->guard, &target.link->values))
+        if (kbn_guard_passes(&entry->guard, &target.link->values, rarities))
             try_rule(engine, entry->rule, target, now);
 }
 
@@ -33,9 +34,10 @@ void kbn_native_rules_run(kbn_engine *engine, kbn_target target, kbn_instant now
             recheck_alert(engine, alert, now);
     }
     if (target.link) {
+        unsigned rarities = kbn_link_rarities(target.link);
         KBN_EACH (family, engine->rule_index->link_rules)
-            if (kbn_guard_passes(&family->guard, &target.link->values))
-                try_family(engine, family, target, now);
+            if (kbn_guard_passes(&family->guard, &target.link->values, rarities))
+                try_family(engine, family, target, rarities, now);
     } else {
         KBN_EACH (rule, engine->rule_index->broker_rules)
             try_rule(engine, *rule, target, now);

@@ -26,6 +26,7 @@ void kbn_native_write(const kbn_native *native, const kbn_subject *subject, kbn_
  * here. */
 typedef struct {
     kbn_metric_set needs;
+    unsigned rarities; /* See kbn_link_rarities(). */
     uint8_t metrics[2];
     kbn_milli least[2], most[2];
 } kbn_guard;
@@ -35,8 +36,9 @@ kbn_guard kbn_native_guard(const kbn_native *native);
  * metrics. */
 bool kbn_guard_widen(kbn_guard *wide, const kbn_guard *other);
 
-static inline bool kbn_guard_passes(const kbn_guard *guard, const kbn_values *values) {
+static inline bool kbn_guard_passes(const kbn_guard *guard, const kbn_values *values, unsigned rarities) {
     kbn_milli first = values->of[guard->metrics[0]], second = values->of[guard->metrics[1]];
     return first >= guard->least[0] && first <= guard->most[0] && second >= guard->least[1] &&
-           second <= guard->most[1] && (values->present & guard->needs) == guard->needs;
+           second <= guard->most[1] && (values->present & guard->needs) == guard->needs &&
+           (rarities & guard->rarities) == guard->rarities;
 }

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "attribute_table.h"
 #include "rules/native_tree.h"
 
 static const struct {
@@ -185,9 +186,22 @@ const kbn_native *kbn_native_selection(kbn_native_compiler *c, const kbn_xpath *
                              : "it tests the whole network");
 }
 
+/* A comparison of an absent attribute with a number or a text is false. */
+static unsigned rarities_needed_by(const kbn_native *test) {
+    if (test->kind == KBN_NATIVE_ATTRIBUTE)
+        return kbn_attribute_rarities(test->attribute, NULL);
+    if (test->kind != KBN_NATIVE_OPERATOR || test->operation < KBN_XPATH_EQUAL ||
+        test->operation > KBN_XPATH_AT_LEAST || test->left->kind != KBN_NATIVE_ATTRIBUTE)
+        return 0;
+    if (test->right->kind == KBN_NATIVE_TEXT && test->operation == KBN_XPATH_EQUAL)
+        return kbn_attribute_rarities(test->left->attribute, test->right->text);
+    return test->right->kind == KBN_NATIVE_NUMBER ? kbn_attribute_rarities(test->left->attribute, NULL) : 0;
+}
+
 /* The bounds are a little wide, so rounding cannot matter: the test itself has the last word. */
 static void bound(kbn_guard *guard, size_t *used, const kbn_native *test) {
     const kbn_native *side = test->left, *limit = test->right;
+    guard->rarities |= rarities_needed_by(test);
     if (test->kind != KBN_NATIVE_OPERATOR || test->operation < KBN_XPATH_LESS ||
         test->operation > KBN_XPATH_AT_LEAST || side->kind != KBN_NATIVE_ATTRIBUTE ||
         limit->kind != KBN_NATIVE_NUMBER || !(fabs(limit->number) < 1e11) ||
@@ -216,7 +230,8 @@ kbn_guard kbn_native_guard(const kbn_native *native) {
 }
 
 bool kbn_guard_widen(kbn_guard *wide, const kbn_guard *other) {
-    if (wide->needs != other->needs || memcmp(wide->metrics, other->metrics, sizeof wide->metrics) != 0)
+    if (wide->needs != other->needs || wide->rarities != other->rarities ||
+        memcmp(wide->metrics, other->metrics, sizeof wide->metrics) != 0)
         return false;
     for (size_t i = 0; i < KBN_COUNT(wide->metrics); i++) {
         wide->least[i] = KBN_MIN(wide->least[i], other->least[i]);

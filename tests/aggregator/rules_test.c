@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "attribute_table.h"
 #include "kbn/base/random.h"
 #include "rules/program.h"
 #include "world.h"
@@ -157,7 +158,8 @@ static void compare_on(const kbn_rule *rule, const kbn_subject *subject, xmlNode
     for (int i = 0; i < xmlXPathNodeSetGetLength(chosen); i++)
         expected |= chosen->nodeTab[i] == element;
     kbn_guard guard = kbn_native_guard(rule->program->when);
-    bool passes = !subject->link || kbn_guard_passes(&guard, &subject->link->values);
+    bool passes =
+        !subject->link || kbn_guard_passes(&guard, &subject->link->values, kbn_link_rarities(subject->link));
     if ((passes && kbn_native_test(rule->program->when, subject)) != expected)
         fail_with("%s: libxml2 says %d of %s", rule->spec.when, expected, kbn_element_get(element, "id"));
     kbn_rule oracle = *rule;

@@ -90,6 +90,7 @@ struct kbn_broker {
     /* The broker has reported or is in the mesh file. Otherwise it is only the far end of links. */
     bool listed;
     bool in_mesh;
+    bool has_budgets; /* The mesh file gives one of its links a monthly budget. */
     /* It is not in service yet, so neither it nor a link to it has alerts. That ends at `in_service_ms`. */
     bool planned;
     int64_t in_service_ms;
@@ -137,6 +138,10 @@ typedef struct {
 /* Both return NULL if there is none. The first also finds unlisted brokers. */
 kbn_broker *kbn_network_find_broker(const kbn_network *network, const char *name);
 kbn_link *kbn_network_find_link(const kbn_network *network, const kbn_link_key *key);
+
+/* Returns the link in the other direction of a link between brokers, or NULL. That has the same name, or is
+ * the only one between two brokers that have no parallel links. */
+const kbn_link *kbn_link_way_back(const kbn_network *network, const kbn_link *link);
 
 /* Sets `*month` to the bytes that both ends have counted on the link. Returns false if neither has. */
 bool kbn_link_month(const kbn_network *network, const kbn_link *link, kbn_month *month);
