@@ -46,7 +46,7 @@ kbn_link_key kbn_get_link_key(kbn_cursor *in) {
     return key;
 }
 
-static void put_alert(kbn_buffer *out, const kbn_alert_facts *alert) {
+void kbn_put_alert_facts(kbn_buffer *out, const kbn_alert_facts *alert) {
     kbn_put_uuid(out, alert->id);
     kbn_put_string(out, alert->rule);
     kbn_put_uint(out, alert->state);
@@ -61,7 +61,7 @@ static void put_alert(kbn_buffer *out, const kbn_alert_facts *alert) {
     kbn_put_string(out, alert->about);
 }
 
-static void get_alert(kbn_cursor *in, kbn_alert_facts *alert) {
+void kbn_get_alert_facts(kbn_cursor *in, kbn_alert_facts *alert) {
     alert->id = kbn_get_uuid(in);
     alert->rule = kbn_get_text(in);
     alert->state = kbn_get_below(in, KBN_ALERT_STATE_COUNT);
@@ -77,12 +77,12 @@ static void get_alert(kbn_cursor *in, kbn_alert_facts *alert) {
 }
 
 void kbn_alert_record_encode(const kbn_alert_record *record, kbn_buffer *out) {
-    put_alert(out, &record->facts);
+    kbn_put_alert_facts(out, &record->facts);
     kbn_put_int(out, record->began_ms);
 }
 
 bool kbn_alert_record_decode(kbn_cursor in, kbn_alert_record *record) {
-    get_alert(&in, &record->facts);
+    kbn_get_alert_facts(&in, &record->facts);
     record->began_ms = kbn_get_int(&in);
     return !in.failed;
 }
@@ -182,7 +182,7 @@ void kbn_event_encode(const kbn_event *event, kbn_buffer *out) {
     kbn_put_int(out, event->wall_ms);
     kbn_put_uint(out, event->kind);
     if (event->kind == KBN_EVENT_ALERT)
-        put_alert(out, &event->alert);
+        kbn_put_alert_facts(out, &event->alert);
     else if (event->kind == KBN_EVENT_REROUTE)
         put_reroute(out, &event->reroute);
     else if (event->kind == KBN_EVENT_PATH)
@@ -196,7 +196,7 @@ bool kbn_event_decode(kbn_cursor in, kbn_event *event) {
     event->wall_ms = kbn_get_int(&in);
     event->kind = kbn_get_below(&in, KBN_EVENT_KIND_COUNT);
     if (event->kind == KBN_EVENT_ALERT)
-        get_alert(&in, &event->alert);
+        kbn_get_alert_facts(&in, &event->alert);
     else if (event->kind == KBN_EVENT_REROUTE)
         get_reroute(&in, &event->reroute);
     else if (event->kind == KBN_EVENT_PATH)

@@ -14,6 +14,7 @@ typedef enum {
     KBN_RECORD_SETTING,
     KBN_RECORD_PURGE, /* The removed settings were dropped. There is no content. */
     KBN_RECORD_CHECKPOINT,
+    KBN_RECORD_INCIDENT, /* See incidents/record.h. */
     KBN_RECORD_KIND_COUNT
 } kbn_record_kind;
 
@@ -45,5 +46,7 @@ void kbn_setting_encode(const kbn_setting *setting, kbn_buffer *out);
 bool kbn_setting_decode(kbn_cursor in, kbn_setting *setting);
 
 void kbn_next_hop_change_encode(const kbn_next_hop_change *change, kbn_buffer *out);
+void kbn_put_alert_facts(kbn_buffer *out, const kbn_alert_facts *alert);
+void kbn_get_alert_facts(kbn_cursor *in, kbn_alert_facts *alert);
 void kbn_put_link_key(kbn_buffer *out, const kbn_link_key *key);
 kbn_link_key kbn_get_link_key(kbn_cursor *in);

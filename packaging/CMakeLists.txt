@@ -31,7 +31,7 @@ kbn_manual(kbn-mesh.5 kbnctl ${PROJECT_SOURCE_DIR}/docs/mesh-file.md ${PROJECT_S
 install(DIRECTORY ../docs ../examples DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/kbnctl COMPONENT kbnctl
         USE_SOURCE_PERMISSIONS PATTERN CMakeLists.txt EXCLUDE)
 install(FILES ../README.md ../CHANGELOG.md DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/kbnctl COMPONENT kbnctl)
-install(FILES schemas/report.xsd schemas/network.xsd schemas/common.xsd openapi.yaml grafana.json
+install(FILES schemas/report.xsd schemas/network.xsd schemas/common.xsd openapi.yaml grafana.json alertmanager.yml
               ../aggregator/patterns/kbn.ttl
         DESTINATION ${shared} COMPONENT kbn-aggregator)
 

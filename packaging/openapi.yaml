@@ -80,6 +80,51 @@ paths:
           description: The document <alerts>
           content: {application/xml: {schema: {type: object, xml: {name: alerts}}}, application/json: {}}
         default: {$ref: "#/components/responses/error"}
+  /api/v1/incidents:
+    get:
+      operationId: getIncidents
+      summary: List the open incidents, those of a range, or one
+      x-role: viewer
+      parameters:
+        - {name: start, in: query, schema: {type: string}, description: "RFC 3339"}
+        - {name: end, in: query, schema: {type: string}, description: "RFC 3339"}
+        - {name: id, in: query, schema: {type: string}, description: "Of one incident"}
+        - {name: alert, in: query, schema: {type: string}, description: "The id of one of its alerts"}
+        - {name: at, in: query, schema: {type: string}, description: "When it had that alert, in RFC 3339"}
+        - {$ref: "#/components/parameters/format"}
+      responses:
+        "200":
+          description: The document <incidents>
+          content: {application/xml: {schema: {type: object, xml: {name: incidents}}}, application/json: {}}
+        default: {$ref: "#/components/responses/error"}
+  /api/v1/acknowledgements:
+    post:
+      operationId: postAcknowledgements
+      summary: Acknowledge an open incident
+      x-role: operator
+      requestBody:
+        required: true
+        content:
+          application/x-www-form-urlencoded:
+            schema:
+              type: object
+              required: [id]
+              properties:
+                id: {type: string, description: "Of the incident"}
+                comment: {type: string}
+                version: {type: string, description: "The incident's, as it was seen"}
+      responses:
+        "204": {description: Done}
+        default: {$ref: "#/components/responses/error"}
+    delete:
+      operationId: deleteAcknowledgements
+      summary: Take an acknowledgement back
+      x-role: operator
+      parameters:
+        - {name: id, in: query, required: true, schema: {type: string}, description: "Of the incident"}
+      responses:
+        "204": {description: Done}
+        default: {$ref: "#/components/responses/error"}
   /api/v1/routes:
     get:
       operationId: getRoutes
@@ -334,6 +379,8 @@ paths:
                 severity: {type: string}
                 action: {type: string}
                 summary: {type: string}
+                labels: {type: string, description: "Such as team=network, tier=1"}
+                runbook: {type: string, description: "A URL"}
                 version: {type: string, description: "The version to replace, or none; any other gets 409"}
       responses:
         "204": {description: Done}

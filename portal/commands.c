@@ -50,6 +50,12 @@ bool kbn_command_lift_override(const kbn_request *request, kbn_uuid id, kbn_erro
                            kbn_now(), err);
 }
 
+bool kbn_command_acknowledge(const kbn_request *request, kbn_uuid incident,
+                             kbn_acknowledgement acknowledgement, kbn_error *err) {
+    return kbn_engine_acknowledge(request->portal->engine, &request->account->grant, request->account->name,
+                                  incident, acknowledgement, kbn_now(), err);
+}
+
 bool kbn_command_save_rule(const kbn_request *request, const kbn_rule_spec *spec, kbn_problems *problems) {
     return kbn_engine_save_rule(request->portal->engine, request->account->name, spec, kbn_now(), problems);
 }

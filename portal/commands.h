@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "kbn/aggregator/overrides.h"
+#include "kbn/aggregator/incidents.h"
 #include "request.h"
 
 /* These four parse the request's body. The last two append their answer to `request->output`. */
@@ -19,6 +19,8 @@ bool kbn_command_check_override(const kbn_request *request, const kbn_override *
 bool kbn_command_add_override(const kbn_request *request, const kbn_override *override, kbn_instant now,
                               kbn_error *err);
 bool kbn_command_lift_override(const kbn_request *request, kbn_uuid id, kbn_error *err);
+bool kbn_command_acknowledge(const kbn_request *request, kbn_uuid incident,
+                             kbn_acknowledgement acknowledgement, kbn_error *err);
 /* Returns false after adding all that is wrong to `problems`. */
 bool kbn_command_save_rule(const kbn_request *request, const kbn_rule_spec *spec, kbn_problems *problems);
 bool kbn_command_delete_rule(const kbn_request *request, const char *name, kbn_error *err);

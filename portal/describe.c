@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "reader/rules.h"
+
 void kbn_describe_alert(const kbn_reader *reader, const kbn_alert_facts *alert, xmlNode *element) {
     kbn_set_text(element, "id", kbn_uuid_format(alert->id).text);
     kbn_set_text(element, "rule", alert->rule);
@@ -13,6 +15,7 @@ void kbn_describe_alert(const kbn_reader *reader, const kbn_alert_facts *alert, 
     kbn_set_text(element, "severity", kbn_severity_names[alert->severity]);
     kbn_set_time(element, "since", alert->since_wall_ms);
     kbn_set_text(element, "summary", alert->summary);
+    kbn_set_text(element, "runbook", kbn_reader_runbook(reader, alert->rule));
     if (alert->action.kind != KBN_ACTION_NONE)
         kbn_set_text(element, "action", kbn_action_names[alert->action.kind]);
     int64_t until_wall_ms;

@@ -7,7 +7,8 @@
 
 enum { BACKTEST_RANGE_MS = 86400000 };
 
-const char *const kbn_rule_fields[] = {"name", "when", "clear", "for", "severity", "action", "summary", NULL};
+const char *const kbn_rule_fields[] = {"name",   "when",    "clear",  "for",     "severity",
+                                       "action", "summary", "labels", "runbook", NULL};
 
 static bool read_line(kbn_fields *fields, const char *name, const char **line, kbn_error *err) {
     KBN_AUTO_FREE char *text = kbn_strdup(kbn_fields_get(fields, name));
@@ -18,6 +19,15 @@ static bool read_line(kbn_fields *fields, const char *name, const char **line, k
     kbn_fields_set(fields, name, text ? kbn_text_trim(text) : NULL);
     *line = kbn_fields_get(fields, name);
     return true;
+}
+
+static bool read_notes(kbn_fields *fields, kbn_rule_spec *spec, kbn_error *err) {
+    const char *labels;
+    if (!read_line(fields, "labels", &labels, err) || !read_line(fields, "runbook", &spec->runbook, err))
+        return false;
+    if (labels && !kbn_rule_labels_parse(labels, &fields->arena, &spec->labels, err))
+        return kbn_fail_within(err, "labels");
+    return !spec->runbook || kbn_runbook_check(spec->runbook, err) || kbn_fail_within(err, "runbook");
 }
 
 bool kbn_read_rule(kbn_fields *fields, kbn_rule_spec *spec, kbn_error *err) {
@@ -32,6 +42,8 @@ bool kbn_read_rule(kbn_fields *fields, kbn_rule_spec *spec, kbn_error *err) {
         return false;
     if (action && !kbn_action_parse(action, &spec->action, err))
         return kbn_fail_within(err, "action");
+    if (!read_notes(fields, spec, err))
+        return false;
     spec->severity = (kbn_severity)severity;
     if (!spec->name)
         spec->name = "new-rule";

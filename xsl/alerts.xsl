@@ -16,6 +16,7 @@
   <!-- A filter of the address that has no control shows in the title. -->
   <xsl:template match="listing" mode="subject">
     <xsl:for-each select="filter[@name = 'rule' or @name = 'broker']"> of <xsl:value-of select="@value"/></xsl:for-each>
+    <xsl:for-each select="filter[@name = 'incident']"> of an incident</xsl:for-each>
     <xsl:for-each select="filter[@name = 'from' or @name = 'to']"><xsl:value-of select="concat(' ', @name, ' ', @value)"/></xsl:for-each>
   </xsl:template>
 

@@ -42,6 +42,10 @@
     <xsl:param name="blind"/>
     <xsl:choose>
       <xsl:when test="@alerts_firing > 0">
+        <xsl:if test="@incidents_open > 0">
+          <xsl:call-template name="counted"><xsl:with-param name="count" select="@incidents_open"/><xsl:with-param name="noun">incident</xsl:with-param></xsl:call-template>
+          <xsl:text>, </xsl:text>
+        </xsl:if>
         <xsl:call-template name="counted"><xsl:with-param name="count" select="@alerts_firing"/><xsl:with-param name="noun">alert</xsl:with-param></xsl:call-template>
         <xsl:text> firing</xsl:text>
       </xsl:when>

@@ -41,7 +41,7 @@
       <nav aria-label="Pages">
         <xsl:call-template name="tabs">
           <xsl:with-param name="list">
-            <xsl:text>Overview Map Matrix Links Brokers Alerts Routes Flows Subscriptions Timeline Availability Rules Console </xsl:text>
+            <xsl:text>Overview Incidents Map Matrix Links Brokers Alerts Routes Flows Subscriptions Timeline Availability Rules Console </xsl:text>
             <xsl:if test="@role = 'admin'">Accounts </xsl:if>
           </xsl:with-param>
         </xsl:call-template>
@@ -74,7 +74,7 @@
     <xsl:variable name="title" select="substring-before($list, ' ')"/>
     <xsl:if test="$title">
       <xsl:variable name="path">
-        <xsl:if test="$title != 'Overview'"><xsl:value-of select="translate($title, 'ABCFLMRST', 'abcflmrst')"/></xsl:if>
+        <xsl:if test="$title != 'Overview'"><xsl:value-of select="translate($title, 'ABCFILMRST', 'abcfilmrst')"/></xsl:if>
       </xsl:variable>
       <a href="./{$path}">
         <xsl:if test="$path = @name or $path = concat(@name, 's') or ($path = 'flows' and @name = 'deliveries')

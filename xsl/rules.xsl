@@ -74,7 +74,7 @@
       </fieldset>
       <xsl:variable name="draft">
         <xsl:text>rule?draft=on</xsl:text>
-        <xsl:for-each select="@when | @clear | @for | @severity | @action | @summary">
+        <xsl:for-each select="@when | @clear | @for | @severity | @action | @summary | @labels | @runbook">
           <xsl:value-of select="concat('&amp;', name(), '=', kbn:url(.))"/>
         </xsl:for-each>
       </xsl:variable>
@@ -169,6 +169,11 @@
     <label>Summary
       <input class="code" name="summary" value="{@summary}" spellcheck="false" placeholder="{{@from}} to {{@to}} takes {{@rtt_ms}} ms"/>
     </label>
+    <label>Labels
+      <input name="labels" value="{@labels}" spellcheck="false" placeholder="team=network, tier=1"/>
+      <small>Notifications carry them, so that a receiver can choose whom to tell.</small>
+    </label>
+    <label>Runbook <input name="runbook" value="{@runbook}" inputmode="url" spellcheck="false" placeholder="https://"/></label>
     <datalist id="actions"><option value="none"/><option value="penalize 100ms"/><option value="avoid"/><option value="disable"/></datalist>
   </xsl:template>
 

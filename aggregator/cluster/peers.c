@@ -186,6 +186,19 @@ int64_t kbn_peer_group_poll(kbn_peer_group *group, kbn_instant now) {
                                 : KBN_MIN(next_ms, group->opened.steady_ms + KBN_RECONNECT_GRACE_MS);
 }
 
+/* Each run has a random id, so the peers agree on an order without a word about it. */
+kbn_turn kbn_peer_group_turn(const kbn_peer_group *group) {
+    kbn_turn turn = {0};
+    KBN_EACH (entry, group->peers) {
+        const peer *p = *entry;
+        bool is_up = p->contact && !p->failing && p->progress.notifies;
+        turn.has_peers |= p->contact != NULL;
+        turn.peer_is_up |= is_up;
+        turn.place += is_up && strcmp(p->progress.run.text, group->self.run.text) < 0;
+    }
+    return turn;
+}
+
 bool kbn_peer_group_has_key(const kbn_peer_group *group, const char *secret) {
     /* Digests are compared, so that the time taken reveals nothing of the key. */
     return group->key &&

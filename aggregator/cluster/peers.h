@@ -5,6 +5,7 @@
 
 #include "cluster/contact.h"
 #include "engine/sharing.h"
+#include "notify/calls.h"
 
 typedef struct kbn_peer_group kbn_peer_group;
 
@@ -20,5 +21,7 @@ void kbn_peer_group_close(kbn_peer_group *group); /* Accepts NULL. */
 bool kbn_peer_group_has_key(const kbn_peer_group *group, const char *secret);
 /* Returns our side of the protocol, for answering a peer's request. */
 KBN_NONNULL const kbn_sharer *kbn_peer_group_sharer(const kbn_peer_group *group);
+/* Returns our place among the peers that call webhooks. */
+kbn_turn kbn_peer_group_turn(const kbn_peer_group *group);
 /* Returns whether each peer has our settings up to `revision` on its disk, or has failed to take them. */
 bool kbn_peer_group_has_shared(const kbn_peer_group *group, uint64_t revision);

@@ -36,6 +36,7 @@ static void journal_alert(kbn_engine *engine, const kbn_alert_facts *facts, int6
 static void emit_alert(kbn_engine *engine, const kbn_alert_facts *facts, kbn_instant now) {
     assert(facts->state != KBN_PENDING);
     kbn_engine_emit(engine, &(kbn_event){.kind = KBN_EVENT_ALERT, .alert = *facts}, now);
+    kbn_schedule_incidents(engine->schedule, now.steady_ms);
 }
 
 static void record_resolution(kbn_engine *engine, kbn_alert_facts facts, kbn_instant now) {

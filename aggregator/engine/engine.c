@@ -4,6 +4,8 @@
 #include "engine/change_log.h"
 #include "engine/configure.h"
 #include "engine/event_log.h"
+#include "engine/incident_list.h"
+#include "engine/incident_review.h"
 #include "engine/inventory.h"
 #include "engine/journal_buffer.h"
 #include "engine/native_rules.h"
@@ -41,6 +43,7 @@ void kbn_engine_free(kbn_engine *engine) {
     kbn_patterns_uninstall(engine);
     kbn_change_log_free(engine->change_log);
     kbn_alerts_free(engine);
+    kbn_incident_list_free(&engine->incidents);
     kbn_network_free(&engine->network);
     kbn_rule_index_free(engine->rule_index);
     kbn_rules_free(&engine->rules);
@@ -127,4 +130,5 @@ void kbn_engine_settle(kbn_engine *engine, kbn_instant now) {
     if (engine->schedule->route_need != KBN_ROUTES_CURRENT)
         kbn_plan_run_now(engine, now);
     kbn_patterns_tick(engine, now); /* Patterns may read the reroutes. */
+    kbn_incidents_review(engine, now);
 }

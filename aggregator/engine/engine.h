@@ -4,6 +4,7 @@
  *
  *   recovery, checkpoint            a restart
  *   engine, sharing, saved_rules    timers, peers, and the portal's rules
+ *   incident_review, incident_grouping, acknowledgements, incident_list
  *   configure, override_commands    a new mesh file; silences, drains and pins
  *   setting_effects, routers, ingest, capacity, plan, reroute_reason, triples
  *   rule_set, inventory, link_paths

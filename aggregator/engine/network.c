@@ -133,8 +133,7 @@ static const kbn_link *only_link_to(const kbn_broker *from, const kbn_broker *to
     return end == first + 1 ? from->links.items[first] : NULL;
 }
 
-/* The way back has the same name, or is the only one between two brokers that have no parallel links. */
-static const kbn_link *way_back(const kbn_network *network, const kbn_link *link) {
+const kbn_link *kbn_link_way_back(const kbn_network *network, const kbn_link *link) {
     const kbn_link_key *key = &link->key;
     const kbn_link *back =
         kbn_network_find_link(network, &(kbn_link_key){.from = key->to, .to = key->from, .name = key->name});
@@ -144,7 +143,7 @@ static const kbn_link *way_back(const kbn_network *network, const kbn_link *link
 }
 
 bool kbn_link_month(const kbn_network *network, const kbn_link *link, kbn_month *month) {
-    const kbn_link *back = link->to ? way_back(network, link) : NULL;
+    const kbn_link *back = link->to ? kbn_link_way_back(network, link) : NULL;
     const kbn_ledger *far_ledger = back ? back->ledger : NULL;
     if (!link->ledger && !far_ledger)
         return false;

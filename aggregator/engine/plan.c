@@ -136,6 +136,8 @@ void kbn_plan_adopt(kbn_engine *engine, kbn_plan *plan, kbn_instant now) {
         emit_reroute(engine, plan, table, now);
     kbn_routes_free(engine->routes);
     engine->routes = plan->routes;
+    if (plan->tables.count && kbn_table_count(&engine->alerts))
+        kbn_schedule_incidents(engine->schedule, now.steady_ms);
     if (!plan->complete)
         kbn_schedule_routes(engine->schedule, KBN_ROUTES_DRIFTED);
     free(plan->changes.items);

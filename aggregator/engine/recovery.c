@@ -6,6 +6,7 @@
 #include "engine/engine.h"
 #include "engine/event_log.h"
 #include "engine/full_links.h"
+#include "engine/incident_list.h"
 #include "engine/ingest.h"
 #include "engine/journal_buffer.h"
 #include "engine/local_state.h"
@@ -122,11 +123,16 @@ static bool add_setting(kbn_recovery *recovery, kbn_cursor content) {
     return true;
 }
 
+static bool add_incident(kbn_recovery *recovery, kbn_cursor content) {
+    return kbn_incident_list_restore(&recovery->engine->incidents, content);
+}
+
 bool kbn_recovery_add(kbn_recovery *recovery, kbn_record_kind kind, kbn_cursor content) {
     static bool (*const readers[KBN_RECORD_KIND_COUNT])(kbn_recovery *, kbn_cursor) = {
-        [KBN_RECORD_REPORT] = add_report,   [KBN_RECORD_ALERT] = add_alert,
-        [KBN_RECORD_TICK] = add_tick,       [KBN_RECORD_EVENT] = add_event,
-        [KBN_RECORD_SETTING] = add_setting, [KBN_RECORD_CHECKPOINT] = add_checkpoint,
+        [KBN_RECORD_REPORT] = add_report,     [KBN_RECORD_ALERT] = add_alert,
+        [KBN_RECORD_TICK] = add_tick,         [KBN_RECORD_EVENT] = add_event,
+        [KBN_RECORD_SETTING] = add_setting,   [KBN_RECORD_CHECKPOINT] = add_checkpoint,
+        [KBN_RECORD_INCIDENT] = add_incident,
     };
     if (!recovery->engine)
         recovery->engine = kbn_engine_new_unconfigured();
@@ -161,6 +167,7 @@ kbn_engine *kbn_recovery_finish(kbn_recovery *recovery, kbn_mesh *mesh, kbn_rule
         record.began_ms += shift_ms;
         kbn_alert_restore(engine, &record, now);
     }
+    kbn_incident_list_resume(engine, now);
     kbn_engine_reload_overrides(engine, now);
     kbn_engine_tick(engine, now);
     kbn_native_rules_run_on_all(engine, now);

@@ -30,6 +30,10 @@ static char *text_of(const kbn_rule_spec *spec) {
         kbn_buffer_printf(&text, " %s", kbn_duration_format(spec->action.penalty_ms).text);
     if (spec->summary)
         kbn_buffer_printf(&text, "; summary = %s", spec->summary);
+    KBN_EACH (label, spec->labels)
+        kbn_buffer_printf(&text, "; label.%s = %s", label->name, label->value);
+    if (spec->runbook)
+        kbn_buffer_printf(&text, "; runbook = %s", spec->runbook);
     return kbn_buffer_take(&text);
 }
 

@@ -16,6 +16,7 @@ typedef struct kbn_schedule {
     /* This rises whenever the <network> document may have changed, so that snapshot rules must run again. */
     uint64_t network_revision;
     kbn_route_need route_need;
+    int64_t incidents_due_ms;   /* kbn_incidents_review() has nothing to do before this time. */
     int64_t report_grace_ms;    /* The transport of the reports may delay each by this much. */
     int64_t self_checks_due_ms; /* The aggregator's own certificate is next looked at then. */
 } kbn_schedule;
@@ -23,6 +24,10 @@ typedef struct kbn_schedule {
 /* Asks for a tick at `due_ms` or earlier. */
 static inline void kbn_schedule_tick(kbn_schedule *schedule, int64_t due_ms) {
     schedule->next_tick_ms = KBN_MIN(schedule->next_tick_ms, due_ms);
+}
+
+static inline void kbn_schedule_incidents(kbn_schedule *schedule, int64_t due_ms) {
+    schedule->incidents_due_ms = KBN_MIN(schedule->incidents_due_ms, due_ms);
 }
 
 /* Asks for a route plan. The most urgent request wins. */

@@ -18,6 +18,8 @@ void kbn_engine_reload_overrides(kbn_engine *engine, kbn_instant now) {
 }
 
 void kbn_engine_apply_settings(kbn_engine *engine, const char *kind, kbn_instant now) {
+    if (strcmp(kind, KBN_ACKNOWLEDGEMENT_SETTING) == 0)
+        kbn_schedule_incidents(engine->schedule, now.steady_ms);
     if (strcmp(kind, KBN_RULE_SETTING) == 0)
         kbn_rule_set_reload_saved(engine, now);
     else if (strcmp(kind, KBN_OVERRIDE_SETTING) == 0)

@@ -5,9 +5,10 @@
 #include "engine/setting_table.h"
 
 const kbn_shared_kind kbn_shared_kinds[KBN_SHARED_KIND_COUNT] = {
-    {.name = KBN_OVERRIDE_SETTING},       {.name = KBN_RULE_SETTING, .audited = true},
-    {.name = "user", .audited = true},    {.name = "token", .audited = true},
-    {.name = "portlet", .audited = true}, {.name = "home"},
+    {.name = KBN_OVERRIDE_SETTING},        {.name = KBN_RULE_SETTING, .audited = true},
+    {.name = "user", .audited = true},     {.name = "token", .audited = true},
+    {.name = "portlet", .audited = true},  {.name = "home"},
+    {.name = KBN_ACKNOWLEDGEMENT_SETTING}, {.name = KBN_CALL_SETTING},
 };
 
 size_t kbn_shared_kind_find(const char *kind) {

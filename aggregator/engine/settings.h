@@ -9,7 +9,7 @@ typedef struct {
     const char *name;
     bool audited; /* A peer's change is written to the audit log as "added", "changed" or "removed". */
 } kbn_shared_kind;
-enum { KBN_SHARED_KIND_COUNT = 6 };
+enum { KBN_SHARED_KIND_COUNT = 8 };
 extern const kbn_shared_kind kbn_shared_kinds[KBN_SHARED_KIND_COUNT];
 
 /* Returns the index in kbn_shared_kinds, or KBN_SHARED_KIND_COUNT. */

@@ -20,14 +20,19 @@ typedef struct {
     kbn_notifier *notifier;
     receiver_kind kind;
     char *url, *origin;
-    kbn_uuid_text key; /* This digest stands for the URL in the store, because the URL may hold a secret. */
-    uint64_t accepted; /* The receiver has accepted the events up to this one. */
-    /* A resend lists all firing alerts, and starts when no event waits. */
+    kbn_uuid id; /* This digest stands for the URL in the store, because the URL may hold a secret. */
+    /* The receiver has accepted the events up to the first, and gets them up to the second. A webhook gets
+     * only those that a store of version 1 still owed it. */
+    uint64_t accepted, last_event;
+    /* No call is owed before this time, unless the engine's revisions or our turn change. */
+    int64_t call_due_ms;
+    /* A resend lists all firing alerts and open incidents, and starts when nothing else waits. */
     int64_t resend_ms;
     KBN_ARRAY(kbn_uuid) resend;
     bool resend_has_watchdog;
     /* These describe the request under way. */
     kbn_http_call *call;
+    kbn_call about_incident;
     uint64_t sending;
     size_t sending_of_resend;
     kbn_backoff backoff;
@@ -45,22 +50,34 @@ struct kbn_notifier {
     kbn_http *http;
     kbn_random random;
     int64_t started_wall_ms;
-    uint64_t rules_revision, seen;
+    uint64_t rules_revision, seen, revisions;
+    kbn_turn turn;
     size_t silences;
     KBN_ARRAY(receiver *) receivers;
     KBN_ARRAY(unsent_event) unsent; /* These are in the order of their numbers. */
 };
 
 static int64_t resend_interval_ms(const receiver *r) {
-    const kbn_notify_settings *settings = &r->notifier->engine->mesh->notify;
-    return r->kind == WEBHOOK ? settings->repeat_interval_ms : settings->resend_interval_ms;
+    return r->notifier->engine->mesh->notify.resend_interval_ms;
+}
+
+/* Alertmanager merges what a pair sends, and has reminders of its own. */
+static kbn_callee callee_of(const receiver *r) {
+    if (r->kind != WEBHOOK)
+        return (kbn_callee){.id = r->id};
+    return (kbn_callee){.id = r->id,
+                        .repeat_ms = r->notifier->engine->mesh->notify.repeat_interval_ms,
+                        .turn = r->notifier->turn};
+}
+
+static bool gets_events(const receiver *r) {
+    return r->accepted < r->last_event;
 }
 
 static void save_cursor(const receiver *r, bool gone) {
     KBN_AUTO_FREE char *number = kbn_format("%" PRIu64, r->accepted);
-    if (r->kind != WATCHDOG)
-        kbn_local_state_set(r->notifier->engine, KBN_LOCAL_NOTIFY_CURSOR, r->key.text, gone ? NULL : number,
-                            kbn_now(), NULL);
+    kbn_local_state_set(r->notifier->engine, KBN_LOCAL_NOTIFY_CURSOR, kbn_uuid_format(r->id).text,
+                        gone || !gets_events(r) ? NULL : number, kbn_now(), NULL);
 }
 
 static void free_receiver(receiver *r) {
@@ -82,9 +99,9 @@ static char *url_of(receiver_kind kind, const char *given) {
 static void ensure_receiver(kbn_notifier *notifier, receiver_kind kind, const kbn_receiver *given,
                             kbn_instant now) {
     const char *parts[] = {kind_names[kind], given->url};
-    kbn_uuid_text key = kbn_uuid_format(kbn_uuid_of(parts, KBN_COUNT(parts)));
+    kbn_uuid id = kbn_uuid_of(parts, KBN_COUNT(parts));
     KBN_EACH (known, notifier->receivers) {
-        if (strcmp((*known)->key.text, key.text) == 0) {
+        if (kbn_uuid_equal((*known)->id, id)) {
             (*known)->configured = true;
             return;
         }
@@ -94,13 +111,14 @@ static void ensure_receiver(kbn_notifier *notifier, receiver_kind kind, const kb
                     .kind = kind,
                     .url = url_of(kind, given->url),
                     .origin = kbn_strdup(given->origin),
-                    .key = key,
+                    .id = id,
                     .configured = true};
-    const char *cursor = kbn_local_state_get(notifier->engine, KBN_LOCAL_NOTIFY_CURSOR, key.text);
+    const char *cursor =
+        kbn_local_state_get(notifier->engine, KBN_LOCAL_NOTIFY_CURSOR, kbn_uuid_format(id).text);
     r->accepted = cursor ? strtoull(cursor, NULL, 10) : notifier->seen;
-    /* A webhook that knows us needs no reminder just because we have restarted. */
-    r->resend_ms = now.steady_ms + (cursor && kind == WEBHOOK ? resend_interval_ms(r) : 0);
-    if (!cursor)
+    r->last_event = kind == ALERTMANAGER ? UINT64_MAX : notifier->seen;
+    r->resend_ms = now.steady_ms;
+    if (!cursor || !gets_events(r))
         save_cursor(r, false);
     KBN_APPEND(notifier->receivers, r);
 }
@@ -129,7 +147,7 @@ static void follow_mesh(kbn_notifier *notifier, kbn_instant now) {
 static uint64_t accepted_by_all(const kbn_notifier *notifier) {
     uint64_t accepted = notifier->seen;
     KBN_EACH (r, notifier->receivers)
-        if ((*r)->kind != WATCHDOG)
+        if (gets_events(*r))
             accepted = KBN_MIN(accepted, (*r)->accepted);
     return accepted;
 }
@@ -145,7 +163,7 @@ static void queue(kbn_notifier *notifier, const kbn_event *event) {
 static void skip_through(kbn_notifier *notifier, uint64_t number) {
     KBN_EACH (entry, notifier->receivers) {
         receiver *r = *entry;
-        if (r->kind == WATCHDOG || r->accepted >= number)
+        if (!gets_events(r) || r->accepted >= number)
             continue;
         if (r->resend_ms != 0)
             kbn_log_warning("the %s at %s is more than %d alerts behind; skipping the oldest",
@@ -239,27 +257,36 @@ static void on_answer(void *context, const kbn_http_answer *answer) {
     if (good && r->failing && r->kind == ALERTMANAGER)
         r->resend_ms = KBN_MIN(r->resend_ms, kbn_steady_ms());
     r->failing = !good && !permanent;
+    bool was_about_incident = r->about_incident.kind != KBN_CALL_NONE;
+    if (was_about_incident) {
+        kbn_callee callee = callee_of(r);
+        kbn_calls_end(r->notifier->engine, &callee, &r->about_incident, !r->failing, kbn_now());
+        r->about_incident.kind = KBN_CALL_NONE;
+    }
     if (r->failing) {
         r->retry_ms = kbn_steady_ms() + kbn_backoff_next_ms(&r->backoff, &r->notifier->random);
     } else {
         kbn_backoff_reset(&r->backoff);
-        mark_accepted(r);
+        if (!was_about_incident)
+            mark_accepted(r);
     }
+}
+
+static int64_t expiry_wall_ms(const receiver *r) {
+    return kbn_wall_ms() + MISSED_RESENDS * resend_interval_ms(r);
 }
 
 static void add_alert(const receiver *r, json_t *alerts, const kbn_alert_facts *alert, int64_t wall_ms) {
     const kbn_engine *engine = r->notifier->engine;
     bool resolved = alert->state == KBN_RESOLVED;
     if (r->kind == ALERTMANAGER)
-        json_array_append_new(
-            alerts,
-            kbn_alertmanager_alert(
-                engine, alert, resolved ? wall_ms : kbn_wall_ms() + MISSED_RESENDS * resend_interval_ms(r)));
+        json_array_append_new(alerts,
+                              kbn_alertmanager_alert(engine, alert, resolved ? wall_ms : expiry_wall_ms(r)));
     else
         json_array_append_new(alerts, kbn_webhook_alert(engine, alert, resolved ? wall_ms : 0));
 }
 
-/* Whoever was notified before the silence began must hear of the end, or the incident stays open there. */
+/* Whoever was notified before the silence began must hear of the end, or the alert stays open there. */
 static bool should_notify(const kbn_notifier *notifier, const kbn_alert_facts *alert) {
     const kbn_override *silence = kbn_overrides_silencing(&notifier->engine->overrides, alert);
     return !silence || (alert->state == KBN_RESOLVED && alert->since_wall_ms < silence->since_wall_ms);
@@ -271,6 +298,10 @@ static void gather_events(receiver *r, json_t *alerts) {
     kbn_table listed = {0};
     KBN_EACH (unsent, notifier->unsent) {
         kbn_event event;
+        if (unsent->number > r->last_event) {
+            r->sending = r->last_event;
+            break;
+        }
         if (unsent->number <= r->accepted || !kbn_event_decode(kbn_cursor_of(&unsent->record), &event))
             continue;
         if (kbn_table_count(&listed) == KBN_ALERTS_PER_NOTIFICATION ||
@@ -287,10 +318,20 @@ static void begin_resend(receiver *r, kbn_instant now) {
     r->resend_ms = now.steady_ms + resend_interval_ms(r);
     r->resend_has_watchdog = r->kind != WEBHOOK;
     r->resend.count = 0;
-    if (r->kind != WATCHDOG)
-        KBN_TABLE_EACH (kbn_alert, alert, r->notifier->engine->alerts)
-            if (alert->facts.state == KBN_FIRING)
-                KBN_APPEND(r->resend, alert->facts.id);
+    if (r->kind != ALERTMANAGER)
+        return;
+    KBN_TABLE_EACH (kbn_alert, alert, r->notifier->engine->alerts)
+        if (alert->facts.state == KBN_FIRING)
+            KBN_APPEND(r->resend, alert->facts.id);
+}
+
+static void add_open_incidents(const receiver *r, json_t *alerts) {
+    const kbn_engine *engine = r->notifier->engine;
+    kbn_callee callee = callee_of(r);
+    KBN_EACH (incident, engine->incidents.all)
+        if (!(*incident)->is_closed && kbn_callee_knows(&callee, *incident) &&
+            !kbn_incident_is_silenced(*incident, &engine->overrides))
+            json_array_append_new(alerts, kbn_alertmanager_incident(engine, *incident, expiry_wall_ms(r)));
 }
 
 static void gather_resend(receiver *r, json_t *alerts) {
@@ -298,6 +339,8 @@ static void gather_resend(receiver *r, json_t *alerts) {
     kbn_alert_facts watchdog = kbn_watchdog_alert(r->notifier->started_wall_ms);
     if (r->resend_has_watchdog)
         add_alert(r, alerts, &watchdog, 0);
+    if (r->resend_has_watchdog && r->kind == ALERTMANAGER)
+        add_open_incidents(r, alerts);
     r->sending_of_resend = KBN_MIN(r->resend.count, KBN_ALERTS_PER_NOTIFICATION);
     for (size_t i = r->resend.count - r->sending_of_resend; i < r->resend.count; i++) {
         const kbn_alert *alert = kbn_table_get(&engine->alerts, &r->resend.items[i], sizeof(kbn_uuid));
@@ -307,11 +350,12 @@ static void gather_resend(receiver *r, json_t *alerts) {
     }
 }
 
-static void post(receiver *r, json_t *alerts) {
+/* Takes over the message. */
+static void post(receiver *r, json_t *message) {
     static const char *const headers[] = {"Content-Type: application/json", NULL};
     const kbn_engine *engine = r->notifier->engine;
-    json_auto_t *message = r->kind == ALERTMANAGER ? alerts : kbn_webhook_message(engine, alerts);
     KBN_AUTO_FREE char *body = json_dumps(message, JSON_COMPACT);
+    json_decref(message);
     r->call = kbn_http_start(r->notifier->http, &(kbn_http_request){.url = r->url,
                                                                     .ca_file = engine->mesh->notify.ca_file,
                                                                     .headers = headers,
@@ -325,8 +369,37 @@ static void post(receiver *r, json_t *alerts) {
 
 static bool has_events(const receiver *r) {
     const kbn_notifier *notifier = r->notifier;
-    return r->kind != WATCHDOG && notifier->unsent.count &&
+    return gets_events(r) && notifier->unsent.count &&
            notifier->unsent.items[notifier->unsent.count - 1].number > r->accepted;
+}
+
+static void send_alerts(receiver *r) {
+    json_t *alerts = json_array();
+    r->sending = r->sending_of_resend = 0;
+    if (has_events(r))
+        gather_events(r, alerts);
+    else
+        gather_resend(r, alerts);
+    if (json_array_size(alerts)) {
+        post(r, r->kind == ALERTMANAGER ? alerts : kbn_webhook_message(r->notifier->engine, alerts));
+    } else {
+        json_decref(alerts);
+        mark_accepted(r);
+    }
+}
+
+static void call_about_incident(receiver *r, kbn_instant now) {
+    kbn_engine *engine = r->notifier->engine;
+    kbn_callee callee = callee_of(r);
+    r->about_incident = kbn_calls_begin(engine, &callee, now, &r->call_due_ms);
+    if (r->about_incident.kind == KBN_CALL_NONE)
+        return;
+    r->call_due_ms = now.steady_ms;
+    const kbn_incident *incident = kbn_incidents_find(&engine->incidents, r->about_incident.incident);
+    const kbn_notice *news = &r->about_incident.notice;
+    int64_t ends_wall_ms = news->is_over ? incident->until_wall_ms : expiry_wall_ms(r);
+    post(r, r->kind == WEBHOOK ? kbn_webhook_incident(engine, incident, news)
+                               : json_pack("[o]", kbn_alertmanager_incident(engine, incident, ends_wall_ms)));
 }
 
 static int64_t poll_receiver(receiver *r, kbn_instant now) {
@@ -334,25 +407,34 @@ static int64_t poll_receiver(receiver *r, kbn_instant now) {
         return KBN_NEVER;
     if (now.steady_ms < r->retry_ms)
         return r->retry_ms;
-    /* A resend describes the present, so it must not overtake events, nor be followed by older ones. */
-    bool current = r->notifier->seen == r->notifier->engine->events.newest || r->kind != WEBHOOK;
-    if (now.steady_ms >= r->resend_ms && !has_events(r) && current)
+    while (!r->call && has_events(r))
+        send_alerts(r);
+    if (r->kind == WATCHDOG)
+        r->call_due_ms = KBN_NEVER;
+    if (!r->call && now.steady_ms >= r->call_due_ms)
+        call_about_incident(r, now);
+    /* A resend describes the present, so it must not overtake events. */
+    if (!r->call && now.steady_ms >= r->resend_ms)
         begin_resend(r, now);
-    while (!r->call && (has_events(r) || r->resend.count || r->resend_has_watchdog)) {
-        json_t *alerts = json_array();
-        r->sending = r->sending_of_resend = 0;
-        if (has_events(r))
-            gather_events(r, alerts);
-        else
-            gather_resend(r, alerts);
-        if (json_array_size(alerts)) {
-            post(r, alerts);
-        } else {
-            json_decref(alerts);
-            mark_accepted(r);
-        }
+    while (!r->call && (r->resend.count || r->resend_has_watchdog))
+        send_alerts(r);
+    return r->call ? KBN_NEVER : KBN_MIN(r->resend_ms, r->call_due_ms);
+}
+
+static void follow_incidents(kbn_notifier *notifier, kbn_turn turn, kbn_instant now) {
+    const kbn_engine *engine = notifier->engine;
+    uint64_t revisions =
+        engine->incidents.revision + engine->settings.shared_revision + engine->rules_revision;
+    bool has_changed = revisions != notifier->revisions || turn.place != notifier->turn.place ||
+                       turn.peer_is_up != notifier->turn.peer_is_up;
+    notifier->revisions = revisions;
+    notifier->turn = turn;
+    KBN_EACH (r, notifier->receivers) {
+        if (!has_changed || (*r)->kind == WATCHDOG)
+            continue;
+        (*r)->call_due_ms = now.steady_ms;
+        kbn_calls_enrol(notifier->engine, (*r)->id);
     }
-    return r->call || !current ? KBN_NEVER : r->resend_ms;
 }
 
 /* An alert that fired under a silence is sent when the silence ends. */
@@ -366,7 +448,7 @@ static void follow_silences(kbn_notifier *notifier, kbn_instant now) {
     notifier->silences = silences;
 }
 
-int64_t kbn_notifier_poll(kbn_notifier *notifier, kbn_instant now) {
+int64_t kbn_notifier_poll(kbn_notifier *notifier, kbn_turn turn, kbn_instant now) {
     const kbn_event_log *events = &notifier->engine->events;
     if (notifier->rules_revision != notifier->engine->rules_revision)
         follow_mesh(notifier, now);
@@ -375,6 +457,7 @@ int64_t kbn_notifier_poll(kbn_notifier *notifier, kbn_instant now) {
             queue(notifier, &event);
     trim(notifier);
     follow_silences(notifier, now);
+    follow_incidents(notifier, turn, now);
     int64_t next_ms = KBN_NEVER;
     KBN_EACH (r, notifier->receivers) {
         int64_t due_ms = poll_receiver(*r, now);

@@ -30,23 +30,40 @@ static void add_labels(json_t *object, kbn_labels labels) {
     }
 }
 
-/* Nothing here tells one aggregator from another, so Alertmanager merges the alerts of a pair. */
-static json_t *labels_of(const kbn_engine *engine, const kbn_alert_facts *alert) {
-    const kbn_link_key *subject = &alert->subject;
-    json_t *labels = json_pack("{s:s, s:s, s:s}", "alertname", alert->rule, "severity",
-                               kbn_severity_names[alert->severity], "job", "kbn");
+static void set_subject(json_t *labels, const kbn_link_key *subject) {
     set_text(labels, subject->to ? "from" : "broker", subject->from);
     set_text(labels, "to", subject->to);
     set_text(labels, "name", subject->name);
     set_text(labels, "kind", subject->to ? kbn_link_kind_names[subject->kind] : NULL);
-    set_text(labels, "about", alert->about);
+}
+
+/* Of labels with one name, the rule's wins over the link's, and that over the broker's. */
+static void add_users_labels(json_t *labels, const kbn_engine *engine, const char *rule_name,
+                             const kbn_link_key *subject) {
+    const kbn_rule *rule = kbn_rules_find(&engine->rules, rule_name);
+    if (rule)
+        add_labels(labels, rule->spec.labels);
     const kbn_broker *broker =
         subject->from ? kbn_network_find_broker(&engine->network, subject->from) : NULL;
     if (broker && subject->to)
         add_labels(labels, kbn_labels_of(broker, subject));
     if (broker)
         add_labels(labels, kbn_labels_of(broker, NULL));
+}
+
+/* Nothing here tells one aggregator from another, so Alertmanager merges the alerts of a pair. */
+static json_t *labels_of(const kbn_engine *engine, const kbn_alert_facts *alert) {
+    json_t *labels = json_pack("{s:s, s:s, s:s}", "alertname", alert->rule, "severity",
+                               kbn_severity_names[alert->severity], "job", "kbn");
+    set_subject(labels, &alert->subject);
+    set_text(labels, "about", alert->about);
+    add_users_labels(labels, engine, alert->rule, &alert->subject);
     return labels;
+}
+
+static const char *runbook_of(const kbn_engine *engine, const char *rule_name) {
+    const kbn_rule *rule = kbn_rules_find(&engine->rules, rule_name);
+    return rule ? rule->spec.runbook : NULL;
 }
 
 static void add_parameter(kbn_buffer *url, const char *start, const char *value) {
@@ -69,14 +86,18 @@ static json_t *page_of(const kbn_engine *engine, const kbn_link_key *subject) {
     return json_string(kbn_buffer_text(&url));
 }
 
-json_t *kbn_alertmanager_alert(const kbn_engine *engine, const kbn_alert_facts *alert, int64_t ends_wall_ms) {
+static json_t *end_of(int64_t since_wall_ms, int64_t ends_wall_ms) {
     /* Alertmanager refuses an end before the start, which a step of our clock could give. */
-    kbn_time_text end = kbn_time_format(KBN_MAX(ends_wall_ms, alert->since_wall_ms));
-    return json_pack("{s:o, s:{s:s, s:s}, s:s, s:s, s:o}", "labels", labels_of(engine, alert), "annotations",
-                     "summary", alert->summary, "id", kbn_uuid_format(alert->id).text, "startsAt",
-                     kbn_time_format(alert->since_wall_ms).text, "endsAt",
-                     ends_wall_ms ? end.text : "0001-01-01T00:00:00Z", "generatorURL",
-                     page_of(engine, &alert->subject));
+    kbn_time_text end = kbn_time_format(KBN_MAX(ends_wall_ms, since_wall_ms));
+    return json_string(ends_wall_ms ? end.text : "0001-01-01T00:00:00Z");
+}
+
+json_t *kbn_alertmanager_alert(const kbn_engine *engine, const kbn_alert_facts *alert, int64_t ends_wall_ms) {
+    return json_pack(
+        "{s:o, s:{s:s, s:s, s:s*}, s:s, s:o, s:o}", "labels", labels_of(engine, alert), "annotations",
+        "summary", alert->summary, "id", kbn_uuid_format(alert->id).text, "runbook_url",
+        runbook_of(engine, alert->rule), "startsAt", kbn_time_format(alert->since_wall_ms).text, "endsAt",
+        end_of(alert->since_wall_ms, ends_wall_ms), "generatorURL", page_of(engine, &alert->subject));
 }
 
 json_t *kbn_webhook_alert(const kbn_engine *engine, const kbn_alert_facts *alert, int64_t ends_wall_ms) {
@@ -112,4 +133,96 @@ json_t *kbn_webhook_message(const kbn_engine *engine, json_t *alerts) {
                      "{}:{}", "truncatedAlerts", 0, "status", kbn_alert_state_names[state], "receiver", "kbn",
                      "groupLabels", "commonLabels", in_common(alerts, "labels"), "commonAnnotations",
                      in_common(alerts, "annotations"), "externalURL", portal ? portal : "", "alerts", alerts);
+}
+
+/* ---- Incidents ---- */
+
+static json_t *labels_of_cause(const kbn_cause *cause) {
+    json_t *labels = json_pack("{s:s}", "cause", kbn_cause_kind_names[cause->kind]);
+    set_subject(labels, &cause->subject);
+    set_text(labels, cause->kind == KBN_CAUSE_OTHER ? "rule" : "about", cause->about);
+    return labels;
+}
+
+/* Each aggregator of a pair has its own id for the incident, but either finds it by an alert and a time. */
+static json_t *annotations_of(const kbn_engine *engine, const kbn_incident *incident) {
+    const kbn_incident_alert *lead = kbn_incident_lead(incident);
+    const char *portal = engine->mesh->portal.url.text;
+    KBN_AUTO_FREE char *summary = kbn_incident_summary(incident), *title = kbn_incident_title(incident);
+    KBN_AUTO_FREE char *page =
+        portal ? kbn_format("%s/incident?alert=%s&at=%s", portal, kbn_uuid_format(lead->facts.id).text,
+                            kbn_time_format(lead->facts.since_wall_ms).text)
+               : NULL;
+    return json_pack("{s:s, s:s, s:s*, s:s*}", "summary", summary, "title", title, "incident_url", page,
+                     "runbook_url", runbook_of(engine, lead->facts.rule));
+}
+
+json_t *kbn_alertmanager_incident(const kbn_engine *engine, const kbn_incident *incident,
+                                  int64_t ends_wall_ms) {
+    json_t *labels = labels_of_cause(&incident->cause), *annotations = annotations_of(engine, incident);
+    set_text(labels, "alertname", KBN_INCIDENT_ALERT);
+    set_text(labels, "severity", kbn_severity_names[incident->level.severity]);
+    set_text(labels, "job", "kbn");
+    add_users_labels(labels, engine, kbn_incident_lead(incident)->facts.rule, &incident->cause.subject);
+    const char *page = json_string_value(json_object_get(annotations, "incident_url"));
+    return json_pack("{s:s, s:o, s:o, s:s, s:o}", "generatorURL", page ? page : "", "labels", labels,
+                     "annotations", annotations, "startsAt", kbn_time_format(incident->since_wall_ms).text,
+                     "endsAt", end_of(incident->since_wall_ms, ends_wall_ms));
+}
+
+static int by_symptom(const void *left, const void *right) {
+    const kbn_incident_alert *a = left, *b = right;
+    return a->symptom != b->symptom ? KBN_ORDER(a->symptom, b->symptom)
+                                    : KBN_ORDER(a->facts.since_wall_ms, b->facts.since_wall_ms);
+}
+
+/* A stock pattern may name a provider that the incident has cleared, so echoes are left out. */
+static bool is_worth_telling(const kbn_engine *engine, const kbn_incident_alert *alert, bool is_over) {
+    return alert->symptom != KBN_SYMPTOM_ECHO &&
+           (is_over || !kbn_overrides_silencing(&engine->overrides, &alert->facts));
+}
+
+/* A receiver that hears late of an incident that is over gets its start first, as it was. */
+static json_t *alert_in_incident(const kbn_engine *engine, const kbn_incident *incident,
+                                 const kbn_incident_alert *alert, bool is_over) {
+    bool has_resolved = is_over || (alert->until_wall_ms && incident->firing);
+    kbn_alert_facts facts = alert->facts;
+    facts.state = has_resolved ? KBN_RESOLVED : KBN_FIRING;
+    return kbn_webhook_alert(engine, &facts, has_resolved ? alert->until_wall_ms : 0);
+}
+
+json_t *kbn_webhook_incident(const kbn_engine *engine, const kbn_incident *incident, const kbn_notice *news) {
+    json_auto_t *annotations = annotations_of(engine, incident), *group = labels_of_cause(&incident->cause);
+    KBN_AUTO_FREE kbn_incident_alert *sorted =
+        kbn_memdup(incident->alerts.items, incident->alerts.count * sizeof *sorted);
+    kbn_sort(sorted, incident->alerts.count, sizeof *sorted, by_symptom);
+    json_t *alerts = json_array();
+    size_t left_out = incident->unlisted;
+    for (const kbn_incident_alert *alert = sorted; alert < sorted + incident->alerts.count; alert++) {
+        if (!is_worth_telling(engine, alert, news->is_over))
+            continue;
+        if (json_array_size(alerts) == KBN_ALERTS_PER_NOTIFICATION) {
+            left_out++;
+            continue;
+        }
+        json_t *json = alert_in_incident(engine, incident, alert, news->is_over);
+        json_object_set(json_object_get(json, "annotations"), "incident",
+                        json_object_get(annotations, "summary"));
+        json_array_append_new(alerts, json);
+    }
+    /* Only the alerts that are not listed have escaped a silence. */
+    if (!json_array_size(alerts))
+        json_array_append_new(alerts, alert_in_incident(engine, incident, sorted, news->is_over));
+    json_t *message = kbn_webhook_message(engine, alerts), *common = json_object_get(message, "commonLabels");
+    kbn_uuid_text id = kbn_uuid_format(news->group);
+    set_text(group, "incident", id.text);
+    json_object_update(common, group);
+    json_object_set_new(common, "severity", json_string(kbn_severity_names[incident->level.severity]));
+    json_object_update(json_object_get(message, "commonAnnotations"), annotations);
+    json_object_set(message, "groupLabels", group);
+    json_object_set_new(message, "groupKey", json_sprintf("{}:{incident=\"%s\"}", id.text));
+    json_object_set_new(message, "truncatedAlerts", json_integer((json_int_t)left_out));
+    json_object_set_new(message, "status",
+                        json_string(kbn_alert_state_names[news->is_over ? KBN_RESOLVED : KBN_FIRING]));
+    return message;
 }

@@ -136,6 +136,15 @@ static void make_native(compilation *c) {
     c->rule->native = !compiler.why_not;
 }
 
+void kbn_rule_set_notes(kbn_rule *rule, const kbn_rule_spec *spec) {
+    kbn_labels labels = {.items = kbn_arena_alloc(&rule->arena, spec->labels.count, sizeof(kbn_label))};
+    KBN_EACH (label, spec->labels)
+        labels.items[labels.count++] = (kbn_label){.name = kbn_arena_strdup(&rule->arena, label->name),
+                                                   .value = kbn_arena_strdup(&rule->arena, label->value)};
+    rule->spec.labels = labels;
+    rule->spec.runbook = kbn_arena_strdup(&rule->arena, spec->runbook);
+}
+
 static kbn_rule *rule_of(const kbn_rule_spec *spec) {
     kbn_rule *rule = kbn_alloc(1, sizeof *rule);
     rule->spec = *spec;
@@ -146,6 +155,7 @@ static kbn_rule *rule_of(const kbn_rule_spec *spec) {
                             &rule->spec.file};
     for (size_t i = 0; i < KBN_COUNT(texts); i++)
         *texts[i] = kbn_arena_strdup(&rule->arena, *texts[i]);
+    kbn_rule_set_notes(rule, spec);
     return rule;
 }
 

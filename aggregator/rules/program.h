@@ -35,6 +35,9 @@ struct kbn_rule_program {
     kbn_pattern *pattern;
 };
 
+/* Gives the rule copies of the labels and the runbook of `spec`. */
+void kbn_rule_set_notes(kbn_rule *rule, const kbn_rule_spec *spec);
+
 /* Returns a rule that does not run, and whose `failure` says why. */
 KBN_NONNULL kbn_rule *kbn_rule_broken(const kbn_rule_spec *spec, const char *failure);
 

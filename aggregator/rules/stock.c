@@ -1,4 +1,5 @@
 /* The stock rules, which make XPath optional, and the set of rules that a mesh file amounts to. */
+#include "incidents/symptom.h"
 #include "kbn/base/text.h"
 #include "rules/program.h"
 
@@ -238,7 +239,7 @@ static const kbn_rule_spec stock_rules[] = {
             "host's keys folder to it, and reload all daemons",
     },
     {
-        .name = "failing-site",
+        .name = KBN_FAILING_SITE,
         .is_pattern = true,
         .when = "SELECT ?site (COUNT(DISTINCT ?link) AS ?links) (MAX(?in) AS ?all)\n" TROUBLED_LINK
                 "  ?alert kbn:from ?peer ; kbn:to ?site ; kbn:linksIn ?in\n"
@@ -249,7 +250,7 @@ static const kbn_rule_spec stock_rules[] = {
         .summary = "{?site} is failing: {?links} of the {?all} links to it are down, slow or lossy",
     },
     {
-        .name = "shared-cause",
+        .name = KBN_SHARED_CAUSE,
         .is_pattern = true,
         .when =
             "SELECT ?provider (GROUP_CONCAT(DISTINCT ?circuit; SEPARATOR = ', ') AS ?links)\n" TROUBLED_LINK
@@ -275,10 +276,28 @@ static void watch_patterns(kbn_rules *rules, kbn_problems *problems) {
         KBN_APPEND(*rules, kbn_rule_of_stopped_patterns());
 }
 
+/* A section without "when" gives labels or a runbook to a stock rule, which may be turned off. */
+static void add_notes(const kbn_rules *rules, const kbn_rule_spec *notes, kbn_problems *problems) {
+    kbn_rule *rule = kbn_rules_find(rules, notes->name);
+    if (rule) {
+        kbn_rule_set_notes(rule, notes);
+        return;
+    }
+    kbn_suggestion near = {.word = notes->name};
+    for (size_t i = 0; i < KBN_COUNT(stock_rules); i++) {
+        if (kbn_text_equal(stock_rules[i].name, notes->name))
+            return;
+        kbn_suggestion_offer(&near, stock_rules[i].name);
+    }
+    kbn_problems_add(problems, notes->file, notes->when_line,
+                     "[rule %s] has no \"when\", and is no stock rule; %s%s%s", notes->name,
+                     near.best ? "did you mean \"" : "add a line \"when = ...\"", near.best ? near.best : "",
+                     near.best ? "\"?" : "");
+}
+
 kbn_rules kbn_rules_compile(const kbn_mesh *mesh, kbn_problems *problems) {
     kbn_rules rules = {0};
     KBN_EACH (spec, mesh->rules) {
-        /* The mesh file's reader has reported a missing "when" already. */
         kbn_rule *rule = spec->when ? kbn_rule_compile(spec, mesh, problems) : NULL;
         if (rule)
             KBN_APPEND(rules, rule);
@@ -299,5 +318,8 @@ kbn_rules kbn_rules_compile(const kbn_mesh *mesh, kbn_problems *problems) {
         }
     }
     watch_patterns(&rules, problems);
+    KBN_EACH (spec, mesh->rules)
+        if (!spec->when)
+            add_notes(&rules, spec, problems);
     return rules;
 }

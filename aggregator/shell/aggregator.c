@@ -4,6 +4,7 @@
 #include "kbn/aggregator/aggregator.h"
 
 #include "availability/query.h"
+#include "engine/incident_review.h"
 #include "engine/journal_buffer.h"
 #include "engine/network_edit.h"
 #include "engine/recovery.h"
@@ -16,6 +17,8 @@
 
 /* A tick visits every link and alert, so in a large network several deadlines share one tick. */
 enum { LINKS_PER_TICK_MS = 1000 };
+/* So does a review of incidents, at a higher cost for each. */
+enum { LINKS_PER_REVIEW_MS = 50, ALERTS_PER_REVIEW_MS = 5, MAX_REVIEW_GAP_MS = 1000 };
 enum { READER_CHILDREN = 2 };
 /* A timer that is this late shows that the process was not running. */
 enum { PAUSE_MS = 1000 };
@@ -26,7 +29,7 @@ struct kbn_aggregator {
     uv_prepare_t before_sleep;
     uv_timer_t timer;
     kbn_wakeup wakeup;
-    int64_t timer_ms, ticked_ms;
+    int64_t timer_ms, ticked_ms, reviewed_ms;
     bool stopped;
     kbn_committer *committer;
     kbn_background *background;
@@ -55,6 +58,14 @@ static int64_t next_tick_ms(const kbn_aggregator *aggregator) {
                    aggregator->ticked_ms + (int64_t)(size / LINKS_PER_TICK_MS));
 }
 
+static int64_t next_review_ms(const kbn_aggregator *aggregator) {
+    const kbn_engine *engine = aggregator->engine;
+    size_t gap_ms = engine->network.link_count / LINKS_PER_REVIEW_MS +
+                    kbn_table_count(&engine->alerts) / ALERTS_PER_REVIEW_MS;
+    return KBN_MAX(engine->schedule->incidents_due_ms,
+                   aggregator->reviewed_ms + (int64_t)KBN_MIN(gap_ms, MAX_REVIEW_GAP_MS));
+}
+
 static int64_t earlier(int64_t a_ms, int64_t b_ms) {
     return KBN_MIN(a_ms, b_ms);
 }
@@ -64,9 +75,11 @@ static int64_t poll_parts(kbn_aggregator *aggregator, kbn_instant now) {
     int64_t next_ms = next_tick_ms(aggregator);
     next_ms = earlier(next_ms, kbn_cluster_poll(aggregator->cluster, now));
     if (kbn_cluster_may_notify(aggregator->cluster))
-        next_ms = earlier(next_ms, kbn_notifier_poll(aggregator->notifier, now));
+        next_ms = earlier(
+            next_ms, kbn_notifier_poll(aggregator->notifier, kbn_cluster_turn(aggregator->cluster), now));
     next_ms = earlier(next_ms, kbn_background_poll(aggregator->background, now));
     next_ms = earlier(next_ms, kbn_channel_planner_poll(aggregator->channel_planner, now));
+    next_ms = earlier(next_ms, next_review_ms(aggregator));
     /* The committer comes last, because the others may give it something to store. */
     return earlier(next_ms,
                    kbn_committer_poll(aggregator->committer, kbn_cluster_uplink(aggregator->cluster), now));
@@ -80,6 +93,10 @@ static void before_sleep(uv_prepare_t *handle) {
         aggregator->ticked_ms = now.steady_ms;
     }
     kbn_committer_review(aggregator->committer, now);
+    if (now.steady_ms >= next_review_ms(aggregator) && !aggregator->stopped) {
+        kbn_incidents_review(aggregator->engine, now);
+        aggregator->reviewed_ms = kbn_steady_ms();
+    }
     kbn_committer_release_waiters(aggregator->committer);
     kbn_background_release_waiters(aggregator->background, now);
     if (aggregator->stopped)

@@ -163,6 +163,10 @@ bool kbn_cluster_may_notify(const kbn_cluster *cluster) {
     return !cluster->peers || kbn_peer_group_sharer(cluster->peers)->notifies;
 }
 
+kbn_turn kbn_cluster_turn(const kbn_cluster *cluster) {
+    return cluster->peers ? kbn_peer_group_turn(cluster->peers) : (kbn_turn){0};
+}
+
 const kbn_contacts *kbn_cluster_contacts(const kbn_cluster *cluster) {
     return &cluster->contacts;
 }

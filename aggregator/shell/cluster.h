@@ -4,6 +4,7 @@
 
 #include "cluster/uplink.h"
 #include "kbn/aggregator/cluster.h"
+#include "notify/calls.h"
 #include "shell/committer.h"
 
 typedef struct kbn_cluster kbn_cluster;
@@ -24,6 +25,7 @@ void kbn_cluster_free(kbn_cluster *cluster);
 kbn_uplink *kbn_cluster_uplink(const kbn_cluster *cluster);
 /* Returns false just after a start, while a peer knows better which alerts to send. */
 bool kbn_cluster_may_notify(const kbn_cluster *cluster);
+kbn_turn kbn_cluster_turn(const kbn_cluster *cluster);
 
 /* These four are described in kbn/aggregator/cluster.h, as functions of the aggregator. */
 KBN_NONNULL const kbn_contacts *kbn_cluster_contacts(const kbn_cluster *cluster);

@@ -1,6 +1,7 @@
 /* Writes a batch of records, and perhaps a checkpoint, in one transaction. */
 #include <assert.h>
 
+#include "incidents/record.h"
 #include "store/journal.h"
 
 /* SQLite copies a row while it writes it, so a checkpoint is split into rows of this size. */
@@ -26,6 +27,18 @@ static void write_journal_row(kbn_store *store, kbn_record_kind kind, kbn_cursor
                content);
 }
 
+/* The rows stay in the order in which the incidents opened. */
+static void write_incident(kbn_db *db, kbn_cursor record) {
+    kbn_uuid id;
+    bool is_kept = kbn_incident_record_id(record, &id);
+    kbn_cursor key = kbn_cursor_over(&id, sizeof id);
+    if (is_kept)
+        kbn_db_run(db, "INSERT INTO incidents VALUES (?1, ?2) ON CONFLICT DO UPDATE SET data = ?2", "bb", key,
+                   record);
+    else
+        kbn_db_run(db, "DELETE FROM incidents WHERE id = ?", "b", key);
+}
+
 static void write_record(kbn_store *store, kbn_record_kind kind, kbn_cursor content, chain_list *extended) {
     kbn_db *db = &store->db;
     kbn_event event;
@@ -41,6 +54,8 @@ static void write_record(kbn_store *store, kbn_record_kind kind, kbn_cursor cont
             db,
             "INSERT INTO settings VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET removed = ?3, data = ?4",
             "ttib", setting.kind, setting.key, (int64_t)!setting.value, content);
+    } else if (kind == KBN_RECORD_INCIDENT) {
+        write_incident(db, content);
     } else if (kind == KBN_RECORD_PURGE) {
         kbn_db_run(db, "DELETE FROM settings WHERE removed", "");
     } else {

@@ -25,6 +25,7 @@ static const char first_schema[] =
     "CREATE INDEX chunks_by_link ON chunks (link, summarised, last_ms, first_ms);"
     "CREATE INDEX chunks_by_age ON chunks (summarised, last_ms);";
 static const char added_in_format_2[] = "CREATE TABLE catalog (data BLOB);"
+                                        "CREATE TABLE incidents (id BLOB UNIQUE, data BLOB);"
                                         "CREATE TABLE rollups (rollup INTEGER PRIMARY KEY, site TEXT, "
                                         "start_ms INTEGER, has_full INTEGER, data BLOB);"
                                         "CREATE INDEX rollups_by_site ON rollups (site, start_ms);"
@@ -75,12 +76,12 @@ void kbn_store_create(kbn_db *db) {
     kbn_db_run(db, "COMMIT", "");
 }
 
-static bool has_first_format(kbn_db *db) {
+bool kbn_store_has_first_format(kbn_db *db) {
     return kbn_db_number(db, 0, "PRAGMA user_version", "") < 2;
 }
 
 void kbn_store_upgrade(kbn_db *db) {
-    if (!has_first_format(db))
+    if (!kbn_store_has_first_format(db))
         return;
     kbn_db_script(db, "%s PRAGMA user_version = %d", added_in_format_2, KBN_STORE_FORMAT);
     kbn_db_set_fact(db, KBN_FACT_UNCONVERTED, kbn_db_number(db, 0, "SELECT max(chunk) FROM chunks", ""));
@@ -88,7 +89,7 @@ void kbn_store_upgrade(kbn_db *db) {
 
 void kbn_store_read_catalog(kbn_store *store) {
     kbn_db *db = &store->db;
-    if (has_first_format(db))
+    if (kbn_store_has_first_format(db))
         return;
     for (sqlite3_stmt *row = kbn_db_query(db, "SELECT data FROM catalog", ""); kbn_db_row(db, row);) {
         kbn_cursor data = kbn_db_bytes(row, 0);

@@ -19,3 +19,5 @@ void kbn_store_read_catalog(kbn_store *store);
 /* Gives the store a new random id. */
 void kbn_store_choose_id(kbn_db *db);
 void kbn_store_read_id(kbn_store *store);
+/* Returns whether the store has yet to be upgraded, and so lacks the tables of format 2. */
+bool kbn_store_has_first_format(kbn_db *db);

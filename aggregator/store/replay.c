@@ -32,6 +32,13 @@ static void replay_checkpoint(replay *r) {
         replay_record(r, KBN_RECORD_CHECKPOINT, kbn_cursor_of(&whole), "its checkpoint cannot be read");
 }
 
+static void replay_incidents(replay *r) {
+    kbn_db *db = &r->store->db;
+    for (sqlite3_stmt *row = kbn_db_query(db, "SELECT data FROM incidents ORDER BY rowid", "");
+         kbn_db_row(db, row);)
+        replay_record(r, KBN_RECORD_INCIDENT, kbn_db_bytes(row, 0), "an incident cannot be read");
+}
+
 void kbn_store_read_journal(kbn_store *store, kbn_record_reader *read, void *context) {
     kbn_db *db = &store->db;
     int64_t checkpoint = kbn_db_fact(db, KBN_FACT_CHECKPOINT);
@@ -65,6 +72,8 @@ bool kbn_store_replay(kbn_store *store, kbn_record_reader *read, void *context, 
     for (sqlite3_stmt *row = kbn_db_query(db, "SELECT data FROM settings ORDER BY rowid", "");
          kbn_db_row(db, row);)
         replay_record(&r, KBN_RECORD_SETTING, kbn_db_bytes(row, 0), "a setting cannot be read");
+    if (!kbn_store_has_first_format(db))
+        replay_incidents(&r);
     kbn_store_read_journal(store, read, context);
     int64_t newest = kbn_db_number(db, 0, "SELECT max(number) FROM events", "");
     sqlite3_stmt *event =

@@ -6,7 +6,8 @@
 
 /* clang-format off */
 #define KBNCTL_COMMANDS(COMMAND) \
-    COMMAND(status, "count the brokers, links and alerts") \
+    COMMAND(status, "say what is wrong, and count the brokers, links and alerts") \
+    COMMAND(incidents, "list incidents: alerts, grouped by their cause") \
     COMMAND(links, "list links with their latest values") \
     COMMAND(alerts, "list firing and pending alerts") \
     COMMAND(availability, "report time up, outages, delay and loss over a month or any range") \
@@ -14,6 +15,7 @@
     COMMAND(path, "show the IP hops of a link, and the first bad one") \
     COMMAND(query, "ask the network document in XPath") \
     COMMAND(watch, "print alerts, reroutes and changed paths as they happen") \
+    COMMAND(acknowledge, "note that you are working on an incident") \
     COMMAND(silence, "stop the notifications of some alerts for a time") \
     COMMAND(drain, "move traffic off a link or a broker for a time") \
     COMMAND(pin, "fix a next hop for a time") \

@@ -28,6 +28,9 @@ typedef struct {
     const char *when_empty; /* It is printed in place of a table without rows. */
 } kbnctl_table;
 
+/* People are shown this much of an incident's id. */
+enum { KBNCTL_SHORT_ID = 8 };
+
 #define KBNCTL_COLUMNS(table) .columns = (table), .column_count = KBN_COUNT(table)
 
 /* Loops over the elements among the children of `parent`. */

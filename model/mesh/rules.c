@@ -1,5 +1,6 @@
 /* [rule NAME] and [pattern NAME]. The XPath or query is only recorded here, with its lines. */
 #include <string.h>
+#include <strings.h>
 
 #include "kbn/base/text.h"
 #include "schema.h"
@@ -53,6 +54,21 @@ static bool read_expression(const kbn_mesh_value *value, void *slot, kbn_error *
     return kbn_as_text.read(value, slot, err);
 }
 
+bool kbn_runbook_check(const char *url, kbn_error *err) {
+    bool is_web = strncasecmp(url, "https://", strlen("https://")) == 0 ||
+                  strncasecmp(url, "http://", strlen("http://")) == 0;
+    if (!is_web || strchr(url, ' ') || !kbn_text_is_plain(url, strlen(url)))
+        return kbn_fail(err, "write one URL that starts with https:// or http://, with %%20 for a blank");
+    return strlen(url) <= KBN_MAX_RUNBOOK ||
+           kbn_fail(err, "the URL is longer than the limit of %d bytes", KBN_MAX_RUNBOOK);
+}
+
+static bool read_runbook(const kbn_mesh_value *value, void *slot, kbn_error *err) {
+    return kbn_runbook_check(value->text, err) && kbn_as_text.read(value, slot, err);
+}
+
+static const kbn_value_kind as_runbook = {
+    .read = read_runbook, .size = sizeof(char *), .allows_comment = false};
 static const kbn_value_kind as_action = {
     .read = read_action, .size = sizeof(kbn_action), .allows_comment = true};
 static const kbn_value_kind as_remedy = {
@@ -69,11 +85,13 @@ static const kbn_value_kind as_expression = {
     {"severity", &as_severity, RULE(severity), .fallback = "warning"}, \
     {"action", &as_action, .offset = RULE(action)}, \
     {"remedy", &as_remedy, RULE(remedies), .list = true}, \
+    {"label.", &kbn_as_rule_label, .offset = RULE(labels)}, \
+    {"runbook", &as_runbook, .offset = RULE(runbook)}, \
     {"summary", &as_expression, .offset = RULE(summary)}
 /* clang-format on */
 
 static const kbn_setting_row rows[] = {
-    {"when", &as_expression, RULE(when), .required = true},
+    {"when", &as_expression, .offset = RULE(when)},
     {"clear", &as_expression, .offset = RULE(clear)},
     ALERT_ROWS,
 };
@@ -94,9 +112,29 @@ static int line_of(const kbn_section *section, const char *key, const char *file
     return setting && setting->location.file == file ? setting->location.line : 0;
 }
 
+/* Such a section names a stock rule, which only the aggregator knows. */
+static bool only_adds_notes(const kbn_section *section) {
+    KBN_EACH (setting, section->settings)
+        if (strcasecmp((*setting)->key, "runbook") != 0 &&
+            strncasecmp((*setting)->key, "label.", strlen("label.")) != 0)
+            return false;
+    return section->settings.count > 0;
+}
+
 static void close_rule(kbn_mesh_reader *reader, const kbn_section *section) {
     kbn_rule_spec *rule = section->target;
     const kbn_ini_line *when = kbn_section_find(section, rule->is_pattern ? "query" : "when");
+    if (rule->labels.count > KBN_MAX_RULE_LABELS)
+        kbn_problem_at(reader, section->header->location, "a rule has at most %d labels",
+                       KBN_MAX_RULE_LABELS);
+    if (!when && !rule->is_pattern && only_adds_notes(section)) {
+        rule->file = section->header->location.file;
+        rule->when_line = section->header->location.line;
+        KBN_APPEND(reader->mesh->rules, *rule);
+    } else if (!when && !rule->is_pattern) {
+        kbn_problem_at(reader, section->header->location,
+                       "[rule %s] has no \"when\"; add a line \"when = ...\"", section->header->value);
+    }
     if (!when || !rule->when)
         return;
     rule->file = when->location.file;

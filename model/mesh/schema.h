@@ -66,7 +66,7 @@ extern const kbn_value_kind kbn_as_endpoint;       /* kbn_endpoint, with the row
 extern const kbn_value_kind kbn_as_url;            /* kbn_url, of the row's `schemes` */
 extern const kbn_value_kind kbn_as_subnet;         /* kbn_subnet */
 extern const kbn_value_kind kbn_as_metric_mapping; /* const kbn_metric_mapping * */
-extern const kbn_value_kind kbn_as_label, kbn_as_link_label; /* kbn_label */
+extern const kbn_value_kind kbn_as_label, kbn_as_link_label, kbn_as_rule_label; /* kbn_label */
 
 struct kbn_setting_row {
     const char *key; /* With a final '.' or '_', it takes any suffix, and the field is a KBN_ARRAY. */

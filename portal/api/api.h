@@ -7,6 +7,7 @@
 
 kbn_handler kbn_post_reports, kbn_get_health, kbn_get_status, kbn_get_network, kbn_get_query, kbn_get_alerts,
     kbn_delete_broker;
+kbn_handler kbn_get_incidents, kbn_post_acknowledgement, kbn_delete_acknowledgement;
 kbn_handler kbn_get_routes, kbn_get_why, kbn_get_map;
 kbn_handler kbn_get_path;
 kbn_handler kbn_post_router, kbn_post_demand, kbn_get_routers, kbn_get_flows;

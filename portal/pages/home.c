@@ -100,8 +100,10 @@ static bool has_any_report(const kbn_reader *reader) {
 static bool add_portlets(kbn_request *request, kbn_error *err) {
     (void)err;
     bool empty = !kbn_reader_first_broker_name(&request->reader);
-    if (!empty)
+    if (!empty) {
         kbn_page_add(request, &summary_panel);
+        kbn_page_add_compact(request, &kbn_open_incidents_panel);
+    }
     if (!has_any_report(&request->reader))
         kbn_page_add(request, &welcome_panel);
     KBN_AUTO(kbn_strings_free) kbn_strings portlets = empty ? (kbn_strings){0} : load(request);

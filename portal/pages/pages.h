@@ -16,5 +16,8 @@ extern const kbn_panel_kind kbn_map_panel, kbn_matrix_panel, kbn_links_panel, kb
     kbn_result_panel, kbn_custom_panel, kbn_subscriptions_panel, kbn_table_panel, kbn_channel_panel,
     kbn_flows_panel;
 
+extern const kbn_page kbn_incidents_page, kbn_incident_page;
+extern const kbn_panel_kind kbn_open_incidents_panel, kbn_incident_timeline_panel;
+
 kbn_handler kbn_get_asset, kbn_get_sign_in, kbn_post_arrange, kbn_post_portlet, kbn_delete_portlet,
     kbn_add_savings, kbn_add_drains_and_pins;

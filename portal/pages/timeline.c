@@ -5,8 +5,9 @@
 #include "kbn/base/text.h"
 #include "listing.h"
 #include "pages.h"
+#include "reader/incidents.h"
 
-enum { DEFAULT_RANGE_MS = 86400000, FEW_CHANGES = 3, CHANGES_IN_WORDS = 100 };
+enum { DEFAULT_RANGE_MS = 86400000, FEW_CHANGES = 3, CHANGES_IN_WORDS = 100, INCIDENT_LEAD_MS = 3000 };
 enum { MAX_FOUND = 2000, MAX_SEARCHED = 50000, MAX_FOUND_BYTES = 16 << 20 };
 
 static bool goes_directly(const kbn_next_hop_change *change) {
@@ -120,12 +121,22 @@ static bool make_entry(const kbn_timeline *timeline, const kbn_event *event, kbn
     return kbn_panel_selects(panel, &alert->subject);
 }
 
+static bool is_of_incident(const kbn_timeline *timeline, const kbn_event *event) {
+    if (event->wall_ms < timeline->incident_wall_ms)
+        return false;
+    if (event->kind == KBN_EVENT_ALERT)
+        return kbn_table_get(&timeline->alerts, &event->alert.id, sizeof event->alert.id);
+    const char *site = kbn_event_broker(event);
+    return site && kbn_table_get_text(&timeline->sites, site);
+}
+
 static bool collect(void *context, const kbn_event *event) {
     kbn_timeline *timeline = context;
     kbn_timeline_entry entry = {.wall_ms = event->wall_ms};
     kbn_buffer *what = &timeline->words;
     kbn_buffer_truncate(what, 0);
-    if (!make_entry(timeline, event, &entry, what))
+    if ((kbn_table_count(&timeline->alerts) && !is_of_incident(timeline, event)) ||
+        !make_entry(timeline, event, &entry, what))
         return true;
     entry.what = kbn_buffer_text(what);
     const char **borrowed[] = {&entry.subject.from, &entry.subject.to, &entry.subject.name, &entry.what,
@@ -155,6 +166,8 @@ void kbn_timeline_free(kbn_timeline *timeline) {
     free(timeline->found.items);
     kbn_buffer_free(&timeline->words);
     kbn_arena_free(&timeline->arena);
+    kbn_table_clear(&timeline->alerts, NULL);
+    kbn_table_clear(&timeline->sites, NULL);
 }
 
 static const kbn_listing_column columns[] = {
@@ -229,6 +242,26 @@ static void release(void *state) {
     kbn_timeline_free(state);
 }
 
+static bool narrow_to_incident(kbn_timeline *timeline, const char *text, kbn_error *err) {
+    kbn_uuid id;
+    kbn_visible_incident incident;
+    if (!kbn_uuid_parse(text, &id))
+        return kbn_fail(err, "incident: \"%.60s\" is not an id", text);
+    if (!kbn_reader_find_incident(timeline->panel->reader, id, &timeline->arena, &incident, err))
+        return false;
+    /* Routes may move before a rule's threshold is crossed. */
+    timeline->incident_wall_ms = incident.facts.since_wall_ms - INCIDENT_LEAD_MS;
+    KBN_EACH (alert, incident.facts.alerts) {
+        const kbn_link_key *subject = &alert->facts.subject;
+        kbn_table_put(&timeline->alerts, &alert->facts.id, sizeof alert->facts.id, timeline);
+        if (subject->from)
+            kbn_table_put_text(&timeline->sites, subject->from, timeline);
+        if (subject->to)
+            kbn_table_put_text(&timeline->sites, subject->to, timeline);
+    }
+    return true;
+}
+
 static bool build_timeline(kbn_panel *panel, kbn_error *err) {
     kbn_timeline *timeline = kbn_panel_new_state(panel, sizeof *timeline, release);
     bool thorough = panel->request->media == KBN_CSV || kbn_fields_get(&panel->options, "q");
@@ -242,6 +275,9 @@ static bool build_timeline(kbn_panel *panel, kbn_error *err) {
                              err) ||
         !kbn_range_read(&panel->options, DEFAULT_RANGE_MS, kbn_wall_ms(), &timeline->range, err))
         return false;
+    const char *incident = kbn_fields_get(&panel->options, "incident");
+    if (incident && !narrow_to_incident(timeline, incident, err))
+        return false;
     timeline->brief = panel->compact && !kbn_fields_get(&panel->options, "broker");
     kbn_timeline_read_recent(timeline);
     if (panel->compact || !timeline->search.unread)
@@ -252,4 +288,12 @@ static bool build_timeline(kbn_panel *panel, kbn_error *err) {
 
 const kbn_panel_kind kbn_timeline_panel = {
     .name = "timeline", .build = build_timeline, .cache_ms = KBN_LIVE_CACHE_MS};
+
+/* It has all rows and controls, below the heading of another panel. */
+static bool build_timeline_of_incident(kbn_panel *panel, kbn_error *err) {
+    kbn_set_text(panel->view, "title", "Timeline");
+    return build_timeline(panel, err);
+}
+
+const kbn_panel_kind kbn_incident_timeline_panel = {.name = "timeline", .build = build_timeline_of_incident};
 const kbn_page kbn_timeline_page = {.title = "Timeline", .subject = &kbn_timeline_panel};

@@ -24,6 +24,10 @@ typedef struct {
     kbn_arena arena;
     kbn_buffer words; /* Each event is put into words here. */
     kbn_event_search search;
+    /* Unless they are empty, only these alerts are wanted, and the other events of these sites from that time
+     * on. */
+    kbn_table alerts, sites;
+    int64_t incident_wall_ms;
 } kbn_timeline;
 
 /* These find the events that the panel's options broker, from, to, name and type select. The first searches

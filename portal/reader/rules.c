@@ -85,6 +85,13 @@ void kbn_reader_describe_rule(const kbn_reader *reader, const kbn_visible_rule *
         kbn_format(spec->action.kind == KBN_PENALIZE ? "%s %s" : "%s", kbn_action_names[spec->action.kind],
                    kbn_duration_format(spec->action.penalty_ms).text);
     kbn_set_text(element, "action", action);
+    KBN_AUTO_BUFFER labels = {0};
+    kbn_labels_write(&spec->labels, &labels);
+    /* Whoever wrote them may have named any site. */
+    if (kbn_sees_all_brokers(reader->grant)) {
+        kbn_set_text(element, "labels", labels.data);
+        kbn_set_text(element, "runbook", spec->runbook);
+    }
     if (!sees_expressions(reader, rule))
         return;
     kbn_set_text(element, spec->is_pattern ? "query" : "when", spec->when);
@@ -92,6 +99,11 @@ void kbn_reader_describe_rule(const kbn_reader *reader, const kbn_visible_rule *
     kbn_set_text(element, "summary", spec->summary);
     kbn_set_flag(element, "native", rule->native);
     kbn_set_text(element, "failure", rule->failure);
+}
+
+const char *kbn_reader_runbook(const kbn_reader *reader, const char *rule_name) {
+    const kbn_rule *rule = kbn_rules_find(&engine_of(reader)->rules, rule_name);
+    return rule && kbn_sees_all_brokers(reader->grant) ? rule->spec.runbook : NULL;
 }
 
 kbn_rule *kbn_reader_compile_rule(const kbn_reader *reader, const kbn_rule_spec *spec,

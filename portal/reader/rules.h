@@ -23,6 +23,8 @@ typedef struct {
 
 kbn_rule_facts kbn_reader_rule_facts(const kbn_reader *reader, const kbn_visible_rule *rule);
 void kbn_reader_describe_rule(const kbn_reader *reader, const kbn_visible_rule *rule, xmlNode *element);
+/* Returns the runbook of the rule of a visible alert, or NULL. */
+const char *kbn_reader_runbook(const kbn_reader *reader, const char *rule_name);
 
 /* Compiles a draft, which the caller frees, or returns NULL after adding all that is wrong. The problems
  * name the labels of every broker, so this is only for a reader without limits. */

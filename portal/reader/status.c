@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "history.h"
+#include "incidents.h"
 #include "kbn/aggregator/triples.h"
 #include "kbn/base/options.h"
 #include "kbn/base/text.h"
@@ -57,6 +58,8 @@ void kbn_reader_describe_status(const kbn_reader *reader, xmlNode *element) {
     kbn_set_time(element, "time", kbn_wall_ms());
     kbn_reader_describe_history_reach(reader, element);
     describe_network_counts(reader, element);
+    KBN_AUTO(kbn_arena_free) kbn_arena arena = {0};
+    kbn_set_integer(element, "incidents_open", (int64_t)kbn_reader_open_incidents(reader, &arena).count);
     describe_alert_counts(reader, element);
     describe_contacts(reader, element);
 }

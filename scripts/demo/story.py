@@ -90,6 +90,7 @@ class Story:
         await self._set_fault(FAULT_MS, "firing")
         await self._traffic.show_worst("on the slow link")
         await self._traffic.show("on the detour")
+        await self._show("status")
         await asyncio.sleep(pause_s)
         say("The link heals.")
         await self._set_fault(0, "resolved")

@@ -5,6 +5,7 @@
 
 #include "engine/checkpoint.h"
 #include "engine/recovery.h"
+#include "incidents/record.h"
 #include "kbn/base/text.h"
 
 static kbn_mesh *load(const world *w, kbn_rules *rules) {
@@ -61,6 +62,22 @@ static void replay(kbn_recovery *recovery, const kbn_buffer *all, size_t from, k
             require(kbn_recovery_add(recovery, kind, content));
 }
 
+/* As in the store, each record replaces the one before it. */
+static void replay_incidents(kbn_recovery *recovery, const kbn_buffer *all) {
+    kbn_table newest = {0};
+    kbn_cursor records = kbn_cursor_of(all), content;
+    for (kbn_record_kind kind; kbn_record_next(&records, &kind, &content);) {
+        kbn_uuid id;
+        if (kind == KBN_RECORD_INCIDENT && kbn_incident_record_id(content, &id))
+            free(kbn_table_put(&newest, &id, sizeof id, kbn_memdup(&content, sizeof content)));
+        else if (kind == KBN_RECORD_INCIDENT)
+            free(kbn_table_remove(&newest, &id, sizeof id));
+    }
+    KBN_TABLE_EACH (kbn_cursor, record, newest)
+        require(kbn_recovery_add(recovery, KBN_RECORD_INCIDENT, *record));
+    kbn_table_clear(&newest, free);
+}
+
 void world_restart(world *w) {
     KBN_AUTO_BUFFER records = w->engine->journal->records;
     w->engine->journal->records = (kbn_buffer){0};
@@ -70,6 +87,7 @@ void world_restart(world *w) {
     replay(&recovery, &records, 0, KBN_RECORD_SETTING, KBN_RECORD_SETTING);
     replay(&recovery, &records, w->checkpoint_at, KBN_RECORD_REPORT, KBN_RECORD_TICK);
     replay(&recovery, &records, 0, KBN_RECORD_EVENT, KBN_RECORD_EVENT);
+    replay_incidents(&recovery, &records);
     kbn_rules rules;
     kbn_mesh *mesh = load(w, &rules);
     w->now.steady_ms = w->now.steady_ms % 1000 + 77000;

@@ -88,6 +88,17 @@ def add_settings(aggregator):
             "viewer": make_token(aggregator, "viewer", "viewer", brokers="b", metrics="rtt_ms")}
 
 
+def add_closed_incident(aggregator):
+    """Returns the path that reads it."""
+    aggregator.report("d", {"to": "e", "rtt_ms": 150}, **HOUR)
+    found, = [each for each in aggregator.read("/api/v1/incidents")["incidents"] if each["from"] == "d"]
+    submit(aggregator, "/api/v1/acknowledgements", id=found["id"], comment=ODD)
+    aggregator.report("d", {"to": "e", "rtt_ms": 10}, **HOUR)
+    path = f"incidents?id={found['id']}"
+    wait_for(lambda: aggregator.read(f"/api/v1/{path}")["incidents"][0]["state"] == "closed", "its end")
+    return path
+
+
 def make_store(stage, home):
     (home / "mesh.conf").write_text(STORE_MESH)
     aggregator, chance = stage.aggregator(home / "mesh.conf", home / "data").start(), random.Random(1)
@@ -100,6 +111,7 @@ def make_store(stage, home):
     post_history(aggregator, chance, timedelta(hours=2), 70)
     wait_for(lambda: count_rows(aggregator, "chunks WHERE NOT summarised"), "sealed samples")
     secrets = add_settings(aggregator)
+    incident = add_closed_incident(aggregator)
     assert aggregator.process.stop() == 0
 
     aggregator.start()
@@ -116,12 +128,12 @@ def make_store(stage, home):
         told.append(next(resumed))
     history = [f"history?from=a&to={to}&start=2026-02-01T00:00:00Z"
                for to in ("meter", "b", "Z%C3%BCrich+%26+%22%3Cx%3E%22")]
-    paths = ["network", "alerts", "routes", "overrides", "rules", "tokens", "users", *history,
+    paths = ["network", "alerts", "routes", "overrides", "rules", "tokens", "users", incident, *history,
              "availability?start=2026-02-26T00:00:00Z&end=2026-03-01T11:55:00Z"]
     expected = {"answers": {path: aggregator.read(f"/api/v1/{path}") for path in paths}, **secrets,
                 "first_event": first_event, "events": told, "last_report": last_report,
                 "overview": page(aggregator, "/").xpath("//*[contains(@class, 'authored')]/p/text()"),
-                "notifications": [["slow", "c", "a", "firing"], ["slow", "c", "a", "resolved"],
+                "notifications": [["slow", "d", "e", "firing"], ["slow", "d", "e", "resolved"],
                                   ["slow", "a", "c", "firing"], ["outage", "c", "b", "firing"]]}
     assert count_rows(aggregator, "journal")
     run("kbnctl", "backup", "--data", aggregator.data, home / "backup.db")

@@ -129,7 +129,7 @@ def all_events(aggregator, token):
 
 def without_chance(text):
     """Takes out ids, times and coordinates, in which any digits occur."""
-    names = r"d|x\d?|y\d?|cx|cy|duration_ms|firing_ms|up_s|unknown_s|unknown_pct"
+    names = r"d|x\d?|y\d?|cx|cy|duration_ms|firing_ms|up_s|unknown_s|unknown_pct|lasted|lasted_s"
     return re.sub(rf'[0-9a-f-]{{12,}}|T[\d:.]+Z| ({names})="[^"]*"|\b\d+:', "", text)
 
 

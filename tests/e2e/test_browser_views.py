@@ -21,7 +21,7 @@ PAGES = ["", "map?from=dublin&to=paris", "matrix", "links", "link?from=dublin&to
          "kbn-table", "channels", "rules", "rule?name=mine&draft=on&when=//link", "timeline", "flows",
          "deliveries", "availability", "availability?by=from&month=this",
          "console?xpath=//link", "arrange", "portlets", "accounts", "account?kind=token", "profile",
-         "sign-in"]
+         "incidents", "incident", "sign-in"]
 
 
 def report_links(aggregator, near, **delays):

@@ -30,6 +30,7 @@ def test_one_cycle_shows_the_alert_and_the_reroute_although_its_port_is_taken(tm
     assert int(re.search(r"Portal +https://127.0.0.1:(\d+)/", done.stdout)[1]) != port
     during, after = done.stdout.split("ms slower.")[1].split("The link heals.")
     assert "slow-link firing" in during and "to paris: next london, was paris" in during
+    assert re.search(r"Incident +\w+, \w+: The link .*dublin.*paris has been slow.* through london", during)
     assert "slow-link resolved" in after and "to paris: next paris, was london" in after
     delays = dict(re.findall(r"dublin to paris (.*): (\d+) ms", done.stdout))
     assert list(delays) == ["before the fault", "on the slow link", "on the detour", "after the fault"]

@@ -1,4 +1,4 @@
-"""Alerts reach Alertmanager and webhooks, and Prometheus reads our metrics."""
+"""Alerts and incidents reach Alertmanager and webhooks, and Prometheus reads our metrics."""
 import json
 import urllib.parse
 import urllib.request
@@ -9,6 +9,7 @@ from harness import free_port, wait_for
 from web import webhook
 
 RULE = ("[rule slow]\nwhen = //link[@rtt_ms > 100]\nsummary = {@to} takes {@rtt_ms} ms\n"
+        "label.team = network\nrunbook = https://wiki.example/slow\n"
         "[broker a]\nhost = 127.0.0.1\nlabel.on-call = night\n[portal]\nurl = https://ops.example/net\n")
 ODD = 'Zürich & "<x>"'
 
@@ -53,7 +54,7 @@ def test_alertmanager_gets_alerts_again_after_its_restart_and_webhooks_have_its_
     aggregator = start_aggregator(RULE + f"[notify]\nalertmanager = http://{address}/\nresend_interval = 2s\n"
                                   f"webhook = {hook.url}/ours/?key=1\nwatchdog = {hook.url}/alive\n")
     aggregator.report("a", {"to": ODD, "rtt_ms": 150})
-    wait_for(lambda: set(active()) == {"slow", "kbn-watchdog"}, "both alerts")
+    wait_for(lambda: set(active()) == {"slow", "kbn-incident", "kbn-watchdog"}, "both alerts, and the incident")
     alertmanager.kill()
     spawn(command)
     alert = wait_for(lambda: active().get("slow"), "the alert again")
@@ -64,7 +65,9 @@ def test_alertmanager_gets_alerts_again_after_its_restart_and_webhooks_have_its_
         "from": "a",
         "to": ODD,
         "kind": "broker",
+        "team": "network",
         "on_call": "night"}
+    assert alert["annotations"]["runbook_url"] == "https://wiki.example/slow"
     assert alert["annotations"]["summary"] == f"{ODD} takes 150 ms"
     assert alert["generatorURL"] == f"https://ops.example/net/link?from=a&to={urllib.parse.quote(ODD)}"
     wait_for(lambda: told(hook, "/theirs") and told(hook, "/alive"),
@@ -76,26 +79,29 @@ def test_alertmanager_gets_alerts_again_after_its_restart_and_webhooks_have_its_
 
 
 def test_retries_outlive_sigkill_and_a_silence_only_postpones(start_aggregator, hook):
+    def report(b, quiet):
+        aggregator.report("a", {"to": "b", "rtt_ms": b}, {"to": "quiet", "rtt_ms": quiet}, {"to": "c", "rtt_ms": 1},
+                          interval_ms=600000)
+
     hook.status = 503
-    aggregator = start_aggregator(RULE + f"[notify]\nwebhook = {hook.url}/\n")
-    for rtt in (150, 50):
-        aggregator.report("a", {"to": "b", "rtt_ms": rtt}, {"to": "quiet", "rtt_ms": 1})
+    aggregator = start_aggregator(RULE + f"[aggregator]\nstock_rules = off\n[notify]\nwebhook = {hook.url}/\n")
+    form = {"kind": "silence", "from": "a", "to": "quiet", "for": "1h"}
+    report(50, 50)
+    assert aggregator.request("POST", "/api/v1/overrides", urllib.parse.urlencode(form)).status == 200
+    report(150, 50)
+    report(50, 50)
+    report(50, 150)
     wait_for(lambda: len(hook.refused) > 1, "a retry")
     aggregator.process.kill()
     hook.status = 200
     aggregator.start()
-    form = {"kind": "silence", "from": "a", "to": "quiet", "for": "1h"}
-    silence = aggregator.request("POST", "/api/v1/overrides", urllib.parse.urlencode(form))
-    assert silence.status < 300, silence.text
-    aggregator.report("a", {"to": "b", "rtt_ms": 150}, {"to": "quiet", "rtt_ms": 150})
-    aggregator.report("a", {"to": "b", "rtt_ms": 50}, {"to": "quiet", "rtt_ms": 150})
-    wait_for(lambda: len(told(hook, "/")) >= 4, "both episodes")
-    assert told(hook, "/") == [("b", "firing"), ("b", "resolved")] * 2
+    wait_for(lambda: len(told(hook, "/")) >= 2, "the start and the end")
+    assert told(hook, "/") == [("b", "firing"), ("b", "resolved")]
     aggregator.request("DELETE", "/api/v1/overrides", id=aggregator.get("/api/v1/overrides").xml[0].get("id"))
-    wait_for(lambda: told(hook, "/")[4:] == [("quiet", "firing")], "what fired under the silence")
+    wait_for(lambda: told(hook, "/")[2:] == [("quiet", "firing")], "what fired under the silence")
     assert aggregator.request("POST", "/api/v1/overrides", urllib.parse.urlencode(form)).status == 200
-    aggregator.report("a", {"to": "quiet", "rtt_ms": 1})
-    wait_for(lambda: told(hook, "/")[5:] == [("quiet", "resolved")], "the end of what it had been told")
+    report(50, 50)
+    wait_for(lambda: told(hook, "/")[3:] == [("quiet", "resolved")], "the end of what it had been told")
 
 
 def test_prometheus_scrapes_links_in_base_units(aggregator, spawn, tmp_path):

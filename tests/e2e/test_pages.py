@@ -223,8 +223,8 @@ def test_rules_and_overviews_outlive_a_restart(start_aggregator):
     submit(aggregator, "/arrange", change="down", position=1)
     aggregator.process.kill()
     aggregator.start()
-    assert overview() == ["What happened", "Map", "Worst links", "Matrix"]
-    assert overview(token=viewer) == ["Alerts", "Map", "Matrix", "Worst links"]
+    assert overview() == ["Incidents", "What happened", "Map", "Worst links", "Matrix"]
+    assert overview(token=viewer) == ["Incidents", "Alerts", "Map", "Matrix", "Worst links"]
     assert aggregator.get("/api/v1/rules").xml.xpath("rule[@origin='portal']/@action") == ["penalize 5ms"]
     submit(aggregator, "/api/v1/rules", "DELETE", name="mine")
     assert aggregator.alerts() == []

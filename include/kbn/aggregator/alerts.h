@@ -26,6 +26,8 @@ typedef struct {
     const char *about;
 } kbn_alert_facts;
 
+typedef struct kbn_incident kbn_incident;
+
 /* A live alert is pending or firing, and belongs to the engine. */
 struct kbn_alert {
     kbn_alert_facts facts;
@@ -36,7 +38,9 @@ struct kbn_alert {
     char *latest_summary;                 /* A background rule or a pattern gave this at its last run. */
     int64_t began_ms;                     /* This is `since_wall_ms` on the steady clock. */
     bool selected;                        /* The rule's last run selected the subject. */
-    kbn_alert *next;                      /* This is the next alert on the same subject. */
+    bool is_being_diagnosed;
+    kbn_incident *incident; /* This is its open incident, or NULL until a review has found one. */
+    kbn_alert *next;        /* This is the next alert on the same subject. */
 };
 
 /* Returns the summary with the subject's present values, or with a pattern's latest match. It is NULL if

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "kbn/aggregator/events.h"
+#include "kbn/aggregator/incidents.h"
 #include "kbn/aggregator/overrides.h"
 #include "kbn/aggregator/settings.h"
 #include "kbn/topology/routes.h"
@@ -21,6 +22,7 @@ typedef struct {
     kbn_table alerts; /* This holds each pending or firing kbn_alert, by its id. */
     /* The rules and brokers of the latest alerts to end while pending, of which no event tells. */
     kbn_table past_alerts;
+    kbn_incidents incidents;
     kbn_routes *routes;
     uint64_t routes_version; /* This rises whenever a next hop changes. */
     uint64_t reloads;        /* This rises whenever the mesh is replaced. */
@@ -63,8 +65,8 @@ bool kbn_engine_ingest(kbn_engine *engine, const kbn_report *reports, size_t cou
 /* Runs the timers that are due: silent brokers, hold-downs, pending alerts, patterns and expiring overrides.
  */
 void kbn_engine_tick(kbn_engine *engine, kbn_instant now);
-/* Ticks, runs the snapshot rules and plans routes, all on this thread and without a time limit. The daemon
- * does the last two in the background instead. */
+/* Ticks, runs the snapshot rules, plans routes and reviews incidents, all on this thread and without a time
+ * limit. The daemon runs snapshot rules and plans in the background instead. */
 void kbn_engine_settle(kbn_engine *engine, kbn_instant now);
 
 /* Stores a setting and puts it into effect. A NULL value removes the setting. */
@@ -82,6 +84,12 @@ bool kbn_engine_override(kbn_engine *engine, const kbn_grant *grant, const kbn_o
                          kbn_instant now, kbn_error *err);
 bool kbn_engine_lift(kbn_engine *engine, const kbn_grant *grant, const char *who, kbn_uuid override_id,
                      kbn_instant now, kbn_error *err);
+/* Notes that somebody is working on an open incident, which ends the reminders of it. With a NULL `who` in
+ * `acknowledgement`, `actor` takes that back. An incident that the grant hides fails like one that does not
+ * exist. */
+bool kbn_engine_acknowledge(kbn_engine *engine, const kbn_grant *grant, const char *actor,
+                            kbn_uuid incident_id, kbn_acknowledgement acknowledgement, kbn_instant now,
+                            kbn_error *err);
 /* Removes a broker that is gone for good from the network, and keeps its history. The caller has checked that
  * `who` is an administrator. */
 bool kbn_engine_forget(kbn_engine *engine, const char *who, const char *broker, kbn_instant now,

@@ -9,6 +9,9 @@
 /* The kinds of the settings that the engine itself puts into effect. */
 #define KBN_RULE_SETTING "rule"
 #define KBN_OVERRIDE_SETTING "override"
+#define KBN_ACKNOWLEDGEMENT_SETTING "acknowledgement"
+/* Peers tell each other under this kind what they have told a webhook. */
+#define KBN_CALL_SETTING "call"
 /* Each aggregator writes its own first token to its own disk, so this one is never shared. */
 #define KBN_FIRST_TOKEN "admin"
 /* The audit log names this actor when another aggregator passes on a change. */

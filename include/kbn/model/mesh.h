@@ -4,6 +4,7 @@
 
 #include "kbn/base/arena.h"
 #include "kbn/base/table.h"
+#include "kbn/model/label.h"
 #include "kbn/model/link.h"
 #include "kbn/model/metric_mapping.h"
 #include "kbn/model/rule.h"
@@ -21,7 +22,6 @@ enum {
     KBN_MAX_LABEL_SELECTORS = 100, /* in one list of sites */
     KBN_MAX_MAPPINGS = 1000,
     KBN_MAX_MAPPED_TRIPLES = 100,
-    KBN_MAX_LABEL_NAME = 64,
     KBN_MAX_DOMAINS = 1000,
     KBN_MAX_DOMAIN_NAME = 64,
 };
@@ -83,11 +83,6 @@ typedef struct {
 /* Reads a block in CIDR notation, and clears the bits beyond its prefix. An address alone is a block of
  * one. */
 bool kbn_subnet_parse(const char *text, kbn_subnet *subnet, kbn_error *err);
-
-typedef struct {
-    const char *name, *value;
-} kbn_label;
-typedef KBN_ARRAY(kbn_label) kbn_labels;
 
 /* A value that a higher layer checks, with the file and line for that layer's errors. */
 typedef struct {
@@ -319,5 +314,11 @@ kbn_login kbn_mesh_login(const kbn_mesh *mesh, const kbn_mesh_broker *broker);
 bool kbn_list_parse(const char *value, kbn_arena *arena, kbn_strings *items, kbn_error *err);
 /* Appends a name for a list or a header, in quotes if it needs them. */
 void kbn_name_write(kbn_buffer *out, const char *name);
+/* Reads a rule's labels as a form has them, such as "team=network, tier=1". They live in `arena`. */
+bool kbn_rule_labels_parse(const char *text, kbn_arena *arena, kbn_labels *labels, kbn_error *err);
+/* Appends labels in that form. */
+void kbn_labels_write(const kbn_labels *labels, kbn_buffer *out);
+/* Checks the value of a rule's "runbook", which becomes a link in pages and notifications. */
+bool kbn_runbook_check(const char *url, kbn_error *err);
 /* Reads the value of a rule's "action", such as "penalize 100ms". */
 bool kbn_action_parse(const char *text, kbn_action *action, kbn_error *err);

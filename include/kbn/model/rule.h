@@ -1,9 +1,10 @@
 /* rule.h: an alert rule as its author wrote it. aggregator/rules/ checks and compiles it. */
 #pragma once
 
-#include "kbn/base/memory.h"
+#include "kbn/model/label.h"
 
 enum { KBN_MAX_RULES = 1000, KBN_MAX_PATTERN_RULES = 100, KBN_MAX_XPATH = 4096 };
+enum { KBN_MAX_RULE_LABELS = 32, KBN_MAX_RUNBOOK = 1024 };
 
 /* Both enums are stored by number. */
 typedef enum { KBN_INFO, KBN_WARNING, KBN_CRITICAL, KBN_SEVERITY_COUNT } kbn_severity;
@@ -29,14 +30,17 @@ typedef struct {
 
 /* A [rule] or a [pattern]. It borrows its strings. */
 typedef struct {
-    const char *name, *when;
+    const char *name;
+    const char *when; /* This is NULL where a section only gives a stock rule labels or a runbook. */
     const char *clear, *summary; /* Either may be NULL. */
     int64_t for_ms;
     kbn_severity severity; /* The default is KBN_WARNING. */
     bool is_pattern;
     kbn_action action;
     KBN_ARRAY(kbn_remedy) remedies;
-    const char *file; /* Errors name this file and the lines below. */
+    kbn_labels labels;
+    const char *runbook; /* This is a URL, or NULL. */
+    const char *file;    /* Errors name this file and the lines below. */
     int when_line, clear_line, summary_line, action_line;
     /* For a [pattern], `when` is its query, with the line breaks that it has in the file. */
     kbn_strings on; /* Each value of these columns gets an alert of its own. */
