@@ -264,7 +264,7 @@ int64_t kbn_core_step(kbn_core *core) {
 
 bool kbn_core_finish_deliveries(kbn_core *core) {
     core->finishing = true;
-    return kbn_deliveries_finish(core->deliveries);
+    return kbn_deliveries_finish(core->deliveries) && !kbn_retained_scan_owes_marker(core->retained_scan);
 }
 
 /* ---- Events of the broker adapter ---- */

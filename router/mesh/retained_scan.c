@@ -152,6 +152,10 @@ bool kbn_retained_scan_is_settled(const kbn_retained_scan *scan) {
     return scan->connected && scan->broker_marker == KBN_MARKER_CURRENT;
 }
 
+bool kbn_retained_scan_owes_marker(const kbn_retained_scan *scan) {
+    return scan->connected && scan->use.store->marker_due && !scan->use.context->mesh->router.watch_only;
+}
+
 bool kbn_retained_scan_is_verified(const kbn_retained_scan *scan) {
     return scan->is_verified && kbn_interest_is_confirmed(scan->use.interest);
 }

@@ -49,6 +49,9 @@ void kbn_retained_scan_step(kbn_retained_scan *scan, bool at_once);
 /* Whether the comparison after the last connect is over. Until then, a dirty value may be older than the
  * broker's. */
 bool kbn_retained_scan_is_settled(const kbn_retained_scan *scan);
+/* Returns whether the broker has values that no marker vouches for yet. A router that stopped now could not
+ * tell at its next start whether the broker has kept them, and would publish them again. */
+bool kbn_retained_scan_owes_marker(const kbn_retained_scan *scan);
 /* Whether the store has all that clients have changed while the router was away, or was not subscribed to it.
  * Until then, no value may be sent to another site as it stands. */
 bool kbn_retained_scan_is_verified(const kbn_retained_scan *scan);

@@ -177,3 +177,25 @@ def test_a_router_reads_and_writes_each_flow_under_its_own_sites_names(spawn, tm
     assert rules("mine") == ["read telemetry/#", "read meters/#"]
     assert rules("hub") == ["read site/mill/cmd/#", "write site/mill/telemetry/#",
                             "write site/mine/telemetry/#"]
+
+
+def test_a_router_that_is_stopped_as_it_starts_repeats_no_value_that_it_may_not_read(spawn, tmp_path):
+    mesh, ports = Secured(spawn, tmp_path), {site: free_port() for site in ("hub", "a", "b.east")}
+    mesh.describe(extra=MESH.format(hub=ports["hub"], a=ports["a"], b=ports["b.east"]))
+    mesh.kbnctl("init")
+    hub, a = (Client(start_broker(mesh, site, ports[site]), "#") for site in ("hub", "a"))
+    for site in "hub", "a":
+        with open(mesh.folder / f"{site}.local.conf", "a") as local:
+            local.write(f"[router]\nca_file = {site}.keys/ca.crt\ndead_after = 5s\n")
+    hub.publish("cmd/a/stop", "once", retain=True)
+    mesh.daemon("kbn-router", "hub").wait_for_log("subscribed to")
+    router = mesh.daemon("kbn-router", "a")
+    wait_for(lambda: a.payloads("cmd/a/stop"), "the value", pause_s=0.001)
+    router.stop()
+    mesh.daemon("kbn-router", "a")
+    a.publish("telemetry/x", "found", retain=True)
+    wait_for(lambda: hub.payloads("telemetry/x"), "a value from a")
+    for number in "12":
+        hub.publish("cmd/a/next", number, retain=True)
+        wait_for(lambda: number in a.payloads("cmd/a/next"), "a later value")
+    assert a.payloads("cmd/a/stop") == ["once"]

@@ -64,7 +64,7 @@ void kbn_core_configure(kbn_core *core);
 /* Does all that is due. Call it after each round of events, and again by the time that it returns. */
 int64_t kbn_core_step(kbn_core *core);
 /* For an orderly stop: from now on it begins no further batch of deliveries. Returns whether those that were
- * begun are finished, or cannot be because the broker is away. */
+ * begun are finished and have their marker, or cannot be because the broker is away. */
 bool kbn_core_finish_deliveries(kbn_core *core);
 void kbn_core_free(kbn_core *core); /* Accepts NULL. */
 
