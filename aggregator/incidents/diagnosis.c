@@ -11,8 +11,9 @@
 enum { LATEST_EFFECT_MS = 300000, EARLIEST_EFFECT_MS = 60000 };
 /* A site that a fault has cut off is not heard of later than this after the fault has shown. */
 enum { LAST_WORD_MS = 5000 };
-/* A pending alert that is older than this says nothing about a new fault. */
-enum { FRESH_MS = 120000 };
+/* A pending alert that is younger than the first may be one odd sample. One that is older than the second
+ * says nothing about a new fault. */
+enum { CONFIRMED_MS = 1500, FRESH_MS = 120000 };
 /* So many sites do not fall silent at once for reasons of their own. */
 enum { MANY_SILENCES = 3 };
 
@@ -97,8 +98,8 @@ static void add_background(const diagnosis *d, kbn_evidence *evidence) {
         if (!alert->link || alert->is_being_diagnosed)
             continue;
         kbn_symptom symptom = kbn_symptom_of(&alert->facts, alert->rule, alert->link);
-        bool is_fresh = alert->facts.state == KBN_PENDING &&
-                        alert->facts.since_wall_ms >= d->input->now_wall_ms - FRESH_MS;
+        int64_t age_ms = d->input->now_wall_ms - alert->facts.since_wall_ms;
+        bool is_fresh = alert->facts.state == KBN_PENDING && age_ms >= CONFIRMED_MS && age_ms <= FRESH_MS;
         if (kbn_symptom_is_on_link(symptom) && (is_fresh || kbn_symptom_is_outage(symptom)))
             kbn_evidence_add(evidence, d->input->network, alert->link, symptom, alert->facts.since_wall_ms,
                              is_fresh);

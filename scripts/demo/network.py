@@ -38,6 +38,10 @@ bandwidth_interval = off
 # All sites share this host, so each monitor would take the others for clients.
 max_clients = 0
 
+[router]
+# All sites share this host's processors too, and a router must not take a pause for a slow link.
+dead_after = 5s
+
 [rule {RULE}]
 when = //link[@rtt_ms > 150]
 clear = @rtt_ms < 120

@@ -99,6 +99,14 @@ def add_closed_incident(aggregator):
     return path
 
 
+def add_changed_path(aggregator):
+    for router in "192.0.2.1", "192.0.2.2":
+        hops = "".join(f'<hop address="{address}" rtt_ms="5" loss_pct="0"/>' for address in (router, "192.0.2.9"))
+        body = ('<report broker="d" interval_ms="3600000" service="up" clients="7" x_fans="2">'
+                f'<link to="e" rtt_ms="10"><traceroute path_mtu="1400">{hops}</traceroute></link></report>')
+        assert aggregator.post_report(body).status == 204
+
+
 def make_store(stage, home):
     (home / "mesh.conf").write_text(STORE_MESH)
     aggregator, chance = stage.aggregator(home / "mesh.conf", home / "data").start(), random.Random(1)
@@ -112,6 +120,7 @@ def make_store(stage, home):
     wait_for(lambda: count_rows(aggregator, "chunks WHERE NOT summarised"), "sealed samples")
     secrets = add_settings(aggregator)
     incident = add_closed_incident(aggregator)
+    add_changed_path(aggregator)
     assert aggregator.process.stop() == 0
 
     aggregator.start()
@@ -129,6 +138,7 @@ def make_store(stage, home):
     history = [f"history?from=a&to={to}&start=2026-02-01T00:00:00Z"
                for to in ("meter", "b", "Z%C3%BCrich+%26+%22%3Cx%3E%22")]
     paths = ["network", "alerts", "routes", "overrides", "rules", "tokens", "users", incident, *history,
+             "path?from=d&to=e", "history?broker=d&start=2026-02-01T00:00:00Z",
              "availability?start=2026-02-26T00:00:00Z&end=2026-03-01T11:55:00Z"]
     expected = {"answers": {path: aggregator.read(f"/api/v1/{path}") for path in paths}, **secrets,
                 "first_event": first_event, "events": told, "last_report": last_report,

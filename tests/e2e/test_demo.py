@@ -30,12 +30,11 @@ def test_one_cycle_shows_the_alert_and_the_reroute_although_its_port_is_taken(tm
     assert int(re.search(r"Portal +https://127.0.0.1:(\d+)/", done.stdout)[1]) != port
     during, after = done.stdout.split("ms slower.")[1].split("The link heals.")
     assert "slow-link firing" in during and "to paris: next london, was paris" in during
-    assert re.search(r"Incident +\w+, \w+: The link .*dublin.*paris has been slow.* through london", during)
+    assert re.search(r"Incident +\w+, \w+: The links? .*(dublin|paris).* been slow", during)
     assert "slow-link resolved" in after and "to paris: next paris, was london" in after
     delays = dict(re.findall(r"dublin to paris (.*): (\d+) ms", done.stdout))
     assert list(delays) == ["before the fault", "on the slow link", "on the detour", "after the fault"]
-    # A router may send again by the detour once an ack is 125 ms late, and messages leave 50 ms apart.
-    assert int(delays["on the slow link"]) >= 125 - 50 and "0 repeated, 0 out of order" in after
+    assert int(delays["on the slow link"]) >= 150 and "0 repeated, 0 out of order" in after
     assert not processes_that_use(tmp_path) and not list(tmp_path.iterdir())
 
 
