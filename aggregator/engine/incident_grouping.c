@@ -12,7 +12,7 @@ enum { MOVED_OUT = -1 };
 
 typedef struct {
     kbn_cause cause;
-    KBN_ARRAY(const kbn_finding *) findings;
+    KBN_ARRAY(const kbn_alert_finding *) findings;
     kbn_incident *incident;
 } group;
 
@@ -34,7 +34,7 @@ static kbn_uuid key_of(const kbn_cause *cause) {
     return kbn_uuid_of(parts, KBN_COUNT(parts));
 }
 
-static void add_to_group(grouping *g, const kbn_finding *finding) {
+static void add_to_group(grouping *g, const kbn_alert_finding *finding) {
     kbn_uuid key = key_of(&finding->cause);
     group *same = kbn_table_get(&g->groups, &key, sizeof key);
     if (!same) {
@@ -128,7 +128,7 @@ static kbn_incident *open_for(grouping *g, const kbn_cause *cause) {
 }
 
 /* An incident that is past its youth keeps the alert as part of its history. */
-static void leave(const grouping *g, const kbn_finding *finding, const kbn_incident *next) {
+static void leave(const grouping *g, const kbn_alert_finding *finding, const kbn_incident *next) {
     kbn_incident *incident = finding->alert->incident;
     kbn_incident_alert *listed = kbn_incident_find_alert(incident, finding->facts.id);
     if (listed)
@@ -140,7 +140,7 @@ static void leave(const grouping *g, const kbn_finding *finding, const kbn_incid
     incident->merged_into = next->id;
 }
 
-static void list(grouping *g, kbn_incident *incident, const kbn_finding *finding) {
+static void list(grouping *g, kbn_incident *incident, const kbn_alert_finding *finding) {
     int64_t until_wall_ms = finding->alert ? 0 : g->now.wall_ms;
     kbn_incident_alert *listed = kbn_incident_find_alert(incident, finding->facts.id);
     bool has_room = incident->alerts.count < KBN_MAX_INCIDENT_ALERTS &&
@@ -157,7 +157,7 @@ static void list(grouping *g, kbn_incident *incident, const kbn_finding *finding
     }
 }
 
-static void enter(grouping *g, const kbn_finding *finding, kbn_incident *incident) {
+static void enter(grouping *g, const kbn_alert_finding *finding, kbn_incident *incident) {
     if (finding->alert && finding->alert->incident == incident)
         return;
     if (finding->alert && finding->alert->incident)
@@ -202,7 +202,7 @@ static void tidy(const grouping *g, kbn_incident *incident) {
     incident->since_wall_ms = KBN_MIN(incident->since_wall_ms, incident->opened_wall_ms);
 }
 
-void kbn_incidents_group(kbn_engine *engine, const kbn_findings *findings, kbn_open_incidents *open,
+void kbn_incidents_group(kbn_engine *engine, const kbn_alert_findings *findings, kbn_open_incidents *open,
                          kbn_instant now) {
     grouping g = {.engine = engine, .open = open, .now = now};
     KBN_EACH (incident, *open)

@@ -21,5 +21,5 @@ static inline bool kbn_incident_needs_recheck(const kbn_incident *incident, kbn_
 
 /* Opens, changes and merges incidents, and adds the new ones to `open`. Those that change have `needs_saving`
  * set, and borrow strings from the findings until they are saved. */
-void kbn_incidents_group(kbn_engine *engine, const kbn_findings *findings, kbn_open_incidents *open,
+void kbn_incidents_group(kbn_engine *engine, const kbn_alert_findings *findings, kbn_open_incidents *open,
                          kbn_instant now);

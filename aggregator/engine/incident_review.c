@@ -45,15 +45,15 @@ static void follow_alerts(const kbn_engine *engine, const kbn_open_incidents *op
             alert->incident->firing++;
 }
 
-static kbn_finding finding_of(const kbn_alert_facts *facts, const kbn_rule *rule, kbn_target target) {
-    return (kbn_finding){.facts = *facts,
-                         .symptom = kbn_symptom_of(facts, rule, target.link),
-                         .broker = target.broker,
-                         .link = target.link,
-                         .is_of_stock_rule = rule && rule->origin == KBN_RULE_STOCK};
+static kbn_alert_finding finding_of(const kbn_alert_facts *facts, const kbn_rule *rule, kbn_target target) {
+    return (kbn_alert_finding){.facts = *facts,
+                               .symptom = kbn_symptom_of(facts, rule, target.link),
+                               .broker = target.broker,
+                               .link = target.link,
+                               .is_of_stock_rule = rule && rule->origin == KBN_RULE_STOCK};
 }
 
-static void find_live_alerts(const kbn_engine *engine, kbn_findings *findings, kbn_instant now) {
+static void find_live_alerts(const kbn_engine *engine, kbn_alert_findings *findings, kbn_instant now) {
     KBN_TABLE_EACH (kbn_alert, alert, engine->alerts) {
         const kbn_incident *incident = alert->incident;
         alert->is_being_diagnosed =
@@ -67,7 +67,7 @@ static void find_live_alerts(const kbn_engine *engine, kbn_findings *findings, k
 }
 
 /* An alert that came and went since the last review has left nothing but its events. */
-static void find_brief_alerts(kbn_engine *engine, kbn_findings *findings) {
+static void find_brief_alerts(kbn_engine *engine, kbn_alert_findings *findings) {
     for (kbn_event event; engine->incidents.reviewed_event < engine->events.newest;) {
         if (!kbn_event_log_get(&engine->events, ++engine->incidents.reviewed_event, &event) ||
             event.kind != KBN_EVENT_ALERT || event.alert.state != KBN_FIRING)
@@ -84,7 +84,7 @@ static void find_brief_alerts(kbn_engine *engine, kbn_findings *findings) {
 }
 
 static void diagnose(kbn_engine *engine, kbn_open_incidents *open, kbn_arena *names, kbn_instant now) {
-    kbn_findings findings = {0};
+    kbn_alert_findings findings = {0};
     find_live_alerts(engine, &findings, now);
     find_brief_alerts(engine, &findings);
     if (!findings.count)

@@ -56,7 +56,7 @@ static bool has_alibi(const kbn_suspect *suspect) {
 }
 
 static bool is_credible(const kbn_suspect *suspect) {
-    if (suspect->cause.kind == KBN_CAUSE_BROKER && broker_is_down(suspect->site))
+    if (suspect->site && suspect->cause.kind == KBN_CAUSE_BROKER && broker_is_down(suspect->site))
         return true;
     if (suspect->bad_links <= 2 * suspect->good_links)
         return false;

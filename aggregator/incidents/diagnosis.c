@@ -27,7 +27,7 @@ typedef struct {
 
 typedef struct {
     const kbn_diagnosis_input *input;
-    kbn_findings *findings;
+    kbn_alert_findings *findings;
     /* These hold faults by a site's name: one that is the site or its broker, and the newest that reaches it.
      * The third holds by a provider's name the newest fault on one of its links. */
     kbn_table at_site, near_site, near_provider;
@@ -36,28 +36,28 @@ typedef struct {
     kbn_arena arena;
 } diagnosis;
 
-static void set_cause(kbn_finding *finding, kbn_cause cause) {
+static void set_cause(kbn_alert_finding *finding, kbn_cause cause) {
     finding->has_cause = true;
     finding->cause = cause;
 }
 
 /* An alert that has outlasted its incident and has been given another must not go back. */
-static bool has_left(const kbn_finding *finding, const kbn_incident *incident) {
+static bool has_left(const kbn_alert_finding *finding, const kbn_incident *incident) {
     return incident && finding->alert && finding->alert->incident &&
            kbn_incident_find_alert(incident, finding->facts.id);
 }
 
-static void join(kbn_finding *finding, kbn_incident *incident) {
+static void join(kbn_alert_finding *finding, kbn_incident *incident) {
     set_cause(finding, incident->cause);
     finding->joins = incident;
 }
 
-static void follow_fault(kbn_finding *finding, const fault *f) {
+static void follow_fault(kbn_alert_finding *finding, const fault *f) {
     set_cause(finding, f->cause);
     finding->joins = f->incident;
 }
 
-static kbn_cause cause_at(kbn_cause_kind kind, const kbn_finding *finding) {
+static kbn_cause cause_at(kbn_cause_kind kind, const kbn_alert_finding *finding) {
     return (kbn_cause){.kind = kind, .subject.from = finding->facts.subject.from};
 }
 
@@ -70,7 +70,7 @@ static bool can_follow(int64_t cause_wall_ms, int64_t effect_wall_ms) {
 
 /* An outage is news even where there was loss before, and so is a provider's next failure an hour later. */
 static bool explains_link(const kbn_incident *incident, const kbn_network *network,
-                          const kbn_finding *finding) {
+                          const kbn_alert_finding *finding) {
     kbn_cause_kind kind = incident->cause.kind;
     if (!kbn_link_depends_on(network, finding->link, &incident->cause) || has_left(finding, incident))
         return false;
@@ -83,7 +83,7 @@ static bool explains_link(const kbn_incident *incident, const kbn_network *netwo
            (!is_shared && incident->level.is_outage);
 }
 
-static void join_settled_incident(const diagnosis *d, kbn_finding *finding) {
+static void join_settled_incident(const diagnosis *d, kbn_alert_finding *finding) {
     KBN_EACH (incident, d->input->settled) {
         if (explains_link(*incident, d->input->network, finding)) {
             join(finding, *incident);
@@ -151,7 +151,7 @@ static const fault *add_fault(diagnosis *d, fault given) {
     return f;
 }
 
-static const fault *add_fault_of(diagnosis *d, const kbn_finding *finding) {
+static const fault *add_fault_of(diagnosis *d, const kbn_alert_finding *finding) {
     return add_fault(d, (fault){.cause = finding->cause,
                                 .since_wall_ms = finding->facts.since_wall_ms,
                                 .is_outage = kbn_symptom_is_outage(finding->symptom),
@@ -199,7 +199,7 @@ static bool is_unheard(const kbn_broker *site, int64_t now_wall_ms) {
            (site->reported_wall_ms && now_wall_ms - site->reported_wall_ms > 2 * site->interval_ms);
 }
 
-static bool is_about_silence(const diagnosis *d, const kbn_finding *finding) {
+static bool is_about_silence(const diagnosis *d, const kbn_alert_finding *finding) {
     return finding->broker &&
            (finding->symptom == KBN_SYMPTOM_SILENCE || (finding->symptom == KBN_SYMPTOM_ROUTER_ABSENT &&
                                                         is_unheard(finding->broker, d->input->now_wall_ms)));
@@ -256,7 +256,7 @@ static bool aggregator_is_cut_off(const diagnosis *d, int64_t since_wall_ms) {
     return unheard >= 2 && (unheard > heard || (unheard >= MANY_SILENCES && 10 * unheard >= heard));
 }
 
-static kbn_incident *settled_on_aggregator(const diagnosis *d, const kbn_finding *finding) {
+static kbn_incident *settled_on_aggregator(const diagnosis *d, const kbn_alert_finding *finding) {
     KBN_EACH (incident, d->input->settled) {
         fault f = {.since_wall_ms = (*incident)->since_wall_ms};
         if ((*incident)->cause.kind == KBN_CAUSE_AGGREGATOR && has_silenced(&f, finding->broker) &&
@@ -310,7 +310,7 @@ static void diagnose_brokers(diagnosis *d) {
     }
 }
 
-static const fault *if_recent(const fault *f, const kbn_finding *finding) {
+static const fault *if_recent(const fault *f, const kbn_alert_finding *finding) {
     return f && can_follow(f->since_wall_ms, finding->facts.since_wall_ms) ? f : NULL;
 }
 
@@ -319,7 +319,7 @@ static const fault *if_outage(const fault *f) {
 }
 
 /* Returns NULL if the alert is news of its own. Lost messages always are, unless their broker is down. */
-static const fault *fault_behind(const diagnosis *d, const kbn_finding *finding) {
+static const fault *fault_behind(const diagnosis *d, const kbn_alert_finding *finding) {
     const char *site = finding->facts.subject.from;
     const fault *own = site ? kbn_table_get_text(&d->at_site, site) : NULL;
     const fault *near = site ? kbn_table_get_text(&d->near_site, site) : NULL;
@@ -342,7 +342,7 @@ static const fault *fault_behind(const diagnosis *d, const kbn_finding *finding)
     }
 }
 
-static void diagnose_rest(const diagnosis *d, kbn_finding *finding) {
+static void diagnose_rest(const diagnosis *d, kbn_alert_finding *finding) {
     const fault *f = fault_behind(d, finding);
     kbn_incident *earlier = kbn_table_get(&d->resolved, &finding->facts.id, sizeof finding->facts.id);
     if (f && !has_left(finding, f->incident))
@@ -357,7 +357,7 @@ static void diagnose_rest(const diagnosis *d, kbn_finding *finding) {
                                        .about = finding->facts.rule});
 }
 
-void kbn_diagnose(const kbn_diagnosis_input *input, kbn_findings *findings) {
+void kbn_diagnose(const kbn_diagnosis_input *input, kbn_alert_findings *findings) {
     diagnosis d = {.input = input, .findings = findings};
     diagnose_links(&d);
     add_settled_faults(&d);

@@ -17,8 +17,8 @@ typedef struct {
     bool has_cause;
     kbn_cause cause;
     kbn_incident *joins; /* The cause is that of this settled incident. Otherwise this is NULL. */
-} kbn_finding;
-typedef KBN_ARRAY(kbn_finding) kbn_findings;
+} kbn_alert_finding;
+typedef KBN_ARRAY(kbn_alert_finding) kbn_alert_findings;
 
 typedef struct {
     const kbn_network *network;
@@ -29,4 +29,4 @@ typedef struct {
 } kbn_diagnosis_input;
 
 /* An alert that is among the findings must have `is_being_diagnosed` set. */
-void kbn_diagnose(const kbn_diagnosis_input *input, kbn_findings *findings);
+void kbn_diagnose(const kbn_diagnosis_input *input, kbn_alert_findings *findings);

@@ -8,7 +8,7 @@
 #include "kbn/model/json.h"
 
 /* The first in the order has this long to claim a call. All must still fit into ten seconds. */
-enum { TURN_MS = 1500, LAST_TURN_MS = 2500 };
+enum { TURN_MS = 2800, LAST_TURN_MS = 3600 };
 /* A claim holds for longer than a call can take. */
 enum { CLAIM_MS = 12000 };
 /* Both aggregators of a pair date one alert within this time. */
@@ -181,8 +181,8 @@ void kbn_calls_enrol(kbn_engine *engine, kbn_uuid receiver) {
     }
 }
 
-static kbn_call claim(kbn_engine *engine, const kbn_callee *callee, const kbn_incident *incident,
-                      kbn_call_kind kind, kbn_instant now) {
+static kbn_incident_call claim(kbn_engine *engine, const kbn_callee *callee, const kbn_incident *incident,
+                               kbn_call_kind kind, kbn_instant now) {
     const kbn_notice *notice = find_notice(incident, callee->id);
     assert(notice);
     kbn_notice known = *notice;
@@ -192,13 +192,14 @@ static kbn_call claim(kbn_engine *engine, const kbn_callee *callee, const kbn_in
     }
     if (callee->turn.has_peers)
         write_note(engine, incident, &known, now.wall_ms, now);
-    kbn_call call = {.kind = kind, .incident = incident->id, .notice = known};
+    kbn_incident_call call = {.kind = kind, .incident = incident->id, .notice = known};
     call.notice.level = incident->level;
     call.notice.is_over = kind == KBN_CALL_END;
     return call;
 }
 
-kbn_call kbn_calls_begin(kbn_engine *engine, const kbn_callee *callee, kbn_instant now, int64_t *due_ms) {
+kbn_incident_call kbn_calls_begin(kbn_engine *engine, const kbn_callee *callee, kbn_instant now,
+                                  int64_t *due_ms) {
     *due_ms = KBN_NEVER;
     KBN_EACH (incident, engine->incidents.all) {
         const kbn_notice *notice = find_notice(*incident, callee->id);
@@ -209,11 +210,11 @@ kbn_call kbn_calls_begin(kbn_engine *engine, const kbn_callee *callee, kbn_insta
             return claim(engine, callee, *incident, owed.kind, now);
         *due_ms = KBN_MIN(*due_ms, owed.due_ms);
     }
-    return (kbn_call){.kind = KBN_CALL_NONE};
+    return (kbn_incident_call){.kind = KBN_CALL_NONE};
 }
 
-void kbn_calls_end(kbn_engine *engine, const kbn_callee *callee, const kbn_call *call, bool is_accepted,
-                   kbn_instant now) {
+void kbn_calls_end(kbn_engine *engine, const kbn_callee *callee, const kbn_incident_call *call,
+                   bool is_accepted, kbn_instant now) {
     kbn_incident *incident = kbn_incidents_find(&engine->incidents, call->incident);
     kbn_notice *notice = incident ? find_notice(incident, callee->id) : NULL;
     if (!notice)

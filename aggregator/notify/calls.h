@@ -28,16 +28,17 @@ typedef struct {
     kbn_call_kind kind;
     kbn_uuid incident;
     kbn_notice notice; /* The receiver knows this once it has accepted the call. */
-} kbn_call;
+} kbn_incident_call;
 
 /* Makes the open incidents owed to the receiver, and excuses it from those that have come and gone under a
  * silence. Call it whenever incidents change, even while the receiver is away. */
 void kbn_calls_enrol(kbn_engine *engine, kbn_uuid receiver);
 /* Returns the call that is due, after claiming it. If there is none, its kind says so, and `*due_ms` is when
  * to ask again unless incidents, settings or the turn change first. */
-kbn_call kbn_calls_begin(kbn_engine *engine, const kbn_callee *callee, kbn_instant now, int64_t *due_ms);
+kbn_incident_call kbn_calls_begin(kbn_engine *engine, const kbn_callee *callee, kbn_instant now,
+                                  int64_t *due_ms);
 /* Ends a call. One that was not accepted is owed again. */
-void kbn_calls_end(kbn_engine *engine, const kbn_callee *callee, const kbn_call *call, bool is_accepted,
-                   kbn_instant now);
+void kbn_calls_end(kbn_engine *engine, const kbn_callee *callee, const kbn_incident_call *call,
+                   bool is_accepted, kbn_instant now);
 /* Returns whether the receiver knows the incident as open. */
 bool kbn_callee_knows(const kbn_callee *callee, const kbn_incident *incident);

@@ -32,7 +32,7 @@ typedef struct {
     bool resend_has_watchdog;
     /* These describe the request under way. */
     kbn_http_call *call;
-    kbn_call about_incident;
+    kbn_incident_call about_incident;
     uint64_t sending;
     size_t sending_of_resend;
     kbn_backoff backoff;

@@ -38,7 +38,8 @@ static void step(faulty_network *n, outcome *o) {
     faulty_network_step(n);
     kbn_calls_enrol(engine, webhook.id);
     int64_t due_ms;
-    for (kbn_call call; (call = kbn_calls_begin(engine, &webhook, n->world.now, &due_ms)).kind; o->calls++)
+    for (kbn_incident_call call; (call = kbn_calls_begin(engine, &webhook, n->world.now, &due_ms)).kind;
+         o->calls++)
         kbn_calls_end(engine, &webhook, &call, true, n->world.now);
 }
 

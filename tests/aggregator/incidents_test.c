@@ -333,7 +333,7 @@ static void make_calls(caller *c, kbn_buffer *log) {
     world *w = &c->world;
     int64_t due_ms;
     kbn_calls_enrol(w->engine, c->webhook.id);
-    for (kbn_call call; (call = kbn_calls_begin(w->engine, &c->webhook, w->now, &due_ms)).kind;) {
+    for (kbn_incident_call call; (call = kbn_calls_begin(w->engine, &c->webhook, w->now, &due_ms)).kind;) {
         kbn_calls_end(w->engine, &c->webhook, &call, !c->cannot_call, w->now);
         if (c->cannot_call)
             return;
@@ -374,7 +374,7 @@ TEST(a_webhook_is_reminded_until_acknowledged_and_told_of_what_gets_worse) {
     CALLER c = {.world = company(""), .webhook.repeat_ms = 30000};
     KBN_AUTO_BUFFER log = {0};
     live_and_call(&c, NULL, 60, (trouble){.lossy = "mine-dc1"}, &log);
-    assert_string_equal(log.data, "43:start 73:start ");
+    assert_string_equal(log.data, "42:start 72:start ");
     acknowledge(&c.world, "kim");
     world_restart(&c.world);
     live_and_call(&c, NULL, 60, (trouble){.lossy = "mine-dc1"}, &log);
@@ -382,7 +382,7 @@ TEST(a_webhook_is_reminded_until_acknowledged_and_told_of_what_gets_worse) {
     live_and_call(&c, NULL, 10, (trouble){.down = "mine-dc1"}, &log);
     assert_null(newest(&c.world)->acknowledgement.who);
     live_and_call(&c, NULL, 60, well, &log);
-    assert_string_equal(log.data, "43:start 73:start 144:start 161:end ");
+    assert_string_equal(log.data, "42:start 72:start 144:start 161:end ");
 }
 
 TEST(a_webhook_that_was_away_hears_of_each_incident_in_order) {
@@ -425,7 +425,7 @@ TEST(a_pair_makes_each_call_once_and_shares_acknowledgements) {
     live_and_call(&a, &b, 15, well, &log);
     live_and_call(&a, &b, 10, power_cut, &log);
     live_and_call(&a, &b, 30, well, &log);
-    assert_string_equal(log.data, "28:start 58:start 136:end 148:start 161:end ");
+    assert_string_equal(log.data, "27:start 57:start 136:end 147:start 161:end ");
 }
 
 TEST(the_second_of_a_pair_calls_when_the_first_cannot_or_has_gone) {
@@ -441,7 +441,7 @@ TEST(the_second_of_a_pair_calls_when_the_first_cannot_or_has_gone) {
     kbn_uuid group = newest(&a.world)->notices.items[0].group;
     b.webhook.turn = (kbn_turn){.has_peers = true};
     live_and_call(&b, NULL, 20, well, &log);
-    assert_string_equal(log.data, "30:start 51:end 68:start 91:end ");
+    assert_string_equal(log.data, "30:start 51:end 67:start 91:end ");
     assert_true(kbn_uuid_equal(newest(&b.world)->notices.items[0].group, group));
 }
 
@@ -453,7 +453,7 @@ TEST(what_a_peer_told_before_it_died_hides_no_later_incident) {
     b.webhook.turn = (kbn_turn){.has_peers = true};
     live_and_call(&b, NULL, 200, well, &log);
     live_and_call(&b, NULL, 10, power_cut, &log);
-    assert_string_equal(log.data, "28:start 228:start ");
+    assert_string_equal(log.data, "27:start 227:start ");
 }
 
 TEST(a_section_without_when_gives_a_stock_rule_its_labels_and_runbook) {

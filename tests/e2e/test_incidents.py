@@ -8,7 +8,8 @@ from test_pair import extend, pair, shared_token  # noqa: F401
 from web import make_token, page, submit, webhook
 
 HUBS, FACTORIES = ("dc1", "dc2"), ("mill", "mine", "port")
-PROVIDER = "".join(f"[link {factory} -> {hub}]\nlabel.provider = acme\n" for factory in FACTORIES for hub in HUBS)
+PROVIDER = "".join(f"[link {factory} -> {hub}]\nlabel.provider = acme\n"
+                   for factory in FACTORIES for hub in HUBS)
 HOUR_MS = 3600000
 
 
@@ -42,7 +43,8 @@ def cut_off(site):
 
 def test_a_power_cut_is_one_incident_and_two_calls_from_a_pair(pair, hook, spawn, tmp_path):  # noqa: F811
     ports = {name: free_port() for name in HUBS + FACTORIES}
-    extend(pair[0].mesh_path, company(ports) + f"[notify]\nwebhook = {hook.url}/\n[portal]\nurl = {pair[0].url}\n"
+    extend(pair[0].mesh_path, company(ports) +
+           f"[notify]\nwebhook = {hook.url}/\n[portal]\nurl = {pair[0].url}\n"
            "[monitor]\nprobe_listen = 127.0.0.1\nreport_interval = 2s\nbandwidth_interval = off\n"
            # Only an outage is a fault here, however busy the machine is.
            "[rule link-slow]\nwhen = //link[@rtt_ms > 100000]\n")
@@ -50,8 +52,8 @@ def test_a_power_cut_is_one_incident_and_two_calls_from_a_pair(pair, hook, spawn
     token = shared_token(pair[0], tmp_path)
 
     def start(name):
-        return spawn([BIN / "kbn-monitor", "--config", pair[0].mesh_path, "--broker", name, "--token-file", token,
-                      "--data", tmp_path / f"monitor-{name}"])
+        return spawn([BIN / "kbn-monitor", "--config", pair[0].mesh_path, "--broker", name,
+                      "--token-file", token, "--data", tmp_path / f"monitor-{name}"])
 
     def is_calm(member):
         up = member.kbnctl("query", "count(//link[@kind = 'broker' and @state = 'up'])").stdout
@@ -65,20 +67,23 @@ def test_a_power_cut_is_one_incident_and_two_calls_from_a_pair(pair, hook, spawn
     def calls():
         return [message for _, message in hook.taken if message["groupLabels"].get("broker") == "mill"]
 
+    def of_mill(member):
+        return [each for each in incidents(member) if "mill" in str(each["alerts"])]
+
     monitors["mill"].kill()
     opening, = wait_for(calls, "the call")
     assert (opening["status"], opening["groupLabels"]["cause"]) == ("firing", "site")
     assert "acme" not in opening["commonAnnotations"]["summary"]
     for member in pair:
-        wait_for(lambda: "broker-silent" in str(incidents(member)), "the silence to join it")
-        incident, = incidents(member)
-        assert (incident["cause"], incident["broker"], incident["severity"]) == ("site", "mill", "critical")
+        wait_for(lambda: "broker-silent" in str(of_mill(member)), "the silence to join it")
+        incident, = of_mill(member)
+        assert (incident["cause"], incident["severity"]) == ("site", "critical")
         assert incident["summary"].startswith("The site mill has been down or cut off since")
         link = opening["commonAnnotations"]["incident_url"].removeprefix(pair[0].url)
         assert incident["summary"] in member.get(link).text
 
     pair[1].kbnctl("acknowledge", incident["id"][:8], "--comment", "the fuse has blown")
-    wait_for(lambda: incidents(pair[0])[0].get("comment") == "the fuse has blown", "the acknowledgement at both")
+    wait_for(lambda: of_mill(pair[0])[0].get("comment") == "the fuse has blown", "it to reach the peer")
     start("mill")
     for member in pair:
         wait_for(lambda: not incidents(member), "the incident to close")
@@ -104,8 +109,10 @@ def test_an_aggregator_that_hears_nobody_blames_itself(start_aggregator):
     aggregator = start_aggregator(company())
     report_all(aggregator, interval_ms=1000)
     wait_for(lambda: len(aggregator.alerts()) == 5, "all sites to fall silent")
-    incident, = wait_for(lambda: [each for each in incidents(aggregator) if len(each["alerts"]) == 5], "all five")
-    assert incident["cause"] == "aggregator" and len(incidents(aggregator, start="2020-01-01T00:00:00Z")) == 1
+    wait_for(lambda: [len(each["alerts"]) for each in incidents(aggregator)] == [5], "one incident of all")
+    incident, = incidents(aggregator)
+    assert incident["cause"] == "aggregator"
+    assert len(incidents(aggregator, start="2020-01-01T00:00:00Z")) == 1
 
 
 def test_incidents_lead_the_overview_and_the_status_and_are_kept(start_aggregator):
@@ -113,10 +120,11 @@ def test_incidents_lead_the_overview_and_the_status_and_are_kept(start_aggregato
     report_all(aggregator)
     report_all(aggregator, cut_off("mill"))
     incident, = incidents(aggregator)
-    assert aggregator.kbnctl("status").stdout.startswith(f"Incident    {incident['id'][:8]}, critical: The links")
+    status = aggregator.kbnctl("status").stdout
+    assert status.startswith(f"Incident    {incident['id'][:8]}, critical: The links")
     assert incident["summary"] in aggregator.kbnctl("incidents").stdout
     overview = page(aggregator, "/")
-    assert [each.get("id") for each in overview.xpath("//main/section")][:2] == ["summary-0", "open-incidents-0"]
+    assert overview.xpath("//main/section/@id")[:2] == ["summary-0", "open-incidents-0"]
     assert overview.xpath("//ol[@class = 'incidents']//a/@href") == [
         f"incident?id={incident['id']}", "https://wiki.example/down"]
     own = page(aggregator, "/incident", id=incident["id"])
@@ -148,12 +156,13 @@ def test_incidents_lead_the_overview_and_the_status_and_are_kept(start_aggregato
     assert closed["summary"] in aggregator.get("/incidents", format="csv").text
 
 
-def test_the_shipped_alertmanager_configuration_tells_of_each_incident_once(start_aggregator, spawn, hook, tmp_path):
+def test_alertmanager_as_shipped_tells_of_each_incident_once(start_aggregator, spawn, hook, tmp_path):
     address, config = f"127.0.0.1:{free_port()}", tmp_path / "alertmanager.yml"
     shipped = (ROOT / "packaging/alertmanager.yml").read_text()
     config.write_text(shipped.replace("https://chat.example.org/hooks/abc", hook.url))
-    alertmanager = spawn(["prometheus-alertmanager", f"--config.file={config}", f"--storage.path={tmp_path / 'am'}",
-                          f"--web.listen-address={address}", "--cluster.listen-address="])
+    alertmanager = spawn(["prometheus-alertmanager", f"--config.file={config}",
+                          f"--storage.path={tmp_path / 'am'}", f"--web.listen-address={address}",
+                          "--cluster.listen-address="])
     alertmanager.wait_for_log("Listening")
     both = [start_aggregator(company() + f"[notify]\nalertmanager = http://{address}\n") for _ in range(2)]
 

@@ -54,7 +54,7 @@ def test_alertmanager_gets_alerts_again_after_its_restart_and_webhooks_have_its_
     aggregator = start_aggregator(RULE + f"[notify]\nalertmanager = http://{address}/\nresend_interval = 2s\n"
                                   f"webhook = {hook.url}/ours/?key=1\nwatchdog = {hook.url}/alive\n")
     aggregator.report("a", {"to": ODD, "rtt_ms": 150})
-    wait_for(lambda: set(active()) == {"slow", "kbn-incident", "kbn-watchdog"}, "both alerts, and the incident")
+    wait_for(lambda: set(active()) == {"slow", "kbn-incident", "kbn-watchdog"}, "all three")
     alertmanager.kill()
     spawn(command)
     alert = wait_for(lambda: active().get("slow"), "the alert again")
@@ -80,11 +80,12 @@ def test_alertmanager_gets_alerts_again_after_its_restart_and_webhooks_have_its_
 
 def test_retries_outlive_sigkill_and_a_silence_only_postpones(start_aggregator, hook):
     def report(b, quiet):
-        aggregator.report("a", {"to": "b", "rtt_ms": b}, {"to": "quiet", "rtt_ms": quiet}, {"to": "c", "rtt_ms": 1},
-                          interval_ms=600000)
+        aggregator.report("a", {"to": "b", "rtt_ms": b}, {"to": "quiet", "rtt_ms": quiet},
+                          {"to": "c", "rtt_ms": 1}, interval_ms=600000)
 
     hook.status = 503
-    aggregator = start_aggregator(RULE + f"[aggregator]\nstock_rules = off\n[notify]\nwebhook = {hook.url}/\n")
+    aggregator = start_aggregator(RULE + "[aggregator]\nstock_rules = off\n"
+                                  f"[notify]\nwebhook = {hook.url}/\n")
     form = {"kind": "silence", "from": "a", "to": "quiet", "for": "1h"}
     report(50, 50)
     assert aggregator.request("POST", "/api/v1/overrides", urllib.parse.urlencode(form)).status == 200

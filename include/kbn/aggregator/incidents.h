@@ -14,7 +14,7 @@ enum { KBN_MAX_INCIDENT_ALERTS = 1000, KBN_MAX_ALERTS_OF_OPEN_INCIDENTS = 20000 
 enum { KBN_MAX_CLOSED_INCIDENT_BYTES = 8 << 20 };
 /* An incident gathers alerts for this long before receivers hear of it, and stays open for this long after
  * its last alert has resolved. */
-enum { KBN_INCIDENT_GATHER_MS = 7000, KBN_INCIDENT_LINGER_MS = 10000 };
+enum { KBN_INCIDENT_GATHER_MS = 6000, KBN_INCIDENT_LINGER_MS = 10000 };
 /* The alerts of one fault all resolve within this time of each other. */
 enum { KBN_INCIDENT_RECOVERY_MS = 60000 };
 
