@@ -2,6 +2,9 @@
 
 #include "kbn/net/handle.h"
 
+/* A stack counts in full against a cap on memory, and no job needs a deep one. */
+enum { STACK_BYTES = 2 << 20 };
+
 static void *serve(void *context) {
     kbn_worker *worker = context;
     pthread_mutex_lock(&worker->lock);
@@ -37,9 +40,13 @@ void kbn_worker_open(kbn_worker *worker, uv_loop_t *loop, void *context) {
     worker->finished->data = worker;
     pthread_mutex_init(&worker->lock, NULL);
     pthread_cond_init(&worker->wanted, NULL);
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
     if (uv_async_init(loop, worker->finished, on_finished) != 0 ||
-        pthread_create(&worker->thread, NULL, serve, worker) != 0)
+        pthread_create(&worker->thread, &attributes, serve, worker) != 0)
         abort(); /* This fails only when the host is out of memory or threads. */
+    pthread_attr_destroy(&attributes);
 }
 
 static void tell(kbn_worker *worker, kbn_work *job) {

@@ -1,3 +1,4 @@
+#include <malloc.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -179,7 +180,16 @@ static int serve(daemon_state *daemon, configuration loaded, const kbn_endpoint 
     return exit_code;
 }
 
+/* Left alone, the allocator takes blocks of up to 32 MB from its heap. A checkpoint that grows there is
+ * copied again and again, and what a large plan has freed stays with the process. */
+static void map_large_blocks(void) {
+    enum { LARGE_BYTES = 8 << 20 };
+    mallopt(M_MMAP_THRESHOLD, LARGE_BYTES);
+    mallopt(M_TRIM_THRESHOLD, 2 * LARGE_BYTES);
+}
+
 int main(int argc, char **argv) {
+    map_large_blocks();
     kbn_daemon_prepare();
     daemon_state daemon = {.options.data = KBN_DEFAULT_DATA_FOLDER};
     int exit_code;
