@@ -2,6 +2,7 @@
 """The aggregator beside VictoriaMetrics, Prometheus and the one-document method, all on loopback.
 
 Usage: bench/aggregator.py [cost] [latency] [document] [scale] [reroute]     (default: all; about 15 minutes)
+       KBN_EARLIER=FOLDER bench/aggregator.py earlier       (beside the build in FOLDER; about 6 minutes)
 """
 import http.client
 import json
@@ -44,9 +45,12 @@ class Server:
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port = probe.getsockname()[1]
         address, self.data, config = f"127.0.0.1:{self.port}", folder / "data", folder / "config"
+        program = BIN / "kbn-aggregator"
+        if name == "earlier":
+            name, program = "kbn", Path(os.environ["KBN_EARLIER"], "bin", "kbn-aggregator")
         config.write_text(RULES if name == "kbn" else "")
         commands: dict[str, list[object]] = {
-            "kbn": [BIN / "kbn-aggregator", "--config", config, "--data", self.data, "--listen", address],
+            "kbn": [program, "--config", config, "--data", self.data, "--listen", address],
             "victoria-metrics": [name, f"-storageDataPath={self.data}", f"-httpListenAddr={address}"],
             "prometheus": [name, f"--config.file={config}", f"--storage.tsdb.path={self.data}",
                            f"--web.listen-address={address}", "--web.enable-remote-write-receiver"],
@@ -170,8 +174,9 @@ def time_a_reroute(server: Server, broker: str) -> float:
     return milliseconds_until(server, broker, ways.format("down"), b"reroute")
 
 
-def latency(table: Table) -> None:
-    with running("kbn") as server:
+def time_under_load(name: str) -> tuple[list[float], list[float]]:
+    """Returns the times from breaches to their events, and from cuts to their reroutes."""
+    with running(name) as server:
         # So far that a checkpoint and the sealing of history fall into the measurement.
         server.fill("--rounds", 122)
         background = server.load("--first-round", 122, "--rounds", 14, "--paced")
@@ -180,9 +185,32 @@ def latency(table: Table) -> None:
         while background.poll() is None:
             breaches += [time_a_breach(server) for _ in range(50)]
             reroutes.append(time_a_reroute(server, f"edge-{len(reroutes)}"))
+    return breaches, reroutes
+
+
+def latency(table: Table) -> None:
+    breaches, reroutes = time_under_load("kbn")
     for what, took, most in ((f"Breach to event, p99 of {len(breaches)}", quantiles(breaches, n=100)[98], 20),
                              (f"Down to reroute, worst of {len(reroutes)}", max(reroutes), 200)):
         table.row(took <= most, what, f"{took:.1f} ms", "", "", f"≤ {most} ms")
+
+
+def earlier(table: Table) -> None:
+    """The two builds take turns, and each figure is the median of its runs."""
+    names = "kbn", "earlier"
+    costs: dict[str, list[Cost]] = {name: [] for name in names}
+    breaches: dict[str, list[float]] = {name: [] for name in names}
+    for name in (names + names[::-1]) * 2:
+        costs[name].append(cost_of(name, "kbn"))
+    for name in names:
+        breaches[name] += time_under_load(name)[0]
+    figures: list[tuple[str, str, Callable[[str], float]]] = [
+        ("CPU a sample", "µs", lambda name: median(each.cpu_us for each in costs[name])),
+        ("Peak memory", "MB", lambda name: median(each.megabytes for each in costs[name])),
+        ("Breach to event, median", "ms", lambda name: median(breaches[name])),
+        ("Breach to event, p99", "ms", lambda name: quantiles(breaches[name], n=100)[98])]
+    for what, unit, figure in figures:
+        compare(table, what, unit, figure("kbn"), "the earlier build", figure("earlier"), 1.1)
 
 
 def reroute(table: Table) -> None:
@@ -247,6 +275,8 @@ def scale(table: Table) -> None:
 
 def main() -> int:
     parts = {part.__name__: part for part in (cost, latency, document, scale, reroute)}
+    if sys.argv[1:] == ["earlier"] and "KBN_EARLIER" in os.environ:
+        parts = {"earlier": earlier}
     if not set(sys.argv[1:]) <= set(parts):
         sys.exit(__doc__)
     table = Table("Figure", "KBN", "Peer", "Ratio", "Target")
