@@ -44,7 +44,7 @@ const kbn_counter_info kbn_router_counters[KBN_ROUTER_COUNTER_COUNT] = {
 const kbn_counter_info kbn_hop_counters[KBN_HOP_COUNTER_COUNT] = {
     {"forwarded", .help = "Messages sent over the link, those in transit too."},
     {"report_bytes", .help = "IP bytes of the calls to aggregators that count for the link, both ways."},
-    {"queued", "This site's unacknowledged messages whose route starts with the link.", .gauge = true},
+    {"queued", "This site's unacknowledged messages for the site at the far end.", .gauge = true},
     {"resent", .help = "This site's messages that were sent again over the link."},
     {"dropped", .help = "Messages in transit that the link could not take. Their origin resends them."},
     {"message_bytes", .help = "Bytes of frames with messages, with an estimate of TCP's headers and acks."},
@@ -110,6 +110,7 @@ void kbn_router_status_describe(const kbn_router_status *status, xmlNode *elemen
         kbn_set_text(trouble, "name", kbn_router_counters[i].name);
         kbn_set_text(trouble, "cause", cause);
     }
+    kbn_whereabouts_describe(&status->whereabouts, element);
 }
 
 void kbn_router_status_write(const kbn_router_status *status, kbn_buffer *out) {
@@ -240,7 +241,8 @@ static bool read_router(const xmlNode *root, kbn_router_status *status, kbn_erro
         if (is_element(child, "trouble"))
             read_trouble(child, status);
         else if ((is_element(child, "link") && !read_link(child, status, err)) ||
-                 (is_element(child, "flow") && !read_flow(child, status, err)))
+                 (is_element(child, "flow") && !read_flow(child, status, err)) ||
+                 !kbn_whereabouts_read(child, &status->whereabouts, &status->arena, err))
             return kbn_fail_within(err, "line %d", child->line);
     }
     return true;
@@ -273,6 +275,7 @@ bool kbn_router_status_parse(const char *xml, size_t size, kbn_router_status *st
 void kbn_router_status_free(kbn_router_status *status) {
     free(status->links.items);
     free(status->flows.items);
+    kbn_whereabouts_free(&status->whereabouts);
     kbn_arena_free(&status->arena);
     *status = (kbn_router_status){0};
 }

@@ -4,7 +4,7 @@
 _kbn() {
     local current=$2 previous=$3 help word commands='' chosen=()
     help=$("$1" --help 2>/dev/null) || return
-    [[ $help == *' COMMAND ...'* ]] && commands=$(sed -n 's/^  \([a-z]\+\)  .*/\1/p' <<<"$help")
+    [[ $help == *' COMMAND ...'* ]] && commands=$(sed -n 's/^  \([a-z][a-z-]*\)  .*/\1/p' <<<"$help")
     for word in "${COMP_WORDS[@]:1:COMP_CWORD-1}"; do
         if [[ -n $commands && $'\n'$commands$'\n' == *$'\n'"$word"$'\n'* ]]; then
             chosen+=("$word")

@@ -203,6 +203,20 @@ paths:
           description: The document <flows>
           content: {application/xml: {schema: {type: object, xml: {name: flows}}}, application/json: {}}
         default: {$ref: "#/components/responses/error"}
+  /api/v1/backlog:
+    get:
+      operationId: getBacklog
+      summary: List the messages that wait in the routers, by origin and final destination
+      x-role: viewer
+      parameters:
+        - {name: from, in: query, description: Only those that wait at this site, schema: {type: string}}
+        - {name: to, in: query, description: Only those for this site, schema: {type: string}}
+        - {$ref: "#/components/parameters/format"}
+      responses:
+        "200":
+          description: The document <backlog>
+          content: {application/xml: {schema: {type: object, xml: {name: backlog}}}, application/json: {}}
+        default: {$ref: "#/components/responses/error"}
   /api/v1/demand:
     post:
       operationId: postDemand

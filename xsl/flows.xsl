@@ -5,6 +5,9 @@
   <xsl:template match="/flows">
     <xsl:call-template name="table">
       <xsl:with-param name="title">Flows<xsl:if test="@broker"> of <xsl:value-of select="@broker"/></xsl:if></xsl:with-param>
+      <xsl:with-param name="actions">
+        <xsl:if test="not(@compact or @hides_metrics)"><a class="button" href="messages">Where are my messages?</a></xsl:if>
+      </xsl:with-param>
       <xsl:with-param name="empty">
         <xsl:choose>
           <xsl:when test="@hides_metrics">This account is limited to some metrics, so it sees no flows.</xsl:when>

@@ -77,7 +77,7 @@
         <xsl:if test="$title != 'Overview'"><xsl:value-of select="translate($title, 'ABCFILMRST', 'abcfilmrst')"/></xsl:if>
       </xsl:variable>
       <a href="./{$path}">
-        <xsl:if test="$path = @name or $path = concat(@name, 's') or ($path = 'flows' and @name = 'deliveries')
+        <xsl:if test="$path = @name or $path = concat(@name, 's') or ($path = 'flows' and (@name = 'deliveries' or @name = 'messages'))
                       or ($path = 'subscriptions' and (@name = 'kbn-table' or @name = 'channels'))">
           <xsl:attribute name="aria-current">page</xsl:attribute>
         </xsl:if>

@@ -33,7 +33,7 @@ const char *kbn_router_general_cause(kbn_router_counter counter) {
             "messages cannot reach another site; check this site's links and its router's log",
         [KBN_ROUTER_OVERFLOWED] =
             "messages or retained values were dropped; the router's log says which, and why",
-        [KBN_ROUTER_REFUSED] = "a message was set aside; see set-aside.jsonl in the router's folder",
+        [KBN_ROUTER_REFUSED] = "a message was set aside; see kbnctl dead-letters on the router's host",
         [KBN_ROUTER_MALFORMED] = "another site has sent what cannot be read; see the router's log",
         [KBN_ROUTER_ECHOES] = "messages come twice, or go in a circle; remove any bridge of the broker's own",
         [KBN_ROUTER_DENIED] = "another site has sent what this site's mesh file does not allow",

@@ -1,1 +1,1 @@
-kbn_program(kbnctl USES router/daemon monitor probes aggregator client knowledge)
+kbn_program(kbnctl USES router/daemon monitor probes aggregator client knowledge daemon)

@@ -1,5 +1,6 @@
 /* commands.h: the table of commands, in the order of the help.
- * The line COMMAND(x, ...) makes "kbnctl x" call kbnctl_x(), which is in x.c or beside related commands. */
+ * The line COMMAND(x, ...) makes "kbnctl x" call kbnctl_x(), which is in x.c or beside related commands.
+ * An underscore is typed as a dash. */
 #pragma once
 
 #include "kbnctl.h"
@@ -13,6 +14,9 @@
     COMMAND(availability, "report time up, outages, delay and loss over a month or any range") \
     COMMAND(routes, "show routing tables") \
     COMMAND(path, "show the IP hops of a link, and the first bad one") \
+    COMMAND(backlog, "list the messages that wait, by origin and final destination") \
+    COMMAND(trace, "send a tracer along the messages' own path") \
+    COMMAND(dead_letters, "list, resend and discard the messages that a broker has refused") \
     COMMAND(query, "ask the network document in XPath") \
     COMMAND(watch, "print alerts, reroutes and changed paths as they happen") \
     COMMAND(acknowledge, "note that you are working on an incident") \

@@ -5,8 +5,9 @@
 #include "kbn/base/text.h"
 
 #define ROW(name, summary) {#name, summary, kbnctl_##name},
-static const struct {
-    const char *name, *summary;
+static struct {
+    char name[16];
+    const char *summary;
     int (*run)(kbnctl *ctl, int argc, char **argv);
 } commands[] = {KBNCTL_COMMANDS(ROW)};
 
@@ -23,6 +24,9 @@ static int run_command(kbnctl *ctl, int argc, char **argv) {
 }
 
 int main(int argc, char **argv) {
+    for (size_t i = 0; i < KBN_COUNT(commands); i++)
+        for (char *underscore; (underscore = strchr(commands[i].name, '_'));)
+            *underscore = '-';
     KBN_AUTO_BUFFER about = {0};
     kbn_buffer_add_text(&about, "Shows and steers a network of brokers. Each command has its own --help.\n");
     for (size_t i = 0; i < KBN_COUNT(commands); i++)

@@ -10,7 +10,7 @@ kbn_handler kbn_post_reports, kbn_get_health, kbn_get_status, kbn_get_network, k
 kbn_handler kbn_get_incidents, kbn_post_acknowledgement, kbn_delete_acknowledgement;
 kbn_handler kbn_get_routes, kbn_get_why, kbn_get_map;
 kbn_handler kbn_get_path;
-kbn_handler kbn_post_router, kbn_post_demand, kbn_get_routers, kbn_get_flows;
+kbn_handler kbn_post_router, kbn_post_demand, kbn_get_routers, kbn_get_backlog, kbn_get_flows;
 kbn_handler kbn_get_history, kbn_get_availability;
 kbn_handler kbn_get_events;
 kbn_handler kbn_get_triples, kbn_get_background;

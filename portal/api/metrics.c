@@ -6,6 +6,7 @@
 #include "events.h"
 #include "kbn/base/options.h"
 #include "reader/status.h"
+#include "reader/whereabouts.h"
 
 typedef struct {
     const kbn_visible_link *link;
@@ -288,6 +289,38 @@ static void write_routers(writer *text) {
         write_flow_counter(text, counter);
 }
 
+static void write_backlog(writer *text) {
+    static const char *const families[][2] = {
+        {"kbn_backlog_messages", "Messages that wait at their origin for a final destination"},
+        {"kbn_backlog_bytes", "Bytes that those messages take in the log"},
+        {"kbn_backlog_oldest_seconds", "How long the oldest of them has waited"}};
+    KBN_AUTO(kbn_visible_queues_free) kbn_visible_queues queues = {0};
+    kbn_reader_backlog(text->reader, NULL, NULL, &queues, NULL);
+    for (size_t i = 0; i < KBN_COUNT(families); i++) {
+        start_family(text, families[i][0], families[i][1]);
+        KBN_EACH (each, queues) {
+            const int64_t values[] = {each->queue.messages, each->queue.bytes, each->queue.oldest_s};
+            KBN_AUTO_BUFFER labels = {0};
+            add_label(&labels, "from", each->from);
+            add_sample_with(text, labels.data, "to", each->queue.to, (double)values[i]);
+        }
+    }
+}
+
+static void write_dead_letters(writer *text) {
+    start_family(text, "kbn_router_dead_letters", "Refused messages that the router keeps");
+    KBN_EACH_BROKER (broker, text->reader) {
+        const kbn_router_record *router = kbn_reader_router(text->reader, broker);
+        if (!router || !router->status.broker)
+            continue;
+        KBN_AUTO(kbn_whereabouts_free) kbn_whereabouts all = kbn_reader_whereabouts(text->reader, broker);
+        kbn_letter_group sum = {0};
+        KBN_EACH (group, all.dead_letters)
+            kbn_letter_group_add(&sum, group);
+        add_sample_with(text, "", "broker", kbn_visible_broker_name(broker), (double)sum.count);
+    }
+}
+
 static void write_alerts(writer *text, bool with_clients) {
     start_family(text, "kbn_alert", "1 for each alert that is pending or firing");
     KBN_EACH_ALERT (alert, text->reader) {
@@ -362,6 +395,8 @@ static bool write_metrics(void *context, kbn_buffer *out, kbn_error *err) {
     write_brokers(&text);
     write_services(&text);
     write_routers(&text);
+    write_backlog(&text);
+    write_dead_letters(&text);
     write_alerts(&text, with_clients);
     const kbn_counters *counters = kbn_reader_counters(text.reader);
     if (counters)
@@ -375,6 +410,6 @@ static bool write_metrics(void *context, kbn_buffer *out, kbn_error *err) {
 }
 
 bool kbn_get_metrics(kbn_request *request, kbn_error *err) {
-    bool small = kbn_request_network_is_small(request);
+    bool small = kbn_request_network_is_small(request) && kbn_reader_backlog_is_quick(&request->reader);
     return kbn_answer_job(request, write_metrics, small, KBN_WHOLE_VIEW_LIMIT_MS, err);
 }

@@ -10,6 +10,7 @@ extern const kbn_page kbn_home_page, kbn_arrange_page, kbn_portlets_page, kbn_ma
     kbn_accounts_page, kbn_account_page, kbn_profile_page, kbn_sign_in_page, kbn_subscriptions_page,
     kbn_table_page, kbn_channels_page, kbn_flows_page, kbn_deliveries_page;
 extern const kbn_page kbn_availability_page;
+extern const kbn_page kbn_messages_page;
 
 extern const kbn_panel_kind kbn_map_panel, kbn_matrix_panel, kbn_links_panel, kbn_charts_panel,
     kbn_alerts_panel, kbn_overrides_panel, kbn_routes_panel, kbn_explanation_panel, kbn_timeline_panel,

@@ -37,6 +37,7 @@ kbn_router_status kbn_reader_router_status(const kbn_reader *reader, const kbn_r
         if (status.causes[i] && kbn_router_general_cause(i) && !kbn_sees_all_brokers(reader->grant))
             status.causes[i] = kbn_router_general_cause(i);
     }
+    status.whereabouts = (kbn_whereabouts){0};
     memset(&status.flows, 0, sizeof status.flows);
     KBN_EACH (flow, router->status.flows)
         if (kbn_reader_sees_flow(reader, flow->name))

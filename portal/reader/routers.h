@@ -13,7 +13,8 @@ const kbn_router_record *kbn_reader_router(const kbn_reader *reader, const kbn_v
 /* Returns the causes of its present troubles as the reader may see them, or NULL if it has none. */
 const char *kbn_reader_router_problem(const kbn_reader *reader, const kbn_router_record *router);
 /* Returns a shallow copy of the router's status, with the flows that the reader sees and the present causes.
- * Show this, and not the record's own. The caller frees `flows.items`, and nothing else. */
+ * Its whereabouts are left to whereabouts.h. Show this, and not the record's own. The caller frees
+ * `flows.items`, and nothing else. */
 kbn_router_status kbn_reader_router_status(const kbn_reader *reader, const kbn_router_record *router);
 
 /* A demand is the list of subscriptions that one router has reported. */

@@ -1,6 +1,5 @@
 /* Hosts the pipeline on the event loop: it gives it the clock, the disk, the MQTT adapter and transports, and
  * the aggregators. The disk is synced on another thread. */
-#include "dead_letter_file.h"
 #include "kbn/base/file.h"
 #include "kbn/base/log.h"
 #include "kbn/base/units.h"
@@ -8,6 +7,7 @@
 #include "kbn/router/broker/mqtt.h"
 #include "kbn/router/link/mqtt.h"
 #include "map_follower.h"
+#include "resender.h"
 
 enum { MAX_BOOT_ID_BYTES = 256 };
 
@@ -20,6 +20,8 @@ struct kbn_router {
     kbn_status_reporter *status;
     kbn_demand_reporter *demand;
     kbn_map_follower *follower;
+    kbn_letter_tally *letters; /* This and the next are NULL without a folder. */
+    kbn_resender *resender;
     uv_prepare_t turn;
     uv_timer_t *timer;
     /* While a sync runs, only its thread may touch this. */
@@ -95,11 +97,10 @@ static void on_uplink_changed(void *context) {
     kbn_status_reporter_hurry(((kbn_router *)context)->status);
 }
 
-static void on_dead_letter(void *context, const kbn_message *message, const char *origin,
-                           const char *reason) {
-    const char *folder = ((kbn_router *)context)->config->options.data;
-    if (folder)
-        kbn_dead_letter_file_append(folder, message, origin, reason);
+static void on_dead_letter(void *context, const kbn_refusal *refusal) {
+    const kbn_router *self = context;
+    if (self->letters)
+        kbn_letter_tally_append(self->letters, refusal, kbn_wall_ms());
 }
 
 static void publish_reroute(const kbn_router *self, const kbn_site_reroute *changes, size_t count) {
@@ -143,7 +144,9 @@ static void close_all(kbn_router *self) {
     kbn_demand_reporter_close(self->demand);
     kbn_status_reporter_close(self->status);
     kbn_egress_close(self->egress);
+    kbn_resender_free(self->resender);
     kbn_pipeline_close(self->pipeline);
+    kbn_letter_tally_free(self->letters);
     kbn_spool_close(self->log);
     kbn_spool_close(self->journal);
     kbn_router_config_free(self->config);
@@ -156,13 +159,24 @@ static void on_timer(uv_timer_t *timer) {
     (void)timer;
 }
 
+/* Returns when they need the next turn. */
+static int64_t tend_dead_letters(kbn_router *self) {
+    if (!self->letters)
+        return KBN_NEVER;
+    kbn_instant now = kbn_now();
+    int64_t resend_ms = kbn_resender_step(self->resender, now);
+    int64_t count_ms = kbn_letter_tally_step(self->letters, now.steady_ms);
+    return KBN_MIN(resend_ms, count_ms);
+}
+
 static void on_turn(uv_prepare_t *turn) {
     kbn_router *self = turn->data;
     int64_t wake_ms = kbn_pipeline_turn(self->pipeline);
+    int64_t letters_ms = tend_dead_letters(self);
     if (kbn_pipeline_has_stopped(self->pipeline))
         close_all(self);
     else
-        kbn_timer_set(self->timer, on_timer, wake_ms - kbn_steady_ms());
+        kbn_timer_set(self->timer, on_timer, KBN_MIN(wake_ms, letters_ms) - kbn_steady_ms());
 }
 
 static bool open_pipeline(kbn_router *self, kbn_error *err) {
@@ -202,8 +216,12 @@ kbn_router *kbn_router_start(uv_loop_t *loop, kbn_router_config *config, kbn_err
         close_all(self);
         return NULL;
     }
+    if (config->options.data) {
+        self->letters = kbn_letter_tally_new(config->options.data);
+        self->resender = kbn_resender_new(config->options.data, self->pipeline);
+    }
     self->egress = kbn_egress_open(loop, on_uplink_changed, self);
-    self->status = kbn_status_reporter_open(loop, self->pipeline, self->egress);
+    self->status = kbn_status_reporter_open(loop, self->pipeline, self->egress, self->letters);
     self->demand = kbn_demand_reporter_open(loop, self->pipeline, self->egress);
     self->follower =
         kbn_map_follower_open(loop, config, self->pipeline, self->egress, self->status, self->demand);
@@ -221,5 +239,7 @@ void kbn_router_reload(kbn_router *self, kbn_router_config *config) {
 }
 
 void kbn_router_stop(kbn_router *self) {
+    if (self->resender)
+        kbn_resender_stop(self->resender);
     kbn_pipeline_stop(self->pipeline);
 }

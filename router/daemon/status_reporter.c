@@ -7,6 +7,7 @@
 #include "post.h"
 
 enum { INTERVAL_MS = 2000, MIN_GAP_MS = 250, SILENCE_MS = 5000 };
+enum { THRIFTY_QUEUES = 16 };
 enum { FIRST_CONNECTIONS_MS = 5000 }; /* Until then a link that is down may only be new. */
 
 typedef struct {
@@ -20,6 +21,7 @@ typedef struct {
 struct kbn_status_reporter {
     kbn_pipeline *pipeline;
     kbn_egress *egress;
+    const kbn_letter_tally *letters; /* or NULL */
     const kbn_router_config *config;
     kbn_uuid_text mesh_digest;
     uv_timer_t *timer;
@@ -77,6 +79,18 @@ static void make_all_due(kbn_status_reporter *self) {
         self->aggregators[i].due_ms = 0;
 }
 
+/* `status` is a shallow copy, since each aggregator gets its own selection. */
+static void write_status(kbn_router_status status, bool thrifty, kbn_buffer *out) {
+    kbn_whereabouts *all = &status.whereabouts;
+    KBN_AUTO_FREE kbn_queue_status *queues =
+        all->queues.count ? kbn_memdup(all->queues.items, all->queues.count * sizeof *queues) : NULL;
+    all->queues.items = queues;
+    kbn_whereabouts_limit_queues(all, thrifty ? THRIFTY_QUEUES : KBN_MAX_NAMED_QUEUES);
+    if (thrifty)
+        all->traces.count = KBN_MIN(all->traces.count, 1);
+    kbn_router_status_write(&status, out);
+}
+
 static void post(kbn_status_reporter *self, size_t index, kbn_router_status *status) {
     const kbn_api *api = &self->config->api;
     aggregator_state *aggregator = &self->aggregators[index];
@@ -85,7 +99,7 @@ static void post(kbn_status_reporter *self, size_t index, kbn_router_status *sta
         return;
     status->interval_ms = thrifty ? KBN_METERED_REPORT_INTERVAL_MS : INTERVAL_MS;
     KBN_AUTO_BUFFER xml = {0};
-    kbn_router_status_write(status, &xml);
+    write_status(*status, thrifty, &xml);
     const char *headers[] = {"Content-Type: application/xml", NULL};
     aggregator->reporter = self;
     aggregator->due_ms = self->reviewed_ms + status->interval_ms;
@@ -106,6 +120,8 @@ static void review(uv_timer_t *timer) {
     KBN_AUTO(kbn_router_status_free) kbn_router_status status = kbn_pipeline_status(self->pipeline);
     status.started_ms = self->started.wall_ms;
     status.mesh = self->mesh_digest.text;
+    if (self->letters)
+        kbn_letter_tally_list(self->letters, &status.whereabouts);
     bool is_new = now_ms - self->started.steady_ms < FIRST_CONNECTIONS_MS;
     KBN_EACH (hop, status.links) {
         kbn_link_key key = key_of(self, hop);
@@ -118,10 +134,12 @@ static void review(uv_timer_t *timer) {
         post(self, i, &status);
 }
 
-kbn_status_reporter *kbn_status_reporter_open(uv_loop_t *loop, kbn_pipeline *pipeline, kbn_egress *egress) {
+kbn_status_reporter *kbn_status_reporter_open(uv_loop_t *loop, kbn_pipeline *pipeline, kbn_egress *egress,
+                                              const kbn_letter_tally *letters) {
     kbn_status_reporter *self = kbn_alloc(1, sizeof *self);
     *self = (kbn_status_reporter){.pipeline = pipeline,
                                   .egress = egress,
+                                  .letters = letters,
                                   .timer = kbn_timer_new(loop, self),
                                   .random = kbn_random_from_system(),
                                   .started = kbn_now()};

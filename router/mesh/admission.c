@@ -70,7 +70,9 @@ static void admit_by_flows(kbn_admission *admission, const kbn_site *origin, kbn
     KBN_EACH (arrival, admission->arrivals) {
         bool is_renamed = strcmp(arrival->topic, item->message.topic) != 0;
         if (arrival->flaw)
-            kbn_dead_letter(admission->context, admission->hooks, &item->message, origin, arrival->flaw);
+            kbn_dead_letter(
+                admission->context, admission->hooks,
+                (kbn_refusal){.message = &item->message, .origin = origin->name, .reason = arrival->flaw});
         else
             KBN_APPEND(*topics, (kbn_admitted_topic){.topic = is_renamed ? kbn_strdup(arrival->topic) : NULL,
                                                      .max_age_ms = arrival->service.max_age_ms});

@@ -88,8 +88,9 @@ static void account(kbn_backlog *backlog, const kbn_log_record *record, size_t b
         share->bytes += own_bytes + overhead;
         share->end = record->end;
         if (kbn_send_windows_queue(backlog->use.windows, slot).acked <= record->position)
-            kbn_send_windows_enqueue(backlog->use.windows, slot, record,
-                                     kbn_batch_count(record->batch, number));
+            kbn_send_windows_enqueue(
+                backlog->use.windows, slot, record,
+                (kbn_log_amount){.messages = kbn_batch_count(record->batch, number), .bytes = own_bytes});
     }
 }
 
@@ -128,10 +129,10 @@ void kbn_backlog_drop_removed_sites(kbn_backlog *backlog) {
         if ((*site)->config || !queued)
             continue;
         for (kbn_log_slot slot = {.site = *site}; slot.traffic < KBN_CLASS_COUNT; slot.traffic++) {
-            size_t messages = (size_t)kbn_send_windows_queue(backlog->use.windows, slot).messages;
-            if (messages)
-                kbn_send_windows_drop(backlog->use.windows, slot, kbn_message_log_end(backlog->use.log),
-                                      messages);
+            kbn_send_queue queue = kbn_send_windows_queue(backlog->use.windows, slot);
+            kbn_log_amount all = {.messages = (size_t)queue.messages, .bytes = (size_t)queue.bytes};
+            if (all.messages)
+                kbn_send_windows_drop(backlog->use.windows, slot, kbn_message_log_end(backlog->use.log), all);
         }
         kbn_router_report(backlog->use.context, KBN_ROUTER_OVERFLOWED, queued,
                           "%" PRId64
@@ -261,11 +262,11 @@ static kbn_log_slot choose_loser(const kbn_backlog *backlog) {
 
 /* Counts the window's oldest messages: those before the position `end` that were also taken before
  * `taken_ms`, and the rest of a large one that goes on beyond. It sets the position at which they end. */
-static size_t count_oldest(kbn_backlog *backlog, kbn_log_slot window, uint64_t end, int64_t taken_ms,
-                           uint64_t *position) {
+static kbn_log_amount count_oldest(kbn_backlog *backlog, kbn_log_slot window, uint64_t end, int64_t taken_ms,
+                                   uint64_t *position) {
     KBN_AUTO(kbn_log_record_free) kbn_log_record record = {0};
     *position = kbn_send_windows_queue(backlog->use.windows, window).acked;
-    size_t messages = 0;
+    kbn_log_amount amount = {0};
     for (bool in_a_message = false; kbn_message_log_read(backlog->use.log, *position, &record);) {
         if (!in_a_message && record.taken_ms >= taken_ms)
             break;
@@ -280,11 +281,12 @@ static size_t count_oldest(kbn_backlog *backlog, kbn_log_slot window, uint64_t e
         for (uint32_t slot = 0; slot < record.slots.count; slot++) {
             if (!kbn_log_slot_is(record.slots.items[slot], window))
                 continue;
-            messages += kbn_batch_count(record.batch, slot);
+            amount.messages += kbn_batch_count(record.batch, slot);
+            amount.bytes += kbn_batch_bytes(record.batch, slot);
             in_a_message = goes_on;
         }
     }
-    return messages;
+    return amount;
 }
 
 /* Drops the window's messages in the oldest segment that has any. */
@@ -294,10 +296,10 @@ static void evict(kbn_backlog *backlog, kbn_log_slot slot) {
         KBN_EACH (share, segment->shares)
             if (!end && kbn_log_slot_is(share->slot, slot) && needs(backlog, slot, share->end))
                 end = share->end;
-    size_t messages = count_oldest(backlog, slot, end, INT64_MAX, &position);
-    kbn_send_windows_drop(backlog->use.windows, slot, KBN_MAX(position, end), messages);
+    kbn_log_amount dropped = count_oldest(backlog, slot, end, INT64_MAX, &position);
+    kbn_send_windows_drop(backlog->use.windows, slot, KBN_MAX(position, end), dropped);
     kbn_router_report(
-        backlog->use.context, KBN_ROUTER_OVERFLOWED, (int64_t)messages,
+        backlog->use.context, KBN_ROUTER_OVERFLOWED, (int64_t)dropped.messages,
         "the log is full, so the oldest messages for %s are dropped, of the priority %s; bring that "
         "site back, or raise log_size",
         slot.site->name, kbn_priority_names[kbn_class_priority(slot.traffic)]);
@@ -312,9 +314,9 @@ static bool drop_unpromised(kbn_backlog *backlog, const kbn_site *site, int64_t 
         if (!queue.messages)
             continue;
         uint64_t end = queue.acked + STEP_BYTES, position;
-        size_t messages = count_oldest(backlog, slot, end, taken_ms, &position);
+        kbn_log_amount dropped = count_oldest(backlog, slot, end, taken_ms, &position);
         if (position > queue.acked)
-            kbn_send_windows_drop(backlog->use.windows, slot, position, messages);
+            kbn_send_windows_drop(backlog->use.windows, slot, position, dropped);
         if (position >= end || kbn_message_log_status(backlog->use.log).read_error)
             return false;
     }

@@ -15,6 +15,8 @@ static void deliver_packet(void *context, kbn_site *origin, const kbn_packet *pa
         kbn_send_windows_take_ack(core->send_windows, origin, packet);
     else if (packet->kind == KBN_PACKET_DIGEST || packet->kind == KBN_PACKET_DIGEST_ANSWER)
         kbn_retained_audit_take(&core->retained_audit, origin, packet);
+    else if (packet->kind == KBN_PACKET_TRACER_ANSWER)
+        kbn_mesh_tracer_take_answer(core->tracer, origin, packet);
     else if (core->extension.on_packet)
         core->extension.on_packet(core->extension.context, origin, packet);
 }
@@ -25,6 +27,8 @@ static void take_packet(void *context, const kbn_site *neighbour, kbn_cursor pac
     uint64_t kind = kbn_get_uint(&rest);
     if (kind == KBN_PACKET_ADVERT) {
         kbn_link_state_db_take(core->link_state, neighbour, packet);
+    } else if (kind == KBN_PACKET_TRACER) {
+        kbn_mesh_tracer_take(core->tracer, neighbour, rest, kbn_deliveries_is_connected(core->deliveries));
     } else if (kind < KBN_PACKET_KIND_COUNT) {
         kbn_forwarder_take(&core->forwarder, neighbour, (kbn_packet_kind)kind, rest);
     }
@@ -130,6 +134,8 @@ static void add_sending_modules(kbn_core *core) {
                                                   .sharing = &core->retained_sharing};
     core->retained_audit =
         (kbn_retained_audit){.repair = &core->retained_repair, .forwarder = &core->forwarder};
+    core->tracer = kbn_mesh_tracer_new((kbn_mesh_tracer_options){
+        .forwarder = &core->forwarder, .windows = core->send_windows, .hooks = &core->hooks});
 }
 
 kbn_core *kbn_core_new(const kbn_core_options *options) {
@@ -151,6 +157,7 @@ kbn_core *kbn_core_new(const kbn_core_options *options) {
 void kbn_core_free(kbn_core *core) {
     if (!core)
         return;
+    kbn_mesh_tracer_free(core->tracer);
     kbn_retained_audit_free(&core->retained_audit);
     kbn_retained_repair_free(&core->retained_repair);
     kbn_retained_scan_free(core->retained_scan);
@@ -259,6 +266,7 @@ int64_t kbn_core_step(kbn_core *core) {
     kbn_core_check_spools(core);
     kbn_core_review_conditions(core);
     kbn_router_links_send(core->links, kbn_send_windows_any_cut_off(core->send_windows));
+    kbn_mesh_tracer_step(core->tracer);
     return core->context->wake_ms;
 }
 
@@ -360,4 +368,18 @@ void kbn_core_set_has_aggregator(kbn_core *core, bool has_aggregator) {
 
 void kbn_core_request_standby(kbn_core *core, bool requested) {
     kbn_router_links_request_standby(core->links, requested);
+}
+
+/* ---- What operators ask for ---- */
+
+void kbn_core_trace(kbn_core *core, const char *word, const char *to) {
+    kbn_mesh_tracer_start(core->tracer, word, to);
+}
+
+void kbn_core_resend(kbn_core *core, const kbn_message *message) {
+    kbn_deliveries_resend(core->deliveries, message);
+}
+
+const kbn_resend *kbn_core_latest_resend(const kbn_core *core) {
+    return kbn_deliveries_latest_resend(core->deliveries);
 }

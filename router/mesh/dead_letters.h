@@ -2,12 +2,11 @@
 #pragma once
 
 #include "kbn/router/mesh/core.h"
-#include "kbn/router/mesh/sites.h"
 
 /* Counts and reports the message, and gives it to the hook `dead_letter`. */
 static inline void kbn_dead_letter(kbn_router_context *context, const kbn_core_hooks *hooks,
-                                   const kbn_message *message, const kbn_site *origin, const char *reason) {
+                                   kbn_refusal refusal) {
     kbn_router_report(context, KBN_ROUTER_REFUSED, 1, "a message from %s on %.80s was set aside: %s",
-                      origin->name, message->topic, reason);
-    hooks->dead_letter(hooks->context, message, origin->name, reason);
+                      refusal.origin, refusal.message->topic, refusal.reason);
+    hooks->dead_letter(hooks->context, &refusal);
 }

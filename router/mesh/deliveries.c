@@ -16,7 +16,8 @@ typedef struct queued_batch {
     kbn_buffer bytes;
     kbn_cursor unread;
     uint32_t next_entry;
-    bool is_own; /* It is a message of the extension's. */
+    bool is_own;    /* It is a message of the extension's. */
+    bool is_resent; /* It is a dead letter. The retained values know of it already. */
 } queued_batch;
 
 /* One message on one topic. */
@@ -56,6 +57,7 @@ struct kbn_deliveries {
     delivery ring[RING_SIZE];
     kbn_delivery_id oldest, ordered, next, end;
     kbn_broker_caps caps;
+    kbn_resend resend;
     bool connected, finishing;
 };
 
@@ -134,6 +136,26 @@ void kbn_deliveries_add_own(kbn_deliveries *queue, const kbn_message *message) {
     add_local(queue, &(kbn_batch_item){.message = *message}, true);
 }
 
+void kbn_deliveries_resend(kbn_deliveries *queue, const kbn_message *message) {
+    assert(queue->resend.state != KBN_RESEND_PENDING);
+    queue->resend = (kbn_resend){.state = KBN_RESEND_PENDING};
+    kbn_batch_item item = {.message = *message, .version = {.author = queue->use.sites->self->name}};
+    /* It comes from a file, which anybody may have edited. */
+    KBN_AUTO_BUFFER encoded = {0};
+    kbn_batch_item_encode(&item, &encoded);
+    if (!kbn_batch_item_decode(kbn_cursor_of(&encoded), &(kbn_batch_item){0})) {
+        queue->resend.state = KBN_RESEND_REFUSED;
+        kbn_fail(&queue->resend.refusal, "it is not a valid message");
+        return;
+    }
+    add_local(queue, &item, false);
+    queue->last->is_resent = true;
+}
+
+const kbn_resend *kbn_deliveries_latest_resend(const kbn_deliveries *queue) {
+    return &queue->resend;
+}
+
 size_t kbn_deliveries_own_bytes(const kbn_deliveries *queue) {
     return queue->own_bytes;
 }
@@ -200,7 +222,7 @@ static void take_topic(kbn_deliveries *queue, delivery *next) {
 /* Journals what must be on disk before the message goes. The ring is read ahead, so many share one sync. */
 static void write_ahead(kbn_deliveries *queue, delivery *next, kbn_delivery_id id) {
     const kbn_batch_source *source = &next->batch->source;
-    if (next->item.message.retain)
+    if (next->item.message.retain && !next->batch->is_resent)
         next->ticket = kbn_retained_store_announce(queue->use.retained, &next->item);
     if (next->item.message.qos < 2 || !queue->caps.has_transactions)
         return;
@@ -306,8 +328,22 @@ static bool admit_retained(kbn_deliveries *queue, delivery *next, kbn_batch_item
     return is_wanted;
 }
 
+/* A retained value never goes back in time, and one that has expired meanwhile deletes nothing. */
+static bool prepare_resent(kbn_deliveries *queue, const delivery *next, kbn_batch_item *item) {
+    kbn_message *message = &item->message;
+    const kbn_retained_entry *entry = kbn_retained_store_find(queue->use.retained, message->topic);
+    if (entry && kbn_retained_content(&entry->item.message) != kbn_retained_content(message))
+        message->retain = false;
+    if (apply_expiry(queue->use.context, next->batch, item) && !item->repair)
+        return true;
+    kbn_fail(&queue->resend.refusal, "its expiry interval has ended");
+    return false;
+}
+
 /* Leaves in `item` what is to be published now, or returns false if that is nothing. */
 static bool prepare(kbn_deliveries *queue, delivery *next, kbn_batch_item *item) {
+    if (next->batch->is_resent)
+        return prepare_resent(queue, next, item);
     if (is_too_old(queue, next)) {
         kbn_admission_count_too_old(queue->use.admission, next->batch->source.origin, next->origin_topic);
         return false;
@@ -326,6 +362,8 @@ static bool prepare(kbn_deliveries *queue, delivery *next, kbn_batch_item *item)
  * has lost the message. One that has not may have held a retained value that is outdated by now, and has then
  * set that. */
 static void doubt_repeated(kbn_deliveries *queue, const delivery *sent) {
+    if (sent->batch->is_resent)
+        kbn_fail(&queue->resend.refusal, "the connection was lost, so the broker may or may not have it");
     kbn_retained_entry *entry = kbn_retained_store_find(queue->use.retained, sent->item.message.topic);
     if (sent->retained)
         kbn_retained_store_mark_doubted(queue->use.retained, sent->retained);
@@ -402,6 +440,8 @@ static void retire(kbn_deliveries *queue) {
         free(done->admitted.topic);
         if (!done->ends_batch)
             continue;
+        if (batch->is_resent)
+            queue->resend.state = *queue->resend.refusal.text ? KBN_RESEND_REFUSED : KBN_RESEND_TAKEN;
         if (batch->source.end && !batch->source.has_more)
             kbn_receive_windows_delivered(queue->use.windows, &batch->source, batch->bytes.size);
         drop_first_batch(queue);
@@ -460,9 +500,15 @@ void kbn_deliveries_take_result(kbn_deliveries *queue, kbn_delivery_id id, kbn_d
     assert(id < queue->end && sent->state == IN_FLIGHT);
     if (result == KBN_DELIVERY_RETRY) {
         take_back(queue, id);
+    } else if (result == KBN_DELIVERY_REFUSED && sent->batch->is_resent) {
+        kbn_fail(&queue->resend.refusal, "the broker refuses it again: %s", reason);
+        finish(queue, sent);
     } else if (result == KBN_DELIVERY_REFUSED) {
-        kbn_dead_letter(queue->use.context, queue->use.hooks, &sent->item.message, sent->batch->source.origin,
-                        reason);
+        kbn_dead_letter(queue->use.context, queue->use.hooks,
+                        (kbn_refusal){.message = &sent->item.message,
+                                      .origin = sent->batch->source.origin->name,
+                                      .reason = reason,
+                                      .by_broker = true});
         /* The broker lacks the value, which must not be taken for a deletion. */
         if (sent->retained)
             kbn_retained_store_mark_hidden(queue->use.retained, sent->retained);

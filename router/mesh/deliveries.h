@@ -32,6 +32,9 @@ void kbn_deliveries_free(kbn_deliveries *queue);
 void kbn_deliveries_add_retained(kbn_deliveries *queue, const kbn_batch_item *value);
 /* Copies a message of the extension's own, which may be under kbn/. */
 void kbn_deliveries_add_own(kbn_deliveries *queue, const kbn_message *message);
+/* These two are kbn_core_resend() and kbn_core_latest_resend(). */
+void kbn_deliveries_resend(kbn_deliveries *queue, const kbn_message *message);
+KBN_NONNULL const kbn_resend *kbn_deliveries_latest_resend(const kbn_deliveries *queue);
 /* How many bytes the broker has yet to acknowledge: of the extension's messages, and of all others. */
 size_t kbn_deliveries_own_bytes(const kbn_deliveries *queue);
 size_t kbn_deliveries_bytes(const kbn_deliveries *queue);

@@ -12,7 +12,7 @@ static bool is_bulk(kbn_packet_kind kind) {
 /* Writes the packet for one subtree, with only the messages that its targets need. Returns their number. */
 static size_t write_subtree(const kbn_packet *subtree, kbn_buffer *out) {
     kbn_packet_encode_header(subtree, out);
-    if (subtree->kind == KBN_PACKET_TABLE)
+    if (subtree->kind == KBN_PACKET_TABLE || subtree->kind == KBN_PACKET_TRACER_ANSWER)
         kbn_buffer_add(out, subtree->body.at, kbn_cursor_left(subtree->body));
     if (subtree->kind != KBN_PACKET_DATA || !kbn_cursor_more(&subtree->body))
         return 0;
@@ -24,8 +24,7 @@ static size_t write_subtree(const kbn_packet *subtree, kbn_buffer *out) {
     return kbn_batch_prune(subtree->body, kbn_cursor_of(&mask), out);
 }
 
-/* Returns a site without transit that the subtree passes through, or NULL. */
-static const char *find_forbidden_hop(const kbn_mesh *mesh, const kbn_packet *subtree) {
+const char *kbn_find_forbidden_hop(const kbn_mesh *mesh, const kbn_packet *subtree) {
     for (size_t i = 0; i < subtree->node_count; i++)
         if (subtree->nodes[i].descendants && !kbn_mesh_has_transit(mesh, subtree->nodes[i].site))
             return subtree->nodes[i].site;
@@ -66,7 +65,7 @@ static void send_to_children(const kbn_forwarder *forwarder, const kbn_packet *p
         subtree.node_count = 1 + (size_t)subtree.nodes->descendants;
         kbn_router_link *link =
             kbn_router_links_find(forwarder->links, subtree.nodes->site, subtree.nodes->link);
-        const char *forbidden = find_forbidden_hop(forwarder->context->mesh, &subtree);
+        const char *forbidden = kbn_find_forbidden_hop(forwarder->context->mesh, &subtree);
         if (forbidden)
             deny_transit(forwarder, packet, forbidden);
         if (!link || forbidden)

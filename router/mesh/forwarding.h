@@ -23,3 +23,5 @@ void kbn_forwarder_send(const kbn_forwarder *forwarder, const kbn_delivery_tree 
 /* Takes a packet that a neighbour has sent. `in` is what follows its kind. */
 void kbn_forwarder_take(const kbn_forwarder *forwarder, const kbn_site *neighbour, kbn_packet_kind kind,
                         kbn_cursor in);
+/* Returns a site without transit that the packet's tree passes through, or NULL. Its root counts too. */
+const char *kbn_find_forbidden_hop(const kbn_mesh *mesh, const kbn_packet *subtree);

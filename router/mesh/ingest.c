@@ -193,7 +193,9 @@ static bool check_size(kbn_ingest *ingest, const kbn_message *message, size_t sk
                                      : kbn_format("it has %zu bytes, over a quarter of the log's %zu; raise "
                                                   "log_size, and do without --memory",
                                                   size, log_bytes(ingest));
-    kbn_dead_letter(ingest->use.context, ingest->use.hooks, message, ingest->use.sites->self, reason);
+    kbn_dead_letter(
+        ingest->use.context, ingest->use.hooks,
+        (kbn_refusal){.message = message, .origin = ingest->use.sites->self->name, .reason = reason});
     return false;
 }
 

@@ -21,6 +21,7 @@ bool kbn_link_queue_add(kbn_link_queue *queue, kbn_lane lane, kbn_buffer *packet
     else
         packets->first = queued;
     packets->last = queued;
+    packets->added++;
     packets->bytes += queued->bytes.size;
     return true;
 }
@@ -30,6 +31,7 @@ static void drop_first(kbn_packet_lane *packets) {
     packets->first = first->next;
     packets->bytes -= first->bytes.size;
     packets->sent_bytes = 0;
+    packets->removed++;
     assert(packets->first || packets->bytes == 0);
     kbn_buffer_free(&first->bytes);
     free(first);

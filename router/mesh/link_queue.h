@@ -11,7 +11,8 @@ typedef struct kbn_queued_packet kbn_queued_packet;
 typedef struct {
     kbn_queued_packet *first, *last;
     size_t bytes;
-    size_t sent_bytes; /* of the first packet */
+    size_t sent_bytes;       /* of the first packet */
+    uint64_t added, removed; /* These count packets, so that a tracer can tell when it has left. */
 } kbn_packet_lane;
 
 /* Zeroed means empty. */

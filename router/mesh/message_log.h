@@ -32,6 +32,11 @@ static inline bool kbn_log_slot_is(kbn_log_slot a, kbn_log_slot b) {
     return a.site == b.site && a.traffic == b.traffic;
 }
 
+/* Some of the messages for one slot, with the bytes that they take in their batches. */
+typedef struct {
+    size_t messages, bytes;
+} kbn_log_amount;
+
 /* For reading, start with a zeroed one, and free it after the last read. What it points to is good until the
  * next call on the log. */
 typedef struct {

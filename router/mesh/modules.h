@@ -6,6 +6,7 @@
 #include "retained_audit.h"
 #include "routing.h"
 #include "site_states.h"
+#include "tracer.h"
 
 struct kbn_core {
     kbn_router_context *context;
@@ -44,6 +45,7 @@ struct kbn_core {
     kbn_retained_scan *retained_scan;
     kbn_retained_repair retained_repair;
     kbn_retained_audit retained_audit;
+    kbn_mesh_tracer *tracer;
 
     kbn_ack_token received_token, acked_token;
     bool finishing, log_failing;

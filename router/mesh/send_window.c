@@ -8,6 +8,7 @@ enum {
     MAX_WINDOW_BYTES = 4 << 20,
     MAX_UNDELIVERED_BYTES = 2 * KBN_MAX_ITEM_BYTES, /* This bounds the parts that have come, too. */
     KEEP_ROUTE_MS = 2000,
+    MAX_RECORDS_SEARCHED = 64,
     /* Each of these times has two round trips of the route added to it. */
     HORIZON_MS = 1000,
     LIVE_SILENCE_MS = 1500,
@@ -67,19 +68,54 @@ void kbn_send_window_note_poll(kbn_send_window *window, int64_t at_ms) {
 
 /* ---- Sending ---- */
 
-void kbn_send_window_enqueue(kbn_send_window *window, const kbn_log_record *record, size_t messages,
+void kbn_send_window_enqueue(kbn_send_window *window, const kbn_log_record *record, kbn_log_amount amount,
                              int64_t at_ms) {
     if (!window->queued && !window->in_a_message) {
         window->acked = window->previous_end = window->cursor = record->position;
         window->heard_ms = window->progress_ms = at_ms;
+        window->queued_bytes = 0;
+        window->oldest_end = record->end;
+        window->oldest_taken_ms = record->taken_ms;
+        window->has_found_oldest = true;
     }
     assert(window->acked <= record->position);
     /* The records between are other windows', and an urgent message must not wait while they are read. */
     if (window->cursor >= window->last_end)
         window->cursor = record->position;
     window->last_end = record->end;
-    window->queued += (int64_t)messages;
-    window->in_a_message = messages == 0;
+    window->queued += (int64_t)amount.messages;
+    window->queued_bytes += (int64_t)amount.bytes;
+    window->in_a_message = amount.messages == 0;
+}
+
+void kbn_send_window_dequeue(kbn_send_window *window, kbn_log_amount amount) {
+    window->queued -= (int64_t)amount.messages;
+    window->queued_bytes -= KBN_MIN(window->queued_bytes, (int64_t)amount.bytes);
+}
+
+static bool is_for(const kbn_send_window *window, const kbn_log_record *record) {
+    kbn_log_slot own = {.site = window->site, .traffic = window->traffic};
+    for (uint32_t slot = 0; slot < record->slots.count; slot++)
+        if (kbn_log_slot_is(record->slots.items[slot], own) && kbn_batch_bytes(record->batch, slot))
+            return true;
+    return false;
+}
+
+int64_t kbn_send_window_oldest_ms(kbn_send_window *window, kbn_message_log *log) {
+    assert(window->queued);
+    if (window->in_flight.count)
+        return window->in_flight.items->taken_ms;
+    window->has_found_oldest &= window->oldest_end > window->acked;
+    KBN_AUTO(kbn_log_record_free) kbn_log_record record = {0};
+    for (int i = 0; i < MAX_RECORDS_SEARCHED && !window->has_found_oldest; i++) {
+        /* Nothing is in flight, so no record before the cursor is still needed. */
+        if (!kbn_message_log_read(log, KBN_MAX(window->oldest_end, window->cursor), &record))
+            break;
+        window->oldest_end = record.end;
+        window->oldest_taken_ms = record.taken_ms;
+        window->has_found_oldest = is_for(window, &record);
+    }
+    return window->oldest_taken_ms;
 }
 
 bool kbn_send_window_has_unsent(const kbn_send_window *window, uint64_t synced_end) {
@@ -111,6 +147,7 @@ size_t kbn_send_window_note_sent(kbn_send_window *window, const kbn_log_record *
                            .slot = slot,
                            .bytes = kbn_batch_bytes(record->batch, slot),
                            .messages = kbn_batch_count(record->batch, slot),
+                           .taken_ms = record->taken_ms,
                            .is_part = kbn_batch_is_part(record->batch, &(kbn_batch_part){0})};
     KBN_APPEND(window->in_flight, sent);
     window->bytes_in_flight += sent.bytes;
@@ -143,13 +180,15 @@ void kbn_send_window_count_parts(kbn_send_window *window) {
     }
 }
 
-size_t kbn_send_window_advance(kbn_send_window *window, uint64_t acked) {
+kbn_log_amount kbn_send_window_advance(kbn_send_window *window, uint64_t acked) {
     kbn_sent_batch *sent = window->in_flight.items;
-    size_t done = 0, messages = 0;
+    size_t done = 0;
+    kbn_log_amount amount = {0};
     for (; done < window->in_flight.count && sent[done].end <= acked; done++) {
         assert(sent[done].bytes <= window->bytes_in_flight);
         window->bytes_in_flight -= sent[done].bytes;
-        messages += sent[done].messages;
+        amount.messages += sent[done].messages;
+        amount.bytes += sent[done].bytes;
     }
     window->in_flight.count -= done;
     if (done)
@@ -160,7 +199,7 @@ size_t kbn_send_window_advance(kbn_send_window *window, uint64_t acked) {
     window->cursor = KBN_MAX(window->cursor, acked);
     window->dirty = true;
     kbn_send_window_count_parts(window);
-    return messages;
+    return amount;
 }
 
 void kbn_send_window_rewind(kbn_send_window *window, int64_t at_ms) {
@@ -186,7 +225,7 @@ void kbn_send_window_take_ack(kbn_send_window *window, const kbn_packet *ack, in
     window->received = has_gap ? ack->received : KBN_MAX(window->received, ack->received);
     size_t bytes_before = window->bytes_in_flight - window->received_part_bytes;
     if (window->in_flight.count && ack->end > window->acked)
-        window->queued -= (int64_t)kbn_send_window_advance(window, KBN_MIN(ack->end, sent_end(window)));
+        kbn_send_window_dequeue(window, kbn_send_window_advance(window, KBN_MIN(ack->end, sent_end(window))));
     else
         kbn_send_window_count_parts(window);
     size_t bytes_after = window->bytes_in_flight - window->received_part_bytes;

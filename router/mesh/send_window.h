@@ -9,6 +9,7 @@ typedef struct {
     uint64_t position, end;
     uint32_t slot;
     size_t bytes, messages;
+    int64_t taken_ms; /* on the age clock */
     bool is_part;
 } kbn_sent_batch;
 
@@ -18,6 +19,7 @@ typedef struct {
     const kbn_site *site;
     kbn_traffic_class traffic;
     int64_t queued;        /* messages that are not acknowledged */
+    int64_t queued_bytes;  /* what they take in the log */
     uint64_t acked;        /* All before this is acknowledged, or was dropped. */
     uint64_t previous_end; /* of the last batch that was sent in this round */
     uint64_t cursor;       /* the next record to look at */
@@ -25,7 +27,12 @@ typedef struct {
     /* What the site has delivered, and what it has received. After a restart, both can be ahead of what was
      * sent. */
     uint64_t delivered, received;
-    bool in_a_message; /* The latest record for it was a part, and not the last. */
+    /* No record for it before this end is unacknowledged, and none after it was taken before this time. It
+     * is brought up to date only when somebody asks for the age. */
+    uint64_t oldest_end;
+    int64_t oldest_taken_ms;
+    bool has_found_oldest; /* The record with that end is one of its own. */
+    bool in_a_message;     /* The latest record for it was a part, and not the last. */
     uint64_t round;
     KBN_ARRAY(kbn_sent_batch) in_flight; /* sent in any round, in the order of the log */
     size_t bytes_in_flight;
@@ -54,9 +61,14 @@ bool kbn_send_window_has_route(const kbn_send_window *window);
 /* Whether a message that is enqueued now is live, and no backlog, if the site last answered so long ago. */
 bool kbn_send_window_is_live(const kbn_send_window *window, int64_t silence_ms);
 
-/* The record, which follows all that were enqueued before, has `messages` for it. */
-void kbn_send_window_enqueue(kbn_send_window *window, const kbn_log_record *record, size_t messages,
+/* The record, which follows all that were enqueued before, has `amount` for it. */
+void kbn_send_window_enqueue(kbn_send_window *window, const kbn_log_record *record, kbn_log_amount amount,
                              int64_t at_ms);
+/* So much no longer waits. */
+void kbn_send_window_dequeue(kbn_send_window *window, kbn_log_amount amount);
+/* Returns when its oldest message was taken, on the age clock. It must have one. It reads only a few records
+ * in a call, so after a long run of other windows' records the time may at first be too early. */
+int64_t kbn_send_window_oldest_ms(kbn_send_window *window, kbn_message_log *log);
 /* Whether it knows the site's epoch, and has a record before `synced_end` to send in this round. */
 bool kbn_send_window_has_unsent(const kbn_send_window *window, uint64_t synced_end);
 bool kbn_send_window_has_room(const kbn_send_window *window, int64_t at_ms);
@@ -73,7 +85,7 @@ void kbn_send_window_note_poll(kbn_send_window *window, int64_t at_ms);
 void kbn_send_window_take_ack(kbn_send_window *window, const kbn_packet *ack, int64_t at_ms);
 /* Starts a new round, from what the site has received. */
 void kbn_send_window_rewind(kbn_send_window *window, int64_t at_ms);
-/* The site needs nothing before `acked`. Returns the number of messages that are no longer in flight. */
-size_t kbn_send_window_advance(kbn_send_window *window, uint64_t acked);
+/* The site needs nothing before `acked`. Returns what is no longer in flight. */
+kbn_log_amount kbn_send_window_advance(kbn_send_window *window, uint64_t acked);
 /* Works out `received_part_bytes` anew. Call it when `received` has changed. */
 void kbn_send_window_count_parts(kbn_send_window *window);

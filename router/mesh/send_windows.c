@@ -71,12 +71,12 @@ void kbn_send_windows_free(kbn_send_windows *windows) {
 /* ---- The backlog ---- */
 
 void kbn_send_windows_enqueue(kbn_send_windows *windows, kbn_log_slot slot, const kbn_log_record *record,
-                              size_t messages) {
+                              kbn_log_amount amount) {
     kbn_send_window *window = window_of(windows, slot.site, slot.traffic);
-    kbn_send_window_enqueue(window, record, messages, now_ms(windows));
+    kbn_send_window_enqueue(window, record, amount, now_ms(windows));
     site_windows *to = windows_to(windows, slot.site);
     if (to->answered_ms && kbn_send_window_is_live(window, now_ms(windows) - to->answered_ms))
-        to->live_counts[kbn_class_priority(slot.traffic)] += (uint32_t)messages;
+        to->live_counts[kbn_class_priority(slot.traffic)] += (uint32_t)amount.messages;
 }
 
 void kbn_send_windows_note_loss(kbn_send_windows *windows, const kbn_site *site) {
@@ -86,10 +86,11 @@ void kbn_send_windows_note_loss(kbn_send_windows *windows, const kbn_site *site)
     to->dirty = true;
 }
 
-void kbn_send_windows_drop(kbn_send_windows *windows, kbn_log_slot slot, uint64_t end, size_t messages) {
+void kbn_send_windows_drop(kbn_send_windows *windows, kbn_log_slot slot, uint64_t end,
+                           kbn_log_amount amount) {
     kbn_send_window *window = window_of(windows, slot.site, slot.traffic);
     kbn_send_window_advance(window, end);
-    window->queued -= (int64_t)messages;
+    kbn_send_window_dequeue(window, amount);
     kbn_send_windows_note_loss(windows, slot.site);
 }
 
@@ -97,7 +98,16 @@ kbn_send_queue kbn_send_windows_queue(kbn_send_windows *windows, kbn_log_slot sl
     const kbn_send_window *window = windows_to(windows, slot.site)->by_class[slot.traffic];
     if (!window)
         return (kbn_send_queue){0};
-    return (kbn_send_queue){.messages = window->queued, .acked = window->acked};
+    return (kbn_send_queue){
+        .messages = window->queued, .bytes = window->queued_bytes, .acked = window->acked};
+}
+
+int64_t kbn_send_windows_age_ms(kbn_send_windows *windows, kbn_log_slot slot) {
+    kbn_send_window *window = windows_to(windows, slot.site)->by_class[slot.traffic];
+    if (!window || !window->queued)
+        return 0;
+    int64_t taken_ms = kbn_send_window_oldest_ms(window, windows->use.log);
+    return KBN_MAX(kbn_router_age_clock_ms(windows->use.context) - taken_ms, 0);
 }
 
 uint64_t kbn_send_windows_first_needed(const kbn_send_windows *windows) {
@@ -298,7 +308,8 @@ static void send_record(kbn_send_windows *windows, const kbn_log_record *record,
         window->cursor = record->end;
         if (record->end <= window->delivered) {
             /* The site got this one before a restart. */
-            window->queued -= (int64_t)kbn_batch_count(record->batch, slot);
+            kbn_send_window_dequeue(window, (kbn_log_amount){.messages = kbn_batch_count(record->batch, slot),
+                                                             .bytes = kbn_batch_bytes(record->batch, slot)});
             kbn_send_window_advance(window, record->end);
             continue;
         }
@@ -428,8 +439,9 @@ void kbn_send_windows_step(kbn_send_windows *windows, bool hold_back) {
             send_poll(windows, window);
         /* Only damage to the log leaves messages that were counted, and that a whole round has not read. */
         if (window->queued && window->acked >= window->previous_end && window->cursor >= window->last_end)
-            kbn_send_windows_drop(windows, (kbn_log_slot){.site = window->site, .traffic = window->traffic},
-                                  window->cursor, (size_t)window->queued);
+            kbn_send_windows_drop(
+                windows, (kbn_log_slot){.site = window->site, .traffic = window->traffic}, window->cursor,
+                (kbn_log_amount){.messages = (size_t)window->queued, .bytes = (size_t)window->queued_bytes});
         if (window->traffic == KBN_CLASS_NORMAL)
             forget_unserved(windows, window->site);
     }

@@ -49,21 +49,23 @@ void kbn_send_windows_rewind(kbn_send_windows *windows, const kbn_site *site);
 
 /* ---- For backlog.c and retained_repair.c ---- */
 
-/* The record, which follows all that were enqueued before, has `messages` in this slot. */
+/* The record, which follows all that were enqueued before, has `amount` in this slot. */
 void kbn_send_windows_enqueue(kbn_send_windows *windows, kbn_log_slot slot, const kbn_log_record *record,
-                              size_t messages);
+                              kbn_log_amount amount);
 /* The site may have missed messages, such as by damage to the log, so its retained values need a repair. */
 void kbn_send_windows_note_loss(kbn_send_windows *windows, const kbn_site *site);
-/* The slot's window will never send its records before `end`, which had `messages` for it. */
-void kbn_send_windows_drop(kbn_send_windows *windows, kbn_log_slot slot, uint64_t end, size_t messages);
+/* The slot's window will never send its records before `end`, which had `amount` for it. */
+void kbn_send_windows_drop(kbn_send_windows *windows, kbn_log_slot slot, uint64_t end, kbn_log_amount amount);
 
 /* What waits in one window. */
 typedef struct {
-    int64_t messages;
+    int64_t messages, bytes;
     uint64_t acked; /* It needs no record before this position. */
 } kbn_send_queue;
 
 kbn_send_queue kbn_send_windows_queue(kbn_send_windows *windows, kbn_log_slot slot);
+/* Returns how long the window's oldest message has waited, or 0. It may read the log. */
+int64_t kbn_send_windows_age_ms(kbn_send_windows *windows, kbn_log_slot slot);
 /* Returns the first position that any window needs, or UINT64_MAX. */
 uint64_t kbn_send_windows_first_needed(const kbn_send_windows *windows);
 /* Whether messages wait for any site that has no route. */

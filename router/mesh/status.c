@@ -5,13 +5,14 @@
 #include "modules.h"
 
 enum { UNREACHABLE_AFTER_MS = 10000, SATURATED_LATELY_MS = 5000 };
+enum { UNDER_WAY_MS = 1000 }; /* Younger messages are no backlog, so a healthy router reports no queue. */
 
 bool kbn_core_is_delivering(const kbn_core *core) {
     return !kbn_arrivals_is_empty(core->arrivals) ||
            kbn_deliveries_bytes(core->deliveries) + kbn_deliveries_own_bytes(core->deliveries) > 0;
 }
 
-/* Messages for a site that has no route are shown at the link that they would have taken. */
+/* For a site that has no route, it is the link that its messages would have taken. */
 static const kbn_router_link *link_towards(const kbn_core *core, const kbn_site *site) {
     if (site->route.first_link)
         return site->route.first_link;
@@ -23,6 +24,17 @@ static kbn_hop_state state_of(const kbn_router_link *link) {
     if (!link->enabled)
         return KBN_HOP_STANDBY;
     return link->up ? KBN_HOP_UP : KBN_HOP_DOWN;
+}
+
+/* Of parallel links to a site, only one shows the messages for it: the route's, or else the first. */
+static bool shows_queue(const kbn_core *core, const kbn_router_link *link) {
+    const kbn_router_link *routed = link->to->route.first_link;
+    if (routed && routed->to == link->to)
+        return routed == link;
+    KBN_EACH (other, *kbn_router_links_all(core->links))
+        if ((*other)->to == link->to)
+            return *other == link;
+    return false;
 }
 
 static kbn_hop_status describe_link(const kbn_core *core, const kbn_router_link *link) {
@@ -39,10 +51,55 @@ static kbn_hop_status describe_link(const kbn_core *core, const kbn_router_link 
     }
     hop.counters[KBN_HOP_OFFERED_KBPS] =
         (int64_t)(8 * kbn_router_links_offered_bytes_per_ms(core->links, link));
-    KBN_EACH (site, core->sites.all)
-        if (link_towards(core, *site) == link)
-            hop.counters[KBN_HOP_QUEUED] += kbn_send_windows_progress(core->send_windows, *site).queued;
+    int64_t queued = kbn_send_windows_progress(core->send_windows, link->to).queued;
+    if (queued && shows_queue(core, link))
+        hop.counters[KBN_HOP_QUEUED] = queued;
     return hop;
+}
+
+static kbn_queue_state queue_state(const kbn_core *core, const kbn_site *site) {
+    if (site == core->sites.self)
+        return kbn_deliveries_is_connected(core->deliveries) ? KBN_QUEUE_SENDING : KBN_QUEUE_BROKER_DOWN;
+    if (!kbn_site_is_reachable(site))
+        return KBN_QUEUE_NO_ROUTE;
+    if (site->advert.broker_down)
+        return KBN_QUEUE_BROKER_DOWN;
+    kbn_send_progress progress = kbn_send_windows_progress(core->send_windows, site);
+    if (progress.held)
+        return KBN_QUEUE_METERED;
+    int64_t silence_ms = core->context->now.steady_ms - progress.heard_ms;
+    return silence_ms < UNREACHABLE_AFTER_MS + 2 * site->route.rtt_ms ? KBN_QUEUE_SENDING
+                                                                      : KBN_QUEUE_NO_ANSWER;
+}
+
+static int oldest_first(const void *left, const void *right) {
+    const kbn_queue_status *a = left, *b = right;
+    if (a->oldest_s != b->oldest_s)
+        return a->oldest_s > b->oldest_s ? -1 : 1;
+    return strcmp(a->to, b->to);
+}
+
+static void describe_queues(const kbn_core *core, kbn_whereabouts *all) {
+    KBN_EACH (site, core->sites.all) {
+        kbn_queue_status queue = {.to = (*site)->name};
+        int64_t age_ms = 0;
+        for (kbn_log_slot slot = {.site = *site}; slot.traffic < KBN_CLASS_COUNT; slot.traffic++) {
+            kbn_send_queue window = kbn_send_windows_queue(core->send_windows, slot);
+            if (!window.messages)
+                continue;
+            int64_t own_age_ms = kbn_send_windows_age_ms(core->send_windows, slot);
+            queue.messages += window.messages;
+            queue.bytes += window.bytes;
+            age_ms = KBN_MAX(age_ms, own_age_ms);
+        }
+        if (age_ms < UNDER_WAY_MS)
+            continue;
+        queue.oldest_s = age_ms / 1000;
+        queue.state = queue_state(core, *site);
+        KBN_APPEND(all->queues, queue);
+    }
+    if (all->queues.count)
+        qsort(all->queues.items, all->queues.count, sizeof *all->queues.items, oldest_first);
 }
 
 /* A site also counts if it answers polls, but no data has got through to it. */
@@ -164,6 +221,8 @@ kbn_router_status kbn_core_status(const kbn_core *core) {
         KBN_APPEND(status.links, describe_link(core, *link));
     count_single_paths(core, &status);
     kbn_flow_counts_describe(&core->flow_counts, &status);
+    describe_queues(core, &status.whereabouts);
+    kbn_mesh_tracer_list(core->tracer, &status.whereabouts);
     return status;
 }
 

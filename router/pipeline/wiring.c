@@ -1,5 +1,7 @@
 #include "wiring.h"
 
+#include <string.h>
+
 #include <inttypes.h>
 
 #include "kbn/base/log.h"
@@ -77,6 +79,19 @@ static void on_inbox(void *context, const char *topic, kbn_cursor frame) {
     kbn_core_on_frame(enter(context)->core, kbn_inbox_sender(topic).text, frame);
 }
 
+/* A request is a word of letters, digits and dashes, a blank, and a site. Anything else is ignored. */
+static void on_trace_requested(void *context, kbn_cursor request) {
+    size_t size = kbn_cursor_left(request);
+    if (!size || size > KBN_MAX_TRACE_WORD + 1 + KBN_MAX_NAME)
+        return;
+    KBN_AUTO_FREE char *word = kbn_strndup((const char *)request.at, size);
+    size_t length = strspn(word, "abcdefghijklmnopqrstuvwxyz0123456789-");
+    if (!length || length > KBN_MAX_TRACE_WORD || word[length] != ' ')
+        return;
+    word[length] = '\0';
+    kbn_core_trace(enter(context)->core, word, word + length + 1);
+}
+
 static void on_bridges(void *context, const kbn_strings *names) {
     kbn_core_on_bridges(enter(context)->core, names);
 }
@@ -139,10 +154,23 @@ static void on_rerouted(void *context, const kbn_site_reroute *changes, size_t c
     host->rerouted(host->context, changes, count, by_map);
 }
 
-static void on_dead_letter(void *context, const kbn_message *message, const char *origin,
-                           const char *reason) {
+static void on_dead_letter(void *context, const kbn_refusal *refusal) {
     const kbn_pipeline_host *host = &((kbn_router_parts *)context)->host;
-    host->dead_letter(host->context, message, origin, reason);
+    host->dead_letter(host->context, refusal);
+}
+
+static void on_traced(void *context, const char *word, const kbn_trace *trace, const char *refusal) {
+    kbn_router_parts *parts = context;
+    KBN_AUTO_DOCUMENT *answer = kbn_document_new("trace");
+    kbn_set_text(answer, "word", word);
+    kbn_set_text(answer, "refusal", refusal);
+    if (trace)
+        kbn_trace_describe(trace, answer);
+    KBN_AUTO_BUFFER xml = {0};
+    kbn_document_write_xml(answer, &xml);
+    parts->broker.ops->answer_trace(parts->broker.self, kbn_cursor_of(&xml));
+    if (trace)
+        parts->host.status_changed(parts->host.context);
 }
 
 void kbn_router_parts_init(kbn_router_parts *parts, const kbn_pipeline_options *options) {
@@ -163,6 +191,7 @@ void kbn_router_parts_init(kbn_router_parts *parts, const kbn_pipeline_options *
                                 .scan_done = on_scan_done,
                                 .marker_set = on_marker_set,
                                 .inbox = on_inbox,
+                                .trace_requested = on_trace_requested,
                                 .bridges = on_bridges,
                                 .requests_replaying = on_requests_replaying,
                                 .request = on_request,
@@ -175,6 +204,7 @@ void kbn_router_parts_init(kbn_router_parts *parts, const kbn_pipeline_options *
                             .link_filled = on_link_filled,
                             .rerouted = on_rerouted,
                             .dead_letter = on_dead_letter,
+                            .traced = on_traced,
                             .context = parts};
     parts->core = kbn_core_new(&(kbn_core_options){.context = &parts->context,
                                                    .site = options->site,

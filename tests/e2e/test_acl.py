@@ -85,6 +85,10 @@ def test_messages_flow_under_the_printed_acls_and_a_neighbour_gets_no_further(sp
     for client, payload in (hub, b"from a"), (hub, b"from b"), (a, b"to a"), (b, b"to b"):
         wait_for(lambda: payload in [each.payload for each in list(client.messages)], payload)
 
+    assert "It arrived at hub." in mesh.kbnctl("trace", "b.east", "hub").stdout
+    as_neighbour = mesh.kbnctl("trace", "hub", "a", "--local", "a.local.conf", expect=1)
+    assert "refuses kbn/router/#" in as_neighbour.stderr
+
     # A router that may not read what it has delivered must not deliver it again at its next start.
     routers[1].stop()
     routers[1] = mesh.daemon("kbn-router", "a")

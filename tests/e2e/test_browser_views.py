@@ -19,7 +19,7 @@ AXE = ROOT / "build-tools/node_modules/axe-core/axe.min.js"
 PAGES = ["", "map?from=dublin&to=paris", "matrix", "links", "link?from=dublin&to=paris", "brokers",
          "broker?name=dublin", "alerts", "overrides", "act?do=drain&from=london", "routes", "subscriptions",
          "kbn-table", "channels", "rules", "rule?name=mine&draft=on&when=//link", "timeline", "flows",
-         "deliveries", "availability", "availability?by=from&month=this",
+         "deliveries", "messages", "availability", "availability?by=from&month=this",
          "console?xpath=//link", "arrange", "portlets", "accounts", "account?kind=token", "profile",
          "incidents", "incident", "sign-in"]
 
@@ -51,6 +51,13 @@ def troubled(network):
     network.report("rome", {"to": "paris", "state": "down"}, interval_ms=600000)
     for end in "12":
         report_links(network, LONG + end, london=30)
+    assert network.request("POST", "/api/v1/routers", f"""<router broker="london" interval_ms="600000">
+        <queue to="{LONG}1" messages="500" bytes="56000" oldest_s="4100" state="no-route"/>
+        <queue messages="3" bytes="300" oldest_s="2"/>
+        <dead-letter-group origin="{LONG}2" count="4" first="2026-03-01T12:00:00Z" last="2026-03-01T13:00:00Z"
+                           topic="plant/line-4/press/7/temperature" cause="Not authorized"/>
+        <trace time="2026-03-01T12:00:00Z"><hop site="london" outcome="passed" wait_ms="1" delay_ms="4.5"/>
+        <hop site="paris" outcome="link-down"/><hop site="rome"/></trace></router>""").status == 204
     submit(network, "/api/v1/rules", name="mine", when="//link[@state = 'down']", severity="critical")
     submit(network, "/api/v1/overrides", kind="drain", from_="paris", comment="a new switch, see the ticket")
     submit(network, "/api/v1/overrides", kind="pin", from_="london", to="paris", next="paris")

@@ -100,7 +100,8 @@ def test_manual_pages_have_no_fault_and_tell_of_options_and_settings(root):
         assert words in pages[name].stdout
 
 
-@pytest.mark.parametrize("line, want", [("kbnctl d", ["drain", "doctor"]),
+@pytest.mark.parametrize("line, want", [("kbnctl d", ["dead-letters", "drain", "doctor"]),
+                                        ("kbnctl dead-letters r", ["resend"]),
                                         ("kbnctl --url U drain --li", ["--lift", "--list"]),
                                         ("kbnctl links --format j", ["json"]), ("kbnctl --token-file d", []),
                                         ("kbnctl user p", ["password"]), ("kbnctl token create d", []),

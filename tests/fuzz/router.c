@@ -1,6 +1,7 @@
 /* The input goes to the middle one of three routers whose links are up, and all three then run on. */
 #include <string.h>
 
+#include "kbn/router/daemon/dead_letter_file.h"
 #include "targets.h"
 #include "world.h"
 
@@ -45,4 +46,25 @@ void fuzz_subscription(char *text, size_t size) {
     world_run(w, SETTLE_MS);
     publish_everywhere(w);
     world_free(w);
+}
+
+void fuzz_dead_letter(char *text, size_t size) {
+    KBN_AUTO(kbn_letter_free) kbn_letter letter = kbn_letter_parse(text, size);
+    if (kbn_letter_prepare(&letter, letter.wall_ms))
+        return;
+    world *w = linked_world();
+    kbn_core_resend(kbn_pipeline_core(w->sites[MIDDLE].router), &letter.message);
+    publish_everywhere(w);
+    world_free(w);
+}
+
+void fuzz_router_status(char *xml, size_t size) {
+    KBN_AUTO(kbn_router_status_free) kbn_router_status status = {0};
+    if (!kbn_router_status_parse(xml, size, &status, NULL))
+        return;
+    KBN_EACH (trace, status.whereabouts.traces)
+        free(kbn_trace_explain(trace));
+    kbn_whereabouts_limit_queues(&status.whereabouts, 1);
+    KBN_AUTO_BUFFER written = {0};
+    kbn_router_status_write(&status, &written);
 }

@@ -44,6 +44,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
                    {"broker-session", fuzz_broker_session},
                    {"link-frame", fuzz_link_frame},
                    {"subscription", fuzz_subscription},
+                   {"dead-letter", fuzz_dead_letter},
+                   {"router-status", fuzz_router_status},
                    {"mqtt-codec", fuzz_mqtt_codec},
                    {"mqtt-client", fuzz_mqtt_client}};
     const char *wanted = getenv("KBN_FUZZ_TARGET");

@@ -225,9 +225,8 @@ static void count_reroute(void *context, const kbn_site_reroute *changes, size_t
                      changes[i].trouble ? changes[i].trouble : "by cost");
 }
 
-static void count_dead_letter(void *context, const kbn_message *message, const char *origin,
-                              const char *reason) {
-    (void)message, (void)origin, (void)reason;
+static void count_dead_letter(void *context, const kbn_refusal *refusal) {
+    (void)refusal;
     ((site *)context)->dead_letters++;
 }
 

@@ -6,11 +6,13 @@
  *     <trouble name="unreachable" cause="oslo does not answer: its certificate has expired; renew it"/>
  *   </router>
  *
+ * It also has the children that whereabouts.h shows.
  * A counter starts at 0 with the process. Unknown attributes are ignored, and a missing number is 0. */
 #pragma once
 
 #include "kbn/model/document.h"
 #include "kbn/model/mesh.h"
+#include "kbn/model/whereabouts.h"
 
 enum { KBN_ROUTER_STATUS_VERSION = 1, KBN_MAX_ROUTER_STATUS_BYTES = 1 << 20, KBN_MAX_ROUTER_LINKS = 2000 };
 enum { KBN_MAX_ROUTER_FLOWS = 2000 }; /* A router reports no more than these. */
@@ -113,10 +115,11 @@ typedef struct {
     const char *causes[KBN_ROUTER_COUNTER_COUNT];
     KBN_ARRAY(kbn_hop_status) links;
     KBN_ARRAY(kbn_flow_status) flows;
+    kbn_whereabouts whereabouts;
     kbn_arena arena; /* It holds the strings of a status that was parsed. */
 } kbn_router_status;
 
-/* Adds the attributes and the <link>, <flow> and <trouble> children to `element`. */
+/* Adds the attributes and the children to `element`. */
 void kbn_router_status_describe(const kbn_router_status *status, xmlNode *element);
 void kbn_router_status_write(const kbn_router_status *status, kbn_buffer *out);
 /* Reads a <router> element. The caller frees `status`, even after a failure. */

@@ -139,6 +139,8 @@ typedef struct {
 
     /* Publishes without acknowledgement, and never waits for the disk. False if it cannot now. */
     bool (*post)(void *self, const char *topic, kbn_cursor payload);
+    /* Posts the answer to the event `trace_requested`. */
+    void (*answer_trace)(void *self, kbn_cursor answer);
     /* Keeps `text` retained on `topic` for the rest of this run, also after the broker has been away. ""
      * removes it. It copies both. */
     void (*retain)(void *self, const char *topic, const char *text);
@@ -185,6 +187,8 @@ typedef struct {
 
     /* A neighbour's router has left `frame` on this broker, at a `topic` under kbn/in/. */
     void (*inbox)(void *context, const char *topic, kbn_cursor frame);
+    /* Somebody who may write to the router's own topics asks for a trace. */
+    void (*trace_requested)(void *context, kbn_cursor request);
     /* These are the broker's own bridges that are connected. A bridge has the same name at both of its ends.
      */
     void (*bridges)(void *context, const kbn_strings *names);

@@ -22,7 +22,7 @@ typedef struct {
     void (*status_changed)(void *context);
     /* These two are the core's hooks of the same name. */
     void (*rerouted)(void *context, const kbn_site_reroute *changes, size_t count, bool by_map);
-    void (*dead_letter)(void *context, const kbn_message *message, const char *origin, const char *reason);
+    void (*dead_letter)(void *context, const kbn_refusal *refusal);
     void *context;
 } kbn_pipeline_host;
 

@@ -35,7 +35,8 @@ static int64_t flush(void *context, kbn_broker_intake intake, int64_t now_ms) {
     const kbn_mqtt_probes *probes = &self->session.probes;
     self->env.now_ms = now_ms;
     self->env.wake_ms = KBN_NEVER;
-    self->inbox.may_claim = probes->answered && !probes->unwritable && self->session.broker.retain_available;
+    self->inbox.has_own_topics = probes->answered && !probes->unwritable;
+    self->inbox.may_claim = self->inbox.has_own_topics && self->session.broker.retain_available;
     kbn_mqtt_inbox_flush(&self->inbox);
     kbn_mqtt_requests_flush(&self->requests);
     kbn_mqtt_session_flush(&self->session, intake);
@@ -121,6 +122,10 @@ static bool post(void *self, const char *topic, kbn_cursor payload) {
     return kbn_mqtt_inbox_post(&((adapter *)self)->inbox, topic, payload);
 }
 
+static void answer_trace(void *self, kbn_cursor answer) {
+    post(self, ((adapter *)self)->env.traced_topic, answer);
+}
+
 static void retain(void *self, const char *topic, const char *text) {
     kbn_mqtt_inbox_retain(&((adapter *)self)->inbox, topic, text);
 }
@@ -146,6 +151,7 @@ kbn_broker_adapter kbn_mqtt_adapter_new(uv_loop_t *loop, uint64_t run, kbn_broke
         .scan = scan,
         .set_marker = set_marker,
         .post = post,
+        .answer_trace = answer_trace,
         .retain = retain,
         .publish_status = publish_status,
     };

@@ -3,9 +3,10 @@
 #include <string.h>
 
 #include "kbn/base/text.h"
+#include "kbn/router/broker/mqtt.h"
 
 /* RabbitMQ reads a dot in a topic as a slash, so the name keeps none. */
-static char *own_topic(const char *site, const char *leaf) {
+char *kbn_mqtt_own_topic(const char *site, const char *leaf) {
     KBN_AUTO_BUFFER encoded = {0}, topic = {0};
     kbn_buffer_add_url(&encoded, site);
     kbn_buffer_add_text(&topic, KBN_OWN_TOPICS);
@@ -23,10 +24,12 @@ void kbn_mqtt_env_configure(kbn_mqtt_env *env, const kbn_mesh *mesh, const kbn_m
     env->site = site;
     if (env->marker_topic)
         return;
-    env->marker_topic = own_topic(site->name, "marker");
-    env->probe_topic = own_topic(site->name, "probe");
-    env->echo_topic = own_topic(site->name, "echo");
-    env->owner_topic = own_topic(site->name, "owner");
+    env->marker_topic = kbn_mqtt_own_topic(site->name, "marker");
+    env->probe_topic = kbn_mqtt_own_topic(site->name, "probe");
+    env->echo_topic = kbn_mqtt_own_topic(site->name, "echo");
+    env->owner_topic = kbn_mqtt_own_topic(site->name, "owner");
+    env->trace_topic = kbn_mqtt_own_topic(site->name, KBN_TRACE_REQUESTS);
+    env->traced_topic = kbn_mqtt_own_topic(site->name, KBN_TRACE_ANSWERS);
 }
 
 void kbn_mqtt_env_free(kbn_mqtt_env *env) {
@@ -35,6 +38,8 @@ void kbn_mqtt_env_free(kbn_mqtt_env *env) {
     free(env->probe_topic);
     free(env->echo_topic);
     free(env->owner_topic);
+    free(env->trace_topic);
+    free(env->traced_topic);
 }
 
 bool kbn_mqtt_env_connect(const kbn_mqtt_env *env, kbn_logged_mqtt *client, const char *role,

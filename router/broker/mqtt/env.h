@@ -14,7 +14,7 @@ typedef struct {
     const kbn_mesh *mesh;
     const kbn_mesh_broker *site;
     char *run; /* A random word that tells this process from any other. */
-    char *marker_topic, *probe_topic, *echo_topic, *owner_topic;
+    char *marker_topic, *probe_topic, *echo_topic, *owner_topic, *trace_topic, *traced_topic;
     /* These are set at each flush. Hooks only note what has happened, and the flush that follows times it. */
     int64_t now_ms, wake_ms;
 } kbn_mqtt_env;

@@ -91,6 +91,7 @@ static void on_up(void *context, kbn_mqtt_connack connack) {
     report_bridges(inbox);
     subscribe_to_frames(inbox);
     kbn_mqtt_subscribe(inbox->client.mqtt, (kbn_mqtt_subscription){.filter = KBN_BRIDGE_STATES});
+    inbox->takes_traces = false;
     KBN_TABLE_EACH (retained_text, retained, inbox->retained)
         retained->is_sent = false;
     inbox->has_unsent = true;
@@ -121,6 +122,8 @@ static void on_message(void *context, const kbn_message *message, const kbn_mqtt
                       kbn_cursor_over(message->payload, message->payload_size));
     else if (kbn_topic_matches(KBN_BRIDGE_STATES, message->topic))
         take_bridge_state(inbox, message);
+    else if (strcmp(message->topic, inbox->env->trace_topic) == 0)
+        events->trace_requested(events->context, kbn_cursor_over(message->payload, message->payload_size));
     else if (strcmp(message->topic, inbox->env->owner_topic) == 0)
         inbox->saw_other_owner |= !kbn_mqtt_payload_is(message, inbox->env->run);
 }
@@ -162,6 +165,10 @@ void kbn_mqtt_inbox_flush(kbn_mqtt_inbox *inbox) {
         review_subscription(inbox);
     if (kbn_mqtt_is_up(inbox->client.mqtt) && inbox->has_unsent)
         send_retained(inbox);
+    if (kbn_mqtt_is_up(inbox->client.mqtt) && inbox->has_own_topics && !inbox->takes_traces)
+        inbox->takes_traces =
+            kbn_mqtt_subscribe(inbox->client.mqtt,
+                               (kbn_mqtt_subscription){.filter = inbox->env->trace_topic, .no_replay = true});
     kbn_mqtt_flush(inbox->client.mqtt);
 }
 

@@ -23,6 +23,8 @@ typedef struct {
     int64_t other_owner_ms;
     kbn_table retained; /* It has the messages of retain(), by topic. */
     bool has_unsent;
+    bool has_own_topics; /* Its owner sets this once the broker is known to allow kbn/router/#. */
+    bool takes_traces;   /* It has subscribed to the requests on this connection. */
 } kbn_mqtt_inbox;
 
 void kbn_mqtt_inbox_configure(kbn_mqtt_inbox *inbox);

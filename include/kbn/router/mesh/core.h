@@ -27,6 +27,15 @@ typedef struct {
     const char *trouble;         /* It is NULL, or says that a link of the old route is late or saturated. */
 } kbn_site_reroute;
 
+/* A message that can never be forwarded or delivered as things are. */
+typedef struct {
+    const kbn_message *message;
+    const char *origin, *reason;
+    /* This site's broker has refused it. If not, the router has, and the message may lack its payload or this
+     * site's name for its topic. */
+    bool by_broker;
+} kbn_refusal;
+
 /* What the core asks of, and tells, its owner. No hook may call the core. */
 typedef struct {
     /* Makes the transport for a link that is new in the mesh file. The core tells it which link that is by
@@ -38,8 +47,10 @@ typedef struct {
     void (*link_filled)(void *context, const kbn_link_key *link, int64_t capacity_kbps);
     /* Routes have changed. With `by_map` a new map is the cause, so an aggregator has announced it. */
     void (*rerouted)(void *context, const kbn_site_reroute *changes, size_t count, bool by_map);
-    /* A message from the site `origin` can never be forwarded or delivered, and the core drops it. */
-    void (*dead_letter)(void *context, const kbn_message *message, const char *origin, const char *reason);
+    /* The core drops a message. */
+    void (*dead_letter)(void *context, const kbn_refusal *refusal);
+    /* A trace is over. `word` is that of its request. Without a `trace`, `refusal` says why none began. */
+    void (*traced)(void *context, const char *word, const kbn_trace *trace, const char *refusal);
     void *context;
 } kbn_core_hooks;
 
@@ -128,6 +139,25 @@ void kbn_core_set_map(kbn_core *core, kbn_map *map);
 void kbn_core_set_has_aggregator(kbn_core *core, bool has_aggregator);
 /* Whether an alert's remedy asks for this site's standby links to be open. */
 void kbn_core_request_standby(kbn_core *core, bool requested);
+
+/* ---- What operators ask for ---- */
+
+enum { KBN_MAX_TRACE_WORD = 36 };
+/* Sends a tracer to the site `to`. The hook `traced` follows once, perhaps during this call. A `word` that a
+ * recent trace has is ignored. */
+void kbn_core_trace(kbn_core *core, const char *word, const char *to);
+
+typedef struct {
+    enum { KBN_RESEND_IDLE, KBN_RESEND_PENDING, KBN_RESEND_TAKEN, KBN_RESEND_REFUSED } state;
+    kbn_error refusal;
+} kbn_resend;
+
+/* Copies a message that the broker has refused, and gives it to the broker again as a delivery, so it does
+ * not go on to other sites. It loses its retain flag if its topic has another value by then. No other resend
+ * may be pending. */
+void kbn_core_resend(kbn_core *core, const kbn_message *message);
+/* Tells how the latest resend stands. */
+KBN_NONNULL const kbn_resend *kbn_core_latest_resend(const kbn_core *core);
 
 /* ---- Its state ---- */
 

@@ -24,6 +24,8 @@ typedef enum {
     KBN_PACKET_TABLE_ACK, /* tells a site which version of its table is applied */
     KBN_PACKET_DIGEST,    /* `end` is a digest of retained values. */
     KBN_PACKET_DIGEST_ANSWER,
+    KBN_PACKET_TRACER,        /* `epoch` names the trace, and `end` is its traffic class. */
+    KBN_PACKET_TRACER_ANSWER, /* `epoch` names the trace, and the body says what became of the tracer. */
     KBN_PACKET_KIND_COUNT
 } kbn_packet_kind;
 
@@ -67,7 +69,7 @@ typedef struct {
     uint64_t promise_ms;
     const kbn_tree_node *nodes; /* The first is the router that holds the packet. */
     size_t node_count;
-    kbn_cursor body; /* the batch or the table */
+    kbn_cursor body; /* the batch, the table or the answer */
 } kbn_packet;
 
 /* Writes all but the body, which follows to the packet's end. */
