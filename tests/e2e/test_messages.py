@@ -41,7 +41,9 @@ def test_500_messages_wait_for_a_site_two_hops_away_and_a_tracer_finds_the_break
         ("a", "passed", True, True), ("b", "passed", True, True), ("c", "arrived", False, False)]
     assert 'did you mean "c"' in trace("a", "cc", expect=2).stderr
 
+    wait_for(lambda: (told := mesh.status("a")).get("accepted") and not told["log_bytes"], "c's ack")
     mesh.routers["c"].stop()
+    wait_for(lambda: mesh.link("b", "c").get("state") == "down", "the link's end")
     for number in range(500):
         at_a.paho.publish("plant/x", f"{number:0100}", 1)
 
@@ -62,7 +64,8 @@ def test_500_messages_wait_for_a_site_two_hops_away_and_a_tracer_finds_the_break
     mesh.routers["a"].kill()
     mesh.start_router("a")
     wait_for(lambda: mesh.status("a")["started_ms"] != started_ms, "the new run")
-    assert waiting(queue["oldest_s"])["bytes"] == queue["bytes"]
+    assert wait_for(lambda: waiting(1), "the backlog again")["oldest_s"] >= queue["oldest_s"]
+    assert waiting(1)["bytes"] == queue["bytes"]
     mesh.start_router("c")
     at_c.expect(f"{499:0100}")
     wait_for(lambda: not backlog(aggregator), "an empty backlog")
