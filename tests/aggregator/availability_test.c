@@ -426,7 +426,8 @@ TEST(times_and_outages_are_exact_whatever_the_order_of_reports_sealings_and_rest
 
 /* The tables that format 1 has are the same in format 2. */
 static kbn_store *reopen_as_format_1(kbn_store *store, const char *folder) {
-    kbn_db_script(&store->db, "DROP TABLE rollups; DROP TABLE catalog; PRAGMA user_version = 1");
+    kbn_db_script(&store->db,
+                  "DROP TABLE rollups; DROP TABLE catalog; DROP TABLE incidents; PRAGMA user_version = 1");
     require(kbn_db_finish(&store->db, NULL));
     kbn_store_close(store);
     return open_store(folder);

@@ -182,7 +182,8 @@ TEST(faults_on_hubs_and_spokes_get_their_incidents) {
 
 TEST(faults_on_public_backbones_get_their_incidents) {
     const char *data = getenv("KBN_DATA");
-    KBN_AUTO_FREE char *pattern = kbn_format("%s/topologies/*.csv", data ? data : "../shared/data");
+    char pattern[PATH_MAX];
+    snprintf(pattern, sizeof pattern, "%s/topologies/*.csv", data ? data : "../shared/data");
     glob_t files;
     if (glob(pattern, 0, NULL, &files) != 0) {
         printf("there is no %s; KBN_DATA names the folder of the data sets\n", pattern);
