@@ -17,7 +17,7 @@ kbn_incident_level kbn_level_from_json(const json_t *object) {
     const char *cause = kbn_json_text(object, "cause"), *severity = kbn_json_text(object, "severity");
     size_t kind = kbn_word_find(kbn_cause_kind_names, KBN_CAUSE_KIND_COUNT, cause ? cause : "");
     return (kbn_incident_level){
-        .kind = KBN_MIN(kind, KBN_CAUSE_OTHER),
+        .kind = kind < KBN_CAUSE_KIND_COUNT ? (kbn_cause_kind)kind : KBN_CAUSE_OTHER,
         .severity = kbn_word_find(kbn_severity_names, KBN_SEVERITY_COUNT, severity ? severity : "") %
                     KBN_SEVERITY_COUNT,
         .is_outage = json_is_true(json_object_get(object, "outage"))};
@@ -27,14 +27,14 @@ static int64_t time_of(const json_t *setting) {
     return json_integer_value(json_object_get(setting, "at_ms"));
 }
 
-/* Returns the newest setting that was made for one of the incident's alerts since it began, or NULL. */
+/* Returns the newest setting that was made for one of the incident's alerts since that began, or NULL. */
 static json_t *newest_setting(const kbn_engine *engine, const kbn_incident *incident) {
     json_t *newest = NULL;
     KBN_EACH (alert, incident->alerts) {
         const char *text = kbn_settings_get(&engine->settings, KBN_ACKNOWLEDGEMENT_SETTING,
                                             kbn_uuid_format(alert->facts.id).text);
         json_auto_t *setting = text ? json_loads(text, 0, NULL) : NULL;
-        if (setting && time_of(setting) >= incident->since_wall_ms && time_of(setting) > time_of(newest)) {
+        if (setting && time_of(setting) >= alert->facts.since_wall_ms && time_of(setting) > time_of(newest)) {
             json_decref(newest);
             newest = json_incref(setting);
         }
@@ -106,11 +106,12 @@ bool kbn_engine_acknowledge(kbn_engine *engine, const kbn_grant *grant, const ch
     if (!check_comment(acknowledgement.comment, err))
         return false;
     json_auto_t *before = newest_setting(engine, incident);
-    int64_t at_ms = KBN_MAX(KBN_MAX(now.wall_ms, incident->since_wall_ms), time_of(before) + 1);
+    const kbn_alert_facts *lead = &kbn_incident_lead(incident)->facts;
+    int64_t at_ms = KBN_MAX(KBN_MAX(now.wall_ms, lead->since_wall_ms), time_of(before) + 1);
     json_t *setting = json_pack("{s:s, s:s*, s:s*, s:I}", "actor", actor, "who", acknowledgement.who,
                                 "comment", acknowledgement.comment, "at_ms", (json_int_t)at_ms);
     kbn_level_to_json(incident->level, setting);
-    kbn_uuid_text key = kbn_uuid_format(kbn_incident_lead(incident)->facts.id);
+    kbn_uuid_text key = kbn_uuid_format(lead->id);
     if (!kbn_engine_set_json(engine, KBN_ACKNOWLEDGEMENT_SETTING, key.text, setting, now, err))
         return false;
     apply(engine, incident, now);

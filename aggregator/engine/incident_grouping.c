@@ -70,6 +70,17 @@ static void take(grouping *g, group *each, kbn_incident *incident) {
     }
 }
 
+/* Returns whether the worst is over, and only lesser alerts have outlasted it. */
+static bool has_eased(const kbn_incident *incident) {
+    kbn_incident_level worst = {0}, present = {0};
+    KBN_EACH (alert, incident->alerts) {
+        kbn_level_add(&worst, alert);
+        if (!alert->until_wall_ms)
+            kbn_level_add(&present, alert);
+    }
+    return !kbn_level_covers(present, worst);
+}
+
 /* A site, a broker or a link has one incident at a time. A wider cause that strikes again is news. */
 static void match_by_cause(grouping *g) {
     KBN_EACH (entry, *g->open) {
@@ -78,8 +89,9 @@ static void match_by_cause(grouping *g) {
         group *same = kbn_table_get(&g->groups, &key, sizeof key);
         bool is_narrow = incident->cause.kind <= KBN_CAUSE_LINK;
         bool is_gathering = g->now.steady_ms < incident->settles_ms;
-        if (same && !same->incident &&
-            (is_narrow || is_gathering || kbn_incident_needs_recheck(incident, g->now)))
+        bool goes_on =
+            kbn_incident_needs_recheck(incident, g->now) ? !has_eased(incident) : is_narrow || is_gathering;
+        if (same && !same->incident && goes_on)
             take(g, same, incident);
     }
 }
@@ -127,12 +139,20 @@ static kbn_incident *open_for(grouping *g, const kbn_cause *cause) {
     return open_incident(g, overflow, 0);
 }
 
-/* An incident that is past its youth keeps the alert as part of its history. */
+/* An incident that is past its youth keeps the alert in its history, which ends with its other alerts. */
+static int64_t end_on_leaving(const grouping *g, const kbn_incident *incident,
+                              const kbn_incident_alert *listed) {
+    if (kbn_incident_is_young(incident, g->now))
+        return MOVED_OUT;
+    int64_t latest_wall_ms = kbn_incident_latest_end(incident);
+    return latest_wall_ms ? KBN_MAX(latest_wall_ms, listed->facts.since_wall_ms) : g->now.wall_ms;
+}
+
 static void leave(const grouping *g, const kbn_alert_finding *finding, const kbn_incident *next) {
     kbn_incident *incident = finding->alert->incident;
     kbn_incident_alert *listed = kbn_incident_find_alert(incident, finding->facts.id);
     if (listed)
-        listed->until_wall_ms = kbn_incident_is_young(incident, g->now) ? MOVED_OUT : g->now.wall_ms;
+        listed->until_wall_ms = end_on_leaving(g, incident, listed);
     incident->needs_saving = true;
     if (finding->symptom == KBN_SYMPTOM_ECHO)
         return;
@@ -167,7 +187,8 @@ static void enter(grouping *g, const kbn_alert_finding *finding, kbn_incident *i
         incident->firing += finding->symptom != KBN_SYMPTOM_ECHO;
     }
     list(g, incident, finding);
-    incident->since_wall_ms = KBN_MIN(incident->since_wall_ms, finding->facts.since_wall_ms);
+    if (finding->symptom != KBN_SYMPTOM_ECHO)
+        incident->since_wall_ms = KBN_MIN(incident->since_wall_ms, finding->facts.since_wall_ms);
     incident->needs_saving = true;
     /* A site that reports seldom falls silent minutes after its link, and only then is the cause clear. */
     if (finding->symptom == KBN_SYMPTOM_SILENCE && incident->cause.kind == KBN_CAUSE_LINK)
@@ -181,25 +202,37 @@ static bool has_more_than_echoes(const group *each) {
     return false;
 }
 
+/* The incident is young, so all its alerts are among the findings. */
+static void fill_list(grouping *g, const kbn_alert_findings *findings, kbn_incident *incident) {
+    incident->unlisted = 0;
+    KBN_EACH (finding, *findings)
+        if (finding->alert && finding->alert->incident == incident)
+            list(g, incident, finding);
+}
+
 /* A merged incident keeps its alerts, for the receivers that know it. */
-static void tidy(const grouping *g, kbn_incident *incident) {
+static void tidy(grouping *g, const kbn_alert_findings *findings, kbn_incident *incident) {
     size_t moved = 0, kept = 0;
     KBN_EACH (alert, incident->alerts)
         moved += alert->until_wall_ms == MOVED_OUT;
     if (!moved)
         return;
     incident->is_merged = incident->is_closed = incident->firing == 0;
-    incident->since_wall_ms = KBN_NEVER;
     KBN_EACH (alert, incident->alerts) {
         if (alert->until_wall_ms == MOVED_OUT && !incident->is_merged)
             continue;
         if (incident->is_merged)
             incident->until_wall_ms = alert->until_wall_ms = g->now.wall_ms;
-        incident->since_wall_ms = KBN_MIN(incident->since_wall_ms, alert->facts.since_wall_ms);
         incident->alerts.items[kept++] = *alert;
     }
+    g->listed -= incident->alerts.count - kept;
     incident->alerts.count = kept;
-    incident->since_wall_ms = KBN_MIN(incident->since_wall_ms, incident->opened_wall_ms);
+    if (incident->unlisted && !incident->is_merged)
+        fill_list(g, findings, incident);
+    incident->since_wall_ms = incident->opened_wall_ms;
+    KBN_EACH (alert, incident->alerts)
+        if (alert->symptom != KBN_SYMPTOM_ECHO)
+            incident->since_wall_ms = KBN_MIN(incident->since_wall_ms, alert->facts.since_wall_ms);
 }
 
 void kbn_incidents_group(kbn_engine *engine, const kbn_alert_findings *findings, kbn_open_incidents *open,
@@ -224,7 +257,7 @@ void kbn_incidents_group(kbn_engine *engine, const kbn_alert_findings *findings,
         for (size_t i = 0; each->incident && i < each->findings.count; i++)
             enter(&g, each->findings.items[i], each->incident);
     KBN_EACH (incident, *open)
-        tidy(&g, *incident);
+        tidy(&g, findings, *incident);
     kbn_table_clear(&g.groups, free_group);
     kbn_table_clear(&g.taken, NULL);
 }

@@ -112,12 +112,8 @@ static kbn_severity least_severity(const kbn_engine *engine, const kbn_incident 
 
 static void update_level(const kbn_engine *engine, kbn_incident *incident, kbn_instant now) {
     kbn_incident_level level = {.kind = incident->cause.kind, .severity = least_severity(engine, incident)};
-    KBN_EACH (alert, incident->alerts) {
-        if (alert->symptom == KBN_SYMPTOM_ECHO)
-            continue;
-        level.severity = KBN_MAX(level.severity, alert->facts.severity);
-        level.is_outage |= kbn_symptom_is_outage(alert->symptom);
-    }
+    KBN_EACH (alert, incident->alerts)
+        kbn_level_add(&level, alert);
     if (incident->unlisted)
         KBN_TABLE_EACH (kbn_alert, alert, engine->alerts)
             if (alert->incident == incident)
@@ -143,6 +139,10 @@ static void follow_timers(kbn_incident *incident, kbn_instant now) {
         start_recovery(incident, now);
     } else if (incident->firing && is_due) {
         incident->recheck_ms = KBN_NEVER;
+    } else if (!incident->firing && is_due && !incident->until_wall_ms) {
+        /* Its last alerts have left for other incidents, and receivers must hear of this end first. */
+        incident->until_wall_ms = incident->unlisted ? now.wall_ms : kbn_incident_latest_end(incident);
+        close_incident(incident, now);
     } else if (!incident->firing && (!incident->until_wall_ms || incident->needs_saving)) {
         incident->until_wall_ms = now.wall_ms;
         incident->is_recovering = incident->needs_saving = true;

@@ -31,8 +31,9 @@ typedef struct {
     /* These hold faults by a site's name: one that is the site or its broker, and the newest that reaches it.
      * The third holds by a provider's name the newest fault on one of its links. */
     kbn_table at_site, near_site, near_provider;
-    const fault *newest_outage;
-    kbn_table resolved; /* This holds the settled incidents by the ids of their alerts that have resolved. */
+    const fault *newest_outage, *newest_absence; /* The second is of a router. */
+    kbn_table
+        resolved; /* This holds the settled incidents by the ids of their alerts that have just resolved. */
     kbn_arena arena;
 } diagnosis;
 
@@ -76,7 +77,7 @@ static bool explains_link(const kbn_incident *incident, const kbn_network *netwo
         return false;
     if (kbn_incident_find_alert(incident, finding->facts.id))
         return true;
-    if (kbn_symptom_is_outage(finding->symptom) && !incident->level.is_outage)
+    if ((kbn_symptom_is_outage(finding->symptom) || kind == KBN_CAUSE_BROKER) && !incident->level.is_outage)
         return false;
     bool is_shared = kind == KBN_CAUSE_PROVIDER || kind == KBN_CAUSE_HOP;
     return kind == KBN_CAUSE_LINK || can_follow(incident->since_wall_ms, finding->facts.since_wall_ms) ||
@@ -174,8 +175,12 @@ static void add_settled_faults(diagnosis *d) {
                                               .incident = incident});
         KBN_EACH (alert, incident->alerts) {
             const kbn_link_key *subject = &alert->facts.subject;
-            if (alert->until_wall_ms)
+            if (alert->until_wall_ms &&
+                alert->until_wall_ms >= d->input->now_wall_ms - KBN_INCIDENT_RECOVERY_MS)
                 kbn_table_put(&d->resolved, &alert->facts.id, sizeof alert->facts.id, incident);
+            if (alert->symptom == KBN_SYMPTOM_ROUTER_ABSENT && !alert->until_wall_ms &&
+                outweighs(f, d->newest_absence))
+                d->newest_absence = f;
             if (incident->cause.kind == KBN_CAUSE_OTHER)
                 continue;
             if (kbn_symptom_is_on_link(alert->symptom))
@@ -318,7 +323,11 @@ static const fault *if_outage(const fault *f) {
     return f && f->is_outage ? f : NULL;
 }
 
-/* Returns NULL if the alert is news of its own. Lost messages always are, unless their broker is down. */
+static const fault *newer(const fault *a, const fault *b) {
+    return a && (!b || a->since_wall_ms > b->since_wall_ms) ? a : b;
+}
+
+/* Returns NULL if the alert is news of its own. Lost messages always are. */
 static const fault *fault_behind(const diagnosis *d, const kbn_alert_finding *finding) {
     const char *site = finding->facts.subject.from;
     const fault *own = site ? kbn_table_get_text(&d->at_site, site) : NULL;
@@ -329,12 +338,17 @@ static const fault *fault_behind(const diagnosis *d, const kbn_alert_finding *fi
             return finding->facts.about ? kbn_table_get_text(&d->near_provider, finding->facts.about) : NULL;
         return own ? own : near;
     case KBN_SYMPTOM_BRIDGE_DOWN:
-    case KBN_SYMPTOM_ROUTER_ABSENT:
         return if_outage(own) ? own : if_recent(if_outage(near), finding);
+    case KBN_SYMPTOM_ROUTER_ABSENT:
+        if (if_outage(own))
+            return own;
+        /* Where the monitor has been heard since, the router could have been too. */
+        return finding->broker && has_silenced(if_outage(near), finding->broker) ? near : NULL;
     case KBN_SYMPTOM_CUT_OFF:
         if (if_outage(own))
             return own;
-        return if_recent(if_outage(near), finding) ? near : if_recent(d->newest_outage, finding);
+        return newer(if_recent(d->newest_absence, finding),
+                     if_recent(if_outage(near), finding) ? near : if_recent(d->newest_outage, finding));
     case KBN_SYMPTOM_OTHER:
         return finding->is_of_stock_rule ? NULL : if_recent(own, finding);
     default:
@@ -349,7 +363,11 @@ static void diagnose_rest(const diagnosis *d, kbn_alert_finding *finding) {
         follow_fault(finding, f);
     else if (earlier && !has_left(finding, earlier))
         join(finding, earlier);
-    else if (finding->symptom == KBN_SYMPTOM_DROPPING || finding->symptom == KBN_SYMPTOM_BRIDGE_DOWN)
+    else if (finding->symptom == KBN_SYMPTOM_DROPPING)
+        set_cause(finding, (kbn_cause){.kind = KBN_CAUSE_BROKER,
+                                       .subject.from = finding->facts.subject.from,
+                                       .about = finding->facts.rule});
+    else if (finding->symptom == KBN_SYMPTOM_BRIDGE_DOWN)
         set_cause(finding, cause_at(KBN_CAUSE_BROKER, finding));
     else if (finding->symptom != KBN_SYMPTOM_ECHO)
         set_cause(finding, (kbn_cause){.kind = KBN_CAUSE_OTHER,

@@ -32,8 +32,24 @@ kbn_incident_alert *kbn_incident_find_alert(const kbn_incident *incident, kbn_uu
     return NULL;
 }
 
+bool kbn_incident_is_past(const kbn_incident *incident, const kbn_incident_alert *alert) {
+    return incident->cause.kind == KBN_CAUSE_OTHER && alert->until_wall_ms && incident->firing &&
+           !incident->unlisted;
+}
+
+int64_t kbn_incident_latest_end(const kbn_incident *incident) {
+    int64_t latest_wall_ms = 0;
+    KBN_EACH (alert, incident->alerts)
+        if (alert->symptom != KBN_SYMPTOM_ECHO)
+            latest_wall_ms = KBN_MAX(latest_wall_ms, alert->until_wall_ms);
+    return latest_wall_ms;
+}
+
 /* The order does not depend on when alerts came, so both aggregators of a pair choose alike. */
-static bool says_more(const kbn_incident_alert *a, const kbn_incident_alert *b) {
+static bool says_more(const kbn_incident *incident, const kbn_incident_alert *a,
+                      const kbn_incident_alert *b) {
+    if (kbn_incident_is_past(incident, a) != kbn_incident_is_past(incident, b))
+        return kbn_incident_is_past(incident, b);
     if (a->symptom != b->symptom)
         return a->symptom < b->symptom;
     if (a->facts.severity != b->facts.severity)
@@ -44,9 +60,18 @@ static bool says_more(const kbn_incident_alert *a, const kbn_incident_alert *b) 
 const kbn_incident_alert *kbn_incident_lead(const kbn_incident *incident) {
     const kbn_incident_alert *lead = NULL;
     KBN_EACH (alert, incident->alerts)
-        if (!lead || says_more(alert, lead))
+        if (!lead || says_more(incident, alert, lead))
             lead = alert;
     return lead;
+}
+
+/* Whoever works on a line takes both of its directions away. */
+static bool is_silenced(const kbn_incident_alert *alert, const kbn_overrides *overrides) {
+    kbn_alert_facts way_back = alert->facts;
+    way_back.subject.from = alert->facts.subject.to;
+    way_back.subject.to = alert->facts.subject.from;
+    return kbn_overrides_silencing(overrides, &alert->facts) ||
+           (kbn_symptom_is_on_link(alert->symptom) && kbn_overrides_silencing(overrides, &way_back));
 }
 
 bool kbn_incident_is_silenced(const kbn_incident *incident, const kbn_overrides *overrides) {
@@ -60,7 +85,7 @@ bool kbn_incident_is_silenced(const kbn_incident *incident, const kbn_overrides 
         return kbn_overrides_silencing(overrides,
                                        &(kbn_alert_facts){.rule = cause->about ? cause->about : ""});
     KBN_EACH (alert, incident->alerts)
-        if (alert->symptom != KBN_SYMPTOM_ECHO && !kbn_overrides_silencing(overrides, &alert->facts))
+        if (alert->symptom != KBN_SYMPTOM_ECHO && !is_silenced(alert, overrides))
             return false;
     return true;
 }
@@ -96,8 +121,7 @@ static void sum_up_part(kbn_incident *part, int64_t now_wall_ms) {
         part->since_wall_ms = KBN_MIN(part->since_wall_ms, alert->facts.since_wall_ms);
         part->until_wall_ms = KBN_MAX(part->until_wall_ms, alert->until_wall_ms);
         part->firing += !alert->until_wall_ms;
-        part->level.severity = KBN_MAX(part->level.severity, alert->facts.severity);
-        part->level.is_outage |= kbn_symptom_is_outage(alert->symptom);
+        kbn_level_add(&part->level, alert);
     }
     if (part->firing)
         part->until_wall_ms = 0;

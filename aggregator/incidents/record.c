@@ -23,7 +23,8 @@ static void put_response(kbn_buffer *out, const kbn_incident_response *response)
     kbn_put_uint(out, response->detoured);
     kbn_put_uint(out, response->in_use);
     kbn_put_uint(out, response->cut_off);
-    kbn_put_string(out, response->via);
+    kbn_put_uint(out, response->counts_neighbours);
+    kbn_put_string(out, response->example);
     kbn_put_uint(out, response->has_routers);
     kbn_put_reads(out, response->reads);
 }
@@ -32,7 +33,8 @@ static void get_response(kbn_cursor *in, kbn_incident_response *response) {
     response->detoured = kbn_get_uint(in);
     response->in_use = kbn_get_uint(in);
     response->cut_off = kbn_get_uint(in);
-    response->via = kbn_get_string(in);
+    response->counts_neighbours = kbn_get_below(in, 2);
+    response->example = kbn_get_string(in);
     response->has_routers = kbn_get_below(in, 2);
     response->reads = kbn_get_reads(in);
 }

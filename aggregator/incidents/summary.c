@@ -1,5 +1,6 @@
 /* Puts an incident into words. The words follow from its fields alone, so those of an incident that is cut to
  * a role tell nothing more. */
+#include <assert.h>
 #include <string.h>
 
 #include "kbn/aggregator/incidents.h"
@@ -10,14 +11,23 @@ enum { MOST_NAMED_SITES = 5 };
 typedef struct {
     const kbn_incident *incident;
     const kbn_incident_alert *lead;
+    size_t count;    /* So many alerts count for the words. */
     bool is_one_way; /* Every alert on a link is on the same direction. */
     kbn_table sites; /* It holds the names that the alerts are about, as both keys and values. */
 } survey;
 
+static bool counts(const survey *s, const kbn_incident_alert *alert) {
+    return alert == s->lead || !kbn_incident_is_past(s->incident, alert);
+}
+
 static survey survey_of(const kbn_incident *incident) {
     survey s = {.incident = incident, .lead = kbn_incident_lead(incident), .is_one_way = true};
+    assert(s.lead);
     KBN_EACH (alert, incident->alerts) {
         const kbn_link_key *subject = &alert->facts.subject;
+        if (!counts(&s, alert))
+            continue;
+        s.count++;
         if (subject->from && alert->symptom != KBN_SYMPTOM_ECHO)
             kbn_table_put_text(&s.sites, subject->from, (void *)subject->from);
         if (!kbn_symptom_is_on_link(alert->symptom) || !subject->from || !subject->to)
@@ -83,7 +93,7 @@ static void describe_link(const survey *s, kbn_buffer *out) {
 
 static clause clause_of(const survey *s) {
     const kbn_cause *cause = &s->incident->cause;
-    kbn_symptom worst = s->lead ? s->lead->symptom : KBN_SYMPTOM_OTHER;
+    kbn_symptom worst = s->lead->symptom;
     clause c = {0};
     if (cause->kind == KBN_CAUSE_SITE) {
         describe_site(s, worst, &c);
@@ -117,8 +127,8 @@ static void free_clause(clause *c) {
 
 static void write_other(const survey *s, kbn_buffer *out) {
     const kbn_incident *incident = s->incident;
-    size_t count = incident->alerts.count + incident->unlisted;
-    if (!s->lead || kbn_text_equal(incident->cause.about, KBN_OVERFLOW_CAUSE))
+    size_t count = s->count + incident->unlisted;
+    if (kbn_text_equal(incident->cause.about, KBN_OVERFLOW_CAUSE))
         kbn_buffer_printf(out, "%zu alerts of %s", count, incident->cause.about);
     else if (count > 1)
         kbn_buffer_printf(out, "%s (and %zu more)", s->lead->facts.summary, count - 1);
@@ -132,13 +142,24 @@ static void write_time(int64_t wall_ms, kbn_buffer *out) {
     kbn_buffer_printf(out, "%.10s %.8s UTC", time.text, time.text + strlen("2026-03-01T"));
 }
 
-static void write_period(const kbn_incident *incident, kbn_buffer *out) {
+/* The words name the worst symptom, which may have come days after a lesser one. */
+static void write_period(const survey *s, kbn_buffer *out) {
+    const kbn_incident *incident = s->incident;
+    int64_t since_wall_ms = KBN_NEVER, until_wall_ms = 0;
+    KBN_EACH (alert, incident->alerts) {
+        if (alert->symptom != s->lead->symptom || !counts(s, alert))
+            continue;
+        since_wall_ms = KBN_MIN(since_wall_ms, alert->facts.since_wall_ms);
+        until_wall_ms = KBN_MAX(until_wall_ms, alert->until_wall_ms);
+    }
+    if (incident->unlisted)
+        until_wall_ms = incident->until_wall_ms;
     if (incident->until_wall_ms)
         kbn_buffer_printf(out, " for %s from ",
-                          kbn_age_format(KBN_MAX(0, incident->until_wall_ms - incident->since_wall_ms)).text);
+                          kbn_age_format(KBN_MAX(0, until_wall_ms - since_wall_ms)).text);
     else
         kbn_buffer_add_text(out, " since ");
-    write_time(incident->since_wall_ms, out);
+    write_time(since_wall_ms, out);
     kbn_buffer_add_char(out, '.');
 }
 
@@ -148,7 +169,8 @@ static int by_text(const void *left, const void *right) {
 
 /* The sites that the cause itself names go without saying. */
 static void write_affected(const survey *s, kbn_buffer *out) {
-    const kbn_link_key *named = &s->incident->cause.subject;
+    const kbn_cause *cause = &s->incident->cause;
+    const kbn_link_key *named = cause->kind == KBN_CAUSE_OTHER ? &s->lead->facts.subject : &cause->subject;
     KBN_ARRAY(const char *) others = {0};
     KBN_TABLE_EACH (const char, name, s->sites)
         if (!kbn_text_equal(name, named->from) && !kbn_text_equal(name, named->to))
@@ -176,9 +198,21 @@ static void write_detour(const kbn_incident *incident, const char *is, kbn_buffe
     else
         kbn_buffer_printf(out, " There %s a way around", is);
     if (incident->cause.kind == KBN_CAUSE_LINK)
-        kbn_buffer_printf(out, ", %s%s", response->via ? "through " : "by a parallel link",
-                          response->via ? response->via : "");
+        kbn_buffer_printf(out, ", %s%s", response->example ? "through " : "by a parallel link",
+                          response->example ? response->example : "");
     kbn_buffer_add_text(out, response->has_routers ? "." : ", but no router to take it.");
+}
+
+static void write_neighbours(const kbn_incident *incident, const char *is, kbn_buffer *out) {
+    const kbn_incident_response *response = &incident->response;
+    if (!response->cut_off) {
+        kbn_buffer_printf(out, " They still %s each other.", incident->until_wall_ms ? "reached" : "reach");
+        return;
+    }
+    kbn_buffer_printf(out, " No route %s left for %s", is, response->example);
+    if (response->cut_off > 1)
+        kbn_buffer_printf(out, " and %zu more of them", response->cut_off - 1);
+    kbn_buffer_add_char(out, '.');
 }
 
 static void write_response(const kbn_incident *incident, kbn_buffer *out) {
@@ -187,7 +221,9 @@ static void write_response(const kbn_incident *incident, kbn_buffer *out) {
     const char *is = incident->until_wall_ms ? "was" : "is";
     if (all == 0)
         return;
-    if (response->cut_off == all)
+    if (response->counts_neighbours)
+        write_neighbours(incident, is, out);
+    else if (response->cut_off == all)
         kbn_buffer_printf(out, " No other route %s left.", is);
     else if (response->detoured == all)
         write_detour(incident, is, out);
@@ -212,7 +248,7 @@ char *kbn_incident_summary(const kbn_incident *incident) {
         kbn_buffer_printf(&out, "%s %s %s", c.subject.data, verbs[incident->until_wall_ms != 0][c.is_plural],
                           c.condition.data);
     }
-    write_period(incident, &out);
+    write_period(&s, &out);
     write_affected(&s, &out);
     write_response(incident, &out);
     return kbn_buffer_take(&out);

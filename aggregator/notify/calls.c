@@ -11,14 +11,14 @@
 enum { TURN_MS = 2800, LAST_TURN_MS = 3600 };
 /* A claim holds for longer than a call can take. */
 enum { CLAIM_MS = 12000 };
-/* Both aggregators of a pair date one alert within this time. */
-enum { SAME_ALERT_MS = 60000 };
+/* Both aggregators of a pair open one incident within this time. */
+enum { SAME_INCIDENT_MS = 60000 };
 
 /* This is what the aggregators have last said of a receiver and an alert. */
 typedef struct {
     bool exists;
     kbn_notice notice;
-    int64_t since_wall_ms;   /* The alert began then. */
+    int64_t opened_wall_ms;  /* The incident opened then. */
     int64_t claimed_wall_ms; /* This is 0 unless a call is under way. */
 } shared_note;
 
@@ -40,7 +40,7 @@ static shared_note read_note(const kbn_engine *engine, kbn_uuid receiver, kbn_uu
                                    .level = kbn_level_from_json(json),
                                    .is_over = json_is_true(json_object_get(json, "over")),
                                    .alert = alert},
-                        .since_wall_ms = number_of(json, "since_ms"),
+                        .opened_wall_ms = number_of(json, "opened_ms"),
                         .claimed_wall_ms = number_of(json, "claimed_ms")};
     note.exists = group && kbn_uuid_parse(group, &note.notice.group);
     return note;
@@ -48,35 +48,52 @@ static shared_note read_note(const kbn_engine *engine, kbn_uuid receiver, kbn_uu
 
 static void write_note(kbn_engine *engine, const kbn_incident *incident, const kbn_notice *notice,
                        int64_t claimed_wall_ms, kbn_instant now) {
-    const kbn_incident_alert *alert = kbn_incident_find_alert(incident, notice->alert);
-    json_t *json = json_pack("{s:s, s:I, s:b, s:I, s:I}", "group", kbn_uuid_format(notice->group).text,
-                             "told_ms", (json_int_t)notice->told_wall_ms, "over", notice->is_over, "since_ms",
-                             (json_int_t)(alert ? alert->facts.since_wall_ms : incident->since_wall_ms),
-                             "claimed_ms", (json_int_t)claimed_wall_ms);
+    json_t *json =
+        json_pack("{s:s, s:I, s:b, s:I, s:I}", "group", kbn_uuid_format(notice->group).text, "told_ms",
+                  (json_int_t)notice->told_wall_ms, "over", notice->is_over, "opened_ms",
+                  (json_int_t)incident->opened_wall_ms, "claimed_ms", (json_int_t)claimed_wall_ms);
     kbn_level_to_json(notice->level, json);
     KBN_AUTO_FREE char *key = key_of(notice->receiver, notice->alert);
     kbn_engine_set_json(engine, KBN_CALL_SETTING, key, json, now, NULL);
 }
 
-/* An alert keeps its id from one outage to the next, so a note may be about an earlier one. A peer that is up
- * would have closed that. */
-static bool is_about(const shared_note *note, const kbn_incident *incident, const kbn_incident_alert *alert,
+static bool is_of_later_incident(const shared_note *note, const kbn_incident *incident) {
+    return incident->is_closed && note->opened_wall_ms > incident->until_wall_ms;
+}
+
+static bool is_of_earlier_incident(const kbn_engine *engine, const shared_note *note,
+                                   const kbn_incident *incident) {
+    int64_t distance_ms = llabs(note->opened_wall_ms - incident->opened_wall_ms);
+    for (kbn_incident **other = engine->incidents.all.items; *other != incident; other++)
+        if (llabs(note->opened_wall_ms - (*other)->opened_wall_ms) < distance_ms && !(*other)->is_merged &&
+            kbn_incident_find_alert(*other, note->notice.alert))
+            return true;
+    return false;
+}
+
+/* An alert keeps its id from one outage to the next, so a note may be about an earlier one, even one that we
+ * have missed. A peer that is up would have closed that. */
+static bool bears_on(const kbn_engine *engine, const shared_note *note, const kbn_incident *incident,
                      kbn_turn turn) {
-    if (!note->exists)
+    if (!note->exists || !(note->notice.told_wall_ms || note->claimed_wall_ms) ||
+        is_of_earlier_incident(engine, note, incident))
         return false;
     if (note->notice.is_over)
         return !incident->firing && note->notice.told_wall_ms >= incident->opened_wall_ms;
-    return turn.peer_is_up || llabs(note->since_wall_ms - alert->facts.since_wall_ms) <= SAME_ALERT_MS;
+    return turn.peer_is_up || llabs(note->opened_wall_ms - incident->opened_wall_ms) <= SAME_INCIDENT_MS;
 }
 
 static shared_note find_note(const kbn_engine *engine, const kbn_callee *callee, const kbn_incident *incident,
                              const kbn_notice *notice) {
-    if (notice->told_wall_ms)
-        return read_note(engine, callee->id, notice->alert);
+    if (notice->told_wall_ms) {
+        /* Where both have told it, the receiver knows two groups, and each must end its own. */
+        shared_note note = read_note(engine, callee->id, notice->alert);
+        bool is_ours = kbn_uuid_equal(note.notice.group, notice->group);
+        return is_ours || is_of_later_incident(&note, incident) ? note : (shared_note){0};
+    }
     KBN_EACH (alert, incident->alerts) {
         shared_note note = read_note(engine, callee->id, alert->facts.id);
-        if (is_about(&note, incident, alert, callee->turn) &&
-            (note.notice.told_wall_ms || note.claimed_wall_ms))
+        if (bears_on(engine, &note, incident, callee->turn))
             return note;
     }
     return (shared_note){0};
@@ -86,8 +103,8 @@ static shared_note find_note(const kbn_engine *engine, const kbn_callee *callee,
 static bool learn_from(const shared_note *note, const kbn_incident *incident, kbn_notice *notice) {
     if (!note->exists || !note->notice.told_wall_ms)
         return false;
-    if (incident->is_closed && note->since_wall_ms > incident->until_wall_ms) {
-        notice->is_over = true; /* The peer has gone on to a later incident, and it calls in order. */
+    if (is_of_later_incident(note, incident)) {
+        notice->is_over = true; /* The peer calls in order, so it has ended this one. */
         return true;
     }
     if (note->notice.told_wall_ms <= notice->told_wall_ms)
@@ -155,10 +172,14 @@ static debt own_debt(kbn_engine *engine, const kbn_callee *callee, kbn_incident 
     if (learn_from(&note, incident, notice)) {
         owed = debt_of(engine, callee, incident, notice, now);
         kbn_incident_list_save(engine, incident);
+        engine->incidents.peer_called_ms = now.steady_ms;
     }
     /* An incident that the peer has closed already closes here in a moment, or fires again. */
     if (owed.kind == KBN_CALL_NONE || (note.notice.is_over && !incident->is_closed && !incident->firing))
         return (debt){.due_ms = KBN_NEVER};
+    /* A peer that is working off a backlog keeps its turn. */
+    if (callee->turn.place)
+        owed.due_ms = KBN_MAX(owed.due_ms, engine->incidents.peer_called_ms);
     owed.due_ms += (int64_t)KBN_MIN(callee->turn.place * TURN_MS, LAST_TURN_MS);
     if (note.claimed_wall_ms && callee->turn.peer_is_up &&
         llabs(now.wall_ms - note.claimed_wall_ms) < CLAIM_MS)

@@ -30,6 +30,9 @@ typedef struct {
     int64_t resend_ms;
     KBN_ARRAY(kbn_uuid) resend;
     bool resend_has_watchdog;
+    /* These hold by an incident's id the alert that Alertmanager has of it, and the one that it is being
+     * sent. */
+    json_t *known_incidents, *sending_incidents;
     /* These describe the request under way. */
     kbn_http_call *call;
     kbn_incident_call about_incident;
@@ -85,6 +88,8 @@ static void free_receiver(receiver *r) {
     free(r->url);
     free(r->origin);
     free(r->resend.items);
+    json_decref(r->known_incidents);
+    json_decref(r->sending_incidents);
     free(r);
 }
 
@@ -112,6 +117,8 @@ static void ensure_receiver(kbn_notifier *notifier, receiver_kind kind, const kb
                     .url = url_of(kind, given->url),
                     .origin = kbn_strdup(given->origin),
                     .id = id,
+                    .known_incidents = json_object(),
+                    .sending_incidents = json_object(),
                     .configured = true};
     const char *cursor =
         kbn_local_state_get(notifier->engine, KBN_LOCAL_NOTIFY_CURSOR, kbn_uuid_format(id).text);
@@ -237,6 +244,18 @@ static void mark_accepted(receiver *r) {
     }
 }
 
+static void note_incidents_sent(receiver *r, bool is_accepted) {
+    const char *id;
+    json_t *alert;
+    json_object_foreach(r->sending_incidents, id, alert) {
+        if (is_accepted && json_is_null(alert))
+            json_object_del(r->known_incidents, id);
+        else if (is_accepted)
+            json_object_set(r->known_incidents, id, alert);
+    }
+    json_object_clear(r->sending_incidents);
+}
+
 static void on_answer(void *context, const kbn_http_answer *answer) {
     receiver *r = context;
     r->call = NULL;
@@ -257,6 +276,7 @@ static void on_answer(void *context, const kbn_http_answer *answer) {
     if (good && r->failing && r->kind == ALERTMANAGER)
         r->resend_ms = KBN_MIN(r->resend_ms, kbn_steady_ms());
     r->failing = !good && !permanent;
+    note_incidents_sent(r, !r->failing);
     bool was_about_incident = r->about_incident.kind != KBN_CALL_NONE;
     if (was_about_incident) {
         kbn_callee callee = callee_of(r);
@@ -325,13 +345,25 @@ static void begin_resend(receiver *r, kbn_instant now) {
             KBN_APPEND(r->resend, alert->facts.id);
 }
 
-static void add_open_incidents(const receiver *r, json_t *alerts) {
+/* Alertmanager tells alerts apart by their labels, so an incident that changes them must end the old set. */
+static void add_incident(receiver *r, json_t *alerts, const kbn_incident *incident, bool is_over) {
+    kbn_uuid_text id = kbn_uuid_format(incident->id);
+    json_t *alert = kbn_alertmanager_incident(r->notifier->engine, incident,
+                                              is_over ? incident->until_wall_ms : expiry_wall_ms(r));
+    const json_t *known = json_object_get(r->known_incidents, id.text);
+    if (known && !json_equal(json_object_get(known, "labels"), json_object_get(alert, "labels")))
+        json_array_append_new(alerts, kbn_alertmanager_ended(known, kbn_wall_ms()));
+    json_object_set(r->sending_incidents, id.text, is_over ? json_null() : alert);
+    json_array_append_new(alerts, alert);
+}
+
+static void add_open_incidents(receiver *r, json_t *alerts) {
     const kbn_engine *engine = r->notifier->engine;
     kbn_callee callee = callee_of(r);
     KBN_EACH (incident, engine->incidents.all)
         if (!(*incident)->is_closed && kbn_callee_knows(&callee, *incident) &&
             !kbn_incident_is_silenced(*incident, &engine->overrides))
-            json_array_append_new(alerts, kbn_alertmanager_incident(engine, *incident, expiry_wall_ms(r)));
+            add_incident(r, alerts, *incident, false);
 }
 
 static void gather_resend(receiver *r, json_t *alerts) {
@@ -397,9 +429,13 @@ static void call_about_incident(receiver *r, kbn_instant now) {
     r->call_due_ms = now.steady_ms;
     const kbn_incident *incident = kbn_incidents_find(&engine->incidents, r->about_incident.incident);
     const kbn_notice *news = &r->about_incident.notice;
-    int64_t ends_wall_ms = news->is_over ? incident->until_wall_ms : expiry_wall_ms(r);
-    post(r, r->kind == WEBHOOK ? kbn_webhook_incident(engine, incident, news)
-                               : json_pack("[o]", kbn_alertmanager_incident(engine, incident, ends_wall_ms)));
+    if (r->kind == WEBHOOK) {
+        post(r, kbn_webhook_incident(engine, incident, news));
+        return;
+    }
+    json_t *alerts = json_array();
+    add_incident(r, alerts, incident, news->is_over);
+    post(r, alerts);
 }
 
 static int64_t poll_receiver(receiver *r, kbn_instant now) {

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "kbn/aggregator/attributes.h"
+#include "kbn/model/json.h"
 
 kbn_alert_facts kbn_watchdog_alert(int64_t since_wall_ms) {
     static const char *const name[] = {"watchdog"};
@@ -144,8 +145,16 @@ static json_t *labels_of_cause(const kbn_cause *cause) {
     return labels;
 }
 
+/* What a merged incident began goes on in its heir, so that has the true words and the true end. */
+static const kbn_incident *sequel_of(const kbn_engine *engine, const kbn_incident *incident) {
+    const kbn_incident *heir =
+        incident->is_merged ? kbn_incidents_find_heir(&engine->incidents, incident->id) : NULL;
+    return heir ? heir : incident;
+}
+
 /* Each aggregator of a pair has its own id for the incident, but either finds it by an alert and a time. */
-static json_t *annotations_of(const kbn_engine *engine, const kbn_incident *incident) {
+static json_t *annotations_of(const kbn_engine *engine, const kbn_incident *told) {
+    const kbn_incident *incident = sequel_of(engine, told);
     const kbn_incident_alert *lead = kbn_incident_lead(incident);
     const char *portal = engine->mesh->portal.url.text;
     KBN_AUTO_FREE char *summary = kbn_incident_summary(incident), *title = kbn_incident_title(incident);
@@ -170,6 +179,14 @@ json_t *kbn_alertmanager_incident(const kbn_engine *engine, const kbn_incident *
                      "endsAt", end_of(incident->since_wall_ms, ends_wall_ms));
 }
 
+json_t *kbn_alertmanager_ended(const json_t *alert, int64_t ends_wall_ms) {
+    int64_t since_wall_ms = 0;
+    kbn_time_parse(kbn_json_text(alert, "startsAt"), &since_wall_ms, NULL);
+    json_t *ended = json_deep_copy(alert);
+    json_object_set_new(ended, "endsAt", end_of(since_wall_ms, ends_wall_ms));
+    return ended;
+}
+
 static int by_symptom(const void *left, const void *right) {
     const kbn_incident_alert *a = left, *b = right;
     return a->symptom != b->symptom ? KBN_ORDER(a->symptom, b->symptom)
@@ -188,7 +205,9 @@ static json_t *alert_in_incident(const kbn_engine *engine, const kbn_incident *i
     bool has_resolved = is_over || (alert->until_wall_ms && incident->firing);
     kbn_alert_facts facts = alert->facts;
     facts.state = has_resolved ? KBN_RESOLVED : KBN_FIRING;
-    return kbn_webhook_alert(engine, &facts, has_resolved ? alert->until_wall_ms : 0);
+    int64_t until_wall_ms =
+        incident->is_merged ? sequel_of(engine, incident)->until_wall_ms : alert->until_wall_ms;
+    return kbn_webhook_alert(engine, &facts, has_resolved ? until_wall_ms : 0);
 }
 
 json_t *kbn_webhook_incident(const kbn_engine *engine, const kbn_incident *incident, const kbn_notice *news) {

@@ -24,5 +24,7 @@ json_t *kbn_webhook_message(const kbn_engine *engine, json_t *alerts);
  */
 json_t *kbn_alertmanager_incident(const kbn_engine *engine, const kbn_incident *incident,
                                   int64_t ends_wall_ms);
+/* Returns a copy of such an alert that ends at that time. */
+json_t *kbn_alertmanager_ended(const json_t *alert, int64_t ends_wall_ms);
 /* Returns the webhook's message that gives a receiver `news` of the incident, with its alerts. */
 json_t *kbn_webhook_incident(const kbn_engine *engine, const kbn_incident *incident, const kbn_notice *news);

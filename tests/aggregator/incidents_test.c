@@ -1,106 +1,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "engine/sharing.h"
+#include "company.h"
+#include "kbn/aggregator/routers.h"
 #include "kbn/base/text.h"
-#include "notify/calls.h"
-#include "world.h"
-
-/* The factories mill, mine and port each have a line of acme's to both hubs, and the hubs one of their own.
- */
-#define FACTORY(name)                                                                                        \
-    "[broker " name "]\nhost = 127.0.0.1\npeers = dc1, dc2\n"                                                \
-    "[link " name " -> dc1]\nlabel.provider = acme\n[link " name " -> dc2]\nlabel.provider = acme\n"
-#define COMPANY                                                                                              \
-    "[broker dc1]\nhost = 127.0.0.1\npeers = dc2\n[broker dc2]\nhost = 127.0.0.1\n" FACTORY("mill")          \
-        FACTORY("mine") FACTORY("port")
-
-static const char *const sites[] = {"dc1", "dc2", "mill", "mine", "port"};
-enum { HUBS = 2 };
-
-/* Each is a list of words. A link is "a>b", or "a-b" for both directions, and either name may be "*". */
-typedef struct {
-    const char *down, *lossy, *silent, *hung;
-} trouble;
-
-static bool has_word(const char *list, const char *word) {
-    KBN_AUTO_FREE char *padded = kbn_format(" %s ", list ? list : ""), *sought = kbn_format(" %s ", word);
-    return strstr(padded, sought);
-}
-
-static bool has_link(const char *list, const char *from, const char *to) {
-    const char *const forms[][3] = {
-        {from, ">", to}, {from, "-", to}, {to, "-", from}, {from, "-", "*"}, {to, "-", "*"}};
-    for (size_t i = 0; i < KBN_COUNT(forms); i++) {
-        KBN_AUTO_FREE char *word = kbn_format("%s%s%s", forms[i][0], forms[i][1], forms[i][2]);
-        if (has_word(list, word))
-            return true;
-    }
-    return false;
-}
-
-static const char *link_values(trouble t, const char *from, const char *to) {
-    if (has_link(t.down, from, to))
-        return "state='down' reason='no reply'";
-    if (has_word(t.hung, to))
-        return "state='down' reason='its broker is silent' rtt_ms='10'";
-    return has_link(t.lossy, from, to) ? "rtt_ms='10' loss_pct='15'" : "rtt_ms='10' loss_pct='0'";
-}
-
-static void report(world *w, trouble t) {
-    for (size_t from = 0; from < KBN_COUNT(sites); from++) {
-        KBN_AUTO_BUFFER links = {0};
-        for (size_t to = 0; to < KBN_COUNT(sites); to++)
-            if (to != from && (from < HUBS || to < HUBS))
-                kbn_buffer_printf(&links, "<link to='%s' %s/>", sites[to],
-                                  link_values(t, sites[from], sites[to]));
-        if (!has_word(t.silent, sites[from]))
-            world_report(w, "<report broker='%s' interval_ms='1000' service='%s'>%s</report>", sites[from],
-                         has_word(t.hung, sites[from]) ? "down" : "up", links.data);
-    }
-}
-
-static void live(world *w, int seconds, trouble t) {
-    for (int i = 0; i < seconds; i++) {
-        world_wait(w, 1000);
-        report(w, t);
-    }
-}
-
-static const trouble well = {0};
-static const trouble power_cut = {.down = "mill-*", .silent = "mill"};
-
-static world company(const char *more) {
-    KBN_AUTO_FREE char *mesh = kbn_format("%s%s", COMPANY, more);
-    world w = world_new(mesh);
-    live(&w, 20, well);
-    return w;
-}
-
-/* Returns the titles of the incidents that the grant sees, with "closed" before those that are. */
-static const char *titles_for(world *w, const kbn_grant *grant) {
-    kbn_buffer_truncate(&w->text, 0);
-    KBN_AUTO(kbn_arena_free) kbn_arena arena = {0};
-    KBN_EACH (incident, w->engine->incidents.all) {
-        kbn_incident cut;
-        if ((*incident)->is_merged || !kbn_incident_cut(*incident, grant, w->now.wall_ms, &arena, &cut))
-            continue;
-        KBN_AUTO_FREE char *title = kbn_incident_title(&cut);
-        kbn_buffer_printf(&w->text, "%s%s;", cut.is_closed ? "closed: " : "", title);
-    }
-    return kbn_buffer_text(&w->text);
-}
-
-static const char *titles(world *w) {
-    return titles_for(w, &(kbn_grant){0});
-}
-
-static kbn_incident *newest(const world *w) {
-    for (size_t i = w->engine->incidents.all.count; i--;)
-        if (!w->engine->incidents.all.items[i]->is_merged)
-            return w->engine->incidents.all.items[i];
-    fail_with("there is no incident");
-}
 
 static void assert_summary(const kbn_incident *incident, const char *wanted) {
     KBN_AUTO_FREE char *summary = kbn_incident_summary(incident);
@@ -140,15 +43,107 @@ TEST(the_summary_says_what_since_when_who_and_what_routes_did) {
     live(&w, 10, power_cut);
     assert_summary(newest(&w),
                    "The site mill has been down or cut off since 2026-03-01 09:30:21 UTC. This affects "
-                   "dc1 and dc2. No other route is left.");
+                   "dc1 and dc2. They still reach each other.");
     live(&w, 40, well);
     assert_summary(newest(&w),
                    "The site mill was down or cut off for 10 s from 2026-03-01 09:30:21 UTC. This "
-                   "affected dc1 and dc2. No other route was left.");
+                   "affected dc1 and dc2. They still reached each other.");
     live(&w, 10, (trouble){.down = "mine-dc1"});
     assert_summary(newest(&w),
                    "The link between dc1 and mine has been down since 2026-03-01 09:31:11 UTC. There is "
                    "a way around, through dc2, but no router to take it.");
+}
+
+TEST(the_summary_of_a_dead_hub_names_the_sites_that_have_no_other_way) {
+    WORLD w = company("");
+    live(&w, 60, (trouble){.down = "mill-dc2"});
+    live(&w, 10, (trouble){.down = "dc1-* mill-dc2"});
+    assert_summary(newest(&w), "The links of the site dc1 have been down since 2026-03-01 09:31:21 UTC. This "
+                               "affects dc2, mill, mine and port. No route is left for mill.");
+}
+
+TEST(an_outage_is_dated_by_its_own_alerts) {
+    WORLD w = company("");
+    live(&w, 60, (trouble){.without_bridge = "mill"});
+    live(&w, 20, (trouble){.without_bridge = "mill", .hung = "mill"});
+    kbn_incident *outage = newest(&w);
+    live(&w, 70, (trouble){.without_bridge = "mill"});
+    KBN_AUTO_FREE char *summary = kbn_incident_summary(outage);
+    assert_contains(summary, "The broker at mill was down for 20 s from 2026-03-01 09:31:21 UTC.");
+}
+
+TEST(a_pattern_that_an_earlier_fault_left_does_not_date_an_incident) {
+    WORLD w = company("");
+    live(&w, 60, (trouble){.down = "mill-*"});
+    live(&w, 11, well);
+    int64_t cut_wall_ms = w.now.wall_ms + 1000;
+    live(&w, 2, (trouble){.down = "mine-dc1"});
+    assert_contains(world_alerts(&w), "shared-cause");
+    assert_int_equal(newest(&w)->since_wall_ms, cut_wall_ms);
+}
+
+static void router_reports(world *w, const char *site, const char *trouble_seen) {
+    KBN_AUTO_FREE char *xml = kbn_format("<router version='1' broker='%s' interval_ms='1000' mesh='%s' %s/>",
+                                         site, kbn_mesh_digest(w->engine->mesh).text, trouble_seen);
+    require(kbn_engine_ingest_router_status(w->engine, &(kbn_grant){.role = KBN_ADMIN}, xml, strlen(xml),
+                                            w->now, NULL));
+}
+
+TEST(a_dead_router_at_a_site_that_is_heard_is_no_part_of_its_neighbours_outage) {
+    WORLD w = company("");
+    for (int second = 0; second < 100; second++) {
+        if (second < 40)
+            router_reports(&w, "dc1", "");
+        router_reports(&w, "dc2", second < 40 ? "" : "unreachable='1'");
+        live(&w, 1, power_cut);
+    }
+    assert_contains(world_alerts(&w), "router-cut-off dc2");
+    assert_string_equal(titles(&w),
+                        "The site mill is down or cut off;the router at dc1 does not report (and 1 more);");
+}
+
+TEST(an_alert_that_returns_long_after_is_news_though_its_incident_is_open) {
+    WORLD w = company("[rule full]\nwhen = //broker[@disk_pct > 90]\nsummary = {@id} is full\n");
+    live(&w, 10, (trouble){.full = "mill mine"});
+    live(&w, 70, (trouble){.full = "mine"});
+    assert_string_equal(titles(&w), "mine is full;");
+    live(&w, 1, (trouble){.full = "mill mine"});
+    assert_string_equal(titles(&w), "mine is full;mill is full;");
+}
+
+static void hub_reports(world *w, const char *hub, int down, int count) {
+    KBN_AUTO_BUFFER links = {0};
+    for (int i = 0; i < count; i++)
+        kbn_buffer_printf(&links, "<link to='%s-%d' %s/>", hub, i, i < down ? "state='down'" : "rtt_ms='1'");
+    world_report(w, "<report broker='%s' interval_ms='3600000'>%s</report>", hub, links.data);
+}
+
+TEST(an_incident_that_loses_all_its_listed_alerts_lists_the_rest) {
+    enum { MANY = KBN_MAX_INCIDENT_ALERTS, FEW = 3 };
+    KBN_AUTO_BUFFER mesh = {0};
+    for (int i = 0; i < MANY + FEW; i++) {
+        const char *hub = i < MANY ? "big" : "small";
+        kbn_buffer_printf(
+            &mesh,
+            "[broker %s-%d]\nhost = 127.0.0.1\npeers = %s\n[link %s -> %s-%d]\nlabel.provider = acme\n", hub,
+            i % MANY, hub, hub, hub, i % MANY);
+    }
+    kbn_buffer_add_text(&mesh, "[broker big]\nhost = 127.0.0.1\n[broker small]\nhost = 127.0.0.1\n");
+    WORLD w = world_new(mesh.data);
+    for (int i = 0; i < MANY + FEW; i++)
+        world_report(&w, "<report broker='%s-%d' interval_ms='3600000'/>", i < MANY ? "big" : "small",
+                     i % MANY);
+    hub_reports(&w, "big", 0, 1600);
+    hub_reports(&w, "small", 0, 8);
+    hub_reports(&w, "big", MANY, 1600);
+    hub_reports(&w, "small", FEW, 8);
+    world_wait(&w, 2000);
+    assert_string_equal(titles(&w), "Links of the provider acme are down;");
+    hub_reports(&w, "big", 1600, 1600);
+    world_wait(&w, 2000);
+    assert_string_equal(titles(&w),
+                        "Links of the provider acme are down;The links of the site big are down;");
+    assert_int_equal(w.engine->incidents.all.items[0]->alerts.count, FEW);
 }
 
 TEST(a_fault_that_comes_back_at_once_is_the_same_incident_and_later_a_new_one) {
@@ -312,150 +307,6 @@ TEST(a_limited_account_cannot_tell_its_links_fault_from_a_wider_one) {
     assert_int_equal(err.fault, KBN_FAULT_DENIED);
 }
 
-/* ---- Calls ---- */
-
-/* A caller is one aggregator with one webhook. */
-typedef struct {
-    world world;
-    kbn_callee webhook;
-    kbn_peer_progress peer;
-    bool cannot_call;
-} caller;
-
-static void free_caller(caller *c) {
-    world_free(&c->world);
-}
-
-#define CALLER KBN_AUTO(free_caller) caller
-
-/* Notes "SECOND:start" or "SECOND:end" for each call, with the seconds since the worlds began. */
-static void make_calls(caller *c, kbn_buffer *log) {
-    world *w = &c->world;
-    int64_t due_ms;
-    kbn_calls_enrol(w->engine, c->webhook.id);
-    for (kbn_incident_call call; (call = kbn_calls_begin(w->engine, &c->webhook, w->now, &due_ms)).kind;) {
-        kbn_calls_end(w->engine, &c->webhook, &call, !c->cannot_call, w->now);
-        if (c->cannot_call)
-            return;
-        kbn_buffer_printf(log, "%d:%s ", (int)(w->now.wall_ms / 1000 % 600),
-                          call.kind == KBN_CALL_END ? "end" : "start");
-    }
-}
-
-static void exchange(caller *asker, caller *other) {
-    kbn_sharer ours = {.engine = asker->world.engine, .run = {"a"}};
-    kbn_sharer theirs = {.engine = other->world.engine, .run = {"b"}};
-    KBN_AUTO_BUFFER question = {0}, answer = {0};
-    kbn_sharing_ask(&ours, &asker->peer, &question);
-    require(kbn_sharing_answer(&theirs, &question, other->world.now, &answer, NULL));
-    require(kbn_sharing_merge_answer(&ours, &asker->peer, &answer, asker->world.now, NULL));
-}
-
-/* `second` may be NULL. */
-static void live_and_call(caller *first, caller *second, int seconds, trouble t, kbn_buffer *log) {
-    for (int i = 0; i < seconds; i++) {
-        live(&first->world, 1, t);
-        make_calls(first, log);
-        if (!second)
-            continue;
-        exchange(first, second);
-        live(&second->world, 1, t);
-        make_calls(second, log);
-        exchange(first, second);
-    }
-}
-
-static void acknowledge(world *w, const char *who) {
-    require(kbn_engine_acknowledge(w->engine, &(kbn_grant){0}, "kim", newest(w)->id,
-                                   (kbn_acknowledgement){.who = who, .comment = "on my way"}, w->now, NULL));
-}
-
-TEST(a_webhook_is_reminded_until_acknowledged_and_told_of_what_gets_worse) {
-    CALLER c = {.world = company(""), .webhook.repeat_ms = 30000};
-    KBN_AUTO_BUFFER log = {0};
-    live_and_call(&c, NULL, 60, (trouble){.lossy = "mine-dc1"}, &log);
-    assert_string_equal(log.data, "42:start 72:start ");
-    acknowledge(&c.world, "kim");
-    world_restart(&c.world);
-    live_and_call(&c, NULL, 60, (trouble){.lossy = "mine-dc1"}, &log);
-    assert_string_equal(newest(&c.world)->acknowledgement.comment, "on my way");
-    live_and_call(&c, NULL, 10, (trouble){.down = "mine-dc1"}, &log);
-    assert_null(newest(&c.world)->acknowledgement.who);
-    live_and_call(&c, NULL, 60, well, &log);
-    assert_string_equal(log.data, "42:start 72:start 144:start 161:end ");
-}
-
-TEST(a_webhook_that_was_away_hears_of_each_incident_in_order) {
-    CALLER c = {.world = company(""), .cannot_call = true};
-    KBN_AUTO_BUFFER log = {0};
-    live_and_call(&c, NULL, 5, power_cut, &log);
-    live_and_call(&c, NULL, 20, well, &log);
-    live_and_call(&c, NULL, 10, power_cut, &log);
-    world_restart(&c.world);
-    c.cannot_call = false;
-    live_and_call(&c, NULL, 1, power_cut, &log);
-    assert_string_equal(log.data, "56:start 56:end 56:start ");
-}
-
-TEST(a_silence_of_the_site_postpones_its_incident_and_hides_one_that_ends_under_it) {
-    CALLER c = {.world = company("")};
-    KBN_AUTO_BUFFER log = {0};
-    kbn_override silence = {
-        .kind = KBN_SILENCE, .from = "mill", .who = "kim", .until_wall_ms = c.world.now.wall_ms + 60000};
-    require(kbn_engine_override(c.world.engine, &(kbn_grant){0}, &silence, c.world.now, NULL));
-    live_and_call(&c, NULL, 10, power_cut, &log);
-    live_and_call(&c, NULL, 20, well, &log);
-    live_and_call(&c, NULL, 40, power_cut, &log);
-    assert_string_equal(log.data, "80:start ");
-}
-
-#define PAIR(first, second)                                                                                  \
-    CALLER first = {.world = company(""), .webhook.turn = {.has_peers = true, .peer_is_up = true}};          \
-    CALLER second = {.world = company(""),                                                                   \
-                     .webhook.turn = {.has_peers = true, .peer_is_up = true, .place = 1}}
-
-TEST(a_pair_makes_each_call_once_and_shares_acknowledgements) {
-    PAIR(a, b);
-    a.webhook.repeat_ms = b.webhook.repeat_ms = 30000;
-    KBN_AUTO_BUFFER log = {0};
-    live_and_call(&a, &b, 45, power_cut, &log);
-    acknowledge(&b.world, "kim");
-    live_and_call(&a, &b, 60, power_cut, &log);
-    assert_string_equal(newest(&a.world)->acknowledgement.who, "kim");
-    live_and_call(&a, &b, 15, well, &log);
-    live_and_call(&a, &b, 10, power_cut, &log);
-    live_and_call(&a, &b, 30, well, &log);
-    assert_string_equal(log.data, "27:start 57:start 136:end 147:start 161:end ");
-}
-
-TEST(the_second_of_a_pair_calls_when_the_first_cannot_or_has_gone) {
-    PAIR(a, b);
-    KBN_AUTO_BUFFER log = {0};
-    a.cannot_call = true;
-    live_and_call(&a, &b, 20, power_cut, &log);
-    a.cannot_call = false;
-    live_and_call(&a, &b, 20, well, &log);
-    assert_string_equal(log.data, "30:start 51:end ");
-
-    live_and_call(&a, &b, 20, power_cut, &log);
-    kbn_uuid group = newest(&a.world)->notices.items[0].group;
-    b.webhook.turn = (kbn_turn){.has_peers = true};
-    live_and_call(&b, NULL, 20, well, &log);
-    assert_string_equal(log.data, "30:start 51:end 67:start 91:end ");
-    assert_true(kbn_uuid_equal(newest(&b.world)->notices.items[0].group, group));
-}
-
-TEST(what_a_peer_told_before_it_died_hides_no_later_incident) {
-    PAIR(a, b);
-    KBN_AUTO_BUFFER log = {0};
-    live_and_call(&a, NULL, 20, power_cut, &log);
-    exchange(&a, &b);
-    b.webhook.turn = (kbn_turn){.has_peers = true};
-    live_and_call(&b, NULL, 200, well, &log);
-    live_and_call(&b, NULL, 10, power_cut, &log);
-    assert_string_equal(log.data, "27:start 227:start ");
-}
-
 TEST(a_section_without_when_gives_a_stock_rule_its_labels_and_runbook) {
     WORLD w =
         world_new("[rule link-down]\nlabel.Team = network\nrunbook = https://wiki.example.org/down#first\n");
@@ -483,6 +334,12 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_fault_is_one_incident_on_its_cause),
         cmocka_unit_test(the_summary_says_what_since_when_who_and_what_routes_did),
+        cmocka_unit_test(the_summary_of_a_dead_hub_names_the_sites_that_have_no_other_way),
+        cmocka_unit_test(an_outage_is_dated_by_its_own_alerts),
+        cmocka_unit_test(a_pattern_that_an_earlier_fault_left_does_not_date_an_incident),
+        cmocka_unit_test(a_dead_router_at_a_site_that_is_heard_is_no_part_of_its_neighbours_outage),
+        cmocka_unit_test(an_alert_that_returns_long_after_is_news_though_its_incident_is_open),
+        cmocka_unit_test(an_incident_that_loses_all_its_listed_alerts_lists_the_rest),
         cmocka_unit_test(a_fault_that_comes_back_at_once_is_the_same_incident_and_later_a_new_one),
         cmocka_unit_test(what_outlasts_a_fault_gets_a_cause_of_its_own),
         cmocka_unit_test(an_old_incident_does_not_swallow_a_new_fault),
@@ -492,12 +349,6 @@ int main(void) {
         cmocka_unit_test(incidents_outlast_a_restart_and_then_their_keeping),
         cmocka_unit_test(more_causes_than_there_is_room_for_share_one_incident),
         cmocka_unit_test(a_limited_account_cannot_tell_its_links_fault_from_a_wider_one),
-        cmocka_unit_test(a_webhook_is_reminded_until_acknowledged_and_told_of_what_gets_worse),
-        cmocka_unit_test(a_webhook_that_was_away_hears_of_each_incident_in_order),
-        cmocka_unit_test(a_silence_of_the_site_postpones_its_incident_and_hides_one_that_ends_under_it),
-        cmocka_unit_test(a_pair_makes_each_call_once_and_shares_acknowledgements),
-        cmocka_unit_test(the_second_of_a_pair_calls_when_the_first_cannot_or_has_gone),
-        cmocka_unit_test(what_a_peer_told_before_it_died_hides_no_later_incident),
         cmocka_unit_test(a_section_without_when_gives_a_stock_rule_its_labels_and_runbook),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

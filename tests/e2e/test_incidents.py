@@ -1,4 +1,7 @@
 """One incident for one cause: from real monitors to a pair of aggregators, and on to people."""
+import json
+from urllib.request import urlopen
+
 import pytest
 
 from clusters import start_all
@@ -156,15 +159,36 @@ def test_incidents_lead_the_overview_and_the_status_and_are_kept(start_aggregato
     assert closed["summary"] in aggregator.get("/incidents", format="csv").text
 
 
-def test_alertmanager_as_shipped_tells_of_each_incident_once(start_aggregator, spawn, hook, tmp_path):
+@pytest.fixture
+def alertmanager(spawn, hook, tmp_path):
+    """Runs Alertmanager with the shipped configuration, and returns its URL."""
     address, config = f"127.0.0.1:{free_port()}", tmp_path / "alertmanager.yml"
     shipped = (ROOT / "packaging/alertmanager.yml").read_text()
     config.write_text(shipped.replace("https://chat.example.org/hooks/abc", hook.url))
-    alertmanager = spawn(["prometheus-alertmanager", f"--config.file={config}",
-                          f"--storage.path={tmp_path / 'am'}", f"--web.listen-address={address}",
-                          "--cluster.listen-address="])
-    alertmanager.wait_for_log("Listening")
-    both = [start_aggregator(company() + f"[notify]\nalertmanager = http://{address}\n") for _ in range(2)]
+    server = spawn(["prometheus-alertmanager", f"--config.file={config}",
+                    f"--storage.path={tmp_path / 'am'}", f"--web.listen-address={address}",
+                    "--cluster.listen-address="])
+    server.wait_for_log("Listening")
+    return f"http://{address}"
+
+
+def test_alertmanager_forgets_what_an_incident_was_before_it_got_worse(start_aggregator, alertmanager):
+    aggregator = start_aggregator(company() + f"[notify]\nalertmanager = {alertmanager}\n"
+                                  "[rule link-lossy]\nwhen = //link[@loss_pct > 5]\nseverity = warning\n"
+                                  "[rule link-down]\nwhen = //link[@state = 'down']\nseverity = critical\n")
+
+    def severities():
+        with urlopen(f"{alertmanager}/api/v2/alerts?filter=alertname%3Dkbn-incident") as answer:
+            return sorted(alert["labels"]["severity"] for alert in json.load(answer))
+
+    for values, severity in ({"rtt_ms": 10, "loss_pct": 15}, "warning"), ({"state": "down"}, "critical"):
+        report_all(aggregator, lambda near, far: values if {near, far} == {"port", "dc2"} else {})
+        wait_for(lambda: severity in severities(), f"the incident to be {severity}")
+        assert severities() == [severity]
+
+
+def test_alertmanager_as_shipped_tells_of_each_incident_once(start_aggregator, alertmanager, hook):
+    both = [start_aggregator(company() + f"[notify]\nalertmanager = {alertmanager}\n") for _ in range(2)]
 
     def told():
         return sorted((message["status"], message["groupLabels"]["cause"], len(message["alerts"]))

@@ -35,7 +35,9 @@ typedef struct {
     kbn_cause_kind kind;
     /* A site or a broker has only `from`. Another cause has the subject of one of its alerts. */
     kbn_link_key subject;
-    const char *about; /* This is a provider's name, a hop's address, or for another cause the rule. */
+    /* This is a provider's name or a hop's address. For another cause, and for a broker that drops messages,
+     * it is the rule. */
+    const char *about;
 } kbn_cause;
 
 /* A symptom is what an alert says about the network. Of those on links, the worst comes first. */
@@ -81,10 +83,21 @@ static inline bool kbn_level_covers(kbn_incident_level known, kbn_incident_level
     return known.kind == level.kind && known.severity >= level.severity && known.is_outage >= level.is_outage;
 }
 
-/* This counts the troubled links by what routes did while the trouble was at its worst. */
+/* Raises the level to that of the alert. */
+static inline void kbn_level_add(kbn_incident_level *level, const kbn_incident_alert *alert) {
+    if (alert->symptom == KBN_SYMPTOM_ECHO)
+        return;
+    level->severity = KBN_MAX(level->severity, alert->facts.severity);
+    level->is_outage |= kbn_symptom_is_outage(alert->symptom);
+}
+
+/* This counts the troubled links by what routes did while the trouble was at its worst. No route can lead to
+ * a dead site, so for that it counts the neighbours, by whether they still reach each other. */
 typedef struct {
     size_t detoured, in_use, cut_off;
-    const char *via;  /* A detour leads through this broker. It is NULL for a parallel link. */
+    bool counts_neighbours;
+    /* A detour leads through this broker, which is NULL for a parallel link. Or this neighbour is cut off. */
+    const char *example;
     bool has_routers; /* Without routers, nothing follows the routes. */
     kbn_reads reads;
 } kbn_incident_response;
@@ -137,6 +150,7 @@ typedef struct {
     uint64_t revision;             /* This rises with each change. */
     uint64_t reviewed_event, reviewed_settings, reviewed_routes;
     int64_t purge_ms;
+    int64_t peer_called_ms; /* We last learnt then that a peer had told a receiver something. */
 } kbn_incidents;
 
 /* Returns the incident, open or closed, or NULL. */
@@ -145,6 +159,11 @@ kbn_incident *kbn_incidents_find(const kbn_incidents *incidents, kbn_uuid id);
 kbn_incident *kbn_incidents_find_heir(const kbn_incidents *incidents, kbn_uuid id);
 /* Returns the incident's entry for that alert, or NULL. */
 kbn_incident_alert *kbn_incident_find_alert(const kbn_incident *incident, kbn_uuid id);
+/* Alerts that share an incident only by their rule end one by one. Returns whether this is one that has ended
+ * while the incident goes on. */
+bool kbn_incident_is_past(const kbn_incident *incident, const kbn_incident_alert *alert);
+/* Returns when the last of those alerts resolved that no longer fire, or 0. */
+int64_t kbn_incident_latest_end(const kbn_incident *incident);
 /* Returns the alert that says most about the incident, or NULL if it lists none. */
 const kbn_incident_alert *kbn_incident_lead(const kbn_incident *incident);
 
