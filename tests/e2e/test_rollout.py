@@ -97,8 +97,10 @@ class Rollout(Sites):
         self.await_state(name, "kbn/sites/h", '"reachable"')
         return stopped
 
-    def move_back(self, name, last_command_has_arrived):
+    def move_back(self, name, await_commands):
         self.open_session(name)
+        # The second Mosquitto has swallowed some commands, so those can only come by the routers.
+        await_commands(name)
         self.settings[name] = ""
         self.write_mesh()
         for other, router in self.routers.items():
@@ -107,7 +109,6 @@ class Rollout(Sites):
                 router.reload()
                 wait_for(lambda: router.log().count("reloaded") > before, "a reload")
         reloaded = time.monotonic()
-        last_command_has_arrived()
         assert self.routers.pop(name).stop() == 0
         self.brokers[name].stop()
         self.run_broker(name, bridged=True)
@@ -152,9 +153,9 @@ def test_a_live_hub_moves_to_routers_and_back_and_loses_nothing(sites):
                  f"all messages {stage}")
         alarms.update({f"alarm of {name} {stage}": time.monotonic() for name in at})
 
-    def has_commands_up_to_now(name):
+    def await_commands(name):
         sent = list(commands.sent)
-        return lambda: wait_for(lambda: all(at[name].got[each] for each in sent), f"the commands for {name}")
+        wait_for(lambda: all(at[name].got[each] for each in sent), f"the commands for {name}")
 
     all_works("on bridges")
     commands = Commands(at["h"].paho)
@@ -166,13 +167,13 @@ def test_a_live_hub_moves_to_routers_and_back_and_loses_nothing(sites):
         all_works(f"with {name} moved")
     for name in SPOKES:
         began = time.monotonic()
-        changeovers[name].append((began, mesh.move_back(name, has_commands_up_to_now(name))))
+        changeovers[name].append((began, mesh.move_back(name, await_commands)))
         all_works(f"with {name} back")
     commands.ending.set()
     commands.join()
 
     for name in SPOKES:
-        has_commands_up_to_now(name)()
+        await_commands(name)
         for payload, published in (commands.sent | alarms).items():
             may_repeat = any(start - 0.5 <= published <= end + 0.5 for start, end in changeovers[name])
             copies = at[name].got[payload]
