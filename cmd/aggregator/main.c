@@ -183,9 +183,9 @@ static int serve(daemon_state *daemon, configuration loaded, const kbn_endpoint 
 /* Left alone, the allocator takes blocks of up to 32 MB from its heap. A checkpoint that grows there is
  * copied again and again, and what a large plan has freed stays with the process. */
 static void map_large_blocks(void) {
-    enum { LARGE_BYTES = 8 << 20 };
+    enum { LARGE_BYTES = 1 << 20, MOST_SPARE_BYTES = 8 << 20 };
     mallopt(M_MMAP_THRESHOLD, LARGE_BYTES);
-    mallopt(M_TRIM_THRESHOLD, 2 * LARGE_BYTES);
+    mallopt(M_TRIM_THRESHOLD, MOST_SPARE_BYTES);
 }
 
 int main(int argc, char **argv) {
