@@ -2,7 +2,7 @@
 """The aggregator beside VictoriaMetrics, Prometheus and the one-document method, all on loopback.
 
 Usage: bench/aggregator.py [cost] [latency] [document] [scale] [reroute]     (default: all; about 15 minutes)
-       KBN_EARLIER=FOLDER bench/aggregator.py earlier       (beside the build in FOLDER; about 6 minutes)
+       KBN_EARLIER=FOLDER bench/aggregator.py earlier       (beside the build in FOLDER; about 8 minutes)
 """
 import http.client
 import json
@@ -202,7 +202,7 @@ def earlier(table: Table) -> None:
     breaches: dict[str, list[float]] = {name: [] for name in names}
     for name in (names + names[::-1]) * 2:
         costs[name].append(cost_of(name, "kbn"))
-    for name in names:
+    for name in names + names[::-1]:
         breaches[name] += time_under_load(name)[0]
     figures: list[tuple[str, str, Callable[[str], float]]] = [
         ("CPU a sample", "µs", lambda name: median(each.cpu_us for each in costs[name])),

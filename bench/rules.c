@@ -36,6 +36,8 @@ static int64_t evaluate_all(const kbn_engine *engine, xmlXPathContext *context, 
     int64_t spent_ns = 0;
     *selected = 0;
     KBN_EACH (rule, engine->rules) {
+        if ((*rule)->spec.is_pattern)
+            continue;
         xmlXPathCompExpr *compiled = xmlXPathCompile(BAD_CAST(*rule)->spec.when);
         int64_t began_ns = kbn_steady_ns();
         xmlXPathObject *result = xmlXPathCompiledEval(compiled, context);

@@ -22,7 +22,7 @@ flow_model flow_model_new(world *w, unsigned transit, bool is_subscribable) {
         flow->to = some_of(w, w->site_count);
         flow->topics = some_of(w, TOPICS);
         flow->excepts_retained = pick(w, 6) == 0;
-        flow->naming = pick(w, NAMING_COUNT);
+        flow->naming = (unsigned)pick(w, NAMING_COUNT);
         flow->max_age_ms = pick(w, 4) ? 0 : 200 + pick(w, 2000);
         flow->priority = pick(w, 3);
         flow->is_redundant = pick(w, 4) == 0;
