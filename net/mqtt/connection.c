@@ -4,8 +4,8 @@
 #include "kbn/net/backoff.h"
 #include "kbn/net/dns.h"
 #include "kbn/net/handle.h"
+#include "kbn/net/socket.h"
 #include "kbn/net/tcp.h"
-#include "mqtt/socket.h"
 #include "mqtt/target.h"
 
 enum {

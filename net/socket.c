@@ -1,4 +1,4 @@
-#include "mqtt/socket.h"
+#include "kbn/net/socket.h"
 
 #include <errno.h>
 #include <linux/sockios.h>
