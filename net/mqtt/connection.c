@@ -1,4 +1,6 @@
 /* The client's I/O, and nothing else: a simulation replaces this one file when it is linked. */
+#include <inttypes.h>
+
 #include "kbn/base/clock.h"
 #include "kbn/base/file.h"
 #include "kbn/net/backoff.h"
@@ -6,6 +8,8 @@
 #include "kbn/net/handle.h"
 #include "kbn/net/socket.h"
 #include "kbn/net/tcp.h"
+#include "mqtt/negotiation.h"
+#include "mqtt/scout.h"
 #include "mqtt/target.h"
 
 enum {
@@ -30,7 +34,9 @@ typedef struct {
     /* Where it is connected, or tries next. */
     size_t url, address_index, address_count;
     kbn_address address;
-    int version;
+    kbn_mqtt_negotiation negotiation;
+    kbn_mqtt_scout scout;
+    char *other_id; /* the client identifier of the witness and the scout */
 
     kbn_dns_watch *lookup;
     kbn_socket *socket;
@@ -87,6 +93,7 @@ static void close_replaced(connection *self) {
 }
 
 static void hang_up(connection *self) {
+    kbn_mqtt_scout_stop(&self->scout);
     kbn_dns_watch_stop(self->lookup);
     kbn_handle_free(self->poll);
     kbn_socket_close(self->socket);
@@ -167,18 +174,25 @@ static void on_addresses(void *context, const kbn_addresses *addresses, const kb
 
 static void attempt(uv_timer_t *timer) {
     connection *self = timer->data;
-    self->version = KBN_MQTT_5;
+    self->negotiation = kbn_mqtt_negotiation_begin(self->target.as_bridge);
     self->lookup = kbn_dns_watch_start(self->loop, current_url(self)->endpoint, on_addresses, self);
     kbn_timer_set(timer, on_overdue, KBN_MQTT_CONNECT_MS + self->grace_ms);
 }
 
 static void begin(connection *self) {
-    kbn_mqtt_connect connect = {.version = self->version,
+    kbn_mqtt_connect connect = {.version = self->negotiation.version,
+ .as_bridge = self->negotiation.as_bridge,
                                 .client_id = self->target.client_id,
                                 .username = self->target.login.username,
                                 .password = self->password,
                                 .session_expiry_s = self->target.session_expiry_s,
                                 .manual_acks = self->target.manual_acks};
+    if (self->negotiation.is_witness)
+        connect = (kbn_mqtt_connect){.version = KBN_MQTT_311,
+                                     .client_id = self->other_id,
+                                     .username = connect.username,
+                                     .password = connect.password,
+                                     .only_asks = true};
     if (self->target.metered)
         connect.keep_alive_s = KBN_MQTT_METERED_KEEP_ALIVE_S;
     self->established = true;
@@ -264,13 +278,27 @@ static void serve(connection *self) {
     if (read_and_tick(self, &err)) {
         if (kbn_mqtt_is_up(self->client))
             close_replaced(self);
-    } else if (kbn_mqtt_version_refused(self->client) && self->version == KBN_MQTT_5 &&
-               self->target.allow_311) {
-        self->version = KBN_MQTT_311;
-        dial(self);
-    } else {
-        give_up(self, err, false);
+        return;
     }
+    bool was_closed = self->reading == KBN_SOCKET_FAILED || self->writing == KBN_SOCKET_FAILED;
+    kbn_mqtt_reply reply = kbn_mqtt_reply_to_connect(self->client);
+    if (reply == KBN_MQTT_REPLY_CONNACK)
+        write_some(self); /* The witness says goodbye. */
+    if (self->target.allow_311 && kbn_mqtt_negotiation_step(&self->negotiation, reply, was_closed))
+        dial(self);
+    else
+        give_up(self, err, false);
+}
+
+static void doubt_version(connection *self) {
+    kbn_mqtt_target target = {.urls = {.items = &self->target.urls.items[self->url], .count = 1},
+                              .client_id = self->other_id,
+                              .source = self->target.source,
+                              .login = self->target.login};
+    if (!self->negotiation.is_guess)
+        self->scout.pause_ms = 0;
+    else if (kbn_mqtt_scout_step(&self->scout, self->loop, &target, kbn_steady_ms()))
+        give_up(self, unavailable("the broker speaks MQTT 5 after all"), false);
 }
 
 static void on_ready(uv_poll_t *poll, int status, int events) {
@@ -297,6 +325,8 @@ static void on_tick(uv_timer_t *timer) {
     follow_round_trip(self);
     kbn_mqtt_in_transit(self->client, kbn_socket_in_transit(self->socket), kbn_steady_ms());
     serve(self);
+    if (kbn_mqtt_is_up(self->client))
+        doubt_version(self);
 }
 
 void kbn_mqtt_flush(kbn_mqtt *mqtt) {
@@ -304,6 +334,8 @@ void kbn_mqtt_flush(kbn_mqtt *mqtt) {
     self->paused = false;
     if (!self->established)
         return;
+    if (self->scout.client)
+        kbn_mqtt_flush(self->scout.client);
     write_some(self);
     watch_traffic(self);
     /* The tick gives up, once it has read the broker's last words. */
@@ -354,6 +386,7 @@ kbn_mqtt *kbn_mqtt_open(uv_loop_t *loop, const kbn_mqtt_target *target, kbn_mqtt
                          .timer = kbn_timer_new(loop, self),
                          .random = kbn_random_from_system()};
     self->target = kbn_mqtt_target_copy(target, &self->arena);
+    self->other_id = kbn_format("kbn-version-%08" PRIx32, (uint32_t)kbn_random_next(&self->random));
     kbn_timer_set(self->timer, attempt, 0);
     return self->client;
 }
@@ -375,6 +408,7 @@ void kbn_mqtt_close(kbn_mqtt *mqtt) {
     close_replaced(self);
     kbn_handle_free(self->timer);
     kbn_arena_free(&self->arena);
+    free(self->other_id);
     free(self);
     kbn_mqtt_free(mqtt);
 }

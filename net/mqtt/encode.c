@@ -11,6 +11,8 @@ typedef struct {
     size_t size;
 } writer;
 
+enum { BRIDGE_BIT = 0x80 };
+
 typedef void part(writer *out, const kbn_mqtt_packet *packet);
 
 /* ---- Data types (section 1.5) ---- */
@@ -173,7 +175,7 @@ static void put_connect(writer *out, const kbn_mqtt_packet *packet) {
     unsigned flags = connect_flags(packet);
     out->version = packet->connect.version;
     put_text(out, "MQTT");
-    put_byte(out, (size_t)out->version);
+    put_byte(out, (size_t)out->version | (packet->connect.as_bridge ? BRIDGE_BIT : 0U));
     put_byte(out, flags);
     put_integer(out, (size_t)packet->connect.keep_alive_s, 2);
     put_properties(out, connect_properties, packet);

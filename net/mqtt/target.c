@@ -24,8 +24,8 @@ static void describe(const kbn_mqtt_target *target, kbn_buffer *out) {
     KBN_EACH (url, target->urls)
         if (kbn_url_is_mqtt(url))
             kbn_buffer_printf(out, "%d %s %u ", url->scheme, url->endpoint.host, url->endpoint.port);
-    kbn_buffer_printf(out, "%u %d %d %d", target->session_expiry_s, target->metered, target->manual_acks,
-                      target->allow_311);
+    kbn_buffer_printf(out, "%u %d %d %d %d", target->session_expiry_s, target->metered, target->manual_acks,
+                      target->allow_311, target->as_bridge);
 }
 
 bool kbn_mqtt_target_equal(const kbn_mqtt_target *a, const kbn_mqtt_target *b) {

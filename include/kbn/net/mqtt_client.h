@@ -61,6 +61,8 @@ typedef struct {
 /* ---- For its owner ---- */
 
 bool kbn_mqtt_is_up(const kbn_mqtt *mqtt);
+/* Whether it is up, and in MQTT 3.1.1. */
+bool kbn_mqtt_is_311(const kbn_mqtt *mqtt);
 /* How many bytes are queued and not yet written. */
 size_t kbn_mqtt_unsent_bytes(const kbn_mqtt *mqtt);
 /* Whether the broker's receive maximum allows another publish of QoS 1 or 2. */
@@ -104,7 +106,17 @@ typedef struct {
     uint32_t session_expiry_s; /* 0 for a clean session */
     uint16_t keep_alive_s;     /* 0 for KBN_MQTT_KEEP_ALIVE_S */
     bool manual_acks;
+    bool as_bridge; /* MQTT 3.1.1 only; see kbn_mqtt_connack */
+    bool only_asks; /* The connection fails at its CONNACK, whatever that says, and `up` is not called. */
 } kbn_mqtt_connect;
+
+/* What a broker has sent on a connection that has failed. */
+typedef enum {
+    KBN_MQTT_REPLY_NONE,
+    KBN_MQTT_REPLY_WRONG_VERSION,
+    KBN_MQTT_REPLY_CONNACK, /* to a CONNECT with `only_asks` */
+    KBN_MQTT_REPLY_OTHER,
+} kbn_mqtt_reply;
 
 /* `io` is the caller's, and kbn_mqtt_io() returns it. */
 KBN_NONNULL kbn_mqtt *kbn_mqtt_new(kbn_mqtt_hooks hooks, void *io);
@@ -131,7 +143,7 @@ void kbn_mqtt_set_grace(kbn_mqtt *mqtt, int64_t grace_ms);
 void kbn_mqtt_excuse_silence(kbn_mqtt *mqtt, int64_t now_ms);
 /* Queues a DISCONNECT, if it is up. No hook is called from then on. */
 void kbn_mqtt_disconnect(kbn_mqtt *mqtt);
-/* Whether the latest CONNECT was refused for its version. The caller may then begin again without an end. */
-bool kbn_mqtt_version_refused(const kbn_mqtt *mqtt);
+/* Unless the reply is KBN_MQTT_REPLY_OTHER, the caller may begin again without an end. */
+kbn_mqtt_reply kbn_mqtt_reply_to_connect(const kbn_mqtt *mqtt);
 /* The connection has ended, or an attempt has failed. It drops all that is queued, and calls `down`. */
 void kbn_mqtt_end(kbn_mqtt *mqtt, const kbn_error *why);

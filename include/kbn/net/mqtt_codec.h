@@ -64,6 +64,9 @@ KBN_NONNULL const char *kbn_mqtt_reason_name(int reason);
 /* What a broker says on connecting, with the specification's defaults for what it leaves out. */
 typedef struct {
     int version; /* 5, or 4 for MQTT 3.1.1 */
+    /* The broker has accepted a CONNECT of MQTT 3.1.1 with the top bit of its protocol level set. No
+     * specification has that. Mosquitto then gives each subscription No Local and Retain As Published. */
+    bool as_bridge;
     bool session_present;
     uint32_t session_expiry_s;
     size_t receive_maximum; /* how many publishes of QoS 1 and 2 may be unacknowledged */
@@ -96,6 +99,7 @@ typedef struct {
     /* CONNECT */
     struct {
         int version;
+        bool as_bridge; /* It is only ever encoded. */
         bool clean_start, has_will; /* The will is in `message`. */
         int keep_alive_s;
         const char *client_id, *username, *password; /* The last two may be NULL. */
