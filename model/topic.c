@@ -119,3 +119,14 @@ void kbn_topic_filters_add(kbn_strings *filters, const char *filter) {
 bool kbn_topic_is_local(const char *topic) {
     return *topic == '$' || kbn_text_starts_with(topic, "kbn/");
 }
+
+char *kbn_topic_escape(const char *topic, const char *characters) {
+    KBN_AUTO_BUFFER escaped = {0};
+    for (const char *at = topic; *at; at++) {
+        if (strchr(characters, *at))
+            kbn_buffer_printf(&escaped, "%%%02X", (unsigned char)*at);
+        else
+            kbn_buffer_add_char(&escaped, *at);
+    }
+    return kbn_strdup(kbn_buffer_text(&escaped));
+}

@@ -39,6 +39,16 @@ void kbn_daemon_prepare(void) {
     }
 }
 
+void kbn_daemon_stop(uv_loop_t *loop) {
+    daemon_state *daemon = loop->data;
+    if (daemon->stopping)
+        return;
+    daemon->stopping = true;
+    for (size_t i = 0; i < KBN_COUNT(daemon->watchers); i++)
+        uv_unref((uv_handle_t *)&daemon->watchers[i]);
+    daemon->hooks.stop(daemon->hooks.context);
+}
+
 static void on_signal(uv_signal_t *watcher, int number) {
     daemon_state *daemon = watcher->data;
     if (daemon->stopping)
@@ -48,10 +58,7 @@ static void on_signal(uv_signal_t *watcher, int number) {
         return;
     }
     kbn_log_info("stopping on SIG%s", sigabbrev_np(number));
-    daemon->stopping = true;
-    for (size_t i = 0; i < KBN_COUNT(daemon->watchers); i++)
-        uv_unref((uv_handle_t *)&daemon->watchers[i]);
-    daemon->hooks.stop(daemon->hooks.context);
+    kbn_daemon_stop(watcher->loop);
 }
 
 /* By itself glibc returns only the top of a heap, so each thread would keep what its worst burst needed. */
@@ -62,6 +69,7 @@ static void return_free_memory(uv_timer_t *timer) {
 
 void kbn_daemon_run(uv_loop_t *loop, kbn_daemon_hooks hooks) {
     daemon_state daemon = {.hooks = hooks};
+    loop->data = &daemon;
     for (size_t i = 0; i < KBN_COUNT(daemon.watchers); i++) {
         uv_signal_init(loop, &daemon.watchers[i]);
         daemon.watchers[i].data = &daemon;
@@ -77,6 +85,7 @@ void kbn_daemon_run(uv_loop_t *loop, kbn_daemon_hooks hooks) {
         uv_close((uv_handle_t *)&daemon.watchers[i], NULL);
     uv_close((uv_handle_t *)&daemon.trimmer, NULL);
     uv_run(loop, UV_RUN_DEFAULT);
+    loop->data = NULL;
     uv_loop_close(loop);
 }
 

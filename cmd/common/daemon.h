@@ -18,6 +18,8 @@ void kbn_daemon_prepare(void);
 
 /* Runs `loop` until `stop` has taken effect, then closes it. */
 void kbn_daemon_run(uv_loop_t *loop, kbn_daemon_hooks hooks);
+/* Does what SIGTERM does, from within that run. */
+void kbn_daemon_stop(uv_loop_t *loop);
 
 /* Adds a problem if the file cannot be read. Use it for a file that is first opened later, when its
  * absence would be harder to see. `path` may be NULL. */

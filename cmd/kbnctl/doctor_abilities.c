@@ -2,12 +2,14 @@
 #include "doctor.h"
 #include "doctor_trials.h"
 #include "kbn/base/units.h"
+#include "kbn/model/flow.h"
 
 static void judge_version(const kbnctl_abilities *broker, xmlNode *findings) {
     if (broker->connack.version != KBN_MQTT_5)
         kbnctl_add_finding(
-            findings, KBNCTL_PROBLEM, "version",
-            "the broker speaks only MQTT 3.1.1, and the router needs MQTT 5; upgrade it, or turn MQTT 5 on");
+            findings, KBNCTL_WARNING, "version",
+            "the broker speaks only MQTT 3.1.1, so messages arrive here without their properties, "
+            "and what its ACL refuses is lost unseen; upgrade it if that matters");
     if (!broker->connack.wildcards_available)
         kbnctl_add_finding(
             findings, KBNCTL_PROBLEM, "wildcards",
@@ -75,6 +77,22 @@ static void judge_subscriptions(const kbnctl_abilities *broker, xmlNode *finding
                            "the broker says which subscription a message is for");
 }
 
+static void judge_loops(const kbnctl_abilities *broker, const kbn_router_config *config, xmlNode *findings) {
+    kbn_error loop;
+    if (broker->connack.version == KBN_MQTT_5 || broker->honours_no_local == KBNCTL_UNTRIED)
+        return;
+    if (broker->honours_no_local == KBNCTL_YES)
+        kbnctl_add_finding(findings, KBNCTL_OK, "no-local",
+                           "the broker takes the router for a bridge, and keeps its own deliveries from it");
+    else if (kbn_flows_check_loops(config->mesh, config->broker, &loop))
+        kbnctl_add_finding(findings, KBNCTL_OK, "no-local",
+                           "the broker sends the router its own deliveries, but no flow would loop here");
+    else
+        kbnctl_add_finding(findings, KBNCTL_PROBLEM, "no-local",
+                           "the broker sends the router its own deliveries, so the router will not start: %s",
+                           loop.text);
+}
+
 static void judge_retained(const kbnctl_abilities *broker, xmlNode *findings) {
     if (!broker->connack.retain_available || broker->replays_by_name == KBNCTL_NO)
         kbnctl_add_finding(findings, KBNCTL_WARNING, "retained",
@@ -122,6 +140,7 @@ bool kbnctl_try_broker(const kbn_router_config *config, xmlNode *findings) {
         judge_session(&broker, findings);
         judge_qos(&broker, findings);
         judge_subscriptions(&broker, findings);
+        judge_loops(&broker, config, findings);
         judge_retained(&broker, findings);
         judge_size(&broker, findings);
         judge_trials(&broker, findings);

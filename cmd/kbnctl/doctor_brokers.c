@@ -55,7 +55,9 @@ static void on_up(void *context, kbn_mqtt_connack connack) {
     self->failed = false;
     if (self->role == AS_ROUTER)
         listen_as_router(self);
-    kbn_mqtt_publish(self->mqtt, &(kbn_message){.topic = self->topic.data, .qos = 1}, &(int){0}, NULL);
+    /* nats-server's MQTT port hangs up over a dot. */
+    KBN_AUTO_FREE char *topic = kbn_topic_escape(self->topic.data, connack.version == KBN_MQTT_5 ? "" : ".");
+    kbn_mqtt_publish(self->mqtt, &(kbn_message){.topic = topic, .qos = 1}, &(int){0}, NULL);
 }
 
 static void on_down(void *context, const kbn_error *err) {
@@ -180,8 +182,8 @@ static void judge_neighbour(const visit *self, xmlNode *findings) {
     }
     if (self->connack.version != KBN_MQTT_5)
         kbnctl_add_finding(
-            findings, KBNCTL_PROBLEM, "link",
-            "%s: the broker there speaks only MQTT 3.1.1, and the router needs MQTT 5; upgrade it",
+            findings, KBNCTL_OK, "link",
+            "%s: the broker there answers in MQTT 3.1.1, which does not show what its ACL allows",
             kbn_link_describe(key).text);
     if (reports_refusals(self))
         kbnctl_add_finding(findings, self->refused ? KBNCTL_PROBLEM : KBNCTL_OK, "acl",

@@ -230,9 +230,10 @@ static void try_all(trials *all) {
 }
 
 kbnctl_abilities kbnctl_run_trials(const kbn_urls *urls, kbn_login login) {
-    trials all = {.target = {.urls = *urls, .login = login, .manual_acks = true, .allow_311 = true},
-                  .run = kbn_uuid_format(kbn_uuid_random()),
-                  .found = {.granted_qos = -1}};
+    trials all = {
+        .target = {.urls = *urls, .login = login, .manual_acks = true, .allow_311 = true, .as_bridge = true},
+        .run = kbn_uuid_format(kbn_uuid_random()),
+        .found = {.granted_qos = -1}};
     uv_loop_init(&all.loop);
     all.timer = kbn_timer_new(&all.loop, NULL);
     uv_timer_start(all.timer, wake, TURN_MS, TURN_MS);

@@ -111,16 +111,18 @@ static xmlNode *ask(const kbn_mesh *mesh, const kbn_mesh_broker *from, const cha
     uv_loop_init(&loop);
     self.timer = kbn_timer_new(&loop, &self);
     uv_timer_start(self.timer, on_timer, REPEAT_MS, REPEAT_MS);
-    self.mqtt = kbn_mqtt_open(
-        &loop,
-        &(kbn_mqtt_target){
-            .urls = from->urls, .client_id = id, .login = kbn_mesh_login(mesh, from), .nearby = true},
-        (kbn_mqtt_hooks){.up = on_up,
-                         .down = on_down,
-                         .message = on_message,
-                         .published = on_refusal,
-                         .subscribed = on_refusal,
-                         .context = &self});
+    self.mqtt = kbn_mqtt_open(&loop,
+                              &(kbn_mqtt_target){.urls = from->urls,
+                                                 .client_id = id,
+                                                 .login = kbn_mesh_login(mesh, from),
+                                                 .nearby = true,
+                                                 .allow_311 = true},
+                              (kbn_mqtt_hooks){.up = on_up,
+                                               .down = on_down,
+                                               .message = on_message,
+                                               .published = on_refusal,
+                                               .subscribed = on_refusal,
+                                               .context = &self});
     while (!self.is_over) {
         kbn_mqtt_flush(self.mqtt);
         uv_run(&loop, UV_RUN_ONCE);

@@ -15,6 +15,7 @@ typedef struct {
     kbn_error no_folder; /* This says why `options.data` is NULL, unless memory was asked for. */
     kbn_router *router;  /* NULL once it is stopping */
     uv_loop_t loop;
+    int exit_code;
     /* Reasoning over the ontologies can take seconds, so a reload reads its files on another thread. */
     uv_work_t reading;
     bool is_reading, read_again;
@@ -49,6 +50,12 @@ static void on_files_read(uv_work_t *work, int status) {
     (void)status;
     program *self = work->data;
     self->is_reading = false;
+    kbn_error err;
+    if (self->router && self->next && !kbn_router_check_reload(self->router, self->next, &err)) {
+        kbn_problems_add(&self->problems, self->options.config, 0, "%s", err.text);
+        kbn_router_config_free(self->next);
+        self->next = NULL;
+    }
     if (!self->router) {
         kbn_router_config_free(self->next);
     } else if (!self->next) {
@@ -79,6 +86,13 @@ static void stop(void *context) {
     self->router = NULL;
 }
 
+static void on_refused(void *context, const kbn_error *why) {
+    program *self = context;
+    kbn_log_error("%s: %s", self->options.config, why->text);
+    self->exit_code = KBN_EXIT_USAGE;
+    kbn_daemon_stop(&self->loop);
+}
+
 /* A router that only watches goes on without a folder. It takes one if it can, as a reload may end the watch.
  */
 static bool prepare_default_folder(program *self, kbn_router_config *config) {
@@ -96,7 +110,8 @@ static int run(program *self, kbn_router_config *config) {
     if (self->in_memory)
         kbn_log_warning("with --memory, messages that wait in the router are lost when it stops");
     kbn_error err;
-    if (!(self->router = kbn_router_start(loop, config, &err))) {
+    if (!(self->router = kbn_router_start(
+              loop, config, (kbn_router_hooks){.refused = on_refused, .context = self}, &err))) {
         kbn_log_error("%s", err.text);
         uv_run(loop, UV_RUN_DEFAULT);
         uv_loop_close(loop);
@@ -106,14 +121,14 @@ static int run(program *self, kbn_router_config *config) {
                                                  : "routing for %s",
                  config->broker->name);
     kbn_daemon_run(loop, (kbn_daemon_hooks){reload, stop, self});
-    return KBN_EXIT_OK;
+    return self->exit_code;
 }
 
 int main(int argc, char **argv) {
     kbn_daemon_prepare();
     mallopt(M_ARENA_MAX, 1); /* or each thread of the pool would keep a heap, once it has read the files */
     xmlInitParser();         /* before any other thread uses the library */
-    program self = {0};
+    program self = {.exit_code = KBN_EXIT_OK};
     kbn_router_options *given = &self.options;
     bool check = false;
     const char *host_files = NULL;

@@ -38,8 +38,8 @@ void kbn_flows_sent_filters(const kbn_mesh *mesh, const kbn_mesh_broker *site, k
 }
 
 /* A wildcard must be a whole level, so one that follows a prefix such as "a/b-" takes in the "b-". */
-static void add_renamed(const kbn_flow *flow, const char *template, const char *from, const char *to,
-                        kbn_strings *filters) {
+void kbn_flow_add_renamed(const kbn_flow *flow, const char *template, const char *from, const char *to,
+                          kbn_strings *filters) {
     const char *rest = template + strlen(flow->strip_prefix);
     KBN_AUTO_BUFFER filter = {0};
     kbn_template_expand(flow->add_prefix, from, to, &filter);
@@ -60,7 +60,7 @@ void kbn_flows_delivered_filters(const kbn_mesh *mesh, const kbn_mesh_broker *si
             KBN_EACH (from, flow->from.names) {
                 if (strcmp(*from, site->name) == 0)
                     continue;
-                add_renamed(flow, *template, *from, site->name, filters);
+                kbn_flow_add_renamed(flow, *template, *from, site->name, filters);
                 if (!names_origin)
                     break;
             }

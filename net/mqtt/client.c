@@ -265,7 +265,7 @@ void kbn_mqtt_begin(kbn_mqtt *self, const kbn_mqtt_connect *connect, int64_t now
         connect->client_id && *connect->client_id ? connect->client_id : self->assigned_client_id;
     kbn_mqtt_packet packet = {.type = KBN_MQTT_CONNECT,
                               .connect = {.version = connect->version,
- .as_bridge = connect->as_bridge,
+                                          .as_bridge = connect->as_bridge,
                                           .clean_start = !connect->session_expiry_s,
                                           .keep_alive_s = self->keep_alive_s,
                                           .client_id = client_id ? client_id : "",

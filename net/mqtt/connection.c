@@ -181,7 +181,7 @@ static void attempt(uv_timer_t *timer) {
 
 static void begin(connection *self) {
     kbn_mqtt_connect connect = {.version = self->negotiation.version,
- .as_bridge = self->negotiation.as_bridge,
+                                .as_bridge = self->negotiation.as_bridge,
                                 .client_id = self->target.client_id,
                                 .username = self->target.login.username,
                                 .password = self->password,

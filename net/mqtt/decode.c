@@ -328,6 +328,11 @@ static void get_connack(reader *self) {
     packet->connack.session_present = flags;
     /* A broker that knows only MQTT 3.1.1 refuses a CONNECT of MQTT 5 in its own form. */
     packet->reason = code < RETURN_CODES ? kbn_mqtt_return_code_reasons[code] : (int)code;
+    /* The reverse happens to a protocol level that a newer broker does not know. */
+    if (!is_v5(self) && code == KBN_MQTT_RC_UNSUPPORTED_PROTOCOL_VERSION) {
+        get_raw(self, kbn_cursor_left(self->in));
+        return;
+    }
     require(self, code < RETURN_CODES || (is_v5(self) && code >= KBN_MQTT_RC_UNSPECIFIED_ERROR),
             "its reason code is unknown");
     if (!code || has_more(self))

@@ -16,7 +16,8 @@ bool kbn_logged_mqtt_is_up(const kbn_logged_mqtt *client) {
 }
 
 void kbn_logged_mqtt_log_up(kbn_logged_mqtt *client, const char *what) {
-    kbn_log_info("%s: connected to %s%s", what, kbn_mqtt_url(client->mqtt), kbn_mqtt_is_311(client->mqtt) ? " in MQTT 3.1.1" : "");
+    kbn_log_info("%s: connected to %s%s", what, kbn_mqtt_url(client->mqtt),
+                 kbn_mqtt_is_311(client->mqtt) ? " in MQTT 3.1.1" : "");
     kbn_string_set(&client->failure, NULL);
 }
 

@@ -1,9 +1,9 @@
 /* negotiation.h: chooses each CONNECT of one attempt, from what became of the one before. No I/O.
  *
- * Every attempt begins with MQTT 5, so a broker that was upgraded is found at once. Some old brokers close the
- * connection in place of refusing a version, and so does a proxy whose broker is away. A witness tells them
- * apart: it is a connection of MQTT 3.1.1 under another name, which only asks for a CONNACK. A version is given
- * up only if the broker answers the witness, and then closes on that version twice more. */
+ * Every attempt begins with MQTT 5, so a broker that was upgraded is found at once. Some old brokers close
+ * the connection in place of refusing a version, and so does a proxy whose broker is away. A witness tells
+ * them apart: it is a connection of MQTT 3.1.1 under another name, which only asks for a CONNACK. A version
+ * is given up only if the broker answers the witness, and then closes on that version twice more. */
 #pragma once
 
 #include "kbn/net/mqtt_client.h"

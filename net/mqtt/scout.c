@@ -13,7 +13,8 @@ static void on_down(void *context, const kbn_error *err) {
     ((kbn_mqtt_scout *)context)->has_answer = true;
 }
 
-bool kbn_mqtt_scout_step(kbn_mqtt_scout *scout, uv_loop_t *loop, const kbn_mqtt_target *target, int64_t now_ms) {
+bool kbn_mqtt_scout_step(kbn_mqtt_scout *scout, uv_loop_t *loop, const kbn_mqtt_target *target,
+                         int64_t now_ms) {
     if (scout->has_answer) {
         bool has_found_5 = scout->has_found_5;
         kbn_mqtt_leave(scout->client);

@@ -14,6 +14,9 @@ enum { MAX_BOOT_ID_BYTES = 256 };
 struct kbn_router {
     uv_loop_t *loop;
     kbn_router_config *config;
+    kbn_router_hooks hooks;
+    kbn_broker_adapter broker; /* The pipeline owns it. */
+    bool is_starting;          /* The broker has yet to show whether it can carry the first file's flows. */
     kbn_spool *log, *journal;
     kbn_pipeline *pipeline;
     kbn_egress *egress;
@@ -79,6 +82,10 @@ static uint64_t read_boot_id(void) {
 
 static kbn_broker_adapter new_broker(void *context, kbn_broker_events events) {
     return kbn_mqtt_adapter_new(((kbn_router *)context)->loop, kbn_random_from_system().state, events);
+}
+
+static kbn_broker_adapter keep_new_broker(void *context, kbn_broker_events events) {
+    return ((kbn_router *)context)->broker = new_broker(context, events);
 }
 
 static kbn_link_transport new_transport(void *context, kbn_broker_adapter broker, kbn_link_events events) {
@@ -169,8 +176,28 @@ static int64_t tend_dead_letters(kbn_router *self) {
     return KBN_MIN(resend_ms, count_ms);
 }
 
+static kbn_flows_verdict judge_flows(const kbn_router *self, const kbn_router_config *config,
+                                     kbn_error *err) {
+    const kbn_broker_adapter *broker = &self->broker;
+    if (!broker->ops->judge_flows || config->mesh->router.watch_only)
+        return KBN_FLOWS_FIT;
+    return broker->ops->judge_flows(broker->self, config->mesh, config->broker, err);
+}
+
+/* A broker that changes later must not end a router that carries other sites' messages. Its adapter then
+ * holds the deliveries back, and raises an alert. */
+static void judge_start(kbn_router *self) {
+    kbn_error why;
+    kbn_flows_verdict verdict = judge_flows(self, self->config, &why);
+    self->is_starting = verdict == KBN_FLOWS_UNJUDGED;
+    if (verdict == KBN_FLOWS_LOOP)
+        self->hooks.refused(self->hooks.context, &why);
+}
+
 static void on_turn(uv_prepare_t *turn) {
     kbn_router *self = turn->data;
+    if (self->is_starting)
+        judge_start(self);
     int64_t wake_ms = kbn_pipeline_turn(self->pipeline);
     int64_t letters_ms = tend_dead_letters(self);
     if (kbn_pipeline_has_stopped(self->pipeline))
@@ -188,7 +215,7 @@ static bool open_pipeline(kbn_router *self, kbn_error *err) {
                                     .seed = kbn_random_from_system().state,
                                     .boot = read_boot_id(),
                                     .host = {.now = read_clock,
-                                             .new_broker = new_broker,
+                                             .new_broker = keep_new_broker,
                                              .new_transport = new_transport,
                                              .run_sync = run_sync,
                                              .status_changed = on_status_changed,
@@ -207,9 +234,14 @@ static void configure_aggregators(kbn_router *self) {
     kbn_map_follower_configure(self->follower, self->config);
 }
 
-kbn_router *kbn_router_start(uv_loop_t *loop, kbn_router_config *config, kbn_error *err) {
+kbn_router *kbn_router_start(uv_loop_t *loop, kbn_router_config *config, kbn_router_hooks hooks,
+                             kbn_error *err) {
     kbn_router *self = kbn_alloc(1, sizeof *self);
-    *self = (kbn_router){.loop = loop, .config = config, .timer = kbn_timer_new(loop, self)};
+    *self = (kbn_router){.loop = loop,
+                         .config = config,
+                         .hooks = hooks,
+                         .is_starting = true,
+                         .timer = kbn_timer_new(loop, self)};
     uv_prepare_init(loop, &self->turn);
     self->turn.data = self;
     if (!open_spools(self, err) || !open_pipeline(self, err)) {
@@ -230,15 +262,21 @@ kbn_router *kbn_router_start(uv_loop_t *loop, kbn_router_config *config, kbn_err
     return self;
 }
 
+bool kbn_router_check_reload(const kbn_router *self, const kbn_router_config *config, kbn_error *err) {
+    return judge_flows(self, config, err) != KBN_FLOWS_LOOP;
+}
+
 void kbn_router_reload(kbn_router *self, kbn_router_config *config) {
     kbn_router_config *former = self->config;
     self->config = config;
+    self->is_starting = false;
     kbn_pipeline_configure(self->pipeline, config->mesh, config->ontology);
     configure_aggregators(self);
     kbn_router_config_free(former);
 }
 
 void kbn_router_stop(kbn_router *self) {
+    self->is_starting = false;
     if (self->resender)
         kbn_resender_stop(self->resender);
     kbn_pipeline_stop(self->pipeline);

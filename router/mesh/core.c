@@ -308,6 +308,10 @@ void kbn_core_on_flooded(kbn_core *core) {
     kbn_retained_scan_recheck(core->retained_scan);
 }
 
+void kbn_core_on_retained_unsure(kbn_core *core, const char *topic) {
+    kbn_retained_scan_suspect(core->retained_scan, topic);
+}
+
 void kbn_core_on_delivered(kbn_core *core, kbn_delivery_id id, kbn_delivery_result result,
                            const char *reason) {
     kbn_deliveries_take_result(core->deliveries, id, result, reason);

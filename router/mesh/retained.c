@@ -8,6 +8,7 @@
 enum {
     ENTRY_BYTES = 280, /* An entry costs about this much beside its item. */
     RACE_MS = 100,
+    EXPIRY_GAP_MS = 1000,
     FOUND_CLOCK = 1, /* This is the version of a value that was there before the router. */
 };
 /* These flags are stored. */
@@ -80,6 +81,10 @@ static void set_bytes(kbn_retained_entry *entry, const kbn_buffer *encoded_item)
     kbn_batch_item_decode(kbn_cursor_over(entry->bytes, entry->size), &entry->item);
 }
 
+static int64_t expiry_ms(const kbn_retained_entry *entry) {
+    return entry->stored_ms + INT64_C(1000) * entry->item.message.expiry_s;
+}
+
 /* Returns NULL if there is no room, and then the topic has no entry any more. */
 static kbn_retained_entry *put(kbn_retained_store *store, const kbn_batch_item *item) {
     kbn_retained_entry *entry = kbn_retained_store_find(store, item->message.topic);
@@ -97,17 +102,22 @@ static kbn_retained_entry *put(kbn_retained_store *store, const kbn_batch_item *
     }
     if (!entry)
         entry = add_entry(store, item->message.topic);
-    kbn_retained_history_add(&entry->history, kbn_retained_content(&entry->item.message), entry->source,
-                             entry->since);
+    /* The history is compared with what the broker shows. */
+    kbn_message former = entry->item.message;
+    if (store->broker_drops_properties)
+        former.properties_size = 0;
+    kbn_retained_history_add(&entry->history, kbn_retained_content(&former), entry->source, entry->since);
     entry->since = store->shown_marker;
     /* Until the first scan is over, the broker may have had a value here that the router has never seen. */
     if (store->is_reading_queue && !entry->bytes)
         entry->history.forgotten_until = KBN_STILL_THERE;
     entry->source = KBN_VALUE_GIVEN;
-    entry->has_late = false;
+    entry->has_late = entry->is_past_expiry = false;
     store->bytes = total;
     set_bytes(entry, &bytes);
     entry->stored_ms = kbn_router_age_clock_ms(store->context);
+    if (item->message.expires)
+        store->next_expiry_ms = KBN_MIN(store->next_expiry_ms, expiry_ms(entry));
     entry->from = store->next_marker;
     entry->changed = ++store->changes;
     return entry;
@@ -144,6 +154,26 @@ kbn_batch_item kbn_retained_store_value(const kbn_retained_store *store, const k
         message->expiry_s -= (uint32_t)age_s;
     item.repair = true;
     return item;
+}
+
+void kbn_retained_store_notice_expiries(kbn_retained_store *store) {
+    kbn_router_context *context = store->context;
+    int64_t now_ms = kbn_router_age_clock_ms(context);
+    if (store->next_expiry_ms <= now_ms) {
+        store->next_expiry_ms = KBN_NEVER;
+        KBN_TABLE_EACH (kbn_retained_entry, entry, store->by_topic) {
+            if (!entry->item.message.expires || entry->is_past_expiry)
+                continue;
+            if (expiry_ms(entry) <= now_ms)
+                entry->is_past_expiry = entry->unsure = store->any_unsure = true;
+            else
+                store->next_expiry_ms = KBN_MIN(store->next_expiry_ms, expiry_ms(entry));
+        }
+        store->next_expiry_ms = KBN_MAX(store->next_expiry_ms, now_ms + EXPIRY_GAP_MS);
+    }
+    /* This asks for a turn at that time. */
+    if (store->next_expiry_ms != KBN_NEVER)
+        kbn_router_is_due(context, context->now.steady_ms + store->next_expiry_ms - now_ms);
 }
 
 void kbn_retained_store_mark_dirty(kbn_retained_store *store, kbn_retained_entry *entry) {

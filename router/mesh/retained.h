@@ -44,7 +44,8 @@ typedef struct {
     bool
         doubted; /* The broker may have lost the value on its way. If it has an earlier one, this is dirty. */
     bool unsure; /* The broker must be asked for this topic by name. */
-    bool unshared; /* Other sites may lack it, and nobody else would send it to them. */
+    bool is_past_expiry; /* Its expiry has been noticed. */
+    bool unshared;       /* Other sites may lack it, and nobody else would send it to them. */
 } kbn_retained_entry;
 
 static inline bool kbn_retained_entry_is_unconfirmed(const kbn_retained_entry *entry) {
@@ -63,12 +64,13 @@ typedef struct {
     uint64_t changes;
     /* These ask for work on entries with the flag of that name. Whoever does the work clears them. */
     bool any_dirty, any_unsure, any_unshared;
+    int64_t next_expiry_ms;    /* on the age clock; no value whose expiry is unnoticed ends sooner */
     kbn_topic_index delivered; /* It has the topics on which flows may publish here. */
     kbn_announcements announced;
     kbn_strings taken; /* While loading, these topics were taken since the log's last known end. */
 
     /* retained_scan.c sets these. */
-    bool broker_retains;
+    bool broker_retains, broker_drops_properties;
     bool
         may_have_forgotten; /* The broker may have values from other sites that the store has no record of. */
     bool needs_scan; /* Anyone sets this when the broker may have a value that the router has not seen. */
@@ -145,3 +147,6 @@ void kbn_retained_store_load(kbn_retained_store *store, kbn_cursor record);
 void kbn_retained_store_load_log_end(kbn_retained_store *store);
 /* After loading: flags the values that were taken since then as unshared, since the log may lack them. */
 void kbn_retained_store_finish_loading(kbn_retained_store *store);
+
+/* Marks the values that have expired as unsure, for a broker that cannot end them by itself. */
+void kbn_retained_store_notice_expiries(kbn_retained_store *store);

@@ -6,6 +6,8 @@ enum {
     MAX_NAMES = 500,
     MAX_NAMES_BYTES = 64 << 10,
     NAMES_GAP_MS = 1000,
+    MAX_SUSPECTS = 10 * MAX_NAMES,
+    MAX_SUSPECTS_BYTES = 10 * MAX_NAMES_BYTES,
     MARKER_GAP_MS = 100,
     /* Brokers save at least twice an hour by default, so after this long no save is from before the first
        marker. */
@@ -30,6 +32,9 @@ struct kbn_retained_scan {
     bool is_verified; /* Since the last connect and the last new filter, each value has been compared with the
                          broker. */
     bool knows_all; /* No filter is new, and the session has not been lost, since a scan was last complete. */
+    kbn_table suspects; /* Each is a topic to ask for, by itself as the key. */
+    size_t suspects_bytes;
+    int64_t next_suspects_ms;
 
     /* The scan under way. */
     enum { IDLE, BY_FILTERS, BY_NAMES } running;
@@ -67,6 +72,7 @@ kbn_retained_scan *kbn_retained_scan_new(kbn_retained_scan_options options) {
 
 void kbn_retained_scan_free(kbn_retained_scan *scan) {
     end_scan(scan);
+    kbn_table_clear(&scan->suspects, free);
     free(scan);
 }
 
@@ -97,6 +103,7 @@ void kbn_retained_scan_connected(kbn_retained_scan *scan, kbn_broker_caps caps, 
     kbn_retained_store *store = scan->use.store;
     kbn_router_context *context = scan->use.context;
     scan->connected = store->broker_retains = caps.has_retained;
+    store->broker_drops_properties = caps.drops_properties;
     store->connection++;
     store->is_reading_queue = caps.has_retained;
     scan->is_verified = !caps.has_retained;
@@ -146,6 +153,17 @@ void kbn_retained_scan_recheck(kbn_retained_scan *scan) {
     int64_t wait_ms =
         RECHECK_MS + RECHECK_MS_PER_VALUE * (int64_t)kbn_table_count(&scan->use.store->by_topic);
     scan->rescan_ms = KBN_MIN(scan->rescan_ms, scan->use.context->now.steady_ms + wait_ms);
+}
+
+void kbn_retained_scan_suspect(kbn_retained_scan *scan, const char *topic) {
+    if (kbn_table_get_text(&scan->suspects, topic) || !kbn_interest_has(scan->use.interest, topic))
+        return;
+    if (kbn_table_count(&scan->suspects) >= MAX_SUSPECTS || scan->suspects_bytes >= MAX_SUSPECTS_BYTES) {
+        kbn_retained_scan_recheck(scan);
+        return;
+    }
+    kbn_table_put_text(&scan->suspects, topic, kbn_strdup(topic));
+    scan->suspects_bytes += strlen(topic);
 }
 
 bool kbn_retained_scan_is_settled(const kbn_retained_scan *scan) {
@@ -248,10 +266,27 @@ static void judge(kbn_retained_scan *scan, const kbn_message *value, bool marker
         judge_unshown(scan, entry);
 }
 
+/* Whether the value is the entry's, as a broker without properties keeps that. */
+static bool is_bare_copy(const kbn_retained_scan *scan, const kbn_retained_entry *entry,
+                         const kbn_message *value) {
+    return scan->use.store->broker_drops_properties && entry &&
+           entry->item.message.payload_size == value->payload_size &&
+           memcmp(entry->item.message.payload, value->payload, value->payload_size) == 0;
+}
+
 void kbn_retained_scan_take_value(kbn_retained_scan *scan, const kbn_message *value) {
-    const kbn_retained_entry *entry = kbn_retained_store_find(scan->use.store, value->topic);
+    kbn_retained_entry *entry = kbn_retained_store_find(scan->use.store, value->topic);
     if (scan->running == IDLE || !value->payload_size)
         return;
+    kbn_batch_item expected = entry ? kbn_retained_store_value(scan->use.store, entry) : (kbn_batch_item){0};
+    if (is_bare_copy(scan, entry, value)) {
+        value = &expected.message;
+        /* The value has expired, which such a broker cannot know. */
+        if (!value->payload_size) {
+            kbn_retained_store_mark_dirty(scan->use.store, entry);
+            return;
+        }
+    }
     /* A value can be shown again, and only the first showing is sure to have its QoS. */
     const kbn_buffer *shown = kbn_table_get_text(&scan->shown, value->topic);
     kbn_batch_item first;
@@ -259,7 +294,6 @@ void kbn_retained_scan_take_value(kbn_retained_scan *scan, const kbn_message *va
         kbn_retained_is_same(&first.message, value))
         return;
     kbn_buffer *copy = &same;
-    kbn_batch_item expected = entry ? kbn_retained_store_value(scan->use.store, entry) : (kbn_batch_item){0};
     if (!kbn_retained_is_same(value, &expected.message)) {
         if (scan->shown_bytes > (size_t)scan->use.context->mesh->router.retained_bytes) {
             scan->overflowed = true;
@@ -381,6 +415,20 @@ static bool ask_by_name(kbn_retained_scan *scan) {
     return true;
 }
 
+static void ask_for_suspects(kbn_retained_scan *scan) {
+    size_t bytes = 0;
+    KBN_TABLE_EACH (char, topic, scan->suspects) {
+        if (scan->names.count >= MAX_NAMES || bytes >= MAX_NAMES_BYTES)
+            break;
+        bytes += strlen(topic);
+        kbn_table_remove_text(&scan->suspects, topic);
+        KBN_APPEND(scan->names, topic);
+    }
+    scan->suspects_bytes -= bytes;
+    scan->next_suspects_ms = scan->use.context->now.steady_ms + NAMES_GAP_MS;
+    begin(scan, &scan->names);
+}
+
 /* From now on the broker counts as current. The next marker says so, and a restart must then still know which
  * values it lacks. */
 static void settle(kbn_retained_scan *scan) {
@@ -443,6 +491,8 @@ void kbn_retained_scan_step(kbn_retained_scan *scan, bool at_once) {
     }
     if (scan->running != IDLE)
         return;
+    if (store->broker_drops_properties)
+        kbn_retained_store_notice_expiries(store);
     scan->needs_full_scan |= store->needs_scan;
     store->needs_scan = false;
     if (scan->needs_full_scan || kbn_router_is_due(context, scan->rescan_ms)) {
@@ -462,4 +512,6 @@ void kbn_retained_scan_step(kbn_retained_scan *scan, bool at_once) {
     store->may_have_forgotten &= !scan->knows_all;
     if (!kbn_retained_scan_is_settled(scan))
         settle(scan);
+    if (kbn_table_count(&scan->suspects) && kbn_router_is_due(context, scan->next_suspects_ms))
+        ask_for_suspects(scan);
 }

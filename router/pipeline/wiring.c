@@ -51,6 +51,10 @@ static void on_flooded(void *context) {
     kbn_core_on_flooded(((kbn_router_parts *)context)->core);
 }
 
+static void on_retained_unsure(void *context, const char *topic) {
+    kbn_core_on_retained_unsure(enter(context)->core, topic);
+}
+
 static void on_missed(void *context, const char *cause) {
     kbn_router_report(&enter(context)->context, KBN_ROUTER_MISSED, 1, "%s", cause);
 }
@@ -185,6 +189,7 @@ void kbn_router_parts_init(kbn_router_parts *parts, const kbn_pipeline_options *
                                 .released = on_released,
                                 .missed = on_missed,
                                 .flooded = on_flooded,
+                                .retained_unsure = on_retained_unsure,
                                 .delivered = on_delivered,
                                 .committed = on_committed,
                                 .scanned = on_scanned,

@@ -4,6 +4,7 @@ import socket
 import subprocess
 from pathlib import Path
 
+import paho.mqtt.client as mqtt
 import pytest
 from harness import free_port, wait_for
 
@@ -68,6 +69,24 @@ class RabbitMq:
         wait_for(lambda: listens() and "startup complete" in process.output(), "RabbitMQ to start")
         self.control = lambda *arguments: subprocess.run([server.with_name("rabbitmqctl"), *arguments],
                                                          env=environment, check=True)
+
+
+class NatsMqttPort:
+    """nats-server as a broker of MQTT 3.1.1. It lacks No Local, so no topic may go to and from its site.
+
+    What it had sent to a router that has crashed comes again only after `ack_wait`, behind later messages.
+    """
+
+    max_qos = 1
+
+    def start(self, mesh, name):
+        path = mesh.folder / f"{name}.nats-mqtt"
+        path.write_text(f'server_name: test\nlisten: 127.0.0.1:{free_port()}\n'
+                        f'jetstream {{ store_dir: "{mesh.folder / f"store-{name}"}" }}\n'
+                        f'mqtt {{ listen: 127.0.0.1:{mesh.ports[name]}, ack_wait: 5s }}\n')
+        mesh.versions[name] = mqtt.MQTTv311
+        mesh.brokers[name] = mesh.spawn(["/usr/sbin/nats-server", "-c", path])
+        mesh.brokers[name].wait_for_log("Server is ready")
 
 
 KINDS = {"mosquitto": Mosquitto(), "other-mosquitto": OtherMosquitto(), "rabbitmq": RabbitMq()}

@@ -10,6 +10,8 @@ from routers import Wire
 
 CONNECT, PUBLISH, PUBACK, PUBREC, SUBSCRIBE, SUBACK, PINGREQ, PINGRESP = 1, 3, 4, 5, 8, 9, 12, 13
 NOT_AUTHORIZED, QUOTA_EXCEEDED = 0x87, 0x97
+MQTT_311, MQTT_311_BRIDGE = 4, 0x84
+WRONG_VERSION, WRONG_VERSION_5 = b"\x20\2\0\1", b"\x20\3\0\x84\0"
 QOS_BITS, NO_LOCAL_BIT = 0b11, 0b100
 
 
@@ -76,6 +78,10 @@ def read_retained(port, topic_filter):
     return exchange(port, [Packet(SUBSCRIBE, 2, b"\0\1\0" + string(topic_filter.encode()) + b"\0")])
 
 
+class LastWords(bytes):
+    """A script returns these to have them sent back, and the connection closed."""
+
+
 class Script:
     """What a proxy does on one connection. Each method returns the packet to pass on, or None."""
 
@@ -100,7 +106,11 @@ class Proxy(Wire):
         with contextlib.suppress(OSError):
             sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             for packet in read_packets(source):
-                if packet := change(packet):
+                packet = change(packet)
+                if isinstance(packet, LastWords):
+                    source.sendall(packet)
+                    break
+                if packet:
                     sink.sendall(bytes(packet))
         with contextlib.suppress(OSError):
             sink.shutdown(socket.SHUT_RDWR)
@@ -112,6 +122,7 @@ def put_proxy_before(mesh, name, script):
     proxy = Proxy(mesh.ports[name], script)
     mesh.proxy_ports[name] = proxy.port
     mesh.closers.append(proxy.close)
+    return proxy
 
 
 def filters_of(subscribe):
@@ -239,3 +250,14 @@ class EndsSession(Script):
         if self.left < 0:
             raise ConnectionResetError
         return packet
+
+
+class Only311(Script):
+    """Gives `answer` to a CONNECT of any other protocol level than these."""
+
+    def __init__(self, answer=WRONG_VERSION, levels=(MQTT_311, MQTT_311_BRIDGE)):
+        self.answer, self.levels = answer, levels
+
+    def to_broker(self, packet):
+        is_refused = packet.kind == CONNECT and packet.body[6] not in self.levels
+        return LastWords(self.answer) if is_refused else packet

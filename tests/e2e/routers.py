@@ -123,6 +123,7 @@ class Sites:
         self.ports = collections.defaultdict(free_port)
         # By site: a port that routers dial in place of its broker's, and its router's folder and environment.
         self.proxy_ports, self.data_folders, self.environments = {}, {}, {}
+        self.versions = {}  # by site: the version of MQTT that its clients speak, if that is not 5
         self.topics, self.settings, self.extra = {}, {}, ""
         self.brokers, self.routers, self.wires, self.closers = {}, {}, {}, []
         self.mesh_path, self.aggregator = folder / "mesh.conf", None
@@ -190,7 +191,8 @@ class Sites:
         return self
 
     def client(self, name, *filters, **options):
-        client = Client(self.ports[name], *filters, **options)
+        client = Client(self.ports[name], *filters,
+                        **{"version": self.versions.get(name, mqtt.MQTTv5), **options})
         self.closers.append(client.close)
         return client
 

@@ -133,7 +133,8 @@ def test_a_broker_with_only_mqtt_311_is_named(sites, spawn, tmp_path):
     port = free_port()
     Nats(spawn, tmp_path, 1, f"mqtt {{ listen: 127.0.0.1:{port} }}")
     findings = doctor(sites("ab"), port)
-    assert "problem version: the broker speaks only MQTT 3.1.1" in findings
+    assert "warning version: the broker speaks only MQTT 3.1.1" in findings
+    assert re.search("problem no-local: .* would loop at a", findings)
     assert "warning qos" in findings and "ok session" in findings and "ok retained" in findings
 
 

@@ -267,6 +267,64 @@ TEST(the_index_finds_just_the_filters_that_match) {
     }
 }
 
+static const char *pick(kbn_random *random, const char *const *choices, size_t count) {
+    return choices[kbn_random_next(random) % count];
+}
+
+static void add_random_flow(kbn_random *random, int number, kbn_buffer *out) {
+    static const char *const ends[] = {"from = a\nto = b", "from = b\nto = a", "from = all\nto = all"};
+    static const char *const filters[] = {"#", "+", "a", "a/#", "a/+", "+/b", "a/b/#", "{from}/#", "+/+/#"};
+    static const char *const prefixes[] = {"", "", "a/", "{from}/", "b/a"};
+    bool strips = kbn_random_next(random) % 4 == 0;
+    kbn_buffer_printf(out, "[flow f%d]\n%s\n", number, pick(random, ends, KBN_COUNT(ends)));
+    kbn_buffer_printf(out, "topics = \"%s%s\"\n%s", strips ? "a/" : "",
+                      pick(random, filters, KBN_COUNT(filters)), strips ? "strip_prefix = a/\n" : "");
+    if (kbn_random_next(random) % 2)
+        kbn_buffer_printf(out, "except = \"%s\"\n", pick(random, filters + 1, KBN_COUNT(filters) - 1));
+    const char *prefix = pick(random, prefixes, KBN_COUNT(prefixes));
+    if (*prefix)
+        kbn_buffer_printf(out, "add_prefix = %s\n", prefix);
+}
+
+/* Tries each topic at a that starts with `start` and has up to so many more levels. */
+static bool any_topic_loops(const kbn_mesh *mesh, const char *start, int levels) {
+    static const char *const words[] = {"a", "b", "z", ""};
+    for (size_t i = 0; levels && i < KBN_COUNT(words); i++) {
+        KBN_AUTO_FREE char *topic = kbn_format("%s%s", start, words[i]), *deeper = kbn_format("%s/", topic);
+        KBN_AUTO(kbn_flow_arrivals_free) kbn_flow_arrivals arrivals = {0};
+        if (*topic)
+            kbn_flows_find_arrivals(mesh, kbn_mesh_find_broker(mesh, "a", NULL), "b", topic, &arrivals);
+        KBN_EACH (arrival, arrivals)
+            if (!arrival->flaw && kbn_flows_take(mesh, kbn_mesh_find_broker(mesh, "b", NULL), arrival->topic))
+                return true;
+        if (any_topic_loops(mesh, deeper, levels - 1))
+            return true;
+    }
+    return false;
+}
+
+TEST(a_loop_is_found_just_where_trying_every_topic_finds_one) {
+    enum { SEEDS = 600 };
+    int looping = 0;
+    for (int seed = 1; seed <= SEEDS; seed++) {
+        kbn_random random = {.state = (uint64_t)seed};
+        KBN_AUTO_BUFFER text = {0};
+        kbn_buffer_add_text(&text, "[router]\ntransit = all\n" SITE("a", "peers = b\nprivate = a/a/#")
+                                       SITE("b", ""));
+        for (int i = 0; i < 2 + seed % 2; i++)
+            add_random_flow(&random, i, &text);
+        if (seed % 5 == 0)
+            kbn_buffer_add_text(&text, "[knowledge]\nsubscribable = a/b/+\n");
+        kbn_mesh *mesh = load(text.data);
+        bool loops = !kbn_flows_check_loops(mesh, kbn_mesh_find_broker(mesh, "b", NULL), NULL);
+        if (loops != any_topic_loops(mesh, "", 4))
+            fail_msg("seed %d: the check says %d of\n%s", seed, loops, text.data);
+        looping += loops;
+        kbn_mesh_free(mesh);
+    }
+    assert_in_range(looping, SEEDS / 10, SEEDS * 9 / 10);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(messages_go_where_flows_say_and_nowhere_else),
@@ -274,6 +332,7 @@ int main(void) {
         cmocka_unit_test(a_wrong_flow_gets_its_line_the_cause_and_the_fix),
         cmocka_unit_test(a_review_names_flows_that_cannot_work),
         cmocka_unit_test(a_site_takes_and_gets_only_its_own_filters),
+        cmocka_unit_test(a_loop_is_found_just_where_trying_every_topic_finds_one),
         cmocka_unit_test(every_setting_of_a_flow_changes_the_digest),
         cmocka_unit_test(the_index_finds_just_the_filters_that_match),
     };

@@ -142,6 +142,27 @@ TEST(mqtt_311_is_tried_only_if_it_is_allowed) {
     }
 }
 
+TEST(a_close_counts_against_mqtt_5_only_around_an_answer_to_the_witness) {
+    enum { WITNESS_BYTES = 34 };
+    KBN_AUTO(rig_free) rig self;
+    rig_init(&self, true);
+    close(accept_client(&self, CONNECT_5_BYTES));
+    close(accept_client(&self, WITNESS_BYTES));
+    close(accept_client(&self, CONNECT_5_BYTES));
+    assert_int_equal(self.downs, 1);
+    int witness = accept_client(&self, WITNESS_BYTES);
+    say(witness, "20 02 00 00");
+    close(accept_client(&self, CONNECT_5_BYTES));
+    close(accept_client(&self, CONNECT_5_BYTES));
+    int last = accept_client(&self, CONNECT_311_BYTES);
+    require(!self.ups);
+    say(last, "20 02 00 00");
+    RUN_UNTIL(&self, self.ups);
+    require(self.version == 4 && self.downs == 1);
+    close(witness);
+    close(last);
+}
+
 TEST(a_paused_connection_reads_nothing_and_does_not_wake_the_loop) {
     KBN_AUTO(rig_free) rig self;
     rig_init(&self, false);
@@ -195,6 +216,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_take_over_keeps_the_old_socket_open_and_unread_until_the_connack),
         cmocka_unit_test(mqtt_311_is_tried_only_if_it_is_allowed),
+        cmocka_unit_test(a_close_counts_against_mqtt_5_only_around_an_answer_to_the_witness),
         cmocka_unit_test(a_paused_connection_reads_nothing_and_does_not_wake_the_loop),
         cmocka_unit_test(unsent_bytes_fall_while_the_socket_stays_blocked),
         cmocka_unit_test(a_failed_write_raises_no_signal_and_the_brokers_last_words_are_read),

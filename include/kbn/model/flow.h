@@ -120,6 +120,13 @@ void kbn_flows_explain(const kbn_mesh *mesh, const kbn_mesh_broker *from, const 
 void kbn_flows_sent_filters(const kbn_mesh *mesh, const kbn_mesh_broker *site, kbn_strings *filters);
 void kbn_flows_delivered_filters(const kbn_mesh *mesh, const kbn_mesh_broker *site, kbn_strings *filters);
 
+/* Whether the site's router takes a message on this topic from its broker, for a flow or for subscriptions.
+ */
+bool kbn_flows_take(const kbn_mesh *mesh, const kbn_mesh_broker *site, const char *topic);
+/* This is for a site whose broker sends the router its own deliveries. It fails, with the flows and the cure,
+ * if some topic is both delivered there and taken from there. */
+bool kbn_flows_check_loops(const kbn_mesh *mesh, const kbn_mesh_broker *site, kbn_error *err);
+
 /* Whether the flow leads from the one site to the other. None leads from a site to itself. */
 bool kbn_flow_joins(const kbn_flow *flow, const char *from, const char *to);
 /* Returns a hash of all that decides which topics go from one site to the other, and under what names. It is

@@ -28,3 +28,6 @@ bool kbn_topic_filters_overlap(const char *a, const char *b);
 
 /* Returns whether a topic, or all that a filter matches, stays on its broker. Topics under kbn/ and $ do. */
 bool kbn_topic_is_local(const char *topic);
+
+/* Returns the topic with each of the `characters` as %XX. The caller frees it. */
+KBN_NONNULL char *kbn_topic_escape(const char *topic, const char *characters);

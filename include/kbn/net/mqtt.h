@@ -19,7 +19,7 @@ typedef struct {
     bool nearby;               /* it is tried again without backing off, unless it has refused the login */
     bool manual_acks;          /* see kbn_mqtt_ack_through() */
     bool allow_311;            /* a broker that refuses MQTT 5 is tried with MQTT 3.1.1 */
-    bool as_bridge; /* and then first with the bridge bit */
+    bool as_bridge;            /* and then first with the bridge bit */
 } kbn_mqtt_target;
 
 /* Whether its files can be read and fit together. */

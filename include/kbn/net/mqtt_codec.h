@@ -99,7 +99,7 @@ typedef struct {
     /* CONNECT */
     struct {
         int version;
-        bool as_bridge; /* It is only ever encoded. */
+        bool as_bridge;             /* It is only ever encoded. */
         bool clean_start, has_will; /* The will is in `message`. */
         int keep_alive_s;
         const char *client_id, *username, *password; /* The last two may be NULL. */

@@ -16,6 +16,7 @@
 typedef struct {
     bool has_retained;     /* It keeps retained values. */
     bool has_transactions; /* It can take a message in two steps, and so exactly once. */
+    bool drops_properties; /* It keeps a retained value's payload, but no properties and no expiry. */
 } kbn_broker_caps;
 
 /* ---- Messages from the broker ---- */
@@ -87,6 +88,12 @@ typedef enum {
     KBN_INTAKE_CLOSED,
 } kbn_broker_intake;
 
+typedef enum {
+    KBN_FLOWS_UNJUDGED, /* The broker has not yet shown what it can do. */
+    KBN_FLOWS_FIT,
+    KBN_FLOWS_LOOP,
+} kbn_flows_verdict;
+
 typedef struct {
     /* ---- The adapter's life ---- */
 
@@ -97,6 +104,10 @@ typedef struct {
      * until the next call. Returns when it must be called again, or KBN_NEVER. */
     int64_t (*flush)(void *self, kbn_broker_intake intake, int64_t now_ms);
     kbn_broker_problems (*problems)(void *self);
+    /* Says whether this broker can carry the flows of `mesh`, which need not be the configured one. With
+     * KBN_FLOWS_LOOP, `err` has the cause and the cure. It is NULL in an adapter whose brokers always can. */
+    kbn_flows_verdict (*judge_flows)(const void *self, const kbn_mesh *mesh, const kbn_mesh_broker *site,
+                                     kbn_error *err);
     /* For an orderly stop. Returns whether the broker has read all that was flushed before the first call, or
      * is away. */
     bool (*is_heard)(void *self);
@@ -175,6 +186,8 @@ typedef struct {
      * it says nothing, or the intake was closed.
      */
     void (*flooded)(void *context);
+    /* The value that is retained on this topic may have changed, though no `message` event says so. */
+    void (*retained_unsure)(void *context, const char *topic);
 
     /* `reason` is NULL unless the result is KBN_DELIVERY_REFUSED. */
     void (*delivered)(void *context, kbn_delivery_id id, kbn_delivery_result result, const char *reason);

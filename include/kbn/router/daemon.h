@@ -28,8 +28,18 @@ void kbn_router_config_free(kbn_router_config *config); /* Accepts NULL. */
 
 typedef struct kbn_router kbn_router;
 
+/* Only the broker's answer can show that it cannot carry the flows with which the router has started. This is
+ * then called, once, with the cause and the cure. It should stop the router. */
+typedef struct {
+    void (*refused)(void *context, const kbn_error *why);
+    void *context;
+} kbn_router_hooks;
+
+/* Fails if the broker is known to be unable to carry the flows of `config`. */
+bool kbn_router_check_reload(const kbn_router *router, const kbn_router_config *config, kbn_error *err);
 /* Both take `config`, also when starting fails. Connections that a reload leaves as they were stay up. */
-kbn_router *kbn_router_start(uv_loop_t *loop, kbn_router_config *config, kbn_error *err);
+kbn_router *kbn_router_start(uv_loop_t *loop, kbn_router_config *config, kbn_router_hooks hooks,
+                             kbn_error *err);
 void kbn_router_reload(kbn_router *router, kbn_router_config *config);
 /* Finishes what is under way, within a few seconds, and then frees itself. */
 void kbn_router_stop(kbn_router *router);

@@ -49,6 +49,11 @@ static kbn_broker_problems problems(void *context) {
     return kbn_mqtt_find_problems(&self->session, &self->inbox, &self->problem_text);
 }
 
+static kbn_flows_verdict judge_flows(const void *self, const kbn_mesh *mesh, const kbn_mesh_broker *site,
+                                     kbn_error *err) {
+    return kbn_mqtt_session_judge_flows(&((const adapter *)self)->session, mesh, site, err);
+}
+
 static bool is_heard(void *context) {
     adapter *self = context;
     if (self->session.state != KBN_SESSION_UP || kbn_mqtt_env_is_watching(&self->env))
@@ -87,7 +92,8 @@ static void ack_through(void *self, kbn_ack_token token) {
 /* ---- Messages to the site's clients ---- */
 
 static bool is_ready(const void *self) {
-    return kbn_mqtt_in_flight_is_ready(&((const adapter *)self)->session.in_flight);
+    const kbn_mqtt_session *session = &((const adapter *)self)->session;
+    return kbn_mqtt_in_flight_is_ready(&session->in_flight) && !kbn_mqtt_session_fears_loop(session);
 }
 
 static bool has_room(const void *self, kbn_broker_delivery delivery) {
@@ -96,8 +102,7 @@ static bool has_room(const void *self, kbn_broker_delivery delivery) {
 }
 
 static void publish(void *self, kbn_broker_delivery delivery, const kbn_message *message) {
-    session_of(self)->retained_deliveries += message->retain;
-    kbn_mqtt_in_flight_publish(&session_of(self)->in_flight, delivery, message);
+    kbn_mqtt_session_publish(session_of(self), delivery, message);
 }
 
 static void commit(void *self, uint32_t handle) {
@@ -139,6 +144,7 @@ kbn_broker_adapter kbn_mqtt_adapter_new(uv_loop_t *loop, uint64_t run, kbn_broke
         .configure = configure,
         .flush = flush,
         .problems = problems,
+        .judge_flows = judge_flows,
         .is_heard = is_heard,
         .close = close_adapter,
         .restore_interest = restore_interest,
@@ -158,6 +164,7 @@ kbn_broker_adapter kbn_mqtt_adapter_new(uv_loop_t *loop, uint64_t run, kbn_broke
     adapter *self = kbn_alloc(1, sizeof *self);
     self->env = (kbn_mqtt_env){.loop = loop, .events = events, .run = kbn_format("%016" PRIx64, run)};
     self->replay.env = self->inbox.env = self->requests.env = &self->env;
+    self->inbox.trials = &self->session.trials;
     kbn_mqtt_session_init(&self->session, &self->env, &self->replay);
     return (kbn_broker_adapter){.ops = &ops, .self = self};
 }

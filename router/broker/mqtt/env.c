@@ -3,20 +3,15 @@
 #include <string.h>
 
 #include "kbn/base/text.h"
+#include "kbn/model/topic.h"
 #include "kbn/router/broker/mqtt.h"
 
 /* RabbitMQ reads a dot in a topic as a slash, so the name keeps none. */
 char *kbn_mqtt_own_topic(const char *site, const char *leaf) {
-    KBN_AUTO_BUFFER encoded = {0}, topic = {0};
+    KBN_AUTO_BUFFER encoded = {0};
     kbn_buffer_add_url(&encoded, site);
-    kbn_buffer_add_text(&topic, KBN_OWN_TOPICS);
-    for (const char *at = kbn_buffer_text(&encoded); *at; at++) {
-        if (*at == '.')
-            kbn_buffer_add_text(&topic, "%2E");
-        else
-            kbn_buffer_add_char(&topic, *at);
-    }
-    return kbn_format("%s/%s", topic.data, leaf);
+    KBN_AUTO_FREE char *name = kbn_topic_escape(kbn_buffer_text(&encoded), ".");
+    return kbn_format(KBN_OWN_TOPICS "%s/%s", name, leaf);
 }
 
 void kbn_mqtt_env_configure(kbn_mqtt_env *env, const kbn_mesh *mesh, const kbn_mesh_broker *site) {
@@ -50,7 +45,9 @@ bool kbn_mqtt_env_connect(const kbn_mqtt_env *env, kbn_logged_mqtt *client, cons
                               .login = kbn_mesh_login(env->mesh, env->site),
                               .session_expiry_s = session_expiry_s,
                               .nearby = true,
-                              .manual_acks = session_expiry_s > 0};
+                              .manual_acks = session_expiry_s > 0,
+                              .allow_311 = true,
+                              .as_bridge = session_expiry_s > 0};
     return kbn_logged_mqtt_connect(client, env->loop, &target, hooks);
 }
 

@@ -4,12 +4,17 @@
 
 enum {
     MAX_HANGUPS = 2,
+    MAX_SILENT_HANGUPS = 3, /* In MQTT 3.1.1, an outage looks the same. */
     MAX_UNSENT_BYTES = 1 << 20,
     MIN_PAUSE_MS = 10,
     MAX_PAUSE_MS = 250,
     CAREFUL_MS = 600000,
     LASTING_MS = 10000,
 };
+
+static bool is_311(const kbn_mqtt_in_flight *in_flight) {
+    return in_flight->broker.version == KBN_MQTT_311;
+}
 
 static size_t window(const kbn_mqtt_in_flight *in_flight) {
     return KBN_MIN(in_flight->broker.receive_maximum, (size_t)KBN_MQTT_MAX_IN_FLIGHT);
@@ -41,6 +46,8 @@ bool kbn_mqtt_in_flight_is_ready(const kbn_mqtt_in_flight *in_flight) {
 bool kbn_mqtt_in_flight_has_room(const kbn_mqtt_in_flight *in_flight, kbn_broker_delivery delivery) {
     if (!in_flight->mqtt || !kbn_mqtt_has_quota(in_flight->mqtt) || in_flight->was_busy ||
         in_flight->resume_ms || kbn_mqtt_unsent_bytes(in_flight->mqtt) >= MAX_UNSENT_BYTES)
+        return false;
+    if (is_311(in_flight) && in_flight->acknowledged >= window(in_flight))
         return false;
     /* A broker does not say which message it hung up over, so the suspects are tried one by one. And one that
      * is often busy could take a message after it has refused the one before. */
@@ -86,10 +93,20 @@ void kbn_mqtt_in_flight_publish(kbn_mqtt_in_flight *in_flight, kbn_broker_delive
     kbn_mqtt_publication publication = {.delivery = delivery.id,
                                         .packet_id = (int)delivery.handle,
                                         .qos = KBN_MIN(message->qos, in_flight->broker.max_qos)};
+    kbn_message lowered = *message;
+    lowered.qos = publication.qos;
+    if (is_311(in_flight))
+        publication.shape = kbn_mqtt_shape_of(message);
+    if (is_311(in_flight) &&
+        kbn_mqtt_refusals_have(&in_flight->refusals, publication.shape, in_flight->env->now_ms)) {
+        report(in_flight, delivery.id, KBN_DELIVERY_REFUSED,
+               "the broker has just hung up over a message on this topic; check its ACL and its limits");
+        return;
+    }
     kbn_error err;
     bool is_sent = in_two_steps ? kbn_mqtt_prepare(in_flight->mqtt, message, publication.packet_id,
                                                    delivery.repeated, &err)
-                                : kbn_mqtt_publish(in_flight->mqtt, message, &publication.packet_id, &err);
+                                : kbn_mqtt_publish(in_flight->mqtt, &lowered, &publication.packet_id, &err);
     if (is_sent) {
         KBN_APPEND(in_flight->publications, publication);
         in_flight->acknowledged += publication.qos > 0;
@@ -125,16 +142,49 @@ static void finish(kbn_mqtt_in_flight *in_flight, kbn_mqtt_publication answered,
 void kbn_mqtt_in_flight_take_answer(kbn_mqtt_in_flight *in_flight, const kbn_mqtt_answer *answer) {
     for (size_t i = 0; i < in_flight->publications.count; i++) {
         kbn_mqtt_publication answered = in_flight->publications.items[i];
-        if (answered.packet_id == answer->packet_id) {
-            KBN_REMOVE(in_flight->publications, i);
-            finish(in_flight, answered, answer);
+        if (answered.packet_id != answer->packet_id)
+            continue;
+        if (is_311(in_flight) && !answered.qos) {
+            in_flight->publications.items[i].packet_id = 0;
             return;
         }
+        KBN_REMOVE(in_flight->publications, i);
+        finish(in_flight, answered, answer);
+        return;
     }
+}
+
+/* To end a subscription that does not exist changes nothing, and is answered. */
+static void send_fence(kbn_mqtt_in_flight *in_flight) {
+    KBN_EACH (publication, in_flight->publications) {
+        if (publication->qos)
+            continue;
+        if (!in_flight->fence)
+            in_flight->fence = kbn_mqtt_unsubscribe(in_flight->mqtt, in_flight->env->owner_topic);
+        publication->fence = in_flight->fence;
+    }
+}
+
+bool kbn_mqtt_in_flight_take_fence(kbn_mqtt_in_flight *in_flight, const kbn_mqtt_answer *answer) {
+    if (answer->packet_id != in_flight->fence)
+        return false;
+    in_flight->fence = 0;
+    for (size_t i = 0; i < in_flight->publications.count;) {
+        kbn_mqtt_publication publication = in_flight->publications.items[i];
+        if (publication.fence != answer->packet_id) {
+            i++;
+            continue;
+        }
+        KBN_REMOVE(in_flight->publications, i);
+        finish(in_flight, publication, &(kbn_mqtt_answer){.verdict = KBN_MQTT_ACCEPTED});
+    }
+    return true;
 }
 
 void kbn_mqtt_in_flight_review(kbn_mqtt_in_flight *in_flight) {
     kbn_mqtt_env *env = in_flight->env;
+    if (is_311(in_flight) && !in_flight->fence)
+        send_fence(in_flight);
     /* A broker that has lost its QoS 2 has passed these messages on already. */
     while (in_flight->broker.max_qos < 2 && in_flight->transactions.count)
         kbn_mqtt_in_flight_take_completed(in_flight, (int)in_flight->transactions.items[0]);
@@ -171,10 +221,21 @@ static int add_hangup(kbn_mqtt_in_flight *in_flight, kbn_delivery_id delivery) {
     return 1;
 }
 
+static bool is_to_blame(kbn_mqtt_in_flight *in_flight, const kbn_mqtt_publication *publication) {
+    int hangups = add_hangup(in_flight, publication->delivery);
+    if (!is_311(in_flight))
+        return hangups >= MAX_HANGUPS;
+    if (hangups < MAX_SILENT_HANGUPS)
+        return false;
+    kbn_mqtt_refusals_add(&in_flight->refusals, publication->shape, in_flight->env->now_ms);
+    return true;
+}
+
 void kbn_mqtt_in_flight_abort(kbn_mqtt_in_flight *in_flight, const char *objection) {
     in_flight->mqtt = NULL;
+    in_flight->fence = 0;
     KBN_EACH (publication, in_flight->publications) {
-        if (objection && add_hangup(in_flight, publication->delivery) >= MAX_HANGUPS)
+        if (objection && is_to_blame(in_flight, publication))
             report(in_flight, publication->delivery, KBN_DELIVERY_REFUSED, objection);
         else
             report(in_flight, publication->delivery, KBN_DELIVERY_RETRY, NULL);

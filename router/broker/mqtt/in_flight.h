@@ -1,12 +1,19 @@
 /* in_flight.h: gives the core's deliveries to the broker, follows them until they are answered, and decides
- * when another may follow. */
+ * when another may follow.
+ *
+ * A broker of MQTT 3.1.1 refuses a message by hanging up without a word, and what was sent behind that
+ * message is lost. So there a message of QoS 0 stays in flight until the broker has answered a later request,
+ * the fence. */
 #pragma once
 
 #include "env.h"
+#include "refusals.h"
 
 typedef struct {
     kbn_delivery_id delivery;
     int packet_id, qos;
+    int fence; /* the packet identifier of the request behind it, or 0 */
+    kbn_mqtt_shape shape;
 } kbn_mqtt_publication;
 
 /* A message that was in flight when the broker hung up over something that it was sent. */
@@ -29,6 +36,8 @@ typedef struct {
     bool was_busy;
     int64_t pause_ms, resume_ms, careful_until_ms, busy_since_ms;
     kbn_error busy_reason;
+    int fence; /* the one that is unanswered, or 0 */
+    kbn_mqtt_refusals refusals;
 } kbn_mqtt_in_flight;
 
 void kbn_mqtt_in_flight_begin(kbn_mqtt_in_flight *in_flight, kbn_mqtt *mqtt, kbn_mqtt_connack broker);
@@ -48,7 +57,9 @@ void kbn_mqtt_in_flight_commit(kbn_mqtt_in_flight *in_flight, uint32_t handle);
  * `committed`. */
 void kbn_mqtt_in_flight_take_answer(kbn_mqtt_in_flight *in_flight, const kbn_mqtt_answer *answer);
 void kbn_mqtt_in_flight_take_completed(kbn_mqtt_in_flight *in_flight, int packet_id);
-/* Times the pause after a busy broker's answer. Call it at each flush. */
+/* Takes a SUBACK or UNSUBACK, and returns whether it was the fence's. */
+bool kbn_mqtt_in_flight_take_fence(kbn_mqtt_in_flight *in_flight, const kbn_mqtt_answer *answer);
+/* Sends the fence, and times the pause after a busy broker's answer. Call it at each flush. */
 void kbn_mqtt_in_flight_review(kbn_mqtt_in_flight *in_flight);
 /* Returns what the broker says, if it has been too busy for every delivery for long; or NULL. */
 const char *kbn_mqtt_in_flight_lasting_refusal(const kbn_mqtt_in_flight *in_flight);

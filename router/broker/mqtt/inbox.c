@@ -31,6 +31,16 @@ void kbn_mqtt_inbox_retain(kbn_mqtt_inbox *inbox, const char *topic, const char 
     inbox->has_unsent = true;
 }
 
+/* Sites' names are part of these topics, and a broker may hang up over a character in one. */
+static bool publish(const kbn_mqtt_inbox *inbox, kbn_message message) {
+    kbn_mqtt *mqtt = inbox->client.mqtt;
+    if (!kbn_mqtt_is_311(mqtt) || !strpbrk(message.topic, KBN_DOUBTFUL_CHARACTERS))
+        return kbn_mqtt_publish(mqtt, &message, NULL, NULL);
+    KBN_AUTO_FREE char *topic = kbn_topic_escape(message.topic, inbox->trials->refused_characters);
+    message.topic = topic;
+    return inbox->trials->is_over && kbn_mqtt_publish(mqtt, &message, NULL, NULL);
+}
+
 static void send_retained(kbn_mqtt_inbox *inbox) {
     inbox->has_unsent = false;
     KBN_TABLE_EACH (retained_text, retained, inbox->retained) {
@@ -39,7 +49,7 @@ static void send_retained(kbn_mqtt_inbox *inbox) {
                                .payload_size = strlen(retained->text),
                                .retain = true};
         if (!retained->is_sent)
-            retained->is_sent = kbn_mqtt_publish(inbox->client.mqtt, &message, NULL, NULL);
+            retained->is_sent = publish(inbox, message);
         inbox->has_unsent |= !retained->is_sent;
     }
 }
@@ -117,12 +127,13 @@ static void on_message(void *context, const kbn_message *message, const kbn_mqtt
     (void)arrival;
     kbn_mqtt_inbox *inbox = context;
     const kbn_broker_events *events = &inbox->env->events;
-    if (kbn_text_starts_with(message->topic, PREFIX))
+    /* MQTT 3.1.1 replays retained messages unasked. */
+    if (kbn_text_starts_with(message->topic, PREFIX) && !message->retain)
         events->inbox(events->context, message->topic,
                       kbn_cursor_over(message->payload, message->payload_size));
     else if (kbn_topic_matches(KBN_BRIDGE_STATES, message->topic))
         take_bridge_state(inbox, message);
-    else if (strcmp(message->topic, inbox->env->trace_topic) == 0)
+    else if (strcmp(message->topic, inbox->env->trace_topic) == 0 && !message->retain)
         events->trace_requested(events->context, kbn_cursor_over(message->payload, message->payload_size));
     else if (strcmp(message->topic, inbox->env->owner_topic) == 0)
         inbox->saw_other_owner |= !kbn_mqtt_payload_is(message, inbox->env->run);
@@ -179,7 +190,7 @@ bool kbn_mqtt_inbox_has_rival(const kbn_mqtt_inbox *inbox) {
 bool kbn_mqtt_inbox_post(kbn_mqtt_inbox *inbox, const char *topic, kbn_cursor payload) {
     kbn_message message = {
         .topic = topic, .payload = payload.at, .payload_size = kbn_cursor_left(payload), .qos = 0};
-    return inbox->client.mqtt && kbn_mqtt_publish(inbox->client.mqtt, &message, NULL, NULL);
+    return inbox->client.mqtt && publish(inbox, message);
 }
 
 void kbn_mqtt_inbox_close(kbn_mqtt_inbox *inbox) {

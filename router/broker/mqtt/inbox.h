@@ -3,12 +3,13 @@
  * functions are the adapter's of the same name. */
 #pragma once
 
-#include "env.h"
 #include "kbn/base/table.h"
+#include "trials.h"
 
-/* Set `env`, and zero the rest. */
+/* Set `env` and `trials`, and zero the rest. */
 typedef struct {
     kbn_mqtt_env *env;
+    const kbn_mqtt_trials *trials; /* the session's */
     kbn_logged_mqtt client;
     kbn_strings bridges; /* those that are connected, each by the topic of its state */
     const char *filter;  /* for the frames */

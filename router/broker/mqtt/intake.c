@@ -9,8 +9,13 @@ static void drop_held(kbn_mqtt_intake *intake) {
     kbn_arena_free(&intake->held_arena);
 }
 
-void kbn_mqtt_intake_begin(kbn_mqtt_intake *intake, bool resumed) {
+void kbn_mqtt_intake_begin(kbn_mqtt_intake *intake, const kbn_mqtt_connack *broker, bool resumed) {
     kbn_mqtt_sequence_begin(&intake->sequence, resumed);
+    /* nats-server sends a message again, under its old identifier, long after later ones. */
+    bool was_311 = intake->is_311;
+    intake->is_311 = broker->version == KBN_MQTT_311;
+    if (intake->is_311 || was_311)
+        intake->sequence.is_irregular = intake->is_311 && !broker->as_bridge;
     intake->is_holding = true;
     intake->is_resumed = resumed;
     if (!resumed)
@@ -92,6 +97,19 @@ static void pass_message(kbn_mqtt_intake *intake, const kbn_message *message, co
                                          .skipped_bytes = arrival->skipped_bytes});
 }
 
+/* Returns whether the message is only a replay. Where its retain flag cannot be trusted, the core is told to
+ * ask the broker what it retains. */
+static bool check_retain_flag(const kbn_mqtt_intake *intake, const kbn_message *message) {
+    if (!intake->is_311)
+        return false;
+    bool is_replay = kbn_mqtt_subscriber_is_replay(intake->subscriber, message);
+    /* While a replay lasts, a live value looks the same. */
+    bool is_unsure = is_replay || (!message->retain && !intake->probes->keeps_retain_flag);
+    if (is_unsure && !kbn_mqtt_env_is_watching(intake->env))
+        intake->env->events.retained_unsure(intake->env->events.context, message->topic);
+    return is_replay;
+}
+
 static void take_message(kbn_mqtt_intake *intake, const kbn_message *message, const kbn_mqtt_arrival *arrival,
                          kbn_ack_token token) {
     if (message->qos && intake->is_closed)
@@ -100,7 +118,7 @@ static void take_message(kbn_mqtt_intake *intake, const kbn_message *message, co
         check_sequence(intake, arrival->packet_id, token);
     if (message->qos && intake->is_leaving)
         return;
-    if (kbn_mqtt_probes_take_message(intake->probes, message) ||
+    if (kbn_mqtt_probes_take_message(intake->probes, message) || check_retain_flag(intake, message) ||
         kbn_mqtt_subscriber_is_second_copy(intake->subscriber, message, arrival)) {
         kbn_mqtt_tokens_skip(&intake->tokens, token);
     } else if (intake->is_closed) {

@@ -39,7 +39,8 @@ typedef struct {
     kbn_arena held_arena;
 
     bool is_closed, is_leaving; /* The intake is closed; and it leaves messages to the broker. */
-    bool is_resumed;            /* The broker repeats only what was left to it. */
+    bool is_311;
+    bool is_resumed; /* The broker repeats only what was left to it. */
     kbn_ack_token first_left;
     size_t dropped; /* messages of QoS 0 that came while the intake was closed */
 
@@ -51,7 +52,7 @@ typedef struct {
 
 /* A connection begins, and what comes is held. With `resumed`, it has replaced the one before without a
  * break. */
-void kbn_mqtt_intake_begin(kbn_mqtt_intake *intake, bool resumed);
+void kbn_mqtt_intake_begin(kbn_mqtt_intake *intake, const kbn_mqtt_connack *broker, bool resumed);
 /* Passes on what was held, and holds nothing further. */
 void kbn_mqtt_intake_open(kbn_mqtt_intake *intake);
 /* The connection has ended. With `new_client`, another kbn_mqtt takes its place. */

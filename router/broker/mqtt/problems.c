@@ -9,7 +9,15 @@ static const char *find_misconfiguration(const kbn_mqtt_session *session, const 
         return "the broker keeps closing the router's connections, as it does when two share a client "
                "identifier; turn off use_username_as_clientid on the router's listener, or stop the other "
                "client";
-    if (probes->ignores_no_local)
+    if (kbn_mqtt_session_fears_loop(session) && probes->no_local == KBN_NO_LOCAL_LACKING) {
+        kbn_fail(room, "deliveries wait: %s", session->loop.text);
+        return room->text;
+    }
+    if (kbn_mqtt_session_fears_loop(session) && (probes->unwritable || probes->unreadable))
+        return "deliveries wait, because the router cannot ask its broker of MQTT 3.1.1 whether they would "
+               "come "
+               "back; add \"topic readwrite " KBN_OWN_TOPICS "#\" to its user in the broker's ACL";
+    if (!probes->is_311 && probes->no_local == KBN_NO_LOCAL_LACKING && !session->subscriber.may_renew)
         return "the broker ignores No Local and would send deliveries back, so messages for this site wait "
                "at their origins; use a broker that follows MQTT 5 in this";
     if (*inbox->problem.text)

@@ -119,7 +119,8 @@ bool kbn_mqtt_replay_run(kbn_mqtt_replay *replay, const kbn_strings *filters, in
     kbn_strings_set(&replay->filters, filters);
     kbn_strings_add(&replay->filters, replay->env->marker_topic);
     replay->phase = KBN_REPLAY_SUBSCRIBING;
-    replay->qos = qos;
+    /* nats-server lets a client have only 63 subscriptions above QoS 0. */
+    replay->qos = kbn_mqtt_is_311(replay->client.mqtt) ? 0 : qos;
     replay->is_cancelled = false;
     replay->pass = (kbn_mqtt_pass){0};
     replay->last_packet_id = send_filters(replay, true);

@@ -24,7 +24,7 @@ static void ask_for_all(kbn_mqtt_requests *requests) {
     stop_waiting(requests);
     requests->env->events.requests_replaying(requests->env->events.context);
     requests->replayed = 0;
-    requests->has_end = requests->asks_by_name = false;
+    requests->may_have_ended = requests->has_end = requests->asks_by_name = false;
     /* The marker comes last, and so shows that the replay has not been cut short. */
     kbn_mqtt_subscription filters[] = {{.filter = PREFIX "#", .retain_as_published = true},
                                        {.filter = requests->env->marker_topic}};
@@ -41,17 +41,22 @@ static void report_cut_replay(kbn_mqtt_requests *requests) {
     requests->replayed = 0;
 }
 
+/* Returns the identifier of the last packet. */
+static int ask_by_name(const kbn_mqtt_requests *requests, const char *topic) {
+    subscribe(requests, topic);
+    return kbn_mqtt_unsubscribe(requests->client.mqtt, topic);
+}
+
 static void ask_for_missing(kbn_mqtt_requests *requests) {
     KBN_AUTO(kbn_strings_free) kbn_strings missing = {0};
-    requests->replaying = false;
+    stop_waiting(requests);
     if (!requests->has_end)
         report_cut_replay(requests);
     requests->asks_by_name = true;
     requests->env->events.requests_idle(requests->env->events.context, MAX_ASKED_BY_NAME, &missing);
     KBN_EACH (name, missing) {
         KBN_AUTO_FREE char *topic = kbn_format(PREFIX "%s", *name);
-        subscribe(requests, topic);
-        requests->last_packet_id = kbn_mqtt_unsubscribe(requests->client.mqtt, topic);
+        requests->last_packet_id = ask_by_name(requests, topic);
     }
 }
 
@@ -91,6 +96,14 @@ static void on_message(void *context, const kbn_message *message, const kbn_mqtt
         kbn_mqtt_unsubscribe(requests->client.mqtt, requests->env->marker_topic);
         return;
     }
+    /* MQTT 3.1.1 does not say whether a live message was retained, so only a replay counts. */
+    if (!message->retain && kbn_mqtt_is_311(requests->client.mqtt)) {
+        if (message->payload_size)
+            ask_by_name(requests, message->topic);
+        else
+            requests->may_have_ended = true;
+        return;
+    }
     bool was_awaited = events->request(events->context, message->topic + strlen(PREFIX), message);
     requests->heard |= was_awaited;
     requests->replayed += !requests->asks_by_name;
@@ -128,6 +141,8 @@ void kbn_mqtt_requests_flush(kbn_mqtt_requests *requests) {
     requests->heard = false;
     if (requests->replaying && kbn_mqtt_env_is_due(requests->env, requests->silent_ms))
         ask_for_missing(requests);
+    if (requests->may_have_ended && !requests->last_packet_id && kbn_mqtt_is_up(requests->client.mqtt))
+        ask_for_all(requests);
     kbn_mqtt_flush(requests->client.mqtt);
 }
 

@@ -17,7 +17,8 @@ typedef struct {
     int64_t silent_ms;
     size_t replayed;
     bool has_end, asks_by_name;
-    bool avoids_marker; /* The broker has refused a subscription, perhaps only that to the marker. */
+    bool may_have_ended; /* An empty request has come in MQTT 3.1.1, and the next replay will tell. */
+    bool avoids_marker;  /* The broker has refused a subscription, perhaps only that to the marker. */
 } kbn_mqtt_requests;
 
 void kbn_mqtt_requests_configure(kbn_mqtt_requests *requests);

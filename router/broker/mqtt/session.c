@@ -1,6 +1,9 @@
 #include "session.h"
 
+#include <string.h>
+
 #include "kbn/base/log.h"
+#include "kbn/model/flow.h"
 
 enum {
     SESSION_EXPIRY_S = 7 * 24 * 3600,
@@ -8,13 +11,15 @@ enum {
     DRAIN_MS = 2000,
     SHORT_CONNECTION_MS = 3000,
     EVICTIONS = 4,
+    /* MQTT 3.1.1 does not say how many messages may be in flight. This is Mosquitto's default. */
+    RECEIVE_MAXIMUM_311 = 20,
 };
 
 void kbn_mqtt_session_init(kbn_mqtt_session *session, kbn_mqtt_env *env, kbn_mqtt_replay *replay) {
     *session = (kbn_mqtt_session){
         .env = env,
-        .subscriber.env = env,
-        .probes.env = env,
+        .subscriber = {.env = env, .probes = &session->probes},
+        .probes = {.env = env, .relay = &replay->client},
         .marker.env = env,
         .intake = {.env = env, .subscriber = &session->subscriber, .probes = &session->probes},
         .in_flight.env = env,
@@ -32,6 +37,44 @@ static bool is_past_deadline(kbn_mqtt_session *session, int64_t patience_ms) {
     return kbn_mqtt_env_is_due(session->env, session->deadline_ms);
 }
 
+/* ---- Loops ---- */
+
+static bool is_311(const kbn_mqtt_session *session) {
+    return session->broker.version == KBN_MQTT_311;
+}
+
+static bool may_hear_itself(const kbn_mqtt_session *session) {
+    return is_311(session) && session->probes.no_local != KBN_NO_LOCAL_HOLDS &&
+           !kbn_mqtt_env_is_watching(session->env);
+}
+
+static bool check_loops(const kbn_mesh *mesh, const kbn_mesh_broker *site, kbn_error *err) {
+    return kbn_flows_check_loops(mesh, site, err) ||
+           kbn_fail_within(err, "the broker has only MQTT 3.1.1, and no way to keep the router from hearing "
+                                "its own deliveries");
+}
+
+static void look_for_loop(kbn_mqtt_session *session) {
+    session->loop = (kbn_error){0};
+    if (is_311(session))
+        check_loops(session->env->mesh, session->env->site, &session->loop);
+}
+
+bool kbn_mqtt_session_fears_loop(const kbn_mqtt_session *session) {
+    return *session->loop.text && may_hear_itself(session);
+}
+
+kbn_flows_verdict kbn_mqtt_session_judge_flows(const kbn_mqtt_session *session, const kbn_mesh *mesh,
+                                               const kbn_mesh_broker *site, kbn_error *err) {
+    if (session->broker.version == KBN_MQTT_5 || session->probes.no_local == KBN_NO_LOCAL_HOLDS)
+        return KBN_FLOWS_FIT;
+    /* A renewal of the subscriptions may yet bring No Local. */
+    if (session->probes.no_local == KBN_NO_LOCAL_UNKNOWN ||
+        (session->broker.as_bridge && session->subscriber.may_renew))
+        return KBN_FLOWS_UNJUDGED;
+    return check_loops(mesh, site, err) ? KBN_FLOWS_FIT : KBN_FLOWS_LOOP;
+}
+
 /* ---- Connecting ---- */
 
 static bool is_session_lost(const kbn_mqtt_session *session) {
@@ -41,7 +84,8 @@ static bool is_session_lost(const kbn_mqtt_session *session) {
 static void announce(kbn_mqtt_session *session, uint64_t marker) {
     const kbn_broker_events *events = &session->env->events;
     kbn_broker_caps caps = {.has_retained = session->broker.retain_available,
-                            .has_transactions = session->broker.max_qos == 2};
+                            .has_transactions = session->broker.max_qos == 2,
+                            .drops_properties = is_311(session)};
     enter(session, KBN_SESSION_UP);
     events->up(events->context, caps, is_session_lost(session), marker);
     kbn_mqtt_intake_open(&session->intake);
@@ -63,6 +107,20 @@ static void read_marker(kbn_mqtt_session *session) {
     }
 }
 
+static void open_session(kbn_mqtt_session *session, bool resumed) {
+    if (is_311(session)) {
+        session->broker.max_qos = session->trials.max_qos;
+        session->broker.receive_maximum = RECEIVE_MAXIMUM_311;
+    }
+    kbn_mqtt_in_flight_begin(&session->in_flight, session->client.mqtt, session->broker);
+    if (resumed || kbn_mqtt_env_is_watching(session->env) || !session->broker.retain_available) {
+        announce(session, KBN_MARKER_CURRENT);
+    } else {
+        enter(session, KBN_SESSION_READING_MARKER);
+        kbn_mqtt_pause(session->client.mqtt);
+    }
+}
+
 static void on_up(void *context, kbn_mqtt_connack connack) {
     kbn_mqtt_session *session = context;
     bool resumed = session->state == KBN_SESSION_MOVING && connack.session_present;
@@ -71,16 +129,18 @@ static void on_up(void *context, kbn_mqtt_connack connack) {
     session->up_ms = 0;
     if (!resumed)
         kbn_logged_mqtt_log_up(&session->client, "own broker");
-    kbn_mqtt_subscriber_begin(&session->subscriber, is_session_lost(session), resumed);
-    kbn_mqtt_in_flight_begin(&session->in_flight, session->client.mqtt, connack);
-    kbn_mqtt_intake_begin(&session->intake, resumed);
+    look_for_loop(session);
+    kbn_mqtt_subscriber_begin(&session->subscriber, &connack, is_session_lost(session), resumed);
+    kbn_mqtt_intake_begin(&session->intake, &connack, resumed);
     if (!is_watching)
-        kbn_mqtt_probes_begin(&session->probes, session->client.mqtt, resumed);
-    if (resumed || is_watching || !connack.retain_available) {
-        announce(session, KBN_MARKER_CURRENT);
+        kbn_mqtt_probes_begin(&session->probes, session->client.mqtt, &connack, resumed);
+    if (!is_311(session))
+        session->trials = (kbn_mqtt_trials){0};
+    if (is_311(session) && !resumed) {
+        enter(session, KBN_SESSION_TRYING);
+        kbn_mqtt_trials_begin(&session->trials, session->client.mqtt, session->env->site->name);
     } else {
-        enter(session, KBN_SESSION_READING_MARKER);
-        kbn_mqtt_pause(session->client.mqtt);
+        open_session(session, resumed);
     }
 }
 
@@ -100,13 +160,16 @@ static void on_down(void *context, const kbn_error *err) {
         go_down(session, NULL, false);
         return;
     }
-    if (was_up && objects)
+    if (was_up && (objects || is_311(session)))
         kbn_mqtt_probes_note_hangup(&session->probes);
+    const char *objection = objects ? err->text : NULL;
+    if (is_311(session) && session->in_flight.publications.count)
+        objection = "the broker hangs up over it, and MQTT 3.1.1 gives no cause; see the broker's log";
     /* A broker that is away refuses connections, and one that objects says so. Neither is an eviction. */
-    session->short_connections = was_up && !objects ? session->short_connections + 1 : 0;
+    session->short_connections = was_up && !objection ? session->short_connections + 1 : 0;
     enter(session, KBN_SESSION_DOWN);
     kbn_logged_mqtt_log_down(&session->client, "own broker", err);
-    go_down(session, objects ? err->text : NULL, false);
+    go_down(session, objection, false);
 }
 
 bool kbn_mqtt_session_is_evicted(const kbn_mqtt_session *session) {
@@ -143,7 +206,12 @@ static void on_completed(void *context, int packet_id) {
 static void on_subscribed(void *context, const kbn_mqtt_answer *answer) {
     kbn_mqtt_session *session = context;
     kbn_mqtt_intake_note_answer(&session->intake);
-    kbn_mqtt_subscriber_take_answer(&session->subscriber, answer);
+    if (session->state == KBN_SESSION_TRYING) {
+        if (kbn_mqtt_trials_take_answer(&session->trials, answer) && session->trials.is_over)
+            open_session(session, false);
+    } else if (!kbn_mqtt_in_flight_take_fence(&session->in_flight, answer)) {
+        kbn_mqtt_subscriber_take_answer(&session->subscriber, answer);
+    }
 }
 
 void kbn_mqtt_session_configure(kbn_mqtt_session *session) {
@@ -158,7 +226,9 @@ void kbn_mqtt_session_configure(kbn_mqtt_session *session) {
                             .context = session};
     /* The operator may have mended the broker's settings. */
     session->probes.hangups = 0;
+    session->in_flight.refusals.added = 0;
     session->subscriber.needs_sync = true;
+    look_for_loop(session);
     /* A session that stayed would queue messages, and pass them on long after, when the watching ends. So a
      * router that has one watches under the same name, with a clean session in its place. */
     bool keeps_name = !is_watching || session->subscriber.confirmed.count;
@@ -172,8 +242,30 @@ void kbn_mqtt_session_configure(kbn_mqtt_session *session) {
 /* ---- Each flush ---- */
 
 bool kbn_mqtt_session_delivers(const kbn_mqtt_session *session) {
-    return session->state == KBN_SESSION_UP &&
+    return session->state == KBN_SESSION_UP && !kbn_mqtt_session_fears_loop(session) &&
            (kbn_mqtt_env_is_watching(session->env) || kbn_mqtt_probes_allow_deliveries(&session->probes));
+}
+
+static bool check_delivery(const kbn_mqtt_session *session, const kbn_message *message, kbn_error *err) {
+    const char *refused = strpbrk(message->topic, session->trials.refused_characters);
+    if (refused)
+        return kbn_fail(err, "the broker allows no \"%c\" in a topic; publish under another topic", *refused);
+    /* Such a message is a dead letter, or dates from before a reload. A retained one is the site's own value,
+     * which a broker that has lost it must get back. */
+    return message->retain || !may_hear_itself(session) ||
+           !kbn_flows_take(session->env->mesh, session->env->site, message->topic) ||
+           kbn_fail(err, "the router takes this topic from the broker, which would send the message back");
+}
+
+void kbn_mqtt_session_publish(kbn_mqtt_session *session, kbn_broker_delivery delivery,
+                              const kbn_message *message) {
+    const kbn_broker_events *events = &session->env->events;
+    kbn_error err;
+    session->retained_deliveries += message->retain;
+    if (!is_311(session) || check_delivery(session, message, &err))
+        kbn_mqtt_in_flight_publish(&session->in_flight, delivery, message);
+    else
+        events->delivered(events->context, delivery.id, KBN_DELIVERY_REFUSED, err.text);
 }
 
 void kbn_mqtt_session_send_own(kbn_mqtt_session *session) {
@@ -217,7 +309,11 @@ static void review(kbn_mqtt_session *session) {
         session->up_ms = session->env->now_ms;
     if (session->env->now_ms - session->up_ms > SHORT_CONNECTION_MS)
         session->short_connections = 0;
-    kbn_mqtt_subscriber_sync(&session->subscriber, session->client.mqtt, &session->broker);
+    /* A router that is about to refuse its flows must leave no subscription for the broker to queue for. */
+    bool is_refusing = kbn_mqtt_session_fears_loop(session) && !session->subscriber.confirmed.count &&
+                       !(session->broker.as_bridge && session->subscriber.may_renew);
+    if (!is_refusing)
+        kbn_mqtt_subscriber_sync(&session->subscriber, session->client.mqtt, &session->broker);
     kbn_mqtt_session_send_own(session);
     if (session->state == KBN_SESSION_READING_MARKER)
         read_marker(session);
@@ -253,6 +349,7 @@ void kbn_mqtt_session_close(kbn_mqtt_session *session, bool orderly) {
     kbn_logged_mqtt_close(&session->client);
     kbn_mqtt_scan_cancel(&session->scan);
     kbn_mqtt_subscriber_free(&session->subscriber);
+    kbn_mqtt_probes_free(&session->probes);
     kbn_mqtt_intake_free(&session->intake);
     kbn_mqtt_in_flight_free(&session->in_flight);
 }

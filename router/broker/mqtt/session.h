@@ -1,5 +1,6 @@
 /* session.h: the one client that both takes messages from the broker and delivers to it. Being one client, it
- * can ask with No Local never to be sent its own deliveries. This file follows its connection, and passes
+ * can ask with No Local never to be sent its own deliveries. Where MQTT 3.1.1 has no such thing, it
+ * delivers only while no topic is both delivered and taken. This file follows its connection, and passes
  * each hook on to the part that it concerns. */
 #pragma once
 
@@ -7,9 +8,11 @@
 #include "intake.h"
 #include "marker.h"
 #include "scan.h"
+#include "trials.h"
 
 typedef enum {
     KBN_SESSION_DOWN,
+    KBN_SESSION_TRYING,         /* It awaits the trials of a broker of MQTT 3.1.1. */
     KBN_SESSION_READING_MARKER, /* The core is told of the connection only with the marker. */
     KBN_SESSION_UP,
     KBN_SESSION_DRAINING, /* It finishes what is under way, so that a new connection repeats nothing. */
@@ -26,7 +29,9 @@ typedef struct {
     uint64_t retained_deliveries;
     int64_t up_ms;
     int short_connections; /* how many in a row the broker has ended at once */
+    kbn_error loop;        /* In MQTT 3.1.1, its text says what would loop without No Local, or is empty. */
 
+    kbn_mqtt_trials trials;
     kbn_mqtt_subscriber subscriber;
     kbn_mqtt_probes probes;
     kbn_mqtt_marker marker;
@@ -42,6 +47,13 @@ void kbn_mqtt_session_close(kbn_mqtt_session *session, bool orderly);
 
 /* Whether the core's deliveries may go now, if the broker has room. */
 bool kbn_mqtt_session_delivers(const kbn_mqtt_session *session);
+/* Whether deliveries wait because they might go round. */
+bool kbn_mqtt_session_fears_loop(const kbn_mqtt_session *session);
+/* These two are the adapter's functions of the same name. */
+kbn_flows_verdict kbn_mqtt_session_judge_flows(const kbn_mqtt_session *session, const kbn_mesh *mesh,
+                                               const kbn_mesh_broker *site, kbn_error *err);
+void kbn_mqtt_session_publish(kbn_mqtt_session *session, kbn_broker_delivery delivery,
+                              const kbn_message *message);
 /* Sends the marker and the probe that are due, in that order, and ahead of any later delivery. */
 void kbn_mqtt_session_send_own(kbn_mqtt_session *session);
 /* Whether the broker keeps ending its connections as soon as they are made. */

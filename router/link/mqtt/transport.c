@@ -1,4 +1,7 @@
+#include <string.h>
+
 #include "kbn/base/log.h"
+#include "kbn/model/topic.h"
 #include "kbn/net/mqtt_logged.h"
 #include "kbn/router/link/mqtt.h"
 
@@ -18,22 +21,46 @@ typedef struct {
     kbn_logged_mqtt client; /* to the neighbour's broker */
     kbn_error failure;      /* the latest */
     kbn_buffer inbox_topic, outbox_topic;
+    /* nats-server's MQTT port hangs up over a dot in a topic. It also refuses a filter with one, so a link
+     * whose topics have a dot awaits the answer to its subscription, and then escapes the dots if need be. */
+    int trial_packet_id;
+    char *escaped_inbox_topic;
 } transport;
 
 static void report_change(const transport *self) {
     self->events.connection_changed(self->events.context, &self->link->key);
 }
 
-static void on_up(void *context, kbn_mqtt_connack connack) {
-    (void)connack;
-    transport *self = context;
+/* The neighbour leaves its frames there if it cannot connect to this site's broker. Its topic has this site's
+ * name, as the inbox's has. Returns the packet identifier if the filter has a dot, and else 0. */
+static int subscribe_to_outbox(const transport *self, const char *characters_to_escape) {
     const kbn_link_key *key = &self->link->key;
-    /* The neighbour leaves its frames there if it cannot connect to this site's broker. */
-    KBN_AUTO_BUFFER their_outbox = {0};
-    kbn_outbox_topic(&(kbn_link_key){.from = key->to, .to = key->from, .name = key->name}, &their_outbox);
-    kbn_mqtt_subscribe(self->client.mqtt,
-                       (kbn_mqtt_subscription){.filter = their_outbox.data, .no_replay = true});
-    kbn_logged_mqtt_log_up(&self->client, kbn_link_describe(key).text);
+    KBN_AUTO_BUFFER topic = {0};
+    kbn_outbox_topic(&(kbn_link_key){.from = key->to, .to = key->from, .name = key->name}, &topic);
+    KBN_AUTO_FREE char *filter = kbn_topic_escape(topic.data, characters_to_escape);
+    int packet_id =
+        kbn_mqtt_subscribe(self->client.mqtt, (kbn_mqtt_subscription){.filter = filter, .no_replay = true});
+    return strchr(filter, '.') ? packet_id : 0;
+}
+
+static void on_up(void *context, kbn_mqtt_connack connack) {
+    transport *self = context;
+    int packet_id = subscribe_to_outbox(self, "");
+    self->trial_packet_id = connack.version == KBN_MQTT_311 ? packet_id : 0;
+    kbn_string_set(&self->escaped_inbox_topic, NULL);
+    kbn_logged_mqtt_log_up(&self->client, kbn_link_describe(&self->link->key).text);
+    report_change(self);
+}
+
+static void on_subscribed(void *context, const kbn_mqtt_answer *answer) {
+    transport *self = context;
+    if (answer->packet_id != self->trial_packet_id)
+        return;
+    self->trial_packet_id = 0;
+    if (answer->reason) {
+        subscribe_to_outbox(self, ".");
+        self->escaped_inbox_topic = kbn_topic_escape(self->inbox_topic.data, ".");
+    }
     report_change(self);
 }
 
@@ -61,10 +88,14 @@ static void connect_to(transport *self, const kbn_mesh *mesh, const kbn_mesh_bro
                               .client_id = client_id,
                               .source = self->link->source,
                               .metered = self->link->metered,
-                              .login = kbn_mesh_login(mesh, far)};
-    kbn_logged_mqtt_connect(
-        &self->client, self->loop, &target,
-        (kbn_mqtt_hooks){.up = on_up, .down = on_down, .message = on_message, .context = self});
+                              .login = kbn_mesh_login(mesh, far),
+                              .allow_311 = true};
+    kbn_logged_mqtt_connect(&self->client, self->loop, &target,
+                            (kbn_mqtt_hooks){.up = on_up,
+                                             .down = on_down,
+                                             .message = on_message,
+                                             .subscribed = on_subscribed,
+                                             .context = self});
 }
 
 static void configure(void *context, const kbn_mesh *mesh, const kbn_mesh_link *link, bool enabled) {
@@ -95,9 +126,10 @@ static size_t max_in_flight(const void *self) {
 
 static bool send_frame(void *context, kbn_cursor frame) {
     const transport *self = context;
-    if (!kbn_logged_mqtt_is_up(&self->client))
+    if (!kbn_logged_mqtt_is_up(&self->client) || self->trial_packet_id)
         return self->outbox.post(self->outbox.context, self->outbox_topic.data, frame);
-    kbn_message message = {.topic = self->inbox_topic.data,
+    kbn_message message = {.topic =
+                               self->escaped_inbox_topic ? self->escaped_inbox_topic : self->inbox_topic.data,
                            .payload = frame.at,
                            .payload_size = kbn_cursor_left(frame),
                            .qos = 0};
@@ -131,6 +163,7 @@ static void close_transport(void *context) {
     kbn_logged_mqtt_close(&self->client);
     kbn_buffer_free(&self->inbox_topic);
     kbn_buffer_free(&self->outbox_topic);
+    free(self->escaped_inbox_topic);
     free(self);
 }
 

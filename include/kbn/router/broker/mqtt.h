@@ -1,4 +1,4 @@
-/* mqtt.h: the adapter for MQTT 5 brokers. It is four clients of the site's broker:
+/* mqtt.h: the adapter for brokers of MQTT 5 and 3.1.1. It is four clients of the site's broker:
  *
  *   kbn-router-SITE         takes and delivers messages, in a session that outlasts the router
  *   kbn-retained-SITE       reads the retained values and the marker
