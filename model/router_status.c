@@ -39,6 +39,8 @@ const kbn_counter_info kbn_router_counters[KBN_ROUTER_COUNTER_COUNT] = {
     {"withdrawn",
      .help = "Messages for this site that a mesh file on their way did not allow, or no longer did."},
     {"single_paths", "Sites that a redundant flow leads to, and that have only one path now.", true, true},
+    {"rejected",
+     .help = "Connections to router_port that were dropped: strangers, slow handshakes and bad frames."},
 };
 
 const kbn_counter_info kbn_hop_counters[KBN_HOP_COUNTER_COUNT] = {

@@ -20,7 +20,7 @@ typedef struct {
     kbn_usage earlier; /* The link's earlier paths and checks have used this. */
     kbn_link_state notified, logged;
     kbn_network_quality reported; /* This was the path's quality at the last report. */
-    bool wanted, is_traced, repeats_traceroute;
+    bool wanted, is_direct, is_traced, repeats_traceroute;
     const char *logged_key_problem;
 } peer;
 
@@ -41,9 +41,11 @@ kbn_link_state kbn_link_state_from(const kbn_probe_path_status *path, int64_t su
 }
 
 static kbn_link_state state_of(const peer *link, const char **reason) {
-    kbn_broker_status broker = link->check ? kbn_broker_check_status(link->check) : (kbn_broker_status){0};
-    return kbn_link_state_from(&link->path_status, link->suspect_since_ms, link->check ? &broker : NULL,
-                               reason);
+    /* A direct link needs no broker. Its check only tells a dead monitor from a dead line. */
+    if (!link->check || (link->is_direct && link->path_status.state == KBN_LINK_UP))
+        return link->path_status.state;
+    kbn_broker_status broker = kbn_broker_check_status(link->check);
+    return kbn_link_state_from(&link->path_status, link->suspect_since_ms, &broker, reason);
 }
 
 static void notify_change(void *context) {
@@ -104,7 +106,7 @@ static bool is_broker_doubted(void *context) {
 /* A broker that has refused us is left alone, and its round trip goes stale. */
 static bool has_broker_rtt(peer *link, const kbn_broker_status *broker) {
     enum { FRESH_MS = 60000 };
-    return broker->confirmed_ms && !broker->failure &&
+    return !link->is_direct && broker->confirmed_ms && !broker->failure &&
            (!broker->refusal || is_broker_doubted(link) || kbn_steady_ms() - broker->confirmed_ms < FRESH_MS);
 }
 
@@ -179,14 +181,36 @@ static void set_path(peer *link, const kbn_mesh *mesh, const kbn_mesh_link *plan
     link->notified = KBN_LINK_UNKNOWN;
 }
 
+static void add_port(kbn_urls *ports, const char *host, uint16_t port, kbn_arena *arena) {
+    kbn_url url = kbn_url_with_host(&(kbn_url){.scheme = KBN_TCP, .endpoint.port = port}, host, arena);
+    if (!kbn_urls_has(ports, url.text))
+        ports->items[ports->count++] = url;
+}
+
+/* Any port that takes a connection shows that the line works. The far broker's URL may name loopback, so its
+ * port is tried at the link's own host. */
+static kbn_urls list_far_ports(const kbn_mesh_link *link, const kbn_mesh_broker *far, kbn_arena *arena) {
+    kbn_urls ports = {.items = kbn_arena_alloc(arena, link->urls.count + far->urls.count, sizeof(kbn_url))};
+    KBN_EACH (url, link->urls)
+        add_port(&ports, url->endpoint.host, url->endpoint.port, arena);
+    KBN_EACH (url, far->urls)
+        add_port(&ports, link->probe.host, url->endpoint.port, arena);
+    return ports;
+}
+
 /* The broker of a site that only dials out is not meant to be reached. */
-static void set_check(peer *link, const kbn_mesh_link *planned, const kbn_mesh_broker *far) {
+static void set_check(peer *link, kbn_mesh_link planned, const kbn_mesh_broker *far) {
     KBN_AUTO_BUFFER settings = {0};
-    bool is_checked = planned->urls.count && !(far && far->dial_only);
+    KBN_AUTO(kbn_arena_free) kbn_arena arena = {0};
+    link->is_direct = planned.is_direct;
+    if (planned.is_direct)
+        planned.urls = list_far_ports(&planned, far, &arena);
+    bool is_checked = planned.urls.count && !(far && far->dial_only);
     if (is_checked) {
-        KBN_EACH (url, planned->urls)
+        KBN_EACH (url, planned.urls)
             kbn_buffer_printf(&settings, "%s ", url->text);
-        kbn_buffer_printf(&settings, "%d %s", planned->metered, planned->source ? planned->source : "");
+        kbn_buffer_printf(&settings, "%d %d %s", planned.is_direct, planned.metered,
+                          planned.source ? planned.source : "");
     }
     if (kbn_text_equal(settings.data, link->check_settings))
         return;
@@ -197,7 +221,7 @@ static void set_check(peer *link, const kbn_mesh_link *planned, const kbn_mesh_b
                               .quality = path_quality,
                               .is_doubted = is_broker_doubted,
                               .context = link};
-    link->check = is_checked ? kbn_broker_check_open(link->peers->loop, planned, hooks) : NULL;
+    link->check = is_checked ? kbn_broker_check_open(link->peers->loop, &planned, hooks) : NULL;
 }
 
 static void remove_peer(peer *link) {
@@ -220,7 +244,7 @@ void kbn_peers_set(kbn_peers *peers, const kbn_mesh *mesh, const kbn_mesh_link *
         link->repeats_traceroute |= !mesh->monitor.traceroute && link->is_traced;
         link->is_traced = mesh->monitor.traceroute;
         kbn_probe_path_set_tracing(link->path, mesh->monitor.traceroute, links[i].metered);
-        set_check(link, &links[i], far);
+        set_check(link, links[i], far);
     }
     KBN_TABLE_EACH (peer, link, peers->by_id) {
         if (link->wanted)

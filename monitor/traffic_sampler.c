@@ -31,6 +31,8 @@ static bool visit_capture(kbn_traffic_sampler *sampler, const kbn_ports *ports, 
 static void sample(kbn_traffic_sampler *sampler, const kbn_mesh_broker *broker, const kbn_peers *peers) {
     kbn_traffic *traffic = &sampler->traffic;
     kbn_traffic_begin(traffic, &broker->urls);
+    if (broker->router_port)
+        KBN_APPEND(traffic->own_ports, broker->router_port);
     kbn_peers_locate(peers, broker->urls.count > 0, traffic);
     kbn_ports ports = kbn_traffic_ports(traffic);
     kbn_error err;

@@ -8,20 +8,25 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "kbn/net/site_tls.h"
 #include "kbn/net/tcp.h"
 #include "kbn/net/tls.h"
 
 struct kbn_socket {
     int descriptor;
     bool connected;
+    bool is_between_routers;
     SSL *tls;
 };
 
 /* An `error` of 0 is the end of the input. */
-static kbn_socket_status fail(int error, kbn_error *err) {
+static kbn_socket_status fail(const kbn_socket *self, int error, kbn_error *err) {
     bool closed = !error || error == ECONNRESET || error == EPIPE;
-    kbn_error_set(err, KBN_FAULT_UNAVAILABLE, "%s",
-                  closed ? "the broker has closed the connection" : strerror(error));
+    if (closed)
+        kbn_error_set(err, KBN_FAULT_UNAVAILABLE, "%s has closed the connection",
+                      self->is_between_routers ? "the other end" : "the broker");
+    else
+        kbn_error_set(err, KBN_FAULT_UNAVAILABLE, "%s", strerror(error));
     return KBN_SOCKET_FAILED;
 }
 
@@ -39,6 +44,24 @@ kbn_socket *kbn_socket_dial(const kbn_address *address, const char *source, cons
         return self;
     kbn_socket_close(self);
     return NULL;
+}
+
+kbn_socket *kbn_socket_between_routers(int descriptor, SSL_CTX *context, bool is_server, kbn_error *err) {
+    kbn_socket *self = kbn_alloc(1, sizeof *self);
+    *self = (kbn_socket){.descriptor = descriptor,
+                         .is_between_routers = true,
+                         .tls = kbn_tls_new(context, NULL, descriptor, err)};
+    if (!self->tls) {
+        kbn_socket_close(self);
+        return NULL;
+    }
+    if (is_server)
+        SSL_set_accept_state(self->tls);
+    return self;
+}
+
+char *kbn_socket_peer_site(const kbn_socket *self) {
+    return kbn_site_of_certificate(SSL_get0_peer_certificate(self->tls));
 }
 
 void kbn_socket_close(kbn_socket *self) {
@@ -69,11 +92,14 @@ static kbn_socket_status tls_status(const kbn_socket *self, int result, kbn_erro
     case SSL_ERROR_WANT_WRITE:
         return KBN_SOCKET_WANTS_WRITE;
     case SSL_ERROR_SSL:
-        kbn_tls_fail(self->tls, err);
+        if (self->is_between_routers)
+            kbn_site_tls_fail(self->tls, err);
+        else
+            kbn_tls_fail(self->tls, err);
         return KBN_SOCKET_FAILED;
     default:
-        fail(error, err);
-        if (!SSL_is_init_finished(self->tls))
+        fail(self, error, err);
+        if (!SSL_is_init_finished(self->tls) && !SSL_is_server(self->tls))
             kbn_error_prefix(err, "the TLS handshake has failed, so check that this port has TLS");
         return KBN_SOCKET_FAILED;
     }
@@ -84,12 +110,12 @@ kbn_socket_status kbn_socket_establish(kbn_socket *self, kbn_error *err) {
     if (!self->connected)
         getsockopt(self->descriptor, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error});
     if (error)
-        return fail(error, err);
+        return fail(self, error, err);
     self->connected = true;
     if (!self->tls)
         return KBN_SOCKET_DONE;
     forget_errors();
-    return tls_status(self, SSL_connect(self->tls), err);
+    return tls_status(self, SSL_do_handshake(self->tls), err);
 }
 
 kbn_socket_status kbn_socket_read(kbn_socket *self, void *room, size_t size, size_t *moved, kbn_error *err) {
@@ -97,7 +123,7 @@ kbn_socket_status kbn_socket_read(kbn_socket *self, void *room, size_t size, siz
     if (!self->tls) {
         ssize_t got = recv(self->descriptor, room, size, 0);
         if (got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR))
-            return fail(got ? errno : 0, err);
+            return fail(self, got ? errno : 0, err);
         *moved = got < 0 ? 0 : (size_t)got;
         return *moved == size ? KBN_SOCKET_DONE : KBN_SOCKET_WANTS_READ;
     }
@@ -114,7 +140,7 @@ kbn_socket_status kbn_socket_write(kbn_socket *self, kbn_cursor bytes, size_t *m
     if (!self->tls) {
         ssize_t sent = send(self->descriptor, bytes.at, size, MSG_NOSIGNAL);
         if (sent < 0 && errno != EAGAIN && errno != EINTR)
-            return fail(errno, err);
+            return fail(self, errno, err);
         *moved = sent < 0 ? 0 : (size_t)sent;
         return *moved == size ? KBN_SOCKET_DONE : KBN_SOCKET_WANTS_WRITE;
     }

@@ -43,6 +43,45 @@ int kbn_tcp_dial(const kbn_address *remote, const char *source, kbn_error *err) 
     return -1;
 }
 
+static int listen_at(const kbn_address *local, int family) {
+    int descriptor = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (descriptor < 0)
+        return -1;
+    setsockopt(descriptor, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
+    if (family == AF_INET6)
+        setsockopt(descriptor, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int));
+    kbn_socket_address name;
+    if (bind(descriptor, &name.any, kbn_address_to_socket(local, family, &name)) == 0 &&
+        listen(descriptor, SOMAXCONN) == 0)
+        return descriptor;
+    int error = errno;
+    close(descriptor);
+    errno = error;
+    return -1;
+}
+
+int kbn_tcp_listen(const char *local, uint16_t port, kbn_error *err) {
+    kbn_address address;
+    bool is_parsed = kbn_address_parse(local ? local : "::", port, &address);
+    int descriptor = is_parsed ? listen_at(&address, family_of(&address)) : -1;
+    if (descriptor < 0 && !local && errno == EAFNOSUPPORT && kbn_address_parse("0.0.0.0", port, &address))
+        descriptor = listen_at(&address, AF_INET);
+    if (descriptor < 0)
+        kbn_error_set_errno(err, "cannot listen on port %u%s%s", port, local ? " of " : "",
+                            local ? local : "");
+    return descriptor;
+}
+
+int kbn_tcp_accept(int listener, kbn_address *remote) {
+    kbn_socket_address name = {0};
+    int descriptor = accept4(listener, &name.any, &(socklen_t){sizeof name}, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (descriptor < 0)
+        return -1;
+    setsockopt(descriptor, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    *remote = kbn_address_of_socket(&name);
+    return descriptor;
+}
+
 static int64_t ip_bytes_of(int descriptor, const struct tcp_info *info) {
     int family = AF_INET;
     getsockopt(descriptor, SOL_SOCKET, SO_DOMAIN, &family, &(socklen_t){sizeof family});

@@ -38,7 +38,7 @@ static bool load_files(SSL_CTX *context, const kbn_login *login, kbn_error *err)
 
 SSL_CTX *kbn_tls_context_new(const kbn_login *login, kbn_error *err) {
     ERR_clear_error();
-    SSL_CTX *context = SSL_CTX_new(TLS_client_method());
+    SSL_CTX *context = SSL_CTX_new(TLS_method());
     if (context ? !load_files(context, login, err) : !explain("library", "OpenSSL", err)) {
         SSL_CTX_free(context);
         return NULL;
@@ -86,14 +86,15 @@ SSL *kbn_tls_new(SSL_CTX *context, const char *host, int socket, kbn_error *err)
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, make_quiet_socket);
     SSL *tls = SSL_new(context);
-    BIO *bio = tls && expect_host(tls, host) ? BIO_new(quiet_socket) : NULL;
+    BIO *bio = tls && (!host || expect_host(tls, host)) ? BIO_new(quiet_socket) : NULL;
     if (!bio) {
-        explain("host", host, err);
+        explain(host ? "host" : "library", host ? host : "OpenSSL", err);
         SSL_free(tls);
         return NULL;
     }
     BIO_set_fd(bio, socket, BIO_NOCLOSE);
     SSL_set_bio(tls, bio, bio);
+    SSL_set_connect_state(tls);
     return tls;
 }
 

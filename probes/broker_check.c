@@ -45,6 +45,7 @@ struct kbn_broker_check {
     kbn_broker_hooks hooks;
     const schedule *schedule;
     const char *source;
+    bool is_only_for_doubts;
     kbn_arena arena;
     broker_url *targets;
     size_t target_count;
@@ -424,6 +425,13 @@ static void dial(kbn_broker_check *check) {
 
 static void start_check(uv_timer_t *timer) {
     kbn_broker_check *check = timer->data;
+    if (check->is_only_for_doubts && !check->hooks.is_doubted(check->hooks.context)) {
+        check->waiting_since_ms = check->retry_ms = 0;
+        check->failures = check->timeouts = 0;
+        check->in_progress = false;
+        kbn_timer_set(timer, start_check, check->schedule->interval_ms);
+        return;
+    }
     check->in_progress = true;
     check->started_ms = kbn_steady_ms();
     if (!check->waiting_since_ms)
@@ -494,6 +502,7 @@ static kbn_broker_check *open_check(uv_loop_t *loop, const kbn_urls *urls, const
 kbn_broker_check *kbn_broker_check_open(uv_loop_t *loop, const kbn_mesh_link *link, kbn_broker_hooks hooks) {
     kbn_broker_check *check = open_check(loop, &link->urls, link->metered ? &thrifty : &ordinary, hooks);
     check->source = kbn_arena_strdup(&check->arena, link->source);
+    check->is_only_for_doubts = link->is_direct;
     return check;
 }
 

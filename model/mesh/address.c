@@ -6,8 +6,10 @@
 #include "kbn/base/text.h"
 #include "kbn/model/mesh.h"
 
-const char *const kbn_scheme_names[KBN_SCHEME_COUNT] = {"http", "https", "mqtt", "mqtts", "nats", "tcp"};
-static const uint16_t scheme_ports[KBN_SCHEME_COUNT] = {80, 443, 1883, 8883, 4222, 0};
+const char *const kbn_scheme_names[KBN_SCHEME_COUNT] = {"http", "https", "mqtt", "mqtts",
+                                                        "nats", "tcp",   "kbns"};
+static const uint16_t scheme_ports[KBN_SCHEME_COUNT] = {
+    80, 443, 1883, 8883, 4222, 0, KBN_DEFAULT_ROUTER_PORT};
 
 enum { MAX_HOST = 253, MAX_URL = 2048, IPV4_OFFSET_BITS = 96 };
 
@@ -105,6 +107,13 @@ bool kbn_urls_has(const kbn_urls *urls, const char *text) {
         if (strcmp(url->text, text) == 0)
             return true;
     return false;
+}
+
+size_t kbn_urls_count(const kbn_urls *urls, kbn_scheme_set schemes) {
+    size_t count = 0;
+    KBN_EACH (url, *urls)
+        count += (schemes & KBN_SCHEME_BIT(url->scheme)) != 0;
+    return count;
 }
 
 bool kbn_url_is_mqtt(const kbn_url *url) {

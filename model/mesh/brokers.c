@@ -1,38 +1,9 @@
-/* [broker NAME] and [link FROM -> TO], and the links that follow from them. */
+/* [broker NAME] and [link FROM -> TO], as they are written. */
 #include <string.h>
 
+#include "drafts.h"
 #include "kbn/base/text.h"
 #include "kbn/model/report.h"
-#include "schema.h"
-
-/* What both kinds of section say of how to reach a broker. */
-typedef struct {
-    kbn_endpoint host; /* The port is 0 unless it was written after the host. */
-    uint16_t probe_port;
-    kbn_urls urls;
-} addressing;
-
-typedef struct broker_draft broker_draft;
-
-typedef struct {
-    kbn_link_key key;
-    broker_draft *from, *to;
-    addressing addressing;
-    const kbn_ini_line *metered_setting; /* It is NULL unless the section sets `metered`. */
-    bool own_urls, own_bandwidth_interval;
-    bool standby, metered;
-    int64_t probe_interval_ms, bandwidth_interval_ms, monthly_budget_bytes;
-    const char *source;
-    kbn_labels labels;
-} link_draft;
-
-struct broker_draft {
-    kbn_mesh_broker broker;
-    addressing addressing;
-    KBN_ARRAY(broker_draft *) peers;
-    kbn_table links;      /* It maps a link's id to its link_draft. */
-    kbn_table neighbours; /* It holds the brokers that the links lead to, by name. */
-};
 
 /* macOS writes the accents of file names as combining characters, U+0300 to U+037F. */
 static bool has_combining_accent(const char *name) {
@@ -52,14 +23,14 @@ static bool no_such_broker(const kbn_suggestion *near, kbn_error *err) {
                        "there is no [broker %.128s]; add that section to the mesh file", near->word);
 }
 
-static broker_draft *find_draft(const kbn_mesh_reader *reader, const char *name, kbn_error *err) {
-    broker_draft *found = kbn_table_get_text(&reader->brokers, name);
+static kbn_broker_draft *find_draft(const kbn_mesh_reader *reader, const char *name, kbn_error *err) {
+    kbn_broker_draft *found = kbn_table_get_text(&reader->brokers, name);
     if (found || !err)
         return found;
     kbn_suggestion near = {.word = name};
     /* Each search reads every name, so none is made for a problem that will not be shown. */
     if (reader->problems->count < KBN_MAX_PROBLEMS) {
-        KBN_TABLE_EACH (broker_draft, draft, reader->brokers)
+        KBN_TABLE_EACH (kbn_broker_draft, draft, reader->brokers)
             kbn_suggestion_offer(&near, draft->broker.name);
     }
     no_such_broker(&near, err);
@@ -67,17 +38,17 @@ static broker_draft *find_draft(const kbn_mesh_reader *reader, const char *name,
 }
 
 static bool read_peer(const kbn_mesh_value *value, void *slot, kbn_error *err) {
-    return (*(broker_draft **)slot = find_draft(value->reader, value->text, err));
+    return (*(kbn_broker_draft **)slot = find_draft(value->reader, value->text, err));
 }
 
 static const kbn_value_kind as_peer = {
-    .read = read_peer, .size = sizeof(broker_draft *), .allows_comment = false};
+    .read = read_peer, .size = sizeof(kbn_broker_draft *), .allows_comment = false};
 
 static bool read_former_name(const kbn_mesh_value *value, void *slot, kbn_error *err) {
     if (find_draft(value->reader, value->text, NULL))
         return kbn_fail(err, "there is still a [broker %.128s]; remove that section, or this line",
                         value->text);
-    KBN_TABLE_EACH (broker_draft, other, value->reader->brokers)
+    KBN_TABLE_EACH (kbn_broker_draft, other, value->reader->brokers)
         if (&other->broker.formerly != slot && kbn_text_equal(other->broker.formerly, value->text))
             return kbn_fail(err, "\"%s\" has that earlier name too, and only one can go on with its history",
                             other->broker.name);
@@ -88,11 +59,12 @@ static bool read_former_name(const kbn_mesh_value *value, void *slot, kbn_error 
 static const kbn_value_kind as_former_name = {
     .read = read_former_name, .size = sizeof(const char *), .allows_comment = false};
 
-#define BROKER(field) offsetof(broker_draft, field)
+#define BROKER(field) offsetof(kbn_broker_draft, field)
 static const kbn_setting_row broker_rows[] = {
     {"host", &kbn_as_endpoint, BROKER(addressing.host), .required = true},
     {"probe_port", &kbn_as_port, .offset = BROKER(addressing.probe_port)},
-    {"url", &kbn_as_url, BROKER(addressing.urls), .list = true, .schemes = KBN_BROKER_SCHEMES},
+    {"url", &kbn_as_url, BROKER(addressing.urls), .list = true, .schemes = KBN_LINK_SCHEMES},
+    {"router_port", &kbn_as_port, .offset = BROKER(broker.router_port)},
     {"peers", &as_peer, BROKER(peers), .list = true},
     {"topics", &kbn_as_wanted_filter, BROKER(broker.topics), .list = true},
     {"private", &kbn_as_private_filter, BROKER(broker.private_topics), .list = true},
@@ -107,11 +79,11 @@ static const kbn_setting_row broker_rows[] = {
     KBN_LOGIN_ROWS(BROKER(broker.login)),
 };
 
-#define LINK(field) offsetof(link_draft, field)
+#define LINK(field) offsetof(kbn_link_draft, field)
 static const kbn_setting_row link_rows[] = {
     {"host", &kbn_as_endpoint, .offset = LINK(addressing.host)},
     {"probe_port", &kbn_as_port, .offset = LINK(addressing.probe_port)},
-    {"url", &kbn_as_url, LINK(addressing.urls), .list = true, .schemes = KBN_BROKER_SCHEMES},
+    {"url", &kbn_as_url, LINK(addressing.urls), .list = true, .schemes = KBN_LINK_SCHEMES},
     {"standby", &kbn_as_switch, .offset = LINK(standby)},
     {"metered", &kbn_as_switch, .offset = LINK(metered)},
     {"probe_interval", &kbn_as_duration, LINK(probe_interval_ms), .least = 1, .most = KBN_HOUR_MS},
@@ -123,20 +95,20 @@ static const kbn_setting_row link_rows[] = {
 };
 
 static const char *open_broker(kbn_mesh_reader *reader, const char *names, void *target, kbn_error *err) {
-    const char *name = ((broker_draft *)target)->broker.name = kbn_read_name(reader, names, err);
+    const char *name = ((kbn_broker_draft *)target)->broker.name = kbn_read_name(reader, names, err);
     if (name && !find_draft(reader, name, NULL))
         kbn_table_put_text(&reader->brokers, name, target);
     return name;
 }
 
 /* Takes the longest broker's name that `*at` starts with, since a name without quotes may hold blanks. */
-static broker_draft *take_broker(kbn_mesh_reader *reader, const char **at, kbn_error *err) {
+static kbn_broker_draft *take_broker(kbn_mesh_reader *reader, const char **at, kbn_error *err) {
     const char *quoted = kbn_ini_take_quoted(at, &reader->scratch);
     if (quoted)
         return find_draft(reader, quoted, err);
     size_t all = strlen(*at);
     for (size_t length = KBN_MIN(all, KBN_MAX_NAME); length; length--) {
-        broker_draft *found = kbn_table_get(&reader->brokers, *at, length);
+        kbn_broker_draft *found = kbn_table_get(&reader->brokers, *at, length);
         size_t blanks = strspn(*at + length, " \t");
         if (found && (blanks || length == all || kbn_text_starts_with(*at + length, "->"))) {
             *at += length + blanks;
@@ -148,7 +120,7 @@ static broker_draft *take_broker(kbn_mesh_reader *reader, const char **at, kbn_e
     return find_draft(reader, kbn_text_trim(name), err);
 }
 
-static bool read_link_header(kbn_mesh_reader *reader, const char *at, link_draft *link, kbn_error *err) {
+static bool read_link_header(kbn_mesh_reader *reader, const char *at, kbn_link_draft *link, kbn_error *err) {
     static const char form[] = "write this header as [link FROM -> TO], or [link FROM -> TO NAME]";
     if (!strstr(at, "->"))
         return kbn_fail(err, "%s", form);
@@ -167,27 +139,14 @@ static bool read_link_header(kbn_mesh_reader *reader, const char *at, link_draft
 }
 
 static const char *open_link(kbn_mesh_reader *reader, const char *names, void *target, kbn_error *err) {
-    link_draft *link = target;
+    kbn_link_draft *link = target;
     if (!read_link_header(reader, names, link, err))
         return NULL;
     return kbn_arena_strdup(&reader->scratch, kbn_uuid_format(kbn_link_id(&link->key)).text);
 }
 
-static void put_link(link_draft *link) {
-    kbn_uuid id = kbn_link_id(&link->key);
-    kbn_table_put(&link->from->links, &id, sizeof id, link);
-    kbn_table_put_text(&link->from->neighbours, link->key.to, link->to);
-}
-
-static link_draft *put_plain_link(kbn_mesh_reader *reader, broker_draft *from, broker_draft *to) {
-    link_draft *link = kbn_arena_alloc(&reader->scratch, 1, sizeof *link);
-    *link = (link_draft){.key = {.from = from->broker.name, .to = to->broker.name}, .from = from, .to = to};
-    put_link(link);
-    return link;
-}
-
 /* The port may stand after the host, or in probe_port. */
-static void settle_port(kbn_mesh_reader *reader, const kbn_section *section, addressing *given) {
+static void settle_port(kbn_mesh_reader *reader, const kbn_section *section, kbn_addressing *given) {
     const kbn_ini_line *setting = kbn_section_find(section, "probe_port");
     if (setting && given->host.port && given->probe_port && given->host.port != given->probe_port)
         kbn_problem_at(reader, setting->location,
@@ -207,9 +166,26 @@ static void label_with_domain(kbn_mesh_broker *broker, kbn_arena *arena) {
     broker->labels.count = broker->labels.capacity = count + 1;
 }
 
+static kbn_urls without_routers(const kbn_urls *urls, kbn_arena *arena) {
+    kbn_urls brokers = {.items = kbn_arena_alloc(arena, urls->count, sizeof(kbn_url))};
+    KBN_EACH (url, *urls)
+        if (url->scheme != KBN_KBNS)
+            brokers.items[brokers.count++] = *url;
+    return brokers;
+}
+
+static void check_router_port(kbn_mesh_reader *reader, const kbn_section *section, const kbn_urls *urls,
+                              const kbn_mesh_broker *far) {
+    if (!far->router_port && kbn_urls_count(urls, KBN_SCHEME_BIT(KBN_KBNS)))
+        kbn_problem_at(
+            reader, kbn_section_find(section, "url")->location,
+            "url: the router of \"%s\" does not listen for kbns://; set router_port in its [broker]",
+            far->name);
+}
+
 static void close_broker(kbn_mesh_reader *reader, const kbn_section *section) {
-    broker_draft *draft = section->target;
-    addressing *given = &draft->addressing;
+    kbn_broker_draft *draft = section->target;
+    kbn_addressing *given = &draft->addressing;
     settle_port(reader, section, given);
     kbn_section_check_login(reader, section);
     kbn_section_require(reader, section, "metrics_url", "metrics_mapping");
@@ -217,7 +193,8 @@ static void close_broker(kbn_mesh_reader *reader, const kbn_section *section) {
     draft->broker.probe =
         (kbn_endpoint){.host = given->host.host ? given->host.host : "",
                        .port = given->probe_port ? given->probe_port : KBN_DEFAULT_PROBE_PORT};
-    draft->broker.urls = given->urls;
+    draft->broker.urls = without_routers(&given->urls, &reader->mesh->arena);
+    check_router_port(reader, section, &given->urls, &draft->broker);
     draft->broker.narrows_subscribable = kbn_section_find(section, "subscribable");
     const kbn_ini_line *topics = kbn_section_find(section, "topics");
     if (topics)
@@ -228,8 +205,8 @@ static void close_broker(kbn_mesh_reader *reader, const kbn_section *section) {
     const kbn_ini_line *peers = kbn_section_find(section, "peers");
     KBN_EACH (peer, draft->peers) {
         if (*peer != draft) {
-            put_plain_link(reader, draft, *peer);
-            put_plain_link(reader, *peer, draft);
+            kbn_link_draft_put_plain(reader, draft, *peer);
+            kbn_link_draft_put_plain(reader, *peer, draft);
         } else if (peers) {
             kbn_problem_at(reader, peers->location,
                            "peers: \"%s\" cannot be its own peer; remove it from the list",
@@ -240,7 +217,7 @@ static void close_broker(kbn_mesh_reader *reader, const kbn_section *section) {
 
 /* A socket of one family cannot reach an address of the other. */
 static void check_source(kbn_mesh_reader *reader, const kbn_section *section) {
-    const link_draft *link = section->target;
+    const kbn_link_draft *link = section->target;
     const char *host =
         link->addressing.host.host ? link->addressing.host.host : link->to->addressing.host.host;
     if (!link->source || !host || !kbn_host_is_address(host))
@@ -254,19 +231,20 @@ static void check_source(kbn_mesh_reader *reader, const kbn_section *section) {
 }
 
 static void close_link(kbn_mesh_reader *reader, const kbn_section *section) {
-    link_draft *link = section->target;
+    kbn_link_draft *link = section->target;
     settle_port(reader, section, &link->addressing);
     link->own_urls = kbn_section_find(section, "url");
     link->own_bandwidth_interval = kbn_section_find(section, "bandwidth_interval");
     link->metered_setting = kbn_section_find(section, "metered");
     check_source(reader, section);
-    put_link(link);
+    check_router_port(reader, section, &link->addressing.urls, &link->to->broker);
+    kbn_link_draft_put(link);
 }
 
 const kbn_section_kind kbn_broker_section = {
     .name = "broker",
     .form = "[broker NAME]",
-    .size = sizeof(broker_draft),
+    .size = sizeof(kbn_broker_draft),
     .limit = KBN_MAX_MESH_BROKERS,
     KBN_ROWS(broker_rows),
     .open = open_broker,
@@ -276,137 +254,27 @@ const kbn_section_kind kbn_broker_section = {
 const kbn_section_kind kbn_link_section = {
     .name = "link",
     .form = "[link FROM -> TO]",
-    .size = sizeof(link_draft),
+    .size = sizeof(kbn_link_draft),
     .limit = KBN_MAX_MESH_LINK_SECTIONS,
     KBN_ROWS(link_rows),
     .open = open_link,
     .close = close_link,
 };
 
-/* Returns the link of the same name that leads back, or NULL. */
-static link_draft *find_reverse(const link_draft *link) {
-    kbn_uuid id =
-        kbn_link_id(&(kbn_link_key){.from = link->key.to, .to = link->key.from, .name = link->key.name});
-    return kbn_table_get(&link->to->links, &id, sizeof id);
-}
-
-/* What either direction says holds for both. If neither says anything, a standby link is metered. */
-static bool is_metered(const link_draft *link) {
-    const link_draft *reverse = find_reverse(link);
-    if (link->metered_setting)
-        return link->metered;
-    if (reverse && reverse->metered_setting)
-        return reverse->metered;
-    return link->standby || (reverse && reverse->standby);
-}
-
-static void check_metered(kbn_mesh_reader *reader, const link_draft *link) {
-    const link_draft *reverse = find_reverse(link);
-    if (reverse && link->metered_setting && reverse->metered_setting && reverse->metered && !link->metered)
-        kbn_problem_at(
-            reader, link->metered_setting->location,
-            "metered is off here, but on for the link that leads back, on line %d; it holds for both "
-            "directions, so remove one of the two",
-            reverse->metered_setting->location.line);
-}
-
-static kbn_period every(int64_t interval_ms) {
-    return (kbn_period){.interval_ms = interval_ms, .idle_ms = interval_ms};
-}
-
-static void resolve_intervals(const link_draft *draft, const kbn_monitor_settings *monitor,
-                              kbn_mesh_link *link) {
-    link->probes = monitor->probes;
-    link->bandwidth_tests = monitor->bandwidth_tests;
-    if (link->metered) {
-        link->probes = every(KBN_MAX(monitor->probes.interval_ms, KBN_METERED_PROBE_INTERVAL_MS));
-        link->bandwidth_tests = every(0);
-    }
-    if (draft->probe_interval_ms)
-        link->probes = every(draft->probe_interval_ms);
-    if (draft->own_bandwidth_interval)
-        link->bandwidth_tests = every(draft->bandwidth_interval_ms);
-}
-
-static kbn_mesh_link resolve_link(const link_draft *draft, kbn_mesh *mesh) {
-    kbn_arena *arena = &mesh->arena;
-    const kbn_mesh_broker *far = &draft->to->broker;
-    const char *host = draft->addressing.host.host;
-    kbn_mesh_link link = {.key = draft->key,
-                          .probe = far->probe,
-                          .urls = draft->own_urls ? draft->addressing.urls : far->urls,
-                          .standby = draft->standby,
-                          .metered = is_metered(draft),
-                          .source = draft->source,
-                          .monthly_budget_bytes = draft->monthly_budget_bytes,
-                          .labels = draft->labels};
-    resolve_intervals(draft, &mesh->monitor, &link);
-    link.probe.host = host ? host : link.probe.host;
-    link.probe.port = draft->addressing.probe_port ? draft->addressing.probe_port : link.probe.port;
-    if (host && !draft->own_urls) {
-        link.urls.items = kbn_arena_alloc(arena, link.urls.count, sizeof(kbn_url));
-        for (size_t i = 0; i < link.urls.count; i++)
-            link.urls.items[i] = kbn_url_with_host(&far->urls.items[i], host, arena);
-    }
-    return link;
-}
-
-static int by_key(const void *a, const void *b) {
+int kbn_mesh_links_by_key(const void *a, const void *b) {
     return kbn_link_key_compare(&((const kbn_mesh_link *)a)->key, &((const kbn_mesh_link *)b)->key);
 }
 
-static int by_name(const void *a, const void *b) {
+int kbn_mesh_brokers_by_name(const void *a, const void *b) {
     return strcmp(((const kbn_mesh_broker *)a)->name, ((const kbn_mesh_broker *)b)->name);
-}
-
-/* Adds the link from `far` back to `near`. It is a standby, or metered, if all links the other way are. */
-static void put_link_back(kbn_mesh_reader *reader, broker_draft *near, broker_draft *far) {
-    link_draft *back = put_plain_link(reader, far, near);
-    back->standby = back->metered = true;
-    KBN_TABLE_EACH (link_draft, link, near->links) {
-        if (link->to != far)
-            continue;
-        back->standby &= link->standby;
-        back->metered &= link->metered_setting ? link->metered : link->standby;
-        if (link->metered_setting)
-            back->metered_setting = link->metered_setting;
-    }
-    /* An unnamed link the other way is this one's reverse, and decides alone. */
-    if (find_reverse(back))
-        back->metered_setting = NULL;
-}
-
-void kbn_brokers_finish(kbn_mesh_reader *reader) {
-    kbn_mesh *mesh = reader->mesh;
-    /* A reflector answers only its broker's peers, so every link needs one that leads back. */
-    KBN_TABLE_EACH (broker_draft, draft, reader->brokers)
-        KBN_TABLE_EACH (broker_draft, far, draft->neighbours)
-            if (!kbn_table_get_text(&far->neighbours, draft->broker.name))
-                put_link_back(reader, draft, far);
-    KBN_TABLE_EACH (broker_draft, draft, reader->brokers) {
-        kbn_mesh_broker broker = draft->broker;
-        broker.links.items =
-            kbn_arena_alloc(&mesh->arena, kbn_table_count(&draft->links), sizeof(kbn_mesh_link));
-        KBN_TABLE_EACH (link_draft, link, draft->links) {
-            check_metered(reader, link);
-            broker.links.items[broker.links.count++] = resolve_link(link, mesh);
-        }
-        KBN_SORT(broker.links, by_key);
-        KBN_APPEND(mesh->brokers, broker);
-    }
-    KBN_TABLE_EACH (broker_draft, draft, reader->brokers) {
-        kbn_table_clear(&draft->links, NULL);
-        kbn_table_clear(&draft->neighbours, NULL);
-    }
-    KBN_SORT(mesh->brokers, by_name);
-    kbn_table_clear(&reader->brokers, NULL);
 }
 
 const kbn_mesh_broker *kbn_mesh_find_broker(const kbn_mesh *mesh, const char *name, kbn_error *err) {
     kbn_mesh_broker wanted = {.name = name};
-    const kbn_mesh_broker *found = mesh->brokers.count ? bsearch(&wanted, mesh->brokers.items,
-                                                                 mesh->brokers.count, sizeof wanted, by_name)
-                                                       : NULL;
+    const kbn_mesh_broker *found = mesh->brokers.count
+                                       ? bsearch(&wanted, mesh->brokers.items, mesh->brokers.count,
+                                                 sizeof wanted, kbn_mesh_brokers_by_name)
+                                       : NULL;
     if (found || !err)
         return found;
     kbn_suggestion near = {.word = name};
@@ -418,9 +286,22 @@ const kbn_mesh_broker *kbn_mesh_find_broker(const kbn_mesh *mesh, const char *na
 
 const kbn_mesh_link *kbn_mesh_find_link(const kbn_mesh_broker *broker, const kbn_link_key *key) {
     kbn_mesh_link wanted = {.key = *key};
-    return broker && broker->links.count
-               ? bsearch(&wanted, broker->links.items, broker->links.count, sizeof wanted, by_key)
-               : NULL;
+    return broker && broker->links.count ? bsearch(&wanted, broker->links.items, broker->links.count,
+                                                   sizeof wanted, kbn_mesh_links_by_key)
+                                         : NULL;
+}
+
+bool kbn_mesh_is_direct_only(const kbn_mesh_broker *from, const char *to) {
+    bool has_link = false;
+    for (size_t i = 0; from && i < from->links.count; i++) {
+        const kbn_mesh_link *link = &from->links.items[i];
+        if (strcmp(link->key.to, to) != 0)
+            continue;
+        if (!link->is_direct || kbn_urls_count(&link->urls, KBN_BROKER_SCHEMES))
+            return false;
+        has_link = true;
+    }
+    return has_link;
 }
 
 /* A site is taken to have the default interval, unless it may be reporting thriftily. */

@@ -9,6 +9,7 @@ static const kbn_setting_row rows[] = {
     {"catch_up_rate", &kbn_as_integer, ROUTER(catch_up_rate), "1000", .least = 1, .most = 1000000},
     {"transit", &kbn_as_sites, .offset = ROUTER(transit)},
     {"join_window", &kbn_as_duration, ROUTER(join_window_ms), "1m", .most = 3650 * KBN_DAY_MS},
+    {"listen", &kbn_as_address, .offset = ROUTER(listen)},
     {"compression", &kbn_as_switch, ROUTER(compression), .fallback = "on"},
     {"watch_only", &kbn_as_switch, ROUTER(watch_only), .fallback = "off"},
     KBN_LOGIN_ROWS(ROUTER(login)),

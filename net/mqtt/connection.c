@@ -37,6 +37,7 @@ typedef struct {
     kbn_mqtt_negotiation negotiation;
     kbn_mqtt_scout scout;
     char *other_id; /* the client identifier of the witness and the scout */
+    bool is_exhausted;
 
     kbn_dns_watch *lookup;
     kbn_socket *socket;
@@ -110,9 +111,11 @@ static void give_up(connection *self, kbn_error err, bool next_url) {
     kbn_error_prefix(&err, "%s", current_url(self)->text);
     if (was_up && kbn_steady_ms() - self->established_ms >= STEADY_MS)
         kbn_backoff_reset(&self->backoff);
+    self->is_exhausted = false;
     if (next_url || (!was_up && ++self->address_index >= self->address_count)) {
         self->address_index = 0;
         self->url = (self->url + 1) % self->target.urls.count;
+        self->is_exhausted = self->url == 0;
     }
     hang_up(self);
     close_replaced(self);
@@ -398,6 +401,10 @@ bool kbn_mqtt_has_target(const kbn_mqtt *mqtt, const kbn_mqtt_target *target) {
 
 const char *kbn_mqtt_url(const kbn_mqtt *mqtt) {
     return current_url(kbn_mqtt_io(mqtt))->text;
+}
+
+bool kbn_mqtt_is_exhausted(const kbn_mqtt *mqtt) {
+    return ((const connection *)kbn_mqtt_io(mqtt))->is_exhausted;
 }
 
 void kbn_mqtt_close(kbn_mqtt *mqtt) {

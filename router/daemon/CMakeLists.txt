@@ -1,1 +1,1 @@
-kbn_library(router/daemon USES router/pipeline router/broker/mqtt router/link/mqtt client PACKAGES openssl)
+kbn_library(router/daemon USES router/pipeline router/broker/mqtt router/link/selector client PACKAGES openssl)

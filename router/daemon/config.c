@@ -1,6 +1,7 @@
 #include "kbn/base/file.h"
 #include "kbn/knowledge/payloads.h"
 #include "kbn/net/mqtt.h"
+#include "kbn/net/site_tls.h"
 #include "kbn/router/daemon.h"
 #include "kbn/router/mesh/core.h"
 #include "kbn/router/mesh/sites.h"
@@ -25,11 +26,23 @@ static void check_site(const kbn_router_config *config, kbn_problems *problems) 
     check_login(config, broker, problems);
     for (size_t i = 0; i < broker->links.count; i++) {
         const char *to = broker->links.items[i].key.to;
-        check_login(config, kbn_mesh_find_broker(config->mesh, to, NULL), problems);
+        if (kbn_urls_count(&broker->links.items[i].urls, KBN_BROKER_SCHEMES))
+            check_login(config, kbn_mesh_find_broker(config->mesh, to, NULL), problems);
         if (i >= KBN_MAX_PARALLEL_LINKS && broker->links.items[i - KBN_MAX_PARALLEL_LINKS].key.to == to)
             kbn_problems_add(problems, path, 0, "a router can use at most %d links to \"%s\"",
                              KBN_MAX_PARALLEL_LINKS, to);
     }
+}
+
+static void read_identity(kbn_router_config *config, kbn_problems *problems) {
+    const kbn_router_options *options = &config->options;
+    bool is_needed = config->broker->router_port;
+    KBN_EACH (link, config->broker->links)
+        is_needed |= link->is_direct;
+    kbn_error err;
+    if (is_needed && !problems->count &&
+        !(config->tls = kbn_site_tls_context_new(&config->mesh->identity, config->broker->name, &err)))
+        kbn_problems_add(problems, options->local ? options->local : options->config, 0, "%s", err.text);
 }
 
 static void read_api(kbn_router_config *config, kbn_problems *problems) {
@@ -67,6 +80,8 @@ kbn_router_config *kbn_router_config_load(const kbn_router_options *options, kbn
         check_site(config, problems);
     else if (mesh->brokers.count || !problems->count)
         kbn_problems_add(problems, options->config, 0, "--broker: %s", err.text);
+    if (config->broker)
+        read_identity(config, problems);
     read_api(config, problems);
     read_ontology(config, problems);
     if (!problems->count)
@@ -80,6 +95,7 @@ void kbn_router_config_free(kbn_router_config *config) {
         return;
     kbn_mesh_free(config->mesh);
     kbn_ontology_free(config->ontology);
+    SSL_CTX_free(config->tls);
     kbn_api_free(&config->api);
     free(config);
 }

@@ -5,7 +5,7 @@
 #include "kbn/base/units.h"
 #include "kbn/net/handle.h"
 #include "kbn/router/broker/mqtt.h"
-#include "kbn/router/link/mqtt.h"
+#include "kbn/router/link/selector.h"
 #include "map_follower.h"
 #include "resender.h"
 
@@ -18,6 +18,7 @@ struct kbn_router {
     kbn_broker_adapter broker; /* The pipeline owns it. */
     bool is_starting;          /* The broker has yet to show whether it can carry the first file's flows. */
     kbn_spool *log, *journal;
+    kbn_direct_listener *listener;
     kbn_pipeline *pipeline;
     kbn_egress *egress;
     kbn_status_reporter *status;
@@ -90,7 +91,16 @@ static kbn_broker_adapter keep_new_broker(void *context, kbn_broker_events event
 
 static kbn_link_transport new_transport(void *context, kbn_broker_adapter broker, kbn_link_events events) {
     kbn_link_outbox outbox = {.post = broker.ops->post, .context = broker.self};
-    return kbn_mqtt_transport_new(((kbn_router *)context)->loop, outbox, events);
+    const kbn_router *self = context;
+    return kbn_link_selector_new(self->loop, self->listener, outbox, events);
+}
+
+static void on_direct_frame(void *context, const char *neighbour, kbn_cursor frame) {
+    kbn_core_on_frame(kbn_pipeline_core(((kbn_router *)context)->pipeline), neighbour, frame);
+}
+
+static void on_rejected(void *context, const char *why) {
+    kbn_pipeline_count_rejection(((kbn_router *)context)->pipeline, why);
 }
 
 static void on_status_changed(void *context) {
@@ -153,6 +163,7 @@ static void close_all(kbn_router *self) {
     kbn_egress_close(self->egress);
     kbn_resender_free(self->resender);
     kbn_pipeline_close(self->pipeline);
+    kbn_direct_listener_free(self->listener);
     kbn_letter_tally_free(self->letters);
     kbn_spool_close(self->log);
     kbn_spool_close(self->journal);
@@ -244,7 +255,11 @@ kbn_router *kbn_router_start(uv_loop_t *loop, kbn_router_config *config, kbn_rou
                          .timer = kbn_timer_new(loop, self)};
     uv_prepare_init(loop, &self->turn);
     self->turn.data = self;
-    if (!open_spools(self, err) || !open_pipeline(self, err)) {
+    self->listener = kbn_direct_listener_new(
+        loop, (kbn_direct_hooks){.frame = on_direct_frame, .rejected = on_rejected, .context = self});
+    if (!open_spools(self, err) ||
+        !kbn_direct_listener_configure(self->listener, config->mesh, config->broker, config->tls, err) ||
+        !open_pipeline(self, err)) {
         close_all(self);
         return NULL;
     }
@@ -270,6 +285,9 @@ void kbn_router_reload(kbn_router *self, kbn_router_config *config) {
     kbn_router_config *former = self->config;
     self->config = config;
     self->is_starting = false;
+    kbn_error err;
+    if (!kbn_direct_listener_configure(self->listener, config->mesh, config->broker, config->tls, &err))
+        kbn_log_warning("%s; trying again", err.text);
     kbn_pipeline_configure(self->pipeline, config->mesh, config->ontology);
     configure_aggregators(self);
     kbn_router_config_free(former);

@@ -10,6 +10,7 @@ enum {
     GATHER_MS = 4,
     REPORT_LOG_GAP_MS = 1000,
     WATCH_LOG_GAP_MS = 5000,
+    REJECTION_LOG_GAP_MS = 60000, /* A port that is open to the Internet is scanned all day. */
     STOP_PHASE_MS = 3000,
     STOP_TURN_MS = 10,
 };
@@ -19,13 +20,12 @@ typedef enum { RUNNING, FINISHING_DELIVERIES, ACKNOWLEDGING, SAVING, STOPPED } s
 struct kbn_pipeline {
     kbn_router_parts parts;
     kbn_router_committer committer;
-    char *site;
     int64_t gather_until_ms;
     stop_phase phase;
     int64_t phase_end_ms;
     /* These are for the log. */
     uint64_t logged_reports[KBN_ROUTER_COUNTER_COUNT];
-    int64_t next_report_log_ms, next_watch_log_ms;
+    int64_t next_report_log_ms, next_watch_log_ms, next_rejection_log_ms;
 };
 
 static int64_t now_ms(const kbn_pipeline *self) {
@@ -160,13 +160,12 @@ static void configure_around_core(kbn_pipeline *self, const kbn_ontology *ontolo
     const kbn_mesh *mesh = self->parts.context.mesh;
     kbn_semantic_configure(self->parts.semantic, ontology);
     self->parts.broker.ops->configure(self->parts.broker.self, mesh,
-                                      kbn_mesh_find_broker(mesh, self->site, NULL));
+                                      kbn_mesh_find_broker(mesh, self->parts.site, NULL));
 }
 
 kbn_pipeline *kbn_pipeline_open(const kbn_pipeline_options *options, kbn_error *err) {
     kbn_pipeline *self = kbn_alloc(1, sizeof *self);
     *self = (kbn_pipeline){
-        .site = kbn_strdup(options->site),
         .committer = {.parts = &self->parts, .log.spool = options->log, .journal.spool = options->journal}};
     kbn_router_parts_init(&self->parts, options);
     if (!kbn_core_start(self->parts.core, err)) {
@@ -188,7 +187,6 @@ void kbn_pipeline_close(kbn_pipeline *self) {
         return;
     kbn_router_committer_free(&self->committer);
     kbn_router_parts_free(&self->parts, self->phase == STOPPED);
-    free(self->site);
     free(self);
 }
 
@@ -205,6 +203,15 @@ kbn_semantic *kbn_pipeline_semantic(kbn_pipeline *self) {
 void kbn_pipeline_publish_event(kbn_pipeline *self, const char *kind, const char *json) {
     KBN_AUTO_FREE char *topic = kbn_format("kbn/events/%s", kind);
     self->parts.broker.ops->post(self->parts.broker.self, topic, kbn_cursor_over(json, strlen(json)));
+}
+
+void kbn_pipeline_count_rejection(kbn_pipeline *self, const char *why) {
+    kbn_router_parts_set_time(&self->parts);
+    self->parts.context.counters[KBN_ROUTER_REJECTED]++;
+    if (now_ms(self) < self->next_rejection_log_ms)
+        return;
+    self->next_rejection_log_ms = now_ms(self) + REJECTION_LOG_GAP_MS;
+    kbn_log_warning("%s", why);
 }
 
 kbn_router_status kbn_pipeline_status(kbn_pipeline *self) {

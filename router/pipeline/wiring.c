@@ -80,7 +80,17 @@ static void on_marker_set(void *context, uint64_t marker) {
 }
 
 static void on_inbox(void *context, const char *topic, kbn_cursor frame) {
-    kbn_core_on_frame(enter(context)->core, kbn_inbox_sender(topic).text, frame);
+    kbn_router_parts *parts = enter(context);
+    kbn_inbox_name sender = kbn_inbox_sender(topic);
+    /* Such a neighbour proves itself by its certificate, and nothing says that an ACL guards its inbox. */
+    if (!kbn_mesh_is_direct_only(kbn_mesh_find_broker(parts->context.mesh, sender.text, NULL), parts->site))
+        kbn_core_on_frame(parts->core, sender.text, frame);
+    else if (kbn_cursor_more(&frame))
+        kbn_router_report(
+            &parts->context, KBN_ROUTER_DENIED, 1,
+            "a frame in the name of %s has come through the broker, and this site's mesh file has only "
+            "direct links from there; give both sites the same file, or find who writes to kbn/in/",
+            sender.text);
 }
 
 /* A request is a word of letters, digits and dashes, a blank, and a site. Anything else is ignored. */
@@ -180,6 +190,7 @@ static void on_traced(void *context, const char *word, const kbn_trace *trace, c
 void kbn_router_parts_init(kbn_router_parts *parts, const kbn_pipeline_options *options) {
     *parts = (kbn_router_parts){
         .host = options->host,
+        .site = kbn_strdup(options->site),
         .context = {.mesh = options->mesh, .boot = options->boot, .random = {.state = options->seed}}};
     kbn_router_parts_set_time(parts);
     kbn_broker_events events = {.up = on_up,
@@ -224,4 +235,5 @@ void kbn_router_parts_free(kbn_router_parts *parts, bool orderly) {
     kbn_semantic_free(parts->semantic);
     kbn_core_free(parts->core);
     parts->broker.ops->close(parts->broker.self, orderly);
+    free(parts->site);
 }

@@ -5,6 +5,7 @@
 
 typedef struct {
     kbn_pipeline_host host;
+    char *site;
     kbn_router_context context;
     kbn_broker_adapter broker;
     kbn_core *core;

@@ -216,6 +216,11 @@ bool kbn_mqtt_has_target(const kbn_mqtt *mqtt, const kbn_mqtt_target *target) {
     return kbn_text_equal(client->connect.client_id, target->client_id);
 }
 
+bool kbn_mqtt_is_exhausted(const kbn_mqtt *mqtt) {
+    (void)mqtt;
+    return true;
+}
+
 const char *kbn_mqtt_url(const kbn_mqtt *mqtt) {
     (void)mqtt;
     return "mqtt://localhost";

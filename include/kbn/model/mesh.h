@@ -10,7 +10,7 @@
 #include "kbn/model/rule.h"
 #include "kbn/model/topic_index.h"
 
-enum { KBN_DEFAULT_HTTP_PORT = 8460, KBN_DEFAULT_PROBE_PORT = 8620 };
+enum { KBN_DEFAULT_HTTP_PORT = 8460, KBN_DEFAULT_PROBE_PORT = 8620, KBN_DEFAULT_ROUTER_PORT = 8630 };
 enum {
     KBN_MAX_MESH_BYTES = 4 << 20,
     KBN_MAX_MESH_LINE = 256 << 10, /* This includes the lines that continue it. */
@@ -50,13 +50,23 @@ bool kbn_endpoint_parse(const char *text, uint16_t default_port, kbn_arena *aren
 /* Returns whether the host is an IP address and not a name. */
 bool kbn_host_is_address(const char *host);
 
-typedef enum { KBN_HTTP, KBN_HTTPS, KBN_MQTT, KBN_MQTTS, KBN_NATS, KBN_TCP, KBN_SCHEME_COUNT } kbn_scheme;
+typedef enum {
+    KBN_HTTP,
+    KBN_HTTPS,
+    KBN_MQTT,
+    KBN_MQTTS,
+    KBN_NATS,
+    KBN_TCP,
+    KBN_KBNS,
+    KBN_SCHEME_COUNT
+} kbn_scheme;
 extern const char *const kbn_scheme_names[KBN_SCHEME_COUNT];
 
 typedef unsigned kbn_scheme_set;
 #define KBN_SCHEME_BIT(scheme) (1U << (scheme))
 #define KBN_WEB_SCHEMES (KBN_SCHEME_BIT(KBN_HTTP) | KBN_SCHEME_BIT(KBN_HTTPS))
-#define KBN_BROKER_SCHEMES ((KBN_SCHEME_BIT(KBN_SCHEME_COUNT) - 1) & ~KBN_WEB_SCHEMES)
+#define KBN_LINK_SCHEMES ((KBN_SCHEME_BIT(KBN_SCHEME_COUNT) - 1) & ~KBN_WEB_SCHEMES)
+#define KBN_BROKER_SCHEMES (KBN_LINK_SCHEMES & ~KBN_SCHEME_BIT(KBN_KBNS))
 
 typedef struct {
     kbn_scheme scheme;
@@ -68,6 +78,8 @@ typedef KBN_ARRAY(kbn_url) kbn_urls;
 /* Reads SCHEME://HOST[:PORT], with a path after it for HTTP. The strings are copied into `arena`. */
 bool kbn_url_parse(const char *text, kbn_scheme_set schemes, kbn_arena *arena, kbn_url *url, kbn_error *err);
 bool kbn_urls_has(const kbn_urls *urls, const char *text);
+/* Returns how many of the URLs have one of these schemes. */
+size_t kbn_urls_count(const kbn_urls *urls, kbn_scheme_set schemes);
 /* The first tells whether the scheme is mqtt or mqtts, and the second whether any URL's is. */
 bool kbn_url_is_mqtt(const kbn_url *url);
 bool kbn_urls_have_mqtt(const kbn_urls *urls);
@@ -123,7 +135,11 @@ kbn_login kbn_login_copy(const kbn_login *login, kbn_arena *arena);
 typedef struct {
     kbn_link_key key;
     kbn_endpoint probe;
-    kbn_urls urls;
+    kbn_urls urls; /* They name the far broker, or with kbns:// its router. */
+    /* Its routers can meet without a broker: it has a kbns:// URL, or the link that leads back has. */
+    bool is_direct;
+    /* Neither direction has an address of its own, so a connection from either end is as good. */
+    bool shares_connection;
     bool standby; /* Routers keep the link closed until it is needed. */
     bool metered; /* Bytes cost money. The link of the same name that leads back has the same value. */
     kbn_period probes;
@@ -135,9 +151,10 @@ typedef struct {
 
 typedef struct {
     const char *name;
-    kbn_endpoint probe; /* This holds the settings host and probe_port. */
-    kbn_urls urls;
-    kbn_strings topics; /* They stand for a flow, so read them there. */
+    kbn_endpoint probe;   /* This holds the settings host and probe_port. */
+    kbn_urls urls;        /* These are the broker's own, without any kbns://. */
+    uint16_t router_port; /* It is 0 unless its router listens. */
+    kbn_strings topics;   /* They stand for a flow, so read them there. */
     kbn_located_text topics_setting;
     kbn_strings private_topics;
     bool needs_router; /* It has an MQTT broker, and a flow leads to it or singles it out as an origin. */
@@ -216,6 +233,7 @@ typedef struct {
     int64_t catch_up_rate; /* messages a second */
     int64_t join_window_ms;
     kbn_site_set transit;
+    const char *listen; /* This is the address for router_port. NULL means every address. */
     bool watch_only, compression;
     kbn_login login;
 } kbn_router_settings;
@@ -298,6 +316,9 @@ const kbn_mesh_broker *kbn_mesh_find_broker(const kbn_mesh *mesh, const char *na
 bool kbn_mesh_has_transit(const kbn_mesh *mesh, const char *site);
 /* Returns the broker's link with this key. It returns NULL if there is none, or if `broker` is NULL. */
 const kbn_mesh_link *kbn_mesh_find_link(const kbn_mesh_broker *broker, const kbn_link_key *key);
+/* Returns whether the router of `from` has only direct links to `to`, and so never uses the broker there. It
+ * returns false if there is no link, or if `from` is NULL. */
+bool kbn_mesh_is_direct_only(const kbn_mesh_broker *from, const char *to);
 /* Returns how long an aggregator that has just started waits for the site's first report. Accepts NULL. */
 int64_t kbn_mesh_first_report_ms(const kbn_mesh_broker *site);
 /* Returns the rule or pattern of this name, or NULL. */

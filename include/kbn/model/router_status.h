@@ -55,6 +55,7 @@ typedef enum {
     KBN_ROUTER_DENIED,
     KBN_ROUTER_WITHDRAWN,
     KBN_ROUTER_SINGLE_PATHS,
+    KBN_ROUTER_REJECTED,
     KBN_ROUTER_COUNTER_COUNT
 } kbn_router_counter;
 extern const kbn_counter_info kbn_router_counters[KBN_ROUTER_COUNTER_COUNT];

@@ -30,6 +30,8 @@ KBN_NONNULL kbn_mqtt *kbn_mqtt_open(uv_loop_t *loop, const kbn_mqtt_target *targ
 void kbn_mqtt_close(kbn_mqtt *mqtt); /* Sends nothing more. No callback follows. Accepts NULL. */
 bool kbn_mqtt_has_target(const kbn_mqtt *mqtt, const kbn_mqtt_target *target);
 const char *kbn_mqtt_url(const kbn_mqtt *mqtt);
+/* During the hook `down`: whether it has just come to the end of its URLs. */
+bool kbn_mqtt_is_exhausted(const kbn_mqtt *mqtt);
 
 /* Drops the connection, if it is up, and tries the next URL. */
 void kbn_mqtt_reconnect(kbn_mqtt *mqtt, const char *why);

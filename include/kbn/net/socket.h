@@ -1,6 +1,8 @@
 /* socket.h: a TCP connection, with or without TLS, that never blocks and never raises SIGPIPE. */
 #pragma once
 
+#include <openssl/types.h>
+
 #include "kbn/base/binary.h"
 #include "kbn/net/address.h"
 
@@ -10,6 +12,11 @@ typedef struct kbn_socket kbn_socket;
  * failure. */
 kbn_socket *kbn_socket_dial(const kbn_address *address, const char *source, const kbn_login *login,
                             const char *tls_host, kbn_error *err);
+/* Takes over a descriptor that is connecting or was accepted, with a context from site_tls.h. It returns NULL
+ * on failure. */
+kbn_socket *kbn_socket_between_routers(int descriptor, SSL_CTX *context, bool is_server, kbn_error *err);
+/* Once that is established, returns the site that the other end's certificate is for, or NULL. Free it. */
+char *kbn_socket_peer_site(const kbn_socket *socket);
 void kbn_socket_close(kbn_socket *socket); /* Accepts NULL. */
 int kbn_socket_descriptor(const kbn_socket *socket);
 

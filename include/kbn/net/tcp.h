@@ -1,4 +1,4 @@
-/* tcp.h: starts TCP connections, and tells what the kernel knows of them. */
+/* tcp.h: starts and accepts TCP connections, and tells what the kernel knows of them. */
 #pragma once
 
 #include "kbn/net/address.h"
@@ -9,6 +9,11 @@ enum { KBN_ROUND_TRIPS_OF_GRACE = 4 };
 /* Returns a socket that never blocks and has begun to connect, or -1. It leaves from the address `source`,
  * unless that is NULL. */
 int kbn_tcp_dial(const kbn_address *remote, const char *source, kbn_error *err);
+
+/* Returns a socket that never blocks and listens on the address `local`, or on all if that is NULL; or -1. */
+int kbn_tcp_listen(const char *local, uint16_t port, kbn_error *err);
+/* Returns the next connection, which never blocks, or -1 with errno set. */
+int kbn_tcp_accept(int listener, kbn_address *remote);
 
 typedef struct {
     bool established;

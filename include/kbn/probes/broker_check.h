@@ -46,7 +46,8 @@ typedef struct {
     kbn_address local; /* The latest connection has left from here. */
 } kbn_broker_status;
 
-/* Copies the link's URLs, of which there must be one at least. Its `source` and `metered` apply too. */
+/* Copies the link's URLs, of which there must be one at least. Its `source` and `metered` apply too. A
+ * direct link is checked only while it is doubted. */
 KBN_NONNULL kbn_broker_check *kbn_broker_check_open(uv_loop_t *loop, const kbn_mesh_link *link,
                                                     kbn_broker_hooks hooks);
 /* Checks the broker beside the monitor, and copies both arguments. With any part of a login, TLS is verified.

@@ -1,6 +1,7 @@
 /* daemon.h: the router as a daemon, which runs the pipeline on an event loop with real brokers and files. */
 #pragma once
 
+#include <openssl/types.h>
 #include <uv.h>
 
 #include "kbn/client/api.h"
@@ -20,6 +21,7 @@ typedef struct {
     const kbn_mesh_broker *broker;
     kbn_api api;
     kbn_ontology *ontology;
+    SSL_CTX *tls; /* This is the identity for direct links, or NULL if the site has none. */
 } kbn_router_config;
 
 /* NULL if there are problems. The options' strings must outlive the result. Any thread may call it. */

@@ -41,6 +41,9 @@ typedef struct {
     void (*connection_changed)(void *context, const kbn_link_key *link);
     /* A frame has come from the router of `neighbour`. It is good only during the call. */
     void (*frame)(void *context, const char *neighbour, kbn_cursor frame);
+    /* It has failed on the last of its URLs, or has left that, and will start with the first again. This may
+     * be NULL. */
+    void (*exhausted)(void *context, const kbn_link_key *link);
     void *context;
 } kbn_link_events;
 

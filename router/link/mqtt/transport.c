@@ -16,10 +16,9 @@ typedef struct {
     kbn_link_outbox outbox;
     kbn_link_events events;
     const kbn_mesh_link *link; /* It is NULL before the first configure(). */
-    bool enabled;
     size_t max_in_flight;
     kbn_logged_mqtt client; /* to the neighbour's broker */
-    kbn_error failure;      /* the latest */
+    kbn_error failure;      /* the latest, until it is connected */
     kbn_buffer inbox_topic, outbox_topic;
     /* nats-server's MQTT port hangs up over a dot in a topic. It also refuses a filter with one, so a link
      * whose topics have a dot awaits the answer to its subscription, and then escapes the dots if need be. */
@@ -49,6 +48,7 @@ static void on_up(void *context, kbn_mqtt_connack connack) {
     self->trial_packet_id = connack.version == KBN_MQTT_311 ? packet_id : 0;
     kbn_string_set(&self->escaped_inbox_topic, NULL);
     kbn_logged_mqtt_log_up(&self->client, kbn_link_describe(&self->link->key).text);
+    self->failure = (kbn_error){0};
     report_change(self);
 }
 
@@ -69,8 +69,13 @@ static void on_down(void *context, const kbn_error *err) {
     /* After a further failed attempt, frames go on through the outbox as before. */
     if (!self->client.failure)
         report_change(self);
+    /* A link that also has URLs of other kinds opens a new client for each round of attempts. */
+    if (!self->client.failure && *self->failure.text)
+        self->client.failure = kbn_strdup(self->failure.text);
     self->failure = *err;
     kbn_logged_mqtt_log_down(&self->client, kbn_link_describe(&self->link->key).text, err);
+    if (self->events.exhausted && kbn_mqtt_is_exhausted(self->client.mqtt))
+        self->events.exhausted(self->events.context, &self->link->key);
 }
 
 static void on_message(void *context, const kbn_message *message, const kbn_mqtt_arrival *arrival) {
@@ -103,13 +108,9 @@ static void configure(void *context, const kbn_mesh *mesh, const kbn_mesh_link *
     if (!self->link) {
         kbn_inbox_topic(&link->key, &self->inbox_topic);
         kbn_outbox_topic(&link->key, &self->outbox_topic);
-    } else if (enabled != self->enabled) {
-        kbn_log_info("%s: the standby link %s", kbn_link_describe(&link->key).text,
-                     enabled ? "opens" : "closes");
     }
     const kbn_mesh_broker *far = kbn_mesh_find_broker(mesh, link->key.to, NULL);
     self->link = link;
-    self->enabled = enabled;
     self->max_in_flight = KBN_MAX(INBOX_FRAMES / KBN_MAX(far->links.count, 1), MIN_FRAMES_IN_FLIGHT);
     bool was_up = kbn_logged_mqtt_is_up(&self->client);
     if (enabled && !far->dial_only && kbn_urls_have_mqtt(&link->urls))

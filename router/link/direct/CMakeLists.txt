@@ -1,0 +1,1 @@
+kbn_library(router/link/direct USES router/link net)

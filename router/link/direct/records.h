@@ -1,0 +1,31 @@
+/* records.h: what two routers send each other inside TLS. It has no I/O.
+ *
+ * The bytes are records, each after its length. The router that has dialled sends a greeting, the other sends
+ * an answer, and every later record is a frame. docs/router-formats.md has the bytes. */
+#pragma once
+
+#include "kbn/base/binary.h"
+#include "kbn/base/error.h"
+
+enum { KBN_DIRECT_VERSION = 1, KBN_MAX_GREETING_BYTES = 1024, KBN_MAX_DIRECT_FRAME_BYTES = 1 << 20 };
+
+void kbn_record_add(kbn_buffer *out, kbn_cursor record);
+
+typedef enum { KBN_RECORD_WHOLE, KBN_RECORD_PARTIAL, KBN_RECORD_TOO_LARGE } kbn_record_state;
+
+/* Moves `input` past a record that is whole, and points `record` at that. A length over `max_bytes` is
+ * refused before its bytes have come. */
+kbn_record_state kbn_record_next(kbn_cursor *input, size_t max_bytes, kbn_cursor *record);
+
+typedef struct {
+    const char *link; /* the name of a parallel link, or NULL */
+    bool is_trial;    /* It only wants the answer. */
+} kbn_greeting;
+
+/* These two append a whole record. `refusal` is NULL for a welcome. */
+void kbn_greeting_add(kbn_buffer *out, kbn_greeting greeting);
+void kbn_answer_add(kbn_buffer *out, const char *refusal);
+/* The greeting points into the record. */
+bool kbn_greeting_decode(kbn_cursor record, kbn_greeting *greeting, kbn_error *err);
+/* Returns true for a welcome. */
+bool kbn_answer_decode(kbn_cursor record, kbn_error *err);

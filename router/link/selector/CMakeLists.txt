@@ -1,0 +1,1 @@
+kbn_library(router/link/selector USES router/link/direct router/link/mqtt)
