@@ -60,6 +60,7 @@ static void check_queue(const kbn_mosquitto_config *mosquitto, bool assumed, dou
 static void check_for_router(const kbn_router_config *config, const kbn_mosquitto_config *mosquitto,
                              const char *mosquitto_path, xmlNode *findings) {
     double rate = kbnctl_check_brokers(config, findings);
+    kbnctl_check_direct_links(config, findings);
     KBN_EACH (bridge, mosquitto->bridges)
         kbnctl_add_finding(findings, KBNCTL_WARNING, "bridges",
                            "%s has \"connection %s\"; remove it if it carries topics that routers do",

@@ -39,3 +39,6 @@ bool kbnctl_try_broker(const kbn_router_config *config, xmlNode *findings);
 /* Checks this site's broker and its neighbours' brokers, all at once. It returns the messages a second
  * that other sites want from here, or -1 if the broker did not answer. */
 double kbnctl_check_brokers(const kbn_router_config *config, xmlNode *findings);
+
+/* Checks that the neighbours' routers would take this site's direct links. */
+void kbnctl_check_direct_links(const kbn_router_config *config, xmlNode *findings);

@@ -36,6 +36,14 @@ typedef struct {
     int rounds;
 } tour;
 
+/* Returns a link to a neighbour that may leave frames on this site's broker, or NULL. */
+static const kbn_mesh_link *find_link_by_broker(const kbn_router_config *config) {
+    KBN_EACH (link, config->broker->links)
+        if (!kbn_mesh_is_direct_only(kbn_mesh_find_broker(config->mesh, link->key.to, NULL), link->key.from))
+            return link;
+    return NULL;
+}
+
 static void listen_as_router(visit *self) {
     KBN_AUTO(kbn_strings_free) kbn_strings sent = {0}, cover = {0};
     self->inbox_packet_id =
@@ -141,6 +149,20 @@ static bool reports_refusals(const visit *self) {
     return self->connack.version == KBN_MQTT_5 && self->connack.max_qos > 0;
 }
 
+static void judge_inbox(const visit *self, xmlNode *findings) {
+    if (self->inbox_refusal)
+        kbnctl_add_finding(findings, KBNCTL_PROBLEM, "inbox",
+                           "the broker refuses the subscription to kbn/in/+: %s; no neighbour can reach the "
+                           "router until it may read that",
+                           self->inbox_refusal);
+    else
+        kbnctl_add_finding(
+            findings, self->frames ? KBNCTL_OK : KBNCTL_WARNING, "inbox", "%s",
+            self->frames
+                ? "frames arrive, and the router may read them"
+                : "nothing arrives: no neighbour's router dials here, or this one may not read kbn/in/+");
+}
+
 static void judge_own(const visit *self, xmlNode *findings) {
     if (!self->answered) {
         kbnctl_add_finding(findings, KBNCTL_PROBLEM, "broker", "%s", failure_of(self));
@@ -154,17 +176,8 @@ static void judge_own(const visit *self, xmlNode *findings) {
                            "the broker refuses a subscription to what other sites want: %s; let the router "
                            "read those topics",
                            self->topics_refusal);
-    if (self->inbox_refusal)
-        kbnctl_add_finding(findings, KBNCTL_PROBLEM, "inbox",
-                           "the broker refuses the subscription to kbn/in/+: %s; no neighbour can reach the "
-                           "router until it may read that",
-                           self->inbox_refusal);
-    else
-        kbnctl_add_finding(
-            findings, self->frames ? KBNCTL_OK : KBNCTL_WARNING, "inbox", "%s",
-            self->frames
-                ? "frames arrive, and the router may read them"
-                : "nothing arrives: no neighbour's router dials here, or this one may not read kbn/in/+");
+    if (find_link_by_broker(self->config))
+        judge_inbox(self, findings);
     KBN_EACH (name, self->bridges)
         kbnctl_add_finding(findings, KBNCTL_WARNING, "bridges",
                            "the bridge \"%s\" is connected; remove it if it carries topics that routers do",
@@ -215,8 +228,9 @@ static void plan_tour(tour *all, uv_loop_t *loop, const kbn_router_config *confi
     kbn_login login = kbn_mesh_login(config->mesh, own);
     if (as_router)
         add_visit(all, loop, (visit){.role = AS_ROUTER, .config = config}, &own->urls, login);
-    if (own->links.count)
-        add_visit(all, loop, (visit){.role = AS_STRANGER, .link = own->links.items}, &own->urls,
+    const kbn_mesh_link *by_broker = find_link_by_broker(config);
+    if (by_broker)
+        add_visit(all, loop, (visit){.role = AS_STRANGER, .link = by_broker}, &own->urls,
                   (kbn_login){.ca_file = login.ca_file});
     KBN_EACH (link, own->links) {
         const kbn_mesh_broker *far = kbn_mesh_find_broker(config->mesh, link->key.to, NULL);

@@ -176,11 +176,13 @@ static bool write_tokens(const init_run *run, kbnctl_token_plans *tokens, kbn_er
     return store_tokens(run, folder, tokens, err);
 }
 
-/* A new site changes the ACL of its neighbours too. */
+/* A new site changes the ACL of each neighbour whose broker it uses. */
 static bool has_new_acl(const kbnctl_hosts *hosts, const kbnctl_host *host) {
     bool is_new = host->is_new;
-    KBN_EACH (link, host->site->links)
-        is_new |= kbnctl_site_host(hosts, link->key.to)->is_new;
+    KBN_EACH (link, host->site->links) {
+        const kbnctl_host *neighbour = kbnctl_site_host(hosts, link->key.to);
+        is_new |= neighbour->is_new && !kbn_mesh_is_direct_only(neighbour->site, host->site->name);
+    }
     return is_new && kbn_urls_have_mqtt(&host->site->urls);
 }
 

@@ -36,7 +36,9 @@ static void add_site(const site_list *sites, const site *own, kbn_buffer *out) {
         same_host += strcmp(earlier->host, own->host) == 0;
     if (same_host)
         kbn_buffer_printf(out, "probe_port = %d\n", KBN_DEFAULT_PROBE_PORT + same_host);
-    kbn_buffer_printf(out, "%surl = %s\n", own->url ? "" : "# ", own->url ? own->url : "mqtt://HOST:1883");
+    kbn_buffer_printf(out, "router_port = %d\n", KBN_DEFAULT_ROUTER_PORT + same_host);
+    kbn_buffer_printf(out, "%surl = %s\n", own->url ? "" : "# ",
+                      own->url ? own->url : "mqtt://127.0.0.1:1883");
     for (const site *peer = own + 1; peer < sites->items + sites->count; peer++) {
         kbn_buffer_add_text(out, peer == own + 1 ? "peers = " : ", ");
         kbn_name_write(out, peer->name);
@@ -70,7 +72,8 @@ bool kbnctl_write_mesh(const char *path, const kbn_strings *aggregators, const k
     KBN_AUTO_BUFFER out = {0};
     kbn_buffer_add_text(
         &out, "# Every program at every site reads this file. See kbn-mesh(5).\n"
-              "# Routers also need each broker's url, and the topics that it wants from the others.\n\n");
+              "# Routers also need each broker's url, and the topics that it wants from the others.\n"
+              "# They meet at router_port, so only a site's own monitor and router use its url.\n\n");
     add_aggregators(aggregators, &arena, &out);
     KBN_EACH (own, all)
         add_site(&all, own, &out);

@@ -88,7 +88,7 @@ bool kbn_direct_connection_send(kbn_direct_connection *self, kbn_cursor frame) {
     assert(self->phase == OPEN && kbn_cursor_left(frame) <= KBN_MAX_DIRECT_FRAME_BYTES);
     if (self->output.size - self->written + kbn_cursor_left(frame) > MAX_OUTPUT_BYTES)
         return false;
-    kbn_record_add(&self->output, frame);
+    kbn_direct_record_add(&self->output, frame);
     return true;
 }
 
@@ -145,10 +145,10 @@ static bool take_records(kbn_direct_connection *self, kbn_cursor *bytes, failure
     for (;;) {
         size_t max_bytes = self->phase == OPEN ? KBN_MAX_DIRECT_FRAME_BYTES : KBN_MAX_GREETING_BYTES;
         kbn_cursor record;
-        kbn_record_state state = kbn_record_next(bytes, max_bytes, &record);
-        if (state == KBN_RECORD_PARTIAL)
+        kbn_direct_record_state state = kbn_direct_record_next(bytes, max_bytes, &record);
+        if (state == KBN_DIRECT_RECORD_PARTIAL)
             return true;
-        if (state == KBN_RECORD_TOO_LARGE)
+        if (state == KBN_DIRECT_RECORD_TOO_LARGE)
             return kbn_fail_as(&failed->why, KBN_FAULT_DENIED, "it has sent a %s of over %zu bytes",
                                self->phase == OPEN ? "frame" : "greeting", max_bytes);
         if (!take_record(self, record, failed))

@@ -9,23 +9,23 @@
 enum { MAX_LENGTH_BYTES = 3 };
 _Static_assert(KBN_MAX_DIRECT_FRAME_BYTES < 1 << 7 * MAX_LENGTH_BYTES, "each allowed length must fit");
 
-void kbn_record_add(kbn_buffer *out, kbn_cursor record) {
+void kbn_direct_record_add(kbn_buffer *out, kbn_cursor record) {
     kbn_put_bytes(out, record.at, kbn_cursor_left(record));
 }
 
-kbn_record_state kbn_record_next(kbn_cursor *input, size_t max_bytes, kbn_cursor *record) {
+kbn_direct_record_state kbn_direct_record_next(kbn_cursor *input, size_t max_bytes, kbn_cursor *record) {
     size_t left = kbn_cursor_left(*input);
     kbn_cursor header = kbn_cursor_over(input->at, KBN_MIN(left, MAX_LENGTH_BYTES));
     uint64_t size = kbn_get_uint(&header);
     if (header.failed)
-        return left < MAX_LENGTH_BYTES ? KBN_RECORD_PARTIAL : KBN_RECORD_TOO_LARGE;
+        return left < MAX_LENGTH_BYTES ? KBN_DIRECT_RECORD_PARTIAL : KBN_DIRECT_RECORD_TOO_LARGE;
     if (size > max_bytes)
-        return KBN_RECORD_TOO_LARGE;
+        return KBN_DIRECT_RECORD_TOO_LARGE;
     if (size > (size_t)(input->end - header.at))
-        return KBN_RECORD_PARTIAL;
+        return KBN_DIRECT_RECORD_PARTIAL;
     *record = kbn_cursor_over(header.at, size);
     input->at = record->end;
-    return KBN_RECORD_WHOLE;
+    return KBN_DIRECT_RECORD_WHOLE;
 }
 
 void kbn_greeting_add(kbn_buffer *out, kbn_greeting greeting) {
@@ -33,7 +33,7 @@ void kbn_greeting_add(kbn_buffer *out, kbn_greeting greeting) {
     kbn_put_uint(&record, KBN_DIRECT_VERSION);
     kbn_put_uint(&record, greeting.is_trial);
     kbn_put_string(&record, greeting.link);
-    kbn_record_add(out, kbn_cursor_of(&record));
+    kbn_direct_record_add(out, kbn_cursor_of(&record));
 }
 
 bool kbn_greeting_decode(kbn_cursor record, kbn_greeting *greeting, kbn_error *err) {
@@ -52,7 +52,7 @@ bool kbn_greeting_decode(kbn_cursor record, kbn_greeting *greeting, kbn_error *e
 void kbn_answer_add(kbn_buffer *out, const char *refusal) {
     KBN_AUTO_BUFFER record = {0};
     kbn_put_string(&record, refusal);
-    kbn_record_add(out, kbn_cursor_of(&record));
+    kbn_direct_record_add(out, kbn_cursor_of(&record));
 }
 
 bool kbn_answer_decode(kbn_cursor record, kbn_error *err) {

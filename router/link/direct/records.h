@@ -9,13 +9,17 @@
 
 enum { KBN_DIRECT_VERSION = 1, KBN_MAX_GREETING_BYTES = 1024, KBN_MAX_DIRECT_FRAME_BYTES = 1 << 20 };
 
-void kbn_record_add(kbn_buffer *out, kbn_cursor record);
+void kbn_direct_record_add(kbn_buffer *out, kbn_cursor record);
 
-typedef enum { KBN_RECORD_WHOLE, KBN_RECORD_PARTIAL, KBN_RECORD_TOO_LARGE } kbn_record_state;
+typedef enum {
+    KBN_DIRECT_RECORD_WHOLE,
+    KBN_DIRECT_RECORD_PARTIAL,
+    KBN_DIRECT_RECORD_TOO_LARGE
+} kbn_direct_record_state;
 
 /* Moves `input` past a record that is whole, and points `record` at that. A length over `max_bytes` is
  * refused before its bytes have come. */
-kbn_record_state kbn_record_next(kbn_cursor *input, size_t max_bytes, kbn_cursor *record);
+kbn_direct_record_state kbn_direct_record_next(kbn_cursor *input, size_t max_bytes, kbn_cursor *record);
 
 typedef struct {
     const char *link; /* the name of a parallel link, or NULL */
