@@ -65,13 +65,19 @@ const kbn_incident_alert *kbn_incident_lead(const kbn_incident *incident) {
     return lead;
 }
 
-/* Whoever works on a line takes both of its directions away. */
+/* Whoever works on a line takes both of its directions away. A silence of a whole site names no line. */
 static bool is_silenced(const kbn_incident_alert *alert, const kbn_overrides *overrides) {
+    if (kbn_overrides_silencing(overrides, &alert->facts))
+        return true;
+    if (!kbn_symptom_is_on_link(alert->symptom))
+        return false;
     kbn_alert_facts way_back = alert->facts;
     way_back.subject.from = alert->facts.subject.to;
     way_back.subject.to = alert->facts.subject.from;
-    return kbn_overrides_silencing(overrides, &alert->facts) ||
-           (kbn_symptom_is_on_link(alert->symptom) && kbn_overrides_silencing(overrides, &way_back));
+    KBN_EACH (each, overrides->active)
+        if (each->kind == KBN_SILENCE && each->from && each->to && kbn_silence_covers(each, &way_back))
+            return true;
+    return false;
 }
 
 bool kbn_incident_is_silenced(const kbn_incident *incident, const kbn_overrides *overrides) {
