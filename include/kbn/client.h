@@ -39,8 +39,8 @@ const char *kbn_client_error(const kbn_client *client);
  * path. A change of cost alone only renews what kbn_client_routes() gives. */
 typedef void kbn_client_routes_callback(void *context, const kbn_client_table *table,
                                         const kbn_client_table *previous);
-/* For each of this broker's events: "alert", "reroute", "path", "action", "reset" if some were missed, and kinds to
- * come. */
+/* For each of this broker's events: "alert", "reroute", "path", "action", "reset" if some were missed, and
+ * kinds to come. */
 typedef void kbn_client_event_callback(void *context, const char *kind, const char *json);
 /* With the aggregator's URL once the table is current, and with the cause when it cannot be kept so. */
 typedef void kbn_client_status_callback(void *context, int connected, const char *detail);

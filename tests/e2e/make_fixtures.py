@@ -101,7 +101,7 @@ def add_closed_incident(aggregator):
 
 def add_changed_path(aggregator):
     for router in "192.0.2.1", "192.0.2.2":
-        hops = "".join(f'<hop address="{address}" rtt_ms="5" loss_pct="0"/>' for address in (router, "192.0.2.9"))
+        hops = "".join(f'<hop address="{each}" rtt_ms="5" loss_pct="0"/>' for each in (router, "192.0.2.9"))
         body = ('<report broker="d" interval_ms="3600000" service="up" clients="7" x_fans="2">'
                 f'<link to="e" rtt_ms="10"><traceroute path_mtu="1400">{hops}</traceroute></link></report>')
         assert aggregator.post_report(body).status == 204
