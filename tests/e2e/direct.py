@@ -1,4 +1,4 @@
-"""Sites whose routers meet directly, with the certificates of kbnctl init, and a stand-in for such a router."""
+"""Sites whose routers meet directly, with the certificates of kbnctl init, and the records that they send."""
 import socket
 import ssl
 
@@ -18,7 +18,8 @@ class DirectSites(Sites):
     def mesh(self):
         text = super().mesh()
         for name in self.listening:
-            text = text.replace(f"[broker {name}]\n", f"[broker {name}]\nrouter_port = {self.router_ports[name]}\n")
+            header = f"[broker {name}]\n"
+            text = text.replace(header, f"{header}router_port = {self.router_ports[name]}\n")
         return text.replace("[router]\n", "[router]\nlisten = 127.0.0.1\n")
 
     def url(self, name):
@@ -49,7 +50,7 @@ class DirectSites(Sites):
             router.wait_for_log(f"(?s)(reloaded.*){{{before + 1}}}")
 
     def call(self, name, keys, source="127.0.0.1", highest=ssl.TLSVersion.TLSv1_3):
-        """A TLS connection to the site's router, with the certificate in the folder `keys`, if there is one."""
+        """A TLS connection to the site's router, with the certificate in the folder `keys`, or none."""
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.check_hostname, context.verify_mode, context.maximum_version = False, ssl.CERT_NONE, highest
         if keys:

@@ -132,6 +132,8 @@ def test_messages_flow_under_the_printed_acls_and_a_neighbour_gets_no_further(sp
 def test_the_acl_follows_the_mesh_file_and_refuses_a_site_without_a_router(spawn, tmp_path):
     mesh = Secured(spawn, tmp_path)
     mesh.kbnctl("init", "a=mqtt://h", "+/#: x=mqtt://i", "watched=j", "far=mqtt://k")
+    assert "neighbour" not in mesh.kbnctl("acl", "a").stdout
+    mesh.mesh_path.write_text(re.sub(r"router_port = .*\n", "", mesh.mesh_path.read_text()))
     acl = mesh.kbnctl("acl", "a").stdout
     assert re.findall(r"(?m)^user (.*)\ntopic write (.*)\ntopic read (.*)", acl) == [
         (f"router-{name}", f"kbn/in/{name}", f"kbn/out/{name}/#") for name in ("%2B%2F%23%3A%20x", "far")]

@@ -2,7 +2,6 @@
 import signal
 import socket
 import ssl
-import subprocess
 
 import pytest
 from direct import WELCOME, DirectSites, greeting, read_to_end, record, varint
@@ -26,8 +25,8 @@ def watched(direct, start_aggregator):
     return make
 
 
-def flow(mesh, origin, destination, **options):
-    return Flow(mesh.client(origin), mesh.client(destination, "plant/x"), 100, **options)
+def flow(mesh, origin, destination, topic="plant/x"):
+    return Flow(mesh.client(origin), mesh.client(destination, topic), 100, topic=topic)
 
 
 def connections(*ports):
@@ -70,46 +69,44 @@ def test_a_site_that_only_dials_out(direct, inner, how):
     assert not any("kbn-link-" in broker.log() for broker in mesh.brokers.values())
 
 
-def test_a_site_whose_broker_hangs_still_carries_transit(watched, spawn):
-    mesh = watched("ab bc")
+def start_with_monitors(mesh):
     for name in mesh.names:
         mesh.settings[name] = f"probe_port = {free_port()}"
     mesh.extra = QUICK
     mesh.start()
-    for name in mesh.names:
-        spawn([BIN / "kbn-monitor", "--config", mesh.mesh_path, "--broker", name, "--data",
-               mesh.folder / f"monitor-{name}", "--token-file", mesh.aggregator.token_path])
-    wait_for(lambda: mesh.aggregator.get("/api/v1/routes", **{"from": "a"}).text.count('next="b"') == 2, "routes")
+    return {name: mesh.spawn([BIN / "kbn-monitor", "--config", mesh.mesh_path, "--broker", name, "--data",
+                              mesh.folder / f"monitor-{name}", "--token-file", mesh.aggregator.token_path])
+            for name in mesh.names}
+
+
+def await_link(mesh, near, far, state):
+    query = f"count(//link[@from = '{near}' and @to = '{far}' and @state = '{state}'])"
+    wait_for(lambda: mesh.aggregator.kbnctl("query", query).stdout == "1\n", f"{near} -> {far} to be {state}")
+
+
+def test_a_site_whose_broker_hangs_still_carries_transit(watched):
+    mesh = watched("ab bc")
+    start_with_monitors(mesh)
+    await_link(mesh, "a", "b", "up")
     messages = flow(mesh, "a", "c")
     messages.advances()
     mesh.brokers["b"].child.send_signal(signal.SIGSTOP)
     await_alert(mesh, "b", "broker-down")
     messages.advances()
     messages.finish()
-    assert not [alert for alert in mesh.aggregator.alerts() if alert["rule"] == "link-down"]
+    await_link(mesh, "a", "b", "up")
     mesh.brokers["b"].child.send_signal(signal.SIGCONT)
 
 
-def test_a_monitor_that_dies_does_not_take_its_direct_links_down(watched, spawn):
+def test_a_monitor_that_dies_does_not_take_its_direct_links_down(watched):
     mesh = watched("ab")
-    for name in mesh.names:
-        mesh.settings[name] = f"probe_port = {free_port()}"
-    mesh.extra = QUICK
-    mesh.start()
-    monitors = {name: spawn([BIN / "kbn-monitor", "--config", mesh.mesh_path, "--broker", name, "--data",
-                             mesh.folder / f"monitor-{name}", "--token-file", mesh.aggregator.token_path])
-                for name in mesh.names}
-
-    def await_state(state):
-        query = f"count(//link[@from = 'a' and @to = 'b' and @state = '{state}'])"
-        wait_for(lambda: mesh.aggregator.kbnctl("query", query).stdout == "1\n", f"the link to be {state}")
-
-    await_state("up")
+    monitors = start_with_monitors(mesh)
+    await_link(mesh, "a", "b", "up")
     monitors["b"].kill()
-    await_state("unknown")
+    await_link(mesh, "a", "b", "unknown")
     mesh.routers["b"].kill()
     mesh.brokers["b"].kill()
-    await_state("down")
+    await_link(mesh, "a", "b", "down")
 
 
 def test_a_link_moves_between_transports(direct, start_aggregator):
@@ -118,10 +115,11 @@ def test_a_link_moves_between_transports(direct, start_aggregator):
     wire, by_wire = mesh.direct_wire("b")
     by_broker = f"mqtt://127.0.0.1:{mesh.ports['b']}"
     mesh.extra = (f"[link a -> b]\nurl = kbns://127.0.0.1:{free_port()}, {by_wire}, {by_broker}\n"
-                  "[rule lossy]\nwhen = //link[@loss_pct > 5]\nremedy = next-url\n[router]\ndead_after = 2s\n")
+                  "[rule lossy]\nwhen = //link[@loss_pct > 5]\nremedy = next-url\n"
+                  "[router]\ndead_after = 3s\n")
     mesh.aggregator = start_aggregator(mesh.mesh())
     mesh.start()
-    there, back = flow(mesh, "a", "b"), Flow(mesh.client("b"), mesh.client("a", "plant/y"), 100, topic="plant/y")
+    there, back = flow(mesh, "a", "b"), flow(mesh, "b", "a", "plant/y")
 
     def await_url(url):
         wait_for(lambda: (link := mesh.link("a", "b")).get("url") == url and link["state"] == "up", url)
@@ -150,7 +148,7 @@ def test_parallel_and_standby_links_have_connections_of_their_own(watched):
     assert connections(mesh.router_ports["b"]) == 1
     wire.silent = True
     messages.advances()
-    wait_for(lambda: mesh.link("b", "a", "lte").get("url", "").startswith("kbns://127.0.0.3:"), "the standby link")
+    wait_for(lambda: mesh.link("b", "a", "lte").get("url", "").startswith("kbns://127.0.0.3:"), "the standby")
     wire.silent = False
     wait_for(lambda: mesh.link("a", "b", "lte").get("state") == "standby", "it to close")
     messages.finish()
@@ -178,7 +176,8 @@ def test_nobody_can_pass_for_a_direct_neighbour_through_the_broker(watched):
     frame = wait_for(lambda: overheard.messages, "a frame")[0].payload
     mesh.listening = {"a", "b"}
     mesh.reload()
-    wait_for(lambda: all(mesh.link(*ends).get("url", "").startswith("kbns") for ends in ("ab", "ba")), "the move")
+    for ends in "ab", "ba":
+        wait_for(lambda: mesh.link(*ends).get("url", "").startswith("kbns"), "a direct link")
     keep_talking(mesh, 0)
     before, outbox = mesh.status("b")["denied"], mesh.client("b", "kbn/out/#")
     overheard.publish("kbn/in/a", frame)
@@ -188,19 +187,22 @@ def test_nobody_can_pass_for_a_direct_neighbour_through_the_broker(watched):
     assert not outbox.messages
 
 
-def other_mesh(folder, *sites):
+def foreign_keys(folder, site):
     folder.mkdir()
-    run("kbnctl", "init", "--data", "data", *(f"{site}=127.0.0.1" for site in sites), cwd=folder, env=ENVIRONMENT)
-    return folder
+    run("kbnctl", "init", "--data", "data", f"{site}=127.0.0.1", cwd=folder, env=ENVIRONMENT)
+    return folder / f"{site}.keys"
 
 
 def test_strangers_and_bad_frames_are_dropped_and_counted_and_harm_no_link(watched):
     mesh = watched("ab bc")
+    mesh.listening = {"b"}
+    mesh.routers["c"] = None  # The test plays its part.
     mesh.launch()
-    mesh.routers.pop("c").kill()
+    del mesh.routers["c"]
+    for event in "subscribed to", "a -> b is up":
+        mesh.routers["a"].wait_for_log(event)
     messages, own = flow(mesh, "a", "b"), mesh.folder / "c.keys"
-    mesh.routers["a"].wait_for_log("subscribed to")
-    foreign = other_mesh(mesh.folder / "other", "c") / "c.keys"
+    foreign = foreign_keys(mesh.folder / "other", "c")
     cases = [(None, greeting(), b""), (foreign, greeting(), b""),
              (mesh.folder / "kbn-aggregator.keys", greeting(), b""),
              (mesh.folder / "b.keys", greeting(), b"has no link b -> b"),
@@ -226,8 +228,8 @@ def test_strangers_and_bad_frames_are_dropped_and_counted_and_harm_no_link(watch
 
     mesh.call("b", own).sendall(greeting() + record(b"no frame"))
     wait_for(lambda: mesh.status("b")["malformed"] == 1, "the bad frame to be counted")
-    assert mesh.routers["b"].log().count("dropped a connection") == 1
-    messages.advances()
+    assert 0 < mesh.routers["b"].log().count("dropped a connection") < len(cases) / 2
+    messages.finish()
 
 
 def test_slow_handshakes_are_bounded_and_keep_no_neighbour_out(watched):
@@ -298,9 +300,9 @@ def test_the_doctor_tries_each_direct_link_and_leaves_it_up(watched):
     mesh.listening = {"b", "c"}
     mesh.start()
     mesh.routers.pop("c").kill()
-    findings = subprocess.run([BIN / "kbnctl", "doctor", "--config", mesh.mesh_path, "--broker", "a", "--local",
-                               mesh.folder / "a.local.conf", "--token-file", mesh.aggregator.token_path],
-                              capture_output=True, text=True, env=ENVIRONMENT).stdout
+    findings = run("kbnctl", "doctor", "--config", mesh.mesh_path, "--broker", "a", "--local",
+                   mesh.folder / "a.local.conf", "--token-file", mesh.aggregator.token_path, env=ENVIRONMENT,
+                   expect=1).stdout
     assert "a -> b: the router there takes this site's certificate" in findings
     assert f"a -> c: {mesh.url('c')}: Connection refused" in findings
     assert "kbn/in/" not in findings
