@@ -7,15 +7,14 @@ Needs root, and an optimised build.
 """
 import json
 import random
-import statistics
 import sys
 import time
 from typing import Any, Callable
 
 from lab import BIN, Aggregator, Lab, Program, Table, wait_for
+from speed import speed
 
 TOPICS = "bench/#"
-COURSES = ("one hop", 1, 0, 0.7), ("three hops", 3, 0, 1.0), ("a 50 ms link", 1, 50, 0)
 TRIANGLE = ("a-b", "a-c", "c-b")
 REDUNDANT = f"[flow twice]\ntopics = {TOPICS}\nredundant = on\n"
 
@@ -191,48 +190,6 @@ def large() -> bool:
         seconds = carry(lab, 3000000, drop_out)
         table.row(seconds <= 30, "2 Mbit/s, cut for 1.5 s in every 10", "3 MB", f"{seconds:.2f} s", "12.00 s",
                   "30 s")
-    return not table.missed
-
-
-def race(hops: int, delay_ms: int) -> tuple[list[float], list[float], float]:
-    """Messages a second and the median delay, each for bridges and for routers, and a router's megabytes."""
-    hosts = "abcd"[:hops + 1]
-    labs = [Lab(*(f"{near}-{far}" for near, far in zip(hosts, hosts[1:]))) for _ in range(2)]
-    labs[1].environment["LAB_PREFIX"] += "r"
-    with labs[0], labs[1]:
-        for lab in labs:
-            lab.set_both("a", "b", f"delay={delay_ms / 2}ms")
-        start_bridges(labs[0])
-        routers = Routers(labs[1], hosts[-1]).routers.values()
-
-        def run(*options: object) -> list[dict[str, Any]]:
-            return [lines_of(start_traffic(lab, hosts[-1], *options))[-1] for lab in labs]
-
-        delays = [end["median_ms"] for end in run("--seconds", 2)]
-        # In turns, so that both meet the same machine. A broker drops what is over 1,000 behind, so neither
-        # has more than 900 under way.
-        theirs, ours = zip(*(run("--rate", 0, "--seconds", 2) for _ in range(3)))
-        if any(end["received"] != end["sent"] or end["repeated"] or end["disordered"] for end in ours):
-            sys.exit(f"messages were lost, repeated or out of order: {ours}")
-        if lost := sum(end["sent"] - end["received"] for end in theirs):
-            print(f"(The bridges lost {lost} messages.)", file=sys.stderr)
-        return ([statistics.median(end["rate"] for end in ends) for ends in (theirs, ours)], delays,
-                max(router.peak_megabytes() for router in routers))
-
-
-def speed() -> bool:
-    table = Table("Figure", "Bridges", "Routers", "Result", "Target")
-    largest = 0.0
-    for name, hops, delay_ms, least in COURSES:
-        (theirs, ours), (their_ms, our_ms), megabytes = race(hops, delay_ms)
-        largest = max(largest, megabytes)
-        table.row(ours >= (least * theirs or 5000), f"Messages a second over {name}", f"{theirs:,.0f}",
-                  f"{ours:,.0f}",
-                  f"{ours / theirs:.2f} times", f"{least} times" if least else "5,000")
-        table.row(our_ms - their_ms <= 2, f"Median delay over {name}", f"{their_ms:.2f} ms",
-                  f"{our_ms:.2f} ms",
-                  f"{our_ms - their_ms:+.2f} ms", "+2 ms")
-    table.row(largest < 40, "Peak memory of a router", "", f"{largest:.1f} MB", "", "40 MB")
     return not table.missed
 
 
