@@ -1,5 +1,8 @@
 #include "kbn/net/worker.h"
 
+#include <sys/eventfd.h>
+#include <unistd.h>
+
 #include "kbn/net/handle.h"
 
 /* A stack counts in full against a cap on memory, and no job needs a deep one. */
@@ -18,14 +21,17 @@ static void *serve(void *context) {
         job(worker->context);
         pthread_mutex_lock(&worker->lock);
         worker->job = NULL;
-        uv_async_send(worker->finished);
+        /* The loop often runs at once in this thread's place. It would then wait for the lock, and with
+         * uv_async_send() it would spin. */
+        pthread_mutex_unlock(&worker->lock);
+        eventfd_write(worker->event, 1);
+        pthread_mutex_lock(&worker->lock);
     }
     pthread_mutex_unlock(&worker->lock);
     return NULL;
 }
 
-static void on_finished(uv_async_t *handle) {
-    kbn_worker *worker = handle->data;
+static void finish(kbn_worker *worker) {
     pthread_mutex_lock(&worker->lock);
     bool finished = worker->busy && !worker->job;
     pthread_mutex_unlock(&worker->lock);
@@ -35,18 +41,26 @@ static void on_finished(uv_async_t *handle) {
     }
 }
 
+static void on_event(uv_poll_t *poll, int status, int events) {
+    (void)status;
+    (void)events;
+    kbn_worker *worker = poll->data;
+    eventfd_read(worker->event, &(eventfd_t){0});
+    finish(worker);
+}
+
 void kbn_worker_open(kbn_worker *worker, uv_loop_t *loop, void *context) {
-    *worker = (kbn_worker){.context = context, .finished = kbn_alloc(1, sizeof *worker->finished)};
-    worker->finished->data = worker;
+    *worker = (kbn_worker){.context = context, .event = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
     pthread_mutex_init(&worker->lock, NULL);
     pthread_cond_init(&worker->wanted, NULL);
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    if (uv_async_init(loop, worker->finished, on_finished) != 0 ||
-        pthread_create(&worker->thread, &attributes, serve, worker) != 0)
-        abort(); /* This fails only when the host is out of memory or threads. */
+    if (worker->event < 0 || pthread_create(&worker->thread, &attributes, serve, worker) != 0)
+        abort(); /* This fails only when the host is out of memory, descriptors or threads. */
     pthread_attr_destroy(&attributes);
+    worker->poll = kbn_poll_new(loop, worker->event, worker);
+    uv_poll_start(worker->poll, UV_READABLE, on_event);
 }
 
 static void tell(kbn_worker *worker, kbn_work *job) {
@@ -68,6 +82,7 @@ void kbn_worker_run(kbn_worker *worker, kbn_work *job, kbn_work *done) {
 void kbn_worker_close(kbn_worker *worker) {
     tell(worker, NULL);
     pthread_join(worker->thread, NULL);
-    on_finished(worker->finished);
-    kbn_handle_free(worker->finished);
+    finish(worker);
+    kbn_handle_free(worker->poll);
+    close(worker->event);
 }

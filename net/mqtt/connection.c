@@ -4,6 +4,7 @@
 #include "kbn/base/clock.h"
 #include "kbn/base/file.h"
 #include "kbn/net/backoff.h"
+#include "kbn/net/coalescer.h"
 #include "kbn/net/dns.h"
 #include "kbn/net/handle.h"
 #include "kbn/net/socket.h"
@@ -18,6 +19,7 @@ enum {
     READ_BYTES = 256 << 10,
     /* Mosquitto drops packets once 1,000 wait behind its socket, so a turn of the loop takes much. */
     TURN_BYTES = 4 << 20,
+    MIN_ACK_BYTES = 4,
 };
 
 typedef struct {
@@ -43,12 +45,14 @@ typedef struct {
     kbn_socket *socket;
     kbn_socket *replaced; /* It stays open during a take-over. */
     uv_poll_t *poll;
+    kbn_coalescer *coalescer; /* or NULL */
     int events;
     char *password;
     bool established; /* TCP and TLS are, and the client has begun. */
     int64_t established_ms, wake_ms;
     kbn_socket_status reading, writing; /* how the latest read and write have ended */
     kbn_error write_failure;
+    bool owes_tcp_ack; /* Bytes were read, and none has been written since. */
 } connection;
 
 static void attempt(uv_timer_t *timer);
@@ -97,10 +101,12 @@ static void hang_up(connection *self) {
     kbn_mqtt_scout_stop(&self->scout);
     kbn_dns_watch_stop(self->lookup);
     kbn_handle_free(self->poll);
+    kbn_coalescer_free(self->coalescer);
     kbn_socket_close(self->socket);
     kbn_string_set(&self->password, NULL);
     self->lookup = NULL;
     self->poll = NULL;
+    self->coalescer = NULL;
     self->socket = NULL;
     self->events = 0;
     self->established = false;
@@ -236,9 +242,8 @@ static bool read_some(connection *self, kbn_error *err) {
         if (!kbn_mqtt_receive(self->client, kbn_cursor_over(room, size), kbn_steady_ms(), err))
             return false;
     } while (self->reading == KBN_SOCKET_DONE && total < TURN_BYTES && !self->paused);
-    /* Mosquitto leaves Nagle's algorithm on, and would sit out each delayed acknowledgement. */
-    if (total)
-        kbn_socket_quick_ack(self->socket);
+    self->owes_tcp_ack |= total > 0;
+    kbn_coalescer_note_read(self->coalescer, total);
     return self->reading != KBN_SOCKET_FAILED;
 }
 
@@ -256,6 +261,7 @@ static void write_some(connection *self) {
         }
         self->writing = kbn_socket_write(self->socket, bytes, &size, &self->write_failure);
         kbn_mqtt_written(self->client, size, kbn_steady_ms());
+        self->owes_tcp_ack &= !size;
     }
 }
 
@@ -340,10 +346,21 @@ void kbn_mqtt_flush(kbn_mqtt *mqtt) {
     if (self->scout.client)
         kbn_mqtt_flush(self->scout.client);
     write_some(self);
+    /* Mosquitto leaves Nagle's algorithm on, and would sit out each delayed acknowledgement. */
+    if (self->owes_tcp_ack)
+        kbn_socket_quick_ack(self->socket);
+    self->owes_tcp_ack = false;
     watch_traffic(self);
     /* The tick gives up, once it has read the broker's last words. */
     if (self->writing == KBN_SOCKET_FAILED)
         tick_by(self, kbn_steady_ms());
+}
+
+void kbn_mqtt_expect_acks(kbn_mqtt *mqtt, size_t count) {
+    connection *self = kbn_mqtt_io(mqtt);
+    if (self->established && count && !self->coalescer)
+        self->coalescer = kbn_coalescer_new(self->loop, kbn_socket_descriptor(self->socket));
+    kbn_coalescer_expect(self->coalescer, count * MIN_ACK_BYTES);
 }
 
 void kbn_mqtt_pause(kbn_mqtt *mqtt) {

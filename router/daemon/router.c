@@ -4,6 +4,7 @@
 #include "kbn/base/log.h"
 #include "kbn/base/units.h"
 #include "kbn/net/handle.h"
+#include "kbn/net/worker.h"
 #include "kbn/router/broker/mqtt.h"
 #include "kbn/router/link/selector.h"
 #include "map_follower.h"
@@ -28,33 +29,28 @@ struct kbn_router {
     kbn_resender *resender;
     uv_prepare_t turn;
     uv_timer_t *timer;
-    /* While a sync runs, only its thread may touch this. */
-    struct {
-        uv_work_t work;
-        kbn_spool_sync_job *jobs[2];
-    } sync;
+    kbn_worker syncer;
+    kbn_spool_sync_job *sync_jobs[2]; /* While a sync runs, only its thread may touch them. */
 };
 
 /* ---- The disk ---- */
 
-static void sync_files(uv_work_t *work) {
-    kbn_router *self = work->data;
-    for (size_t i = 0; i < KBN_COUNT(self->sync.jobs); i++)
-        if (self->sync.jobs[i])
-            kbn_spool_run_sync(self->sync.jobs[i]);
+static void sync_files(void *context) {
+    kbn_router *self = context;
+    for (size_t i = 0; i < KBN_COUNT(self->sync_jobs); i++)
+        if (self->sync_jobs[i])
+            kbn_spool_run_sync(self->sync_jobs[i]);
 }
 
-static void on_synced(uv_work_t *work, int status) {
-    (void)status;
-    kbn_pipeline_synced(((kbn_router *)work->data)->pipeline);
+static void on_synced(void *context) {
+    kbn_pipeline_synced(((kbn_router *)context)->pipeline);
 }
 
 static void run_sync(void *context, kbn_spool_sync_job *log, kbn_spool_sync_job *journal) {
     kbn_router *self = context;
-    self->sync.jobs[0] = log;
-    self->sync.jobs[1] = journal;
-    self->sync.work.data = self;
-    uv_queue_work(self->loop, &self->sync.work, sync_files, on_synced);
+    self->sync_jobs[0] = log;
+    self->sync_jobs[1] = journal;
+    kbn_worker_run(&self->syncer, sync_files, on_synced);
 }
 
 static bool open_spools(kbn_router *self, kbn_error *err) {
@@ -157,6 +153,7 @@ static void free_router(uv_handle_t *turn) {
 }
 
 static void close_all(kbn_router *self) {
+    kbn_worker_close(&self->syncer);
     kbn_map_follower_close(self->follower);
     kbn_demand_reporter_close(self->demand);
     kbn_status_reporter_close(self->status);
@@ -255,6 +252,7 @@ kbn_router *kbn_router_start(uv_loop_t *loop, kbn_router_config *config, kbn_rou
                          .timer = kbn_timer_new(loop, self)};
     uv_prepare_init(loop, &self->turn);
     self->turn.data = self;
+    kbn_worker_open(&self->syncer, loop, self);
     self->listener = kbn_direct_listener_new(
         loop, (kbn_direct_hooks){.frame = on_direct_frame, .rejected = on_rejected, .context = self});
     if (!open_spools(self, err) ||

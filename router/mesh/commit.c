@@ -194,6 +194,10 @@ void kbn_core_finish_commit(kbn_core *core, const kbn_core_commit *commit) {
     core->broker.ops->ack_through(core->broker.self, commit->broker_token);
 }
 
+bool kbn_core_awaits_journal(const kbn_core *core) {
+    return kbn_router_journal_wants_sync(core->journal);
+}
+
 bool kbn_core_is_acked(const kbn_core *core) {
     return core->acked_token == core->received_token;
 }

@@ -3,10 +3,13 @@
 #include "kbn/router/mesh/packet.h"
 
 enum {
+    /* These bring an ack before the sender's smallest window is full. */
     ACK_EVERY_BYTES = 4 << 10,
-    /* A frame counts as at least this much, so that small frames are acknowledged before the sender stalls.
-     */
-    MIN_FRAME_BYTES = ACK_EVERY_BYTES / 8,
+    ACK_EVERY_FRAMES = 8,
+    /* That window grows by what was acknowledged in at least this time, so a fast link needs fewer acks. */
+    HORIZON_MS = 100,
+    ACKS_IN_HORIZON = 4,
+    MAX_UNACKED_BYTES = 1 << 20,
 };
 
 static void drop_partial(kbn_link_receiver *receiver, kbn_lane lane) {
@@ -36,6 +39,16 @@ static void take_fragment(kbn_link_receiver *receiver, kbn_fragment fragment, kb
 static void ask_for_ack(kbn_link_receiver *receiver, int64_t at_ms) {
     receiver->ack_ms = receiver->is_asked ? KBN_MIN(receiver->ack_ms, at_ms) : at_ms;
     receiver->is_asked = true;
+}
+
+static void count_unacked(kbn_link_receiver *receiver, size_t bytes, int64_t now_ms) {
+    kbn_ack_rate_add(&receiver->rate, bytes, HORIZON_MS, now_ms);
+    receiver->unacked_bytes += bytes;
+    receiver->unacked_frames++;
+    size_t share = KBN_MIN((size_t)receiver->rate.bytes / ACKS_IN_HORIZON, MAX_UNACKED_BYTES);
+    if (receiver->unacked_bytes >= KBN_MAX(share, ACK_EVERY_BYTES) ||
+        receiver->unacked_frames >= ACK_EVERY_FRAMES)
+        ask_for_ack(receiver, now_ms);
 }
 
 static void drop_unfinished(kbn_link_receiver *receiver) {
@@ -94,9 +107,7 @@ bool kbn_link_receiver_take(kbn_link_receiver *receiver, const kbn_link_frame *f
     if (frame->ack_request)
         ask_for_ack(receiver, now_ms + kbn_ack_delay_ms(frame->ack_request));
     if (kbn_cursor_more(&frame->fragments))
-        receiver->unacked_bytes += KBN_MAX(kbn_cursor_left(frame->fragments), MIN_FRAME_BYTES);
-    if (receiver->unacked_bytes >= ACK_EVERY_BYTES)
-        ask_for_ack(receiver, now_ms);
+        count_unacked(receiver, kbn_cursor_left(frame->fragments), now_ms);
     if (frame->compressed)
         return take_compressed(receiver, frame, now_ms, sink);
     take_fragments(receiver, frame->fragments, sink);
@@ -113,7 +124,7 @@ void kbn_link_receiver_add_ack(kbn_link_receiver *receiver, int64_t now_ms, kbn_
 
 void kbn_link_receiver_note_acked(kbn_link_receiver *receiver) {
     receiver->is_asked = false;
-    receiver->unacked_bytes = 0;
+    receiver->unacked_bytes = receiver->unacked_frames = 0;
 }
 
 void kbn_link_receiver_free(kbn_link_receiver *receiver) {

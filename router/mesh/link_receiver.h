@@ -2,6 +2,7 @@
  * frames' numbers, and makes the link ack that goes back. link_sender.h describes the protocol. */
 #pragma once
 
+#include "rate.h"
 #include "wire/compression.h"
 #include "wire/frame.h"
 
@@ -10,8 +11,9 @@ typedef struct {
     char *link; /* the name of a parallel link, or NULL; the receiver owns it */
     kbn_link_ack ack;
     int64_t received_ms;
-    size_t unacked_bytes;
-    bool is_asked; /* The sender is waiting for the ack, which is then due at `ack_ms`. */
+    size_t unacked_bytes, unacked_frames;
+    kbn_ack_rate rate; /* of the bytes that have come */
+    bool is_asked;     /* The sender is waiting for the ack, which is then due at `ack_ms`. */
     int64_t ack_ms;
     bool requests_standby; /* as its latest frame has */
     struct {

@@ -43,6 +43,7 @@ struct kbn_loop_guard {
     kbn_router_context *context;
     bool bridged;
     int64_t rtt_ms, rest_until_ms;
+    int64_t passed_ms[2]; /* the latest message in each direction */
     sighting *sightings;
     verdict loops[VERDICTS], clients[VERDICTS];
     trial trial;
@@ -51,6 +52,7 @@ struct kbn_loop_guard {
 kbn_loop_guard *kbn_loop_guard_new(kbn_router_context *context) {
     kbn_loop_guard *guard = kbn_alloc(1, sizeof *guard);
     guard->context = context;
+    guard->passed_ms[KBN_FROM_BROKER] = guard->passed_ms[KBN_TO_BROKER] = INT32_MIN;
     return guard;
 }
 
@@ -175,6 +177,10 @@ static void report_loop(kbn_loop_guard *guard, const kbn_message *message, const
         message->topic, verb);
 }
 
+static kbn_loop_direction opposite_of(kbn_loop_direction direction) {
+    return direction == KBN_FROM_BROKER ? KBN_TO_BROKER : KBN_FROM_BROKER;
+}
+
 static bool is_looping(kbn_loop_guard *guard, sighting *seen, const char *topic,
                        kbn_loop_direction direction) {
     if (!stands(guard, guard->loops, branch_of(topic))) {
@@ -182,11 +188,15 @@ static bool is_looping(kbn_loop_guard *guard, sighting *seen, const char *topic,
             try_for_a_loop(guard, seen, topic);
         return stands(guard, guard->loops, branch_of(topic));
     }
-    bool has_come_back = seen->passes[direction == KBN_FROM_BROKER ? KBN_TO_BROKER : KBN_FROM_BROKER] > 0;
+    bool has_come_back = seen->passes[opposite_of(direction)] > 0;
     return has_come_back || (direction == KBN_FROM_BROKER && seen->passes[KBN_FROM_BROKER] >= MAX_REPEATS);
 }
 
 bool kbn_loop_guard_check(kbn_loop_guard *guard, const kbn_message *message, kbn_loop_direction direction) {
+    guard->passed_ms[direction] = now_ms(guard);
+    /* Without a known bridge it only looks for storms, and those pass in both directions. */
+    if (!guard->bridged && now_ms(guard) - guard->passed_ms[opposite_of(direction)] > LOOP_MS)
+        return false;
     sighting *seen = sighting_of(guard, message);
     if (guard->bridged && is_looping(guard, seen, message->topic, direction)) {
         report_loop(guard, message, "go");

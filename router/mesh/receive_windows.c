@@ -2,10 +2,18 @@
 
 #include <assert.h>
 
+#include "rate.h"
+
 enum {
     MIN_SAVE_GAP_MS = 19,
     MIN_ACK_GAP_MS = 38, /* This is just soon enough to take the link ack along. */
+    SAVE_EVERY_BYTES = 32 << 10,
     ACK_EVERY_BYTES = 32 << 10,
+    /* The origin's window grows by what was acknowledged in at least this time, so it then needs fewer acks.
+     */
+    HORIZON_MS = 1000,
+    ACKS_IN_HORIZON = 8,
+    MAX_UNACKED_BYTES = 512 << 10,
     MAX_REORDER_BYTES = 8 << 20, /* for all origins together */
     MAX_REORDER_MS = 10000,
     /* A large message that has made no progress for this long gives up its memory to another. */
@@ -41,7 +49,8 @@ typedef struct {
     KBN_ARRAY(early_batch) early; /* by their ends, falling */
     uint64_t gap_round;           /* for the next ack */
     bool ack_due, is_polled;
-    size_t unacked_bytes;
+    size_t unacked_bytes, unsaved_bytes;
+    kbn_ack_rate rate; /* of the bytes that it has acknowledged */
     int64_t next_save_ms, next_ack_ms;
     bool dirty; /* The journal's copy is out of date. */
 } receive_window;
@@ -87,6 +96,7 @@ static void save(kbn_receive_windows *windows, receive_window *window) {
     kbn_put_uint(out, window->traffic);
     kbn_router_journal_end(windows->use.journal);
     window->dirty = false;
+    window->unsaved_bytes = 0;
 }
 
 static int64_t now_ms(const kbn_receive_windows *windows) {
@@ -328,6 +338,7 @@ void kbn_receive_windows_delivered(kbn_receive_windows *windows, const kbn_batch
     window->batches--;
     window->delivered = window->batches ? source->end : window->received;
     window->unacked_bytes += bytes;
+    window->unsaved_bytes += bytes;
     window->ack_due = window->dirty = true;
 }
 
@@ -365,8 +376,23 @@ static void send_ack(kbn_receive_windows *windows, receive_window *window) {
     kbn_forwarder_send(windows->use.forwarder, &tree, ack, false);
     window->ack_due = window->is_polled = false;
     window->gap_round = 0;
+    kbn_ack_rate_add(&window->rate, window->unacked_bytes, HORIZON_MS, now_ms(windows));
     window->unacked_bytes = 0;
     window->next_ack_ms = now_ms(windows) + MIN_ACK_GAP_MS;
+}
+
+static bool is_ack_due(kbn_receive_windows *windows, const receive_window *window) {
+    if (!window->ack_due || !kbn_site_is_reachable(window->origin) ||
+        !kbn_router_journal_is_synced(windows->use.journal, window->ticket))
+        return false;
+    size_t share = kbn_ack_rate_bytes(&window->rate, HORIZON_MS, now_ms(windows)) / ACKS_IN_HORIZON;
+    return window->unacked_bytes >= KBN_MIN(KBN_MAX(share, ACK_EVERY_BYTES), MAX_UNACKED_BYTES) ||
+           kbn_router_is_due(windows->use.context, window->next_ack_ms);
+}
+
+static bool is_save_due(kbn_receive_windows *windows, const receive_window *window) {
+    return window->dirty && (window->unsaved_bytes >= SAVE_EVERY_BYTES ||
+                             kbn_router_is_due(windows->use.context, window->next_save_ms));
 }
 
 void kbn_receive_windows_step(kbn_receive_windows *windows) {
@@ -374,11 +400,8 @@ void kbn_receive_windows_step(kbn_receive_windows *windows) {
     KBN_EACH (entry, windows->all) {
         receive_window *window = *entry;
         take_early(windows, window);
-        bool can_ack = window->ack_due && kbn_site_is_reachable(window->origin) &&
-                       kbn_router_journal_is_synced(windows->use.journal, window->ticket);
-        bool acks = can_ack && (window->unacked_bytes >= ACK_EVERY_BYTES ||
-                                kbn_router_is_due(context, window->next_ack_ms));
-        if (!acks && !(window->dirty && kbn_router_is_due(context, window->next_save_ms)))
+        bool acks = is_ack_due(windows, window);
+        if (!acks && !is_save_due(windows, window))
             continue;
         window->next_save_ms = context->now.steady_ms + MIN_SAVE_GAP_MS;
         /* With the position in the kernel's hands, a crash of the router repeats little. */

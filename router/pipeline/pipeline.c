@@ -4,10 +4,6 @@
 #include "kbn/base/log.h"
 
 enum {
-    /* Under load it pays to let messages gather between syncs, unless a full read is waiting already. */
-    BUSY_MESSAGES = 12,
-    FULL_MESSAGES = 200,
-    GATHER_MS = 4,
     REPORT_LOG_GAP_MS = 1000,
     WATCH_LOG_GAP_MS = 5000,
     REJECTION_LOG_GAP_MS = 60000, /* A port that is open to the Internet is scanned all day. */
@@ -20,7 +16,6 @@ typedef enum { RUNNING, FINISHING_DELIVERIES, ACKNOWLEDGING, SAVING, STOPPED } s
 struct kbn_pipeline {
     kbn_router_parts parts;
     kbn_router_committer committer;
-    int64_t gather_until_ms;
     stop_phase phase;
     int64_t phase_end_ms;
     /* These are for the log. */
@@ -40,11 +35,12 @@ void kbn_pipeline_synced(kbn_pipeline *self) {
 }
 
 static void commit(kbn_pipeline *self) {
-    if (!kbn_router_committer_begin(&self->committer))
+    kbn_gathering *gathering = &self->parts.gathering;
+    bool gathers = kbn_gathering_step(gathering, self->committer.is_running, now_ms(self));
+    if (gathers && self->phase == RUNNING && !kbn_core_awaits_journal(self->parts.core))
         return;
-    bool busy = self->parts.messages >= BUSY_MESSAGES && self->parts.messages < FULL_MESSAGES;
-    self->gather_until_ms = busy ? now_ms(self) + GATHER_MS : 0;
-    self->parts.messages = 0;
+    if (kbn_router_committer_begin(&self->committer))
+        kbn_gathering_note_commit(gathering, now_ms(self));
 }
 
 /* ---- The log ---- */
@@ -121,8 +117,8 @@ static kbn_broker_intake choose_intake(kbn_pipeline *self) {
     if (self->phase >= ACKNOWLEDGING)
         return KBN_INTAKE_CLOSED;
     kbn_broker_intake intake = kbn_router_committer_intake(&self->committer);
-    /* Deliveries need the broker's answers, so nothing gathers while there are any. */
-    bool gathers = self->phase == RUNNING && now_ms(self) < self->gather_until_ms &&
+    /* Deliveries need the broker's answers, so it is read while there are any. */
+    bool gathers = self->phase == RUNNING && self->parts.gathering.state == KBN_GATHERING_WAITS &&
                    !kbn_core_is_delivering(self->parts.core);
     return intake == KBN_INTAKE_OPEN && gathers ? KBN_INTAKE_PAUSED : intake;
 }
@@ -133,8 +129,7 @@ static int64_t flush(kbn_pipeline *self) {
     kbn_broker_intake intake = choose_intake(self);
     kbn_core_flush_links(self->parts.core);
     int64_t wake_ms = broker.ops->flush(broker.self, intake, now_ms(self));
-    bool gathers = intake == KBN_INTAKE_PAUSED && now_ms(self) < self->gather_until_ms;
-    return gathers ? KBN_MIN(wake_ms, self->gather_until_ms) : wake_ms;
+    return KBN_MIN(wake_ms, kbn_gathering_wake_ms(&self->parts.gathering));
 }
 
 int64_t kbn_pipeline_turn(kbn_pipeline *self) {

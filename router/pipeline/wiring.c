@@ -38,7 +38,7 @@ static void on_subscribed(void *context, const kbn_strings *filters, bool is_cur
 
 static void on_message(void *context, const kbn_message *message, kbn_broker_arrival arrival) {
     kbn_router_parts *parts = enter(context);
-    parts->messages++;
+    parts->gathering.messages++;
     kbn_core_on_message(parts->core, message, arrival);
 }
 

@@ -1,6 +1,7 @@
 /* wiring.h: the four parts, and the passing of events between them. */
 #pragma once
 
+#include "gathering.h"
 #include "kbn/router/pipeline.h"
 
 typedef struct {
@@ -10,9 +11,8 @@ typedef struct {
     kbn_broker_adapter broker;
     kbn_core *core;
     kbn_semantic *semantic;
-    /* The events set these, and the turn clears them. */
-    bool had_event;
-    size_t messages; /* from the broker */
+    kbn_gathering gathering;
+    bool had_event; /* The events set it, and the turn clears it. */
 } kbn_router_parts;
 
 /* Makes the parts in place, and connects their events. None of them has started. */

@@ -251,6 +251,12 @@ void kbn_mqtt_flush(kbn_mqtt *mqtt) {
         on_socket_changed(&client->pipe->socket);
 }
 
+/* The simulated broker's answers come together as it is. */
+void kbn_mqtt_expect_acks(kbn_mqtt *mqtt, size_t count) {
+    (void)mqtt;
+    (void)count;
+}
+
 void kbn_mqtt_pause(kbn_mqtt *mqtt) {
     ((connection *)kbn_mqtt_io(mqtt))->is_paused = true;
 }

@@ -42,6 +42,9 @@ void kbn_mqtt_take_over(kbn_mqtt *mqtt);
 
 /* Sends what has gathered, and goes on reading if it had paused. Call it before the loop sleeps. */
 void kbn_mqtt_flush(kbn_mqtt *mqtt);
+/* Lets most of the `count` acks that the broker owes gather, for a few milliseconds at most, before they are
+ * read. Call it after each flush, or never. */
+void kbn_mqtt_expect_acks(kbn_mqtt *mqtt, size_t count);
 /* Reads nothing until the next flush. If a hook calls it, the rest of that one read is still passed on. */
 void kbn_mqtt_pause(kbn_mqtt *mqtt);
 void kbn_mqtt_leave(kbn_mqtt *mqtt); /* Flushes, and says goodbye. Close it next. */

@@ -11,7 +11,8 @@ typedef void kbn_work(void *context);
 typedef struct {
     bool busy; /* It is true from kbn_worker_run() until `done` is called. */
     /* The remaining fields are private. */
-    uv_async_t *finished;
+    int event; /* The thread writes to it after each job. */
+    uv_poll_t *poll;
     pthread_t thread;
     pthread_mutex_t lock;
     pthread_cond_t wanted;

@@ -339,6 +339,7 @@ void kbn_mqtt_session_flush(kbn_mqtt_session *session, kbn_broker_intake intake)
     if (session->in_flight.mqtt)
         review(session);
     kbn_mqtt_flush(session->client.mqtt);
+    kbn_mqtt_expect_acks(session->client.mqtt, session->in_flight.acknowledged);
     if (intake == KBN_INTAKE_PAUSED || session->state == KBN_SESSION_READING_MARKER)
         kbn_mqtt_pause(session->client.mqtt);
 }

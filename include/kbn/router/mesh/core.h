@@ -104,6 +104,8 @@ void kbn_core_finish_commit(kbn_core *core, const kbn_core_commit *commit);
 void kbn_core_checkpoint(kbn_core *core);
 /* Whether all that was taken from the broker is on disk, and so acknowledged. */
 bool kbn_core_is_acked(const kbn_core *core);
+/* Whether something waits for the journal to be synced, so that the next commit is urgent. */
+bool kbn_core_awaits_journal(const kbn_core *core);
 
 /* ---- Events of the broker adapter; broker.h says what each means ---- */
 

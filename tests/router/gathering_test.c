@@ -1,0 +1,81 @@
+/* How long messages gather before a commit, under loads of several kinds. */
+#include "pipeline/gathering.h"
+#include "testing.h"
+
+enum { RUN_MS = 10000 };
+
+/* A sender that makes `a_second` messages, and lets at most `window` wait for their commit. */
+typedef struct {
+    int64_t a_second, window, from_ms;
+} load;
+
+typedef struct {
+    int64_t messages, commits, longest_wait_ms;
+} outcome;
+
+static outcome run(kbn_gathering *gathering, load given) {
+    outcome result = {0};
+    int64_t waiting = 0, unread = 0, oldest_ms = 0;
+    for (int64_t now_ms = given.from_ms; now_ms < given.from_ms + RUN_MS; now_ms++) {
+        int64_t made = (now_ms + 1) * given.a_second / 1000 - now_ms * given.a_second / 1000;
+        made = KBN_MIN(made, given.window - waiting);
+        if (!waiting)
+            oldest_ms = now_ms;
+        waiting += made;
+        unread += made;
+        /* The event loop reads between its turns, unless the router waits. */
+        do {
+            if (gathering->state != KBN_GATHERING_WAITS) {
+                gathering->messages += (size_t)unread;
+                unread = 0;
+            }
+            if (!kbn_gathering_step(gathering, false, now_ms) && gathering->messages) {
+                result.messages += waiting;
+                result.commits++;
+                result.longest_wait_ms = KBN_MAX(result.longest_wait_ms, now_ms - oldest_ms);
+                waiting = 0;
+                kbn_gathering_note_commit(gathering, now_ms);
+            }
+        } while (kbn_gathering_wake_ms(gathering) <= now_ms);
+    }
+    return result;
+}
+
+TEST(a_light_load_never_waits) {
+    outcome result = run(&(kbn_gathering){0}, (load){.a_second = 2000, .window = INT32_MAX});
+    assert_int_equal(result.messages, 20000);
+    assert_int_equal(result.longest_wait_ms, 0);
+}
+
+TEST(a_heavy_load_shares_each_commit_and_waits_for_16_ms_at_most) {
+    for (int64_t a_second = 12000; a_second < 1000000; a_second *= 2) {
+        outcome result = run(&(kbn_gathering){0}, (load){.a_second = a_second, .window = INT32_MAX});
+        assert_in_range(result.messages / result.commits, 180, INT32_MAX);
+        assert_in_range(result.longest_wait_ms, 1, 16);
+    }
+}
+
+TEST(a_sender_that_waits_for_its_acks_is_seldom_held_for_a_second_step) {
+    for (int64_t window = 16; window < 256; window *= 2) {
+        outcome result = run(&(kbn_gathering){0}, (load){.a_second = 1000000, .window = window});
+        assert_in_range(result.commits, RUN_MS / 4 * 95 / 100, RUN_MS);
+    }
+}
+
+TEST(gathering_ends_with_the_load) {
+    kbn_gathering gathering = {0};
+    run(&gathering, (load){.a_second = 50000, .window = INT32_MAX});
+    run(&gathering, (load){.a_second = 1000, .window = INT32_MAX, .from_ms = RUN_MS});
+    load later = {.a_second = 1000, .window = INT32_MAX, .from_ms = INT64_C(2) * RUN_MS};
+    assert_int_equal(run(&gathering, later).longest_wait_ms, 0);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_light_load_never_waits),
+        cmocka_unit_test(a_heavy_load_shares_each_commit_and_waits_for_16_ms_at_most),
+        cmocka_unit_test(a_sender_that_waits_for_its_acks_is_seldom_held_for_a_second_step),
+        cmocka_unit_test(gathering_ends_with_the_load),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
