@@ -106,7 +106,10 @@ static bool is_broker_doubted(void *context) {
 /* A broker that has refused us is left alone, and its round trip goes stale. */
 static bool has_broker_rtt(peer *link, const kbn_broker_status *broker) {
     enum { FRESH_MS = 60000 };
-    return !link->is_direct && broker->confirmed_ms && !broker->failure &&
+    if (link->is_direct &&
+        (link->path_status.state == KBN_LINK_UP || broker->confirmed_ms < link->suspect_since_ms))
+        return false;
+    return broker->confirmed_ms && !broker->failure &&
            (!broker->refusal || is_broker_doubted(link) || kbn_steady_ms() - broker->confirmed_ms < FRESH_MS);
 }
 

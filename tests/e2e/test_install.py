@@ -71,6 +71,64 @@ def test_the_tutorial_works_from_the_packages_with_the_checkout_gone(root, tmp_p
         assert_no_sanitizer_report(log.read_text(errors="replace"))
 
 
+THREE_HOSTS = r"""
+set -e
+mount -t tmpfs none /run
+ip link set lo up
+ip link add lan up type bridge
+ip address add 192.0.2.9/24 dev lan
+mkdir ops && cd ops
+kbnctl init --aggregator https://192.0.2.9:8460 dublin=192.0.2.1 paris=192.0.2.2 oslo=192.0.2.3
+sed -i 's/^# url/url/; s/^# topics/topics/' mesh.conf
+kbn-aggregator --config mesh.conf --local kbn-aggregator.local.conf 2> ../aggregator.log &
+number=0
+for site in dublin paris oslo; do
+    ip netns add $site
+    ip link add $site up master lan type veth peer name eth0 netns $site
+    ip -n $site address add 192.0.2.$((++number))/24 dev eth0
+    ip -n $site link set eth0 up
+    ip -n $site link set lo up
+    mkdir ../$site && cp -r mesh.conf $site.local.conf $site.keys ../$site
+    # With no file of its own, Mosquitto listens only on loopback.
+    ip netns exec $site mosquitto 2> ../$site/broker.log &
+    for daemon in kbn-monitor kbn-router; do
+        unit=$(cat "$PACKAGES/usr/lib/systemd/system/$daemon@.service")
+        command=$(sed -n 's/^ExecStart=//p' <<< "$unit")
+        options=$(sed -n 's/^Environment="KBN_OPTIONS=\(.*\)"/\1/p' <<< "$unit")
+        command=${command/'$KBN_OPTIONS'/$options}
+        command=${command/'${STATE_DIRECTORY}'/../$site/$daemon}
+        command=${command//'/etc/kbn'/../$site}
+        ip netns exec $site ${command//%i/$site} 2> ../$site/$daemon.log &
+    done
+done
+all='count(//link[@kind = "broker" and @state = "up"] | //broker[@router = "up" and @service = "up"])'
+until [[ $(kbnctl query "$all") == 9 ]]; do sleep 0.2; done
+for site in dublin paris oslo; do
+    ip netns exec $site mosquitto_pub -q 1 -r -t alarms/$site -m "from $site"
+done
+for site in dublin paris oslo; do
+    echo $site has $(ip netns exec $site mosquitto_sub -t 'alarms/#' -C 3 | sort)
+done
+kill $(jobs -p)
+wait
+"""
+
+
+@installed
+def test_three_hosts_need_no_login_at_a_neighbour_and_no_edited_file_but_the_mesh_file(root, tmp_path):
+    if os.geteuid() != 0:
+        pytest.skip("the hosts are network namespaces, and those need root")
+    shown = output("unshare", "--net", "--pid", "--kill-child", "--mount-proc", "bash", "-c", THREE_HOSTS,
+                   cwd=tmp_path, timeout=2 * PATIENCE,
+                   env={"PATH": f"{root}/usr/bin:/usr/bin:/usr/sbin:/bin", "PACKAGES": str(root)})
+    for site in "dublin", "paris", "oslo":
+        assert f"{site} has from dublin from oslo from paris\n" in shown, shown
+        assert "192.0.2." not in (tmp_path / site / "broker.log").read_text()
+    assert "router of the neighbour" not in shown
+    for log in tmp_path.rglob("*.log"):
+        assert_no_sanitizer_report(log.read_text(errors="replace"))
+
+
 @installed
 @pytest.mark.parametrize("daemon", DAEMONS)
 def test_a_unit_is_valid_and_hardened(root, tmp_path, daemon):

@@ -43,6 +43,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
                    {"proc", fuzz_proc},
                    {"broker-session", fuzz_broker_session},
                    {"link-frame", fuzz_link_frame},
+                   {"direct-link", fuzz_direct_link},
                    {"subscription", fuzz_subscription},
                    {"dead-letter", fuzz_dead_letter},
                    {"router-status", fuzz_router_status},

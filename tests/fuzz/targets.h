@@ -11,7 +11,7 @@ fuzz_target fuzz_report, fuzz_mesh, fuzz_rule, fuzz_csv, fuzz_spool;
 fuzz_target fuzz_filter, fuzz_json, fuzz_turtle, fuzz_rdfxml, fuzz_query, fuzz_stream, fuzz_payload;
 fuzz_target fuzz_stamp, fuzz_frame, fuzz_pcapng;
 fuzz_target fuzz_prometheus, fuzz_varz, fuzz_proc, fuzz_broker_session;
-fuzz_target fuzz_link_frame, fuzz_subscription, fuzz_dead_letter, fuzz_router_status;
+fuzz_target fuzz_link_frame, fuzz_direct_link, fuzz_subscription, fuzz_dead_letter, fuzz_router_status;
 fuzz_target fuzz_mqtt_codec, fuzz_mqtt_client;
 
 kbn_mesh *mesh_of(const char *text, size_t size, kbn_problems *problems);

@@ -294,6 +294,49 @@ TEST(limits_are_enforced) {
     assert_contains(kbn_buffer_text(&problems), "at most 1000 [rule] sections");
 }
 
+TEST(a_router_port_takes_the_place_of_the_broker) {
+#define A "[broker a]\nhost = a\npeers = b\n"
+#define B "[broker b]\nhost = b\n"
+    static const struct {
+        const char *name, *text, *there, *back;
+    } cases[] = {
+        {"neither listens", A "url = mqtt://a\n" B "url = mqtt://b\n", "mqtt://b", "mqtt://a"},
+        {"both listen", A "router_port = 1\n" B "router_port = 2\nurl = mqtt://b\n",
+         "kbns://b:2 direct only shared", "kbns://a:1 direct only shared"},
+        {"one listens", A "url = mqtt://a\n" B "router_port = 2\n", "kbns://b:2 direct only", "direct only"},
+        {"the one that listens cannot be reached", A "url = mqtt://a\n" B "router_port = 2\ndial_only = on\n",
+         "", "mqtt://a"},
+        {"a link has its own host", A "router_port = 1\n" B "router_port = 2\n[link a -> b]\nhost = ::1\n",
+         "kbns://[::1]:2 direct only", "kbns://a:1 direct only"},
+        {"a link keeps to the broker",
+         A "url = mqtt://a\n" B "router_port = 2\n[link a -> b]\nurl = mqtt://b\n", "mqtt://b", "mqtt://a"},
+        {"a site lists both", A "url = mqtt://a\n" B "router_port = 2\nurl = KBNS://nat:9, mqtt://b\n",
+         "kbns://nat:9 mqtt://b direct", "mqtt://a direct"},
+    };
+    for (size_t i = 0; i < KBN_COUNT(cases); i++) {
+        kbn_mesh *mesh = load(cases[i].text, NULL);
+        KBN_EACH (from, mesh->brokers) {
+            const kbn_mesh_link *link = from->links.items;
+            KBN_AUTO_BUFFER got = {0};
+            KBN_EACH (url, link->urls)
+                kbn_buffer_printf(&got, " %s", url->text);
+            kbn_buffer_printf(&got, "%s%s%s", link->is_direct ? " direct" : "",
+                              kbn_mesh_is_direct_only(from, link->key.to) ? " only" : "",
+                              link->shares_connection ? " shared" : "");
+            if (strcmp(kbn_buffer_text(&got) + !!got.size,
+                       from == mesh->brokers.items ? cases[i].there : cases[i].back) != 0)
+                fail_msg("%s: the link from %s has%s", cases[i].name, from->name, kbn_buffer_text(&got));
+            assert_int_equal(kbn_urls_count(&from->urls, KBN_SCHEME_BIT(KBN_KBNS)), 0);
+        }
+        kbn_mesh_free(mesh);
+    }
+    KBN_AUTO_BUFFER problems = {0};
+    kbn_mesh_free(
+        load_with_problems(A "url = kbns://a\n" B "[link a -> b]\nurl = kbns://b\n", NULL, &problems));
+    assert_contains(kbn_buffer_text(&problems), ":4: url: the router of \"a\" does not listen");
+    assert_contains(kbn_buffer_text(&problems), ":8: url: the router of \"b\" does not listen");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(no_file_gives_the_defaults),
@@ -302,6 +345,7 @@ int main(void) {
         cmocka_unit_test(links_follow_from_peers_and_link_sections),
         cmocka_unit_test(metered_holds_for_both_directions_and_follows_standby),
         cmocka_unit_test(a_link_has_its_own_pace_source_and_budget),
+        cmocka_unit_test(a_router_port_takes_the_place_of_the_broker),
         cmocka_unit_test(awkward_names_stay_intact),
         cmocka_unit_test(the_local_file_overrides_setting_by_setting),
         cmocka_unit_test(each_mistake_is_named_once_with_its_line_and_fix),
