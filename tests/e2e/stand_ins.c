@@ -32,13 +32,15 @@ int open(const char *path, int flags, ...) {
     return (int)syscall(SYS_openat, AT_FDCWD, is_replaced ? boot : path, flags, mode);
 }
 
+/* ThreadSanitizer does not see the file being opened. If it saw the rest, it would take the descriptor for
+ * the one that last had this number. */
 static bool read_file(const char *name, char *text) {
     char path[4096];
     snprintf(path, sizeof path, "%s/%s", getenv("STAND_INS"), name);
     int file = open(path, O_RDONLY | O_CLOEXEC);
-    ssize_t size = file < 0 ? -1 : read(file, text, MOST_TEXT - 1);
+    ssize_t size = file < 0 ? -1 : syscall(SYS_read, file, text, MOST_TEXT - 1);
     text[size < 0 ? 0 : size] = '\0';
-    return file >= 0 && close(file) == 0;
+    return file >= 0 && syscall(SYS_close, file) == 0;
 }
 
 int getaddrinfo(const char *name, const char *service, const struct addrinfo *hints,
