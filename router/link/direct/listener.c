@@ -230,8 +230,9 @@ kbn_direct_listener *kbn_direct_listener_new(uv_loop_t *loop, kbn_direct_hooks h
 }
 
 static void drop_all(kbn_direct_listener *self) {
-    while (self->strangers.count)
-        drop(self->strangers.items[0]);
+    KBN_EACH (stranger, self->strangers)
+        free_caller(*stranger);
+    self->strangers.count = 0;
     KBN_TABLE_EACH (caller, neighbour, self->neighbours)
         drop(neighbour);
 }
