@@ -4,9 +4,10 @@ import json
 import re
 import subprocess
 
-from harness import BIN, Aggregator, wait_for
+from harness import BIN, Aggregator, run, wait_for
 from lab_sites import Lab
 from routers import Client
+from secured import ENVIRONMENT
 
 
 class FarSites(Lab):
@@ -38,10 +39,15 @@ class FarSites(Lab):
             self.aggregator = Aggregator(self.spawn, self.folder / "aggregator", text,
                                          address=f"{aggregator_address}:8460")
 
+    def make_keys(self):
+        run("kbnctl", "init", "--config", self.mesh_path, "--data", self.folder / "unused", env=ENVIRONMENT)
+
     def daemon(self, program, site):
+        local = self.folder / f"{site}.local.conf"
         with self.inside(site):
             return self.spawn([BIN / program, "--config", self.mesh_path, "--broker", site, "--token-file",
-                               self.aggregator.token_path, "--data", self.folder / f"{site}-{program}"],
+                               self.aggregator.token_path, "--data", self.folder / f"{site}-{program}",
+                               *(["--local", local] if local.exists() else [])],
                               env=self.environments.get(site))
 
     def start_broker(self, site, listener="listener 1883"):

@@ -52,30 +52,34 @@ def tls_listener(mesh, host):
     return f"listener 1883 127.0.0.1\nlistener 8883 {host}\ncertfile {certificate}\nkeyfile {key}"
 
 
-def start_pair(mesh, tls=False, extra=""):
+def start_pair(mesh, tls=False, extra="", direct=False):
     """Sites a and b, with the aggregator at a, so that b's reports cross the link too."""
     hosts = {"a": mesh.addr("a", "b"), "b": mesh.addr("b", "a")}
     scheme, trust = ("mqtts", f"[router]\nca_file = {mesh.folder / 'tls.crt'}\n") if tls else ("mqtt", "")
     for name, host in hosts.items():
         mesh.start_broker(name, tls_listener(mesh, host) if tls else "listener 1883")
-    sites = site("a", hosts["a"], "peers = b", scheme) + site("b", hosts["b"], "", scheme)
+    port = "router_port = 8630\n" if direct else ""
+    sites = site("a", hosts["a"], f"{port}peers = b", scheme) + site("b", hosts["b"], port, scheme)
     mesh.describe(sites + trust + extra, "a", hosts["a"])
+    if direct:
+        mesh.make_keys()
     events = mesh.watch()
     mesh.start_monitors("a", "b")
     mesh.start_routers("a", "b")
     return events
 
 
-@pytest.mark.parametrize("delay, tls", [("1300ms", False), slow("900ms", True)],
-                         ids=["2.6 s", "1.8 s with TLS"])
-def test_a_far_link_works(far_sites, delay, tls):
+@pytest.mark.parametrize("delay, tls, direct",
+                         [("1300ms", False, False), slow("900ms", True, False), slow("1300ms", False, True)],
+                         ids=["2.6 s", "1.8 s with TLS", "2.6 s, direct"])
+def test_a_far_link_works(far_sites, delay, tls, direct):
     mesh = far_sites("a-b")
     mesh.shape(f"delay={delay}")
-    events = start_pair(mesh, tls)
+    events = start_pair(mesh, tls, direct=direct)
     subscriber = mesh.client("b", "plant/#")
     mesh.client("a").publish("plant/x", "from afar")
     subscriber.expect("from afar")
-    mesh.await_found(f"{UP}[@broker_rtt_ms > 1700]", 2)
+    mesh.await_found(f"{UP}[@{'rtt_ms' if direct else 'broker_rtt_ms'} > 1700]", 2)
     mesh.await_found("//broker[@router = 'up']", 2)
     mesh.routers["b"].wait_for_log("following the routes")
     await_reports(mesh, "b", 3)
@@ -85,10 +89,11 @@ def test_a_far_link_works(far_sites, delay, tls):
 
 @HEAVY
 @pytest.mark.slow
-def test_a_narrow_link_with_a_long_queue_is_never_called_down(far_sites):
+@pytest.mark.parametrize("direct", [False, True])
+def test_a_narrow_link_with_a_long_queue_is_never_called_down(far_sites, direct):
     mesh = far_sites("a-b")
     mesh.shape("delay=10ms", "rate=128kbit", "queue=2s")
-    events = start_pair(mesh)
+    events = start_pair(mesh, direct=direct)
     mesh.await_found(f"{UP}[@bandwidth_mbps]", 2)
     subscriber, publisher = mesh.client("a", "plant/#"), mesh.client("b")
     sent = [noise(200000), *map(str, range(20))]
