@@ -30,6 +30,17 @@ static kbn_socket_status fail(const kbn_socket *self, int error, kbn_error *err)
     return KBN_SOCKET_FAILED;
 }
 
+bool kbn_socket_start_tls(kbn_socket *self, const kbn_login *login, const char *host, kbn_error *err) {
+    SSL_CTX *context = kbn_tls_context_new(login, err);
+    self->tls = context ? kbn_tls_new(context, host, self->descriptor, err) : NULL;
+    SSL_CTX_free(context);
+    return self->tls;
+}
+
+bool kbn_socket_has_heard_tls(const kbn_socket *self) {
+    return self->tls && SSL_get_pending_cipher(self->tls);
+}
+
 kbn_socket *kbn_socket_dial(const kbn_address *address, const char *source, const kbn_login *login,
                             const char *tls_host, kbn_error *err) {
     int descriptor = kbn_tcp_dial(address, source, err);
@@ -37,10 +48,7 @@ kbn_socket *kbn_socket_dial(const kbn_address *address, const char *source, cons
         return NULL;
     kbn_socket *self = kbn_alloc(1, sizeof *self);
     self->descriptor = descriptor;
-    SSL_CTX *context = tls_host ? kbn_tls_context_new(login, err) : NULL;
-    self->tls = context ? kbn_tls_new(context, tls_host, descriptor, err) : NULL;
-    SSL_CTX_free(context);
-    if (!tls_host || self->tls)
+    if (!tls_host || kbn_socket_start_tls(self, login, tls_host, err))
         return self;
     kbn_socket_close(self);
     return NULL;

@@ -121,7 +121,7 @@ void kbnctl_acl_write(const kbn_mesh *mesh, const kbn_mesh_broker *site, kbn_buf
     const char *previous = "";
     KBN_EACH (link, site->links) {
         const kbn_mesh_broker *neighbour = kbn_mesh_find_broker(mesh, link->key.to, NULL);
-        if (strcmp(neighbour->name, previous) != 0 && kbn_urls_have_mqtt(&neighbour->urls) &&
+        if (strcmp(neighbour->name, previous) != 0 && kbn_mesh_expects_router(neighbour) &&
             !kbn_mesh_is_direct_only(neighbour, site->name))
             add_neighbour(site->name, neighbour->name, out);
         previous = neighbour->name;

@@ -97,8 +97,8 @@ static xmlNode *ask(const kbn_mesh *mesh, const kbn_mesh_broker *from, const cha
     KBN_AUTO_FREE char *word =
         kbn_format("%012llx", (unsigned long long)kbn_random_from_system().state >> 16);
     KBN_AUTO_FREE char *id = kbn_format("kbn-trace-%s", word), *request = kbn_format("%s %s", word, to);
-    KBN_AUTO_FREE char *request_topic = kbn_mqtt_own_topic(from->name, KBN_TRACE_REQUESTS);
-    KBN_AUTO_FREE char *answer_topic = kbn_mqtt_own_topic(from->name, KBN_TRACE_ANSWERS);
+    KBN_AUTO_FREE char *request_topic = kbn_router_own_topic(from->name, KBN_TRACE_REQUESTS);
+    KBN_AUTO_FREE char *answer_topic = kbn_router_own_topic(from->name, KBN_TRACE_ANSWERS);
     inquiry self = {.end_ms = kbn_steady_ms() + PATIENCE_MS,
                     .tries_left = 2 * from->urls.count,
                     .site = from->name,

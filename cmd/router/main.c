@@ -145,10 +145,9 @@ int main(int argc, char **argv) {
         {"watch-only", NULL, "forward nothing, and say what would be done", .flag = &given->watch_only},
         {"check", NULL, "check the files, and exit", .flag = &check},
     };
-    kbn_command_line line = {
-        "kbn-router", "--config FILE --broker NAME [OPTIONS]",
-        "Carries messages between this site's MQTT broker and the others, around bad links.",
-        .options = options, .option_count = KBN_COUNT(options)};
+    kbn_command_line line = {"kbn-router", "--config FILE --broker NAME [OPTIONS]",
+                             "Carries messages between this site's broker and the others, around bad links.",
+                             .options = options, .option_count = KBN_COUNT(options)};
     int exit_code;
     if (!kbn_options_parse(&line, argc, argv, NULL, &exit_code))
         return exit_code;

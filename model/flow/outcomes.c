@@ -31,8 +31,8 @@ static void describe_path(search *job, const kbn_mesh_broker *to, kbn_flow_outco
         job->before = kbn_mesh_paths_from(job->mesh, job->from);
     const kbn_mesh_broker *ends[] = {job->from, to};
     for (size_t i = 0; i < KBN_COUNT(ends) && !why_not.size; i++)
-        if (!kbn_urls_have_mqtt(&ends[i]->urls))
-            kbn_buffer_printf(&why_not, "%s has no MQTT \"url\", and so no router", ends[i]->name);
+        if (!kbn_urls_allow_router(&ends[i]->urls))
+            kbn_buffer_printf(&why_not, "%s has no MQTT or NATS \"url\", and so no router", ends[i]->name);
     if (!why_not.size && !kbn_mesh_trace_path(job->mesh, job->before, job->from, to, &sites))
         kbn_buffer_add_text(&why_not,
                             "it would wait, since no path leads there through sites with \"transit\"");
@@ -141,7 +141,7 @@ static void add_refusal(const search *job, const kbn_mesh_broker *to) {
 /* A site that is not asked about is listed only if it can have a router. */
 static bool is_asked(const kbn_flow_question *asked, const kbn_mesh_broker *named,
                      const kbn_mesh_broker *site) {
-    if (named ? site != named : !kbn_urls_have_mqtt(&site->urls))
+    if (named ? site != named : !kbn_urls_allow_router(&site->urls))
         return false;
     return !asked->only_sites || kbn_strings_has(asked->only_sites, site->name);
 }

@@ -11,7 +11,7 @@ const kbn_mesh_broker **kbn_mesh_paths_from(const kbn_mesh *mesh, const kbn_mesh
             if (!far || far == from || before[far - mesh->brokers.items])
                 continue;
             before[far - mesh->brokers.items] = site;
-            if (kbn_mesh_has_transit(mesh, far->name) && kbn_urls_have_mqtt(&far->urls))
+            if (kbn_mesh_has_transit(mesh, far->name) && kbn_urls_allow_router(&far->urls))
                 KBN_APPEND(queue, far);
         }
     }

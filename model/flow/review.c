@@ -9,7 +9,7 @@
     kbn_problems_add(problems, (setting).file, (setting).line, __VA_ARGS__)
 
 static bool can_have_router(const kbn_mesh_broker *site) {
-    return kbn_urls_have_mqtt(&site->urls);
+    return kbn_urls_allow_router(&site->urls);
 }
 
 /* ---- Sites ---- */
@@ -23,10 +23,11 @@ static void review_selectors(const kbn_mesh *mesh, const kbn_site_set *set, cons
         const kbn_mesh_broker *named =
             selector->name ? kbn_mesh_find_broker(mesh, selector->name, NULL) : NULL;
         if (named && !can_have_router(named))
-            problem_at(problems, set->setting,
-                       "%s: %s can have no router, because its \"url\" is not mqtt:// or mqtts://; give it "
-                       "such a url, or leave it out here",
-                       key, named->name);
+            problem_at(
+                problems, set->setting,
+                "%s: %s can have no router, because its \"url\" is not mqtt://, mqtts:// or nats://; give it "
+                "such a url, or leave it out here",
+                key, named->name);
     }
 }
 
@@ -155,10 +156,11 @@ static void review_paths(const kbn_mesh *mesh, kbn_problems *problems) {
         KBN_EACH (each, isolated) {
             const kbn_mesh_broker *site = *each;
             if (kbn_site_set_find(&flow->to, site->name))
-                problem_at(problems, flow->topics_setting,
-                           "the flow %s has no path to %s, which has no link with an MQTT broker; add one "
-                           "with \"peers\"",
-                           flow->name, site->name);
+                problem_at(
+                    problems, flow->topics_setting,
+                    "the flow %s has no path to %s, which has no link with an MQTT or NATS broker; add one "
+                    "with \"peers\"",
+                    flow->name, site->name);
         }
     }
     free(isolated.items);

@@ -127,6 +127,17 @@ bool kbn_urls_have_mqtt(const kbn_urls *urls) {
     return false;
 }
 
+bool kbn_urls_are_nats(const kbn_urls *urls) {
+    KBN_EACH (url, *urls)
+        if (url->scheme == KBN_NATS)
+            return !kbn_urls_have_mqtt(urls);
+    return false;
+}
+
+bool kbn_urls_allow_router(const kbn_urls *urls) {
+    return kbn_urls_have_mqtt(urls) || kbn_urls_are_nats(urls);
+}
+
 kbn_url kbn_url_with_host(const kbn_url *url, const char *host, kbn_arena *arena) {
     bool ipv6 = strchr(host, ':');
     KBN_AUTO_FREE char *whole = kbn_format("%s://%s%s%s:%u", kbn_scheme_names[url->scheme], ipv6 ? "[" : "",

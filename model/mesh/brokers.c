@@ -77,6 +77,7 @@ static const kbn_setting_row broker_rows[] = {
     {"metrics_url", &kbn_as_url, BROKER(broker.metrics_url), .schemes = KBN_WEB_SCHEMES},
     {"metrics_mapping", &kbn_as_metric_mapping, .offset = BROKER(broker.metrics_mapping)},
     KBN_LOGIN_ROWS(BROKER(broker.login)),
+    KBN_NATS_LOGIN_ROWS(BROKER(broker.login)),
 };
 
 #define LINK(field) offsetof(kbn_link_draft, field)

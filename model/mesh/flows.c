@@ -321,7 +321,7 @@ static void mark_routers(kbn_mesh *mesh, const kbn_site_set *sites) {
     KBN_EACH (name, sites->names) {
         while (site->name != *name)
             site++;
-        site->needs_router = site->needs_router || kbn_urls_have_mqtt(&site->urls);
+        site->needs_router = site->needs_router || kbn_urls_allow_router(&site->urls);
     }
 }
 

@@ -13,6 +13,7 @@ static const kbn_setting_row rows[] = {
     {"compression", &kbn_as_switch, ROUTER(compression), .fallback = "on"},
     {"watch_only", &kbn_as_switch, ROUTER(watch_only), .fallback = "off"},
     KBN_LOGIN_ROWS(ROUTER(login)),
+    KBN_NATS_LOGIN_ROWS(ROUTER(login)),
 };
 
 void kbn_section_check_login(kbn_mesh_reader *reader, const kbn_section *section) {
@@ -23,6 +24,10 @@ void kbn_section_check_login(kbn_mesh_reader *reader, const kbn_section *section
     const kbn_ini_line *password = kbn_section_find(section, "password");
     if (password && kbn_section_find(section, "password_file"))
         kbn_problem_at(reader, password->location, "both password and password_file are set; remove one");
+    const kbn_ini_line *token = kbn_section_find(section, "nats_token_file");
+    if (token && kbn_section_find(section, "credentials_file"))
+        kbn_problem_at(reader, token->location,
+                       "both nats_token_file and credentials_file are set; remove one");
 }
 
 const kbn_section_kind kbn_router_section = {
@@ -32,8 +37,13 @@ bool kbn_mesh_has_transit(const kbn_mesh *mesh, const char *site) {
     return mesh->router.transit.is_all || kbn_site_set_find(&mesh->router.transit, site);
 }
 
+bool kbn_mesh_expects_router(const kbn_mesh_broker *site) {
+    return kbn_urls_have_mqtt(&site->urls) || site->needs_router || site->router_port;
+}
+
 kbn_login kbn_mesh_login(const kbn_mesh *mesh, const kbn_mesh_broker *broker) {
-    kbn_login login = broker->login.username ? broker->login : mesh->router.login;
+    bool has_own = broker->login.username || broker->login.nats_token_file || broker->login.credentials_file;
+    kbn_login login = has_own ? broker->login : mesh->router.login;
     const kbn_login *certified = broker->login.tls_key ? &broker->login : &mesh->router.login;
     login.tls_certificate = certified->tls_certificate;
     login.tls_key = certified->tls_key;
@@ -47,5 +57,7 @@ kbn_login kbn_login_copy(const kbn_login *login, kbn_arena *arena) {
                        .password_file = kbn_arena_strdup(arena, login->password_file),
                        .ca_file = kbn_arena_strdup(arena, login->ca_file),
                        .tls_certificate = kbn_arena_strdup(arena, login->tls_certificate),
-                       .tls_key = kbn_arena_strdup(arena, login->tls_key)};
+                       .tls_key = kbn_arena_strdup(arena, login->tls_key),
+                       .nats_token_file = kbn_arena_strdup(arena, login->nats_token_file),
+                       .credentials_file = kbn_arena_strdup(arena, login->credentials_file)};
 }

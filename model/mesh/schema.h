@@ -127,6 +127,9 @@ void kbn_section_require(kbn_mesh_reader *reader, const kbn_section *section, co
     {"ca_file", &kbn_as_path, .offset = (base) + offsetof(kbn_login, ca_file)}, \
     {"tls_certificate", &kbn_as_path, (base) + offsetof(kbn_login, tls_certificate), .local_only = true}, \
     {"tls_key", &kbn_as_path, (base) + offsetof(kbn_login, tls_key), .local_only = true}
+#define KBN_NATS_LOGIN_ROWS(base) \
+    {"nats_token_file", &kbn_as_path, (base) + offsetof(kbn_login, nats_token_file), .local_only = true}, \
+    {"credentials_file", &kbn_as_path, (base) + offsetof(kbn_login, credentials_file), .local_only = true}
 /* clang-format on */
 void kbn_section_check_login(kbn_mesh_reader *reader, const kbn_section *section);
 

@@ -7,6 +7,7 @@
 #include "kbn/base/clock.h"
 #include "kbn/base/file.h"
 #include "kbn/base/text.h"
+#include "nats/credentials.h"
 
 enum {
     CONNECT_MS = 3000,
@@ -146,6 +147,26 @@ static natsStatus set_transport(natsOptions *options, const kbn_jetstream_settin
     return natsOptions_SetServers(options, servers, (int)settings->urls.count);
 }
 
+/* The library frees what these two callbacks give it. */
+static natsStatus give_jwt(char **jwt, char **problem, void *credentials) {
+    (void)problem;
+    *jwt = kbn_strdup(((const kbn_nats_credentials *)credentials)->jwt);
+    return NATS_OK;
+}
+
+static natsStatus sign(char **problem, unsigned char **signature, int *size, const char *nonce,
+                       void *credentials) {
+    uint8_t bytes[KBN_NATS_SIGNATURE_BYTES];
+    if (!kbn_nats_credentials_sign(credentials, nonce, bytes)) {
+        *problem = kbn_strdup("cannot sign with the seed in credentials_file");
+        return NATS_ERR;
+    }
+    *signature = kbn_memdup(bytes, sizeof bytes);
+    *size = sizeof bytes;
+    return NATS_OK;
+}
+
+/* The credentials must live until the connection is made. */
 static natsStatus set_login(natsOptions *options, const kbn_jetstream_settings *settings,
                             const char *password, kbn_nats_credentials *credentials) {
     const kbn_login *login = &settings->login;
@@ -157,7 +178,7 @@ static natsStatus set_login(natsOptions *options, const kbn_jetstream_settings *
     if (status == NATS_OK && login->username)
         status = natsOptions_SetUserInfo(options, login->username, password);
     if (status == NATS_OK && settings->credentials_file)
-        status = kbn_nats_credentials_offer(credentials, options);
+        status = natsOptions_SetUserCredentialsCallbacks(options, give_jwt, credentials, sign, credentials);
     return status;
 }
 

@@ -40,13 +40,3 @@ bool kbn_jetstream_connect(kbn_jetstream *stream, kbn_error *err);
 bool kbn_jetstream_fail(kbn_jetstream *stream, natsStatus status, const char *doing, kbn_error *err);
 void kbn_jetstream_disconnect(kbn_jetstream *stream);
 void kbn_consumer_free(kbn_consumer *consumer);
-
-typedef struct {
-    kbn_buffer text;
-    const char *jwt, *seed; /* Both point into `text`. */
-} kbn_nats_credentials;
-
-bool kbn_nats_credentials_read(kbn_nats_credentials *credentials, const char *path, kbn_error *err);
-/* Makes a connection log in with the credentials, which must live until it is connected. */
-natsStatus kbn_nats_credentials_offer(kbn_nats_credentials *credentials, natsOptions *options);
-void kbn_nats_credentials_free(kbn_nats_credentials *credentials);

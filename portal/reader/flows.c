@@ -29,7 +29,7 @@ static bool sees(const kbn_reader *reader, const kbn_flow *flow) {
 /* A broker that is only monitored sends nothing, even to a flow from all sites. */
 static bool involves(const kbn_reader *reader, const kbn_flow *flow, const char *broker) {
     const kbn_mesh_broker *site = kbn_mesh_find_broker(mesh_of(reader), broker, NULL);
-    return site && kbn_urls_have_mqtt(&site->urls) &&
+    return site && kbn_urls_allow_router(&site->urls) &&
            (kbn_site_set_find(&flow->from, broker) || kbn_site_set_find(&flow->to, broker));
 }
 

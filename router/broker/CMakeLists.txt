@@ -1,2 +1,3 @@
 kbn_library(router/broker USES model)
 add_subdirectory(mqtt)
+add_subdirectory(nats)

@@ -1,1 +1,2 @@
-kbn_library(router/daemon USES router/pipeline router/broker/mqtt router/link/selector client PACKAGES openssl)
+kbn_library(router/daemon USES router/pipeline router/broker/mqtt router/broker/nats router/link/selector client
+            PACKAGES openssl)

@@ -1,6 +1,7 @@
 #include "kbn/base/file.h"
 #include "kbn/knowledge/payloads.h"
 #include "kbn/net/mqtt.h"
+#include "kbn/net/nats.h"
 #include "kbn/net/site_tls.h"
 #include "kbn/router/daemon.h"
 #include "kbn/router/mesh/core.h"
@@ -9,7 +10,7 @@
 static void check_login(const kbn_router_config *config, const kbn_mesh_broker *at, kbn_problems *problems) {
     kbn_login login = kbn_mesh_login(config->mesh, at);
     kbn_error err;
-    if (!problems->count && !kbn_login_check(&login, &err))
+    if (!problems->count && (!kbn_login_check(&login, &err) || !kbn_nats_login_check(&login, &err)))
         kbn_problems_add(problems, config->options.local ? config->options.local : config->options.config, 0,
                          "%s", err.text);
 }
@@ -19,10 +20,11 @@ static void check_site(const kbn_router_config *config, kbn_problems *problems) 
     const kbn_mesh_broker *broker = config->broker;
     if (config->mesh->brokers.count > KBN_MAX_SITES)
         kbn_problems_add(problems, path, 0, "routers can join at most %d brokers", KBN_MAX_SITES);
-    if (!kbn_urls_have_mqtt(&broker->urls))
-        kbn_problems_add(problems, path, 0,
-                         "[broker %s] has no MQTT url; add a line such as \"url = mqtt://%s:1883\"",
-                         broker->name, broker->probe.host);
+    if (!kbn_urls_allow_router(&broker->urls))
+        kbn_problems_add(
+            problems, path, 0,
+            "[broker %s] has no MQTT url and no NATS url; add a line such as \"url = mqtt://%s:1883\"",
+            broker->name, broker->probe.host);
     check_login(config, broker, problems);
     for (size_t i = 0; i < broker->links.count; i++) {
         const char *to = broker->links.items[i].key.to;

@@ -6,6 +6,7 @@
 #include "kbn/net/handle.h"
 #include "kbn/net/worker.h"
 #include "kbn/router/broker/mqtt.h"
+#include "kbn/router/broker/nats.h"
 #include "kbn/router/link/selector.h"
 #include "map_follower.h"
 #include "resender.h"
@@ -78,7 +79,11 @@ static uint64_t read_boot_id(void) {
 }
 
 static kbn_broker_adapter new_broker(void *context, kbn_broker_events events) {
-    return kbn_mqtt_adapter_new(((kbn_router *)context)->loop, kbn_random_from_system().state, events);
+    const kbn_router *self = context;
+    uint64_t run = kbn_random_from_system().state;
+    if (kbn_urls_are_nats(&self->config->broker->urls))
+        return kbn_nats_adapter_new(self->loop, run, events);
+    return kbn_mqtt_adapter_new(self->loop, run, events);
 }
 
 static kbn_broker_adapter keep_new_broker(void *context, kbn_broker_events events) {
@@ -276,6 +281,11 @@ kbn_router *kbn_router_start(uv_loop_t *loop, kbn_router_config *config, kbn_rou
 }
 
 bool kbn_router_check_reload(const kbn_router *self, const kbn_router_config *config, kbn_error *err) {
+    bool is_nats = kbn_urls_are_nats(&config->broker->urls);
+    if (is_nats != kbn_urls_are_nats(&self->config->broker->urls))
+        return kbn_fail(err,
+                        "the url of [broker %s] has changed from %s, which needs a restart of the router",
+                        config->broker->name, is_nats ? "MQTT to NATS" : "NATS to MQTT");
     return judge_flows(self, config, err) != KBN_FLOWS_LOOP;
 }
 

@@ -76,6 +76,7 @@ static void add_receiving_modules(kbn_core *core) {
     core->deliveries = kbn_deliveries_new((kbn_deliveries_options){.context = core->context,
                                                                    .sites = &core->sites,
                                                                    .journal = core->journal,
+                                                                   .identity = &core->identity,
                                                                    .arrivals = core->arrivals,
                                                                    .windows = core->receive_windows,
                                                                    .transactions = core->transactions,

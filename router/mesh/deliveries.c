@@ -32,6 +32,7 @@ typedef struct {
     kbn_batch_item item;
     queued_batch *batch;
     uint32_t entry;
+    uint64_t key; /* as in kbn_broker_delivery */
     bool ends_batch;
     bool is_repeated;            /* Its transaction was published before this attempt. */
     bool checked;                /* It has passed the loop guard, which must not see a retry. */
@@ -239,6 +240,18 @@ static void write_ahead(kbn_deliveries *queue, delivery *next, kbn_delivery_id i
     next->transaction = kbn_transactions_claim(queue->use.transactions, key, id);
 }
 
+/* A site that has lost its state counts incarnations anew. A message that is made here never comes again. */
+static uint64_t key_of(const kbn_deliveries *queue, const delivery *next) {
+    const kbn_batch_source *source = &next->batch->source;
+    if (!source->end)
+        return kbn_hash_number(kbn_log_identity_epoch(queue->use.identity), queue->end);
+    uint64_t key = kbn_hash_text(queue->use.identity->state_id, source->origin->name);
+    const uint64_t place[] = {source->traffic, source->incarnation, source->end, next->entry};
+    for (size_t i = 0; i < KBN_COUNT(place); i++)
+        key = kbn_hash_number(key, place[i]);
+    return key;
+}
+
 /* A message makes one delivery on each of its topics. One that has none still takes a place, which is done.
  */
 static void read_next(kbn_deliveries *queue) {
@@ -250,6 +263,7 @@ static void read_next(kbn_deliveries *queue) {
     if (queue->topics.count) {
         next->state = WAITING;
         take_topic(queue, next);
+        next->key = key_of(queue, next);
         write_ahead(queue, next, queue->end);
     }
     queue->end++;
@@ -373,6 +387,7 @@ static void doubt_repeated(kbn_deliveries *queue, const delivery *sent) {
 
 static kbn_broker_delivery describe(const delivery *next, kbn_delivery_id id) {
     return (kbn_broker_delivery){.id = id,
+                                 .key = next->key,
                                  .qos = next->item.message.qos,
                                  .handle = next->transaction ? next->transaction->handle : 0,
                                  .repeated = next->transaction && next->transaction->published};

@@ -15,6 +15,7 @@ typedef struct {
     kbn_router_context *context;
     const kbn_sites *sites;
     kbn_router_journal *journal;
+    const kbn_log_identity *identity;
     kbn_arrivals *arrivals;
     kbn_receive_windows *windows; /* They are told when the broker has answered for all of a batch. */
     kbn_transactions *transactions;

@@ -55,6 +55,14 @@ static void on_retained_unsure(void *context, const char *topic) {
     kbn_core_on_retained_unsure(enter(context)->core, topic);
 }
 
+static void on_set_aside(void *context, const kbn_message *message, const char *reason) {
+    kbn_router_parts *parts = enter(context);
+    kbn_router_report(&parts->context, KBN_ROUTER_REFUSED, 1, "a message from %s on %.80s was set aside: %s",
+                      parts->site, message->topic, reason);
+    parts->host.dead_letter(parts->host.context,
+                            &(kbn_refusal){.message = message, .origin = parts->site, .reason = reason});
+}
+
 static void on_missed(void *context, const char *cause) {
     kbn_router_report(&enter(context)->context, KBN_ROUTER_MISSED, 1, "%s", cause);
 }
@@ -198,6 +206,7 @@ void kbn_router_parts_init(kbn_router_parts *parts, const kbn_pipeline_options *
                                 .subscribed = on_subscribed,
                                 .message = on_message,
                                 .released = on_released,
+                                .set_aside = on_set_aside,
                                 .missed = on_missed,
                                 .flooded = on_flooded,
                                 .retained_unsure = on_retained_unsure,

@@ -49,7 +49,7 @@ typedef struct {
 
 static bool could_have_a_router(const kbn_site *site) {
     return site->config && !site->advert.watch_only &&
-           (site->advert.site || kbn_urls_have_mqtt(&site->config->urls));
+           (site->advert.site || kbn_mesh_expects_router(site->config));
 }
 
 static void find_pending(const kbn_status_publisher *publisher, uint64_t table_version,

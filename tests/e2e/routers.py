@@ -9,6 +9,7 @@ import time
 
 import paho.mqtt.client as mqtt
 from harness import BIN, free_port, wait_for
+from nats_sites import TopicClient, start_server
 
 
 class Client:
@@ -26,6 +27,9 @@ class Client:
         options = mqtt.SubscribeOptions(2, retainAsPublished=True) if version == mqtt.MQTTv5 else 2
         self.paho.subscribe([(each, options) for each in filters or ["nothing"]])
         wait_for(granted.is_set, "a subscription")
+
+    def send(self, topic, payload, qos=1):
+        self.paho.publish(topic, payload, qos)
 
     def publish(self, topic, payload, qos=1, **options):
         sent = self.paho.publish(topic, payload, qos, **options)
@@ -53,7 +57,7 @@ class Stream(threading.Thread):
         # Mosquitto keeps 1,000 messages for a router that is away, however slow the machine is.
         while not self.ending.wait(0.01):
             if self.count < self.limit:
-                self.client.paho.publish(self.topic, str(self.count), self.qos)
+                self.client.send(self.topic, str(self.count), self.qos)
                 self.count += 1
 
     limit = 50
@@ -124,6 +128,8 @@ class Sites:
         # By site: a port that routers dial in place of its broker's, and its router's folder and environment.
         self.proxy_ports, self.data_folders, self.environments = {}, {}, {}
         self.versions = {}  # by site: the version of MQTT that its clients speak, if that is not 5
+        # By site with a nats-server: None for core NATS, or else its streams, such as {"PLANT": ["plant.>"]}.
+        self.nats = {}
         self.topics, self.settings, self.extra = {}, {}, ""
         self.brokers, self.routers, self.wires, self.closers = {}, {}, {}, []
         self.mesh_path, self.aggregator = folder / "mesh.conf", None
@@ -135,10 +141,13 @@ class Sites:
     def data(self, name):
         return self.data_folders.get(name, self.folder / name)
 
+    def scheme(self, name):
+        return "nats" if name in self.nats else "mqtt"
+
     def wire(self, near, far):
         self.wires[near + far] = wire = Wire(self.ports[far])
         self.closers.append(wire.close)
-        self.extra += f"[link {near} -> {far}]\nurl = mqtt://127.0.0.1:{wire.port}\n"
+        self.extra += f"[link {near} -> {far}]\nurl = {self.scheme(far)}://127.0.0.1:{wire.port}\n"
         return wire
 
     def mesh(self):
@@ -148,7 +157,7 @@ class Sites:
         text += f"[aggregator]\nurl = {self.aggregator.url}\n" if self.aggregator else ""
         for name in self.names:
             port = self.proxy_ports.get(name, self.ports[name])
-            text += (f"[broker {name}]\nhost = 127.0.0.1\nurl = mqtt://127.0.0.1:{port}\n"
+            text += (f"[broker {name}]\nhost = 127.0.0.1\nurl = {self.scheme(name)}://127.0.0.1:{port}\n"
                      f"peers = {', '.join(far for near, far in self.links if near == name)}\n"
                      f"topics = {self.topics.get(name, 'plant/#')}\n{self.settings.get(name, '')}\n")
         return text + self.extra
@@ -164,6 +173,13 @@ class Sites:
         self.brokers[name] = self.spawn([program, "-c", path])
         self.brokers[name].wait_for_log("running")
 
+    def start_nats(self, name, settings=""):
+        streams = self.nats[name]
+        self.brokers[name] = start_server(self.spawn, self.folder, name, self.ports[name],
+                                          streams is not None, settings)
+        for stream, subjects in (streams or {}).items():
+            self.client(name).add_stream(stream, *subjects)
+
     def start_router(self, name, *options):
         token = ["--token-file", self.aggregator.token_path] if self.aggregator else []
         environment = {"env": self.environments[name]} if name in self.environments else {}
@@ -176,7 +192,7 @@ class Sites:
         self.write_mesh()
         for name in self.names:
             if name not in self.brokers:
-                self.start_broker(name)
+                (self.start_nats if name in self.nats else self.start_broker)(name)
         for name in self.names:
             if name not in self.routers:
                 self.start_router(name, *options(name))
@@ -191,8 +207,11 @@ class Sites:
         return self
 
     def client(self, name, *filters, **options):
-        client = Client(self.ports[name], *filters,
-                        **{"version": self.versions.get(name, mqtt.MQTTv5), **options})
+        if name in self.nats:
+            client = TopicClient(self.ports[name], *filters, **options)
+        else:
+            client = Client(self.ports[name], *filters,
+                            **{"version": self.versions.get(name, mqtt.MQTTv5), **options})
         self.closers.append(client.close)
         return client
 

@@ -179,7 +179,7 @@ TEST(a_review_names_flows_that_cannot_work) {
          ":25: the flow a has no path from dc1 to far;"},
         {SITE("lab", "peers = dc1\ntopics = kbn/#"), ":28: topics: kbn/# can never be forwarded"},
         {SITE("lab", "topics = x"), "the flow topics of lab has no path to lab"},
-        {"[broker n]\nhost = n\nurl = nats://n\npeers = dc1\ntopics = x",
+        {"[broker n]\nhost = n\nurl = tcp://n:5672\npeers = dc1\ntopics = x",
          ":28: topics: n can have no router"},
     };
     for (size_t i = 0; i < KBN_COUNT(cases); i++)

@@ -83,6 +83,10 @@ size_t kbn_urls_count(const kbn_urls *urls, kbn_scheme_set schemes);
 /* The first tells whether the scheme is mqtt or mqtts, and the second whether any URL's is. */
 bool kbn_url_is_mqtt(const kbn_url *url);
 bool kbn_urls_have_mqtt(const kbn_urls *urls);
+/* Whether a router speaks NATS to a broker with these URLs: it has a nats:// one, and none for MQTT. */
+bool kbn_urls_are_nats(const kbn_urls *urls);
+/* Whether a router can run beside a broker with these URLs. */
+bool kbn_urls_allow_router(const kbn_urls *urls);
 /* Returns a URL with the same scheme and port at another host. It borrows `host`. */
 kbn_url kbn_url_with_host(const kbn_url *url, const char *host, kbn_arena *arena);
 
@@ -125,6 +129,7 @@ const char *kbn_site_set_find(const kbn_site_set *set, const char *name);
 typedef struct {
     const char *username, *password, *password_file;
     const char *ca_file, *tls_certificate, *tls_key;
+    const char *nats_token_file, *credentials_file; /* Only routers use these, and only at NATS servers. */
 } kbn_login;
 
 /* The copy's strings live in `arena`. */
@@ -157,7 +162,7 @@ typedef struct {
     kbn_strings topics;   /* They stand for a flow, so read them there. */
     kbn_located_text topics_setting;
     kbn_strings private_topics;
-    bool needs_router; /* It has an MQTT broker, and a flow leads to it or singles it out as an origin. */
+    bool needs_router; /* It can have one, and a flow leads to it or singles it out as an origin. */
     kbn_strings subscribable;
     bool narrows_subscribable; /* The section sets `subscribable`, even if to nothing. */
     bool dial_only;            /* Other sites' routers cannot connect to this broker. */
@@ -312,6 +317,9 @@ void kbn_mesh_free(kbn_mesh *mesh);
 
 /* Returns the broker, or NULL with an error that suggests a similar name. `err` may be NULL. */
 const kbn_mesh_broker *kbn_mesh_find_broker(const kbn_mesh *mesh, const char *name, kbn_error *err);
+/* Whether the file gives reason to think that the site has a router. NATS servers are often only monitored,
+ * so one counts only if a flow needs it, or its router has a port. */
+bool kbn_mesh_expects_router(const kbn_mesh_broker *site);
 /* Whether the site may carry other sites' messages. One that the file does not have may only if all may. */
 bool kbn_mesh_has_transit(const kbn_mesh *mesh, const char *site);
 /* Returns the broker's link with this key. It returns NULL if there is none, or if `broker` is NULL. */

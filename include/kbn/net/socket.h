@@ -29,6 +29,10 @@ typedef enum {
 
 /* Goes on connecting. The first call must wait until the descriptor is writable. */
 kbn_socket_status kbn_socket_establish(kbn_socket *socket, kbn_error *err);
+/* Begins TLS to `host` on a connection that has none yet. It must then be established again. */
+bool kbn_socket_start_tls(kbn_socket *socket, const kbn_login *login, const char *host, kbn_error *err);
+/* Whether the other end has answered in TLS, even if the handshake has then failed. */
+bool kbn_socket_has_heard_tls(const kbn_socket *socket);
 /* These two set `*moved` whatever they return. They are done when they have filled or written all. TLS may
  * then hold more to read, which polling does not show. The end of the input is a failure. A write that was
  * not done must be repeated with the bytes that it has left. */

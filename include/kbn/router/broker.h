@@ -47,6 +47,7 @@ enum { KBN_MAX_TRANSACTION_HANDLE = 32767 };
 
 typedef struct {
     kbn_delivery_id id;
+    uint64_t key; /* With the topic, it tells the message from all others. No router's restart changes it. */
     int qos;
     uint32_t handle; /* of its transaction, or 0 for none */
     bool repeated;   /* The broker may have this transaction's message already. */
@@ -136,7 +137,7 @@ typedef struct {
      * message. */
     void (*commit)(void *self, uint32_t handle);
 
-    /* ---- Retained values ---- */
+    /* ---- Retained values, at a broker that has them ---- */
 
     /* Has the broker show the values that it retains on `topics`, or with NULL on all that the interest
      * matches. `scanned` events follow, and then `scan_done`, unless the connection ends first. One scan runs
@@ -171,7 +172,8 @@ typedef struct {
     void (*up)(void *context, kbn_broker_caps caps, bool session_lost, uint64_t marker);
     /* The session is not connected. Each message that was in flight has had its `delivered` event. */
     void (*down)(void *context);
-    /* The broker's session now has the interest. `filters` must be saved for restore_interest(). */
+    /* The broker's session now has the interest. `filters` must be saved for restore_interest(), and only the
+     * adapter knows what they mean. */
     void (*subscribed)(void *context, const kbn_strings *filters, bool is_current);
 
     /* A client has published `message`. */
@@ -179,6 +181,8 @@ typedef struct {
     /* The broker will not send the message with this handle again, nor any earlier one. It reuses the handle
      * once `token` is acknowledged. */
     void (*released)(void *context, uint32_t handle, kbn_ack_token token);
+    /* A client has published what cannot be forwarded, and `message` is as near to that as can be. */
+    void (*set_aside)(void *context, const kbn_message *message, const char *reason);
     /* The broker has dropped messages that it had for the router. `cause` says so, with the cure. */
     void (*missed)(void *context, const char *cause);
 
@@ -225,3 +229,10 @@ typedef struct {
 static inline uint64_t kbn_message_fingerprint(const kbn_message *message) {
     return kbn_hash(kbn_hash_text(0, message->topic), message->payload, message->payload_size);
 }
+
+/* The router's own topics on its broker start with this, and go on with the site's name. */
+#define KBN_OWN_TOPICS "kbn/router/"
+/* Returns kbn/router/SITE/LEAF, which the caller frees. These two leaves are for kbnctl trace. */
+KBN_NONNULL char *kbn_router_own_topic(const char *site, const char *leaf);
+#define KBN_TRACE_REQUESTS "trace"
+#define KBN_TRACE_ANSWERS "traced"

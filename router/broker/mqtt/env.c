@@ -6,25 +6,17 @@
 #include "kbn/model/topic.h"
 #include "kbn/router/broker/mqtt.h"
 
-/* RabbitMQ reads a dot in a topic as a slash, so the name keeps none. */
-char *kbn_mqtt_own_topic(const char *site, const char *leaf) {
-    KBN_AUTO_BUFFER encoded = {0};
-    kbn_buffer_add_url(&encoded, site);
-    KBN_AUTO_FREE char *name = kbn_topic_escape(kbn_buffer_text(&encoded), ".");
-    return kbn_format(KBN_OWN_TOPICS "%s/%s", name, leaf);
-}
-
 void kbn_mqtt_env_configure(kbn_mqtt_env *env, const kbn_mesh *mesh, const kbn_mesh_broker *site) {
     env->mesh = mesh;
     env->site = site;
     if (env->marker_topic)
         return;
-    env->marker_topic = kbn_mqtt_own_topic(site->name, "marker");
-    env->probe_topic = kbn_mqtt_own_topic(site->name, "probe");
-    env->echo_topic = kbn_mqtt_own_topic(site->name, "echo");
-    env->owner_topic = kbn_mqtt_own_topic(site->name, "owner");
-    env->trace_topic = kbn_mqtt_own_topic(site->name, KBN_TRACE_REQUESTS);
-    env->traced_topic = kbn_mqtt_own_topic(site->name, KBN_TRACE_ANSWERS);
+    env->marker_topic = kbn_router_own_topic(site->name, "marker");
+    env->probe_topic = kbn_router_own_topic(site->name, "probe");
+    env->echo_topic = kbn_router_own_topic(site->name, "echo");
+    env->owner_topic = kbn_router_own_topic(site->name, "owner");
+    env->trace_topic = kbn_router_own_topic(site->name, KBN_TRACE_REQUESTS);
+    env->traced_topic = kbn_router_own_topic(site->name, KBN_TRACE_ANSWERS);
 }
 
 void kbn_mqtt_env_free(kbn_mqtt_env *env) {

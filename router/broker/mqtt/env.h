@@ -5,9 +5,6 @@
 #include "kbn/net/mqtt_logged.h"
 #include "kbn/router/broker.h"
 
-/* The router's own topics on its broker start with this, and go on with the site's name. */
-#define KBN_OWN_TOPICS "kbn/router/"
-
 typedef struct {
     uv_loop_t *loop;
     kbn_broker_events events;

@@ -15,7 +15,7 @@ char *kbn_mqtt_stamp_topic(const kbn_mqtt_env *env, bool as_bridge, const kbn_st
     KBN_EACH (filter, *filters)
         sum += kbn_hash_text(0, *filter);
     KBN_AUTO_FREE char *leaf = kbn_format("stamp%s%016" PRIx64, kind_of(as_bridge), sum);
-    return kbn_mqtt_own_topic(env->site->name, leaf);
+    return kbn_router_own_topic(env->site->name, leaf);
 }
 
 const char *kbn_mqtt_stamp_find(const kbn_strings *filters) {

@@ -4,7 +4,7 @@
 
 void kbn_mqtt_trials_begin(kbn_mqtt_trials *trials, kbn_mqtt *mqtt, const char *site) {
     *trials = (kbn_mqtt_trials){0};
-    KBN_AUTO_FREE char *topic = kbn_mqtt_own_topic(site, "trial");
+    KBN_AUTO_FREE char *topic = kbn_router_own_topic(site, "trial");
     trials->packet_ids[0] = kbn_mqtt_subscribe(mqtt, (kbn_mqtt_subscription){.filter = topic, .qos = 2});
     for (size_t i = 1; i < KBN_MQTT_TRIALS; i++) {
         KBN_AUTO_FREE char *filter = kbn_format("%s%cx", topic, KBN_DOUBTFUL_CHARACTERS[i - 1]);

@@ -14,8 +14,3 @@
 
 /* Nothing connects before configure(). `run` is a random number that tells this process from any other. */
 kbn_broker_adapter kbn_mqtt_adapter_new(uv_loop_t *loop, uint64_t run, kbn_broker_events events);
-
-/* Returns kbn/router/SITE/LEAF, which the caller frees. These two leaves are for kbnctl trace. */
-KBN_NONNULL char *kbn_mqtt_own_topic(const char *site, const char *leaf);
-#define KBN_TRACE_REQUESTS "trace"
-#define KBN_TRACE_ANSWERS "traced"

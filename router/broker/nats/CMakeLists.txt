@@ -1,0 +1,1 @@
+kbn_library(router/broker/nats USES router/broker net)

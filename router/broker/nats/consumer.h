@@ -1,0 +1,91 @@
+/* consumer.h: the router's durable consumer on one stream. It gets the stream's messages in order and without
+ * a gap, and acknowledges them once they are on disk.
+ *
+ * A consumer sends unacknowledged messages again only late, and behind newer ones. So after any doubt the
+ * router makes a new consumer that starts at the first of them, and then deletes the old. The two names that
+ * this takes mean that the position is on the server at every moment. */
+#pragma once
+
+#include "call.h"
+
+/* What the reply subject of a consumer's message says. */
+typedef struct {
+    kbn_cursor stream, consumer;
+    uint64_t seq, delivery, stored_ns, waiting;
+} kbn_nats_ack_subject;
+
+/* Returns false if the subject, which may be NULL, is of another kind. The result points into it. */
+bool kbn_nats_ack_subject_read(const char *subject, kbn_nats_ack_subject *read);
+
+typedef enum {
+    KBN_CONSUMER_RESTING, /* It looks at the server again at `due_ms`. */
+    KBN_CONSUMER_INSPECTING,
+    KBN_CONSUMER_CREATING,
+    KBN_CONSUMER_DELETING,
+    KBN_CONSUMER_READING,
+    KBN_CONSUMER_GONE,
+} kbn_nats_consumer_state;
+
+/* Once `token` is on disk, the messages up to `seq` may be acknowledged on `subject`. */
+typedef struct {
+    kbn_ack_token token;
+    uint64_t seq;
+    char *subject;
+} kbn_nats_due_ack;
+
+typedef struct {
+    /* Its owner may set these. A change of the last two counts from the next restart. */
+    uint64_t start;  /* where a consumer begins if the server has none */
+    char *filter;    /* the subjects that it needs, or NULL for all */
+    bool is_leaving; /* It is to be deleted. */
+
+    /* Its owner may read these. */
+    kbn_nats_consumer_state state;
+    bool has_existed;       /* The server has had it, as far as this run has seen. */
+    bool was_absent;        /* It was not there at this run's first look. */
+    bool is_caught_up;      /* Nothing more waits in the stream. */
+    bool doubts_stream;     /* The stream may have been deleted. The owner clears it. */
+    uint64_t seen_seq;      /* It has been given all up to here. */
+    uint64_t confirmed_seq; /* The server has had the acknowledgement of all up to here. */
+    kbn_error failure;      /* Its text is empty unless its latest request has failed. */
+
+    kbn_nats_env *env;
+    char *stream, *names[2];
+    int current; /* the name that it reads by, or the one that it is replacing */
+    kbn_nats_call calls[2];
+    int64_t due_ms;
+    bool is_replacing, has_no_spare_room, has_dropped;
+    uint64_t next_delivery;
+    uint64_t taken_seq, taken_ns; /* of the latest message that it has passed on */
+    uint64_t pull, pull_left, max_batch, extra_bytes;
+    bool pull_was_served;
+    int64_t pull_due_ms;
+    KBN_ARRAY(kbn_nats_due_ack) due_acks;
+    kbn_buffer latest_subject; /* It is empty if the latest message is in `due_acks`. */
+    kbn_ack_token latest_token;
+    kbn_nats_call ack;
+    uint64_t ack_seq;
+} kbn_nats_consumer;
+
+void kbn_nats_consumer_init(kbn_nats_consumer *consumer, kbn_nats_env *env, const char *stream);
+void kbn_nats_consumer_free(kbn_nats_consumer *consumer);
+
+/* Drops all that is under way, and looks at the server again at the next step. */
+void kbn_nats_consumer_restart(kbn_nats_consumer *consumer);
+/* Call it at each flush while the connection is up. */
+void kbn_nats_consumer_step(kbn_nats_consumer *consumer, bool may_pull);
+
+/* Takes the reply subject of a message. Returns whether the message is the next, and has not been passed on
+ * before. Call kbn_nats_consumer_note_token() after passing it on. */
+bool kbn_nats_consumer_take(kbn_nats_consumer *consumer, const char *reply,
+                            const kbn_nats_ack_subject *place);
+void kbn_nats_consumer_note_token(kbn_nats_consumer *consumer);
+/* A message cannot be passed on now. It comes again once the consumer may pull. */
+void kbn_nats_consumer_drop(kbn_nats_consumer *consumer);
+/* Takes the status with which the server has ended the pull of this number, which may be another's. */
+void kbn_nats_consumer_take_status(kbn_nats_consumer *consumer, uint64_t pull,
+                                   const kbn_nats_message *status);
+/* The router may not publish on this subject, which may be another's. */
+void kbn_nats_consumer_take_denial(kbn_nats_consumer *consumer, const char *subject);
+/* Whether the server has yet to confirm some acknowledgement. */
+bool kbn_nats_consumer_owes_acks(const kbn_nats_consumer *consumer);

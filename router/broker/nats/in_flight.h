@@ -1,0 +1,52 @@
+/* in_flight.h: the deliveries that the server has not answered yet.
+ *
+ * A stream answers each message that it holds. Any other is delivered once the server has answered a ping
+ * that was sent behind it, since it would have named a refused subject before that. */
+#pragma once
+
+#include "replies.h"
+#include "streams.h"
+
+enum { KBN_NATS_WINDOW = 512 };
+
+typedef struct {
+    bool is_open;
+    kbn_delivery_id id;
+    uint64_t subject_hash;
+    uint64_t stream_id; /* It is 0 unless a stream is to answer. */
+    uint64_t ping;      /* the first behind it, or 0 until the next flush */
+    int64_t read_ms;    /* when the server had read it, or 0 */
+    size_t size, control_bytes;
+} kbn_nats_publication;
+
+/* Its owner sets the first three fields, and zeroes the rest. */
+typedef struct {
+    kbn_nats_env *env;
+    kbn_nats_streams *streams;
+    kbn_nats_replies *replies;
+    /* The ring holds the publications from `oldest` up to `end`. The server has read those before `read`. */
+    kbn_nats_publication ring[KBN_NATS_WINDOW];
+    uint64_t oldest, read, pinged, end;
+    bool goes_alone; /* Nothing may follow the latest until that is answered. */
+    /* These are for after a stream has put a message off. */
+    int64_t resume_ms, pause_ms, careful_until_ms, put_off_since_ms;
+    kbn_error problem;
+    kbn_buffer subject, reply, headers;
+} kbn_nats_in_flight;
+
+bool kbn_nats_in_flight_is_ready(const kbn_nats_in_flight *in_flight);
+bool kbn_nats_in_flight_has_room(const kbn_nats_in_flight *in_flight);
+void kbn_nats_in_flight_publish(kbn_nats_in_flight *in_flight, kbn_broker_delivery delivery,
+                                const kbn_message *message);
+
+void kbn_nats_in_flight_take_pong(kbn_nats_in_flight *in_flight, uint64_t ping);
+void kbn_nats_in_flight_take_answer(kbn_nats_in_flight *in_flight, uint64_t number,
+                                    const kbn_nats_message *answer);
+void kbn_nats_in_flight_take_denial(kbn_nats_in_flight *in_flight, const char *subject);
+/* Call it at each flush while the connection is up. `is_listed` says that there is a new list of streams. */
+void kbn_nats_in_flight_step(kbn_nats_in_flight *in_flight, bool is_listed);
+/* The connection has ended. `why` may be NULL. */
+void kbn_nats_in_flight_abort(kbn_nats_in_flight *in_flight, const kbn_error *why);
+/* Returns why deliveries have been held up for a while, or NULL. */
+const char *kbn_nats_in_flight_problem(const kbn_nats_in_flight *in_flight);
+void kbn_nats_in_flight_free(kbn_nats_in_flight *in_flight);

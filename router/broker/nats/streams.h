@@ -1,0 +1,56 @@
+/* streams.h: the list of the account's streams, kept current. */
+#pragma once
+
+#include "call.h"
+
+typedef struct {
+    char *name;
+    uint64_t id; /* It tells the stream from an earlier one of the same name. */
+    int64_t created_wall_ms;
+    kbn_strings subjects; /* without those that are reserved */
+    uint64_t first_seq, last_seq;
+    /* Its messages after this one have also come by the subscriptions. It is for the reader of the list. */
+    uint64_t live_after;
+    bool is_readable; /* A consumer takes nothing away from others, and gets the subjects as published. */
+    bool acks;        /* It answers each publish. */
+    bool may_fill;    /* It may refuse one message for want of room, and take the next. */
+    bool drops_old;   /* It drops messages whether they have been read or not. */
+} kbn_nats_stream;
+
+typedef KBN_ARRAY(kbn_nats_stream *) kbn_nats_stream_list;
+
+/* Its owner sets `env`, and zeroes the rest. */
+typedef struct {
+    kbn_nats_env *env;
+    kbn_nats_stream_list all;
+    kbn_topic_index index;
+    kbn_buffer key;
+    bool expects_streams; /* The owner knows of some, so it asks even a server without JetStream. */
+    uint64_t listings;    /* how many have been completed */
+    int64_t asked_ms;     /* when the latest of them began */
+    bool is_partial;      /* It has left out streams whose servers are away. */
+    kbn_error failure;    /* Its text is empty unless the latest listing has failed. */
+    /* These are for the listing that is under way, or comes next. */
+    kbn_nats_call call;
+    kbn_nats_stream_list next;
+    kbn_strings missing;
+    uint64_t offset;
+    int64_t due_ms, began_ms;
+} kbn_nats_streams;
+
+/* The connection is up, or has ended. The list stays. */
+void kbn_nats_streams_begin(kbn_nats_streams *streams);
+void kbn_nats_streams_end(kbn_nats_streams *streams);
+/* Has a listing begin no later than `at_ms`, or after the one that is under way. */
+void kbn_nats_streams_refresh(kbn_nats_streams *streams, int64_t at_ms);
+/* Returns whether there is a new list. Streams of the former one are then freed. */
+bool kbn_nats_streams_step(kbn_nats_streams *streams);
+void kbn_nats_streams_free(kbn_nats_streams *streams);
+
+/* Each returns NULL if there is no such stream. */
+const kbn_nats_stream *kbn_nats_streams_holding(kbn_nats_streams *streams, const char *subject);
+kbn_nats_stream *kbn_nats_streams_named(const kbn_nats_streams *streams, const char *name);
+
+/* Reads one entry of a list. Returns NULL if it is not valid. */
+kbn_nats_stream *kbn_nats_stream_read(const json_t *info);
+void kbn_nats_stream_free(kbn_nats_stream *stream); /* Accepts NULL. */
