@@ -41,6 +41,13 @@ bool kbn_mesh_expects_router(const kbn_mesh_broker *site) {
     return kbn_urls_have_mqtt(&site->urls) || site->needs_router || site->router_port;
 }
 
+bool kbn_mesh_dials_nats(const kbn_mesh *mesh, const kbn_mesh_link *link) {
+    const kbn_mesh_broker *near = kbn_mesh_find_broker(mesh, link->key.from, NULL);
+    const kbn_mesh_broker *far = kbn_mesh_find_broker(mesh, link->key.to, NULL);
+    return near && far && kbn_urls_are_nats(&link->urls) && !kbn_urls_have_mqtt(&far->urls) &&
+           (kbn_mesh_expects_router(far) || kbn_urls_are_nats(&near->urls));
+}
+
 kbn_login kbn_mesh_login(const kbn_mesh *mesh, const kbn_mesh_broker *broker) {
     bool has_own = broker->login.username || broker->login.nats_token_file || broker->login.credentials_file;
     kbn_login login = has_own ? broker->login : mesh->router.login;

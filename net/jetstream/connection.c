@@ -158,7 +158,7 @@ static natsStatus sign(char **problem, unsigned char **signature, int *size, con
                        void *credentials) {
     uint8_t bytes[KBN_NATS_SIGNATURE_BYTES];
     if (!kbn_nats_credentials_sign(credentials, nonce, bytes)) {
-        *problem = kbn_strdup("cannot sign with the seed in credentials_file");
+        *problem = kbn_strdup("the seed in credentials_file is damaged");
         return NATS_ERR;
     }
     *signature = kbn_memdup(bytes, sizeof bytes);

@@ -39,6 +39,7 @@ typedef struct {
     /* Where it is connected, or tries next. */
     size_t url, address_index, address_count;
     kbn_address address;
+    bool is_exhausted;
 
     connection_phase phase;
     kbn_dns_watch *lookup;
@@ -93,9 +94,11 @@ static void give_up(connection *self, kbn_error err, bool next_url) {
     kbn_error_prefix(&err, "%s", current_url(self)->text);
     if (self->up_ms && kbn_steady_ms() - self->up_ms >= STEADY_MS)
         kbn_backoff_reset(&self->backoff);
+    self->is_exhausted = false;
     if (next_url || (!was_up && ++self->address_index >= self->address_count)) {
         self->address_index = 0;
         self->url = (self->url + 1) % self->target.urls.count;
+        self->is_exhausted = self->url == 0;
     }
     self->guess_failed = self->has_tls && !kbn_nats_nonce(self->client) && err.fault != KBN_FAULT_DENIED;
     hang_up(self);
@@ -386,6 +389,10 @@ bool kbn_nats_has_target(const kbn_nats *nats, const kbn_nats_target *target) {
 
 const char *kbn_nats_url(const kbn_nats *nats) {
     return current_url(kbn_nats_io(nats))->text;
+}
+
+bool kbn_nats_is_exhausted(const kbn_nats *nats) {
+    return ((const connection *)kbn_nats_io(nats))->is_exhausted;
 }
 
 const kbn_error *kbn_nats_failure(const kbn_nats *nats) {

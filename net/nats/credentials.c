@@ -8,7 +8,7 @@
 #include "kbn/base/text.h"
 
 /* A seed is Base32 of two bytes that tell its kind, the key, and a CRC-16 of those. */
-enum { MOST_BYTES = 1 << 20, SEED_LENGTH = 58, KIND_BYTES = 2, SEED_BYTES = 36 };
+enum { MOST_BYTES = 1 << 20, SEED_LENGTH = 58, KIND_BYTES = 2, KEY_BYTES = 32, SEED_BYTES = 36 };
 
 static unsigned crc16(const uint8_t *bytes, size_t size) {
     uint16_t crc = 0;
@@ -20,9 +20,8 @@ static unsigned crc16(const uint8_t *bytes, size_t size) {
     return crc;
 }
 
-static bool decode_seed(const char *seed, kbn_nats_credentials *credentials) {
+static bool decode_seed(const char *seed, uint8_t bytes[SEED_BYTES]) {
     static const char alphabet[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567";
-    uint8_t bytes[SEED_BYTES] = {0};
     size_t size = 0;
     for (unsigned i = 0, held = 0, bits = 0; i < SEED_LENGTH; i++) {
         const char *digit = strchr(alphabet, seed[i]);
@@ -35,30 +34,29 @@ static bool decode_seed(const char *seed, kbn_nats_credentials *credentials) {
             bytes[size++] = (uint8_t)(held >> bits);
         }
     }
-    memcpy(credentials->key, bytes + KIND_BYTES, sizeof credentials->key);
     return crc16(bytes, SEED_BYTES - 2) == (bytes[SEED_BYTES - 2] | (unsigned)bytes[SEED_BYTES - 1] << 8);
 }
 
 bool kbn_nats_credentials_read(kbn_nats_credentials *credentials, const char *path, kbn_error *err) {
     if (!kbn_file_read_credentials(path, MOST_BYTES, &credentials->text, err))
         return false;
-    const char *seed = NULL;
     for (char *rest = credentials->text.data, *word; (word = strsep(&rest, " \t\r\n"));) {
         if (kbn_text_starts_with(word, "eyJ")) /* A JWT starts with {" in Base64. */
             credentials->jwt = word;
         else if (kbn_text_starts_with(word, "SU") && strlen(word) == SEED_LENGTH)
-            seed = word;
+            credentials->seed = word;
     }
-    if (!credentials->jwt || !seed)
-        return kbn_fail(err, "%s holds no %s of a NATS user; \"nsc generate creds\" writes such a file", path,
-                        credentials->jwt ? "seed" : "JWT");
-    return decode_seed(seed, credentials) || kbn_fail(err, "the seed in %s is damaged", path);
+    return (credentials->jwt && credentials->seed) ||
+           kbn_fail(err, "%s holds no %s of a NATS user; \"nsc generate creds\" writes such a file", path,
+                    credentials->jwt ? "seed" : "JWT");
 }
 
 bool kbn_nats_credentials_sign(const kbn_nats_credentials *credentials, const char *nonce,
                                uint8_t signature[KBN_NATS_SIGNATURE_BYTES]) {
-    EVP_PKEY *key =
-        EVP_PKEY_new_raw_private_key(EVP_PKEY_ED25519, NULL, credentials->key, sizeof credentials->key);
+    uint8_t seed[SEED_BYTES] = {0};
+    if (!decode_seed(credentials->seed, seed))
+        return false;
+    EVP_PKEY *key = EVP_PKEY_new_raw_private_key(EVP_PKEY_ED25519, NULL, seed + KIND_BYTES, KEY_BYTES);
     EVP_MD_CTX *signer = EVP_MD_CTX_new();
     size_t size = KBN_NATS_SIGNATURE_BYTES;
     bool is_signed = key && signer && EVP_DigestSignInit(signer, NULL, NULL, NULL, key) == 1 &&

@@ -9,12 +9,11 @@ enum { KBN_NATS_SIGNATURE_BYTES = 64 };
 /* Zeroed means empty. */
 typedef struct {
     kbn_buffer text;
-    const char *jwt; /* It points into `text`. */
-    uint8_t key[32];
+    const char *jwt, *seed; /* Both point into `text`. */
 } kbn_nats_credentials;
 
 bool kbn_nats_credentials_read(kbn_nats_credentials *credentials, const char *path, kbn_error *err);
-/* Signs the nonce of a server's greeting. */
+/* Signs the nonce of a server's greeting. It fails if the seed is damaged. */
 bool kbn_nats_credentials_sign(const kbn_nats_credentials *credentials, const char *nonce,
                                uint8_t signature[KBN_NATS_SIGNATURE_BYTES]);
 void kbn_nats_credentials_free(kbn_nats_credentials *credentials);

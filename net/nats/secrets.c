@@ -18,8 +18,10 @@ static bool read_credentials(const char *path, const char *nonce, kbn_arena *are
     if (!kbn_nats_credentials_read(&credentials, path, err))
         return false;
     /* A key that signs anything could be made to sign a JWT. */
-    if (*nonce == '{' || !kbn_nats_credentials_sign(&credentials, nonce, signature))
-        return kbn_fail(err, "cannot sign the server's nonce with %s", path);
+    if (*nonce == '{')
+        return kbn_fail(err, "the server asks to have JSON signed in the place of a nonce");
+    if (!kbn_nats_credentials_sign(&credentials, nonce, signature))
+        return kbn_fail(err, "the seed in %s is damaged", path);
     char *text = kbn_arena_alloc(arena, 2, sizeof signature);
     EVP_EncodeBlock((uint8_t *)text, signature, sizeof signature);
     connect->signature = text;

@@ -1,4 +1,5 @@
 kbn_library(router/link USES model)
 add_subdirectory(mqtt)
+add_subdirectory(nats)
 add_subdirectory(direct)
 add_subdirectory(selector)

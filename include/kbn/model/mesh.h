@@ -320,6 +320,9 @@ const kbn_mesh_broker *kbn_mesh_find_broker(const kbn_mesh *mesh, const char *na
 /* Whether the file gives reason to think that the site has a router. NATS servers are often only monitored,
  * so one counts only if a flow needs it, or its router has a port. */
 bool kbn_mesh_expects_router(const kbn_mesh_broker *site);
+/* Whether the router at the link's start uses its nats:// URLs. It leaves a server alone that may be there
+ * only to be monitored, unless its own site has a NATS server too. */
+bool kbn_mesh_dials_nats(const kbn_mesh *mesh, const kbn_mesh_link *link);
 /* Whether the site may carry other sites' messages. One that the file does not have may only if all may. */
 bool kbn_mesh_has_transit(const kbn_mesh *mesh, const char *site);
 /* Returns the broker's link with this key. It returns NULL if there is none, or if `broker` is NULL. */

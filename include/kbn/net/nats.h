@@ -31,6 +31,9 @@ const char *kbn_nats_url(const kbn_nats *nats);
 /* Returns the latest failure until it is connected again, and otherwise NULL. Accepts NULL. */
 const kbn_error *kbn_nats_failure(const kbn_nats *nats);
 
+/* Whether the latest failure was on the last URL, so that the next attempt begins with the first. */
+bool kbn_nats_is_exhausted(const kbn_nats *nats);
+
 /* Drops the connection, if it is up, and tries the next URL. */
 void kbn_nats_reconnect(kbn_nats *nats, const char *why);
 /* Sends what has gathered, and goes on reading if it had paused. Call it before the loop sleeps. */

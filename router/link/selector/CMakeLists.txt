@@ -1,1 +1,1 @@
-kbn_library(router/link/selector USES router/link/direct router/link/mqtt)
+kbn_library(router/link/selector USES router/link/direct router/link/mqtt router/link/nats)

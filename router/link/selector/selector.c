@@ -4,8 +4,9 @@
 #include "kbn/base/text.h"
 #include "kbn/net/backoff.h"
 #include "kbn/net/handle.h"
+#include "kbn/router/link/nats.h"
 
-typedef enum { DIRECT, MQTT, KIND_COUNT, NO_KIND = KIND_COUNT } transport_kind;
+typedef enum { DIRECT, MQTT, NATS, KIND_COUNT, NO_KIND = KIND_COUNT } transport_kind;
 
 typedef struct selector selector;
 
@@ -21,7 +22,7 @@ struct selector {
     const kbn_mesh *mesh;
     const kbn_mesh_link *link; /* It is NULL before the first configure(). */
     char *listed;              /* the link's URLs, to see whether a reload changes them */
-    bool enabled, has_outbox;
+    bool enabled, has_outbox, dials_nats;
     member members[KIND_COUNT];
     size_t run_start, run_end; /* They are equal while it waits between two runs, or has none. */
     transport_kind in_use;
@@ -31,14 +32,17 @@ struct selector {
     kbn_error failure; /* This is that of an earlier run, or has no text. */
 };
 
-static transport_kind kind_of(const kbn_url *url) {
+static transport_kind kind_of(const selector *self, const kbn_url *url) {
+    if (url->scheme == KBN_NATS && self->dials_nats)
+        return NATS;
     if (url->scheme == KBN_KBNS)
         return DIRECT;
     return kbn_url_is_mqtt(url) ? MQTT : NO_KIND;
 }
 
 static transport_kind kind_of_run(const selector *self) {
-    return self->run_start < self->run_end ? kind_of(&self->link->urls.items[self->run_start]) : NO_KIND;
+    return self->run_start < self->run_end ? kind_of(self, &self->link->urls.items[self->run_start])
+                                           : NO_KIND;
 }
 
 static const char *url_of(const selector *self, transport_kind kind) {
@@ -96,8 +100,9 @@ static void configure_members(selector *self) {
 }
 
 /* Returns where the first run from `at` on starts, or the number of URLs. */
-static size_t find_run(const kbn_urls *urls, size_t at) {
-    while (at < urls->count && kind_of(&urls->items[at]) == NO_KIND)
+static size_t find_run(const selector *self, size_t at) {
+    const kbn_urls *urls = &self->link->urls;
+    while (at < urls->count && kind_of(self, &urls->items[at]) == NO_KIND)
         at++;
     return at;
 }
@@ -105,9 +110,9 @@ static size_t find_run(const kbn_urls *urls, size_t at) {
 /* A URL that no router can use, such as tcp://, does not end a run. */
 static void choose_run(selector *self, size_t from) {
     const kbn_urls *urls = &self->link->urls;
-    size_t start = find_run(urls, from), end = start;
-    while (end < urls->count && kind_of(&urls->items[end]) == kind_of(&urls->items[start]))
-        end = find_run(urls, end + 1);
+    size_t start = find_run(self, from), end = start;
+    while (end < urls->count && kind_of(self, &urls->items[end]) == kind_of(self, &urls->items[start]))
+        end = find_run(self, end + 1);
     self->run_start = start;
     self->run_end = end;
 }
@@ -136,7 +141,7 @@ static void on_exhausted(void *context, const kbn_link_key *link) {
     (void)link;
     selector *self = ((const member *)context)->selector;
     const kbn_urls *urls = &self->link->urls;
-    if (self->run_start == find_run(urls, 0) && self->run_end == urls->count)
+    if (self->run_start == find_run(self, 0) && self->run_end == urls->count)
         return;
     const kbn_error *failure = failure_of(self, kind_of_run(self));
     if (failure)
@@ -151,9 +156,10 @@ static void configure(void *context, const kbn_mesh *mesh, const kbn_mesh_link *
     if (self->link && enabled != self->enabled)
         kbn_log_info("%s: the standby link %s", kbn_link_describe(&link->key).text,
                      enabled ? "opens" : "closes");
+    self->dials_nats = kbn_mesh_dials_nats(mesh, link);
     KBN_AUTO_BUFFER listed = {0};
     KBN_EACH (url, link->urls)
-        kbn_buffer_printf(&listed, "%s ", url->text);
+        kbn_buffer_printf(&listed, "%s %d ", url->text, kind_of(self, url));
     bool starts_anew = enabled != self->enabled || !kbn_text_equal(self->listed, kbn_buffer_text(&listed));
     kbn_string_set(&self->listed, kbn_buffer_text(&listed));
     self->mesh = mesh;
@@ -252,5 +258,6 @@ kbn_link_transport kbn_link_selector_new(uv_loop_t *loop, kbn_direct_listener *l
                        .random = kbn_random_from_system()};
     self->members[DIRECT].transport = kbn_direct_transport_new(loop, listener, events_for(self, DIRECT));
     self->members[MQTT].transport = kbn_mqtt_transport_new(loop, outbox, events_for(self, MQTT));
+    self->members[NATS].transport = kbn_nats_transport_new(loop, events_for(self, NATS));
     return (kbn_link_transport){.ops = &ops, .self = self};
 }

@@ -1,0 +1,1 @@
+kbn_library(router/link/nats USES router/link net)

@@ -1,0 +1,208 @@
+"""A router beside a NATS server whose JetStream streams hold the subjects, or some of them."""
+import threading
+
+import pytest
+from harness import wait_for
+from routers import Stream
+
+PLANT = {"PLANT": ["plant.>"]}
+
+
+def joined(sites, links="mj", **streams):
+    """Sites that are not named have Mosquitto."""
+    mesh = sites(links)
+    mesh.nats = streams
+    return mesh
+
+
+def restart(mesh, name):
+    mesh.routers[name].kill()
+    return mesh.start_router(name)
+
+
+def numbers(count, prefix=""):
+    return [f"{prefix}{number}" for number in range(count)]
+
+
+def is_acknowledged(client, stream):
+    consumers = client.consumers(stream)
+    return len(consumers) == 1 and not consumers[0]["num_pending"] and not consumers[0]["num_ack_pending"]
+
+
+class Flood(threading.Thread):
+    """Publishes in bursts until it is told to finish, and stays a little ahead of a subscriber."""
+
+    def __init__(self, client, topic, subscriber, payload=str):
+        super().__init__(daemon=True)
+        self.client, self.topic, self.subscriber, self.payload = client, topic, subscriber, payload
+        self.sent, self.ending = [], threading.Event()
+        self.start()
+
+    def run(self):
+        while not self.ending.wait(0.002):
+            if len(self.sent) < len(self.subscriber.messages) + 600:
+                for _ in range(5):
+                    self.client.send(self.topic, payload := self.payload(len(self.sent)))
+                    self.sent.append(payload)
+
+    def goes_on(self):
+        target = len(self.sent) + 100
+        wait_for(lambda: len(self.subscriber.messages) > target, "more messages")
+
+    def finish(self):
+        self.ending.set()
+        self.join()
+        self.client.publish(self.topic, "end")
+        self.subscriber.expect("end", self.topic)
+        return [*self.sent, "end"]
+
+
+@pytest.mark.parametrize("payload", [str, lambda number: "the same"], ids=["numbered", "identical"])
+def test_from_stream_to_stream_exactly_once_through_sigkill_of_each_router(sites, payload):
+    mesh = joined(sites, "jk", j=PLANT, k=PLANT).start()
+    at_j, at_k = mesh.client("j"), mesh.client("k", "plant/#")
+    flood = Flood(at_j, "plant/x", at_k, payload)
+    for name in "jkjk":
+        flood.goes_on()
+        restart(mesh, name)
+    flood.goes_on()
+    sent = [("plant.x", each) for each in flood.finish()]
+    # A delivery that k's router had taken for a client's would be ahead of this.
+    back = mesh.client("j", "plant/back")
+    at_k.publish("plant/back", "back")
+    back.expect("back")
+    for client in at_j, at_k:
+        wait_for(lambda: is_acknowledged(client, "PLANT"), "the acknowledgements")
+        assert client.stored("PLANT") == [*sent, ("plant.back", "back")]
+
+
+def test_mqtt_to_a_stream_and_back_through_a_restart_of_the_server(sites):
+    mesh = joined(sites, j=PLANT).start()
+    at_m = mesh.client("m", "plant/up")
+    down = Stream(at_m, "plant/down", qos=2)
+    down.reaches(mesh.client("j", "plant/down"))
+    mesh.client("j").request("plant.up", "before")
+    at_m.expect("before")
+    mesh.brokers["j"].stop()
+    mesh.nats["j"] = {}
+    mesh.start_nats("j")
+    at_j = mesh.client("j", "plant/down")
+    at_j.request("plant.up", "after")
+    at_m.expect("after")
+    down.reaches(at_j)
+    _, sent = down.finish(at_j)
+    wait_for(lambda: ("plant.down", "end") in at_j.stored("PLANT"), "the last message")
+    assert [payload for subject, payload in at_j.stored("PLANT") if subject == "plant.down"] == [
+        *map(str, sent), "end"]
+    assert at_m.payloads() == ["before", "after"]
+    assert all(message.properties.isEmpty() for message in at_m.messages)
+
+
+def test_each_kind_of_stream_and_core_nats_side_by_side(sites):
+    mesh = joined(sites, j={"A": ["plant.a.>"], "WIDE": ["plant.b", "else.>"], "OTHER": ["other.b.>"]})
+    mesh.topics = dict.fromkeys("mj", "plant/#, +/a/x")
+    mesh.start_nats("j")
+    at_j = mesh.client("j")
+    at_j.add_stream("JOBS", "plant.jobs", retention="workqueue")
+    at_j.add_stream("INTEREST", "plant.interest", retention="interest", max_consumers=1)
+    at_j.add_stream("QUIET", "plant.quiet", no_ack=True)
+    at_j.add_stream("COPY", "plant.copy", sources=[{"name": "A"}])
+    at_j.request("plant.a.x", "history")
+    mesh.start()
+    topics = [f"plant/{leaf}" for leaf in ("a/x", "b", "jobs", "interest", "quiet", "copy", "core")]
+    at_m, heard = mesh.client("m", "plant/#"), mesh.client("j", "plant/#")
+    for sender, receiver, prefix in (at_j, at_m, "up"), (at_m, heard, "down"), (at_j, at_m, "last"):
+        for topic in topics:
+            for payload in numbers(20, prefix):
+                sender.send(topic, payload)
+        for topic in topics:
+            receiver.expect(f"{prefix}19", topic)
+    everything = numbers(20, "up") + numbers(20, "down") + numbers(20, "last")
+    assert all(at_m.payloads(topic) == heard.payloads(topic) == everything for topic in topics)
+    assert at_j.api("STREAM.INFO.JOBS")["state"]["messages"] == len(everything)
+    assert not at_j.consumers("JOBS") and not at_j.consumers("OTHER")
+
+    assert mesh.routers["j"].stop() == 0
+    at_j.add_stream("LATE", "plant.late")
+    held = ["plant/a/x", "plant/b", "plant/interest", "plant/quiet", "plant/late"]
+    for topic in held:
+        at_j.publish(topic, "while away")
+    mesh.start_router("j")
+    for topic in held:
+        at_m.expect("while away", topic)
+    assert at_m.payloads()[len(everything) * len(topics):] == ["while away"] * len(held)
+
+
+def test_a_stream_that_appears_grows_and_goes_loses_and_doubles_nothing(sites):
+    mesh = joined(sites, "jk", j={}, k={}).start()
+    admins = [mesh.client("j"), mesh.client("k")]
+    at_k, at_j = mesh.client("k", "plant/x"), mesh.client("j", "plant/#")
+    flood = Flood(mesh.client("j"), "plant/x", at_k)
+
+    def is_read(admin):
+        last = admin.api("STREAM.INFO.PLANT")["state"]["last_seq"]
+        return any(each["ack_floor"]["consumer_seq"] and each["ack_floor"]["stream_seq"] + 2000 > last
+                   for each in admin.consumers("PLANT"))
+
+    for first in "plant.>", "plant.other":
+        for admin in admins:
+            flood.goes_on()
+            admin.add_stream("PLANT", first)
+            if first != "plant.>":
+                wait_for(lambda: admin.consumers("PLANT"), "the consumer")
+                admin.api("STREAM.UPDATE.PLANT", name="PLANT", subjects=["plant.>"])
+            wait_for(lambda: is_read(admin), "the consumer to take over")
+        for admin in admins:
+            flood.goes_on()
+            admin.api("STREAM.DELETE.PLANT")
+    flood.goes_on()
+    sent = flood.finish()
+    admins[1].publish("plant/back", "back")
+    at_j.expect("back")
+    assert at_k.payloads() == sent and at_j.payloads("plant/x") == sent
+
+
+def test_a_full_stream_holds_messages_up_in_order_and_a_small_one_refuses(sites):
+    mesh = joined(sites, j={})
+    mesh.start_nats("j")
+    at_j = mesh.client("j")
+    limits = {"name": "PLANT", "subjects": ["plant.>"], "discard": "new", "max_msg_size": 1000}
+    at_j.api("STREAM.CREATE.PLANT", **limits, max_msgs=5)
+    mesh.start()
+    at_m, attempts = mesh.client("m"), mesh.client("j", "plant/x")
+    at_m.publish("plant/large", "x" * 2000)
+    for payload in numbers(50):
+        at_m.send("plant/x", payload)
+    wait_for(lambda: attempts.payloads().count("5") > 1, "a second attempt")
+    at_j.api("STREAM.UPDATE.PLANT", **limits, max_msgs=50)
+    wait_for(lambda: len(at_j.stored("PLANT")) == 50, "all messages")
+    assert [payload for _, payload in at_j.stored("PLANT")] == numbers(50)
+    mesh.routers["j"].wait_for_log('plant/large was set aside: the stream PLANT says "message size exceeds')
+
+
+def test_losses_in_a_stream_are_reported_and_a_dropped_flow_leaves_no_consumer(sites):
+    mesh = joined(sites, j={"LOST": ["plant.lost"], "BARE": ["plant.bare"]})
+    mesh.start_nats("j")
+    at_j = mesh.client("j")
+    at_j.add_stream("SHORT", "plant.short", max_msgs=2)
+    mesh.start()
+    at_m = mesh.client("m", "plant/#")
+    for harm, words in ((lambda: at_j.api("STREAM.DELETE.LOST"), "LOST is gone"),
+                        (lambda: at_j.api("CONSUMER.DELETE.BARE." + at_j.consumers("BARE")[0]["name"]),
+                         "BARE has lost the router's consumer"),
+                        (lambda: [at_j.request("plant.short", each) for each in numbers(5)],
+                         "SHORT has dropped messages")):
+        assert mesh.routers["j"].stop() == 0
+        harm()
+        mesh.start_router("j").wait_for_log(words)
+        mesh.routers["j"].wait_for_log("subscribed to")
+    at_m.expect("4")
+    # A consumer that is deleted under a running router comes back where it was.
+    at_j.api("CONSUMER.DELETE.BARE." + at_j.consumers("BARE")[0]["name"])
+    at_j.request("plant.bare", "kept")
+    at_m.expect("kept")
+    assert at_m.payloads() == ["3", "4", "kept"]
+    mesh.topics["m"] = "other"
+    mesh.write_mesh()
+    mesh.routers["j"].reload()
+    wait_for(lambda: not at_j.consumers("SHORT") and not at_j.consumers("BARE"), "the consumers to go")
