@@ -356,3 +356,15 @@ def test_a_wider_filter_repeats_no_retained_value(sites, kind):
     publish_all(at["b"], "up/1/x", sent := [noise(5000000), "end"])
     assert [each for each in await_last(at["a"], "end") if len(each) > 1] == sent
     assert [each.payload for each in at["a"].messages if not each.retain].count(b"1") == 1
+
+
+def test_a_first_replay_that_overflows_the_queue_ends_and_raises_no_alarm(sites):
+    mesh = put_old_broker(sites("ab"), "bridge")
+    mesh.start_broker("b", "allow_anonymous true\nmax_queued_messages 100")
+    publisher = mesh.client("b")
+    for number in range(300):
+        publisher.paho.publish(f"plant/state/{number}", "v", 1, retain=True)
+    publisher.publish("nothing", "end")
+    exchange(mesh.start(), "later", "plant/x", "plant/x")
+    await_retained(mesh, "a", "plant/state/#", {f"plant/state/{number}": "v" for number in range(300)})
+    assert "has dropped" not in mesh.routers["b"].log()

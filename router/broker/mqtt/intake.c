@@ -46,6 +46,8 @@ static void begin_leaving(kbn_mqtt_intake *intake, kbn_ack_token token) {
 
 static void report_loss(const kbn_mqtt_intake *intake, size_t lost) {
     const kbn_broker_events *events = &intake->env->events;
+    if (kbn_mqtt_subscriber_only_replays(intake->subscriber))
+        return;
     KBN_AUTO_FREE char *cause =
         kbn_format("the broker has dropped %zu message%s that it had for the router; unless they had "
                    "expired, its queue was full, so raise max_queued_messages in Mosquitto",

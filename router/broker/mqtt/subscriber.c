@@ -19,9 +19,10 @@ void kbn_mqtt_subscriber_begin(kbn_mqtt_subscriber *subscriber, const kbn_mqtt_c
     const kbn_broker_events *events = &subscriber->env->events;
     const kbn_strings *confirmed = &subscriber->confirmed;
     /* A broker that has gone back to a save has the subscriptions of that time. */
-    subscriber->needs_sync |= !resumed || !kbn_mqtt_subscriber_is_idle(subscriber);
+    subscriber->needs_sync |= !resumed || subscriber->last_packet_id;
+    /* A long replay leaves a gap, and so a new connection. To subscribe again there would never end. */
+    subscriber->awaits_fence &= resumed && !subscriber->last_packet_id;
     subscriber->last_packet_id = 0;
-    subscriber->awaits_fence = false;
     subscriber->identifiers.count = 0;
     subscriber->may_renew |= !confirmed->count || !kbn_mqtt_stamp_fits(confirmed, broker);
     subscriber->may_renew &= broker->session_present;
@@ -38,8 +39,8 @@ void kbn_mqtt_subscriber_begin(kbn_mqtt_subscriber *subscriber, const kbn_mqtt_c
     kbn_string_set(&subscriber->probes->stamp_topic, kbn_mqtt_stamp_find(confirmed));
 }
 
-bool kbn_mqtt_subscriber_is_idle(const kbn_mqtt_subscriber *subscriber) {
-    return !subscriber->needs_sync && !subscriber->last_packet_id && !subscriber->awaits_fence;
+bool kbn_mqtt_subscriber_only_replays(const kbn_mqtt_subscriber *subscriber) {
+    return subscriber->replaying.count && !subscriber->confirmed.count;
 }
 
 static void finish_round(kbn_mqtt_subscriber *subscriber) {

@@ -52,8 +52,8 @@ void kbn_mqtt_subscriber_sync(kbn_mqtt_subscriber *subscriber, kbn_mqtt *mqtt,
 /* Takes a SUBACK or UNSUBACK. It sends the `subscribed` event when a round ends. */
 void kbn_mqtt_subscriber_take_answer(kbn_mqtt_subscriber *subscriber, const kbn_mqtt_answer *answer);
 void kbn_mqtt_subscriber_free(kbn_mqtt_subscriber *subscriber);
-/* Whether no round is due or under way. */
-bool kbn_mqtt_subscriber_is_idle(const kbn_mqtt_subscriber *subscriber);
+/* Whether the first filters are still being replayed, so that nothing is promised of any message yet. */
+bool kbn_mqtt_subscriber_only_replays(const kbn_mqtt_subscriber *subscriber);
 /* In MQTT 3.1.1: whether the message may be a retained value that a SUBSCRIBE has brought. */
 bool kbn_mqtt_subscriber_is_replay(const kbn_mqtt_subscriber *subscriber, const kbn_message *message);
 
