@@ -30,15 +30,14 @@ typedef struct {
     uv_timer_t *timer;
     kbn_backoff backoff;
     kbn_random random;
-    bool paused;
+    kbn_mqtt_scout scout;
+    char *other_id; /* the client identifier of the witness and the scout */
     int64_t grace_ms; /* It follows the latest round trip, which may be that of an earlier connection. */
 
     /* Where it is connected, or tries next. */
     size_t url, address_index, address_count;
     kbn_address address;
     kbn_mqtt_negotiation negotiation;
-    kbn_mqtt_scout scout;
-    char *other_id; /* the client identifier of the witness and the scout */
     bool is_exhausted;
 
     kbn_dns_watch *lookup;
@@ -48,6 +47,7 @@ typedef struct {
     kbn_coalescer *coalescer; /* or NULL */
     int events;
     char *password;
+    bool paused;
     bool established; /* TCP and TLS are, and the client has begun. */
     int64_t established_ms, wake_ms;
     kbn_socket_status reading, writing; /* how the latest read and write have ended */
@@ -343,8 +343,7 @@ void kbn_mqtt_flush(kbn_mqtt *mqtt) {
     self->paused = false;
     if (!self->established)
         return;
-    if (self->scout.client)
-        kbn_mqtt_flush(self->scout.client);
+    kbn_mqtt_scout_flush(&self->scout);
     write_some(self);
     /* Mosquitto leaves Nagle's algorithm on, and would sit out each delayed acknowledgement. */
     if (self->owes_tcp_ack)

@@ -31,6 +31,11 @@ bool kbn_mqtt_scout_step(kbn_mqtt_scout *scout, uv_loop_t *loop, const kbn_mqtt_
     return false;
 }
 
+void kbn_mqtt_scout_flush(const kbn_mqtt_scout *scout) {
+    if (scout->client)
+        kbn_mqtt_flush(scout->client);
+}
+
 void kbn_mqtt_scout_stop(kbn_mqtt_scout *scout) {
     kbn_mqtt_close(scout->client);
     *scout = (kbn_mqtt_scout){.pause_ms = scout->pause_ms};

@@ -16,5 +16,6 @@ typedef struct {
 /* Call it about once a second. Returns true once the broker has accepted MQTT 5. */
 bool kbn_mqtt_scout_step(kbn_mqtt_scout *scout, uv_loop_t *loop, const kbn_mqtt_target *target,
                          int64_t now_ms);
+void kbn_mqtt_scout_flush(const kbn_mqtt_scout *scout);
 /* Ends any question under way. The pause stays as long as it has become. */
 void kbn_mqtt_scout_stop(kbn_mqtt_scout *scout);

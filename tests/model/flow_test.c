@@ -287,6 +287,7 @@ static void add_random_flow(kbn_random *random, int number, kbn_buffer *out) {
 }
 
 /* Tries each topic at a that starts with `start` and has up to so many more levels. */
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by `levels`. */
 static bool any_topic_loops(const kbn_mesh *mesh, const char *start, int levels) {
     static const char *const words[] = {"a", "b", "z", ""};
     for (size_t i = 0; levels && i < KBN_COUNT(words); i++) {
