@@ -11,6 +11,7 @@ int kbn_bench_format(int argc, char **argv);
 int kbn_bench_kbn(int argc, char **argv);
 int kbn_bench_load(int argc, char **argv);
 int kbn_bench_match(int argc, char **argv);
+int kbn_bench_nats_traffic(int argc, char **argv);
 int kbn_bench_rete(int argc, char **argv);
 int kbn_bench_rules(int argc, char **argv);
 int kbn_bench_traffic(int argc, char **argv);

@@ -18,6 +18,7 @@ static const struct {
      kbn_bench_kbn},
     {"load", "send a made-up network's reports to an aggregator or a peer, on loopback", kbn_bench_load},
     {"match", "match messages against many filters, by the index and one by one", kbn_bench_match},
+    {"nats-traffic", "send messages from one NATS server to another, and time them", kbn_bench_nats_traffic},
     {"rete", "time the stream engine on a stream held in memory", kbn_bench_rete},
     {"rules", "time a round of rules, natively and on one document", kbn_bench_rules},
     {"traffic", "send messages from one MQTT broker to another, and time them", kbn_bench_traffic},
@@ -42,7 +43,7 @@ int main(int argc, char **argv) {
     kbn_buffer_add_text(
         &about, "KBN's benchmarks, and the parts that record and replay streams. Each has its own --help.\n");
     for (size_t i = 0; i < KBN_COUNT(commands); i++)
-        kbn_buffer_printf(&about, "\n  %-10s %s", commands[i].name, commands[i].summary);
+        kbn_buffer_printf(&about, "\n  %-12s %s", commands[i].name, commands[i].summary);
     kbn_command_line line = {.name = "kbn-bench",
                              .synopsis = "COMMAND ...",
                              .about = about.data,

@@ -133,6 +133,11 @@ static int print_acl(const kbnctl *ctl, const kbn_mesh *mesh, const char *name) 
     const kbn_mesh_broker *site = kbn_mesh_find_broker(mesh, name, &err);
     if (!site)
         return kbn_usage_error(ctl->command, "%s", err.text);
+    if (kbn_urls_are_nats(&site->urls))
+        return kbn_usage_error(ctl->command,
+                               "[broker %s] has no MQTT url, and this prints only Mosquitto's ACLs; "
+                               "nats.md in the manual has the permissions for a NATS server",
+                               name);
     if (!kbn_urls_have_mqtt(&site->urls))
         return kbn_usage_error(ctl->command, "[broker %s] has no MQTT url, so no router uses it; add one",
                                name);

@@ -60,6 +60,7 @@ static void check_queue(const kbn_mosquitto_config *mosquitto, bool assumed, dou
 static void check_for_router(const kbn_router_config *config, const kbn_mosquitto_config *mosquitto,
                              const char *mosquitto_path, xmlNode *findings) {
     double rate = kbnctl_check_brokers(config, findings);
+    kbnctl_check_nats_servers(config, findings);
     kbnctl_check_direct_links(config, findings);
     KBN_EACH (bridge, mosquitto->bridges)
         kbnctl_add_finding(findings, KBNCTL_WARNING, "bridges",
@@ -143,7 +144,7 @@ static bool can_have_router(const kbn_router_options *site) {
     KBN_AUTO(kbn_problems_free) kbn_problems reported_later = {0};
     kbn_mesh *mesh = kbn_mesh_load(site->config, site->local, &reported_later);
     const kbn_mesh_broker *broker = kbn_mesh_find_broker(mesh, site->broker, NULL);
-    bool can = broker && kbn_urls_have_mqtt(&broker->urls);
+    bool can = broker && kbn_urls_allow_router(&broker->urls) && kbn_mesh_expects_router(broker);
     kbn_mesh_free(mesh);
     return can;
 }
@@ -151,14 +152,15 @@ static bool can_have_router(const kbn_router_options *site) {
 int kbnctl_doctor(kbnctl *ctl, int argc, char **argv) {
     kbn_router_options site = {0};
     const char *mosquitto = NULL;
-    bool monitor_only = false;
+    bool monitor_only = false, has_router = false;
     const kbn_option options[] = {
         {"config", "FILE", "the mesh file", .value = &site.config},
         {"broker", "NAME", "the site that this host belongs to", .value = &site.broker},
         {"local", "FILE", "this host's own settings and credentials", .value = &site.local},
         {"mosquitto", "FILE", "the broker's configuration, for its queue and bridges", .value = &mosquitto},
-        {"monitor-only", NULL, "leave out the router's checks, as for a broker with no MQTT url",
+        {"monitor-only", NULL, "leave out the router's checks, as for a broker that is only monitored",
          .flag = &monitor_only},
+        {"router", NULL, "make them also for a NATS server that no flow names", .flag = &has_router},
     };
     kbn_command_line line = {
         .name = "kbnctl doctor",
@@ -174,10 +176,12 @@ int kbnctl_doctor(kbnctl *ctl, int argc, char **argv) {
         return ctl->exit_code;
     if (!site.config || !site.broker)
         return kbn_usage_error(line.name, "%s is required", site.config ? "--broker NAME" : "--config FILE");
-    if (monitor_only && mosquitto)
-        return kbn_usage_error(line.name, "--mosquitto is for the router's checks; leave out --monitor-only");
+    if (monitor_only && (mosquitto || has_router))
+        return kbn_usage_error(line.name, "%s is for the router's checks; leave out --monitor-only",
+                               mosquitto ? "--mosquitto" : "--router");
     site.token_file = ctl->token_file;
     signal(SIGPIPE, SIG_IGN);
-    return mosquitto || (!monitor_only && can_have_router(&site)) ? examine_router(ctl, &site, mosquitto)
-                                                                  : examine_monitor(ctl, &site);
+    return mosquitto || has_router || (!monitor_only && can_have_router(&site))
+               ? examine_router(ctl, &site, mosquitto)
+               : examine_monitor(ctl, &site);
 }

@@ -40,5 +40,10 @@ bool kbnctl_try_broker(const kbn_router_config *config, xmlNode *findings);
  * that other sites want from here, or -1 if the broker did not answer. */
 double kbnctl_check_brokers(const kbn_router_config *config, xmlNode *findings);
 
+/* Does the same for those of them that are NATS servers. */
+void kbnctl_check_nats_servers(const kbn_router_config *config, xmlNode *findings);
+/* Returns a link whose neighbour may come to this site's broker, or NULL. */
+const kbn_mesh_link *kbnctl_find_link_by_broker(const kbn_router_config *config);
+
 /* Checks that the neighbours' routers would take this site's direct links. */
 void kbnctl_check_direct_links(const kbn_router_config *config, xmlNode *findings);

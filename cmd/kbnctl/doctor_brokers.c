@@ -37,7 +37,7 @@ typedef struct {
 } tour;
 
 /* Returns a link to a neighbour that may leave frames on this site's broker, or NULL. */
-static const kbn_mesh_link *find_link_by_broker(const kbn_router_config *config) {
+const kbn_mesh_link *kbnctl_find_link_by_broker(const kbn_router_config *config) {
     KBN_EACH (link, config->broker->links)
         if (!kbn_mesh_is_direct_only(kbn_mesh_find_broker(config->mesh, link->key.to, NULL), link->key.from))
             return link;
@@ -176,7 +176,7 @@ static void judge_own(const visit *self, xmlNode *findings) {
                            "the broker refuses a subscription to what other sites want: %s; let the router "
                            "read those topics",
                            self->topics_refusal);
-    if (find_link_by_broker(self->config))
+    if (kbnctl_find_link_by_broker(self->config))
         judge_inbox(self, findings);
     KBN_EACH (name, self->bridges)
         kbnctl_add_finding(findings, KBNCTL_WARNING, "bridges",
@@ -228,8 +228,8 @@ static void plan_tour(tour *all, uv_loop_t *loop, const kbn_router_config *confi
     kbn_login login = kbn_mesh_login(config->mesh, own);
     if (as_router)
         add_visit(all, loop, (visit){.role = AS_ROUTER, .config = config}, &own->urls, login);
-    const kbn_mesh_link *by_broker = find_link_by_broker(config);
-    if (by_broker)
+    const kbn_mesh_link *by_broker = kbnctl_find_link_by_broker(config);
+    if (by_broker && kbn_urls_have_mqtt(&own->urls))
         add_visit(all, loop, (visit){.role = AS_STRANGER, .link = by_broker}, &own->urls,
                   (kbn_login){.ca_file = login.ca_file});
     KBN_EACH (link, own->links) {
@@ -241,7 +241,7 @@ static void plan_tour(tour *all, uv_loop_t *loop, const kbn_router_config *confi
 }
 
 double kbnctl_check_brokers(const kbn_router_config *config, xmlNode *findings) {
-    bool as_router = kbnctl_try_broker(config, findings);
+    bool as_router = kbn_urls_have_mqtt(&config->broker->urls) && kbnctl_try_broker(config, findings);
     uv_loop_t loop;
     uv_loop_init(&loop);
     tour all = {.timer = kbn_timer_new(&loop, &all)};

@@ -11,13 +11,16 @@
 #include "kbn/model/whereabouts.h"
 #include "kbn/net/handle.h"
 #include "kbn/net/mqtt.h"
-#include "kbn/router/broker/mqtt.h"
+#include "kbn/net/nats.h"
+#include "kbn/net/nats_subject.h"
+#include "kbn/router/broker.h"
 #include "output.h"
 
 enum { PATIENCE_MS = KBN_TRACE_PATIENCE_MS + 10000, REPEAT_MS = 1000, MAX_ANSWER_BYTES = 64 << 10 };
 
 typedef struct {
-    kbn_mqtt *mqtt;
+    kbn_mqtt *mqtt; /* One of these two is NULL. */
+    kbn_nats *nats;
     uv_timer_t *timer;
     int64_t end_ms;
     size_t tries_left; /* to connect */
@@ -34,20 +37,39 @@ static void send_request(inquiry *self) {
                            .payload = self->request,
                            .payload_size = strlen(self->request),
                            .qos = 1};
-    if (kbn_mqtt_is_up(self->mqtt))
+    if (self->mqtt && kbn_mqtt_is_up(self->mqtt))
         kbn_mqtt_publish(self->mqtt, &request, NULL, NULL);
+    KBN_AUTO_BUFFER subject = {0};
+    if (kbn_nats_is_up(self->nats) && kbn_nats_subject_of(request.topic, &subject, NULL))
+        kbn_nats_publish(
+            self->nats,
+            &(kbn_nats_message){.subject = subject.data,
+                                .payload = kbn_cursor_over(request.payload, request.payload_size)},
+            NULL);
 }
 
-static void on_up(void *context, kbn_mqtt_connack connack) {
-    (void)connack;
-    inquiry *self = context;
-    kbn_mqtt_subscribe(self->mqtt, (kbn_mqtt_subscription){.filter = self->answer_topic, .no_replay = true});
+static void begin_asking(inquiry *self) {
     kbn_fail(
         &self->failure,
         "the router of %s does not answer; check that it runs and forwards, and that this login may read "
         "and write kbn/router/#",
         self->site);
     send_request(self);
+}
+
+static void on_up(void *context, kbn_mqtt_connack connack) {
+    (void)connack;
+    inquiry *self = context;
+    kbn_mqtt_subscribe(self->mqtt, (kbn_mqtt_subscription){.filter = self->answer_topic, .no_replay = true});
+    begin_asking(self);
+}
+
+static void on_nats_up(void *context) {
+    inquiry *self = context;
+    KBN_AUTO_BUFFER subject = {0};
+    if (kbn_nats_subject_of(self->answer_topic, &subject, NULL))
+        kbn_nats_subscribe(self->nats, subject.data, NULL, 1);
+    begin_asking(self);
 }
 
 static void on_down(void *context, const kbn_error *err) {
@@ -70,13 +92,15 @@ static void on_refusal(void *context, const kbn_mqtt_answer *answer) {
     self->is_over = true;
 }
 
-static void on_message(void *context, const kbn_message *message, const kbn_mqtt_arrival *arrival) {
-    (void)arrival;
-    inquiry *self = context;
-    size_t size = message->payload_size;
-    if (self->is_over || !size || size > MAX_ANSWER_BYTES || memmem(message->payload, size, "<!", 2))
+static void on_nats_denied(void *context, kbn_nats_violation violation, const char *subject) {
+    (void)violation, (void)subject;
+    on_refusal(context, &(kbn_mqtt_answer){.verdict = KBN_MQTT_REFUSED, .reason = "a permissions violation"});
+}
+
+static void take_answer(inquiry *self, const void *payload, size_t size) {
+    if (self->is_over || !size || size > MAX_ANSWER_BYTES || memmem(payload, size, "<!", 2))
         return;
-    xmlDoc *document = xmlReadMemory(message->payload, (int)size, NULL, "UTF-8",
+    xmlDoc *document = xmlReadMemory(payload, (int)size, NULL, "UTF-8",
                                      XML_PARSE_NONET | XML_PARSE_NOERROR | XML_PARSE_NOWARNING);
     xmlNode *root = xmlDocGetRootElement(document);
     self->is_over = root && kbn_text_equal(kbn_element_get(root, "word"), self->word);
@@ -84,6 +108,45 @@ static void on_message(void *context, const kbn_message *message, const kbn_mqtt
         self->answer = root;
     else
         xmlFreeDoc(document);
+}
+
+static void on_message(void *context, const kbn_message *message, const kbn_mqtt_arrival *arrival) {
+    (void)arrival;
+    take_answer(context, message->payload, message->payload_size);
+}
+
+static void on_nats_message(void *context, const kbn_nats_message *message) {
+    take_answer(context, message->payload.at, kbn_cursor_left(message->payload));
+}
+
+static void talk_nats(inquiry *self, uv_loop_t *loop, const kbn_nats_target *target) {
+    self->nats = kbn_nats_open(loop, target,
+                               (kbn_nats_hooks){.up = on_nats_up,
+                                                .down = on_down,
+                                                .message = on_nats_message,
+                                                .denied = on_nats_denied,
+                                                .context = self});
+    while (!self->is_over) {
+        kbn_nats_flush(self->nats);
+        uv_run(loop, UV_RUN_ONCE);
+    }
+    kbn_nats_close(self->nats);
+}
+
+static void talk_mqtt(inquiry *self, uv_loop_t *loop, const kbn_mqtt_target *target) {
+    self->mqtt = kbn_mqtt_open(loop, target,
+                               (kbn_mqtt_hooks){.up = on_up,
+                                                .down = on_down,
+                                                .message = on_message,
+                                                .published = on_refusal,
+                                                .subscribed = on_refusal,
+                                                .context = self});
+    while (!self->is_over) {
+        kbn_mqtt_flush(self->mqtt);
+        uv_run(loop, UV_RUN_ONCE);
+    }
+    kbn_mqtt_leave(self->mqtt);
+    kbn_mqtt_close(self->mqtt);
 }
 
 static void on_timer(uv_timer_t *timer) {
@@ -111,24 +174,15 @@ static xmlNode *ask(const kbn_mesh *mesh, const kbn_mesh_broker *from, const cha
     uv_loop_init(&loop);
     self.timer = kbn_timer_new(&loop, &self);
     uv_timer_start(self.timer, on_timer, REPEAT_MS, REPEAT_MS);
-    self.mqtt = kbn_mqtt_open(&loop,
-                              &(kbn_mqtt_target){.urls = from->urls,
-                                                 .client_id = id,
-                                                 .login = kbn_mesh_login(mesh, from),
-                                                 .nearby = true,
-                                                 .allow_311 = true},
-                              (kbn_mqtt_hooks){.up = on_up,
-                                               .down = on_down,
-                                               .message = on_message,
-                                               .published = on_refusal,
-                                               .subscribed = on_refusal,
-                                               .context = &self});
-    while (!self.is_over) {
-        kbn_mqtt_flush(self.mqtt);
-        uv_run(&loop, UV_RUN_ONCE);
-    }
-    kbn_mqtt_leave(self.mqtt);
-    kbn_mqtt_close(self.mqtt);
+    kbn_login login = kbn_mesh_login(mesh, from);
+    if (kbn_urls_are_nats(&from->urls))
+        talk_nats(&self, &loop,
+                  &(kbn_nats_target){.urls = from->urls, .name = id, .login = login, .nearby = true});
+    else
+        talk_mqtt(
+            &self, &loop,
+            &(kbn_mqtt_target){
+                .urls = from->urls, .client_id = id, .login = login, .nearby = true, .allow_311 = true});
     kbn_handle_free(self.timer);
     uv_run(&loop, UV_RUN_DEFAULT);
     uv_loop_close(&loop);
@@ -184,9 +238,9 @@ static int run(const kbnctl *ctl, const kbn_mesh *mesh) {
         return kbn_usage_error(ctl->command, "%s", err.text);
     if (from == to)
         return kbn_usage_error(ctl->command, "name two different sites");
-    if (!kbn_urls_have_mqtt(&from->urls))
-        return kbn_usage_error(ctl->command, "[broker %s] has no MQTT url, so it has no router to ask",
-                               from->name);
+    if (!kbn_urls_allow_router(&from->urls))
+        return kbn_usage_error(ctl->command,
+                               "[broker %s] has no MQTT or NATS url, so it has no router to ask", from->name);
     bool has_arrived = false;
     if (!trace(ctl, mesh, from, to->name, &has_arrived, &err))
         return kbnctl_fail(ctl, &err);

@@ -2,7 +2,10 @@
 
 #include "kbn/base/text.h"
 #include "kbn/net/mqtt_codec.h"
+#include "kbn/net/nats_codec.h"
 #include "kbn/net/nats_subject.h"
+
+enum { MAX_PATTERN_BYTES = KBN_NATS_MAX_CONTROL_BYTES - 64 };
 
 static size_t token_length(const char *at) {
     return (size_t)(strchrnul(at, '.') - at);
@@ -58,20 +61,32 @@ bool kbn_nats_subject_of(const char *topic, kbn_buffer *subject, kbn_error *err)
 }
 
 static void add_once(kbn_strings *patterns, const char *pattern) {
-    if (!kbn_strings_has(patterns, pattern))
+    if (!kbn_nats_subject_is_reserved(pattern) && strlen(pattern) <= MAX_PATTERN_BYTES &&
+        !kbn_strings_has(patterns, pattern))
         kbn_strings_add(patterns, pattern);
 }
 
-void kbn_nats_patterns_add(kbn_strings *patterns, const char *filter) {
+static void add_patterns(kbn_strings *patterns, const char *filter) {
     KBN_AUTO_BUFFER pattern = {0};
     if (!add_levels(filter, true, &pattern, NULL))
         return;
     add_once(patterns, pattern.data);
     /* MQTT's a/# also matches a. */
-    if (pattern.size > 1 && filter[strlen(filter) - 1] == '#') {
+    if (pattern.size > 1 && !kbn_nats_subject_is_reserved(pattern.data) &&
+        filter[strlen(filter) - 1] == '#') {
         kbn_buffer_truncate(&pattern, pattern.size - strlen(".>"));
         add_once(patterns, pattern.data);
     }
+}
+
+void kbn_nats_patterns_of_interest(const kbn_strings *filters, kbn_strings *patterns) {
+    KBN_EACH (filter, *filters)
+        add_patterns(patterns, *filter);
+}
+
+bool kbn_nats_pattern_is_parent(const kbn_strings *patterns, const char *pattern) {
+    KBN_AUTO_FREE char *below = kbn_format("%s.>", pattern);
+    return kbn_strings_has(patterns, below);
 }
 
 /* Returns NULL, or what is wrong with the token. */

@@ -27,6 +27,7 @@ ROUND_TRIPS_MS = {
     ("frankfurt", "oslo"): 23,
 }
 SITES = sorted({site for pair in ROUND_TRIPS_MS for site in pair})
+NATS_SITE = "frankfurt"  # The others have Mosquitto.
 RULE = "slow-link"
 TOPICS = "plant/#"
 
@@ -48,6 +49,17 @@ clear = @rtt_ms < 120
 action = avoid
 summary = {{@from}} to {{@to}} takes {{round(@rtt_ms)}} ms
 """
+
+
+def scheme_of(site: str) -> str:
+    return "nats" if site == NATS_SITE else "mqtt"
+
+
+def find_program(name: str) -> str:
+    path = shutil.which(name, path=os.environ.get("PATH", "") + ":/usr/sbin")
+    if not path:
+        raise Failure(f"{name} is not installed")
+    return path
 
 
 class Ports:
@@ -88,7 +100,7 @@ class Network:
                                for (a, b), wire in self.wires.items() for near, far in ((a, b), (b, a))}
 
     def _broker_url(self, site: str) -> str:
-        return f"mqtt://{LOOPBACK}:{self.broker_ports[site]}"
+        return f"{scheme_of(site)}://{LOOPBACK}:{self.broker_ports[site]}"
 
     def _mesh_text(self) -> str:
         sections = [f"[aggregator]\nurl = {self.url}\nlisten = {self._address}\n{SETTINGS}"]
@@ -96,7 +108,7 @@ class Network:
                      f"url = {self._broker_url(site)}\ntopics = {TOPICS}\n"
                      for site, port in self._probe_ports.items()]
         sections += [f"[link {near} -> {far}]\nhost = {LOOPBACK}\nprobe_port = {relay.port}\n"
-                     f"url = mqtt://{LOOPBACK}:{self._broker_relays[near, far].port}\n"
+                     f"url = {scheme_of(far)}://{LOOPBACK}:{self._broker_relays[near, far].port}\n"
                      for (near, far), relay in self._probe_relays.items()]
         return "\n".join(sections)
 
@@ -116,14 +128,17 @@ class Network:
             self._start_site(site)
 
     async def _start_broker(self, site: str) -> None:
-        mosquitto = shutil.which("mosquitto", path=os.environ.get("PATH", "") + ":/usr/sbin")
-        if not mosquitto:
-            raise Failure("mosquitto is not installed")
+        if site == NATS_SITE:
+            path = self._folder / f"{site}-nats.conf"
+            path.write_text(f"listen: {LOOPBACK}:{self.broker_ports[site]}\n")
+            self.processes.start(f"{site}-broker", find_program("nats-server"), "-c", path)
+            await self.processes.wait_for_log(f"{site}-broker", "Server is ready")
+            return
         path = self._folder / f"{site}-mosquitto.conf"
         # Under another user, it would outlive a demo that is killed.
         path.write_text(f"user {getpass.getuser()}\nlistener {self.broker_ports[site]} {LOOPBACK}\n"
                         "allow_anonymous true\nset_tcp_nodelay true\n")
-        self.processes.start(f"{site}-broker", mosquitto, "-c", path)
+        self.processes.start(f"{site}-broker", find_program("mosquitto"), "-c", path)
         await self.processes.wait_for_log(f"{site}-broker", "running")
 
     def _start_site(self, site: str) -> None:

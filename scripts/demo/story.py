@@ -5,7 +5,7 @@ import re
 import shlex
 import textwrap
 
-from .network import ROUND_TRIPS_MS, RULE, TOPICS, Network
+from .network import NATS_SITE, ROUND_TRIPS_MS, RULE, TOPICS, Network
 from .traffic import Traffic
 
 NEAR, FAR = "dublin", "paris"
@@ -64,8 +64,8 @@ class Story:
               f"Commands   {shlex.join(network.kbnctl_command())} links\n"
               f"Mesh file  {network.mesh_path}\n"
               f"Brokers    {', '.join(f'{site} {port}' for site, port in network.broker_ports.items())}"
-              f" (MQTT ports; each gets the others' {TOPICS})")
-        say("Five sites, each with a Mosquitto, a monitor and a router, are measuring their links.")
+              f" ({NATS_SITE} has NATS, the others MQTT; each gets the others' {TOPICS})")
+        say("Five sites, each with a broker, a monitor and a router, are measuring their links.")
         await asyncio.sleep(SETTLE_S)  # the first probes share the processor with the programs' start
         await network.processes.wait_until("every link to be measured", self._all_measured)
         await self._show("links")

@@ -11,9 +11,11 @@
  * appended the nearest valid topic, which is only for naming the message. */
 bool kbn_nats_subject_of(const char *topic, kbn_buffer *subject, kbn_error *err);
 bool kbn_nats_topic_of(const char *subject, kbn_buffer *topic, kbn_error *err);
-/* Adds the patterns that match just the subjects of a valid filter's topics, unless the list has them. A
- * filter that ends in /# needs two, and one whose topics have no subjects needs none. */
-void kbn_nats_patterns_add(kbn_strings *patterns, const char *filter);
+/* Fills an empty list with the patterns that match just the subjects of valid filters' topics. A filter that
+ * ends in /# needs two. Reserved patterns are left out, and so are those too long to subscribe to. */
+void kbn_nats_patterns_of_interest(const kbn_strings *filters, kbn_strings *patterns);
+/* Whether the list has the pattern a only as the second of the two for a/#. */
+bool kbn_nats_pattern_is_parent(const kbn_strings *patterns, const char *pattern);
 
 /* Whether all subjects that it matches belong to the server, to clients' inboxes, or to routers. */
 bool kbn_nats_subject_is_reserved(const char *pattern);

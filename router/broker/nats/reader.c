@@ -2,6 +2,7 @@
 
 #include "kbn/base/log.h"
 #include "kbn/base/text.h"
+#include "kbn/router/broker/nats.h"
 
 /* A consumer of nats-server 2.9 has one filter, which must lie within one of the stream's subjects. */
 bool kbn_nats_reader_choose_filter(const kbn_nats_stream *stream, const kbn_strings *interest,
@@ -21,6 +22,24 @@ bool kbn_nats_reader_choose_filter(const kbn_nats_stream *stream, const kbn_stri
     if (is_wanted && !kbn_nats_any_covers(&stream->subjects, *filter))
         kbn_string_set(filter, NULL);
     return is_wanted;
+}
+
+bool kbn_nats_find_read_streams(kbn_cursor list, const char *pattern, kbn_strings *names) {
+    json_auto_t *page = json_loadb((const char *)list.at, kbn_cursor_left(list), 0, NULL);
+    const json_t *entries = json_object_get(page, "streams");
+    KBN_AUTO(kbn_strings_free) kbn_strings interest = {0};
+    kbn_strings_add(&interest, pattern);
+    bool is_whole = false;
+    for (size_t i = 0; i < json_array_size(entries); i++) {
+        kbn_nats_stream *stream = kbn_nats_stream_read(json_array_get(entries, i));
+        KBN_AUTO_FREE char *filter = NULL;
+        if (stream && stream->is_readable && kbn_nats_reader_choose_filter(stream, &interest, &filter)) {
+            kbn_strings_add(names, stream->name);
+            is_whole |= kbn_nats_any_covers(&stream->subjects, pattern);
+        }
+        kbn_nats_stream_free(stream);
+    }
+    return is_whole;
 }
 
 kbn_nats_reader *kbn_nats_reader_new(kbn_nats_intake *intake, const kbn_nats_stream *stream, uint64_t start,

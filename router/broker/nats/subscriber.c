@@ -2,20 +2,9 @@
 
 #include <string.h>
 
-enum { MAX_PATTERN_BYTES = KBN_NATS_MAX_CONTROL_BYTES - 64 };
-
 void kbn_nats_subscriber_set_interest(kbn_nats_subscriber *subscriber, const kbn_strings *filters) {
-    kbn_strings *patterns = &subscriber->patterns;
-    kbn_strings_free(patterns);
-    KBN_EACH (filter, *filters)
-        kbn_nats_patterns_add(patterns, *filter);
-    for (size_t i = patterns->count; i--;) {
-        if (kbn_nats_subject_is_reserved(patterns->items[i]) ||
-            strlen(patterns->items[i]) > MAX_PATTERN_BYTES) {
-            free(patterns->items[i]);
-            KBN_REMOVE(*patterns, i);
-        }
-    }
+    kbn_strings_free(&subscriber->patterns);
+    kbn_nats_patterns_of_interest(filters, &subscriber->patterns);
     subscriber->filter_count = filters->count;
     subscriber->needs_sync = true;
 }
@@ -63,8 +52,7 @@ void kbn_nats_subscriber_take_denial(kbn_nats_subscriber *subscriber, const char
         return;
     made->is_denied = true;
     /* Whoever permits a.> for the filter a/# hardly means to be told that the subject a is missing. */
-    KBN_AUTO_FREE char *below = kbn_format("%s.>", pattern);
-    if (!kbn_strings_has(&subscriber->patterns, below))
+    if (!kbn_nats_pattern_is_parent(&subscriber->patterns, pattern))
         kbn_fail(
             &subscriber->problem,
             "the server refuses the subscription to %.200s, so those messages are not forwarded; let the "
