@@ -87,7 +87,8 @@ def add_stream(port: int) -> None:
 def routers(stack: contextlib.ExitStack, with_streams: bool) -> Pair:
     pair = Pair(f"Routers, {'from stream to stream' if with_streams else 'on core NATS'}", stack)
     for site, port in pair.ports.items():
-        pair.start_server(site, f'jetstream {{ store_dir: "{pair.folder}/{site}-js" }}' if with_streams else "")
+        store = f'jetstream {{ store_dir: "{pair.folder}/{site}-streams" }}'
+        pair.start_server(site, store if with_streams else "")
         if with_streams:
             add_stream(port)
     path = pair.folder / "mesh.conf"
@@ -111,8 +112,9 @@ def main() -> None:
             turns[pair].append(pair.send(MESSAGES))
     rates = {pair: statistics.median(turn.rate for turn in turns[pair]) for pair in pairs}
     for pair in pairs:
+        cpu_us = statistics.mean(turn.cpu_us for turn in turns[pair])
         table.note(pair.name, f"{rates[pair]:,.0f}", f"{rates[pair] / rates[pairs[0]]:.2f} times",
-                   f"{statistics.mean(turn.cpu_us for turn in turns[pair]):.1f} µs", f"{delays_ms[pair]:.2f} ms")
+                   f"{cpu_us:.1f} µs", f"{delays_ms[pair]:.2f} ms")
 
 
 if __name__ == "__main__":

@@ -115,10 +115,9 @@ static const char *add_token(const char *token, size_t length, kbn_buffer *topic
 
 bool kbn_nats_topic_of(const char *subject, kbn_buffer *topic, kbn_error *err) {
     size_t start = topic->size;
-    const char *flaw = NULL;
-    for (const char *token = subject; token; token = next_token(token)) {
-        if (token != subject)
-            kbn_buffer_add_char(topic, '/');
+    const char *flaw = add_token(subject, token_length(subject), topic);
+    for (const char *token = next_token(subject); token; token = next_token(token)) {
+        kbn_buffer_add_char(topic, '/');
         const char *found = add_token(token, token_length(token), topic);
         flaw = flaw ? flaw : found;
     }

@@ -51,9 +51,9 @@ class Operator:
                          f'system_account: "{system.public}"\n'
                          f"resolver: MEMORY\nresolver_preload: {json.dumps(accounts)}")
 
-    def credentials(self, *publishes_to):
+    def credentials(self, *publishes_to, reads=("_INBOX.>",)):
         user = Key(self.folder, USER)
-        token = self.account.issue(user, "user", pub={"allow": publishes_to}, sub={"allow": ["_INBOX.>"]},
+        token = self.account.issue(user, "user", pub={"allow": publishes_to}, sub={"allow": reads},
                                    subs=-1, data=-1, payload=-1)
         return (f"-----BEGIN NATS USER JWT-----\n{token}\n------END NATS USER JWT------\n\n"
                 f"-----BEGIN USER NKEY SEED-----\n{user.seed}\n------END USER NKEY SEED------\n")

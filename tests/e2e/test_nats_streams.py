@@ -1,9 +1,14 @@
 """A router beside a NATS server whose JetStream streams hold the subjects, or some of them."""
+import contextlib
+import json
+import os
 import threading
 
 import pytest
 from harness import wait_for
+from nats_sites import NatsClient
 from routers import Stream
+from streams import Nats
 
 PLANT = {"PLANT": ["plant.>"]}
 
@@ -206,3 +211,51 @@ def test_losses_in_a_stream_are_reported_and_a_dropped_flow_leaves_no_consumer(s
     mesh.write_mesh()
     mesh.routers["j"].reload()
     wait_for(lambda: not at_j.consumers("SHORT") and not at_j.consumers("BARE"), "the consumers to go")
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not os.environ.get("KBN_LARGE"), reason="elections take many seconds; set KBN_LARGE=1")
+def test_a_replicated_stream_loses_and_doubles_nothing_when_its_leaders_die(sites, spawn, tmp_path):
+    cluster = Nats(spawn, tmp_path, 3)
+    config = json.dumps({"name": "PLANT", "subjects": ["plant.>"], "num_replicas": 3})
+    wait_for(lambda: "config" in cluster.ask("$JS.API.STREAM.CREATE.PLANT", config), "the stream")
+    mesh = joined(sites, j={})
+    mesh.brokers["j"], mesh.ports["j"] = None, cluster.ports["n0"]
+    urls = ", ".join(f"nats://127.0.0.1:{port}" for port in cluster.ports.values())
+    plain = mesh.mesh
+    mesh.mesh = lambda: plain().replace(f"nats://127.0.0.1:{mesh.ports['j']}", urls)
+    mesh.start()
+    at_m = mesh.client("m", "plant/up")
+    down, up = Stream(at_m, "plant/down"), []
+    down.limit = 900
+
+    def publish_up():
+        for _ in range(20):
+            # The header makes the test's own retries harmless.
+            def is_stored():
+                port = next(port for name, port in cluster.ports.items() if is_alive(name))
+                with contextlib.closing(NatsClient(port)) as client:
+                    client.send_raw("plant.up", str(len(up)), f"{client.inbox}.1", [("Nats-Msg-Id", len(up))])
+                    with contextlib.suppress(AssertionError):
+                        answer = wait_for(client.answers.copy, "an answer", patience=1).popitem()[1]
+                        return b'"seq"' in answer.payload and b"error" not in answer.payload
+            wait_for(is_stored, "the stream to take a message")
+            up.append(str(len(up)))
+        at_m.expect(up[-1])
+
+    def is_alive(name):
+        return cluster.nodes[name].child.poll() is None
+
+    for name in cluster.ports:
+        publish_up()
+        cluster.nodes[name].kill()
+        publish_up()
+        cluster.start(name)
+        wait_for(lambda: all(replica["current"] for replica in cluster.ask("$JS.API.STREAM.INFO.PLANT").get(
+            "cluster", {}).get("replicas", [{"current": False}])), "the replica to catch up")
+    down.ending.set()
+    down.join()
+    admin = mesh.client("j")
+    wait_for(lambda: admin.api("STREAM.INFO.PLANT")["state"]["messages"] >= down.count + len(up), "all")
+    stored = [int(payload) for subject, payload in admin.stored("PLANT") if subject == "plant.down"]
+    assert sorted(stored) == list(range(down.count)) and at_m.payloads() == up

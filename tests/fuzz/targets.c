@@ -47,6 +47,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
                    {"subscription", fuzz_subscription},
                    {"dead-letter", fuzz_dead_letter},
                    {"router-status", fuzz_router_status},
+                   {"nats-client", fuzz_nats_client},
+                   {"nats-streams", fuzz_nats_streams},
                    {"mqtt-codec", fuzz_mqtt_codec},
                    {"mqtt-client", fuzz_mqtt_client}};
     const char *wanted = getenv("KBN_FUZZ_TARGET");
