@@ -84,7 +84,7 @@ class Chain:
         traffic = self.lab.start(host, BIN / "kbn-bench", "traffic", *urls, *options)
         end: dict[str, Any] = json.loads(traffic.result().splitlines()[-1])
         if not end["sent"] or end["received"] != end["sent"] or end["repeated"] or end["disordered"]:
-            sys.exit(f"{self.name} have lost, repeated or reordered messages: {end}")
+            sys.exit(f"messages were lost, repeated or out of order ({self.name}): {end}")
         return end
 
     def cpu_seconds(self) -> tuple[float, float]:
@@ -110,23 +110,43 @@ class Bridges(Chain):
                                     f"bridge_protocol_version mqttv50\ntopic {TOPICS} out 1\n")
 
 
-class RoutersThroughBrokers(Chain):
-    name = "routers through brokers"
+class Routers(Chain):
+    """They meet through each other's brokers."""
+    name = "through brokers"
 
     def __init__(self, lab: Lab, sites: list[Site]) -> None:
         super().__init__(lab, sites)
-        path = self.folder / "mesh.conf"
-        path.write_text("".join(map(self.section, sites)))
+        self.path = self.folder / "mesh.conf"
+        self.path.write_text("".join(map(self.section, sites)))
         for site in sites:
             self.start_broker(site)
         for site in sites:
-            self.routers.append(lab.start(site.host, BIN / "kbn-router", "--config", path, "--broker",
-                                          site.name, "--data", self.folder / site.name))
+            self.routers.append(lab.start(site.host, BIN / "kbn-router", "--config", self.path, "--broker",
+                                          site.name, "--data", self.folder / site.name, *self.keys(site)))
 
     def section(self, site: Site) -> str:
         following = self.sites[self.sites.index(site) + 1:]
         role = f"peers = {following[0].name}" if following else f"topics = {TOPICS}"
-        return f"[broker {site.name}]\nhost = {site.address}:{site.port + 1000}\nurl = {site.url}\n{role}\n"
+        return (f"[broker {site.name}]\nhost = {site.address}\nprobe_port = {site.port + 1000}\n"
+                f"url = {site.url}\n{role}\n")
+
+    def keys(self, site: Site) -> list[object]:
+        return []
+
+
+class DirectRouters(Routers):
+    """They meet by TLS."""
+    name = "direct links"
+
+    def section(self, site: Site) -> str:
+        return super().section(site) + f"router_port = {site.port + 2000}\n"
+
+    def keys(self, site: Site) -> list[object]:
+        local = self.folder / f"{site.name}.local.conf"
+        if not local.exists():
+            self.lab.start("ops", BIN / "kbnctl", "init", "--config", self.path, "--data",
+                           self.folder / "aggregator").result()
+        return ["--local", local]
 
 
 def race(chains: list[Chain], payload: str) -> list[list[Turn]]:
@@ -152,7 +172,10 @@ def compare_rates(table: Table, course: Course, chains: list[Chain], payload: st
         brokers_us = statistics.mean(turn.broker_cpu_s for turn in turns) / MESSAGES * 1e6
         cells = (where, "CPU a message", f"{routers_us:.2f} µs", f"their brokers: {brokers_us:.2f} µs",
                  f"{routers_us / brokers_us:.2f} times")
-        table.row(routers_us <= MOST_CPU_SHARE * brokers_us, *cells, MOST_CPU_SHARE)
+        if isinstance(chain, DirectRouters):
+            table.note(*cells, "")
+        else:
+            table.row(routers_us <= MOST_CPU_SHARE * brokers_us, *cells, MOST_CPU_SHARE)
 
 
 def compare_delays(table: Table, course: Course, chains: list[Chain]) -> None:
@@ -170,7 +193,7 @@ def speed() -> bool:
         with Lab("a-b") as lab:
             lab.set_both("a", "b", f"delay={course.delay_ms / 2}ms")
             chains = [kind(lab, place_sites(lab, course, 2000 + 10 * i))
-                      for i, kind in enumerate((Bridges, RoutersThroughBrokers))]
+                      for i, kind in enumerate((Bridges, Routers, DirectRouters))]
             compare_delays(table, course, chains)
             for payload in PAYLOADS:
                 compare_rates(table, course, chains, payload)
