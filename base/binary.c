@@ -36,22 +36,13 @@ void kbn_put_string(kbn_buffer *out, const char *text) {
     kbn_put_bytes(out, text, text ? strlen(text) + 1 : 0);
 }
 
-kbn_cursor kbn_cursor_over(const void *bytes, size_t size) {
-    const uint8_t *start = bytes ? bytes : "";
-    return (kbn_cursor){.at = start, .end = start + size, .failed = false};
-}
-
-bool kbn_cursor_more(const kbn_cursor *in) {
-    return in->at < in->end;
-}
-
 static uint32_t give_up(kbn_cursor *in) {
     in->at = in->end;
     in->failed = true;
     return 0;
 }
 
-uint64_t kbn_get_uint(kbn_cursor *in) {
+uint64_t kbn_get_long_uint(kbn_cursor *in) {
     uint64_t value = 0;
     for (unsigned shift = 0; shift < 64 && in->at < in->end; shift += 7) {
         uint8_t byte = *in->at++;
@@ -76,18 +67,6 @@ double kbn_get_double(kbn_cursor *in) {
 uint32_t kbn_get_below(kbn_cursor *in, size_t limit) {
     uint64_t value = kbn_get_uint(in);
     return value < limit && value <= UINT32_MAX ? (uint32_t)value : give_up(in);
-}
-
-size_t kbn_get_count(kbn_cursor *in) {
-    uint64_t count = kbn_get_uint(in);
-    return count <= (uint64_t)(in->end - in->at) ? (size_t)count : give_up(in);
-}
-
-kbn_cursor kbn_get_bytes(kbn_cursor *in) {
-    size_t size = kbn_get_count(in);
-    kbn_cursor bytes = {.at = in->at, .end = in->at + size, .failed = in->failed};
-    in->at += size;
-    return bytes;
 }
 
 const char *kbn_get_string(kbn_cursor *in) {

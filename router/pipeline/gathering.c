@@ -7,7 +7,7 @@ enum {
     STEP_MS = 4,
     MAX_STEPS = 4,
     BUSY_MESSAGES = 12,    /* in one step */
-    ENOUGH_MESSAGES = 256, /* for one commit */
+    ENOUGH_MESSAGES = 512, /* for one commit */
     /* A busy host often holds the broker up, so a heavy load counts as lasting through such a gap. */
     HEAVY_MESSAGES = 48,
     HEAVY_MS = 32,

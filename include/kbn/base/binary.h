@@ -20,18 +20,47 @@ typedef struct {
     bool failed;
 } kbn_cursor;
 
-kbn_cursor kbn_cursor_over(const void *bytes, size_t size);
+/* The smallest functions are inline, since a router calls them dozens of times for each message. */
+static inline kbn_cursor kbn_cursor_over(const void *bytes, size_t size) {
+    const uint8_t *start = bytes ? bytes : "";
+    return (kbn_cursor){.at = start, .end = start + size, .failed = false};
+}
+
 /* Returns whether bytes are left to read. */
-bool kbn_cursor_more(const kbn_cursor *in);
-uint64_t kbn_get_uint(kbn_cursor *in);
+static inline bool kbn_cursor_more(const kbn_cursor *in) {
+    return in->at < in->end;
+}
+
+/* This is the part of kbn_get_uint() that is not inline. */
+uint64_t kbn_get_long_uint(kbn_cursor *in);
+
+static inline uint64_t kbn_get_uint(kbn_cursor *in) {
+    return kbn_cursor_more(in) && *in->at < 0x80 ? *in->at++ : kbn_get_long_uint(in);
+}
+
 int64_t kbn_get_int(kbn_cursor *in);
 double kbn_get_double(kbn_cursor *in);
 /* Reads an enum or an index, and fails unless it is below `limit`. */
 uint32_t kbn_get_below(kbn_cursor *in, size_t limit);
+
 /* Reads a number of items, and fails if it is more than the bytes that remain. */
-size_t kbn_get_count(kbn_cursor *in);
+static inline size_t kbn_get_count(kbn_cursor *in) {
+    uint64_t count = kbn_get_uint(in);
+    if (count <= (uint64_t)(in->end - in->at))
+        return (size_t)count;
+    in->at = in->end;
+    in->failed = true;
+    return 0;
+}
+
 /* The results of these three functions point into the input. */
-kbn_cursor kbn_get_bytes(kbn_cursor *in);
+static inline kbn_cursor kbn_get_bytes(kbn_cursor *in) {
+    size_t size = kbn_get_count(in);
+    kbn_cursor bytes = {.at = in->at, .end = in->at + size, .failed = in->failed};
+    in->at += size;
+    return bytes;
+}
+
 const char *kbn_get_string(kbn_cursor *in);
 /* Reads a string, and fails if it was stored as NULL. */
 KBN_NONNULL const char *kbn_get_text(kbn_cursor *in);

@@ -119,10 +119,12 @@ bool kbn_batch_withdrawn_decode(kbn_cursor in, kbn_batch_withdrawn *withdrawn) {
 }
 
 bool kbn_batch_entry_ends_message(kbn_batch_entry entry) {
+    if (!kbn_cursor_more(&entry.item) || !(*entry.item.at & PART))
+        return true;
     kbn_batch_part part;
     if (kbn_batch_part_decode(entry.item, &part))
         return kbn_batch_part_is_last(&part);
-    return !kbn_cursor_more(&entry.item) || *entry.item.at != WITHDRAWN;
+    return *entry.item.at != WITHDRAWN;
 }
 
 bool kbn_batch_next(kbn_cursor *batch, kbn_batch_entry *entry) {
@@ -161,15 +163,21 @@ static bool masks_intersect(kbn_cursor a, kbn_cursor b) {
     return false;
 }
 
+/* Usually all entries stay, so each run of them is copied at once. */
 size_t kbn_batch_prune(kbn_cursor batch, kbn_cursor mask, kbn_buffer *out) {
     size_t count = 0;
-    const uint8_t *start = batch.at;
-    for (kbn_batch_entry entry; kbn_batch_next(&batch, &entry); start = batch.at) {
+    kbn_cursor run = {.at = batch.at, .end = batch.at};
+    for (kbn_batch_entry entry; kbn_batch_next(&batch, &entry); run.end = batch.at) {
         if (masks_intersect(entry.mask, mask)) {
-            kbn_buffer_add(out, start, (size_t)(batch.at - start));
             count += kbn_batch_entry_ends_message(entry);
+            continue;
         }
+        if (kbn_cursor_more(&run))
+            kbn_buffer_add(out, run.at, kbn_cursor_left(run));
+        run.at = batch.at;
     }
+    if (kbn_cursor_more(&run))
+        kbn_buffer_add(out, run.at, kbn_cursor_left(run));
     return count;
 }
 
