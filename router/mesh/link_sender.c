@@ -27,6 +27,8 @@ enum {
     GATHER_MS = 200,
     GATHER_BYTES = 16 << 10,
     IDLE_STREAM_MS = 600000,
+    HEAVY_BYTES_PER_MS = 1000,
+    NARROW_MS = 30000, /* A link that has had a queue counts as narrow for this long. */
 
     /* The bytes of fragments in one frame start at the first size, and grow by steps. */
     FIRST_SIZE = 400,
@@ -125,6 +127,8 @@ static void measure(kbn_link_sender *sender, const kbn_link_ack *ack, int64_t no
     bool has_waiting = kbn_link_queue_data_bytes(&sender->queue) > (sender->metered ? GATHER_BYTES : 0);
     if (acked.data_bytes) {
         bool is_delayed = (double)(sample_ms - trip->least_ms) > DELAYED_BY_MS + trip->jitter_ms;
+        if (is_delayed)
+            sender->narrow_until_ms = now_ms + NARROW_MS;
         kbn_saturation_add(&sender->saturation, (kbn_saturation_sample){.sent_ms = sent_ms,
                                                                         .acked_ms = sent_ms + sample_ms,
                                                                         .bytes = acked.data_bytes,
@@ -341,6 +345,15 @@ static void note_request(kbn_link_sender *sender, int64_t now_ms) {
     sender->asked_ms = now_ms;
 }
 
+/* Under a heavy load, compression is most of a transit router's work. Within one building it buys nothing
+ * for that, as long as the link has room. */
+static bool is_worth_compressing(const kbn_link_sender *sender, int64_t now_ms) {
+    if (!sender->compresses || !kbn_compressor_pays(&sender->compressor))
+        return false;
+    bool is_near_and_wide = !sender->metered && !sender->trip.least_ms && now_ms >= sender->narrow_until_ms;
+    return !is_near_and_wide || kbn_load_bytes_per_ms(&sender->load, now_ms) < HEAVY_BYTES_PER_MS;
+}
+
 /* With a `room` of 0 it is a heartbeat. */
 static void send_frame(burst *out, size_t room) {
     kbn_link_sender *sender = out->sender;
@@ -349,7 +362,7 @@ static void send_frame(burst *out, size_t room) {
         advance_acked(sender, sender->acked + 1);
     bool has_data = room && kbn_link_queue_data_bytes(&sender->queue);
     kbn_link_frame header = {.number = sender->number};
-    header.compressed = has_data && sender->compresses && kbn_compressor_pays(&sender->compressor);
+    header.compressed = has_data && is_worth_compressing(sender, out->now_ms);
     header.starts_stream = header.compressed && !sender->compressor.stream;
     if (has_data || (room && sender->metered))
         header.ack_request = usual_request(sender);

@@ -61,6 +61,7 @@ typedef struct {
     int64_t sent_ms, data_ms, asked_ms, acked_ms, waiting_ms, down_ms, far_data_ms;
     int64_t gather_until_ms, due_ms;
     kbn_compressor compressor;
+    int64_t narrow_until_ms;
 
     /* A path may drop large frames without a word, so each larger size is tried with a probe first. */
     size_t proven_size;

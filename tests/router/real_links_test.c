@@ -559,6 +559,31 @@ TEST(frames_are_compressed_unless_that_is_turned_off) {
     assert_true(bytes[0] > 3000000 && bytes[1] < 300000);
 }
 
+/* Returns the bytes that cross the link in the last of ten seconds, in each of which 4 MB are published. */
+static int64_t bytes_under_a_heavy_load(const char *other, int64_t delay_ms, double bytes_per_ms) {
+    world *w = prepared("ab", other);
+    w->wires[A][B].delay_ms = w->wires[B][A].delay_ms = delay_ms;
+    w->wires[A][B].bytes_per_ms = bytes_per_ms;
+    w->has_noisy_payloads = false;
+    start(w);
+    stream(w, NORMAL, 20000, 9000);
+    int64_t before = w->wires[A][B].bytes, from_ms = world_now_ms(w);
+    stream(w, NORMAL, 20000, 1000);
+    int64_t bytes = w->wires[A][B].bytes - before;
+    world_run(w, 1000);
+    assert_in_range(worst_delay_ms(w, NORMAL, from_ms), 0, 500);
+    assert_int_equal(w->sites[A].reroutes, 0);
+    world_free(w);
+    return bytes;
+}
+
+TEST(a_heavy_load_goes_uncompressed_only_on_a_near_link_that_has_room_and_is_not_metered) {
+    assert_in_range(bytes_under_a_heavy_load("", 0, 0), 3900000, 4200000);
+    assert_in_range(bytes_under_a_heavy_load("", 2, 0), 1, 400000);
+    assert_in_range(bytes_under_a_heavy_load("", 0, 10 * MEGABIT), 1, 400000);
+    assert_in_range(bytes_under_a_heavy_load(METERED, 0, 0), 1, 400000);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_cut_anywhere_on_the_way_delays_no_message_for_long),
@@ -587,6 +612,7 @@ int main(void) {
         cmocka_unit_test(a_hub_keeps_a_flow_off_a_link_that_only_its_own_file_calls_metered),
         cmocka_unit_test(a_standby_link_stays_open_while_it_is_needed_and_then_closes_at_both_ends),
         cmocka_unit_test(frames_are_compressed_unless_that_is_turned_off),
+        cmocka_unit_test(a_heavy_load_goes_uncompressed_only_on_a_near_link_that_has_room_and_is_not_metered),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
