@@ -142,6 +142,19 @@ kbn_socket_status kbn_socket_read(kbn_socket *self, void *room, size_t size, siz
     return KBN_SOCKET_DONE;
 }
 
+static void set_cork(const kbn_socket *self, bool is_on) {
+    setsockopt(self->descriptor, IPPROTO_TCP, TCP_CORK, &(int){is_on}, sizeof(int));
+}
+
+static kbn_socket_status write_records(kbn_socket *self, kbn_cursor bytes, size_t *moved, kbn_error *err) {
+    size_t size = kbn_cursor_left(bytes);
+    forget_errors();
+    for (size_t sent = 0; *moved < size; *moved += sent)
+        if (!SSL_write_ex(self->tls, bytes.at + *moved, size - *moved, &sent))
+            return tls_status(self, 0, err);
+    return KBN_SOCKET_DONE;
+}
+
 kbn_socket_status kbn_socket_write(kbn_socket *self, kbn_cursor bytes, size_t *moved, kbn_error *err) {
     size_t size = kbn_cursor_left(bytes);
     *moved = 0;
@@ -152,11 +165,13 @@ kbn_socket_status kbn_socket_write(kbn_socket *self, kbn_cursor bytes, size_t *m
         *moved = sent < 0 ? 0 : (size_t)sent;
         return *moved == size ? KBN_SOCKET_DONE : KBN_SOCKET_WANTS_WRITE;
     }
-    forget_errors();
-    for (size_t sent = 0; *moved < size; *moved += sent)
-        if (!SSL_write_ex(self->tls, bytes.at + *moved, size - *moved, &sent))
-            return tls_status(self, 0, err);
-    return KBN_SOCKET_DONE;
+    if (size <= SSL3_RT_MAX_PLAIN_LENGTH)
+        return write_records(self, bytes, moved, err);
+    /* OpenSSL sends each record by itself, and each would wake the other end. */
+    set_cork(self, true);
+    kbn_socket_status status = write_records(self, bytes, moved, err);
+    set_cork(self, false);
+    return status;
 }
 
 size_t kbn_socket_in_transit(const kbn_socket *self) {
