@@ -7,7 +7,7 @@ enum {
     STEP_MS = 4,
     MAX_STEPS = 4,
     BUSY_MESSAGES = 12,    /* in one step */
-    ENOUGH_MESSAGES = 512, /* for one commit */
+    ENOUGH_MESSAGES = 256, /* for one commit */
     /* A busy host often holds the broker up, so a heavy load counts as lasting through such a gap. */
     HEAVY_MESSAGES = 48,
     HEAVY_MS = 32,
@@ -35,17 +35,17 @@ void kbn_gathering_note_commit(kbn_gathering *gathering, int64_t now_ms) {
 
 static void end_step(kbn_gathering *gathering, bool is_syncing, int64_t now_ms) {
     bool is_busy = gathering->messages - gathering->earlier_messages >= BUSY_MESSAGES;
-    if (gathering->steps > 1 && is_busy) {
-        gathering->penalty = 0;
-    } else if (gathering->steps == 2) {
-        gathering->penalty = KBN_MIN(2 * gathering->penalty + 1, MAX_PENALTY);
-        gathering->short_commits = gathering->penalty;
-    }
     gathering->state = KBN_GATHERING_OFF;
     bool wants_more =
         !gathering->short_commits && gathering->steps < MAX_STEPS && gathering->messages < ENOUGH_MESSAGES;
-    if (is_busy && (wants_more || is_syncing))
+    if (is_busy && (wants_more || is_syncing)) {
         begin_step(gathering, now_ms);
+    } else if (gathering->steps > 1 && is_busy) {
+        gathering->penalty = 0;
+    } else if (gathering->steps > 1) {
+        gathering->penalty = KBN_MIN(2 * gathering->penalty + 1, MAX_PENALTY);
+        gathering->short_commits = gathering->penalty;
+    }
 }
 
 bool kbn_gathering_step(kbn_gathering *gathering, bool is_syncing, int64_t now_ms) {

@@ -59,6 +59,9 @@ TEST(a_sender_that_waits_for_its_acks_is_seldom_held_for_a_second_step) {
     for (int64_t window = 16; window < 256; window *= 2) {
         outcome result = run(&(kbn_gathering){0}, (load){.a_second = 1000000, .window = window});
         assert_in_range(result.commits, RUN_MS / 4 * 95 / 100, RUN_MS);
+        /* This one needs several steps to fill its window. */
+        result = run(&(kbn_gathering){0}, (load){.a_second = window * 1000 / 8, .window = window});
+        assert_in_range(result.messages, window * RUN_MS / 8 * 95 / 100, INT32_MAX);
     }
 }
 
