@@ -11,19 +11,15 @@ enum {
     MOST_FILE_BYTES = 128 << 20,
     MOST_FILTERS = 1000000,
     MOST_LINE_BYTES = 16 << 20,
-    READ_BYTES = 64 << 10
+    READ_BYTES = 64 << 10,
+    MOST_NUMBER_BYTES = 11, /* with its blank */
 };
-
-typedef struct {
-    kbn_filter *filter;
-    char label[12]; /* It holds the filter's line number and a blank. */
-    uint32_t label_length;
-} numbered_filter;
 
 typedef struct {
     kbn_ontology *ontology;
     kbn_index *index;
-    KBN_ARRAY(numbered_filter) filters;
+    KBN_ARRAY(kbn_filter *) filters;
+    KBN_ARRAY(uint32_t) line_numbers; /* of each filter */
     kbn_content *message;
     kbn_buffer out;
     size_t lines, not_json;
@@ -47,15 +43,25 @@ static void add_filters(matcher *m, const char *path, char *text, kbn_problems *
         number++;
         if (!holds_filter(line))
             continue;
-        numbered_filter next = {.filter = kbn_filter_parse(line, m->ontology, &err)};
-        if (!next.filter) {
+        kbn_filter *filter = kbn_filter_parse(line, m->ontology, &err);
+        if (!filter) {
             kbn_problems_add(problems, path, number, "%s", err.text);
             continue;
         }
-        next.label_length = (uint32_t)snprintf(next.label, sizeof next.label, "%d ", number);
-        kbn_index_add(m->index, next.filter);
-        KBN_APPEND(m->filters, next);
+        kbn_index_add(m->index, filter);
+        KBN_APPEND(m->filters, filter);
+        KBN_APPEND(m->line_numbers, (uint32_t)number);
     }
+}
+
+/* Writes a number and a blank so that they end at `end`, and returns their start. printf() would take longer
+ * than the matching. */
+static char *write_before(char *end, uint32_t number) {
+    *--end = ' ';
+    do
+        *--end = (char)('0' + number % 10);
+    while (number /= 10);
+    return end;
 }
 
 static void match_line(matcher *m, const char *line, size_t length) {
@@ -63,16 +69,15 @@ static void match_line(matcher *m, const char *line, size_t length) {
     if (!kbn_content_read(m->message, NULL, line, length) && m->not_json++ == 0)
         fprintf(stderr, "kbnctl match: warning: line %zu is not JSON, so it has no fields\n", m->lines);
     const kbn_filter_numbers *matches = kbn_index_match(m->index, m->message);
-    char *start = kbn_buffer_reserve(&m->out, (matches->count + 1) * sizeof m->filters.items->label),
-         *at = start;
-    KBN_EACH (number, *matches) {
-        const numbered_filter *found = &m->filters.items[*number];
-        memcpy(at, found->label, sizeof found->label);
-        at += found->label_length;
-    }
-    at -= matches->count > 0;
-    *at++ = '\n';
-    kbn_buffer_commit(&m->out, (size_t)(at - start));
+    KBN_EACH (number, *matches)
+        __builtin_prefetch(&m->line_numbers.items[*number]);
+    size_t most = (matches->count + 1) * MOST_NUMBER_BYTES;
+    char *room = kbn_buffer_reserve(&m->out, most), *end = room + most, *start = end - !matches->count;
+    for (size_t i = matches->count; i--;)
+        start = write_before(start, m->line_numbers.items[matches->items[i]]);
+    end[-1] = '\n';
+    memmove(room, start, (size_t)(end - start));
+    kbn_buffer_commit(&m->out, (size_t)(end - start));
 }
 
 static bool flush(matcher *m, kbn_error *err) {
@@ -150,9 +155,10 @@ int kbnctl_match(kbnctl *ctl, int argc, char **argv) {
     m.message = kbn_content_new();
     int exit_code = run(ctl, &m, path);
     kbn_index_free(m.index);
-    KBN_EACH (numbered, m.filters)
-        kbn_filter_free(numbered->filter);
+    KBN_EACH (filter, m.filters)
+        kbn_filter_free(*filter);
     free(m.filters.items);
+    free(m.line_numbers.items);
     kbn_content_free(m.message);
     kbn_buffer_free(&m.out);
     kbn_ontology_free(m.ontology);

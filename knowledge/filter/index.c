@@ -28,6 +28,14 @@ typedef struct {
     kbn_bounds *sets;
 } member;
 
+/* A text of the message, whose key is yet to be found. */
+typedef struct {
+    const symbol *field;
+    const char *text;
+    size_t length;
+    uint32_t hash;
+} lookup;
+
 struct kbn_index {
     const kbn_ontology *ontology;
     kbn_predicate_index predicates;
@@ -37,6 +45,7 @@ struct kbn_index {
     kbn_message_keys variables;
     size_t variable_room;
     KBN_ARRAY(uint32_t) touched;
+    KBN_ARRAY(lookup) lookups;
     KBN_ARRAY(uint64_t) found,
         found_words; /* There is a bit for each filter, and one for each word of those. */
     kbn_filter_numbers matches;
@@ -218,6 +227,7 @@ void kbn_index_free(kbn_index *index) {
                      index->variables.families,
                      index->variables.marks.items,
                      index->touched.items,
+                     index->lookups.items,
                      index->found.items,
                      index->found_words.items,
                      index->matches.items};
@@ -235,18 +245,37 @@ static void set_mark(kbn_message_keys *v, const symbol *field, kbn_atom_kind kin
     }
 }
 
-static kbn_key key_of_text(kbn_index *index, const symbol *field, const char *text, size_t length) {
-    kbn_term term = field->marks.count ? kbn_ontology_find(index->ontology, text, length) : KBN_NO_TERM;
-    if (term) {
-        index->variables.families[field->number].first = (uint32_t)index->variables.marks.count;
-        set_mark(&index->variables, field, KBN_ATOM_IS, term);
-        kbn_terms kinds = kbn_ontology_kinds(index->ontology, term);
-        for (size_t i = 0; i < kinds.count; i++)
-            set_mark(&index->variables, field, KBN_ATOM_IS_A, kinds.items[i]);
+static void set_marks(kbn_index *index, const symbol *field, const char *text, size_t length) {
+    kbn_term term = kbn_ontology_find(index->ontology, text, length);
+    if (!term)
+        return;
+    index->variables.families[field->number].first = (uint32_t)index->variables.marks.count;
+    set_mark(&index->variables, field, KBN_ATOM_IS, term);
+    kbn_terms kinds = kbn_ontology_kinds(index->ontology, term);
+    for (size_t i = 0; i < kinds.count; i++)
+        set_mark(&index->variables, field, KBN_ATOM_IS_A, kinds.items[i]);
+}
+
+static void take_text(kbn_index *index, const symbol *field, const char *text, size_t length) {
+    if (field->marks.count)
+        set_marks(index, field, text, length);
+    if (!field->texts.count)
+        return;
+    uint32_t hash = kbn_field_hash(text, length);
+    __builtin_prefetch(&field->texts.slots[kbn_key_map_home(&field->texts, hash)]);
+    KBN_APPEND(index->lookups, (lookup){.field = field, .text = text, .length = length, .hash = hash});
+}
+
+/* Each look-up misses the cache twice. In rounds, the misses of all texts overlap. */
+static void look_up_texts(kbn_index *index) {
+    KBN_EACH (wanted, index->lookups)
+        __builtin_prefetch(kbn_key_map_get(&wanted->field->texts, wanted->hash));
+    KBN_EACH (wanted, index->lookups) {
+        const symbol *known = find_named(&wanted->field->texts, wanted->text, wanted->length, wanted->hash);
+        if (known)
+            index->variables.keys[wanted->field->number] = KBN_KEY_TEXT + 1 + known->number;
     }
-    const symbol *known =
-        field->texts.count ? find_named(&field->texts, text, length, kbn_field_hash(text, length)) : NULL;
-    return known ? KBN_KEY_TEXT + 1 + known->number : KBN_KEY_TEXT;
+    index->lookups.count = 0;
 }
 
 static void set_variables(kbn_index *index, const kbn_content *message) {
@@ -262,11 +291,14 @@ static void set_variables(kbn_index *index, const kbn_content *message) {
         if (d->type == KBN_DATUM_NUMBER)
             key = kbn_key_of_number(d->number);
         else if (d->type == KBN_DATUM_TEXT)
-            key = key_of_text(index, field, texts + d->content.start, d->content.length);
+            key = KBN_KEY_TEXT;
         else if (d->type == KBN_DATUM_TRUTH)
             key = d->number > 0 ? KBN_KEY_TRUE : KBN_KEY_FALSE;
         index->variables.keys[field->number] = key;
+        if (d->type == KBN_DATUM_TEXT)
+            take_text(index, field, texts + d->content.start, d->content.length);
     }
+    look_up_texts(index);
 }
 
 static void clear_variables(kbn_index *index) {

@@ -4,6 +4,8 @@
 
 /* Going to a node costs as much as testing a dozen entries, so a branch must spare more than that. */
 enum { NODE_SIZE = 48, LEAST_GAIN = 12, MOST_BRANCHES_TRIED = 64 };
+/* So many gates, or so many entries of a range table, cost as much as one entry that is read. */
+enum { GATES_PER_ENTRY = 3, ROW_BITS_PER_ENTRY = 32 };
 
 static bool is_untested(const kbn_bounds *set, size_t index) {
     return !(set->tested >> index & 1);
@@ -22,9 +24,20 @@ static kbn_predicate_branch branch_of(const kbn_bound *bound) {
     return branch;
 }
 
+/* Returns the first equality that the path has not tested, or NULL. */
+static const kbn_bound *untested_equality(const kbn_bounds *set) {
+    for (size_t i = 0; i < set->count; i++)
+        if (is_untested(set, i) && set->of[i].least == set->of[i].most)
+            return &set->of[i];
+    return NULL;
+}
+
 /* Returns the index of the bound by which the set can go down the branch, or the set's count if there is
  * none. */
 static size_t bound_for(const kbn_bounds *set, const kbn_predicate_branch *branch) {
+    /* A range branch spares half of the messages, where an equality spares nearly all. */
+    if (branch->kind == KBN_BY_RANGE && untested_equality(set))
+        return set->count;
     for (size_t i = 0; i < set->count; i++) {
         kbn_predicate_branch inbound = branch_of(&set->of[i]);
         if (is_untested(set, i) && inbound.variable == branch->variable && inbound.kind == branch->kind &&
@@ -72,32 +85,67 @@ static kbn_predicate_node *go_down(kbn_predicate_node *node, kbn_predicate_branc
     return child;
 }
 
-static void place(kbn_predicate_node *node, kbn_bounds *set) {
-    /* Most nodes stay small, so they grow in small steps. */
-    if (node->entries.count == node->entries.capacity) {
-        node->entries.capacity = node->sets.capacity = node->entries.count + node->entries.count / 4 + 1;
-        node->entries.items =
-            kbn_realloc(node->entries.items, node->entries.capacity, KBN_ITEM_SIZE(node->entries));
-        node->sets.items = kbn_realloc(node->sets.items, node->sets.capacity, KBN_ITEM_SIZE(node->sets));
-    }
-    set->node = node;
-    set->position = (uint32_t)node->sets.count;
-    KBN_APPEND(node->entries, entry_of(set));
-    KBN_APPEND(node->sets, set);
+/* Most nodes stay small, so they grow in small steps. */
+static void fit_room(kbn_predicate_node *node) {
+    size_t capacity = node->sets.count + node->sets.count / 4 + 1;
+    node->gates = kbn_realloc(node->gates, capacity, sizeof *node->gates);
+    node->entries = kbn_realloc(node->entries, capacity, sizeof *node->entries);
+    node->sets.items = kbn_realloc(node->sets.items, capacity, KBN_ITEM_SIZE(node->sets));
+    node->sets.capacity = capacity;
 }
 
+static void move(kbn_predicate_node *node, size_t from, size_t to) {
+    if (from == to)
+        return;
+    node->gates[to] = node->gates[from];
+    node->entries[to] = node->entries[from];
+    node->sets.items[to] = node->sets.items[from];
+    node->sets.items[to]->position = (uint32_t)to;
+}
+
+static void drop_table(kbn_predicate_node *node) {
+    free(node->table);
+    node->table = NULL;
+    node->visits = 0;
+}
+
+static void place(kbn_predicate_node *node, kbn_bounds *set) {
+    if (node->sets.count == node->sets.capacity)
+        fit_room(node);
+    const kbn_bound *equality = untested_equality(set);
+    kbn_predicate_gate gate = {0};
+    size_t position = node->sets.count++;
+    if (equality && equality->variable <= UINT16_MAX) {
+        gate = (kbn_predicate_gate){.variable = (uint16_t)equality->variable,
+                                    .tag = kbn_tag_of(equality->least)};
+    } else {
+        drop_table(node);
+        move(node, node->ungated, position);
+        position = node->ungated++;
+    }
+    set->node = node;
+    set->position = (uint32_t)position;
+    node->gates[position] = gate;
+    node->entries[position] = entry_of(set);
+    node->sets.items[position] = set;
+}
+
+/* Only sets from later positions move. */
 static void take_out(kbn_predicate_node *node, size_t position) {
-    node->entries.items[position] = node->entries.items[--node->entries.count];
-    node->sets.items[position] = node->sets.items[--node->sets.count];
-    node->sets.items[position]->position = (uint32_t)position;
+    if (position < node->ungated) {
+        drop_table(node);
+        move(node, --node->ungated, position);
+        position = node->ungated;
+    }
+    move(node, --node->sets.count, position);
 }
 
 static int by_key(const void *left, const void *right) {
     return KBN_ORDER(*(const kbn_key *)left, *(const kbn_key *)right);
 }
 
-/* Returns how many tests the branch would spare a message, if messages are spread as the filters are. A range
- * branch gets its pivot here: the median of the ends on its side. */
+/* Returns how many entries' worth the branch would spare a message, if messages are spread as the filters
+ * are. A range branch gets its pivot here: the median of the ends on its side. */
 static double gain_of(const kbn_predicate_node *node, kbn_predicate_branch *branch, bool upper,
                       kbn_key *keys) {
     size_t count = 0;
@@ -118,7 +166,7 @@ static double gain_of(const kbn_predicate_node *node, kbn_predicate_branch *bran
             branch->most = keys[count / 2];
         else
             branch->least = keys[count / 2];
-        return keys[0] == keys[count - 1] ? 0 : (double)count / 3;
+        return keys[0] == keys[count - 1] ? 0 : (double)count / 3 / ROW_BITS_PER_ENTRY;
     }
     double met = 0;
     for (size_t first = 0, end = 0; first < count; first = end) {
@@ -126,7 +174,8 @@ static double gain_of(const kbn_predicate_node *node, kbn_predicate_branch *bran
             end++;
         met += (double)(end - first) * (double)(end - first) / (double)count;
     }
-    return (double)count - met;
+    /* Half of the messages are taken to have none of these keys, so even one key that all share is a gain. */
+    return ((double)count - met / 2) / GATES_PER_ENTRY;
 }
 
 static bool choose_branch(const kbn_predicate_node *node, kbn_predicate_branch *best) {
@@ -160,7 +209,7 @@ static bool choose_branch(const kbn_predicate_node *node, kbn_predicate_branch *
 static void split(kbn_predicate_node *node) {
     kbn_predicate_branch chosen = {0};
     size_t before = node->sets.count;
-    if (choose_branch(node, &chosen)) {
+    while (choose_branch(node, &chosen)) {
         KBN_APPEND(node->branches, chosen);
         kbn_predicate_branch *branch = &node->branches.items[node->branches.count - 1];
         for (size_t i = node->sets.count; i--;) {
@@ -172,6 +221,8 @@ static void split(kbn_predicate_node *node) {
             }
         }
     }
+    if (node->sets.count < before)
+        fit_room(node);
     node->split_at = KBN_MAX(NODE_SIZE, node->sets.count + node->sets.count / 2 +
                                             (node->sets.count == before ? before / 2 : 0));
 }
@@ -220,7 +271,8 @@ void kbn_predicate_index_remove(kbn_predicate_index *predicates, const kbn_bound
             cut_off(parent, node);
         else
             predicates->root = NULL;
-        free(node->entries.items);
+        free(node->gates);
+        free(node->entries);
         free(node->sets.items);
         free(node->branches.items);
         free(node);
@@ -231,6 +283,8 @@ void kbn_predicate_index_remove(kbn_predicate_index *predicates, const kbn_bound
 void kbn_predicate_index_free(kbn_predicate_index *predicates) {
     assert(!predicates->root);
     free(predicates->queue.items);
+    free(predicates->passed.items);
+    free(predicates->words.items);
     free(predicates->matched.items);
     free(predicates->candidates.items);
 }

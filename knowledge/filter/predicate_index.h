@@ -2,7 +2,8 @@
  * bound on one numbered variable, and a conjunction is a set of bounds.
  *
  * It is a tree that grows with its content. A node that holds too many sets moves those that bound one
- * variable down: by exact key into a directory, or down a range branch for one side of a pivot. */
+ * variable down: by exact key into a directory, or down a range branch for one side of a pivot. Within a
+ * node, gates and a range table spare most entries from being read. */
 #pragma once
 
 #include "filter/clauses.h"
@@ -17,6 +18,7 @@ typedef struct {
 } kbn_bound;
 
 typedef struct kbn_predicate_node kbn_predicate_node;
+typedef struct kbn_predicate_entry kbn_predicate_entry;
 
 typedef struct kbn_bounds kbn_bounds;
 struct kbn_bounds {
@@ -42,7 +44,12 @@ typedef struct {
 /* A zeroed index is empty. */
 typedef struct {
     kbn_predicate_node *root;
-    KBN_ARRAY(const kbn_predicate_node *) queue;
+    KBN_ARRAY(kbn_predicate_node *) queue;
+    KBN_ARRAY(uint64_t) words; /* for a range table's answer */
+    KBN_ARRAY(struct kbn_entry_place {
+        const kbn_predicate_entry *entry;
+        kbn_bounds *const *set;
+    }) passed; /* the entries that neither a gate nor a range table has ruled out */
     KBN_ARRAY(uint32_t) matched,
         candidates; /* The owners that the last search found. Those of partial sets are only candidates. */
 } kbn_predicate_index;

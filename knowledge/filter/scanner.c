@@ -67,12 +67,15 @@ static size_t word_length(const char *at) {
 }
 
 static void move_to(kbn_scanner *s, const char *at) {
-    while (isspace((unsigned char)*at) || kbn_text_starts_with(at, "\xc2\xa0"))
+    while (isspace((unsigned char)*at) || (at[0] == '\xc2' && at[1] == '\xa0'))
         at += *at == '\xc2' ? 2 : 1;
     s->at = s->failed ? "" : at;
 }
 
 static bool is_token_at(const char *at, const char *token) {
+    /* Most tokens that are tried differ in their first byte, in more than the bit of its letter case. */
+    if (*token && (*at ^ *token) & ~0x20)
+        return false;
     size_t length = strlen(token);
     return strncasecmp(at, token, length) == 0 &&
            (!is_letter(token) || (word_length(at) == length && at[length] != '.' && at[length] != ':'));

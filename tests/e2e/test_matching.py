@@ -1,5 +1,7 @@
 """kbnctl match and kbnctl tree."""
+import ast
 import json
+import operator
 
 from harness import run, shared_data
 
@@ -15,6 +17,20 @@ def test_match_numbers_lines_and_names_every_bad_filter(tmp_path):
     filters.write_text("n >\nn = 1\ntype IS_A brick:Sensor\n")
     errors = run("kbnctl", "match", "--filters", filters, input="", expect=2).stderr
     assert "filters.txt:1: column 4" in errors and "filters.txt:3: column 11" in errors and "brick" in errors
+
+
+def test_match_agrees_with_python_on_the_benchmarks_attributes(tmp_path):
+    run("kbn-bench", "match", "--filters", 3000, "--messages", 150, "--ranges", 90, "--write", tmp_path)
+    compare = {"=": operator.eq, "<": operator.lt, ">": operator.gt}
+    filters = [[(name, compare[sign], ast.literal_eval(value))
+                for name, sign, value in map(str.split, line.split(" AND "))]
+               for line in (tmp_path / "attributes.filters").read_text().splitlines()]
+    lines = (tmp_path / "attributes.jsonl").read_text()
+    expected = [" ".join(str(number) for number, tests in enumerate(filters, 1)
+                         if all(key in message and test(message[key], value) for key, test, value in tests))
+                for message in map(json.loads, lines.splitlines())]
+    done = run("kbnctl", "match", "--filters", tmp_path / "attributes.filters", input=lines)
+    assert done.stdout.splitlines() == expected and any(expected)
 
 
 def test_match_knows_what_brick_means(tmp_path):

@@ -290,13 +290,13 @@ static void read_some_message(kbn_random *r, kbn_content *message) {
     require(kbn_content_read(message, "t", json.data, json.size));
 }
 
-enum { FILTERS = 1200 };
+enum { FILTERS = 1200, MANY_FILTERS = 4000 };
 
-static size_t compare_with_scan(kbn_index *index, kbn_filter *const *filters, kbn_content *message,
-                                uint64_t seed) {
+static size_t compare_with_scan(kbn_index *index, kbn_filter *const *filters, size_t count,
+                                kbn_content *message, uint64_t seed) {
     const kbn_filter_numbers *found = kbn_index_match(index, message);
     size_t next = 0;
-    for (uint32_t number = 0; number < FILTERS; number++) {
+    for (uint32_t number = 0; number < count; number++) {
         bool listed = next < found->count && found->items[next] == number;
         next += listed;
         if (listed != (filters[number] && kbn_filter_matches(filters[number], message)))
@@ -327,7 +327,7 @@ TEST(the_index_agrees_with_the_plain_evaluator_as_filters_come_and_go) {
             }
             if (step % 50 == 0) {
                 read_some_message(&r, message);
-                matched += compare_with_scan(index, filters, message, seed);
+                matched += compare_with_scan(index, filters, FILTERS, message, seed);
             }
         }
         kbn_index_free(index);
@@ -335,6 +335,72 @@ TEST(the_index_agrees_with_the_plain_evaluator_as_filters_come_and_go) {
             kbn_filter_free(filters[i]);
     }
     assert_true(matched > 10000);
+    kbn_content_free(message);
+}
+
+/* Most tests are ranges. With one field, they are enough for a node to branch on them. */
+static char *some_conjunction(kbn_random *r, uint64_t fields) {
+    kbn_buffer text = {0};
+    for (uint64_t left = 1 + kbn_random_below(r, 5); left; left--) {
+        const char *test = PICK(r, "<", "<=", ">", ">=", ">", ">", "=");
+        kbn_buffer_printf(&text, "f%d ", (int)kbn_random_below(r, fields));
+        if (kbn_random_chance(r, 0.05))
+            kbn_buffer_add_text(&text, PICK(r, "IS NULL", "IS NOT NULL", "<> 3", "= 'x'", "= TRUE"));
+        else
+            kbn_buffer_printf(&text, "%s %d", test, (int)kbn_random_below(r, 40) - 20);
+        kbn_buffer_add_text(&text, left > 1 ? " AND " : "");
+    }
+    return kbn_buffer_take(&text);
+}
+
+static void read_flat_message(kbn_random *r, uint64_t fields, kbn_content *message) {
+    KBN_AUTO_BUFFER json = {0};
+    for (int field = 0; field < (int)fields; field++) {
+        kbn_buffer_printf(&json, "%c\"f%d\":", field ? ',' : '{', field);
+        if (kbn_random_chance(r, 0.2))
+            kbn_buffer_add_text(&json, PICK(r, "null", "null", "true", "\"x\"", "\"y\"", "0.5", "1e999"));
+        else
+            kbn_buffer_printf(&json, "%d", (int)kbn_random_below(r, 44) - 22);
+    }
+    kbn_buffer_add_char(&json, '}');
+    require(kbn_content_read(message, "t", json.data, json.size));
+}
+
+/* A node gets its range table only after many searches without a change. */
+TEST(gates_and_range_tables_hide_no_match) {
+    enum { ROUNDS = 4, MESSAGES = 150 };
+    static const uint64_t field_counts[] = {1, 3, 12};
+    ONTOLOGY *ontology = kbn_ontology_parse(plant, NULL);
+    kbn_content *message = kbn_content_new();
+    for (uint64_t seed = 1; seed <= KBN_COUNT(field_counts); seed++) {
+        kbn_random r = {seed};
+        kbn_index *index = kbn_index_new(ontology);
+        kbn_filter *filters[MANY_FILTERS] = {0};
+        size_t matched = 0, count = 0;
+        for (int round = 0; round < ROUNDS; round++) {
+            for (; round % 2 == 0 && count < MANY_FILTERS; count++) {
+                KBN_AUTO_FREE char *text = some_conjunction(&r, field_counts[seed - 1]);
+                kbn_filter *filter = parse(text, ontology);
+                filters[kbn_index_add(index, filter)] = filter;
+            }
+            for (uint32_t number = 0; round % 2 && number < MANY_FILTERS; number++) {
+                if (kbn_random_chance(&r, 0.1)) {
+                    kbn_index_remove(index, number);
+                    kbn_filter_free(filters[number]);
+                    filters[number] = NULL;
+                    count--;
+                }
+            }
+            for (int i = 0; i < MESSAGES; i++) {
+                read_flat_message(&r, field_counts[seed - 1], message);
+                matched += compare_with_scan(index, filters, MANY_FILTERS, message, seed);
+            }
+        }
+        require(matched > (size_t)ROUNDS * MESSAGES);
+        kbn_index_free(index);
+        for (size_t i = 0; i < MANY_FILTERS; i++)
+            kbn_filter_free(filters[i]);
+    }
     kbn_content_free(message);
 }
 
@@ -408,6 +474,7 @@ int main(void) {
         cmocka_unit_test(a_bad_filter_is_refused_with_its_column_and_cause),
         cmocka_unit_test(a_property_that_is_not_taken_as_a_text_is_named),
         cmocka_unit_test(the_index_agrees_with_the_plain_evaluator_as_filters_come_and_go),
+        cmocka_unit_test(gates_and_range_tables_hide_no_match),
         cmocka_unit_test(covering_finds_what_a_person_would),
         cmocka_unit_test(covering_is_sound),
     };
