@@ -8,8 +8,10 @@
 
 #define ID_HEADER "Nats-Msg-Id"
 #define ID_PREFIX "kbn-"
-/* The server obeys headers that start with Nats-, and one of them purges a stream. */
+/* The server obeys headers that start like this. One purges a stream, and one keeps a message from MQTT
+ * clients. */
 #define SERVER_PREFIX "Nats-"
+#define GATEWAY_PREFIX "Nmqtt-"
 #define RENAMED_PREFIX "Original-"
 enum { ID_DIGITS = 32, SEAL_DIGITS = 8, ID_LENGTH = sizeof ID_PREFIX - 1 + ID_DIGITS + SEAL_DIGITS };
 
@@ -109,7 +111,7 @@ static bool add_header(kbn_buffer *headers, kbn_cursor name, kbn_cursor value, k
     if (!is_text(value))
         return refuse("property", name, "cannot be a NATS header, because its value is not one line of text",
                       err);
-    if (starts_with(name, SERVER_PREFIX))
+    if (starts_with(name, SERVER_PREFIX) || starts_with(name, GATEWAY_PREFIX))
         kbn_buffer_add_text(headers, RENAMED_PREFIX);
     add_bytes(headers, name);
     kbn_buffer_add_text(headers, ": ");

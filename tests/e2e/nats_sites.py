@@ -17,7 +17,7 @@ Message = collections.namedtuple("Message", "subject reply headers payload statu
 def start_server(spawn, folder, name, port, jetstream=False, settings=""):
     path = folder / f"{name}.nats"
     store = f'jetstream {{ store_dir: "{folder / name}-streams" }}\n' if jetstream else ""
-    path.write_text(f"server_name: {json.dumps(name)}\nlisten: 127.0.0.1:{port}\n{store}{settings}\n")
+    path.write_text(f'server_name: "{name}"\nlisten: 127.0.0.1:{port}\n{store}{settings}\n')
     server = spawn([SERVER, "-c", path])
     server.wait_for_log("Server is ready")
     return server

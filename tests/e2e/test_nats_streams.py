@@ -2,6 +2,7 @@
 import contextlib
 import json
 import os
+import random
 import threading
 
 import pytest
@@ -213,8 +214,40 @@ def test_losses_in_a_stream_are_reported_and_a_dropped_flow_leaves_no_consumer(s
     wait_for(lambda: not at_j.consumers("SHORT") and not at_j.consumers("BARE"), "the consumers to go")
 
 
-@pytest.mark.slow
-@pytest.mark.skipif(not os.environ.get("KBN_LARGE"), reason="elections take many seconds; set KBN_LARGE=1")
+def test_large_messages_odd_names_and_a_stream_on_the_lists_second_page(sites):
+    near, far = "dc.one*", "zürich"
+    mesh = joined(sites, [(near, far)], **{near: {}, far: {}})
+    mesh.start_nats(near, "max_payload: 8MB")
+    mesh.start_nats(far, "max_payload: 8MB")
+    at_near, at_far = mesh.client(near), mesh.client(far, "plant/#")
+    for number in range(256):
+        at_near.add_stream(f"A{number}", f"other.{number}", storage="memory")
+    at_near.add_stream("Z", "plant.held")
+    mesh.start()
+    assert "reading 1 stream" in mesh.routers[near].log()
+    large = random.Random(1).randbytes(3_000_000)
+    for topic in "plant/held", "plant/core":
+        at_near.publish(topic, large)
+    wait_for(lambda: len(at_far.messages) == 2, "both messages")
+    assert all(message.payload == large for message in at_far.messages)
+
+
+def test_a_router_that_only_watches_gives_up_its_consumer_and_forwards_nothing(sites):
+    mesh = joined(sites, j=PLANT).start()
+    at_m, at_j = mesh.client("m", "plant/#"), mesh.client("j")
+    assert mesh.routers["j"].stop() == 0
+    watcher = mesh.start_router("j", "--watch-only")
+    wait_for(lambda: not at_j.consumers("PLANT"), "the consumer to go")
+    wait_for(lambda: at_j.request("plant.x", "watched") and "would have sent" in watcher.log(), "a count")
+    assert watcher.stop() == 0
+    mesh.start_router("j").wait_for_log("reading 1 stream")
+    mesh.routers["j"].wait_for_log("j -> m is up")
+    at_j.request("plant.x", "forwarded")
+    at_m.expect("forwarded")
+    assert at_m.payloads() == ["forwarded"]
+
+
+@pytest.mark.skipif(not os.environ.get("KBN_NATS_CLUSTER"), reason="it is slow; set KBN_NATS_CLUSTER=1")
 def test_a_replicated_stream_loses_and_doubles_nothing_when_its_leaders_die(sites, spawn, tmp_path):
     cluster = Nats(spawn, tmp_path, 3)
     config = json.dumps({"name": "PLANT", "subjects": ["plant.>"], "num_replicas": 3})

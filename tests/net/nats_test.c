@@ -115,6 +115,8 @@ TEST(no_property_adds_a_line_or_commands_the_server) {
     KBN_AUTO_BUFFER headers = {0};
     require(headers_for("nats-Rollup", "all", &headers, NULL));
     assert_contains(headers.data, "\r\nOriginal-nats-Rollup: all\r\n\r\n");
+    require(headers_for("Nmqtt-Pub", "1", &headers, NULL));
+    assert_contains(headers.data, "\r\nOriginal-Nmqtt-Pub: 1\r\n");
 }
 
 TEST(the_mark_of_a_delivery_holds_for_one_subject) {

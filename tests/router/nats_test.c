@@ -150,6 +150,30 @@ TEST(both_forms_of_an_ack_subject_are_read) {
     require(!kbn_nats_ack_subject_read("$JS.ACK.S.C.1.-2.3.400.5", &read));
 }
 
+static void take_listing(kbn_nats_streams *streams, int last_seq, const char *missing) {
+    KBN_AUTO_FREE char *page =
+        kbn_format("{\"total\":1,\"limit\":256,\"missing\":[%s],\"streams\":[{\"config\":{\"name\":"
+                   "\"S\",\"subjects\":[\"a.>\"]},\"created\":\"2026-03-01T09:30:00.123456789Z\","
+                   "\"state\":{\"last_seq\":%d}}]}",
+                   missing, last_seq);
+    streams->call = (kbn_nats_call){.state = KBN_CALL_ANSWERED, .answer = json_loads(page, 0, NULL)};
+    require(kbn_nats_streams_step(streams));
+}
+
+/* A consumer that began after the empty stream's last message would forward all of its history. */
+TEST(a_stream_whose_servers_are_away_is_not_taken_for_an_empty_one) {
+    kbn_nats_env env = {0};
+    kbn_nats_streams streams = {.env = &env};
+    take_listing(&streams, 0, "\"S\"");
+    require(streams.is_partial && !streams.all.count);
+    take_listing(&streams, 7, "");
+    take_listing(&streams, 0, "\"S\"");
+    const kbn_nats_stream *stream = kbn_nats_streams_holding(&streams, "a.b");
+    require(!streams.is_partial && streams.all.count == 1 && stream && stream->last_seq == 7);
+    require(!kbn_nats_streams_holding(&streams, "a"));
+    kbn_nats_streams_free(&streams);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_handover_takes_each_message_once),
@@ -158,6 +182,7 @@ int main(void) {
         cmocka_unit_test(copies_are_bounded_by_size_and_age),
         cmocka_unit_test(a_consumer_gets_the_narrowest_filter_that_the_stream_allows),
         cmocka_unit_test(both_forms_of_an_ack_subject_are_read),
+        cmocka_unit_test(a_stream_whose_servers_are_away_is_not_taken_for_an_empty_one),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -81,11 +81,12 @@ static void announce(kbn_nats_sources *sources, bool is_current) {
     bool is_news = is_current && !sources->is_announced;
     if (!is_news && kbn_strings_equal(&saved, &sources->saved))
         return;
+    is_news |= is_current && saved.count != sources->saved.count;
     kbn_strings_set(&sources->saved, &saved);
     sources->is_announced |= is_current;
     sources->env->events.subscribed(sources->env->events.context, &saved, sources->is_announced);
     size_t count = sources->subscriber.filter_count, streams = saved.count - 1;
-    if (is_current)
+    if (is_news)
         kbn_log_info("subscribed to %zu filter%s for other sites, and reading %zu stream%s", count,
                      count == 1 ? "" : "s", streams, streams == 1 ? "" : "s");
 }

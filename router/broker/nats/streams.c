@@ -127,7 +127,8 @@ void kbn_nats_streams_end(kbn_nats_streams *streams) {
 
 void kbn_nats_streams_refresh(kbn_nats_streams *streams, int64_t at_ms) {
     streams->due_ms = KBN_MIN(streams->due_ms, at_ms);
-    streams->env->wake_ms = KBN_MIN(streams->env->wake_ms, KBN_MAX(at_ms, streams->env->now_ms));
+    if (streams->call.state == KBN_CALL_IDLE)
+        streams->env->wake_ms = KBN_MIN(streams->env->wake_ms, KBN_MAX(at_ms, streams->env->now_ms));
 }
 
 static void ask(kbn_nats_streams *streams) {
@@ -138,19 +139,20 @@ static void ask(kbn_nats_streams *streams) {
 /* Returns whether another page follows. */
 static bool take_page(kbn_nats_streams *streams, const json_t *page) {
     const json_t *entries = json_object_get(page, "streams"), *missing = json_object_get(page, "missing");
+    for (size_t i = 0; i < json_array_size(missing); i++)
+        if (json_is_string(json_array_get(missing, i)))
+            kbn_strings_add(&streams->missing, json_string_value(json_array_get(missing, i)));
+    /* A stream whose servers are away may be listed too, as if it were empty. */
     for (size_t i = 0; i < json_array_size(entries); i++) {
         kbn_nats_stream *stream = kbn_nats_stream_read(json_array_get(entries, i));
-        if (stream && stream->subjects.count)
+        if (stream && stream->subjects.count && !kbn_strings_has(&streams->missing, stream->name))
             KBN_APPEND(streams->next, stream);
         else
             kbn_nats_stream_free(stream);
     }
-    for (size_t i = 0; i < json_array_size(missing); i++)
-        if (json_is_string(json_array_get(missing, i)))
-            kbn_strings_add(&streams->missing, json_string_value(json_array_get(missing, i)));
-    size_t count = json_array_size(entries) + json_array_size(missing);
-    streams->offset += count;
-    return count && streams->offset < KBN_MIN(kbn_nats_json_count(page, "total"), MAX_STREAMS);
+    uint64_t page_size = KBN_MIN(kbn_nats_json_count(page, "limit"), MAX_STREAMS);
+    streams->offset += page_size;
+    return page_size && streams->offset < KBN_MIN(kbn_nats_json_count(page, "total"), MAX_STREAMS);
 }
 
 static void adopt_next(kbn_nats_streams *streams) {
@@ -203,7 +205,7 @@ static bool take_answer(kbn_nats_streams *streams) {
         wait_ms = failure.fault == KBN_FAULT_DENIED ? DENIED_RETRY_MS : RETRY_MS;
     streams->failure = failure;
     kbn_nats_streams_end(streams);
-    kbn_nats_streams_refresh(streams, streams->env->now_ms + wait_ms);
+    kbn_nats_streams_refresh(streams, KBN_MIN(streams->due_ms, streams->env->now_ms + wait_ms));
     return has_worked;
 }
 
