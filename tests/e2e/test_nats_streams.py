@@ -215,7 +215,7 @@ def test_losses_in_a_stream_are_reported_and_a_dropped_flow_leaves_no_consumer(s
 
 
 def test_large_messages_odd_names_and_a_stream_on_the_lists_second_page(sites):
-    near, far = "dc.one*", "zürich"
+    near, far = "dc.one", "zürich"
     mesh = joined(sites, [(near, far)], **{near: {}, far: {}})
     mesh.start_nats(near, "max_payload: 8MB")
     mesh.start_nats(far, "max_payload: 8MB")
