@@ -112,5 +112,5 @@ bool kbn_site_tls_fail(const SSL *tls, kbn_error *err) {
         return kbn_fail_as(err, KBN_FAULT_DENIED, "it refuses this site's certificate: %s; %s", text,
                            cure(reason == SSL_R_SSLV3_ALERT_CERTIFICATE_EXPIRED ||
                                 reason == SSL_R_SSLV3_ALERT_BAD_CERTIFICATE));
-    return kbn_fail_as(err, KBN_FAULT_UNAVAILABLE, "TLS has failed: %s", text);
+    return kbn_fail(err, "TLS has failed: %s", text);
 }

@@ -100,8 +100,8 @@ static void on_direct_frame(void *context, const char *neighbour, kbn_cursor fra
     kbn_core_on_frame(kbn_pipeline_core(((kbn_router *)context)->pipeline), neighbour, frame);
 }
 
-static void on_rejected(void *context, const char *why) {
-    kbn_pipeline_count_rejection(((kbn_router *)context)->pipeline, why);
+static void on_rejected(void *context) {
+    kbn_pipeline_count_rejection(((kbn_router *)context)->pipeline);
 }
 
 static void on_status_changed(void *context) {

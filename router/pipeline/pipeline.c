@@ -6,7 +6,6 @@
 enum {
     REPORT_LOG_GAP_MS = 1000,
     WATCH_LOG_GAP_MS = 5000,
-    REJECTION_LOG_GAP_MS = 60000, /* A port that is open to the Internet is scanned all day. */
     STOP_PHASE_MS = 3000,
     STOP_TURN_MS = 10,
 };
@@ -20,7 +19,7 @@ struct kbn_pipeline {
     int64_t phase_end_ms;
     /* These are for the log. */
     uint64_t logged_reports[KBN_ROUTER_COUNTER_COUNT];
-    int64_t next_report_log_ms, next_watch_log_ms, next_rejection_log_ms;
+    int64_t next_report_log_ms, next_watch_log_ms;
 };
 
 static int64_t now_ms(const kbn_pipeline *self) {
@@ -200,13 +199,8 @@ void kbn_pipeline_publish_event(kbn_pipeline *self, const char *kind, const char
     self->parts.broker.ops->post(self->parts.broker.self, topic, kbn_cursor_over(json, strlen(json)));
 }
 
-void kbn_pipeline_count_rejection(kbn_pipeline *self, const char *why) {
-    kbn_router_parts_set_time(&self->parts);
+void kbn_pipeline_count_rejection(kbn_pipeline *self) {
     self->parts.context.counters[KBN_ROUTER_REJECTED]++;
-    if (now_ms(self) < self->next_rejection_log_ms)
-        return;
-    self->next_rejection_log_ms = now_ms(self) + REJECTION_LOG_GAP_MS;
-    kbn_log_warning("%s", why);
 }
 
 kbn_router_status kbn_pipeline_status(kbn_pipeline *self) {

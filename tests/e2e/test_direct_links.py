@@ -118,6 +118,7 @@ def test_a_link_moves_between_transports(direct, start_aggregator):
                   "[rule lossy]\nwhen = //link[@loss_pct > 5]\nremedy = next-url\n"
                   "[router]\ndead_after = 3s\n")
     mesh.aggregator = start_aggregator(mesh.mesh())
+    mesh.start_router("b").wait_for_log("listening for routers")
     mesh.start()
     there, back = flow(mesh, "a", "b"), flow(mesh, "b", "a", "plant/y")
 
@@ -245,7 +246,7 @@ def test_slow_handshakes_are_bounded_and_keep_no_neighbour_out(watched):
             each.send(b"\x16")
         except ConnectionError:
             pass
-    wait_for(lambda: connections(mesh.router_ports["b"]) <= 64 + 2, "the bound")
+    mesh.routers["b"].wait_for_log("dropped a connection from 127.0.0.2: too many handshakes")
     restart(mesh, "a")
     messages.advances()
     await_rejected(mesh, "b", len(idle))

@@ -58,7 +58,7 @@ KBN_NONNULL kbn_semantic *kbn_pipeline_semantic(kbn_pipeline *pipeline);
 
 /* Publishes `json` on the site's broker at kbn/events/KIND, without acknowledgement. */
 void kbn_pipeline_publish_event(kbn_pipeline *pipeline, const char *kind, const char *json);
-/* Counts a connection that a listener has dropped, and logs a few of those. */
-void kbn_pipeline_count_rejection(kbn_pipeline *pipeline, const char *why);
+/* Counts a connection that a listener has dropped. */
+void kbn_pipeline_count_rejection(kbn_pipeline *pipeline);
 /* The caller frees the result, which borrows its strings until the next call on the pipeline. */
 kbn_router_status kbn_pipeline_status(kbn_pipeline *pipeline);

@@ -2,7 +2,6 @@
 
 #include <assert.h>
 #include <string.h>
-#include <sys/socket.h>
 
 #include "kbn/base/clock.h"
 #include "kbn/base/text.h"
@@ -30,8 +29,7 @@ struct kbn_direct_connection {
 
     phase phase;
     bool has_dialled;
-    bool has_heard; /* The end that was accepted has sent something. */
-    char *site;     /* at the other end: who it must be, or after accepting who it is */
+    char *site; /* at the other end: who it must be, or after accepting who it is */
     kbn_buffer input, output;
     size_t written; /* So much of the output has gone. */
     /* Each says that the socket must be tried again once it is writable. */
@@ -223,18 +221,18 @@ static void follow_round_trip(kbn_direct_connection *self) {
 
 static bool shake_hands(kbn_direct_connection *self, failure *failed) {
     follow_round_trip(self);
-    if (!self->has_dialled && !self->has_heard)
-        self->has_heard = recv(kbn_socket_descriptor(self->socket), &(char){0}, 1, MSG_PEEK) > 0;
     kbn_socket_status status = kbn_socket_establish(self->socket, &failed->why);
-    /* Monitors and load balancers connect and leave without a word, to see that the port is open. */
-    failed->end = self->has_heard ? KBN_DIRECT_REJECTED : KBN_DIRECT_LOST;
-    if (status == KBN_SOCKET_FAILED)
+    if (status == KBN_SOCKET_FAILED) {
+        /* It is no offence to leave, as a health check does, or a router that has got another connection. */
+        failed->end = failed->why.fault == KBN_FAULT_UNAVAILABLE ? KBN_DIRECT_LOST : KBN_DIRECT_REJECTED;
         return false;
+    }
     if (status != KBN_SOCKET_DONE) {
         watch(self, status == KBN_SOCKET_WANTS_READ ? UV_READABLE : UV_WRITABLE);
         return true;
     }
     self->phase = GREETING;
+    failed->end = KBN_DIRECT_REJECTED;
     return check_site(self, &failed->why) && exchange(self, failed);
 }
 

@@ -4,13 +4,14 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "kbn/base/clock.h"
 #include "kbn/base/log.h"
 #include "kbn/base/text.h"
 #include "kbn/net/handle.h"
 #include "kbn/net/site_tls.h"
 #include "kbn/net/tcp.h"
 
-enum { ACCEPTS_PER_TURN = 8, RETRY_MS = 1000, IPV6_NETWORK_BYTES = 8 };
+enum { ACCEPTS_PER_TURN = 8, RETRY_MS = 1000, LOG_GAP_MS = 60000, IPV6_NETWORK_BYTES = 8 };
 
 /* A connection that somebody has dialled. */
 typedef struct {
@@ -34,6 +35,7 @@ struct kbn_direct_listener {
     uv_poll_t *poll; /* It is NULL while it does not listen. */
     uv_timer_t *timer;
     kbn_error failure;
+    int64_t next_site_log_ms, next_stranger_log_ms;
 
     KBN_ARRAY(caller *) strangers;  /* Their handshakes still run. The oldest is first. */
     kbn_table neighbours, watchers; /* Both go by the id of the link that leads to the neighbour. */
@@ -87,11 +89,16 @@ static void drop(caller *each) {
     free_caller(each);
 }
 
+/* An open port is scanned all day, and that must not hide why a site of the mesh is turned away. */
 static void reject(caller *each, const char *why) {
-    KBN_AUTO_FREE char *text =
-        kbn_format("dropped a connection from %s%s%s: %s", each->site ? each->site : "",
-                   each->site ? " at " : "", kbn_address_format_host(&each->address).text, why);
-    kbn_direct_listener_count_rejection(each->listener, text);
+    kbn_direct_listener *self = each->listener;
+    int64_t *next_log_ms = each->site ? &self->next_site_log_ms : &self->next_stranger_log_ms;
+    if (kbn_steady_ms() >= *next_log_ms) {
+        *next_log_ms = kbn_steady_ms() + LOG_GAP_MS;
+        kbn_log_warning("dropped a connection from %s%s%s: %s", each->site ? each->site : "",
+                        each->site ? " at " : "", kbn_address_format_host(&each->address).text, why);
+    }
+    kbn_direct_listener_count_rejection(self);
     drop(each);
 }
 
@@ -294,6 +301,6 @@ const kbn_error *kbn_direct_listener_failure(const kbn_direct_listener *self) {
     return self->port && !self->poll ? &self->failure : NULL;
 }
 
-void kbn_direct_listener_count_rejection(const kbn_direct_listener *self, const char *why) {
-    self->hooks.rejected(self->hooks.context, why);
+void kbn_direct_listener_count_rejection(const kbn_direct_listener *self) {
+    self->hooks.rejected(self->hooks.context);
 }

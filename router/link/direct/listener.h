@@ -25,4 +25,4 @@ void kbn_direct_listener_hang_up(kbn_direct_listener *listener, kbn_uuid id);
 SSL_CTX *kbn_direct_listener_tls(const kbn_direct_listener *listener);
 /* Returns why it cannot listen, or NULL. */
 const kbn_error *kbn_direct_listener_failure(const kbn_direct_listener *listener);
-void kbn_direct_listener_count_rejection(const kbn_direct_listener *listener, const char *why);
+void kbn_direct_listener_count_rejection(const kbn_direct_listener *listener);

@@ -71,7 +71,7 @@ static void on_ended(void *context, kbn_direct_end end, const kbn_error *why, bo
     transport *self = context;
     const kbn_link_key *key = &self->link->key;
     if (end == KBN_DIRECT_REJECTED && self->is_dialled)
-        kbn_direct_listener_count_rejection(self->listener, why->text);
+        kbn_direct_listener_count_rejection(self->listener);
     if (!kbn_text_equal(self->failure.text, why->text))
         kbn_log_warning("%s: %s; trying again", kbn_link_describe(key).text, why->text);
     self->failure = *why;

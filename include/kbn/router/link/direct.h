@@ -17,8 +17,8 @@ typedef struct kbn_direct_listener kbn_direct_listener;
 typedef struct {
     /* A frame has come by a connection that `neighbour` has dialled. It is good only during the call. */
     void (*frame)(void *context, const char *neighbour, kbn_cursor frame);
-    /* A connection was dropped for what it sent, or for being too slow. `why` is a whole sentence. */
-    void (*rejected)(void *context, const char *why);
+    /* A connection was dropped for what it sent, or for being too slow. */
+    void (*rejected)(void *context);
     void *context;
 } kbn_direct_hooks;
 
