@@ -112,11 +112,11 @@ def test_no_password_goes_to_a_server_that_offers_no_tls_though_it_should(sites,
     (tmp_path / "local.conf").write_text(f"[router]\nusername = u\npassword = p\nca_file = {certificate}\n")
     with socket.create_server(("127.0.0.1", mesh.ports["n"])) as server:
         router = mesh.start_router("n", "--local", tmp_path / "local.conf")
-        for _ in "the inbox", "the main connection":
+        server.settimeout(PATIENCE)
+        while "offers no TLS" not in router.log():
             with server.accept()[0] as line, contextlib.suppress(ConnectionError):
                 line.sendall(b'INFO {"headers":true,"auth_required":true}\r\n')
                 assert b"CONNECT" not in line.recv(4096)
-    router.wait_for_log("offers no TLS|no greeting")
 
 
 def documented_users():

@@ -3,6 +3,7 @@ import contextlib
 import json
 import os
 import random
+import re
 import threading
 
 import pytest
@@ -110,7 +111,7 @@ def test_each_kind_of_stream_and_core_nats_side_by_side(sites):
     mesh.start_nats("j")
     at_j = mesh.client("j")
     at_j.add_stream("JOBS", "plant.jobs", retention="workqueue")
-    at_j.add_stream("INTEREST", "plant.interest", retention="interest", max_consumers=1)
+    at_j.add_stream("INTEREST", "plant.interest", retention="interest")
     at_j.add_stream("QUIET", "plant.quiet", no_ack=True)
     at_j.add_stream("COPY", "plant.copy", sources=[{"name": "A"}])
     at_j.request("plant.a.x", "history")
@@ -212,6 +213,34 @@ def test_losses_in_a_stream_are_reported_and_a_dropped_flow_leaves_no_consumer(s
     mesh.write_mesh()
     mesh.routers["j"].reload()
     wait_for(lambda: not at_j.consumers("SHORT") and not at_j.consumers("BARE"), "the consumers to go")
+
+
+@pytest.mark.parametrize("retention", ["limits", "interest"])
+def test_unacknowledged_messages_come_first_also_with_no_room_for_a_second_consumer(sites, retention):
+    mesh = joined(sites, j={})
+    mesh.start_nats("j")
+    at_j = mesh.client("j")
+    at_j.add_stream("PLANT", "plant.>", retention=retention, max_consumers=2)
+    at_m = mesh.start().client("m", "plant/#")
+    assert mesh.routers["j"].stop() == 0
+    name = at_j.consumers("PLANT")[0]["name"]
+    at_j.api("CONSUMER.DURABLE.CREATE.PLANT.other", stream_name="PLANT",
+             config={"durable_name": "other", "ack_policy": "explicit", "filter_subject": "plant.other"})
+    for payload in numbers(3):
+        at_j.request("plant.x", payload)
+    # This is what a router leaves that is killed before its sync.
+    taker = mesh.client("j", "taken")
+    taker.send_raw(f"$JS.API.CONSUMER.MSG.NEXT.PLANT.{name}", "1", "taken")
+    taker.expect("0")
+    router = mesh.start_router("j")
+    if retention == "interest":
+        wait_for(lambda: re.search("subscribed to|so its messages wait there", router.log()), "the router")
+        at_j.api("CONSUMER.DELETE.PLANT.other")
+        router.reload()
+    router.wait_for_log("subscribed to")
+    at_j.request("plant.x", "end")
+    at_m.expect("end")
+    assert at_m.payloads() == [*numbers(3), "end"]
 
 
 def test_large_messages_odd_names_and_a_stream_on_the_lists_second_page(sites):

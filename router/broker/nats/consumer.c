@@ -215,7 +215,7 @@ static void take_inspection(kbn_nats_consumer *consumer) {
 
 static void take_change(kbn_nats_consumer *consumer) {
     int code = kbn_nats_error_code(consumer->calls[0].answer);
-    bool lacks_room = code == TOO_MANY_CONSUMERS && consumer->is_replacing;
+    bool lacks_room = code == TOO_MANY_CONSUMERS && consumer->is_replacing && !consumer->holds_messages;
     consumer->has_no_spare_room |= lacks_room;
     if (lacks_room || code == CONSUMER_NOT_FOUND || check(consumer, &consumer->calls[0]))
         inspect(consumer);

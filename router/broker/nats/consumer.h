@@ -35,9 +35,10 @@ typedef struct {
 
 typedef struct {
     /* Its owner may set these. A change of the last two counts from the next restart. */
-    uint64_t start;  /* where a consumer begins if the server has none */
-    char *filter;    /* the subjects that it needs, or NULL for all */
-    bool is_leaving; /* It is to be deleted. */
+    bool holds_messages; /* The stream would drop them if it were without its consumer for a moment. */
+    uint64_t start;      /* where a consumer begins if the server has none */
+    char *filter;        /* the subjects that it needs, or NULL for all */
+    bool is_leaving;     /* It is to be deleted. */
 
     /* Its owner may read these. */
     kbn_nats_consumer_state state;

@@ -3,7 +3,7 @@
 #include <string.h>
 
 /* A copy must outlast the time between two listings. */
-enum { KEPT_MS = 15000, EARLY_MS = 1000 };
+enum { KEPT_MS = 15000, EARLY_MS = 3000 };
 
 struct kbn_nats_copy {
     kbn_nats_copy *next;

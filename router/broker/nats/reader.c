@@ -80,6 +80,7 @@ void kbn_nats_reader_review(kbn_nats_reader *reader, kbn_nats_listing listing, c
     kbn_nats_copies_release(&reader->copies, &stream->subjects, take_copy, reader->intake);
     KBN_AUTO_FREE char *filter = NULL;
     bool is_wanted = kbn_nats_reader_choose_filter(stream, interest, &filter) && stream->is_readable;
+    consumer->holds_messages = !stream->drops_old;
     if (consumer->is_leaving)
         return;
     if (!is_wanted || !kbn_text_equal(filter, consumer->filter)) {

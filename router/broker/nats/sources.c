@@ -284,7 +284,7 @@ const char *kbn_nats_sources_problem(kbn_nats_sources *sources) {
         kbn_fail(&sources->problem,
                  "the router cannot use a consumer on the stream %s (%.300s), so its messages %s; let it use "
                  "$JS.API.> "
-                 "and $JS.ACK.>, and allow the stream a consumer",
+                 "and $JS.ACK.>, and leave room for two consumers",
                  consumer->stream, consumer->failure.text,
                  reader->handover.held.count ? "wait there" : "get only the promise of core NATS");
         return sources->problem.text;
