@@ -308,13 +308,18 @@ def test_a_replicated_stream_loses_and_doubles_nothing_when_its_leaders_die(site
     def is_alive(name):
         return cluster.nodes[name].child.poll() is None
 
+    def is_whole():
+        consumers = cluster.ask("$JS.API.CONSUMER.LIST.PLANT").get("consumers") or [{}]
+        groups = [each.get("cluster", {}) for each in (cluster.ask("$JS.API.STREAM.INFO.PLANT"), *consumers)]
+        return all([replica["current"] for replica in group.get("replicas", [])] == [True, True]
+                   for group in groups)
+
     for name in cluster.ports:
         publish_up()
         cluster.nodes[name].kill()
         publish_up()
         cluster.start(name)
-        wait_for(lambda: all(replica["current"] for replica in cluster.ask("$JS.API.STREAM.INFO.PLANT").get(
-            "cluster", {}).get("replicas", [{"current": False}])), "the replica to catch up")
+        wait_for(is_whole, "the replicas to catch up")
     down.ending.set()
     down.join()
     admin = mesh.client("j")

@@ -96,6 +96,8 @@ void kbn_nats_consumer_free(kbn_nats_consumer *consumer) {
 
 static void rest_after(kbn_nats_consumer *consumer, kbn_error failure) {
     kbn_nats_consumer_restart(consumer);
+    if (!*consumer->failure.text)
+        consumer->failed_ms = consumer->env->now_ms;
     consumer->failure = failure;
     consumer->due_ms =
         consumer->env->now_ms + (failure.fault == KBN_FAULT_DENIED ? REFUSED_RETRY_MS : RETRY_MS);

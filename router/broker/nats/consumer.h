@@ -34,32 +34,32 @@ typedef struct {
 } kbn_nats_due_ack;
 
 typedef struct {
-    /* Its owner may set these. A change of the last two counts from the next restart. */
-    bool holds_messages; /* The stream would drop them if it were without its consumer for a moment. */
+    /* Its owner may set these. A change of `filter` or `is_leaving` counts from the next restart. */
     uint64_t start;      /* where a consumer begins if the server has none */
     char *filter;        /* the subjects that it needs, or NULL for all */
     bool is_leaving;     /* It is to be deleted. */
+    bool holds_messages; /* The stream would drop them if it were without its consumer for a moment. */
 
     /* Its owner may read these. */
+    bool has_existed;   /* The server has had it, as far as this run has seen. */
+    bool was_absent;    /* It was not there at this run's first look. */
+    bool is_caught_up;  /* Nothing more waits in the stream. */
+    bool doubts_stream; /* The stream may have been deleted. The owner clears it. */
     kbn_nats_consumer_state state;
-    bool has_existed;       /* The server has had it, as far as this run has seen. */
-    bool was_absent;        /* It was not there at this run's first look. */
-    bool is_caught_up;      /* Nothing more waits in the stream. */
-    bool doubts_stream;     /* The stream may have been deleted. The owner clears it. */
+    kbn_error failure;      /* Its text is empty unless its latest request has failed. */
+    int64_t failed_ms;      /* when the first of the present failures was */
     uint64_t seen_seq;      /* It has been given all up to here. */
     uint64_t confirmed_seq; /* The server has had the acknowledgement of all up to here. */
-    kbn_error failure;      /* Its text is empty unless its latest request has failed. */
 
     kbn_nats_env *env;
     char *stream, *names[2];
-    int current; /* the name that it reads by, or the one that it is replacing */
     kbn_nats_call calls[2];
     int64_t due_ms;
-    bool is_replacing, has_no_spare_room, has_dropped;
+    int current; /* the name that it reads by, or the one that it is replacing */
+    bool is_replacing, has_no_spare_room, has_dropped, pull_was_served;
     uint64_t next_delivery;
     uint64_t taken_seq, taken_ns; /* of the latest message that it has passed on */
     uint64_t pull, pull_left, max_batch, extra_bytes;
-    bool pull_was_served;
     int64_t pull_due_ms;
     KBN_ARRAY(kbn_nats_due_ack) due_acks;
     kbn_buffer latest_subject; /* It is empty if the latest message is in `due_acks`. */

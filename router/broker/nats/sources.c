@@ -9,7 +9,7 @@
 /* The journal holds these in the place of filters. To another kind of broker they match nothing. */
 #define SAVED_STREAM "$kbn/nats/reads/"
 #define SAVED_TIME "$kbn/nats/known-until/"
-enum { LISTING_PATIENCE_MS = 5000, DOUBT_MS = 100, COPY_BYTES = 16 << 20 };
+enum { LISTING_PATIENCE_MS = 5000, DOUBT_MS = 100, ELECTION_MS = 10000, COPY_BYTES = 16 << 20 };
 
 void kbn_nats_sources_init(kbn_nats_sources *sources, kbn_nats_streams *streams, kbn_nats_intake *intake) {
     *sources = (kbn_nats_sources){
@@ -279,14 +279,16 @@ const char *kbn_nats_sources_problem(kbn_nats_sources *sources) {
     }
     KBN_TABLE_EACH (kbn_nats_reader, reader, sources->readers) {
         const kbn_nats_consumer *consumer = &reader->consumer;
-        if (!*consumer->failure.text || consumer->failure.fault != KBN_FAULT_DENIED)
+        bool is_denied = consumer->failure.fault == KBN_FAULT_DENIED;
+        if (!*consumer->failure.text ||
+            (!is_denied && sources->env->now_ms - consumer->failed_ms < ELECTION_MS))
             continue;
         kbn_fail(&sources->problem,
-                 "the router cannot use a consumer on the stream %s (%.300s), so its messages %s; let it use "
-                 "$JS.API.> "
-                 "and $JS.ACK.>, and leave room for two consumers",
+                 "the router cannot use a consumer on the stream %s (%.300s), so its messages %s; %s",
                  consumer->stream, consumer->failure.text,
-                 reader->handover.held.count ? "wait there" : "get only the promise of core NATS");
+                 reader->handover.held.count ? "wait there" : "get only the promise of core NATS",
+                 is_denied ? "let it use $JS.API.> and $JS.ACK.>, and leave room for two consumers"
+                           : "check that the consumer has a leader");
         return sources->problem.text;
     }
     return NULL;
