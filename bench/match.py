@@ -72,7 +72,7 @@ def main() -> int:
             subprocess.run([BIN / "kbn-bench", "match", "--messages", str(MESSAGES), "--write", folder,
                             *options.split()], check=True)
             turns = [[run(program, Path(folder), name) for program in programs] for _ in range(RUNS)]
-        ours, *others = map(list, zip(*turns))
+        ours, *others = ([turn[column] for turn in turns] for column in range(len(programs)))
         if len({each.digest for turn in turns for each in turn}) > 1:
             sys.exit(f"{title}: the answers differ")
         table.row(rate(ours) >= TARGET, title, f"{ours[0].matches:.0f}",

@@ -178,31 +178,72 @@ static double gain_of(const kbn_predicate_node *node, kbn_predicate_branch *bran
     return ((double)count - met / 2) / GATES_PER_ENTRY;
 }
 
+/* A branch that a node might get, and how many of its sets could take it. */
+typedef struct {
+    kbn_predicate_branch_kind kind;
+    uint32_t variable;
+    size_t sets;
+} candidate;
+
+typedef KBN_ARRAY(candidate) candidates;
+
+static int by_sets(const void *left, const void *right) {
+    return KBN_ORDER(((const candidate *)right)->sets, ((const candidate *)left)->sets);
+}
+
+static void count_candidate(const kbn_bound *bound, kbn_key_map *known, candidates *found) {
+    kbn_predicate_branch branch = branch_of(bound);
+    uint64_t key = (uint64_t)branch.variable << 2 | branch.kind;
+    candidate *own = kbn_key_map_get(known, key);
+    if (!own) {
+        assert(found->count < found->capacity); /* The map points into the array. */
+        own = &found->items[found->count++];
+        *own = (candidate){.kind = branch.kind, .variable = branch.variable};
+        kbn_key_map_add(known, key, own);
+    }
+    own->sets++;
+}
+
+/* Lists them with the most sets first. */
+static candidates find_candidates(const kbn_predicate_node *node) {
+    candidates found = {0};
+    kbn_key_map known = {0};
+    size_t bounds = 0;
+    KBN_EACH (set, node->sets)
+        bounds += (*set)->count;
+    KBN_RESERVE(found, bounds);
+    KBN_EACH (set, node->sets) {
+        bool is_gated = (*set)->position >= node->ungated;
+        for (size_t i = 0; i < (*set)->count; i++)
+            if (is_untested(*set, i) && (!is_gated || (*set)->of[i].least == (*set)->of[i].most))
+                count_candidate(&(*set)->of[i], &known, &found);
+    }
+    free(known.slots);
+    kbn_sort(found.items, found.count, sizeof *found.items, by_sets);
+    return found;
+}
+
 static bool choose_branch(const kbn_predicate_node *node, kbn_predicate_branch *best) {
     KBN_AUTO_FREE kbn_key *keys = kbn_alloc(node->sets.count, sizeof *keys);
-    kbn_predicate_branch tried[MOST_BRANCHES_TRIED];
-    size_t count = 0;
+    candidates all = find_candidates(node);
     double most = LEAST_GAIN;
-    KBN_EACH (set, node->sets) {
-        for (size_t i = 0; i < (*set)->count && count < KBN_COUNT(tried); i++) {
-            kbn_predicate_branch inbound = branch_of(&(*set)->of[i]);
-            bool known = !is_untested(*set, i);
-            for (size_t t = 0; t < count && !known; t++)
-                known = tried[t].kind == inbound.kind && tried[t].variable == inbound.variable;
-            for (int side = 0; !known && side <= (inbound.kind == KBN_BY_RANGE); side++) {
-                kbn_predicate_branch branch = {.kind = inbound.kind,
-                                               .variable = inbound.variable,
-                                               .most = inbound.kind == KBN_BY_RANGE ? UINT64_MAX : 0};
-                double gain = gain_of(node, &branch, side, keys);
-                if (gain > most) {
-                    *best = branch;
-                    most = gain;
-                }
+    size_t tried = 0;
+    KBN_EACH (next, all) {
+        bool is_range = next->kind == KBN_BY_RANGE;
+        double at_best = (double)next->sets / (is_range ? 3 * ROW_BITS_PER_ENTRY : GATES_PER_ENTRY);
+        if (at_best <= most || ++tried > MOST_BRANCHES_TRIED)
+            continue;
+        for (int side = 0; side <= is_range; side++) {
+            kbn_predicate_branch branch = {
+                .kind = next->kind, .variable = next->variable, .most = is_range ? UINT64_MAX : 0};
+            double gain = gain_of(node, &branch, side, keys);
+            if (gain > most) {
+                *best = branch;
+                most = gain;
             }
-            if (!known)
-                tried[count++] = inbound;
         }
     }
+    free(all.items);
     return most > LEAST_GAIN;
 }
 

@@ -31,7 +31,7 @@ typedef struct {
     kbn_backoff backoff;
     kbn_random random;
     kbn_mqtt_scout scout;
-    char *other_id; /* the client identifier of the witness and the scout */
+    char *other_id;   /* the client identifier of the witness and the scout */
     int64_t grace_ms; /* It follows the latest round trip, which may be that of an earlier connection. */
 
     /* Where it is connected, or tries next. */
