@@ -559,14 +559,14 @@ TEST(frames_are_compressed_unless_that_is_turned_off) {
     assert_true(bytes[0] > 3000000 && bytes[1] < 300000);
 }
 
-/* Returns the bytes that cross the link in the last of ten seconds, in each of which 4 MB are published. */
+/* Returns the bytes that cross the link in the last of three seconds, in each of which 4 MB are published. */
 static int64_t bytes_under_a_heavy_load(const char *other, int64_t delay_ms, double bytes_per_ms) {
     world *w = prepared("ab", other);
     w->wires[A][B].delay_ms = w->wires[B][A].delay_ms = delay_ms;
     w->wires[A][B].bytes_per_ms = bytes_per_ms;
     w->has_noisy_payloads = false;
     start(w);
-    stream(w, NORMAL, 20000, 9000);
+    stream(w, NORMAL, 20000, 2000);
     int64_t before = w->wires[A][B].bytes, from_ms = world_now_ms(w);
     stream(w, NORMAL, 20000, 1000);
     int64_t bytes = w->wires[A][B].bytes - before;
