@@ -3,9 +3,10 @@
 
     bench/router.py [faults|large|speed]...     (default: all)
 
-Needs root, and an optimised build.
+Needs root, and an optimised build. With KBN_DIRECT=1, `faults`, `large` and bench/links.py use direct links.
 """
 import json
+import os
 import random
 import sys
 import time
@@ -17,6 +18,7 @@ from speed import speed
 TOPICS = "bench/#"
 TRIANGLE = ("a-b", "a-c", "c-b")
 REDUNDANT = f"[flow twice]\ntopics = {TOPICS}\nredundant = on\n"
+ROUTER_PORT = "router_port = 8630\n" if os.environ.get("KBN_DIRECT") else ""
 
 
 def start_broker(lab: Lab, host: str, settings: str = "") -> None:
@@ -47,11 +49,15 @@ class Routers:
         mesh = mesh.replace("[link a -> b]\n", f"[link a -> b]\n{link}") + more
         for host in self.hosts:
             start_broker(lab, host)
-            mesh = mesh.replace(f"[broker {host}]\n", f"[broker {host}]\nurl = mqtt://127.0.0.1\n")
+            header = f"[broker {host}]\n"
+            mesh = mesh.replace(header, f"{header}url = mqtt://127.0.0.1\n{ROUTER_PORT}")
         self.aggregator = Aggregator(lab) if monitored else None
         self.monitors = {host: self.aggregator.monitor(host, mesh)
                          for host in self.hosts} if self.aggregator else {}
         self.path.write_text((self.aggregator.section if self.aggregator else "") + mesh)
+        if ROUTER_PORT:
+            lab.start("ops", BIN / "kbnctl", "init", "--config", self.path, "--data",
+                      lab.folder / "unused").result()
         self.routers: dict[str, Program] = {}
         for host in self.hosts:
             self.start(host)
@@ -59,8 +65,9 @@ class Routers:
 
     def start(self, host: str) -> None:
         token = ["--token-file", self.aggregator.token_path] if self.aggregator else []
+        keys = ["--local", self.lab.folder / f"{host}.local.conf"] if ROUTER_PORT else []
         self.routers[host] = self.lab.start(host, BIN / "kbn-router", "--config", self.path, "--broker", host,
-                                            "--data", self.lab.folder / host, *token)
+                                            "--data", self.lab.folder / host, *token, *keys)
 
 
 def start_traffic(lab: Lab, to: str, *options: object) -> Program:
