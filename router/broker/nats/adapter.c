@@ -81,6 +81,7 @@ static void on_pong(void *context, uint64_t number) {
     adapter *self = context;
     kbn_nats_in_flight_take_pong(&self->in_flight, number);
     kbn_nats_subscriber_take_pong(&self->sources.subscriber, number);
+    kbn_nats_streams_take_pong(&self->streams, number);
 }
 
 static void on_denied(void *context, kbn_nats_violation violation, const char *subject) {
@@ -160,6 +161,8 @@ static const char *find_misconfiguration(adapter *self) {
                "JetStream; let its user subscribe to _INBOX.>, and reload the router";
     if (*self->inbox.problem.text)
         return self->inbox.problem.text;
+    if (!kbn_nats_is_up(self->env.nats))
+        return NULL;
     const char *problem = kbn_nats_sources_problem(&self->sources);
     return problem ? problem : kbn_nats_in_flight_problem(&self->in_flight);
 }

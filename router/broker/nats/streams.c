@@ -134,6 +134,12 @@ void kbn_nats_streams_refresh(kbn_nats_streams *streams, int64_t at_ms) {
 static void ask(kbn_nats_streams *streams) {
     json_auto_t *body = json_pack("{sI}", "offset", (json_int_t)streams->offset);
     kbn_nats_call_start(streams->env, &streams->call, "$JS.API.STREAM.LIST", body);
+    streams->ping = kbn_nats_ping(streams->env->nats);
+}
+
+void kbn_nats_streams_take_pong(kbn_nats_streams *streams, uint64_t number) {
+    if (number >= streams->ping)
+        streams->ping = 0;
 }
 
 /* Returns whether another page follows. */
@@ -203,7 +209,9 @@ static bool take_answer(kbn_nats_streams *streams) {
         adopt_next(streams);
     else
         wait_ms = failure.fault == KBN_FAULT_DENIED ? DENIED_RETRY_MS : RETRY_MS;
-    streams->failure = failure;
+    /* When the whole server is silent, JetStream is not to blame, and the connection will name the cause. */
+    if (streams->call.state != KBN_CALL_UNANSWERED || !streams->ping)
+        streams->failure = failure;
     kbn_nats_streams_end(streams);
     kbn_nats_streams_refresh(streams, KBN_MIN(streams->due_ms, streams->env->now_ms + wait_ms));
     return has_worked;

@@ -32,6 +32,7 @@ typedef struct {
     kbn_error failure;    /* Its text is empty unless the latest listing has failed. */
     /* These are for the listing that is under way, or comes next. */
     kbn_nats_call call;
+    uint64_t ping; /* the one behind the call, or 0 once the server has answered it */
     kbn_nats_stream_list next;
     kbn_strings missing;
     uint64_t offset;
@@ -43,6 +44,7 @@ void kbn_nats_streams_begin(kbn_nats_streams *streams);
 void kbn_nats_streams_end(kbn_nats_streams *streams);
 /* Has a listing begin no later than `at_ms`, or after the one that is under way. */
 void kbn_nats_streams_refresh(kbn_nats_streams *streams, int64_t at_ms);
+void kbn_nats_streams_take_pong(kbn_nats_streams *streams, uint64_t number);
 /* Returns whether there is a new list. Streams of the former one are then freed. */
 bool kbn_nats_streams_step(kbn_nats_streams *streams);
 void kbn_nats_streams_free(kbn_nats_streams *streams);
