@@ -44,7 +44,8 @@ bool kbn_mesh_expects_router(const kbn_mesh_broker *site) {
 bool kbn_mesh_dials_nats(const kbn_mesh *mesh, const kbn_mesh_link *link) {
     const kbn_mesh_broker *near = kbn_mesh_find_broker(mesh, link->key.from, NULL);
     const kbn_mesh_broker *far = kbn_mesh_find_broker(mesh, link->key.to, NULL);
-    return near && far && kbn_urls_are_nats(&link->urls) && !kbn_urls_have_mqtt(&far->urls) &&
+    return near && far && kbn_urls_count(&link->urls, KBN_SCHEME_BIT(KBN_NATS)) &&
+           !kbn_urls_have_mqtt(&far->urls) &&
            (kbn_mesh_expects_router(far) || kbn_urls_are_nats(&near->urls));
 }
 

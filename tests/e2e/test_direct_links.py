@@ -137,6 +137,18 @@ def test_a_link_moves_between_transports(direct, start_aggregator):
     back.finish()
 
 
+def test_a_list_with_all_three_kinds_of_url_is_tried_to_its_end(direct):
+    mesh = direct("ab")
+    mesh.nats, mesh.listening, mesh.settings["a"] = {"b": None}, {"b"}, "dial_only = on"
+    by_server = f"nats://127.0.0.1:{mesh.ports['b']}"
+    mesh.extra = (f"[link a -> b]\nurl = kbns://127.0.0.1:{free_port()}, mqtt://127.0.0.1:{free_port()}, "
+                  f"{by_server}\n")
+    mesh.start().routers["a"].wait_for_log(f"a -> b: connected to {by_server}")
+    subscriber = mesh.client("b", "plant/#")
+    mesh.client("a").publish("plant/x", "arrived")
+    subscriber.expect("arrived")
+
+
 def test_parallel_and_standby_links_have_connections_of_their_own(watched):
     mesh = watched("ab")
     mesh.listening = {"b"}
