@@ -197,6 +197,38 @@ def test_what_has_no_topic_is_set_aside_and_harms_nothing(sites):
     assert len(reasons) == len(bad) and all(any(cause in reason for reason in reasons) for *_, cause in bad)
 
 
+def test_a_subject_that_is_too_deep_for_mosquitto_does_not_repeat_its_neighbours(sites):
+    mesh = mixed(sites).start()
+    at_m, at_n = mesh.client("m", "plant/#"), mesh.client("n")
+    sent = {f"plant/{turn}": [f"{number:03000}" for number in range(38)] for turn in range(5)}
+    for topic, payloads in sent.items():
+        for payload in payloads:
+            at_n.send(topic, payload)
+        at_n.send("plant" + "/x" * 250, "deep")
+        for payload in payloads:
+            at_n.send("plant/behind", payload)
+    at_n.send("plant/end", "end")
+    at_m.expect("end")
+    assert all("plant/x/x" in letter["topic"] for letter in dead_letters(mesh, "m", len(sent)))
+    assert all(set(at_m.payloads(topic)) == set(payloads) for topic, payloads in sent.items())
+    # Any other packet of the router's that crosses the hangup can still cost acknowledgements.
+    assert sum(at_m.payloads(topic) != payloads for topic, payloads in sent.items()) <= 2
+
+
+def test_a_server_that_hangs_is_not_taken_for_a_fault_of_jetstream(sites):
+    mesh = mixed(sites)
+    mesh.nats["n"] = {"PLANT": ["plant.>"]}
+    router = mesh.start().routers["n"]
+    mesh.brokers["n"].child.send_signal(signal.SIGSTOP)
+    at_start = len(router.log())
+    wait_for(lambda: "the server does not answer" in router.log()[at_start:], "the hang to be found")
+    mesh.client("m").publish("plant/x", "waited")
+    assert "JetStream" not in router.log()[at_start:]
+    mesh.brokers["n"].child.send_signal(signal.SIGCONT)
+    at_n = mesh.client("n")
+    wait_for(lambda: at_n.stored("PLANT") == [("plant.x", "waited")], "the delivery")
+
+
 def test_messages_wait_while_the_server_is_away_and_the_gap_raises_an_alert(sites, start_aggregator):
     mesh = mixed(sites)
     mesh.aggregator = start_aggregator(mesh.mesh())

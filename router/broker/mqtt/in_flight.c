@@ -1,6 +1,7 @@
 #include "in_flight.h"
 
 #include <assert.h>
+#include <string.h>
 
 enum {
     MAX_HANGUPS = 2,
@@ -10,6 +11,7 @@ enum {
     MAX_PAUSE_MS = 250,
     CAREFUL_MS = 600000,
     LASTING_MS = 10000,
+    MOSQUITTO_LEVELS = 200,
 };
 
 static bool is_311(const kbn_mqtt_in_flight *in_flight) {
@@ -49,10 +51,15 @@ bool kbn_mqtt_in_flight_has_room(const kbn_mqtt_in_flight *in_flight, kbn_broker
         return false;
     if (is_311(in_flight) && in_flight->acknowledged >= window(in_flight))
         return false;
+    /* Mosquitto hangs up over such a topic. If it has unread bytes then, the connection is reset, and its
+     * answers to the messages before are lost. */
+    size_t count = in_flight->publications.count;
+    if (count && in_flight->publications.items[count - 1].is_deep)
+        return false;
     /* A broker does not say which message it hung up over, so the suspects are tried one by one. And one that
      * is often busy could take a message after it has refused the one before. */
     if (delivery.id < in_flight->suspects_end || in_flight->careful_until_ms)
-        return !in_flight->publications.count;
+        return !count;
     /* The messages that the broker holds when the router crashes go on counting against its receive maximum.
      */
     return !delivery.handle || in_flight->transactions.count < KBN_MAX(window(in_flight) / 2, 1);
@@ -87,12 +94,22 @@ void kbn_mqtt_in_flight_take_completed(kbn_mqtt_in_flight *in_flight, int packet
 
 /* ---- Publishing ---- */
 
+static bool is_deep(const char *topic) {
+    if (strlen(topic) < MOSQUITTO_LEVELS)
+        return false;
+    size_t levels = 1;
+    for (const char *at = topic; *at; at++)
+        levels += *at == '/';
+    return levels > MOSQUITTO_LEVELS;
+}
+
 void kbn_mqtt_in_flight_publish(kbn_mqtt_in_flight *in_flight, kbn_broker_delivery delivery,
                                 const kbn_message *message) {
     bool in_two_steps = delivery.handle && in_flight->broker.max_qos == 2;
     kbn_mqtt_publication publication = {.delivery = delivery.id,
                                         .packet_id = (int)delivery.handle,
-                                        .qos = KBN_MIN(message->qos, in_flight->broker.max_qos)};
+                                        .qos = KBN_MIN(message->qos, in_flight->broker.max_qos),
+                                        .is_deep = is_deep(message->topic)};
     kbn_message lowered = *message;
     lowered.qos = publication.qos;
     if (is_311(in_flight))

@@ -14,6 +14,7 @@ typedef struct {
     int packet_id, qos;
     int fence; /* the packet identifier of the request behind it, or 0 */
     kbn_mqtt_shape shape;
+    bool is_deep; /* Its topic has more levels than Mosquitto takes. */
 } kbn_mqtt_publication;
 
 /* A message that was in flight when the broker hung up over something that it was sent. */
