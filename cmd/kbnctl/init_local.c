@@ -23,6 +23,22 @@ static void add_certificate(kbnctl_local_file *file, const kbnctl_host *host, co
     add_key(file, host, (kbnctl_local_setting){section, "tls_key", KBNCTL_KEY, .is_off = is_off});
 }
 
+static bool dials_mqtts(const kbn_mesh_broker *site) {
+    KBN_EACH (link, site->links)
+        if (kbn_urls_count(&link->urls, KBN_SCHEME_BIT(KBN_MQTTS)))
+            return true;
+    return false;
+}
+
+/* A nats:// URL does not say whether the server has TLS, and a router with a certificate insists on it. */
+static void add_router_certificate(kbnctl_local_file *file, const kbnctl_host *host) {
+    if (kbn_urls_are_nats(&host->site->urls) && !dials_mqtts(host->site))
+        add_certificate(file, host, "router", "If the NATS server has TLS and asks for a certificate:", true);
+    else
+        add_certificate(file, host, "router",
+                        "This is the login at an mqtts:// broker that asks for a certificate.", false);
+}
+
 static void add_site_settings(kbnctl_local_file *file, const kbnctl_host *host, bool trusts_authority) {
     add_key(file, host, (kbnctl_local_setting){"aggregator", "token_file", .value = KBNCTL_TOKEN});
     if (trusts_authority)
@@ -42,8 +58,7 @@ static void add_site_settings(kbnctl_local_file *file, const kbnctl_host *host, 
             (kbnctl_local_setting){"monitor", "password_file", "monitor-password", .is_off = true});
     add_certificate(file, host, "identity", NULL, false);
     add_key(file, host, (kbnctl_local_setting){"identity", "ca_file", .value = KBNCTL_CA});
-    add_certificate(file, host, "router",
-                    "This is the login at an mqtts:// broker that asks for a certificate.", false);
+    add_router_certificate(file, host);
     kbnctl_local_file_add(
         file, (kbnctl_local_setting){"router", "username", host->holder.common_name,
                                      .comment = "For brokers that ask for a password:", .is_off = true});

@@ -149,6 +149,17 @@ def test_a_list_with_all_three_kinds_of_url_is_tried_to_its_end(direct):
     subscriber.expect("arrived")
 
 
+def test_the_local_file_of_kbnctl_init_asks_no_tls_of_a_nats_server(direct):
+    """A login makes a router as strict on loopback as it is at any other address."""
+    mesh = direct("ab")
+    mesh.nats = {"b": None}
+    mesh.make_keys()
+    mesh.start_nats("b", "authorization { user: router-b, password: secret }")
+    with open(mesh.folder / "b.local.conf", "a") as local:
+        local.write("[broker b]\nusername = router-b\npassword = secret\n")
+    assert mesh.start_router("b").wait_for_log("own broker: (connected|.*no TLS)")[1] == "connected"
+
+
 def test_parallel_and_standby_links_have_connections_of_their_own(watched):
     mesh = watched("ab")
     mesh.listening = {"b"}
