@@ -29,6 +29,7 @@ typedef struct {
     size_t bytes;
     bool catching_up;
     int64_t served_ms;
+    int64_t served_age_ms; /* how long the batch that was served then had waited */
     uint32_t live_count;
     int64_t counted_ms;
     size_t live_credit; /* how many may go beside the paced ones */
@@ -131,11 +132,17 @@ bool kbn_arrivals_is_empty(const kbn_arrivals *arrivals) {
 
 /* ---- Pacing ---- */
 
+/* A burst that was already further behind than the pause is long has been going at the broker's own pace. */
+static bool has_only_queued(const origin_queue *queue, int64_t now_ms) {
+    return queue->first->source.born_ms <= queue->served_ms &&
+           queue->served_age_ms > now_ms - queue->served_ms;
+}
+
 static void review_backlog(origin_queue *queue, int64_t now_ms) {
     int64_t age_ms = now_ms - queue->first->source.born_ms;
     if (age_ms < CAUGHT_UP_MS)
         queue->catching_up = false;
-    else if (age_ms > PAUSE_MS && now_ms - queue->served_ms > PAUSE_MS)
+    else if (age_ms > PAUSE_MS && now_ms - queue->served_ms > PAUSE_MS && !has_only_queued(queue, now_ms))
         queue->catching_up = true;
     if (!queue->catching_up)
         queue->live_credit = 0;
@@ -225,6 +232,7 @@ static bool next_among(kbn_arrivals *arrivals, queue_list *turns, size_t most, k
             arrivals->credit -= (double)(count - live);
         }
         queue->served_ms = now_ms;
+        queue->served_age_ms = now_ms - source->born_ms;
         end_turn(turns, turn);
         return true;
     }
