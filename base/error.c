@@ -25,6 +25,12 @@ void kbn_error_set(kbn_error *err, kbn_fault fault, const char *format, ...) {
     err->fault = fault;
 }
 
+kbn_error kbn_unavailable(const char *why) {
+    kbn_error err;
+    kbn_error_set(&err, KBN_FAULT_UNAVAILABLE, "%s", why);
+    return err;
+}
+
 void kbn_error_set_errno(kbn_error *err, const char *format, ...) {
     if (!err)
         return;

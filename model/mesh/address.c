@@ -116,6 +116,15 @@ size_t kbn_urls_count(const kbn_urls *urls, kbn_scheme_set schemes) {
     return count;
 }
 
+kbn_urls kbn_urls_copy(const kbn_urls *urls, kbn_scheme_set schemes, kbn_arena *arena) {
+    kbn_urls copy = {.items = kbn_arena_alloc(arena, urls->count, sizeof(kbn_url))};
+    KBN_EACH (url, *urls)
+        if (schemes & KBN_SCHEME_BIT(url->scheme))
+            copy.items[copy.count++] =
+                kbn_url_with_host(url, kbn_arena_strdup(arena, url->endpoint.host), arena);
+    return copy;
+}
+
 bool kbn_url_is_mqtt(const kbn_url *url) {
     return url->scheme == KBN_MQTT || url->scheme == KBN_MQTTS;
 }

@@ -3,10 +3,9 @@
 
 #include "kbn/base/clock.h"
 #include "kbn/base/file.h"
-#include "kbn/net/backoff.h"
 #include "kbn/net/coalescer.h"
-#include "kbn/net/dns.h"
 #include "kbn/net/handle.h"
+#include "kbn/net/redial.h"
 #include "kbn/net/socket.h"
 #include "kbn/net/tcp.h"
 #include "mqtt/negotiation.h"
@@ -14,8 +13,6 @@
 #include "mqtt/target.h"
 
 enum {
-    STEADY_MS = 2000,           /* A connection that ends sooner does not reset the back-off. */
-    METERED_REFUSAL_FACTOR = 6, /* Each refused attempt costs a whole handshake. */
     READ_BYTES = 256 << 10,
     /* Mosquitto drops packets once 1,000 wait behind its socket, so a turn of the loop takes much. */
     TURN_BYTES = 4 << 20,
@@ -28,18 +25,13 @@ typedef struct {
     kbn_mqtt_target target;
     kbn_arena arena;
     uv_timer_t *timer;
-    kbn_backoff backoff;
-    kbn_random random;
+    kbn_redial redial;
     kbn_mqtt_scout scout;
     char *other_id;   /* the client identifier of the witness and the scout */
     int64_t grace_ms; /* It follows the latest round trip, which may be that of an earlier connection. */
 
-    /* Where it is connected, or tries next. */
-    size_t url, address_index, address_count;
-    kbn_address address;
+    kbn_address address; /* of the connection, or of the latest attempt */
     kbn_mqtt_negotiation negotiation;
-    bool is_exhausted;
-
     kbn_dns_watch *lookup;
     kbn_socket *socket;
     kbn_socket *replaced; /* It stays open during a take-over. */
@@ -58,10 +50,6 @@ typedef struct {
 static void attempt(uv_timer_t *timer);
 static void on_ready(uv_poll_t *poll, int status, int events);
 static void on_tick(uv_timer_t *timer);
-
-static const kbn_url *current_url(const connection *self) {
-    return &self->target.urls.items[self->url];
-}
 
 static void watch(connection *self, int events) {
     if (events != self->events)
@@ -112,31 +100,16 @@ static void hang_up(connection *self) {
     self->established = false;
 }
 
-static void give_up(connection *self, kbn_error err, bool next_url) {
-    bool was_up = kbn_mqtt_is_up(self->client);
-    kbn_error_prefix(&err, "%s", current_url(self)->text);
-    if (was_up && kbn_steady_ms() - self->established_ms >= STEADY_MS)
-        kbn_backoff_reset(&self->backoff);
-    self->is_exhausted = false;
-    if (next_url || (!was_up && ++self->address_index >= self->address_count)) {
-        self->address_index = 0;
-        self->url = (self->url + 1) % self->target.urls.count;
-        self->is_exhausted = self->url == 0;
-    }
+static void give_up(connection *self, kbn_error err, bool leaves_url) {
+    kbn_redial_end end = {.was_up = kbn_mqtt_is_up(self->client),
+                          .lasted_ms = kbn_steady_ms() - self->established_ms,
+                          .is_refused = err.fault == KBN_FAULT_DENIED,
+                          .leaves_url = leaves_url};
+    kbn_error_prefix(&err, "%s", kbn_redial_url(&self->redial)->text);
     hang_up(self);
     close_replaced(self);
-    bool soon = self->url || self->address_index || (self->target.nearby && err.fault != KBN_FAULT_DENIED);
-    int64_t wait_ms = soon ? KBN_BACKOFF_FIRST_MS : kbn_backoff_next_ms(&self->backoff, &self->random);
-    if (self->target.metered && err.fault == KBN_FAULT_DENIED)
-        wait_ms *= METERED_REFUSAL_FACTOR;
-    kbn_timer_set(self->timer, attempt, wait_ms);
+    kbn_timer_set(self->timer, attempt, kbn_redial_advance(&self->redial, end));
     kbn_mqtt_end(self->client, &err);
-}
-
-static kbn_error unavailable(const char *why) {
-    kbn_error err;
-    kbn_error_set(&err, KBN_FAULT_UNAVAILABLE, "%s", why);
-    return err;
 }
 
 /* ---- Making one ---- */
@@ -148,12 +121,12 @@ static void on_overdue(uv_timer_t *timer) {
         why = "no answer from DNS";
     else if (self->events == UV_READABLE)
         why = "no answer to the TLS handshake";
-    give_up(self, unavailable(why), false);
+    give_up(self, kbn_unavailable(why), self->lookup != NULL);
 }
 
 static void dial(connection *self) {
     const kbn_login *login = &self->target.login;
-    const kbn_url *url = current_url(self);
+    const kbn_url *url = kbn_redial_url(&self->redial);
     kbn_error err;
     hang_up(self);
     self->password =
@@ -162,7 +135,7 @@ static void dial(connection *self) {
         self->socket = kbn_socket_dial(&self->address, self->target.source, login,
                                        url->scheme == KBN_MQTTS ? url->endpoint.host : NULL, &err);
     if (!self->socket) {
-        give_up(self, unavailable(err.text), false);
+        give_up(self, kbn_unavailable(err.text), false);
         return;
     }
     self->poll = kbn_poll_new(self->loop, kbn_socket_descriptor(self->socket), self);
@@ -172,19 +145,19 @@ static void dial(connection *self) {
 
 static void on_addresses(void *context, const kbn_addresses *addresses, const kbn_error *not_found) {
     connection *self = context;
-    self->address_count = addresses ? addresses->count : 0;
     if (!addresses) {
-        give_up(self, unavailable(not_found->text), false);
+        give_up(self, kbn_unavailable(not_found->text), true);
         return;
     }
-    self->address = addresses->items[self->address_index % addresses->count];
+    self->address = kbn_redial_choose(&self->redial, addresses);
     dial(self);
 }
 
 static void attempt(uv_timer_t *timer) {
     connection *self = timer->data;
     self->negotiation = kbn_mqtt_negotiation_begin(self->target.as_bridge);
-    self->lookup = kbn_dns_watch_start(self->loop, current_url(self)->endpoint, on_addresses, self);
+    self->lookup =
+        kbn_dns_watch_start(self->loop, kbn_redial_url(&self->redial)->endpoint, on_addresses, self);
     kbn_timer_set(timer, on_overdue, KBN_MQTT_CONNECT_MS + self->grace_ms);
 }
 
@@ -300,14 +273,14 @@ static void serve(connection *self) {
 }
 
 static void doubt_version(connection *self) {
-    kbn_mqtt_target target = {.urls = {.items = &self->target.urls.items[self->url], .count = 1},
+    kbn_mqtt_target target = {.urls = {.items = &self->target.urls.items[self->redial.url_index], .count = 1},
                               .client_id = self->other_id,
                               .source = self->target.source,
                               .login = self->target.login};
     if (!self->negotiation.is_guess)
         self->scout.pause_ms = 0;
     else if (kbn_mqtt_scout_step(&self->scout, self->loop, &target, kbn_steady_ms()))
-        give_up(self, unavailable("the broker speaks MQTT 5 after all"), false);
+        give_up(self, kbn_unavailable("the broker speaks MQTT 5 after all"), false);
 }
 
 static void on_ready(uv_poll_t *poll, int status, int events) {
@@ -378,7 +351,7 @@ void kbn_mqtt_leave(kbn_mqtt *mqtt) {
 
 void kbn_mqtt_reconnect(kbn_mqtt *mqtt, const char *why) {
     if (kbn_mqtt_is_up(mqtt))
-        give_up(kbn_mqtt_io(mqtt), unavailable(why), true);
+        give_up(kbn_mqtt_io(mqtt), kbn_unavailable(why), true);
 }
 
 static void dial_again(uv_timer_t *timer) {
@@ -389,8 +362,8 @@ void kbn_mqtt_take_over(kbn_mqtt *mqtt) {
     connection *self = kbn_mqtt_io(mqtt);
     if (!kbn_mqtt_is_up(mqtt))
         return;
-    kbn_error why = unavailable("the session moves to a new connection");
-    kbn_error_prefix(&why, "%s", current_url(self)->text);
+    kbn_error why = kbn_unavailable("the session moves to a new connection");
+    kbn_error_prefix(&why, "%s", kbn_redial_url(&self->redial)->text);
     self->replaced = self->socket;
     self->socket = NULL;
     hang_up(self);
@@ -400,12 +373,14 @@ void kbn_mqtt_take_over(kbn_mqtt *mqtt) {
 
 kbn_mqtt *kbn_mqtt_open(uv_loop_t *loop, const kbn_mqtt_target *target, kbn_mqtt_hooks hooks) {
     connection *self = kbn_alloc(1, sizeof *self);
-    *self = (connection){.loop = loop,
-                         .client = kbn_mqtt_new(hooks, self),
-                         .timer = kbn_timer_new(loop, self),
-                         .random = kbn_random_from_system()};
+    *self =
+        (connection){.loop = loop, .client = kbn_mqtt_new(hooks, self), .timer = kbn_timer_new(loop, self)};
     self->target = kbn_mqtt_target_copy(target, &self->arena);
-    self->other_id = kbn_format("kbn-version-%08" PRIx32, (uint32_t)kbn_random_next(&self->random));
+    self->redial = (kbn_redial){.urls = self->target.urls,
+                                .is_metered = target->metered,
+                                .is_nearby = target->nearby,
+                                .random = kbn_random_from_system()};
+    self->other_id = kbn_format("kbn-version-%08" PRIx32, (uint32_t)kbn_random_next(&self->redial.random));
     kbn_timer_set(self->timer, attempt, 0);
     return self->client;
 }
@@ -416,11 +391,11 @@ bool kbn_mqtt_has_target(const kbn_mqtt *mqtt, const kbn_mqtt_target *target) {
 }
 
 const char *kbn_mqtt_url(const kbn_mqtt *mqtt) {
-    return current_url(kbn_mqtt_io(mqtt))->text;
+    return kbn_redial_url(&((const connection *)kbn_mqtt_io(mqtt))->redial)->text;
 }
 
 bool kbn_mqtt_is_exhausted(const kbn_mqtt *mqtt) {
-    return ((const connection *)kbn_mqtt_io(mqtt))->is_exhausted;
+    return ((const connection *)kbn_mqtt_io(mqtt))->redial.is_exhausted;
 }
 
 void kbn_mqtt_close(kbn_mqtt *mqtt) {

@@ -4,14 +4,10 @@
 
 kbn_mqtt_target kbn_mqtt_target_copy(const kbn_mqtt_target *target, kbn_arena *arena) {
     kbn_mqtt_target copy = *target;
-    copy.urls = (kbn_urls){.items = kbn_arena_alloc(arena, target->urls.count, sizeof(kbn_url))};
+    copy.urls = kbn_urls_copy(&target->urls, KBN_MQTT_SCHEMES, arena);
     copy.client_id = kbn_arena_strdup(arena, target->client_id);
     copy.source = kbn_arena_strdup(arena, target->source);
     copy.login = kbn_login_copy(&target->login, arena);
-    KBN_EACH (url, target->urls)
-        if (kbn_url_is_mqtt(url))
-            copy.urls.items[copy.urls.count++] =
-                kbn_url_with_host(url, kbn_arena_strdup(arena, url->endpoint.host), arena);
     return copy;
 }
 

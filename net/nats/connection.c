@@ -2,17 +2,14 @@
 #include "kbn/base/clock.h"
 #include "kbn/base/log.h"
 #include "kbn/base/text.h"
-#include "kbn/net/backoff.h"
-#include "kbn/net/dns.h"
 #include "kbn/net/handle.h"
 #include "kbn/net/nats.h"
+#include "kbn/net/redial.h"
 #include "kbn/net/socket.h"
 #include "kbn/net/tcp.h"
 #include "nats/secrets.h"
 
 enum {
-    STEADY_MS = 2000,           /* A connection that ends sooner does not reset the back-off. */
-    METERED_REFUSAL_FACTOR = 6, /* Each refused attempt costs a whole handshake. */
     /* A server that sends no greeting for this long may be waiting for TLS, for 2 s by default. */
     GREETING_MS = 500,
     TICK_MS = 1000,
@@ -29,18 +26,13 @@ typedef struct {
     kbn_arena arena;
     char *description; /* It is the same for targets that mean the same. */
     uv_timer_t *timer;
-    kbn_backoff backoff;
-    kbn_random random;
+    kbn_redial redial;
     kbn_error failure; /* Its text is empty unless the latest attempt has failed. */
     bool paused;
     int64_t grace_ms;
     bool guess_failed; /* The latest attempt began TLS for want of a greeting, and got nowhere. */
 
-    /* Where it is connected, or tries next. */
-    size_t url, address_index, address_count;
-    kbn_address address;
-    bool is_exhausted;
-
+    kbn_address address; /* of the connection, or of the latest attempt */
     connection_phase phase;
     kbn_dns_watch *lookup;
     kbn_socket *socket;
@@ -57,10 +49,6 @@ typedef struct {
 static void attempt(uv_timer_t *timer);
 static void on_ready(uv_poll_t *poll, int status, int events);
 static void on_tick(uv_timer_t *timer);
-
-static const kbn_url *current_url(const connection *self) {
-    return &self->target.urls.items[self->url];
-}
 
 static void watch(connection *self, int events) {
     if (events != self->events)
@@ -89,41 +77,26 @@ static void hang_up(connection *self) {
     self->up_ms = 0;
 }
 
-static void give_up(connection *self, kbn_error err, bool next_url) {
-    bool was_up = kbn_nats_is_up(self->client);
-    kbn_error_prefix(&err, "%s", current_url(self)->text);
-    if (self->up_ms && kbn_steady_ms() - self->up_ms >= STEADY_MS)
-        kbn_backoff_reset(&self->backoff);
-    self->is_exhausted = false;
-    if (next_url || (!was_up && ++self->address_index >= self->address_count)) {
-        self->address_index = 0;
-        self->url = (self->url + 1) % self->target.urls.count;
-        self->is_exhausted = self->url == 0;
-    }
-    self->guess_failed = self->has_tls && !kbn_nats_nonce(self->client) && err.fault != KBN_FAULT_DENIED;
+static void give_up(connection *self, kbn_error err, bool leaves_url) {
+    kbn_redial_end end = {.was_up = kbn_nats_is_up(self->client),
+                          .lasted_ms = self->up_ms ? kbn_steady_ms() - self->up_ms : 0,
+                          .is_refused = err.fault == KBN_FAULT_DENIED,
+                          .leaves_url = leaves_url};
+    kbn_error_prefix(&err, "%s", kbn_redial_url(&self->redial)->text);
+    self->guess_failed = self->has_tls && !kbn_nats_nonce(self->client) && !end.is_refused;
     hang_up(self);
-    bool soon = self->url || self->address_index || (self->target.nearby && err.fault != KBN_FAULT_DENIED);
-    int64_t wait_ms = soon ? KBN_BACKOFF_FIRST_MS : kbn_backoff_next_ms(&self->backoff, &self->random);
-    if (self->target.metered && err.fault == KBN_FAULT_DENIED)
-        wait_ms *= METERED_REFUSAL_FACTOR;
-    kbn_timer_set(self->timer, attempt, wait_ms);
+    kbn_timer_set(self->timer, attempt, kbn_redial_advance(&self->redial, end));
     if (self->target.log_as && !kbn_text_equal(self->failure.text, err.text))
         kbn_log_warning("%s: %s; trying again", self->target.log_as, err.text);
     self->failure = err;
     kbn_nats_end(self->client, &err);
 }
 
-static kbn_error unavailable(const char *why) {
-    kbn_error err;
-    kbn_error_set(&err, KBN_FAULT_UNAVAILABLE, "%s", why);
-    return err;
-}
-
 /* ---- Making one ---- */
 
 static void on_overdue(uv_timer_t *timer) {
     connection *self = timer->data;
-    give_up(self, unavailable(self->lookup ? "no answer from DNS" : "no answer"), false);
+    give_up(self, kbn_unavailable(self->lookup ? "no answer from DNS" : "no answer"), self->lookup != NULL);
 }
 
 static void await(connection *self, int events) {
@@ -133,12 +106,11 @@ static void await(connection *self, int events) {
 
 static void on_addresses(void *context, const kbn_addresses *addresses, const kbn_error *not_found) {
     connection *self = context;
-    self->address_count = addresses ? addresses->count : 0;
     if (!addresses) {
-        give_up(self, unavailable(not_found->text), false);
+        give_up(self, kbn_unavailable(not_found->text), true);
         return;
     }
-    self->address = addresses->items[self->address_index % addresses->count];
+    self->address = kbn_redial_choose(&self->redial, addresses);
     hang_up(self);
     kbn_error err;
     if (!(self->socket = kbn_socket_dial(&self->address, self->target.source, NULL, NULL, &err))) {
@@ -152,12 +124,14 @@ static void on_addresses(void *context, const kbn_addresses *addresses, const kb
 
 static void attempt(uv_timer_t *timer) {
     connection *self = timer->data;
-    self->lookup = kbn_dns_watch_start(self->loop, current_url(self)->endpoint, on_addresses, self);
+    self->lookup =
+        kbn_dns_watch_start(self->loop, kbn_redial_url(&self->redial)->endpoint, on_addresses, self);
     kbn_timer_set(timer, on_overdue, KBN_NATS_CONNECT_MS + self->grace_ms);
 }
 
 static bool start_tls(connection *self, kbn_error *err) {
-    if (!kbn_socket_start_tls(self->socket, &self->target.login, current_url(self)->endpoint.host, err))
+    if (!kbn_socket_start_tls(self->socket, &self->target.login, kbn_redial_url(&self->redial)->endpoint.host,
+                              err))
         return false;
     self->has_tls = true;
     self->phase = ESTABLISHING;
@@ -230,7 +204,7 @@ static bool establish(connection *self, kbn_error *err) {
     kbn_socket_status status = kbn_socket_establish(self->socket, err);
     if (status == KBN_SOCKET_FAILED) {
         if (self->has_tls && !kbn_nats_nonce(self->client) && !kbn_socket_has_heard_tls(self->socket))
-            *err = unavailable("no greeting has come; check that a NATS server listens there");
+            *err = kbn_unavailable("no greeting has come; check that a NATS server listens there");
         return false;
     }
     if (status != KBN_SOCKET_DONE) {
@@ -259,7 +233,7 @@ static bool serve(connection *self, kbn_error *err) {
         self->up_ms = kbn_steady_ms();
         self->failure = (kbn_error){0};
         if (self->target.log_as)
-            kbn_log_info("%s: connected to %s", self->target.log_as, current_url(self)->text);
+            kbn_log_info("%s: connected to %s", self->target.log_as, kbn_redial_url(&self->redial)->text);
     }
     if (self->writing != KBN_SOCKET_FAILED)
         return true;
@@ -337,7 +311,7 @@ void kbn_nats_pause(kbn_nats *nats) {
 
 void kbn_nats_reconnect(kbn_nats *nats, const char *why) {
     if (kbn_nats_is_up(nats))
-        give_up(kbn_nats_io(nats), unavailable(why), true);
+        give_up(kbn_nats_io(nats), kbn_unavailable(why), true);
 }
 
 /* ---- Its life ---- */
@@ -358,15 +332,11 @@ static char *describe(const kbn_nats_target *target) {
 
 static kbn_nats_target copy_target(const kbn_nats_target *target, kbn_arena *arena) {
     kbn_nats_target copy = *target;
-    copy.urls = (kbn_urls){.items = kbn_arena_alloc(arena, target->urls.count, sizeof(kbn_url))};
+    copy.urls = kbn_urls_copy(&target->urls, KBN_SCHEME_BIT(KBN_NATS), arena);
     copy.name = kbn_arena_strdup(arena, target->name);
     copy.log_as = kbn_arena_strdup(arena, target->log_as);
     copy.source = kbn_arena_strdup(arena, target->source);
     copy.login = kbn_login_copy(&target->login, arena);
-    KBN_EACH (url, target->urls)
-        if (url->scheme == KBN_NATS)
-            copy.urls.items[copy.urls.count++] =
-                kbn_url_with_host(url, kbn_arena_strdup(arena, url->endpoint.host), arena);
     return copy;
 }
 
@@ -375,9 +345,12 @@ kbn_nats *kbn_nats_open(uv_loop_t *loop, const kbn_nats_target *target, kbn_nats
     *self = (connection){.loop = loop,
                          .client = kbn_nats_new(hooks, self),
                          .description = describe(target),
-                         .timer = kbn_timer_new(loop, self),
-                         .random = kbn_random_from_system()};
+                         .timer = kbn_timer_new(loop, self)};
     self->target = copy_target(target, &self->arena);
+    self->redial = (kbn_redial){.urls = self->target.urls,
+                                .is_metered = target->metered,
+                                .is_nearby = target->nearby,
+                                .random = kbn_random_from_system()};
     kbn_timer_set(self->timer, attempt, 0);
     return self->client;
 }
@@ -388,11 +361,11 @@ bool kbn_nats_has_target(const kbn_nats *nats, const kbn_nats_target *target) {
 }
 
 const char *kbn_nats_url(const kbn_nats *nats) {
-    return current_url(kbn_nats_io(nats))->text;
+    return kbn_redial_url(&((const connection *)kbn_nats_io(nats))->redial)->text;
 }
 
 bool kbn_nats_is_exhausted(const kbn_nats *nats) {
-    return ((const connection *)kbn_nats_io(nats))->is_exhausted;
+    return ((const connection *)kbn_nats_io(nats))->redial.is_exhausted;
 }
 
 const kbn_error *kbn_nats_failure(const kbn_nats *nats) {

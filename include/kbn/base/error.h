@@ -25,6 +25,9 @@ void kbn_error_set_errno(kbn_error *err, const char *format, ...) KBN_PRINTF(2, 
 /* Puts "PREFIX: " before the text. */
 void kbn_error_prefix(kbn_error *err, const char *format, ...) KBN_PRINTF(2, 3);
 
+/* Returns an error of KBN_FAULT_UNAVAILABLE with this text. */
+kbn_error kbn_unavailable(const char *why);
+
 static inline bool kbn_failed(void) {
     return false;
 }

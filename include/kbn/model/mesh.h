@@ -65,6 +65,7 @@ extern const char *const kbn_scheme_names[KBN_SCHEME_COUNT];
 typedef unsigned kbn_scheme_set;
 #define KBN_SCHEME_BIT(scheme) (1U << (scheme))
 #define KBN_WEB_SCHEMES (KBN_SCHEME_BIT(KBN_HTTP) | KBN_SCHEME_BIT(KBN_HTTPS))
+#define KBN_MQTT_SCHEMES (KBN_SCHEME_BIT(KBN_MQTT) | KBN_SCHEME_BIT(KBN_MQTTS))
 #define KBN_LINK_SCHEMES ((KBN_SCHEME_BIT(KBN_SCHEME_COUNT) - 1) & ~KBN_WEB_SCHEMES)
 #define KBN_BROKER_SCHEMES (KBN_LINK_SCHEMES & ~KBN_SCHEME_BIT(KBN_KBNS))
 
@@ -80,6 +81,8 @@ bool kbn_url_parse(const char *text, kbn_scheme_set schemes, kbn_arena *arena, k
 bool kbn_urls_has(const kbn_urls *urls, const char *text);
 /* Returns how many of the URLs have one of these schemes. */
 size_t kbn_urls_count(const kbn_urls *urls, kbn_scheme_set schemes);
+/* Copies those of them into `arena`, without their paths. */
+kbn_urls kbn_urls_copy(const kbn_urls *urls, kbn_scheme_set schemes, kbn_arena *arena);
 /* The first tells whether the scheme is mqtt or mqtts, and the second whether any URL's is. */
 bool kbn_url_is_mqtt(const kbn_url *url);
 bool kbn_urls_have_mqtt(const kbn_urls *urls);
