@@ -9,8 +9,8 @@
 #define MOST_IN_A_NUMBER INT64_C(9000000000000)
 enum { MAX_TEXT_BYTES = 200 };
 
-static const char *const queue_state_names[KBN_QUEUE_STATE_COUNT] = {"sending", "no-route", "metered",
-                                                                     "broker-down", "no-answer"};
+static const char *const queue_state_names[KBN_QUEUE_STATE_COUNT] = {
+    "sending", "no-route", "metered", "broker-down", "no-answer", "other-flows"};
 static const char *const outcome_names[KBN_TRACER_OUTCOME_COUNT] = {
     "unheard",   "passed",  "arrived",    "broker-down", "link-down",
     "link-full", "metered", "no-transit", "no-flow",     "watch-only"};
@@ -55,7 +55,8 @@ const char *kbn_queue_explain(const kbn_queue_status *queue) {
         [KBN_QUEUE_NO_ROUTE] = "no path of working links leads there",
         [KBN_QUEUE_METERED] = "every path there is metered",
         [KBN_QUEUE_BROKER_DOWN] = "the router there cannot reach its broker",
-        [KBN_QUEUE_NO_ANSWER] = "the router there does not answer"};
+        [KBN_QUEUE_NO_ANSWER] = "the router there does not answer",
+        [KBN_QUEUE_OTHER_FLOWS] = "a site on the way has other flows in its mesh file"};
     return queue->to ? reasons[queue->state] : NULL;
 }
 

@@ -87,3 +87,18 @@ uint64_t kbn_flows_hash(const kbn_mesh *mesh, const kbn_mesh_broker *from, const
     }
     return sum;
 }
+
+uint64_t kbn_flows_rights_hash(const kbn_mesh *mesh) {
+    uint64_t sum = 0, all_sites = 0;
+    KBN_EACH (site, mesh->brokers) {
+        all_sites += kbn_hash_text(0, site->name);
+        sum += hash_texts(kbn_hash_text(0, site->name), &site->private_topics);
+    }
+    KBN_EACH (flow, mesh->flows) {
+        uint64_t from = flow->from.is_all ? all_sites : hash_texts(0, &flow->from.names);
+        uint64_t to = flow->to.is_all ? all_sites : hash_texts(0, &flow->to.names);
+        uint64_t ends = kbn_hash_number(kbn_hash_number(0, from), to);
+        sum += hash_texts(kbn_hash_number(ends, hash_texts(0, &flow->except)), &flow->topics);
+    }
+    return sum | 1;
+}

@@ -93,6 +93,9 @@ static bool load_record(kbn_core *core, kbn_cursor record, bool *log_is_whole, k
     case KBN_JOURNAL_SITE_STATE:
         kbn_site_states_load(&core->site_states, record);
         break;
+    case KBN_JOURNAL_AGREED_TOPICS:
+        kbn_new_flows_load(&core->new_flows, record, kbn_message_log_end(core->log));
+        break;
     default:
         if (core->extension.load)
             core->extension.load(core->extension.context, kind, record);
@@ -140,6 +143,7 @@ static void write_snapshot(kbn_core *core) {
     kbn_send_windows_save(core->send_windows, true);
     kbn_receive_windows_save(core->receive_windows, true);
     kbn_site_states_save_all(&core->site_states);
+    kbn_new_flows_save_all(&core->new_flows);
     kbn_receipts_save(core->receipts, true);
     kbn_transactions_save_all(core->transactions);
     kbn_retained_scan_save(core->retained_scan);

@@ -88,6 +88,8 @@ static void add_receiving_modules(kbn_core *core) {
 }
 
 static void add_sending_modules(kbn_core *core) {
+    core->new_flows =
+        (kbn_new_flows){.context = core->context, .sites = &core->sites, .journal = core->journal};
     core->send_windows = kbn_send_windows_new((kbn_send_windows_options){.context = core->context,
                                                                          .sites = &core->sites,
                                                                          .journal = core->journal,
@@ -96,6 +98,7 @@ static void add_sending_modules(kbn_core *core) {
                                                                          .forwarder = &core->forwarder,
                                                                          .arrivals = core->arrivals,
                                                                          .displacement = &core->displacement,
+                                                                         .new_flows = &core->new_flows,
                                                                          .extension = &core->extension});
     core->receipts = kbn_receipts_new(core->context, core->journal);
     core->backlog = kbn_backlog_new((kbn_backlog_options){.context = core->context,
@@ -107,6 +110,7 @@ static void add_sending_modules(kbn_core *core) {
     core->ingest = kbn_ingest_new((kbn_ingest_options){.context = core->context,
                                                        .sites = &core->sites,
                                                        .interest = core->interest,
+                                                       .new_flows = &core->new_flows,
                                                        .counts = &core->flow_counts,
                                                        .retained = &core->retained,
                                                        .loop_guard = core->loop_guard,
@@ -167,6 +171,7 @@ void kbn_core_free(kbn_core *core) {
     kbn_backlog_free(core->backlog);
     kbn_receipts_free(core->receipts);
     kbn_send_windows_free(core->send_windows);
+    kbn_new_flows_free(&core->new_flows);
     kbn_deliveries_free(core->deliveries);
     kbn_transactions_free(core->transactions);
     kbn_admission_free(&core->admission);
@@ -209,6 +214,7 @@ void kbn_core_configure(kbn_core *core) {
     kbn_retained_store_configure(&core->retained);
     kbn_flow_counts_configure(&core->flow_counts, core->context->mesh);
     kbn_flow_guard_configure(&core->flow_guard, kbn_message_log_end(core->log));
+    kbn_new_flows_configure(&core->new_flows);
     kbn_send_windows_configure(core->send_windows);
     kbn_backlog_drop_removed_sites(core->backlog);
     /* A flow can gain topics without a new filter, as when it loses an exception. */
@@ -242,10 +248,20 @@ static void review_links(kbn_core *core) {
                                            .displaced = &core->displacement.loads});
 }
 
+static void review_new_flows(kbn_core *core) {
+    uint64_t revision = kbn_link_state_db_revision(core->link_state);
+    if (!core->new_flows.has_changes || revision == core->reviewed_revision)
+        return;
+    core->reviewed_revision = revision;
+    kbn_ingest_flush(core->ingest);
+    kbn_new_flows_review(&core->new_flows, kbn_message_log_end(core->log));
+}
+
 /* The order matters: routes follow from links, and each later stage may queue packets for the last. */
 int64_t kbn_core_step(kbn_core *core) {
     core->context->wake_ms = core->context->now.steady_ms + MAX_SLEEP_MS;
     review_links(core);
+    review_new_flows(core);
     kbn_log_identity_review_joining(&core->identity, core->sites.self->advert.links.count);
     kbn_loop_guard_set_bridged(core->loop_guard, kbn_link_state_db_is_bridged(core->link_state));
     if (kbn_routing_begin_if_due(core->routing))

@@ -126,3 +126,35 @@ kbn_cursor kbn_flow_guard_check(kbn_flow_guard *guard, const kbn_packet *packet,
         check_entry(&job, entry, &allowed, room);
     return kbn_cursor_of(room);
 }
+
+static bool are_joined(const kbn_mesh *mesh, const char *from, const char *to) {
+    if (mesh->knowledge.subscribable.count && kbn_mesh_find_broker(mesh, from, NULL) &&
+        kbn_mesh_find_broker(mesh, to, NULL))
+        return true;
+    KBN_EACH (flow, mesh->flows)
+        if (kbn_flow_joins(flow, from, to))
+            return true;
+    return false;
+}
+
+bool kbn_flow_guard_defers(kbn_flow_guard *guard, const kbn_packet *packet, const kbn_tree_node *target) {
+    const kbn_mesh *mesh = guard->context->mesh;
+    const kbn_site *origin = kbn_sites_find(guard->sites, packet->origin);
+    bool is_checked_here = target == packet->nodes || !mesh->router.transit.is_all;
+    if (!is_checked_here || (origin && origin->advert.rights_hash == guard->sites->rights_hash) ||
+        are_joined(mesh, packet->origin, target->site))
+        return false;
+    /* The answer to a poll would tell of the gap, and have all sent again in vain. */
+    if (!kbn_cursor_more(&packet->body))
+        return target->previous_end > target->acked;
+    kbn_cursor batch = packet->body;
+    kbn_batch_item item;
+    for (kbn_batch_entry entry; kbn_batch_next(&batch, &entry);)
+        if (kbn_mask_has(entry.mask, target->slot) && kbn_batch_entry_ends_message(entry) &&
+            kbn_batch_head_decode(entry.item, &item))
+            kbn_router_report(guard->context, KBN_ROUTER_DENIED, 1,
+                              "%s has sent a message on %.80s for %.128s, and this site's mesh file has no "
+                              "flow between the two, so it waits there; give both sites the same file",
+                              packet->origin, item.message.topic, target->site);
+    return true;
+}

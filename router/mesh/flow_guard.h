@@ -27,3 +27,7 @@ void kbn_flow_guard_free(kbn_flow_guard *guard);
 /* Takes a data packet of any origin, and returns the batch that its further targets are to get. That is the
  * packet's own, or else lies in `room`. */
 kbn_cursor kbn_flow_guard_check(kbn_flow_guard *guard, const kbn_packet *packet, kbn_buffer *room);
+/* Takes another site's data packet, and returns whether the target is not to get it yet. That is so while the
+ * origin has other flows, and this site's file has none at all between the two: the origin may be a new site.
+ * Nothing is then acknowledged, so the messages wait at their origin, and no allowed one is behind them. */
+bool kbn_flow_guard_defers(kbn_flow_guard *guard, const kbn_packet *packet, const kbn_tree_node *target);

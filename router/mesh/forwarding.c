@@ -108,6 +108,9 @@ static bool route_packet(const kbn_forwarder *forwarder, const kbn_site *neighbo
         deny_transit(forwarder, &packet, neighbour->name);
         return true;
     }
+    if (kind == KBN_PACKET_DATA)
+        KBN_EACH (node, *nodes)
+            node->target = node->target && !kbn_flow_guard_defers(forwarder->guard, &packet, node);
     if (packet.node_count > 1 && !self->has_transit)
         deny_transit(forwarder, &packet, self->name);
     else

@@ -57,8 +57,8 @@ void kbn_ingest_flush(kbn_ingest *ingest) {
 
 /* Works out the slot that each destination needs. The first `by_flow` of them have `matches`, in the same
  * order. The others only have subscriptions. */
-static void choose_classes(kbn_ingest *ingest, const kbn_site_list *destinations, size_t by_flow,
-                           const kbn_flow_matches *matches) {
+static void choose_classes(kbn_ingest *ingest, const char *topic, const kbn_site_list *destinations,
+                           size_t by_flow, const kbn_flow_matches *matches) {
     ingest->needed.count = 0;
     ingest->by_flow = by_flow;
     size_t next = 0;
@@ -73,6 +73,8 @@ static void choose_classes(kbn_ingest *ingest, const kbn_site_list *destinations
             while (++next < matches->count && matches->items[next].to == first->to)
                 service = kbn_flow_service_join(service, matches->items[next].flow->service);
             slot.traffic = kbn_class_of(service);
+            if (kbn_new_flows_have(ingest->use.new_flows, slot.site, topic))
+                slot.traffic += KBN_CLASS_NEW;
             slot.redundant = service.redundant;
         }
         KBN_APPEND(ingest->needed, slot);
@@ -167,7 +169,7 @@ void kbn_ingest_add_repair(kbn_ingest *ingest, const kbn_batch_item *value,
     kbn_batch_item item = *value;
     item.subscribable = false;
     const kbn_site *only = destinations->count == 1 ? destinations->items[0] : NULL;
-    choose_classes(ingest, destinations, destinations->count,
+    choose_classes(ingest, item.message.topic, destinations, destinations->count,
                    kbn_interest_find_flows(ingest->use.interest, item.message.topic, only));
     add_item(ingest, item, 0);
 }
@@ -213,7 +215,7 @@ void kbn_ingest_take_found(kbn_ingest *ingest, const kbn_message *value) {
         return;
     ingest->use.context->counters[KBN_ROUTER_ACCEPTED]++;
     kbn_flow_counts_add(ingest->use.counts, matches, KBN_FLOW_SENT, value->payload_size);
-    choose_classes(ingest, destinations, destinations->count, matches);
+    choose_classes(ingest, value->topic, destinations, destinations->count, matches);
     add_item(ingest, item, 0);
 }
 
@@ -254,6 +256,6 @@ void kbn_ingest_take(kbn_ingest *ingest, const kbn_message *message, kbn_broker_
         return;
     context->counters[KBN_ROUTER_ACCEPTED]++;
     kbn_flow_counts_add(ingest->use.counts, matches, KBN_FLOW_SENT, message->payload_size);
-    choose_classes(ingest, destinations, by_flow, matches);
+    choose_classes(ingest, message->topic, destinations, by_flow, matches);
     add_item(ingest, item, arrival.handle);
 }

@@ -15,6 +15,7 @@ typedef struct {
     kbn_router_context *context;
     const kbn_sites *sites;
     kbn_interest *interest;
+    kbn_new_flows *new_flows;
     kbn_flow_counts *counts;
     kbn_retained_store *retained;
     kbn_loop_guard *loop_guard;

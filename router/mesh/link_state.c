@@ -214,6 +214,7 @@ static void originate(kbn_link_state_db *db, kbn_own_state state) {
                          .version = ++db->version,
                          .state_id = state.state_id,
                          .mesh_hash = db->sites->mesh_hash,
+                         .rights_hash = db->sites->rights_hash,
                          .watch_only = db->context->mesh->router.watch_only,
                          .broker_down = state.broker_down};
     KBN_EACH (entry, *kbn_router_links_all(db->links)) {

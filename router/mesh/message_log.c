@@ -9,7 +9,9 @@ enum {
     RECORD_VERSION = 2,
     FIRST_WITH_RECEIPTS = 2,
     FIRST_WITH_CLASSES = 2,
-    REDUNDANT = 8, /* This flag stands beside a slot's class. */
+    /* These flags stand beside a slot's usual class. */
+    REDUNDANT = 8,
+    OF_NEW_FLOW = 16,
     SEGMENTS = 32,
     MIN_SEGMENT_BYTES = 4 << 10,
     MAX_SEGMENT_BYTES = 4 << 20, /* Compacting a segment holds up the loop, so none is larger. */
@@ -71,7 +73,8 @@ static void encode(kbn_message_log *log, const kbn_log_record *record, kbn_buffe
     kbn_put_uint(out, record->slots.count);
     KBN_EACH (slot, record->slots) {
         kbn_put_string(out, slot->site ? slot->site->name : "");
-        kbn_put_uint(out, slot->traffic | (slot->redundant ? REDUNDANT : 0U));
+        kbn_put_uint(out, (unsigned)slot->traffic % KBN_CLASS_NEW | (slot->redundant ? REDUNDANT : 0U) |
+                              (kbn_class_is_new(slot->traffic) ? OF_NEW_FLOW : 0U));
     }
     kbn_put_bytes(out, record->receipts.at, kbn_cursor_left(record->receipts));
     kbn_put_uint(out, hash_header(out->data + start, out->size - start));
@@ -83,7 +86,8 @@ static kbn_log_slot decode_slot(const kbn_message_log *log, kbn_cursor *in, uint
     const kbn_site *site = kbn_sites_find(log->sites, kbn_get_text(in));
     uint64_t service = version >= FIRST_WITH_CLASSES ? kbn_get_uint(in) : KBN_CLASS_NORMAL;
     return (kbn_log_slot){.site = site && site->config ? site : NULL,
-                          .traffic = (kbn_traffic_class)(service % REDUNDANT % KBN_CLASS_COUNT),
+                          .traffic = (kbn_traffic_class)(service % REDUNDANT % KBN_CLASS_NEW +
+                                                         (service & OF_NEW_FLOW ? KBN_CLASS_NEW : 0)),
                           .redundant = service & REDUNDANT};
 }
 

@@ -37,6 +37,7 @@ struct kbn_core {
     kbn_transactions *transactions;
     kbn_deliveries *deliveries;
     /* These take messages from the broker, and send them to other sites. */
+    kbn_new_flows new_flows;
     kbn_send_windows *send_windows;
     kbn_receipts *receipts;
     kbn_backlog *backlog;
@@ -48,6 +49,7 @@ struct kbn_core {
     kbn_mesh_tracer *tracer;
 
     kbn_ack_token received_token, acked_token;
+    uint64_t reviewed_revision; /* of the adverts, when the new flows were last held to them */
     bool finishing, log_failing;
     /* commit.c keeps these. */
     kbn_clock_reading saved_clock;

@@ -118,6 +118,12 @@ uint64_t kbn_send_windows_first_needed(const kbn_send_windows *windows) {
     return first;
 }
 
+static const kbn_site *obstacle_on(const kbn_send_windows *windows, const kbn_send_window *window,
+                                   const kbn_site_route *route) {
+    return kbn_class_is_new(window->traffic) ? kbn_new_flows_find_obstacle(windows->use.new_flows, route)
+                                             : NULL;
+}
+
 kbn_send_progress kbn_send_windows_progress(kbn_send_windows *windows, const kbn_site *site) {
     const site_windows *to = windows_to(windows, site);
     kbn_send_progress progress = {.repaired = to->repaired,
@@ -130,7 +136,12 @@ kbn_send_progress kbn_send_windows_progress(kbn_send_windows *windows, const kbn
         if (!window || !window->queued)
             continue;
         progress.queued += window->queued;
-        if (kbn_site_is_reachable(site) && !kbn_send_window_has_route(window)) {
+        const kbn_site *obstacle = obstacle_on(windows, window, kbn_send_window_route(window));
+        if (obstacle) {
+            progress.obstacle = obstacle;
+            progress.obstacle_ms = window->progress_ms;
+        }
+        if (obstacle || (kbn_site_is_reachable(site) && !kbn_send_window_has_route(window))) {
             progress.held += window->queued;
             continue;
         }
@@ -217,10 +228,20 @@ void kbn_send_windows_take_ack(kbn_send_windows *windows, const kbn_site *site, 
 
 /* ---- Sending ---- */
 
+/* A new flow's messages wait for the other sites' files, and then go before those that follow them. */
+static bool waits_for_new_flow(kbn_send_windows *windows, const kbn_send_window *window) {
+    if (kbn_class_is_new(window->traffic))
+        return obstacle_on(windows, window, kbn_send_window_route(window));
+    const kbn_send_window *earlier =
+        windows_to(windows, window->site)->by_class[window->traffic + KBN_CLASS_NEW];
+    return earlier && earlier->queued &&
+           earlier->acked < kbn_new_flows_agreed_end(windows->use.new_flows, window->site);
+}
+
 static bool can_send(kbn_send_windows *windows, const kbn_send_window *window) {
     const kbn_site *site = window->site;
     if (!kbn_send_window_has_unsent(window, kbn_message_log_synced_end(windows->use.log)) ||
-        windows_to(windows, site)->membership != KBN_MEMBER_JOINED)
+        windows_to(windows, site)->membership != KBN_MEMBER_JOINED || waits_for_new_flow(windows, window))
         return false;
     kbn_priority priority = kbn_class_priority(window->traffic);
     bool has_room = site == windows->use.sites->self
@@ -376,6 +397,8 @@ static void send_copies(kbn_send_windows *windows, kbn_send_window *window) {
                                       ? &window->site->second_unmetered_route
                                       : &window->site->second_route;
     KBN_AUTO(kbn_log_record_free) kbn_log_record record = {0};
+    if (obstacle_on(windows, window, route))
+        return;
     uint64_t previous_end;
     for (const kbn_sent_batch *sent; (sent = kbn_send_window_next_copy(window, &previous_end));) {
         if (!kbn_router_link_has_room(route->first_link, kbn_class_priority(window->traffic)))

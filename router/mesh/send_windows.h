@@ -20,6 +20,7 @@
 #include "kbn/router/mesh/extension.h"
 #include "membership.h"
 #include "message_log.h"
+#include "new_flows.h"
 
 typedef struct kbn_send_windows kbn_send_windows;
 
@@ -33,6 +34,7 @@ typedef struct {
     const kbn_forwarder *forwarder;
     kbn_arrivals *arrivals; /* This site's own window waits for room there. */
     kbn_displacement *displacement;
+    kbn_new_flows *new_flows;
     const kbn_core_extension *extension;
 } kbn_send_windows_options;
 
@@ -73,8 +75,11 @@ bool kbn_send_windows_any_cut_off(const kbn_send_windows *windows);
 
 /* How all the windows to one site are doing. */
 typedef struct {
-    int64_t queued;      /* messages that the site has yet to acknowledge */
-    int64_t held;        /* those of them that wait only because every path is metered */
+    int64_t queued; /* messages that the site has yet to acknowledge */
+    int64_t held;   /* those of them that wait only because every path is metered, or for `obstacle` */
+    /* Messages of a new flow have waited for this site's mesh file since this time; or it is NULL. */
+    const kbn_site *obstacle;
+    int64_t obstacle_ms;
     int64_t heard_ms;    /* when it last sent an ack, or else when messages began to wait */
     int64_t progress_ms; /* when it last got further, or else when messages began to wait */
     uint64_t repaired;   /* the tag of kbn_send_windows_set_repaired(), or 0 if the site has missed a message

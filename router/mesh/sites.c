@@ -48,6 +48,7 @@ static void configure_site(const kbn_sites *sites, kbn_site *site) {
 static void survey_mesh(kbn_sites *sites) {
     const kbn_mesh *mesh = sites->context->mesh;
     sites->mesh_hash = kbn_hash_text(0, kbn_mesh_digest(mesh).text);
+    sites->rights_hash = kbn_flows_rights_hash(mesh);
     sites->has_metered_links = sites->sends_unmetered = sites->gets_priorities = false;
     KBN_EACH (broker, mesh->brokers)
         KBN_EACH (link, broker->links)

@@ -65,6 +65,8 @@ static kbn_queue_state queue_state(const kbn_core *core, const kbn_site *site) {
     if (site->advert.broker_down)
         return KBN_QUEUE_BROKER_DOWN;
     kbn_send_progress progress = kbn_send_windows_progress(core->send_windows, site);
+    if (progress.obstacle)
+        return KBN_QUEUE_OTHER_FLOWS;
     if (progress.held)
         return KBN_QUEUE_METERED;
     int64_t silence_ms = core->context->now.steady_ms - progress.heard_ms;
@@ -110,6 +112,8 @@ static bool is_stuck(const kbn_core *core, const kbn_site *site) {
     bool is_silent = core->context->now.steady_ms - progress.heard_ms >= patience_ms;
     bool is_stalled = core->context->now.steady_ms - progress.progress_ms >= patience_ms;
     bool is_awaited = site->config && site->config->planned && progress.membership != KBN_MEMBER_JOINED;
+    if (progress.obstacle && core->context->now.steady_ms - progress.obstacle_ms >= patience_ms)
+        return true;
     return site != core->sites.self && !is_awaited && progress.queued > progress.held &&
            (is_silent || (is_stalled && link && link->sender.stalls > 0));
 }
@@ -121,7 +125,8 @@ static bool is_refused(const kbn_router_link *link) {
 }
 
 static void explain_stuck(const kbn_core *core, const kbn_site *site, kbn_buffer *out) {
-    int64_t queued = kbn_send_windows_progress(core->send_windows, site).queued;
+    kbn_send_progress progress = kbn_send_windows_progress(core->send_windows, site);
+    int64_t queued = progress.queued;
     kbn_buffer_printf(out, "%s%" PRId64 " message%s for %s, because ", out->size ? "; and " : "", queued,
                       queued == 1 ? " waits" : "s wait", site->name);
     const kbn_mesh *mesh = core->context->mesh;
@@ -142,7 +147,19 @@ static void explain_stuck(const kbn_core *core, const kbn_site *site, kbn_buffer
                           mesh->router.transit.is_all ? "" : " through sites with transit");
         return;
     }
-    kbn_buffer_add_text(out, "its router does not answer on the route; check its log, and its routes back");
+    const kbn_site *obstacle = kbn_new_flows_find_obstacle(&core->new_flows, &site->route);
+    if (obstacle && progress.obstacle)
+        kbn_buffer_printf(
+            out, "the mesh file of %s has other flows; give all sites the same file, and reload them",
+            obstacle->name);
+    else if (obstacle)
+        kbn_buffer_printf(out,
+                          "its router does not answer on the route, where %s has other flows in its mesh "
+                          "file; give all sites the same file",
+                          obstacle->name);
+    else
+        kbn_buffer_add_text(out,
+                            "its router does not answer on the route; check its log, and its routes back");
 }
 
 void kbn_core_review_conditions(kbn_core *core) {

@@ -4,6 +4,7 @@ import signal
 
 import pytest
 from harness import BIN, run, wait_for
+from losing import find_in_log
 from routers import Sites
 
 FLOWS = """
@@ -121,6 +122,7 @@ def test_messages_wait_rather_than_cross_a_factory_with_or_without_an_aggregator
 
 def test_a_site_that_edits_its_copy_sends_and_gets_no_more_and_raises_an_alert(sites, start_aggregator):
     mesh = sites("hm hn", Company)
+    mesh.flows += "[flow greetings]\nfrom = m\nto = n\ntopics = hello\n"
     mesh.aggregator = start_aggregator(mesh.mesh())
     mesh.start_with_copy("m", mesh.mesh().replace("transit = role=hub", "transit = all").split("[flow")[0]
                          + "[flow all]\ntopics = telemetry/#, cmd/#, site/#\n")
@@ -166,7 +168,7 @@ def test_retained_values_and_deletions_follow_a_reload_in_either_order(sites, or
     mesh.flows = FLOWS.replace("except = telemetry/debug/#", "").replace("site/{from}/", "{from}-")
     mesh.reload(order[0])
     if order[0] == "m":
-        mesh.routers["h"].wait_for_log("m has sent a message on telemetry/debug/b")
+        wait_for(lambda: find_in_log(mesh, "m", "telemetry/debug/b"), "the value to wait for the hub's file")
     mesh.reload(order[1])
     renamed = {"m-telemetry/a": "1", "m-telemetry/debug/b": "1"}
     wait_for(lambda: mesh.values("h") == {"site/m/telemetry/a": "1", **renamed}, "the renamed values")

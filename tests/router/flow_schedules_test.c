@@ -20,6 +20,8 @@ enum { AGE_SLACK_MS = 5000 };
 typedef struct {
     int copies[MAX_SITES][MAX_FLOWS + 1];
     bool is_promised;  /* All sites had the present file by then. */
+    bool is_owed;      /* Its origin had, so it must arrive, though perhaps under a former topic. */
+    unsigned reached;  /* the sites that have got it */
     unsigned unmarked; /* the sites that have got it as a retained value, and have set no marker since */
     bool may_stray;
 } outcome;
@@ -120,6 +122,7 @@ static void check_published(site *at, const kbn_message *message) {
     const publication *sent = &w->publications.items[number];
     outcome *result = &run->outcomes.items[number];
     result->unmarked |= (unsigned)message->retain << at->index;
+    result->reached |= 1U << at->index;
     if (result->may_stray)
         return;
     char own[32];
@@ -156,14 +159,24 @@ static bool are_joined(const world *w, int from, int to, const model_arrivals *a
            flow_model_has_path(&run->model, w, from, to, arrivals->may_avoid_metered);
 }
 
+static bool may_be_too_old(const model_arrivals *arrivals) {
+    for (int i = 0; i < arrivals->count; i++)
+        if (arrivals->items[i].max_age_ms)
+            return true;
+    return false;
+}
+
 static bool is_delivered(const world *w, int number, bool explain) {
     const schedule *run = w->test;
     const publication *sent = &w->publications.items[number];
     const outcome *result = &run->outcomes.items[number];
-    if (sent->retain || sent->excused || !result->is_promised || w->sites[sent->origin].damaged_records)
+    if (sent->retain || sent->excused || !result->is_owed || w->sites[sent->origin].damaged_records)
         return true;
     for (int to = 0; to < w->site_count; to++) {
         model_arrivals arrivals = flow_model_arrivals(&run->model, sent, to);
+        model_arrivals former = flow_model_arrivals(&run->former, sent, to);
+        if (!result->is_promised && (result->reached >> to & 1U || may_be_too_old(&former)))
+            continue;
         for (int i = 0; i < arrivals.count; i++) {
             if (result->copies[to][i] || arrivals.items[i].max_age_ms ||
                 !are_joined(w, sent->origin, to, &arrivals))
@@ -296,12 +309,17 @@ static void publish_at_random(world *w) {
 }
 
 /* A router takes a new flow's messages only once its broker has confirmed the filters. */
-static bool all_have_present_file(const world *w) {
+static bool has_present_file(const world *w, int index) {
     const schedule *run = w->test;
+    return !(run->not_reloaded >> index & 1U) && w->sites[index].router &&
+           kbn_core_is_subscribed(kbn_pipeline_core(w->sites[index].router));
+}
+
+static bool all_have_present_file(const world *w) {
     for (int i = 0; i < w->site_count; i++)
-        if (!w->sites[i].router || !kbn_core_is_subscribed(kbn_pipeline_core(w->sites[i].router)))
+        if (!has_present_file(w, i))
             return false;
-    return !run->not_reloaded;
+    return true;
 }
 
 /* Only the marker tells a router that has lost its folder from a new one, whose broker's values are its
@@ -357,8 +375,11 @@ static void run_schedule(uint64_t seed) {
             strike(w);
         for (int burst = pick(w, 4); burst; burst--)
             publish_at_random(w);
-        while (run.outcomes.count < w->publications.count)
-            KBN_APPEND(run.outcomes, (outcome){.is_promised = is_promised});
+        while (run.outcomes.count < w->publications.count) {
+            bool is_owed =
+                is_promised || has_present_file(w, w->publications.items[run.outcomes.count].origin);
+            KBN_APPEND(run.outcomes, (outcome){.is_promised = is_promised, .is_owed = is_owed});
+        }
         world_run(w, pick(w, 4) ? pick(w, 30) : pick(w, 700));
     }
     for (int i = 0; i < w->site_count; i++)

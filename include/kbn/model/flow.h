@@ -132,6 +132,9 @@ bool kbn_flow_joins(const kbn_flow *flow, const char *from, const char *to);
 /* Returns a hash of all that decides which topics go from one site to the other, and under what names. It is
  * 0 if no flow leads there. */
 uint64_t kbn_flows_hash(const kbn_mesh *mesh, const kbn_mesh_broker *from, const char *to);
+/* Returns a hash of who may send which topics to whom. Two files with the same one allow the same messages,
+ * whatever their other settings are. It is never 0. */
+uint64_t kbn_flows_rights_hash(const kbn_mesh *mesh);
 
 /* ---- Checks ---- */
 

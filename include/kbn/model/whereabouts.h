@@ -23,6 +23,7 @@ typedef enum {
     KBN_QUEUE_METERED,
     KBN_QUEUE_BROKER_DOWN,
     KBN_QUEUE_NO_ANSWER,
+    KBN_QUEUE_OTHER_FLOWS,
     KBN_QUEUE_STATE_COUNT
 } kbn_queue_state;
 

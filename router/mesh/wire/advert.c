@@ -12,6 +12,7 @@ void kbn_advert_encode(const kbn_advert *advert, kbn_buffer *out) {
     kbn_put_uint(out, advert->version);
     kbn_put_uint(out, advert->state_id);
     kbn_put_uint(out, advert->mesh_hash);
+    kbn_put_uint(out, advert->rights_hash);
     kbn_put_uint(out, (advert->watch_only ? WATCH_ONLY : 0U) | (advert->broker_down ? BROKER_DOWN : 0U));
     kbn_put_uint(out, advert->links.count);
     KBN_EACH (link, advert->links) {
@@ -66,6 +67,7 @@ bool kbn_advert_decode(kbn_cursor in, kbn_advert *advert) {
     advert->version = kbn_get_uint(&in);
     advert->state_id = kbn_get_uint(&in);
     advert->mesh_hash = kbn_get_uint(&in);
+    advert->rights_hash = kbn_get_uint(&in);
     uint64_t flags = kbn_get_uint(&in);
     advert->watch_only = flags & WATCH_ONLY;
     advert->broker_down = flags & BROKER_DOWN;

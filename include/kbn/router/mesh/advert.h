@@ -28,9 +28,10 @@ typedef KBN_ARRAY(kbn_displaced_load) kbn_displaced_loads;
 /* Zeroed means that the site has not been heard of. */
 typedef struct {
     const char *site;
-    uint64_t version;   /* A higher one replaces a lower. */
-    uint64_t state_id;  /* A new one tells that the site has lost some of its state, and needs it again. */
-    uint64_t mesh_hash; /* of its mesh file's digest */
+    uint64_t version;     /* A higher one replaces a lower. */
+    uint64_t state_id;    /* A new one tells that the site has lost some of its state, and needs it again. */
+    uint64_t mesh_hash;   /* of its mesh file's digest */
+    uint64_t rights_hash; /* as by kbn_flows_rights_hash() */
     bool watch_only;
     bool broker_down; /* Its router cannot give its broker any messages now. */
     KBN_ARRAY(kbn_advert_link) links;

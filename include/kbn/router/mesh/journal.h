@@ -23,6 +23,7 @@ typedef enum {
     KBN_JOURNAL_MARKER,
     KBN_JOURNAL_ANNOUNCED,
     KBN_JOURNAL_SITE_STATE,
+    KBN_JOURNAL_AGREED_TOPICS,
 } kbn_journal_kind;
 
 typedef struct kbn_router_journal kbn_router_journal;

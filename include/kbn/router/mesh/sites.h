@@ -48,7 +48,8 @@ typedef struct {
     kbn_site_list all; /* by index */
     kbn_site *self;
     kbn_table by_name;
-    uint64_t mesh_hash; /* of the mesh file's digest */
+    uint64_t mesh_hash;   /* of the mesh file's digest */
+    uint64_t rights_hash; /* as by kbn_flows_rights_hash() */
     bool has_metered_links;
     bool sends_unmetered; /* Some flow from this site keeps off metered links. */
     bool gets_priorities; /* Some flow to this site is not of the normal priority. */

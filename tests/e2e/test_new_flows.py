@@ -1,0 +1,79 @@
+"""A mesh file with new flows or a new site reaches the routers one by one, and its origins first."""
+import pytest
+from harness import wait_for
+from losing import await_alert, expect_all, fill_log, numbered, restart
+from test_flows import FLOWS, Company, all_bytes
+
+WIDER = FLOWS.replace("topics = telemetry/#", "topics = telemetry/#, alarms/#")
+
+
+def await_filter(mesh, name, count):
+    mesh.routers[name].wait_for_log(f"(?s)(subscribed to.*){{{count}}}")
+
+
+def old_flow_goes_on(mesh, origin, destination, word):
+    subscriber = mesh.client(destination, f"site/{origin}/telemetry/#")
+    mesh.client(origin).publish("telemetry/1", word)
+    subscriber.expect(word)
+
+
+@pytest.mark.parametrize("order", ["hi", "ih"])
+def test_a_new_topic_waits_at_its_origin_for_the_hub_and_the_destination(sites, start_aggregator, order):
+    mesh = sites("hi hm", Company)
+    mesh.aggregator = start_aggregator(mesh.mesh())
+    mesh.start()
+    old_flow_goes_on(mesh, "m", "i", "before")
+    at = {name: mesh.client(name, "site/m/alarms/#") for name in "hi"}
+    mesh.flows, sent = WIDER, numbered(30)
+    mesh.reload("m")
+    await_filter(mesh, "m", 2)
+    fill_log(mesh, "m", sent[:10], "alarms/1", qos=2)
+    old_flow_goes_on(mesh, "m", "i", "beside them")
+    restart(mesh, "m", kill=True)
+    mesh.reload(order[0])
+    fill_log(mesh, "m", sent[10:20], "alarms/1", qos=2)
+    old_flow_goes_on(mesh, "m", "i", "after a crash")
+    wait_for(lambda: "why=\"a site on the way has other flows" in mesh.aggregator.get("/api/v1/backlog").text,
+             "the backlog to say why")
+    assert not at["i"].messages
+    mesh.reload(order[1])
+    fill_log(mesh, "m", sent[20:], "alarms/1", qos=2)
+    for subscriber in at.values():
+        expect_all(subscriber, sent)
+
+
+@pytest.mark.parametrize("order", ["hi", "ih"])
+def test_a_new_site_loses_nothing_while_those_behind_its_neighbour_have_the_old_file(sites, order):
+    """The new site n is joined to j, and i lies behind h."""
+    mesh = sites("hi hj", Company)
+    mesh.router = "dead_after = 5s\ntransit = h, j\n"
+    mesh.start()
+    mesh.links.append("jn")
+    mesh.reload("j")
+    mesh.start()
+    at_i, at_n, sent = mesh.client("i", "site/n/#"), mesh.client("n", "cmd/#"), numbered(20)
+    fill_log(mesh, "n", sent[:10], "telemetry/1")
+    mesh.reload(order[0])
+    fill_log(mesh, "n", sent[10:], "telemetry/1")
+    mesh.routers[order[1]].wait_for_log("n has sent a message on telemetry/1")
+    mesh.reload(order[1])
+    expect_all(at_i, sent)
+    mesh.client("i").publish("site/n/cmd/x", "back")
+    at_n.expect("back")
+
+
+def test_a_flow_that_the_others_never_get_raises_an_alert_and_ends_with_its_removal(sites, start_aggregator):
+    mesh = sites("hm", Company)
+    mesh.aggregator = start_aggregator(mesh.mesh())
+    mesh.start()
+    at_h = mesh.client("h", "#")
+    mesh.flows = WIDER
+    mesh.reload("m")
+    await_filter(mesh, "m", 2)
+    fill_log(mesh, "m", ["<forbidden>"], "alarms/1")
+    await_alert(mesh, "m", "router-cut-off", "waits for h, because the mesh file of h has other flows")
+    mesh.flows = FLOWS
+    mesh.reload("m")
+    wait_for(lambda: mesh.status("h").get("withdrawn") == 1, "the message to be withdrawn")
+    old_flow_goes_on(mesh, "m", "h", "afterwards")
+    assert b"forbidden" not in all_bytes(at_h)
