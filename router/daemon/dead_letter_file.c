@@ -57,7 +57,21 @@ static int open_newest(const char *path, struct stat *facts) {
     }
 }
 
-static bool append_line(const char *folder, const kbn_buffer *line) {
+static FILE *open_stream(const char *path, bool may_write) {
+    int file = open(path, (may_write ? O_RDWR : O_RDONLY) | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    return file < 0 ? NULL : fdopen(file, "r");
+}
+
+static bool rotate(const char *path, const char *older, size_t *dropped) {
+    KBN_AUTO(kbn_letter_reader_close) kbn_letter_reader reader = {.files = {open_stream(older, false)}};
+    if (rename(path, older) != 0)
+        return false;
+    while (kbn_letter_reader_next(&reader))
+        *dropped += reader.size > 0;
+    return true;
+}
+
+static bool append_line(const char *folder, const kbn_buffer *line, size_t *dropped) {
     KBN_AUTO_FREE char *older = path_of(folder, 0), *path = path_of(folder, 1);
     struct stat facts;
     int file = open_newest(path, &facts);
@@ -68,14 +82,15 @@ static bool append_line(const char *folder, const kbn_buffer *line) {
     bool is_torn = facts.st_size && pread(file, &last, 1, facts.st_size - 1) == 1 && last != '\n';
     bool written = (!is_torn || kbn_write_all(file, "\n", 1)) &&
                    kbn_write_all(file, line->data, line->size) &&
-                   (lseek(file, 0, SEEK_END) < ROTATE_BYTES || rename(path, older) == 0);
+                   (lseek(file, 0, SEEK_END) < ROTATE_BYTES || rotate(path, older, dropped));
     int cause = errno;
     close(file);
     errno = cause;
     return written;
 }
 
-bool kbn_dead_letter_file_append(const char *folder, const kbn_refusal *refusal, int64_t wall_ms) {
+bool kbn_dead_letter_file_append(const char *folder, const kbn_refusal *refusal, int64_t wall_ms,
+                                 size_t *dropped) {
     const kbn_message *message = refusal->message;
     json_auto_t *letter = json_object();
     json_object_set_new(letter, "version", json_integer(FORMAT_VERSION));
@@ -94,7 +109,7 @@ bool kbn_dead_letter_file_append(const char *folder, const kbn_refusal *refusal,
     KBN_AUTO_BUFFER line = {0};
     kbn_json_write(letter, &line);
     kbn_buffer_add_char(&line, '\n');
-    return append_line(folder, &line);
+    return append_line(folder, &line, dropped);
 }
 
 /* ---- One letter ---- */
@@ -175,11 +190,6 @@ const char *kbn_letter_prepare(kbn_letter *letter, int64_t now_wall_ms) {
 }
 
 /* ---- Going through them ---- */
-
-static FILE *open_stream(const char *path, bool may_write) {
-    int file = open(path, (may_write ? O_RDWR : O_RDONLY) | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    return file < 0 ? NULL : fdopen(file, "r");
-}
 
 static bool is_same_file(const struct stat *a, const struct stat *b) {
     return a->st_dev == b->st_dev && a->st_ino == b->st_ino;

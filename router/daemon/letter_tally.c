@@ -87,19 +87,30 @@ static void notice_changes(kbn_letter_tally *tally) {
     tally->stamp = stamp;
 }
 
-void kbn_letter_tally_append(kbn_letter_tally *tally, const kbn_refusal *refusal, int64_t wall_ms) {
+size_t kbn_letter_tally_append(kbn_letter_tally *tally, const kbn_refusal *refusal, int64_t wall_ms,
+                               kbn_error *why) {
     notice_changes(tally);
     uint64_t older = stamp_of(tally, 1);
-    if (kbn_dead_letter_file_append(tally->folder, refusal, wall_ms))
+    size_t lost = 0;
+    bool is_kept = kbn_dead_letter_file_append(tally->folder, refusal, wall_ms, &lost);
+    if (is_kept)
         count(&tally->shown, &(kbn_letter){.wall_ms = wall_ms,
                                            .origin = refusal->origin,
                                            .reason = refusal->reason,
                                            .message = *refusal->message});
-    else
-        kbn_log_error("cannot keep a refused message in %s: %s", tally->folder, strerror(errno));
+    if (!is_kept) {
+        lost++;
+        kbn_fail(why, "a dead letter cannot be kept in %s, and is lost: %s", tally->folder, strerror(errno));
+    } else if (lost) {
+        kbn_fail(why,
+                 "the oldest %zu dead letters were dropped, because their files hold only 64 MiB; mend the "
+                 "cause, and resend or discard the rest with kbnctl dead-letters",
+                 lost);
+    }
     /* A count that is under way comes to this letter by itself, unless the file is new to it. */
     tally->is_outdated |= stamp_of(tally, 1) != older || (tally->is_counting && !tally->reader.files[1]);
     tally->stamp = stamp_of(tally, KBN_LETTER_FILES);
+    return lost;
 }
 
 static void count_some(kbn_letter_tally *tally) {

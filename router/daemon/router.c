@@ -117,8 +117,10 @@ static void on_uplink_changed(void *context) {
 
 static void on_dead_letter(void *context, const kbn_refusal *refusal) {
     const kbn_router *self = context;
-    if (self->letters)
-        kbn_letter_tally_append(self->letters, refusal, kbn_wall_ms());
+    kbn_error why;
+    size_t lost = self->letters ? kbn_letter_tally_append(self->letters, refusal, kbn_wall_ms(), &why) : 0;
+    if (lost)
+        kbn_pipeline_count_overflow(self->pipeline, lost, why.text);
 }
 
 static void publish_reroute(const kbn_router *self, const kbn_site_reroute *changes, size_t count) {

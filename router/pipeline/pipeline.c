@@ -203,6 +203,10 @@ void kbn_pipeline_count_rejection(kbn_pipeline *self) {
     self->parts.context.counters[KBN_ROUTER_REJECTED]++;
 }
 
+void kbn_pipeline_count_overflow(kbn_pipeline *self, size_t count, const char *cause) {
+    kbn_router_report(&self->parts.context, KBN_ROUTER_OVERFLOWED, (int64_t)count, "%s", cause);
+}
+
 kbn_router_status kbn_pipeline_status(kbn_pipeline *self) {
     kbn_router_status status = kbn_core_status(kbn_pipeline_core(self));
     kbn_semantic_add_status(self->parts.semantic, &status);

@@ -3,10 +3,12 @@ import base64
 import json
 import shutil
 
+import pytest
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 
 from harness import ROOT, run, wait_for
+from losing import await_alert
 from web import make_token, page
 
 OPEN_ACL = "topic readwrite plant/#\ntopic readwrite kbn/#\n"
@@ -141,6 +143,27 @@ def test_no_letter_is_lost_while_others_are_discarded(sites, tmp_path):
             at_a.paho.publish("plant/x", "refused", 1)
         discard()
     wait_for(lambda: discard() == 500, "all 500")
+
+
+@pytest.mark.parametrize("fault, lost, words", [
+    ("full", 3, "3 dead letters were dropped.*64 MiB"), ("unwritable", 1, "cannot be kept.*directory")])
+def test_dead_letters_that_are_lost_are_counted_and_raise_an_alert(sites, start_aggregator, fault, lost,
+                                                                   words):
+    mesh = sites("ab")
+    mesh.aggregator = start_aggregator(mesh.mesh())
+    (folder := mesh.data("b")).mkdir()
+    if fault == "full":
+        line = (ROOT / "tests/fixtures/1/routers/b/set-aside.jsonl").read_text()
+        (folder / "set-aside.jsonl.1").write_text(f"{line}{' ' * 99}\n{line}{line}")
+        (folder / "set-aside.jsonl").write_text((" " * (1 << 20) + "\n") * 32)
+    else:
+        (folder / "set-aside.jsonl").mkdir()
+    mesh.start_broker("b", "allow_anonymous true\nmax_packet_size 2000")
+    mesh.start().client("a").publish("plant/large", "x" * 3000)
+    mesh.routers["b"].wait_for_log("was set aside")
+    wait_for(lambda: mesh.status("b").get("refused"), "the status")
+    assert mesh.status("b")["overflowed"] == lost
+    await_alert(mesh, "b", "router-overflow", words)
 
 
 def test_what_the_release_has_set_aside_is_resent_even_behind_a_torn_line(sites):

@@ -19,8 +19,10 @@ enum { KBN_LETTER_ID_DIGITS = 12, KBN_LETTER_FILES = 2 };
 /* The older comes first. */
 extern const char *const kbn_letter_file_names[KBN_LETTER_FILES];
 
-/* Returns false with errno set. */
-bool kbn_dead_letter_file_append(const char *folder, const kbn_refusal *refusal, int64_t wall_ms);
+/* Returns false with errno set. When both files are full the older goes, and `dropped` gets how many letters
+ * it still had. */
+bool kbn_dead_letter_file_append(const char *folder, const kbn_refusal *refusal, int64_t wall_ms,
+                                 size_t *dropped);
 /* Deletes the files that have no letter left. */
 void kbn_dead_letter_files_tidy(const char *folder);
 
