@@ -39,13 +39,20 @@ static void emit_alert(kbn_engine *engine, const kbn_alert_facts *facts, kbn_ins
     kbn_schedule_incidents(engine->schedule, now.steady_ms);
 }
 
-static void record_resolution(kbn_engine *engine, kbn_alert_facts facts, kbn_instant now) {
+static void record_resolution(kbn_engine *engine, kbn_alert_facts facts, kbn_alert_ending ending,
+                              kbn_instant now) {
     assert(facts.state == KBN_PENDING || facts.state == KBN_FIRING);
     bool was_firing = facts.state == KBN_FIRING;
     facts.state = KBN_RESOLVED;
     journal_alert(engine, &facts, 0);
-    if (was_firing)
-        emit_alert(engine, &facts, now);
+    if (!was_firing)
+        return;
+    KBN_AUTO_FREE char *summary = kbn_alert_summary_at_end(facts.summary, ending);
+    facts.summary = summary;
+    if (ending != KBN_ENDED_BY_RECOVERY)
+        free(kbn_table_put(&engine->unrecovered, &facts.id, sizeof facts.id,
+                           kbn_memdup(&ending, sizeof ending)));
+    emit_alert(engine, &facts, now);
 }
 
 static void free_alert(void *memory) {
@@ -60,6 +67,7 @@ static void free_alert(void *memory) {
 void kbn_alerts_free(kbn_engine *engine) {
     kbn_table_clear(&engine->alerts, free_alert);
     kbn_table_clear(&engine->past_alerts, free);
+    kbn_table_clear(&engine->unrecovered, free);
 }
 
 static kbn_uuid past_alert_key(const char *rule, const char *broker) {
@@ -83,10 +91,10 @@ static void add_past_alert(kbn_table *past_alerts, const kbn_alert_facts *alert)
     kbn_table_put(past_alerts, &key, sizeof key, kbn_memdup(&key, sizeof key));
 }
 
-void kbn_alert_resolve(kbn_engine *engine, kbn_alert *alert, kbn_instant now) {
+static void end_alert(kbn_engine *engine, kbn_alert *alert, kbn_alert_ending ending, kbn_instant now) {
     if (alert->facts.state == KBN_PENDING && alert->broker)
         add_past_alert(&engine->past_alerts, &alert->facts);
-    record_resolution(engine, alert->facts, now);
+    record_resolution(engine, alert->facts, ending, now);
     kbn_target target = kbn_target_of(alert);
     kbn_alert **slot = kbn_target_alerts(&engine->network, target);
     while (*slot != alert) {
@@ -100,9 +108,20 @@ void kbn_alert_resolve(kbn_engine *engine, kbn_alert *alert, kbn_instant now) {
     kbn_steering_update(engine, target);
 }
 
-void kbn_alerts_resolve_on(kbn_engine *engine, kbn_target target, kbn_instant now) {
+void kbn_alert_resolve(kbn_engine *engine, kbn_alert *alert, kbn_instant now) {
+    end_alert(engine, alert, KBN_ENDED_BY_RECOVERY, now);
+}
+
+kbn_alert_ending kbn_alert_ending_of_site(const kbn_mesh *mesh, const char *gone) {
+    KBN_EACH (site, mesh->brokers)
+        if (kbn_text_equal(site->formerly, gone))
+            return KBN_ENDED_BY_RENAMING;
+    return KBN_ENDED_BY_SITE_REMOVAL;
+}
+
+void kbn_alerts_end_on(kbn_engine *engine, kbn_target target, kbn_alert_ending ending, kbn_instant now) {
     while (*kbn_target_alerts(&engine->network, target))
-        kbn_alert_resolve(engine, *kbn_target_alerts(&engine->network, target), now);
+        end_alert(engine, *kbn_target_alerts(&engine->network, target), ending, now);
 }
 
 /* Returns whether the rule, which may be NULL, runs and could have raised an alert like this one. */
@@ -145,7 +164,7 @@ void kbn_alerts_rebind(kbn_engine *engine, kbn_instant now) {
         if (can_raise(engine, rule, &alert->facts))
             bind_to_rule(engine, alert, rule);
         else
-            kbn_alert_resolve(engine, alert, now);
+            end_alert(engine, alert, KBN_ENDED_BY_RULE_REMOVAL, now);
     }
 }
 
@@ -171,14 +190,24 @@ static kbn_alert *insert_alert(kbn_engine *engine, kbn_rule *rule, kbn_target ta
     return alert;
 }
 
+/* The mesh file has changed while the aggregator was stopped. */
+static kbn_alert_ending ending_of_lost_target(const kbn_engine *engine, const kbn_link_key *subject) {
+    const char *const ends[] = {subject->from, subject->kind == KBN_KIND_BROKER ? subject->to : NULL};
+    for (size_t i = 0; i < KBN_COUNT(ends); i++)
+        if (ends[i] && !kbn_network_find_broker(&engine->network, ends[i]))
+            return kbn_alert_ending_of_site(engine->mesh, ends[i]);
+    return KBN_ENDED_BY_LINK_REMOVAL;
+}
+
 void kbn_alert_restore(kbn_engine *engine, const kbn_alert_record *record, kbn_instant now) {
     kbn_rule *rule = kbn_rules_find(&engine->rules, record->facts.rule);
     kbn_target target;
-    if (kbn_target_find(&engine->network, &record->facts.subject, &target) &&
-        can_raise(engine, rule, &record->facts))
-        insert_alert(engine, rule, target, record);
+    if (!kbn_target_find(&engine->network, &record->facts.subject, &target))
+        record_resolution(engine, record->facts, ending_of_lost_target(engine, &record->facts.subject), now);
+    else if (!can_raise(engine, rule, &record->facts))
+        record_resolution(engine, record->facts, KBN_ENDED_BY_RULE_REMOVAL, now);
     else
-        record_resolution(engine, record->facts, now);
+        insert_alert(engine, rule, target, record);
 }
 
 static void update_summary(kbn_engine *engine, kbn_alert *alert, const char *given) {
@@ -266,7 +295,7 @@ void kbn_alerts_update(kbn_engine *engine, kbn_rule *rule, kbn_target target, kb
     kbn_alert *alert = find_alert(engine, rule, target, result.about);
     if (is_planned(target)) {
         if (alert)
-            kbn_alert_resolve(engine, alert, now);
+            end_alert(engine, alert, KBN_ENDED_BY_PLANNING, now);
         return;
     }
     bool no_values = lacks_current_values(rule, target);

@@ -30,7 +30,10 @@ void kbn_alerts_tick(kbn_engine *engine, kbn_instant now);
 
 /* Ends the alert, whatever its rule says, and frees it. */
 void kbn_alert_resolve(kbn_engine *engine, kbn_alert *alert, kbn_instant now);
-void kbn_alerts_resolve_on(kbn_engine *engine, kbn_target target, kbn_instant now);
+/* Ends the alerts of a target that goes away. Their last events say why. */
+void kbn_alerts_end_on(kbn_engine *engine, kbn_target target, kbn_alert_ending ending, kbn_instant now);
+/* Tells whether a site that the mesh file no longer has was removed or renamed. */
+kbn_alert_ending kbn_alert_ending_of_site(const kbn_mesh *mesh, const char *gone);
 /* Hands each alert to the new rule of its rule's name, or resolves it if that rule could not raise it.
  * Call it after the rules were replaced, and before the old ones are freed. */
 void kbn_alerts_rebind(kbn_engine *engine, kbn_instant now);

@@ -11,15 +11,15 @@
 #include "engine/schedule.h"
 #include "engine/steering.h"
 
-static void remove_broker(kbn_engine *engine, kbn_broker *gone, kbn_instant now) {
+static void remove_broker(kbn_engine *engine, kbn_broker *gone, kbn_alert_ending ending, kbn_instant now) {
     gone->inbound_links++; /* This extra reference keeps the broker alive while its links go. */
     while (gone->links.count)
-        kbn_inventory_retire_link(engine, gone, gone->links.count - 1, now);
+        kbn_inventory_retire_link(engine, gone, gone->links.count - 1, ending, now);
     KBN_EACH (broker, engine->network.brokers)
         for (size_t i = (*broker)->links.count; gone->inbound_links > 1 && i--;)
             if ((*broker)->links.items[i]->to == gone)
-                kbn_inventory_retire_link(engine, *broker, i, now);
-    kbn_alerts_resolve_on(engine, (kbn_target){.broker = gone, .link = NULL}, now);
+                kbn_inventory_retire_link(engine, *broker, i, ending, now);
+    kbn_alerts_end_on(engine, (kbn_target){.broker = gone, .link = NULL}, ending, now);
     kbn_router_forget(engine, gone, now);
     kbn_runs_free(gone->runs);
     gone->runs = NULL;
@@ -38,7 +38,7 @@ void kbn_engine_remove_renamed(kbn_engine *engine, kbn_instant now) {
         kbn_broker *former =
             settings->formerly ? kbn_network_find_broker(&engine->network, settings->formerly) : NULL;
         if (former && former->listed && former->state != KBN_BROKER_UP)
-            remove_broker(engine, former, now);
+            remove_broker(engine, former, KBN_ENDED_BY_RENAMING, now);
     }
 }
 
@@ -63,7 +63,8 @@ static void sync_brokers_with_mesh(kbn_engine *engine, kbn_instant now) {
         if ((*broker)->in_mesh && !kbn_mesh_find_broker(engine->mesh, (*broker)->name, NULL))
             kbn_strings_add(&gone, (*broker)->name);
     KBN_EACH (name, gone)
-        remove_broker(engine, kbn_network_find_broker(&engine->network, *name), now);
+        remove_broker(engine, kbn_network_find_broker(&engine->network, *name),
+                      kbn_alert_ending_of_site(engine->mesh, *name), now);
     KBN_EACH (settings, engine->mesh->brokers) {
         kbn_broker *broker = kbn_network_ensure_broker(&engine->network, settings->name);
         broker->in_mesh = true;
@@ -104,6 +105,6 @@ bool kbn_engine_forget(kbn_engine *engine, const char *who, const char *name, kb
         return kbn_fail(err, "\"%s\" is in the mesh file; take it out there, and reload", name);
     KBN_AUTO_FREE char *what = kbn_format("forgot the broker %s", name);
     kbn_engine_audit(engine, &(kbn_operator_action){.who = who, .what = what, .broker = name}, now);
-    remove_broker(engine, broker, now);
+    remove_broker(engine, broker, KBN_ENDED_BY_FORGETTING, now);
     return true;
 }

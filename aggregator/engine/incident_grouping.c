@@ -167,6 +167,7 @@ static void list(grouping *g, kbn_incident *incident, const kbn_alert_finding *f
                     (g->listed < KBN_MAX_ALERTS_OF_OPEN_INCIDENTS || !incident->alerts.count);
     if (listed) {
         listed->until_wall_ms = until_wall_ms;
+        listed->ending = KBN_ENDED_BY_RECOVERY;
     } else if (has_room) {
         KBN_APPEND(incident->alerts, (kbn_incident_alert){.facts = finding->facts,
                                                           .symptom = finding->symptom,

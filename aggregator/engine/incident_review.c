@@ -29,6 +29,9 @@ static void note_resolved_alerts(const kbn_engine *engine, kbn_incident *inciden
         if (alert && alert->incident == incident)
             continue;
         listed->until_wall_ms = now.wall_ms;
+        const kbn_alert_ending *ending =
+            kbn_table_get(&engine->unrecovered, &listed->facts.id, sizeof listed->facts.id);
+        listed->ending = ending ? *ending : KBN_ENDED_BY_RECOVERY;
         incident->needs_saving = true;
         if (listed->symptom != KBN_SYMPTOM_ECHO)
             start_recovery(incident, now);
@@ -89,8 +92,11 @@ static void diagnose(kbn_engine *engine, kbn_open_incidents *open, kbn_arena *na
     find_brief_alerts(engine, &findings);
     if (!findings.count)
         return;
-    kbn_diagnosis_input input = {
-        .network = &engine->network, .alerts = &engine->alerts, .now_wall_ms = now.wall_ms, .names = names};
+    kbn_diagnosis_input input = {.mesh = engine->mesh,
+                                 .network = &engine->network,
+                                 .alerts = &engine->alerts,
+                                 .now_wall_ms = now.wall_ms,
+                                 .names = names};
     KBN_EACH (incident, *open)
         if (!kbn_incident_is_young(*incident, now) && !kbn_incident_needs_recheck(*incident, now))
             KBN_APPEND(input.settled, *incident);
@@ -192,6 +198,7 @@ void kbn_incidents_review(kbn_engine *engine, kbn_instant now) {
         if (!(*incident)->is_closed)
             KBN_APPEND(open, *incident);
     follow_alerts(engine, &open, now);
+    kbn_table_clear(&engine->unrecovered, free);
     KBN_AUTO(kbn_arena_free) kbn_arena names = {0};
     diagnose(engine, &open, &names, now);
     KBN_EACH (incident, open)

@@ -83,7 +83,7 @@ static void update_link(kbn_engine *engine, kbn_link *link, const kbn_link_repor
 static size_t handle_unreported(kbn_engine *engine, kbn_broker *broker, size_t position, bool partial,
                                 kbn_instant now) {
     if (!partial) {
-        kbn_inventory_retire_link(engine, broker, position, now);
+        kbn_inventory_retire_link(engine, broker, position, KBN_ENDED_BY_LINK_REMOVAL, now);
         return position;
     }
     /* A partial report leaves out what is unchanged, which confirms a new level as well as a sample does. */

@@ -18,9 +18,10 @@ void kbn_inventory_set_broker_state(kbn_engine *engine, kbn_broker *broker, kbn_
     kbn_schedule_snapshot_rules(engine->schedule);
 }
 
-void kbn_inventory_retire_link(kbn_engine *engine, kbn_broker *from, size_t position, kbn_instant now) {
+void kbn_inventory_retire_link(kbn_engine *engine, kbn_broker *from, size_t position, kbn_alert_ending ending,
+                               kbn_instant now) {
     kbn_link *link = from->links.items[position];
-    kbn_alerts_resolve_on(engine, (kbn_target){.broker = from, .link = link}, now);
+    kbn_alerts_end_on(engine, (kbn_target){.broker = from, .link = link}, ending, now);
     if (link->to)
         kbn_schedule_routes(engine->schedule, KBN_ROUTES_URGENT);
     kbn_full_links_forget(engine, link, now);

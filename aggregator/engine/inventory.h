@@ -7,4 +7,5 @@
 void kbn_inventory_set_broker_state(kbn_engine *engine, kbn_broker *broker, kbn_broker_state state,
                                     kbn_instant now);
 /* Resolves the alerts of the broker's link at `position`, frees the link, and asks for new routes. */
-void kbn_inventory_retire_link(kbn_engine *engine, kbn_broker *from, size_t position, kbn_instant now);
+void kbn_inventory_retire_link(kbn_engine *engine, kbn_broker *from, size_t position, kbn_alert_ending ending,
+                               kbn_instant now);

@@ -3,7 +3,9 @@
 #include <string.h>
 
 #include "incidents/blame.h"
+#include "incidents/separation.h"
 #include "incidents/symptom.h"
+#include "kbn/aggregator/routers.h"
 #include "kbn/base/text.h"
 
 /* An effect may show this long after its cause: a bridge waits for its keep-alive, and a router for a message
@@ -31,6 +33,8 @@ typedef struct {
     /* These hold faults by a site's name: one that is the site or its broker, and the newest that reaches it.
      * The third holds by a provider's name the newest fault on one of its links. */
     kbn_table at_site, near_site, near_provider;
+    kbn_table
+        without_router; /* This holds by a site's name the settled fault that has its router's absence. */
     const fault *newest_outage, *newest_absence; /* The second is of a router. */
     kbn_table
         resolved; /* This holds the settled incidents by the ids of their alerts that have just resolved. */
@@ -178,9 +182,11 @@ static void add_settled_faults(diagnosis *d) {
             if (alert->until_wall_ms &&
                 alert->until_wall_ms >= d->input->now_wall_ms - KBN_INCIDENT_RECOVERY_MS)
                 kbn_table_put(&d->resolved, &alert->facts.id, sizeof alert->facts.id, incident);
-            if (alert->symptom == KBN_SYMPTOM_ROUTER_ABSENT && !alert->until_wall_ms &&
-                outweighs(f, d->newest_absence))
-                d->newest_absence = f;
+            if (alert->symptom == KBN_SYMPTOM_ROUTER_ABSENT && !alert->until_wall_ms) {
+                offer(&d->without_router, subject->from, f);
+                if (outweighs(f, d->newest_absence))
+                    d->newest_absence = f;
+            }
             if (incident->cause.kind == KBN_CAUSE_OTHER)
                 continue;
             if (kbn_symptom_is_on_link(alert->symptom))
@@ -327,6 +333,46 @@ static const fault *newer(const fault *a, const fault *b) {
     return a && (!b || a->since_wall_ms > b->since_wall_ms) ? a : b;
 }
 
+/* Returns the fault that keeps the site from taking or passing on messages, or NULL. */
+static const fault *fault_stopping(const diagnosis *d, const char *site) {
+    const fault *own = if_outage(kbn_table_get_text(&d->at_site, site));
+    return own ? own : kbn_table_get_text(&d->without_router, site);
+}
+
+static bool is_stopped(const void *context, const char *site) {
+    return fault_stopping(context, site);
+}
+
+/* Returns the latest recent fault that stands between the alert's site and another, or NULL. */
+static const fault *fault_on_the_way(const diagnosis *d, const kbn_alert_finding *finding, const char *to) {
+    const fault *found = if_recent(fault_stopping(d, to), finding);
+    if (found)
+        return found;
+    kbn_separation_input input = {
+        .mesh = d->input->mesh, .network = d->input->network, .is_dead = is_stopped, .context = d};
+    kbn_strings barriers = {0};
+    kbn_separation_find(&input, finding->facts.subject.from, to, &barriers);
+    KBN_EACH (site, barriers) {
+        const fault *f = fault_stopping(d, *site);
+        if (!f)
+            f = if_outage(kbn_table_get_text(&d->near_site, *site));
+        found = newer(found, if_recent(f, finding));
+    }
+    free(barriers.items);
+    return found;
+}
+
+/* The router's status says for which sites its messages wait. One that only has a link refused names none. */
+static const fault *fault_cutting_off(const diagnosis *d, const kbn_alert_finding *finding) {
+    const fault *found = NULL;
+    if (!finding->broker || !finding->broker->router || (!d->newest_outage && !d->newest_absence))
+        return NULL;
+    KBN_EACH (queue, finding->broker->router->status.whereabouts.queues)
+        if (!found && queue->to && queue->state != KBN_QUEUE_SENDING && queue->state != KBN_QUEUE_OTHER_FLOWS)
+            found = fault_on_the_way(d, finding, queue->to);
+    return found;
+}
+
 /* Returns NULL if the alert is news of its own. Lost messages always are. */
 static const fault *fault_behind(const diagnosis *d, const kbn_alert_finding *finding) {
     const char *site = finding->facts.subject.from;
@@ -347,6 +393,9 @@ static const fault *fault_behind(const diagnosis *d, const kbn_alert_finding *fi
     case KBN_SYMPTOM_CUT_OFF:
         if (if_outage(own))
             return own;
+        if (strcmp(finding->facts.rule, "router-cut-off") == 0)
+            return fault_cutting_off(d, finding);
+        /* A second path may have led anywhere. */
         return newer(if_recent(d->newest_absence, finding),
                      if_recent(if_outage(near), finding) ? near : if_recent(d->newest_outage, finding));
     case KBN_SYMPTOM_OTHER:
@@ -388,6 +437,7 @@ void kbn_diagnose(const kbn_diagnosis_input *input, kbn_alert_findings *findings
     kbn_table_clear(&d.at_site, NULL);
     kbn_table_clear(&d.near_site, NULL);
     kbn_table_clear(&d.near_provider, NULL);
+    kbn_table_clear(&d.without_router, NULL);
     kbn_table_clear(&d.resolved, NULL);
     kbn_arena_free(&d.arena);
 }

@@ -21,6 +21,7 @@ typedef struct {
 typedef KBN_ARRAY(kbn_alert_finding) kbn_alert_findings;
 
 typedef struct {
+    const kbn_mesh *mesh;
     const kbn_network *network;
     const kbn_table *alerts; /* Those that are pending, or are settled in an incident, count as evidence. */
     KBN_ARRAY(kbn_incident *) settled; /* These are the open incidents that keep their cause. */

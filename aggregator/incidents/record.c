@@ -83,6 +83,8 @@ static void encode(const kbn_incident *incident, kbn_buffer *out) {
     kbn_put_uint(out, incident->notices.count);
     KBN_EACH (notice, incident->notices)
         put_notice(out, notice);
+    KBN_EACH (alert, incident->alerts)
+        kbn_put_uint(out, alert->ending);
 }
 
 static bool names_its_cause(const kbn_cause *cause) {
@@ -127,6 +129,10 @@ static bool decode(kbn_incident *incident) {
     incident->notices.items = kbn_alloc(incident->notices.count, sizeof(kbn_notice));
     KBN_EACH (notice, incident->notices)
         get_notice(&in, notice);
+    /* A record may end before these. */
+    KBN_EACH (alert, incident->alerts)
+        if (kbn_cursor_more(&in))
+            alert->ending = kbn_get_below(&in, KBN_ALERT_ENDING_COUNT);
     return !in.failed && names_its_cause(&incident->cause) && incident->alerts.count > 0;
 }
 

@@ -236,6 +236,28 @@ static void write_response(const kbn_incident *incident, kbn_buffer *out) {
         kbn_buffer_add_text(out, " Routes found no better way.");
 }
 
+/* Of several causes it names the first, which is the widest. */
+static void write_ending(const kbn_incident *incident, kbn_buffer *out) {
+    size_t all = 0, unrecovered = 0;
+    kbn_alert_ending ending = KBN_ALERT_ENDING_COUNT;
+    KBN_EACH (alert, incident->alerts) {
+        if (alert->symptom == KBN_SYMPTOM_ECHO)
+            continue;
+        all++;
+        if (alert->ending != KBN_ENDED_BY_RECOVERY) {
+            unrecovered++;
+            ending = KBN_MIN(ending, alert->ending);
+        }
+    }
+    if (!unrecovered)
+        return;
+    if (unrecovered == all)
+        kbn_buffer_add_text(out, " It ended");
+    else
+        kbn_buffer_printf(out, " Of its alerts, %zu ended", unrecovered);
+    kbn_buffer_printf(out, " without a recovery, because %s.", kbn_alert_ending_causes[ending]);
+}
+
 char *kbn_incident_summary(const kbn_incident *incident) {
     KBN_AUTO(free_survey) survey s = survey_of(incident);
     kbn_buffer out = {0};
@@ -251,6 +273,7 @@ char *kbn_incident_summary(const kbn_incident *incident) {
     write_period(&s, &out);
     write_affected(&s, &out);
     write_response(incident, &out);
+    write_ending(incident, &out);
     return kbn_buffer_take(&out);
 }
 
@@ -259,10 +282,13 @@ char *kbn_incident_title(const kbn_incident *incident) {
     kbn_buffer out = {0};
     if (incident->cause.kind == KBN_CAUSE_OTHER) {
         write_other(&s, &out);
-        return kbn_buffer_take(&out);
+    } else {
+        KBN_AUTO(free_clause) clause c = clause_of(&s);
+        const char *const verbs[2][2] = {{"is", "are"}, {"was", "were"}};
+        kbn_buffer_printf(&out, "%s %s %s", c.subject.data, verbs[incident->until_wall_ms != 0][c.is_plural],
+                          c.condition.data);
     }
-    KBN_AUTO(free_clause) clause c = clause_of(&s);
-    const char *const verbs[2][2] = {{"is", "are"}, {"was", "were"}};
-    return kbn_format("%s %s %s", c.subject.data, verbs[incident->until_wall_ms != 0][c.is_plural],
-                      c.condition.data);
+    if (incident->until_wall_ms && s.lead->ending != KBN_ENDED_BY_RECOVERY)
+        kbn_buffer_add_text(&out, ", and no recovery was seen");
+    return kbn_buffer_take(&out);
 }

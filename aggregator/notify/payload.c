@@ -205,6 +205,9 @@ static json_t *alert_in_incident(const kbn_engine *engine, const kbn_incident *i
     bool has_resolved = is_over || (alert->until_wall_ms && incident->firing);
     kbn_alert_facts facts = alert->facts;
     facts.state = has_resolved ? KBN_RESOLVED : KBN_FIRING;
+    KBN_AUTO_FREE char *summary =
+        kbn_alert_summary_at_end(facts.summary, has_resolved ? alert->ending : KBN_ENDED_BY_RECOVERY);
+    facts.summary = summary;
     int64_t until_wall_ms =
         incident->is_merged ? sequel_of(engine, incident)->until_wall_ms : alert->until_wall_ms;
     return kbn_webhook_alert(engine, &facts, has_resolved ? until_wall_ms : 0);

@@ -82,9 +82,16 @@ TEST(a_pattern_that_an_earlier_fault_left_does_not_date_an_incident) {
     assert_int_equal(newest(&w)->since_wall_ms, cut_wall_ms);
 }
 
-static void router_reports(world *w, const char *site, const char *trouble_seen) {
-    KBN_AUTO_FREE char *xml = kbn_format("<router version='1' broker='%s' interval_ms='1000' mesh='%s' %s/>",
-                                         site, kbn_mesh_digest(w->engine->mesh).text, trouble_seen);
+static void router_reports(world *w, const char *site, const char *waits_for) {
+    KBN_AUTO_BUFFER trouble_seen = {0};
+    if (waits_for)
+        kbn_buffer_printf(
+            &trouble_seen,
+            "unreachable='1'><queue to='%s' messages='9' bytes='99' oldest_s='10' state='no-answer'/",
+            waits_for);
+    KBN_AUTO_FREE char *xml =
+        kbn_format("<router version='1' broker='%s' interval_ms='1000' mesh='%s' %s></router>", site,
+                   kbn_mesh_digest(w->engine->mesh).text, kbn_buffer_text(&trouble_seen));
     require(kbn_engine_ingest_router_status(w->engine, &(kbn_grant){.role = KBN_ADMIN}, xml, strlen(xml),
                                             w->now, NULL));
 }
@@ -93,13 +100,76 @@ TEST(a_dead_router_at_a_site_that_is_heard_is_no_part_of_its_neighbours_outage) 
     WORLD w = company("");
     for (int second = 0; second < 100; second++) {
         if (second < 40)
-            router_reports(&w, "dc1", "");
-        router_reports(&w, "dc2", second < 40 ? "" : "unreachable='1'");
+            router_reports(&w, "dc1", NULL);
+        router_reports(&w, "dc2", second < 40 ? NULL : "dc1");
         live(&w, 1, power_cut);
     }
     assert_contains(world_alerts(&w), "router-cut-off dc2");
     assert_string_equal(titles(&w),
                         "The site mill is down or cut off;the router at dc1 does not report (and 1 more);");
+}
+
+TEST(a_router_that_is_cut_off_joins_only_an_outage_between_it_and_its_destination) {
+    static const struct {
+        const char *name;
+        trouble trouble;
+        const char *router, *waits_for;
+        bool joins;
+    } cases[] = {
+        {"the dead site", {.down = "mill-*", .silent = "mill"}, "port", "mill", true},
+        {"another site", {.down = "mill-*", .silent = "mill"}, "port", "mine", false},
+        {"another site, from the dead one's hub", {.down = "mill-*", .silent = "mill"}, "dc1", "mine", false},
+        {"the dead site's hub", {.down = "mill-*", .silent = "mill"}, "port", "dc1", false},
+        {"behind both hubs", {.down = "dc1-* dc2-*"}, "port", "mine", true},
+        {"its own lines", {.down = "port-*"}, "port", "mine", true},
+        {"a line with a way around", {.down = "mill-dc1"}, "port", "mine", false},
+        {"a hung broker", {.hung = "mine"}, "port", "mine", true},
+    };
+    for (size_t i = 0; i < KBN_COUNT(cases); i++) {
+        WORLD w = company("");
+        for (int second = 0; second < 60; second++) {
+            router_reports(&w, cases[i].router, second < 10 ? NULL : cases[i].waits_for);
+            live(&w, 1, cases[i].trouble);
+        }
+        assert_contains(world_alerts(&w), "router-cut-off");
+        if ((strstr(titles(&w), "cannot deliver") == NULL) != cases[i].joins)
+            fail_msg("%s: %s", cases[i].name, titles(&w));
+    }
+}
+
+#define PAIR(second) "[broker hub]\nhost = 127.0.0.1\n" second "host = 127.0.0.1\npeers = hub\n"
+
+TEST(an_outage_that_ends_with_a_change_of_the_file_is_no_recovery) {
+    static const struct {
+        const char *mesh, *words;
+    } cases[] = {
+        {PAIR("[broker other]\n"), "without a recovery, because the site has left the mesh file."},
+        {PAIR("[broker new]\nformerly = mill\n"), "without a recovery, because the site has been renamed."},
+    };
+    for (size_t i = 0; i < 2 * KBN_COUNT(cases); i++) {
+        WORLD w = world_new(PAIR("[broker mill]\n"));
+        world_report(&w, "<report broker='mill' interval_ms='1000'><link to='hub' rtt_ms='1'/></report>");
+        for (int second = 0; second < 40; second++) {
+            world_report(
+                &w, "<report broker='hub' interval_ms='3600000'><link to='mill' state='down'/></report>");
+            world_wait(&w, 1000);
+        }
+        kbn_uuid id = newest(&w)->id;
+        if (i % 2) {
+            world_reload(&w, cases[i / 2].mesh);
+            world_wait(&w, 1000);
+        } else {
+            FILE *file = fopen(w.mesh_path, "w");
+            require(file && fputs(cases[i / 2].mesh, file) >= 0 && fclose(file) == 0);
+        }
+        world_restart(&w);
+        world_wait(&w, 11000);
+        const kbn_incident *incident = kbn_incidents_find(&w.engine->incidents, id);
+        assert_true(incident->is_closed);
+        KBN_AUTO_FREE char *summary = kbn_incident_summary(incident), *title = kbn_incident_title(incident);
+        assert_contains(summary, cases[i / 2].words);
+        assert_contains(title, "no recovery was seen");
+    }
 }
 
 TEST(an_alert_that_returns_long_after_is_news_though_its_incident_is_open) {
@@ -338,6 +408,8 @@ int main(void) {
         cmocka_unit_test(an_outage_is_dated_by_its_own_alerts),
         cmocka_unit_test(a_pattern_that_an_earlier_fault_left_does_not_date_an_incident),
         cmocka_unit_test(a_dead_router_at_a_site_that_is_heard_is_no_part_of_its_neighbours_outage),
+        cmocka_unit_test(a_router_that_is_cut_off_joins_only_an_outage_between_it_and_its_destination),
+        cmocka_unit_test(an_outage_that_ends_with_a_change_of_the_file_is_no_recovery),
         cmocka_unit_test(an_alert_that_returns_long_after_is_news_though_its_incident_is_open),
         cmocka_unit_test(an_incident_that_loses_all_its_listed_alerts_lists_the_rest),
         cmocka_unit_test(a_fault_that_comes_back_at_once_is_the_same_incident_and_later_a_new_one),

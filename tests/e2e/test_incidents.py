@@ -98,6 +98,25 @@ def test_a_power_cut_is_one_incident_and_two_calls_from_a_pair(pair, hook, spawn
         ("firing", opening["groupKey"]), ("resolved", opening["groupKey"])]
 
 
+def test_receivers_hear_that_a_dead_site_has_only_left_the_file(start_aggregator, hook):
+    def mesh(far):
+        return broker("hub", 1) + broker(far, 1, peers="hub")
+
+    with webhook() as manager:
+        aggregator = start_aggregator(f"[notify]\nwebhook = {hook.url}/\nalertmanager = {manager.url}\n"
+                                      + mesh("mill"))
+        aggregator.report("hub", {"to": "mill", "state": "down"}, interval_ms=HOUR_MS)
+        wait_for(lambda: hook.taken, "the first call")
+        aggregator.mesh_path.write_text(aggregator.mesh_path.read_text().replace(mesh("mill"), mesh("other")))
+        aggregator.process.reload()
+        why = "without a recovery, because the site has left the mesh file"
+        wait_for(lambda: any(alert["labels"]["alertname"] == "link-down" and why in str(alert["annotations"])
+                             for _, alerts in list(manager.taken) for alert in alerts), "the alert's end")
+    last, = wait_for(lambda: [call for _, call in hook.taken if call["status"] == "resolved"], "the end")
+    assert why in last["commonAnnotations"]["summary"]
+    assert all(why in alert["annotations"]["summary"] for alert in last["alerts"])
+
+
 def test_loss_on_a_hubs_uplink_is_one_incident_on_the_hub(start_aggregator):
     aggregator = start_aggregator(company() + "[rule link-lossy]\nwhen = //link[@loss_pct > 5]\n")
     report_all(aggregator)

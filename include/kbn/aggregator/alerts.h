@@ -9,6 +9,22 @@ enum { KBN_MAX_ALERTS = 200000, KBN_MAX_PAST_ALERTS = 20000 };
 typedef enum { KBN_PENDING, KBN_FIRING, KBN_RESOLVED, KBN_ALERT_STATE_COUNT } kbn_alert_state;
 extern const char *const kbn_alert_state_names[KBN_ALERT_STATE_COUNT];
 
+/* Why an alert has ended although its condition was not seen to. These are stored by number. */
+typedef enum {
+    KBN_ENDED_BY_RECOVERY,
+    KBN_ENDED_BY_SITE_REMOVAL,
+    KBN_ENDED_BY_RENAMING,
+    KBN_ENDED_BY_FORGETTING,
+    KBN_ENDED_BY_PLANNING,
+    KBN_ENDED_BY_LINK_REMOVAL,
+    KBN_ENDED_BY_RULE_REMOVAL,
+    KBN_ALERT_ENDING_COUNT
+} kbn_alert_ending;
+/* Each is a clause to follow "because". The first is NULL. */
+extern const char *const kbn_alert_ending_causes[KBN_ALERT_ENDING_COUNT];
+/* Returns the summary with the ending, if that is no recovery. The caller frees it. */
+KBN_NONNULL char *kbn_alert_summary_at_end(const char *summary, kbn_alert_ending ending);
+
 /* This is all that is shown of an alert, live or in an event. It borrows its strings. */
 typedef struct {
     kbn_uuid id;

@@ -22,6 +22,9 @@ typedef struct {
     kbn_table alerts; /* This holds each pending or firing kbn_alert, by its id. */
     /* The rules and brokers of the latest alerts to end while pending, of which no event tells. */
     kbn_table past_alerts;
+    /* By an alert's id, the kbn_alert_ending of those that have ended without a recovery, until the incidents
+     * know. */
+    kbn_table unrecovered;
     kbn_incidents incidents;
     kbn_routes *routes;
     uint64_t routes_version; /* This rises whenever a next hop changes. */

@@ -69,6 +69,7 @@ typedef struct {
     kbn_alert_facts facts;
     kbn_symptom symptom;
     int64_t until_wall_ms; /* This is 0 while the alert fires. */
+    kbn_alert_ending ending;
 } kbn_incident_alert;
 
 /* A level says how bad an incident is. Receivers hear of it again, and an acknowledgement lapses, when it
