@@ -5,6 +5,7 @@ Four small meshes run side by side, each with the keys of `kbnctl init`, HTTPS a
 The lab's wires count the bytes. It takes nine minutes, and needs root. The split by purpose is
 KBN's own count, which at a thrifty site is two minutes old, and so takes in the start.
 With --failover, it times instead how soon a message leaves a metered link that has died while idle.
+With KBN_DIRECT=1, the links are direct.
 """
 import json
 import os
@@ -15,6 +16,7 @@ from dataclasses import dataclass
 from typing import Any, Optional
 
 from lab import BIN, Lab, Table, wait_for
+from router import ROUTER_PORT
 
 MONTH_S = 30 * 86400
 SETTLING_S = 50
@@ -35,7 +37,7 @@ class Mesh:
         self.folder.mkdir()
         self.url = f"https://{address}:{port}"
         brokers = "".join(f"[broker {site}]\nhost = {host}\nurl = mqtt://{host}\ntopics = plant/#\n"
-                          for site, host in hosts.items())
+                          f"{ROUTER_PORT}" for site, host in hosts.items())
         config = self.folder / "mesh.conf"
         urls = f"{self.url}, https://{address}:{port + 1}"
         config.write_text(f"[aggregator]\nurl = {urls}\n{brokers}{sections}")
