@@ -8,7 +8,7 @@
 
 enum {
     MIN_EXPECTED_BYTES = 16,
-    SPARE_SHARE = 5, /* The peer works on this share of its answers while the owner sends it more. */
+    SPARE_PERCENT = 40, /* The peer works on this share of its answers while the owner sends it more. */
     MIN_NS_A_BYTE = 250,
     FIRST_NS_A_BYTE = 2000,
     MAX_WAIT_NS = 8000000,
@@ -75,7 +75,7 @@ void kbn_coalescer_free(kbn_coalescer *self) {
 }
 
 static void begin_waiting(kbn_coalescer *self, size_t bytes) {
-    int awaited = (int)KBN_MIN(bytes - bytes / SPARE_SHARE, (size_t)UINT16_MAX);
+    int awaited = (int)KBN_MIN(bytes - bytes * SPARE_PERCENT / 100, (size_t)UINT16_MAX);
     self->state = WAITING;
     self->expected_bytes = bytes;
     self->read_bytes = 0;

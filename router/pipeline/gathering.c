@@ -6,40 +6,57 @@
 enum {
     STEP_MS = 4,
     MAX_STEPS = 4,
-    BUSY_MESSAGES = 12,    /* in one step */
-    ENOUGH_MESSAGES = 256, /* for one commit */
+    BUSY_MESSAGES = 12,  /* in one step */
+    FLOOD_MESSAGES = 64, /* in each step of a commit */
+    MAX_UNREAD_STEPS = 6,
+    /* This is for one commit. Mosquitto drops messages once 1,000 wait behind a full socket. */
+    ENOUGH_MESSAGES = 900,
     /* A busy host often holds the broker up, so a heavy load counts as lasting through such a gap. */
     HEAVY_MESSAGES = 48,
     HEAVY_MS = 32,
     MAX_PENALTY = 64,
 };
 
-static void begin_step(kbn_gathering *gathering, int64_t now_ms) {
+static void wait_for_steps(kbn_gathering *gathering, int steps, int64_t now_ms) {
     gathering->state = KBN_GATHERING_WAITS;
-    gathering->step_end_ms = now_ms + STEP_MS;
-    gathering->steps++;
+    gathering->step_end_ms = now_ms + (int64_t)steps * STEP_MS;
+    gathering->steps += steps;
     gathering->earlier_messages = gathering->messages;
+}
+
+/* The wait grows by one step at a time, so a sender that begins to wait for its acks loses only that step. */
+static int choose_unread_steps(const kbn_gathering *gathering) {
+    if (gathering->steps < 2 || gathering->penalty)
+        return 0;
+    size_t a_step = gathering->messages / (size_t)gathering->steps;
+    if (a_step < FLOOD_MESSAGES)
+        return 0;
+    int fitting = (int)(ENOUGH_MESSAGES / a_step) - 1;
+    return KBN_MAX(KBN_MIN(KBN_MIN(gathering->unread_steps + 1, fitting), MAX_UNREAD_STEPS), 0);
 }
 
 void kbn_gathering_note_commit(kbn_gathering *gathering, int64_t now_ms) {
     if (gathering->messages >= HEAVY_MESSAGES)
         gathering->heavy_until_ms = now_ms + HEAVY_MS;
     bool is_busy = gathering->messages >= BUSY_MESSAGES || now_ms < gathering->heavy_until_ms;
+    gathering->unread_steps = choose_unread_steps(gathering);
     gathering->state = KBN_GATHERING_OFF;
     gathering->steps = 0;
     gathering->messages = 0;
     gathering->short_commits = KBN_MAX(gathering->short_commits - 1, 0);
     if (is_busy)
-        begin_step(gathering, now_ms);
+        wait_for_steps(gathering, gathering->unread_steps + 1, now_ms);
 }
 
 static void end_step(kbn_gathering *gathering, bool is_syncing, int64_t now_ms) {
     bool is_busy = gathering->messages - gathering->earlier_messages >= BUSY_MESSAGES;
     gathering->state = KBN_GATHERING_OFF;
+    /* A single step behind the long wait shows whether the sender has gone on to the end. */
+    int max_steps = KBN_MAX(MAX_STEPS, gathering->unread_steps + 2);
     bool wants_more =
-        !gathering->short_commits && gathering->steps < MAX_STEPS && gathering->messages < ENOUGH_MESSAGES;
+        !gathering->short_commits && gathering->steps < max_steps && gathering->messages < ENOUGH_MESSAGES;
     if (is_busy && (wants_more || is_syncing)) {
-        begin_step(gathering, now_ms);
+        wait_for_steps(gathering, 1, now_ms);
     } else if (gathering->steps > 1 && is_busy) {
         gathering->penalty = 0;
     } else if (gathering->steps > 1) {

@@ -2,7 +2,8 @@
  *
  * A sync costs as much CPU as dozens of messages, and each batch wakes every router on its way. So under load
  * the router reads only at the end of each step of a few milliseconds, and commits after some steps. Below
- * about 3,000 messages a second nothing gathers. */
+ * about 3,000 messages a second nothing gathers. Above about 16,000, the first steps pass without a read,
+ * because the broker's kernel then joins its many small writes into few segments. */
 #pragma once
 
 #include <stdbool.h>
@@ -17,7 +18,8 @@ typedef struct {
         KBN_GATHERING_READS, /* what the step has brought. The next turn must follow at once. */
     } state;
     int64_t step_end_ms, heavy_until_ms;
-    int steps;
+    int steps;        /* since the last commit */
+    int unread_steps; /* how many pass after a commit, before the first that ends with a read */
     size_t messages, earlier_messages; /* since the last commit: in all, and before this step */
     /* A sender that waits for its acks sends nothing in a further step. After such a step, `short_commits`
      * take only one. */
