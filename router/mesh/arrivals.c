@@ -13,6 +13,7 @@ enum {
     PAUSE_MS = 100,
     CAUGHT_UP_MS = 50,
     LIVE_SILENCE_MS = 1500, /* What was taken during a longer silence is backlog. */
+    STALL_MS = 1500,        /* A shorter pause in the midst of traffic is a stall, and no outage. */
     SLICE_MS = 10,          /* Paced messages go this often. */
     BURST_MS = 100,         /* No more credit than this is saved up. */
 };
@@ -28,6 +29,7 @@ typedef struct {
     waiting_batch *first, *last;
     size_t bytes;
     bool catching_up;
+    int64_t max_age_ms; /* While it is catching up, a batch that has waited this long is not paced. */
     int64_t served_ms;
     int64_t served_age_ms; /* how long the batch that was served then had waited */
     uint32_t live_count;
@@ -138,12 +140,24 @@ static bool has_only_queued(const origin_queue *queue, int64_t now_ms) {
            queue->served_age_ms > now_ms - queue->served_ms;
 }
 
+/* After a stall no message waits longer than the first has. Subscribers then get a burst at the pace at which
+ * it was published, as they would have without the stall. */
+static void begin_catching_up(origin_queue *queue, int64_t now_ms) {
+    int64_t born_ms = queue->first->source.born_ms;
+    bool was_under_way = born_ms < queue->served_ms + CAUGHT_UP_MS;
+    if (!queue->catching_up && was_under_way && now_ms - born_ms < STALL_MS)
+        queue->max_age_ms = now_ms - born_ms;
+    else if (!queue->catching_up || now_ms - queue->served_ms >= STALL_MS)
+        queue->max_age_ms = INT64_MAX;
+    queue->catching_up = true;
+}
+
 static void review_backlog(origin_queue *queue, int64_t now_ms) {
     int64_t age_ms = now_ms - queue->first->source.born_ms;
     if (age_ms < CAUGHT_UP_MS)
         queue->catching_up = false;
     else if (age_ms > PAUSE_MS && now_ms - queue->served_ms > PAUSE_MS && !has_only_queued(queue, now_ms))
-        queue->catching_up = true;
+        begin_catching_up(queue, now_ms);
     if (!queue->catching_up)
         queue->live_credit = 0;
 }
@@ -222,15 +236,15 @@ static bool next_among(kbn_arrivals *arrivals, queue_list *turns, size_t most, k
     for (size_t turn = 0; turn < turns->count; turn++) {
         origin_queue *queue = turns->items[turn];
         review_backlog(queue, now_ms);
-        size_t allowed = queue->catching_up ? queue->live_credit + take_allowance(arrivals) : most;
+        bool is_paced = queue->catching_up && now_ms - queue->first->source.born_ms < queue->max_age_ms;
+        size_t allowed = is_paced ? queue->live_credit + take_allowance(arrivals) : most;
         if (!allowed)
             continue;
         size_t count = hand_over(arrivals, queue, KBN_MIN(allowed, most), source, batch);
-        if (queue->catching_up) {
-            size_t live = KBN_MIN(count, queue->live_credit);
-            queue->live_credit -= live;
+        size_t live = KBN_MIN(count, queue->live_credit);
+        queue->live_credit -= live;
+        if (is_paced)
             arrivals->credit -= (double)(count - live);
-        }
         queue->served_ms = now_ms;
         queue->served_age_ms = now_ms - source->born_ms;
         end_turn(turns, turn);

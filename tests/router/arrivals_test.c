@@ -74,6 +74,30 @@ static void a_burst_that_has_only_queued_keeps_its_pace_through_a_short_pause(vo
     }
 }
 
+static void a_stall_at_the_start_of_a_burst_only_delays_it(void **state) {
+    arrive(*state, 100000, 0);
+    assert_int_equal(deliver(*state, 20), 20 * BATCH_MESSAGES);
+    pause_for(*state, 150);
+    assert_unpaced(*state);
+}
+
+static void what_has_piled_up_in_a_stall_goes_at_the_pace_at_which_it_came(void **state) {
+    enum { STALL_MS = 1000, BATCH_GAP_MS = 2, RATE = BATCH_MESSAGES * 1000 / BATCH_GAP_MS };
+    arrive(*state, (size_t)2 * BATCH_MESSAGES, 0);
+    assert_int_equal(deliver(*state, 1), BATCH_MESSAGES);
+    for (int i = 0; i < STALL_MS / BATCH_GAP_MS; i++) {
+        pause_for(*state, BATCH_GAP_MS);
+        arrive(*state, BATCH_MESSAGES, 0);
+    }
+    assert_in_range(deliver(*state, 500), RATE / 2 * 9 / 10, (RATE + CATCH_UP_RATE) / 2);
+}
+
+static void a_long_pause_after_a_stall_makes_a_backlog(void **state) {
+    a_stall_at_the_start_of_a_burst_only_delays_it(state);
+    pause_for(*state, 5000);
+    assert_paced(*state);
+}
+
 static void a_pause_that_is_most_of_the_wait_makes_a_backlog(void **state) {
     arrive(*state, 100000, 0);
     assert_unpaced(*state);
@@ -107,6 +131,9 @@ static void a_backlog_that_is_older_than_the_hosts_boot_is_paced(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         WITH_RECEIVER(a_burst_that_has_only_queued_keeps_its_pace_through_a_short_pause),
+        WITH_RECEIVER(a_stall_at_the_start_of_a_burst_only_delays_it),
+        WITH_RECEIVER(what_has_piled_up_in_a_stall_goes_at_the_pace_at_which_it_came),
+        WITH_RECEIVER(a_long_pause_after_a_stall_makes_a_backlog),
         WITH_RECEIVER(a_pause_that_is_most_of_the_wait_makes_a_backlog),
         WITH_RECEIVER(a_burst_that_is_over_excuses_no_later_backlog),
         WITH_RECEIVER(a_backlog_is_paced_although_live_messages_went_before_the_pause),
