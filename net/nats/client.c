@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "kbn/base/hash.h"
 #include "kbn/base/text.h"
 #include "kbn/model/json.h"
 #include "kbn/net/nats_client.h"
@@ -177,7 +178,8 @@ static bool take_info(kbn_nats *nats, kbn_error *err) {
     nats->server.has_jetstream = json_is_true(json_object_get(info, "jetstream"));
     nats->server.requires_tls = json_is_true(json_object_get(info, "tls_required"));
     nats->server.offers_tls = json_is_true(json_object_get(info, "tls_available"));
-    const char *nonce = kbn_json_text(info, "nonce");
+    const char *id = kbn_json_text(info, "server_id"), *nonce = kbn_json_text(info, "nonce");
+    nats->server.id = kbn_hash_text(0, id ? id : "");
     nats->nonce = kbn_strdup(nonce ? nonce : "");
     nats->state = GREETED;
     return true;

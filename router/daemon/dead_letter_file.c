@@ -13,6 +13,7 @@
 #include "kbn/base/hash.h"
 #include "kbn/base/text.h"
 #include "kbn/model/json.h"
+#include "kbn/net/base64.h"
 
 enum { FORMAT_VERSION = 1, ROTATE_BYTES = 32 << 20, LOCK_TRIES = 50, LOCK_GAP_US = 1000 };
 /* JSON escapes the quotes in a string, so this stands only at the start of a letter. */
@@ -114,19 +115,6 @@ bool kbn_dead_letter_file_append(const char *folder, const kbn_refusal *refusal,
 
 /* ---- One letter ---- */
 
-static bool decode_base64(const char *text, kbn_arena *arena, const void **bytes, size_t *size) {
-    size_t length = text ? strlen(text) : 1;
-    if (length % 4 || length > 2 * (size_t)KBN_MAX_MESSAGE_BYTES)
-        return false;
-    unsigned char *room = kbn_arena_alloc(arena, length / 4 * 3 + 1, 1);
-    int decoded = EVP_DecodeBlock(room, (const unsigned char *)text, (int)length);
-    if (decoded != (int)(length / 4 * 3))
-        return false;
-    *bytes = room;
-    *size = length ? (size_t)decoded - (text[length - 1] == '=') - (text[length - 2] == '=') : 0;
-    return true;
-}
-
 static bool read_message(const json_t *json, kbn_letter *letter) {
     kbn_message *message = &letter->message;
     const json_t *qos = json_object_get(json, "qos"), *expiry = json_object_get(json, "expiry_s");
@@ -139,10 +127,10 @@ static bool read_message(const json_t *json, kbn_letter *letter) {
                              .expiry_s = (uint32_t)expiry_s};
     return message->topic && *message->topic && level >= 0 && level <= 2 && expiry_s >= 0 &&
            expiry_s <= UINT32_MAX &&
-           decode_base64(kbn_json_text(json, "properties"), &letter->arena, &message->properties,
-                         &message->properties_size) &&
-           decode_base64(kbn_json_text(json, "payload"), &letter->arena, &message->payload,
-                         &message->payload_size);
+           kbn_base64_decode(kbn_json_text(json, "properties"), &letter->arena, &message->properties,
+                             &message->properties_size) &&
+           kbn_base64_decode(kbn_json_text(json, "payload"), &letter->arena, &message->payload,
+                             &message->payload_size);
 }
 
 /* The first release did not say. Its router had only this one reason of its own. */

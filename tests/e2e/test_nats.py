@@ -1,6 +1,7 @@
 """A router beside a core NATS server: messages, properties, requests, and what has no counterpart."""
 import json
 import signal
+import time
 
 from harness import run, wait_for
 from losing import await_alert
@@ -233,17 +234,18 @@ def test_messages_wait_while_the_server_is_away_and_the_gap_raises_an_alert(site
     mesh = mixed(sites)
     mesh.aggregator = start_aggregator(mesh.mesh())
     mesh.start()
-    at_m = mesh.client("m", "plant/up")
-    mesh.client("n").publish("plant/up", "first")
-    at_m.expect("first")
+    at_m = mesh.client("m")
     mesh.brokers["n"].kill()
     mesh.routers["n"].wait_for_log("own broker: .*trying again")
     mesh.routers["n"].child.send_signal(signal.SIGSTOP)
     at_m.publish("plant/down", "waited")
     mesh.start_nats("n")
     at_n = mesh.client("n", "plant/down")
+    returned = time.monotonic()
     mesh.routers["n"].child.send_signal(signal.SIGCONT)
     at_n.expect("waited")
+    assert time.monotonic() - returned > 2, "NATS clients take that long to come back"
+    # The router has never had a message from there, and may have missed the first.
     await_alert(mesh, "n", "router-missed", "core NATS")
 
 

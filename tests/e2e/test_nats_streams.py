@@ -4,6 +4,7 @@ import json
 import os
 import random
 import re
+import signal
 import threading
 
 import pytest
@@ -215,26 +216,109 @@ def test_losses_in_a_stream_are_reported_and_a_dropped_flow_leaves_no_consumer(s
     wait_for(lambda: not at_j.consumers("SHORT") and not at_j.consumers("BARE"), "the consumers to go")
 
 
-@pytest.mark.parametrize("retention", ["limits", "interest"])
-def test_unacknowledged_messages_come_first_also_with_no_room_for_a_second_consumer(sites, retention):
+# With other.>, the router reads only a part of the stream, so gaps in its numbers are usual.
+@pytest.mark.parametrize("subjects, limits", [
+    (["plant.>"], {"max_msgs": 10}), (["plant.>"], {"max_msgs_per_subject": 1}), (["plant.>"], {}),
+    (["plant.>", "other.>"], {"max_msgs": 10}), (["plant.>", "other.>"], {"max_msgs_per_subject": 1})],
+    ids=["full", "latest", "purged", "wide and full", "wide and latest"])
+def test_what_a_stream_drops_under_a_running_router_is_reported(sites, subjects, limits):
     mesh = joined(sites, j={})
     mesh.start_nats("j")
     at_j = mesh.client("j")
+    at_j.add_stream("PLANT", *subjects, **limits)
+    at_m, router = mesh.start().client("m", "plant/first"), mesh.routers["j"]
+    at_j.publish("plant/first", "stays")
+    at_m.expect("stays")
+    router.child.send_signal(signal.SIGSTOP)
+    # The router's pull takes 500 at most. It then seems to have had all.
+    for payload in numbers(550):
+        at_j.send_raw("other.x", payload)
+        at_j.request("plant.x", payload)
+    if not limits:
+        at_j.api("STREAM.PURGE.PLANT")
+    router.child.send_signal(signal.SIGCONT)
+    router.wait_for_log("the stream PLANT has dropped messages")
+
+
+def test_a_deleted_stream_repeats_nothing_after_refusals_and_reports_its_backlog(sites):
+    mesh = joined(sites, j={"A": ["plant.a", "other"], "B": ["plant.b"]}).start()
+    at_j, at_m = mesh.client("j"), mesh.client("m", "plant/a")
+    # The stream refuses all but the first of these as repeats.
+    for _ in range(100):
+        at_j.send_raw("plant.a", "first", headers=[("Nats-Msg-Id", "1")])
+    for payload in numbers(100):
+        at_j.send_raw("other", payload)
+        at_j.send_raw("plant.a", payload)
+    at_m.expect("99")
+    # The listing that finds this stream also judges the refusals.
+    at_j.add_stream("C", "plant.c")
+    wait_for(lambda: at_j.consumers("C"), "the consumer")
+    at_j.api("STREAM.DELETE.A")
+    mesh.routers["j"].wait_for_log("the stream A is gone")
+    at_j.publish("plant/a", "end")
+    at_m.expect("end")
+    assert at_m.payloads() == ["first", *numbers(100), "end"]
+    assert "has dropped" not in mesh.routers["j"].log()
+
+    assert mesh.routers["j"].stop() == 0
+    at_j.request("plant.b", "unread")
+    # While another client's pull waits on the consumer, the router does not read from it.
+    consumer = at_j.consumers("B")[0]
+    at_j.api(f"CONSUMER.DURABLE.CREATE.B.{consumer['name']}", stream_name="B",
+             config=consumer["config"] | {"max_ack_pending": 1})
+    at_j.request("plant.b", "unread too")
+    taker = mesh.client("j", "taken")
+    taker.send_raw(f"$JS.API.CONSUMER.MSG.NEXT.B.{consumer['name']}", "2", "taken")
+    taker.expect("unread")
+    watcher = mesh.client("j", "$JS/API/CONSUMER/INFO/B/+")
+    router = mesh.start_router("j")
+    wait_for(lambda: watcher.messages, "the router to look at its consumer")
+    at_j.api("STREAM.DELETE.B")
+    router.wait_for_log("the stream B is gone, and with it any messages")
+
+
+def leave_unacknowledged(mesh, at_j, subjects):
+    """Leaves the consumer as a router does that is killed before its sync, with one more message behind."""
+    assert mesh.routers["j"].stop() == 0
+    name = next(each["name"] for each in at_j.consumers("PLANT") if each["name"] != "other")
+    for number, subject in enumerate(subjects):
+        at_j.request(subject, str(number), headers=[("k", "v")])
+    taker = mesh.client("j", "taken")
+    taker.send_raw(f"$JS.API.CONSUMER.MSG.NEXT.PLANT.{name}", "2", "taken")
+    wait_for(lambda: len(taker.messages) == 2, "two messages")
+
+
+def test_unacknowledged_messages_come_first_and_the_consumer_stays(sites):
+    mesh = joined(sites, j={"PLANT": ["plant.>", "other"]}).start()
+    at_j, at_m = mesh.client("j"), mesh.client("m", "plant/#")
+    made = [(each["name"], each["created"]) for each in at_j.consumers("PLANT")]
+    leave_unacknowledged(mesh, at_j, ["other", "plant.x", "other", "plant.y", "other", "plant.x"])
+    mesh.start_router("j")
+    at_m.expect("5")
+    assert [(each.topic, each.payload, each.properties.UserProperty) for each in at_m.messages] == [
+        (topic, payload, [("k", "v")])
+        for topic, payload in (("plant/x", b"1"), ("plant/y", b"3"), ("plant/x", b"5"))]
+    wait_for(lambda: is_acknowledged(at_j, "PLANT"), "the acknowledgements")
+    assert [(each["name"], each["created"]) for each in at_j.consumers("PLANT")] == made
+
+
+NO_FETCHING = """authorization { users: [{user: u, permissions: {publish: {deny: ["$JS.API.STREAM.MSG.>"]}}}] }
+no_auth_user: u"""
+
+
+@pytest.mark.parametrize("retention", ["limits", "interest"])
+def test_a_router_that_may_not_fetch_replaces_its_consumer_also_with_no_room_for_two(sites, retention):
+    mesh = joined(sites, j={})
+    mesh.start_nats("j", NO_FETCHING)
+    at_j = mesh.client("j")
     at_j.add_stream("PLANT", "plant.>", retention=retention, max_consumers=2)
     at_m = mesh.start().client("m", "plant/#")
-    assert mesh.routers["j"].stop() == 0
-    name = at_j.consumers("PLANT")[0]["name"]
     at_j.api("CONSUMER.DURABLE.CREATE.PLANT.other", stream_name="PLANT",
              config={"durable_name": "other", "ack_policy": "explicit", "filter_subject": "plant.other"})
-    for payload in numbers(3):
-        at_j.request("plant.x", payload)
-    # This is what a router leaves that is killed before its sync.
-    taker = mesh.client("j", "taken")
-    taker.send_raw(f"$JS.API.CONSUMER.MSG.NEXT.PLANT.{name}", "1", "taken")
-    taker.expect("0")
+    leave_unacknowledged(mesh, at_j, ["plant.x"] * 3)
     router = mesh.start_router("j")
     if retention == "interest":
-        wait_for(lambda: re.search("subscribed to|so its messages wait there", router.log()), "the router")
+        wait_for(lambda: at_m.messages or "so its messages wait there" in router.log(), "the router")
         at_j.api("CONSUMER.DELETE.PLANT.other")
         router.reload()
     router.wait_for_log("subscribed to")

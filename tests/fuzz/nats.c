@@ -14,7 +14,7 @@ static void insist(bool condition) {
 /* What is taken must be a valid message, and must go back to the same subject as a marked delivery. */
 static void on_message(void *context, const kbn_nats_message *message) {
     KBN_AUTO_BUFFER topic = {0}, subject = {0}, properties = {0}, headers = {0};
-    kbn_nats_ack_subject place;
+    kbn_nats_place place;
     kbn_nats_ack_subject_read(message->reply, &place);
     kbn_nats_status(message->headers);
     kbn_nats_is_delivery(message);
@@ -52,6 +52,19 @@ void fuzz_nats_client(char *input, size_t size) {
                   kbn_nats_tick(nats, (int64_t)at, 0, NULL);
     }
     kbn_nats_free(nats);
+}
+
+/* JetStream's answer to STREAM.MSG.GET. */
+void fuzz_nats_stored(char *input, size_t size) {
+    json_auto_t *answer = json_loadb(input, size, JSON_ALLOW_NUL, NULL);
+    KBN_AUTO(kbn_arena_free) kbn_arena arena = {0};
+    kbn_nats_message message;
+    kbn_nats_place place;
+    if (!kbn_nats_stored_read(answer, &arena, &message, &place))
+        return;
+    insist(place.seq && kbn_cursor_left(message.headers) + kbn_cursor_left(message.payload) < size);
+    kbn_nats_is_delivery(&message);
+    kbn_nats_fingerprint(&message);
 }
 
 /* JetStream's answer to STREAM.LIST. */

@@ -48,6 +48,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
                    {"dead-letter", fuzz_dead_letter},
                    {"router-status", fuzz_router_status},
                    {"nats-client", fuzz_nats_client},
+                   {"nats-stored", fuzz_nats_stored},
                    {"nats-streams", fuzz_nats_streams},
                    {"mqtt-codec", fuzz_mqtt_codec},
                    {"mqtt-client", fuzz_mqtt_client}};

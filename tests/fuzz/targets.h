@@ -13,6 +13,6 @@ fuzz_target fuzz_stamp, fuzz_frame, fuzz_pcapng;
 fuzz_target fuzz_prometheus, fuzz_varz, fuzz_proc, fuzz_broker_session;
 fuzz_target fuzz_link_frame, fuzz_direct_link, fuzz_subscription, fuzz_dead_letter, fuzz_router_status;
 fuzz_target fuzz_mqtt_codec, fuzz_mqtt_client;
-fuzz_target fuzz_nats_client, fuzz_nats_streams;
+fuzz_target fuzz_nats_client, fuzz_nats_stored, fuzz_nats_streams;
 
 kbn_mesh *mesh_of(const char *text, size_t size, kbn_problems *problems);

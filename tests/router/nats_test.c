@@ -97,7 +97,10 @@ TEST(only_copies_that_no_consumer_has_brought_are_released) {
         for (const char *step = cases[i][0]; *step; step++) {
             char payload[] = {(char)(*step | 32), 0};
             kbn_nats_message message = message_of("s", payload);
-            (*step & 32 ? kbn_nats_copies_add : kbn_nats_copies_cancel)(&copies, &message, 0);
+            if (*step & 32)
+                kbn_nats_copies_add(&copies, &message, 1, 0);
+            else
+                kbn_nats_copies_cancel(&copies, &message, 0);
         }
         KBN_AUTO_BUFFER released = {0};
         KBN_AUTO(kbn_strings_free) kbn_strings held = {0};
@@ -114,9 +117,10 @@ TEST(copies_are_bounded_by_size_and_age) {
     kbn_nats_copies copies = {0};
     kbn_nats_message message = message_of("s", "payload");
     for (int i = 0; i < 100; i++)
-        kbn_nats_copies_add(&copies, &message, 0);
+        kbn_nats_copies_add(&copies, &message, 1, 0);
     require(kbn_nats_copies_trim(&copies, 1000, 0) && copies.bytes <= 1000 && copies.bytes > 0);
-    require(!kbn_nats_copies_trim(&copies, 1000, 60000) && copies.bytes == 0);
+    require(!kbn_nats_copies_trim(&copies, 1000, 0));
+    require(kbn_nats_copies_trim(&copies, 1000, 60000) && copies.bytes == 0);
 }
 
 TEST(a_consumer_gets_the_narrowest_filter_that_the_stream_allows) {
@@ -139,7 +143,7 @@ TEST(a_consumer_gets_the_narrowest_filter_that_the_stream_allows) {
 TEST(both_forms_of_an_ack_subject_are_read) {
     static const char *const subjects[] = {"$JS.ACK.S.C.1.20.3.400.5",
                                            "$JS.ACK._.hash.S.C.1.20.3.400.5.token"};
-    kbn_nats_ack_subject read;
+    kbn_nats_place read;
     for (size_t i = 0; i < KBN_COUNT(subjects); i++) {
         require(kbn_nats_ack_subject_read(subjects[i], &read));
         require(*read.stream.at == 'S' && *read.consumer.at == 'C' && kbn_cursor_left(read.stream) == 1);
@@ -148,6 +152,29 @@ TEST(both_forms_of_an_ack_subject_are_read) {
     require(!kbn_nats_ack_subject_read("$JS.ACK.S.C.1.20.3.400", &read) &&
             !kbn_nats_ack_subject_read(NULL, &read));
     require(!kbn_nats_ack_subject_read("$JS.ACK.S.C.1.-2.3.400.5", &read));
+}
+
+static bool read_stored(const char *members, kbn_arena *arena, kbn_nats_message *message,
+                        kbn_nats_place *place) {
+    KBN_AUTO_FREE char *text =
+        kbn_format("{\"message\":{\"seq\":7,\"time\":\"1970-01-01T00:00:02.00000345Z\",%s}}", members);
+    json_auto_t *answer = json_loads(text, JSON_ALLOW_NUL, NULL);
+    return kbn_nats_stored_read(answer, arena, message, place);
+}
+
+TEST(a_fetched_message_is_read_only_if_it_is_as_it_was_published) {
+    KBN_AUTO(kbn_arena_free) kbn_arena arena = {0};
+    kbn_nats_message message;
+    kbn_nats_place place;
+    require(read_stored("\"subject\":\"a.b\",\"data\":\"AGE=\"", &arena, &message, &place));
+    require(place.seq == 7 && place.stored_ns == 2000003450 && !kbn_cursor_left(message.headers));
+    require(kbn_cursor_left(message.payload) == 2 && memcmp(message.payload.at, "\0a", 2) == 0);
+    static const char *const bad[] = {"\"data\":\"\"", "\"subject\":\"a\",\"data\":\"A\"",
+                                      "\"subject\":\"a\",\"hdrs\":5", "\"subject\":\"a\\ufffd\"",
+                                      "\"subject\":\"a\\u0000b\""};
+    for (size_t i = 0; i < KBN_COUNT(bad); i++)
+        if (read_stored(bad[i], &arena, &message, &place))
+            fail_with("%s was read", bad[i]);
 }
 
 static void take_listing(kbn_nats_streams *streams, int last_seq, const char *missing) {
@@ -182,6 +209,7 @@ int main(void) {
         cmocka_unit_test(copies_are_bounded_by_size_and_age),
         cmocka_unit_test(a_consumer_gets_the_narrowest_filter_that_the_stream_allows),
         cmocka_unit_test(both_forms_of_an_ack_subject_are_read),
+        cmocka_unit_test(a_fetched_message_is_read_only_if_it_is_as_it_was_published),
         cmocka_unit_test(a_stream_whose_servers_are_away_is_not_taken_for_an_empty_one),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -15,6 +15,7 @@ enum { KBN_NATS_MAX_UNSENT_BYTES = 8 << 20 };
 
 /* What the server says of itself. */
 typedef struct {
+    uint64_t id;        /* A hash of its server_id, which is new with each of its starts. */
     size_t max_payload; /* It counts the headers too. */
     bool has_jetstream;
     bool requires_tls, offers_tls;

@@ -8,7 +8,10 @@
 #include "kbn/router/broker/nats.h"
 #include "sources.h"
 
-enum { ADVISORY_GAP_MS = 20 };
+enum {
+    ADVISORY_GAP_MS = 20,
+    CLIENTS_RETURN_MS = 3000, /* NATS clients wait 2 s before they reconnect, and up to 1 s more with TLS. */
+};
 
 typedef struct {
     kbn_nats_env env;
@@ -20,12 +23,19 @@ typedef struct {
     kbn_nats_inbox inbox;
     bool is_up; /* The core has been told so. */
     bool lacks_inbox;
+    uint64_t url_hash, server_id; /* of the latest connection */
+    bool has_restarted;           /* The server at that URL is another than before. */
 } adapter;
 
 /* ---- The main connection ---- */
 
 static void on_up(void *context) {
     adapter *self = context;
+    uint64_t url_hash = kbn_hash_text(0, kbn_nats_url(self->env.nats));
+    uint64_t server_id = kbn_nats_server_of(self->env.nats)->id;
+    self->has_restarted |= url_hash == self->url_hash && server_id != self->server_id;
+    self->url_hash = url_hash;
+    self->server_id = server_id;
     self->lacks_inbox = false;
     kbn_nats_env_begin(&self->env);
     kbn_nats_replies_begin(&self->replies);
@@ -42,7 +52,7 @@ static void on_down(void *context, const kbn_error *err) {
 }
 
 static void take_answer(adapter *self, const kbn_nats_message *message) {
-    kbn_nats_ack_subject place;
+    kbn_nats_place place;
     kbn_nats_answer_kind kind;
     uint64_t number;
     if (kbn_nats_ack_subject_read(message->reply, &place))
@@ -127,6 +137,13 @@ static void configure(void *context, const kbn_mesh *mesh, const kbn_mesh_broker
         kbn_nats_reconnect(self->env.nats, "the router asks again for its inbox");
 }
 
+static bool delivers_on_core(const adapter *self) {
+    KBN_AUTO(kbn_strings_free) kbn_strings patterns = {0};
+    kbn_nats_patterns_of_interest(&self->intake.delivered_filters, &patterns);
+    return self->env.mesh->knowledge.subscribable.count ||
+           !kbn_nats_streams_hold_all(&self->streams, &patterns);
+}
+
 static void step(adapter *self) {
     bool is_listed = kbn_nats_streams_step(&self->streams);
     kbn_nats_sources_step(&self->sources, is_listed);
@@ -134,6 +151,10 @@ static void step(adapter *self) {
     /* Deliveries wait for the list of streams too, or they would go without an acknowledgement. */
     if (self->is_up || !self->sources.is_subscribed)
         return;
+    /* What has waited for the server would reach nobody, if it went before the subscribers are back. */
+    if (self->has_restarted && delivers_on_core(self))
+        kbn_nats_in_flight_hold(&self->in_flight, self->env.now_ms + CLIENTS_RETURN_MS);
+    self->has_restarted = false;
     self->is_up = true;
     self->env.events.up(self->env.events.context, (kbn_broker_caps){0}, false, KBN_MARKER_CURRENT);
 }

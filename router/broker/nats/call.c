@@ -3,7 +3,7 @@
 #include <string.h>
 
 /* A cluster takes up to 4 s to answer for a server that is away. */
-enum { PATIENCE_MS = 6000, NO_RESPONDERS = 503, TEMPORARILY_UNAVAILABLE = 10008 };
+enum { PATIENCE_MS = 6000, NO_RESPONDERS = 503 };
 
 static void end(kbn_nats_env *env, kbn_nats_call *call, kbn_nats_call_state state) {
     kbn_table_remove(&env->calls, &call->number, sizeof call->number);
@@ -60,7 +60,7 @@ bool kbn_nats_call_has_worked(const kbn_nats_call *call, kbn_error *err) {
     int code = kbn_nats_error_code(call->answer);
     const char *words = kbn_json_text(json_object_get(call->answer, "error"), "description");
     return !code ||
-           kbn_fail_as(err, code == TEMPORARILY_UNAVAILABLE ? KBN_FAULT_UNAVAILABLE : KBN_FAULT_DENIED,
+           kbn_fail_as(err, code == KBN_JETSTREAM_UNAVAILABLE ? KBN_FAULT_UNAVAILABLE : KBN_FAULT_DENIED,
                        "JetStream says \"%.200s\"", words ? words : "no");
 }
 

@@ -28,6 +28,7 @@ bool kbn_nats_call_is_over(kbn_nats_env *env, kbn_nats_call *call);
 /* Makes it idle, and frees what it holds. */
 void kbn_nats_call_reset(kbn_nats_env *env, kbn_nats_call *call);
 
+enum { KBN_JETSTREAM_UNAVAILABLE = 10008 }; /* the err_code of a cluster that lacks a leader */
 /* Returns the err_code of an answer, or 0 if it has no error. */
 int kbn_nats_error_code(const json_t *answer);
 /* Returns whether the call has got an answer without an error. If not, the fault is KBN_FAULT_UNAVAILABLE

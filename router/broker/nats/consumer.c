@@ -1,10 +1,7 @@
 #include "consumer.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 #include <string.h>
-
-#include "kbn/base/text.h"
 
 enum {
     RETRY_MS = 500,
@@ -15,38 +12,18 @@ enum {
     ACK_WAIT_S = 30,
     KEPT_S = 7 * 24 * 3600,
     MAX_SITE_LETTERS = 40,
+    MAX_FETCH_FAILURES = 10,
 };
-enum { CONSUMER_NOT_FOUND = 10014, TOO_MANY_CONSUMERS = 10026, STREAM_NOT_FOUND = 10059 };
+enum {
+    CONSUMER_NOT_FOUND = 10014,
+    TOO_MANY_CONSUMERS = 10026,
+    MESSAGE_NOT_FOUND = 10037,
+    STREAM_NOT_FOUND = 10059
+};
 enum { NO_MESSAGES = 404, PULL_EXPIRED = 408 };
 #define NS_PER_S INT64_C(1000000000)
 
 /* ---- Names ---- */
-
-/* The tokens after $JS.ACK are: [domain, account,] stream, consumer, times sent, seq, delivery, time,
- * waiting. More may follow the longer form. */
-bool kbn_nats_ack_subject_read(const char *subject, kbn_nats_ack_subject *read) {
-    enum { SHORT_FORM = 7, LONG_FORM = 9 };
-    if (!subject || !kbn_text_starts_with(subject, "$JS.ACK."))
-        return false;
-    kbn_cursor tokens[LONG_FORM];
-    size_t count = 0;
-    for (const char *at = subject + strlen("$JS.ACK"); *at && count < LONG_FORM; count++) {
-        tokens[count] = kbn_cursor_over(at + 1, (size_t)(strchrnul(at + 1, '.') - at - 1));
-        at = (const char *)tokens[count].end;
-    }
-    if (count != SHORT_FORM && count != LONG_FORM)
-        return false;
-    const kbn_cursor *first = tokens + count - SHORT_FORM;
-    *read = (kbn_nats_ack_subject){.stream = first[0], .consumer = first[1]};
-    uint64_t *numbers[] = {&read->seq, &read->delivery, &read->stored_ns, &read->waiting};
-    for (size_t i = 0; i < KBN_COUNT(numbers); i++) {
-        char *end;
-        *numbers[i] = strtoull((const char *)first[3 + i].at, &end, 10);
-        if (!isdigit(*first[3 + i].at) || end != (const char *)first[3 + i].end)
-            return false;
-    }
-    return true;
-}
 
 /* The name is also that of a folder on the server. */
 static char *name_for(const char *site, int index) {
@@ -79,7 +56,7 @@ void kbn_nats_consumer_restart(kbn_nats_consumer *consumer) {
     kbn_buffer_truncate(&consumer->latest_subject, 0);
     consumer->state = KBN_CONSUMER_RESTING;
     consumer->due_ms = consumer->pull_due_ms = 0;
-    consumer->pull = 0;
+    consumer->pull = consumer->fetch_through = 0;
     consumer->has_dropped = consumer->is_caught_up = false;
     consumer->env->wake_ms = consumer->env->now_ms;
 }
@@ -121,8 +98,10 @@ static bool check(kbn_nats_consumer *consumer, const kbn_nats_call *call) {
 /* What the server has under one of the names. */
 typedef struct {
     bool exists;
-    bool is_fit;       /* Its next message is the one after `position`, and it has the subjects. */
+    bool is_fit;       /* It has the subjects, and all after `position` can be had in order. */
+    bool is_pulled;    /* A pull request waits there, which would get the next messages. */
     uint64_t position; /* Nothing up to here needs to come again. */
+    uint64_t sent_seq, unacknowledged; /* It has sent all up to the first, and awaits this many acks. */
     uint64_t deliveries, max_batch;
 } found_consumer;
 
@@ -131,13 +110,16 @@ static found_consumer read_found(const kbn_nats_consumer *consumer, const json_t
     const char *filter = kbn_json_text(config, "filter_subject");
     bool has_subjects =
         !filter || !*filter || (consumer->filter && kbn_nats_covers(filter, consumer->filter));
-    bool has_unacknowledged = kbn_nats_json_count(info, "num_ack_pending");
+    uint64_t unacknowledged = kbn_nats_json_count(info, "num_ack_pending");
     uint64_t start = kbn_nats_json_count(config, "opt_start_seq");
-    uint64_t done = kbn_nats_json_count(has_unacknowledged ? json_object_get(info, "ack_floor") : delivered,
-                                        "stream_seq");
+    uint64_t done =
+        kbn_nats_json_count(unacknowledged ? json_object_get(info, "ack_floor") : delivered, "stream_seq");
     return (found_consumer){.exists = config,
-                            .is_fit = has_subjects && !has_unacknowledged &&
-                                      !kbn_nats_json_count(info, "num_waiting"),
+                            .is_fit = has_subjects &&
+                                      (!unacknowledged || consumer->fetch_failures < MAX_FETCH_FAILURES),
+                            .is_pulled = kbn_nats_json_count(info, "num_waiting"),
+                            .sent_seq = kbn_nats_json_count(delivered, "stream_seq"),
+                            .unacknowledged = unacknowledged,
                             .position = done || !start ? done : start - 1,
                             .deliveries = kbn_nats_json_count(delivered, "consumer_seq"),
                             .max_batch = kbn_nats_json_count(config, "max_batch")};
@@ -171,9 +153,14 @@ static void delete (kbn_nats_consumer *consumer, int index) {
 
 static void begin_reading(kbn_nats_consumer *consumer, found_consumer found) {
     consumer->state = KBN_CONSUMER_READING;
+    kbn_nats_call_reset(consumer->env, &consumer->calls[0]);
     consumer->next_delivery = found.deliveries + 1;
     consumer->seen_seq = consumer->confirmed_seq = found.position;
     consumer->max_batch = found.max_batch ? KBN_MIN(found.max_batch, PULL_MESSAGES) : PULL_MESSAGES;
+    consumer->fetch_through = found.unacknowledged ? found.sent_seq : 0;
+    consumer->fetch_left = found.unacknowledged;
+    if (!found.unacknowledged)
+        consumer->fetch_failures = 0;
     consumer->has_no_spare_room = false;
     consumer->failure = (kbn_error){0};
 }
@@ -199,6 +186,8 @@ static void choose(kbn_nats_consumer *consumer, const found_consumer found[2]) {
         delete (consumer, best);
     else if (!found[best].is_fit)
         create(consumer, !best);
+    else if (found[best].is_pulled)
+        rest_after(consumer, kbn_unavailable("another connection pulls from it"));
     else
         begin_reading(consumer, found[best]);
 }
@@ -223,6 +212,69 @@ static void take_change(kbn_nats_consumer *consumer) {
         inspect(consumer);
 }
 
+/* ---- Fetching what was not acknowledged ---- */
+
+static void give_up_fetching(kbn_nats_consumer *consumer) {
+    consumer->fetch_failures = MAX_FETCH_FAILURES;
+    kbn_nats_consumer_restart(consumer);
+}
+
+/* The messages have come without a reply subject, so this writes the one that the last of them has had. */
+static void end_fetching(kbn_nats_consumer *consumer) {
+    /* The stream has lost some, and after a power cut it may give their numbers to others. */
+    if (consumer->fetch_left) {
+        give_up_fetching(consumer);
+        return;
+    }
+    consumer->seen_seq = consumer->fetch_through;
+    consumer->fetch_through = 0;
+    consumer->fetch_failures = 0;
+    kbn_buffer_printf(&consumer->latest_subject, "$JS.ACK.%s.%s.1.%" PRIu64 ".%" PRIu64 ".0.0",
+                      consumer->stream, consumer->names[consumer->current], consumer->seen_seq,
+                      consumer->next_delivery - 1);
+    kbn_nats_consumer_note_token(consumer);
+    consumer->env->wake_ms = consumer->env->now_ms;
+}
+
+static void fetch(kbn_nats_consumer *consumer) {
+    if (consumer->seen_seq >= consumer->fetch_through) {
+        end_fetching(consumer);
+    } else if (consumer->calls[0].state != KBN_CALL_WAITING) {
+        KBN_AUTO_FREE char *subject = kbn_format("$JS.API.STREAM.MSG.GET.%s", consumer->stream);
+        json_auto_t *body = json_pack("{sI ss}", "seq", (json_int_t)consumer->seen_seq + 1, "next_by_subj",
+                                      consumer->filter ? consumer->filter : ">");
+        kbn_nats_call_start(consumer->env, &consumer->calls[0], subject, body);
+    }
+}
+
+bool kbn_nats_consumer_next_fetched(kbn_nats_consumer *consumer, kbn_arena *arena, kbn_nats_message *message,
+                                    kbn_nats_place *place) {
+    kbn_nats_call *call = &consumer->calls[0];
+    if (!consumer->fetch_through || !kbn_nats_call_is_over(consumer->env, call))
+        return false;
+    bool is_read =
+        kbn_nats_stored_read(call->answer, arena, message, place) && place->seq > consumer->seen_seq;
+    if (is_read && place->seq <= consumer->fetch_through) {
+        const char *name = consumer->names[consumer->current];
+        place->stream = kbn_cursor_over(consumer->stream, strlen(consumer->stream));
+        place->consumer = kbn_cursor_over(name, strlen(name));
+        consumer->fetch_left -= consumer->fetch_left > 0;
+        kbn_nats_call_reset(consumer->env, call);
+        return true;
+    }
+    int code = kbn_nats_error_code(call->answer);
+    if (is_read || code == MESSAGE_NOT_FOUND) {
+        end_fetching(consumer);
+    } else if (call->state == KBN_CALL_DENIED || (call->state == KBN_CALL_ANSWERED && !code)) {
+        give_up_fetching(consumer);
+    } else {
+        /* A new consumer would be no help to a stream that has no leader. */
+        consumer->fetch_failures += call->state != KBN_CALL_NO_RESPONDER && code != KBN_JETSTREAM_UNAVAILABLE;
+        check(consumer, call);
+    }
+    return false;
+}
+
 /* ---- Reading ---- */
 
 static void pull(kbn_nats_consumer *consumer) {
@@ -245,26 +297,32 @@ static void pull(kbn_nats_consumer *consumer) {
     kbn_nats_env_is_due(env, consumer->pull_due_ms);
 }
 
-bool kbn_nats_consumer_take(kbn_nats_consumer *consumer, const char *reply,
-                            const kbn_nats_ack_subject *place) {
+static void count_pulled(kbn_nats_consumer *consumer, const char *reply, const kbn_nats_place *place) {
+    consumer->pull_was_served = true;
+    if (consumer->pull && !--consumer->pull_left)
+        consumer->pull = 0;
+    if (place->seq <= consumer->seen_seq)
+        return;
+    consumer->seen_seq = place->seq;
+    consumer->is_caught_up = !place->waiting;
+    kbn_buffer_truncate(&consumer->latest_subject, 0);
+    kbn_buffer_add_text(&consumer->latest_subject, reply);
+    kbn_nats_consumer_note_token(consumer);
+}
+
+bool kbn_nats_consumer_take(kbn_nats_consumer *consumer, const char *reply, const kbn_nats_place *place) {
     const char *name = consumer->names[consumer->current];
     if (consumer->state != KBN_CONSUMER_READING || consumer->has_dropped ||
         kbn_cursor_left(place->consumer) != strlen(name) ||
         memcmp(place->consumer.at, name, strlen(name)) != 0)
         return false;
-    if (place->delivery != consumer->next_delivery++) {
+    if (place->is_fetched) {
+        consumer->seen_seq = place->seq;
+    } else if (consumer->fetch_through || place->delivery != consumer->next_delivery++) {
         kbn_nats_consumer_drop(consumer);
         return false;
-    }
-    consumer->pull_was_served = true;
-    if (consumer->pull && !--consumer->pull_left)
-        consumer->pull = 0;
-    if (place->seq > consumer->seen_seq) {
-        consumer->seen_seq = place->seq;
-        consumer->is_caught_up = !place->waiting;
-        kbn_buffer_truncate(&consumer->latest_subject, 0);
-        kbn_buffer_add_text(&consumer->latest_subject, reply);
-        kbn_nats_consumer_note_token(consumer);
+    } else {
+        count_pulled(consumer, reply, place);
     }
     /* A server that has crashed can give the numbers of messages that it has lost to later ones. */
     if (place->seq <= consumer->taken_seq && place->stored_ns <= consumer->taken_ns)
@@ -280,6 +338,7 @@ void kbn_nats_consumer_note_token(kbn_nats_consumer *consumer) {
 
 void kbn_nats_consumer_drop(kbn_nats_consumer *consumer) {
     consumer->has_dropped = true;
+    consumer->is_caught_up = false;
 }
 
 static bool says(const kbn_nats_message *status, const char *words) {
@@ -315,7 +374,8 @@ void kbn_nats_consumer_take_denial(kbn_nats_consumer *consumer, const char *subj
 /* ---- Acknowledging ---- */
 
 bool kbn_nats_consumer_owes_acks(const kbn_nats_consumer *consumer) {
-    return consumer->state == KBN_CONSUMER_READING && consumer->confirmed_seq < consumer->seen_seq;
+    return consumer->state == KBN_CONSUMER_READING && !consumer->fetch_through &&
+           consumer->confirmed_seq < consumer->seen_seq;
 }
 
 /* Returns false if the consumer must rest. */
@@ -358,10 +418,13 @@ static void acknowledge(kbn_nats_consumer *consumer) {
 
 static void go_on_reading(kbn_nats_consumer *consumer, bool may_pull) {
     acknowledge(consumer);
+    consumer->is_caught_up &= may_pull;
     if (!may_pull || consumer->state != KBN_CONSUMER_READING)
         return;
     if (consumer->has_dropped) {
         kbn_nats_consumer_restart(consumer);
+    } else if (consumer->fetch_through) {
+        fetch(consumer);
     } else if (!consumer->pull ||
                (consumer->pull_was_served && kbn_nats_env_is_due(consumer->env, consumer->pull_due_ms))) {
         pull(consumer);

@@ -6,28 +6,72 @@
 enum { KEPT_MS = 15000, EARLY_MS = 3000 };
 
 struct kbn_nats_copy {
-    kbn_nats_copy *next;
-    uint64_t fingerprint;
+    kbn_nats_copy *previous, *next;
+    kbn_nats_copy
+        *next_alike; /* Those of one fingerprint make a ring, in which the oldest follows the latest. */
+    uint64_t fingerprint, number, least_seq;
     int64_t at_ms;
     size_t size, header_bytes, payload_bytes;
     char bytes[]; /* the headers, the payload and the subject */
 };
 
-/* `before` is NULL for the first. The caller frees the result. */
-static kbn_nats_copy *unlink_after(kbn_nats_copies *copies, kbn_nats_copy *before) {
-    kbn_nats_copy **link = before ? &before->next : &copies->first, *copy = *link;
-    *link = copy->next;
-    if (copies->last == copy)
-        copies->last = before;
+static void append(kbn_nats_copies *copies, kbn_nats_copy *copy) {
+    kbn_nats_copy *latest = kbn_table_put(&copies->alike, &copy->fingerprint, sizeof copy->fingerprint, copy);
+    copy->next_alike = latest ? latest->next_alike : copy;
+    if (latest)
+        latest->next_alike = copy;
+    copy->previous = copies->last;
+    if (copies->last)
+        copies->last->next = copy;
+    else
+        copies->first = copy;
+    copies->last = copy;
+    copies->count++;
+    copies->bytes += copy->size;
+}
+
+static void leave_ring(kbn_nats_copies *copies, kbn_nats_copy *copy) {
+    if (copy->next_alike == copy) {
+        kbn_table_remove(&copies->alike, &copy->fingerprint, sizeof copy->fingerprint);
+        return;
+    }
+    kbn_nats_copy *latest = kbn_table_get(&copies->alike, &copy->fingerprint, sizeof copy->fingerprint);
+    /* Only two subjects with one fingerprint make this walk: otherwise the oldest always goes first. */
+    kbn_nats_copy *before = latest;
+    while (before->next_alike != copy)
+        before = before->next_alike;
+    before->next_alike = copy->next_alike;
+    if (copy == latest)
+        kbn_table_put(&copies->alike, &copy->fingerprint, sizeof copy->fingerprint, before);
+}
+
+static void drop(kbn_nats_copies *copies, kbn_nats_copy *copy) {
+    leave_ring(copies, copy);
+    if (copy == copies->first)
+        copies->first = copy->next;
+    else
+        copy->previous->next = copy->next;
+    if (copy->next)
+        copy->next->previous = copy->previous;
+    else
+        copies->last = copy->previous;
+    copies->count--;
     copies->bytes -= copy->size;
-    return copy;
+    free(copy);
+}
+
+static void drop_first_as_stray(kbn_nats_copies *copies) {
+    if (!copies->stray_seq || copies->first->least_seq < copies->stray_seq)
+        copies->stray_seq = copies->first->least_seq;
+    drop(copies, copies->first);
 }
 
 static void remove_early(kbn_nats_copies *copies, size_t index) {
     kbn_close_gap(copies->early, &copies->early_count, index, sizeof *copies->early);
 }
 
-void kbn_nats_copies_add(kbn_nats_copies *copies, const kbn_nats_message *message, int64_t now_ms) {
+void kbn_nats_copies_add(kbn_nats_copies *copies, const kbn_nats_message *message, uint64_t least_seq,
+                         int64_t now_ms) {
     uint64_t fingerprint = kbn_nats_fingerprint(message);
     for (size_t i = 0; i < copies->early_count; i++) {
         if (copies->early[i].fingerprint == fingerprint) {
@@ -41,6 +85,8 @@ void kbn_nats_copies_add(kbn_nats_copies *copies, const kbn_nats_message *messag
     size_t size = sizeof(kbn_nats_copy) + header_bytes + payload_bytes + subject_bytes;
     kbn_nats_copy *copy = kbn_realloc(NULL, 1, size);
     *copy = (kbn_nats_copy){.fingerprint = fingerprint,
+                            .number = copies->added++,
+                            .least_seq = least_seq,
                             .at_ms = now_ms,
                             .size = size,
                             .header_bytes = header_bytes,
@@ -50,24 +96,17 @@ void kbn_nats_copies_add(kbn_nats_copies *copies, const kbn_nats_message *messag
     if (payload_bytes)
         memcpy(copy->bytes + header_bytes, message->payload.at, payload_bytes);
     memcpy(copy->bytes + header_bytes + payload_bytes, message->subject, subject_bytes);
-    if (copies->last)
-        copies->last->next = copy;
-    else
-        copies->first = copy;
-    copies->last = copy;
-    copies->bytes += size;
+    append(copies, copy);
 }
 
 void kbn_nats_copies_cancel(kbn_nats_copies *copies, const kbn_nats_message *message, int64_t now_ms) {
     uint64_t fingerprint = kbn_nats_fingerprint(message);
-    kbn_nats_copy *before = NULL, *copy = copies->first;
-    for (size_t i = 0; copy && i < KBN_COPIES_REACH; i++, before = copy, copy = copy->next) {
-        if (copy->fingerprint != fingerprint)
-            continue;
-        free(unlink_after(copies, before));
-        /* The stream has refused the copies that stay far behind, and they would hide the later ones. */
-        if (i > KBN_COPIES_REACH / 2)
-            free(unlink_after(copies, NULL));
+    const kbn_nats_copy *latest = kbn_table_get(&copies->alike, &fingerprint, sizeof fingerprint);
+    if (latest) {
+        uint64_t number = latest->next_alike->number;
+        drop(copies, latest->next_alike);
+        while (copies->first && copies->first->number + KBN_COPIES_REACH < number)
+            drop_first_as_stray(copies);
         return;
     }
     if (copies->early_count == KBN_COPIES_REACH)
@@ -76,32 +115,36 @@ void kbn_nats_copies_cancel(kbn_nats_copies *copies, const kbn_nats_message *mes
     copies->early[copies->early_count++].at_ms = now_ms;
 }
 
+void kbn_nats_copies_sweep(kbn_nats_copies *copies, int64_t until_ms) {
+    while (copies->first && copies->first->at_ms < until_ms)
+        drop_first_as_stray(copies);
+}
+
 bool kbn_nats_copies_trim(kbn_nats_copies *copies, size_t most_bytes, int64_t now_ms) {
-    bool overflows = copies->bytes > most_bytes;
+    size_t count = copies->count;
     while (copies->first && (copies->bytes > most_bytes || now_ms - copies->first->at_ms > KEPT_MS))
-        free(unlink_after(copies, NULL));
+        drop(copies, copies->first);
     while (copies->early_count && now_ms - copies->early[0].at_ms > EARLY_MS)
         remove_early(copies, 0);
-    return overflows;
+    return copies->count < count;
 }
 
 void kbn_nats_copies_release(kbn_nats_copies *copies, const kbn_strings *kept, kbn_nats_copy_taker *take,
                              void *context) {
-    for (kbn_nats_copy *before = NULL, *copy; (copy = before ? before->next : copies->first);) {
+    for (kbn_nats_copy *copy = copies->first, *next; copy; copy = next) {
+        next = copy->next;
         kbn_nats_message message = {
             .subject = copy->bytes + copy->header_bytes + copy->payload_bytes,
             .headers = kbn_cursor_over(copy->bytes, copy->header_bytes),
             .payload = kbn_cursor_over(copy->bytes + copy->header_bytes, copy->payload_bytes)};
-        if (kbn_nats_any_covers(kept, message.subject)) {
-            before = copy;
+        if (kbn_nats_any_covers(kept, message.subject))
             continue;
-        }
         take(context, &message);
-        free(unlink_after(copies, before));
+        drop(copies, copy);
     }
 }
 
 void kbn_nats_copies_free(kbn_nats_copies *copies) {
     while (copies->first)
-        free(unlink_after(copies, NULL));
+        drop(copies, copies->first);
 }

@@ -50,6 +50,11 @@ bool kbn_nats_in_flight_has_room(const kbn_nats_in_flight *in_flight) {
            kbn_nats_unsent_bytes(in_flight->env->nats) < MAX_UNSENT_BYTES;
 }
 
+void kbn_nats_in_flight_hold(kbn_nats_in_flight *in_flight, int64_t until_ms) {
+    in_flight->resume_ms = KBN_MAX(in_flight->resume_ms, until_ms);
+    kbn_nats_env_is_due(in_flight->env, in_flight->resume_ms);
+}
+
 /* Sets `*stream` if one is to answer. */
 static bool compose(kbn_nats_in_flight *in_flight, kbn_broker_delivery delivery, const kbn_message *message,
                     const kbn_nats_stream **stream, kbn_error *err) {

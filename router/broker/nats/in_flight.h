@@ -38,6 +38,8 @@ bool kbn_nats_in_flight_is_ready(const kbn_nats_in_flight *in_flight);
 bool kbn_nats_in_flight_has_room(const kbn_nats_in_flight *in_flight);
 void kbn_nats_in_flight_publish(kbn_nats_in_flight *in_flight, kbn_broker_delivery delivery,
                                 const kbn_message *message);
+/* There is no room before this time. */
+void kbn_nats_in_flight_hold(kbn_nats_in_flight *in_flight, int64_t until_ms);
 
 void kbn_nats_in_flight_take_pong(kbn_nats_in_flight *in_flight, uint64_t ping);
 void kbn_nats_in_flight_take_answer(kbn_nats_in_flight *in_flight, uint64_t number,

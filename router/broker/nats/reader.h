@@ -17,6 +17,9 @@ typedef struct {
     bool has_dropped_copies; /* The consumer is behind by more than the copies cover. */
     /* Messages up to here may be in the log from an earlier run. It is 0 once they are all acknowledged. */
     uint64_t repeats_through;
+    uint64_t live_after; /* as in the stream, which is freed before its loss is known */
+    bool gets_all; /* The consumer gets each message of the stream, so a gap in their numbers is a loss. */
+    bool has_gap;  /* That is yet to be reported. */
     uint64_t reported_seq; /* The loss of messages up to here has been reported. */
 } kbn_nats_reader;
 
@@ -43,4 +46,4 @@ bool kbn_nats_reader_is_settled(const kbn_nats_reader *reader);
 bool kbn_nats_reader_takes_subscribed(kbn_nats_reader *reader, const kbn_nats_message *message);
 /* Takes the consumer's copy. Returns the handle under which it has passed that on, or 0. */
 uint32_t kbn_nats_reader_take_consumed(kbn_nats_reader *reader, const kbn_nats_message *message,
-                                       const kbn_nats_ack_subject *place);
+                                       const kbn_nats_place *place);

@@ -153,6 +153,16 @@ static void take_list(kbn_nats_sources *sources) {
 
 /* ---- Each flush ---- */
 
+static void take_fetched(kbn_nats_sources *sources, kbn_nats_reader *reader) {
+    KBN_AUTO(kbn_arena_free) kbn_arena arena = {0};
+    kbn_nats_message message;
+    kbn_nats_place place;
+    if (!kbn_nats_consumer_next_fetched(&reader->consumer, &arena, &message, &place))
+        return;
+    kbn_nats_sources_take_consumed(sources, &message, &place);
+    sources->env->wake_ms = sources->env->now_ms;
+}
+
 /* Returns whether all readers are settled. */
 static bool step_readers(kbn_nats_sources *sources) {
     int64_t now_ms = sources->env->now_ms;
@@ -160,11 +170,12 @@ static bool step_readers(kbn_nats_sources *sources) {
     size_t copy_bytes = COPY_BYTES / KBN_MAX(kbn_table_count(&sources->readers), 1);
     KBN_TABLE_EACH (kbn_nats_reader, reader, sources->readers) {
         kbn_nats_consumer *consumer = &reader->consumer;
+        take_fetched(sources, reader);
         kbn_nats_reader_step(reader);
         reader->has_dropped_copies |= kbn_nats_copies_trim(&reader->copies, copy_bytes, now_ms);
         are_settled &= kbn_nats_reader_is_settled(reader);
         expects_repeats |= reader->repeats_through && !consumer->is_leaving;
-        if (consumer->doubts_stream || consumer->state == KBN_CONSUMER_GONE)
+        if (consumer->doubts_stream || reader->has_gap || consumer->state == KBN_CONSUMER_GONE)
             kbn_nats_streams_refresh(sources->streams, now_ms + DOUBT_MS);
         if (consumer->state == KBN_CONSUMER_READING && kbn_nats_handover_is_open(&reader->handover))
             kbn_nats_streams_refresh(sources->streams, now_ms + KBN_HANDOVER_STEP_MS);
@@ -214,11 +225,21 @@ void kbn_nats_sources_step(kbn_nats_sources *sources, bool is_listed) {
     sources->was_current = is_current;
 }
 
+/* A subject may be in use although nothing has come on it yet. */
+static bool relies_on_core(const kbn_nats_sources *sources) {
+    KBN_TABLE_EACH (kbn_nats_reader, reader, sources->readers)
+        if (!reader->consumer.has_existed && !reader->expects_consumer)
+            return true;
+    return sources->has_taken_plain ||
+           !kbn_nats_streams_hold_all(sources->streams, &sources->subscriber.patterns);
+}
+
 void kbn_nats_sources_end(kbn_nats_sources *sources) {
     KBN_TABLE_EACH (kbn_nats_reader, reader, sources->readers)
         kbn_nats_reader_end(reader);
     kbn_nats_subscriber_end(&sources->subscriber);
-    sources->may_have_missed |= sources->has_taken_plain;
+    sources->may_have_missed |=
+        sources->is_subscribed && !kbn_nats_env_is_watching(sources->env) && relies_on_core(sources);
     sources->is_subscribed = sources->is_listed = sources->has_taken_plain = false;
     sources->listing_due_ms = 0;
     sources->changed_ms = KBN_NEVER;
@@ -245,7 +266,7 @@ void kbn_nats_sources_take_subscribed(kbn_nats_sources *sources, const kbn_nats_
 }
 
 void kbn_nats_sources_take_consumed(kbn_nats_sources *sources, const kbn_nats_message *message,
-                                    const kbn_nats_ack_subject *place) {
+                                    const kbn_nats_place *place) {
     kbn_nats_reader *reader =
         kbn_table_get(&sources->readers, place->stream.at, kbn_cursor_left(place->stream));
     uint32_t handle = reader ? kbn_nats_reader_take_consumed(reader, message, place) : 0;
@@ -268,13 +289,16 @@ const char *kbn_nats_sources_problem(kbn_nats_sources *sources) {
     const kbn_error *failure = &sources->streams->failure;
     if (*sources->subscriber.problem.text)
         return sources->subscriber.problem.text;
-    if (*failure->text || (sources->is_listed && sources->awaited.count)) {
-        kbn_fail(
-            &sources->problem,
-            "the router cannot list the streams (%.300s), so %s; let it use $JS.API.>, and check JetStream",
-            *failure->text ? failure->text : "some of their servers are away",
-            sources->is_subscribed ? "new ones get only the promise of core NATS"
-                                   : "it takes and delivers nothing");
+    /* A cluster answers nothing while it elects its leader. */
+    bool has_failed = *failure->text && (failure->fault == KBN_FAULT_DENIED || !sources->is_subscribed ||
+                                         sources->env->now_ms - sources->streams->failed_ms >= ELECTION_MS);
+    if (has_failed || (sources->is_listed && sources->awaited.count)) {
+        kbn_fail(&sources->problem, "the router cannot list the streams (%.300s), so %s; %s",
+                 *failure->text ? failure->text : "some of their servers are away",
+                 sources->is_subscribed ? "new ones get only the promise of core NATS"
+                                        : "it takes and delivers nothing",
+                 *failure->text && failure->fault == KBN_FAULT_DENIED ? "let it use $JS.API.>"
+                                                                      : "check JetStream");
         return sources->problem.text;
     }
     KBN_TABLE_EACH (kbn_nats_reader, reader, sources->readers) {

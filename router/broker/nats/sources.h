@@ -44,7 +44,7 @@ void kbn_nats_sources_end(kbn_nats_sources *sources);
 
 void kbn_nats_sources_take_subscribed(kbn_nats_sources *sources, const kbn_nats_message *message);
 void kbn_nats_sources_take_consumed(kbn_nats_sources *sources, const kbn_nats_message *message,
-                                    const kbn_nats_ack_subject *place);
+                                    const kbn_nats_place *place);
 
 bool kbn_nats_sources_owe_acks(const kbn_nats_sources *sources);
 /* Returns what keeps messages from being taken as promised, or NULL. It is good until the next call. */

@@ -39,6 +39,9 @@ kbn_nats_stream *kbn_nats_stream_read(const json_t *info) {
         if (subject && *subject && !kbn_nats_subject_is_reserved(subject))
             kbn_strings_add(&stream->subjects, subject);
     }
+    stream->has_holes = stream->first_seq + kbn_nats_json_count(state, "messages") <= stream->last_seq;
+    stream->has_others = stream->subjects.count < json_array_size(subjects) ||
+                         json_array_size(json_object_get(config, "sources"));
     return stream;
 }
 
@@ -93,6 +96,21 @@ const kbn_nats_stream *kbn_nats_streams_holding(kbn_nats_streams *streams, const
     if (streams->all.count)
         kbn_topic_index_find(&streams->index, write_key(&streams->key, subject, false), check_match, &search);
     return search.found;
+}
+
+static bool holds_pattern(const kbn_nats_streams *streams, const char *pattern) {
+    KBN_EACH (stream, streams->all)
+        if ((*stream)->is_readable && kbn_nats_any_covers(&(*stream)->subjects, pattern))
+            return true;
+    return false;
+}
+
+/* Whoever makes a stream of a.> for the filter a/# hardly uses the subject a. */
+bool kbn_nats_streams_hold_all(const kbn_nats_streams *streams, const kbn_strings *patterns) {
+    KBN_EACH (pattern, *patterns)
+        if (!holds_pattern(streams, *pattern) && !kbn_nats_pattern_is_parent(patterns, *pattern))
+            return false;
+    return true;
 }
 
 static kbn_nats_stream **find_in(const kbn_nats_stream_list *list, const char *name) {
@@ -209,6 +227,8 @@ static bool take_answer(kbn_nats_streams *streams) {
         adopt_next(streams);
     else
         wait_ms = failure.fault == KBN_FAULT_DENIED ? DENIED_RETRY_MS : RETRY_MS;
+    if (!*streams->failure.text)
+        streams->failed_ms = streams->env->now_ms;
     /* When the whole server is silent, JetStream is not to blame, and the connection will name the cause. */
     if (streams->call.state != KBN_CALL_UNANSWERED || !streams->ping)
         streams->failure = failure;

@@ -14,6 +14,8 @@ typedef struct {
     bool is_readable; /* A consumer takes nothing away from others, and gets the subjects as published. */
     bool acks;        /* It answers each publish. */
     bool may_fill;    /* It may refuse one message for want of room, and take the next. */
+    bool has_others;  /* It may hold messages beside those on `subjects`, as from its sources. */
+    bool has_holes;   /* Messages are missing between its first and its last. */
     bool drops_old;   /* It drops messages whether they have been read or not. */
 } kbn_nats_stream;
 
@@ -30,6 +32,7 @@ typedef struct {
     int64_t asked_ms;     /* when the latest of them began */
     bool is_partial;      /* It has left out streams whose servers are away. */
     kbn_error failure;    /* Its text is empty unless the latest listing has failed. */
+    int64_t failed_ms;    /* when the first of the present failures was */
     /* These are for the listing that is under way, or comes next. */
     kbn_nats_call call;
     uint64_t ping; /* the one behind the call, or 0 once the server has answered it */
@@ -52,6 +55,9 @@ void kbn_nats_streams_free(kbn_nats_streams *streams);
 /* Each returns NULL if there is no such stream. */
 const kbn_nats_stream *kbn_nats_streams_holding(kbn_nats_streams *streams, const char *subject);
 kbn_nats_stream *kbn_nats_streams_named(const kbn_nats_streams *streams, const char *name);
+
+/* Whether readable streams hold all the subjects that the patterns of some filters match. */
+bool kbn_nats_streams_hold_all(const kbn_nats_streams *streams, const kbn_strings *patterns);
 
 /* Reads one entry of a list. Returns NULL if it is not valid. */
 kbn_nats_stream *kbn_nats_stream_read(const json_t *info);
