@@ -3,7 +3,6 @@ import contextlib
 import json
 import os
 import random
-import re
 import signal
 import threading
 
@@ -302,8 +301,8 @@ def test_unacknowledged_messages_come_first_and_the_consumer_stays(sites):
     assert [(each["name"], each["created"]) for each in at_j.consumers("PLANT")] == made
 
 
-NO_FETCHING = """authorization { users: [{user: u, permissions: {publish: {deny: ["$JS.API.STREAM.MSG.>"]}}}] }
-no_auth_user: u"""
+NO_FETCHING = """no_auth_user: u
+authorization { users: [{user: u, permissions: {publish: {deny: ["$JS.API.STREAM.MSG.>"]}}}] }"""
 
 
 @pytest.mark.parametrize("retention", ["limits", "interest"])

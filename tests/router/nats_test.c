@@ -37,8 +37,8 @@ static void hand_over(uint64_t seed, bool are_identical, sent_message sent[MESSA
         for (int i = 0; i < MESSAGES; i++) {
             kbn_nats_message message = message_of("a.b", sent[i].payload);
             if (sent[i].subscribed_tick == tick)
-                sent[i].taken +=
-                    tick < first_listed || kbn_nats_handover_takes_subscribed(&handover, &message);
+                sent[i].taken += tick < first_listed ||
+                                 kbn_nats_handover_takes_subscribed(&handover, &message, KBN_BEFORE_COUNT);
         }
         int lag = (int)kbn_random_below(&random, LAG_TICKS), stored = KBN_MIN(tick - lag, MESSAGES - 1);
         if (tick >= first_listed && (tick == first_listed || kbn_random_chance(&random, 0.3))) {
@@ -71,7 +71,7 @@ TEST(a_handover_takes_each_message_once) {
     }
 }
 
-/* Nothing tells them apart, so the count can be off by as many as the two ways differ by. */
+/* In a cluster the two ways can lag behind each other, and nothing shows the router by how many. */
 TEST(a_handover_of_identical_messages_is_off_by_no_more_than_the_lag) {
     static sent_message sent[MESSAGES];
     for (uint64_t seed = 0; seed < 100; seed++) {
@@ -81,6 +81,50 @@ TEST(a_handover_of_identical_messages_is_off_by_no_more_than_the_lag) {
             taken += sent[i].taken;
         if (abs(taken - MESSAGES) > LAG_TICKS)
             fail_with("seed %d: %d were taken", (int)seed, taken);
+    }
+}
+
+/* Identical messages come before, around and after each count of the server's, and one that comes around a
+ * count may be on either side of it. Returns how many more are taken than were published. */
+static int hand_over_identical(uint64_t seed, double blurred_share) {
+    kbn_random random = {seed};
+    kbn_nats_stream stream = {0};
+    kbn_strings_add(&stream.subjects, "a.>");
+    kbn_nats_message message = message_of("a.b", "the same");
+    kbn_nats_handover handover = {0};
+    uint64_t published = 0;
+    int taken = 0;
+    for (int64_t now_ms = 0; handover.phase != KBN_HANDOVER_CANCELLING; now_ms += TICK_MS) {
+        uint64_t counts[] = {[KBN_BEFORE_COUNT] = kbn_random_below(&random, 5),
+                             [KBN_AROUND_COUNT] = kbn_random_chance(&random, blurred_share) ? LAG_TICKS : 0,
+                             [KBN_AFTER_COUNT] = kbn_random_below(&random, 5)};
+        stream.last_seq =
+            published + counts[KBN_BEFORE_COUNT] + kbn_random_below(&random, counts[KBN_AROUND_COUNT] + 1);
+        for (kbn_nats_moment moment = KBN_BEFORE_COUNT; moment <= KBN_AFTER_COUNT; moment++)
+            for (; counts[moment]; counts[moment]--, published++)
+                taken += kbn_nats_handover_takes_subscribed(&handover, &message, moment);
+        /* Some answers are errors. */
+        if (kbn_random_chance(&random, 0.8))
+            kbn_nats_handover_review(&handover, (kbn_nats_listing){.stream = &stream,
+                                                                   .asked_ms = now_ms,
+                                                                   .now_ms = now_ms,
+                                                                   .is_subscribed = true,
+                                                                   .consumer_is_ready = true});
+        kbn_nats_handover_step(&handover);
+    }
+    published += MESSAGES;
+    for (uint64_t seq = 1; seq <= published; seq++)
+        taken += kbn_nats_handover_takes_consumed(&handover, &stream, &message, seq);
+    kbn_nats_handover_free(&handover);
+    kbn_strings_free(&stream.subjects);
+    return taken - (int)published;
+}
+
+TEST(identical_messages_are_counted_exactly_if_they_ever_pause_and_are_never_lost) {
+    for (uint64_t seed = 0; seed < 100; seed++) {
+        int with_pauses = hand_over_identical(seed, 0.7), without = hand_over_identical(seed, 1);
+        if (with_pauses || without < 0 || without > LAG_TICKS)
+            fail_with("seed %d: off by %d with pauses, and by %d without", (int)seed, with_pauses, without);
     }
 }
 
@@ -205,6 +249,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_handover_takes_each_message_once),
         cmocka_unit_test(a_handover_of_identical_messages_is_off_by_no_more_than_the_lag),
+        cmocka_unit_test(identical_messages_are_counted_exactly_if_they_ever_pause_and_are_never_lost),
         cmocka_unit_test(only_copies_that_no_consumer_has_brought_are_released),
         cmocka_unit_test(copies_are_bounded_by_size_and_age),
         cmocka_unit_test(a_consumer_gets_the_narrowest_filter_that_the_stream_allows),

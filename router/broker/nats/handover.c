@@ -1,9 +1,15 @@
 #include "handover.h"
 
-enum { SETTLE_MS = 1000, MAX_RECORDED = 500000 };
+enum {
+    STEP_MS = 100, /* Listings are this far apart, so that a message has come by both ways or by none. */
+    RETRY_MS = 3,
+    EXACT_PATIENCE_MS = 1000, /* A blurred listing then serves, and identical messages may be repeated. */
+    SETTLE_MS = 1000,
+    MAX_RECORDED = 500000,
+};
 
 static void enter(kbn_nats_handover *handover, kbn_nats_handover_phase phase, int64_t now_ms) {
-    if (phase <= KBN_HANDOVER_RECORDING)
+    if (phase <= KBN_HANDOVER_WAITING)
         kbn_table_clear(&handover->taken, free);
     handover->phase = phase;
     handover->phase_ms = now_ms;
@@ -28,12 +34,25 @@ bool kbn_nats_handover_is_open(const kbn_nats_handover *handover) {
     return handover->phase >= KBN_HANDOVER_WAITING && handover->phase <= KBN_HANDOVER_MEASURED;
 }
 
+int64_t kbn_nats_handover_listing_gap_ms(const kbn_nats_handover *handover) {
+    return handover->phase == KBN_HANDOVER_WAITING ? RETRY_MS : STEP_MS;
+}
+
+/* What was recorded behind an answer counts only if that answer has become the first listing. */
+void kbn_nats_handover_step(kbn_nats_handover *handover) {
+    if (handover->phase == KBN_HANDOVER_WAITING)
+        kbn_table_clear(&handover->taken, free);
+}
+
 static void go_on(kbn_nats_handover *handover, kbn_nats_listing listing) {
     const kbn_nats_stream *stream = listing.stream;
-    bool has_waited = listing.asked_ms >= handover->phase_ms + KBN_HANDOVER_STEP_MS;
+    bool has_waited = listing.asked_ms >= handover->phase_ms + STEP_MS;
     if (!listing.consumer_is_ready || handover->phase == KBN_HANDOVER_WAITING) {
-        enter(handover, listing.consumer_is_ready ? KBN_HANDOVER_RECORDING : KBN_HANDOVER_WAITING,
-              listing.now_ms);
+        if (!listing.consumer_is_ready)
+            enter(handover, KBN_HANDOVER_WAITING, listing.now_ms);
+        else if (!handover->is_blurred || listing.now_ms >= handover->phase_ms + EXACT_PATIENCE_MS)
+            enter(handover, KBN_HANDOVER_RECORDING, listing.now_ms);
+        handover->is_blurred = false;
         kbn_strings_set(&handover->incoming, &stream->subjects);
         handover->recorded_after = handover->taken_through = stream->last_seq;
     } else if (has_waited && handover->phase == KBN_HANDOVER_RECORDING) {
@@ -101,10 +120,13 @@ static bool cancel(kbn_nats_handover *handover, uint64_t fingerprint) {
     return true;
 }
 
-bool kbn_nats_handover_takes_subscribed(kbn_nats_handover *handover, const kbn_nats_message *message) {
+bool kbn_nats_handover_takes_subscribed(kbn_nats_handover *handover, const kbn_nats_message *message,
+                                        kbn_nats_moment moment) {
     if (kbn_nats_any_covers(&handover->held, message->subject))
         return false;
-    if (handover->phase == KBN_HANDOVER_RECORDING || handover->phase == KBN_HANDOVER_MEASURED)
+    handover->is_blurred |= moment == KBN_AROUND_COUNT;
+    if (handover->phase == KBN_HANDOVER_WAITING ? moment == KBN_AFTER_COUNT
+                                                : kbn_nats_handover_is_open(handover))
         record(handover, kbn_nats_fingerprint(message));
     return true;
 }

@@ -183,6 +183,7 @@ void kbn_nats_reader_step(kbn_nats_reader *reader) {
     kbn_nats_consumer *consumer = &reader->consumer;
     kbn_nats_consumer_step(consumer,
                            !reader->intake->is_closed && !kbn_nats_handover_is_open(&reader->handover));
+    kbn_nats_handover_step(&reader->handover);
     look_for_losses(reader);
     bool is_idle = consumer->is_caught_up && !kbn_nats_consumer_owes_acks(consumer);
     reader->has_dropped_copies &= !is_idle;
@@ -202,8 +203,9 @@ void kbn_nats_reader_end(kbn_nats_reader *reader) {
 
 /* ---- Messages ---- */
 
-bool kbn_nats_reader_takes_subscribed(kbn_nats_reader *reader, const kbn_nats_message *message) {
-    if (kbn_nats_handover_takes_subscribed(&reader->handover, message))
+bool kbn_nats_reader_takes_subscribed(kbn_nats_reader *reader, const kbn_nats_message *message,
+                                      kbn_nats_moment moment) {
+    if (kbn_nats_handover_takes_subscribed(&reader->handover, message, moment))
         return true;
     if (!message->skipped_bytes)
         kbn_nats_copies_add(&reader->copies, message,

@@ -43,7 +43,8 @@ void kbn_nats_reader_end(kbn_nats_reader *reader);
 bool kbn_nats_reader_is_settled(const kbn_nats_reader *reader);
 
 /* Takes a subscription's copy of a message. Returns whether it is the one to pass on. */
-bool kbn_nats_reader_takes_subscribed(kbn_nats_reader *reader, const kbn_nats_message *message);
+bool kbn_nats_reader_takes_subscribed(kbn_nats_reader *reader, const kbn_nats_message *message,
+                                      kbn_nats_moment moment);
 /* Takes the consumer's copy. Returns the handle under which it has passed that on, or 0. */
 uint32_t kbn_nats_reader_take_consumed(kbn_nats_reader *reader, const kbn_nats_message *message,
                                        const kbn_nats_place *place);

@@ -178,7 +178,8 @@ static bool step_readers(kbn_nats_sources *sources) {
         if (consumer->doubts_stream || reader->has_gap || consumer->state == KBN_CONSUMER_GONE)
             kbn_nats_streams_refresh(sources->streams, now_ms + DOUBT_MS);
         if (consumer->state == KBN_CONSUMER_READING && kbn_nats_handover_is_open(&reader->handover))
-            kbn_nats_streams_refresh(sources->streams, now_ms + KBN_HANDOVER_STEP_MS);
+            kbn_nats_streams_refresh(sources->streams,
+                                     now_ms + kbn_nats_handover_listing_gap_ms(&reader->handover));
         consumer->doubts_stream = false;
         if (consumer->state == KBN_CONSUMER_GONE)
             remove_reader(sources, reader);
@@ -255,7 +256,8 @@ void kbn_nats_sources_take_subscribed(kbn_nats_sources *sources, const kbn_nats_
         return;
     const kbn_nats_stream *stream = kbn_nats_streams_holding(sources->streams, message->subject);
     kbn_nats_reader *reader = stream ? kbn_table_get_text(&sources->readers, stream->name) : NULL;
-    if (reader && !kbn_nats_reader_takes_subscribed(reader, message))
+    if (reader &&
+        !kbn_nats_reader_takes_subscribed(reader, message, kbn_nats_streams_moment(sources->streams)))
         return;
     kbn_nats_message taken = *message;
     /* The stream has answered it already. */

@@ -151,13 +151,20 @@ void kbn_nats_streams_refresh(kbn_nats_streams *streams, int64_t at_ms) {
 
 static void ask(kbn_nats_streams *streams) {
     json_auto_t *body = json_pack("{sI}", "offset", (json_int_t)streams->offset);
-    kbn_nats_call_start(streams->env, &streams->call, "$JS.API.STREAM.LIST", body);
     streams->ping = kbn_nats_ping(streams->env->nats);
+    kbn_nats_call_start(streams->env, &streams->call, "$JS.API.STREAM.LIST", body);
 }
 
 void kbn_nats_streams_take_pong(kbn_nats_streams *streams, uint64_t number) {
     if (number >= streams->ping)
         streams->ping = 0;
+}
+
+/* The server counts after its PONG, and before its answer. */
+kbn_nats_moment kbn_nats_streams_moment(const kbn_nats_streams *streams) {
+    if (streams->call.state == KBN_CALL_ANSWERED)
+        return KBN_AFTER_COUNT;
+    return streams->call.state == KBN_CALL_WAITING && !streams->ping ? KBN_AROUND_COUNT : KBN_BEFORE_COUNT;
 }
 
 /* Returns whether another page follows. */

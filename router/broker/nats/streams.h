@@ -35,7 +35,7 @@ typedef struct {
     int64_t failed_ms;    /* when the first of the present failures was */
     /* These are for the listing that is under way, or comes next. */
     kbn_nats_call call;
-    uint64_t ping; /* the one behind the call, or 0 once the server has answered it */
+    uint64_t ping; /* the one ahead of the call, or 0 once the server has answered it */
     kbn_nats_stream_list next;
     kbn_strings missing;
     uint64_t offset;
@@ -48,6 +48,9 @@ void kbn_nats_streams_end(kbn_nats_streams *streams);
 /* Has a listing begin no later than `at_ms`, or after the one that is under way. */
 void kbn_nats_streams_refresh(kbn_nats_streams *streams, int64_t at_ms);
 void kbn_nats_streams_take_pong(kbn_nats_streams *streams, uint64_t number);
+/* Where a message that comes now stands to the moment at which the server counts for the next list. */
+typedef enum { KBN_BEFORE_COUNT, KBN_AROUND_COUNT, KBN_AFTER_COUNT } kbn_nats_moment;
+kbn_nats_moment kbn_nats_streams_moment(const kbn_nats_streams *streams);
 /* Returns whether there is a new list. Streams of the former one are then freed. */
 bool kbn_nats_streams_step(kbn_nats_streams *streams);
 void kbn_nats_streams_free(kbn_nats_streams *streams);
