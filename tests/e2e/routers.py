@@ -77,6 +77,34 @@ class Stream(threading.Thread):
                 if text != "end"], list(range(self.count))
 
 
+class Flood(threading.Thread):
+    """Publishes in bursts until it is told to finish, and stays a little ahead of a subscriber."""
+
+    def __init__(self, client, topic, subscriber, payload=str):
+        super().__init__(daemon=True)
+        self.client, self.topic, self.subscriber, self.payload = client, topic, subscriber, payload
+        self.sent, self.ending = [], threading.Event()
+        self.start()
+
+    def run(self):
+        while not self.ending.wait(0.002):
+            if len(self.sent) < len(self.subscriber.messages) + 600:
+                for _ in range(5):
+                    self.client.send(self.topic, payload := self.payload(len(self.sent)))
+                    self.sent.append(payload)
+
+    def goes_on(self):
+        target = len(self.sent) + 100
+        wait_for(lambda: len(self.subscriber.messages) > target, "more messages")
+
+    def finish(self):
+        self.ending.set()
+        self.join()
+        self.client.publish(self.topic, "end")
+        self.subscriber.expect("end", self.topic)
+        return [*self.sent, "end"]
+
+
 class Wire(threading.Thread):
     """A TCP relay that can fall silent, toward the broker only. Loss shows as the wait for a resend."""
 

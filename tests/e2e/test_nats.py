@@ -7,7 +7,7 @@ from harness import run, wait_for
 from losing import await_alert
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
-from routers import Stream
+from routers import Flood, Stream
 
 
 def properties(**values):
@@ -200,8 +200,10 @@ def test_what_has_no_topic_is_set_aside_and_harms_nothing(sites):
 
 def test_a_subject_that_is_too_deep_for_mosquitto_does_not_repeat_its_neighbours(sites):
     mesh = mixed(sites).start()
-    at_m, at_n = mesh.client("m", "plant/#"), mesh.client("n")
+    at_m, at_n = mesh.client("m", "plant/+"), mesh.client("n")
     sent = {f"plant/{turn}": [f"{number:03000}" for number in range(38)] for turn in range(5)}
+    # Any packet of the router's that crosses the hangup resets the connection, such as its acks for these.
+    flood = Flood(mesh.client("m"), "plant/other/way", mesh.client("n", "plant/other/way"))
     for topic, payloads in sent.items():
         for payload in payloads:
             at_n.send(topic, payload)
@@ -210,10 +212,10 @@ def test_a_subject_that_is_too_deep_for_mosquitto_does_not_repeat_its_neighbours
             at_n.send("plant/behind", payload)
     at_n.send("plant/end", "end")
     at_m.expect("end")
+    flood.finish()
     assert all("plant/x/x" in letter["topic"] for letter in dead_letters(mesh, "m", len(sent)))
-    assert all(set(at_m.payloads(topic)) == set(payloads) for topic, payloads in sent.items())
-    # Any other packet of the router's that crosses the hangup can still cost acknowledgements.
-    assert sum(at_m.payloads(topic) != payloads for topic, payloads in sent.items()) <= 2
+    assert [(message.topic, message.payload.decode()) for message in at_m.messages[:-1]] == [
+        (each, payload) for topic in sent for each in (topic, "plant/behind") for payload in sent[topic]]
 
 
 def test_a_server_that_hangs_is_not_taken_for_a_fault_of_jetstream(sites):

@@ -4,12 +4,11 @@ import json
 import os
 import random
 import signal
-import threading
 
 import pytest
 from harness import wait_for
 from nats_sites import NatsClient
-from routers import Stream
+from routers import Flood, Stream
 from streams import Nats
 
 PLANT = {"PLANT": ["plant.>"]}
@@ -34,34 +33,6 @@ def numbers(count, prefix=""):
 def is_acknowledged(client, stream):
     consumers = client.consumers(stream)
     return len(consumers) == 1 and not consumers[0]["num_pending"] and not consumers[0]["num_ack_pending"]
-
-
-class Flood(threading.Thread):
-    """Publishes in bursts until it is told to finish, and stays a little ahead of a subscriber."""
-
-    def __init__(self, client, topic, subscriber, payload=str):
-        super().__init__(daemon=True)
-        self.client, self.topic, self.subscriber, self.payload = client, topic, subscriber, payload
-        self.sent, self.ending = [], threading.Event()
-        self.start()
-
-    def run(self):
-        while not self.ending.wait(0.002):
-            if len(self.sent) < len(self.subscriber.messages) + 600:
-                for _ in range(5):
-                    self.client.send(self.topic, payload := self.payload(len(self.sent)))
-                    self.sent.append(payload)
-
-    def goes_on(self):
-        target = len(self.sent) + 100
-        wait_for(lambda: len(self.subscriber.messages) > target, "more messages")
-
-    def finish(self):
-        self.ending.set()
-        self.join()
-        self.client.publish(self.topic, "end")
-        self.subscriber.expect("end", self.topic)
-        return [*self.sent, "end"]
 
 
 @pytest.mark.parametrize("payload", [str, lambda number: "the same"], ids=["numbered", "identical"])

@@ -110,6 +110,13 @@ void kbn_mqtt_in_flight_publish(kbn_mqtt_in_flight *in_flight, kbn_broker_delive
                                         .packet_id = (int)delivery.handle,
                                         .qos = KBN_MIN(message->qos, in_flight->broker.max_qos),
                                         .is_deep = is_deep(message->topic)};
+    /* The answers that are still due could be lost with the connection, so it waits for them as a suspect
+     * does. */
+    if (publication.is_deep && in_flight->publications.count) {
+        in_flight->suspects_end = KBN_MAX(in_flight->suspects_end, delivery.id + 1);
+        report(in_flight, delivery.id, KBN_DELIVERY_RETRY, NULL);
+        return;
+    }
     kbn_message lowered = *message;
     lowered.qos = publication.qos;
     if (is_311(in_flight))
