@@ -137,24 +137,39 @@ static bool are_joined(const kbn_mesh *mesh, const char *from, const char *to) {
     return false;
 }
 
+/* Returns whether the packet has a message for the target that no flow allows, and reports each. */
+static bool report_too_early(kbn_flow_guard *guard, const kbn_packet *packet, const kbn_tree_node *target) {
+    const kbn_mesh *mesh = guard->context->mesh;
+    const kbn_mesh_broker *origin = kbn_mesh_find_broker(mesh, packet->origin, NULL);
+    bool is_early = false;
+    kbn_cursor batch = packet->body;
+    kbn_batch_item item;
+    for (kbn_batch_entry entry; kbn_batch_next(&batch, &entry);) {
+        if (!kbn_mask_has(entry.mask, target->slot) || !kbn_batch_head_decode(entry.item, &item))
+            continue;
+        kbn_flows_find(mesh, origin, target->site, item.message.topic, &guard->matches);
+        if (guard->matches.count)
+            continue;
+        is_early = true;
+        if (kbn_batch_entry_ends_message(entry))
+            kbn_router_report(guard->context, KBN_ROUTER_DENIED, 1,
+                              "%s has sent a message on %.80s for %.128s, which no flow in this site's mesh "
+                              "file allows, so it waits there; give both sites the same file",
+                              packet->origin, item.message.topic, target->site);
+    }
+    return is_early;
+}
+
 bool kbn_flow_guard_defers(kbn_flow_guard *guard, const kbn_packet *packet, const kbn_tree_node *target) {
     const kbn_mesh *mesh = guard->context->mesh;
+    if (target != packet->nodes && mesh->router.transit.is_all)
+        return false;
     const kbn_site *origin = kbn_sites_find(guard->sites, packet->origin);
-    bool is_checked_here = target == packet->nodes || !mesh->router.transit.is_all;
-    if (!is_checked_here || (origin && origin->advert.rights_hash == guard->sites->rights_hash) ||
-        are_joined(mesh, packet->origin, target->site))
+    bool differs = !origin || origin->advert.rights_hash != guard->sites->rights_hash;
+    if (!kbn_class_is_new(packet->traffic) && (!differs || are_joined(mesh, packet->origin, target->site)))
         return false;
     /* The answer to a poll would tell of the gap, and have all sent again in vain. */
     if (!kbn_cursor_more(&packet->body))
-        return target->previous_end > target->acked;
-    kbn_cursor batch = packet->body;
-    kbn_batch_item item;
-    for (kbn_batch_entry entry; kbn_batch_next(&batch, &entry);)
-        if (kbn_mask_has(entry.mask, target->slot) && kbn_batch_entry_ends_message(entry) &&
-            kbn_batch_head_decode(entry.item, &item))
-            kbn_router_report(guard->context, KBN_ROUTER_DENIED, 1,
-                              "%s has sent a message on %.80s for %.128s, and this site's mesh file has no "
-                              "flow between the two, so it waits there; give both sites the same file",
-                              packet->origin, item.message.topic, target->site);
-    return true;
+        return differs && target->previous_end > target->acked;
+    return report_too_early(guard, packet, target);
 }

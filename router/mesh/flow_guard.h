@@ -27,7 +27,8 @@ void kbn_flow_guard_free(kbn_flow_guard *guard);
 /* Takes a data packet of any origin, and returns the batch that its further targets are to get. That is the
  * packet's own, or else lies in `room`. */
 kbn_cursor kbn_flow_guard_check(kbn_flow_guard *guard, const kbn_packet *packet, kbn_buffer *room);
-/* Takes another site's data packet, and returns whether the target is not to get it yet. That is so while the
- * origin has other flows, and this site's file has none at all between the two: the origin may be a new site.
- * Nothing is then acknowledged, so the messages wait at their origin, and no allowed one is behind them. */
+/* Takes another site's data packet, and returns whether the target is not to get it yet. That is so if it has
+ * a message that no flow allows, and either it is of a new flow, or this site's file has no flow at all
+ * between the two: the origin may be a new site. Nothing is then acknowledged, so the messages wait at their
+ * origin, and none of an agreed flow is behind them. */
 bool kbn_flow_guard_defers(kbn_flow_guard *guard, const kbn_packet *packet, const kbn_tree_node *target);

@@ -2,8 +2,8 @@
  *
  * A mesh file reaches the sites one by one, and each drops what its own copy does not allow. So for each
  * destination, the origin remembers the topics that it could send there when their flows last *agreed*, as
- * the adverts show. Any other topic is *new*. Its messages go in classes of their own, which wait for that
- * agreement and hold up no others. */
+ * the adverts show. Any other topic is *new*. Its messages go in classes of their own, which a site
+ * defers rather than drops (flow_guard.h), so they wait and hold up no others. */
 #pragma once
 
 #include "journal.h"

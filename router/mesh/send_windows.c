@@ -228,10 +228,12 @@ void kbn_send_windows_take_ack(kbn_send_windows *windows, const kbn_site *site, 
 
 /* ---- Sending ---- */
 
-/* A new flow's messages wait for the other sites' files, and then go before those that follow them. */
+/* While a site on the route has other flows, a new flow's batches go one at a time. That site thus learns of
+ * them, and the first that it defers holds the others here. They go before the messages that follow them. */
 static bool waits_for_new_flow(kbn_send_windows *windows, const kbn_send_window *window) {
     if (kbn_class_is_new(window->traffic))
-        return obstacle_on(windows, window, kbn_send_window_route(window));
+        return window->previous_end > KBN_MAX(window->acked, window->received) &&
+               obstacle_on(windows, window, kbn_send_window_route(window));
     const kbn_send_window *earlier =
         windows_to(windows, window->site)->by_class[window->traffic + KBN_CLASS_NEW];
     return earlier && earlier->queued &&

@@ -2,7 +2,7 @@
 import pytest
 from harness import wait_for
 from losing import await_alert, expect_all, fill_log, numbered, restart
-from test_flows import FLOWS, Company, all_bytes
+from test_flows import FLOWS, Company, topics
 
 WIDER = FLOWS.replace("topics = telemetry/#", "topics = telemetry/#, alarms/#")
 
@@ -71,9 +71,25 @@ def test_a_flow_that_the_others_never_get_raises_an_alert_and_ends_with_its_remo
     mesh.reload("m")
     await_filter(mesh, "m", 2)
     fill_log(mesh, "m", ["<forbidden>"], "alarms/1")
+    await_alert(mesh, "h", "router-denied", "m has sent a message on alarms/1")
     await_alert(mesh, "m", "router-cut-off", "waits for h, because the mesh file of h has other flows")
     mesh.flows = FLOWS
     mesh.reload("m")
     wait_for(lambda: mesh.status("h").get("withdrawn") == 1, "the message to be withdrawn")
     old_flow_goes_on(mesh, "m", "h", "afterwards")
-    assert b"forbidden" not in all_bytes(at_h)
+    wait_for(lambda: topics(at_h), "the telemetry")
+    assert topics(at_h) == ["site/m/telemetry/1"]
+
+
+def test_a_new_topic_goes_once_it_is_allowed_though_the_files_differ_in_other_flows(sites):
+    mesh = sites("hm", Company)
+    mesh.start()
+    at_h, sent = mesh.client("h", "site/m/alarms/#"), numbered(20)
+    mesh.flows = WIDER + "[flow news]\nfrom = h\nto = m\ntopics = news/#\n"
+    mesh.reload("h")
+    mesh.flows = WIDER
+    mesh.reload("m")
+    await_filter(mesh, "m", 2)
+    for text in sent:
+        mesh.client("m").publish("alarms/1", text)
+    expect_all(at_h, sent)
