@@ -9,7 +9,7 @@ static void judge_version(const kbnctl_abilities *broker, xmlNode *findings) {
         kbnctl_add_finding(
             findings, KBNCTL_WARNING, "version",
             "the broker speaks only MQTT 3.1.1, so messages arrive here without their properties, "
-            "and what its ACL refuses is lost unseen; upgrade it if that matters");
+            "and what its ACL or size limit refuses may be lost unseen; upgrade it if that matters");
     if (!broker->connack.wildcards_available)
         kbnctl_add_finding(
             findings, KBNCTL_PROBLEM, "wildcards",

@@ -325,8 +325,8 @@ void kbn_core_on_flooded(kbn_core *core) {
     kbn_retained_scan_recheck(core->retained_scan);
 }
 
-void kbn_core_on_retained_unsure(kbn_core *core, const char *topic) {
-    kbn_retained_scan_suspect(core->retained_scan, topic);
+void kbn_core_on_retained_unsure(kbn_core *core, const kbn_message *message, bool is_live) {
+    kbn_retained_scan_suspect(core->retained_scan, message, is_live);
 }
 
 void kbn_core_on_delivered(kbn_core *core, kbn_delivery_id id, kbn_delivery_result result,

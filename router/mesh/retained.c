@@ -186,6 +186,14 @@ void kbn_retained_store_mark_doubted(kbn_retained_store *store, kbn_retained_ent
     entry->changed = ++store->changes;
 }
 
+void kbn_retained_store_mark_challenged(kbn_retained_store *store, kbn_retained_entry *entry,
+                                        const kbn_message *message) {
+    kbn_retained_store_mark_doubted(store, entry);
+    entry->dirty = false;
+    entry->has_late = true;
+    entry->late_content = kbn_retained_content(message);
+}
+
 void kbn_retained_store_mark_hidden(kbn_retained_store *store, kbn_retained_entry *entry) {
     entry->readable = false;
     entry->hidden = true;
@@ -364,8 +372,9 @@ bool kbn_retained_store_admit(kbn_retained_store *store, kbn_batch_item *item,
     kbn_batch_item standing = entry ? kbn_retained_store_value(store, entry) : (kbn_batch_item){0};
     bool is_same = entry && !kbn_retained_entry_is_unconfirmed(entry) &&
                    kbn_retained_is_same(&standing.message, &item->message);
+    bool is_challenged = entry && order == 0 && kbn_retained_entry_is_challenged(entry);
     /* A broker that retains nothing would pass an old value on as if it were new. */
-    bool is_needless = item->repair && (is_same || !store->broker_retains);
+    bool is_needless = item->repair && (is_same || is_challenged || !store->broker_retains);
     if (order > 0)
         entry = put(store, item);
     if (!entry) {

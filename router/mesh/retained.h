@@ -52,6 +52,11 @@ static inline bool kbn_retained_entry_is_unconfirmed(const kbn_retained_entry *e
     return entry->dirty || entry->doubted || entry->crossed;
 }
 
+/* See kbn_retained_store_mark_challenged(). */
+static inline bool kbn_retained_entry_is_challenged(const kbn_retained_entry *entry) {
+    return entry->doubted && entry->has_late && !entry->dirty;
+}
+
 /* Only retained.c writes these fields, but for the flags of entries and where a comment says otherwise. */
 typedef struct {
     kbn_router_context *context;
@@ -131,6 +136,10 @@ void kbn_retained_store_mark_dirty(kbn_retained_store *store, kbn_retained_entry
 
 /* The broker may or may not have the value. It is asked before the value is published again. */
 void kbn_retained_store_mark_doubted(kbn_retained_store *store, kbn_retained_entry *entry);
+/* A client has published this message, and may have retained it. So the entry's value is not published again
+ * before the broker has been asked, and the message wins if the broker shows it. */
+void kbn_retained_store_mark_challenged(kbn_retained_store *store, kbn_retained_entry *entry,
+                                        const kbn_message *message);
 /* That the broker shows no value on this topic means nothing. */
 void kbn_retained_store_mark_hidden(kbn_retained_store *store, kbn_retained_entry *entry);
 /* Journals a dirty entry. Whatever the broker may have had since `marker`, it counts as having still. */

@@ -2,12 +2,12 @@
 
 #include <string.h>
 
+#include "retained_suspects.h"
+
 enum {
     MAX_NAMES = 500,
     MAX_NAMES_BYTES = 64 << 10,
     NAMES_GAP_MS = 1000,
-    MAX_SUSPECTS = 10 * MAX_NAMES,
-    MAX_SUSPECTS_BYTES = 10 * MAX_NAMES_BYTES,
     MARKER_GAP_MS = 100,
     /* Brokers save at least twice an hour by default, so after this long no save is from before the first
        marker. */
@@ -32,8 +32,7 @@ struct kbn_retained_scan {
     bool is_verified; /* Since the last connect and the last new filter, each value has been compared with the
                          broker. */
     bool knows_all; /* No filter is new, and the session has not been lost, since a scan was last complete. */
-    kbn_table suspects; /* Each is a topic to ask for, by itself as the key. */
-    size_t suspects_bytes;
+    kbn_retained_suspects suspects;
     int64_t next_suspects_ms;
 
     /* The scan under way. */
@@ -61,6 +60,7 @@ static void end_scan(kbn_retained_scan *scan) {
     scan->shown_bytes = 0;
     scan->overflowed = false;
     kbn_strings_free(&scan->names);
+    kbn_retained_suspects_forget_asked(&scan->suspects);
     kbn_table_clear(&scan->shown, free_shown);
 }
 
@@ -72,7 +72,7 @@ kbn_retained_scan *kbn_retained_scan_new(kbn_retained_scan_options options) {
 
 void kbn_retained_scan_free(kbn_retained_scan *scan) {
     end_scan(scan);
-    kbn_table_clear(&scan->suspects, free);
+    kbn_retained_suspects_free(&scan->suspects);
     free(scan);
 }
 
@@ -155,17 +155,6 @@ void kbn_retained_scan_recheck(kbn_retained_scan *scan) {
     scan->rescan_ms = KBN_MIN(scan->rescan_ms, scan->use.context->now.steady_ms + wait_ms);
 }
 
-void kbn_retained_scan_suspect(kbn_retained_scan *scan, const char *topic) {
-    if (kbn_table_get_text(&scan->suspects, topic) || !kbn_interest_has(scan->use.interest, topic))
-        return;
-    if (kbn_table_count(&scan->suspects) >= MAX_SUSPECTS || scan->suspects_bytes >= MAX_SUSPECTS_BYTES) {
-        kbn_retained_scan_recheck(scan);
-        return;
-    }
-    kbn_table_put_text(&scan->suspects, topic, kbn_strdup(topic));
-    scan->suspects_bytes += strlen(topic);
-}
-
 bool kbn_retained_scan_is_settled(const kbn_retained_scan *scan) {
     return scan->connected && scan->broker_marker == KBN_MARKER_CURRENT;
 }
@@ -233,6 +222,39 @@ static void judge_unshown(kbn_retained_scan *scan, kbn_retained_entry *entry) {
         kbn_retained_store_mark_dirty(store, entry);
 }
 
+static void take_found(kbn_retained_scan *scan, const kbn_message *value) {
+    if (!kbn_retained_suspects_put_off(&scan->suspects, value))
+        kbn_ingest_take_found(scan->use.ingest, value);
+}
+
+/* A value that a client has just published needs no judging. It is taken at once, since on a busy topic it
+ * would be outdated at the end of the scan. */
+static void take_if_latest(kbn_retained_scan *scan, const char *topic) {
+    kbn_retained_store *store = scan->use.store;
+    const kbn_buffer *shown = kbn_table_get_text(&scan->shown, topic);
+    const kbn_retained_entry *entry = kbn_retained_store_find(store, topic);
+    kbn_batch_item item;
+    if (!shown || shown == &same || !kbn_batch_item_decode(kbn_cursor_of(shown), &item) ||
+        !kbn_retained_suspects_is_latest(&scan->suspects, &item.message) ||
+        kbn_announcements_has(&store->announced, topic))
+        return;
+    if (!entry || (!entry->in_flight && content_now(scan, entry) != kbn_retained_content(&item.message)))
+        kbn_ingest_take_found(scan->use.ingest, &item.message);
+}
+
+void kbn_retained_scan_suspect(kbn_retained_scan *scan, const kbn_message *message, bool is_live) {
+    if (!kbn_interest_has(scan->use.interest, message->topic))
+        return;
+    if (!kbn_retained_suspects_add(&scan->suspects, message, is_live))
+        kbn_retained_scan_recheck(scan);
+    if (!is_live)
+        return;
+    kbn_retained_entry *entry = kbn_retained_store_find(scan->use.store, message->topic);
+    if (entry && may_lack_value(scan, entry))
+        kbn_retained_store_mark_challenged(scan->use.store, entry, message);
+    take_if_latest(scan, message->topic);
+}
+
 /* `value` is a deletion if the broker has none. */
 static void judge(kbn_retained_scan *scan, const kbn_message *value, bool marker_usable) {
     kbn_retained_store *store = scan->use.store;
@@ -249,7 +271,7 @@ static void judge(kbn_retained_scan *scan, const kbn_message *value, bool marker
     }
     if (!entry) {
         if (content)
-            kbn_ingest_take_found(scan->use.ingest, value);
+            take_found(scan, value);
         return;
     }
     kbn_message expected = kbn_retained_store_value(store, entry).message;
@@ -261,7 +283,7 @@ static void judge(kbn_retained_scan *scan, const kbn_message *value, bool marker
     else if (is_old_value(scan, entry, content, marker_usable))
         kbn_retained_store_mark_dirty(store, entry);
     else if (content || entry->readable)
-        kbn_ingest_take_found(scan->use.ingest, value);
+        take_found(scan, value);
     else if (!entry->hidden)
         judge_unshown(scan, entry);
 }
@@ -308,6 +330,7 @@ void kbn_retained_scan_take_value(kbn_retained_scan *scan, const kbn_message *va
         scan->shown_bytes -= former->size;
         free_shown(former);
     }
+    take_if_latest(scan, value->topic);
 }
 
 /* Returns whether the broker has shown the store's own value. */
@@ -416,15 +439,7 @@ static bool ask_by_name(kbn_retained_scan *scan) {
 }
 
 static void ask_for_suspects(kbn_retained_scan *scan) {
-    size_t bytes = 0;
-    KBN_TABLE_EACH (char, topic, scan->suspects) {
-        if (scan->names.count >= MAX_NAMES || bytes >= MAX_NAMES_BYTES)
-            break;
-        bytes += strlen(topic);
-        kbn_table_remove_text(&scan->suspects, topic);
-        KBN_APPEND(scan->names, topic);
-    }
-    scan->suspects_bytes -= bytes;
+    kbn_retained_suspects_ask(&scan->suspects, MAX_NAMES, MAX_NAMES_BYTES, &scan->names);
     scan->next_suspects_ms = scan->use.context->now.steady_ms + NAMES_GAP_MS;
     begin(scan, &scan->names);
 }
@@ -434,7 +449,7 @@ static void ask_for_suspects(kbn_retained_scan *scan) {
 static void settle(kbn_retained_scan *scan) {
     kbn_retained_store *store = scan->use.store;
     KBN_TABLE_EACH (kbn_retained_entry, entry, store->by_topic)
-        if (entry->dirty)
+        if (entry->dirty || kbn_retained_entry_is_challenged(entry))
             kbn_retained_store_save_dirty(store, entry, scan->broker_marker);
     scan->broker_marker = KBN_MARKER_CURRENT;
     scan->may_have_restarted = false;
@@ -512,6 +527,6 @@ void kbn_retained_scan_step(kbn_retained_scan *scan, bool at_once) {
     store->may_have_forgotten &= !scan->knows_all;
     if (!kbn_retained_scan_is_settled(scan))
         settle(scan);
-    if (kbn_table_count(&scan->suspects) && kbn_router_is_due(context, scan->next_suspects_ms))
+    if (kbn_table_count(&scan->suspects.waiting) && kbn_router_is_due(context, scan->next_suspects_ms))
         ask_for_suspects(scan);
 }

@@ -42,8 +42,8 @@ void kbn_retained_scan_request(kbn_retained_scan *scan);
 
 /* A change may have gone unseen. This has a scan follow, the later the more values there are. */
 void kbn_retained_scan_recheck(kbn_retained_scan *scan);
-/* The same for one topic, which is soon asked for by name. */
-void kbn_retained_scan_suspect(kbn_retained_scan *scan, const char *topic);
+/* Takes the adapter's event `retained_unsure`. The message's topic is soon asked for by name. */
+void kbn_retained_scan_suspect(kbn_retained_scan *scan, const kbn_message *message, bool is_live);
 
 /* Begins a scan, or sets the marker, if that is due. With `at_once` the marker does not wait for further
  * changes. */

@@ -51,8 +51,8 @@ static void on_flooded(void *context) {
     kbn_core_on_flooded(((kbn_router_parts *)context)->core);
 }
 
-static void on_retained_unsure(void *context, const char *topic) {
-    kbn_core_on_retained_unsure(enter(context)->core, topic);
+static void on_retained_unsure(void *context, const kbn_message *message, bool is_live) {
+    kbn_core_on_retained_unsure(enter(context)->core, message, is_live);
 }
 
 static void on_set_aside(void *context, const kbn_message *message, const char *reason) {

@@ -10,8 +10,8 @@ from brokers import NatsMqttPort
 from harness import wait_for
 from losing import (Flow, await_last, expect_all, noise, numbered, publish_all, restart, set_aside,
                     without_repeats)
-from packets import (CONNECT, MQTT_311, PUBLISH, SUBSCRIBE, WRONG_VERSION, WRONG_VERSION_5, LastWords,
-                     Only311, Script, put_proxy_before, split_string)
+from packets import (CONNECT, MQTT_311, PUBLISH, SUBSCRIBE, UNSUBSCRIBE, WRONG_VERSION, WRONG_VERSION_5,
+                     LastWords, Only311, Script, put_proxy_before, split_string, string)
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 
@@ -132,6 +132,7 @@ def test_flows_that_would_loop_are_refused_at_the_start_and_at_a_reload(sites, k
     assert mesh.routers["b"].child.wait(60) == 2
     for words in "MQTT 3.1.1", "plant/… would loop at b", '"topics of b"', '"topics of a"', "add_prefix":
         assert words in mesh.routers["b"].log()
+    assert "deliveries wait" not in mesh.routers["b"].log()
     mesh.topics = dict.fromkeys("ab", "")
     start = "[router]\ndead_after = 5s\ntransit = all\n"
     start += flow("up", "b", "a", "plant/#", "except = plant/a/#")
@@ -241,6 +242,34 @@ def test_a_broker_that_turns_old_gets_no_deliveries_that_would_loop_and_they_wai
     at["b"].publish("plant/x", "end")
     assert without_repeats(got := await_last(at["a"], "end")) == ["waits", "goes", "end"]
     assert got.count("waits") == 1
+
+
+@pytest.mark.parametrize("cause", ["replaced", "watched"])
+def test_a_router_that_finds_a_loop_after_its_start_still_forwards_from_its_site(sites, cause):
+    mesh = sites("ab")
+    if cause == "replaced":
+        mesh.start().brokers["b"].stop()
+        NatsMqttPort().start(mesh, "b")
+    else:
+        mesh.extra = "[router]\ndead_after = 5s\nwatch_only = on\n"
+        put_old_broker(mesh, "nats").start().extra = ""
+        reload(mesh, "a", "b")
+    mesh.routers["b"].wait_for_log("deliveries wait")
+    wait_for(lambda: mesh.routers["b"].log().count("subscribed to") == 2, "the new subscriptions")
+    subscriber = mesh.client("a", "plant/#")
+    mesh.client("b").publish("plant/x", "goes", retain=True)
+    subscriber.expect("goes")
+
+
+def test_one_reload_moves_to_a_new_broker_and_to_flows_that_the_old_one_would_loop(sites):
+    mesh = put_old_broker(one_way(sites("ab")), "plain").start()
+    del mesh.proxy_ports["b"]
+    mesh.extra += flow("back", "b", "a", "down/#")
+    reload(mesh, "a", "b")
+    assert mesh.routers["b"].wait_for_log("reload(ed| refused)")[0] == "reloaded"
+    mesh.routers["a"].wait_for_log("reloaded")
+    mesh.routers["b"].wait_for_log("subscribed to 2")
+    exchange(mesh, "new", up="down/y")
 
 
 class Outage(Script):
@@ -368,3 +397,76 @@ def test_a_first_replay_that_overflows_the_queue_ends_and_raises_no_alarm(sites)
     exchange(mesh.start(), "later", "plant/x", "plant/x")
     await_retained(mesh, "a", "plant/state/#", {f"plant/state/{number}": "v" for number in range(300)})
     assert "has dropped" not in mesh.routers["b"].log()
+
+
+def test_a_filter_that_nats_server_can_have_no_topic_for_is_left_out(sites):
+    mesh = put_old_broker(one_way(sites("ab"), up="up/#, v1.0/#"), "nats").launch()
+    assert mesh.routers["b"].wait_for_log("subscribed to 1|refuses a subscription")[0] == "subscribed to 1"
+    assert "no topic can match v1.0/#" in mesh.routers["b"].log()
+
+
+def test_too_many_filters_for_nats_server_are_reported_with_the_cure(sites):
+    mesh = one_way(sites("ab"), up=", ".join(f"up/{number}/#" for number in range(32)))
+    put_old_broker(mesh, "nats").launch().routers["b"].wait_for_log("refuses a subscription.*max_ack_pending")
+
+
+class AfterAsking(Only311):
+    """Runs the next of `actions` whenever the router has read the value of up/state, and has yet to use it."""
+
+    def __init__(self, actions):
+        super().__init__(levels=[MQTT_311])
+        self.actions = actions
+
+    def to_broker(self, packet):
+        if packet.kind == UNSUBSCRIBE and string(b"up/state") in packet.body and self.actions:
+            self.actions.pop(0)()
+        return super().to_broker(packet)
+
+
+@pytest.mark.parametrize("retain", [True, False])
+def test_a_retained_value_that_was_asked_for_does_not_come_behind_a_later_one(sites, retain):
+    """Messages that are not retained must not keep the value from the other site, though."""
+    mesh, actions = one_way(sites("ab")), []
+    put_proxy_before(mesh, "b", lambda: AfterAsking(actions))
+    mesh.start()
+    subscriber, publisher = mesh.client("a", "up/#"), mesh.client("b")
+    later = numbered(3 if retain else 1000)
+    actions += [lambda value=value: publisher.publish("up/state", value, retain=retain) for value in later]
+    publisher.publish("up/state", "<first>", retain=True)
+    await_retained(mesh, "a", "up/#", {"up/state": later[-1] if retain else "<first>"})
+    if retain:
+        publisher.publish("up/end", "~")
+        assert (got := await_last(subscriber, "~")) == sorted(got)
+
+
+def test_a_topic_that_never_rests_has_a_retained_value_elsewhere_and_keeps_its_order(sites):
+    mesh = put_old_broker(one_way(sites("ab")), "nats").start()
+    subscriber, publisher, values = mesh.client("a", "up/#"), mesh.client("b"), iter(numbered(100000))
+
+    def has_two_values():
+        publisher.paho.publish("up/state", next(values), 1, retain=True)
+        return sum(message.retain for message in subscriber.messages) >= 2
+
+    wait_for(has_two_values, "retained values", pause_s=0.005)
+    assert (got := subscriber.payloads()) == sorted(got)
+
+
+def test_a_value_that_a_client_sets_after_a_crash_is_not_replaced_by_the_lost_one(sites):
+    mesh, actions = one_way(sites("ab")), []
+    put_proxy_before(mesh, "b", lambda: AfterAsking(actions))
+    mesh.start()
+    subscriber, publisher = mesh.client("a", "up/state"), mesh.client("b")
+    for topic in "up/state", "up/other":
+        publisher.publish(topic, "lost", retain=True)
+    await_retained(mesh, "a", "up/#", {"up/state": "lost", "up/other": "lost"})
+    publisher.close()
+    assert mesh.routers["b"].stop() == 0
+    mesh.brokers["b"].kill()
+    mesh.start_broker("b")
+    actions.append(lambda: mesh.client("b").publish("up/state", "new", retain=True))
+    mesh.start_router("b")
+    await_retained(mesh, "b", "up/other", {"up/other": "lost"})
+    for name in "ba":
+        await_retained(mesh, name, "up/state", {"up/state": "new"})
+    got = subscriber.payloads()
+    assert set(got[got.index("new"):]) == {"new"}

@@ -190,8 +190,9 @@ typedef struct {
      * it says nothing, or the intake was closed.
      */
     void (*flooded)(void *context);
-    /* The value that is retained on this topic may have changed, though no `message` event says so. */
-    void (*retained_unsure)(void *context, const char *topic);
+    /* The value that is retained on this message's topic may have changed, though no `message` event says so.
+     * With `is_live` a client has published it during this connection, and its `message` event follows. */
+    void (*retained_unsure)(void *context, const kbn_message *message, bool is_live);
 
     /* `reason` is NULL unless the result is KBN_DELIVERY_REFUSED. */
     void (*delivered)(void *context, kbn_delivery_id id, kbn_delivery_result result, const char *reason);

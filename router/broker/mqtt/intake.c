@@ -107,8 +107,9 @@ static bool check_retain_flag(const kbn_mqtt_intake *intake, const kbn_message *
     bool is_replay = kbn_mqtt_subscriber_is_replay(intake->subscriber, message);
     /* While a replay lasts, a live value looks the same. */
     bool is_unsure = is_replay || (!message->retain && !intake->probes->keeps_retain_flag);
+    bool is_live = !is_replay && kbn_mqtt_probes_has_returned(intake->probes, intake->probes->first);
     if (is_unsure && !kbn_mqtt_env_is_watching(intake->env))
-        intake->env->events.retained_unsure(intake->env->events.context, message->topic);
+        intake->env->events.retained_unsure(intake->env->events.context, message, is_live);
     return is_replay;
 }
 

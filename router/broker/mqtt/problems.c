@@ -9,7 +9,8 @@ static const char *find_misconfiguration(const kbn_mqtt_session *session, const 
         return "the broker keeps closing the router's connections, as it does when two share a client "
                "identifier; turn off use_username_as_clientid on the router's listener, or stop the other "
                "client";
-    if (kbn_mqtt_session_fears_loop(session) && probes->no_local == KBN_NO_LOCAL_LACKING) {
+    if (kbn_mqtt_session_fears_loop(session) && probes->no_local == KBN_NO_LOCAL_LACKING &&
+        !session->is_starting) {
         kbn_fail(room, "deliveries wait: %s", session->loop.text);
         return room->text;
     }

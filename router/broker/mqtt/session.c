@@ -18,7 +18,7 @@ enum {
 void kbn_mqtt_session_init(kbn_mqtt_session *session, kbn_mqtt_env *env, kbn_mqtt_replay *replay) {
     *session = (kbn_mqtt_session){
         .env = env,
-        .subscriber = {.env = env, .probes = &session->probes},
+        .subscriber = {.env = env, .probes = &session->probes, .trials = &session->trials},
         .probes = {.env = env, .relay = &replay->client},
         .marker.env = env,
         .intake = {.env = env, .subscriber = &session->subscriber, .probes = &session->probes},
@@ -68,11 +68,20 @@ kbn_flows_verdict kbn_mqtt_session_judge_flows(const kbn_mqtt_session *session, 
                                                const kbn_mesh_broker *site, kbn_error *err) {
     if (session->broker.version == KBN_MQTT_5 || session->probes.no_local == KBN_NO_LOCAL_HOLDS)
         return KBN_FLOWS_FIT;
-    /* A renewal of the subscriptions may yet bring No Local. */
+    /* The file may name another broker, and a renewal of the subscriptions may yet bring No Local. */
     if (session->probes.no_local == KBN_NO_LOCAL_UNKNOWN ||
+        !kbn_urls_has(&site->urls, kbn_mqtt_url(session->client.mqtt)) ||
         (session->broker.as_bridge && session->subscriber.may_renew))
         return KBN_FLOWS_UNJUDGED;
     return check_loops(mesh, site, err) ? KBN_FLOWS_FIT : KBN_FLOWS_LOOP;
+}
+
+/* A router that is about to refuse its flows must leave no subscription for the broker to queue for. */
+static bool may_refuse_flows(const kbn_mqtt_session *session) {
+    bool can_judge = !session->probes.unwritable && !session->probes.unreadable;
+    return session->is_starting && can_judge && kbn_mqtt_session_fears_loop(session) &&
+           !session->subscriber.confirmed.count &&
+           !(session->broker.as_bridge && session->subscriber.may_renew);
 }
 
 /* ---- Connecting ---- */
@@ -224,6 +233,7 @@ void kbn_mqtt_session_configure(kbn_mqtt_session *session) {
                             .completed = on_completed,
                             .subscribed = on_subscribed,
                             .context = session};
+    session->is_starting = !session->client.mqtt;
     /* The operator may have mended the broker's settings. */
     session->probes.hangups = 0;
     session->in_flight.refusals.added = 0;
@@ -234,6 +244,7 @@ void kbn_mqtt_session_configure(kbn_mqtt_session *session) {
     bool keeps_name = !is_watching || session->subscriber.confirmed.count;
     if (kbn_mqtt_env_connect(session->env, &session->client, keeps_name ? "router" : "watcher",
                              is_watching ? 0 : SESSION_EXPIRY_S, hooks)) {
+        session->probes.no_local = KBN_NO_LOCAL_UNKNOWN;
         enter(session, KBN_SESSION_DOWN);
         go_down(session, NULL, true);
     }
@@ -309,10 +320,10 @@ static void review(kbn_mqtt_session *session) {
         session->up_ms = session->env->now_ms;
     if (session->env->now_ms - session->up_ms > SHORT_CONNECTION_MS)
         session->short_connections = 0;
-    /* A router that is about to refuse its flows must leave no subscription for the broker to queue for. */
-    bool is_refusing = kbn_mqtt_session_fears_loop(session) && !session->subscriber.confirmed.count &&
-                       !(session->broker.as_bridge && session->subscriber.may_renew);
-    if (!is_refusing)
+    if (session->is_starting)
+        session->is_starting = kbn_mqtt_session_judge_flows(session, session->env->mesh, session->env->site,
+                                                            NULL) != KBN_FLOWS_FIT;
+    if (!may_refuse_flows(session))
         kbn_mqtt_subscriber_sync(&session->subscriber, session->client.mqtt, &session->broker);
     kbn_mqtt_session_send_own(session);
     if (session->state == KBN_SESSION_READING_MARKER)

@@ -30,6 +30,7 @@ typedef struct {
     int64_t up_ms;
     int short_connections; /* how many in a row the broker has ended at once */
     kbn_error loop;        /* In MQTT 3.1.1, its text says what would loop without No Local, or is empty. */
+    bool is_starting;      /* The router ends if its flows turn out to loop. */
 
     kbn_mqtt_trials trials;
     kbn_mqtt_subscriber subscriber;

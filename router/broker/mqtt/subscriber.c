@@ -1,5 +1,7 @@
 #include "subscriber.h"
 
+#include <string.h>
+
 #include "kbn/base/log.h"
 #include "kbn/base/text.h"
 #include "kbn/model/topic.h"
@@ -106,7 +108,11 @@ static void begin_round(kbn_mqtt_subscriber *subscriber, kbn_mqtt *mqtt, const k
     KBN_AUTO(kbn_strings_free) kbn_strings wanted = {0};
     /* Without identifiers, a second copy looks like a second message, so overlapping filters are merged. */
     KBN_EACH (filter, subscriber->interest) {
-        if (broker->identifiers_available)
+        const char *refused = strpbrk(*filter, subscriber->trials->refused_characters);
+        if (refused)
+            kbn_log_warning("own broker: it allows no \"%c\" in a topic, so no topic can match %.80s",
+                            *refused, *filter);
+        else if (broker->identifiers_available)
             kbn_strings_add(&wanted, *filter);
         else
             kbn_topic_cover_add(&wanted, *filter);
@@ -213,7 +219,13 @@ void kbn_mqtt_subscriber_take_answer(kbn_mqtt_subscriber *subscriber, const kbn_
         subscriber->refused |= answer->reason != NULL;
         if (answer->reason)
             kbn_strings_remove(&subscriber->replaying, filter);
-        if (answer->reason)
+        if (answer->reason && subscriber->probes->is_311)
+            kbn_fail(
+                &subscriber->flaw,
+                "the broker refuses a subscription to %.80s, and MQTT 3.1.1 gives no cause; let the router "
+                "read what other sites want, and at nats-server lower max_ack_pending for more filters",
+                filter);
+        else if (answer->reason)
             kbn_fail(
                 &subscriber->flaw,
                 "the broker refuses a subscription to %.80s (%s); let the router read what other sites want",

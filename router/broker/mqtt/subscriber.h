@@ -8,11 +8,13 @@
 #pragma once
 
 #include "probes.h"
+#include "trials.h"
 
-/* Set the first two fields, and zero the rest. */
+/* Set the first three fields, and zero the rest. */
 typedef struct {
     kbn_mqtt_env *env;
     kbn_mqtt_probes *probes;
+    const kbn_mqtt_trials *trials;
     kbn_strings interest;
     bool needs_sync;
     kbn_strings requested; /* by the latest round of SUBSCRIBE packets */

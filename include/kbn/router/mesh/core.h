@@ -115,7 +115,7 @@ void kbn_core_on_subscribed(kbn_core *core, const kbn_strings *filters, bool is_
 void kbn_core_on_message(kbn_core *core, const kbn_message *message, kbn_broker_arrival arrival);
 void kbn_core_on_released(kbn_core *core, uint32_t handle, kbn_ack_token token);
 void kbn_core_on_flooded(kbn_core *core);
-void kbn_core_on_retained_unsure(kbn_core *core, const char *topic);
+void kbn_core_on_retained_unsure(kbn_core *core, const kbn_message *message, bool is_live);
 void kbn_core_on_delivered(kbn_core *core, kbn_delivery_id id, kbn_delivery_result result,
                            const char *reason);
 void kbn_core_on_committed(kbn_core *core, uint32_t handle);
