@@ -470,3 +470,15 @@ def test_a_value_that_a_client_sets_after_a_crash_is_not_replaced_by_the_lost_on
         await_retained(mesh, name, "up/state", {"up/state": "new"})
     got = subscriber.payloads()
     assert set(got[got.index("new"):]) == {"new"}
+
+
+def test_nothing_is_lost_at_a_broker_that_takes_one_message_at_a_time(sites):
+    """Mosquitto acknowledges what is over its limit, and drops it."""
+    mesh = put_old_broker(one_way(sites("ab")), "bridge")
+    mesh.start_broker("b", "allow_anonymous true\nmax_inflight_messages 1")
+    mesh.start()
+    subscriber, publisher = mesh.client("b", "down/#"), mesh.client("a")
+    publish_all(publisher, "down/x", sent := numbered(50), 2)
+    for number, payload in enumerate(values := numbered(30, "value")):
+        publisher.publish(f"down/{number}", payload, 1 + number % 2, retain=True)
+    expect_all(subscriber, sent + values)

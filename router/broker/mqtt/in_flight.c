@@ -45,11 +45,16 @@ bool kbn_mqtt_in_flight_is_ready(const kbn_mqtt_in_flight *in_flight) {
     return in_flight->mqtt && in_flight->acknowledged <= window(in_flight) / 2;
 }
 
+bool kbn_mqtt_in_flight_may_be_full(const kbn_mqtt_in_flight *in_flight) {
+    return is_311(in_flight) && in_flight->transactions.count;
+}
+
 bool kbn_mqtt_in_flight_has_room(const kbn_mqtt_in_flight *in_flight, kbn_broker_delivery delivery) {
     if (!in_flight->mqtt || !kbn_mqtt_has_quota(in_flight->mqtt) || in_flight->was_busy ||
         in_flight->resume_ms || kbn_mqtt_unsent_bytes(in_flight->mqtt) >= MAX_UNSENT_BYTES)
         return false;
-    if (is_311(in_flight) && in_flight->acknowledged >= window(in_flight))
+    if (kbn_mqtt_in_flight_may_be_full(in_flight) ||
+        (is_311(in_flight) && in_flight->acknowledged >= window(in_flight)))
         return false;
     /* Mosquitto hangs up over such a topic. If it has unread bytes then, the connection is reset, and its
      * answers to the messages before are lost. */

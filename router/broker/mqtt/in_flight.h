@@ -47,6 +47,11 @@ void kbn_mqtt_in_flight_begin(kbn_mqtt_in_flight *in_flight, kbn_mqtt *mqtt, kbn
 void kbn_mqtt_in_flight_abort(kbn_mqtt_in_flight *in_flight, const char *objection);
 void kbn_mqtt_in_flight_free(kbn_mqtt_in_flight *in_flight);
 
+/* Whether nothing may be published now. MQTT 3.1.1 does not say how many transactions a broker holds, and
+ * Mosquitto acknowledges and drops whatever comes while it is at its limit. So nothing follows an open one.
+ */
+bool kbn_mqtt_in_flight_may_be_full(const kbn_mqtt_in_flight *in_flight);
+
 /* These four are the adapter's functions of the same name. */
 bool kbn_mqtt_in_flight_is_ready(const kbn_mqtt_in_flight *in_flight);
 bool kbn_mqtt_in_flight_has_room(const kbn_mqtt_in_flight *in_flight, kbn_broker_delivery delivery);

@@ -280,7 +280,8 @@ void kbn_mqtt_session_publish(kbn_mqtt_session *session, kbn_broker_delivery del
 }
 
 void kbn_mqtt_session_send_own(kbn_mqtt_session *session) {
-    if (!session->in_flight.mqtt || kbn_mqtt_env_is_watching(session->env))
+    if (!session->in_flight.mqtt || kbn_mqtt_env_is_watching(session->env) ||
+        kbn_mqtt_in_flight_may_be_full(&session->in_flight))
         return;
     if (session->probes.unwritable)
         kbn_mqtt_marker_abort(&session->marker);
