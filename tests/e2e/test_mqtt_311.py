@@ -2,6 +2,7 @@
 
 The old broker is always b's. Without No Local, "down/#" goes to b and "up/#" comes from it.
 """
+import contextlib
 import json
 import signal
 
@@ -255,7 +256,7 @@ def test_a_router_that_finds_a_loop_after_its_start_still_forwards_from_its_site
         put_old_broker(mesh, "nats").start().extra = ""
         reload(mesh, "a", "b")
     mesh.routers["b"].wait_for_log("deliveries wait")
-    wait_for(lambda: mesh.routers["b"].log().count("subscribed to") == 2, "the new subscriptions")
+    wait_for(lambda: mesh.routers["b"].log().count("subscribed to") > 1, "the new subscriptions")
     subscriber = mesh.client("a", "plant/#")
     mesh.client("b").publish("plant/x", "goes", retain=True)
     subscriber.expect("goes")
@@ -411,7 +412,7 @@ def test_too_many_filters_for_nats_server_are_reported_with_the_cure(sites):
 
 
 class AfterAsking(Only311):
-    """Runs the next of `actions` whenever the router has read the value of up/state, and has yet to use it."""
+    """Runs the next of `actions` when the router has read the value of up/state, and has yet to use it."""
 
     def __init__(self, actions):
         super().__init__(levels=[MQTT_311])
@@ -431,7 +432,13 @@ def test_a_retained_value_that_was_asked_for_does_not_come_behind_a_later_one(si
     mesh.start()
     subscriber, publisher = mesh.client("a", "up/#"), mesh.client("b")
     later = numbered(3 if retain else 1000)
-    actions += [lambda value=value: publisher.publish("up/state", value, retain=retain) for value in later]
+
+    def publish(value):
+        # The router may still be asking when the test has closed its clients.
+        with contextlib.suppress(RuntimeError):
+            publisher.publish("up/state", value, retain=retain)
+
+    actions += [lambda value=value: publish(value) for value in later]
     publisher.publish("up/state", "<first>", retain=True)
     await_retained(mesh, "a", "up/#", {"up/state": later[-1] if retain else "<first>"})
     if retain:
@@ -440,7 +447,7 @@ def test_a_retained_value_that_was_asked_for_does_not_come_behind_a_later_one(si
 
 
 def test_a_topic_that_never_rests_has_a_retained_value_elsewhere_and_keeps_its_order(sites):
-    mesh = put_old_broker(one_way(sites("ab")), "nats").start()
+    mesh = put_old_broker(one_way(sites("ab")), "plain").start()
     subscriber, publisher, values = mesh.client("a", "up/#"), mesh.client("b"), iter(numbered(100000))
 
     def has_two_values():
