@@ -204,7 +204,8 @@ static void judge_neighbour(const visit *self, xmlNode *findings) {
                            self->refused ? "not " : "", self->topic.data);
 }
 
-static void judge(const visit *self, xmlNode *findings) {
+/* Where the router does not get in either, a stranger's failure proves nothing: it may be that of TLS. */
+static void judge(const visit *self, bool router_is_out, xmlNode *findings) {
     bool written = self->answered && !self->refused;
     if (self->role == AS_ROUTER)
         judge_own(self, findings);
@@ -218,7 +219,7 @@ static void judge(const visit *self, xmlNode *findings) {
         kbnctl_add_finding(findings, KBNCTL_WARNING, "acl",
                            "anyone may write to %s here, and so forge messages; give the broker an ACL",
                            self->topic.data);
-    else if (self->answered || self->failure.fault == KBN_FAULT_DENIED)
+    else if (self->answered || (self->failure.fault == KBN_FAULT_DENIED && !router_is_out))
         kbnctl_add_finding(findings, KBNCTL_OK, "acl", "a client without a login may not write to %s here",
                            self->topic.data);
 }
@@ -253,9 +254,10 @@ double kbnctl_check_brokers(const kbn_router_config *config, xmlNode *findings) 
     uv_run(&loop, UV_RUN_DEFAULT);
     uv_loop_close(&loop);
     double rate = -1;
+    bool router_is_out = as_router && !all.visits.items[0]->answered;
     KBN_EACH (each, all.visits) {
         visit *self = *each;
-        judge(self, findings);
+        judge(self, router_is_out, findings);
         if (self->role == AS_ROUTER && self->answered)
             rate = 1000.0 * (double)self->messages / (all.rounds * LISTEN_MS);
         kbn_strings_free(&self->bridges);

@@ -163,3 +163,21 @@ def test_clients_that_evict_each_other_are_found_and_the_session_survives(sites,
     assert re.match("problem clients: .*use_username_as_clientid", complaint)
     if has_session:
         resume(lambda client, done: setattr(client, "on_message", done))
+
+
+def test_a_tls_handshake_that_fails_here_says_nothing_of_the_brokers_acl(sites):
+    mesh = sites("ab")
+    with socket.create_server(("127.0.0.1", 0)) as plain:
+        def answer():
+            with contextlib.suppress(OSError):
+                while True:
+                    with plain.accept()[0] as client:
+                        client.recv(4096)
+                        client.sendall(b"this is no TLS")
+        threading.Thread(target=answer, daemon=True).start()
+        text = mesh.mesh().replace(f"mqtt://127.0.0.1:{mesh.ports['a']}",
+                                   f"mqtts://127.0.0.1:{plain.getsockname()[1]}")
+        mesh.mesh = lambda: text
+        findings = doctor(mesh)
+    assert re.search("^problem broker: .*does not speak TLS", findings, re.MULTILINE)
+    assert "without a login" not in findings
