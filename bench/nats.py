@@ -1,5 +1,5 @@
 #!/usr/bin/python3
-"""NATS to NATS by routers, beside a leaf node in the same run. It needs no root, and has no target.
+"""NATS to NATS by routers, beside leaf nodes in the same run. It needs no root, and has no target.
 
 Four publishers send 200 random bytes at a time, on loopback, with at most 20,000 under way.
 """
@@ -67,6 +67,20 @@ class Pair:
         return Turn(json.loads(done.stdout)["rate"], used / count * 1e6)
 
 
+def ask_jetstream(port: int, request: str, **members: object) -> None:
+    body = json.dumps(members)
+    with socket.create_connection(("127.0.0.1", port), 30) as line, line.makefile() as lines:
+        line.sendall(f'CONNECT {{"verbose":false}}\r\nSUB made 1\r\n'
+                     f"PUB $JS.API.{request} made {len(body)}\r\n{body}\r\n".encode())
+        answer = next(text for text in lines if text.startswith("{"))
+    if "error" in json.loads(answer):
+        sys.exit(f"{request} has failed: {answer}")
+
+
+def add_stream(port: int) -> None:
+    ask_jetstream(port, "STREAM.CREATE.BENCH", name="BENCH", subjects=["bench.>"])
+
+
 def leaf_node(stack: contextlib.ExitStack) -> Pair:
     pair, port = Pair("A leaf node", stack), free_port()
     pair.start_server("b", f"leafnodes {{ listen: 127.0.0.1:{port} }}")
@@ -74,14 +88,20 @@ def leaf_node(stack: contextlib.ExitStack) -> Pair:
     return pair
 
 
-def add_stream(port: int) -> None:
-    body = json.dumps({"name": "BENCH", "subjects": ["bench.>"]})
-    with socket.create_connection(("127.0.0.1", port), 30) as line, line.makefile() as lines:
-        line.sendall(f'CONNECT {{"verbose":false}}\r\nSUB made 1\r\n'
-                     f"PUB $JS.API.STREAM.CREATE.BENCH made {len(body)}\r\n{body}\r\n".encode())
-        answer = next(text for text in lines if text.startswith("{"))
-    if "error" in json.loads(answer):
-        sys.exit(f"the stream was not made: {answer}")
+def mirror(stack: contextlib.ExitStack) -> Pair:
+    """This is how NATS itself keeps messages through an outage: b's stream mirrors a's over a leaf node."""
+    pair, port = Pair("A leaf node, from stream to stream", stack), free_port()
+    remote = f'{{url: "nats://127.0.0.1:{port}", deny_exports: ["bench.>"], deny_imports: ["bench.>"]}}'
+    for site, leaf in ("b", f"listen: 127.0.0.1:{port}"), ("a", f"remotes: [{remote}]"):
+        pair.start_server(site, f'jetstream {{ store_dir: "{pair.folder}/{site}-streams", domain: {site} }}\n'
+                                f"leafnodes {{ {leaf} }}")
+    add_stream(pair.ports["a"])
+    ask_jetstream(pair.ports["b"], "STREAM.CREATE.BENCH", name="BENCH",
+                  mirror={"name": "BENCH", "external": {"api": "$JS.a.API"}})
+    # A mirror gives plain subscribers nothing, so the cheapest kind of consumer does.
+    ask_jetstream(pair.ports["b"], "CONSUMER.DURABLE.CREATE.BENCH.out", stream_name="BENCH",
+                  config={"durable_name": "out", "deliver_subject": "bench.traffic", "ack_policy": "none"})
+    return pair
 
 
 def routers(stack: contextlib.ExitStack, with_streams: bool) -> Pair:
@@ -102,18 +122,19 @@ def routers(stack: contextlib.ExitStack, with_streams: bool) -> Pair:
 
 
 def main() -> None:
-    table = Table("Carrier", "Messages a second", "Beside the leaf node", "CPU a message", "One at a time")
+    table = Table("Carrier", "Messages a second", "Beside its leaf node", "CPU a message", "One at a time")
     with contextlib.ExitStack() as stack:
-        pairs = [leaf_node(stack), routers(stack, with_streams=False), routers(stack, with_streams=True)]
+        pairs = [leaf_node(stack), routers(stack, with_streams=False),
+                 mirror(stack), routers(stack, with_streams=True)]
         delays_ms = {pair: 1000 / pair.send(ROUND_TRIPS, "--ahead", 1).rate for pair in pairs}
         turns: dict[Pair, list[Turn]] = {pair: [] for pair in pairs}
         # The order is ABBA, so that a drift in the machine's speed falls on all alike.
         for pair in (pairs + pairs[::-1]) * ROUNDS:
             turns[pair].append(pair.send(MESSAGES))
     rates = {pair: statistics.median(turn.rate for turn in turns[pair]) for pair in pairs}
-    for pair in pairs:
+    for pair, peer in zip(pairs, (pairs[0], pairs[0], pairs[2], pairs[2])):
         cpu_us = statistics.mean(turn.cpu_us for turn in turns[pair])
-        table.note(pair.name, f"{rates[pair]:,.0f}", f"{rates[pair] / rates[pairs[0]]:.2f} times",
+        table.note(pair.name, f"{rates[pair]:,.0f}", f"{rates[pair] / rates[peer]:.2f} times",
                    f"{cpu_us:.1f} µs", f"{delays_ms[pair]:.2f} ms")
 
 

@@ -192,16 +192,17 @@ def test_losses_in_a_stream_are_reported_and_a_dropped_flow_leaves_no_consumer(s
     (["plant.>", "other.>"], {"max_msgs": 10}), (["plant.>", "other.>"], {"max_msgs_per_subject": 1})],
     ids=["full", "latest", "purged", "wide and full", "wide and latest"])
 def test_what_a_stream_drops_under_a_running_router_is_reported(sites, subjects, limits):
-    mesh = joined(sites, j={})
-    mesh.start_nats("j")
+    mesh = joined(sites, j=None)
+    mesh.start_nats("j", f'jetstream {{ store_dir: "{mesh.folder}"\n'
+                         "limits { max_ack_pending: 100, max_request_batch: 20 } }")
     at_j = mesh.client("j")
     at_j.add_stream("PLANT", *subjects, **limits)
     at_m, router = mesh.start().client("m", "plant/first"), mesh.routers["j"]
     at_j.publish("plant/first", "stays")
     at_m.expect("stays")
     router.child.send_signal(signal.SIGSTOP)
-    # The router's pull takes 500 at most. It then seems to have had all.
-    for payload in numbers(550):
+    # The router's pull takes no more than 20, and the last of those says that none waits.
+    for payload in numbers(50):
         at_j.send_raw("other.x", payload)
         at_j.request("plant.x", payload)
     if not limits:

@@ -7,7 +7,9 @@ enum {
     RETRY_MS = 500,
     REFUSED_RETRY_MS = 5000,
     PULL_MS = 2000,
-    PULL_MESSAGES = 500,
+    PULL_MESSAGES = 4000,
+    MAX_ACK_PENDING =
+        10000,            /* The server's default of 1,000 would be all that one sync of the log can take. */
     PULL_BYTES = 1 << 20, /* beyond the largest message, and far below what makes a slow consumer */
     ACK_WAIT_S = 30,
     KEPT_S = 7 * 24 * 3600,
@@ -18,7 +20,8 @@ enum {
     CONSUMER_NOT_FOUND = 10014,
     TOO_MANY_CONSUMERS = 10026,
     MESSAGE_NOT_FOUND = 10037,
-    STREAM_NOT_FOUND = 10059
+    STREAM_NOT_FOUND = 10059,
+    ACK_PENDING_OVER_LIMIT = 10121
 };
 enum { NO_MESSAGES = 404, PULL_EXPIRED = 408 };
 #define NS_PER_S INT64_C(1000000000)
@@ -141,6 +144,9 @@ static void create(kbn_nats_consumer *consumer, int index) {
         "deliver_policy", "by_start_sequence", "opt_start_seq", (json_int_t)KBN_MAX(consumer->start, 1),
         "ack_policy", "all", "ack_wait", (json_int_t)(ACK_WAIT_S * NS_PER_S), "inactive_threshold",
         (json_int_t)(KEPT_S * NS_PER_S), "filter_subject", consumer->filter);
+    if (!consumer->has_ack_limit)
+        json_object_set_new(json_object_get(body, "config"), "max_ack_pending",
+                            json_integer(MAX_ACK_PENDING));
     consumer->state = KBN_CONSUMER_CREATING;
     kbn_nats_call_start(consumer->env, &consumer->calls[0], subject, body);
 }
@@ -208,7 +214,9 @@ static void take_change(kbn_nats_consumer *consumer) {
     int code = kbn_nats_error_code(consumer->calls[0].answer);
     bool lacks_room = code == TOO_MANY_CONSUMERS && consumer->is_replacing && !consumer->holds_messages;
     consumer->has_no_spare_room |= lacks_room;
-    if (lacks_room || code == CONSUMER_NOT_FOUND || check(consumer, &consumer->calls[0]))
+    bool meets_limit = code == ACK_PENDING_OVER_LIMIT && !consumer->has_ack_limit;
+    consumer->has_ack_limit |= meets_limit;
+    if (lacks_room || meets_limit || code == CONSUMER_NOT_FOUND || check(consumer, &consumer->calls[0]))
         inspect(consumer);
 }
 

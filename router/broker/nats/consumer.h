@@ -54,6 +54,7 @@ typedef struct {
     int64_t due_ms;
     int current;            /* the name that it reads by, or the one that it is replacing */
     bool is_replacing;      /* The server has one already. */
+    bool has_ack_limit;     /* The server limits max_ack_pending, so it is left to choose that. */
     bool has_no_spare_room; /* max_consumers leaves no room for both. */
 
     /* These fetch the messages that were sent and never acknowledged. */
