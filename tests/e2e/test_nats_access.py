@@ -161,6 +161,13 @@ def test_a_refused_subscription_is_named_by_the_router_and_the_doctor(sites):
     assert any(text.startswith("anyone may publish on kbn.in.m") for _, text in findings)
 
 
+def test_a_server_that_has_room_for_only_one_connection_is_named(sites):
+    mesh = secured(sites, "max_connections: 1", "")
+    mesh.write_mesh()
+    # Either of the router's two connections may be the one that is refused.
+    mesh.start_router("n").wait_for_log("maximum connections exceeded")
+
+
 def test_a_server_that_is_only_monitored_is_left_alone(sites, start_aggregator):
     mesh = sites("ab bn")
     mesh.nats, mesh.topics = {"n": None}, {"n": ""}

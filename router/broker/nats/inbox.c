@@ -7,7 +7,7 @@
 #define FRAMES "kbn.in.*"
 #define REQUESTS "kbn.subscribe.>"
 enum { SID_FRAMES = 1, SID_OWNER, SID_TRACE, SID_REQUESTS };
-enum { CLAIM_GAP_MS = 2000, RIVAL_MS = 7000 };
+enum { CLAIM_GAP_MS = 2000, RIVAL_MS = 7000, REFUSED_MS = 3000 };
 
 typedef struct {
     char *topic, *text;
@@ -127,6 +127,20 @@ bool kbn_nats_inbox_has_rival(const kbn_nats_inbox *inbox) {
     return inbox->env->now_ms < inbox->rival_until_ms;
 }
 
+/* While the main connection is down too, that one names the cause. */
+static void look_for_refusal(kbn_nats_inbox *inbox) {
+    const kbn_error *failure = kbn_nats_failure(inbox->nats);
+    if (!failure || !kbn_nats_is_up(inbox->env->nats))
+        inbox->refused_ms = 0;
+    else if (!inbox->refused_ms)
+        inbox->refused_ms = inbox->env->now_ms;
+    else if (inbox->env->now_ms - inbox->refused_ms >= REFUSED_MS && !*inbox->problem.text)
+        kbn_fail(&inbox->problem,
+                 "the router cannot make its second connection (%.300s), so neighbours cannot reach it "
+                 "through the server; check the server's limits on connections",
+                 failure->text);
+}
+
 /* Two rivals go on answering each other, and so both know when the other has stopped. */
 void kbn_nats_inbox_flush(kbn_nats_inbox *inbox) {
     kbn_nats_env *env = inbox->env;
@@ -137,6 +151,7 @@ void kbn_nats_inbox_flush(kbn_nats_inbox *inbox) {
         inbox->next_claim_ms = env->now_ms + CLAIM_GAP_MS;
         claim_site(inbox);
     }
+    look_for_refusal(inbox);
     kbn_nats_flush(inbox->nats);
 }
 

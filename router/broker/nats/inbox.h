@@ -1,5 +1,7 @@
-/* inbox.h: the client kbn-inbox-SITE, for the router's own subjects under kbn. It never waits for the disk.
- */
+/* inbox.h: the second connection, kbn-inbox-SITE, for the router's own subjects under kbn.
+ *
+ * It gets the neighbours' frames and clients' requests to the router, and it posts: it publishes with no
+ * acknowledgement. Unlike the main connection it is always read, so a slow disk cannot take a link down. */
 #pragma once
 
 #include "env.h"
@@ -10,10 +12,12 @@ typedef struct {
     kbn_nats *nats;
     kbn_table states; /* what the core would have retained, by topic */
     char *owner_topic, *trace_topic, *traced_topic;
+    /* A router claims its site on `owner_topic`. Another's claim there shows a rival. */
     bool has_heard_rival;
     int64_t rival_until_ms, next_claim_ms;
+    int64_t refused_ms; /* Since then only the main connection has been up, or 0. */
     kbn_error problem;
-    kbn_buffer name;
+    kbn_buffer name; /* the topic of the latest message */
 } kbn_nats_inbox;
 
 void kbn_nats_inbox_configure(kbn_nats_inbox *inbox);
