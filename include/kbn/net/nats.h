@@ -1,6 +1,6 @@
 /* nats.h: puts the client of nats_client.h on the event loop, and keeps it connected to one of several URLs.
  *
- * It uses TLS if the server asks for that, before or after its greeting, and insists on it if the login has a
+ * It uses TLS if the server asks for that, before or after its INFO, and insists on it if the login has a
  * ca_file or a certificate. Nothing leaves until kbn_nats_flush(). Hooks are called from the loop, and from
  * kbn_nats_reconnect(). */
 #pragma once

@@ -24,7 +24,7 @@ typedef struct {
 /* Any may be NULL. They may publish and subscribe, but not flush, reconnect or close. What they are given is
  * good only during the call. */
 typedef struct {
-    void (*up)(void *context);
+    void (*up)(void *context); /* The server has accepted the login. */
     /* Called after each lost connection and each failed attempt. The fault is KBN_FAULT_TOO_LARGE if the
      * server has hung up over a payload, KBN_FAULT_INVALID if over a subject's length, and KBN_FAULT_DENIED
      * if it refuses the login. */
@@ -32,6 +32,7 @@ typedef struct {
     void (*message)(void *context, const kbn_nats_message *message);
     /* The server has read all that was sent before the ping with this number. */
     void (*pong)(void *context, uint64_t number);
+    /* The server has sent -ERR 'Permissions Violation' for this subject. The connection stays up. */
     void (*denied)(void *context, kbn_nats_violation violation, const char *subject);
     /* The server has refused something else, in these words. */
     void (*error)(void *context, const char *words);
@@ -47,8 +48,8 @@ size_t kbn_nats_unsent_bytes(const kbn_nats *nats);
 /* Queues a message. It fails with KBN_FAULT_TOO_LARGE if the server would hang up over it, and with
  * KBN_FAULT_UNAVAILABLE without a connection or while KBN_NATS_MAX_UNSENT_BYTES wait. */
 bool kbn_nats_publish(kbn_nats *nats, const kbn_nats_message *message, kbn_error *err);
-/* These three need a connection. A message that matches several subscriptions of one `queue` comes once. The
- * queue may be NULL. */
+/* These three need a connection. A message that matches several subscriptions of one queue group comes once.
+ * `queue` may be NULL. */
 void kbn_nats_subscribe(kbn_nats *nats, const char *pattern, const char *queue, uint64_t sid);
 void kbn_nats_unsubscribe(kbn_nats *nats, uint64_t sid);
 /* Returns the number that `pong` will get. Numbers rise across connections. */
@@ -72,9 +73,10 @@ void kbn_nats_free(kbn_nats *nats);
 
 /* Takes any number of bytes. After a failure of this or of a tick, the caller must end the connection. */
 bool kbn_nats_receive(kbn_nats *nats, kbn_cursor bytes, int64_t now_ms, kbn_error *err);
-/* Returns NULL until the server's greeting has come, and then its nonce, which may be "". */
+/* Returns NULL until the server's greeting, its first INFO, has come, and then its nonce, which may be "". */
 const char *kbn_nats_nonce(const kbn_nats *nats);
-/* Answers the greeting. It drops what has come before, since anybody could have sent that ahead of TLS. */
+/* Answers the greeting with CONNECT. It drops what has come before, since anybody could have sent that ahead
+ * of TLS. */
 void kbn_nats_log_in(kbn_nats *nats, const kbn_nats_connect *connect, int64_t now_ms);
 /* Keeps the connection alive, and fails if the server has been silent for `grace_ms` more than it may. Call
  * it about once a second after logging in. */

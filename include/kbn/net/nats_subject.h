@@ -1,7 +1,8 @@
 /* nats_subject.h: NATS subjects, and how they map to MQTT topics.
  *
- * The mapping is that of nats-server's MQTT gateway. A level is a token, an empty level is the token "/", and
- * a dot within a level is "//". What would not come back the same has no counterpart. */
+ * A pattern is a subject that may hold the wildcards * and >. The mapping is that of nats-server's MQTT
+ * gateway. A level is a token, an empty level is the token "/", and a dot within a level is "//". What would
+ * not come back the same has no counterpart. */
 #pragma once
 
 #include "kbn/base/buffer.h"

@@ -1,4 +1,8 @@
-/* env.h: what the adapter's parts share. */
+/* env.h: what the adapter's parts share: the main connection, the mesh file, the time and the events.
+ *
+ * docs/architecture.md lists the parts. Each takes what the server sends in a function
+ * kbn_nats_PART_take_X(), and acts on it in kbn_nats_PART_step(), which is called once in each turn of the
+ * loop, at the flush. */
 #pragma once
 
 #include "kbn/base/clock.h"
@@ -7,11 +11,20 @@
 #include "kbn/net/nats_subject.h"
 #include "kbn/router/broker.h"
 
-/* The subscriptions of the main connection. Those of the interest count up from the last. */
-enum { KBN_SID_ANSWERS = 1, KBN_SID_REPLIES, KBN_SID_ADVISORIES, KBN_SID_INTEREST };
+/* The subscription identifiers (sid) of the main connection. */
+enum {
+    KBN_SID_ANSWERS = 1, /* JetStream's answers, and the messages that consumers send */
+    KBN_SID_REPLIES,     /* clients' replies to the requests that the router has delivered */
+    KBN_SID_ADVISORIES,  /* JetStream's notices that a stream was made, changed or deleted */
+    KBN_SID_INTEREST,    /* the first of the subscriptions to the subjects that flows take from this site */
+};
 
-/* What an answer from JetStream is for. The letter is the last token but one of its subject. */
-typedef enum { KBN_ANSWER_CALL = 'c', KBN_ANSWER_PULL = 'p', KBN_ANSWER_PUBLISH = 'a' } kbn_nats_answer_kind;
+/* What an answer from JetStream is for. Its subject is _INBOX.CONNECTION.LETTER.NUMBER. */
+typedef enum {
+    KBN_ANSWER_CALL = 'c',    /* a request to the API */
+    KBN_ANSWER_PULL = 'p',    /* a pull request */
+    KBN_ANSWER_PUBLISH = 'a', /* a delivery, which the stream acknowledges */
+} kbn_nats_answer_kind;
 
 typedef struct {
     char text[96];
@@ -22,14 +35,15 @@ typedef struct {
     kbn_broker_events events;
     const kbn_mesh *mesh;
     const kbn_mesh_broker *site;
-    uint64_t run;
-    kbn_nats *nats;      /* the main connection */
-    char connection[48]; /* a word that tells the present one from any other */
-    uint64_t serial;     /* the latest number of a request to JetStream */
-    kbn_table calls;     /* those that wait for an answer, by their numbers */
-    kbn_ack_token token, synced_token;
+    uint64_t run;                      /* a random number that tells this process from any other */
+    kbn_nats *nats;                    /* the main connection */
+    char connection[48];               /* a word that tells the present one from any other */
+    uint64_t serial;                   /* the latest number of a request to JetStream */
+    kbn_table calls;                   /* those that wait for an answer, by their numbers */
+    kbn_ack_token token, synced_token; /* of the latest message that was passed on, and the latest on disk */
     /* These are set at each flush. Hooks only note what has happened, and the flush that follows times it. */
-    int64_t now_ms, wake_ms;
+    int64_t now_ms;
+    int64_t wake_ms; /* when the next flush is due */
 } kbn_nats_env;
 
 /* Connects to the site's server as kbn-ROLE-SITE, unless `*nats` does so already. Returns whether it has
@@ -40,7 +54,7 @@ bool kbn_nats_env_connect(const kbn_nats_env *env, kbn_nats **nats, const char *
 void kbn_nats_env_begin(kbn_nats_env *env);
 kbn_nats_reply_subject kbn_nats_env_answer_subject(const kbn_nats_env *env, kbn_nats_answer_kind kind,
                                                    uint64_t number);
-/* Reads what the former has written. Returns false for any other subject. */
+/* Reads a subject from kbn_nats_env_answer_subject(). Returns false for any other subject. */
 bool kbn_nats_env_read_answer_subject(const char *subject, kbn_nats_answer_kind *kind, uint64_t *number);
 
 static inline bool kbn_nats_env_is_watching(const kbn_nats_env *env) {
@@ -54,7 +68,7 @@ static inline bool kbn_nats_env_is_due(kbn_nats_env *env, int64_t at_ms) {
     return at_ms <= env->now_ms;
 }
 
-/* It is the same for a message that comes by a subscription and for that message from a consumer. */
+/* Hashes subject and payload, which are the same whether a subscription or a consumer brings the message. */
 static inline uint64_t kbn_nats_fingerprint(const kbn_nats_message *message) {
     return kbn_hash(kbn_hash_text(0, message->subject), message->payload.at,
                     kbn_cursor_left(message->payload));

@@ -7,10 +7,10 @@
 /* Its owner sets `env`, and zeroes the rest. */
 typedef struct {
     kbn_nats_env *env;
-    bool is_closed;  /* The disk fails, or the router is stopping. */
-    int64_t dropped; /* messages of core NATS, while it was closed */
-    kbn_strings delivered_filters;
-    bool has_warned; /* of a request whose reply no flow brings back */
+    bool is_closed;                /* The disk fails, or the router is stopping. */
+    int64_t dropped;               /* messages of core NATS, while it was closed */
+    kbn_strings delivered_filters; /* what flows bring to this site */
+    bool has_warned;               /* of a request whose reply no flow brings back */
     kbn_buffer topic, response_topic, properties;
 } kbn_nats_intake;
 

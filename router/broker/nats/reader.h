@@ -1,4 +1,8 @@
-/* reader.h: takes each message of one stream once, from its consumer or else from a plain subscription. */
+/* reader.h: takes each message of one stream once, and reports those that are lost.
+ *
+ * A message comes twice: by a plain subscription, and from the consumer. Normally the consumer's is
+ * forwarded, and the other is kept as a copy until then. handover.h covers a new stream, and copies.h a
+ * deleted one. */
 #pragma once
 
 #include "consumer.h"
@@ -45,6 +49,7 @@ bool kbn_nats_reader_is_settled(const kbn_nats_reader *reader);
 /* Takes a subscription's copy of a message. Returns whether it is the one to pass on. */
 bool kbn_nats_reader_takes_subscribed(kbn_nats_reader *reader, const kbn_nats_message *message,
                                       kbn_nats_moment moment);
-/* Takes the consumer's copy. Returns the handle under which it has passed that on, or 0. */
+/* Takes the consumer's copy. Returns the handle of its receipt in the log (see releases.h), or 0 if it was
+ * not passed on. */
 uint32_t kbn_nats_reader_take_consumed(kbn_nats_reader *reader, const kbn_nats_message *message,
                                        const kbn_nats_place *place);

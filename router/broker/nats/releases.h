@@ -1,4 +1,8 @@
-/* releases.h: tells the core when a stream will not send a message again, in the order in which they came. */
+/* releases.h: tells the core when a stream will not send a message again.
+ *
+ * The log has a receipt for each message from a stream, named by a handle, so that the core knows a repeat
+ * after a crash. A release ends the receipt once the server has confirmed the acknowledgement. They go in
+ * order. */
 #pragma once
 
 #include "consumer.h"

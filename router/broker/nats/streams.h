@@ -1,4 +1,7 @@
-/* streams.h: the list of the account's streams, kept current. */
+/* streams.h: the account's JetStream streams, kept current.
+ *
+ * A listing is one STREAM.LIST request with all its pages. There is one every few seconds, and sooner after
+ * an advisory or when another part asks for it. */
 #pragma once
 
 #include "call.h"
@@ -9,7 +12,8 @@ typedef struct {
     int64_t created_wall_ms;
     kbn_strings subjects; /* without those that are reserved */
     uint64_t first_seq, last_seq;
-    /* Its messages after this one have also come by the subscriptions. It is for the reader of the list. */
+    /* Its last_seq when the router subscribed, so later messages also come by subscription. sources.c sets
+     * it. */
     uint64_t live_after;
     bool is_readable; /* A consumer takes nothing away from others, and gets the subjects as published. */
     bool acks;        /* It answers each publish. */
@@ -25,20 +29,20 @@ typedef KBN_ARRAY(kbn_nats_stream *) kbn_nats_stream_list;
 typedef struct {
     kbn_nats_env *env;
     kbn_nats_stream_list all;
-    kbn_topic_index index;
-    kbn_buffer key;
-    bool expects_streams; /* The owner knows of some, so it asks even a server without JetStream. */
-    uint64_t listings;    /* how many have been completed */
-    int64_t asked_ms;     /* when the latest of them began */
-    bool is_partial;      /* It has left out streams whose servers are away. */
-    kbn_error failure;    /* Its text is empty unless the latest listing has failed. */
-    int64_t failed_ms;    /* when the first of the present failures was */
+    kbn_topic_index index; /* from subjects to streams */
+    kbn_buffer key;        /* the latest subject, as the index spells it */
+    bool expects_streams;  /* The owner knows of some, so it asks even a server without JetStream. */
+    uint64_t listings;     /* how many have been completed */
+    int64_t asked_ms;      /* when the latest of them began */
+    bool is_partial;       /* It has left out streams whose servers are away. */
+    kbn_error failure;     /* Its text is empty unless the latest listing has failed. */
+    int64_t failed_ms;     /* when the first of the present failures was */
     /* These are for the listing that is under way, or comes next. */
     kbn_nats_call call;
-    uint64_t ping; /* the one ahead of the call, or 0 once the server has answered it */
-    kbn_nats_stream_list next;
-    kbn_strings missing;
-    uint64_t offset;
+    uint64_t ping;             /* the one ahead of the call, or 0 once the server has answered it */
+    kbn_nats_stream_list next; /* the streams of its pages so far */
+    kbn_strings missing;       /* those that a cluster names but cannot describe */
+    uint64_t offset;           /* of the next page */
     int64_t due_ms, began_ms;
 } kbn_nats_streams;
 

@@ -1,5 +1,5 @@
-/* subscriber.h: the plain subscriptions for the interest. They share a queue, so that a message comes once
- * however many of them match it. */
+/* subscriber.h: the plain subscriptions to the subjects that flows take from this site. They share a queue
+ * group, so that a message comes once however many of them match it. */
 #pragma once
 
 #include "env.h"
@@ -16,8 +16,8 @@ typedef struct {
     kbn_strings patterns; /* the interest */
     size_t filter_count;
     KBN_ARRAY(kbn_nats_subscription) made; /* on the present connection */
-    uint64_t sids;
-    bool needs_sync;
+    uint64_t sids;                         /* how many identifiers it has used */
+    bool needs_sync;                       /* `made` may differ from `patterns`. */
     uint64_t ping; /* The server has the subscriptions once it has answered this. It is 0 from then on. */
     kbn_error problem;
 } kbn_nats_subscriber;
