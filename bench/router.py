@@ -18,6 +18,8 @@ from speed import speed
 TOPICS = "bench/#"
 TRIANGLE = ("a-b", "a-c", "c-b")
 REDUNDANT = f"[flow twice]\ntopics = {TOPICS}\nredundant = on\n"
+# The detour takes 20 ms. A message that enters the slow link takes 160, or less if it is resent by the detour.
+SLOW_MS = 100
 ROUTER_PORT = "router_port = 8630\n" if os.environ.get("KBN_DIRECT") else ""
 
 
@@ -146,7 +148,7 @@ def faults() -> bool:
                                                       slow_down_unwatched):
         began, lines = suffer(fault, seconds=20)
         # A line tells of the quarter of a second before it, so the figure is an upper bound.
-        slow = [line["time"] for line in lines[:-1] if line["max_ms"] > 150]
+        slow = [line["time"] for line in lines[:-1] if line["max_ms"] > SLOW_MS]
         left = max(slow, default=began) - began
         row(name, 0 < left <= 1, f"last slow message within {left:.2f} s", "1 s", lines[-1])
     for role, host in ("origin's", "a"), ("transit", "c"), ("destination's", "b"):

@@ -182,3 +182,7 @@ size_t kbn_socket_in_transit(const kbn_socket *self) {
 void kbn_socket_quick_ack(const kbn_socket *self) {
     setsockopt(self->descriptor, IPPROTO_TCP, TCP_QUICKACK, &(int){1}, sizeof(int));
 }
+
+void kbn_socket_delay_acks(const kbn_socket *self) {
+    setsockopt(self->descriptor, IPPROTO_TCP, TCP_QUICKACK, &(int){0}, sizeof(int));
+}

@@ -43,3 +43,5 @@ kbn_socket_status kbn_socket_write(kbn_socket *socket, kbn_cursor bytes, size_t 
 size_t kbn_socket_in_transit(const kbn_socket *socket);
 /* Acknowledges what has come at once. */
 void kbn_socket_quick_ack(const kbn_socket *socket);
+/* Lets small segments share a TCP ack, until the kernel's timer for delayed acks next runs out. */
+void kbn_socket_delay_acks(const kbn_socket *socket);

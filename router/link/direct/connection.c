@@ -11,6 +11,7 @@
 
 enum {
     HANDSHAKE_STEPS = 3, /* These are TCP, TLS and the greeting. */
+    SEGMENT_BYTES = 1448,
     READ_BYTES = 128 << 10,
     TURN_BYTES = 1 << 20,       /* After this much, the other connections have their turn. */
     MAX_OUTPUT_BYTES = 8 << 20, /* A link's window is half of this. */
@@ -176,12 +177,17 @@ static bool read_some(kbn_direct_connection *self, failure *failed) {
     uint8_t room[READ_BYTES];
     kbn_socket_status status = KBN_SOCKET_DONE;
     kbn_error err;
-    for (size_t total = 0, size = 0; status == KBN_SOCKET_DONE && total < TURN_BYTES; total += size) {
+    size_t total = 0;
+    for (size_t size = 0; status == KBN_SOCKET_DONE && total < TURN_BYTES; total += size) {
         status = kbn_socket_read(self->socket, room, sizeof room, &size, &err);
         /* A refusal says more than the end of the input behind it. */
         if (!take_bytes(self, kbn_cursor_over(room, size), failed))
             return false;
     }
+    /* Where data goes mostly one way, Linux acknowledges each small segment as it is read, and that ack is
+     * half as large as a reading's frame. */
+    if (total && total < SEGMENT_BYTES)
+        kbn_socket_delay_acks(self->socket);
     /* TLS may hold unread bytes, which polling would not show. */
     self->must_read = status != KBN_SOCKET_WANTS_READ;
     if (status == KBN_SOCKET_FAILED)
