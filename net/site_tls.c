@@ -45,6 +45,24 @@ static bool check_holder(const SSL_CTX *context, const char *path, const char *s
         path, holder ? holder : "no site", site);
 }
 
+static bool is_about_dates(long verdict) {
+    return verdict == X509_V_ERR_CERT_HAS_EXPIRED || verdict == X509_V_ERR_CERT_NOT_YET_VALID;
+}
+
+/* OpenSSL keeps no certificate that it refuses. It checks the dates last, so the authority has signed one
+ * that fails only by those. */
+static int note_outdated_site(int is_good, X509_STORE_CTX *check) {
+    char **site = SSL_get_app_data(X509_STORE_CTX_get_ex_data(check, SSL_get_ex_data_X509_STORE_CTX_idx()));
+    if (!is_good && site && !*site && X509_STORE_CTX_get_error_depth(check) == 0 &&
+        is_about_dates(X509_STORE_CTX_get_error(check)))
+        *site = kbn_site_of_certificate(X509_STORE_CTX_get_current_cert(check));
+    return is_good;
+}
+
+void kbn_site_tls_note_outdated(SSL *tls, char **site) {
+    SSL_set_app_data(tls, site);
+}
+
 SSL_CTX *kbn_site_tls_context_new(const kbn_identity_settings *identity, const char *site, kbn_error *err) {
     /* Without ca_file the system's authorities would be trusted, and any of them could make a site. */
     if (!identity->tls_certificate || !identity->ca_file) {
@@ -63,7 +81,7 @@ SSL_CTX *kbn_site_tls_context_new(const kbn_identity_settings *identity, const c
         return NULL;
     }
     SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION);
-    SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NULL);
+    SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, note_outdated_site);
     SSL_CTX_set_max_cert_list(context, MAX_CERTIFICATE_LIST_BYTES);
     /* No session is resumed, so each connection is checked against the present authority. */
     SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
@@ -91,6 +109,15 @@ static const char *cure(bool is_out_of_date) {
                           : "give both sites their keys from the same \"kbnctl init\"";
 }
 
+bool kbn_site_tls_check_dates(const SSL_CTX *context, kbn_error *err) {
+    const X509 *own = SSL_CTX_get0_certificate(context);
+    bool has_expired = X509_cmp_current_time(X509_get0_notAfter(own)) < 0;
+    if (!has_expired && X509_cmp_current_time(X509_get0_notBefore(own)) <= 0)
+        return true;
+    return kbn_fail_as(err, KBN_FAULT_DENIED, "this site's certificate %s; %s",
+                       has_expired ? "has expired" : "is not yet valid", cure(true));
+}
+
 bool kbn_site_tls_fail(const SSL *tls, kbn_error *err) {
     long verdict = SSL_get_verify_result(tls);
     unsigned long code = ERR_peek_error();
@@ -98,16 +125,16 @@ bool kbn_site_tls_fail(const SSL *tls, kbn_error *err) {
     const char *text = ERR_reason_error_string(code);
     ERR_clear_error();
     if (verdict != X509_V_OK)
-        return kbn_fail_as(
-            err, KBN_FAULT_DENIED, "its certificate is refused: %s; %s",
-            X509_verify_cert_error_string(verdict),
-            cure(verdict == X509_V_ERR_CERT_HAS_EXPIRED || verdict == X509_V_ERR_CERT_NOT_YET_VALID));
+        return kbn_fail_as(err, KBN_FAULT_DENIED, "its certificate is refused: %s; %s",
+                           X509_verify_cert_error_string(verdict), cure(is_about_dates(verdict)));
     if (!text)
         text = "for no known reason";
     if (!SSL_is_server(tls) &&
         (reason == SSL_R_WRONG_VERSION_NUMBER || reason == SSL_R_TLSV1_ALERT_PROTOCOL_VERSION))
         return kbn_fail_as(err, KBN_FAULT_DENIED, "what answers there is no router; check its router_port");
     /* The reasons from this offset on are the alerts that the other side sends. */
+    if (reason >= SSL_AD_REASON_OFFSET && !kbn_site_tls_check_dates(SSL_get_SSL_CTX(tls), err))
+        return false;
     if (reason >= SSL_AD_REASON_OFFSET)
         return kbn_fail_as(err, KBN_FAULT_DENIED, "it refuses this site's certificate: %s; %s", text,
                            cure(reason == SSL_R_SSLV3_ALERT_CERTIFICATE_EXPIRED ||

@@ -17,6 +17,7 @@ struct kbn_socket {
     bool connected;
     bool is_between_routers;
     SSL *tls;
+    char *outdated_site;
 };
 
 /* An `error` of 0 is the end of the input. */
@@ -63,6 +64,7 @@ kbn_socket *kbn_socket_between_routers(int descriptor, SSL_CTX *context, bool is
         kbn_socket_close(self);
         return NULL;
     }
+    kbn_site_tls_note_outdated(self->tls, &self->outdated_site);
     if (is_server)
         SSL_set_accept_state(self->tls);
     return self;
@@ -72,11 +74,16 @@ char *kbn_socket_peer_site(const kbn_socket *self) {
     return kbn_site_of_certificate(SSL_get0_peer_certificate(self->tls));
 }
 
+const char *kbn_socket_outdated_site(const kbn_socket *self) {
+    return self->outdated_site;
+}
+
 void kbn_socket_close(kbn_socket *self) {
     if (!self)
         return;
     SSL_free(self->tls);
     close(self->descriptor);
+    free(self->outdated_site);
     free(self);
 }
 

@@ -104,6 +104,10 @@ static void on_rejected(void *context) {
     kbn_pipeline_count_rejection(((kbn_router *)context)->pipeline);
 }
 
+static void on_cannot_listen(void *context, const kbn_error *why) {
+    kbn_pipeline_report(((kbn_router *)context)->pipeline, KBN_ROUTER_FAILURES, 1, why->text);
+}
+
 static void on_status_changed(void *context) {
     const kbn_router *self = context;
     /* This can happen while the pipeline is being opened. */
@@ -120,7 +124,7 @@ static void on_dead_letter(void *context, const kbn_refusal *refusal) {
     kbn_error why;
     size_t lost = self->letters ? kbn_letter_tally_append(self->letters, refusal, kbn_wall_ms(), &why) : 0;
     if (lost)
-        kbn_pipeline_count_overflow(self->pipeline, lost, why.text);
+        kbn_pipeline_report(self->pipeline, KBN_ROUTER_OVERFLOWED, lost, why.text);
 }
 
 static void publish_reroute(const kbn_router *self, const kbn_site_reroute *changes, size_t count) {
@@ -260,8 +264,10 @@ kbn_router *kbn_router_start(uv_loop_t *loop, kbn_router_config *config, kbn_rou
     uv_prepare_init(loop, &self->turn);
     self->turn.data = self;
     kbn_worker_open(&self->syncer, loop, self);
-    self->listener = kbn_direct_listener_new(
-        loop, (kbn_direct_hooks){.frame = on_direct_frame, .rejected = on_rejected, .context = self});
+    self->listener = kbn_direct_listener_new(loop, (kbn_direct_hooks){.frame = on_direct_frame,
+                                                                      .rejected = on_rejected,
+                                                                      .cannot_listen = on_cannot_listen,
+                                                                      .context = self});
     if (!open_spools(self, err) ||
         !kbn_direct_listener_configure(self->listener, config->mesh, config->broker, config->tls, err) ||
         !open_pipeline(self, err)) {

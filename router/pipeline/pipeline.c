@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "committer.h"
+#include "kbn/base/hash.h"
 #include "kbn/base/log.h"
 
 enum {
@@ -8,6 +9,8 @@ enum {
     WATCH_LOG_GAP_MS = 5000,
     STOP_PHASE_MS = 3000,
     STOP_TURN_MS = 10,
+    SAME_CAUSE_GAP_MS = 60000,
+    REMEMBERED_CAUSES = 32,
 };
 
 typedef enum { RUNNING, FINISHING_DELIVERIES, ACKNOWLEDGING, SAVING, STOPPED } stop_phase;
@@ -18,7 +21,11 @@ struct kbn_pipeline {
     stop_phase phase;
     int64_t phase_end_ms;
     /* These are for the log. */
-    uint64_t logged_reports[KBN_ROUTER_COUNTER_COUNT];
+    uint64_t seen_reports[KBN_ROUTER_COUNTER_COUNT], logged_reports[KBN_ROUTER_COUNTER_COUNT];
+    struct {
+        uint64_t hash;
+        int64_t until_ms;
+    } logged_causes[REMEMBERED_CAUSES];
     int64_t next_report_log_ms, next_watch_log_ms;
 };
 
@@ -44,21 +51,39 @@ static void commit(kbn_pipeline *self) {
 
 /* ---- The log ---- */
 
+/* Returns false if the cause has just been logged. A lasting trouble repeats its own with every frame. */
+static bool note_cause(kbn_pipeline *self, const char *cause) {
+    uint64_t hash = kbn_hash_text(0, cause);
+    size_t oldest = 0;
+    for (size_t i = 0; i < REMEMBERED_CAUSES; i++) {
+        if (self->logged_causes[i].hash == hash && now_ms(self) < self->logged_causes[i].until_ms)
+            return false;
+        if (self->logged_causes[i].until_ms < self->logged_causes[oldest].until_ms)
+            oldest = i;
+    }
+    self->logged_causes[oldest].hash = hash;
+    self->logged_causes[oldest].until_ms = now_ms(self) + SAME_CAUSE_GAP_MS;
+    return true;
+}
+
 static void log_reports(kbn_pipeline *self) {
     const kbn_router_context *context = &self->parts.context;
     if (now_ms(self) < self->next_report_log_ms && self->phase != STOPPED)
         return;
     for (size_t i = 0; i < KBN_ROUTER_COUNTER_COUNT; i++) {
         size_t count = (size_t)(context->reports[i] - self->logged_reports[i]);
-        if (!count)
+        if (context->reports[i] != self->seen_reports[i]) {
+            self->seen_reports[i] = context->reports[i];
+            self->next_report_log_ms = now_ms(self) + REPORT_LOG_GAP_MS;
+            self->parts.host.status_changed(self->parts.host.context);
+        }
+        if (!count || (!note_cause(self, context->causes[i].text) && self->phase != STOPPED))
             continue;
         if (count > 1)
             kbn_log_warning("%s (and %zu more)", context->causes[i].text, count - 1);
         else
             kbn_log_warning("%s", context->causes[i].text);
         self->logged_reports[i] = context->reports[i];
-        self->next_report_log_ms = now_ms(self) + REPORT_LOG_GAP_MS;
-        self->parts.host.status_changed(self->parts.host.context);
     }
 }
 
@@ -203,8 +228,8 @@ void kbn_pipeline_count_rejection(kbn_pipeline *self) {
     self->parts.context.counters[KBN_ROUTER_REJECTED]++;
 }
 
-void kbn_pipeline_count_overflow(kbn_pipeline *self, size_t count, const char *cause) {
-    kbn_router_report(&self->parts.context, KBN_ROUTER_OVERFLOWED, (int64_t)count, "%s", cause);
+void kbn_pipeline_report(kbn_pipeline *self, kbn_router_counter counter, size_t count, const char *cause) {
+    kbn_router_report(&self->parts.context, counter, (int64_t)count, "%s", cause);
 }
 
 kbn_router_status kbn_pipeline_status(kbn_pipeline *self) {

@@ -114,6 +114,7 @@ class Wire(threading.Thread):
         super().__init__(daemon=True)
         self.target_port, self.port, self.silent, self.connections = target_port, free_port(), False, 0
         self.listener = socket.create_server(("127.0.0.1", self.port))
+        self.ends, self.forgotten = [], []
         self.start()
 
     def run(self):
@@ -125,8 +126,13 @@ class Wire(threading.Thread):
                     near.close()
                     continue
                 self.connections += 1
+                self.ends += near, far
                 for ends in (near, far, True), (far, near, False):
                     threading.Thread(target=self.carry, args=ends, daemon=True).start()
+
+    def forget(self):
+        """As a NAT does, it drops all that the present connections send from now on, and even their ends."""
+        self.forgotten = list(self.ends)
 
     def carry(self, source, sink, outbound):
         broken = False
@@ -134,9 +140,10 @@ class Wire(threading.Thread):
             while data := source.recv(65536):
                 if outbound and (self.delay_s or self.loss):
                     time.sleep(self.delay_s + 0.2 * (random.random() < self.loss))
-                if not (broken := broken or outbound and self.silent):
+                if not (broken := broken or outbound and self.silent or source in self.forgotten):
                     sink.sendall(data)
-            sink.shutdown(socket.SHUT_RDWR)
+            if source not in self.forgotten:
+                sink.shutdown(socket.SHUT_RDWR)
 
     def close(self):
         self.listener.shutdown(socket.SHUT_RDWR)

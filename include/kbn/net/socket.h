@@ -17,6 +17,8 @@ kbn_socket *kbn_socket_dial(const kbn_address *address, const char *source, cons
 kbn_socket *kbn_socket_between_routers(int descriptor, SSL_CTX *context, bool is_server, kbn_error *err);
 /* Once that is established, returns the site that the other end's certificate is for, or NULL. Free it. */
 char *kbn_socket_peer_site(const kbn_socket *socket);
+/* Returns the site whose certificate it has refused only for its dates, or NULL. */
+const char *kbn_socket_outdated_site(const kbn_socket *socket);
 void kbn_socket_close(kbn_socket *socket); /* Accepts NULL. */
 int kbn_socket_descriptor(const kbn_socket *socket);
 

@@ -9,7 +9,8 @@
 
 typedef struct kbn_pipeline kbn_pipeline;
 
-/* No function of the host may call the pipeline, but for kbn_pipeline_publish_event(). */
+/* No function of the host may call the pipeline, but for kbn_pipeline_publish_event() and
+ * kbn_pipeline_report(). */
 typedef struct {
     kbn_instant (*now)(void *context);
     /* These two make the adapter, once, and a transport for each link. The pipeline closes them. */
@@ -60,7 +61,7 @@ KBN_NONNULL kbn_semantic *kbn_pipeline_semantic(kbn_pipeline *pipeline);
 void kbn_pipeline_publish_event(kbn_pipeline *pipeline, const char *kind, const char *json);
 /* Counts a connection that a listener has dropped. */
 void kbn_pipeline_count_rejection(kbn_pipeline *pipeline);
-/* Counts and reports messages that the host had no room for. */
-void kbn_pipeline_count_overflow(kbn_pipeline *pipeline, size_t count, const char *cause);
+/* Counts and reports a trouble of the host's own. */
+void kbn_pipeline_report(kbn_pipeline *pipeline, kbn_router_counter counter, size_t count, const char *cause);
 /* The caller frees the result, which borrows its strings until the next call on the pipeline. */
 kbn_router_status kbn_pipeline_status(kbn_pipeline *pipeline);

@@ -322,3 +322,7 @@ bool kbn_direct_connection_is_open(const kbn_direct_connection *self) {
 int64_t kbn_direct_connection_rtt_ms(const kbn_direct_connection *self) {
     return self->rtt_ms;
 }
+
+const char *kbn_direct_connection_outdated_site(const kbn_direct_connection *self) {
+    return kbn_socket_outdated_site(self->socket);
+}

@@ -19,7 +19,8 @@ typedef struct {
     kbn_direct_connection *connection;
     kbn_address address;
     char *url;
-    char *site, *link; /* They are known from its greeting on. */
+    char *site,
+        *link; /* They are known from its greeting on, or the site from a certificate that is out of date. */
 } caller;
 
 struct kbn_direct_listener {
@@ -34,7 +35,7 @@ struct kbn_direct_listener {
     int descriptor;
     uv_poll_t *poll; /* It is NULL while it does not listen. */
     uv_timer_t *timer;
-    kbn_error failure;
+    kbn_error failure, outdated; /* The second is about this site's certificate. */
     int64_t next_site_log_ms, next_stranger_log_ms;
 
     KBN_ARRAY(caller *) strangers;  /* Their handshakes still run. The oldest is first. */
@@ -67,6 +68,7 @@ static void set_neighbour(kbn_direct_listener *self, kbn_uuid id, caller *neighb
     kbn_direct_incoming *incoming = kbn_table_get(&self->watchers, &id, sizeof id);
     if (incoming) {
         fill_in(self, id, incoming);
+        incoming->refusal = (kbn_error){0};
         incoming->changed(incoming->context);
     }
     if (former)
@@ -132,7 +134,22 @@ static void on_frame(void *context, kbn_cursor frame) {
     hooks->frame(hooks->context, each->site, frame);
 }
 
+/* A site that only dials has no other way to tell this end why its links are down. */
+static void note_outdated_certificate(caller *each, const kbn_error *why) {
+    const char *site = kbn_direct_connection_outdated_site(each->connection);
+    if (!site)
+        return;
+    kbn_string_set(&each->site, site);
+    KBN_EACH (link, each->listener->site->links) {
+        kbn_uuid id = kbn_link_id(&link->key);
+        kbn_direct_incoming *incoming = kbn_table_get(&each->listener->watchers, &id, sizeof id);
+        if (incoming && strcmp(link->key.to, site) == 0)
+            incoming->refusal = *why;
+    }
+}
+
 static void on_ended(void *context, kbn_direct_end end, const kbn_error *why) {
+    note_outdated_certificate(context, why);
     if (end == KBN_DIRECT_REJECTED)
         reject(context, why->text);
     else
@@ -216,7 +233,9 @@ static bool start_listening(kbn_direct_listener *self) {
 }
 
 static void listen_again(uv_timer_t *timer) {
-    start_listening(timer->data);
+    kbn_direct_listener *self = timer->data;
+    if (!start_listening(self))
+        self->hooks.cannot_listen(self->hooks.context, &self->failure);
 }
 
 static void stop_listening(kbn_direct_listener *self) {
@@ -257,6 +276,8 @@ bool kbn_direct_listener_configure(kbn_direct_listener *self, const kbn_mesh *me
         SSL_CTX_up_ref(tls);
     SSL_CTX_free(self->tls);
     self->tls = tls;
+    if (tls && !kbn_site_tls_check_dates(tls, &self->outdated))
+        kbn_log_warning("%s", self->outdated.text);
 
     if (site->router_port != self->port || !kbn_text_equal(mesh->router.listen, self->address))
         stop_listening(self);
@@ -297,8 +318,10 @@ SSL_CTX *kbn_direct_listener_tls(const kbn_direct_listener *self) {
     return self->tls;
 }
 
-const kbn_error *kbn_direct_listener_failure(const kbn_direct_listener *self) {
-    return self->port && !self->poll ? &self->failure : NULL;
+const kbn_error *kbn_direct_listener_failure(kbn_direct_listener *self) {
+    if (self->port && !self->poll)
+        return &self->failure;
+    return self->tls && !kbn_site_tls_check_dates(self->tls, &self->outdated) ? &self->outdated : NULL;
 }
 
 void kbn_direct_listener_count_rejection(const kbn_direct_listener *self) {

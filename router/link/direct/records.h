@@ -1,7 +1,13 @@
 /* records.h: what two routers send each other inside TLS. It has no I/O.
  *
- * The bytes are records, each after its length. The router that has dialled sends a greeting, the other sends
- * an answer, and every later record is a frame. docs/router-formats.md has the bytes. */
+ * The stream is cut into *records*, each a varint length and that many bytes. They have nothing to do with
+ * TLS's own.
+ *
+ *   client -> server   greeting: the protocol's version, and which link this connection is for
+ *   server -> client   answer: accepted, or the reason for a refusal
+ *   both ways          one frame in each later record
+ *
+ * docs/router-formats.md has the bytes. */
 #pragma once
 
 #include "kbn/base/binary.h"
@@ -9,6 +15,7 @@
 
 enum { KBN_DIRECT_VERSION = 1, KBN_MAX_GREETING_BYTES = 1024, KBN_MAX_DIRECT_FRAME_BYTES = 1 << 20 };
 
+/* Appends the length and the bytes. */
 void kbn_direct_record_add(kbn_buffer *out, kbn_cursor record);
 
 typedef enum {
@@ -23,13 +30,13 @@ kbn_direct_record_state kbn_direct_record_next(kbn_cursor *input, size_t max_byt
 
 typedef struct {
     const char *link; /* the name of a parallel link, or NULL */
-    bool is_trial;    /* It only wants the answer. */
+    bool is_trial;    /* The client only asks whether it would be accepted, and the server then closes. */
 } kbn_greeting;
 
-/* These two append a whole record. `refusal` is NULL for a welcome. */
+/* These two append a whole record. `refusal` is NULL to accept. */
 void kbn_greeting_add(kbn_buffer *out, kbn_greeting greeting);
 void kbn_answer_add(kbn_buffer *out, const char *refusal);
 /* The greeting points into the record. */
 bool kbn_greeting_decode(kbn_cursor record, kbn_greeting *greeting, kbn_error *err);
-/* Returns true for a welcome. */
+/* Returns true if the server has accepted. Otherwise `err` has its reason. */
 bool kbn_answer_decode(kbn_cursor record, kbn_error *err);

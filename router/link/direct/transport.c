@@ -148,7 +148,9 @@ static const kbn_error *failure(const void *context) {
     if (self->dialer)
         return self->has_failed ? &self->failure : NULL;
     const kbn_error *deaf = kbn_direct_listener_failure(self->listener);
-    return deaf ? deaf : &waiting;
+    if (deaf)
+        return deaf;
+    return *self->incoming.refusal.text ? &self->incoming.refusal : &waiting;
 }
 
 static void close_transport(void *context) {
