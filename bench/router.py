@@ -18,8 +18,8 @@ from speed import speed
 TOPICS = "bench/#"
 TRIANGLE = ("a-b", "a-c", "c-b")
 REDUNDANT = f"[flow twice]\ntopics = {TOPICS}\nredundant = on\n"
-# The detour takes 20 ms. A message that enters the slow link takes 160, or less if it is resent by the detour.
-SLOW_MS = 100
+# A message takes 20 ms by the detour. One that enters the slow link takes 160, or about 100 if it is resent.
+SLOW_MS = 60
 ROUTER_PORT = "router_port = 8630\n" if os.environ.get("KBN_DIRECT") else ""
 
 
