@@ -39,7 +39,8 @@ kbn_nats_stream *kbn_nats_stream_read(const json_t *info) {
         if (subject && *subject && !kbn_nats_subject_is_reserved(subject))
             kbn_strings_add(&stream->subjects, subject);
     }
-    stream->has_holes = stream->first_seq + kbn_nats_json_count(state, "messages") <= stream->last_seq;
+    stream->has_holes =
+        stream->first_seq && stream->first_seq + kbn_nats_json_count(state, "messages") <= stream->last_seq;
     stream->has_others = stream->subjects.count < json_array_size(subjects) ||
                          json_array_size(json_object_get(config, "sources"));
     return stream;
