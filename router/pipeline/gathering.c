@@ -31,7 +31,9 @@ static int choose_unread_steps(const kbn_gathering *gathering) {
     size_t a_step = gathering->messages / (size_t)gathering->steps;
     if (a_step < FLOOD_MESSAGES)
         return 0;
-    int fitting = (int)(ENOUGH_MESSAGES / a_step) - 1;
+    /* A wait that has brought enough had no step behind it, which would have shown a sender that stood still.
+     * So it must shrink, however little it was over. */
+    int fitting = (int)((ENOUGH_MESSAGES - 1) * (size_t)gathering->steps / gathering->messages) - 1;
     return KBN_MAX(KBN_MIN(KBN_MIN(gathering->unread_steps + 1, fitting), MAX_UNREAD_STEPS), 0);
 }
 

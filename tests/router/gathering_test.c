@@ -86,6 +86,15 @@ TEST(a_sender_that_waits_for_its_acks_is_seldom_held_for_a_second_step) {
     }
 }
 
+TEST(a_flood_that_turns_into_a_sender_with_a_large_window_is_not_held_to_the_long_wait) {
+    for (int64_t window = 256; window <= 1200; window++) {
+        kbn_gathering gathering = {0};
+        run(&gathering, (load){.a_second = 20000, .window = INT32_MAX});
+        outcome result = run(&gathering, (load){.a_second = 1000000, .window = window, .from_ms = RUN_MS});
+        assert_in_range(result.commits, RUN_MS / 4 * 90 / 100, RUN_MS);
+    }
+}
+
 TEST(gathering_ends_with_the_load) {
     kbn_gathering gathering = {0};
     run(&gathering, (load){.a_second = 50000, .window = INT32_MAX});
@@ -101,6 +110,7 @@ int main(void) {
         cmocka_unit_test(a_flood_is_read_seldom_but_before_mosquitto_would_drop_a_message),
         cmocka_unit_test(a_broker_with_a_small_window_never_has_to_queue_1000_messages_of_a_flood),
         cmocka_unit_test(a_sender_that_waits_for_its_acks_is_seldom_held_for_a_second_step),
+        cmocka_unit_test(a_flood_that_turns_into_a_sender_with_a_large_window_is_not_held_to_the_long_wait),
         cmocka_unit_test(gathering_ends_with_the_load),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
