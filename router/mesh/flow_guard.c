@@ -2,7 +2,23 @@
 
 #include <string.h>
 
+/* A deferred batch is asked for again after this time. That renews router-denied before it would end. */
+enum { DEFERRAL_MS = 240000 };
+
+/* The first batch of a window that this site has not let through. Zeroed means none. */
+typedef struct {
+    uint64_t epoch, end;
+    uint64_t rights_hash; /* the origin's, at that time */
+    int64_t until_ms;
+} deferral;
+
+static void free_targets(void *targets) {
+    kbn_per_site_free(targets, NULL);
+}
+
 void kbn_flow_guard_configure(kbn_flow_guard *guard, uint64_t log_end) {
+    kbn_per_site_free(&guard->deferrals, free_targets);
+    guard->deferrals = (kbn_per_site){0};
     guard->configured_end = log_end;
     guard->least_max_age_ms = KBN_ANY_AGE;
     KBN_EACH (flow, guard->context->mesh->flows)
@@ -12,6 +28,7 @@ void kbn_flow_guard_configure(kbn_flow_guard *guard, uint64_t log_end) {
 
 void kbn_flow_guard_free(kbn_flow_guard *guard) {
     kbn_flow_matches_free(&guard->matches);
+    kbn_per_site_free(&guard->deferrals, free_targets);
 }
 
 /* One packet's check. */
@@ -151,13 +168,19 @@ static bool report_too_early(kbn_flow_guard *guard, const kbn_packet *packet, co
         if (guard->matches.count)
             continue;
         is_early = true;
-        if (kbn_batch_entry_ends_message(entry))
-            kbn_router_report(guard->context, KBN_ROUTER_DENIED, 1,
-                              "%s has sent a message on %.80s for %.128s, which no flow in this site's mesh "
-                              "file allows, so it waits there; give both sites the same file",
-                              packet->origin, item.message.topic, target->site);
+        kbn_router_report(guard->context, KBN_ROUTER_DENIED, 1,
+                          "%s has sent a message on %.80s for %.128s, which no flow in this site's mesh "
+                          "file allows, so it waits there; give both sites the same file",
+                          packet->origin, item.message.topic, target->site);
     }
     return is_early;
+}
+
+static deferral *deferral_of(kbn_flow_guard *guard, const kbn_site *origin, const kbn_site *target,
+                             kbn_traffic_class traffic) {
+    kbn_per_site *targets = kbn_per_site_get(&guard->deferrals, origin, sizeof *targets);
+    deferral *by_class = kbn_per_site_get(targets, target, KBN_CLASS_COUNT * sizeof *by_class);
+    return &by_class[traffic];
 }
 
 bool kbn_flow_guard_defers(kbn_flow_guard *guard, const kbn_packet *packet, const kbn_tree_node *target) {
@@ -168,8 +191,25 @@ bool kbn_flow_guard_defers(kbn_flow_guard *guard, const kbn_packet *packet, cons
     bool differs = !origin || origin->advert.rights_hash != guard->sites->rights_hash;
     if (!kbn_class_is_new(packet->traffic) && (!differs || are_joined(mesh, packet->origin, target->site)))
         return false;
-    /* The answer to a poll would tell of the gap, and have all sent again in vain. */
-    if (!kbn_cursor_more(&packet->body))
-        return differs && target->previous_end > target->acked;
-    return report_too_early(guard, packet, target);
+    const kbn_site *destination = kbn_sites_find(guard->sites, target->site);
+    if (!origin || !destination)
+        return kbn_cursor_more(&packet->body) ? report_too_early(guard, packet, target)
+                                              : target->previous_end > target->acked;
+    deferral *first = deferral_of(guard, origin, destination, packet->traffic);
+    int64_t now_ms = guard->context->now.steady_ms;
+    bool stands = differs && now_ms < first->until_ms && first->epoch == packet->epoch &&
+                  first->rights_hash == origin->advert.rights_hash && target->acked < first->end;
+    /* The answer to a poll or a later batch would tell of the gap, and have all sent again in vain. */
+    if (stands && target->previous_end >= first->end)
+        return true;
+    if (!report_too_early(guard, packet, target)) {
+        if (packet->end == first->end)
+            *first = (deferral){0};
+        return false;
+    }
+    *first = (deferral){.epoch = packet->epoch,
+                        .end = packet->end,
+                        .rights_hash = origin->advert.rights_hash,
+                        .until_ms = now_ms + DEFERRAL_MS};
+    return true;
 }

@@ -18,6 +18,7 @@ typedef struct {
     uint64_t configured_end;  /* What the log has before this was taken under another file, perhaps. */
     int64_t least_max_age_ms; /* of the flows from this site */
     kbn_flow_matches matches;
+    kbn_per_site deferrals; /* by origin, then by target, then by class */
 } kbn_flow_guard;
 
 /* Adopts the mesh file. The log ends at `log_end`. */
@@ -30,5 +31,6 @@ kbn_cursor kbn_flow_guard_check(kbn_flow_guard *guard, const kbn_packet *packet,
 /* Takes another site's data packet, and returns whether the target is not to get it yet. That is so if it has
  * a message that no flow allows, and either it is of a new flow, or this site's file has no flow at all
  * between the two: the origin may be a new site. Nothing is then acknowledged, so the messages wait at their
- * origin, and none of an agreed flow is behind them. */
+ * origin, and none of an agreed flow is behind them. What follows such a packet is deferred too, until either
+ * site's file changes. */
 bool kbn_flow_guard_defers(kbn_flow_guard *guard, const kbn_packet *packet, const kbn_tree_node *target);

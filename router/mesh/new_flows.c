@@ -5,11 +5,16 @@
 #include "kbn/model/flow.h"
 #include "kbn/model/topic.h"
 
-/* The topics that this site may send to one other. Both lists are as by write_topics(). */
+enum { MAX_LISTS = 64 };
+
+/* The topics that this site may send to one other. */
 typedef struct {
-    kbn_buffer agreed, present;
+    kbn_buffer present; /* a list as by write_topics() */
+    /* Such lists, each as bytes: that of the last agreement, and those that only some sites have had since. A
+     * topic is agreed if all of them have it. */
+    kbn_buffer agreed;
     bool is_known;    /* The journal or an earlier file has said what is agreed. */
-    bool has_changed; /* The two differ. */
+    bool has_changed; /* The present list is not the only one that is agreed. */
     uint64_t agreed_end;
 } site_topics;
 
@@ -59,16 +64,35 @@ static bool read_and_match(kbn_cursor *in, const char *topic) {
     return matches;
 }
 
+static bool list_has(kbn_cursor list, const char *topic) {
+    while (kbn_cursor_more(&list) && !list.failed) {
+        bool is_taken = read_and_match(&list, topic);
+        bool is_left_out = read_and_match(&list, topic);
+        if (is_taken && !is_left_out)
+            return true;
+    }
+    return false;
+}
+
 bool kbn_new_flows_have(kbn_new_flows *flows, const kbn_site *to, const char *topic) {
     if (!flows->has_changes || !topics_to(flows, to)->has_changed)
         return false;
-    for (kbn_cursor in = kbn_cursor_of(&topics_to(flows, to)->agreed); kbn_cursor_more(&in) && !in.failed;) {
-        bool is_taken = read_and_match(&in, topic);
-        bool is_left_out = read_and_match(&in, topic);
-        if (is_taken && !is_left_out)
-            return false;
+    for (kbn_cursor in = kbn_cursor_of(&topics_to(flows, to)->agreed); kbn_cursor_more(&in) && !in.failed;)
+        if (!list_has(kbn_get_bytes(&in), topic))
+            return true;
+    return false;
+}
+
+/* Returns the number of agreed lists, and sets whether the present one is among them. */
+static size_t count_lists(const site_topics *topics, bool *has_present) {
+    size_t count = 0, size = topics->present.size;
+    *has_present = false;
+    for (kbn_cursor in = kbn_cursor_of(&topics->agreed); kbn_cursor_more(&in) && !in.failed; count++) {
+        kbn_cursor list = kbn_get_bytes(&in);
+        *has_present |=
+            kbn_cursor_left(list) == size && (!size || memcmp(list.at, topics->present.data, size) == 0);
     }
-    return true;
+    return count;
 }
 
 /* ---- The journal ---- */
@@ -105,13 +129,19 @@ void kbn_new_flows_load(kbn_new_flows *flows, kbn_cursor in, uint64_t log_end) {
 
 static void agree(site_topics *topics) {
     kbn_buffer_truncate(&topics->agreed, 0);
-    kbn_buffer_add(&topics->agreed, topics->present.data, topics->present.size);
+    kbn_put_bytes(&topics->agreed, topics->present.data, topics->present.size);
     topics->is_known = true;
     topics->has_changed = false;
 }
 
-static bool are_equal(const kbn_buffer *a, const kbn_buffer *b) {
-    return a->size == b->size && (!a->size || memcmp(a->data, b->data, a->size) == 0);
+/* A site that has had the present file drops what that lacks, so such a topic is new if it is put back.
+ * Returns whether that is news. */
+static bool narrow(site_topics *topics) {
+    bool has_present;
+    if (count_lists(topics, &has_present) >= MAX_LISTS || has_present)
+        return false;
+    kbn_put_bytes(&topics->agreed, topics->present.data, topics->present.size);
+    return true;
 }
 
 void kbn_new_flows_configure(kbn_new_flows *flows) {
@@ -120,9 +150,11 @@ void kbn_new_flows_configure(kbn_new_flows *flows) {
         site_topics *topics = topics_to(flows, *site);
         kbn_buffer_truncate(&topics->present, 0);
         write_topics(flows->context->mesh, flows->sites->self->config, (*site)->name, &topics->present);
-        topics->has_changed = !are_equal(&topics->present, &topics->agreed);
-        /* To send nothing needs no agreement, and a site that has left the file would give none. */
-        if ((!topics->is_known && (*site)->config) || (topics->has_changed && !topics->present.size)) {
+        bool has_present;
+        size_t lists = count_lists(topics, &has_present);
+        topics->has_changed = topics->is_known && (lists != 1 || !has_present);
+        /* A site that has left the file would never agree. */
+        if ((*site)->config ? !topics->is_known : topics->has_changed) {
             agree(topics);
             save(flows, *site);
         }
@@ -158,15 +190,30 @@ static bool all_in_transit_agree(const kbn_new_flows *flows) {
     return true;
 }
 
+static bool any_in_transit_agrees(const kbn_new_flows *flows) {
+    if (flows->context->mesh->router.transit.is_all)
+        return false;
+    KBN_EACH (site, flows->sites->all)
+        if (*site != flows->sites->self && (*site)->has_transit && has_same_flows(flows, *site))
+            return true;
+    return false;
+}
+
 void kbn_new_flows_review(kbn_new_flows *flows, uint64_t log_end) {
-    if (!flows->has_changes || !all_in_transit_agree(flows))
+    if (!flows->has_changes)
         return;
+    bool may_agree = all_in_transit_agree(flows), is_in_transit = any_in_transit_agrees(flows);
     flows->has_changes = false;
     KBN_EACH (site, flows->sites->all) {
         site_topics *topics = topics_to(flows, *site);
-        if (topics->has_changed && has_same_flows(flows, *site)) {
+        if (!topics->has_changed)
+            continue;
+        bool is_there = has_same_flows(flows, *site), agrees = may_agree && is_there;
+        if (agrees) {
             agree(topics);
             topics->agreed_end = log_end;
+        }
+        if (agrees || ((is_there || is_in_transit) && narrow(topics))) {
             save(flows, *site);
             kbn_router_journal_request_sync(flows->journal);
         }

@@ -236,8 +236,11 @@ static bool waits_for_new_flow(kbn_send_windows *windows, const kbn_send_window 
                obstacle_on(windows, window, kbn_send_window_route(window));
     const kbn_send_window *earlier =
         windows_to(windows, window->site)->by_class[window->traffic + KBN_CLASS_NEW];
-    return earlier && earlier->queued &&
-           earlier->acked < kbn_new_flows_agreed_end(windows->use.new_flows, window->site);
+    if (!earlier || !earlier->queued)
+        return false;
+    /* Those of a later change may wait for long, and come after the agreement. */
+    uint64_t first_needed = earlier->in_flight.count ? earlier->in_flight.items->position : earlier->cursor;
+    return first_needed < kbn_new_flows_agreed_end(windows->use.new_flows, window->site);
 }
 
 static bool can_send(kbn_send_windows *windows, const kbn_send_window *window) {

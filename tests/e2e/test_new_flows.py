@@ -1,10 +1,28 @@
 """A mesh file with new flows or a new site reaches the routers one by one, and its origins first."""
+import signal
+
 import pytest
+from direct import DirectSites
 from harness import wait_for
-from losing import await_alert, expect_all, fill_log, numbered, restart
+from losing import await_alert, expect_all, fill_log, numbered, read_files, restart
 from test_flows import FLOWS, Company, topics
 
 WIDER = FLOWS.replace("topics = telemetry/#", "topics = telemetry/#, alarms/#")
+NEWS = "[flow news]\nfrom = h\nto = m\ntopics = news/#\n"
+
+
+class DirectCompany(DirectSites, Company):
+    """Its links outlast a broker that hangs."""
+
+
+def give(mesh, flows, names):
+    mesh.flows = flows
+    mesh.reload(names)
+
+
+def await_agreement(mesh, name, topic_filter):
+    wait_for(lambda: any(topic_filter.encode() in content
+                         for content in read_files(mesh.data(name) / "journal").values()), "the agreement")
 
 
 def await_filter(mesh, name, count):
@@ -85,11 +103,75 @@ def test_a_new_topic_goes_once_it_is_allowed_though_the_files_differ_in_other_fl
     mesh = sites("hm", Company)
     mesh.start()
     at_h, sent = mesh.client("h", "site/m/alarms/#"), numbered(20)
-    mesh.flows = WIDER + "[flow news]\nfrom = h\nto = m\ntopics = news/#\n"
+    mesh.flows = WIDER + NEWS
     mesh.reload("h")
     mesh.flows = WIDER
     mesh.reload("m")
     await_filter(mesh, "m", 2)
     for text in sent:
         mesh.client("m").publish("alarms/1", text)
+    expect_all(at_h, sent)
+
+
+@pytest.mark.parametrize("size", [0, 300_000])
+def test_a_deferred_message_goes_when_the_destination_skips_to_a_later_file(sites, size):
+    mesh = sites("hm", Company).start()
+    at_h, sent = mesh.client("h", "site/m/alarms/#"), numbered(3, size=size)
+    give(mesh, WIDER, "m")
+    await_filter(mesh, "m", 2)
+    fill_log(mesh, "m", sent, "alarms/1", qos=2)
+    mesh.routers["h"].wait_for_log("m has sent a message on alarms/1")
+    give(mesh, WIDER + NEWS, "h")
+    expect_all(at_h, sent)
+
+
+def test_a_second_change_does_not_hold_up_the_flows_that_all_have(sites):
+    """The messages of the first change still wait for the broker at h when the second comes."""
+    mesh = sites("hm", DirectCompany).start()
+    at_h = mesh.client("h", "site/m/#")
+    old_flow_goes_on(mesh, "m", "h", "before")
+    give(mesh, WIDER, "m")
+    await_filter(mesh, "m", 2)
+    mesh.brokers["h"].child.send_signal(signal.SIGSTOP)
+    fill_log(mesh, "m", ["<first>"], "alarms/1")
+    fill_log(mesh, "m", ["<between>"], "telemetry/1")
+    give(mesh, WIDER, "h")
+    await_agreement(mesh, "m", "alarms/#")
+    give(mesh, WIDER.replace("alarms/#", "alarms/#, logs/#"), "m")
+    await_filter(mesh, "m", 3)
+    fill_log(mesh, "m", ["<second>"], "logs/1")
+    mesh.brokers["h"].child.send_signal(signal.SIGCONT)
+    at_h.expect("<first>")
+    old_flow_goes_on(mesh, "m", "h", "afterwards")
+
+
+def test_a_topic_that_is_put_back_is_new_though_a_hub_has_missed_its_removal(sites):
+    mesh = sites("hi hm", Company)
+    mesh.flows = WIDER
+    mesh.start()
+    at_h, sent = mesh.client("h", "site/m/alarms/#"), numbered(5)
+    mesh.routers["i"].kill()
+    give(mesh, FLOWS + NEWS, "hm")
+    news = mesh.client("m", "news/#")
+    wait_for(lambda: mesh.client("h").publish("news/1", "h has the file") or news.messages, "the news")
+    subscriptions = mesh.routers["m"].log().count("subscribed to")
+    give(mesh, WIDER, "m")
+    await_filter(mesh, "m", subscriptions + 1)
+    fill_log(mesh, "m", sent, "alarms/1")
+    mesh.routers["h"].wait_for_log("m has sent a message on alarms/1")
+    give(mesh, WIDER, "h")
+    expect_all(at_h, sent)
+
+
+def test_a_flow_that_is_removed_and_put_back_during_an_outage_keeps_its_order(sites):
+    mesh = sites("hm", Company).start()
+    old_flow_goes_on(mesh, "m", "h", "before")
+    at_h, sent = mesh.client("h", "site/m/telemetry/#"), numbered(200, size=4000)
+    assert mesh.routers["h"].stop() == 0
+    fill_log(mesh, "m", sent[:190], "telemetry/1")
+    give(mesh, NEWS, "m")
+    give(mesh, FLOWS, "")
+    restart(mesh, "m").wait_for_log("subscribed to")
+    fill_log(mesh, "m", sent[190:], "telemetry/1")
+    mesh.start_router("h")
     expect_all(at_h, sent)
