@@ -216,6 +216,8 @@ static void originate(kbn_link_state_db *db, kbn_own_state state) {
                          .mesh_hash = db->sites->mesh_hash,
                          .rights_hash = db->sites->rights_hash,
                          .watch_only = db->context->mesh->router.watch_only,
+                         .checks_transit =
+                             db->sites->self->has_transit && !db->context->mesh->router.transit.is_all,
                          .broker_down = state.broker_down};
     KBN_EACH (entry, *kbn_router_links_all(db->links)) {
         const kbn_router_link *link = *entry;

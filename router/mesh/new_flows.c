@@ -166,11 +166,15 @@ static bool has_same_flows(const kbn_new_flows *flows, const kbn_site *site) {
     return site == flows->sites->self || site->advert.rights_hash == flows->sites->rights_hash;
 }
 
+/* Where every site has transit, only the destination checks. But a site's file may not say so yet. */
+static bool may_check_transit(const kbn_new_flows *flows, const kbn_site *site) {
+    return site->advert.checks_transit || (site->has_transit && !flows->context->mesh->router.transit.is_all);
+}
+
 const kbn_site *kbn_new_flows_find_obstacle(const kbn_new_flows *flows, const kbn_site_route *route) {
     for (size_t i = 0; i < route->edges.count; i++) {
         const kbn_site *site = flows->sites->all.items[route->edges.items[i]->to];
-        /* Where every site has transit, only the destination checks. */
-        bool checks = i + 1 == route->edges.count || !flows->context->mesh->router.transit.is_all;
+        bool checks = i + 1 == route->edges.count || may_check_transit(flows, site);
         if (checks && !has_same_flows(flows, site))
             return site;
     }
@@ -179,11 +183,9 @@ const kbn_site *kbn_new_flows_find_obstacle(const kbn_new_flows *flows, const kb
 
 /* A later route may pass through any site with transit, even one that is down now. */
 static bool all_in_transit_agree(const kbn_new_flows *flows) {
-    if (flows->context->mesh->router.transit.is_all)
-        return true;
     KBN_EACH (entry, flows->sites->all) {
         const kbn_site *site = *entry;
-        if (site->has_transit && kbn_site_may_have_router(site) &&
+        if (may_check_transit(flows, site) && kbn_site_may_have_router(site) &&
             (site->advert.site || !site->config->planned) && !has_same_flows(flows, site))
             return false;
     }
@@ -191,10 +193,8 @@ static bool all_in_transit_agree(const kbn_new_flows *flows) {
 }
 
 static bool any_in_transit_agrees(const kbn_new_flows *flows) {
-    if (flows->context->mesh->router.transit.is_all)
-        return false;
     KBN_EACH (site, flows->sites->all)
-        if (*site != flows->sites->self && (*site)->has_transit && has_same_flows(flows, *site))
+        if (*site != flows->sites->self && may_check_transit(flows, *site) && has_same_flows(flows, *site))
             return true;
     return false;
 }

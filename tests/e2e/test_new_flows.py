@@ -21,6 +21,7 @@ def give(mesh, flows, names):
 
 
 def await_agreement(mesh, name, topic_filter):
+    """Waits until the router has noted that another site has a file with the filter too."""
     wait_for(lambda: any(topic_filter.encode() in content
                          for content in read_files(mesh.data(name) / "journal").values()), "the agreement")
 
@@ -153,10 +154,9 @@ def test_a_topic_that_is_put_back_is_new_though_a_hub_has_missed_its_removal(sit
     mesh.routers["i"].kill()
     give(mesh, FLOWS + NEWS, "hm")
     news = mesh.client("m", "news/#")
-    wait_for(lambda: mesh.client("h").publish("news/1", "h has the file") or news.messages, "the news")
-    subscriptions = mesh.routers["m"].log().count("subscribed to")
+    wait_for(lambda: at_h.publish("news/1", "h has the file") or news.messages, "the news")
     give(mesh, WIDER, "m")
-    await_filter(mesh, "m", subscriptions + 1)
+    mesh.routers["m"].wait_for_log("(?s)(subscribed to 2 filters.*){2}")
     fill_log(mesh, "m", sent, "alarms/1")
     mesh.routers["h"].wait_for_log("m has sent a message on alarms/1")
     give(mesh, WIDER, "h")
@@ -175,3 +175,18 @@ def test_a_flow_that_is_removed_and_put_back_during_an_outage_keeps_its_order(si
     fill_log(mesh, "m", sent[190:], "telemetry/1")
     mesh.start_router("h")
     expect_all(at_h, sent)
+
+
+def test_a_new_topic_waits_for_a_hub_that_still_checks_though_the_new_file_gives_all_sites_transit(sites):
+    mesh = sites("hm hn", Company)
+    mesh.flows = "[flow between]\nfrom = m\nto = n\ntopics = orders/#\n"
+    mesh.start()
+    at_n, sent = mesh.client("n", "alarms/#"), numbered(5)
+    mesh.router = "dead_after = 5s\ntransit = all\n"
+    give(mesh, mesh.flows.replace("orders/#", "orders/#, alarms/#"), "nm")
+    await_filter(mesh, "m", 2)
+    await_agreement(mesh, "m", "alarms/#")
+    fill_log(mesh, "m", sent, "alarms/1")
+    mesh.routers["h"].wait_for_log("m has sent a message on alarms/1")
+    mesh.reload("h")
+    expect_all(at_n, sent)

@@ -3,7 +3,7 @@
 #include "kbn/base/hash.h"
 #include "kbn/router/mesh/packet.h"
 
-enum { WATCH_ONLY = 1, BROKER_DOWN = 2 };
+enum { WATCH_ONLY = 1, BROKER_DOWN = 2, CHECKS_TRANSIT = 4 };
 enum { HELD_DOWN = 1, STANDBY = 2, LATE = 4, FULL = 8 };
 
 void kbn_advert_encode(const kbn_advert *advert, kbn_buffer *out) {
@@ -13,7 +13,8 @@ void kbn_advert_encode(const kbn_advert *advert, kbn_buffer *out) {
     kbn_put_uint(out, advert->state_id);
     kbn_put_uint(out, advert->mesh_hash);
     kbn_put_uint(out, advert->rights_hash);
-    kbn_put_uint(out, (advert->watch_only ? WATCH_ONLY : 0U) | (advert->broker_down ? BROKER_DOWN : 0U));
+    kbn_put_uint(out, (advert->watch_only ? WATCH_ONLY : 0U) | (advert->broker_down ? BROKER_DOWN : 0U) |
+                          (advert->checks_transit ? CHECKS_TRANSIT : 0U));
     kbn_put_uint(out, advert->links.count);
     KBN_EACH (link, advert->links) {
         kbn_put_string(out, link->to);
@@ -71,6 +72,7 @@ bool kbn_advert_decode(kbn_cursor in, kbn_advert *advert) {
     uint64_t flags = kbn_get_uint(&in);
     advert->watch_only = flags & WATCH_ONLY;
     advert->broker_down = flags & BROKER_DOWN;
+    advert->checks_transit = flags & CHECKS_TRANSIT;
     for (size_t left = kbn_get_count(&in); left && !in.failed; left--)
         KBN_APPEND(advert->links, get_link(&in, advert->site));
     for (size_t left = kbn_get_count(&in); left && !in.failed; left--)

@@ -33,7 +33,8 @@ typedef struct {
     uint64_t mesh_hash;   /* of its mesh file's digest */
     uint64_t rights_hash; /* as by kbn_flows_rights_hash() */
     bool watch_only;
-    bool broker_down; /* Its router cannot give its broker any messages now. */
+    bool broker_down;    /* Its router cannot give its broker any messages now. */
+    bool checks_transit; /* It holds what passes through it to its own flows. */
     KBN_ARRAY(kbn_advert_link) links;
     KBN_ARRAY(uint64_t) bridges; /* the hashed names of its broker's own bridges */
     kbn_displaced_loads displaced;
