@@ -10,7 +10,7 @@ from lab import BIN, Lab, Program, Table
 TOPICS = "bench/#"
 PUBLISHERS = 4
 MESSAGES = 50_000  # in one turn
-ROUNDS = 2  # Each carrier has two turns in a round.
+ROUNDS = 4  # Each carrier has two turns in a round.
 PAYLOADS = {"readings": "--json", "random bytes": "--random"}
 MOST_CPU_SHARE = 0.25
 MOST_ADDED_MS = 2

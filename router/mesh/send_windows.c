@@ -158,6 +158,16 @@ bool kbn_send_windows_any_cut_off(const kbn_send_windows *windows) {
     return false;
 }
 
+int64_t kbn_send_windows_least_queued(const kbn_send_windows *windows) {
+    int64_t least = 0;
+    KBN_EACH (entry, windows->all) {
+        const kbn_send_window *window = *entry;
+        if (window->queued && kbn_send_window_has_route(window) && (!least || window->queued < least))
+            least = window->queued;
+    }
+    return least;
+}
+
 void kbn_send_windows_set_joined(kbn_send_windows *windows, const kbn_site *site) {
     site_windows *to = windows_to(windows, site);
     to->membership = KBN_MEMBER_JOINED;

@@ -72,6 +72,8 @@ int64_t kbn_send_windows_age_ms(kbn_send_windows *windows, kbn_log_slot slot);
 uint64_t kbn_send_windows_first_needed(const kbn_send_windows *windows);
 /* Whether messages wait for any site that has no route. */
 bool kbn_send_windows_any_cut_off(const kbn_send_windows *windows);
+/* Returns the shortest queue of those that have messages and a route, or 0 if there is none. */
+int64_t kbn_send_windows_least_queued(const kbn_send_windows *windows);
 
 /* How all the windows to one site are doing. */
 typedef struct {

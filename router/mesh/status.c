@@ -12,6 +12,10 @@ bool kbn_core_is_delivering(const kbn_core *core) {
            kbn_deliveries_bytes(core->deliveries) + kbn_deliveries_own_bytes(core->deliveries) > 0;
 }
 
+int64_t kbn_core_least_backlog(const kbn_core *core) {
+    return kbn_send_windows_least_queued(core->send_windows);
+}
+
 /* For a site that has no route, it is the link that its messages would have taken. */
 static const kbn_router_link *link_towards(const kbn_core *core, const kbn_site *site) {
     if (site->route.first_link)

@@ -6,11 +6,12 @@
 enum {
     STEP_MS = 4,
     MAX_STEPS = 4,
-    BUSY_MESSAGES = 12,  /* in one step */
-    FLOOD_MESSAGES = 64, /* in each step of a commit */
+    BUSY_MESSAGES = 12,    /* in one step */
+    ENOUGH_MESSAGES = 256, /* for one commit */
+    FLOOD_MESSAGES = 64,   /* in each step of a commit */
+    FLOOD_BACKLOG = 2000,
     MAX_UNREAD_STEPS = 6,
-    /* This is for one commit. Mosquitto drops messages once 1,000 wait behind a full socket. */
-    ENOUGH_MESSAGES = 900,
+    MAX_UNREAD_MESSAGES = 900, /* Mosquitto drops messages once 1,000 wait behind a full socket. */
     /* A busy host often holds the broker up, so a heavy load counts as lasting through such a gap. */
     HEAVY_MESSAGES = 48,
     HEAVY_MS = 32,
@@ -25,23 +26,23 @@ static void wait_for_steps(kbn_gathering *gathering, int steps, int64_t now_ms) 
 }
 
 /* The wait grows by one step at a time, so a sender that begins to wait for its acks loses only that step. */
-static int choose_unread_steps(const kbn_gathering *gathering) {
-    if (gathering->steps < 2 || gathering->penalty)
+static int choose_unread_steps(const kbn_gathering *gathering, int64_t backlog) {
+    if (backlog < FLOOD_BACKLOG || !gathering->steps || gathering->short_commits)
         return 0;
     size_t a_step = gathering->messages / (size_t)gathering->steps;
     if (a_step < FLOOD_MESSAGES)
         return 0;
     /* A wait that has brought enough had no step behind it, which would have shown a sender that stood still.
      * So it must shrink, however little it was over. */
-    int fitting = (int)((ENOUGH_MESSAGES - 1) * (size_t)gathering->steps / gathering->messages) - 1;
+    int fitting = (int)((MAX_UNREAD_MESSAGES - 1) * (size_t)gathering->steps / gathering->messages) - 1;
     return KBN_MAX(KBN_MIN(KBN_MIN(gathering->unread_steps + 1, fitting), MAX_UNREAD_STEPS), 0);
 }
 
-void kbn_gathering_note_commit(kbn_gathering *gathering, int64_t now_ms) {
+void kbn_gathering_note_commit(kbn_gathering *gathering, int64_t backlog, int64_t now_ms) {
     if (gathering->messages >= HEAVY_MESSAGES)
         gathering->heavy_until_ms = now_ms + HEAVY_MS;
     bool is_busy = gathering->messages >= BUSY_MESSAGES || now_ms < gathering->heavy_until_ms;
-    gathering->unread_steps = choose_unread_steps(gathering);
+    gathering->unread_steps = choose_unread_steps(gathering, backlog);
     gathering->state = KBN_GATHERING_OFF;
     gathering->steps = 0;
     gathering->messages = 0;
@@ -55,8 +56,9 @@ static void end_step(kbn_gathering *gathering, bool is_syncing, int64_t now_ms) 
     gathering->state = KBN_GATHERING_OFF;
     /* A single step behind the long wait shows whether the sender has gone on to the end. */
     int max_steps = KBN_MAX(MAX_STEPS, gathering->unread_steps + 2);
+    size_t enough = gathering->unread_steps ? MAX_UNREAD_MESSAGES : ENOUGH_MESSAGES;
     bool wants_more =
-        !gathering->short_commits && gathering->steps < max_steps && gathering->messages < ENOUGH_MESSAGES;
+        !gathering->short_commits && gathering->steps < max_steps && gathering->messages < enough;
     if (is_busy && (wants_more || is_syncing)) {
         wait_for_steps(gathering, 1, now_ms);
     } else if (gathering->steps > 1 && is_busy) {

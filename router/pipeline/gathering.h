@@ -2,8 +2,11 @@
  *
  * A sync costs as much CPU as dozens of messages, and each batch wakes every router on its way. So under load
  * the router reads only at the end of each step of a few milliseconds, and commits after some steps. Below
- * about 3,000 messages a second nothing gathers. Above about 16,000, the first steps pass without a read,
- * because the broker's kernel then joins its many small writes into few segments. */
+ * about 3,000 messages a second nothing gathers.
+ *
+ * In a *flood*, over 16,000 come in a second and the destinations are far behind, so a longer wait delays no
+ * delivery. The first steps then pass without a read, and the broker's kernel joins its many small writes
+ * into few segments. */
 #pragma once
 
 #include <stdbool.h>
@@ -26,8 +29,8 @@ typedef struct {
     int short_commits, penalty;
 } kbn_gathering;
 
-/* A commit has begun, with all messages so far. */
-void kbn_gathering_note_commit(kbn_gathering *gathering, int64_t now_ms);
+/* A commit has begun, with all messages so far. `backlog` is that of kbn_core_least_backlog(). */
+void kbn_gathering_note_commit(kbn_gathering *gathering, int64_t backlog, int64_t now_ms);
 /* Call it in each turn, with whether the last commit is still running. Returns whether the next commit should
  * still wait. */
 bool kbn_gathering_step(kbn_gathering *gathering, bool is_syncing, int64_t now_ms);

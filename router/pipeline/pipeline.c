@@ -46,7 +46,7 @@ static void commit(kbn_pipeline *self) {
     if (gathers && self->phase == RUNNING && !kbn_core_awaits_journal(self->parts.core))
         return;
     if (kbn_router_committer_begin(&self->committer))
-        kbn_gathering_note_commit(gathering, now_ms(self));
+        kbn_gathering_note_commit(gathering, kbn_core_least_backlog(self->parts.core), now_ms(self));
 }
 
 /* ---- The log ---- */

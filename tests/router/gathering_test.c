@@ -8,6 +8,7 @@ enum { RUN_MS = 10000 };
 typedef struct {
     int64_t a_second, window, from_ms;
     bool has_queue; /* What does not fit into the window waits, as in a broker. */
+    bool keeps_up;  /* The destination has no backlog. */
 } load;
 
 typedef struct {
@@ -40,7 +41,7 @@ static outcome run(kbn_gathering *gathering, load given) {
                 result.commits++;
                 result.longest_wait_ms = KBN_MAX(result.longest_wait_ms, now_ms - oldest_ms);
                 waiting = 0;
-                kbn_gathering_note_commit(gathering, now_ms);
+                kbn_gathering_note_commit(gathering, given.keeps_up ? 900 : 10000, now_ms);
             }
         } while (kbn_gathering_wake_ms(gathering) <= now_ms);
     }
@@ -58,6 +59,13 @@ TEST(a_heavy_load_shares_each_commit_and_waits_for_32_ms_at_most) {
         outcome result = run(&(kbn_gathering){0}, (load){.a_second = a_second, .window = INT32_MAX});
         assert_in_range(result.messages / result.commits, 180, INT32_MAX);
         assert_in_range(result.longest_wait_ms, 1, a_second < 16000 ? 16 : 32);
+    }
+}
+
+TEST(a_destination_that_keeps_up_never_waits_for_more_than_it_takes_to_fill_a_commit) {
+    for (int64_t a_second = 16000; a_second < 1000000; a_second *= 2) {
+        load heavy = {.a_second = a_second, .window = INT32_MAX, .keeps_up = true};
+        assert_in_range(run(&(kbn_gathering){0}, heavy).longest_wait_ms, 1, KBN_MAX(256000 / a_second, 4));
     }
 }
 
@@ -107,6 +115,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_light_load_never_waits),
         cmocka_unit_test(a_heavy_load_shares_each_commit_and_waits_for_32_ms_at_most),
+        cmocka_unit_test(a_destination_that_keeps_up_never_waits_for_more_than_it_takes_to_fill_a_commit),
         cmocka_unit_test(a_flood_is_read_seldom_but_before_mosquitto_would_drop_a_message),
         cmocka_unit_test(a_broker_with_a_small_window_never_has_to_queue_1000_messages_of_a_flood),
         cmocka_unit_test(a_sender_that_waits_for_its_acks_is_seldom_held_for_a_second_step),

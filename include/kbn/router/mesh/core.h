@@ -166,6 +166,9 @@ KBN_NONNULL const kbn_resend *kbn_core_latest_resend(const kbn_core *core);
 
 /* Whether any message waits to be given to the broker, or for the broker's acknowledgement. */
 bool kbn_core_is_delivering(const kbn_core *core);
+/* Returns the fewest unacknowledged messages that any reachable site has in one class, or 0 if none has any.
+ */
+int64_t kbn_core_least_backlog(const kbn_core *core);
 /* The caller frees the result with kbn_router_status_free(). It borrows its strings until the next call on
  * the core. */
 kbn_router_status kbn_core_status(const kbn_core *core);
