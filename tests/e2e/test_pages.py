@@ -160,6 +160,7 @@ def test_every_page_stays_small_at_16000_links(aggregator):
         } for step in range(1, 17))
     reports = "".join(report(f"broker-{i}", *links(i)) for i in range(1000))
     assert aggregator.post_report(f"<reports>{reports}</reports>").status == 204
+    wait_for(lambda: aggregator.get("/incident").status == 200, "an incident")
     questions = {"/link": {"from": "broker-1", "to": "broker-3"}, "/broker": {"name": "broker-1"}}
     for path in page_paths(aggregator):
         answer = aggregator.get(f"{path}?{urlencode(questions.get(path, {}))}")
